@@ -1,0 +1,87 @@
+"""A tool registry and guarded tool-calling runtime for LLM agents.
+
+Only the names in `__all__`, here and in `toolcrib.toolkits`, `toolcrib.frameworks` and
+`toolcrib.server`, are public. Each is imported on first use, which keeps start-up quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from toolcrib.approvals.approval import Approval, Decision
+    from toolcrib.approvals.policy import Policy, Rule
+    from toolcrib.approvals.terminal import terminal_approver
+    from toolcrib.calls import Context, Media, Principal, Result, RiskLevel, Status
+    from toolcrib.definitions.marking import tool
+    from toolcrib.definitions.tool import Tool
+    from toolcrib.errors import ApprovalError, DefinitionError, StoreError, ToolcribError, ToolError
+    from toolcrib.limits import Limits
+    from toolcrib.pipeline.call import Call
+    from toolcrib.registry import ToolRegistry
+    from toolcrib.store.records import Record
+    from toolcrib.toolset import ToolSet
+
+_HOMES = {
+    "Approval": "approvals.approval",
+    "ApprovalError": "errors",
+    "Call": "pipeline.call",
+    "Context": "calls",
+    "Decision": "approvals.approval",
+    "DefinitionError": "errors",
+    "Limits": "limits",
+    "Media": "calls",
+    "Policy": "approvals.policy",
+    "Principal": "calls",
+    "Record": "store.records",
+    "Result": "calls",
+    "RiskLevel": "calls",
+    "Rule": "approvals.policy",
+    "Status": "calls",
+    "StoreError": "errors",
+    "Tool": "definitions.tool",
+    "ToolError": "errors",
+    "ToolRegistry": "registry",
+    "ToolSet": "toolset",
+    "ToolcribError": "errors",
+    "terminal_approver": "approvals.terminal",
+    "tool": "definitions.marking",
+}
+
+__all__ = [
+    "Approval",
+    "ApprovalError",
+    "Call",
+    "Context",
+    "Decision",
+    "DefinitionError",
+    "Limits",
+    "Media",
+    "Policy",
+    "Principal",
+    "Record",
+    "Result",
+    "RiskLevel",
+    "Rule",
+    "Status",
+    "StoreError",
+    "Tool",
+    "ToolError",
+    "ToolRegistry",
+    "ToolSet",
+    "ToolcribError",
+    "terminal_approver",
+    "tool",
+]
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:  # Hidden from type checkers, so that they still catch a misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'toolcrib' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"toolcrib.{_HOMES[name]}"), name)
+        return value

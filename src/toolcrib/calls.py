@@ -1,0 +1,112 @@
+"""Who calls, what a handler is told about its call, and what comes back."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from types import MappingProxyType
+from typing import Any
+
+from toolcrib.errors import ToolcribError
+
+
+class RiskLevel(StrEnum):
+    """How much harm a call can do. By default, medium and high need approval."""
+
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+    # The spelling that configs and the command line use.
+    low = LOW
+    medium = MEDIUM
+    high = HIGH
+
+    @property
+    def rank(self) -> int:
+        """For ordering: as strings, "high" would sort below "low"."""
+        return ("low", "medium", "high").index(self)
+
+
+class Status(StrEnum):
+    """How a call stands. Each compares equal to its lower-case name."""
+
+    OK = "ok"
+    ERROR = "error"
+    INVALID = "invalid"
+    NOT_FOUND = "not_found"
+    DENIED = "denied"
+    RATE_LIMITED = "rate_limited"
+    UNAVAILABLE = "unavailable"
+    PENDING = "pending"
+    RUNNING = "running"
+    TIMEOUT = "timeout"
+    CANCELLED = "cancelled"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, slots=True, init=False)
+class Principal:
+    """A caller or an approver. Two principals with one id are one person."""
+
+    id: str
+    roles: tuple[str, ...]
+    attributes: Mapping[str, Any] = field(hash=False)
+
+    def __init__(
+        self, id: str, roles: Iterable[str] = (), attributes: Mapping[str, Any] | None = None
+    ) -> None:
+        # Databases mangle these characters, which could make two callers one.
+        if not isinstance(id, str) or not id or any(c == "\0" or "\ud800" <= c <= "\udfff" for c in id):
+            raise ToolcribError(f"A principal's id must be non-empty text, not {id!r}.")
+        object.__setattr__(self, "id", id)
+        object.__setattr__(self, "roles", (roles,) if isinstance(roles, str) else tuple(roles))
+        object.__setattr__(self, "attributes", MappingProxyType(dict(attributes or {})))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Principal, (self.id, self.roles, dict(self.attributes))
+
+
+ANONYMOUS = Principal("anonymous")
+
+
+@dataclass(frozen=True, slots=True)
+class Media:
+    """An image, a sound or a file. A handler returns one, or a list that mixes them with other values."""
+
+    data: bytes = field(repr=False)
+    mime_type: str
+    uri: str | None = None
+
+
+@dataclass(slots=True)
+class Result:
+    """The outcome of a call: `text` is what the model reads, `value` what the handler returned."""
+
+    status: Status
+    text: str = ""
+    value: Any = None
+    id: str = ""
+    repairs: tuple[str, ...] = ()
+    media: tuple[Media, ...] = ()
+
+
+Progress = Callable[[float, float | None, str | None], None]
+
+
+class Context:
+    """Given to a handler's parameter of this type, which the model never sees."""
+
+    __slots__ = ("_listener", "call_id", "cancelled", "principal")
+
+    def __init__(
+        self, principal: Principal = ANONYMOUS, call_id: str = "", _listener: Progress | None = None
+    ) -> None:
+        self.principal = principal
+        self.call_id = call_id
+        self.cancelled = False
+        """True once the call timed out or was cancelled. A long sync handler should look, and stop."""
+        self._listener = _listener
+
+    def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
+        """Say how far the work has come. It never blocks, so async handlers call it without `await`."""
+        if self._listener is not None:
+            self._listener(done, total, message)

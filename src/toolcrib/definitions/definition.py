@@ -1,0 +1,32 @@
+"""The two halves of a tool: what the model is shown, and the code behind it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+Schema = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    name: str
+    description: str
+    parameters: Schema
+    """JSON Schema 2020-12 under an object root, exactly as shown and as enforced. Never mutated."""
+    fingerprint: str
+    """Stands for the description and parameters alone, so that a version outlives its handler."""
+    model: type[Any] | None = None
+    """The Pydantic model that was given as `parameters`, if one was."""
+
+
+@dataclass(frozen=True, slots=True)
+class Handler:
+    function: Callable[..., Any]
+    """Takes keyword arguments only."""
+    is_async: bool
+    context_parameter: str | None = None
+    build: Callable[[dict[str, Any]], dict[str, Any]] | None = None
+    """Makes the function's values from validated JSON, which it leaves unchanged; None if JSON will do.
+
+    Raises Pydantic's `ValidationError` when the user's own validators refuse.
+    """

@@ -1,0 +1,62 @@
+"""Exceptions, and the log that takes their details."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+log = logging.getLogger("toolcrib")
+log.addHandler(logging.NullHandler())
+
+
+class ToolcribError(Exception):
+    """The root of everything that toolcrib raises. The outcome of a call is returned, never raised."""
+
+
+class DefinitionError(ToolcribError):
+    """A definition, its options or its handler cannot be used. Names the tool and the place."""
+
+
+class ApprovalError(ToolcribError):
+    """A decision is not allowed: the wrong person, or a call that is no longer pending."""
+
+
+class StoreError(ToolcribError):
+    """The store cannot be opened, read or written."""
+
+
+class NotFoundError(ToolcribError, LookupError):
+    """No such tool, version, scene, call or run."""
+
+
+class ToolError(ToolcribError):
+    """Raised by a handler or a middleware to tell the model what went wrong.
+
+    The message reaches the model as written. It is never retried, and never counts against the breaker.
+    """
+
+    def __init__(self, message: str, *, status: Literal["error", "invalid", "denied"] = "error") -> None:
+        if status not in ("error", "invalid", "denied"):
+            raise ToolcribError(f"A ToolError's status is 'error', 'invalid' or 'denied', not {status!r}.")
+        super().__init__(message)
+        self.status = status
+
+
+class NotReachedError(ToolcribError):
+    """From a handler that calls another system: nothing was sent, so the call is `unavailable`."""
+
+
+class ConnectionLostError(ToolcribError):
+    """From a handler that calls another system: the request left and no answer came, so it is `unknown`."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import inside the block into the command that installs what is missing."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ToolcribError(
+            f"This needs the {extra!r} extra ({error.name} is missing). "
+            f"Install it with: pip install 'toolcrib[{extra}]'"
+        ) from error

@@ -1,0 +1,53 @@
+import asyncio
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import toolcrib
+from tests.services import Postgres, Redis
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def registry():
+    with toolcrib.ToolRegistry() as registry:
+        yield registry
+
+
+@pytest.fixture(params=["sync", "async"])
+def execute(request):
+    """`execute(registry, name, arguments, ...)`, through each of the two drivers."""
+    if request.param == "sync":
+        return lambda registry, *args, **kwargs: registry.execute(*args, **kwargs)
+    return lambda registry, *args, **kwargs: asyncio.run(registry.aexecute(*args, **kwargs))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres()
+    yield server
+    server.remove()
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture
+def redis_server():
+    server = Redis()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request, tmp_path):
+    """An empty store on each of the two databases."""
+    if request.param == "sqlite":
+        return str(tmp_path / "toolcrib.db")
+    return request.getfixturevalue("postgres_url")

@@ -1,0 +1,76 @@
+"""Real PostgreSQL and Redis servers on loopback, started and stopped by the tests."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import psycopg
+import redis
+
+from tests.support import eventually, free_port, missing
+
+
+class Postgres:
+    def __init__(self):
+        found = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl")) or [shutil.which("pg_ctl")]
+        if not found[-1]:
+            missing("PostgreSQL")
+        self.bin = Path(found[-1]).parent
+        self.folder = Path(tempfile.mkdtemp(prefix="toolcrib-pg-"))
+        self.port = free_port()
+        self.user = "postgres" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self._run("initdb", "-N", "-A", "trust", "-U", "postgres", "-E", "UTF8", "--locale=C")
+        self.start()
+
+    def _run(self, program, *arguments):
+        command = [self.bin / program, "-D", self.folder / "data", *arguments]
+        subprocess.run(command, user=self.user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync=off -c max_connections=200"
+        self._run("pg_ctl", "start", "-w", "-l", self.folder / "log", "-o", options)
+
+    def stop(self, mode="fast"):
+        self._run("pg_ctl", "stop", "-w", "-m", mode)
+
+    def remove(self):
+        if (self.folder / "data" / "postmaster.pid").exists():
+            self.stop("immediate")
+        shutil.rmtree(self.folder)
+
+    def new_database(self):
+        name = f"test_{uuid.uuid4().hex}"
+        server = f"postgresql://postgres@127.0.0.1:{self.port}"
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{server}/{name}"
+
+
+class Redis:
+    def __init__(self):
+        if not shutil.which("redis-server"):
+            missing("Redis")
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+        self.start()
+
+    def start(self):
+        command = ["redis-server", "--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
+        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        eventually(self._answers)
+
+    def _answers(self):
+        try:
+            with redis.from_url(self.url) as client:
+                return client.ping()
+        except redis.ConnectionError:
+            return False
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
