@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from toolcrib.limits import Limits
     from toolcrib.pipeline.call import Call
     from toolcrib.registry import ToolRegistry
+    from toolcrib.selection.settings import Selection
     from toolcrib.store.records import Record
     from toolcrib.toolset import ToolSet
 
@@ -36,6 +37,7 @@ _HOMES = {
     "Result": "calls",
     "RiskLevel": "calls",
     "Rule": "approvals.policy",
+    "Selection": "selection.settings",
     "Status": "calls",
     "StoreError": "errors",
     "Tool": "definitions.tool",
@@ -62,6 +64,7 @@ __all__ = [
     "Result",
     "RiskLevel",
     "Rule",
+    "Selection",
     "Status",
     "StoreError",
     "Tool",

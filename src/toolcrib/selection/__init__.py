@@ -1,0 +1,1 @@
+"""Ranking tools for a task: by words, by meaning, or with a model's help."""
