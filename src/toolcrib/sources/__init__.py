@@ -1,0 +1,1 @@
+"""Tools that come from elsewhere: Python modules, MCP servers and OpenAPI documents."""
