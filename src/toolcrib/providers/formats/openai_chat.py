@@ -1,0 +1,76 @@
+"""OpenAI Chat Completions, and the many servers that speak it."""
+
+import secrets
+from collections.abc import MutableMapping, Sequence
+from typing import Any
+
+from toolcrib.providers.adapting import Shown
+from toolcrib.providers.formats.common import (
+    Answers,
+    Json,
+    WireCall,
+    cut_off,
+    get,
+    new_call,
+    split_media,
+    wrong_reply,
+)
+
+# "incomplete" is what the Agent calls a stream that ended without giving any reason.
+_CUT_OFF = ("length", "content_filter", "insufficient_system_resource", "abort", "error", "incomplete")
+
+
+def declare(tools: Sequence[Shown]) -> list[Json]:
+    return [{"type": "function", "function": function(tool)} for tool in tools]
+
+
+def function(tool: Shown) -> Json:
+    # Always said: left out, `strict` means "try" on the Responses API, and optional arguments get invented.
+    return {
+        "name": tool.name,
+        "description": tool.description,
+        "parameters": tool.parameters,
+        "strict": tool.strict,
+    }
+
+
+def read(reply: object) -> list[WireCall]:
+    choice = (get(reply, "choices") or [reply])[0]
+    message = get(choice, "message") or choice
+    content = get(message, "content")
+    foreign = isinstance(content, list) and any(get(part, "type") == "tool_use" for part in content)
+    if foreign or get(message, "parts") or get(message, "role", "tool_calls", "content") is None:
+        raise wrong_reply(reply, "openai", "a chat completion or its assistant message")
+    reason = get(choice, "finish_reason")
+    calls: list[WireCall] = []
+    seen: set[str] = set()
+    for call in get(message, "tool_calls") or ():
+        asked = get(call, "function", "custom")
+        problem = cut_off(reason) if reason in _CUT_OFF else None
+        calls.append(
+            new_call(own_id(call, seen), get(asked, "name"), get(asked, "arguments", "input"), problem)
+        )
+    return calls
+
+
+def own_id(call: Any, seen: set[str]) -> str:
+    """The call's id, or a new one where a server sent none or one in `seen`.
+
+    A new id is written into the call, since the caller replays that object beside our result.
+    """
+    id = get(call, "id")
+    if not isinstance(id, str) or not id or id in seen:
+        id = f"call_{secrets.token_hex(12)}"
+        if isinstance(call, MutableMapping):
+            call["id"] = id
+        else:
+            call.id = id
+    seen.add(id)
+    return id
+
+
+def answer(answers: Answers) -> list[Json]:
+    return [
+        {"role": "tool", "tool_call_id": call.id, "content": split_media(result, ())[0]}
+        for call, result in answers
+    ]
