@@ -1,0 +1,1 @@
+"""From what a model sent to validated arguments: parse, repair, validate, and keep secrets."""
