@@ -1,0 +1,171 @@
+"""Makes a `Tool` from a function, a Pydantic model or a definition."""
+
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from toolcrib.definitions.definition import Definition, Schema
+from toolcrib.definitions.docstrings import read_docstring
+from toolcrib.definitions.fitting import fit_model, fit_schema
+from toolcrib.definitions.handlers import make_build, make_handler
+from toolcrib.definitions.marking import marked_options
+from toolcrib.definitions.options import Options, read_options
+from toolcrib.definitions.parameters import Property, first_sentence, object_schema, read_property
+from toolcrib.definitions.schemas import fingerprint, normalise
+from toolcrib.definitions.secrecy import check_redaction, holds_secret
+from toolcrib.definitions.shapes import copy_json
+from toolcrib.definitions.signatures import Signature, name_of, read_signature
+from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.wrappings import OPTION_NAMES, options_in, unwrap
+from toolcrib.errors import DefinitionError
+from toolcrib.limits import Limits
+from toolcrib.text import visible
+
+
+def build_tool(
+    source: Callable[..., Any] | Mapping[str, Any],
+    handler: Callable[..., Any] | None,
+    options: Mapping[str, Any],
+    limits: Limits,
+) -> Tool:
+    """A checked tool. `options` win over those that the definition or a marked function carries."""
+    given = {key: value for key, value in options.items() if value is not None or key not in OPTION_NAMES}
+    if _is_model(source):
+        source = {"name": name_of(source), "parameters": source}
+    if isinstance(source, Mapping):
+        return _from_definition(unwrap(source), handler, given, limits)
+    if not callable(source):
+        raise DefinitionError(
+            f"A tool is made from a function, a Pydantic model or a definition, not from {source!r:.80}."
+        )
+    if handler is not None:
+        raise DefinitionError(
+            f"Tool {name_of(source)!r}: a function is its own handler; do not pass another."
+        )
+    return _from_function(source, {**(marked_options(source) or {}), **given}, limits)
+
+
+def bind(tool: Tool, handler: Callable[..., Any]) -> None:
+    """Give a tool its handler, or another one. If the handler does not fit, the tool stays as it was."""
+    definition, options = tool._definition, tool._options
+    name = definition.name
+    signature = read_signature(name, handler)
+    properties, rest = _read_properties(name, signature)
+    definition = _suited(definition, takes_any=rest is not None)
+    check_redaction(name, definition.parameters, options.redact)
+    if definition.model:
+        build = fit_model(name, definition.model, signature, properties)
+    else:
+        build = fit_schema(name, definition.parameters, signature, properties, rest)
+        # The definition does not know what the handler's own hints call secret.
+        secrets = [found.key for found in properties if holds_secret(found.shape.schema, found.shape.schema)]
+        if secrets:
+            tool._options = replace(options, redact=tuple(dict.fromkeys([*options.redact, *secrets])))
+    tool._definition, tool._handler = definition, make_handler(signature, build)
+
+
+def _from_function(function: Callable[..., Any], given: Mapping[str, Any], limits: Limits) -> Tool:
+    name, options = _name_and_options(given.get("name") or name_of(function), given)
+    signature = read_signature(name, function)
+    if any(p.kind is p.VAR_POSITIONAL and p.annotation is p.empty for p in signature.parameters):
+        raise DefinitionError(
+            f"Tool {name!r}: *args without a type hint tells a model nothing. Add one; or, if a decorator "
+            "hides the real parameters, use functools.wraps in it."
+        )
+    properties, rest = _read_properties(name, signature)
+    doc = read_docstring(signature.doc, [found.name for found in properties])
+    schema = object_schema(properties, rest, doc.parameters, options.redact)
+    definition = _define(name, doc.description, normalise(name, schema, limits), options)
+    build = make_build(
+        properties, {}, (rest.shape.convert or copy_json) if rest else None, signature.reserved
+    )
+    return Tool(definition, make_handler(signature, build), options)
+
+
+def _from_definition(
+    entry: dict[str, Any], handler: Callable[..., Any] | None, given: Mapping[str, Any], limits: Limits
+) -> Tool:
+    name = given.get("name", entry["name"])
+    marked = {k: v for k, v in (marked_options(handler) or {}).items() if k not in ("name", "description")}
+    name, options = _name_and_options(name, {**marked, **options_in(entry), **given})
+    description, schema = entry["description"], entry["parameters"]
+    if not isinstance(description, str):
+        raise DefinitionError(f"Tool {name!r}: description must be text, not {description!r:.80}.")
+    model = schema if _is_model(schema) else None
+    schema = normalise(name, _model_schema(name, model) if model else schema, limits)
+    if model:
+        own = schema.pop("description", "")
+        description = description or own
+    definition = replace(_define(name, description, schema, options), model=model)
+    tool = Tool(_suited(definition, takes_any=False) if handler is None else definition, None, options)
+    if handler is not None:
+        bind(tool, handler)
+    return tool
+
+
+def _name_and_options(name: Any, given: Mapping[str, Any]) -> tuple[str, Options]:
+    if name is None:
+        raise DefinitionError("A tool needs a name: put one in its definition, or pass name=.")
+    if not isinstance(name, str) or not name or name != name.strip() or not _is_plain(name):
+        raise DefinitionError(
+            f"Tool {name!r:.80}: a name is one line of text, with no invisible characters or outer spaces."
+        )
+    return name, read_options(name, given)
+
+
+def _is_plain(name: str) -> bool:
+    return name.isprintable() and (name.isascii() or visible(name) == name)
+
+
+def _define(name: str, description: str, parameters: Schema, options: Options) -> Definition:
+    if options.description is not None:
+        description = options.description
+    try:
+        description.encode()
+    except UnicodeError:
+        raise DefinitionError(f"Tool {name!r}: the description holds half of a surrogate pair.") from None
+    check_redaction(name, parameters, options.redact)
+    return Definition(name, description, parameters, fingerprint(description, parameters))
+
+
+def _suited(definition: Definition, *, takes_any: bool) -> Definition:
+    """A schema that declares no properties is open to a handler with `**kwargs`, and otherwise closed."""
+    schema = definition.parameters
+    if schema["properties"] or "unevaluatedProperties" in schema:
+        return definition
+    unstated = {keyword: value for keyword, value in schema.items() if keyword != "additionalProperties"}
+    # The fingerprint is of the schema as written, so it tells whether its author stated the keyword.
+    if fingerprint(definition.description, unstated) != definition.fingerprint:
+        return definition
+    if takes_any:
+        return replace(definition, parameters=unstated | {"additionalProperties": True})
+    return replace(definition, parameters=unstated | {"additionalProperties": False})
+
+
+def _read_properties(name: str, signature: Signature) -> tuple[list[Property], Property | None]:
+    properties = [read_property(name, parameter, signature) for parameter in signature.parameters]
+    keys = [found.key for found in properties]
+    if len(set(keys)) < len(keys):
+        raise DefinitionError(
+            f"Tool {name!r}: two parameters go by {max(keys, key=keys.count)!r}. Rename one."
+        )
+    return properties, signature.rest and read_property(name, signature.rest, signature)
+
+
+def _is_model(source: Any) -> bool:
+    models = sys.modules.get("pydantic.main")  # Whoever made a model has imported it.
+    return isinstance(source, type) and issubclass(source, getattr(models, "BaseModel", ()))
+
+
+def _model_schema(name: str, model: Any) -> Schema:
+    from toolcrib.definitions.models import typed_shape
+
+    if model.__pydantic_root_model__:
+        raise DefinitionError(f"Tool {name!r}: {model.__name__} is a RootModel, which has no named fields.")
+    try:
+        return typed_shape(model).schema
+    except Exception as error:
+        raise DefinitionError(
+            f"Tool {name!r}: {model.__name__} has no JSON Schema ({first_sentence(error)})."
+        ) from error

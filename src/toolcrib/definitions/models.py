@@ -1,0 +1,123 @@
+"""Schemas and values for the types that need Pydantic. Imported only when a tool uses one."""
+
+import operator
+import sys
+import typing
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial, reduce
+from types import UnionType
+from typing import Annotated, Any, get_args, get_origin
+
+import typing_extensions
+from pydantic import Secret, TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+
+from toolcrib.definitions.definition import Schema
+from toolcrib.definitions.docstrings import read_docstring
+from toolcrib.definitions.secrecy import holds_secret
+from toolcrib.definitions.shapes import Shape, copy_json
+from toolcrib.definitions.walking import Place, transform
+
+# Pydantic leaves a bound under its own name when it follows a validator or sits on a union.
+_BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
+_BOUNDS["multiple_of"] = "multipleOf"
+
+
+def typed_shape(annotation: Any, scope: Callable[[], Mapping[str, Any]] = dict) -> Shape:
+    """The shape of any type that Pydantic can make from JSON. Raises what Pydantic raises."""
+    try:
+        hash(annotation)
+    except TypeError:
+        shape = None
+    else:
+        # Equal annotations can differ in order (`int | str`), which their text tells apart.
+        shape = _cached_shape(annotation, repr(annotation))
+    if shape is None:
+        adapter = _adapter(annotation)
+        adapter.rebuild(_types_namespace=scope())
+        shape = _shape(adapter)
+    return shape
+
+
+@lru_cache(maxsize=1024)
+def _cached_shape(annotation: Any, _: str) -> Shape | None:
+    adapter = _adapter(annotation)
+    return _shape(adapter) if adapter.pydantic_complete else None
+
+
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation if sys.version_info >= (3, 12) else _with_new_typed_dicts(annotation, {}))
+
+
+def _shape(adapter: TypeAdapter[Any]) -> Shape:
+    generated = adapter.json_schema(schema_generator=_Generator)
+
+    def tidy(node: Schema, _: Place) -> Schema:
+        for name in _BOUNDS.keys() & node.keys():
+            node[_BOUNDS[name]] = node.pop(name)
+        if any(branch.get("writeOnly") for branch in node.get("anyOf", ())):
+            node["writeOnly"] = True
+        if ("default" in node or "examples" in node) and holds_secret(generated, node):
+            return {k: v for k, v in node.items() if k not in ("default", "examples")}
+        return node
+
+    # The schema has held the value to its JSON type. Strict mode would also refuse text for a date.
+    validate = partial(adapter.validator.validate_python, strict=False)
+    return Shape(transform(generated, tidy), lambda value: validate(copy_json(value)))
+
+
+class _Generator(GenerateJsonSchema):
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        generated = super().generate_inner(schema)
+        if _serializer(schema) is _SECRET_SERIALIZER:
+            return {**generated, "writeOnly": True}
+        if isinstance(kind := schema.get("cls"), type):
+            self._describe(self.resolve_ref_schema(generated) if "$ref" in generated else generated, kind)
+        return generated
+
+    def _describe(self, schema: Schema, kind: type) -> None:
+        if schema.get("title") == kind.__name__:
+            del schema["title"]
+        if "properties" in schema:
+            schema.setdefault("additionalProperties", False)
+            doc = read_docstring(schema.pop("description", None), schema["properties"])
+            if doc.description:
+                schema["description"] = doc.description
+            for name, text in doc.parameters.items():
+                if text and name in schema["properties"]:
+                    schema["properties"][name].setdefault("description", text)
+
+
+def _serializer(schema: Any) -> object:
+    return schema.get("serialization", {}).get("function")
+
+
+# Only its serializer tells a `Secret[...]` from the type inside it.
+_SECRET_SERIALIZER = _serializer(TypeAdapter(Secret[int]).core_schema)
+
+
+def _with_new_typed_dicts(annotation: Any, made: dict[Any, Any]) -> Any:
+    """Before Python 3.12, Pydantic refuses `typing.TypedDict`; give it the same from `typing_extensions`."""
+    if typing.is_typeddict(annotation):
+        if annotation not in made:
+            new_typed_dict: Any = typing_extensions.TypedDict
+            twin = made[annotation] = new_typed_dict(annotation.__name__, {})
+            twin.__doc__, twin.__module__ = annotation.__doc__, annotation.__module__
+            twin.__required_keys__ = annotation.__required_keys__
+            twin.__optional_keys__ = annotation.__optional_keys__
+            own = {annotation.__name__: annotation}
+            for name, hint in typing.get_type_hints(annotation, None, own, include_extras=True).items():
+                twin.__annotations__[name] = _with_new_typed_dicts(hint, made)
+        return made[annotation]
+    origin, old = get_origin(annotation), get_args(annotation)
+    new = tuple(_with_new_typed_dicts(argument, made) for argument in old)
+    if all(map(operator.is_, old, new)):
+        return annotation
+    if origin is UnionType:
+        return reduce(operator.or_, new)
+    return origin[new if len(new) > 1 or origin is Annotated else new[0]]

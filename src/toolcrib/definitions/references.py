@@ -1,0 +1,132 @@
+"""Every `$ref` of a schema, made a plain local JSON Pointer. Nothing is ever fetched."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urljoin
+
+from toolcrib.definitions.definition import Schema
+from toolcrib.definitions.faults import SchemaFault
+from toolcrib.definitions.walking import Place, place_of, ref_to, resolve, subschemas, walk
+
+_SAME_VALUE = frozenset({"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas"})
+
+
+def link(root: Schema) -> None:
+    """Replace each `$ref`'s text by a `_Link` to its target, so that the schema can be rearranged."""
+    nodes = list(_with_bases(root, (), ""))
+    named = {"": root}
+    for _, node, base in nodes:
+        named.setdefault(base, node)
+        for anchor in (node.get("$anchor"), node.get("$dynamicAnchor"), _id_of(node).partition("#")[2]):
+            if anchor:
+                named[f"{base}#{anchor}"] = node
+    seen = {id(node) for _, node, _ in nodes}
+    for place, node, base in nodes:
+        for keyword in ("$dynamicRef", "$recursiveRef"):
+            if keyword in node and "$ref" in node:
+                raise SchemaFault(place, f"{keyword} beside $ref is not supported. Put one in an allOf.")
+            if keyword in node:
+                node["$ref"] = node.pop(keyword)
+        if "$ref" not in node:
+            continue
+        ref = node["$ref"]
+        target = _find(ref, base, named, place)
+        if isinstance(target, bool):
+            target = {} if target else {"not": {}}
+        elif id(target) not in seen:  # It stands outside the keywords, as under `components`.
+            more = [found for found in _with_bases(target, place, base) if id(found[1]) not in seen]
+            seen.update(id(node) for _, node, _ in more)
+            nodes += more
+        node["$ref"] = _Link((ref, target))
+
+
+class _Link(tuple[str, Schema]):
+    """A reference as it was written, and its target. Walkers pass it by."""
+
+
+def adopt_targets(root: Schema) -> Iterator[Schema]:
+    """Copy under `$defs` each target that is not, or no longer, among the subschemas. Yields each."""
+    nodes = [node for _, node in walk(root)]
+    seen = set(map(id, nodes))
+    for node in nodes:
+        if not isinstance(link := node.get("$ref"), _Link) or id(link[1]) in seen:
+            continue
+        ref, target = link
+        shared = root.setdefault("$defs", {})
+        if not isinstance(shared, dict):
+            raise SchemaFault(("$defs",), "an object is expected.")
+        name = place_of(ref)[-1] if ref.startswith("#/") else "shared"
+        while name in shared:
+            name += "_"
+        shared[name] = target
+        yield target
+        more = [child for _, child in walk(target)]
+        seen.update(map(id, more))
+        nodes += more
+
+
+def unlink(root: Schema, longest_chain: int) -> None:
+    """Spell each link as a pointer again, and refuse one that would send a validator round for ever."""
+    nodes = list(walk(root))
+    places = {id(node): place for place, node in nodes}
+    lengths: dict[int, int | None] = {}
+
+    def chain_from(node: Schema, depth: int) -> int:
+        if id(node) not in lengths and depth <= longest_chain:
+            lengths[id(node)] = None
+            steps = [child for step, child in subschemas(node) if step[0] in _SAME_VALUE]
+            steps += [node["$ref"][1]] if "$ref" in node else []
+            lengths[id(node)] = max((1 + chain_from(step, depth + 1) for step in steps), default=0)
+        length = lengths.get(id(node), 0)
+        if length is None:
+            raise SchemaFault(
+                places[id(node)],
+                "a $ref leads back here without end. A schema may recur only inside a property or an item.",
+            )
+        if depth + length > longest_chain:
+            raise SchemaFault(places[id(node)], f"references run over {longest_chain} levels (schema_depth).")
+        return length
+
+    referring = [node for _, node in nodes if "$ref" in node]
+    for node in referring:
+        chain_from(node, 0)
+    for node in referring:
+        node["$ref"] = ref_to(places[id(node["$ref"][1])])
+
+
+def _id_of(node: Schema) -> str:
+    identifier = node.get("$id", node.get("id"))
+    return identifier if isinstance(identifier, str) else ""
+
+
+def _join(base: str, address: str) -> str:
+    with suppress(ValueError):
+        return urljoin(base, address)
+    return address
+
+
+def _with_bases(node: Schema, place: Place, base: str) -> Iterator[tuple[Place, Schema, str]]:
+    base = _join(base, _id_of(node).partition("#")[0])
+    yield place, node, base
+    for step, child in subschemas(node):
+        yield from _with_bases(child, place + step, base)
+
+
+def _find(ref: Any, base: str, named: dict[str, Schema], place: Place) -> Schema | bool:
+    if not isinstance(ref, str):
+        raise SchemaFault(place, f"$ref must be text such as '#/$defs/Name', not {ref!r}.")
+    address, _, fragment = ref.partition("#")
+    document = _join(base, address)
+    if document not in named:
+        raise SchemaFault(
+            place, f"$ref {ref!r} names another document, which is never fetched. Copy it under $defs."
+        )
+    if f"{document}#{fragment}" in named:
+        return named[f"{document}#{fragment}"]
+    # Generators often give every node an $id, and still mean their pointers from the root.
+    for start in (document,) if address else (document, ""):
+        with suppress(LookupError):
+            if isinstance(target := resolve(named[start], f"#{fragment}"), dict | bool):
+                return target
+    raise SchemaFault(place, f"$ref {ref!r} points at no schema. Define it, or correct the reference.")

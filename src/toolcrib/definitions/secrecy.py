@@ -1,0 +1,60 @@
+"""Finds secrets and `redact` paths in a schema."""
+
+from toolcrib.definitions.closing import parts_of
+from toolcrib.definitions.definition import Schema
+from toolcrib.definitions.walking import resolve, subschemas
+from toolcrib.errors import DefinitionError
+from toolcrib.text import did_you_mean
+
+
+def holds_secret(root: Schema, node: Schema) -> bool:
+    """Whether the value that `node` describes is `writeOnly`, or has such a part."""
+    nodes, seen = [node], set()
+    for node in nodes:
+        if node.get("writeOnly") is True:
+            return True
+        nodes += (child for step, child in subschemas(node) if step[0] != "$defs")
+        if "$ref" in node and node["$ref"] not in seen:
+            seen.add(node["$ref"])
+            nodes.append(resolve(root, node["$ref"]))
+    return False
+
+
+def check_redaction(tool: str, root: Schema, paths: tuple[str, ...]) -> None:
+    """Refuse a path that no argument could have: a slip there would put a secret in the log."""
+    for path in paths:
+        heads, rest = [root], path
+        while rest:
+            parts = parts_of(root, heads)
+            while items := _items_missing_from(root, parts):
+                parts += items
+            declared = [entry for part in parts for entry in part.get("properties", {}).items()]
+            matching = (name for name, _ in declared if f"{rest}.".startswith(f"{name}."))
+            if (name := max(matching, key=len, default=None)) is not None:
+                heads, rest = [schema for key, schema in declared if key == name], rest[len(name) + 1 :]
+            elif _takes_any_name(parts, declares=bool(declared)):
+                break
+            else:
+                near = did_you_mean(rest.partition(".")[0], dict(declared))
+                raise DefinitionError(
+                    f"Tool {tool!r}: redact names {path!r}, which is not a parameter.{near}"
+                )
+
+
+def _items_missing_from(root: Schema, parts: list[Schema]) -> list[Schema]:
+    """A path passes through lists without naming them."""
+    items = [item for part in parts for item in (part.get("items"), *part.get("prefixItems", ()))]
+    known = set(map(id, parts))
+    return [item for item in parts_of(root, items) if id(item) not in known]
+
+
+def _takes_any_name(parts: list[Schema], *, declares: bool) -> bool:
+    if any(
+        part.get("additionalProperties", False) is not False or part.get("patternProperties")
+        for part in parts
+    ):
+        return True
+    if declares or any("additionalProperties" in part for part in parts):
+        return False
+    kinds = [part["type"] for part in parts if "type" in part]
+    return not kinds or any("object" in kind for kind in kinds)

@@ -1,0 +1,72 @@
+"""The schema of a plain JSON type, made without Pydantic, which takes longer to import than all the rest."""
+
+import sys
+from collections.abc import Callable
+from inspect import Parameter
+from types import NoneType, UnionType
+from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
+
+from toolcrib.definitions.definition import Schema
+
+Convert = Callable[[Any], Any]
+
+_SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
+
+
+class Shape(NamedTuple):
+    schema: Schema
+    """Shared between tools, so never edited. It may have `$defs` of its own."""
+    convert: Convert | None
+    """From valid JSON to a value that shares nothing mutable with it; None if JSON will do."""
+
+
+def copy_json(value: Any) -> Any:
+    """A handler may edit its lists and dicts; the record and any retry must still see what was sent."""
+    if isinstance(value, dict):
+        return {key: copy_json(item) for key, item in value.items()}
+    return [copy_json(item) for item in value] if isinstance(value, list) else value
+
+
+def whole(value: Any) -> Any:
+    """JSON Schema counts 5.0 as an integer; `range` does not."""
+    return int(value) if type(value) is float and value.is_integer() else copy_json(value)
+
+
+def _real(value: Any) -> Any:
+    return float(value) if type(value) is int and abs(value) <= sys.float_info.max else copy_json(value)
+
+
+def plain_shape(annotation: Any) -> Shape | None:
+    """The shape of a scalar, a `Literal`, or a list, dict or optional of such; None for anything else."""
+    if annotation is Any or annotation is Parameter.empty or annotation is object:
+        return Shape({}, copy_json)
+    if type(annotation) is type and annotation in _SCALARS:
+        return Shape({"type": _SCALARS[annotation]}, {int: whole, float: _real}.get(annotation))
+    origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    if origin is Literal and len(kinds := set(map(type, arguments))) == 1 and kinds <= {str, int, bool}:
+        kind = kinds.pop()
+        return Shape({"type": _SCALARS[kind], "enum": list(arguments)}, whole if kind is int else None)
+    if origin is list and (item := plain_shape(arguments[0] if arguments else Any)):
+        return Shape({"type": "array", "items": item.schema}, each_item(item.convert))
+    if origin is dict and arguments[:1] in ((), (str,)):
+        item = plain_shape(arguments[-1] if arguments else Any)
+        return item and Shape(
+            {"type": "object", "additionalProperties": item.schema or True}, _each_value(item)
+        )
+    if origin in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments:
+        inner = plain_shape(arguments[arguments[0] is NoneType])
+        return inner and Shape({"anyOf": [inner.schema, {"type": "null"}]}, inner.convert)
+    return None
+
+
+def each_item(convert: Convert | None) -> Convert:
+    if convert is None or convert is copy_json:
+        return copy_json
+    return lambda value: [convert(item) for item in value] if isinstance(value, list) else copy_json(value)
+
+
+def _each_value(shape: Shape) -> Convert:
+    convert = shape.convert or copy_json
+    return lambda value: (
+        {k: convert(v) for k, v in value.items()} if isinstance(value, dict) else copy_json(value)
+    )

@@ -1,0 +1,208 @@
+"""What a callable takes, seen through partials, methods, decorators and postponed annotations."""
+
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from inspect import Parameter
+from types import FrameType, SimpleNamespace, UnionType
+from typing import Annotated, Any, NotRequired, Required, Union, Unpack, get_args, get_origin, get_type_hints
+
+from toolcrib.calls import Context
+from toolcrib.errors import DefinitionError
+
+LEFT_OUT: Any = object()
+"""The default of an optional key of `**kwargs: Unpack[...]`."""
+
+_CONTEXT = re.compile(r"(Optional\[)?['\"]?(toolcrib\.)?Context['\"]?(]| *\| *None)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    function: Callable[..., Any]
+    doc: str | None
+    is_async: bool
+    parameters: list[Parameter]
+    """Those that a model may fill, with their annotations resolved. `*args` is one; `**kwargs` is not."""
+    rest: Parameter | None
+    """The `**kwargs`."""
+    positional: list[Parameter]
+    """Those that cannot be passed by keyword, or come before a `*args`."""
+    context: str | None
+    reserved: frozenset[str]
+    """Names that are already bound, which must not come in through `**kwargs`."""
+    scope: Callable[[], Mapping[str, Any]]
+    """The names that the annotations could see where they were written."""
+
+
+def name_of(function: Any) -> str | None:
+    """The name that a callable goes by; None for a lambda."""
+    for layer in _layers(function):
+        if not isinstance(layer, partial) or hasattr(layer, "__name__"):
+            name = getattr(layer, "__name__", type(layer).__name__)
+            return None if name == "<lambda>" else name
+    return None
+
+
+def read_signature(tool: str, function: Any) -> Signature:
+    if not callable(function):
+        raise DefinitionError(f"Tool {tool!r}: a handler must be callable, not {function!r:.80}.")
+    layers = list(_layers(function))
+    inner = layers[-1]
+    # What a decorator returns is its own affair, so only the outermost real function tells.
+    outer = next((layer for layer in layers if inspect.isfunction(layer)), function)
+    if inspect.isgeneratorfunction(outer) or inspect.isasyncgenfunction(outer):
+        raise DefinitionError(
+            f"Tool {tool!r}: the handler is a generator, and a call has one result. "
+            "Return a list, and report along the way with Context.progress."
+        )
+    try:
+        declared = list(_signature(function).parameters.values())
+    except (TypeError, ValueError) as error:
+        raise DefinitionError(
+            f"Tool {tool!r}: the handler's signature cannot be read ({error}). Wrap it in a function."
+        ) from None
+    if declared and _is_unbound(declared[0], layers):
+        raise DefinitionError(
+            f"Tool {tool!r}: {inner.__qualname__} is a method without its instance. Register the bound "
+            f"method, as in registry.register(instance.{inner.__name__}); in the class, mark it with "
+            "@toolcrib.tool."
+        )
+    reserved = {name for layer in layers if isinstance(layer, partial) for name in layer.keywords}
+    if len(layers) > 1 and inspect.isfunction(inner):
+        code = inner.__code__
+        taken = code.co_varnames[code.co_posonlyargcount : code.co_argcount]
+        reserved |= set(taken) - {parameter.name for parameter in declared}
+    declared = [_resolved(tool, p, inner) for p in declared if p.name not in reserved]
+    contexts = [p.name for p in declared if _is_context(p.annotation)]
+    if len(contexts) > 1:
+        raise DefinitionError(f"Tool {tool!r}: {' and '.join(contexts)} are both a Context. Keep one.")
+    has_star = any(p.kind is p.VAR_POSITIONAL for p in declared)
+    parameters = [p for p in declared if p.kind is not p.VAR_KEYWORD and p.name not in contexts]
+    rest = next((p for p in declared if p.kind is p.VAR_KEYWORD), None)
+    if rest and get_origin(rest.annotation) is Unpack:
+        parameters, rest = parameters + list(_unpacked(get_args(rest.annotation)[0])), None
+    return Signature(
+        function=function,
+        doc=_doc(layers),
+        is_async=inspect.iscoroutinefunction(outer) or inspect.iscoroutinefunction(function),
+        parameters=parameters,
+        rest=rest,
+        positional=[p for p in declared if p.kind <= (p.VAR_POSITIONAL if has_star else p.POSITIONAL_ONLY)],
+        context=contexts[0] if contexts else None,
+        reserved=frozenset(reserved.union(contexts)),
+        scope=partial(_scope, inner),
+    )
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    if sys.version_info >= (3, 14):  # Annotations are lazy there, and the return type need not resolve.
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
+
+
+def _layers(function: Any) -> Iterator[Any]:
+    """The callable, then each one that it stands for, down to the code that has the annotations."""
+    for _ in range(100):  # `__wrapped__` can form a loop.
+        yield function
+        if isinstance(function, partial):
+            function = function.func
+        elif inspect.ismethod(function):
+            function = function.__func__
+        elif hasattr(function, "__wrapped__"):
+            function = function.__wrapped__
+        elif callable(function) and inspect.isfunction(call := type(function).__call__):
+            function = call
+        else:
+            return
+
+
+def _doc(layers: list[Any]) -> str | None:
+    for layer in layers:
+        if isinstance(layer, partial):
+            doc = vars(layer).get("__doc__")
+        elif inspect.isroutine(layer):
+            doc = layer.__doc__ or inspect.getdoc(layer)
+        else:
+            doc = (layers[-1].__doc__ if layers[-1] is not layer else None) or layer.__doc__
+        if isinstance(doc, str) and doc:
+            return doc
+    return None
+
+
+def _is_unbound(first: Parameter, layers: list[Any]) -> bool:
+    if first.name not in ("self", "cls") or any(map(inspect.ismethod, layers)):
+        return False
+    owner = getattr(layers[-1], "__qualname__", "").split(".")[-2:-1]
+    if not owner or owner == ["<locals>"]:
+        return False
+    return first.annotation is first.empty or bool(
+        re.search(rf"\b(Self|{owner[0]})\b", str(first.annotation))
+    )
+
+
+def _is_context(annotation: Any) -> bool:
+    if get_origin(annotation) is Annotated:
+        return _is_context(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, UnionType):
+        return any(map(_is_context, get_args(annotation)))
+    return annotation is Context
+
+
+def _resolved(tool: str, parameter: Parameter, inner: Any) -> Parameter:
+    """One at a time, so that a name that cannot be found is blamed on its parameter."""
+    annotation = parameter.annotation
+    if type(annotation) is type:
+        return parameter
+    holder = SimpleNamespace(__annotations__={"value": annotation})
+    try:
+        try:
+            hints = get_type_hints(holder, _globals(inner), {}, include_extras=True)
+        except NameError:
+            hints = get_type_hints(holder, _globals(inner), _scope(inner), include_extras=True)
+    except Exception as error:
+        if isinstance(annotation, str) and _CONTEXT.fullmatch(annotation):
+            return parameter.replace(annotation=Context)
+        raise DefinitionError(
+            f"Tool {tool!r}: the type of parameter {parameter.name!r} cannot be resolved ({error}). "
+            "Define or import it before registering, and not only under TYPE_CHECKING."
+        ) from error
+    return parameter.replace(annotation=hints["value"])
+
+
+def _globals(inner: Any) -> dict[str, Any]:
+    module = sys.modules.get(getattr(inner, "__module__", ""))
+    return getattr(inner, "__globals__", vars(module) if module else {})
+
+
+def _scope(inner: Any) -> dict[str, Any]:
+    """The local names around a definition, as far as they still exist."""
+    path = getattr(inner, "__qualname__", "")
+    names: dict[str, Any] = {}
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if frame.f_globals is _globals(inner) and path.startswith(f"{frame.f_code.co_qualname}."):
+            names = {**frame.f_locals, **names}
+        frame = frame.f_back
+    with suppress(TypeError, ValueError):
+        names |= inspect.getclosurevars(inner).nonlocals
+    visible = _globals(inner) | names
+    for step in path.rpartition("<locals>.")[2].split(".")[:-1]:
+        if isinstance(owner := visible.get(step), type):
+            visible = dict(vars(owner))
+            names |= {name: value for name, value in visible.items() if not inspect.isroutine(value)}
+    return names | {variable.__name__: variable for variable in getattr(inner, "__type_params__", ())}
+
+
+def _unpacked(keys: Any) -> Iterator[Parameter]:
+    for name, annotation in get_type_hints(keys, include_extras=True).items():
+        required = name in keys.__required_keys__
+        if (origin := get_origin(annotation)) in (Required, NotRequired):
+            required, annotation = origin is Required, get_args(annotation)[0]
+        default = Parameter.empty if required else LEFT_OUT
+        yield Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)

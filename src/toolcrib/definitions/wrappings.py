@@ -1,0 +1,101 @@
+"""One definition, taken out of a provider's or MCP's wrapping."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from toolcrib.definitions.definition import Schema
+from toolcrib.definitions.options import ToolOptions
+from toolcrib.definitions.quirks import modernise
+from toolcrib.definitions.walking import Place, transform
+from toolcrib.errors import DefinitionError
+
+SCHEMA_KEYS = ("parameters", "inputSchema", "input_schema", "parametersJsonSchema", "parameters_json_schema")
+DECLARATION_KEYS = ("functionDeclarations", "function_declarations")
+OPTION_NAMES = frozenset(ToolOptions.__annotations__)
+
+_FOREIGN = frozenset(
+    {"type", "title", "annotations", "outputSchema", "output_schema", "icons", "execution", "_meta", "meta"}
+    | {"strict", "cache_control", "defer_loading", "allowed_callers", "input_examples", "behavior"}
+    | {"response", "responses", "returns", "results", "required", "tags", "id"}
+)
+# What other libraries call our keys. Passing over one would leave a tool less guarded than its author thinks.
+_MEANT = {
+    "risk": "risklevel requiresapproval requireapproval needsapproval approval confirm dangerous 风险 风险等级",
+    "roles": "permission permissions allowedroles requiredroles scopes 角色 权限",
+    "rate_limit": "rate limit 限流",
+    "timeout_seconds": "timeout timeoutms 超时",
+    "retries": "retry maxretries",
+    "redact": "secret secrets sensitive 脱敏",
+    "parameters": "params args arguments schema argsschema input inputs properties 参数",
+    "description": "desc 描述",
+}
+_SYNONYMS = {word: key for key, words in _MEANT.items() for word in words.split()}
+_SYNONYMS |= {key.replace("_", "").lower(): key for key in (*OPTION_NAMES, *SCHEMA_KEYS)}
+
+
+def unwrap(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """The entry with `name`, `description` and `parameters` under those keys, and its other keys kept.
+
+    Nothing is checked but the wrapping: `name` is None if there is none.
+    """
+    flat = dict(entry)
+    for key in DECLARATION_KEYS:
+        if declarations := flat.pop(key, None):
+            if not isinstance(declarations, list) or len(declarations) != 1:
+                raise DefinitionError(f"{key} must hold one definition here. Register each by itself.")
+            flat["function"] = declarations[0]
+    if isinstance(flat.get("function"), Mapping):
+        inner = flat.pop("function")
+        for key in flat.keys() & inner.keys():
+            if flat[key] != inner[key]:
+                raise DefinitionError(f"Tool {inner.get('name')!r}: {key} is given twice, differently.")
+        flat.update(inner)
+    if flat.get("type") in ("function", "custom"):
+        del flat["type"]
+    name, description = flat.pop("name", None), flat.pop("description", None)
+    schemas = {key: schema for key in SCHEMA_KEYS if (schema := flat.pop(key, None)) is not None}
+    if len(schemas) > 1:
+        raise DefinitionError(f"Tool {name!r}: it has both {' and '.join(schemas)}. Keep one.")
+    schema = next(iter(schemas.values()), {"type": "object", "properties": {}})
+    if isinstance(schema, dict) and schema.get("type") == "OBJECT" and "$ref" not in repr(schema):
+        schema = transform(schema, _from_gemini)
+    return {
+        "name": name,
+        "description": "" if description is None else description,
+        "parameters": schema,
+    } | flat
+
+
+def options_in(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """The options beside an unwrapped definition. Other keys are passed over, unless they look like slips."""
+    options = {}
+    for key, value in entry.items():
+        if key in ("name", "description", "parameters") or key in _FOREIGN or value is None:
+            continue
+        if key in OPTION_NAMES:
+            options[key] = value
+        elif meant := _meant_by(str(key)):
+            raise DefinitionError(
+                f"Tool {entry['name']!r}: a definition has no key {key!r}. Did you mean {meant!r}? "
+                f"If it is a note of your own, call it 'x-{key}'."
+            )
+    return options
+
+
+@lru_cache(maxsize=256)
+def _meant_by(key: str) -> str | None:
+    from difflib import get_close_matches
+
+    if key.startswith(("x-", "_", "$")):
+        return None
+    near = get_close_matches(re.sub(r"[\W_]", "", key[:100].lower()), _SYNONYMS, n=1, cutoff=0.75)
+    return _SYNONYMS[near[0]] if near else None
+
+
+def _from_gemini(node: Schema, _: Place) -> Schema:
+    # Children come first here, so the parent has yet to read a `required: true`.
+    required = node.get("required")
+    modernise(node)
+    return node | {"required": True} if required is True else node
