@@ -1,42 +1,39 @@
 """The text of a tool that ranking reads."""
 
+import re
 from collections.abc import Iterator
-from typing import Any
 
 from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.walking import resolve, subschemas
+from toolcrib.selection.terms import words
+
+_SENTENCE_END = re.compile(r"[.?!;]\s|[\n。？！；]")
 
 
 def weighted_text(tool: Tool) -> list[tuple[str, float]]:
-    return [
-        (tool.name, 2.0),
-        (" ".join((tool.description, *tool.groups)), 1.0),
-        (" ".join(_schema_text(tool._definition.parameters)), 0.5),
-    ]
+    """For matching words. The first sentence says what a tool does; the rest is mostly how to call it."""
+    opening, *rest = _SENTENCE_END.split(tool.description.strip(), maxsplit=1)
+    details = [*rest, *tool.groups, *_schema_text(tool._definition.parameters)]
+    return [(tool.name, 2.0), (opening, 1.0), (" ".join(details), 0.6)]
 
 
-def _schema_text(schema: Schema) -> Iterator[str]:
-    """Parameter names, descriptions and choices, at any depth. Definitions that nothing uses are left out."""
-    definitions = {
-        f"#/{home}/{name}": value
-        for home in ("$defs", "definitions")
-        for name, value in schema.get(home, {}).items()
-    }
-    waiting: list[Any] = [schema]
+def summary(tool: Tool) -> str:
+    """For an embedding model, which reads prose better than identifiers."""
+    text = f"{' '.join(words(tool.name))}: {tool.description[:1000]}"
+    return text.encode(errors="replace").decode()
+
+
+def _schema_text(root: Schema) -> Iterator[str]:
+    """Parameter names, descriptions and choices, at any depth. Unused `$defs` are left out."""
+    waiting, followed = [root], set()
     while waiting:
-        node = waiting.pop()
-        if isinstance(node, list):
-            waiting += node
-        elif isinstance(node, dict):
-            for keyword, value in node.items():
-                if keyword in ("description", "const") and isinstance(value, str):
-                    yield value
-                elif keyword == "enum":
-                    yield from (choice for choice in value if isinstance(choice, str))
-                elif keyword == "properties":
-                    yield from value
-                    waiting += value.values()
-                elif keyword == "$ref":
-                    waiting.append(definitions.pop(value, None))
-                elif keyword in ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf"):
-                    waiting.append(value)
+        schema = waiting.pop()
+        texts = (schema.get("description"), schema.get("const"), *schema.get("enum", ()))
+        yield from (text for text in texts if isinstance(text, str))
+        yield from schema.get("properties", ())
+        waiting += (child for place, child in subschemas(schema) if place[0] not in ("$defs", "definitions"))
+        if (ref := schema.get("$ref")) and ref not in followed:
+            followed.add(ref)
+            if isinstance(target := resolve(root, ref), dict):
+                waiting.append(target)

@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -13,8 +13,8 @@ from toolcrib.selection.terms import terms
 K = TypeVar("K", bound=Hashable)
 Scores = NDArray[np.float32]
 
-_SATURATION = 1.2
-_LENGTH_PENALTY = 0.75
+_SATURATION = 1.4
+_LENGTH_PENALTY = 0.6
 
 
 class _Postings:
@@ -46,7 +46,7 @@ class TextIndex(Generic[K]):
         self._postings: dict[str, _Postings] = {}
         self._occurrences: dict[int, tuple[_Postings, ...]] = {}
         self._lengths = array("f")
-        self._damping: Scores | None = None
+        self._damping: NDArray[np.floating] | None = None
         self._gains: dict[str, tuple[NDArray[np.intp], Scores]] = {}
 
     def __len__(self) -> int:
@@ -92,17 +92,18 @@ class TextIndex(Generic[K]):
 
     def search(self, query: str, limit: int) -> list[tuple[K, float]]:
         """The keys that share a term with `query`, best first, with their scores."""
-        scores = self.scores(query)
+        scores = self.scores(dict.fromkeys(terms(query), 1.0))
         matches = np.flatnonzero(scores)
         best = matches[np.argsort(-scores[matches], kind="stable")[:limit]]
         return [(self._keys[slot], float(scores[slot])) for slot in best.tolist()]
 
-    def scores(self, query: str) -> Scores:
-        """A score for every slot; 0 where nothing matches. A term counts once, however often it is asked."""
+    def scores(self, weights: Mapping[str, float]) -> Scores:
+        """A score for every slot, given the terms of a query with their weights; 0 where nothing matches."""
         scores = np.zeros(len(self._lengths), np.float32)
-        for term in dict.fromkeys(terms(query)):
+        for term, weight in weights.items():
             if term in self._postings:
-                np.add.at(scores, *self._gain(term))
+                slots, gains = self._gain(term)
+                np.add.at(scores, slots, gains if weight == 1 else gains * weight)
         return scores
 
     def _gain(self, term: str) -> tuple[NDArray[np.intp], Scores]:
@@ -116,5 +117,6 @@ class TextIndex(Generic[K]):
             postings = self._postings[term]
             slots, counts = np.array(postings.slots, np.intp), np.array(postings.counts, np.float32)
             rarity = math.log(1 + (len(self) - len(slots) + 0.5) / (len(slots) + 0.5))
-            self._gains[term] = slots, counts * (rarity * (1 + _SATURATION)) / (counts + self._damping[slots])
+            gains = counts * (rarity * (1 + _SATURATION)) / (counts + self._damping[slots])
+            self._gains[term] = slots, gains.astype(np.float32)
         return self._gains[term]

@@ -1,23 +1,40 @@
 """Chooses the few tools that a task needs."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import islice
 
 import numpy as np
 
 from toolcrib.definitions.tool import Tool
-from toolcrib.selection.fields import weighted_text
-from toolcrib.selection.lexical import TextIndex
+from toolcrib.selection import chooser, scoring
+from toolcrib.selection.endpoint import RemoteModel
+from toolcrib.selection.fields import summary, weighted_text
+from toolcrib.selection.lexical import Scores, TextIndex
+from toolcrib.selection.residents import Residents
+from toolcrib.selection.semantic import Meaning, VectorIndex
 from toolcrib.selection.settings import Selection
+from toolcrib.selection.shelf import Shelf, Slots
+from toolcrib.selection.task import passages, weighted_terms
+from toolcrib.threads import ForkAware
+
+Allowed = Callable[[Tool], bool]
 
 
-class Selector:
+class Selector(ForkAware):
+    """Safe in any thread. Changes are only noted, and indexed by the next query."""
+
     def __init__(self, settings: Selection) -> None:
-        self._settings = settings
-        self._lock = threading.Lock()
+        super().__init__()
         self._changes: dict[str, Tool | None] = {}
-        self._index: TextIndex[str] = TextIndex()
-        self._tools: dict[int, Tool] = {}
+        self._words: TextIndex[str] = TextIndex()
+        self._shelf = Shelf()
+        self._residents = Residents(self._shelf.tools, settings.resident_after_calls)
+        self._vectors = VectorIndex(settings) if settings.embeddings else None
+        self._chooser = RemoteModel(settings.chooser, settings) if settings.chooser else None
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
 
     def put(self, tool: Tool) -> None:
         self._changes[tool.name] = tool
@@ -26,16 +43,89 @@ class Selector:
         self._changes[name] = None
 
     def rank(
-        self, task: str, *, limit: int, allowed: Callable[[Tool], bool], groups: Mapping[str, str]
+        self,
+        task: str,
+        *,
+        limit: int,
+        allowed: Allowed,
+        groups: Mapping[str, str],
+        scope: Collection[str] | None = None,
+        roles: Collection[str] | None = None,
     ) -> list[Tool]:
+        """At most `limit` allowed tools, the residents among them, best first.
+
+        `groups` describes the groups that the choosing model may pick. `scope` (a scene's groups) and `roles`
+        (the caller's) narrow the search beforehand, so that `allowed` is asked about few tools.
+        """
+        parts = passages(task)
+        meaning = self._vectors.read(parts) if self._vectors else None
         with self._lock:
-            for name in list(self._changes):
-                tool = self._changes.pop(name)
-                if (slot := self._index.remove(name)) is not None:
-                    del self._tools[slot]
-                if tool is not None:
-                    self._tools[self._index.put(name, weighted_text(tool))] = tool
-            order = np.argsort(-self._index.scores(task), kind="stable").tolist()
-            tools = [tool for slot in order if (tool := self._tools.get(slot)) is not None and allowed(tool)]
-        kept = set(sorted(tools, key=lambda tool: not tool._options.resident)[:limit])
-        return [tool for tool in tools if tool in kept]
+            self._catch_up()
+            slots = self._shelf.scope(scope, roles)
+            scores = self._score(parts, meaning, slots)
+            best = self._best(slots, scores, limit, allowed)
+            if (
+                self._chooser is None
+                or len(list(islice(self._walk(slots, scores, allowed), limit + 1))) <= limit
+            ):
+                return best
+            menu = chooser.menu(
+                (self._shelf.tools[slot] for slot in self._walk(slots, scores, allowed)), groups
+            )
+        # Other callers need not wait for the model.
+        picked = chooser.choose(self._chooser, parts[0], menu)
+        if not picked:
+            return best
+        with self._lock:
+            # The model cannot ask for a tool that is in no group, so those stay in the running.
+            slots = self._shelf.scope([*picked, None], roles)
+            return self._best(slots, self._score(parts, meaning, slots), limit, allowed)
+
+    def residents(self, allowed: Allowed, limit: int) -> list[Tool]:
+        with self._lock:
+            self._catch_up()
+            return [self._shelf.tools[slot] for slot in self._residents.among(allowed, limit)]
+
+    def close(self) -> None:
+        for part in (self._vectors, self._chooser):
+            if part is not None:
+                part.close()
+
+    def _catch_up(self) -> None:
+        # Each step on `_changes` is atomic, so that `put` never has to wait for indexing.
+        for name in list(self._changes):
+            tool = self._changes.pop(name)
+            if (slot := self._words.remove(name)) is not None:
+                self._shelf.remove(slot)
+            if tool is not None:
+                slot = self._words.put(name, weighted_text(tool))
+                self._shelf.put(slot, tool)
+            if slot is not None:
+                self._residents.changed(slot)
+                if self._vectors:
+                    self._vectors.note(slot, summary(tool) if tool else None)
+
+    def _score(self, parts: list[str], meaning: Meaning | None, slots: Slots) -> Scores:
+        """A score for each of `slots`."""
+        if not len(slots):
+            return np.zeros(0, np.float32)
+        rows = [self._words.scores(weighted_terms(part)) for part in parts]
+        scores = scoring.by_words(rows if len(slots) == len(rows[0]) else [row.take(slots) for row in rows])
+        if self._vectors is None or meaning is None:
+            return scores
+        similarities = self._vectors.similarities(meaning.vectors, slots)
+        return scores if similarities is None else scoring.with_meaning(scores, similarities, meaning.trust)
+
+    def _walk(self, slots: Slots, scores: Scores, allowed: Allowed) -> Iterator[int]:
+        ordered = (int(slots[place]) for place in scoring.best_first(scores))
+        return (slot for slot in ordered if allowed(self._shelf.tools[slot]))
+
+    def _best(self, slots: Slots, scores: Scores, limit: int, allowed: Allowed) -> list[Tool]:
+        def standing(slot: int) -> float:
+            place = slots.searchsorted(slot)
+            return -float(scores[place]) if place < len(slots) and slots[place] == slot else np.inf
+
+        residents = set(sorted(self._residents.among(allowed, limit), key=standing)[:limit])
+        others = (slot for slot in self._walk(slots, scores, allowed) if slot not in residents)
+        chosen = sorted([*residents, *islice(others, limit - len(residents))])
+        return [self._shelf.tools[slot] for slot in sorted(chosen, key=standing)]

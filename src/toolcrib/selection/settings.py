@@ -9,7 +9,7 @@ from toolcrib.errors import ToolcribError
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Selection:
-    """Given as `ToolRegistry(selection=...)`, or as `[selection]` in the config. By default, words alone rank."""
+    """Given as `ToolRegistry(selection=...)`, or `[selection]` in the config. By default, words rank."""
 
     embeddings: bool | str | PathLike[str] = False
     """Rank by meaning too: True for the default model, a hub id, a folder, or `"openai:MODEL"`."""

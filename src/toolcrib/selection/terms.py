@@ -6,7 +6,7 @@ import unicodedata
 from functools import lru_cache
 from itertools import chain
 
-import Stemmer
+import Stemmer  # type: ignore[import-not-found]
 
 # Scripts written without spaces: kana, Han, Hangul.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
@@ -34,15 +34,24 @@ def terms(text: str) -> list[str]:
     return list(chain.from_iterable(_word(run) if len(run) < 24 else _split(run) for run in runs))
 
 
+def words(text: str) -> list[str]:
+    """The words of an identifier or a phrase, as written: `getHTTPStatus` gives get, HTTP and Status."""
+    return [part for run in _RUN.findall(text) for part in (_PART.findall(run) if run.isascii() else [run])]
+
+
+def stems(words: list[str]) -> list[str]:
+    with _stemming:
+        return list(_stemmer.stemWords(words))
+
+
 def _split(run: str) -> tuple[str, ...]:
     if _IS_UNSPACED(run):
         pairs = map(str.__add__, run, run[1:])
         return (*(character for character in run if character not in _STOP_CHARACTERS), *pairs)
-    parts = _PART.findall(run) if run.isascii() else [run]
+    parts = words(run)
     # The whole stays beside its parts, so that "github" finds "GitHub".
-    words = [word.casefold() for word in (parts if len(parts) == 1 else [*parts, run])]
-    with _stemming:
-        return tuple(_stemmer.stemWords([word for word in words if word not in _STOP]))
+    folded = map(str.casefold, parts if len(parts) == 1 else [*parts, run])
+    return tuple(stems([word for word in folded if word not in _STOP]))
 
 
 _word = lru_cache(maxsize=50_000)(_split)
