@@ -1,0 +1,156 @@
+"""Reading a PostgreSQL database."""
+
+import math
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from decimal import Decimal
+from typing import Any
+
+import psycopg
+from psycopg import errors
+from psycopg.conninfo import conninfo_to_dict
+
+from toolcrib.errors import NotReachedError, ToolcribError, ToolError, log
+from toolcrib.toolkits.database.backend import CELL_CHARS, Bounds, Column, Rows, not_allowed
+from toolcrib.toolkits.database.query import Query, read_query
+from toolcrib.toolkits.results import exact_number
+
+Connection = psycopg.Connection[Any]
+
+_NUMBERS = {
+    psycopg.postgres.types[name].oid for name in ("int2", "int4", "int8", "float4", "float8", "numeric")
+}
+_KEPT_TYPES = {*_NUMBERS, psycopg.postgres.types["bool"].oid}
+_PASSWORD_TABLES = {"pg_authid", "pg_shadow", "pg_subscription", "pg_user_mapping", "pg_user_mappings"}
+_HARMLESS = """clock_timestamp gen_random_uuid pg_database_size pg_indexes_size pg_relation_size pg_size_pretty
+    pg_sleep pg_table_size pg_total_relation_size pg_typeof random random_normal timeofday"""
+
+_SETTINGS = """
+    SELECT set_config('statement_timeout', %s, true), set_config('standard_conforming_strings', 'on', true)"""
+_TABLES = """
+    SELECT c.oid::regclass::text, CASE WHEN c.relkind IN ('v', 'm') THEN 'view' ELSE 'table' END
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND has_any_column_privilege(c.oid, 'SELECT')
+        AND CASE WHEN %(allowed)s::text[] IS NULL
+            THEN n.nspname !~ '^(pg_|information_schema$)' AND NOT c.relispartition
+            ELSE n.nspname || '.' || c.relname = ANY(%(allowed)s::text[])
+                OR (c.relname = ANY(%(allowed)s::text[]) AND pg_table_is_visible(c.oid)) END
+    ORDER BY 1"""
+_RESOLVE = "SELECT to_regclass(concat_ws('.', quote_ident(nullif(%s, '')), quote_ident(%s)))::text"
+_COLUMNS = """
+    SELECT a.attname, format_type(a.atttypid, a.atttypmod), NOT a.attnotnull,
+        EXISTS (SELECT FROM pg_constraint k
+                WHERE k.conrelid = a.attrelid AND k.contype = 'p' AND a.attnum = ANY(k.conkey)),
+        (SELECT k.confrelid::regclass::text || '.' || f.attname FROM pg_constraint k JOIN pg_attribute f
+            ON f.attrelid = k.confrelid AND f.attnum = k.confkey[array_position(k.conkey, a.attnum)]
+         WHERE k.conrelid = a.attrelid AND k.contype = 'f' LIMIT 1),
+        col_description(a.attrelid, a.attnum)
+    FROM pg_attribute a WHERE a.attrelid = %s::regclass AND a.attnum > 0 AND NOT a.attisdropped
+    ORDER BY a.attnum"""
+# A read-only transaction still lets a function read the server's files, end sessions or use dblink. The
+# catalog marks all of those volatile. Under an allow-list, functions that could read a table go too.
+_UNSAFE_FUNCTION = """
+    SELECT proname FROM pg_proc
+    WHERE (lower(proname) = ANY(%(calls)s)
+            OR (lower(proname) = ANY(%(attributes)s) AND pronargs > 0 AND pronargs - pronargdefaults <= 1))
+        AND prorettype NOT IN ('trigger'::regtype, 'tsm_handler'::regtype)
+        AND NOT (pronamespace = 'pg_catalog'::regnamespace AND proname = ANY(%(harmless)s))
+        AND (provolatile = 'v' OR proname ~ '_to_xml' OR (%(listed)s AND provolatile = 's'
+            AND (pronamespace <> 'pg_catalog'::regnamespace OR proname ~ '^pg_')))
+    LIMIT 1"""
+
+
+class Postgres:
+    title = "PostgreSQL"
+
+    def __init__(self, url: str, bounds: Bounds) -> None:
+        try:
+            self._settings: dict[str, Any] = {"connect_timeout": 5, **conninfo_to_dict(url)}
+        except psycopg.Error:
+            # The driver's message may quote the password.
+            raise ToolcribError("The sql toolkit: url is not like postgresql://user@host/database.") from None
+        self._settings["client_encoding"] = "utf8"
+        self._bounds = bounds
+
+    @contextmanager
+    def _reading(self) -> Iterator[Connection]:
+        """The second guard: a read-only transaction, never committed, on a connection that is used once."""
+        try:
+            connection = psycopg.connect(**self._settings)
+        except psycopg.OperationalError as error:
+            log.warning("The sql toolkit cannot connect: %s", error)
+            raise NotReachedError("The database cannot be reached, or refused the login.") from error
+        try:
+            connection.read_only = True
+            connection.execute(_SETTINGS, [str(math.ceil(self._bounds.timeout_seconds * 1000))])
+            yield connection
+        except errors.QueryCanceled as error:
+            raise self._bounds.too_slow() from error
+        except psycopg.Error as error:
+            said = " ".join(
+                filter(None, [f"{error.diag.message_primary or error}.", error.diag.message_hint])
+            )
+            if isinstance(error, errors.ReadOnlySqlTransaction | errors.InsufficientPrivilege):
+                raise ToolError(f"PostgreSQL: {said}", status="denied") from error
+            mistake = isinstance(error, psycopg.ProgrammingError | psycopg.DataError)
+            raise ToolError(f"PostgreSQL: {said}", status="invalid" if mistake else "error") from error
+        finally:
+            connection.close()
+
+    def tables(self) -> dict[str, str]:
+        with self._reading() as connection:
+            return self._tables(connection)
+
+    def _tables(self, connection: Connection) -> dict[str, str]:
+        return dict(connection.execute(_TABLES, {"allowed": self._bounds.tables}).fetchall())
+
+    def columns(self, table: str) -> list[Column]:
+        with self._reading() as connection:
+            return [Column(*row) for row in connection.execute(_COLUMNS, [table])]
+
+    def run(self, sql: str) -> Rows:
+        query = read_query(sql, "postgres")
+        with self._reading() as connection:
+            self._check_tables(connection, query)
+            self._check_functions(connection, query)
+            with connection.cursor(
+                "shape"
+            ) as cursor:  # Declaring a cursor plans the query, and runs nothing.
+                columns = cursor.execute(query.text).description or []
+            # The server cuts long values, so that a huge one never reaches this process.
+            names = [f"c{place}" for place in range(len(columns))]
+            cells = [
+                name if column.type_code in _KEPT_TYPES else f"left({name}::text, {CELL_CHARS + 1})"
+                for name, column in zip(names, columns, strict=True)
+            ]
+            bounded = (
+                f"SELECT {', '.join(cells)} FROM ({query.text}) AS q({', '.join(names)}) "
+                f"LIMIT {self._bounds.max_rows + 1}"
+            )
+            with closing(connection.cursor().stream(bounded)) as rows:
+                return Rows([column.name for column in columns], [list(map(_cell, row)) for row in rows])
+
+    def _check_tables(self, connection: Connection, query: Query) -> None:
+        allowed = None if self._bounds.tables is None else self._tables(connection)
+        for schema, name in sorted(query.tables):
+            if name in _PASSWORD_TABLES:
+                raise not_allowed(name, ())
+            if allowed is not None:
+                [(resolved,)] = connection.execute(_RESOLVE, [schema, name])
+                if resolved not in allowed:
+                    raise not_allowed(f"{schema}.{name}" if schema else name, allowed)
+
+    def _check_functions(self, connection: Connection, query: Query) -> None:
+        names = {"calls": list(query.calls), "attributes": list(query.attributes)}
+        rules = {"harmless": _HARMLESS.split(), "listed": self._bounds.tables is not None}
+        if found := connection.execute(_UNSAFE_FUNCTION, {**names, **rules}).fetchone():
+            raise ToolError(
+                f"The function {found[0]} is not allowed: it may change something, or read beyond the tables.",
+                status="denied",
+            )
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return exact_number(value) if isinstance(value, Decimal) else value

@@ -1,0 +1,108 @@
+"""The first guard: a parser that lets one read-only query through, and says what it refers to."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlglot import Dialect, exp
+from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
+from sqlglot.tokens import Token, TokenType
+
+from toolcrib.errors import ToolError
+
+_OPENINGS = (TokenType.SELECT, TokenType.WITH, TokenType.VALUES, TokenType.L_PAREN)
+_CHANGES = (exp.DML, exp.DDL, exp.Drop, exp.Alter, exp.Command, exp.Into, exp.Lock)
+_ONLY_QUERIES = "Only one read-only query is allowed: SELECT, or WITH ... SELECT."
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    """What to send: the parser's tokens alone, so nothing can hide in what it took for a comment."""
+    tables: frozenset[tuple[str, str]]
+    """Schema (empty if not given) and name, in the letter case that the database looks for."""
+    table_functions: frozenset[str]
+    calls: frozenset[str]
+    """Every name before a bracket, in lower case."""
+    attributes: frozenset[str]
+    """Every name after a dot, in lower case. PostgreSQL reads `x.f` as `f(x)` if there is no such column."""
+
+
+def read_query(sql: str, dialect_name: Literal["sqlite", "postgres"]) -> Query:
+    dialect = Dialect.get_or_raise(dialect_name)
+    try:
+        tokens = dialect.tokenize(sql)
+        while tokens and tokens[-1].token_type is TokenType.SEMICOLON:
+            tokens.pop()
+        _check_tokens(sql, tokens)
+        tree = dialect.parser().parse(tokens, sql)[0]
+    except ParseError as error:
+        fault = error.errors[0] if error.errors else {}
+        place = f" on line {fault['line']}, near {fault['highlight'][:80]!r}" if fault else ""
+        raise ToolError(f"The SQL has a syntax error{place}.", status="invalid") from error
+    except (SqlglotError, RecursionError) as error:
+        message = "The SQL cannot be read: look for an unclosed quote or comment, or very deep nesting."
+        raise ToolError(message, status="invalid") from error
+    if not isinstance(tree, exp.Query | exp.Values) or tree.find(*_CHANGES):
+        raise ToolError(f"{_ONLY_QUERIES} This one writes or locks.", status="denied")
+    tree = normalize_identifiers(tree, dialect=dialect)
+    pairs = list(zip(tokens, tokens[1:], strict=False))
+    return Query(
+        text=_without_comments(sql, tokens),
+        tables=frozenset(_tables(tree)),
+        table_functions=frozenset(
+            table.this.name.lower()
+            if isinstance(table.this, exp.Anonymous)
+            else table.this.sql_name().lower()
+            for table in tree.find_all(exp.Table)
+            if isinstance(table.this, exp.Func)
+        ),
+        calls=frozenset(a.text.lower() for a, b in pairs if b.token_type is TokenType.L_PAREN),
+        attributes=frozenset(b.text.lower() for a, b in pairs if a.token_type is TokenType.DOT),
+    )
+
+
+def _check_tokens(sql: str, tokens: list[Token]) -> None:
+    if not tokens or "\0" in sql:
+        raise ToolError("The SQL is empty, or holds a NUL character.", status="invalid")
+    if tokens[0].token_type not in _OPENINGS:
+        raise ToolError(f"{_ONLY_QUERIES} This starts with {tokens[0].text[:40]!r}.", status="denied")
+    for token in tokens:
+        if token.token_type is TokenType.SEMICOLON:
+            raise ToolError(f"{_ONLY_QUERIES} Send each in a call of its own.", status="denied")
+        # With either form, the database would see a name where the parser sees something else.
+        if token.token_type is TokenType.TABLE or re.match(r'[uU]&"', sql[token.start : token.start + 3]):
+            raise ToolError(f'{_ONLY_QUERIES} TABLE and U&"..." are not accepted.', status="denied")
+
+
+def _without_comments(sql: str, tokens: list[Token]) -> str:
+    parts, end = [], tokens[0].start
+    for token in tokens:
+        parts += [" " * (token.start > end), sql[max(token.start, end) : token.end + 1]]
+        end = token.end + 1
+    return "".join(parts)
+
+
+def _tables(tree: exp.Expr) -> Iterator[tuple[str, str]]:
+    for node in tree.find_all(exp.Table, exp.In):
+        if isinstance(node, exp.Table):
+            schema, name = node.db, "" if isinstance(node.this, exp.Func) else node.name
+        elif field := node.args.get("field"):  # SQLite's `x IN table`.
+            schema, name = field.text("table"), field.name
+        else:
+            continue
+        if name and node.arg_key != "indexed" and (schema or name not in _common_tables(node)):
+            yield schema, name
+
+
+def _common_tables(node: exp.Expr) -> Iterator[str]:
+    """The names from WITH that `node` can see. Its own and later ones count only under RECURSIVE."""
+    while (parent := node.parent) is not None:
+        if isinstance(parent, exp.With):
+            seen = parent.expressions if parent.recursive else parent.expressions[: node.index or 0]
+            yield from (table.alias for table in seen)
+        elif (clause := parent.args.get("with_")) and clause is not node:
+            yield from (table.alias for table in clause.expressions)
+        node = parent

@@ -1,0 +1,52 @@
+"""Runs one SQLite query, as a program: a request on standard input, the answer on standard output, as JSON.
+
+Only a process of its own can be held to a memory limit, or stopped in the middle of one slow function.
+It imports nothing from toolcrib, so that it starts quickly.
+"""
+
+import json
+import math
+import sqlite3
+import sys
+import time
+from itertools import islice
+
+MEMORY_MIB = 256
+
+
+def connect(uri: str) -> sqlite3.Connection:
+    """The second guard: a connection that cannot write, to this file or to any other."""
+    connection = sqlite3.connect(f"{uri}?mode=ro", uri=True)
+    connection.execute("PRAGMA query_only = ON")
+    connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)  # VACUUM INTO attaches its target too.
+    connection.text_factory = lambda data: data.decode(errors="replace")
+    return connection
+
+
+def _cell(value: object, size: int) -> object:
+    if isinstance(value, bytes):
+        value = f"\\x{value[:size].hex()}"
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value[:size] if isinstance(value, str) else value
+
+
+def _answer(uri: str, sql: str, rows: int, cell_chars: int, seconds: float) -> dict[str, object]:
+    deadline = time.monotonic() + seconds
+    try:
+        connection = connect(uri)
+        connection.execute(f"PRAGMA hard_heap_limit = {MEMORY_MIB << 20}")
+        connection.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+        cursor = connection.execute(sql)
+        return {
+            "columns": [column[0] for column in cursor.description],
+            "rows": [[_cell(value, cell_chars) for value in row] for row in islice(cursor, rows)],
+        }
+    except MemoryError:
+        return {"error": f"the query needs more than {MEMORY_MIB} MiB of memory", "code": "SQLITE_NOMEM"}
+    except sqlite3.Error as error:
+        return {"error": str(error), "code": getattr(error, "sqlite_errorname", "SQLITE_ERROR")}
+
+
+if __name__ == "__main__":
+    json.dump(_answer(**json.load(sys.stdin)), sys.stdout)

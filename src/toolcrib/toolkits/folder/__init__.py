@@ -1,0 +1,1 @@
+"""The `files` and `search` toolkits, which work inside one folder."""
