@@ -8,19 +8,21 @@ from typing import Any
 from toolcrib.definitions.definition import Definition, Schema
 from toolcrib.definitions.docstrings import read_docstring
 from toolcrib.definitions.fitting import fit_model, fit_schema
-from toolcrib.definitions.handlers import make_build, make_handler
+from toolcrib.definitions.handlers import Build, make_build, make_handler
 from toolcrib.definitions.marking import marked_options
 from toolcrib.definitions.options import Options, read_options
 from toolcrib.definitions.parameters import Property, first_sentence, object_schema, read_property
 from toolcrib.definitions.schemas import fingerprint, normalise
 from toolcrib.definitions.secrecy import check_redaction, holds_secret
-from toolcrib.definitions.shapes import copy_json
+from toolcrib.definitions.shapes import copy_json, whole
 from toolcrib.definitions.signatures import Signature, name_of, read_signature
 from toolcrib.definitions.tool import Tool
 from toolcrib.definitions.wrappings import OPTION_NAMES, options_in, unwrap
 from toolcrib.errors import DefinitionError
 from toolcrib.limits import Limits
 from toolcrib.text import visible
+
+_DEFAULTS = Options()
 
 
 def build_tool(
@@ -48,12 +50,24 @@ def build_tool(
 
 def bind(tool: Tool, handler: Callable[..., Any]) -> None:
     """Give a tool its handler, or another one. If the handler does not fit, the tool stays as it was."""
+    marked = read_options(tool.name, marked_options(handler) or {})
+    for guard in ("risk", "roles", "rate_limit", "redact"):
+        if getattr(tool._options, guard) == getattr(_DEFAULTS, guard) != getattr(marked, guard):
+            raise DefinitionError(
+                f"Tool {tool.name!r}: the handler is marked with {guard}, but the tool has none. "
+                "Put it in the definition, or register the two together."
+            )
+    _attach(tool, handler)
+
+
+def _attach(tool: Tool, handler: Callable[..., Any]) -> None:
     definition, options = tool._definition, tool._options
     name = definition.name
     signature = read_signature(name, handler)
     properties, rest = _read_properties(name, signature)
     definition = _suited(definition, takes_any=rest is not None)
     check_redaction(name, definition.parameters, options.redact)
+    build: Build | None
     if definition.model:
         build = fit_model(name, definition.model, signature, properties)
     else:
@@ -77,6 +91,9 @@ def _from_function(function: Callable[..., Any], given: Mapping[str, Any], limit
     doc = read_docstring(signature.doc, [found.name for found in properties])
     schema = object_schema(properties, rest, doc.parameters, options.redact)
     definition = _define(name, doc.description, normalise(name, schema, limits), options)
+    for found in properties:
+        if found.shape.convert is whole:  # The schema says integer, so validation has made 5 of 5.0.
+            found.shape = found.shape._replace(convert=None)
     build = make_build(
         properties, {}, (rest.shape.convert or copy_json) if rest else None, signature.reserved
     )
@@ -100,7 +117,7 @@ def _from_definition(
     definition = replace(_define(name, description, schema, options), model=model)
     tool = Tool(_suited(definition, takes_any=False) if handler is None else definition, None, options)
     if handler is not None:
-        bind(tool, handler)
+        _attach(tool, handler)
     return tool
 
 
@@ -150,7 +167,7 @@ def _read_properties(name: str, signature: Signature) -> tuple[list[Property], P
         raise DefinitionError(
             f"Tool {name!r}: two parameters go by {max(keys, key=keys.count)!r}. Rename one."
         )
-    return properties, signature.rest and read_property(name, signature.rest, signature)
+    return properties, read_property(name, signature.rest, signature) if signature.rest else None
 
 
 def _is_model(source: Any) -> bool:

@@ -86,7 +86,9 @@ def _end_of_indented(lines: list[str], at: int) -> int:
 
 def _end_of_section(lines: list[str], at: int) -> int:
     end = _end_of_indented(lines, at)
-    if end == at + 1:  # Entries level with their heading run up to a blank line or the next heading.
+    # Entries level with their heading run up to a blank line or the next heading.
+    if end == at + 1 and lines[at].rstrip().endswith((":", "：")):
+        end = next((index for index in range(end, len(lines)) if lines[index].strip()), end)
         while end < len(lines) and (line := lines[end].strip()) and not _HEADING.fullmatch(line):
             end += 1
     return end

@@ -11,7 +11,7 @@ from toolcrib.definitions.closing import parts_of
 from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.handlers import Build, make_build
 from toolcrib.definitions.parameters import Property
-from toolcrib.definitions.shapes import Convert, copy_json, each_item, whole
+from toolcrib.definitions.shapes import copy_json
 from toolcrib.definitions.signatures import Signature
 from toolcrib.definitions.walking import resolve
 from toolcrib.errors import DefinitionError
@@ -39,14 +39,12 @@ def fit_schema(
         node = declared.get(found.key)
         if isinstance(node, dict):
             _check_type(tool, found, node)
-            if not found.shape.schema and found.shape.convert is copy_json:
-                found = replace(found, shape=found.shape._replace(convert=_converter(node)))
         if found.required and found.key not in always:
             found = replace(found, make_default=_schema_default(tool, schema, found, names))
         fitted.append(found)
     if rest and rest.shape.convert is not copy_json:
         return make_build(fitted, {}, rest.shape.convert or copy_json, signature.reserved)
-    others = {name: _converter(declared.get(name)) for name in names}
+    others = {name: None if _is_scalar(declared.get(name)) else copy_json for name in names}
     return make_build(fitted, others, copy_json if is_open else None, signature.reserved)
 
 
@@ -129,7 +127,7 @@ def _schema_default(tool: str, schema: Schema, found: Property, names: Collectio
 def _kinds(node: Schema) -> set[str]:
     """The JSON types, null aside, that a schema plainly states; empty if it does not."""
     branches = node.get("anyOf", [node])
-    stated = [branch.get("type") if isinstance(branch, dict) else None for branch in branches]
+    stated: list[Any] = [branch.get("type") if isinstance(branch, dict) else None for branch in branches]
     if None in stated:
         return set()
     kinds = {kind for entry in stated for kind in (entry if isinstance(entry, list) else [entry])}
@@ -147,10 +145,6 @@ def _check_type(tool: str, found: Property, node: Schema) -> None:
         )
 
 
-def _converter(node: Any) -> Convert | None:
+def _is_scalar(node: Any) -> bool:
     kinds = _kinds(node) if isinstance(node, dict) else set()
-    if kinds == {"integer"}:
-        return whole
-    if kinds == {"array"}:
-        return each_item(_converter(node.get("items")) if "prefixItems" not in node else None)
-    return None if kinds and kinds.isdisjoint(("array", "object")) else copy_json
+    return bool(kinds) and kinds.isdisjoint(("array", "object"))

@@ -2,7 +2,7 @@
 
 from toolcrib.definitions.closing import parts_of
 from toolcrib.definitions.definition import Schema
-from toolcrib.definitions.walking import resolve, subschemas
+from toolcrib.definitions.walking import resolve, subschemas, walk
 from toolcrib.errors import DefinitionError
 from toolcrib.text import did_you_mean
 
@@ -11,7 +11,7 @@ def holds_secret(root: Schema, node: Schema) -> bool:
     """Whether the value that `node` describes is `writeOnly`, or has such a part."""
     nodes, seen = [node], set()
     for node in nodes:
-        if node.get("writeOnly") is True:
+        if node.get("writeOnly") is True or node.get("format") == "password":
             return True
         nodes += (child for step, child in subschemas(node) if step[0] != "$defs")
         if "$ref" in node and node["$ref"] not in seen:
@@ -23,6 +23,8 @@ def holds_secret(root: Schema, node: Schema) -> bool:
 def check_redaction(tool: str, root: Schema, paths: tuple[str, ...]) -> None:
     """Refuse a path that no argument could have: a slip there would put a secret in the log."""
     for path in paths:
+        if any(path in node.get("properties", ()) for _, node in walk(root)):
+            continue  # A bare name is redacted at any depth.
         heads, rest = [root], path
         while rest:
             parts = parts_of(root, heads)

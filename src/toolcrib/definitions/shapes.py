@@ -47,7 +47,7 @@ def plain_shape(annotation: Any) -> Shape | None:
         kind = kinds.pop()
         return Shape({"type": _SCALARS[kind], "enum": list(arguments)}, whole if kind is int else None)
     if origin is list and (item := plain_shape(arguments[0] if arguments else Any)):
-        return Shape({"type": "array", "items": item.schema}, each_item(item.convert))
+        return Shape({"type": "array", "items": item.schema}, _each_item(item.convert))
     if origin is dict and arguments[:1] in ((), (str,)):
         item = plain_shape(arguments[-1] if arguments else Any)
         return item and Shape(
@@ -59,7 +59,7 @@ def plain_shape(annotation: Any) -> Shape | None:
     return None
 
 
-def each_item(convert: Convert | None) -> Convert:
+def _each_item(convert: Convert | None) -> Convert:
     if convert is None or convert is copy_json:
         return copy_json
     return lambda value: [convert(item) for item in value] if isinstance(value, list) else copy_json(value)

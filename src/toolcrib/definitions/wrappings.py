@@ -16,20 +16,27 @@ DECLARATION_KEYS = ("functionDeclarations", "function_declarations")
 OPTION_NAMES = frozenset(ToolOptions.__annotations__)
 
 _FOREIGN = frozenset(
-    {"type", "title", "annotations", "outputSchema", "output_schema", "icons", "execution", "_meta", "meta"}
-    | {"strict", "cache_control", "defer_loading", "allowed_callers", "input_examples", "behavior"}
-    | {"response", "responses", "returns", "results", "required", "tags", "id"}
+    {"title", "annotations", "outputSchema", "output_schema", "icons", "execution", "_meta", "meta"}
+    | {"strict", "cache_control", "defer_loading", "allowed_callers", "behavior"}
+    | {"response", "responses", "returns", "results", "tags", "id"}
 )
-# What other libraries call our keys. Passing over one would leave a tool less guarded than its author thinks.
+# What other libraries call our keys. Passing over one would leave a tool less guarded than it looks.
 _MEANT = {
-    "risk": "risklevel requiresapproval requireapproval needsapproval approval confirm dangerous 风险 风险等级",
+    "risk": "risklevel requiresapproval needsapproval approval confirm dangerous 风险 风险等级",
     "roles": "permission permissions allowedroles requiredroles scopes 角色 权限",
     "rate_limit": "rate limit 限流",
     "timeout_seconds": "timeout timeoutms 超时",
     "retries": "retry maxretries",
     "redact": "secret secrets sensitive 脱敏",
-    "parameters": "params args arguments schema argsschema input inputs properties 参数",
+    "parameters": "params args arguments schema argsschema input inputs 参数",
     "description": "desc 描述",
+}
+_MISPLACED = {
+    "type": "is not a function tool, which is the only kind that can be registered",
+    "required": "belongs inside 'parameters'",
+    "properties": "belongs inside 'parameters'",
+    "enabled": "is not part of a definition. Use enable() and disable()",
+    "disabled": "is not part of a definition. Use enable() and disable()",
 }
 _SYNONYMS = {word: key for key, words in _MEANT.items() for word in words.split()}
 _SYNONYMS |= {key.replace("_", "").lower(): key for key in (*OPTION_NAMES, *SCHEMA_KEYS)}
@@ -76,6 +83,10 @@ def options_in(entry: Mapping[str, Any]) -> dict[str, Any]:
             continue
         if key in OPTION_NAMES:
             options[key] = value
+        elif key == "input_examples":
+            options.setdefault("examples", value)
+        elif key in _MISPLACED:
+            raise DefinitionError(f"Tool {entry['name']!r}: {key} = {value!r:.80} {_MISPLACED[key]}.")
         elif meant := _meant_by(str(key)):
             raise DefinitionError(
                 f"Tool {entry['name']!r}: a definition has no key {key!r}. Did you mean {meant!r}? "
