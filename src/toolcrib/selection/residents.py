@@ -1,13 +1,22 @@
 """The tools that are offered whatever the task."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 
 from toolcrib.definitions.tool import Tool
 
 # In a long run every tool passes any threshold, which would leave no room for what a task needs.
 _MOST_CALLED = 5
+
+
+def residents_of(tools: Iterable[Tool], after_calls: int | None) -> list[Tool]:
+    """Those among a fixed list of tools, in its order."""
+    numbered = dict(enumerate(tools))
+    residents = Residents(numbered, after_calls)
+    for slot in numbered:
+        residents.changed(slot)
+    return [numbered[slot] for slot in sorted(residents.among(lambda _: True, 15))]
 
 
 class Residents:

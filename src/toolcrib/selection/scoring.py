@@ -1,5 +1,6 @@
 """From a row of scores for each passage of a task to one order of tools."""
 
+import math
 from collections.abc import Iterator
 from functools import reduce
 
@@ -10,7 +11,9 @@ from toolcrib.selection.lexical import Scores
 _TINY = 1e-6
 # How far the best match of a weak step is lifted towards that of the strongest: 0 not at all, 1 level.
 _STEP_LIFT = 0.7
-_MEANING_WEIGHT = 1.2
+_MEANING_WEIGHT = 0.8
+# A match on so many words that no other tool has is as sure as words can be.
+_SURE_WORDS = 6
 
 
 def by_words(rows: list[Scores]) -> Scores:
@@ -24,11 +27,16 @@ def by_words(rows: list[Scores]) -> Scores:
     return scores
 
 
-def with_meaning(scores: Scores, similarities: Scores, trust: float) -> Scores:
-    """Add embeddings' similarities. Standard scores keep how far ahead a match is, which ranks would lose."""
-    rows = _standard(similarities)
-    meaning = _standard(rows[0] + rows[1:].max(axis=0)) if len(rows) > 1 else rows[0]
-    return np.asarray(_standard(scores) + _MEANING_WEIGHT * trust * meaning, np.float32)
+def with_meaning(rows: list[Scores], similarities: Scores, *, trust: float, catalog_size: int) -> Scores:
+    """Words and meaning together, as standard scores: unlike ranks, they keep how far ahead a match is.
+
+    Words count by the strength of their best match. In a task that is put in other words or another
+    language than the tools, the few words that match do so by accident.
+    """
+    strength = min(float(rows[0].max()) / math.log(catalog_size + 1) / _SURE_WORDS, 1)
+    similarities = _standard(similarities)
+    meaning = _standard(similarities[0] + similarities[1:].max(axis=0)) if len(rows) > 1 else similarities[0]
+    return np.asarray(strength * _standard(by_words(rows)) + _MEANING_WEIGHT * trust * meaning, np.float32)
 
 
 def _standard(rows: Scores) -> Scores:

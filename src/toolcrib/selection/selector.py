@@ -54,7 +54,7 @@ class Selector(ForkAware):
     ) -> list[Tool]:
         """At most `limit` allowed tools, the residents among them, best first.
 
-        `groups` describes the groups that the choosing model may pick. `scope` (a scene's groups) and `roles`
+        `groups` holds descriptions for the choosing model. `scope` (a scene's groups) and `roles`
         (the caller's) narrow the search beforehand, so that `allowed` is asked about few tools.
         """
         parts = passages(task)
@@ -69,6 +69,7 @@ class Selector(ForkAware):
                 or len(list(islice(self._walk(slots, scores, allowed), limit + 1))) <= limit
             ):
                 return best
+            groups = groups if scope is None else {name: groups[name] for name in scope if name in groups}
             menu = chooser.menu(
                 (self._shelf.tools[slot] for slot in self._walk(slots, scores, allowed)), groups
             )
@@ -81,10 +82,17 @@ class Selector(ForkAware):
             slots = self._shelf.scope([*picked, None], roles)
             return self._best(slots, self._score(parts, meaning, slots), limit, allowed)
 
-    def residents(self, allowed: Allowed, limit: int) -> list[Tool]:
+    def search(
+        self, query: str, *, limit: int, allowed: Allowed, scope: Collection[str | None]
+    ) -> list[Tool]:
+        """The best matches alone: no residents, and no choosing model."""
+        parts = passages(query)
+        meaning = self._vectors.read(parts) if self._vectors else None
         with self._lock:
             self._catch_up()
-            return [self._shelf.tools[slot] for slot in self._residents.among(allowed, limit)]
+            slots = self._shelf.scope(scope, None)
+            best = islice(self._walk(slots, self._score(parts, meaning, slots), allowed), limit)
+            return [self._shelf.tools[slot] for slot in best]
 
     def close(self) -> None:
         for part in (self._vectors, self._chooser):
@@ -110,11 +118,15 @@ class Selector(ForkAware):
         if not len(slots):
             return np.zeros(0, np.float32)
         rows = [self._words.scores(weighted_terms(part)) for part in parts]
-        scores = scoring.by_words(rows if len(slots) == len(rows[0]) else [row.take(slots) for row in rows])
-        if self._vectors is None or meaning is None:
-            return scores
-        similarities = self._vectors.similarities(meaning.vectors, slots)
-        return scores if similarities is None else scoring.with_meaning(scores, similarities, meaning.trust)
+        if len(slots) < len(rows[0]):
+            rows = [row.take(slots) for row in rows]
+        if self._vectors and meaning:
+            similarities = self._vectors.similarities(meaning.vectors, slots)
+            if similarities is not None:
+                return scoring.with_meaning(
+                    rows, similarities, trust=meaning.trust, catalog_size=len(self._words)
+                )
+        return scoring.by_words(rows)
 
     def _walk(self, slots: Slots, scores: Scores, allowed: Allowed) -> Iterator[int]:
         ordered = (int(slots[place]) for place in scoring.best_first(scores))

@@ -42,8 +42,8 @@ class VectorIndex:
     def read(self, passages: Sequence[str]) -> Meaning | None:
         """What a task means; None if the model cannot say."""
         # An English model sees Chinese as a row of unknown tokens, and its opinion of that is noise.
-        trust = self._model.legibility(passages[0]) ** 2
-        if not trust or not passages[0].strip():
+        trust = 2 * self._model.legibility(passages[0]) - 1
+        if trust <= 0 or not passages[0].strip():
             return None
         try:
             return Meaning(np.concatenate([self._embed(batch) for batch in self._batches(passages)]), trust)

@@ -1,0 +1,68 @@
+"""Scores selection on labelled queries."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+from toolcrib.definitions.files import read_document
+from toolcrib.definitions.tool import Tool
+from toolcrib.errors import ToolcribError
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    text: str
+    relevant: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Miss:
+    query: str
+    missing: list[str]
+    selected: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluation:
+    """Shares run from 0 to 1, and every query counts the same."""
+
+    queries: int
+    recall: float
+    """The share of a query's relevant tools that were selected."""
+    complete: float
+    """The share of queries that got all of their relevant tools."""
+    mrr: float
+    """The mean of 1 divided by the place of the first relevant tool."""
+    misses: list[Miss]
+
+
+def read_queries(path: str | Path) -> list[Query]:
+    """Rows of `{"query": text, "relevant": [tool names]}`, from JSON Lines, JSON or YAML."""
+    document = read_document(path)
+    queries = []
+    for number, row in enumerate(document if isinstance(document, list) else [document], 1):
+        text, names = (row.get("query"), row.get("relevant")) if isinstance(row, dict) else (None, None)
+        names = [names] if isinstance(names, str) else names
+        if not (isinstance(text, str) and names and isinstance(names, list) and {*map(type, names)} == {str}):
+            raise ToolcribError(
+                f'{path}, entry {number}: write {{"query": text, "relevant": [tool names]}}, not {row!r:.80}.'
+            )
+        queries.append(Query(text, tuple(dict.fromkeys(names))))
+    if not queries:
+        raise ToolcribError(f"{path} holds no queries.")
+    return queries
+
+
+def evaluate(select: Callable[[str], Sequence[Tool]], queries: Sequence[Query]) -> Evaluation:
+    recalls, reciprocals, misses = [], [], []
+    for query in queries:
+        selected = [tool.name for tool in select(query.text)]
+        missing = [name for name in query.relevant if name not in selected]
+        recalls.append(1 - len(missing) / len(query.relevant))
+        reciprocals.append(next((1 / n for n, name in enumerate(selected, 1) if name in query.relevant), 0))
+        if missing:
+            misses.append(Miss(query.text, missing, selected))
+    return Evaluation(
+        len(queries), fmean(recalls), 1 - len(misses) / len(queries), fmean(reciprocals), misses
+    )

@@ -1,0 +1,102 @@
+"""`search_tools` and `call_tool`: two fixed tools that stand in for any number of others."""
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from toolcrib.arguments.checking import Checker
+from toolcrib.arguments.secrets import find_secrets
+from toolcrib.definitions.definition import Definition, Handler
+from toolcrib.definitions.options import Options
+from toolcrib.definitions.tool import Tool
+from toolcrib.limits import Limits
+from toolcrib.selection.ranking import Ranking
+from toolcrib.selection.residents import residents_of
+
+SEARCH = Definition(
+    "search_tools",
+    "Find more tools. Many are available that are not listed here, so search before you say that something "
+    "cannot be done. Returns the best matches with their parameters; run one with call_tool. "
+    "Search again for each step of a task, or in other words if nothing fits.",
+    {
+        "type": "object",
+        "properties": {
+            "query": {"type": "string", "description": "What you want to do, such as 'refund an order'."},
+            "limit": {
+                "type": "integer",
+                "minimum": 1,
+                "maximum": 15,
+                "description": "How many tools to return; 8 if left out.",
+            },
+        },
+        "required": ["query"],
+        "additionalProperties": False,
+    },
+    fingerprint="",
+)
+CALL = Definition(
+    "call_tool",
+    "Run a tool that search_tools found, and get its result.",
+    {
+        "type": "object",
+        "properties": {
+            "name": {"type": "string", "description": "The tool's name, as search_tools gave it."},
+            "arguments": {
+                "type": "object",
+                "additionalProperties": True,
+                "description": "The tool's arguments, following its parameters.",
+            },
+        },
+        "required": ["name"],
+        "additionalProperties": False,
+    },
+    fingerprint="",
+)
+
+
+class OnDemand:
+    """The residents among `tools`, and the two tools that lead to the rest."""
+
+    def __init__(self, tools: Mapping[str, Tool], ranking: Ranking, limits: Limits) -> None:
+        self._tools = tools
+        self._ranking = ranking
+        self._limits = limits
+        residents = residents_of(tools.values(), ranking.settings.resident_after_calls)
+        # A tool that has one of the two names is still there, through call_tool.
+        self.residents = {tool.name: tool for tool in residents if tool.name not in (SEARCH.name, CALL.name)}
+        # `_search` keeps to the limit itself: a schema that is cut short is of no use.
+        options = Options(version="1", idempotent=True, max_result_chars=2**62)
+        self.search_tool = Tool(SEARCH, Handler(self._search, is_async=False), options)
+        self.call_tool = Tool(CALL, None, Options(version="1"))
+        """Has no handler: its tool set hands each call on to the tool that it names."""
+
+    def unwrap(self, arguments: object) -> tuple[str, dict[str, Any]]:
+        """The call inside the arguments of `call_tool`. Raises `InvalidArguments`."""
+        checked = self._checker.check(arguments)[0]
+        return checked["name"], checked.get("arguments", {})
+
+    @cached_property
+    def _checker(self) -> Checker:
+        # The inner tool may have secrets, which a refusal must not quote.
+        return Checker(CALL, self._limits, find_secrets(CALL.parameters, ("arguments",)))
+
+    @cached_property
+    def _groups(self) -> frozenset[str | None]:
+        return frozenset(group for tool in self._tools.values() for group in tool.groups or [None])
+
+    def _search(self, query: str, limit: int = 8) -> list[dict[str, Any]]:
+        def allowed(served: Tool) -> bool:
+            own = self._tools.get(served.name)
+            return own is not None and own.outage is None and own.name not in self.residents
+
+        ranked = self._ranking.selector().search(query, limit=limit, allowed=allowed, scope=self._groups)
+        found: list[dict[str, Any]] = []
+        room = self._limits.result_chars
+        for tool in (self._tools[served.name] for served in ranked):
+            entry = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+            size = len(json.dumps(entry, ensure_ascii=False))
+            if size <= room or not found:
+                found.append(entry)
+                room -= size
+        return found
