@@ -22,8 +22,8 @@ class Limits:
     health_interval_seconds: float = 30
     threads_per_tool: int = 32
     """Each tool has threads of its own, so that a stuck one starves only itself."""
-    background_workers: int = 4
-    """Queued calls that this process runs at once. With 0 it leaves them to other processes."""
+    background_workers: int = 8
+    """Queued calls of each tool that this process runs at once. With 0 it leaves them to other processes."""
     buffered_records: int = 50_000
     """Records held while the store is down. Beyond this, low-risk calls are refused too."""
     memory_records: int = 10_000

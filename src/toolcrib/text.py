@@ -19,13 +19,17 @@ _MARKS = (
 def read_text(path: str | Path) -> str:
     """A file's text with plain line ends, however an editor saved it."""
     try:
-        data = Path(path).read_bytes()
-        return data.decode(encoding_of(data)).replace("\r\n", "\n").replace("\r", "\n")
+        return decode(Path(path).read_bytes(), str(path))
     except OSError as error:
         raise ToolcribError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def decode(data: bytes, source: str) -> str:
+    try:
+        return data.decode(encoding_of(data)).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeError as error:
         raise ToolcribError(
-            f"Cannot read {path}: it is not text in a known encoding. Save it as UTF-8."
+            f"Cannot read {source}: it is not in a known encoding. Save it as UTF-8."
         ) from error
 
 

@@ -1,0 +1,30 @@
+"""What a registry keeps, on SQLite or PostgreSQL: one file a subject, and the same SQL for both."""
+
+from os import PathLike, fspath
+
+from toolcrib.errors import StoreError, needs_extra
+from toolcrib.store.database import Database
+from toolcrib.store.migrations import migrate
+
+
+def open_database(location: str | PathLike[str] | None) -> Database:
+    """Open a store and bring it up to date. None is in memory."""
+    database: Database
+    text = ":memory:" if location is None else fspath(location)
+    if text.startswith(("postgresql://", "postgres://")):
+        with needs_extra("postgres"):
+            from toolcrib.store.postgres import Postgres
+        database = Postgres(text)
+    elif "://" in text or not text:
+        kind = f"a {text.partition('://')[0]}:// URL" if text else "empty text"
+        raise StoreError(f"A store is the path of a SQLite file or a postgresql:// URL, not {kind}.")
+    else:
+        from toolcrib.store.sqlite import SQLite
+
+        database = SQLite(text)
+    try:
+        migrate(database)
+    except BaseException:
+        database.close()
+        raise
+    return database

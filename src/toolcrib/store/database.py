@@ -1,0 +1,169 @@
+"""Connections and transactions. A dialect supplies only what differs."""
+
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, ClassVar
+
+from toolcrib.errors import StoreError
+from toolcrib.threads import at_fork
+
+Row = tuple[Any, ...]
+
+BUSY_SECONDS = 10
+"""How long anything waits for a lock or a connection before the store counts as down."""
+
+
+class Session:
+    """One connection. Statements take `?` parameters on both databases."""
+
+    def __init__(self, database: "Database", connection: Any) -> None:
+        self._database = database
+        self._connection = connection
+
+    def query(self, sql: str, *parameters: Any) -> list[Row]:
+        return self._database.send(self._connection, sql, parameters).fetchall()  # type: ignore[no-any-return]
+
+    def execute(self, sql: str, *parameters: Any) -> int:
+        """The number of rows changed."""
+        return self._database.send(self._connection, sql, parameters).rowcount  # type: ignore[no-any-return]
+
+    def lock(self, name: str) -> None:
+        """Until this transaction ends, keep out every other one that asks for the same name."""
+        if self._database.lock_sql:
+            self.query(self._database.lock_sql, f"toolcrib {name}")
+
+
+class Database(ABC):
+    """A small pool. It connects on demand, so an outage fails at once and its end is seen at once."""
+
+    errors: ClassVar[tuple[type[Exception], ...]]
+    lock_sql: ClassVar[str]
+    has_table_sql: ClassVar[str]
+    types: ClassVar[Mapping[str, str]]
+    """What `{id}` and `{serial}` stand for in migrations."""
+
+    def __init__(self, name: str, *, shared: bool, connections: int) -> None:
+        self.name = name
+        """For messages. Holds no password."""
+        self.shared = shared
+        """Whether other processes can see this store."""
+        self._size = connections
+        self._free = threading.Semaphore(connections)
+        self._idle: list[Any] = []
+        self._closed = False
+        self._paused = 0
+        _open.add(self)
+
+    @abstractmethod
+    def connect(self) -> Any: ...
+
+    @abstractmethod
+    def send(self, connection: Any, sql: str, parameters: Sequence[Any]) -> Any: ...
+
+    @abstractmethod
+    def begin(self, session: Session, *, durable: bool) -> Any:
+        """A context manager that opens a write transaction."""
+
+    @abstractmethod
+    def upsert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> int:
+        """Write some leading rows, keyed by their first column, as fast as can be. Returns how many."""
+
+    def is_usable(self, connection: Any) -> bool:
+        return True
+
+    def indexed_by(self, index: str) -> str:
+        """Words that make a planner without statistics use this index."""
+        return ""
+
+    def purge(self) -> None:  # noqa: B027 - most databases offer no way
+        """Remove the copies that the database itself keeps of what was just erased."""
+
+    def query(self, sql: str, *parameters: Any) -> list[Row]:
+        with self.session() as session:
+            return session.query(sql, *parameters)
+
+    @contextmanager
+    def transaction(self, *, durable: bool = True) -> Iterator[Session]:
+        """Commits on success. Every commit survives a killed process; a durable one, a power cut too."""
+        with self.session() as session, self.begin(session, durable=durable):
+            try:
+                yield session
+                session.execute("COMMIT")
+            except BaseException:
+                with suppress(*self.errors):
+                    session.execute("ROLLBACK")
+                raise
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        if self._closed:
+            raise StoreError(f"The store {self.name} is closed.")
+        if not self._free.acquire(timeout=BUSY_SECONDS):
+            raise self.failure("all its connections are busy")
+        connection = None
+        try:
+            connection = self._take()
+            yield Session(self, connection)
+        except self.errors as error:
+            raise self.failure(error) from error
+        finally:
+            if connection is not None:
+                self._idle.append(connection)
+            if self._closed:
+                self._disconnect()
+            self._free.release()
+
+    def failure(self, cause: object) -> StoreError:
+        return StoreError(f"The store {self.name} cannot be used: {' '.join(str(cause).split())}.")
+
+    def close(self) -> None:
+        self._closed = True
+        self._disconnect()
+
+    def _take(self) -> Any:
+        with suppress(IndexError):
+            while not self.is_usable(connection := self._idle.pop()):
+                connection.close()
+            return connection
+        return self.connect()
+
+    def _disconnect(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
+
+    def _before_fork(self) -> None:
+        # A connection carried across a fork can corrupt a SQLite file, or garble a PostgreSQL session.
+        while self._paused < self._size and self._free.acquire(timeout=BUSY_SECONDS):
+            self._paused += 1
+        if self.shared:
+            self._disconnect()
+
+    def _after_fork_in_parent(self) -> None:
+        paused, self._paused = self._paused, 0
+        if paused:
+            self._free.release(paused)
+
+    def _after_fork_in_child(self) -> None:
+        self._paused = 0
+        self._free = threading.Semaphore(self._size)
+
+
+def storable(parameters: Sequence[Any]) -> list[Any]:
+    """Replace what a database refuses in text (NUL, lone surrogates), so that no record is lost to it."""
+    return [
+        value.replace("\0", "\u2400").encode(errors="replace").decode() if isinstance(value, str) else value
+        for value in parameters
+    ]
+
+
+_open: weakref.WeakSet[Database] = weakref.WeakSet()
+at_fork(
+    _open,
+    before="_before_fork",
+    after_in_parent="_after_fork_in_parent",
+    after_in_child="_after_fork_in_child",
+)

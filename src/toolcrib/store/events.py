@@ -1,0 +1,46 @@
+"""Who did what to a call or a tool, and when. An event commits with the change that it tells of."""
+
+import time
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from toolcrib.store.database import Database, Session
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    at: datetime
+    call_id: str
+    """Empty for an event about a tool."""
+    tool: str
+    kind: str
+    actor: str
+    """A principal's id; empty for what toolcrib did by itself."""
+    detail: str
+
+
+def event_data(event: Event) -> dict[str, Any]:
+    """An event as JSON data."""
+    return asdict(event) | {"at": event.at.isoformat()}
+
+
+def add_event(
+    session: Session, kind: str, *, tool: str, call_id: str = "", actor: str = "", detail: str = ""
+) -> None:
+    session.execute(
+        "INSERT INTO toolcrib_events (at, call_id, tool, kind, actor, detail) VALUES (?, ?, ?, ?, ?, ?)",
+        *(time.time(), call_id, tool, kind, actor, detail),
+    )
+
+
+def read_events(database: Database, *, call_id: str | None, tool: str | None, limit: int) -> list[Event]:
+    wanted = {name: value for name, value in (("call_id", call_id), ("tool", tool)) if value is not None}
+    where = " AND ".join(f"{name} = ?" for name in wanted) or "TRUE"
+    rows = database.query(
+        f"SELECT at, call_id, tool, kind, actor, detail FROM toolcrib_events WHERE {where}"
+        " ORDER BY number DESC LIMIT ?",
+        *wanted.values(),
+        limit,
+    )
+    return [Event(datetime.fromtimestamp(at, UTC), *rest) for at, *rest in reversed(rows)]

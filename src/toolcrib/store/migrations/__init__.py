@@ -1,0 +1,42 @@
+"""Numbered migrations: `NNNN_subject.sql`, never changed once released.
+
+One text serves both databases; `{id}` and `{serial}` stand for the types that differ.
+"""
+
+import re
+import time
+from pathlib import Path
+
+from toolcrib.errors import StoreError
+from toolcrib.store.database import Database, Session
+
+
+def migrate(database: Database) -> None:
+    """Apply what is missing, under a lock. A failure leaves the store as it was."""
+    scripts = {int(path.name[:4]): path for path in Path(__file__).parent.glob("[0-9]*.sql")}
+    with database.session() as session:
+        if _applied(database, session, set(scripts)) == set(scripts):
+            return
+    with database.transaction() as session:
+        session.lock("migrations")
+        session.execute(
+            "CREATE TABLE IF NOT EXISTS toolcrib_migrations"
+            " (number INTEGER PRIMARY KEY, applied_at DOUBLE PRECISION NOT NULL)"
+        )
+        for number in sorted(scripts.keys() - _applied(database, session, set(scripts))):
+            script = re.sub(r"--.*", "", scripts[number].read_text(encoding="utf-8"))
+            for statement in filter(str.strip, script.format_map(database.types).split(";")):
+                session.execute(statement)
+            session.execute("INSERT INTO toolcrib_migrations VALUES (?, ?)", number, time.time())
+
+
+def _applied(database: Database, session: Session, known: set[int]) -> set[int]:
+    if not session.query(database.has_table_sql, "toolcrib_migrations"):
+        return set()
+    applied = {number for (number,) in session.query("SELECT number FROM toolcrib_migrations")}
+    if applied - known:
+        raise StoreError(
+            f"The store {database.name} was written by a newer toolcrib (format {max(applied)}; this release "
+            f"reads up to {max(known)}). It was left unchanged: upgrade toolcrib to open it."
+        )
+    return applied

@@ -1,0 +1,78 @@
+"""PostgreSQL: the store for several machines."""
+
+import json
+import selectors
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from toolcrib.errors import StoreError
+from toolcrib.store.database import BUSY_SECONDS, Database, Row, Session, storable
+
+# Without these, a server that vanishes without a word would hold a call for many minutes.
+_DEFAULTS = {
+    "application_name": "toolcrib",
+    "client_encoding": "utf8",
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "tcp_user_timeout": BUSY_SECONDS * 1000,
+}
+
+
+class Postgres(Database):
+    errors = (psycopg.Error,)
+    lock_sql = "SELECT pg_advisory_xact_lock(hashtextextended(?, 0))"
+    has_table_sql = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = current_schema()"
+    types: ClassVar = {"id": 'TEXT COLLATE "C"', "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"}
+
+    def __init__(self, url: str) -> None:
+        try:
+            self._settings: dict[str, Any] = {**_DEFAULTS, **conninfo_to_dict(url)}
+        except psycopg.Error:
+            # The driver's own message may quote the password.
+            raise StoreError(
+                "The store's URL is not like postgresql://user:password@host:5432/name."
+            ) from None
+        name = f"postgresql://{self._settings.get('host', '')}/{self._settings.get('dbname', '')}"
+        super().__init__(name, shared=True, connections=8)
+
+    def connect(self) -> psycopg.Connection[Any]:
+        # Prepared statements would get generic plans, which choose badly among the audit log's indexes.
+        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._settings)
+        connection.execute(
+            f"SET lock_timeout = '{BUSY_SECONDS}s'; SET idle_in_transaction_session_timeout = '60s'"
+        )
+        return connection
+
+    def send(self, connection: psycopg.Connection[Any], sql: str, parameters: Sequence[Any]) -> Any:
+        return connection.execute(sql.replace("%", "%%").replace("?", "%s"), storable(parameters))
+
+    def is_usable(self, connection: psycopg.Connection[Any]) -> bool:
+        if connection.info.transaction_status != psycopg.pq.TransactionStatus.IDLE:
+            return False
+        # An idle connection has something to read only when the server has hung up.
+        with selectors.DefaultSelector() as selector:
+            selector.register(connection.fileno(), selectors.EVENT_READ)
+            return not selector.select(0)
+
+    @contextmanager
+    def begin(self, session: Session, *, durable: bool) -> Iterator[None]:
+        session.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+        yield
+
+    def upsert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> int:
+        rows = rows[:1024]
+        latest = {row[0]: dict(zip(columns, storable(row), strict=True)) for row in rows}
+        names = ", ".join(columns)
+        changes = ", ".join(f"{column} = excluded.{column}" for column in columns[1:])
+        with self.session() as session:
+            session.execute(
+                f"INSERT INTO {table} ({names}) SELECT {names} FROM json_populate_recordset(NULL::{table}, ?)"
+                f" ON CONFLICT ({columns[0]}) DO UPDATE SET {changes}",
+                json.dumps(list(latest.values()), ensure_ascii=False),
+            )
+        return len(rows)

@@ -1,0 +1,100 @@
+"""One row of the audit log, as stored and as shown."""
+
+import json
+import os
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from toolcrib.calls import Result, Status
+
+
+def new_id() -> str:
+    """Microseconds and 48 random bits, in hex: ids sort by time and cannot be guessed."""
+    return (time.time_ns() // 1000).to_bytes(7).hex() + os.urandom(6).hex()
+
+
+def first_id_at(moment: datetime) -> str:
+    """Sorts before every id made from `moment` on. A naive moment is local time."""
+    return f"{max(0, round(moment.timestamp() * 1e6)):014x}"
+
+
+def time_of(id: str) -> datetime:
+    return datetime.fromtimestamp(int(id[:14], 16) / 1e6, UTC)
+
+
+class CallRow(NamedTuple):
+    """The columns of `toolcrib_calls`."""
+
+    id: str
+    tool: str
+    version: str
+    risk: str
+    principal: str
+    status: str
+    duration_ms: float
+    arguments: str
+    repairs: str
+    text: str
+    whole: str
+    kind: str
+    detail: str
+
+    def result(self) -> Result:
+        whole = self.whole or self.text
+        value = _data(whole) if self.kind == "json" else whole if self.kind == "text" else None
+        return Result(Status(self.status), self.text, value, self.id, tuple(json.loads(self.repairs or "[]")))
+
+    def record(self) -> "Record":
+        return Record(
+            id=self.id,
+            created_at=time_of(self.id),
+            tool=self.tool,
+            version=self.version,
+            risk=self.risk,
+            principal=self.principal,
+            status=Status(self.status),
+            duration_ms=self.duration_ms,
+            arguments=_data(self.arguments),
+            repairs=tuple(json.loads(self.repairs or "[]")),
+            text=self.text,
+            detail=self.detail,
+        )
+
+
+COLUMNS = ", ".join(CallRow._fields)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Record:
+    """A call in the audit log. Secrets are masked throughout."""
+
+    id: str
+    created_at: datetime
+    tool: str
+    version: str
+    risk: str
+    principal: str
+    """The caller's id."""
+    status: Status
+    duration_ms: float
+    arguments: Any = field(hash=False)
+    """The validated arguments; for a refused call, what came, as text if it was not JSON."""
+    repairs: tuple[str, ...]
+    text: str
+    """What the model read."""
+    detail: str
+    """What only operators read, such as a traceback."""
+
+
+def _data(text: str) -> Any:
+    from jiter import from_json
+
+    try:
+        data = from_json(text.encode(errors="replace"), allow_inf_nan=False, catch_duplicate_keys=True)
+        if "e" in text or "E" in text:
+            json.dumps(data, allow_nan=False)  # jiter reads 1e999 as infinity, which is not JSON data.
+    except ValueError:
+        return text
+    return data

@@ -1,0 +1,122 @@
+"""SQLite: a file that the processes of one machine share, or memory."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from itertools import chain
+from pathlib import Path
+from typing import Any, ClassVar
+
+from toolcrib.store.database import BUSY_SECONDS, Database, Row, Session, storable
+
+
+class SQLite(Database):
+    errors = (sqlite3.Error, OSError)
+    lock_sql = ""  # A write transaction already has the whole file.
+    has_table_sql = "SELECT 1 FROM sqlite_master WHERE name = ?"
+    types: ClassVar = {"id": "TEXT", "serial": "INTEGER PRIMARY KEY AUTOINCREMENT"}
+
+    def __init__(self, path: str) -> None:
+        shared = path != ":memory:"
+        name = str(Path(path).expanduser().absolute()) if shared else path
+        super().__init__(name, shared=shared, connections=8 if shared else 1)
+        # Threads queue here rather than in SQLite, which would have them sleep and poll.
+        self._writing = threading.Lock()
+
+    def connect(self) -> sqlite3.Connection:
+        if self.shared and not Path(self.name).exists():
+            Path(self.name).parent.mkdir(parents=True, exist_ok=True)
+            Path(self.name).touch(0o600)  # It holds arguments, results and credentials.
+        connection = sqlite3.connect(
+            self.name, BUSY_SECONDS, isolation_level=None, check_same_thread=False, cached_statements=256
+        )
+        try:
+            if self.shared:
+                _enter_wal_mode(connection)
+                connection.execute("PRAGMA synchronous = NORMAL")
+                connection.execute("PRAGMA secure_delete = ON")
+        except sqlite3.Error:
+            connection.close()
+            raise
+        return connection
+
+    def send(self, connection: sqlite3.Connection, sql: str, parameters: Sequence[Any]) -> sqlite3.Cursor:
+        try:
+            return connection.execute(sql, parameters)
+        except UnicodeEncodeError:
+            return connection.execute(sql, storable(parameters))
+
+    def is_usable(self, connection: sqlite3.Connection) -> bool:
+        return not (self.shared and connection.in_transaction)
+
+    @contextmanager
+    def begin(self, session: Session, *, durable: bool) -> Iterator[None]:
+        with self._turn():
+            if durable:
+                session.execute("PRAGMA synchronous = FULL")
+            try:
+                session.execute("BEGIN IMMEDIATE")
+                yield
+            finally:
+                if durable:
+                    with suppress(sqlite3.Error):
+                        session.execute("PRAGMA synchronous = NORMAL")
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        if not self._writing.acquire(timeout=BUSY_SECONDS):
+            raise self.failure("database is locked")
+        try:
+            yield
+        finally:
+            self._writing.release()
+
+    def upsert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> int:
+        # One statement, not executemany: that gives up the GIL at every row, and beside a busy
+        # thread waits 5 ms to get it back. Few distinct sizes keep the statements cached.
+        count = len(rows) if len(rows) <= 64 else min(1024, 1 << (len(rows).bit_length() - 1))
+        with self.session() as session, self._turn():
+            session.execute(_upsert_sql(table, tuple(columns), count), *chain.from_iterable(rows[:count]))
+        return count
+
+    def indexed_by(self, index: str) -> str:
+        return f"INDEXED BY {index}"
+
+    def purge(self) -> None:
+        with self.session() as session:
+            session.query("PRAGMA busy_timeout = 100")  # A long reader must not hold up a call.
+            try:
+                session.query("PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                session.query(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
+
+    def failure(self, cause: object) -> Any:
+        if getattr(cause, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
+            cause = f"it is corrupt or not a SQLite file ({cause}). Restore a backup, or name another file"
+        return super().failure(cause)
+
+    def _after_fork_in_child(self) -> None:
+        super()._after_fork_in_child()
+        self._writing = threading.Lock()
+
+
+@cache
+def _upsert_sql(table: str, columns: tuple[str, ...], count: int) -> str:
+    row = f"({','.join('?' * len(columns))})"
+    return f"INSERT OR REPLACE INTO {table} ({', '.join(columns)}) VALUES {','.join([row] * count)}"
+
+
+def _enter_wal_mode(connection: sqlite3.Connection) -> None:
+    # When processes race to open a new file, SQLite refuses this switch without waiting.
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL").fetchall()
+            return
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)

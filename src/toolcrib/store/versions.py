@@ -1,0 +1,117 @@
+"""Each tool's history, and what operators have pinned, disabled or accepted."""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from toolcrib.calls import RiskLevel
+from toolcrib.definitions.definition import Definition
+from toolcrib.definitions.options import Options
+from toolcrib.definitions.tool import Tool
+from toolcrib.errors import DefinitionError
+from toolcrib.store.database import Database, Row, Session
+from toolcrib.store.events import add_event
+
+Hold = Callable[[Tool, Tool], bool]
+"""Given the last accepted version and a new one: whether the new one must wait for review."""
+
+_HISTORY = (
+    "SELECT version, fingerprint, description, parameters, risk, created_at, held"
+    " FROM toolcrib_versions WHERE tool = ? ORDER BY position"
+)
+
+
+class Setting(NamedTuple):
+    enabled: bool = True
+    pinned: str = ""
+    held: frozenset[str] = frozenset()
+
+
+class Versions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def number(self, tools: Sequence[Tool], hold: Hold | None) -> None:
+        """Give each tool its version, adding new ones to the history: all of them, or none."""
+        with self._database.transaction(durable=False) as session:
+            session.lock("versions")
+            for tool in tools:
+                _number(session, tool, hold)
+
+    def history(self, name: str) -> list[Tool]:
+        """Every stored version, oldest first, without handlers."""
+        return [_tool(name, row) for row in self._database.query(_HISTORY, name)]
+
+    def change(self, name: str, kind: str, actor: str, version: str = "") -> None:
+        """Record an operator's `enable`, `disable`, `rollback`, `unpin` or `accept`."""
+        with self._database.transaction() as session:
+            session.lock("versions")  # So that revisions commit in order.
+            session.execute("INSERT INTO toolcrib_tools VALUES (?, 1, '', 0) ON CONFLICT DO NOTHING", name)
+            if kind == "accept":
+                session.execute(
+                    "UPDATE toolcrib_versions SET held = 0 WHERE tool = ? AND version = ?", name, version
+                )
+            elif kind in ("enable", "disable"):
+                session.execute(
+                    "UPDATE toolcrib_tools SET enabled = ? WHERE name = ?", int(kind == "enable"), name
+                )
+            else:
+                session.execute("UPDATE toolcrib_tools SET pinned = ? WHERE name = ?", version, name)
+            session.execute(
+                "UPDATE toolcrib_tools SET revision = (SELECT max(revision) + 1 FROM toolcrib_tools)"
+                " WHERE name = ?",
+                name,
+            )
+            add_event(session, kind, tool=name, actor=actor, detail=version and f"version {version}")
+
+    def settings(self, after: int) -> tuple[dict[str, Setting], int]:
+        """The settings that changed after a revision, and the latest revision."""
+        with self._database.session() as session:
+            rows = session.query(
+                "SELECT name, enabled, pinned, revision FROM toolcrib_tools WHERE revision > ?", after
+            )
+            held = "SELECT version FROM toolcrib_versions WHERE held = 1 AND tool = ?"
+            found = {
+                name: Setting(bool(enabled), pinned, frozenset(v for (v,) in session.query(held, name)))
+                for name, enabled, pinned, _ in rows
+            }
+        return found, max((row[3] for row in rows), default=after)
+
+
+def _number(session: Session, tool: Tool, hold: Hold | None) -> None:
+    definition, label = tool._definition, tool._options.version
+    rows = session.query(_HISTORY, tool.name)
+    # Going back to an earlier definition is going back to its version, so that a pin on it still holds.
+    same = [row for row in rows if (row[0] == label if label else row[1] == definition.fingerprint)]
+    accepted = [row for row in rows if not row[-1]]
+    if hold and same and same[-1] in accepted[:-1] and hold(_tool(tool.name, accepted[-1]), tool):
+        # But an upstream that goes back, perhaps to a lower risk, is reviewed again, unless an operator led.
+        pin = "SELECT 1 FROM toolcrib_tools WHERE name = ? AND pinned = ?"
+        same = same[-1:] if session.query(pin, tool.name, same[-1][0]) else []
+    if same:
+        version, fingerprint, *_, created_at, held = same[-1]
+        if fingerprint != definition.fingerprint:
+            raise DefinitionError(
+                f"Tool {tool.name!r}: version {label!r} already stands for another description or other "
+                "parameters. Give this one a new label, or none."
+            )
+        tool._version, tool._created, tool._condition.held = version, created_at, bool(held)
+        return
+    numbers = [int(row[0]) for row in rows if row[0].isdecimal()]
+    tool._version = label or str(max([len(rows), *numbers]) + 1)
+    tool._condition.held = bool(hold and accepted and hold(_tool(tool.name, accepted[-1]), tool))
+    session.execute(
+        "INSERT INTO toolcrib_versions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        *(tool.name, tool.version, len(rows), definition.fingerprint, definition.description),
+        *(json.dumps(definition.parameters), tool.risk.value, tool._created, int(tool._condition.held)),
+    )
+    if tool._condition.held:
+        add_event(session, "held", tool=tool.name, detail=f"version {tool.version}")
+
+
+def _tool(name: str, row: Row) -> Tool:
+    version, fingerprint, description, parameters, risk, created_at, held = row
+    definition = Definition(name, description, json.loads(parameters), fingerprint)
+    tool = Tool(definition, None, Options(version=version, risk=RiskLevel(risk)))
+    tool._created, tool._condition.held = created_at, bool(held)
+    return tool

@@ -1,0 +1,134 @@
+"""Low-risk records on their way to the store: buffered, and committed in batches."""
+
+import threading
+import time
+
+from toolcrib.errors import StoreError, log
+from toolcrib.limits import MIB, Limits
+from toolcrib.store.database import Database, Row
+from toolcrib.store.records import CallRow
+from toolcrib.store.retention import trim
+from toolcrib.threads import ForkAware
+
+_BATCH_SECONDS = 0.025
+_RETRY_SECONDS = 0.2
+_GRACE_AT_EXIT_SECONDS = 5
+_BACKLOG = 4096
+"""With more than this waiting, callers pause for the writer, which many busy threads could starve."""
+_BUFFERED_CHARACTERS = 128 * MIB
+
+
+class Writer(ForkAware):
+    def __init__(self, database: Database, limits: Limits) -> None:
+        self._database = database
+        self._limits = limits
+        super().__init__()
+
+    def _reset(self) -> None:
+        self._rows: list[Row] = []  # A row leaves only once it is committed.
+        self._characters = 0
+        self._lock = threading.Lock()
+        self._flushing = threading.Lock()
+        self._wrote = threading.Event()
+        self._active = False
+        self._closed = False
+        self.problem: StoreError | None = None
+        self.full = False
+        """The store is down and the buffer has no room: a call could not be put on record."""
+
+    def add(self, row: Row) -> None:
+        with self._lock:
+            self._rows.append(row)
+            self._characters += _size(row)
+            waiting = len(self._rows)
+            start = not self._active and self._database.shared
+            self._active |= start
+            if waiting >= self._limits.buffered_records or self._characters > _BUFFERED_CHARACTERS:
+                self.full = self.problem is not None
+        if not self._database.shared:
+            if waiting >= min(256, self._limits.memory_records) or self._characters > MIB:
+                self._try_flush()
+        elif start:
+            self._start()
+        elif waiting > _BACKLOG and self.problem is None:
+            self._wrote.clear()
+            self._wrote.wait(_BATCH_SECONDS)
+
+    def waiting(self) -> list[CallRow]:
+        return list(map(CallRow._make, self._rows[:]))
+
+    def flush(self) -> None:
+        """Commit what is waiting now. On failure it goes on waiting."""
+        with self._flushing:
+            left = len(self._rows)
+            try:
+                while left:
+                    left -= self._write(self._rows[: min(left, 1024)])
+                if not self._database.shared:
+                    trim(self._database, self._limits.memory_records)
+            except StoreError as error:
+                if self.problem is None:
+                    log.error("%s Records are held in memory until it is back.", error)
+                self.problem = error
+                self.full = len(self._rows) >= self._limits.buffered_records
+                raise
+            self.problem, self.full = None, False
+
+    def close(self) -> None:
+        try:
+            self.flush()
+        except StoreError as error:
+            raise StoreError(
+                f"{error} {len(self._rows)} records are not written yet: close again."
+            ) from error
+        self._closed = True
+
+    def _write(self, rows: list[Row]) -> int:
+        if self._characters > 16 * MIB:  # Keeps one statement within what a database will take.
+            rows = rows[:8]
+        count = self._database.upsert("toolcrib_calls", CallRow._fields, rows)
+        with self._lock:
+            del self._rows[:count]
+            self._characters = self._characters - sum(map(_size, rows[:count])) if self._rows else 0
+        self._wrote.set()
+        return count
+
+    def _try_flush(self) -> bool:
+        try:
+            self.flush()
+        except StoreError:
+            return False
+        return True
+
+    def _start(self) -> None:
+        # Not a daemon: Python waits for it at exit, also where atexit never runs (multiprocessing).
+        if threading.main_thread().is_alive():
+            threading.Thread(target=self._serve, name="toolcrib-audit", daemon=False).start()
+        else:
+            self._serve()
+
+    def _serve(self) -> None:
+        idle_until = time.monotonic() + 1
+        give_up = None
+        while True:
+            exiting = self._closed or not threading.main_thread().is_alive()
+            if not exiting and len(self._rows) < 1024:
+                time.sleep(_BATCH_SECONDS)
+            with self._lock:
+                lost = give_up is not None and time.monotonic() > give_up
+                if lost or (not self._rows and (exiting or time.monotonic() > idle_until)):
+                    self._active = False
+                    break
+            if self._rows:
+                idle_until = time.monotonic() + 1
+                if not self._try_flush():
+                    if exiting:
+                        give_up = give_up or time.monotonic() + _GRACE_AT_EXIT_SECONDS
+                    time.sleep(_RETRY_SECONDS)
+        if lost:
+            for row in self.waiting():
+                log.critical("The store was down at exit, so this is the only copy of: %r", row.record())
+
+
+def _size(row: Row) -> int:
+    return len(row[7]) + len(row[9]) + len(row[10])

@@ -1,0 +1,321 @@
+"""The threads that a registry owns, and the two drivers that let one coroutine serve sync and async callers.
+
+The call path is written once, as coroutines that wait only through a `Driver`. The async driver
+really awaits. The blocking driver never suspends, so `step` can run the same coroutine without a loop.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent import futures
+from concurrent.futures import Future
+from contextvars import copy_context
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from toolcrib.errors import StoreError, ToolcribError, log
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+T = TypeVar("T")
+Work = Coroutine[Any, Any, T]
+
+
+def at_fork(objects: weakref.WeakSet[Any], **methods: str) -> None:
+    """Call the named method of each living object at those moments of a fork."""
+
+    def call(method: str) -> None:
+        for each in list(objects):
+            getattr(each, method)()
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(**{moment: partial(call, method) for moment, method in methods.items()})
+
+
+class ForkAware:
+    """Has threads and locks, which a forked child cannot inherit: `_reset` makes them anew there."""
+
+    def __init__(self) -> None:
+        self._reset()
+        _fork_aware.add(self)
+
+    def _reset(self) -> None:
+        raise NotImplementedError
+
+
+_fork_aware: weakref.WeakSet[ForkAware] = weakref.WeakSet()
+at_fork(_fork_aware, after_in_child="_reset")
+
+
+class Workers(ForkAware):
+    """A pool of daemon threads. The standard pool would let one stuck handler hang the exit."""
+
+    def __init__(self, name: str, size: int) -> None:
+        self._name = f"toolcrib-{name}"
+        self._size = size
+        super().__init__()
+
+    def _reset(self) -> None:
+        self._ready = threading.Condition(threading.Lock())
+        self._jobs: deque[tuple[Future[Any], Callable[[], Any]]] = deque()
+        self._threads = self._idle = 0
+
+    def submit(self, function: Callable[..., T], /, *arguments: Any) -> Future[T]:
+        """Run `function` with the caller's context variables."""
+        future: Future[T] = Future()
+        with self._ready:
+            if len(self._jobs) >= self._idle and self._threads < self._size:
+                threading.Thread(target=self._serve, name=self._name, daemon=True).start()
+                self._threads += 1
+            self._jobs.append((future, partial(copy_context().run, function, *arguments)))
+            self._ready.notify()
+        return future
+
+    def _serve(self) -> None:
+        while True:
+            with self._ready:
+                self._idle += 1
+                found = self._ready.wait_for(lambda: self._jobs, timeout=5)
+                self._idle -= 1
+                if not found:
+                    self._threads -= 1
+                    return
+                future, job = self._jobs.popleft()
+            fulfil(future, job)
+            del future, job
+
+
+def fulfil(future: Future[T], job: Callable[[], T]) -> None:
+    """Run `job` for `future`, unless that was cancelled."""
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(job())
+        except BaseException as error:  # noqa: BLE001 - it is raised again for whoever waits
+            future.set_exception(error)
+
+
+class LoopThread(ForkAware):
+    """The event loop for whatever really awaits on behalf of a sync caller. Starts on first use."""
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._running: tuple[threading.Thread, Callable[[], object], AbstractEventLoop] | None = None
+
+    @property
+    def is_current(self) -> bool:
+        return self._running is not None and self._running[0] is threading.current_thread()
+
+    def submit(self, work: Work[T]) -> Future[T]:
+        import asyncio
+
+        with self._lock:
+            if self._running is None:
+                loop = asyncio.new_event_loop()
+                stopped = loop.create_future()
+                thread = threading.Thread(
+                    target=_host, args=(loop, stopped), name="toolcrib-loop", daemon=True
+                )
+                thread.start()
+                stop = weakref.finalize(self, loop.call_soon_threadsafe, stopped.set_result, None)
+                stop.atexit = False  # Open registries still need the loop while they close at exit.
+                self._running = thread, stop, loop
+            return asyncio.run_coroutine_threadsafe(work, self._running[2])
+
+    def close(self) -> None:
+        with self._lock:
+            running, self._running = self._running, None
+        if running:
+            thread, stop, _ = running
+            stop()
+            if thread is not threading.current_thread():
+                thread.join(5)
+
+
+def _host(loop: AbstractEventLoop, stopped: Any) -> None:
+    import asyncio
+
+    with asyncio.Runner(loop_factory=lambda: loop) as runner:
+        runner.get_loop().run_until_complete(stopped)
+
+
+class Ticker(ForkAware):
+    """Runs a registry's periodic jobs on one thread, which ends when the registry is closed or dropped."""
+
+    SECONDS = 0.25
+
+    def __init__(self) -> None:
+        self.jobs: list[Callable[[], object]] = []
+        self.running = False
+        super().__init__()
+
+    def _reset(self) -> None:
+        self.interrupted = self.running
+        """True in a forked child, which restarts the thread only if it goes on to use the registry."""
+        self.running = False
+        self._lock = threading.Lock()
+        self._stopped = threading.Event()
+
+    def start(self) -> None:
+        with self._lock:
+            if not self.running:
+                self.running, self.interrupted = True, False
+                arguments = (weakref.ref(self), self._stopped)
+                threading.Thread(
+                    target=self._tick, args=arguments, name="toolcrib-upkeep", daemon=True
+                ).start()
+
+    @classmethod
+    def _tick(cls, reference: weakref.ref[Ticker], stopped: threading.Event) -> None:
+        while not stopped.wait(cls.SECONDS) and (ticker := reference()):
+            ticker._run_jobs()
+            del ticker
+
+    def _run_jobs(self) -> None:
+        for job in self.jobs:
+            try:
+                if not self._stopped.is_set():
+                    job()
+            except StoreError as error:
+                log.debug("Upkeep waits for the store: %s", error)
+            except Exception:
+                log.exception("A periodic job failed")
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+
+def step(work: Work[T]) -> T:
+    """Run, on this thread, a coroutine that waits only through the blocking driver."""
+    try:
+        work.send(None)
+    except StopIteration as done:
+        return done.value  # type: ignore[no-any-return]
+    work.close()
+    raise ToolcribError("A sync call awaited something outside its driver.")
+
+
+class Driver(Protocol):
+    blocking: bool
+
+    async def call(self, function: Callable[..., T], /, *arguments: Any) -> T:
+        """Do brief blocking work, such as a transaction. Cancellation waits for it to end."""
+
+    async def run(self, work: Work[T]) -> T:
+        """Run a coroutine that needs a real event loop."""
+
+    async def wait(self, future: Future[Any], seconds: float | None = None) -> bool:
+        """Whether the future ended in time. It is never cancelled."""
+
+    async def sleep(self, seconds: float) -> None: ...
+
+    async def gather(self, works: Sequence[Work[T]], inline: Sequence[bool] = ()) -> list[T]:
+        """Run coroutines side by side; those flagged in `inline` stay on this thread."""
+
+
+class BlockingDriver:
+    blocking = True
+
+    def __init__(self, loop: LoopThread) -> None:
+        self._loop = loop
+        self._workers = Workers("parallel", 256)
+
+    async def call(self, function: Callable[..., T], /, *arguments: Any) -> T:
+        return function(*arguments)
+
+    async def run(self, work: Work[T]) -> T:
+        future = self.start(work)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # After Ctrl-C, do not leave it running.
+
+    def start(self, work: Work[T]) -> Future[T]:
+        if self._loop.is_current:  # A sync call from an async handler would wait for its own loop.
+            import asyncio
+
+            return self._workers.submit(asyncio.run, work)
+        return self._loop.submit(work)
+
+    async def wait(self, future: Future[Any], seconds: float | None = None) -> bool:
+        return bool(futures.wait([future], seconds).done)
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    async def gather(self, works: Sequence[Work[T]], inline: Sequence[bool] = ()) -> list[T]:
+        here = inline or [False] * len(works)
+        if len(works) == 1 or self._loop.is_current:
+            here = [True] * len(works)
+        away = {i: self._workers.submit(step, work) for i, work in enumerate(works) if not here[i]}
+        done = {i: step(work) for i, work in enumerate(works) if here[i]}
+        return [done[i] if here[i] else away[i].result() for i in range(len(works))]
+
+
+class AsyncDriver:
+    blocking = False
+
+    def __init__(self) -> None:
+        self._workers = Workers("store", 16)
+
+    async def call(self, function: Callable[..., T], /, *arguments: Any) -> T:
+        import asyncio
+
+        future = self._workers.submit(function, *arguments)
+        cancellation = None
+        while not future.done():
+            try:
+                await self.wait(future)
+            except asyncio.CancelledError as error:
+                cancellation = error
+        if cancellation:
+            raise cancellation
+        return future.result()
+
+    async def run(self, work: Work[T]) -> T:
+        return await work
+
+    async def wait(self, future: Future[Any], seconds: float | None = None) -> bool:
+        import asyncio
+
+        loop = asyncio.get_running_loop()
+        woken = loop.create_future()
+
+        def wake() -> None:
+            if not woken.done():
+                woken.set_result(None)
+
+        future.add_done_callback(
+            lambda _: woken.done() or loop.is_closed() or loop.call_soon_threadsafe(wake)
+        )
+        timer = None if seconds is None else loop.call_later(seconds, wake)
+        try:
+            await woken
+        finally:
+            if timer:
+                timer.cancel()
+        return future.done()
+
+    async def sleep(self, seconds: float) -> None:
+        import asyncio
+
+        await asyncio.sleep(seconds)
+
+    async def gather(self, works: Sequence[Work[T]], inline: Sequence[bool] = ()) -> list[T]:
+        import asyncio
+
+        if len(works) == 1:
+            return [await works[0]]
+        # Unlike gather alone, this lets every call record its end before a cancellation goes on.
+        outcomes = await asyncio.gather(*works, return_exceptions=True)
+        results = []
+        for outcome in outcomes:
+            if isinstance(outcome, BaseException):
+                raise outcome
+            results.append(outcome)
+        return results
