@@ -2,8 +2,9 @@
 
 import time
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
+from typing import Any
 
 from toolcrib.calls import Principal, RiskLevel
 from toolcrib.definitions.definition import Definition, Handler, Schema
@@ -48,7 +49,16 @@ class Condition:
 class Tool:
     """One version of a tool. Made by `ToolRegistry.register`."""
 
-    __slots__ = ("_condition", "_created", "_definition", "_handler", "_options", "_shared", "_version")
+    __slots__ = (
+        "_chain",
+        "_condition",
+        "_created",
+        "_definition",
+        "_handler",
+        "_options",
+        "_shared",
+        "_version",
+    )
 
     def __init__(self, definition: Definition, handler: Handler | None, options: Options) -> None:
         self._definition = definition
@@ -58,6 +68,7 @@ class Tool:
         self._created = time.time()
         self._shared = Shared()
         self._condition = Condition()
+        self._chain: Any = None  # The pipeline keeps its composed steps here.
 
     @property
     def name(self) -> str:
@@ -124,3 +135,32 @@ class Tool:
 
     def __repr__(self) -> str:
         return f"Tool({self.name!r}, version={self._version!r}, risk={self.risk.value!r})"
+
+
+def tool_data(tool: Tool) -> dict[str, Any]:
+    """A tool as JSON data, for the command line and REST. It shares the schema: do not change it."""
+    options = tool._options
+    plain = (
+        "timeout_seconds",
+        "retries",
+        "idempotent",
+        "background",
+        "resident",
+        "examples",
+        "max_result_chars",
+    )
+    return {
+        "name": tool.name,
+        "description": tool.description,
+        "parameters": tool._definition.parameters,
+        "version": tool.version,
+        "risk": tool.risk.value,
+        "groups": tool.groups,
+        "roles": tool.roles,
+        "rate_limit": options.rate_limit and "{}/{} seconds".format(*options.rate_limit),
+        **{name: getattr(options, name) for name in plain},
+        "enabled": tool.enabled,
+        "outage": tool.outage,
+        "created_at": tool.created_at.isoformat(),
+        "stats": asdict(tool._shared.stats),
+    }

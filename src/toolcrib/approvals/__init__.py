@@ -1,0 +1,1 @@
+"""What needs whose approval, and the decisions that people make."""

@@ -1,0 +1,97 @@
+"""A request for approval, as the person who decides sees it."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, dataclass, field, fields
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from toolcrib.calls import Principal, RiskLevel
+from toolcrib.store.ticket import Ticket
+
+State = Literal["pending", "approved", "rejected", "expired", "cancelled"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Decision:
+    by: str
+    """The approver's id."""
+    approved: bool
+    reason: str
+    at: datetime
+    second_factor: str
+    """The kind of proof that was given, if any."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Approval:
+    id: str
+    """Also the call's id."""
+    status: State
+    tool: str
+    version: str
+    risk: RiskLevel
+    principal: Principal
+    """Who asks."""
+    arguments: dict[str, Any] = field(hash=False)
+    """Exactly what will run, with secrets masked."""
+    note: str
+    """What the tool's `approval_note` says of these arguments."""
+    created_at: datetime
+    expires_at: datetime | None
+    """None once the call has started or ended."""
+    approvers: int
+    """How many people must approve."""
+    second_factor: bool
+    decisions: tuple[Decision, ...]
+
+
+Approver = Callable[[Approval], bool | Awaitable[bool | None] | None]
+
+
+def approval_of(ticket: Ticket) -> Approval:
+    record, requirement = ticket.row.record(), ticket.requirement or {}
+    waiting = ticket.state in ("pending", "ready") and ticket.deadline
+    return Approval(
+        id=ticket.id,
+        status=_state(ticket),
+        tool=record.tool,
+        version=record.version,
+        risk=RiskLevel(record.risk),
+        principal=ticket.caller,
+        arguments=record.arguments,
+        note=ticket.note,
+        created_at=record.created_at,
+        expires_at=datetime.fromtimestamp(ticket.deadline, UTC) if waiting else None,
+        approvers=requirement["approvers"],
+        second_factor=requirement["second_factor"],
+        decisions=tuple(
+            Decision(
+                by=each["by"],
+                approved=each["approved"],
+                reason=each["reason"],
+                at=datetime.fromtimestamp(each["at"], UTC),
+                second_factor=each["second_factor"],
+            )
+            for each in ticket.decisions
+        ),
+    )
+
+
+def approval_data(approval: Approval) -> dict[str, Any]:
+    """An approval as JSON data. Of the requester, only the id."""
+    return {each.name: getattr(approval, each.name) for each in fields(approval)} | {
+        "principal": approval.principal.id,
+        "created_at": approval.created_at.isoformat(),
+        "expires_at": approval.expires_at and approval.expires_at.isoformat(),
+        "decisions": [asdict(each) | {"at": each.at.isoformat()} for each in approval.decisions],
+    }
+
+
+def _state(ticket: Ticket) -> State:
+    if ticket.state == "pending":
+        return "pending"
+    if not all(each["approved"] for each in ticket.decisions):
+        return "rejected"
+    if ticket.state != "done" or ticket.attempts:
+        return "approved"
+    return "cancelled" if ticket.row.status == "cancelled" else "expired"

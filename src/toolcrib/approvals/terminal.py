@@ -1,0 +1,33 @@
+"""An approver that asks at the terminal."""
+
+import json
+import sys
+import threading
+
+from toolcrib.approvals.approval import Approval
+from toolcrib.text import visible
+
+_terminal = threading.Lock()  # Parallel calls ask in turn, so that an answer cannot reach the wrong one.
+
+
+def terminal_approver(approval: Approval) -> bool | None:
+    """Show the tool, its risk and the arguments, and ask. With no one to answer, the call stays pending."""
+    if sys.stdin is None or not sys.stdin.isatty():
+        return None
+    with _terminal:
+        print(f"\n{describe(approval)}\nApprove? 批准吗？ [y/N] ", end="", file=sys.stderr, flush=True)
+        answer = sys.stdin.readline()
+    return answer.strip().lower() in ("y", "yes", "ｙ", "是", "同意", "批准") if answer else None
+
+
+def describe(approval: Approval) -> str:
+    """The request in plain lines. What the model wrote cannot move the cursor or pose as a line of ours."""
+
+    def show(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    about = f"version {approval.version}, {approval.risk} risk"
+    lines = [f"{approval.principal.id} asks to call {approval.tool} ({about})"]
+    lines += [f"  {show(name)[1:-1]}: {show(value)}" for name, value in approval.arguments.items()]
+    lines += [f"  | {line}" for line in approval.note.splitlines()]
+    return "\n".join(visible(line.replace("\n", "\\n")) for line in lines)

@@ -1,0 +1,1 @@
+"""Which tools there are, in which versions, groups and scenes."""

@@ -1,0 +1,204 @@
+"""The tools of one process, and the version that it serves of each.
+
+Calls read `serving` without a lock and never the store. `refresh` brings in other processes' changes.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from toolcrib.calls import Principal
+from toolcrib.catalog.scenes import Scenes
+from toolcrib.definitions.tool import Tool, tool_data
+from toolcrib.errors import DefinitionError, NotFoundError, ToolcribError
+from toolcrib.store.versions import Hold, Setting, Versions
+from toolcrib.text import did_you_mean
+from toolcrib.threads import ForkAware
+
+Listener = Callable[[str, Tool | None], None]
+"""Told, under the lock, of a name whose listing may have changed, and of the version now served."""
+
+_UNTOUCHED = Setting()
+
+
+class Catalog(ForkAware):
+    def __init__(self, versions: Versions) -> None:
+        super().__init__()
+        self._versions = versions
+        self._registered: dict[str, dict[str, Tool]] = {}  # By name, then version, in the order registered.
+        self._settings, self._seen = versions.settings(0)
+        self._listeners: list[Listener] = []
+        self.serving: dict[str, Tool] = {}
+        self.scenes = Scenes()
+        self.revision = 0
+        """Grows whenever a list of tools may have changed."""
+
+    def _reset(self) -> None:
+        self._lock = threading.RLock()
+
+    def add(self, tools: Sequence[Tool], *, replace: bool = False, hold: Hold | None = None) -> None:
+        """Register all of `tools`, or none. With `replace`, each takes the place of its earlier versions."""
+        with self._lock:
+            if not replace:
+                self._refuse_duplicates(tools)
+            self._versions.number(tools, hold)
+            for tool in tools:
+                if current := self.serving.get(tool.name):
+                    tool._shared = current._shared
+                if replace:
+                    for old in self._registered.get(tool.name, {}).values():
+                        old._condition.held |= old.version != tool.version  # Older tool sets still hold it.
+                    self._registered[tool.name] = {}
+                self._registered.setdefault(tool.name, {})[tool.version] = tool
+                for group in tool.groups:
+                    self.scenes.groups.setdefault(group, "")
+                self._serve(tool.name)
+
+    def bind(self, name: str, version: str | None, bind: Callable[[Tool], None]) -> Tool:
+        """Give a version its handler: the one named, or else the last that was registered here."""
+        with self._lock:
+            self.get(name)
+            own = self._registered[name]
+            tool = next(reversed(own.values())) if version is None else self.get(name, version)
+            bind(tool)
+            if tool.version not in own:  # It was only in the store. It does not become the one served.
+                self._registered[name] = {tool.version: tool, **own}
+            self._serve(name)
+            return tool
+
+    def remove(self, name: str) -> None:
+        with self._lock:
+            self.get(name)._shared.enabled = False  # Tool sets made earlier still hold it.
+            del self._registered[name], self.serving[name]
+            self.changed(name)
+
+    def get(self, name: str, version: str | None = None) -> Tool:
+        if (tool := self.serving.get(name)) is None:
+            raise NotFoundError(f"There is no tool {name!r}.{near_names(str(name), list(self.serving))}")
+        if version is None:
+            return tool
+        if found := self._registered.get(name, {}).get(str(version)):
+            return found
+        history = {each.version: each for each in self.history(name)}
+        if str(version) not in history:
+            raise NotFoundError(f"Tool {name!r} has no version {version!r}. It has: {', '.join(history)}.")
+        return history[str(version)]
+
+    def history(self, name: str) -> list[Tool]:
+        """Every version in the store, oldest first; with its handler where this process has it."""
+        stored = self._versions.history(name)
+        if not stored:
+            self.get(name)
+        own = self._registered.get(name, {})
+        return [own.get(tool.version) or self._dress(tool) for tool in stored]
+
+    def history_data(self, name: str) -> list[dict[str, Any]]:
+        """`history` as JSON data, with how each version stands here."""
+        served, pinned = self.serving.get(name), self.pinned(name)
+        return [
+            tool_data(tool)
+            | {
+                "served": served is not None and tool.version == served.version,
+                "pinned": tool.version == pinned,
+                "held": tool._condition.held,
+                "has_handler": tool._handler is not None,
+            }
+            for tool in self.history(name)
+        ]
+
+    def runnable(self, name: str, version: str) -> Tool | str:
+        """The version that a stored call is bound to, or why this process cannot run it."""
+        tool = self._registered.get(name, {}).get(version)
+        if (pinned := self.pinned(name)) and pinned != version:
+            return f"the call is for version {version}, and the tool was rolled back to version {pinned}"
+        if tool is None or tool._handler is None:
+            return (
+                f"this process has no handler for version {version}; a process that has one can run the call"
+            )
+        return tool.outage or tool
+
+    def pinned(self, name: str) -> str | None:
+        return self._settings.get(name, _UNTOUCHED).pinned or None
+
+    def offer(self, principal: Principal, scope: frozenset[str] | None) -> Callable[[Tool], bool]:
+        """A test for the tools that this caller is shown."""
+        return lambda tool: (
+            (scope is None or not scope.isdisjoint(tool._options.group))
+            and tool._permits(principal)
+            and tool.outage is None
+        )
+
+    def change(self, name: str, kind: str, by: Principal | None, version: str = "") -> None:
+        """Enable, disable, roll back, unpin or accept a tool, for every process."""
+        tool = self.get(name, version or None)
+        if kind == "rollback" and tool._handler is None:
+            raise ToolcribError(
+                f"Cannot roll {name!r} back to version {version}: this process has no handler for it. "
+                f"Register its code with version={version!r} first."
+            )
+        self._versions.change(name, kind, by.id if by else "", version)
+        self.refresh()
+
+    def refresh(self) -> None:
+        seen = self._seen
+        settings, latest = self._versions.settings(seen)
+        with self._lock:
+            if latest <= self._seen:
+                return
+            self._settings |= settings
+            self._seen = latest
+            for name in settings.keys() & self._registered.keys():
+                for tool in self._registered[name].values():
+                    tool._condition.held &= tool.version in settings[name].held
+                    tool._condition.failures, tool._condition.open_until = 0, 0  # An operator has had a look.
+                self._serve(name)
+
+    def subscribe(self, listener: Listener) -> None:
+        """Tell `listener` of every tool now served, and of every later change."""
+        with self._lock:
+            for name, tool in self.serving.items():
+                listener(name, tool)
+            self._listeners.append(listener)
+
+    def changed(self, name: str) -> None:
+        with self._lock:
+            self.revision += 1
+            for listener in self._listeners:
+                listener(name, self.serving.get(name))
+
+    def _serve(self, name: str) -> None:
+        own, setting = self._registered[name], self._settings.get(name, _UNTOUCHED)
+        tool = own.get(setting.pinned) if setting.pinned else next(reversed(own.values()))
+        if tool is None:
+            stored = next(each for each in self._versions.history(name) if each.version == setting.pinned)
+            tool = self._dress(stored)
+        tool._shared.enabled = setting.enabled
+        self.serving[name] = tool
+        self.changed(name)
+
+    def _dress(self, stored: Tool) -> Tool:
+        """Give a version that is only in the store the options of the one registered here."""
+        if own := self._registered.get(stored.name):
+            latest = next(reversed(own.values()))
+            stored._options = replace(latest._options, version=stored.version, risk=stored.risk, examples=())
+            stored._shared = latest._shared
+        return stored
+
+    def _refuse_duplicates(self, tools: Sequence[Tool]) -> None:
+        added: dict[str, set[str | None]] = {}
+        for tool in tools:
+            taken = added.setdefault(tool.name, set(self._registered.get(tool.name, ())))
+            label = tool._options.version
+            if taken and (label is None or label in taken):
+                what = f"Version {label!r} of tool" if label else "Tool"
+                raise DefinitionError(
+                    f"{what} {tool.name!r} is already registered. Use another name, or a new version=."
+                )
+            taken.add(label)
+
+
+def near_names(name: str, names: list[str]) -> str:
+    if len(names) > 2000:  # Comparing with each of 100,000 names would take seconds.
+        names = [each for each in names if each[:4] == name[:4] or each[-4:] == name[-4:]][:2000]
+    return did_you_mean(name, names)

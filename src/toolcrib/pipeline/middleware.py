@@ -1,0 +1,94 @@
+"""The step that runs the user's middleware."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future
+from contextvars import copy_context
+from dataclasses import replace
+from functools import partial
+from queue import SimpleQueue
+
+from toolcrib.calls import Result, Status
+from toolcrib.errors import ToolcribError
+from toolcrib.pipeline.call import Call, Middleware, frozen
+from toolcrib.pipeline.outcomes import cut_short, explain
+from toolcrib.pipeline.shaping import shape
+from toolcrib.pipeline.state import CallState, Step
+from toolcrib.threads import BlockingDriver, fulfil, step
+
+Next = Callable[[Call], Awaitable[Result]]
+
+
+def middleware(layers: Sequence[Middleware], next: Step) -> Step:
+    async def run(call: CallState) -> Result:
+        if isinstance(call.driver, BlockingDriver):
+            return _from_this_thread(call.driver, layers, call, next)
+        return await _through(layers, call, next)
+
+    return run if layers else next
+
+
+def _from_this_thread(
+    driver: BlockingDriver, layers: Sequence[Middleware], call: CallState, next: Step
+) -> Result:
+    """Middleware may await anything, so it runs on the loop thread. The rest comes back to the caller's."""
+    import asyncio
+
+    inbox: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+
+    async def come_back(call: CallState) -> Result:
+        future: Future[Result] = Future()
+        inbox.put(partial(copy_context().run, fulfil, future, lambda: step(next(call))))
+        return await asyncio.wrap_future(future)
+
+    done = driver.start(_through(layers, call, come_back))
+    done.add_done_callback(lambda _: inbox.put(None))
+    try:
+        while job := inbox.get():
+            job()
+        return done.result()
+    finally:
+        done.cancel()
+
+
+async def _through(layers: Sequence[Middleware], call: CallState, next: Step) -> Result:
+    view = Call(call.id, call.tool, call.principal, frozen(call.fresh_arguments()), call.repairs)
+    inner: Result | None = None
+    entered = False
+
+    async def enter(position: int, given: Call = view) -> Result:
+        nonlocal inner, entered
+        if given is not view:
+            raise ToolcribError("A middleware must pass on the call that it was given.")
+        if position == len(layers):
+            if not entered:  # However often a middleware asks, the call runs once.
+                entered = True
+                inner = await next(call)
+            if inner is None:
+                raise ToolcribError("A middleware passed on a call that is already running.")
+            return replace(inner, id=call.id, repairs=call.repairs)
+        result = await layers[position](view, partial(enter, position + 1))
+        if not isinstance(result, Result):
+            raise ToolcribError(f"A middleware must return a Result, not {type(result).__name__}.")
+        return result
+
+    try:
+        result = await enter(0)
+        result = replace(result, status=Status(result.status), text=str(result.text))
+    except Exception as error:  # noqa: BLE001 - a failing middleware refuses the call
+        return _failed(call, error)
+    if inner and call.started and result.status != inner.status:
+        call.detail = f"{call.detail}\nThe handler's own outcome was {inner.status}.".strip()
+    text_was_left = result.text == (inner.text if inner else "")
+    if result.status == Status.OK and text_was_left and (inner is None or result.value is not inner.value):
+        return shape(call, result.value)  # The model must not go on reading the old value.
+    return result
+
+
+def _failed(call: CallState, error: Exception) -> Result:
+    result = explain(call, error)
+    if not call.started:
+        return result
+    if call.outcome is None:
+        return cut_short(call, "A middleware stopped waiting for this call", Status.CANCELLED)
+    ran = f"The tool had already run, with the outcome {call.outcome.status}; only its result is withheld."
+    return replace(result, text=f"{result.text} {ran}")

@@ -1,0 +1,113 @@
+"""The outermost step: whatever happens inside, the call ends with one outcome, on record."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+from toolcrib.calls import Result, Status
+from toolcrib.definitions.tool import Tool
+from toolcrib.limits import Limits
+from toolcrib.pipeline.call import Middleware
+from toolcrib.pipeline.leases import Leases
+from toolcrib.pipeline.middleware import middleware
+from toolcrib.pipeline.outcomes import cut_short, explain, store_is_down
+from toolcrib.pipeline.rows import row_of
+from toolcrib.pipeline.shaping import shape
+from toolcrib.pipeline.state import CallState, Step
+from toolcrib.store.records import CallRow
+from toolcrib.store.writer import Writer
+from toolcrib.threads import Driver, ForkAware, Workers, step
+
+Observer = Callable[[Tool, Status, float], None]
+"""Told of each call's tool, status and seconds. Must be quick, and never raise."""
+
+
+class Recorder(ForkAware):
+    def __init__(
+        self, writer: Writer, leases: Leases, limits: Limits, layers: Sequence[Middleware], blocking: Driver
+    ) -> None:
+        self.observers: list[Observer] = []
+        self._writer = writer
+        self._leases = leases
+        self._limits = limits
+        self._layers = layers
+        self._blocking = blocking
+        self._late = Workers("late", 4)
+        super().__init__()
+
+    def _reset(self) -> None:
+        self._counting = threading.Lock()
+
+    async def record(self, call: CallState, steps: Step) -> Result:
+        if self._writer.full:
+            result = store_is_down()
+            result.id = call.id
+            return result
+        try:
+            result = await steps(call)
+        except Exception as error:  # noqa: BLE001 - an outcome is returned, not raised
+            result = explain(call, error)
+        except BaseException as error:
+            if isinstance(error, GeneratorExit):  # A coroutine that is being closed may not await.
+                call.driver = self._blocking
+            await self._commit(call, cut_short(call, "The call was cancelled", Status.CANCELLED))
+            raise
+        return await self._commit(call, result)
+
+    async def _commit(self, call: CallState, result: Result) -> Result:
+        stored = call.stored
+        if stored is not None:
+            if stored.status not in (Status.PENDING, Status.RUNNING):
+                return stored  # As recorded: middleware must not work on its own output.
+            result.id, result.repairs = stored.id, stored.repairs
+            self._count(call, result)
+            return result
+        result.id, result.repairs = call.id, call.repairs
+        row = call.row = row_of(call, result, self._limits)
+        self._count(call, result)
+        try:
+            if call.runner:
+                await call.driver.call(self._leases.finish, call, CallRow._make(row), result.media)
+            else:
+                self._writer.add(row)
+        finally:
+            if call.late:
+                call.late.add_done_callback(lambda ended: self._late.submit(self._record_late, call, ended))
+        return result
+
+    def _count(self, call: CallState, result: Result) -> None:
+        stats, seconds = call.tool._shared.stats, time.perf_counter() - call.began
+        with self._counting:
+            if call.started:
+                latency_ms = seconds * 1000
+                stats.calls += 1
+                stats.errors += result.status != "ok"
+                stats.total_latency_ms += latency_ms
+                if latency_ms > stats.max_latency_ms:
+                    stats.max_latency_ms = latency_ms
+            elif call.stored is None:
+                stats.refusals += 1
+        for observer in self.observers:
+            observer(call.tool, result.status, seconds)
+
+    def _record_late(self, call: CallState, ended: Future[Any]) -> None:
+        if ended.cancelled():
+            return
+        error = ended.exception()
+        call.driver, call.detail = self._blocking, ""
+        outcome = call.outcome = explain(call, error) if error else shape(call, ended.result())
+
+        async def replay(_: CallState) -> Result:
+            return outcome
+
+        # The caller can read this result by id, so it passes the middleware like any other.
+        result = step(middleware(self._layers, replay)(call))
+        result.status = outcome.status
+        call.detail = f"The handler finished after its caller had stopped waiting.\n{call.detail}".strip()
+        row = CallRow._make(row_of(call, result, self._limits))
+        if call.runner:
+            self._leases.finish(call, row, result.media)
+        else:
+            self._writer.add(row)

@@ -1,0 +1,52 @@
+"""`get_call_result`: how a model asks after a call that was pending, in the background, or cut."""
+
+from collections.abc import Callable
+from typing import Any
+
+from toolcrib.calls import Context, Result, Status
+from toolcrib.definitions.definition import Definition, Handler
+from toolcrib.definitions.options import Options
+from toolcrib.definitions.tool import Tool
+from toolcrib.errors import ToolError
+from toolcrib.pipeline.shaping import RESULT_TOOL, cut
+from toolcrib.pipeline.stored import StoredCalls
+from toolcrib.store.ticket import Ticket
+from toolcrib.threads import Driver, step
+
+DEFINITION = Definition(
+    RESULT_TOOL,
+    "Get the result of one of your earlier tool calls by its id: one that runs in the background, waits for "
+    "approval, or whose result was truncated. It never starts a new call.",
+    {
+        "type": "object",
+        "properties": {
+            "id": {"type": "string", "description": "The id that the earlier call's answer gave."},
+            "offset": {"type": "integer", "minimum": 0, "description": "The character to read on from."},
+        },
+        "required": ["id"],
+        "additionalProperties": False,
+    },
+    fingerprint="",
+)
+
+
+def result_tool(calls: StoredCalls, driver: Driver, page_size: Callable[[str], int]) -> Tool:
+    def get_call_result(context: Context, id: str, offset: int = 0) -> Any:
+        result: Result = step(calls.resume(id, context.principal, driver))
+        if result.status is Status.NOT_FOUND:
+            raise ToolError(result.text, status="invalid")
+        found = calls.read(id, context.principal) if result.status is not Status.UNAVAILABLE else None
+        row = found.row if isinstance(found, Ticket) else found
+        text = result.text
+        if row and (row.whole or offset):
+            whole = row.whole or row.text
+            if offset >= len(whole):
+                raise ToolError(f"That result has only {len(whole)} characters.", status="invalid")
+            text = cut(id, whole, int(offset), page_size(row.tool))
+        if result.status is not Status.OK:
+            return f"Status: {result.status}. {text}"
+        return [text, *result.media] if result.media and not offset else text
+
+    # Its pages are cut already, to the size that the original tool asks for.
+    options = Options(version="1", idempotent=True, max_result_chars=2**62)
+    return Tool(DEFINITION, Handler(get_call_result, is_async=False, context_parameter="context"), options)

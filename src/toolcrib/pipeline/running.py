@@ -1,0 +1,127 @@
+"""The last step: the handler itself, on the right thread and within its time."""
+
+import sys
+from collections.abc import Awaitable, Callable
+from concurrent.futures import CancelledError, Future
+from functools import partial
+from typing import Any
+
+from toolcrib.calls import Context, Result, Status
+from toolcrib.definitions.definition import Handler
+from toolcrib.definitions.tool import Tool
+from toolcrib.limits import Limits
+from toolcrib.pipeline.outcomes import cut_short, explain
+from toolcrib.pipeline.shaping import shape
+from toolcrib.pipeline.state import CallState, Step
+from toolcrib.threads import Workers
+
+_CLEAN_UP_SECONDS = 1
+"""How long a cancelled async handler may take over its `finally` blocks before the caller goes on."""
+
+
+class _TimedOutError(Exception):
+    """Ours, as opposed to a `TimeoutError` that the handler raised."""
+
+
+def running(tool: Tool, handler: Handler, limits: Limits) -> Step:
+    function, context_parameter = handler.function, handler.context_parameter
+    seconds, inline, is_async = tool._options.timeout_seconds, tool._options.inline, handler.is_async
+    workers = Workers(f"tool-{tool.name}", limits.threads_per_tool) if not is_async else None
+
+    async def step(call: CallState) -> Result:
+        values, driver = call.values, call.driver
+        if context_parameter:
+            call.context = Context(call.principal, call.id, call.report)
+            call.context.cancelled = call.cancelled
+            values = {**values, context_parameter: call.context}
+        try:
+            if workers is None or inline or (driver.blocking and not seconds):
+                call.started = True
+                value = function(**values)
+            else:
+                value = await _on_a_thread(call, workers, partial(function, **values), seconds)
+            if is_async or hasattr(type(value), "__await__"):  # A plain wrapper may hide an async function.
+                if seconds or call.runner or driver.blocking:
+                    value = (await driver.run(_as_a_task(call, value, seconds))).result()
+                else:
+                    value = await value
+        except _TimedOutError:
+            _warn(call)
+            call.faulted = True
+            result = cut_short(call, f"The call timed out after {seconds:g} seconds", Status.TIMEOUT)
+        except BaseException as error:
+            if _is_stray_cancellation(error):
+                result = cut_short(call, "The call was cancelled", Status.CANCELLED)
+            elif isinstance(error, Exception | SystemExit):
+                result = explain(call, error)
+            else:
+                _warn(call)
+                raise
+        else:
+            result = shape(call, value)
+        call.outcome = result
+        return result
+
+    return step
+
+
+async def _on_a_thread(
+    call: CallState, workers: Workers, job: Callable[[], Any], seconds: float | None
+) -> Any:
+    future, ended = workers.submit(job), False
+    try:
+        ended = await call.driver.wait(future, seconds)
+    finally:
+        if not future.cancel():  # One that still waited for a thread has not started, and now never will.
+            call.started = True
+            call.late = None if ended else future
+    if not ended:
+        raise _TimedOutError
+    return future.result()
+
+
+async def _as_a_task(call: CallState, work: Awaitable[Any], seconds: float | None) -> Future[Any]:
+    """In a task of its own, a handler can be cancelled by id, and cannot hold its caller past the timeout."""
+    import asyncio
+
+    outcome: Future[Any] = Future()
+
+    async def run() -> None:
+        try:
+            outcome.set_result(await work)
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - in a task, SystemExit would end the loop
+            outcome.set_exception(error)
+
+    loop, task = asyncio.get_running_loop(), asyncio.ensure_future(run())
+    task.add_done_callback(lambda _: outcome.cancel())
+    call.interrupt = lambda: loop.is_closed() or loop.call_soon_threadsafe(task.cancel)
+    if call.cancelled:
+        loop.call_soon(task.cancel)
+    try:
+        await asyncio.wait([task], timeout=seconds)
+    finally:
+        call.interrupt = None
+        if unfinished := not task.done():
+            task.cancel()
+            call.late = outcome  # It may refuse to be cancelled.
+    if unfinished:
+        await asyncio.wait([task], timeout=_CLEAN_UP_SECONDS)
+        raise _TimedOutError
+    return outcome
+
+
+def _warn(call: CallState) -> None:
+    if call.context:
+        call.context.cancelled = True
+
+
+def _is_stray_cancellation(error: BaseException) -> bool:
+    """Whether the handler was cancelled while its caller was not, which makes it an outcome to return."""
+    asyncio = sys.modules.get("asyncio")
+    if asyncio is None or not isinstance(error, asyncio.CancelledError):
+        return isinstance(error, CancelledError)
+    try:
+        task = asyncio.current_task()
+    except RuntimeError:
+        return True
+    return task is None or not task.cancelling()

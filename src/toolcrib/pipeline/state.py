@@ -1,0 +1,99 @@
+"""A call on its way through the pipeline."""
+
+import json
+import time
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any
+
+from toolcrib.arguments.secrets import Secrets
+from toolcrib.calls import Context, Principal, Progress, Result, Status
+from toolcrib.definitions.tool import Tool
+from toolcrib.store.database import Row
+from toolcrib.store.records import new_id
+from toolcrib.threads import Driver
+
+
+class CallState:
+    """What the steps tell each other. Defaults live on the class, so that a plain call sets very little."""
+
+    secrets: Secrets | None = None
+
+    # From validation.
+    arguments_json = ""
+    repairs: tuple[str, ...] = ()
+    values: dict[str, Any]
+
+    # From tracking.
+    runner = ""
+    """Set while this process holds the call's ticket."""
+    stored: Result | None = None
+    """Set when the call is already on record, and this is how it stands."""
+    put_back = False
+
+    # From running.
+    started = False
+    faulted = False
+    """The tool itself failed, as opposed to refusing."""
+    outcome: Result | None = None
+    """What the handler gave, before any middleware."""
+    json_text: str | None = None
+    """A result's text, if that is its value as JSON."""
+    late: Future[Any] | None = None
+    """A handler that went on after the caller stopped waiting."""
+    detail = ""
+    progress = ""
+    cancelled = False
+    context: Context | None = None
+    interrupt: Callable[[], object] | None = None
+
+    # From recording.
+    row: Row | None = None
+
+    def __init__(
+        self,
+        tool: Tool,
+        raw: object,
+        principal: Principal,
+        driver: Driver,
+        key: str | None = None,
+        on_progress: Progress | None = None,
+    ) -> None:
+        self.id = new_id()
+        self.began = time.perf_counter()
+        self.tool = tool
+        self.raw = raw
+        self.principal = principal
+        self.driver = driver
+        self.key = key
+        self.on_progress = on_progress
+
+    def fresh_arguments(self) -> dict[str, Any]:
+        """The validated arguments, whatever a handler has since done to its own."""
+        return json.loads(self.arguments_json)  # type: ignore[no-any-return]
+
+    def report(self, done: float, total: float | None, message: str | None) -> None:
+        amount = f"{done}" if total is None else f"{done} of {total}"
+        self.progress = self.scrub(f"{amount}, {message}" if message else amount)[:500]
+        if self.on_progress:
+            self.on_progress(done, total, message)
+
+    def cancel(self) -> None:
+        """Ask the handler to stop. Safe from any thread."""
+        self.cancelled = True
+        if self.context:
+            self.context.cancelled = True
+        if self.interrupt:
+            self.interrupt()
+
+    def scrub(self, text: str) -> str:
+        if self.secrets is None or not self.arguments_json or not text:
+            return text
+        return self.secrets.scrub(text, self.fresh_arguments())
+
+
+Step = Callable[[CallState], Coroutine[Any, Any, Result]]
+
+
+def unavailable(name: str, why: str) -> Result:
+    return Result(Status.UNAVAILABLE, f"The tool {name} is unavailable: {why}.")

@@ -1,0 +1,299 @@
+"""`ToolRegistry`: the public face. It checks what it is given, and delegates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from os import PathLike, fspath
+from typing import Any, Literal, Self, TypeVar, Unpack, overload
+
+from toolcrib.approvals.approval import Approver
+from toolcrib.approvals.policy import Policy
+from toolcrib.calls import ANONYMOUS, Principal, Result
+from toolcrib.definitions.building import bind, build_tool
+from toolcrib.definitions.collecting import build_all
+from toolcrib.definitions.options import ToolOptions
+from toolcrib.definitions.tool import Tool
+from toolcrib.errors import DefinitionError, ToolcribError
+from toolcrib.limits import Limits
+from toolcrib.pipeline.call import Middleware
+from toolcrib.runtime import Runtime
+from toolcrib.selection.ranking import Ranking
+from toolcrib.selection.settings import Selection
+from toolcrib.threads import step
+from toolcrib.toolset import ToolSet
+
+F = TypeVar("F", bound=Callable[..., Any])
+M = TypeVar("M", bound=Middleware)
+
+
+class ToolRegistry:
+    """Tools, the guarded way to call them, and the record. Safe to use from many threads and tasks.
+
+    `store` is None (in memory), the path of a SQLite file, or a postgresql:// URL. `approver` decides
+    risky calls on the spot; returning None leaves one pending. `redis` is a URL that shares rate limits.
+    """
+
+    def __init__(
+        self,
+        store: str | PathLike[str] | None = None,
+        *,
+        approver: Approver | None = None,
+        policy: Policy | None = None,
+        limits: Limits | None = None,
+        selection: Selection | None = None,
+        redis: str | None = None,
+    ) -> None:
+        _expect("approver", approver is None or callable(approver), "a function", approver)
+        _expect("policy", isinstance(policy, Policy | None), "a Policy", policy)
+        _expect("limits", isinstance(limits, Limits | None), "a Limits", limits)
+        _expect("selection", isinstance(selection, Selection | None), "a Selection", selection)
+        self._runtime = Runtime(store, approver, policy or Policy(), limits or Limits(), redis)
+        self._catalog = self._runtime.catalog
+        self._ranking = Ranking(selection, self._catalog.subscribe)
+        self.approvals = self._runtime.approvals
+        self.audit = self._runtime.audit
+
+    @classmethod
+    def from_config(
+        cls, path: str | PathLike[str] = "toolcrib.toml", *, approver: Approver | None = None
+    ) -> Self:
+        """The registry that a config file describes, with the tools of all its sources."""
+        from toolcrib.config import build_registry, read_config
+
+        return build_registry(cls, read_config(path), approver)
+
+    def close(self) -> None:
+        """Give running risky and background calls 5 seconds to end, then write the last records.
+
+        Raises `StoreError` if they cannot be written; they are kept, and closing again tries again.
+        """
+        self._ranking.close()
+        self._runtime.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # Defining
+
+    def register(
+        self,
+        function_or_definition: Callable[..., Any] | Mapping[str, Any],
+        handler: Callable[..., Any] | None = None,
+        **options: Unpack[ToolOptions],
+    ) -> Tool:
+        """Add a function, or a definition with or without its handler. Raises `DefinitionError`."""
+        tool = build_tool(function_or_definition, handler, options, self._runtime.limits)
+        self._runtime.add([tool])
+        return tool
+
+    @overload
+    def tool(self, function: F, /) -> F: ...
+    @overload
+    def tool(self, /, **options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
+    def tool(self, function: F | None = None, /, **options: Unpack[ToolOptions]) -> F | Callable[[F], F]:
+        """`register` as a decorator, with or without options. The function stays an ordinary function."""
+
+        def register(function: F) -> F:
+            self.register(function, **options)
+            return function
+
+        return register if function is None else register(function)
+
+    def register_all(
+        self, tools: object, *, prefix: str | None = None, **options: Unpack[ToolOptions]
+    ) -> list[Tool]:
+        """Add a list of functions or definitions, or what `@tool` marks in a module or object: all, or none.
+
+        With a prefix, names become `prefix__name`.
+        """
+        built = build_all(tools, options, self._runtime.limits, prefix=prefix)
+        self._runtime.add(built)
+        return built
+
+    def load(self, path: str | PathLike[str], **options: Unpack[ToolOptions]) -> list[Tool]:
+        """Register the definitions in a JSON, JSON Lines, YAML or TOML file: all, or none."""
+        from toolcrib.definitions.files import read_definitions
+
+        definitions = read_definitions(fspath(path))
+        try:
+            return self.register_all(definitions, **options)
+        except DefinitionError as error:
+            raise DefinitionError(f"{path}: {error}") from None
+
+    def bind_handler(self, name: str, handler: Callable[..., Any], *, version: str | None = None) -> Tool:
+        """Give a registered definition its code. Raises `DefinitionError` if the handler does not fit."""
+        return self._catalog.bind(name, version, lambda tool: bind(tool, handler))
+
+    def unregister(self, name: str) -> None:
+        """Remove a tool from this process. Its history and records stay."""
+        self._runtime.remove(name)
+
+    def add_group(self, name: str, description: str) -> None:
+        """Describe a group, for people and for a model that chooses among groups."""
+        self._catalog.scenes.groups[name] = description
+
+    def add_scene(self, name: str, groups: Iterable[str]) -> None:
+        self._catalog.scenes.add_scene(name, groups)
+
+    def use(self, middleware: M) -> M:
+        """Add `async def step(call, next) -> Result`. The first added is the outermost."""
+        _expect("middleware", callable(middleware), "an async function of (call, next)", middleware)
+        self._runtime.layers.append(middleware)
+        return middleware
+
+    # Looking
+
+    @property
+    def groups(self) -> dict[str, str]:
+        """Descriptions by group name."""
+        return dict(self._catalog.scenes.groups)
+
+    @property
+    def scenes(self) -> dict[str, tuple[str, ...]]:
+        """Groups by scene name."""
+        return dict(self._catalog.scenes.scenes)
+
+    def get(self, name: str, version: str | None = None) -> Tool:
+        """The version now served, or the one named. Raises if there is none."""
+        return self._catalog.get(name, version)
+
+    def tools(
+        self, *, scene: str | None = None, group: str | None = None, principal: Principal | None = None
+    ) -> ToolSet:
+        """The tools in service that this principal may call, in the order registered."""
+        caller = _caller(principal)
+        offer = self._catalog.offer(caller, self._catalog.scenes.scope(scene, group))
+        return ToolSet(
+            self._runtime, filter(offer, list(self._catalog.serving.values())), caller, self._ranking
+        )
+
+    def select(
+        self, task: str, *, limit: int = 15, scene: str | None = None, principal: Principal | None = None
+    ) -> ToolSet:
+        """Those of `tools` that suit a task best, best first."""
+        _expect("task", isinstance(task, str), "text", task)
+        _expect("limit", type(limit) is int and limit > 0, "a whole number above 0", limit)
+        caller, scope = _caller(principal), self._catalog.scenes.scope(scene)
+        ranked = self._ranking.selector().rank(
+            task,
+            limit=limit,
+            allowed=self._catalog.offer(caller, scope),
+            groups=self._catalog.scenes.groups,
+            scope=scope,
+            roles=caller.roles,
+        )
+        return ToolSet(self._runtime, ranked, caller, self._ranking)
+
+    # Operating. Each change is recorded, survives restarts, and reaches other processes within a second.
+
+    def enable(self, name: str, *, by: Principal | None = None) -> None:
+        """Put a tool back in service, closing its breaker too."""
+        self._catalog.change(name, "enable", by)
+
+    def disable(self, name: str, *, by: Principal | None = None) -> None:
+        self._catalog.change(name, "disable", by)
+
+    def versions(self, name: str) -> list[Tool]:
+        """Every version in the store, oldest first."""
+        return self._catalog.history(name)
+
+    def rollback(self, name: str, version: str, *, by: Principal | None = None) -> None:
+        """Pin a version. Raises if this process has no handler for it."""
+        self._catalog.change(name, "rollback", by, str(version))
+
+    def unpin(self, name: str, *, by: Principal | None = None) -> None:
+        self._catalog.change(name, "unpin", by)
+
+    def accept(self, name: str, version: str | None = None, *, by: Principal | None = None) -> None:
+        """Put in service a version that is held because its upstream changed it."""
+        self._catalog.change(name, "accept", by, version or self.get(name).version)
+
+    # Calling. An outcome is returned, not raised.
+
+    def execute(
+        self,
+        name: str,
+        arguments: object = None,
+        *,
+        principal: Principal | None = None,
+        idempotency_key: str | None = None,
+    ) -> Result:
+        """Take a call through the pipeline. `arguments` is the model's text, or a mapping."""
+        runtime = self._runtime
+        return step(
+            runtime.call(name, arguments, _caller(principal), runtime.blocking, _key(idempotency_key))
+        )
+
+    async def aexecute(
+        self,
+        name: str,
+        arguments: object = None,
+        *,
+        principal: Principal | None = None,
+        idempotency_key: str | None = None,
+    ) -> Result:
+        runtime = self._runtime
+        return await runtime.call(
+            name, arguments, _caller(principal), runtime.awaiting, _key(idempotency_key)
+        )
+
+    def result(self, id: str, *, principal: Principal | None = None) -> Result:
+        """How a call stands. Here and below, `principal` limits it to that caller's calls."""
+        return self._runtime.calls.result(id, principal)
+
+    async def aresult(self, id: str, *, principal: Principal | None = None) -> Result:
+        return await self._runtime.awaiting.call(self._runtime.calls.result, id, principal)
+
+    def resume(self, id: str, *, principal: Principal | None = None) -> Result:
+        """Run an approved call, once however many ask; otherwise say how it stands."""
+        return step(self._runtime.calls.resume(id, principal, self._runtime.blocking))
+
+    async def aresume(self, id: str, *, principal: Principal | None = None) -> Result:
+        return await self._runtime.calls.resume(id, principal, self._runtime.awaiting)
+
+    def wait(
+        self, id: str, timeout_seconds: float | None = None, *, principal: Principal | None = None
+    ) -> Result:
+        """`resume` once the call is decided, and wait for its end. At the timeout, say how it stands."""
+        return step(self._runtime.calls.wait(id, principal, self._runtime.blocking, timeout_seconds))
+
+    async def await_(
+        self, id: str, timeout_seconds: float | None = None, *, principal: Principal | None = None
+    ) -> Result:
+        """The async `wait`, whose usual name is a keyword."""
+        return await self._runtime.calls.wait(id, principal, self._runtime.awaiting, timeout_seconds)
+
+    def cancel(self, id: str, *, principal: Principal | None = None) -> Result:
+        """Withdraw a call that waits, or ask a running one to stop, in whichever process it runs."""
+        return self._runtime.calls.cancel(id, principal)
+
+    async def acancel(self, id: str, *, principal: Principal | None = None) -> Result:
+        return await self._runtime.awaiting.call(self._runtime.calls.cancel, id, principal)
+
+    def settle(
+        self, id: str, status: Literal["ok", "error"], *, by: Principal | None = None, note: str = ""
+    ) -> Result:
+        """Record what became of an `unknown` call: "ok" if it took effect, "error" if it did not."""
+        return self._runtime.calls.settle(id, status, by, note)
+
+
+def _caller(principal: Principal | None) -> Principal:
+    if principal is None:
+        return ANONYMOUS
+    if not isinstance(principal, Principal):
+        _expect("principal", False, "a Principal, such as Principal('ann', roles=['support'])", principal)
+    return principal
+
+
+def _key(key: str | None) -> str | None:
+    if key is not None:
+        _expect("idempotency_key", isinstance(key, str) and bool(key), "non-empty text", key)
+    return key
+
+
+def _expect(name: str, holds: bool, expected: str, value: object) -> None:
+    if not holds:
+        raise ToolcribError(f"{name} must be {expected}, not {value!r}.")
