@@ -1,0 +1,95 @@
+"""Deciding on calls that wait."""
+
+from typing import Annotated
+
+import typer
+
+from toolcrib.cli.opening import AppOption, ConfigOption, JsonOption, opened
+from toolcrib.cli.printing import compact, local_time, print_json, print_table, say
+
+app = typer.Typer(
+    name="approvals", no_args_is_help=True, help="List and decide the calls that wait for a person."
+)
+
+Reason = Annotated[str, typer.Option(help="Goes on record; a rejection's also reaches the model.")]
+
+
+@app.command("list")
+def list_pending(as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
+    """List the calls that wait for a decision."""
+    from toolcrib.approvals.approval import approval_data
+
+    with opened(config, app, sources=False) as at:
+        pending = at.registry.approvals.pending()
+    if as_json:
+        return print_json([approval_data(each) for each in pending])
+    rows = (
+        (
+            a.id,
+            a.tool,
+            a.risk,
+            a.principal.id,
+            a.expires_at and local_time(a.expires_at),
+            compact(a.arguments),
+        )
+        for a in pending
+    )
+    return print_table(("id", "tool", "risk", "caller", "expires", "arguments"), rows, empty="Nothing waits.")
+
+
+@app.command()
+def show(id: str, as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
+    """Show exactly what a call would run, and the decisions so far."""
+    from toolcrib.approvals.approval import approval_data
+    from toolcrib.approvals.terminal import describe
+
+    with opened(config, app, sources=False) as at:
+        approval = at.registry.approvals.get(id)
+    if as_json:
+        return print_json(approval_data(approval))
+    say(describe(approval))
+    for each in approval.decisions:
+        verb = "approved" if each.approved else "rejected"
+        say(f"{local_time(each.at)}  {verb} by {each.by}  {each.reason}")
+    until = f" until {local_time(approval.expires_at)}" if approval.expires_at else ""
+    return say(f"It is {approval.status}{until}.")
+
+
+@app.command()
+def approve(
+    id: str,
+    reason: Reason = "",
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
+    """Approve a call. Its caller, or a server, then runs it."""
+    from toolcrib.approvals.approval import approval_data
+
+    with opened(config, app, sources=False) as at:
+        approval = at.registry.approvals.approve(id, by=at.operator, reason=reason)
+    if as_json:
+        print_json(approval_data(approval))
+    elif approval.status == "pending":
+        say(f"Approved. It waits for more people: it needs {approval.approvers}.")
+    else:
+        say(f"Approved. It runs when its caller asks again, or with: toolcrib calls resume {id}")
+
+
+@app.command()
+def reject(
+    id: str,
+    reason: Reason = "",
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
+    """Reject a call, so that it never runs."""
+    from toolcrib.approvals.approval import approval_data
+
+    with opened(config, app, sources=False) as at:
+        approval = at.registry.approvals.reject(id, by=at.operator, reason=reason)
+    if as_json:
+        print_json(approval_data(approval))
+    else:
+        say("Rejected.")

@@ -1,0 +1,128 @@
+"""Reading, exporting and pruning the audit log."""
+
+import io
+import re
+import sys
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from toolcrib.cli.opening import AppOption, ConfigOption, JsonOption, opened
+from toolcrib.cli.printing import compact, local_time, print_json, print_table, say
+from toolcrib.errors import ToolcribError
+
+app = typer.Typer(name="audit")
+
+_AGE = "An age such as 30m, 12h or 90d, or a date and time such as 2026-01-31T08:00."
+ToolOption = Annotated[str | None, typer.Option(help="Only calls to this tool.")]
+PrincipalOption = Annotated[str | None, typer.Option(help="Only this caller's calls.")]
+StatusOption = Annotated[str | None, typer.Option(help="Only calls with this status.")]
+SinceOption = Annotated[str | None, typer.Option(help=_AGE)]
+
+
+@app.callback(invoke_without_command=True)
+def audit(
+    context: typer.Context,
+    tool: ToolOption = None,
+    principal: PrincipalOption = None,
+    status: StatusOption = None,
+    since: SinceOption = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many records.")] = 100,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
+    """List calls, newest first; or show, export or prune them."""
+    if context.invoked_subcommand:
+        if any((tool, principal, status, since, as_json)):
+            raise typer.BadParameter(f"put options after `{context.invoked_subcommand}`, not before it.")
+        context.default_map = {context.invoked_subcommand: {"config": config, "app": app}}
+        return None
+    from toolcrib.store.audit import record_data
+
+    with opened(config, app, sources=False) as at:
+        records = at.registry.audit.query(
+            tool=tool, principal=principal, status=status, since=_when(since) if since else None, limit=limit
+        )
+    if as_json:
+        return print_json([record_data(record) for record in records])
+    rows = (
+        (r.id, local_time(r.created_at), r.tool, r.principal, r.status, compact(r.arguments)) for r in records
+    )
+    return print_table(("id", "time", "tool", "caller", "status", "arguments"), rows, empty="No calls.")
+
+
+@app.command()
+def show(id: str, as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
+    """Show one call with its timeline and any traceback."""
+    from toolcrib.store.audit import record_data
+    from toolcrib.store.events import event_data
+
+    with opened(config, app, sources=False) as at:
+        data, events = record_data(at.registry.audit.get(id)), at.registry.audit.events(call_id=id)
+    if as_json:
+        return print_json(data | {"events": [event_data(event) for event in events]})
+    for key, value in data.items():
+        if value not in ("", ()):
+            say(f"{key}: {compact(value)}")
+    rows = ((local_time(event.at), event.kind, event.actor, event.detail) for event in events)
+    return print_table(("time", "event", "by", "detail"), rows, empty="")
+
+
+@app.command()
+def export(
+    format: Annotated[
+        Literal["jsonl", "csv"] | None, typer.Option(help="By default, as the file's name ends.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A file, instead of standard output.")
+    ] = None,
+    tool: ToolOption = None,
+    principal: PrincipalOption = None,
+    status: StatusOption = None,
+    since: SinceOption = None,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
+    """Write every matching call as JSON Lines, or as CSV that is safe in a spreadsheet."""
+    format = format or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
+    moment = _when(since) if since else None
+    with opened(config, app, sources=False) as at:
+        at.registry.audit.query(status=status, limit=0)  # Refuse a wrong filter before a file is overwritten.
+        try:
+            with output.open("wb") if output else sys.stdout.buffer as raw:
+                file = io.TextIOWrapper(raw, "utf-8", "backslashreplace", newline="", write_through=True)
+                at.registry.audit.export(
+                    file, format, tool=tool, principal=principal, status=status, since=moment
+                )
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise ToolcribError(f"Cannot write {output or 'the export'}: {error.strerror}.") from error
+
+
+@app.command()
+def prune(
+    older_than: Annotated[str, typer.Option(help=_AGE)],
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
+    """Delete old calls. Those that wait, run or are unknown stay."""
+    with opened(config, app, sources=False) as at:
+        count = at.registry.audit.prune(_when(older_than))
+    if as_json:
+        print_json({"deleted": count})
+    else:
+        say(f"Deleted {count} calls.")
+
+
+def _when(text: str) -> datetime | timedelta:
+    if age := re.fullmatch(r"(\d{1,5})([smhd])", text):
+        return timedelta(seconds=int(age[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[age[2]])
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise ToolcribError(f"Cannot read the time {text!r}. {_AGE}") from None

@@ -1,0 +1,89 @@
+"""The options that say which registry a command works on, and opening it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import typer
+
+from toolcrib.errors import ToolcribError
+
+if TYPE_CHECKING:
+    from toolcrib.calls import Principal
+    from toolcrib.config import Config
+    from toolcrib.registry import ToolRegistry
+
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option("--config", envvar="TOOLCRIB_CONFIG", help="The config file.  [default: toolcrib.toml]"),
+]
+AppOption = Annotated[
+    str | None,
+    typer.Option("--app", metavar="MODULE:REGISTRY", help="A registry in your code, instead of a config."),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+SceneOption = Annotated[str | None, typer.Option("--scene", help="Only this scene or group.")]
+
+
+class Opened(NamedTuple):
+    registry: ToolRegistry
+    config: Config
+    """Empty with `--app`, unless `--config` is given too."""
+
+    @property
+    def local(self) -> Principal:
+        """Who makes calls from the command line."""
+        return self.config.local()
+
+    @property
+    def operator(self) -> Principal:
+        """Who decides and manages. Whoever can open the store may: this puts a name on record."""
+        from toolcrib.calls import Principal
+        from toolcrib.config import os_user
+
+        roles = [rule.role for rule in self.registry._runtime.policy.rules if rule.role]
+        return Principal(f"operator:{os_user()}", ["approver", *roles])
+
+
+@contextmanager
+def opened(
+    config: Path | None, app: str | None, *, long_lived: bool = False, sources: bool = True
+) -> Iterator[Opened]:
+    """Only a long-lived command takes background calls from the queue.
+
+    One that needs just the store passes `sources=False`, so that a broken source cannot get in its way.
+    """
+    from toolcrib.config import Config, build_registry, read_config
+    from toolcrib.registry import ToolRegistry
+
+    settings = (
+        Config(Path.cwd() / "toolcrib.toml", {})
+        if app and not config
+        else read_config(config or "toolcrib.toml")
+    )
+    data = dict(settings.data)
+    if not sources:
+        data = {key: value for key, value in data.items() if key not in ("sources", "scenes", "tools")}
+    if not long_lived:
+        data["limits"] = settings.table("limits") | {"background_workers": 0}
+    with redirect_stdout(sys.stderr):  # A print in the user's module must not spoil JSON output.
+        registry = _import_registry(app) if app else build_registry(ToolRegistry, Config(settings.path, data))
+    if not long_lived:
+        registry._runtime.background.workers = 0
+    with registry:
+        yield Opened(registry, settings)
+
+
+def _import_registry(app: str) -> ToolRegistry:
+    from toolcrib.registry import ToolRegistry
+    from toolcrib.sources.modules import import_from
+
+    module, _, name = app.partition(":")
+    registry = getattr(import_from(Path.cwd().resolve(), module), name or "registry", None)
+    if not isinstance(registry, ToolRegistry):
+        raise ToolcribError(f"--app {app}: {module} has no ToolRegistry named {name or 'registry'!r}.")
+    return registry

@@ -1,0 +1,63 @@
+"""Output. Text that came from a model or an upstream server cannot steer the terminal."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+import typer
+
+from toolcrib.text import visible
+
+if TYPE_CHECKING:
+    from toolcrib.calls import Result
+
+
+def say(text: str = "", *, err: bool = False) -> None:
+    print(visible(text), file=sys.stderr if err else sys.stdout)
+
+
+def print_json(data: object) -> None:
+    print(json.dumps(data, ensure_ascii=False, indent=2))
+
+
+def compact(data: object) -> str:
+    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str) -> None:
+    """One line a row. Only the last column is ever shortened."""
+    from rich.cells import cell_len, set_cell_size
+
+    cells = [[visible(" ".join(str(cell).split())) for cell in row] for row in rows]
+    if not cells:
+        print(empty)
+        return
+    lines = [[header.upper() for header in headers], *cells]
+    widths = [max(map(cell_len, column)) + 2 for column in zip(*lines, strict=True)][:-1]
+    room = max(30, shutil.get_terminal_size((160, 0)).columns - sum(widths))
+    for *first, last in lines:
+        end = last if cell_len(last) <= room else set_cell_size(last, room - 1) + "…"
+        print(("".join(map(set_cell_size, first, widths)) + end).rstrip())
+
+
+def print_result(result: Result, as_json: bool, *, fine: Sequence[str] = ("ok", "running")) -> None:
+    """Exits 1 unless the status is one of `fine`."""
+    from toolcrib.pipeline.shaping import result_data
+
+    if as_json:
+        print_json(result_data(result))
+    else:
+        for repair in result.repairs:
+            say(f"repaired: {repair}", err=True)
+        say(result.text if result.status == "ok" else f"{result.status}: {result.text}")
+    if result.status not in fine:
+        raise typer.Exit(1)

@@ -1,0 +1,204 @@
+"""From `toolcrib.toml` to a registry. Paths in it count from its own folder."""
+
+import getpass
+import inspect
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+from toolcrib.approvals.approval import Approver
+from toolcrib.approvals.policy import Policy, Rule
+from toolcrib.calls import Principal
+from toolcrib.definitions.collecting import build_all
+from toolcrib.errors import ToolcribError
+from toolcrib.limits import Limits
+from toolcrib.registry import ToolRegistry
+from toolcrib.selection.settings import Selection
+from toolcrib.sources.environment import expand
+from toolcrib.sources.modules import import_from
+from toolcrib.text import did_you_mean, read_text
+
+T = TypeVar("T")
+R = TypeVar("R", bound=ToolRegistry)
+
+_TEXTS = ("store", "redis")
+_TABLES = (
+    "sources",
+    "scenes",
+    "groups",
+    "tools",
+    "local",
+    "policy",
+    "limits",
+    "selection",
+    "server",
+    "console",
+)
+_KINDS = ("module", "file", "builtin", "command", "openapi", "url")
+_PATH_KEYS = ("root", "maildir", "contacts", "url")
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    path: Path
+    data: Mapping[str, Any]
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    def table(self, name: str) -> dict[str, Any]:
+        return dict(self.data.get(name, {}))
+
+    def make(self, factory: Callable[..., T], where: str, table: object) -> T:
+        """Call `factory` with a table's keys. A wrong key or value is an error that says where it is."""
+        if not isinstance(table, Mapping):
+            raise self.error(f"{where} must be a table.")
+        parameters = inspect.signature(factory).parameters
+        for key in table.keys() - parameters.keys():
+            raise self.error(f"{where} has no key {key!r}.{did_you_mean(key, parameters)}")
+        for key, parameter in parameters.items():
+            if parameter.default is parameter.empty and key not in table:
+                raise self.error(f"{where} needs the key {key!r}.")
+        try:
+            return factory(**expand(table))
+        except (ToolcribError, TypeError, ValueError) as error:
+            raise self.error(f"{where}: {error}") from error
+
+    def local(self) -> Principal:
+        """Who the command line and stdio MCP act as."""
+        return self.make(Principal, "[local]", {"id": os_user(), **self.table("local")})
+
+    def error(self, message: str) -> ToolcribError:
+        return ToolcribError(f"{self.path}: {message}")
+
+
+def os_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container may run as a user with no name.
+        return "local"
+
+
+def read_config(path: str | PathLike[str]) -> Config:
+    file = Path(path).expanduser().absolute()
+    if not file.exists():
+        raise ToolcribError(f"There is no config file {file}. `toolcrib init` writes one.")
+    try:
+        config = Config(file.parent.resolve() / file.name, tomllib.loads(read_text(file)))
+    except tomllib.TOMLDecodeError as error:
+        raise ToolcribError(f"{file} is not valid TOML: {error}.") from error
+    for key, value in config.data.items():
+        if key not in (*_TEXTS, *_TABLES):
+            raise config.error(f"there is no key {key!r}.{did_you_mean(key, (*_TEXTS, *_TABLES))}")
+        if not isinstance(value, str if key in _TEXTS else dict):
+            raise config.error(f"{key} must be {'text' if key in _TEXTS else 'a table'}.")
+    for section in ("sources", "tools"):
+        for name, table in config.table(section).items():
+            if not isinstance(table, dict):
+                raise config.error(f"{section}.{name} must be a table: [{section}.{name}].")
+    return config
+
+
+def build_registry(kind: type[R], config: Config, approver: Approver | None = None) -> R:
+    policy = config.table("policy")
+    if not isinstance(rules := policy.get("rules", []), list):
+        raise config.error("write each rule as [[policy.rules]], with double brackets.")
+    rules = [config.make(Rule, "[[policy.rules]]", rule) for rule in rules]
+    selection = config.table("selection")
+    if isinstance(model := selection.get("embeddings"), str) and (config.folder / model).is_dir():
+        selection["embeddings"] = str(config.folder / model)
+    registry = kind(
+        _located(config, expand(config.data.get("store", "toolcrib.db"))),
+        approver=approver,
+        policy=config.make(Policy, "[policy]", policy | {"rules": rules}),
+        limits=config.make(Limits, "[limits]", config.table("limits")),
+        selection=config.make(Selection, "[selection]", selection),
+        redis=expand(config.data.get("redis", "")) or None,
+    )
+    try:
+        _fill(registry, config)
+    except BaseException:
+        registry.close()
+        raise
+    return registry
+
+
+def _fill(registry: ToolRegistry, config: Config) -> None:
+    sources = config.table("sources")
+    for name, settings in sources.items():
+        try:
+            registry.add_group(name, str(settings.get("description", "")))
+            _add_source(registry, config, name, {k: v for k, v in settings.items() if k != "description"})
+        except ToolcribError as error:
+            message = str(error).removeprefix(f"{config.path}: ")
+            where = "" if f"[sources.{name}]" in message else f"[sources.{name}]: "
+            raise type(error)(f"{config.path}: {where}{message}") from error
+    for source in registry._runtime.sources:
+        source.wait()
+    for name, description in config.table("groups").items():
+        if not isinstance(description, str):
+            raise config.error(f'under [groups], write {name} = "its description".')
+        registry.add_group(name, description)
+    for name, groups in config.table("scenes").items():
+        if not isinstance(groups, list):
+            raise config.error(f'under [scenes], write {name} = ["a group", "another"].')
+        for group in groups:
+            if not isinstance(group, str) or group not in registry.groups:
+                near = did_you_mean(str(group), registry.groups)
+                raise config.error(f"the scene {name!r} names {group!r}, which is no group.{near}")
+        registry.add_scene(name, groups)
+    # A misspelt name would leave a tool without the risk or roles that were meant for it.
+    served = registry._catalog.serving
+    absent = tuple(f"{source.name}__" for source in registry._runtime.sources if source.problem)
+    for name in config.table("tools"):
+        if name not in served and not name.startswith(absent):
+            raise config.error(f"[tools.{name}] names no tool.{did_you_mean(name, list(served))}")
+
+
+def _add_source(registry: ToolRegistry, config: Config, name: str, settings: dict[str, Any]) -> None:
+    kind = next((kind for kind in _KINDS if kind in settings), None)
+    overrides = config.table("tools")
+    if kind is None:
+        raise ToolcribError(f"a source needs one of these keys: {', '.join(_KINDS)}.")
+    if kind in ("command", "url", "openapi"):
+        importer = import_module(f"toolcrib.sources.{'openapi' if kind == 'openapi' else 'mcp'}")
+        importer.attach(registry, name, settings, folder=config.folder, overrides=overrides)
+        return
+    if not isinstance(target := expand(settings.pop(kind)), str):
+        raise ToolcribError(f"{kind} must be text.")
+    if kind == "builtin":
+        found = _toolkit(config, f"[sources.{name}]", target, settings)
+    elif settings:
+        raise ToolcribError(
+            f"a {kind} source has no key {next(iter(settings))!r}. Set options under [tools.NAME]."
+        )
+    elif kind == "file":
+        from toolcrib.definitions.files import read_definitions
+
+        found = read_definitions(config.folder / target)
+    else:
+        found = import_from(config.folder, target)
+    prefix = name if kind == "builtin" else None
+    runtime = registry._runtime
+    runtime.add(build_all(found, {"group": name}, runtime.limits, prefix=prefix, overrides=overrides))
+
+
+def _toolkit(config: Config, where: str, name: str, settings: dict[str, Any]) -> object:
+    from toolcrib import toolkits
+
+    if name not in toolkits.__all__:
+        raise ToolcribError(f"there is no builtin {name!r}. Choose from: {', '.join(toolkits.__all__)}.")
+    for key in _PATH_KEYS:
+        if isinstance(settings.get(key), str) and "://" not in (value := expand(settings[key])):
+            settings[key] = _located(config, value)
+    return config.make(getattr(toolkits, name), where, settings)
+
+
+def _located(config: Config, location: str) -> str:
+    is_path = location not in ("", ":memory:") and "://" not in location
+    return str(config.folder / Path(location).expanduser()) if is_path else location
