@@ -1,7 +1,8 @@
 from datetime import date
+from typing import Annotated
 
 import pytest
-from pydantic import SecretStr
+from pydantic import Field, SecretStr
 
 import toolcrib
 from toolcrib import Context, DefinitionError, ToolRegistry
@@ -67,13 +68,14 @@ def test_a_handler_can_be_bound_later(registry, call):
 
 
 def test_a_typed_handler_gets_its_types_and_the_default_that_it_lacks(registry, call):
-    def forecast(day: date, hours: int, context: Context):
+    def forecast(day: date, hours: Annotated[int, Field(le=24)], context: Context):
         return day, hours
 
     registry.register(FORECAST, forecast)
     assert call("forecast", day="2026-01-31") == (date(2026, 1, 31), 12)
     assert repr(call("forecast", day="2026-01-31", hours=3.0)[1]) == "3"
     assert registry.execute("forecast", {"day": "someday"}).status == "invalid"
+    assert registry.execute("forecast", {"day": "2026-01-31", "hours": 25}).status == "invalid"
 
 
 def test_a_handlers_secret_hint_keeps_the_argument_out_of_the_record(registry, call):

@@ -96,7 +96,7 @@ FAULTS = [
     ("a.json", " \n", "empty"),
     ("a.json", "[" * 100_000, "too deeply"),
     ("a.yaml", "name: a\nrisk: high\nrisk: low\n", "line 3.*'risk'.*twice"),
-    ("a.yaml", "name: a\n\trisk: high\n", "line 2"),
+    ("a.yaml", "name: a\n\trisk: high\n", "line 2.*tabs"),
     ("a.yaml", "name: !!python/name:os.getcwd ''\n", "line 1.*tag"),
     ("a.yaml", "tools: &tools [*tools]\n", "without end"),
     ("a.yaml", "[" * 300, "200 levels"),

@@ -107,6 +107,7 @@ def test_local_references_of_every_form_are_enforced(define, accepts, ref, besid
         (having(a={"$ref": "other.json#/A"}), r"properties\.a.*never fetched"),
         (having(a={"$ref": "#/properties/a"}), r"properties\.a.*without end"),
         ({"$defs": {"A": {"anyOf": [TEXT, {"$ref": "#/$defs/A"}]}}}, r"\$defs\.A.*without end"),
+        (having(a={"$ref": "#/properties"}), "no schema"),
         ({"$ref": "#"}, "without end"),
         (having("citty", city=TEXT) | {"additionalProperties": False}, r"required.*'citty'.*'city'"),
         ({"type": "array"}, "arguments are an object"),
@@ -161,6 +162,16 @@ CLOSING = {
         having(v={"oneOf": [having("a", a=TEXT), having("b", b=TEXT), TEXT]}),
         [{"v": {"a": "x"}}, {"v": "x"}],
         [{"v": {"a": "x", "z": 1}}, {"v": {"a": "x", "b": "x"}}],
+    ),
+    "oneOf with a tag": (
+        having(v={"oneOf": [having("k", k={"const": k}, **{k: having(n=NUMBER)}) for k in "ab"]}),
+        [{"v": {"k": "a", "a": {"n": 1}}}],
+        [{"v": {"k": "a", "b": {}}}, {"v": {"k": "a", "a": {"z": 1}}}],
+    ),
+    "oneOf still refuses what fits twice": (
+        having(v={"oneOf": [having("a", a=TEXT), having("b", a=TEXT, b=TEXT)]}),
+        [{"v": {"b": "x"}}],
+        [{"v": {"a": "x", "b": "x"}}],
     ),
     "a base used alone and extended": (
         having(plain=BASE, rich=BASE | having(b=TEXT)) | {"$defs": {"Base": having(a=TEXT)}},

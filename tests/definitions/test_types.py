@@ -15,6 +15,7 @@ from pydantic import (
     Secret,
     SecretBytes,
     SecretStr,
+    StringConstraints,
     model_validator,
 )
 
@@ -85,6 +86,9 @@ def taking(hint):
         (Literal["a", "b"], "a", "a", "c"),
         (Literal[1, "a"], 1, 1, 2),
         (int | str, "5", "5", []),
+        (Annotated[str | None, Field(pattern="^(?!x)", max_length=2)], "ab", "ab", "xy"),
+        (Annotated[list[str], Field(min_length=1)], ["a"], ["a"], []),
+        (Annotated[str, StringConstraints(strip_whitespace=True, max_length=3)], " a", "a", "abcd"),
         (Colour, "红", Colour.RED, "绿"),
         (date, "2026-01-31", date(2026, 1, 31), "2026-02-30"),
         (Decimal, "19.90", Decimal("19.90"), "cheap"),

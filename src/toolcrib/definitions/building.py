@@ -14,7 +14,7 @@ from toolcrib.definitions.options import Options, read_options
 from toolcrib.definitions.parameters import Property, first_sentence, object_schema, read_property
 from toolcrib.definitions.schemas import fingerprint, normalise
 from toolcrib.definitions.secrecy import check_redaction, holds_secret
-from toolcrib.definitions.shapes import copy_json, whole
+from toolcrib.definitions.shapes import copy_json
 from toolcrib.definitions.signatures import Signature, name_of, read_signature
 from toolcrib.definitions.tool import Tool
 from toolcrib.definitions.wrappings import OPTION_NAMES, options_in, unwrap
@@ -64,7 +64,7 @@ def _attach(tool: Tool, handler: Callable[..., Any]) -> None:
     definition, options = tool._definition, tool._options
     name = definition.name
     signature = read_signature(name, handler)
-    properties, rest = _read_properties(name, signature)
+    properties, rest = _read_properties(name, signature, shown=False)
     definition = _suited(definition, takes_any=rest is not None)
     check_redaction(name, definition.parameters, options.redact)
     build: Build | None
@@ -87,13 +87,10 @@ def _from_function(function: Callable[..., Any], given: Mapping[str, Any], limit
             f"Tool {name!r}: *args without a type hint tells a model nothing. Add one; or, if a decorator "
             "hides the real parameters, use functools.wraps in it."
         )
-    properties, rest = _read_properties(name, signature)
+    properties, rest = _read_properties(name, signature, shown=True)
     doc = read_docstring(signature.doc, [found.name for found in properties])
     schema = object_schema(properties, rest, doc.parameters, options.redact)
     definition = _define(name, doc.description, normalise(name, schema, limits), options)
-    for found in properties:
-        if found.shape.convert is whole:  # The schema says integer, so validation has made 5 of 5.0.
-            found.shape = found.shape._replace(convert=None)
     build = make_build(
         properties, {}, (rest.shape.convert or copy_json) if rest else None, signature.reserved
     )
@@ -160,14 +157,18 @@ def _suited(definition: Definition, *, takes_any: bool) -> Definition:
     return replace(definition, parameters=unstated | {"additionalProperties": False})
 
 
-def _read_properties(name: str, signature: Signature) -> tuple[list[Property], Property | None]:
-    properties = [read_property(name, parameter, signature) for parameter in signature.parameters]
+def _read_properties(
+    name: str, signature: Signature, *, shown: bool
+) -> tuple[list[Property], Property | None]:
+    properties = [
+        read_property(name, parameter, signature, shown=shown) for parameter in signature.parameters
+    ]
     keys = [found.key for found in properties]
     if len(set(keys)) < len(keys):
         raise DefinitionError(
             f"Tool {name!r}: two parameters go by {max(keys, key=keys.count)!r}. Rename one."
         )
-    return properties, read_property(name, signature.rest, signature) if signature.rest else None
+    return properties, read_property(name, signature.rest, signature, shown=shown) if signature.rest else None
 
 
 def _is_model(source: Any) -> bool:

@@ -27,12 +27,27 @@ _Names = dict[tuple[str, str], None]
 
 def close_objects(root: Schema, nodes: list[Schema]) -> None:
     """Close, in place, each object of a valid schema that declares properties and is not opened."""
-    if any(not _COMPOSING.isdisjoint(node) for node in nodes):
+    unstated = [
+        node
+        for node in nodes
+        if _STATED.isdisjoint(node) and (_declares([node]) or (node is root and _names([node])))
+    ]
+    if not unstated and not _STATED.isdisjoint(root):
+        return
+    if any(not _COMPOSING.isdisjoint(node) and not _is_choice_of_leaves(node) for node in nodes):
         _Closer(root).close()
         return
-    for node in nodes:
-        if (node.get("properties") or (node is root and node.get("required"))) and _STATED.isdisjoint(node):
-            _seal(node, _names([node]))
+    for node in unstated:
+        _seal(node, _names([node]))
+
+
+def _is_choice_of_leaves(node: Schema) -> bool:
+    """As in the usual `anyOf` of a type and null, which has no bearing on any object."""
+    return _COMPOSING.intersection(node) == {"anyOf"} and all(_is_scalar(branch) for branch in node["anyOf"])
+
+
+def _is_scalar(node: Any) -> bool:
+    return isinstance(node, dict) and node.get("type") in ("string", "integer", "number", "boolean", "null")
 
 
 def parts_of(root: Schema, heads: Iterable[Any]) -> list[Schema]:
@@ -67,6 +82,16 @@ def _names(parts: list[Schema]) -> _Names:
         names.update((("properties", name), None) for name in mentioned)
         names.update((("patternProperties", pattern), None) for pattern in part.get("patternProperties", ()))
     return names
+
+
+def _tags(node: Schema) -> dict[str, list[Any]]:
+    """The required properties that have fixed values, with those values."""
+    tags = {}
+    for name in node.get("required", ()):
+        tag = node.get("properties", {}).get(name)
+        if isinstance(tag, dict) and ("const" in tag or "enum" in tag):
+            tags[name] = [tag["const"]] if "const" in tag else tag["enum"]
+    return tags
 
 
 def _declares(parts: list[Schema]) -> bool:
@@ -138,6 +163,10 @@ class _Closer:
     def _tests(self) -> set[int]:
         """The schemas that ask a question of a value. Closing one would change the answer."""
         asked = [c for _, node in walk(self.root) for step, c in subschemas(node) if step[0] in _TESTS]
+        # A value that fits two branches of a oneOf is refused, and would pass if closing ruled one out.
+        for _, node in walk(self.root):
+            if "oneOf" in node and not self._are_exclusive(node["oneOf"]):
+                asked += (branch for branch in node["oneOf"] if isinstance(branch, dict))
         found: set[int] = set()
         for node in asked:
             if id(node) not in found:
@@ -145,6 +174,20 @@ class _Closer:
                 asked += (child for step, child in subschemas(node) if step[0] != "$defs")
                 asked += [resolve(self.root, node["$ref"])] if "$ref" in node else []
         return found
+
+    def _are_exclusive(self, branches: list[Any]) -> bool:
+        """Whether the branches that take more than scalars are told apart by a required tag."""
+        tags = []
+        for branch in branches:
+            while isinstance(branch, dict) and "$ref" in branch and "properties" not in branch:
+                branch = resolve(self.root, branch["$ref"])
+            if not _is_scalar(branch):
+                tags.append(_tags(branch) if isinstance(branch, dict) else {})
+        for name in tags[0] if tags else ():
+            values = [value for own in tags for value in own.get(name, ())]
+            if all(name in own for own in tags) and all(values.count(value) == 1 for value in values):
+                return True
+        return len(tags) < 2
 
     def _alternatives(self, node: Schema) -> list[Schema]:
         """The branches of a schema that only passes its value on, if each can be closed by itself."""
@@ -161,7 +204,7 @@ class _Closer:
             unstated = [g for g in groups if all(_STATED.isdisjoint(part) for part in g)]
             takes_any = any(not _declares(g) and g[-1].get("type") == "object" for g in unstated)
             return branches if takes_any or sum(map(_declares, unstated)) < 2 else []
-        return branches if "oneOf" in node else []
+        return branches if "oneOf" in node and self._are_exclusive(node["oneOf"]) else []
 
     def _values_inside(self, parts: list[Schema]) -> Iterator[list[Schema]]:
         """For each property and item, the schemas that describe it together."""

@@ -15,12 +15,8 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.docstrings import read_docstring
 from toolcrib.definitions.secrecy import holds_secret
-from toolcrib.definitions.shapes import Shape, copy_json
+from toolcrib.definitions.shapes import BOUNDS, Shape, copy_json
 from toolcrib.definitions.walking import Place, transform
-
-# Pydantic leaves a bound under its own name when it follows a validator or sits on a union.
-_BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
-_BOUNDS["multiple_of"] = "multipleOf"
 
 
 def typed_shape(annotation: Any, scope: Callable[[], Mapping[str, Any]] = dict) -> Shape:
@@ -53,8 +49,9 @@ def _shape(adapter: TypeAdapter[Any]) -> Shape:
     generated = adapter.json_schema(schema_generator=_Generator)
 
     def tidy(node: Schema, _: Place) -> Schema:
-        for name in _BOUNDS.keys() & node.keys():
-            node[_BOUNDS[name]] = node.pop(name)
+        # Pydantic leaves a bound under its own name when it follows a validator or sits on a union.
+        for name in BOUNDS.keys() & node.keys():
+            node[BOUNDS[name]] = node.pop(name)
         if any(branch.get("writeOnly") for branch in node.get("anyOf", ())):
             node["writeOnly"] = True
         if ("default" in node or "examples" in node) and holds_secret(generated, node):

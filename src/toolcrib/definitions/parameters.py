@@ -12,7 +12,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.secrecy import holds_secret
-from toolcrib.definitions.shapes import Shape, plain_shape
+from toolcrib.definitions.shapes import Shape, constrained, plain_shape, whole
 from toolcrib.definitions.signatures import LEFT_OUT, Signature
 from toolcrib.definitions.walking import Place, place_of, ref_to, transform
 from toolcrib.errors import DefinitionError
@@ -36,7 +36,8 @@ class Property:
         return self.default is Parameter.empty and self.make_default is None
 
 
-def read_property(tool: str, parameter: Parameter, signature: Signature) -> Property:
+def read_property(tool: str, parameter: Parameter, signature: Signature, *, shown: bool) -> Property:
+    """`shown` says that its schema will be the tool's, so that validation enforces all that is in it."""
     name, annotation, default = parameter.name, parameter.annotation, parameter.default
     if parameter.kind is parameter.VAR_POSITIONAL:
         annotation, default = list[Any if annotation is parameter.empty else annotation], LEFT_OUT  # type: ignore[misc]
@@ -50,7 +51,12 @@ def read_property(tool: str, parameter: Parameter, signature: Signature) -> Prop
         if any(map(_is_field, (default, *metadata))):
             annotation = Any if annotation is parameter.empty else annotation
             metadata = _apply_fields(found, Annotated[annotation, *metadata] if metadata else annotation)
-        if not metadata and (shape := plain_shape(annotation)):
+        shape = plain_shape(annotation)
+        if shape and metadata:
+            shape = constrained(shape, metadata) if shown else None
+        if shape and shown and shape.convert is whole:  # Validation has already made 5 of 5.0.
+            shape = shape._replace(convert=None)
+        if shape:
             found.shape = shape
         else:
             from toolcrib.definitions.models import typed_shape

@@ -21,7 +21,7 @@ _COUNTS = {f"{end}{what}" for end in ("min", "max") for what in ("Items", "Lengt
 _RENAMED = {re.sub("(?=[A-Z])", "_", k).lower(): k for k in (*_COUNTS, "anyOf", "additionalProperties")}
 _UNDERSTOOD = {"$schema", "$id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "optional"}
 _NOTES = ("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly", "$defs")
-_ORDINARY = {"type", "description", "title", "enum", "minimum", "maximum", "pattern", "format"}
+_ORDINARY = {"type", "description", "title", "default", "enum", "minimum", "maximum", "pattern", "anyOf"}
 
 
 def modernise(node: Schema) -> None:

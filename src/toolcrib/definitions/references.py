@@ -22,6 +22,10 @@ def link(root: Schema) -> None:
             if anchor:
                 named[f"{base}#{anchor}"] = node
     seen = {id(node) for _, node, _ in nodes}
+    # What holds schemas by name, such as `properties`, is a dict too, but no schema.
+    holders = {
+        id(node[str(step[0])]) for _, node, _ in nodes for step, _ in subschemas(node) if len(step) > 1
+    }
     for place, node, base in nodes:
         for keyword in ("$dynamicRef", "$recursiveRef"):
             if keyword in node and "$ref" in node:
@@ -32,6 +36,10 @@ def link(root: Schema) -> None:
             continue
         ref = node["$ref"]
         target = _find(ref, base, named, place)
+        if target is None or id(target) in holders:
+            raise SchemaFault(
+                place, f"$ref {ref!r} points at no schema. Define it, or correct the reference."
+            )
         if isinstance(target, bool):
             target = {} if target else {"not": {}}
         elif id(target) not in seen:  # It stands outside the keywords, as under `components`.
@@ -113,7 +121,7 @@ def _with_bases(node: Schema, place: Place, base: str) -> Iterator[tuple[Place, 
         yield from _with_bases(child, place + step, base)
 
 
-def _find(ref: Any, base: str, named: dict[str, Schema], place: Place) -> Schema | bool:
+def _find(ref: Any, base: str, named: dict[str, Schema], place: Place) -> Schema | bool | None:
     if not isinstance(ref, str):
         raise SchemaFault(place, f"$ref must be text such as '#/$defs/Name', not {ref!r}.")
     address, _, fragment = ref.partition("#")
@@ -129,4 +137,4 @@ def _find(ref: Any, base: str, named: dict[str, Schema], place: Place) -> Schema
         with suppress(LookupError):
             if isinstance(target := resolve(named[start], f"#{fragment}"), dict | bool):
                 return target
-    raise SchemaFault(place, f"$ref {ref!r} points at no schema. Define it, or correct the reference.")
+    return None

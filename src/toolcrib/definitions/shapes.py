@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import fields, is_dataclass
 from inspect import Parameter
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
@@ -11,6 +12,20 @@ from toolcrib.definitions.definition import Schema
 Convert = Callable[[Any], Any]
 
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
+
+BOUNDS = {
+    "gt": "exclusiveMinimum",
+    "ge": "minimum",
+    "lt": "exclusiveMaximum",
+    "le": "maximum",
+    "multiple_of": "multipleOf",
+}
+_CONSTRAINTS = {
+    "integer": BOUNDS,
+    "number": BOUNDS,
+    "string": {"min_length": "minLength", "max_length": "maxLength", "pattern": "pattern"},
+    "array": {"min_length": "minItems", "max_length": "maxItems"},
+}
 
 
 class Shape(NamedTuple):
@@ -57,6 +72,24 @@ def plain_shape(annotation: Any) -> Shape | None:
         inner = plain_shape(arguments[arguments[0] is NoneType])
         return inner and Shape({"anyOf": [inner.schema, {"type": "null"}]}, inner.convert)
     return None
+
+
+def constrained(shape: Shape, metadata: list[Any]) -> Shape | None:
+    """A plain shape with the bounds, lengths and patterns of `Field(...)`; None if there is more to them."""
+    inner, *null = shape.schema.get("anyOf", [shape.schema])
+    keywords = _CONSTRAINTS.get(inner.get("type"), {})
+    inner = dict(inner)
+    for extra in metadata:
+        if type(extra).__module__ == "annotated_types" and is_dataclass(extra):
+            given = {field.name: getattr(extra, field.name) for field in fields(extra)}
+        elif type(extra).__module__.startswith("pydantic."):
+            given = getattr(extra, "__dict__", {})
+        else:
+            return None
+        if not given or any(k not in keywords or type(v) not in (int, float, str) for k, v in given.items()):
+            return None
+        inner.update((keywords[name], value) for name, value in given.items())
+    return Shape({"anyOf": [inner, *null]} if null else inner, shape.convert)
 
 
 def _each_item(convert: Convert | None) -> Convert:

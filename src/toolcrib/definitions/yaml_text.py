@@ -43,7 +43,10 @@ def parse_yaml(text: str) -> list[Any]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        raise ValueError(place + " ".join(filter(None, (error.problem, error.context)))) from None
+        line = text.split("\n")[mark.line : mark.line + 1] if mark else []
+        near = f" in {line[0][:80]!r}" if any(line) else ""
+        hint = ". Indent with spaces, not tabs" if line and line[0].lstrip(" ").startswith("\t") else ""
+        raise ValueError(f"{place}not valid YAML ({error.problem}){near}{hint}") from None
     except yaml.YAMLError as error:
         raise ValueError(" ".join(str(error).split())) from None
 
