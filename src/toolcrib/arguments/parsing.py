@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence, Set
 from math import isfinite
+from pathlib import PurePath
 from typing import Any
 
 import jiter
@@ -12,8 +13,13 @@ from toolcrib.arguments.refusals import InvalidArguments, Path, clip, refusal, s
 
 # The parser's own ceiling, which holds whatever the configured limit is.
 _DEEPEST = 200
+_TRUNCATED = (
+    "The arguments are truncated: the text stops before it is complete, so nothing was run. "
+    "Send the whole call again, with shorter values if it ran out of room."
+)
 
 _FENCE = re.compile(r"(`{3,}+)[A-Za-z0-9]*+(.*)(?<!`)\1", re.DOTALL)
+_OPEN_FENCE = re.compile(r"`{3,}")
 _TOKEN = re.compile(
     r"""
       (?P<string> '''(?:[^'\\]++|\\.|'(?!''))*+''' | "(?:[^"\\]++|\\.)*+" | '(?!'')(?:[^'\\]++|\\.)*+' )
@@ -56,6 +62,8 @@ def _plainer(value: Any) -> object:
         return sorted(value, key=jiter.to_json)  # A steady order, so that equal calls have equal text.
     if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray | memoryview):
         return list(value)
+    if isinstance(value, PurePath):
+        return str(value)
     if isinstance(value, Iterator):
         raise TypeError("an iterator may never end")
     if hasattr(value, "get_secret_value"):
@@ -90,6 +98,8 @@ def parse(data: bytes, most_depth: int, *, quote: bool = False) -> tuple[Any, li
         if fenced := _FENCE.fullmatch(text):
             text = fenced[2].strip()
             repairs.append("removed a code fence")
+        elif (opening := _OPEN_FENCE.match(text)) and "```" not in text[opening.end() :]:
+            raise InvalidArguments(_TRUNCATED) from None
         respelt = _as_json(text, most_depth, repairs)
         # Quoting our own respelling would show the model text that it never wrote.
         value = _read(respelt, repairs, quote and respelt == text) if text else None
@@ -222,10 +232,7 @@ def _unreadable(text: str, start: int, error: json.JSONDecodeError, quote: bool)
         jiter.from_json(re.sub("[\0-\x1f\ud800-\udfff]", " ", text[start:]).encode())
     except ValueError as ending:
         if str(ending).startswith("EOF") and text[start] in '{["':
-            return InvalidArguments(
-                "The arguments are truncated: the JSON stops before it is complete, so nothing was run. "
-                "Send the whole call again, with shorter values if it ran out of room."
-            )
+            return InvalidArguments(_TRUNCATED)
     near = f", near: {clip(text[max(error.pos - 20, 0) : error.pos + 40], 60)}" if quote else ""
     return InvalidArguments(
         f"The arguments are not valid JSON ({error.msg.removesuffix(' at')} at line {error.lineno}{near}). "

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -26,7 +27,7 @@ def find_secrets(schema: Schema, redact: tuple[str, ...]) -> "Secrets | None":
     if not redact and not any(_is_marked(part) for _, part in walk(schema)):
         return None
     root = _Spot(frozenset({Rules(schema).root}), frozenset(redact), frozenset(redact))
-    return Secrets(root) if redact or root.holds_secrets() else None
+    return Secrets(root) if redact or root.holds_secrets else None
 
 
 def _is_marked(schema: Schema) -> bool:
@@ -62,6 +63,7 @@ class _Spot:
             self._inner[known] = _Spot(nodes, paths, self._redact)
         return self._inner[known]
 
+    @cached_property
     def holds_secrets(self) -> bool:
         return bool(self._paths) or any(
             _is_marked(node.schema) or name in self._redact for name, node in self.below()
@@ -149,12 +151,13 @@ def _is_misplaced(value: object, spot: _Spot) -> bool:
     """Whether a scalar stands where a container with secrets belongs, or is a container in a string."""
     if isinstance(value, str) and "string" not in spot.types and re.search(r"[{\[]", value):
         return True
-    return value is not None and spot.holds_secrets()
+    return value is not None and spot.holds_secrets
 
 
 def _masked(value: Any, spot: _Spot, hidden: list[Any], *, wary: bool = False) -> Any:
     """A masked copy; what was masked goes into `hidden`. `wary` is for arguments that are not valid."""
-    if spot.is_secret:
+    # A union may take its object as text too, and then the secret is somewhere in that text.
+    if spot.is_secret or (isinstance(value, str) and "{" in value and spot.holds_secrets):
         hidden.append(value)
         return REDACTED
     if isinstance(value, dict):
