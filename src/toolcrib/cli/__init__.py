@@ -14,6 +14,7 @@ import typer
 from toolcrib.errors import ApprovalError, ToolcribError
 
 _SUBJECTS = (
+    "demo",
     "init",
     "tools",
     "selection",
@@ -21,6 +22,7 @@ _SUBJECTS = (
     "approvals",
     "audit",
     "versions",
+    "sources",
 )
 
 

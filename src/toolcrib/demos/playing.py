@@ -1,0 +1,80 @@
+"""Playing a demo's script through the real registry."""
+
+from collections.abc import Callable
+
+from toolcrib.approvals.approval import Approval
+from toolcrib.calls import Principal, Result
+from toolcrib.demos.demo import Demo, Language, Step, Text
+from toolcrib.registry import ToolRegistry
+
+MANAGER = Principal("manager", roles=["approver"])
+
+_NOTICE = Text(
+    "No model runs here: the calls come from a script. The checks, results and records are real.",
+    "这里没有运行模型：调用来自脚本，而检查、结果和记录都是真实的。",
+)
+_USER = Text("user", "用户")
+_MODEL = Text("scripted call", "脚本调用")
+_REPAIRED = Text("repaired", "已修复")
+_WAITS = Text("It has not run, and waits for a person.", "尚未执行，等待人工批准。")
+_BY_SCRIPT = Text(
+    "Nobody is at a terminal, so the script approves as manager.", "终端无人应答，由脚本以 manager 身份批准。"
+)
+_AUDIT = Text("The audit trail", "审计记录")
+
+
+def play(
+    demo: Demo,
+    registry: ToolRegistry,
+    user: Principal,
+    language: Language,
+    *,
+    say: Callable[[str], None],
+    ask: Callable[[Approval], bool | None],
+) -> None:
+    tools = registry.tools(principal=user)
+    texts: list[str] = []
+    say(f"{demo.title(language)}\n{_NOTICE(language)}")
+    for number, step in enumerate(demo.script, 1):
+        arguments = arguments_of(step, language, texts)
+        say(f"\n{number}. {step.point(language)}")
+        if step.user:
+            say(f"   {_USER(language)}: {step.user(language)}")
+        say(f"   {_MODEL(language)}: {step.tool} {arguments}")
+        result = tools.execute(step.tool, arguments)
+        if result.status == "pending":
+            say(f"   pending: {_WAITS(language)}")
+            result = _decide(registry, result.id, ask, lambda text: say(f"   {text(language)}"))
+        if result.repairs:
+            say(f"   {_REPAIRED(language)}: {'; '.join(result.repairs)}")
+        say(f"   {result.status}: {result.text}".replace("\n", "\n   "))
+        texts.append(result.text)
+
+    say(f"\n{_AUDIT(language)}")
+    for record in reversed(registry.audit.query()):
+        decisions = (
+            e for e in registry.audit.events(call_id=record.id) if e.kind in ("approved", "rejected")
+        )
+        decided = "".join(f"  {event.kind} by {event.actor}" for event in decisions)
+        when = f"{record.created_at.astimezone():%H:%M:%S}"
+        say(f"   {when}  {record.principal}  {record.tool:<20} {record.risk:<6} {record.status}{decided}")
+
+
+def arguments_of(step: Step, language: Language, earlier: list[str]) -> str:
+    if isinstance(step.arguments, Text):
+        return step.arguments(language)
+    return step.arguments if isinstance(step.arguments, str) else step.arguments(earlier)
+
+
+def _decide(
+    registry: ToolRegistry, id: str, ask: Callable[[Approval], bool | None], tell: Callable[[Text], None]
+) -> Result:
+    answer = ask(registry.approvals.get(id))
+    if answer is None:
+        tell(_BY_SCRIPT)
+    if registry.approvals.get(id).status == "pending":  # It may have expired at the prompt.
+        if answer is False:
+            registry.approvals.reject(id, by=MANAGER, reason="Declined at the terminal.")
+        else:
+            registry.approvals.approve(id, by=MANAGER)
+    return registry.resume(id)

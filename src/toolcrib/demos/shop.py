@@ -1,0 +1,194 @@
+"""A customer-service agent on a SQLite shop. The caller is the customer, and sees only their own orders."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from toolcrib.calls import Context, Principal
+from toolcrib.definitions.marking import tool
+from toolcrib.demos.demo import Demo, Language, Step, Text
+from toolcrib.demos.shop_data import HELP_PAGES, REFUND_DAYS, REFUND_POLICY, fill
+from toolcrib.errors import ToolError
+from toolcrib.registry import ToolRegistry
+
+OrderId = Annotated[str, Field(pattern=r"^ORD[0-9]{10}$", description="The order number: ORD and 10 digits.")]
+
+_NOT_YOURS = Text("This customer has no order {}.", "该顾客名下没有订单 {}。")
+_NOT_SHIPPED = Text(
+    "Order {} has not been shipped, so there is nothing to track.", "订单 {} 尚未发货，暂无物流信息。"
+)
+_TOO_OLD = Text(
+    "Order {} was placed {} days ago. Refunds end after {} days.",
+    "订单 {} 已下单 {} 天，超过了 {} 天的退款期限。",
+)
+_ALREADY = Text("Order {} has already been refunded.", "订单 {} 已退款，不能重复退款。")
+_NO_PAGE = Text(
+    "Nothing found. The help pages cover returns, refund times, invoices and membership.",
+    "没有找到相关内容。帮助页面涵盖：退货、退款时效、发票、会员。",
+)
+
+
+class Shop:
+    def __init__(self, path: Path, language: Language = "en") -> None:
+        self._path = path
+        self._language = language
+        with self._transaction() as db:
+            fill(db, language)
+
+    @tool(group="orders", roles="customer", idempotent=True, examples=[{"order_id": "ORD1234567890"}])
+    def query_order(self, order_id: OrderId, context: Context) -> dict[str, Any]:
+        """Get the status, item and amount of one of the customer's own orders. 查询订单的状态、商品和金额。"""
+        with self._transaction() as db:
+            order = self._own_order(db, order_id, context)
+        shown = {key: order[key] for key in ("item", "status", "placed_on")}
+        return {"order_id": order_id, **shown, "amount": _yuan(order["cents"])}
+
+    @tool(group="orders", roles="customer", idempotent=True, examples=[{"order_id": "ORD1234567891"}])
+    def query_logistics(self, order_id: OrderId, context: Context) -> dict[str, Any]:
+        """Track where a parcel is, only once its order has been shipped. 查询已发货订单的物流。"""
+        with self._transaction() as db:
+            self._own_order(db, order_id, context)
+            shipment = db.execute("SELECT * FROM shipments WHERE order_id = ?", [order_id]).fetchone()
+        if shipment is None:
+            raise ToolError(_NOT_SHIPPED(self._language).format(order_id))
+        return dict(shipment)
+
+    @tool(
+        group="orders",
+        roles="customer",
+        risk="high",
+        rate_limit="10/minute",
+        examples=[{"order_id": "ORD1234567890", "reason": "The left side is silent"}],
+    )
+    def apply_refund(
+        self, order_id: OrderId, reason: Annotated[str, Field(min_length=1, max_length=200)], context: Context
+    ) -> dict[str, Any]:
+        """Refund an order in full, only within 7 days and when the customer asks. 申请退款（下单 7 天内）。
+
+        Args:
+            reason: Why the customer wants the refund, in their words.
+        """
+        with self._transaction() as db:
+            order = self._own_order(db, order_id, context)
+            age = (date.today() - date.fromisoformat(order["placed_on"])).days
+            if age > REFUND_DAYS:
+                raise ToolError(_TOO_OLD(self._language).format(order_id, age, REFUND_DAYS))
+            # An approval runs once, but a second one could be given. The primary key stops that too.
+            refund = (order_id, order["cents"], reason, context.call_id, date.today().isoformat())
+            if not db.execute("INSERT OR IGNORE INTO refunds VALUES (?, ?, ?, ?, ?)", refund).rowcount:
+                raise ToolError(_ALREADY(self._language).format(order_id))
+            db.execute("UPDATE orders SET status = 'refunded' WHERE id = ?", [order_id])
+        return {"order_id": order_id, "status": "refunded", "amount": _yuan(order["cents"])}
+
+    @tool(group="knowledge", idempotent=True)
+    def query_refund_policy(self) -> str:
+        """Get the rules on which orders can be refunded. It does not refund anything. 查询退款政策。"""
+        return REFUND_POLICY(self._language)
+
+    @tool(group="knowledge", idempotent=True, examples=[{"keyword": "invoice"}])
+    def search_product_info(self, keyword: Annotated[str, Field(min_length=1, max_length=200)]) -> str:
+        """Search help on returns, refund times, invoices and membership, not orders. 搜索退货、发票、会员等帮助。
+
+        Args:
+            keyword: A topic or a question, in English or Chinese.
+        """
+        language = self._language if keyword.isascii() else "zh"
+        found = [page.text for page in HELP_PAGES if any(word in keyword.lower() for word in page.keywords)]
+        return "\n".join(text(language) for text in found or [_NO_PAGE])
+
+    def describe_order(self, arguments: Mapping[str, Any]) -> str:
+        """What the person who approves a refund needs to know."""
+        with self._transaction() as db:
+            order = db.execute("SELECT * FROM orders WHERE id = ?", [arguments["order_id"]]).fetchone()
+        if order is None:
+            return Text("There is no such order.", "没有这个订单。")(self._language)
+        words = Text(
+            "{item}, {0}, ordered by {customer} on {placed_on}", "{item}，{0}，{customer} 于 {placed_on} 下单"
+        )
+        return f"{words(self._language).format(_yuan(order['cents']), **order)} ({order['status']})"
+
+    def _own_order(self, db: sqlite3.Connection, order_id: str, context: Context) -> sqlite3.Row:
+        # The customer comes from the context, which the model cannot set. A stranger's order looks like none.
+        sql = "SELECT * FROM orders WHERE id = ? AND customer = ?"
+        order: sqlite3.Row | None = db.execute(sql, [order_id, context.principal.id]).fetchone()
+        if order is None:
+            raise ToolError(_NOT_YOURS(self._language).format(order_id), status="denied")
+        return order
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with closing(sqlite3.connect(self._path)) as db, db:
+            db.row_factory = sqlite3.Row
+            yield db
+
+
+def _yuan(cents: int) -> str:
+    return f"CNY {cents // 100}.{cents % 100:02}"
+
+
+def set_up(registry: ToolRegistry, folder: Path, language: Language = "en") -> Principal:
+    shop = Shop(folder / "shop.db", language)
+    registry.register_all([shop.query_order, shop.query_logistics])
+    registry.register(shop.apply_refund, approval_note=shop.describe_order)
+    registry.register_all([shop.query_refund_policy, shop.search_product_info])
+    registry.add_group("orders", "A customer's orders, parcels and refunds. 订单、物流和退款。")
+    registry.add_group("knowledge", "The shop's policies and help pages. 政策和帮助。")
+    registry.add_scene("support", groups=["orders", "knowledge"])
+    return Principal("ann", roles=["customer"])
+
+
+REFUND = Step(
+    Text("A risky call waits for approval", "高风险调用需要批准"),
+    "apply_refund",
+    Text(
+        '{"order_id": "ORD1234567890", "reason": "The left side is silent"}',
+        '{"order_id": "ORD1234567890", "reason": "左耳没有声音"}',
+    ),
+    user=Text("The left side is silent. Please refund them.", "左耳没有声音，我要退款。"),
+)
+
+DEMO = Demo(
+    title=Text("Customer service for a small shop", "网店客服"),
+    system=Text(
+        "You are a shop's customer-service agent. Use the tools for facts, and never invent an order number: "
+        "ask for it. Answer briefly, in the customer's language.",
+        "你是网店客服。请用工具查询事实，不要编造订单号，缺少时请向顾客询问。用顾客的语言简短作答。",
+    ),
+    set_up=set_up,
+    try_saying=Text("What is the status of order ORD1234567890?", "帮我查一下订单 ORD1234567890"),
+    script=[
+        Step(
+            Text("A good call", "正常的调用"),
+            "query_order",
+            '{"order_id": "ORD1234567890"}',
+            user=Text("Have my headphones arrived?", "我的耳机到了吗？"),
+        ),
+        Step(
+            Text("Broken JSON with one reading is repaired", "只有一种理解的错误 JSON 会被修复"),
+            "query_logistics",
+            "{'order_id': 'ORD1234567891',}",
+            user=Text("And where is my keyboard?", "键盘到哪儿了？"),
+        ),
+        Step(
+            Text(
+                "Wrong arguments are refused, in words that a model can act on",
+                "错误的参数会被拒绝，并告诉模型怎么改",
+            ),
+            "query_order",
+            '{"order_id": "12345"}',
+            user=Text("Look up order 12345.", "查一下订单 12345。"),
+        ),
+        Step(
+            Text("Another customer's order is denied", "不能查看别人的订单"),
+            "query_order",
+            '{"order_id": "ORD9876543210"}',
+            user=Text("What is in ORD9876543210?", "ORD9876543210 买了什么？"),
+        ),
+        REFUND,
+    ],
+)
