@@ -14,6 +14,7 @@ from toolcrib.selection.settings import Selection
 if TYPE_CHECKING:
     from openai import OpenAI
 
+_MAX_CHARS = 1000  # Endpoints refuse a text that is too long for their model.
 _TIMEOUT_SECONDS = 20
 # Without a pause, every selection during an outage would wait for its own timeout.
 _PAUSE_SECONDS = 30
@@ -41,11 +42,14 @@ class RemoteModel:
         except OpenAIError as error:
             raise ToolcribError(f"Selection cannot use {model!r}: {error}") from error
         self._paused_until = 0.0
+        self._width = 0
         self.identity = f"{self._client.base_url} {self._name}"
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         with self._asking() as client:
-            reply = client.embeddings.create(model=self._name, input=list(texts), encoding_format="float")
+            reply = client.embeddings.create(
+                model=self._name, input=[text[:_MAX_CHARS] for text in texts], encoding_format="float"
+            )
             rows = sorted(reply.data, key=lambda row: row.index or 0)
             vectors = np.array([row.embedding for row in rows], np.float32)
             if (
@@ -55,6 +59,9 @@ class RemoteModel:
                 or not np.isfinite(vectors).all()
             ):
                 raise ValueError("the reply does not hold one vector for each text")
+            self._width = self._width or vectors.shape[1]
+            if vectors.shape[1] != self._width:
+                raise ValueError("its vectors have changed in length; restart to embed the tools again")
             return vectors
 
     def legibility(self, text: str) -> float:

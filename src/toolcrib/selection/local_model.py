@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,7 @@ class LocalModel:
         folder = Path(source).expanduser()
         if not folder.is_dir():
             folder = _download(source)
-        graph = next((folder / name for name in _GRAPHS if (folder / name).is_file()), None)
+        graph = _graph(folder)
         if graph is None:
             raise ToolcribError(
                 f"The embedding model {source!r} has no {' or '.join(_GRAPHS)}. "
@@ -71,16 +72,21 @@ class LocalModel:
         return sum(token not in ("[UNK]", "<unk>") for token in tokens) / max(len(tokens), 1)
 
 
+def _graph(folder: Path) -> Path | None:
+    return next((folder / name for name in _GRAPHS if (folder / name).is_file()), None)
+
+
 def _download(name: str) -> Path:
     with needs_extra("semantic"):
-        from huggingface_hub import snapshot_download, try_to_load_from_cache
+        from huggingface_hub import snapshot_download
 
+    files = ["tokenizer.json", _POOLING, *_GRAPHS, *(f"{graph}_data" for graph in _GRAPHS)]
     try:
         # A model that is here already is used without the network, and does not change under its user.
-        found = {file: try_to_load_from_cache(name, file) for file in ("tokenizer.json", *_GRAPHS)}
-        if isinstance(path := found.pop("tokenizer.json"), str) and str in map(type, found.values()):
-            return Path(path).parent
-        files = ["tokenizer.json", _POOLING, *_GRAPHS, *(f"{graph}_data" for graph in _GRAPHS)]
+        with suppress(OSError):
+            folder = Path(snapshot_download(name, allow_patterns=files, local_files_only=True))
+            if _graph(folder):
+                return folder
         return Path(snapshot_download(name, allow_patterns=files))
     except Exception as error:  # The hub's client passes on the errors of its own dependencies.
         raise ToolcribError(

@@ -103,15 +103,23 @@ class Selector(ForkAware):
         # Each step on `_changes` is atomic, so that `put` never has to wait for indexing.
         for name in list(self._changes):
             tool = self._changes.pop(name)
-            if (slot := self._words.remove(name)) is not None:
-                self._shelf.remove(slot)
-            if tool is not None:
-                slot = self._words.put(name, weighted_text(tool))
-                self._shelf.put(slot, tool)
-            if slot is not None:
-                self._residents.changed(slot)
-                if self._vectors:
-                    self._vectors.note(slot, summary(tool) if tool else None)
+            try:
+                self._index(name, tool)
+            except BaseException:  # Ctrl-C during a long first build must not lose a tool.
+                self._changes.setdefault(name, tool)
+                raise
+
+    def _index(self, name: str, tool: Tool | None) -> None:
+        slot = self._words.remove(name)
+        if slot is not None and slot in self._shelf.tools:
+            self._shelf.remove(slot)
+        if tool is not None:
+            slot = self._words.put(name, weighted_text(tool))
+            self._shelf.put(slot, tool)
+        if slot is not None:
+            self._residents.changed(slot)
+            if self._vectors:
+                self._vectors.note(slot, summary(tool) if tool else None)
 
     def _score(self, parts: list[str], meaning: Meaning | None, slots: Slots) -> Scores:
         """A score for each of `slots`."""
