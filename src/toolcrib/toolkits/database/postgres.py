@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any
 
@@ -22,8 +22,8 @@ _NUMBERS = {
 }
 _KEPT_TYPES = {*_NUMBERS, psycopg.postgres.types["bool"].oid}
 _PASSWORD_TABLES = {"pg_authid", "pg_shadow", "pg_subscription", "pg_user_mapping", "pg_user_mappings"}
-_HARMLESS = """clock_timestamp gen_random_uuid pg_database_size pg_indexes_size pg_relation_size pg_size_pretty
-    pg_sleep pg_table_size pg_total_relation_size pg_typeof random random_normal timeofday"""
+_HARMLESS = """clock_timestamp gen_random_uuid pg_database_size pg_indexes_size pg_relation_size
+    pg_size_pretty pg_sleep pg_table_size pg_total_relation_size pg_typeof random random_normal timeofday"""
 
 _SETTINGS = """
     SELECT set_config('statement_timeout', %s, true), set_config('standard_conforming_strings', 'on', true)"""
@@ -113,9 +113,7 @@ class Postgres:
         with self._reading() as connection:
             self._check_tables(connection, query)
             self._check_functions(connection, query)
-            with connection.cursor(
-                "shape"
-            ) as cursor:  # Declaring a cursor plans the query, and runs nothing.
+            with connection.cursor("shape") as cursor:  # Declaring one plans the query, and runs nothing.
                 columns = cursor.execute(query.text).description or []
             # The server cuts long values, so that a huge one never reaches this process.
             names = [f"c{place}" for place in range(len(columns))]
@@ -127,8 +125,8 @@ class Postgres:
                 f"SELECT {', '.join(cells)} FROM ({query.text}) AS q({', '.join(names)}) "
                 f"LIMIT {self._bounds.max_rows + 1}"
             )
-            with closing(connection.cursor().stream(bounded)) as rows:
-                return Rows([column.name for column in columns], [list(map(_cell, row)) for row in rows])
+            rows = [list(map(_cell, row)) for row in connection.cursor().stream(bounded)]
+            return Rows([column.name for column in columns], rows)
 
     def _check_tables(self, connection: Connection, query: Query) -> None:
         allowed = None if self._bounds.tables is None else self._tables(connection)
@@ -145,7 +143,7 @@ class Postgres:
         rules = {"harmless": _HARMLESS.split(), "listed": self._bounds.tables is not None}
         if found := connection.execute(_UNSAFE_FUNCTION, {**names, **rules}).fetchone():
             raise ToolError(
-                f"The function {found[0]} is not allowed: it may change something, or read beyond the tables.",
+                f"The function {found[0]} is not allowed: it may have effects, or read beyond the tables.",
                 status="denied",
             )
 

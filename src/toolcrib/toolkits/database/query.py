@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from toolcrib.errors import ToolError
 
@@ -48,7 +49,7 @@ def read_query(sql: str, dialect_name: Literal["sqlite", "postgres"]) -> Query:
     if not isinstance(tree, exp.Query | exp.Values) or tree.find(*_CHANGES):
         raise ToolError(f"{_ONLY_QUERIES} This one writes or locks.", status="denied")
     tree = normalize_identifiers(tree, dialect=dialect)
-    pairs = list(zip(tokens, tokens[1:], strict=False))
+    pairs = list(pairwise(tokens))
     return Query(
         text=_without_comments(sql, tokens),
         tables=frozenset(_tables(tree)),

@@ -31,7 +31,7 @@ def sql(
 
     @tool(idempotent=True, timeout_seconds=backstop)
     def list_tables(offset: Annotated[int, Field(ge=0)] = 0) -> str:
-        """List the names of the database's tables and views (数据库表). Use it first; it shows no columns or rows.
+        """List the database's tables and views by name (数据库表). Use it first; it shows no columns.
 
         Args:
             offset: Where to read on, as given at the end of a long list.
@@ -41,7 +41,7 @@ def sql(
 
     @tool(idempotent=True, timeout_seconds=backstop, examples=[{"table": "orders"}])
     def describe_table(table: Annotated[str, Field(min_length=1, max_length=300)]) -> str:
-        """Show one table's columns with their types and keys (表结构). Use it before writing SQL; it shows no rows.
+        """Show one table's columns, types and keys (表结构). Use it before writing SQL; it shows no rows.
 
         Args:
             table: The name of a table or view, as list_tables gives it.
@@ -57,8 +57,9 @@ def sql(
         return "\n".join([f"{known[name]} {name}", *map(_described, database.columns(name))])
 
     @tool(
-        description=f"Run one read-only {database.title} SELECT query (查询数据) and return its columns and at "
-        f"most {max_rows} rows. It cannot change data. Count and sum in SQL rather than fetching every row.",
+        description=f"Run one read-only {database.title} SELECT query (查询数据) and return its columns "
+        f"and at most {max_rows} rows. It cannot change data. "
+        "Count and sum in SQL, to keep results small.",
         idempotent=True,
         timeout_seconds=backstop,
         examples=[{"sql": "SELECT status, count(*) FROM orders GROUP BY status"}],

@@ -19,7 +19,8 @@ _TITLES = {
     "given": r"(first|given)name|名|名字",
     "family": r"(last|family|sur)name|姓|姓氏",
     "organization": r"company(name)?|organi[sz]ation\d*(name)?|公司(名称)?|单位",
-    "phone": r"(mobile|home|business|work)?(phone|tel|telephone|mobile)\d*(number|value)?|(手机|(移动|联系)?电话)(号码?)?",
+    "phone": r"(mobile|home|business|work)?(phone|tel|telephone|mobile)\d*(number|value)?"
+    r"|(手机|(移动|联系)?电话)(号码?)?",
 }
 
 
@@ -98,7 +99,7 @@ def _from_csv(text: str, path: Path) -> Iterator[Contact]:
 
 
 def _table(text: str, path: Path) -> tuple[list[str | None], list[list[str]]]:
-    """What each column holds, and the rows. The header is the row, and the delimiter the one, that names most."""
+    """What each column holds, and the rows. The header and delimiter are those that name most columns."""
     best: list[str | None] = []
     rows: list[list[str]] = []
     for delimiter in ",;\t|":
@@ -109,8 +110,8 @@ def _table(text: str, path: Path) -> tuple[list[str | None], list[list[str]]]:
                 best, rows = kinds, table[place + 1 :]
     if not best:
         raise ToolcribError(
-            f"Cannot read the contacts in {path}: it is neither vCard nor CSV with a header such as name,email "
-            "or 姓名,邮箱."
+            f"Cannot read the contacts in {path}: it is neither vCard nor CSV with a header such as "
+            "name,email or 姓名,邮箱."
         )
     return best, rows
 

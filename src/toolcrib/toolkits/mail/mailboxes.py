@@ -56,7 +56,8 @@ class Maildir:
             try:
                 arrived = path.stat().st_mtime
                 with path.open("rb") as file:
-                    headers = messages.parse(b"".join(takewhile(bytes.strip, file)))
+                    lines = list(takewhile(lambda line: line not in (b"\n", b"\r\n"), file))
+                headers = messages.parse(b"".join(lines))
             except FileNotFoundError:  # A mail program has just moved it.
                 continue
             if not query or any(query in messages.header(headers, n).casefold() for n in ("From", "Subject")):

@@ -39,7 +39,7 @@ def deliver(server: Server, sender: str, recipients: list[str], data: bytes) -> 
             raise ConnectionLostError(
                 f"The SMTP server did not confirm the message ({error}). It may have been sent."
             ) from error
-        raise NotReachedError(f"Nothing was sent: the SMTP server cannot be used ({error}).") from error
+        raise NotReachedError(f"The SMTP server cannot be used ({error}).") from error
 
 
 def _connect(server: Server) -> smtplib.SMTP:

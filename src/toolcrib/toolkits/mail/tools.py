@@ -72,7 +72,7 @@ def email(
         limit: Annotated[int, Field(ge=1, le=50)] = 10,
         offset: Annotated[int, Field(ge=0)] = 0,
     ) -> dict[str, Any]:
-        """List the inbox (收件箱邮件), latest first: each email's id, sender, subject and date, but not its text.
+        """List the inbox (收件箱邮件), latest first: ids, senders, subjects and dates, but not the text.
 
         Args:
             query: Text that the sender or subject must contain. Leave it out to list all.
@@ -88,7 +88,7 @@ def email(
 
     @tool(idempotent=True, timeout_seconds=backstop, examples=[{"email_id": "1700000000-42"}])
     def read_email(email_id: Line, offset: Annotated[int, Field(ge=0)] = 0) -> dict[str, Any]:
-        """Read one email's text and recipients (阅读邮件). It does not open attachments or mark the email read.
+        """Read one email's text and recipients (阅读邮件). It does not open attachments or mark it read.
 
         Args:
             email_id: The id that list_emails gave.
@@ -106,7 +106,7 @@ def email(
         return {"id": email_id, **_summary(message), **present, "body": text}
 
     @tool(
-        risk="high",
+        risk="medium",
         timeout_seconds=backstop,
         examples=[{"to": ["ann@example.com"], "subject": "Lunch", "body": "Is noon on Friday good for you?"}],
     )
@@ -133,7 +133,7 @@ def email(
         named = ", ".join(recipients)
         if outgoing is None:
             box.keep_sent(data)
-            return f"Saved the email to {named} in the local Sent folder. No mail server is set up to deliver it."
+            return f"Saved the email to {named} in the local Sent folder. No server is set up to deliver it."
         deliver(outgoing, sender.addr_spec, recipients, data)
         try:
             box.keep_sent(data)

@@ -1,0 +1,106 @@
+"""A text file's content: read a page at a time, and written back in the form that it had."""
+
+import codecs
+import os
+import re
+from collections import Counter
+from typing import BinaryIO, NamedTuple
+
+from toolcrib.errors import ToolError
+from toolcrib.text import encoding_of
+from toolcrib.toolkits.results import PAGE_CHARS
+
+LINE_END = r"(?:\r\n|\r(?!\n)|\n)"
+_SAMPLE_BYTES = 1 << 20
+_MARKED = {
+    "utf-8-sig": ("utf-8",),
+    "utf-16": ("utf-16-le", "utf-16-be"),
+    "utf-32": ("utf-32-le", "utf-32-be"),
+}
+
+
+class Form(NamedTuple):
+    """How text is laid down as bytes."""
+
+    codec: str = "utf-8"
+    mark: bytes = b""
+    line_end: str = "\n"
+
+    def decode(self, data: bytes, errors: str = "strict") -> str:
+        return data.removeprefix(self.mark).decode(self.codec, errors)
+
+    def encode(self, text: str) -> bytes:
+        return self.mark + text.encode(self.codec)
+
+
+def form_of(data: bytes) -> Form:
+    """Raises `UnicodeError` if `data` is not text."""
+    form = Form(encoding_of(data))
+    # Python's codecs for marked text write this machine's byte order, which need not be the file's.
+    for codec in _MARKED.get(form.codec, ()):
+        if data.startswith(mark := "\ufeff".encode(codec)):
+            form = Form(codec, mark)
+    start = form.decode(data[:_SAMPLE_BYTES], "replace")
+    if "\0" in start:
+        raise UnicodeError("binary data")
+    ends = Counter(re.findall(LINE_END, start[:65_536]))
+    return form._replace(line_end=max(ends, key=ends.__getitem__, default="\n"))
+
+
+def plain(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def sample(file: BinaryIO, offset: int = 0) -> bytes:
+    """Enough of a file to tell its encoding: a small one whole, or its start and the part at `offset`."""
+    file.seek(0)
+    head = file.read(_SAMPLE_BYTES)
+    if len(head) < _SAMPLE_BYTES or b"\0" in head:
+        return head
+    file.seek(max(offset, _SAMPLE_BYTES))
+    # A byte below "0" is never part of a longer character, so these cuts split none.
+    within = bytes(range(ord("0"), 256))
+    return head.rstrip(within) + file.read(4 * PAGE_CHARS).strip(within)
+
+
+def read_page(file: BinaryIO, offset: int, line: int) -> str:
+    """Text from `line` lines after byte `offset`, counting from 1, and how to read on."""
+    size = os.fstat(file.fileno()).st_size
+    if offset and offset >= size:
+        raise ToolError(f"offset {offset} is past the end: the file has {size} bytes.", status="invalid")
+    form = form_of(sample(file, offset))
+    newline = form.line_end[-1].encode(form.codec)
+    start = max(offset - offset % len(newline), len(form.mark))
+    if line > 1:
+        start = _after_lines(file, start, line - 1, newline)
+        form = form_of(sample(file, start))
+    file.seek(start)
+    data = file.read(PAGE_CHARS)
+    if start + len(data) >= size:
+        return plain(data.decode(form.codec, "replace"))
+    # End with a line, unless that would waste most of the page.
+    end = data.rfind(newline, len(data) // 2)
+    if end >= 0 and end % len(newline) == 0:
+        data = data[: end + len(newline)]
+    elif form.line_end == "\r\n":
+        data = data.removesuffix("\r".encode(form.codec))
+    decoder = codecs.getincrementaldecoder(form.codec)("replace")
+    text = plain(decoder.decode(data))
+    onward = start + len(data) - len(decoder.getstate()[0])
+    return f"{text}\n[{size - onward} more bytes. Read on with offset={onward}.]"
+
+
+def _after_lines(file: BinaryIO, start: int, count: int, newline: bytes) -> int:
+    import numpy as np
+
+    width, left = len(newline), count
+    unit = np.dtype(f"u{width}")
+    file.seek(start)
+    while chunk := file.read(_SAMPLE_BYTES):
+        ends = np.flatnonzero(np.frombuffer(chunk, unit, len(chunk) // width) == np.frombuffer(newline, unit))
+        if len(ends) >= left:
+            return start + (int(ends[left - 1]) + 1) * width
+        start, left = start + len(chunk), left - len(ends)
+    raise ToolError(
+        f"line {count + 1} is past the end: there are {count - left + 1} at most.", status="invalid"
+    )

@@ -1,0 +1,161 @@
+"""The tools of the `files` toolkit."""
+
+import os
+import stat
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from toolcrib.definitions.marking import tool
+from toolcrib.errors import ToolError
+from toolcrib.text import visible
+from toolcrib.toolkits.factory import Seconds, Toolkit, factory
+from toolcrib.toolkits.folder.contents import read_page, sample
+from toolcrib.toolkits.folder.editing import EDIT_BYTES, edited, rewritten
+from toolcrib.toolkits.folder.root import EXCLUDE, Root
+from toolcrib.toolkits.results import fitting
+
+RelativePath = Annotated[str, Field(max_length=1024)]
+Offset = Annotated[int, Field(ge=0)]
+
+
+@factory
+def files(
+    root: str | Path,
+    *,
+    read_only: bool = False,
+    exclude: tuple[str, ...] = EXCLUDE,
+    timeout_seconds: Seconds = 30,
+) -> Toolkit:
+    """`list_files`, `read_file`, `write_file` and `edit_file`, inside one folder. Changes need approval.
+
+    Args:
+        root: The folder. No path or link leads out of it.
+        read_only: Leave out the two tools that write.
+        exclude: Patterns for names of files and folders that stay out of reach, at any depth.
+        timeout_seconds: The time limit of each tool.
+    """
+    folder = Root(root, exclude)
+    changing = threading.Lock()  # Two edits in one reply run side by side, and one would undo the other.
+
+    @tool(idempotent=True, timeout_seconds=timeout_seconds, examples=[{"path": "src", "pattern": "*.py"}])
+    def list_files(
+        path: RelativePath = ".", pattern: Annotated[str, Field(max_length=200)] = "", offset: Offset = 0
+    ) -> str:
+        """List a folder's entries, or find files by name (列出文件). It does not look inside files.
+
+        Args:
+            path: The folder, relative to the working folder.
+            pattern: A wildcard pattern such as *.md, to find matching files at any depth.
+            offset: Where to read on, as given at the end of a long list.
+        """
+        found = (
+            _listed(name, status)
+            for name, status in folder.walk(path, deep=bool(pattern))
+            if not pattern or fnmatchcase(f"/{name}".casefold(), _anywhere(pattern))
+        )
+        lines, more = fitting(islice(found, offset, None), 500)
+        if more:
+            lines.append(f"[There are more. Read on with offset={offset + len(lines)}.]")
+        return "\n".join(lines) or "No files."
+
+    @tool(idempotent=True, timeout_seconds=timeout_seconds, examples=[{"path": "notes/plan.md"}])
+    def read_file(path: RelativePath, offset: Offset = 0, line: Annotated[int, Field(ge=1)] = 1) -> str:
+        """Read a text file, a page at a time (读取文件). It cannot read images, PDFs or other binary files.
+
+        Args:
+            path: The file, relative to the working folder.
+            offset: Where to read on, in bytes, as given at the end of the page before.
+            line: The number of the line to start at. Leave it out when giving offset.
+        """
+        if offset and line > 1:
+            raise ToolError("Give offset or line, not both.", status="invalid")
+        with _as_text(path), folder.reading(path) as file:
+            return read_page(file, offset, line)
+
+    @tool(
+        risk="medium",
+        timeout_seconds=timeout_seconds,
+        examples=[{"path": "notes/todo.md", "content": "- Book the room\n"}],
+        approval_note=lambda arguments: _effect(folder, arguments["path"]),
+    )
+    def write_file(path: RelativePath, content: str) -> str:
+        """Create a text file, or overwrite all of one (写入文件). To change only a part, use edit_file.
+
+        Args:
+            path: The file, relative to the working folder. Missing folders are created.
+            content: The whole text that the file will hold.
+        """
+        with changing:
+            old = b""
+            if folder.exists(path):
+                with folder.reading(path) as file:
+                    old = sample(file)
+            data = rewritten(old, content)
+            folder.write(path, data)
+        return f"Wrote {len(data)} bytes to {path}."
+
+    @tool(
+        risk="medium",
+        timeout_seconds=timeout_seconds,
+        examples=[{"path": "app.py", "old_text": "retries = 1", "new_text": "retries = 3"}],
+    )
+    def edit_file(
+        path: RelativePath,
+        old_text: Annotated[str, Field(min_length=1)],
+        new_text: str,
+        replace_all: bool = False,
+    ) -> str:
+        """Replace an exact passage in a text file (修改文件). Read the file first; it cannot create one.
+
+        Args:
+            path: The file, relative to the working folder.
+            old_text: The passage exactly as it stands, with enough around it to occur only once.
+            new_text: What takes its place. Empty text removes it.
+            replace_all: Whether to replace every occurrence, when there are several.
+        """
+        with changing, _as_text(path):
+            with folder.reading(path) as file:
+                data = file.read(EDIT_BYTES + 1)
+            if len(data) > EDIT_BYTES:
+                raise ToolError(
+                    f"{path!r} is too big to edit: the limit is {EDIT_BYTES >> 20} MiB.", status="invalid"
+                )
+            data, count = edited(data, old_text, new_text, replace_all)
+            folder.write(path, data)
+        return f"Replaced {count} {'occurrence' if count == 1 else 'occurrences'} in {path}."
+
+    return [list_files, read_file] if read_only else [list_files, read_file, write_file, edit_file]
+
+
+@contextmanager
+def _as_text(path: str) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError as error:
+        raise ToolError(f"{path!r} is binary, or not text in a known encoding.", status="invalid") from error
+
+
+def _anywhere(pattern: str) -> str:
+    """A star crosses folders here, so `**/` adds nothing."""
+    return "*/" + pattern.casefold().replace("**/", "*").removeprefix("./")
+
+
+def _listed(name: str, status: os.stat_result) -> str:
+    shown = visible(name).replace("\n", "\\n")
+    if stat.S_ISDIR(status.st_mode):
+        return f"{shown}/"
+    return f"{shown} (link)" if stat.S_ISLNK(status.st_mode) else f"{shown} ({status.st_size} bytes)"
+
+
+def _effect(folder: Root, path: str) -> str:
+    try:
+        return "Overwrites an existing file." if folder.exists(path) else "Creates a new file."
+    except ToolError as error:
+        return f"Will be refused: {error}"

@@ -1,0 +1,127 @@
+"""The tools of the `http` toolkit."""
+
+import asyncio
+import json
+import re
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Field
+
+from toolcrib.definitions.marking import tool
+from toolcrib.errors import ToolError, needs_extra
+from toolcrib.toolkits.charsets import decode
+from toolcrib.toolkits.factory import GRACE_SECONDS, Count, Seconds, Toolkit, factory
+from toolcrib.toolkits.markup import readable
+from toolcrib.toolkits.results import PAGE_CHARS, page, shortened
+from toolcrib.toolkits.web.addresses import read_rule
+
+if TYPE_CHECKING:
+    from toolcrib.toolkits.web.client import Answer
+
+Url = Annotated[str, Field(min_length=1, max_length=8000, description="The full URL, with any query string.")]
+_HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+_HeaderValue = Annotated[str, Field(pattern=r"^[!-~]([ -~]*[!-~])?$")]
+_TEXTUAL = re.compile(r"text/.*|.*[/+-](json|ndjson|xml|yaml|javascript|toml|urlencoded)")
+_ESCAPED = re.compile(r"\\\\|(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")
+_META_CHARSET = re.compile(rb"""<(?:meta[^<>]{1,200}charset|\?xml[^<>]{1,50}encoding)=["']?([\w-]+)""", re.I)
+
+
+@factory
+def http(
+    allow: str | Annotated[list[str], Field(min_length=1)],
+    *,
+    headers: dict[str, dict[_HeaderName, _HeaderValue]] | None = None,
+    read_only: bool = False,
+    timeout_seconds: Seconds = 20,
+    max_bytes: Count = 2_000_000,
+) -> Toolkit:
+    """`fetch`, which reads, and `api_call`, which changes things and needs approval.
+
+    Args:
+        allow: The hosts that may be reached: `example.com`, `*.example.com`, `*` for any public one, or an
+            address or network, each with or without `:port`. A private address must be listed itself.
+        headers: For each host, headers such as credentials. The model neither sets nor is shown them.
+        read_only: Leave out `api_call`.
+        timeout_seconds: The time limit for a whole request, with its redirects.
+        max_bytes: How much of a response is read.
+    """
+    with needs_extra("toolkits"):
+        from toolcrib.toolkits.web.client import Client
+
+    entries = [allow] if isinstance(allow, str) else allow
+    credentials = [(read_rule(host), values) for host, values in (headers or {}).items()]
+    client = Client(list(map(read_rule, entries)), credentials, timeout_seconds, max_bytes)
+    hosts = "public hosts" if "*" in entries else shortened(", ".join(entries), 200)
+    backstop = timeout_seconds + GRACE_SECONDS
+
+    @tool(
+        description="Get a web page as readable text, or data from an API, with a GET request (抓取网页). "
+        f"It runs no JavaScript, and reaches only {hosts}.",
+        idempotent=True,
+        timeout_seconds=backstop,
+        examples=[{"url": "https://example.com/guide"}],
+    )
+    async def fetch(
+        url: Url,
+        offset: Annotated[
+            int, Field(ge=0, description="Where to read on, as given at the end of a long page.")
+        ] = 0,
+    ) -> str:
+        answer = await client.request("GET", url)
+        text = await asyncio.to_thread(_text, answer)
+        if not answer.response.is_success:
+            raise ToolError(f"{_status(answer)}\n\n{shortened(text, 2000)}".strip())
+        return page(text, offset) or f"{_status(answer)}, with no text."
+
+    @tool(
+        description="Send a request that changes something through an HTTP API (调用接口), and return "
+        f"the status and body. To read, use fetch instead. It reaches only {hosts}.",
+        risk="medium",
+        timeout_seconds=backstop,
+        examples=[{"method": "POST", "url": "https://example.com/tickets", "body": {"title": "Printer jam"}}],
+    )
+    async def api_call(
+        method: Annotated[Literal["POST", "PUT", "PATCH", "DELETE"], Field(description="The HTTP method.")],
+        url: Url,
+        body: Annotated[
+            dict[str, Any] | list[Any] | None, Field(description="The data to send, if any.")
+        ] = None,
+        encoding: Annotated[Literal["json", "form"], Field(description="How the body is encoded.")] = "json",
+    ) -> str:
+        if encoding == "form" and isinstance(body, list):
+            raise ToolError("A form body must be an object.", status="invalid")
+        answer = await client.request(method, url, **{"data" if encoding == "form" else "json": body})
+        text = f"{_status(answer)}\n\n{shortened(await asyncio.to_thread(_text, answer), PAGE_CHARS)}".strip()
+        if answer.response.is_error:
+            raise ToolError(text)
+        return text
+
+    return [fetch] if read_only else [fetch, api_call]
+
+
+def _status(answer: "Answer") -> str:
+    response = answer.response
+    status = f"HTTP {response.status_code} {response.reason_phrase}".strip()
+    location = response.headers.get("location")
+    return shortened(f"{status}\nLocation: {location}" if location else status, 1000)
+
+
+def _text(answer: "Answer") -> str:
+    kind = answer.response.headers.get("content-type", "text/plain").partition(";")[0].strip().lower()
+    if answer.body and not _TEXTUAL.fullmatch(kind):
+        return f"[The answer is {kind[:100]}, which cannot be shown as text.]"
+    declared = _META_CHARSET.search(answer.body[:4096])
+    text = decode(
+        answer.body, answer.response.charset_encoding or (declared[1].decode() if declared else None)
+    )
+    if kind in ("text/html", "application/xhtml+xml"):
+        text = readable(text, str(answer.url))
+    elif kind.endswith("json"):
+        text = _ESCAPED.sub(_unescaped, text)
+    return f"{text}\n[The answer was cut at {len(answer.body)} bytes.]" if answer.cut else text
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    """Chinese reaches the model as characters. The rest of the JSON, numbers above all, stays as sent."""
+    characters: str = json.loads(f'"{match[0]}"')
+    return characters if not characters.isascii() and characters.isprintable() else match[0]
