@@ -1,0 +1,271 @@
+"""The console's accounts, with their sessions, one-time links and wrong passwords.
+
+An account is disabled, never deleted: its name is on record, and must not pass to someone else.
+"""
+
+import hashlib
+import json
+import re
+import secrets
+import time
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from toolcrib.calls import Principal
+from toolcrib.errors import NotFoundError, ToolcribError
+from toolcrib.store.database import Database, Row, Session
+from toolcrib.store.events import add_event
+from toolcrib.text import is_hidden
+
+ID_PREFIX = "user:"
+LINK_SECONDS = 24 * 3600
+Link = Literal["first", "password", "entry"]
+"""A one-time link creates the first administrator, sets a password, or signs in."""
+
+_SELECT = "SELECT name, roles, contact, password, enabled FROM toolcrib_accounts"
+
+
+@dataclass(frozen=True, slots=True)
+class Account:
+    name: str
+    roles: tuple[str, ...] = ()
+    contact: str = field(default="", repr=False)
+    """An Apprise address. It may hold a gateway's password."""
+    password_hash: str = field(default="", repr=False)
+    enabled: bool = True
+
+    @property
+    def principal(self) -> Principal:
+        return Principal(ID_PREFIX + self.name, self.roles)
+
+
+class Accounts:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> list[Account]:
+        return list(map(_account, self._database.query(f"{_SELECT} ORDER BY name")))
+
+    def is_empty(self) -> bool:
+        return not self._database.query(f"{_SELECT} LIMIT 1")
+
+    def find(self, name: str) -> Account | None:
+        return next(map(_account, self._database.query(f"{_SELECT} WHERE name = ?", folded(name))), None)
+
+    def get(self, name: str) -> Account:
+        if (account := self.find(name)) is None:
+            raise NotFoundError(f"There is no account {name!r}.")
+        return account
+
+    def current(self, caller: Principal) -> Principal | None:
+        """A stored caller's account with today's roles, or None if it is disabled."""
+        account = self.find(caller.id.removeprefix(ID_PREFIX))
+        return account.principal if account and account.enabled else None
+
+    def create(self, name: str, roles: Iterable[str], *, contact: str = "", by: str) -> Account:
+        """An account with no password yet. Its owner sets one through a `link`."""
+        with self._database.transaction() as session:
+            return _create(session, Account(checked_name(name), _roles(roles), contact), by)
+
+    def change(
+        self,
+        name: str,
+        *,
+        roles: Iterable[str] | None = None,
+        contact: str | None = None,
+        enabled: bool | None = None,
+        by: str,
+    ) -> Account:
+        """Change what is given. Disabling also ends the account's sessions and links."""
+        with self._database.transaction() as session:
+            session.lock("accounts")
+            everyone = {account.name: account for account in map(_account, session.query(_SELECT))}
+            if (old := everyone.pop(folded(name), None)) is None:
+                raise NotFoundError(f"There is no account {name!r}.")
+            new = replace(
+                old,
+                roles=old.roles if roles is None else _roles(roles),
+                contact=old.contact if contact is None else contact,
+                enabled=old.enabled if enabled is None else enabled,
+            )
+            if _manages(old) and not any(map(_manages, [new, *everyone.values()])):
+                raise ToolcribError("This is the last administrator. Make someone else one first.")
+            session.execute(
+                "UPDATE toolcrib_accounts SET roles = ?, contact = ?, enabled = ? WHERE name = ?",
+                *(json.dumps(new.roles), new.contact, int(new.enabled), new.name),
+            )
+            if new.roles != old.roles:
+                _log(session, "roles changed", f"{new.name}: {', '.join(new.roles)}", by)
+            if new.contact != old.contact:
+                _log(session, "contact changed", new.name, by)
+            if new.enabled != old.enabled:
+                _log(session, "account enabled" if new.enabled else "account disabled", new.name, by)
+                _sign_out(session, new.name)
+        return new
+
+    def set_password(self, name: str, password_hash: str) -> None:
+        """Also ends every session and link of the account."""
+        with self._database.transaction() as session:
+            _set_password(session, name, password_hash)
+
+    # One-time links
+
+    def link(self, kind: Link, name: str = "", *, by: str = "") -> str:
+        """A token that works once, for a day. It replaces the account's earlier one."""
+        with self._database.transaction() as session:
+            if name:
+                session.execute(
+                    "DELETE FROM toolcrib_account_tokens WHERE account = ? AND kind = ?", name, kind
+                )
+                _log(session, "link made", name, by)
+            return _issue(session, kind, name, LINK_SECONDS)
+
+    def read_link(self, token: str) -> tuple[Link, str] | None:
+        """The kind and the account's name, without using the link up."""
+        with self._database.session() as session:
+            return _read_link(session, token)
+
+    def use_link(self, token: str, *, name: str = "", password_hash: str = "") -> Account | None:
+        """Do what a link is for, or return None if it no longer works. `name` is for a `first` link."""
+        with self._database.transaction() as session:
+            session.lock("accounts")
+            if (found := _read_link(session, token)) is None:
+                return None
+            session.execute("DELETE FROM toolcrib_account_tokens WHERE hash = ?", _hash(token))
+            kind, owner = found
+            if kind == "first":
+                owner = _create(session, Account(checked_name(name), ("admin", "approver")), "").name
+            if kind != "entry":
+                _set_password(session, owner, password_hash)
+        return self.get(owner)
+
+    # Sessions
+
+    def open_session(self, account: Account, seconds: float) -> str | None:
+        """None if the password has changed, or the account was disabled, since `account` was read."""
+        with self._database.transaction(durable=False) as session:
+            session.lock("accounts")
+            same = f"{_SELECT} WHERE name = ? AND password = ? AND enabled = 1"
+            if not session.query(same, account.name, account.password_hash):
+                return None
+            return _issue(session, "session", account.name, seconds)
+
+    def of_session(self, token: str) -> Account | None:
+        rows = self._database.query(
+            f"{_SELECT} JOIN toolcrib_account_tokens ON account = name"
+            " WHERE hash = ? AND kind = 'session' AND expires_at > ? AND enabled = 1",
+            *(_hash(token), time.time()),
+        )
+        return next(map(_account, rows), None)
+
+    def close_session(self, token: str) -> None:
+        with self._database.transaction() as session:
+            session.execute("DELETE FROM toolcrib_account_tokens WHERE hash = ?", _hash(token))
+
+    # Wrong passwords
+
+    def take_try(self, allowances: Mapping[str, int], seconds: float) -> float:
+        """Count a try against each subject; or, if one has used up its allowance, say how long to wait.
+
+        A try is counted before its password is checked, so that parallel guesses gain nothing.
+        """
+        now = time.time()
+        with self._database.transaction(durable=False) as session:
+            session.lock("password tries")
+            session.execute("DELETE FROM toolcrib_password_tries WHERE expires_at < ?", now)
+            spent = "SELECT expires_at FROM toolcrib_password_tries WHERE subject = ? AND tries >= ?"
+            ends = [
+                end for each, most in allowances.items() for (end,) in session.query(spent, _hash(each), most)
+            ]
+            for subject in () if ends else allowances:
+                session.execute(
+                    "INSERT INTO toolcrib_password_tries VALUES (?, 1, ?)"
+                    " ON CONFLICT (subject) DO UPDATE SET tries = toolcrib_password_tries.tries + 1",
+                    *(_hash(subject), now + seconds),
+                )
+        return float(max(ends, default=now) - now)
+
+    def return_try(self, subjects: Iterable[str]) -> None:
+        """A right password does not count."""
+        with self._database.transaction(durable=False) as session:
+            session.lock("password tries")
+            for subject in subjects:
+                session.execute(
+                    "UPDATE toolcrib_password_tries SET tries = tries - 1 WHERE subject = ?", _hash(subject)
+                )
+
+
+def folded(name: str) -> str:
+    """Names that differ only in case or width are one name."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def checked_name(name: str) -> str:
+    name = folded(name)
+    if not re.fullmatch(r"\w[\w.@+·-]{0,63}", name) or any(map(is_hidden, name)):
+        raise ToolcribError("A name is up to 64 letters, digits or . _ - @ +, with no spaces.")
+    return name
+
+
+def _roles(roles: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({role.strip() for role in roles} - {""}))
+
+
+def _manages(account: Account) -> bool:
+    return account.enabled and "admin" in account.roles
+
+
+def _create(session: Session, account: Account, by: str) -> Account:
+    if not session.execute(
+        "INSERT INTO toolcrib_accounts VALUES (?, ?, ?, '', 1) ON CONFLICT DO NOTHING",
+        *(account.name, json.dumps(account.roles), account.contact),
+    ):
+        raise ToolcribError(f"There is already an account named {account.name}.")
+    session.execute("DELETE FROM toolcrib_account_tokens WHERE kind = 'first'")
+    _log(session, "account created", f"{account.name}: {', '.join(account.roles)}", by)
+    return account
+
+
+def _set_password(session: Session, name: str, password_hash: str) -> None:
+    session.lock("accounts")
+    session.execute("UPDATE toolcrib_accounts SET password = ? WHERE name = ?", password_hash, name)
+    _sign_out(session, name)
+    _log(session, "password set", name, ID_PREFIX + name)
+
+
+def _sign_out(session: Session, name: str) -> None:
+    session.execute("DELETE FROM toolcrib_account_tokens WHERE account = ?", name)
+
+
+def _issue(session: Session, kind: str, name: str, seconds: float) -> str:
+    token, now = secrets.token_urlsafe(32), time.time()
+    session.execute("DELETE FROM toolcrib_account_tokens WHERE expires_at < ?", now)
+    session.execute(
+        "INSERT INTO toolcrib_account_tokens VALUES (?, ?, ?, ?)", _hash(token), kind, name, now + seconds
+    )
+    return token
+
+
+def _read_link(session: Session, token: str) -> tuple[Link, str] | None:
+    rows = session.query(
+        "SELECT kind, account FROM toolcrib_account_tokens"
+        " WHERE hash = ? AND kind <> 'session' AND expires_at > ?"
+        " AND (kind <> 'first' OR NOT EXISTS (SELECT 1 FROM toolcrib_accounts))",
+        *(_hash(token), time.time()),
+    )
+    return (rows[0][0], rows[0][1]) if rows else None
+
+
+def _log(session: Session, kind: str, detail: str, by: str) -> None:
+    add_event(session, kind, tool="", actor=by, detail=detail)
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def _account(row: Row) -> Account:
+    name, roles, contact, password, enabled = row
+    return Account(name, tuple(json.loads(roles)), contact, password, bool(enabled))
