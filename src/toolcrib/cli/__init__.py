@@ -22,6 +22,8 @@ _SUBJECTS = (
     "approvals",
     "audit",
     "versions",
+    "server",
+    "review",
     "sources",
 )
 

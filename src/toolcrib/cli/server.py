@@ -1,0 +1,132 @@
+"""`toolcrib serve` and `toolcrib keys`."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from toolcrib.cli.opening import AppOption, ConfigOption, JsonOption, opened
+from toolcrib.cli.printing import local_time, print_json, print_table, say
+from toolcrib.errors import ToolcribError, log, needs_extra
+
+if TYPE_CHECKING:
+    from toolcrib.cli.opening import Opened
+    from toolcrib.config import Config
+    from toolcrib.registry import ToolRegistry
+    from toolcrib.store.keys import Keys
+
+app = typer.Typer()
+keys = typer.Typer(no_args_is_help=True, help="Create, list and revoke the server's API keys.")
+app.add_typer(keys, name="keys")
+
+
+@app.command()
+def serve(
+    host: Annotated[str | None, typer.Option(help="The address to listen on.  [default: 127.0.0.1]")] = None,
+    port: Annotated[int | None, typer.Option(help="0 takes any free port.  [default: 8000]")] = None,
+    no_auth: Annotated[
+        bool, typer.Option("--no-auth", help="Let anyone on this machine call, with no roles.")
+    ] = False,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
+    """Serve the registry over REST and MCP, with the web console."""
+    with opened(config, app, long_lived=True) as (registry, settings):
+        run_server(registry, settings, host=host, port=port, auth=False if no_auth else None)
+
+
+def run_server(registry: ToolRegistry, config: Config, **overrides: object) -> None:
+    """Serve until a signal comes. `overrides` that are not None take the place of keys in `[server]`."""
+    with needs_extra("server"):
+        from toolcrib.server.service import Service
+        from toolcrib.server.serving import Server
+        from toolcrib.server.settings import Settings
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    log.setLevel(logging.INFO)
+    given = {key: value for key, value in overrides.items() if value is not None}
+    service = Service(registry, config.make(Settings, "[server]", config.table("server") | given))
+
+    def announce() -> None:
+        say(f"Serving {len(registry._catalog.serving)} tools at {server.url}", err=True)
+        if not service.settings.auth:
+            say("Authentication is off: anyone on this machine can call.", err=True)
+        elif service.settings.jwt is None and all(key.revoked_at for key in service.access.keys.all()):
+            say("There is no API key yet. Make one with `toolcrib keys create NAME`.", err=True)
+
+    server = Server(service, announce)
+    server.run()
+
+
+@keys.command()
+def create(
+    name: str,
+    role: Annotated[
+        list[str] | None,
+        typer.Option(help="A role of your tools, or approver, admin or delegate. May be repeated."),
+    ] = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
+    """Make a key and print it, this once."""
+    from toolcrib.store.keys import key_data
+
+    with opened(config, app, sources=False) as here:
+        secret, key = _keys(here).create(name, role or (), by=here.operator.id)
+    if as_json:
+        print_json({"key": secret, **key_data(key)})
+    else:
+        say(secret)
+        say("Keep it now: only its hash is stored.", err=True)
+
+
+@keys.command("list")
+def list_keys(as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
+    """Every key, revoked ones too."""
+    from toolcrib.store.keys import key_data
+
+    with opened(config, app, sources=False) as here:
+        found = _keys(here).all()
+    if as_json:
+        return print_json([key_data(key) for key in found])
+    rows = (
+        (
+            key.name,
+            key.id,
+            local_time(key.created_at),
+            "revoked" if key.revoked_at else "active",
+            ", ".join(key.roles),
+        )
+        for key in found
+    )
+    return print_table(["name", "id", "created", "state", "roles"], rows, empty="There are no keys.")
+
+
+@keys.command()
+def revoke(
+    name: Annotated[str, typer.Argument(help="The key's name or id.")],
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
+    """Stop a key from working, on every replica within a second."""
+    from toolcrib.store.keys import key_data
+
+    with opened(config, app, sources=False) as here:
+        key = _keys(here).revoke(name, by=here.operator.id)
+    if as_json:
+        print_json(key_data(key))
+    else:
+        say(f"Revoked {key.name}.")
+
+
+def _keys(here: Opened) -> Keys:
+    from toolcrib.store.keys import Keys
+
+    database = here.registry._runtime.database
+    if not database.shared:
+        raise ToolcribError("This registry is in memory, so no server could see its keys. Give it a store.")
+    return Keys(database)

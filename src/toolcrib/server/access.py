@@ -1,0 +1,135 @@
+"""Who is asking: from a request's headers to a `Principal`, for REST and MCP alike.
+
+Ids cannot collide: `key:NAME`, `key:NAME/ID` for someone that a key acts for, `jwt:SUBJECT`, the
+console's `user:NAME`, and `anonymous`.
+"""
+
+import json
+import time
+from collections.abc import Mapping
+from concurrent.futures import Future
+from typing import TYPE_CHECKING
+
+from toolcrib.calls import ANONYMOUS, Principal
+from toolcrib.errors import StoreError, ToolcribError, log
+from toolcrib.runtime import Runtime
+from toolcrib.server.replies import Refusal
+from toolcrib.server.settings import Settings, are_texts
+from toolcrib.store.keys import PREFIX, Keys
+from toolcrib.threads import Workers
+
+if TYPE_CHECKING:
+    from toolcrib.server.tokens import Tokens
+
+APPROVER = "approver"
+ADMIN = "admin"
+"""Manages tools, and reads everyone's calls."""
+DELEGATE = "delegate"
+"""A key with this role may act for others, and never decides an approval."""
+
+FRESH_SECONDS = 1
+"""How long a credential is trusted without another look, and so how long a revoked key lives on."""
+_REMEMBERED = 10_000
+
+
+class Access:
+    def __init__(self, runtime: Runtime, settings: Settings) -> None:
+        self.keys = Keys(runtime.database)
+        self._required = settings.auth
+        self._driver = runtime.awaiting
+        self._tokens: Tokens | None = None
+        if settings.jwt is not None:
+            from toolcrib.server import tokens
+
+            self._tokens = tokens.Tokens(settings.jwt)
+        self._known: dict[bytes, tuple[Principal, float]] = {}
+        self._looking: dict[bytes, Future[Principal]] = {}
+        # Apart, so that a slow identity provider does not hold up keys.
+        self._key_workers, self._token_workers = Workers("keys", 4), Workers("tokens", 4)
+
+    async def principal(self, headers: Mapping[bytes, bytes]) -> Principal:
+        """The caller, given `dict(scope["headers"])`. Raises a `Refusal`: 401, 403, or 503 on a fault."""
+        credential = headers.get(b"authorization", b"")
+        if not self._required:
+            caller = ANONYMOUS
+        elif (known := self._known.get(credential)) and time.monotonic() < known[1]:
+            caller = known[0]
+        else:
+            caller = await self._look_up(credential)
+        claim = headers.get(b"toolcrib-principal")
+        return caller if claim is None else _acting_for(caller, claim)
+
+    def current(self, caller: Principal) -> Principal | None:
+        """The caller of a stored call, or None if its key has been revoked since."""
+        if caller.id.startswith("key:") and not self.keys.is_active(str(caller.attributes.get("key_id"))):
+            return None
+        return caller
+
+    async def _look_up(self, credential: bytes) -> Principal:
+        scheme, _, token = credential.decode("latin-1").partition(" ")
+        if scheme.lower() != "bearer" or not (token := token.strip()):
+            raise unauthorized("Send an API key or a JWT as `Authorization: Bearer ...`.")
+        # Requests that arrive together share one look.
+        if (look := self._looking.get(credential)) is None:
+            workers = self._key_workers if token.startswith(PREFIX) else self._token_workers
+            look = self._looking[credential] = workers.submit(self._check, credential, token)
+            look.add_done_callback(lambda _: self._looking.pop(credential, None))
+        await self._driver.wait(look)
+        return look.result()
+
+    def _check(self, credential: bytes, token: str) -> Principal:
+        began = time.monotonic()
+        if self._tokens and not token.startswith(PREFIX):
+            caller = self._tokens.principal(token)
+        else:
+            caller = self._owner(token)
+        if len(self._known) >= _REMEMBERED:
+            self._known = {}
+        self._known[credential] = caller, began + FRESH_SECONDS
+        return caller
+
+    def _owner(self, secret: str) -> Principal:
+        try:
+            key = self.keys.find(secret)
+        except StoreError as error:
+            log.error("%s", error)
+            raise unchecked("the store is down") from error
+        if key is None:
+            raise unauthorized("This API key is unknown or revoked. `toolcrib keys create NAME` makes one.")
+        return Principal(f"key:{key.name}", key.roles, {"key_id": key.id})
+
+
+def unauthorized(message: str) -> Refusal:
+    return Refusal(401, message, {"www-authenticate": 'Bearer realm="toolcrib"'})
+
+
+def unchecked(why: str) -> Refusal:
+    return Refusal(503, f"The credential cannot be checked, since {why}. Try again.", {"retry-after": "1"})
+
+
+def require(caller: Principal, role: str) -> None:
+    if role not in caller.roles:
+        raise Refusal(403, f"This takes the role {role!r}, which {caller.id} does not have.")
+
+
+def may_decide(caller: Principal) -> bool:
+    """False for a key that can act for others: it could ask as one person and approve as another."""
+    return not (caller.id.startswith("key:") and (DELEGATE in caller.roles or "/" in caller.id))
+
+
+def _acting_for(key: Principal, claim: bytes) -> Principal:
+    if not key.id.startswith("key:") or DELEGATE not in key.roles:
+        raise Refusal(403, f"Acting for others takes an API key with the role {DELEGATE!r}.")
+    try:
+        data = json.loads(claim)
+        other = Principal(**data)
+        json.dumps(data, ensure_ascii=False, allow_nan=False).encode()  # It must be fit to store.
+        is_sound = are_texts(data.get("roles", [])) and len(other.id) <= 200
+    except (ValueError, TypeError, RecursionError, ToolcribError):
+        is_sound = False
+    if not is_sound:
+        raise Refusal(400, 'Toolcrib-Principal must be JSON like {"id": "ann", "roles": ["support"]}.')
+    roles = [role for role in other.roles if role not in (APPROVER, ADMIN, DELEGATE)]
+    return Principal(
+        f"{key.id}/{other.id}", roles, {**other.attributes, **key.attributes, "subject": other.id}
+    )

@@ -1,0 +1,58 @@
+"""Assembling the app: the guard first, then the doors."""
+
+import traceback
+from typing import Any
+
+from fastapi import FastAPI
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from toolcrib.registry import ToolRegistry
+from toolcrib.server.guard import Guard
+from toolcrib.server.replies import Refusal, route_path
+from toolcrib.server.service import Service
+from toolcrib.server.settings import Settings
+
+
+def create_app(registry: ToolRegistry, **settings: Any) -> "App":
+    """An ASGI app that serves a registry, by itself or mounted in yours. It does not close the registry.
+
+    The keywords are the keys of `[server]` in the config.
+    """
+    return App(Service(registry, Settings(**settings)))
+
+
+class App:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._guard = Guard(service.settings, service.runtime.limits.request_bytes)
+        self._rest: ASGIApp = FastAPI(docs_url=None, redoc_url=None)
+        # By the first part of the path, which a door is given whole. A `Refusal` that it raises is sent.
+        self._doors: dict[str, ASGIApp] = {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._lifespan(receive, send)
+        if scope["type"] != "http":
+            return await send({"type": "websocket.close"})
+        headers = dict(scope["headers"])
+        try:
+            self._guard.check(scope, headers)
+            if not self._service.started:
+                await self._service.start()
+            if self._service.draining:
+                raise Refusal(503, "This server is stopping. Try again.", {"retry-after": "1"})
+            if b"content-length" not in headers or b"transfer-encoding" in headers:
+                receive = await self._guard.measured(receive)
+            door = self._doors.get(route_path(scope)[1:].partition("/")[0], self._rest)
+            await door(scope, receive, send)
+        except Refusal as refusal:
+            await refusal(scope, receive, send)
+
+    async def _lifespan(self, receive: Receive, send: Send) -> None:
+        for phase, work in (("startup", self._service.start), ("shutdown", self._service.stop)):
+            await receive()
+            try:
+                await work()
+            except Exception:  # noqa: BLE001 - the ASGI server logs it and exits
+                return await send({"type": f"lifespan.{phase}.failed", "message": traceback.format_exc()})
+            await send({"type": f"lifespan.{phase}.complete"})

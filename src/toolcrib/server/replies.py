@@ -1,0 +1,58 @@
+"""Plain ASGI reading and replying, for the parts that run before any framework."""
+
+from collections.abc import Iterable, Mapping
+
+from pydantic_core import to_json
+from starlette.types import Receive, Scope, Send
+
+from toolcrib.errors import ToolcribError
+
+_JSON = (b"content-type", b"application/json")
+
+
+class Refusal(ToolcribError):
+    """Ends a request before any call is made. Over HTTP it reads `{"detail": message}`."""
+
+    def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.headers = dict(headers or {})
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """A refusal is also the ASGI app that sends it."""
+        headers = [(name.encode(), value.encode()) for name, value in self.headers.items()]
+        await send_json(send, self.status, to_json({"detail": str(self).encode(errors="replace")}), headers)
+
+
+async def send_json(
+    send: Send, status: int, body: bytes, headers: Iterable[tuple[bytes, bytes]] = ()
+) -> None:
+    length = (b"content-length", b"%d" % len(body))
+    await send({"type": "http.response.start", "status": status, "headers": [_JSON, length, *headers]})
+    await send({"type": "http.response.body", "body": body})
+
+
+async def read_body(receive: Receive, limit: int) -> bytes:
+    parts, size = [], 0
+    while True:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise Refusal(400, "The connection closed before the request was complete.")
+        parts.append(part := message.get("body", b""))
+        if (size := size + len(part)) > limit:
+            raise too_large(limit)
+        if not message.get("more_body"):
+            return b"".join(parts)
+
+
+def too_large(limit: int) -> Refusal:
+    return Refusal(
+        413, f"The request body is over the limit of {limit} bytes (request_bytes under [limits])."
+    )
+
+
+def route_path(scope: Scope) -> str:
+    """The path below wherever the app is mounted."""
+    path: str = scope["path"]
+    root = scope.get("root_path")
+    return path[len(root) :] if root and path.startswith(f"{root}/") else path

@@ -1,0 +1,105 @@
+"""API keys. Only their hashes are stored."""
+
+import json
+import re
+import secrets
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from hashlib import sha256
+from typing import Any
+
+from toolcrib.errors import NotFoundError, ToolcribError
+from toolcrib.store.database import Database
+from toolcrib.store.events import add_event
+from toolcrib.text import did_you_mean
+
+PREFIX = "tcrib_"
+"""Tells a key from a JWT, and lets a secret scanner find one."""
+
+
+@dataclass(frozen=True, slots=True)
+class ApiKey:
+    id: str
+    """The start of the key, which is no secret."""
+    name: str
+    roles: tuple[str, ...]
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+def key_data(key: ApiKey) -> dict[str, Any]:
+    """A key's entry as JSON data."""
+    return {
+        "id": key.id,
+        "name": key.name,
+        "roles": key.roles,
+        "created_at": key.created_at.isoformat(),
+        "revoked_at": key.revoked_at and key.revoked_at.isoformat(),
+    }
+
+
+class Keys:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def create(self, name: str, roles: Iterable[str] = (), *, by: str = "") -> tuple[str, ApiKey]:
+        """The key, which can never be shown again, and its entry."""
+        # No slash: it parts a key's name from the caller that it acts for.
+        if not re.fullmatch(r"\w[\w.@-]{0,63}", name):
+            raise ToolcribError(f"A key's name is up to 64 letters, digits and . _ - @, not {name!r}.")
+        roles = tuple(dict.fromkeys(roles))
+        if not all(role.strip() for role in roles):
+            raise ToolcribError("A role's name cannot be empty.")
+        id, now = PREFIX + secrets.token_hex(6), time.time()
+        secret = f"{id}_{secrets.token_hex(32)}"
+        with self._database.transaction() as session:
+            if not session.execute(
+                "INSERT INTO toolcrib_api_keys VALUES (?, ?, ?, ?, ?, 0) ON CONFLICT DO NOTHING",
+                *(_hash(secret), id, name, json.dumps(roles), now),
+            ):
+                raise ToolcribError(f"There is a key named {name!r} already. Revoke it, or use another name.")
+            add_event(session, "key_created", tool="", actor=by, detail=f"{name} ({', '.join(roles)})")
+        return secret, ApiKey(id, name, roles, datetime.fromtimestamp(now, UTC), None)
+
+    def revoke(self, name_or_id: str, *, by: str = "") -> ApiKey:
+        active = {label: key for key in self._read("revoked_at = 0") for label in (key.name, key.id)}
+        if (key := active.get(name_or_id)) is None:
+            raise NotFoundError(f"There is no active key {name_or_id!r}.{did_you_mean(name_or_id, active)}")
+        with self._database.transaction() as session:
+            session.execute("UPDATE toolcrib_api_keys SET revoked_at = ? WHERE id = ?", time.time(), key.id)
+            add_event(session, "key_revoked", tool="", actor=by, detail=key.name)
+        return self._read("id = ?", key.id)[0]
+
+    def all(self) -> list[ApiKey]:
+        """Oldest first, revoked ones too."""
+        return self._read("TRUE")
+
+    def find(self, secret: str) -> ApiKey | None:
+        """The entry of a key that works."""
+        return next(iter(self._read("hash = ? AND revoked_at = 0", _hash(secret))), None)
+
+    def is_active(self, id: str) -> bool:
+        return bool(self._read("id = ? AND revoked_at = 0", id))
+
+    def _read(self, where: str, *parameters: str) -> list[ApiKey]:
+        rows = self._database.query(
+            "SELECT id, name, roles, created_at, revoked_at FROM toolcrib_api_keys"
+            f" WHERE {where} ORDER BY created_at",
+            *parameters,
+        )
+        return [
+            ApiKey(
+                id,
+                name,
+                tuple(json.loads(roles)),
+                datetime.fromtimestamp(created, UTC),
+                datetime.fromtimestamp(revoked, UTC) if revoked else None,
+            )
+            for id, name, roles, created, revoked in rows
+        ]
+
+
+def _hash(secret: str) -> str:
+    return sha256(secret.encode()).hexdigest()
