@@ -155,8 +155,12 @@ def _fill(registry: ToolRegistry, config: Config) -> None:
     # A misspelt name would leave a tool without the risk or roles that were meant for it.
     served = registry._catalog.serving
     absent = tuple(f"{source.name}__" for source in registry._runtime.sources if source.problem)
-    for name in config.table("tools"):
-        if name not in served and not name.startswith(absent):
+    upstreams = tuple(f"{source.name}__" for source in registry._runtime.sources)
+    for name, options in config.table("tools").items():
+        if options.get("name", name) not in served and not name.startswith(absent):
+            # An upstream that drops a tool must not keep every other tool from starting.
+            if name.startswith(upstreams) and registry._catalog.has_had(options.get("name", name)):
+                continue
             raise config.error(f"[tools.{name}] names no tool.{did_you_mean(name, list(served))}")
 
 

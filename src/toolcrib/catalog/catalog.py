@@ -107,6 +107,10 @@ class Catalog(ForkAware):
             for tool in self.history(name)
         ]
 
+    def has_had(self, name: str) -> bool:
+        """Whether any process on this store ever registered the name."""
+        return bool(self._versions.history(name))
+
     def runnable(self, name: str, version: str) -> Tool | str:
         """The version that a stored call is bound to, or why this process cannot run it."""
         tool = self._registered.get(name, {}).get(version)
