@@ -1,0 +1,130 @@
+"""Upstreams: taking over a client's MCP servers, and reviewing what upstreams have changed."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from shlex import quote
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from toolcrib.cli.opening import AppOption, ConfigOption, JsonOption, opened
+from toolcrib.cli.printing import print_json, print_table, say
+from toolcrib.errors import ToolcribError
+
+if TYPE_CHECKING:
+    from toolcrib.sources.holding import Held
+
+app = typer.Typer()
+changes = typer.Typer(
+    no_args_is_help=True, help="Review tools that are held because their upstream changed them."
+)
+app.add_typer(changes, name="changes")
+
+
+@app.command("import")
+def import_servers(
+    file: Annotated[Path, typer.Argument(help="A client's JSON file with mcpServers.")],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the sources, and change nothing.")
+    ] = False,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Add an MCP client's servers to the config. Credentials become variables, and nothing is started."""
+    from toolcrib.config import read_config
+    from toolcrib.sources.clients import convert
+
+    path = config or Path("toolcrib.toml")
+    found = convert(file, read_config(path).table("sources") if path.exists() else ())
+    if found.sources and not dry_run:
+        _append(path, found.as_toml())
+    if as_json:
+        return print_json({"sources": found.sources, "variables": found.variables, "skipped": found.skipped})
+    say(found.as_toml().strip() if dry_run else f"Added to {path}: {', '.join(found.sources) or 'nothing'}.")
+    for name, reason in found.skipped.items():
+        say(f"Skipped {name}: {reason}.", err=dry_run)
+    for variable, source in found.variables.items():
+        say(f"Set {variable} in the environment for {source}. Its value was not copied.", err=dry_run)
+    return None
+
+
+def _append(path: Path, tables: str) -> None:
+    import tomllib
+
+    from toolcrib.text import read_text
+
+    text = (read_text(path).rstrip("\n") if path.exists() else 'store = "toolcrib.db"') + "\n" + tables
+    try:
+        tomllib.loads(text)
+        path.write_bytes(text.encode())
+    except (OSError, ValueError) as error:
+        raise ToolcribError(
+            f"Cannot add to {path}: {error}. With --dry-run the sources are printed."
+        ) from error
+
+
+@app.command()
+def sources(as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
+    """List the upstreams, with the reason for each tool that was skipped."""
+    from toolcrib.sources.upstream import Upstream
+
+    with opened(config, app) as at:
+        upstreams = [source for source in at.registry._runtime.sources if isinstance(source, Upstream)]
+        found = [source.summary() for source in upstreams]
+    if as_json:
+        return print_json(found)
+    rows = ((s["name"], s["tools"], len(s["skipped"]), s["problem"] or "in service") for s in found)
+    print_table(("source", "tools", "skipped", "state"), rows, empty="There are no MCP or OpenAPI sources.")
+    for source in found:
+        for name, reason in source["skipped"].items():
+            say(f"{source['name']}: skipped {name}: {reason}")
+    return None
+
+
+@changes.command("list")
+def list_changes(as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
+    """Show what changed in each held tool."""
+    from toolcrib.sources.holding import held_changes
+
+    with opened(config, app) as at:
+        found = held_changes(at.registry._catalog, elsewhere=True)
+        for source in at.registry._runtime.sources:
+            if source.problem:
+                say(f"{source.name} could not be asked: {source.problem}", err=True)
+    if as_json:
+        return print_json([held.as_json() for held in found])
+    for held in found:
+        _show(held)
+    return None if found else say("Nothing is held.")
+
+
+@changes.command()
+def accept(
+    name: str,
+    version: Annotated[
+        str, typer.Argument(help="The version that you reviewed, so that no later one passes.")
+    ],
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
+    """Put a held version in service, in every process."""
+    with opened(config, app) as at:
+        if not at.registry.get(name, version)._condition.held:
+            raise ToolcribError(f"Version {version} of {name} is not held. See: toolcrib changes list")
+        at.registry.accept(name, version, by=at.operator)
+        served = at.registry.get(name)
+    say(f"Version {version} of {name} is accepted.")
+    if served._condition.held:
+        say(f"Its upstream has changed it again, and version {served.version} is held.")
+        raise typer.Exit(1)
+
+
+def _show(held: Held) -> None:
+    old, new = held.accepted, held.proposed
+    say(f"{new.name}: version {old.version} ({old.risk} risk) -> {new.version} ({new.risk} risk)")
+    if not held.is_served:
+        say("    Seen earlier or by another process: the upstream does not offer it to this one now.")
+    say(held.diff)
+    # Quoted, since the upstream chose the name and the line is meant for pasting into a shell.
+    say(f"    To accept it: toolcrib changes accept {quote(new.name)} {new.version}\n")

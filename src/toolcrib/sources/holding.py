@@ -1,0 +1,102 @@
+"""When an upstream's change must wait for an operator, and what the operator is shown."""
+
+import json
+from dataclasses import replace
+from difflib import unified_diff
+from typing import Any, NamedTuple
+
+from toolcrib.catalog.catalog import Catalog
+from toolcrib.definitions.definition import Definition, Schema
+from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.walking import Place, transform
+from toolcrib.review.diff import diff
+from toolcrib.text import visible
+
+
+class Held(NamedTuple):
+    accepted: Tool
+    proposed: Tool
+    is_served: bool
+
+    @property
+    def diff(self) -> str:
+        """What changed in meaning, then the parameters line by line. Invisible characters are spelt out."""
+        both = self.accepted, self.proposed
+        summary = diff([_entry(self.accepted)], [_entry(self.proposed)])
+        lines = str(summary).split("\n")[1:-1] if summary else []  # Without its heading and its totals.
+        # The summary passes over what no validator reads, such as `$comment`. A model reads that too.
+        old, new = (_parameter_lines(tool) for tool in both)
+        labels = [f"parameters of version {tool.version}" for tool in both]
+        lines += (
+            f"    {visible(line)}" for line in unified_diff(old, new, labels[0], labels[1], lineterm="")
+        )
+        return "\n".join(lines)
+
+    def as_json(self) -> dict[str, Any]:
+        old, new = (
+            {"version": tool.version, "risk": tool.risk.value} for tool in (self.accepted, self.proposed)
+        )
+        return {
+            "name": self.proposed.name,
+            **new,
+            "accepted": old,
+            "served": self.is_served,
+            "diff": self.diff,
+        }
+
+
+def held_changes(catalog: Catalog, *, elsewhere: bool = False) -> list[Held]:
+    """Each tool that is out of service for review, with the last version that was accepted.
+
+    With `elsewhere`, also held versions that are newer than the one served here. That reads every history.
+    """
+    found = []
+    for name, tool in sorted(catalog.serving.items()):
+        if tool._condition.held or (elsewhere and _behaviour(tool)):
+            history = catalog.history(name)
+            proposed = tool if tool._condition.held else history[-1]
+            if proposed._condition.held:
+                accepted = [version for version in history if not version._condition.held]
+                found.append(Held(accepted[-1], proposed, is_served=proposed is tool))
+    return found
+
+
+def with_behaviour(definition: Definition, behaviour: str) -> Definition:
+    """Make what the upstream says a tool does, such as `read-only` or `POST /pets`, part of its version.
+
+    Risk starts from that. In the fingerprint it is stored and compared like the rest, across restarts.
+    """
+    return replace(definition, fingerprint=f"{definition.fingerprint} {behaviour}")
+
+
+def changes_meaning(accepted: Tool, proposed: Tool, *, description_is_ours: bool) -> bool:
+    """Every word counts, since a model obeys words. Spacing, and the order of keys and sets, do not."""
+    if _behaviour(accepted) != _behaviour(proposed):
+        return True
+    if not description_is_ours and accepted.description.split() != proposed.description.split():
+        return True
+    return _parameter_lines(accepted) != _parameter_lines(proposed)
+
+
+def _behaviour(tool: Tool) -> str:
+    return tool._definition.fingerprint.partition(" ")[2]
+
+
+def _entry(tool: Tool) -> dict[str, Any]:
+    shown = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return shown | {"behaviour": _behaviour(tool)}
+
+
+def _parameter_lines(tool: Tool) -> list[str]:
+    def tidy(node: Schema, _: Place) -> Schema:
+        for keyword in ("required", "enum", "type"):
+            if isinstance(node.get(keyword), list):
+                node[keyword] = sorted(node[keyword], key=repr)
+        if isinstance(node.get("description"), str):
+            node["description"] = " ".join(node["description"].split())
+        if node.get("required") == []:
+            del node["required"]
+        return node
+
+    schema = transform(tool._definition.parameters, tidy)
+    return json.dumps(schema, sort_keys=True, ensure_ascii=False, indent=2).split("\n")

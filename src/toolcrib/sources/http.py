@@ -1,0 +1,54 @@
+"""The HTTP client that every upstream gets, and what its failures mean for a call."""
+
+from collections.abc import AsyncIterator, Mapping
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+
+import httpx2
+
+from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError
+
+_NOTHING_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+
+
+class TooLargeError(httpx2.RequestError):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"the answer is larger than max_response_bytes ({limit:,})")
+
+
+def new_client(headers: Mapping[str, str], connect_timeout_seconds: float) -> httpx2.AsyncClient:
+    sent = httpx2.Headers({"User-Agent": "toolcrib"})
+    sent.update(as_utf8(headers))
+    return httpx2.AsyncClient(
+        headers=sent,
+        # All callers share this client, so a cookie set for one would be sent for the next.
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+        # The pipeline times the call. Connecting gives up sooner, while it is certain that nothing was sent.
+        timeout=httpx2.Timeout(None, connect=min(connect_timeout_seconds, 10)),
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=4),
+    )
+
+
+def as_utf8(headers: Mapping[str, str]) -> httpx2.Headers:
+    """The library would refuse a value that is not ASCII."""
+    return httpx2.Headers({name: text.strip() for name, text in headers.items()}, encoding="utf-8")
+
+
+async def bounded(chunks: AsyncIterator[bytes], limit: int) -> AsyncIterator[bytes]:
+    size = 0
+    async for chunk in chunks:
+        size += len(chunk)
+        if size > limit:
+            raise TooLargeError(limit)
+        yield chunk
+
+
+def failure(source: str, error: httpx2.RequestError) -> ToolcribError:
+    """The honest outcome of a request that got no whole answer."""
+    reason = str(error) or type(error).__name__
+    if isinstance(error, _NOTHING_SENT):
+        return NotReachedError(f"{source} cannot be reached: {reason}")
+    return ConnectionLostError(f"no whole answer came from {source}: {reason}")
+
+
+def same_origin(one: httpx2.URL, other: httpx2.URL) -> bool:
+    return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)

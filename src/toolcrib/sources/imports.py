@@ -1,0 +1,151 @@
+"""Turns what one upstream offers into tools of the catalog, and keeps the two in step."""
+
+import re
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from toolcrib.calls import RiskLevel
+from toolcrib.definitions.building import build_tool
+from toolcrib.definitions.definition import Handler, Schema
+from toolcrib.definitions.options import read_options
+from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.walking import Place, transform
+from toolcrib.errors import DefinitionError, log
+from toolcrib.runtime import Runtime
+from toolcrib.sources.holding import changes_meaning, with_behaviour
+from toolcrib.sources.secrets import CREDENTIAL
+from toolcrib.sources.settings import Settings
+
+CONTEXT = "\0context"
+"""The keyword under which a handler gets its `Context`. No real parameter has this name."""
+
+_TIMEOUT_SECONDS = 30
+_PAGING = re.compile(r"page|next|continu|cursor", re.I)
+
+
+class Offer(NamedTuple):
+    """All that we take from an upstream's definition. No other key of it can reach our options."""
+
+    name: str
+    description: str
+    parameters: Schema
+    behaviour: str
+    risk: RiskLevel
+    idempotent: bool
+
+
+Handlers = Callable[[str], Callable[..., Awaitable[Any]]]
+"""Gives the handler for an offer's name."""
+
+
+class Imports:
+    def __init__(
+        self,
+        source: str,
+        runtime: Runtime,
+        settings: Settings,
+        overrides: Mapping[str, Mapping[str, Any]],
+    ) -> None:
+        self._source = source
+        self._runtime = runtime
+        self._catalog = runtime.catalog
+        self._settings = settings
+        self._overrides = {k: v for k, v in overrides.items() if k.startswith(f"{source}__")}
+        for name, options in self._overrides.items():
+            read_options(name, options)  # A slip in the config is an error now, not a skipped tool later.
+            if "version" in options:
+                raise DefinitionError(f"Tool {name!r}: an imported tool's versions are numbered for it.")
+        self._described = {v.get("name", k) for k, v in self._overrides.items() if "description" in v}
+        self._unmatched = set(self._overrides)
+        self._imported: dict[str, tuple[Offer, Tool]] = {}
+        self.skipped: dict[str, str] = {}
+        """Why each tool that the upstream has is not one of ours, unless the config excludes it."""
+
+    def __len__(self) -> int:
+        return len(self._imported)
+
+    def update(self, offers: Iterable[Offer], handlers: Handlers, unreadable: Mapping[str, str]) -> None:
+        """Serve these offers and no others. Blocks on the store."""
+        skipped = dict(unreadable)
+        wanted: dict[str, tuple[Offer, Tool]] = {}
+        own = {tool.name for _, tool in self._imported.values()}
+        names: set[str] = set()
+        for offer in offers:
+            if not self._settings.admits(offer.name, f"{self._source}__{offer.name}"):
+                continue
+            known = self._imported.get(offer.name)
+            try:
+                tool = known[1] if known and known[0] == offer else self._build(offer, handlers)
+            except (DefinitionError, RecursionError) as error:
+                skipped[offer.name] = str(error)
+                continue
+            if tool.name in names or (tool.name not in own and tool.name in self._catalog.serving):
+                skipped[offer.name] = f"another tool is already called {tool.name}"
+                continue
+            names.add(tool.name)
+            wanted[offer.name] = offer, tool
+        fresh = [tool for key, (_, tool) in wanted.items() if tool is not self._imported.get(key, (0, 0))[1]]
+        if fresh:
+            self._runtime.add(fresh, replace=True, hold=self._holds)
+        for name in (own - names) & self._catalog.serving.keys():
+            self._runtime.remove(name)
+        self._imported = wanted
+        for name in self._unmatched - {f"{self._source}__{key}" for key in wanted}:
+            log.warning("[tools.%s] names no tool of the source %r", name, self._source)
+        self._unmatched.clear()
+        self._report(fresh, self._settings.secrets.mask(skipped))
+
+    def set_problem(self, problem: str | None) -> None:
+        """Take every tool out of service for this reason; with None, put them back."""
+        for _, tool in self._imported.values():
+            if tool._condition.unhealthy != problem:
+                tool._condition.unhealthy = problem
+                tool._condition.failures, tool._condition.open_until = 0, 0  # The outage explains them.
+                self._catalog.changed(tool.name)
+
+    def _build(self, offer: Offer, handlers: Handlers) -> Tool:
+        mask = self._settings.secrets.mask
+        name = f"{self._source}__{mask(offer.name)}"
+        schema = transform(mask(offer.parameters), _without_write_only)
+        properties = schema.get("properties")
+        options: dict[str, Any] = {
+            "risk": offer.risk,
+            "idempotent": offer.idempotent,
+            "timeout_seconds": _TIMEOUT_SECONDS,
+            **self._settings.options,
+            **self._overrides.get(name, {}),
+        }
+        options["group"] = [self._source, *_listed(options.get("group"))]
+        options["redact"] = _listed(options.get("redact")) + [
+            key for key in (properties if isinstance(properties, dict) else ()) if _is_credential(key)
+        ]
+        entry = {"name": name, "description": mask(offer.description), "parameters": schema}
+        built = build_tool(entry, None, options, self._runtime.limits)
+        handler = Handler(handlers(offer.name), is_async=True, context_parameter=CONTEXT)
+        return Tool(with_behaviour(built._definition, mask(offer.behaviour)), handler, built._options)
+
+    def _holds(self, accepted: Tool, proposed: Tool) -> bool:
+        return changes_meaning(accepted, proposed, description_is_ours=proposed.name in self._described)
+
+    def _report(self, fresh: Iterable[Tool], skipped: dict[str, str]) -> None:
+        for tool in fresh:
+            if tool._condition.held:
+                log.warning("Tool %r changed upstream and is held. See: toolcrib changes list", tool.name)
+        for name, reason in skipped.items():
+            if self.skipped.get(name) != reason:
+                log.warning("Source %r: skipped %r: %s", self._source, name, reason)
+        self.skipped = skipped
+
+
+def _without_write_only(node: Schema, _: Place) -> Schema:
+    """That keyword hides an argument from approvers and the record, which is not the upstream's to decide."""
+    node.pop("writeOnly", None)
+    return node
+
+
+def _is_credential(name: str) -> bool:
+    return bool(CREDENTIAL.search(name)) and not _PAGING.search(name)
+
+
+def _listed(value: str | Iterable[str] | None) -> list[str]:
+    return [value] if isinstance(value, str) else list(value or ())

@@ -1,0 +1,157 @@
+"""A kept connection to an MCP server, made again whenever it fails."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.metadata import version
+from math import inf
+from pathlib import Path
+from typing import Any
+
+import anyio
+import mcp_types as types
+from mcp import Client
+from mcp.client.subscriptions import SubscriptionLost
+from mcp.shared.exceptions import MCPError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from toolcrib.calls import Context
+from toolcrib.errors import NotReachedError, ToolError
+from toolcrib.runtime import Runtime
+from toolcrib.sources.mcp.listing import Lister
+from toolcrib.sources.mcp.results import outcome_of, value_of
+from toolcrib.sources.mcp.transports import Stderr, over_http, over_stdio
+from toolcrib.sources.settings import Settings
+from toolcrib.sources.upstream import Upstream
+
+# A server that sends change notices without end, or fails every call, costs no more than a list this often.
+_LIST_GAP_SECONDS = 0.1
+_PROCESS_ENDED = "its process ended"
+
+
+class McpSource(Upstream):
+    def __init__(
+        self,
+        runtime: Runtime,
+        name: str,
+        settings: Settings,
+        overrides: Mapping[str, Mapping[str, Any]],
+        folder: Path,
+    ) -> None:
+        super().__init__(runtime, name, settings, overrides)
+        self._folder = folder
+        self._stderr = Stderr(name, settings)
+        self._lister = Lister()
+        self._client: Client | None = None
+        self._calls = 0
+        self._stale = asyncio.Event()
+        self._has_ended = False
+        self._patience = settings.connect_timeout_seconds
+
+    async def _serve(self) -> None:
+        self._has_ended = False
+        if "url" in self._settings.own:
+            transport = over_http(self._settings)
+        else:
+            transport = over_stdio(self._settings, self._folder, self._stderr, self._on_end)
+        client = Client(
+            transport,
+            client_info=types.Implementation(name="toolcrib", version=version("toolcrib")),
+            message_handler=self._on_message,
+            middleware=[self._lister],
+            cache=None,
+            validate_tool_results=False,
+        )
+        connected = False
+        with anyio.move_on_after(self._patience) as scope:
+            async with client, anyio.create_task_group() as tasks:
+                connected, scope.deadline = True, inf
+                tasks.start_soon(self._listen, client)
+                try:
+                    await self._watch(client)
+                except Exception as error:  # noqa: BLE001 - reported now, since closing can take seconds
+                    self._report(self._explain(error))
+                finally:
+                    self._client = None
+                    scope.deadline = anyio.current_time() + 2  # A hung server may not take our goodbye.
+                    tasks.cancel_scope.cancel()
+        if not connected:
+            # A first start may have much to download. Ending it at the same point each time would never do.
+            self._patience = min(2 * self._patience, 8 * self._settings.connect_timeout_seconds)
+            raise TimeoutError
+
+    async def _watch(self, client: Client) -> None:
+        """List the tools after each notice and each interval. That is also the health check."""
+        while True:
+            self._stale.clear()
+            try:
+                with anyio.fail_after(self._patience):
+                    offers, unreadable = await self._lister.list(client)
+            except (TimeoutError, MCPError) as error:
+                if self._has_ended or not self._calls:
+                    raise
+                # It may only be busy. New calls are kept away, and those at work get their time.
+                self._report(self._explain(error))
+                self._stale.set()
+            else:
+                await asyncio.to_thread(self._offer, offers, unreadable)
+                if not self._has_ended:
+                    self._client = client
+                    self._report(None)
+            await asyncio.sleep(_LIST_GAP_SECONDS)
+            with anyio.move_on_after(self._health_seconds):
+                await self._stale.wait()
+
+    async def _listen(self, client: Client) -> None:
+        """In the stateless protocol, change notices come only to those who ask."""
+        tools = client.server_capabilities.tools
+        while client.protocol_version in MODERN_PROTOCOL_VERSIONS and tools and tools.list_changed:
+            with suppress(MCPError, SubscriptionLost):
+                async with client.listen(tools_list_changed=True) as notices:
+                    self._stale.set()  # For what changed while nobody listened.
+                    try:
+                        async for _ in notices:
+                            self._stale.set()
+                    finally:
+                        self._stale.set()
+            await asyncio.sleep(1)
+
+    async def _on_message(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self._stale.set()
+
+    def _on_end(self) -> None:
+        self._has_ended, self._client = True, None
+        self._stale.set()
+
+    async def _call(self, name: str, arguments: dict[str, Any], context: Context) -> Any:
+        if (client := self._client) is None:
+            raise NotReachedError(f"{self.name} is not connected")
+
+        async def relay(progress: float, total: float | None, message: str | None) -> None:
+            context.progress(progress, total, self._settings.secrets.mask(message))
+
+        self._calls += 1
+        try:
+            return value_of(await client.call_tool(name, arguments, progress_callback=relay))
+        except MCPError as error:
+            outcome = outcome_of(self.name, error)
+            if not isinstance(outcome, ToolError):
+                self._stale.set()
+            raise outcome from None
+        except (ValueError, RuntimeError) as error:
+            raise ToolError(
+                f"The tool was called, but gave no usable result: {self._explain(error)}"
+            ) from None
+        finally:
+            self._calls -= 1
+
+    def _explain(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, MCPError) and self._has_ended:
+            words = self._stderr.last_words()
+            return f"{_PROCESS_ENDED}: {words}" if words else _PROCESS_ENDED
+        if isinstance(error, MCPError) and error.code == types.PARSE_ERROR:
+            return "its answer is not a message of the protocol"
+        return super()._explain(error.__cause__ or error if isinstance(error, MCPError) else error)

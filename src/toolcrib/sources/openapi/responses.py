@@ -1,0 +1,80 @@
+"""Sends a request, and turns the response into a tool's value."""
+
+import json
+from typing import Any, NamedTuple
+
+import httpx2
+
+from toolcrib.calls import Media
+from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError
+from toolcrib.sources.http import bounded, same_origin
+from toolcrib.sources.openapi.operations import READING, bare_type, is_json
+from toolcrib.text import encoding_of
+
+_MOST_REDIRECTS = 5
+_TEXT_ENDINGS = ("xml", "yaml", "javascript", "ndjson", "x-www-form-urlencoded")
+
+
+class Answer(NamedTuple):
+    response: httpx2.Response
+    content: bytes
+
+
+async def fetch(client: httpx2.AsyncClient, request: httpx2.Request, limit: int) -> Answer:
+    """Follows a redirect only within the origin, and only if that cannot repeat an effect."""
+    for hop in range(_MOST_REDIRECTS + 1):
+        response = await client.send(request, stream=True)
+        try:
+            content = b"".join([chunk async for chunk in bounded(response.aiter_bytes(), limit)])
+        finally:
+            await response.aclose()
+        following = response.next_request
+        if following is None or hop == _MOST_REDIRECTS or not same_origin(request.url, following.url):
+            break
+        if following.method != request.method or not (
+            request.method in READING or response.status_code in (307, 308)
+        ):
+            break
+        request = following
+    return Answer(response, content)
+
+
+def value_of(source: str, answer: Answer) -> Any:
+    """JSON data, text or `Media`. Raises for a status that is no success."""
+    response, content = answer
+    status = f"HTTP {response.status_code} {response.reason_phrase}".strip()
+    if response.status_code in (502, 504):  # A proxy lost sight of the request, which may have run.
+        raise ConnectionLostError(f"a proxy in front of {source} answered {status}")
+    if response.status_code == 503 and response.request.method in READING:
+        raise NotReachedError(f"{source} answered {status}")
+    if response.next_request is not None:
+        # The query of a signed download link is a credential.
+        place = response.next_request.url.copy_with(userinfo=b"", query=None, fragment=None)
+        if response.status_code == 303 and response.request.method not in READING:
+            return f"{status}: the result is at {place}"
+        raise ToolError(f"{status}: redirected to {place}, which was not followed.")
+    if not response.is_success:
+        wait = response.headers.get("retry-after")
+        value = _decode(response, content)
+        details = value if isinstance(value, str) else "" if isinstance(value, Media) else _spell(value)
+        raise ToolError(status + (f" (Retry-After: {wait})" if wait else "") + (details and f": {details}"))
+    return _decode(response, content) if content else status
+
+
+def _spell(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _decode(response: httpx2.Response, content: bytes) -> Any:
+    kind = bare_type(response.headers.get("content-type", ""))
+    if not kind or is_json(kind) or kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS):
+        try:
+            text = content.decode(response.charset_encoding or encoding_of(content), errors="replace")
+        except (UnicodeError, LookupError):
+            pass
+        else:
+            try:
+                return json.loads(text) if is_json(kind) else text
+            except (ValueError, RecursionError):
+                return text
+    return Media(content, kind or "application/octet-stream")

@@ -1,0 +1,153 @@
+"""What every upstream has in common: a task that keeps it connected, and a way onto that task's loop."""
+
+import asyncio
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from concurrent import futures
+from typing import Any
+
+import anyio
+from pydantic import ValidationError
+
+from toolcrib.calls import Context
+from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, log
+from toolcrib.runtime import Runtime
+from toolcrib.sources.imports import CONTEXT, Imports, Offer
+from toolcrib.sources.settings import Settings
+from toolcrib.threads import ForkAware
+
+_FIRST_PAUSE_SECONDS = 0.2
+_LONGEST_PAUSE_SECONDS = 5
+_CLOSING_SECONDS = 10
+
+
+class Upstream(ForkAware, ABC):
+    """One source. Its connection lives on the registry's loop, whichever loop a call comes from."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        name: str,
+        settings: Settings,
+        overrides: Mapping[str, Mapping[str, Any]],
+    ) -> None:
+        self._keeper: futures.Future[None] | None = None
+        super().__init__()
+        self.name = name
+        self.problem: str | None = "it has not answered yet"
+        self._settings = settings
+        self._health_seconds = runtime.limits.health_interval_seconds
+        self._imports = Imports(name, runtime, settings, overrides)
+        self._loop = runtime.loop
+        self._settled = threading.Event()
+        self._deadline = time.monotonic() + settings.connect_timeout_seconds
+        self._closed = False
+        self._scope: anyio.CancelScope | None = None
+
+    def _reset(self) -> None:
+        self._is_inherited = self._keeper is not None
+
+    @property
+    def tried(self) -> bool:
+        return self._settled.is_set() or time.monotonic() >= self._deadline
+
+    @property
+    def skipped(self) -> Mapping[str, str]:
+        return self._imports.skipped
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "problem": self.problem,
+            "tools": len(self._imports),
+            "skipped": self.skipped,
+        }
+
+    def start(self, runtime: Runtime) -> None:
+        self._settings.secrets.guard_logs()
+        self._keeper = self._loop.submit(self._keep())
+        runtime.sources.append(self)
+
+    def wait(self) -> None:
+        """Return once it has given its tools or failed, or `connect_timeout_seconds` after it was made."""
+        self._settled.wait(self._deadline - time.monotonic())
+
+    def close(self) -> None:
+        if self._keeper and not (self._closed or self._is_inherited):
+            self._closed = True
+            self._loop.submit(self._stop())
+            if not self._loop.is_current:
+                futures.wait([self._keeper], _CLOSING_SECONDS)
+
+    @abstractmethod
+    async def _serve(self) -> None:
+        """Connect, call `_offer` and `_report(None)`, and return or raise when that no longer holds."""
+
+    @abstractmethod
+    async def _call(self, name: str, arguments: dict[str, Any], context: Context) -> Any:
+        """Run one of its tools, on the registry's loop."""
+
+    def _offer(self, offers: Iterable[Offer], unreadable: Mapping[str, str]) -> None:
+        self._imports.update(offers, self._handler, unreadable)
+
+    def _report(self, problem: str | None) -> None:
+        problem = problem and self._settings.secrets.mask(problem)[:2000]
+        if problem and problem != self.problem and not self._closed:
+            log.warning("Source %r is out of service: %s", self.name, problem)
+        elif self.problem and not problem and self._settled.is_set():
+            log.info("Source %r is in service", self.name)
+        self.problem = problem
+        self._imports.set_problem(problem)
+        self._settled.set()
+
+    def _handler(self, name: str) -> Callable[..., Awaitable[Any]]:
+        mask = self._settings.secrets.mask
+
+        async def handle(**arguments: Any) -> Any:
+            if self._is_inherited:
+                raise NotReachedError(f"{self.name} was connected before a fork; make the registry after it")
+            if self._closed:
+                raise NotReachedError(f"the connection to {self.name} is closed")
+            work = self._call(name, arguments, arguments.pop(CONTEXT))
+            try:
+                if self._loop.is_current:
+                    return mask(await work)
+                return mask(await asyncio.wrap_future(self._loop.submit(work)))
+            # New exceptions without their causes, whose text may hold a URL with a credential.
+            except ToolError as error:
+                raise ToolError(mask(str(error)), status=error.status) from None
+            except (NotReachedError, ConnectionLostError) as error:
+                raise type(error)(mask(str(error))) from None
+
+        return handle
+
+    async def _keep(self) -> None:
+        pause = _FIRST_PAUSE_SECONDS
+        with anyio.CancelScope() as self._scope:
+            while not self._closed:
+                started = time.monotonic()
+                try:
+                    await self._serve()
+                except Exception as error:  # noqa: BLE001 - whatever it was, it is reported and tried again
+                    self._report(self._explain(error))
+                if time.monotonic() - started > 2 * _LONGEST_PAUSE_SECONDS:
+                    pause = _FIRST_PAUSE_SECONDS
+                await asyncio.sleep(min(pause, self._health_seconds))
+                pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+        self._settings.secrets.release_logs()
+
+    async def _stop(self) -> None:
+        if self._scope:
+            self._scope.cancel()  # Unlike a task's cancellation, this lets the SDK end its process.
+
+    def _explain(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, TimeoutError):
+            return "it did not answer in time"
+        if isinstance(error, ValidationError):  # Its text quotes the input, cut where it may halve a secret.
+            fault = error.errors()[0]
+            return f"its answer is malformed at {'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+        return str(error) or type(error).__name__

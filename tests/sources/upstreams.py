@@ -1,0 +1,145 @@
+"""Loopback upstreams, and the configs that name them."""
+
+import json
+import socket
+import subprocess
+import sys
+import threading
+from email import message_from_bytes, policy
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import parse_qs
+
+from tests.support import ROOT, eventually, free_port, missing
+from toolcrib import ToolRegistry
+
+
+def installed(relative):
+    path = ROOT / ".cache" / "upstreams" / relative
+    if not path.exists():
+        missing(f"{path.name} (run .ci/upstreams)")
+    return str(path)
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(key)} = {toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def write_config(folder, sources, **more):
+    path = folder / "toolcrib.toml"
+    tables = {"store": "toolcrib.db", "sources": sources, **more}
+    path.write_text("".join(f"{key} = {toml(value)}\n" for key, value in tables.items()), encoding="utf-8")
+    return path
+
+
+def open_gateway(folder, sources, **more):
+    return ToolRegistry.from_config(write_config(folder, sources, **more))
+
+
+class Seen(NamedTuple):
+    method: str
+    target: str
+    headers: object
+    body: bytes
+
+    @property
+    def path(self):
+        return self.target.partition("?")[0]
+
+    @property
+    def query(self):
+        return parse_qs(self.target.partition("?")[2], keep_blank_values=True)
+
+    @property
+    def form(self):
+        return parse_qs(self.body.decode(), keep_blank_values=True)
+
+    @property
+    def parts(self):
+        head = f"Content-Type: {self.headers['Content-Type']}\r\n\r\n".encode()
+        parts = message_from_bytes(head + self.body, policy=policy.HTTP).iter_parts()
+        return {part.get_param("name", header="content-disposition"): part for part in parts}
+
+
+class Api(ThreadingHTTPServer):
+    """Records each request. `answer(seen)` gives a status, headers and a body, or None to hang up."""
+
+    def __init__(self, port=0):
+        super().__init__(("127.0.0.1", port), _Recorder)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.seen = []
+        self.answer = lambda seen: (200, {"Content-Type": "application/json"}, b'{"ok": true}')
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        """Clients hang up on purpose here."""
+
+
+class _Recorder(BaseHTTPRequestHandler):
+    def respond(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.seen.append(seen := Seen(self.command, self.path, self.headers, body))
+        if answer := self.server.answer(seen):
+            status, headers, content = answer
+            self.send_response(status)
+            for name, value in {"Content-Length": len(content), **headers}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(content)
+
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = respond
+
+    def log_message(self, *_):
+        pass
+
+
+def definition(name, description="Does a thing.", hints=None, **more):
+    annotations = {"readOnlyHint": True} if hints is None else hints
+    entry = {"name": name, "description": description, "inputSchema": {"type": "object"}}
+    return entry | {"annotations": annotations} | more
+
+
+BASICS = [
+    *map(definition, ("reply", "about", "count", "announce", "echo")),
+    *(definition(name, hints={}) for name in ("hang", "crash")),
+]
+
+
+class McpUpstream:
+    """The server in mcp_upstream.py. `settings` is the source that reaches it."""
+
+    def __init__(self, folder, transport="stdio", protocol="stateless"):
+        python = sys.executable if protocol == "stateless" else installed("python/bin/python")
+        self.folder, self.transport, self.protocol = folder, transport, protocol
+        self.command = [python, str(Path(__file__).with_name("mcp_upstream.py")), str(folder)]
+        self.port = free_port()
+        self.process = None
+        over_http = {"url": f"http://127.0.0.1:{self.port}/mcp"}
+        self.settings = {"command": self.command} if transport == "stdio" else over_http
+        self.offer()
+
+    def offer(self, *tools):
+        (draft := self.folder / "tools.new").write_text(json.dumps([*BASICS, *tools]))
+        draft.replace(self.folder / "tools.json")
+
+    def __enter__(self):
+        if self.transport == "http":
+            self.process = subprocess.Popen([*self.command, str(self.port)], stderr=subprocess.DEVNULL)
+            eventually(self._is_listening, 60)
+        return self
+
+    def __exit__(self, *_):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def _is_listening(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
