@@ -72,7 +72,7 @@ def divide(a: Number, b: Number) -> int | float | str:
 
 def _quotient(a: Decimal, b: Decimal) -> Decimal:
     if not b:
-        raise ToolError("Cannot divide by zero: b must be a number other than 0.", status="invalid")
+        raise ToolError("Cannot divide by zero: b must be a number other than 0.")
     # Enough for any quotient that ends: each digit of the divisor adds fewer than four.
     roomy = decimal.Context(prec=len(a.as_tuple().digits) + 4 * len(b.as_tuple().digits), flags=[])
     quotient = roomy.divide(a, b)

@@ -73,15 +73,24 @@ def _check_tokens(sql: str, tokens: list[Token]) -> None:
     for token in tokens:
         if token.token_type is TokenType.SEMICOLON:
             raise ToolError(f"{_ONLY_QUERIES} Send each in a call of its own.", status="denied")
-        # With either form, the database would see a name where the parser sees something else.
-        if token.token_type is TokenType.TABLE or re.match(r'[uU]&"', sql[token.start : token.start + 3]):
-            raise ToolError(f'{_ONLY_QUERIES} TABLE and U&"..." are not accepted.', status="denied")
+        # The database and the parser would disagree about what these name, or where a string ends.
+        if (
+            token.token_type is TokenType.TABLE
+            or re.match(r'[uU]&"', sql[token.start : token.start + 3])
+            or ("$" in token.text and not _is_quoted(token))
+        ):
+            raise ToolError('TABLE, U&"..." and an unquoted $ are not accepted.', status="denied")
+
+
+def _is_quoted(token: Token) -> bool:
+    return token.token_type.name.endswith(("STRING", "IDENTIFIER"))
 
 
 def _without_comments(sql: str, tokens: list[Token]) -> str:
     parts, end = [], tokens[0].start
     for token in tokens:
-        parts += [" " * (token.start > end), sql[max(token.start, end) : token.end + 1]]
+        # A space keeps what comes before a string from changing how the database reads it.
+        parts += [" " * (token.start > end or _is_quoted(token)), sql[max(token.start, end) : token.end + 1]]
         end = token.end + 1
     return "".join(parts)
 

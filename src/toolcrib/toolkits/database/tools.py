@@ -72,7 +72,10 @@ def sql(
             ),
         ],
     ) -> dict[str, Any]:
-        columns, found = database.run(sql)
+        names, found = database.run(sql)
+        columns = [
+            shortened(name, 100) for name in names
+        ]  # SQLite names a column after its whole expression.
         cut = (
             [shortened(cell, CELL_CHARS) if isinstance(cell, str) else cell for cell in row] for row in found
         )

@@ -8,7 +8,7 @@ from email.errors import MessageError
 from email.header import Header, decode_header
 from email.headerregistry import Address
 from email.message import EmailMessage, Message
-from email.utils import formatdate, getaddresses, make_msgid, parsedate_to_datetime
+from email.utils import formataddr, formatdate, getaddresses, make_msgid, parsedate_to_datetime
 
 from toolcrib.toolkits.charsets import decode
 from toolcrib.toolkits.markup import readable
@@ -108,9 +108,10 @@ def compose(
 ) -> EmailMessage:
     """A new message, or a reply that threads under `original`."""
     message = EmailMessage(_SENDING)
-    message["From"], message["To"] = sender, to
-    if cc:
-        message["Cc"] = cc
+    for name, people in (("From", [sender]), ("To", to), ("Cc", cc)):
+        if people:  # One a line: the library's own folding can drop the quotes around a name with a comma.
+            written = (formataddr((person.display_name[:100], person.addr_spec)) for person in people)
+            message.set_raw(name, ",\n ".join(written))
     if original is not None:
         if not subject:
             subject = header(original, "Subject")

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from toolcrib.errors import ToolcribError
 
 _PORTS = {"imap": 143, "imaps": 993, "smtp": 587, "smtps": 465}
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
 @dataclass(frozen=True)
@@ -37,4 +38,4 @@ class Server:
     @property
     def needs_starttls(self) -> bool:
         """Mail and passwords travel in the clear only within this machine."""
-        return not self.implicit_tls and self.host not in ("localhost", "127.0.0.1", "::1")
+        return not self.implicit_tls and self.host not in _THIS_MACHINE

@@ -1,0 +1,83 @@
+import sqlite3
+import subprocess
+import sys
+
+import pytest
+
+from toolcrib import ToolcribError, toolkits
+from toolcrib.review.entries import describe
+from toolcrib.review.lint import lint
+
+
+@pytest.fixture
+def everything(registry, tmp_path):
+    sqlite3.connect(tmp_path / "shop.db").close()
+    given = {"files": [tmp_path], "search": [tmp_path], "sql": [tmp_path / "shop.db"], "http": ["localhost"]}
+    for name in toolkits.__all__:
+        registry.register_all(getattr(toolkits, name)(*given.get(name, [])), group=name)
+    return list(registry.tools())
+
+
+def test_exactly_the_tools_with_effects_need_approval(everything):
+    assert len(everything) == 20
+    assert {tool.name: tool.risk for tool in everything if tool.risk != "low"} == {
+        "api_call": "medium",
+        "edit_file": "medium",
+        "run_bash": "high",
+        "run_python": "medium",
+        "send_email": "medium",
+        "write_file": "medium",
+    }
+
+
+def test_the_linter_is_quiet_on_the_definitions(everything):
+    # api_call is general by design: its URL says what it acts on.
+    off = ["api_call:meaningless-name", "api_call:several-jobs"]
+    scenes = {name: [tool.name for tool in everything if name in tool.groups] for name in toolkits.__all__}
+    assert lint([describe(tool) for tool in everything], scenes=scenes, off=off) == []
+
+
+def test_two_of_one_toolkit_stay_apart(registry, tmp_path):
+    for name in ("docs", "notes"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.txt").write_text(name)
+        registry.register_all(toolkits.files(tmp_path / name), prefix=name)
+    assert registry.execute("docs__read_file", {"path": "a.txt"}).text == "docs"
+    assert registry.execute("notes__read_file", {"path": "a.txt"}).text == "notes"
+
+
+@pytest.mark.parametrize(
+    ("toolkit", "options", "said"),
+    [
+        ("files", {}, "root"),
+        ("files", {"root": "no/such/folder"}, "none at 'no/such/folder'"),
+        ("files", {"root": ""}, "must be a folder"),
+        ("files", {"root": ".", "readonly": True}, "Did you mean 'read_only'"),
+        ("files", {"root": ".", "exclude": ["keys/*"]}, "single names"),
+        ("search", {"root": ".", "suffixes": ".md"}, "suffixes"),
+        ("sql", {"url": "absent.db"}, "no SQLite file"),
+        ("sql", {"url": "mysql://ann:hunter2@localhost/shop"}, "cannot read mysql://"),
+        ("sql", {"url": "postgresql://ann:hunter2%zz@localhost/shop"}, "url is not like"),
+        ("sql", {"url": "a.db", "max_rows": 0}, "max_rows"),
+        ("http", {"allow": []}, "allow"),
+        ("http", {"allow": ["https://example.com/a"]}, "no scheme or path"),
+        ("http", {"allow": "localhost", "headers": {"localhost": {"Key": "hunter2\r\nX: y"}}}, "headers"),
+        ("code", {"sandbox": "none"}, "'monty' or 'bubblewrap'"),
+        ("code", {"timeout_seconds": -1}, "timeout_seconds"),
+        ("calculator", {"digits": 3}, "no option 'digits'"),
+        ("email", {"smtp": "smtp://localhost"}, "needs address"),
+        ("email", {"address": "me@a.test", "smtp": "smtp://me:hunter2@localhost"}, "username and password"),
+        ("email", {"address": "me@a.test", "imap": "imap://localhost"}, "needs password"),
+        ("email", {"contacts": "absent.vcf"}, "absent.vcf"),
+    ],
+)
+def test_bad_options_are_refused_at_once_and_show_no_password(toolkit, options, said):
+    with pytest.raises(ToolcribError, match=said) as caught:
+        getattr(toolkits, toolkit)(**options)
+    assert "hunter2" not in str(caught.value)
+
+
+def test_importing_the_toolkits_loads_no_extra():
+    heavy = {"bs4", "httpx2", "imapclient", "numpy", "psycopg", "pydantic_monty", "sqlglot", "vobject"}
+    program = f"import sys, toolcrib.toolkits; print(sorted(sys.modules.keys() & {heavy}))"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

@@ -1,0 +1,224 @@
+import codecs
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from toolcrib import toolkits
+
+NOTE = "会议纪要\n退款在七天内处理，请联系客服。\nretries = 1\n"
+FORMS = [
+    ("utf-8", b""),
+    ("utf-8", codecs.BOM_UTF8),
+    ("gbk", b""),
+    ("utf-16-le", codecs.BOM_UTF16_LE),
+    ("utf-16-be", codecs.BOM_UTF16_BE),
+]
+
+
+@pytest.fixture
+def root(tmp_path):
+    (tmp_path / "root" / "src").mkdir(parents=True)
+    (tmp_path / "root" / "src" / "app.py").write_text("a = 1\nb = 1\n")
+    (tmp_path / "root-private").mkdir()
+    (tmp_path / "root-private" / "secret.txt").write_text("hunter2")
+    return tmp_path / "root"
+
+
+@pytest.fixture
+def call(use, root):
+    return use(toolkits.files(root))
+
+
+def pages(call, path):
+    offset = 0
+    while True:
+        text = call("read_file", path=path, offset=offset).text
+        assert len(text) < 17_000
+        if not (more := re.search(r"\n\[\d+ more bytes. Read on with offset=(\d+).\]$", text)):
+            yield text
+            return
+        yield text[: more.start()]
+        offset = int(more[1])
+
+
+def test_writing_listing_reading_and_editing(call, root):
+    assert call("write_file", path="笔记/新/计划.md", content="第一步\n").status == "ok"
+    assert call("list_files").text == "src/\n笔记/"
+    assert call("list_files", pattern="**/*.MD").text == "笔记/新/计划.md (10 bytes)"
+    assert call("edit_file", path="笔记/新/计划.md", old_text="一", new_text=r"\1二").status == "ok"
+    assert call("read_file", path="src/../笔记/新/计划.md").text == "第\\1二步\n"
+    assert call("read_file", path=str(root / "src/app.py"), line=2).text == "b = 1\n"
+
+
+def test_changes_wait_for_approval(registry, root):
+    registry.register_all(toolkits.files(root))
+    assert registry.execute("write_file", {"path": "src/app.py", "content": ""}).status == "pending"
+    assert registry.approvals.pending()[0].note == "Overwrites an existing file."
+    assert (root / "src/app.py").read_text() == "a = 1\nb = 1\n"
+
+
+def test_read_only_offers_no_way_to_write(use, root):
+    assert use(toolkits.files(root, read_only=True))("write_file", path="a", content="").status == "not_found"
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "../root-private/secret.txt",
+        "src/../../root-private/secret.txt",
+        "{outside}/secret.txt",
+        "link",
+        "door/secret.txt",
+        "hard",
+    ],
+)
+def test_no_path_or_link_leads_outside(call, root, path):
+    outside = root.with_name("root-private")
+    (root / "link").symlink_to(outside / "secret.txt")
+    (root / "door").symlink_to("../root-private")
+    (root / "hard").hardlink_to(outside / "secret.txt")
+    path = path.format(outside=outside)
+    assert call("read_file", path=path).status == "denied"
+    assert call("write_file", path=path, content="x").status == "denied"
+    assert call("edit_file", path=path, old_text="hunter", new_text="x").status == "denied"
+    assert (outside / "secret.txt").read_text() == "hunter2"
+
+
+def test_nothing_outside_is_listed_or_created(call, root):
+    (root / "door").symlink_to("../root-private")
+    (root / "dangling").symlink_to("../root-private/new.txt")
+    assert call("list_files", path="door").status == call("list_files", path="..").status == "denied"
+    assert call("list_files", pattern="secret*").text == "No files."
+    for path in ("dangling", "door/new/a.txt"):
+        assert call("write_file", path=path, content="x").status == "denied"
+    assert [path.name for path in root.with_name("root-private").iterdir()] == ["secret.txt"]
+
+
+def test_a_link_swapped_in_after_the_check_leads_nowhere(call, root, monkeypatch):
+    (root / "docs").mkdir()
+    realpath = os.path.realpath
+
+    def check_then_swap(path, **options):
+        resolved = realpath(path, **options)
+        if resolved.endswith("docs/secret.txt"):
+            (root / "docs").rmdir()
+            (root / "docs").symlink_to("../root-private")
+        return resolved
+
+    monkeypatch.setattr(os.path, "realpath", check_then_swap)
+    result = call("read_file", path="docs/secret.txt")
+    assert (root / "docs/secret.txt").read_text() == "hunter2"
+    assert result.status != "ok"
+
+
+def test_a_link_that_stays_inside_works_and_stays_a_link(call, root):
+    (root / "main.py").symlink_to("src/app.py")
+    assert call("edit_file", path="main.py", old_text="a = 1", new_text="a = 2").status == "ok"
+    assert (root / "main.py").is_symlink()
+    assert (root / "src/app.py").read_text() == "a = 2\nb = 1\n"
+
+
+def test_excluded_names_are_out_of_reach(call, use, root):
+    (root / "src/.env").write_text("KEY=1")
+    (root / "settings").symlink_to("src/.env")
+    assert ".env" not in call("list_files", pattern="*").text
+    assert call("read_file", path="src/.env").status == call("read_file", path="settings").status == "denied"
+    assert call("write_file", path=".GIT/hooks/pre-commit", content="x").status == "denied"
+    assert use(toolkits.files(root, exclude=[]))("read_file", path="src/.env").text == "KEY=1"
+
+
+def test_what_is_not_a_text_file_is_refused_without_naming_the_root(call, root):
+    os.mkfifo(root / "pipe")
+    (root / "loop").symlink_to("loop")
+    (root / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1\0\0\0\1" + bytes(range(256)))
+    expected = {"pipe": "regular", "loop": "regular", "a.png": "binary", "src": "folder", "": "folder"}
+    expected |= {"absent": "nothing at", "a\0b": "NUL", "a.png/x": "as if", "x" * 300: "too long"}
+    for path, said in expected.items():
+        result = call("read_file", path=path)
+        assert said in result.text
+        assert str(root) not in result.text
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(("codec", "mark"), FORMS)
+def test_encoding_and_line_ends_survive_changes(call, root, codec, mark, line_end):
+    def saved(text):
+        return mark + text.replace("\n", line_end).encode(codec)
+
+    (root / "a.txt").write_bytes(saved(NOTE))
+    assert call("read_file", path="a.txt").text == NOTE
+    assert call("read_file", path="a.txt", line=3).text == "retries = 1\n"
+    call("edit_file", path="a.txt", old_text="客服。\nretries", new_text="经理。\n\n重试")
+    assert (root / "a.txt").read_bytes() == saved(NOTE.replace("客服。\nretries", "经理。\n\n重试"))
+    call("write_file", path="a.txt", content=NOTE)
+    assert (root / "a.txt").read_bytes() == saved(NOTE)
+
+
+def test_mixed_line_ends_outside_the_edit_are_kept(call, root):
+    (root / "a.txt").write_bytes(b"a\r\nb\nc\r\nd")
+    call("edit_file", path="a.txt", old_text="c", new_text="x\ny")
+    assert (root / "a.txt").read_bytes() == b"a\r\nb\nx\r\ny\r\nd"
+
+
+def test_an_edit_needs_one_exact_match(call, root):
+    assert "not in the file" in call("edit_file", path="src/app.py", old_text="c", new_text="").text
+    assert "occurs 2 times" in call("edit_file", path="src/app.py", old_text="1", new_text="2").text
+    call("edit_file", path="src/app.py", old_text="1", new_text="3", replace_all=True)
+    assert (root / "src/app.py").read_text() == "a = 3\nb = 3\n"
+
+
+def test_edits_side_by_side_all_land(call, root):
+    (root / "a.txt").write_text("".join(f"<{n}>" for n in range(8)))
+    with ThreadPoolExecutor(8) as pool:
+        list(
+            pool.map(lambda n: call("edit_file", path="a.txt", old_text=f"<{n}>", new_text=f"{n};"), range(8))
+        )
+    assert (root / "a.txt").read_text() == "0;1;2;3;4;5;6;7;"
+
+
+def test_permissions_are_kept_and_respected(call, root):
+    (root / "src/app.py").chmod(0o750)
+    call("write_file", path="src/app.py", content="x")
+    assert (root / "src/app.py").stat().st_mode & 0o777 == 0o750
+    (root / "src/app.py").chmod(0o444)
+    assert call("write_file", path="src/app.py", content="y").status == "denied"
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_litter(call, root, monkeypatch):
+    def disk_full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", disk_full)
+    assert "No space" in call("write_file", path="src/app.py", content="x").text
+    assert [path.read_text() for path in (root / "src").iterdir()] == ["a = 1\nb = 1\n"]
+
+
+@pytest.mark.parametrize("text", [NOTE * 1500, "x" + "退款在七天内处理" * 5000], ids=["lines", "one line"])
+@pytest.mark.parametrize(("codec", "mark"), FORMS)
+def test_pages_add_up_to_the_file(call, root, codec, mark, text):
+    (root / "a.txt").write_bytes(mark + text.replace("\n", "\r\n").encode(codec))
+    read = list(pages(call, "a.txt"))
+    assert len(read) > 3
+    assert "".join(read) == text
+
+
+MISREAD = pytest.mark.xfail(strict=True, reason="encoding_of takes GBK after much ASCII for cp1252")
+
+
+@pytest.mark.parametrize("codec", ["utf-8", pytest.param("gbk", marks=MISREAD), "utf-16"])
+def test_chinese_deep_in_a_big_log_is_read(call, root, codec):
+    (root / "a.log").write_text("all is well\n" * 200_000 + NOTE * 3, codec)
+    assert call("read_file", path="a.log", line=200_001).text == NOTE * 3
+    assert call("read_file", path="a.log", line=300_000).status == "invalid"
+    assert call("read_file", path="a.log", offset=10**9).status == "invalid"
+
+
+def test_a_long_listing_is_paged(call, root):
+    for n in range(510):
+        (root / "src" / f"{n:03}").touch()
+    assert call("list_files", path="src").text.endswith(
+        "src/499 (0 bytes)\n[There are more. Read on with offset=500.]"
+    )
+    assert call("list_files", path="src", offset=500).text.startswith("src/500 ")

@@ -1,0 +1,261 @@
+import sqlite3
+from contextlib import closing
+
+import psycopg
+import pytest
+
+from tests.support import free_port
+from toolcrib import toolkits
+from toolcrib.toolkits.database import postgres as postgres_backend
+from toolcrib.toolkits.database import sqlite as sqlite_backend
+from toolcrib.toolkits.database.query import Query
+
+SHOP = """
+    CREATE TABLE customers (id integer PRIMARY KEY, name text NOT NULL);
+    CREATE TABLE orders (id integer PRIMARY KEY, customer integer REFERENCES customers (id),
+        total numeric, note text);
+    CREATE TABLE salaries (amount integer);
+    CREATE TABLE "订单" ("Full Name" text);
+    CREATE VIEW payroll AS SELECT sum(amount) AS total FROM salaries;
+    INSERT INTO customers VALUES (1, '张伟'), (2, 'Ann');
+    INSERT INTO orders VALUES (1, 1, 19.99, 'please delete; DROP TABLE orders --'), (2, 1, 5, NULL),
+        (3, 2, 7, '100%');
+    INSERT INTO salaries VALUES (9000);
+"""
+COUNTING = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
+
+
+@pytest.fixture(scope="module")
+def sqlite_shop(tmp_path_factory):
+    path = tmp_path_factory.mktemp("sql") / "商店 #1?.db"
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(SHOP)
+    return f"sqlite:///{path}"
+
+
+@pytest.fixture(scope="module")
+def postgres_shop(postgres):
+    url = postgres.new_database()
+    with psycopg.connect(url) as connection:
+        connection.execute(SHOP)
+        connection.execute("""
+            CREATE SCHEMA hr; CREATE TABLE hr.orders (secret text); CREATE SEQUENCE tickets;
+            COMMENT ON COLUMN orders.total IS 'In yuan';
+            CREATE FUNCTION top_pay() RETURNS int STABLE LANGUAGE sql AS 'SELECT max(amount) FROM salaries';
+        """)
+    return url
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def shop(request):
+    return request.getfixturevalue(f"{request.param}_shop")
+
+
+def test_a_model_can_explore_the_schema(use, shop):
+    call = use(toolkits.sql(shop))
+    assert {"customers", "orders", "payroll (view)"} < set(call("list_tables").text.splitlines())
+    described = call("describe_table", table="Orders").text.lower()
+    assert "  id integer primary key\n  customer integer references customers.id\n" in described
+    assert '"Full Name"' in call("describe_table", table="订单").text
+    wrong = call("describe_table", table="order")
+    assert wrong.status == "invalid"
+    assert "Did you mean 'orders'" in wrong.text
+
+
+def test_ordinary_queries_work(use, shop):
+    call = use(toolkits.sql(shop))
+    for sql, rows in {
+        "SELECT id, total FROM orders WHERE note LIKE '%delete; DROP%';": [[1, 19.99]],
+        "-- who spent most?\nWITH spent AS (SELECT customer, count(*) n FROM orders GROUP BY 1)\n"
+        "SELECT name, n FROM spent /* ; */ JOIN customers c ON c.id = customer ORDER\nBY n DESC": [
+            ["张伟", 2],
+            ["Ann", 1],
+        ],
+        "SELECT rank() OVER (ORDER BY total DESC), replace(note, '%', '!') FROM orders WHERE id = 3": [
+            [1, "100!"]
+        ],
+        "SELECT 'it''s' AS \"update\" UNION ALL SELECT 'pg_read_file(1)\n\\'": [
+            ["it's"],
+            ["pg_read_file(1)\n\\"],
+        ],
+        COUNTING + "SELECT i, i FROM n LIMIT 2": [[1, 1], [2, 2]],
+        "VALUES (1.5e1, -.5, NULL)": [[15, -0.5, None]],
+        'SELECT "Full Name" FROM 订单': [],
+    }.items():
+        result = call("query_data", sql=sql)
+        assert result.status == "ok", (sql, result.text)
+        assert result.value["rows"] == rows
+
+
+def test_the_parser_allows_one_query_and_nothing_else(use, shop):
+    call = use(toolkits.sql(shop))
+    for sql in [
+        "DELETE FROM orders",
+        "/* SELECT */ update orders SET total = 0",
+        "SELECT 1; DROP TABLE orders",
+        "SELECT 1 -- \n; SELECT 2",
+        "WITH gone AS (DELETE FROM orders RETURNING *) SELECT * FROM gone",
+        "WITH one AS (SELECT 1) INSERT INTO salaries SELECT * FROM one",
+        "SELECT * INTO copied FROM orders",
+        "SELECT * FROM orders FOR UPDATE",
+        "EXPLAIN ANALYZE DELETE FROM orders",
+        "PRAGMA query_only = OFF",
+        "ATTACH ':memory:' AS other",
+        "SET TRANSACTION READ WRITE",
+    ]:
+        assert call("query_data", sql=sql).status == "denied", sql
+    assert call("query_data", sql="SELECT count(*) FROM orders").value["rows"] == [[3]]
+
+
+@pytest.fixture
+def fooled_parser(monkeypatch):
+    for backend in (sqlite_backend, postgres_backend):
+        monkeypatch.setattr(backend, "read_query", lambda sql, dialect: Query(sql, *[frozenset()] * 4))
+
+
+def test_the_database_refuses_writes_that_get_past_the_parser(use, shop, fooled_parser, tmp_path):
+    call = use(toolkits.sql(shop))
+    for sql in [
+        "DELETE FROM orders RETURNING id",
+        "SELECT 1; COMMIT; DELETE FROM orders",
+        f"VACUUM INTO '{tmp_path}/copy.db'",
+        f"ATTACH '{tmp_path}/new.db' AS other",
+    ]:
+        assert call("query_data", sql=sql).status != "ok", sql
+    assert call("query_data", sql="SELECT count(*) FROM orders").value["rows"] == [[3]]
+    assert not list(tmp_path.iterdir())
+
+
+def test_postgres_runs_in_a_read_only_transaction(use, postgres_shop, fooled_parser):
+    result = use(toolkits.sql(postgres_shop))("query_data", sql="SELECT nextval('tickets')")
+    assert result.status == "denied"
+    assert "read-only transaction" in result.text
+
+
+def test_mistakes_are_explained(use, shop):
+    call = use(toolkits.sql(shop))
+    for sql, said in {
+        "SELECT nme FROM customers": "nme",
+        "SELECT (1": "syntax",
+        "SELECT 'a": "quote",
+        ";": "empty",
+    }.items():
+        result = call("query_data", sql=sql)
+        assert (result.status, said in result.text) == ("invalid", True), result.text
+
+
+def test_rows_and_values_are_limited(use, shop):
+    call = use(toolkits.sql(shop, max_rows=50))
+    endless = call("query_data", sql=COUNTING + "SELECT i FROM n").value
+    assert endless["rows"] == [[i] for i in range(1, 51)]
+    assert "first 50 rows" in endless["note"]
+    assert "note" not in call("query_data", sql=COUNTING + "SELECT i FROM n LIMIT 50").value
+    wide = call("query_data", sql=COUNTING + f"SELECT '{'长' * 9000}' FROM n")
+    assert wide.value["rows"][0] == ["长" * 2000 + "…[cut]"]
+    assert len(wide.text) < 17_000
+
+
+def test_a_runaway_query_is_stopped(use, shop):
+    result = use(toolkits.sql(shop, timeout_seconds=0.2))("query_data", sql=COUNTING + "SELECT max(i) FROM n")
+    assert result.status == "error"
+    assert "time limit of 0.2 s" in result.text
+
+
+def test_a_greedy_sqlite_query_is_stopped(use, sqlite_shop):
+    result = use(toolkits.sql(sqlite_shop))("query_data", sql="SELECT hex(zeroblob(200000000))")
+    assert "256 MiB" in result.text
+
+
+def test_the_allow_list_holds_wherever_a_table_is_named(use, shop):
+    call = use(toolkits.sql(shop, tables=["orders", "payroll"]))
+    assert call("list_tables").text == "orders\npayroll (view)"
+    assert call("describe_table", table="salaries").status == "denied"
+    for sql in [
+        "SELECT * FROM SALARIES",
+        'SELECT * FROM orders, "salaries" AS orders2',
+        "SELECT (SELECT max(amount) FROM salaries) FROM orders",
+        "SELECT id FROM orders UNION SELECT amount FROM salaries",
+        "WITH orders AS (SELECT * FROM salaries) SELECT * FROM orders",
+        "WITH salaries AS (SELECT * FROM salaries) SELECT * FROM salaries",
+        "WITH a AS (SELECT * FROM salaries), salaries AS (SELECT 1) SELECT * FROM a",
+        "SELECT * FROM (WITH salaries AS (SELECT 1) SELECT * FROM salaries) a, salaries",
+        "SELECT * FROM (orders JOIN salaries ON true)",
+        "SELECT 9000 IN salaries",
+        "SELECT 9000 IN (TABLE salaries)",
+        "SELECT * FROM sqlite_master",
+        "SELECT * FROM pg_stats",
+        "SELECT * FROM information_schema.columns",
+    ]:
+        assert call("query_data", sql=sql).status == "denied", sql
+    for sql in [
+        "SELECT total FROM PayRoll",
+        "WITH salaries AS (SELECT id FROM orders), b AS (SELECT * FROM Salaries) SELECT * FROM b",
+        COUNTING + "SELECT i FROM n LIMIT 1",
+    ]:
+        assert call("query_data", sql=sql).status == "ok", sql
+
+
+def test_sqlite_has_no_side_door_to_other_tables(use, sqlite_shop):
+    call = use(toolkits.sql(sqlite_shop, tables=["orders"]))
+    for source in ["pragma_table_info('salaries')", "'salaries'", "[salaries]", "main.salaries", "dbstat"]:
+        assert call("query_data", sql=f"SELECT * FROM {source}").status == "denied", source
+    for source in ["'salaries'", "main.salaries", "pragma_table_info('salaries')", "salaries()"]:
+        assert call("query_data", sql=f"SELECT 9000 IN {source}").status == "denied", source
+    assert call("query_data", sql="SELECT value, x'ff' FROM json_each('[1]')").value["rows"] == [[1, "\\xff"]]
+
+
+def test_postgres_functions_with_effects_are_refused(use, postgres_shop):
+    call = use(toolkits.sql(postgres_shop))
+    for sql in [
+        "SELECT pg_read_file('PG_VERSION')",
+        "SELECT * FROM pg_catalog.\"pg_ls_dir\" /**/ ('.')",
+        "SELECT ('PG_VERSION'::text).pg_read_file",
+        "SELECT U&\"pg_read_fil\\0065\"('PG_VERSION')",
+        "SELECT set_config('statement_timeout', '0', false)",
+        "SELECT pg_advisory_lock(1)",
+        "SELECT $€$ ' $€$, pg_advisory_lock(1) --'",
+        "SELECT query_to_xml('SELECT 1', true, true, '')",
+        "SELECT rolpassword FROM pg_authid",
+    ]:
+        assert call("query_data", sql=sql).status == "denied", sql
+
+
+def test_postgres_has_no_side_door_to_other_tables(use, postgres_shop):
+    call = use(toolkits.sql(postgres_shop, tables=["public.orders"]))
+    for sql in [
+        "SELECT * FROM hr.orders",
+        "SELECT * FROM ONLY salaries",
+        "SELECT * FROM orders, LATERAL (SELECT * FROM salaries) s",
+        "SELECT top_pay()",
+        "SELECT table_to_xml('salaries', true, true, '')",
+    ]:
+        assert call("query_data", sql=sql).status == "denied", sql
+    assert call("query_data", sql="SELECT * FROM public.orders, generate_series(1, 2)").status == "ok"
+
+
+def test_postgres_syntax_and_types_come_through(use, postgres_shop):
+    call = use(toolkits.sql(postgres_shop))
+    result = call(
+        "query_data",
+        sql="""SELECT date '2026-01-31' + interval '1 day', '{"a": "中"}'::jsonb ->> 'a', ARRAY[1, 2],
+            $$a;'b$$, E'a\\'b', 12345678901234567890.12, 'NaN'::float, random() < 2, top_pay(), 'a' ~* 'A',
+            2 ^ 3, extract(year FROM date '2026-01-01') FROM orders TABLESAMPLE SYSTEM (100) LIMIT 1""",
+    )
+    assert result.status == "ok", result.text
+    assert result.value["rows"][0][:6] == [
+        "2026-02-01 00:00:00",
+        "中",
+        "{1,2}",
+        "a;'b",
+        "a'b",
+        "12345678901234567890.12",
+    ]
+    assert result.value["rows"][0][6:] == ["nan", True, 9000, True, 8, 2026]
+    assert "total numeric -- In yuan" in call("describe_table", table="orders").text
+    assert "secret text" in call("describe_table", table="hr.orders").text
+
+
+def test_a_database_that_is_down_is_unavailable(use):
+    result = use(toolkits.sql(f"postgresql://ann:hunter2@127.0.0.1:{free_port()}/shop"))("list_tables")
+    assert result.status == "unavailable"
+    assert "hunter2" not in result.text
