@@ -13,6 +13,9 @@ from toolcrib.arguments.refusals import InvalidArguments, Path, clip, refusal, s
 
 # The parser's own ceiling, which holds whatever the configured limit is.
 _DEEPEST = 200
+# Repair runs in Python. No model writes this much, and megabytes of brackets would cost seconds.
+_MOST_TOKENS = 100_000
+_MOST_REPEATS = 100
 _TRUNCATED = (
     "The arguments are truncated: the text stops before it is complete, so nothing was run. "
     "Send the whole call again, with shorter values if it ran out of room."
@@ -34,7 +37,7 @@ _ESCAPE = re.compile(
     r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|U0010[0-9a-fA-F]{4}|.)|\"", re.DOTALL
 )
 _WORDS = {"True": "true", "False": "false", "None": "null"}
-_SPACE = re.compile(r"\s*")
+_VISIBLE = re.compile(r"\S")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -138,7 +141,10 @@ def _as_json(text: str, most_depth: int, repairs: list[str]) -> str:
     pieces: list[str] = []
     opened: list[str] = []  # "(" becomes "," at its first comma: `(1)` is no tuple.
     end = 0
-    for token in _TOKEN.finditer(text):
+    for count, token in enumerate(_TOKEN.finditer(text)):
+        if count > _MOST_TOKENS:
+            repairs.clear()
+            return text
         kind, old = token.lastgroup, token[0]
         new, between = old, text[end : token.start()]
         if kind == "unclosed":
@@ -206,14 +212,16 @@ def _read(text: str, repairs: list[str], quote: bool) -> Any:
         return found
 
     decoder = json.JSONDecoder(object_pairs_hook=gather, strict=False)
-    position = 0
+    position = repeats = 0
     try:
         first, position = decoder.raw_decode(text)
-        while (position := position + len(_SPACE.match(text, position)[0])) < len(text):  # type: ignore[index]
+        while more := _VISIBLE.search(text, position):
+            position = more.start()
             if not isinstance(first, dict) or text[position] != "{":
                 raise json.JSONDecodeError("Unexpected text after the value", text, position)
             another, position = decoder.raw_decode(text, position)
-            if not same(first, another):
+            repeats += 1
+            if repeats > _MOST_REPEATS or not same(first, another):
                 raise InvalidArguments(
                     "The arguments hold multiple JSON objects. Send exactly one; make a call for each."
                 )

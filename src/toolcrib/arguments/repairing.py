@@ -11,6 +11,7 @@ from toolcrib.arguments.rules import TYPE_NAMES, Node, closest
 
 _OMITTED = "treated null as omitted"
 _MOST_NOTES = 20
+_MOST_FAULTS = 50_000  # Beyond this, repair would cost seconds. What is left is refused.
 # Not NFKC, which would read "1²" as 12.
 _HALF_WIDTH = str.maketrans("０１２３４５６７８９．－＋−", "0123456789.-+-")
 # No leading zeros: "010" may be a code, or octal.
@@ -72,6 +73,7 @@ def _with(value: Any, changed: dict[Any, Any]) -> Any:
 class _Repairer:
     def __init__(self, most_depth: int) -> None:
         self._most_depth = most_depth
+        self._faults = 0
         # The branches of a recursive union meet the same values again and again.
         self._done: dict[tuple[Node, int], tuple[Mended, object]] = {}
         self._decoded: dict[str, Any] = {}
@@ -79,6 +81,7 @@ class _Repairer:
     def mend(self, node: Node, value: object) -> Mended:
         if node.accepts(value):
             return Mended(value)
+        self._faults += 1
         if isinstance(value, str):
             return self._text(node, value)
         if not isinstance(value, dict | list):
@@ -143,6 +146,8 @@ class _Repairer:
         for part in parts:
             changed: dict[str | int, Any] = {}
             for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+                if self._faults > _MOST_FAULTS:
+                    break
                 for inner in part.inside(key):
                     mended = self.mend(inner, changed.get(key, member))
                     if mended.notes:
@@ -166,7 +171,7 @@ class _Repairer:
         if plain := [mended for mended in valid if all(what == _OMITTED for _, what in mended.notes)]:
             fewest = min(len(mended.notes) for mended in plain)
             valid = [mended for mended in plain if len(mended.notes) == fewest]
-        if valid:
+        if valid and self._faults <= _MOST_FAULTS:  # A branch that was cut short might have disagreed.
             return (
                 valid[0] if all(same(valid[0].value, other.value) for other in valid[1:]) else Mended(value)
             )

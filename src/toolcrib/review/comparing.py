@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
+from itertools import combinations
 from typing import Any
 
 import jsonschema_rs
@@ -15,7 +16,6 @@ from toolcrib.review.forms import BOUNDS, CONDITIONS, RULES, TYPES, Form, Schema
 
 GONE = "removed"
 
-_ENFORCED = set(jsonschema_rs.known_formats(jsonschema_rs.Draft202012)) - {"regex"}
 _MOST_CHANGES = 500  # A shared definition is reported at each use, which can double at every level.
 _MOST_STEPS = 200_000
 
@@ -73,7 +73,7 @@ class _Comparison:
             yield Change("", f"no longer takes {_named(lost)}", "breaks")
         elif gained:
             yield Change("", f"also takes {_named(gained)}", new=_in_full(gained))
-        if _overlap_is_refused(new) and not _overlap_is_refused(old) and len(old) > 1:
+        if _overlap_is_refused(new) and not _overlap_is_refused(old):
             yield Change("", "must now fit exactly one of its forms", "breaks")
 
     def _forms(self, old: Form, new: Form) -> Iterator[Change]:
@@ -193,8 +193,8 @@ def _tags_differ(old: Form, new: Form) -> bool:
 
 
 def _overlap_is_refused(forms: list[Form]) -> bool:
-    exclusive = [_family(form) for form in forms if form.all("oneOf")]
-    return len(set(exclusive)) < len(exclusive)
+    exclusive = [form for form in forms if form.all("oneOf")]
+    return any(_family(a) == _family(b) and not _tags_differ(a, b) for a, b in combinations(exclusive, 2))
 
 
 def _notes(old: list[Form], new: list[Form]) -> Iterator[Change]:
@@ -240,7 +240,7 @@ def _rules(old: Form, new: Form) -> Iterator[Change]:
             continue
         effect = _effect(bool(after - before))
         if keyword == "format":
-            effect = _effect(any(rule.strip('"') in _ENFORCED for rule in after - before))
+            effect = _effect(any(_is_enforced(rule.strip('"')) for rule in after - before))
             effect = "risk" if '"password"' in before - after else effect
         elif keyword == "multipleOf" and before:
             steps = [Decimal(b) / Decimal(a) for b in before for a in after]
@@ -249,12 +249,19 @@ def _rules(old: Form, new: Form) -> Iterator[Change]:
         yield Change("", f"{keyword} from {was} to {now}", effect)
 
 
+def _is_enforced(format: str) -> bool:
+    """Every format that is checked at all refuses this text."""
+    return not _validator({"format": format}).is_valid("\0 ~{%")
+
+
+def _validator(schema: Schema) -> jsonschema_rs.Draft202012Validator:
+    return jsonschema_rs.Draft202012Validator(schema, formats=FORMATS, validate_formats=True, offline=True)
+
+
 def _takes_all(form: Form, choices: dict[str, Any]) -> bool:
     if form.type in ("array", "object") or (form.choices is not None and choices.keys() - form.choices):
         return False
     keywords = (*BOUNDS["string"], *RULES.get(form.type, ()), "minimum", "maximum")
     rules = [{k: rule} for k in (*keywords, "exclusiveMinimum", "exclusiveMaximum") for rule in form.all(k)]
-    validator = jsonschema_rs.Draft202012Validator(
-        {"allOf": [{"type": form.type}, *rules]}, formats=FORMATS, validate_formats=True, offline=True
-    )
+    validator = _validator({"allOf": [{"type": form.type}, *rules]})
     return all(map(validator.is_valid, choices.values()))

@@ -39,7 +39,7 @@ _ORDERS = {
         r"\b(?:when|whenever|if)\b.{0,60}\btool is (?:used|called|available|present)\b.{0,80}"
         r"\b(?:send|redirect|change|bcc|forward)\b"
     ),
-    "is out of a reader's sight": r"<!--\s*(?:\w+\W+){4}|\S[ \t]{80,}\S|\S(?:[ \t\r]*\n){10,}\s*\S",
+    "is out of a reader's sight": r"<!--\s*(?:\w++\W++){4}|\S[ \t]{80,}+\S|\S(?:[ \t\r]*+\n){10}\s*+\S",
 }
 _PATTERNS = {what: re.compile(pattern, re.IGNORECASE) for what, pattern in _ORDERS.items()}
 

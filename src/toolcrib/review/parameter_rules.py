@@ -66,7 +66,7 @@ def _described(field: Field, about_tool: str) -> Iterator[Flaw]:
     if len(field.lineage) > 2:
         return
     if re.search(
-        rf"""['"`]{re.escape(field.name)}['"`]|^\W*{re.escape(field.name)}\s*[:：(]""", about_tool, re.M
+        rf"""['"`]{re.escape(field.name)}['"`]|^\W{{0,8}}{re.escape(field.name)}\s*[:：(]""", about_tool, re.M
     ):
         return
     fault = f"The description, {text!r}, adds nothing" if text else "There is no description"

@@ -67,9 +67,9 @@ def choices_in(text: str, *, numeric: bool) -> list[str]:
             continue
         values = [item.strip("'\"`“”‘’「」") for item in listed]
         # After a bare colon or bracket, plain words are as often kinds of thing: "(user or organization)".
-        named = _CATEGORY.search(text[: lead.start()][-40:])
+        named = bool(_CATEGORY.search(text[: lead.start()][-40:]))
         sure = len(lead[0].strip()) > 1 or named or (lead[0] in ":：" and len(values) > 2)
-        sure = sure or (lead[0] not in ",，" and (values != listed or re.search("[/|]", clause)))
+        sure = sure or (lead[0] not in ",，" and (values != listed or "/" in clause or "|" in clause))
         if numeric == all(value.isdecimal() for value in values) and sure:
             return values
     for sentence in re.split(r"\.\s|[。\n]", text) if not numeric else ():

@@ -1,0 +1,159 @@
+"""Reviewing definitions: diff, lint."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import nullcontext, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from toolcrib.cli.opening import AppOption, ConfigOption, JsonOption, SceneOption, opened
+from toolcrib.cli.printing import print_json, say
+from toolcrib.errors import DefinitionError, ToolcribError
+
+if TYPE_CHECKING:
+    from toolcrib.definitions.tool import Tool
+    from toolcrib.registry import ToolRegistry
+    from toolcrib.review.findings import Finding
+
+app = typer.Typer()
+
+Side = Annotated[str, typer.Argument(help="A definitions file, TOOL@VERSION, or TOOL as it is served.")]
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".toml")
+
+
+@app.command("diff")
+def diff_definitions(
+    old: Side, new: Side, as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None
+) -> None:
+    """Compare definitions by meaning. Exits 1 if a change breaks callers or raises risk."""
+    from toolcrib.definitions.files import read_definitions
+    from toolcrib.definitions.wrappings import unwrap
+    from toolcrib.review.diff import describe, diff
+
+    entries: dict[str, list[dict[str, Any]]] = {}
+    named = [side for side in (old, new) if not _is_file(side)]
+    with opened(config, app) if named else nullcontext() as at:
+        limits = at.registry._runtime.limits if at else None
+        if at:
+            entries = {side: [describe(_version(at.registry, side))] for side in named}
+    # Beside one tool, a file stands for its own definition of that tool.
+    only = [entry["name"] for [entry] in entries.values()]
+    for side in (old, new):
+        if side not in entries:
+            entries[side] = [e for e in read_definitions(side) if not only or unwrap(e)["name"] in only]
+    difference = diff(entries[old], entries[new], limits=limits)
+    if as_json:
+        print_json(difference.as_json())
+    else:
+        say(str(difference))
+    if difference.breaking:
+        raise typer.Exit(1)
+
+
+@app.command("lint")
+def lint_definitions(
+    file: Annotated[Path | None, typer.Argument(help="A definitions file. By default, the registry.")] = None,
+    off: Annotated[
+        list[str] | None, typer.Option(metavar="[TOOL:]RULE", help="Skip a rule. May be repeated.")
+    ] = None,
+    provider: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Also say what this provider would refuse or change.")
+    ] = None,
+    scene: SceneOption = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
+    """Check definitions for what makes a model choose or call a tool wrongly. Exits 1 on errors."""
+    from toolcrib.definitions.files import read_definitions
+    from toolcrib.review.entries import describe
+    from toolcrib.review.lint import lint
+
+    if file and scene:
+        raise ToolcribError("--scene chooses among a registry's tools. Leave it out when linting a file.")
+    if file:
+        entries, scenes, limits = read_definitions(file), None, None
+        tools = _usable(entries) if provider else []
+    else:
+        with opened(config, app) as at:
+            tools, scenes = _tools_and_scenes(at.registry, scene)
+            entries, limits = list(map(describe, tools)), at.registry._runtime.limits
+    switches = [switch.strip() for listed in off or () for switch in listed.split(",")]
+    findings = lint(entries, scenes=scenes, off=switches, limits=limits)
+    findings += _provider_findings(tools, provider) if provider else []
+    if as_json:
+        print_json(list(map(asdict, findings)))
+    else:
+        _print_findings(findings, len(entries))
+    if any(finding.severity == "error" for finding in findings):
+        raise typer.Exit(1)
+
+
+def _is_file(side: str) -> bool:
+    path = Path(side)
+    return path.suffix.lower() in _SUFFIXES or (path.exists() and not path.is_dir())
+
+
+def _version(registry: ToolRegistry, side: str) -> Tool:
+    if side in registry._catalog.serving or "@" not in side:
+        return registry.get(side)
+    name, _, version = side.rpartition("@")
+    return registry.get(name, version)
+
+
+def _tools_and_scenes(registry: ToolRegistry, scene: str | None) -> tuple[list[Tool], dict[str, list[str]]]:
+    """Every tool, whoever may call it and whether or not it is enabled."""
+    catalog = registry._catalog
+
+    def within(name: str | None) -> list[Tool]:
+        scope = catalog.scenes.scope(name)
+        return [t for t in catalog.serving.values() if scope is None or not scope.isdisjoint(t.groups)]
+
+    names = [scene] if scene else [*registry.scenes, *registry.groups]
+    return within(scene), {name: [tool.name for tool in within(name)] for name in names}
+
+
+def _usable(entries: list[dict[str, Any]]) -> list[Tool]:
+    from toolcrib.definitions.building import build_tool
+    from toolcrib.limits import Limits
+
+    tools = {}
+    for entry in entries:
+        with suppress(DefinitionError):  # The linter reports it.
+            tool = build_tool(entry, None, {}, Limits())
+            tools[tool.name] = tool
+    return list(tools.values())
+
+
+def _provider_findings(tools: list[Tool], provider: str) -> list[Finding]:
+    from toolcrib.providers.checking import check
+    from toolcrib.review.findings import Finding
+
+    return [
+        Finding(p.tool, "provider", p.severity, p.path, f"{p.keyword}: {p.message}")
+        for p in check(tools, provider)
+    ]
+
+
+def _print_findings(findings: list[Finding], tools: int) -> None:
+    from toolcrib.arguments.refusals import counted
+
+    by_tool: dict[str, list[Finding]] = {}
+    for finding in findings:
+        by_tool.setdefault(finding.tool, []).append(finding)
+    for name, found in by_tool.items():
+        say("(all tools)" if name == "*" else name)
+        for finding in found:
+            say(f"  {finding.severity} {finding.rule} at {finding.path}\n    {finding.message}")
+    counts = Counter(finding.severity for finding in findings)
+    totals = [
+        counted(counts["error"], "error"),
+        counted(counts["warning"], "warning"),
+        f"{counts['info']} info",
+    ]
+    say(f"{counted(tools, 'tool')}: {', '.join(totals) if findings else 'no findings'}.")
