@@ -108,6 +108,7 @@ def test_every_rule_is_tried_here():
         said("城市名称，如北京、上海等"),
         said("The owner (user or organization)."),
         said("Username or email address."),
+        said("The time, in this format: HH:MM:SS or HH"),
         said("收件人，用户名或邮箱"),
         said("Either 'asc' or 'desc'.", enum=["asc", "desc"], default="asc"),
         said("From 1 to 5.", "integer", minimum=1, maximum=5, examples=[3]),

@@ -10,7 +10,8 @@ _OPEN_ENDED = re.compile(
 _LEAD = re.compile(
     r"(?:\b(?:one of|either|must be|can be|(?:allowed|valid|possible|accepted|supported|available) "
     r"(?:values|options|choices)(?: are)?|(?:options|choices|values)(?: are|(?=:)))\b"
-    r"|可选值|可选项|可选|取值范围|取值|选项|枚举值?|只能是|必须是|只能为|可以是|仅支持|支持|分为)[为有是]?\s*[:：]?|[:：(（,，]",
+    r"|可选值|可选项|可选|取值范围|取值|选项|枚举值?|只能是|必须是|只能为|可以是|仅支持|支持|分为)[为有是]?\s*[:：]?"
+    r"|:(?![A-Za-z0-9])|(?<![A-Za-z0-9]):|[：(（,，]",  # Not the colon of "HH:MM".
     re.IGNORECASE,
 )
 _CATEGORY = re.compile(
