@@ -8,6 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from toolcrib.agent.agent import Agent
+    from toolcrib.agent.run import AgentError, Event, Run
     from toolcrib.approvals.approval import Approval, Decision
     from toolcrib.approvals.policy import Policy, Rule
     from toolcrib.approvals.terminal import terminal_approver
@@ -23,12 +25,15 @@ if TYPE_CHECKING:
     from toolcrib.toolset import ToolSet
 
 _HOMES = {
+    "Agent": "agent.agent",
+    "AgentError": "agent.run",
     "Approval": "approvals.approval",
     "ApprovalError": "errors",
     "Call": "pipeline.call",
     "Context": "calls",
     "Decision": "approvals.approval",
     "DefinitionError": "errors",
+    "Event": "agent.run",
     "Limits": "limits",
     "Media": "calls",
     "Policy": "approvals.policy",
@@ -37,6 +42,7 @@ _HOMES = {
     "Result": "calls",
     "RiskLevel": "calls",
     "Rule": "approvals.policy",
+    "Run": "agent.run",
     "Selection": "selection.settings",
     "Status": "calls",
     "StoreError": "errors",
@@ -50,12 +56,15 @@ _HOMES = {
 }
 
 __all__ = [
+    "Agent",
+    "AgentError",
     "Approval",
     "ApprovalError",
     "Call",
     "Context",
     "Decision",
     "DefinitionError",
+    "Event",
     "Limits",
     "Media",
     "Policy",
@@ -64,6 +73,7 @@ __all__ = [
     "Result",
     "RiskLevel",
     "Rule",
+    "Run",
     "Selection",
     "Status",
     "StoreError",

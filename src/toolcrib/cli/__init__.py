@@ -19,6 +19,7 @@ _SUBJECTS = (
     "tools",
     "selection",
     "calls",
+    "chat",
     "approvals",
     "audit",
     "versions",

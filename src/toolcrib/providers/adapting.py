@@ -74,7 +74,7 @@ def too_many(count: int, target: Target) -> str | None:
 
 
 def adapt(tools: Sequence[Tool], target: Target, *, try_strict: bool = False) -> list[Shown]:
-    """Fresh copies of what `target` is to see. Earlier tools have first claim on a request's strict limits."""
+    """Fresh copies of what `target` is to see. Earlier tools have first claim on the strict limits."""
     wire_names = tool_aliases(tools, target)
     spent: Counter[str] = Counter()
     shown = []

@@ -87,7 +87,7 @@ def _form(shape: _Shape) -> str:
     fields = []
     for name in dict.fromkeys([*shape.properties, *shape.required]):
         schema = shape.properties.get(name)
-        values = []
+        values: list[Any] = []
         if isinstance(schema, dict):
             values = [schema["const"]] if "const" in schema else schema.get("enum", [])
         mark = "" if name in shape.required else "?"

@@ -53,18 +53,18 @@ def read(reply: object) -> list[WireCall]:
     return calls
 
 
-def own_id(call: Any, seen: set[str]) -> str:
+def own_id(call: Any, seen: set[str], key: str = "id") -> str:
     """The call's id, or a new one where a server sent none or one in `seen`.
 
     A new id is written into the call, since the caller replays that object beside our result.
     """
-    id = get(call, "id")
+    id = get(call, key)
     if not isinstance(id, str) or not id or id in seen:
         id = f"call_{secrets.token_hex(12)}"
         if isinstance(call, MutableMapping):
-            call["id"] = id
+            call[key] = id
         else:
-            call.id = id
+            setattr(call, key, id)
     seen.add(id)
     return id
 

@@ -1,0 +1,1 @@
+"""The agent loop, and the model APIs that it runs on."""

@@ -1,0 +1,171 @@
+"""`Agent`: the public face of the loop."""
+
+import secrets
+from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
+from contextlib import aclosing
+from typing import Any
+
+from toolcrib.agent.loop import Events, Loop, Setup
+from toolcrib.agent.model import api_for
+from toolcrib.agent.run import Event, Run
+from toolcrib.calls import Principal
+from toolcrib.registry import ToolRegistry, _caller, _expect
+from toolcrib.threads import step
+
+ToolChoice = str | Mapping[str, Any] | None
+
+
+class Agent:
+    """A model that calls a registry's tools until it can answer. It holds no conversation: share it freely.
+
+    `model` is like "openai:gpt-4o-mini". `client` is that SDK's own, if the usual variables will not do.
+    `settings` go to the SDK with each request. A paused run can be resumed for `keep_seconds`.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        registry: ToolRegistry,
+        *,
+        scene: str | None = None,
+        system: str | None = None,
+        max_iterations: int = 10,
+        client: Any = None,
+        settings: Mapping[str, Any] | None = None,
+        strict: bool = False,
+        token_budget: int | None = None,
+        keep_seconds: float = 7 * 86400,
+    ) -> None:
+        _expect("registry", isinstance(registry, ToolRegistry), "a ToolRegistry", registry)
+        _expect("system", isinstance(system, str | None), "text", system)
+        _expect("settings", isinstance(settings, Mapping | None), "a mapping", settings)
+        for name, value in ("max_iterations", max_iterations), ("token_budget", token_budget):
+            unset = name == "token_budget" and value is None
+            _expect(name, unset or (type(value) is int and value > 0), "a whole number above 0", value)
+        is_span = isinstance(keep_seconds, int | float) and keep_seconds > 0
+        _expect("keep_seconds", is_span, "a number above 0", keep_seconds)
+        self._setup = Setup(
+            api=api_for(model, settings or {}),
+            registry=registry,
+            scene=scene,
+            system=system,
+            client=client,
+            strict=strict,
+            max_iterations=max_iterations,
+            token_budget=token_budget,
+            keep_seconds=keep_seconds,
+        )
+
+    def run(
+        self,
+        text: str,
+        *,
+        history: Iterable[Any] | None = None,
+        principal: Principal | None = None,
+        tool_choice: ToolChoice = None,
+    ) -> Run:
+        """Answer `text`, after the `messages` of an earlier run if they are given as `history`.
+
+        Raises `AgentError` if the model cannot be asked. That, and any other exception that ends a run
+        (`KeyboardInterrupt` and `CancelledError` too), has the run so far as its `.run`.
+        """
+        return step(_outcome(self._start(text, history, principal, tool_choice, blocking=True, stream=False)))
+
+    async def arun(
+        self,
+        text: str,
+        *,
+        history: Iterable[Any] | None = None,
+        principal: Principal | None = None,
+        tool_choice: ToolChoice = None,
+    ) -> Run:
+        return await _outcome(
+            self._start(text, history, principal, tool_choice, blocking=False, stream=False)
+        )
+
+    def stream(
+        self,
+        text: str,
+        *,
+        history: Iterable[Any] | None = None,
+        principal: Principal | None = None,
+        tool_choice: ToolChoice = None,
+    ) -> Generator[Event, None, None]:
+        """`run`, as events. Each has the run so far, and the last is the `end`."""
+        return _stepped(self._start(text, history, principal, tool_choice, blocking=True, stream=True))
+
+    def astream(
+        self,
+        text: str,
+        *,
+        history: Iterable[Any] | None = None,
+        principal: Principal | None = None,
+        tool_choice: ToolChoice = None,
+    ) -> AsyncGenerator[Event, None]:
+        return self._start(text, history, principal, tool_choice, blocking=False, stream=True)
+
+    def resume(self, run_id: str, *, principal: Principal | None = None) -> Run:
+        """Go on with a paused run, in any process. It stays `paused` while a call is undecided.
+
+        However often it is asked, nothing is repeated: a run that has ended is returned as recorded, and one
+        that somebody else is resuming is waited for. `principal` limits it to that caller's runs.
+        """
+        return step(_outcome(self._resume(run_id, principal, blocking=True, stream=False)))
+
+    async def aresume(self, run_id: str, *, principal: Principal | None = None) -> Run:
+        return await _outcome(self._resume(run_id, principal, blocking=False, stream=False))
+
+    def stream_resume(
+        self, run_id: str, *, principal: Principal | None = None
+    ) -> Generator[Event, None, None]:
+        """`resume`, as events."""
+        return _stepped(self._resume(run_id, principal, blocking=True, stream=True))
+
+    def astream_resume(
+        self, run_id: str, *, principal: Principal | None = None
+    ) -> AsyncGenerator[Event, None]:
+        return self._resume(run_id, principal, blocking=False, stream=True)
+
+    def _start(
+        self,
+        text: str,
+        history: Iterable[Any] | None,
+        principal: Principal | None,
+        tool_choice: ToolChoice,
+        *,
+        blocking: bool,
+        stream: bool,
+    ) -> Events:
+        _expect("text", isinstance(text, str) and bool(text.strip()), "non-empty text", text)
+        is_list = history is None or (
+            isinstance(history, Iterable) and not isinstance(history, str | Mapping)
+        )
+        _expect("history", is_list, "a list of messages, such as run.messages", history)
+        loop = self._loop(f"run_{secrets.token_hex(16)}", blocking, stream)
+        return loop.start(text, history, _caller(principal), tool_choice)
+
+    def _resume(self, run_id: str, principal: Principal | None, *, blocking: bool, stream: bool) -> Events:
+        _expect("run_id", isinstance(run_id, str), "the id of a run", run_id)
+        return self._loop(run_id, blocking, stream).resume(None if principal is None else _caller(principal))
+
+    def _loop(self, run_id: str, blocking: bool, stream: bool) -> Loop:
+        runtime = self._setup.registry._runtime
+        return Loop(self._setup, runtime.blocking if blocking else runtime.awaiting, run_id, stream=stream)
+
+
+async def _outcome(events: Events) -> Run:
+    async with aclosing(events):
+        async for event in events:
+            run = event.run
+    return run
+
+
+def _stepped(events: Events) -> Generator[Event, None, None]:
+    async def following() -> Event | None:
+        return await anext(events, None)
+
+    try:
+        while event := step(following()):
+            yield event
+    finally:
+        step(events.aclose())

@@ -1,0 +1,113 @@
+"""Anthropic Messages."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from toolcrib.agent.apis.base import Api, Choice, Turn, as_object, missing_key
+from toolcrib.agent.run import Usage
+from toolcrib.errors import needs_extra
+from toolcrib.providers.formats.common import Json
+
+# The API has no default. The SDK refuses much more than this unless the request is streamed.
+_MAX_TOKENS = 8192
+_NEVER_FORCED = ("opus-5-5", "sonnet-5-5", "fable-5-1", "fable-5-2", "mythos-5-1", "mythos-5-2")
+_INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+
+
+class _Assembler:
+    """Leaves a call's input as text. The SDK's helper parses it, and closes up one that was cut off."""
+
+    def __init__(self) -> None:
+        self._reply: Json = {"usage": {}}
+        self._blocks: dict[int, Json] = {}
+        self._inputs: defaultdict[int, list[str]] = defaultdict(list)
+
+    def add(self, chunk: Json) -> str:
+        match chunk.get("type"):
+            case "message_start":
+                self._reply |= chunk["message"]
+            case "message_delta":
+                self._reply |= chunk["delta"] | {"usage": self._reply["usage"] | chunk.get("usage", {})}
+            case "content_block_start":
+                self._blocks[chunk["index"]] = chunk["content_block"]
+                return str(chunk["content_block"].get("text", ""))
+            case "content_block_delta":
+                block, delta = self._blocks[chunk["index"]], chunk["delta"]
+                for key in delta.keys() & {"text", "thinking", "signature"}:
+                    block[key] = block.get(key, "") + delta[key]
+                if "citation" in delta:
+                    block.setdefault("citations", []).append(delta["citation"])
+                if delta.get("partial_json"):
+                    self._inputs[chunk["index"]].append(delta["partial_json"])
+                return str(delta.get("text", ""))
+        return ""
+
+    def reply(self) -> Json:
+        for index, pieces in self._inputs.items():
+            self._blocks[index]["input"] = "".join(pieces)
+        return {"stop_reason": "incomplete"} | self._reply | {"content": list(self._blocks.values())}
+
+
+class Anthropic(Api):
+    format = provider = "anthropic"
+
+    def connect(self, is_async: bool) -> Any:
+        with needs_extra("anthropic"):
+            import anthropic
+        client = (anthropic.AsyncAnthropic if is_async else anthropic.Anthropic)()
+        if not (client.api_key or client.auth_token or client.credentials):
+            raise missing_key("ANTHROPIC_API_KEY")
+        return client
+
+    def request(self, system: str | None, messages: list[Json], tools: list[Json], choice: Choice) -> Json:
+        request: Json = {"model": self.model, "messages": messages}
+        if system:
+            request["system"] = system
+        if tools:
+            request["tools"] = tools
+        if tools and choice.mode != "auto":
+            mode = "any" if choice.mode == "required" else choice.mode
+            request["tool_choice"] = {"type": "tool", "name": choice.name} if choice.name else {"type": mode}
+        return {"max_tokens": _MAX_TOKENS} | self.settings | request
+
+    def method(self, client: Any, *, stream: bool, is_async: bool) -> Callable[..., Any]:
+        return partial(client.messages.create, **({"stream": True} if stream else {}))
+
+    def assembler(self) -> _Assembler:
+        return _Assembler()
+
+    def said(self, reply: Json) -> list[Json]:
+        return [{"role": "assistant", "content": reply["content"]}]
+
+    def calls_in(self, messages: list[Json]) -> list[Json]:
+        blocks = (
+            b for message in messages if isinstance(message["content"], list) for b in message["content"]
+        )
+        return [block for block in blocks if block.get("type") == "tool_use"]
+
+    def turn(self, reply: Json) -> Turn:
+        blocks = [
+            block | {"input": as_object(block["input"]) or {}} if "input" in block else block
+            for block in reply["content"]
+            if not (block["type"] == "text" and not block.get("text", "").strip())
+        ]
+        # A turn that stopped while thinking may have no signature, and may not end with thinking at all.
+        while blocks and blocks[-1]["type"] in ("thinking", "redacted_thinking"):
+            blocks.pop()
+        usage = reply.get("usage", {})
+        return Turn(
+            [{"role": "assistant", "content": blocks}] if blocks else [],
+            "".join(block["text"] for block in blocks if block["type"] == "text"),
+            Usage(sum(usage.get(count, 0) for count in _INPUT_COUNTS), usage.get("output_tokens", 0), 1),
+            reply.get("stop_reason"),
+            reply.get("id"),
+        )
+
+    def cannot_force(self) -> str | None:
+        if any(family in self.model for family in _NEVER_FORCED):
+            return "this model refuses it; ask for the tool in the prompt"
+        if self.settings.get("thinking", {}).get("type") == "enabled":
+            return "Anthropic refuses it with extended thinking; turn that off, or ask in the prompt"
+        return None

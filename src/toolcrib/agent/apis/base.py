@@ -1,0 +1,124 @@
+"""What the loop needs of a model API. Everything that crosses this line is plain JSON."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Protocol
+
+from toolcrib.agent.run import AgentError, Usage
+from toolcrib.arguments.parsing import encode, parse
+from toolcrib.arguments.refusals import InvalidArguments
+from toolcrib.providers.formats.common import Json
+
+_DEEPEST = 100  # Levels of arguments. SDKs recurse through the history as they send it.
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """A `tool_choice`. `name` is the wire name of the one tool that is required."""
+
+    mode: Literal["auto", "none", "required"] = "auto"
+    name: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """The model's part of one exchange."""
+
+    messages: list[Json]
+    """What to replay: all that came, less what the API itself would refuse."""
+    text: str
+    usage: Usage
+    finish_reason: str | None
+    id: str | None
+
+
+class Assembler(Protocol):
+    """Puts a streamed reply together."""
+
+    def add(self, chunk: Json) -> str:
+        """Take a chunk, and return the text in it."""
+
+    def reply(self) -> Json:
+        """The reply as it would have come whole. One that never finished says that it was cut off."""
+
+
+class Api(ABC):
+    format: ClassVar[str]
+    provider: ClassVar[str]
+    """As OpenTelemetry's `gen_ai.provider.name` spells it."""
+    operation: ClassVar[str] = "chat"
+    server: ClassVar[str | None] = None
+    """Set where the server has schema rules of its own."""
+    id_key: ClassVar[str] = "id"
+    """Where a call keeps the id that must be unique."""
+
+    def __init__(self, model: str, settings: Mapping[str, Any]) -> None:
+        self.model = model
+        self.settings = dict(settings)
+
+    @abstractmethod
+    def connect(self, is_async: bool) -> Any:
+        """A new SDK client, set up from the environment."""
+
+    @abstractmethod
+    def request(self, system: str | None, messages: list[Json], tools: list[Json], choice: Choice) -> Json:
+        """The keyword arguments of the SDK's method."""
+
+    @abstractmethod
+    def method(self, client: Any, *, stream: bool, is_async: bool) -> Callable[..., Any]: ...
+
+    @abstractmethod
+    def assembler(self) -> Assembler: ...
+
+    @abstractmethod
+    def turn(self, reply: Json) -> Turn: ...
+
+    @abstractmethod
+    def calls_in(self, messages: list[Json]) -> list[Json]:
+        """The calls in these messages, as the very dicts that they hold."""
+
+    @abstractmethod
+    def said(self, reply: Json) -> list[Json]:
+        """The messages in a reply, as the very dicts that it holds."""
+
+    def user(self, text: str) -> Json:
+        return {"role": "user", "content": text}
+
+    def close(self, client: Any, is_async: bool) -> Any:
+        return client.close()
+
+    def plain(self, value: Any) -> Json:
+        """An SDK object as JSON, with the fields that the SDK does not know."""
+        dumped: Json = value.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False)
+        return dumped
+
+    def cannot_force(self) -> str | None:
+        """Why this model takes neither `tool_choice="required"` nor a tool's name."""
+        return None
+
+
+def missing_key(variable: str, more: str = "") -> AgentError:
+    return AgentError(f"There is no API key: set {variable}{more}, or pass a client.")
+
+
+def as_object(arguments: object) -> Json | None:
+    """The arguments as the checker reads them, if they are an object."""
+    return _read(arguments)[0]
+
+
+def as_text(arguments: object) -> str:
+    """Arguments to replay. Servers refuse a history with any that are not JSON; the record keeps those."""
+    value, repaired = _read(arguments)
+    if value is not None and isinstance(arguments, str) and not repaired:
+        return arguments
+    return json.dumps(value or {}, ensure_ascii=False)
+
+
+def _read(arguments: object) -> tuple[Json | None, bool]:
+    try:
+        value, repairs = parse(encode(arguments), _DEEPEST)
+    except InvalidArguments:
+        return None, False
+    return value if isinstance(value, dict) else None, bool(repairs)

@@ -1,0 +1,138 @@
+"""OpenAI Chat Completions, and short forms for three servers that speak it."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+from toolcrib.agent.apis.base import Api, Choice, Turn, as_text, missing_key
+from toolcrib.agent.apis.chat_stream import ChatAssembler
+from toolcrib.agent.run import Usage
+from toolcrib.errors import needs_extra
+from toolcrib.providers.formats.common import Json
+
+# The rest goes back as it came: every server has its own name for reasoning and its signatures.
+_ONLY_IN_REPLIES = ("annotations", "audio", "function_call", "tool_calls")
+
+
+def openai_client(is_async: bool, **options: Any) -> Any:
+    with needs_extra("openai"):
+        import openai
+    if not options and not os.environ.get("OPENAI_API_KEY"):
+        raise missing_key("OPENAI_API_KEY", " (to anything, for a local server at OPENAI_BASE_URL)")
+    return (openai.AsyncOpenAI if is_async else openai.OpenAI)(**options)
+
+
+class OpenAIChat(Api):
+    format = "openai"
+    provider = "openai"
+
+    def connect(self, is_async: bool) -> Any:
+        return openai_client(is_async)
+
+    def request(self, system: str | None, messages: list[Json], tools: list[Json], choice: Choice) -> Json:
+        prompt = {"role": "system", "content": system}
+        first = [prompt] if system and prompt not in messages[:1] else []
+        request: Json = {"model": self.model, "messages": first + messages}
+        if tools:
+            request["tools"] = tools
+        if tools and choice.mode != "auto":
+            named = {"type": "function", "function": {"name": choice.name}}
+            request["tool_choice"] = named if choice.name else choice.mode
+        return self.settings | request
+
+    def method(self, client: Any, *, stream: bool, is_async: bool) -> Callable[..., Any]:
+        streamed = {"stream": True, "stream_options": {"include_usage": True}} if stream else {}
+        return partial(client.chat.completions.create, **streamed)
+
+    def assembler(self) -> ChatAssembler:
+        return ChatAssembler()
+
+    def said(self, reply: Json) -> list[Json]:
+        return [reply["choices"][0]["message"]]
+
+    def calls_in(self, messages: list[Json]) -> list[Json]:
+        return [call for message in messages for call in message.get("tool_calls") or ()]
+
+    def turn(self, reply: Json) -> Turn:
+        [said] = self.said(reply)
+        message = {k: v for k, v in said.items() if k not in _ONLY_IN_REPLIES} | {"role": "assistant"}
+        if calls := [_replayed(call) for call in said.get("tool_calls", ())]:
+            message["tool_calls"] = calls
+        content = message.setdefault("content", None if calls else "")
+        if isinstance(content, list):
+            content = "".join(part.get("text", "") for part in content if part.get("type") == "text")
+        usage = reply.get("usage", {})
+        return Turn(
+            [message],
+            content or said.get("refusal", ""),
+            Usage(usage.get("prompt_tokens", 0), usage.get("completion_tokens", 0), 1),
+            reply["choices"][0].get("finish_reason"),
+            reply.get("id"),
+        )
+
+
+def _replayed(call: Json) -> Json:
+    function = call.get("function", {})
+    return {k: v for k, v in call.items() if k != "index"} | {
+        "type": "function",
+        "function": {
+            "name": function.get("name") or "unnamed",
+            "arguments": as_text(function.get("arguments")),
+        },
+    }
+
+
+class _ShortForm(OpenAIChat):
+    variables: ClassVar[str]
+    """The prefix of `_API_KEY` and `_BASE_URL`."""
+    base_url: ClassVar[str]
+    default_key: ClassVar[str | None] = None
+
+    def connect(self, is_async: bool) -> Any:
+        if not (key := os.environ.get(f"{self.variables}_API_KEY") or self.default_key):
+            raise missing_key(f"{self.variables}_API_KEY")
+        url = os.environ.get(f"{self.variables}_BASE_URL") or self.base_url
+        client = openai_client(is_async, api_key=key, base_url=url)
+        client.organization = client.project = (
+            None  # Read from OpenAI's variables, and nobody else's business.
+        )
+        return client
+
+
+class DeepSeek(_ShortForm):
+    provider = "deepseek"
+    variables = "DEEPSEEK"
+    base_url = "https://api.deepseek.com"
+
+    def cannot_force(self) -> str | None:
+        usual = "disabled" if self.model == "deepseek-chat" else "enabled"
+        if self.settings.get("extra_body", {}).get("thinking", {}).get("type", usual) == "disabled":
+            return None
+        off = {"extra_body": {"thinking": {"type": "disabled"}}}
+        return f"DeepSeek refuses it while thinking; pass settings={off}"
+
+
+class Qwen(_ShortForm):
+    provider = "dashscope"
+    variables = "DASHSCOPE"
+    base_url = "https://dashscope.aliyuncs.com/compatible-mode/v1"
+
+    def cannot_force(self) -> str | None:
+        usual = "thinking" in self.model or self.model.startswith("qwq")
+        if not self.settings.get("extra_body", {}).get("enable_thinking", usual):
+            return None
+        return 'Qwen refuses it while thinking; pass settings={"extra_body": {"enable_thinking": False}}'
+
+
+class Ollama(_ShortForm):
+    provider = server = "ollama"
+    variables = "OLLAMA"
+    base_url = "http://localhost:11434/v1"
+    default_key = "ollama"
+
+    def request(self, system: str | None, messages: list[Json], tools: list[Json], choice: Choice) -> Json:
+        return super().request(system, messages, [] if choice.mode == "none" else tools, choice)
+
+    def cannot_force(self) -> str:
+        return "Ollama ignores it; ask for the tool in the prompt"

@@ -1,0 +1,313 @@
+"""The loop, written once: it waits only through a `Driver`, so sync callers step it without an event loop."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import AsyncGenerator, Callable, Iterable
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from toolcrib.agent import spans
+from toolcrib.agent.apis.base import Api, Choice
+from toolcrib.agent.choosing import read_choice
+from toolcrib.agent.model import Connection
+from toolcrib.agent.offer import History, Listing, Offer
+from toolcrib.agent.run import Event, Run
+from toolcrib.agent.state import OpenCall, State
+from toolcrib.calls import Principal, Result, Status
+from toolcrib.errors import StoreError, ToolcribError
+from toolcrib.providers.formats.common import Json, WireCall
+from toolcrib.providers.formats.openai_chat import own_id
+from toolcrib.registry import ToolRegistry
+from toolcrib.store.runs import StoredRun
+from toolcrib.store.ticket import Ticket
+from toolcrib.threads import Driver, Work
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span
+
+Events = AsyncGenerator[Event, None]
+
+_NOT_STARTED = "The run was stopped before this call started, so it did not run."
+_INTERRUPTED = "The run was stopped during this call, so it may or may not have had its effect."
+_NOT_ALLOWED = "Not run: no tool may be used for this request. Answer in words."
+_FINISHED = (
+    None,
+    "stop",
+    "tool_calls",
+    "completed",
+    "end_turn",
+    "stop_sequence",
+    "tool_use",
+    "refusal",
+    "STOP",
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Setup:
+    """What an Agent was given."""
+
+    api: Api
+    registry: ToolRegistry
+    scene: str | None
+    system: str | None
+    client: Any
+    strict: bool
+    max_iterations: int
+    token_budget: int | None
+    keep_seconds: float
+
+
+class Loop:
+    """One `run` or `resume`."""
+
+    state: State
+    offer: Offer
+
+    def __init__(self, setup: Setup, driver: Driver, run_id: str, *, stream: bool) -> None:
+        self.run = Run(run_id)
+        self._setup, self._driver, self._stream = setup, driver, stream
+        self._api, self._runtime = setup.api, setup.registry._runtime
+        self._model = Connection(setup.api, setup.client, driver)
+        self._stored = StoredRun(self._runtime.database, run_id, setup.keep_seconds)
+        self._choice = Choice()
+        self._principal: Principal | None = None
+        self._span: Span | None = None
+
+    async def start(
+        self, text: str, history: Iterable[Any] | None, caller: Principal, choice: object
+    ) -> Events:
+        setup = self._setup
+        self.offer = self._offer(setup.scene, caller, getattr(history, "listing", None))
+        self._choice, self._principal = read_choice(choice, self._api, self.offer), caller
+        messages = json.loads(json.dumps(list(history or ()), default=self._plain))
+        self.state = State(
+            format=self._api.format,
+            caller=caller,
+            system=setup.system,
+            listing=self.offer.listing,
+            messages=[*messages, self._api.user(text)],
+            tools_allowed=self._choice.mode != "none",
+        )
+        async with aclosing(self._guarded()) as events:
+            async for event in events:
+                yield event
+        yield Event("end", self.run)
+
+    async def resume(self, principal: Principal | None) -> Events:
+        call, ticker = self._driver.call, self._runtime.ticker
+        ticker.jobs.append(self._stored.renew)
+        try:
+            ticker.start()
+            while (saved := await call(self._stored.claim, principal and principal.id)) is None:
+                await self._driver.sleep(0.1)
+            self.state = state = State.loads(saved)
+            if state.format != self._api.format:
+                raise ToolcribError(
+                    f"Run {self.run.id} speaks {state.format!r}: resume it with such a model."
+                )
+            if (caller := principal or await call(self._runtime.calls.current, state.caller)) is None:
+                raise ToolcribError(f"Run {self.run.id} is {state.caller.id}'s, who no longer has access.")
+            state.caller, self._principal = caller, principal
+            self.offer = self._offer(state.listing.scene, caller, state.listing)
+            if state.status in ("done", "limit"):
+                self._publish()
+            else:
+                state.status = "running"
+                async with aclosing(self._guarded()) as events:
+                    async for event in events:
+                        yield event
+        finally:
+            ticker.jobs.remove(self._stored.renew)
+            with suppress(StoreError):  # Then the lease lapses by itself.
+                await call(self._stored.release)
+        yield Event("end", self.run)
+
+    async def _guarded(self) -> Events:
+        """The turns. However they end, `run` is up to date and valid, and so is what the store holds."""
+        try:
+            self._publish()
+            with spans.span("invoke_agent", self._api) as self._span:
+                async with aclosing(self._turns()) as events:
+                    async for event in events:
+                        yield event
+            self._publish()
+            await self._driver.call(self._store_outcome)
+        except BaseException as error:
+            if self.state.status == "running":
+                self.state.status = "stopped"
+            self._publish()
+            self.run.status = "stopped"
+            error.run = self.run  # type: ignore[attr-defined]
+            if self._stored.held and self.state.status == "stopped":
+                with suppress(ToolcribError):
+                    await self._driver.call(self._store_interruption)
+            raise
+        finally:
+            await self._model.close()
+
+    async def _turns(self) -> Events:
+        state = self.state
+        if awaited := [each for each in state.calls if each.awaited]:
+            await self._side_by_side(self._fetch, awaited)
+            for each in awaited:
+                if not each.awaited:
+                    yield self._event(each)
+        while not any(each.awaited for each in state.calls):
+            for each in state.calls:
+                self.offer.add_result_tool_for(each.result.text)
+            state.messages, state.calls = self._messages(), []
+            if reason := self._limit_reached():
+                state.status, state.reason = "limit", reason
+                return
+            async with aclosing(self._ask()) as events:
+                async for event in events:
+                    yield event
+            if not state.calls:
+                return
+            for each in state.calls:
+                call, shown = each.call, self.offer.masked(each.call)
+                yield Event("call", self.run, call_id=call.id, name=call.name, arguments=shown)
+            await self._run_calls()
+            for each in state.calls:
+                yield self._event(each)
+        state.status = "paused"
+
+    async def _ask(self) -> Events:
+        """One model turn. Nothing of it enters the history until all of it has come."""
+        api, state = self._api, self.state
+        # A tool is forced only once, or the model could never answer in words.
+        choice, self._choice = self._choice if state.tools_allowed else Choice("none"), Choice()
+        request = api.request(state.system, state.messages, self.offer.listing.declarations, choice)
+        with spans.span(api.operation, api, self._span) as span, self._model.explaining():
+            if self._stream:
+                assembler = api.assembler()
+                async with aclosing(self._model.chunks(request)) as chunks:
+                    async for chunk in chunks:
+                        if text := assembler.add(chunk):
+                            yield Event("text", self.run, text=text)
+                reply = assembler.reply()
+            else:
+                with spans.within(span):
+                    reply = await self._model.whole(request)
+            calls = self._calls_in(reply)
+            turn = api.turn(reply)
+            spans.note_turn(span, turn)
+        state.messages += turn.messages
+        state.calls = [
+            OpenCall(call, Result(Status.CANCELLED, _NOT_STARTED), inline)
+            for call, inline in zip(calls, self.offer.tools._inline(calls), strict=True)
+        ]
+        state.output, state.usage = turn.text, state.usage + turn.usage
+        if not calls and turn.finish_reason in _FINISHED:
+            state.status = "done"
+        elif not calls:
+            state.status, state.reason = "limit", f"The model's reply was cut off ({turn.finish_reason})."
+        self._publish()
+
+    def _calls_in(self, reply: Json) -> list[WireCall]:
+        api = self._api
+        seen = {call.get(api.id_key, "") for call in api.calls_in(self.state.messages)}
+        for call in api.calls_in(api.said(reply)):
+            own_id(call, seen, api.id_key)
+        calls = self.offer.wire.calls(reply)
+        return calls if self.state.tools_allowed else [replace(call, problem=_NOT_ALLOWED) for call in calls]
+
+    async def _run_calls(self) -> None:
+        async def answer(each: OpenCall) -> None:
+            each.result = await self.offer.tools._answer(each.call, self._driver)
+            each.awaited = each.result.status is Status.PENDING
+
+        # Saved before they start: should this process die, the next to resume must not make them again.
+        for each in self.state.calls:
+            each.result = Result(Status.UNKNOWN, _INTERRUPTED)
+        await self._checkpoint()
+        await self._side_by_side(answer, self.state.calls)
+        await self._checkpoint()
+
+    async def _fetch(self, each: OpenCall) -> None:
+        """Run a call that has been approved, or learn what became of it."""
+        calls, id = self._runtime.calls, each.result.id
+        result = await calls.resume(id, self._principal, self._driver)
+        if result.status is Status.RUNNING:
+            ticket = await self._driver.call(calls.read, id, None)
+            if not (isinstance(ticket, Ticket) and ticket.background):  # Somebody else is running it.
+                result = await calls.wait(id, self._principal, self._driver, None)
+        each.result, each.awaited = result, result.status is Status.PENDING
+
+    async def _side_by_side(self, work: Callable[[OpenCall], Work[None]], calls: list[OpenCall]) -> None:
+        with spans.within(self._span):
+            await self._driver.gather([work(each) for each in calls], [each.inline for each in calls])
+        self._publish()
+
+    def _limit_reached(self) -> str | None:
+        setup, usage = self._setup, self.state.usage
+        if usage.requests >= setup.max_iterations:
+            return f"The model was still calling tools after max_iterations={setup.max_iterations} turns."
+        if setup.token_budget is not None and usage.total_tokens >= setup.token_budget:
+            return (
+                f"The run has used {usage.total_tokens:,} tokens, and token_budget is {setup.token_budget:,}."
+            )
+        return None
+
+    def _messages(self) -> list[Json]:
+        calls = self.state.calls
+        return self.state.messages + self.offer.wire.messages(
+            [c.call for c in calls], [c.result for c in calls]
+        )
+
+    def _publish(self) -> None:
+        run, state = self.run, self.state
+        run.status, run.output, run.usage, run.reason = state.status, state.output, state.usage, state.reason
+        run.messages = history = History(self._messages())
+        history.listing = state.listing = self.offer.listing
+        # Identical calls share one approval.
+        run.pending = list(
+            {c.result.id: c.result for c in state.calls if c.result.status == "pending"}.values()
+        )
+
+    def _event(self, each: OpenCall) -> Event:
+        call, result = each.call, each.result
+        return Event("result", self.run, text=result.text, call_id=call.id, name=call.name, result=result)
+
+    async def _checkpoint(self) -> None:
+        if self._stored.held:
+            await self._driver.call(self._stored.save, self.state.dumps())
+
+    def _store_outcome(self) -> None:
+        state = self.state
+        if not self._stored.held:
+            if state.status == "paused":
+                self._stored.create(state.caller.id, state.dumps())
+            return
+        found = [] if state.status == "paused" else list(self.offer.secrets_in(state.messages))
+        # The user's own words and the model's reasoning can hold a secret too, so no message is kept.
+        for secrets, arguments in found:
+            state = replace(state, messages=[], output=secrets.scrub(state.output, arguments))
+        self._stored.save(state.dumps())
+        self._stored.release(erased_secrets=bool(found))
+
+    def _store_interruption(self) -> None:
+        for each in self.state.calls:
+            if each.awaited:  # It may have started since it was last seen pending.
+                each.result = self._runtime.calls.result(each.result.id, None)
+        self._publish()
+        self._stored.save(self.state.dumps())
+
+    def _offer(self, scene: str | None, caller: Principal, earlier: Listing | None) -> Offer:
+        setup = self._setup
+        return Offer(
+            setup.registry, self._api, scene=scene, caller=caller, strict=setup.strict, earlier=earlier
+        )
+
+    def _plain(self, value: Any) -> object:
+        if isinstance(value, bytes):  # Gemini's signatures and images.
+            return base64.b64encode(value).decode()
+        if hasattr(value, "model_dump"):
+            return self._api.plain(value)
+        raise ToolcribError(
+            f"history takes messages as dicts or SDK objects, and holds a {type(value).__name__}."
+        )

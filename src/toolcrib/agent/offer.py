@@ -1,0 +1,121 @@
+"""The tools of one conversation.
+
+The list that the model sees is made once. Changing it would empty the provider's prompt cache, and newer
+Claude models refuse a history whose thinking was done with other tools in view.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+from toolcrib.agent.apis.base import Api, as_object
+from toolcrib.arguments.secrets import Secrets, find_secrets, for_the_record
+from toolcrib.calls import Principal
+from toolcrib.errors import ToolcribError
+from toolcrib.providers.formats.common import Json
+from toolcrib.providers.wire import Wire, WireCall
+from toolcrib.registry import ToolRegistry
+from toolcrib.selection.on_demand import CALL
+from toolcrib.toolset import ToolSet
+
+_MOST_LISTED = 15
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Listing:
+    """What the model was shown, as data that can be stored."""
+
+    scene: str | None
+    audience: list[Any]
+    """The API, scene and caller that it was made for."""
+    declarations: list[Json]
+    versions: dict[str, str]
+    on_demand: bool
+    with_results: bool
+
+
+class History(list[Json]):
+    """`Run.messages`. Passed back as `history`, it brings the conversation's tool list along."""
+
+    listing: Listing | None = None
+
+
+class Offer:
+    def __init__(
+        self,
+        registry: ToolRegistry,
+        api: Api,
+        *,
+        scene: str | None,
+        caller: Principal,
+        strict: bool,
+        earlier: Listing | None,
+    ) -> None:
+        self._api, self._strict, self._registry = api, strict, registry
+        audience = [api.format, api.server, strict, scene, caller.id, sorted(caller.roles)]
+        served = registry._catalog.serving
+        # The schema shown must be the one enforced, so a new version does make a new list.
+        if earlier and (
+            earlier.audience != audience
+            or any(tool.version != v for name, v in earlier.versions.items() if (tool := served.get(name)))
+        ):
+            earlier = None
+
+        whole = registry.tools(scene=scene, principal=caller)
+        on_demand = earlier.on_demand if earlier else len(whole) > _MOST_LISTED
+        if earlier and not on_demand:
+            # One that has since gone out of service stays listed, and answers `unavailable`.
+            kept = (tool for name in earlier.versions if (tool := served.get(name)))
+            whole = ToolSet(whole._door, kept, caller)
+        from_the_start = api.format == "anthropic" and len(whole) > 0
+        whole._offers_results |= earlier.with_results if earlier else from_the_start
+        self._whole = whole
+        self.tools = whole.on_demand() if on_demand else whole
+        listed = self.tools._offered()
+        self.wire = Wire(listed, api.format, server=api.server)
+        self.listing = earlier or Listing(
+            scene=scene,
+            audience=audience,
+            declarations=self.wire.export(strict=strict),
+            versions={tool.name: tool.version for tool in self.tools if served.get(tool.name) is tool},
+            on_demand=on_demand,
+            with_results=whole._door.result_tool in listed,
+        )
+
+    def add_result_tool_for(self, text: str) -> None:
+        """List `get_call_result`, after all the rest, once a result tells the model to use it."""
+        tool = self._whole._door.result_tool
+        if self.listing.with_results or tool.name not in text or self._api.format == "anthropic":
+            return
+        self._whole._offers_results = True
+        declarations = deepcopy(self.listing.declarations)
+        [added] = Wire([tool], self._api.format, server=self._api.server).export(strict=self._strict)
+        if "functionDeclarations" in added and declarations:
+            declarations[0]["functionDeclarations"] += added["functionDeclarations"]
+        else:
+            declarations.append(added)
+        self.listing = replace(self.listing, declarations=declarations, with_results=True)
+
+    def secrets_in(self, messages: list[Json]) -> Iterator[tuple[Secrets, Json]]:
+        """The arguments of each call in the conversation to a tool that has secret ones."""
+        for message in messages:
+            with suppress(ToolcribError):  # Not a message of the model's.
+                for call in self.wire.calls(message):
+                    if (found := self._secrets_of(call.name, call.arguments)) is not None:
+                        yield found
+
+    def masked(self, call: WireCall) -> str:
+        secrets, arguments = self._secrets_of(call.name, call.arguments) or (None, call.arguments)
+        return for_the_record(arguments, secrets, self._whole._door.limits)
+
+    def _secrets_of(self, name: str, arguments: object) -> tuple[Secrets, Json] | None:
+        values = as_object(arguments) or {}
+        if self.listing.on_demand and name == CALL.name:
+            name, values = str(values.get("name")), as_object(values.get("arguments")) or {}
+        if tool := self._registry._catalog.serving.get(name):
+            secrets = find_secrets(tool._definition.parameters, tool._options.redact)
+        else:  # With no schema to say which are secret, all of a vanished tool's are.
+            secrets = find_secrets({}, tuple(values)) if name in self.listing.versions else None
+        return (secrets, values) if secrets else None

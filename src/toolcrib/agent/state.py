@@ -1,0 +1,80 @@
+"""All that a run needs in order to go on, in this process or another."""
+
+import base64
+import json
+from dataclasses import asdict, dataclass, field
+
+from toolcrib.agent.offer import Listing
+from toolcrib.agent.run import RunStatus, Usage
+from toolcrib.calls import Media, Principal, Result, Status
+from toolcrib.errors import StoreError
+from toolcrib.providers.formats.common import Json, WireCall, encoded
+
+_VERSION = 1
+
+
+@dataclass(slots=True)
+class OpenCall:
+    """A call whose result the model has not read yet. It has one from the start, so no exit can unpair it."""
+
+    call: WireCall
+    result: Result
+    inline: bool = False
+    awaited: bool = False
+    """It was pending, and its outcome has yet to be fetched."""
+
+
+@dataclass(slots=True, kw_only=True)
+class State:
+    format: str
+    caller: Principal
+    system: str | None
+    listing: Listing
+    messages: list[Json]
+    calls: list[OpenCall] = field(default_factory=list)
+    tools_allowed: bool = True
+    status: RunStatus = "running"
+    output: str = ""
+    reason: str = ""
+    usage: Usage = field(default_factory=Usage)
+
+    def dumps(self) -> str:
+        data = {name: getattr(self, name) for name in self.__slots__} | {
+            "version": _VERSION,
+            "caller": [self.caller.id, self.caller.roles, dict(self.caller.attributes)],
+            "listing": asdict(self.listing),
+            "calls": [_dumped(each) for each in self.calls],
+            "usage": asdict(self.usage),
+        }
+        return json.dumps(data, default=str, skipkeys=True)
+
+    @classmethod
+    def loads(cls, text: str) -> "State":
+        data = json.loads(text)
+        if data.pop("version") != _VERSION:
+            raise StoreError("This run was paused by a newer toolcrib. Upgrade toolcrib to resume it.")
+        data |= {
+            "caller": Principal(*data["caller"]),
+            "listing": Listing(**data["listing"]),
+            "calls": [_loaded(each) for each in data["calls"]],
+            "usage": Usage(**data["usage"]),
+        }
+        return cls(**data)
+
+
+def _dumped(each: OpenCall) -> Json:
+    call, result = each.call, each.result
+    return {
+        "call": {"id": call.id, "name": call.name, "sent_name": call.sent_name},
+        "status": result.status,
+        "result": {"text": result.text, "id": result.id},
+        "media": [[encoded(media), media.mime_type, media.uri] for media in result.media],
+        "inline": each.inline,
+        "awaited": each.awaited,
+    }
+
+
+def _loaded(data: Json) -> OpenCall:
+    media = tuple(Media(base64.b64decode(content), *rest) for content, *rest in data["media"])
+    result = Result(Status(data["status"]), media=media, **data["result"])
+    return OpenCall(WireCall(arguments=None, **data["call"]), result, data["inline"], data["awaited"])

@@ -1,0 +1,86 @@
+"""Paused agent runs. Whoever resumes one holds a lease on it, so that only one model call follows."""
+
+import secrets
+import time
+from contextlib import suppress
+
+from toolcrib.errors import NotFoundError, StoreError, ToolcribError
+from toolcrib.store.database import Database
+from toolcrib.store.ticket import LEASE_SECONDS
+
+
+def forget_expired(database: Database) -> None:
+    now = time.time()
+    with database.transaction(durable=False) as session:
+        gone = session.execute("DELETE FROM toolcrib_runs WHERE expires_at < ? AND held_until < ?", now, now)
+    if gone:
+        with suppress(StoreError):
+            database.purge()
+
+
+class StoredRun:
+    """One caller's handle on one run. Each write is conditional on the lease, so a stale holder fails."""
+
+    def __init__(self, database: Database, id: str, keep_seconds: float) -> None:
+        self._database = database
+        self._id = id
+        self._keep_seconds = keep_seconds
+        self._holder = secrets.token_hex(8)
+        self._renewed_at = 0.0
+        self.held = False
+
+    def create(self, principal: str, state: str) -> None:
+        forget_expired(self._database)
+        with self._database.transaction() as session:
+            session.execute(
+                "INSERT INTO toolcrib_runs VALUES (?, ?, ?, '', 0, ?)",
+                *(self._id, principal, state, time.time() + self._keep_seconds),
+            )
+
+    def claim(self, principal: str | None) -> str | None:
+        """Take the lease and return the state; None while somebody else has it."""
+        forget_expired(self._database)
+        now = time.time()
+        with self._database.transaction(durable=False) as session:
+            session.lock(self._id)
+            rows = session.query(
+                "SELECT principal, held_until, state FROM toolcrib_runs WHERE id = ?", self._id
+            )
+            # Another caller's run looks just like one that does not exist.
+            if not rows or principal not in (None, rows[0][0]):
+                raise NotFoundError(
+                    f"There is no run {self._id!r} to resume: it never paused, or has expired."
+                )
+            if rows[0][1] > now:
+                return None
+            session.execute(
+                "UPDATE toolcrib_runs SET holder = ?, held_until = ? WHERE id = ?",
+                *(self._holder, now + LEASE_SECONDS, self._id),
+            )
+        self.held, self._renewed_at = True, time.monotonic()
+        return str(rows[0][2])
+
+    def renew(self) -> None:
+        if self.held and time.monotonic() > self._renewed_at + LEASE_SECONDS / 6:
+            self._update("held_until = ?", time.time() + LEASE_SECONDS)
+            self._renewed_at = time.monotonic()
+
+    def save(self, state: str) -> None:
+        """What was saved survives a crash, and the next to resume goes on from there."""
+        if not self._update("state = ?, expires_at = ?", state, time.time() + self._keep_seconds):
+            self.held = False
+            raise ToolcribError(
+                f"Run {self._id} stalled here and was taken over. Resume it to see how it stands."
+            )
+
+    def release(self, *, erased_secrets: bool = False) -> None:
+        if self.held:
+            self.held = False
+            self._update("holder = '', held_until = 0")
+            if erased_secrets:
+                self._database.purge()
+
+    def _update(self, changes: str, *values: object) -> int:
+        with self._database.transaction() as session:
+            sql = f"UPDATE toolcrib_runs SET {changes} WHERE id = ? AND holder = ?"
+            return session.execute(sql, *values, self._id, self._holder)
