@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from toolcrib.approvals.policy import Policy, Rule
     from toolcrib.approvals.terminal import terminal_approver
     from toolcrib.calls import Context, Media, Principal, Result, RiskLevel, Status
+    from toolcrib.client.registry import connect
     from toolcrib.definitions.marking import tool
     from toolcrib.definitions.tool import Tool
     from toolcrib.errors import ApprovalError, DefinitionError, StoreError, ToolcribError, ToolError
@@ -51,6 +52,7 @@ _HOMES = {
     "ToolRegistry": "registry",
     "ToolSet": "toolset",
     "ToolcribError": "errors",
+    "connect": "client.registry",
     "terminal_approver": "approvals.terminal",
     "tool": "definitions.marking",
 }
@@ -82,6 +84,7 @@ __all__ = [
     "ToolRegistry",
     "ToolSet",
     "ToolcribError",
+    "connect",
     "terminal_approver",
     "tool",
 ]

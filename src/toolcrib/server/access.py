@@ -8,18 +8,15 @@ import json
 import time
 from collections.abc import Mapping
 from concurrent.futures import Future
-from typing import TYPE_CHECKING
 
 from toolcrib.calls import ANONYMOUS, Principal
 from toolcrib.errors import StoreError, ToolcribError, log
 from toolcrib.runtime import Runtime
-from toolcrib.server.replies import Refusal
-from toolcrib.server.settings import Settings, are_texts
+from toolcrib.server.replies import Refusal, unauthorized, unchecked
+from toolcrib.server.settings import Settings, are_texts, make
+from toolcrib.server.tokens import Tokens, TokenSettings
 from toolcrib.store.keys import PREFIX, Keys
 from toolcrib.threads import Workers
-
-if TYPE_CHECKING:
-    from toolcrib.server.tokens import Tokens
 
 APPROVER = "approver"
 ADMIN = "admin"
@@ -37,11 +34,9 @@ class Access:
         self.keys = Keys(runtime.database)
         self._required = settings.auth
         self._driver = runtime.awaiting
-        self._tokens: Tokens | None = None
+        self._tokens = None
         if settings.jwt is not None:
-            from toolcrib.server import tokens
-
-            self._tokens = tokens.Tokens(settings.jwt)
+            self._tokens = Tokens(make(TokenSettings, "[server.jwt]", settings.jwt))
         self._known: dict[bytes, tuple[Principal, float]] = {}
         self._looking: dict[bytes, Future[Principal]] = {}
         # Apart, so that a slow identity provider does not hold up keys.
@@ -97,14 +92,6 @@ class Access:
         if key is None:
             raise unauthorized("This API key is unknown or revoked. `toolcrib keys create NAME` makes one.")
         return Principal(f"key:{key.name}", key.roles, {"key_id": key.id})
-
-
-def unauthorized(message: str) -> Refusal:
-    return Refusal(401, message, {"www-authenticate": 'Bearer realm="toolcrib"'})
-
-
-def unchecked(why: str) -> Refusal:
-    return Refusal(503, f"The credential cannot be checked, since {why}. Try again.", {"retry-after": "1"})
 
 
 def require(caller: Principal, role: str) -> None:

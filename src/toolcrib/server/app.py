@@ -3,14 +3,15 @@
 import traceback
 from typing import Any
 
-from fastapi import FastAPI
+from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolcrib.registry import ToolRegistry
 from toolcrib.server.guard import Guard
 from toolcrib.server.replies import Refusal, route_path
+from toolcrib.server.rest.api import Rest
 from toolcrib.server.service import Service
-from toolcrib.server.settings import Settings
+from toolcrib.server.settings import Settings, make
 
 
 def create_app(registry: ToolRegistry, **settings: Any) -> "App":
@@ -18,28 +19,35 @@ def create_app(registry: ToolRegistry, **settings: Any) -> "App":
 
     The keywords are the keys of `[server]` in the config.
     """
-    return App(Service(registry, Settings(**settings)))
+    return App(Service(registry, make(Settings, "create_app", settings)))
 
 
 class App:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._guard = Guard(service.settings, service.runtime.limits.request_bytes)
-        self._rest: ASGIApp = FastAPI(docs_url=None, redoc_url=None)
+        self._entry: ASGIApp = self._serve
+        if origins := service.settings.allowed_origins:
+            self._entry = CORSMiddleware(self._serve, origins, ["*"], ["*"], expose_headers=["*"])
+        self._rest: ASGIApp = Rest(service)
         # By the first part of the path, which a door is given whole. A `Refusal` that it raises is sent.
         self._doors: dict[str, ASGIApp] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
-            return await self._lifespan(receive, send)
-        if scope["type"] != "http":
-            return await send({"type": "websocket.close"})
+        if scope["type"] == "http":
+            await self._entry(scope, receive, send)
+        elif scope["type"] == "lifespan":
+            await self._lifespan(receive, send)
+        else:
+            await send({"type": "websocket.close"})
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
         try:
             self._guard.check(scope, headers)
             if not self._service.started:
                 await self._service.start()
-            if self._service.draining:
+            if self._service.draining and route_path(scope) != "/healthz":
                 raise Refusal(503, "This server is stopping. Try again.", {"retry-after": "1"})
             if b"content-length" not in headers or b"transfer-encoding" in headers:
                 receive = await self._guard.measured(receive)
@@ -54,5 +62,6 @@ class App:
             try:
                 await work()
             except Exception:  # noqa: BLE001 - the ASGI server logs it and exits
-                return await send({"type": f"lifespan.{phase}.failed", "message": traceback.format_exc()})
+                await send({"type": f"lifespan.{phase}.failed", "message": traceback.format_exc()})
+                break
             await send({"type": f"lifespan.{phase}.complete"})

@@ -45,6 +45,14 @@ async def read_body(receive: Receive, limit: int) -> bytes:
             return b"".join(parts)
 
 
+def unauthorized(message: str) -> Refusal:
+    return Refusal(401, message, {"www-authenticate": 'Bearer realm="toolcrib"'})
+
+
+def unchecked(why: str) -> Refusal:
+    return Refusal(503, f"The credential cannot be checked, since {why}. Try again.", {"retry-after": "1"})
+
+
 def too_large(limit: int) -> Refusal:
     return Refusal(
         413, f"The request body is over the limit of {limit} bytes (request_bytes under [limits])."

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from contextvars import Context
 
+from toolcrib.errors import log
 from toolcrib.registry import ToolRegistry
 from toolcrib.server.access import Access
 from toolcrib.server.settings import Settings
+from toolcrib.store.sqlite import SQLite
 
 
 class Service:
@@ -29,6 +31,8 @@ class Service:
         runtime.calls.current = self.access.current
         runtime.background.runs_approved = True
         runtime.ticker.start()
+        if runtime.pipeline.shared_rates is None and not isinstance(runtime.database, SQLite):
+            log.warning("No Redis is configured, so each replica keeps rate limits by itself.")
 
     async def start(self) -> None:
         """At the lifespan's start, or, since a mounted app is told of none, at the first request."""

@@ -1,12 +1,16 @@
 """The `[server]` table, which is also the keywords of `create_app`."""
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from toolcrib.errors import ToolcribError
+from toolcrib.text import did_you_mean
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,6 +47,17 @@ class Settings:
                 f"--no-auth works only on loopback, not on {self.host}. "
                 "Leave it out, and make a key with `toolcrib keys create NAME`."
             )
+
+
+def make(kind: Callable[..., T], where: str, table: Mapping[str, Any]) -> T:
+    """Settings from a mapping, with a helpful error for a wrong key."""
+    parameters = inspect.signature(kind).parameters
+    for key in table.keys() - parameters.keys():
+        raise ToolcribError(f"{where} has no key {key!r}.{did_you_mean(key, parameters)}")
+    try:
+        return kind(**table)
+    except (ToolcribError, TypeError) as error:
+        raise ToolcribError(f"{where}: {error}") from error
 
 
 def is_loopback(host: str) -> bool:

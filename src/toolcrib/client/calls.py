@@ -1,0 +1,181 @@
+"""Calls over the network. A retry never repeats an effect, and an outcome that was not heard is `unknown`."""
+
+import time
+import uuid
+from base64 import b64decode
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+from toolcrib.arguments.parsing import encode
+from toolcrib.arguments.refusals import InvalidArguments
+from toolcrib.calls import Media, Principal, Result, Status
+from toolcrib.client.catalog import UNREACHABLE, RemoteCatalog
+from toolcrib.client.connection import Connection, RefusedError, segment
+from toolcrib.definitions.tool import Tool
+from toolcrib.errors import ConnectionLostError, NotFoundError, NotReachedError, ToolcribError
+from toolcrib.store.ticket import ended_early
+from toolcrib.threads import Driver, Workers
+
+_PAUSES = (0.05, 0.2, 0.75, 2)
+"""Between tries. A call that has never left is tried only twice, so that `unavailable` comes quickly."""
+_POLL_SECONDS = 5
+_WAITING = (Status.PENDING, Status.RUNNING)
+_REFUSALS = (Status.INVALID, Status.NOT_FOUND, Status.DENIED, Status.RATE_LIMITED, Status.UNAVAILABLE)
+
+
+class RemoteCalls:
+    """The methods of `StoredCalls` that a registry and an agent use, and `send`."""
+
+    def __init__(self, connection: Connection, catalog: RemoteCatalog) -> None:
+        self._connection = connection
+        self._catalog = catalog
+        self._workers = Workers("remote", 256)
+
+    async def send(
+        self, tool: Tool | str, arguments: object, principal: Principal, driver: Driver, key: str | None
+    ) -> Result:
+        try:
+            body = encode(arguments)
+        except InvalidArguments as refusal:
+            return await self.report(tool, Result(Status.INVALID, str(refusal)), principal, driver)
+        name, query = (tool.name, {"version": tool.version}) if isinstance(tool, Tool) else (tool, None)
+        # Only a named version is known to be idempotent. Any other call needs a key before it may be retried.
+        is_safe = isinstance(tool, Tool) and tool._options.idempotent
+        key = key or (None if is_safe else uuid.uuid4().hex)
+        headers = {"idempotency-key": quote(key, safe=":/@=+,", errors="surrogatepass")} if key else None
+        path = f"tools/{segment(name)}/call"
+        post = partial(self._ask, "POST", path, principal, query=query, body=body, headers=headers)
+
+        lost: str | None = None
+        for tries, pause in enumerate((*_PAUSES, None), 1):
+            began = time.monotonic()
+            try:
+                result = await self._aside(driver, post)
+            except ConnectionLostError as error:
+                lost = str(error)
+                if time.monotonic() - began >= self._connection.timeout_seconds and (tries > 1 or not key):
+                    break
+            except NotReachedError as error:
+                if lost is None and tries == 2:
+                    return _unavailable(error, "so nothing was run")
+            else:
+                if lost is None:
+                    return result
+                if result.status not in _REFUSALS:
+                    return await self._followed(result, tool, principal, driver)
+                # This may be how the first try ended, or a refusal of the retry alone.
+                lost += f", and the retry was {result.status} ({result.text.rstrip('.')})"
+                break
+            if pause:
+                await driver.sleep(pause)
+        status, text = ended_early(f"The call was sent, but {lost}", Status.TIMEOUT, safe=is_safe)
+        return Result(status, f"{text} Its idempotency key is {key}." if key else text)
+
+    async def report(self, tool: Tool | str, refusal: Result, principal: Principal, driver: Driver) -> Result:
+        """Put a refusal of this side's on the server's record, if the server is there."""
+        name = tool.name if isinstance(tool, Tool) else str(tool)
+        body = {"tool": name[:200], "status": refusal.status, "text": refusal.text[:2000]}
+        post = partial(self._ask, "POST", "refusals", principal, body=body, seconds=_POLL_SECONDS)
+        with suppress(*UNREACHABLE):
+            refusal.id = (await self._aside(driver, post)).id
+        return refusal
+
+    def result(self, id: str, principal: Principal | None) -> Result:
+        return self._by_id("GET", id, "", principal)
+
+    def cancel(self, id: str, principal: Principal | None) -> Result:
+        return self._by_id("POST", id, "/cancel", principal)
+
+    async def resume(self, id: str, principal: Principal | None, driver: Driver) -> Result:
+        return await self._aside(driver, partial(self._by_id, "POST", id, "/resume", principal))
+
+    async def wait(
+        self, id: str, principal: Principal | None, driver: Driver, seconds: float | None
+    ) -> Result:
+        """It outlasts a restart of the server."""
+        deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
+        while True:
+            began = time.monotonic()
+            poll = max(0.001, min(_POLL_SECONDS, deadline - began))
+            try:
+                result = await self._aside(driver, partial(self._poll, id, principal, poll))
+                if result.status not in _WAITING:
+                    return result
+            except UNREACHABLE as error:
+                result = _unavailable(error, "so how this call stands is not known", id)
+            if (now := time.monotonic()) >= deadline:
+                return result
+            await driver.sleep(max(0, min(began + 0.25, deadline) - now))
+
+    def current(self, caller: Principal) -> Principal:
+        return caller  # The server checks the key with each request.
+
+    def read(self, id: str, principal: Principal | None) -> None:
+        """Tickets stay on the server."""
+
+    async def _followed(
+        self, result: Result, tool: Tool | str, principal: Principal, driver: Driver
+    ) -> Result:
+        """A retry that finds the first try still at work waits for it, as the first would have."""
+        known = tool if isinstance(tool, Tool) else self._catalog._tools.get(tool)
+        if result.status is not Status.RUNNING or (known and known._options.background):
+            return result
+        ended = await self.wait(result.id, principal, driver, self._connection.timeout_seconds)
+        return result if ended.status is Status.UNAVAILABLE or not ended.id else ended
+
+    def _poll(self, id: str, principal: Principal | None, seconds: float) -> Result:
+        limit = seconds + self._connection.timeout_seconds
+        return self._ask(
+            "GET", f"calls/{segment(id)}", principal, query={"wait_seconds": seconds}, seconds=limit
+        )
+
+    def _by_id(self, method: str, id: str, action: str, principal: Principal | None) -> Result:
+        try:
+            return self._ask(method, f"calls/{segment(id)}{action}", principal)
+        except UNREACHABLE as error:
+            if action == "/resume" and isinstance(error, ConnectionLostError):
+                return Result(Status.UNKNOWN, f"{error}. The call may have run: ask again by its id.", id=id)
+            return _unavailable(error, "so how this call stands is not known", id)
+
+    def _ask(self, method: str, path: str, principal: Principal | None, **more: Any) -> Result:
+        try:
+            result = _result_of(self._connection.data(method, path, principal, **more))
+        except UNREACHABLE as error:
+            self._catalog.note(error)
+            raise
+        except NotFoundError as error:
+            return Result(Status.NOT_FOUND, str(error))
+        except RefusedError as error:
+            return Result(Status.INVALID if error.status in (400, 413, 422) else Status.DENIED, str(error))
+        self._catalog.note(None)
+        if result.status in (Status.NOT_FOUND, Status.UNAVAILABLE):  # Our list may be what is out of date.
+            self._catalog.expire()
+        return result
+
+    async def _aside(self, driver: Driver, request: Callable[[], Result]) -> Result:
+        """On a thread for an async caller, so that one pool of connections serves any event loop."""
+        if driver.blocking:
+            return request()
+        future = self._workers.submit(request)
+        try:
+            await driver.wait(future)
+        finally:
+            future.cancel()  # One that has not left yet never will.
+        return future.result()
+
+
+def _result_of(data: dict[str, Any]) -> Result:
+    try:
+        media = tuple(Media(b64decode(m["data"]), m["mime_type"], m["uri"]) for m in data["media"])
+        return Result(
+            Status(data["status"]), data["text"], data["value"], data["id"], tuple(data["repairs"]), media
+        )
+    except (LookupError, TypeError, ValueError) as error:
+        raise ConnectionLostError("the server's answer was not a call's result") from error
+
+
+def _unavailable(error: ToolcribError, consequence: str, id: str = "") -> Result:
+    return Result(Status.UNAVAILABLE, f"The tool server {error}, {consequence}. Try again shortly.", id=id)

@@ -1,0 +1,195 @@
+"""The server's tools as last seen, in memory and on disk."""
+
+import json
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from toolcrib.calls import ANONYMOUS, Principal
+from toolcrib.catalog.scenes import Scenes
+from toolcrib.client.connection import Connection, RefusedError
+from toolcrib.definitions.definition import Definition
+from toolcrib.definitions.options import ToolOptions, read_options
+from toolcrib.definitions.tool import Stats, Tool
+from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError, log
+from toolcrib.selection.ranking import Ranking
+from toolcrib.text import read_text
+
+Json = dict[str, Any]
+UNREACHABLE = (NotReachedError, ConnectionLostError)
+
+_FRESH_SECONDS = 1
+_LISTING_SECONDS = 5
+_MOST_LISTINGS = 64
+_FORMAT = 1
+
+
+@dataclass(slots=True)
+class Listing:
+    """The tools of one set of roles."""
+
+    principal: Principal
+    tools: dict[str, Tool] = field(default_factory=dict)
+    scenes: Scenes = field(default_factory=Scenes)
+    ranking: Ranking | None = None
+    """None until the list has been had, from the server or from disk."""
+    etag: str = ""
+    fresh_until: float = 0
+
+
+class RemoteCatalog:
+    def __init__(self, connection: Connection, api_key: str | None, cache: Path | None) -> None:
+        self.problem: str | None = None
+        """Why the server could not be asked, when it last could not."""
+        self._connection = connection
+        self._owner = [connection.url, api_key]
+        self._file = cache / "toolcrib-catalog.json" if cache and cache.is_dir() else cache
+        self._lock = threading.RLock()
+        self._listings: dict[str, Listing] = {}
+        self._tools: dict[str, Tool] = {}
+        self._sources: dict[str, Json] = {}
+
+    @property
+    def serving(self) -> dict[str, Tool]:
+        """The latest version seen of each tool, whoever it was listed for."""
+        for listing in list(self._listings.values()):
+            with suppress(ToolcribError):
+                self.listing(listing.principal)
+        return self._tools
+
+    def listing(self, principal: Principal) -> Listing:
+        """At most a second old while the server answers. Raises if it does not, and nothing was kept."""
+        # Callers with the same roles are shown the same tools. Nothing of the key can be read from this.
+        roles = None if principal == ANONYMOUS else sorted(principal.roles)
+        name = sha256(json.dumps([*self._owner, roles]).encode()).hexdigest()
+        with self._lock:
+            listing = self._listings.get(name) or self._open(name, principal)
+            if (began := time.monotonic()) >= listing.fresh_until:
+                try:
+                    self._refresh(name, listing)
+                except RefusedError:
+                    del self._listings[name]
+                    self._save(name, None)
+                    raise
+                except UNREACHABLE as error:
+                    self.note(error)
+                # A server that hangs must not cost every listing its whole timeout.
+                waited = time.monotonic() - began if self.problem else 0
+                listing.fresh_until = time.monotonic() + max(_FRESH_SECONDS, 3 * waited)
+        if listing.ranking is None:
+            raise ToolcribError(f"{self.problem or 'The server gave no list'}, and its tools are not cached.")
+        return listing
+
+    def note(self, error: Exception | None) -> None:
+        """How the latest request went."""
+        if error and not self.problem:
+            log.warning("%s. Tool lists come from the cache, and may be stale.", error)
+        elif self.problem and not error:
+            log.info("%s answers again.", self._connection.url)
+            self.expire()
+        self.problem = str(error) if error else None
+
+    def expire(self) -> None:
+        for listing in list(self._listings.values()):
+            listing.fresh_until = 0
+
+    def tool(self, data: Json) -> Tool:
+        """The same object for the same data, since it remembers whether its results get cut."""
+        with self._lock:
+            if self._sources.get(name := data["name"]) != data:
+                self._tools[name], self._sources[name] = tool_of(data), data
+            return self._tools[name]
+
+    def _open(self, name: str, principal: Principal) -> Listing:
+        if len(self._listings) >= _MOST_LISTINGS:
+            del self._listings[next(iter(self._listings))]
+        listing = self._listings[name] = Listing(principal)
+        with suppress(ToolcribError, LookupError, TypeError, ValueError, AttributeError):  # None, or damaged.
+            self._fill(listing, self._load()[name])
+        return listing
+
+    def _refresh(self, name: str, listing: Listing) -> None:
+        def fetch(query: Json, etag: str = "") -> tuple[Json | None, str]:
+            return self._connection.ask(
+                "GET",
+                "tools",
+                listing.principal,
+                query={"limit": 1000, **query},
+                headers={"if-none-match": etag} if etag else None,
+                seconds=min(_LISTING_SECONDS, self._connection.timeout_seconds),
+            )
+
+        whole = _all_pages(fetch, listing.etag)
+        self.note(None)
+        if whole is not None:
+            self._fill(listing, whole)
+            self._save(name, whole)
+
+    def _fill(self, listing: Listing, whole: Json) -> None:
+        tools, scenes = {data["name"]: self.tool(data) for data in whole["tools"]}, Scenes()
+        scenes.groups = dict(whole["groups"])
+        scenes.scenes = {name: tuple(groups) for name, groups in whole["scenes"].items()}
+        listing.etag, listing.tools, listing.scenes = whole["etag"], tools, scenes
+        listing.ranking = Ranking.of(tools.values())
+
+    def _load(self) -> Json:
+        with suppress(ToolcribError, OSError, LookupError, TypeError, ValueError):
+            if self._file and (kept := json.loads(read_text(self._file)))["format"] == _FORMAT:
+                return dict(kept["listings"])
+        return {}
+
+    def _save(self, name: str, whole: Json | None) -> None:
+        if self._file is None:
+            return
+        listings = [(other, kept) for other, kept in self._load().items() if other != name]
+        listings += [(name, whole)] if whole else []
+        try:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            descriptor, draft = tempfile.mkstemp(dir=self._file.parent, prefix=f".{self._file.name}.")
+            try:
+                with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+                    json.dump({"format": _FORMAT, "listings": dict(listings[-_MOST_LISTINGS:])}, file)
+                Path(draft).replace(self._file)  # A reader sees the old file or the new, never half of one.
+            finally:
+                Path(draft).unlink(missing_ok=True)
+        except OSError as error:
+            log.warning("The tool list cannot be cached in %s: %s", self._file, error)
+
+
+def tool_of(data: Json) -> Tool:
+    """The reverse of `tool_data`, with no handler."""
+    given = {key: data[key] for key in data.keys() & ToolOptions.__annotations__.keys()}
+    options = read_options(data["name"], given | {"group": data["groups"]})
+    tool = Tool(Definition(data["name"], data["description"], data["parameters"], ""), None, options)
+    tool._created = datetime.fromisoformat(data["created_at"]).timestamp()
+    tool._shared.enabled, tool._shared.stats = data["enabled"], Stats(**data.get("stats", {}))
+    return tool
+
+
+def _all_pages(fetch: Callable[..., tuple[Json | None, str]], known: str) -> Json | None:
+    """None if the list still has the ETag `known`."""
+    first, etag = fetch({}, known)
+    if first is None:
+        return None
+    if "digest" not in first:
+        raise NotReachedError("The reply is not a toolcrib server's list of tools")
+    page, tools = first, list(first["tools"])
+    while cursor := page["next_cursor"]:
+        try:
+            page = fetch({"cursor": cursor})[0] or first
+        except RefusedError as error:
+            if error.status == 409:
+                raise NotReachedError("The list of tools changed while it was being read") from error
+            raise
+        tools += page["tools"]
+        if page["digest"] != first["digest"]:  # It changed meanwhile, so the next look must read it again.
+            etag = ""
+    return {"etag": etag, "tools": tools, "groups": first["groups"], "scenes": first["scenes"]}

@@ -1,0 +1,120 @@
+"""One request to the server, and what can honestly be said when it fails."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from toolcrib.calls import ANONYMOUS, Principal
+from toolcrib.errors import ConnectionLostError, NotFoundError, NotReachedError, ToolcribError, needs_extra
+
+with needs_extra("http"):
+    import httpx2
+
+_CONNECT_SECONDS = 3
+_NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+
+
+class RefusedError(ToolcribError):
+    """The server answered that it will not do this."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Connection:
+    def __init__(self, url: str, api_key: str | None, timeout_seconds: float) -> None:
+        try:
+            parts = urlsplit(url)
+            is_sound = parts.scheme in ("http", "https") and httpx2.URL(url).host and parts.port != 0
+        except (ValueError, TypeError, AttributeError, httpx2.InvalidURL):
+            is_sound = False
+        if not is_sound or parts.username or parts.query or parts.fragment:
+            raise ToolcribError("url must be like https://tools.example.com, with the key in api_key=.")
+        key = api_key.strip() if isinstance(api_key, str) else api_key
+        if key is not None and not (isinstance(key, str) and key and key.isascii() and key.isprintable()):
+            raise ToolcribError("api_key must be a key from `toolcrib keys create`, or a JWT.")
+        self.url = url.rstrip("/")
+        self.timeout_seconds = timeout_seconds
+        self._http = httpx2.Client(
+            headers={"authorization": f"Bearer {key}"} if key else {},
+            limits=httpx2.Limits(max_connections=256, max_keepalive_connections=32),
+        )
+
+    def ask(
+        self,
+        method: str,
+        path: str,
+        principal: Principal | None = None,
+        *,
+        query: Mapping[str, Any] | None = None,
+        body: bytes | Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        seconds: float | None = None,
+    ) -> tuple[dict[str, Any] | None, str]:
+        """The reply's data, or None for "not modified"; and its ETag.
+
+        Raises `NotReachedError` if nothing can have been done, `ConnectionLostError` if something may have,
+        and `NotFoundError` or `RefusedError` for a refusal.
+        """
+        if self._http.is_closed:
+            raise ToolcribError("This registry is closed.")
+        if isinstance(body, Mapping):
+            body = json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        seconds = seconds or self.timeout_seconds
+        try:
+            reply = self._http.request(
+                method,
+                f"{self.url}/v1/{path}",
+                params=query,
+                content=body,
+                headers={"content-type": "application/json", **_acting_for(principal), **(headers or {})},
+                timeout=httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS)),
+            )
+        except _NOT_SENT as error:
+            raise NotReachedError(f"{self.url} cannot be reached ({_cause(error)})") from error
+        except httpx2.RequestError as error:
+            raise ConnectionLostError(f"{self.url} gave no answer ({_cause(error)})") from error
+        return None if reply.status_code == 304 else self._read(reply), reply.headers.get("etag", "")
+
+    def data(self, method: str, path: str, principal: Principal | None = None, **more: Any) -> dict[str, Any]:
+        return self.ask(method, path, principal, **more)[0] or {}
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _read(self, reply: httpx2.Response) -> dict[str, Any]:
+        status = reply.status_code
+        try:
+            data = reply.json()
+        except ValueError:
+            data = None
+        if isinstance(data, dict) and (status == 200 or (status == 404 and "text" in data)):
+            return data
+        detail = data.get("detail") if isinstance(data, dict) else None
+        if status == 503 and detail:  # Our own. A proxy may say 503 after it has passed the request on.
+            raise NotReachedError(f"{self.url} cannot serve now ({str(detail).rstrip('.')})")
+        if not 300 <= status < 500:
+            raise ConnectionLostError(f"{self.url} gave no usable answer (HTTP {status})")
+        if status == 404 and str(detail).startswith("There is no"):
+            raise NotFoundError(detail)
+        if status == 404 or not detail:
+            raise NotReachedError(f"{self.url} answered HTTP {status}, unlike a toolcrib server")
+        raise RefusedError(status, f"{self.url} refused the request: {detail}")
+
+
+def segment(name: object) -> str:
+    """Text as one part of a path. Dots are escaped too, or ".." would climb."""
+    return quote(str(name)[:300], safe="", errors="replace").replace(".", "%2E") or "%20"
+
+
+def _acting_for(principal: Principal | None) -> dict[str, str]:
+    if principal is None or principal is ANONYMOUS or principal == ANONYMOUS:
+        return {}
+    claim = {"id": principal.id, "roles": principal.roles, "attributes": dict(principal.attributes)}
+    return {"toolcrib-principal": json.dumps(claim, default=str, skipkeys=True)}
+
+
+def _cause(error: Exception) -> str:
+    return str(error).rstrip(".") or type(error).__name__

@@ -1,0 +1,70 @@
+"""The REST door: the credential first, then a short cut for plain calls, then FastAPI for the rest."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.types import Receive, Scope, Send
+
+from toolcrib.errors import NotFoundError, StoreError, ToolcribError, log
+from toolcrib.pipeline.shaping import result_data, to_text
+from toolcrib.server.metrics import Metrics
+from toolcrib.server.replies import Refusal, read_body, route_path, send_json
+from toolcrib.server.rest import approvals, calls, probes, tools
+from toolcrib.server.rest.common import CALLER, Json
+from toolcrib.server.rest.versions import Shown
+from toolcrib.server.service import Service
+
+_TOOLS, _CALL = "/v1/tools/", "/call"
+
+
+class Rest:
+    def __init__(self, service: Service) -> None:
+        self._access, self._runtime = service.access, service.runtime
+        self._api = api = FastAPI(
+            title="toolcrib",
+            version=version("toolcrib"),
+            summary="List, select and call a registry's tools, and decide their approvals.",
+            # The usual pages load their scripts from other sites.
+            docs_url=None,
+            redoc_url=None,
+            redirect_slashes=False,
+            generate_unique_id_function=lambda route: route.name,
+            exception_handlers={ToolcribError: _explain, RequestValidationError: _explain},
+        )
+        api.state.service = service
+        api.state.digests = tools.Digests()
+        api.state.metrics = Metrics(service.runtime)
+        api.state.shown = Shown(service.runtime.catalog)
+        for router in (calls.router, tools.router, approvals.router, probes.router, probes.guarded):
+            api.include_router(router)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = route_path(scope)
+        if not path.startswith(("/v1/", "/metrics")):
+            return await self._api(scope, receive, send)
+        headers = dict(scope["headers"])
+        caller = await self._access.principal(headers)
+        name, key = path[len(_TOOLS) : -len(_CALL)], headers.get(b"idempotency-key")
+        is_plain_call = scope["method"] == "POST" and path == f"{_TOOLS}{name}{_CALL}"
+        if not is_plain_call or scope["query_string"] or key == b"":
+            return await self._api({**scope, CALLER: caller}, receive, send)
+        # The framework would cost several times what the whole pipeline does.
+        runtime = self._runtime
+        body = await read_body(receive, runtime.limits.request_bytes)
+        result = await runtime.call(name, body, caller, runtime.awaiting, key and key.decode("latin-1"))
+        return await send_json(send, 200, to_text(result_data(result)).encode())
+
+
+async def _explain(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        faults = (f"{'.'.join(map(str, each['loc']))[:100]}: {each['msg']}." for each in error.errors()[:10])
+        status, detail = 422, " ".join(faults)
+    elif isinstance(error, StoreError):
+        log.error("%s", error)  # It names the database's host.
+        status, detail = 503, "The store cannot be reached. Try again in a few seconds."
+    elif isinstance(error, Refusal):
+        status, detail = error.status, str(error)
+    else:
+        status, detail = 404 if isinstance(error, NotFoundError) else 409, str(error)
+    return Json({"detail": detail}, status)

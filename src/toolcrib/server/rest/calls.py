@@ -1,0 +1,161 @@
+"""Making calls, and following them by id."""
+
+import time
+from typing import Annotated, Any
+
+from fastapi import Depends, Header, Query, Request, Response
+from pydantic import AwareDatetime
+
+from toolcrib.calls import Principal, Result, Status
+from toolcrib.definitions.definition import Definition
+from toolcrib.definitions.options import Options
+from toolcrib.definitions.tool import Tool
+from toolcrib.pipeline.shaping import result_data
+from toolcrib.pipeline.state import CallState
+from toolcrib.providers.wire import Wire
+from toolcrib.server.access import ADMIN, DELEGATE, require
+from toolcrib.server.rest import shapes
+from toolcrib.server.rest.common import Admin, Caller, Json, Server, guarded_router
+from toolcrib.server.service import Service
+from toolcrib.store.audit import record_data
+from toolcrib.store.ticket import Ticket
+
+router = guarded_router("calls")
+
+_ARGUMENTS = {
+    "description": "The arguments, as the model wrote them.",
+    "content": {"application/json": {"schema": {}}},
+}
+_BY_ID: dict[str, Any] = {
+    "response_model": shapes.Result,
+    "responses": {404: {"model": shapes.Result | shapes.Problem, "description": "No such call of yours."}},
+}
+
+
+async def _owner(service: Server, caller: Caller, id: str) -> Principal | None:
+    """Whose call it must be. None is anyone's, and a call that resumes then runs as the one who made it."""
+    if ADMIN in caller.roles:
+        return None
+    if DELEGATE in caller.roles and caller.id.startswith("key:"):
+        found = await service.runtime.awaiting.call(service.runtime.calls.read, id, None)
+        row = found.row if isinstance(found, Ticket) else found
+        if row and row.principal.startswith(f"{caller.id}/"):
+            return None
+    return caller
+
+
+Owner = Annotated[Principal | None, Depends(_owner)]
+WaitSeconds = Annotated[float, Query(ge=0, le=60, description="How long to wait for the call to end.")]
+
+
+@router.post(
+    "/tools/{name:path}/call", response_model=shapes.Result, openapi_extra={"requestBody": _ARGUMENTS}
+)
+async def call_tool(
+    request: Request,
+    service: Server,
+    caller: Caller,
+    name: str,
+    version: Annotated[
+        str | None, Query(max_length=200, description="The one that the model was shown.")
+    ] = None,
+    format: Annotated[
+        shapes.Format | None, Query(description="The export whose names the model used.")
+    ] = None,
+    wait_seconds: WaitSeconds = 0,
+    idempotency_key: Annotated[
+        str | None, Header(min_length=1, description="A repeat with this key gets the first call's result.")
+    ] = None,
+) -> Response:
+    """Take a call through the pipeline. Every outcome is a 200: read `status`."""
+    # A call with no query takes the short cut in api.py instead.
+    runtime = service.runtime
+    arguments: object = await request.body()
+    if format:
+        name, arguments = await runtime.awaiting.call(_restore, service, caller, format, name, arguments)
+    tool = request.app.state.shown.find(name, version) if version else name
+    result = await runtime.call(tool, arguments, caller, runtime.awaiting, idempotency_key)
+    if wait_seconds and result.status in (Status.PENDING, Status.RUNNING):
+        result = await _wait(service, result.id, caller, wait_seconds)
+    return Json(result_data(result))
+
+
+@router.post("/refusals", response_model=shapes.Result)
+async def record_refusal(service: Server, caller: Caller, body: shapes.RefusedCall) -> Response:
+    """Put on your record a call that your side refused, such as one to a tool that was not offered."""
+    tool = Tool(Definition(body.tool, "", {"type": "object"}, ""), None, Options())
+    call = CallState(tool, "[not kept]", caller, service.runtime.awaiting)
+    call.detail = "The client refused this call, and reported it."
+    refusal = Result(Status(body.status), body.text)
+    return Json(result_data(await service.runtime.pipeline.run(call, refusal=refusal)))
+
+
+@router.get("/calls", response_model=shapes.RecordPage)
+def list_calls(
+    service: Server,
+    caller: Caller,
+    tool: str | None = None,
+    principal: Annotated[str | None, Query(description="For an admin: one caller's.")] = None,
+    status: Status | None = None,
+    since: AwareDatetime | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    cursor: Annotated[str | None, Query(description="The `next_cursor` of the page before.")] = None,
+) -> Response:
+    """Your calls, newest first. An admin reads everyone's."""
+    if principal not in (None, caller.id):
+        require(caller, ADMIN)
+    is_admin = ADMIN in caller.roles
+    records = service.registry.audit.query(
+        tool=tool,
+        principal=principal if is_admin else caller,
+        status=status,
+        since=since,
+        before=cursor,
+        limit=limit + 1,
+    )
+    calls = [record_data(record) | ({} if is_admin else {"detail": ""}) for record in records[:limit]]
+    return Json({"calls": calls, "next_cursor": calls[-1]["id"] if len(records) > limit else None})
+
+
+@router.get("/calls/{id}", **_BY_ID)
+async def get_call(service: Server, owner: Owner, id: str, wait_seconds: WaitSeconds = 0) -> Response:
+    """How a call stands."""
+    if wait_seconds:
+        return _by_id(await _wait(service, id, owner, wait_seconds))
+    return _by_id(await service.registry.aresult(id, principal=owner))
+
+
+@router.post("/calls/{id}/resume", **_BY_ID)
+async def resume(service: Server, owner: Owner, id: str) -> Response:
+    """Run an approved call now, once however many ask. The server also does so by itself."""
+    return _by_id(await service.registry.aresume(id, principal=owner))
+
+
+@router.post("/calls/{id}/cancel", **_BY_ID)
+def cancel(service: Server, caller: Caller, owner: Owner, id: str) -> Response:
+    """Withdraw a call that waits, or ask a running one to stop."""
+    return _by_id(service.runtime.calls.cancel(id, owner, by=caller))
+
+
+@router.post("/calls/{id}/settle", response_model=shapes.Result)
+def settle(service: Server, admin: Admin, id: str, body: shapes.Settlement) -> Response:
+    """Record what became of an `unknown` call. For an admin."""
+    return Json(result_data(service.registry.settle(id, body.status, by=admin, note=body.note)))
+
+
+def _by_id(result: Result) -> Json:
+    return Json(result_data(result), 404 if result.status is Status.NOT_FOUND else 200)
+
+
+async def _wait(service: Service, id: str, owner: Principal | None, seconds: float) -> Result:
+    deadline = time.monotonic() + seconds
+    while True:  # A second at a time, so that no wait holds up a drain.
+        left = deadline - time.monotonic()
+        result = await service.registry.await_(id, min(1, left), principal=owner)
+        if result.status not in (Status.PENDING, Status.RUNNING) or left <= 1 or service.draining:
+            return result
+
+
+def _restore(service: Service, caller: Principal, format: str, name: str, body: Any) -> tuple[str, object]:
+    wire = Wire(service.registry.tools(principal=caller), format)
+    return wire.restore(name, body.decode(errors="surrogateescape"))

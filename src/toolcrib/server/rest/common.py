@@ -1,0 +1,54 @@
+"""What the routes share: their caller, their server, and their JSON."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.security import HTTPBearer
+
+from toolcrib.calls import Principal
+from toolcrib.pipeline.shaping import to_text
+from toolcrib.server.access import ADMIN, require
+from toolcrib.server.rest.shapes import Problem
+from toolcrib.server.service import Service
+
+CALLER = "toolcrib.caller"
+"""Where a request's scope holds its principal."""
+
+
+class Json(Response):
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return to_text(content).encode()
+
+
+def guarded_router(tag: str, prefix: str = "/v1") -> APIRouter:
+    """`api.Rest` has checked the credential by the time that a route runs. This only documents it."""
+    bearer = HTTPBearer(auto_error=False, scheme_name="bearer", description="An API key or a JWT.")
+    return APIRouter(
+        prefix=prefix,
+        tags=[tag],
+        dependencies=[Depends(bearer)],
+        responses={
+            "4XX": {"model": Problem, "description": "The request was refused, and nothing was done."},
+            503: {"model": Problem, "description": "The store is down, or the server is stopping."},
+        },
+    )
+
+
+async def _service(request: Request) -> Service:
+    return request.app.state.service  # type: ignore[no-any-return]
+
+
+async def _caller(request: Request) -> Principal:
+    return request.scope[CALLER]  # type: ignore[no-any-return]
+
+
+async def _admin(request: Request) -> Principal:
+    require(caller := await _caller(request), ADMIN)
+    return caller
+
+
+Server = Annotated[Service, Depends(_service)]
+Caller = Annotated[Principal, Depends(_caller)]
+Admin = Annotated[Principal, Depends(_admin)]

@@ -1,0 +1,169 @@
+"""The bodies of requests and replies, as the OpenAPI document describes them.
+
+Replies are made by the `*_data` functions that the command line uses too, and do not pass through these.
+"""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from toolcrib.approvals.approval import State
+from toolcrib.calls import RiskLevel, Status
+
+Format = Literal["openai", "openai-responses", "anthropic", "gemini", "mcp"]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Search(Request):
+    query: Annotated[str, Field(description="The task, in any language.")]
+    limit: Annotated[int, Field(ge=1, le=1000)] = 15
+    scene: str | None = None
+    format: Format | None = None
+    strict: bool = False
+
+
+class Reason(Request):
+    reason: str = ""
+
+
+class Rollback(Request):
+    version: Annotated[str, Field(min_length=1)]
+
+
+class Acceptance(Request):
+    version: str | None = None
+
+
+class Settlement(Request):
+    status: Annotated[Literal["ok", "error"], Field(description="Whether the call took effect.")]
+    note: Annotated[str, Field(max_length=2000)] = ""
+
+
+class RefusedCall(Request):
+    tool: Annotated[str, Field(max_length=200)]
+    status: Literal["invalid", "not_found"]
+    text: Annotated[str, Field(max_length=2000)]
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+class Media(BaseModel):
+    data: Annotated[str, Field(description="Base64.")]
+    mime_type: str
+    uri: str | None
+
+
+class Result(BaseModel):
+    id: str
+    status: Status
+    value: Annotated[Any, Field(description="What the handler returned.")]
+    text: Annotated[str, Field(description="What the model reads.")]
+    repairs: list[str]
+    media: list[Media]
+
+
+class Tool(BaseModel):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    version: str
+    risk: RiskLevel
+    groups: list[str]
+    roles: list[str]
+    rate_limit: str | None
+    timeout_seconds: float | None
+    retries: int
+    idempotent: bool
+    background: bool
+    resident: bool
+    examples: list[dict[str, Any]]
+    max_result_chars: int | None
+    enabled: bool
+    outage: Annotated[str | None, Field(description="Why it is out of service.")]
+    created_at: datetime
+
+
+class Version(Tool):
+    served: bool
+    pinned: bool
+    held: bool
+    has_handler: bool
+
+
+class Versions(BaseModel):
+    versions: list[Version]
+
+
+class Tools(BaseModel):
+    tools: Annotated[
+        list[Tool | dict[str, Any]],
+        Field(description="With `format`, the value of that API's `tools` field."),
+    ]
+
+
+class ToolPage(Tools):
+    next_cursor: str | None
+    digest: Annotated[str, Field(description="Stands for the whole list, across its pages.")]
+    groups: Annotated[dict[str, str], Field(description="Descriptions by name.")]
+    scenes: Annotated[dict[str, list[str]], Field(description="Groups by scene.")]
+
+
+class Record(BaseModel):
+    id: str
+    created_at: datetime
+    tool: str
+    version: str
+    risk: str
+    principal: str
+    status: Status
+    duration_ms: float
+    arguments: Annotated[Any, Field(description="With secrets masked.")]
+    repairs: list[str]
+    text: str
+    detail: Annotated[str, Field(description="Such as a traceback. Empty except for an admin.")]
+
+
+class RecordPage(BaseModel):
+    calls: list[Record]
+    next_cursor: str | None
+
+
+class Decision(BaseModel):
+    by: str
+    approved: bool
+    reason: str
+    at: datetime
+    second_factor: str
+
+
+class Approval(BaseModel):
+    id: Annotated[str, Field(description="Also the call's id.")]
+    status: State
+    tool: str
+    version: str
+    risk: RiskLevel
+    principal: str
+    arguments: Annotated[Any, Field(description="Exactly what will run, with secrets masked.")]
+    note: str
+    created_at: datetime
+    expires_at: datetime | None
+    approvers: int
+    second_factor: bool
+    decisions: list[Decision]
+
+
+class Approvals(BaseModel):
+    approvals: list[Approval]
+
+
+class Readiness(BaseModel):
+    ready: bool
+    store: Literal["up", "down"]
+    sources: Annotated[dict[str, int], Field(description="How many are up, down and connecting.")]
+    rate_limits: Annotated[Literal["shared", "local"], Field(description="Shared while Redis answers.")]

@@ -1,0 +1,154 @@
+"""Listing, searching and managing tools."""
+
+from collections.abc import Callable, Sequence
+from hashlib import sha256
+from typing import Annotated, Any
+
+from fastapi import Header, Query, Request, Response
+
+from toolcrib.calls import Principal
+from toolcrib.catalog.catalog import near_names
+from toolcrib.definitions.tool import Tool, tool_data
+from toolcrib.errors import NotFoundError
+from toolcrib.pipeline.shaping import to_text
+from toolcrib.providers.wire import Wire
+from toolcrib.server.access import ADMIN, require
+from toolcrib.server.replies import Refusal
+from toolcrib.server.rest import shapes
+from toolcrib.server.rest.common import Admin, Caller, Json, Server, guarded_router
+from toolcrib.server.service import Service
+
+router = guarded_router("tools")
+
+
+@router.get("/tools", response_model=shapes.ToolPage, responses={304: {"description": "Unchanged."}})
+def list_tools(
+    request: Request,
+    service: Server,
+    caller: Caller,
+    scene: str | None = None,
+    group: str | None = None,
+    format: shapes.Format | None = None,
+    strict: bool = False,
+    all: Annotated[bool, Query(description="For an admin: every tool, in service or not.")] = False,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    cursor: Annotated[str | None, Query(description="The `next_cursor` of the page before.")] = None,
+    if_none_match: Annotated[str, Header()] = "",
+) -> Response:
+    """The tools that you may call, in the order registered."""
+    registry, catalog = service.registry, service.runtime.catalog
+    # Read before the tools, so that a change in between can only make the digest look out of date.
+    revision, names = catalog.revision, list(catalog.serving)
+    if all:
+        require(caller, ADMIN)
+        scope = catalog.scenes.scope(scene, group)
+        tools = tuple(t for t in list(catalog.serving.values()) if scope is None or scope & {*t.groups})
+    else:
+        offered = registry.tools(scene=scene, group=group, principal=caller)
+        tools = offered._offered() if format else tuple(offered)
+    scenes = {"groups": registry.groups, "scenes": registry.scenes}
+    digest = _hash([request.app.state.digests.of(tools, revision), scenes])
+    etag = f'"{_hash([digest, format, strict, limit, cursor])}"'
+    headers = {"etag": etag, "cache-control": "private, no-cache"}
+    if {etag, "*"} & {tag.strip().removeprefix("W/") for tag in if_none_match.split(",")}:
+        return Response(status_code=304, headers=headers)
+
+    if cursor:  # A name and not an offset, so that a tool disabled meanwhile makes no other go missing.
+        if cursor not in names:
+            raise Refusal(409, "This cursor no longer leads anywhere. Start again from the first page.")
+        passed = set(names[: names.index(cursor) + 1])
+        tools = tuple(tool for tool in tools if tool.name not in passed)
+    next_cursor = tools[limit - 1].name if len(tools) > limit else None
+    page = {"tools": _shown(tools[:limit], format, strict), "next_cursor": next_cursor, "digest": digest}
+    return Json(page | scenes, headers=headers)
+
+
+@router.post("/search", response_model=shapes.Tools)
+def search(service: Server, caller: Caller, body: shapes.Search) -> Response:
+    """The tools that suit a task best, best first."""
+    found = service.registry.select(body.query, limit=body.limit, scene=body.scene, principal=caller)
+    return Json({"tools": _shown(found._offered() if body.format else found, body.format, body.strict)})
+
+
+@router.get("/tools/{name:path}/versions", response_model=shapes.Versions)
+def list_versions(service: Server, caller: Caller, name: str) -> Response:
+    """Every version in the store, oldest first."""
+    catalog = service.runtime.catalog
+    if name not in catalog.serving and f"{name}/versions" in catalog.serving:
+        return get_tool(service, caller, f"{name}/versions")
+    return Json({"versions": catalog.history_data(_visible(service, caller, name).name)})
+
+
+@router.get("/tools/{name:path}", response_model=shapes.Tool)
+def get_tool(service: Server, caller: Caller, name: str) -> Response:
+    """The version now served, with this replica's counts in `stats`."""
+    return Json(tool_data(_visible(service, caller, name)))
+
+
+@router.post("/tools/{name:path}/enable", response_model=shapes.Tool)
+def enable(service: Server, admin: Admin, name: str) -> Response:
+    """Put a tool back in service, closing its breaker too. For an admin."""
+    return _changed(service, admin, service.registry.enable, name)
+
+
+@router.post("/tools/{name:path}/disable", response_model=shapes.Tool)
+def disable(service: Server, admin: Admin, name: str) -> Response:
+    """Take a tool out of the lists, and refuse its calls. For an admin."""
+    return _changed(service, admin, service.registry.disable, name)
+
+
+@router.post("/tools/{name:path}/rollback", response_model=shapes.Tool)
+def rollback(service: Server, admin: Admin, name: str, body: shapes.Rollback) -> Response:
+    """Pin a version. For an admin."""
+    return _changed(service, admin, service.registry.rollback, name, body.version)
+
+
+@router.post("/tools/{name:path}/unpin", response_model=shapes.Tool)
+def unpin(service: Server, admin: Admin, name: str) -> Response:
+    """Serve the latest version again. For an admin."""
+    return _changed(service, admin, service.registry.unpin, name)
+
+
+@router.post("/tools/{name:path}/accept", response_model=shapes.Tool)
+def accept(service: Server, admin: Admin, name: str, body: shapes.Acceptance | None = None) -> Response:
+    """Put in service a version that is held because its upstream changed it. For an admin."""
+    return _changed(service, admin, service.registry.accept, name, body and body.version)
+
+
+def _changed(service: Service, by: Principal, change: Callable[..., None], name: str, *more: object) -> Json:
+    change(name, *more, by=by)
+    return Json(tool_data(service.registry.get(name)))
+
+
+def _visible(service: Service, caller: Principal, name: str) -> Tool:
+    """A tool that the caller has no role for looks just like one that does not exist."""
+    tool = service.runtime.catalog.serving.get(name)
+    if tool and (tool._permits(caller) or ADMIN in caller.roles):
+        return tool
+    known = [each.name for each in service.registry.tools(principal=caller)]
+    raise NotFoundError(f"There is no tool {name[:200]!r}.{near_names(name[:200], known)}")
+
+
+def _shown(tools: Sequence[Tool], format: str | None, strict: bool = False) -> list[dict[str, Any]]:
+    if format:
+        return Wire(tools, format).export(strict=strict)
+    # Counts differ from call to call and from replica to replica, and would spoil the ETag.
+    return [{key: value for key, value in tool_data(tool).items() if key != "stats"} for tool in tools]
+
+
+class Digests:
+    """From a list's content, so that replicas agree. Remembered, since clients ask every second."""
+
+    def __init__(self) -> None:
+        self._known: dict[object, str] = {}
+
+    def of(self, tools: tuple[Tool, ...], revision: int) -> str:
+        if (digest := self._known.get((revision, tools))) is None:
+            if len(self._known) >= 64:
+                self._known = {}
+            digest = self._known[revision, tools] = _hash(_shown(tools, None))
+        return digest
+
+
+def _hash(data: list[Any]) -> str:
+    return sha256(to_text(data).encode()).hexdigest()[:32]

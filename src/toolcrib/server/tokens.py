@@ -1,0 +1,107 @@
+"""JWTs from the user's identity provider."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx2
+import jwt
+
+from toolcrib.calls import Principal
+from toolcrib.errors import ToolcribError, log
+from toolcrib.server.replies import unauthorized, unchecked
+from toolcrib.server.settings import are_texts, expect, is_loopback, is_url
+
+# The kind of key decides these, never the token: or a public key could be passed off as a shared secret.
+_PUBLIC_KEY_ALGORITHMS = [f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)] + [
+    "EdDSA"
+]
+_SECRET_ALGORITHMS = ["HS256", "HS384", "HS512"]
+_CLOCK_SKEW_SECONDS = 5
+_FETCH_SECONDS = 5
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TokenSettings:
+    """`[server.jwt]`. Without `jwks_url` or `secret`, the issuer's OpenID document names the keys."""
+
+    issuer: str
+    audience: str | Sequence[str]
+    jwks_url: str | None = None
+    secret: str | None = field(default=None, repr=False)
+    roles_claim: str = "roles"
+    """A claim's name, or a path such as "realm_access.roles"."""
+
+    def __post_init__(self) -> None:
+        expect(are_texts([self.issuer]), "issuer", "non-empty text", self.issuer)
+        audiences = [self.audience] if isinstance(self.audience, str) else self.audience
+        expect(are_texts(audiences) and bool(audiences), "audience", "a name or a list", self.audience)
+        expect(are_texts([self.roles_claim]), "roles_claim", "a claim's name", self.roles_claim)
+        if self.secret is None:
+            name, url = ("jwks_url", self.jwks_url) if self.jwks_url else ("issuer", self.issuer)
+            expect(_is_safe(url), name, "an https:// URL to find the signing keys at", url)
+        elif self.jwks_url or not isinstance(self.secret, str) or len(self.secret) < 32:
+            raise ToolcribError("secret must have 32 characters or more, and cannot go with jwks_url.")
+
+
+class Tokens:
+    def __init__(self, settings: TokenSettings) -> None:
+        self._settings = settings
+        self._key_set: jwt.PyJWKClient | None = None
+
+    def principal(self, token: str) -> Principal:
+        """Blocks while keys are fetched. Raises a `Refusal`."""
+        settings = self._settings
+        try:
+            header = jwt.get_unverified_header(token)
+            claims = jwt.decode(
+                token,
+                settings.secret or self._public_key(header.get("kid")),
+                algorithms=_SECRET_ALGORITHMS if settings.secret else _PUBLIC_KEY_ALGORITHMS,
+                issuer=settings.issuer,
+                audience=settings.audience,
+                leeway=_CLOCK_SKEW_SECONDS,
+                options={"require": ["exp", "iss", "aud", "sub"]},
+            )
+            json.dumps(claims, ensure_ascii=False).encode()  # They must be fit to store.
+        except (jwt.PyJWTError, ValueError, TypeError, OverflowError) as error:
+            raise unauthorized(f"This token is refused: {str(error)[:200].rstrip('.')}.") from None
+        if not claims["sub"] or "\0" in claims["sub"]:
+            raise unauthorized("This token is refused: its subject is empty or unreadable.")
+        roles = _roles(claims, settings.roles_claim)
+        return Principal(f"jwt:{claims['sub']}", roles, {**claims, "subject": claims["sub"]})
+
+    def _public_key(self, id: str | None) -> jwt.PyJWK:
+        try:
+            if self._key_set is None:
+                self._key_set = jwt.PyJWKClient(self._keys_url(), timeout=_FETCH_SECONDS)
+            keys = self._key_set.get_signing_keys()
+        except (jwt.PyJWTError, httpx2.HTTPError, OSError, ValueError, LookupError, TypeError) as error:
+            log.error("The signing keys of %s cannot be fetched: %r", self._settings.issuer, error)
+            raise unchecked("the identity provider's keys cannot be fetched") from error
+        return keys[0] if id is None and len(keys) == 1 else self._key_set.get_signing_key(str(id))
+
+    def _keys_url(self) -> str:
+        if self._settings.jwks_url:
+            return self._settings.jwks_url
+        where = f"{self._settings.issuer.rstrip('/')}/.well-known/openid-configuration"
+        url: str = httpx2.get(where, timeout=_FETCH_SECONDS).raise_for_status().json()["jwks_uri"]
+        if not _is_safe(url):
+            raise ValueError(f"its jwks_uri {url!r} is not an https:// URL")
+        return url
+
+
+def _is_safe(url: str) -> bool:
+    return is_url(url) and (url.startswith("https://") or is_loopback(urlsplit(url).hostname or ""))
+
+
+def _roles(claims: dict[str, Any], claim: str) -> list[str]:
+    value: Any = claims
+    for name in [claim] if claim in claims else claim.split("."):  # Auth0's claims are URLs, with dots.
+        value = value.get(name) if isinstance(value, dict) else None
+    if isinstance(value, str):
+        # Only scopes are lists in one text. A role named "not admin" must not grant admin.
+        return value.split() if claim in ("scope", "scp") else [value]
+    return [role for role in value if isinstance(role, str)] if isinstance(value, list) else []
