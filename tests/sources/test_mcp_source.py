@@ -2,13 +2,14 @@ import asyncio
 import logging
 import os
 import signal
+import subprocess
 import sys
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.sources.upstreams import McpUpstream, definition, open_gateway
+from tests.sources.upstreams import McpUpstream, definition, open_gateway, write_config
 from tests.support import eventually, free_port
 from toolcrib import Media
 from toolcrib.calls import ANONYMOUS
@@ -162,3 +163,39 @@ def test_a_frozen_process_is_replaced_and_none_outlives_the_registry(gateway, tm
     for pid in (frozen, replacement):
         with pytest.raises(ProcessLookupError):
             os.kill(pid, 0)
+
+
+HANDSHAKE_ONLY = """
+import json, sys
+info = {"name": "old", "version": "1"}
+results = {
+    "initialize": {"protocolVersion": "2024-11-05", "capabilities": {}, "serverInfo": info},
+    "tools/list": {"tools": [{"name": "old", "inputSchema": {"type": "object"}}]},
+}
+print("Starting with the token", sys.argv[1], flush=True)
+for message in map(json.loads, sys.stdin):
+    if "id" in message:
+        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": results[message["method"]]}), flush=True)
+"""
+
+
+def test_an_old_server_that_chatters_and_exits_on_the_newer_protocol(gateway, monkeypatch, caplog):
+    monkeypatch.setenv("UP", TOKEN * 5)
+    registry = gateway({"up": {"command": [sys.executable, "-c", HANDSHAKE_ONLY, "${UP}"]}})
+    assert [tool.name for tool in registry.tools()] == ["up__old"]
+    assert "Failed to parse" in caplog.text and TOKEN not in caplog.text
+
+
+def test_a_forked_child_is_told_that_it_has_no_connection(tmp_path):
+    config = write_config(tmp_path, {"up": McpUpstream(tmp_path).settings | {"connect_timeout_seconds": 60}})
+    program = f"""
+import os, toolcrib
+with toolcrib.ToolRegistry.from_config({str(config)!r}) as registry:
+    if os.fork() == 0:
+        print(registry.execute("up__echo", {{}}).text, flush=True)
+    else:
+        os.wait()
+        print(registry.execute("up__echo", {{}}).status)
+"""
+    child, parent = subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()
+    assert "before a fork" in child and parent == "ok"

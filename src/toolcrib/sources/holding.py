@@ -9,7 +9,6 @@ from toolcrib.catalog.catalog import Catalog
 from toolcrib.definitions.definition import Definition, Schema
 from toolcrib.definitions.tool import Tool
 from toolcrib.definitions.walking import Place, transform
-from toolcrib.review.diff import diff
 from toolcrib.text import visible
 
 
@@ -21,6 +20,8 @@ class Held(NamedTuple):
     @property
     def diff(self) -> str:
         """What changed in meaning, then the parameters line by line. Invisible characters are spelt out."""
+        from toolcrib.review.diff import diff
+
         both = self.accepted, self.proposed
         summary = diff([_entry(self.accepted)], [_entry(self.proposed)])
         lines = str(summary).split("\n")[1:-1] if summary else []  # Without its heading and its totals.

@@ -49,6 +49,16 @@ class McpSource(Upstream):
         self._patience = settings.connect_timeout_seconds
 
     async def _serve(self) -> None:
+        try:
+            await self._connect("auto")
+        except Exception:
+            if not self._has_ended:
+                raise
+            # Some older servers exit on any first request but the handshake.
+            await self._connect("legacy")
+
+    async def _connect(self, mode: str) -> None:
+        """Returns when the connection has failed, and raises if it could not be made."""
         self._has_ended = False
         if "url" in self._settings.own:
             transport = over_http(self._settings)
@@ -56,6 +66,7 @@ class McpSource(Upstream):
             transport = over_stdio(self._settings, self._folder, self._stderr, self._on_end)
         client = Client(
             transport,
+            mode=mode,
             client_info=types.Implementation(name="toolcrib", version=version("toolcrib")),
             message_handler=self._on_message,
             middleware=[self._lister],
@@ -105,7 +116,9 @@ class McpSource(Upstream):
     async def _listen(self, client: Client) -> None:
         """In the stateless protocol, change notices come only to those who ask."""
         tools = client.server_capabilities.tools
+        pause = _LIST_GAP_SECONDS
         while client.protocol_version in MODERN_PROTOCOL_VERSIONS and tools and tools.list_changed:
+            opened = anyio.current_time()
             with suppress(MCPError, SubscriptionLost):
                 async with client.listen(tools_list_changed=True) as notices:
                     self._stale.set()  # For what changed while nobody listened.
@@ -114,7 +127,9 @@ class McpSource(Upstream):
                             self._stale.set()
                     finally:
                         self._stale.set()
-            await asyncio.sleep(1)
+            lasted = anyio.current_time() - opened > self._health_seconds
+            pause = _LIST_GAP_SECONDS if lasted else min(2 * pause, self._health_seconds)
+            await asyncio.sleep(pause)
 
     async def _on_message(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):

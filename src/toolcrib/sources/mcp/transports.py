@@ -35,7 +35,9 @@ async def over_http(settings: Settings) -> AsyncIterator[Any]:
     async def inspect(response: httpx2.Response) -> None:
         status = response.status_code
         kind = response.headers.get("content-type", "")
-        if status in (401, 403, 429, 502, 503, 504) or (status >= 500 and "json" not in kind):
+        is_failure = status in (401, 403, 429, 502, 503, 504) or (status >= 500 and "json" not in kind)
+        # Older servers refuse the newer protocol's first request in every way. The handshake follows it.
+        if is_failure and response.request.headers.get("mcp-method") != "server/discover":
             raise StatusError(status)
         if not kind.startswith(_STREAM):  # A stream may last for ever; each of its events is bounded.
             if response.headers.get("content-encoding", "identity") != "identity":
@@ -119,12 +121,18 @@ class _Watched:
         self._stream = stream
         self._on_end = on_end
 
-    def __aiter__(self) -> Any:
-        return aiter(self._stream)
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Any:
+        try:
+            return await anext(self._stream)
+        except StopAsyncIteration:
+            self._on_end()
+            raise
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._on_end()
         await self._stream.aclose()
