@@ -19,7 +19,9 @@ class Postgres:
         if not found[-1]:
             missing("PostgreSQL")
         self.bin = Path(found[-1]).parent
-        self.folder = Path(tempfile.mkdtemp(prefix="toolcrib-pg-"))
+        # Each test's database is 300 files, which a disk is slow to make and remove.
+        roomy = Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free > 8 * 2**30
+        self.folder = Path(tempfile.mkdtemp(prefix="toolcrib-pg-", dir="/dev/shm" if roomy else None))
         self.port = free_port()
         self.user = "postgres" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
         if self.user:

@@ -1,7 +1,7 @@
 """`@toolcrib.tool`: options kept on a function until something registers it."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, Unpack, overload
+from typing import Any, TypeVar, Unpack, cast, overload
 
 from toolcrib.definitions.options import ToolOptions, read_options
 from toolcrib.errors import DefinitionError
@@ -34,4 +34,4 @@ def marked_options(function: object) -> ToolOptions | None:
     options = getattr(function, _MARK, None) if callable(function) else None
     if options is None and callable(inner := getattr(function, "func", None)):
         options = getattr(inner, _MARK, None)
-    return ToolOptions(**options) if isinstance(options, dict) else None
+    return cast(ToolOptions, dict(options)) if isinstance(options, dict) else None

@@ -2,26 +2,25 @@
 
 from toolcrib.calls import Result, Status
 from toolcrib.definitions.tool import Tool
-from toolcrib.pipeline.state import CallState, Step, unavailable
+from toolcrib.pipeline.state import CallState, Step, answer, unavailable
+from toolcrib.threads import Work
 
 
 def permission(tool: Tool, next: Step) -> Step:
-    async def step(call: CallState) -> Result:
+    def step(call: CallState) -> Work[Result]:
         if tool._permits(call.principal):
-            return await next(call)
-        return Result(Status.DENIED, f"{call.principal.id} has no permission to call {tool.name}.")
+            return next(call)
+        return answer(Result(Status.DENIED, f"{call.principal.id} has no permission to call {tool.name}."))
 
     return step if tool.roles else next
 
 
 def availability(tool: Tool, next: Step) -> Step:
-    async def step(call: CallState) -> Result:
-        if why := tool.outage:
-            return unavailable(tool.name, why)
-        if tool._handler is None:
-            return unavailable(
-                tool.name, f"version {tool.version} has no handler here; try again once one is bound"
-            )
-        return await next(call)
+    unbound = f"version {tool.version} has no handler here; try again once one is bound"
+
+    def step(call: CallState) -> Work[Result]:
+        if (why := tool.outage) or tool._handler is None:
+            return answer(unavailable(tool.name, why or unbound))
+        return next(call)
 
     return step

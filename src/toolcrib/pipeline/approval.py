@@ -62,7 +62,7 @@ class Gate:
                 return unavailable(tool.name, why)
             return await next(call)
 
-        return step
+        return step if always or concerned else lambda call: step(call) if call.key else next(call)
 
     def claim(self, call: CallState) -> Ticket:
         """Take a ready ticket, if today's policy is content with its approvals. Only one taker succeeds."""

@@ -20,7 +20,8 @@ def explain(call: CallState, error: BaseException) -> Result:
         # The operating system's own errors name paths, which are not the model's business.
         return Result(Status.DENIED, error.strerror or str(error) or "Permission denied.")
     if (core := sys.modules.get("pydantic_core")) and isinstance(error, core.ValidationError):
-        return Result(Status.INVALID, explain_validation_error(error, call.secrets))
+        arguments = call.fresh_arguments() if call.arguments_json else None
+        return Result(Status.INVALID, explain_validation_error(error, call.secrets, arguments))
     note_fault(call, error)
     if isinstance(error, NotReachedError):
         return unavailable(

@@ -1,7 +1,7 @@
 """The steps in their order, composed once for each tool."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from toolcrib.arguments.checking import Checker
 from toolcrib.arguments.refusals import InvalidArguments
@@ -20,15 +20,17 @@ from toolcrib.pipeline.rates import LocalRates, RedisRates, rate_limit
 from toolcrib.pipeline.recording import Recorder
 from toolcrib.pipeline.resilience import breaker, retries
 from toolcrib.pipeline.running import running
-from toolcrib.pipeline.state import CallState, Step
+from toolcrib.pipeline.state import CallState, Step, answer
 from toolcrib.pipeline.tracing import traced, tracer
 from toolcrib.pipeline.validation import validation
 from toolcrib.store.tickets import KeyReusedError, Tickets
 from toolcrib.threads import Work
 
 
-class _Chain(NamedTuple):
-    made_for: tuple[object, int]
+@dataclass(frozen=True, slots=True)
+class _Chain:
+    handler: object
+    layers: int
     secrets: Secrets | None
     new: Step
     resumed: Step
@@ -59,7 +61,7 @@ class Pipeline:
         """Take a call to its outcome: a new one, one whose ticket is ready, or one that its door refused."""
         tool = call.tool
         chain: _Chain | None = tool._chain
-        if chain is None or chain.made_for != (tool._handler, len(self._layers)):
+        if chain is None or chain.handler is not tool._handler or chain.layers != len(self._layers):
             chain = tool._chain = self._compose(tool)
         call.secrets = chain.secrets
         steps = _answer(refusal) if refusal else chain.resumed if resumed else chain.new
@@ -84,7 +86,7 @@ class Pipeline:
         steps = self._replay(checker, steps)
         # A resumed call has paid its rate, and takes its ticket first so that middleware runs for one taker.
         resumed = self._claim(permission(tool, checked))
-        return _Chain((handler, len(layers)), secrets, permission(tool, steps), resumed)
+        return _Chain(handler, len(layers), secrets, permission(tool, steps), resumed)
 
     def _replay(self, checker: Checker, next: Step) -> Step:
         """A key that is on record gets its result back, even past a rate limit or an outage."""
@@ -121,7 +123,4 @@ class Pipeline:
 
 
 def _answer(result: Result) -> Step:
-    async def step(_: CallState) -> Result:
-        return result
-
-    return step
+    return lambda _: answer(result)

@@ -9,8 +9,8 @@ from toolcrib.calls import Result, Status
 from toolcrib.definitions.options import Rate
 from toolcrib.definitions.tool import Tool
 from toolcrib.errors import ToolcribError, log, needs_extra
-from toolcrib.pipeline.state import CallState, Step
-from toolcrib.threads import ForkAware
+from toolcrib.pipeline.state import CallState, Step, answer
+from toolcrib.threads import ForkAware, Work
 
 
 class _Window:
@@ -104,17 +104,24 @@ def rate_limit(tool: Tool, local: LocalRates, shared: RedisRates | None, next: S
     if rate is None:
         return next
 
-    async def step(call: CallState) -> Result:
-        wait = await call.driver.call(shared.take, name, call.principal.id, rate) if shared else None
-        if not wait:  # Counted here as well, so that losing Redis does not grant a fresh allowance.
-            local_wait = local.take(name, call.principal.id, rate)
-            wait = local_wait if wait is None else 0
-        if not wait:
-            return await next(call)
-        return Result(
-            Status.RATE_LIMITED,
-            f"The rate limit of {name} is {rate.calls} calls in {rate.seconds} seconds. "
-            f"Try again in {math.ceil(wait)} seconds.",
-        )
+    def refuse(wait: float) -> Work[Result]:
+        limit = f"The rate limit of {name} is {rate.calls} calls in {rate.seconds} seconds."
+        return answer(Result(Status.RATE_LIMITED, f"{limit} Try again in {math.ceil(wait)} seconds."))
 
-    return step
+    def step(call: CallState) -> Work[Result]:
+        wait = local.take(name, call.principal.id, rate)
+        return refuse(wait) if wait else next(call)
+
+    if shared is None:
+        return step
+
+    async def shared_step(call: CallState) -> Result:
+        wait = await call.driver.call(shared.take, name, call.principal.id, rate)
+        if wait is None:
+            return await step(call)
+        if wait:
+            return await refuse(wait)
+        local.take(name, call.principal.id, rate)  # So that losing Redis does not grant a fresh allowance.
+        return await next(call)
+
+    return shared_step

@@ -16,9 +16,13 @@ from toolcrib.pipeline.outcomes import cut_short, explain, store_is_down
 from toolcrib.pipeline.rows import row_of
 from toolcrib.pipeline.shaping import shape
 from toolcrib.pipeline.state import CallState, Step
+from toolcrib.store.database import Row
 from toolcrib.store.records import CallRow
 from toolcrib.store.writer import Writer
 from toolcrib.threads import Driver, ForkAware, Workers, step
+
+_OK = Status.OK
+_DURATION = CallRow._fields.index("duration_ms")
 
 Observer = Callable[[Tool, Status, float], None]
 """Told of each call's tool, status and seconds. Must be quick, and never raise."""
@@ -54,19 +58,19 @@ class Recorder(ForkAware):
                 call.driver = self._blocking
             await self._commit(call, cut_short(call, "The call was cancelled", Status.CANCELLED))
             raise
-        return await self._commit(call, result)
+        if call.runner or call.stored or call.late:
+            return await self._commit(call, result)
+        self._writer.add(self._close(call, result))
+        return result
 
     async def _commit(self, call: CallState, result: Result) -> Result:
-        stored = call.stored
-        if stored is not None:
+        if stored := call.stored:
             if stored.status not in (Status.PENDING, Status.RUNNING):
                 return stored  # As recorded: middleware must not work on its own output.
             result.id, result.repairs = stored.id, stored.repairs
-            self._count(call, result)
+            self._observe(call, result.status, time.perf_counter() - call.began)
             return result
-        result.id, result.repairs = call.id, call.repairs
-        row = call.row = row_of(call, result, self._limits)
-        self._count(call, result)
+        row = self._close(call, result)
         try:
             if call.runner:
                 await call.driver.call(self._leases.finish, call, CallRow._make(row), result.media)
@@ -77,20 +81,28 @@ class Recorder(ForkAware):
                 call.late.add_done_callback(lambda ended: self._late.submit(self._record_late, call, ended))
         return result
 
-    def _count(self, call: CallState, result: Result) -> None:
-        stats, seconds = call.tool._shared.stats, time.perf_counter() - call.began
+    def _close(self, call: CallState, result: Result) -> Row:
+        """Complete the result, count the call, and make its record."""
+        result.id, result.repairs = call.id, call.repairs
+        row = call.row = row_of(call, result, self._limits)
+        stats, latency_ms = call.tool._shared.stats, row[_DURATION]
         with self._counting:
             if call.started:
-                latency_ms = seconds * 1000
                 stats.calls += 1
-                stats.errors += result.status != "ok"
                 stats.total_latency_ms += latency_ms
                 if latency_ms > stats.max_latency_ms:
                     stats.max_latency_ms = latency_ms
-            elif call.stored is None:
+                if result.status is not _OK:
+                    stats.errors += 1
+            else:
                 stats.refusals += 1
+        if self.observers:
+            self._observe(call, result.status, latency_ms / 1000)
+        return row
+
+    def _observe(self, call: CallState, status: Status, seconds: float) -> None:
         for observer in self.observers:
-            observer(call.tool, result.status, seconds)
+            observer(call.tool, status, seconds)
 
     def _record_late(self, call: CallState, ended: Future[Any]) -> None:
         if ended.cancelled():

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
@@ -11,7 +11,7 @@ from toolcrib.calls import Context, Principal, Progress, Result, Status
 from toolcrib.definitions.tool import Tool
 from toolcrib.store.database import Row
 from toolcrib.store.records import new_id
-from toolcrib.threads import Driver
+from toolcrib.threads import Driver, Work
 
 
 class CallState:
@@ -92,7 +92,12 @@ class CallState:
         return self.secrets.scrub(text, self.fresh_arguments())
 
 
-Step = Callable[[CallState], Coroutine[Any, Any, Result]]
+Step = Callable[[CallState], Work[Result]]
+"""One that only looks before passing a call on is a plain function, which costs a third of a coroutine."""
+
+
+async def answer(result: Result) -> Result:
+    return result
 
 
 def unavailable(name: str, why: str) -> Result:

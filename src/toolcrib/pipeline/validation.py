@@ -4,13 +4,14 @@ from toolcrib.arguments.checking import Checker
 from toolcrib.calls import Result
 from toolcrib.definitions.definition import Handler
 from toolcrib.pipeline.outcomes import explain
-from toolcrib.pipeline.state import CallState, Step
+from toolcrib.pipeline.state import CallState, Step, answer
+from toolcrib.threads import Work
 
 
 def validation(checker: Checker, handler: Handler | None, next: Step) -> Step:
     build = handler.build if handler else None
 
-    async def step(call: CallState) -> Result:
+    def step(call: CallState) -> Work[Result]:
         try:
             arguments, call.arguments_json, repairs = checker.check(call.raw)
             if repairs:  # A resumed call keeps those of its first pass.
@@ -18,7 +19,7 @@ def validation(checker: Checker, handler: Handler | None, next: Step) -> Step:
             # Built before approval, so that nobody is asked about a call that its validators refuse.
             call.values = build(arguments) if build else arguments
         except Exception as error:  # noqa: BLE001 - the user's validators may raise anything
-            return explain(call, error)
-        return await next(call)
+            return answer(explain(call, error))
+        return next(call)
 
     return step

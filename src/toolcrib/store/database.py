@@ -21,14 +21,14 @@ class Session:
 
     def __init__(self, database: "Database", connection: Any) -> None:
         self._database = database
-        self._connection = connection
+        self.connection = connection
 
     def query(self, sql: str, *parameters: Any) -> list[Row]:
-        return self._database.send(self._connection, sql, parameters).fetchall()  # type: ignore[no-any-return]
+        return self._database.send(self.connection, sql, parameters).fetchall()  # type: ignore[no-any-return]
 
     def execute(self, sql: str, *parameters: Any) -> int:
         """The number of rows changed."""
-        return self._database.send(self._connection, sql, parameters).rowcount  # type: ignore[no-any-return]
+        return self._database.send(self.connection, sql, parameters).rowcount  # type: ignore[no-any-return]
 
     def lock(self, name: str) -> None:
         """Until this transaction ends, keep out every other one that asks for the same name."""

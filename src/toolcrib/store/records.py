@@ -9,10 +9,19 @@ from typing import Any, NamedTuple
 
 from toolcrib.calls import Result, Status
 
+_random: list[str] = []
+"""Drawn in bulk, since a system call for each id would cost a tenth of a whole call."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.clear)
+
 
 def new_id() -> str:
     """Microseconds and 48 random bits, in hex: ids sort by time and cannot be guessed."""
-    return (time.time_ns() // 1000).to_bytes(7).hex() + os.urandom(6).hex()
+    try:
+        return (time.time_ns() // 1000).to_bytes(7).hex() + _random.pop()
+    except IndexError:
+        _random.extend(os.urandom(6 * 256).hex(" ", 6).split())
+        return new_id()
 
 
 def first_id_at(moment: datetime) -> str:

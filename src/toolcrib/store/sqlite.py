@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -35,6 +34,7 @@ class SQLite(Database):
         )
         try:
             if self.shared:
+                connection.execute("PRAGMA page_size = 8192")  # Takes effect on a new file only.
                 _enter_wal_mode(connection)
                 connection.execute("PRAGMA synchronous = NORMAL")
                 connection.execute("PRAGMA secure_delete = ON")
@@ -77,9 +77,12 @@ class SQLite(Database):
     def upsert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> int:
         # One statement, not executemany: that gives up the GIL at every row, and beside a busy
         # thread waits 5 ms to get it back. Few distinct sizes keep the statements cached.
-        count = len(rows) if len(rows) <= 64 else min(1024, 1 << (len(rows).bit_length() - 1))
+        count = len(rows) if len(rows) <= 64 else min(1024, len(rows) // 64 * 64)
         with self.session() as session, self._turn():
-            session.execute(_upsert_sql(table, tuple(columns), count), *chain.from_iterable(rows[:count]))
+            values: list[Any] = []
+            for row in rows[:count]:
+                values += row
+            self.send(session.connection, _upsert_sql(table, tuple(columns), count), values)
         return count
 
     def indexed_by(self, index: str) -> str:

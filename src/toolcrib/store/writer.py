@@ -16,12 +16,17 @@ _GRACE_AT_EXIT_SECONDS = 5
 _BACKLOG = 4096
 """With more than this waiting, callers pause for the writer, which many busy threads could starve."""
 _BUFFERED_CHARACTERS = 128 * MIB
+_SMALL = 1000
+"""Rows of fewer characters are bounded by their number alone."""
 
 
 class Writer(ForkAware):
     def __init__(self, database: Database, limits: Limits) -> None:
         self._database = database
         self._limits = limits
+        # In memory there is no thread: the caller who fills a batch writes it.
+        most = min(_BACKLOG, limits.buffered_records) if database.shared else min(256, limits.memory_records)
+        self._backlog = most - 1
         super().__init__()
 
     def _reset(self) -> None:
@@ -37,16 +42,21 @@ class Writer(ForkAware):
         """The store is down and the buffer has no room: a call could not be put on record."""
 
     def add(self, row: Row) -> None:
+        self._rows.append(row)
+        is_large = len(row[7]) + len(row[9]) + len(row[10]) > _SMALL
+        if is_large or not self._active or len(self._rows) > self._backlog:
+            self._attend(_size(row))
+
+    def _attend(self, size: int) -> None:
+        """Everything that adding a small row to a running writer does not need."""
         with self._lock:
-            self._rows.append(row)
-            self._characters += _size(row)
+            self._characters += size
             waiting = len(self._rows)
-            start = not self._active and self._database.shared
-            self._active |= start
+            start, self._active = not self._active, True
             if waiting >= self._limits.buffered_records or self._characters > _BUFFERED_CHARACTERS:
                 self.full = self.problem is not None
         if not self._database.shared:
-            if waiting >= min(256, self._limits.memory_records) or self._characters > MIB:
+            if waiting > self._backlog or self._characters > MIB:
                 self._try_flush()
         elif start:
             self._start()
@@ -60,7 +70,8 @@ class Writer(ForkAware):
     def flush(self) -> None:
         """Commit what is waiting now. On failure it goes on waiting."""
         with self._flushing:
-            left = len(self._rows)
+            if not (left := len(self._rows)):
+                return
             try:
                 while left:
                     left -= self._write(self._rows[: min(left, 1024)])
@@ -89,7 +100,8 @@ class Writer(ForkAware):
         count = self._database.upsert("toolcrib_calls", CallRow._fields, rows)
         with self._lock:
             del self._rows[:count]
-            self._characters = self._characters - sum(map(_size, rows[:count])) if self._rows else 0
+            if self._characters:
+                self._characters = self._characters - sum(map(_size, rows[:count])) if self._rows else 0
         self._wrote.set()
         return count
 
@@ -116,9 +128,13 @@ class Writer(ForkAware):
                 time.sleep(_BATCH_SECONDS)
             with self._lock:
                 lost = give_up is not None and time.monotonic() > give_up
-                if lost or (not self._rows and (exiting or time.monotonic() > idle_until)):
-                    self._active = False
-                    break
+                if exiting or time.monotonic() > idle_until:
+                    self._active = (
+                        False  # Before looking at the rows: `add` does the two the other way round.
+                    )
+                    if lost or not self._rows:
+                        break
+                    self._active = True
             if self._rows:
                 idle_until = time.monotonic() + 1
                 if not self._try_flush():
@@ -131,4 +147,6 @@ class Writer(ForkAware):
 
 
 def _size(row: Row) -> int:
-    return len(row[7]) + len(row[9]) + len(row[10])
+    """Of the arguments, text and whole."""
+    size = len(row[7]) + len(row[9]) + len(row[10])
+    return size if size > _SMALL else 0

@@ -1,0 +1,37 @@
+# Each target does its own set-up, given Python 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+
+.PHONY: demo test lint bench
+
+demo: .venv/has-core
+	@$(BIN)/toolcrib demo
+
+# Tests that need PostgreSQL, Redis, Chromium, Node and the like skip without them, except in CI.
+test: .venv/has-dev
+	@.ci/upstreams && .ci/conformance || { echo "Some test servers could not be installed."; test -z "$$CI"; }
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/has-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+bench: .venv/has-dev
+	$(BIN)/python -m benchmarks.calls
+	$(BIN)/python -m benchmarks.startup
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "toolcrib needs Python 3.11 or later: set PYTHON")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+
+.venv/has-core: $(BIN)/uv pyproject.toml constraints.txt
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/has-dev: $(BIN)/uv pyproject.toml constraints.txt
+	$(INSTALL) --compile-bytecode --editable '.[all]' --group dev
+	@touch $@

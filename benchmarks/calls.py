@@ -1,0 +1,172 @@
+"""What one guarded call costs, beside the peers' unguarded ones; and whether memory stays flat.
+
+Ours checks a role, counts a rate limit, validates, and writes a SQLite audit record. Times are the
+CPU time of the whole process, so the audit writer's thread is included. Contestants take turns, and
+each one's median round is reported.
+
+    python benchmarks/calls.py [--memory]
+"""
+
+import argparse
+import asyncio
+import os
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from toolcrib import Principal, ToolRegistry
+
+os.environ.update(
+    DO_NOT_TRACK="1",
+    FASTMCP_CHECK_FOR_UPDATES="off",
+    FASTMCP_TELEMETRY_MODE="off",
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+    LANGSMITH_TRACING="false",
+)
+
+RAW = '{"city": "Hangzhou", "days": 3, "metric": true}'
+ANN = Principal("ann", roles=["support"])
+GUARDS = {"roles": ["support"], "rate_limit": "1000000000/minute"}
+
+
+def forecast(city: str, days: int, metric: bool) -> str:
+    """Get the forecast for a city."""
+    return f"{city}: {days} sunny days"
+
+
+async def aforecast(city: str, days: int, metric: bool) -> str:
+    """Get the forecast for a city."""
+    return f"{city}: {days} sunny days"
+
+
+def guarded(store, others=8):
+    registry = ToolRegistry(store)
+    registry.register_all([forecast, aforecast], **GUARDS)
+    schema = {"type": "object", "properties": {"query": {"type": "string"}}}
+    registry.register_all(
+        [{"name": f"tool_{i}", "description": "", "parameters": schema} for i in range(others)]
+    )
+    return registry
+
+
+def ours(registry, kind):
+    async def run(count):
+        for _ in range(count):
+            if kind == "sync":
+                result = registry.execute("forecast", RAW, principal=ANN)
+            else:
+                result = await registry.aexecute("aforecast", RAW, principal=ANN)
+        assert result.status == "ok", result
+        registry._runtime.writer.flush()  # So that all of the writer's work falls inside the measure.
+
+    return run
+
+
+def looped(call):
+    async def run(count):
+        for _ in range(count):
+            result = await call()
+        assert "sunny" in str(result), result
+
+    return run
+
+
+def openai_agents(function, *, reuse_context=False):
+    """A `ToolContext` holds one call's id and arguments, so that library's runner makes one for each call."""
+    from agents import function_tool
+    from agents.tool_context import ToolContext
+
+    def new_context():
+        return ToolContext(None, tool_name=tool.name, tool_call_id="1", tool_arguments=RAW)
+
+    tool = function_tool(function)
+    kept = new_context()
+    return looped(lambda: tool.on_invoke_tool(kept if reuse_context else new_context(), RAW))
+
+
+def other_peers(function):
+    import json
+
+    from fastmcp import FastMCP
+    from langchain_core.tools import tool
+    from mcp.server import MCPServer
+
+    sdk, fast, chain, name = MCPServer("bench"), FastMCP("bench"), tool(function), function.__name__
+    sdk.add_tool(function)
+    fast.tool(function)
+    return {
+        "mcp": looped(lambda: sdk.call_tool(name, json.loads(RAW))),
+        "fastmcp": looped(lambda: fast.call_tool(name, json.loads(RAW))),
+        "langchain-core": looped(lambda: chain.ainvoke(json.loads(RAW))),
+    }
+
+
+def race(contestants, rounds=9):
+    """Microseconds a call, by name. `contestants` gives each one's runner and its calls a round."""
+
+    async def main():
+        times = {name: [] for name in contestants}
+        for _ in range(rounds + 1):
+            for name, (run, count) in contestants.items():
+                began = time.process_time()
+                await run(count)
+                times[name].append((time.process_time() - began) / count * 1e6)
+        return {
+            name: statistics.median(each[1:]) for name, each in times.items()
+        }  # The first round warms up.
+
+    return asyncio.run(main())
+
+
+def against_openai_agents(registry):
+    return {
+        "toolcrib, async": (ours(registry, "async"), 10_000),
+        "toolcrib, sync": (ours(registry, "sync"), 10_000),
+        "openai-agents, async": (openai_agents(aforecast), 5000),
+        "openai-agents, sync": (openai_agents(forecast), 1000),
+    }
+
+
+def print_ratios(times):
+    for kind, most in (("async", 0.8), ("sync", 0.2)):
+        ratio = times[f"toolcrib, {kind}"] / times[f"openai-agents, {kind}"]
+        print(f"toolcrib against openai-agents, {kind}: {ratio:.2f} times (at most {most})")
+
+
+def speed(folder):
+    with guarded(folder / "small.db") as small, guarded(folder / "large.db", others=99_998) as large:
+        contestants = against_openai_agents(small)
+        contestants["openai-agents, async, one context"] = (
+            openai_agents(aforecast, reuse_context=True),
+            5000,
+        )
+        contestants["toolcrib at 100,000 tools, async"] = (ours(large, "async"), 10_000)
+        for kind, function in (("async", aforecast), ("sync", forecast)):
+            contestants |= {f"{name}, {kind}": (run, 300) for name, run in other_peers(function).items()}
+        times = race(contestants)
+    for name, micros in times.items():
+        print(f"{name:<34}{micros:8.1f} µs")
+    print_ratios(times)
+    growth = times["toolcrib at 100,000 tools, async"] / times["toolcrib, async"]
+    print(f"100,000 tools against 10: {growth:.2f} times (at most 1.2)")
+
+
+def memory(folder):
+    def resident_mib():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+    for label, store in (("SQLite", folder / "memory.db"), ("in memory", None)):
+        with guarded(store) as registry:
+            readings = []
+            for _ in range(10):
+                asyncio.run(ours(registry, "sync")(100_000))
+                readings.append(f"{resident_mib():.0f}")
+        print(f"{label}: MiB resident after each 100,000 calls: {' '.join(readings)}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--memory", action="store_true", help="make a million calls and watch memory")
+    with tempfile.TemporaryDirectory() as scratch:
+        (memory if parser.parse_args().memory else speed)(Path(scratch))

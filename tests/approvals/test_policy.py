@@ -1,0 +1,96 @@
+import pytest
+
+from toolcrib import ApprovalError, Policy, Principal, Rule, ToolcribError, ToolRegistry
+
+ANN = Principal("ann")
+BOSS = Principal("boss", roles=["approver"])
+OVER_500 = {"amount": {"above": 500}}
+
+
+def status_of(policy, risk, arguments):
+    with ToolRegistry(policy=policy) as registry:
+        registry.register(lambda amount=1000: "done", name="refund", risk=risk)
+        return registry.execute("refund", arguments).status
+
+
+@pytest.mark.parametrize(
+    ("policy", "risk", "arguments", "status"),
+    [
+        (Policy(threshold="high"), "medium", {}, "ok"),
+        (Policy(threshold="low"), "low", {}, "pending"),
+        (Policy(rules=[Rule(tool="ref*", when=OVER_500)]), "low", {"amount": 500}, "ok"),
+        (Policy(rules=[Rule(tool="ref*", when=OVER_500)]), "low", {"amount": "500.01"}, "pending"),
+        (Policy(rules=[Rule(tool="other", when=OVER_500)]), "low", {"amount": 501}, "ok"),
+        (Policy(rules=[Rule(when=lambda a: a["amount"] <= 500, approvers=0)]), "high", {"amount": 5}, "ok"),
+        (
+            Policy(rules=[Rule(approvers=0), Rule(when=OVER_500, approvers=1)]),
+            "high",
+            {"amount": 501},
+            "pending",
+        ),
+        # A rule that cannot be decided, here for want of the argument, gets its stricter reading.
+        (Policy(rules=[Rule(when=OVER_500)]), "low", {}, "pending"),
+        (Policy(rules=[Rule(when={"amount": {"below": 500}}, approvers=0)]), "high", {}, "pending"),
+    ],
+)
+def test_what_needs_approval(policy, risk, arguments, status):
+    assert status_of(policy, risk, arguments) == status
+
+
+def test_a_lone_user_may_be_allowed_to_approve_their_own_calls(shop):
+    registry = shop(policy=Policy(self_approval=True))
+    id = registry.execute("refund", {"amount": 1}, principal=ANN).id
+    assert registry.approvals.approve(id, by=ANN).status == "approved"
+
+
+def test_several_approvers_are_different_people_and_the_callback_is_one(shop, effects):
+    registry = shop(policy=Policy(approvers=3), approver=lambda _: True)
+    for _ in range(3):
+        id = registry.execute("refund", {"amount": 1}).id
+    assert registry.approvals.approve(id, by=BOSS).status == "pending"
+    with pytest.raises(ApprovalError, match="another person"):
+        registry.approvals.approve(id, by=BOSS)
+    registry.approvals.approve(id, by=Principal("cy", roles=["approver"]))
+    assert (registry.resume(id).status, effects) == ("ok", [1])
+
+
+def test_a_rule_can_name_the_role(shop):
+    registry = shop(risk="medium", policy=Policy(rules=[Rule(when=OVER_500, role="finance")]))
+    id = registry.execute("refund", {"amount": 600}, principal=ANN).id
+    for by in (ANN, BOSS):
+        with pytest.raises(ApprovalError):
+            registry.approvals.approve(id, by=by)
+    assert registry.approvals.approve(id, by=Principal("fay", roles=["finance"])).status == "approved"
+
+
+def test_neither_the_callback_nor_the_library_can_skip_a_second_factor(shop):
+    registry = shop(policy=Policy(rules=[Rule(risk="high", second_factor=True)]), approver=lambda _: True)
+    result = registry.execute("refund", {"amount": 1})
+    assert result.status == "pending"
+    with pytest.raises(ApprovalError, match="second factor"):
+        registry.approvals.approve(result.id, by=BOSS)
+
+
+def test_a_policy_that_tightened_during_the_pause_asks_again(shop, effects):
+    before = shop(risk="medium")
+    id = before.execute("refund", {"amount": 1}, principal=ANN).id
+    before.approvals.approve(id, by=ANN)
+    after = shop(risk="high")
+    assert (after.resume(id).status, effects) == ("pending", [])
+    after.approvals.approve(id, by=BOSS)
+    assert after.resume(id).status == "ok"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Policy(threshold="hihg"),
+        lambda: Policy(approvers=0),
+        lambda: Rule(when={"amount": 500}),
+        lambda: Rule(when={"amount": {"over": 500}}),
+        lambda: Rule(second_factor="no"),
+    ],
+)
+def test_a_mistaken_policy_is_refused(make):
+    with pytest.raises(ToolcribError, match="must be"):
+        make()

@@ -1,0 +1,58 @@
+from concurrent.futures import ThreadPoolExecutor
+
+from toolcrib import Principal, ToolRegistry
+
+ANN = Principal("ann")
+
+
+def charging(store, effects, **options):
+    registry = ToolRegistry(store)
+
+    @registry.tool(**options)
+    def charge(cents: int):
+        effects.append(cents)
+        return {"receipt": len(effects)}
+
+    return registry
+
+
+def test_a_key_returns_the_recorded_result_even_after_a_restart_or_past_a_limit(store, execute):
+    effects = []
+    with charging(store, effects, rate_limit="1/hour") as registry:
+        first = execute(registry, "charge", {"cents": 5}, principal=ANN, idempotency_key="k")
+        assert execute(registry, "charge", '{"cents": "5"}', principal=ANN, idempotency_key="k") == first
+    with charging(store, effects) as registry:
+        assert execute(registry, "charge", {"cents": 5}, principal=ANN, idempotency_key="k") == first
+    assert effects == [5]
+
+
+def test_a_key_belongs_to_one_caller_and_one_call(store):
+    effects = []
+    with charging(store, effects) as registry:
+        registry.execute("charge", {"cents": 5}, principal=ANN, idempotency_key="k")
+        assert (
+            registry.execute("charge", {"cents": 6}, principal=ANN, idempotency_key="k").status == "invalid"
+        )
+        assert registry.execute("charge", {"cents": 5}, idempotency_key="k").value == {"receipt": 2}
+    assert effects == [5, 5]
+
+
+def test_racing_with_one_key_has_one_effect(store):
+    effects = []
+    with charging(store, effects) as registry, ThreadPoolExecutor(8) as pool:
+        results = list(
+            pool.map(lambda _: registry.execute("charge", {"cents": 5}, idempotency_key="k"), range(16))
+        )
+    assert (effects, len({result.id for result in results})) == ([5], 1)
+
+
+def test_repeating_a_key_after_approval_runs_the_call_once(store):
+    effects = []
+    with charging(store, effects, risk="medium") as registry:
+
+        def ask():
+            return registry.execute("charge", {"cents": 5}, principal=ANN, idempotency_key="k")
+
+        registry.approvals.approve(ask().id, by=ANN)
+        assert [ask().status, ask().status] == ["ok", "ok"]
+    assert effects == [5]

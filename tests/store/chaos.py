@@ -1,0 +1,108 @@
+"""Processes that race and get killed. The tests run it small, and benchmarks/durability.py at full size."""
+
+import multiprocessing
+import os
+import random
+import time
+from collections import Counter
+from pathlib import Path
+
+from tests.support import eventually
+from toolcrib import Policy, Principal, ToolRegistry
+
+ANN = Principal("ann")
+BOSS = Principal("boss", roles=["approver"])
+
+_processes = multiprocessing.get_context("forkserver")
+_processes.set_forkserver_preload(["toolcrib.registry", "psycopg", "pydantic_core", "pytest"])
+
+
+def note(path, line):
+    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    os.write(descriptor, f"{line}\n".encode())
+    os.close(descriptor)
+
+
+def notes(path):
+    return Path(path).read_text().split() if Path(path).exists() else []
+
+
+def open_shop(store, folder, seconds=0.0):
+    registry = ToolRegistry(store, policy=Policy(expires_seconds=3600))
+
+    @registry.tool(risk="high")
+    def pay(order: str):
+        time.sleep(seconds)
+        note(folder / "effects", order)
+        time.sleep(seconds)
+
+    return registry
+
+
+def _resume_all(store, folder, ids, barrier):
+    with open_shop(store, folder) as registry:
+        barrier.wait()
+        statuses = {registry.resume(id).status for id in ids}
+    assert statuses <= {"ok", "running"}, statuses
+
+
+def race(store, folder, *, processes, calls):
+    """Every process resumes every approved call, in the same order. Returns the effects."""
+    with open_shop(store, folder) as registry:
+        ids = [registry.execute("pay", {"order": str(n)}, principal=ANN).id for n in range(calls)]
+        for id in ids:
+            registry.approvals.approve(id, by=BOSS)
+    barrier = _processes.Barrier(processes)
+    racers = [
+        _processes.Process(target=_resume_all, args=(store, folder, ids, barrier)) for _ in range(processes)
+    ]
+    for racer in racers:
+        racer.start()
+    for racer in racers:
+        racer.join()
+    assert [racer.exitcode for racer in racers] == [0] * processes
+    return notes(folder / "effects")
+
+
+def _work_until_killed(store, folder, life, ready):
+    registry = open_shop(store, folder, seconds=0.002)
+    ready.set()
+    for id in notes(folder / "asked")[-3:]:  # As a restarted service would, it tries its last calls again.
+        registry.resume(id)
+    for n in range(10**6):
+        id = registry.execute("pay", {"order": f"{life}-{n}"}, principal=ANN).id
+        note(folder / "asked", id)
+        registry.approvals.approve(id, by=BOSS)
+        note(folder / "approved", id)
+        registry.resume(id)
+
+
+def kill_repeatedly(store, folder, *, kills, seed):
+    """Kills a worker at random moments, then resumes everything. Counts what went right and wrong."""
+    chance = random.Random(seed)
+    for life in range(kills):
+        ready = _processes.Event()
+        worker = _processes.Process(target=_work_until_killed, args=(store, folder, life, ready))
+        worker.start()
+        assert ready.wait(60)
+        time.sleep(chance.uniform(0.02, 0.15))
+        worker.kill()
+        worker.join()
+    killed_at = time.monotonic()
+    with open_shop(store, folder) as registry:
+        eventually(lambda: not registry.audit.query(status="running"), seconds=60)
+        seconds_to_unknown = time.monotonic() - killed_at
+        approved = {id: registry.resume(id).status for id in notes(folder / "approved")}
+        records = registry.audit.query(tool="pay", limit=10**6)
+    effects = Counter(notes(folder / "effects"))
+    started = {record.arguments["order"] for record in records if record.status in ("ok", "unknown")}
+    return {
+        "effects": len(effects),
+        "unknown": sum(record.status == "unknown" for record in records),
+        "seconds_to_unknown": round(seconds_to_unknown, 1),
+        "repeated": sum(count > 1 for count in effects.values()),
+        "unrecorded": len(effects.keys() - started),
+        "ok_without_effect": sum(r.status == "ok" and r.arguments["order"] not in effects for r in records),
+        "lost_requests": len(set(notes(folder / "asked")) - {record.id for record in records}),
+        "lost_approvals": sum(status not in ("ok", "unknown") for status in approved.values()),
+    }

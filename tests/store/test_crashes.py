@@ -1,0 +1,56 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.store.chaos import BOSS, kill_repeatedly, race
+from tests.support import eventually
+from toolcrib import ToolcribError, ToolRegistry
+
+DIES_AT_WORK = """
+import os, sys, toolcrib
+registry = toolcrib.ToolRegistry(sys.argv[1], approver=lambda _: True)
+name = sys.argv[2]
+registry.register(lambda: os.kill(os.getpid(), 9), name=name, risk="high", idempotent=name == "sync")
+registry.execute(name)
+"""
+
+
+def test_eight_processes_resuming_200_approved_calls_cause_200_effects(store, tmp_path):
+    assert sorted(race(store, tmp_path, processes=8, calls=200), key=int) == [str(n) for n in range(200)]
+
+
+def survives_kills(store, folder):
+    folder.mkdir()
+    counts = kill_repeatedly(store, folder, kills=10, seed=1)
+    assert counts["effects"] > 0
+    for fault in ("repeated", "unrecorded", "ok_without_effect", "lost_requests", "lost_approvals"):
+        assert counts[fault] == 0, counts
+
+    effects = []
+    with ToolRegistry(store) as registry:
+        registry.register(lambda: effects.append("wire"), name="wire", risk="high")
+        registry.register(lambda: effects.append("sync"), name="sync", risk="high", idempotent=True)
+        (lost,) = eventually(lambda: registry.audit.query(tool="wire", status="unknown"))
+        assert registry.resume(lost.id).status == "unknown"
+        assert registry.wait(registry.audit.query(tool="sync")[0].id, 30).status == "ok"
+        assert effects == ["sync"]
+
+        assert registry.settle(lost.id, "error", by=BOSS, note="The bank has nothing.").status == "error"
+        assert registry.audit.events(call_id=lost.id)[-1].actor == "boss"
+        with pytest.raises(ToolcribError, match="Only an unknown call"):
+            registry.settle(lost.id, "ok")
+
+
+def test_killed_calls_become_unknown_and_only_idempotent_ones_run_again(tmp_path, postgres_url):
+    """Both databases in one test, side by side, since each must sit out a lease."""
+    stores = [str(tmp_path / "a.db"), postgres_url]
+    for store in stores:
+        for name in ("wire", "sync"):
+            assert (
+                subprocess.run([sys.executable, "-c", DIES_AT_WORK, store, name], check=False).returncode
+                == -9
+            )
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(survives_kills, stores, [tmp_path / "sqlite", tmp_path / "postgres"]))

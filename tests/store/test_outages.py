@@ -1,0 +1,109 @@
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import psycopg
+import pytest
+
+from tests.services import Postgres
+from tests.support import eventually, free_port
+from toolcrib import Limits, Principal, StoreError, ToolRegistry
+
+
+@pytest.fixture(scope="module")
+def own_postgres():
+    server = Postgres()
+    yield server
+    server.remove()
+
+
+def run_sql(store, sql):
+    connect = psycopg.connect if store.startswith("postgres") else sqlite3.connect
+    with closing(connect(store)) as connection:
+        connection.execute(sql)
+        connection.commit()
+
+
+def test_many_openers_migrate_once(store):
+    with ThreadPoolExecutor(6) as pool:
+        for registry in pool.map(ToolRegistry, [store] * 6):
+            with registry:
+                assert registry.audit.query() == []
+
+
+def test_a_store_from_a_newer_release_is_refused(store):
+    ToolRegistry(store).close()
+    run_sql(store, "INSERT INTO toolcrib_migrations VALUES (9999, 0)")
+    with pytest.raises(StoreError, match="newer toolcrib"):
+        ToolRegistry(store)
+
+
+def test_a_corrupt_file_is_refused_and_left_alone(tmp_path):
+    path, content = tmp_path / "a.db", b"this is not a database" * 100
+    path.write_bytes(content)
+    with pytest.raises(StoreError, match=r"a\.db.*corrupt"):
+        ToolRegistry(path)
+    assert path.read_bytes() == content
+
+
+def test_an_unreachable_server_is_named_without_the_password():
+    with pytest.raises(StoreError, match=r"127\.0\.0\.1") as caught:
+        ToolRegistry(f"postgresql://ann:hunter2@127.0.0.1:{free_port()}/shop")
+    assert "hunter2" not in str(caught.value)
+
+
+def test_with_the_store_down_risky_calls_are_refused_and_no_record_is_lost(own_postgres):
+    url, effects = own_postgres.new_database(), []
+    registry = ToolRegistry(url, approver=lambda _: True, limits=Limits(buffered_records=50))
+    registry.register(lambda: effects.append("low"), name="low")
+    registry.register(lambda: effects.append("high"), name="high", risk="high")
+    own_postgres.stop("immediate")
+    try:
+        assert registry.execute("high").status == "unavailable"
+        assert registry.execute("low").status == "ok"
+        eventually(lambda: registry.execute("low").status == "unavailable")  # The buffer is full.
+        with pytest.raises(StoreError, match="not written yet"):
+            registry.close()
+    finally:
+        own_postgres.start()
+    registry.close()
+    with ToolRegistry(url) as registry:
+        assert "high" not in effects
+        assert len(registry.audit.query(status="ok", limit=1000)) == len(effects) >= 49
+        assert registry.audit.query(tool="high")[0].status == "unavailable"
+
+
+def test_an_outcome_reached_during_an_outage_is_committed_afterwards(own_postgres):
+    url, ann = own_postgres.new_database(), Principal("ann")
+    with ToolRegistry(url) as registry:
+        registry.register(lambda: own_postgres.stop() or "paid", name="pay", risk="medium")
+        id = registry.execute("pay", principal=ann).id
+        registry.approvals.approve(id, by=ann)
+        try:
+            assert registry.resume(id).value == registry.resume(id).value == "paid"
+        finally:
+            own_postgres.start()
+        with ToolRegistry(url) as other:
+            eventually(lambda: other.result(id).value == "paid")
+
+
+def test_a_full_disk_refuses_risky_calls_and_loses_nothing(tmp_path):
+    program = f"""
+import resource, signal, toolcrib
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+registry = toolcrib.ToolRegistry({str(tmp_path / "a.db")!r}, approver=lambda _: True)
+registry.register(lambda: "read", name="low")
+registry.register(lambda: print("ran"), name="high", risk="high")
+room = resource.getrlimit(resource.RLIMIT_FSIZE)
+resource.setrlimit(resource.RLIMIT_FSIZE, (1, room[1]))
+print(registry.execute("high").status, registry.execute("low").status)
+resource.setrlimit(resource.RLIMIT_FSIZE, room)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    assert done.stdout == "unavailable ok\n"
+    with ToolRegistry(tmp_path / "a.db") as registry:
+        low, high = registry.audit.query()
+    assert (low.status, high.status) == ("ok", "unavailable")
+    assert "disk" in high.detail
