@@ -1,0 +1,1 @@
+"""Second factors: authenticator apps, one-time codes and passkeys."""

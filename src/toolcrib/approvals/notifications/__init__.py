@@ -1,0 +1,1 @@
+"""Telling people and outside systems that a call is waiting."""
