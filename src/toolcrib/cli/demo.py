@@ -17,14 +17,18 @@ app = typer.Typer()
 @app.command()
 def demo(
     name: Annotated[str, typer.Argument(help=f"One of: {', '.join(NAMES)}.")] = "shop",
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="PROVIDER:NAME", help="Chat live, with a model such as openai:gpt-4o-mini."),
+    ] = None,
     lang: Annotated[Literal["en", "zh"] | None, typer.Option(help="By default, your locale's.")] = None,
     folder: Annotated[Path | None, typer.Option(help="Keep the demo's databases here.")] = None,
 ) -> None:
-    """Watch an example agent. It needs no key and no network."""
+    """Watch an example agent, with no key and no network; or chat with it."""
     from tempfile import TemporaryDirectory
 
     from toolcrib.approvals.terminal import terminal_approver
-    from toolcrib.demos.playing import play
+    from toolcrib.demos.playing import MANAGER, play
     from toolcrib.registry import ToolRegistry
 
     if name not in NAMES:
@@ -35,4 +39,12 @@ def demo(
     )
     with TemporaryDirectory() as scratch, ToolRegistry((folder or Path(scratch)) / "toolcrib.db") as registry:
         user = chosen.set_up(registry, folder or Path(scratch), language)
-        play(chosen, registry, user, language, say=say, ask=terminal_approver)
+        if model:
+            from toolcrib import Agent
+            from toolcrib.cli.chat import converse
+
+            agent = Agent(model, registry, system=chosen.system(language))
+            say(f"{chosen.title(language)} ({model}, Ctrl-D)\n→ {chosen.try_saying(language)}", err=True)
+            converse(agent, registry, user=user, operator=MANAGER)
+        else:
+            play(chosen, registry, user, language, say=say, ask=terminal_approver)

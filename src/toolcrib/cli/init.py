@@ -14,19 +14,40 @@ _TEMPLATES = Path(__file__).parent / "templates"
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(help="Where to write.")] = Path()) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to write.")] = Path(),
+    scenes: Annotated[
+        bool,
+        typer.Option("--scenes", help="Instead, two scenes of built-in tools: data analysis and coding."),
+    ] = False,
+) -> None:
     """Write a toolcrib.toml and a module with two tools. Overwrites nothing."""
-    template = _TEMPLATES / "starter"
+    template = _TEMPLATES / ("scenes" if scenes else "starter")
     files = {
-        folder / path.relative_to(template).with_suffix(""): path for path in sorted(template.rglob("*.in"))
+        folder / path.relative_to(template).with_suffix(""): path.read_bytes()
+        for path in sorted(template.rglob("*.in"))
     }
+    if scenes:
+        files[folder / "data.sqlite"] = _sample_database()
     if taken := [str(target) for target in files if target.exists()]:
-        raise ToolcribError(f"{' and '.join(taken)} already there, so nothing was written.")
+        raise ToolcribError(f"Nothing was written, because these exist already: {', '.join(taken)}.")
     try:
-        for target, source in files.items():
+        for target, content in files.items():
             target.parent.mkdir(parents=True, exist_ok=True)
-            target.write_bytes(source.read_bytes())
+            target.write_bytes(content)
             say(f"Wrote {target}")
     except OSError as error:
         raise ToolcribError(f"Cannot write {error.filename}: {error.strerror}.") from error
-    say("""Next: toolcrib list, then toolcrib call count_characters '{"text": "你好, world"}'""")
+    first = "data__list_tables" if scenes else """count_characters '{"text": "你好, world"}'"""
+    say(f"Next, in that folder: toolcrib list, then toolcrib call {first}")
+
+
+def _sample_database() -> bytes:
+    import sqlite3
+    from contextlib import closing
+
+    from toolcrib.demos.shop_data import fill
+
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        fill(db, "en")
+        return db.serialize()

@@ -1,9 +1,9 @@
 """What a demo is made of."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from toolcrib.calls import Principal
 from toolcrib.registry import ToolRegistry
@@ -26,7 +26,7 @@ class Step:
     point: Text
     """What this step shows."""
     tool: str
-    arguments: str | Text | Callable[[list[str]], str]
+    arguments: str | Text | Callable[[list[str], Language], Mapping[str, Any]]
     """As a model would write them; or made from the texts of the earlier results, as a model would."""
     user: Text | None = None
     """What the user said first, if this call starts a turn."""

@@ -1,5 +1,6 @@
 """Playing a demo's script through the real registry."""
 
+import json
 from collections.abc import Callable
 
 from toolcrib.approvals.approval import Approval
@@ -63,7 +64,9 @@ def play(
 def arguments_of(step: Step, language: Language, earlier: list[str]) -> str:
     if isinstance(step.arguments, Text):
         return step.arguments(language)
-    return step.arguments if isinstance(step.arguments, str) else step.arguments(earlier)
+    if isinstance(step.arguments, str):
+        return step.arguments
+    return json.dumps(step.arguments(earlier, language), ensure_ascii=False)
 
 
 def _decide(

@@ -1,0 +1,46 @@
+"""An agent that does arithmetic in steps, feeding each result into the next call."""
+
+from pathlib import Path
+
+from toolcrib import toolkits
+from toolcrib.calls import Principal
+from toolcrib.demos.demo import Demo, Language, Step, Text
+from toolcrib.registry import ToolRegistry
+
+QUESTION = Text("What is (3 + 5) * 2?", "(3 + 5) * 2 等于多少？")
+
+
+def set_up(registry: ToolRegistry, folder: Path, language: Language) -> Principal:
+    registry.register_all(toolkits.calculator())
+    return Principal("ann")
+
+
+DEMO = Demo(
+    title=Text("A calculator that works in steps", "分步计算的计算器"),
+    system=Text(
+        "Work out sums with the tools, one operation at a time, brackets first. Never calculate yourself.",
+        "请用工具计算，每次只做一步运算，先算括号。不要自己心算。",
+    ),
+    set_up=set_up,
+    try_saying=QUESTION,
+    script=[
+        Step(Text("The brackets come first", "先算括号"), "add", '{"a": 3, "b": 5}', user=QUESTION),
+        Step(
+            Text("That result goes into the next step", "把结果用于下一步"),
+            "multiply",
+            lambda earlier, _: {"a": int(earlier[-1]), "b": 2},
+        ),
+        Step(
+            Text("Decimals are exact", "小数计算是精确的"),
+            "add",
+            '{"a": 0.1, "b": 0.2}',
+            user=Text("And 0.1 + 0.2?", "那 0.1 + 0.2 呢？"),
+        ),
+        Step(
+            Text("A mistake is explained to the model", "错误会向模型解释清楚"),
+            "divide",
+            '{"a": 1, "b": 0}',
+            user=Text("And 1 / 0?", "那 1 / 0 呢？"),
+        ),
+    ],
+)

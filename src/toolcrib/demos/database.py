@@ -1,0 +1,46 @@
+"""An agent that answers questions about a database by exploring its tables and writing SQL."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from toolcrib import toolkits
+from toolcrib.calls import Principal
+from toolcrib.demos.demo import Demo, Language, Step, Text
+from toolcrib.demos.shop_data import fill
+from toolcrib.registry import ToolRegistry
+
+QUESTION = Text("Which customer has spent the most?", "哪位顾客消费最多？")
+
+
+def set_up(registry: ToolRegistry, folder: Path, language: Language) -> Principal:
+    with closing(sqlite3.connect(folder / "shop.db")) as db, db:
+        fill(db, language)
+    registry.register_all(toolkits.sql(folder / "shop.db"))
+    return Principal("analyst")
+
+
+DEMO = Demo(
+    title=Text("Questions about a database, in plain language", "用自然语言查询数据库"),
+    system=Text(
+        "Answer from the shop's database. List its tables, describe those you need, then write one query.",
+        "请根据商店的数据库作答。先列出表，再查看需要的表结构，然后写一条查询。",
+    ),
+    set_up=set_up,
+    try_saying=QUESTION,
+    script=[
+        Step(Text("Find the tables", "先看有哪些表"), "list_tables", "{}", user=QUESTION),
+        Step(Text("Learn the columns", "再看表结构"), "describe_table", '{"table": "orders"}'),
+        Step(
+            Text("Ask in SQL", "用 SQL 查询"),
+            "query_data",
+            '{"sql": "SELECT customer, sum(cents) / 100.0 AS yuan FROM orders GROUP BY 1 ORDER BY 2 DESC"}',
+        ),
+        Step(
+            Text("It cannot write", "不能修改数据"),
+            "query_data",
+            '{"sql": "DELETE FROM orders"}',
+            user=Text("Now clear the orders.", "把订单都删掉。"),
+        ),
+    ],
+)
