@@ -117,7 +117,7 @@ def list_calls(
     return Json({"calls": calls, "next_cursor": calls[-1]["id"] if len(records) > limit else None})
 
 
-@router.get("/calls/{id}", **_BY_ID)
+@router.get("/calls/{id:path}", **_BY_ID)
 async def get_call(service: Server, owner: Owner, id: str, wait_seconds: WaitSeconds = 0) -> Response:
     """How a call stands."""
     if wait_seconds:
@@ -125,19 +125,19 @@ async def get_call(service: Server, owner: Owner, id: str, wait_seconds: WaitSec
     return _by_id(await service.registry.aresult(id, principal=owner))
 
 
-@router.post("/calls/{id}/resume", **_BY_ID)
+@router.post("/calls/{id:path}/resume", **_BY_ID)
 async def resume(service: Server, owner: Owner, id: str) -> Response:
     """Run an approved call now, once however many ask. The server also does so by itself."""
     return _by_id(await service.registry.aresume(id, principal=owner))
 
 
-@router.post("/calls/{id}/cancel", **_BY_ID)
+@router.post("/calls/{id:path}/cancel", **_BY_ID)
 def cancel(service: Server, caller: Caller, owner: Owner, id: str) -> Response:
     """Withdraw a call that waits, or ask a running one to stop."""
     return _by_id(service.runtime.calls.cancel(id, owner, by=caller))
 
 
-@router.post("/calls/{id}/settle", response_model=shapes.Result)
+@router.post("/calls/{id:path}/settle", response_model=shapes.Result)
 def settle(service: Server, admin: Admin, id: str, body: shapes.Settlement) -> Response:
     """Record what became of an `unknown` call. For an admin."""
     return Json(result_data(service.registry.settle(id, body.status, by=admin, note=body.note)))
