@@ -250,6 +250,7 @@ class AnthropicServer(ModelServer):
     """Signs its thinking over the tools and system prompt, as the newer models do."""
 
     format = "anthropic"
+    needs_thinking = True
 
     @property
     def environment(self):
@@ -270,7 +271,8 @@ class AnthropicServer(ModelServer):
             )
             require(sum(block["type"] == "tool_result" for block in blocks) == len(waiting), "a stray result")
             waiting = [block["id"] for block in blocks if block["type"] == "tool_use"]
-            require(not waiting or blocks[0]["type"] == "thinking", "a thinking block is lost")
+            is_lost = self.needs_thinking and waiting and blocks[0]["type"] != "thinking"
+            require(not is_lost, "a thinking block is lost")
             require(not blocks or blocks[-1]["type"] != "thinking", "a message ends with thinking")
             for block in blocks:
                 if block["type"] == "thinking":

@@ -14,7 +14,7 @@ from toolcrib.agent.apis.base import Api, Choice
 from toolcrib.agent.choosing import read_choice
 from toolcrib.agent.model import Connection
 from toolcrib.agent.offer import History, Listing, Offer
-from toolcrib.agent.run import Event, Run
+from toolcrib.agent.run import AgentError, Event, Run
 from toolcrib.agent.state import OpenCall, State
 from toolcrib.calls import Principal, Result, Status
 from toolcrib.errors import StoreError, ToolcribError
@@ -81,7 +81,10 @@ class Loop:
         self, text: str, history: Iterable[Any] | None, caller: Principal, choice: object
     ) -> Events:
         setup = self._setup
-        self.offer = self._offer(setup.scene, caller, getattr(history, "listing", None))
+        earlier = None
+        if isinstance(history, History) and history.registry_id == id(setup.registry):
+            earlier = history.listing
+        self.offer = await self._driver.call(self._offer, setup.scene, caller, earlier)
         self._choice, self._principal = read_choice(choice, self._api, self.offer), caller
         messages = json.loads(json.dumps(list(history or ()), default=self._plain))
         self.state = State(
@@ -112,7 +115,7 @@ class Loop:
             if (caller := principal or await call(self._runtime.calls.current, state.caller)) is None:
                 raise ToolcribError(f"Run {self.run.id} is {state.caller.id}'s, who no longer has access.")
             state.caller, self._principal = caller, principal
-            self.offer = self._offer(state.listing.scene, caller, state.listing)
+            self.offer = await call(self._offer, state.listing.scene, caller, state.listing)
             if state.status in ("done", "limit"):
                 self._publish()
             else:
@@ -163,9 +166,15 @@ class Loop:
             if reason := self._limit_reached():
                 state.status, state.reason = "limit", reason
                 return
-            async with aclosing(self._ask()) as events:
-                async for event in events:
-                    yield event
+            try:
+                async with aclosing(self._ask()) as events:
+                    async for event in events:
+                        yield event
+            except AgentError as error:
+                if (mended := self._api.mend(state.messages, error)) is None:
+                    raise
+                state.messages = mended
+                continue
             if not state.calls:
                 return
             for each in state.calls:
@@ -179,8 +188,7 @@ class Loop:
     async def _ask(self) -> Events:
         """One model turn. Nothing of it enters the history until all of it has come."""
         api, state = self._api, self.state
-        # A tool is forced only once, or the model could never answer in words.
-        choice, self._choice = self._choice if state.tools_allowed else Choice("none"), Choice()
+        choice = self._choice if state.tools_allowed else Choice("none")
         request = api.request(state.system, state.messages, self.offer.listing.declarations, choice)
         with spans.span(api.operation, api, self._span) as span, self._model.explaining():
             if self._stream:
@@ -196,6 +204,7 @@ class Loop:
             calls = self._calls_in(reply)
             turn = api.turn(reply)
             spans.note_turn(span, turn)
+        self._choice = Choice()  # A tool is forced only once, or the model could never answer in words.
         state.messages += turn.messages
         state.calls = [
             OpenCall(call, Result(Status.CANCELLED, _NOT_STARTED), inline)
@@ -264,6 +273,7 @@ class Loop:
         run.status, run.output, run.usage, run.reason = state.status, state.output, state.usage, state.reason
         run.messages = history = History(self._messages())
         history.listing = state.listing = self.offer.listing
+        history.registry_id = id(self._setup.registry)
         # Identical calls share one approval.
         run.pending = list(
             {c.result.id: c.result for c in state.calls if c.result.status == "pending"}.values()

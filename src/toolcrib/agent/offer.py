@@ -40,6 +40,8 @@ class History(list[Json]):
     """`Run.messages`. Passed back as `history`, it brings the conversation's tool list along."""
 
     listing: Listing | None = None
+    registry_id = 0
+    """A conversation that is handed to an agent on another registry needs that one's tools."""
 
 
 class Offer:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Generator
-from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -53,7 +52,7 @@ def converse(
     while text is not None:
         try:
             if text:
-                run = _show(agent.stream(text, history=run and run.messages, principal=user))
+                run = _show(agent.stream(text, history=run.messages if run else None, principal=user))
             elif resume:
                 run = _show(agent.stream_resume(resume, principal=user))
             while run and run.status == "paused" and _decide(run, registry, operator):
@@ -83,8 +82,8 @@ def _read() -> str | None:
 
 def _show(events: Generator[Event, None, None]) -> Run:
     """The model's words go to standard output, and all else to standard error."""
-    mid_line = False
-    with closing(events):
+    mid_line, event = False, None
+    try:
         for event in events:
             if event.type == "text":
                 print(visible(event.text), end="", flush=True)
@@ -99,6 +98,13 @@ def _show(events: Generator[Event, None, None]) -> Run:
                 _note(f"<- {event.name} {event.result.status}: {event.text}")
             elif event.run.reason:
                 _note(event.run.reason)
+    except KeyboardInterrupt as interrupt:
+        if event is not None:  # It may have come while printing, where the run could not add itself.
+            interrupt.run = event.run  # type: ignore[attr-defined]
+        raise
+    finally:
+        events.close()
+    assert event is not None
     return event.run
 
 

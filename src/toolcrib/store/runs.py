@@ -2,20 +2,28 @@
 
 import secrets
 import time
-from contextlib import suppress
 
-from toolcrib.errors import NotFoundError, StoreError, ToolcribError
+from toolcrib.errors import NotFoundError, ToolcribError
 from toolcrib.store.database import Database
 from toolcrib.store.ticket import LEASE_SECONDS
 
 
-def forget_expired(database: Database) -> None:
-    now = time.time()
-    with database.transaction(durable=False) as session:
-        gone = session.execute("DELETE FROM toolcrib_runs WHERE expires_at < ? AND held_until < ?", now, now)
-    if gone:
-        with suppress(StoreError):
-            database.purge()
+class Expiry:
+    """A periodic job that forgets the runs which can no longer be resumed, and any secrets in them."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._due = 0.0
+
+    def __call__(self) -> None:
+        if time.monotonic() < self._due:
+            return
+        self._due, now = time.monotonic() + 1, time.time()
+        expired = "FROM toolcrib_runs WHERE expires_at < ? AND held_until < ?"
+        if self._database.query(f"SELECT 1 {expired} LIMIT 1", now, now):
+            with self._database.transaction(durable=False) as session:
+                session.execute(f"DELETE {expired}", now, now)
+            self._database.purge()
 
 
 class StoredRun:
@@ -30,7 +38,6 @@ class StoredRun:
         self.held = False
 
     def create(self, principal: str, state: str) -> None:
-        forget_expired(self._database)
         with self._database.transaction() as session:
             session.execute(
                 "INSERT INTO toolcrib_runs VALUES (?, ?, ?, '', 0, ?)",
@@ -39,12 +46,13 @@ class StoredRun:
 
     def claim(self, principal: str | None) -> str | None:
         """Take the lease and return the state; None while somebody else has it."""
-        forget_expired(self._database)
         now = time.time()
         with self._database.transaction(durable=False) as session:
             session.lock(self._id)
             rows = session.query(
-                "SELECT principal, held_until, state FROM toolcrib_runs WHERE id = ?", self._id
+                "SELECT principal, held_until, state FROM toolcrib_runs"
+                " WHERE id = ? AND (expires_at >= ? OR held_until >= ?)",
+                *(self._id, now, now),
             )
             # Another caller's run looks just like one that does not exist.
             if not rows or principal not in (None, rows[0][0]):

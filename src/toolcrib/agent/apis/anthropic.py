@@ -6,13 +6,14 @@ from functools import partial
 from typing import Any
 
 from toolcrib.agent.apis.base import Api, Choice, Turn, as_object, missing_key
-from toolcrib.agent.run import Usage
-from toolcrib.errors import needs_extra
+from toolcrib.agent.run import AgentError, Usage
+from toolcrib.errors import log, needs_extra
 from toolcrib.providers.formats.common import Json
 
 # The API has no default. The SDK refuses much more than this unless the request is streamed.
 _MAX_TOKENS = 8192
 _NEVER_FORCED = ("opus-5-5", "sonnet-5-5", "fable-5-1", "fable-5-2", "mythos-5-1", "mythos-5-2")
+_THINKING = ("thinking", "redacted_thinking")
 _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
@@ -94,7 +95,7 @@ class Anthropic(Api):
             if not (block["type"] == "text" and not block.get("text", "").strip())
         ]
         # A turn that stopped while thinking may have no signature, and may not end with thinking at all.
-        while blocks and blocks[-1]["type"] in ("thinking", "redacted_thinking"):
+        while blocks and blocks[-1]["type"] in _THINKING:
             blocks.pop()
         usage = reply.get("usage", {})
         return Turn(
@@ -104,6 +105,22 @@ class Anthropic(Api):
             reply.get("stop_reason"),
             reply.get("id"),
         )
+
+    def mend(self, messages: list[Json], error: AgentError) -> list[Json] | None:
+        # Newer models bind thinking to the tools and system prompt. After a deployment has changed either,
+        # every request would be refused for as long as the old thinking stayed in the history.
+        if not all(word in str(error) for word in ("HTTP 400", "signature", "thinking")):
+            return None
+        mended = [
+            message | {"content": [block for block in message["content"] if block["type"] not in _THINKING]}
+            if isinstance(message["content"], list)
+            else message
+            for message in messages
+        ]
+        if mended == messages:
+            return None
+        log.warning("%s Asking again without the earlier thinking.", error)
+        return [message for message in mended if message["content"]]
 
     def cannot_force(self) -> str | None:
         if any(family in self.model for family in _NEVER_FORCED):

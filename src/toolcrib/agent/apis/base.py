@@ -94,6 +94,10 @@ class Api(ABC):
         dumped: Json = value.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False)
         return dumped
 
+    def mend(self, messages: list[Json], error: AgentError) -> list[Json] | None:
+        """A history to ask again with, if the API refused this one for a reason that can be removed."""
+        return None
+
     def cannot_force(self) -> str | None:
         """Why this model takes neither `tool_choice="required"` nor a tool's name."""
         return None

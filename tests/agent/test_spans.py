@@ -1,0 +1,44 @@
+import json
+
+import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+from tests.model_servers import Fail, Say
+from toolcrib import Agent, AgentError
+
+
+@pytest.fixture
+def spans(monkeypatch):
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    # The public way to set a provider cannot be undone.
+    monkeypatch.setattr("opentelemetry.trace._TRACER_PROVIDER", provider)
+    return exporter.get_finished_spans
+
+
+def test_turns_and_calls_are_spans_of_the_run_without_their_content(registry, chat, drive, spans):
+    registry.register(lambda word: word, name="echo")
+    chat.script += [Say(calls=[("echo", {"word": "private"})] * 2), Say("private")]
+    drive(Agent(chat.model, registry), "run", "private")
+    *children, run = spans()
+    assert [span.name for span in children] == ["chat scripted", *["execute_tool echo"] * 2, "chat scripted"]
+    assert run.name == "invoke_agent" and {span.parent.span_id for span in children} == {run.context.span_id}
+    assert dict(children[0].attributes) == {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": "openai",
+        "gen_ai.request.model": "scripted",
+        "gen_ai.response.id": "r1",
+        "gen_ai.response.finish_reasons": ("tool_calls",),
+        "gen_ai.usage.input_tokens": 100,
+        "gen_ai.usage.output_tokens": 10,
+    }
+    assert "private" not in json.dumps([dict(span.attributes) for span in spans()])
+
+
+def test_a_failed_turn_is_marked(registry, chat, spans):
+    chat.script += [Fail()]
+    with pytest.raises(AgentError):
+        Agent(chat.model, registry).run("Hello.")
+    assert [span.attributes["error.type"] for span in spans()] == ["BadRequestError"] * 2
