@@ -7,6 +7,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolcrib.registry import ToolRegistry
+from toolcrib.server.console.app import console_doors
 from toolcrib.server.guard import Guard
 from toolcrib.server.replies import Refusal, route_path
 from toolcrib.server.rest.api import Rest
@@ -32,6 +33,11 @@ class App:
         self._rest: ASGIApp = Rest(service)
         # By the first part of the path, which a door is given whole. A `Refusal` that it raises is sent.
         self._doors: dict[str, ASGIApp] = {}
+        self._doors |= console_doors(service)
+        if service.settings.notifications:
+            from toolcrib.server.notifying import notify_from  # Apprise is slow to import.
+
+            notify_from(service)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from ipaddress import ip_address
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -27,8 +27,12 @@ class Settings:
     """Other sites whose pages may call the server, such as "https://app.example.com"."""
     drain_seconds: float = 25
     """How long running calls get to end after SIGTERM. Kubernetes kills at 30 by default."""
+    console: Mapping[str, Any] = field(default_factory=dict)
+    """The `[console]` table: see `console.settings`."""
     jwt: Mapping[str, Any] | None = None
     """See `tokens.TokenSettings`."""
+    notifications: Mapping[str, Any] | None = None
+    """See `notifying`."""
 
     def __post_init__(self) -> None:
         expect(isinstance(self.host, str) and bool(self.host), "host", "a name or an address", self.host)
@@ -41,7 +45,10 @@ class Settings:
         expect(are_origins, "allowed_origins", "a list like ['https://app.example.com']", origins)
         seconds = self.drain_seconds
         expect(type(seconds) in (int, float) and 0 <= seconds < 1e6, "drain_seconds", "0 or more", seconds)
+        expect(isinstance(self.console, Mapping), "console", "a table", type(self.console))
         expect(self.jwt is None or isinstance(self.jwt, Mapping), "jwt", "a table", type(self.jwt))
+        table = self.notifications
+        expect(table is None or isinstance(table, Mapping), "notifications", "a table", type(table))
         if not self.auth and not is_loopback(self.host):
             raise ToolcribError(
                 f"--no-auth works only on loopback, not on {self.host}. "

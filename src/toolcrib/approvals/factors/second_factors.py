@@ -110,6 +110,7 @@ class SecondFactors:
 
     def add_authenticator(self, account: Account, code: str, *, name: str = "") -> Factor:
         """Finish with a code from the app. That uses the code up: an approval needs the next one."""
+        self._may_add(account)
         with self._answering(account, "authenticator", _ENROLLING) as secret:
             if (step := codes.time_step(secret, code)) is None:
                 raise FactorError("wrong")
@@ -124,14 +125,14 @@ class SecondFactors:
 
     def add_passkey(self, account: Account, response: str, *, url: str, name: str = "") -> Factor:
         """Finish with `JSON.stringify(credential)`."""
+        self._may_add(account)
         with self._answering(account, "passkey", _ENROLLING) as challenge:
             factor = passkeys.created(url, challenge, response, name[:80])
         return self._add(account, factor)
 
     def remove(self, account: Account, factor_id: str) -> None:
         """Remove one of their own."""
-        if self.is_locked(account):
-            raise FactorError("locked")
+        self._must_be_open(account)
         factor = next((each for each in self.enrolled(account) if each.id == factor_id), None)
         if factor is None:
             raise NotFoundError(f"{account.name} has no second factor {factor_id!r}.")
@@ -139,8 +140,8 @@ class SecondFactors:
 
     def reset(self, account: Account, *, by: str) -> None:
         """Remove them all after a lost phone. For an operator, or an administrator other than the owner."""
-        if by == account.principal.id and self.is_locked(account):
-            raise FactorError("locked")
+        if by == account.principal.id:
+            self._must_be_open(account)
         for factor in self.enrolled(account):
             self._factors.remove(account.principal.id, factor, by)
 
@@ -158,20 +159,15 @@ class SecondFactors:
         counted = self._count(account, "tries")
         if kind == "code":
             with self._answering(account, kind, subject) as stored:
-                is_good = codes.is_code(proof, stored)
-                if not is_good:
-                    raise FactorError("wrong")
+                _demand(codes.is_code(proof, stored))
         elif kind == "passkey":
             with self._answering(account, kind, subject) as challenge:
                 factor, count = passkeys.signer(url, challenge, proof, self._of_kind(account, kind))
-            is_good = count == 0 or self._factors.advance(factor, count)  # Synced passkeys keep no count.
+            _demand(count == 0 or self._factors.advance(factor, count))  # Synced passkeys keep no count.
         else:
-            is_good = kind == "authenticator" and any(
-                (step := codes.time_step(factor.material, proof)) and self._factors.advance(factor, step)
-                for factor in self._of_kind(account, kind)
-            )
-        if not is_good:
-            raise FactorError("wrong")
+            apps = self._of_kind(account, kind) if kind == "authenticator" else []
+            steps = ((app, codes.time_step(app.material, proof)) for app in apps)
+            _demand(any(step and self._factors.advance(app, step) for app, step in steps))
         self._accounts.return_try(counted)
 
     @contextmanager
@@ -194,17 +190,24 @@ class SecondFactors:
     def _of_kind(self, account: Account, kind: str) -> list[Factor]:
         return [factor for factor in self.enrolled(account) if factor.kind == kind]
 
-    def _may_add(self, account: Account) -> None:
+    def _must_be_open(self, account: Account) -> None:
         if self.is_locked(account):
             raise FactorError("locked")
+
+    def _may_add(self, account: Account) -> None:
+        self._must_be_open(account)
         if len(self.enrolled(account)) >= _MOST_FACTORS:
             raise FactorError("full")
 
     def _add(self, account: Account, factor: Factor) -> Factor:
-        if not self._factors.add(account.principal.id, factor):
-            raise FactorError("wrong")
+        _demand(self._factors.add(account.principal.id, factor))
         self._open(account)  # They have just shown that they hold it.
         return factor
 
     def _open(self, account: Account) -> None:
         self._challenges.put(account.principal.id, "open", SETTINGS, "yes", _SECONDS)
+
+
+def _demand(is_good: bool) -> None:
+    if not is_good:
+        raise FactorError("wrong")

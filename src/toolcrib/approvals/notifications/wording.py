@@ -43,6 +43,5 @@ def code_message(language: str, code: str, tool: str | None, id: str, minutes: i
 
 
 def _inert(name: str) -> str:
-    """A name from an upstream or a token, with look-alikes for whatever could be a link, mention or markup."""
-    name = re.sub(r"[.。．｡]", "·", name[:80]).replace("@", "(at)")
-    return re.sub(r"[^\w·():-]|:(?=\W)", " ", name)
+    """A name from an upstream or a token, without whatever could make a link, a mention or markup."""
+    return re.sub(r"[^\w·()-]+", " ", name[:80].replace(".", "·").replace("@", "(at)"))

@@ -24,7 +24,8 @@ CREATE TABLE toolcrib_challenges (
 CREATE TABLE toolcrib_deliveries (
     target {id} NOT NULL,   -- a hash, since addresses hold passwords
     call_id {id} NOT NULL,
+    deadline DOUBLE PRECISION NOT NULL,  -- the approval's, which is new if the call has to ask again
     attempts INTEGER NOT NULL,
-    due_at DOUBLE PRECISION NOT NULL,  -- when to try next, 0 for never
-    PRIMARY KEY (target, call_id)
+    due_at DOUBLE PRECISION NOT NULL,  -- when to try next: after the deadline, once it is delivered
+    PRIMARY KEY (target, call_id, deadline)
 );

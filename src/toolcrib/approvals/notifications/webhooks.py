@@ -1,0 +1,43 @@
+"""Telling an outside approval system, signed as Standard Webhooks asks."""
+
+import json
+from datetime import UTC, datetime
+
+import httpx2
+from standardwebhooks import Webhook
+
+from toolcrib.approvals.approval import Approval, approval_data
+from toolcrib.errors import NotReachedError
+
+_TIMEOUT_SECONDS = 15
+
+
+class Receiver:
+    name = "the webhook"
+
+    def __init__(self, url: str, secret: str) -> None:
+        self.address = url
+        self._signer = Webhook(secret)
+
+    def announce(self, approval: Approval, link: str, message_id: str) -> None:
+        event = {
+            "type": "approval.requested",
+            "timestamp": approval.created_at.isoformat(),
+            "data": approval_data(approval) | {"url": link},
+        }
+        body, now = json.dumps(event).encode(), datetime.now(UTC)
+        headers = {
+            "content-type": "application/json",
+            "webhook-id": message_id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": self._signer.sign(message_id, now, body),
+        }
+        try:
+            # Streamed, so that the answer's body is never waited for. A redirect is not followed.
+            with httpx2.stream(
+                "POST", self.address, content=body, headers=headers, timeout=_TIMEOUT_SECONDS
+            ) as response:
+                if not response.is_success:
+                    raise NotReachedError(f"it answered {response.status_code}")
+        except httpx2.HTTPError as error:
+            raise NotReachedError(f"{type(error).__name__}: {error}") from error
