@@ -60,7 +60,8 @@ def test_eval_scores_and_shows_misses_and_wrong_labels(toolcrib):
     assert "Did you mean 'get_weather'?" in done.stderr
 
 
-def test_eval_fails_below_the_recall_asked_for(toolcrib):
+def test_eval_fails_below_the_recall_asked_for(toolcrib, tmp_path):
+    (tmp_path / "queries.jsonl").write_text(json.dumps(QUERIES, indent=2))
     done = toolcrib("eval", "queries.jsonl", "--min-recall", "0.9", "--json")
     assert done.returncode == 1
     assert [miss["missing"] for miss in json.loads(done.stdout)["misses"]] == [["get_wether"]]

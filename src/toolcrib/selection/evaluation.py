@@ -39,9 +39,13 @@ class Evaluation:
 
 def read_queries(path: str | Path) -> list[Query]:
     """Rows of `{"query": text, "relevant": [tool names]}`, from JSON Lines, JSON or YAML."""
-    document = read_document(path)
+    rows = read_document(path)
+    if not isinstance(rows, list):
+        rows = [rows]
+    elif len(rows) == 1 and isinstance(rows[0], list):  # One JSON list, in a file named .jsonl.
+        rows = rows[0]
     queries = []
-    for number, row in enumerate(document if isinstance(document, list) else [document], 1):
+    for number, row in enumerate(rows, 1):
         text, names = (row.get("query"), row.get("relevant")) if isinstance(row, dict) else (None, None)
         names = [names] if isinstance(names, str) else names
         if not (isinstance(text, str) and names and isinstance(names, list) and {*map(type, names)} == {str}):
