@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.sources.upstreams import definition
+from tests.sources.upstreams import Api, definition
 from tests.support import data_path, eventually
 from toolcrib import Limits, Principal, ToolcribError
 from toolcrib.definitions.schemas import normalise
@@ -46,6 +46,24 @@ def start(api, gateway, listed):
         return gateway({"up": {"url": api.url, **(source or {})}}, **tables)
 
     return open_registry
+
+
+def speak_stateless(api, call=lambda params: {"content": []}):
+    """Make the server speak 2026-07-28, with `call` giving each call's result."""
+    older = api.answer
+
+    def answer(seen):
+        message = json.loads(seen.body)
+        result = {"supportedVersions": ["2026-07-28"], "capabilities": {}}
+        if message["method"] == "tools/list":
+            result = json.loads(older(seen)[2])["result"]
+        elif message["method"] == "tools/call":
+            result = call(message["params"])
+        result = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"} | result
+        reply = {"jsonrpc": "2.0", "id": message["id"], "result": result}
+        return 200, {"Content-Type": "application/json", "Set-Cookie": "a=b"}, json.dumps(reply).encode()
+
+    api.answer = answer
 
 
 def test_risk_starts_from_annotations(start):
@@ -232,8 +250,37 @@ def test_a_list_that_never_ends_is_given_up(api, start):
         (None, "unknown"),
     ],
 )
-def test_a_call_without_an_answer_is_told_honestly_and_not_repeated(api, start, failure, status):
+@pytest.mark.parametrize("speak", [lambda api: None, speak_stateless], ids=["handshake", "stateless"])
+def test_a_call_without_an_answer_is_told_honestly_and_not_repeated(api, start, speak, failure, status):
+    speak(api)
     registry, answer = start(WEATHER, source={"risk": "low"}), api.answer
     api.answer = lambda seen: failure if b"tools/call" in seen.body else answer(seen)
     assert registry.execute("up__weather", {}).status == status
     assert sum(b"tools/call" in seen.body for seen in api.seen) == 1
+
+
+def test_a_call_may_be_continued_but_may_not_ask_questions(api, start):
+    def call(params):
+        if params.get("requestState") == "half":
+            return {"content": [{"type": "text", "text": "done"}]}
+        question = {"inputRequests": {"roots": {"method": "roots/list"}}} if params["arguments"] else {}
+        return {"resultType": "input_required", "requestState": "half", **question}
+
+    speak_stateless(api, call)
+    registry = start(definition("slow"))
+    assert registry.execute("up__slow", {}).text == "done"
+    assert "question" in registry.execute("up__slow", {"ask": True}).text
+
+
+def test_calls_follow_an_endpoint_that_moved_within_its_origin_and_no_further(api, start):
+    speak_stateless(api)
+    answer = api.answer
+    api.answer = lambda seen: answer(seen) if seen.path == "/mcp/" else (307, {"Location": "/mcp/"}, b"")
+    registry = start(definition("echo"), source={"headers": {"X-Key": "密钥-secret"}})
+    assert [registry.execute("up__echo", {}).status for _ in range(2)] == ["ok", "ok"]
+    assert api.seen[-1].headers["X-Key"].encode("latin-1").decode() == "密钥-secret"
+    assert not any(seen.headers["Cookie"] for seen in api.seen)
+    with Api() as other:
+        api.answer = lambda seen: (307, {"Location": other.url}, b"")
+        assert registry.execute("up__echo", {}).status == "unavailable"
+        assert start(definition("echo"))._runtime.sources[0].problem and not other.seen

@@ -44,6 +44,14 @@ def test_arguments_arrive_as_they_were_given(pair, execute):
     assert execute(pair[1], "up__echo", arguments).value == {"name": "echo", "arguments": arguments}
 
 
+def test_an_argument_is_repeated_in_a_header_where_the_protocol_asks(pair):
+    upstream, registry = pair
+    headers = registry.execute("up__about", {"region": "华东\r\nA: b"}).value["headers"]
+    encoded = "=?base64?" + b64encode("华东\r\nA: b".encode()).decode() + "?="
+    is_asked = (upstream.transport, upstream.protocol) == ("http", "stateless")
+    assert headers.get("mcp-param-region") == (encoded if is_asked else None)
+
+
 def test_content_becomes_the_value(pair):
     def reply(*content, **more):
         return pair[1].execute("up__reply", {"result": {"content": content, **more}})
@@ -171,19 +179,32 @@ info = {"name": "old", "version": "1"}
 results = {
     "initialize": {"protocolVersion": "2024-11-05", "capabilities": {}, "serverInfo": info},
     "tools/list": {"tools": [{"name": "old", "inputSchema": {"type": "object"}}]},
+    "tools/call": {"content": [{"type": "text", "text": "x" * 5000}]},
 }
 print("Starting with the token", sys.argv[1], flush=True)
 for message in map(json.loads, sys.stdin):
     if "id" in message:
-        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": results[message["method"]]}), flush=True)
+        reply = {"jsonrpc": "2.0", "id": message["id"], "result": results[message["method"]]}
+        print(json.dumps(reply), flush=True)
 """
 
 
 def test_an_old_server_that_chatters_and_exits_on_the_newer_protocol(gateway, monkeypatch, caplog):
-    monkeypatch.setenv("UP", TOKEN * 5)
+    caplog.set_level(logging.INFO)
+    monkeypatch.setenv("UP", TOKEN)
     registry = gateway({"up": {"command": [sys.executable, "-c", HANDSHAKE_ONLY, "${UP}"]}})
     assert [tool.name for tool in registry.tools()] == ["up__old"]
-    assert "Failed to parse" in caplog.text and TOKEN not in caplog.text
+    assert "with the token [redacted]" in caplog.text and TOKEN not in caplog.text
+
+
+def test_an_oversized_message_from_a_process_is_not_read(gateway):
+    source = {
+        "command": [sys.executable, "-c", HANDSHAKE_ONLY, ""],
+        "risk": "low",
+        "max_response_bytes": 2000,
+    }
+    result = gateway({"up": source}).execute("up__old", {})
+    assert result.status == "unknown" and "max_response_bytes" in result.text
 
 
 def test_a_forked_child_is_told_that_it_has_no_connection(tmp_path):

@@ -106,8 +106,10 @@ def definition(name, description="Does a thing.", hints=None, **more):
     return entry | {"annotations": annotations} | more
 
 
+REGION = {"type": "string", "x-mcp-header": "Region"}
 BASICS = [
-    *map(definition, ("reply", "about", "count", "announce", "echo")),
+    *map(definition, ("reply", "count", "announce", "echo")),
+    definition("about", inputSchema={"type": "object", "properties": {"region": REGION}}),
     *(definition(name, hints={}) for name in ("hang", "crash")),
 ]
 

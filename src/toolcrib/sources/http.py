@@ -1,18 +1,29 @@
 """The HTTP client that every upstream gets, and what its failures mean for a call."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx2
 
 from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError
 
+# Many servers close an idle connection after 5 seconds. A call sent into one would have to be `unknown`.
+KEEP_ALIVE_SECONDS = 4
 _NOTHING_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 
 
 class TooLargeError(httpx2.RequestError):
     def __init__(self, limit: int) -> None:
         super().__init__(f"the answer is larger than max_response_bytes ({limit:,})")
+
+
+class StatusError(httpx2.RequestError):
+    """An HTTP failure from outside MCP, which its SDK would report it without its status."""
+
+    def __init__(self, status: int) -> None:
+        hint = "; check the source's headers" if status in (401, 403) else ""
+        super().__init__(f"it answered HTTP {status}{hint}")
+        self.status = status
 
 
 def new_client(headers: Mapping[str, str], connect_timeout_seconds: float) -> httpx2.AsyncClient:
@@ -24,7 +35,9 @@ def new_client(headers: Mapping[str, str], connect_timeout_seconds: float) -> ht
         cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
         # The pipeline times the call. Connecting gives up sooner, while it is certain that nothing was sent.
         timeout=httpx2.Timeout(None, connect=min(connect_timeout_seconds, 10)),
-        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=4),
+        limits=httpx2.Limits(
+            max_connections=None, max_keepalive_connections=32, keepalive_expiry=KEEP_ALIVE_SECONDS
+        ),
     )
 
 
@@ -33,7 +46,7 @@ def as_utf8(headers: Mapping[str, str]) -> httpx2.Headers:
     return httpx2.Headers({name: text.strip() for name, text in headers.items()}, encoding="utf-8")
 
 
-async def bounded(chunks: AsyncIterator[bytes], limit: int) -> AsyncIterator[bytes]:
+async def bounded(chunks: AsyncIterable[bytes], limit: int) -> AsyncIterator[bytes]:
     size = 0
     async for chunk in chunks:
         size += len(chunk)
@@ -45,6 +58,8 @@ async def bounded(chunks: AsyncIterator[bytes], limit: int) -> AsyncIterator[byt
 def failure(source: str, error: httpx2.RequestError) -> ToolcribError:
     """The honest outcome of a request that got no whole answer."""
     reason = str(error) or type(error).__name__
+    if isinstance(error, StatusError) and error.status < 500:
+        return NotReachedError(f"{source} refused the request: {reason}")
     if isinstance(error, _NOTHING_SENT):
         return NotReachedError(f"{source} cannot be reached: {reason}")
     return ConnectionLostError(f"no whole answer came from {source}: {reason}")

@@ -23,7 +23,7 @@ _PLAIN_URL = re.compile(r"https?://[^@?]*")
 _BEARER = re.compile(r"\b(?:Bearer|Basic) +([^\s\"']+)")
 _USER_INFO = re.compile(r"\w+://([^/@:\s]*):([^/@\s]+)@")
 # These log URLs, response headers and whole messages.
-_LIBRARY_LOGS = ("httpx2", "httpcore2.http11", "client", "mcp.client.streamable_http", "mcp.client.stdio")
+_LIBRARY_LOGS = ("httpx2", "httpcore2.http11", "client", "mcp.client.streamable_http")
 
 
 def secrets_of(settings: Mapping[str, Any], variables: Mapping[str, str]) -> Iterator[str]:

@@ -27,6 +27,7 @@ def attach(
     checked = read_settings(name, settings, keys)
     with needs_extra("mcp"):
         from toolcrib.sources.mcp.source import McpSource
-    source = McpSource(registry._runtime, name, checked, overrides, folder)
+
+        source = McpSource(registry._runtime, name, checked, overrides, folder)
     source.start(registry._runtime)
     return source

@@ -11,7 +11,6 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from toolcrib.calls import Media
 from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError, ToolError
 from toolcrib.sources.http import failure
-from toolcrib.sources.mcp.transports import StatusError
 
 
 def value_of(result: types.CallToolResult) -> Any:
@@ -48,8 +47,6 @@ def outcome_of(source: str, error: MCPError) -> ToolcribError:
     cause = error.__cause__
     if isinstance(error, SessionNotFoundError):
         return NotReachedError(f"{source} was restarted")
-    if isinstance(cause, StatusError) and cause.status < 500:
-        return NotReachedError(f"{source} refused the request: {cause}")
     if isinstance(cause, httpx2.RequestError):
         return failure(source, cause)
     if error.code == types.PARSE_ERROR:

@@ -16,17 +16,18 @@ from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolcrib.calls import Context
-from toolcrib.errors import NotReachedError, ToolError
+from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError
 from toolcrib.runtime import Runtime
+from toolcrib.sources.mcp.calling import Caller
+from toolcrib.sources.mcp.link import Link
 from toolcrib.sources.mcp.listing import Lister
+from toolcrib.sources.mcp.process import ProcessLink
 from toolcrib.sources.mcp.results import outcome_of, value_of
-from toolcrib.sources.mcp.transports import Stderr, over_http, over_stdio
 from toolcrib.sources.settings import Settings
 from toolcrib.sources.upstream import Upstream
 
 # A server that sends change notices without end, or fails every call, costs no more than a list this often.
 _LIST_GAP_SECONDS = 0.1
-_PROCESS_ENDED = "its process ended"
 
 
 class McpSource(Upstream):
@@ -40,34 +41,37 @@ class McpSource(Upstream):
     ) -> None:
         super().__init__(runtime, name, settings, overrides)
         self._folder = folder
-        self._stderr = Stderr(name, settings)
+        self._link = self._new_link()
         self._lister = Lister()
-        self._client: Client | None = None
+        self._caller: Caller | None = None
         self._calls = 0
         self._stale = asyncio.Event()
-        self._has_ended = False
         self._patience = settings.connect_timeout_seconds
+
+    def _new_link(self) -> Link:
+        if "command" in self._settings.own:
+            return ProcessLink(self.name, self._settings, self._folder, self._on_end)
+        from toolcrib.sources.mcp.endpoint import EndpointLink
+
+        return EndpointLink(self.name, self._settings)
 
     async def _serve(self) -> None:
         try:
             await self._connect("auto")
         except Exception:
-            if not self._has_ended:
+            if not self._link.ending:
                 raise
             # Some older servers exit on any first request but the handshake.
             await self._connect("legacy")
 
     async def _connect(self, mode: str) -> None:
         """Returns when the connection has failed, and raises if it could not be made."""
-        self._has_ended = False
-        if "url" in self._settings.own:
-            transport = over_http(self._settings)
-        else:
-            transport = over_stdio(self._settings, self._folder, self._stderr, self._on_end)
+        self._link = self._new_link()
+        identity = types.Implementation(name="toolcrib", version=version("toolcrib"))
         client = Client(
-            transport,
+            self._link.open(),
             mode=mode,
-            client_info=types.Implementation(name="toolcrib", version=version("toolcrib")),
+            client_info=identity,
             message_handler=self._on_message,
             middleware=[self._lister],
             cache=None,
@@ -79,11 +83,11 @@ class McpSource(Upstream):
                 connected, scope.deadline = True, inf
                 tasks.start_soon(self._listen, client)
                 try:
-                    await self._watch(client)
+                    await self._watch(client, Caller(client, self._link, identity))
                 except Exception as error:  # noqa: BLE001 - reported now, since closing can take seconds
                     self._report(self._explain(error))
                 finally:
-                    self._client = None
+                    self._caller = None
                     scope.deadline = anyio.current_time() + 2  # A hung server may not take our goodbye.
                     tasks.cancel_scope.cancel()
         if not connected:
@@ -91,7 +95,7 @@ class McpSource(Upstream):
             self._patience = min(2 * self._patience, 8 * self._settings.connect_timeout_seconds)
             raise TimeoutError
 
-    async def _watch(self, client: Client) -> None:
+    async def _watch(self, client: Client, caller: Caller) -> None:
         """List the tools after each notice and each interval. That is also the health check."""
         while True:
             self._stale.clear()
@@ -99,15 +103,16 @@ class McpSource(Upstream):
                 with anyio.fail_after(self._patience):
                     offers, unreadable = await self._lister.list(client)
             except (TimeoutError, MCPError) as error:
-                if self._has_ended or not self._calls:
+                if self._link.ending or not self._calls:
                     raise
                 # It may only be busy. New calls are kept away, and those at work get their time.
                 self._report(self._explain(error))
                 self._stale.set()
             else:
                 await asyncio.to_thread(self._offer, offers, unreadable)
-                if not self._has_ended:
-                    self._client = client
+                if not self._link.ending:
+                    caller.learn(offers)
+                    self._caller = caller
                     self._report(None)
             await asyncio.sleep(_LIST_GAP_SECONDS)
             with anyio.move_on_after(self._health_seconds):
@@ -136,24 +141,27 @@ class McpSource(Upstream):
             self._stale.set()
 
     def _on_end(self) -> None:
-        self._has_ended, self._client = True, None
+        self._caller = None
         self._stale.set()
 
     async def _call(self, name: str, arguments: dict[str, Any], context: Context) -> Any:
-        if (client := self._client) is None:
+        if (caller := self._caller) is None:
             raise NotReachedError(f"{self.name} is not connected")
 
-        async def relay(progress: float, total: float | None, message: str | None) -> None:
+        def relay(progress: float, total: float | None, message: str | None) -> None:
             context.progress(progress, total, self._settings.secrets.mask(message))
 
         self._calls += 1
         try:
-            return value_of(await client.call_tool(name, arguments, progress_callback=relay))
+            return value_of(await caller.call(name, arguments, relay))
         except MCPError as error:
             outcome = outcome_of(self.name, error)
             if not isinstance(outcome, ToolError):
                 self._stale.set()
             raise outcome from None
+        except (NotReachedError, ConnectionLostError):
+            self._stale.set()
+            raise
         except (ValueError, RuntimeError) as error:
             raise ToolError(
                 f"The tool was called, but gave no usable result: {self._explain(error)}"
@@ -164,9 +172,8 @@ class McpSource(Upstream):
     def _explain(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        if isinstance(error, MCPError) and self._has_ended:
-            words = self._stderr.last_words()
-            return f"{_PROCESS_ENDED}: {words}" if words else _PROCESS_ENDED
+        if isinstance(error, MCPError) and self._link.ending:
+            return self._link.ending
         if isinstance(error, MCPError) and error.code == types.PARSE_ERROR:
             return "its answer is not a message of the protocol"
         return super()._explain(error.__cause__ or error if isinstance(error, MCPError) else error)
