@@ -3,6 +3,8 @@
 import json
 import os
 import socket
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -29,6 +31,14 @@ def missing(service):
     if os.environ.get("CI"):
         pytest.fail(f"{service} is required in CI")
     pytest.skip(f"{service} is not installed")
+
+
+def run_command(folder, *words, input=""):
+    """Run `toolcrib` in a process of its own, with no terminal."""
+    command = [sys.executable, "-m", "toolcrib", *map(str, words)]
+    return subprocess.run(
+        command, cwd=folder, input=input, capture_output=True, encoding="utf-8", check=False
+    )
 
 
 def free_port():

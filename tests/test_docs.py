@@ -1,0 +1,50 @@
+"""The manual's examples run, and print what it says they do."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT
+
+PAGES = [*sorted(ROOT.glob("README*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(
+    r"(<!-- not run: .+ -->\n+)?^```python\n((?s:.*?))^```\n(?:\n*```text\n((?s:.*?))^```)?", re.M
+)
+
+# A page's blocks share one module. A marker line parts what each of them prints.
+RUNNER = """
+import json, sys
+for _number, _code in enumerate(json.load(sys.stdin)):
+    open(f"example_{_number}.py", "w", encoding="utf-8").write(_code)
+    exec(compile(_code, f"example_{_number}.py", "exec"))
+    print("<end of example>")
+"""
+
+
+def examples(page):
+    return [
+        (code, shown)
+        for skipped, code, shown in EXAMPLE.findall(page.read_text(encoding="utf-8"))
+        if not skipped
+    ]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_examples_run_and_print_what_is_shown(page, tmp_path):
+    codes, shown = zip(*examples(page), strict=True)
+    command = [sys.executable, "-X", "utf8", "-c", RUNNER]
+    done = subprocess.run(
+        command, cwd=tmp_path, input=json.dumps(codes), capture_output=True, encoding="utf-8"
+    )
+    assert done.returncode == 0, done.stderr
+    for expected, printed in zip(shown, done.stdout.split("<end of example>\n")[:-1], strict=True):
+        assert printed.strip() == expected.strip() or not expected
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
