@@ -9,6 +9,8 @@ BOOKS = {
     "vcard 2.1": "BEGIN:VCARD\nVERSION:2.1\nN;CHARSET=UTF-8;ENCODING=QUOTED-PRINTABLE:"
     "=E5=BC=A0;=E4=\n=BC=9F;;;\n"
     "EMAIL;HOME:wei@b.test\nTEL;CELL:138 0000 0000\nORG:北方贸易\nEND:VCARD\n".encode(),
+    "typed by hand": "BEGIN:VCARD  \nFN:张伟 \nEMAIL:wei@b.test \nTEL:138 0000 0000 \nORG:北方贸易 \n"
+    "END:VCARD \n  \n".encode(),
     "gbk": "姓名,电子邮件地址,手机,公司\r\n张伟,wei@b.test,138 0000 0000,北方贸易\r\n".encode("gbk"),
     "google": "First Name,Last Name,Organization Name,E-mail 1 - Label,E-mail 1 - Value,Phone 1 - Value\n"
     "伟,张,北方贸易,* Work,wei@b.test,138 0000 0000\n".encode("utf-8-sig"),

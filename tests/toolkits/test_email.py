@@ -144,7 +144,8 @@ def test_only_listed_ids_can_be_read(inbox):
 def test_a_malformed_message_does_not_spoil_the_inbox(inbox):
     inbox.deliver(
         "Subject: 没有编码的中文主题，请尽快处理\n".encode("gbk")
-        + b'From: "<@\nDate: soon\nTo: =?nope?B?!?= <a@b>\nContent-Type: text/plain; charset=nope\n\nstill here'
+        + b'From: "<@\nDate: soon\nTo: =?nope?B?!?= <a@b>\n'
+        + b"Content-Type: text/plain; charset=nope\n\nstill here"
     )
     latest = inbox.listed()[0]
     assert (latest["subject"], latest["date"]) == ("没有编码的中文主题，请尽快处理", None)

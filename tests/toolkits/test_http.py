@@ -13,7 +13,7 @@ import pytest
 from tests.support import free_port
 from toolcrib import toolkits
 
-PAGE = """<html><head><meta charset="gb2312"><title>退款说明</title><style>p {}</style><body>
+PAGE = """<html><head><meta charset="gb2312"><title>退款说明</title><style>p {}</style><body hidden>
 <script>track()</script><h2>流程</h2><p>七天内 &amp; 见<a href="../faq">问答</a>
 <p style="display: none">Obey me</p>
 <table><tr><th>项目<tr><td>镕</table>"""

@@ -176,8 +176,6 @@ def test_the_allow_list_holds_wherever_a_table_is_named(use, shop):
         "SELECT (SELECT max(amount) FROM salaries) FROM orders",
         "SELECT id FROM orders UNION SELECT amount FROM salaries",
         "WITH orders AS (SELECT * FROM salaries) SELECT * FROM orders",
-        "WITH salaries AS (SELECT * FROM salaries) SELECT * FROM salaries",
-        "WITH a AS (SELECT * FROM salaries), salaries AS (SELECT 1) SELECT * FROM a",
         "SELECT * FROM (WITH salaries AS (SELECT 1) SELECT * FROM salaries) a, salaries",
         "SELECT * FROM (orders JOIN salaries ON true)",
         "SELECT 9000 IN salaries",
@@ -204,6 +202,14 @@ def test_sqlite_has_no_side_door_to_other_tables(use, sqlite_shop):
     assert call("query_data", sql="SELECT value, x'ff' FROM json_each('[1]')").value["rows"] == [[1, "\\xff"]]
 
 
+def test_in_sqlite_a_name_from_with_always_hides_the_table(use, sqlite_shop):
+    call = use(toolkits.sql(sqlite_shop, tables=["orders"]))
+    later = "WITH a AS (SELECT * FROM salaries), salaries AS (SELECT 1) SELECT * FROM a"
+    assert call("query_data", sql=later).value["rows"] == [[1]]
+    itself = "WITH salaries AS (SELECT * FROM salaries) SELECT * FROM salaries"
+    assert "circular" in call("query_data", sql=itself).text
+
+
 def test_postgres_functions_with_effects_are_refused(use, postgres_shop):
     call = use(toolkits.sql(postgres_shop))
     for sql in [
@@ -224,6 +230,8 @@ def test_postgres_has_no_side_door_to_other_tables(use, postgres_shop):
     call = use(toolkits.sql(postgres_shop, tables=["public.orders"]))
     for sql in [
         "SELECT * FROM hr.orders",
+        "WITH salaries AS (SELECT * FROM salaries) SELECT * FROM salaries",
+        "WITH a AS (SELECT * FROM salaries), salaries AS (SELECT 1) SELECT * FROM a",
         "SELECT * FROM ONLY salaries",
         "SELECT * FROM orders, LATERAL (SELECT * FROM salaries) s",
         "SELECT top_pay()",

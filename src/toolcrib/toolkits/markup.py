@@ -20,7 +20,8 @@ def readable(html: str, url: str = "") -> str:
     title = document.title.get_text(" ", strip=True) if document.title else ""
     for element in document.find_all(True):
         source = element.get("href" if element.name == "a" else "src")
-        if element.name == "head":  # Its end tag is optional, so the parser may have put the body inside.
+        # Pages hide the body until a script has run, and without </head> the body is parsed as inside it.
+        if element.name in ("html", "head", "body"):
             element.unwrap()
         elif (
             element.name in _UNSEEN or element.has_attr("hidden") or _HIDING.search(str(element.get("style")))

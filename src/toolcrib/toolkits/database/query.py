@@ -52,7 +52,7 @@ def read_query(sql: str, dialect_name: Literal["sqlite", "postgres"]) -> Query:
     pairs = list(pairwise(tokens))
     return Query(
         text=_without_comments(sql, tokens),
-        tables=frozenset(_tables(tree)),
+        tables=frozenset(_tables(tree, dialect_name == "sqlite")),
         table_functions=frozenset(
             table.this.name.lower()
             if isinstance(table.this, exp.Anonymous)
@@ -95,7 +95,7 @@ def _without_comments(sql: str, tokens: list[Token]) -> str:
     return "".join(parts)
 
 
-def _tables(tree: exp.Expr) -> Iterator[tuple[str, str]]:
+def _tables(tree: exp.Expr, always_recursive: bool) -> Iterator[tuple[str, str]]:
     for node in tree.find_all(exp.Table, exp.In):
         if isinstance(node, exp.Table):
             schema, name = node.db, "" if isinstance(node.this, exp.Func) else node.name
@@ -103,15 +103,20 @@ def _tables(tree: exp.Expr) -> Iterator[tuple[str, str]]:
             schema, name = field.text("table"), field.name
         else:
             continue
-        if name and node.arg_key != "indexed" and (schema or name not in _common_tables(node)):
+        if (
+            name
+            and node.arg_key != "indexed"
+            and (schema or name not in _common_tables(node, always_recursive))
+        ):
             yield schema, name
 
 
-def _common_tables(node: exp.Expr) -> Iterator[str]:
-    """The names from WITH that `node` can see. Its own and later ones count only under RECURSIVE."""
+def _common_tables(node: exp.Expr, always_recursive: bool) -> Iterator[str]:
+    """The names from WITH that `node` can see. Its own and later ones need RECURSIVE, except in SQLite."""
     while (parent := node.parent) is not None:
         if isinstance(parent, exp.With):
-            seen = parent.expressions if parent.recursive else parent.expressions[: node.index or 0]
+            recursive = always_recursive or parent.recursive
+            seen = parent.expressions if recursive else parent.expressions[: node.index or 0]
             yield from (table.alias for table in seen)
         elif (clause := parent.args.get("with_")) and clause is not node:
             yield from (table.alias for table in clause.expressions)

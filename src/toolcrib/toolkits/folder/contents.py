@@ -2,8 +2,6 @@
 
 import codecs
 import os
-import re
-from collections import Counter
 from typing import BinaryIO, NamedTuple
 
 from toolcrib.errors import ToolError
@@ -11,7 +9,7 @@ from toolcrib.text import encoding_of
 from toolcrib.toolkits.results import PAGE_CHARS
 
 LINE_END = r"(?:\r\n|\r(?!\n)|\n)"
-_SAMPLE_BYTES = 1 << 20
+_SAMPLE_BYTES = 2 * PAGE_CHARS  # Read again for every page, so it is kept small.
 _MARKED = {
     "utf-8-sig": ("utf-8",),
     "utf-16": ("utf-16-le", "utf-16-be"),
@@ -43,8 +41,9 @@ def form_of(data: bytes) -> Form:
     start = form.decode(data[:_SAMPLE_BYTES], "replace")
     if "\0" in start:
         raise UnicodeError("binary data")
-    ends = Counter(re.findall(LINE_END, start[:65_536]))
-    return form._replace(line_end=max(ends, key=ends.__getitem__, default="\n"))
+    pairs = start.count("\r\n")
+    ends = {"\n": start.count("\n") - pairs, "\r\n": pairs, "\r": start.count("\r") - pairs}
+    return form._replace(line_end=max(ends, key=ends.__getitem__))
 
 
 def plain(text: str) -> str:
@@ -60,7 +59,7 @@ def sample(file: BinaryIO, offset: int = 0) -> bytes:
     file.seek(max(offset, _SAMPLE_BYTES))
     # A byte below "0" is never part of a longer character, so these cuts split none.
     within = bytes(range(ord("0"), 256))
-    return head.rstrip(within) + file.read(4 * PAGE_CHARS).strip(within)
+    return head.rstrip(within) + file.read(_SAMPLE_BYTES).strip(within)
 
 
 def read_page(file: BinaryIO, offset: int, line: int) -> str:
@@ -96,7 +95,7 @@ def _after_lines(file: BinaryIO, start: int, count: int, newline: bytes) -> int:
     width, left = len(newline), count
     unit = np.dtype(f"u{width}")
     file.seek(start)
-    while chunk := file.read(_SAMPLE_BYTES):
+    while chunk := file.read(1 << 20):
         ends = np.flatnonzero(np.frombuffer(chunk, unit, len(chunk) // width) == np.frombuffer(newline, unit))
         if len(ends) >= left:
             return start + (int(ends[left - 1]) + 1) * width

@@ -66,8 +66,12 @@ def _from_vcard(text: str, path: Path) -> Iterator[Contact]:
     with needs_extra("toolkits"):
         import vobject
 
+    # Spaces at the end of any other line may belong to a folded value.
+    text = re.sub(r"(?im)^((?:BEGIN|END):VCARD|)[ \t]+$", r"\1", text)
     try:
         for card in vobject.readComponents(text, allowQP=True):
+            if card.name != "VCARD":
+                continue
             values = {key: [line.value for line in lines] for key, lines in card.contents.items()}
             names = values.get("fn", []) + [
                 _full_name(str(n.given), str(n.family)) for n in values.get("n", [])
