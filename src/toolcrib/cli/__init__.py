@@ -24,6 +24,8 @@ _SUBJECTS = (
     "audit",
     "versions",
     "server",
+    "mcp",
+    "accounts",
     "review",
     "sources",
 )

@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from toolcrib.registry import ToolRegistry
 from toolcrib.server.console.app import console_doors
 from toolcrib.server.guard import Guard
+from toolcrib.server.mcp.http import Mcp
 from toolcrib.server.replies import Refusal, route_path
 from toolcrib.server.rest.api import Rest
 from toolcrib.server.service import Service
@@ -32,7 +33,7 @@ class App:
             self._entry = CORSMiddleware(self._serve, origins, ["*"], ["*"], expose_headers=["*"])
         self._rest: ASGIApp = Rest(service)
         # By the first part of the path, which a door is given whole. A `Refusal` that it raises is sent.
-        self._doors: dict[str, ASGIApp] = {}
+        self._doors: dict[str, ASGIApp] = {"mcp": (mcp := Mcp(service)), ".well-known": mcp.metadata}
         self._doors |= console_doors(service)
         if service.settings.notifications:
             from toolcrib.server.notifying import notify_from  # Apprise is slow to import.

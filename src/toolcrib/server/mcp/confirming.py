@@ -1,0 +1,181 @@
+"""Asking the caller's own user about a call that waits, through elicitation.
+
+The call is in the queue before anyone is asked, and an answer is an ordinary decision on it. So it holds for
+those arguments, once, and on any replica; and without an answer the call simply goes on waiting.
+"""
+
+import json
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import anyio
+import mcp_types as types
+from mcp.shared.exceptions import MCPError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
+
+from toolcrib.approvals.approval import approval_of
+from toolcrib.approvals.decisions import Approvals, objection
+from toolcrib.approvals.terminal import describe
+from toolcrib.arguments.checking import Checker
+from toolcrib.arguments.refusals import InvalidArguments
+from toolcrib.arguments.secrets import find_secrets
+from toolcrib.calls import Principal, Progress, Result, RiskLevel, Status
+from toolcrib.definitions.tool import Tool
+from toolcrib.errors import ApprovalError, StoreError, log
+from toolcrib.pipeline.outcomes import store_is_down
+from toolcrib.pipeline.shaping import RESULT_TOOL
+from toolcrib.runtime import Runtime
+from toolcrib.server.mcp.visit import Request, Visit
+from toolcrib.store.ticket import Ticket
+
+_KEY = "confirm"
+_NO_FIELDS: dict[str, Any] = {"type": "object", "properties": {}}
+_LONGEST_QUESTION = 20_000
+"""Nobody reads more in a dialog, and to shorten it would hide what is being confirmed."""
+_REASON = "Answered in the MCP client."
+
+Outcome = Result | types.InputRequiredResult
+
+
+class Confirmations:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._calls, self._driver = runtime, runtime.calls, runtime.awaiting
+        # It wakes no worker: a confirmed call runs in its request, where it can report and be cancelled.
+        self._approvals = Approvals(runtime.tickets, on_ready=lambda: None)
+        self._dialogs: set[anyio.CancelScope] = set()
+
+    async def ask(self, request: Request, visit: Visit, pending: Result, report: Progress | None) -> Outcome:
+        """Take a call that has just turned out `pending` as far as its caller can."""
+        try:
+            ticket = await self._ticket(pending.id, visit.caller)
+        except StoreError as error:
+            log.error("%s", error)
+            return pending
+        if ticket is None or ticket.state != "pending":
+            return pending
+        if (question := _question(request, visit, ticket)) is None:
+            return _waiting(pending, visit, ticket)
+        if request.protocol_version in MODERN_PROTOCOL_VERSIONS:
+            return _input_required(ticket, question)
+        return await self._act(visit, ticket, await self._elicit(request, ticket, question), report)
+
+    async def answered(
+        self,
+        request: Request,
+        visit: Visit,
+        params: types.CallToolRequestParams,
+        tool: Tool,
+        arguments: object,
+        report: Progress | None,
+    ) -> Outcome:
+        """Go on with a call that comes again with its `requestState`.
+
+        That is only the call's id. All else is read from the store, so altering it can only make this fail.
+        """
+        try:
+            ticket = await self._ticket(params.request_state or "", visit.caller)
+        except StoreError as error:
+            log.error("%s", error)
+            return store_is_down()
+        if ticket is None or ticket.requirement is None or not self._is_same_call(ticket, tool, arguments):
+            why = "This requestState belongs to no such call of yours. Send the call again without it."
+            await self._runtime.refuse(tool, arguments, visit.caller, self._driver, why)
+            raise MCPError(types.INVALID_PARAMS, why)
+        answer = (params.input_responses or {}).get(_KEY)
+        action = answer.action if isinstance(answer, types.ElicitResult) else None
+        if action is None and (question := _question(request, visit, ticket)):
+            return _input_required(ticket, question)
+        return await self._act(visit, ticket, action, report)
+
+    def end_dialogs(self) -> None:
+        """Stop waiting for answers. Their calls stay in the queue."""
+        for dialog in self._dialogs:
+            dialog.cancel()
+
+    async def _ticket(self, id: str, caller: Principal) -> Ticket | None:
+        found = await self._driver.call(self._calls.read, id, caller)
+        return found if isinstance(found, Ticket) else None
+
+    def _is_same_call(self, ticket: Ticket, tool: Tool, arguments: object) -> bool:
+        secrets = find_secrets(tool._definition.parameters, tool._options.redact)
+        try:
+            given = json.loads(Checker(tool._definition, self._runtime.limits, secrets).check(arguments)[1])
+        except InvalidArguments:
+            return False
+        if secrets and not ticket.payload:  # Of a call that has ended, only the masked record is left.
+            given = secrets.mask(given)
+        return ticket.row.tool == tool.name and given == json.loads(ticket.payload or ticket.row.arguments)
+
+    async def _elicit(self, request: Request, ticket: Ticket, question: str) -> str | None:
+        with anyio.move_on_after(ticket.deadline - time.time()) as dialog:
+            self._dialogs.add(dialog)
+            try:
+                return (await request.session.elicit_form(question, _NO_FIELDS, request.request_id)).action
+            except (MCPError, ValidationError) as error:
+                log.info("The client could not ask about call %s: %s", ticket.id, error)
+            except anyio.get_cancelled_exc_class():
+                if not dialog.cancel_called:  # The caller has left, and would never hear that it had run.
+                    await self._driver.call(self._calls.cancel, ticket.id, ticket.caller)
+                raise
+            finally:
+                self._dialogs.discard(dialog)
+        return None
+
+    async def _act(self, visit: Visit, ticket: Ticket, action: str | None, report: Progress | None) -> Result:
+        id, caller = ticket.id, visit.caller
+        if action in ("accept", "decline") and _is_callers_to_confirm(visit, ticket):
+            try:
+                await self._driver.call(self._decide, id, caller, action == "accept")
+            except StoreError as error:
+                log.error("%s", error)
+                return replace(store_is_down(), id=id)
+        if action == "decline":
+            result = await self._driver.call(self._calls.result, id, caller)
+            if result.status is Status.PENDING:  # Another person approved it meanwhile, but it has not run.
+                result = await self._driver.call(self._calls.cancel, id, caller)
+            return result
+        result = await self._calls.resume(id, caller, self._driver, report)
+        if ticket.background:
+            self._runtime.background.poke()
+        elif result.status is Status.RUNNING:  # A worker was quicker.
+            result = await self._calls.wait(id, caller, self._driver, None, report)
+        return _waiting(result, visit, ticket) if result.status is Status.PENDING else result
+
+    def _decide(self, id: str, caller: Principal, approved: bool) -> None:
+        with suppress(ApprovalError):  # Decided or expired meanwhile, which its result will say.
+            self._approvals._decide(id, caller, approved=approved, reason=_REASON)
+
+
+def _is_callers_to_confirm(visit: Visit, ticket: Ticket) -> bool:
+    """An answer is only the client's word, so it never does for high risk or a second factor."""
+    return (
+        visit.may_confirm
+        and ticket.row.risk != RiskLevel.HIGH
+        and objection(ticket, visit.caller, proven=False) is None
+    )
+
+
+def _question(request: Request, visit: Visit, ticket: Ticket) -> str | None:
+    """What to ask, or None if this client cannot ask or its user may not answer."""
+    capabilities = request.session.client_capabilities
+    modes = capabilities.elicitation if capabilities else None
+    has_forms = modes is not None and (modes.form is not None or modes.url is None)
+    if not has_forms or not _is_callers_to_confirm(visit, ticket):
+        return None
+    question = f"{describe(approval_of(ticket))}\nRun it? 是否执行？"
+    return question if len(question) <= _LONGEST_QUESTION else None
+
+
+def _input_required(ticket: Ticket, question: str) -> types.InputRequiredResult:
+    form = types.ElicitRequestFormParams(message=question, requested_schema=_NO_FIELDS)
+    return types.InputRequiredResult(
+        input_requests={_KEY: types.ElicitRequest(params=form)}, request_state=ticket.id
+    )
+
+
+def _waiting(result: Result, visit: Visit, ticket: Ticket) -> Result:
+    then = f'Once it is decided, call {RESULT_TOOL} with {{"id": "{ticket.id}"}} for its result.'
+    return replace(result, text=f"{result.text} {visit.where(ticket)} {then}")

@@ -1,0 +1,162 @@
+"""The door at `/mcp` and `/mcp/{scene}`: the credential and the scene first, then the SDK's transport."""
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from functools import lru_cache, partial
+from typing import Any
+from urllib.parse import parse_qsl, quote
+
+from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
+from mcp.server.auth.provider import AccessToken
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.shared.inbound import x_mcp_header_map
+from pydantic_core import to_json
+from sse_starlette.sse import AppStatus
+from starlette.types import Message, Receive, Scope, Send
+
+from toolcrib.definitions.tool import Tool
+from toolcrib.errors import NotFoundError
+from toolcrib.server.access import may_decide
+from toolcrib.server.mcp.server import ToolServer
+from toolcrib.server.mcp.visit import Request, Visit
+from toolcrib.server.replies import Refusal, route_path, send_json
+from toolcrib.server.service import Service
+from toolcrib.store.ticket import Ticket
+
+_METADATA = "/.well-known/oauth-protected-resource"
+_VISIT = "toolcrib.visit"
+"""Where a request's scope holds its visit."""
+_visit: ContextVar[Visit] = ContextVar(_VISIT)
+"""The same, for the SDK's header check, which is given no request."""
+
+
+class Mcp:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._issuer = (service.settings.jwt or {}).get("issuer")
+        self._mirrors_arguments = lru_cache(4096)(_mirrors_arguments)
+        service.lifespans.append(self._life)
+        service.on_drain.append(self._drain)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        visit = await self._visit(scope, dict(scope["headers"]))
+        # The SDK lets only the user who opened a session use it.
+        scope = {**scope, _VISIT: visit, "user": _user(visit.caller.id, visit.scene, visit.on_demand)}
+        before = _visit.set(visit)
+        try:
+            if scope["method"] == "GET":
+                await self._stream(scope, receive, send)
+            else:
+                await self._manager.handle_request(scope, receive, send)
+        finally:
+            _visit.reset(before)
+
+    async def metadata(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """RFC 9728: tells a client that has no token which identity provider gives them."""
+        path = route_path(scope)
+        if not self._issuer or not (path == _METADATA or f"{path}/".startswith(f"{_METADATA}/mcp/")):
+            raise Refusal(404, "Not Found")
+        resource = self._url(scope) + quote(path.removeprefix(_METADATA))
+        await send_json(send, 200, to_json({"resource": resource, "authorization_servers": [self._issuer]}))
+
+    @asynccontextmanager
+    async def _life(self) -> AsyncIterator[None]:
+        if _hears_of_signals(self._service):
+            # The SDK's event streams would all be cut at the signal, those of running calls too.
+            AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
+        self._draining = asyncio.Event()
+        self._server = ToolServer(self._service.registry, _visit_of)
+        self._server.get_tool_input_schema = self._schema_for_headers
+        # Host and Origin have been checked by now, for every door alike.
+        self._manager = StreamableHTTPSessionManager(
+            self._server, max_request_body_size=self._service.runtime.limits.request_bytes
+        )
+        async with self._manager.run():
+            yield
+
+    def _drain(self) -> None:
+        if self._service.started:
+            self._draining.set()
+            self._server.drain()
+
+    async def _visit(self, scope: Scope, headers: Mapping[bytes, bytes]) -> Visit:
+        path = route_path(scope)
+        try:
+            caller = await self._service.access.principal(headers)
+        except Refusal as refusal:
+            if refusal.status == 401 and self._issuer:
+                link = self._url(scope) + _METADATA + quote(path)
+                refusal.headers["www-authenticate"] += f', resource_metadata="{link}"'
+            raise
+        scene = path.removeprefix("/mcp").strip("/") or None
+        try:
+            self._service.runtime.catalog.scenes.scope(scene)
+        except NotFoundError as error:
+            raise Refusal(404, str(error)) from None
+        session = headers.get(b"mcp-session-id", b"").decode("latin-1")
+        on_demand = bool(query := scope["query_string"]) and _asks_for_on_demand(query)
+        return Visit(caller, scene, on_demand, partial(self._where, scope), may_decide(caller), session)
+
+    def _where(self, scope: Scope, ticket: Ticket) -> str:
+        return f"A person decides it at {self._url(scope)}/approvals/{ticket.id} ."
+
+    def _url(self, scope: Scope) -> str:
+        host = quote(dict(scope["headers"]).get(b"host", b""), safe=":[]")
+        return self._service.url or f"{scope['scheme']}://{host}{quote(scope.get('root_path', ''))}"
+
+    def _schema_for_headers(self, name: str) -> Mapping[str, Any] | None:
+        """Without this the SDK would list every tool for each call."""
+        tool = self._server.offer(_visit.get()).find(name)
+        return tool._definition.parameters if tool and self._mirrors_arguments(tool) else None
+
+    async def _stream(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """An older client's standing stream, which is ended when the server drains."""
+        is_open = False
+
+        async def watched(message: Message) -> None:
+            nonlocal is_open
+            is_open = message["type"] == "http.response.start" or message.get("more_body", False)
+            await send(message)
+
+        serving = asyncio.create_task(self._manager.handle_request(scope, receive, watched))
+        draining = asyncio.create_task(self._draining.wait())
+        try:
+            await asyncio.wait([serving, draining], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            draining.cancel()
+            serving.cancel()
+            await asyncio.wait([serving])
+        if not serving.cancelled():
+            serving.result()
+        if is_open:
+            await send({"type": "http.response.body", "body": b""})
+
+
+def _visit_of(request: Request) -> Visit:
+    assert request.request is not None
+    return request.request.scope[_VISIT]  # type: ignore[no-any-return]
+
+
+def _hears_of_signals(service: Service) -> bool:
+    """True under `toolcrib serve`. In another program, what happens at a signal is not ours to change."""
+    server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+    return getattr(server, "_service", None) is service
+
+
+@lru_cache(1024)
+def _user(id: str, scene: str | None, on_demand: bool) -> AuthenticatedUser:
+    return AuthenticatedUser(AccessToken(token="", client_id=id, subject=repr((scene, on_demand)), scopes=[]))
+
+
+def _asks_for_on_demand(query: bytes) -> bool:
+    value = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True)).get("on_demand", "false")
+    if value.lower() not in ("", "true", "1", "false", "0"):
+        raise Refusal(400, f"on_demand must be true or false, not {value[:50]!r}.")
+    return value.lower() not in ("false", "0")
+
+
+def _mirrors_arguments(tool: Tool) -> bool:
+    return bool(x_mcp_header_map(tool._definition.parameters))

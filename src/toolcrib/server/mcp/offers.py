@@ -1,0 +1,123 @@
+"""The tools that one caller is offered, and which of them a call means.
+
+The protocol forbids a list to change because of other requests. So, unlike in a `ToolSet`, `get_call_result`
+is always there, an open breaker hides nothing, and no tool becomes resident by being called.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from toolcrib.calls import Principal
+from toolcrib.definitions.tool import Tool
+from toolcrib.providers.adapting import TARGETS, tool_aliases
+from toolcrib.registry import ToolRegistry
+from toolcrib.selection.on_demand import OnDemand
+from toolcrib.selection.ranking import Ranking
+from toolcrib.server.mcp.visit import Visit
+
+if TYPE_CHECKING:
+    from toolcrib.selection.selector import Selector
+
+_REMEMBERED = 64
+
+
+class Offer:
+    """For one set of roles, one scene and one revision of the catalog. Each part is made on first use."""
+
+    def __init__(
+        self, registry: ToolRegistry, caller: Principal, scope: frozenset[str] | None, on_demand: bool
+    ) -> None:
+        self._registry, self._runtime = registry, registry._runtime
+        self._caller, self._scope, self._on_demand = caller, scope, on_demand
+
+    @cached_property
+    def in_service(self) -> dict[str, Tool]:
+        tools = list(self._runtime.catalog.serving.values())
+        return {tool.name: tool for tool in tools if self._covers(tool) and _is_in_service(tool)}
+
+    @cached_property
+    def fixed(self) -> OnDemand | None:
+        if not self._on_demand:
+            return None
+        return OnDemand(self.in_service, _NoEarnedResidents(self._registry._ranking), self._runtime.limits)
+
+    @cached_property
+    def listed(self) -> list[Tool]:
+        """By name, so that replicas agree on the order and a cursor outlives a change."""
+        tools = self.fixed.residents if self.fixed else self.in_service
+        return [tools[name] for name in sorted(tools)]
+
+    @cached_property
+    def own(self) -> dict[str, Tool]:
+        """The tools of toolcrib itself, which end the list."""
+        leading = (self.fixed.search_tool, self.fixed.call_tool) if self.fixed else ()
+        return {tool.name: tool for tool in (*leading, self._runtime.result_tool)}
+
+    @cached_property
+    def aliases(self) -> dict[str, str]:
+        """Wire names for those that the protocol does not allow, such as Chinese ones."""
+        covered = list(filter(self._covers, list(self._runtime.catalog.serving.values())))
+        return tool_aliases(covered, TARGETS["mcp"])
+
+    @cached_property
+    def stamp(self) -> int:
+        """Differs between two offers whose lists differ."""
+        return hash(tuple((t.name, t._definition.fingerprint, t.version, t.risk) for t in self.listed))
+
+    def find(self, name: str) -> Tool | None:
+        """The tool that a `tools/call` names."""
+        if own := self.own.get(name):
+            return own
+        tool = self.reach(name)
+        return tool if tool and (not self.fixed or tool._options.resident) else None
+
+    def reach(self, name: str) -> Tool | None:
+        """The tool that `call_tool` names. One out of service is found, so that its call can say why."""
+        serving = self._runtime.catalog.serving
+        tool = serving.get(name) or serving.get(self._real_names.get(name, ""))
+        return tool if tool and self._covers(tool) else None
+
+    @cached_property
+    def _real_names(self) -> dict[str, str]:
+        return {alias: name for name, alias in self.aliases.items()}
+
+    def _covers(self, tool: Tool) -> bool:
+        return (self._scope is None or not self._scope.isdisjoint(tool.groups)) and tool._permits(
+            self._caller
+        )
+
+
+def offers(registry: ToolRegistry) -> Callable[[Visit], Offer]:
+    """A function that gives the current offer for a visit."""
+    catalog = registry._catalog
+    known: dict[object, Offer] = {}
+    revision = catalog.revision
+
+    def offer(visit: Visit) -> Offer:
+        nonlocal revision
+        if revision != catalog.revision or len(known) > _REMEMBERED:
+            revision = catalog.revision
+            known.clear()
+        scope = catalog.scenes.scope(visit.scene)
+        key = (visit.caller.roles, scope, visit.on_demand)
+        if key not in known:
+            known[key] = Offer(registry, visit.caller, scope, visit.on_demand)
+        return known[key]
+
+    return offer
+
+
+def _is_in_service(tool: Tool) -> bool:
+    return tool.enabled and not tool._condition.held and tool._condition.unhealthy is None
+
+
+class _NoEarnedResidents(Ranking):
+    """The registry's own index, without its `resident_after_calls`."""
+
+    def __init__(self, ranking: Ranking) -> None:
+        super().__init__(None, lambda _: None)
+        self._shared = ranking
+
+    def selector(self) -> "Selector":
+        return self._shared.selector()

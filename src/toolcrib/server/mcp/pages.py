@@ -1,0 +1,57 @@
+"""An offer as pages of `tools/list`."""
+
+from bisect import bisect_right
+from typing import Any
+
+from mcp.shared.exceptions import MCPError
+from mcp_types import INVALID_PARAMS
+from pydantic_core import to_json
+
+from toolcrib.calls import RiskLevel
+from toolcrib.definitions.tool import Tool
+from toolcrib.providers.wire import Wire
+from toolcrib.server.mcp.offers import Offer
+
+# Large, since some clients read only the first page; but the SDK's client drops an event over 1 MiB.
+_PAGE_TOOLS = 500
+_PAGE_BYTES = 512 * 1024
+
+
+def page(offer: Offer, cursor: str | None) -> dict[str, Any]:
+    """A cursor is the last name given, so tools that come or go make no other repeat or go missing."""
+    tools = offer.listed
+    start = bisect_right(tools, _name_in(cursor), key=lambda tool: tool.name) if cursor else 0
+    entries: list[dict[str, Any]] = []
+    room = _PAGE_BYTES
+    for tool in tools[start : start + _PAGE_TOOLS]:
+        entry = _entry(tool, offer.aliases.get(tool.name, tool.name), tool.risk)
+        if (room := room - len(to_json(entry))) < 0 and entries:
+            break
+        entries.append(entry)
+    # The list is one caller's, and an operator may change it at any moment.
+    result = {"resultType": "complete", "tools": entries, "ttlMs": 0, "cacheScope": "private"}
+    if (end := start + len(entries)) < len(tools):
+        return result | {"nextCursor": tools[end - 1].name.encode().hex()}
+    for name, tool in offer.own.items():
+        leads_anywhere = offer.fixed and tool is offer.fixed.call_tool
+        entries.append(_entry(tool, name, RiskLevel.HIGH if leads_anywhere else tool.risk))
+    return result
+
+
+def _entry(tool: Tool, name: str, risk: RiskLevel) -> dict[str, Any]:
+    (entry,) = Wire([tool], "mcp").export()
+    if name != tool.name:
+        entry |= {"name": name, "title": tool.name}
+    entry["annotations"] = {
+        "readOnlyHint": risk is RiskLevel.LOW,
+        "destructiveHint": risk is RiskLevel.HIGH,
+        "idempotentHint": tool._options.idempotent,
+    }
+    return entry
+
+
+def _name_in(cursor: str) -> str:
+    try:
+        return bytes.fromhex(cursor).decode()
+    except ValueError:
+        raise MCPError(INVALID_PARAMS, "This server gave no such cursor. List again without one.") from None

@@ -1,0 +1,111 @@
+"""The SDK's server, with the registry behind its methods. It speaks both protocols, on any transport."""
+
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+
+import mcp_types as types
+from mcp.server import NotificationOptions, Server
+from mcp.server.context import CallNext, HandlerResult
+from mcp.server.models import InitializationOptions
+from mcp.shared.exceptions import MCPError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from toolcrib.arguments.refusals import InvalidArguments
+from toolcrib.calls import Progress, Status
+from toolcrib.pipeline.tracing import tracer
+from toolcrib.registry import ToolRegistry
+from toolcrib.server.mcp.confirming import Confirmations, Outcome
+from toolcrib.server.mcp.notices import Notices
+from toolcrib.server.mcp.offers import offers
+from toolcrib.server.mcp.pages import page
+from toolcrib.server.mcp.progress import relayed
+from toolcrib.server.mcp.results import call_result
+from toolcrib.server.mcp.visit import Request, Visit
+
+_INITIALIZED = "notifications/initialized"
+_SEARCH_HINT = " Find tools with search_tools, and run them with call_tool."
+
+
+class ToolServer(Server[Any]):
+    """Made on the loop that it will serve on."""
+
+    def __init__(self, registry: ToolRegistry, visit_of: Callable[[Request], Visit]) -> None:
+        super().__init__("toolcrib", version=version("toolcrib"), on_subscriptions_listen=self._listen)
+        self.offer = offers(registry)
+        self._runtime = registry._runtime
+        self._visit_of = visit_of
+        self._notices = Notices(registry._catalog, self.offer)
+        self._confirmations = Confirmations(self._runtime)
+        self.add_request_handler("tools/list", types.PaginatedRequestParams, self._list)
+        self.add_request_handler("tools/call", types.CallToolRequestParams, self._call)
+        self.add_notification_handler(_INITIALIZED, types.NotificationParams, self._initialized)
+        (self._spans,) = self.middleware
+        self.middleware = [self._traced]
+
+    def create_initialization_options(self, *_: Any, **__: Any) -> InitializationOptions:
+        return super().create_initialization_options(NotificationOptions(tools_changed=True))
+
+    def drain(self) -> None:
+        """End what would otherwise wait for ever. Running calls go on."""
+        self._notices.end_streams()
+        self._confirmations.end_dialogs()
+
+    async def _traced(self, ctx: Request, call_next: CallNext) -> HandlerResult:
+        # Spans cost even when nobody collects them, and `_initialized` lasts as long as its session.
+        if tracer() and ctx.method != _INITIALIZED:
+            return await self._spans(ctx, call_next)
+        return await call_next(ctx)
+
+    async def _initialized(self, request: Request, _: types.NotificationParams) -> None:
+        await self._notices.accompany(request, self._visit_of(request))
+
+    async def _listen(
+        self, request: Request, params: types.SubscriptionsListenRequestParams
+    ) -> types.SubscriptionsListenResult:
+        return await self._notices.listen(request, self._visit_of(request), params)
+
+    async def _list(self, request: Request, params: types.PaginatedRequestParams) -> HandlerResult:
+        return await self._runtime.awaiting.call(page, self.offer(self._visit_of(request)), params.cursor)
+
+    async def _call(self, request: Request, params: types.CallToolRequestParams) -> HandlerResult:
+        if request.meta and request.meta.get("progress_token") is not None:
+            async with relayed(request) as report:
+                outcome = await self._run(request, params, report)
+        else:
+            outcome = await self._run(request, params, None)
+        if isinstance(outcome, types.InputRequiredResult):
+            return outcome
+        return call_result(outcome, modern=request.protocol_version in MODERN_PROTOCOL_VERSIONS)
+
+    async def _run(
+        self, request: Request, params: types.CallToolRequestParams, report: Progress | None
+    ) -> Outcome:
+        runtime, visit = self._runtime, self._visit_of(request)
+        offer, caller, driver = self.offer(visit), visit.caller, runtime.awaiting
+        name, arguments = params.name, params.arguments or {}
+
+        if (tool := offer.find(name)) is None:
+            listed = [*(each.name for each in offer.listed), *offer.own]
+            result = await runtime.not_found(name, arguments, caller, driver, listed)
+            raise MCPError(types.INVALID_PARAMS, result.text + (_SEARCH_HINT if offer.fixed else ""))
+
+        if offer.fixed and tool is offer.fixed.call_tool:
+            try:
+                name, arguments = offer.fixed.unwrap(arguments)
+            except InvalidArguments as refusal:
+                # With no inner tool to say which arguments are secret, none go on record.
+                return await runtime.refuse(tool, "[not kept]", caller, driver, str(refusal))
+            if (
+                tool := runtime.result_tool if name == runtime.result_tool.name else offer.reach(name)
+            ) is None:
+                result = await runtime.not_found(name, arguments, caller, driver, list(offer.in_service))
+                result.text += _SEARCH_HINT
+                return result
+
+        if params.request_state is not None:
+            return await self._confirmations.answered(request, visit, params, tool, arguments, report)
+        result = await runtime.call(tool, arguments, caller, driver, None, report)
+        if result.status is Status.PENDING:
+            return await self._confirmations.ask(request, visit, result, report)
+        return result

@@ -1,0 +1,22 @@
+"""What a transport knows of a request: who asks, for which tools, and where approvals are decided."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from mcp.server.context import ServerRequestContext
+
+from toolcrib.calls import Principal
+from toolcrib.store.ticket import Ticket
+
+Request = ServerRequestContext[Any, Any]
+
+
+class Visit(NamedTuple):
+    caller: Principal
+    scene: str | None
+    on_demand: bool
+    where: Callable[[Ticket], str]
+    """A sentence that tells the model where a person decides this call."""
+    may_confirm: bool = True
+    session: str | None = None
+    """The HTTP session of a client with the older handshake."""
