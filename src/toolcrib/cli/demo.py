@@ -23,6 +23,8 @@ def demo(
     ] = None,
     lang: Annotated[Literal["en", "zh"] | None, typer.Option(help="By default, your locale's.")] = None,
     folder: Annotated[Path | None, typer.Option(help="Keep the demo's databases here.")] = None,
+    web: Annotated[bool, typer.Option("--web", help="Open the web console, with a call to approve.")] = False,
+    port: Annotated[int, typer.Option(help="The console's port. By default, any free one.")] = 0,
 ) -> None:
     """Watch an example agent, with no key and no network; or chat with it."""
     from tempfile import TemporaryDirectory
@@ -37,6 +39,14 @@ def demo(
     language = lang or (
         "zh" if (os.environ.get("LC_ALL") or os.environ.get("LANG", "")).startswith("zh") else "en"
     )
+    if web:
+        from toolcrib.cli.demo_console import serve_demo
+
+        if model:
+            raise ToolcribError("Choose either --web or --model.")
+        with TemporaryDirectory() as scratch:
+            serve_demo(chosen, folder or Path(scratch), language, port)
+        return
     with TemporaryDirectory() as scratch, ToolRegistry((folder or Path(scratch)) / "toolcrib.db") as registry:
         user = chosen.set_up(registry, folder or Path(scratch), language)
         if model:

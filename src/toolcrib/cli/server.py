@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -37,17 +38,28 @@ def serve(
         run_server(registry, settings, host=host, port=port, auth=False if no_auth else None)
 
 
-def run_server(registry: ToolRegistry, config: Config, **overrides: object) -> None:
+def run_server(
+    registry: ToolRegistry,
+    config: Config,
+    on_ready: Callable[[str], object] = lambda url: None,
+    **overrides: object,
+) -> None:
     """Serve until a signal comes. `overrides` that are not None take the place of keys in `[server]`."""
     with needs_extra("server"):
         from toolcrib.server.service import Service
         from toolcrib.server.serving import Server
         from toolcrib.server.settings import Settings
+    from toolcrib.store.accounts import Accounts
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     log.setLevel(logging.INFO)
     given = {key: value for key, value in overrides.items() if value is not None}
-    service = Service(registry, config.make(Settings, "[server]", config.table("server") | given))
+    service = Service(
+        registry,
+        config.make(
+            Settings, "[server]", {"console": config.table("console")} | config.table("server") | given
+        ),
+    )
 
     def announce() -> None:
         say(f"Serving {len(registry._catalog.serving)} tools at {server.url}", err=True)
@@ -55,6 +67,11 @@ def run_server(registry: ToolRegistry, config: Config, **overrides: object) -> N
             say("Authentication is off: anyone on this machine can call.", err=True)
         elif service.settings.jwt is None and all(key.revoked_at for key in service.access.keys.all()):
             say("There is no API key yet. Make one with `toolcrib keys create NAME`.", err=True)
+        accounts = Accounts(service.runtime.database)
+        if service.settings.console.get("enabled", True) and accounts.is_empty():
+            link = f"{service.url}/welcome/{accounts.link('first')}"
+            say(f"Create the console's first administrator with this one-time link:\n  {link}", err=True)
+        on_ready(server.url)
 
     server = Server(service, announce)
     server.run()

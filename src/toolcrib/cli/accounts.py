@@ -1,0 +1,126 @@
+"""The console's accounts. Whoever can open the store may manage them, so nobody is locked out for good."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from toolcrib.cli.opening import AppOption, ConfigOption, JsonOption, opened
+from toolcrib.cli.printing import print_json, print_table, say
+from toolcrib.errors import ToolcribError, needs_extra
+
+if TYPE_CHECKING:
+    from toolcrib.cli.opening import Opened
+    from toolcrib.store.accounts import Account, Accounts
+
+app = typer.Typer(name="accounts", no_args_is_help=True, help="Manage who can sign in to the web console.")
+
+Roles = Annotated[
+    list[str] | None, typer.Option("--role", help="approver, admin, or a role of your own. May be repeated.")
+]
+Contact = Annotated[str | None, typer.Option(help="An Apprise address for one-time codes.")]
+
+
+@app.command("list")
+def list_accounts(as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
+    """Every account, disabled ones too."""
+    with opened(config, app, sources=False) as here:
+        found = _accounts(here).all()
+    if as_json:
+        return print_json([_data(account) for account in found])
+    rows = ((account.name, _state(account), ", ".join(account.roles)) for account in found)
+    return print_table(("name", "state", "roles"), rows, empty="There are no accounts.")
+
+
+@app.command()
+def create(
+    name: str,
+    roles: Roles = None,
+    contact: Contact = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
+    """Make an account, and print the one-time link with which its owner sets a password."""
+    with opened(config, app, sources=False) as here:
+        account = _accounts(here).create(name, roles or (), contact=contact or "", by=here.operator.id)
+        _print_link(here, account, as_json)
+
+
+@app.command()
+def reset(
+    name: str,
+    factors: Annotated[
+        bool, typer.Option("--factors", help="Also remove its authenticators and passkeys.")
+    ] = False,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
+    """Enable an account, and print a one-time link that sets a new password."""
+    with opened(config, app, sources=False) as here:
+        account = _accounts(here).change(name, enabled=True, by=here.operator.id)
+        if factors:
+            with needs_extra("server"):
+                from toolcrib.approvals.factors.second_factors import SecondFactors
+            runtime = here.registry._runtime
+            SecondFactors(runtime.database, runtime.approvals).reset(account, by=here.operator.id)
+        _print_link(here, account, as_json)
+
+
+@app.command()
+def change(
+    name: str,
+    roles: Roles = None,
+    contact: Contact = None,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
+    """Replace an account's roles or its contact. Empty text removes them."""
+    with opened(config, app, sources=False) as here:
+        account = _accounts(here).change(name, roles=roles, contact=contact, by=here.operator.id)
+    say(f"{account.name} has the roles: {', '.join(account.roles) or 'none'}.")
+
+
+@app.command()
+def disable(name: str, config: ConfigOption = None, app: AppOption = None) -> None:
+    """Sign an account out everywhere, and keep it out."""
+    with opened(config, app, sources=False) as here:
+        account = _accounts(here).change(name, enabled=False, by=here.operator.id)
+    say(f"{account.name} is disabled.")
+
+
+def _print_link(here: Opened, account: Account, as_json: bool) -> None:
+    from toolcrib.sources.environment import expand
+
+    server = here.config.table("server")
+    url = expand(server.get("public_url")) or f"http://127.0.0.1:{server.get('port', 8000)}"
+    link = f"{url.rstrip('/')}/welcome/{_accounts(here).link('password', account.name, by=here.operator.id)}"
+    if as_json:
+        print_json(_data(account) | {"link": link})
+    else:
+        say(link)
+        say(
+            "It works once, within a day. If the server is elsewhere, set public_url under [server].",
+            err=True,
+        )
+
+
+def _state(account: Account) -> str:
+    return "disabled" if not account.enabled else "active" if account.password_hash else "invited"
+
+
+def _data(account: Account) -> dict[str, object]:
+    return {"name": account.name, "roles": account.roles, "state": _state(account)}
+
+
+def _accounts(here: Opened) -> Accounts:
+    from toolcrib.store.accounts import Accounts
+
+    database = here.registry._runtime.database
+    if not database.shared:
+        raise ToolcribError(
+            "This registry is in memory, so no server could see its accounts. Give it a store."
+        )
+    return Accounts(database)

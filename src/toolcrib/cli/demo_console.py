@@ -1,0 +1,52 @@
+"""`toolcrib demo --web`: the script is played, and what needs approval is left waiting in the console."""
+
+import secrets
+import sys
+import threading
+import webbrowser
+from pathlib import Path
+
+from toolcrib.approvals.policy import Policy
+from toolcrib.cli.printing import say
+from toolcrib.cli.server import run_server
+from toolcrib.config import Config
+from toolcrib.demos.demo import Demo, Language, Text
+from toolcrib.demos.playing import arguments_of
+from toolcrib.errors import needs_extra
+from toolcrib.registry import ToolRegistry
+from toolcrib.store.accounts import Accounts
+
+_INVITATION = Text(
+    "Open the console with this one-time link:\n  {link}\n"
+    "To sign in again, the account is demo and the password {password}\nCtrl-C stops.",
+    "用这个一次性链接打开控制台：\n  {link}\n如需再次登录，账号是 demo，密码是 {password}\n按 Ctrl-C 停止。",
+)
+
+
+def serve_demo(demo: Demo, folder: Path, language: Language, port: int) -> None:
+    with needs_extra("server"):
+        from toolcrib.server.console.passwords import hashed
+
+    # A visitor may look round first, so the request waits for longer than usual.
+    with ToolRegistry(folder / "toolcrib.db", policy=Policy(expires_seconds=3600)) as registry:
+        user = demo.set_up(registry, folder, language)
+        texts: list[str] = []
+        for step in demo.script:
+            result = registry.execute(step.tool, arguments_of(step, language, texts), principal=user)
+            if result.status == "pending":
+                break
+            texts.append(result.text)
+
+        accounts, password = Accounts(registry._runtime.database), secrets.token_urlsafe(12)
+        if accounts.find("demo") is None:
+            accounts.create("demo", ["admin", "approver", *user.roles], by="")
+        accounts.set_password("demo", hashed(password))
+
+        def invite(url: str) -> None:
+            # By name, or passkeys could not be tried.
+            link = f"{url.replace('127.0.0.1', 'localhost')}/welcome/{accounts.link('entry', 'demo')}"
+            say(_INVITATION(language).format(link=link, password=password), err=True)
+            if sys.stderr.isatty():  # Opening may block until the browser is closed.
+                threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+
+        run_server(registry, Config(folder / "toolcrib.toml", {}), on_ready=invite, port=port)

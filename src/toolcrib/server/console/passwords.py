@@ -1,0 +1,70 @@
+"""Hashing passwords, and limiting guesses at them."""
+
+import math
+import secrets
+import threading
+import unicodedata
+from functools import cache
+
+from argon2 import PasswordHasher
+from argon2.exceptions import InvalidHashError, VerificationError
+
+from toolcrib.server.console.visits import Problem, Visit
+from toolcrib.store.accounts import Account, folded
+
+SHORTEST, LONGEST = 12, 256
+
+_WINDOW_SECONDS = 15 * 60
+_hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
+_hashing = threading.Semaphore(2)  # A flood of sign-ins must not take all the memory and every core.
+
+
+def new_password(visit: Visit) -> str:
+    """The hash of the password that a form proposes."""
+    password = _normal(visit.form.get("new_password", ""))
+    if not SHORTEST <= len(password) <= LONGEST or len(set(password)) < 5:
+        raise Problem(400, visit.say("Use {n} characters or more, and not just a few repeated.", n=SHORTEST))
+    if password != _normal(visit.form.get("repeated", "")):
+        raise Problem(400, visit.say("The two passwords differ."))
+    return hashed(password)
+
+
+def hashed(password: str) -> str:
+    with _hashing:
+        return _hasher.hash(_normal(password))
+
+
+def check_password(visit: Visit, name: str) -> Account | None:
+    """The account, if the form holds its password. An unknown name takes as long, and is limited alike."""
+    accounts, name, address = visit.console.accounts, folded(name[:200]), visit.address
+    # The tight limit is on the pair, so that a stranger at one address cannot lock the owner out.
+    allowances = {f"pair {address} {name}": 5, f"name {name}": 25, f"address {address}": 50}
+    if wait := accounts.take_try(allowances, _WINDOW_SECONDS):
+        raise Problem(429, visit.say("Too many tries. Try again in {n} min.", n=math.ceil(wait / 60)))
+    account = accounts.find(name)
+    stored = (account and account.password_hash) or _decoy()
+    try:
+        with _hashing:
+            _hasher.verify(stored, _normal(visit.form.get("password", "")))
+    except (VerificationError, InvalidHashError):
+        return None
+    if account is None or not account.enabled:
+        return None
+    accounts.return_try(allowances)
+    return account
+
+
+def confirm(visit: Visit) -> None:
+    """Ask for the password again, before a change that a stolen session must not be able to make."""
+    if check_password(visit, visit.account.name) is None:
+        raise Problem(403, visit.say("That is not your current password."))
+
+
+def _normal(password: str) -> str:
+    """A Chinese input method may type the same password in full width."""
+    return unicodedata.normalize("NFKC", password[: 4 * LONGEST])
+
+
+@cache
+def _decoy() -> str:
+    return hashed(secrets.token_hex())

@@ -1,0 +1,66 @@
+"""Other people's text on a page. It stays text, and nothing in it goes unseen."""
+
+import json
+import re
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from toolcrib.text import is_hidden, visible
+
+_MOST_NODES = 500
+_DEEPEST = 5
+
+
+def environment() -> Environment:
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_spelt_out,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters |= {"shown": shown, "json": as_json, "number": "{:,}".format}
+    templates.tests["modest"] = is_modest
+    return templates
+
+
+def shown(text: str) -> Markup:
+    """Escaped text, with each hidden character spelt out and highlighted."""
+    return Markup(_replace_hidden(str(escape(text)), '<mark class="unseen">{}</mark>'))
+
+
+def as_json(value: object, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+def is_modest(value: object) -> bool:
+    """Whether data is small and shallow enough to be laid out in rows. The rest is shown as JSON."""
+    level, nodes = [value], 0
+    for _ in range(_DEEPEST + 1):
+        inner = [
+            each.values() if isinstance(each, dict) else each
+            for each in level
+            if isinstance(each, dict | list)
+        ]
+        if (nodes := nodes + sum(map(len, inner))) > _MOST_NODES:
+            return False
+        level = [member for members in inner for member in members]
+    return not level
+
+
+def _spelt_out(value: object) -> object:
+    """Applied to everything that a template prints, so that none can forget it."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return _replace_hidden(value, "{}")
+    return value
+
+
+def _replace_hidden(text: str, form: str) -> str:
+    # By distinct character, since an argument may be megabytes long.
+    if (text.isascii() and text.isprintable()) or not (hidden := "".join(filter(is_hidden, set(text)))):
+        return text
+    return re.sub(f"[{re.escape(hidden)}]+", lambda run: form.format(visible(run[0])), text)
