@@ -315,3 +315,33 @@ def test_thinking_that_a_new_system_prompt_has_voided_is_left_out_once_refused(r
         Agent(server.model, registry, system="New.").run("Sure?", history=json.loads(saved)).status == "done"
     )
     assert "signature" in server.refusals.pop() and server.results() == ["3"]
+
+
+def test_a_sync_run_works_inside_a_running_loop(registry, chat):
+    async def main():
+        return list(Agent(chat.model, registry).stream("1+2"))[-1].run.output
+
+    chat.script += [Say(calls=[ADD]), Say("3")]
+    assert asyncio.run(main()) == "3"
+
+
+def test_a_timeout_while_the_model_thinks_still_gives_the_run(registry, chat):
+    async def main():
+        loop, over = asyncio.get_running_loop(), threading.Event()
+        try:
+            async with asyncio.timeout(None) as timeout:
+
+                def think(_):
+                    loop.call_soon_threadsafe(timeout.reschedule, 0)
+                    over.wait(20)
+                    return Say("Too late.")
+
+                chat.script += [Say(calls=[ADD]), think]
+                await agent.arun("1+2")
+        except TimeoutError as error:
+            return error.__cause__.run
+        finally:
+            over.set()
+
+    agent = Agent(chat.model, registry)
+    assert goes_on(chat, agent, asyncio.run(main())) and chat.results() == ["3"]

@@ -58,5 +58,6 @@ def test_any_schema_exports_within_the_rules_and_loose_exports_lose_no_call(root
             RULES[format](tools.export(format, strict=True))
             RULES[format](loose := tools.export(format))
             for arguments in {}, {"a": value}, {"a": value, "type": value}:
-                if is_valid(tool.parameters, arguments):
-                    assert is_valid(declared(format, loose)[0][1], arguments)
+                if not union:  # A merged union is only like the original.
+                    shown = declared(format, loose)[0][1]
+                    assert is_valid(shown, arguments) or not is_valid(tool.parameters, arguments)

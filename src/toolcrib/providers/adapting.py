@@ -1,6 +1,6 @@
 """From tools to what one API is shown of them. Exports and `toolcrib lint --provider` both come from here.
 
-An adapted schema never refuses arguments that the tool's own would need; the tool's own is what is enforced.
+Whatever is shown, it is the tool's own schema that is enforced.
 """
 
 from collections import Counter

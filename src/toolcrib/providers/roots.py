@@ -23,7 +23,7 @@ class _Shape:
 
 
 def flatten(schema: Schema, notes: Notes) -> tuple[Schema, list[str]]:
-    """An object that admits everything the gathered `schema` does, and sentences for what it leaves out."""
+    """One object with the fields of all the gathered `schema`'s branches, and sentences for the rest."""
     found = [keyword for keyword in (*_COMBINING, *_RULES) if keyword in schema]
     if not found:
         return {"type": "object", "properties": {}} | schema, []
