@@ -4,8 +4,10 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from toolcrib import toolkits
+from toolcrib import ToolRegistry, toolkits
 
 NOTE = "会议纪要\n退款在七天内处理，请联系客服。\nretries = 1\n"
 FORMS = [
@@ -222,3 +224,13 @@ def test_a_long_listing_is_paged(call, root):
         "src/499 (0 bytes)\n[There are more. Read on with offset=500.]"
     )
     assert call("list_files", path="src", offset=500).text.startswith("src/500 ")
+
+
+@given(st.text("aé中😀 \n", min_size=1, max_size=9), st.integers(0, 5))
+@settings(max_examples=40)
+def test_utf_8_is_never_misread_wherever_a_page_ends(tmp_path_factory, unit, lead):
+    folder, text = tmp_path_factory.mktemp("pages"), "x" * lead + unit * (40_000 // len(unit))
+    (folder / "a.txt").write_text(text, "utf-8")
+    with ToolRegistry() as registry:
+        registry.register_all(toolkits.files(folder))
+        assert "".join(pages(lambda name, **values: registry.execute(name, values), "a.txt")) == text

@@ -10,6 +10,8 @@ from toolcrib.toolkits.results import PAGE_CHARS
 
 LINE_END = r"(?:\r\n|\r(?!\n)|\n)"
 _SAMPLE_BYTES = 2 * PAGE_CHARS  # Read again for every page, so it is kept small.
+_NOT_ASCII = bytes(range(0x80, 0x100))
+_WITHIN_CHARACTERS = bytes(range(0x30, 0x100))  # No lower byte is ever part of a longer character.
 _MARKED = {
     "utf-8-sig": ("utf-8",),
     "utf-16": ("utf-16-le", "utf-16-be"),
@@ -56,10 +58,17 @@ def sample(file: BinaryIO, offset: int = 0) -> bytes:
     head = file.read(_SAMPLE_BYTES)
     if len(head) < _SAMPLE_BYTES or b"\0" in head:
         return head
-    file.seek(max(offset, _SAMPLE_BYTES))
-    # A byte below "0" is never part of a longer character, so these cuts split none.
-    within = bytes(range(ord("0"), 256))
-    return head.rstrip(within) + file.read(_SAMPLE_BYTES).strip(within)
+    file.seek(max(offset - 1, 0))  # From the line end before the page, so that its first line counts.
+    near = file.read(_SAMPLE_BYTES).lstrip(_WITHIN_CHARACTERS)
+    return _whole(head) + (near if file.tell() == os.fstat(file.fileno()).st_size else _whole(near))
+
+
+def _whole(data: bytes) -> bytes:
+    """`data` without a character that is cut in two, in UTF-8 and in GBK alike."""
+    start = len(data.rstrip(_NOT_ASCII))
+    # After an ASCII byte, GBK characters start at even distances, and UTF-8 ones with a byte from C0 up.
+    starts = reversed(range(start, len(data), 2))
+    return data[: next((place for place in starts if data[place] >= 0xC0), start)]
 
 
 def read_page(file: BinaryIO, offset: int, line: int) -> str:
