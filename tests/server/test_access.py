@@ -2,6 +2,7 @@
 
 import json
 
+import jwt
 import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
@@ -63,7 +64,9 @@ def test_a_key_works_at_once_and_soon_stops_when_revoked(server):
 
 
 def test_with_the_store_down_no_key_is_trusted_for_long(postgres, postgres_url):
-    with ToolRegistry(postgres_url) as registry, served(registry) as server:
+    issuer = {"issuer": "shop", "audience": "tools", "secret": "s" * 32}
+    token = jwt.encode({"iss": "shop", "aud": "tools", "sub": "ann", "exp": 2**40}, issuer["secret"])
+    with ToolRegistry(postgres_url) as registry, served(registry, jwt=issuer) as server:
         registry.register(whoami)
         agent = server.client()
         assert ask(agent).status_code == 200
@@ -71,6 +74,8 @@ def test_with_the_store_down_no_key_is_trusted_for_long(postgres, postgres_url):
         try:
             eventually(lambda: ask(agent).status_code == 503)
             assert str(postgres.port) not in ask(agent).text
+            assert ask(server.client_with(token)).json()["status"] == "ok"
+            assert server.client_with(token).get("/v1/calls").status_code == 503
             assert agent.get("/readyz").json()["store"] == "down"
         finally:
             postgres.start()

@@ -184,7 +184,7 @@ def _all_pages(fetch: Callable[..., tuple[Json | None, str]], known: str) -> Jso
     page, tools = first, list(first["tools"])
     while cursor := page["next_cursor"]:
         try:
-            page = fetch({"cursor": cursor})[0] or first
+            page = fetch({"cursor": cursor})[0] or {}
         except RefusedError as error:
             if error.status == 409:
                 raise NotReachedError("The list of tools changed while it was being read") from error

@@ -25,7 +25,7 @@ class Guard:
         self._knows = lru_cache(256)(self._is_known)
 
     def check(self, scope: Scope, headers: Mapping[bytes, bytes]) -> None:
-        host = headers.get(b"host", b"")
+        host = headers.get(b"host", b"")[:300]
         if not self._knows(host):
             raise Refusal(
                 421,

@@ -1,4 +1,6 @@
 import json
+import threading
+import time
 
 from tests.server.serving import served
 from tests.support import eventually
@@ -26,6 +28,16 @@ def test_the_server_runs_a_call_once_an_approver_approves(shop, effects):
     assert boss.post(f"/v1/approvals/{id}/approve").status_code == 409
     assert agent.post(f"/v1/calls/{id}/resume").json()["value"] == "refunded"
     assert effects == ["A1"]
+
+
+def test_resuming_a_call_that_the_server_has_begun_gives_its_end(shop, registry):
+    begun = threading.Event()
+    registry.register(lambda: begun.set() or time.sleep(0.3) or "done", name="slow", risk="medium")
+    agent = shop.client()
+    id = agent.post("/v1/tools/slow/call").json()["id"]
+    agent.post(f"/v1/approvals/{id}/approve")
+    assert begun.wait(15)
+    assert agent.post(f"/v1/calls/{id}/resume").json()["value"] == "done"
 
 
 def test_the_model_reads_why_a_call_was_rejected(shop, effects):

@@ -1,6 +1,10 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 from prometheus_client.parser import text_string_to_metric_families
+
+from tests.server.serving import http_client, served
 
 
 def samples(client):
@@ -21,6 +25,18 @@ def test_the_server_is_ready_once_its_sources_have_been_tried(shop, registry):
     shop.service.drain()
     assert (probe.get("/healthz").status_code, probe.get("/readyz").status_code) == (200, 503)
     assert shop.client().post("/v1/tools/add/call", json={"a": 1, "b": 2}).status_code == 503
+
+
+def test_a_call_that_outlasts_the_drain_is_recorded_as_unknown(registry):
+    begun, release = threading.Event(), threading.Event()
+    registry.register(lambda: begun.set() or release.wait(30), name="stuck")
+    with ThreadPoolExecutor() as pool, served(registry, drain_seconds=0.1) as server:
+        agent = http_client(server.url, server.key())
+        pool.submit(agent.post, "/v1/tools/stuck/call")
+        assert begun.wait(15)
+    agent.close()
+    assert [record.status for record in registry.audit.query()] == ["unknown"]
+    release.set()
 
 
 def test_metrics_count_calls_and_made_up_names_add_no_series(shop):

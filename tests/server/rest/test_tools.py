@@ -88,6 +88,6 @@ def test_a_caller_can_name_only_a_version_that_was_served_lately(registry, serve
     assert call("1")["status"] == call("9")["status"] == "unavailable"
     assert call("2", **{"idempotency-key": "k"})["value"] == "two"
     monkeypatch.setattr(versions, "GRACE_SECONDS", 0)
-    assert call("2")["status"] == "unavailable"
+    assert "Version 3 is served now" in call("2")["text"]
     assert call("2", **{"idempotency-key": "k"})["value"] == "two"
     assert call("3")["value"] == "three"

@@ -22,6 +22,7 @@ from toolcrib.store.ticket import Ticket
 
 router = guarded_router("calls")
 
+_RESUME_SECONDS = 30
 _ARGUMENTS = {
     "description": "The arguments, as the model wrote them.",
     "content": {"application/json": {"schema": {}}},
@@ -75,6 +76,10 @@ async def call_tool(
         name, arguments = await runtime.awaiting.call(_restore, service, caller, format, name, arguments)
     tool = request.app.state.shown.find(name, version) if version else name
     result = await runtime.call(tool, arguments, caller, runtime.awaiting, idempotency_key)
+    if version and result.status is Status.UNAVAILABLE:
+        served = runtime.catalog.serving.get(name)
+        if served and served.version != version:
+            result.text += f" Version {served.version} is served now: list the tools again."
     if wait_seconds and result.status in (Status.PENDING, Status.RUNNING):
         result = await _wait(service, result.id, caller, wait_seconds)
     return Json(result_data(result))
@@ -127,8 +132,13 @@ async def get_call(service: Server, owner: Owner, id: str, wait_seconds: WaitSec
 
 @router.post("/calls/{id:path}/resume", **_BY_ID)
 async def resume(service: Server, owner: Owner, id: str) -> Response:
-    """Run an approved call now, once however many ask. The server also does so by itself."""
-    return _by_id(await service.registry.aresume(id, principal=owner))
+    """Run an approved call now, once however many ask. If the server has begun it already, wait for it."""
+    result = await service.registry.aresume(id, principal=owner)
+    if result.status is Status.RUNNING:
+        ticket = await service.runtime.awaiting.call(service.runtime.calls.read, id, owner)
+        if isinstance(ticket, Ticket) and not ticket.background:
+            result = await _wait(service, id, owner, _RESUME_SECONDS)
+    return _by_id(result)
 
 
 @router.post("/calls/{id:path}/cancel", **_BY_ID)
