@@ -1,6 +1,8 @@
 """What an upstream lists, through a server that can say anything, as no SDK would let it."""
 
 import json
+import ssl
+import subprocess
 
 import pytest
 
@@ -284,3 +286,20 @@ def test_calls_follow_an_endpoint_that_moved_within_its_origin_and_no_further(ap
         api.answer = lambda seen: (307, {"Location": other.url}, b"")
         assert registry.execute("up__echo", {}).status == "unavailable"
         assert start(definition("echo"))._runtime.sources[0].problem and not other.seen
+
+
+def test_https_needs_a_trusted_certificate(api, start, tmp_path, monkeypatch):
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem"
+    names = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(
+        ["openssl", *request.split(), *names.split()], cwd=tmp_path, check=True, capture_output=True
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
+    speak_stateless(api)
+    with Api(tls=context) as secure:
+        secure.answer, source = api.answer, {"url": secure.url}
+        assert "certificate" in start(definition("echo"), source=source)._runtime.sources[0].problem
+        assert not secure.seen
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert.pem"))
+        assert start(definition("echo"), source=source).execute("up__echo", {}).status == "ok"

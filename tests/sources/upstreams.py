@@ -67,9 +67,11 @@ class Seen(NamedTuple):
 class Api(ThreadingHTTPServer):
     """Records each request. `answer(seen)` gives a status, headers and a body, or None to hang up."""
 
-    def __init__(self, port=0):
+    def __init__(self, port=0, tls=None):
         super().__init__(("127.0.0.1", port), _Recorder)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.seen = []
         self.answer = lambda seen: (200, {"Content-Type": "application/json"}, b'{"ok": true}')
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()

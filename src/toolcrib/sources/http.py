@@ -1,6 +1,9 @@
 """The HTTP client that every upstream gets, and what its failures mean for a call."""
 
+import os
+import ssl
 from collections.abc import AsyncIterable, AsyncIterator, Mapping
+from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx2
@@ -31,6 +34,7 @@ def new_client(headers: Mapping[str, str], connect_timeout_seconds: float) -> ht
     sent.update(as_utf8(headers))
     return httpx2.AsyncClient(
         headers=sent,
+        verify=trusted(),
         # All callers share this client, so a cookie set for one would be sent for the next.
         cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
         # The pipeline times the call. Connecting gives up sooner, while it is certain that nothing was sent.
@@ -39,6 +43,16 @@ def new_client(headers: Mapping[str, str], connect_timeout_seconds: float) -> ht
             max_connections=None, max_keepalive_connections=32, keepalive_expiry=KEEP_ALIVE_SECONDS
         ),
     )
+
+
+def trusted() -> ssl.SSLContext:
+    """Made once: loading the certificates would stall the loop at every attempt to connect."""
+    return _trusted(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+
+
+@cache
+def _trusted(*_: str | None) -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
 
 
 def as_utf8(headers: Mapping[str, str]) -> httpx2.Headers:

@@ -12,7 +12,7 @@ from mcp.client.streamable_http import streamable_http_client
 from yarl import URL
 
 from toolcrib.errors import ConnectionLostError, NotReachedError
-from toolcrib.sources.http import KEEP_ALIVE_SECONDS, StatusError, bounded, failure, new_client
+from toolcrib.sources.http import KEEP_ALIVE_SECONDS, StatusError, bounded, failure, new_client, trusted
 from toolcrib.sources.mcp.link import Message, OnProgress, decode, encode, progress_in
 from toolcrib.sources.settings import Settings
 
@@ -41,9 +41,8 @@ class EndpointLink:
         headers = {**self._settings.own.get("headers", {}), "Accept-Encoding": "identity"}
         async with new_client(headers, self._settings.connect_timeout_seconds) as client:
             client.event_hooks["response"].append(self._inspect)
-            trust = httpx2.create_ssl_context()
             self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, ssl=trust),
+                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, ssl=trusted()),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 timeout=aiohttp.ClientTimeout(total=None, connect=client.timeout.connect),
                 auto_decompress=False,
