@@ -31,6 +31,7 @@ from toolcrib.pipeline.state import CallState
 from toolcrib.pipeline.stored import StoredCalls
 from toolcrib.store import open_database
 from toolcrib.store.audit import Audit
+from toolcrib.store.runs import Expiry
 from toolcrib.store.ticket import Ticket
 from toolcrib.store.tickets import Tickets
 from toolcrib.store.versions import Hold, Versions
@@ -115,6 +116,7 @@ class Runtime:
         self.result_tool = result_tool(self.calls, self.blocking, self._page_size)
 
         self.ticker.jobs += [self.leases.tend, self.health.tend, self.background.dispatch, self.tickets.sweep]
+        self.ticker.jobs.append(Expiry(self.database))
         if self.database.shared:
             self.ticker.jobs.append(catalog.refresh)
             self.ticker.start()

@@ -177,7 +177,7 @@ class Ticker(ForkAware):
             del ticker
 
     def _run_jobs(self) -> None:
-        for job in self.jobs:
+        for job in self.jobs[:]:
             try:
                 if not self._stopped.is_set():
                     job()

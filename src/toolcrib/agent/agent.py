@@ -10,7 +10,6 @@ from toolcrib.agent.model import api_for
 from toolcrib.agent.run import Event, Run
 from toolcrib.calls import Principal
 from toolcrib.registry import ToolRegistry, _caller, _expect
-from toolcrib.store.runs import Expiry
 from toolcrib.threads import step
 
 ToolChoice = str | Mapping[str, Any] | None
@@ -56,9 +55,6 @@ class Agent:
             token_budget=token_budget,
             keep_seconds=keep_seconds,
         )
-        runtime = registry._runtime
-        if not any(isinstance(job, Expiry) for job in runtime.ticker.jobs):
-            runtime.ticker.jobs.append(Expiry(runtime.database))
 
     def run(
         self,

@@ -17,6 +17,7 @@ from toolcrib.pipeline.result_tool import DEFINITION
 from toolcrib.pipeline.shaping import RESULT_TOOL, to_text
 from toolcrib.store import open_database
 from toolcrib.store.database import Database
+from toolcrib.store.runs import Expiry
 from toolcrib.threads import AsyncDriver, BlockingDriver, Driver, LoopThread, Ticker, Work
 
 
@@ -34,7 +35,9 @@ class RemoteRuntime:
     @cached_property
     def database(self) -> Database:
         """For an agent's paused runs, which therefore last only as long as this process."""
-        return open_database(None)
+        database = open_database(None)
+        self.ticker.jobs.append(Expiry(database))
+        return database
 
     async def call(
         self,
