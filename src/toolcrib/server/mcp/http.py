@@ -13,6 +13,7 @@ from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.inbound import x_mcp_header_map
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic_core import to_json
 from sse_starlette.sse import AppStatus
 from starlette.types import Message, Receive, Scope, Send
@@ -20,9 +21,10 @@ from starlette.types import Message, Receive, Scope, Send
 from toolcrib.definitions.tool import Tool
 from toolcrib.errors import NotFoundError
 from toolcrib.server.access import may_decide
+from toolcrib.server.mcp.quick import QuickCall
 from toolcrib.server.mcp.server import ToolServer
 from toolcrib.server.mcp.visit import Request, Visit
-from toolcrib.server.replies import Refusal, route_path, send_json
+from toolcrib.server.replies import Refusal, read_body, route_path, send_json
 from toolcrib.server.service import Service
 from toolcrib.store.ticket import Ticket
 
@@ -42,13 +44,16 @@ class Mcp:
         service.on_drain.append(self._drain)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        visit = await self._visit(scope, dict(scope["headers"]))
+        headers = dict(scope["headers"])
+        visit = await self._visit(scope, headers)
         # The SDK lets only the user who opened a session use it.
         scope = {**scope, _VISIT: visit, "user": _user(visit.caller.id, visit.scene, visit.on_demand)}
         before = _visit.set(visit)
         try:
             if scope["method"] == "GET":
                 await self._stream(scope, receive, send)
+            elif _is_modern_call(headers):
+                await self._call(scope, receive, send)
             else:
                 await self._manager.handle_request(scope, receive, send)
         finally:
@@ -71,10 +76,10 @@ class Mcp:
         self._server = ToolServer(self._service.registry, _visit_of)
         self._server.get_tool_input_schema = self._schema_for_headers
         # Host and Origin have been checked by now, for every door alike.
-        self._manager = StreamableHTTPSessionManager(
-            self._server, max_request_body_size=self._service.runtime.limits.request_bytes
-        )
-        async with self._manager.run():
+        limit = self._service.runtime.limits.request_bytes
+        manager = partial(StreamableHTTPSessionManager, self._server, max_request_body_size=limit)
+        self._manager, self._json_manager = manager(), manager(json_response=True)
+        async with self._manager.run(), self._json_manager.run():
             yield
 
     def _drain(self) -> None:
@@ -112,6 +117,18 @@ class Mcp:
         tool = self._server.offer(_visit.get()).find(name)
         return tool._definition.parameters if tool and self._mirrors_arguments(tool) else None
 
+    async def _call(self, scope: Scope, receive: Receive, send: Send) -> None:
+        body = await read_body(receive, self._service.runtime.limits.request_bytes)
+        unread = [{"type": "http.request", "body": body}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        if b"progressToken" in body:
+            await self._manager.handle_request(scope, replay, send)
+        else:
+            await QuickCall(receive, send).serve(self._json_manager.handle_request, scope, replay)
+
     async def _stream(self, scope: Scope, receive: Receive, send: Send) -> None:
         """An older client's standing stream, which is ended when the server drains."""
         is_open = False
@@ -138,6 +155,14 @@ class Mcp:
 def _visit_of(request: Request) -> Visit:
     assert request.request is not None
     return request.request.scope[_VISIT]  # type: ignore[no-any-return]
+
+
+def _is_modern_call(headers: Mapping[bytes, bytes]) -> bool:
+    return (
+        headers.get(b"mcp-method") == b"tools/call"
+        and headers.get(b"mcp-protocol-version", b"").decode("latin-1") in MODERN_PROTOCOL_VERSIONS
+        and b"text/event-stream" in headers.get(b"accept", b"")
+    )
 
 
 def _hears_of_signals(service: Service) -> bool:

@@ -83,9 +83,8 @@ class Offer:
         return {alias: name for name, alias in self.aliases.items()}
 
     def _covers(self, tool: Tool) -> bool:
-        return (self._scope is None or not self._scope.isdisjoint(tool.groups)) and tool._permits(
-            self._caller
-        )
+        is_in_scene = self._scope is None or not self._scope.isdisjoint(tool.groups)
+        return is_in_scene and tool._permits(self._caller)
 
 
 def offers(registry: ToolRegistry) -> Callable[[Visit], Offer]:

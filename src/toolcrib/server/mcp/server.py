@@ -103,7 +103,7 @@ class ToolServer(Server[Any]):
                 result.text += _SEARCH_HINT
                 return result
 
-        if params.request_state is not None:
+        if params.request_state is not None and request.protocol_version in MODERN_PROTOCOL_VERSIONS:
             return await self._confirmations.answered(request, visit, params, tool, arguments, report)
         result = await runtime.call(tool, arguments, caller, driver, None, report)
         if result.status is Status.PENDING:

@@ -1,0 +1,109 @@
+import asyncio
+import subprocess
+import sys
+
+import pytest
+from starlette.applications import Starlette
+from starlette.routing import Mount
+
+from tests.server.mcp.clients import LEGACY, call_id, connected, post, text
+from tests.server.serving import hosted
+from tests.support import eventually
+from toolcrib.server import create_app
+
+HANDSHAKE = {"protocolVersion": LEGACY, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+
+
+def legacy(http, method, params, session=None, path="/mcp"):
+    headers = {"Accept": "application/json, text/event-stream"} | (
+        {"Mcp-Session-Id": session} if session else {}
+    )
+    return http.post(
+        path, json={"jsonrpc": "2.0", "id": 1, "method": method, "params": params}, headers=headers
+    )
+
+
+def test_requests_are_refused_as_for_rest(registry, serve):
+    server = serve(registry)
+    for http in (server.client_with(), server.client_with("wrong")):
+        assert post(http, "tools/list", {}, path="/mcp/nowhere").status_code == 401
+        assert legacy(http, "initialize", HANDSHAKE).status_code == 401
+    http = server.client()
+    assert post(http, "tools/list", {}).status_code == 200
+    assert post(http, "tools/list", {}, path="/mcp/nowhere").status_code == 404
+    assert post(http, "tools/list", {}, path="/mcp?on_demand=maybe").status_code == 400
+    assert post(http, "tools/list", {}, headers={"Origin": "https://other.example"}).status_code == 403
+    assert http.get("/.well-known/oauth-protected-resource").status_code == 404
+
+
+def test_a_session_belongs_to_its_caller_and_endpoint(registry, serve):
+    registry.add_group("orders", "Orders.")
+    server = serve(registry)
+    ann, bob = server.client(), server.client()
+    session = legacy(ann, "initialize", HANDSHAKE).headers["mcp-session-id"]
+    assert legacy(bob, "ping", {}, session).status_code == 404
+    assert bob.delete("/mcp", headers={"Mcp-Session-Id": session}).status_code == 404
+    assert legacy(ann, "ping", {}, session, "/mcp/orders").status_code == 404
+    assert legacy(ann, "ping", {}, session).status_code == 200
+
+
+def test_a_header_check_does_not_reveal_a_hidden_tool(registry, serve):
+    parameters = {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
+    registry.register({"name": "move", "parameters": parameters}, lambda region="": region, roles=["ops"])
+    server, call = serve(registry), {"name": "move", "arguments": {"region": "cn"}}
+    assert post(server.client("ops"), "tools/call", call).status_code == 400
+    assert post(server.client(), "tools/call", call).json()["error"]["message"] == "There is no tool 'move'."
+
+
+def test_a_client_with_no_token_is_led_to_the_identity_provider(registry, serve):
+    server = serve(registry, jwt={"issuer": "https://id.example", "audience": "tools", "secret": "s" * 32})
+    http = server.client_with()
+    challenge = post(http, "tools/list", {}, path="/mcp/orders").headers["www-authenticate"]
+    metadata = http.get(challenge.partition('resource_metadata="')[2].rstrip('"')).json()
+    assert metadata == {
+        "resource": f"{server.url}/mcp/orders",
+        "authorization_servers": ["https://id.example"],
+    }
+
+
+@pytest.mark.anyio
+async def test_it_works_mounted_under_a_prefix(registry, protocol):
+    registry.register(lambda: "done", name="wipe", risk="high", group="ops")
+    with hosted(Starlette(routes=[Mount("/tools", create_app(registry, auth=False))])) as url:
+        async with connected(f"{url}/tools/mcp/ops", protocol) as client:
+            waiting = await client.call_tool("wipe")
+    assert f"{url}/tools/approvals/{call_id(waiting)}" in text(waiting)
+
+
+SLOW = """
+import pathlib, time, toolcrib
+registry = toolcrib.ToolRegistry()
+
+@registry.tool
+def slow() -> str:
+    pathlib.Path("started").touch()
+    time.sleep(1)
+    return "finished"
+"""
+
+
+@pytest.mark.anyio
+async def test_sigterm_lets_an_older_clients_call_end_and_closes_its_stream(tmp_path):
+    (tmp_path / "slow.py").write_text(SLOW)
+    (tmp_path / "toolcrib.toml").write_text("[server]\ndrain_seconds = 100")
+    words = ["-m", "toolcrib", "serve", "--no-auth", "--port=0", "--app=slow", "--config=toolcrib.toml"]
+    with subprocess.Popen(
+        [sys.executable, *words], cwd=tmp_path, stderr=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            url = next(line for line in server.stderr if line.startswith("Serving")).split()[-1]
+            async with connected(f"{url}/mcp", LEGACY) as client:
+                await client.list_tools()
+                call = asyncio.create_task(client.call_tool("slow"))
+                await asyncio.to_thread(eventually, (tmp_path / "started").exists)
+                server.terminate()
+                assert text(await call) == "finished"
+                assert await asyncio.to_thread(server.wait, 30) == 0
+            assert "ERROR" not in server.stderr.read()
+        finally:
+            server.kill()
