@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from toolcrib import ApprovalError, Policy, Principal, Rule, ToolcribError, ToolRegistry
@@ -89,8 +91,25 @@ def test_a_policy_that_tightened_during_the_pause_asks_again(shop, effects):
         lambda: Rule(when={"amount": 500}),
         lambda: Rule(when={"amount": {"over": 500}}),
         lambda: Rule(second_factor="no"),
+        lambda: Rule(when=asyncio.sleep, approvers=0),
     ],
 )
 def test_a_mistaken_policy_is_refused(make):
     with pytest.raises(ToolcribError, match="must be"):
         make()
+
+
+@pytest.mark.parametrize("demand", [{}, {"role": "finance"}, {"second_factor": True}])
+def test_a_waiver_does_not_outweigh_a_rule_that_names_no_count(demand):
+    policy = Policy(rules=[Rule(tool="refund", approvers=0), Rule(when=OVER_500, **demand)])
+    assert [status_of(policy, "high", {"amount": n}) for n in (500, 501)] == ["ok", "pending"]
+
+
+@pytest.mark.parametrize(
+    ("risk", "rule", "approvers"),
+    [("high", {"approvers": 1}, 3), ("low", {"approvers": 2, "self_approval": True}, 2)],
+)
+def test_an_undecided_rule_tightens_and_never_loosens(risk, rule, approvers):
+    with ToolRegistry(policy=Policy(approvers=3, rules=[Rule(when=OVER_500, **rule)])) as registry:
+        registry.register(lambda amount=1000: "done", name="refund", risk=risk)
+        assert registry.approvals.get(registry.execute("refund").id).approvers == approvers

@@ -1,10 +1,11 @@
 """What needs whose approval."""
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fnmatch import fnmatchcase
+from inspect import iscoroutinefunction
 from typing import Any
 
 from toolcrib.calls import Principal, RiskLevel
@@ -62,22 +63,25 @@ class Rule:
         _check(isinstance(self.second_factor, bool), "second_factor", "true or false", self.second_factor)
         expected = f"like {{'amount': {{'above': 500}}}}, using {', '.join(_ORDERINGS)}, equals or one_of"
         _check(self.when is None or callable(self.when) or _are_tests(self.when), "when", expected, self.when)
+        _check(not iscoroutinefunction(self.when), "when", "a plain function, not an async one", self.when)
 
     def _covers(self, tool: Tool) -> bool:
         return (self.tool is None or tool.name == self.tool or fnmatchcase(tool.name, self.tool)) and (
             self.risk is None or tool.risk.rank >= RiskLevel(self.risk).rank
         )
 
-    def _matches(self, arguments: Mapping[str, Any]) -> bool:
+    def _matches(self, arguments: Mapping[str, Any]) -> bool | None:
+        """None if it cannot be decided."""
         try:
-            if self.when is None or callable(self.when):
-                return self.when is None or bool(self.when(arguments))
-            return all(_passes(arguments, path, tests) for path, tests in self.when.items())
+            if callable(self.when):
+                answer: object = self.when(arguments)
+                return None if isinstance(answer, Awaitable) else bool(answer)
+            return all(_passes(arguments, path, tests) for path, tests in (self.when or {}).items())
         except Exception as error:  # noqa: BLE001 - whatever went wrong, the stricter reading holds
             log.warning(
                 "A policy rule could not be decided (%s), so the stricter reading holds.", type(error)
             )
-            return self.approvers != 0 and not self.self_approval
+            return None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -111,11 +115,27 @@ class Policy:
         return self.threshold != "never" and tool.risk.rank >= RiskLevel(self.threshold).rank
 
     def _requirement(self, tool: Tool, arguments: Mapping[str, Any]) -> Requirement | None:
-        rules = [rule for rule in self.rules if rule._covers(tool) and rule._matches(arguments)]
-        # A rule that only lets the requester approve asks for nothing.
-        demanding = any(not rule.self_approval or rule.second_factor or rule.role for rule in rules)
-        usual = self.approvers if self._is_risky(tool) or demanding else 0
+        verdicts = [(rule, rule._matches(arguments)) for rule in self.rules if rule._covers(tool)]
+        matched = [rule for rule, verdict in verdicts if verdict]
+        # An undecided rule may tighten or loosen, so the call must do both with it and without it.
+        readings = [matched, *([*matched, rule] for rule, verdict in verdicts if verdict is None)]
+        demands = [demand for rules in readings if (demand := self._demand(tool, rules))]
+        if not demands:
+            return None
+        return Requirement(
+            approvers=max(demand.approvers for demand in demands),
+            roles=sorted({role for demand in demands for role in demand.roles}),
+            self_approval=all(demand.self_approval for demand in demands),
+            second_factor=any(demand.second_factor for demand in demands),
+            expires_seconds=self.expires_seconds,
+        )
+
+    def _demand(self, tool: Tool, rules: Sequence[Rule]) -> Requirement | None:
+        usual = self.approvers if self._is_risky(tool) else 0
         approvers = max((rule.approvers for rule in rules if rule.approvers is not None), default=usual)
+        # A rule with no count outweighs a waiver too, unless all it does is let the requester approve.
+        if any(r.approvers is None and (not r.self_approval or r.second_factor or r.role) for r in rules):
+            approvers = approvers or self.approvers
         if not approvers:
             return None
         named = any(rule.approvers or rule.role for rule in rules)
