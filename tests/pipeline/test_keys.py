@@ -56,3 +56,13 @@ def test_repeating_a_key_after_approval_runs_the_call_once(store):
         registry.approvals.approve(ask().id, by=ANN)
         assert [ask().status, ask().status] == ["ok", "ok"]
     assert effects == [5]
+
+
+def test_a_key_does_not_carry_an_approval_over_to_another_version(registry):
+    registry.register(lambda: "old", name="pay", risk="high", version="1")
+    id = registry.execute("pay", idempotency_key="k").id
+    registry.approvals.approve(id, by=Principal("boss", roles=["approver"]))
+    registry.register(lambda: "new", name="pay", description="Pay twice.", risk="high", version="2")
+    repeated = registry.execute("pay", idempotency_key="k")
+    assert (repeated.id, repeated.status) == (id, "pending")
+    assert registry.resume(id).value == "old"

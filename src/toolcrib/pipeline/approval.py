@@ -85,6 +85,8 @@ class Gate:
         """None if this call now holds its ticket and may run; otherwise how it stands."""
         try:
             ticket = await call.driver.call(self._open, call, requirement)
+            if ticket.row.version != call.tool.version:  # Found by its key. Only its own version may run it.
+                return call.stored
             if ticket.state == "pending" and self.approver:
                 ticket = await self._ask(self.approver, call, ticket)
             if ticket.state == "ready" and not ticket.background:
