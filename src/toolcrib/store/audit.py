@@ -61,6 +61,7 @@ class Audit:
 
     def get(self, id: str) -> Record:
         """One call's record. Raises if there is none."""
+        self._tickets.sweep_if_possible()
         if (row := self._waiting(id) or self._row(id)) is None:
             raise NotFoundError(f"There is no call {id!r}.")
         return row.record()

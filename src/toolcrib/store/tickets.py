@@ -68,6 +68,8 @@ class Tickets(ForkAware):
                 session.execute(
                     "INSERT INTO toolcrib_idempotency_keys VALUES (?, ?, ?)", *key, (earlier or ticket).id
                 )
+        if earlier and earlier.is_overdue:
+            return self.get(earlier.id) or earlier
         return earlier or ticket
 
     def find(self, key: Key) -> Ticket | None:
