@@ -82,3 +82,15 @@ def test_a_long_result_is_cut_and_only_its_caller_can_page_through_it(store):
         other = registry.execute("get_call_result", {"id": first.id}, principal=Principal("bo"))
         assert other.status == "invalid"
         assert "行" not in other.text
+
+
+def test_asking_for_an_approved_calls_result_puts_no_secret_on_record(registry):
+    @registry.tool(risk="medium")
+    def set_password(password: SecretStr):
+        return f"Set to {password.get_secret_value()}."
+
+    ann = Principal("ann")
+    id = registry.execute("set_password", {"password": "correct horse"}, principal=ann).id
+    registry.approvals.approve(id, by=ann)
+    assert registry.execute("get_call_result", {"id": id}, principal=ann).text.startswith("Set to")
+    assert "correct horse" not in repr(registry.audit.query())

@@ -37,6 +37,8 @@ def result_tool(calls: StoredCalls, driver: Driver, page_size: Callable[[str], i
             raise ToolError(result.text, status="invalid")
         found = calls.read(id, context.principal) if result.status is not Status.UNAVAILABLE else None
         row = found.row if isinstance(found, Ticket) else found
+        if found:  # As recorded, without secrets: this call's own record would not know to hide them.
+            result = found.result()
         text = result.text
         if row and (row.whole or offset):
             whole = row.whole or row.text
