@@ -113,3 +113,11 @@ def test_an_undecided_rule_tightens_and_never_loosens(risk, rule, approvers):
     with ToolRegistry(policy=Policy(approvers=3, rules=[Rule(when=OVER_500, **rule)])) as registry:
         registry.register(lambda amount=1000: "done", name="refund", risk=risk)
         assert registry.approvals.get(registry.execute("refund").id).approvers == approvers
+
+
+def test_asking_after_a_call_needs_no_approval():
+    with ToolRegistry(policy=Policy(threshold="low")) as registry:
+        registry.register(lambda: "done", name="refund")
+        id = registry.execute("refund").id
+        registry.approvals.approve(id, by=BOSS)
+        assert registry.execute("get_call_result", {"id": id}).text == "done"

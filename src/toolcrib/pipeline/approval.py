@@ -18,6 +18,7 @@ from toolcrib.pipeline.identity import fingerprint, key_of
 from toolcrib.pipeline.leases import Leases
 from toolcrib.pipeline.outcomes import store_is_down
 from toolcrib.pipeline.rows import row_of
+from toolcrib.pipeline.shaping import RESULT_TOOL
 from toolcrib.pipeline.state import CallState, Step, unavailable
 from toolcrib.store.records import CallRow, new_id
 from toolcrib.store.ticket import Ticket
@@ -50,7 +51,8 @@ class Gate:
 
     def step(self, tool: Tool, next: Step) -> Step:
         always = tool.risk is not RiskLevel.LOW or tool._options.background
-        concerned = self._policy._concerns(tool)
+        # Asking after a call must not need an approval of its own.
+        concerned = tool.name != RESULT_TOOL and self._policy._concerns(tool)
 
         async def step(call: CallState) -> Result:
             if not call.runner:
