@@ -14,6 +14,7 @@ from collections import deque
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent import futures
 from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
@@ -141,7 +142,10 @@ def _host(loop: AbstractEventLoop, stopped: Any) -> None:
     import asyncio
 
     with asyncio.Runner(loop_factory=lambda: loop) as runner:
-        runner.get_loop().run_until_complete(stopped)
+        while not stopped.done():
+            # A task that raises one of these stops the loop. Its own caller gets it, and the rest go on.
+            with suppress(KeyboardInterrupt, SystemExit):
+                runner.get_loop().run_until_complete(stopped)
 
 
 class Ticker(ForkAware):

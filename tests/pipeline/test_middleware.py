@@ -122,3 +122,15 @@ def test_giving_up_on_a_started_call_makes_it_unknown(registry):
         return await asyncio.wait_for(next(call), 0.05)
 
     assert asyncio.run(registry.aexecute("slow")).status == "unknown"
+
+
+def test_an_interrupted_call_leaves_the_registry_working(registry, ran):
+    @registry.tool
+    def interrupted():
+        raise KeyboardInterrupt
+
+    registry.use(lambda call, next: next(call))
+    with pytest.raises(KeyboardInterrupt):
+        registry.execute("interrupted")
+    assert registry.audit.query()[0].status == "unknown"
+    assert registry.execute("send", {"tags": []}).status == "ok"
