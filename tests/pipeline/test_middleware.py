@@ -134,3 +134,15 @@ def test_an_interrupted_call_leaves_the_registry_working(registry, ran):
         registry.execute("interrupted")
     assert registry.audit.query()[0].status == "unknown"
     assert registry.execute("send", {"tags": []}).status == "ok"
+
+
+def test_a_call_that_is_cancelled_during_its_middleware_never_starts(registry, ran):
+    id = registry.execute("risky", {"tags": []}).id
+    registry.approvals.approve(id, by=BOSS)
+
+    @registry.use
+    async def step(call, next):
+        await registry.acancel(call.id)
+        return await next(call)
+
+    assert (registry.resume(id).status, registry.result(id).status, ran) == ("cancelled", "cancelled", [])

@@ -16,7 +16,7 @@ from toolcrib.limits import Limits
 from toolcrib.pipeline.call import frozen
 from toolcrib.pipeline.identity import fingerprint, key_of
 from toolcrib.pipeline.leases import Leases
-from toolcrib.pipeline.outcomes import store_is_down
+from toolcrib.pipeline.outcomes import cut_short, store_is_down
 from toolcrib.pipeline.rows import row_of
 from toolcrib.pipeline.shaping import RESULT_TOOL
 from toolcrib.pipeline.state import CallState, Step, unavailable
@@ -55,10 +55,12 @@ class Gate:
         concerned = tool.name != RESULT_TOOL and self._policy._concerns(tool)
 
         async def step(call: CallState) -> Result:
-            if not call.runner:
+            if not call.runner and not call.cancelled:
                 requirement = self._requirement(call) if concerned else None
                 if (always or requirement or call.key) and (result := await self._admit(call, requirement)):
                     return result
+            if call.cancelled:
+                return cut_short(call, "The call was cancelled", Status.CANCELLED)
             if call.runner and (why := tool.outage):  # A person may have taken minutes to decide.
                 call.put_back = True
                 return unavailable(tool.name, why)

@@ -90,6 +90,8 @@ class Leases(ForkAware):
                     ticket.release(fingerprint(call) if ticket.requirement else "", row.text)
                 else:
                     ticket.finish(row, media)
+            elif is_ours and not call.started and ticket.row.status == Status.UNKNOWN:
+                ticket.finish(row, media)  # Only its runner knows that it never started.
             elif row.status not in ENDED_EARLY and row != ticket.row:
                 ticket.log("finished late", detail=row.status)
                 if is_ours and (ticket.state == "ready" or ticket.row.status in ENDED_EARLY):
