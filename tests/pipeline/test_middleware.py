@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from toolcrib import Principal, Result, ToolError
+from tests.support import eventually
+from toolcrib import Principal, Result, ToolcribError, ToolError, ToolRegistry
 
 BOSS = Principal("boss", roles=["approver"])
 
@@ -146,3 +147,60 @@ def test_a_call_that_is_cancelled_during_its_middleware_never_starts(registry, r
         return await next(call)
 
     assert (registry.resume(id).status, registry.result(id).status, ran) == ("cancelled", "cancelled", [])
+
+
+async def _give_up(call, next, begun, release):
+    work = asyncio.ensure_future(next(call))
+    await asyncio.to_thread(begun.wait, 30)
+    work.cancel()
+    await asyncio.wait([work])
+    asyncio.current_task().add_done_callback(lambda _: release.set())
+    return Result("timeout", "Too slow: try again.")
+
+
+def test_a_middleware_cannot_call_a_started_call_safe_to_repeat(registry, execute):
+    begun, release = threading.Event(), threading.Event()
+    registry.register(lambda: (begun.set(), release.wait(30)) and "paid", name="pay")
+    registry.use(lambda call, next: next(call) if release.is_set() else _give_up(call, next, begun, release))
+    result = execute(registry, "pay")
+    assert result.status == "unknown"
+    eventually(lambda: registry.result(result.id).text == "paid")
+
+
+def test_a_call_that_was_given_up_while_a_person_decided_does_not_run():
+    begun, release, ran = threading.Event(), threading.Event(), []
+    with ToolRegistry(approver=lambda _: begun.set() or release.wait(30)) as registry:
+        registry.register(lambda: ran.append(1), name="pay", risk="high")
+        registry.use(lambda call, next: _give_up(call, next, begun, release))
+        assert (registry.execute("pay").status, ran) == ("timeout", [])
+
+
+@pytest.mark.parametrize(
+    ("options", "status"), [({"risk": "high"}, "pending"), ({"background": True}, "running")]
+)
+def test_a_failure_does_not_hide_a_call_that_waits(registry, execute, options, status):
+    registry.register(lambda: {"phone": "1"}, name="look", **options)
+
+    @registry.use
+    async def step(call, next):
+        result = await next(call)
+        return replace(result, value={**result.value, "phone": "hidden"})
+
+    assert execute(registry, "look").status == status
+
+
+def test_a_call_cannot_be_passed_on_once_it_is_answered(registry, ran):
+    kept = []
+
+    @registry.use
+    async def step(call, next):
+        kept.append(next(call))
+        return Result("denied", "no")
+
+    async def main():
+        await registry.aexecute("send", {"tags": []})
+        with pytest.raises(ToolcribError, match="has ended"):
+            await kept[0]
+
+    asyncio.run(main())
+    assert ran == []

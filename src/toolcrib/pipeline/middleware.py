@@ -20,9 +20,12 @@ Next = Callable[[Call], Awaitable[Result]]
 
 def middleware(layers: Sequence[Middleware], next: Step) -> Step:
     async def run(call: CallState) -> Result:
+        call.abandoned = False
         if isinstance(call.driver, BlockingDriver):
-            return _from_this_thread(call.driver, layers, call, next)
-        return await _through(layers, call, next)
+            result = _from_this_thread(call.driver, layers, call, next)
+        else:
+            result = await _through(layers, call, next)
+        return _given_up(call, result) if call.abandoned else result
 
     return run if layers else next
 
@@ -45,6 +48,8 @@ def _from_this_thread(
     try:
         while job := inbox.get():
             job()
+        if done.cancelled():
+            return cut_short(call, "The call was cancelled", Status.CANCELLED)
         return done.result()
     finally:
         done.cancel()
@@ -64,7 +69,7 @@ async def _through(layers: Sequence[Middleware], call: CallState, next: Step) ->
                 entered = True
                 inner = await next(call)
             if inner is None:
-                raise ToolcribError("A middleware passed on a call that is already running.")
+                raise ToolcribError("A middleware passed on a call that is already running, or has ended.")
             return replace(inner, id=call.id, repairs=call.repairs)
         result = await layers[position](view, partial(enter, position + 1))
         if not isinstance(result, Result):
@@ -75,7 +80,13 @@ async def _through(layers: Sequence[Middleware], call: CallState, next: Step) ->
         result = await enter(0)
         result = replace(result, status=Status(result.status), text=str(result.text))
     except Exception as error:  # noqa: BLE001 - a failing middleware refuses the call
-        return _failed(call, error)
+        failure = _failed(call, error)
+        return inner if inner and call.stored else failure  # A call that waits or is queued still does.
+    finally:
+        if entered and inner is None:
+            call.abandoned = True
+            call.cancel()
+        entered = True  # A task that the middleware left behind must not run the call off the record.
     if inner and call.started and result.status != inner.status:
         call.detail = f"{call.detail}\nThe handler's own outcome was {inner.status}.".strip()
     text_was_left = result.text == (inner.text if inner else "")
@@ -86,9 +97,19 @@ async def _through(layers: Sequence[Middleware], call: CallState, next: Step) ->
 
 def _failed(call: CallState, error: Exception) -> Result:
     result = explain(call, error)
-    if not call.started:
+    if call.outcome is None or not call.started:
         return result
-    if call.outcome is None:
-        return cut_short(call, "A middleware stopped waiting for this call", Status.CANCELLED)
     ran = f"The tool had already run, with the outcome {call.outcome.status}; only its result is withheld."
     return replace(result, text=f"{result.text} {ran}")
+
+
+def _given_up(call: CallState, result: Result) -> Result:
+    """The outcome when a middleware answered with `result` without waiting for the call that it passed on."""
+    if not call.started:
+        return call.stored or result
+    if result.status == Status.OK and call.tool._options.idempotent:  # A fallback does no harm here.
+        return result
+    if call.outcome and call.outcome.status is Status.OK and not call.late:  # It held this thread to its end.
+        call.late = Future()
+        call.late.set_result(call.outcome.value)
+    return cut_short(call, "A middleware stopped waiting for this call", Status.CANCELLED)

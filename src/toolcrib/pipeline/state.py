@@ -44,6 +44,8 @@ class CallState:
     detail = ""
     progress = ""
     cancelled = False
+    abandoned = False
+    """A middleware passed the call on, and did not wait for it."""
     context: Context | None = None
     interrupt: Callable[[], object] | None = None
 
