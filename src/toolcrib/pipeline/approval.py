@@ -20,8 +20,9 @@ from toolcrib.pipeline.outcomes import cut_short, store_is_down
 from toolcrib.pipeline.rows import row_of
 from toolcrib.pipeline.shaping import RESULT_TOOL
 from toolcrib.pipeline.state import CallState, Step, unavailable
+from toolcrib.store.database import UnconfirmedError
 from toolcrib.store.records import CallRow, new_id
-from toolcrib.store.ticket import Ticket
+from toolcrib.store.ticket import Ticket, ended_early
 from toolcrib.store.tickets import KeyReusedError, Tickets
 from toolcrib.threads import Workers
 
@@ -98,10 +99,14 @@ class Gate:
         except KeyReusedError:
             return Result(Status.INVALID, KEY_REUSED)
         except StoreError as error:
-            log.error("%s Call %s to %s was refused.", error, call.id, call.tool.name)
-            if call.stored is None:
-                # A commit may have landed without our hearing so. This refusal must not overwrite it.
-                call.id, call.detail = new_id(), str(error)
+            log.error("%s Call %s to %s was not started.", error, call.id, call.tool.name)
+            if call.stored:  # It is on record, and may yet be approved and run.
+                return call.stored
+            # A commit may have landed without our hearing so. This refusal must not overwrite it.
+            sent, call.id, call.detail = call.id, new_id(), str(error)
+            if isinstance(error, UnconfirmedError) and call.tool._options.background and not requirement:
+                why = f"The record store was lost while this call was being queued under the id {sent}"
+                return Result(*ended_early(why, Status.TIMEOUT, safe=call.tool._options.idempotent))
             return store_is_down()
         if call.runner:
             return None

@@ -7,7 +7,6 @@ from toolcrib.calls import Principal, Progress, Result, Status
 from toolcrib.definitions.tool import Tool
 from toolcrib.errors import NotFoundError, StoreError, ToolcribError, log
 from toolcrib.pipeline.leases import Leases
-from toolcrib.pipeline.outcomes import store_is_down
 from toolcrib.pipeline.pipeline import Pipeline
 from toolcrib.pipeline.state import CallState, unavailable
 from toolcrib.store.audit import Audit
@@ -156,6 +155,6 @@ def _result(found: Ticket | CallRow | Result) -> Result:
 
 def _down(id: str, error: StoreError) -> Result:
     log.error("%s", error)
-    result = store_is_down()
-    result.id = id
-    return result
+    # The call may be running, or have run, so this must not invite a second one.
+    text = "The record store cannot be reached. Do not repeat the call: ask again by its id in a few seconds."
+    return Result(Status.UNAVAILABLE, text, id=id)

@@ -16,6 +16,10 @@ BUSY_SECONDS = 10
 """How long anything waits for a lock or a connection before the store counts as down."""
 
 
+class UnconfirmedError(StoreError):
+    """The connection was lost during a commit, which may have landed."""
+
+
 class Session:
     """One connection. Statements take `?` parameters on both databases."""
 
@@ -89,12 +93,16 @@ class Database(ABC):
     def transaction(self, *, durable: bool = True) -> Iterator[Session]:
         """Commits on success. Every commit survives a killed process; a durable one, a power cut too."""
         with self.session() as session, self.begin(session, durable=durable):
+            committing = False
             try:
                 yield session
+                committing = True
                 session.execute("COMMIT")
-            except BaseException:
+            except BaseException as error:
                 with suppress(*self.errors):
                     session.execute("ROLLBACK")
+                if committing and isinstance(error, self.errors) and not self.is_usable(session.connection):
+                    raise UnconfirmedError(str(self.failure(error))) from error
                 raise
 
     @contextmanager
