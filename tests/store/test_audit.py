@@ -134,3 +134,11 @@ def test_pruning_spares_what_is_new_or_unfinished(store):
         new = registry.execute("echo", {"text": ""})
         assert registry.audit.prune(cut) == 2
         assert [record.id for record in registry.audit.query()] == [new.id, pending.id]
+
+
+def test_a_call_that_ends_after_close_is_on_record(store):
+    closing = ToolRegistry(store)
+    closing.register(lambda: closing.close() or "done", name="outlast")
+    assert closing.execute("outlast").status == "ok"
+    with ToolRegistry(store) as registry:
+        assert eventually(registry.audit.query)[0].text == "done"

@@ -73,7 +73,10 @@ class Database(ABC):
 
     @abstractmethod
     def upsert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> int:
-        """Write some leading rows, keyed by their first column, as fast as can be. Returns how many."""
+        """Write some leading rows, keyed by their first column, as fast as can be. Returns how many.
+
+        It works after `close` too, since a call that was running then must still go on record.
+        """
 
     def is_usable(self, connection: Any) -> bool:
         return True
@@ -106,8 +109,8 @@ class Database(ABC):
                 raise
 
     @contextmanager
-    def session(self) -> Iterator[Session]:
-        if self._closed:
+    def session(self, *, even_closed: bool = False) -> Iterator[Session]:
+        if self._closed and not even_closed:
             raise StoreError(f"The store {self.name} is closed.")
         if not self._free.acquire(timeout=BUSY_SECONDS):
             raise self.failure("all its connections are busy")

@@ -69,7 +69,7 @@ class Postgres(Database):
         latest = {row[0]: dict(zip(columns, storable(row), strict=True)) for row in rows}
         names = ", ".join(columns)
         changes = ", ".join(f"{column} = excluded.{column}" for column in columns[1:])
-        with self.session() as session:
+        with self.session(even_closed=True) as session:
             session.execute(
                 f"INSERT INTO {table} ({names}) SELECT {names} FROM json_populate_recordset(NULL::{table}, ?)"
                 f" ON CONFLICT ({columns[0]}) DO UPDATE SET {changes}",

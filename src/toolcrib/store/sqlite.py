@@ -78,7 +78,8 @@ class SQLite(Database):
         # One statement, not executemany: that gives up the GIL at every row, and beside a busy
         # thread waits 5 ms to get it back. Few distinct sizes keep the statements cached.
         count = len(rows) if len(rows) <= 64 else min(1024, len(rows) // 64 * 64)
-        with self.session() as session, self._turn():
+        is_kept = self._closed and self.shared and Path(self.name).exists()
+        with self.session(even_closed=is_kept) as session, self._turn():
             values: list[Any] = []
             for row in rows[:count]:
                 values += row
