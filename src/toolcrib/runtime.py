@@ -210,6 +210,7 @@ class Runtime:
 
     def _opened(self, ticket: Ticket) -> None:
         self.ticker.start()
+        self.writer.count_ticket()
         if ticket.state == "ready":
             self.background.poke()
 

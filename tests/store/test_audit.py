@@ -142,3 +142,11 @@ def test_a_call_that_ends_after_close_is_on_record(store):
     assert closing.execute("outlast").status == "ok"
     with ToolRegistry(store) as registry:
         assert eventually(registry.audit.query)[0].text == "done"
+
+
+def test_an_in_memory_log_of_keyed_calls_alone_is_bounded():
+    with ToolRegistry(limits=Limits(memory_records=20)) as registry:
+        registry.register(echo)
+        for number in range(100):
+            registry.execute("echo", {"text": "x"}, idempotency_key=str(number))
+        assert 20 <= len(registry.audit.query()) <= 40

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from contextlib import suppress
 
 from toolcrib.errors import StoreError, log
 from toolcrib.limits import MIB, Limits
@@ -31,7 +32,7 @@ class Writer(ForkAware):
 
     def _reset(self) -> None:
         self._rows: list[Row] = []  # A row leaves only once it is committed.
-        self._characters = 0
+        self._characters = self._tickets = 0
         self._lock = threading.Lock()
         self._flushing = threading.Lock()
         self._wrote = threading.Event()
@@ -63,6 +64,14 @@ class Writer(ForkAware):
         elif waiting > _BACKLOG and self.problem is None:
             self._wrote.clear()
             self._wrote.wait(_BATCH_SECONDS)
+
+    def count_ticket(self) -> None:
+        """Calls with tickets are not written here, but fill an in-memory store just the same."""
+        self._tickets += 1
+        if not self._database.shared and self._tickets > self._backlog:
+            self._tickets = 0
+            with suppress(StoreError):
+                trim(self._database, self._limits.memory_records)
 
     def waiting(self) -> list[CallRow]:
         return list(map(CallRow._make, self._rows[:]))
