@@ -164,6 +164,7 @@ class ToolRegistry:
         self, *, scene: str | None = None, group: str | None = None, principal: Principal | None = None
     ) -> ToolSet:
         """The tools in service that this principal may call, in the order registered."""
+        self._runtime.catch_up()
         caller = _caller(principal)
         offer = self._catalog.offer(caller, self._catalog.scenes.scope(scene, group))
         return ToolSet(
@@ -176,6 +177,7 @@ class ToolRegistry:
         """Those of `tools` that suit a task best, best first."""
         _expect("task", isinstance(task, str), "text", task)
         _expect("limit", type(limit) is int and limit > 0, "a whole number above 0", limit)
+        self._runtime.catch_up()
         caller, scope = _caller(principal), self._catalog.scenes.scope(scene)
         ranked = self._ranking.selector().rank(
             task,

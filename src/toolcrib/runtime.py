@@ -4,6 +4,7 @@ import atexit
 import time
 import weakref
 from collections.abc import Sequence
+from contextlib import suppress
 from os import PathLike
 from typing import Protocol
 
@@ -107,7 +108,7 @@ class Runtime:
             self.leases,
             self.audit,
             runnable=catalog.runnable,
-            refresh=catalog.refresh,
+            refresh=self._refresh,
         )
         self.background = Background(
             self.calls, self.tickets, catalog.runnable, self.blocking, limits.background_workers
@@ -203,10 +204,21 @@ class Runtime:
         self.database.close()
         _open.discard(self)
 
+    def catch_up(self) -> None:
+        """In a forked child, take in what operators have changed since the fork, and keep up from now on."""
+        if self.ticker.interrupted:
+            with suppress(StoreError):
+                self.catalog.refresh()
+            self.ticker.start()
+
+    def _refresh(self) -> None:
+        self.catch_up()
+        self.catalog.refresh()
+
     def _wake(self) -> None:
         if self.closed:
             raise ToolcribError("This registry is closed.")
-        self.ticker.start()
+        self.catch_up()
 
     def _opened(self, ticket: Ticket) -> None:
         self.ticker.start()
