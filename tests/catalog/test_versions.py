@@ -3,7 +3,8 @@ import threading
 import pytest
 
 from tests.support import eventually
-from toolcrib import DefinitionError, Principal, ToolcribError, ToolRegistry
+from toolcrib import DefinitionError, Principal, StoreError, ToolcribError, ToolRegistry
+from toolcrib.store.versions import Versions
 
 
 def add(registry, description, version=None):
@@ -91,3 +92,16 @@ def test_disabling_reaches_other_processes_and_older_tool_sets(store):
         assert exported.execute("greet").status == "ok"
         two.unregister("greet")
         assert [exported.execute("greet").status, two.execute("greet").status] == ["unavailable", "not_found"]
+
+
+def test_a_pin_arrives_even_if_the_store_fails_while_it_is_applied(tmp_path, monkeypatch):
+    def fail_once(*_):
+        monkeypatch.undo()
+        raise StoreError("down")
+
+    with ToolRegistry(tmp_path / "a.db") as old, ToolRegistry(tmp_path / "a.db") as new:
+        add(old, "Hello.")
+        add(new, "Hi.")
+        monkeypatch.setattr(Versions, "history", fail_once)
+        old.rollback("greet", "1")
+        eventually(lambda: new.get("greet").version == "1")

@@ -145,18 +145,19 @@ class Catalog(ForkAware):
         self.refresh()
 
     def refresh(self) -> None:
-        seen = self._seen
-        settings, latest = self._versions.settings(seen)
+        settings, latest = self._versions.settings(self._seen)
+        if not settings:  # Leases are renewed on this thread, so it must not wait out a long registration.
+            return
         with self._lock:
             if latest <= self._seen:
                 return
             self._settings |= settings
-            self._seen = latest
             for name in settings.keys() & self._registered.keys():
                 for tool in self._registered[name].values():
                     tool._condition.held &= tool.version in settings[name].held
                     tool._condition.failures, tool._condition.open_until = 0, 0  # An operator has had a look.
                 self._serve(name)
+            self._seen = latest  # Last, since serving a pinned version may fail to read the store.
 
     def subscribe(self, listener: Listener) -> None:
         """Tell `listener` of every tool now served, and of every later change."""
