@@ -136,3 +136,10 @@ def test_asking_after_a_call_in_an_outage_does_not_say_that_it_never_ran(tmp_pat
         result = registry.result(id)
         assert (result.status, result.id) == ("unavailable", id)
         assert "Do not repeat" in result.text
+
+
+def test_a_database_that_cannot_hold_chinese_is_refused(postgres_url):
+    with psycopg.connect(postgres_url, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {connection.info.dbname}_1 ENCODING 'LATIN1' TEMPLATE template0")
+    with pytest.raises(StoreError, match="encoding is LATIN1"):
+        ToolRegistry(f"{postgres_url}_1")

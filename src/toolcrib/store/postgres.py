@@ -43,6 +43,10 @@ class Postgres(Database):
     def connect(self) -> psycopg.Connection[Any]:
         # Prepared statements would get generic plans, which choose badly among the audit log's indexes.
         connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._settings)
+        # One record that the database cannot hold would keep all later ones waiting behind it.
+        if (encoding := connection.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
+            connection.close()
+            raise self.failure(f"its encoding is {encoding}. Create the database with ENCODING 'UTF8'")
         connection.execute(
             f"SET lock_timeout = '{BUSY_SECONDS}s'; SET idle_in_transaction_session_timeout = '60s'"
         )
