@@ -233,3 +233,18 @@ def test_a_decorator_that_hides_the_signature_is_pointed_out(registry):
 def test_a_name_that_could_mislead_is_refused(registry, name):
     with pytest.raises(DefinitionError, match="one line of text"):
         registry.register(search, name=name)
+
+
+@toolcrib.tool(risk="high")
+def wipe(disk: str, force: bool): ...
+
+
+class Wiper:
+    @toolcrib.tool(risk="high")
+    def __call__(self, disk: str): ...
+
+
+@pytest.mark.parametrize("function", [Wiper(), functools.cache(functools.partial(wipe, force=True))])
+def test_a_mark_is_found_under_any_wrapping(registry, function):
+    assert registry.register(function, name="wipe").description == ""
+    assert registry.execute("wipe", {"disk": "a"}).status == "pending"

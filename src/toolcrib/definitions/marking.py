@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, Unpack, cast, overload
 
 from toolcrib.definitions.options import ToolOptions, read_options
+from toolcrib.definitions.signatures import layers_of
 from toolcrib.errors import DefinitionError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -30,8 +31,8 @@ def tool(function: F | None = None, /, **options: Unpack[ToolOptions]) -> F | Ca
 
 
 def marked_options(function: object) -> ToolOptions | None:
-    """The options of a marked function, bound method or partial; None for anything else."""
-    options = getattr(function, _MARK, None) if callable(function) else None
-    if options is None and callable(inner := getattr(function, "func", None)):
-        options = getattr(inner, _MARK, None)
-    return cast(ToolOptions, dict(options)) if isinstance(options, dict) else None
+    """The options of a marked function, however it is wrapped or bound; None for anything else."""
+    for layer in layers_of(function) if callable(function) else ():
+        if isinstance(options := getattr(layer, _MARK, None), dict):
+            return cast(ToolOptions, dict(options))
+    return None

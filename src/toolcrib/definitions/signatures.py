@@ -40,7 +40,7 @@ class Signature:
 
 def name_of(function: Any) -> str | None:
     """The name that a callable goes by; None for a lambda."""
-    for layer in _layers(function):
+    for layer in layers_of(function):
         if not isinstance(layer, partial) or hasattr(layer, "__name__"):
             name = getattr(layer, "__name__", type(layer).__name__)
             return None if name == "<lambda>" else name
@@ -50,7 +50,7 @@ def name_of(function: Any) -> str | None:
 def read_signature(tool: str, function: Any) -> Signature:
     if not callable(function):
         raise DefinitionError(f"Tool {tool!r}: a handler must be callable, not {function!r:.80}.")
-    layers = list(_layers(function))
+    layers = list(layers_of(function))
     inner = layers[-1]
     # What a decorator returns is its own affair, so only the outermost real function tells.
     outer = next((layer for layer in layers if inspect.isfunction(layer)), function)
@@ -106,7 +106,7 @@ def _signature(function: Callable[..., Any]) -> inspect.Signature:
     return inspect.signature(function)
 
 
-def _layers(function: Any) -> Iterator[Any]:
+def layers_of(function: Any) -> Iterator[Any]:
     """The callable, then each one that it stands for, down to the code that has the annotations."""
     for _ in range(100):  # `__wrapped__` can form a loop.
         yield function
@@ -127,10 +127,11 @@ def _doc(layers: list[Any]) -> str | None:
         if isinstance(layer, partial):
             doc = vars(layer).get("__doc__")
         elif inspect.isroutine(layer):
-            doc = layer.__doc__ or inspect.getdoc(layer)
+            inherits = getattr(layer, "__name__", "") != "__call__"  # Or it would get `type.__call__`'s.
+            doc = layer.__doc__ or (inspect.getdoc(layer) if inherits else None)
         else:
             doc = (layers[-1].__doc__ if layers[-1] is not layer else None) or layer.__doc__
-        if isinstance(doc, str) and doc:
+        if isinstance(doc, str) and doc and doc != partial.__doc__:  # `wraps` copies that from a partial.
             return doc
     return None
 
