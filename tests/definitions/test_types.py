@@ -289,3 +289,12 @@ def test_a_handler_may_ask_for_the_whole_of_a_recursive_model(registry, call):
 def test_a_handler_that_lacks_a_models_field_is_refused(registry):
     with pytest.raises(DefinitionError, match=r"'Stay'.*'guests'"):
         registry.register(Stay, lambda first, last: None)
+
+
+def test_an_extra_name_cannot_replace_a_models_aliased_field(registry, call):
+    class Transfer(BaseModel, extra="allow"):
+        max_amount: int = Field(alias="maxAmount", le=10)
+
+    registry.register(Transfer, lambda max_amount, **extra: (max_amount, extra))
+    assert call("Transfer", maxAmount=1, note="a") == (1, {"note": "a"})
+    assert registry.execute("Transfer", {"maxAmount": 1, "max_amount": 999}).status == "invalid"

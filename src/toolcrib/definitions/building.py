@@ -69,7 +69,7 @@ def _attach(tool: Tool, handler: Callable[..., Any]) -> None:
     check_redaction(name, definition.parameters, options.redact)
     build: Build | None
     if definition.model:
-        build = fit_model(name, definition.model, signature, properties)
+        build = fit_model(name, definition.model, definition.parameters, signature, properties)
     else:
         build = fit_schema(name, definition.parameters, signature, properties, rest)
         # The definition does not know what the handler's own hints call secret.

@@ -48,7 +48,9 @@ def fit_schema(
     return make_build(fitted, others, copy_json if is_open else None, signature.reserved)
 
 
-def fit_model(tool: str, model: Any, signature: Signature, properties: list[Property]) -> Build:
+def fit_model(
+    tool: str, model: Any, schema: Schema, signature: Signature, properties: list[Property]
+) -> Build:
     """The model's validators run, and the handler gets its fields; or the instance, if it asks for that."""
     from toolcrib.definitions.models import typed_shape
 
@@ -71,7 +73,14 @@ def fit_model(tool: str, model: Any, signature: Signature, properties: list[Prop
     ]
     finish = make_build(finished, {}, lambda value: value, signature.reserved)
     assert finish is not None
-    return lambda arguments: finish(dict(iter(validate(arguments))))
+    if model.model_config.get("extra") != "allow":
+        return lambda arguments: finish(dict(iter(validate(arguments))))
+    # Sent as an extra, the Python name of an aliased field would replace its value, unchecked.
+    refuse_hidden = make_build(
+        [], {}, copy_json, frozenset(model.model_fields).difference(schema["properties"])
+    )
+    assert refuse_hidden is not None
+    return lambda arguments: finish(dict(iter(validate(refuse_hidden(arguments)))))
 
 
 def _check_names(tool: str, declared: Collection[str], taken: list[str], signature: Signature) -> None:
