@@ -298,3 +298,14 @@ def test_an_extra_name_cannot_replace_a_models_aliased_field(registry, call):
     registry.register(Transfer, lambda max_amount, **extra: (max_amount, extra))
     assert call("Transfer", maxAmount=1, note="a") == (1, {"note": "a"})
     assert registry.execute("Transfer", {"maxAmount": 1, "max_amount": 999}).status == "invalid"
+
+
+def test_what_only_the_handler_of_a_model_calls_secret_is_not_recorded(registry):
+    class Account(BaseModel):
+        api_key: str = Field(alias="apiKey")
+
+    def connect(api_key: SecretStr): ...
+
+    registry.register(Account, connect)
+    registry.execute("Account", {"apiKey": "hunter2"})
+    assert registry.audit.query()[0].arguments == {"apiKey": "[redacted]"}

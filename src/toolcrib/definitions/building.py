@@ -11,7 +11,7 @@ from toolcrib.definitions.fitting import fit_model, fit_schema
 from toolcrib.definitions.handlers import Build, make_build, make_handler
 from toolcrib.definitions.marking import marked_options
 from toolcrib.definitions.options import Options, read_options
-from toolcrib.definitions.parameters import Property, first_sentence, object_schema, read_property
+from toolcrib.definitions.parameters import Property, first_sentence, key_of, object_schema, read_property
 from toolcrib.definitions.schemas import fingerprint, normalise
 from toolcrib.definitions.secrecy import check_redaction, holds_secret
 from toolcrib.definitions.shapes import copy_json
@@ -72,11 +72,19 @@ def _attach(tool: Tool, handler: Callable[..., Any]) -> None:
         build = fit_model(name, definition.model, definition.parameters, signature, properties)
     else:
         build = fit_schema(name, definition.parameters, signature, properties, rest)
-        # The definition does not know what the handler's own hints call secret.
-        secrets = [found.key for found in properties if holds_secret(found.shape.schema, found.shape.schema)]
-        if secrets:
-            tool._options = replace(options, redact=tuple(dict.fromkeys([*options.redact, *secrets])))
+    # The definition does not know what the handler's own hints call secret.
+    if secrets := _hinted_secrets(definition, properties):
+        tool._options = replace(options, redact=tuple(dict.fromkeys([*options.redact, *secrets])))
     tool._definition, tool._handler = definition, make_handler(signature, build)
+
+
+def _hinted_secrets(definition: Definition, properties: list[Property]) -> list[str]:
+    hinted = [found for found in properties if holds_secret(found.shape.schema, found.shape.schema)]
+    if not definition.model:
+        return [found.key for found in hinted]
+    schema, fields = definition.parameters, definition.model.model_fields
+    keys = [key_of(fields[found.name], found.name) for found in hinted if found.name in fields]
+    return [key for key in keys if not holds_secret(schema, schema["properties"].get(key, {}))]
 
 
 def _from_function(function: Callable[..., Any], given: Mapping[str, Any], limits: Limits) -> Tool:

@@ -100,6 +100,12 @@ def object_schema(
     return schema | {"$defs": shared} if shared else schema
 
 
+def key_of(field: Any, name: str) -> str:
+    """The name that a Pydantic field goes by in the arguments."""
+    aliases = getattr(field.validation_alias, "choices", [field.validation_alias, field.alias])
+    return next((alias for alias in aliases if isinstance(alias, str)), name)
+
+
 def _is_field(value: Any) -> bool:
     fields = sys.modules.get("pydantic.fields")  # Whoever made a Field has imported it.
     return isinstance(value, getattr(fields, "FieldInfo", ()))
@@ -127,8 +133,7 @@ def _apply_fields(found: Property, annotation: Any) -> list[Any]:
         field = FieldInfo.from_annotation(annotation)
     else:
         field = FieldInfo.from_annotated_attribute(annotation, found.default)
-    aliases = getattr(field.validation_alias, "choices", [field.validation_alias, field.alias])
-    found.key = next((alias for alias in aliases if isinstance(alias, str)), found.name)
+    found.key = key_of(field, found.name)
     if found.default is Parameter.empty or _is_field(found.default):
         found.default = Parameter.empty if field.is_required() or field.default_factory else field.default
         if not field.is_required():
