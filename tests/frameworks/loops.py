@@ -1,0 +1,194 @@
+"""Each framework's real agent loop, with its own fake model, behind one small interface.
+
+The model makes the given calls in one turn, always under the same call ids, and then says "done". A paused
+run is only its saved bytes, as it would be for another process.
+"""
+
+import asyncio
+import json
+import os
+import pickle
+from dataclasses import dataclass
+from typing import Any
+
+from toolcrib import frameworks
+
+os.environ.update(OPENAI_AGENTS_DISABLE_TRACING="1", LANGSMITH_TRACING="false", DO_NOT_TRACK="1")
+
+
+@dataclass
+class Turn:
+    pauses: list[Any]
+    saved: bytes
+    read: list[Any]
+    """What the model was given for each call, once it was."""
+
+
+def numbered(calls):
+    return [(f"call_{number}", name, arguments) for number, (name, arguments) in enumerate(calls)]
+
+
+class Loop:
+    """In `resume`, an answer is True, or the reason for a rejection; there is one for each pause."""
+
+    def __init__(self, tools, approver=None):
+        self.tools = getattr(frameworks, self.adapter)(tools, approver=approver)
+
+
+class LangChain(Loop):
+    adapter = "langchain_tools"
+
+    def graph(self, calls=()):
+        from langchain.agents import create_agent
+        from langgraph.checkpoint.memory import InMemorySaver
+
+        self.saver = InMemorySaver()
+        return create_agent(self.model(calls), self.tools, checkpointer=self.saver)
+
+    def model(self, calls):
+        from langchain_core.language_models import GenericFakeChatModel
+        from langchain_core.messages import AIMessage
+
+        class Model(GenericFakeChatModel):
+            def bind_tools(self, tools, **_):
+                return self
+
+        made = [{"id": id, "name": name, "args": arguments} for id, name, arguments in numbered(calls)]
+        return Model(messages=iter([AIMessage("", tool_calls=made)] * bool(made) + ["done"] * 3))
+
+    def start(self, *calls):
+        return self.run(self.graph(calls), {"messages": [("user", "go")]})
+
+    def resume(self, turn, *answers):
+        return self.run(self.restored(turn), self.command(turn, answers))
+
+    def restored(self, turn):
+        graph = self.graph()
+        self.saver.storage["t"][""], writes, blobs = pickle.loads(turn.saved)
+        self.saver.writes.update(writes)
+        self.saver.blobs.update(blobs)
+        return graph
+
+    def command(self, turn, answers):
+        from langgraph.types import Command
+
+        return Command(
+            resume={
+                pause.id: {
+                    "id": pause.value["id"],
+                    "approved": answer is True,
+                    "reason": answer is not True and answer,
+                }
+                for pause, answer in zip(turn.pauses, answers, strict=True)
+            }
+        )
+
+    def run(self, graph, given, **where):
+        state = self.invoke(graph, given, {"configurable": {"thread_id": "t", **where}})
+        saved = pickle.dumps((self.saver.storage["t"][""], dict(self.saver.writes), dict(self.saver.blobs)))
+        results = sorted((m.tool_call_id, m.content) for m in state["messages"] if m.type == "tool")
+        pauses = sorted(state.get("__interrupt__", []), key=lambda pause: pause.value["tool_call_id"])
+        return Turn(pauses, saved, [content for _, content in results])
+
+    def invoke(self, graph, given, config):
+        return graph.invoke(given, config)
+
+
+class ToolNode(LangChain):
+    """A hand-made graph, whose one node runs all the calls, and all of them again on resuming."""
+
+    def graph(self, calls=()):
+        from langgraph import prebuilt
+        from langgraph.checkpoint.memory import InMemorySaver
+        from langgraph.graph import START, MessagesState, StateGraph
+
+        self.saver, model, graph = InMemorySaver(), self.model(calls), StateGraph(MessagesState)
+        graph.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
+        graph.add_node("tools", prebuilt.ToolNode(self.tools))
+        graph.add_edge(START, "model").add_edge("tools", "model")
+        return graph.add_conditional_edges("model", prebuilt.tools_condition).compile(self.saver)
+
+
+class AsyncToolNode(ToolNode):
+    def invoke(self, graph, given, config):
+        return asyncio.run(graph.ainvoke(given, config))
+
+
+class PydanticAI(Loop):
+    adapter = "pydantic_ai_toolset"
+
+    def start(self, *calls):
+        return self.run(calls, user_prompt="go")
+
+    def resume(self, turn, *answers):
+        from pydantic_ai import DeferredToolResults, ModelMessagesTypeAdapter, ToolDenied
+
+        approvals = {
+            id: ToolDenied(answer) if isinstance(answer, str) else answer
+            for (id, _), answer in zip(turn.pauses, answers, strict=True)
+        }
+        history = ModelMessagesTypeAdapter.validate_json(turn.saved)
+        return self.run(
+            (), message_history=history, deferred_tool_results=DeferredToolResults(approvals=approvals)
+        )
+
+    def run(self, calls, **given):
+        from pydantic_ai import Agent, DeferredToolRequests, ModelResponse, TextPart, ToolCallPart
+        from pydantic_ai.models.function import FunctionModel
+
+        read = {}
+
+        def model(messages, info):
+            if len(messages) == 1:
+                return ModelResponse(
+                    [ToolCallPart(name, text(args), id) for id, name, args in numbered(calls)]
+                )
+            parts = (part for message in messages for part in message.parts)
+            read.update(
+                (part.tool_call_id, part.content) for part in parts if part.part_kind == "tool-return"
+            )
+            return ModelResponse([TextPart("done")])
+
+        agent = Agent(FunctionModel(model), toolsets=[self.tools], output_type=[str, DeferredToolRequests])
+        result = asyncio.run(agent.run(**given))
+        pauses = [] if result.output == "done" else sorted(result.output.metadata.items())
+        return Turn(pauses, result.all_messages_json(), [read[id] for id in sorted(read)])
+
+
+class OpenAIAgents(Loop):
+    adapter = "openai_agents_tools"
+
+    def agent(self, calls=()):
+        from agents import Agent
+        from agents.testing import ScriptedModel, assistant_message, function_call
+
+        made = [function_call(name, text(arguments), call_id=id) for id, name, arguments in numbered(calls)]
+        model = ScriptedModel([made] * bool(made) + [[assistant_message("done")]])
+        return Agent("shop", model=model, tools=self.tools)
+
+    def start(self, *calls):
+        return self.run(self.agent(calls), "go")
+
+    def resume(self, turn, *answers, **options):
+        from agents import RunState
+
+        state = asyncio.run(RunState.from_string(agent := self.agent(), turn.saved.decode()))
+        pauses = sorted(state.get_interruptions(), key=lambda pause: pause.call_id)
+        for pause, answer in zip(pauses, answers, strict=True):
+            if answer is True:
+                state.approve(pause, **options)
+            else:
+                state.reject(pause, rejection_message=answer)
+        return self.run(agent, state)
+
+    def run(self, agent, given):
+        from agents import Runner
+
+        result = asyncio.run(Runner.run(agent, given))
+        read = {item["call_id"]: item["output"] for item in result.to_input_list() if "output" in item}
+        pauses = [pause.call_id for pause in result.interruptions]
+        return Turn(pauses, result.to_state().to_string().encode(), [read[id] for id in sorted(read)])
+
+
+def text(arguments):
+    return arguments if isinstance(arguments, str) else json.dumps(arguments)
