@@ -309,3 +309,18 @@ def test_what_only_the_handler_of_a_model_calls_secret_is_not_recorded(registry)
     registry.register(Account, connect)
     registry.execute("Account", {"apiKey": "hunter2"})
     assert registry.audit.query()[0].arguments == {"apiKey": "[redacted]"}
+
+
+class Server(BaseModel):
+    port: int = 25
+    token: str = "hunter2"
+
+
+def relay(server: Server = Server(token="hunter3")): ...  # noqa: B008
+
+
+@pytest.mark.parametrize(("source", "path"), [(Server, "token"), (relay, "token"), (relay, "server.token")])
+def test_the_default_of_a_redacted_field_never_shows(registry, source, path):
+    shown = json.dumps(registry.register(source, redact=path).parameters)
+    assert "hunter" not in shown
+    assert '"default": 25' in shown

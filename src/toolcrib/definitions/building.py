@@ -13,7 +13,7 @@ from toolcrib.definitions.marking import marked_options
 from toolcrib.definitions.options import Options, read_options
 from toolcrib.definitions.parameters import Property, first_sentence, key_of, object_schema, read_property
 from toolcrib.definitions.schemas import fingerprint, normalise
-from toolcrib.definitions.secrecy import check_redaction, holds_secret
+from toolcrib.definitions.secrecy import check_redaction, holds_secret, without_redacted_defaults
 from toolcrib.definitions.shapes import copy_json
 from toolcrib.definitions.signatures import Signature, name_of, read_signature
 from toolcrib.definitions.tool import Tool
@@ -97,7 +97,7 @@ def _from_function(function: Callable[..., Any], given: Mapping[str, Any], limit
         )
     properties, rest = _read_properties(name, signature, shown=True)
     doc = read_docstring(signature.doc, [found.name for found in properties])
-    schema = object_schema(properties, rest, doc.parameters, options.redact)
+    schema = without_redacted_defaults(object_schema(properties, rest, doc.parameters), options.redact)
     definition = _define(name, doc.description, normalise(name, schema, limits), options)
     build = make_build(
         properties, {}, (rest.shape.convert or copy_json) if rest else None, signature.reserved
@@ -115,7 +115,9 @@ def _from_definition(
     if not isinstance(description, str):
         raise DefinitionError(f"Tool {name!r}: description must be text, not {description!r:.80}.")
     model = schema if _is_model(schema) else None
-    schema = normalise(name, _model_schema(name, model) if model else schema, limits)
+    if model:
+        schema = without_redacted_defaults(_model_schema(name, model), options.redact)
+    schema = normalise(name, schema, limits)
     if model:
         own = schema.pop("description", "")
         description = description or own

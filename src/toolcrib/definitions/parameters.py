@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from inspect import Parameter
@@ -77,9 +77,7 @@ def first_sentence(error: Exception) -> str:
     return " ".join(re.split(r"\. |\n\n", str(error))[0].split()).rstrip(".")
 
 
-def object_schema(
-    properties: list[Property], rest: Property | None, described: Mapping[str, str], redact: Collection[str]
-) -> Schema:
+def object_schema(properties: list[Property], rest: Property | None, described: Mapping[str, str]) -> Schema:
     """The schema of all the arguments. `rest` stands for `**kwargs`."""
     shared: Schema = {}
     schema: Schema = {"type": "object", "properties": {}}
@@ -88,10 +86,9 @@ def object_schema(
         if text := described.get(found.name):
             node["description"] = text
         node |= found.notes
-        if found.default is not Parameter.empty and found.default is not LEFT_OUT:
-            is_redacted = any(f"{path}.".startswith(f"{found.key}.") for path in redact)
-            if not is_redacted and not holds_secret(found.shape.schema, found.shape.schema | found.notes):
-                _show_default(node, found.default)
+        has_default = found.default is not Parameter.empty and found.default is not LEFT_OUT
+        if has_default and not holds_secret(found.shape.schema, found.shape.schema | found.notes):
+            _show_default(node, found.default)
         schema["properties"][found.key] = node
     schema["required"] = [found.key for found in properties if found.required]
     schema["additionalProperties"] = (

@@ -1,8 +1,10 @@
 """Finds secrets and `redact` paths in a schema."""
 
+from itertools import pairwise
+
 from toolcrib.definitions.closing import parts_of
 from toolcrib.definitions.definition import Schema
-from toolcrib.definitions.walking import resolve, subschemas, walk
+from toolcrib.definitions.walking import Place, resolve, subschemas, transform, walk
 from toolcrib.errors import DefinitionError
 from toolcrib.text import did_you_mean
 
@@ -18,6 +20,24 @@ def holds_secret(root: Schema, node: Schema) -> bool:
             seen.add(node["$ref"])
             nodes.append(resolve(root, node["$ref"]))
     return False
+
+
+def without_redacted_defaults(root: Schema, paths: tuple[str, ...]) -> Schema:
+    """A schema made from types, less each default that is, or holds, a value under a redacted name."""
+    names = {*paths, *(path.rpartition(".")[2] for path in paths)}
+
+    def holds_name(value: object) -> bool:
+        if isinstance(value, dict):
+            return not names.isdisjoint(value) or any(map(holds_name, value.values()))
+        return isinstance(value, list) and any(map(holds_name, value))
+
+    def hide(node: Schema, place: Place) -> Schema:
+        is_named = any(step == "properties" and name in names for step, name in pairwise(place))
+        if is_named or holds_name(node.get("default")):
+            node.pop("default", None)
+        return node
+
+    return transform(root, hide) if paths else root
 
 
 def check_redaction(tool: str, root: Schema, paths: tuple[str, ...]) -> None:
