@@ -1,8 +1,11 @@
 """Text on its way in from files, and out to people."""
 
 import codecs
+import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from toolcrib.errors import ToolcribError
@@ -14,6 +17,10 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_BEYOND_ASCII = re.compile(r"(?P<in_word>(?<=[A-Za-z])[^\0-\x7f](?=[A-Za-z]))|[^\0-\x7f]")
+_EVERYDAY = re.compile(rb"[\xa1-\xa3\xb0-\xd7][\xa1-\xfe]")
+# Control characters, or whole words of another script.
+_NOT_WESTERN = re.compile(rb"[\x01-\x08\x0e-\x19]|[\x80-\xff]{4}")
 
 
 def read_text(path: str | Path) -> str:
@@ -39,18 +46,33 @@ def encoding_of(data: bytes) -> str:
         if data.startswith(mark):
             return encoding
     if b"\0" not in data:
-        try:
+        with suppress(UnicodeError):
             data.decode()
-        except UnicodeDecodeError:
-            pass
-        else:
             return "utf-8"
+        # The detector needs a few sentences. On a word or two among ASCII, it is wrong as often as right.
+        with suppress(UnicodeError):
+            if _is_chinese(data.decode("gb18030")):
+                return "gb18030"
+        with suppress(UnicodeError):
+            if not _NOT_WESTERN.search(data):
+                data.decode("cp1252")
+                return "cp1252"
     from charset_normalizer import from_bytes
 
     best = from_bytes(data, cp_isolation=["gb18030", "utf_16_le", "utf_16_be", "cp1252"]).best()
     if best is None:
         raise UnicodeError("not text in a known encoding")
     return best.encoding
+
+
+def _is_chinese(text: str) -> bool:
+    """Whether a good share is GB 2312's punctuation and everyday characters.
+
+    Western text read as GBK gives rare characters, or ones in the middle of a word, as in AÇÃO.
+    """
+    found = list(islice(_BEYOND_ASCII.finditer(text), 1000))
+    everyday = [m for m in found if not m["in_word"] and _EVERYDAY.fullmatch(m[0].encode("gb18030"))]
+    return 3 * len(everyday) >= len(found)
 
 
 def visible(text: str) -> str:

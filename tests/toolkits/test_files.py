@@ -206,10 +206,7 @@ def test_pages_add_up_to_the_file(call, root, codec, mark, text):
     assert "".join(read) == text
 
 
-MISREAD = pytest.mark.xfail(strict=True, reason="encoding_of takes GBK after much ASCII for cp1252")
-
-
-@pytest.mark.parametrize("codec", ["utf-8", pytest.param("gbk", marks=MISREAD), "utf-16"])
+@pytest.mark.parametrize("codec", ["utf-8", "gbk", "utf-16"])
 def test_chinese_deep_in_a_big_log_is_read(call, root, codec):
     (root / "a.log").write_text("all is well\n" * 200_000 + NOTE * 3, codec)
     assert call("read_file", path="a.log", line=200_001).text == NOTE * 3
