@@ -199,4 +199,12 @@ def test_the_code_and_its_review_reach_the_approver_and_the_record(registry, nam
     registry.approvals.reject(approval.id, by=Principal("boss", ["approver"]), reason="Not today")
     [record] = registry.audit.query()
     assert approval.arguments == record.arguments == arguments
-    assert registry.approvals.get(record.id).note == approval.note
+    assert record.detail == approval.note
+
+
+def test_the_review_stays_on_the_record_of_code_that_ran(registry):
+    registry.register_all(toolkits.code())
+    id = registry.execute("run_python", {"code": "import math"}).id
+    registry.approvals.approve(id, by=Principal("boss", ["approver"]))
+    assert registry.resume(id).status == "ok"
+    assert registry.audit.query()[0].detail == "Imports: math.\nNo risky calls found."

@@ -116,12 +116,13 @@ class Gate:
     def _open(self, call: CallState, requirement: Requirement | None) -> Ticket:
         options = call.tool._options
         row = CallRow._make(row_of(call, Result(Status.PENDING), self._limits))
+        note = self._note(call, row)
         new = Ticket(
-            row,
+            row._replace(detail=note),
             "pending",
             call.principal,
             call.arguments_json,
-            note=self._note(call, row),
+            note=note,
             background=options.background,
             idempotent=options.idempotent,
             has_secrets=call.secrets is not None,

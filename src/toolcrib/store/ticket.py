@@ -101,7 +101,7 @@ class Ticket:
         self.log("put back", detail=why)
 
     def finish(self, row: CallRow, media: tuple[Media, ...] = ()) -> None:
-        self.row = row
+        self.row = row._replace(detail="\n\n".join(filter(None, [self.note, row.detail])))
         if media:
             self.media = json.dumps([(base64.b64encode(m.data).decode(), m.mime_type, m.uri) for m in media])
         self.end(Status(row.status), row.text)
