@@ -40,7 +40,7 @@ _TABLES = (
     "console",
 )
 _KINDS = ("module", "file", "builtin", "command", "openapi", "url")
-_PATH_KEYS = ("root", "maildir", "contacts", "url")
+_PATH_KEYS = ("root", "packages", "maildir", "contacts", "url")
 
 
 @dataclass(frozen=True, slots=True)
@@ -211,8 +211,10 @@ def _toolkit(config: Config, where: str, name: str, settings: dict[str, Any]) ->
     if name not in toolkits.__all__:
         raise ToolcribError(f"there is no builtin {name!r}. Choose from: {', '.join(toolkits.__all__)}.")
     for key in _PATH_KEYS:
-        if isinstance(settings.get(key), str) and "://" not in (value := expand(settings[key])):
-            settings[key] = _located(config, value)
+        if isinstance(settings.get(key), str):
+            value = expand(settings[key]).removeprefix("sqlite:///")
+            if "://" not in value:
+                settings[key] = _located(config, value)
     return config.make(getattr(toolkits, name), where, settings)
 
 

@@ -1,10 +1,11 @@
 import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
-from toolcrib import ToolcribError, toolkits
+from toolcrib import ToolcribError, ToolRegistry, toolkits
 from toolcrib.review.entries import describe
 from toolcrib.review.lint import lint
 
@@ -35,6 +36,19 @@ def test_the_linter_is_quiet_on_the_definitions(everything):
     off = ["api_call:meaningless-name", "api_call:several-jobs"]
     scenes = {name: [tool.name for tool in everything if name in tool.groups] for name in toolkits.__all__}
     assert lint([describe(tool) for tool in everything], scenes=scenes, off=off) == []
+
+
+@pytest.mark.parametrize("url", ["shop.db", "sqlite:///shop.db", "sqlite:///{folder}/shop.db"])
+def test_paths_in_a_config_count_from_its_folder(tmp_path, url):
+    (tmp_path / "wheels").mkdir()
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
+        database.execute("CREATE TABLE orders (id)")
+    (tmp_path / "toolcrib.toml").write_text(f"""
+        sources.data = {{ builtin = "sql", url = '{url.format(folder=tmp_path)}' }}
+        sources.code = {{ builtin = "code", packages = "wheels" }}
+    """)
+    with ToolRegistry.from_config(tmp_path / "toolcrib.toml") as registry:
+        assert registry.execute("data__list_tables", {}).text == "orders"
 
 
 def test_two_of_one_toolkit_stay_apart(registry, tmp_path):
