@@ -1,15 +1,17 @@
 import json
 import socket
 from dataclasses import dataclass, field, make_dataclass
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
+from pathlib import Path
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import pytest
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     Secret,
@@ -86,6 +88,12 @@ def taking(hint):
         (Literal["a", "b"], "a", "a", "c"),
         (Literal[1, "a"], 1, 1, 2),
         (int | str, "5", "5", []),
+        (int | Path, "007", Path("007"), []),
+        (date | datetime, "2026-01-31T00:00:00", datetime(2026, 1, 31), "soon"),
+        (datetime | date, "2026-01-31", date(2026, 1, 31), "soon"),
+        (Address | dict[str, Any], {"city": "苏州", "wing": "B"}, {"city": "苏州", "wing": "B"}, []),
+        (Cat | dict[str, Any], {"kind": "cat", "age": 3}, {"kind": "cat", "age": 3}, []),
+        (Annotated[Path, BeforeValidator(lambda v: Path(str(v)))] | list[str], "a", Path("a"), 5),
         (Annotated[str | None, Field(pattern="^(?!x)", max_length=2)], "ab", "ab", "xy"),
         (Annotated[list[str], Field(min_length=1)], ["a"], ["a"], []),
         (Annotated[str, StringConstraints(strip_whitespace=True, max_length=3)], " a", "a", "abcd"),

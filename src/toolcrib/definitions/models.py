@@ -9,6 +9,7 @@ from types import UnionType
 from typing import Annotated, Any, get_args, get_origin
 
 import typing_extensions
+from jiter import to_json
 from pydantic import Secret, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
@@ -46,7 +47,8 @@ def _adapter(annotation: Any) -> TypeAdapter[Any]:
 
 
 def _shape(adapter: TypeAdapter[Any]) -> Shape:
-    generated = adapter.json_schema(schema_generator=_Generator)
+    generator = _Generator()
+    generated = generator.generate(adapter.core_schema)
 
     def tidy(node: Schema, _: Place) -> Schema:
         # Pydantic leaves a bound under its own name when it follows a validator or sits on a union.
@@ -59,18 +61,34 @@ def _shape(adapter: TypeAdapter[Any]) -> Shape:
         return node
 
     # The schema has held the value to its JSON type. Strict mode would also refuse text for a date.
-    validate = partial(adapter.validator.validate_python, strict=False)
-    return Shape(transform(generated, tidy), lambda value: validate(copy_json(value)))
+    schema, met = transform(generated, tidy), generator.met
+    # Validators that run first may hand on Python objects or further names, which JSON mode would refuse.
+    if "union" not in met or not met.isdisjoint({"function-before", "function-wrap"}):
+        validate = partial(adapter.validator.validate_python, strict=False)
+        return Shape(schema, lambda value: validate(copy_json(value)))
+    # From Python values, `int | Path` makes 7 of "007". From JSON, the branch that takes text wins.
+    # And a class beside a `dict` must not take the names that it lacks, only to drop them.
+    extra: Any = "forbid" if "dict in union" in met and "open class" not in met else None
+    validate_json = partial(adapter.validator.validate_json, strict=False, extra=extra)
+    return Shape(schema, lambda value: validate_json(to_json(value)))
 
 
 class _Generator(GenerateJsonSchema):
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.met: set[str] = set()
+        """The kinds of Pydantic's schemas that the type is made of, and what else bears on its unions."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
         generated = super().generate_inner(schema)
+        self.met.add(schema["type"])
+        if schema["type"] == "union" and any(map(_is_free_form, generated.get("anyOf", ()))):
+            self.met.add("dict in union")
         if _serializer(schema) is _SECRET_SERIALIZER:
             return {**generated, "writeOnly": True}
         if isinstance(kind := schema.get("cls"), type):
@@ -81,13 +99,18 @@ class _Generator(GenerateJsonSchema):
         if schema.get("title") == kind.__name__:
             del schema["title"]
         if "properties" in schema:
-            schema.setdefault("additionalProperties", False)
+            if schema.setdefault("additionalProperties", False) is not False:
+                self.met.add("open class")
             doc = read_docstring(schema.pop("description", None), schema["properties"])
             if doc.description:
                 schema["description"] = doc.description
             for name, text in doc.parameters.items():
                 if text and name in schema["properties"]:
                     schema["properties"][name].setdefault("description", text)
+
+
+def _is_free_form(node: Schema) -> bool:
+    return node.get("type") == "object" and "properties" not in node
 
 
 def _serializer(schema: Any) -> object:
