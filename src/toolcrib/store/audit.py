@@ -9,7 +9,7 @@ from typing import Any, Literal, TextIO, TypedDict, Unpack
 from toolcrib.calls import Principal, Status
 from toolcrib.errors import NotFoundError, ToolcribError
 from toolcrib.store.database import Database
-from toolcrib.store.events import Event, add_event, read_events
+from toolcrib.store.events import AuditEvent, add_event, read_events
 from toolcrib.store.records import COLUMNS, CallRow, Record, first_id_at
 from toolcrib.store.retention import prune
 from toolcrib.store.tickets import Tickets
@@ -66,7 +66,9 @@ class Audit:
             raise NotFoundError(f"There is no call {id!r}.")
         return row.record()
 
-    def events(self, *, call_id: str | None = None, tool: str | None = None, limit: int = 100) -> list[Event]:
+    def events(
+        self, *, call_id: str | None = None, tool: str | None = None, limit: int = 100
+    ) -> list[AuditEvent]:
         """The latest requests, decisions, rollbacks and the like, in the order that they happened."""
         return read_events(self._database, call_id=call_id, tool=tool, limit=limit)
 

@@ -9,7 +9,7 @@ from toolcrib.store.database import Database, Session
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
+class AuditEvent:
     at: datetime
     call_id: str
     """Empty for an event about a tool."""
@@ -20,7 +20,7 @@ class Event:
     detail: str
 
 
-def event_data(event: Event) -> dict[str, Any]:
+def event_data(event: AuditEvent) -> dict[str, Any]:
     """An event as JSON data."""
     return asdict(event) | {"at": event.at.isoformat()}
 
@@ -34,7 +34,7 @@ def add_event(
     )
 
 
-def read_events(database: Database, *, call_id: str | None, tool: str | None, limit: int) -> list[Event]:
+def read_events(database: Database, *, call_id: str | None, tool: str | None, limit: int) -> list[AuditEvent]:
     wanted = {name: value for name, value in (("call_id", call_id), ("tool", tool)) if value is not None}
     where = " AND ".join(f"{name} = ?" for name in wanted) or "TRUE"
     rows = database.query(
@@ -43,4 +43,4 @@ def read_events(database: Database, *, call_id: str | None, tool: str | None, li
         *wanted.values(),
         limit,
     )
-    return [Event(datetime.fromtimestamp(at, UTC), *rest) for at, *rest in reversed(rows)]
+    return [AuditEvent(datetime.fromtimestamp(at, UTC), *rest) for at, *rest in reversed(rows)]
