@@ -332,3 +332,16 @@ def test_the_default_of_a_redacted_field_never_shows(registry, source, path):
     shown = json.dumps(registry.register(source, redact=path).parameters)
     assert "hunter" not in shown
     assert '"default": 25' in shown
+
+
+def test_a_field_that_a_dataclass_computes_is_not_asked_for(registry, call):
+    @dataclass
+    class Line:
+        count: int
+        total: int = field(init=False)
+
+        def __post_init__(self):
+            self.total = 3 * self.count
+
+    assert list(registry.register(taking(Line)).parameters["properties"]["value"]["properties"]) == ["count"]
+    assert call("take", value={"count": 2}).total == 6

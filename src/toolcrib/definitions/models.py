@@ -84,6 +84,10 @@ class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
+    def field_is_present(self, field: Any) -> bool:
+        # A dataclass sets its `init=False` fields itself, and would ignore what was sent for them.
+        return field.get("init", True) and super().field_is_present(field)
+
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
         generated = super().generate_inner(schema)
         self.met.add(schema["type"])
