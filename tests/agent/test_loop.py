@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from tests.model_servers import Fail, Say
 from tests.support import free_port
-from toolcrib import Agent, AgentError, Principal, ToolcribError, ToolRegistry
+from toolcrib import Agent, AgentError, Principal, Selection, ToolcribError, ToolRegistry
 
 ADD = ("add", {"a": 1, "b": 2})
 
@@ -268,6 +268,34 @@ def test_another_caller_or_a_new_version_gets_a_new_list(registry, chat):
     registry.register(lambda numbers: 0, name="add", version="2")
     agent.run("Hello.", history=run.messages, principal=Principal("ann"))
     assert "numbers" in json.dumps(chat.requests[2]["tools"])
+
+
+def test_a_tool_that_has_left_the_scene_cannot_be_called_through_an_old_history(registry, chat):
+    registry.register(lambda: 1, name="other", group="others")
+    registry.add_scene("desk", groups=["sums", "others"])
+    agent = Agent(chat.model, registry, scene="desk")
+    chat.script += [Say("Hello."), Say(calls=[ADD]), Say("Sorry.")]
+    run = agent.run("Hello.")
+    registry.add_scene("desk", groups=["others"])
+    agent.run("1+2", history=run.messages)
+    assert names(chat.requests[1]) == ["other"]
+    assert [record.status for record in registry.audit.query()] == ["not_found"]
+
+
+def test_the_residents_hold_through_a_conversation(chat):
+    with ToolRegistry(selection=Selection(resident_after_calls=1)) as registry:
+        registry.register_all([{"name": f"other_{number}"} for number in range(15)])
+        registry.register(lambda: "noon", name="clock", resident=True)
+        registry.register(lambda: "sunny", name="weather")
+        agent = Agent(chat.model, registry)
+        chat.script += [Say(calls=[("call_tool", {"name": "weather"})]), Say("Sunny.")]
+        run = agent.run("How is the weather?")
+        registry.disable("clock")
+        chat.script += [Say(calls=[("search_tools", {"query": "weather"}), ("clock", {})]), Say("Sunny.")]
+        agent.run("And now?", history=run.messages)
+        assert chat.requests[0]["tools"] == chat.requests[3]["tools"]
+        assert json.loads(chat.results()[1])[0]["name"] == "weather"
+        assert registry.audit.query(tool="clock")[0].status == "unavailable"
 
 
 def test_the_model_can_read_on_in_a_result_that_was_cut(registry, server):

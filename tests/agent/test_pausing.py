@@ -181,6 +181,19 @@ def test_a_secret_is_stored_only_until_the_run_ends(vault, tmp_path, server, oth
     assert agent.resume(end.run.id).output == "You are in with [redacted]."
 
 
+def test_a_secret_is_erased_though_its_aliased_tool_is_no_longer_offered(vault, tmp_path, chat):
+    vault.register(lambda pin: "in", name="登录", group="doors", risk="high", redact="pin")
+    vault.register(lambda: 1, name="other", group="others")
+    vault.add_scene("desk", groups=["doors"])
+    chat.script += [lambda request: Say(calls=[(request["tools"][0]["function"]["name"], {"pin": SECRET})])]
+    chat.script += [Say("Sorry.")]
+    agent = Agent(chat.model, vault, scene="desk")
+    run = agent.run("Log in.")
+    vault.add_scene("desk", groups=["others"])
+    vault.approvals.reject(run.pending[0].id, by=BOSS)
+    assert agent.resume(run.id).status == "done" and not on_disk(tmp_path)
+
+
 def test_a_run_that_nobody_resumes_is_forgotten(vault, tmp_path, chat):
     chat.script += [Say(calls=[("log_in", {"password": SECRET})])]
     agent = Agent(chat.model, vault, keep_seconds=0.01)

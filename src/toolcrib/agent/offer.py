@@ -4,21 +4,26 @@ The list that the model sees is made once. Changing it would empty the provider'
 Claude models refuse a history whose thinking was done with other tools in view.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from toolcrib.agent.apis.base import Api, as_object
 from toolcrib.arguments.secrets import Secrets, find_secrets, for_the_record
 from toolcrib.calls import Principal
+from toolcrib.definitions.tool import Tool
 from toolcrib.errors import ToolcribError
 from toolcrib.providers.formats.common import Json
 from toolcrib.providers.wire import Wire, WireCall
 from toolcrib.registry import ToolRegistry
 from toolcrib.selection.on_demand import CALL
+from toolcrib.selection.ranking import Ranking
 from toolcrib.toolset import ToolSet
+
+if TYPE_CHECKING:
+    from toolcrib.selection.selector import Selector
 
 _MOST_LISTED = 15
 
@@ -44,6 +49,20 @@ class History(list[Json]):
     """A conversation that is handed to an agent on another registry needs that one's tools."""
 
 
+class _AsListed(Ranking):
+    """Keeps a conversation's residents. A tool that became one since would be neither listed nor searched."""
+
+    def __init__(self, ranking: Ranking, listed: Collection[str]) -> None:
+        super().__init__(None, lambda _: None)
+        self._shared, self._listed = ranking, listed
+
+    def residents(self, tools: Iterable[Tool]) -> list[Tool]:
+        return [tool for tool in tools if tool.name in self._listed]
+
+    def selector(self) -> "Selector":
+        return self._shared.selector()
+
+
 class Offer:
     def __init__(
         self,
@@ -58,19 +77,17 @@ class Offer:
         self._api, self._strict, self._registry = api, strict, registry
         audience = [api.format, api.server, strict, scene, caller.id, sorted(caller.roles)]
         served = registry._catalog.serving
-        # The schema shown must be the one enforced, so a new version does make a new list.
-        if earlier and (
-            earlier.audience != audience
-            or any(tool.version != v for name, v in earlier.versions.items() if (tool := served.get(name)))
-        ):
+        whole = registry.tools(scene=scene, principal=caller)
+        if earlier and (earlier.audience != audience or _is_outdated(earlier, served, whole)):
             earlier = None
 
-        whole = registry.tools(scene=scene, principal=caller)
         on_demand = earlier.on_demand if earlier else len(whole) > _MOST_LISTED
-        if earlier and not on_demand:
+        if earlier:
             # One that has since gone out of service stays listed, and answers `unavailable`.
-            kept = (tool for name in earlier.versions if (tool := served.get(name)))
-            whole = ToolSet(whole._door, kept, caller)
+            kept = {name: tool for name in earlier.versions if (tool := served.get(name))}
+            tools = (kept | whole._named if on_demand else kept).values()
+            ranking = _AsListed(whole._ranking or Ranking.of(tools), kept)
+            whole = ToolSet(whole._door, tools, caller, ranking)
         from_the_start = api.format == "anthropic" and len(whole) > 0
         whole._offers_results |= earlier.with_results if earlier else from_the_start
         self._whole = whole
@@ -102,9 +119,11 @@ class Offer:
 
     def secrets_in(self, messages: list[Json]) -> Iterator[tuple[Secrets, Json]]:
         """The arguments of each call in the conversation to a tool that has secret ones."""
+        # Not only the listed tools: one that is no longer offered may have been called under an alias.
+        wire = Wire([*self._registry._catalog.serving.values()], self._api.format, server=self._api.server)
         for message in messages:
             with suppress(ToolcribError):  # Not a message of the model's.
-                for call in self.wire.calls(message):
+                for call in wire.calls(message):
                     if (found := self._secrets_of(call.name, call.arguments)) is not None:
                         yield found
 
@@ -121,3 +140,12 @@ class Offer:
         else:  # With no schema to say which are secret, all of a vanished tool's are.
             secrets = find_secrets({}, tuple(values)) if name in self.listing.versions else None
         return (secrets, values) if secrets else None
+
+
+def _is_outdated(listing: Listing, served: Mapping[str, Tool], offered: ToolSet) -> bool:
+    """The schema shown must be the one enforced, and a tool that has left the scene must not be callable."""
+    return any(
+        tool.version != version or (tool.outage is None and name not in offered._named)
+        for name, version in listing.versions.items()
+        if (tool := served.get(name))
+    )

@@ -12,7 +12,6 @@ from toolcrib.definitions.options import Options
 from toolcrib.definitions.tool import Tool
 from toolcrib.limits import Limits
 from toolcrib.selection.ranking import Ranking
-from toolcrib.selection.residents import residents_of
 
 SEARCH = Definition(
     "search_tools",
@@ -62,7 +61,7 @@ class OnDemand:
         self._tools = tools
         self._ranking = ranking
         self._limits = limits
-        residents = residents_of(tools.values(), ranking.settings.resident_after_calls)
+        residents = ranking.residents(tools.values())
         # A tool that has one of the two names is still there, through call_tool.
         self.residents = {tool.name: tool for tool in residents if tool.name not in (SEARCH.name, CALL.name)}
         # `_search` keeps to the limit itself: a schema that is cut short is of no use.

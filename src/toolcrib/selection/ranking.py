@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from toolcrib.definitions.tool import Tool
+from toolcrib.selection.residents import residents_of
 from toolcrib.selection.settings import Selection
 from toolcrib.threads import ForkAware
 
@@ -37,6 +38,10 @@ class Ranking(ForkAware):
                 listener(tool.name, tool)
 
         return cls(None, subscribe)
+
+    def residents(self, tools: Iterable[Tool]) -> list[Tool]:
+        """Those of `tools` that are listed beside `search_tools`, and so are not searched."""
+        return residents_of(tools, self.settings.resident_after_calls)
 
     def selector(self) -> Selector:
         with self._lock:
