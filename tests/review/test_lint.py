@@ -183,3 +183,13 @@ def test_real_servers_are_not_accused_of_hiding_anything():
     found = {f.rule for path in data_path("catalogs").iterdir() for f in lint(read_definitions(path))}
     assert {"undescribed-parameter", "prose-choices", "token-waste"} <= found
     assert found.isdisjoint({"hidden-characters", "hidden-instructions", "broken-definition"})
+
+
+def test_a_general_http_client_is_faulted_only_for_mixing_reads_with_changes():
+    def client(name, *methods):
+        properties = {"url": {"type": "string"}, "method": {"enum": list(methods)}}
+        return tool(name, parameters={"properties": properties})
+
+    assert {"meaningless-name", "several-jobs"}.isdisjoint(rules(client("call_api", "POST", "DELETE")))
+    assert {"meaningless-name", "several-jobs"} <= set(rules(client("do_stuff", "GET", "DELETE")))
+    assert "meaningless-name" in rules(tool("call_api"))

@@ -32,10 +32,8 @@ def test_exactly_the_tools_with_effects_need_approval(everything):
 
 
 def test_the_linter_is_quiet_on_the_definitions(everything):
-    # api_call is general by design: its URL says what it acts on.
-    off = ["api_call:meaningless-name", "api_call:several-jobs"]
     scenes = {name: [tool.name for tool in everything if name in tool.groups] for name in toolkits.__all__}
-    assert lint([describe(tool) for tool in everything], scenes=scenes, off=off) == []
+    assert lint([describe(tool) for tool in everything], scenes=scenes) == []
 
 
 @pytest.mark.parametrize("url", ["shop.db", "sqlite:///shop.db", "sqlite:///{folder}/shop.db"])

@@ -46,7 +46,9 @@ def check_wording(entry: Mapping[str, Any]) -> Iterator[Flaw]:
     own = name.rpartition("__")[2] or name
     proper_nouns = words(" ".join(re.findall(r"(?<=[a-z] )[A-Z][a-z]+", text)))  # "GitHub Actions"
     empty = not substance(own) and set(words(own)).isdisjoint(proper_nouns)
-    if empty or re.fullmatch(r"[A-Za-z][\d_]*", own):
+    if (empty and not ("api" in words(own) and _is_http_client(entry))) or re.fullmatch(
+        r"[A-Za-z][\d_]*", own
+    ):
         message = "The name does not say what the tool does. Use a verb and its object, like cancel_order."
         yield Flaw("meaningless-name", "name", message)
     said = substance(text)
@@ -63,6 +65,13 @@ def check_wording(entry: Mapping[str, Any]) -> Iterator[Flaw]:
     elif said <= substance(f"{name} new existing") and (length(text) <= 5 or length(text) > 15):
         yield Flaw("vague-description", "description", f"The description only repeats the name. {remedy}")
     yield from _risk(entry)
+
+
+def _is_http_client(entry: Mapping[str, Any]) -> bool:
+    """Such a tool has no object to be named after: each call's URL and method say what it does."""
+    schema = entry.get("parameters")
+    properties = schema.get("properties") if isinstance(schema, Mapping) else None
+    return isinstance(properties, Mapping) and {"url", "method"} <= properties.keys()
 
 
 def _risk(entry: Mapping[str, Any]) -> Iterator[Flaw]:
@@ -108,7 +117,9 @@ def check_jobs(entry: Mapping[str, Any], fields: list[Field]) -> Iterator[Flaw]:
     for field in fields:
         if len(field.lineage) == 2 and _SELECTOR.fullmatch(field.name):
             choices = field.node.choices or prose.choices_in(field.description[:4000], numeric=False)
-            if jobs := _mixed([choice for choice in choices if isinstance(choice, str)]):
+            jobs = _mixed([choice for choice in choices if isinstance(choice, str)])
+            # A POST can destroy as well as a DELETE, so splitting them would not sort the calls by risk.
+            if jobs and ("reads" in jobs or not _is_http_client(entry)):
                 yield Flaw("several-jobs", field.path, _split_advice(jobs))
                 return
     opening = next(iter(sentences(entry["description"])), "")[:400]
