@@ -345,3 +345,9 @@ def test_a_field_that_a_dataclass_computes_is_not_asked_for(registry, call):
 
     assert list(registry.register(taking(Line)).parameters["properties"]["value"]["properties"]) == ["count"]
     assert call("take", value={"count": 2}).total == 6
+
+
+def test_an_ellipsis_as_the_default_means_required(registry):
+    def page(size: int = 10, number: int = ...): ...
+
+    assert registry.register(page).parameters["required"] == ["number"]

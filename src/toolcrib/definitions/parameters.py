@@ -41,6 +41,8 @@ def read_property(tool: str, parameter: Parameter, signature: Signature, *, show
     name, annotation, default = parameter.name, parameter.annotation, parameter.default
     if parameter.kind is parameter.VAR_POSITIONAL:
         annotation, default = list[Any if annotation is parameter.empty else annotation], LEFT_OUT  # type: ignore[misc]
+    if default is ...:  # Pydantic's and FastAPI's way to say "required".
+        default = parameter.empty
     text = _text_in(annotation)
     found = Property(name, name, Shape({}, None), {"description": text} if text else {}, default)
     metadata: list[Any] = []
