@@ -42,12 +42,14 @@ class Counts:
         return self.calls - self.statuses["ok"] - self.failed - self.waiting
 
     def latency_ms(self, quantile: float) -> float | None:
-        """The middle of the class that holds this quantile, so within about 12%."""
+        """Estimated from its place within a latency class, so right to about a quarter."""
         if not self.latencies:
             return None
         classes = sorted(self.latencies)
         totals = list(accumulate(self.latencies[each] for each in classes))
-        return float(_BOUNDS_MS[classes[bisect_left(totals, quantile * totals[-1])]] / 10**0.05)
+        at = bisect_left(totals, rank := quantile * totals[-1])
+        above = (totals[at] - rank) / self.latencies[classes[at]]
+        return float(_BOUNDS_MS[classes[at]] / 10 ** (above / 10))
 
     def add(self, other: "Counts") -> None:
         self.statuses.update(other.statuses)

@@ -37,12 +37,14 @@ def hashed(password: str) -> str:
 def check_password(visit: Visit, name: str) -> Account | None:
     """The account, if the form holds its password. An unknown name takes as long, and is limited alike."""
     accounts, name, address = visit.console.accounts, folded(name[:200]), visit.address
-    # The tight limit is on the pair, so that a stranger at one address cannot lock the owner out.
-    allowances = {f"pair {address} {name}": 5, f"name {name}": 25, f"address {address}": 50}
-    if wait := accounts.take_try(allowances, _WINDOW_SECONDS):
-        raise Problem(429, visit.say("Too many tries. Try again in {n} min.", n=math.ceil(wait / 60)))
     account = accounts.find(name)
     stored = (account and account.password_hash) or _decoy()
+    # The tight limit is on the pair, so that a stranger at one address cannot lock the owner out.
+    # A new password starts afresh, or a reset would not let its owner back in.
+    target = f"{name} {account.password_hash if account else ''}"
+    allowances = {f"pair {address} {target}": 5, f"name {target}": 25, f"address {address}": 50}
+    if wait := accounts.take_try(allowances, _WINDOW_SECONDS):
+        raise Problem(429, visit.say("Too many tries. Try again in {n} min.", n=math.ceil(wait / 60)))
     try:
         with _hashing:
             _hasher.verify(stored, _normal(visit.form.get("password", "")))

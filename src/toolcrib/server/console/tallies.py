@@ -5,6 +5,7 @@ they were counted (a slow call ends, old ones are pruned), so every bar is count
 after seconds, an old one after a tenth of its age. Nothing is counted while nobody looks.
 """
 
+import math
 import threading
 import time
 from concurrent import futures
@@ -32,10 +33,10 @@ SPANS = {
     "month": Span(60, 12 * 3600),
 }
 
-_PATIENCE_SECONDS = 0.12
+_PATIENCE_SECONDS = 0.08
 _UNSETTLED_SECONDS = 10
-_REST = 10
-"""A bar rests this many times as long as it took to count, which bounds the load on the store."""
+_REST = 5
+"""Counting rests this many times as long as it worked, which bounds the load on the store."""
 
 
 class Bar(NamedTuple):
@@ -56,7 +57,7 @@ class Summary(NamedTuple):
 class _Tally:
     bars: dict[int, Bar] = field(default_factory=dict)
     summary: Summary | None = None
-    work: futures.Future[None] | None = None
+    rests_until: float = 0
 
 
 class Tallies:
@@ -70,14 +71,16 @@ class Tallies:
         """The latest figures for a span, brought up to date if that is quick. None until the first count."""
         tally = self._tallies[name]
         with self._lock:
-            if tally.work is None:
-                tally.work = self._workers.submit(self._update, tally, SPANS[name])
-            work = tally.work
+            if time.monotonic() < tally.rests_until:
+                return tally.summary
+            tally.rests_until = math.inf
+        work = self._workers.submit(self._update, tally, SPANS[name])
         if futures.wait([work], _PATIENCE_SECONDS).done:
             work.result()  # Raises if the store is down.
         return tally.summary
 
     def _update(self, tally: _Tally, span: Span) -> None:
+        began = time.monotonic()
         try:
             newest = int(time.time()) // span.bar_seconds * span.bar_seconds
             starts = range(newest - span.seconds + span.bar_seconds, newest + 1, span.bar_seconds)
@@ -92,8 +95,7 @@ class Tallies:
                 tally.bars = {start: tally.bars[start] for start in starts}
                 tally.summary = _summarise(list(tally.bars.values()))
         finally:
-            with self._lock:
-                tally.work = None
+            tally.rests_until = time.monotonic() + _REST * (time.monotonic() - began)
 
     def _count(self, start: int, end: int) -> Bar:
         began = time.time()
@@ -101,7 +103,7 @@ class Tallies:
         pause = max(0, began - end) / 10
         if counts.waiting or counts.statuses["unknown"]:
             pause = min(pause, _UNSETTLED_SECONDS)
-        return Bar(start, counts, began, began + max(pause, _REST * (time.time() - began)))
+        return Bar(start, counts, began, began + pause)
 
 
 def _summarise(bars: list[Bar]) -> Summary:

@@ -16,6 +16,7 @@ from urllib.parse import quote, unquote, urlencode, urlsplit
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from toolcrib.approvals.decisions import requirement_of
 from toolcrib.approvals.factors.errors import MESSAGES, FactorError
 from toolcrib.calls import Principal
 from toolcrib.errors import ToolcribError
@@ -23,11 +24,14 @@ from toolcrib.server.access import ADMIN, APPROVER
 from toolcrib.server.console.language import LANGUAGES, Words, catalog, preferred_language
 from toolcrib.server.replies import route_path
 from toolcrib.store.accounts import Account
+from toolcrib.store.counts import count_pending
+from toolcrib.store.ticket import Ticket
 
 if TYPE_CHECKING:
     from toolcrib.server.console.app import Console
 
 THEMES = ("auto", "light", "dark")
+_MOST_PENDING = 1000
 
 
 class Problem(ToolcribError):
@@ -102,6 +106,20 @@ class Visit:
         """Has an inbox, if only for the calls that a policy rule gives to one of their roles."""
         return self.has(*self.console.roles)
 
+    def may_see(self, ticket: Ticket) -> bool:
+        return self.reviews or requirement_of(ticket).objection(self.principal, ticket.caller) is None
+
+    def pending(self, limit: int) -> list[Ticket]:
+        tickets = self.console.runtime.tickets.pending(limit if self.reviews else _MOST_PENDING)
+        return list(filter(self.may_see, tickets))[:limit]
+
+    @cached_property
+    def waiting(self) -> int:
+        """How many requests are in this person's inbox."""
+        if self.reviews:
+            return count_pending(self.console.runtime.database)
+        return len(self.pending(_MOST_PENDING))
+
     # Where
 
     def url(self, path: str, *parts: str, **query: object) -> str:
@@ -154,7 +172,7 @@ class Visit:
             "words": self.words,
             "label": self.words.label,
             "now": time.time(),
-            "zone": datetime.now(self.words.zone).strftime("UTC%z"),
+            "zone": f"UTC{datetime.now(self.words.zone).isoformat()[-6:]}",
             "notice": self.say(notice) if notice in catalog()["pages"] and "{" not in notice else "",
             "error": "",
         }

@@ -10,6 +10,7 @@ from toolcrib.errors import NotFoundError
 from toolcrib.server.console.tallies import SPANS
 from toolcrib.server.console.visits import Page, Problem, Visit, Who
 from toolcrib.store.audit import Filters
+from toolcrib.store.counts import RAN
 
 _PAGE = 50
 _FILTERS = ("tool", "principal", "status", "span")
@@ -31,6 +32,7 @@ def log(visit: Visit) -> Response:
         has_more=len(records) > _PAGE,
         statuses=list(Status),
         spans=SPANS,
+        ran=RAN,
     )
 
 

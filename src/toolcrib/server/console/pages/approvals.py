@@ -8,17 +8,16 @@ from typing import Any, NamedTuple
 from starlette.responses import JSONResponse, Response
 
 from toolcrib.approvals.approval import Approval, approval_of
-from toolcrib.approvals.decisions import objection, requirement_of
+from toolcrib.approvals.decisions import objection
 from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.errors import ApprovalError, NotFoundError
 from toolcrib.server.console.proofs import take_proof
 from toolcrib.server.console.visits import Page, Problem, Visit, Who
-from toolcrib.store.counts import count_pending, latest_decided
+from toolcrib.store.counts import latest_decided
 from toolcrib.store.records import Record
 from toolcrib.store.ticket import Ticket
 
 _PAGE = 25
-_MOST_PENDING = 1000
 _GLANCE_CHARS = 3000
 """A longer request is approved only on its own page, where all of it is shown."""
 
@@ -36,23 +35,22 @@ class Request(NamedTuple):
 
 
 def inbox(visit: Visit) -> Response:
-    number, waiting = visit.page_number, _count(visit)
-    tickets = _pending(visit, number * _PAGE)[(number - 1) * _PAGE :]
+    number = visit.page_number
+    tickets = visit.pending(number * _PAGE)[(number - 1) * _PAGE :]
     decided = map(visit.console.runtime.tickets.get, latest_decided(visit.console.runtime.database, 10))
     unknown = visit.registry.audit.query(status="unknown", limit=_PAGE) if visit.manages else []
     return visit.render(
         "approvals.html",
         requests=[_request(visit, ticket) for ticket in tickets],
-        waiting=waiting,
         number=number,
-        has_more=waiting > number * _PAGE,
+        has_more=visit.waiting > number * _PAGE,
         unknown=unknown,
-        decided=[_request(visit, ticket) for ticket in decided if ticket and _concerns(visit, ticket)],
+        decided=[_request(visit, ticket) for ticket in decided if ticket and visit.may_see(ticket)],
     )
 
 
 def count(visit: Visit) -> Response:
-    return JSONResponse({"waiting": _count(visit)})
+    return JSONResponse({"waiting": visit.waiting})
 
 
 def show(visit: Visit, id: str, **outcome: Any) -> Response:
@@ -110,26 +108,9 @@ def _objection(visit: Visit, ticket: Ticket, *, approved: bool = True, proven: b
 
 def _ticket(visit: Visit, id: str) -> Ticket:
     ticket = visit.registry.approvals._ticket(id)
-    if not _concerns(visit, ticket):
+    if not visit.may_see(ticket):
         raise NotFoundError(id)
     return ticket
-
-
-def _concerns(visit: Visit, ticket: Ticket) -> bool:
-    return visit.reviews or requirement_of(ticket).objection(visit.principal, ticket.caller) is None
-
-
-def _pending(visit: Visit, limit: int) -> list[Ticket]:
-    tickets = visit.console.runtime.tickets.pending(limit if visit.reviews else _MOST_PENDING)
-    return [ticket for ticket in tickets if _concerns(visit, ticket)][:limit]
-
-
-def _count(visit: Visit) -> int:
-    return (
-        count_pending(visit.console.runtime.database)
-        if visit.reviews
-        else len(_pending(visit, _MOST_PENDING))
-    )
 
 
 def _request(visit: Visit, ticket: Ticket) -> Request:

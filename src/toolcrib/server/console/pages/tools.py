@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from anyio import from_thread
 from starlette.responses import Response
 
+from toolcrib.arguments.secrets import REDACTED
 from toolcrib.definitions.tool import Tool
 from toolcrib.errors import NotFoundError
 from toolcrib.review.diff import Change, diff
@@ -33,6 +34,8 @@ class Comparison(NamedTuple):
     changes: list[Change]
     lines: list[str]
     """The parameters line by line, since a model also reads what no validator does."""
+    alarms: list[Finding]
+    """The linter's errors in a held version, such as instructions slipped into its description."""
 
 
 def state_of(tool: Tool) -> str:
@@ -150,7 +153,8 @@ def _compare(old: Tool, new: Tool) -> Comparison:
     entries = ([_entry(each) | {"risk": each.risk.value}] for each in (old, new))
     changes = [change for changed in diff(*entries).changed for change in changed.changes]
     lines = list(unified_diff(_parameter_lines(old), _parameter_lines(new), lineterm=""))[2:]
-    return Comparison(old, new, changes, lines)
+    findings = lint([describe(new)]) if new._condition.held else []
+    return Comparison(old, new, changes, lines, [each for each in findings if each.severity == "error"])
 
 
 def _try(visit: Visit, tool: Tool) -> dict[str, Any]:
@@ -162,6 +166,8 @@ def _try(visit: Visit, tool: Tool) -> dict[str, Any]:
         record = (found.row if isinstance(found, Ticket) else found).record()
     examples = tool._options.examples
     arguments = record.arguments if record else dict(examples[0]) if examples else {}
+    if isinstance(arguments, dict):  # Or the mask would be sent in place of the secret.
+        arguments = {name: value for name, value in arguments.items() if REDACTED not in as_json(value)}
     return {
         "parameters": parameters,
         "values": form_from(arguments, parameters),

@@ -74,13 +74,12 @@ all("[data-live]").forEach(keepLive);
 const badge = document.getElementById("waiting");
 if (badge) {
   const title = document.title;
-  let pause = 0;
-  const show = (text) => {
-    const { waiting } = JSON.parse(text);
+  const show = (waiting) => {
     if (badge.textContent !== String(waiting || "")) badge.textContent = waiting || "";
     document.title = waiting ? `(${waiting}) ${title}` : title;
   };
-  watch(badge.dataset.url, show, () => Math.min(2, pause++));
+  show(Number(badge.textContent));
+  watch(badge.dataset.url, (text) => show(JSON.parse(text).waiting), () => 2);
 }
 
 // A form is sent once, however often its button is pressed.

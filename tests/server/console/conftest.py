@@ -1,0 +1,106 @@
+import shutil
+from types import SimpleNamespace
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.approvals.reaching.conftest import mailbox, receiver, receivers  # noqa: F401
+from tests.server.console.people import PASSWORD, Visitor, enrol
+from tests.support import missing
+from toolcrib import Policy, Principal, Rule, ToolRegistry
+
+RULES = [
+    Rule(tool="pay", second_factor=True),
+    Rule(tool="wipe", approvers=2),
+    Rule(tool="write_off", role="finance"),
+]
+
+
+@pytest.fixture
+def location(tmp_path):
+    return tmp_path / "toolcrib.db"
+
+
+@pytest.fixture
+def registry(location):
+    with ToolRegistry(location, policy=Policy(rules=RULES)) as registry:
+        yield registry
+
+
+@pytest.fixture
+def shop(registry):
+    """Risky tools that note their `effects`; and `ask`, which leaves a call to one of them waiting."""
+    effects = []
+
+    def act(order: str):
+        """Act on an order."""
+        effects.append(order)
+        return f"done with {order}"
+
+    for name in ("refund", "pay", "wipe", "write_off"):
+        registry.register(act, name=name, risk="high", group="orders")
+
+    def ask(tool="refund", order="A1"):
+        return registry.execute(tool, {"order": order}, principal=Principal("agent")).id
+
+    return SimpleNamespace(effects=effects, ask=ask)
+
+
+@pytest.fixture
+def server(registry, serve):
+    return serve(registry)
+
+
+@pytest.fixture
+def visitor(registry, server):
+    """`visitor()` is signed out; `visitor(name, *roles)` is signed in to a new account."""
+
+    def make(name=None, *roles, **options):
+        visitor = Visitor(server.client_with())
+        if name:
+            assert visitor.sign_in(enrol(registry, name, *roles, **options)).status_code == 303
+        return visitor
+
+    return make
+
+
+@pytest.fixture(scope="module")  # No longer, since Playwright keeps a loop running on this thread.
+def browser():
+    if not (program := shutil.which("chromium")):
+        missing("Chromium")
+    expect.set_options(timeout=20_000)
+    loopback_only = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1"
+    arguments = ["--disable-background-networking", "--no-proxy-server", loopback_only]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=arguments)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def browse(browser):
+    """`browse(url, name)` is a page in a browser of its own, signed in if there is a name.
+
+    The test fails if a script throws, a dialog opens, or the content security policy is broken.
+    """
+    contexts, faults = [], []
+
+    def open_page(url, name=None, **options):
+        contexts.append(context := browser.new_context(**{"locale": "en-GB", **options}))
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.goto(url.replace("127.0.0.1", "localhost"))  # Passkeys need a name.
+        if name:
+            page.fill("[name=name]", name)
+            page.fill("[name=password]", PASSWORD)
+            page.keyboard.press("Enter")
+            expect(page.locator(".me")).to_contain_text(name)
+            page.wait_for_load_state()
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not faults

@@ -1,0 +1,130 @@
+"""Managing accounts, in the console and from the command line."""
+
+import json
+import re
+import subprocess
+
+import pyotp
+
+from tests.server.console.people import PASSWORD, Visitor, accounts_of, text_of
+from tests.server.processes import COMMAND, serving
+from tests.server.serving import http_client
+from tests.support import eventually
+from toolcrib import Principal
+
+NEW = {"new_password": "another long password", "repeated": "another long password"}
+
+
+def link_in(text):
+    return re.search(r"/welcome/[\w-]+", text)[0]
+
+
+def add_authenticator(visitor):
+    page = visitor.post("/account/authenticator/begin", password=PASSWORD).text
+    app = pyotp.TOTP(re.search(r'name="secret" value="(\w+)"', page)[1])
+    assert visitor.post("/account/authenticator", proof=app.now()).status_code == 303
+
+
+def test_an_invited_person_chooses_a_password_and_has_their_roles(registry, visitor):
+    ann, li = visitor("ann", "admin"), visitor()
+    fields = {"name": "李明", "role-approver": "on", "roles": "support，sales"}
+    assert ann.post("/people", **fields).status_code == 403
+    link = link_in(ann.post("/people", password=PASSWORD, **fields).text)
+    assert li.sign_in("李明", "").status_code == 401
+    li.post(link, **NEW)
+    assert "Approver sales support" in li.read("/account")
+    assert "already an account" in ann.post("/people", password=PASSWORD, **fields).text
+    assert "Account created user:ann" in ann.read("/people")
+
+
+def test_roles_and_disabling_count_at_once(visitor):
+    ann, bob = visitor("ann", "admin"), visitor("bob", "approver")
+    ann.post("/people/bob", action="save", password=PASSWORD)
+    assert bob.get("/approvals").status_code == 403
+    ann.post("/people/bob", action="disable", password=PASSWORD)
+    assert (bob.get("/account").status_code, bob.sign_in("bob").status_code) == (303, 401)
+
+
+def test_the_last_administrator_stays(visitor):
+    ann = visitor("ann", "admin")
+    for action in ("save", "disable"):
+        assert "last administrator" in ann.post("/people/ann", action=action, password=PASSWORD).text
+
+
+def test_a_disabled_accounts_approved_call_does_not_run(registry, shop, visitor):
+    ann, bob = visitor("ann", "admin"), visitor("bob", "admin")
+    bob.post("/tools/refund", action="try", json='{"order": "A1"}')
+    (approval,) = registry.approvals.pending()
+    ann.post("/people/bob", action="disable", password=PASSWORD)
+    registry.approvals.approve(approval.id, by=Principal("boss", ["approver"]))
+    eventually(lambda: registry.result(approval.id).status == "denied")
+    assert shop.effects == []
+
+
+def test_a_session_alone_cannot_enrol_or_learn_a_secret(visitor):
+    ann = visitor("ann", "approver")
+    assert ann.post("/account/authenticator/begin").status_code == 403
+    assert ann.post("/account/passkey", step="options").status_code == 403
+    page = ann.post("/account/authenticator/begin", password=PASSWORD).text
+    secret = re.search(r'name="secret" value="(\w+)"', page)[1]
+    assert secret not in ann.post("/account/authenticator", proof="wrong").text
+
+
+def test_a_password_alone_cannot_replace_a_factor(registry, mailbox, visitor):
+    ann = visitor("ann", "admin", contact=mailbox.address)
+    redirect = {"action": "save", "role-admin": "on", "contact": "json://127.0.0.1:9/", "password": PASSWORD}
+    assert "First confirm" in ann.post("/account/authenticator/begin", password=PASSWORD).text
+    assert "First confirm" in ann.post("/people/ann", **redirect).text
+    assert accounts_of(registry).get("ann").contact == mailbox.address
+
+    ann.post("/account/unlock", step="send")
+    ann.post("/account/unlock", step="code", proof=re.search(r"\b\d{6}\b", mailbox[0].text)[0])
+    add_authenticator(ann)
+    factor = re.search(r'name="factor" value="(\w+)"', ann.get("/account").text)[1]
+    assert ann.post("/account/remove", factor=factor).status_code == 403
+    ann.post("/account/remove", factor=factor, password=PASSWORD)
+    assert factor not in ann.get("/account").text
+
+
+def test_a_contact_is_checked_and_never_shown(registry, visitor):
+    ann, _ = visitor("ann", "admin"), visitor("bob")
+    assert (
+        "not an Apprise address"
+        in ann.post("/people/bob", action="save", contact="bob", password=PASSWORD).text
+    )
+    ann.post("/people/bob", action="save", contact="json://u:hunter2@127.0.0.1:9/", password=PASSWORD)
+    ann.post("/people/bob", action="save", password=PASSWORD)
+    assert "hunter2" in accounts_of(registry).get("bob").contact
+    assert "hunter2" not in ann.get("/people/bob").text + ann.get("/people").text
+
+
+def test_a_password_link_keeps_the_factors_until_they_are_reset(visitor):
+    ann, bob = visitor("ann", "admin"), visitor("bob", "approver")
+    add_authenticator(bob)
+    bob.post(link_in(ann.post("/people/bob", action="link", password=PASSWORD).text), **NEW)
+    assert "Authenticator app" in ann.read("/people/bob")
+    ann.post("/people/bob", action="reset", password=PASSWORD)
+    assert "Authenticator app" not in ann.read("/people/bob")
+
+
+def test_the_first_start_prints_a_link_and_the_command_line_is_the_way_back(tmp_path):
+    def accounts(*arguments):
+        done = subprocess.run(
+            [*COMMAND, "accounts", *arguments, "--json"], cwd=tmp_path, capture_output=True, check=True
+        )
+        return json.loads(done.stdout)
+
+    (tmp_path / "toolcrib.toml").write_text("[console]\nsession_hours = 1\n")
+    with serving(tmp_path) as server, http_client(server.url) as http:
+        ann = Visitor(http)
+        eventually(lambda: re.search(r"/welcome/\S+\n", server.log))
+        ann.post(link_in(server.log), name="ann", new_password=PASSWORD, repeated=PASSWORD)
+        add_authenticator(ann)
+        ann.post("/sign-out")
+        assert "Too many tries" in text_of([ann.sign_in("ann", "forgotten") for _ in range(6)][-1])
+
+        ann.post(link_in(accounts("reset", "ann", "--factors")["link"]), **NEW)
+        assert "Second factors None" in ann.read("/people/ann")
+        # The new password is not held to the old one's wrong guesses.
+        assert ann.post("/people/ann", action="link", password=NEW["new_password"]).status_code == 200
+        assert accounts("create", "bob", "--role", "approver")["state"] == "invited"
