@@ -4,6 +4,7 @@ import operator
 import sys
 import typing
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from functools import lru_cache, partial, reduce
 from types import UnionType
 from typing import Annotated, Any, get_args, get_origin
@@ -16,7 +17,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.docstrings import read_docstring
 from toolcrib.definitions.secrecy import holds_secret
-from toolcrib.definitions.shapes import BOUNDS, Shape, copy_json
+from toolcrib.definitions.shapes import BOUNDS, ENDLESS, Shape, copy_json
 from toolcrib.definitions.walking import Place, transform
 
 
@@ -54,6 +55,11 @@ def _shape(adapter: TypeAdapter[Any]) -> Shape:
         # Pydantic leaves a bound under its own name when it follows a validator or sits on a union.
         for name in BOUNDS.keys() & node.keys():
             node[BOUNDS[name]] = node.pop(name)
+        for keyword in node.keys() & BOUNDS.values():
+            if node[keyword] in ENDLESS:
+                del node[keyword]
+            elif isinstance(node[keyword], Decimal):
+                node[keyword] = float(node[keyword])
         if any(branch.get("writeOnly") for branch in node.get("anyOf", ())):
             node["writeOnly"] = True
         if ("default" in node or "examples" in node) and holds_secret(generated, node):

@@ -20,6 +20,8 @@ BOUNDS = {
     "le": "maximum",
     "multiple_of": "multipleOf",
 }
+ENDLESS = (float("inf"), float("-inf"))
+"""JSON cannot write these bounds, and every number is within them."""
 _CONSTRAINTS = {
     "integer": BOUNDS,
     "number": BOUNDS,
@@ -88,7 +90,7 @@ def constrained(shape: Shape, metadata: list[Any]) -> Shape | None:
             return None
         if not given or any(k not in keywords or type(v) not in (int, float, str) for k, v in given.items()):
             return None
-        inner.update((keywords[name], value) for name, value in given.items())
+        inner.update((keywords[name], value) for name, value in given.items() if value not in ENDLESS)
     return Shape({"anyOf": [inner, *null]} if null else inner, shape.convert)
 
 
