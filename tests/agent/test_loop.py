@@ -373,3 +373,10 @@ def test_a_timeout_while_the_model_thinks_still_gives_the_run(registry, chat):
 
     agent = Agent(chat.model, registry)
     assert goes_on(chat, agent, asyncio.run(main())) and chat.results() == ["3"]
+
+
+@pytest.mark.parametrize(("reason", "status"), [("eos", "done"), ("", "done"), ("model_length", "limit")])
+def test_a_compatible_servers_own_finish_reason_is_understood(registry, chat, reason, status):
+    choice = {"message": {"role": "assistant", "content": "Hi."}, "finish_reason": reason}
+    chat.script += [json.dumps({"choices": [choice]}).encode()]
+    assert Agent(chat.model, registry).run("Hi.").status == status

@@ -33,17 +33,6 @@ Events = AsyncGenerator[Event, None]
 _NOT_STARTED = "The run was stopped before this call started, so it did not run."
 _INTERRUPTED = "The run was stopped during this call, so it may or may not have had its effect."
 _NOT_ALLOWED = "Not run: no tool may be used for this request. Answer in words."
-_FINISHED = (
-    None,
-    "stop",
-    "tool_calls",
-    "completed",
-    "end_turn",
-    "stop_sequence",
-    "tool_use",
-    "refusal",
-    "STOP",
-)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -211,7 +200,7 @@ class Loop:
             for call, inline in zip(calls, self.offer.tools._inline(calls), strict=True)
         ]
         state.output, state.usage = turn.text, state.usage + turn.usage
-        if not calls and turn.finish_reason in _FINISHED:
+        if not calls and api.is_whole(turn.finish_reason):
             state.status = "done"
         elif not calls:
             state.status, state.reason = "limit", f"The model's reply was cut off ({turn.finish_reason})."

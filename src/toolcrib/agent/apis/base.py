@@ -12,6 +12,7 @@ from toolcrib.arguments.refusals import InvalidArguments
 from toolcrib.providers.formats.common import Json
 
 _DEEPEST = 100  # Levels of arguments. SDKs recurse through the history as they send it.
+_FINISHED = (None, "completed", "end_turn", "stop_sequence", "tool_use", "refusal", "STOP")
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +83,10 @@ class Api(ABC):
     @abstractmethod
     def said(self, reply: Json) -> list[Json]:
         """The messages in a reply, as the very dicts that it holds."""
+
+    def is_whole(self, finish_reason: str | None) -> bool:
+        """Whether a turn that ended so said all that it had to say."""
+        return finish_reason in _FINISHED
 
     def user(self, text: str) -> Json:
         return {"role": "user", "content": text}

@@ -10,6 +10,7 @@ from toolcrib.agent.apis.chat_stream import ChatAssembler
 from toolcrib.agent.run import Usage
 from toolcrib.errors import needs_extra
 from toolcrib.providers.formats.common import Json
+from toolcrib.providers.formats.openai_chat import CUT_OFF
 
 # The rest goes back as it came: every server has its own name for reasoning and its signatures.
 _ONLY_IN_REPLIES = ("annotations", "audio", "function_call", "tool_calls")
@@ -53,6 +54,9 @@ class OpenAIChat(Api):
 
     def calls_in(self, messages: list[Json]) -> list[Json]:
         return [call for message in messages for call in message.get("tool_calls") or ()]
+
+    def is_whole(self, finish_reason: str | None) -> bool:
+        return finish_reason not in CUT_OFF
 
     def turn(self, reply: Json) -> Turn:
         [said] = self.said(reply)

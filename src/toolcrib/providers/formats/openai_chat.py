@@ -16,8 +16,12 @@ from toolcrib.providers.formats.common import (
     wrong_reply,
 )
 
+# Compatible servers have many words for a good end, such as "eos", so it is the bad ones that are listed.
 # "incomplete" is what the Agent calls a stream that ended without giving any reason.
-_CUT_OFF = ("length", "content_filter", "insufficient_system_resource", "abort", "error", "incomplete")
+CUT_OFF = (
+    *("length", "max_tokens", "model_length", "model_context_window_exceeded", "content_filter", "sensitive"),
+    *("insufficient_system_resource", "abort", "error", "network_error", "incomplete"),
+)
 
 
 def declare(tools: Sequence[Shown]) -> list[Json]:
@@ -46,7 +50,7 @@ def read(reply: object) -> list[WireCall]:
     seen: set[str] = set()
     for call in get(message, "tool_calls") or ():
         asked = get(call, "function", "custom")
-        problem = cut_off(reason) if reason in _CUT_OFF else None
+        problem = cut_off(reason) if reason in CUT_OFF else None
         calls.append(
             new_call(own_id(call, seen), get(asked, "name"), get(asked, "arguments", "input"), problem)
         )
