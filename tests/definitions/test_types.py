@@ -354,3 +354,12 @@ def test_an_ellipsis_as_the_default_means_required(registry):
     def page(size: int = 10, number: int = ...): ...
 
     assert registry.register(page).parameters["required"] == ["number"]
+
+
+@pytest.mark.parametrize("hint", [SecretStr, SecretStr | None])
+def test_a_secret_may_have_a_pattern(registry, call, hint):
+    registry.register(taking(Annotated[hint, Field(pattern="^sk-", min_length=5)]))
+    assert call("take", value="sk-hunter2").get_secret_value() == "sk-hunter2"
+    refused = registry.execute("take", {"value": "hunter2"})
+    assert refused.status == "invalid"
+    assert "hunter2" not in refused.text + repr(registry.audit.query())

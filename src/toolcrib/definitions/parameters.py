@@ -54,6 +54,10 @@ def read_property(tool: str, parameter: Parameter, signature: Signature, *, show
             annotation = Any if annotation is parameter.empty else annotation
             metadata = _apply_fields(found, Annotated[annotation, *metadata] if metadata else annotation)
         shape = plain_shape(annotation)
+        if not shape and metadata and _is_secret_text(annotation):
+            from toolcrib.definitions.models import typed_shape
+
+            shape = typed_shape(annotation)  # Pydantic would accept a pattern, then fail on every value.
         if shape and metadata:
             shape = constrained(shape, metadata) if shown else None
         if shape and shown and shape.convert is whole:  # Validation has already made 5 of 5.0.
@@ -108,6 +112,11 @@ def key_of(field: Any, name: str) -> str:
 def _is_field(value: Any) -> bool:
     fields = sys.modules.get("pydantic.fields")  # Whoever made a Field has imported it.
     return isinstance(value, getattr(fields, "FieldInfo", ()))
+
+
+def _is_secret_text(annotation: Any) -> bool:
+    secret = getattr(sys.modules.get("pydantic.types"), "SecretStr", None)
+    return secret is not None and annotation in (secret, secret | None)
 
 
 def _as_text(extra: Any) -> str | None:

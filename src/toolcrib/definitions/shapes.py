@@ -91,7 +91,7 @@ def constrained(shape: Shape, metadata: list[Any]) -> Shape | None:
         if not given or any(k not in keywords or type(v) not in (int, float, str) for k, v in given.items()):
             return None
         inner.update((keywords[name], value) for name, value in given.items() if value not in ENDLESS)
-    return Shape({"anyOf": [inner, *null]} if null else inner, shape.convert)
+    return Shape(shape.schema | {"anyOf": [inner, *null]} if null else inner, shape.convert)
 
 
 def _each_item(convert: Convert | None) -> Convert:
