@@ -3,7 +3,7 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypedDict, Unpack
 
 import pytest
 from pydantic import Field
@@ -80,3 +80,28 @@ def pay_bill(amount: Bill): ...
 def test_a_hint_that_cannot_resolve_fails_at_registration(registry, function):
     with pytest.raises(DefinitionError, match=r"'pay.*'amount'.*Decimal"):
         registry.register(function)
+
+
+def test_a_local_class_wins_over_the_modules_of_that_name(registry, call):
+    class Size(StrEnum):
+        HUGE = "huge"
+
+    @registry.tool
+    def pack(size: Size):
+        return size
+
+    assert call("pack", size="huge") is Size.HUGE
+
+
+def test_a_local_typed_dict_may_name_a_local_class(registry, call):
+    class Speed(StrEnum):
+        FAST = "fast"
+
+    class Choices(TypedDict):
+        speed: Speed
+
+    @registry.tool
+    def send(first: Choices, **choices: Unpack[Choices]):
+        return first["speed"].name, choices["speed"].name
+
+    assert call("send", first={"speed": "fast"}, speed="fast") == ("FAST", "FAST")

@@ -31,20 +31,25 @@ def typed_shape(annotation: Any, scope: Callable[[], Mapping[str, Any]] = dict) 
         # Equal annotations can differ in order (`int | str`), which their text tells apart.
         shape = _cached_shape(annotation, repr(annotation))
     if shape is None:
-        adapter = _adapter(annotation)
-        adapter.rebuild(_types_namespace=scope())
+        adapter = _adapter(annotation, names := scope())
+        adapter.rebuild(_types_namespace=names)
         shape = _shape(adapter)
     return shape
 
 
 @lru_cache(maxsize=1024)
 def _cached_shape(annotation: Any, _: str) -> Shape | None:
-    adapter = _adapter(annotation)
+    try:
+        adapter = _adapter(annotation, {})
+    except NameError:  # A TypedDict names something local.
+        return None
     return _shape(adapter) if adapter.pydantic_complete else None
 
 
-def _adapter(annotation: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(annotation if sys.version_info >= (3, 12) else _with_new_typed_dicts(annotation, {}))
+def _adapter(annotation: Any, names: Mapping[str, Any]) -> TypeAdapter[Any]:
+    return TypeAdapter(
+        annotation if sys.version_info >= (3, 12) else _with_new_typed_dicts(annotation, names, {})
+    )
 
 
 def _shape(adapter: TypeAdapter[Any]) -> Shape:
@@ -131,7 +136,7 @@ def _serializer(schema: Any) -> object:
 _SECRET_SERIALIZER = _serializer(TypeAdapter(Secret[int]).core_schema)
 
 
-def _with_new_typed_dicts(annotation: Any, made: dict[Any, Any]) -> Any:
+def _with_new_typed_dicts(annotation: Any, names: Mapping[str, Any], made: dict[Any, Any]) -> Any:
     """Before Python 3.12, Pydantic refuses `typing.TypedDict`; give it the same from `typing_extensions`."""
     if typing.is_typeddict(annotation):
         if annotation not in made:
@@ -140,12 +145,12 @@ def _with_new_typed_dicts(annotation: Any, made: dict[Any, Any]) -> Any:
             twin.__doc__, twin.__module__ = annotation.__doc__, annotation.__module__
             twin.__required_keys__ = annotation.__required_keys__
             twin.__optional_keys__ = annotation.__optional_keys__
-            own = {annotation.__name__: annotation}
+            own = {**names, annotation.__name__: annotation}
             for name, hint in typing.get_type_hints(annotation, None, own, include_extras=True).items():
-                twin.__annotations__[name] = _with_new_typed_dicts(hint, made)
+                twin.__annotations__[name] = _with_new_typed_dicts(hint, names, made)
         return made[annotation]
     origin, old = get_origin(annotation), get_args(annotation)
-    new = tuple(_with_new_typed_dicts(argument, made) for argument in old)
+    new = tuple(_with_new_typed_dicts(argument, names, made) for argument in old)
     if all(map(operator.is_, old, new)):
         return annotation
     if origin is UnionType:

@@ -84,7 +84,7 @@ def read_signature(tool: str, function: Any) -> Signature:
     parameters = [p for p in declared if p.kind is not p.VAR_KEYWORD and p.name not in contexts]
     rest = next((p for p in declared if p.kind is p.VAR_KEYWORD), None)
     if rest and get_origin(rest.annotation) is Unpack:
-        parameters, rest = parameters + list(_unpacked(get_args(rest.annotation)[0])), None
+        parameters, rest = parameters + list(_unpacked(tool, get_args(rest.annotation)[0], inner)), None
     return Signature(
         function=function,
         doc=_doc(layers),
@@ -163,7 +163,9 @@ def _resolved(tool: str, parameter: Parameter, inner: Any) -> Parameter:
     holder = SimpleNamespace(__annotations__={"value": annotation})
     try:
         try:
-            hints = get_type_hints(holder, _globals(inner), {}, include_extras=True)
+            hints = get_type_hints(
+                holder, _globals(inner), _shadowing(annotation, inner), include_extras=True
+            )
         except NameError:
             hints = get_type_hints(holder, _globals(inner), _scope(inner), include_extras=True)
     except Exception as error:
@@ -174,6 +176,15 @@ def _resolved(tool: str, parameter: Parameter, inner: Any) -> Parameter:
             "Define or import it before registering, and not only under TYPE_CHECKING."
         ) from error
     return parameter.replace(annotation=hints["value"])
+
+
+def _shadowing(annotation: Any, inner: Any) -> dict[str, Any]:
+    """The local classes that a postponed annotation means, though its module has others of those names."""
+    if not isinstance(annotation, str) or "<locals>" not in getattr(inner, "__qualname__", ""):
+        return {}
+    if not any(isinstance(_globals(inner).get(word), type) for word in re.findall(r"\w+", annotation)):
+        return {}
+    return {name: value for name, value in _scope(inner).items() if isinstance(value, type)}
 
 
 def _globals(inner: Any) -> dict[str, Any]:
@@ -200,8 +211,12 @@ def _scope(inner: Any) -> dict[str, Any]:
     return names | {variable.__name__: variable for variable in getattr(inner, "__type_params__", ())}
 
 
-def _unpacked(keys: Any) -> Iterator[Parameter]:
-    for name, annotation in get_type_hints(keys, include_extras=True).items():
+def _unpacked(tool: str, keys: Any, inner: Any) -> Iterator[Parameter]:
+    for name, written in keys.__annotations__.items():
+        # A TypedDict's postponed hints remember their own module.
+        annotation = _resolved(
+            tool, Parameter(name, Parameter.KEYWORD_ONLY, annotation=written), inner
+        ).annotation
         required = name in keys.__required_keys__
         if (origin := get_origin(annotation)) in (Required, NotRequired):
             required, annotation = origin is Required, get_args(annotation)[0]
