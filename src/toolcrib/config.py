@@ -164,15 +164,14 @@ def _fill(registry: ToolRegistry, config: Config) -> None:
                 continue
             raise config.error(f"[tools.{name}] names no tool.{did_you_mean(name, list(served))}")
     # A rule may be for a tool that code registers later, so only a name that looks misspelt is refused.
-    for name in (rule.tool for rule in registry._runtime.policy.rules):
-        if not name or name in served or name.startswith(absent) or not set(name).isdisjoint("*?["):
+    for name in (rule.tool for rule in registry._runtime.policy.rules if rule.tool):
+        if name in served or name.startswith(absent) or not set(name).isdisjoint("*?["):
             continue
-        near = [each for each in served if each.endswith(f"__{name}")] or get_close_matches(
-            name, served, 1, 0.8
-        )
-        if near and not registry._catalog.has_had(name):
+        prefixed = [each for each in served if each.endswith(f"__{name}")]
+        meant = prefixed or get_close_matches(name, served, 1, 0.8)
+        if meant and not registry._catalog.has_had(name):
             raise config.error(
-                f"[[policy.rules]]: there is no tool {name!r}. Did you mean {near[0]!r}? "
+                f"[[policy.rules]]: there is no tool {name!r}. Did you mean {meant[0]!r}? "
                 f"For a tool that is registered later, write a pattern: '{name}*'."
             )
 
