@@ -117,3 +117,10 @@ def test_lookahead_works_on_short_and_long_text(send):
         "ok",
         "invalid",
     ]
+
+
+def test_an_object_between_two_forms_is_told_what_each_has_against_it(send):
+    forms = [{"properties": {name: TEXT}, "additionalProperties": False} for name in ("email", "phone")]
+    text = send({"anyOf": forms}, {"email": "a", "phone": "b"}).text
+    assert "v.phone: unknown field" in text
+    assert "v.email: unknown field" in text

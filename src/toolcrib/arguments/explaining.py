@@ -41,6 +41,7 @@ class Explainer:
         self._arguments = arguments
         self._secrets = secrets
         self._suggestions = 0
+        self._is_comparing = False  # Comparing within a comparison would take exponential time.
 
     def problems(
         self, node: Node, value: Any, path: Path = (), above: tuple[Node, ...] = ()
@@ -120,6 +121,15 @@ class Explainer:
         near = closest(union, value)
         if len(near) == 1 and (isinstance(value, dict | list) or not part.choices):
             yield from self.problems(near[0], value, path, above)
+        elif near and isinstance(value, dict) and not self._is_comparing:
+            # Forms that tie may read alike in a phrase, so each says what it has against the value.
+            self._is_comparing = True
+            faults = [next(self.problems(branch, value, path, above), "") for branch in near[:5]]
+            self._is_comparing = False
+            yield (
+                f"{self._wrong(path, _either(map(_expected, union)), value)} Mend one of these: "
+                + " Or ".join(dict.fromkeys(filter(None, faults)))
+            )
         else:
             yield self._wrong(path, _either(map(_expected, union)), value, part)
 
