@@ -380,3 +380,11 @@ def test_a_compatible_servers_own_finish_reason_is_understood(registry, chat, re
     choice = {"message": {"role": "assistant", "content": "Hi."}, "finish_reason": reason}
     chat.script += [json.dumps({"choices": [choice]}).encode()]
     assert Agent(chat.model, registry).run("Hi.").status == status
+
+
+@pytest.mark.parametrize("format", ["openai", "openai-responses", "anthropic"])
+def test_an_error_sent_with_http_200_is_passed_on(registry, serve, format):
+    server = serve(format)
+    server.script += [json.dumps({"error": {"message": "余额不足"}}).encode()]
+    with pytest.raises(AgentError, match="failed: 余额不足"):
+        Agent(server.model, registry).run("Hi.")

@@ -18,7 +18,7 @@ from toolcrib.agent.run import AgentError, Event, Run
 from toolcrib.agent.state import OpenCall, State
 from toolcrib.calls import Principal, Result, Status
 from toolcrib.errors import StoreError, ToolcribError
-from toolcrib.providers.formats.common import Json, WireCall
+from toolcrib.providers.formats.common import Json, WireCall, get
 from toolcrib.providers.formats.openai_chat import own_id
 from toolcrib.registry import ToolRegistry
 from toolcrib.store.runs import StoredRun
@@ -208,6 +208,8 @@ class Loop:
 
     def _calls_in(self, reply: Json) -> list[WireCall]:
         api = self._api
+        if error := reply.get("error"):  # Gateways send one with HTTP 200.
+            raise AgentError(f"The model {api.model} failed: {str(get(error, 'message') or error)[:500]}")
         seen = {call.get(api.id_key, "") for call in api.calls_in(self.state.messages)}
         for call in api.calls_in(api.said(reply)):
             own_id(call, seen, api.id_key)

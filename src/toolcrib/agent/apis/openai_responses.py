@@ -6,7 +6,7 @@ from typing import Any
 
 from toolcrib.agent.apis.base import Api, Choice, Turn, as_text
 from toolcrib.agent.apis.openai_chat import openai_client
-from toolcrib.agent.run import AgentError, Usage
+from toolcrib.agent.run import Usage
 from toolcrib.providers.formats.common import Json
 
 
@@ -57,8 +57,6 @@ class OpenAIResponses(Api):
         return _Assembler()
 
     def said(self, reply: Json) -> list[Json]:
-        if error := reply.get("error"):
-            raise AgentError(f"The model {self.model} failed: {error.get('message')}")
         return list(reply["output"])
 
     def calls_in(self, messages: list[Json]) -> list[Json]:
