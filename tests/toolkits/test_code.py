@@ -208,3 +208,11 @@ def test_the_review_stays_on_the_record_of_code_that_ran(registry):
     registry.approvals.approve(id, by=Principal("boss", ["approver"]))
     assert registry.resume(id).status == "ok"
     assert registry.audit.query()[0].detail == "Imports: math.\nNo risky calls found."
+
+
+def test_ordinary_threads_fit_into_the_memory_limit(bubblewrap, use):
+    code = """import threading
+from concurrent.futures import ThreadPoolExecutor
+together = threading.Barrier(16, timeout=5)
+len(list(ThreadPoolExecutor(16).map(lambda _: together.wait(), range(16))))"""
+    assert use(toolkits.code(sandbox="bubblewrap"))("run_python", code=code).text == "16"

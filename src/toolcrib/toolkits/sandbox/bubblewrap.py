@@ -97,6 +97,7 @@ def _surroundings(confines: Confines) -> list[str]:
         "HOME": "/tmp",
         "LANG": "C.UTF-8",
         "PYTHONPATH": "/packages",
+        "MALLOC_ARENA_MAX": "1",  # Otherwise each thread reserves 64 MiB, and a few use up the memory limit.
     }
     # Numerical libraries reserve memory for a thread on every core.
     for name, value in (variables | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}).items():
