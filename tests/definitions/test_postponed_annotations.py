@@ -3,7 +3,7 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, TypedDict, Unpack
+from typing import TYPE_CHECKING, Annotated, NotRequired, TypedDict, Unpack
 
 import pytest
 from pydantic import Field
@@ -99,6 +99,7 @@ def test_a_local_typed_dict_may_name_a_local_class(registry, call):
 
     class Choices(TypedDict):
         speed: Speed
+        fallback: NotRequired[Speed]
 
     @registry.tool
     def send(first: Choices, **choices: Unpack[Choices]):

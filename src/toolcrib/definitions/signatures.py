@@ -212,10 +212,13 @@ def _scope(inner: Any) -> dict[str, Any]:
 
 
 def _unpacked(tool: str, keys: Any, inner: Any) -> Iterator[Parameter]:
-    for name, written in keys.__annotations__.items():
-        # A TypedDict's postponed hints remember their own module.
+    try:
+        hints = get_type_hints(keys, include_extras=True)
+    except NameError:  # Local names are found as a parameter's are, or blamed on their key.
+        hints = keys.__annotations__
+    for name, hint in hints.items():
         annotation = _resolved(
-            tool, Parameter(name, Parameter.KEYWORD_ONLY, annotation=written), inner
+            tool, Parameter(name, Parameter.KEYWORD_ONLY, annotation=hint), inner
         ).annotation
         required = name in keys.__required_keys__
         if (origin := get_origin(annotation)) in (Required, NotRequired):
