@@ -388,3 +388,10 @@ def test_an_error_sent_with_http_200_is_passed_on(registry, serve, format):
     server.script += [json.dumps({"error": {"message": "余额不足"}}).encode()]
     with pytest.raises(AgentError, match="failed: 余额不足"):
         Agent(server.model, registry).run("Hi.")
+
+
+def test_half_a_character_from_the_user_or_the_model_breaks_no_conversation(registry, server):
+    server.script += [Say("Smile \ud83d\ude00 \ud83d")]  # The stream breaks between the halves of the pair.
+    agent = Agent(server.model, registry)
+    run = list(agent.stream("退\udce6"))[-1].run
+    assert run.output == "Smile 😀 \ufffd" and goes_on(server, agent, run)

@@ -75,13 +75,12 @@ class Loop:
             earlier = history.listing
         self.offer = await self._driver.call(self._offer, setup.scene, caller, earlier)
         self._choice, self._principal = read_choice(choice, self._api, self.offer), caller
-        messages = json.loads(json.dumps(list(history or ()), default=self._plain))
         self.state = State(
             format=self._api.format,
             caller=caller,
             system=setup.system,
             listing=self.offer.listing,
-            messages=[*messages, self._api.user(text)],
+            messages=self._sendable([*(history or ()), self._api.user(text)]),
             tools_allowed=self._choice.mode != "none",
         )
         async with aclosing(self._guarded()) as events:
@@ -194,12 +193,12 @@ class Loop:
             turn = api.turn(reply)
             spans.note_turn(span, turn)
         self._choice = Choice()  # A tool is forced only once, or the model could never answer in words.
-        state.messages += turn.messages
+        state.messages += self._sendable(turn.messages)
         state.calls = [
             OpenCall(call, Result(Status.CANCELLED, _NOT_STARTED), inline)
             for call, inline in zip(calls, self.offer.tools._inline(calls), strict=True)
         ]
-        state.output, state.usage = turn.text, state.usage + turn.usage
+        state.output, state.usage = self._sendable(turn.text), state.usage + turn.usage
         if not calls and api.is_whole(turn.finish_reason):
             state.status = "done"
         elif not calls:
@@ -303,6 +302,14 @@ class Loop:
         return Offer(
             setup.registry, self._api, scene=scene, caller=caller, strict=setup.strict, earlier=earlier
         )
+
+    def _sendable(self, value: Any) -> Any:
+        """A copy as JSON data. Half a surrogate pair in a history would fail every later request.
+
+        Halves come from a broken keystroke, or from a stream that splits an emoji, and those are joined.
+        """
+        text = json.dumps(value, ensure_ascii=False, default=self._plain)
+        return json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
 
     def _plain(self, value: Any) -> object:
         if isinstance(value, bytes):  # Gemini's signatures and images.
