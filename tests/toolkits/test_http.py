@@ -166,7 +166,7 @@ def test_https_checks_the_certificate_against_the_name(use, serve, certificate, 
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate.path))
     call = use(toolkits.http(["localhost", site.host]))
     assert call("fetch", url=url).text == "hello"
-    assert call("fetch", url=f"https://{site.host}/").status == "unavailable"
+    assert "certificate" in call("fetch", url=f"https://{site.host}/").text
 
 
 def test_a_big_answer_is_paged_and_cut_after_decompression(use, site):
@@ -215,6 +215,13 @@ def test_outcomes_are_honest_about_what_was_sent(call, use, site):
     site.routes["/"] = lambda handler: None
     assert (call("api_call", method="POST", url=site.url).status, len(site.requests)) == ("unknown", 1)
     closed = f"127.0.0.1:{free_port()}"
-    assert (
-        use(toolkits.http(closed))("api_call", method="POST", url=f"http://{closed}").status == "unavailable"
-    )
+    result = use(toolkits.http(closed))("api_call", method="POST", url=f"http://{closed}")
+    assert result.status == "error" and result.text.startswith("Nothing was sent")
+
+
+def test_hosts_that_are_down_do_not_take_the_tool_away_from_others(use, site):
+    closed = f"127.0.0.1:{free_port()}"
+    call = use(toolkits.http([site.host, closed]))
+    for _ in range(6):
+        assert "cannot be reached" in call("fetch", url=f"http://{closed}").text
+    assert call("fetch", url=site.url).text == "hello"

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import httpx2
 
-from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError
+from toolcrib.errors import ConnectionLostError, ToolError
 from toolcrib.toolkits.web.addresses import Rule, address_allowed, host_allowed
 
 _MAX_REDIRECTS = 5
@@ -60,8 +60,8 @@ class Client:
                 if late
                 else str(error) or type(error).__name__
             )
-            if not progress.sent:
-                raise NotReachedError(f"The server cannot be reached: {cause}.") from error
+            if not progress.sent:  # No fault of the tool: its breaker would shut off every other host too.
+                raise ToolError(f"Nothing was sent: the server cannot be reached ({cause}).") from error
             if method == "GET":
                 raise ToolError(f"The request failed: {cause}.") from error
             raise ConnectionLostError(
