@@ -98,6 +98,19 @@ def test_missing_and_repeated_ids_are_replaced_on_both_sides(tools):
     assert all(ids) and len(set(ids)) == 3
 
 
+@pytest.mark.parametrize(
+    ("format", "items", "kind", "key"),
+    [("anthropic", "content", "tool_use", "id"), ("openai-responses", "output", "function_call", "call_id")],
+)
+def test_ids_are_replaced_in_the_other_formats_that_pair_by_them(tools, format, items, kind, key):
+    reply = reply_with(format, *[("echo", {"text": text}) for text in "abc"])
+    calls = [item for item in reply[items] if item["type"] == kind]
+    for call, id in zip(calls, ["", "same", "same"], strict=True):
+        call[key] = id
+    answers = json.dumps(tools.respond(reply, format))
+    assert [answers.count(f'_id": "{call[key]}"') for call in calls] == [1, 1, 1] and calls[0][key]
+
+
 def test_a_call_written_in_prose_is_not_run(tools):
     text = '```json\n{"name": "echo", "arguments": {"text": "hi"}}\n```'
     assert tools.respond({"role": "assistant", "content": text}, "openai") == []

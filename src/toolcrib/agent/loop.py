@@ -18,8 +18,7 @@ from toolcrib.agent.run import AgentError, Event, Run
 from toolcrib.agent.state import OpenCall, State
 from toolcrib.calls import Principal, Result, Status
 from toolcrib.errors import StoreError, ToolcribError
-from toolcrib.providers.formats.common import Json, WireCall, get
-from toolcrib.providers.formats.openai_chat import own_id
+from toolcrib.providers.formats.common import Json, WireCall, get, own_id
 from toolcrib.registry import ToolRegistry
 from toolcrib.store.runs import StoredRun
 from toolcrib.store.ticket import Ticket

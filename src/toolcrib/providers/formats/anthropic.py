@@ -15,6 +15,7 @@ from toolcrib.providers.formats.common import (
     failed,
     get,
     new_call,
+    own_id,
     split_media,
     wrong_reply,
 )
@@ -37,8 +38,9 @@ def read(reply: object) -> list[WireCall]:
         raise wrong_reply(reply, "anthropic", "a message with content blocks")
     reason = get(reply, "stop_reason")
     problem = None if reason in _FINISHED else cut_off(reason)
+    seen: set[str] = set()
     return [
-        new_call(get(block, "id"), get(block, "name"), get(block, "input"), problem)
+        new_call(own_id(block, seen), get(block, "name"), get(block, "input"), problem)
         for block in blocks
         if get(block, "type") == "tool_use"
     ]

@@ -1,7 +1,8 @@
 """What the formats share."""
 
 import base64
-from collections.abc import Collection, Mapping, Sequence
+import secrets
+from collections.abc import Collection, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -50,6 +51,22 @@ def new_call(id: object, name: object, arguments: object, problem: str | None) -
     return WireCall(
         "" if id is None else str(id), name, {} if arguments is None else arguments, problem, name
     )
+
+
+def own_id(call: Any, seen: set[str], key: str = "id") -> str:
+    """The call's id, or a new one where a server sent none or one in `seen`.
+
+    A new id is written into the call, since the caller replays that object beside our result.
+    """
+    id = get(call, key)
+    if not isinstance(id, str) or not id or id in seen:
+        id = f"call_{secrets.token_hex(12)}"
+        if isinstance(call, MutableMapping):
+            call[key] = id
+        else:
+            setattr(call, key, id)
+    seen.add(id)
+    return id
 
 
 def cut_off(reason: object) -> str:

@@ -1,8 +1,6 @@
 """OpenAI Chat Completions, and the many servers that speak it."""
 
-import secrets
-from collections.abc import MutableMapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from toolcrib.providers.adapting import Shown
 from toolcrib.providers.formats.common import (
@@ -12,6 +10,7 @@ from toolcrib.providers.formats.common import (
     cut_off,
     get,
     new_call,
+    own_id,
     split_media,
     wrong_reply,
 )
@@ -55,22 +54,6 @@ def read(reply: object) -> list[WireCall]:
             new_call(own_id(call, seen), get(asked, "name"), get(asked, "arguments", "input"), problem)
         )
     return calls
-
-
-def own_id(call: Any, seen: set[str], key: str = "id") -> str:
-    """The call's id, or a new one where a server sent none or one in `seen`.
-
-    A new id is written into the call, since the caller replays that object beside our result.
-    """
-    id = get(call, key)
-    if not isinstance(id, str) or not id or id in seen:
-        id = f"call_{secrets.token_hex(12)}"
-        if isinstance(call, MutableMapping):
-            call[key] = id
-        else:
-            setattr(call, key, id)
-    seen.add(id)
-    return id
 
 
 def answer(answers: Answers) -> list[Json]:

@@ -14,6 +14,7 @@ from toolcrib.providers.formats.common import (
     encoded,
     get,
     new_call,
+    own_id,
     split_media,
     wrong_reply,
 )
@@ -33,7 +34,8 @@ def read(reply: object) -> list[WireCall]:
     calls = [item for item in items if get(item, "type") == "function_call"]
     statuses = [get(get(reply, "incomplete_details"), "reason"), *(get(x, "status") for x in [reply, *calls])]
     problem = next((cut_off(status) for status in statuses if status not in _FINISHED), None)
-    return [new_call(get(c, "call_id"), get(c, "name"), get(c, "arguments"), problem) for c in calls]
+    seen: set[str] = set()
+    return [new_call(own_id(c, seen, "call_id"), get(c, "name"), get(c, "arguments"), problem) for c in calls]
 
 
 def answer(answers: Answers) -> list[Json]:
