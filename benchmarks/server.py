@@ -156,7 +156,7 @@ async def load(server, tool, connections, *, calls=10**9, seconds=120):
                     writer.write(request)
                     async with asyncio.timeout(30):
                         reply = await read_reply(reader)
-                    if b'"text":"42"' in reply:
+                    if b'{"result":42}' in reply or b'"text":"42"' in reply:
                         right += 1
                     else:
                         errors.append(reply[:300])

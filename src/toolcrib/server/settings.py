@@ -26,7 +26,7 @@ class Settings:
     allowed_origins: Sequence[str] = ()
     """Other sites whose pages may call the server, such as "https://app.example.com"."""
     drain_seconds: float = 20
-    """How long running calls get to end after SIGTERM. Closing may take 5 more, and Kubernetes kills at 30."""
+    """How long running calls get after SIGTERM. Closing may take 5 more, and Kubernetes kills at 30."""
     console: Mapping[str, Any] = field(default_factory=dict)
     """The `[console]` table: see `console.settings`."""
     jwt: Mapping[str, Any] | None = None
