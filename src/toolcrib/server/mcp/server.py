@@ -35,6 +35,7 @@ class ToolServer(Server[Any]):
         self.offer = offers(registry)
         self._runtime = registry._runtime
         self._visit_of = visit_of
+        self._identity = self.server_info_stamp
         self._notices = Notices(registry._catalog, self.offer)
         self._confirmations = Confirmations(self._runtime)
         self.add_request_handler("tools/list", types.PaginatedRequestParams, self._list)
@@ -76,7 +77,11 @@ class ToolServer(Server[Any]):
             outcome = await self._run(request, params, None)
         if isinstance(outcome, types.InputRequiredResult):
             return outcome
-        return call_result(outcome, modern=request.protocol_version in MODERN_PROTOCOL_VERSIONS)
+        modern = request.protocol_version in MODERN_PROTOCOL_VERSIONS
+        answer = call_result(outcome, modern=modern)
+        if modern:  # The SDK would add it, with a deep copy for each call.
+            answer["_meta"][types.SERVER_INFO_META_KEY] = self._identity
+        return answer
 
     async def _run(
         self, request: Request, params: types.CallToolRequestParams, report: Progress | None
