@@ -165,7 +165,7 @@ def _in_full(forms: list[Form]) -> str | None:
 
 
 def _is_note(change: Change) -> bool:
-    return change.message.split()[0] in ("description", "title", "default", "examples")
+    return change.message.split()[0] in ("description", "title", "default", "examples", "$comment")
 
 
 def _effect(breaks: bool) -> Effect:
@@ -204,7 +204,7 @@ def _notes(old: list[Form], new: list[Form]) -> Iterator[Change]:
             for side in (old, new)
         )
         before, after = ("\n".join(side) for side in texts)
-        if keyword == "writeOnly" and before and not after:
+        if (keyword, before) in (("writeOnly", "true"), ("format", "password")) and after != before:
             yield Change("", "no longer secret, so it will be recorded", "risk")
         else:
             yield from compare_note(keyword, before, after)

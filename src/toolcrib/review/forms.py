@@ -29,17 +29,33 @@ CONDITIONS = (
 )
 RULES = {
     "string": ("pattern", "format"),
-    "number": ("multipleOf", "format"),
-    "integer": ("multipleOf", "format"),
+    "number": ("multipleOf",),
+    "integer": ("multipleOf",),
     "array": ("uniqueItems", "minContains", "maxContains"),
     "object": ("dependentRequired",),
 }
+_OF_NUMBERS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", *RULES["number"])
+# The keywords that bind one type only. On any other they are just words for the model.
+_BINDING = {
+    "string": (*BOUNDS["string"], *RULES["string"]),
+    "number": _OF_NUMBERS,
+    "integer": _OF_NUMBERS,
+    "array": (*BOUNDS["array"], *RULES["array"], "items", "prefixItems"),
+    "object": (*BOUNDS["object"], *RULES["object"], "properties", "required", "additionalProperties"),
+}
+_TYPED = {keyword for keywords in _BINDING.values() for keyword in keywords}
 _READ = {
-    *("type", "enum", "const", "$ref", "$defs", "$comment", "allOf", "anyOf", "oneOf", "discriminator"),
-    *("properties", "required", "additionalProperties", "items", "prefixItems"),
-    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+    "type",
+    "enum",
+    "const",
+    "$ref",
+    "$defs",
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "discriminator",
     *CONDITIONS,
-    *(keyword for table in (BOUNDS, RULES) for keywords in table.values() for keyword in keywords),
+    *_TYPED,
 }
 _MOST_FORMS = 4096  # Unions multiply, and a schema can be written to make them explode.
 
@@ -121,7 +137,21 @@ def forms_of(root: Schema, schemas: Schemas, name: str) -> list[Form]:
             form.type == "number" and form.choices and all(_is_a(c, "integer") for c in form.choices.values())
         ):
             form.type = "integer"
+    _note_idle_keywords(forms)
     return forms
+
+
+def _note_idle_keywords(forms: list[Form]) -> None:
+    """Such as a `format` on a boolean. One that binds any type of its union is compared there."""
+    binding: dict[int, set[str]] = {}
+    for form in forms:
+        for part in form.parts:
+            binding.setdefault(id(part), set()).update(_BINDING.get(form.type, ()))
+    for form in forms:
+        for part in form.parts:
+            for keyword, value in part.items():
+                if keyword in _TYPED and keyword not in binding[id(part)] and value not in (False, [], {}):
+                    form.notes.setdefault(keyword, []).append(value)
 
 
 def _conjunctions(
