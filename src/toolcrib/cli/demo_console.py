@@ -12,7 +12,7 @@ from toolcrib.cli.server import run_server
 from toolcrib.config import Config
 from toolcrib.demos.demo import Demo, Language, Text
 from toolcrib.demos.playing import arguments_of
-from toolcrib.errors import needs_extra
+from toolcrib.errors import ToolcribError, needs_extra
 from toolcrib.registry import ToolRegistry
 from toolcrib.store.accounts import Accounts
 
@@ -29,6 +29,9 @@ def serve_demo(demo: Demo, folder: Path, language: Language, port: int) -> None:
 
     # A visitor may look round first, so the request waits for longer than usual.
     with ToolRegistry(folder / "toolcrib.db", policy=Policy(expires_seconds=3600)) as registry:
+        accounts, password = Accounts(registry._runtime.database), secrets.token_urlsafe(12)
+        if not accounts.is_empty() and accounts.find("demo") is None:
+            raise ToolcribError(f"{folder} holds a store with real accounts. Give the demo another --folder.")
         user = demo.set_up(registry, folder, language)
         texts: list[str] = []
         for step in demo.script:
@@ -37,8 +40,7 @@ def serve_demo(demo: Demo, folder: Path, language: Language, port: int) -> None:
                 break
             texts.append(result.text)
 
-        accounts, password = Accounts(registry._runtime.database), secrets.token_urlsafe(12)
-        if accounts.find("demo") is None:
+        if accounts.is_empty():
             accounts.create("demo", ["admin", "approver", *user.roles], by="")
         accounts.set_password("demo", hashed(password))
 

@@ -68,7 +68,7 @@ class Console:
             path.name: path.read_bytes() for path in sorted(Path(__file__).with_name("static").iterdir())
         }
         self.templates = environment()
-        self.templates.globals["release"] = hashlib.sha256(b"".join(self._files.values())).hexdigest()[:12]
+        self.release = hashlib.sha256(b"".join(self._files.values())).hexdigest()[:12]
 
         routes = [Route(page.path, partial(self._answer, page), methods=[page.method]) for page in PAGES]
         routes.append(Route("/static/{name}", self._file))

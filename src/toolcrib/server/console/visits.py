@@ -168,6 +168,7 @@ class Visit:
         shared = {
             "visit": self,
             "url": self.url,
+            "release": self.console.release,
             "_": self.say,
             "words": self.words,
             "label": self.words.label,
