@@ -125,6 +125,9 @@ def test_a_keyword_that_binds_nothing_is_shown_and_breaks_nobody(plain, words):
         (tool(annotations={"destructiveHint": False}), tool(annotations={})),
         (tool(record(key=TEXT | {"writeOnly": True})), tool(record(key=TEXT))),
         (tool(record(pin=INTEGER | {"format": "password"})), tool(record(pin=INTEGER))),
+        (tool(redact=["key"]), tool()),
+        (tool(roles="admin"), tool()),
+        (tool(roles=["admin"]), tool(roles=["admin", "guest"])),
     ],
 )
 def test_raised_risk_is_marked(safer, riskier):
@@ -134,7 +137,7 @@ def test_raised_risk_is_marked(safer, riskier):
 
 def test_a_registered_tool_equals_its_file_in_any_wrapping(registry):
     for number, parameters in enumerate([record(), record("a", a={"type": "str"})]):
-        entry = tool(parameters, name=f"t{number}")
+        entry = tool(parameters, name=f"t{number}", roles="admin", redact=list(parameters["properties"]))
         registered = describe(registry.register(entry, lambda **arguments: None))
         assert not diff([{"type": "function", "function": entry}], [registered])
 

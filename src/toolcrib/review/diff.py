@@ -19,7 +19,7 @@ __all__ = ["Change", "Diff", "ToolDiff", "describe", "diff"]
 
 _Entry = dict[str, Any]
 
-_COMPARED_APART = {"name", "parameters", "outputSchema", "risk", "annotations"}
+_COMPARED_APART = {"name", "parameters", "outputSchema", "risk", "annotations", "roles", "redact"}
 _MEANINGLESS = {"version", "icons"}
 
 
@@ -113,6 +113,7 @@ def _by_name(entries: Sequence[Mapping[str, Any]]) -> dict[str, _Entry]:
 
 def _changes(old: _Entry, new: _Entry, limits: Limits) -> Iterator[Change]:
     yield from _risk(old, new)
+    yield from _guards(old, new)
     for key in old | new:
         if key not in _COMPARED_APART and key not in _MEANINGLESS:
             yield from compare_note(key, old.get(key), new.get(key))
@@ -139,6 +140,20 @@ def _risk(old: _Entry, new: _Entry) -> Iterator[Change]:
     for key in hints | new_hints:
         for change in compare_note(key, hints.get(key), new_hints.get(key)):
             yield change.under("annotations")
+
+
+def _guards(old: _Entry, new: _Entry) -> Iterator[Change]:
+    for key in ("roles", "redact"):
+        before, after = _names(old.get(key)), _names(new.get(key))
+        if before != after:
+            # Any one of a tool's roles admits a caller, and a tool with none is open.
+            looser = before and (not after or after - before) if key == "roles" else before - after
+            was, now = (", ".join(sorted(names)) or "none" for names in (before, after))
+            yield Change(key, f"from {was} to {now}", "risk" if looser else "compatible")
+
+
+def _names(given: object) -> set[str]:
+    return set(map(str, given if isinstance(given, list | tuple) else [given] if given else []))
 
 
 def _schemas(name: str, old: Any, new: Any, limits: Limits) -> list[Change]:

@@ -19,7 +19,8 @@ def describe(tool: Tool) -> dict[str, Any]:
     }
     if examples := tool._options.examples:
         entry["examples"] = [dict(example) for example in examples]
-    return entry
+    guards = {"roles": tool._options.roles, "redact": tool._options.redact}
+    return entry | {key: list(names) for key, names in guards.items() if names}
 
 
 def hints_of(entry: Mapping[str, Any]) -> dict[str, Any]:
