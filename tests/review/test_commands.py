@@ -90,3 +90,5 @@ def test_lint_says_what_a_provider_would_refuse(toolcrib, save):
     done = toolcrib("lint", file, "--provider", "llama.cpp")
     assert done.returncode == 1
     assert "error provider at #/properties/note\n    maxLength: " in done.stdout
+    name = done.stdout.splitlines()[0]
+    assert toolcrib("lint", file, "--provider", "llama.cpp", "--off", f"{name}:provider").returncode == 0

@@ -84,8 +84,12 @@ def lint_definitions(
             tools, scenes = _tools_and_scenes(at.registry, scene)
             entries, limits = list(map(describe, tools)), at.registry._runtime.limits
     switches = [switch.strip() for listed in off or () for switch in listed.split(",")]
-    findings = lint(entries, scenes=scenes, off=switches, limits=limits)
-    findings += _provider_findings(tools, provider) if provider else []
+    of_provider = {switch for switch in switches if switch.rpartition(":")[2] == "provider"}
+    findings = lint(entries, scenes=scenes, off=set(switches) - of_provider, limits=limits)
+    if provider and "provider" not in of_provider:
+        findings += (
+            f for f in _provider_findings(tools, provider) if f"{f.tool}:provider" not in of_provider
+        )
     if as_json:
         print_json(list(map(asdict, findings)))
     else:
