@@ -160,3 +160,9 @@ def test_a_tool_that_is_called_often_is_listed_in_the_next_set(stocked):
         tools.execute("call_tool", {"name": "read_file"})
     assert len(tools.export("openai")) == 2
     assert registry.tools().on_demand()[0].name == "read_file"
+
+
+def test_a_tool_that_is_found_brings_its_examples_as_a_listed_one_does(registry):
+    registry.register(lambda query: [], name="find_issues", examples=[{"query": "is:open 退款"}])
+    [entry] = registry.tools().on_demand().execute("search_tools", {"query": "issues"}).value
+    assert entry["examples"] == [{"query": "is:open 退款"}]

@@ -93,8 +93,14 @@ class OnDemand:
         found: list[dict[str, Any]] = []
         room = self._limits.result_chars
         for tool in (self._tools[served.name] for served in ranked):
-            entry = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-            size = len(json.dumps(entry, ensure_ascii=False))
+            entry: dict[str, Any] = {
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.parameters,
+            }
+            if examples := tool._options.examples:
+                entry["examples"] = [dict(example) for example in examples]
+            size = len(json.dumps(entry, ensure_ascii=False, default=str))
             if size <= room or not found:
                 found.append(entry)
                 room -= size
