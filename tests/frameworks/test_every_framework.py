@@ -166,12 +166,7 @@ def test_another_caller_cannot_use_the_saved_state(loop, shop, effects):
     assert "ann" in [each.principal.id for each in registry.approvals.pending()]
 
 
-KEYED = pytest.mark.xfail(
-    strict=True, reason="a repeated key runs an approved call on the version now served"
-)
-
-
-@pytest.mark.parametrize("loop", [pytest.param(LangChain, marks=KEYED), PydanticAI, OpenAIAgents])
+@pytest.mark.parametrize("loop", [LangChain, PydanticAI, OpenAIAgents])
 def test_an_approval_does_not_carry_over_to_a_new_version(loop, shop, effects):
     paused = loop((old := shop()).tools()).start(DISCOUNT)
     old.approvals.approve(old.approvals.pending()[0].id, by=BOSS)
