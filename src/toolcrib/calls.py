@@ -54,9 +54,10 @@ class Principal:
     def __init__(
         self, id: str, roles: Iterable[str] = (), attributes: Mapping[str, Any] | None = None
     ) -> None:
-        # Databases mangle these characters, which could make two callers one.
-        if not isinstance(id, str) or not id or any(c == "\0" or "\ud800" <= c <= "\udfff" for c in id):
-            raise ToolcribError(f"A principal's id must be non-empty text, not {id!r}.")
+        # Databases mangle these characters, which could make two callers one, and cannot index a longer id.
+        is_text = isinstance(id, str) and not any(c == "\0" or "\ud800" <= c <= "\udfff" for c in id)
+        if not is_text or not 0 < len(id) <= 400:
+            raise ToolcribError(f"A principal's id must be text of 1 to 400 characters, not {id!r:.80}.")
         object.__setattr__(self, "id", id)
         object.__setattr__(self, "roles", (roles,) if isinstance(roles, str) else tuple(roles))
         object.__setattr__(self, "attributes", MappingProxyType(dict(attributes or {})))

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import logging
+import random
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -35,6 +36,7 @@ def test_filters_and_pages_cover_committed_and_waiting_records_alike(store):
         query = registry.audit.query
         assert [len(query(tool="echo")), len(query(principal=ANN)), len(query(since=middle))] == [8, 6, 6]
         assert [r.arguments for r in query(status="invalid", principal="ann", tool="echo")] == ["{", "{"]
+        assert [len(query(since=datetime.min)), len(query(since=datetime.max))] == [12, 0]
         good = query(status="ok", limit=1)[0]
         assert (good.arguments, good.principal, good.version) == ({"text": "你好"}, "anonymous", "1")
         assert good.repairs
@@ -150,3 +152,14 @@ def test_an_in_memory_log_of_keyed_calls_alone_is_bounded():
         for number in range(100):
             registry.execute("echo", {"text": "x"}, idempotency_key=str(number))
         assert 20 <= len(registry.audit.query()) <= 40
+
+
+def test_the_longest_caller_id_and_tool_name_go_on_record(store):
+    chance = random.Random(0)
+    longest = "".join(chr(0x20000 + chance.randrange(40_000)) for _ in range(400))  # It does not compress.
+    with pytest.raises(ToolcribError, match="400 characters"):
+        Principal(longest + "a")
+    with ToolRegistry(store) as registry:
+        registry.execute(longest[::-1], principal=Principal(longest))
+    with ToolRegistry(store) as registry:
+        assert len(registry.audit.query(principal=longest)) == 1

@@ -26,7 +26,9 @@ def new_id() -> str:
 
 def first_id_at(moment: datetime) -> str:
     """Sorts before every id made from `moment` on. A naive moment is local time."""
-    return f"{max(0, round(moment.timestamp() * 1e6)):014x}"
+    if not 1970 < moment.year < 4000:  # Beyond what an id, or the system's calendar, can hold.
+        return "0" if moment.year <= 1970 else "f" * 14
+    return f"{round(moment.timestamp() * 1e6):014x}"
 
 
 def time_of(id: str) -> datetime:

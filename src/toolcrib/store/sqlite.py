@@ -30,7 +30,11 @@ class SQLite(Database):
             Path(self.name).parent.mkdir(parents=True, exist_ok=True)
             Path(self.name).touch(0o600)  # It holds arguments, results and credentials.
         connection = sqlite3.connect(
-            self.name, BUSY_SECONDS, isolation_level=None, check_same_thread=False, cached_statements=256
+            self.name,
+            timeout=BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=256,
         )
         try:
             if self.shared:
