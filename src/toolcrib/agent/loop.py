@@ -165,7 +165,8 @@ class Loop:
             if not state.calls:
                 return
             for each in state.calls:
-                call, shown = each.call, self.offer.masked(each.call)
+                # A remote registry may have to fetch its list to say which arguments are secret.
+                call, shown = each.call, await self._driver.call(self.offer.masked, each.call)
                 yield Event("call", self.run, call_id=call.id, name=call.name, arguments=shown)
             await self._run_calls()
             for each in state.calls:
