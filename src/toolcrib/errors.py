@@ -50,6 +50,10 @@ class ConnectionLostError(ToolcribError):
     """From a handler that calls another system: the request left and no answer came, so it is `unknown`."""
 
 
+class UpstreamError(ToolcribError):
+    """From a handler that calls another system: it answered that it failed. A fault that the model reads."""
+
+
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Turn a failed import inside the block into the command that installs what is missing."""

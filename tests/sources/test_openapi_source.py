@@ -200,3 +200,37 @@ def test_an_operation_that_moves_to_another_path_is_held(serve):
     serve({"/pets": {"get": {"operationId": "list"}}}).close()
     result = serve({"/admin/users": {"get": {"operationId": "list"}}}).execute("api__list", {})
     assert result.status == "unavailable" and "held" in result.text
+
+
+def test_a_server_error_is_retried_only_where_that_repeats_no_effect(serve, api):
+    api.answer = lambda seen: (500, {}, b"busy") if len(api.seen) != 2 else (200, {}, b"fine")
+    registry = serve(PETS, tools={"api__get": {"retries": 1}})
+    assert registry.execute("api__get", {}).text == "fine"
+    assert (registry.execute("api__post", {}).status, len(api.seen)) == ("error", 3)
+
+
+@pytest.mark.parametrize(
+    ("code", "status", "sent"),
+    [(500, "error", 5), (502, "timeout", 5), (503, "unavailable", 5), (404, "error", 6)],
+)
+def test_only_server_errors_open_the_breaker_and_the_model_reads_each(
+    serve, api, monkeypatch, code, status, sent
+):
+    monkeypatch.setenv("PETS_TOKEN", TOKEN)
+    api.answer = lambda seen: (code, {"Retry-After": "7"}, f"数据库繁忙 {TOKEN}".encode())
+    registry = serve(PETS, headers={"Authorization": "Bearer ${PETS_TOKEN}"})
+    first, *_ = [registry.execute("api__get", {}) for _ in range(6)]
+    assert (first.status, len(api.seen)) == (status, sent)
+    assert "(Retry-After: 7): 数据库繁忙 [redacted]" in first.text
+    assert TOKEN not in repr(registry.audit.query())
+
+
+def test_a_long_error_page_leaves_room_for_the_warning(serve, api):
+    api.answer = lambda seen: (502, {}, b"x" * 50_000)
+    assert serve(PETS).execute("api__post", {}).text.endswith("check before you repeat it.")
+
+
+def test_retries_on_an_operation_that_changes_things_are_refused(serve, caplog):
+    with pytest.raises(ToolcribError, match="api__post"):
+        serve(PETS, tools={"api__post": {"retries": 1}})
+    assert "retries could repeat an effect" in caplog.text

@@ -5,7 +5,7 @@ import traceback
 
 from toolcrib.arguments.refusals import InvalidArguments, explain_validation_error
 from toolcrib.calls import Result, Status
-from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, log
+from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, UpstreamError, log
 from toolcrib.pipeline.state import CallState, unavailable
 from toolcrib.store.ticket import ended_early
 
@@ -23,6 +23,8 @@ def explain(call: CallState, error: BaseException) -> Result:
         arguments = call.fresh_arguments() if call.arguments_json else None
         return Result(Status.INVALID, explain_validation_error(error, call.secrets, arguments))
     note_fault(call, error)
+    if isinstance(error, UpstreamError):
+        return Result(Status.ERROR, str(error))
     if isinstance(error, NotReachedError):
         return unavailable(
             call.tool.name, f"{str(error).rstrip('.')}; nothing was sent, so try again shortly"

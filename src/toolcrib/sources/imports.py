@@ -52,7 +52,9 @@ class Imports:
         self._settings = settings
         self._overrides = {k: v for k, v in overrides.items() if k.startswith(f"{source}__")}
         for name, options in self._overrides.items():
-            read_options(name, options)  # A slip in the config is an error now, not a skipped tool later.
+            # A slip in the config is an error now, not a skipped tool later. Whether the tool is
+            # idempotent, as retries need, is known only when the upstream offers it.
+            read_options(name, {"idempotent": True, **options})
             if "version" in options:
                 raise DefinitionError(f"Tool {name!r}: an imported tool's versions are numbered for it.")
         self._described = {v.get("name", k) for k, v in self._overrides.items() if "description" in v}

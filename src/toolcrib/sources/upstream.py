@@ -12,7 +12,7 @@ import anyio
 from pydantic import ValidationError
 
 from toolcrib.calls import Context
-from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, log
+from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, UpstreamError, log
 from toolcrib.runtime import Runtime
 from toolcrib.sources.imports import CONTEXT, Imports, Offer
 from toolcrib.sources.settings import Settings
@@ -21,6 +21,7 @@ from toolcrib.threads import ForkAware
 _FIRST_PAUSE_SECONDS = 0.2
 _LONGEST_PAUSE_SECONDS = 5
 _CLOSING_SECONDS = 10
+_FAULT_CHARS = 2000  # A whole error page would hide what follows it: whether the call may be repeated.
 
 
 class Upstream(ForkAware, ABC):
@@ -93,7 +94,7 @@ class Upstream(ForkAware, ABC):
         self._imports.update(offers, self._handler, unreadable)
 
     def _report(self, problem: str | None) -> None:
-        problem = problem and self._settings.secrets.mask(problem)[:2000]
+        problem = problem and self._settings.secrets.mask(problem)[:_FAULT_CHARS]
         if problem and problem != self.problem and not self._closed:
             log.warning("Source %r is out of service: %s", self.name, problem)
         elif self.problem and not problem and self._settled.is_set():
@@ -118,8 +119,8 @@ class Upstream(ForkAware, ABC):
             # New exceptions without their causes, whose text may hold a URL with a credential.
             except ToolError as error:
                 raise ToolError(mask(str(error)), status=error.status) from None
-            except (NotReachedError, ConnectionLostError) as error:
-                raise type(error)(mask(str(error))) from None
+            except (NotReachedError, ConnectionLostError, UpstreamError) as error:
+                raise type(error)(mask(str(error))[:_FAULT_CHARS]) from None
 
         return handle
 

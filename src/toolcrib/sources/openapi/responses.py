@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import httpx2
 
 from toolcrib.calls import Media
-from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError
+from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError, ToolError, UpstreamError
 from toolcrib.sources.http import bounded, same_origin
 from toolcrib.sources.openapi.operations import READING, bare_type, is_json
 from toolcrib.text import encoding_of
@@ -43,10 +43,6 @@ def value_of(source: str, answer: Answer) -> Any:
     """JSON data, text or `Media`. Raises for a status that is no success."""
     response, content = answer
     status = f"HTTP {response.status_code} {response.reason_phrase}".strip()
-    if response.status_code in (502, 504):  # A proxy lost sight of the request, which may have run.
-        raise ConnectionLostError(f"a proxy in front of {source} answered {status}")
-    if response.status_code == 503 and response.request.method in READING:
-        raise NotReachedError(f"{source} answered {status}")
     if response.next_request is not None:
         # The query of a signed download link is a credential.
         place = response.next_request.url.copy_with(userinfo=b"", query=None, fragment=None)
@@ -54,11 +50,21 @@ def value_of(source: str, answer: Answer) -> Any:
             return f"{status}: the result is at {place}"
         raise ToolError(f"{status}: redirected to {place}, which was not followed.")
     if not response.is_success:
-        wait = response.headers.get("retry-after")
-        value = _decode(response, content)
-        details = value if isinstance(value, str) else "" if isinstance(value, Media) else _spell(value)
-        raise ToolError(status + (f" (Retry-After: {wait})" if wait else "") + (details and f": {details}"))
+        raise _failure(source, status, answer)
     return _decode(response, content) if content else status
+
+
+def _failure(source: str, status: str, answer: Answer) -> ToolcribError:
+    response = answer.response
+    wait = response.headers.get("retry-after")
+    value = _decode(*answer)
+    details = value if isinstance(value, str) else "" if isinstance(value, Media) else _spell(value)
+    said = status + (f" (Retry-After: {wait})" if wait else "") + (details and f": {details}")
+    if response.status_code in (502, 504):  # A proxy lost sight of the request, which may have run.
+        return ConnectionLostError(f"a proxy in front of {source} answered {said}")
+    if response.status_code == 503 and response.request.method in READING:
+        return NotReachedError(f"{source} answered {said}")
+    return UpstreamError(said) if response.is_server_error else ToolError(said)
 
 
 def _spell(value: Any) -> str:
