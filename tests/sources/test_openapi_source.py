@@ -44,6 +44,8 @@ def test_an_unusable_operation_is_skipped_with_its_reason(serve, api):
         ((200, JSON, '{"名字": "旺财"}'.encode()), {"名字": "旺财"}),
         ((200, JSON, b"not json"), "not json"),
         ((200, {"Content-Type": "text/plain; charset=gbk"}, "你好".encode("gbk")), "你好"),
+        ((200, {"Content-Type": "text/plain; charset=GB2312"}, "陶喆".encode("gbk")), "陶喆"),
+        ((200, {"Content-Type": "application/json; charset=utf-8"}, "[1]".encode("utf-8-sig")), [1]),
         ((200, {"Content-Type": "image/png"}, b"\x89PNG"), Media(b"\x89PNG", "image/png")),
         ((204, {}, b""), "HTTP 204 No Content"),
     ],

@@ -74,8 +74,11 @@ def _spell(value: Any) -> str:
 def _decode(response: httpx2.Response, content: bytes) -> Any:
     kind = bare_type(response.headers.get("content-type", ""))
     if not kind or is_json(kind) or kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS):
+        label = response.charset_encoding
         try:
-            text = content.decode(response.charset_encoding or encoding_of(content), errors="replace")
+            # Servers that say GB 2312 send all of GBK.
+            codec = "gb18030" if label in ("gb2312", "gbk") else label or encoding_of(content)
+            text = content.decode(codec, errors="replace").removeprefix("\ufeff")
         except (UnicodeError, LookupError):
             pass
         else:
