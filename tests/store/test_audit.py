@@ -160,6 +160,9 @@ def test_the_longest_caller_id_and_tool_name_go_on_record(store):
     with pytest.raises(ToolcribError, match="400 characters"):
         Principal(longest + "a")
     with ToolRegistry(store) as registry:
-        registry.execute(longest[::-1], principal=Principal(longest))
+        with pytest.raises(ToolcribError, match="250 characters"):
+            registry.register(echo, name="a" * 251)
+        registry.register(echo, name=longest[:149:-1])
+        registry.execute(longest[:149:-1], principal=Principal(longest))
     with ToolRegistry(store) as registry:
         assert len(registry.audit.query(principal=longest)) == 1

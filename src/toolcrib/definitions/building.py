@@ -135,6 +135,8 @@ def _name_and_options(name: Any, given: Mapping[str, Any]) -> tuple[str, Options
         raise DefinitionError(
             f"Tool {name!r:.80}: a name is one line of text, with no invisible characters or outer spaces."
         )
+    if len(name) > 250:  # The audit log's indexes must be able to hold it.
+        raise DefinitionError(f"Tool {name!r:.80}: a name has at most 250 characters.")
     return name, read_options(name, given)
 
 
