@@ -6,7 +6,7 @@ import unicodedata
 from functools import lru_cache
 from itertools import chain
 
-import Stemmer  # type: ignore[import-not-found]
+import snowballstemmer
 
 # Scripts written without spaces: kana, Han, Hangul.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
@@ -24,7 +24,7 @@ _STOP = frozenset(
 )
 _STOP_CHARACTERS = frozenset("的了吗呢吧啊我你您请帮们是和与把这那个一下些想要")
 
-_stemmer = Stemmer.Stemmer("english", 0)
+_stemmer = snowballstemmer.stemmer("english")
 _stemming = threading.Lock()
 
 
