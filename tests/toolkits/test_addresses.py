@@ -2,7 +2,7 @@
 
 import pytest
 
-from toolcrib.toolkits.web.addresses import address_allowed, host_allowed, read_rule
+from toolcrib.toolkits.web.addresses import address_allowed, host_allowed, may_send_headers, read_rule
 
 
 @pytest.mark.parametrize(
@@ -55,3 +55,17 @@ def test_a_private_address_passes_only_as_listed():
     assert address_allowed(rules, "localhost", "::1", 8080)
     assert not address_allowed(rules, "localhost", "10.2.2.3", 8080)
     assert not address_allowed(rules, "wiki.test", "127.0.0.1", 8080)
+
+
+@pytest.mark.parametrize(
+    ("entry", "scheme", "address", "sent"),
+    [
+        ("api.test", "https", "93.184.216.34", True),
+        ("api.test", "http", "93.184.216.34", False),
+        ("api.test:443", "http", "93.184.216.34", False),
+        ("api.test:80", "http", "93.184.216.34", True),
+        ("api.test", "http", "10.1.0.7", True),
+    ],
+)
+def test_credentials_do_not_cross_the_internet_in_the_clear_unasked(entry, scheme, address, sent):
+    assert may_send_headers(read_rule(entry), scheme, [address]) is sent

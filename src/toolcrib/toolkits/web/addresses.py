@@ -78,6 +78,13 @@ def address_allowed(rules: list[Rule], host: str, address: str, port: int) -> bo
     )
 
 
+def may_send_headers(rule: Rule, scheme: str, addresses: list[str]) -> bool:
+    """The model chooses the scheme, so credentials cross the internet in the clear only if a port says so."""
+    if scheme == "https" or rule.port not in (None, 443):
+        return True
+    return not any(_is_public(_unwrapped(ip_address(address))) for address in addresses)
+
+
 def _unwrapped(address: Address) -> Address:
     if isinstance(address, IPv6Address) and (address.ipv4_mapped or address in _NAT64):
         return IPv4Address(address.packed[-4:])

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import httpx2
 
 from toolcrib.errors import ConnectionLostError, ToolError
-from toolcrib.toolkits.web.addresses import Rule, address_allowed, host_allowed
+from toolcrib.toolkits.web.addresses import Rule, address_allowed, host_allowed, may_send_headers
 
 _MAX_REDIRECTS = 5
 _CONNECT_SECONDS = 5  # For each address, so that a dead one leaves time for the next.
@@ -75,11 +75,9 @@ class Client:
         host, port = self._checked(url)
         addresses = await self._resolved(host, port)
         headers = httpx2.Headers({"User-Agent": "toolcrib", "Accept": "*/*", "Accept-Encoding": "gzip"})
-        for (
-            rule,
-            values,
-        ) in self.headers:  # Chosen afresh at each redirect, so credentials stay with their host.
-            if host_allowed([rule], host, port):
+        # Chosen afresh at each redirect, so credentials stay with their host.
+        for rule, values in self.headers:
+            if host_allowed([rule], host, port) and may_send_headers(rule, url.scheme, addresses):
                 headers.update(values)
         headers["Host"] = url.netloc.decode()
 
