@@ -116,7 +116,8 @@ def echoing(code: str) -> str:
     try:
         *_, last = ast.parse(code).body
     except _UNPARSABLE:
-        return f"{code}\nNone"
+        # Monty may know newer syntax, and must return no value. An unclosed bracket is reported on this line.
+        return f"{code}\nNone  # The code ends above this line."
     if not isinstance(last, ast.Expr):
         return code
     lines = code.encode().split(b"\n")
