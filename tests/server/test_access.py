@@ -1,6 +1,7 @@
 """API keys, acting for others, and what every request must pass."""
 
 import json
+import threading
 
 import jwt
 import pytest
@@ -10,7 +11,7 @@ from starlette.routing import Mount
 from tests.server.serving import hosted, http_client, served
 from tests.support import eventually
 from toolcrib import Context, Limits, ToolcribError, ToolRegistry
-from toolcrib.server import create_app
+from toolcrib.server import access, create_app
 from toolcrib.store.keys import Keys
 
 
@@ -63,23 +64,42 @@ def test_a_key_works_at_once_and_soon_stops_when_revoked(server):
     eventually(lambda: ask(agent).status_code == 401)
 
 
-def test_with_the_store_down_no_key_is_trusted_for_long(postgres, postgres_url):
+def test_with_the_store_down_a_key_in_use_works_for_a_while(postgres, postgres_url, monkeypatch):
+    monkeypatch.setattr(access, "FRESH_SECONDS", 0)
     issuer = {"issuer": "shop", "audience": "tools", "secret": "s" * 32}
     token = jwt.encode({"iss": "shop", "aud": "tools", "sub": "ann", "exp": 2**40}, issuer["secret"])
     with ToolRegistry(postgres_url) as registry, served(registry, jwt=issuer) as server:
         registry.register(whoami)
-        agent = server.client()
-        assert ask(agent).status_code == 200
+        registry.register(whoami, name="risky", risk="medium")
+        agent, unseen, revoked = server.client(), server.client(), server.client(name="revoked")
+        assert ask(agent).status_code == ask(revoked).status_code == 200
+        server.service.access.keys.revoke("revoked")
+        eventually(lambda: len(server.service.access._checked) == 1)  # With no request from that key.
         postgres.stop()
         try:
-            eventually(lambda: ask(agent).status_code == 503)
-            assert str(postgres.port) not in ask(agent).text
-            assert ask(server.client_with(token)).json()["status"] == "ok"
-            assert server.client_with(token).get("/v1/calls").status_code == 503
+            assert ask(agent).json()["status"] == ask(server.client_with(token)).json()["status"] == "ok"
+            assert agent.post("/v1/tools/risky/call").json()["status"] == "unavailable"
+            assert ask(unseen).status_code == ask(revoked).status_code == 503
+            assert str(postgres.port) not in ask(unseen).text
+            assert agent.get("/v1/calls").status_code == 503
             assert agent.get("/readyz").json()["store"] == "down"
+            monkeypatch.setattr(access, "OUTAGE_SECONDS", 0)
+            assert ask(agent).status_code == 503
         finally:
             postgres.start()
         eventually(lambda: ask(agent).status_code == agent.get("/readyz").status_code == 200)
+
+
+def test_a_store_that_hangs_does_not_hold_up_a_key_in_use(server, monkeypatch):
+    monkeypatch.setattr(access, "FRESH_SECONDS", 0)
+    agent, answers = server.client(), threading.Event()
+    assert ask(agent).status_code == 200
+    monkeypatch.setattr(server.service.access.keys, "find", lambda _: answers.wait() and None)
+    try:
+        assert [ask(agent).json()["status"] for _ in range(3)] == ["ok"] * 3
+    finally:
+        answers.set()
+    eventually(lambda: ask(agent).status_code == 401)
 
 
 def test_only_a_delegate_acts_for_others_and_under_its_own_name(server):

@@ -26,6 +26,10 @@ DELEGATE = "delegate"
 
 FRESH_SECONDS = 1
 """How long a credential is trusted without another look, and so how long a revoked key lives on."""
+OUTAGE_SECONDS = 900
+"""How long after its last check a key goes on working while the store cannot be asked."""
+_PATIENCE_SECONDS = 0.25
+"""How long such a key waits for a store that hangs."""
 _REMEMBERED = 10_000
 
 
@@ -38,9 +42,13 @@ class Access:
         if settings.jwt is not None:
             self._tokens = Tokens(make(TokenSettings, "[server.jwt]", settings.jwt))
         self._known: dict[bytes, tuple[Principal, float]] = {}
-        self._looking: dict[bytes, Future[Principal]] = {}
+        self._looking: dict[bytes, tuple[Future[Principal], float]] = {}
+        self._checked: dict[str, tuple[Principal, float]] = {}
+        """The API keys that were found in the store, and when."""
+        self._swept = 0.0
         # Apart, so that a slow identity provider does not hold up keys.
         self._key_workers, self._token_workers = Workers("keys", 4), Workers("tokens", 4)
+        runtime.ticker.jobs.append(self._forget_revoked)
 
     async def principal(self, headers: Mapping[bytes, bytes]) -> Principal:
         """The caller, given `dict(scope["headers"])`. Raises a `Refusal`: 401, 403, or 503 on a fault."""
@@ -65,10 +73,16 @@ class Access:
         if scheme.lower() != "bearer" or not (token := token.strip()):
             raise unauthorized("Send an API key or a JWT as `Authorization: Bearer ...`.")
         # Requests that arrive together share one look.
-        if (look := self._looking.get(credential)) is None:
+        if (looking := self._looking.get(credential)) is None:
             workers = self._key_workers if token.startswith(PREFIX) else self._token_workers
-            look = self._looking[credential] = workers.submit(self._check, credential, token)
-            look.add_done_callback(lambda _: self._looking.pop(credential, None))
+            looking = workers.submit(self._check, credential, token), time.monotonic()
+            self._looking[credential] = looking
+            looking[0].add_done_callback(lambda _: self._looking.pop(credential, None))
+        look, began = looking
+        if self._recent(token) and (patience := began + _PATIENCE_SECONDS - time.monotonic()) > 0:
+            await self._driver.wait(look, patience)
+        if not look.done() and (caller := self._recent(token)):
+            return caller
         await self._driver.wait(look)
         return look.result()
 
@@ -84,14 +98,35 @@ class Access:
         return caller
 
     def _owner(self, secret: str) -> Principal:
+        began = time.monotonic()
         try:
             key = self.keys.find(secret)
         except StoreError as error:
             log.error("%s", error)
+            if caller := self._recent(secret):
+                return caller
             raise unchecked("the store is down") from error
         if key is None:
+            self._checked.pop(secret, None)
             raise unauthorized("This API key is unknown or revoked. `toolcrib keys create NAME` makes one.")
-        return Principal(f"key:{key.name}", key.roles, {"key_id": key.id})
+        caller = Principal(f"key:{key.name}", key.roles, {"key_id": key.id})
+        self._checked[secret] = caller, began
+        return caller
+
+    def _recent(self, secret: str) -> Principal | None:
+        """The owner of a key that is trusted through an outage. All that is risky needs the store anyway."""
+        checked = self._checked.get(secret)
+        return checked[0] if checked and time.monotonic() < checked[1] + OUTAGE_SECONDS else None
+
+    def _forget_revoked(self) -> None:
+        """Or a key that was not used again after it was revoked would come back to life in an outage."""
+        if time.monotonic() < self._swept + FRESH_SECONDS / 2:
+            return
+        self._swept, checked = time.monotonic(), self._checked.copy()
+        active = self.keys.active_ids() if any(map(self._recent, checked)) else set()
+        for secret, (caller, _) in checked.items():
+            if caller.attributes["key_id"] not in active:
+                self._checked.pop(secret, None)
 
 
 def require(caller: Principal, role: str) -> None:

@@ -83,6 +83,9 @@ class Keys:
     def is_active(self, id: str) -> bool:
         return bool(self._read("id = ? AND revoked_at = 0", id))
 
+    def active_ids(self) -> set[str]:
+        return {id for (id,) in self._database.query("SELECT id FROM toolcrib_api_keys WHERE revoked_at = 0")}
+
     def _read(self, where: str, *parameters: str) -> list[ApiKey]:
         rows = self._database.query(
             "SELECT id, name, roles, created_at, revoked_at FROM toolcrib_api_keys"
