@@ -10,6 +10,7 @@ from tests.server.serving import hosted, served
 from tests.support import eventually, free_port
 from toolcrib import ToolcribError
 from toolcrib.client import calls
+from toolcrib.errors import StoreError
 from toolcrib.server import create_app
 from toolcrib.store.keys import Keys
 
@@ -104,6 +105,26 @@ def test_a_call_that_is_never_answered_is_unknown_until_its_key_settles_it(effec
 def test_a_refused_retry_says_nothing_of_the_first_try(registry, effects, flaky, connect):
     flaky.lose, flaky.after = 1, lambda: registry.unregister("ship")
     assert (connect(flaky.url, flaky.key).execute("ship").status, effects) == ("unknown", ["shipped"])
+
+
+def test_with_the_store_down_a_plain_call_is_sent_once_with_no_key(
+    registry, effects, flaky, connect, monkeypatch
+):
+    def down(*_):
+        raise StoreError("The store is down.")
+
+    registry.register(lambda: effects.append("paid"), name="pay", risk="medium")
+    remote = connect(flaky.url, flaky.key)
+    monkeypatch.setattr(registry._runtime.tickets, "find", down)
+    assert remote.execute("ship").value == 1
+    assert remote.execute("ship", idempotency_key="mine").status == "unavailable"
+    assert remote.execute("pay").status == "unavailable"
+
+    def lose_answers_with_no_key(request):
+        flaky.lose = int("idempotency-key" not in request.headers)
+
+    remote._connection._http.event_hooks["request"].append(lose_answers_with_no_key)
+    assert (remote.execute("ship").status, effects) == ("unknown", ["shipped"] * 2)
 
 
 def test_a_retry_waits_for_a_first_try_that_is_still_at_work(registry, serve, connect):

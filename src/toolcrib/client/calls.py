@@ -11,11 +11,12 @@ from urllib.parse import quote
 
 from toolcrib.arguments.parsing import encode
 from toolcrib.arguments.refusals import InvalidArguments
-from toolcrib.calls import Media, Principal, Result, Status
+from toolcrib.calls import Media, Principal, Result, RiskLevel, Status
 from toolcrib.client.catalog import UNREACHABLE, RemoteCatalog
 from toolcrib.client.connection import Connection, RefusedError, segment
 from toolcrib.definitions.tool import Tool
 from toolcrib.errors import ConnectionLostError, NotFoundError, NotReachedError, ToolcribError
+from toolcrib.pipeline.outcomes import store_is_down
 from toolcrib.store.ticket import ended_early
 from toolcrib.threads import Driver, Workers
 
@@ -33,6 +34,7 @@ class RemoteCalls:
         self._connection = connection
         self._catalog = catalog
         self._workers = Workers("remote", 256)
+        self._keyless_until = 0.0
 
     async def send(
         self, tool: Tool | str, arguments: object, principal: Principal, driver: Driver, key: str | None
@@ -41,10 +43,25 @@ class RemoteCalls:
             body = encode(arguments)
         except InvalidArguments as refusal:
             return await self.report(tool, Result(Status.INVALID, str(refusal)), principal, driver)
+        deliver = partial(self._deliver, tool, body, principal, driver)
+        if key or _is_safe(tool):
+            return await deliver(key)
+        # A key needs the server's store, and a plain call must go on without it: then it is sent only once.
+        known, began = self._known(tool), time.monotonic()
+        is_plain = known is None or (known.risk is RiskLevel.LOW and not known._options.background)
+        if not is_plain or began >= self._keyless_until:
+            result = await deliver(uuid.uuid4().hex)
+            if not (is_plain and result.status is Status.UNAVAILABLE and result.text == store_is_down().text):
+                return result
+            # A store that hangs must not cost every call its whole timeout.
+            self._keyless_until = (now := time.monotonic()) + max(1, 3 * (now - began))
+        return await deliver(None)
+
+    async def _deliver(
+        self, tool: Tool | str, body: bytes, principal: Principal, driver: Driver, key: str | None
+    ) -> Result:
         name, query = (tool.name, {"version": tool.version}) if isinstance(tool, Tool) else (tool, None)
-        # Only a named version is known to be idempotent. Any other call needs a key before it may be retried.
-        is_safe = isinstance(tool, Tool) and tool._options.idempotent
-        key = key or (None if is_safe else uuid.uuid4().hex)
+        is_safe = _is_safe(tool)
         headers = {"idempotency-key": quote(key, safe=":/@=+,", errors="surrogatepass")} if key else None
         path = f"tools/{segment(name)}/call"
         post = partial(self._ask, "POST", path, principal, query=query, body=body, headers=headers)
@@ -56,6 +73,8 @@ class RemoteCalls:
                 result = await self._aside(driver, post)
             except ConnectionLostError as error:
                 lost = str(error)
+                if not (key or is_safe):
+                    break
                 if time.monotonic() - began >= self._connection.timeout_seconds and (tries > 1 or not key):
                     break
             except NotReachedError as error:
@@ -120,11 +139,14 @@ class RemoteCalls:
         self, result: Result, tool: Tool | str, principal: Principal, driver: Driver
     ) -> Result:
         """A retry that finds the first try still at work waits for it, as the first would have."""
-        known = tool if isinstance(tool, Tool) else self._catalog._tools.get(tool)
+        known = self._known(tool)
         if result.status is not Status.RUNNING or (known and known._options.background):
             return result
         ended = await self.wait(result.id, principal, driver, self._connection.timeout_seconds)
         return result if ended.status is Status.UNAVAILABLE or not ended.id else ended
+
+    def _known(self, tool: Tool | str) -> Tool | None:
+        return tool if isinstance(tool, Tool) else self._catalog._tools.get(tool)
 
     def _poll(self, id: str, principal: Principal | None, seconds: float) -> Result:
         limit = seconds + self._connection.timeout_seconds
@@ -165,6 +187,11 @@ class RemoteCalls:
         finally:
             future.cancel()  # One that has not left yet never will.
         return future.result()
+
+
+def _is_safe(tool: Tool | str) -> bool:
+    """Only a named version is known to be idempotent. Any other call needs a key before it may be retried."""
+    return isinstance(tool, Tool) and tool._options.idempotent
 
 
 def _result_of(data: dict[str, Any]) -> Result:
