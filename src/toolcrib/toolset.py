@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol, overload
 
@@ -16,6 +16,8 @@ from toolcrib.threads import Driver, Work, step
 
 if TYPE_CHECKING:
     from toolcrib.providers.wire import Wire, WireCall
+
+SEARCH_HINT = " Find tools with search_tools, and run them with call_tool."
 
 
 class Door(Protocol):
@@ -217,26 +219,23 @@ class _OnDemandSet(ToolSet):
         key: str | None = None,
         on_progress: Progress | None = None,
     ) -> Result:
-        if name != self._fixed.call_tool.name:
-            result = await super()._call(name, arguments, driver, key, on_progress)
+        if name == self._fixed.call_tool.name:
+            inner = await inner_call(
+                self._door, self._fixed, self._whole._find, arguments, self._principal, driver
+            )
+            if isinstance(inner, Result):
+                return inner
+            result = await self._door.call(*inner, self._principal, driver, key, on_progress)
         else:
-            try:
-                inner, inner_arguments = self._fixed.unwrap(arguments)
-            except InvalidArguments as refusal:
-                return await self._refuse_wrapper(driver, str(refusal))
-            result = await self._whole._call(inner, inner_arguments, driver, key, on_progress)
+            result = await super()._call(name, arguments, driver, key, on_progress)
         if result.status is Status.NOT_FOUND:
-            result.text += " Find tools with search_tools, and run them with call_tool."
+            result.text += SEARCH_HINT
         return result
 
     async def _answer(self, call: WireCall, driver: Driver) -> Result:
         if call.problem and call.name == self._fixed.call_tool.name:
-            return await self._refuse_wrapper(driver, call.problem)
+            return await _refuse_wrapper(self._door, self._fixed, self._principal, driver, call.problem)
         return await super()._answer(call, driver)
-
-    def _refuse_wrapper(self, driver: Driver, why: str) -> Work[Result]:
-        # With no inner tool to say which arguments are secret, none go on record.
-        return self._door.refuse(self._fixed.call_tool, "[not kept]", self._principal, driver, why)
 
     def _inline(self, calls: Sequence[WireCall]) -> list[bool]:
         return [bool((tool := self._target(call)) and tool._options.inline) for call in calls]
@@ -246,3 +245,30 @@ class _OnDemandSet(ToolSet):
             with suppress(InvalidArguments):
                 return self._whole._find(self._fixed.unwrap(call.arguments)[0])
         return self._find(call.name)
+
+
+async def inner_call(
+    door: Door,
+    fixed: OnDemand,
+    find: Callable[[str], Tool | None],
+    arguments: object,
+    principal: Principal,
+    driver: Driver,
+) -> tuple[Tool, dict[str, Any]] | Result:
+    """The tool and arguments that a call to `call_tool` stands for, or else its refusal, on record."""
+    try:
+        name, inner = fixed.unwrap(arguments)
+    except InvalidArguments as refusal:
+        return await _refuse_wrapper(door, fixed, principal, driver, str(refusal))
+    if tool := find(name):
+        return tool, inner
+    result = await door.not_found(name, inner, principal, driver, list(fixed._tools))
+    result.text += SEARCH_HINT
+    return result
+
+
+def _refuse_wrapper(
+    door: Door, fixed: OnDemand, principal: Principal, driver: Driver, why: str
+) -> Work[Result]:
+    # With no inner tool to say which arguments are secret, none go on record.
+    return door.refuse(fixed.call_tool, "[not kept]", principal, driver, why)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from toolcrib.calls import Principal
 from toolcrib.definitions.tool import Tool
+from toolcrib.pipeline.shaping import RESULT_TOOL
 from toolcrib.providers.adapting import TARGETS, tool_aliases
 from toolcrib.registry import ToolRegistry
 from toolcrib.selection.on_demand import OnDemand
@@ -74,6 +75,8 @@ class Offer:
 
     def reach(self, name: str) -> Tool | None:
         """The tool that `call_tool` names. One out of service is found, so that its call can say why."""
+        if name == RESULT_TOOL:
+            return self._runtime.result_tool
         serving = self._runtime.catalog.serving
         tool = serving.get(name) or serving.get(self._real_names.get(name, ""))
         return tool if tool and self._covers(tool) else None

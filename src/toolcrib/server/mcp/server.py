@@ -11,8 +11,7 @@ from mcp.server.models import InitializationOptions
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from toolcrib.arguments.refusals import InvalidArguments
-from toolcrib.calls import Progress, Status
+from toolcrib.calls import Progress, Result, Status
 from toolcrib.pipeline.tracing import tracer
 from toolcrib.registry import ToolRegistry
 from toolcrib.server.mcp.confirming import Confirmations, Outcome
@@ -22,9 +21,9 @@ from toolcrib.server.mcp.pages import page
 from toolcrib.server.mcp.progress import relayed
 from toolcrib.server.mcp.results import call_result
 from toolcrib.server.mcp.visit import Request, Visit
+from toolcrib.toolset import SEARCH_HINT, inner_call
 
 _INITIALIZED = "notifications/initialized"
-_SEARCH_HINT = " Find tools with search_tools, and run them with call_tool."
 
 
 class ToolServer(Server[Any]):
@@ -93,20 +92,13 @@ class ToolServer(Server[Any]):
         if (tool := offer.find(name)) is None:
             listed = [*(each.name for each in offer.listed), *offer.own]
             result = await runtime.not_found(name, arguments, caller, driver, listed)
-            raise MCPError(types.INVALID_PARAMS, result.text + (_SEARCH_HINT if offer.fixed else ""))
+            raise MCPError(types.INVALID_PARAMS, result.text + (SEARCH_HINT if offer.fixed else ""))
 
         if offer.fixed and tool is offer.fixed.call_tool:
-            try:
-                name, arguments = offer.fixed.unwrap(arguments)
-            except InvalidArguments as refusal:
-                # With no inner tool to say which arguments are secret, none go on record.
-                return await runtime.refuse(tool, "[not kept]", caller, driver, str(refusal))
-            if (
-                tool := runtime.result_tool if name == runtime.result_tool.name else offer.reach(name)
-            ) is None:
-                result = await runtime.not_found(name, arguments, caller, driver, list(offer.in_service))
-                result.text += _SEARCH_HINT
-                return result
+            inner = await inner_call(runtime, offer.fixed, offer.reach, arguments, caller, driver)
+            if isinstance(inner, Result):
+                return inner
+            tool, arguments = inner
 
         if params.request_state is not None and request.protocol_version in MODERN_PROTOCOL_VERSIONS:
             return await self._confirmations.answered(request, visit, params, tool, arguments, report)
