@@ -7,6 +7,7 @@ from typing import Any
 
 from toolcrib.arguments.checking import Checker
 from toolcrib.arguments.secrets import find_secrets
+from toolcrib.calls import RiskLevel
 from toolcrib.definitions.definition import Definition, Handler
 from toolcrib.definitions.options import Options
 from toolcrib.definitions.tool import Tool
@@ -67,8 +68,8 @@ class OnDemand:
         # `_search` keeps to the limit itself: a schema that is cut short is of no use.
         options = Options(version="1", idempotent=True, max_result_chars=2**62)
         self.search_tool = Tool(SEARCH, Handler(self._search, is_async=False), options)
-        self.call_tool = Tool(CALL, None, Options(version="1"))
-        """Has no handler: its tool set hands each call on to the tool that it names."""
+        self.call_tool = Tool(CALL, None, Options(version="1", risk=RiskLevel.HIGH))
+        """Has no handler: each call goes on to the tool that it names. It is shown with the worst risk."""
 
     def unwrap(self, arguments: object) -> tuple[str, dict[str, Any]]:
         """The call inside the arguments of `call_tool`. Raises `InvalidArguments`."""

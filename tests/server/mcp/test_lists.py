@@ -50,6 +50,9 @@ async def test_annotations_follow_risk_and_chinese_names_get_an_alias(registry, 
         (False, False, False),
         (False, True, False),
     ]
+    exported = {entry["name"]: entry["annotations"] for entry in registry.tools().export("mcp")}
+    assert exported["high"] == hints[2].model_dump(by_alias=True, exclude_none=True)
+    assert registry.tools().on_demand().export("mcp")[-1]["annotations"] == exported["high"]
     assert tools["low"].input_schema == registry.get("low").parameters
 
 

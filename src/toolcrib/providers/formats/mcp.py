@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from toolcrib.calls import Media
+from toolcrib.calls import Media, RiskLevel
 from toolcrib.providers.adapting import Shown
 from toolcrib.providers.formats.common import (
     Answers,
@@ -18,8 +18,16 @@ from toolcrib.providers.formats.common import (
 
 def declare(tools: Sequence[Shown]) -> list[Json]:
     return [
-        {"name": shown.name, "description": shown.description, "inputSchema": shown.parameters}
-        | ({"annotations": {"idempotentHint": True}} if shown.tool._options.idempotent else {})
+        {
+            "name": shown.name,
+            "description": shown.description,
+            "inputSchema": shown.parameters,
+            "annotations": {
+                "readOnlyHint": shown.tool.risk is RiskLevel.LOW,
+                "destructiveHint": shown.tool.risk is RiskLevel.HIGH,
+                "idempotentHint": shown.tool._options.idempotent,
+            },
+        }
         for shown in tools
     ]
 

@@ -7,7 +7,6 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_PARAMS
 from pydantic_core import to_json
 
-from toolcrib.calls import RiskLevel
 from toolcrib.definitions.tool import Tool
 from toolcrib.providers.wire import Wire
 from toolcrib.server.mcp.offers import Offer
@@ -24,7 +23,7 @@ def page(offer: Offer, cursor: str | None) -> dict[str, Any]:
     entries: list[dict[str, Any]] = []
     room = _PAGE_BYTES
     for tool in tools[start : start + _PAGE_TOOLS]:
-        entry = _entry(tool, offer.aliases.get(tool.name, tool.name), tool.risk)
+        entry = _entry(tool, offer.aliases.get(tool.name, tool.name))
         if (room := room - len(to_json(entry))) < 0 and entries:
             break
         entries.append(entry)
@@ -32,22 +31,13 @@ def page(offer: Offer, cursor: str | None) -> dict[str, Any]:
     result = {"resultType": "complete", "tools": entries, "ttlMs": 0, "cacheScope": "private"}
     if (end := start + len(entries)) < len(tools):
         return result | {"nextCursor": tools[end - 1].name.encode().hex()}
-    for name, tool in offer.own.items():
-        leads_anywhere = offer.fixed and tool is offer.fixed.call_tool
-        entries.append(_entry(tool, name, RiskLevel.HIGH if leads_anywhere else tool.risk))
+    entries += [_entry(tool, name) for name, tool in offer.own.items()]
     return result
 
 
-def _entry(tool: Tool, name: str, risk: RiskLevel) -> dict[str, Any]:
+def _entry(tool: Tool, name: str) -> dict[str, Any]:
     (entry,) = Wire([tool], "mcp").export()
-    if name != tool.name:
-        entry |= {"name": name, "title": tool.name}
-    entry["annotations"] = {
-        "readOnlyHint": risk is RiskLevel.LOW,
-        "destructiveHint": risk is RiskLevel.HIGH,
-        "idempotentHint": tool._options.idempotent,
-    }
-    return entry
+    return entry if name == tool.name else entry | {"name": name, "title": tool.name}
 
 
 def _name_in(cursor: str) -> str:
