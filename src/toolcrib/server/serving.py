@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import uvicorn
+from sse_starlette.sse import AppStatus
 
 from toolcrib.errors import ToolcribError
 from toolcrib.server.app import App
@@ -57,6 +58,10 @@ class Server(uvicorn.Server):
         stops = (
             (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
         )
+        if (
+            stops
+        ):  # Or the MCP SDK's event streams, those of running calls too, are cut at the signal.
+            AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
         before = {stop: signal.signal(stop, self.handle_exit) for stop in stops}
         try:
             yield

@@ -1,7 +1,6 @@
 """The door at `/mcp` and `/mcp/{scene}`: the credential and the scene first, then the SDK's transport."""
 
 import asyncio
-import signal
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
@@ -15,7 +14,6 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.inbound import x_mcp_header_map
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic_core import to_json
-from sse_starlette.sse import AppStatus
 from starlette.types import Message, Receive, Scope, Send
 
 from toolcrib.definitions.tool import Tool
@@ -69,9 +67,6 @@ class Mcp:
 
     @asynccontextmanager
     async def _life(self) -> AsyncIterator[None]:
-        if _hears_of_signals(self._service):
-            # The SDK's event streams would all be cut at the signal, those of running calls too.
-            AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
         self._draining = asyncio.Event()
         self._server = ToolServer(self._service.registry, _visit_of)
         self._server.get_tool_input_schema = self._schema_for_headers
@@ -163,12 +158,6 @@ def _is_modern_call(headers: Mapping[bytes, bytes]) -> bool:
         and headers.get(b"mcp-protocol-version", b"").decode("latin-1") in MODERN_PROTOCOL_VERSIONS
         and b"text/event-stream" in headers.get(b"accept", b"")
     )
-
-
-def _hears_of_signals(service: Service) -> bool:
-    """True under `toolcrib serve`. In another program, what happens at a signal is not ours to change."""
-    server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
-    return getattr(server, "_service", None) is service
 
 
 @lru_cache(1024)
