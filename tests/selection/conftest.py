@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import pytest
 
 from toolcrib import ToolRegistry
@@ -19,7 +21,8 @@ TOOLS = {
 
 @pytest.fixture(autouse=True)
 def vector_cache(tmp_path, monkeypatch):
-    import huggingface_hub.constants  # noqa: F401 - reads the variable once, and must keep the real cache
+    with suppress(ModuleNotFoundError):  # It reads the variable once, and must keep the real cache.
+        import huggingface_hub.constants  # noqa: F401
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return tmp_path / "cache" / "toolcrib"

@@ -25,7 +25,7 @@ class Held(NamedTuple):
         both = self.accepted, self.proposed
         summary = diff([_entry(self.accepted)], [_entry(self.proposed)])
         lines = str(summary).split("\n")[1:-1] if summary else []  # Without its heading and its totals.
-        # The summary passes over what no validator reads, such as `$comment`. A model reads that too.
+        # The summary passes over what no validator reads, such as unused `$defs`. A model reads that too.
         old, new = (_parameter_lines(tool) for tool in both)
         labels = [f"parameters of version {tool.version}" for tool in both]
         lines += (
