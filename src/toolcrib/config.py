@@ -1,7 +1,6 @@
 """From `toolcrib.toml` to a registry. Paths in it count from its own folder."""
 
 import getpass
-import inspect
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from typing import Any, TypeVar
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.policy import Policy, Rule
 from toolcrib.calls import Principal
+from toolcrib.checks import make
 from toolcrib.definitions.collecting import build_all
 from toolcrib.errors import ToolcribError
 from toolcrib.limits import Limits
@@ -56,19 +56,11 @@ class Config:
         return dict(self.data.get(name, {}))
 
     def make(self, factory: Callable[..., T], where: str, table: object) -> T:
-        """Call `factory` with a table's keys. A wrong key or value is an error that says where it is."""
-        if not isinstance(table, Mapping):
-            raise self.error(f"{where} must be a table.")
-        parameters = inspect.signature(factory).parameters
-        for key in table.keys() - parameters.keys():
-            raise self.error(f"{where} has no key {key!r}.{did_you_mean(key, parameters)}")
-        for key, parameter in parameters.items():
-            if parameter.default is parameter.empty and key not in table:
-                raise self.error(f"{where} needs the key {key!r}.")
+        """`checks.make`, with variables filled in and this file named in an error."""
         try:
-            return factory(**expand(table))
-        except (ToolcribError, TypeError, ValueError) as error:
-            raise self.error(f"{where}: {error}") from error
+            return make(factory, where, table, expand)
+        except ToolcribError as error:
+            raise self.error(str(error)) from error
 
     def local(self) -> Principal:
         """Who the command line and stdio MCP act as."""

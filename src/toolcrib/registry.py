@@ -9,11 +9,12 @@ from typing import Any, Literal, Self, TypeVar, Unpack, overload
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.policy import Policy
 from toolcrib.calls import ANONYMOUS, Principal, Result
+from toolcrib.checks import expect
 from toolcrib.definitions.building import bind, build_tool
 from toolcrib.definitions.collecting import build_all
 from toolcrib.definitions.options import ToolOptions
 from toolcrib.definitions.tool import Tool
-from toolcrib.errors import DefinitionError, ToolcribError
+from toolcrib.errors import DefinitionError
 from toolcrib.limits import Limits
 from toolcrib.pipeline.call import Middleware
 from toolcrib.runtime import Runtime
@@ -43,10 +44,10 @@ class ToolRegistry:
         selection: Selection | None = None,
         redis: str | None = None,
     ) -> None:
-        _expect("approver", approver is None or callable(approver), "a function", approver)
-        _expect("policy", isinstance(policy, Policy | None), "a Policy", policy)
-        _expect("limits", isinstance(limits, Limits | None), "a Limits", limits)
-        _expect("selection", isinstance(selection, Selection | None), "a Selection", selection)
+        expect(approver is None or callable(approver), "approver", "a function", approver)
+        expect(isinstance(policy, Policy | None), "policy", "a Policy", policy)
+        expect(isinstance(limits, Limits | None), "limits", "a Limits", limits)
+        expect(isinstance(selection, Selection | None), "selection", "a Selection", selection)
         self._runtime = Runtime(store, approver, policy or Policy(), limits or Limits(), redis)
         self._catalog = self._runtime.catalog
         self._ranking = Ranking(selection, self._catalog.subscribe)
@@ -140,7 +141,7 @@ class ToolRegistry:
 
     def use(self, middleware: M) -> M:
         """Add `async def step(call, next) -> Result`. The first added is the outermost."""
-        _expect("middleware", callable(middleware), "an async function of (call, next)", middleware)
+        expect(callable(middleware), "middleware", "an async function of (call, next)", middleware)
         self._runtime.layers.append(middleware)
         return middleware
 
@@ -175,8 +176,8 @@ class ToolRegistry:
         self, task: str, *, limit: int = 15, scene: str | None = None, principal: Principal | None = None
     ) -> ToolSet:
         """Those of `tools` that suit a task best, best first."""
-        _expect("task", isinstance(task, str), "text", task)
-        _expect("limit", type(limit) is int and limit > 0, "a whole number above 0", limit)
+        expect(isinstance(task, str), "task", "text", task)
+        expect(type(limit) is int and limit > 0, "limit", "a whole number above 0", limit)
         self._runtime.catch_up()
         caller, scope = _caller(principal), self._catalog.scenes.scope(scene)
         ranked = self._ranking.selector().rank(
@@ -286,16 +287,11 @@ def _caller(principal: Principal | None) -> Principal:
     if principal is None:
         return ANONYMOUS
     if not isinstance(principal, Principal):
-        _expect("principal", False, "a Principal, such as Principal('ann', roles=['support'])", principal)
+        expect(False, "principal", "a Principal, such as Principal('ann', roles=['support'])", principal)
     return principal
 
 
 def _key(key: str | None) -> str | None:
     if key is not None:
-        _expect("idempotency_key", isinstance(key, str) and bool(key), "non-empty text", key)
+        expect(isinstance(key, str) and bool(key), "idempotency_key", "non-empty text", key)
     return key
-
-
-def _expect(name: str, holds: bool, expected: str, value: object) -> None:
-    if not holds:
-        raise ToolcribError(f"{name} must be {expected}, not {value!r}.")

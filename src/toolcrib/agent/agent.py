@@ -9,7 +9,8 @@ from toolcrib.agent.loop import Events, Loop, Setup
 from toolcrib.agent.model import api_for
 from toolcrib.agent.run import Event, Run
 from toolcrib.calls import Principal
-from toolcrib.registry import ToolRegistry, _caller, _expect
+from toolcrib.checks import expect
+from toolcrib.registry import ToolRegistry, _caller
 from toolcrib.threads import step
 
 ToolChoice = str | Mapping[str, Any] | None
@@ -36,14 +37,14 @@ class Agent:
         token_budget: int | None = None,
         keep_seconds: float = 7 * 86400,
     ) -> None:
-        _expect("registry", isinstance(registry, ToolRegistry), "a ToolRegistry", registry)
-        _expect("system", isinstance(system, str | None), "text", system)
-        _expect("settings", isinstance(settings, Mapping | None), "a mapping", settings)
+        expect(isinstance(registry, ToolRegistry), "registry", "a ToolRegistry", registry)
+        expect(isinstance(system, str | None), "system", "text", system)
+        expect(isinstance(settings, Mapping | None), "settings", "a mapping", settings)
         for name, value in ("max_iterations", max_iterations), ("token_budget", token_budget):
             unset = name == "token_budget" and value is None
-            _expect(name, unset or (type(value) is int and value > 0), "a whole number above 0", value)
+            expect(unset or (type(value) is int and value > 0), name, "a whole number above 0", value)
         is_span = isinstance(keep_seconds, int | float) and keep_seconds > 0
-        _expect("keep_seconds", is_span, "a number above 0", keep_seconds)
+        expect(is_span, "keep_seconds", "a number above 0", keep_seconds)
         self._setup = Setup(
             api=api_for(model, settings or {}),
             registry=registry,
@@ -136,16 +137,16 @@ class Agent:
         blocking: bool,
         stream: bool,
     ) -> Events:
-        _expect("text", isinstance(text, str) and bool(text.strip()), "non-empty text", text)
+        expect(isinstance(text, str) and bool(text.strip()), "text", "non-empty text", text)
         is_list = history is None or (
             isinstance(history, Iterable) and not isinstance(history, str | Mapping)
         )
-        _expect("history", is_list, "a list of messages, such as run.messages", history)
+        expect(is_list, "history", "a list of messages, such as run.messages", history)
         loop = self._loop(f"run_{secrets.token_hex(16)}", blocking, stream)
         return loop.start(text, history, _caller(principal), tool_choice)
 
     def _resume(self, run_id: str, principal: Principal | None, *, blocking: bool, stream: bool) -> Events:
-        _expect("run_id", isinstance(run_id, str), "the id of a run", run_id)
+        expect(isinstance(run_id, str), "run_id", "the id of a run", run_id)
         return self._loop(run_id, blocking, stream).resume(None if principal is None else _caller(principal))
 
     def _loop(self, run_id: str, blocking: bool, stream: bool) -> Loop:

@@ -9,8 +9,9 @@ from inspect import iscoroutinefunction
 from typing import Any
 
 from toolcrib.calls import Principal, RiskLevel
+from toolcrib.checks import expect
 from toolcrib.definitions.tool import Tool
-from toolcrib.errors import ToolcribError, log
+from toolcrib.errors import log
 
 _ORDERINGS = {"above": operator.gt, "at_least": operator.ge, "below": operator.lt, "at_most": operator.le}
 
@@ -51,19 +52,19 @@ class Rule:
     second_factor: bool = False
 
     def __post_init__(self) -> None:
-        _check(self.tool is None or isinstance(self.tool, str), "tool", "a name or pattern", self.tool)
-        _check(self.role is None or isinstance(self.role, str), "role", "a name", self.role)
-        _check(self.risk in (None, *RiskLevel), "risk", "'low', 'medium' or 'high'", self.risk)
-        _check(
+        expect(self.tool is None or isinstance(self.tool, str), "tool", "a name or pattern", self.tool)
+        expect(self.role is None or isinstance(self.role, str), "role", "a name", self.role)
+        expect(self.risk in (None, *RiskLevel), "risk", "'low', 'medium' or 'high'", self.risk)
+        expect(
             self.approvers is None or _is_count(self.approvers, 0), "approvers", "0 or more", self.approvers
         )
-        _check(
+        expect(
             isinstance(self.self_approval, bool | None), "self_approval", "true or false", self.self_approval
         )
-        _check(isinstance(self.second_factor, bool), "second_factor", "true or false", self.second_factor)
+        expect(isinstance(self.second_factor, bool), "second_factor", "true or false", self.second_factor)
         expected = f"like {{'amount': {{'above': 500}}}}, using {', '.join(_ORDERINGS)}, equals or one_of"
-        _check(self.when is None or callable(self.when) or _are_tests(self.when), "when", expected, self.when)
-        _check(not iscoroutinefunction(self.when), "when", "a plain function, not an async one", self.when)
+        expect(self.when is None or callable(self.when) or _are_tests(self.when), "when", expected, self.when)
+        expect(not iscoroutinefunction(self.when), "when", "a plain function, not an async one", self.when)
 
     def _covers(self, tool: Tool) -> bool:
         return (self.tool is None or tool.name == self.tool or fnmatchcase(tool.name, self.tool)) and (
@@ -100,13 +101,13 @@ class Policy:
 
     def __post_init__(self) -> None:
         levels = "'low', 'medium', 'high' or 'never'"
-        _check(self.threshold in (*RiskLevel, "never"), "threshold", levels, self.threshold)
-        _check(isinstance(self.self_approval, bool), "self_approval", "true or false", self.self_approval)
-        _check(_is_count(self.approvers, 1), "approvers", "1 or more", self.approvers)
+        expect(self.threshold in (*RiskLevel, "never"), "threshold", levels, self.threshold)
+        expect(isinstance(self.self_approval, bool), "self_approval", "true or false", self.self_approval)
+        expect(_is_count(self.approvers, 1), "approvers", "1 or more", self.approvers)
         seconds = self.expires_seconds
-        _check(type(seconds) in (int, float) and 0 < seconds < 1e10, "expires_seconds", "above 0", seconds)
+        expect(type(seconds) in (int, float) and 0 < seconds < 1e10, "expires_seconds", "above 0", seconds)
         object.__setattr__(self, "rules", tuple(self.rules))
-        _check(all(isinstance(rule, Rule) for rule in self.rules), "rules", "a list of Rule", self.rules)
+        expect(all(isinstance(rule, Rule) for rule in self.rules), "rules", "a list of Rule", self.rules)
 
     def _concerns(self, tool: Tool) -> bool:
         return self._is_risky(tool) or any(rule._covers(tool) for rule in self.rules)
@@ -180,8 +181,3 @@ def _are_tests(when: object) -> bool:
 
 def _is_count(value: object, least: int) -> bool:
     return type(value) is int and value >= least
-
-
-def _check(holds: bool, name: str, expected: str, value: object) -> None:
-    if not holds:
-        raise ToolcribError(f"Policy: {name} must be {expected}, not {value!r}.")

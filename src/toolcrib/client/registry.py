@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from toolcrib.calls import ANONYMOUS, Principal
+from toolcrib.checks import expect
 from toolcrib.client.catalog import UNREACHABLE, Listing, RemoteCatalog, tool_of
 from toolcrib.client.connection import Connection, segment
 from toolcrib.client.runtime import RemoteRuntime
 from toolcrib.definitions.tool import Tool
 from toolcrib.errors import NotFoundError, ToolcribError
-from toolcrib.registry import ToolRegistry, _caller, _expect
+from toolcrib.registry import ToolRegistry, _caller
 from toolcrib.toolset import ToolSet
 
 _LOOK_SECONDS = 10
@@ -30,8 +31,8 @@ def connect(
     `cache` is a file, or an existing folder, that keeps the tool list for a start while the server is down.
     """
     is_span = type(timeout_seconds) in (int, float) and 0 < timeout_seconds < 1e6
-    _expect("timeout_seconds", is_span, "a number above 0", timeout_seconds)
-    _expect("cache", isinstance(cache, str | PathLike | None), "a path", cache)
+    expect(is_span, "timeout_seconds", "a number above 0", timeout_seconds)
+    expect(isinstance(cache, str | PathLike | None), "cache", "a path", cache)
     connection = Connection(url, api_key, timeout_seconds)
     catalog = RemoteCatalog(connection, api_key, Path(cache).expanduser().absolute() if cache else None)
     try:
@@ -112,8 +113,8 @@ class RemoteRegistry(ToolRegistry):
         self, task: str, *, limit: int = 15, scene: str | None = None, principal: Principal | None = None
     ) -> ToolSet:
         """Ranked by the server, or by words alone from the cache while it is down."""
-        _expect("task", isinstance(task, str), "text", task)
-        _expect("limit", type(limit) is int and limit > 0, "a whole number above 0", limit)
+        expect(isinstance(task, str), "task", "text", task)
+        expect(type(limit) is int and limit > 0, "limit", "a whole number above 0", limit)
         listing = self._lists.listing(caller := _caller(principal))
         if not self.stale:
             with suppress(*UNREACHABLE):

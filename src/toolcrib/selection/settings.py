@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import Any
 
-from toolcrib.errors import ToolcribError
+from toolcrib.checks import expect
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,15 +22,11 @@ class Selection:
 
     def __post_init__(self) -> None:
         embeddings, chooser, calls = self.embeddings, self.chooser, self.resident_after_calls
-        if not isinstance(embeddings, bool | str | PathLike) or embeddings in ("", "openai:"):
-            _refuse("embeddings", "true, a hub id, a folder or 'openai:MODEL'", embeddings)
-        if chooser is not None and not (str(chooser).startswith("openai:") and chooser != "openai:"):
-            _refuse("chooser", "like 'openai:MODEL' (base_url names any compatible endpoint)", chooser)
-        if self.base_url is not None and not str(self.base_url).startswith(("http://", "https://")):
-            _refuse("base_url", "an http:// or https:// URL", self.base_url)
-        if calls is not None and (type(calls) is not int or calls < 1):
-            _refuse("resident_after_calls", "a whole number above 0", calls)
-
-
-def _refuse(name: str, expected: str, value: Any) -> None:
-    raise ToolcribError(f"Selection: {name} must be {expected}, not {value!r}.")
+        is_model = isinstance(embeddings, bool | str | PathLike) and embeddings not in ("", "openai:")
+        expect(is_model, "embeddings", "true, a hub id, a folder or 'openai:MODEL'", embeddings)
+        is_chooser = chooser is None or (str(chooser).startswith("openai:") and chooser != "openai:")
+        expect(is_chooser, "chooser", "like 'openai:MODEL' (base_url names any compatible endpoint)", chooser)
+        is_url = self.base_url is None or str(self.base_url).startswith(("http://", "https://"))
+        expect(is_url, "base_url", "an http:// or https:// URL", self.base_url)
+        is_count = calls is None or (type(calls) is int and calls > 0)
+        expect(is_count, "resident_after_calls", "a whole number above 0", calls)

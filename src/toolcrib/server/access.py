@@ -10,10 +10,11 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 
 from toolcrib.calls import ANONYMOUS, Principal
+from toolcrib.checks import make
 from toolcrib.errors import StoreError, ToolcribError, log
 from toolcrib.runtime import Runtime
 from toolcrib.server.replies import Refusal, unauthorized, unchecked
-from toolcrib.server.settings import Settings, are_texts, make
+from toolcrib.server.settings import Settings, are_texts
 from toolcrib.server.tokens import Tokens, TokenSettings
 from toolcrib.store.keys import PREFIX, Keys
 from toolcrib.threads import Workers

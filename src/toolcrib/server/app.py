@@ -6,6 +6,7 @@ from typing import Any
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from toolcrib.checks import make
 from toolcrib.registry import ToolRegistry
 from toolcrib.server.console.app import console_doors
 from toolcrib.server.guard import Guard
@@ -13,7 +14,7 @@ from toolcrib.server.mcp.http import Mcp
 from toolcrib.server.replies import Refusal, route_path
 from toolcrib.server.rest.api import Rest
 from toolcrib.server.service import Service
-from toolcrib.server.settings import Settings, make
+from toolcrib.server.settings import Settings
 
 
 def create_app(registry: ToolRegistry, **settings: Any) -> "App":

@@ -1,16 +1,13 @@
 """The `[server]` table, which is also the keywords of `create_app`."""
 
-import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from ipaddress import ip_address
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
+from toolcrib.checks import expect
 from toolcrib.errors import ToolcribError
-from toolcrib.text import did_you_mean
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,17 +53,6 @@ class Settings:
             )
 
 
-def make(kind: Callable[..., T], where: str, table: Mapping[str, Any]) -> T:
-    """Settings from a mapping, with a helpful error for a wrong key."""
-    parameters = inspect.signature(kind).parameters
-    for key in table.keys() - parameters.keys():
-        raise ToolcribError(f"{where} has no key {key!r}.{did_you_mean(key, parameters)}")
-    try:
-        return kind(**table)
-    except (ToolcribError, TypeError) as error:
-        raise ToolcribError(f"{where}: {error}") from error
-
-
 def is_loopback(host: str) -> bool:
     try:
         address = ip_address(host)
@@ -85,8 +71,3 @@ def is_url(value: object) -> bool:
 
 def are_texts(value: object) -> bool:
     return isinstance(value, list | tuple) and all(isinstance(each, str) and each for each in value)
-
-
-def expect(holds: bool, name: str, expected: str, value: object) -> None:
-    if not holds:
-        raise ToolcribError(f"{name} must be {expected}, not {value!r}.")

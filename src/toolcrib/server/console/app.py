@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolcrib.approvals.factors.second_factors import SecondFactors
 from toolcrib.calls import Principal
+from toolcrib.checks import make
 from toolcrib.errors import NotFoundError, StoreError, ToolcribError, log
 from toolcrib.server.access import ADMIN, APPROVER
 from toolcrib.server.console.pages import account, activity, approvals, entering, overview, people, tools
@@ -22,7 +23,6 @@ from toolcrib.server.console.showing import environment
 from toolcrib.server.console.tallies import Tallies
 from toolcrib.server.console.visits import Page, Problem, Visit, Who
 from toolcrib.server.service import Service
-from toolcrib.server.settings import make
 from toolcrib.store.accounts import ID_PREFIX, Accounts
 
 PAGES = [

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from toolcrib.server.settings import expect
+from toolcrib.checks import expect
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
