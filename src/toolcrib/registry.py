@@ -137,7 +137,7 @@ class ToolRegistry:
         self._catalog.scenes.groups[name] = description
 
     def add_scene(self, name: str, groups: Iterable[str]) -> None:
-        self._catalog.scenes.add_scene(name, groups)
+        self._catalog.add_scene(name, groups)
 
     def use(self, middleware: M) -> M:
         """Add `async def step(call, next) -> Result`. The first added is the outermost."""

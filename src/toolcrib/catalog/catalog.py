@@ -4,7 +4,7 @@ Calls read `serving` without a lock and never the store. `refresh` brings in oth
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -72,6 +72,17 @@ class Catalog(ForkAware):
             self.get(name)._shared.enabled = False  # Tool sets made earlier still hold it.
             del self._registered[name], self.serving[name]
             self.changed(name)
+
+    def add_scene(self, name: str, groups: Iterable[str]) -> None:
+        with self._lock:
+            is_known = name in (*self.scenes.scenes, *self.scenes.groups)
+            before = self.scenes.scope(name) if is_known else None
+            self.scenes.add_scene(name, groups)
+            if before is not None:  # Someone may have listed it.
+                moved = before.symmetric_difference(self.scenes.scenes[name])
+                for tool in list(self.serving.values()):
+                    if not moved.isdisjoint(tool.groups):
+                        self.changed(tool.name)
 
     def get(self, name: str, version: str | None = None) -> Tool:
         if (tool := self.serving.get(name)) is None:

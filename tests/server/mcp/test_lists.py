@@ -118,6 +118,21 @@ async def test_a_listener_hears_of_changes_to_its_own_list_only(registry, serve)
         assert [event async for event in for_clerk] == []  # Which also shows that a drain ends the stream.
 
 
+async def test_a_listener_hears_that_its_scene_was_redefined(registry, serve):
+    add(registry, "look_up", group="orders")
+    add(registry, "deploy", group="ops")
+    registry.add_scene("客服", ["orders"])
+    async with (
+        connected(f"{serve(registry, auth=False).url}/mcp/客服", MODERN) as client,
+        client.listen(tools_list_changed=True) as notices,
+        asyncio.timeout(10),
+    ):
+        await asyncio.sleep(0.2)  # Or the notices of the first list could pass for this one.
+        registry.add_scene("客服", ["ops"])
+        await anext(notices)
+        assert await names(client) == ["deploy", "get_call_result"]
+
+
 async def test_an_older_client_hears_of_changes_on_its_standing_stream(registry, serve):
     add(registry, "open")
     heard = asyncio.Event()
