@@ -33,7 +33,7 @@ SPANS = {
     "month": Span(60, 12 * 3600),
 }
 
-_PATIENCE_SECONDS = 0.08
+_PATIENCE_SECONDS = 0.04
 _UNSETTLED_SECONDS = 10
 _REST = 5
 """Counting rests this many times as long as it worked, which bounds the load on the store."""
