@@ -54,6 +54,11 @@ def test_langgraph_asks_again_after_an_answer_that_names_no_approval(shop, effec
     assert agent.resume(again, True).read == ["discount 5, effect 1"]
 
 
+def test_a_langgraph_checkpoint_holds_none_of_our_classes(shop):
+    assert b"RiskLevel" not in (paused := LangChain(shop().tools()).start(("discount", {"amount": 5}))).saved
+    assert type(paused.pauses[0].value["risk"]) is str
+
+
 def test_langgraph_going_back_to_the_paused_checkpoint_has_no_second_effect(shop, effects):
     agent = LangChain(shop().tools())
     graph = agent.restored(paused := agent.start(DISCOUNT))

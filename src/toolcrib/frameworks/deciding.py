@@ -1,11 +1,13 @@
 """What a framework's "approve" and "reject" do to a pending call, here or on a server."""
 
+import json
 from contextlib import suppress
 from typing import Protocol
 
 from toolcrib.approvals.approval import approval_data
 from toolcrib.calls import Principal, Status
 from toolcrib.errors import ApprovalError, NotFoundError, ToolcribError
+from toolcrib.pipeline.shaping import to_text
 from toolcrib.providers.formats.common import Json
 from toolcrib.runtime import Runtime
 from toolcrib.toolset import ToolSet
@@ -41,7 +43,8 @@ class _Local:
         approval = self._runtime.approvals.get(id)
         if approval.principal.id != self._caller.id:
             raise NotFoundError(f"There is no approval {id!r}.")
-        return approval_data(approval)
+        # With no enums: LangGraph warns of unknown classes in a checkpoint, and may refuse to load them.
+        return dict(json.loads(to_text(approval_data(approval))))
 
     def approve(self, id: str, reason: str) -> None:
         if self.read(id)["status"] == "pending":
