@@ -58,9 +58,7 @@ class Server(uvicorn.Server):
         stops = (
             (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
         )
-        if (
-            stops
-        ):  # Or the MCP SDK's event streams, those of running calls too, are cut at the signal.
+        if stops:  # Or the MCP SDK's event streams, those of running calls too, are cut at the signal.
             AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
         before = {stop: signal.signal(stop, self.handle_exit) for stop in stops}
         try:
