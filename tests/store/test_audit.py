@@ -37,6 +37,7 @@ def test_filters_and_pages_cover_committed_and_waiting_records_alike(store):
         assert [len(query(tool="echo")), len(query(principal=ANN)), len(query(since=middle))] == [8, 6, 6]
         assert [r.arguments for r in query(status="invalid", principal="ann", tool="echo")] == ["{", "{"]
         assert [len(query(since=datetime.min)), len(query(since=datetime.max))] == [12, 0]
+        assert len(query(principal=ANN, tool="echo", status="ok")) == 2
         good = query(status="ok", limit=1)[0]
         assert (good.arguments, good.principal, good.version) == ({"text": "你好"}, "anonymous", "1")
         assert good.repairs

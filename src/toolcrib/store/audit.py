@@ -108,7 +108,8 @@ class Audit:
         if "status" in indexed:
             where.append("status <> 'ok'")  # The partial index is used only if its condition is spelt out.
         where.append("id >= ? AND id < ?")
-        index = self._database.indexed_by(f"toolcrib_calls_by_{indexed[0]}") if indexed else ""
+        by = "status" if "status" in indexed else "_".join(indexed)
+        index = self._database.indexed_by(f"toolcrib_calls_by_{by}") if by else ""
         rows = self._database.query(
             f"SELECT {_LISTED} FROM toolcrib_calls {index} WHERE {' AND '.join(where)}"
             " ORDER BY id DESC LIMIT ?",

@@ -17,7 +17,8 @@ CREATE TABLE toolcrib_calls (
     detail TEXT NOT NULL      -- for operators only
 );
 CREATE INDEX toolcrib_calls_by_tool ON toolcrib_calls (tool, id);
-CREATE INDEX toolcrib_calls_by_principal ON toolcrib_calls (principal, id, tool);
+CREATE INDEX toolcrib_calls_by_principal ON toolcrib_calls (principal, id);
+CREATE INDEX toolcrib_calls_by_principal_tool ON toolcrib_calls (principal, tool, id);
 CREATE INDEX toolcrib_calls_by_status ON toolcrib_calls (status, id, tool, principal) WHERE status <> 'ok';
 
 -- The state of a call that must outlive its process: risky, in the background, or with a key.
