@@ -40,9 +40,8 @@ def running(tool: Tool, handler: Handler, limits: Limits) -> Step:
                 value = function(**values)
             else:
                 value = await _on_a_thread(call, workers, partial(function, **values), seconds)
-            if is_async or (
-                hasattr(value, "__await__") and isinstance(value, Awaitable)
-            ):  # A plain wrapper may hide an async function.
+            # A plain wrapper may hide an async function.
+            if is_async or (hasattr(value, "__await__") and isinstance(value, Awaitable)):
                 if seconds or call.runner or driver.blocking:
                     value = (await driver.run(_as_a_task(call, value, seconds))).result()
                 else:

@@ -4,36 +4,46 @@ import json
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import dataclass, field
 from typing import Any
 
 from toolcrib.arguments.secrets import Secrets
 from toolcrib.calls import Context, Principal, Progress, Result, Status
 from toolcrib.definitions.tool import Tool
+from toolcrib.drivers import Driver, Work
 from toolcrib.store.database import Row
 from toolcrib.store.records import new_id
-from toolcrib.threads import Driver, Work
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class CallState:
-    """What the steps tell each other. Defaults live on the class, so that a plain call sets very little."""
+    """What the steps tell each other."""
 
+    tool: Tool
+    raw: object
+    principal: Principal
+    driver: Driver
+    key: str | None = None
+    on_progress: Progress | None = None
+    id: str = field(default_factory=new_id)
+    began: float = field(default_factory=time.perf_counter)
     secrets: Secrets | None = None
 
     # From validation.
-    arguments_json = ""
+    arguments_json: str = ""
     repairs: tuple[str, ...] = ()
-    values: dict[str, Any]
+    values: dict[str, Any] = field(init=False)
 
     # From tracking.
-    runner = ""
+    runner: str = ""
     """Set while this process holds the call's ticket."""
     stored: Result | None = None
     """Set when the call is already on record, and this is how it stands."""
-    put_back = False
+    put_back: bool = False
 
     # From running.
-    started = False
-    faulted = False
+    started: bool = False
+    faulted: bool = False
     """The tool itself failed, as opposed to refusing."""
     outcome: Result | None = None
     """What the handler gave, before any middleware."""
@@ -41,34 +51,16 @@ class CallState:
     """A result's text, if that is its value as JSON."""
     late: Future[Any] | None = None
     """A handler that went on after the caller stopped waiting."""
-    detail = ""
-    progress = ""
-    cancelled = False
-    abandoned = False
+    detail: str = ""
+    progress: str = ""
+    cancelled: bool = False
+    abandoned: bool = False
     """A middleware passed the call on, and did not wait for it."""
     context: Context | None = None
     interrupt: Callable[[], object] | None = None
 
     # From recording.
     row: Row | None = None
-
-    def __init__(
-        self,
-        tool: Tool,
-        raw: object,
-        principal: Principal,
-        driver: Driver,
-        key: str | None = None,
-        on_progress: Progress | None = None,
-    ) -> None:
-        self.id = new_id()
-        self.began = time.perf_counter()
-        self.tool = tool
-        self.raw = raw
-        self.principal = principal
-        self.driver = driver
-        self.key = key
-        self.on_progress = on_progress
 
     def fresh_arguments(self) -> dict[str, Any]:
         """The validated arguments, whatever a handler has since done to its own."""
