@@ -13,7 +13,7 @@ from tests.sources.upstreams import McpUpstream, definition, open_gateway, write
 from tests.support import eventually, free_port
 from toolcrib import Media
 from toolcrib.calls import ANONYMOUS
-from toolcrib.threads import step
+from toolcrib.drivers import step
 
 TOKEN = "s3cret-upstream-token"
 UNGUARDED = {"up__hang": {"risk": "low"}, "up__crash": {"risk": "low"}}
@@ -60,6 +60,9 @@ def test_content_becomes_the_value(pair):
     file = {"type": "resource", "resource": {"uri": "file:///a.bin", "blob": "AAE="}}
     assert reply(text("一"), text("二")).text == "一\n二"
     assert reply(text('{"n": 1}'), structuredContent={"n": 1}).value == {"n": 1}
+    assert reply(text("42"), structuredContent={"result": 42}).text == "42"
+    assert reply(text("一\n二"), structuredContent={"content": "一\n二"}).text == "一\n二"
+    assert reply(text('{"result": 42}'), structuredContent={"result": 42}).value == {"result": 42}
     mixed = reply(text("A chart"), image, file)
     assert "A chart" in mixed.text
     assert mixed.media == (

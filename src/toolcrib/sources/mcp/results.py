@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64decode
+from contextlib import suppress
 from typing import Any
 
 import httpx2
@@ -23,10 +24,21 @@ def value_of(result: types.CallToolResult) -> Any:
         raise ToolError(details or "The tool failed, and did not say why.")
     if not any(isinstance(part, Media) for part in parts):
         if structured is not None:
-            return structured
+            return _unwrapped(structured, "\n".join(texts))
         return "\n".join(texts) if len(texts) == len(parts) else parts
     # Structured content is not added: servers repeat the media in it, as base64 that no model can read.
     return parts[0] if len(parts) == 1 else parts
+
+
+def _unwrapped(structured: Any, text: str) -> Any:
+    """The older protocol takes only objects, so servers wrap other values. Their text shows that they did."""
+    if not (isinstance(structured, dict) and len(structured) == 1 and text):
+        return structured
+    ((key, inner),) = structured.items()
+    with suppress(ValueError, RecursionError):
+        if json.loads(text) == structured:
+            return structured
+    return inner if key == "result" or inner == text else structured
 
 
 def _part(block: types.ContentBlock) -> Any:
