@@ -14,13 +14,13 @@ from toolcrib.definitions.building import bind, build_tool
 from toolcrib.definitions.collecting import build_all
 from toolcrib.definitions.options import ToolOptions
 from toolcrib.definitions.tool import Tool
+from toolcrib.drivers import step
 from toolcrib.errors import DefinitionError
 from toolcrib.limits import Limits
 from toolcrib.pipeline.call import Middleware
 from toolcrib.runtime import Runtime
 from toolcrib.selection.ranking import Ranking
 from toolcrib.selection.settings import Selection
-from toolcrib.threads import step
 from toolcrib.toolset import ToolSet
 
 F = TypeVar("F", bound=Callable[..., Any])

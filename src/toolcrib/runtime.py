@@ -16,6 +16,7 @@ from toolcrib.catalog.catalog import Catalog, near_names
 from toolcrib.definitions.definition import Definition
 from toolcrib.definitions.options import Options
 from toolcrib.definitions.tool import Tool
+from toolcrib.drivers import AsyncDriver, BlockingDriver, Driver, Work
 from toolcrib.errors import DefinitionError, StoreError, ToolcribError, log
 from toolcrib.limits import Limits
 from toolcrib.pipeline.approval import Gate
@@ -37,7 +38,7 @@ from toolcrib.store.ticket import Ticket
 from toolcrib.store.tickets import Tickets
 from toolcrib.store.versions import Hold, Versions
 from toolcrib.store.writer import Writer
-from toolcrib.threads import AsyncDriver, BlockingDriver, Driver, LoopThread, Ticker, Work
+from toolcrib.threads import LoopThread, Ticker
 
 
 class Source(Protocol):

@@ -1,31 +1,24 @@
-"""The threads that a registry owns, and the two drivers that let one coroutine serve sync and async callers.
-
-The call path is written once, as coroutines that wait only through a `Driver`. The async driver
-really awaits. The blocking driver never suspends, so `step` can run the same coroutine without a loop.
-"""
+"""The threads that a registry owns: worker pools, an event loop and a ticker, all safe across a fork."""
 
 from __future__ import annotations
 
 import os
 import threading
-import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Coroutine, Sequence
-from concurrent import futures
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from toolcrib.errors import StoreError, ToolcribError, log
+from toolcrib.errors import StoreError, log
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 T = TypeVar("T")
-Work = Coroutine[Any, Any, T]
 
 
 def at_fork(objects: weakref.WeakSet[Any], **methods: str) -> None:
@@ -112,7 +105,7 @@ class LoopThread(ForkAware):
     def is_current(self) -> bool:
         return self._running is not None and self._running[0] is threading.current_thread()
 
-    def submit(self, work: Work[T]) -> Future[T]:
+    def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         import asyncio
 
         with self._lock:
@@ -192,134 +185,3 @@ class Ticker(ForkAware):
 
     def stop(self) -> None:
         self._stopped.set()
-
-
-def step(work: Work[T]) -> T:
-    """Run, on this thread, a coroutine that waits only through the blocking driver."""
-    try:
-        work.send(None)
-    except StopIteration as done:
-        return done.value  # type: ignore[no-any-return]
-    work.close()
-    raise ToolcribError("A sync call awaited something outside its driver.")
-
-
-class Driver(Protocol):
-    blocking: bool
-
-    async def call(self, function: Callable[..., T], /, *arguments: Any) -> T:
-        """Do brief blocking work, such as a transaction. Cancellation waits for it to end."""
-
-    async def run(self, work: Work[T]) -> T:
-        """Run a coroutine that needs a real event loop."""
-
-    async def wait(self, future: Future[Any], seconds: float | None = None) -> bool:
-        """Whether the future ended in time. It is never cancelled."""
-
-    async def sleep(self, seconds: float) -> None: ...
-
-    async def gather(self, works: Sequence[Work[T]], inline: Sequence[bool] = ()) -> list[T]:
-        """Run coroutines side by side; those flagged in `inline` stay on this thread."""
-
-
-class BlockingDriver:
-    blocking = True
-
-    def __init__(self, loop: LoopThread) -> None:
-        self._loop = loop
-        self._workers = Workers("parallel", 256)
-
-    async def call(self, function: Callable[..., T], /, *arguments: Any) -> T:
-        return function(*arguments)
-
-    async def run(self, work: Work[T]) -> T:
-        future = self.start(work)
-        try:
-            return future.result()
-        finally:
-            future.cancel()  # After Ctrl-C, do not leave it running.
-
-    def start(self, work: Work[T]) -> Future[T]:
-        if self._loop.is_current:  # A sync call from an async handler would wait for its own loop.
-            import asyncio
-
-            return self._workers.submit(asyncio.run, work)
-        return self._loop.submit(work)
-
-    async def wait(self, future: Future[Any], seconds: float | None = None) -> bool:
-        return bool(futures.wait([future], seconds).done)
-
-    async def sleep(self, seconds: float) -> None:
-        time.sleep(seconds)
-
-    async def gather(self, works: Sequence[Work[T]], inline: Sequence[bool] = ()) -> list[T]:
-        here = inline or [False] * len(works)
-        if len(works) == 1 or self._loop.is_current:
-            here = [True] * len(works)
-        away = {i: self._workers.submit(step, work) for i, work in enumerate(works) if not here[i]}
-        done = {i: step(work) for i, work in enumerate(works) if here[i]}
-        return [done[i] if here[i] else away[i].result() for i in range(len(works))]
-
-
-class AsyncDriver:
-    blocking = False
-
-    def __init__(self) -> None:
-        self._workers = Workers("store", 16)
-
-    async def call(self, function: Callable[..., T], /, *arguments: Any) -> T:
-        import asyncio
-
-        future = self._workers.submit(function, *arguments)
-        cancellation = None
-        while not future.done():
-            try:
-                await self.wait(future)
-            except asyncio.CancelledError as error:
-                cancellation = error
-        if cancellation:
-            raise cancellation
-        return future.result()
-
-    async def run(self, work: Work[T]) -> T:
-        return await work
-
-    async def wait(self, future: Future[Any], seconds: float | None = None) -> bool:
-        import asyncio
-
-        loop = asyncio.get_running_loop()
-        woken = loop.create_future()
-
-        def wake() -> None:
-            if not woken.done():
-                woken.set_result(None)
-
-        future.add_done_callback(
-            lambda _: woken.done() or loop.is_closed() or loop.call_soon_threadsafe(wake)
-        )
-        timer = None if seconds is None else loop.call_later(seconds, wake)
-        try:
-            await woken
-        finally:
-            if timer:
-                timer.cancel()
-        return future.done()
-
-    async def sleep(self, seconds: float) -> None:
-        import asyncio
-
-        await asyncio.sleep(seconds)
-
-    async def gather(self, works: Sequence[Work[T]], inline: Sequence[bool] = ()) -> list[T]:
-        import asyncio
-
-        if len(works) == 1:
-            return [await works[0]]
-        # Unlike gather alone, this lets every call record its end before a cancellation goes on.
-        outcomes = await asyncio.gather(*works, return_exceptions=True)
-        results = []
-        for outcome in outcomes:
-            if isinstance(outcome, BaseException):
-                raise outcome
-            results.append(outcome)
-        return results

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Protocol, overload
 from toolcrib.arguments.refusals import InvalidArguments
 from toolcrib.calls import Principal, Progress, Result, Status
 from toolcrib.definitions.tool import Tool
+from toolcrib.drivers import Driver, Work, step
 from toolcrib.limits import Limits
 from toolcrib.selection.on_demand import OnDemand
 from toolcrib.selection.ranking import Ranking
-from toolcrib.threads import Driver, Work, step
 
 if TYPE_CHECKING:
     from toolcrib.providers.wire import Wire, WireCall

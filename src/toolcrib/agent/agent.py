@@ -10,8 +10,8 @@ from toolcrib.agent.model import api_for
 from toolcrib.agent.run import Event, Run
 from toolcrib.calls import Principal
 from toolcrib.checks import expect
+from toolcrib.drivers import step
 from toolcrib.registry import ToolRegistry, _caller
-from toolcrib.threads import step
 
 ToolChoice = str | Mapping[str, Any] | None
 

@@ -17,12 +17,12 @@ from toolcrib.agent.offer import History, Listing, Offer
 from toolcrib.agent.run import AgentError, Event, Run
 from toolcrib.agent.state import OpenCall, State
 from toolcrib.calls import Principal, Result, Status
+from toolcrib.drivers import Driver, Work
 from toolcrib.errors import StoreError, ToolcribError
 from toolcrib.providers.formats.common import Json, WireCall, get, own_id
 from toolcrib.registry import ToolRegistry
 from toolcrib.store.runs import StoredRun
 from toolcrib.store.ticket import Ticket
-from toolcrib.threads import Driver, Work
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span

@@ -14,9 +14,9 @@ from toolcrib.agent.apis.gemini import Gemini
 from toolcrib.agent.apis.openai_chat import DeepSeek, Ollama, OpenAIChat, Qwen
 from toolcrib.agent.apis.openai_responses import OpenAIResponses
 from toolcrib.agent.run import AgentError
+from toolcrib.drivers import Driver
 from toolcrib.errors import ToolcribError
 from toolcrib.providers.formats.common import Json, get
-from toolcrib.threads import Driver
 
 _APIS: dict[str, Callable[[str, Mapping[str, Any]], Api]] = {
     "openai": OpenAIChat,

@@ -29,8 +29,8 @@ def call(
 ) -> None:
     """Call a tool through the pipeline. At a terminal, a risky call asks you first."""
     from toolcrib.approvals.terminal import terminal_approver
+    from toolcrib.drivers import step
     from toolcrib.text import decode
-    from toolcrib.threads import step
 
     text = decode(sys.stdin.buffer.read(), "standard input") if arguments == "-" else arguments
     with opened(config, app) as at, redirect_stdout(sys.stderr):
@@ -55,7 +55,7 @@ def result(id: str, as_json: JsonOption = False, config: ConfigOption = None, ap
 @calls.command()
 def resume(id: str, as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
     """Run an approved or queued call, unless it has run."""
-    from toolcrib.threads import step
+    from toolcrib.drivers import step
 
     with opened(config, app) as at, redirect_stdout(sys.stderr):
         runtime = at.registry._runtime

@@ -15,10 +15,11 @@ from toolcrib.calls import Media, Principal, Result, RiskLevel, Status
 from toolcrib.client.catalog import UNREACHABLE, RemoteCatalog
 from toolcrib.client.connection import Connection, RefusedError, segment
 from toolcrib.definitions.tool import Tool
+from toolcrib.drivers import Driver
 from toolcrib.errors import ConnectionLostError, NotFoundError, NotReachedError, ToolcribError
 from toolcrib.pipeline.outcomes import store_is_down
 from toolcrib.store.ticket import ended_early
-from toolcrib.threads import Driver, Workers
+from toolcrib.threads import Workers
 
 _PAUSES = (0.05, 0.2, 0.75, 2)
 """Between tries. A call that has never left is tried only twice, so that `unavailable` comes quickly."""

@@ -12,13 +12,14 @@ from toolcrib.client.connection import Connection
 from toolcrib.definitions.definition import Handler
 from toolcrib.definitions.options import Options
 from toolcrib.definitions.tool import Tool
+from toolcrib.drivers import AsyncDriver, BlockingDriver, Driver, Work
 from toolcrib.limits import Limits
 from toolcrib.pipeline.result_tool import DEFINITION
 from toolcrib.pipeline.shaping import RESULT_TOOL, to_text
 from toolcrib.store import open_database
 from toolcrib.store.database import Database
 from toolcrib.store.runs import Expiry
-from toolcrib.threads import AsyncDriver, BlockingDriver, Driver, LoopThread, Ticker, Work
+from toolcrib.threads import LoopThread, Ticker
 
 
 class RemoteRuntime:

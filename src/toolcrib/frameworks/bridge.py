@@ -6,11 +6,11 @@ from hashlib import sha256
 
 from toolcrib.calls import Principal, Result, RiskLevel, Status
 from toolcrib.definitions.tool import Tool
+from toolcrib.drivers import Driver
 from toolcrib.errors import NotFoundError, ToolcribError, log
 from toolcrib.frameworks.deciding import decider_for
 from toolcrib.providers.formats.common import Json, WireCall
 from toolcrib.runtime import Runtime
-from toolcrib.threads import Driver
 from toolcrib.toolset import ToolSet, _OnDemandSet
 
 

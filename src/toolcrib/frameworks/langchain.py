@@ -14,9 +14,9 @@ from langgraph.types import interrupt
 from pydantic import PrivateAttr
 
 from toolcrib.calls import Principal, Result, Status
+from toolcrib.drivers import Driver, step
 from toolcrib.frameworks.bridge import Bridge, digest
 from toolcrib.providers.formats.common import IMAGES, encoded, failed, split_media
-from toolcrib.threads import Driver, step
 from toolcrib.toolset import ToolSet
 
 _HOW = 'Resume with {"id": the id of this approval, "approved": True or False}.'

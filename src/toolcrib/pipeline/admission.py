@@ -2,8 +2,8 @@
 
 from toolcrib.calls import Result, Status
 from toolcrib.definitions.tool import Tool
+from toolcrib.drivers import Work
 from toolcrib.pipeline.state import CallState, Step, answer, unavailable
-from toolcrib.threads import Work
 
 
 def permission(tool: Tool, next: Step) -> Step:

@@ -6,10 +6,11 @@ from contextlib import suppress
 from contextvars import Context
 
 from toolcrib.calls import Status
+from toolcrib.drivers import Driver, step
 from toolcrib.errors import StoreError, log
 from toolcrib.pipeline.stored import Runnable, StoredCalls
 from toolcrib.store.tickets import Tickets
-from toolcrib.threads import Driver, ForkAware, Workers, step
+from toolcrib.threads import ForkAware, Workers
 
 
 class Background(ForkAware):

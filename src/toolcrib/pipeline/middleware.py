@@ -8,12 +8,13 @@ from functools import partial
 from queue import SimpleQueue
 
 from toolcrib.calls import Result, Status
+from toolcrib.drivers import BlockingDriver, step
 from toolcrib.errors import ToolcribError
 from toolcrib.pipeline.call import Call, Middleware, frozen
 from toolcrib.pipeline.outcomes import cut_short, explain
 from toolcrib.pipeline.shaping import shape
 from toolcrib.pipeline.state import CallState, Step
-from toolcrib.threads import BlockingDriver, fulfil, step
+from toolcrib.threads import fulfil
 
 Next = Callable[[Call], Awaitable[Result]]
 

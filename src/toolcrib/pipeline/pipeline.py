@@ -8,6 +8,7 @@ from toolcrib.arguments.refusals import InvalidArguments
 from toolcrib.arguments.secrets import Secrets, find_secrets
 from toolcrib.calls import Result, Status
 from toolcrib.definitions.tool import Tool
+from toolcrib.drivers import Work
 from toolcrib.errors import StoreError
 from toolcrib.limits import Limits
 from toolcrib.pipeline.admission import availability, permission
@@ -24,7 +25,6 @@ from toolcrib.pipeline.state import CallState, Step, answer
 from toolcrib.pipeline.tracing import traced, tracer
 from toolcrib.pipeline.validation import validation
 from toolcrib.store.tickets import KeyReusedError, Tickets
-from toolcrib.threads import Work
 
 
 @dataclass(frozen=True, slots=True)

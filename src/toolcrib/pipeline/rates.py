@@ -8,9 +8,10 @@ from collections import deque
 from toolcrib.calls import Result, Status
 from toolcrib.definitions.options import Rate
 from toolcrib.definitions.tool import Tool
+from toolcrib.drivers import Work
 from toolcrib.errors import ToolcribError, log, needs_extra
 from toolcrib.pipeline.state import CallState, Step, answer
-from toolcrib.threads import ForkAware, Work
+from toolcrib.threads import ForkAware
 
 
 class _Window:

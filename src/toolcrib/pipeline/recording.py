@@ -8,6 +8,7 @@ from typing import Any
 
 from toolcrib.calls import Result, Status
 from toolcrib.definitions.tool import Tool
+from toolcrib.drivers import Driver, step
 from toolcrib.limits import Limits
 from toolcrib.pipeline.call import Middleware
 from toolcrib.pipeline.leases import Leases
@@ -19,7 +20,7 @@ from toolcrib.pipeline.state import CallState, Step
 from toolcrib.store.database import Row
 from toolcrib.store.records import CallRow
 from toolcrib.store.writer import Writer
-from toolcrib.threads import Driver, ForkAware, Workers, step
+from toolcrib.threads import ForkAware, Workers
 
 _OK = Status.OK
 _DURATION = CallRow._fields.index("duration_ms")

@@ -7,11 +7,11 @@ from toolcrib.calls import Context, Result, Status
 from toolcrib.definitions.definition import Definition, Handler
 from toolcrib.definitions.options import Options
 from toolcrib.definitions.tool import Tool
+from toolcrib.drivers import Driver, step
 from toolcrib.errors import ToolError
 from toolcrib.pipeline.shaping import RESULT_TOOL, cut
 from toolcrib.pipeline.stored import StoredCalls
 from toolcrib.store.ticket import Ticket
-from toolcrib.threads import Driver, step
 
 DEFINITION = Definition(
     RESULT_TOOL,

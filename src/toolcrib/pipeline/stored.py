@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from toolcrib.calls import Principal, Progress, Result, Status
 from toolcrib.definitions.tool import Tool
+from toolcrib.drivers import Driver
 from toolcrib.errors import NotFoundError, StoreError, ToolcribError, log
 from toolcrib.pipeline.leases import Leases
 from toolcrib.pipeline.pipeline import Pipeline
@@ -13,7 +14,6 @@ from toolcrib.store.audit import Audit
 from toolcrib.store.records import CallRow
 from toolcrib.store.ticket import Ticket
 from toolcrib.store.tickets import Tickets
-from toolcrib.threads import Driver
 
 Runnable = Callable[[str, str], Tool | str]
 """Finds a tool by name and version, or says why it cannot run here."""

@@ -7,9 +7,9 @@ import sys
 from typing import TYPE_CHECKING
 
 from toolcrib.calls import Result, Status
+from toolcrib.drivers import Work
 from toolcrib.pipeline.state import CallState
 from toolcrib.store.records import CallRow
-from toolcrib.threads import Work
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer

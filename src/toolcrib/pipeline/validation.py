@@ -3,9 +3,9 @@
 from toolcrib.arguments.checking import Checker
 from toolcrib.calls import Result
 from toolcrib.definitions.definition import Handler
+from toolcrib.drivers import Work
 from toolcrib.pipeline.outcomes import explain
 from toolcrib.pipeline.state import CallState, Step, answer
-from toolcrib.threads import Work
 
 
 def validation(checker: Checker, handler: Handler | None, next: Step) -> Step:
