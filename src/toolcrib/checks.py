@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from toolcrib.calls import ANONYMOUS, Principal
 from toolcrib.errors import ToolcribError
 from toolcrib.text import did_you_mean
 
@@ -13,6 +14,14 @@ T = TypeVar("T")
 def expect(holds: bool, name: str, expected: str, value: object) -> None:
     if not holds:
         raise ToolcribError(f"{name} must be {expected}, not {value!r}.")
+
+
+def caller_of(principal: Principal | None) -> Principal:
+    if principal is None:
+        return ANONYMOUS
+    if not isinstance(principal, Principal):
+        expect(False, "principal", "a Principal, such as Principal('ann', roles=['support'])", principal)
+    return principal
 
 
 def make(factory: Callable[..., T], where: str, table: object, prepare: Callable[[Any], Any] = dict) -> T:

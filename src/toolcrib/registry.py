@@ -8,8 +8,8 @@ from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.policy import Policy
-from toolcrib.calls import ANONYMOUS, Principal, Result
-from toolcrib.checks import expect
+from toolcrib.calls import Principal, Result
+from toolcrib.checks import caller_of, expect
 from toolcrib.definitions.building import bind, build_tool
 from toolcrib.definitions.collecting import build_all
 from toolcrib.definitions.options import ToolOptions
@@ -166,7 +166,7 @@ class ToolRegistry:
     ) -> ToolSet:
         """The tools in service that this principal may call, in the order registered."""
         self._runtime.catch_up()
-        caller = _caller(principal)
+        caller = caller_of(principal)
         offer = self._catalog.offer(caller, self._catalog.scenes.scope(scene, group))
         return ToolSet(
             self._runtime, filter(offer, list(self._catalog.serving.values())), caller, self._ranking
@@ -179,7 +179,7 @@ class ToolRegistry:
         expect(isinstance(task, str), "task", "text", task)
         expect(type(limit) is int and limit > 0, "limit", "a whole number above 0", limit)
         self._runtime.catch_up()
-        caller, scope = _caller(principal), self._catalog.scenes.scope(scene)
+        caller, scope = caller_of(principal), self._catalog.scenes.scope(scene)
         ranked = self._ranking.selector().rank(
             task,
             limit=limit,
@@ -227,7 +227,7 @@ class ToolRegistry:
         """Take a call through the pipeline. `arguments` is the model's text, or a mapping."""
         runtime = self._runtime
         return step(
-            runtime.call(name, arguments, _caller(principal), runtime.blocking, _key(idempotency_key))
+            runtime.call(name, arguments, caller_of(principal), runtime.blocking, _key(idempotency_key))
         )
 
     async def aexecute(
@@ -240,7 +240,7 @@ class ToolRegistry:
     ) -> Result:
         runtime = self._runtime
         return await runtime.call(
-            name, arguments, _caller(principal), runtime.awaiting, _key(idempotency_key)
+            name, arguments, caller_of(principal), runtime.awaiting, _key(idempotency_key)
         )
 
     def result(self, id: str, *, principal: Principal | None = None) -> Result:
@@ -281,14 +281,6 @@ class ToolRegistry:
     ) -> Result:
         """Record what became of an `unknown` call: "ok" if it took effect, "error" if it did not."""
         return self._runtime.calls.settle(id, status, by, note)
-
-
-def _caller(principal: Principal | None) -> Principal:
-    if principal is None:
-        return ANONYMOUS
-    if not isinstance(principal, Principal):
-        expect(False, "principal", "a Principal, such as Principal('ann', roles=['support'])", principal)
-    return principal
 
 
 def _key(key: str | None) -> str | None:

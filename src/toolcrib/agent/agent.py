@@ -9,9 +9,9 @@ from toolcrib.agent.loop import Events, Loop, Setup
 from toolcrib.agent.model import api_for
 from toolcrib.agent.run import Event, Run
 from toolcrib.calls import Principal
-from toolcrib.checks import expect
+from toolcrib.checks import caller_of, expect
 from toolcrib.drivers import step
-from toolcrib.registry import ToolRegistry, _caller
+from toolcrib.registry import ToolRegistry
 
 ToolChoice = str | Mapping[str, Any] | None
 
@@ -143,11 +143,13 @@ class Agent:
         )
         expect(is_list, "history", "a list of messages, such as run.messages", history)
         loop = self._loop(f"run_{secrets.token_hex(16)}", blocking, stream)
-        return loop.start(text, history, _caller(principal), tool_choice)
+        return loop.start(text, history, caller_of(principal), tool_choice)
 
     def _resume(self, run_id: str, principal: Principal | None, *, blocking: bool, stream: bool) -> Events:
         expect(isinstance(run_id, str), "run_id", "the id of a run", run_id)
-        return self._loop(run_id, blocking, stream).resume(None if principal is None else _caller(principal))
+        return self._loop(run_id, blocking, stream).resume(
+            None if principal is None else caller_of(principal)
+        )
 
     def _loop(self, run_id: str, blocking: bool, stream: bool) -> Loop:
         runtime = self._setup.registry._runtime

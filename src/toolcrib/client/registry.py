@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from toolcrib.calls import ANONYMOUS, Principal
-from toolcrib.checks import expect
+from toolcrib.checks import caller_of, expect
 from toolcrib.client.catalog import UNREACHABLE, Listing, RemoteCatalog, tool_of
 from toolcrib.client.connection import Connection, segment
 from toolcrib.client.runtime import RemoteRuntime
 from toolcrib.definitions.tool import Tool
 from toolcrib.errors import NotFoundError, ToolcribError
-from toolcrib.registry import ToolRegistry, _caller
+from toolcrib.registry import ToolRegistry
 from toolcrib.toolset import ToolSet
 
 _LOOK_SECONDS = 10
@@ -102,7 +102,7 @@ class RemoteRegistry(ToolRegistry):
     def tools(
         self, *, scene: str | None = None, group: str | None = None, principal: Principal | None = None
     ) -> ToolSet:
-        listing = self._lists.listing(caller := _caller(principal))
+        listing = self._lists.listing(caller := caller_of(principal))
         scope = listing.scenes.scope(scene, group)
         found = (
             tool for tool in listing.tools.values() if scope is None or not scope.isdisjoint(tool.groups)
@@ -115,7 +115,7 @@ class RemoteRegistry(ToolRegistry):
         """Ranked by the server, or by words alone from the cache while it is down."""
         expect(isinstance(task, str), "task", "text", task)
         expect(type(limit) is int and limit > 0, "limit", "a whole number above 0", limit)
-        listing = self._lists.listing(caller := _caller(principal))
+        listing = self._lists.listing(caller := caller_of(principal))
         if not self.stale:
             with suppress(*UNREACHABLE):
                 body = {"query": task, "limit": min(limit, 1000), "scene": scene}
