@@ -115,7 +115,7 @@ class ToolSet(Sequence[Tool]):
         Its export never changes, so a provider's prompt cache holds. A call through `call_tool` has the id,
         the outcome and the record of the tool that it names.
         """
-        return _OnDemandSet(self)
+        return OnDemandSet(self)
 
     def execute(self, name: str, arguments: object = None, *, idempotency_key: str | None = None) -> Result:
         """Like `ToolRegistry.execute`. A tool outside this set is `not_found`."""
@@ -190,10 +190,14 @@ class ToolSet(Sequence[Tool]):
         return result
 
     def _inline(self, calls: Sequence[WireCall]) -> list[bool]:
-        return [bool((tool := self._find(call.name)) and tool._options.inline) for call in calls]
+        return [bool((tool := self._target(call)) and tool._options.inline) for call in calls]
+
+    def _target(self, call: WireCall) -> Tool | None:
+        """The tool that a call would run."""
+        return self._find(call.name)
 
 
-class _OnDemandSet(ToolSet):
+class OnDemandSet(ToolSet):
     def __init__(self, whole: ToolSet) -> None:
         self._whole = whole
         self._fixed = fixed = OnDemand(whole._named, whole._ranking or Ranking.of(whole), whole._door.limits)
@@ -236,9 +240,6 @@ class _OnDemandSet(ToolSet):
         if call.problem and call.name == self._fixed.call_tool.name:
             return await _refuse_wrapper(self._door, self._fixed, self._principal, driver, call.problem)
         return await super()._answer(call, driver)
-
-    def _inline(self, calls: Sequence[WireCall]) -> list[bool]:
-        return [bool((tool := self._target(call)) and tool._options.inline) for call in calls]
 
     def _target(self, call: WireCall) -> Tool | None:
         if call.name == self._fixed.call_tool.name:

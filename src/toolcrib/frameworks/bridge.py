@@ -11,7 +11,7 @@ from toolcrib.errors import NotFoundError, ToolcribError, log
 from toolcrib.frameworks.deciding import decider_for
 from toolcrib.providers.formats.common import Json, WireCall
 from toolcrib.runtime import Runtime
-from toolcrib.toolset import ToolSet, _OnDemandSet
+from toolcrib.toolset import OnDemandSet, ToolSet
 
 
 class Bridge:
@@ -28,7 +28,7 @@ class Bridge:
     def may_pause(self, name: str, arguments: object = None) -> bool:
         """Without arguments: whether any call to this tool may."""
         tool, door = self._target(name, arguments), self._tools._door
-        if isinstance(self._tools, _OnDemandSet) and tool is self._tools._fixed.call_tool:
+        if isinstance(self._tools, OnDemandSet) and tool is self._tools._fixed.call_tool:
             return arguments is None
         if tool is None:
             return False
@@ -63,10 +63,7 @@ class Bridge:
         return ""
 
     def _target(self, name: str, arguments: object) -> Tool | None:
-        call = WireCall("", *self._wire.restore(name, arguments))
-        if isinstance(self._tools, _OnDemandSet):
-            return self._tools._target(call)
-        return self._tools._find(call.name)
+        return self._tools._target(WireCall("", *self._wire.restore(name, arguments)))
 
 
 def digest(*parts: object) -> str:
