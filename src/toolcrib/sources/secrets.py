@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
+from toolcrib.arguments.secrets import REDACTED
 from toolcrib.calls import Media
 
-MASK = "[redacted]"
 CREDENTIAL = re.compile(r"(token|secret|passw(or)?d|api[-_]?key|authorization|cookie|credentials?)$", re.I)
 """Matches the name of a header, variable or parameter that carries a credential."""
 
@@ -76,7 +76,7 @@ class Secrets(logging.Filter):
             return value
         if isinstance(value, str):
             for spelling in self._spellings:
-                value = value.replace(spelling, MASK)
+                value = value.replace(spelling, REDACTED)
         elif isinstance(value, dict):
             return {self.mask(key): self.mask(item) for key, item in value.items()}
         elif isinstance(value, list):
@@ -84,7 +84,7 @@ class Secrets(logging.Filter):
         elif isinstance(value, Media):
             data = value.data
             for spelling in self._spellings:
-                data = data.replace(spelling.encode(), MASK.encode())
+                data = data.replace(spelling.encode(), REDACTED.encode())
             return replace(value, data=data, uri=self.mask(value.uri))
         return value
 
