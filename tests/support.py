@@ -12,6 +12,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("TOOLCRIB_TEST_DATA", ROOT.parent / "shared" / "data"))
+COMMAND = [sys.executable, "-m", "toolcrib"]
 
 
 def data_path(relative):
@@ -35,7 +36,7 @@ def missing(service):
 
 def run_command(folder, *words, input=""):
     """Run `toolcrib` in a process of its own, with no terminal."""
-    command = [sys.executable, "-m", "toolcrib", *map(str, words)]
+    command = [*COMMAND, *map(str, words)]
     return subprocess.run(
         command, cwd=folder, input=input, capture_output=True, encoding="utf-8", check=False
     )

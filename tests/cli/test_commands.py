@@ -2,12 +2,11 @@ import json
 import os
 import pty
 import subprocess
-import sys
 from functools import partial
 
 import pytest
 
-from tests.support import run_command
+from tests.support import COMMAND, run_command
 
 
 @pytest.fixture
@@ -67,7 +66,7 @@ def test_an_operator_approves_and_the_repeated_call_runs_once(cli, tmp_path):
 def test_at_a_terminal_a_risky_call_shows_itself_and_asks(cli, tmp_path, answer, status):
     keyboard, terminal = pty.openpty()
     os.write(keyboard, f"{answer}\n".encode())
-    command = [sys.executable, "-m", "toolcrib", "call", "save_note", '{"note": "tea"}']
+    command = [*COMMAND, "call", "save_note", '{"note": "tea"}']
     done = subprocess.run(
         command, cwd=tmp_path, stdin=terminal, capture_output=True, encoding="utf-8", check=False
     )

@@ -1,8 +1,9 @@
 import json
-import subprocess
-import sys
+from functools import partial
 
 import pytest
+
+from tests.support import run_command
 
 SHOP = """
 from toolcrib import ToolRegistry
@@ -24,12 +25,7 @@ registry.add_scene("shop", ["orders", "stock"])
 @pytest.fixture
 def toolcrib(tmp_path):
     (tmp_path / "shop.py").write_text(SHOP)
-
-    def run(*arguments):
-        command = [sys.executable, "-c", "from toolcrib.cli import main; main()", *arguments]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", check=False)
-
-    return run
+    return partial(run_command, tmp_path)
 
 
 @pytest.fixture

@@ -1,10 +1,9 @@
 import json
-import subprocess
-import sys
+from functools import partial
 
 import pytest
 
-from tests.support import free_port
+from tests.support import free_port, run_command
 
 MODULE = '''
 from toolcrib import tool
@@ -33,10 +32,7 @@ def toolcrib(tmp_path):
     (tmp_path / "shop.py").write_text(MODULE)
     (tmp_path / "toolcrib.toml").write_text('[sources.shop]\nmodule = "shop"\n')
     (tmp_path / "queries.jsonl").write_text("\n".join(map(json.dumps, QUERIES)))
-    command = [sys.executable, "-c", "from toolcrib.cli import main; main()"]
-    return lambda *words: subprocess.run(
-        [*command, *words], cwd=tmp_path, capture_output=True, encoding="utf-8"
-    )
+    return partial(run_command, tmp_path)
 
 
 def test_search_ranks_the_tools_that_the_local_user_may_call(toolcrib):

@@ -2,13 +2,10 @@
 
 import re
 import subprocess
-import sys
 import uuid
 from contextlib import contextmanager
 
-from tests.support import eventually
-
-COMMAND = [sys.executable, "-m", "toolcrib"]
+from tests.support import COMMAND, eventually
 
 
 class Process:

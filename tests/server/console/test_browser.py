@@ -11,9 +11,8 @@ from starlette.routing import Mount
 
 from tests.server.console.people import MARKUP, enrol
 from tests.server.mcp.clients import MODERN, call_id, connected, text
-from tests.server.processes import COMMAND
 from tests.server.serving import hosted
-from tests.support import eventually
+from tests.support import COMMAND, eventually
 from toolcrib import Policy, Principal, ToolRegistry
 from toolcrib.server import create_app
 

@@ -2,14 +2,13 @@
 
 import json
 import re
-import subprocess
 
 import pyotp
 
 from tests.server.console.people import PASSWORD, Visitor, accounts_of, text_of
-from tests.server.processes import COMMAND, serving
+from tests.server.processes import serving
 from tests.server.serving import http_client
-from tests.support import eventually
+from tests.support import eventually, run_command
 from toolcrib import Principal
 
 NEW = {"new_password": "another long password", "repeated": "another long password"}
@@ -109,9 +108,8 @@ def test_a_password_link_keeps_the_factors_until_they_are_reset(visitor):
 
 def test_the_first_start_prints_a_link_and_the_command_line_is_the_way_back(tmp_path):
     def accounts(*arguments):
-        done = subprocess.run(
-            [*COMMAND, "accounts", *arguments, "--json"], cwd=tmp_path, capture_output=True, check=True
-        )
+        done = run_command(tmp_path, "accounts", *arguments, "--json")
+        done.check_returncode()
         return json.loads(done.stdout)
 
     (tmp_path / "toolcrib.toml").write_text("[console]\nsession_hours = 1\n")
