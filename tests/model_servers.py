@@ -7,10 +7,9 @@ known to refuse: an illegal name or schema, an unpaired call, reasoning that did
 import base64
 import json
 import re
-import threading
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.loopback import LoopbackServer, QuietHandler
 from tests.wire_rules import RULES, Refused, require
 
 
@@ -35,14 +34,12 @@ class ModelServer:
     def __init__(self):
         self.script, self.requests, self.refusals, self.headers = [], [], [], []
         self.turns = 0
-        self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._http = LoopbackServer(_Handler)
         self._http.model = self
-        self.url = f"http://127.0.0.1:{self._http.server_port}"
-        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+        self.url = self._http.url
 
     def close(self):
-        self._http.shutdown()
-        self._http.server_close()
+        self._http.close()
 
     def serve(self, request, stream):
         self.requests.append(request)
@@ -62,9 +59,9 @@ class ModelServer:
         return sse(self.events(reply)) if stream else json.dumps(reply, default=_parsed).encode()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(QuietHandler):
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        request = json.loads(self.read_body())
         stream = request.get("stream") or "streamGenerateContent" in self.path
         self.server.model.headers.append(self.headers)
         body, status = self.server.model.serve(request, stream), 200
@@ -79,9 +76,6 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
         except ConnectionError:
             pass  # The test has cancelled its run.
-
-    def log_message(self, *_):
-        pass
 
 
 def sse(events):

@@ -1,11 +1,10 @@
 """Embeddings and the choosing model. The local model is real; the endpoint is a loopback stand-in."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.loopback import LoopbackServer, QuietHandler
 from tests.support import missing
 from toolcrib import Principal, Selection, ToolcribError
 from toolcrib.selection import endpoint as endpoint_module
@@ -18,9 +17,9 @@ def names(tools):
     return [tool.name for tool in tools]
 
 
-class Endpoint(BaseHTTPRequestHandler):
+class Endpoint(QuietHandler):
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        request = json.loads(self.read_body())
         self.server.requests.append(request | {"authorization": self.headers["Authorization"]})
         if "input" in request:
             vectors = [
@@ -30,26 +29,16 @@ class Endpoint(BaseHTTPRequestHandler):
         else:
             body = {"choices": [{"message": {"role": "assistant", "content": self.server.answer}}]}
         status, body = self.server.fault or (200, body)
-        data = json.dumps(body).encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(data)))
-        self.send_header("retry-after-ms", "1")
-        self.end_headers()
-        self.wfile.write(data)
-
-    def log_message(self, *_):
-        pass
+        headers = {"Content-Type": "application/json", "retry-after-ms": "1"}
+        self.reply(status, headers, json.dumps(body).encode())
 
 
 @pytest.fixture
 def endpoint():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Endpoint) as server:
+    with LoopbackServer(Endpoint) as server:
         server.requests, server.answer, server.fault = [], "", None
-        server.url = f"http://127.0.0.1:{server.server_port}/v1"
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        server.url += "/v1"
         yield server
-        server.shutdown()
 
 
 @pytest.fixture

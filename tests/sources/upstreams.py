@@ -4,13 +4,12 @@ import json
 import socket
 import subprocess
 import sys
-import threading
 from email import message_from_bytes, policy
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qs
 
+from tests.loopback import LoopbackServer, QuietHandler
 from tests.support import ROOT, eventually, free_port, missing
 from toolcrib import ToolRegistry
 
@@ -64,42 +63,26 @@ class Seen(NamedTuple):
         return {part.get_param("name", header="content-disposition"): part for part in parts}
 
 
-class Api(ThreadingHTTPServer):
+class Api(LoopbackServer):
     """Records each request. `answer(seen)` gives a status, headers and a body, or None to hang up."""
 
     def __init__(self, port=0, tls=None):
-        super().__init__(("127.0.0.1", port), _Recorder)
-        if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.seen = []
         self.answer = lambda seen: (200, {"Content-Type": "application/json"}, b'{"ok": true}')
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
+        super().__init__(_Recorder, port, tls)
 
     def handle_error(self, request, client_address):
         """Clients hang up on purpose here."""
 
 
-class _Recorder(BaseHTTPRequestHandler):
+class _Recorder(QuietHandler):
     def respond(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self.read_body()
         self.server.seen.append(seen := Seen(self.command, self.path, self.headers, body))
         if answer := self.server.answer(seen):
-            status, headers, content = answer
-            self.send_response(status)
-            for name, value in {"Content-Length": len(content), **headers}.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(content)
+            self.reply(*answer)
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = respond
-
-    def log_message(self, *_):
-        pass
 
 
 def definition(name, description="Does a thing.", hints=None, **more):

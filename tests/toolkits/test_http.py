@@ -3,13 +3,12 @@
 import gzip
 import json
 import socket
-import threading
 import time
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.loopback import LoopbackServer, QuietHandler
 from tests.support import free_port
 from toolcrib import toolkits
 
@@ -19,40 +18,27 @@ PAGE = """<html><head><meta charset="gb2312"><title>退款说明</title><style>p
 <table><tr><th>项目<tr><td>镕</table>"""
 
 
-class Site(ThreadingHTTPServer):
+class Site(LoopbackServer):
     """`routes` maps a path to `(status, headers, body)`, or to a function that is given the handler."""
 
     def __init__(self, tls=None):
-        super().__init__(("127.0.0.1", 0), Handler)
-        if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.host = f"127.0.0.1:{self.server_port}"
-        self.url = f"http://{self.host}"
         self.routes = {"/": (200, {}, b"hello")}
         self.requests = []
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+        super().__init__(Handler, tls=tls)
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(QuietHandler):
     def answer(self):
-        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.body = self.read_body()
         self.server.requests.append(self)
         route = self.server.routes.get(self.path, (404, {}, b"no such page"))
         with suppress(ConnectionError):
             if callable(route):
                 route(self)
-                return
-            status, headers, body = route
-            self.send_response(status)
-            for name, value in {"Content-Length": len(body), **headers}.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(body)
+            else:
+                self.reply(*route)
 
     do_GET = do_POST = do_DELETE = answer
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
@@ -60,8 +46,7 @@ def serve():
     sites = []
     yield lambda tls=None: sites.append(Site(tls)) or sites[-1]
     for site in sites:
-        site.shutdown()
-        site.server_close()
+        site.close()
 
 
 @pytest.fixture

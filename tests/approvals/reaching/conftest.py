@@ -2,12 +2,12 @@ import json
 import threading
 from contextlib import ExitStack
 from email import message_from_bytes, policy
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
 from aiosmtpd.controller import Controller
 
+from tests.loopback import LoopbackServer, QuietHandler
 from tests.support import free_port
 
 
@@ -31,28 +31,25 @@ def mailbox():
     controller.stop()
 
 
-class Receiver(ThreadingHTTPServer):
+class Receiver(LoopbackServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/hook"
+        super().__init__(Handler)
+        self.url += "/hook"
         self.address = self.url.replace("http", "json")
         self.posts, self.status = [], 200
         self.answering = threading.Event()
         self.answering.set()
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(QuietHandler):
     def do_POST(self):
-        body, status = self.rfile.read(int(self.headers["content-length"])), self.server.status
+        body, status = self.read_body(), self.server.status
         post = SimpleNamespace(body=body, json=json.loads(body), headers=dict(self.headers), status=status)
         self.server.posts.append(post)
         self.server.answering.wait()
         self.send_response(status)
         self.send_header("location", "/elsewhere")
         self.end_headers()
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
@@ -62,8 +59,6 @@ def receivers():
 
         def start():
             receiver = stack.enter_context(Receiver())
-            threading.Thread(target=receiver.serve_forever, args=(0.01,), daemon=True).start()
-            stack.callback(receiver.shutdown)
             stack.callback(receiver.answering.set)
             return receiver
 
