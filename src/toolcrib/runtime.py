@@ -175,9 +175,21 @@ class Runtime:
         text = f"There is no tool {name!r}.{near_names(name, offered)}"
         # With no schema to say which arguments are secret, only their length goes on record.
         unread = f"[{len(arguments)} characters]" if isinstance(arguments, str | bytes) else "[not kept]"
+        return self.refuse_by_name(name, unread, principal, driver, Result(Status.NOT_FOUND, text))
+
+    def refuse_by_name(
+        self,
+        name: str,
+        arguments: str,
+        principal: Principal,
+        driver: Driver,
+        refusal: Result,
+        detail: str = "",
+    ) -> Work[Result]:
+        """Put a refusal on record under a name that need not be any tool's."""
         nothing = Tool(Definition(name, "", {"type": "object"}, ""), None, Options())
         return self.pipeline.run(
-            CallState(nothing, unread, principal, driver), refusal=Result(Status.NOT_FOUND, text)
+            CallState(nothing, arguments, principal, driver, detail=detail), refusal=refusal
         )
 
     def wait(self, id: str, principal: Principal, driver: Driver, seconds: float | None) -> Work[Result]:

@@ -7,11 +7,7 @@ from fastapi import Depends, Header, Query, Request, Response
 from pydantic import AwareDatetime
 
 from toolcrib.calls import Principal, Result, Status
-from toolcrib.definitions.definition import Definition
-from toolcrib.definitions.options import Options
-from toolcrib.definitions.tool import Tool
 from toolcrib.pipeline.shaping import result_data
-from toolcrib.pipeline.state import CallState
 from toolcrib.providers.wire import Wire
 from toolcrib.server.access import ADMIN, DELEGATE, require
 from toolcrib.server.rest import shapes
@@ -88,11 +84,10 @@ async def call_tool(
 @router.post("/refusals", response_model=shapes.Result)
 async def record_refusal(service: Server, caller: Caller, body: shapes.RefusedCall) -> Response:
     """Put on your record a call that your side refused, such as one to a tool that was not offered."""
-    tool = Tool(Definition(body.tool, "", {"type": "object"}, ""), None, Options())
-    call = CallState(tool, "[not kept]", caller, service.runtime.awaiting)
-    call.detail = "The client refused this call, and reported it."
-    refusal = Result(Status(body.status), body.text)
-    return Json(result_data(await service.runtime.pipeline.run(call, refusal=refusal)))
+    runtime, refusal = service.runtime, Result(Status(body.status), body.text)
+    detail = "The client refused this call, and reported it."
+    result = await runtime.refuse_by_name(body.tool, "[not kept]", caller, runtime.awaiting, refusal, detail)
+    return Json(result_data(result))
 
 
 @router.get("/calls", response_model=shapes.RecordPage)
