@@ -20,8 +20,9 @@ lint: .venv/has-dev
 	$(BIN)/lint-imports --no-logo
 
 bench: .venv/has-dev
-	$(BIN)/python -m benchmarks.calls
-	$(BIN)/python -m benchmarks.startup
+	$(INSTALL) --group bench
+	$(BIN)/python benchmarks/calls.py
+	$(BIN)/python benchmarks/startup.py
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "toolcrib needs Python 3.11 or later: set PYTHON")'

@@ -9,6 +9,7 @@ each one's median round is reported.
 
 import argparse
 import asyncio
+import json
 import os
 import statistics
 import tempfile
@@ -23,6 +24,7 @@ os.environ.update(
     FASTMCP_TELEMETRY_MODE="off",
     OPENAI_AGENTS_DISABLE_TRACING="1",
     LANGSMITH_TRACING="false",
+    HF_HUB_DISABLE_TELEMETRY="1",
 )
 
 RAW = '{"city": "Hangzhou", "days": 3, "metric": true}'
@@ -31,12 +33,24 @@ GUARDS = {"roles": ["support"], "rate_limit": "1000000000/minute"}
 
 
 def forecast(city: str, days: int, metric: bool) -> str:
-    """Get the forecast for a city."""
+    """Get the forecast for a city.
+
+    Args:
+        city: The city's name.
+        days: How far ahead to look.
+        metric: Whether to use Celsius.
+    """
     return f"{city}: {days} sunny days"
 
 
 async def aforecast(city: str, days: int, metric: bool) -> str:
-    """Get the forecast for a city."""
+    """Get the forecast for a city.
+
+    Args:
+        city: The city's name.
+        days: How far ahead to look.
+        metric: Whether to use Celsius.
+    """
     return f"{city}: {days} sunny days"
 
 
@@ -63,10 +77,10 @@ def ours(registry, kind):
     return run
 
 
-def looped(call):
+def looped(call, *, awaited=True):
     async def run(count):
         for _ in range(count):
-            result = await call()
+            result = await call() if awaited else call()
         assert "sunny" in str(result), result
 
     return run
@@ -86,20 +100,47 @@ def openai_agents(function, *, reuse_context=False):
 
 
 def other_peers(function):
-    import json
-
+    """Each is given JSON text, as we are. One that wants a mapping has it parsed first."""
+    import smolagents
+    import toolregistry
     from fastmcp import FastMCP
     from langchain_core.tools import tool
     from mcp.server import MCPServer
 
-    sdk, fast, chain, name = MCPServer("bench"), FastMCP("bench"), tool(function), function.__name__
+    sdk, fast, plain = MCPServer("bench"), FastMCP("bench"), toolregistry.ToolRegistry()
+    chain, name = tool(function), function.__name__
     sdk.add_tool(function)
     fast.tool(function)
-    return {
+    plain.register(function)
+    peers = {
         "mcp": looped(lambda: sdk.call_tool(name, json.loads(RAW))),
         "fastmcp": looped(lambda: fast.call_tool(name, json.loads(RAW))),
-        "langchain-core": looped(lambda: chain.ainvoke(json.loads(RAW))),
+        "pydantic-ai": pydantic_ai(function),
     }
+    if function is aforecast:
+        return peers | {
+            "langchain-core": looped(lambda: chain.ainvoke(json.loads(RAW))),
+            "toolregistry": looped(lambda: plain.ainvoke(name, json.loads(RAW))),
+        }
+    agent = smolagents.ToolCallingAgent([smolagents.tool(function)], smolagents.Model())
+    return peers | {
+        "langchain-core": looped(lambda: chain.invoke(json.loads(RAW)), awaited=False),
+        "toolregistry": looped(lambda: plain.invoke(name, json.loads(RAW)), awaited=False),
+        "smolagents (types only)": looped(
+            lambda: agent.execute_tool_call(name, json.loads(RAW)), awaited=False
+        ),
+    }
+
+
+def pydantic_ai(function):
+    from pydantic_ai import FunctionToolset, RunContext, RunUsage
+    from pydantic_ai.messages import ToolCallPart
+    from pydantic_ai.models.test import TestModel
+    from pydantic_ai.tool_manager import ToolManager
+
+    context = RunContext(deps=None, model=TestModel(), usage=RunUsage())
+    manager = asyncio.run(ToolManager(FunctionToolset([function])).for_run_step(context))
+    return looped(lambda: manager.handle_call(ToolCallPart(function.__name__, RAW, "1")))
 
 
 def race(contestants, rounds=9):
