@@ -1,6 +1,6 @@
 """The step that runs the user's middleware."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextvars import copy_context
 from dataclasses import replace
@@ -15,8 +15,6 @@ from toolcrib.pipeline.outcomes import cut_short, explain
 from toolcrib.pipeline.shaping import shape
 from toolcrib.pipeline.state import CallState, Step
 from toolcrib.threads import fulfil
-
-Next = Callable[[Call], Awaitable[Result]]
 
 
 def middleware(layers: Sequence[Middleware], next: Step) -> Step:
