@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from os import PathLike
-from typing import Protocol
+from typing import Any, Protocol
 
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.decisions import Approvals
@@ -50,6 +50,7 @@ class Source(Protocol):
     def problem(self) -> str | None: ...
     @property
     def tried(self) -> bool: ...
+    def summary(self) -> dict[str, Any]: ...
     def wait(self) -> None:
         """Block until the first attempt to connect has ended. Sources connect side by side until then."""
 

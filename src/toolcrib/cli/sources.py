@@ -67,11 +67,8 @@ def _append(path: Path, tables: str) -> None:
 @app.command()
 def sources(as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
     """List the upstreams, with the reason for each tool that was skipped."""
-    from toolcrib.sources.upstream import Upstream
-
     with opened(config, app) as at:
-        upstreams = [source for source in at.registry._runtime.sources if isinstance(source, Upstream)]
-        found = [source.summary() for source in upstreams]
+        found = [source.summary() for source in at.registry._runtime.sources]
     if as_json:
         return print_json(found)
     rows = ((s["name"], s["tools"], len(s["skipped"]), s["problem"] or "in service") for s in found)
