@@ -2,17 +2,16 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
 from toolcrib.calls import ANONYMOUS, Principal
 from toolcrib.errors import ConnectionLostError, NotFoundError, NotReachedError, ToolcribError, needs_extra
 
-with needs_extra("http"):
+if TYPE_CHECKING:
     import httpx2
 
 _CONNECT_SECONDS = 3
-_NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 
 
 class RefusedError(ToolcribError):
@@ -25,6 +24,10 @@ class RefusedError(ToolcribError):
 
 class Connection:
     def __init__(self, url: str, api_key: str | None, timeout_seconds: float) -> None:
+        # Not at the top, or `help(toolcrib)` and `from toolcrib import *` would need the extra.
+        with needs_extra("http"):
+            import httpx2
+
         try:
             parts = urlsplit(url)
             is_sound = parts.scheme in ("http", "https") and httpx2.URL(url).host and parts.port != 0
@@ -58,6 +61,8 @@ class Connection:
         Raises `NotReachedError` if nothing can have been done, `ConnectionLostError` if something may have,
         and `NotFoundError` or `RefusedError` for a refusal.
         """
+        import httpx2
+
         if self._http.is_closed:
             raise ToolcribError("This registry is closed.")
         if isinstance(body, Mapping):
@@ -72,7 +77,7 @@ class Connection:
                 headers={"content-type": "application/json", **_acting_for(principal), **(headers or {})},
                 timeout=httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS)),
             )
-        except _NOT_SENT as error:
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError) as error:
             raise NotReachedError(f"{self.url} cannot be reached ({_cause(error)})") from error
         except httpx2.RequestError as error:
             raise ConnectionLostError(f"{self.url} gave no answer ({_cause(error)})") from error
@@ -84,7 +89,7 @@ class Connection:
     def close(self) -> None:
         self._http.close()
 
-    def _read(self, reply: httpx2.Response) -> dict[str, Any]:
+    def _read(self, reply: "httpx2.Response") -> dict[str, Any]:
         status = reply.status_code
         try:
             data = reply.json()
