@@ -55,12 +55,15 @@ class UpstreamError(ToolcribError):
 
 
 @contextmanager
-def needs_extra(extra: str) -> Iterator[None]:
-    """Turn a failed import inside the block into the command that installs what is missing."""
+def needs_extra(extra: str, kind: type[ToolcribError] = ToolcribError) -> Iterator[None]:
+    """Turn a failed import inside the block into the command that installs what is missing.
+
+    In a handler, give `ToolError` as `kind`: the words of any other exception reach only the record.
+    """
     try:
         yield
     except ModuleNotFoundError as error:
-        raise ToolcribError(
+        raise kind(
             f"This needs the {extra!r} extra ({error.name} is missing). "
             f"Install it with: pip install 'toolcrib[{extra}]'"
         ) from error

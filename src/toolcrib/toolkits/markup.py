@@ -3,7 +3,7 @@
 import re
 from urllib.parse import urljoin
 
-from toolcrib.errors import needs_extra
+from toolcrib.errors import ToolError, needs_extra
 
 _UNSEEN = ["iframe", "noscript", "script", "style", "svg", "template", "title"]
 _HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
@@ -11,7 +11,7 @@ _HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECAS
 
 def readable(html: str, url: str = "") -> str:
     """Markdown of what a reader would see, with links made absolute against `url`."""
-    with needs_extra("toolkits"):
+    with needs_extra("toolkits", ToolError):
         from bs4 import BeautifulSoup
         from markdownify import MarkdownConverter
 

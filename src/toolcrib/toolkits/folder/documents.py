@@ -119,11 +119,11 @@ class _Library:
             if len(data) > _DOCUMENT_BYTES:
                 return _Document(stamp, [], f"over {_DOCUMENT_BYTES >> 20} MiB")
             text = plain(form_of(data).decode(data))
+            text = readable(text) if _suffix(path) in _HTML else text
         except UnicodeError:
             return _Document(stamp, [], "not text in a known encoding")
         except ToolError as error:
             return _Document(stamp, [], str(error))
-        text = readable(text) if _suffix(path) in _HTML else text
         return _Document(stamp, list(passages(text, markdown=_suffix(path) in _MARKDOWN)))
 
 

@@ -2,7 +2,8 @@
 
 from contextlib import ExitStack
 
-from toolcrib.errors import needs_extra
+import pydantic_monty as monty
+
 from toolcrib.toolkits.sandbox.runs import WORKSPACE, Confines, Output, RunError, out_of_time
 
 # Monty stops code on time, except inside one slow operation. Then its process is killed, this much later.
@@ -11,8 +12,6 @@ _KILL_AFTER_SECONDS = 2
 
 def run_python(code: str, confines: Confines, output: Output) -> None:
     """Each run has a process of its own, so none sees another's state and there is no pool to close."""
-    with needs_extra("toolkits"):
-        import pydantic_monty as monty
 
     def printed(stream: str, text: str) -> None:
         output.add(text)

@@ -8,9 +8,9 @@ from pydantic import Field
 
 from toolcrib.calls import Context
 from toolcrib.definitions.marking import tool
-from toolcrib.errors import ToolcribError, ToolError
+from toolcrib.errors import ToolcribError, ToolError, needs_extra
 from toolcrib.toolkits.factory import GRACE_SECONDS, Seconds, Toolkit, factory
-from toolcrib.toolkits.sandbox import bubblewrap, monty
+from toolcrib.toolkits.sandbox import bubblewrap
 from toolcrib.toolkits.sandbox.runs import WORKSPACE, Confines, Output, RunError
 from toolcrib.toolkits.sandbox.source import echoing, review_bash, review_python
 
@@ -41,6 +41,10 @@ def code(
         timeout_seconds: The limit on a run's time, and so on its CPU time.
         memory_mb: The limit on a run's memory.
     """
+    if sandbox == "monty":
+        with needs_extra("toolkits"):  # Now, and not once a person has approved a call.
+            from toolcrib.toolkits.sandbox import monty
+
     confines = Confines(timeout_seconds, memory_mb, _folder("root", root), _folder("packages", packages))
     files = f"read-only files in {WORKSPACE}" if root else "no host files"
     terms = f"Each run starts afresh, with no network, {files} and at most {timeout_seconds:g} s."
