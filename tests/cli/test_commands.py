@@ -115,3 +115,10 @@ def test_init_can_write_two_working_scenes(tmp_path):
     ):
         assert {tool["groups"][0] for tool in data(cli("list", "--scene", scene, "--json"))} == groups
     assert "orders" in cli("call", "data__list_tables").stdout
+
+
+def test_cancelling_a_call_that_has_run_says_so(cli):
+    called = data(cli("call", "count_characters", '{"text": "a"}', "--json"))
+    done = cli("calls", "cancel", called["id"])
+    assert done.returncode == 1
+    assert "Too late" in done.stderr

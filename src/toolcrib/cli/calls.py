@@ -68,6 +68,8 @@ def cancel(id: str, as_json: JsonOption = False, config: ConfigOption = None, ap
     """Withdraw a call that waits, or ask a running one to stop."""
     with opened(config, app, sources=False) as at:
         result = at.registry._runtime.calls.cancel(id, None, by=at.operator)
+    if result.status == "ok":  # Its text alone would read like a success of this command.
+        say("Too late to cancel: the call has run.", err=True)
     print_result(result, as_json, fine=("cancelled", "unknown"))
 
 
