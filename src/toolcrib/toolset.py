@@ -53,7 +53,7 @@ class Door(Protocol):
     def wait(self, id: str, principal: Principal, driver: Driver, seconds: float | None) -> Work[Result]: ...
 
 
-class Messages(list[dict[str, Any]]):
+class Messages(list[Any]):  # Of dicts; typed loosely for the same reason as `ToolSet.export`.
     """The messages to append to a conversation, with the outcomes behind them."""
 
     def __init__(self, messages: Iterable[dict[str, Any]] = (), results: Iterable[Result] = ()) -> None:
@@ -101,12 +101,13 @@ class ToolSet(Sequence[Tool]):
         names = [tool.name for tool in self._tools[:15]]
         return f"ToolSet({', '.join(names)}{', ...' if len(self) > 15 else ''})"
 
-    def export(self, format: str, *, strict: bool = False) -> list[dict[str, Any]]:
+    def export(self, format: str, *, strict: bool = False) -> list[Any]:
         """The `tools` field for "openai", "openai-responses", "anthropic", "gemini" or "mcp".
 
         `get_call_result` comes last once a model could need it: for a background tool, a tool with
         `max_result_chars`, or one whose result has been cut.
         """
+        # Typed as `Any`, since a type checker takes no `dict` for one of an SDK's own TypedDicts.
         return self._wire(format).export(strict=strict)
 
     def on_demand(self) -> ToolSet:
