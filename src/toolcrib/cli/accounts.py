@@ -43,6 +43,7 @@ def create(
     app: AppOption = None,
 ) -> None:
     """Make an account, and print the one-time link with which its owner sets a password."""
+    _check_contact(contact)
     with opened(config, app, sources=False) as here:
         account = _accounts(here).create(name, roles or (), contact=contact or "", by=here.operator.id)
         _print_link(here, account, as_json)
@@ -78,6 +79,7 @@ def change(
     app: AppOption = None,
 ) -> None:
     """Replace an account's roles or its contact. Empty text removes them."""
+    _check_contact(contact)
     with opened(config, app, sources=False) as here:
         account = _accounts(here).change(name, roles=roles, contact=contact, by=here.operator.id)
     say(f"{account.name} has the roles: {', '.join(account.roles) or 'none'}.")
@@ -89,6 +91,17 @@ def disable(name: str, config: ConfigOption = None, app: AppOption = None) -> No
     with opened(config, app, sources=False) as here:
         account = _accounts(here).change(name, enabled=False, by=here.operator.id)
     say(f"{account.name} is disabled.")
+
+
+def _check_contact(contact: str | None) -> None:
+    """A contact counts as a factor, so one that gets no code would keep its owner from enrolling any."""
+    if contact:
+        with needs_extra("server"):
+            from toolcrib.approvals.notifications.channels import Channel
+        try:
+            Channel(contact)
+        except ValueError as error:
+            raise ToolcribError(f"--contact: {error}") from error
 
 
 def _print_link(here: Opened, account: Account, as_json: bool) -> None:
