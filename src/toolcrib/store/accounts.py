@@ -35,6 +35,8 @@ class Account:
     """An Apprise address. It may hold a gateway's password."""
     password_hash: str = field(default="", repr=False)
     enabled: bool = True
+    session: str = field(default="", repr=False, compare=False)
+    """The hash of the session by which it was found, if it was."""
 
     @property
     def principal(self) -> Principal:
@@ -100,6 +102,11 @@ class Accounts:
                 _log(session, "roles changed", f"{new.name}: {', '.join(new.roles)}", by)
             if new.contact != old.contact:
                 _log(session, "contact changed", new.name, by)
+                # The old address may be a lost phone.
+                session.lock("challenges")
+                session.execute(
+                    "DELETE FROM toolcrib_challenges WHERE person = ? AND kind = 'code'", new.principal.id
+                )
             if new.enabled != old.enabled:
                 _log(session, "account enabled" if new.enabled else "account disabled", new.name, by)
                 _sign_out(session, new.name)
@@ -158,7 +165,7 @@ class Accounts:
             " WHERE hash = ? AND kind = 'session' AND expires_at > ? AND enabled = 1",
             *(_hash(token), time.time()),
         )
-        return next(map(_account, rows), None)
+        return replace(_account(rows[0]), session=_hash(token)) if rows else None
 
     def close_session(self, token: str) -> None:
         with self._database.transaction() as session:

@@ -85,6 +85,35 @@ def test_a_password_alone_cannot_replace_a_factor(registry, mailbox, visitor):
     assert factor not in ann.get("/account").text
 
 
+def test_a_stolen_password_gains_nothing_from_the_owners_own_enrolling(visitor):
+    def secret_for(person):
+        page = person.post("/account/authenticator/begin", password=PASSWORD).text
+        return re.findall(r'name="secret" value="(\w+)"', page)
+
+    ann, thief = visitor("ann", "approver"), visitor()
+    thief.sign_in("ann")
+    [early] = secret_for(thief)
+    assert secret_for(ann) != [early]
+
+    add_authenticator(ann)  # This unlocks her factors for five minutes.
+    assert (len(secret_for(ann)), secret_for(thief)) == (1, [])
+    assert "First confirm" in thief.post("/account/authenticator", proof=pyotp.TOTP(early).now()).text
+
+
+def test_a_code_is_void_once_its_contact_is_removed(registry, shop, mailbox, visitor):
+    ann, id = visitor("ann", "approver", contact=mailbox.address), shop.ask("pay")
+    ann.post(f"/approvals/{id}/prove", step="send")
+    accounts_of(registry).change("ann", contact="", by="")
+    ann.post(f"/approvals/{id}/prove", step="code", proof=re.search(r"\b\d{6}\b", mailbox[0].text)[0])
+    assert registry.approvals.get(id).status == "pending"
+
+
+def test_the_command_line_refuses_a_contact_that_no_code_could_reach(tmp_path):
+    (tmp_path / "toolcrib.toml").touch()
+    done = run_command(tmp_path, "accounts", "create", "li", "--contact", "li@example.com")
+    assert (done.returncode, "Apprise cannot use" in done.stderr) == (2, True)
+
+
 def test_a_contact_is_checked_and_never_shown(registry, visitor):
     ann, _ = visitor("ann", "admin"), visitor("bob")
     assert (

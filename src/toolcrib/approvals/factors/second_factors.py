@@ -18,7 +18,6 @@ from toolcrib.store.factors import Challenges, Factor, Factors, Kind
 
 SETTINGS = "settings"
 """In place of an approval's id: the proof is for `unlock`."""
-_ENROLLING = "enrolling"
 _SECONDS = 300
 _MOST_FACTORS = 10
 _ALLOWANCES = {"tries": ((5, 900), (20, 86400)), "sends": ((10, 900), (100, 86400))}
@@ -93,10 +92,11 @@ class SecondFactors:
 
         Otherwise whoever stole the password could enrol a factor of their own.
         """
-        return bool(self.kinds(account)) and not self._challenges.get(account.principal.id, "open", SETTINGS)
+        is_open = self._challenges.get(account.principal.id, "open", _enrolling(account))
+        return bool(self.kinds(account)) and not is_open
 
     def unlock(self, account: Account, kind: str, proof: str, *, url: str = "") -> None:
-        """Allow changes for five minutes."""
+        """Allow changes for five minutes, in this session."""
         self._check(account, SETTINGS, kind, proof, url)
         self._open(account)
 
@@ -104,14 +104,14 @@ class SecondFactors:
         """The `.secret` and `.uri` to show. They stay the same if the page is shown again."""
         self._may_add(account)
         person = account.principal.id
-        secret = self._challenges.get(person, "authenticator", _ENROLLING) or codes.new_secret()
-        self._challenges.put(person, "authenticator", _ENROLLING, secret, 2 * _SECONDS)
+        secret = self._challenges.get(person, "authenticator", _enrolling(account)) or codes.new_secret()
+        self._challenges.put(person, "authenticator", _enrolling(account), secret, 2 * _SECONDS)
         return codes.setup_of(secret, account.name)
 
     def add_authenticator(self, account: Account, code: str, *, name: str = "") -> Factor:
         """Finish with a code from the app. That uses the code up: an approval needs the next one."""
         self._may_add(account)
-        with self._answering(account, "authenticator", _ENROLLING) as secret:
+        with self._answering(account, "authenticator", _enrolling(account)) as secret:
             if (step := codes.time_step(secret, code)) is None:
                 raise FactorError("wrong")
         return self._add(account, Factor(secrets.token_hex(8), "authenticator", name[:80], secret, step))
@@ -120,13 +120,15 @@ class SecondFactors:
         """Options for `navigator.credentials.create`, as `parseCreationOptionsFromJSON` takes them."""
         self._may_add(account)
         options = passkeys.creation_options(url, account, self._of_kind(account, "passkey"))
-        self._challenges.put(account.principal.id, "passkey", _ENROLLING, options["challenge"], _SECONDS)
+        self._challenges.put(
+            account.principal.id, "passkey", _enrolling(account), options["challenge"], _SECONDS
+        )
         return options
 
     def add_passkey(self, account: Account, response: str, *, url: str, name: str = "") -> Factor:
         """Finish with `JSON.stringify(credential)`."""
         self._may_add(account)
-        with self._answering(account, "passkey", _ENROLLING) as challenge:
+        with self._answering(account, "passkey", _enrolling(account)) as challenge:
             factor = passkeys.created(url, challenge, response, name[:80])
         return self._add(account, factor)
 
@@ -205,7 +207,12 @@ class SecondFactors:
         return factor
 
     def _open(self, account: Account) -> None:
-        self._challenges.put(account.principal.id, "open", SETTINGS, "yes", _SECONDS)
+        self._challenges.put(account.principal.id, "open", _enrolling(account), "yes", _SECONDS)
+
+
+def _enrolling(account: Account) -> str:
+    """Each session has its own, or a thief with the password would share the owner's secret and unlocking."""
+    return f"enrolling {account.session}"
 
 
 def _demand(is_good: bool) -> None:
