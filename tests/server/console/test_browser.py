@@ -188,6 +188,31 @@ _FAULTS = """() => [
 ].filter(Boolean)"""
 
 
+def test_arguments_are_drawn_in_their_order_with_their_spacing(registry, server, browse):
+    registry.register(lambda command, data: None, name="run", risk="high")
+    deep = {"a": {"b": {"c": {"d": {"e": {"f": "pay א 333 444 ב"}}}}}}
+    registry.execute("run", {"command": f"א 111 222 ב\n555{' ' * 2000}666", "data": deep})
+    page = browse(server.url, enrol(registry, "ann", "approver"))
+
+    at = {mark: page.evaluate(_PLACE, str(mark)) for mark in range(111, 777, 111)}
+    assert at[111]["x"] < at[222]["x"]
+    assert at[333]["x"] < at[444]["x"]
+    assert at[666]["y"] - at[555]["y"] > 5 * at[555]["height"]
+    # One deep value does not bury the others in a block of JSON, and a line break is no mere wrap.
+    assert page.locator(".arguments dt").all_inner_texts() == ["command", "data"]
+    expect(page.locator(".arguments .break")).to_have_count(1)
+
+
+_PLACE = """(text) => {
+    const nodes = document.createTreeWalker(document.querySelector(".arguments"), NodeFilter.SHOW_TEXT);
+    while (nodes.nextNode() && !nodes.currentNode.data.includes(text));
+    const [range, start] = [new Range(), nodes.currentNode.data.indexOf(text)];
+    range.setStart(nodes.currentNode, start);
+    range.setEnd(nodes.currentNode, start + 1);
+    return range.getBoundingClientRect().toJSON();
+}"""
+
+
 def test_the_demo_opens_on_a_refund(browse, tmp_path):
     log = tmp_path / "log"
     with (

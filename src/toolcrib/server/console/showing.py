@@ -12,6 +12,9 @@ from toolcrib.text import is_hidden, visible
 
 _MOST_NODES = 500
 _DEEPEST = 5
+_RIGHT_TO_LEFT = re.compile(
+    r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufeff\U00010800-\U00010fff\U0001e800-\U0001efff]+"
+)
 
 
 @cache
@@ -25,14 +28,21 @@ def environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.filters |= {"shown": shown, "json": as_json, "number": "{:,}".format}
+    templates.filters |= {"shown": shown, "exact": exact, "json": as_json, "number": "{:,}".format}
     templates.tests["modest"] = is_modest
     return templates
 
 
 def shown(text: str) -> Markup:
     """Escaped text, with each hidden character spelt out and highlighted."""
-    return Markup(_replace_hidden(str(escape(text)), '<mark class="unseen">{}</mark>'))
+    html = _replace_hidden(str(escape(text)), '<mark class="unseen">', "</mark>")
+    # Each such word is set apart: between two of them, a browser draws `100 200` as `200 100`.
+    return Markup(_RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", html))
+
+
+def exact(text: str) -> Markup:
+    """As `shown`, with a sign where a line ends: in a command, that is not the same as a wrap."""
+    return shown(text).replace("\n", Markup('<span class="break"></span>\n'))
 
 
 def as_json(value: object, indent: int | None = None) -> str:
@@ -57,12 +67,14 @@ def is_modest(value: object) -> bool:
 def _spelt_out(value: object) -> object:
     """Applied to everything that a template prints, so that none can forget it."""
     if isinstance(value, str) and not isinstance(value, Markup):
-        return _replace_hidden(value, "{}")
+        return _replace_hidden(value)
     return value
 
 
-def _replace_hidden(text: str, form: str) -> str:
-    # By distinct character, since an argument may be megabytes long.
-    if (text.isascii() and text.isprintable()) or not (hidden := "".join(filter(is_hidden, set(text)))):
+def _replace_hidden(text: str, before: str = "", after: str = "") -> str:
+    # By distinct character, since an argument may be megabytes long. Not with a pattern made of them:
+    # that tries each rare one in turn at every place, and holds up the whole server meanwhile.
+    if (text.isascii() and text.isprintable()) or not (hidden := list(filter(is_hidden, set(text)))):
         return text
-    return re.sub(f"[{re.escape(hidden)}]+", lambda run: form.format(visible(run[0])), text)
+    spelt = text.translate({ord(character): before + visible(character) + after for character in hidden})
+    return spelt.replace(after + before, "") if before else spelt
