@@ -52,6 +52,11 @@ def test_deep_wide_and_secret_arguments(registry, ann):
         assert "hunter2" not in page
 
 
+def test_many_different_hidden_characters_are_all_spelt_out(shop, ann):
+    id = shop.ask(order="".join(map(chr, range(0xF0000, 0xF8000))) + "x" * 500_000)
+    assert "\\u{F7FFE}\\u{F7FFF}</mark>xxx" in ann.get(f"/approvals/{id}").text
+
+
 def test_the_inbox_has_pages(shop, ann):
     for number in range(27):
         shop.ask(order=f"A{number}")
@@ -242,6 +247,22 @@ def test_times_are_in_the_readers_zone_and_language():
     readers = (Words("zh", "Asia/Shanghai"), Words("en", "../etc/passwd"), Words("en", "No/Where"))
     shown = [f"{words.day(moment)} {words.clock(moment)}" for words in readers]
     assert shown == ["2020年2月1日 04:05:00", "31 Jan 2020 20:05:00", "31 Jan 2020 20:05:00"]
+
+
+def test_the_librarys_own_outcomes_are_put_into_chinese(registry, shop):
+    def drop():
+        raise ConnectionLostError("断线")
+
+    registry.register(lambda: 1, name="x", rate_limit="1/hour")
+    registry.register(lambda: 1 / 0, name="y")
+    registry.register(lambda: 1, name="z", roles=["hr"])
+    registry.register(drop)
+    results = [registry.execute(name, principal=Principal("安")) for name in (*"xxzyyyyyy", "drop")]
+    registry.disable("x")
+    registry.approvals.reject(rejected := shop.ask(), by=Principal("ann", ["approver"]), reason="不行")
+    results += [registry.execute("x"), registry.result(rejected), registry.cancel(shop.ask("pay"))]
+    for result in results[1:]:
+        assert not re.search("[a-z]{2}", Words("zh", "").relay(result.text).replace(result.id, ""))
 
 
 def test_everything_has_its_chinese():

@@ -55,6 +55,7 @@ LABELS = {
         "started": "Started",
         "put back": "Put back in the queue",
         "lost": "Lost from sight",
+        "finished late": "Finished late",
         "settled": "Settled",
         "enable": "Enabled",
         "disable": "Disabled",
