@@ -23,10 +23,10 @@ class Held(NamedTuple):
         from toolcrib.review.diff import diff
 
         both = self.accepted, self.proposed
-        summary = diff([_entry(self.accepted)], [_entry(self.proposed)])
+        summary = diff([diff_entry(self.accepted)], [diff_entry(self.proposed)])
         lines = str(summary).split("\n")[1:-1] if summary else []  # Without its heading and its totals.
         # The summary passes over what no validator reads, such as unused `$defs`. A model reads that too.
-        old, new = (_parameter_lines(tool) for tool in both)
+        old, new = (parameter_lines(tool) for tool in both)
         labels = [f"parameters of version {tool.version}" for tool in both]
         lines += (
             f"    {visible(line)}" for line in unified_diff(old, new, labels[0], labels[1], lineterm="")
@@ -76,19 +76,19 @@ def changes_meaning(accepted: Tool, proposed: Tool, *, description_is_ours: bool
         return True
     if not description_is_ours and accepted.description.split() != proposed.description.split():
         return True
-    return _parameter_lines(accepted) != _parameter_lines(proposed)
+    return parameter_lines(accepted) != parameter_lines(proposed)
 
 
 def _behaviour(tool: Tool) -> str:
     return tool._definition.fingerprint.partition(" ")[2]
 
 
-def _entry(tool: Tool) -> dict[str, Any]:
+def diff_entry(tool: Tool) -> dict[str, Any]:
     shown = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
     return shown | {"behaviour": _behaviour(tool)}
 
 
-def _parameter_lines(tool: Tool) -> list[str]:
+def parameter_lines(tool: Tool) -> list[str]:
     def tidy(node: Schema, _: Place) -> Schema:
         for keyword in ("required", "enum", "type"):
             if isinstance(node.get(keyword), list):

@@ -20,7 +20,7 @@ from toolcrib.server.console.labels import LABELS
 from toolcrib.server.console.schemas import arguments_from, form_from, parameters_of
 from toolcrib.server.console.showing import as_json
 from toolcrib.server.console.visits import Page, Problem, Visit, Who
-from toolcrib.sources.holding import _entry, _parameter_lines
+from toolcrib.sources.holding import diff_entry, parameter_lines
 from toolcrib.store.ticket import Ticket
 
 _PAGE = 50
@@ -150,9 +150,9 @@ def _versions(visit: Visit, tool: Tool) -> dict[str, Any]:
 
 
 def _compare(old: Tool, new: Tool) -> Comparison:
-    entries = ([_entry(each) | {"risk": each.risk.value}] for each in (old, new))
+    entries = ([diff_entry(each) | {"risk": each.risk.value}] for each in (old, new))
     changes = [change for changed in diff(*entries).changed for change in changed.changes]
-    lines = list(unified_diff(_parameter_lines(old), _parameter_lines(new), lineterm=""))[2:]
+    lines = list(unified_diff(parameter_lines(old), parameter_lines(new), lineterm=""))[2:]
     findings = lint([describe(new)]) if new._condition.held else []
     return Comparison(old, new, changes, lines, [each for each in findings if each.severity == "error"])
 
