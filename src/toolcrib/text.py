@@ -89,6 +89,7 @@ def is_hidden(character: str) -> bool:
         unicodedata.category(character) in ("Cc", "Cf", "Cs", "Co", "Zl", "Zp")
         or code in (0x034F, 0x115F, 0x1160, 0x2800, 0x3164, 0xFFA0)  # Letters and marks that draw as blanks.
         or 0xFE00 <= code <= 0xFE0E  # Variation selectors can carry data. U+FE0F is left to emoji.
+        or code in (0x17B4, 0x17B5, 0x180B, 0x180C, 0x180D, 0x180F)
         or 0xE0000 <= code <= 0xE0FFF
     )
 
