@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 from toolcrib.calls import ANONYMOUS, Principal
 from toolcrib.errors import ToolcribError
@@ -14,6 +15,17 @@ T = TypeVar("T")
 def expect(holds: bool, name: str, expected: str, value: object) -> None:
     if not holds:
         raise ToolcribError(f"{name} must be {expected}, not {value!r}.")
+
+
+def is_url(value: Any) -> bool:
+    """Whether this is an http or https address with a host."""
+    if not isinstance(value, str) or not value.isprintable():
+        return False
+    try:
+        parts = urlsplit(value)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 def caller_of(principal: Principal | None) -> Principal:

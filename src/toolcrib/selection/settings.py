@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from os import PathLike
 
-from toolcrib.checks import expect
+from toolcrib.checks import expect, is_url
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,7 +26,11 @@ class Selection:
         expect(is_model, "embeddings", "true, a hub id, a folder or 'openai:MODEL'", embeddings)
         is_chooser = chooser is None or (str(chooser).startswith("openai:") and chooser != "openai:")
         expect(is_chooser, "chooser", "like 'openai:MODEL' (base_url names any compatible endpoint)", chooser)
-        is_url = self.base_url is None or str(self.base_url).startswith(("http://", "https://"))
-        expect(is_url, "base_url", "an http:// or https:// URL", self.base_url)
+        expect(
+            self.base_url is None or is_url(self.base_url),
+            "base_url",
+            "an http:// or https:// URL",
+            self.base_url,
+        )
         is_count = calls is None or (type(calls) is int and calls > 0)
         expect(is_count, "resident_after_calls", "a whole number above 0", calls)

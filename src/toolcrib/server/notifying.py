@@ -9,10 +9,10 @@ from toolcrib.approvals.notifications.channels import Channel
 from toolcrib.approvals.notifications.notifier import Notifier, Target
 from toolcrib.approvals.notifications.webhooks import Receiver
 from toolcrib.approvals.notifications.wording import LANGUAGES
-from toolcrib.checks import expect, make
+from toolcrib.checks import expect, is_url, make
 from toolcrib.errors import ToolcribError
 from toolcrib.server.service import Service
-from toolcrib.server.settings import are_texts, is_url
+from toolcrib.server.settings import are_texts
 
 _SECRET = re.compile(r"(whsec_)?([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2,3}={0,2})?")
 

@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
-from toolcrib.checks import expect
+from toolcrib.checks import expect, is_url
 from toolcrib.errors import ToolcribError
 
 
@@ -59,14 +59,6 @@ def is_loopback(host: str) -> bool:
     except ValueError:
         return host == "localhost"
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
-
-
-def is_url(value: object) -> bool:
-    return (
-        isinstance(value, str)
-        and value.startswith(("http://", "https://"))
-        and bool(urlsplit(value).hostname)
-    )
 
 
 def are_texts(value: object) -> bool:

@@ -10,10 +10,10 @@ import httpx2
 import jwt
 
 from toolcrib.calls import Principal
-from toolcrib.checks import expect
+from toolcrib.checks import expect, is_url
 from toolcrib.errors import ToolcribError, log
 from toolcrib.server.replies import unauthorized, unchecked
-from toolcrib.server.settings import are_texts, is_loopback, is_url
+from toolcrib.server.settings import are_texts, is_loopback
 
 # The kind of key decides these, never the token: or a public key could be passed off as a shared secret.
 _PUBLIC_KEY_ALGORITHMS = [f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)] + [

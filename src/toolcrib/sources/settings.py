@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
-from urllib.parse import urlsplit
 
+from toolcrib.checks import is_url
 from toolcrib.definitions.options import read_options
 from toolcrib.errors import DefinitionError, ToolcribError
 from toolcrib.limits import MIB
@@ -65,16 +65,6 @@ def read_settings(source: str, given: Mapping[str, Any], own_keys: Collection[st
             raise ToolcribError(f"Source {source!r}: {key} must be {expected}.")
     common = {key: values.pop(key) for key in _COMMON if key in values}
     return Settings(values, options, Secrets(secrets_of(values, variables)), **common)
-
-
-def is_url(value: Any) -> bool:
-    if not isinstance(value, str) or CONTROL.search(value):
-        return False
-    try:
-        parts = urlsplit(value)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
 
 
 def _is_text(value: Any) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 import httpx2
 
 from toolcrib.calls import Context, RiskLevel
+from toolcrib.checks import is_url
 from toolcrib.definitions.files import read_document
 from toolcrib.errors import DefinitionError, NotReachedError, ToolcribError, ToolError
 from toolcrib.runtime import Runtime
@@ -19,7 +20,7 @@ from toolcrib.sources.openapi.operations import READING, Operation, OperationRea
 from toolcrib.sources.openapi.paths import Paths
 from toolcrib.sources.openapi.requests import build_request
 from toolcrib.sources.openapi.responses import fetch, value_of
-from toolcrib.sources.settings import Settings, is_url
+from toolcrib.sources.settings import Settings
 from toolcrib.sources.upstream import Upstream
 
 # What a document raises when it has, say, a list where the format wants an object.
