@@ -72,8 +72,8 @@ class Database(ABC):
         """A context manager that opens a write transaction."""
 
     @abstractmethod
-    def upsert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> int:
-        """Write some leading rows, keyed by their first column, as fast as can be. Returns how many.
+    def upsert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
+        """Write a batch of rows, keyed by their first column, in one commit.
 
         It works after `close` too, since a call that was running then must still go on record.
         """

@@ -68,8 +68,7 @@ class Postgres(Database):
         session.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
         yield
 
-    def upsert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> int:
-        rows = rows[:1024]
+    def upsert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
         latest = {row[0]: dict(zip(columns, storable(row), strict=True)) for row in rows}
         names = ", ".join(columns)
         changes = ", ".join(f"{column} = excluded.{column}" for column in columns[1:])
@@ -79,4 +78,3 @@ class Postgres(Database):
                 f" ON CONFLICT ({columns[0]}) DO UPDATE SET {changes}",
                 json.dumps(list(latest.values()), ensure_ascii=False),
             )
-        return len(rows)

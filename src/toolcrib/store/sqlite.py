@@ -78,17 +78,17 @@ class SQLite(Database):
         finally:
             self._writing.release()
 
-    def upsert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> int:
+    def upsert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
         # One statement, not executemany: that gives up the GIL at every row, and beside a busy
-        # thread waits 5 ms to get it back. Few distinct sizes keep the statements cached.
-        count = len(rows) if len(rows) <= 64 else min(1024, len(rows) // 64 * 64)
+        # thread waits 5 ms to get it back. It is padded to a power of two, so that few are cached.
+        size = 1 << (len(rows) - 1).bit_length()
+        values: list[Any] = []
+        for row in rows:
+            values += row
+        values += [*[0] * (len(columns) * (size - len(rows))), len(rows)]
         is_kept = self._closed and self.shared and Path(self.name).exists()
         with self.session(even_closed=is_kept) as session, self._turn():
-            values: list[Any] = []
-            for row in rows[:count]:
-                values += row
-            self.send(session.connection, _upsert_sql(table, tuple(columns), count), values)
-        return count
+            self.send(session.connection, _upsert_sql(table, tuple(columns), size), values)
 
     def indexed_by(self, index: str) -> str:
         return f"INDEXED BY {index}"
@@ -112,9 +112,9 @@ class SQLite(Database):
 
 
 @cache
-def _upsert_sql(table: str, columns: tuple[str, ...], count: int) -> str:
-    row = f"({','.join('?' * len(columns))})"
-    return f"INSERT OR REPLACE INTO {table} ({', '.join(columns)}) VALUES {','.join([row] * count)}"
+def _upsert_sql(table: str, columns: tuple[str, ...], size: int) -> str:
+    rows = ",".join([f"({','.join('?' * len(columns))})"] * size)
+    return f"INSERT OR REPLACE INTO {table} ({', '.join(columns)}) SELECT * FROM (VALUES {rows}) LIMIT ?"
 
 
 def _enter_wal_mode(connection: sqlite3.Connection) -> None:

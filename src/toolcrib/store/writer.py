@@ -11,6 +11,7 @@ from toolcrib.store.records import CallRow
 from toolcrib.store.retention import trim
 from toolcrib.threads import ForkAware
 
+_BATCH = 1024
 _BATCH_SECONDS = 0.025
 _RETRY_SECONDS = 0.2
 _GRACE_AT_EXIT_SECONDS = 5
@@ -76,14 +77,14 @@ class Writer(ForkAware):
     def waiting(self) -> list[CallRow]:
         return list(map(CallRow._make, self._rows[:]))
 
-    def flush(self) -> None:
-        """Commit what is waiting now. On failure it goes on waiting."""
+    def flush(self, most: int | None = None) -> None:
+        """Commit what is waiting now, or the oldest `most` of it. On failure it goes on waiting."""
         with self._flushing:
-            if not (left := len(self._rows)):
+            if not (left := len(self._rows[:most])):
                 return
             try:
                 while left:
-                    left -= self._write(self._rows[: min(left, 1024)])
+                    left -= self._write(self._rows[: min(left, _BATCH)])
                 if not self._database.shared:
                     trim(self._database, self._limits.memory_records)
             except StoreError as error:
@@ -106,17 +107,17 @@ class Writer(ForkAware):
     def _write(self, rows: list[Row]) -> int:
         if self._characters > 16 * MIB:  # Keeps one statement within what a database will take.
             rows = rows[:8]
-        count = self._database.upsert("toolcrib_calls", CallRow._fields, rows)
+        self._database.upsert("toolcrib_calls", CallRow._fields, rows)
         with self._lock:
-            del self._rows[:count]
+            del self._rows[: len(rows)]
             if self._characters:
-                self._characters = self._characters - sum(map(_size, rows[:count])) if self._rows else 0
+                self._characters = self._characters - sum(map(_size, rows)) if self._rows else 0
         self._wrote.set()
-        return count
+        return len(rows)
 
     def _try_flush(self) -> bool:
         try:
-            self.flush()
+            self.flush(_BATCH)  # Under load the rest waits a turn, to go in a full batch.
         except StoreError:
             return False
         return True
@@ -133,14 +134,13 @@ class Writer(ForkAware):
         give_up = None
         while True:
             exiting = self._closed or not threading.main_thread().is_alive()
-            if not exiting and len(self._rows) < 1024:
+            if not exiting and len(self._rows) < _BATCH:
                 time.sleep(_BATCH_SECONDS)
             with self._lock:
                 lost = give_up is not None and time.monotonic() > give_up
                 if exiting or time.monotonic() > idle_until:
-                    self._active = (
-                        False  # Before looking at the rows: `add` does the two the other way round.
-                    )
+                    # Before looking at the rows: `add` does the two the other way round.
+                    self._active = False
                     if lost or not self._rows:
                         break
                     self._active = True
