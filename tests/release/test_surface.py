@@ -1,0 +1,47 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.release import surface
+
+UPDATE = "run `python -m tests.release.surface` if this is meant"
+HEAVY = (
+    "sqlite3 psycopg sqlalchemy numpy fastapi starlette httpx2 aiohttp openai anthropic google mcp typer rich"
+)
+
+
+def test_what_was_released_is_still_there_and_additions_are_deliberate():
+    released, now = set(surface.SNAPSHOT.read_text(encoding="utf-8").splitlines()), set(surface.facts())
+    assert released - now == set(), "programs written against a release depend on these"
+    assert now - released == set(), UPDATE
+
+
+def test_the_command_reference_is_current():
+    assert surface.REFERENCE.read_text(encoding="utf-8") == surface.reference(), UPDATE
+
+
+def run(program):
+    return subprocess.run([sys.executable, "-c", program], capture_output=True, encoding="utf-8", check=False)
+
+
+def test_importing_the_registry_loads_nothing_heavy():
+    loaded = run("import sys; from toolcrib import ToolRegistry; print(*sys.modules)").stdout.split()
+    assert "toolcrib.registry" in loaded
+    assert {name.partition(".")[0] for name in loaded} & set(HEAVY.split()) == set()
+
+
+@pytest.mark.parametrize(
+    ("absent", "use", "extra"),
+    [
+        ("psycopg", "ToolRegistry('postgresql://127.0.0.1/shop')", "postgres"),
+        ("limits", "ToolRegistry(redis='redis://127.0.0.1')", "redis"),
+        ("anthropic", "Agent('anthropic:any', ToolRegistry()).run('Hello')", "anthropic"),
+        ("httpx2", "connect('http://127.0.0.1')", "http"),
+        ("fastapi", "from toolcrib.server import create_app", "server"),
+        ("sqlglot", "from toolcrib import toolkits; toolkits.sql('shop.db')", "toolkits"),
+    ],
+)
+def test_a_missing_extra_names_its_install_command(absent, use, extra):
+    done = run(f"import sys; sys.modules[{absent!r}] = None\nfrom toolcrib import *\n{use}")
+    assert f"pip install 'toolcrib[{extra}]'" in done.stderr.splitlines()[-1]
