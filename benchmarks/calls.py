@@ -11,6 +11,7 @@ import argparse
 import asyncio
 import json
 import os
+import random
 import statistics
 import tempfile
 import time
@@ -143,13 +144,15 @@ def pydantic_ai(function):
     return looped(lambda: manager.handle_call(ToolCallPart(function.__name__, RAW, "1")))
 
 
-def race(contestants, rounds=9):
+def race(contestants, rounds=15):
     """Microseconds a call, by name. `contestants` gives each one's runner and its calls a round."""
 
     async def main():
         times = {name: [] for name in contestants}
+        chance = random.Random(0)
         for _ in range(rounds + 1):
-            for name, (run, count) in contestants.items():
+            # Shuffled, since whoever follows a slow peer pays for what that one left behind.
+            for name, (run, count) in chance.sample(list(contestants.items()), len(contestants)):
                 began = time.process_time()
                 await run(count)
                 times[name].append((time.process_time() - began) / count * 1e6)
