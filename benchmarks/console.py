@@ -66,8 +66,7 @@ def fill_log(database, tools, count):
                     *(status, dice.lognormvariate(3, 1), arguments, "", "Shipped. " * 10, "", "text", ""),
                 )
             )
-        for first in range(0, len(rows), 1024):
-            database.upsert("toolcrib_calls", CallRow._fields, rows[first : first + 1024])
+        database.upsert("toolcrib_calls", CallRow._fields, rows)
 
 
 def serve(store, tools, rows, pipe):
