@@ -96,7 +96,7 @@ class Audit:
         return bool(rows)
 
     def _waiting(self, id: str) -> CallRow | None:
-        return next((row for row in reversed(self._writer.waiting()) if row.id == id), None)
+        return self._writer.find(id)
 
     def _row(self, id: str) -> CallRow | None:
         rows = self._database.query(f"SELECT {COLUMNS} FROM toolcrib_calls WHERE id = ?", id)

@@ -77,6 +77,10 @@ class Writer(ForkAware):
     def waiting(self) -> list[CallRow]:
         return list(map(CallRow._make, self._rows[:]))
 
+    def find(self, id: str) -> CallRow | None:
+        """A call's latest waiting row."""
+        return next((CallRow._make(row) for row in self._rows[::-1] if row[0] == id), None)
+
     def flush(self, most: int | None = None) -> None:
         """Commit what is waiting now, or the oldest `most` of it. On failure it goes on waiting."""
         with self._flushing:
