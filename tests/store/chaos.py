@@ -92,10 +92,11 @@ def kill_repeatedly(store, folder, *, kills, seed):
     with open_shop(store, folder) as registry:
         eventually(lambda: not registry.audit.query(status="running"), seconds=60)
         seconds_to_unknown = time.monotonic() - killed_at
-        approved = {id: registry.resume(id).status for id in notes(folder / "approved")}
+        approved = [registry.resume(id) for id in notes(folder / "approved")]
         records = registry.audit.query(tool="pay", limit=10**6)
     effects = Counter(notes(folder / "effects"))
     started = {record.arguments["order"] for record in records if record.status in ("ok", "unknown")}
+    lost = [result for result in approved if result.status not in ("ok", "unknown")]
     return {
         "effects": len(effects),
         "unknown": sum(record.status == "unknown" for record in records),
@@ -104,5 +105,6 @@ def kill_repeatedly(store, folder, *, kills, seed):
         "unrecorded": len(effects.keys() - started),
         "ok_without_effect": sum(r.status == "ok" and r.arguments["order"] not in effects for r in records),
         "lost_requests": len(set(notes(folder / "asked")) - {record.id for record in records}),
-        "lost_approvals": sum(status not in ("ok", "unknown") for status in approved.values()),
+        "lost_approvals": len(lost),
+        "their_outcomes": lost,
     }
