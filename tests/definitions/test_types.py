@@ -21,6 +21,7 @@ from pydantic import (
     model_validator,
 )
 
+from tests.definitions.hints import taking
 from toolcrib import DefinitionError
 
 
@@ -69,13 +70,6 @@ class Dog(BaseModel):
 class Login(BaseModel):
     user: str
     password: SecretStr = "hunter2"
-
-
-def taking(hint):
-    def take(value: hint):
-        return value
-
-    return take
 
 
 @pytest.mark.parametrize(

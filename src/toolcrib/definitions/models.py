@@ -14,6 +14,7 @@ from jiter import to_json
 from pydantic import Secret, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
+from toolcrib.definitions.choices import unreadable_choices, validator_reading_choices
 from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.docstrings import read_docstring
 from toolcrib.definitions.secrecy import holds_secret
@@ -73,14 +74,17 @@ def _shape(adapter: TypeAdapter[Any]) -> Shape:
 
     # The schema has held the value to its JSON type. Strict mode would also refuse text for a date.
     schema, met = transform(generated, tidy), generator.met
+    validator = (
+        validator_reading_choices(adapter.core_schema) if "unreadable choice" in met else adapter.validator
+    )
     # Validators that run first may hand on Python objects or further names, which JSON mode would refuse.
     if "union" not in met or not met.isdisjoint({"function-before", "function-wrap"}):
-        validate = partial(adapter.validator.validate_python, strict=False)
+        validate = partial(validator.validate_python, strict=False)
         return Shape(schema, lambda value: validate(copy_json(value)))
     # From Python values, `int | Path` makes 7 of "007". From JSON, the branch that takes text wins.
     # And a class beside a `dict` must not take the names that it lacks, only to drop them.
     extra: Any = "forbid" if "dict in union" in met and "open class" not in met else None
-    validate_json = partial(adapter.validator.validate_json, strict=False, extra=extra)
+    validate_json = partial(validator.validate_json, strict=False, extra=extra)
     return Shape(schema, lambda value: validate_json(to_json(value)))
 
 
@@ -90,7 +94,7 @@ class _Generator(GenerateJsonSchema):
     def __init__(self) -> None:
         super().__init__()
         self.met: set[str] = set()
-        """The kinds of Pydantic's schemas that the type is made of, and what else bears on its unions."""
+        """The kinds of Pydantic's schemas that the type is made of, and what else bears on making it."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -104,6 +108,8 @@ class _Generator(GenerateJsonSchema):
         self.met.add(schema["type"])
         if schema["type"] == "union" and any(map(_is_free_form, generated.get("anyOf", ()))):
             self.met.add("dict in union")
+        if unreadable_choices(schema):
+            self.met.add("unreadable choice")
         if _serializer(schema) is _SECRET_SERIALIZER:
             return {**generated, "writeOnly": True}
         if isinstance(kind := schema.get("cls"), type):

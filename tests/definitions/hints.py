@@ -1,0 +1,7 @@
+def taking(hint):
+    """The function `take`, which returns its one parameter, of this type."""
+
+    def take(value: hint):
+        return value
+
+    return take
