@@ -26,9 +26,10 @@ def unreadable_choices(schema: Any) -> Pairs:
     return []
 
 
-def validator_reading_choices(schema: Any) -> SchemaValidator:
+def validator_reading_choices(schema: Any, keys: dict[int, Pairs]) -> SchemaValidator:
+    """`keys` has the choices of dicts' keys, by the id of the dict's core schema."""
     # A model's own validator would otherwise be used, in place of what is changed within it.
-    return SchemaValidator(_rewritten(schema), _use_prebuilt=False)
+    return SchemaValidator(_rewritten(schema, keys), _use_prebuilt=False)
 
 
 def _differing(values: Any) -> Pairs:
@@ -40,14 +41,16 @@ def _differing(values: Any) -> Pairs:
     return [(sent, value) for sent, value in pairs if sent != value]
 
 
-def _rewritten(node: Any) -> Any:
+def _rewritten(node: Any, keys: dict[int, Pairs]) -> Any:
     """A copy, since a class shares its core schema with its other users."""
     if type(node) in (list, tuple):
-        return type(node)(map(_rewritten, node))
+        return type(node)(_rewritten(item, keys) for item in node)
     if type(node) is not dict:
         return node
     data = ("default", "metadata") if isinstance(node.get("type"), str) else ()
-    copy = {key: value if key in data else _rewritten(value) for key, value in node.items()}
+    copy = {key: value if key in data else _rewritten(value, keys) for key, value in node.items()}
+    if id(node) in keys:
+        copy["keys_schema"] = _reading(keys[id(node)], copy["keys_schema"])
     if not (pairs := unreadable_choices(node)):
         return copy
     if node["type"] != "tagged-union":
@@ -59,7 +62,7 @@ def _rewritten(node: Any) -> Any:
 
 
 def _reading(pairs: Pairs, schema: Any) -> Any:
-    ref = schema.pop("ref", None)
+    ref = schema.pop("ref", None)  # Whatever refers to it must come this way too.
     return core_schema.no_info_before_validator_function(partial(_meant, pairs), schema, ref=ref)
 
 

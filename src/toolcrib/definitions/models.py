@@ -14,12 +14,28 @@ from jiter import to_json
 from pydantic import Secret, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from toolcrib.definitions.choices import unreadable_choices, validator_reading_choices
+from toolcrib.definitions.choices import Pairs, unreadable_choices, validator_reading_choices
 from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.docstrings import read_docstring
 from toolcrib.definitions.secrecy import holds_secret
 from toolcrib.definitions.shapes import BOUNDS, ENDLESS, Shape, copy_json
-from toolcrib.definitions.walking import Place, transform
+from toolcrib.definitions.unsaid import gather_words, show_keys, show_limits, tell_words
+from toolcrib.definitions.walking import Place, transform, walk
+
+_LIMITED = {
+    "date",
+    "time",
+    "datetime",
+    "timedelta",
+    "decimal",
+    "dict",
+    "ordered-dict",
+    "counter",
+    "frozendict",
+}
+"""The kinds of Pydantic's schemas that can enforce more than they show."""
+# Pydantic itself shows the rules of keys that are text, and a validator that runs first may read any text.
+_TEXT_KEYS = {"str", "any", "function-before", "function-wrap", "function-plain"}
 
 
 def typed_shape(annotation: Any, scope: Callable[[], Mapping[str, Any]] = dict) -> Shape:
@@ -55,9 +71,11 @@ def _adapter(annotation: Any, names: Mapping[str, Any]) -> TypeAdapter[Any]:
 
 def _shape(adapter: TypeAdapter[Any]) -> Shape:
     generator = _Generator()
-    generated = generator.generate(adapter.core_schema)
+    generated, met = generator.generate(adapter.core_schema), generator.met
 
     def tidy(node: Schema, _: Place) -> Schema:
+        if gather_words(node):
+            met.add("words")
         # Pydantic leaves a bound under its own name when it follows a validator or sits on a union.
         for name in BOUNDS.keys() & node.keys():
             node[BOUNDS[name]] = node.pop(name)
@@ -72,20 +90,22 @@ def _shape(adapter: TypeAdapter[Any]) -> Shape:
             return {k: v for k, v in node.items() if k not in ("default", "examples")}
         return node
 
+    schema, told = transform(generated, tidy), ""
+    if "words" in met:
+        told, *_ = (tell_words(node) for _, node in walk(schema))
+    validator = adapter.validator
+    if "unreadable choice" in met or generator.key_choices:
+        validator = validator_reading_choices(adapter.core_schema, generator.key_choices)
     # The schema has held the value to its JSON type. Strict mode would also refuse text for a date.
-    schema, met = transform(generated, tidy), generator.met
-    validator = (
-        validator_reading_choices(adapter.core_schema) if "unreadable choice" in met else adapter.validator
-    )
     # Validators that run first may hand on Python objects or further names, which JSON mode would refuse.
     if "union" not in met or not met.isdisjoint({"function-before", "function-wrap"}):
         validate = partial(validator.validate_python, strict=False)
-        return Shape(schema, lambda value: validate(copy_json(value)))
+        return Shape(schema, lambda value: validate(copy_json(value)), told)
     # From Python values, `int | Path` makes 7 of "007". From JSON, the branch that takes text wins.
     # And a class beside a `dict` must not take the names that it lacks, only to drop them.
     extra: Any = "forbid" if "dict in union" in met and "open class" not in met else None
     validate_json = partial(validator.validate_json, strict=False, extra=extra)
-    return Shape(schema, lambda value: validate_json(to_json(value)))
+    return Shape(schema, lambda value: validate_json(to_json(value)), told)
 
 
 class _Generator(GenerateJsonSchema):
@@ -95,6 +115,14 @@ class _Generator(GenerateJsonSchema):
         super().__init__()
         self.met: set[str] = set()
         """The kinds of Pydantic's schemas that the type is made of, and what else bears on making it."""
+        self.key_choices: dict[int, Pairs] = {}
+        """By the id of a dict's core schema, its keys' choices that are not text."""
+
+    def build_schema_type_to_method(self) -> dict[Any, Any]:
+        methods = super().build_schema_type_to_method()
+        return methods | {
+            kind: partial(self._with_limits, methods[kind]) for kind in methods.keys() & _LIMITED
+        }
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -113,8 +141,21 @@ class _Generator(GenerateJsonSchema):
         if _serializer(schema) is _SECRET_SERIALIZER:
             return {**generated, "writeOnly": True}
         if isinstance(kind := schema.get("cls"), type):
-            self._describe(self.resolve_ref_schema(generated) if "$ref" in generated else generated, kind)
+            self._describe(self._resolved(generated), kind)
         return generated
+
+    def _resolved(self, node: Schema) -> Schema:
+        return self.resolve_ref_schema(node) if "$ref" in node else node
+
+    def _with_limits(self, generate: Callable[[Any], Schema], schema: Any) -> Schema:
+        node = generate(schema)
+        if "keys_schema" not in schema:
+            show_limits(schema, node)
+        elif schema["keys_schema"]["type"] not in _TEXT_KEYS and "patternProperties" not in node:
+            key = self.generate_inner(schema["keys_schema"])
+            if choices := show_keys(node, key, self._resolved):
+                self.key_choices[id(schema)] = choices
+        return node
 
     def _describe(self, schema: Schema, kind: type) -> None:
         if schema.get("title") == kind.__name__:

@@ -92,6 +92,8 @@ def object_schema(properties: list[Property], rest: Property | None, described: 
         if text := described.get(found.name):
             node["description"] = text
         node |= found.notes
+        if (told := found.shape.told) and not node["description"].endswith(told):
+            node["description"] += f" {told}"
         has_default = found.default is not Parameter.empty and found.default is not LEFT_OUT
         if has_default and not holds_secret(found.shape.schema, found.shape.schema | found.notes):
             _show_default(node, found.default)

@@ -35,6 +35,8 @@ class Shape(NamedTuple):
     """Shared between tools, so never edited. It may have `$defs` of its own."""
     convert: Convert | None
     """From valid JSON to a value that shares nothing mutable with it; None if JSON will do."""
+    told: str = ""
+    """The limits that end the schema's description, for want of a keyword. Another description keeps them."""
 
 
 def copy_json(value: Any) -> Any:
