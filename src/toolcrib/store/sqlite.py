@@ -1,15 +1,20 @@
 """SQLite: a file that the processes of one machine share, or memory."""
 
+import os
 import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
+from toolcrib.limits import MIB
 from toolcrib.store.database import BUSY_SECONDS, Database, Row, Session, storable
+
+_LOG_BYTES = 8 * MIB
+"""A write-ahead log that outgrows this is copied into the file, and cut back to this when it starts over."""
 
 
 class SQLite(Database):
@@ -24,6 +29,7 @@ class SQLite(Database):
         super().__init__(name, shared=shared, connections=8 if shared else 1)
         # Threads queue here rather than in SQLite, which would have them sleep and poll.
         self._writing = threading.Lock()
+        self._log = Path(f"{os.path.realpath(name)}-wal")
 
     def connect(self) -> sqlite3.Connection:
         if self.shared and not Path(self.name).exists():
@@ -42,6 +48,8 @@ class SQLite(Database):
                 _enter_wal_mode(connection)
                 connection.execute("PRAGMA synchronous = NORMAL")
                 connection.execute("PRAGMA secure_delete = ON")
+                connection.execute("PRAGMA wal_autocheckpoint = 0")  # See `_checkpoint`.
+                connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}").fetchall()
         except sqlite3.Error:
             connection.close()
             raise
@@ -58,7 +66,7 @@ class SQLite(Database):
 
     @contextmanager
     def begin(self, session: Session, *, durable: bool) -> Iterator[None]:
-        with self._turn():
+        with self._turn(session):
             if durable:
                 session.execute("PRAGMA synchronous = FULL")
             try:
@@ -70,13 +78,26 @@ class SQLite(Database):
                         session.execute("PRAGMA synchronous = NORMAL")
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _turn(self, session: Session) -> Iterator[None]:
         if not self._writing.acquire(timeout=BUSY_SECONDS):
             raise self.failure("database is locked")
         try:
             yield
+            with suppress(*self.errors):  # The write has landed, and the next one will try again.
+                if self.shared and self._log.stat().st_size > _LOG_BYTES:
+                    self._checkpoint(session)
         finally:
             self._writing.release()
+
+    def _checkpoint(self, session: Session) -> None:
+        """Copy the log into the file, with every writer locked out.
+
+        SQLite's own checkpoints run beside writers. Before 3.51.3, one that overlaps another process's
+        write can drop committed transactions: https://sqlite.org/wal.html#the_wal_reset_bug
+        """
+        with closing(sqlite3.connect(self.name, timeout=0, isolation_level=None)) as holder:
+            holder.execute("BEGIN IMMEDIATE")
+            session.query("PRAGMA wal_checkpoint(PASSIVE)")
 
     def upsert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
         # One statement, not executemany: that gives up the GIL at every row, and beside a busy
@@ -87,17 +108,17 @@ class SQLite(Database):
             values += row
         values += [*[0] * (len(columns) * (size - len(rows))), len(rows)]
         is_kept = self._closed and self.shared and Path(self.name).exists()
-        with self.session(even_closed=is_kept) as session, self._turn():
+        with self.session(even_closed=is_kept) as session, self._turn(session):
             self.send(session.connection, _upsert_sql(table, tuple(columns), size), values)
 
     def indexed_by(self, index: str) -> str:
         return f"INDEXED BY {index}"
 
     def purge(self) -> None:
-        with self.session() as session:
+        with self.session() as session, self._turn(session):
             session.query("PRAGMA busy_timeout = 100")  # A long reader must not hold up a call.
             try:
-                session.query("PRAGMA wal_checkpoint(TRUNCATE)")
+                session.query("PRAGMA wal_checkpoint(TRUNCATE)")  # This kind locks writers out by itself.
             finally:
                 session.query(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
 
