@@ -16,6 +16,7 @@ from toolcrib.server.settings import Settings
 class Served:
     def __init__(self, url, service, stack):
         self.url, self.service, self._stack = url, service, stack
+        self.by_name = url.replace("127.0.0.1", "localhost")
 
     def key(self, *roles, name=None):
         """A new API key. Its caller's id is `key:NAME`."""

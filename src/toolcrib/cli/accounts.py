@@ -108,7 +108,7 @@ def _print_link(here: Opened, account: Account, as_json: bool) -> None:
     from toolcrib.sources.environment import expand
 
     server = here.config.table("server")
-    url = expand(server.get("public_url")) or f"http://127.0.0.1:{server.get('port', 8000)}"
+    url = expand(server.get("public_url")) or f"http://localhost:{server.get('port', 8000)}"
     link = f"{url.rstrip('/')}/welcome/{_accounts(here).link('password', account.name, by=here.operator.id)}"
     if as_json:
         print_json(_data(account) | {"link": link})

@@ -45,8 +45,7 @@ def serve_demo(demo: Demo, folder: Path, language: Language, port: int) -> None:
         accounts.set_password("demo", hashed(password))
 
         def invite(url: str) -> None:
-            # By name, or passkeys could not be tried.
-            link = f"{url.replace('127.0.0.1', 'localhost')}/welcome/{accounts.link('entry', 'demo')}"
+            link = f"{url}/welcome/{accounts.link('entry', 'demo')}"
             say(_INVITATION(language).format(link=link, password=password), err=True)
             if sys.stderr.isatty():  # Opening may block until the browser is closed.
                 threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()

@@ -69,9 +69,9 @@ def run_server(
             say("There is no API key yet. Make one with `toolcrib keys create NAME`.", err=True)
         accounts = Accounts(service.runtime.database)
         if service.settings.console.get("enabled", True) and accounts.is_empty():
-            link = f"{service.url}/welcome/{accounts.link('first')}"
+            link = f"{service.console_url}/welcome/{accounts.link('first')}"
             say(f"Create the console's first administrator with this one-time link:\n  {link}", err=True)
-        on_ready(server.url)
+        on_ready(service.console_url or server.url)
 
     server = Server(service, announce)
     server.run()

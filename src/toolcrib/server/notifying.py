@@ -19,7 +19,7 @@ _SECRET = re.compile(r"(whsec_)?([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2,3}={0,2})
 
 def notify_from(service: Service) -> None:
     targets = make(_targets, "[server.notifications]", service.settings.notifications or {})
-    if not (url := service.url):
+    if not (url := service.console_url):
         raise ToolcribError("Notifications carry a link, so they need public_url.")
 
     @asynccontextmanager

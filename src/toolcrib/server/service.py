@@ -34,6 +34,13 @@ class Service:
         if runtime.pipeline.shared_rates is None and not isinstance(runtime.database, SQLite):
             log.warning("No Redis is configured, so each replica keeps rate limits by itself.")
 
+    @property
+    def console_url(self) -> str | None:
+        """`url`, for links that people open: passkeys work at localhost, but not at its addresses."""
+        if self.url is None or self.settings.public_url:
+            return self.url
+        return self.url.replace("//127.0.0.1:", "//localhost:").replace("//[::1]:", "//localhost:")
+
     async def start(self) -> None:
         """At the lifespan's start, or, since a mounted app is told of none, at the first request."""
         if self._life is None or self._life[0].done():

@@ -58,7 +58,7 @@ def test_a_receiver_checks_the_signature_and_decides_by_rest(registry, receiver)
         server.client("approver").post(f"/v1/approvals/{event['data']['id']}/approve").raise_for_status()
         assert eventually(lambda: paid) == ["hunter2"]
 
-    assert (event["type"], event["data"]["url"]) == ("approval.requested", f"{server.url}/approvals/{id}")
+    assert (event["type"], event["data"]["url"]) == ("approval.requested", f"{server.by_name}/approvals/{id}")
     assert event["data"]["arguments"]["memo"] == "退款"
     assert b"hunter2" not in post.body
     with pytest.raises(WebhookVerificationError):

@@ -103,7 +103,7 @@ def test_a_code_comes_through_a_gateway(registry, shop, receiver, server, browse
     message = receiver.posts[0].json["message"]
     assert "验证码" in message
     prove(page, "一次性验证码", re.search(r"(?<![0-9a-f])\d{6}(?![0-9a-f])", message)[0], "批准")
-    expect(page.locator("#timeline")).to_contain_text("已通过一次性验证码验证")
+    expect(page.locator("#timeline .is-factor-checked")).to_contain_text(re.compile("二次验证.*验证码", re.S))
     expect(page.locator("#outcome")).to_contain_text("调用已成功执行")
 
 

@@ -155,3 +155,18 @@ def test_the_first_start_prints_a_link_and_the_command_line_is_the_way_back(tmp_
         # The new password is not held to the old one's wrong guesses.
         assert ann.post("/people/ann", action="link", password=NEW["new_password"]).status_code == 200
         assert accounts("create", "bob", "--role", "approver")["state"] == "invited"
+
+
+def test_the_printed_links_lead_where_passkeys_work(tmp_path):
+    (tmp_path / "toolcrib.toml").write_text("")
+    with serving(tmp_path) as server:
+        site, path = eventually(lambda: re.search(r"(http\S+)(/welcome/\S+)\n", server.log), 90).groups()
+        with http_client(site) as http:
+            http.headers["Origin"] = site
+            ann = Visitor(http)
+            ann.post(path, name="ann", new_password=PASSWORD, repeated=PASSWORD)
+            options = ann.post("/account/passkey", step="options", password=PASSWORD)
+            assert options.raise_for_status().json()["options"]["rp"]["id"] == "localhost"
+    assert run_command(tmp_path, "accounts", "reset", "ann").stdout.startswith(
+        "http://localhost:8000/welcome/"
+    )

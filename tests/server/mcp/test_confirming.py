@@ -72,7 +72,7 @@ async def test_an_unanswered_call_waits_in_the_queue_and_its_result_can_be_had(s
     async with connect(server, protocol, user) as client:
         waiting = await client.call_tool("pay", {"to": "ann"})
         assert (status(waiting), waiting.is_error, paid) == ("pending", False, [])
-        assert f"{server.url}/approvals/{call_id(waiting)}" in text(waiting)
+        assert f"{server.by_name}/approvals/{call_id(waiting)}" in text(waiting)
         assert "get_call_result" in text(waiting)
         server.service.registry.approvals.approve(call_id(waiting), by=BOSS)
         assert await result_of(client, waiting) == "paid ann"

@@ -48,6 +48,7 @@ LABELS = {
     "event": {
         "requested": "Requested",
         "asked again": "Asked again",
+        "factor checked": "Second factor checked",
         "approved": "Approved",
         "rejected": "Rejected",
         "expired": "Expired",

@@ -101,7 +101,8 @@ class Mcp:
         return Visit(caller, scene, on_demand, partial(self._where, scope), may_decide(caller), session)
 
     def _where(self, scope: Scope, ticket: Ticket) -> str:
-        return f"A person decides it at {self._url(scope)}/approvals/{ticket.id} ."
+        url = self._service.console_url or self._url(scope)
+        return f"A person decides it at {url}/approvals/{ticket.id} ."
 
     def _url(self, scope: Scope) -> str:
         host = quote(dict(scope["headers"]).get(b"host", b""), safe=":[]")
