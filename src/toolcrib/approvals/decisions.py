@@ -50,8 +50,9 @@ class Approvals:
                 raise ApprovalError(f"{by.id} cannot {'approve' if approved else 'reject'} call {id}: {why}.")
             decision = {"by": by.id, "roles": by.roles, "approved": approved, "reason": reason}
             ticket.decisions.append(decision | {"at": time.time(), "second_factor": second_factor})
-            detail = f"{reason} (second factor: {second_factor})".strip() if second_factor else reason
-            ticket.log("approved" if approved else "rejected", by.id, detail)
+            if second_factor:  # An event of its own, which no wording of a reason can imitate.
+                ticket.log("factor checked", by.id, second_factor)
+            ticket.log("approved" if approved else "rejected", by.id, reason)
             if not approved:
                 because = f" The reason: {reason}" if reason else ""
                 ticket.end(Status.DENIED, f"A person rejected this call, so it did not run.{because}")

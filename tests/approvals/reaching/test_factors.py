@@ -97,6 +97,8 @@ def test_only_a_proof_gets_past_the_policy(desk, effects):
     approval = desk.factors.approve(ann, id, "authenticator", f"{full_width[:3]} {full_width[3:]}")
 
     assert [(each.by, each.second_factor) for each in approval.decisions] == [("user:ann", "authenticator")]
+    events = [(each.kind, each.detail) for each in desk.registry.audit.events(call_id=id)]
+    assert events[1:] == [("factor checked", "authenticator"), ("approved", "")]
     assert desk.registry.resume(id).status == "ok"
     assert len(effects) == 1
 
