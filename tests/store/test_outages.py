@@ -1,3 +1,5 @@
+import os
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -87,6 +89,36 @@ def test_an_outcome_reached_during_an_outage_is_committed_afterwards(own_postgre
             own_postgres.start()
         with ToolRegistry(url) as other:
             eventually(lambda: other.result(id).value == "paid")
+
+
+def test_a_frozen_server_refuses_risky_calls_instead_of_holding_them(own_postgres, monkeypatch):
+    url, effects = own_postgres.new_database(), []
+    with ToolRegistry(url, approver=lambda _: True) as registry:
+        registry.register(lambda: effects.append("paid"), name="pay", risk="high")
+        with psycopg.connect(url) as connection:
+            sql = "SELECT pid FROM pg_stat_activity WHERE application_name = 'toolcrib'"
+            frozen = [pid for (pid,) in connection.execute(sql)]
+        frozen.append(int((own_postgres.folder / "data" / "postmaster.pid").read_text().split()[0]))
+        for pid in frozen:
+            os.kill(pid, signal.SIGSTOP)
+        try:
+            monkeypatch.setattr("toolcrib.store.postgres._SILENCE_SECONDS", 0.3)
+            refused = registry.execute("pay")
+        finally:
+            monkeypatch.undo()
+            for pid in frozen:
+                os.kill(pid, signal.SIGCONT)
+        assert (refused.status, effects) == ("unavailable", [])
+        assert registry.execute("pay").status == "ok"
+        assert registry.audit.get(refused.id).status == "unavailable"
+
+
+def test_a_statement_that_gets_no_answer_is_given_up(postgres_url, monkeypatch):
+    with ToolRegistry(postgres_url) as registry, psycopg.connect(postgres_url) as other:
+        monkeypatch.setattr("toolcrib.store.postgres._SILENCE_SECONDS", 0.3)
+        other.execute("LOCK TABLE toolcrib_events")
+        with pytest.raises(StoreError, match="has not answered"):
+            registry.audit.events()
 
 
 def test_a_full_disk_refuses_risky_calls_and_loses_nothing(tmp_path):

@@ -2,7 +2,8 @@
 
 import json
 import selectors
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
@@ -21,6 +22,29 @@ _DEFAULTS = {
     "keepalives_interval": 2,
     "tcp_user_timeout": BUSY_SECONDS * 1000,
 }
+_SILENCE_SECONDS = 3 * BUSY_SECONDS
+"""A frozen server's kernel still answers keepalives. Every statement, a migration's too, must fit in this."""
+
+
+class _Connection(psycopg.Connection[Any]):
+    """One that gives up on a server that has stopped answering."""
+
+    def wait(self, gen: Generator[Any, Any, Any], *arguments: Any, **options: Any) -> Any:
+        return super().wait(self._until_silence(gen), *arguments, **options)
+
+    def _until_silence(self, exchange: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        # psycopg resumes an exchange with what its socket is ready for, or ten times a second with nothing.
+        ready, heard_at = None, time.monotonic()
+        while True:
+            try:
+                wanted = exchange.send(ready)
+            except StopIteration as done:
+                return done.value
+            if ready := (yield wanted):
+                heard_at = time.monotonic()
+            elif time.monotonic() > heard_at + _SILENCE_SECONDS:
+                self.close()
+                raise psycopg.OperationalError(f"it has not answered for {_SILENCE_SECONDS} seconds")
 
 
 class Postgres(Database):
@@ -42,7 +66,7 @@ class Postgres(Database):
 
     def connect(self) -> psycopg.Connection[Any]:
         # Prepared statements would get generic plans, which choose badly among the audit log's indexes.
-        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._settings)
+        connection = _Connection.connect(autocommit=True, prepare_threshold=None, **self._settings)
         # One record that the database cannot hold would keep all later ones waiting behind it.
         if (encoding := connection.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
             connection.close()
