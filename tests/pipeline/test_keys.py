@@ -24,6 +24,8 @@ def test_a_key_returns_the_recorded_result_even_after_a_restart_or_past_a_limit(
         assert execute(registry, "charge", '{"cents": "5"}', principal=ANN, idempotency_key="k") == first
     with charging(store, effects) as registry:
         assert execute(registry, "charge", {"cents": 5}, principal=ANN, idempotency_key="k") == first
+        repeats = [event for event in registry.audit.events(call_id=first.id) if event.kind == "asked again"]
+    assert [event.actor for event in repeats] == ["ann", "ann"]
     assert effects == [5]
 
 

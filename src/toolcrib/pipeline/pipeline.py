@@ -94,14 +94,14 @@ class Pipeline:
         async def look_up(call: CallState) -> Result:
             try:
                 key = key_of(call, checker.check(call.raw)[0])
-                ticket = await call.driver.call(self._tickets.find, key)
+                ticket = await call.driver.call(self._tickets.replay, key)
             except InvalidArguments:
                 ticket = None
             except KeyReusedError:
                 return Result(Status.INVALID, KEY_REUSED)
             except StoreError:
                 return store_is_down()
-            if ticket is None or ticket.state == "ready" or ticket.is_overdue:
+            if ticket is None:
                 return await next(call)
             call.stored = ticket.result()
             return call.stored

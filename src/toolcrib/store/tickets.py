@@ -59,9 +59,7 @@ class Tickets(ForkAware):
                 )
                 earlier = next((found for found in map(_ticket, rows) if not found.is_overdue), None)
             if earlier:
-                add_event(
-                    session, "asked again", tool=ticket.row.tool, call_id=earlier.id, actor=ticket.caller.id
-                )
+                _note_repeat(session, earlier)
             else:
                 _save(session, ticket)
             if key and is_new_key:
@@ -72,9 +70,15 @@ class Tickets(ForkAware):
             return self.get(earlier.id) or earlier
         return earlier or ticket
 
-    def find(self, key: Key) -> Ticket | None:
+    def replay(self, key: Key) -> Ticket | None:
+        """The ticket that answers for this key as it stands, with the repeat put on its record."""
         with self._database.session() as session:
-            return self._by_key(session, key)
+            ticket = self._by_key(session, key)
+        if ticket is None or ticket.state == "ready" or ticket.is_overdue:
+            return None
+        with self._database.transaction(durable=False) as session:
+            _note_repeat(session, ticket)
+        return ticket
 
     def get(self, id: str) -> Ticket | None:
         rows = self._database.query(f"{_SELECT} WHERE t.id = ?", id)
@@ -173,6 +177,10 @@ class Tickets(ForkAware):
                 raise KeyReusedError
             return next(map(_ticket, session.query(f"{_SELECT} WHERE t.id = ?", id)), None)
         return None
+
+
+def _note_repeat(session: Session, ticket: Ticket) -> None:
+    add_event(session, "asked again", tool=ticket.row.tool, call_id=ticket.id, actor=ticket.caller.id)
 
 
 def _save(session: Session, ticket: Ticket) -> None:
