@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 from collections.abc import AsyncGenerator, Callable, Iterable
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from toolcrib.agent import spans
 from toolcrib.agent.apis.base import Api, Choice
 from toolcrib.agent.choosing import read_choice
 from toolcrib.agent.model import Connection
+from toolcrib.agent.nesting import Nested
 from toolcrib.agent.offer import History, Listing, Offer
 from toolcrib.agent.run import AgentError, Event, Run
 from toolcrib.agent.state import OpenCall, State
@@ -82,7 +83,7 @@ class Loop:
             messages=self._sendable([*(history or ()), self._api.user(text)]),
             tools_allowed=self._choice.mode != "none",
         )
-        async with aclosing(self._guarded()) as events:
+        async with Nested(self._guarded()) as events:
             async for event in events:
                 yield event
         yield Event("end", self.run)
@@ -107,7 +108,7 @@ class Loop:
                 self._publish()
             else:
                 state.status = "running"
-                async with aclosing(self._guarded()) as events:
+                async with Nested(self._guarded()) as events:
                     async for event in events:
                         yield event
         finally:
@@ -121,7 +122,7 @@ class Loop:
         try:
             self._publish()
             with spans.span("invoke_agent", self._api) as self._span:
-                async with aclosing(self._turns()) as events:
+                async with Nested(self._turns()) as events:
                     async for event in events:
                         yield event
             self._publish()
@@ -154,7 +155,7 @@ class Loop:
                 state.status, state.reason = "limit", reason
                 return
             try:
-                async with aclosing(self._ask()) as events:
+                async with Nested(self._ask()) as events:
                     async for event in events:
                         yield event
             except AgentError as error:
@@ -181,7 +182,7 @@ class Loop:
         with spans.span(api.operation, api, self._span) as span, self._model.explaining():
             if self._stream:
                 assembler = api.assembler()
-                async with aclosing(self._model.chunks(request)) as chunks:
+                async with Nested(self._model.chunks(request)) as chunks:
                     async for chunk in chunks:
                         if text := assembler.add(chunk):
                             yield Event("text", self.run, text=text)
