@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.loopback import LoopbackServer, QuietHandler
-from tests.support import missing
+from tests.support import missing, run_command
 from toolcrib import Principal, Selection, ToolcribError
 from toolcrib.selection import endpoint as endpoint_module
 
@@ -192,3 +192,18 @@ def test_an_unusable_answer_or_a_failing_model_falls_back_to_ranking(
     endpoint.answer, endpoint.fault = answer, fault
     assert names(choosing.select("refund", limit=4)) == names(stocked().select("refund", limit=4))
     assert endpoint.requests
+
+
+@pytest.mark.parametrize(("cached", "cause"), [(False, "could not be fetched"), (True, "sent no")])
+def test_a_default_model_that_cannot_be_had_is_explained_with_remedies(tmp_path, monkeypatch, cached, cause):
+    if cached:  # What a mirror that carries no ONNX files leaves behind.
+        model, commit = tmp_path / "hub/models--ibm-granite--granite-embedding-107m-multilingual", "0" * 40
+        for name, text in ("refs/main", commit), (f"snapshots/{commit}/tokenizer.json", "{}"):
+            (model / name).parent.mkdir(parents=True)
+            (model / name).write_text(text)
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    (tmp_path / "toolcrib.toml").write_text("[selection]\nembeddings = true\n")
+    done = run_command(tmp_path, "search", "退款")
+    assert done.returncode != 0 and "Traceback" not in done.stderr
+    assert all(words in done.stderr for words in ("granite", cause, "HF_ENDPOINT", "a folder", "by words"))

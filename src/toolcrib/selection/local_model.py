@@ -17,6 +17,10 @@ _GRAPHS = ("onnx/model.onnx", "model.onnx")
 _POOLING = "1_Pooling/config.json"
 # A definition says what it is for at the start, and attention's cost grows with the square of the length.
 _MAX_TOKENS = 128
+_REMEDIES = (
+    "Set HF_ENDPOINT to a hub or mirror that has the model; or set embeddings to another ONNX model, to a "
+    f"folder with model.onnx, tokenizer.json and any {_POOLING}, or to false, which ranks by words alone."
+)
 
 
 class LocalModel:
@@ -87,8 +91,15 @@ def _download(name: str) -> Path:
             folder = Path(snapshot_download(name, allow_patterns=files, local_files_only=True))
             if _graph(folder):
                 return folder
-        return Path(snapshot_download(name, allow_patterns=files))
+        folder = Path(snapshot_download(name, allow_patterns=files))
     except Exception as error:  # The hub's client passes on the errors of its own dependencies.
         raise ToolcribError(
             f"The embedding model {name!r} is not a folder, and could not be fetched from the hub: {error}"
+            f"\n{_REMEDIES}"
         ) from error
+    if not _graph(folder):
+        raise ToolcribError(
+            f"The hub sent no {' or '.join(_GRAPHS)} for the embedding model {name!r}: either it is not "
+            f"published as ONNX, or a mirror leaves that file out.\n{_REMEDIES}"
+        )
+    return folder
