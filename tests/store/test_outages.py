@@ -3,6 +3,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -66,6 +67,7 @@ def test_with_the_store_down_risky_calls_are_refused_and_no_record_is_lost(own_p
         assert registry.execute("high").status == "unavailable"
         assert registry.execute("low").status == "ok"
         eventually(lambda: registry.execute("low").status == "unavailable")  # The buffer is full.
+        assert registry.execute("low").status == "unavailable"
         with pytest.raises(StoreError, match="not written yet"):
             registry.close()
     finally:
@@ -75,6 +77,22 @@ def test_with_the_store_down_risky_calls_are_refused_and_no_record_is_lost(own_p
         assert "high" not in effects
         assert len(registry.audit.query(status="ok", limit=1000)) == len(effects) >= 49
         assert registry.audit.query(tool="high")[0].status == "unavailable"
+        assert [(each.kind, each.detail) for each in registry.audit.events(tool="low")] == [
+            ("turned away", "2")
+        ]
+
+
+def test_a_buffer_full_of_large_results_stays_full(tmp_path, monkeypatch):
+    monkeypatch.setattr("toolcrib.store.writer._BUFFERED_CHARACTERS", 10_000)
+    store = str(tmp_path / "a.db")
+    with ToolRegistry(store) as registry:
+        registry.register(lambda: "x" * 5000, name="read")
+        run_sql(store, "ALTER TABLE toolcrib_calls RENAME TO away")
+        eventually(lambda: registry.execute("read").status == "unavailable")
+        time.sleep(0.6)  # The writer tries again meanwhile.
+        status = registry.execute("read").status
+        run_sql(store, "ALTER TABLE away RENAME TO toolcrib_calls")
+    assert status == "unavailable"
 
 
 def test_an_outcome_reached_during_an_outage_is_committed_afterwards(own_postgres):

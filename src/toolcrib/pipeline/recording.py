@@ -47,6 +47,7 @@ class Recorder(ForkAware):
 
     async def record(self, call: CallState, steps: Step) -> Result:
         if self._writer.full:
+            self._writer.turn_away(call.tool.name)
             result = store_is_down()
             result.id = call.id
             return result

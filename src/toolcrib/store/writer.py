@@ -2,11 +2,13 @@
 
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
 
 from toolcrib.errors import StoreError, log
 from toolcrib.limits import MIB, Limits
 from toolcrib.store.database import Database, Row
+from toolcrib.store.events import add_event
 from toolcrib.store.records import CallRow
 from toolcrib.store.retention import trim
 from toolcrib.threads import ForkAware
@@ -18,6 +20,8 @@ _GRACE_AT_EXIT_SECONDS = 5
 _BACKLOG = 4096
 """With more than this waiting, callers pause for the writer, which many busy threads could starve."""
 _BUFFERED_CHARACTERS = 128 * MIB
+_MOST_COUNTED_TOOLS = 1000
+"""There is no end to the names that a model can invent."""
 _SMALL = 1000
 """Rows of fewer characters are bounded by their number alone."""
 
@@ -33,6 +37,7 @@ class Writer(ForkAware):
 
     def _reset(self) -> None:
         self._rows: list[Row] = []  # A row leaves only once it is committed.
+        self._turned_away: Counter[str] = Counter()
         self._characters = self._tickets = 0
         self._lock = threading.Lock()
         self._flushing = threading.Lock()
@@ -55,7 +60,7 @@ class Writer(ForkAware):
             self._characters += size
             waiting = len(self._rows)
             start, self._active = not self._active, True
-            if waiting >= self._limits.buffered_records or self._characters > _BUFFERED_CHARACTERS:
+            if self._is_at_limit:
                 self.full = self.problem is not None
         if not self._database.shared:
             if waiting > self._backlog or self._characters > MIB:
@@ -65,6 +70,12 @@ class Writer(ForkAware):
         elif waiting > _BACKLOG and self.problem is None:
             self._wrote.clear()
             self._wrote.wait(_BATCH_SECONDS)
+
+    def turn_away(self, tool: str) -> None:
+        """Count a call that found the buffer full. The counts go on record when the store is back."""
+        with self._lock:
+            has_room = tool in self._turned_away or len(self._turned_away) < _MOST_COUNTED_TOOLS
+            self._turned_away[tool if has_room else "*"] += 1
 
     def count_ticket(self) -> None:
         """Calls with tickets are not written here, but fill an in-memory store just the same."""
@@ -84,9 +95,11 @@ class Writer(ForkAware):
     def flush(self, most: int | None = None) -> None:
         """Commit what is waiting now, or the oldest `most` of it. On failure it goes on waiting."""
         with self._flushing:
-            if not (left := len(self._rows[:most])):
+            if not (left := len(self._rows[:most])) and not self._turned_away:
                 return
             try:
+                if self._turned_away:
+                    self._write_counts()
                 while left:
                     left -= self._write(self._rows[: min(left, _BATCH)])
                 if not self._database.shared:
@@ -95,7 +108,7 @@ class Writer(ForkAware):
                 if self.problem is None:
                     log.error("%s Records are held in memory until it is back.", error)
                 self.problem = error
-                self.full = len(self._rows) >= self._limits.buffered_records
+                self.full = self._is_at_limit
                 raise
             self.problem, self.full = None, False
 
@@ -108,6 +121,10 @@ class Writer(ForkAware):
             ) from error
         self._closed = True
 
+    @property
+    def _is_at_limit(self) -> bool:
+        return len(self._rows) >= self._limits.buffered_records or self._characters > _BUFFERED_CHARACTERS
+
     def _write(self, rows: list[Row]) -> int:
         if self._characters > 16 * MIB:  # Keeps one statement within what a database will take.
             rows = rows[:8]
@@ -118,6 +135,15 @@ class Writer(ForkAware):
                 self._characters = self._characters - sum(map(_size, rows)) if self._rows else 0
         self._wrote.set()
         return len(rows)
+
+    def _write_counts(self) -> None:
+        with self._lock:
+            counts = self._turned_away.copy()
+        with self._database.transaction(durable=False) as session:
+            for tool, count in counts.items():
+                add_event(session, "turned away", tool=tool, detail=str(count))
+        with self._lock:
+            self._turned_away -= counts
 
     def _try_flush(self) -> bool:
         try:

@@ -58,6 +58,7 @@ LABELS = {
         "lost": "Lost from sight",
         "finished late": "Finished late",
         "settled": "Settled",
+        "turned away": "Calls refused while the store was down",
         "enable": "Enabled",
         "disable": "Disabled",
         "rollback": "Rolled back",
