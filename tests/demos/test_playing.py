@@ -1,8 +1,9 @@
 import re
+import subprocess
 
 import pytest
 
-from tests.support import run_command
+from tests.support import COMMAND, eventually, run_command
 
 OUTCOMES = {
     "shop": "ok ok invalid denied pending ok",
@@ -21,3 +22,17 @@ def test_each_demo_plays_to_its_end_without_a_terminal(tmp_path, name, language)
     assert ("脚本" if language == "zh" else "script") in done.stdout.splitlines()[1]
     assert len(done.stdout.splitlines()) < 50
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_web_demo_speaks_only_chinese(tmp_path):
+    log = tmp_path / "log"
+    with (
+        log.open("w") as file,
+        subprocess.Popen([*COMMAND, "demo", "--web", "--lang", "zh"], stdout=file, stderr=file) as demo,
+    ):
+        try:
+            eventually(lambda: b"Ctrl-C" in log.read_bytes(), 120)
+        finally:
+            demo.terminate()
+    [link] = [line for line in log.read_text("utf-8").splitlines() if not re.search("[一-鿿]", line)]
+    assert re.fullmatch(r" +http://localhost:\d+/welcome/\S+", link)

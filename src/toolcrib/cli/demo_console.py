@@ -50,4 +50,6 @@ def serve_demo(demo: Demo, folder: Path, language: Language, port: int) -> None:
             if sys.stderr.isatty():  # Opening may block until the browser is closed.
                 threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
 
-        run_server(registry, Config(folder / "toolcrib.toml", {}), on_ready=invite, port=port)
+        run_server(
+            registry, Config(folder / "toolcrib.toml", {}), on_ready=invite, language=language, port=port
+        )

@@ -18,6 +18,13 @@ if TYPE_CHECKING:
     from toolcrib.registry import ToolRegistry
     from toolcrib.store.keys import Keys
 
+# What a demo's server says too, in the demo's language.
+_SERVING = {"en": "Serving {count} tools at {url}", "zh": "已提供 {count} 个工具，地址是 {url}"}
+_NO_KEY = {
+    "en": "There is no API key yet. Make one with `toolcrib keys create NAME`.",
+    "zh": "还没有 API 密钥，可以用 `toolcrib keys create NAME` 创建。",
+}
+
 app = typer.Typer()
 keys = typer.Typer(no_args_is_help=True, help="Create, list and revoke the server's API keys.")
 app.add_typer(keys, name="keys")
@@ -42,6 +49,7 @@ def run_server(
     registry: ToolRegistry,
     config: Config,
     on_ready: Callable[[str], object] = lambda url: None,
+    language: str = "en",
     **overrides: object,
 ) -> None:
     """Serve until a signal comes. `overrides` that are not None take the place of keys in `[server]`."""
@@ -62,11 +70,11 @@ def run_server(
     )
 
     def announce() -> None:
-        say(f"Serving {len(registry._catalog.serving)} tools at {server.url}", err=True)
+        say(_SERVING[language].format(count=len(registry._catalog.serving), url=server.url), err=True)
         if not service.settings.auth:
             say("Authentication is off: anyone on this machine can call.", err=True)
         elif service.settings.jwt is None and all(key.revoked_at for key in service.access.keys.all()):
-            say("There is no API key yet. Make one with `toolcrib keys create NAME`.", err=True)
+            say(_NO_KEY[language], err=True)
         accounts = Accounts(service.runtime.database)
         if service.settings.console.get("enabled", True) and accounts.is_empty():
             link = f"{service.console_url}/welcome/{accounts.link('first')}"
