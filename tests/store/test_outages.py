@@ -159,25 +159,6 @@ resource.setrlimit(resource.RLIMIT_FSIZE, room)
     assert "disk" in high.detail
 
 
-def test_a_call_that_was_queued_without_acknowledgement_is_unknown(postgres_url, monkeypatch):
-    with ToolRegistry(postgres_url) as registry:
-        registry.register(lambda: "sent", name="send", background=True)
-        execute = psycopg.Connection.execute
-
-        def lose_the_answer(connection, sql, *parameters):
-            cursor = execute(connection, sql, *parameters)
-            if sql == "COMMIT":
-                monkeypatch.undo()
-                connection.close()
-                raise psycopg.OperationalError("server closed the connection unexpectedly")
-            return cursor
-
-        monkeypatch.setattr(psycopg.Connection, "execute", lose_the_answer)
-        result = registry.execute("send")
-        assert result.status == "unknown"
-        assert eventually(lambda: registry.audit.query(status="ok"))[0].id in result.text
-
-
 def test_asking_after_a_call_in_an_outage_does_not_say_that_it_never_ran(tmp_path):
     with ToolRegistry(tmp_path / "a.db") as registry:
         registry.register(lambda: "paid", name="pay")

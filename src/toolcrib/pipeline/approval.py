@@ -72,13 +72,18 @@ class Gate:
     def claim(self, call: CallState) -> Ticket:
         """Take a ready ticket, if today's policy is content with its approvals. Only one taker succeeds."""
         requirement = self._requirement(call)
-        with self._tickets.editing(call.id) as ticket:
-            if won := ticket.state == "ready":
-                if requirement and not is_met(requirement, ticket):
-                    won, ticket.fingerprint = False, fingerprint(call)
-                    ticket.ask(asdict(requirement))
-                else:
-                    ticket.claim(new_id())
+        try:
+            with self._tickets.editing(call.id) as ticket:
+                if won := ticket.state == "ready":
+                    if requirement and not is_met(requirement, ticket):
+                        won, ticket.fingerprint = False, fingerprint(call)
+                        ticket.ask(asdict(requirement))
+                    else:
+                        ticket.claim(new_id())
+        except UnconfirmedError:
+            if won:
+                self._leases.doubt(call, ticket)
+            raise
         if won:
             self._hold(call, ticket)
         return ticket
@@ -138,7 +143,12 @@ class Gate:
                 new.make_ready()
             else:
                 new.claim(new_id())
-        ticket = self._tickets.open(new, key_of(call, call.fresh_arguments()) if call.key else None, same)
+        try:
+            ticket = self._tickets.open(new, key_of(call, call.fresh_arguments()) if call.key else None, same)
+        except UnconfirmedError:
+            if new.runner:
+                self._leases.doubt(call, new)
+            raise
         call.id, call.stored = ticket.id, ticket.result()
         if ticket is new and ticket.state == "running":
             self._hold(call, ticket)

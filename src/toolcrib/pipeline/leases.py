@@ -24,6 +24,7 @@ class Leases(ForkAware):
     def _reset(self) -> None:
         self._held: dict[str, CallState] = {}  # By runner.
         self._unwritten: list[_Ending] = []
+        self._doubtful: list[tuple[Ticket, str]] = []
         self._retrying = threading.Lock()
         self._renewed_at = 0.0
         self._reported: dict[str, tuple[str, str]] = {}
@@ -34,6 +35,10 @@ class Leases(ForkAware):
     def hold(self, call: CallState, ticket: Ticket) -> None:
         call.id, call.runner = ticket.id, ticket.runner
         self._held[ticket.runner] = call
+
+    def doubt(self, call: CallState, ticket: Ticket) -> None:
+        """The store was lost as this claim was committing. If it landed, undo it when the store is back."""
+        self._doubtful.append((ticket, fingerprint(call) if ticket.requirement else ""))
 
     def finish(self, call: CallState, row: CallRow, media: tuple[Media, ...]) -> None:
         """Commit the outcome. If the store is down, it is kept and committed when the store is back."""
@@ -81,6 +86,12 @@ class Leases(ForkAware):
             while self._unwritten:
                 self._write(*self._unwritten[0])
                 del self._unwritten[0]
+            while self._doubtful:
+                claimed, same = self._doubtful[0]
+                with suppress(NotFoundError), self._tickets.editing(claimed.id) as ticket:
+                    if ticket.runner == claimed.runner:
+                        ticket.disclaim(same)
+                del self._doubtful[0]
 
     def _write(self, call: CallState, row: CallRow, media: tuple[Media, ...]) -> None:
         with suppress(NotFoundError), self._tickets.editing(call.id) as ticket:

@@ -100,6 +100,14 @@ class Ticket:
         self.make_ready()
         self.log("put back", detail=why)
 
+    def disclaim(self, fingerprint: str) -> None:
+        """Undo a claim whose runner never heard that it had won."""
+        why = "The record store was lost as this call was being started"
+        if self.state == "running":
+            self.release(fingerprint, f"{why}.")
+        elif self.row.status == Status.UNKNOWN:  # Its lease has lapsed, and its arguments are erased.
+            self.end(*ended_early(f"{why}, and it did not run", Status.TIMEOUT, safe=True))
+
     def finish(self, row: CallRow, media: tuple[Media, ...] = ()) -> None:
         self.row = row._replace(detail="\n\n".join(filter(None, [self.note, row.detail])))
         if media:

@@ -1,0 +1,79 @@
+"""Commits that land in a real PostgreSQL, while their answer is lost."""
+
+import psycopg
+import pytest
+
+from tests.store.chaos import ANN, BOSS
+from tests.support import eventually
+from toolcrib import ToolRegistry
+
+
+@pytest.fixture
+def lose_an_answer(monkeypatch):
+    """The next commit lands, `meanwhile` happens, and the connection is found dead."""
+    execute = psycopg.Connection.execute
+
+    def arm(meanwhile=lambda connection: None):
+        def lossy(connection, sql, *parameters):
+            cursor = execute(connection, sql, *parameters)
+            if sql == "COMMIT":
+                monkeypatch.undo()
+                meanwhile(connection)
+                connection.close()
+                raise psycopg.OperationalError("server closed the connection unexpectedly")
+            return cursor
+
+        monkeypatch.setattr(psycopg.Connection, "execute", lossy)
+
+    return arm
+
+
+@pytest.fixture
+def effects():
+    return []
+
+
+@pytest.fixture
+def shop(postgres_url, effects):
+    with ToolRegistry(postgres_url) as registry:
+        registry.register(lambda: effects.append("pay"), name="pay", risk="high")
+        registry.register(lambda: effects.append("post"), name="post")
+        registry.register(lambda: effects.append("send"), name="send", background=True)
+        yield registry
+
+
+def approved(shop):
+    id = shop.execute("pay", principal=ANN).id
+    shop.approvals.approve(id, by=BOSS)
+    return id
+
+
+def test_a_queued_call_is_unknown_and_names_its_id(shop, lose_an_answer):
+    lose_an_answer()
+    result = shop.execute("send")
+    assert result.status == "unknown"
+    assert eventually(lambda: shop.audit.query(status="ok"))[0].id in result.text
+
+
+def test_an_approved_call_keeps_its_approval(shop, effects, lose_an_answer, execute):
+    id = approved(shop)
+    lose_an_answer()
+    assert (shop.resume(id).status, effects) == ("unavailable", [])
+    eventually(lambda: shop.result(id).status == "pending")
+    repeated = execute(shop, "pay", {}, principal=ANN)
+    assert (repeated.id, repeated.status, effects) == (id, "ok", ["pay"])
+
+
+def test_a_keyed_call_runs_when_it_is_tried_again(shop, effects, lose_an_answer):
+    lose_an_answer()
+    assert (shop.execute("post", idempotency_key="k").status, effects) == ("unavailable", [])
+    eventually(lambda: shop.execute("post", idempotency_key="k").status == "ok")
+    assert effects == ["post"]
+
+
+def test_a_call_whose_lease_lapsed_meanwhile_is_known_not_to_have_run(shop, effects, lose_an_answer):
+    id = approved(shop)
+    lose_an_answer(lambda connection: connection.execute("UPDATE toolcrib_tickets SET deadline = 1"))
+    assert shop.resume(id).status == "unavailable"
+    eventually(lambda: shop.result(id).status == "timeout")
+    assert ("did not run" in shop.resume(id).text, effects) == (True, [])
