@@ -1,6 +1,6 @@
 """The at-most-once promises at full size, and the audit log at a million rows, on both databases.
 
-python -m benchmarks.durability [race] [kills] [restart] [million]
+python -m benchmarks.durability [race] [kills] [lines] [restart] [million]
 """
 
 import logging
@@ -26,7 +26,12 @@ def race(store, folder, _):
 
 
 def kills(store, folder, _):
-    return f"200 kills: {chaos.kill_repeatedly(store, folder, kills=200, seed=2026)}"
+    chaos.kill_at_random(store, folder, kills=200, seed=2026)
+    return f"200 kills: {chaos.reckon(store, folder)}"
+
+
+def lines(store, folder, _):
+    return f"{chaos.kill_line_by_line(store, folder)} kills, one at each line: {chaos.reckon(store, folder)}"
 
 
 def restart(store, _, server):
@@ -113,7 +118,7 @@ if __name__ == "__main__":
     logging.disable()
     postgres = Postgres()
     try:
-        for name in sys.argv[1:] or ["race", "kills", "restart", "million"]:
+        for name in sys.argv[1:] or ["race", "kills", "lines", "restart", "million"]:
             for server in (None, postgres):
                 with tempfile.TemporaryDirectory() as scratch:
                     store = server.new_database() if server else f"{scratch}/toolcrib.db"

@@ -1,8 +1,12 @@
 """Processes that race and get killed. The tests run it small, and benchmarks/durability.py at full size."""
 
+import itertools
 import multiprocessing
 import os
 import random
+import re
+import signal
+import sys
 import time
 from collections import Counter
 from pathlib import Path
@@ -13,13 +17,15 @@ from toolcrib import Policy, Principal, ToolRegistry
 ANN = Principal("ann")
 BOSS = Principal("boss", roles=["approver"])
 
+_KEEPS_STATE = re.compile(r"toolcrib/(store|pipeline|approvals)/")
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(["toolcrib.registry", "psycopg", "pydantic_core", "pytest"])
 
 
 def note(path, line):
     descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-    os.write(descriptor, f"{line}\n".encode())
+    # A kill can cut a write that crosses a page, and half an id reads as a lost call. 32 bytes never cross.
+    os.write(descriptor, f"{line:31}\n".encode())
     os.close(descriptor)
 
 
@@ -64,21 +70,29 @@ def race(store, folder, *, processes, calls):
     return notes(folder / "effects")
 
 
+def _catch_up(registry, folder):
+    """As a restarted service would, it tries its last calls again."""
+    for id in notes(folder / "asked")[-3:]:
+        registry.resume(id)
+
+
+def _pay(registry, folder, order):
+    id = registry.execute("pay", {"order": order}, principal=ANN).id
+    note(folder / "asked", id)
+    registry.approvals.approve(id, by=BOSS)
+    note(folder / "approved", id)
+    registry.resume(id)
+
+
 def _work_until_killed(store, folder, life, ready):
     registry = open_shop(store, folder, seconds=0.002)
     ready.set()
-    for id in notes(folder / "asked")[-3:]:  # As a restarted service would, it tries its last calls again.
-        registry.resume(id)
-    for n in range(10**6):
-        id = registry.execute("pay", {"order": f"{life}-{n}"}, principal=ANN).id
-        note(folder / "asked", id)
-        registry.approvals.approve(id, by=BOSS)
-        note(folder / "approved", id)
-        registry.resume(id)
+    _catch_up(registry, folder)
+    for n in itertools.count():
+        _pay(registry, folder, f"{life}-{n}")
 
 
-def kill_repeatedly(store, folder, *, kills, seed):
-    """Kills a worker at random moments, then resumes everything. Counts what went right and wrong."""
+def kill_at_random(store, folder, *, kills, seed):
     chance = random.Random(seed)
     for life in range(kills):
         ready = _processes.Event()
@@ -88,6 +102,39 @@ def kill_repeatedly(store, folder, *, kills, seed):
         time.sleep(chance.uniform(0.02, 0.15))
         worker.kill()
         worker.join()
+        assert worker.exitcode == -signal.SIGKILL, worker.exitcode
+
+
+def _die_at_line(store, folder, number):
+    lines = itertools.count()
+
+    def trace(frame, event, _):
+        if event == "line" and next(lines) == number:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return trace if _KEEPS_STATE.search(frame.f_code.co_filename) else None
+
+    with open_shop(store, folder) as registry:
+        _catch_up(registry, folder)
+        sys.settrace(trace)
+        _pay(registry, folder, f"line-{number}")
+        sys.settrace(None)
+
+
+def kill_line_by_line(store, folder, *, step=1):
+    """Kills one worker at each line that asking, approving and resuming run through. Returns how many."""
+    kills = 0
+    while True:
+        worker = _processes.Process(target=_die_at_line, args=(store, folder, kills * step))
+        worker.start()
+        worker.join()
+        if worker.exitcode == 0:
+            return kills
+        assert worker.exitcode == -signal.SIGKILL, worker.exitcode
+        kills += 1
+
+
+def reckon(store, folder):
+    """Straight after the last kill, resumes everything and counts what went right and wrong."""
     killed_at = time.monotonic()
     with open_shop(store, folder) as registry:
         eventually(lambda: not registry.audit.query(status="running"), seconds=60)

@@ -1,10 +1,9 @@
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.store.chaos import BOSS, kill_repeatedly, race
+from tests.store.chaos import BOSS, kill_at_random, kill_line_by_line, race, reckon
 from tests.support import eventually
 from toolcrib import ToolcribError, ToolRegistry
 
@@ -21,9 +20,16 @@ def test_eight_processes_resuming_200_approved_calls_cause_200_effects(store, tm
     assert sorted(race(store, tmp_path, processes=8, calls=200), key=int) == [str(n) for n in range(200)]
 
 
-def survives_kills(store, folder):
+def kill_workers(store, folder):
     folder.mkdir()
-    counts = kill_repeatedly(store, folder, kills=10, seed=1)
+    for name in ("wire", "sync"):
+        assert subprocess.run([sys.executable, "-c", DIES_AT_WORK, store, name], check=False).returncode == -9
+    assert kill_line_by_line(store, folder, step=53) > 10
+    kill_at_random(store, folder, kills=10, seed=1)
+
+
+def check_the_aftermath(store, folder):
+    counts = reckon(store, folder)
     assert counts["effects"] > 0
     for fault in ("repeated", "unrecorded", "ok_without_effect", "lost_requests", "lost_approvals"):
         assert counts[fault] == 0, counts
@@ -44,13 +50,9 @@ def survives_kills(store, folder):
 
 
 def test_killed_calls_become_unknown_and_only_idempotent_ones_run_again(tmp_path, postgres_url):
-    """Both databases in one test, side by side, since each must sit out a lease."""
-    stores = [str(tmp_path / "a.db"), postgres_url]
-    for store in stores:
-        for name in ("wire", "sync"):
-            assert (
-                subprocess.run([sys.executable, "-c", DIES_AT_WORK, store, name], check=False).returncode
-                == -9
-            )
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(survives_kills, stores, [tmp_path / "sqlite", tmp_path / "postgres"]))
+    """Both databases in one test, so that they sit out their leases together."""
+    stores = {str(tmp_path / "a.db"): tmp_path / "sqlite", postgres_url: tmp_path / "postgres"}
+    for store, folder in stores.items():
+        kill_workers(store, folder)
+    for store, folder in stores.items():
+        check_the_aftermath(store, folder)
