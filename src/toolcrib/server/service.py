@@ -20,6 +20,8 @@ class Service:
         self.access = Access(runtime, settings)
         self.url = settings.public_url.rstrip("/") if settings.public_url else None
         """For links. Without `public_url`, `serve` sets it once it listens; a mounted app has none."""
+        self.console_url = self.url
+        """The same for links that people open: passkeys work at localhost, but not at its addresses."""
         self.lifespans: list[Callable[[], AbstractAsyncContextManager[object]]] = []
         """Entered before the first request and left at the end, all in one task."""
         self.on_drain: list[Callable[[], object]] = []
@@ -33,13 +35,6 @@ class Service:
         runtime.ticker.start()
         if runtime.pipeline.shared_rates is None and not isinstance(runtime.database, SQLite):
             log.warning("No Redis is configured, so each replica keeps rate limits by itself.")
-
-    @property
-    def console_url(self) -> str | None:
-        """`url`, for links that people open: passkeys work at localhost, but not at its addresses."""
-        if self.url is None or self.settings.public_url:
-            return self.url
-        return self.url.replace("//127.0.0.1:", "//localhost:").replace("//[::1]:", "//localhost:")
 
     async def start(self) -> None:
         """At the lifespan's start, or, since a mounted app is told of none, at the first request."""

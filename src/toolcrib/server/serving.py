@@ -1,6 +1,7 @@
 """Running the app under uvicorn until a signal, and draining then."""
 
 import asyncio
+import errno
 import signal
 import socket
 import threading
@@ -11,9 +12,12 @@ from contextlib import contextmanager
 import uvicorn
 from sse_starlette.sse import AppStatus
 
-from toolcrib.errors import ToolcribError
+from toolcrib.errors import ToolcribError, log
 from toolcrib.server.app import App
 from toolcrib.server.service import Service
+
+_LOOPBACK = {"127.0.0.1": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::1": "::1", "::": "::1"}
+"""Which of localhost's two addresses a listener answers at."""
 
 
 class Server(uvicorn.Server):
@@ -22,10 +26,20 @@ class Server(uvicorn.Server):
     def __init__(self, service: Service, on_ready: Callable[[], object] = lambda: None) -> None:
         self._service, self._on_ready = service, on_ready
         settings = service.settings
-        self._listener = _listen(settings.host, settings.port)
-        host = "localhost" if settings.host in ("0.0.0.0", "::") else settings.host
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._listener.getsockname()[1]}"
-        service.url = service.url or self.url
+        try:
+            self._listeners = [_listen(settings.host, settings.port)]
+        except OSError as error:
+            raise ToolcribError(
+                f"Cannot listen on {settings.host}, port {settings.port}: {error.strerror}. "
+                "Choose another --host or --port."
+            ) from error
+        address, port = self._listeners[0].getsockname()[:2]
+        self.url = _url("localhost" if settings.host in ("0.0.0.0", "::") else settings.host, port)
+        if not settings.public_url:
+            service.url = service.console_url = self.url
+            if ours := _LOOPBACK.get(address):
+                is_all_ours = self._take_localhost("::1" if ours == "127.0.0.1" else "127.0.0.1", port)
+                service.console_url = _url("localhost" if is_all_ours else ours, port)
         config = uvicorn.Config(
             App(service),
             lifespan="on",
@@ -38,8 +52,18 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
 
+    def _take_localhost(self, other_address: str, port: int) -> bool:
+        """Whether that name now leads only here. A stranger at its other address would be sent our links."""
+        try:
+            self._listeners.append(_listen(other_address, port))
+        except OSError as error:
+            if error.errno not in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT):  # Or there is no such address.
+                log.warning("%s is taken, so passkeys will not work at our links.", _url(other_address, port))
+                return False
+        return True
+
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup([self._listener])
+        await super().startup(self._listeners)
         if self.started:
             self._on_ready()
 
@@ -48,7 +72,7 @@ class Server(uvicorn.Server):
         runtime = self._service.runtime
         runtime.drain(0)  # What waits in the queue is left to other replicas.
         self._service.drain()
-        await super().shutdown([self._listener])
+        await super().shutdown(self._listeners)
         if not self.force_exit:
             await asyncio.to_thread(runtime.drain, deadline - time.monotonic())
 
@@ -68,14 +92,11 @@ class Server(uvicorn.Server):
                 signal.signal(stop, handler)
 
 
+def _url(host: str, port: int) -> str:
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
 def _listen(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-    except OSError as error:
-        raise ToolcribError(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --host or --port."
-        ) from error
+    listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or a reply's second write waits 40 ms.
     return listener

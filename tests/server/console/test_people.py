@@ -2,13 +2,15 @@
 
 import json
 import re
+import socket
 
 import pyotp
+import pytest
 
 from tests.server.console.people import PASSWORD, Visitor, accounts_of, text_of
 from tests.server.processes import serving
-from tests.server.serving import http_client
-from tests.support import eventually, run_command
+from tests.server.serving import http_client, served
+from tests.support import eventually, free_port, run_command
 from toolcrib import Principal
 
 NEW = {"new_password": "another long password", "repeated": "another long password"}
@@ -170,3 +172,16 @@ def test_the_printed_links_lead_where_passkeys_work(tmp_path):
     assert run_command(tmp_path, "accounts", "reset", "ann").stdout.startswith(
         "http://localhost:8000/welcome/"
     )
+
+
+def test_links_say_localhost_only_if_nobody_else_can_listen_there(registry):
+    try:
+        stranger = socket.create_server(("::1", free_port()), family=socket.AF_INET6)
+    except OSError:
+        pytest.skip("this machine has no IPv6 loopback")
+    port = stranger.getsockname()[1]
+    with stranger, served(registry, port=port) as server:
+        assert server.service.console_url == f"http://127.0.0.1:{port}"
+    with served(registry, port=port) as server, http_client(f"http://[::1]:{port}") as http:
+        assert server.service.console_url == f"http://localhost:{port}"
+        assert http.get("/healthz").status_code == 200
