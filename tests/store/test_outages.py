@@ -174,3 +174,20 @@ def test_a_database_that_cannot_hold_chinese_is_refused(postgres_url):
         connection.execute(f"CREATE DATABASE {connection.info.dbname}_1 ENCODING 'LATIN1' TEMPLATE template0")
     with pytest.raises(StoreError, match="encoding is LATIN1"):
         ToolRegistry(f"{postgres_url}_1")
+
+
+def test_a_resume_that_a_full_buffer_turns_away_does_not_invite_a_second_call(tmp_path):
+    store, ann = str(tmp_path / "a.db"), Principal("ann")
+    with ToolRegistry(store, limits=Limits(buffered_records=1)) as registry:
+        registry.register(lambda: "read", name="read")
+        registry.register(lambda: "paid", name="pay", risk="medium")
+        id = registry.execute("pay", principal=ann).id
+        registry.approvals.approve(id, by=ann)
+        run_sql(
+            store, "CREATE TRIGGER shut BEFORE INSERT ON toolcrib_calls BEGIN SELECT RAISE(FAIL, 'no'); END"
+        )
+        eventually(lambda: registry.execute("read").status == "unavailable")
+        refused = registry.resume(id)
+        run_sql(store, "DROP TRIGGER shut")
+        assert (refused.id, "Do not repeat" in refused.text) == (id, True)
+        eventually(lambda: registry.resume(id).value == "paid")

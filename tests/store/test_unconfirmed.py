@@ -58,7 +58,9 @@ def test_a_queued_call_is_unknown_and_names_its_id(shop, lose_an_answer):
 def test_an_approved_call_keeps_its_approval(shop, effects, lose_an_answer, execute):
     id = approved(shop)
     lose_an_answer()
-    assert (shop.resume(id).status, effects) == ("unavailable", [])
+    refused = shop.resume(id)
+    assert (refused.status, effects) == ("unavailable", [])
+    assert "Do not repeat" in refused.text  # A server may yet run it.
     eventually(lambda: shop.result(id).status == "pending")
     repeated = execute(shop, "pay", {}, principal=ANN)
     assert (repeated.id, repeated.status, effects) == (id, "ok", ["pay"])

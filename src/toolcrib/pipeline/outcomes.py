@@ -49,6 +49,12 @@ def cut_short(call: CallState, why: str, status: Status) -> Result:
     return Result(*ended_early(why, status, safe=not call.started or call.tool._options.idempotent))
 
 
+def out_of_reach(id: str) -> Result:
+    """For a call that is already stored. It may have run, or run yet, so this must not invite a second."""
+    text = "The record store cannot be reached. Do not repeat the call: ask again by its id in a few seconds."
+    return Result(Status.UNAVAILABLE, text, id=id)
+
+
 def store_is_down() -> Result:
     return Result(
         Status.UNAVAILABLE,

@@ -16,7 +16,7 @@ from toolcrib.pipeline.approval import KEY_REUSED, Gate
 from toolcrib.pipeline.call import Middleware
 from toolcrib.pipeline.identity import key_of
 from toolcrib.pipeline.middleware import middleware
-from toolcrib.pipeline.outcomes import store_is_down
+from toolcrib.pipeline.outcomes import out_of_reach, store_is_down
 from toolcrib.pipeline.rates import LocalRates, RedisRates, rate_limit
 from toolcrib.pipeline.recording import Recorder
 from toolcrib.pipeline.resilience import breaker, retries
@@ -113,7 +113,7 @@ class Pipeline:
             try:
                 ticket = await call.driver.call(self._gate.claim, call)
             except StoreError:
-                return store_is_down()
+                return out_of_reach(call.id)
             if call.runner:
                 return await next(call)
             call.stored = ticket.result()

@@ -13,7 +13,7 @@ from toolcrib.limits import Limits
 from toolcrib.pipeline.call import Middleware
 from toolcrib.pipeline.leases import Leases
 from toolcrib.pipeline.middleware import middleware
-from toolcrib.pipeline.outcomes import cut_short, explain, store_is_down
+from toolcrib.pipeline.outcomes import cut_short, explain, out_of_reach, store_is_down
 from toolcrib.pipeline.rows import row_of
 from toolcrib.pipeline.shaping import shape
 from toolcrib.pipeline.state import CallState, Step
@@ -48,7 +48,7 @@ class Recorder(ForkAware):
     async def record(self, call: CallState, steps: Step) -> Result:
         if self._writer.full:
             self._writer.turn_away(call.tool.name)
-            result = store_is_down()
+            result = out_of_reach(call.id) if call.stored else store_is_down()
             result.id = call.id
             return result
         try:

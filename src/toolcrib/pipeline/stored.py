@@ -8,6 +8,7 @@ from toolcrib.definitions.tool import Tool
 from toolcrib.drivers import Driver
 from toolcrib.errors import NotFoundError, StoreError, ToolcribError, log
 from toolcrib.pipeline.leases import Leases
+from toolcrib.pipeline.outcomes import out_of_reach
 from toolcrib.pipeline.pipeline import Pipeline
 from toolcrib.pipeline.state import CallState, unavailable
 from toolcrib.store.audit import Audit
@@ -155,6 +156,4 @@ def _result(found: Ticket | CallRow | Result) -> Result:
 
 def _down(id: str, error: StoreError) -> Result:
     log.error("%s", error)
-    # The call may be running, or have run, so this must not invite a second one.
-    text = "The record store cannot be reached. Do not repeat the call: ask again by its id in a few seconds."
-    return Result(Status.UNAVAILABLE, text, id=id)
+    return out_of_reach(id)
