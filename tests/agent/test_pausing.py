@@ -1,8 +1,10 @@
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from pydantic import SecretStr
@@ -101,6 +103,19 @@ def test_a_failed_model_call_leaves_the_run_resumable(registry, chat, effects):
         with pytest.raises(AgentError, match="overloaded"):
             agent.resume(run.id)
     assert (agent.resume(run.id).output, effects) == ("Done.", [1, "looked"])
+
+
+def test_a_run_stays_paused_while_the_store_cannot_start_its_approved_call(tmp_path, chat, effects):
+    chat.script += [Say(calls=[pay(1)]), Say("Done.")]
+    path = tmp_path / "a.db"
+    with equip(ToolRegistry(path), effects) as registry, closing(sqlite3.connect(path)) as store:
+        agent = Agent(chat.model, registry)
+        run = approved(agent, registry)
+        store.execute("ALTER TABLE toolcrib_events RENAME TO away")
+        during = agent.resume(run.id)
+        store.execute("ALTER TABLE away RENAME TO toolcrib_events")
+        assert (during.status, during.pending, effects) == ("paused", run.pending, [])
+        assert (agent.resume(run.id).status, chat.results(), effects) == ("done", ["paid 1"], [1])
 
 
 def test_only_its_caller_resumes_a_run_and_with_the_roles_of_today(registry, chat, effects):

@@ -20,6 +20,7 @@ from toolcrib.agent.state import OpenCall, State
 from toolcrib.calls import Principal, Result, Status
 from toolcrib.drivers import Driver, Work
 from toolcrib.errors import StoreError, ToolcribError
+from toolcrib.pipeline.outcomes import out_of_reach
 from toolcrib.providers.formats.common import Json, WireCall, get, own_id
 from toolcrib.registry import ToolRegistry
 from toolcrib.store.runs import StoredRun
@@ -236,7 +237,8 @@ class Loop:
             ticket = await self._driver.call(calls.read, id, None)
             if not (isinstance(ticket, Ticket) and ticket.background):  # Somebody else is running it.
                 result = await calls.wait(id, self._principal, self._driver, None)
-        each.result, each.awaited = result, result.status is Status.PENDING
+        if result.text != out_of_reach(id).text:  # That is no outcome: the call may still run.
+            each.result, each.awaited = result, result.status is Status.PENDING
 
     async def _side_by_side(self, work: Callable[[OpenCall], Work[None]], calls: list[OpenCall]) -> None:
         with spans.within(self._span):
