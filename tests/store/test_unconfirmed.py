@@ -5,7 +5,7 @@ import pytest
 
 from tests.store.chaos import ANN, BOSS
 from tests.support import eventually
-from toolcrib import ToolRegistry
+from toolcrib import Policy, ToolRegistry
 
 
 @pytest.fixture
@@ -79,3 +79,15 @@ def test_a_call_whose_lease_lapsed_meanwhile_is_known_not_to_have_run(shop, effe
     assert shop.resume(id).status == "unavailable"
     eventually(lambda: shop.result(id).status == "timeout")
     assert ("did not run" in shop.resume(id).text, effects) == (True, [])
+
+
+def test_a_call_with_neither_approval_nor_key_cannot_be_run_after_its_refusal(
+    postgres_url, effects, lose_an_answer
+):
+    with ToolRegistry(postgres_url, policy=Policy(threshold="never")) as shop:
+        shop.register(lambda: effects.append("pay"), name="pay", risk="high")
+        lose_an_answer()
+        assert [shop.execute("pay").status, shop.execute("pay").status] == ["unavailable", "ok"]
+        eventually(lambda: not shop.audit.query(status="running"))
+        first = shop.audit.query()[-1]
+        assert (shop.resume(first.id).status, effects) == ("timeout", ["pay"])

@@ -82,7 +82,7 @@ class Gate:
                         ticket.claim(new_id())
         except UnconfirmedError:
             if won:
-                self._leases.doubt(call, ticket)
+                self._leases.doubt(call, ticket, keep=True)
             raise
         if won:
             self._hold(call, ticket)
@@ -146,8 +146,8 @@ class Gate:
         try:
             ticket = self._tickets.open(new, key_of(call, call.fresh_arguments()) if call.key else None, same)
         except UnconfirmedError:
-            if new.runner:
-                self._leases.doubt(call, new)
+            if new.runner:  # Its caller is told to try again, and only a key makes that the same call.
+                self._leases.doubt(call, new, keep=bool(call.key))
             raise
         call.id, call.stored = ticket.id, ticket.result()
         if ticket is new and ticket.state == "running":

@@ -24,7 +24,7 @@ class Leases(ForkAware):
     def _reset(self) -> None:
         self._held: dict[str, CallState] = {}  # By runner.
         self._unwritten: list[_Ending] = []
-        self._doubtful: list[tuple[Ticket, str]] = []
+        self._doubtful: list[tuple[CallState, Ticket, bool]] = []
         self._retrying = threading.Lock()
         self._renewed_at = 0.0
         self._reported: dict[str, tuple[str, str]] = {}
@@ -36,9 +36,9 @@ class Leases(ForkAware):
         call.id, call.runner = ticket.id, ticket.runner
         self._held[ticket.runner] = call
 
-    def doubt(self, call: CallState, ticket: Ticket) -> None:
+    def doubt(self, call: CallState, ticket: Ticket, *, keep: bool) -> None:
         """The store was lost as this claim was committing. If it landed, undo it when the store is back."""
-        self._doubtful.append((ticket, fingerprint(call) if ticket.requirement else ""))
+        self._doubtful.append((call, ticket, keep))
 
     def finish(self, call: CallState, row: CallRow, media: tuple[Media, ...]) -> None:
         """Commit the outcome. If the store is down, it is kept and committed when the store is back."""
@@ -87,10 +87,10 @@ class Leases(ForkAware):
                 self._write(*self._unwritten[0])
                 del self._unwritten[0]
             while self._doubtful:
-                claimed, same = self._doubtful[0]
+                call, claimed, keep = self._doubtful[0]
                 with suppress(NotFoundError), self._tickets.editing(claimed.id) as ticket:
                     if ticket.runner == claimed.runner:
-                        ticket.disclaim(same)
+                        ticket.disclaim(fingerprint(call) if ticket.requirement else "", keep=keep)
                 del self._doubtful[0]
 
     def _write(self, call: CallState, row: CallRow, media: tuple[Media, ...]) -> None:

@@ -100,12 +100,15 @@ class Ticket:
         self.make_ready()
         self.log("put back", detail=why)
 
-    def disclaim(self, fingerprint: str) -> None:
-        """Undo a claim whose runner never heard that it had won."""
+    def disclaim(self, fingerprint: str, *, keep: bool) -> None:
+        """Undo a claim whose runner never heard that it had won.
+
+        The call can still run if it is to be kept, unless its lease has lapsed, which erased its arguments.
+        """
         why = "The record store was lost as this call was being started"
-        if self.state == "running":
+        if self.state == "running" and keep:
             self.release(fingerprint, f"{why}.")
-        elif self.row.status == Status.UNKNOWN:  # Its lease has lapsed, and its arguments are erased.
+        elif self.state == "running" or self.row.status == Status.UNKNOWN:
             self.end(*ended_early(f"{why}, and it did not run", Status.TIMEOUT, safe=True))
 
     def finish(self, row: CallRow, media: tuple[Media, ...] = ()) -> None:
