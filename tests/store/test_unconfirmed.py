@@ -1,4 +1,8 @@
-"""Commits that land in a real PostgreSQL, while their answer is lost."""
+"""Commits to a real PostgreSQL whose answer never comes."""
+
+import os
+import socket
+import time
 
 import psycopg
 import pytest
@@ -26,6 +30,26 @@ def lose_an_answer(monkeypatch):
         monkeypatch.setattr(psycopg.Connection, "execute", lossy)
 
     return arm
+
+
+@pytest.fixture
+def strand_a_commit(monkeypatch):
+    """The next commit is not sent, and only the client finds the connection dead. Gives the server's line."""
+    execute, lines = psycopg.Connection.execute, []
+
+    def cut(connection, sql, *parameters):
+        if sql != "COMMIT":
+            return execute(connection, sql, *parameters)
+        monkeypatch.undo()
+        lines.append(socket.socket(fileno=os.dup(connection.fileno())))
+        with socket.socket() as nowhere:
+            os.dup2(nowhere.fileno(), connection.fileno())
+        connection.close()
+        raise psycopg.OperationalError("connection timed out")
+
+    yield lambda: monkeypatch.setattr(psycopg.Connection, "execute", cut) or lines
+    for line in lines:
+        line.close()
 
 
 @pytest.fixture
@@ -91,3 +115,12 @@ def test_a_call_with_neither_approval_nor_key_cannot_be_run_after_its_refusal(
         eventually(lambda: not shop.audit.query(status="running"))
         first = shop.audit.query()[-1]
         assert (shop.resume(first.id).status, effects) == ("timeout", ["pay"])
+
+
+def test_a_commit_that_lands_late_is_given_back_too(shop, effects, strand_a_commit):
+    lines = strand_a_commit()
+    assert shop.execute("post", idempotency_key="k").status == "unavailable"
+    time.sleep(0.6)  # The registry looks for the claim meanwhile.
+    lines[0].sendall(b"Q\0\0\0\x0bCOMMIT\0")
+    eventually(lambda: shop.audit.query(status="pending"))
+    assert (shop.execute("post", idempotency_key="k").status, effects) == ("ok", ["post"])

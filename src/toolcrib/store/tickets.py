@@ -61,6 +61,7 @@ class Tickets(ForkAware):
             if earlier:
                 _note_repeat(session, earlier)
             else:
+                session.lock(ticket.id)  # If this commit goes unconfirmed, `editing` waits to see it land.
                 _save(session, ticket)
             if key and is_new_key:
                 session.execute(
