@@ -124,3 +124,10 @@ def test_a_commit_that_lands_late_is_given_back_too(shop, effects, strand_a_comm
     lines[0].sendall(b"Q\0\0\0\x0bCOMMIT\0")
     eventually(lambda: shop.audit.query(status="pending"))
     assert (shop.execute("post", idempotency_key="k").status, effects) == ("ok", ["post"])
+
+
+def test_a_transaction_that_its_client_has_lost_does_not_keep_the_call_locked(shop, effects, strand_a_commit):
+    id = approved(shop)
+    strand_a_commit()
+    assert shop.resume(id).status == "unavailable"
+    assert (shop.resume(id).status, effects) == ("ok", ["pay"])

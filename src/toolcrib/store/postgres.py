@@ -12,6 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from toolcrib.errors import StoreError
 from toolcrib.store.database import BUSY_SECONDS, Database, Row, Session, storable
+from toolcrib.store.ticket import LEASE_SECONDS
 
 # Without these, a server that vanishes without a word would hold a call for many minutes.
 _DEFAULTS = {
@@ -24,6 +25,8 @@ _DEFAULTS = {
 }
 _SILENCE_SECONDS = 3 * BUSY_SECONDS
 """A frozen server's kernel still answers keepalives. Every statement, a migration's too, must fit in this."""
+_ABANDONED_SECONDS = LEASE_SECONDS // 2
+"""A lost client's transaction keeps its locks this long, and the renewal of leases may wait on them."""
 
 
 class _Connection(psycopg.Connection[Any]):
@@ -72,7 +75,8 @@ class Postgres(Database):
             connection.close()
             raise self.failure(f"its encoding is {encoding}. Create the database with ENCODING 'UTF8'")
         connection.execute(
-            f"SET lock_timeout = '{BUSY_SECONDS}s'; SET idle_in_transaction_session_timeout = '60s'"
+            f"SET lock_timeout = '{BUSY_SECONDS}s';"
+            f" SET idle_in_transaction_session_timeout = '{_ABANDONED_SECONDS}s'"
         )
         return connection
 
