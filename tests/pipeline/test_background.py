@@ -71,3 +71,21 @@ def test_a_risky_one_is_queued_only_once_approved(registry):
     assert registry.wait(asked.id, timeout_seconds=0.3).status == "pending"
     registry.approvals.approve(asked.id, by=ANN)
     eventually(lambda: registry.result(asked.id).value == "sent")
+
+
+def test_a_queued_call_is_not_safe_to_repeat_once_its_tool_is_no_longer_idempotent(store):
+    started, release = threading.Event(), threading.Event()
+
+    def mail():
+        started.set()
+        release.wait(30)
+
+    with ToolRegistry(store, limits=Limits(background_workers=0)) as before:
+        before.register(mail, background=True, idempotent=True)
+        id = before.execute("mail").id
+    with ToolRegistry(store) as after:
+        after.register(mail, background=True)
+        assert started.wait(30)
+        status = after.cancel(id).status
+        release.set()
+    assert status == "unknown"

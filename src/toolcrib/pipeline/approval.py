@@ -79,6 +79,8 @@ class Gate:
                         won, ticket.fingerprint = False, fingerprint(call)
                         ticket.ask(asdict(requirement))
                     else:
+                        # A version does not cover options, which a deployment may have changed since.
+                        ticket.idempotent &= call.tool._options.idempotent
                         ticket.claim(new_id())
         except UnconfirmedError:
             if won:
