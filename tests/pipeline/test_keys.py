@@ -80,3 +80,14 @@ def test_an_expired_approval_is_denied_at_once_by_its_key_and_in_the_record():
         id = registry.execute("pay").id
         time.sleep(0.02)
         assert registry.audit.get(id).status == "denied"
+
+
+def test_repeats_of_a_key_do_not_push_the_decision_off_the_timeline(store):
+    with charging(store, [], risk="medium") as registry:
+        id = registry.execute("charge", {"cents": 5}, principal=ANN, idempotency_key="k").id
+        registry.approvals.approve(id, by=ANN)
+        registry.resume(id)
+        for _ in range(5):
+            registry.execute("charge", {"cents": 5}, principal=ANN, idempotency_key="k")
+        kinds = [event.kind for event in registry.audit.events(call_id=id, limit=4)]
+    assert kinds == ["requested", "approved", "started", "asked again"]

@@ -37,10 +37,12 @@ def add_event(
 def read_events(database: Database, *, call_id: str | None, tool: str | None, limit: int) -> list[AuditEvent]:
     wanted = {name: value for name, value in (("call_id", call_id), ("tool", tool)) if value is not None}
     where = " AND ".join(f"{name} = ?" for name in wanted) or "TRUE"
+    # A caller can repeat a call without end, which must not hide who approved it.
+    repeats_last = "kind = 'asked again'," if call_id else ""
     rows = database.query(
-        f"SELECT at, call_id, tool, kind, actor, detail FROM toolcrib_events WHERE {where}"
-        " ORDER BY number DESC LIMIT ?",
+        f"SELECT number, at, call_id, tool, kind, actor, detail FROM toolcrib_events WHERE {where}"
+        f" ORDER BY {repeats_last} number DESC LIMIT ?",
         *wanted.values(),
         limit,
     )
-    return [AuditEvent(datetime.fromtimestamp(at, UTC), *rest) for at, *rest in reversed(rows)]
+    return [AuditEvent(datetime.fromtimestamp(at, UTC), *rest) for _, at, *rest in sorted(rows)]
