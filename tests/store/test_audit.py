@@ -167,3 +167,12 @@ def test_the_longest_caller_id_and_tool_name_go_on_record(store):
         registry.execute(longest[:149:-1], principal=Principal(longest))
     with ToolRegistry(store) as registry:
         assert len(registry.audit.query(principal=longest)) == 1
+
+
+def test_a_wrong_limit_is_refused_alike_on_both_databases(store):
+    with ToolRegistry(store) as registry:
+        for read in (registry.audit.query, registry.audit.events, registry.approvals.pending):
+            assert read(limit=10**30) == []
+            for limit in (-1, "5", None):
+                with pytest.raises(ToolcribError, match="limit must be a whole number"):
+                    read(limit=limit)

@@ -8,7 +8,7 @@ from typing import Any, Literal, TextIO, TypedDict, Unpack
 
 from toolcrib.calls import Principal, Status
 from toolcrib.errors import NotFoundError, ToolcribError
-from toolcrib.store.database import Database
+from toolcrib.store.database import Database, row_limit
 from toolcrib.store.events import AuditEvent, add_event, read_events
 from toolcrib.store.records import COLUMNS, CallRow, Record, first_id_at
 from toolcrib.store.retention import prune
@@ -43,8 +43,7 @@ class Audit:
         limit: int = 100,
     ) -> list[Record]:
         """Records, newest first. For the next page, pass the last one's id as `before`."""
-        if type(limit) is not int or limit < 0:
-            raise ToolcribError(f"limit must be a whole number, 0 or more, not {limit!r}.")
+        limit = row_limit(limit)
         if status is not None and status not in list(Status):
             raise ToolcribError(f"There is no status {status!r}. Choose from: {', '.join(Status)}.")
         caller = principal.id if isinstance(principal, Principal) else principal
@@ -70,7 +69,7 @@ class Audit:
         self, *, call_id: str | None = None, tool: str | None = None, limit: int = 100
     ) -> list[AuditEvent]:
         """The latest requests, decisions, rollbacks and the like, in the order that they happened."""
-        return read_events(self._database, call_id=call_id, tool=tool, limit=limit)
+        return read_events(self._database, call_id=call_id, tool=tool, limit=row_limit(limit))
 
     def export(
         self, file: TextIO, format: Literal["jsonl", "csv"] = "jsonl", **filters: Unpack[Filters]
@@ -113,7 +112,7 @@ class Audit:
         rows = self._database.query(
             f"SELECT {_LISTED} FROM toolcrib_calls {index} WHERE {' AND '.join(where)}"
             " ORDER BY id DESC LIMIT ?",
-            *(*wanted.values(), low, high, min(limit, 2**31)),
+            *(*wanted.values(), low, high, limit),
         )
         return map(CallRow._make, rows)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
+from toolcrib.checks import expect
 from toolcrib.errors import StoreError
 from toolcrib.threads import at_fork
 
@@ -161,6 +162,12 @@ class Database(ABC):
     def _after_fork_in_child(self) -> None:
         self._paused = 0
         self._free = threading.Semaphore(self._size)
+
+
+def row_limit(limit: int) -> int:
+    """A user's `limit`, as both databases read it alike."""
+    expect(type(limit) is int and limit >= 0, "limit", "a whole number, 0 or more", limit)
+    return min(limit, 2**31)
 
 
 def storable(parameters: Sequence[Any]) -> list[Any]:

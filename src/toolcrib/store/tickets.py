@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from toolcrib.calls import Principal
 from toolcrib.errors import NotFoundError, StoreError
-from toolcrib.store.database import Database, Row, Session
+from toolcrib.store.database import Database, Row, Session, row_limit
 from toolcrib.store.events import add_event
 from toolcrib.store.records import CallRow
 from toolcrib.store.ticket import LEASE_SECONDS, Ticket
@@ -132,7 +132,7 @@ class Tickets(ForkAware):
         sql = (
             f"{_SELECT} WHERE {_OPEN} AND t.state = 'pending' AND t.deadline >= ? ORDER BY t.deadline LIMIT ?"
         )
-        return list(map(_ticket, self._database.query(sql, time.time(), limit)))
+        return list(map(_ticket, self._database.query(sql, time.time(), row_limit(limit))))
 
     def ready(self) -> list[tuple[str, str, str, bool]]:
         """Id, tool and version of those cleared to run, and whether in the background; oldest first."""
