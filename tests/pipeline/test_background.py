@@ -89,3 +89,22 @@ def test_a_queued_call_is_not_safe_to_repeat_once_its_tool_is_no_longer_idempote
         status = after.cancel(id).status
         release.set()
     assert status == "unknown"
+
+
+def test_an_interrupted_call_is_not_run_again_once_its_tool_is_no_longer_idempotent(store):
+    runs, release = [], threading.Event()
+
+    def mail():
+        runs.append("mail")
+        release.wait(30)
+
+    with ToolRegistry(store) as before:
+        before.register(mail, background=True, idempotent=True)
+        id = before.execute("mail").id
+        eventually(lambda: runs)
+        before._runtime.background.workers = 0
+        before._runtime.leases.close()  # As `close` would, without its 5 s of grace.
+        release.set()
+    with ToolRegistry(store) as after:
+        after.register(mail, background=True)
+        assert (after.wait(id, 30).status, runs) == ("unknown", ["mail"])

@@ -75,12 +75,15 @@ class Gate:
         try:
             with self._tickets.editing(call.id) as ticket:
                 if won := ticket.state == "ready":
-                    if requirement and not is_met(requirement, ticket):
+                    # A version does not cover options, which a deployment may have changed since.
+                    ticket.idempotent &= call.tool._options.idempotent
+                    if ticket.attempts and not ticket.idempotent:
+                        won = False
+                        ticket.interrupt("The process that was running this call was lost", Status.TIMEOUT)
+                    elif requirement and not is_met(requirement, ticket):
                         won, ticket.fingerprint = False, fingerprint(call)
                         ticket.ask(asdict(requirement))
                     else:
-                        # A version does not cover options, which a deployment may have changed since.
-                        ticket.idempotent &= call.tool._options.idempotent
                         ticket.claim(new_id())
         except UnconfirmedError:
             if won:
