@@ -118,7 +118,8 @@ class SQLite(Database):
         with self.session() as session, self._turn(session):
             session.query("PRAGMA busy_timeout = 100")  # A long reader must not hold up a call.
             try:
-                session.query("PRAGMA wal_checkpoint(TRUNCATE)")  # This kind locks writers out by itself.
+                # This kind locks writers out by itself, but goes ahead beside one that outlasts the timeout.
+                session.query("PRAGMA wal_checkpoint(TRUNCATE)")
             finally:
                 session.query(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
 
