@@ -141,9 +141,11 @@ def reckon(store, folder):
         seconds_to_unknown = time.monotonic() - killed_at
         approved = [registry.resume(id) for id in notes(folder / "approved")]
         records = registry.audit.query(tool="pay", limit=10**6)
+        claimed = {e.call_id for e in registry.audit.events(tool="pay", limit=10**7) if e.kind == "started"}
     effects = Counter(notes(folder / "effects"))
     started = {record.arguments["order"] for record in records if record.status in ("ok", "unknown")}
-    lost = [result for result in approved if result.status not in ("ok", "unknown")]
+    # Only a call that had started may end unknown.
+    lost = [each for each in approved if each.status not in ("ok", "unknown") or each.id not in claimed]
     return {
         "effects": len(effects),
         "unknown": sum(record.status == "unknown" for record in records),
