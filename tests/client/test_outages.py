@@ -115,7 +115,7 @@ def test_with_the_store_down_a_plain_call_is_sent_once_with_no_key(
 
     registry.register(lambda: effects.append("paid"), name="pay", risk="medium")
     remote = connect(flaky.url, flaky.key)
-    monkeypatch.setattr(registry._runtime.tickets, "find", down)
+    monkeypatch.setattr(registry._runtime.tickets, "replay", down)
     assert remote.execute("ship").value == 1
     assert remote.execute("ship", idempotency_key="mine").status == "unavailable"
     assert remote.execute("pay").status == "unavailable"
