@@ -7,7 +7,7 @@ from mcp_types import INVALID_PARAMS, ErrorData
 from tests.server.mcp.clients import LEGACY, MODERN, User, call_id, connected, post, status, text
 from tests.server.serving import served
 from tests.support import eventually
-from toolcrib import Policy, Principal, Rule, ToolRegistry
+from toolcrib import Policy, Principal, Rule, StoreError, ToolRegistry
 
 pytestmark = pytest.mark.anyio
 
@@ -134,6 +134,20 @@ def test_an_answer_holds_for_one_call_and_caller_once_and_on_any_replica(store, 
     for _ in range(2):
         assert post(http, "tools/call", answered).json()["result"]["content"][0]["text"] == "paid ann"
     assert paid == ["ann"]
+
+
+@pytest.mark.parametrize("failing", ["get", "editing"])
+def test_an_answer_in_an_outage_does_not_invite_a_second_call(shop, paid, monkeypatch, failing):
+    def down(_):
+        raise StoreError("The store is down.")
+
+    server, call = shop(), {"name": "pay", "arguments": {"to": "ann"}}
+    http = server.client()
+    id = post(http, "tools/call", call).json()["result"]["requestState"]
+    monkeypatch.setattr(server.service.runtime.tickets, failing, down)
+    result = post(http, "tools/call", call | {"requestState": id, "inputResponses": ACCEPT}).json()["result"]
+    assert "Do not repeat" in result["content"][0]["text"]
+    assert (result["_meta"]["toolcrib/id"], paid) == (id, [])
 
 
 async def test_a_call_through_call_tool_is_confirmed_as_itself(shop, protocol):

@@ -25,7 +25,7 @@ from toolcrib.arguments.secrets import find_secrets
 from toolcrib.calls import Principal, Progress, Result, RiskLevel, Status
 from toolcrib.definitions.tool import Tool
 from toolcrib.errors import ApprovalError, StoreError, log
-from toolcrib.pipeline.outcomes import store_is_down
+from toolcrib.pipeline.outcomes import out_of_reach
 from toolcrib.pipeline.shaping import RESULT_TOOL
 from toolcrib.runtime import Runtime
 from toolcrib.server.mcp.visit import Request, Visit
@@ -79,7 +79,7 @@ class Confirmations:
             ticket = await self._ticket(params.request_state or "", visit.caller)
         except StoreError as error:
             log.error("%s", error)
-            return store_is_down()
+            return out_of_reach(params.request_state or "")
         if ticket is None or ticket.requirement is None or not self._is_same_call(ticket, tool, arguments):
             why = "This requestState belongs to no such call of yours. Send the call again without it."
             await self._runtime.refuse(tool, arguments, visit.caller, self._driver, why)
@@ -131,7 +131,7 @@ class Confirmations:
                 await self._driver.call(self._decide, id, caller, action == "accept")
             except StoreError as error:
                 log.error("%s", error)
-                return replace(store_is_down(), id=id)
+                return out_of_reach(id)
         if action == "decline":
             result = await self._driver.call(self._calls.result, id, caller)
             if result.status is Status.PENDING:  # Another person approved it meanwhile, but it has not run.
