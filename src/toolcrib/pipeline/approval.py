@@ -71,25 +71,16 @@ class Gate:
 
     def claim(self, call: CallState) -> Ticket:
         """Take a ready ticket, if today's policy is content with its approvals. Only one taker succeeds."""
-        requirement = self._requirement(call)
+        requirement, runner = self._requirement(call), new_id()
         try:
             with self._tickets.editing(call.id) as ticket:
-                if won := ticket.state == "ready":
-                    # A version does not cover options, which a deployment may have changed since.
-                    ticket.idempotent &= call.tool._options.idempotent
-                    if ticket.attempts and not ticket.idempotent:
-                        won = False
-                        ticket.interrupt("The process that was running this call was lost", Status.TIMEOUT)
-                    elif requirement and not is_met(requirement, ticket):
-                        won, ticket.fingerprint = False, fingerprint(call)
-                        ticket.ask(asdict(requirement))
-                    else:
-                        ticket.claim(new_id())
+                if ticket.state == "ready":
+                    _claim_if_allowed(ticket, call, requirement, runner)
         except UnconfirmedError:
-            if won:
+            if ticket.runner == runner:
                 self._leases.doubt(call, ticket, keep=True)
             raise
-        if won:
+        if ticket.runner == runner:
             self._hold(call, ticket)
         return ticket
 
@@ -198,6 +189,18 @@ class Gate:
             if latest.state == "pending":
                 latest.fingerprint = fingerprint(call)
         return latest
+
+
+def _claim_if_allowed(ticket: Ticket, call: CallState, requirement: Requirement | None, runner: str) -> None:
+    # A version does not cover options, which a deployment may have changed since.
+    ticket.idempotent &= call.tool._options.idempotent
+    if ticket.attempts and not ticket.idempotent:
+        ticket.give_up()
+    elif requirement and not is_met(requirement, ticket):
+        ticket.fingerprint = fingerprint(call)
+        ticket.ask(asdict(requirement))
+    else:
+        ticket.claim(runner)
 
 
 async def _awaited(answer: Awaitable[Any]) -> Any:

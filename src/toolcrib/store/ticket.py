@@ -126,6 +126,10 @@ class Ticket:
         """End a started call whose outcome is not known. Its runner may still report one."""
         self.end(*ended_early(why, status, safe=self.idempotent))
 
+    def give_up(self) -> None:
+        """End a started call that lost its runner and is not to run again."""
+        self.interrupt("The process that was running this call was lost", Status.TIMEOUT)
+
     def lapse(self) -> None:
         """Act on a deadline that has passed."""
         if self.state == "running":
@@ -133,11 +137,11 @@ class Ticket:
             if self.idempotent and self.attempts < _MOST_ATTEMPTS:
                 self.make_ready()
             else:
-                self.interrupt("The process that was running this call was lost", Status.TIMEOUT)
+                self.give_up()
             return
         self.log("expired")
         if self.attempts:
-            self.interrupt("The process that was running this call was lost", Status.TIMEOUT)
+            self.give_up()
         elif self.requirement:
             self.end(Status.DENIED, "The approval expired, so the call did not run.")
         else:
