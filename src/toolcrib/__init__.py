@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from toolcrib.definitions.marking import tool
     from toolcrib.definitions.tool import Tool
     from toolcrib.errors import ApprovalError, DefinitionError, StoreError, ToolcribError, ToolError
+    from toolcrib.execution.call import Call
     from toolcrib.limits import Limits
-    from toolcrib.pipeline.call import Call
     from toolcrib.registry import ToolRegistry
     from toolcrib.selection.settings import Selection
     from toolcrib.store.records import Record

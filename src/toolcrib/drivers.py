@@ -1,7 +1,7 @@
 """The two drivers that let one coroutine serve sync and async callers.
 
 The call path is written once, as coroutines that wait only through a `Driver`. The async driver
-really awaits. The blocking driver never suspends, so `step` can run the same coroutine without a loop.
+really awaits. The blocking driver never suspends, so `run_sync` can run the same coroutine without a loop.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ T = TypeVar("T")
 Work = Coroutine[Any, Any, T]
 
 
-def step(work: Work[T]) -> T:
+def run_sync(work: Work[T]) -> T:
     """Run, on this thread, a coroutine that waits only through the blocking driver."""
     try:
         work.send(None)
@@ -81,8 +81,8 @@ class BlockingDriver:
         here = inline or [False] * len(works)
         if len(works) == 1 or self._loop.is_current:
             here = [True] * len(works)
-        away = {i: self._workers.submit(step, work) for i, work in enumerate(works) if not here[i]}
-        done = {i: step(work) for i, work in enumerate(works) if here[i]}
+        away = {i: self._workers.submit(run_sync, work) for i, work in enumerate(works) if not here[i]}
+        done = {i: run_sync(work) for i, work in enumerate(works) if here[i]}
         return [done[i] if here[i] else away[i].result() for i in range(len(works))]
 
 

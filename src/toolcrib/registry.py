@@ -14,10 +14,10 @@ from toolcrib.definitions.building import bind, build_tool
 from toolcrib.definitions.collecting import build_all
 from toolcrib.definitions.options import ToolOptions
 from toolcrib.definitions.tool import Tool
-from toolcrib.drivers import step
+from toolcrib.drivers import run_sync
 from toolcrib.errors import DefinitionError
+from toolcrib.execution.call import Middleware
 from toolcrib.limits import Limits
-from toolcrib.pipeline.call import Middleware
 from toolcrib.runtime import Runtime
 from toolcrib.selection.ranking import Ranking
 from toolcrib.selection.settings import Selection
@@ -226,7 +226,7 @@ class ToolRegistry:
     ) -> Result:
         """Take a call through the pipeline. `arguments` is the model's text, or a mapping."""
         runtime = self._runtime
-        return step(
+        return run_sync(
             runtime.call(name, arguments, caller_of(principal), runtime.blocking, _key(idempotency_key))
         )
 
@@ -252,7 +252,7 @@ class ToolRegistry:
 
     def resume(self, id: str, *, principal: Principal | None = None) -> Result:
         """Run an approved call, once however many ask; otherwise say how it stands."""
-        return step(self._runtime.calls.resume(id, principal, self._runtime.blocking))
+        return run_sync(self._runtime.calls.resume(id, principal, self._runtime.blocking))
 
     async def aresume(self, id: str, *, principal: Principal | None = None) -> Result:
         return await self._runtime.calls.resume(id, principal, self._runtime.awaiting)
@@ -261,7 +261,7 @@ class ToolRegistry:
         self, id: str, timeout_seconds: float | None = None, *, principal: Principal | None = None
     ) -> Result:
         """`resume` once the call is decided, and wait for its end. At the timeout, say how it stands."""
-        return step(self._runtime.calls.wait(id, principal, self._runtime.blocking, timeout_seconds))
+        return run_sync(self._runtime.calls.wait(id, principal, self._runtime.blocking, timeout_seconds))
 
     async def await_(
         self, id: str, timeout_seconds: float | None = None, *, principal: Principal | None = None

@@ -13,29 +13,29 @@ from toolcrib.approvals.decisions import Approvals
 from toolcrib.approvals.policy import Policy
 from toolcrib.calls import Principal, Progress, Result, Status
 from toolcrib.catalog.catalog import Catalog, near_names
+from toolcrib.catalog.health import Health
 from toolcrib.definitions.definition import Definition
 from toolcrib.definitions.options import Options
 from toolcrib.definitions.tool import Tool
 from toolcrib.drivers import AsyncDriver, BlockingDriver, Driver, Work
 from toolcrib.errors import DefinitionError, StoreError, ToolcribError, log
+from toolcrib.execution.call import Middleware
+from toolcrib.execution.leases import Leases
+from toolcrib.execution.results import RESULT_TOOL
+from toolcrib.execution.state import CallState
+from toolcrib.lifecycle.queue import Background
+from toolcrib.lifecycle.result_tool import result_tool
+from toolcrib.lifecycle.service import StoredCalls
 from toolcrib.limits import Limits
 from toolcrib.pipeline.approval import Gate
-from toolcrib.pipeline.background import Background
-from toolcrib.pipeline.call import Middleware
-from toolcrib.pipeline.health import Health
-from toolcrib.pipeline.leases import Leases
 from toolcrib.pipeline.pipeline import Pipeline
 from toolcrib.pipeline.rates import RedisRates
 from toolcrib.pipeline.recording import Recorder
-from toolcrib.pipeline.result_tool import result_tool
-from toolcrib.pipeline.shaping import RESULT_TOOL
-from toolcrib.pipeline.state import CallState
-from toolcrib.pipeline.stored import StoredCalls
 from toolcrib.store import open_database
 from toolcrib.store.audit import Audit
+from toolcrib.store.durable_call import DurableCall
+from toolcrib.store.durable_calls import DurableCalls
 from toolcrib.store.runs import Expiry
-from toolcrib.store.ticket import Ticket
-from toolcrib.store.tickets import Tickets
 from toolcrib.store.versions import Hold, Versions
 from toolcrib.store.writer import Writer
 from toolcrib.threads import LoopThread, Ticker
@@ -79,7 +79,7 @@ class Runtime:
 
         self.database = open_database(store)
         self.writer = Writer(self.database, limits)
-        self.tickets = Tickets(self.database)
+        self.tickets = DurableCalls(self.database)
         self.audit = Audit(self.database, self.writer, self.tickets)
         self.catalog = catalog = Catalog(Versions(self.database))
         self.approvals = Approvals(self.tickets, on_ready=lambda: self.background.poke())
@@ -234,7 +234,7 @@ class Runtime:
             raise ToolcribError("This registry is closed.")
         self.catch_up()
 
-    def _opened(self, ticket: Ticket) -> None:
+    def _opened(self, ticket: DurableCall) -> None:
         self.ticker.start()
         self.writer.count_ticket()
         if ticket.state == "ready":

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, overload
 from toolcrib.arguments.refusals import InvalidArguments
 from toolcrib.calls import Principal, Progress, Result, Status
 from toolcrib.definitions.tool import Tool
-from toolcrib.drivers import Driver, Work, step
+from toolcrib.drivers import Driver, Work, run_sync
 from toolcrib.limits import Limits
 from toolcrib.selection.on_demand import OnDemand
 from toolcrib.selection.ranking import Ranking
@@ -120,7 +120,7 @@ class ToolSet(Sequence[Tool]):
 
     def execute(self, name: str, arguments: object = None, *, idempotency_key: str | None = None) -> Result:
         """Like `ToolRegistry.execute`. A tool outside this set is `not_found`."""
-        return step(self._call(name, arguments, self._door.blocking, idempotency_key))
+        return run_sync(self._call(name, arguments, self._door.blocking, idempotency_key))
 
     async def aexecute(
         self, name: str, arguments: object = None, *, idempotency_key: str | None = None
@@ -132,7 +132,7 @@ class ToolSet(Sequence[Tool]):
 
         A call that needs approval, or runs in the background, is waited for up to `wait_seconds`.
         """
-        return step(self._respond(reply, format, self._door.blocking, wait_seconds))
+        return run_sync(self._respond(reply, format, self._door.blocking, wait_seconds))
 
     async def arespond(self, reply: object, format: str, *, wait_seconds: float = 0) -> Messages:
         return await self._respond(reply, format, self._door.awaiting, wait_seconds)

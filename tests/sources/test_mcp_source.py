@@ -13,7 +13,7 @@ from tests.sources.upstreams import McpUpstream, definition, open_gateway, write
 from tests.support import eventually, free_port
 from toolcrib import Media
 from toolcrib.calls import ANONYMOUS
-from toolcrib.drivers import step
+from toolcrib.drivers import run_sync
 
 TOKEN = "s3cret-upstream-token"
 UNGUARDED = {"up__hang": {"risk": "low"}, "up__crash": {"risk": "low"}}
@@ -91,7 +91,9 @@ def test_the_credential_reaches_the_upstream_and_nothing_else(pair, caplog):
 def test_progress_is_passed_on(pair):
     reports = []
     runtime = pair[1]._runtime  # As the MCP server calls it: the library's `execute` takes no listener.
-    step(runtime.call("up__count", {}, ANONYMOUS, runtime.blocking, on_progress=lambda *r: reports.append(r)))
+    run_sync(
+        runtime.call("up__count", {}, ANONYMOUS, runtime.blocking, on_progress=lambda *r: reports.append(r))
+    )
     assert reports == [(1, 2, "第1步"), (2, 2, "第2步")]
 
 

@@ -10,7 +10,7 @@ from toolcrib.agent.model import api_for
 from toolcrib.agent.run import Event, Run
 from toolcrib.calls import Principal
 from toolcrib.checks import caller_of, expect
-from toolcrib.drivers import step
+from toolcrib.drivers import run_sync
 from toolcrib.registry import ToolRegistry
 
 ToolChoice = str | Mapping[str, Any] | None
@@ -70,7 +70,9 @@ class Agent:
         Raises `AgentError` if the model cannot be asked. That, and any other exception that ends a run
         (`KeyboardInterrupt` and `CancelledError` too), has the run so far as its `.run`.
         """
-        return step(_outcome(self._start(text, history, principal, tool_choice, blocking=True, stream=False)))
+        return run_sync(
+            _outcome(self._start(text, history, principal, tool_choice, blocking=True, stream=False))
+        )
 
     async def arun(
         self,
@@ -111,7 +113,7 @@ class Agent:
         However often it is asked, nothing is repeated: a run that has ended is returned as recorded, and one
         that somebody else is resuming is waited for. `principal` limits it to that caller's runs.
         """
-        return step(_outcome(self._resume(run_id, principal, blocking=True, stream=False)))
+        return run_sync(_outcome(self._resume(run_id, principal, blocking=True, stream=False)))
 
     async def aresume(self, run_id: str, *, principal: Principal | None = None) -> Run:
         return await _outcome(self._resume(run_id, principal, blocking=False, stream=False))
@@ -168,7 +170,7 @@ def _stepped(events: Events) -> Generator[Event, None, None]:
         return await anext(events, None)
 
     try:
-        while event := step(following()):
+        while event := run_sync(following()):
             yield event
     finally:
-        step(events.aclose())
+        run_sync(events.aclose())

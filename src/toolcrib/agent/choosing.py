@@ -1,13 +1,13 @@
 """`tool_choice`, checked before any request is sent."""
 
 from toolcrib.agent.apis.base import Api, Choice
-from toolcrib.agent.offer import Offer
+from toolcrib.agent.tools import AgentTools
 from toolcrib.errors import ToolcribError
 from toolcrib.providers.formats.common import get
 from toolcrib.text import did_you_mean
 
 
-def read_choice(given: object, api: Api, offer: Offer) -> Choice:
+def read_choice(given: object, api: Api, offer: AgentTools) -> Choice:
     """Takes "auto", "none", "required" or a tool's name; or any of them as an API would spell it."""
     word = given if isinstance(given, str) else get(get(given, "function") or given, "name", "type")
     if given is None or word == "auto":

@@ -14,17 +14,17 @@ from toolcrib.agent.apis.base import Api, Choice
 from toolcrib.agent.choosing import read_choice
 from toolcrib.agent.model import Connection
 from toolcrib.agent.nesting import Nested
-from toolcrib.agent.offer import History, Listing, Offer
 from toolcrib.agent.run import AgentError, Event, Run
 from toolcrib.agent.state import OpenCall, State
+from toolcrib.agent.tools import AgentTools, History, Listing
 from toolcrib.calls import Principal, Result, Status
 from toolcrib.drivers import Driver, Work
 from toolcrib.errors import StoreError, ToolcribError
-from toolcrib.pipeline.outcomes import out_of_reach
+from toolcrib.execution.outcomes import out_of_reach
 from toolcrib.providers.formats.common import Json, WireCall, get, own_id
 from toolcrib.registry import ToolRegistry
+from toolcrib.store.durable_call import DurableCall
 from toolcrib.store.runs import StoredRun
-from toolcrib.store.ticket import Ticket
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
@@ -55,7 +55,7 @@ class Loop:
     """One `run` or `resume`."""
 
     state: State
-    offer: Offer
+    offer: AgentTools
 
     def __init__(self, setup: Setup, driver: Driver, run_id: str, *, stream: bool) -> None:
         self.run = Run(run_id)
@@ -235,7 +235,7 @@ class Loop:
         result = await calls.resume(id, self._principal, self._driver)
         if result.status is Status.RUNNING:
             ticket = await self._driver.call(calls.read, id, None)
-            if not (isinstance(ticket, Ticket) and ticket.background):  # Somebody else is running it.
+            if not (isinstance(ticket, DurableCall) and ticket.background):  # Somebody else is running it.
                 result = await calls.wait(id, self._principal, self._driver, None)
         if result.text != out_of_reach(id).text:  # That is no outcome: the call may still run.
             each.result, each.awaited = result, result.status is Status.PENDING
@@ -300,9 +300,9 @@ class Loop:
         self._publish()
         self._stored.save(self.state.dumps())
 
-    def _offer(self, scene: str | None, caller: Principal, earlier: Listing | None) -> Offer:
+    def _offer(self, scene: str | None, caller: Principal, earlier: Listing | None) -> AgentTools:
         setup = self._setup
-        return Offer(
+        return AgentTools(
             setup.registry, self._api, scene=scene, caller=caller, strict=setup.strict, earlier=earlier
         )
 

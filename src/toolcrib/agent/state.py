@@ -4,8 +4,8 @@ import base64
 import json
 from dataclasses import asdict, dataclass, field
 
-from toolcrib.agent.offer import Listing
 from toolcrib.agent.run import RunStatus, Usage
+from toolcrib.agent.tools import Listing
 from toolcrib.calls import Media, Principal, Result, Status
 from toolcrib.errors import StoreError
 from toolcrib.providers.formats.common import Json, WireCall, encoded

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from toolcrib.calls import Principal, RiskLevel
-from toolcrib.store.ticket import Ticket
+from toolcrib.store.durable_call import DurableCall
 
 State = Literal["pending", "approved", "rejected", "expired", "cancelled"]
 
@@ -48,7 +48,7 @@ class Approval:
 Approver = Callable[[Approval], bool | Awaitable[bool | None] | None]
 
 
-def approval_of(ticket: Ticket) -> Approval:
+def approval_of(ticket: DurableCall) -> Approval:
     record, requirement = ticket.row.record(), ticket.requirement or {}
     waiting = ticket.state in ("pending", "ready") and ticket.deadline
     return Approval(
@@ -87,7 +87,7 @@ def approval_data(approval: Approval) -> dict[str, Any]:
     }
 
 
-def _state(ticket: Ticket) -> State:
+def _state(ticket: DurableCall) -> State:
     if ticket.state == "pending":
         return "pending"
     if not all(each["approved"] for each in ticket.decisions):

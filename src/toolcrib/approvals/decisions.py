@@ -7,12 +7,12 @@ from toolcrib.approvals.approval import Approval, approval_of
 from toolcrib.approvals.policy import Requirement
 from toolcrib.calls import Principal, Status
 from toolcrib.errors import ApprovalError, NotFoundError
-from toolcrib.store.ticket import Ticket
-from toolcrib.store.tickets import Tickets
+from toolcrib.store.durable_call import DurableCall
+from toolcrib.store.durable_calls import DurableCalls
 
 
 class Approvals:
-    def __init__(self, tickets: Tickets, on_ready: Callable[[], object]) -> None:
+    def __init__(self, tickets: DurableCalls, on_ready: Callable[[], object]) -> None:
         self._tickets = tickets
         self._on_ready = on_ready
 
@@ -32,7 +32,7 @@ class Approvals:
         """End a call as `denied`; the model reads the reason. Raises `ApprovalError` if `by` may not."""
         return self._decide(id, by, approved=False, reason=reason)
 
-    def _ticket(self, id: str) -> Ticket:
+    def _ticket(self, id: str) -> DurableCall:
         ticket = self._tickets.get(str(id))
         if ticket is None or ticket.requirement is None:
             raise NotFoundError(f"There is no approval {id!r}.")
@@ -63,11 +63,13 @@ class Approvals:
         return approval_of(ticket)
 
 
-def requirement_of(ticket: Ticket) -> Requirement:
+def requirement_of(ticket: DurableCall) -> Requirement:
     return Requirement(**(ticket.requirement or {}))
 
 
-def objection(ticket: Ticket, by: Principal, *, approved: bool = True, proven: bool = True) -> str | None:
+def objection(
+    ticket: DurableCall, by: Principal, *, approved: bool = True, proven: bool = True
+) -> str | None:
     """Why this person cannot make this decision now, or None if they can."""
     requirement = requirement_of(ticket)
     if ticket.state != "pending":
@@ -81,11 +83,11 @@ def objection(ticket: Ticket, by: Principal, *, approved: bool = True, proven: b
     return None
 
 
-def is_met(requirement: Requirement, ticket: Ticket) -> bool:
+def is_met(requirement: Requirement, ticket: DurableCall) -> bool:
     return len(_approvers(requirement, ticket)) >= requirement.approvers
 
 
-def _approvers(requirement: Requirement, ticket: Ticket) -> set[str]:
+def _approvers(requirement: Requirement, ticket: DurableCall) -> set[str]:
     """Those whose approval counts under this requirement, which may be stricter than when they gave it."""
     return {
         each["by"]

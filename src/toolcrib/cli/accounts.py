@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from toolcrib.cli.opening import AppOption, ConfigOption, JsonOption, opened
+from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, opened
 from toolcrib.cli.printing import print_json, print_table, say
 from toolcrib.errors import ToolcribError, needs_extra
 
 if TYPE_CHECKING:
-    from toolcrib.cli.opening import Opened
+    from toolcrib.cli.context import Opened
     from toolcrib.store.accounts import Account, Accounts
 
 app = typer.Typer(name="accounts", no_args_is_help=True, help="Manage who can sign in to the web console.")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from toolcrib.cli.opening import AppOption, ConfigOption, JsonOption, opened
+from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, opened
 from toolcrib.cli.printing import compact, local_time, print_json, print_table, say
 
 app = typer.Typer(

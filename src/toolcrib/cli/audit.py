@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from toolcrib.cli.opening import AppOption, ConfigOption, JsonOption, opened
+from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, opened
 from toolcrib.cli.printing import compact, local_time, print_json, print_table, say
 from toolcrib.errors import ToolcribError
 

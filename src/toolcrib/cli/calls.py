@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from toolcrib.cli.opening import AppOption, ConfigOption, JsonOption, opened
+from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, opened
 from toolcrib.cli.printing import print_result, say
 
 app = typer.Typer()
@@ -29,7 +29,7 @@ def call(
 ) -> None:
     """Call a tool through the pipeline. At a terminal, a risky call asks you first."""
     from toolcrib.approvals.terminal import terminal_approver
-    from toolcrib.drivers import step
+    from toolcrib.drivers import run_sync
     from toolcrib.text import decode
 
     text = decode(sys.stdin.buffer.read(), "standard input") if arguments == "-" else arguments
@@ -39,7 +39,7 @@ def call(
             runtime.gate.approver = terminal_approver
         result = at.registry.execute(name, text, principal=at.local, idempotency_key=idempotency_key)
         if result.status == "running":  # There may be no other process to take it from the queue.
-            result = step(runtime.calls.resume(result.id, at.local, runtime.blocking, as_worker=True))
+            result = run_sync(runtime.calls.resume(result.id, at.local, runtime.blocking, as_worker=True))
     if result.status == "pending" and not as_json:
         say(f"To go on: toolcrib approvals approve {result.id}, then repeat this command.", err=True)
     print_result(result, as_json)
@@ -55,11 +55,11 @@ def result(id: str, as_json: JsonOption = False, config: ConfigOption = None, ap
 @calls.command()
 def resume(id: str, as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
     """Run an approved or queued call, unless it has run."""
-    from toolcrib.drivers import step
+    from toolcrib.drivers import run_sync
 
     with opened(config, app) as at, redirect_stdout(sys.stderr):
         runtime = at.registry._runtime
-        result = step(runtime.calls.resume(id, None, runtime.blocking, as_worker=True))
+        result = run_sync(runtime.calls.resume(id, None, runtime.blocking, as_worker=True))
     print_result(result, as_json)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from toolcrib.cli.opening import AppOption, ConfigOption, SceneOption, opened
+from toolcrib.cli.context import AppOption, ConfigOption, SceneOption, opened
 from toolcrib.cli.printing import say
 from toolcrib.errors import ApprovalError, ToolcribError
 from toolcrib.text import visible

@@ -12,14 +12,14 @@ from urllib.parse import quote, urlsplit
 
 import typer
 
-from toolcrib.cli.opening import AppOption, ConfigOption, SceneOption, opened
+from toolcrib.cli.context import AppOption, ConfigOption, SceneOption, opened
 from toolcrib.cli.printing import say
 from toolcrib.errors import ToolcribError, needs_extra
 from toolcrib.server.mcp import snippets
 
 if TYPE_CHECKING:
-    from toolcrib.cli.opening import Opened
-    from toolcrib.store.ticket import Ticket
+    from toolcrib.cli.context import Opened
+    from toolcrib.store.durable_call import DurableCall
 
 app = typer.Typer(name="mcp")
 
@@ -45,7 +45,7 @@ def mcp(
 
     with needs_extra("mcp"):
         from toolcrib.server.mcp import stdio
-        from toolcrib.server.mcp.visit import Visit
+        from toolcrib.server.mcp.client import Client
 
     if sys.stdin.isatty():
         say("This is for an MCP client to start. `toolcrib mcp snippet` prints its config.", err=True)
@@ -53,8 +53,8 @@ def mcp(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     with opened(config, app, long_lived=True) as here:
         here.registry._catalog.scenes.scope(scene)  # A wrong name ends the command now, not each request.
-        visit = Visit(here.local, scene, on_demand, partial(_where, here, _registry_options(config, app)))
-        asyncio.run(stdio.serve(here.registry, visit, pipes))
+        client = Client(here.local, scene, on_demand, partial(_where, here, _registry_options(config, app)))
+        asyncio.run(stdio.serve(here.registry, client, pipes))
 
 
 @app.command()
@@ -102,7 +102,7 @@ def _endpoint(url: str, scene: str | None, on_demand: bool) -> str:
     return parts._replace(path=path, query="on_demand=true" if on_demand else "").geturl()
 
 
-def _where(here: Opened, options: list[str], ticket: Ticket) -> str:
+def _where(here: Opened, options: list[str], ticket: DurableCall) -> str:
     if not here.registry._runtime.database.shared:
         return "Nobody can decide it from outside, since this registry is in memory: it needs a store."
     if ticket.requirement and ticket.requirement["second_factor"]:

@@ -51,7 +51,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, emp
 
 def print_result(result: Result, as_json: bool, *, fine: Sequence[str] = ("ok", "running")) -> None:
     """Exits 1 unless the status is one of `fine`."""
-    from toolcrib.pipeline.shaping import result_data
+    from toolcrib.execution.results import result_data
 
     if as_json:
         print_json(result_data(result))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from toolcrib.cli.opening import AppOption, ConfigOption, JsonOption, SceneOption, opened
+from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, SceneOption, opened
 from toolcrib.cli.printing import print_json, say
 from toolcrib.errors import DefinitionError, ToolcribError
 

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from toolcrib.cli.opening import AppOption, ConfigOption, JsonOption, SceneOption, opened
+from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, SceneOption, opened
 from toolcrib.cli.printing import print_json, print_table, say
 from toolcrib.errors import log
 from toolcrib.text import did_you_mean

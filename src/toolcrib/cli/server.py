@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from toolcrib.cli.opening import AppOption, ConfigOption, JsonOption, opened
+from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, opened
 from toolcrib.cli.printing import local_time, print_json, print_table, say
 from toolcrib.errors import ToolcribError, log, needs_extra
 
 if TYPE_CHECKING:
-    from toolcrib.cli.opening import Opened
+    from toolcrib.cli.context import Opened
     from toolcrib.config import Config
     from toolcrib.registry import ToolRegistry
     from toolcrib.store.keys import Keys

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from toolcrib.cli.opening import AppOption, ConfigOption, JsonOption, opened
+from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, opened
 from toolcrib.cli.printing import print_json, print_table, say
 from toolcrib.errors import ToolcribError
 
 if TYPE_CHECKING:
-    from toolcrib.sources.holding import Held
+    from toolcrib.sources.changes import Held
 
 app = typer.Typer()
 changes = typer.Typer(
@@ -82,7 +82,7 @@ def sources(as_json: JsonOption = False, config: ConfigOption = None, app: AppOp
 @changes.command("list")
 def list_changes(as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
     """Show what changed in each held tool."""
-    from toolcrib.sources.holding import held_changes
+    from toolcrib.sources.changes import held_changes
 
     with opened(config, app) as at:
         found = held_changes(at.registry._catalog, elsewhere=True)

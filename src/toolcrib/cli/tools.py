@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from toolcrib.cli.opening import AppOption, ConfigOption, JsonOption, SceneOption, opened
+from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, SceneOption, opened
 from toolcrib.cli.printing import compact, print_json, print_table, say
 
 app = typer.Typer()

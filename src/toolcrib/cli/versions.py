@@ -2,7 +2,7 @@
 
 import typer
 
-from toolcrib.cli.opening import AppOption, ConfigOption, JsonOption, opened
+from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, opened
 from toolcrib.cli.printing import local_time, print_json, print_table, say
 
 app = typer.Typer()

@@ -17,8 +17,8 @@ from toolcrib.client.connection import Connection, RefusedError, segment
 from toolcrib.definitions.tool import Tool
 from toolcrib.drivers import Driver
 from toolcrib.errors import ConnectionLostError, NotFoundError, NotReachedError, ToolcribError
-from toolcrib.pipeline.outcomes import store_is_down
-from toolcrib.store.ticket import ended_early
+from toolcrib.execution.outcomes import store_is_down
+from toolcrib.store.durable_call import ended_early
 from toolcrib.threads import Workers
 
 _PAUSES = (0.05, 0.2, 0.75, 2)
@@ -134,7 +134,7 @@ class RemoteCalls:
         return caller  # The server checks the key with each request.
 
     def read(self, id: str, principal: Principal | None) -> None:
-        """Tickets stay on the server."""
+        """DurableCalls stay on the server."""
 
     async def _followed(
         self, result: Result, tool: Tool | str, principal: Principal, driver: Driver

@@ -13,9 +13,10 @@ from toolcrib.definitions.definition import Handler
 from toolcrib.definitions.options import Options
 from toolcrib.definitions.tool import Tool
 from toolcrib.drivers import AsyncDriver, BlockingDriver, Driver, Work
+from toolcrib.execution.results import RESULT_TOOL
+from toolcrib.lifecycle.result_tool import DEFINITION
 from toolcrib.limits import Limits
-from toolcrib.pipeline.result_tool import DEFINITION
-from toolcrib.pipeline.shaping import RESULT_TOOL, to_text
+from toolcrib.serialization import to_text
 from toolcrib.store import open_database
 from toolcrib.store.database import Database
 from toolcrib.store.runs import Expiry

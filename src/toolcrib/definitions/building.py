@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from toolcrib.definitions.binding import bind_model, bind_schema
 from toolcrib.definitions.definition import Definition, Schema
 from toolcrib.definitions.docstrings import read_docstring
-from toolcrib.definitions.fitting import fit_model, fit_schema
 from toolcrib.definitions.handlers import Build, make_build, make_handler
 from toolcrib.definitions.marking import marked_options
 from toolcrib.definitions.options import Options, read_options
@@ -69,9 +69,9 @@ def _attach(tool: Tool, handler: Callable[..., Any]) -> None:
     check_redaction(name, definition.parameters, options.redact)
     build: Build | None
     if definition.model:
-        build = fit_model(name, definition.model, definition.parameters, signature, properties)
+        build = bind_model(name, definition.model, definition.parameters, signature, properties)
     else:
-        build = fit_schema(name, definition.parameters, signature, properties, rest)
+        build = bind_schema(name, definition.parameters, signature, properties, rest)
     # The definition does not know what the handler's own hints call secret.
     if secrets := _hinted_secrets(definition, properties):
         tool._options = replace(options, redact=tuple(dict.fromkeys([*options.redact, *secrets])))

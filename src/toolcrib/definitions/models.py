@@ -15,11 +15,11 @@ from pydantic import Secret, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from toolcrib.definitions.choices import Pairs, unreadable_choices, validator_reading_choices
+from toolcrib.definitions.constraints import gather_words, show_keys, show_limits, tell_words
 from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.docstrings import read_docstring
 from toolcrib.definitions.secrecy import holds_secret
 from toolcrib.definitions.shapes import BOUNDS, ENDLESS, Shape, copy_json
-from toolcrib.definitions.unsaid import gather_words, show_keys, show_limits, tell_words
 from toolcrib.definitions.walking import Place, transform, walk
 
 _LIMITED = {

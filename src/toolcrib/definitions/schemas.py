@@ -9,7 +9,7 @@ from typing import Any
 import jsonschema_rs
 
 from toolcrib.definitions import references
-from toolcrib.definitions.closing import close_objects
+from toolcrib.definitions.additional_properties import close_objects
 from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.faults import SchemaFault
 from toolcrib.definitions.quirks import modernise

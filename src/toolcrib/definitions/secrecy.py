@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from toolcrib.definitions.closing import parts_of
+from toolcrib.definitions.additional_properties import parts_of
 from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.walking import Place, resolve, subschemas, transform, walk
 from toolcrib.errors import DefinitionError

@@ -7,9 +7,9 @@ from typing import Protocol
 from toolcrib.approvals.approval import approval_data
 from toolcrib.calls import Principal, Status
 from toolcrib.errors import ApprovalError, NotFoundError, ToolcribError
-from toolcrib.pipeline.shaping import to_text
 from toolcrib.providers.formats.common import Json
 from toolcrib.runtime import Runtime
+from toolcrib.serialization import to_text
 from toolcrib.toolset import ToolSet
 
 

@@ -14,7 +14,7 @@ from langgraph.types import interrupt
 from pydantic import PrivateAttr
 
 from toolcrib.calls import Principal, Result, Status
-from toolcrib.drivers import Driver, step
+from toolcrib.drivers import Driver, run_sync
 from toolcrib.frameworks.bridge import Bridge, digest
 from toolcrib.providers.formats.common import IMAGES, encoded, failed, split_media
 from toolcrib.toolset import ToolSet
@@ -85,7 +85,7 @@ class GuardedTool(BaseTool):
         return (tool_input, tool_call_id), {}
 
     def _run(self, arguments: Any, call_id: Any) -> Any:
-        return step(self._answer(arguments, call_id, self._calls.bridge.blocking))
+        return run_sync(self._answer(arguments, call_id, self._calls.bridge.blocking))
 
     async def _arun(self, arguments: Any, call_id: Any) -> Any:
         return await self._answer(arguments, call_id, self._calls.bridge.awaiting)

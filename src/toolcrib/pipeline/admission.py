@@ -3,7 +3,7 @@
 from toolcrib.calls import Result, Status
 from toolcrib.definitions.tool import Tool
 from toolcrib.drivers import Work
-from toolcrib.pipeline.state import CallState, Step, answer, unavailable
+from toolcrib.execution.state import CallState, Step, answer, unavailable
 
 
 def permission(tool: Tool, next: Step) -> Step:

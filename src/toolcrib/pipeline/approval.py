@@ -12,18 +12,18 @@ from toolcrib.approvals.policy import Policy, Requirement
 from toolcrib.calls import Principal, Result, RiskLevel, Status
 from toolcrib.definitions.tool import Tool
 from toolcrib.errors import ApprovalError, StoreError, log
+from toolcrib.execution.call import frozen
+from toolcrib.execution.identity import fingerprint, key_of
+from toolcrib.execution.leases import Leases
+from toolcrib.execution.outcomes import cut_short, store_is_down
+from toolcrib.execution.results import RESULT_TOOL
+from toolcrib.execution.rows import row_of
+from toolcrib.execution.state import CallState, Step, unavailable
 from toolcrib.limits import Limits
-from toolcrib.pipeline.call import frozen
-from toolcrib.pipeline.identity import fingerprint, key_of
-from toolcrib.pipeline.leases import Leases
-from toolcrib.pipeline.outcomes import cut_short, store_is_down
-from toolcrib.pipeline.rows import row_of
-from toolcrib.pipeline.shaping import RESULT_TOOL
-from toolcrib.pipeline.state import CallState, Step, unavailable
 from toolcrib.store.database import UnconfirmedError
+from toolcrib.store.durable_call import DurableCall, ended_early
+from toolcrib.store.durable_calls import DurableCalls, KeyReusedError
 from toolcrib.store.records import CallRow, new_id
-from toolcrib.store.ticket import Ticket, ended_early
-from toolcrib.store.tickets import KeyReusedError, Tickets
 from toolcrib.threads import Workers
 
 KEY_REUSED = "This idempotency key was already used for another call. Send the same call, or a new key."
@@ -32,14 +32,14 @@ KEY_REUSED = "This idempotency key was already used for another call. Send the s
 class Gate:
     def __init__(
         self,
-        tickets: Tickets,
+        tickets: DurableCalls,
         leases: Leases,
         approvals: Approvals,
         *,
         policy: Policy,
         approver: Approver | None,
         limits: Limits,
-        on_ticket: Callable[[Ticket], object],
+        on_ticket: Callable[[DurableCall], object],
     ) -> None:
         self.approver = approver
         self._tickets = tickets
@@ -69,7 +69,7 @@ class Gate:
 
         return step if always or concerned else lambda call: step(call) if call.key else next(call)
 
-    def claim(self, call: CallState) -> Ticket:
+    def claim(self, call: CallState) -> DurableCall:
         """Take a ready ticket, if today's policy is content with its approvals. Only one taker succeeds."""
         requirement, runner = self._requirement(call), new_id()
         try:
@@ -114,11 +114,11 @@ class Gate:
         call.stored = ticket.result()
         return call.stored
 
-    def _open(self, call: CallState, requirement: Requirement | None) -> Ticket:
+    def _open(self, call: CallState, requirement: Requirement | None) -> DurableCall:
         options = call.tool._options
         row = CallRow._make(row_of(call, Result(Status.PENDING), self._limits))
         note = self._note(call, row)
-        new = Ticket(
+        new = DurableCall(
             row._replace(detail=note),
             "pending",
             call.principal,
@@ -151,7 +151,7 @@ class Gate:
         self._on_ticket(ticket)
         return ticket
 
-    def _hold(self, call: CallState, ticket: Ticket) -> None:
+    def _hold(self, call: CallState, ticket: DurableCall) -> None:
         call.stored = None
         self._leases.hold(call, ticket)
 
@@ -163,7 +163,7 @@ class Gate:
             log.exception("The approval_note of %s failed", call.tool.name)
             return "The note on this call could not be made."
 
-    async def _ask(self, approver: Approver, call: CallState, ticket: Ticket) -> Ticket:
+    async def _ask(self, approver: Approver, call: CallState, ticket: DurableCall) -> DurableCall:
         answer: Any = None
         try:
             if call.driver.blocking:
@@ -178,7 +178,7 @@ class Gate:
             log.exception("The approver failed, so call %s stays pending", call.id)
         return await call.driver.call(self._take_answer, call, ticket, answer)
 
-    def _take_answer(self, call: CallState, ticket: Ticket, answer: object) -> Ticket:
+    def _take_answer(self, call: CallState, ticket: DurableCall, answer: object) -> DurableCall:
         if isinstance(answer, bool):  # Not "no", which is true.
             by = Principal("approver callback", requirement_of(ticket).roles)
             with suppress(
@@ -191,7 +191,9 @@ class Gate:
         return latest
 
 
-def _claim_if_allowed(ticket: Ticket, call: CallState, requirement: Requirement | None, runner: str) -> None:
+def _claim_if_allowed(
+    ticket: DurableCall, call: CallState, requirement: Requirement | None, runner: str
+) -> None:
     # A version does not cover options, which a deployment may have changed since.
     ticket.idempotent &= call.tool._options.idempotent
     if ticket.attempts and not ticket.idempotent:

@@ -8,12 +8,12 @@ from functools import partial
 from queue import SimpleQueue
 
 from toolcrib.calls import Result, Status
-from toolcrib.drivers import BlockingDriver, step
+from toolcrib.drivers import BlockingDriver, run_sync
 from toolcrib.errors import ToolcribError
-from toolcrib.pipeline.call import Call, Middleware, frozen
-from toolcrib.pipeline.outcomes import cut_short, explain
-from toolcrib.pipeline.shaping import shape
-from toolcrib.pipeline.state import CallState, Step
+from toolcrib.execution.call import Call, Middleware, frozen
+from toolcrib.execution.outcomes import cut_short, explain
+from toolcrib.execution.results import shape
+from toolcrib.execution.state import CallState, Step
 from toolcrib.threads import fulfil
 
 
@@ -39,7 +39,7 @@ def _from_this_thread(
 
     async def come_back(call: CallState) -> Result:
         future: Future[Result] = Future()
-        inbox.put(partial(copy_context().run, fulfil, future, lambda: step(next(call))))
+        inbox.put(partial(copy_context().run, fulfil, future, lambda: run_sync(next(call))))
         return await asyncio.wrap_future(future)
 
     done = driver.start(_through(layers, call, come_back))

@@ -10,21 +10,21 @@ from toolcrib.calls import Result, Status
 from toolcrib.definitions.tool import Tool
 from toolcrib.drivers import Work
 from toolcrib.errors import StoreError
+from toolcrib.execution.call import Middleware
+from toolcrib.execution.identity import key_of
+from toolcrib.execution.outcomes import out_of_reach, store_is_down
+from toolcrib.execution.state import CallState, Step, answer
 from toolcrib.limits import Limits
 from toolcrib.pipeline.admission import availability, permission
 from toolcrib.pipeline.approval import KEY_REUSED, Gate
-from toolcrib.pipeline.call import Middleware
-from toolcrib.pipeline.identity import key_of
 from toolcrib.pipeline.middleware import middleware
-from toolcrib.pipeline.outcomes import out_of_reach, store_is_down
 from toolcrib.pipeline.rates import LocalRates, RedisRates, rate_limit
 from toolcrib.pipeline.recording import Recorder
 from toolcrib.pipeline.resilience import breaker, retries
 from toolcrib.pipeline.running import running
-from toolcrib.pipeline.state import CallState, Step, answer
 from toolcrib.pipeline.tracing import traced, tracer
 from toolcrib.pipeline.validation import validation
-from toolcrib.store.tickets import KeyReusedError, Tickets
+from toolcrib.store.durable_calls import DurableCalls, KeyReusedError
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +41,7 @@ class Pipeline:
         self,
         recorder: Recorder,
         gate: Gate,
-        tickets: Tickets,
+        tickets: DurableCalls,
         *,
         layers: list[Middleware],
         limits: Limits,

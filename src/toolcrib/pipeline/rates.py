@@ -10,7 +10,7 @@ from toolcrib.definitions.options import Rate
 from toolcrib.definitions.tool import Tool
 from toolcrib.drivers import Work
 from toolcrib.errors import ToolcribError, log, needs_extra
-from toolcrib.pipeline.state import CallState, Step, answer
+from toolcrib.execution.state import CallState, Step, answer
 from toolcrib.threads import ForkAware
 
 

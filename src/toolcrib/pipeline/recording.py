@@ -8,15 +8,15 @@ from typing import Any
 
 from toolcrib.calls import Result, Status
 from toolcrib.definitions.tool import Tool
-from toolcrib.drivers import Driver, step
+from toolcrib.drivers import Driver, run_sync
+from toolcrib.execution.call import Middleware
+from toolcrib.execution.leases import Leases
+from toolcrib.execution.outcomes import cut_short, explain, out_of_reach, store_is_down
+from toolcrib.execution.results import shape
+from toolcrib.execution.rows import row_of
+from toolcrib.execution.state import CallState, Step
 from toolcrib.limits import Limits
-from toolcrib.pipeline.call import Middleware
-from toolcrib.pipeline.leases import Leases
 from toolcrib.pipeline.middleware import middleware
-from toolcrib.pipeline.outcomes import cut_short, explain, out_of_reach, store_is_down
-from toolcrib.pipeline.rows import row_of
-from toolcrib.pipeline.shaping import shape
-from toolcrib.pipeline.state import CallState, Step
 from toolcrib.store.database import Row
 from toolcrib.store.records import CallRow
 from toolcrib.store.writer import Writer
@@ -117,7 +117,7 @@ class Recorder(ForkAware):
             return outcome
 
         # The caller can read this result by id, so it passes the middleware like any other.
-        result = step(middleware(self._layers, replay)(call))
+        result = run_sync(middleware(self._layers, replay)(call))
         result.status = outcome.status
         call.detail = f"The handler finished after its caller had stopped waiting.\n{call.detail}".strip()
         row = CallRow._make(row_of(call, result, self._limits))

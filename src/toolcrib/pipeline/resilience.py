@@ -8,8 +8,8 @@ from collections.abc import Callable
 from toolcrib.calls import Result, Status
 from toolcrib.definitions.tool import Tool
 from toolcrib.errors import log
+from toolcrib.execution.state import CallState, Step, unavailable
 from toolcrib.limits import Limits
-from toolcrib.pipeline.state import CallState, Step, unavailable
 
 
 def breaker(tool: Tool, limits: Limits, on_change: Callable[[str], None], next: Step) -> Step:

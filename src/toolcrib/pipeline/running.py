@@ -9,10 +9,10 @@ from typing import Any
 from toolcrib.calls import Context, Result, Status
 from toolcrib.definitions.definition import Handler
 from toolcrib.definitions.tool import Tool
+from toolcrib.execution.outcomes import cut_short, explain
+from toolcrib.execution.results import shape
+from toolcrib.execution.state import CallState, Step
 from toolcrib.limits import Limits
-from toolcrib.pipeline.outcomes import cut_short, explain
-from toolcrib.pipeline.shaping import shape
-from toolcrib.pipeline.state import CallState, Step
 from toolcrib.threads import Workers
 
 _CLEAN_UP_SECONDS = 1

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from toolcrib.calls import Result, Status
 from toolcrib.drivers import Work
-from toolcrib.pipeline.state import CallState
+from toolcrib.execution.state import CallState
 from toolcrib.store.records import CallRow
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ from toolcrib.arguments.checking import Checker
 from toolcrib.calls import Result
 from toolcrib.definitions.definition import Handler
 from toolcrib.drivers import Work
-from toolcrib.pipeline.outcomes import explain
-from toolcrib.pipeline.state import CallState, Step, answer
+from toolcrib.execution.outcomes import explain
+from toolcrib.execution.state import CallState, Step, answer
 
 
 def validation(checker: Checker, handler: Handler | None, next: Step) -> Step:

@@ -12,7 +12,7 @@ from toolcrib.definitions.tool import Tool
 from toolcrib.definitions.walking import Place, transform
 from toolcrib.errors import DefinitionError, log
 from toolcrib.runtime import Runtime
-from toolcrib.sources.holding import changes_meaning, with_behaviour
+from toolcrib.sources.changes import changes_meaning, with_behaviour
 from toolcrib.sources.secrets import CREDENTIAL
 from toolcrib.sources.settings import Settings
 
@@ -23,7 +23,7 @@ _TIMEOUT_SECONDS = 30
 _PAGING = re.compile(r"page|next|continu|cursor", re.I)
 
 
-class Offer(NamedTuple):
+class UpstreamTool(NamedTuple):
     """All that we take from an upstream's definition. No other key of it can reach our options."""
 
     name: str
@@ -59,17 +59,19 @@ class Imports:
                 raise DefinitionError(f"Tool {name!r}: an imported tool's versions are numbered for it.")
         self._described = {v.get("name", k) for k, v in self._overrides.items() if "description" in v}
         self._unmatched = set(self._overrides)
-        self._imported: dict[str, tuple[Offer, Tool]] = {}
+        self._imported: dict[str, tuple[UpstreamTool, Tool]] = {}
         self.skipped: dict[str, str] = {}
         """Why each tool that the upstream has is not one of ours, unless the config excludes it."""
 
     def __len__(self) -> int:
         return len(self._imported)
 
-    def update(self, offers: Iterable[Offer], handlers: Handlers, unreadable: Mapping[str, str]) -> None:
+    def update(
+        self, offers: Iterable[UpstreamTool], handlers: Handlers, unreadable: Mapping[str, str]
+    ) -> None:
         """Serve these offers and no others. Blocks on the store."""
         skipped = dict(unreadable)
-        wanted: dict[str, tuple[Offer, Tool]] = {}
+        wanted: dict[str, tuple[UpstreamTool, Tool]] = {}
         own = {tool.name for _, tool in self._imported.values()}
         names: set[str] = set()
         for offer in offers:
@@ -105,7 +107,7 @@ class Imports:
                 tool._condition.failures, tool._condition.open_until = 0, 0  # The outage explains them.
                 self._catalog.changed(tool.name)
 
-    def _build(self, offer: Offer, handlers: Handlers) -> Tool:
+    def _build(self, offer: UpstreamTool, handlers: Handlers) -> Tool:
         mask = self._settings.secrets.mask
         name = f"{self._source}__{mask(offer.name)}"
         schema = transform(mask(offer.parameters), _without_write_only)

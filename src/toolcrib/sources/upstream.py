@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from toolcrib.calls import Context
 from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, UpstreamError, log
 from toolcrib.runtime import Runtime
-from toolcrib.sources.imports import CONTEXT, Imports, Offer
+from toolcrib.sources.imports import CONTEXT, Imports, UpstreamTool
 from toolcrib.sources.settings import Settings
 from toolcrib.threads import ForkAware
 
@@ -90,7 +90,7 @@ class Upstream(ForkAware, ABC):
     async def _call(self, name: str, arguments: dict[str, Any], context: Context) -> Any:
         """Run one of its tools, on the registry's loop."""
 
-    def _offer(self, offers: Iterable[Offer], unreadable: Mapping[str, str]) -> None:
+    def _offer(self, offers: Iterable[UpstreamTool], unreadable: Mapping[str, str]) -> None:
         self._imports.update(offers, self._handler, unreadable)
 
     def _report(self, problem: str | None) -> None:

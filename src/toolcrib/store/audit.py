@@ -9,10 +9,10 @@ from typing import Any, Literal, TextIO, TypedDict, Unpack
 from toolcrib.calls import Principal, Status
 from toolcrib.errors import NotFoundError, ToolcribError
 from toolcrib.store.database import Database, row_limit
+from toolcrib.store.durable_calls import DurableCalls
 from toolcrib.store.events import AuditEvent, add_event, read_events
 from toolcrib.store.records import COLUMNS, CallRow, Record, first_id_at
 from toolcrib.store.retention import prune
-from toolcrib.store.tickets import Tickets
 from toolcrib.store.writer import Writer
 
 # A page of records has no use for uncut results, which may be megabytes each.
@@ -27,7 +27,7 @@ class Filters(TypedDict, total=False):
 
 
 class Audit:
-    def __init__(self, database: Database, writer: Writer, tickets: Tickets) -> None:
+    def __init__(self, database: Database, writer: Writer, tickets: DurableCalls) -> None:
         self._database = database
         self._writer = writer
         self._tickets = tickets

@@ -12,7 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from toolcrib.errors import StoreError
 from toolcrib.store.database import BUSY_SECONDS, Database, Row, Session, storable
-from toolcrib.store.ticket import LEASE_SECONDS
+from toolcrib.store.durable_call import LEASE_SECONDS
 
 # Without these, a server that vanishes without a word would hold a call for many minutes.
 _DEFAULTS = {

@@ -5,7 +5,7 @@ import time
 
 from toolcrib.errors import NotFoundError, ToolcribError
 from toolcrib.store.database import Database
-from toolcrib.store.ticket import LEASE_SECONDS
+from toolcrib.store.durable_call import LEASE_SECONDS
 
 
 class Expiry:

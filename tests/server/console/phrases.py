@@ -7,7 +7,7 @@ from jinja2 import nodes
 
 from toolcrib.approvals.factors.errors import MESSAGES
 from toolcrib.server.console import labels
-from toolcrib.server.console.showing import environment
+from toolcrib.server.console.rendering import environment
 
 FOLDER = Path(labels.__file__).parent
 

@@ -8,7 +8,7 @@ import pytest
 from tests.server.mcp.clients import MODERN, call_id, connected, post, status, text
 from tests.support import eventually
 from toolcrib import Context, Media
-from toolcrib.server.mcp import quick
+from toolcrib.server.mcp import fast_path
 
 pytestmark = pytest.mark.anyio
 
@@ -116,7 +116,7 @@ async def test_cancelling_stops_the_handler_and_is_on_record(registry, url, prot
 
 
 async def test_a_slow_call_keeps_its_connection_open_with_pings(registry, serve, monkeypatch):
-    monkeypatch.setattr(quick, "PING_SECONDS", 0.01)
+    monkeypatch.setattr(fast_path, "PING_SECONDS", 0.01)
 
     @registry.tool
     async def slow() -> str:

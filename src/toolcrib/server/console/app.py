@@ -17,17 +17,25 @@ from toolcrib.calls import Principal
 from toolcrib.checks import make
 from toolcrib.errors import NotFoundError, StoreError, ToolcribError, log
 from toolcrib.server.access import ADMIN, APPROVER
-from toolcrib.server.console.pages import account, activity, approvals, entering, overview, people, tools
+from toolcrib.server.console.pages import (
+    account,
+    activity,
+    approvals,
+    authentication,
+    overview,
+    people,
+    tools,
+)
+from toolcrib.server.console.rendering import environment
+from toolcrib.server.console.requests import Page, PageRequest, Problem, Who
 from toolcrib.server.console.settings import ConsoleSettings
-from toolcrib.server.console.showing import environment
-from toolcrib.server.console.tallies import Tallies
-from toolcrib.server.console.visits import Page, Problem, Visit, Who
+from toolcrib.server.console.statistics import Statistics
 from toolcrib.server.service import Service
 from toolcrib.store.accounts import ID_PREFIX, Accounts
 
 PAGES = [
     page
-    for section in (entering, approvals, tools, activity, overview, people, account)
+    for section in (authentication, approvals, tools, activity, overview, people, account)
     for page in section.pages
 ]
 
@@ -58,7 +66,7 @@ class Console:
         self.runtime = runtime = service.runtime
         self.accounts = Accounts(runtime.database)
         self.factors = SecondFactors(runtime.database, runtime.approvals)
-        self.tallies = Tallies(runtime.database)
+        self.statistics = Statistics(runtime.database)
         self.roles = list(dict.fromkeys([APPROVER, ADMIN, *(r.role for r in runtime.policy.rules if r.role)]))
         """The roles that mean something here."""
         self.public_prefix = urlsplit(service.settings.public_url or "").path.rstrip("/")
@@ -98,7 +106,7 @@ class Console:
         return response
 
     def _visit(self, page: Page, request: Request, body: bytes) -> Response:
-        visit = Visit(self, request, {})
+        visit = PageRequest(self, request, {})
         try:
             visit.signed_in = self.accounts.of_session(visit.token)
             if visit.signed_in is None and page.who is not Who.ANYONE:
@@ -123,7 +131,7 @@ class Console:
         return visit.finish(visit.render("problem.html", **visit.explain(problem)))
 
 
-def _handle(page: Page, visit: Visit) -> Response:
+def _handle(page: Page, visit: PageRequest) -> Response:
     parameters = visit.request.path_params
     try:
         return page.handler(visit, **parameters)
@@ -133,7 +141,7 @@ def _handle(page: Page, visit: Visit) -> Response:
         return page.again(visit, **parameters, **visit.explain(error))
 
 
-def _own_form(visit: Visit, body: bytes) -> dict[str, str]:
+def _own_form(visit: PageRequest, body: bytes) -> dict[str, str]:
     """The fields of a form, if it came from one of our pages in this browser."""
     try:
         form = dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True, max_num_fields=5000))
@@ -145,7 +153,7 @@ def _own_form(visit: Visit, body: bytes) -> dict[str, str]:
     return form
 
 
-def _nowhere(visit: Visit, rest: str) -> Response:
+def _nowhere(visit: PageRequest, rest: str) -> Response:
     raise NotFoundError(rest)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from toolcrib.server.console.tallies import Bar
+from toolcrib.server.console.statistics import Bar
 from toolcrib.store.counts import Counts
 
 

@@ -9,7 +9,7 @@ from functools import cache
 from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 
-from toolcrib.server.console.visits import Problem, Visit
+from toolcrib.server.console.requests import PageRequest, Problem
 from toolcrib.store.accounts import Account, folded
 
 SHORTEST, LONGEST = 12, 256
@@ -19,7 +19,7 @@ _hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
 _hashing = threading.Semaphore(2)  # A flood of sign-ins must not take all the memory and every core.
 
 
-def new_password(visit: Visit) -> str:
+def new_password(visit: PageRequest) -> str:
     """The hash of the password that a form proposes."""
     password = _normal(visit.form.get("new_password", ""))
     if not SHORTEST <= len(password) <= LONGEST or len(set(password)) < 5:
@@ -34,7 +34,7 @@ def hashed(password: str) -> str:
         return _hasher.hash(_normal(password))
 
 
-def check_password(visit: Visit, name: str) -> Account | None:
+def check_password(visit: PageRequest, name: str) -> Account | None:
     """The account, if the form holds its password. An unknown name takes as long, and is limited alike."""
     accounts, name, address = visit.console.accounts, folded(name[:200]), visit.address
     account = accounts.find(name)
@@ -56,7 +56,7 @@ def check_password(visit: Visit, name: str) -> Account | None:
     return account
 
 
-def confirm(visit: Visit) -> None:
+def confirm(visit: PageRequest) -> None:
     """Ask for the password again, before a change that a stolen session must not be able to make."""
     if check_password(visit, visit.account.name) is None:
         raise Problem(403, visit.say("That is not your current password."))

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from starlette.responses import JSONResponse, Response
 
 from toolcrib.errors import ToolcribError
-from toolcrib.server.console.visits import Visit
+from toolcrib.server.console.requests import PageRequest
 
 
-def take_proof(visit: Visit, subject: str, page: str, use: Callable[..., object]) -> Response:
+def take_proof(visit: PageRequest, subject: str, page: str, use: Callable[..., object]) -> Response:
     """Do the step that the form names, and go back to `page`. `use` is given a proof's kind and text."""
     factors, account = visit.console.factors, visit.account
     match step := visit.form.get("step", ""):
@@ -22,7 +22,7 @@ def take_proof(visit: Visit, subject: str, page: str, use: Callable[..., object]
             return visit.redirect(page)
 
 
-def passkey_options(visit: Visit, make: Callable[[], object]) -> Response:
+def passkey_options(visit: PageRequest, make: Callable[[], object]) -> Response:
     """What the page's script needs to ask the device, or why there is nothing to ask."""
     try:
         return JSONResponse({"options": make()})

@@ -8,7 +8,7 @@ from toolcrib.arguments.rules import ANY_TYPE, Rules
 from toolcrib.arguments.secrets import find_secrets
 from toolcrib.definitions.tool import Tool
 from toolcrib.review.fields import Field, fields_of
-from toolcrib.server.console.showing import as_json
+from toolcrib.server.console.rendering import as_json
 
 _LIMITS = (
     *("default", "const", "enum", "format", "pattern", "minimum", "exclusiveMinimum", "maximum"),

@@ -25,11 +25,11 @@ from toolcrib.arguments.secrets import find_secrets
 from toolcrib.calls import Principal, Progress, Result, RiskLevel, Status
 from toolcrib.definitions.tool import Tool
 from toolcrib.errors import ApprovalError, StoreError, log
-from toolcrib.pipeline.outcomes import out_of_reach
-from toolcrib.pipeline.shaping import RESULT_TOOL
+from toolcrib.execution.outcomes import out_of_reach
+from toolcrib.execution.results import RESULT_TOOL
 from toolcrib.runtime import Runtime
-from toolcrib.server.mcp.visit import Request, Visit
-from toolcrib.store.ticket import Ticket
+from toolcrib.server.mcp.client import Client, Request
+from toolcrib.store.durable_call import DurableCall
 
 _KEY = "confirm"
 _NO_FIELDS: dict[str, Any] = {"type": "object", "properties": {}}
@@ -47,25 +47,27 @@ class Confirmations:
         self._approvals = Approvals(runtime.tickets, on_ready=lambda: None)
         self._dialogs: set[anyio.CancelScope] = set()
 
-    async def ask(self, request: Request, visit: Visit, pending: Result, report: Progress | None) -> Outcome:
+    async def ask(
+        self, request: Request, client: Client, pending: Result, report: Progress | None
+    ) -> Outcome:
         """Take a call that has just turned out `pending` as far as its caller can."""
         try:
-            ticket = await self._ticket(pending.id, visit.caller)
+            ticket = await self._ticket(pending.id, client.caller)
         except StoreError as error:
             log.error("%s", error)
             return pending
         if ticket is None or ticket.state != "pending":
             return pending
-        if (question := _question(request, visit, ticket)) is None:
-            return _waiting(pending, visit, ticket)
+        if (question := _question(request, client, ticket)) is None:
+            return _waiting(pending, client, ticket)
         if request.protocol_version in MODERN_PROTOCOL_VERSIONS:
             return _input_required(ticket, question)
-        return await self._act(visit, ticket, await self._elicit(request, ticket, question), report)
+        return await self._act(client, ticket, await self._elicit(request, ticket, question), report)
 
     async def answered(
         self,
         request: Request,
-        visit: Visit,
+        client: Client,
         params: types.CallToolRequestParams,
         tool: Tool,
         arguments: object,
@@ -76,30 +78,30 @@ class Confirmations:
         That is only the call's id. All else is read from the store, so altering it can only make this fail.
         """
         try:
-            ticket = await self._ticket(params.request_state or "", visit.caller)
+            ticket = await self._ticket(params.request_state or "", client.caller)
         except StoreError as error:
             log.error("%s", error)
             return out_of_reach(params.request_state or "")
         if ticket is None or ticket.requirement is None or not self._is_same_call(ticket, tool, arguments):
             why = "This requestState belongs to no such call of yours. Send the call again without it."
-            await self._runtime.refuse(tool, arguments, visit.caller, self._driver, why)
+            await self._runtime.refuse(tool, arguments, client.caller, self._driver, why)
             raise MCPError(types.INVALID_PARAMS, why)
         answer = (params.input_responses or {}).get(_KEY)
         action = answer.action if isinstance(answer, types.ElicitResult) else None
-        if action is None and (question := _question(request, visit, ticket)):
+        if action is None and (question := _question(request, client, ticket)):
             return _input_required(ticket, question)
-        return await self._act(visit, ticket, action, report)
+        return await self._act(client, ticket, action, report)
 
     def end_dialogs(self) -> None:
         """Stop waiting for answers. Their calls stay in the queue."""
         for dialog in self._dialogs:
             dialog.cancel()
 
-    async def _ticket(self, id: str, caller: Principal) -> Ticket | None:
+    async def _ticket(self, id: str, caller: Principal) -> DurableCall | None:
         found = await self._driver.call(self._calls.read, id, caller)
-        return found if isinstance(found, Ticket) else None
+        return found if isinstance(found, DurableCall) else None
 
-    def _is_same_call(self, ticket: Ticket, tool: Tool, arguments: object) -> bool:
+    def _is_same_call(self, ticket: DurableCall, tool: Tool, arguments: object) -> bool:
         secrets = find_secrets(tool._definition.parameters, tool._options.redact)
         try:
             given = json.loads(Checker(tool._definition, self._runtime.limits, secrets).check(arguments)[1])
@@ -109,7 +111,7 @@ class Confirmations:
             given = secrets.mask(given)
         return ticket.row.tool == tool.name and given == json.loads(ticket.payload or ticket.row.arguments)
 
-    async def _elicit(self, request: Request, ticket: Ticket, question: str) -> str | None:
+    async def _elicit(self, request: Request, ticket: DurableCall, question: str) -> str | None:
         with anyio.move_on_after(ticket.deadline - time.time()) as dialog:
             self._dialogs.add(dialog)
             try:
@@ -124,9 +126,11 @@ class Confirmations:
                 self._dialogs.discard(dialog)
         return None
 
-    async def _act(self, visit: Visit, ticket: Ticket, action: str | None, report: Progress | None) -> Result:
-        id, caller = ticket.id, visit.caller
-        if action in ("accept", "decline") and _is_callers_to_confirm(visit, ticket):
+    async def _act(
+        self, client: Client, ticket: DurableCall, action: str | None, report: Progress | None
+    ) -> Result:
+        id, caller = ticket.id, client.caller
+        if action in ("accept", "decline") and _is_callers_to_confirm(client, ticket):
             try:
                 await self._driver.call(self._decide, id, caller, action == "accept")
             except StoreError as error:
@@ -142,40 +146,40 @@ class Confirmations:
             self._runtime.background.poke()
         elif result.status is Status.RUNNING:  # A worker was quicker.
             result = await self._calls.wait(id, caller, self._driver, None, report)
-        return _waiting(result, visit, ticket) if result.status is Status.PENDING else result
+        return _waiting(result, client, ticket) if result.status is Status.PENDING else result
 
     def _decide(self, id: str, caller: Principal, approved: bool) -> None:
         with suppress(ApprovalError):  # Decided or expired meanwhile, which its result will say.
             self._approvals._decide(id, caller, approved=approved, reason=_REASON)
 
 
-def _is_callers_to_confirm(visit: Visit, ticket: Ticket) -> bool:
+def _is_callers_to_confirm(client: Client, ticket: DurableCall) -> bool:
     """An answer is only the client's word, so it never does for high risk or a second factor."""
     return (
-        visit.may_confirm
+        client.may_confirm
         and ticket.row.risk != RiskLevel.HIGH
-        and objection(ticket, visit.caller, proven=False) is None
+        and objection(ticket, client.caller, proven=False) is None
     )
 
 
-def _question(request: Request, visit: Visit, ticket: Ticket) -> str | None:
+def _question(request: Request, client: Client, ticket: DurableCall) -> str | None:
     """What to ask, or None if this client cannot ask or its user may not answer."""
     capabilities = request.session.client_capabilities
     modes = capabilities.elicitation if capabilities else None
     has_forms = modes is not None and (modes.form is not None or modes.url is None)
-    if not has_forms or not _is_callers_to_confirm(visit, ticket):
+    if not has_forms or not _is_callers_to_confirm(client, ticket):
         return None
     question = f"{describe(approval_of(ticket))}\nRun it? 是否执行？"
     return question if len(question) <= _LONGEST_QUESTION else None
 
 
-def _input_required(ticket: Ticket, question: str) -> types.InputRequiredResult:
+def _input_required(ticket: DurableCall, question: str) -> types.InputRequiredResult:
     form = types.ElicitRequestFormParams(message=question, requested_schema=_NO_FIELDS)
     return types.InputRequiredResult(
         input_requests={_KEY: types.ElicitRequest(params=form)}, request_state=ticket.id
     )
 
 
-def _waiting(result: Result, visit: Visit, ticket: Ticket) -> Result:
+def _waiting(result: Result, client: Client, ticket: DurableCall) -> Result:
     then = f'Once it is decided, call {RESULT_TOOL} with {{"id": "{ticket.id}"}} for its result.'
-    return replace(result, text=f"{result.text} {visit.where(ticket)} {then}")
+    return replace(result, text=f"{result.text} {client.where(ticket)} {then}")

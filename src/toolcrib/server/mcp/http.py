@@ -19,17 +19,17 @@ from starlette.types import Message, Receive, Scope, Send
 from toolcrib.definitions.tool import Tool
 from toolcrib.errors import NotFoundError
 from toolcrib.server.access import may_decide
-from toolcrib.server.mcp.quick import QuickCall
+from toolcrib.server.mcp.client import Client, Request
+from toolcrib.server.mcp.fast_path import FastPathCall
 from toolcrib.server.mcp.server import ToolServer
-from toolcrib.server.mcp.visit import Request, Visit
 from toolcrib.server.replies import Refusal, read_body, route_path, send_json
 from toolcrib.server.service import Service
-from toolcrib.store.ticket import Ticket
+from toolcrib.store.durable_call import DurableCall
 
 _METADATA = "/.well-known/oauth-protected-resource"
-_VISIT = "toolcrib.visit"
-"""Where a request's scope holds its visit."""
-_visit: ContextVar[Visit] = ContextVar(_VISIT)
+_CLIENT = "toolcrib.client"
+"""Where a request's scope holds its client."""
+_client: ContextVar[Client] = ContextVar(_CLIENT)
 """The same, for the SDK's header check, which is given no request."""
 
 
@@ -43,10 +43,10 @@ class Mcp:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
-        visit = await self._visit(scope, headers)
+        client = await self._client(scope, headers)
         # The SDK lets only the user who opened a session use it.
-        scope = {**scope, _VISIT: visit, "user": _user(visit.caller.id, visit.scene, visit.on_demand)}
-        before = _visit.set(visit)
+        scope = {**scope, _CLIENT: client, "user": _user(client.caller.id, client.scene, client.on_demand)}
+        before = _client.set(client)
         try:
             if scope["method"] == "GET":
                 await self._stream(scope, receive, send)
@@ -55,7 +55,7 @@ class Mcp:
             else:
                 await self._manager.handle_request(scope, receive, send)
         finally:
-            _visit.reset(before)
+            _client.reset(before)
 
     async def metadata(self, scope: Scope, receive: Receive, send: Send) -> None:
         """RFC 9728: tells a client that has no token which identity provider gives them."""
@@ -68,7 +68,7 @@ class Mcp:
     @asynccontextmanager
     async def _life(self) -> AsyncIterator[None]:
         self._draining = asyncio.Event()
-        self._server = ToolServer(self._service.registry, _visit_of)
+        self._server = ToolServer(self._service.registry, _client_of)
         self._server.get_tool_input_schema = self._schema_for_headers
         # Host and Origin have been checked by now, for every door alike.
         limit = self._service.runtime.limits.request_bytes
@@ -82,7 +82,7 @@ class Mcp:
             self._draining.set()
             self._server.drain()
 
-    async def _visit(self, scope: Scope, headers: Mapping[bytes, bytes]) -> Visit:
+    async def _client(self, scope: Scope, headers: Mapping[bytes, bytes]) -> Client:
         path = route_path(scope)
         try:
             caller = await self._service.access.principal(headers)
@@ -98,9 +98,9 @@ class Mcp:
             raise Refusal(404, str(error)) from None
         session = headers.get(b"mcp-session-id", b"").decode("latin-1")
         on_demand = bool(query := scope["query_string"]) and _asks_for_on_demand(query)
-        return Visit(caller, scene, on_demand, partial(self._where, scope), may_decide(caller), session)
+        return Client(caller, scene, on_demand, partial(self._where, scope), may_decide(caller), session)
 
-    def _where(self, scope: Scope, ticket: Ticket) -> str:
+    def _where(self, scope: Scope, ticket: DurableCall) -> str:
         url = self._service.console_url or self._url(scope)
         return f"A person decides it at {url}/approvals/{ticket.id} ."
 
@@ -110,7 +110,7 @@ class Mcp:
 
     def _schema_for_headers(self, name: str) -> Mapping[str, Any] | None:
         """Without this the SDK would list every tool for each call."""
-        tool = self._server.offer(_visit.get()).find(name)
+        tool = self._server.offer(_client.get()).find(name)
         return tool._definition.parameters if tool and self._mirrors_arguments(tool) else None
 
     async def _call(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -123,7 +123,7 @@ class Mcp:
         if b"progressToken" in body:
             await self._manager.handle_request(scope, replay, send)
         else:
-            await QuickCall(receive, send).serve(self._json_manager.handle_request, scope, replay)
+            await FastPathCall(receive, send).serve(self._json_manager.handle_request, scope, replay)
 
     async def _stream(self, scope: Scope, receive: Receive, send: Send) -> None:
         """An older client's standing stream, which is ended when the server drains."""
@@ -148,9 +148,9 @@ class Mcp:
             await send({"type": "http.response.body", "body": b""})
 
 
-def _visit_of(request: Request) -> Visit:
+def _client_of(request: Request) -> Client:
     assert request.request is not None
-    return request.request.scope[_VISIT]  # type: ignore[no-any-return]
+    return request.request.scope[_CLIENT]  # type: ignore[no-any-return]
 
 
 def _is_modern_call(headers: Mapping[bytes, bytes]) -> bool:

@@ -9,15 +9,15 @@ import mcp_types as types
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
 from toolcrib.catalog.catalog import Catalog
-from toolcrib.server.mcp.offers import Offer
-from toolcrib.server.mcp.visit import Request, Visit
+from toolcrib.server.mcp.client import Client, Request
+from toolcrib.server.mcp.listings import Listing
 
 _SETTLE_SECONDS = 0.05
 """An upstream's hundred tools arrive one by one, and make one notice."""
 
 
 class Notices:
-    def __init__(self, catalog: Catalog, offer: Callable[[Visit], Offer]) -> None:
+    def __init__(self, catalog: Catalog, offer: Callable[[Client], Listing]) -> None:
         self._offer = offer
         self._loop = asyncio.get_running_loop()
         self._changed = asyncio.Event()
@@ -27,14 +27,14 @@ class Notices:
         catalog.subscribe(self._hear)
 
     async def listen(
-        self, request: Request, visit: Visit, params: types.SubscriptionsListenRequestParams
+        self, request: Request, client: Client, params: types.SubscriptionsListenRequestParams
     ) -> types.SubscriptionsListenResult:
         """Serve one `subscriptions/listen` stream."""
         bus = InMemorySubscriptionBus()
         stream = ListenHandler(bus)
         wanted = types.SubscriptionFilter(tools_list_changed=params.notifications.tools_list_changed)
         watching = asyncio.create_task(
-            self._watch(visit, self._offer(visit).stamp, lambda: bus.publish(ToolsListChanged()))
+            self._watch(client, self._offer(client).stamp, lambda: bus.publish(ToolsListChanged()))
         )
         self._streams.add(stream)
         try:
@@ -43,25 +43,25 @@ class Notices:
             self._streams.discard(stream)
             watching.cancel()
 
-    async def accompany(self, request: Request, visit: Visit) -> None:
+    async def accompany(self, request: Request, client: Client) -> None:
         """Notify a session of the older handshake, until its end cancels this."""
-        if visit.session in self._sessions:
+        if client.session in self._sessions:
             return
-        self._sessions.add(visit.session)
+        self._sessions.add(client.session)
         try:
             with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
-                await self._watch(visit, self._offer(visit).stamp, request.session.send_tool_list_changed)
+                await self._watch(client, self._offer(client).stamp, request.session.send_tool_list_changed)
         finally:
-            self._sessions.discard(visit.session)
+            self._sessions.discard(client.session)
 
     def end_streams(self) -> None:
         for stream in self._streams:
             stream.close()
 
-    async def _watch(self, visit: Visit, seen: int, notify: Callable[[], Awaitable[None]]) -> None:
+    async def _watch(self, client: Client, seen: int, notify: Callable[[], Awaitable[None]]) -> None:
         while True:
             changed = self._changed  # Taken first, or a change during `notify` would be missed.
-            if (stamp := self._offer(visit).stamp) != seen:
+            if (stamp := self._offer(client).stamp) != seen:
                 seen = stamp
                 await notify()
             await changed.wait()

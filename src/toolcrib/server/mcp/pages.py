@@ -9,14 +9,14 @@ from pydantic_core import to_json
 
 from toolcrib.definitions.tool import Tool
 from toolcrib.providers.wire import Wire
-from toolcrib.server.mcp.offers import Offer
+from toolcrib.server.mcp.listings import Listing
 
 # Large, since some clients read only the first page; but the SDK's client drops an event over 1 MiB.
 _PAGE_TOOLS = 500
 _PAGE_BYTES = 512 * 1024
 
 
-def page(offer: Offer, cursor: str | None) -> dict[str, Any]:
+def page(offer: Listing, cursor: str | None) -> dict[str, Any]:
     """A cursor is the last name given, so tools that come or go make no other repeat or go missing."""
     tools = offer.listed
     start = bisect_right(tools, _name_in(cursor), key=lambda tool: tool.name) if cursor else 0

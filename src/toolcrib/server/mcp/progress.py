@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from toolcrib.calls import Progress
-from toolcrib.server.mcp.visit import Request
+from toolcrib.server.mcp.client import Request
 
 _BACKLOG = 100
 """A handler that reports faster than its client reads loses the oldest reports."""

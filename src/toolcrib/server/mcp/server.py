@@ -14,13 +14,13 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from toolcrib.calls import Progress, Result, Status
 from toolcrib.pipeline.tracing import tracer
 from toolcrib.registry import ToolRegistry
+from toolcrib.server.mcp.client import Client, Request
 from toolcrib.server.mcp.confirming import Confirmations, Outcome
+from toolcrib.server.mcp.listings import offers
 from toolcrib.server.mcp.notices import Notices
-from toolcrib.server.mcp.offers import offers
 from toolcrib.server.mcp.pages import page
 from toolcrib.server.mcp.progress import relayed
 from toolcrib.server.mcp.results import call_result
-from toolcrib.server.mcp.visit import Request, Visit
 from toolcrib.toolset import SEARCH_HINT, inner_call
 
 _INITIALIZED = "notifications/initialized"
@@ -29,11 +29,11 @@ _INITIALIZED = "notifications/initialized"
 class ToolServer(Server[Any]):
     """Made on the loop that it will serve on."""
 
-    def __init__(self, registry: ToolRegistry, visit_of: Callable[[Request], Visit]) -> None:
+    def __init__(self, registry: ToolRegistry, client_of: Callable[[Request], Client]) -> None:
         super().__init__("toolcrib", version=version("toolcrib"), on_subscriptions_listen=self._listen)
         self.offer = offers(registry)
         self._runtime = registry._runtime
-        self._visit_of = visit_of
+        self._client_of = client_of
         self._identity = self.server_info_stamp
         self._notices = Notices(registry._catalog, self.offer)
         self._confirmations = Confirmations(self._runtime)
@@ -58,15 +58,15 @@ class ToolServer(Server[Any]):
         return await call_next(ctx)
 
     async def _initialized(self, request: Request, _: types.NotificationParams) -> None:
-        await self._notices.accompany(request, self._visit_of(request))
+        await self._notices.accompany(request, self._client_of(request))
 
     async def _listen(
         self, request: Request, params: types.SubscriptionsListenRequestParams
     ) -> types.SubscriptionsListenResult:
-        return await self._notices.listen(request, self._visit_of(request), params)
+        return await self._notices.listen(request, self._client_of(request), params)
 
     async def _list(self, request: Request, params: types.PaginatedRequestParams) -> HandlerResult:
-        return await self._runtime.awaiting.call(page, self.offer(self._visit_of(request)), params.cursor)
+        return await self._runtime.awaiting.call(page, self.offer(self._client_of(request)), params.cursor)
 
     async def _call(self, request: Request, params: types.CallToolRequestParams) -> HandlerResult:
         if request.meta and request.meta.get("progress_token") is not None:
@@ -85,8 +85,8 @@ class ToolServer(Server[Any]):
     async def _run(
         self, request: Request, params: types.CallToolRequestParams, report: Progress | None
     ) -> Outcome:
-        runtime, visit = self._runtime, self._visit_of(request)
-        offer, caller, driver = self.offer(visit), visit.caller, runtime.awaiting
+        runtime, client = self._runtime, self._client_of(request)
+        offer, caller, driver = self.offer(client), client.caller, runtime.awaiting
         name, arguments = params.name, params.arguments or {}
 
         if (tool := offer.find(name)) is None:
@@ -101,8 +101,8 @@ class ToolServer(Server[Any]):
             tool, arguments = inner
 
         if params.request_state is not None and request.protocol_version in MODERN_PROTOCOL_VERSIONS:
-            return await self._confirmations.answered(request, visit, params, tool, arguments, report)
+            return await self._confirmations.answered(request, client, params, tool, arguments, report)
         result = await runtime.call(tool, arguments, caller, driver, None, report)
         if result.status is Status.PENDING:
-            return await self._confirmations.ask(request, visit, result, report)
+            return await self._confirmations.ask(request, client, result, report)
         return result

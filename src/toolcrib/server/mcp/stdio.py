@@ -11,8 +11,8 @@ import anyio
 from mcp.server.stdio import stdio_server
 
 from toolcrib.registry import ToolRegistry
+from toolcrib.server.mcp.client import Client
 from toolcrib.server.mcp.server import ToolServer
-from toolcrib.server.mcp.visit import Visit
 from toolcrib.threads import Workers
 
 
@@ -39,9 +39,9 @@ def claim_pipes() -> Pipes:
     return pipes
 
 
-async def serve(registry: ToolRegistry, visit: Visit, pipes: Pipes) -> None:
+async def serve(registry: ToolRegistry, client: Client, pipes: Pipes) -> None:
     """Until the client closes its end or a signal comes. Calls under way are then cancelled, on record."""
-    server = ToolServer(registry, lambda _: visit)
+    server = ToolServer(registry, lambda _: client)
     with anyio.CancelScope() as serving:
         for stop in (signal.SIGINT, signal.SIGTERM):
             with suppress(NotImplementedError):  # On Windows.

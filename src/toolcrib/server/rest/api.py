@@ -7,7 +7,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.types import Receive, Scope, Send
 
 from toolcrib.errors import NotFoundError, StoreError, ToolcribError, log
-from toolcrib.pipeline.shaping import result_data, to_text
+from toolcrib.execution.results import result_data
+from toolcrib.serialization import to_text
 from toolcrib.server.metrics import Metrics
 from toolcrib.server.replies import Refusal, read_body, route_path, send_json
 from toolcrib.server.rest import approvals, calls, probes, tools

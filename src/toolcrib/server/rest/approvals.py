@@ -13,7 +13,7 @@ from toolcrib.server.replies import Refusal
 from toolcrib.server.rest import shapes
 from toolcrib.server.rest.common import Caller, Json, Server, guarded_router
 from toolcrib.server.service import Service
-from toolcrib.store.ticket import Ticket
+from toolcrib.store.durable_call import DurableCall
 
 router = guarded_router("approvals")
 
@@ -66,7 +66,7 @@ def _decide(service: Service, by: Principal, id: str, body: shapes.Reason | None
     return Json(approval_data(decided))
 
 
-def _may_see(caller: Principal, ticket: Ticket) -> bool:
+def _may_see(caller: Principal, ticket: DurableCall) -> bool:
     if caller.id == ticket.caller.id or ADMIN in caller.roles:
         return True
     return may_decide(caller) and set(requirement_of(ticket).roles) <= set(caller.roles)

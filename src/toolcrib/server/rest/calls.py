@@ -7,14 +7,14 @@ from fastapi import Depends, Header, Query, Request, Response
 from pydantic import AwareDatetime
 
 from toolcrib.calls import Principal, Result, Status
-from toolcrib.pipeline.shaping import result_data
+from toolcrib.execution.results import result_data
 from toolcrib.providers.wire import Wire
 from toolcrib.server.access import ADMIN, DELEGATE, require
 from toolcrib.server.rest import shapes
 from toolcrib.server.rest.common import Admin, Caller, Json, Server, guarded_router
 from toolcrib.server.service import Service
 from toolcrib.store.audit import record_data
-from toolcrib.store.ticket import Ticket
+from toolcrib.store.durable_call import DurableCall
 
 router = guarded_router("calls")
 
@@ -35,7 +35,7 @@ async def _owner(service: Server, caller: Caller, id: str) -> Principal | None:
         return None
     if DELEGATE in caller.roles and caller.id.startswith("key:"):
         found = await service.runtime.awaiting.call(service.runtime.calls.read, id, None)
-        row = found.row if isinstance(found, Ticket) else found
+        row = found.row if isinstance(found, DurableCall) else found
         if row and row.principal.startswith(f"{caller.id}/"):
             return None
     return caller
@@ -131,7 +131,7 @@ async def resume(service: Server, owner: Owner, id: str) -> Response:
     result = await service.registry.aresume(id, principal=owner)
     if result.status is Status.RUNNING:
         ticket = await service.runtime.awaiting.call(service.runtime.calls.read, id, owner)
-        if isinstance(ticket, Ticket) and not ticket.background:
+        if isinstance(ticket, DurableCall) and not ticket.background:
             result = await _wait(service, id, owner, _RESUME_SECONDS)
     return _by_id(result)
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.security import HTTPBearer
 
 from toolcrib.calls import Principal
-from toolcrib.pipeline.shaping import to_text
+from toolcrib.serialization import to_text
 from toolcrib.server.access import ADMIN, require
 from toolcrib.server.rest.shapes import Problem
 from toolcrib.server.service import Service

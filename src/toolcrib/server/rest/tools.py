@@ -10,8 +10,8 @@ from toolcrib.calls import Principal
 from toolcrib.catalog.catalog import near_names
 from toolcrib.definitions.tool import Tool, tool_data
 from toolcrib.errors import NotFoundError
-from toolcrib.pipeline.shaping import to_text
 from toolcrib.providers.wire import Wire
+from toolcrib.serialization import to_text
 from toolcrib.server.access import ADMIN, require
 from toolcrib.server.replies import Refusal
 from toolcrib.server.rest import shapes

@@ -13,7 +13,7 @@ from opentelemetry.propagate import inject
 
 from toolcrib.calls import Progress
 from toolcrib.errors import ToolError
-from toolcrib.sources.imports import Offer
+from toolcrib.sources.imports import UpstreamTool
 from toolcrib.sources.mcp.link import Link, Message
 
 _FIRST_ID = 10**9  # The SDK's client shares the connection, and counts its own requests from 1.
@@ -35,7 +35,7 @@ class Caller:
                 types.CLIENT_CAPABILITIES_META_KEY: {},
             }
 
-    def learn(self, offers: Iterable[Offer]) -> None:
+    def learn(self, offers: Iterable[UpstreamTool]) -> None:
         """Note which arguments each tool wants repeated in headers."""
         self._mirrored = {offer.name: inbound.x_mcp_header_map(offer.parameters) for offer in offers}
 

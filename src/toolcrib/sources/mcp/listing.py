@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from toolcrib.calls import RiskLevel
 from toolcrib.errors import ToolcribError
-from toolcrib.sources.imports import Offer
+from toolcrib.sources.imports import UpstreamTool
 
 _MOST_PAGES = 10_000
 _USED_KEYS = ("name", "description", "inputSchema", "annotations")
@@ -21,10 +21,10 @@ class Lister:
     def __init__(self) -> None:
         self._unreadable: dict[str, str] = {}
 
-    async def list(self, client: Client) -> tuple[list[Offer], dict[str, str]]:
+    async def list(self, client: Client) -> tuple[list[UpstreamTool], dict[str, str]]:
         """Every page's tools, and why others were left out."""
         self._unreadable = {}
-        offers: list[Offer] = []
+        offers: list[UpstreamTool] = []
         cursor = None
         seen: set[str] = set()
         while True:
@@ -59,7 +59,7 @@ class Lister:
         return result | {"tools": readable}
 
 
-def _offer(tool: Tool) -> Offer:
+def _offer(tool: Tool) -> UpstreamTool:
     # By the protocol's defaults, a tool that says nothing of itself is destructive and not idempotent.
     hints = tool.annotations or ToolAnnotations()
     idempotent = bool(hints.read_only_hint or hints.idempotent_hint)
@@ -72,4 +72,4 @@ def _offer(tool: Tool) -> Offer:
     schema = tool.input_schema
     if schema.keys() <= {"type", "$schema", "title", "description"}:
         schema = schema | {"additionalProperties": True}  # The protocol's way to say "any arguments".
-    return Offer(tool.name, tool.description or "", schema, behaviour, risk, idempotent)
+    return UpstreamTool(tool.name, tool.description or "", schema, behaviour, risk, idempotent)

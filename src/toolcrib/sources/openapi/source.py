@@ -14,7 +14,7 @@ from toolcrib.definitions.files import read_document
 from toolcrib.errors import DefinitionError, NotReachedError, ToolcribError, ToolError
 from toolcrib.runtime import Runtime
 from toolcrib.sources.http import TooLargeError, failure, new_client, same_origin
-from toolcrib.sources.imports import Offer
+from toolcrib.sources.imports import UpstreamTool
 from toolcrib.sources.openapi.document import Document, name_of
 from toolcrib.sources.openapi.operations import READING, Operation, OperationReader
 from toolcrib.sources.openapi.paths import Paths
@@ -129,12 +129,12 @@ class OpenApiSource(Upstream):
         self._base = base
 
 
-def _offer(name: str, operation: Operation) -> Offer:
+def _offer(name: str, operation: Operation) -> UpstreamTool:
     reads = operation.method in READING
     risk = RiskLevel.LOW if reads else RiskLevel.HIGH if operation.method == "DELETE" else RiskLevel.MEDIUM
     # HTTP promises that PUT and DELETE can be repeated too, but too many APIs break that promise.
     behaviour = f"{operation.method} {operation.path}"
-    return Offer(name, operation.description, operation.parameters, behaviour, risk, idempotent=reads)
+    return UpstreamTool(name, operation.description, operation.parameters, behaviour, risk, idempotent=reads)
 
 
 def _server(document: Document, origin: httpx2.URL | None) -> httpx2.URL:

@@ -15,13 +15,13 @@ from starlette.responses import Response
 from toolcrib.approvals.factors.codes import Setup, setup_of
 from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.approvals.factors.second_factors import SETTINGS
-from toolcrib.server.console.pages.entering import start_session
+from toolcrib.server.console.pages.authentication import start_session
 from toolcrib.server.console.passwords import confirm, new_password
 from toolcrib.server.console.proofs import passkey_options, take_proof
-from toolcrib.server.console.visits import Page, Visit, Who
+from toolcrib.server.console.requests import Page, PageRequest, Who
 
 
-def show(visit: Visit, **outcome: Any) -> Response:
+def show(visit: PageRequest, **outcome: Any) -> Response:
     factors = visit.console.factors
     return visit.render(
         "account.html",
@@ -32,7 +32,7 @@ def show(visit: Visit, **outcome: Any) -> Response:
     )
 
 
-def change_password(visit: Visit) -> Response:
+def change_password(visit: PageRequest) -> Response:
     accounts, name = visit.console.accounts, visit.account.name
     confirm(visit)
     accounts.set_password(name, new_password(visit))
@@ -42,18 +42,18 @@ def change_password(visit: Visit) -> Response:
     )
 
 
-def unlock(visit: Visit) -> Response:
+def unlock(visit: PageRequest) -> Response:
     return take_proof(
         visit, SETTINGS, visit.url("/account"), partial(visit.console.factors.unlock, visit.account)
     )
 
 
-def begin_authenticator(visit: Visit) -> Response:
+def begin_authenticator(visit: PageRequest) -> Response:
     confirm(visit)
     return _setup_page(visit, visit.console.factors.begin_authenticator(visit.account))
 
 
-def add_authenticator(visit: Visit) -> Response:
+def add_authenticator(visit: PageRequest) -> Response:
     try:
         visit.console.factors.add_authenticator(visit.account, visit.form.get("proof", ""), name=_name(visit))
     except FactorError as error:
@@ -66,7 +66,7 @@ def add_authenticator(visit: Visit) -> Response:
     return _added(visit)
 
 
-def add_passkey(visit: Visit) -> Response:
+def add_passkey(visit: PageRequest) -> Response:
     factors = visit.console.factors
     if visit.form.get("step") == "options":
 
@@ -79,22 +79,22 @@ def add_passkey(visit: Visit) -> Response:
     return _added(visit)
 
 
-def remove_factor(visit: Visit) -> Response:
+def remove_factor(visit: PageRequest) -> Response:
     confirm(visit)
     visit.console.factors.remove(visit.account, visit.form.get("factor", ""))
     return visit.redirect(visit.url("/account"), notice="The second factor is removed.")
 
 
-def _setup_page(visit: Visit, setup: Setup, **outcome: Any) -> Response:
+def _setup_page(visit: PageRequest, setup: Setup, **outcome: Any) -> Response:
     picture = Markup(segno.make(setup.uri, micro=False).svg_inline(omitsize=True))
     return visit.render("authenticator.html", setup=setup, picture=picture, **outcome)
 
 
-def _name(visit: Visit) -> str:
+def _name(visit: PageRequest) -> str:
     return visit.form.get("label", "").strip()
 
 
-def _added(visit: Visit) -> Response:
+def _added(visit: PageRequest) -> Response:
     return visit.redirect(visit.url("/account"), notice="The second factor is added.")
 
 

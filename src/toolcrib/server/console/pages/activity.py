@@ -7,8 +7,8 @@ from starlette.responses import Response, StreamingResponse
 
 from toolcrib.calls import Status
 from toolcrib.errors import NotFoundError
-from toolcrib.server.console.tallies import SPANS
-from toolcrib.server.console.visits import Page, Problem, Visit, Who
+from toolcrib.server.console.requests import Page, PageRequest, Problem, Who
+from toolcrib.server.console.statistics import SPANS
 from toolcrib.store.audit import Filters
 from toolcrib.store.counts import RAN
 
@@ -18,7 +18,7 @@ _FORMATS = {"csv": "text/csv", "jsonl": "application/jsonl"}
 _CHUNK_CHARS = 256 * 1024
 
 
-def log(visit: Visit) -> Response:
+def log(visit: PageRequest) -> Response:
     asked = {name: visit.query.get(name, "").strip() for name in _FILTERS}
     if re.fullmatch(r"[0-9a-f]{26}", asked["tool"]):  # A model quotes a call's id when something fails.
         return visit.redirect(visit.url("/activity", asked["tool"]))
@@ -36,7 +36,7 @@ def log(visit: Visit) -> Response:
     )
 
 
-def export(visit: Visit, format: str) -> Response:
+def export(visit: PageRequest, format: str) -> Response:
     if format not in _FORMATS:
         raise NotFoundError(format)
     lines = visit.registry.audit._lines(format, **_filters(visit))
@@ -54,7 +54,7 @@ def export(visit: Visit, format: str) -> Response:
     return StreamingResponse(iter(chunk, b""), headers=headers, media_type=_FORMATS[format])
 
 
-def show(visit: Visit, id: str) -> Response:
+def show(visit: PageRequest, id: str) -> Response:
     ticket = visit.console.runtime.tickets.get(id)  # First, since looking expires what is overdue.
     return visit.render(
         "call.html",
@@ -64,18 +64,18 @@ def show(visit: Visit, id: str) -> Response:
     )
 
 
-def settle(visit: Visit, id: str) -> Response:
+def settle(visit: PageRequest, id: str) -> Response:
     note = visit.form.get("note", "").strip()[:2000]
     visit.console.runtime.calls.settle(id, visit.form.get("status", ""), visit.principal, note)
     return visit.redirect(visit.url("/activity", id), notice="The call is settled.")
 
 
-def cancel(visit: Visit, id: str) -> Response:
+def cancel(visit: PageRequest, id: str) -> Response:
     visit.console.runtime.calls.cancel(id, None, by=visit.principal)
     return visit.redirect(visit.url("/activity", id))
 
 
-def _filters(visit: Visit) -> Filters:
+def _filters(visit: PageRequest) -> Filters:
     tool, principal, status, span = (visit.query.get(name, "").strip() or None for name in _FILTERS)
     if status not in (None, *Status) or span not in (None, *SPANS):
         raise Problem(400, visit.say("There is no such filter."))

@@ -12,10 +12,10 @@ from toolcrib.approvals.decisions import objection
 from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.errors import ApprovalError, NotFoundError
 from toolcrib.server.console.proofs import take_proof
-from toolcrib.server.console.visits import Page, Problem, Visit, Who
+from toolcrib.server.console.requests import Page, PageRequest, Problem, Who
 from toolcrib.store.counts import latest_decided
+from toolcrib.store.durable_call import DurableCall
 from toolcrib.store.records import Record
-from toolcrib.store.ticket import Ticket
 
 _PAGE = 25
 _GLANCE_CHARS = 3000
@@ -34,7 +34,7 @@ class Request(NamedTuple):
     may_reject: bool
 
 
-def inbox(visit: Visit) -> Response:
+def inbox(visit: PageRequest) -> Response:
     number = visit.page_number
     tickets = visit.pending(number * _PAGE)[(number - 1) * _PAGE :]
     decided = map(visit.console.runtime.tickets.get, latest_decided(visit.console.runtime.database, 10))
@@ -49,11 +49,11 @@ def inbox(visit: Visit) -> Response:
     )
 
 
-def count(visit: Visit) -> Response:
+def count(visit: PageRequest) -> Response:
     return JSONResponse({"waiting": visit.waiting})
 
 
-def show(visit: Visit, id: str, **outcome: Any) -> Response:
+def show(visit: PageRequest, id: str, **outcome: Any) -> Response:
     return visit.render(
         "approval.html",
         request=_request(visit, _ticket(visit, id)),
@@ -63,26 +63,26 @@ def show(visit: Visit, id: str, **outcome: Any) -> Response:
     )
 
 
-def approve(visit: Visit, id: str) -> Response:
+def approve(visit: PageRequest, id: str) -> Response:
     with _deciding(visit, id, approved=True):
         visit.registry.approvals.approve(id, by=visit.principal)
     return visit.redirect(visit.url("/approvals", id))
 
 
-def prove(visit: Visit, id: str) -> Response:
+def prove(visit: PageRequest, id: str) -> Response:
     with _deciding(visit, id, approved=True):
         use = partial(visit.console.factors.approve, visit.account, id)
         return take_proof(visit, id, visit.url("/approvals", id), use)
 
 
-def reject(visit: Visit, id: str) -> Response:
+def reject(visit: PageRequest, id: str) -> Response:
     with _deciding(visit, id, approved=False):
         visit.registry.approvals.reject(id, by=visit.principal, reason=visit.form.get("reason", "").strip())
     return visit.redirect(visit.url("/approvals", id))
 
 
 @contextmanager
-def _deciding(visit: Visit, id: str, *, approved: bool) -> Iterator[None]:
+def _deciding(visit: PageRequest, id: str, *, approved: bool) -> Iterator[None]:
     """Puts a refusal in the reader's words: often, someone else was a moment quicker."""
     _ticket(visit, id)
     try:
@@ -96,7 +96,7 @@ def _deciding(visit: Visit, id: str, *, approved: bool) -> Iterator[None]:
         raise Problem(403 if ticket.state == "pending" else 409, message) from error
 
 
-def _objection(visit: Visit, ticket: Ticket, *, approved: bool = True, proven: bool = True) -> str:
+def _objection(visit: PageRequest, ticket: DurableCall, *, approved: bool = True, proven: bool = True) -> str:
     why = objection(ticket, visit.principal, approved=approved, proven=proven) or ""
     # These two are worded for someone who is elsewhere.
     if why.startswith("they have approved"):
@@ -106,14 +106,14 @@ def _objection(visit: Visit, ticket: Ticket, *, approved: bool = True, proven: b
     return visit.words.relay(why)
 
 
-def _ticket(visit: Visit, id: str) -> Ticket:
+def _ticket(visit: PageRequest, id: str) -> DurableCall:
     ticket = visit.registry.approvals._ticket(id)
     if not visit.may_see(ticket):
         raise NotFoundError(id)
     return ticket
 
 
-def _request(visit: Visit, ticket: Ticket) -> Request:
+def _request(visit: PageRequest, ticket: DurableCall) -> Request:
     description = ""
     with suppress(NotFoundError):  # Another replica may be the one that has this tool.
         description = visit.registry.get(ticket.row.tool, ticket.row.version).description

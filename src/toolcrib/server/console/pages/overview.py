@@ -6,14 +6,14 @@ from starlette.responses import Response
 
 from toolcrib.server.console import charts
 from toolcrib.server.console.pages.tools import state_of
-from toolcrib.server.console.tallies import SPANS
-from toolcrib.server.console.visits import Page, Visit, Who
+from toolcrib.server.console.requests import Page, PageRequest, Who
+from toolcrib.server.console.statistics import SPANS
 
 
-def overview(visit: Visit) -> Response:
+def overview(visit: PageRequest) -> Response:
     runtime = visit.console.runtime
     span = asked if (asked := visit.query.get("span", "")) in SPANS else "day"
-    summary = visit.console.tallies.summary(span)
+    summary = visit.console.statistics.summary(span)
     troubled: dict[str, list[str]] = {"breaker": [], "unhealthy": [], "held": []}
     for tool in list(runtime.catalog.serving.values()):
         if (state := state_of(tool)) in troubled:

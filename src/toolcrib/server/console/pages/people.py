@@ -8,11 +8,11 @@ from starlette.responses import Response
 from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.approvals.notifications.channels import Channel
 from toolcrib.server.console.passwords import confirm
-from toolcrib.server.console.visits import Page, Problem, Visit, Who
+from toolcrib.server.console.requests import Page, PageRequest, Problem, Who
 from toolcrib.store.accounts import Account
 
 
-def listing(visit: Visit, **outcome: Any) -> Response:
+def listing(visit: PageRequest, **outcome: Any) -> Response:
     return visit.render(
         "people.html",
         accounts=visit.console.accounts.all(),
@@ -21,19 +21,19 @@ def listing(visit: Visit, **outcome: Any) -> Response:
     )
 
 
-def create(visit: Visit) -> Response:
+def create(visit: PageRequest) -> Response:
     confirm(visit)
     name = visit.form.get("name", "")
     return _with_link(visit, visit.console.accounts.create(name, _roles(visit), by=visit.principal.id))
 
 
-def show(visit: Visit, name: str, link: str = "", **outcome: Any) -> Response:
+def show(visit: PageRequest, name: str, link: str = "", **outcome: Any) -> Response:
     account = visit.console.accounts.get(name)
     enrolled = visit.console.factors.enrolled(account)
     return visit.render("person.html", account=account, enrolled=enrolled, link=link, **outcome)
 
 
-def change(visit: Visit, name: str) -> Response:
+def change(visit: PageRequest, name: str) -> Response:
     accounts, by = visit.console.accounts, visit.principal.id
     account = accounts.get(name)
     confirm(visit)
@@ -51,17 +51,17 @@ def change(visit: Visit, name: str) -> Response:
     return visit.redirect(visit.url("/people", account.name), notice="Saved.")
 
 
-def _with_link(visit: Visit, account: Account) -> Response:
+def _with_link(visit: PageRequest, account: Account) -> Response:
     token = visit.console.accounts.link("password", account.name, by=visit.principal.id)
     return show(visit, account.name, link=visit.origin + visit.url("/welcome", token))
 
 
-def _roles(visit: Visit) -> list[str]:
+def _roles(visit: PageRequest) -> list[str]:
     ticked = [role for role in visit.console.roles if f"role-{role}" in visit.form]
     return ticked + re.split("[,，、]", visit.form.get("roles", ""))
 
 
-def _contact(visit: Visit, account: Account) -> str | None:
+def _contact(visit: PageRequest, account: Account) -> str | None:
     """None leaves it as it is: an address may hold a password, so it is never sent back to be edited."""
     contact = "" if "no_contact" in visit.form else visit.form.get("contact", "").strip() or None
     if (

@@ -17,11 +17,11 @@ from toolcrib.review.findings import RULES, Finding
 from toolcrib.review.lint import lint
 from toolcrib.review.set_rules import check_likeness
 from toolcrib.server.console.labels import LABELS
+from toolcrib.server.console.rendering import as_json
+from toolcrib.server.console.requests import Page, PageRequest, Problem, Who
 from toolcrib.server.console.schemas import arguments_from, form_from, parameters_of
-from toolcrib.server.console.showing import as_json
-from toolcrib.server.console.visits import Page, Problem, Visit, Who
-from toolcrib.sources.holding import diff_entry, parameter_lines
-from toolcrib.store.ticket import Ticket
+from toolcrib.sources.changes import diff_entry, parameter_lines
+from toolcrib.store.durable_call import DurableCall
 
 _PAGE = 50
 _NEIGHBOURS = 100
@@ -51,7 +51,7 @@ def state_of(tool: Tool) -> str:
     return "unbound" if tool._handler is None else "serving"
 
 
-def listing(visit: Visit) -> Response:
+def listing(visit: PageRequest) -> Response:
     catalog = visit.console.runtime.catalog
     asked = {name: visit.query.get(name, "").strip() for name in _FILTERS}
     tools = sorted(catalog.serving.values(), key=lambda tool: tool.name)
@@ -77,7 +77,7 @@ def listing(visit: Visit) -> Response:
     )
 
 
-def show(visit: Visit, name: str) -> Response:
+def show(visit: PageRequest, name: str) -> Response:
     tool = visit.registry.get(name)
     tab = visit.query.get("tab", "")
     if tab == "try" and not visit.manages:
@@ -89,7 +89,7 @@ def show(visit: Visit, name: str) -> Response:
     )
 
 
-def act(visit: Visit, name: str) -> Response:
+def act(visit: PageRequest, name: str) -> Response:
     """Names may hold slashes, so the action is a field and not part of the path."""
     registry, by, version = visit.registry, visit.principal, visit.form.get("version", "")
     page = partial(visit.url, "/tools", name)
@@ -119,7 +119,7 @@ def act(visit: Visit, name: str) -> Response:
     raise Problem(400, visit.say("This form is out of date. Go back, reload the page and try again."))
 
 
-def _definition(visit: Visit, tool: Tool) -> dict[str, Any]:
+def _definition(visit: PageRequest, tool: Tool) -> dict[str, Any]:
     runtime, entry = visit.console.runtime, describe(tool)
     groups = set(tool.groups)
     others = (each for each in list(runtime.catalog.serving.values()) if each.name != tool.name)
@@ -134,7 +134,7 @@ def _definition(visit: Visit, tool: Tool) -> dict[str, Any]:
     return {"parameters": parameters_of(tool), "findings": findings, "options": tool._options}
 
 
-def _versions(visit: Visit, tool: Tool) -> dict[str, Any]:
+def _versions(visit: PageRequest, tool: Tool) -> dict[str, Any]:
     history = visit.registry.versions(tool.name)
     by_version = {each.version: each for each in history}
     new = by_version.get(visit.query.get("new", ""), tool)
@@ -157,13 +157,13 @@ def _compare(old: Tool, new: Tool) -> Comparison:
     return Comparison(old, new, changes, lines, [each for each in findings if each.severity == "error"])
 
 
-def _try(visit: Visit, tool: Tool) -> dict[str, Any]:
+def _try(visit: PageRequest, tool: Tool) -> dict[str, Any]:
     parameters = [each for each in parameters_of(tool) if each.control]
     record = None
     if id := visit.query.get("call"):
         if (found := visit.console.runtime.calls.read(id, visit.principal)) is None:
             raise NotFoundError(id)
-        record = (found.row if isinstance(found, Ticket) else found).record()
+        record = (found.row if isinstance(found, DurableCall) else found).record()
     examples = tool._options.examples
     arguments = record.arguments if record else dict(examples[0]) if examples else {}
     if isinstance(arguments, dict):  # Or the mask would be sent in place of the secret.

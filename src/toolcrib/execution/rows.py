@@ -5,9 +5,9 @@ import time
 
 from toolcrib.arguments.secrets import for_the_record
 from toolcrib.calls import Result, Status
+from toolcrib.execution.results import cut
+from toolcrib.execution.state import CallState
 from toolcrib.limits import Limits
-from toolcrib.pipeline.shaping import cut
-from toolcrib.pipeline.state import CallState
 from toolcrib.store.database import Row
 
 _OK = Status.OK

@@ -6,8 +6,8 @@ import traceback
 from toolcrib.arguments.refusals import InvalidArguments, explain_validation_error
 from toolcrib.calls import Result, Status
 from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, UpstreamError, log
-from toolcrib.pipeline.state import CallState, unavailable
-from toolcrib.store.ticket import ended_early
+from toolcrib.execution.state import CallState, unavailable
+from toolcrib.store.durable_call import ended_early
 
 
 def explain(call: CallState, error: BaseException) -> Result:

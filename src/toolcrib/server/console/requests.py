@@ -25,7 +25,7 @@ from toolcrib.server.console.language import LANGUAGES, Words, catalog, preferre
 from toolcrib.server.replies import route_path
 from toolcrib.store.accounts import Account
 from toolcrib.store.counts import count_pending
-from toolcrib.store.ticket import Ticket
+from toolcrib.store.durable_call import DurableCall
 
 if TYPE_CHECKING:
     from toolcrib.server.console.app import Console
@@ -42,7 +42,7 @@ class Problem(ToolcribError):
         self.status = status
 
 
-class Visit:
+class PageRequest:
     def __init__(self, console: Console, request: Request, form: dict[str, str]) -> None:
         self.console = console
         self.registry = console.registry
@@ -106,10 +106,10 @@ class Visit:
         """Has an inbox, if only for the calls that a policy rule gives to one of their roles."""
         return self.has(*self.console.roles)
 
-    def may_see(self, ticket: Ticket) -> bool:
+    def may_see(self, ticket: DurableCall) -> bool:
         return self.reviews or requirement_of(ticket).objection(self.principal, ticket.caller) is None
 
-    def pending(self, limit: int) -> list[Ticket]:
+    def pending(self, limit: int) -> list[DurableCall]:
         tickets = self.console.runtime.tickets.pending(limit if self.reviews else _MOST_PENDING)
         return list(filter(self.may_see, tickets))[:limit]
 
@@ -216,7 +216,7 @@ class Visit:
 
 
 class Who(Enum):
-    """Who may open a page. All but the first name an attribute of `Visit`."""
+    """Who may open a page. All but the first name an attribute of `PageRequest`."""
 
     ANYONE = "anyone"
     SIGNED_IN = "signed_in"
@@ -224,7 +224,7 @@ class Who(Enum):
     REVIEWERS = "reviews"
     ADMINS = "manages"
 
-    def admits(self, visit: Visit) -> bool:
+    def admits(self, visit: PageRequest) -> bool:
         return self is Who.ANYONE or bool(visit.signed_in and getattr(visit, self.value))
 
 

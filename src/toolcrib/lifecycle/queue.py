@@ -6,16 +6,16 @@ from contextlib import suppress
 from contextvars import Context
 
 from toolcrib.calls import Status
-from toolcrib.drivers import Driver, step
+from toolcrib.drivers import Driver, run_sync
 from toolcrib.errors import StoreError, log
-from toolcrib.pipeline.stored import Runnable, StoredCalls
-from toolcrib.store.tickets import Tickets
+from toolcrib.lifecycle.service import Runnable, StoredCalls
+from toolcrib.store.durable_calls import DurableCalls
 from toolcrib.threads import ForkAware, Workers
 
 
 class Background(ForkAware):
     def __init__(
-        self, calls: StoredCalls, tickets: Tickets, runnable: Runnable, driver: Driver, workers: int
+        self, calls: StoredCalls, tickets: DurableCalls, runnable: Runnable, driver: Driver, workers: int
     ) -> None:
         self.workers = workers
         """For each tool, so that a stuck one holds up only its own queue."""
@@ -73,7 +73,7 @@ class Background(ForkAware):
 
     def _run(self, id: str) -> None:
         try:
-            result = step(self._calls.resume(id, None, self._driver, as_worker=True))
+            result = run_sync(self._calls.resume(id, None, self._driver, as_worker=True))
         except Exception:
             log.exception("Running call %s from the queue failed", id)
             return

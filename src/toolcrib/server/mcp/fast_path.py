@@ -18,7 +18,7 @@ _STREAM_HEADERS = [
 ]
 
 
-class QuickCall:
+class FastPathCall:
     """One request, whose body has been read."""
 
     def __init__(self, receive: Receive, send: Send) -> None:

@@ -2,7 +2,7 @@
 
     pending --approved--> ready --claimed--> running --> done
 
-Every change of state is made here, in memory. `Tickets.editing` holds the lock and commits it.
+Every change of state is made here, in memory. `DurableCalls.editing` holds the lock and commits it.
 """
 
 import base64
@@ -23,7 +23,7 @@ ENDED_EARLY = (Status.UNKNOWN, Status.TIMEOUT, Status.CANCELLED)
 
 
 @dataclass(slots=True)
-class Ticket:
+class DurableCall:
     row: CallRow
     """The call's audit record, which commits with every change of state."""
     state: str

@@ -7,14 +7,14 @@ from toolcrib.calls import Principal, Progress, Result, Status
 from toolcrib.definitions.tool import Tool
 from toolcrib.drivers import Driver
 from toolcrib.errors import NotFoundError, StoreError, ToolcribError, log
-from toolcrib.pipeline.leases import Leases
-from toolcrib.pipeline.outcomes import out_of_reach
+from toolcrib.execution.leases import Leases
+from toolcrib.execution.outcomes import out_of_reach
+from toolcrib.execution.state import CallState, unavailable
 from toolcrib.pipeline.pipeline import Pipeline
-from toolcrib.pipeline.state import CallState, unavailable
 from toolcrib.store.audit import Audit
+from toolcrib.store.durable_call import DurableCall
+from toolcrib.store.durable_calls import DurableCalls
 from toolcrib.store.records import CallRow
-from toolcrib.store.ticket import Ticket
-from toolcrib.store.tickets import Tickets
 
 Runnable = Callable[[str, str], Tool | str]
 """Finds a tool by name and version, or says why it cannot run here."""
@@ -24,7 +24,7 @@ class StoredCalls:
     def __init__(
         self,
         pipeline: Pipeline,
-        tickets: Tickets,
+        tickets: DurableCalls,
         leases: Leases,
         audit: Audit,
         *,
@@ -40,7 +40,7 @@ class StoredCalls:
         self._runnable = runnable
         self._refresh = refresh
 
-    def read(self, id: str, principal: Principal | None) -> Ticket | CallRow | None:
+    def read(self, id: str, principal: Principal | None) -> DurableCall | CallRow | None:
         """The call, if it is this caller's. Another's looks just like one that does not exist."""
         id = str(id)
         found = (
@@ -49,7 +49,7 @@ class StoredCalls:
             or self._tickets.get(id)
             or self._audit._row(id)
         )
-        row = found.row if isinstance(found, Ticket) else found
+        row = found.row if isinstance(found, DurableCall) else found
         return found if row and (principal is None or principal.id == row.principal) else None
 
     def result(self, id: str, principal: Principal | None) -> Result:
@@ -65,7 +65,11 @@ class StoredCalls:
         as_worker: bool = False,
     ) -> Result:
         ticket = await driver.call(self._look, id, principal)
-        if not isinstance(ticket, Ticket) or ticket.state != "ready" or (ticket.background and not as_worker):
+        if (
+            not isinstance(ticket, DurableCall)
+            or ticket.state != "ready"
+            or (ticket.background and not as_worker)
+        ):
             return _result(ticket)
         try:
             # Another process's rollback or disable must count now, not within the second.
@@ -107,7 +111,7 @@ class StoredCalls:
 
     def cancel(self, id: str, principal: Principal | None, by: Principal | None = None) -> Result:
         found = self._look(id, principal)
-        if not isinstance(found, Ticket) or found.state == "done":
+        if not isinstance(found, DurableCall) or found.state == "done":
             return _result(found)
         try:
             with self._tickets.editing(id) as ticket:
@@ -135,7 +139,7 @@ class StoredCalls:
             raise ToolcribError(f"Call {id} is {found.result().status}. Only an unknown call can be settled.")
         return self.result(id, None)
 
-    def _look(self, id: str, principal: Principal | None) -> Ticket | CallRow | Result:
+    def _look(self, id: str, principal: Principal | None) -> DurableCall | CallRow | Result:
         try:
             return self.read(id, principal) or Result(
                 Status.NOT_FOUND, f"There is no call {id!r:.80}.", id=id
@@ -150,7 +154,7 @@ class StoredCalls:
         return ticket.result()
 
 
-def _result(found: Ticket | CallRow | Result) -> Result:
+def _result(found: DurableCall | CallRow | Result) -> Result:
     return found if isinstance(found, Result) else found.result()
 
 

@@ -1,4 +1,4 @@
-"""Tickets in the store. Each change takes the ticket's lock, and commits with its record and events."""
+"""DurableCalls in the store. Each change takes the ticket's lock, and commits with its record and events."""
 
 import json
 import threading
@@ -11,9 +11,9 @@ from typing import NamedTuple
 from toolcrib.calls import Principal
 from toolcrib.errors import NotFoundError, StoreError
 from toolcrib.store.database import Database, Row, Session, row_limit
+from toolcrib.store.durable_call import LEASE_SECONDS, DurableCall
 from toolcrib.store.events import add_event
 from toolcrib.store.records import CallRow
-from toolcrib.store.ticket import LEASE_SECONDS, Ticket
 from toolcrib.threads import ForkAware
 
 _OWN = (
@@ -36,7 +36,7 @@ class KeyReusedError(Exception):
     """The key stands for another call."""
 
 
-class Tickets(ForkAware):
+class DurableCalls(ForkAware):
     def __init__(self, database: Database) -> None:
         self._database = database
         super().__init__()
@@ -45,7 +45,7 @@ class Tickets(ForkAware):
         self._lock = threading.Lock()
         self._watchers: dict[Future[None], str] = {}
 
-    def open(self, ticket: Ticket, key: Key | None, fingerprint: str) -> Ticket:
+    def open(self, ticket: DurableCall, key: Key | None, fingerprint: str) -> DurableCall:
         """Store a new ticket; or return the one with this key, or the identical one that has yet to run."""
         with self._database.transaction() as session:
             if key:
@@ -71,7 +71,7 @@ class Tickets(ForkAware):
             return self.get(earlier.id) or earlier
         return earlier or ticket
 
-    def replay(self, key: Key) -> Ticket | None:
+    def replay(self, key: Key) -> DurableCall | None:
         """The ticket that answers for this key as it stands, with the repeat put on its record."""
         with self._database.session() as session:
             ticket = self._by_key(session, key)
@@ -81,7 +81,7 @@ class Tickets(ForkAware):
             _note_repeat(session, ticket)
         return ticket
 
-    def get(self, id: str) -> Ticket | None:
+    def get(self, id: str) -> DurableCall | None:
         rows = self._database.query(f"{_SELECT} WHERE t.id = ?", id)
         ticket = _ticket(rows[0]) if rows else None
         if ticket and ticket.is_overdue:
@@ -90,7 +90,7 @@ class Tickets(ForkAware):
         return ticket
 
     @contextmanager
-    def editing(self, id: str) -> Iterator[Ticket]:
+    def editing(self, id: str) -> Iterator[DurableCall]:
         """The ticket, locked and up to date. Changes commit when the block ends, unless it raises."""
         with self._database.transaction() as session:
             session.lock(id)
@@ -127,7 +127,7 @@ class Tickets(ForkAware):
             with self._lock:
                 self._watchers.pop(future, None)
 
-    def pending(self, limit: int) -> list[Ticket]:
+    def pending(self, limit: int) -> list[DurableCall]:
         """Those that wait for a decision, soonest to expire first."""
         sql = (
             f"{_SELECT} WHERE {_OPEN} AND t.state = 'pending' AND t.deadline >= ? ORDER BY t.deadline LIMIT ?"
@@ -171,7 +171,7 @@ class Tickets(ForkAware):
         with suppress(StoreError):
             self.sweep()
 
-    def _by_key(self, session: Session, key: Key) -> Ticket | None:
+    def _by_key(self, session: Session, key: Key) -> DurableCall | None:
         sql = "SELECT digest, call_id FROM toolcrib_idempotency_keys WHERE key_hash = ?"
         for digest, id in session.query(sql, key.hash):
             if digest != key.digest:
@@ -180,11 +180,11 @@ class Tickets(ForkAware):
         return None
 
 
-def _note_repeat(session: Session, ticket: Ticket) -> None:
+def _note_repeat(session: Session, ticket: DurableCall) -> None:
     add_event(session, "asked again", tool=ticket.row.tool, call_id=ticket.id, actor=ticket.caller.id)
 
 
-def _save(session: Session, ticket: Ticket) -> None:
+def _save(session: Session, ticket: DurableCall) -> None:
     for table, columns, values in (
         ("calls", CallRow._fields, ticket.row),
         ("tickets", _OWN, _values(ticket)),
@@ -200,7 +200,7 @@ def _save(session: Session, ticket: Ticket) -> None:
     ticket.events.clear()
 
 
-def _values(ticket: Ticket) -> Row:
+def _values(ticket: DurableCall) -> Row:
     caller = ticket.caller
     coded = {
         "caller": json.dumps([caller.id, caller.roles, dict(caller.attributes)], default=str, skipkeys=True),
@@ -211,10 +211,10 @@ def _values(ticket: Ticket) -> Row:
     return tuple(int(value) if isinstance(value, bool) else value for value in values)
 
 
-def _ticket(row: Row) -> Ticket:
+def _ticket(row: Row) -> DurableCall:
     split = len(CallRow._fields)
     own = dict(zip(_OWN[1:], row[split:], strict=True))
     own["caller"] = Principal(*json.loads(own["caller"]))
     own["requirement"] = json.loads(own["requirement"] or "null")
     own["decisions"] = json.loads(own["decisions"])
-    return Ticket(CallRow(*row[:split]), **own)
+    return DurableCall(CallRow(*row[:split]), **own)

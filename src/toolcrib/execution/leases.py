@@ -6,25 +6,25 @@ from contextlib import suppress
 
 from toolcrib.calls import Media, Status
 from toolcrib.errors import NotFoundError, StoreError, log
-from toolcrib.pipeline.identity import fingerprint
-from toolcrib.pipeline.state import CallState
+from toolcrib.execution.identity import fingerprint
+from toolcrib.execution.state import CallState
+from toolcrib.store.durable_call import ENDED_EARLY, LEASE_SECONDS, DurableCall
+from toolcrib.store.durable_calls import DurableCalls
 from toolcrib.store.records import CallRow
-from toolcrib.store.ticket import ENDED_EARLY, LEASE_SECONDS, Ticket
-from toolcrib.store.tickets import Tickets
 from toolcrib.threads import ForkAware
 
 _Ending = tuple[CallState, CallRow, tuple[Media, ...]]
 
 
 class Leases(ForkAware):
-    def __init__(self, tickets: Tickets) -> None:
+    def __init__(self, tickets: DurableCalls) -> None:
         self._tickets = tickets
         super().__init__()
 
     def _reset(self) -> None:
         self._held: dict[str, CallState] = {}  # By runner.
         self._unwritten: list[_Ending] = []
-        self._doubtful: list[tuple[CallState, Ticket, bool]] = []
+        self._doubtful: list[tuple[CallState, DurableCall, bool]] = []
         self._retrying = threading.Lock()
         self._renewed_at = 0.0
         self._reported: dict[str, tuple[str, str]] = {}
@@ -32,11 +32,11 @@ class Leases(ForkAware):
     def __len__(self) -> int:
         return len(self._held)
 
-    def hold(self, call: CallState, ticket: Ticket) -> None:
+    def hold(self, call: CallState, ticket: DurableCall) -> None:
         call.id, call.runner = ticket.id, ticket.runner
         self._held[ticket.runner] = call
 
-    def doubt(self, call: CallState, ticket: Ticket, *, keep: bool) -> None:
+    def doubt(self, call: CallState, ticket: DurableCall, *, keep: bool) -> None:
         """The store was lost as this claim was committing. If it landed, undo it when the store is back."""
         self._doubtful.append((call, ticket, keep))
 

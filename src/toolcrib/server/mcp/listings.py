@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 from toolcrib.calls import Principal
 from toolcrib.definitions.tool import Tool
-from toolcrib.pipeline.shaping import RESULT_TOOL
+from toolcrib.execution.results import RESULT_TOOL
 from toolcrib.providers.adapting import TARGETS, tool_aliases
 from toolcrib.registry import ToolRegistry
 from toolcrib.selection.on_demand import OnDemand
 from toolcrib.selection.ranking import Ranking
-from toolcrib.server.mcp.visit import Visit
+from toolcrib.server.mcp.client import Client
 
 if TYPE_CHECKING:
     from toolcrib.selection.selector import Selector
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _REMEMBERED = 64
 
 
-class Offer:
+class Listing:
     """For one set of roles, one scene and one revision of the catalog. Each part is made on first use."""
 
     def __init__(
@@ -90,21 +90,21 @@ class Offer:
         return is_in_scene and tool._permits(self._caller)
 
 
-def offers(registry: ToolRegistry) -> Callable[[Visit], Offer]:
-    """A function that gives the current offer for a visit."""
+def offers(registry: ToolRegistry) -> Callable[[Client], Listing]:
+    """A function that gives the current offer for a client."""
     catalog = registry._catalog
-    known: dict[object, Offer] = {}
+    known: dict[object, Listing] = {}
     revision = catalog.revision
 
-    def offer(visit: Visit) -> Offer:
+    def offer(client: Client) -> Listing:
         nonlocal revision
         if revision != catalog.revision or len(known) > _REMEMBERED:
             revision = catalog.revision
             known.clear()
-        scope = catalog.scenes.scope(visit.scene)
-        key = (visit.caller.roles, scope, visit.on_demand)
+        scope = catalog.scenes.scope(client.scene)
+        key = (client.caller.roles, scope, client.on_demand)
         if key not in known:
-            known[key] = Offer(registry, visit.caller, scope, visit.on_demand)
+            known[key] = Listing(registry, client.caller, scope, client.on_demand)
         return known[key]
 
     return offer

@@ -2,12 +2,11 @@
 
 import json
 from base64 import b64encode
-from collections.abc import Callable, Mapping
-from functools import cache, partial
 from typing import Any
 
 from toolcrib.calls import Media, Result, Status
-from toolcrib.pipeline.state import CallState
+from toolcrib.execution.state import CallState
+from toolcrib.serialization import to_text
 
 RESULT_TOOL = "get_call_result"
 _OK = Status.OK
@@ -25,25 +24,11 @@ def shape(call: CallState, value: Any) -> Result:
     return Result(_OK, text, value)
 
 
-def to_text(value: Any) -> str:
-    """JSON in plain UTF-8 wherever that can be had. The handler has run, so this never fails."""
-    if isinstance(value, Media):
-        return _plain(value)  # type: ignore[no-any-return]
-    try:
-        return _encoder()(value).decode()
-    except Exception:  # noqa: BLE001 - cycles, bytes that are not text, lone surrogates
-        pass
-    try:
-        return _encoder()(_mended(value), bytes_mode="base64").decode()
-    except Exception:  # noqa: BLE001
-        return f"The tool ran, but its result (a {type(value).__name__}) cannot be shown as text."
-
-
 def result_data(result: Result) -> dict[str, Any]:
     """A result as JSON data, as the command line and the REST API give it."""
     value = result.value
     if isinstance(value, str):
-        value = _mended(value)
+        value = value.encode(errors="replace").decode()
     elif value is not None:
         try:
             value = json.loads(to_text(value))
@@ -65,26 +50,3 @@ def cut(id: str, whole: str, offset: int, size: int) -> str:
         f"{whole[offset:end]}\n[Result truncated: cut at character {end} of {len(whole)}. "
         f'To read on, call {RESULT_TOOL} with {{"id": "{id}", "offset": {end}}}.]'
     )
-
-
-@cache
-def _encoder() -> Callable[..., bytes]:
-    from pydantic_core import to_json
-
-    return partial(to_json, inf_nan_mode="strings", fallback=_plain)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Media):
-        return f"[{value.uri or 'attached'}: {value.mime_type}, {len(value.data)} bytes]"
-    if isinstance(value, Mapping) or (hasattr(value, "keys") and hasattr(value, "__getitem__")):
-        return {str(key): value[key] for key in value.keys()}  # noqa: SIM118 - a database row iterates its values
-    return value.tolist() if hasattr(value, "tolist") else str(value)
-
-
-def _mended(value: Any) -> Any:
-    if isinstance(value, str):
-        return value.encode(errors="replace").decode()
-    if isinstance(value, dict):
-        return {_mended(key): _mended(each) for key, each in value.items()}
-    return list(map(_mended, value)) if isinstance(value, list | tuple) else value

@@ -7,11 +7,11 @@ from toolcrib.calls import Context, Result, Status
 from toolcrib.definitions.definition import Definition, Handler
 from toolcrib.definitions.options import Options
 from toolcrib.definitions.tool import Tool
-from toolcrib.drivers import Driver, step
+from toolcrib.drivers import Driver, run_sync
 from toolcrib.errors import ToolError
-from toolcrib.pipeline.shaping import RESULT_TOOL, cut
-from toolcrib.pipeline.stored import StoredCalls
-from toolcrib.store.ticket import Ticket
+from toolcrib.execution.results import RESULT_TOOL, cut
+from toolcrib.lifecycle.service import StoredCalls
+from toolcrib.store.durable_call import DurableCall
 
 DEFINITION = Definition(
     RESULT_TOOL,
@@ -32,11 +32,11 @@ DEFINITION = Definition(
 
 def result_tool(calls: StoredCalls, driver: Driver, page_size: Callable[[str], int]) -> Tool:
     def get_call_result(context: Context, id: str, offset: int = 0) -> Any:
-        result: Result = step(calls.resume(id, context.principal, driver))
+        result: Result = run_sync(calls.resume(id, context.principal, driver))
         if result.status is Status.NOT_FOUND:
             raise ToolError(result.text, status="invalid")
         found = calls.read(id, context.principal) if result.status is not Status.UNAVAILABLE else None
-        row = found.row if isinstance(found, Ticket) else found
+        row = found.row if isinstance(found, DurableCall) else found
         if found:  # As recorded, without secrets: this call's own record would not know to hide them.
             result = found.result()
         text = result.text

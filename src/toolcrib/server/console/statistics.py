@@ -60,7 +60,7 @@ class _Tally:
     rests_until: float = 0
 
 
-class Tallies:
+class Statistics:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._tallies = {name: _Tally() for name in SPANS}

@@ -63,7 +63,7 @@ class _AsListed(Ranking):
         return self._shared.selector()
 
 
-class Offer:
+class AgentTools:
     def __init__(
         self,
         registry: ToolRegistry,

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from toolcrib.pipeline.state import CallState
-from toolcrib.store.tickets import Key
+from toolcrib.execution.state import CallState
+from toolcrib.store.durable_calls import Key
 
 
 def fingerprint(call: CallState) -> str:

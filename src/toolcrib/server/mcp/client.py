@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 from mcp.server.context import ServerRequestContext
 
 from toolcrib.calls import Principal
-from toolcrib.store.ticket import Ticket
+from toolcrib.store.durable_call import DurableCall
 
 Request = ServerRequestContext[Any, Any]
 
 
-class Visit(NamedTuple):
+class Client(NamedTuple):
     caller: Principal
     scene: str | None
     on_demand: bool
-    where: Callable[[Ticket], str]
+    where: Callable[[DurableCall], str]
     """A sentence that tells the model where a person decides this call."""
     may_confirm: bool = True
     session: str | None = None

@@ -7,7 +7,7 @@ from typing import Any
 
 import jsonschema_rs
 
-from toolcrib.definitions.closing import parts_of
+from toolcrib.definitions.additional_properties import parts_of
 from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.handlers import Build, make_build
 from toolcrib.definitions.parameters import Property
@@ -18,7 +18,7 @@ from toolcrib.errors import DefinitionError
 from toolcrib.text import did_you_mean
 
 
-def fit_schema(
+def bind_schema(
     tool: str, schema: Schema, signature: Signature, properties: list[Property], rest: Property | None
 ) -> Build | None:
     """The handler gets the arguments that were sent, in the types that it asks for."""
@@ -48,7 +48,7 @@ def fit_schema(
     return make_build(fitted, others, copy_json if is_open else None, signature.reserved)
 
 
-def fit_model(
+def bind_model(
     tool: str, model: Any, schema: Schema, signature: Signature, properties: list[Property]
 ) -> Build:
     """The model's validators run, and the handler gets its fields; or the instance, if it asks for that."""
