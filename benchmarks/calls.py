@@ -73,7 +73,7 @@ def ours(registry, kind):
             else:
                 result = await registry.aexecute("aforecast", RAW, principal=ANN)
         assert result.status == "ok", result
-        registry._runtime.writer.flush()  # So that all of the writer's work falls inside the measure.
+        registry._runtime.store.writer.flush()  # So that all of the writer's work falls inside the measure.
 
     return run
 

@@ -78,10 +78,10 @@ def serve(store, tools, rows, pipe):
             )
         registry.register(definition(0, " Now with more."), lambda **_: "done", version="2", group="group_0")
         registry.add_scene("scene", [f"group_{number}" for number in range(min(tools, 50))])
-        fill_log(registry._runtime.database, tools, rows)
+        fill_log(registry._runtime.store.database, tools, rows)
         for number in range(200):
             waiting = registry.execute("tool_1", {"order_id": str(number)}, principal=Principal("agent"))
-        accounts = Accounts(registry._runtime.database)
+        accounts = Accounts(registry._runtime.store.database)
         accounts.create("ann", ["admin", "approver"], by="")
         link = accounts.link("entry", "ann")
         server = Server(

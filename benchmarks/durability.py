@@ -82,7 +82,7 @@ def million(store, _, server):
         for who in people[:100]:
             registry.execute("risky", calls.RAW, principal=who)
         if server:
-            with registry._runtime.database.session() as session:
+            with registry._runtime.store.database.session() as session:
                 session.execute("ANALYZE")  # Autovacuum would, within a minute.
         pages = [
             *({}, {"tool": "tool0"}, {"tool": "forecast"}, {"principal": "rare"}, {"status": "invalid"}),

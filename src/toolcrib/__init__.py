@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from toolcrib.approvals.policy import Policy, Rule
     from toolcrib.approvals.terminal import terminal_approver
     from toolcrib.calls import Context, Media, Principal, Result, RiskLevel, Status
-    from toolcrib.client.registry import connect
+    from toolcrib.client.connect import connect
     from toolcrib.definitions.marking import tool
     from toolcrib.definitions.tool import Tool
     from toolcrib.errors import ApprovalError, DefinitionError, StoreError, ToolcribError, ToolError
@@ -30,7 +30,7 @@ _HOMES = {
     "AgentError": "agent.run",
     "Approval": "approvals.approval",
     "ApprovalError": "errors",
-    "Call": "pipeline.call",
+    "Call": "execution.call",
     "Context": "calls",
     "Decision": "approvals.approval",
     "DefinitionError": "errors",
@@ -52,7 +52,7 @@ _HOMES = {
     "ToolRegistry": "registry",
     "ToolSet": "toolset",
     "ToolcribError": "errors",
-    "connect": "client.registry",
+    "connect": "client.connect",
     "terminal_approver": "approvals.terminal",
     "tool": "definitions.marking",
 }

@@ -6,7 +6,9 @@ from enum import StrEnum
 from types import MappingProxyType
 from typing import Any
 
+from toolcrib import reasons
 from toolcrib.errors import ToolcribError
+from toolcrib.messages import Reason
 
 
 class RiskLevel(StrEnum):
@@ -27,7 +29,7 @@ class RiskLevel(StrEnum):
 
 
 class Status(StrEnum):
-    """How a call stands. Each compares equal to its lower-case name."""
+    """The status of a call. Each compares equal to its lower-case name."""
 
     OK = "ok"
     ERROR = "error"
@@ -88,6 +90,24 @@ class Result:
     id: str = ""
     repairs: tuple[str, ...] = ()
     media: tuple[Media, ...] = ()
+    reason: Reason | None = field(default=None, repr=False, compare=False)
+    """Why, as a stable code with its values. An `ok` result has one only if its text was truncated."""
+
+
+def outcome(status: Status, reason: Reason, id: str = "") -> Result:
+    """A result whose text is made from its reason."""
+    return Result(status, str(reason), id=id, reason=reason)
+
+
+def ended_early(why: Reason, status: Status, *, safe: bool) -> tuple[Status, Reason]:
+    """The honest outcome of a call that was cut short: `status` if it is safe to repeat, else unknown."""
+    return (
+        (status, reasons.SAFE_TO_REPEAT(why=why)) if safe else (Status.UNKNOWN, reasons.MAY_HAVE_RUN(why=why))
+    )
+
+
+def is_truncated(result: Result) -> bool:
+    return result.reason is not None and "truncated" in result.reason.values
 
 
 Progress = Callable[[float, float | None, str | None], None]

@@ -10,21 +10,19 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
-from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.policy import Policy, Rule
 from toolcrib.calls import Principal
 from toolcrib.checks import make
 from toolcrib.definitions.collecting import build_all
 from toolcrib.errors import ToolcribError
 from toolcrib.limits import Limits
-from toolcrib.registry import ToolRegistry
+from toolcrib.runtime import Runtime
 from toolcrib.selection.settings import Selection
 from toolcrib.sources.environment import expand
 from toolcrib.sources.modules import import_from
 from toolcrib.text import did_you_mean, read_text
 
 T = TypeVar("T")
-R = TypeVar("R", bound=ToolRegistry)
 
 _TEXTS = ("store", "redis")
 _TABLES = (
@@ -62,6 +60,29 @@ class Config:
         except ToolcribError as error:
             raise self.error(str(error)) from error
 
+    def store(self) -> str:
+        return _located(self, expand(self.data.get("store", "toolcrib.db")))
+
+    def registry_settings(self) -> dict[str, Any]:
+        """The other keywords of `ToolRegistry`."""
+        policy = self.table("policy")
+        if not isinstance(rules := policy.get("rules", []), list):
+            raise self.error("write each rule as [[policy.rules]], with double brackets.")
+        rules = [self.make(Rule, "[[policy.rules]]", rule) for rule in rules]
+        selection = self.table("selection")
+        if isinstance(model := selection.get("embeddings"), str) and (self.folder / model).is_dir():
+            selection["embeddings"] = str(self.folder / model)
+        return {
+            "policy": self.make(Policy, "[policy]", policy | {"rules": rules}),
+            "limits": self.make(Limits, "[limits]", self.table("limits")),
+            "selection": self.make(Selection, "[selection]", selection),
+            "redis": expand(self.data.get("redis", "")) or None,
+        }
+
+    def load_into(self, runtime: Runtime) -> None:
+        """Add the tools of every source, and the groups and scenes."""
+        _load(runtime, self)
+
     def local(self) -> Principal:
         """Who the command line and stdio MCP act as."""
         return self.make(Principal, "[local]", {"id": os_user(), **self.table("local")})
@@ -97,85 +118,62 @@ def read_config(path: str | PathLike[str]) -> Config:
     return config
 
 
-def build_registry(kind: type[R], config: Config, approver: Approver | None = None) -> R:
-    policy = config.table("policy")
-    if not isinstance(rules := policy.get("rules", []), list):
-        raise config.error("write each rule as [[policy.rules]], with double brackets.")
-    rules = [config.make(Rule, "[[policy.rules]]", rule) for rule in rules]
-    selection = config.table("selection")
-    if isinstance(model := selection.get("embeddings"), str) and (config.folder / model).is_dir():
-        selection["embeddings"] = str(config.folder / model)
-    registry = kind(
-        _located(config, expand(config.data.get("store", "toolcrib.db"))),
-        approver=approver,
-        policy=config.make(Policy, "[policy]", policy | {"rules": rules}),
-        limits=config.make(Limits, "[limits]", config.table("limits")),
-        selection=config.make(Selection, "[selection]", selection),
-        redis=expand(config.data.get("redis", "")) or None,
-    )
-    try:
-        _fill(registry, config)
-    except BaseException:
-        registry.close()
-        raise
-    return registry
-
-
-def _fill(registry: ToolRegistry, config: Config) -> None:
+def _load(runtime: Runtime, config: Config) -> None:
+    catalog = runtime.catalog
     sources = config.table("sources")
     for name, settings in sources.items():
         try:
-            registry.add_group(name, str(settings.get("description", "")))
-            _add_source(registry, config, name, {k: v for k, v in settings.items() if k != "description"})
+            catalog.scenes.groups[name] = str(settings.get("description", ""))
+            _add_source(runtime, config, name, {k: v for k, v in settings.items() if k != "description"})
         except ToolcribError as error:
             message = str(error).removeprefix(f"{config.path}: ")
             where = "" if f"[sources.{name}]" in message else f"[sources.{name}]: "
             raise type(error)(f"{config.path}: {where}{message}") from error
-    for source in registry._runtime.sources:
+    for source in runtime.sources:
         source.wait()
     for name, description in config.table("groups").items():
         if not isinstance(description, str):
             raise config.error(f'under [groups], write {name} = "its description".')
-        registry.add_group(name, description)
+        catalog.scenes.groups[name] = description
     for name, groups in config.table("scenes").items():
         if not isinstance(groups, list):
             raise config.error(f'under [scenes], write {name} = ["a group", "another"].')
         for group in groups:
-            if not isinstance(group, str) or group not in registry.groups:
-                near = did_you_mean(str(group), registry.groups)
+            if not isinstance(group, str) or group not in catalog.scenes.groups:
+                near = did_you_mean(str(group), catalog.scenes.groups)
                 raise config.error(f"the scene {name!r} names {group!r}, which is no group.{near}")
-        registry.add_scene(name, groups)
+        runtime.add_scene(name, groups)
     # A misspelt name would leave a tool without the risk or roles that were meant for it.
-    served = registry._catalog.serving
-    absent = tuple(f"{source.name}__" for source in registry._runtime.sources if source.problem)
-    upstreams = tuple(f"{source.name}__" for source in registry._runtime.sources)
+    served = catalog.serving
+    absent = tuple(f"{source.name}__" for source in runtime.sources if source.problem)
+    upstreams = tuple(f"{source.name}__" for source in runtime.sources)
     for name, options in config.table("tools").items():
         if options.get("name", name) not in served and not name.startswith(absent):
             # An upstream that drops a tool must not keep every other tool from starting.
-            if name.startswith(upstreams) and registry._catalog.has_had(options.get("name", name)):
+            if name.startswith(upstreams) and catalog.has_had(options.get("name", name)):
                 continue
             raise config.error(f"[tools.{name}] names no tool.{did_you_mean(name, list(served))}")
     # A rule may be for a tool that code registers later, so only a name that looks misspelt is refused.
-    for name in (rule.tool for rule in registry._runtime.policy.rules if rule.tool):
+    for name in (rule.tool for rule in runtime.policy.rules if rule.tool):
         if name in served or name.startswith(absent) or not set(name).isdisjoint("*?["):
             continue
         prefixed = [each for each in served if each.endswith(f"__{name}")]
         meant = prefixed or get_close_matches(name, served, 1, 0.8)
-        if meant and not registry._catalog.has_had(name):
+        if meant and not catalog.has_had(name):
             raise config.error(
                 f"[[policy.rules]]: there is no tool {name!r}. Did you mean {meant[0]!r}? "
                 f"For a tool that is registered later, write a pattern: '{name}*'."
             )
 
 
-def _add_source(registry: ToolRegistry, config: Config, name: str, settings: dict[str, Any]) -> None:
+def _add_source(runtime: Runtime, config: Config, name: str, settings: dict[str, Any]) -> None:
     kind = next((kind for kind in _KINDS if kind in settings), None)
     overrides = config.table("tools")
     if kind is None:
         raise ToolcribError(f"a source needs one of these keys: {', '.join(_KINDS)}.")
     if kind in ("command", "url", "openapi"):
         importer = import_module(f"toolcrib.sources.{'openapi' if kind == 'openapi' else 'mcp'}")
-        importer.attach(registry, name, settings, folder=config.folder, overrides=overrides)
+        importer.attach(runtime, name, settings, folder=config.folder, overrides=overrides)
         return
     if not isinstance(target := expand(settings.pop(kind)), str):
         raise ToolcribError(f"{kind} must be text.")
@@ -192,7 +190,6 @@ def _add_source(registry: ToolRegistry, config: Config, name: str, settings: dic
     else:
         found = import_from(config.folder, target)
     prefix = name if kind == "builtin" else None
-    runtime = registry._runtime
     runtime.add(build_all(found, {"group": name}, runtime.limits, prefix=prefix, overrides=overrides))
 
 

@@ -13,7 +13,7 @@ from concurrent.futures import Future
 from typing import Any, Protocol, TypeVar
 
 from toolcrib.errors import ToolcribError
-from toolcrib.threads import LoopThread, Workers
+from toolcrib.threads import Loop, LoopThread, Ticker, Workers
 
 T = TypeVar("T")
 Work = Coroutine[Any, Any, T]
@@ -50,7 +50,7 @@ class Driver(Protocol):
 class BlockingDriver:
     blocking = True
 
-    def __init__(self, loop: LoopThread) -> None:
+    def __init__(self, loop: Loop) -> None:
         self._loop = loop
         self._workers = Workers("parallel", 256)
 
@@ -148,3 +148,13 @@ class AsyncDriver:
                 raise outcome
             results.append(outcome)
         return results
+
+
+class Threads:
+    """What one registry waits and works with. Each thread starts on first use."""
+
+    def __init__(self) -> None:
+        self.loop = LoopThread()
+        self.blocking = BlockingDriver(self.loop)
+        self.awaiting = AsyncDriver()
+        self.ticker = Ticker()

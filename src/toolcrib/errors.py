@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
+from toolcrib import reasons
+from toolcrib.messages import Reason
+
 log = logging.getLogger("toolcrib")
 log.addHandler(logging.NullHandler())
 
@@ -12,21 +15,37 @@ log.addHandler(logging.NullHandler())
 class ToolcribError(Exception):
     """The root of everything that toolcrib raises. The outcome of a call is returned, never raised."""
 
+    reason = reasons.ERROR()
+    """Why, as a stable code with its values."""
+
+    def __init__(self, *args: object) -> None:
+        if args and isinstance(args[0], Reason):
+            self.reason, args = args[0], (str(args[0]),)
+        super().__init__(*args)
+
 
 class DefinitionError(ToolcribError):
     """A definition, its options or its handler cannot be used. Names the tool and the place."""
+
+    reason = reasons.BAD_DEFINITION()
 
 
 class ApprovalError(ToolcribError):
     """A decision is not allowed: the wrong person, or a call that is no longer pending."""
 
+    reason = reasons.DECISION_REFUSED()
+
 
 class StoreError(ToolcribError):
     """The store cannot be opened, read or written."""
 
+    reason = reasons.STORE_ERROR()
+
 
 class NotFoundError(ToolcribError, LookupError):
     """No such tool, version, scene, call or run."""
+
+    reason = reasons.NOT_FOUND()
 
 
 class ToolError(ToolcribError):
@@ -34,6 +53,8 @@ class ToolError(ToolcribError):
 
     The message reaches the model as written. It is never retried, and never counts against the breaker.
     """
+
+    reason = reasons.TOOL_ERROR()
 
     def __init__(self, message: str, *, status: Literal["error", "invalid", "denied"] = "error") -> None:
         if status not in ("error", "invalid", "denied"):

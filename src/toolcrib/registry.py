@@ -4,34 +4,41 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike, fspath
-from typing import Any, Literal, Self, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 from toolcrib.approvals.approval import Approver
+from toolcrib.approvals.decisions import Approvals
 from toolcrib.approvals.policy import Policy
+from toolcrib.backend import Backend
 from toolcrib.calls import Principal, Result
 from toolcrib.checks import caller_of, expect
 from toolcrib.definitions.building import bind, build_tool
 from toolcrib.definitions.collecting import build_all
 from toolcrib.definitions.options import ToolOptions
 from toolcrib.definitions.tool import Tool
+from toolcrib.dispatch import Dispatcher
 from toolcrib.drivers import run_sync
-from toolcrib.errors import DefinitionError
+from toolcrib.errors import DefinitionError, ToolcribError
 from toolcrib.execution.call import Middleware
 from toolcrib.limits import Limits
 from toolcrib.runtime import Runtime
-from toolcrib.selection.ranking import Ranking
 from toolcrib.selection.settings import Selection
-from toolcrib.toolset import ToolSet
+from toolcrib.store.audit import Audit
+from toolcrib.toolset import ToolSet, checked_key
+
+if TYPE_CHECKING:
+    from toolcrib.config import Config
 
 F = TypeVar("F", bound=Callable[..., Any])
 M = TypeVar("M", bound=Middleware)
+R = TypeVar("R", bound="ToolRegistry")
 
 
 class ToolRegistry:
     """Tools, the guarded way to call them, and the record. Safe to use from many threads and tasks.
 
     `store` is None (in memory), the path of a SQLite file, or a postgresql:// URL. `approver` decides
-    risky calls on the spot; returning None leaves one pending. `redis` is a URL that shares rate limits.
+    risky calls as they are made; returning None leaves one pending. `redis` is a URL that shares rate limits.
     """
 
     def __init__(
@@ -48,28 +55,36 @@ class ToolRegistry:
         expect(isinstance(policy, Policy | None), "policy", "a Policy", policy)
         expect(isinstance(limits, Limits | None), "limits", "a Limits", limits)
         expect(isinstance(selection, Selection | None), "selection", "a Selection", selection)
-        self._runtime = Runtime(store, approver, policy or Policy(), limits or Limits(), redis)
-        self._catalog = self._runtime.catalog
-        self._ranking = Ranking(selection, self._catalog.subscribe)
-        self.approvals = self._runtime.approvals
-        self.audit = self._runtime.audit
+        self._use(Runtime(store, approver, policy or Policy(), limits or Limits(), selection, redis))
+
+    def _use(self, backend: Backend) -> None:
+        self._backend = backend
+        self._threads = backend.threads
+        self.approvals = Approvals(lambda: _local(backend).calls.approvals)
+        self.audit = Audit(lambda: _local(backend).store.audit)
+
+    @property
+    def _runtime(self) -> Runtime:
+        return _local(self._backend)
 
     @classmethod
     def from_config(
         cls, path: str | PathLike[str] = "toolcrib.toml", *, approver: Approver | None = None
     ) -> Self:
         """The registry that a config file describes, with the tools of all its sources."""
-        from toolcrib.config import build_registry, read_config
+        from toolcrib.config import read_config
 
-        return build_registry(cls, read_config(path), approver)
+        return registry_from(cls, read_config(path), approver)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._backend!r})"
 
     def close(self) -> None:
         """Give running risky and background calls 5 seconds to end, then write the last records.
 
         Raises `StoreError` if they cannot be written; they are kept, and closing again tries again.
         """
-        self._ranking.close()
-        self._runtime.close()
+        self._backend.close()
 
     def __enter__(self) -> Self:
         return self
@@ -88,7 +103,7 @@ class ToolRegistry:
         """Add a function, or a definition with or without its handler. Raises `DefinitionError`."""
         tool = build_tool(function_or_definition, handler, options, self._runtime.limits)
         self._runtime.add([tool])
-        return tool
+        return tool.view
 
     @overload
     def tool(self, function: F, /) -> F: ...
@@ -112,7 +127,7 @@ class ToolRegistry:
         """
         built = build_all(tools, options, self._runtime.limits, prefix=prefix)
         self._runtime.add(built)
-        return built
+        return [tool.view for tool in built]
 
     def load(self, path: str | PathLike[str], **options: Unpack[ToolOptions]) -> list[Tool]:
         """Register the definitions in a JSON, JSON Lines, YAML or TOML file: all, or none."""
@@ -126,7 +141,7 @@ class ToolRegistry:
 
     def bind_handler(self, name: str, handler: Callable[..., Any], *, version: str | None = None) -> Tool:
         """Give a registered definition its code. Raises `DefinitionError` if the handler does not fit."""
-        return self._catalog.bind(name, version, lambda tool: bind(tool, handler))
+        return self._runtime.catalog.bind(name, version, lambda tool: bind(tool, handler)).view
 
     def unregister(self, name: str) -> None:
         """Remove a tool from this process. Its history and records stay."""
@@ -134,43 +149,44 @@ class ToolRegistry:
 
     def add_group(self, name: str, description: str) -> None:
         """Describe a group, for people and for a model that chooses among groups."""
-        self._catalog.scenes.groups[name] = description
+        self._runtime.catalog.scenes.groups[name] = description
 
     def add_scene(self, name: str, groups: Iterable[str]) -> None:
-        self._catalog.add_scene(name, groups)
+        self._runtime.add_scene(name, groups)
 
     def use(self, middleware: M) -> M:
         """Add `async def step(call, next) -> Result`. The first added is the outermost."""
         expect(callable(middleware), "middleware", "an async function of (call, next)", middleware)
-        self._runtime.layers.append(middleware)
+        self._runtime.pipeline.layers.append(middleware)
         return middleware
 
     # Looking
 
     @property
+    def stale(self) -> bool:
+        """After `connect`: true from a request that found the server down until one that finds it up."""
+        return self._backend.is_stale
+
+    @property
     def groups(self) -> dict[str, str]:
         """Descriptions by group name."""
-        return dict(self._catalog.scenes.groups)
+        return dict(self._backend.scenes().groups)
 
     @property
     def scenes(self) -> dict[str, tuple[str, ...]]:
         """Groups by scene name."""
-        return dict(self._catalog.scenes.scenes)
+        return dict(self._backend.scenes().scenes)
 
     def get(self, name: str, version: str | None = None) -> Tool:
         """The version now served, or the one named. Raises if there is none."""
-        return self._catalog.get(name, version)
+        return self._backend.get(name, version).view
 
     def tools(
         self, *, scene: str | None = None, group: str | None = None, principal: Principal | None = None
     ) -> ToolSet:
         """The tools in service that this principal may call, in the order registered."""
-        self._runtime.catch_up()
         caller = caller_of(principal)
-        offer = self._catalog.offer(caller, self._catalog.scenes.scope(scene, group))
-        return ToolSet(
-            self._runtime, filter(offer, list(self._catalog.serving.values())), caller, self._ranking
-        )
+        return ToolSet(Dispatcher(self._backend, caller, *self._backend.tools(caller, scene, group)))
 
     def select(
         self, task: str, *, limit: int = 15, scene: str | None = None, principal: Principal | None = None
@@ -178,41 +194,32 @@ class ToolRegistry:
         """Those of `tools` that suit a task best, best first."""
         expect(isinstance(task, str), "task", "text", task)
         expect(type(limit) is int and limit > 0, "limit", "a whole number above 0", limit)
-        self._runtime.catch_up()
-        caller, scope = caller_of(principal), self._catalog.scenes.scope(scene)
-        ranked = self._ranking.selector().rank(
-            task,
-            limit=limit,
-            allowed=self._catalog.offer(caller, scope),
-            groups=self._catalog.scenes.groups,
-            scope=scope,
-            roles=caller.roles,
-        )
-        return ToolSet(self._runtime, ranked, caller, self._ranking)
+        caller = caller_of(principal)
+        return ToolSet(Dispatcher(self._backend, caller, *self._backend.select(caller, task, limit, scene)))
 
     # Operating. Each change is recorded, survives restarts, and reaches other processes within a second.
 
     def enable(self, name: str, *, by: Principal | None = None) -> None:
         """Put a tool back in service, closing its breaker too."""
-        self._catalog.change(name, "enable", by)
+        self._runtime.catalog.change(name, "enable", by)
 
     def disable(self, name: str, *, by: Principal | None = None) -> None:
-        self._catalog.change(name, "disable", by)
+        self._runtime.catalog.change(name, "disable", by)
 
     def versions(self, name: str) -> list[Tool]:
         """Every version in the store, oldest first."""
-        return self._catalog.history(name)
+        return [tool.view for tool in self._backend.versions(name)]
 
     def rollback(self, name: str, version: str, *, by: Principal | None = None) -> None:
         """Pin a version. Raises if this process has no handler for it."""
-        self._catalog.change(name, "rollback", by, str(version))
+        self._runtime.catalog.change(name, "rollback", by, str(version))
 
     def unpin(self, name: str, *, by: Principal | None = None) -> None:
-        self._catalog.change(name, "unpin", by)
+        self._runtime.catalog.change(name, "unpin", by)
 
     def accept(self, name: str, version: str | None = None, *, by: Principal | None = None) -> None:
         """Put in service a version that is held because its upstream changed it."""
-        self._catalog.change(name, "accept", by, version or self.get(name).version)
+        self._runtime.catalog.change(name, "accept", by, version or self.get(name).version)
 
     # Calling. An outcome is returned, not raised.
 
@@ -225,9 +232,10 @@ class ToolRegistry:
         idempotency_key: str | None = None,
     ) -> Result:
         """Take a call through the pipeline. `arguments` is the model's text, or a mapping."""
-        runtime = self._runtime
         return run_sync(
-            runtime.call(name, arguments, caller_of(principal), runtime.blocking, _key(idempotency_key))
+            self._backend.call(
+                name, arguments, caller_of(principal), self._threads.blocking, checked_key(idempotency_key)
+            )
         )
 
     async def aexecute(
@@ -238,52 +246,82 @@ class ToolRegistry:
         principal: Principal | None = None,
         idempotency_key: str | None = None,
     ) -> Result:
-        runtime = self._runtime
-        return await runtime.call(
-            name, arguments, caller_of(principal), runtime.awaiting, _key(idempotency_key)
+        return await self._backend.call(
+            name, arguments, caller_of(principal), self._threads.awaiting, checked_key(idempotency_key)
         )
 
     def result(self, id: str, *, principal: Principal | None = None) -> Result:
-        """How a call stands. Here and below, `principal` limits it to that caller's calls."""
-        return self._runtime.calls.result(id, principal)
+        """A call's status or outcome. Here and below, `principal` limits it to that caller's calls."""
+        return self._backend.calls.result(id, principal)
 
     async def aresult(self, id: str, *, principal: Principal | None = None) -> Result:
-        return await self._runtime.awaiting.call(self._runtime.calls.result, id, principal)
+        return await self._threads.awaiting.call(self._backend.calls.result, id, principal)
 
     def resume(self, id: str, *, principal: Principal | None = None) -> Result:
-        """Run an approved call, once however many ask; otherwise say how it stands."""
-        return run_sync(self._runtime.calls.resume(id, principal, self._runtime.blocking))
+        """Run an approved call, once however many ask; otherwise give its status."""
+        return run_sync(self._backend.calls.resume(id, principal, self._threads.blocking))
 
     async def aresume(self, id: str, *, principal: Principal | None = None) -> Result:
-        return await self._runtime.calls.resume(id, principal, self._runtime.awaiting)
+        return await self._backend.calls.resume(id, principal, self._threads.awaiting)
 
     def wait(
         self, id: str, timeout_seconds: float | None = None, *, principal: Principal | None = None
     ) -> Result:
-        """`resume` once the call is decided, and wait for its end. At the timeout, say how it stands."""
-        return run_sync(self._runtime.calls.wait(id, principal, self._runtime.blocking, timeout_seconds))
+        """`resume` once the call is decided, and wait for its end. At the timeout, give its status."""
+        return run_sync(self._backend.calls.wait(id, principal, self._threads.blocking, timeout_seconds))
 
     async def await_(
         self, id: str, timeout_seconds: float | None = None, *, principal: Principal | None = None
     ) -> Result:
         """The async `wait`, whose usual name is a keyword."""
-        return await self._runtime.calls.wait(id, principal, self._runtime.awaiting, timeout_seconds)
+        return await self._backend.calls.wait(id, principal, self._threads.awaiting, timeout_seconds)
 
     def cancel(self, id: str, *, principal: Principal | None = None) -> Result:
         """Withdraw a call that waits, or ask a running one to stop, in whichever process it runs."""
-        return self._runtime.calls.cancel(id, principal)
+        return self._backend.calls.cancel(id, principal)
 
     async def acancel(self, id: str, *, principal: Principal | None = None) -> Result:
-        return await self._runtime.awaiting.call(self._runtime.calls.cancel, id, principal)
+        return await self._threads.awaiting.call(self._backend.calls.cancel, id, principal)
 
     def settle(
         self, id: str, status: Literal["ok", "error"], *, by: Principal | None = None, note: str = ""
     ) -> Result:
-        """Record what became of an `unknown` call: "ok" if it took effect, "error" if it did not."""
+        """Record what became of an `unknown` call: "ok" if it took effect, "error" if it did not.
+
+        Raises while its handler is known to be running.
+        """
         return self._runtime.calls.settle(id, status, by, note)
 
 
-def _key(key: str | None) -> str | None:
-    if key is not None:
-        expect(isinstance(key, str) and bool(key), "idempotency_key", "non-empty text", key)
-    return key
+def registry_on(backend: Backend) -> ToolRegistry:
+    registry = ToolRegistry.__new__(ToolRegistry)
+    registry._use(backend)  # noqa: SLF001 - its second constructor
+    return registry
+
+
+def registry_from(kind: type[R], config: Config, approver: Approver | None = None) -> R:
+    registry = kind(config.store(), approver=approver, **config.registry_settings())
+    try:
+        config.load_into(runtime_of(registry))
+    except BaseException:
+        registry.close()
+        raise
+    return registry
+
+
+def backend_of(registry: ToolRegistry) -> Backend:
+    return registry._backend  # noqa: SLF001 - the one place where a registry hands over what it stands for
+
+
+def runtime_of(registry: ToolRegistry) -> Runtime:
+    """For what only the process that hosts the tools can do."""
+    return _local(backend_of(registry))
+
+
+def _local(backend: Backend) -> Runtime:
+    if not isinstance(backend, Runtime):
+        raise ToolcribError(
+            "A remote registry lists and calls tools. Define them on the server, "
+            "and manage and approve through its REST API, console or command line."
+        )
+    return backend

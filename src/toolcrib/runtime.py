@@ -1,44 +1,46 @@
-"""The parts of one registry, wired together. Every door reaches them as `registry._runtime`."""
+"""The local backend: the parts of a registry whose tools run in this process, wired together."""
 
 import atexit
 import time
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
 from typing import Any, Protocol
 
 from toolcrib.approvals.approval import Approver
-from toolcrib.approvals.decisions import Approvals
 from toolcrib.approvals.policy import Policy
-from toolcrib.calls import Principal, Progress, Result, Status
-from toolcrib.catalog.catalog import Catalog, near_names
+from toolcrib.approvals.requirements import is_concerned
+from toolcrib.approvals.service import ApprovalService
+from toolcrib.backend import Offered, not_found
+from toolcrib.calls import Principal, Progress, Result
+from toolcrib.catalog.catalog import Catalog
 from toolcrib.catalog.health import Health
+from toolcrib.catalog.references import Dangling, dangling_references
+from toolcrib.catalog.scenes import Scenes
 from toolcrib.definitions.definition import Definition
 from toolcrib.definitions.options import Options
-from toolcrib.definitions.tool import Tool
-from toolcrib.drivers import AsyncDriver, BlockingDriver, Driver, Work
+from toolcrib.definitions.tool import ToolVersion
+from toolcrib.drivers import Driver, Threads, Work
 from toolcrib.errors import DefinitionError, StoreError, ToolcribError, log
-from toolcrib.execution.call import Middleware
 from toolcrib.execution.leases import Leases
+from toolcrib.execution.rates import RedisRates
 from toolcrib.execution.results import RESULT_TOOL
 from toolcrib.execution.state import CallState
-from toolcrib.lifecycle.queue import Background
+from toolcrib.lifecycle.queue import Queue
 from toolcrib.lifecycle.result_tool import result_tool
-from toolcrib.lifecycle.service import StoredCalls
+from toolcrib.lifecycle.service import CallService
 from toolcrib.limits import Limits
-from toolcrib.pipeline.approval import Gate
+from toolcrib.pipeline.approval import ApprovalStep
 from toolcrib.pipeline.pipeline import Pipeline
-from toolcrib.pipeline.rates import RedisRates
 from toolcrib.pipeline.recording import Recorder
-from toolcrib.store import open_database
-from toolcrib.store.audit import Audit
-from toolcrib.store.durable_call import DurableCall
-from toolcrib.store.durable_calls import DurableCalls
+from toolcrib.selection.ranking import Ranking
+from toolcrib.selection.settings import Selection
+from toolcrib.store.database import Database
+from toolcrib.store.durable_call import DurableCall, State
 from toolcrib.store.runs import Expiry
+from toolcrib.store.store import Store
 from toolcrib.store.versions import Hold, Versions
-from toolcrib.store.writer import Writer
-from toolcrib.threads import LoopThread, Ticker
 
 
 class Source(Protocol):
@@ -58,191 +60,218 @@ class Source(Protocol):
 
 
 class Runtime:
+    is_stale = False
+
     def __init__(
         self,
-        store: str | PathLike[str] | None,
+        location: str | PathLike[str] | None,
         approver: Approver | None,
         policy: Policy,
         limits: Limits,
+        selection: Selection | None,
         redis: str | None,
     ) -> None:
         shared_rates = RedisRates(redis) if redis else None
         self.limits = limits
         self.policy = policy
-        self.closed = False
-        self.layers: list[Middleware] = []
         self.sources: list[Source] = []
-        self.loop = LoopThread()
-        self.blocking = BlockingDriver(self.loop)
-        self.awaiting = AsyncDriver()
-        self.ticker = Ticker()
+        self.threads = threads = Threads()
+        self.store = store = Store(location, limits)
+        self.catalog = catalog = Catalog(Versions(store.database))
+        self.ranking = Ranking(selection, catalog.subscribe)
+        self.health = Health(limits.health_interval_seconds, threads.loop, catalog.changed)
 
-        self.database = open_database(store)
-        self.writer = Writer(self.database, limits)
-        self.tickets = DurableCalls(self.database)
-        self.audit = Audit(self.database, self.writer, self.tickets)
-        self.catalog = catalog = Catalog(Versions(self.database))
-        self.approvals = Approvals(self.tickets, on_ready=lambda: self.background.poke())
-
-        self.leases = Leases(self.tickets)
-        self.recorder = Recorder(self.writer, self.leases, limits, self.layers, self.blocking)
-        self.gate = Gate(
-            self.tickets,
-            self.leases,
-            self.approvals,
-            policy=policy,
-            approver=approver,
-            limits=limits,
-            on_ticket=self._opened,
-        )
-        self.pipeline = Pipeline(
-            self.recorder,
-            self.gate,
-            self.tickets,
-            layers=self.layers,
+        leases, approvals = Leases(store), ApprovalService(store, on_ready=lambda: self.queue.poke())
+        self.pipeline = pipeline = Pipeline(
+            Recorder(store, leases, limits, threads.blocking),
+            ApprovalStep(
+                store.calls,
+                leases,
+                approvals,
+                policy=policy,
+                approver=approver,
+                limits=limits,
+                on_stored=self._stored,
+            ),
+            store.calls,
             limits=limits,
             shared_rates=shared_rates,
             on_change=catalog.changed,
         )
-        self.calls = StoredCalls(
-            self.pipeline,
-            self.tickets,
-            self.leases,
-            self.audit,
-            runnable=catalog.runnable,
-            refresh=self._refresh,
+        self.calls = calls = CallService(store, catalog, pipeline, leases, approvals, self._catch_up)
+        self.queue: Queue = Queue(
+            calls, store.calls, catalog, pipeline.layers, threads.loop, limits.background_workers
         )
-        self.background = Background(
-            self.calls, self.tickets, catalog.runnable, self.blocking, limits.background_workers
-        )
-        self.health = Health(limits.health_interval_seconds, self.loop, catalog.changed)
-        self.result_tool = result_tool(self.calls, self.blocking, self._page_size)
+        self.result_tool = result_tool(calls, self._page_size)
+        self._closed = False
+        self._needs_care = True
+        """The next call must do more than run: see `_take_care`."""
 
-        self.ticker.jobs += [self.leases.tend, self.health.tend, self.background.dispatch, self.tickets.sweep]
-        self.ticker.jobs.append(Expiry(self.database))
-        if self.database.shared:
-            self.ticker.jobs.append(catalog.refresh)
-            self.ticker.start()
+        ticker = threads.ticker
+        ticker.jobs += [leases.heartbeat, self.health.run_due, self.queue.dispatch, store.calls.sweep]
+        ticker.jobs.append(Expiry(store.database))
+        if store.database.shared:
+            ticker.jobs.append(catalog.refresh)
+            ticker.start()
         _open.add(self)
 
-    def add(self, tools: Sequence[Tool], *, replace: bool = False, hold: Hold | None = None) -> None:
+    def __repr__(self) -> str:
+        return repr(self.store.database.name)
+
+    # Defining
+
+    def add(self, tools: Sequence[ToolVersion], *, replace: bool = False, hold: Hold | None = None) -> None:
         """Register all of `tools`, or none. See `Catalog.add`."""
         if any(tool.name == RESULT_TOOL for tool in tools):
             raise DefinitionError(f"Tool {RESULT_TOOL!r}: that name is toolcrib's own. Choose another.")
         self.catalog.add(tools, replace=replace, hold=hold)
         for tool in tools:
-            if check := tool._options.health_check:
+            if check := tool.spec.options.health_check:
                 self.health.watch(tool, check)
-                self.ticker.start()
-            self.background.has_tools |= tool._options.background
+                self.threads.ticker.start()
+            self.queue.has_tools |= tool.spec.options.background
 
     def remove(self, name: str) -> None:
         self.catalog.remove(name)
         self.health.forget(name)
 
+    def add_scene(self, name: str, groups: Any) -> None:
+        self.catalog.add_scene(name, groups)
+        self._needs_care = True
+
+    def dangling(self) -> list[Dangling]:
+        """Rules and scenes that name something which nothing has, and so do nothing."""
+        down = [source.name for source in self.sources if source.problem]
+        return dangling_references(self.policy, self.catalog, down)
+
+    # The backend protocol
+
+    @property
+    def run_database(self) -> Database:
+        return self.store.database
+
+    def scenes(self) -> Scenes:
+        return self.catalog.scenes
+
+    def served(self) -> Mapping[str, ToolVersion]:
+        return self.catalog.serving
+
+    def get(self, name: str, version: str | None = None) -> ToolVersion:
+        return self.catalog.get(name, version)
+
+    def versions(self, name: str) -> list[ToolVersion]:
+        return self.catalog.history(name)
+
+    def tools(self, caller: Principal, scene: str | None = None, group: str | None = None) -> Offered:
+        self._catch_up()
+        is_offered = self.catalog.offer(caller, self.catalog.scenes.scope(scene, group))
+        return Offered(filter(is_offered, list(self.catalog.serving.values())), self.ranking)
+
+    def select(self, caller: Principal, task: str, limit: int, scene: str | None) -> Offered:
+        self._catch_up()
+        scope = self.catalog.scenes.scope(scene)
+        ranked = self.ranking.selector().rank(
+            task,
+            limit=limit,
+            allowed=self.catalog.offer(caller, scope),
+            groups=self.catalog.scenes.groups,
+            scope=scope,
+            roles=caller.roles,
+        )
+        return Offered(ranked, self.ranking)
+
+    def may_pause(self, tool: ToolVersion) -> bool:
+        return is_concerned(self.policy, tool)
+
     def call(
         self,
-        tool: Tool | str,
+        tool: ToolVersion | str,
         arguments: object,
         principal: Principal,
         driver: Driver,
         key: str | None = None,
         on_progress: Progress | None = None,
     ) -> Work[Result]:
-        """Where every new call enters: on the version now served, or on the one that a tool set holds."""
-        if self.closed or self.ticker.interrupted:
-            self._wake()
-        if not isinstance(tool, Tool):
+        if self._needs_care or self.threads.ticker.interrupted:
+            self._take_care()
+        if not isinstance(tool, ToolVersion):
             name = tool if isinstance(tool, str) else repr(tool)
             found = self.result_tool if name == RESULT_TOOL else self.catalog.serving.get(name)
             if found is None:
-                offered = filter(self.catalog.offer(principal, None), list(self.catalog.serving.values()))
-                return self.not_found(name, arguments, principal, driver, [each.name for each in offered])
+                offered = [each.name for each in self.tools(principal).tools]
+                return not_found(self, name, arguments, principal, driver, offered)
             tool = found
         return self.pipeline.run(CallState(tool, arguments, principal, driver, key, on_progress))
 
     def refuse(
-        self, tool: Tool, arguments: object, principal: Principal, driver: Driver, why: str
-    ) -> Work[Result]:
-        """Put on record a call that its door will not run, such as one in a reply that was cut off."""
-        return self.pipeline.run(
-            CallState(tool, arguments, principal, driver), refusal=Result(Status.INVALID, why)
-        )
-
-    def not_found(
-        self, name: str, arguments: object, principal: Principal, driver: Driver, offered: list[str]
-    ) -> Work[Result]:
-        name = name[:200]
-        text = f"There is no tool {name!r}.{near_names(name, offered)}"
-        # With no schema to say which arguments are secret, only their length goes on record.
-        unread = f"[{len(arguments)} characters]" if isinstance(arguments, str | bytes) else "[not kept]"
-        return self.refuse_by_name(name, unread, principal, driver, Result(Status.NOT_FOUND, text))
-
-    def refuse_by_name(
         self,
-        name: str,
-        arguments: str,
+        tool: ToolVersion | str,
+        arguments: object,
         principal: Principal,
         driver: Driver,
         refusal: Result,
         detail: str = "",
     ) -> Work[Result]:
-        """Put a refusal on record under a name that need not be any tool's."""
-        nothing = Tool(Definition(name, "", {"type": "object"}, ""), None, Options())
+        if isinstance(tool, str):
+            # With no schema to say which arguments are secret, only their length goes on record.
+            arguments = (
+                f"[{len(arguments)} characters]" if isinstance(arguments, str | bytes) else "[not kept]"
+            )
+            tool = ToolVersion(Definition(tool, "", {"type": "object"}, ""), None, Options())
         return self.pipeline.run(
-            CallState(nothing, arguments, principal, driver, detail=detail), refusal=refusal
+            CallState(tool, arguments, principal, driver, detail=detail), refusal=refusal
         )
 
-    def wait(self, id: str, principal: Principal, driver: Driver, seconds: float | None) -> Work[Result]:
-        return self.calls.wait(id, principal, driver, seconds)
-
-    def drain(self, seconds: float) -> None:
-        """Take no more calls from the queue, and give those that run some time to end."""
-        self.background.workers = 0
-        deadline = time.monotonic() + seconds
-        while (self.leases or self.background) and time.monotonic() < deadline:
-            time.sleep(0.02)
-
     def close(self) -> None:
-        if not self.closed:
+        self.ranking.close()
+        if not self._closed:
             self.drain(5)
-            self.closed = True
+            self._closed = self._needs_care = True
             for source in self.sources:
                 source.close()
         try:
-            self.leases.close()
+            self.calls.leases.close()
         finally:
-            self.loop.close()
-            self.writer.close()
-        self.ticker.stop()
-        self.database.close()
+            self.threads.loop.close()
+            self.store.writer.close()
+        self.threads.ticker.stop()
+        self.store.database.close()
         _open.discard(self)
 
-    def catch_up(self) -> None:
+    def drain(self, seconds: float) -> None:
+        """Take no more calls from the queue, and give those that run some time to end."""
+        self.queue.workers = 0
+        deadline = time.monotonic() + seconds
+        while (self.calls.leases or self.queue) and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    def _take_care(self) -> None:
+        if self._closed:
+            raise ToolcribError("This registry is closed.")
+        self._catch_up()
+        if self._needs_care:  # Tools may be registered in any order, so only a call shows that all are there.
+            self._needs_care = False
+            for each in self.dangling():
+                log.warning("%s", each.message)
+
+    def _catch_up(self) -> None:
         """In a forked child, take in what operators have changed since the fork, and keep up from now on."""
-        if self.ticker.interrupted:
+        if self.threads.ticker.interrupted:
             with suppress(StoreError):
                 self.catalog.refresh()
-            self.ticker.start()
+            self.threads.ticker.start()
 
-    def _refresh(self) -> None:
-        self.catch_up()
-        self.catalog.refresh()
-
-    def _wake(self) -> None:
-        if self.closed:
-            raise ToolcribError("This registry is closed.")
-        self.catch_up()
-
-    def _opened(self, ticket: DurableCall) -> None:
-        self.ticker.start()
-        self.writer.count_ticket()
-        if ticket.state == "ready":
-            self.background.poke()
+    def _stored(self, call: DurableCall) -> None:
+        """On the caller's own thread, once its call is in the store."""
+        self.threads.ticker.start()
+        if self.queue.runs_approved:
+            self.queue.loop.adopt(replace=False)
+        if call.state is State.READY:
+            self.queue.poke()
 
     def _page_size(self, name: str) -> int:
         tool = self.catalog.serving.get(name)
-        return (tool and tool._options.max_result_chars) or self.limits.result_chars
+        return (tool and tool.spec.options.max_result_chars) or self.limits.result_chars
 
 
 _open: weakref.WeakSet[Runtime] = weakref.WeakSet()

@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from toolcrib.errors import StoreError, log
 
@@ -94,6 +94,14 @@ def fulfil(future: Future[T], job: Callable[[], T]) -> None:
             future.set_exception(error)
 
 
+class Loop(Protocol):
+    """An event loop, as another thread sees it."""
+
+    @property
+    def is_current(self) -> bool: ...
+    def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]: ...
+
+
 class LoopThread(ForkAware):
     """The event loop for whatever really awaits on behalf of a sync caller. Starts on first use."""
 
@@ -170,10 +178,10 @@ class Ticker(ForkAware):
     @classmethod
     def _tick(cls, reference: weakref.ref[Ticker], stopped: threading.Event) -> None:
         while not stopped.wait(cls.SECONDS) and (ticker := reference()):
-            ticker._run_jobs()
+            ticker.run_jobs()
             del ticker
 
-    def _run_jobs(self) -> None:
+    def run_jobs(self) -> None:
         for job in self.jobs[:]:
             try:
                 if not self._stopped.is_set():

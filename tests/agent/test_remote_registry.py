@@ -18,6 +18,9 @@ def test_an_async_run_never_waits_for_the_server_on_its_loop(registry, serve_reg
     with connect(server.url, api_key=server.key("support")) as remote:
         monkeypatch.setattr(Connection, "ask", watched)
         # The tool list goes stale while a model thinks.
-        chat.script += [lambda _: remote._catalog.expire() or Say(calls=[("clock", {})]), Say("Noon.")]
+        chat.script += [
+            lambda _: remote._backend._catalog.expire() or Say(calls=[("clock", {})]),
+            Say("Noon."),
+        ]
         asyncio.run(Agent(chat.model, remote).arun("What time is it?"))
     assert chat.results() == ["noon"] and threads and threading.current_thread() not in threads

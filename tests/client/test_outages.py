@@ -69,7 +69,9 @@ def flaky(registry, monkeypatch):
     """The app behind a stand-in for a proxy, which lets calls run and then loses the first `lose` answers."""
     monkeypatch.setattr(calls, "_PAUSES", (0.01, 0.01))
     app = create_app(registry)
-    proxy = SimpleNamespace(lose=0, after=lambda: None, key=Keys(registry._runtime.database).create("a")[0])
+    proxy = SimpleNamespace(
+        lose=0, after=lambda: None, key=Keys(registry._runtime.store.database).create("a")[0]
+    )
 
     async def drop(_):
         pass
@@ -115,7 +117,7 @@ def test_with_the_store_down_a_plain_call_is_sent_once_with_no_key(
 
     registry.register(lambda: effects.append("paid"), name="pay", risk="medium")
     remote = connect(flaky.url, flaky.key)
-    monkeypatch.setattr(registry._runtime.tickets, "replay", down)
+    monkeypatch.setattr(registry._runtime.store.calls, "replay", down)
     assert remote.execute("ship").value == 1
     assert remote.execute("ship", idempotency_key="mine").status == "unavailable"
     assert remote.execute("pay").status == "unavailable"
@@ -123,7 +125,7 @@ def test_with_the_store_down_a_plain_call_is_sent_once_with_no_key(
     def lose_answers_with_no_key(request):
         flaky.lose = int("idempotency-key" not in request.headers)
 
-    remote._connection._http.event_hooks["request"].append(lose_answers_with_no_key)
+    remote._backend._connection._http.event_hooks["request"].append(lose_answers_with_no_key)
     assert (remote.execute("ship").status, effects) == ("unknown", ["shipped"] * 2)
 
 
@@ -137,5 +139,5 @@ def test_a_retry_waits_for_a_first_try_that_is_still_at_work(registry, serve, co
         if request.url.path.startswith("/v1/calls/"):
             go.set()
 
-    remote._connection._http.event_hooks["request"].append(release_once_it_is_followed)
+    remote._backend._connection._http.event_hooks["request"].append(release_once_it_is_followed)
     assert (remote.execute("slow").value, runs) == (True, [1])

@@ -68,7 +68,7 @@ def write(path):
         registry.rollback("greet", "old", by=BOSS)
         registry.disable("retired", by=BOSS)
 
-        database = registry._runtime.database
+        database = registry._runtime.store.database
         ids["api_key"] = Keys(database).create("bot", ["support"])[0]
         Accounts(database).create("mei", ["admin"], by="")
         Accounts(database).set_password("mei", hashed(PASSWORD))

@@ -31,7 +31,7 @@ def server(registry, serve):
 
 def test_keys_are_stored_hashed_and_a_name_is_free_again_once_revoked(store):
     with ToolRegistry(store) as registry:
-        database = registry._runtime.database
+        database = registry._runtime.store.database
         keys = Keys(database)
         secret, key = keys.create("客服", ["support"])
         stored = database.query("SELECT * FROM toolcrib_api_keys") + database.query(
@@ -178,7 +178,7 @@ def test_unsafe_or_misspelt_settings_are_refused(registry, settings, words):
 def test_the_app_works_mounted_under_a_prefix(registry):
     registry.register(lambda: "sent", name="notify", risk="medium")
     app = Starlette(routes=[Mount("/tools", create_app(registry))])
-    key, _ = Keys(registry._runtime.database).create("agent")
+    key, _ = Keys(registry._runtime.store.database).create("agent")
     with hosted(app) as url, http_client(f"{url}/tools", key) as agent:
         assert agent.get("/v1/tools", headers={"Authorization": "none"}).status_code == 401
         assert agent.get("/openapi.json").json()["servers"] == [{"url": "/tools"}]

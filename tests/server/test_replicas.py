@@ -47,7 +47,7 @@ def test_replicas_share_their_state_and_outlive_each_other(postgres_url, redis_s
         store = stack.enter_context(ToolRegistry(postgres_url))
 
         def clients(name, *roles):
-            key, _ = Keys(store._runtime.database).create(name, roles)
+            key, _ = Keys(store._runtime.store.database).create(name, roles)
             return [stack.enter_context(http_client(replica.url, key)) for replica in replicas]
 
         agents, bosses = clients("agent"), clients("boss", "approver", "admin")

@@ -125,7 +125,7 @@ def test_a_change_of_meaning_is_held_across_restarts_until_it_is_accepted(start,
     registry, replica = start(WEATHER | change), start(WEATHER | change)
     assert not registry.tools()
     assert registry.execute("up__weather", {"day": "1"}).status == "unavailable"
-    (held,) = held_changes(registry._catalog)
+    (held,) = held_changes(registry._runtime.catalog)
     assert shown in held.diff
     registry.accept("up__weather")
     assert [tool.version for tool in eventually(replica.tools)] == ["2"]
@@ -186,7 +186,7 @@ def test_a_real_upgrade_holds_the_changed_tools_and_no_others(start):
     )
     start(*old).close()
     registry = start(*new)
-    held = held_changes(registry._catalog)
+    held = held_changes(registry._runtime.catalog)
     assert len(registry.tools()) + len(held) == len(new)
     before = {tool["name"]: meaning(tool) for tool in old}
     changed = {

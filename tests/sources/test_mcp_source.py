@@ -92,7 +92,9 @@ def test_progress_is_passed_on(pair):
     reports = []
     runtime = pair[1]._runtime  # As the MCP server calls it: the library's `execute` takes no listener.
     run_sync(
-        runtime.call("up__count", {}, ANONYMOUS, runtime.blocking, on_progress=lambda *r: reports.append(r))
+        runtime.call(
+            "up__count", {}, ANONYMOUS, runtime.threads.blocking, on_progress=lambda *r: reports.append(r)
+        )
     )
     assert reports == [(1, 2, "第1步"), (2, 2, "第2步")]
 

@@ -11,7 +11,7 @@ from toolcrib.agent.run import Event, Run
 from toolcrib.calls import Principal
 from toolcrib.checks import caller_of, expect
 from toolcrib.drivers import run_sync
-from toolcrib.registry import ToolRegistry
+from toolcrib.registry import ToolRegistry, backend_of
 
 ToolChoice = str | Mapping[str, Any] | None
 
@@ -47,7 +47,7 @@ class Agent:
         expect(is_span, "keep_seconds", "a number above 0", keep_seconds)
         self._setup = Setup(
             api=api_for(model, settings or {}),
-            registry=registry,
+            backend=backend_of(registry),
             scene=scene,
             system=system,
             client=client,
@@ -154,8 +154,8 @@ class Agent:
         )
 
     def _loop(self, run_id: str, blocking: bool, stream: bool) -> Loop:
-        runtime = self._setup.registry._runtime
-        return Loop(self._setup, runtime.blocking if blocking else runtime.awaiting, run_id, stream=stream)
+        threads = self._setup.backend.threads
+        return Loop(self._setup, threads.blocking if blocking else threads.awaiting, run_id, stream=stream)
 
 
 async def _outcome(events: Events) -> Run:

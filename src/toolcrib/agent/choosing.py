@@ -7,21 +7,21 @@ from toolcrib.providers.formats.common import get
 from toolcrib.text import did_you_mean
 
 
-def read_choice(given: object, api: Api, offer: AgentTools) -> Choice:
+def read_choice(given: object, api: Api, tools: AgentTools) -> Choice:
     """Takes "auto", "none", "required" or a tool's name; or any of them as an API would spell it."""
     word = given if isinstance(given, str) else get(get(given, "function") or given, "name", "type")
     if given is None or word == "auto":
         return Choice()
     if word == "none":
         return Choice("none")
-    listed = [tool.name for tool in offer.tools]
+    listed = [tool.name for tool in tools.dispatcher.tools]
     if word in listed:
-        choice = Choice("required", offer.wire.name_of(word))
+        choice = Choice("required", tools.wire.name_of(word))
     elif word in ("required", "any") and listed:
         choice = Choice("required")
     else:
         hint = did_you_mean(str(word), listed)
-        if offer.listing.on_demand:
+        if tools.listing.on_demand:
             hint += " In a scene this large, only tools with resident=True are listed."
         raise ToolcribError(
             f"tool_choice must be 'auto', 'none', 'required' or one of the {len(listed)} tools that this "

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from toolcrib import reasons
 from toolcrib.agent import spans
 from toolcrib.agent.apis.base import Api, Choice
 from toolcrib.agent.choosing import read_choice
@@ -17,13 +18,13 @@ from toolcrib.agent.nesting import Nested
 from toolcrib.agent.run import AgentError, Event, Run
 from toolcrib.agent.state import OpenCall, State
 from toolcrib.agent.tools import AgentTools, History, Listing
-from toolcrib.calls import Principal, Result, Status
+from toolcrib.backend import Backend
+from toolcrib.calls import Principal, Status, outcome
 from toolcrib.drivers import Driver, Work
 from toolcrib.errors import StoreError, ToolcribError
-from toolcrib.execution.outcomes import out_of_reach
+from toolcrib.lifecycle.calls import Pause, pause_of
 from toolcrib.providers.formats.common import Json, WireCall, get, own_id
-from toolcrib.registry import ToolRegistry
-from toolcrib.store.durable_call import DurableCall
+from toolcrib.store.principals import StoredPrincipal
 from toolcrib.store.runs import StoredRun
 
 if TYPE_CHECKING:
@@ -31,8 +32,6 @@ if TYPE_CHECKING:
 
 Events = AsyncGenerator[Event, None]
 
-_NOT_STARTED = "The run was stopped before this call started, so it did not run."
-_INTERRUPTED = "The run was stopped during this call, so it may or may not have had its effect."
 _NOT_ALLOWED = "Not run: no tool may be used for this request. Answer in words."
 
 
@@ -41,7 +40,7 @@ class Setup:
     """What an Agent was given."""
 
     api: Api
-    registry: ToolRegistry
+    backend: Backend
     scene: str | None
     system: str | None
     client: Any
@@ -55,14 +54,14 @@ class Loop:
     """One `run` or `resume`."""
 
     state: State
-    offer: AgentTools
+    tools: AgentTools
 
     def __init__(self, setup: Setup, driver: Driver, run_id: str, *, stream: bool) -> None:
         self.run = Run(run_id)
         self._setup, self._driver, self._stream = setup, driver, stream
-        self._api, self._runtime = setup.api, setup.registry._runtime
+        self._api, self._backend = setup.api, setup.backend
         self._model = Connection(setup.api, setup.client, driver)
-        self._stored = StoredRun(self._runtime.database, run_id, setup.keep_seconds)
+        self._stored = StoredRun(self._backend.run_database, run_id, setup.keep_seconds)
         self._choice = Choice()
         self._principal: Principal | None = None
         self._span: Span | None = None
@@ -72,15 +71,15 @@ class Loop:
     ) -> Events:
         setup = self._setup
         earlier = None
-        if isinstance(history, History) and history.registry_id == id(setup.registry):
+        if isinstance(history, History) and history.backend_id == id(setup.backend):
             earlier = history.listing
-        self.offer = await self._driver.call(self._offer, setup.scene, caller, earlier)
-        self._choice, self._principal = read_choice(choice, self._api, self.offer), caller
+        self.tools = await self._driver.call(self._tools_for, setup.scene, caller, earlier)
+        self._choice, self._principal = read_choice(choice, self._api, self.tools), caller
         self.state = State(
             format=self._api.format,
-            caller=caller,
+            caller=StoredPrincipal.of(caller, strict=False),
             system=setup.system,
-            listing=self.offer.listing,
+            listing=self.tools.listing,
             messages=self._sendable([*(history or ()), self._api.user(text)]),
             tools_allowed=self._choice.mode != "none",
         )
@@ -90,7 +89,7 @@ class Loop:
         yield Event("end", self.run)
 
     async def resume(self, principal: Principal | None) -> Events:
-        call, ticker = self._driver.call, self._runtime.ticker
+        call, ticker = self._driver.call, self._backend.threads.ticker
         ticker.jobs.append(self._stored.renew)
         try:
             ticker.start()
@@ -101,10 +100,9 @@ class Loop:
                 raise ToolcribError(
                     f"Run {self.run.id} speaks {state.format!r}: resume it with such a model."
                 )
-            if (caller := principal or await call(self._runtime.calls.current, state.caller)) is None:
-                raise ToolcribError(f"Run {self.run.id} is {state.caller.id}'s, who no longer has access.")
-            state.caller, self._principal = caller, principal
-            self.offer = await call(self._offer, state.listing.scene, caller, state.listing)
+            caller = principal or await call(self._current, state.caller)
+            state.caller, self._principal = StoredPrincipal.of(caller, strict=False), principal
+            self.tools = await call(self._tools_for, state.listing.scene, caller, state.listing)
             if state.status in ("done", "limit"):
                 self._publish()
             else:
@@ -150,7 +148,7 @@ class Loop:
                     yield self._event(each)
         while not any(each.awaited for each in state.calls):
             for each in state.calls:
-                self.offer.add_result_tool_for(each.result.text)
+                self.tools.add_result_tool_for(each.result)
             state.messages, state.calls = self._messages(), []
             if reason := self._limit_reached():
                 state.status, state.reason = "limit", reason
@@ -168,7 +166,7 @@ class Loop:
                 return
             for each in state.calls:
                 # A remote registry may have to fetch its list to say which arguments are secret.
-                call, shown = each.call, await self._driver.call(self.offer.masked, each.call)
+                call, shown = each.call, await self._driver.call(self.tools.masked, each.call)
                 yield Event("call", self.run, call_id=call.id, name=call.name, arguments=shown)
             await self._run_calls()
             for each in state.calls:
@@ -179,7 +177,7 @@ class Loop:
         """One model turn. Nothing of it enters the history until all of it has come."""
         api, state = self._api, self.state
         choice = self._choice if state.tools_allowed else Choice("none")
-        request = api.request(state.system, state.messages, self.offer.listing.declarations, choice)
+        request = api.request(state.system, state.messages, self.tools.listing.declarations, choice)
         with spans.span(api.operation, api, self._span) as span, self._model.explaining():
             if self._stream:
                 assembler = api.assembler()
@@ -197,8 +195,8 @@ class Loop:
         self._choice = Choice()  # A tool is forced only once, or the model could never answer in words.
         state.messages += self._sendable(turn.messages)
         state.calls = [
-            OpenCall(call, Result(Status.CANCELLED, _NOT_STARTED), inline)
-            for call, inline in zip(calls, self.offer.tools._inline(calls), strict=True)
+            OpenCall(call, outcome(Status.CANCELLED, reasons.RUN_STOPPED_BEFORE()), inline)
+            for call, inline in zip(calls, self.tools.dispatcher.inline(calls), strict=True)
         ]
         state.output, state.usage = self._sendable(turn.text), state.usage + turn.usage
         if not calls and api.is_whole(turn.finish_reason):
@@ -214,31 +212,26 @@ class Loop:
         seen = {call.get(api.id_key, "") for call in api.calls_in(self.state.messages)}
         for call in api.calls_in(api.said(reply)):
             own_id(call, seen, api.id_key)
-        calls = self.offer.wire.calls(reply)
+        calls = self.tools.wire.calls(reply)
         return calls if self.state.tools_allowed else [replace(call, problem=_NOT_ALLOWED) for call in calls]
 
     async def _run_calls(self) -> None:
         async def answer(each: OpenCall) -> None:
-            each.result = await self.offer.tools._answer(each.call, self._driver)
+            each.result = await self.tools.dispatcher.answer(each.call, self._driver)
             each.awaited = each.result.status is Status.PENDING
 
         # Saved before they start: should this process die, the next to resume must not make them again.
         for each in self.state.calls:
-            each.result = Result(Status.UNKNOWN, _INTERRUPTED)
+            each.result = outcome(Status.UNKNOWN, reasons.RUN_STOPPED_DURING())
         await self._checkpoint()
         await self._side_by_side(answer, self.state.calls)
         await self._checkpoint()
 
     async def _fetch(self, each: OpenCall) -> None:
         """Run a call that has been approved, or learn what became of it."""
-        calls, id = self._runtime.calls, each.result.id
-        result = await calls.resume(id, self._principal, self._driver)
-        if result.status is Status.RUNNING:
-            ticket = await self._driver.call(calls.read, id, None)
-            if not (isinstance(ticket, DurableCall) and ticket.background):  # Somebody else is running it.
-                result = await calls.wait(id, self._principal, self._driver, None)
-        if result.text != out_of_reach(id).text:  # That is no outcome: the call may still run.
-            each.result, each.awaited = result, result.status is Status.PENDING
+        result = await self._backend.calls.finish(each.result.id, self._principal, self._driver)
+        if (pause := pause_of(result)) is not Pause.OUTAGE:  # That is no outcome: the call may still run.
+            each.result, each.awaited = result, pause is Pause.APPROVAL
 
     async def _side_by_side(self, work: Callable[[OpenCall], Work[None]], calls: list[OpenCall]) -> None:
         with spans.within(self._span):
@@ -257,7 +250,7 @@ class Loop:
 
     def _messages(self) -> list[Json]:
         calls = self.state.calls
-        return self.state.messages + self.offer.wire.messages(
+        return self.state.messages + self.tools.wire.messages(
             [c.call for c in calls], [c.result for c in calls]
         )
 
@@ -265,8 +258,8 @@ class Loop:
         run, state = self.run, self.state
         run.status, run.output, run.usage, run.reason = state.status, state.output, state.usage, state.reason
         run.messages = history = History(self._messages())
-        history.listing = state.listing = self.offer.listing
-        history.registry_id = id(self._setup.registry)
+        history.listing = state.listing = self.tools.listing
+        history.backend_id = id(self._setup.backend)
         # Identical calls share one approval.
         run.pending = list(
             {c.result.id: c.result for c in state.calls if c.result.status == "pending"}.values()
@@ -284,9 +277,9 @@ class Loop:
         state = self.state
         if not self._stored.held:
             if state.status == "paused":
-                self._stored.create(state.caller.id, state.dumps())
+                self._stored.create(state.caller.principal().id, state.dumps())
             return
-        found = [] if state.status == "paused" else list(self.offer.secrets_in(state.messages))
+        found = [] if state.status == "paused" else list(self.tools.secrets_in(state.messages))
         # The user's own words and the model's reasoning can hold a secret too, so no message is kept.
         for secrets, arguments in found:
             state = replace(state, messages=[], output=secrets.scrub(state.output, arguments))
@@ -296,14 +289,24 @@ class Loop:
     def _store_interruption(self) -> None:
         for each in self.state.calls:
             if each.awaited:  # It may have started since it was last seen pending.
-                each.result = self._runtime.calls.result(each.result.id, None)
+                result = self._backend.calls.result(each.result.id, None)
+                each.result = each.result if pause_of(result) is Pause.OUTAGE else result
         self._publish()
         self._stored.save(self.state.dumps())
 
-    def _offer(self, scene: str | None, caller: Principal, earlier: Listing | None) -> AgentTools:
+    def _current(self, stored: StoredPrincipal) -> Principal:
+        if not stored.is_complete:
+            raise ToolcribError(
+                f"The attributes of run {self.run.id}'s caller could not be stored. Pass principal=."
+            )
+        if (caller := self._backend.calls.current(stored.principal())) is None:
+            raise ToolcribError(f"Run {self.run.id} is {stored.principal().id}'s, who no longer has access.")
+        return caller
+
+    def _tools_for(self, scene: str | None, caller: Principal, earlier: Listing | None) -> AgentTools:
         setup = self._setup
         return AgentTools(
-            setup.registry, self._api, scene=scene, caller=caller, strict=setup.strict, earlier=earlier
+            setup.backend, self._api, scene=scene, caller=caller, strict=setup.strict, earlier=earlier
         )
 
     def _sendable(self, value: Any) -> Any:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from toolcrib import reasons
 from toolcrib.calls import Result
 from toolcrib.errors import ToolcribError
 
@@ -65,5 +66,6 @@ class Event:
 class AgentError(ToolcribError):
     """The model could not be asked. The SDK's own exception is the `__cause__`."""
 
+    reason = reasons.MODEL_ERROR()
     run: Run
     """The run as far as it came."""

@@ -4,13 +4,16 @@ import base64
 import json
 from dataclasses import asdict, dataclass, field
 
+from toolcrib import compat
 from toolcrib.agent.run import RunStatus, Usage
 from toolcrib.agent.tools import Listing
-from toolcrib.calls import Media, Principal, Result, Status
+from toolcrib.calls import Media, Result, Status
 from toolcrib.errors import StoreError
+from toolcrib.messages import reason_data, reason_from
 from toolcrib.providers.formats.common import Json, WireCall, encoded
+from toolcrib.store.principals import StoredPrincipal
 
-_VERSION = 1
+_VERSION = 2
 
 
 @dataclass(slots=True)
@@ -27,7 +30,7 @@ class OpenCall:
 @dataclass(slots=True, kw_only=True)
 class State:
     format: str
-    caller: Principal
+    caller: StoredPrincipal
     system: str | None
     listing: Listing
     messages: list[Json]
@@ -41,7 +44,7 @@ class State:
     def dumps(self) -> str:
         data = {name: getattr(self, name) for name in self.__slots__} | {
             "version": _VERSION,
-            "caller": [self.caller.id, self.caller.roles, dict(self.caller.attributes)],
+            "caller": self.caller.data,
             "listing": asdict(self.listing),
             "calls": [_dumped(each) for each in self.calls],
             "usage": asdict(self.usage),
@@ -51,10 +54,10 @@ class State:
     @classmethod
     def loads(cls, text: str) -> "State":
         data = json.loads(text)
-        if data.pop("version") != _VERSION:
+        if data.pop("version") > _VERSION:
             raise StoreError("This run was paused by a newer toolcrib. Upgrade toolcrib to resume it.")
         data |= {
-            "caller": Principal(*data["caller"]),
+            "caller": StoredPrincipal(data["caller"]),
             "listing": Listing(**data["listing"]),
             "calls": [_loaded(each) for each in data["calls"]],
             "usage": Usage(**data["usage"]),
@@ -68,6 +71,7 @@ def _dumped(each: OpenCall) -> Json:
         "call": {"id": call.id, "name": call.name, "sent_name": call.sent_name},
         "status": result.status,
         "result": {"text": result.text, "id": result.id},
+        "reason": reason_data(result.reason),
         "media": [[encoded(media), media.mime_type, media.uri] for media in result.media],
         "inline": each.inline,
         "awaited": each.awaited,
@@ -77,4 +81,5 @@ def _dumped(each: OpenCall) -> Json:
 def _loaded(data: Json) -> OpenCall:
     media = tuple(Media(base64.b64decode(content), *rest) for content, *rest in data["media"])
     result = Result(Status(data["status"]), media=media, **data["result"])
+    result.reason = reason_from(data["reason"]) if "reason" in data else compat.reason_of(result, by_id=False)
     return OpenCall(WireCall(arguments=None, **data["call"]), result, data["inline"], data["awaited"])

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 from toolcrib.agent.apis.base import Api, as_object
 from toolcrib.arguments.secrets import Secrets, find_secrets, for_the_record
-from toolcrib.calls import Principal
-from toolcrib.definitions.tool import Tool
+from toolcrib.backend import Backend
+from toolcrib.calls import Principal, Result, Status, is_truncated
+from toolcrib.definitions.tool import ToolVersion
+from toolcrib.dispatch import Dispatcher
 from toolcrib.errors import ToolcribError
 from toolcrib.providers.formats.common import Json
 from toolcrib.providers.wire import Wire, WireCall
-from toolcrib.registry import ToolRegistry
 from toolcrib.selection.on_demand import CALL
 from toolcrib.selection.ranking import Ranking
-from toolcrib.toolset import ToolSet
 
 if TYPE_CHECKING:
     from toolcrib.selection.selector import Selector
@@ -45,7 +45,7 @@ class History(list[Json]):
     """`Run.messages`. Passed back as `history`, it brings the conversation's tool list along."""
 
     listing: Listing | None = None
-    registry_id = 0
+    backend_id = 0
     """A conversation that is handed to an agent on another registry needs that one's tools."""
 
 
@@ -56,7 +56,7 @@ class _AsListed(Ranking):
         super().__init__(None, lambda _: None)
         self._shared, self._listed = ranking, listed
 
-    def residents(self, tools: Iterable[Tool]) -> list[Tool]:
+    def residents(self, tools: Iterable[ToolVersion]) -> list[ToolVersion]:
         return [tool for tool in tools if tool.name in self._listed]
 
     def selector(self) -> "Selector":
@@ -66,7 +66,7 @@ class _AsListed(Ranking):
 class AgentTools:
     def __init__(
         self,
-        registry: ToolRegistry,
+        backend: Backend,
         api: Api,
         *,
         scene: str | None,
@@ -74,41 +74,43 @@ class AgentTools:
         strict: bool,
         earlier: Listing | None,
     ) -> None:
-        self._api, self._strict, self._registry = api, strict, registry
+        self._api, self._strict, self._backend = api, strict, backend
         audience = [api.format, api.server, strict, scene, caller.id, sorted(caller.roles)]
-        served = registry._catalog.serving
-        whole = registry.tools(scene=scene, principal=caller)
+        whole = Dispatcher(backend, caller, *backend.tools(caller, scene, None))
+        served = backend.served()
         if earlier and (earlier.audience != audience or _is_outdated(earlier, served, whole)):
             earlier = None
 
-        on_demand = earlier.on_demand if earlier else len(whole) > _MOST_LISTED
+        on_demand = earlier.on_demand if earlier else len(whole.tools) > _MOST_LISTED
         if earlier:
             # One that has since gone out of service stays listed, and answers `unavailable`.
             kept = {name: tool for name in earlier.versions if (tool := served.get(name))}
-            tools = (kept | whole._named if on_demand else kept).values()
-            ranking = _AsListed(whole._ranking or Ranking.of(tools), kept)
-            whole = ToolSet(whole._door, tools, caller, ranking)
-        from_the_start = api.format == "anthropic" and len(whole) > 0
-        whole._offers_results |= earlier.with_results if earlier else from_the_start
+            tools = (kept | whole.named if on_demand else kept).values()
+            whole = Dispatcher(backend, caller, tools, _AsListed(whole.ranking, kept))
+        from_the_start = api.format == "anthropic" and len(whole.tools) > 0
+        whole.offers_results |= earlier.with_results if earlier else from_the_start
         self._whole = whole
-        self.tools = whole.on_demand() if on_demand else whole
-        listed = self.tools._offered()
+        self.dispatcher = whole.on_demand() if on_demand else whole
+        listed = self.dispatcher.listed()
         self.wire = Wire(listed, api.format, server=api.server)
         self.listing = earlier or Listing(
             scene=scene,
             audience=audience,
             declarations=self.wire.export(strict=strict),
-            versions={tool.name: tool.version for tool in self.tools if served.get(tool.name) is tool},
+            versions={
+                tool.name: tool.version for tool in self.dispatcher.tools if served.get(tool.name) is tool
+            },
             on_demand=on_demand,
-            with_results=whole._door.result_tool in listed,
+            with_results=backend.result_tool in listed,
         )
 
-    def add_result_tool_for(self, text: str) -> None:
+    def add_result_tool_for(self, result: Result) -> None:
         """List `get_call_result`, after all the rest, once a result tells the model to use it."""
-        tool = self._whole._door.result_tool
-        if self.listing.with_results or tool.name not in text or self._api.format == "anthropic":
+        tool = self._backend.result_tool
+        is_needed = result.status is Status.RUNNING or is_truncated(result)
+        if self.listing.with_results or not is_needed or self._api.format == "anthropic":
             return
-        self._whole._offers_results = True
+        self._whole.offers_results = True
         declarations = deepcopy(self.listing.declarations)
         [added] = Wire([tool], self._api.format, server=self._api.server).export(strict=self._strict)
         if "functionDeclarations" in added and declarations:
@@ -120,7 +122,7 @@ class AgentTools:
     def secrets_in(self, messages: list[Json]) -> Iterator[tuple[Secrets, Json]]:
         """The arguments of each call in the conversation to a tool that has secret ones."""
         # Not only the listed tools: one that is no longer offered may have been called under an alias.
-        wire = Wire([*self._registry._catalog.serving.values()], self._api.format, server=self._api.server)
+        wire = Wire([*self._backend.served().values()], self._api.format, server=self._api.server)
         for message in messages:
             with suppress(ToolcribError):  # Not a message of the model's.
                 for call in wire.calls(message):
@@ -129,23 +131,23 @@ class AgentTools:
 
     def masked(self, call: WireCall) -> str:
         secrets, arguments = self._secrets_of(call.name, call.arguments) or (None, call.arguments)
-        return for_the_record(arguments, secrets, self._whole._door.limits)
+        return for_the_record(arguments, secrets, self._backend.limits)
 
     def _secrets_of(self, name: str, arguments: object) -> tuple[Secrets, Json] | None:
         values = as_object(arguments) or {}
         if self.listing.on_demand and name == CALL.name:
             name, values = str(values.get("name")), as_object(values.get("arguments")) or {}
-        if tool := self._registry._catalog.serving.get(name):
-            secrets = find_secrets(tool._definition.parameters, tool._options.redact)
+        if tool := self._backend.served().get(name):
+            secrets = find_secrets(tool.spec.definition.parameters, tool.spec.options.redact)
         else:  # With no schema to say which are secret, all of a vanished tool's are.
             secrets = find_secrets({}, tuple(values)) if name in self.listing.versions else None
         return (secrets, values) if secrets else None
 
 
-def _is_outdated(listing: Listing, served: Mapping[str, Tool], offered: ToolSet) -> bool:
+def _is_outdated(listing: Listing, served: Mapping[str, ToolVersion], offered: Dispatcher) -> bool:
     """The schema shown must be the one enforced, and a tool that has left the scene must not be callable."""
     return any(
-        tool.version != version or (tool.outage is None and name not in offered._named)
+        tool.version != version or (tool.outage() is None and name not in offered.named)
         for name, version in listing.versions.items()
         if (tool := served.get(name))
     )

@@ -1,14 +1,15 @@
 """A request for approval, as the person who decides sees it."""
 
+import json
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from toolcrib.calls import Principal, RiskLevel
-from toolcrib.store.durable_call import DurableCall
+from toolcrib.calls import Principal, RiskLevel, Status
+from toolcrib.store.durable_call import DurableCall, Requirement, State
 
-State = Literal["pending", "approved", "rejected", "expired", "cancelled"]
+ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "cancelled"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,14 +27,14 @@ class Decision:
 class Approval:
     id: str
     """Also the call's id."""
-    status: State
+    status: ApprovalStatus
     tool: str
     version: str
     risk: RiskLevel
     principal: Principal
     """Who asks."""
     arguments: dict[str, Any] = field(hash=False)
-    """Exactly what will run, with secrets masked."""
+    """Exactly what will run, defaults and validators included, with secrets masked."""
     note: str
     """What the tool's `approval_note` says of these arguments."""
     created_at: datetime
@@ -48,33 +49,37 @@ class Approval:
 Approver = Callable[[Approval], bool | Awaitable[bool | None] | None]
 
 
-def approval_of(ticket: DurableCall) -> Approval:
-    record, requirement = ticket.row.record(), ticket.requirement or {}
-    waiting = ticket.state in ("pending", "ready") and ticket.deadline
+def approval_of(call: DurableCall) -> Approval:
+    record, requirement = call.row.record(), requirement_of(call)
     return Approval(
-        id=ticket.id,
-        status=_state(ticket),
+        id=call.id,
+        status=status_of(call),
         tool=record.tool,
         version=record.version,
         risk=RiskLevel(record.risk),
-        principal=ticket.caller,
-        arguments=record.arguments,
-        note=ticket.note,
+        principal=call.caller.principal(),
+        arguments=record.arguments | json.loads(call.resolved_masked or "{}"),
+        note=call.note,
         created_at=record.created_at,
-        expires_at=datetime.fromtimestamp(ticket.deadline, UTC) if waiting else None,
-        approvers=requirement["approvers"],
-        second_factor=requirement["second_factor"],
+        expires_at=datetime.fromtimestamp(call.deadline, UTC) if call.is_waiting and call.deadline else None,
+        approvers=requirement.approvers,
+        second_factor=requirement.second_factor,
         decisions=tuple(
             Decision(
-                by=each["by"],
-                approved=each["approved"],
-                reason=each["reason"],
-                at=datetime.fromtimestamp(each["at"], UTC),
-                second_factor=each["second_factor"],
+                by=each.by,
+                approved=each.approved,
+                reason=each.reason,
+                at=datetime.fromtimestamp(each.at, UTC),
+                second_factor=each.second_factor,
             )
-            for each in ticket.decisions
+            for each in call.decisions
         ),
     )
+
+
+def requirement_of(call: DurableCall) -> Requirement:
+    assert call.requirement is not None, "Only a call that needed approval has one."
+    return call.requirement
 
 
 def approval_data(approval: Approval) -> dict[str, Any]:
@@ -87,11 +92,11 @@ def approval_data(approval: Approval) -> dict[str, Any]:
     }
 
 
-def _state(ticket: DurableCall) -> State:
-    if ticket.state == "pending":
+def status_of(call: DurableCall) -> ApprovalStatus:
+    if call.state is State.PENDING:
         return "pending"
-    if not all(each["approved"] for each in ticket.decisions):
+    if not all(each.approved for each in call.decisions):
         return "rejected"
-    if ticket.state != "done" or ticket.attempts:
+    if call.state is not State.DONE or call.attempts:
         return "approved"
-    return "cancelled" if ticket.row.status == "cancelled" else "expired"
+    return "cancelled" if call.row.status == Status.CANCELLED else "expired"

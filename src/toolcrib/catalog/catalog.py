@@ -8,15 +8,17 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from toolcrib import reasons
 from toolcrib.calls import Principal
 from toolcrib.catalog.scenes import Scenes
-from toolcrib.definitions.tool import Tool, tool_data
+from toolcrib.definitions.tool import ToolVersion, tool_data
 from toolcrib.errors import DefinitionError, NotFoundError, ToolcribError
+from toolcrib.messages import Reason
 from toolcrib.store.versions import Hold, Setting, Versions
 from toolcrib.text import did_you_mean
 from toolcrib.threads import ForkAware
 
-Listener = Callable[[str, Tool | None], None]
+Listener = Callable[[str, ToolVersion | None], None]
 """Told, under the lock, of a name whose listing may have changed, and of the version now served."""
 
 _UNTOUCHED = Setting()
@@ -26,10 +28,12 @@ class Catalog(ForkAware):
     def __init__(self, versions: Versions) -> None:
         super().__init__()
         self._versions = versions
-        self._registered: dict[str, dict[str, Tool]] = {}  # By name, then version, in the order registered.
+        self._registered: dict[
+            str, dict[str, ToolVersion]
+        ] = {}  # By name, then version, in the order registered.
         self._settings, self._seen = versions.settings(0)
         self._listeners: list[Listener] = []
-        self.serving: dict[str, Tool] = {}
+        self.serving: dict[str, ToolVersion] = {}
         self.scenes = Scenes()
         self.revision = 0
         """Grows whenever a list of tools may have changed."""
@@ -37,7 +41,7 @@ class Catalog(ForkAware):
     def _reset(self) -> None:
         self._lock = threading.RLock()
 
-    def add(self, tools: Sequence[Tool], *, replace: bool = False, hold: Hold | None = None) -> None:
+    def add(self, tools: Sequence[ToolVersion], *, replace: bool = False, hold: Hold | None = None) -> None:
         """Register all of `tools`, or none. With `replace`, each takes the place of its earlier versions."""
         with self._lock:
             if not replace:
@@ -45,17 +49,17 @@ class Catalog(ForkAware):
             self._versions.number(tools, hold)
             for tool in tools:
                 if current := self.serving.get(tool.name):
-                    tool._shared = current._shared
+                    tool.shared = current.shared
                 if replace:
                     for old in self._registered.get(tool.name, {}).values():
-                        old._condition.held |= old.version != tool.version  # Older tool sets still hold it.
+                        old.state.held |= old.version != tool.version  # Older tool sets still hold it.
                     self._registered[tool.name] = {}
                 self._registered.setdefault(tool.name, {})[tool.version] = tool
                 for group in tool.groups:
                     self.scenes.groups.setdefault(group, "")
                 self._serve(tool.name)
 
-    def bind(self, name: str, version: str | None, bind: Callable[[Tool], None]) -> Tool:
+    def bind(self, name: str, version: str | None, bind: Callable[[ToolVersion], None]) -> ToolVersion:
         """Give a version its handler: the one named, or else the last that was registered here."""
         with self._lock:
             self.get(name)
@@ -69,7 +73,7 @@ class Catalog(ForkAware):
 
     def remove(self, name: str) -> None:
         with self._lock:
-            self.get(name)._shared.enabled = False  # Tool sets made earlier still hold it.
+            self.get(name).shared.enabled = False  # ToolVersion sets made earlier still hold it.
             del self._registered[name], self.serving[name]
             self.changed(name)
 
@@ -84,9 +88,9 @@ class Catalog(ForkAware):
                     if not moved.isdisjoint(tool.groups):
                         self.changed(tool.name)
 
-    def get(self, name: str, version: str | None = None) -> Tool:
+    def get(self, name: str, version: str | None = None) -> ToolVersion:
         if (tool := self.serving.get(name)) is None:
-            raise NotFoundError(f"There is no tool {name!r}.{near_names(str(name), list(self.serving))}")
+            raise NotFoundError(no_such_tool(str(name), list(self.serving)))
         if version is None:
             return tool
         if found := self._registered.get(name, {}).get(str(version)):
@@ -96,24 +100,24 @@ class Catalog(ForkAware):
             raise NotFoundError(f"Tool {name!r} has no version {version!r}. It has: {', '.join(history)}.")
         return history[str(version)]
 
-    def history(self, name: str) -> list[Tool]:
+    def history(self, name: str) -> list[ToolVersion]:
         """Every version in the store, oldest first; with its handler where this process has it."""
         stored = self._versions.history(name)
         if not stored:
             self.get(name)
         own = self._registered.get(name, {})
-        return [own.get(tool.version) or self._dress(tool) for tool in stored]
+        return [own.get(tool.version) or self._with_own_options(tool) for tool in stored]
 
     def history_data(self, name: str) -> list[dict[str, Any]]:
-        """`history` as JSON data, with how each version stands here."""
+        """`history` as JSON data, with the state of each version here."""
         served, pinned = self.serving.get(name), self.pinned(name)
         return [
             tool_data(tool)
             | {
                 "served": served is not None and tool.version == served.version,
                 "pinned": tool.version == pinned,
-                "held": tool._condition.held,
-                "has_handler": tool._handler is not None,
+                "held": tool.state.held,
+                "has_handler": tool.spec.handler is not None,
             }
             for tool in self.history(name)
         ]
@@ -122,36 +126,35 @@ class Catalog(ForkAware):
         """Whether any process on this store ever registered the name."""
         return bool(self._versions.history(name))
 
-    def runnable(self, name: str, version: str) -> Tool | str:
+    def runnable(self, name: str, version: str) -> ToolVersion | Reason:
         """The version that a stored call is bound to, or why this process cannot run it."""
-        tool = self._registered.get(name, {}).get(version)
+        tool = self.registered(name, version)
         if (pinned := self.pinned(name)) and pinned != version:
-            return f"the call is for version {version}, and the tool was rolled back to version {pinned}"
-        if tool is None or tool._handler is None:
-            return (
-                f"this process has no handler for version {version}; a process that has one can run the call"
-            )
-        return tool.outage or tool
+            return reasons.ROLLED_BACK(version=version, pinned=pinned)
+        if tool is None or tool.spec.handler is None:
+            return reasons.NO_HANDLER_HERE(version=version)
+        return tool.outage() or tool
+
+    def registered(self, name: str, version: str) -> ToolVersion | None:
+        return self._registered.get(name, {}).get(version)
+
+    def within(self, scene: str | None, group: str | None = None) -> list[ToolVersion]:
+        """Every tool of a scene or group, whoever may call it and whether or not it is in service."""
+        scope = self.scenes.scope(scene, group)
+        return [tool for tool in list(self.serving.values()) if tool.is_within(scope)]
 
     def pinned(self, name: str) -> str | None:
         return self._settings.get(name, _UNTOUCHED).pinned or None
 
-    def offer(self, principal: Principal, scope: frozenset[str] | None) -> Callable[[Tool], bool]:
+    def offer(self, principal: Principal, scope: frozenset[str] | None) -> Callable[[ToolVersion], bool]:
         """A test for the tools that this caller is shown."""
-        return lambda tool: (
-            (scope is None or not scope.isdisjoint(tool._options.group))
-            and tool._permits(principal)
-            and tool.outage is None
-        )
+        return lambda tool: tool.is_within(scope) and tool.permits(principal) and tool.outage() is None
 
     def change(self, name: str, kind: str, by: Principal | None, version: str = "") -> None:
         """Enable, disable, roll back, unpin or accept a tool, for every process."""
         tool = self.get(name, version or None)
-        if kind == "rollback" and tool._handler is None:
-            raise ToolcribError(
-                f"Cannot roll {name!r} back to version {version}: this process has no handler for it. "
-                f"Register its code with version={version!r} first."
-            )
+        if kind == "rollback" and tool.spec.handler is None:
+            raise ToolcribError(reasons.CANNOT_ROLL_BACK(name=name, version=version))
         self._versions.change(name, kind, by.id if by else "", version)
         self.refresh()
 
@@ -165,8 +168,8 @@ class Catalog(ForkAware):
             self._settings |= settings
             for name in settings.keys() & self._registered.keys():
                 for tool in self._registered[name].values():
-                    tool._condition.held &= tool.version in settings[name].held
-                    tool._condition.failures, tool._condition.open_until = 0, 0  # An operator has had a look.
+                    tool.state.held &= tool.version in settings[name].held
+                    tool.state.failures, tool.state.open_until = 0, 0  # An operator has had a look.
                 self._serve(name)
             self._seen = latest  # Last, since serving a pinned version may fail to read the store.
 
@@ -188,30 +191,35 @@ class Catalog(ForkAware):
         tool = own.get(setting.pinned) if setting.pinned else next(reversed(own.values()))
         if tool is None:
             stored = next(each for each in self._versions.history(name) if each.version == setting.pinned)
-            tool = self._dress(stored)
-        tool._shared.enabled = setting.enabled
+            tool = self._with_own_options(stored)
+        tool.shared.enabled = setting.enabled
         self.serving[name] = tool
         self.changed(name)
 
-    def _dress(self, stored: Tool) -> Tool:
+    def _with_own_options(self, stored: ToolVersion) -> ToolVersion:
         """Give a version that is only in the store the options of the one registered here."""
         if own := self._registered.get(stored.name):
             latest = next(reversed(own.values()))
-            stored._options = replace(latest._options, version=stored.version, risk=stored.risk, examples=())
-            stored._shared = latest._shared
+            options = replace(latest.spec.options, version=stored.version, risk=stored.risk, examples=())
+            stored.spec = replace(stored.spec, options=options)
+            stored.shared = latest.shared
         return stored
 
-    def _refuse_duplicates(self, tools: Sequence[Tool]) -> None:
+    def _refuse_duplicates(self, tools: Sequence[ToolVersion]) -> None:
         added: dict[str, set[str | None]] = {}
         for tool in tools:
             taken = added.setdefault(tool.name, set(self._registered.get(tool.name, ())))
-            label = tool._options.version
+            label = tool.spec.options.version
             if taken and (label is None or label in taken):
                 what = f"Version {label!r} of tool" if label else "Tool"
                 raise DefinitionError(
                     f"{what} {tool.name!r} is already registered. Use another name, or a new version=."
                 )
             taken.add(label)
+
+
+def no_such_tool(name: str, known: list[str]) -> Reason:
+    return reasons.NO_SUCH_TOOL(name=name[:200], hint=near_names(name[:200], known))
 
 
 def near_names(name: str, names: list[str]) -> str:

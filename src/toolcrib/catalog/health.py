@@ -7,8 +7,10 @@ from concurrent import futures
 from dataclasses import dataclass, field
 from typing import Any
 
-from toolcrib.definitions.tool import Tool
+from toolcrib import reasons
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import log
+from toolcrib.messages import Reason
 from toolcrib.threads import ForkAware, LoopThread, Workers
 
 _PATIENCE_SECONDS = 10
@@ -17,7 +19,7 @@ _PATIENCE_SECONDS = 10
 @dataclass(slots=True)
 class _Check:
     function: Callable[[], Any]
-    tools: dict[tuple[str, str], Tool] = field(default_factory=dict)
+    tools: dict[tuple[str, str], ToolVersion] = field(default_factory=dict)
     began: float = float("-inf")
     running: futures.Future[None] | None = None
 
@@ -36,7 +38,7 @@ class Health(ForkAware):
         for check in self._checks:
             check.running = None
 
-    def watch(self, tool: Tool, function: Callable[[], Any]) -> None:
+    def watch(self, tool: ToolVersion, function: Callable[[], Any]) -> None:
         with self._lock:
             check = next((each for each in self._checks if each.function == function), None)
             if check is None:
@@ -50,7 +52,7 @@ class Health(ForkAware):
                 check.tools = {key: tool for key, tool in check.tools.items() if tool.name != name}
             self._checks = [check for check in self._checks if check.tools]
 
-    def tend(self, *, all_now: bool = False) -> list[futures.Future[None]]:
+    def run_due(self, *, all_now: bool = False) -> list[futures.Future[None]]:
         """Start the checks that are due. One that hangs is not started again until it ends."""
         now = time.monotonic()
         with self._lock:
@@ -60,28 +62,28 @@ class Health(ForkAware):
                     check.began, check.running = now, self._pool.submit(self._run, check)
         for check in checks:
             if check.running and now >= check.began + _PATIENCE_SECONDS:
-                self._judge(check, f"its health check did not answer in {_PATIENCE_SECONDS} seconds")
+                self._judge(check, reasons.CHECK_TIMED_OUT(seconds=_PATIENCE_SECONDS))
         return [running for check in checks if (running := check.running)]
 
     def check_now(self) -> None:
-        futures.wait(self.tend(all_now=True), _PATIENCE_SECONDS)
-        self.tend()
+        futures.wait(self.run_due(all_now=True), _PATIENCE_SECONDS)
+        self.run_due()
 
     def _run(self, check: _Check) -> None:
         try:
             answer = check.function()
             if isinstance(answer, Awaitable):
                 answer = self._loop.submit(_within_patience(answer)).result()
-            problem = None if answer is None or answer else "its health check answered no"
+            problem = None if answer is None or answer else reasons.CHECK_SAID_NO()
         except Exception as error:  # noqa: BLE001 - any failure means unhealthy
-            problem = f"its health check raised {type(error).__name__}: {error}"
+            problem = reasons.CHECK_RAISED(error=f"{type(error).__name__}: {error}")
         self._judge(check, problem)
         with self._lock:
             check.running = None
 
-    def _judge(self, check: _Check, problem: str | None) -> None:
+    def _judge(self, check: _Check, problem: Reason | None) -> None:
         for tool in list(check.tools.values()):
-            before, tool._condition.unhealthy = tool._condition.unhealthy, problem
+            before, tool.state.unhealthy = tool.state.unhealthy, problem
             if (before is None) != (problem is None):
                 log.warning("%s is %s.", tool.name, f"unhealthy: {problem}" if problem else "healthy again")
                 self._on_change(tool.name)

@@ -65,8 +65,8 @@ def reset(
         if factors:
             with needs_extra("server"):
                 from toolcrib.approvals.factors.second_factors import SecondFactors
-            runtime = here.registry._runtime
-            SecondFactors(runtime.database, runtime.approvals).reset(account, by=here.operator.id)
+            runtime = here.runtime
+            SecondFactors(runtime.store.database, runtime.calls.approvals).reset(account, by=here.operator.id)
         _print_link(here, account, as_json)
 
 
@@ -131,7 +131,7 @@ def _data(account: Account) -> dict[str, object]:
 def _accounts(here: Opened) -> Accounts:
     from toolcrib.store.accounts import Accounts
 
-    database = here.registry._runtime.database
+    database = here.runtime.store.database
     if not database.shared:
         raise ToolcribError(
             "This registry is in memory, so no server could see its accounts. Give it a store."

@@ -40,7 +40,7 @@ def audit(
             raise typer.BadParameter(f"put options after `{context.invoked_subcommand}`, not before it.")
         context.default_map = {context.invoked_subcommand: {"config": config, "app": app}}
         return None
-    from toolcrib.store.audit import record_data
+    from toolcrib.store.records import record_data
 
     with opened(config, app, sources=False) as at:
         records = at.registry.audit.query(
@@ -57,8 +57,8 @@ def audit(
 @app.command()
 def show(id: str, as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
     """Show one call with its timeline and any traceback."""
-    from toolcrib.store.audit import record_data
     from toolcrib.store.events import event_data
+    from toolcrib.store.records import record_data
 
     with opened(config, app, sources=False) as at:
         data, events = record_data(at.registry.audit.get(id)), at.registry.audit.events(call_id=id)

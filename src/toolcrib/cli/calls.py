@@ -34,12 +34,14 @@ def call(
 
     text = decode(sys.stdin.buffer.read(), "standard input") if arguments == "-" else arguments
     with opened(config, app) as at, redirect_stdout(sys.stderr):
-        runtime = at.registry._runtime
-        if runtime.gate.approver is None and sys.stdin and sys.stdin.isatty():
-            runtime.gate.approver = terminal_approver
+        runtime = at.runtime
+        if runtime.pipeline.approval.approver is None and sys.stdin and sys.stdin.isatty():
+            runtime.pipeline.approval.approver = terminal_approver
         result = at.registry.execute(name, text, principal=at.local, idempotency_key=idempotency_key)
         if result.status == "running":  # There may be no other process to take it from the queue.
-            result = run_sync(runtime.calls.resume(result.id, at.local, runtime.blocking, as_worker=True))
+            result = run_sync(
+                runtime.calls.resume(result.id, at.local, runtime.threads.blocking, as_worker=True)
+            )
     if result.status == "pending" and not as_json:
         say(f"To go on: toolcrib approvals approve {result.id}, then repeat this command.", err=True)
     print_result(result, as_json)
@@ -47,7 +49,7 @@ def call(
 
 @calls.command()
 def result(id: str, as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
-    """Say how a call stands."""
+    """Print a call's status or outcome."""
     with opened(config, app, sources=False) as at:
         print_result(at.registry.result(id), as_json)
 
@@ -58,8 +60,8 @@ def resume(id: str, as_json: JsonOption = False, config: ConfigOption = None, ap
     from toolcrib.drivers import run_sync
 
     with opened(config, app) as at, redirect_stdout(sys.stderr):
-        runtime = at.registry._runtime
-        result = run_sync(runtime.calls.resume(id, None, runtime.blocking, as_worker=True))
+        runtime = at.runtime
+        result = run_sync(runtime.calls.resume(id, None, runtime.threads.blocking, as_worker=True))
     print_result(result, as_json)
 
 
@@ -67,7 +69,7 @@ def resume(id: str, as_json: JsonOption = False, config: ConfigOption = None, ap
 def cancel(id: str, as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
     """Withdraw a call that waits, or ask a running one to stop."""
     with opened(config, app, sources=False) as at:
-        result = at.registry._runtime.calls.cancel(id, None, by=at.operator)
+        result = at.runtime.calls.cancel(id, None, by=at.operator)
     if result.status == "ok":  # Its text alone would read like a success of this command.
         say("Too late to cancel: the call has run.", err=True)
     print_result(result, as_json, fine=("cancelled", "unknown"))

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
+from toolcrib.cli.printing import say
 from toolcrib.errors import ToolcribError
 
 if TYPE_CHECKING:
     from toolcrib.calls import Principal
     from toolcrib.config import Config
     from toolcrib.registry import ToolRegistry
+    from toolcrib.runtime import Runtime
 
 ConfigOption = Annotated[
     Path | None,
@@ -35,6 +37,12 @@ class Opened(NamedTuple):
     """Empty with `--app`, unless `--config` is given too."""
 
     @property
+    def runtime(self) -> Runtime:
+        from toolcrib.registry import runtime_of
+
+        return runtime_of(self.registry)
+
+    @property
     def local(self) -> Principal:
         """Who makes calls from the command line."""
         return self.config.local()
@@ -45,7 +53,7 @@ class Opened(NamedTuple):
         from toolcrib.calls import Principal
         from toolcrib.config import os_user
 
-        roles = [rule.role for rule in self.registry._runtime.policy.rules if rule.role]
+        roles = [rule.role for rule in self.runtime.policy.rules if rule.role]
         return Principal(f"operator:{os_user()}", ["approver", *roles])
 
 
@@ -57,25 +65,43 @@ def opened(
 
     One that needs just the store passes `sources=False`, so that a broken source cannot get in its way.
     """
-    from toolcrib.config import Config, build_registry, read_config
-    from toolcrib.registry import ToolRegistry
+    from toolcrib.config import Config, read_config
+    from toolcrib.registry import ToolRegistry, registry_from, runtime_of
 
     settings = (
         Config(Path.cwd() / "toolcrib.toml", {})
         if app and not config
         else read_config(config or "toolcrib.toml")
     )
+    if app and long_lived:
+        _say_what_is_ignored(settings, is_read=config is not None)
     data = dict(settings.data)
     if not sources:
         data = {key: value for key, value in data.items() if key not in ("sources", "scenes", "tools")}
     if not long_lived:
         data["limits"] = settings.table("limits") | {"background_workers": 0}
     with redirect_stdout(sys.stderr):  # A print in the user's module must not spoil JSON output.
-        registry = _import_registry(app) if app else build_registry(ToolRegistry, Config(settings.path, data))
+        registry = _import_registry(app) if app else registry_from(ToolRegistry, Config(settings.path, data))
     if not long_lived:
-        registry._runtime.background.workers = 0
+        runtime_of(registry).queue.workers = 0
     with registry:
         yield Opened(registry, settings)
+
+
+def _say_what_is_ignored(settings: Config, *, is_read: bool) -> None:
+    """With --app, the registry comes from code, and only a named config gives the rest."""
+    if not is_read and settings.path.exists():
+        say(
+            f"Warning: with --app, {settings.path.name} is not read, so its [server], [console] and [local] "
+            f"do not apply. To use them, add: --config {settings.path.name}",
+            err=True,
+        )
+    elif ignored := [key for key in settings.data if key not in ("server", "console", "local")]:
+        say(
+            f"Warning: with --app, your code makes the registry, so {settings.path.name} "
+            f"does not set: {', '.join(ignored)}.",
+            err=True,
+        )
 
 
 def _import_registry(app: str) -> ToolRegistry:

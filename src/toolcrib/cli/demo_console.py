@@ -13,7 +13,7 @@ from toolcrib.config import Config
 from toolcrib.demos.demo import Demo, Language, Text
 from toolcrib.demos.playing import arguments_of
 from toolcrib.errors import ToolcribError, needs_extra
-from toolcrib.registry import ToolRegistry
+from toolcrib.registry import ToolRegistry, runtime_of
 from toolcrib.store.accounts import Accounts
 
 _INVITATION = Text(
@@ -29,7 +29,7 @@ def serve_demo(demo: Demo, folder: Path, language: Language, port: int) -> None:
 
     # A visitor may look round first, so the request waits for longer than usual.
     with ToolRegistry(folder / "toolcrib.db", policy=Policy(expires_seconds=3600)) as registry:
-        accounts, password = Accounts(registry._runtime.database), secrets.token_urlsafe(12)
+        accounts, password = Accounts(runtime_of(registry).store.database), secrets.token_urlsafe(12)
         if not accounts.is_empty() and accounts.find("demo") is None:
             raise ToolcribError(f"{folder} holds a store with real accounts. Give the demo another --folder.")
         user = demo.set_up(registry, folder, language)

@@ -52,7 +52,7 @@ def mcp(
     pipes = stdio.claim_pipes()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     with opened(config, app, long_lived=True) as here:
-        here.registry._catalog.scenes.scope(scene)  # A wrong name ends the command now, not each request.
+        here.runtime.catalog.scenes.scope(scene)  # A wrong name ends the command now, not each request.
         client = Client(here.local, scene, on_demand, partial(_where, here, _registry_options(config, app)))
         asyncio.run(stdio.serve(here.registry, client, pipes))
 
@@ -102,10 +102,10 @@ def _endpoint(url: str, scene: str | None, on_demand: bool) -> str:
     return parts._replace(path=path, query="on_demand=true" if on_demand else "").geturl()
 
 
-def _where(here: Opened, options: list[str], ticket: DurableCall) -> str:
-    if not here.registry._runtime.database.shared:
+def _where(here: Opened, options: list[str], call: DurableCall) -> str:
+    if not here.runtime.store.database.shared:
         return "Nobody can decide it from outside, since this registry is in memory: it needs a store."
-    if ticket.requirement and ticket.requirement["second_factor"]:
+    if call.requirement and call.requirement.second_factor:
         return "It needs a second factor, so a person decides it in the web console of `toolcrib serve`."
-    command = shlex.join(["toolcrib", "approvals", "approve", ticket.id, *options])
+    command = shlex.join(["toolcrib", "approvals", "approve", call.id, *options])
     return f"A person decides it in a terminal, with `{command}`. Do not run that yourself."

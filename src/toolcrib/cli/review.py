@@ -15,8 +15,8 @@ from toolcrib.cli.printing import print_json, say
 from toolcrib.errors import DefinitionError, ToolcribError
 
 if TYPE_CHECKING:
-    from toolcrib.definitions.tool import Tool
-    from toolcrib.registry import ToolRegistry
+    from toolcrib.catalog.catalog import Catalog
+    from toolcrib.definitions.tool import ToolVersion
     from toolcrib.review.findings import Finding
 
 app = typer.Typer()
@@ -38,9 +38,9 @@ def diff_definitions(
     entries: dict[str, list[dict[str, Any]]] = {}
     named = [side for side in (old, new) if not _is_file(side)]
     with opened(config, app) if named else nullcontext() as at:
-        limits = at.registry._runtime.limits if at else None
+        limits = at.runtime.limits if at else None
         if at:
-            entries = {side: [describe(_version(at.registry, side))] for side in named}
+            entries = {side: [describe(_version(at.runtime.catalog, side))] for side in named}
     # Beside one tool, a file stands for its own definition of that tool.
     only = [entry["name"] for [entry] in entries.values()]
     for side in (old, new):
@@ -78,14 +78,15 @@ def lint_definitions(
         raise ToolcribError("--scene chooses among a registry's tools. Leave it out when linting a file.")
     if file:
         entries, scenes, limits = read_definitions(file), None, None
-        tools = _usable(entries) if provider else []
+        tools, dangling = _usable(entries) if provider else [], []
     else:
         with opened(config, app) as at:
-            tools, scenes = _tools_and_scenes(at.registry, scene)
-            entries, limits = list(map(describe, tools)), at.registry._runtime.limits
+            tools, scenes = _tools_and_scenes(at.runtime.catalog, scene)
+            entries, limits = list(map(describe, tools)), at.runtime.limits
+            dangling = at.runtime.dangling()
     switches = [switch.strip() for listed in off or () for switch in listed.split(",")]
     of_provider = {switch for switch in switches if switch.rpartition(":")[2] == "provider"}
-    findings = lint(entries, scenes=scenes, off=set(switches) - of_provider, limits=limits)
+    findings = lint(entries, scenes=scenes, off=set(switches) - of_provider, limits=limits, dangling=dangling)
     if provider and "provider" not in of_provider:
         findings += (
             f for f in _provider_findings(tools, provider) if f"{f.tool}:provider" not in of_provider
@@ -103,26 +104,19 @@ def _is_file(side: str) -> bool:
     return path.suffix.lower() in _SUFFIXES or (path.exists() and not path.is_dir())
 
 
-def _version(registry: ToolRegistry, side: str) -> Tool:
-    if side in registry._catalog.serving or "@" not in side:
-        return registry.get(side)
+def _version(catalog: Catalog, side: str) -> ToolVersion:
+    if side in catalog.serving or "@" not in side:
+        return catalog.get(side)
     name, _, version = side.rpartition("@")
-    return registry.get(name, version)
+    return catalog.get(name, version)
 
 
-def _tools_and_scenes(registry: ToolRegistry, scene: str | None) -> tuple[list[Tool], dict[str, list[str]]]:
-    """Every tool, whoever may call it and whether or not it is enabled."""
-    catalog = registry._catalog
-
-    def within(name: str | None) -> list[Tool]:
-        scope = catalog.scenes.scope(name)
-        return [t for t in catalog.serving.values() if scope is None or not scope.isdisjoint(t.groups)]
-
-    names = [scene] if scene else [*registry.scenes, *registry.groups]
-    return within(scene), {name: [tool.name for tool in within(name)] for name in names}
+def _tools_and_scenes(catalog: Catalog, scene: str | None) -> tuple[list[ToolVersion], dict[str, list[str]]]:
+    names = [scene] if scene else [*catalog.scenes.scenes, *catalog.scenes.groups]
+    return catalog.within(scene), {name: [tool.name for tool in catalog.within(name)] for name in names}
 
 
-def _usable(entries: list[dict[str, Any]]) -> list[Tool]:
+def _usable(entries: list[dict[str, Any]]) -> list[ToolVersion]:
     from toolcrib.definitions.building import build_tool
     from toolcrib.limits import Limits
 
@@ -134,7 +128,7 @@ def _usable(entries: list[dict[str, Any]]) -> list[Tool]:
     return list(tools.values())
 
 
-def _provider_findings(tools: list[Tool], provider: str) -> list[Finding]:
+def _provider_findings(tools: list[ToolVersion], provider: str) -> list[Finding]:
     from toolcrib.providers.checking import check
     from toolcrib.review.findings import Finding
 

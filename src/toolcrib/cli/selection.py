@@ -29,12 +29,12 @@ def search(
     app: AppOption = None,
 ) -> None:
     """Rank the tools that you may call for a task, best first."""
-    from toolcrib.definitions.tool import tool_data
+    from toolcrib.definitions.tool import tool_data, version_of
 
     with opened(config, app) as at, _warnings_shown():
         tools = at.registry.select(" ".join(task), limit=limit, scene=scene, principal=at.local)
     if as_json:
-        return print_json([tool_data(tool) for tool in tools])
+        return print_json([tool_data(version_of(tool)) for tool in tools])
     rows = ((tool.name, ",".join(tool.groups), tool.description) for tool in tools)
     return print_table(("name", "groups", "description"), rows, empty="No tools.")
 

@@ -70,12 +70,12 @@ def run_server(
     )
 
     def announce() -> None:
-        say(_SERVING[language].format(count=len(registry._catalog.serving), url=server.url), err=True)
+        say(_SERVING[language].format(count=len(service.runtime.catalog.serving), url=server.url), err=True)
         if not service.settings.auth:
             say("Authentication is off: anyone on this machine can call.", err=True)
         elif service.settings.jwt is None and all(key.revoked_at for key in service.access.keys.all()):
             say(_NO_KEY[language], err=True)
-        accounts = Accounts(service.runtime.database)
+        accounts = Accounts(service.runtime.store.database)
         if service.settings.console.get("enabled", True) and accounts.is_empty():
             link = f"{service.console_url}/welcome/{accounts.link('first')}"
             say(f"Create the console's first administrator with this one-time link:\n  {link}", err=True)
@@ -151,7 +151,7 @@ def revoke(
 def _keys(here: Opened) -> Keys:
     from toolcrib.store.keys import Keys
 
-    database = here.registry._runtime.database
+    database = here.runtime.store.database
     if not database.shared:
         raise ToolcribError("This registry is in memory, so no server could see its keys. Give it a store.")
     return Keys(database)

@@ -68,7 +68,7 @@ def _append(path: Path, tables: str) -> None:
 def sources(as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
     """List the upstreams, with the reason for each tool that was skipped."""
     with opened(config, app) as at:
-        found = [source.summary() for source in at.registry._runtime.sources]
+        found = [source.summary() for source in at.runtime.sources]
     if as_json:
         return print_json(found)
     rows = ((s["name"], s["tools"], len(s["skipped"]), s["problem"] or "in service") for s in found)
@@ -85,8 +85,8 @@ def list_changes(as_json: JsonOption = False, config: ConfigOption = None, app: 
     from toolcrib.sources.changes import held_changes
 
     with opened(config, app) as at:
-        found = held_changes(at.registry._catalog, elsewhere=True)
-        for source in at.registry._runtime.sources:
+        found = held_changes(at.runtime.catalog, elsewhere=True)
+        for source in at.runtime.sources:
             if source.problem:
                 say(f"{source.name} could not be asked: {source.problem}", err=True)
     if as_json:
@@ -107,12 +107,12 @@ def accept(
 ) -> None:
     """Put a held version in service, in every process."""
     with opened(config, app) as at:
-        if not at.registry.get(name, version)._condition.held:
+        if not at.runtime.get(name, version).state.held:
             raise ToolcribError(f"Version {version} of {name} is not held. See: toolcrib changes list")
         at.registry.accept(name, version, by=at.operator)
-        served = at.registry.get(name)
+        served = at.runtime.get(name)
     say(f"Version {version} of {name} is accepted.")
-    if served._condition.held:
+    if served.state.held:
         say(f"Its upstream has changed it again, and version {served.version} is held.")
         raise typer.Exit(1)
 

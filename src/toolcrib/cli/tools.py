@@ -20,22 +20,20 @@ def list_tools(
     app: AppOption = None,
 ) -> None:
     """List every tool, with its risk and whether you can call it."""
-    from toolcrib.definitions.tool import Tool, tool_data
+    from toolcrib.definitions.tool import ToolVersion, tool_data
 
     with opened(config, app) as at:
-        catalog, local = at.registry._catalog, at.local
-        scope = catalog.scenes.scope(scene, group)
-        tools = [tool for tool in list(catalog.serving.values()) if scope is None or scope & set(tool.groups)]
-        for source in at.registry._runtime.sources:
+        tools, local = at.runtime.catalog.within(scene, group), at.local
+        for source in at.runtime.sources:
             if source.problem:
                 say(f"The source {source.name} is down: {source.problem}", err=True)
 
-    def state(tool: Tool) -> str:
-        if tool.outage:
-            return "held" if tool._condition.held else "out of service" if tool.enabled else "disabled"
-        if not tool._permits(local):
-            return f"needs role {' or '.join(tool.roles)}"
-        return "ready" if tool._handler else "no handler"
+    def state(tool: ToolVersion) -> str:
+        if tool.outage():
+            return "held" if tool.state.held else "out of service" if tool.shared.enabled else "disabled"
+        if not tool.permits(local):
+            return f"needs role {' or '.join(tool.spec.options.roles)}"
+        return "ready" if tool.spec.handler else "no handler"
 
     if as_json:
         return print_json([tool_data(tool) for tool in tools])
@@ -55,7 +53,7 @@ def show(
     from toolcrib.definitions.tool import tool_data
 
     with opened(config, app) as at:
-        data = tool_data(at.registry.get(name, version))
+        data = tool_data(at.runtime.get(name, version))
     if as_json:
         return print_json(data)
     say(f"{data.pop('name')}\n{data.pop('description')}\n")
@@ -88,15 +86,14 @@ def export(
 def health(as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
     """Run every health check now. Exits 1 if a tool, a source or Redis is unwell."""
     with opened(config, app) as at:
-        runtime = at.registry._runtime
+        runtime = at.runtime
         runtime.health.check_now()
         found = [("source", source.name, source.problem) for source in runtime.sources]
         if rates := runtime.pipeline.shared_rates:
             found.append(("redis", "rate limits", None if rates.is_up() else "each process limits by itself"))
         for tool in list(runtime.catalog.serving.values()):
-            found.append(
-                ("tool", tool.name, tool._condition.unhealthy or (tool.outage if tool.enabled else None))
-            )
+            trouble = tool.state.unhealthy or (tool.outage() if tool.shared.enabled else None)
+            found.append(("tool", tool.name, str(trouble) if trouble else None))
     if as_json:
         print_json(
             [{"kind": kind, "name": name, "healthy": not why, "problem": why} for kind, name, why in found]

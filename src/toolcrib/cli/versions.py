@@ -14,7 +14,7 @@ def versions(
 ) -> None:
     """List a tool's versions, and what operators have done to it."""
     with opened(config, app) as at:
-        history = at.registry._catalog.history_data(name)
+        history = at.runtime.catalog.history_data(name)
         changes = at.registry.audit.events(tool=name, call_id="")
     if as_json:
         return print_json(history)

@@ -1,1 +1,1 @@
-"""A registry on another machine, reached through its REST API. `registry.connect` makes one."""
+"""A registry on another machine, reached through its REST API. `connect` makes one."""

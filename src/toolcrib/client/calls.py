@@ -5,20 +5,24 @@ import uuid
 from base64 import b64decode
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from urllib.parse import quote
 
+from toolcrib import compat, reasons
 from toolcrib.arguments.parsing import encode
 from toolcrib.arguments.refusals import InvalidArguments
-from toolcrib.calls import Media, Principal, Result, RiskLevel, Status
+from toolcrib.attributes import UnstorableError
+from toolcrib.calls import Media, Principal, Progress, Result, RiskLevel, Status, ended_early, outcome
 from toolcrib.client.catalog import UNREACHABLE, RemoteCatalog
 from toolcrib.client.connection import Connection, RefusedError, segment
-from toolcrib.definitions.tool import Tool
+from toolcrib.client.decider import RemoteDecider
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver
 from toolcrib.errors import ConnectionLostError, NotFoundError, NotReachedError, ToolcribError
-from toolcrib.execution.outcomes import store_is_down
-from toolcrib.store.durable_call import ended_early
+from toolcrib.lifecycle.calls import Calls, Decider
+from toolcrib.messages import reason_from
 from toolcrib.threads import Workers
 
 _PAUSES = (0.05, 0.2, 0.75, 2)
@@ -28,9 +32,7 @@ _WAITING = (Status.PENDING, Status.RUNNING)
 _REFUSALS = (Status.INVALID, Status.NOT_FOUND, Status.DENIED, Status.RATE_LIMITED, Status.UNAVAILABLE)
 
 
-class RemoteCalls:
-    """The methods of `StoredCalls` that a registry and an agent use, and `send`."""
-
+class RemoteCalls(Calls):
     def __init__(self, connection: Connection, catalog: RemoteCatalog) -> None:
         self._connection = connection
         self._catalog = catalog
@@ -38,30 +40,42 @@ class RemoteCalls:
         self._keyless_until = 0.0
 
     async def send(
-        self, tool: Tool | str, arguments: object, principal: Principal, driver: Driver, key: str | None
+        self,
+        tool: ToolVersion | str,
+        arguments: object,
+        principal: Principal,
+        driver: Driver,
+        key: str | None,
     ) -> Result:
         try:
             body = encode(arguments)
         except InvalidArguments as refusal:
-            return await self.report(tool, Result(Status.INVALID, str(refusal)), principal, driver)
+            return await self.report(
+                tool,
+                Result(Status.INVALID, str(refusal), reason=reasons.INVALID_ARGUMENTS()),
+                principal,
+                driver,
+            )
         deliver = partial(self._deliver, tool, body, principal, driver)
         if key or _is_safe(tool):
             return await deliver(key)
         # A key needs the server's store, and a plain call must go on without it: then it is sent only once.
         known, began = self._known(tool), time.monotonic()
-        is_plain = known is None or (known.risk is RiskLevel.LOW and not known._options.background)
+        is_plain = known is None or (known.risk is RiskLevel.LOW and not known.spec.options.background)
         if not is_plain or began >= self._keyless_until:
             result = await deliver(uuid.uuid4().hex)
-            if not (is_plain and result.status is Status.UNAVAILABLE and result.text == store_is_down().text):
+            if not (is_plain and reasons.STORE_DOWN.matches(result.reason)):
                 return result
             # A store that hangs must not cost every call its whole timeout.
             self._keyless_until = (now := time.monotonic()) + max(1, 3 * (now - began))
         return await deliver(None)
 
     async def _deliver(
-        self, tool: Tool | str, body: bytes, principal: Principal, driver: Driver, key: str | None
+        self, tool: ToolVersion | str, body: bytes, principal: Principal, driver: Driver, key: str | None
     ) -> Result:
-        name, query = (tool.name, {"version": tool.version}) if isinstance(tool, Tool) else (tool, None)
+        name, query = (
+            (tool.name, {"version": tool.version}) if isinstance(tool, ToolVersion) else (tool, None)
+        )
         is_safe = _is_safe(tool)
         headers = {"idempotency-key": quote(key, safe=":/@=+,", errors="surrogatepass")} if key else None
         path = f"tools/{segment(name)}/call"
@@ -80,7 +94,7 @@ class RemoteCalls:
                     break
             except NotReachedError as error:
                 if lost is None and tries == 2:
-                    return _unavailable(error, "so nothing was run")
+                    return outcome(Status.UNAVAILABLE, reasons.SERVER_DOWN(problem=str(error)))
             else:
                 if lost is None:
                     return result
@@ -91,12 +105,14 @@ class RemoteCalls:
                 break
             if pause:
                 await driver.sleep(pause)
-        status, text = ended_early(f"The call was sent, but {lost}", Status.TIMEOUT, safe=is_safe)
-        return Result(status, f"{text} Its idempotency key is {key}." if key else text)
+        result = outcome(*ended_early(reasons.ANSWER_LOST(problem=lost), Status.TIMEOUT, safe=is_safe))
+        return replace(result, text=f"{result.text} Its idempotency key is {key}.") if key else result
 
-    async def report(self, tool: Tool | str, refusal: Result, principal: Principal, driver: Driver) -> Result:
+    async def report(
+        self, tool: ToolVersion | str, refusal: Result, principal: Principal, driver: Driver
+    ) -> Result:
         """Put a refusal of this side's on the server's record, if the server is there."""
-        name = tool.name if isinstance(tool, Tool) else str(tool)
+        name = tool.name if isinstance(tool, ToolVersion) else str(tool)
         body = {"tool": name[:200], "status": refusal.status, "text": refusal.text[:2000]}
         post = partial(self._ask, "POST", "refusals", principal, body=body, seconds=_POLL_SECONDS)
         with suppress(*UNREACHABLE):
@@ -109,11 +125,18 @@ class RemoteCalls:
     def cancel(self, id: str, principal: Principal | None) -> Result:
         return self._by_id("POST", id, "/cancel", principal)
 
-    async def resume(self, id: str, principal: Principal | None, driver: Driver) -> Result:
+    async def resume(
+        self, id: str, principal: Principal | None, driver: Driver, on_progress: Progress | None = None
+    ) -> Result:
         return await self._aside(driver, partial(self._by_id, "POST", id, "/resume", principal))
 
     async def wait(
-        self, id: str, principal: Principal | None, driver: Driver, seconds: float | None
+        self,
+        id: str,
+        principal: Principal | None,
+        driver: Driver,
+        seconds: float | None,
+        on_progress: Progress | None = None,
     ) -> Result:
         """It outlasts a restart of the server."""
         deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
@@ -125,7 +148,7 @@ class RemoteCalls:
                 if result.status not in _WAITING:
                     return result
             except UNREACHABLE as error:
-                result = _unavailable(error, "so how this call stands is not known", id)
+                result = outcome(Status.UNAVAILABLE, reasons.SERVER_UNREACHABLE(problem=str(error)), id)
             if (now := time.monotonic()) >= deadline:
                 return result
             await driver.sleep(max(0, min(began + 0.25, deadline) - now))
@@ -133,21 +156,23 @@ class RemoteCalls:
     def current(self, caller: Principal) -> Principal:
         return caller  # The server checks the key with each request.
 
-    def read(self, id: str, principal: Principal | None) -> None:
-        """DurableCalls stay on the server."""
+    def decider(self, caller: Principal, approver: Principal | None) -> Decider:
+        if approver:
+            raise ToolcribError("With connect(), the API key is the one who decides. Leave approver= out.")
+        return RemoteDecider(self._connection, self, caller)
 
     async def _followed(
-        self, result: Result, tool: Tool | str, principal: Principal, driver: Driver
+        self, result: Result, tool: ToolVersion | str, principal: Principal, driver: Driver
     ) -> Result:
         """A retry that finds the first try still at work waits for it, as the first would have."""
         known = self._known(tool)
-        if result.status is not Status.RUNNING or (known and known._options.background):
+        if result.status is not Status.RUNNING or (known and known.spec.options.background):
             return result
         ended = await self.wait(result.id, principal, driver, self._connection.timeout_seconds)
         return result if ended.status is Status.UNAVAILABLE or not ended.id else ended
 
-    def _known(self, tool: Tool | str) -> Tool | None:
-        return tool if isinstance(tool, Tool) else self._catalog._tools.get(tool)
+    def _known(self, tool: ToolVersion | str) -> ToolVersion | None:
+        return tool if isinstance(tool, ToolVersion) else self._catalog.known(tool)
 
     def _poll(self, id: str, principal: Principal | None, seconds: float) -> Result:
         limit = seconds + self._connection.timeout_seconds
@@ -160,19 +185,23 @@ class RemoteCalls:
             return self._ask(method, f"calls/{segment(id)}{action}", principal)
         except UNREACHABLE as error:
             if action == "/resume" and isinstance(error, ConnectionLostError):
-                return Result(Status.UNKNOWN, f"{error}. The call may have run: ask again by its id.", id=id)
-            return _unavailable(error, "so how this call stands is not known", id)
+                return outcome(Status.UNKNOWN, reasons.RESUME_UNANSWERED(problem=str(error)), id)
+            return outcome(Status.UNAVAILABLE, reasons.SERVER_UNREACHABLE(problem=str(error)), id)
 
     def _ask(self, method: str, path: str, principal: Principal | None, **more: Any) -> Result:
+        by_id = path.startswith("calls/")
         try:
-            result = _result_of(self._connection.data(method, path, principal, **more))
+            result = _result_of(self._connection.data(method, path, principal, **more), by_id=by_id)
         except UNREACHABLE as error:
             self._catalog.note(error)
             raise
         except NotFoundError as error:
-            return Result(Status.NOT_FOUND, str(error))
-        except RefusedError as error:
-            return Result(Status.INVALID if error.status in (400, 413, 422) else Status.DENIED, str(error))
+            return Result(Status.NOT_FOUND, str(error), reason=error.reason)
+        except (RefusedError, UnstorableError) as error:
+            is_invalid = isinstance(error, RefusedError) and error.status in (400, 413, 422)
+            # A refused request, as with a token that has expired, says nothing of a call that is stored.
+            reason = reasons.REQUEST_REFUSED(why=error.reason) if by_id else error.reason
+            return Result(Status.INVALID if is_invalid else Status.DENIED, str(error), reason=reason)
         self._catalog.note(None)
         if result.status in (Status.NOT_FOUND, Status.UNAVAILABLE):  # Our list may be what is out of date.
             self._catalog.expire()
@@ -190,20 +219,20 @@ class RemoteCalls:
         return future.result()
 
 
-def _is_safe(tool: Tool | str) -> bool:
+def _is_safe(tool: ToolVersion | str) -> bool:
     """Only a named version is known to be idempotent. Any other call needs a key before it may be retried."""
-    return isinstance(tool, Tool) and tool._options.idempotent
+    return isinstance(tool, ToolVersion) and tool.spec.options.idempotent
 
 
-def _result_of(data: dict[str, Any]) -> Result:
+def _result_of(data: dict[str, Any], *, by_id: bool) -> Result:
     try:
         media = tuple(Media(b64decode(m["data"]), m["mime_type"], m["uri"]) for m in data["media"])
-        return Result(
+        result = Result(
             Status(data["status"]), data["text"], data["value"], data["id"], tuple(data["repairs"]), media
+        )
+        result.reason = (
+            reason_from(data["reason"]) if "reason" in data else compat.reason_of(result, by_id=by_id)
         )
     except (LookupError, TypeError, ValueError) as error:
         raise ConnectionLostError("the server's answer was not a call's result") from error
-
-
-def _unavailable(error: ToolcribError, consequence: str, id: str = "") -> Result:
-    return Result(Status.UNAVAILABLE, f"The tool server {error}, {consequence}. Try again shortly.", id=id)
+    return result

@@ -17,8 +17,8 @@ from toolcrib.calls import ANONYMOUS, Principal
 from toolcrib.catalog.scenes import Scenes
 from toolcrib.client.connection import Connection, RefusedError
 from toolcrib.definitions.definition import Definition
-from toolcrib.definitions.options import ToolOptions, read_options
-from toolcrib.definitions.tool import Stats, Tool
+from toolcrib.definitions.options import OPTIONS, read_options
+from toolcrib.definitions.tool import Stats, ToolVersion
 from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError, log
 from toolcrib.selection.ranking import Ranking
 from toolcrib.text import read_text
@@ -37,7 +37,7 @@ class Listing:
     """The tools of one set of roles."""
 
     principal: Principal
-    tools: dict[str, Tool] = field(default_factory=dict)
+    tools: dict[str, ToolVersion] = field(default_factory=dict)
     scenes: Scenes = field(default_factory=Scenes)
     ranking: Ranking | None = None
     """None until the list has been had, from the server or from disk."""
@@ -54,16 +54,19 @@ class RemoteCatalog:
         self._file = cache / "toolcrib-catalog.json" if cache and cache.is_dir() else cache
         self._lock = threading.RLock()
         self._listings: dict[str, Listing] = {}
-        self._tools: dict[str, Tool] = {}
+        self._tools: dict[str, ToolVersion] = {}
         self._sources: dict[str, Json] = {}
 
-    @property
-    def serving(self) -> dict[str, Tool]:
+    def served(self) -> dict[str, ToolVersion]:
         """The latest version seen of each tool, whoever it was listed for."""
         for listing in list(self._listings.values()):
             with suppress(ToolcribError):
                 self.listing(listing.principal)
         return self._tools
+
+    def known(self, name: str) -> ToolVersion | None:
+        """As `served`, without asking the server."""
+        return self._tools.get(name)
 
     def listing(self, principal: Principal) -> Listing:
         """At most a second old while the server answers. Raises if it does not, and nothing was kept."""
@@ -101,7 +104,7 @@ class RemoteCatalog:
         for listing in list(self._listings.values()):
             listing.fresh_until = 0
 
-    def tool(self, data: Json) -> Tool:
+    def tool(self, data: Json) -> ToolVersion:
         """The same object for the same data, since it remembers whether its results get cut."""
         with self._lock:
             if self._sources.get(name := data["name"]) != data:
@@ -164,13 +167,15 @@ class RemoteCatalog:
             log.warning("The tool list cannot be cached in %s: %s", self._file, error)
 
 
-def tool_of(data: Json) -> Tool:
+def tool_of(data: Json) -> ToolVersion:
     """The reverse of `tool_data`, with no handler."""
-    given = {key: data[key] for key in data.keys() & ToolOptions.__annotations__.keys()}
+    given = {key: data[key] for key in data.keys() & OPTIONS.keys()}
+    # A 0.1 server does not say which arguments are secret, so all are taken to be.
+    given.setdefault("redact", [name for name in data["parameters"].get("properties", ()) if name.strip()])
     options = read_options(data["name"], given | {"group": data["groups"]})
-    tool = Tool(Definition(data["name"], data["description"], data["parameters"], ""), None, options)
-    tool._created = datetime.fromisoformat(data["created_at"]).timestamp()
-    tool._shared.enabled, tool._shared.stats = data["enabled"], Stats(**data.get("stats", {}))
+    tool = ToolVersion(Definition(data["name"], data["description"], data["parameters"], ""), None, options)
+    tool.created_at = datetime.fromisoformat(data["created_at"]).timestamp()
+    tool.shared.enabled, tool.shared.stats = data["enabled"], Stats(**data.get("stats", {}))
     return tool
 
 

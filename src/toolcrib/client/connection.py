@@ -5,8 +5,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
+from toolcrib import compat
+from toolcrib.attributes import encode_attributes
 from toolcrib.calls import ANONYMOUS, Principal
 from toolcrib.errors import ConnectionLostError, NotFoundError, NotReachedError, ToolcribError, needs_extra
+from toolcrib.messages import Reason, reason_from
 
 if TYPE_CHECKING:
     import httpx2
@@ -17,9 +20,10 @@ _CONNECT_SECONDS = 3
 class RefusedError(ToolcribError):
     """The server answered that it will not do this."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, reason: Reason | None) -> None:
         super().__init__(message)
         self.status = status
+        self.reason = reason or self.reason
 
 
 class Connection:
@@ -102,11 +106,14 @@ class Connection:
             raise NotReachedError(f"{self.url} cannot serve now ({str(detail).rstrip('.')})")
         if not 300 <= status < 500:
             raise ConnectionLostError(f"{self.url} gave no usable answer (HTTP {status})")
-        if status == 404 and str(detail).startswith("There is no"):
-            raise NotFoundError(detail)
+        reason = reason_from(data.get("reason")) if isinstance(data, dict) else None
+        if status == 404 and (reason or compat.means_not_found(detail)):
+            error = NotFoundError(detail)
+            error.reason = reason or error.reason
+            raise error
         if status == 404 or not detail:
             raise NotReachedError(f"{self.url} answered HTTP {status}, unlike a toolcrib server")
-        raise RefusedError(status, f"{self.url} refused the request: {detail}")
+        raise RefusedError(status, f"{self.url} refused the request: {detail}", reason)
 
 
 def segment(name: object) -> str:
@@ -117,8 +124,17 @@ def segment(name: object) -> str:
 def _acting_for(principal: Principal | None) -> dict[str, str]:
     if principal is None or principal is ANONYMOUS or principal == ANONYMOUS:
         return {}
-    claim = {"id": principal.id, "roles": principal.roles, "attributes": dict(principal.attributes)}
-    return {"toolcrib-principal": json.dumps(claim, default=str, skipkeys=True)}
+    typed, plain = encode_attributes(principal.attributes), dict(principal.attributes)
+    claim = {"id": principal.id, "roles": principal.roles, "attributes": plain}
+    headers = {"toolcrib-principal": json.dumps(claim, default=_nearest_json, skipkeys=True)}
+    # A header of its own, since a 0.1 server refuses a claim with any other key.
+    return headers if typed == plain else headers | {"toolcrib-attributes": json.dumps(typed)}
+
+
+def _nearest_json(value: object) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    return sorted(value, key=str) if isinstance(value, set | frozenset) else str(value)
 
 
 def _cause(error: Exception) -> str:

@@ -1,4 +1,4 @@
-"""Fits a handler to a definition that was written apart from it, or says why it does not fit."""
+"""Binds a handler to a definition that was written apart from it, or says why it does not fit."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -8,9 +8,9 @@ from typing import Any
 import jsonschema_rs
 
 from toolcrib.definitions.additional_properties import parts_of
-from toolcrib.definitions.definition import Schema
-from toolcrib.definitions.handlers import Build, make_build
-from toolcrib.definitions.parameters import Property
+from toolcrib.definitions.definition import Handler, Schema
+from toolcrib.definitions.handlers import make_build, make_handler
+from toolcrib.definitions.parameters import Property, key_of
 from toolcrib.definitions.shapes import copy_json
 from toolcrib.definitions.signatures import Signature
 from toolcrib.definitions.walking import resolve
@@ -20,7 +20,7 @@ from toolcrib.text import did_you_mean
 
 def bind_schema(
     tool: str, schema: Schema, signature: Signature, properties: list[Property], rest: Property | None
-) -> Build | None:
+) -> Handler:
     """The handler gets the arguments that were sent, in the types that it asks for."""
     declared = schema["properties"]
     is_open = schema.get("additionalProperties", schema.get("unevaluatedProperties")) is not False
@@ -43,14 +43,16 @@ def bind_schema(
             found = replace(found, make_default=_schema_default(tool, schema, found, names))
         fitted.append(found)
     if rest and rest.shape.convert is not copy_json:
-        return make_build(fitted, {}, rest.shape.convert or copy_json, signature.reserved)
-    others = {name: None if _is_scalar(declared.get(name)) else copy_json for name in names}
-    return make_build(fitted, others, copy_json if is_open else None, signature.reserved)
+        build = make_build(fitted, {}, rest.shape.convert or copy_json, signature.reserved)
+    else:
+        others = {name: None if _is_scalar(declared.get(name)) else copy_json for name in names}
+        build = make_build(fitted, others, copy_json if is_open else None, signature.reserved)
+    return make_handler(signature, fitted, build)
 
 
 def bind_model(
     tool: str, model: Any, schema: Schema, signature: Signature, properties: list[Property]
-) -> Build:
+) -> Handler:
     """The model's validators run, and the handler gets its fields; or the instance, if it asks for that."""
     from toolcrib.definitions.models import typed_shape
 
@@ -58,7 +60,8 @@ def bind_model(
     assert validate is not None
     if [parameter.annotation for parameter in signature.parameters] == [model]:
         name = signature.parameters[0].name
-        return lambda arguments: {name: validate(arguments)}
+        handler = make_handler(signature, [], lambda arguments: {name: validate(arguments)})
+        return replace(handler, model_parameter=name)
     _check_names(tool, model.model_fields, [found.name for found in properties], signature)
     if model.model_config.get("extra") == "allow" and not signature.rest:
         raise DefinitionError(
@@ -73,14 +76,16 @@ def bind_model(
     ]
     finish = make_build(finished, {}, lambda value: value, signature.reserved)
     assert finish is not None
+    keys = {name: key_of(field, name) for name, field in model.model_fields.items()}
+    handler = replace(make_handler(signature, [], None), keys=keys)
     if model.model_config.get("extra") != "allow":
-        return lambda arguments: finish(dict(iter(validate(arguments))))
+        return replace(handler, build=lambda arguments: finish(dict(iter(validate(arguments)))))
     # Sent as an extra, the Python name of an aliased field would replace its value, unchecked.
     refuse_hidden = make_build(
         [], {}, copy_json, frozenset(model.model_fields).difference(schema["properties"])
     )
     assert refuse_hidden is not None
-    return lambda arguments: finish(dict(iter(validate(refuse_hidden(arguments)))))
+    return replace(handler, build=lambda arguments: finish(dict(iter(validate(refuse_hidden(arguments))))))
 
 
 def _check_names(tool: str, declared: Collection[str], taken: list[str], signature: Signature) -> None:

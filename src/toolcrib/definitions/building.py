@@ -1,4 +1,4 @@
-"""Makes a `Tool` from a function, a Pydantic model or a definition."""
+"""Makes a tool from a function, a Pydantic model or a definition."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -8,15 +8,15 @@ from typing import Any
 from toolcrib.definitions.binding import bind_model, bind_schema
 from toolcrib.definitions.definition import Definition, Schema
 from toolcrib.definitions.docstrings import read_docstring
-from toolcrib.definitions.handlers import Build, make_build, make_handler
+from toolcrib.definitions.handlers import make_build, make_handler
 from toolcrib.definitions.marking import marked_options
-from toolcrib.definitions.options import Options, read_options
+from toolcrib.definitions.options import OPTIONS, Options, read_options
 from toolcrib.definitions.parameters import Property, first_sentence, key_of, object_schema, read_property
 from toolcrib.definitions.schemas import fingerprint, normalise
 from toolcrib.definitions.secrecy import check_redaction, holds_secret, without_redacted_defaults
 from toolcrib.definitions.shapes import copy_json
 from toolcrib.definitions.signatures import Signature, name_of, read_signature
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolSpec, ToolVersion
 from toolcrib.definitions.wrappings import OPTION_NAMES, options_in, unwrap
 from toolcrib.errors import DefinitionError
 from toolcrib.limits import Limits
@@ -30,7 +30,7 @@ def build_tool(
     handler: Callable[..., Any] | None,
     options: Mapping[str, Any],
     limits: Limits,
-) -> Tool:
+) -> ToolVersion:
     """A checked tool. `options` win over those that the definition or a marked function carries."""
     given = {key: value for key, value in options.items() if value is not None or key not in OPTION_NAMES}
     if _is_model(source):
@@ -48,11 +48,11 @@ def build_tool(
     return _from_function(source, {**(marked_options(source) or {}), **given}, limits)
 
 
-def bind(tool: Tool, handler: Callable[..., Any]) -> None:
+def bind(tool: ToolVersion, handler: Callable[..., Any]) -> None:
     """Give a tool its handler, or another one. If the handler does not fit, the tool stays as it was."""
     marked = read_options(tool.name, marked_options(handler) or {})
-    for guard in ("risk", "roles", "rate_limit", "redact"):
-        if getattr(tool._options, guard) == getattr(_DEFAULTS, guard) != getattr(marked, guard):
+    for guard in (name for name, option in OPTIONS.items() if option.is_guard):
+        if getattr(tool.spec.options, guard) == getattr(_DEFAULTS, guard) != getattr(marked, guard):
             raise DefinitionError(
                 f"Tool {tool.name!r}: the handler is marked with {guard}, but the tool has none. "
                 "Put it in the definition, or register the two together."
@@ -60,22 +60,21 @@ def bind(tool: Tool, handler: Callable[..., Any]) -> None:
     _attach(tool, handler)
 
 
-def _attach(tool: Tool, handler: Callable[..., Any]) -> None:
-    definition, options = tool._definition, tool._options
+def _attach(tool: ToolVersion, handler: Callable[..., Any]) -> None:
+    definition, options = tool.spec.definition, tool.spec.options
     name = definition.name
     signature = read_signature(name, handler)
     properties, rest = _read_properties(name, signature, shown=False)
     definition = _suited(definition, takes_any=rest is not None)
     check_redaction(name, definition.parameters, options.redact)
-    build: Build | None
     if definition.model:
-        build = bind_model(name, definition.model, definition.parameters, signature, properties)
+        bound = bind_model(name, definition.model, definition.parameters, signature, properties)
     else:
-        build = bind_schema(name, definition.parameters, signature, properties, rest)
+        bound = bind_schema(name, definition.parameters, signature, properties, rest)
     # The definition does not know what the handler's own hints call secret.
     if secrets := _hinted_secrets(definition, properties):
-        tool._options = replace(options, redact=tuple(dict.fromkeys([*options.redact, *secrets])))
-    tool._definition, tool._handler = definition, make_handler(signature, build)
+        options = replace(options, redact=tuple(dict.fromkeys([*options.redact, *secrets])))
+    tool.spec = ToolSpec(definition, bound, options)
 
 
 def _hinted_secrets(definition: Definition, properties: list[Property]) -> list[str]:
@@ -87,7 +86,7 @@ def _hinted_secrets(definition: Definition, properties: list[Property]) -> list[
     return [key for key in keys if not holds_secret(schema, schema["properties"].get(key, {}))]
 
 
-def _from_function(function: Callable[..., Any], given: Mapping[str, Any], limits: Limits) -> Tool:
+def _from_function(function: Callable[..., Any], given: Mapping[str, Any], limits: Limits) -> ToolVersion:
     name, options = _name_and_options(given.get("name") or name_of(function), given)
     signature = read_signature(name, function)
     if any(p.kind is p.VAR_POSITIONAL and p.annotation is p.empty for p in signature.parameters):
@@ -102,12 +101,12 @@ def _from_function(function: Callable[..., Any], given: Mapping[str, Any], limit
     build = make_build(
         properties, {}, (rest.shape.convert or copy_json) if rest else None, signature.reserved
     )
-    return Tool(definition, make_handler(signature, build), options)
+    return ToolVersion(definition, make_handler(signature, properties, build), options)
 
 
 def _from_definition(
     entry: dict[str, Any], handler: Callable[..., Any] | None, given: Mapping[str, Any], limits: Limits
-) -> Tool:
+) -> ToolVersion:
     name = given.get("name", entry["name"])
     marked = {k: v for k, v in (marked_options(handler) or {}).items() if k not in ("name", "description")}
     name, options = _name_and_options(name, {**marked, **options_in(entry), **given})
@@ -122,7 +121,7 @@ def _from_definition(
         own = schema.pop("description", "")
         description = description or own
     definition = replace(_define(name, description, schema, options), model=model)
-    tool = Tool(_suited(definition, takes_any=False) if handler is None else definition, None, options)
+    tool = ToolVersion(_suited(definition, takes_any=False) if handler is None else definition, None, options)
     if handler is not None:
         _attach(tool, handler)
     return tool

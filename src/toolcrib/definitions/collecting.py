@@ -6,7 +6,7 @@ from typing import Any
 
 from toolcrib.definitions.building import build_tool
 from toolcrib.definitions.marking import marked_options
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import DefinitionError
 from toolcrib.limits import Limits
 
@@ -18,7 +18,7 @@ def build_all(
     *,
     prefix: str | None = None,
     overrides: Mapping[str, Mapping[str, Any]] | None = None,
-) -> list[Tool]:
+) -> list[ToolVersion]:
     """`overrides` holds more options by final name. A `group` in `options` adds to each tool's own."""
     is_list = isinstance(source, Iterable) and not isinstance(source, str | bytes | Mapping)
     common = {key: value for key, value in options.items() if key != "group"}

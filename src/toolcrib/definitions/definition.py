@@ -1,7 +1,7 @@
 """The two halves of a tool: what the model is shown, and the code behind it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 Schema = dict[str, Any]
@@ -30,3 +30,11 @@ class Handler:
 
     Raises Pydantic's `ValidationError` when the user's own validators refuse.
     """
+    keys: Mapping[str, str] = field(default_factory=dict)
+    """By a parameter's name, its name in the arguments, where that differs."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """By name, what a parameter gets when it is left out."""
+    model_parameter: str | None = None
+    """The one parameter of a function that takes all its arguments as a Pydantic model."""
+    takes_call: bool = False
+    """For toolcrib's own: a coroutine function that is given the call first, and waits through its driver."""

@@ -12,9 +12,11 @@ from toolcrib.definitions.signatures import Signature
 Build = Callable[[dict[str, Any]], dict[str, Any]]
 
 
-def make_handler(signature: Signature, build: Build | None) -> Handler:
+def make_handler(signature: Signature, properties: list[Property], build: Build | None) -> Handler:
     function = _by_keyword(signature) if signature.positional else signature.function
-    return Handler(function, signature.is_async, signature.context, build)
+    keys = {found.name: found.key for found in properties if found.key != found.name}
+    defaults = {found.name: found.default for found in properties if not found.required}
+    return Handler(function, signature.is_async, signature.context, build, keys, defaults)
 
 
 def make_build(

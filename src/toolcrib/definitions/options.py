@@ -1,36 +1,13 @@
-"""The options of `register`, checked and brought into one form."""
+"""The options of `register`. Each is declared once, in `Options`, and other lists derive from that."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypedDict
+from typing import Annotated, Any, NamedTuple, TypedDict
 
 from toolcrib.calls import RiskLevel
 from toolcrib.errors import DefinitionError
 from toolcrib.text import did_you_mean
-
-
-class ToolOptions(TypedDict, total=False):
-    """The options as users write them."""
-
-    name: str
-    description: str
-    group: str | Sequence[str]
-    version: str | None
-    risk: RiskLevel | str
-    roles: str | Sequence[str]
-    rate_limit: str | None
-    timeout_seconds: float | None
-    retries: int
-    idempotent: bool
-    background: bool
-    inline: bool
-    resident: bool
-    examples: Sequence[Mapping[str, Any]]
-    redact: str | Sequence[str]
-    max_result_chars: int | None
-    health_check: Callable[[], Any] | None
-    approval_note: Callable[[Mapping[str, Any]], str] | None
 
 
 class Rate(NamedTuple):
@@ -38,52 +15,17 @@ class Rate(NamedTuple):
     seconds: int
 
 
-@dataclass(frozen=True, slots=True)
-class Options:
-    """The options as the pipeline reads them."""
-
-    name: str | None = None
-    description: str | None = None
-    group: tuple[str, ...] = ()
-    version: str | None = None
-    risk: RiskLevel = RiskLevel.LOW
-    roles: tuple[str, ...] = ()
-    rate_limit: Rate | None = None
-    timeout_seconds: float | None = None
-    retries: int = 0
-    idempotent: bool = False
-    background: bool = False
-    inline: bool = False
-    resident: bool = False
-    examples: tuple[Mapping[str, Any], ...] = ()
-    redact: tuple[str, ...] = ()
-    max_result_chars: int | None = None
-    health_check: Callable[[], Any] | None = None
-    approval_note: Callable[[Mapping[str, Any]], str] | None = None
-
-
-def read_options(tool: str, given: Mapping[str, Any]) -> Options:
-    """Check the options given for `tool`. An option set to None keeps its default."""
-    values = {}
-    for key, value in given.items():
-        if key not in _READERS:
-            raise DefinitionError(f"Tool {tool!r}: there is no option {key!r}.{did_you_mean(key, _READERS)}")
-        if value is None:
-            continue
-        expected, read = _READERS[key]
-        try:
-            values[key] = read(value)
-        except (TypeError, ValueError):
-            raise DefinitionError(f"Tool {tool!r}: {key} must be {expected}, not {value!r}.") from None
-    options = Options(**values)
-    if options.retries and not options.idempotent:
-        raise DefinitionError(f"Tool {tool!r}: retries could repeat an effect, so they need idempotent=True.")
-    if options.inline and (options.timeout_seconds or options.background):
-        raise DefinitionError(
-            f"Tool {tool!r}: an inline handler stays on its caller's thread, "
-            "so it can neither time out nor run in the background."
-        )
-    return options
+class Option(NamedTuple):
+    expected: str
+    """Completes "must be"."""
+    read: Callable[[Any], Any]
+    """Gives the value in the form that the pipeline reads, or raises `ValueError` or `TypeError`."""
+    published: Any = None
+    """Its type in a tool's JSON data, if REST, the command line and a remote registry are told of it."""
+    is_guard: bool = False
+    """Leaving it out makes a tool less safe, so binding a handler that is marked with it must not drop it."""
+    per_source: bool = False
+    """An upstream's table in the config may set it for all its tools."""
 
 
 def _when(test: Callable[[Any], object]) -> Callable[[Any], Any]:
@@ -117,23 +59,101 @@ def _rate(value: str) -> Rate:
 _FLAG = ("true or false", _when(lambda value: isinstance(value, bool)))
 _FUNCTION = ("a function", _when(callable))
 _WORDS = ("a name or a list of names", _words)
-_READERS: dict[str, tuple[str, Callable[[Any], Any]]] = {
-    "name": ("non-empty text", _word),
-    "description": ("text", _when(lambda value: isinstance(value, str))),
-    "group": _WORDS,
-    "version": ("text such as '2'", lambda value: str(value) if type(value) is int else _word(value)),
-    "risk": ("'low', 'medium' or 'high'", lambda value: RiskLevel(str.lower(value))),
-    "roles": _WORDS,
-    "rate_limit": ("like '10/minute' or '5/30 seconds'", _rate),
-    "timeout_seconds": ("a number above 0", _when(lambda v: type(v) in (int, float) and 0 < v < 1e9)),
-    "retries": ("a whole number, 0 or more", _when(lambda value: type(value) is int and value >= 0)),
-    "idempotent": _FLAG,
-    "background": _FLAG,
-    "inline": _FLAG,
-    "resident": _FLAG,
-    "examples": ("a list of argument objects", lambda value: tuple(map(_mapping, value))),
-    "redact": _WORDS,
-    "max_result_chars": ("a whole number above 0", _when(lambda value: type(value) is int and value > 0)),
-    "health_check": _FUNCTION,
-    "approval_note": _FUNCTION,
-}
+_TEXT = ("text", _when(lambda value: isinstance(value, str)))
+_LABEL = ("text such as '2'", lambda value: str(value) if type(value) is int else _word(value))
+_RISK = ("'low', 'medium' or 'high'", lambda value: RiskLevel(str.lower(value)))
+_RATE = ("like '10/minute' or '5/30 seconds'", _rate)
+_SECONDS = ("a number above 0", _when(lambda value: type(value) in (int, float) and 0 < value < 1e9))
+_COUNT = ("a whole number, 0 or more", _when(lambda value: type(value) is int and value >= 0))
+_SIZE = ("a whole number above 0", _when(lambda value: type(value) is int and value > 0))
+_EXAMPLES = ("a list of argument objects", lambda value: tuple(map(_mapping, value)))
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """The options as the pipeline reads them."""
+
+    name: Annotated[str | None, Option("non-empty text", _word)] = None
+    description: Annotated[str | None, Option(*_TEXT)] = None
+    group: Annotated[tuple[str, ...], Option(*_WORDS)] = ()
+    version: Annotated[str | None, Option(*_LABEL)] = None
+    risk: Annotated[RiskLevel, Option(*_RISK, published=RiskLevel, is_guard=True, per_source=True)] = (
+        RiskLevel.LOW
+    )
+    roles: Annotated[
+        tuple[str, ...], Option(*_WORDS, published=list[str], is_guard=True, per_source=True)
+    ] = ()
+    rate_limit: Annotated[
+        Rate | None, Option(*_RATE, published=str | None, is_guard=True, per_source=True)
+    ] = None
+    timeout_seconds: Annotated[float | None, Option(*_SECONDS, published=float | None, per_source=True)] = (
+        None
+    )
+    retries: Annotated[int, Option(*_COUNT, published=int)] = 0
+    idempotent: Annotated[bool, Option(*_FLAG, published=bool)] = False
+    background: Annotated[bool, Option(*_FLAG, published=bool)] = False
+    inline: Annotated[bool, Option(*_FLAG)] = False
+    resident: Annotated[bool, Option(*_FLAG, published=bool)] = False
+    examples: Annotated[
+        tuple[Mapping[str, Any], ...], Option(*_EXAMPLES, published=list[dict[str, Any]])
+    ] = ()
+    redact: Annotated[tuple[str, ...], Option(*_WORDS, published=list[str], is_guard=True)] = ()
+    max_result_chars: Annotated[int | None, Option(*_SIZE, published=int | None, per_source=True)] = None
+    health_check: Annotated[Callable[[], Any] | None, Option(*_FUNCTION)] = None
+    approval_note: Annotated[Callable[[Mapping[str, Any]], Any] | None, Option(*_FUNCTION)] = None
+
+
+OPTIONS: dict[str, Option] = {name: hint.__metadata__[0] for name, hint in Options.__annotations__.items()}
+
+
+class ToolOptions(TypedDict, total=False):
+    """What type checkers let users write, which they cannot derive. A test holds it to `Options`."""
+
+    name: str
+    description: str
+    group: str | Sequence[str]
+    version: str | None
+    risk: RiskLevel | str
+    roles: str | Sequence[str]
+    rate_limit: str | None
+    timeout_seconds: float | None
+    retries: int
+    idempotent: bool
+    background: bool
+    inline: bool
+    resident: bool
+    examples: Sequence[Mapping[str, Any]]
+    redact: str | Sequence[str]
+    max_result_chars: int | None
+    health_check: Callable[[], Any] | None
+    approval_note: Callable[[Mapping[str, Any]], Any] | None
+
+
+def read_options(tool: str, given: Mapping[str, Any]) -> Options:
+    """Check the options given for `tool`. An option set to None keeps its default."""
+    values = {}
+    for key, value in given.items():
+        if (option := OPTIONS.get(key)) is None:
+            raise DefinitionError(f"Tool {tool!r}: there is no option {key!r}.{did_you_mean(key, OPTIONS)}")
+        if value is None:
+            continue
+        try:
+            values[key] = option.read(value)
+        except (TypeError, ValueError):
+            raise DefinitionError(f"Tool {tool!r}: {key} must be {option.expected}, not {value!r}.") from None
+    options = Options(**values)
+    if options.retries and not options.idempotent:
+        raise DefinitionError(f"Tool {tool!r}: retries could repeat an effect, so they need idempotent=True.")
+    if options.inline and (options.timeout_seconds or options.background):
+        raise DefinitionError(
+            f"Tool {tool!r}: an inline handler stays on its caller's thread, "
+            "so it can neither time out nor run in the background."
+        )
+    return options
+
+
+def published_options(options: Options) -> dict[str, Any]:
+    """As JSON data that `read_options` reads back."""
+    data = {name: getattr(options, name) for name, option in OPTIONS.items() if option.published}
+    rate = options.rate_limit
+    return data | {"risk": options.risk.value, "rate_limit": rate and f"{rate.calls}/{rate.seconds} seconds"}

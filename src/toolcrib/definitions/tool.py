@@ -1,4 +1,4 @@
-"""A registered tool, and what this process knows of its condition."""
+"""A tool: its frozen specification, its changing state, and the public view of both."""
 
 import time
 from copy import deepcopy
@@ -6,9 +6,20 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
+from toolcrib import reasons
 from toolcrib.calls import Principal, RiskLevel
 from toolcrib.definitions.definition import Definition, Handler, Schema
-from toolcrib.definitions.options import Options
+from toolcrib.definitions.options import Options, published_options
+from toolcrib.messages import Reason
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    """What a version is. Binding a handler gives the version a new one."""
+
+    definition: Definition
+    handler: Handler | None
+    options: Options
 
 
 @dataclass(slots=True)
@@ -27,7 +38,7 @@ class Stats:
 
 
 @dataclass(slots=True)
-class Shared:
+class SharedState:
     """What all versions of one name have in common."""
 
     enabled: bool = True
@@ -36,131 +47,150 @@ class Shared:
 
 
 @dataclass(slots=True)
-class Condition:
+class VersionState:
     """Why one version may be out of service."""
 
     held: bool = False
-    unhealthy: str | None = None
+    unhealthy: Reason | None = None
     failures: int = 0
     open_until: float = 0
     """When the breaker lets a trial call through, on the monotonic clock; 0 while it is closed."""
 
 
-class Tool:
-    """One version of a tool. Made by `ToolRegistry.register`."""
+class ToolVersion:
+    """One version of a tool, as toolcrib's own code holds it. Users get its `view`."""
 
-    __slots__ = (
-        "_chain",
-        "_condition",
-        "_created",
-        "_definition",
-        "_handler",
-        "_options",
-        "_shared",
-        "_version",
-    )
+    __slots__ = ("_view", "chain", "created_at", "name", "shared", "spec", "state", "version")
 
     def __init__(self, definition: Definition, handler: Handler | None, options: Options) -> None:
-        self._definition = definition
-        self._handler = handler
-        self._options = options
-        self._version = options.version or ""
-        self._created = time.time()
-        self._shared = Shared()
-        self._condition = Condition()
-        self._chain: Any = None  # The pipeline keeps its composed steps here.
+        self.spec = ToolSpec(definition, handler, options)
+        self.name = definition.name
+        # The store has the last word on these two, when the tool is registered.
+        self.version = options.version or ""
+        self.created_at = time.time()
+        self.shared = SharedState()
+        self.state = VersionState()
+        self.chain: Any = None
+        """The pipeline keeps its composed steps here."""
+        self._view: Tool | None = None
 
     @property
-    def name(self) -> str:
-        return self._definition.name
+    def view(self) -> "Tool":
+        if self._view is None:
+            self._view = Tool(self)
+        return self._view
 
     @property
     def description(self) -> str:
-        return self._definition.description
-
-    @property
-    def parameters(self) -> Schema:
-        """A copy of the JSON Schema that is shown and enforced."""
-        return deepcopy(self._definition.parameters)
-
-    @property
-    def version(self) -> str:
-        return self._version
+        return self.spec.definition.description
 
     @property
     def risk(self) -> RiskLevel:
-        return self._options.risk
+        return self.spec.options.risk
 
     @property
     def groups(self) -> tuple[str, ...]:
-        return self._options.group
+        return self.spec.options.group
 
-    @property
-    def roles(self) -> tuple[str, ...]:
-        return self._options.roles
-
-    @property
-    def enabled(self) -> bool:
-        return self._shared.enabled
-
-    @property
-    def created_at(self) -> datetime:
-        """When this version was first registered with the store."""
-        return datetime.fromtimestamp(self._created, UTC)
-
-    @property
-    def stats(self) -> Stats:
-        return replace(self._shared.stats)
-
-    @property
-    def outage(self) -> str | None:
+    def outage(self) -> Reason | None:
         """Why the tool is out of the lists and refuses calls, or None while it is in service."""
-        condition = self._condition
-        if not self._shared.enabled:
-            return "it is disabled; try again once an operator has enabled it"
-        if condition.held:
-            return "its definition changed and is held for review; try again once an operator has accepted it"
-        if condition.unhealthy is not None:
-            return "it is unhealthy; try again once it has recovered"
-        if condition.open_until and (left := condition.open_until - time.monotonic()) > 0:
-            return f"it failed {condition.failures} times in a row; try again in {int(left) + 1} seconds"
+        state = self.state
+        if not self.shared.enabled:
+            return reasons.DISABLED()
+        if state.held:
+            return reasons.HELD()
+        if state.unhealthy is not None:
+            return reasons.UNHEALTHY()
+        if state.open_until and (left := state.open_until - time.monotonic()) > 0:
+            return reasons.BREAKER_OPEN(failures=state.failures, retry_seconds=int(left) + 1)
         return None
 
-    def _permits(self, principal: Principal) -> bool:
-        roles = self._options.roles
+    def permits(self, principal: Principal) -> bool:
+        roles = self.spec.options.roles
         for role in principal.roles:
             if role in roles:
                 return True
         return not roles
 
+    def is_within(self, scope: frozenset[str] | None) -> bool:
+        """Whether it is in one of these groups. None stands for every tool."""
+        return scope is None or not scope.isdisjoint(self.spec.options.group)
+
+
+class Tool:
+    """One version of a tool. Made by `ToolRegistry.register`."""
+
+    __slots__ = ("_tool",)
+
+    def __init__(self, tool: ToolVersion) -> None:
+        self._tool = tool
+
+    @property
+    def name(self) -> str:
+        return self._tool.name
+
+    @property
+    def description(self) -> str:
+        return self._tool.description
+
+    @property
+    def parameters(self) -> Schema:
+        """A copy of the JSON Schema that is shown and enforced."""
+        return deepcopy(self._tool.spec.definition.parameters)
+
+    @property
+    def version(self) -> str:
+        return self._tool.version
+
+    @property
+    def risk(self) -> RiskLevel:
+        return self._tool.risk
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return self._tool.groups
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return self._tool.spec.options.roles
+
+    @property
+    def enabled(self) -> bool:
+        return self._tool.shared.enabled
+
+    @property
+    def created_at(self) -> datetime:
+        """When this version was first registered with the store."""
+        return datetime.fromtimestamp(self._tool.created_at, UTC)
+
+    @property
+    def stats(self) -> Stats:
+        return replace(self._tool.shared.stats)
+
+    @property
+    def outage(self) -> str | None:
+        """Why the tool is out of the lists and refuses calls, or None while it is in service."""
+        return str(why) if (why := self._tool.outage()) else None
+
     def __repr__(self) -> str:
-        return f"Tool({self.name!r}, version={self._version!r}, risk={self.risk.value!r})"
+        return f"Tool({self.name!r}, version={self.version!r}, risk={self.risk.value!r})"
 
 
-def tool_data(tool: Tool) -> dict[str, Any]:
+def version_of(tool: Tool) -> ToolVersion:
+    return tool._tool  # noqa: SLF001 - the one place where a Tool hands over what it shows
+
+
+def tool_data(tool: ToolVersion) -> dict[str, Any]:
     """A tool as JSON data, for the command line and REST. It shares the schema: do not change it."""
-    options = tool._options
-    plain = (
-        "timeout_seconds",
-        "retries",
-        "idempotent",
-        "background",
-        "resident",
-        "examples",
-        "max_result_chars",
-    )
     return {
         "name": tool.name,
         "description": tool.description,
-        "parameters": tool._definition.parameters,
+        "parameters": tool.spec.definition.parameters,
         "version": tool.version,
-        "risk": tool.risk.value,
         "groups": tool.groups,
-        "roles": tool.roles,
-        "rate_limit": options.rate_limit and "{}/{} seconds".format(*options.rate_limit),
-        **{name: getattr(options, name) for name in plain},
-        "enabled": tool.enabled,
-        "outage": tool.outage,
-        "created_at": tool.created_at.isoformat(),
-        "stats": asdict(tool._shared.stats),
+        **published_options(tool.spec.options),
+        "enabled": tool.shared.enabled,
+        "outage": tool.view.outage,
+        "created_at": tool.view.created_at.isoformat(),
+        "stats": asdict(tool.shared.stats),
     }

@@ -9,7 +9,7 @@ from toolcrib.store.durable_calls import Key
 
 def fingerprint(call: CallState) -> str:
     """What an approval is bound to."""
-    return _digest(call.principal.id, call.tool.name, call.tool.version, call.fresh_arguments())
+    return _digest(call.principal.id, call.tool.name, call.tool.version, call.sent_arguments())
 
 
 def key_of(call: CallState, arguments: dict[str, Any]) -> Key:

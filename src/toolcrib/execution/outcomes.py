@@ -3,37 +3,38 @@
 import sys
 import traceback
 
+from toolcrib import reasons
 from toolcrib.arguments.refusals import InvalidArguments, explain_validation_error
-from toolcrib.calls import Result, Status
+from toolcrib.calls import Result, Status, ended_early, outcome
 from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, UpstreamError, log
-from toolcrib.execution.state import CallState, unavailable
-from toolcrib.store.durable_call import ended_early
+from toolcrib.execution.state import CallState
+from toolcrib.messages import Reason
 
 
 def explain(call: CallState, error: BaseException) -> Result:
     """The outcome of user code that raised. Only a message meant for the model reaches it."""
     if isinstance(error, ToolError):
-        return Result(Status(error.status), str(error))
+        return Result(Status(error.status), str(error), reason=reasons.TOOL_ERROR())
     if isinstance(error, InvalidArguments):
-        return Result(Status.INVALID, str(error))
+        return Result(Status.INVALID, str(error), reason=reasons.INVALID_ARGUMENTS())
     if isinstance(error, PermissionError):
         # The operating system's own errors name paths, which are not the model's business.
-        return Result(Status.DENIED, error.strerror or str(error) or "Permission denied.")
+        text = error.strerror or str(error) or "Permission denied."
+        return Result(Status.DENIED, text, reason=reasons.PERMISSION_ERROR())
     if (core := sys.modules.get("pydantic_core")) and isinstance(error, core.ValidationError):
-        arguments = call.fresh_arguments() if call.arguments_json else None
-        return Result(Status.INVALID, explain_validation_error(error, call.secrets, arguments))
+        text = explain_validation_error(
+            error, call.secrets, call.sent_arguments() if call.arguments_json else None
+        )
+        return Result(Status.INVALID, text, reason=reasons.INVALID_ARGUMENTS())
     note_fault(call, error)
     if isinstance(error, UpstreamError):
-        return Result(Status.ERROR, str(error))
+        return Result(Status.ERROR, str(error), reason=reasons.UPSTREAM_ERROR())
     if isinstance(error, NotReachedError):
-        return unavailable(
-            call.tool.name, f"{str(error).rstrip('.')}; nothing was sent, so try again shortly"
-        )
+        why = reasons.NOTHING_SENT(problem=str(error).rstrip("."))
+        return outcome(Status.UNAVAILABLE, reasons.UNAVAILABLE(name=call.tool.name, why=why))
     if isinstance(error, ConnectionLostError):
-        return cut_short(call, str(error).rstrip("."), Status.TIMEOUT)
-    return Result(
-        Status.ERROR, f"The tool {call.tool.name} failed. The cause is on record under the id {call.id}."
-    )
+        return cut_short(call, reasons.CONNECTION_LOST(problem=str(error).rstrip(".")), Status.TIMEOUT)
+    return outcome(Status.ERROR, reasons.TOOL_FAILED(name=call.tool.name, id=call.id))
 
 
 def note_fault(call: CallState, error: BaseException) -> None:
@@ -45,18 +46,17 @@ def note_fault(call: CallState, error: BaseException) -> None:
         log.error("Call %s to %s failed", call.id, call.tool.name, exc_info=error)
 
 
-def cut_short(call: CallState, why: str, status: Status) -> Result:
-    return Result(*ended_early(why, status, safe=not call.started or call.tool._options.idempotent))
+def cut_short(call: CallState, why: Reason, status: Status) -> Result:
+    return outcome(*ended_early(why, status, safe=not call.started or call.tool.spec.options.idempotent))
 
 
-def out_of_reach(id: str) -> Result:
+def out_of_service(call: CallState, why: Reason) -> Result:
+    """A call that holds its lease goes back to the store, to run when the tool is in service again."""
+    call.put_back = True
+    unavailable = reasons.CANNOT_RUN_YET if call.runner else reasons.UNAVAILABLE
+    return outcome(Status.UNAVAILABLE, unavailable(name=call.tool.name, why=why))
+
+
+def store_unreachable(id: str) -> Result:
     """For a call that is already stored. It may have run, or run yet, so this must not invite a second."""
-    text = "The record store cannot be reached. Do not repeat the call: ask again by its id in a few seconds."
-    return Result(Status.UNAVAILABLE, text, id=id)
-
-
-def store_is_down() -> Result:
-    return Result(
-        Status.UNAVAILABLE,
-        "The record store cannot be reached, so nothing was run. Try again in a few seconds.",
-    )
+    return outcome(Status.UNAVAILABLE, reasons.STORE_UNREACHABLE(), id)

@@ -6,6 +6,7 @@ from typing import Any
 
 from toolcrib.calls import Media, Result, Status
 from toolcrib.execution.state import CallState
+from toolcrib.messages import reason_data
 from toolcrib.serialization import to_text
 
 RESULT_TOOL = "get_call_result"
@@ -38,7 +39,7 @@ def result_data(result: Result) -> dict[str, Any]:
     media = [
         {"data": b64encode(m.data).decode(), "mime_type": m.mime_type, "uri": m.uri} for m in result.media
     ]
-    return data | {"repairs": list(result.repairs), "media": media}
+    return data | {"repairs": list(result.repairs), "media": media, "reason": reason_data(result.reason)}
 
 
 def cut(id: str, whole: str, offset: int, size: int) -> str:

@@ -3,40 +3,49 @@
 import json
 import time
 
+from toolcrib import reasons
 from toolcrib.arguments.secrets import for_the_record
-from toolcrib.calls import Result, Status
+from toolcrib.calls import Result, RiskLevel, Status
 from toolcrib.execution.results import cut
 from toolcrib.execution.state import CallState
 from toolcrib.limits import Limits
-from toolcrib.store.database import Row
+from toolcrib.messages import Reason
+from toolcrib.store.records import CallRow, dump_reason
 
 _OK = Status.OK
+_TEXT_OF = {member: member.value for member in (*Status, *RiskLevel)}
+"""SQLite's driver is slow to bind an enum, and `.value` is slow too."""
 
 
-def row_of(call: CallState, result: Result, limits: Limits) -> Row:
-    """The fields of a `CallRow`. Also cuts a long result's text, since the row keeps the rest."""
+def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
+    """Also cuts a long result's text, since the row keeps the rest."""
     tool, text, whole = call.tool, result.text, ""
+    options = tool.spec.options
     kind = "" if result.status is not _OK else "json" if text is call.json_text else "text"
     if not text.isascii():
         text = result.text = text.encode(errors="replace").decode()  # No API takes a lone surrogate.
     arguments = call.arguments_json or for_the_record(call.raw, call.secrets, limits)
+    has_leak = False
     if call.secrets and call.arguments_json:
-        arguments = json.dumps(call.secrets.mask(call.fresh_arguments()), ensure_ascii=False)
+        arguments = json.dumps(call.secrets.mask(call.sent_arguments()), ensure_ascii=False)
         text = call.scrub(text)
-    size = tool._options.max_result_chars or limits.result_chars
+        has_leak = text != result.text
+    size = options.max_result_chars or limits.result_chars
     if len(result.text) > size:
-        tool._shared.has_cut_results = True
+        tool.shared.has_cut_results = True
         # Later pages come from the scrubbed copy, so the first does too, or the offsets would not meet.
         whole = text
         text = result.text = cut(call.id, whole, 0, size)
-    # Exact strings throughout: SQLite's driver is slow to bind an enum.
-    return (
+        # Without its values, which are as long as the text was.
+        result.reason = Reason((result.reason or reasons.TRUNCATED).code, {"truncated": True})
+    reason = Reason(result.reason.code) if has_leak and result.reason and not whole else result.reason
+    return CallRow(
         call.id,
-        tool._definition.name,
-        tool._version,
-        tool._options.risk._value_,
+        tool.name,
+        tool.version,
+        _TEXT_OF[options.risk],
         call.principal.id,
-        result.status._value_,
+        _TEXT_OF[result.status],
         (time.perf_counter() - call.began) * 1000,
         arguments,
         json.dumps(call.repairs, ensure_ascii=False) if call.repairs else "",
@@ -44,4 +53,5 @@ def row_of(call: CallState, result: Result, limits: Limits) -> Row:
         whole,
         kind,
         call.detail,
+        dump_reason(reason) if reason else "",
     )

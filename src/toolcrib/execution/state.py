@@ -8,18 +8,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from toolcrib.arguments.secrets import Secrets
-from toolcrib.calls import Context, Principal, Progress, Result, Status
-from toolcrib.definitions.tool import Tool
+from toolcrib.calls import Context, Principal, Progress, Result
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Work
-from toolcrib.store.database import Row
-from toolcrib.store.records import new_id
+from toolcrib.execution.resolving import resolve
+from toolcrib.store.durable_call import Requirement
+from toolcrib.store.records import CallRow, new_id
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class CallState:
     """What the steps tell each other."""
 
-    tool: Tool
+    tool: ToolVersion
     raw: object
     principal: Principal
     driver: Driver
@@ -33,12 +34,15 @@ class CallState:
     arguments_json: str = ""
     repairs: tuple[str, ...] = ()
     values: dict[str, Any] = field(init=False)
+    resolved: dict[str, Any] | None = None
+    """What defaults and validators changed, once something has asked."""
 
-    # From tracking.
+    # From approval.
+    requirement: Requirement | None = None
     runner: str = ""
-    """Set while this process holds the call's ticket."""
+    """Set while this process holds the call's lease."""
     stored: Result | None = None
-    """Set when the call is already on record, and this is how it stands."""
+    """Set when the call is already on record, and this is its status."""
     put_back: bool = False
 
     # From running.
@@ -60,11 +64,24 @@ class CallState:
     interrupt: Callable[[], object] | None = None
 
     # From recording.
-    row: Row | None = None
+    row: CallRow | None = None
 
-    def fresh_arguments(self) -> dict[str, Any]:
-        """The validated arguments, whatever a handler has since done to its own."""
+    def sent_arguments(self) -> dict[str, Any]:
+        """The validated arguments as they were sent, whatever a handler has since done to its own."""
         return json.loads(self.arguments_json)  # type: ignore[no-any-return]
+
+    def effective_arguments(self) -> dict[str, Any]:
+        """The same as the handler gets them. Ask before it runs, since it may change its values."""
+        if self.resolved is None:
+            self.resolved = self.resolve()
+        return self.sent_arguments() | self.resolved
+
+    def resolve(self, *, reveal: bool = True) -> dict[str, Any]:
+        spec = self.tool.spec
+        assert spec.handler is not None
+        return resolve(
+            spec.handler, spec.definition.parameters, self.sent_arguments(), self.values, reveal=reveal
+        )
 
     def report(self, done: float, total: float | None, message: str | None) -> None:
         amount = f"{done}" if total is None else f"{done} of {total}"
@@ -83,7 +100,7 @@ class CallState:
     def scrub(self, text: str) -> str:
         if self.secrets is None or not self.arguments_json or not text:
             return text
-        return self.secrets.scrub(text, self.fresh_arguments())
+        return self.secrets.scrub(text, self.sent_arguments())
 
 
 Step = Callable[[CallState], Work[Result]]
@@ -92,7 +109,3 @@ Step = Callable[[CallState], Work[Result]]
 
 async def answer(result: Result) -> Result:
     return result
-
-
-def unavailable(name: str, why: str) -> Result:
-    return Result(Status.UNAVAILABLE, f"The tool {name} is unavailable: {why}.")

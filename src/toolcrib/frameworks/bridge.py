@@ -4,46 +4,43 @@ import json
 from contextlib import suppress
 from hashlib import sha256
 
-from toolcrib.calls import Principal, Result, RiskLevel, Status
-from toolcrib.definitions.tool import Tool
+from toolcrib.calls import Principal, Result
 from toolcrib.drivers import Driver
 from toolcrib.errors import NotFoundError, ToolcribError, log
-from toolcrib.frameworks.deciding import decider_for
-from toolcrib.providers.formats.common import Json, WireCall
-from toolcrib.runtime import Runtime
-from toolcrib.toolset import OnDemandSet, ToolSet
+from toolcrib.lifecycle.calls import Pause, pause_of
+from toolcrib.providers.formats.common import Json
+from toolcrib.toolset import ToolSet, dispatcher_of
 
 
 class Bridge:
     def __init__(self, tools: ToolSet, approver: Principal | None) -> None:
         if not isinstance(tools, ToolSet):
             raise ToolcribError(f"Pass a ToolSet, such as registry.tools(), not a {type(tools).__name__}.")
-        self._tools = tools
-        self._decider = decider_for(tools, approver)
+        if not isinstance(approver, Principal | None):
+            raise ToolcribError(f"approver= takes the Principal who answers the pauses, not {approver!r}.")
+        self._tools = dispatcher = dispatcher_of(tools)
+        backend = dispatcher.backend
+        self._decider = backend.calls.decider(dispatcher.principal, approver)
         # The frameworks adapt OpenAI's shape to other APIs, and its names are legal on all of them.
-        self._wire = tools._wire("openai-responses")
+        self._wire = dispatcher.wire("openai-responses")
         self.declarations = self._wire.export()
-        self.blocking, self.awaiting = tools._door.blocking, tools._door.awaiting
+        self.blocking, self.awaiting = backend.threads.blocking, backend.threads.awaiting
 
     def may_pause(self, name: str, arguments: object = None) -> bool:
         """Without arguments: whether any call to this tool may."""
-        tool, door = self._target(name, arguments), self._tools._door
-        if isinstance(self._tools, OnDemandSet) and tool is self._tools._fixed.call_tool:
-            return arguments is None
-        if tool is None:
-            return False
-        return door.policy._concerns(tool) if isinstance(door, Runtime) else tool.risk is not RiskLevel.LOW
+        return self._tools.may_pause(*self._wire.restore(name, arguments))
 
     async def call(self, name: str, arguments: object, driver: Driver, key: str | None = None) -> Result:
-        return await self._tools._call(*self._wire.restore(name, arguments), driver, key)
+        return await self._tools.call(*self._wire.restore(name, arguments), driver, key)
 
-    async def outcome(self, id: str, name: str, arguments: object, driver: Driver) -> Result:
-        """Run an earlier call if it is approved, or give what is on record. Never a second effect."""
-        door, caller, tool = self._tools._door, self._tools._principal, self._target(name, arguments)
-        result = await door.wait(id, caller, driver, 0)
-        # A server, or another resume of the same state, may have got there first.
-        while result.status is Status.RUNNING and tool and not tool._options.background:
-            result = await door.wait(id, caller, driver, 1)
+    async def outcome(self, id: str, driver: Driver) -> Result:
+        """Run an earlier call if it is approved, or give what is on record. Never a second effect.
+
+        Raises in an outage: the call may still run, and a run that went on would never learn of it.
+        """
+        result = await self._tools.backend.calls.finish(id, self._tools.principal, driver)
+        if pause_of(result) is Pause.OUTAGE:
+            raise ToolcribError(f"Call {id} has no outcome yet, so resume this run again. {result.text}")
         return result
 
     def request(self, id: str) -> Json | None:
@@ -61,9 +58,6 @@ class Bridge:
             log.warning("A framework's answer did not count: %s", error)
             return str(error)
         return ""
-
-    def _target(self, name: str, arguments: object) -> Tool | None:
-        return self._tools._target(WireCall("", *self._wire.restore(name, arguments)))
 
 
 def digest(*parts: object) -> str:

@@ -44,14 +44,14 @@ class _Calls:
         try:
             result = await self.bridge.call(name, arguments, driver, digest(task, call_id, name, arguments))
             if result.status is Status.RUNNING:
-                return await self.bridge.outcome(result.id, name, arguments, driver)
+                return await self.bridge.outcome(result.id, driver)
         finally:
             self._at_work.remove(task)
         while result.status is Status.PENDING:
             while task in self._at_work:  # An async ToolNode abandons the other calls when one pauses.
                 await driver.sleep(0.02)
             await driver.call(self._ask, result.id, call_id)
-            result = await self.bridge.outcome(result.id, name, arguments, driver)
+            result = await self.bridge.outcome(result.id, driver)
         return result
 
     def _ask(self, id: str, call_id: str) -> None:

@@ -72,7 +72,7 @@ class _Guarded:
             return _output(ended[1])
         if note.paused and context.is_tool_approved(self._name, note.call_id):
             await driver.call(partial(bridge.decide, note.id, approved=True))
-        return _output(await bridge.outcome(note.id, self._name, arguments, driver))
+        return _output(await bridge.outcome(note.id, driver))
 
     async def _pass_on_rejections(self, context: _Context, agent: AgentBase[Any]) -> bool:
         """A rejected call never reaches its tool, but the SDK asks on resuming whether a tool is enabled."""

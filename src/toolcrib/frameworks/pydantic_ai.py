@@ -61,7 +61,7 @@ class GuardedToolset(AbstractToolset[Any]):
             else:  # An approval covers the arguments that were shown, so `override_args` cannot use it.
                 reason = f"Make the call again, with these arguments: {json.dumps(tool_args, default=str)}"
                 await driver.call(partial(bridge.decide, note["id"], approved=False, reason=reason))
-            result = await bridge.outcome(note["id"], name, arguments, driver)
+            result = await bridge.outcome(note["id"], driver)
         if result.status is Status.PENDING and response:
             notes = _notes(response) | {call_id: {"id": result.id, "call": same}}
             response.metadata = (response.metadata or {}) | {"toolcrib": notes}
@@ -80,7 +80,7 @@ class GuardedToolset(AbstractToolset[Any]):
                 reject = partial(bridge.decide, note["id"], approved=False, reason=part.model_response_str())
                 if await bridge.awaiting.call(reject):
                     continue
-                result = await bridge.outcome(note["id"], part.tool_name, None, bridge.awaiting)
+                result = await bridge.outcome(note["id"], bridge.awaiting)
                 if result.status not in (Status.DENIED, Status.CANCELLED):  # It has run meanwhile.
                     part.content, part.outcome = result.text, "failed" if failed(result) else "success"
 

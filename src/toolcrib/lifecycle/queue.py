@@ -6,26 +6,38 @@ from contextlib import suppress
 from contextvars import Context
 
 from toolcrib.calls import Status
-from toolcrib.drivers import Driver, run_sync
+from toolcrib.catalog.catalog import Catalog
+from toolcrib.definitions.tool import ToolVersion
+from toolcrib.drivers import BlockingDriver, run_sync
 from toolcrib.errors import StoreError, log
-from toolcrib.lifecycle.service import Runnable, StoredCalls
-from toolcrib.store.durable_calls import DurableCalls
-from toolcrib.threads import ForkAware, Workers
+from toolcrib.execution.call import Middleware
+from toolcrib.lifecycle.application_loop import ApplicationLoop
+from toolcrib.lifecycle.service import CallService
+from toolcrib.store.durable_calls import DurableCalls, Ready
+from toolcrib.threads import ForkAware, LoopThread, Workers
 
 
-class Background(ForkAware):
+class Queue(ForkAware):
     def __init__(
-        self, calls: StoredCalls, tickets: DurableCalls, runnable: Runnable, driver: Driver, workers: int
+        self,
+        service: CallService,
+        calls: DurableCalls,
+        catalog: Catalog,
+        layers: list[Middleware],
+        loop: LoopThread,
+        workers: int,
     ) -> None:
         self.workers = workers
         """For each tool, so that a stuck one holds up only its own queue."""
         self.has_tools = False
         self.runs_approved = False
         """A server also runs approved calls that are not background ones."""
+        self.loop = ApplicationLoop(loop)
+        self._service = service
         self._calls = calls
-        self._tickets = tickets
-        self._runnable = runnable
-        self._driver = driver
+        self._catalog = catalog
+        self._layers = layers
+        self._driver = BlockingDriver(self.loop)
         self._pool = Workers("background", 1024)
         super().__init__()
 
@@ -41,39 +53,44 @@ class Background(ForkAware):
         """Look at the queue now rather than at the next tick."""
         if self._is_wanted and not self._poked:
             self._poked = True
-            Context().run(
-                self._pool.submit, self._look
-            )  # One caller's context must not reach another's call.
+            Context().run(self._pool.submit, self._look)  # One caller's context must not reach another's.
 
     def dispatch(self) -> None:
         if not self._is_wanted:
             return
-        ready = self._tickets.ready()
+        ready = self._calls.ready()
         with self._lock:
             busy = Counter(self._running.values())
-            for id, name, version, in_background in ready:
-                is_ours = (in_background or self.runs_approved) and id not in self._running
-                if (
-                    is_ours
-                    and busy[name] < self.workers
-                    and not isinstance(self._runnable(name, version), str)
-                ):
-                    busy[name] += 1
-                    self._running[id] = name
-                    self._pool.submit(self._run, id)
+            for call in ready:
+                if busy[call.tool] < self.workers and (tool := self._tool_for(call)):
+                    busy[call.tool] += 1
+                    self._running[call.id] = call.tool
+                    self._pool.submit(self._run, call.id, _is_async(tool) or bool(self._layers))
 
     @property
     def _is_wanted(self) -> bool:
         return bool(self.workers) and (self.has_tools or self.runs_approved)
+
+    def _tool_for(self, call: Ready) -> ToolVersion | None:
+        """None unless this process is to run the call now."""
+        if call.id in self._running or not (call.background or self.runs_approved):
+            return None
+        tool = self._catalog.runnable(call.tool, call.version)
+        if not isinstance(tool, ToolVersion):
+            return None
+        # A mounted app learns its loop at its first request. Until then, the call's own caller can resume it.
+        return None if _is_async(tool) and not call.background and not self.loop.is_known else tool
 
     def _look(self) -> None:
         self._poked = False
         with suppress(StoreError):
             self.dispatch()
 
-    def _run(self, id: str) -> None:
+    def _run(self, id: str, needs_loop: bool) -> None:
         try:
-            result = run_sync(self._calls.resume(id, None, self._driver, as_worker=True))
+            if needs_loop and not self.loop.is_free():
+                return
+            result = run_sync(self._service.resume(id, None, self._driver, as_worker=True))
         except Exception:
             log.exception("Running call %s from the queue failed", id)
             return
@@ -82,3 +99,7 @@ class Background(ForkAware):
                 del self._running[id]
         if result.status is not Status.UNAVAILABLE:  # That one is still queued, and waits for the next tick.
             self.poke()
+
+
+def _is_async(tool: ToolVersion) -> bool:
+    return tool.spec.handler is not None and tool.spec.handler.is_async

@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from toolcrib.calls import Context, Result, Status
+from toolcrib.calls import Status
 from toolcrib.definitions.definition import Definition, Handler
 from toolcrib.definitions.options import Options
-from toolcrib.definitions.tool import Tool
-from toolcrib.drivers import Driver, run_sync
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import ToolError
 from toolcrib.execution.results import RESULT_TOOL, cut
-from toolcrib.lifecycle.service import StoredCalls
-from toolcrib.store.durable_call import DurableCall
+from toolcrib.execution.state import CallState
+from toolcrib.lifecycle.service import CallService, row_in
 
 DEFINITION = Definition(
     RESULT_TOOL,
@@ -30,13 +29,18 @@ DEFINITION = Definition(
 )
 
 
-def result_tool(calls: StoredCalls, driver: Driver, page_size: Callable[[str], int]) -> Tool:
-    def get_call_result(context: Context, id: str, offset: int = 0) -> Any:
-        result: Result = run_sync(calls.resume(id, context.principal, driver))
+def result_tool(calls: CallService, page_size: Callable[[str], int]) -> ToolVersion:
+    async def get_call_result(call: CallState, /, id: str, offset: int = 0) -> Any:
+        # With this call's own driver, so that an async handler runs on its caller's loop.
+        result = await calls.resume(id, call.principal, call.driver)
         if result.status is Status.NOT_FOUND:
             raise ToolError(result.text, status="invalid")
-        found = calls.read(id, context.principal) if result.status is not Status.UNAVAILABLE else None
-        row = found.row if isinstance(found, DurableCall) else found
+        found = (
+            await call.driver.call(calls.read, id, call.principal)
+            if result.status is not Status.UNAVAILABLE
+            else None
+        )
+        row = found and row_in(found)
         if found:  # As recorded, without secrets: this call's own record would not know to hide them.
             result = found.result()
         text = result.text
@@ -51,4 +55,4 @@ def result_tool(calls: StoredCalls, driver: Driver, page_size: Callable[[str], i
 
     # Its pages are cut already, to the size that the original tool asks for.
     options = Options(version="1", idempotent=True, max_result_chars=2**62)
-    return Tool(DEFINITION, Handler(get_call_result, is_async=False, context_parameter="context"), options)
+    return ToolVersion(DEFINITION, Handler(get_call_result, is_async=True, takes_call=True), options)

@@ -1,56 +1,77 @@
-"""Calls by id: reading, resuming, waiting for, cancelling and settling them."""
+"""The one owner of a stored call's life: who reaches it, and resuming, cancelling and settling it."""
 
 import time
 from collections.abc import Callable
 
-from toolcrib.calls import Principal, Progress, Result, Status
-from toolcrib.definitions.tool import Tool
+from toolcrib import reasons
+from toolcrib.approvals.access import is_delegate, oversees, reads_all_calls
+from toolcrib.approvals.service import ApprovalService
+from toolcrib.calls import Principal, Progress, Result, Status, outcome
+from toolcrib.catalog.catalog import Catalog
 from toolcrib.drivers import Driver
 from toolcrib.errors import NotFoundError, StoreError, ToolcribError, log
 from toolcrib.execution.leases import Leases
-from toolcrib.execution.outcomes import out_of_reach
-from toolcrib.execution.state import CallState, unavailable
+from toolcrib.execution.outcomes import store_unreachable
+from toolcrib.execution.state import CallState
+from toolcrib.lifecycle.calls import Calls, Decider
+from toolcrib.lifecycle.decider import LocalDecider
+from toolcrib.messages import Reason
 from toolcrib.pipeline.pipeline import Pipeline
-from toolcrib.store.audit import Audit
-from toolcrib.store.durable_call import DurableCall
-from toolcrib.store.durable_calls import DurableCalls
+from toolcrib.store import late_handlers
+from toolcrib.store.durable_call import DurableCall, State
+from toolcrib.store.principals import current_principal
 from toolcrib.store.records import CallRow
+from toolcrib.store.store import Store
 
-Runnable = Callable[[str, str], Tool | str]
-"""Finds a tool by name and version, or says why it cannot run here."""
+Found = DurableCall | CallRow
 
 
-class StoredCalls:
+class CallService(Calls):
     def __init__(
         self,
+        store: Store,
+        catalog: Catalog,
         pipeline: Pipeline,
-        tickets: DurableCalls,
         leases: Leases,
-        audit: Audit,
-        *,
-        runnable: Runnable,
-        refresh: Callable[[], None],
+        approvals: ApprovalService,
+        catch_up: Callable[[], None],
     ) -> None:
-        self.current: Callable[[Principal], Principal | None] = lambda caller: caller
-        """A stored caller with today's roles, or None if they are gone. A server knows better than this."""
+        self.approvals = approvals
+        self.leases = leases
+        self.is_draining = False
+        """A server is stopping, so no wait may hold it up."""
+        self._store = store
+        self._catalog = catalog
         self._pipeline = pipeline
-        self._tickets = tickets
-        self._leases = leases
-        self._audit = audit
-        self._runnable = runnable
-        self._refresh = refresh
+        self._catch_up = catch_up
 
-    def read(self, id: str, principal: Principal | None) -> DurableCall | CallRow | None:
-        """The call, if it is this caller's. Another's looks just like one that does not exist."""
-        id = str(id)
+    # Who reaches a call
+
+    def read(self, id: str, principal: Principal | None) -> Found | None:
+        id, store = str(id), self._store
         found = (
-            self._leases.waiting(id)
-            or self._audit._waiting(id)
-            or self._tickets.get(id)
-            or self._audit._row(id)
+            self.leases.waiting(id)
+            or store.writer.find(id)
+            or store.calls.get(id)
+            or store.audit.committed(id)
         )
-        row = found.row if isinstance(found, DurableCall) else found
-        return found if row and (principal is None or principal.id == row.principal) else None
+        return found if found and (principal is None or principal.id == row_in(found).principal) else None
+
+    def scope(self, viewer: Principal, id: str) -> Principal | None:
+        """The `principal` with which a server's caller reaches this call: None for one that they oversee."""
+        if reads_all_calls(viewer):
+            return None
+        found = self.read(id, None) if is_delegate(viewer) else None
+        return None if found and oversees(viewer, row_in(found).principal) else viewer
+
+    def current(self, caller: Principal) -> Principal | None:
+        with self._store.database.session() as session:
+            return current_principal(session, caller)
+
+    def decider(self, caller: Principal, approver: Principal | None) -> Decider:
+        return LocalDecider(self.approvals, caller, approver or caller)
+
+    # Following it
 
     def result(self, id: str, principal: Principal | None) -> Result:
         return _result(self._look(id, principal))
@@ -64,30 +85,20 @@ class StoredCalls:
         *,
         as_worker: bool = False,
     ) -> Result:
-        ticket = await driver.call(self._look, id, principal)
-        if (
-            not isinstance(ticket, DurableCall)
-            or ticket.state != "ready"
-            or (ticket.background and not as_worker)
-        ):
-            return _result(ticket)
+        """Only a worker takes a call from the background queue."""
+        found = await driver.call(self._look, id, principal)
+        if not isinstance(found, DurableCall) or found.state is not State.READY:
+            return _result(found)
+        if found.background and not as_worker:
+            return found.result()
         try:
-            # Another process's rollback or disable must count now, not within the second.
-            await driver.call(self._refresh)
-            caller = principal or await driver.call(self.current, ticket.caller)
-            if caller is None:
-                return await driver.call(self._deny, id)
+            call = await driver.call(self._to_run, found, principal, driver)
         except StoreError as error:
             return _down(id, error)
-        tool = self._runnable(ticket.row.tool, ticket.row.version)
-        if isinstance(tool, str):
-            result = unavailable(ticket.row.tool, tool)
-            result.id = id
-            return result
-        call = CallState(tool, ticket.payload, caller, driver, on_progress=on_progress)
-        call.id, call.arguments_json, call.stored = id, ticket.payload, ticket.result()
-        call.repairs = call.stored.repairs
-        return await self._pipeline.run(call, resumed=True)
+        if isinstance(call, Result):
+            return call
+        call.on_progress = on_progress
+        return await self._pipeline.run(call, resumed=found)
 
     async def wait(
         self,
@@ -100,31 +111,37 @@ class StoredCalls:
         deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
         pause = 0.1
         while True:
-            with self._tickets.watching(id) as changed:
+            with self._store.calls.watching(id) as changed:
                 result = await self.resume(id, principal, driver, on_progress)
                 left = deadline - time.monotonic()
                 if result.status not in (Status.PENDING, Status.RUNNING) or left <= 0:
+                    return result
+                if self.is_draining and seconds is not None:
                     return result
                 # This process's changes wake us at once; another's are found by looking.
                 await driver.wait(changed, min(pause, left))
             pause = min(0.5, pause * 1.5)
 
+    # Ending it
+
     def cancel(self, id: str, principal: Principal | None, by: Principal | None = None) -> Result:
         found = self._look(id, principal)
-        if not isinstance(found, DurableCall) or found.state == "done":
+        if not isinstance(found, DurableCall) or found.state is State.DONE:
             return _result(found)
         try:
-            with self._tickets.editing(id) as ticket:
-                if ticket.state != "done":
-                    ticket.log("cancelled", actor.id if (actor := by or principal) else "")
-                    if ticket.attempts:
-                        ticket.interrupt("The call was cancelled after it had started", Status.CANCELLED)
+            with self._store.calls.transaction(id) as (session, call):
+                if call.state is State.RUNNING:
+                    late_handlers.add(session, id)
+                if call.state is not State.DONE:
+                    call.log("cancelled", actor.id if (actor := by or principal) else "")
+                    if call.attempts:
+                        call.interrupt(reasons.CANCELLED_AFTER_START(), Status.CANCELLED)
                     else:
-                        ticket.end(Status.CANCELLED, "The call was cancelled before it started.")
+                        call.end(Status.CANCELLED, reasons.CANCELLED_BEFORE_START())
         except StoreError as error:
             return _down(id, error)
-        self._leases.cancel(id)
-        return ticket.result()
+        self.leases.cancel(id)
+        return call.result()
 
     def settle(self, id: str, status: str, by: Principal | None, note: str) -> Result:
         if status not in (Status.OK, Status.ERROR):
@@ -132,32 +149,57 @@ class StoredCalls:
                 f"Settle a call as 'ok' (it took effect) or 'error' (it did not), not {status!r}."
             )
         if (found := self.read(id, None)) is None:
-            raise NotFoundError(f"There is no call {id!r}.")
-        finding = "took effect" if status == Status.OK else "did not take effect"
-        text = f"An operator found that this call {finding}. {note}".strip()
-        if not self._audit._settle(id, Status(status), text, by.id if by else ""):
-            raise ToolcribError(f"Call {id} is {found.result().status}. Only an unknown call can be settled.")
+            raise NotFoundError(reasons.NO_SUCH_CALL(id=str(id)))
+        if row_in(found).status == Status.UNKNOWN and self.leases.is_running(id):
+            raise ToolcribError(reasons.STILL_RUNNING(id=id))
+        finding = reasons.SETTLED_OK if status == Status.OK else reasons.SETTLED_ERROR
+        note = str(note).rstrip()
+        self._store.audit.settle(
+            id, Status(status), finding(note=note and reasons.NOTE(text=note)), by.id if by else ""
+        )
         return self.result(id, None)
 
-    def _look(self, id: str, principal: Principal | None) -> DurableCall | CallRow | Result:
+    def _look(self, id: str, principal: Principal | None) -> Found | Result:
         try:
-            return self.read(id, principal) or Result(
-                Status.NOT_FOUND, f"There is no call {id!r:.80}.", id=id
+            return self.read(id, principal) or outcome(
+                Status.NOT_FOUND, reasons.NO_SUCH_CALL(id=str(id)[:100]), id
             )
         except StoreError as error:
             return _down(id, error)
 
-    def _deny(self, id: str) -> Result:
-        with self._tickets.editing(id) as ticket:
-            if ticket.state == "ready":
-                ticket.end(Status.DENIED, "The caller no longer has access, so the call did not run.")
-        return ticket.result()
+    def _to_run(
+        self, durable: DurableCall, principal: Principal | None, driver: Driver
+    ) -> CallState | Result:
+        """The call as the pipeline takes it, or why it does not run now."""
+        # Another process's rollback or disable must count now, not within the second.
+        self._catch_up()
+        self._catalog.refresh()
+        if (caller := principal or self.current(durable.caller.principal())) is None:
+            with self._store.calls.editing(durable.id) as durable:
+                if durable.state is State.READY:
+                    durable.end(Status.DENIED, reasons.CALLER_GONE())
+            return durable.result()
+        tool = self._catalog.runnable(durable.row.tool, durable.row.version)
+        if principal is None and not durable.caller.is_complete:
+            tool = reasons.ATTRIBUTES_NOT_KEPT()
+        if isinstance(tool, Reason):
+            return outcome(
+                Status.UNAVAILABLE, reasons.CANNOT_RUN_YET(name=durable.row.tool, why=tool), durable.id
+            )
+        call = CallState(tool, durable.payload, caller, driver, id=durable.id, arguments_json=durable.payload)
+        call.stored = durable.result()
+        call.repairs = call.stored.repairs
+        return call
 
 
-def _result(found: DurableCall | CallRow | Result) -> Result:
+def row_in(found: Found) -> CallRow:
+    return found.row if isinstance(found, DurableCall) else found
+
+
+def _result(found: Found | Result) -> Result:
     return found if isinstance(found, Result) else found.result()
 
 
 def _down(id: str, error: StoreError) -> Result:
     log.error("%s", error)
-    return out_of_reach(id)
+    return store_unreachable(id)

@@ -1,1 +1,1 @@
-"""The one way from a door to a handler, one file a step. `pipeline.py` puts them in order."""
+"""The steps between a front end and a handler, and nothing else. `pipeline.py` lists them in order."""

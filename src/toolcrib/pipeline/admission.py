@@ -1,26 +1,65 @@
-"""The first step: may this caller call this tool, and is it in service?"""
+"""May this caller call this tool, is it in service, and has the caller any of its rate left?"""
 
-from toolcrib.calls import Result, Status
-from toolcrib.definitions.tool import Tool
+import math
+
+from toolcrib import reasons
+from toolcrib.calls import Result, Status, outcome
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Work
-from toolcrib.execution.state import CallState, Step, answer, unavailable
+from toolcrib.execution.outcomes import out_of_service
+from toolcrib.execution.rates import LocalRates, RedisRates
+from toolcrib.execution.state import CallState, Step, answer
 
 
-def permission(tool: Tool, next: Step) -> Step:
+def permission(tool: ToolVersion, next: Step) -> Step:
+    permits = tool.permits
+
     def step(call: CallState) -> Work[Result]:
-        if tool._permits(call.principal):
+        if permits(call.principal):
             return next(call)
-        return answer(Result(Status.DENIED, f"{call.principal.id} has no permission to call {tool.name}."))
+        return answer(outcome(Status.DENIED, reasons.NO_PERMISSION(caller=call.principal.id, name=tool.name)))
 
-    return step if tool.roles else next
+    return step if tool.spec.options.roles else next
 
 
-def availability(tool: Tool, next: Step) -> Step:
-    unbound = f"version {tool.version} has no handler here; try again once one is bound"
+def availability(tool: ToolVersion, next: Step) -> Step:
+    outage = tool.outage
+    unbound = None if tool.spec.handler else reasons.NO_HANDLER(version=tool.version)
 
     def step(call: CallState) -> Work[Result]:
-        if (why := tool.outage) or tool._handler is None:
-            return answer(unavailable(tool.name, why or unbound))
+        if why := outage() or unbound:
+            return answer(out_of_service(call, why))
         return next(call)
 
     return step
+
+
+def rate_limit(local: LocalRates, shared: RedisRates | None, tool: ToolVersion, next: Step) -> Step:
+    """A resumed call is not counted again."""
+    rate, name = tool.spec.options.rate_limit, tool.name
+    if rate is None:
+        return next
+
+    def refuse(wait: float) -> Work[Result]:
+        why = reasons.RATE_LIMITED(
+            name=name, calls=rate.calls, seconds=rate.seconds, retry_seconds=math.ceil(wait)
+        )
+        return answer(outcome(Status.RATE_LIMITED, why))
+
+    def step(call: CallState) -> Work[Result]:
+        wait = 0 if call.runner else local.take(name, call.principal.id, rate)
+        return refuse(wait) if wait else next(call)
+
+    if shared is None:
+        return step
+
+    async def shared_step(call: CallState) -> Result:
+        wait = None if call.runner else await call.driver.call(shared.take, name, call.principal.id, rate)
+        if wait is None:
+            return await step(call)
+        if wait:
+            return await refuse(wait)
+        local.take(name, call.principal.id, rate)  # So that losing Redis does not grant a fresh allowance.
+        return await next(call)
+
+    return shared_step

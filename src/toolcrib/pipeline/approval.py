@@ -3,207 +3,227 @@
 import json
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import asdict
 from typing import Any
 
+from toolcrib import reasons
 from toolcrib.approvals.approval import Approver, approval_of
-from toolcrib.approvals.decisions import Approvals, is_met, requirement_of
-from toolcrib.approvals.policy import Policy, Requirement
-from toolcrib.calls import Principal, Result, RiskLevel, Status
-from toolcrib.definitions.tool import Tool
+from toolcrib.approvals.policy import Policy
+from toolcrib.approvals.requirements import is_concerned, is_met, requirement_for
+from toolcrib.approvals.service import ApprovalService
+from toolcrib.attributes import UnstorableError
+from toolcrib.calls import Principal, Result, RiskLevel, Status, ended_early, outcome
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import ApprovalError, StoreError, log
 from toolcrib.execution.call import frozen
 from toolcrib.execution.identity import fingerprint, key_of
 from toolcrib.execution.leases import Leases
-from toolcrib.execution.outcomes import cut_short, store_is_down
+from toolcrib.execution.outcomes import cut_short, out_of_service, store_unreachable
+from toolcrib.execution.preparing import rebuild_values
 from toolcrib.execution.results import RESULT_TOOL
 from toolcrib.execution.rows import row_of
-from toolcrib.execution.state import CallState, Step, unavailable
+from toolcrib.execution.state import CallState, Step
 from toolcrib.limits import Limits
-from toolcrib.store.database import UnconfirmedError
-from toolcrib.store.durable_call import DurableCall, ended_early
+from toolcrib.store.database import Session, UnconfirmedError
+from toolcrib.store.durable_call import DurableCall, State
 from toolcrib.store.durable_calls import DurableCalls, KeyReusedError
-from toolcrib.store.records import CallRow, new_id
+from toolcrib.store.principals import StoredPrincipal
+from toolcrib.store.records import new_id
 from toolcrib.threads import Workers
 
-KEY_REUSED = "This idempotency key was already used for another call. Send the same call, or a new key."
 
-
-class Gate:
+class ApprovalStep:
     def __init__(
         self,
-        tickets: DurableCalls,
+        calls: DurableCalls,
         leases: Leases,
-        approvals: Approvals,
+        approvals: ApprovalService,
         *,
         policy: Policy,
         approver: Approver | None,
         limits: Limits,
-        on_ticket: Callable[[DurableCall], object],
+        on_stored: Callable[[DurableCall], object],
     ) -> None:
         self.approver = approver
-        self._tickets = tickets
+        self._calls = calls
         self._leases = leases
         self._approvals = approvals
         self._policy = policy
         self._limits = limits
-        self._on_ticket = on_ticket
+        self._on_stored = on_stored
         self._askers = Workers("approver", 256)
+        leases.start_checks.append(self._check_approvals)
 
-    def step(self, tool: Tool, next: Step) -> Step:
-        always = tool.risk is not RiskLevel.LOW or tool._options.background
+    def __call__(self, tool: ToolVersion, next: Step) -> Step:
+        always = tool.risk is not RiskLevel.LOW or tool.spec.options.background
         # Asking after a call must not need an approval of its own.
-        concerned = tool.name != RESULT_TOOL and self._policy._concerns(tool)
+        concerned = tool.name != RESULT_TOOL and is_concerned(self._policy, tool)
 
         async def step(call: CallState) -> Result:
             if not call.runner and not call.cancelled:
-                requirement = self._requirement(call) if concerned else None
-                if (always or requirement or call.key) and (result := await self._admit(call, requirement)):
+                if concerned:
+                    self._judge(call)
+                if (always or call.requirement or call.key) and (result := await self._admit(call)):
                     return result
             if call.cancelled:
-                return cut_short(call, "The call was cancelled", Status.CANCELLED)
-            if call.runner and (why := tool.outage):  # A person may have taken minutes to decide.
-                call.put_back = True
-                return unavailable(tool.name, why)
+                return cut_short(call, reasons.CANCELLED(), Status.CANCELLED)
+            if call.runner and (why := tool.outage()):  # A person may have taken minutes to decide.
+                return out_of_service(call, why)
             return await next(call)
 
         return step if always or concerned else lambda call: step(call) if call.key else next(call)
 
-    def claim(self, call: CallState) -> DurableCall:
-        """Take a ready ticket, if today's policy is content with its approvals. Only one taker succeeds."""
-        requirement, runner = self._requirement(call), new_id()
-        try:
-            with self._tickets.editing(call.id) as ticket:
-                if ticket.state == "ready":
-                    _claim_if_allowed(ticket, call, requirement, runner)
-        except UnconfirmedError:
-            if ticket.runner == runner:
-                self._leases.doubt(call, ticket, keep=True)
-            raise
-        if ticket.runner == runner:
-            self._hold(call, ticket)
-        return ticket
+    async def claim(self, call: CallState, durable: DurableCall) -> Result | None:
+        """Take a stored call that is ready, as it was approved. None if it may now run."""
+        call.principal = durable.caller.resumed_by(call.principal)
+        refusal = rebuild_values(call, durable.resolved)
+        if refusal is None:
+            self._judge(call)
+        await call.driver.call(self._leases.claim, call)
+        return refusal if call.runner else call.stored
 
-    def _requirement(self, call: CallState) -> Requirement | None:
-        return self._policy._requirement(call.tool, frozen(call.fresh_arguments()))
+    def resuming(self, next: Step, durable: DurableCall) -> Step:
+        """Goes before a resumed call's steps, so that middleware runs only for the one who takes it."""
 
-    async def _admit(self, call: CallState, requirement: Requirement | None) -> Result | None:
-        """None if this call now holds its ticket and may run; otherwise how it stands."""
+        async def step(call: CallState) -> Result:
+            try:
+                result = await self.claim(call, durable)
+            except StoreError:
+                return store_unreachable(call.id)
+            return result or await next(call)
+
+        return step
+
+    def _judge(self, call: CallState) -> None:
+        call.requirement = requirement_for(
+            self._policy, call.tool, lambda: frozen(call.effective_arguments())
+        )
+
+    def _check_approvals(self, session: Session, durable: DurableCall, call: CallState) -> None:
+        """Today's policy must be content with the approvals, from people who still have access."""
+        if call.requirement:
+            self._approvals.drop_lapsed(session, durable)
+            if not is_met(call.requirement, durable):
+                durable.fingerprint = fingerprint(call)
+                if not durable.resolved_masked:  # Whoever is asked now must see what will run.
+                    durable.resolved, durable.resolved_masked = json.dumps(call.resolved), _masked(call)
+                durable.ask(call.requirement)
+
+    async def _admit(self, call: CallState) -> Result | None:
+        """None if this call now holds its lease and may run; otherwise its status."""
         try:
-            ticket = await call.driver.call(self._open, call, requirement)
-            if ticket.row.version != call.tool.version:  # Found by its key. Only its own version may run it.
+            new = await self._new(call)
+            durable = await call.driver.call(self._open, call, new)
+            self._on_stored(durable)
+            if durable.row.version != call.tool.version:  # Found by its key. Only its own version may run it.
                 return call.stored
-            if ticket.state == "pending" and self.approver:
-                ticket = await self._ask(self.approver, call, ticket)
-            if ticket.state == "ready" and not ticket.background:
-                ticket = await call.driver.call(self.claim, call)
+            if durable.state is State.PENDING and self.approver:
+                durable = await self._ask(self.approver, call, durable)
+            if durable.state is State.READY and not durable.background:
+                if durable.id != new.id:
+                    return await self.claim(call, durable)
+                durable = await call.driver.call(self._leases.claim, call)
+        except UnstorableError as error:
+            return outcome(Status.DENIED, error.reason)
         except KeyReusedError:
-            return Result(Status.INVALID, KEY_REUSED)
+            return outcome(Status.INVALID, reasons.KEY_REUSED())
         except StoreError as error:
             log.error("%s Call %s to %s was not started.", error, call.id, call.tool.name)
-            if call.stored:  # It is on record, and may yet be approved and run.
-                return call.stored
-            # A commit may have landed without our hearing so. This refusal must not overwrite it.
-            sent, call.id, call.detail = call.id, new_id(), str(error)
-            if isinstance(error, UnconfirmedError) and call.tool._options.background and not requirement:
-                why = f"The record store was lost while this call was being queued under the id {sent}"
-                return Result(*ended_early(why, Status.TIMEOUT, safe=call.tool._options.idempotent))
-            return store_is_down()
+            return call.stored or _not_stored(call, error)  # One on record may yet be approved and run.
         if call.runner:
             return None
-        call.stored = ticket.result()
+        call.stored = durable.result()
         return call.stored
 
-    def _open(self, call: CallState, requirement: Requirement | None) -> DurableCall:
-        options = call.tool._options
-        row = CallRow._make(row_of(call, Result(Status.PENDING), self._limits))
-        note = self._note(call, row)
+    async def _new(self, call: CallState) -> DurableCall:
+        options, requirement = call.tool.spec.options, call.requirement
+        # A call that runs at once keeps its caller in memory, so that one may have any attributes.
+        caller = StoredPrincipal.of(call.principal, strict=bool(requirement or options.background))
+        row = row_of(call, Result(Status.PENDING), self._limits)
+        call.effective_arguments()
+        masked = _masked(call) if requirement or options.approval_note else ""
+        note = (
+            await _note(call, json.loads(row.arguments) | json.loads(masked)) if options.approval_note else ""
+        )
         new = DurableCall(
             row._replace(detail=note),
-            "pending",
-            call.principal,
+            State.PENDING,
+            caller,
             call.arguments_json,
+            json.dumps(call.resolved),
+            masked,
             note=note,
             background=options.background,
-            idempotent=options.idempotent,
+            idempotent=options.idempotent and caller.is_complete,
             has_secrets=call.secrets is not None,
         )
-        same = fingerprint(call) if requirement else ""
         if requirement:
-            new.ask(asdict(requirement))
-            # While the approver is deciding on the spot, each call is its own question.
-            new.fingerprint = "" if self.approver else same
+            new.ask(requirement)
+            # While the approver function is deciding, each call is its own question.
+            new.fingerprint = "" if self.approver else fingerprint(call)
         else:
             new.log("requested", call.principal.id, new.note)
-            if options.background:
-                new.make_ready()
-            else:
-                new.claim(new_id())
-        try:
-            ticket = self._tickets.open(new, key_of(call, call.fresh_arguments()) if call.key else None, same)
-        except UnconfirmedError:
-            if new.runner:  # Its caller is told to try again, and only a key makes that the same call.
-                self._leases.doubt(call, new, keep=bool(call.key))
-            raise
-        call.id, call.stored = ticket.id, ticket.result()
-        if ticket is new and ticket.state == "running":
-            self._hold(call, ticket)
-        self._on_ticket(ticket)
-        return ticket
+            new.make_ready()
+        return new
 
-    def _hold(self, call: CallState, ticket: DurableCall) -> None:
-        call.stored = None
-        self._leases.hold(call, ticket)
+    def _open(self, call: CallState, new: DurableCall) -> DurableCall:
+        key = key_of(call, call.sent_arguments()) if call.key else None
+        return self._leases.open(call, new, key, fingerprint(call) if call.requirement else "")
 
-    def _note(self, call: CallState, row: CallRow) -> str:
-        write = call.tool._options.approval_note
-        try:
-            return str(write(json.loads(row.arguments)))[:20_000] if write else ""
-        except Exception:
-            log.exception("The approval_note of %s failed", call.tool.name)
-            return "The note on this call could not be made."
-
-    async def _ask(self, approver: Approver, call: CallState, ticket: DurableCall) -> DurableCall:
+    async def _ask(self, approver: Approver, call: CallState, durable: DurableCall) -> DurableCall:
         answer: Any = None
         try:
             if call.driver.blocking:
-                answer = approver(approval_of(ticket))
+                answer = approver(approval_of(durable))
             else:
-                asked = self._askers.submit(approver, approval_of(ticket))
+                asked = self._askers.submit(approver, approval_of(durable))
                 await call.driver.wait(asked)
                 answer = asked.result()
-            if isinstance(answer, Awaitable):
-                answer = await call.driver.run(_awaited(answer))
+            answer = await _awaited(call, answer)
         except Exception:
             log.exception("The approver failed, so call %s stays pending", call.id)
-        return await call.driver.call(self._take_answer, call, ticket, answer)
+        return await call.driver.call(self._take_answer, call, durable, answer)
 
-    def _take_answer(self, call: CallState, ticket: DurableCall, answer: object) -> DurableCall:
-        if isinstance(answer, bool):  # Not "no", which is true.
-            by = Principal("approver callback", requirement_of(ticket).roles)
-            with suppress(
-                ApprovalError
-            ):  # Decided elsewhere meanwhile, expired, or in need of a second factor.
-                self._approvals._decide(ticket.id, by, approved=answer)
-        with self._tickets.editing(ticket.id) as latest:
-            if latest.state == "pending":
+    def _take_answer(self, call: CallState, durable: DurableCall, answer: object) -> DurableCall:
+        if isinstance(answer, bool) and durable.requirement:  # Not "no", which is true.
+            # It may be decided elsewhere meanwhile, expired, or in need of a second factor.
+            with suppress(ApprovalError):
+                by = Principal("approver callback", durable.requirement.roles)
+                self._approvals.decide(durable.id, by, approved=answer)
+        with self._calls.editing(durable.id) as latest:
+            if latest.state is State.PENDING:
                 latest.fingerprint = fingerprint(call)
         return latest
 
 
-def _claim_if_allowed(
-    ticket: DurableCall, call: CallState, requirement: Requirement | None, runner: str
-) -> None:
-    # A version does not cover options, which a deployment may have changed since.
-    ticket.idempotent &= call.tool._options.idempotent
-    if ticket.attempts and not ticket.idempotent:
-        ticket.give_up()
-    elif requirement and not is_met(requirement, ticket):
-        ticket.fingerprint = fingerprint(call)
-        ticket.ask(asdict(requirement))
-    else:
-        ticket.claim(runner)
+def _masked(call: CallState) -> str:
+    """What defaults and validators have changed, as an approver may see it."""
+    resolved = call.resolve(reveal=False) if call.secrets else call.resolved or {}
+    return json.dumps(call.secrets.mask(resolved) if call.secrets else resolved)
 
 
-async def _awaited(answer: Awaitable[Any]) -> Any:
-    return await answer
+async def _note(call: CallState, arguments: dict[str, Any]) -> str:
+    write: Any = call.tool.spec.options.approval_note
+    try:
+        return str(await _awaited(call, await call.driver.call(write, arguments)))[:20_000]
+    except Exception:
+        log.exception("The approval_note of %s failed", call.tool.name)
+        return "The note on this call could not be made."
+
+
+async def _awaited(call: CallState, answer: Any) -> Any:
+    """What a user's function gave, whether it is sync or async."""
+
+    async def wait() -> Any:
+        return await answer
+
+    return await call.driver.run(wait()) if isinstance(answer, Awaitable) else answer
+
+
+def _not_stored(call: CallState, error: StoreError) -> Result:
+    # A commit may have landed without our hearing so. This refusal must not overwrite it.
+    sent, call.id, call.detail = call.id, new_id(), str(error)
+    options = call.tool.spec.options
+    if isinstance(error, UnconfirmedError) and options.background and not call.requirement:
+        why = reasons.STORE_LOST_AT_QUEUEING(id=sent)
+        return outcome(*ended_early(why, Status.TIMEOUT, safe=options.idempotent))
+    return outcome(Status.UNAVAILABLE, reasons.STORE_DOWN())

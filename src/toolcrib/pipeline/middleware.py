@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 
+from toolcrib import reasons
 from toolcrib.calls import Result, Status
 from toolcrib.drivers import BlockingDriver, run_sync
 from toolcrib.errors import ToolcribError
@@ -48,14 +49,14 @@ def _from_this_thread(
         while job := inbox.get():
             job()
         if done.cancelled():
-            return cut_short(call, "The call was cancelled", Status.CANCELLED)
+            return cut_short(call, reasons.CANCELLED(), Status.CANCELLED)
         return done.result()
     finally:
         done.cancel()
 
 
 async def _through(layers: Sequence[Middleware], call: CallState, next: Step) -> Result:
-    view = Call(call.id, call.tool, call.principal, frozen(call.fresh_arguments()), call.repairs)
+    view = Call(call.id, call.tool.view, call.principal, frozen(call.effective_arguments()), call.repairs)
     inner: Result | None = None
     entered = False
 
@@ -91,6 +92,10 @@ async def _through(layers: Sequence[Middleware], call: CallState, next: Step) ->
     text_was_left = result.text == (inner.text if inner else "")
     if result.status == Status.OK and text_was_left and (inner is None or result.value is not inner.value):
         return shape(call, result.value)  # The model must not go on reading the old value.
+    if inner and result.status is inner.status and (text_was_left or call.stored):
+        result.reason = inner.reason
+    else:  # The reason's values may hold what the middleware took out of the text.
+        result.reason = None if result.status is Status.OK else reasons.MIDDLEWARE()
     return result
 
 
@@ -106,9 +111,9 @@ def _given_up(call: CallState, result: Result) -> Result:
     """The outcome when a middleware answered with `result` without waiting for the call that it passed on."""
     if not call.started:
         return call.stored or result
-    if result.status == Status.OK and call.tool._options.idempotent:  # A fallback does no harm here.
+    if result.status == Status.OK and call.tool.spec.options.idempotent:  # A fallback does no harm here.
         return result
     if call.outcome and call.outcome.status is Status.OK and not call.late:  # It held this thread to its end.
         call.late = Future()
         call.late.set_result(call.outcome.value)
-    return cut_short(call, "A middleware stopped waiting for this call", Status.CANCELLED)
+    return cut_short(call, reasons.ABANDONED(), Status.CANCELLED)

@@ -2,125 +2,98 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from toolcrib.arguments.checking import Checker
-from toolcrib.arguments.refusals import InvalidArguments
 from toolcrib.arguments.secrets import Secrets, find_secrets
-from toolcrib.calls import Result, Status
-from toolcrib.definitions.tool import Tool
+from toolcrib.calls import Result
+from toolcrib.definitions.tool import ToolSpec, ToolVersion
 from toolcrib.drivers import Work
-from toolcrib.errors import StoreError
 from toolcrib.execution.call import Middleware
-from toolcrib.execution.identity import key_of
-from toolcrib.execution.outcomes import out_of_reach, store_is_down
+from toolcrib.execution.rates import LocalRates, RedisRates
 from toolcrib.execution.state import CallState, Step, answer
 from toolcrib.limits import Limits
-from toolcrib.pipeline.admission import availability, permission
-from toolcrib.pipeline.approval import KEY_REUSED, Gate
+from toolcrib.pipeline.admission import availability, permission, rate_limit
+from toolcrib.pipeline.approval import ApprovalStep
+from toolcrib.pipeline.idempotency import replay
 from toolcrib.pipeline.middleware import middleware
-from toolcrib.pipeline.rates import LocalRates, RedisRates, rate_limit
 from toolcrib.pipeline.recording import Recorder
 from toolcrib.pipeline.resilience import breaker, retries
 from toolcrib.pipeline.running import running
-from toolcrib.pipeline.tracing import traced, tracer
+from toolcrib.pipeline.tracing import traced
 from toolcrib.pipeline.validation import validation
-from toolcrib.store.durable_calls import DurableCalls, KeyReusedError
+from toolcrib.store.durable_call import DurableCall
+from toolcrib.store.durable_calls import DurableCalls
+from toolcrib.tracing import tracer
+
+Wrap = Callable[[ToolVersion, Step], Step]
+"""Puts a step before the rest. For a tool that does not need the step, it returns the rest as it is."""
 
 
 @dataclass(frozen=True, slots=True)
 class _Chain:
-    handler: object
+    spec: ToolSpec
     layers: int
     secrets: Secrets | None
-    new: Step
-    resumed: Step
+    steps: Step
 
 
 class Pipeline:
     def __init__(
         self,
         recorder: Recorder,
-        gate: Gate,
-        tickets: DurableCalls,
+        approval: ApprovalStep,
+        calls: DurableCalls,
         *,
-        layers: list[Middleware],
         limits: Limits,
         shared_rates: RedisRates | None,
         on_change: Callable[[str], None],
     ) -> None:
+        self.recorder = recorder
+        self.approval = approval
         self.shared_rates = shared_rates
-        self._recorder = recorder
-        self._gate = gate
-        self._tickets = tickets
-        self._layers = layers
+        self.layers: list[Middleware] = recorder.layers
+        self._calls = calls
         self._limits = limits
         self._local_rates = LocalRates()
         self._on_change = on_change
 
-    def run(self, call: CallState, *, resumed: bool = False, refusal: Result | None = None) -> Work[Result]:
-        """Take a call to its outcome: a new one, one whose ticket is ready, or one that its door refused."""
+    def _steps(self, checker: Checker) -> list[Wrap]:
+        """Outermost first. Tracing and the record surround them all, and the handler follows."""
+        return [
+            permission,
+            partial(replay, self._calls, checker),
+            availability,
+            partial(rate_limit, self._local_rates, self.shared_rates),
+            partial(validation, checker),
+            lambda _, next: middleware(tuple(self.layers), next),
+            self.approval,
+            partial(breaker, self._limits, self._on_change),
+            retries,
+        ]
+
+    def run(
+        self, call: CallState, resumed: DurableCall | None = None, refusal: Result | None = None
+    ) -> Work[Result]:
+        """Take a call to its outcome: a new one, a stored one that is ready, or one already refused."""
         tool = call.tool
-        chain: _Chain | None = tool._chain
-        if chain is None or chain.handler is not tool._handler or chain.layers != len(self._layers):
-            chain = tool._chain = self._compose(tool)
-        call.secrets = chain.secrets
-        steps = _answer(refusal) if refusal else chain.resumed if resumed else chain.new
-        work = self._recorder.record(call, steps)
+        chain: _Chain | None = tool.chain
+        if chain is None or chain.spec is not tool.spec or chain.layers != len(self.layers):
+            chain = tool.chain = self._compose(tool)
+        call.secrets, steps = chain.secrets, chain.steps
+        if resumed:
+            steps = self.approval.resuming(steps, resumed)
+        work = self.recorder.record(call, partial(_refuse, refusal) if refusal else steps)
         return traced(listener, call, work) if (listener := tracer()) else work
 
-    def _compose(self, tool: Tool) -> _Chain:
-        """Innermost first. A step that a tool does not need adds nothing to its chain."""
-        handler, limits, layers = tool._handler, self._limits, tuple(self._layers)
-        secrets = find_secrets(tool._definition.parameters, tool._options.redact)
-        checker = Checker(tool._definition, limits, secrets)
-
-        steps = running(tool, handler, limits) if handler else _answer(Result(Status.UNAVAILABLE))
-        steps = retries(tool, steps)
-        steps = breaker(tool, limits, self._on_change, steps)
-        steps = self._gate.step(tool, steps)
-        steps = middleware(layers, steps)
-        checked = validation(checker, handler, steps)
-
-        steps = rate_limit(tool, self._local_rates, self.shared_rates, checked)
-        steps = availability(tool, steps)
-        steps = self._replay(checker, steps)
-        # A resumed call has paid its rate, and takes its ticket first so that middleware runs for one taker.
-        resumed = self._claim(permission(tool, checked))
-        return _Chain(handler, len(layers), secrets, permission(tool, steps), resumed)
-
-    def _replay(self, checker: Checker, next: Step) -> Step:
-        """A key that is on record gets its result back, even past a rate limit or an outage."""
-
-        async def look_up(call: CallState) -> Result:
-            try:
-                key = key_of(call, checker.check(call.raw)[0])
-                ticket = await call.driver.call(self._tickets.replay, key)
-            except InvalidArguments:
-                ticket = None
-            except KeyReusedError:
-                return Result(Status.INVALID, KEY_REUSED)
-            except StoreError:
-                return store_is_down()
-            if ticket is None:
-                return await next(call)
-            call.stored = ticket.result()
-            return call.stored
-
-        return lambda call: look_up(call) if call.key else next(call)
-
-    def _claim(self, next: Step) -> Step:
-        async def step(call: CallState) -> Result:
-            try:
-                ticket = await call.driver.call(self._gate.claim, call)
-            except StoreError:
-                return out_of_reach(call.id)
-            if call.runner:
-                return await next(call)
-            call.stored = ticket.result()
-            return call.stored
-
-        return step
+    def _compose(self, tool: ToolVersion) -> _Chain:
+        spec, layers = tool.spec, len(self.layers)
+        secrets = find_secrets(spec.definition.parameters, spec.options.redact)
+        steps = running(tool, self._limits)
+        for wrap in reversed(self._steps(Checker(spec.definition, self._limits, secrets))):
+            steps = wrap(tool, steps)
+        return _Chain(spec, layers, secrets, steps)
 
 
-def _answer(result: Result) -> Step:
-    return lambda _: answer(result)
+def _refuse(refusal: Result, _: CallState) -> Work[Result]:
+    return answer(refusal)

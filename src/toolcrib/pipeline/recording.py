@@ -2,42 +2,43 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from toolcrib.calls import Result, Status
-from toolcrib.definitions.tool import Tool
+from toolcrib import reasons
+from toolcrib.calls import Result, Status, outcome
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, run_sync
+from toolcrib.errors import StoreError
 from toolcrib.execution.call import Middleware
 from toolcrib.execution.leases import Leases
-from toolcrib.execution.outcomes import cut_short, explain, out_of_reach, store_is_down
+from toolcrib.execution.outcomes import cut_short, explain, store_unreachable
 from toolcrib.execution.results import shape
 from toolcrib.execution.rows import row_of
 from toolcrib.execution.state import CallState, Step
 from toolcrib.limits import Limits
 from toolcrib.pipeline.middleware import middleware
-from toolcrib.store.database import Row
 from toolcrib.store.records import CallRow
-from toolcrib.store.writer import Writer
+from toolcrib.store.store import Store
 from toolcrib.threads import ForkAware, Workers
 
 _OK = Status.OK
-_DURATION = CallRow._fields.index("duration_ms")
+_LATE_NOTICE_SECONDS = 0.5
+"""How long a caller waits for other processes to be told that its handler goes on."""
 
-Observer = Callable[[Tool, Status, float], None]
+Observer = Callable[[ToolVersion, Status, float], None]
 """Told of each call's tool, status and seconds. Must be quick, and never raise."""
 
 
 class Recorder(ForkAware):
-    def __init__(
-        self, writer: Writer, leases: Leases, limits: Limits, layers: Sequence[Middleware], blocking: Driver
-    ) -> None:
+    def __init__(self, store: Store, leases: Leases, limits: Limits, blocking: Driver) -> None:
         self.observers: list[Observer] = []
-        self._writer = writer
+        self.layers: list[Middleware] = []
+        self._writer = store.writer
+        self._audit = store.audit
         self._leases = leases
         self._limits = limits
-        self._layers = layers
         self._blocking = blocking
         self._late = Workers("late", 4)
         super().__init__()
@@ -48,7 +49,11 @@ class Recorder(ForkAware):
     async def record(self, call: CallState, steps: Step) -> Result:
         if self._writer.full:
             self._writer.turn_away(call.tool.name)
-            result = out_of_reach(call.id) if call.stored else store_is_down()
+            result = (
+                store_unreachable(call.id)
+                if call.stored
+                else outcome(Status.UNAVAILABLE, reasons.STORE_DOWN())
+            )
             result.id = call.id
             return result
         try:
@@ -58,7 +63,7 @@ class Recorder(ForkAware):
         except BaseException as error:
             if isinstance(error, GeneratorExit):  # A coroutine that is being closed may not await.
                 call.driver = self._blocking
-            await self._commit(call, cut_short(call, "The call was cancelled", Status.CANCELLED))
+            await self._commit(call, cut_short(call, reasons.CANCELLED(), Status.CANCELLED))
             raise
         if call.runner or call.stored or call.late:
             return await self._commit(call, result)
@@ -72,22 +77,27 @@ class Recorder(ForkAware):
             result.id, result.repairs = stored.id, stored.repairs
             self._observe(call, result.status, time.perf_counter() - call.began)
             return result
-        row = self._close(call, result)
+        row, late = self._close(call, result), call.late
+        held = self._late.submit(self._leases.hold_late, call.id) if late and not late.done() else None
         try:
-            if call.runner:
-                await call.driver.call(self._leases.finish, call, CallRow._make(row), result.media)
-            else:
-                self._writer.add(row)
+            try:
+                if held:
+                    await call.driver.wait(held, _LATE_NOTICE_SECONDS)
+            finally:
+                if call.runner:
+                    await call.driver.call(self._leases.finish, call, row, result.media)
+                else:
+                    self._writer.add(row)
         finally:
-            if call.late:
-                call.late.add_done_callback(lambda ended: self._late.submit(self._record_late, call, ended))
+            if late:
+                late.add_done_callback(lambda ended: self._late.submit(self._end_late, call, ended, held))
         return result
 
-    def _close(self, call: CallState, result: Result) -> Row:
+    def _close(self, call: CallState, result: Result) -> CallRow:
         """Complete the result, count the call, and make its record."""
         result.id, result.repairs = call.id, call.repairs
         row = call.row = row_of(call, result, self._limits)
-        stats, latency_ms = call.tool._shared.stats, row[_DURATION]
+        stats, latency_ms = call.tool.shared.stats, row.duration_ms
         with self._counting:
             if call.started:
                 stats.calls += 1
@@ -106,22 +116,31 @@ class Recorder(ForkAware):
         for observer in self.observers:
             observer(call.tool, status, seconds)
 
+    def _end_late(self, call: CallState, ended: Future[Any], held: Future[None] | None) -> None:
+        try:
+            if not ended.cancelled():
+                self._record_late(call, ended)
+        finally:
+            if held:
+                held.result()
+                self._leases.release_late(call.id)
+
     def _record_late(self, call: CallState, ended: Future[Any]) -> None:
-        if ended.cancelled():
-            return
         error = ended.exception()
         call.driver, call.detail = self._blocking, ""
-        outcome = call.outcome = explain(call, error) if error else shape(call, ended.result())
+        late = call.outcome = explain(call, error) if error else shape(call, ended.result())
 
         async def replay(_: CallState) -> Result:
-            return outcome
+            return late
 
         # The caller can read this result by id, so it passes the middleware like any other.
-        result = run_sync(middleware(self._layers, replay)(call))
-        result.status = outcome.status
+        result = run_sync(middleware(self.layers, replay)(call))
+        result.status = late.status
         call.detail = f"The handler finished after its caller had stopped waiting.\n{call.detail}".strip()
-        row = CallRow._make(row_of(call, result, self._limits))
+        row = row_of(call, result, self._limits)
         if call.runner:
-            self._leases.finish(call, row, result.media)
-        else:
-            self._writer.add(row)
+            return self._leases.finish(call, row, result.media)
+        try:
+            return self._audit.add_late(row)
+        except StoreError:
+            return self._writer.add(row)

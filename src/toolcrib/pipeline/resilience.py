@@ -1,35 +1,37 @@
 """The circuit breaker and retries."""
 
+import json
 import random
 import threading
 import time
 from collections.abc import Callable
 
 from toolcrib.calls import Result, Status
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import log
-from toolcrib.execution.state import CallState, Step, unavailable
+from toolcrib.execution.outcomes import out_of_service
+from toolcrib.execution.preparing import rebuild_values
+from toolcrib.execution.state import CallState, Step
 from toolcrib.limits import Limits
 
 
-def breaker(tool: Tool, limits: Limits, on_change: Callable[[str], None], next: Step) -> Step:
-    condition, lock = tool._condition, threading.Lock()
+def breaker(limits: Limits, on_change: Callable[[str], None], tool: ToolVersion, next: Step) -> Step:
+    state, lock = tool.state, threading.Lock()
 
     async def step(call: CallState) -> Result:
         is_trial = False
-        if condition.open_until:
+        if state.open_until:
             with lock:
-                if why := tool.outage:
-                    call.put_back = True
-                    return unavailable(tool.name, why)
-                if is_trial := bool(condition.open_until):  # Others stay out while this one tries.
-                    condition.open_until = time.monotonic() + limits.breaker_pause_seconds
+                if why := tool.outage():
+                    return out_of_service(call, why)
+                if is_trial := bool(state.open_until):  # Others stay out while this one tries.
+                    state.open_until = time.monotonic() + limits.breaker_pause_seconds
         result = await next(call)
-        if call.faulted or condition.failures:
+        if call.faulted or state.failures:
             with lock:
-                was_open = bool(condition.open_until)
+                was_open = bool(state.open_until)
                 count(call, result, is_trial)
-                changed = was_open != bool(condition.open_until)
+                changed = was_open != bool(state.open_until)
             if changed:
                 log.warning("The breaker of %s %s.", tool.name, "closed" if was_open else "opened")
                 on_change(tool.name)
@@ -37,31 +39,30 @@ def breaker(tool: Tool, limits: Limits, on_change: Callable[[str], None], next: 
 
     def count(call: CallState, result: Result, is_trial: bool) -> None:
         if call.faulted:
-            condition.failures += 1
-            if condition.failures >= limits.breaker_failures:
-                condition.open_until = time.monotonic() + limits.breaker_pause_seconds
+            state.failures += 1
+            if state.failures >= limits.breaker_failures:
+                state.open_until = time.monotonic() + limits.breaker_pause_seconds
         elif result.status is Status.OK:
-            condition.failures, condition.open_until = 0, 0
+            state.failures, state.open_until = 0, 0
         elif is_trial:  # A refusal proves nothing either way, so the next call may try.
-            condition.open_until = time.monotonic()
+            state.open_until = time.monotonic()
 
     return step
 
 
-def retries(tool: Tool, next: Step) -> Step:
+def retries(tool: ToolVersion, next: Step) -> Step:
     async def step(call: CallState) -> Result:
+        call.effective_arguments()  # So that every attempt gets the values of the first.
         result = await next(call)
-        for attempt in range(tool._options.retries):
+        for attempt in range(tool.spec.options.retries):
             if not call.faulted:
                 break
             await call.driver.sleep(min(5, 0.1 * 2 ** min(attempt, 6)) * random.uniform(0.5, 1))
-            if call.cancelled:
+            if call.cancelled or rebuild_values(call, json.dumps(call.resolved)):
                 break
-            build = tool._handler and tool._handler.build
-            call.values = build(call.fresh_arguments()) if build else call.fresh_arguments()
             call.faulted, call.late, call.outcome = False, None, None
             result = await next(call)
             call.detail = f"{call.detail}\nAttempt {attempt + 2} ended {result.status}.".strip()
         return result
 
-    return step if tool._options.retries else next
+    return step if tool.spec.options.retries else next

@@ -6,9 +6,10 @@ from concurrent.futures import CancelledError, Future
 from functools import partial
 from typing import Any
 
+from toolcrib import reasons
 from toolcrib.calls import Context, Result, Status
 from toolcrib.definitions.definition import Handler
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.execution.outcomes import cut_short, explain
 from toolcrib.execution.results import shape
 from toolcrib.execution.state import CallState, Step
@@ -23,9 +24,12 @@ class _TimedOutError(Exception):
     """Ours, as opposed to a `TimeoutError` that the handler raised."""
 
 
-def running(tool: Tool, handler: Handler, limits: Limits) -> Step:
+def running(tool: ToolVersion, limits: Limits) -> Step:
+    handler = tool.spec.handler
+    if handler is None or handler.takes_call:
+        return partial(_own_tool, handler)
     function, context_parameter = handler.function, handler.context_parameter
-    seconds, inline, is_async = tool._options.timeout_seconds, tool._options.inline, handler.is_async
+    seconds, inline, is_async = tool.spec.options.timeout_seconds, tool.spec.options.inline, handler.is_async
     workers = Workers(f"tool-{tool.name}", limits.threads_per_tool) if not is_async else None
 
     async def step(call: CallState) -> Result:
@@ -49,10 +53,10 @@ def running(tool: Tool, handler: Handler, limits: Limits) -> Step:
         except _TimedOutError:
             _warn(call)
             call.faulted = True
-            result = cut_short(call, f"The call timed out after {seconds:g} seconds", Status.TIMEOUT)
+            result = cut_short(call, reasons.TIMED_OUT(seconds=seconds), Status.TIMEOUT)
         except BaseException as error:
             if _is_stray_cancellation(error):
-                result = cut_short(call, "The call was cancelled", Status.CANCELLED)
+                result = cut_short(call, reasons.CANCELLED(), Status.CANCELLED)
             elif isinstance(error, Exception | SystemExit):
                 result = explain(call, error)
             else:
@@ -64,6 +68,16 @@ def running(tool: Tool, handler: Handler, limits: Limits) -> Step:
         return result
 
     return step
+
+
+async def _own_tool(handler: Handler | None, call: CallState) -> Result:
+    assert handler is not None, "The step `availability` refuses a tool that has no handler."
+    call.started = True
+    try:
+        call.outcome = shape(call, await handler.function(call, **call.values))
+    except Exception as error:  # noqa: BLE001 - an outcome is returned, not raised
+        call.outcome = explain(call, error)
+    return call.outcome
 
 
 async def _on_a_thread(

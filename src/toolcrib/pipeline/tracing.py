@@ -1,32 +1,16 @@
-"""OpenTelemetry spans, by the GenAI conventions."""
+"""The step that makes a call an OpenTelemetry span, by the GenAI conventions."""
 
 from __future__ import annotations
 
-import os
-import sys
 from typing import TYPE_CHECKING
 
 from toolcrib.calls import Result, Status
 from toolcrib.drivers import Work
 from toolcrib.execution.state import CallState
-from toolcrib.store.records import CallRow
+from toolcrib.tracing import captures_content
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer
-
-
-def tracer() -> Tracer | None:
-    """The tracer, or None when nothing listens. Whoever listens has imported the API, so we need not."""
-    trace = sys.modules.get("opentelemetry.trace")
-    # The public way to ask reads the environment on every call while no provider is set.
-    if trace is None or getattr(trace, "_TRACER_PROVIDER", True) is None or not hasattr(trace, "get_tracer"):
-        return None
-    return trace.get_tracer("toolcrib")  # type: ignore[no-any-return]
-
-
-def captures_content() -> bool:
-    setting = os.environ.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "")
-    return setting.lower() in ("true", "span_only", "span_and_event")
 
 
 async def traced(tracer: Tracer, call: CallState, work: Work[Result]) -> Result:
@@ -46,8 +30,7 @@ async def traced(tracer: Tracer, call: CallState, work: Work[Result]) -> Result:
         if result.status not in (Status.OK, Status.PENDING, Status.RUNNING):
             span.set_attribute("error.type", result.status.value)
             span.set_status(StatusCode.ERROR)
-        if call.row and captures_content():
-            row = CallRow._make(call.row)  # As recorded, so with secrets masked.
+        if (row := call.row) and captures_content():  # As recorded, so with secrets masked.
             span.set_attributes(
                 {"gen_ai.tool.call.arguments": row.arguments, "gen_ai.tool.call.result": row.text}
             )

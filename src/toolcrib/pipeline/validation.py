@@ -2,20 +2,20 @@
 
 from toolcrib.arguments.checking import Checker
 from toolcrib.calls import Result
-from toolcrib.definitions.definition import Handler
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Work
 from toolcrib.execution.outcomes import explain
 from toolcrib.execution.state import CallState, Step, answer
 
 
-def validation(checker: Checker, handler: Handler | None, next: Step) -> Step:
-    build = handler.build if handler else None
+def validation(checker: Checker, tool: ToolVersion, next: Step) -> Step:
+    build = tool.spec.handler.build if tool.spec.handler else None
 
     def step(call: CallState) -> Work[Result]:
+        if call.runner:  # A resumed call got its values before it was claimed.
+            return next(call)
         try:
-            arguments, call.arguments_json, repairs = checker.check(call.raw)
-            if repairs:  # A resumed call keeps those of its first pass.
-                call.repairs = repairs
+            arguments, call.arguments_json, call.repairs = checker.check(call.raw)
             # Built before approval, so that nobody is asked about a call that its validators refuse.
             call.values = build(arguments) if build else arguments
         except Exception as error:  # noqa: BLE001 - the user's validators may raise anything

@@ -9,7 +9,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 
 from toolcrib.definitions.definition import Schema
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.definitions.walking import Place, transform, walk
 from toolcrib.providers import dialects, names, strict
 from toolcrib.providers.problems import Notes, compact, describe
@@ -44,7 +44,7 @@ TARGETS = {
 class Shown:
     """One tool as an API is to see it."""
 
-    tool: Tool
+    tool: ToolVersion
     name: str
     description: str
     parameters: Schema
@@ -52,15 +52,15 @@ class Shown:
     notes: Notes
 
 
-def tool_aliases(tools: Sequence[Tool], target: Target) -> dict[str, str]:
+def tool_aliases(tools: Sequence[ToolVersion], target: Target) -> dict[str, str]:
     legal = names.MCP_TOOL_NAME if target.takes_any_schema else names.TOOL_NAME
     return names.aliases((tool.name for tool in tools), legal, "tool")
 
 
-def parameter_aliases(tool: Tool, target: Target) -> dict[str, str]:
+def parameter_aliases(tool: ToolVersion, target: Target) -> dict[str, str]:
     if target.takes_any_schema:
         return {}
-    found = (name for _, node in walk(tool._definition.parameters) for name in node.get("properties", ()))
+    found = (name for _, node in walk(tool.spec.definition.parameters) for name in node.get("properties", ()))
     return names.aliases(found, names.PARAMETER_NAME, "arg")
 
 
@@ -73,14 +73,14 @@ def too_many(count: int, target: Target) -> str | None:
     )
 
 
-def adapt(tools: Sequence[Tool], target: Target, *, try_strict: bool = False) -> list[Shown]:
+def adapt(tools: Sequence[ToolVersion], target: Target, *, try_strict: bool = False) -> list[Shown]:
     """Fresh copies of what `target` is to see. Earlier tools have first claim on the strict limits."""
     wire_names = tool_aliases(tools, target)
     spent: Counter[str] = Counter()
     shown = []
     for tool in tools:
         notes = Notes(tool.name)
-        schema = gather(tool._definition.parameters)
+        schema = gather(tool.spec.definition.parameters)
         schema, rules = (schema, []) if target.takes_any_schema else flatten(schema, notes)
         tight = _tighten(schema, rules, target.strict, spent, notes) if try_strict and target.strict else None
         aliases = parameter_aliases(tool, target)
@@ -89,7 +89,9 @@ def adapt(tools: Sequence[Tool], target: Target, *, try_strict: bool = False) ->
         if name != tool.name:
             notes.add("info", (), "name", f"Not every API takes this name, so it is sent as {name}.")
             rules.append(f"({tool.name})")
-        rules += [f"Example: {names.rename_keys(compact(dict(e)), aliases)}" for e in tool._options.examples]
+        rules += [
+            f"Example: {names.rename_keys(compact(dict(e)), aliases)}" for e in tool.spec.options.examples
+        ]
         description = "\n".join(filter(None, [tool.description, *rules]))
         shown.append(Shown(tool, name, description, deepcopy(schema), tight is not None, notes))
     return shown

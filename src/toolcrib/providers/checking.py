@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.definitions.walking import walk
 from toolcrib.errors import ToolcribError
 from toolcrib.providers.adapting import TARGETS, Shown, adapt, too_many
@@ -18,7 +18,7 @@ _GRAMMAR_REPEATS = 2_000
 _GRAMMAR_BYTES = 100_000
 
 
-def check(tools: Sequence[Tool], provider: str) -> list[Problem]:
+def check(tools: Sequence[ToolVersion], provider: str) -> list[Problem]:
     """The problems of exporting `tools` together, loose and strict. One of the whole set has the tool `*`."""
     if provider not in TARGETS:
         raise ToolcribError(f"There is no provider {provider!r}. Choose from {', '.join(PROVIDERS)}.")
@@ -46,7 +46,7 @@ def _as_exported(problem: Problem) -> Problem:
 
 def _check_grammar(tools: list[Shown]) -> list[Problem]:
     for shown in tools:
-        for place, node in walk(gather(shown.tool._definition.parameters)):
+        for place, node in walk(gather(shown.tool.spec.definition.parameters)):
             for keyword in ("minLength", "maxLength", "minItems", "maxItems"):
                 if node.get(keyword, 0) >= _GRAMMAR_REPEATS:
                     message = (

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from toolcrib.calls import Result
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import ToolcribError
 from toolcrib.providers.adapting import TARGETS, adapt, parameter_aliases, too_many, tool_aliases
 from toolcrib.providers.formats import anthropic, gemini, mcp, openai_chat, openai_responses
@@ -26,7 +26,7 @@ FORMATS: dict[str, Format] = {
 class Wire:
     """`server` names one that speaks `format` with rules of its own, such as "ollama"."""
 
-    def __init__(self, tools: Sequence[Tool], format: str, *, server: str | None = None) -> None:
+    def __init__(self, tools: Sequence[ToolVersion], format: str, *, server: str | None = None) -> None:
         if not isinstance(format, str) or format not in FORMATS:
             raise ToolcribError(f"There is no format {format!r}. Choose from {', '.join(FORMATS)}.")
         self._tools = tuple(tools)

@@ -3,23 +3,23 @@
 from collections.abc import Mapping
 from typing import Any
 
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 
 # What MCP takes a hint to be when a server leaves it out.
 _HINTS = {"readOnlyHint": False, "destructiveHint": True, "idempotentHint": False, "openWorldHint": True}
 
 
-def describe(tool: Tool) -> dict[str, Any]:
+def describe(tool: ToolVersion) -> dict[str, Any]:
     """A registered tool as an entry for `diff` and `lint`."""
     entry: dict[str, Any] = {
         "name": tool.name,
         "description": tool.description,
-        "parameters": tool.parameters,
+        "parameters": tool.view.parameters,
         "risk": tool.risk.value,
     }
-    if examples := tool._options.examples:
+    if examples := tool.spec.options.examples:
         entry["examples"] = [dict(example) for example in examples]
-    guards = {"roles": tool._options.roles, "redact": tool._options.redact}
+    guards = {"roles": tool.spec.options.roles, "redact": tool.spec.options.redact}
     return entry | {key: list(names) for key, names in guards.items() if names}
 
 

@@ -12,6 +12,7 @@ RULES: dict[str, Severity] = {
     "invalid-example": "error",
     "hidden-characters": "error",
     "hidden-instructions": "error",
+    "unknown-name": "error",
     "vague-description": "warning",
     "undescribed-parameter": "warning",
     "untyped-parameter": "warning",

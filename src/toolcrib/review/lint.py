@@ -25,11 +25,13 @@ def lint(
     scenes: Mapping[str, Collection[str]] | None = None,
     off: Iterable[str] = (),
     limits: Limits | None = None,
+    dangling: Iterable[tuple[str, str]] = (),
 ) -> list[Finding]:
     """The findings on bare or wrapped definitions, tool by tool, with invisible characters spelt out.
 
     `scenes` gives each scene's tool names; without it, the entries' groups stand in. `off` holds rules to
     skip, as `rule` or `tool:rule`. A broken definition is a finding, and only an unknown rule raises.
+    `dangling` gives the place and message of each rule or scene of a registry that names nothing.
     """
     off = set(off)
     for rule in (switch.rpartition(":")[2] for switch in off):
@@ -62,6 +64,8 @@ def lint(
     together = list(readable.values())
     for name, flaw in (*check_likeness(together), *check_scenes(together, scenes)):
         found.setdefault(name, []).append(flaw)
+    for path, message in dangling:
+        found.setdefault("*", []).append(Flaw("unknown-name", path, message))
     return [
         Finding(_shown(name), rule, RULES[rule], _shown(path), _shown(message))
         for name, flaws in found.items()
@@ -76,7 +80,7 @@ def _check_schema(entry: dict[str, Any], limits: Limits) -> Iterator[Flaw]:
     except DefinitionError as error:
         yield Flaw("broken-definition", "definition", str(error))
         return
-    rules = Rules(tool._definition.parameters)
+    rules = Rules(tool.spec.definition.parameters)
     fields = fields_of(rules.root)
     yield from check_parameters(tool, entry, rules, fields, limits)
     yield from check_jobs(entry, fields)

@@ -9,7 +9,7 @@ from toolcrib.arguments.parsing import encode, parse
 from toolcrib.arguments.refusals import InvalidArguments, clip
 from toolcrib.arguments.rules import Node, Rules
 from toolcrib.arguments.secrets import find_secrets
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.limits import Limits
 from toolcrib.review import prose
 from toolcrib.review.fields import Field
@@ -25,7 +25,7 @@ _SYNTAX = re.compile(
 
 
 def check_parameters(
-    tool: Tool, entry: Mapping[str, Any], rules: Rules, fields: list[Field], limits: Limits
+    tool: ToolVersion, entry: Mapping[str, Any], rules: Rules, fields: list[Field], limits: Limits
 ) -> Iterator[Flaw]:
     examples = {key: entry[key] for key in ("examples", "input_examples") if entry.get(key)}
     if "examples" in rules.schema:
@@ -44,7 +44,7 @@ def check_parameters(
             yield from _exemplified(field)
     for key, listed in examples.items():
         for index, example in enumerate(listed if isinstance(listed, list | tuple) else [listed]):
-            if problem := _problem(rules.root, example, rules, limits, tool._options.redact):
+            if problem := _problem(rules.root, example, rules, limits, tool.spec.options.redact):
                 message = f"The schema refuses this example ({problem}). Correct one of the two."
                 yield Flaw("invalid-example", f"{key}[{index}]", message)
 

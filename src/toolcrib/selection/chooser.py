@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
 
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import log
 from toolcrib.selection.endpoint import EndpointError, RemoteModel
 
@@ -23,7 +23,7 @@ _INSTRUCTIONS = (
 )
 
 
-def menu(ranked: Iterable[Tool], descriptions: Mapping[str, str]) -> dict[str, str]:
+def menu(ranked: Iterable[ToolVersion], descriptions: Mapping[str, str]) -> dict[str, str]:
     """The groups of the caller's tools. One that has no description is described by its best few tools."""
     names: dict[str, list[str]] = {}
     for tool in islice(ranked, _MAX_TOOLS_READ):

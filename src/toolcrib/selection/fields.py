@@ -4,21 +4,21 @@ import re
 from collections.abc import Iterator
 
 from toolcrib.definitions.definition import Schema
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.definitions.walking import resolve, subschemas
 from toolcrib.selection.terms import words
 
 _SENTENCE_END = re.compile(r"[.?!;]\s|[\n。？！；]")
 
 
-def weighted_text(tool: Tool) -> list[tuple[str, float]]:
+def weighted_text(tool: ToolVersion) -> list[tuple[str, float]]:
     """For matching words. The first sentence says what a tool does; the rest is mostly how to call it."""
     opening, *rest = _SENTENCE_END.split(tool.description.strip(), maxsplit=1)
-    details = [*rest, *tool.groups, *_schema_text(tool._definition.parameters)]
+    details = [*rest, *tool.groups, *_schema_text(tool.spec.definition.parameters)]
     return [(tool.name, 2.0), (opening, 1.0), (" ".join(details), 0.6)]
 
 
-def summary(tool: Tool) -> str:
+def summary(tool: ToolVersion) -> str:
     """For an embedding model, which reads prose better than identifiers."""
     text = f"{' '.join(words(tool.name))}: {tool.description[:1000]}"
     return text.encode(errors="replace").decode()

@@ -10,7 +10,7 @@ from toolcrib.arguments.secrets import find_secrets
 from toolcrib.calls import RiskLevel
 from toolcrib.definitions.definition import Definition, Handler
 from toolcrib.definitions.options import Options
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.limits import Limits
 from toolcrib.selection.ranking import Ranking
 
@@ -58,8 +58,8 @@ CALL = Definition(
 class OnDemand:
     """The residents among `tools`, and the two tools that lead to the rest."""
 
-    def __init__(self, tools: Mapping[str, Tool], ranking: Ranking, limits: Limits) -> None:
-        self._tools = tools
+    def __init__(self, tools: Mapping[str, ToolVersion], ranking: Ranking, limits: Limits) -> None:
+        self.tools = tools
         self._ranking = ranking
         self._limits = limits
         residents = ranking.residents(tools.values())
@@ -67,8 +67,8 @@ class OnDemand:
         self.residents = {tool.name: tool for tool in residents if tool.name not in (SEARCH.name, CALL.name)}
         # `_search` keeps to the limit itself: a schema that is cut short is of no use.
         options = Options(version="1", idempotent=True, max_result_chars=2**62)
-        self.search_tool = Tool(SEARCH, Handler(self._search, is_async=False), options)
-        self.call_tool = Tool(CALL, None, Options(version="1", risk=RiskLevel.HIGH))
+        self.search_tool = ToolVersion(SEARCH, Handler(self._search, is_async=False), options)
+        self.call_tool = ToolVersion(CALL, None, Options(version="1", risk=RiskLevel.HIGH))
         """Has no handler: each call goes on to the tool that it names. It is shown with the worst risk."""
 
     def unwrap(self, arguments: object) -> tuple[str, dict[str, Any]]:
@@ -83,23 +83,23 @@ class OnDemand:
 
     @cached_property
     def _groups(self) -> frozenset[str | None]:
-        return frozenset(group for tool in self._tools.values() for group in tool.groups or [None])
+        return frozenset(group for tool in self.tools.values() for group in tool.groups or [None])
 
     def _search(self, query: str, limit: int = 8) -> list[dict[str, Any]]:
-        def allowed(served: Tool) -> bool:
-            own = self._tools.get(served.name)
-            return own is not None and own.outage is None and own.name not in self.residents
+        def allowed(served: ToolVersion) -> bool:
+            own = self.tools.get(served.name)
+            return own is not None and own.outage() is None and own.name not in self.residents
 
         ranked = self._ranking.selector().search(query, limit=limit, allowed=allowed, scope=self._groups)
         found: list[dict[str, Any]] = []
         room = self._limits.result_chars
-        for tool in (self._tools[served.name] for served in ranked):
+        for tool in (self.tools[served.name] for served in ranked):
             entry: dict[str, Any] = {
                 "name": tool.name,
                 "description": tool.description,
-                "parameters": tool.parameters,
+                "parameters": tool.view.parameters,
             }
-            if examples := tool._options.examples:
+            if examples := tool.spec.options.examples:
                 entry["examples"] = [dict(example) for example in examples]
             size = len(json.dumps(entry, ensure_ascii=False, default=str))
             if size <= room or not found:

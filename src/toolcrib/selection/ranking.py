@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.selection.residents import residents_of
 from toolcrib.selection.settings import Selection
 from toolcrib.threads import ForkAware
@@ -14,7 +14,7 @@ from toolcrib.threads import ForkAware
 if TYPE_CHECKING:
     from toolcrib.selection.selector import Selector
 
-Listener = Callable[[str, Tool | None], None]
+Listener = Callable[[str, ToolVersion | None], None]
 
 
 class Ranking(ForkAware):
@@ -30,7 +30,7 @@ class Ranking(ForkAware):
         self._lock = threading.Lock()
 
     @classmethod
-    def of(cls, tools: Iterable[Tool]) -> Ranking:
+    def of(cls, tools: Iterable[ToolVersion]) -> Ranking:
         """By words alone, over tools that never change."""
 
         def subscribe(listener: Listener) -> None:
@@ -39,7 +39,7 @@ class Ranking(ForkAware):
 
         return cls(None, subscribe)
 
-    def residents(self, tools: Iterable[Tool]) -> list[Tool]:
+    def residents(self, tools: Iterable[ToolVersion]) -> list[ToolVersion]:
         """Those of `tools` that are listed beside `search_tools`, and so are not searched."""
         return residents_of(tools, self.settings.resident_after_calls)
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.selection import chooser, scoring
 from toolcrib.selection.endpoint import RemoteModel
 from toolcrib.selection.fields import summary, weighted_text
@@ -18,7 +18,7 @@ from toolcrib.selection.shelf import Shelf, Slots
 from toolcrib.selection.task import passages, weighted_terms
 from toolcrib.threads import ForkAware
 
-Allowed = Callable[[Tool], bool]
+Allowed = Callable[[ToolVersion], bool]
 
 
 class Selector(ForkAware):
@@ -26,7 +26,7 @@ class Selector(ForkAware):
 
     def __init__(self, settings: Selection) -> None:
         super().__init__()
-        self._changes: dict[str, Tool | None] = {}
+        self._changes: dict[str, ToolVersion | None] = {}
         self._words: TextIndex[str] = TextIndex()
         self._shelf = Shelf()
         self._residents = Residents(self._shelf.tools, settings.resident_after_calls)
@@ -36,7 +36,7 @@ class Selector(ForkAware):
     def _reset(self) -> None:
         self._lock = threading.Lock()
 
-    def put(self, tool: Tool) -> None:
+    def put(self, tool: ToolVersion) -> None:
         self._changes[tool.name] = tool
 
     def remove(self, name: str) -> None:
@@ -51,7 +51,7 @@ class Selector(ForkAware):
         groups: Mapping[str, str],
         scope: Collection[str] | None = None,
         roles: Collection[str] | None = None,
-    ) -> list[Tool]:
+    ) -> list[ToolVersion]:
         """At most `limit` allowed tools, the residents among them, best first.
 
         `groups` holds descriptions for the choosing model. `scope` (a scene's groups) and `roles`
@@ -84,7 +84,7 @@ class Selector(ForkAware):
 
     def search(
         self, query: str, *, limit: int, allowed: Allowed, scope: Collection[str | None]
-    ) -> list[Tool]:
+    ) -> list[ToolVersion]:
         """The best matches alone: no residents, and no choosing model."""
         parts = passages(query)
         meaning = self._vectors.read(parts) if self._vectors else None
@@ -109,7 +109,7 @@ class Selector(ForkAware):
                 self._changes.setdefault(name, tool)
                 raise
 
-    def _index(self, name: str, tool: Tool | None) -> None:
+    def _index(self, name: str, tool: ToolVersion | None) -> None:
         slot = self._words.remove(name)
         if slot is not None and slot in self._shelf.tools:
             self._shelf.remove(slot)
@@ -140,7 +140,7 @@ class Selector(ForkAware):
         ordered = (int(slots[place]) for place in scoring.best_first(scores))
         return (slot for slot in ordered if allowed(self._shelf.tools[slot]))
 
-    def _best(self, slots: Slots, scores: Scores, limit: int, allowed: Allowed) -> list[Tool]:
+    def _best(self, slots: Slots, scores: Scores, limit: int, allowed: Allowed) -> list[ToolVersion]:
         def standing(slot: int) -> float:
             place = slots.searchsorted(slot)
             return -float(scores[place]) if place < len(slots) and slots[place] == slot else np.inf

@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable, Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 
 Slots = NDArray[np.intp]
 """Always in ascending order."""
@@ -18,16 +18,16 @@ class Shelf:
     """Its owner keeps threads apart."""
 
     def __init__(self) -> None:
-        self.tools: dict[int, Tool] = {}
+        self.tools: dict[int, ToolVersion] = {}
         self._labels: dict[int, tuple[_Label, ...]] = {}
         self._labelled: dict[_Label, set[int]] = {}
         self._scopes: dict[Hashable, Slots] = {}
 
-    def put(self, slot: int, tool: Tool) -> None:
+    def put(self, slot: int, tool: ToolVersion) -> None:
         self.tools[slot] = tool
         self._labels[slot] = (
             *(("group", group) for group in tool.groups or [None]),
-            *(("role", role) for role in tool.roles or [None]),
+            *(("role", role) for role in tool.spec.options.roles or [None]),
         )
         for label in self._labels[slot]:
             self._labelled.setdefault(label, set()).add(slot)

@@ -9,6 +9,8 @@ import time
 from collections.abc import Mapping
 from concurrent.futures import Future
 
+from toolcrib.approvals.access import ADMIN, APPROVER, DELEGATE, is_delegate
+from toolcrib.attributes import decode_attributes, encode_attributes
 from toolcrib.calls import ANONYMOUS, Principal
 from toolcrib.checks import make
 from toolcrib.errors import StoreError, ToolcribError, log
@@ -17,13 +19,8 @@ from toolcrib.server.replies import Refusal, unauthorized, unchecked
 from toolcrib.server.settings import Settings, are_texts
 from toolcrib.server.tokens import Tokens, TokenSettings
 from toolcrib.store.keys import PREFIX, Keys
+from toolcrib.store.principals import KEY_PREFIX
 from toolcrib.threads import Workers
-
-APPROVER = "approver"
-ADMIN = "admin"
-"""Manages tools, and reads everyone's calls."""
-DELEGATE = "delegate"
-"""A key with this role may act for others, and never decides an approval."""
 
 FRESH_SECONDS = 1
 """How long a credential is trusted without another look, and so how long a revoked key lives on."""
@@ -36,9 +33,9 @@ _REMEMBERED = 10_000
 
 class Access:
     def __init__(self, runtime: Runtime, settings: Settings) -> None:
-        self.keys = Keys(runtime.database)
+        self.keys = Keys(runtime.store.database)
         self._required = settings.auth
-        self._driver = runtime.awaiting
+        self._driver = runtime.threads.awaiting
         self._tokens = None
         if settings.jwt is not None:
             self._tokens = Tokens(make(TokenSettings, "[server.jwt]", settings.jwt))
@@ -49,7 +46,7 @@ class Access:
         self._swept = 0.0
         # Apart, so that a slow identity provider does not hold up keys.
         self._key_workers, self._token_workers = Workers("keys", 4), Workers("tokens", 4)
-        runtime.ticker.jobs.append(self._forget_revoked)
+        runtime.threads.ticker.jobs.append(self._forget_revoked)
 
     async def principal(self, headers: Mapping[bytes, bytes]) -> Principal:
         """The caller, given `dict(scope["headers"])`. Raises a `Refusal`: 401, 403, or 503 on a fault."""
@@ -61,13 +58,7 @@ class Access:
         else:
             caller = await self._look_up(credential)
         claim = headers.get(b"toolcrib-principal")
-        return caller if claim is None else _acting_for(caller, claim)
-
-    def current(self, caller: Principal) -> Principal | None:
-        """The caller of a stored call, or None if its key has been revoked since."""
-        if caller.id.startswith("key:") and not self.keys.is_active(str(caller.attributes.get("key_id"))):
-            return None
-        return caller
+        return caller if claim is None else _acting_for(caller, claim, headers.get(b"toolcrib-attributes"))
 
     async def _look_up(self, credential: bytes) -> Principal:
         scheme, _, token = credential.decode("latin-1").partition(" ")
@@ -110,7 +101,7 @@ class Access:
         if key is None:
             self._checked.pop(secret, None)
             raise unauthorized("This API key is unknown or revoked. `toolcrib keys create NAME` makes one.")
-        caller = Principal(f"key:{key.name}", key.roles, {"key_id": key.id})
+        caller = Principal(f"{KEY_PREFIX}{key.name}", key.roles, {"key_id": key.id})
         self._checked[secret] = caller, began
         return caller
 
@@ -135,20 +126,27 @@ def require(caller: Principal, role: str) -> None:
         raise Refusal(403, f"This takes the role {role!r}, which {caller.id} does not have.")
 
 
-def may_decide(caller: Principal) -> bool:
-    """False for a key that can act for others: it could ask as one person and approve as another."""
-    return not (caller.id.startswith("key:") and (DELEGATE in caller.roles or "/" in caller.id))
-
-
-def _acting_for(key: Principal, claim: bytes) -> Principal:
-    if not key.id.startswith("key:") or DELEGATE not in key.roles:
+def _acting_for(key: Principal, claim: bytes, typed: bytes | None) -> Principal:
+    if not is_delegate(key):
         raise Refusal(403, f"Acting for others takes an API key with the role {DELEGATE!r}.")
     try:
         data = json.loads(claim)
         other = Principal(**data)
         json.dumps(data, ensure_ascii=False, allow_nan=False).encode()  # It must be fit to store.
+        if typed is not None:  # The same attributes, where JSON alone would lose their types.
+            other = Principal(other.id, other.roles, decode_attributes(json.loads(typed)))
+            encode_attributes(other.attributes)
         is_sound = are_texts(data.get("roles", [])) and len(other.id) <= 200
-    except (ValueError, TypeError, RecursionError, ToolcribError):
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        ArithmeticError,
+        AttributeError,
+        OSError,
+        RecursionError,
+        ToolcribError,
+    ):
         is_sound = False
     if not is_sound:
         raise Refusal(400, 'Toolcrib-Principal must be JSON like {"id": "ann", "roles": ["support"]}.')

@@ -1,4 +1,4 @@
-"""Assembling the app: the guard first, then the doors."""
+"""Assembling the app: the guard first, then the front ends."""
 
 import traceback
 from typing import Any
@@ -8,7 +8,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolcrib.checks import make
 from toolcrib.registry import ToolRegistry
-from toolcrib.server.console.app import console_doors
+from toolcrib.server.console.app import console_routes
 from toolcrib.server.guard import Guard
 from toolcrib.server.mcp.http import Mcp
 from toolcrib.server.replies import Refusal, route_path
@@ -33,9 +33,9 @@ class App:
         if origins := service.settings.allowed_origins:
             self._entry = CORSMiddleware(self._serve, origins, ["*"], ["*"], expose_headers=["*"])
         self._rest: ASGIApp = Rest(service)
-        # By the first part of the path, which a door is given whole. A `Refusal` that it raises is sent.
-        self._doors: dict[str, ASGIApp] = {"mcp": (mcp := Mcp(service)), ".well-known": mcp.metadata}
-        self._doors |= console_doors(service)
+        # By the first part of the path, which each is given whole. A `Refusal` that it raises is sent.
+        self._routes: dict[str, ASGIApp] = {"mcp": (mcp := Mcp(service)), ".well-known": mcp.metadata}
+        self._routes |= console_routes(service)
         if service.settings.notifications:
             from toolcrib.server.notifying import notify_from  # Apprise is slow to import.
 
@@ -59,8 +59,8 @@ class App:
                 raise Refusal(503, "This server is stopping. Try again.", {"retry-after": "1"})
             if b"content-length" not in headers or b"transfer-encoding" in headers:
                 receive = await self._guard.measured(receive)
-            door = self._doors.get(route_path(scope)[1:].partition("/")[0], self._rest)
-            await door(scope, receive, send)
+            front_end = self._routes.get(route_path(scope)[1:].partition("/")[0], self._rest)
+            await front_end(scope, receive, send)
         except Refusal as refusal:
             await refusal(scope, receive, send)
 

@@ -1,4 +1,4 @@
-"""What every request must pass, whichever door it is for: Host, Origin, and the size of its body."""
+"""What every request must pass, whichever front end it is for: Host, Origin, and the size of its body."""
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
@@ -43,7 +43,7 @@ class Guard:
             raise too_large(self._limit)
 
     async def measured(self, receive: Receive) -> Receive:
-        """Read a body of undeclared length here, so that no door has to mind the limit."""
+        """Read a body of undeclared length here, so that no front end has to mind the limit."""
         waiting = [{"type": "http.request", "body": await read_body(receive, self._limit)}]
 
         async def replay() -> Message:

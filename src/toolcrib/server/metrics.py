@@ -1,4 +1,4 @@
-"""Prometheus metrics of one registry, for the calls of every door."""
+"""Prometheus metrics of one registry, for the calls of every front end."""
 
 import threading
 from bisect import bisect_left
@@ -12,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from toolcrib.calls import Status
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import StoreError
 from toolcrib.runtime import Runtime
 
@@ -33,7 +33,7 @@ class Metrics(Collector):
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
-        runtime.recorder.observers.append(self._observe)
+        runtime.pipeline.recorder.observers.append(self._observe)
 
     def text(self) -> bytes:
         return generate_latest(self._registry)
@@ -41,7 +41,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._counts()
         runtime = self._runtime
-        outages = Counter(tool.outage is None for tool in list(runtime.catalog.serving.values()))
+        outages = Counter(tool.outage() is None for tool in list(runtime.catalog.serving.values()))
         tools = GaugeMetricFamily("toolcrib_tools", "Registered tools.", labels=["state"])
         tools.add_metric(["in_service"], outages[True])
         tools.add_metric(["out_of_service"], outages[False])
@@ -55,7 +55,7 @@ class Metrics(Collector):
             "toolcrib_rate_limits_shared", "1 while Redis answers.", shares_rates(runtime)
         )
         with suppress(StoreError):
-            waiting = len(runtime.tickets.pending(10_000))
+            waiting = runtime.calls.approvals.count_pending()
             yield GaugeMetricFamily("toolcrib_approvals_pending", "Calls that wait for a person.", waiting)
 
     def _counts(self) -> list[Metric]:
@@ -69,9 +69,9 @@ class Metrics(Collector):
                 times.add_metric([name], list(buckets), self._seconds[name])
         return [calls, times]
 
-    def _observe(self, tool: Tool, status: Status, seconds: float) -> None:
+    def _observe(self, tool: ToolVersion, status: Status, seconds: float) -> None:
         name = tool.name
-        if name not in self._runtime.catalog.serving and tool._handler is None:
+        if name not in self._runtime.catalog.serving and tool.spec.handler is None:
             name = _UNLISTED
         with self._lock:
             self._calls[name, status] += 1
@@ -81,7 +81,7 @@ class Metrics(Collector):
 
 def store_is_up(runtime: Runtime) -> bool:
     try:
-        runtime.database.query("SELECT 1 FROM toolcrib_migrations LIMIT 1")
+        runtime.store.database.query("SELECT 1 FROM toolcrib_migrations LIMIT 1")
     except StoreError:
         return False
     return True

@@ -24,7 +24,7 @@ def notify_from(service: Service) -> None:
 
     @asynccontextmanager
     async def sending() -> AsyncIterator[None]:
-        notifier = Notifier(service.runtime.database, service.runtime.approvals, targets, url)
+        notifier = Notifier(service.runtime.store.database, service.runtime.calls.approvals, targets, url)
         try:
             yield
         finally:

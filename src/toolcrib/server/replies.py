@@ -2,26 +2,38 @@
 
 from collections.abc import Iterable, Mapping
 
-from pydantic_core import to_json
 from starlette.types import Receive, Scope, Send
 
+from toolcrib import reasons
 from toolcrib.errors import ToolcribError
+from toolcrib.messages import Reason, reason_data
+from toolcrib.serialization import to_text
 
 _JSON = (b"content-type", b"application/json")
 
 
 class Refusal(ToolcribError):
-    """Ends a request before any call is made. Over HTTP it reads `{"detail": message}`."""
+    """Ends a request before any call is made. Over HTTP it reads `{"detail": message, "reason": ...}`."""
 
-    def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        headers: Mapping[str, str] | None = None,
+        reason: Reason | None = None,
+    ) -> None:
         super().__init__(message)
         self.status = status
+        self.reason = reason or reasons.HTTP.get(status, reasons.ERROR)()
         self.headers = dict(headers or {})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """A refusal is also the ASGI app that sends it."""
         headers = [(name.encode(), value.encode()) for name, value in self.headers.items()]
-        await send_json(send, self.status, to_json({"detail": str(self).encode(errors="replace")}), headers)
+        await send_json(send, self.status, to_text(self.data()).encode(), headers)
+
+    def data(self) -> dict[str, object]:
+        return {"detail": str(self), "reason": reason_data(self.reason)}
 
 
 async def send_json(

@@ -1,4 +1,4 @@
-"""What the doors of one server share, and its life from start to drain."""
+"""What the front ends of one server share, and its life from start to drain."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from contextvars import Context
 
 from toolcrib.errors import log
-from toolcrib.registry import ToolRegistry
+from toolcrib.registry import ToolRegistry, runtime_of
 from toolcrib.server.access import Access
 from toolcrib.server.settings import Settings
 from toolcrib.store.sqlite import SQLite
@@ -15,7 +15,7 @@ from toolcrib.store.sqlite import SQLite
 class Service:
     def __init__(self, registry: ToolRegistry, settings: Settings) -> None:
         self.registry = registry
-        self.runtime = runtime = registry._runtime
+        self.runtime = runtime = runtime_of(registry)
         self.settings = settings
         self.access = Access(runtime, settings)
         self.url = settings.public_url.rstrip("/") if settings.public_url else None
@@ -30,17 +30,16 @@ class Service:
         self.started = False
         self._life: tuple[asyncio.Task[None], asyncio.Event, asyncio.Event] | None = None
 
-        runtime.calls.current = self.access.current
-        runtime.background.runs_approved = True
-        runtime.ticker.start()
-        if runtime.pipeline.shared_rates is None and not isinstance(runtime.database, SQLite):
+        runtime.queue.runs_approved = True
+        runtime.threads.ticker.start()
+        if runtime.pipeline.shared_rates is None and not isinstance(runtime.store.database, SQLite):
             log.warning("No Redis is configured, so each replica keeps rate limits by itself.")
 
     async def start(self) -> None:
         """At the lifespan's start, or, since a mounted app is told of none, at the first request."""
         if self._life is None or self._life[0].done():
             ready, ended = asyncio.Event(), asyncio.Event()
-            self.draining = False
+            self.draining = self.runtime.calls.is_draining = False
             # With no context, or the first request's would reach every later one.
             self._life = asyncio.create_task(self._live(ready, ended), context=Context()), ready, ended
         task, ready, _ = self._life
@@ -51,7 +50,7 @@ class Service:
     def drain(self) -> None:
         """Refuse new requests, and let those under way end."""
         if not self.draining:
-            self.draining = True
+            self.draining = self.runtime.calls.is_draining = True
             for listener in self.on_drain:
                 listener()
 
@@ -63,6 +62,7 @@ class Service:
             await task
 
     async def _live(self, ready: asyncio.Event, ended: asyncio.Event) -> None:
+        self.runtime.queue.loop.adopt()
         try:
             async with AsyncExitStack() as stack:
                 for lifespan in self.lifespans:

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 from toolcrib.catalog.catalog import Catalog
 from toolcrib.definitions.definition import Definition, Schema
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.definitions.walking import Place, transform
 from toolcrib.text import visible
 
 
 class Held(NamedTuple):
-    accepted: Tool
-    proposed: Tool
+    accepted: ToolVersion
+    proposed: ToolVersion
     is_served: bool
 
     @property
@@ -53,11 +53,11 @@ def held_changes(catalog: Catalog, *, elsewhere: bool = False) -> list[Held]:
     """
     found = []
     for name, tool in sorted(catalog.serving.items()):
-        if tool._condition.held or (elsewhere and _behaviour(tool)):
+        if tool.state.held or (elsewhere and _behaviour(tool)):
             history = catalog.history(name)
-            proposed = tool if tool._condition.held else history[-1]
-            if proposed._condition.held:
-                accepted = [version for version in history if not version._condition.held]
+            proposed = tool if tool.state.held else history[-1]
+            if proposed.state.held:
+                accepted = [version for version in history if not version.state.held]
                 found.append(Held(accepted[-1], proposed, is_served=proposed is tool))
     return found
 
@@ -70,7 +70,7 @@ def with_behaviour(definition: Definition, behaviour: str) -> Definition:
     return replace(definition, fingerprint=f"{definition.fingerprint} {behaviour}")
 
 
-def changes_meaning(accepted: Tool, proposed: Tool, *, description_is_ours: bool) -> bool:
+def changes_meaning(accepted: ToolVersion, proposed: ToolVersion, *, description_is_ours: bool) -> bool:
     """Every word counts, since a model obeys words. Spacing, and the order of keys and sets, do not."""
     if _behaviour(accepted) != _behaviour(proposed):
         return True
@@ -79,16 +79,16 @@ def changes_meaning(accepted: Tool, proposed: Tool, *, description_is_ours: bool
     return parameter_lines(accepted) != parameter_lines(proposed)
 
 
-def _behaviour(tool: Tool) -> str:
-    return tool._definition.fingerprint.partition(" ")[2]
+def _behaviour(tool: ToolVersion) -> str:
+    return tool.spec.definition.fingerprint.partition(" ")[2]
 
 
-def diff_entry(tool: Tool) -> dict[str, Any]:
-    shown = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+def diff_entry(tool: ToolVersion) -> dict[str, Any]:
+    shown = {"name": tool.name, "description": tool.description, "parameters": tool.view.parameters}
     return shown | {"behaviour": _behaviour(tool)}
 
 
-def parameter_lines(tool: Tool) -> list[str]:
+def parameter_lines(tool: ToolVersion) -> list[str]:
     def tidy(node: Schema, _: Place) -> Schema:
         for keyword in ("required", "enum", "type"):
             if isinstance(node.get(keyword), list):
@@ -99,5 +99,5 @@ def parameter_lines(tool: Tool) -> list[str]:
             del node["required"]
         return node
 
-    schema = transform(tool._definition.parameters, tidy)
+    schema = transform(tool.spec.definition.parameters, tidy)
     return json.dumps(schema, sort_keys=True, ensure_ascii=False, indent=2).split("\n")

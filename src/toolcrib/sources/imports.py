@@ -4,11 +4,12 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from toolcrib import reasons
 from toolcrib.calls import RiskLevel
 from toolcrib.definitions.building import build_tool
 from toolcrib.definitions.definition import Handler, Schema
 from toolcrib.definitions.options import read_options
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.definitions.walking import Place, transform
 from toolcrib.errors import DefinitionError, log
 from toolcrib.runtime import Runtime
@@ -59,7 +60,7 @@ class Imports:
                 raise DefinitionError(f"Tool {name!r}: an imported tool's versions are numbered for it.")
         self._described = {v.get("name", k) for k, v in self._overrides.items() if "description" in v}
         self._unmatched = set(self._overrides)
-        self._imported: dict[str, tuple[UpstreamTool, Tool]] = {}
+        self._imported: dict[str, tuple[UpstreamTool, ToolVersion]] = {}
         self.skipped: dict[str, str] = {}
         """Why each tool that the upstream has is not one of ours, unless the config excludes it."""
 
@@ -71,7 +72,7 @@ class Imports:
     ) -> None:
         """Serve these offers and no others. Blocks on the store."""
         skipped = dict(unreadable)
-        wanted: dict[str, tuple[UpstreamTool, Tool]] = {}
+        wanted: dict[str, tuple[UpstreamTool, ToolVersion]] = {}
         own = {tool.name for _, tool in self._imported.values()}
         names: set[str] = set()
         for offer in offers:
@@ -101,13 +102,14 @@ class Imports:
 
     def set_problem(self, problem: str | None) -> None:
         """Take every tool out of service for this reason; with None, put them back."""
+        reason = reasons.RELAYED(text=problem) if problem else None
         for _, tool in self._imported.values():
-            if tool._condition.unhealthy != problem:
-                tool._condition.unhealthy = problem
-                tool._condition.failures, tool._condition.open_until = 0, 0  # The outage explains them.
+            if tool.state.unhealthy != reason:
+                tool.state.unhealthy = reason
+                tool.state.failures, tool.state.open_until = 0, 0  # The outage explains them.
                 self._catalog.changed(tool.name)
 
-    def _build(self, offer: UpstreamTool, handlers: Handlers) -> Tool:
+    def _build(self, offer: UpstreamTool, handlers: Handlers) -> ToolVersion:
         mask = self._settings.secrets.mask
         name = f"{self._source}__{mask(offer.name)}"
         schema = transform(mask(offer.parameters), _without_write_only)
@@ -126,14 +128,16 @@ class Imports:
         entry = {"name": name, "description": mask(offer.description), "parameters": schema}
         built = build_tool(entry, None, options, self._runtime.limits)
         handler = Handler(handlers(offer.name), is_async=True, context_parameter=CONTEXT)
-        return Tool(with_behaviour(built._definition, mask(offer.behaviour)), handler, built._options)
+        return ToolVersion(
+            with_behaviour(built.spec.definition, mask(offer.behaviour)), handler, built.spec.options
+        )
 
-    def _holds(self, accepted: Tool, proposed: Tool) -> bool:
+    def _holds(self, accepted: ToolVersion, proposed: ToolVersion) -> bool:
         return changes_meaning(accepted, proposed, description_is_ours=proposed.name in self._described)
 
-    def _report(self, fresh: Iterable[Tool], skipped: dict[str, str]) -> None:
+    def _report(self, fresh: Iterable[ToolVersion], skipped: dict[str, str]) -> None:
         for tool in fresh:
-            if tool._condition.held:
+            if tool.state.held:
                 log.warning("Tool %r changed upstream and is held. See: toolcrib changes list", tool.name)
         for name, reason in skipped.items():
             if self.skipped.get(name) != reason:

@@ -41,7 +41,7 @@ class Upstream(ForkAware, ABC):
         self._settings = settings
         self._health_seconds = runtime.limits.health_interval_seconds
         self._imports = Imports(name, runtime, settings, overrides)
-        self._loop = runtime.loop
+        self._loop = runtime.threads.loop
         self._settled = threading.Event()
         self._deadline = time.monotonic() + settings.connect_timeout_seconds
         self._closed = False

@@ -13,13 +13,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from toolcrib import reasons
 from toolcrib.calls import Principal
 from toolcrib.errors import NotFoundError, ToolcribError
 from toolcrib.store.database import Database, Row, Session
 from toolcrib.store.events import add_event
+from toolcrib.store.principals import ACCOUNT_PREFIX
 from toolcrib.text import is_hidden
 
-ID_PREFIX = "user:"
 LINK_SECONDS = 24 * 3600
 Link = Literal["first", "password", "entry"]
 """A one-time link creates the first administrator, sets a password, or signs in."""
@@ -40,7 +41,7 @@ class Account:
 
     @property
     def principal(self) -> Principal:
-        return Principal(ID_PREFIX + self.name, self.roles)
+        return Principal(ACCOUNT_PREFIX + self.name, self.roles)
 
 
 class Accounts:
@@ -60,11 +61,6 @@ class Accounts:
         if (account := self.find(name)) is None:
             raise NotFoundError(f"There is no account {name!r}.")
         return account
-
-    def current(self, caller: Principal) -> Principal | None:
-        """A stored caller's account with today's roles, or None if it is disabled."""
-        account = self.find(caller.id.removeprefix(ID_PREFIX))
-        return account.principal if account and account.enabled else None
 
     def create(self, name: str, roles: Iterable[str], *, contact: str = "", by: str) -> Account:
         """An account with no password yet. Its owner sets one through a `link`."""
@@ -93,7 +89,7 @@ class Accounts:
                 enabled=old.enabled if enabled is None else enabled,
             )
             if _manages(old) and not any(map(_manages, [new, *everyone.values()])):
-                raise ToolcribError("This is the last administrator. Make someone else one first.")
+                raise ToolcribError(reasons.LAST_ADMINISTRATOR())
             session.execute(
                 "UPDATE toolcrib_accounts SET roles = ?, contact = ?, enabled = ? WHERE name = ?",
                 *(json.dumps(new.roles), new.contact, int(new.enabled), new.name),
@@ -212,7 +208,7 @@ def folded(name: str) -> str:
 def checked_name(name: str) -> str:
     name = folded(name)
     if not re.fullmatch(r"\w[\w.@+·-]{0,63}", name) or any(map(is_hidden, name)):
-        raise ToolcribError("A name is up to 64 letters, digits or . _ - @ +, with no spaces.")
+        raise ToolcribError(reasons.BAD_ACCOUNT_NAME())
     return name
 
 
@@ -229,7 +225,7 @@ def _create(session: Session, account: Account, by: str) -> Account:
         "INSERT INTO toolcrib_accounts VALUES (?, ?, ?, '', 1) ON CONFLICT DO NOTHING",
         *(account.name, json.dumps(account.roles), account.contact),
     ):
-        raise ToolcribError(f"There is already an account named {account.name}.")
+        raise ToolcribError(reasons.ACCOUNT_EXISTS(name=account.name))
     session.execute("DELETE FROM toolcrib_account_tokens WHERE kind = 'first'")
     _log(session, "account created", f"{account.name}: {', '.join(account.roles)}", by)
     return account
@@ -239,7 +235,7 @@ def _set_password(session: Session, name: str, password_hash: str) -> None:
     session.lock("accounts")
     session.execute("UPDATE toolcrib_accounts SET password = ? WHERE name = ?", password_hash, name)
     _sign_out(session, name)
-    _log(session, "password set", name, ID_PREFIX + name)
+    _log(session, "password set", name, ACCOUNT_PREFIX + name)
 
 
 def _sign_out(session: Session, name: str) -> None:

@@ -35,6 +35,15 @@ class Session:
         """The number of rows changed."""
         return self._database.send(self.connection, sql, parameters).rowcount  # type: ignore[no-any-return]
 
+    def save(self, table: str, row: Mapping[str, Any]) -> None:
+        """Insert a row, or replace the one that has its `id`."""
+        changes = ", ".join(f"{column} = excluded.{column}" for column in row if column != "id")
+        self.execute(
+            f"INSERT INTO {table} ({', '.join(row)}) VALUES ({','.join('?' * len(row))})"
+            f" ON CONFLICT (id) DO UPDATE SET {changes}",
+            *row.values(),
+        )
+
     def lock(self, name: str) -> None:
         """Until this transaction ends, keep out every other one that asks for the same name."""
         if self._database.lock_sql:

@@ -1,4 +1,4 @@
-"""The life of a call that must outlive its process: risky, in the background, or with a key.
+"""A call that must outlive its process: risky, in the background, or with a key.
 
     pending --approved--> ready --claimed--> running --> done
 
@@ -8,10 +8,15 @@ Every change of state is made here, in memory. `DurableCalls.editing` holds the 
 import base64
 import json
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from enum import StrEnum
 
-from toolcrib.calls import Media, Principal, Result, Status
+from toolcrib import reasons
+from toolcrib.calls import Media, Principal, Result, Status, ended_early
+from toolcrib.messages import Reason
+from toolcrib.store.events import NewEvent
+from toolcrib.store.principals import StoredPrincipal
 from toolcrib.store.records import CallRow
 
 LEASE_SECONDS = 12
@@ -22,16 +27,55 @@ _MOST_ATTEMPTS = 3
 ENDED_EARLY = (Status.UNKNOWN, Status.TIMEOUT, Status.CANCELLED)
 
 
+class State(StrEnum):
+    PENDING = "pending"
+    READY = "ready"
+    RUNNING = "running"
+    DONE = "done"
+
+
+@dataclass(frozen=True, slots=True)
+class Requirement:
+    """The approval that one call needs before it may run."""
+
+    approvers: int
+    roles: Sequence[str]
+    """An approver has all of these."""
+    self_approval: bool
+    second_factor: bool
+    expires_seconds: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StoredDecision:
+    by: str
+    roles: Sequence[str]
+    approved: bool
+    reason: str
+    at: float
+    second_factor: str
+    key_id: str | None = None
+    """Which API key decided, since a later key can have the same name."""
+
+    @property
+    def principal(self) -> Principal:
+        return Principal(self.by, self.roles, {"key_id": self.key_id} if self.key_id else None)
+
+
 @dataclass(slots=True)
 class DurableCall:
     row: CallRow
     """The call's audit record, which commits with every change of state."""
-    state: str
-    caller: Principal
+    state: State
+    caller: StoredPrincipal
     payload: str
+    """The arguments as they were sent, secrets included."""
+    resolved: str = ""
+    """What defaults and validators made of them: see `execution/resolving.py`."""
+    resolved_masked: str = ""
     fingerprint: str = ""
-    requirement: dict[str, Any] | None = None
-    decisions: list[dict[str, Any]] = field(default_factory=list)
+    requirement: Requirement | None = None
+    decisions: list[StoredDecision] = field(default_factory=list)
     note: str = ""
     background: bool = False
     idempotent: bool = False
@@ -41,8 +85,8 @@ class DurableCall:
     attempts: int = 0
     progress: str = ""
     media: str = ""
-    events: list[tuple[str, str, str]] = field(default_factory=list)
-    """Kind, actor and detail of what has happened since the ticket was read."""
+    events: list[NewEvent] = field(default_factory=list)
+    """What has happened since the call was read."""
 
     @property
     def id(self) -> str:
@@ -50,90 +94,88 @@ class DurableCall:
 
     @property
     def is_overdue(self) -> bool:
-        return self.state != "done" and 0 < self.deadline < time.time()
+        return self.state is not State.DONE and 0 < self.deadline < time.time()
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.state in (State.PENDING, State.READY)
 
     def result(self) -> Result:
         result = self.row.result()
-        if self.state == "running" and self.progress:
+        if self.state is State.RUNNING and self.progress:
             return replace(result, text=f"{result.text} Progress: {self.progress}")
         media = (Media(base64.b64decode(data), *rest) for data, *rest in json.loads(self.media or "[]"))
         return replace(result, media=tuple(media))
 
-    def log(self, kind: str, actor: str = "", detail: str = "") -> None:
-        self.events.append((kind, actor, detail))
+    def log(self, kind: str, actor: str = "", detail: str | Reason = "") -> None:
+        self.events.append(NewEvent(kind, actor, detail))
 
-    def ask(self, requirement: dict[str, Any]) -> None:
+    def ask(self, requirement: Requirement) -> None:
         """Wait for people to decide."""
         self.requirement = requirement
-        self.deadline = time.time() + requirement["expires_seconds"]
-        self._move(
-            "pending",
-            Status.PENDING,
-            f"This call needs a person's approval and has not run. Its id is {self.id}. "
-            "Tell the user that it is waiting for approval.",
-        )
-        self.log("requested", self.caller.id, self.note)
+        self.deadline = time.time() + requirement.expires_seconds
+        self._move(State.PENDING, Status.PENDING, reasons.NEEDS_APPROVAL(id=self.id))
+        self.log("requested", self.row.principal, self.note)
 
     def make_ready(self) -> None:
         """Let any process that has the handler run it."""
         if self.background:
             self.deadline = 0
-            self._move("ready", Status.RUNNING, f"This call is queued in the background. {self._hint}")
+            self._move(State.READY, Status.RUNNING, reasons.QUEUED(id=self.id))
         else:
-            seconds = self.requirement["expires_seconds"] if self.requirement else _UNAPPROVED_SECONDS
+            seconds = self.requirement.expires_seconds if self.requirement else _UNAPPROVED_SECONDS
             self.deadline = time.time() + seconds
-            self._move(
-                "ready", Status.PENDING, f"This call is cleared to run and has not run yet. {self._hint}"
-            )
+            self._move(State.READY, Status.PENDING, reasons.CLEARED(id=self.id))
 
     def claim(self, runner: str) -> None:
         self.runner, self.fingerprint = runner, ""
         self.attempts += 1
         self.deadline = time.time() + LEASE_SECONDS
-        self._move("running", Status.RUNNING, f"This call is running. {self._hint}")
+        running = reasons.RUNNING_IN_BACKGROUND if self.background else reasons.RUNNING
+        self._move(State.RUNNING, Status.RUNNING, running(id=self.id))
         self.log("started")
 
-    def release(self, fingerprint: str, why: str) -> None:
+    def release(self, fingerprint: str, why: str | Reason) -> None:
         """Undo a claim whose handler never started."""
-        self.runner, self.fingerprint = "", fingerprint
+        self.runner, self.fingerprint = "", fingerprint if self.requirement else ""
         self.attempts -= 1
         self.make_ready()
         self.log("put back", detail=why)
 
-    def disclaim(self, fingerprint: str, *, keep: bool) -> None:
+    def undo_unconfirmed_claim(self, fingerprint: str, *, keep: bool) -> None:
         """Undo a claim whose runner never heard that it had won.
 
         The call can still run if it is to be kept, unless its lease has lapsed, which erased its arguments.
         """
-        why = "The record store was lost as this call was being started"
-        if self.state == "running" and keep:
-            self.release(fingerprint, f"{why}.")
-        elif self.state == "running" or self.row.status == Status.UNKNOWN:
-            self.end(*ended_early(f"{why}, and it did not run", Status.TIMEOUT, safe=True))
+        why = reasons.STORE_LOST_AT_START()
+        if self.state is State.RUNNING and keep:
+            self.release(fingerprint, why)
+        elif self.state is State.RUNNING or self.row.status == Status.UNKNOWN:
+            self.end(*ended_early(why, Status.TIMEOUT, safe=True))
 
     def finish(self, row: CallRow, media: tuple[Media, ...] = ()) -> None:
+        """End with the runner's own record."""
         self.row = row._replace(detail="\n\n".join(filter(None, [self.note, row.detail])))
         if media:
             self.media = json.dumps([(base64.b64encode(m.data).decode(), m.mime_type, m.uri) for m in media])
-        self.end(Status(row.status), row.text)
+        self._close()
 
-    def end(self, status: Status, text: str) -> None:
-        self.payload = self.fingerprint = ""
-        self.deadline = 0
-        self._move("done", status, text)
+    def end(self, status: Status, reason: Reason) -> None:
+        self.row = self.row.with_outcome(status, reason)
+        self._close()
 
-    def interrupt(self, why: str, status: Status) -> None:
+    def interrupt(self, why: Reason, status: Status) -> None:
         """End a started call whose outcome is not known. Its runner may still report one."""
         self.end(*ended_early(why, status, safe=self.idempotent))
 
     def give_up(self) -> None:
         """End a started call that lost its runner and is not to run again."""
-        self.interrupt("The process that was running this call was lost", Status.TIMEOUT)
+        self.interrupt(reasons.PROCESS_LOST(), Status.TIMEOUT)
 
     def lapse(self) -> None:
         """Act on a deadline that has passed."""
-        if self.state == "running":
-            self.log("lost", detail="Its process stopped, or lost the store.")
+        if self.state is State.RUNNING:
+            self.log("lost", detail=reasons.LEASE_LAPSED())
             if self.idempotent and self.attempts < _MOST_ATTEMPTS:
                 self.make_ready()
             else:
@@ -143,21 +185,13 @@ class DurableCall:
         if self.attempts:
             self.give_up()
         elif self.requirement:
-            self.end(Status.DENIED, "The approval expired, so the call did not run.")
+            self.end(Status.DENIED, reasons.EXPIRED())
         else:
-            self.end(Status.TIMEOUT, "Nothing ran this call in time. It is safe to repeat.")
+            self.end(*ended_early(reasons.NEVER_TAKEN(), Status.TIMEOUT, safe=True))
 
-    @property
-    def _hint(self) -> str:
-        return f"Ask for its result with get_call_result, by the id {self.id}."
+    def _close(self) -> None:
+        self.payload = self.resolved = self.fingerprint = ""
+        self.state, self.deadline = State.DONE, 0
 
-    def _move(self, state: str, status: Status, text: str) -> None:
-        self.state = state
-        self.row = self.row._replace(status=status.value, text=text)
-
-
-def ended_early(why: str, status: Status, *, safe: bool) -> tuple[Status, str]:
-    """The honest outcome of a call that was cut short: `status` if it is safe to repeat, else unknown."""
-    if safe:
-        return status, f"{why}. It is safe to repeat."
-    return Status.UNKNOWN, f"{why}. It may have had its effect: check before you repeat it."
+    def _move(self, state: State, status: Status, reason: Reason) -> None:
+        self.state, self.row = state, self.row.with_outcome(status, reason)

@@ -1,27 +1,27 @@
-"""DurableCalls in the store. Each change takes the ticket's lock, and commits with its record and events."""
+"""Durable calls in the store. Each change takes the call's lock, and commits with its record and events."""
 
 import json
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from dataclasses import fields
+from typing import Any, NamedTuple
 
-from toolcrib.calls import Principal
+from toolcrib.attributes import are_same
 from toolcrib.errors import NotFoundError, StoreError
 from toolcrib.store.database import Database, Row, Session, row_limit
-from toolcrib.store.durable_call import LEASE_SECONDS, DurableCall
+from toolcrib.store.durable_call import LEASE_SECONDS, DurableCall, Requirement, State, StoredDecision
 from toolcrib.store.events import add_event
-from toolcrib.store.records import CallRow
+from toolcrib.store.principals import StoredPrincipal
+from toolcrib.store.records import CallRow, save_row
 from toolcrib.threads import ForkAware
 
-_OWN = (
-    *("id", "state", "caller", "payload", "fingerprint", "requirement", "decisions", "note", "background"),
-    *("idempotent", "has_secrets", "deadline", "runner", "attempts", "progress", "media"),
-)
+_OWN = tuple(each.name for each in fields(DurableCall) if each.name not in ("row", "events"))
+"""The columns of `toolcrib_tickets`, beside the id."""
 _JOINED = "toolcrib_tickets t JOIN toolcrib_calls c ON c.id = t.id"
-_SELECT = f"SELECT c.{', c.'.join(CallRow._fields)}, t.{', t.'.join(_OWN[1:])} FROM {_JOINED}"
+_SELECT = f"SELECT c.{', c.'.join(CallRow._fields)}, t.{', t.'.join(_OWN)} FROM {_JOINED}"
 _OPEN = "t.state <> 'done'"  # The partial index is used only if its condition is spelt out.
 
 
@@ -30,6 +30,13 @@ class Key(NamedTuple):
 
     hash: str
     digest: str
+
+
+class Ready(NamedTuple):
+    id: str
+    tool: str
+    version: str
+    background: bool
 
 
 class KeyReusedError(Exception):
@@ -45,68 +52,76 @@ class DurableCalls(ForkAware):
         self._lock = threading.Lock()
         self._watchers: dict[Future[None], str] = {}
 
-    def open(self, ticket: DurableCall, key: Key | None, fingerprint: str) -> DurableCall:
-        """Store a new ticket; or return the one with this key, or the identical one that has yet to run."""
+    def open(
+        self, call: DurableCall, key: Key | None, fingerprint: str, start: Callable[[Session], object]
+    ) -> DurableCall:
+        """Store a new call; or return the one with this key, or the identical one that has yet to run.
+
+        `start` runs in the transaction that stores a new one, just before.
+        """
         with self._database.transaction() as session:
             if key:
                 session.lock(key.hash)
             earlier = self._by_key(session, key) if key else None
             is_new_key = key and not earlier
             if fingerprint and not earlier:
-                session.lock(fingerprint)
-                rows = session.query(
-                    f"{_SELECT} WHERE t.fingerprint = ? AND t.fingerprint <> ''", fingerprint
-                )
-                earlier = next((found for found in map(_ticket, rows) if not found.is_overdue), None)
+                earlier = _identical(session, call, fingerprint)
             if earlier:
                 _note_repeat(session, earlier)
             else:
-                session.lock(ticket.id)  # If this commit goes unconfirmed, `editing` waits to see it land.
-                _save(session, ticket)
+                session.lock(call.id)  # If this commit goes unconfirmed, `editing` waits to see it land.
+                start(session)
+                _save(session, call)
             if key and is_new_key:
                 session.execute(
-                    "INSERT INTO toolcrib_idempotency_keys VALUES (?, ?, ?)", *key, (earlier or ticket).id
+                    "INSERT INTO toolcrib_idempotency_keys VALUES (?, ?, ?)", *key, (earlier or call).id
                 )
         if earlier and earlier.is_overdue:
             return self.get(earlier.id) or earlier
-        return earlier or ticket
+        return earlier or call
 
     def replay(self, key: Key) -> DurableCall | None:
-        """The ticket that answers for this key as it stands, with the repeat put on its record."""
+        """The call that answers for this key as it stands, with the repeat put on its record."""
         with self._database.session() as session:
-            ticket = self._by_key(session, key)
-        if ticket is None or ticket.state == "ready" or ticket.is_overdue:
+            call = self._by_key(session, key)
+        if call is None or call.state is State.READY or call.is_overdue:
             return None
         with self._database.transaction(durable=False) as session:
-            _note_repeat(session, ticket)
-        return ticket
+            _note_repeat(session, call)
+        return call
 
     def get(self, id: str) -> DurableCall | None:
         rows = self._database.query(f"{_SELECT} WHERE t.id = ?", id)
-        ticket = _ticket(rows[0]) if rows else None
-        if ticket and ticket.is_overdue:
-            with self.editing(id) as ticket:
+        call = _load(rows[0]) if rows else None
+        if call and call.is_overdue:
+            with self.editing(id) as call:
                 pass
-        return ticket
+        return call
 
     @contextmanager
     def editing(self, id: str) -> Iterator[DurableCall]:
-        """The ticket, locked and up to date. Changes commit when the block ends, unless it raises."""
+        """The call, locked and up to date. Changes commit when the block ends, unless it raises."""
+        with self.transaction(id) as (_, call):
+            yield call
+
+    @contextmanager
+    def transaction(self, id: str) -> Iterator[tuple[Session, DurableCall]]:
+        """`editing`, for a block that also reads or writes other tables."""
         with self._database.transaction() as session:
             session.lock(id)
             rows = session.query(f"{_SELECT} WHERE t.id = ?", id)
             if not rows:
                 raise NotFoundError(f"There is no call {id!r} that waits, runs or was approved.")
-            ticket = _ticket(rows[0])
-            before = (ticket.row, _values(ticket))
-            had_secrets = ticket.has_secrets and bool(ticket.payload)
-            if ticket.is_overdue:
-                ticket.lapse()
-            yield ticket
-            changed = bool(ticket.events) or before != (ticket.row, _values(ticket))
+            call = _load(rows[0])
+            before = (call.row, _columns(call))
+            had_secrets = call.has_secrets and bool(call.payload)
+            if call.is_overdue:
+                call.lapse()
+            yield session, call
+            changed = bool(call.events) or before != (call.row, _columns(call))
             if changed:
-                _save(session, ticket)
-        if had_secrets and not ticket.payload:
+                _save(session, call)
+        if had_secrets and not call.payload:
             with suppress(StoreError):
                 self._database.purge()
         if changed:
@@ -117,7 +132,7 @@ class DurableCalls(ForkAware):
 
     @contextmanager
     def watching(self, id: str) -> Iterator[Future[None]]:
-        """A future that ends when this process next changes the ticket."""
+        """A future that ends when this process next changes the call."""
         future: Future[None] = Future()
         with self._lock:
             self._watchers[future] = id
@@ -132,25 +147,23 @@ class DurableCalls(ForkAware):
         sql = (
             f"{_SELECT} WHERE {_OPEN} AND t.state = 'pending' AND t.deadline >= ? ORDER BY t.deadline LIMIT ?"
         )
-        return list(map(_ticket, self._database.query(sql, time.time(), row_limit(limit))))
+        return list(map(_load, self._database.query(sql, time.time(), row_limit(limit))))
 
-    def ready(self) -> list[tuple[str, str, str, bool]]:
-        """Id, tool and version of those cleared to run, and whether in the background; oldest first."""
+    def ready(self) -> list[Ready]:
+        """Those that are cleared to run, oldest first."""
         rows = self._database.query(
             f"SELECT t.id, c.tool, c.version, t.background FROM {_JOINED}"
             f" WHERE {_OPEN} AND t.state = 'ready' AND (t.background = 1 OR t.requirement <> '')"
         )
-        return sorted((id, tool, version, bool(background)) for id, tool, version, background in rows)
+        return sorted(Ready(id, tool, version, bool(background)) for id, tool, version, background in rows)
 
-    def renew(self, running: dict[str, tuple[str, str]]) -> None:
-        """Extend leases. `running` gives each runner's call id, and how far it has come."""
-        with self._database.transaction(durable=False) as session:
-            for runner, (id, text) in sorted(running.items()):
-                session.execute(
-                    "UPDATE toolcrib_tickets SET deadline = ?, progress = ?"
-                    " WHERE id = ? AND runner = ? AND state = 'running'",
-                    *(time.time() + LEASE_SECONDS, text, id, runner),
-                )
+    def renew(self, session: Session, id: str, runner: str, progress: str) -> None:
+        """Extend a runner's lease, and say how far it has come."""
+        session.execute(
+            "UPDATE toolcrib_tickets SET deadline = ?, progress = ?"
+            " WHERE id = ? AND runner = ? AND state = 'running'",
+            *(time.time() + LEASE_SECONDS, progress, id, runner),
+        )
 
     def cancelled_among(self, ids: Sequence[str]) -> list[str]:
         marks = ",".join("?" * len(ids))
@@ -176,45 +189,52 @@ class DurableCalls(ForkAware):
         for digest, id in session.query(sql, key.hash):
             if digest != key.digest:
                 raise KeyReusedError
-            return next(map(_ticket, session.query(f"{_SELECT} WHERE t.id = ?", id)), None)
+            return next(map(_load, session.query(f"{_SELECT} WHERE t.id = ?", id)), None)
         return None
 
 
-def _note_repeat(session: Session, ticket: DurableCall) -> None:
-    add_event(session, "asked again", tool=ticket.row.tool, call_id=ticket.id, actor=ticket.caller.id)
+def _identical(session: Session, call: DurableCall, fingerprint: str) -> DurableCall | None:
+    """A waiting call that this one repeats. One id with other attributes is another caller."""
+    session.lock(fingerprint)
+    attributes = call.caller.principal().attributes
+    rows = session.query(f"{_SELECT} WHERE t.fingerprint = ? AND t.fingerprint <> ''", fingerprint)
+    for found in map(_load, rows):
+        if not found.is_overdue and are_same(found.caller.principal().attributes, attributes):
+            return found
+    return None
 
 
-def _save(session: Session, ticket: DurableCall) -> None:
-    for table, columns, values in (
-        ("calls", CallRow._fields, ticket.row),
-        ("tickets", _OWN, _values(ticket)),
-    ):
-        changes = ", ".join(f"{column} = excluded.{column}" for column in columns[1:])
-        session.execute(
-            f"INSERT INTO toolcrib_{table} ({', '.join(columns)}) VALUES ({','.join('?' * len(columns))})"
-            f" ON CONFLICT (id) DO UPDATE SET {changes}",
-            *values,
-        )
-    for kind, actor, detail in ticket.events:
-        add_event(session, kind, tool=ticket.row.tool, call_id=ticket.id, actor=actor, detail=detail)
-    ticket.events.clear()
+def _note_repeat(session: Session, call: DurableCall) -> None:
+    add_event(session, "asked again", tool=call.row.tool, call_id=call.id, actor=call.row.principal)
 
 
-def _values(ticket: DurableCall) -> Row:
-    caller = ticket.caller
-    coded = {
-        "caller": json.dumps([caller.id, caller.roles, dict(caller.attributes)], default=str, skipkeys=True),
-        "requirement": json.dumps(ticket.requirement) if ticket.requirement else "",
-        "decisions": json.dumps(ticket.decisions),
+def _save(session: Session, call: DurableCall) -> None:
+    save_row(session, call.row)
+    session.save("toolcrib_tickets", {"id": call.id, **_columns(call)})
+    for kind, actor, detail in call.events:
+        add_event(session, kind, tool=call.row.tool, call_id=call.id, actor=actor, detail=detail)
+    call.events.clear()
+
+
+def _columns(call: DurableCall) -> dict[str, Any]:
+    values = {name: int(value) if isinstance(value := getattr(call, name), bool) else value for name in _OWN}
+    return values | {
+        "state": call.state.value,
+        "caller": json.dumps(call.caller.data),
+        "requirement": json.dumps(call.requirement, default=_as_dict) if call.requirement else "",
+        "decisions": json.dumps(call.decisions, default=_as_dict),
     }
-    values = (coded[name] if name in coded else getattr(ticket, name) for name in _OWN)
-    return tuple(int(value) if isinstance(value, bool) else value for value in values)
 
 
-def _ticket(row: Row) -> DurableCall:
+def _as_dict(value: Requirement | StoredDecision) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in value.__slots__}
+
+
+def _load(row: Row) -> DurableCall:
     split = len(CallRow._fields)
-    own = dict(zip(_OWN[1:], row[split:], strict=True))
-    own["caller"] = Principal(*json.loads(own["caller"]))
-    own["requirement"] = json.loads(own["requirement"] or "null")
-    own["decisions"] = json.loads(own["decisions"])
+    own = dict(zip(_OWN, row[split:], strict=True))
+    own["state"] = State(own["state"])
+    own["caller"] = StoredPrincipal(json.loads(own["caller"]))
+    own["requirement"] = Requirement(**json.loads(own["requirement"])) if own["requirement"] else None
+    own["decisions"] = [StoredDecision(**each) for each in json.loads(own["decisions"])]
     return DurableCall(CallRow(*row[:split]), **own)

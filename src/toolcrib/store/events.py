@@ -3,9 +3,11 @@
 import time
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
+from toolcrib.messages import Reason
 from toolcrib.store.database import Database, Session
+from toolcrib.store.records import dump_reason, load_reason
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +20,14 @@ class AuditEvent:
     actor: str
     """A principal's id; empty for what toolcrib did by itself."""
     detail: str
+    reason: Reason | None = None
+    """What `detail` was made from, where toolcrib wrote it."""
+
+
+class NewEvent(NamedTuple):
+    kind: str
+    actor: str
+    detail: str | Reason
 
 
 def event_data(event: AuditEvent) -> dict[str, Any]:
@@ -26,11 +36,13 @@ def event_data(event: AuditEvent) -> dict[str, Any]:
 
 
 def add_event(
-    session: Session, kind: str, *, tool: str, call_id: str = "", actor: str = "", detail: str = ""
+    session: Session, kind: str, *, tool: str, call_id: str = "", actor: str = "", detail: str | Reason = ""
 ) -> None:
+    reason = dump_reason(detail) if isinstance(detail, Reason) else ""
     session.execute(
-        "INSERT INTO toolcrib_events (at, call_id, tool, kind, actor, detail) VALUES (?, ?, ?, ?, ?, ?)",
-        *(time.time(), call_id, tool, kind, actor, detail),
+        "INSERT INTO toolcrib_events (at, call_id, tool, kind, actor, detail, reason)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?)",
+        *(time.time(), call_id, tool, kind, actor, str(detail), reason),
     )
 
 
@@ -40,9 +52,12 @@ def read_events(database: Database, *, call_id: str | None, tool: str | None, li
     # A caller can repeat a call without end, which must not hide who approved it.
     repeats_last = "kind = 'asked again'," if call_id else ""
     rows = database.query(
-        f"SELECT number, at, call_id, tool, kind, actor, detail FROM toolcrib_events WHERE {where}"
+        f"SELECT number, at, call_id, tool, kind, actor, detail, reason FROM toolcrib_events WHERE {where}"
         f" ORDER BY {repeats_last} number DESC LIMIT ?",
         *wanted.values(),
         limit,
     )
-    return [AuditEvent(datetime.fromtimestamp(at, UTC), *rest) for _, at, *rest in sorted(rows)]
+    return [
+        AuditEvent(datetime.fromtimestamp(at, UTC), call, name, kind, actor, detail, load_reason(reason))
+        for _, at, call, name, kind, actor, detail, reason in sorted(rows)
+    ]

@@ -80,9 +80,6 @@ class Keys:
         """The entry of a key that works."""
         return next(iter(self._read("hash = ? AND revoked_at = 0", _hash(secret))), None)
 
-    def is_active(self, id: str) -> bool:
-        return bool(self._read("id = ? AND revoked_at = 0", id))
-
     def active_ids(self) -> set[str]:
         return {id for (id,) in self._database.query("SELECT id FROM toolcrib_api_keys WHERE revoked_at = 0")}
 

@@ -3,11 +3,14 @@
 import json
 import os
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from toolcrib import reasons
 from toolcrib.calls import Result, Status
+from toolcrib.messages import Reason, reason_data, reason_from
+from toolcrib.store.database import Session
 
 _random: list[str] = []
 """Drawn in bulk, since a system call for each id would cost a tenth of a whole call."""
@@ -51,11 +54,23 @@ class CallRow(NamedTuple):
     whole: str
     kind: str
     detail: str
+    reason: str = ""
+
+    @property
+    def is_settled(self) -> bool:
+        reason = load_reason(self.reason)
+        return reasons.SETTLED_OK.matches(reason) or reasons.SETTLED_ERROR.matches(reason)
+
+    def with_outcome(self, status: Status, reason: Reason) -> "CallRow":
+        return self._replace(status=status.value, text=str(reason), reason=dump_reason(reason))
 
     def result(self) -> Result:
         whole = self.whole or self.text
         value = _data(whole) if self.kind == "json" else whole if self.kind == "text" else None
-        return Result(Status(self.status), self.text, value, self.id, tuple(json.loads(self.repairs or "[]")))
+        repairs = tuple(json.loads(self.repairs or "[]"))
+        return Result(
+            Status(self.status), self.text, value, self.id, repairs, reason=load_reason(self.reason)
+        )
 
     def record(self) -> "Record":
         return Record(
@@ -71,6 +86,7 @@ class CallRow(NamedTuple):
             repairs=tuple(json.loads(self.repairs or "[]")),
             text=self.text,
             detail=self.detail,
+            reason=load_reason(self.reason),
         )
 
 
@@ -97,6 +113,35 @@ class Record:
     """What the model read."""
     detail: str
     """What only operators read, such as a traceback."""
+    reason: Reason | None = None
+    """As on the call's `Result`."""
+
+
+def record_data(record: Record) -> dict[str, Any]:
+    """A record as JSON data."""
+    return {each.name: getattr(record, each.name) for each in fields(Record)} | {
+        "created_at": record.created_at.isoformat(),
+        "duration_ms": round(record.duration_ms, 3),
+        "reason": reason_data(record.reason),
+    }
+
+
+def read_row(session: Session, id: str) -> CallRow | None:
+    return next(
+        map(CallRow._make, session.query(f"SELECT {COLUMNS} FROM toolcrib_calls WHERE id = ?", id)), None
+    )
+
+
+def save_row(session: Session, row: CallRow) -> None:
+    session.save("toolcrib_calls", row._asdict())
+
+
+def dump_reason(reason: Reason | None) -> str:
+    return json.dumps(reason_data(reason)) if reason else ""
+
+
+def load_reason(text: str) -> Reason | None:
+    return reason_from(json.loads(text)) if text else None
 
 
 def _data(text: str) -> Any:

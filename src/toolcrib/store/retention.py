@@ -5,7 +5,7 @@ from toolcrib.store.database import Database, Session
 
 _MEMORY_BYTES = 256 * MIB
 _PAGE_PRAGMAS = ("page_count", "freelist_count", "page_size")
-_TICKETED = "EXISTS (SELECT 1 FROM toolcrib_tickets t WHERE t.id = c.id)"
+_DURABLE = "EXISTS (SELECT 1 FROM toolcrib_tickets t WHERE t.id = c.id)"
 _UNFINISHED = "EXISTS (SELECT 1 FROM toolcrib_tickets t WHERE t.id = c.id AND t.state <> 'done')"
 
 
@@ -28,7 +28,7 @@ def prune(database: Database, before_id: str) -> int:
 def trim(database: Database, keep: int) -> None:
     """Hold an in-memory store to about its newest `keep` calls, and to fewer if they are very large.
 
-    Calls with tickets are counted apart, so that a flood of plain calls cannot evict an idempotency key.
+    Durable calls are counted apart, so that a flood of plain calls cannot evict an idempotency key.
     """
     with database.transaction(durable=False) as session:
         _drop_plain(session, keep)
@@ -49,7 +49,7 @@ def _drop_plain(session: Session, keep: int) -> None:
     while True:
         session.execute(
             "DELETE FROM toolcrib_calls AS c WHERE rowid <= (SELECT max(rowid) FROM toolcrib_calls) - ?"
-            f" AND NOT {_TICKETED}",
+            f" AND NOT {_DURABLE}",
             keep,
         )
         if keep <= 100 or used() < _MEMORY_BYTES:

@@ -4,15 +4,16 @@ import json
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from toolcrib import reasons
 from toolcrib.calls import RiskLevel
 from toolcrib.definitions.definition import Definition
 from toolcrib.definitions.options import Options
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import DefinitionError
 from toolcrib.store.database import Database, Row, Session
 from toolcrib.store.events import add_event
 
-Hold = Callable[[Tool, Tool], bool]
+Hold = Callable[[ToolVersion, ToolVersion], bool]
 """Given the last accepted version and a new one: whether the new one must wait for review."""
 
 _HISTORY = (
@@ -31,14 +32,14 @@ class Versions:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def number(self, tools: Sequence[Tool], hold: Hold | None) -> None:
+    def number(self, tools: Sequence[ToolVersion], hold: Hold | None) -> None:
         """Give each tool its version, adding new ones to the history: all of them, or none."""
         with self._database.transaction(durable=False) as session:
             session.lock("versions")
             for tool in tools:
                 _number(session, tool, hold)
 
-    def history(self, name: str) -> list[Tool]:
+    def history(self, name: str) -> list[ToolVersion]:
         """Every stored version, oldest first, without handlers."""
         return [_tool(name, row) for row in self._database.query(_HISTORY, name)]
 
@@ -62,7 +63,9 @@ class Versions:
                 " WHERE name = ?",
                 name,
             )
-            add_event(session, kind, tool=name, actor=actor, detail=version and f"version {version}")
+            add_event(
+                session, kind, tool=name, actor=actor, detail=version and reasons.VERSION(version=version)
+            )
 
     def settings(self, after: int) -> tuple[dict[str, Setting], int]:
         """The settings that changed after a revision, and the latest revision."""
@@ -78,8 +81,8 @@ class Versions:
         return found, max((row[3] for row in rows), default=after)
 
 
-def _number(session: Session, tool: Tool, hold: Hold | None) -> None:
-    definition, label = tool._definition, tool._options.version
+def _number(session: Session, tool: ToolVersion, hold: Hold | None) -> None:
+    definition, label = tool.spec.definition, tool.spec.options.version
     rows = session.query(_HISTORY, tool.name)
     # Going back to an earlier definition is going back to its version, so that a pin on it still holds.
     same = [row for row in rows if (row[0] == label if label else row[1] == definition.fingerprint)]
@@ -95,23 +98,23 @@ def _number(session: Session, tool: Tool, hold: Hold | None) -> None:
                 f"Tool {tool.name!r}: version {label!r} already stands for another description or other "
                 "parameters. Give this one a new label, or none."
             )
-        tool._version, tool._created, tool._condition.held = version, created_at, bool(held)
+        tool.version, tool.created_at, tool.state.held = version, created_at, bool(held)
         return
     numbers = [int(row[0]) for row in rows if row[0].isdecimal()]
-    tool._version = label or str(max([len(rows), *numbers]) + 1)
-    tool._condition.held = bool(hold and accepted and hold(_tool(tool.name, accepted[-1]), tool))
+    tool.version = label or str(max([len(rows), *numbers]) + 1)
+    tool.state.held = bool(hold and accepted and hold(_tool(tool.name, accepted[-1]), tool))
     session.execute(
         "INSERT INTO toolcrib_versions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         *(tool.name, tool.version, len(rows), definition.fingerprint, definition.description),
-        *(json.dumps(definition.parameters), tool.risk.value, tool._created, int(tool._condition.held)),
+        *(json.dumps(definition.parameters), tool.risk.value, tool.created_at, int(tool.state.held)),
     )
-    if tool._condition.held:
-        add_event(session, "held", tool=tool.name, detail=f"version {tool.version}")
+    if tool.state.held:
+        add_event(session, "held", tool=tool.name, detail=reasons.VERSION(version=tool.version))
 
 
-def _tool(name: str, row: Row) -> Tool:
+def _tool(name: str, row: Row) -> ToolVersion:
     version, fingerprint, description, parameters, risk, created_at, held = row
     definition = Definition(name, description, json.loads(parameters), fingerprint)
-    tool = Tool(definition, None, Options(version=version, risk=RiskLevel(risk)))
-    tool._created, tool._condition.held = created_at, bool(held)
+    tool = ToolVersion(definition, None, Options(version=version, risk=RiskLevel(risk)))
+    tool.created_at, tool.state.held = created_at, bool(held)
     return tool

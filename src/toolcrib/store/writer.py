@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from toolcrib.errors import StoreError, log
 from toolcrib.limits import MIB, Limits
-from toolcrib.store.database import Database, Row
+from toolcrib.store.database import Database
 from toolcrib.store.events import add_event
 from toolcrib.store.records import CallRow
 from toolcrib.store.retention import trim
@@ -36,9 +36,9 @@ class Writer(ForkAware):
         super().__init__()
 
     def _reset(self) -> None:
-        self._rows: list[Row] = []  # A row leaves only once it is committed.
+        self._rows: list[CallRow] = []  # A row leaves only once it is committed.
         self._turned_away: Counter[str] = Counter()
-        self._characters = self._tickets = 0
+        self._characters = self._durable_calls = 0
         self._lock = threading.Lock()
         self._flushing = threading.Lock()
         self._wrote = threading.Event()
@@ -48,9 +48,9 @@ class Writer(ForkAware):
         self.full = False
         """The store is down and the buffer has no room: a call could not be put on record."""
 
-    def add(self, row: Row) -> None:
+    def add(self, row: CallRow) -> None:
         self._rows.append(row)
-        is_large = len(row[7]) + len(row[9]) + len(row[10]) > _SMALL
+        is_large = len(row.arguments) + len(row.text) + len(row.whole) > _SMALL
         if is_large or not self._active or len(self._rows) > self._backlog:
             self._attend(_size(row))
 
@@ -77,20 +77,20 @@ class Writer(ForkAware):
             has_room = tool in self._turned_away or len(self._turned_away) < _MOST_COUNTED_TOOLS
             self._turned_away[tool if has_room else "*"] += 1
 
-    def count_ticket(self) -> None:
-        """Calls with tickets are not written here, but fill an in-memory store just the same."""
-        self._tickets += 1
-        if not self._database.shared and self._tickets > self._backlog:
-            self._tickets = 0
+    def count_durable_call(self) -> None:
+        """Durable calls are not written here, but fill an in-memory store just the same."""
+        self._durable_calls += 1
+        if not self._database.shared and self._durable_calls > self._backlog:
+            self._durable_calls = 0
             with suppress(StoreError):
                 trim(self._database, self._limits.memory_records)
 
     def waiting(self) -> list[CallRow]:
-        return list(map(CallRow._make, self._rows[:]))
+        return self._rows[:]
 
     def find(self, id: str) -> CallRow | None:
         """A call's latest waiting row."""
-        return next((CallRow._make(row) for row in self._rows[::-1] if row[0] == id), None)
+        return next((row for row in self._rows[::-1] if row.id == id), None)
 
     def flush(self, most: int | None = None) -> None:
         """Commit what is waiting now, or the oldest `most` of it. On failure it goes on waiting."""
@@ -125,7 +125,7 @@ class Writer(ForkAware):
     def _is_at_limit(self) -> bool:
         return len(self._rows) >= self._limits.buffered_records or self._characters > _BUFFERED_CHARACTERS
 
-    def _write(self, rows: list[Row]) -> int:
+    def _write(self, rows: list[CallRow]) -> int:
         if self._characters > 16 * MIB:  # Keeps one statement within what a database will take.
             rows = rows[:8]
         self._database.upsert("toolcrib_calls", CallRow._fields, rows)
@@ -185,7 +185,6 @@ class Writer(ForkAware):
                 log.critical("The store was down at exit, so this is the only copy of: %r", row.record())
 
 
-def _size(row: Row) -> int:
-    """Of the arguments, text and whole."""
-    size = len(row[7]) + len(row[9]) + len(row[10])
+def _size(row: CallRow) -> int:
+    size = len(row.arguments) + len(row.text) + len(row.whole)
     return size if size > _SMALL else 0

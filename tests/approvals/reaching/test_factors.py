@@ -23,8 +23,8 @@ class Desk:
 
     def __init__(self, registry):
         self.registry, runtime = registry, registry._runtime
-        self.factors = SecondFactors(runtime.database, runtime.approvals)
-        self.accounts = Accounts(runtime.database)
+        self.factors = SecondFactors(runtime.store.database, runtime.calls.approvals)
+        self.accounts = Accounts(runtime.store.database)
 
     def person(self, name="ann", contact="", roles=("approver",)):
         return self.accounts.create(name, roles, contact=contact, by="test")
@@ -120,7 +120,7 @@ def test_a_code_by_email_serves_one_person_and_one_approval(desk, mailbox):
     code = code_in(mailbox[0].text)
 
     assert f"批准 refund（调用 {first}）" in mailbox[0].text
-    [(stored,)] = desk.registry._runtime.database.query("SELECT value FROM toolcrib_challenges")
+    [(stored,)] = desk.registry._runtime.store.database.query("SELECT value FROM toolcrib_challenges")
     assert code not in stored.split(":")
     for person, id in ((bob, first), (ann, second)):
         with refused("expired"):
@@ -144,7 +144,7 @@ def test_challenges_expire_and_are_cleared_away(desk, receiver, later):
         with refused("expired"):
             desk.factors.approve(ann, id, kind, proof, url=URL)
     desk.factors.send_code(ann, desk.ask())
-    assert len(desk.registry._runtime.database.query("SELECT 1 FROM toolcrib_challenges")) == 1
+    assert len(desk.registry._runtime.store.database.query("SELECT 1 FROM toolcrib_challenges")) == 1
 
 
 def test_tries_hold_across_processes_approvals_and_new_codes(desk, shop, receiver, later):

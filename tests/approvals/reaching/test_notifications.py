@@ -126,7 +126,7 @@ def test_a_call_that_has_to_ask_again_is_announced_again(shop, receiver):
 
 def test_old_deliveries_are_forgotten(shop, receiver, monkeypatch):
     def rows():
-        return registry._runtime.database.query("SELECT target FROM toolcrib_deliveries")
+        return registry._runtime.store.database.query("SELECT target FROM toolcrib_deliveries")
 
     with served(registry := shop(), notifications=hook(receiver)):
         refund(registry)

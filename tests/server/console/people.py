@@ -14,7 +14,7 @@ _hash = cache(lambda: hashed(PASSWORD))
 
 
 def accounts_of(registry):
-    return Accounts(registry._runtime.database)
+    return Accounts(registry._runtime.store.database)
 
 
 def enrol(registry, name, *roles, contact=""):

@@ -214,7 +214,7 @@ class TestOnBothStores:
         assert "Recently decided refund agent" in ann.read("/approvals")
 
     def test_latencies_are_within_a_quarter(self, registry):
-        database, start = registry._runtime.database, 1_700_000_000
+        database, start = registry._runtime.store.database, 1_700_000_000
         for number in range(1, 201):
             id = first_id_at(datetime.fromtimestamp(start + number, UTC)) + "0" * 12
             row = CallRow(
@@ -227,7 +227,7 @@ class TestOnBothStores:
 
 
 def test_a_store_that_is_down_is_said_so(registry, ann, monkeypatch):
-    database = registry._runtime.database
+    database = registry._runtime.store.database
     with monkeypatch.context() as patch:
         patch.setattr(database, "_closed", True)
         response = ann.get("/approvals")

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
+from toolcrib.approvals.access import Via, objection
 from toolcrib.approvals.approval import Approval
-from toolcrib.approvals.decisions import Approvals, objection
 from toolcrib.approvals.factors import codes, passkeys
 from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.approvals.notifications.channels import Channel
 from toolcrib.approvals.notifications.wording import code_message
-from toolcrib.errors import ApprovalError, NotFoundError, NotReachedError, log
+from toolcrib.approvals.service import ApprovalService, DecisionError
+from toolcrib.errors import NotFoundError, NotReachedError, log
 from toolcrib.store.accounts import Account, Accounts
 from toolcrib.store.database import Database
 from toolcrib.store.factors import Challenges, Factor, Factors, Kind
@@ -25,7 +26,7 @@ _ALLOWANCES = {"tries": ((5, 900), (20, 86400)), "sends": ((10, 900), (100, 8640
 
 
 class SecondFactors:
-    """Make it as `SecondFactors(runtime.database, runtime.approvals)`. Every method blocks.
+    """Every method blocks.
 
     To approve, offer the person their `kinds`. Call `send_code` first for a code, `ask_passkey` first for a
     passkey, and nothing for an authenticator. Then call `approve`.
@@ -38,7 +39,7 @@ class SecondFactors:
     A refusal is a `FactorError`; a plain `ApprovalError` means that they cannot approve this call at all.
     """
 
-    def __init__(self, database: Database, approvals: Approvals) -> None:
+    def __init__(self, database: Database, approvals: ApprovalService) -> None:
         self._approvals = approvals
         self._accounts = Accounts(database)
         self._factors = Factors(database)
@@ -83,7 +84,7 @@ class SecondFactors:
         self._tool(account, id)
         self._check(account, id, kind, proof, url)
         by = account.principal
-        return self._approvals._decide(id, by, approved=True, reason=reason, second_factor=kind)
+        return self._approvals.decide(id, by, Via.CONSOLE, approved=True, reason=reason, second_factor=kind)
 
     # Enrolling
 
@@ -151,10 +152,10 @@ class SecondFactors:
         """The tool that a proof would approve. Raises if it would be wasted."""
         if id == SETTINGS:
             return None
-        ticket = self._approvals._ticket(id)
-        if why := objection(ticket, account.principal):
-            raise ApprovalError(f"{account.principal.id} cannot approve call {id}: {why}.")
-        return ticket.row.tool
+        call = self._approvals.get(id)
+        if why := objection(call, account.principal, Via.CONSOLE):
+            raise DecisionError(id, account.principal, why, approved=True)
+        return call.row.tool
 
     def _check(self, account: Account, subject: str, kind: str, proof: str, url: str) -> None:
         # Counted before it is checked, so that parallel guesses gain nothing.

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Protocol
 
-from toolcrib.approvals.approval import Approval
-from toolcrib.approvals.decisions import Approvals
+from toolcrib.approvals.approval import Approval, approval_of
+from toolcrib.approvals.service import ApprovalService
 from toolcrib.errors import NotFoundError, NotReachedError, StoreError, log
 from toolcrib.store.database import Database
 from toolcrib.store.deliveries import Deliveries, Delivery
@@ -29,7 +29,9 @@ class Target(Protocol):
 class Notifier:
     """Each target has a thread of its own, so that a slow one delays only itself."""
 
-    def __init__(self, database: Database, approvals: Approvals, targets: Sequence[Target], url: str) -> None:
+    def __init__(
+        self, database: Database, approvals: ApprovalService, targets: Sequence[Target], url: str
+    ) -> None:
         self._database, self._approvals, self._url = database, approvals, url
         self._stopped = threading.Event()
         self._threads = [
@@ -66,7 +68,7 @@ class Notifier:
         id = delivery.call_id
         try:
             with suppress(NotFoundError):
-                if (approval := self._approvals.get(id)).status == "pending":
+                if (approval := approval_of(self._approvals.get(id))).status == "pending":
                     message_id = f"msg_{id}_{int(delivery.deadline * 1000)}"
                     target.announce(approval, f"{self._url}/approvals/{id}", message_id)
         except NotReachedError as error:

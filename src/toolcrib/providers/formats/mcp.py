@@ -25,7 +25,7 @@ def declare(tools: Sequence[Shown]) -> list[Json]:
             "annotations": {
                 "readOnlyHint": shown.tool.risk is RiskLevel.LOW,
                 "destructiveHint": shown.tool.risk is RiskLevel.HIGH,
-                "idempotentHint": shown.tool._options.idempotent,
+                "idempotentHint": shown.tool.spec.options.idempotent,
             },
         }
         for shown in tools

@@ -12,11 +12,10 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from toolcrib.approvals.access import ADMIN, APPROVER
 from toolcrib.approvals.factors.second_factors import SecondFactors
-from toolcrib.calls import Principal
 from toolcrib.checks import make
 from toolcrib.errors import NotFoundError, StoreError, ToolcribError, log
-from toolcrib.server.access import ADMIN, APPROVER
 from toolcrib.server.console.pages import (
     account,
     activity,
@@ -31,7 +30,7 @@ from toolcrib.server.console.requests import Page, PageRequest, Problem, Who
 from toolcrib.server.console.settings import ConsoleSettings
 from toolcrib.server.console.statistics import Statistics
 from toolcrib.server.service import Service
-from toolcrib.store.accounts import ID_PREFIX, Accounts
+from toolcrib.store.accounts import Accounts
 
 PAGES = [
     page
@@ -51,11 +50,11 @@ _HEADERS = {
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
-def console_doors(service: Service) -> dict[str, ASGIApp]:
+def console_routes(service: Service) -> dict[str, ASGIApp]:
     """The console, under the first part of each of its paths."""
     settings = make(ConsoleSettings, "[console]", service.settings.console)
-    doors = {"static", *(page.path.split("/")[1] for page in PAGES)}
-    return dict.fromkeys(doors, Console(service, settings)) if settings.enabled else {}
+    prefixes = {"static", *(page.path.split("/")[1] for page in PAGES)}
+    return dict.fromkeys(prefixes, Console(service, settings)) if settings.enabled else {}
 
 
 class Console:
@@ -64,9 +63,9 @@ class Console:
         self.settings = settings
         self.registry = service.registry
         self.runtime = runtime = service.runtime
-        self.accounts = Accounts(runtime.database)
-        self.factors = SecondFactors(runtime.database, runtime.approvals)
-        self.statistics = Statistics(runtime.database)
+        self.accounts = Accounts(runtime.store.database)
+        self.factors = SecondFactors(runtime.store.database, runtime.calls.approvals)
+        self.statistics = Statistics(runtime.store.database)
         self.roles = list(dict.fromkeys([APPROVER, ADMIN, *(r.role for r in runtime.policy.rules if r.role)]))
         """The roles that mean something here."""
         self.public_prefix = urlsplit(service.settings.public_url or "").path.rstrip("/")
@@ -82,13 +81,6 @@ class Console:
         routes.append(Route("/static/{name}", self._file))
         routes.append(Route("/{rest:path}", partial(self._answer, _NOWHERE), methods=["GET", "POST"]))
         self._router = Router(routes, redirect_slashes=False)
-
-        others = runtime.calls.current
-
-        def current(caller: Principal) -> Principal | None:
-            return self.accounts.current(caller) if caller.id.startswith(ID_PREFIX) else others(caller)
-
-        runtime.calls.current = current
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._router(scope, receive, send)

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from toolcrib.messages import Reason, render
 from toolcrib.server.console.labels import LABELS
 
 LANGUAGES = ("en", "zh")
@@ -30,6 +31,10 @@ class Words:
         """The name of a status, a risk or the like. One that we do not know stands for itself."""
         text = LABELS[kind].get(code)
         return code if text is None else self.say(text)
+
+    def reason(self, reason: Reason | None) -> str:
+        """Empty where there is none, or its text is somebody else's."""
+        return render(reason, self.language) if reason else ""
 
     def relay(self, text: str) -> str:
         """A message that the library wrote, in the reader's language if it is one that we know."""

@@ -16,22 +16,18 @@ from urllib.parse import quote, unquote, urlencode, urlsplit
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from toolcrib.approvals.decisions import requirement_of
+from toolcrib.approvals.access import ADMIN, Via, sees_all_approvals
 from toolcrib.approvals.factors.errors import MESSAGES, FactorError
 from toolcrib.calls import Principal
 from toolcrib.errors import ToolcribError
-from toolcrib.server.access import ADMIN, APPROVER
 from toolcrib.server.console.language import LANGUAGES, Words, catalog, preferred_language
 from toolcrib.server.replies import route_path
 from toolcrib.store.accounts import Account
-from toolcrib.store.counts import count_pending
-from toolcrib.store.durable_call import DurableCall
 
 if TYPE_CHECKING:
     from toolcrib.server.console.app import Console
 
 THEMES = ("auto", "light", "dark")
-_MOST_PENDING = 1000
 
 
 class Problem(ToolcribError):
@@ -99,26 +95,17 @@ class PageRequest:
     @property
     def reviews(self) -> bool:
         """May see every approval, and the tools."""
-        return self.has(ADMIN, APPROVER)
+        return sees_all_approvals(self.principal, Via.CONSOLE)
 
     @property
     def decides(self) -> bool:
         """Has an inbox, if only for the calls that a policy rule gives to one of their roles."""
         return self.has(*self.console.roles)
 
-    def may_see(self, ticket: DurableCall) -> bool:
-        return self.reviews or requirement_of(ticket).objection(self.principal, ticket.caller) is None
-
-    def pending(self, limit: int) -> list[DurableCall]:
-        tickets = self.console.runtime.tickets.pending(limit if self.reviews else _MOST_PENDING)
-        return list(filter(self.may_see, tickets))[:limit]
-
     @cached_property
     def waiting(self) -> int:
         """How many requests are in this person's inbox."""
-        if self.reviews:
-            return count_pending(self.console.runtime.database)
-        return len(self.pending(_MOST_PENDING))
+        return self.console.runtime.calls.approvals.count_pending(self.principal, Via.CONSOLE)
 
     # Where
 
@@ -191,7 +178,7 @@ class PageRequest:
         if isinstance(error, FactorError):
             status = 429 if error.why in ("tries", "sends") else 403
             return {"status": status, "error": self.say(MESSAGES[error.why], minutes=error.minutes)}
-        return {"status": 409, "error": self.words.relay(str(error))}
+        return {"status": 409, "error": self.words.reason(error.reason) or str(error)}
 
     def use_token(self, token: str) -> None:
         self.token = token

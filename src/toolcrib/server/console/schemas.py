@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from toolcrib.arguments.rules import ANY_TYPE, Rules
 from toolcrib.arguments.secrets import find_secrets
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.review.fields import Field, fields_of
 from toolcrib.server.console.rendering import as_json
 
@@ -32,10 +32,10 @@ class Parameter(NamedTuple):
         return "argument-" + self.path.encode(errors="replace").hex()
 
 
-def parameters_of(tool: Tool) -> list[Parameter]:
+def parameters_of(tool: ToolVersion) -> list[Parameter]:
     """Every parameter, each followed by those inside it."""
-    schema = tool._definition.parameters
-    secrets = find_secrets(schema, tool._options.redact)
+    schema = tool.spec.definition.parameters
+    secrets = find_secrets(schema, tool.spec.options.redact)
     fields = fields_of(Rules(schema).root)
     order = {field.path: number for number, field in enumerate(fields)}
     fields.sort(key=lambda field: [order.get(each.path, -1) for each in reversed(field.lineage)])

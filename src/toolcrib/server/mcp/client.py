@@ -17,6 +17,5 @@ class Client(NamedTuple):
     on_demand: bool
     where: Callable[[DurableCall], str]
     """A sentence that tells the model where a person decides this call."""
-    may_confirm: bool = True
     session: str | None = None
     """The HTTP session of a client with the older handshake."""

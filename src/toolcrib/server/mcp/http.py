@@ -16,9 +16,8 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic_core import to_json
 from starlette.types import Message, Receive, Scope, Send
 
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import NotFoundError
-from toolcrib.server.access import may_decide
 from toolcrib.server.mcp.client import Client, Request
 from toolcrib.server.mcp.fast_path import FastPathCall
 from toolcrib.server.mcp.server import ToolServer
@@ -98,11 +97,11 @@ class Mcp:
             raise Refusal(404, str(error)) from None
         session = headers.get(b"mcp-session-id", b"").decode("latin-1")
         on_demand = bool(query := scope["query_string"]) and _asks_for_on_demand(query)
-        return Client(caller, scene, on_demand, partial(self._where, scope), may_decide(caller), session)
+        return Client(caller, scene, on_demand, partial(self._where, scope), session)
 
-    def _where(self, scope: Scope, ticket: DurableCall) -> str:
+    def _where(self, scope: Scope, call: DurableCall) -> str:
         url = self._service.console_url or self._url(scope)
-        return f"A person decides it at {url}/approvals/{ticket.id} ."
+        return f"A person decides it at {url}/approvals/{call.id} ."
 
     def _url(self, scope: Scope) -> str:
         host = quote(dict(scope["headers"]).get(b"host", b""), safe=":[]")
@@ -110,8 +109,8 @@ class Mcp:
 
     def _schema_for_headers(self, name: str) -> Mapping[str, Any] | None:
         """Without this the SDK would list every tool for each call."""
-        tool = self._server.offer(_client.get()).find(name)
-        return tool._definition.parameters if tool and self._mirrors_arguments(tool) else None
+        tool = self._server.listing(_client.get()).find(name)
+        return tool.spec.definition.parameters if tool and self._mirrors_arguments(tool) else None
 
     async def _call(self, scope: Scope, receive: Receive, send: Send) -> None:
         body = await read_body(receive, self._service.runtime.limits.request_bytes)
@@ -173,5 +172,5 @@ def _asks_for_on_demand(query: bytes) -> bool:
     return value.lower() not in ("false", "0")
 
 
-def _mirrors_arguments(tool: Tool) -> bool:
-    return bool(x_mcp_header_map(tool._definition.parameters))
+def _mirrors_arguments(tool: ToolVersion) -> bool:
+    return bool(x_mcp_header_map(tool.spec.definition.parameters))

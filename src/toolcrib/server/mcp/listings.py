@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from toolcrib.calls import Principal
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.execution.results import RESULT_TOOL
 from toolcrib.providers.adapting import TARGETS, tool_aliases
-from toolcrib.registry import ToolRegistry
+from toolcrib.runtime import Runtime
 from toolcrib.selection.on_demand import OnDemand
 from toolcrib.selection.ranking import Ranking
 from toolcrib.server.mcp.client import Client
@@ -27,13 +27,13 @@ class Listing:
     """For one set of roles, one scene and one revision of the catalog. Each part is made on first use."""
 
     def __init__(
-        self, registry: ToolRegistry, caller: Principal, scope: frozenset[str] | None, on_demand: bool
+        self, runtime: Runtime, caller: Principal, scope: frozenset[str] | None, on_demand: bool
     ) -> None:
-        self._registry, self._runtime = registry, registry._runtime
+        self._runtime = runtime
         self._caller, self._scope, self._on_demand = caller, scope, on_demand
 
     @cached_property
-    def in_service(self) -> dict[str, Tool]:
+    def in_service(self) -> dict[str, ToolVersion]:
         tools = list(self._runtime.catalog.serving.values())
         return {tool.name: tool for tool in tools if self._covers(tool) and _is_in_service(tool)}
 
@@ -41,16 +41,16 @@ class Listing:
     def fixed(self) -> OnDemand | None:
         if not self._on_demand:
             return None
-        return OnDemand(self.in_service, _NoEarnedResidents(self._registry._ranking), self._runtime.limits)
+        return OnDemand(self.in_service, _NoEarnedResidents(self._runtime.ranking), self._runtime.limits)
 
     @cached_property
-    def listed(self) -> list[Tool]:
+    def listed(self) -> list[ToolVersion]:
         """By name, so that replicas agree on the order and a cursor outlives a change."""
         tools = self.fixed.residents if self.fixed else self.in_service
         return [tools[name] for name in sorted(tools)]
 
     @cached_property
-    def own(self) -> dict[str, Tool]:
+    def own(self) -> dict[str, ToolVersion]:
         """The tools of toolcrib itself, which end the list."""
         leading = (self.fixed.search_tool, self.fixed.call_tool) if self.fixed else ()
         return {tool.name: tool for tool in (*leading, self._runtime.result_tool)}
@@ -63,17 +63,17 @@ class Listing:
 
     @cached_property
     def stamp(self) -> int:
-        """Differs between two offers whose lists differ."""
-        return hash(tuple((t.name, t._definition.fingerprint, t.version, t.risk) for t in self.listed))
+        """Differs between two listings whose lists differ."""
+        return hash(tuple((t.name, t.spec.definition.fingerprint, t.version, t.risk) for t in self.listed))
 
-    def find(self, name: str) -> Tool | None:
+    def find(self, name: str) -> ToolVersion | None:
         """The tool that a `tools/call` names."""
         if own := self.own.get(name):
             return own
         tool = self.reach(name)
-        return tool if tool and (not self.fixed or tool._options.resident) else None
+        return tool if tool and (not self.fixed or tool.spec.options.resident) else None
 
-    def reach(self, name: str) -> Tool | None:
+    def reach(self, name: str) -> ToolVersion | None:
         """The tool that `call_tool` names. One out of service is found, so that its call can say why."""
         if name == RESULT_TOOL:
             return self._runtime.result_tool
@@ -85,18 +85,17 @@ class Listing:
     def _real_names(self) -> dict[str, str]:
         return {alias: name for name, alias in self.aliases.items()}
 
-    def _covers(self, tool: Tool) -> bool:
-        is_in_scene = self._scope is None or not self._scope.isdisjoint(tool.groups)
-        return is_in_scene and tool._permits(self._caller)
+    def _covers(self, tool: ToolVersion) -> bool:
+        return tool.is_within(self._scope) and tool.permits(self._caller)
 
 
-def offers(registry: ToolRegistry) -> Callable[[Client], Listing]:
-    """A function that gives the current offer for a client."""
-    catalog = registry._catalog
+def listings(runtime: Runtime) -> Callable[[Client], Listing]:
+    """A function that gives the current listing for a client."""
+    catalog = runtime.catalog
     known: dict[object, Listing] = {}
     revision = catalog.revision
 
-    def offer(client: Client) -> Listing:
+    def listing(client: Client) -> Listing:
         nonlocal revision
         if revision != catalog.revision or len(known) > _REMEMBERED:
             revision = catalog.revision
@@ -104,14 +103,14 @@ def offers(registry: ToolRegistry) -> Callable[[Client], Listing]:
         scope = catalog.scenes.scope(client.scene)
         key = (client.caller.roles, scope, client.on_demand)
         if key not in known:
-            known[key] = Listing(registry, client.caller, scope, client.on_demand)
+            known[key] = Listing(runtime, client.caller, scope, client.on_demand)
         return known[key]
 
-    return offer
+    return listing
 
 
-def _is_in_service(tool: Tool) -> bool:
-    return tool.enabled and not tool._condition.held and tool._condition.unhealthy is None
+def _is_in_service(tool: ToolVersion) -> bool:
+    return tool.shared.enabled and not tool.state.held and tool.state.unhealthy is None
 
 
 class _NoEarnedResidents(Ranking):

@@ -17,8 +17,8 @@ _SETTLE_SECONDS = 0.05
 
 
 class Notices:
-    def __init__(self, catalog: Catalog, offer: Callable[[Client], Listing]) -> None:
-        self._offer = offer
+    def __init__(self, catalog: Catalog, listing: Callable[[Client], Listing]) -> None:
+        self._listing = listing
         self._loop = asyncio.get_running_loop()
         self._changed = asyncio.Event()
         self._is_due = False
@@ -34,7 +34,7 @@ class Notices:
         stream = ListenHandler(bus)
         wanted = types.SubscriptionFilter(tools_list_changed=params.notifications.tools_list_changed)
         watching = asyncio.create_task(
-            self._watch(client, self._offer(client).stamp, lambda: bus.publish(ToolsListChanged()))
+            self._watch(client, self._listing(client).stamp, lambda: bus.publish(ToolsListChanged()))
         )
         self._streams.add(stream)
         try:
@@ -50,7 +50,7 @@ class Notices:
         self._sessions.add(client.session)
         try:
             with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
-                await self._watch(client, self._offer(client).stamp, request.session.send_tool_list_changed)
+                await self._watch(client, self._listing(client).stamp, request.session.send_tool_list_changed)
         finally:
             self._sessions.discard(client.session)
 
@@ -61,7 +61,7 @@ class Notices:
     async def _watch(self, client: Client, seen: int, notify: Callable[[], Awaitable[None]]) -> None:
         while True:
             changed = self._changed  # Taken first, or a change during `notify` would be missed.
-            if (stamp := self._offer(client).stamp) != seen:
+            if (stamp := self._listing(client).stamp) != seen:
                 seen = stamp
                 await notify()
             await changed.wait()

@@ -1,4 +1,4 @@
-"""An offer as pages of `tools/list`."""
+"""A listing as pages of `tools/list`."""
 
 from bisect import bisect_right
 from typing import Any
@@ -7,7 +7,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_PARAMS
 from pydantic_core import to_json
 
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.providers.wire import Wire
 from toolcrib.server.mcp.listings import Listing
 
@@ -16,14 +16,14 @@ _PAGE_TOOLS = 500
 _PAGE_BYTES = 512 * 1024
 
 
-def page(offer: Listing, cursor: str | None) -> dict[str, Any]:
+def page(listing: Listing, cursor: str | None) -> dict[str, Any]:
     """A cursor is the last name given, so tools that come or go make no other repeat or go missing."""
-    tools = offer.listed
+    tools = listing.listed
     start = bisect_right(tools, _name_in(cursor), key=lambda tool: tool.name) if cursor else 0
     entries: list[dict[str, Any]] = []
     room = _PAGE_BYTES
     for tool in tools[start : start + _PAGE_TOOLS]:
-        entry = _entry(tool, offer.aliases.get(tool.name, tool.name))
+        entry = _entry(tool, listing.aliases.get(tool.name, tool.name))
         if (room := room - len(to_json(entry))) < 0 and entries:
             break
         entries.append(entry)
@@ -31,11 +31,11 @@ def page(offer: Listing, cursor: str | None) -> dict[str, Any]:
     result = {"resultType": "complete", "tools": entries, "ttlMs": 0, "cacheScope": "private"}
     if (end := start + len(entries)) < len(tools):
         return result | {"nextCursor": tools[end - 1].name.encode().hex()}
-    entries += [_entry(tool, name) for name, tool in offer.own.items()]
+    entries += [_entry(tool, name) for name, tool in listing.own.items()]
     return result
 
 
-def _entry(tool: Tool, name: str) -> dict[str, Any]:
+def _entry(tool: ToolVersion, name: str) -> dict[str, Any]:
     (entry,) = Wire([tool], "mcp").export()
     return entry if name == tool.name else entry | {"name": name, "title": tool.name}
 

@@ -11,17 +11,18 @@ from mcp.server.models import InitializationOptions
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
+from toolcrib.backend import not_found
 from toolcrib.calls import Progress, Result, Status
-from toolcrib.pipeline.tracing import tracer
-from toolcrib.registry import ToolRegistry
+from toolcrib.dispatch import SEARCH_HINT, inner_call
+from toolcrib.registry import ToolRegistry, runtime_of
 from toolcrib.server.mcp.client import Client, Request
 from toolcrib.server.mcp.confirming import Confirmations, Outcome
-from toolcrib.server.mcp.listings import offers
+from toolcrib.server.mcp.listings import listings
 from toolcrib.server.mcp.notices import Notices
 from toolcrib.server.mcp.pages import page
 from toolcrib.server.mcp.progress import relayed
 from toolcrib.server.mcp.results import call_result
-from toolcrib.toolset import SEARCH_HINT, inner_call
+from toolcrib.tracing import tracer
 
 _INITIALIZED = "notifications/initialized"
 
@@ -31,11 +32,12 @@ class ToolServer(Server[Any]):
 
     def __init__(self, registry: ToolRegistry, client_of: Callable[[Request], Client]) -> None:
         super().__init__("toolcrib", version=version("toolcrib"), on_subscriptions_listen=self._listen)
-        self.offer = offers(registry)
-        self._runtime = registry._runtime
+        self._runtime = runtime_of(registry)
+        self._runtime.queue.loop.adopt()
+        self.listing = listings(self._runtime)
         self._client_of = client_of
         self._identity = self.server_info_stamp
-        self._notices = Notices(registry._catalog, self.offer)
+        self._notices = Notices(self._runtime.catalog, self.listing)
         self._confirmations = Confirmations(self._runtime)
         self.add_request_handler("tools/list", types.PaginatedRequestParams, self._list)
         self.add_request_handler("tools/call", types.CallToolRequestParams, self._call)
@@ -66,7 +68,9 @@ class ToolServer(Server[Any]):
         return await self._notices.listen(request, self._client_of(request), params)
 
     async def _list(self, request: Request, params: types.PaginatedRequestParams) -> HandlerResult:
-        return await self._runtime.awaiting.call(page, self.offer(self._client_of(request)), params.cursor)
+        return await self._runtime.threads.awaiting.call(
+            page, self.listing(self._client_of(request)), params.cursor
+        )
 
     async def _call(self, request: Request, params: types.CallToolRequestParams) -> HandlerResult:
         if request.meta and request.meta.get("progress_token") is not None:
@@ -86,16 +90,16 @@ class ToolServer(Server[Any]):
         self, request: Request, params: types.CallToolRequestParams, report: Progress | None
     ) -> Outcome:
         runtime, client = self._runtime, self._client_of(request)
-        offer, caller, driver = self.offer(client), client.caller, runtime.awaiting
+        listing, caller, driver = self.listing(client), client.caller, runtime.threads.awaiting
         name, arguments = params.name, params.arguments or {}
 
-        if (tool := offer.find(name)) is None:
-            listed = [*(each.name for each in offer.listed), *offer.own]
-            result = await runtime.not_found(name, arguments, caller, driver, listed)
-            raise MCPError(types.INVALID_PARAMS, result.text + (SEARCH_HINT if offer.fixed else ""))
+        if (tool := listing.find(name)) is None:
+            listed = [*(each.name for each in listing.listed), *listing.own]
+            result = await not_found(runtime, name, arguments, caller, driver, listed)
+            raise MCPError(types.INVALID_PARAMS, result.text + (SEARCH_HINT if listing.fixed else ""))
 
-        if offer.fixed and tool is offer.fixed.call_tool:
-            inner = await inner_call(runtime, offer.fixed, offer.reach, arguments, caller, driver)
+        if listing.fixed and tool is listing.fixed.call_tool:
+            inner = await inner_call(runtime, listing.fixed, listing.reach, arguments, caller, driver)
             if isinstance(inner, Result):
                 return inner
             tool, arguments = inner

@@ -1,4 +1,4 @@
-"""The REST door: the credential first, then a short cut for plain calls, then FastAPI for the rest."""
+"""The REST API: the credential first, then a short cut for plain calls, then FastAPI for the rest."""
 
 from importlib.metadata import version
 
@@ -6,6 +6,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.types import Receive, Scope, Send
 
+from toolcrib.approvals.service import DecisionError
 from toolcrib.errors import NotFoundError, StoreError, ToolcribError, log
 from toolcrib.execution.results import result_data
 from toolcrib.serialization import to_text
@@ -53,19 +54,26 @@ class Rest:
         # The framework would cost several times what the whole pipeline does.
         runtime = self._runtime
         body = await read_body(receive, runtime.limits.request_bytes)
-        result = await runtime.call(name, body, caller, runtime.awaiting, key and key.decode("latin-1"))
+        result = await runtime.call(
+            name, body, caller, runtime.threads.awaiting, key and key.decode("latin-1")
+        )
         return await send_json(send, 200, to_text(result_data(result)).encode())
 
 
 async def _explain(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         faults = (f"{'.'.join(map(str, each['loc']))[:100]}: {each['msg']}." for each in error.errors()[:10])
-        status, detail = 422, " ".join(faults)
+        refusal = Refusal(422, " ".join(faults))
     elif isinstance(error, StoreError):
         log.error("%s", error)  # It names the database's host.
-        status, detail = 503, "The store cannot be reached. Try again in a few seconds."
+        refusal = Refusal(
+            503, "The store cannot be reached. Try again in a few seconds.", reason=error.reason
+        )
     elif isinstance(error, Refusal):
-        status, detail = error.status, str(error)
+        refusal = error
     else:
-        status, detail = 404 if isinstance(error, NotFoundError) else 409, str(error)
-    return Json({"detail": detail}, status)
+        assert isinstance(error, ToolcribError)
+        is_forbidden = isinstance(error, DecisionError) and not error.is_too_late
+        status = 404 if isinstance(error, NotFoundError) else 403 if is_forbidden else 409
+        refusal = Refusal(status, str(error), reason=error.reason)
+    return Json(refusal.data(), refusal.status)

@@ -1,20 +1,20 @@
 """Making calls, and following them by id."""
 
-import time
 from typing import Annotated, Any
 
 from fastapi import Depends, Header, Query, Request, Response
 from pydantic import AwareDatetime
 
+from toolcrib import reasons
+from toolcrib.approvals.access import ADMIN, reads_all_calls
 from toolcrib.calls import Principal, Result, Status
 from toolcrib.execution.results import result_data
 from toolcrib.providers.wire import Wire
-from toolcrib.server.access import ADMIN, DELEGATE, require
+from toolcrib.server.access import require
 from toolcrib.server.rest import shapes
 from toolcrib.server.rest.common import Admin, Caller, Json, Server, guarded_router
 from toolcrib.server.service import Service
-from toolcrib.store.audit import record_data
-from toolcrib.store.durable_call import DurableCall
+from toolcrib.store.records import record_data
 
 router = guarded_router("calls")
 
@@ -30,15 +30,7 @@ _BY_ID: dict[str, Any] = {
 
 
 async def _owner(service: Server, caller: Caller, id: str) -> Principal | None:
-    """Whose call it must be. None is anyone's, and a call that resumes then runs as the one who made it."""
-    if ADMIN in caller.roles:
-        return None
-    if DELEGATE in caller.roles and caller.id.startswith("key:"):
-        found = await service.runtime.awaiting.call(service.runtime.calls.read, id, None)
-        row = found.row if isinstance(found, DurableCall) else found
-        if row and row.principal.startswith(f"{caller.id}/"):
-            return None
-    return caller
+    return await service.runtime.threads.awaiting.call(service.runtime.calls.scope, caller, id)
 
 
 Owner = Annotated[Principal | None, Depends(_owner)]
@@ -69,24 +61,29 @@ async def call_tool(
     runtime = service.runtime
     arguments: object = await request.body()
     if format:
-        name, arguments = await runtime.awaiting.call(_restore, service, caller, format, name, arguments)
+        name, arguments = await runtime.threads.awaiting.call(
+            _restore, service, caller, format, name, arguments
+        )
     tool = request.app.state.shown.find(name, version) if version else name
-    result = await runtime.call(tool, arguments, caller, runtime.awaiting, idempotency_key)
+    result = await runtime.call(tool, arguments, caller, runtime.threads.awaiting, idempotency_key)
     if version and result.status is Status.UNAVAILABLE:
         served = runtime.catalog.serving.get(name)
         if served and served.version != version:
             result.text += f" Version {served.version} is served now: list the tools again."
     if wait_seconds and result.status in (Status.PENDING, Status.RUNNING):
-        result = await _wait(service, result.id, caller, wait_seconds)
+        result = await service.registry.await_(result.id, wait_seconds, principal=caller)
     return Json(result_data(result))
 
 
 @router.post("/refusals", response_model=shapes.Result)
 async def record_refusal(service: Server, caller: Caller, body: shapes.RefusedCall) -> Response:
     """Put on your record a call that your side refused, such as one to a tool that was not offered."""
-    runtime, refusal = service.runtime, Result(Status(body.status), body.text)
+    runtime, refusal = (
+        service.runtime,
+        Result(Status(body.status), body.text, reason=reasons.REFUSED_BY_CLIENT()),
+    )
     detail = "The client refused this call, and reported it."
-    result = await runtime.refuse_by_name(body.tool, "[not kept]", caller, runtime.awaiting, refusal, detail)
+    result = await runtime.refuse(body.tool, None, caller, runtime.threads.awaiting, refusal, detail)
     return Json(result_data(result))
 
 
@@ -104,7 +101,7 @@ def list_calls(
     """Your calls, newest first. An admin reads everyone's."""
     if principal not in (None, caller.id):
         require(caller, ADMIN)
-    is_admin = ADMIN in caller.roles
+    is_admin = reads_all_calls(caller)
     records = service.registry.audit.query(
         tool=tool,
         principal=principal if is_admin else caller,
@@ -119,21 +116,17 @@ def list_calls(
 
 @router.get("/calls/{id:path}", **_BY_ID)
 async def get_call(service: Server, owner: Owner, id: str, wait_seconds: WaitSeconds = 0) -> Response:
-    """How a call stands."""
+    """A call's status or outcome."""
     if wait_seconds:
-        return _by_id(await _wait(service, id, owner, wait_seconds))
+        return _by_id(await service.registry.await_(id, wait_seconds, principal=owner))
     return _by_id(await service.registry.aresult(id, principal=owner))
 
 
 @router.post("/calls/{id:path}/resume", **_BY_ID)
 async def resume(service: Server, owner: Owner, id: str) -> Response:
     """Run an approved call now, once however many ask. If the server has begun it already, wait for it."""
-    result = await service.registry.aresume(id, principal=owner)
-    if result.status is Status.RUNNING:
-        ticket = await service.runtime.awaiting.call(service.runtime.calls.read, id, owner)
-        if isinstance(ticket, DurableCall) and not ticket.background:
-            result = await _wait(service, id, owner, _RESUME_SECONDS)
-    return _by_id(result)
+    runtime = service.runtime
+    return _by_id(await runtime.calls.finish(id, owner, runtime.threads.awaiting, _RESUME_SECONDS))
 
 
 @router.post("/calls/{id:path}/cancel", **_BY_ID)
@@ -152,15 +145,6 @@ def _by_id(result: Result) -> Json:
     return Json(result_data(result), 404 if result.status is Status.NOT_FOUND else 200)
 
 
-async def _wait(service: Service, id: str, owner: Principal | None, seconds: float) -> Result:
-    deadline = time.monotonic() + seconds
-    while True:  # A second at a time, so that no wait holds up a drain.
-        left = deadline - time.monotonic()
-        result = await service.registry.await_(id, min(1, left), principal=owner)
-        if result.status not in (Status.PENDING, Status.RUNNING) or left <= 1 or service.draining:
-            return result
-
-
 def _restore(service: Service, caller: Principal, format: str, name: str, body: Any) -> tuple[str, object]:
-    wire = Wire(service.registry.tools(principal=caller), format)
+    wire = Wire(list(service.runtime.tools(caller).tools), format)
     return wire.restore(name, body.decode(errors="surrogateescape"))

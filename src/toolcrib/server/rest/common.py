@@ -5,9 +5,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.security import HTTPBearer
 
+from toolcrib.approvals.access import ADMIN
 from toolcrib.calls import Principal
 from toolcrib.serialization import to_text
-from toolcrib.server.access import ADMIN, require
+from toolcrib.server.access import require
 from toolcrib.server.rest.shapes import Problem
 from toolcrib.server.service import Service
 

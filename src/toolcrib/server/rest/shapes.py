@@ -6,10 +6,11 @@ Replies are made by the `*_data` functions that the command line uses too, and d
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from toolcrib.approvals.approval import State
+from toolcrib.approvals.approval import ApprovalStatus
 from toolcrib.calls import RiskLevel, Status
+from toolcrib.definitions.options import OPTIONS
 
 Format = Literal["openai", "openai-responses", "anthropic", "gemini", "mcp"]
 
@@ -49,8 +50,14 @@ class RefusedCall(Request):
     text: Annotated[str, Field(max_length=2000)]
 
 
+class ReasonCode(BaseModel):
+    code: Annotated[str, Field(description="Stays the same when the text is reworded.")]
+    values: dict[str, Any]
+
+
 class Problem(BaseModel):
     detail: str
+    reason: ReasonCode | None = None
 
 
 class Media(BaseModel):
@@ -66,24 +73,19 @@ class Result(BaseModel):
     text: Annotated[str, Field(description="What the model reads.")]
     repairs: list[str]
     media: list[Media]
+    reason: ReasonCode | None
 
 
-class Tool(BaseModel):
+_PUBLISHED: dict[str, Any] = {name: option.published for name, option in OPTIONS.items() if option.published}
+_Options: Any = create_model("Options", **_PUBLISHED)
+
+
+class Tool(_Options):  # type: ignore[misc]
     name: str
     description: str
     parameters: dict[str, Any]
     version: str
-    risk: RiskLevel
     groups: list[str]
-    roles: list[str]
-    rate_limit: str | None
-    timeout_seconds: float | None
-    retries: int
-    idempotent: bool
-    background: bool
-    resident: bool
-    examples: list[dict[str, Any]]
-    max_result_chars: int | None
     enabled: bool
     outage: Annotated[str | None, Field(description="Why it is out of service.")]
     created_at: datetime
@@ -127,6 +129,7 @@ class Record(BaseModel):
     repairs: list[str]
     text: str
     detail: Annotated[str, Field(description="Such as a traceback. Empty except for an admin.")]
+    reason: ReasonCode | None
 
 
 class RecordPage(BaseModel):
@@ -144,7 +147,7 @@ class Decision(BaseModel):
 
 class Approval(BaseModel):
     id: Annotated[str, Field(description="Also the call's id.")]
-    status: State
+    status: ApprovalStatus
     tool: str
     version: str
     risk: RiskLevel

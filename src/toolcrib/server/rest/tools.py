@@ -6,17 +6,19 @@ from typing import Annotated, Any
 
 from fastapi import Header, Query, Request, Response
 
+from toolcrib.approvals.access import ADMIN
 from toolcrib.calls import Principal
-from toolcrib.catalog.catalog import near_names
-from toolcrib.definitions.tool import Tool, tool_data
+from toolcrib.catalog.catalog import no_such_tool
+from toolcrib.definitions.tool import ToolVersion, tool_data
 from toolcrib.errors import NotFoundError
 from toolcrib.providers.wire import Wire
 from toolcrib.serialization import to_text
-from toolcrib.server.access import ADMIN, require
+from toolcrib.server.access import require
 from toolcrib.server.replies import Refusal
 from toolcrib.server.rest import shapes
 from toolcrib.server.rest.common import Admin, Caller, Json, Server, guarded_router
 from toolcrib.server.service import Service
+from toolcrib.toolset import dispatcher_of
 
 router = guarded_router("tools")
 
@@ -41,11 +43,10 @@ def list_tools(
     revision, names = catalog.revision, list(catalog.serving)
     if all:
         require(caller, ADMIN)
-        scope = catalog.scenes.scope(scene, group)
-        tools = tuple(t for t in list(catalog.serving.values()) if scope is None or scope & {*t.groups})
+        tools = tuple(catalog.within(scene, group))
     else:
-        offered = registry.tools(scene=scene, group=group, principal=caller)
-        tools = offered._offered() if format else tuple(offered)
+        offered = dispatcher_of(registry.tools(scene=scene, group=group, principal=caller))
+        tools = offered.listed() if format else offered.tools
     scenes = {"groups": registry.groups, "scenes": registry.scenes}
     digest = _hash([request.app.state.digests.of(tools, revision), scenes])
     etag = f'"{_hash([digest, format, strict, limit, cursor])}"'
@@ -66,8 +67,10 @@ def list_tools(
 @router.post("/search", response_model=shapes.Tools)
 def search(service: Server, caller: Caller, body: shapes.Search) -> Response:
     """The tools that suit a task best, best first."""
-    found = service.registry.select(body.query, limit=body.limit, scene=body.scene, principal=caller)
-    return Json({"tools": _shown(found._offered() if body.format else found, body.format, body.strict)})
+    found = dispatcher_of(
+        service.registry.select(body.query, limit=body.limit, scene=body.scene, principal=caller)
+    )
+    return Json({"tools": _shown(found.listed() if body.format else found.tools, body.format, body.strict)})
 
 
 @router.get("/tools/{name:path}/versions", response_model=shapes.Versions)
@@ -117,19 +120,19 @@ def accept(service: Server, admin: Admin, name: str, body: shapes.Acceptance | N
 
 def _changed(service: Service, by: Principal, change: Callable[..., None], name: str, *more: object) -> Json:
     change(name, *more, by=by)
-    return Json(tool_data(service.registry.get(name)))
+    return Json(tool_data(service.runtime.get(name)))
 
 
-def _visible(service: Service, caller: Principal, name: str) -> Tool:
+def _visible(service: Service, caller: Principal, name: str) -> ToolVersion:
     """A tool that the caller has no role for looks just like one that does not exist."""
     tool = service.runtime.catalog.serving.get(name)
-    if tool and (tool._permits(caller) or ADMIN in caller.roles):
+    if tool and (tool.permits(caller) or ADMIN in caller.roles):
         return tool
     known = [each.name for each in service.registry.tools(principal=caller)]
-    raise NotFoundError(f"There is no tool {name[:200]!r}.{near_names(name[:200], known)}")
+    raise NotFoundError(no_such_tool(name, known))
 
 
-def _shown(tools: Sequence[Tool], format: str | None, strict: bool = False) -> list[dict[str, Any]]:
+def _shown(tools: Sequence[ToolVersion], format: str | None, strict: bool = False) -> list[dict[str, Any]]:
     if format:
         return Wire(tools, format).export(strict=strict)
     # Counts differ from call to call and from replica to replica, and would spoil the ETag.
@@ -142,7 +145,7 @@ class Digests:
     def __init__(self) -> None:
         self._known: dict[object, str] = {}
 
-    def of(self, tools: tuple[Tool, ...], revision: int) -> str:
+    def of(self, tools: tuple[ToolVersion, ...], revision: int) -> str:
         if (digest := self._known.get((revision, tools))) is None:
             if len(self._known) >= 64:
                 self._known = {}

@@ -3,7 +3,7 @@
 import time
 
 from toolcrib.catalog.catalog import Catalog
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 
 GRACE_SECONDS = 600
 """Long enough for a model's turn. Without an end, any caller could undo a rollback by naming a version."""
@@ -18,21 +18,21 @@ class Shown:
         self._retired: dict[tuple[str, str], float] = {}
         catalog.subscribe(self._note)
 
-    def find(self, name: str, version: str) -> Tool | str:
+    def find(self, name: str, version: str) -> ToolVersion | str:
         """What to call: the name itself where no version stands in the way."""
         served = self._catalog.serving.get(name)
         if served is None or served.version == version:
             return served or name
-        tool = self._catalog._registered.get(name, {}).get(version)
+        tool = self._catalog.registered(name, version)
         retired_at = self._retired.get((name, version))
         if tool and retired_at is not None and time.monotonic() < retired_at + GRACE_SECONDS:
             return tool
         # With no handler it is `unavailable`, on record, while a retry still gets its earlier result.
-        absent = Tool(served._definition, None, served._options)
-        absent._version = version
+        absent = ToolVersion(served.spec.definition, None, served.spec.options)
+        absent.version = version
         return absent
 
-    def _note(self, name: str, tool: Tool | None) -> None:
+    def _note(self, name: str, tool: ToolVersion | None) -> None:
         before = self._served.pop(name, None)
         if tool:
             self._served[name] = tool.version

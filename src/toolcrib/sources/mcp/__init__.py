@@ -10,12 +10,12 @@ from toolcrib.errors import needs_extra
 from toolcrib.sources.settings import read_settings
 
 if TYPE_CHECKING:
-    from toolcrib.registry import ToolRegistry
+    from toolcrib.runtime import Runtime
     from toolcrib.sources.upstream import Upstream
 
 
 def attach(
-    registry: ToolRegistry,
+    runtime: Runtime,
     name: str,
     settings: Mapping[str, Any],
     *,
@@ -28,6 +28,6 @@ def attach(
     with needs_extra("mcp"):
         from toolcrib.sources.mcp.source import McpSource
 
-        source = McpSource(registry._runtime, name, checked, overrides, folder)
-    source.start(registry._runtime)
+        source = McpSource(runtime, name, checked, overrides, folder)
+    source.start(runtime)
     return source

@@ -10,14 +10,14 @@ from toolcrib.errors import needs_extra
 from toolcrib.sources.settings import read_settings
 
 if TYPE_CHECKING:
-    from toolcrib.registry import ToolRegistry
+    from toolcrib.runtime import Runtime
     from toolcrib.sources.upstream import Upstream
 
 _KEYS = ("openapi", "base_url", "headers", "fixed", "expose", "health_path")
 
 
 def attach(
-    registry: ToolRegistry,
+    runtime: Runtime,
     name: str,
     settings: Mapping[str, Any],
     *,
@@ -28,6 +28,6 @@ def attach(
     checked = read_settings(name, settings, _KEYS)
     with needs_extra("http"):
         from toolcrib.sources.openapi.source import OpenApiSource
-    source = OpenApiSource(registry._runtime, name, checked, overrides, folder)
-    source.start(registry._runtime)
+    source = OpenApiSource(runtime, name, checked, overrides, folder)
+    source.start(runtime)
     return source

@@ -9,8 +9,9 @@ from toolcrib.calls import Status
 from toolcrib.errors import NotFoundError
 from toolcrib.server.console.requests import Page, PageRequest, Problem, Who
 from toolcrib.server.console.statistics import SPANS
-from toolcrib.store.audit import Filters
+from toolcrib.store.audit_log import Filters
 from toolcrib.store.counts import RAN
+from toolcrib.store.export import export_lines
 
 _PAGE = 50
 _FILTERS = ("tool", "principal", "status", "span")
@@ -39,7 +40,7 @@ def log(visit: PageRequest) -> Response:
 def export(visit: PageRequest, format: str) -> Response:
     if format not in _FORMATS:
         raise NotFoundError(format)
-    lines = visit.registry.audit._lines(format, **_filters(visit))
+    lines = export_lines(visit.console.runtime.store.audit, format, _filters(visit))
 
     def chunk() -> bytes:
         """Many lines, since each chunk costs a hop to a thread and back."""
@@ -55,12 +56,12 @@ def export(visit: PageRequest, format: str) -> Response:
 
 
 def show(visit: PageRequest, id: str) -> Response:
-    ticket = visit.console.runtime.tickets.get(id)  # First, since looking expires what is overdue.
+    call = visit.console.runtime.store.calls.get(id)  # First, since looking expires what is overdue.
     return visit.render(
         "call.html",
         record=visit.registry.audit.get(id),
         events=visit.registry.audit.events(call_id=id),
-        ticket=ticket,
+        call=call,
     )
 
 

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 from starlette.responses import JSONResponse, Response
 
+from toolcrib import reasons
+from toolcrib.approvals.access import Via, objection
 from toolcrib.approvals.approval import Approval, approval_of
-from toolcrib.approvals.decisions import objection
-from toolcrib.approvals.factors.errors import FactorError
-from toolcrib.errors import ApprovalError, NotFoundError
+from toolcrib.approvals.service import DecisionError
+from toolcrib.errors import NotFoundError
+from toolcrib.messages import Reason
 from toolcrib.server.console.proofs import take_proof
 from toolcrib.server.console.requests import Page, PageRequest, Problem, Who
-from toolcrib.store.counts import latest_decided
 from toolcrib.store.durable_call import DurableCall
 from toolcrib.store.records import Record
 
@@ -36,16 +37,17 @@ class Request(NamedTuple):
 
 def inbox(visit: PageRequest) -> Response:
     number = visit.page_number
-    tickets = visit.pending(number * _PAGE)[(number - 1) * _PAGE :]
-    decided = map(visit.console.runtime.tickets.get, latest_decided(visit.console.runtime.database, 10))
+    approvals = visit.console.runtime.calls.approvals
+    calls = approvals.pending(number * _PAGE, visit.principal, Via.CONSOLE)[(number - 1) * _PAGE :]
+    decided = approvals.latest_decided(10, visit.principal, Via.CONSOLE)
     unknown = visit.registry.audit.query(status="unknown", limit=_PAGE) if visit.manages else []
     return visit.render(
         "approvals.html",
-        requests=[_request(visit, ticket) for ticket in tickets],
+        requests=[_request(visit, call) for call in calls],
         number=number,
         has_more=visit.waiting > number * _PAGE,
         unknown=unknown,
-        decided=[_request(visit, ticket) for ticket in decided if ticket and visit.may_see(ticket)],
+        decided=[_request(visit, call) for call in decided],
     )
 
 
@@ -56,7 +58,7 @@ def count(visit: PageRequest) -> Response:
 def show(visit: PageRequest, id: str, **outcome: Any) -> Response:
     return visit.render(
         "approval.html",
-        request=_request(visit, _ticket(visit, id)),
+        request=_request(visit, _stored(visit, id)),
         events=visit.registry.audit.events(call_id=id),
         kinds=visit.console.factors.kinds(visit.account),
         **outcome,
@@ -64,66 +66,61 @@ def show(visit: PageRequest, id: str, **outcome: Any) -> Response:
 
 
 def approve(visit: PageRequest, id: str) -> Response:
-    with _deciding(visit, id, approved=True):
-        visit.registry.approvals.approve(id, by=visit.principal)
+    with _deciding(visit, id):
+        visit.console.runtime.calls.approvals.decide(id, visit.principal, Via.CONSOLE, approved=True)
     return visit.redirect(visit.url("/approvals", id))
 
 
 def prove(visit: PageRequest, id: str) -> Response:
-    with _deciding(visit, id, approved=True):
+    with _deciding(visit, id):
         use = partial(visit.console.factors.approve, visit.account, id)
         return take_proof(visit, id, visit.url("/approvals", id), use)
 
 
 def reject(visit: PageRequest, id: str) -> Response:
-    with _deciding(visit, id, approved=False):
-        visit.registry.approvals.reject(id, by=visit.principal, reason=visit.form.get("reason", "").strip())
+    with _deciding(visit, id):
+        reason = visit.form.get("reason", "").strip()
+        visit.console.runtime.calls.approvals.decide(
+            id, visit.principal, Via.CONSOLE, approved=False, reason=reason
+        )
     return visit.redirect(visit.url("/approvals", id))
 
 
 @contextmanager
-def _deciding(visit: PageRequest, id: str, *, approved: bool) -> Iterator[None]:
+def _deciding(visit: PageRequest, id: str) -> Iterator[None]:
     """Puts a refusal in the reader's words: often, someone else was a moment quicker."""
-    _ticket(visit, id)
+    _stored(visit, id)
     try:
         yield
-    except FactorError:
-        raise
-    except ApprovalError as error:
-        ticket = _ticket(visit, id)
-        why = _objection(visit, ticket, approved=approved, proven=False)
-        message = visit.say("Your decision was not recorded: {why}.", why=why)
-        raise Problem(403 if ticket.state == "pending" else 409, message) from error
+    except DecisionError as error:
+        message = visit.say("Your decision was not recorded: {why}.", why=_objection(visit, error.why))
+        raise Problem(409 if error.is_too_late else 403, message) from error
 
 
-def _objection(visit: PageRequest, ticket: DurableCall, *, approved: bool = True, proven: bool = True) -> str:
-    why = objection(ticket, visit.principal, approved=approved, proven=proven) or ""
+def _objection(visit: PageRequest, why: Reason | None) -> str:
     # These two are worded for someone who is elsewhere.
-    if why.startswith("they have approved"):
+    if reasons.APPROVED_BEFORE.matches(why):
         return visit.say("you have approved it already, and it needs another person")
-    if why.startswith("it needs a second factor"):
+    if reasons.FACTOR_NEEDED.matches(why):
         return visit.say("it needs a second factor")
-    return visit.words.relay(why)
+    return visit.words.reason(why)
 
 
-def _ticket(visit: PageRequest, id: str) -> DurableCall:
-    ticket = visit.registry.approvals._ticket(id)
-    if not visit.may_see(ticket):
-        raise NotFoundError(id)
-    return ticket
+def _stored(visit: PageRequest, id: str) -> DurableCall:
+    return visit.console.runtime.calls.approvals.get(id, visit.principal, Via.CONSOLE)
 
 
-def _request(visit: PageRequest, ticket: DurableCall) -> Request:
+def _request(visit: PageRequest, call: DurableCall) -> Request:
     description = ""
     with suppress(NotFoundError):  # Another replica may be the one that has this tool.
-        description = visit.registry.get(ticket.row.tool, ticket.row.version).description
+        description = visit.registry.get(call.row.tool, call.row.version).description
     return Request(
-        approval_of(ticket),
-        ticket.row.record(),
+        approval_of(call),
+        call.row.record(),
         description,
-        is_long=len(ticket.row.arguments) + len(ticket.note) > _GLANCE_CHARS,
-        objection=_objection(visit, ticket),
-        may_reject=objection(ticket, visit.principal, approved=False) is None,
+        is_long=len(call.row.arguments) + len(call.resolved_masked) + len(call.note) > _GLANCE_CHARS,
+        objection=_objection(visit, objection(call, visit.principal, Via.CONSOLE)),
+        may_reject=objection(call, visit.principal, Via.CONSOLE, approved=False) is None,
     )
 
 

@@ -27,7 +27,7 @@ def overview(visit: PageRequest) -> Response:
         charts=charts,
         troubled={state: names for state, names in troubled.items() if names},
         sources=runtime.sources,
-        store_problem=runtime.writer.problem,
+        store_problem=runtime.store.writer.problem,
     )
 
 

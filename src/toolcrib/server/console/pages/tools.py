@@ -9,8 +9,9 @@ from anyio import from_thread
 from starlette.responses import Response
 
 from toolcrib.arguments.secrets import REDACTED
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import NotFoundError
+from toolcrib.lifecycle.service import row_in
 from toolcrib.review.diff import Change, diff
 from toolcrib.review.entries import describe
 from toolcrib.review.findings import RULES, Finding
@@ -21,7 +22,6 @@ from toolcrib.server.console.rendering import as_json
 from toolcrib.server.console.requests import Page, PageRequest, Problem, Who
 from toolcrib.server.console.schemas import arguments_from, form_from, parameters_of
 from toolcrib.sources.changes import diff_entry, parameter_lines
-from toolcrib.store.durable_call import DurableCall
 
 _PAGE = 50
 _NEIGHBOURS = 100
@@ -29,8 +29,8 @@ _FILTERS = ("q", "group", "scene", "state")
 
 
 class Comparison(NamedTuple):
-    old: Tool
-    new: Tool
+    old: ToolVersion
+    new: ToolVersion
     changes: list[Change]
     lines: list[str]
     """The parameters line by line, since a model also reads what no validator does."""
@@ -38,9 +38,9 @@ class Comparison(NamedTuple):
     """The linter's errors in a held version, such as instructions slipped into its description."""
 
 
-def state_of(tool: Tool) -> str:
-    condition = tool._condition
-    if not tool._shared.enabled:
+def state_of(tool: ToolVersion) -> str:
+    condition = tool.state
+    if not tool.shared.enabled:
         return "disabled"
     if condition.held:
         return "held"
@@ -48,7 +48,7 @@ def state_of(tool: Tool) -> str:
         return "unhealthy"
     if condition.open_until:
         return "breaker"
-    return "unbound" if tool._handler is None else "serving"
+    return "unbound" if tool.spec.handler is None else "serving"
 
 
 def listing(visit: PageRequest) -> Response:
@@ -78,7 +78,7 @@ def listing(visit: PageRequest) -> Response:
 
 
 def show(visit: PageRequest, name: str) -> Response:
-    tool = visit.registry.get(name)
+    tool = visit.console.runtime.get(name)
     tab = visit.query.get("tab", "")
     if tab == "try" and not visit.manages:
         raise Problem(403, visit.say("Your account lacks the role for this. Ask an administrator."))
@@ -111,7 +111,7 @@ def act(visit: PageRequest, name: str) -> Response:
             return visit.redirect(page(tab="versions"), notice="The change is accepted.")
         case "try":
             arguments = visit.form.get("json") or arguments_from(
-                visit.form, parameters_of(registry.get(name))
+                visit.form, parameters_of(visit.console.runtime.get(name))
             )
             # On the server's loop, as any other remote call is, for handlers that are tied to it.
             result = from_thread.run(partial(registry.aexecute, name, arguments, principal=by))
@@ -119,7 +119,7 @@ def act(visit: PageRequest, name: str) -> Response:
     raise Problem(400, visit.say("This form is out of date. Go back, reload the page and try again."))
 
 
-def _definition(visit: PageRequest, tool: Tool) -> dict[str, Any]:
+def _definition(visit: PageRequest, tool: ToolVersion) -> dict[str, Any]:
     runtime, entry = visit.console.runtime, describe(tool)
     groups = set(tool.groups)
     others = (each for each in list(runtime.catalog.serving.values()) if each.name != tool.name)
@@ -131,16 +131,16 @@ def _definition(visit: PageRequest, tool: Tool) -> dict[str, Any]:
         if name == tool.name
     ]
     findings.sort(key=lambda finding: list(LABELS["severity"]).index(finding.severity))
-    return {"parameters": parameters_of(tool), "findings": findings, "options": tool._options}
+    return {"parameters": parameters_of(tool), "findings": findings, "options": tool.spec.options}
 
 
-def _versions(visit: PageRequest, tool: Tool) -> dict[str, Any]:
-    history = visit.registry.versions(tool.name)
+def _versions(visit: PageRequest, tool: ToolVersion) -> dict[str, Any]:
+    history = visit.console.runtime.versions(tool.name)
     by_version = {each.version: each for each in history}
     new = by_version.get(visit.query.get("new", ""), tool)
-    accepted = [each for each in history if not each._condition.held]
+    accepted = [each for each in history if not each.state.held]
     # A held change is read against what was last accepted, however many came between.
-    earlier = accepted if new._condition.held else history[: list(by_version).index(new.version)]
+    earlier = accepted if new.state.held else history[: list(by_version).index(new.version)]
     old = by_version.get(visit.query.get("old", "")) or (earlier[-1] if earlier else history[-1])
     return {
         "history": history[::-1],
@@ -149,22 +149,22 @@ def _versions(visit: PageRequest, tool: Tool) -> dict[str, Any]:
     }
 
 
-def _compare(old: Tool, new: Tool) -> Comparison:
+def _compare(old: ToolVersion, new: ToolVersion) -> Comparison:
     entries = ([diff_entry(each) | {"risk": each.risk.value}] for each in (old, new))
     changes = [change for changed in diff(*entries).changed for change in changed.changes]
     lines = list(unified_diff(parameter_lines(old), parameter_lines(new), lineterm=""))[2:]
-    findings = lint([describe(new)]) if new._condition.held else []
+    findings = lint([describe(new)]) if new.state.held else []
     return Comparison(old, new, changes, lines, [each for each in findings if each.severity == "error"])
 
 
-def _try(visit: PageRequest, tool: Tool) -> dict[str, Any]:
+def _try(visit: PageRequest, tool: ToolVersion) -> dict[str, Any]:
     parameters = [each for each in parameters_of(tool) if each.control]
     record = None
     if id := visit.query.get("call"):
         if (found := visit.console.runtime.calls.read(id, visit.principal)) is None:
             raise NotFoundError(id)
-        record = (found.row if isinstance(found, DurableCall) else found).record()
-    examples = tool._options.examples
+        record = row_in(found).record()
+    examples = tool.spec.options.examples
     arguments = record.arguments if record else dict(examples[0]) if examples else {}
     if isinstance(arguments, dict):  # Or the mask would be sent in place of the secret.
         arguments = {name: value for name, value in arguments.items() if REDACTED not in as_json(value)}
@@ -173,7 +173,7 @@ def _try(visit: PageRequest, tool: Tool) -> dict[str, Any]:
         "values": form_from(arguments, parameters),
         "json": arguments if isinstance(arguments, str) else as_json(arguments, 2),
         "record": record,
-        "is_permitted": tool._permits(visit.principal),
+        "is_permitted": tool.permits(visit.principal),
     }
 
 

@@ -1,16 +1,11 @@
 """Rate limits for each caller and tool: in this process, or shared through Redis."""
 
-import math
 import threading
 import time
 from collections import deque
 
-from toolcrib.calls import Result, Status
 from toolcrib.definitions.options import Rate
-from toolcrib.definitions.tool import Tool
-from toolcrib.drivers import Work
 from toolcrib.errors import ToolcribError, log, needs_extra
-from toolcrib.execution.state import CallState, Step, answer
 from toolcrib.threads import ForkAware
 
 
@@ -98,31 +93,3 @@ class RedisRates:
             return None
         self._retry_at = 0
         return wait
-
-
-def rate_limit(tool: Tool, local: LocalRates, shared: RedisRates | None, next: Step) -> Step:
-    rate, name = tool._options.rate_limit, tool.name
-    if rate is None:
-        return next
-
-    def refuse(wait: float) -> Work[Result]:
-        limit = f"The rate limit of {name} is {rate.calls} calls in {rate.seconds} seconds."
-        return answer(Result(Status.RATE_LIMITED, f"{limit} Try again in {math.ceil(wait)} seconds."))
-
-    def step(call: CallState) -> Work[Result]:
-        wait = local.take(name, call.principal.id, rate)
-        return refuse(wait) if wait else next(call)
-
-    if shared is None:
-        return step
-
-    async def shared_step(call: CallState) -> Result:
-        wait = await call.driver.call(shared.take, name, call.principal.id, rate)
-        if wait is None:
-            return await step(call)
-        if wait:
-            return await refuse(wait)
-        local.take(name, call.principal.id, rate)  # So that losing Redis does not grant a fresh allowance.
-        return await next(call)
-
-    return shared_step

@@ -1,0 +1,84 @@
+"""Who may see a call, and who may decide it. Front ends say how a person came, and hold no rules."""
+
+from enum import Enum, auto
+
+from toolcrib import reasons
+from toolcrib.approvals.approval import requirement_of, status_of
+from toolcrib.approvals.requirements import approvers_of, disqualification, lacking_role
+from toolcrib.calls import Principal, RiskLevel
+from toolcrib.messages import Reason
+from toolcrib.store.durable_call import DurableCall, State
+from toolcrib.store.principals import KEY_PREFIX
+
+APPROVER = "approver"
+ADMIN = "admin"
+"""Manages tools, and reads everyone's calls."""
+DELEGATE = "delegate"
+"""A key with this role may act for others, and never decides an approval."""
+
+
+class Via(Enum):
+    """How a person reaches toolcrib, which bears on what their word is worth."""
+
+    CODE = auto()
+    """The application or the command line, which has the store and is trusted to name them."""
+    API = auto()
+    CONSOLE = auto()
+    DIALOG = auto()
+    """An MCP client, which says that it asked its user."""
+
+
+def is_delegate(principal: Principal) -> bool:
+    return principal.id.startswith(KEY_PREFIX) and DELEGATE in principal.roles
+
+
+def reads_all_calls(viewer: Principal) -> bool:
+    return ADMIN in viewer.roles
+
+
+def oversees(viewer: Principal, caller_id: str) -> bool:
+    """Whether they may read, resume and cancel this other caller's calls."""
+    return reads_all_calls(viewer) or (is_delegate(viewer) and caller_id.startswith(f"{viewer.id}/"))
+
+
+def sees_all_approvals(viewer: Principal, via: Via) -> bool:
+    return via is Via.CODE or ADMIN in viewer.roles or (via is Via.CONSOLE and APPROVER in viewer.roles)
+
+
+def may_see(call: DurableCall, viewer: Principal, via: Via) -> bool:
+    """Whether they may see this approval."""
+    if sees_all_approvals(viewer, via):
+        return True
+    if via is Via.CONSOLE:
+        return disqualification(requirement_of(call), viewer, call) is None
+    if viewer.id == call.row.principal:
+        return True
+    return not _acts_for_others(viewer) and lacking_role(requirement_of(call), viewer) is None
+
+
+def objection(
+    call: DurableCall, by: Principal, via: Via, *, approved: bool = True, proven: bool = True
+) -> Reason | None:
+    """Why this person cannot make this decision now, or None if they can."""
+    requirement, is_high = requirement_of(call), call.row.risk == RiskLevel.HIGH
+    if via in (Via.API, Via.DIALOG) and _acts_for_others(by):
+        return reasons.DELEGATE_KEY()
+    if via is Via.DIALOG and is_high:
+        return reasons.TOO_RISKY_FOR_DIALOG()
+    # A policy may let a person approve their own high-risk calls. An agent's key is no person.
+    if via is Via.API and (is_high or by.id != call.row.principal) and (why := lacking_role(requirement, by)):
+        return why
+    if call.state is not State.PENDING:
+        return reasons.ALREADY[status_of(call)]()
+    if why := disqualification(requirement, by, call):
+        return why
+    if approved and by.id in approvers_of(requirement, call):
+        return reasons.APPROVED_BEFORE()
+    if approved and requirement.second_factor and not proven:
+        return reasons.FACTOR_NEEDED()
+    return None
+
+
+def _acts_for_others(principal: Principal) -> bool:
+    """Such a key could ask as one person and approve as another."""
+    return is_delegate(principal) or (principal.id.startswith(KEY_PREFIX) and "/" in principal.id)

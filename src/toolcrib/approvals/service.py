@@ -1,0 +1,131 @@
+"""Listing and deciding approvals, for every front end and from any process."""
+
+import time
+from collections.abc import Callable
+
+from toolcrib import reasons
+from toolcrib.approvals.access import Via, may_see, objection, sees_all_approvals
+from toolcrib.approvals.approval import Approval, approval_of, requirement_of
+from toolcrib.approvals.requirements import disqualification, is_met
+from toolcrib.calls import ANONYMOUS, Principal, Status
+from toolcrib.errors import ApprovalError, NotFoundError
+from toolcrib.messages import Reason
+from toolcrib.store.counts import count_pending, latest_decided
+from toolcrib.store.database import Session
+from toolcrib.store.durable_call import DurableCall, State, StoredDecision
+from toolcrib.store.principals import KEY_PREFIX, current_principal
+from toolcrib.store.store import Store
+
+_MOST_READ = 10_000
+"""For someone who sees only some approvals, this many are looked through."""
+_REASON_CHARS = 2000
+
+
+class DecisionError(ApprovalError):
+    def __init__(self, id: str, by: Principal, why: Reason, *, approved: bool) -> None:
+        refusal = reasons.CANNOT_APPROVE if approved else reasons.CANNOT_REJECT
+        super().__init__(refusal(by=by.id, id=id, why=why))
+        self.why = why
+        self.is_too_late = any(each.matches(why) for each in reasons.ALREADY.values())
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return ApprovalError, (self.reason,)
+
+
+class ApprovalService:
+    """With no `viewer`, a method is for the application itself, which sees everything."""
+
+    def __init__(self, store: Store, on_ready: Callable[[], object]) -> None:
+        self._database = store.database
+        self._calls = store.calls
+        self._on_ready = on_ready
+
+    def pending(self, limit: int, viewer: Principal = ANONYMOUS, via: Via = Via.CODE) -> list[DurableCall]:
+        """The calls that wait for a decision, soonest to expire first."""
+        if sees_all_approvals(viewer, via):
+            return self._calls.pending(limit)
+        return [call for call in self._calls.pending(_MOST_READ) if may_see(call, viewer, via)][:limit]
+
+    def count_pending(self, viewer: Principal = ANONYMOUS, via: Via = Via.CODE) -> int:
+        if sees_all_approvals(viewer, via):
+            return count_pending(self._database)
+        return len(self.pending(_MOST_READ, viewer, via))
+
+    def latest_decided(self, limit: int, viewer: Principal, via: Via) -> list[DurableCall]:
+        found = map(self._calls.get, latest_decided(self._database, limit))
+        return [call for call in found if call and may_see(call, viewer, via)]
+
+    def get(self, id: str, viewer: Principal = ANONYMOUS, via: Via = Via.CODE) -> DurableCall:
+        """One that the viewer may not see looks just like one that does not exist."""
+        call = self._calls.get(str(id))
+        if call is None or call.requirement is None or not may_see(call, viewer, via):
+            raise NotFoundError(reasons.NO_SUCH_APPROVAL(id=str(id)))
+        return call
+
+    def decide(
+        self,
+        id: str,
+        by: Principal,
+        via: Via = Via.CODE,
+        *,
+        approved: bool,
+        reason: str = "",
+        second_factor: str = "",
+    ) -> Approval:
+        """The one way to decide. Code that has just checked a proof passes its kind as `second_factor`."""
+        if not isinstance(by, Principal):
+            raise ApprovalError(f"by= takes the Principal who decides, not {by!r}.")
+        reason = str(reason or "")[:_REASON_CHARS]
+        with self._calls.transaction(self.get(id).id) as (session, call):
+            if call.state is State.PENDING:
+                self.drop_lapsed(session, call)
+            if (today := current_principal(session, by)) is None:
+                raise DecisionError(id, by, reasons.NO_ACCESS(), approved=approved)
+            if why := objection(call, today, via, approved=approved, proven=bool(second_factor)):
+                raise DecisionError(id, by, why, approved=approved)
+            _add_decision(call, today, approved, reason, second_factor)
+        # After a dialog the call runs in its own request, where it can report progress and be cancelled.
+        if call.state is State.READY and (via is not Via.DIALOG or call.background):
+            self._on_ready()
+        return approval_of(call)
+
+    def withdraw(self, id: str, by: Principal, reason: str) -> None:
+        """End a call that has not started, for someone who may not decide it."""
+        reason = reason[:_REASON_CHARS]
+        with self._calls.editing(id) as call:
+            if call.is_waiting and not call.attempts:
+                call.log("cancelled", by.id, reason)
+                call.end(Status.CANCELLED, reasons.WITHDRAWN(note=reason and reasons.BECAUSE(text=reason)))
+
+    def drop_lapsed(self, session: Session, call: DurableCall) -> None:
+        """Take back the approvals of those who have since lost their account, their key or the role."""
+        for decision in call.decisions[:]:
+            then, requirement = decision.principal, requirement_of(call)
+            today = current_principal(session, then)
+            if today is None or (
+                disqualification(requirement, today, call) and not disqualification(requirement, then, call)
+            ):
+                call.decisions.remove(decision)
+                call.log("approval lapsed", decision.by, reasons.APPROVER_GONE())
+
+
+def _add_decision(call: DurableCall, by: Principal, approved: bool, reason: str, second_factor: str) -> None:
+    key_id = by.attributes.get("key_id") if by.id.startswith(KEY_PREFIX) else None
+    call.decisions.append(
+        StoredDecision(
+            by=by.id,
+            roles=by.roles,
+            approved=approved,
+            reason=reason,
+            at=time.time(),
+            second_factor=second_factor,
+            key_id=key_id and str(key_id),
+        )
+    )
+    if second_factor:  # An event of its own, which no wording of a reason can imitate.
+        call.log("factor checked", by.id, second_factor)
+    call.log("approved" if approved else "rejected", by.id, reason)
+    if not approved:
+        call.end(Status.DENIED, reasons.REJECTED(note=reason and reasons.BECAUSE(text=reason)))
+    elif is_met(requirement_of(call), call):
+        call.make_ready()

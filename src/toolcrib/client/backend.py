@@ -1,0 +1,155 @@
+"""The remote backend: a server's tools, listed and called through its REST API."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from toolcrib import reasons
+from toolcrib.arguments.checking import Checker
+from toolcrib.arguments.refusals import InvalidArguments
+from toolcrib.backend import Offered
+from toolcrib.calls import ANONYMOUS, Principal, Progress, Result, RiskLevel, Status, is_truncated
+from toolcrib.catalog.scenes import Scenes
+from toolcrib.client.calls import RemoteCalls
+from toolcrib.client.catalog import UNREACHABLE, RemoteCatalog, tool_of
+from toolcrib.client.connection import Connection, segment
+from toolcrib.definitions.definition import Handler
+from toolcrib.definitions.options import Options
+from toolcrib.definitions.tool import ToolVersion
+from toolcrib.drivers import Driver, Threads, Work
+from toolcrib.errors import NotFoundError, ToolcribError
+from toolcrib.lifecycle.result_tool import DEFINITION
+from toolcrib.limits import Limits
+from toolcrib.serialization import to_text
+from toolcrib.store import open_database
+from toolcrib.store.database import Database
+from toolcrib.store.runs import Expiry
+
+_LOOK_SECONDS = 10
+
+
+class RemoteBackend:
+    def __init__(self, connection: Connection, catalog: RemoteCatalog) -> None:
+        self.limits = Limits()
+        self.threads = Threads()
+        self.calls = RemoteCalls(connection, catalog)
+        self.result_tool = ToolVersion(DEFINITION, None, Options(version="1", idempotent=True))
+        self._connection = connection
+        self._catalog = catalog
+
+    def __repr__(self) -> str:
+        return repr(self._connection.url)
+
+    @cached_property
+    def run_database(self) -> Database:
+        """In memory, so paused runs last only as long as this process."""
+        database = open_database(None)
+        self.threads.ticker.jobs.append(Expiry(database))
+        return database
+
+    @property
+    def is_stale(self) -> bool:
+        return self._catalog.problem is not None
+
+    def scenes(self) -> Scenes:
+        return self._catalog.listing(ANONYMOUS).scenes
+
+    def served(self) -> Mapping[str, ToolVersion]:
+        return self._catalog.served()
+
+    def get(self, name: str, version: str | None) -> ToolVersion:
+        with suppress(*UNREACHABLE):
+            if version is None:
+                return tool_of(self._look("GET", f"tools/{segment(name)}"))
+            history = {tool.version: tool for tool in self.versions(name)}
+            if str(version) in history:
+                return history[str(version)]
+            raise NotFoundError(f"Tool {name!r} has no version {version!r}. It has: {', '.join(history)}.")
+        tool = self._catalog.listing(ANONYMOUS).tools.get(name)
+        if tool is None or (version is not None and str(version) != tool.version):
+            raise ToolcribError(f"{self._catalog.problem}, and that tool or version is not cached.")
+        return tool
+
+    def versions(self, name: str) -> list[ToolVersion]:
+        return list(map(tool_of, self._look("GET", f"tools/{segment(name)}/versions")["versions"]))
+
+    def tools(self, caller: Principal, scene: str | None, group: str | None) -> Offered:
+        listing = self._catalog.listing(caller)
+        scope = listing.scenes.scope(scene, group)
+        assert listing.ranking is not None
+        return Offered([tool for tool in listing.tools.values() if tool.is_within(scope)], listing.ranking)
+
+    def select(self, caller: Principal, task: str, limit: int, scene: str | None) -> Offered:
+        """Ranked by the server, or by words alone from the cache while it is down."""
+        listing = self._catalog.listing(caller)
+        assert listing.ranking is not None
+        if not self.is_stale:
+            with suppress(*UNREACHABLE):
+                body = {"query": task, "limit": min(limit, 1000), "scene": scene}
+                found = self._look("POST", "search", caller, body=body)["tools"]
+                return Offered(map(self._catalog.tool, found), listing.ranking)
+        scope = listing.scenes.scope(scene)
+        ranked = listing.ranking.selector().rank(
+            task,
+            limit=limit,
+            allowed=lambda tool: tool.is_within(scope),
+            groups=listing.scenes.groups,
+            scope=scope,
+        )
+        return Offered(ranked, listing.ranking)
+
+    def may_pause(self, tool: ToolVersion) -> bool:
+        return tool.risk is not RiskLevel.LOW  # The server keeps its rules to itself.
+
+    async def call(
+        self,
+        tool: ToolVersion | str,
+        arguments: object,
+        principal: Principal,
+        driver: Driver,
+        key: str | None = None,
+        on_progress: Progress | None = None,
+    ) -> Result:
+        if isinstance(tool, ToolVersion) and tool.spec.handler:
+            return await driver.call(self._search, tool, tool.spec.handler, arguments)
+        result = await self.calls.send(tool, arguments, principal, driver, key)
+        if isinstance(tool, ToolVersion) and is_truncated(result):
+            tool.shared.has_cut_results = True
+        return result
+
+    def refuse(
+        self,
+        tool: ToolVersion | str,
+        arguments: object,
+        principal: Principal,
+        driver: Driver,
+        refusal: Result,
+    ) -> Work[Result]:
+        return self.calls.report(tool, refusal, principal, driver)
+
+    def close(self) -> None:
+        self._connection.close()
+        self.threads.ticker.stop()
+        self.threads.loop.close()
+        if "run_database" in vars(self):
+            self.run_database.close()
+
+    def _search(self, tool: ToolVersion, handler: Handler, arguments: object) -> Result:
+        """`search_tools` is the one tool with a handler on this side. It reads only its own tool set."""
+        try:
+            values, _, repairs = Checker(tool.spec.definition, self.limits, None).check(arguments)
+        except InvalidArguments as refusal:
+            return Result(Status.INVALID, str(refusal), reason=reasons.INVALID_ARGUMENTS())
+        found = handler.function(**values)
+        return Result(Status.OK, to_text(found), found, repairs=repairs)
+
+    def _look(self, method: str, path: str, caller: Principal | None = None, **more: Any) -> dict[str, Any]:
+        seconds = min(_LOOK_SECONDS, self._connection.timeout_seconds)
+        try:
+            data = self._connection.data(method, path, caller, seconds=seconds, **more)
+        except UNREACHABLE as error:
+            self._catalog.note(error)
+            raise
+        self._catalog.note(None)
+        return data

@@ -1,0 +1,213 @@
+"""Routing a model's calls to the tools that it was offered. `ToolSet` is the public view of this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from toolcrib import reasons
+from toolcrib.arguments.refusals import InvalidArguments
+from toolcrib.backend import Backend, not_found
+from toolcrib.calls import Principal, Progress, Result, Status
+from toolcrib.definitions.tool import ToolVersion
+from toolcrib.drivers import Driver, Work
+from toolcrib.selection.on_demand import OnDemand
+from toolcrib.selection.ranking import Ranking
+
+if TYPE_CHECKING:
+    from toolcrib.providers.wire import Wire, WireCall
+
+SEARCH_HINT = " Find tools with search_tools, and run them with call_tool."
+
+
+class Dispatcher:
+    """Only these tools can be called through it, on these versions, and as its principal."""
+
+    def __init__(
+        self, backend: Backend, principal: Principal, tools: Iterable[ToolVersion], ranking: Ranking
+    ) -> None:
+        self.backend = backend
+        self.principal = principal
+        self.ranking = ranking
+        self.tools = tuple(tools)
+        self.named = {tool.name: tool for tool in self.tools}
+        self.offers_results = any(
+            tool.spec.options.background or tool.spec.options.max_result_chars for tool in self.tools
+        )
+        """Whether `get_call_result` is listed. Once it is, it stays."""
+
+    def sliced(self, index: slice) -> Dispatcher:
+        return Dispatcher(self.backend, self.principal, self.tools[index], self.ranking)
+
+    def on_demand(self) -> Dispatcher:
+        return OnDemandDispatcher(self, OnDemand(self.named, self.ranking, self.backend.limits))
+
+    def listed(self) -> tuple[ToolVersion, ...]:
+        """What a model is shown."""
+        self.offers_results = self.offers_results or any(tool.shared.has_cut_results for tool in self.tools)
+        return (*self.tools, self.backend.result_tool) if self.offers_results else self.tools
+
+    def wire(self, format: str) -> Wire:
+        from toolcrib.providers.wire import Wire
+
+        return Wire(self.listed(), format)
+
+    def find(self, name: object) -> ToolVersion | None:
+        result_tool = self.backend.result_tool
+        if name == result_tool.name and result_tool in self.listed()[-1:]:
+            return result_tool
+        return self.named.get(name) if isinstance(name, str) else None
+
+    def target(self, name: str, arguments: object) -> ToolVersion | None:
+        """The tool that a call would run."""
+        return self.find(name)
+
+    def may_pause(self, name: str, arguments: object = None) -> bool:
+        """Whether a call may need approval. Without arguments: whether any call under this name may."""
+        tool = self.target(name, arguments)
+        return tool is not None and self.backend.may_pause(tool)
+
+    def inline(self, calls: Sequence[WireCall]) -> list[bool]:
+        """For each call, whether it must stay on its caller's thread."""
+        targets = (self.target(call.name, call.arguments) for call in calls)
+        return [bool(tool and tool.spec.options.inline) for tool in targets]
+
+    def call(
+        self,
+        name: str,
+        arguments: object,
+        driver: Driver,
+        key: str | None = None,
+        on_progress: Progress | None = None,
+    ) -> Work[Result]:
+        if tool := self.find(name):
+            return self.backend.call(tool, arguments, self.principal, driver, key, on_progress)
+        return not_found(self.backend, str(name), arguments, self.principal, driver, list(self.named))
+
+    async def answer(self, call: WireCall, driver: Driver) -> Result:
+        if call.problem and (tool := self.find(call.name)):
+            return await self.backend.refuse(
+                tool, call.arguments, self.principal, driver, unusable(call.problem)
+            )
+        return await self.call(call.name, call.arguments, driver)
+
+    async def answer_all(
+        self, calls: Sequence[WireCall], driver: Driver, wait_seconds: float
+    ) -> list[Result]:
+        inline = self.inline(calls)
+        results = await driver.gather([self.answer(call, driver) for call in calls], inline)
+        if wait_seconds > 0:  # Only now, so that every approval is asked for before any is waited for.
+            results = await driver.gather(
+                [self._wait(each, driver, wait_seconds) for each in results], inline
+            )
+        return results
+
+    async def _wait(self, result: Result, driver: Driver, seconds: float) -> Result:
+        if result.status in (Status.PENDING, Status.RUNNING):
+            return await self.backend.calls.wait(result.id, self.principal, driver, seconds)
+        return result
+
+
+class OnDemandDispatcher(Dispatcher):
+    """The resident tools of `whole`, with `search_tools` and `call_tool` leading to the rest."""
+
+    def __init__(
+        self, whole: Dispatcher, fixed: OnDemand, tools: Sequence[ToolVersion] | None = None
+    ) -> None:
+        if tools is None:
+            tools = [*fixed.residents.values(), fixed.search_tool, fixed.call_tool]
+        super().__init__(whole.backend, whole.principal, tools, whole.ranking)
+        self._whole, self._fixed = whole, fixed
+        self._listed = (*tools, *whole.listed()[len(whole.tools) :])
+
+    def sliced(self, index: slice) -> Dispatcher:
+        return OnDemandDispatcher(self._whole, self._fixed, self.tools[index])
+
+    def on_demand(self) -> Dispatcher:
+        return self
+
+    def listed(self) -> tuple[ToolVersion, ...]:
+        return self._listed
+
+    def find(self, name: object) -> ToolVersion | None:
+        # A cut result tells the model to use this tool, which the fixed list may have been made without.
+        return self._whole.find(name) if name == self.backend.result_tool.name else super().find(name)
+
+    def target(self, name: str, arguments: object) -> ToolVersion | None:
+        if not self._is_wrapper(name):
+            return self.find(name)
+        with suppress(InvalidArguments):
+            return self._reach(self._fixed.unwrap(arguments)[0])
+        return None
+
+    def may_pause(self, name: str, arguments: object = None) -> bool:
+        return (arguments is None and self._is_wrapper(name)) or super().may_pause(name, arguments)
+
+    async def call(
+        self,
+        name: str,
+        arguments: object,
+        driver: Driver,
+        key: str | None = None,
+        on_progress: Progress | None = None,
+    ) -> Result:
+        if self._is_wrapper(name):
+            inner = await inner_call(
+                self.backend, self._fixed, self._reach, arguments, self.principal, driver
+            )
+            if isinstance(inner, Result):
+                return inner
+            result = await self.backend.call(*inner, self.principal, driver, key, on_progress)
+        else:
+            result = await super().call(name, arguments, driver, key, on_progress)
+        if result.status is Status.NOT_FOUND:
+            result.text += SEARCH_HINT
+        return result
+
+    async def answer(self, call: WireCall, driver: Driver) -> Result:
+        if call.problem and self._is_wrapper(call.name):
+            return await _refuse_wrapper(
+                self.backend, self._fixed, self.principal, driver, unusable(call.problem)
+            )
+        return await super().answer(call, driver)
+
+    def _is_wrapper(self, name: object) -> bool:
+        return self.find(name) is self._fixed.call_tool
+
+    def _reach(self, name: str) -> ToolVersion | None:
+        """The tool that `call_tool` names. A resident that a slice has left out stays out."""
+        return self.named.get(name) if name in self._fixed.residents else self._whole.find(name)
+
+
+def unusable(why: str) -> Result:
+    """The refusal of a call that cannot be run as it came, such as one in a reply that was cut off."""
+    return Result(Status.INVALID, why, reason=reasons.UNUSABLE_CALL())
+
+
+async def inner_call(
+    backend: Backend,
+    fixed: OnDemand,
+    find: Callable[[str], ToolVersion | None],
+    arguments: object,
+    principal: Principal,
+    driver: Driver,
+) -> tuple[ToolVersion, dict[str, Any]] | Result:
+    """The tool and arguments that a call to `call_tool` stands for, or else its refusal, on record."""
+    try:
+        name, inner = fixed.unwrap(arguments)
+    except InvalidArguments as error:
+        refusal = Result(Status.INVALID, str(error), reason=reasons.INVALID_ARGUMENTS())
+        return await _refuse_wrapper(backend, fixed, principal, driver, refusal)
+    if tool := find(name):
+        return tool, inner
+    result = await not_found(backend, name, inner, principal, driver, list(fixed.tools))
+    result.text += SEARCH_HINT
+    return result
+
+
+def _refuse_wrapper(
+    backend: Backend, fixed: OnDemand, principal: Principal, driver: Driver, refusal: Result
+) -> Work[Result]:
+    # With no inner tool to say which arguments are secret, none go on record.
+    return backend.refuse(fixed.call_tool, "[not kept]", principal, driver, refusal)

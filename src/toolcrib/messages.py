@@ -1,0 +1,64 @@
+"""Reason codes, and the text in each language that is made from them. `reasons.py` lists the codes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+_TEXTS: dict[str, dict[str, str]] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    """Why something happened, for programs: the code stays the same when the text is reworded."""
+
+    code: str
+    values: dict[str, Any] = field(default_factory=dict, hash=False)
+    """JSON data. One that explains further is a `Reason` itself."""
+
+    def __str__(self) -> str:
+        return render(self) or self.code
+
+
+class Message:
+    """Declares a code. Calling it with the values gives a `Reason`.
+
+    It has no text where the words are somebody else's, such as a handler's.
+    """
+
+    def __init__(self, code: str, en: str = "", zh: str = "") -> None:
+        assert code not in _TEXTS, f"The code {code} is declared twice."
+        self.code = code
+        self.texts = _TEXTS[code] = {"en": en, "zh": zh}
+
+    def __call__(self, **values: Any) -> Reason:
+        return Reason(self.code, values)
+
+    def matches(self, reason: Reason | None) -> bool:
+        return reason is not None and reason.code == self.code
+
+
+def render(reason: Reason, language: str = "en") -> str:
+    """Empty if the code has no text here, or a value was withheld."""
+    values = {
+        name: render(value, language) if isinstance(value, Reason) else value
+        for name, value in reason.values.items()
+    }
+    try:
+        return _TEXTS[reason.code][language].format_map(values)
+    except KeyError:
+        return ""
+
+
+def reason_data(reason: Reason | None) -> dict[str, Any] | None:
+    """A reason as JSON data."""
+    if reason is None:
+        return None
+    values = {k: reason_data(v) if isinstance(v, Reason) else v for k, v in reason.values.items()}
+    return {"code": reason.code, "values": values}
+
+
+def reason_from(data: object) -> Reason | None:
+    """The reverse of `reason_data`. None for anything else."""
+    match data:
+        case {"code": str(code), "values": dict(values)}:
+            return Reason(code, {name: reason_from(value) or value for name, value in values.items()})
+    return None

@@ -1,0 +1,341 @@
+"""Every reason that an outcome, an event or an error can carry, with its text in English and Chinese.
+
+Codes are stored and sent over REST, so they never change. The text may. Models read the English.
+"""
+
+from toolcrib.messages import Message
+
+# Outcomes whose text is somebody else's, or is made for the one call.
+
+TOOL_ERROR = Message("tool_error")
+PERMISSION_ERROR = Message("permission_error")
+UPSTREAM_ERROR = Message("upstream_error")
+INVALID_ARGUMENTS = Message("invalid_arguments")
+UNUSABLE_CALL = Message("unusable_call")
+MIDDLEWARE = Message("middleware")
+REFUSED_BY_CLIENT = Message("refused_by_client")
+TRUNCATED = Message("truncated")
+RELAYED = Message("relayed", "{text}", "{text}")
+
+# Refusals and failures
+
+NO_SUCH_TOOL = Message("no_such_tool", "There is no tool {name!r}.{hint}", "没有名为 {name} 的工具。")
+NO_SUCH_CALL = Message("no_such_call", "There is no call {id!r:.80}.", "没有编号为 {id} 的调用。")
+NO_PERMISSION = Message(
+    "no_permission", "{caller} has no permission to call {name}.", "{caller} 没有调用 {name} 的权限。"
+)
+RATE_LIMITED = Message(
+    "rate_limited",
+    "The rate limit of {name} is {calls} calls in {seconds} seconds. Try again in {retry_seconds} seconds.",
+    "{name} 已达到频率限制，请在 {retry_seconds} 秒后重试。",
+)
+KEY_REUSED = Message(
+    "key_reused",
+    "This idempotency key was already used for another call. Send the same call, or a new key.",
+    "这个幂等键已用于另一次调用。请发送相同的调用，或换一个键。",
+)
+TOOL_FAILED = Message(
+    "tool_failed",
+    "The tool {name} failed. The cause is on record under the id {id}.",
+    "工具 {name} 执行出错，原因见调用 {id} 的记录。",
+)
+ATTRIBUTE_NOT_STORABLE = Message(
+    "attribute_not_storable",
+    "The caller's attribute {name!r} holds a value of the type {type}, which cannot be stored or sent. "
+    "Use JSON data, sets, tuples, UUIDs, decimals or dates in a Principal's attributes.",
+    "调用方的属性 {name} 含有 {type} 类型的值，无法保存或传输。请改用 JSON 数据、集合、元组、UUID、小数或日期。",
+)
+VALUES_CHANGED = Message(
+    "values_changed",
+    "A default or validator now gives another value for {name!r} than when this call was checked, and the "
+    "first cannot be restored. The call did not run: make it again.",
+    "参数 {name} 的默认值或校验结果与审批时不同，且无法还原。调用未执行，请重新发起。",
+)
+CALLER_GONE = Message(
+    "caller_gone",
+    "The caller no longer has access, so the call did not run.",
+    "调用方已没有权限，调用未执行。",
+)
+
+# A tool that is out of service. The first takes one of the others as `why`.
+
+UNAVAILABLE = Message(
+    "unavailable", "The tool {name} is unavailable: {why}.", "工具 {name} 暂不可用：{why}。"
+)
+DISABLED = Message("disabled", "it is disabled; try again once an operator has enabled it", "已被停用")
+HELD = Message(
+    "held",
+    "its definition changed and is held for review; try again once an operator has accepted it",
+    "定义有变更，正在等待审核",
+)
+UNHEALTHY = Message("unhealthy", "it is unhealthy; try again once it has recovered", "健康检查未通过")
+BREAKER_OPEN = Message(
+    "breaker_open",
+    "it failed {failures} times in a row; try again in {retry_seconds} seconds",
+    "已连续失败 {failures} 次，请在 {retry_seconds} 秒后重试",
+)
+NO_HANDLER = Message(
+    "no_handler",
+    "version {version} has no handler here; try again once one is bound",
+    "本服务器没有版本 {version} 的代码",
+)
+NO_HANDLER_HERE = Message(
+    "no_handler_here",
+    "this process has no handler for version {version}; a process that has one can run the call",
+    "本进程没有版本 {version} 的代码",
+)
+ROLLED_BACK = Message(
+    "rolled_back",
+    "the call is for version {version}, and the tool was rolled back to version {pinned}",
+    "这次调用针对版本 {version}，而工具已回滚到版本 {pinned}",
+)
+NOTHING_SENT = Message(
+    "nothing_sent", "{problem}; nothing was sent, so try again shortly", "请求未发出（{problem}），请稍后重试"
+)
+ATTRIBUTES_NOT_KEPT = Message(
+    "attributes_not_kept",
+    "the caller's attributes could not be stored, so only a resume that names the caller can run the call",
+    "调用方的属性未能保存，恢复时需要指明调用方",
+)
+CHECK_SAID_NO = Message("check_said_no", "its health check answered no", "健康检查未通过")
+CHECK_RAISED = Message("check_raised", "its health check raised {error}", "健康检查出错：{error}")
+CHECK_TIMED_OUT = Message(
+    "check_timed_out",
+    "its health check did not answer in {seconds} seconds",
+    "健康检查在 {seconds} 秒内没有响应",
+)
+
+# A store or server that cannot be reached
+
+STORE_DOWN = Message(
+    "store_down",
+    "The record store cannot be reached, so nothing was run. Try again in a few seconds.",
+    "无法连接数据库，调用未执行。请稍后重试。",
+)
+SERVER_DOWN = Message(
+    "server_down",
+    "The tool server {problem}, so nothing was run. Try again shortly.",
+    "无法连接工具服务器（{problem}），调用未执行。请稍后重试。",
+)
+
+# Answers about a stored call that are not its outcome: it may have run, or run yet.
+
+STORE_UNREACHABLE = Message(
+    "store_unreachable",
+    "The record store cannot be reached. Do not repeat the call: ask again by its id in a few seconds.",
+    "无法连接数据库。请不要重复调用，稍后按编号再查询。",
+)
+SERVER_UNREACHABLE = Message(
+    "server_unreachable",
+    "The tool server {problem}, so the status of this call is not known. Try again shortly.",
+    "无法连接工具服务器（{problem}），调用的状态未知。请稍后重试。",
+)
+RESUME_UNANSWERED = Message(
+    "resume_unanswered",
+    "{problem}. The call may have run: ask again by its id.",
+    "没有收到回应（{problem}）。调用可能已经执行，请按编号再查询。",
+)
+REQUEST_REFUSED = Message("request_refused")
+CANNOT_RUN_YET = Message(
+    "cannot_run_yet", "The tool {name} is unavailable: {why}.", "工具 {name} 暂不可用：{why}。"
+)
+
+# A stored call that has not ended
+
+_BY_ID = "Ask for its result with get_call_result, by the id {id}."
+NEEDS_APPROVAL = Message(
+    "needs_approval",
+    "This call needs a person's approval and has not run. Its id is {id}. "
+    "Tell the user that it is waiting for approval.",
+    "这次调用需要审批，尚未执行。",
+)
+CLEARED = Message(
+    "cleared", f"This call is cleared to run and has not run yet. {_BY_ID}", "这次调用已获准，尚未执行。"
+)
+QUEUED = Message("queued", f"This call is queued in the background. {_BY_ID}", "这次调用正在后台排队。")
+RUNNING = Message("running", f"This call is running. {_BY_ID}", "这次调用正在执行。")
+RUNNING_IN_BACKGROUND = Message("running_in_background", RUNNING.texts["en"], "这次调用正在后台执行。")
+
+# How a stored call ended without running. `note` is a person's reason, if they gave one.
+
+REJECTED = Message(
+    "rejected", "A person rejected this call, so it did not run.{note}", "审批人驳回了这次调用。{note}"
+)
+WITHDRAWN = Message(
+    "withdrawn", "A person withdrew this call, so it did not run.{note}", "这次调用已被撤回，未执行。{note}"
+)
+BECAUSE = Message("because", " The reason: {text}", "理由：{text}")
+EXPIRED = Message("expired", "The approval expired, so the call did not run.", "审批已过期，调用未执行。")
+CANCELLED_BEFORE_START = Message(
+    "cancelled_before_start", "The call was cancelled before it started.", "调用在开始前已被取消。"
+)
+RUN_STOPPED_BEFORE = Message(
+    "run_stopped_before",
+    "The run was stopped before this call started, so it did not run.",
+    "对话在这次调用开始前已停止，调用未执行。",
+)
+RUN_STOPPED_DURING = Message(
+    "run_stopped_during",
+    "The run was stopped during this call, so it may or may not have had its effect.",
+    "对话在这次调用期间停止，调用可能已经生效。",
+)
+
+# A call that ended early. The first two take one of the others as `why`.
+
+SAFE_TO_REPEAT = Message("safe_to_repeat", "{why}. It is safe to repeat.", "{why}。可以放心重试。")
+MAY_HAVE_RUN = Message(
+    "may_have_run",
+    "{why}. It may have had its effect: check before you repeat it.",
+    "{why}。调用可能已经生效，重试前请先核实。",
+)
+CANCELLED = Message("cancelled", "The call was cancelled", "调用已被取消")
+CANCELLED_AFTER_START = Message(
+    "cancelled_after_start", "The call was cancelled after it had started", "调用在开始后被取消"
+)
+TIMED_OUT = Message(
+    "timed_out", "The call timed out after {seconds:g} seconds", "调用在 {seconds:g} 秒后超时"
+)
+ABANDONED = Message("abandoned", "A middleware stopped waiting for this call", "中间件不再等待这次调用")
+CONNECTION_LOST = Message("connection_lost", "{problem}", "连接已中断（{problem}）")
+ANSWER_LOST = Message(
+    "answer_lost", "The call was sent, but {problem}", "调用已发出，但没有收到回应（{problem}）"
+)
+PROCESS_LOST = Message(
+    "process_lost", "The process that was running this call was lost", "执行这次调用的进程已失联"
+)
+NEVER_TAKEN = Message("never_taken", "Nothing ran this call in time", "这次调用未能及时执行")
+STORE_LOST_AT_START = Message(
+    "store_lost_at_start",
+    "The record store was lost as this call was being started, and it did not run",
+    "调用启动时与数据库的连接中断，调用未执行",
+)
+STORE_LOST_AT_QUEUEING = Message(
+    "store_lost_at_queueing",
+    "The record store was lost while this call was being queued under the id {id}",
+    "调用以编号 {id} 排队时与数据库的连接中断",
+)
+
+# Settling
+
+SETTLED_OK = Message(
+    "settled_ok", "An operator found that this call took effect.{note}", "经核实，这次调用已生效。{note}"
+)
+SETTLED_ERROR = Message(
+    "settled_error",
+    "An operator found that this call did not take effect.{note}",
+    "经核实，这次调用未生效。{note}",
+)
+NOTE = Message("note", " {text}", "{text}")
+NOT_UNKNOWN = Message(
+    "not_unknown",
+    "Call {id} is {status}. Only an unknown call can be settled.",
+    "这次调用已有结果，只有结果未知的调用才能核实。",
+)
+STILL_RUNNING = Message(
+    "still_running",
+    "The handler of call {id} is still running, and may yet have its effect. Its outcome will go on record "
+    "when it ends. If it never does, stop its process and settle the call then.",
+    "这次调用的处理函数仍在运行，仍可能生效，结束后会自动记录结果。如果它一直不结束，请先停止所在进程再核实。",
+)
+CONTRADICTS_SETTLEMENT = Message(
+    "contradicts_settlement",
+    "The handler ended {status}, but the call had been settled as {settled}.",
+    "处理函数的实际结果是 {status}，与此前核实的 {settled} 不符。",
+)
+
+# Events
+
+LEASE_LAPSED = Message(
+    "lease_lapsed", "Its process stopped, or lost the store.", "执行它的进程已停止，或与数据库断开了连接。"
+)
+APPROVER_GONE = Message(
+    "approver_gone",
+    "They no longer have access, so their approval does not count.",
+    "该审批人已没有权限，其批准不再有效。",
+)
+VERSION = Message("version", "version {version}", "版本 {version}")
+
+# Decisions. The first two take one of the others as `why`.
+
+CANNOT_APPROVE = Message(
+    "cannot_approve", "{by} cannot approve call {id}: {why}.", "{by} 不能批准这次调用：{why}。"
+)
+CANNOT_REJECT = Message(
+    "cannot_reject", "{by} cannot reject call {id}: {why}.", "{by} 不能驳回这次调用：{why}。"
+)
+ALREADY = {
+    "approved": Message("already_approved", "it is already approved", "它已被批准"),
+    "rejected": Message("already_rejected", "it is already rejected", "它已被驳回"),
+    "expired": Message("already_expired", "it is already expired", "它已过期"),
+    "cancelled": Message("already_cancelled", "it is already cancelled", "它已被取消"),
+}
+OWN_CALL = Message("own_call", "it needs an approver who is not the requester", "需要由发起方以外的人审批")
+ROLE_NEEDED = Message("role_needed", "that takes the role {role!r}", "需要 {role} 角色")
+APPROVED_BEFORE = Message(
+    "approved_before",
+    "they have approved it already, and it needs another person",
+    "已批准过，还需要另一个人批准",
+)
+FACTOR_NEEDED = Message(
+    "factor_needed",
+    "it needs a second factor, so approve it in the web console",
+    "需要第二验证，请在控制台中批准",
+)
+DELEGATE_KEY = Message(
+    "delegate_key",
+    "a key that can act for others never decides. Use the approver's own credential",
+    "能代表他人的密钥不能审批，请使用审批人自己的凭据",
+)
+TOO_RISKY_FOR_DIALOG = Message(
+    "too_risky_for_dialog",
+    "a client's dialog cannot confirm a high-risk call",
+    "客户端的对话框不能确认高风险调用",
+)
+NO_ACCESS = Message(
+    "no_access", "their account is disabled, or their key revoked", "账号已停用，或密钥已吊销"
+)
+NO_SUCH_APPROVAL = Message("no_such_approval", "There is no approval {id!r}.", "没有编号为 {id} 的审批。")
+
+# Accounts and tools
+
+BAD_ACCOUNT_NAME = Message(
+    "bad_account_name",
+    "A name is up to 64 letters, digits or . _ - @ +, with no spaces.",
+    "账号最多 64 个字符，可以使用汉字、字母、数字和 . _ - @ +，不能含有空格。",
+)
+ACCOUNT_EXISTS = Message(
+    "account_exists", "There is already an account named {name}.", "账号 {name} 已存在。"
+)
+LAST_ADMINISTRATOR = Message(
+    "last_administrator",
+    "This is the last administrator. Make someone else one first.",
+    "这是最后一位管理员，请先把其他人设为管理员。",
+)
+CANNOT_ROLL_BACK = Message(
+    "cannot_roll_back",
+    "Cannot roll {name!r} back to version {version}: this process has no handler for it. "
+    "Register its code with version={version!r} first.",
+    "无法把 {name} 回滚到版本 {version}：本服务器没有该版本的代码。",
+)
+
+# What an error of each class carries when nothing more exact is known. Its text says the rest.
+
+ERROR = Message("error")
+BAD_DEFINITION = Message("bad_definition")
+DECISION_REFUSED = Message("decision_refused")
+STORE_ERROR = Message("store_error")
+NOT_FOUND = Message("not_found")
+MODEL_ERROR = Message("model_error")
+
+# The same for a request that the server refuses before any call is made, by HTTP status.
+
+HTTP = {
+    400: Message("bad_request"),
+    401: Message("unauthenticated"),
+    403: Message("forbidden"),
+    404: NOT_FOUND,
+    409: Message("conflict"),
+    413: Message("too_large"),
+    422: Message("invalid_request"),
+    503: Message("try_again"),
+}

@@ -1,0 +1,33 @@
+"""The audit log as JSON Lines or CSV."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import fields
+
+from toolcrib.errors import ToolcribError
+from toolcrib.store.audit_log import AuditLog, Filters
+from toolcrib.store.records import Record, record_data
+
+
+def export_lines(log: AuditLog, format: str, filters: Filters) -> Iterator[str]:
+    if format not in ("jsonl", "csv"):
+        raise ToolcribError(f"The audit log exports as 'jsonl' or 'csv', not {format!r}.")
+    if format == "csv":
+        # Without the byte order mark, Excel reads Chinese as rubbish.
+        yield "\ufeff" + ",".join(field.name for field in fields(Record)) + "\r\n"
+    before = None
+    while page := log.query(filters, before, 1000):
+        for data in map(record_data, page):
+            if format == "csv":
+                yield ",".join(map(_cell, data.values())) + "\r\n"
+            else:
+                yield json.dumps(data, ensure_ascii=False) + "\n"
+        before = page[-1].id
+
+
+def _cell(value: object) -> str:
+    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    # A spreadsheet would run a cell that starts so as a formula, in a Chinese locale in full width too.
+    if text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(tuple("=+-@＝＋－＠")):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"'

@@ -1,0 +1,76 @@
+"""Principals in the store: as they were when they asked, and whether they still have access."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from toolcrib.attributes import UnstorableError, decode_attributes, encode_attributes
+from toolcrib.calls import Principal
+from toolcrib.store.database import Session
+
+ACCOUNT_PREFIX = "user:"
+KEY_PREFIX = "key:"
+
+
+@dataclass(frozen=True, slots=True)
+class StoredPrincipal:
+    """Holds the stored form, so that a process which only decides writes it back unchanged."""
+
+    data: Any
+    """An object. Release 0.1 wrote a list, with every attribute that is not JSON turned into text."""
+
+    @classmethod
+    def of(cls, principal: Principal, *, strict: bool) -> "StoredPrincipal":
+        """Attributes that cannot be stored raise `UnstorableError` if `strict`, or else are left out."""
+        try:
+            attributes = encode_attributes(principal.attributes)
+        except UnstorableError:
+            if strict:
+                raise
+            attributes = None
+        return cls({"id": principal.id, "roles": principal.roles, "attributes": attributes})
+
+    @property
+    def is_complete(self) -> bool:
+        return isinstance(self.data, list) or self.data["attributes"] is not None
+
+    def principal(self) -> Principal:
+        data = self.data
+        if isinstance(data, list):
+            return Principal(*data)
+        return Principal(data["id"], data["roles"], decode_attributes(data["attributes"]))
+
+    def resumed_by(self, caller: Principal) -> Principal:
+        """Who the call runs as: with the attributes that it was asked with, and the roles of today."""
+        if not self.is_complete:
+            return caller
+        attributes = dict(self.principal().attributes)
+        if isinstance(self.data, list):  # Where only text is left of a value, the caller's own is better.
+            own = {name: caller.attributes.get(name) for name in attributes}
+            attributes |= {name: value for name, value in own.items() if not _is_json(value)}
+        return Principal(caller.id, caller.roles, attributes)
+
+
+def current_principal(session: Session, principal: Principal) -> Principal | None:
+    """With an account's roles of today; None if the account is disabled or the key revoked.
+
+    Anyone whom this store does not know is taken as given.
+    """
+    if principal.id.startswith(ACCOUNT_PREFIX):
+        sql = "SELECT enabled, roles FROM toolcrib_accounts WHERE name = ?"
+        for enabled, roles in session.query(sql, principal.id.removeprefix(ACCOUNT_PREFIX)):
+            return Principal(principal.id, json.loads(roles), principal.attributes) if enabled else None
+    elif principal.id.startswith(KEY_PREFIX):
+        name, id = principal.id.removeprefix(KEY_PREFIX).partition("/")[0], principal.attributes.get("key_id")
+        keys = session.query("SELECT id, revoked_at FROM toolcrib_api_keys WHERE name = ?", name)
+        if keys and all(revoked_at or id not in (None, key_id) for key_id, revoked_at in keys):
+            return None
+    return principal
+
+
+def _is_json(value: object) -> bool:
+    try:
+        json.dumps(value)
+    except (TypeError, ValueError):
+        return False
+    return True
