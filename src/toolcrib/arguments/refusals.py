@@ -3,15 +3,13 @@
 import json
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from toolcrib.errors import ToolcribError
 from toolcrib.text import visible
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
-
-    from toolcrib.arguments.secrets import Secrets
 
 Path = tuple[str | int, ...]
 
@@ -24,6 +22,13 @@ class InvalidArguments(ToolcribError):
 
     def __init__(self, message: str) -> None:
         super().__init__(clip(visible(message[: _MOST_CHARS + 1]), _MOST_CHARS))
+
+
+class Scrubber(Protocol):
+    """Takes a tool's secrets out of free text."""
+
+    def scrub(self, text: str, arguments: dict[str, Any]) -> str: ...
+    def scrub_loosely(self, text: str, path: Path, value: object) -> str: ...
 
 
 def refusal(problems: Iterable[str]) -> InvalidArguments:
@@ -44,7 +49,7 @@ def refusal(problems: Iterable[str]) -> InvalidArguments:
 
 
 def explain_validation_error(
-    error: "ValidationError", secrets: "Secrets | None", arguments: dict[str, Any] | None = None
+    error: "ValidationError", secrets: Scrubber | None, arguments: dict[str, Any] | None = None
 ) -> str:
     """What a function's or model's own validators refused.
 

@@ -226,29 +226,32 @@ class Node:
     @cached_property
     def types(self) -> frozenset[str]:
         """The JSON types that a value here may have. "number" brings "integer" with it."""
-        return self._types(open_only=False, above=())
+        return _types(self, open_only=False, above=())
 
     @cached_property
     def takes_text(self) -> bool:
         """Whether strings are welcome here, other than a list of choices."""
-        return "string" in self._types(open_only=True, above=())
+        return "string" in _types(self, open_only=True, above=())
 
-    def _types(self, *, open_only: bool, above: tuple["Node", ...]) -> frozenset[str]:
-        if self in above:
+
+def _types(node: Node, *, open_only: bool, above: tuple[Node, ...]) -> frozenset[str]:
+    if node in above:
+        return frozenset()
+    types = ANY_TYPE
+    for part in node.parts:
+        if part.is_closed or (open_only and part.own_choices):
             return frozenset()
-        types = ANY_TYPE
-        for part in self.parts:
-            if part.is_closed or (open_only and part.own_choices):
-                return frozenset()
-            for named in (
-                _listed(part.schema.get("type", ())),
-                [TYPE_NAMES[type(c)] for c in part.own_choices],
-            ):
-                if named:
-                    types &= {*named, "integer"} if "number" in named else set(named)
-            for union in part.unions:
-                types &= {t for node in union for t in node._types(open_only=open_only, above=(*above, self))}
-        return types
+        for named in (
+            _listed(part.schema.get("type", ())),
+            [TYPE_NAMES[type(c)] for c in part.own_choices],
+        ):
+            if named:
+                types &= {*named, "integer"} if "number" in named else set(named)
+        for union in part.unions:
+            types &= {
+                t for branch in union for t in _types(branch, open_only=open_only, above=(*above, node))
+            }
+    return types
 
 
 def closest(union: list[Node], value: object) -> list[Node]:

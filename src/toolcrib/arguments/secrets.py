@@ -140,7 +140,8 @@ class Secrets:
             return False
         return _is_misplaced(value, spot) or self.scrub(str(value), arguments) != str(value)
 
-    def _mask_refused(self, arguments: dict[str, Any]) -> str:
+    def mask_refused(self, arguments: dict[str, Any]) -> str:
+        """Arguments that are not valid, as JSON text without anything that may be a secret."""
         hidden: list[Any] = []
         masked = _masked(arguments, self._root, [], wary=True)
         _masked(arguments, self._root, hidden)
@@ -250,7 +251,7 @@ def for_the_record(raw: object, secrets: Secrets | None, limits: Limits) -> str:
             value = parse(data, limits.argument_depth)[0] if len(data) <= limits.argument_bytes else None
             if not isinstance(value, dict):
                 raise InvalidArguments("not an object")
-            text = secrets._mask_refused(value)
+            text = secrets.mask_refused(value)
         except (InvalidArguments, RecursionError):
             return f"[{len(data):,} bytes, not recorded: they may hold a secret]" if data else ""
     if len(text) > _RECORDED_CHARS:
