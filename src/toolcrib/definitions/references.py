@@ -2,51 +2,83 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urljoin
 
 from toolcrib.definitions.definition import Schema
+from toolcrib.definitions.drafts import check_dynamic_target, check_siblings, ignores_siblings
 from toolcrib.definitions.faults import SchemaFault
 from toolcrib.definitions.walking import Place, place_of, ref_to, resolve, subschemas, walk
 
 _SAME_VALUE = frozenset({"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas"})
 
 
+class _Scope(NamedTuple):
+    """What a schema takes from those around it."""
+
+    base: str = ""
+    outer_base: str = ""
+    """The base without the schema's own `$id`."""
+    ignores_siblings: bool = False
+
+
 def link(root: Schema) -> None:
     """Replace each `$ref`'s text by a `_Link` to its target, so that the schema can be rearranged."""
-    nodes = list(_with_bases(root, (), ""))
+    nodes = list(_with_scopes(root, (), _Scope()))
     named = {"": root}
-    for _, node, base in nodes:
-        named.setdefault(base, node)
+    for _, node, scope in nodes:
+        named.setdefault(scope.base, node)
         for anchor in (node.get("$anchor"), node.get("$dynamicAnchor"), _id_of(node).partition("#")[2]):
             if anchor:
-                named[f"{base}#{anchor}"] = node
+                named[f"{scope.base}#{anchor}"] = node
     seen = {id(node) for _, node, _ in nodes}
     # What holds schemas by name, such as `properties`, is a dict too, but no schema.
     holders = {
         id(node[str(step[0])]) for _, node, _ in nodes for step, _ in subschemas(node) if len(step) > 1
     }
-    for place, node, base in nodes:
+    dynamic = []
+    for place, node, scope in nodes:
         for keyword in ("$dynamicRef", "$recursiveRef"):
             if keyword in node and "$ref" in node:
                 raise SchemaFault(place, f"{keyword} beside $ref is not supported. Put one in an allOf.")
             if keyword in node:
                 node["$ref"] = node.pop(keyword)
+                dynamic.append((place, keyword, node))
         if "$ref" not in node:
             continue
         ref = node["$ref"]
-        target = _find(ref, base, named, place)
+        target = _find(ref, scope.base, named, place)
         if target is None or id(target) in holders:
             raise SchemaFault(
                 place, f"$ref {ref!r} points at no schema. Define it, or correct the reference."
             )
+        if scope.ignores_siblings:
+            check_siblings(node, target, place)
+            _check_sibling_id(ref, target, scope, named, place)
         if isinstance(target, bool):
             target = {} if target else {"not": {}}
         elif id(target) not in seen:  # It stands outside the keywords, as under `components`.
-            more = [found for found in _with_bases(target, place, base) if id(found[1]) not in seen]
+            more = [found for found in _with_scopes(target, place, scope) if id(found[1]) not in seen]
             seen.update(id(node) for _, node, _ in more)
             nodes += more
         node["$ref"] = _Link((ref, target))
+    outermost = {id(node) for _, node, scope in nodes if scope.base == nodes[0][2].base}
+    for place, keyword, node in dynamic:
+        ref, target = node["$ref"]
+        if id(target) not in outermost:  # An anchor of the outermost resource wins on every path.
+            check_dynamic_target(keyword, ref, target, [other for _, other, _ in nodes], place)
+
+
+def _check_sibling_id(ref: str, target: Any, scope: _Scope, named: dict[str, Schema], place: Place) -> None:
+    document = _join(scope.outer_base, ref.partition("#")[0])
+    if scope.base == scope.outer_base or document not in named:
+        return
+    meant = _find(ref, scope.outer_base, named, place)
+    if meant is not None and meant is not target:
+        raise SchemaFault(
+            place,
+            "an $id beside $ref changes its target, but is ignored in draft 7 and earlier. Remove the $id.",
+        )
 
 
 class _Link(tuple[str, Schema]):
@@ -114,11 +146,15 @@ def _join(base: str, address: str) -> str:
     return address
 
 
-def _with_bases(node: Schema, place: Place, base: str) -> Iterator[tuple[Place, Schema, str]]:
-    base = _join(base, _id_of(node).partition("#")[0])
-    yield place, node, base
+def _with_scopes(node: Schema, place: Place, outer: _Scope) -> Iterator[tuple[Place, Schema, _Scope]]:
+    scope = _Scope(
+        _join(outer.base, _id_of(node).partition("#")[0]),
+        outer.base,
+        ignores_siblings(node["$schema"]) if node.get("$schema") else outer.ignores_siblings,
+    )
+    yield place, node, scope
     for step, child in subschemas(node):
-        yield from _with_bases(child, place + step, base)
+        yield from _with_scopes(child, place + step, scope)
 
 
 def _find(ref: Any, base: str, named: dict[str, Schema], place: Place) -> Schema | bool | None:
