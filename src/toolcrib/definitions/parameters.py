@@ -11,6 +11,7 @@ from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 from toolcrib.definitions.definition import Schema
+from toolcrib.definitions.injection import refuse_injected_parameter
 from toolcrib.definitions.secrecy import holds_secret
 from toolcrib.definitions.shapes import Shape, constrained, plain_shape, whole
 from toolcrib.definitions.signatures import LEFT_OUT, Signature
@@ -38,6 +39,7 @@ class Property:
 
 def read_property(tool: str, parameter: Parameter, signature: Signature, *, shown: bool) -> Property:
     """`shown` says that its schema will be the tool's, so that validation enforces all that is in it."""
+    refuse_injected_parameter(tool, parameter, signature.scope)
     name, annotation, default = parameter.name, parameter.annotation, parameter.default
     if parameter.kind is parameter.VAR_POSITIONAL:
         annotation, default = list[Any if annotation is parameter.empty else annotation], LEFT_OUT  # type: ignore[misc]
@@ -61,7 +63,7 @@ def read_property(tool: str, parameter: Parameter, signature: Signature, *, show
         if shape and metadata:
             shape = constrained(shape, metadata) if shown else None
         if shape and shown and shape.convert is whole:  # Validation has already made 5 of 5.0.
-            shape = shape._replace(convert=None)
+            shape = Shape(shape.schema, None, shape.told)
         if shape:
             found.shape = shape
         else:
@@ -73,7 +75,8 @@ def read_property(tool: str, parameter: Parameter, signature: Signature, *, show
     except Exception as error:
         raise DefinitionError(
             f"Tool {tool!r}: parameter {name!r} cannot be made from JSON ({first_sentence(error)}). "
-            "Give it a type that can, or bind its value with functools.partial."
+            "Give it a type that can, or bind its value with functools.partial. "
+            "To know the caller, take a parameter typed toolcrib.Context."
         ) from error
     return found
 

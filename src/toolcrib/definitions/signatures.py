@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from inspect import Parameter
-from types import FrameType, SimpleNamespace, UnionType
+from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, NotRequired, Required, Union, Unpack, get_args, get_origin, get_type_hints
 
 from toolcrib.calls import Context
@@ -74,7 +74,7 @@ def read_signature(tool: str, function: Any) -> Signature:
     reserved = {name for layer in layers if isinstance(layer, partial) for name in layer.keywords}
     if len(layers) > 1 and inspect.isfunction(inner):
         code = inner.__code__
-        taken = code.co_varnames[code.co_posonlyargcount : code.co_argcount]
+        taken = code.co_varnames[code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount]
         reserved |= set(taken) - {parameter.name for parameter in declared}
     declared = [_resolved(tool, p, inner) for p in declared if p.name not in reserved]
     contexts = [p.name for p in declared if _is_context(p.annotation)]
@@ -94,7 +94,7 @@ def read_signature(tool: str, function: Any) -> Signature:
         positional=[p for p in declared if p.kind <= (p.VAR_POSITIONAL if has_star else p.POSITIONAL_ONLY)],
         context=contexts[0] if contexts else None,
         reserved=frozenset(reserved.union(contexts)),
-        scope=partial(_scope, inner),
+        scope=partial(local_names, inner),
     )
 
 
@@ -160,14 +160,11 @@ def _resolved(tool: str, parameter: Parameter, inner: Any) -> Parameter:
     annotation = parameter.annotation
     if type(annotation) is type:
         return parameter
-    holder = SimpleNamespace(__annotations__={"value": annotation})
     try:
         try:
-            hints = get_type_hints(
-                holder, _globals(inner), _shadowing(annotation, inner), include_extras=True
-            )
+            hint = resolve_hint(annotation, inner)
         except NameError:
-            hints = get_type_hints(holder, _globals(inner), _scope(inner), include_extras=True)
+            hint = resolve_hint(annotation, inner, local_names(inner))
     except Exception as error:
         if isinstance(annotation, str) and _CONTEXT.fullmatch(annotation):
             return parameter.replace(annotation=Context)
@@ -175,7 +172,14 @@ def _resolved(tool: str, parameter: Parameter, inner: Any) -> Parameter:
             f"Tool {tool!r}: the type of parameter {parameter.name!r} cannot be resolved ({error}). "
             "Define or import it before registering, and not only under TYPE_CHECKING."
         ) from error
-    return parameter.replace(annotation=hints["value"])
+    return parameter.replace(annotation=hint)
+
+
+def resolve_hint(annotation: Any, owner: Any, names: Mapping[str, Any] | None = None) -> Any:
+    """What an annotation means in the module of the function or class that has it, given local `names`."""
+    holder = SimpleNamespace(__annotations__={"value": annotation})
+    local = _shadowing(annotation, owner) if names is None else names
+    return get_type_hints(holder, _globals(owner), local, include_extras=True)["value"]
 
 
 def _shadowing(annotation: Any, inner: Any) -> dict[str, Any]:
@@ -184,7 +188,7 @@ def _shadowing(annotation: Any, inner: Any) -> dict[str, Any]:
         return {}
     if not any(isinstance(_globals(inner).get(word), type) for word in re.findall(r"\w+", annotation)):
         return {}
-    return {name: value for name, value in _scope(inner).items() if isinstance(value, type)}
+    return {name: value for name, value in local_names(inner).items() if isinstance(value, type)}
 
 
 def _globals(inner: Any) -> dict[str, Any]:
@@ -192,11 +196,11 @@ def _globals(inner: Any) -> dict[str, Any]:
     return getattr(inner, "__globals__", vars(module) if module else {})
 
 
-def _scope(inner: Any) -> dict[str, Any]:
+def local_names(inner: Any) -> dict[str, Any]:
     """The local names around a definition, as far as they still exist."""
     path = getattr(inner, "__qualname__", "")
     names: dict[str, Any] = {}
-    frame: FrameType | None = sys._getframe()
+    frame = inspect.currentframe()
     while frame:
         if frame.f_globals is _globals(inner) and path.startswith(f"{frame.f_code.co_qualname}."):
             names = {**frame.f_locals, **names}

@@ -6,6 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from toolcrib.definitions.definition import Schema
+from toolcrib.definitions.guard_keys import find_guard, is_note
+from toolcrib.definitions.injection import refuse_injected_fields
 from toolcrib.definitions.options import ToolOptions
 from toolcrib.definitions.quirks import modernise
 from toolcrib.definitions.walking import Place, transform
@@ -20,7 +22,7 @@ _FOREIGN = frozenset(
     | {"strict", "cache_control", "defer_loading", "allowed_callers", "behavior"}
     | {"response", "responses", "returns", "results", "tags", "id"}
 )
-# What other libraries call our keys. Passing over one would leave a tool less guarded than it looks.
+# What other libraries call our keys. Slips of these are caught too.
 _MEANT = {
     "risk": "risklevel requiresapproval needsapproval approval confirm dangerous 风险 风险等级",
     "roles": "permission permissions allowedroles requiredroles scopes 角色 权限",
@@ -30,6 +32,10 @@ _MEANT = {
     "redact": "secret secrets sensitive 脱敏",
     "parameters": "params args arguments schema argsschema input inputs 参数",
     "description": "desc 描述",
+}
+_USES = {
+    "risk": ", where 'medium' or 'high' makes calls wait for approval",
+    "roles": ", the list of roles that may call the tool",
 }
 _MISPLACED = {
     "type": "is not a function tool, which is the only kind that can be registered",
@@ -45,7 +51,7 @@ _SYNONYMS |= {key.replace("_", "").lower(): key for key in (*OPTION_NAMES, *SCHE
 def unwrap(entry: Mapping[str, Any]) -> dict[str, Any]:
     """The entry with `name`, `description` and `parameters` under those keys, and its other keys kept.
 
-    Nothing is checked but the wrapping: `name` is None if there is none.
+    Only the wrapping is checked, and that a model injects nothing. `name` is None if there is none.
     """
     flat = dict(entry)
     for key in DECLARATION_KEYS:
@@ -66,7 +72,9 @@ def unwrap(entry: Mapping[str, Any]) -> dict[str, Any]:
     if len(schemas) > 1:
         raise DefinitionError(f"Tool {name!r}: it has both {' and '.join(schemas)}. Keep one.")
     schema = next(iter(schemas.values()), {"type": "object", "properties": {}})
-    if isinstance(schema, dict) and schema.get("type") == "OBJECT" and "$ref" not in repr(schema):
+    if isinstance(schema, type):
+        refuse_injected_fields(name, schema)
+    elif isinstance(schema, dict) and schema.get("type") == "OBJECT" and "$ref" not in repr(schema):
         schema = transform(schema, _from_gemini)
     return {
         "name": name,
@@ -87,21 +95,28 @@ def options_in(entry: Mapping[str, Any]) -> dict[str, Any]:
             options.setdefault("examples", value)
         elif key in _MISPLACED:
             raise DefinitionError(f"Tool {entry['name']!r}: {key} = {value!r:.80} {_MISPLACED[key]}.")
-        elif meant := _meant_by(str(key)):
-            raise DefinitionError(
-                f"Tool {entry['name']!r}: a definition has no key {key!r}. Did you mean {meant!r}? "
-                f"If it is a note of your own, call it 'x-{key}'."
-            )
+        elif not is_note(str(key)):
+            _check_unknown(entry["name"], str(key), value)
     return options
 
 
+def _check_unknown(tool: str, key: str, value: Any) -> None:
+    # A near miss of an option's name says best what was meant, and a loose likeness says least.
+    path, meant = key, _meant_by(key, 0.9)
+    if not meant:
+        path, meant = find_guard(key, value) or (key, _meant_by(key, 0.75))
+    if meant:
+        raise DefinitionError(
+            f"Tool {tool!r}: a definition has no key {path!r}. Did you mean {meant!r}{_USES.get(meant, '')}? "
+            f"If it is a note of your own, call it 'x-{key}'."
+        )
+
+
 @lru_cache(maxsize=256)
-def _meant_by(key: str) -> str | None:
+def _meant_by(key: str, likeness: float) -> str | None:
     from difflib import get_close_matches
 
-    if key.startswith(("x-", "_", "$")):
-        return None
-    near = get_close_matches(re.sub(r"[\W_]", "", key[:100].lower()), _SYNONYMS, n=1, cutoff=0.75)
+    near = get_close_matches(re.sub(r"[\W_]", "", key[:100].lower()), _SYNONYMS, n=1, cutoff=likeness)
     return _SYNONYMS[near[0]] if near else None
 
 
