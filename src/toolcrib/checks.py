@@ -1,13 +1,14 @@
 """Refusing a wrong setting or argument, in words that name it."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Annotated, Any, TypeVar
 from urllib.parse import urlsplit
 
 from toolcrib.calls import ANONYMOUS, Principal
 from toolcrib.errors import ToolcribError
 from toolcrib.text import did_you_mean
+from toolcrib.validation import Must
 
 T = TypeVar("T")
 
@@ -28,6 +29,9 @@ def is_url(value: Any) -> bool:
         return False
 
 
+Url = Annotated[str, Must("an http:// or https:// URL", is_url)]
+
+
 def caller_of(principal: Principal | None) -> Principal:
     if principal is None:
         return ANONYMOUS
@@ -36,13 +40,19 @@ def caller_of(principal: Principal | None) -> Principal:
     return principal
 
 
+def check_keys(where: str, given: Iterable[str], known: Collection[str], noun: str = "key") -> None:
+    for key in given:
+        if key not in known:
+            hint = did_you_mean(key, known) or f" It takes {', '.join(known) or 'none'}."
+            raise ToolcribError(f"{where} has no {noun} {key!r}.{hint}")
+
+
 def make(factory: Callable[..., T], where: str, table: object, prepare: Callable[[Any], Any] = dict) -> T:
     """Call `factory` with a table's keys. A wrong key or value is an error that says where it is."""
     if not isinstance(table, Mapping):
         raise ToolcribError(f"{where} must be a table.")
     parameters = inspect.signature(factory).parameters
-    for key in table.keys() - parameters.keys():
-        raise ToolcribError(f"{where} has no key {key!r}.{did_you_mean(key, parameters)}")
+    check_keys(where, table, parameters)
     for key, parameter in parameters.items():
         if parameter.default is parameter.empty and key not in table:
             raise ToolcribError(f"{where} needs the key {key!r}.")

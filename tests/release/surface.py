@@ -43,7 +43,7 @@ TABLES = {
     "selection": toolcrib.Selection,
     "server": Settings,
     "server.jwt": TokenSettings,
-    "server.notifications": notifying._targets,
+    "server.notifications": notifying.NotificationSettings,
     "console": ConsoleSettings,
 }
 
@@ -114,7 +114,13 @@ def command_facts():
 
 def config_facts():
     yield from (f"config {key}" for key in (*config._TEXTS, *config._TABLES))
-    keys = (*config._KINDS, *sources._CHECKS, *sources._TOOL_OPTIONS, "description")
+    keys = (
+        *config._KINDS,
+        *sources.OwnKeys.__annotations__,
+        *sources._COMMON,
+        *sources._TOOL_OPTIONS,
+        "description",
+    )
     yield from (f"config sources.NAME.{key}" for key in keys)
     yield from (f"config tools.NAME.{key}" for key in ToolOptions.__annotations__)
     for table, factory in TABLES.items():

@@ -4,21 +4,42 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Annotated
 
 from toolcrib.approvals.notifications.channels import Channel
 from toolcrib.approvals.notifications.notifier import Notifier, Target
 from toolcrib.approvals.notifications.webhooks import Receiver
 from toolcrib.approvals.notifications.wording import LANGUAGES
-from toolcrib.checks import expect, is_url, make
+from toolcrib.checks import is_url, make
 from toolcrib.errors import ToolcribError
 from toolcrib.server.service import Service
-from toolcrib.server.settings import are_texts
+from toolcrib.validation import Must, OptionalText, Text, check_fields
 
+_TABLE = "[server.notifications]"
 _SECRET = re.compile(r"(whsec_)?([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2,3}={0,2})?")
 
 
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+class NotificationSettings:
+    to: Annotated[Sequence[Text], Must("a list of Apprise addresses")] = ()
+    language: Annotated[str, Must("'en' or 'zh'", lambda name: name in LANGUAGES, quote=True)] = "en"
+    webhook_url: OptionalText = None
+    webhook_secret: OptionalText = None
+
+    def __post_init__(self) -> None:
+        check_fields(NotificationSettings, self)
+        if (self.webhook_url or self.webhook_secret) and not is_url(self.webhook_url):
+            raise ToolcribError("webhook_url must be like 'https://approvals.example.com/hook'.")
+        if self.webhook_url and not _SECRET.fullmatch(self.webhook_secret or ""):
+            raise ToolcribError(
+                "webhook_secret must be 24 or more random bytes in Base64, with or without 'whsec_' before "
+                "them. `openssl rand -base64 32` makes one."
+            )
+
+
 def notify_from(service: Service) -> None:
-    targets = make(_targets, "[server.notifications]", service.settings.notifications or {})
+    targets = _targets(make(NotificationSettings, _TABLE, service.settings.notifications or {}))
     if not (url := service.console_url):
         raise ToolcribError("Notifications carry a link, so they need public_url.")
 
@@ -33,26 +54,13 @@ def notify_from(service: Service) -> None:
     service.lifespans.append(sending)
 
 
-def _targets(
-    *, to: Sequence[str] = (), language: str = "en", webhook_url: str = "", webhook_secret: str = ""
-) -> list[Target]:
-    # Addresses and secrets are never repeated in an error.
-    expect(language in LANGUAGES, "language", "'en' or 'zh'", language)
-    if not are_texts(to):
-        raise ToolcribError("to must be a list of Apprise addresses.")
+def _targets(settings: NotificationSettings) -> list[Target]:
     targets: list[Target] = []
-    for number, address in enumerate(to, 1):
+    for number, address in enumerate(settings.to, 1):
         try:
-            targets.append(Channel(address, language))
-        except ValueError as error:
-            raise ToolcribError(f"address {number} of to: {error}") from error
-    if webhook_url or webhook_secret:
-        if not is_url(webhook_url):
-            raise ToolcribError("webhook_url must be like 'https://approvals.example.com/hook'.")
-        if not _SECRET.fullmatch(webhook_secret):
-            raise ToolcribError(
-                "webhook_secret must be 24 or more random bytes in Base64, with or without 'whsec_' before "
-                "them. `openssl rand -base64 32` makes one."
-            )
-        targets.append(Receiver(webhook_url, webhook_secret))
+            targets.append(Channel(address, settings.language))
+        except ValueError as error:  # An address holds a credential, so it goes by its number.
+            raise ToolcribError(f"{_TABLE}: address {number} of to: {error}") from error
+    if settings.webhook_url and settings.webhook_secret:
+        targets.append(Receiver(settings.webhook_url, settings.webhook_secret))
     return targets

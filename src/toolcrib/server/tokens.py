@@ -3,17 +3,18 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 import httpx2
 import jwt
 
 from toolcrib.calls import Principal
-from toolcrib.checks import expect, is_url
+from toolcrib.checks import is_url
 from toolcrib.errors import ToolcribError, log
 from toolcrib.server.replies import unauthorized, unchecked
-from toolcrib.server.settings import are_texts, is_loopback
+from toolcrib.server.settings import is_loopback
+from toolcrib.validation import Must, OptionalText, Text, check_fields
 
 # The kind of key decides these, never the token: or a public key could be passed off as a shared secret.
 _PUBLIC_KEY_ALGORITHMS = [f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)] + [
@@ -28,23 +29,22 @@ _FETCH_SECONDS = 5
 class TokenSettings:
     """`[server.jwt]`. Without `jwks_url` or `secret`, the issuer's OpenID document names the keys."""
 
-    issuer: str
-    audience: str | Sequence[str]
-    jwks_url: str | None = None
-    secret: str | None = field(default=None, repr=False)
-    roles_claim: str = "roles"
+    issuer: Text
+    audience: Annotated[Text | Sequence[Text], Must("a name or a list", bool, quote=True)]
+    jwks_url: OptionalText = None
+    secret: Annotated[str, Must("32 characters or more", min_length=32)] | None = field(
+        default=None, repr=False
+    )
+    roles_claim: Annotated[Text, Must("a claim's name", quote=True)] = "roles"
     """A claim's name, or a path such as "realm_access.roles"."""
 
     def __post_init__(self) -> None:
-        expect(are_texts([self.issuer]), "issuer", "non-empty text", self.issuer)
-        audiences = [self.audience] if isinstance(self.audience, str) else self.audience
-        expect(are_texts(audiences) and bool(audiences), "audience", "a name or a list", self.audience)
-        expect(are_texts([self.roles_claim]), "roles_claim", "a claim's name", self.roles_claim)
-        if self.secret is None:
-            name, url = ("jwks_url", self.jwks_url) if self.jwks_url else ("issuer", self.issuer)
-            expect(_is_safe(url), name, "an https:// URL to find the signing keys at", url)
-        elif self.jwks_url or not isinstance(self.secret, str) or len(self.secret) < 32:
-            raise ToolcribError("secret must have 32 characters or more, and cannot go with jwks_url.")
+        check_fields(TokenSettings, self)
+        if self.secret and self.jwks_url:
+            raise ToolcribError("secret cannot go with jwks_url.")
+        if not self.secret and not _is_safe(self.jwks_url or self.issuer):
+            name = "jwks_url" if self.jwks_url else "issuer"
+            raise ToolcribError(f"{name} must be an https:// URL to find the signing keys at.")
 
 
 class Tokens:

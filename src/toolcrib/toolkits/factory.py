@@ -5,10 +5,11 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any, ParamSpec
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field
 
+from toolcrib.checks import check_keys
 from toolcrib.errors import ToolcribError
-from toolcrib.text import did_you_mean
+from toolcrib.validation import validate
 
 P = ParamSpec("P")
 Toolkit = list[Callable[..., Any]]
@@ -26,20 +27,15 @@ def factory(make: Callable[P, Toolkit]) -> Callable[P, Toolkit]:
     @wraps(make)
     def checked(*args: P.args, **kwargs: P.kwargs) -> Toolkit:
         toolkit, known = f"The {make.__name__} toolkit", signature.parameters
-        for name in kwargs:
-            if name not in known:
-                hint = did_you_mean(name, known) or f" Its options: {', '.join(known) or 'none'}."
-                raise ToolcribError(f"{toolkit} has no option {name!r}.{hint}")
+        check_keys(toolkit, kwargs, known, "option")
         try:
             options = signature.bind(*args, **kwargs)
         except TypeError as error:
             raise ToolcribError(f"{toolkit}: {error}.") from None
         for name, value in options.arguments.items():
-            try:
-                options.arguments[name] = TypeAdapter(known[name].annotation).validate_python(value)
-            except ValidationError as error:
-                # Neither the value nor Pydantic's own report is shown: it may hold a password.
-                raise ToolcribError(f"{toolkit}, option {name}: {error.errors()[0]['msg']}.") from None
+            # Not strict: `${VAR}` in a config gives a number as text, and TOML has no tuples.
+            where = f"{toolkit}, option {name}"
+            options.arguments[name] = validate(where, known[name].annotation, value, strict=False)
         return make(*options.args, **options.kwargs)
 
     return checked

@@ -1,18 +1,15 @@
 """The `[console]` table, which is also `create_app(console={...})`."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
-from toolcrib.checks import expect
+from toolcrib.validation import Flag, Must, check_fields
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ConsoleSettings:
-    enabled: bool = True
-    session_hours: float = 12
+    enabled: Flag = True
+    session_hours: Annotated[float, Must("above 0, up to 2160", gt=0, le=2160, quote=True)] = 12
 
     def __post_init__(self) -> None:
-        expect(isinstance(self.enabled, bool), "enabled", "true or false", self.enabled)
-        hours = self.session_hours
-        expect(
-            type(hours) in (int, float) and 0 < hours <= 2160, "session_hours", "above 0, up to 2160", hours
-        )
+        check_fields(ConsoleSettings, self)

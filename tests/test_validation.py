@@ -1,0 +1,104 @@
+import subprocess
+import sys
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from types import MappingProxyType
+from typing import Annotated, Any
+
+import pytest
+
+from toolcrib import Limits, RiskLevel, Selection, ToolcribError
+from toolcrib.server import create_app
+from toolcrib.validation import Must, check_fields
+
+JWT = {"issuer": "https://id.test", "audience": "shop"}
+PASSWORD = "hunter2"
+
+
+@pytest.mark.parametrize(
+    ("limits", "message"),
+    [
+        ({"result_chars": "5"}, "result_chars must be a whole number above 0, not '5'."),
+        ({"result_chars": True}, "result_chars must be a whole number above 0, not True."),
+        ({"breaker_failures": 5.0}, "breaker_failures must be a whole number above 0, not 5.0."),
+        ({"background_workers": -1}, "background_workers must be a whole number, 0 or more, not -1."),
+        ({"breaker_pause_seconds": True}, "breaker_pause_seconds must be a number above 0, not True."),
+        ({"breaker_pause_seconds": float("nan")}, "breaker_pause_seconds must be a number above 0, not nan."),
+        (
+            {"breaker_pause_seconds": Decimal(1)},
+            "breaker_pause_seconds must be a number above 0, not Decimal('1').",
+        ),
+    ],
+)
+def test_a_wrong_limit_is_refused_and_not_converted(limits, message):
+    with pytest.raises(ToolcribError) as caught:
+        Limits(**limits)
+    assert str(caught.value) == message
+
+
+def test_a_right_value_is_kept_as_it_was_given():
+    assert repr(Limits(breaker_pause_seconds=2).breaker_pause_seconds) == "2"
+    assert Selection(embeddings=Path("model")).embeddings == Path("model")
+
+
+def test_a_table_may_be_any_mapping_and_false_leaves_a_url_out(registry):
+    assert create_app(registry, jwt=MappingProxyType(JWT | {"jwks_url": False}))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"host": ""}, "host must be a name or an address"),
+        ({"auth": 0}, "auth must be true or false, not 0"),
+        ({"colour": PASSWORD}, "no key 'colour'. It takes host, port"),
+        ({"public_url": f"ftp://ann:{PASSWORD}@a.test"}, "public_url must be like"),
+        ({"jwt": PASSWORD}, "jwt must be a table"),
+        ({"jwt": JWT | {"secret": PASSWORD}}, "secret must be 32 characters or more"),
+        ({"jwt": JWT | {"jwks_url": f"http://ann:{PASSWORD}@id.test"}}, "jwks_url must be an https://"),
+        ({"notifications": {"webhook_secret": [PASSWORD]}}, "webhook_secret must be text"),
+    ],
+)
+def test_a_wrong_setting_is_named_and_no_traceback_shows_a_credential(registry, settings, message):
+    with pytest.raises(ToolcribError, match=message) as caught:
+        create_app(registry, **settings)
+    assert PASSWORD not in "".join(traceback.format_exception(caught.value))
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    risk: Annotated[RiskLevel | str, Must("a level", lambda risk: risk in list(RiskLevel))] = RiskLevel.LOW
+    when: Annotated[Callable[..., bool] | Mapping[str, Any], Must("a function or a table")] | None = None
+    limits: Annotated[Sequence[Limits], Must("a list of Limits")] = ()
+
+    def __post_init__(self):
+        check_fields(Plan, self)
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wrong"),
+    [
+        ("risk", RiskLevel.HIGH, 3),
+        ("risk", "high", "hihg"),
+        ("when", callable, "always"),
+        ("when", MappingProxyType({"amount": 1}), [("amount", 1)]),
+        ("limits", [Limits()], [{"result_chars": 5}]),
+    ],
+)
+def test_a_field_may_hold_an_enum_a_function_or_dataclasses(name, right, wrong):
+    assert getattr(Plan(**{name: right}), name) is right
+    with pytest.raises(ToolcribError, match=f"{name} must be a"):
+        Plan(**{name: wrong})
+
+
+def test_default_settings_do_not_import_pydantic(tmp_path):
+    (tmp_path / "toolcrib.toml").touch()
+    program = (
+        "import sys; from toolcrib import Limits, Policy, Selection, ToolRegistry;"
+        "ToolRegistry(limits=Limits(), policy=Policy(), selection=Selection()).close();"
+        "ToolRegistry.from_config().close();"
+        "print([name for name in sys.modules if name.startswith('pydantic')])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "[]\n"
