@@ -25,6 +25,7 @@ PASSWORD = "hunter2"
         ({"result_chars": True}, "result_chars must be a whole number above 0, not True."),
         ({"breaker_failures": 5.0}, "breaker_failures must be a whole number above 0, not 5.0."),
         ({"background_workers": -1}, "background_workers must be a whole number, 0 or more, not -1."),
+        ({"background_workers": False}, "background_workers must be a whole number, 0 or more, not False."),
         ({"breaker_pause_seconds": True}, "breaker_pause_seconds must be a number above 0, not True."),
         ({"breaker_pause_seconds": float("nan")}, "breaker_pause_seconds must be a number above 0, not nan."),
         (
@@ -99,6 +100,7 @@ def test_default_settings_do_not_import_pydantic(tmp_path):
         "import sys; from toolcrib import Limits, Policy, Selection, ToolRegistry;"
         "ToolRegistry(limits=Limits(), policy=Policy(), selection=Selection()).close();"
         "ToolRegistry.from_config().close();"
+        "Limits(background_workers=0);"
         "print([name for name in sys.modules if name.startswith('pydantic')])"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "[]\n"

@@ -33,4 +33,4 @@ class Limits:
     """Records that an in-memory registry keeps."""
 
     def __post_init__(self) -> None:
-        check_fields(Limits, self)
+        check_fields(Limits, self, background_workers=0)  # Every short command sets it, and must start fast.

@@ -50,10 +50,11 @@ Text = Annotated[str, Must("non-empty text", bool)]
 OptionalText = Annotated[str | Literal[False] | None, Must("text")]  # TOML has no null, so false will do.
 
 
-def check_fields(kind: type[Any], settings: object) -> None:
-    """For the `__post_init__` of the dataclass `kind`. A field left at its default costs nothing."""
+def check_fields(kind: type[Any], settings: object, **known_good: object) -> None:
+    """For the `__post_init__` of the dataclass `kind`. Defaults and `known_good` values are skipped."""
     for field in fields(kind):
-        if (value := getattr(settings, field.name)) is not field.default:
+        value = getattr(settings, field.name)
+        if value is not field.default and value is not known_good.get(field.name, field.default):
             validate(field.name, field.type, value)
 
 
