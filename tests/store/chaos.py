@@ -17,7 +17,7 @@ from toolcrib import Policy, Principal, ToolRegistry
 ANN = Principal("ann")
 BOSS = Principal("boss", roles=["approver"])
 
-_KEEPS_STATE = re.compile(r"toolcrib/(store|pipeline|approvals)/")
+_KEEPS_STATE = re.compile(r"toolcrib/(store|pipeline|execution|lifecycle|approvals)/")
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(["toolcrib.registry", "psycopg", "pydantic_core", "pytest"])
 

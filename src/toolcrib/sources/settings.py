@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Annotated, Any, TypedDict
 
 from toolcrib.checks import Url, check_keys
-from toolcrib.definitions.options import read_options
+from toolcrib.definitions.options import OPTIONS, read_options
 from toolcrib.errors import DefinitionError, ToolcribError
 from toolcrib.limits import MIB
 from toolcrib.sources.environment import expand
@@ -17,7 +17,7 @@ from toolcrib.validation import Count, Must, validate
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
-_TOOL_OPTIONS = ("risk", "roles", "rate_limit", "timeout_seconds", "max_result_chars")
+_TOOL_OPTIONS = tuple(name for name, option in OPTIONS.items() if option.per_source)
 _COMMON = ("include", "exclude", "connect_timeout_seconds", "max_response_bytes")
 
 _Text = Annotated[str, Must("text", lambda text: "\0" not in text)]
