@@ -1,6 +1,7 @@
 """`astream_resume`: its events, and what is left when it ends early."""
 
 import asyncio
+import sys
 from contextlib import aclosing
 
 import pytest
@@ -122,6 +123,24 @@ def test_so_does_a_stream_that_is_left_open_when_its_loop_ends(chat, registry, e
     assert (asyncio.run(events_of(agent, id))[-1].run.output, effects) == ("Done.", [5])
     assert chat.results()[0] == "已付款"
     assert caplog.text == ""
+
+
+@pytest.mark.parametrize("first", range(4))
+async def test_the_order_in_which_a_loop_closes_its_generators_does_not_matter(
+    server, registry, effects, first
+):
+    agent, id = approved(server, registry, PAY, *STOPS["text"], Say("Done."))
+    known, hooks = [], sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=known.append)
+    try:
+        events = agent.astream_resume(id)
+        assert [(await anext(events)).type for _ in range(2)] == ["result", "text"]
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+    # As a loop that ends does. Its own order is that of a set, so it goes by memory addresses.
+    known = [each for each in known if each.ag_frame]
+    await asyncio.gather(*(each.aclose() for each in known[first:] + known[:first]))
+    assert ((await events_of(agent, id))[-1].run.output, effects) == ("Done.", [5])
 
 
 async def test_cancelling_during_the_approved_call_never_repeats_it(chat, registry, effects):

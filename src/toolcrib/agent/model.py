@@ -13,6 +13,7 @@ from toolcrib.agent.apis.base import Api
 from toolcrib.agent.apis.gemini import Gemini
 from toolcrib.agent.apis.openai_chat import DeepSeek, Ollama, OpenAIChat, Qwen
 from toolcrib.agent.apis.openai_responses import OpenAIResponses
+from toolcrib.agent.nesting import NestedStream
 from toolcrib.agent.run import AgentError
 from toolcrib.drivers import Driver
 from toolcrib.errors import ToolcribError
@@ -56,13 +57,17 @@ class Connection:
     async def chunks(self, request: Json) -> AsyncGenerator[Json, None]:
         with self.explaining():
             stream = await self._send(request, stream=True)
+            close = getattr(stream, "aclose", None) or stream.close
+            if self._is_async:
+                stream = NestedStream(stream, close)
+                close = stream.aclose
             try:
                 read = partial(anext if self._is_async else next, stream, None)
                 while (chunk := await self._do(read)) is not None:
                     yield self._api.plain(chunk)
             finally:
                 with suppress(Exception):
-                    await self._do(getattr(stream, "aclose", None) or stream.close)
+                    await self._do(close)
 
     async def close(self) -> None:
         if self._is_ours and self._client is not None:
