@@ -1,26 +1,12 @@
 """Text on its way in from files, and out to people."""
 
-import codecs
-import re
 import unicodedata
 from collections.abc import Iterable
-from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 from toolcrib.errors import ToolcribError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_BEYOND_ASCII = re.compile(r"(?P<in_word>(?<=[A-Za-z])[^\0-\x7f](?=[A-Za-z]))|[^\0-\x7f]")
-_EVERYDAY = re.compile(rb"[\xa1-\xa3\xb0-\xd7][\xa1-\xfe]")
-# Control characters, or whole words of another script.
-_NOT_WESTERN = re.compile(rb"[\x01-\x08\x0e-\x19]|[\x80-\xff]{4}")
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
 
 
 def read_text(path: str | Path) -> str:
@@ -33,46 +19,26 @@ def read_text(path: str | Path) -> str:
 
 def decode(data: bytes, source: str) -> str:
     try:
-        return data.decode(encoding_of(data)).replace("\r\n", "\n").replace("\r", "\n")
+        text = data.decode(encoding_of(data))
     except UnicodeError as error:
         raise ToolcribError(
             f"Cannot read {source}: it is not in a known encoding. Save it as UTF-8."
         ) from error
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def encoding_of(data: bytes) -> str:
-    """The codec that reads `data`. Raises `UnicodeError` if none does."""
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if b"\0" not in data:
-        with suppress(UnicodeError):
-            data.decode()
-            return "utf-8"
-        # The detector needs a few sentences. On a word or two among ASCII, it is wrong as often as right.
-        with suppress(UnicodeError):
-            if _is_chinese(data.decode("gb18030")):
-                return "gb18030"
-        with suppress(UnicodeError):
-            if not _NOT_WESTERN.search(data):
-                data.decode("cp1252")
-                return "cp1252"
+    """The first of `_ENCODINGS` in which `data` is valid. Raises `UnicodeError` if it is not text.
+
+    UTF-16 and UTF-32 need their byte order mark. Decoding as UTF-8 leaves the mark in the text.
+    """
     from charset_normalizer import from_bytes
 
-    best = from_bytes(data, cp_isolation=["gb18030", "utf_16_le", "utf_16_be", "cp1252"]).best()
-    if best is None:
+    # With no sample to score, validity alone decides. Scores misread short texts, even in UTF-8 ("25°C").
+    best = from_bytes(data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if best is None or "\0" in str(best):
         raise UnicodeError("not text in a known encoding")
     return best.encoding
-
-
-def _is_chinese(text: str) -> bool:
-    """Whether a good share is GB 2312's punctuation and everyday characters.
-
-    Western text read as GBK gives rare characters, or ones in the middle of a word, as in AÇÃO.
-    """
-    found = list(islice(_BEYOND_ASCII.finditer(text), 1000))
-    everyday = [m for m in found if not m["in_word"] and _EVERYDAY.fullmatch(m[0].encode("gb18030"))]
-    return 3 * len(everyday) >= len(found)
 
 
 def visible(text: str) -> str:

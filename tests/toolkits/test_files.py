@@ -158,6 +158,11 @@ def test_encoding_and_line_ends_survive_changes(call, root, codec, mark, line_en
     assert (root / "a.txt").read_bytes() == saved(NOTE)
 
 
+def test_a_byte_order_mark_settles_the_encoding_of_a_damaged_file(call, root):
+    (root / "a.txt").write_bytes(codecs.BOM_UTF8 + "订单".encode() + b"\xff")
+    assert call("read_file", path="a.txt").text == "订单\ufffd"
+
+
 def test_mixed_line_ends_outside_the_edit_are_kept(call, root):
     (root / "a.txt").write_bytes(b"a\r\nb\nc\r\nd")
     call("edit_file", path="a.txt", old_text="c", new_text="x\ny")

@@ -14,5 +14,5 @@ def decode(data: bytes, label: str | None = None) -> str:
         with suppress(LookupError, ValueError):
             return data.decode(_SUPERSETS.get(label, label), "replace").removeprefix("\ufeff")
     with suppress(UnicodeError):
-        return data.decode(encoding_of(data), "replace")
+        return data.decode(encoding_of(data)).removeprefix("\ufeff")
     return data.decode(errors="replace")

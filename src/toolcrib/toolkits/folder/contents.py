@@ -12,10 +12,9 @@ LINE_END = r"(?:\r\n|\r(?!\n)|\n)"
 _SAMPLE_BYTES = 2 * PAGE_CHARS  # Read again for every page, so it is kept small.
 _NOT_ASCII = bytes(range(0x80, 0x100))
 _WITHIN_CHARACTERS = bytes(range(0x30, 0x100))  # No lower byte is ever part of a longer character.
-_MARKED = {
-    "utf-8-sig": ("utf-8",),
-    "utf-16": ("utf-16-le", "utf-16-be"),
-    "utf-32": ("utf-32-le", "utf-32-be"),
+# Not "utf-16": that writes this machine's byte order, which need not be the file's. Longer marks come first.
+_MARKS = {
+    codec: "\ufeff".encode(codec) for codec in ("utf-32-le", "utf-32-be", "utf-8", "utf-16-le", "utf-16-be")
 }
 
 
@@ -35,11 +34,8 @@ class Form(NamedTuple):
 
 def form_of(data: bytes) -> Form:
     """Raises `UnicodeError` if `data` is not text."""
-    form = Form(encoding_of(data))
-    # Python's codecs for marked text write this machine's byte order, which need not be the file's.
-    for codec in _MARKED.get(form.codec, ()):
-        if data.startswith(mark := "\ufeff".encode(codec)):
-            form = Form(codec, mark)
+    marked = (Form(codec, mark) for codec, mark in _MARKS.items() if data.startswith(mark))
+    form = next(marked, None) or Form(encoding_of(data))
     start = form.decode(data[:_SAMPLE_BYTES], "replace")
     if "\0" in start:
         raise UnicodeError("binary data")
