@@ -18,6 +18,7 @@ lint: .venv/has-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/python .ci/wording.py
 
 bench: .venv/has-dev
 	$(INSTALL) --group bench

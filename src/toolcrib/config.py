@@ -126,9 +126,7 @@ def _load(runtime: Runtime, config: Config) -> None:
             catalog.scenes.groups[name] = str(settings.get("description", ""))
             _add_source(runtime, config, name, {k: v for k, v in settings.items() if k != "description"})
         except ToolcribError as error:
-            message = str(error).removeprefix(f"{config.path}: ")
-            where = "" if f"[sources.{name}]" in message else f"[sources.{name}]: "
-            raise type(error)(f"{config.path}: {where}{message}") from error
+            raise type(error)(f"{config.path}: [sources.{name}]: {error}") from error
     for source in runtime.sources:
         source.wait()
     for name, description in config.table("groups").items():
@@ -178,7 +176,7 @@ def _add_source(runtime: Runtime, config: Config, name: str, settings: dict[str,
     if not isinstance(target := expand(settings.pop(kind)), str):
         raise ToolcribError(f"{kind} must be text.")
     if kind == "builtin":
-        found = _toolkit(config, f"[sources.{name}]", target, settings)
+        found = _toolkit(config, target, settings)
     elif settings:
         raise ToolcribError(
             f"a {kind} source has no key {next(iter(settings))!r}. Set options under [tools.NAME]."
@@ -193,7 +191,7 @@ def _add_source(runtime: Runtime, config: Config, name: str, settings: dict[str,
     runtime.add(build_all(found, {"group": name}, runtime.limits, prefix=prefix, overrides=overrides))
 
 
-def _toolkit(config: Config, where: str, name: str, settings: dict[str, Any]) -> object:
+def _toolkit(config: Config, name: str, settings: dict[str, Any]) -> object:
     from toolcrib import toolkits
 
     if name not in toolkits.__all__:
@@ -203,7 +201,7 @@ def _toolkit(config: Config, where: str, name: str, settings: dict[str, Any]) ->
             value = expand(settings[key]).removeprefix("sqlite:///")
             if "://" not in value:
                 settings[key] = _located(config, value)
-    return config.make(getattr(toolkits, name), where, settings)
+    return make(getattr(toolkits, name), f"the builtin {name!r}", settings, expand)
 
 
 def _located(config: Config, location: str) -> str:

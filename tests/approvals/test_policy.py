@@ -11,7 +11,7 @@ OVER_500 = {"amount": {"above": 500}}
 
 def status_of(policy, risk, arguments):
     with ToolRegistry(policy=policy) as registry:
-        registry.register(lambda amount=1000: "done", name="refund", risk=risk)
+        registry.register(lambda amount="all": "done", name="refund", risk=risk)
         return registry.execute("refund", arguments).status
 
 
@@ -111,7 +111,7 @@ def test_a_waiver_does_not_outweigh_a_rule_that_names_no_count(demand):
 )
 def test_an_undecided_rule_tightens_and_never_loosens(risk, rule, approvers):
     with ToolRegistry(policy=Policy(approvers=3, rules=[Rule(when=OVER_500, **rule)])) as registry:
-        registry.register(lambda amount=1000: "done", name="refund", risk=risk)
+        registry.register(lambda amount="all": "done", name="refund", risk=risk)
         assert registry.approvals.get(registry.execute("refund").id).approvers == approvers
 
 

@@ -6,9 +6,10 @@ from types import SimpleNamespace
 import pytest
 from starlette.responses import PlainTextResponse
 
+from tests.scripts import calling, scripted
 from tests.server.serving import hosted, served
 from tests.support import eventually, free_port
-from toolcrib import ToolcribError
+from toolcrib import Principal, ToolcribError
 from toolcrib.client import calls
 from toolcrib.errors import StoreError
 from toolcrib.server import create_app
@@ -141,3 +142,16 @@ def test_a_retry_waits_for_a_first_try_that_is_still_at_work(registry, serve, co
 
     remote._backend._connection._http.event_hooks["request"].append(release_once_it_is_followed)
     assert (remote.execute("slow").value, runs) == (True, [1])
+
+
+def test_a_run_stays_paused_while_its_server_is_down(registry, connect):
+    port, effects = free_port(), []
+    registry.register(lambda: effects.append(1) or "已退款", name="refund", risk="high")
+    with served(registry, port=port) as server:
+        agent = scripted(connect(server.url, server.key()), calling(("refund", {})), {"content": "好了"})
+        run = agent.run("退款")
+    registry.approvals.approve(run.pending[0].id, by=Principal("boss", ["approver"]))
+    assert agent.resume(run.id).status == "paused"
+    with served(registry, port=port):
+        resumed = agent.resume(run.id)
+    assert (resumed.status, resumed.messages[-2]["content"], effects) == ("done", "已退款", [1])

@@ -11,6 +11,7 @@ from tests.providers.replies import FORMATS, MODEL_FORMATS, declared, reply_with
 from tests.wire_rules import RULES
 from toolcrib import ToolcribError
 from toolcrib.providers.checking import check
+from toolcrib.toolset import dispatcher_of
 
 TEXT = {"type": "string"}
 
@@ -160,7 +161,9 @@ def test_one_awkward_tool_stays_loose_and_lint_says_where(registry, awkward, key
     define(registry, "awkward", properties={"field": awkward})
     define(registry, "plain", properties={"field": TEXT})
     assert [is_strict for _, _, is_strict in exported(registry, "openai", strict=True)] == [False, True]
-    [problem] = [each for each in check(registry.tools(), "openai") if each.severity == "warning"]
+    [problem] = [
+        each for each in check(dispatcher_of(registry.tools()).tools, "openai") if each.severity == "warning"
+    ]
     assert (problem.tool, problem.path, problem.keyword) == ("awkward", "#/properties/field", keyword)
 
 
@@ -203,19 +206,23 @@ def test_too_many_tools_are_noticed_before_the_request(registry):
     registry.register_all([{"name": f"t{number}"} for number in range(129)])
     with pytest.warns(UserWarning, match="129 tools are more than the 128"):
         registry.tools().export("openai")
-    assert [each.keyword for each in check(registry.tools(), "openai") if each.severity == "error"] == [
-        "tools"
-    ]
+    assert [
+        each.keyword
+        for each in check(dispatcher_of(registry.tools()).tools, "openai")
+        if each.severity == "error"
+    ] == ["tools"]
 
 
 def test_lint_covers_the_local_servers(registry):
     define(registry, properties={"body": TEXT | {"maxLength": 5000}, "code": TEXT | {"pattern": "[a-z]+"}})
     for provider, severity in ("llama.cpp", "error"), ("ollama", "warning"):
-        assert [(p.path, p.keyword, p.severity) for p in check(registry.tools(), provider)] == [
+        assert [
+            (p.path, p.keyword, p.severity) for p in check(dispatcher_of(registry.tools()).tools, provider)
+        ] == [
             ("#/properties/body", "maxLength", severity),
             ("#/properties/code", "pattern", severity),
         ]
-    assert check(registry.tools(), "mcp") == []
+    assert check(dispatcher_of(registry.tools()).tools, "mcp") == []
 
 
 def test_an_unknown_format_or_provider_names_the_choices(registry):

@@ -21,6 +21,7 @@ from toolcrib.approvals.decisions import Approvals
 from toolcrib.cli import build_app
 from toolcrib.definitions.options import ToolOptions
 from toolcrib.definitions.tool import Stats
+from toolcrib.messages import Reason
 from toolcrib.server import create_app, notifying
 from toolcrib.server.console.settings import ConsoleSettings
 from toolcrib.server.settings import Settings
@@ -34,7 +35,15 @@ SNAPSHOT = Path(__file__).with_name("surface.txt")
 REFERENCE = ROOT / "docs" / "commands.md"
 
 MODULES = ("toolcrib", "toolcrib.toolkits", "toolcrib.frameworks", "toolcrib.server")
-RETURNED = (Approvals, Audit, AuditEvent, Messages, Stats, Usage)  # Reached only through the exported names.
+RETURNED = (
+    Approvals,
+    Audit,
+    AuditEvent,
+    Messages,
+    Reason,
+    Stats,
+    Usage,
+)  # Reached only through the exported names.
 TABLES = {
     "local": toolcrib.Principal,
     "policy": toolcrib.Policy,

@@ -16,14 +16,27 @@ from toolcrib.server import create_app
 HERE = Path(__file__).parent
 
 
-@pytest.fixture(params=["store-0.1"])
-def written(request):
-    return json.loads((HERE / f"{request.param}.json").read_text(encoding="utf-8")) | {"name": request.param}
+WRITE = "import json, sys; from tests.release import shop; print(json.dumps(shop.write(sys.argv[1])))"
+
+
+@pytest.fixture(params=["store-0.1", "postgres"])
+def kept(request, tmp_path):
+    """A store's location, and what its writer noted. On PostgreSQL, the release itself writes one now."""
+    noted = json.loads((HERE / "store-0.1.json").read_text(encoding="utf-8"))
+    if request.param != "postgres":
+        return shutil.copy(HERE / f"{request.param}.db", tmp_path), noted
+    url = request.getfixturevalue("postgres_url")
+    return url, noted | json.loads(request.getfixturevalue("release").run(WRITE, url))
 
 
 @pytest.fixture
-def copy(written, tmp_path):
-    return shutil.copy(HERE / f"{written['name']}.db", tmp_path)
+def written(kept):
+    return kept[1]
+
+
+@pytest.fixture
+def copy(kept):
+    return kept[0]
 
 
 def test_released_migrations_are_unchanged(written):

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import data_path
 from toolcrib import Principal, Selection, ToolcribError, ToolRegistry
+from toolcrib.definitions.tool import version_of
 from toolcrib.selection.evaluation import evaluate, read_queries
 from toolcrib.selection.selector import Selector
 
@@ -102,8 +103,8 @@ def test_good_matches_that_are_disabled_do_not_shorten_the_list(stocked):
 def test_few_tools_of_a_large_catalog_are_asked_about(registry, narrowing):
     selector, asked = Selector(Selection()), []
     for number in range(1000):
-        selector.put(add(registry, f"refund_{number}", group="many", roles=["admin"]))
-    selector.put(add(registry, "other", group="few"))
+        selector.put(version_of(add(registry, f"refund_{number}", group="many", roles=["admin"])))
+    selector.put(version_of(add(registry, "other", group="few")))
     ranked = selector.rank("refund", limit=15, allowed=lambda t: not asked.append(t), groups={}, **narrowing)
     assert len(asked) == len(ranked) == (1 if narrowing else 15)
 

@@ -9,11 +9,11 @@ from tests.support import COMMAND, eventually
 
 
 class Process:
-    def __init__(self, folder, *options):
+    def __init__(self, folder, *options, environment=None):
         self._log = folder / f"{uuid.uuid4().hex}.log"
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [*COMMAND, "serve", "--port", "0", *options], cwd=folder, stderr=log
+                [*COMMAND, "serve", "--port", "0", *options], cwd=folder, stderr=log, env=environment
             )
 
     @property
@@ -31,8 +31,8 @@ class Process:
 
 
 @contextmanager
-def serving(folder, *options):
-    server = Process(folder, *options)
+def serving(folder, *options, environment=None):
+    server = Process(folder, *options, environment=environment)
     try:
         yield server
     finally:

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from toolcrib import ToolcribError, ToolRegistry, toolkits
+from toolcrib.definitions.tool import version_of
 from toolcrib.review.entries import describe
 from toolcrib.review.lint import lint
 
@@ -33,7 +34,7 @@ def test_exactly_the_tools_with_effects_need_approval(everything):
 
 def test_the_linter_is_quiet_on_the_definitions(everything):
     scenes = {name: [tool.name for tool in everything if name in tool.groups] for name in toolkits.__all__}
-    assert lint([describe(tool) for tool in everything], scenes=scenes) == []
+    assert lint([describe(version_of(tool)) for tool in everything], scenes=scenes) == []
 
 
 @pytest.mark.parametrize("url", ["shop.db", "sqlite:///shop.db", "sqlite:///{folder}/shop.db"])

@@ -87,6 +87,7 @@ def _show(events: Generator[Event, None, None]) -> Run:
         for event in events:
             if event.type == "text":
                 print(visible(event.text), end="", flush=True)
+                # Wording: only where the line ends.
                 mid_line = not event.text.endswith("\n")
                 continue
             if mid_line:

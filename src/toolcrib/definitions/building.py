@@ -188,9 +188,11 @@ def _is_model(source: Any) -> bool:
 
 
 def _model_schema(name: str, model: Any) -> Schema:
+    from pydantic import RootModel
+
     from toolcrib.definitions.models import typed_shape
 
-    if model.__pydantic_root_model__:
+    if issubclass(model, RootModel):
         raise DefinitionError(f"Tool {name!r}: {model.__name__} is a RootModel, which has no named fields.")
     try:
         return typed_shape(model).schema

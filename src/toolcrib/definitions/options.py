@@ -129,24 +129,28 @@ class ToolOptions(TypedDict, total=False):
     approval_note: Callable[[Mapping[str, Any]], Any] | None
 
 
-def read_options(tool: str, given: Mapping[str, Any]) -> Options:
-    """Check the options given for `tool`. An option set to None keeps its default."""
+def read_options(tool: str, given: Mapping[str, Any], kind: str = "Tool") -> Options:
+    """Check the options given for a tool, or for another `kind` of thing. An option set to None keeps its default."""
     values = {}
     for key, value in given.items():
         if (option := OPTIONS.get(key)) is None:
-            raise DefinitionError(f"Tool {tool!r}: there is no option {key!r}.{did_you_mean(key, OPTIONS)}")
+            raise DefinitionError(f"{kind} {tool!r}: there is no option {key!r}.{did_you_mean(key, OPTIONS)}")
         if value is None:
             continue
         try:
             values[key] = option.read(value)
         except (TypeError, ValueError):
-            raise DefinitionError(f"Tool {tool!r}: {key} must be {option.expected}, not {value!r}.") from None
+            raise DefinitionError(
+                f"{kind} {tool!r}: {key} must be {option.expected}, not {value!r}."
+            ) from None
     options = Options(**values)
     if options.retries and not options.idempotent:
-        raise DefinitionError(f"Tool {tool!r}: retries could repeat an effect, so they need idempotent=True.")
+        raise DefinitionError(
+            f"{kind} {tool!r}: retries could repeat an effect, so they need idempotent=True."
+        )
     if options.inline and (options.timeout_seconds or options.background):
         raise DefinitionError(
-            f"Tool {tool!r}: an inline handler stays on its caller's thread, "
+            f"{kind} {tool!r}: an inline handler stays on its caller's thread, "
             "so it can neither time out nor run in the background."
         )
     return options

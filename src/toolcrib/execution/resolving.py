@@ -5,6 +5,7 @@ runs later is held to it.
 """
 
 import json
+import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from copy import copy
@@ -77,7 +78,7 @@ def _as_json(value: Any, sent: Any, reveal: bool) -> Any:
         return _as_json(value.get_secret_value(), sent, reveal) if reveal else REDACTED
     if isinstance(value, Enum):
         return _as_json(value.value, sent, reveal)
-    if getattr(kind, "__pydantic_root_model__", False):
+    if issubclass(kind, getattr(sys.modules.get("pydantic.root_model"), "RootModel", ())):
         return _as_json(value.root, sent, reveal)
     if _has_fields(value):
         value = {key: getattr(value, name, _ABSENT) for key, name in _attribute_names(value).items()}
@@ -95,7 +96,7 @@ def _as_list(value: Collection[Any], sent: Any, reveal: bool) -> Any:
     given = sent if isinstance(sent, list) else []
     is_set = isinstance(value, set | frozenset)
     with suppress(TypeError):
-        if is_set and reveal and given and value == set(given):
+        if is_set and given and value == set(given):
             return sent
     aligned = given if len(given) == len(value) and not is_set else [_ABSENT] * len(value)
     items = [_as_json(each, other, reveal) for each, other in zip(value, aligned, strict=True)]

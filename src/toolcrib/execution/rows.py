@@ -29,6 +29,7 @@ def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
     if call.secrets and call.arguments_json:
         arguments = json.dumps(call.secrets.mask(call.sent_arguments()), ensure_ascii=False)
         text = call.scrub(text)
+        # Wording: only whether it changed.
         has_leak = text != result.text
     size = options.max_result_chars or limits.result_chars
     if len(result.text) > size:

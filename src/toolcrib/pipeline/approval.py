@@ -197,7 +197,7 @@ class ApprovalStep:
 
 def _masked(call: CallState) -> str:
     """What defaults and validators have changed, as an approver may see it."""
-    resolved = call.resolve(reveal=False) if call.secrets else call.resolved or {}
+    resolved = call.resolve(reveal=False) if call.resolved else {}
     return json.dumps(call.secrets.mask(resolved) if call.secrets else resolved)
 
 

@@ -89,6 +89,7 @@ async def _through(layers: Sequence[Middleware], call: CallState, next: Step) ->
         entered = True  # A task that the middleware left behind must not run the call off the record.
     if inner and call.started and result.status != inner.status:
         call.detail = f"{call.detail}\nThe handler's own outcome was {inner.status}.".strip()
+    # Wording: only whether a middleware changed it.
     text_was_left = result.text == (inner.text if inner else "")
     if result.status == Status.OK and text_was_left and (inner is None or result.value is not inner.value):
         return shape(call, result.value)  # The model must not go on reading the old value.

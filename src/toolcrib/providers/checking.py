@@ -38,7 +38,7 @@ def check(tools: Sequence[ToolVersion], provider: str) -> list[Problem]:
 
 def _as_exported(problem: Problem) -> Problem:
     """Only the Agent knows that it is speaking to Ollama; an export in OpenAI's format does not."""
-    if "drops" not in problem.message:
+    if not problem.is_dropped:
         return problem
     message = f'{problem.message} That is with an ollama: Agent; export("openai") leaves it to be dropped.'
     return replace(problem, severity="warning", message=message)

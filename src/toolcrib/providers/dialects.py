@@ -38,7 +38,13 @@ def ollama(schema: Schema, notes: Notes) -> Schema:
         _const_as_enum(node, place, notes)
         if "oneOf" in node and "anyOf" not in node:
             node["anyOf"] = node.pop("oneOf")
-        notes.tell(node, place, [k for k in node if k not in _OLLAMA_KEEPS], "Ollama drops this keyword")
+        notes.tell(
+            node,
+            place,
+            [k for k in node if k not in _OLLAMA_KEEPS],
+            "Ollama drops this keyword",
+            is_dropped=True,
+        )
         return node
 
     return transform(inline(schema, notes), change)

@@ -20,6 +20,8 @@ class Problem:
     keyword: str
     severity: Severity
     message: str
+    is_dropped: bool = False
+    """The server would drop the keyword without a word, had it not been adapted."""
 
 
 @dataclass(slots=True)
@@ -29,15 +31,25 @@ class Notes:
     tool: str
     problems: list[Problem] = field(default_factory=list)
 
-    def add(self, severity: Severity, place: Place, keyword: str, message: str) -> None:
+    def add(
+        self, severity: Severity, place: Place, keyword: str, message: str, *, is_dropped: bool = False
+    ) -> None:
         path = "/".join(["#", *map(str, place)])
-        self.problems.append(Problem(self.tool, path, keyword, severity, message))
+        self.problems.append(Problem(self.tool, path, keyword, severity, message, is_dropped))
 
-    def tell(self, node: Schema, place: Place, keywords: Iterable[str], reason: str) -> None:
+    def tell(
+        self, node: Schema, place: Place, keywords: Iterable[str], reason: str, *, is_dropped: bool = False
+    ) -> None:
         """Move keywords that the API cannot express into the node's description."""
         moved = {keyword: node.pop(keyword) for keyword in keywords if keyword in node}
         for keyword in moved:
-            self.add("info", place, keyword, f"{reason}; it is told in the description instead.")
+            self.add(
+                "info",
+                place,
+                keyword,
+                f"{reason}; it is told in the description instead.",
+                is_dropped=is_dropped,
+            )
         if moved:
             describe(node, "(" + ", ".join(f"{k}: {compact(v)}" for k, v in moved.items()) + ")")
 

@@ -70,7 +70,13 @@ def inline(schema: Schema, notes: Notes) -> Schema:
                 return node
             target = resolve(schema, ref)
             if ref not in within and budget > 0 and len(place) < 100 and len(within) < 16:
-                notes.add("info", place, "$ref", "The server drops references, so this one is written out.")
+                notes.add(
+                    "info",
+                    place,
+                    "$ref",
+                    "The server drops references, so this one is written out.",
+                    is_dropped=True,
+                )
                 return expand(target, place, (*within, ref)) | node
             notes.add("warning", place, "$ref", "Too deep to write out; the model is shown only its type.")
             describe(node, f"(a nested {ref.removeprefix(PREFIX)})")

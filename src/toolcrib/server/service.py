@@ -39,7 +39,7 @@ class Service:
         """At the lifespan's start, or, since a mounted app is told of none, at the first request."""
         if self._life is None or self._life[0].done():
             ready, ended = asyncio.Event(), asyncio.Event()
-            self.draining = self.runtime.calls.is_draining = False
+            self.draining = False
             # With no context, or the first request's would reach every later one.
             self._life = asyncio.create_task(self._live(ready, ended), context=Context()), ready, ended
         task, ready, _ = self._life
@@ -71,5 +71,5 @@ class Service:
                 ready.set()
                 await ended.wait()
         finally:
-            self.started = False
+            self.started = self.runtime.calls.is_draining = False
             ready.set()

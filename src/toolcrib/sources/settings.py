@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypedDict
 
 from toolcrib.checks import Url, check_keys
 from toolcrib.definitions.options import OPTIONS, read_options
-from toolcrib.errors import DefinitionError, ToolcribError
+from toolcrib.errors import ToolcribError
 from toolcrib.limits import MIB
 from toolcrib.sources.environment import expand
 from toolcrib.sources.secrets import Secrets, secrets_of
@@ -82,9 +82,6 @@ def read_settings(source: str, given: Mapping[str, Any], own_keys: Collection[st
     except ToolcribError as error:
         raise ToolcribError(f"Source {source!r}: {error}") from None
     options = {key: values.pop(key) for key in _TOOL_OPTIONS if key in values}
-    try:
-        read_options(source, options)
-    except DefinitionError as error:
-        raise ToolcribError(str(error).replace("Tool", "Source", 1)) from None
+    read_options(source, options, "Source")
     common = {key: values.pop(key) for key in _COMMON if key in values}
     return Settings(values, options, Secrets(secrets_of(values, variables)), **common)

@@ -1,6 +1,6 @@
 """What one target has yet to hear of.
 
-Rows are made from the pending tickets by whichever process serves, so a process that only calls tools needs
+Rows are made from the pending calls by whichever process serves, so a process that only calls tools needs
 no settings and does no extra work.
 """
 

@@ -78,7 +78,7 @@ class StoredRun:
         if not self._update("state = ?, expires_at = ?", state, time.time() + self._keep_seconds):
             self.held = False
             raise ToolcribError(
-                f"Run {self._id} stalled here and was taken over. Resume it to see how it stands."
+                f"Run {self._id} stalled here and was taken over. Resume it to see its status."
             )
 
     def release(self, *, erased_secrets: bool = False) -> None:

@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -135,12 +136,13 @@ def test_the_server_runs_background_calls_and_a_caller_can_wait(shop, registry):
 
 
 def test_an_admin_settles_an_unknown_call(shop, registry):
-    release = threading.Event()
-    registry.register(lambda: release.wait(20), name="wire", timeout_seconds=0.2)
+    async def wire():
+        await asyncio.sleep(20)
+
+    registry.register(wire, timeout_seconds=0.2)
     agent, admin = shop.client(), shop.client("admin")
     lost = eventually(lambda: (r := agent.post("/v1/tools/wire/call").json())["status"] == "unknown" and r)
     path = f"/v1/calls/{lost['id']}/settle"
     assert agent.post(path, json={"status": "ok"}).status_code == 403
     assert admin.post(path, json={"status": "error", "note": "银行未收到"}).json()["status"] == "error"
-    assert admin.post(path, json={"status": "ok"}).status_code == 409
-    release.set()
+    assert admin.post(path, json={"status": "ok"}).json()["reason"]["code"] == "not_unknown"

@@ -54,6 +54,7 @@ class Gemini(Api):
         try:
             return Client()
         except ValueError as error:
+            # Wording: the SDK has no other sign of a missing key.
             if "API key" not in str(error):
                 raise
             raise missing_key("GEMINI_API_KEY") from error

@@ -1,4 +1,4 @@
-"""The door at `/mcp` and `/mcp/{scene}`: the credential and the scene first, then the SDK's transport."""
+"""The endpoint at `/mcp` and `/mcp/{scene}`: the credential and the scene first, then the SDK's transport."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
@@ -69,7 +69,7 @@ class Mcp:
         self._draining = asyncio.Event()
         self._server = ToolServer(self._service.registry, _client_of)
         self._server.get_tool_input_schema = self._schema_for_headers
-        # Host and Origin have been checked by now, for every door alike.
+        # Host and Origin have been checked by now, for every front end alike.
         limit = self._service.runtime.limits.request_bytes
         manager = partial(StreamableHTTPSessionManager, self._server, max_request_body_size=limit)
         self._manager, self._json_manager = manager(), manager(json_response=True)

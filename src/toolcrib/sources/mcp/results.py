@@ -63,7 +63,7 @@ def outcome_of(source: str, error: MCPError) -> ToolcribError:
         return failure(source, cause)
     if error.code == types.PARSE_ERROR:
         return ConnectionLostError(f"the answer of {source} is not a message of the protocol")
-    # Servers use this code for failures of their own too, so it takes the message to tell.
+    # Wording: the SDK's own. Servers use this code for their failures too, so nothing else tells.
     ended = error.code == types.CONNECTION_CLOSED and error.message.startswith(("SSE ", "Connection closed"))
     if ended or isinstance(error, ConnectionClosedError):
         return ConnectionLostError(f"the connection to {source} ended before it answered: {error}")

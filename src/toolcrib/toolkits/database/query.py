@@ -77,6 +77,7 @@ def _check_tokens(sql: str, tokens: list[Token]) -> None:
         if (
             token.token_type is TokenType.TABLE
             or re.match(r'[uU]&"', sql[token.start : token.start + 3])
+            # Wording: this is SQL.
             or ("$" in token.text and not _is_quoted(token))
         ):
             raise ToolError('TABLE, U&"..." and an unquoted $ are not accepted.', status="denied")

@@ -1,0 +1,33 @@
+"""A setting that can have no effect is reported."""
+
+from tests.server.processes import serving
+from toolcrib import Policy, Rule, ToolRegistry
+from toolcrib.definitions.options import OPTIONS, ToolOptions
+
+
+def test_a_rule_or_scene_that_names_nothing_is_warned_of_at_the_first_call(caplog):
+    rules = [Rule(tool="refnd"), Rule(tool="ref*"), Rule(tool="git__*")]
+    with ToolRegistry(policy=Policy(rules=rules)) as registry:
+        registry.add_scene("support", ["shpo"])
+        registry.register(lambda: None, name="refund", group="shop")
+        assert caplog.messages == []
+        for _ in range(2):
+            registry.execute("refund")
+        assert caplog.messages == [
+            "The rule for 'refnd' guards nothing: no tool has that name. Did you mean 'refund'?",
+            "The rule for 'git__*' guards nothing: no tool has that name.",
+            "The scene 'support' names 'shpo', which is no group. Did you mean 'shop'?",
+        ]
+
+
+def test_serving_an_app_says_what_it_does_not_take_from_the_config(tmp_path):
+    (tmp_path / "shop.py").write_text("import toolcrib\nregistry = toolcrib.ToolRegistry()\n")
+    (tmp_path / "toolcrib.toml").write_text('[console]\nenabled = false\n[policy]\nthreshold = "low"\n')
+    with serving(tmp_path, "--app", "shop") as server:
+        assert server.url and "[server], [console]" in server.log and "--config toolcrib.toml" in server.log
+    with serving(tmp_path, "--app", "shop", "--config", "toolcrib.toml") as server:
+        assert server.url and "does not set: policy." in server.log
+
+
+def test_type_checkers_know_every_option():
+    assert list(ToolOptions.__annotations__) == list(OPTIONS)
