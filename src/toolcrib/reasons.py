@@ -339,3 +339,86 @@ HTTP = {
     422: Message("invalid_request"),
     503: Message("try_again"),
 }
+
+# Repairs to the text of the arguments
+
+REMOVED_FENCE = Message("removed_fence", "removed a code fence", "去掉了代码块标记")
+REMOVED_COMMA = Message("removed_comma", "removed a trailing comma", "去掉了末尾多余的逗号")
+READ_FULL_WIDTH = Message(
+    "read_full_width",
+    "read full-width punctuation outside strings as ASCII",
+    "把字符串之外的全角标点按半角处理",
+)
+READ_PYTHON = Message("read_python", "read Python literals as JSON", "把 Python 字面量按 JSON 处理")
+READ_CONTROL_CHARACTERS = Message(
+    "read_control_characters",
+    "read unescaped control characters or a byte order mark",
+    "处理了未转义的控制字符或字节顺序标记",
+)
+DROPPED_REPEATED_FIELD = Message(
+    "dropped_repeated_field", "dropped an identical repeat of a field", "去掉了完全重复的字段"
+)
+DROPPED_REPEATED_ARGUMENTS = Message(
+    "dropped_repeated_arguments", "dropped an identical repeat of the arguments", "去掉了完全重复的参数"
+)
+DECODED_ARGUMENTS = Message(
+    "decoded_arguments", "decoded arguments that were encoded as a string", "解析了被编码成字符串的参数"
+)
+
+# Repairs to one value. The first takes one of the next three as `what`.
+
+REPAIRED_AT = Message("repaired_at", "{path}: {what}", "{path}：{what}")
+OMITTED_NULL = Message("omitted_null", "treated null as omitted", "把 null 视为未填写")
+MATCHED_SPELLING = Message(
+    "matched_spelling", "matched the spelling of an allowed value", "按可选值纠正了写法"
+)
+READ_STRING_AS = Message("read_string_as", "read a string as {type}", "把字符串转换为 {type}")
+MORE_REPAIRS = Message("more_repairs", "and {count} more", "另有 {count} 处")
+
+# Second factors
+
+FACTOR_WRONG = Message(
+    "factor_wrong",
+    "That was not accepted: it is wrong, or it has been used already.",
+    "验证未通过：内容有误，或已经使用过。",
+)
+FACTOR_EXPIRED = Message(
+    "factor_expired",
+    "That has expired, or was meant for something else. Start again.",
+    "验证已过期，或不适用于这次操作，请重新开始。",
+)
+TOO_MANY_TRIES = Message(
+    "too_many_tries",
+    "Too many wrong tries. Try again in {minutes} min.",
+    "错误次数过多，请 {minutes} 分钟后再试。",
+)
+TOO_MANY_CODES = Message(
+    "too_many_codes",
+    "Too many codes have been sent. Try again in {minutes} min.",
+    "验证码发送过于频繁，请 {minutes} 分钟后再试。",
+)
+NO_CONTACT = Message(
+    "no_contact",
+    "This account has no address to send a code to. Ask an administrator.",
+    "此账号没有接收验证码的地址，请联系管理员。",
+)
+CODE_NOT_SENT = Message(
+    "code_not_sent",
+    "The code could not be sent. Try again, or ask an administrator to check your address.",
+    "验证码发送失败。请重试，或请管理员检查你的接收地址。",
+)
+FACTORS_LOCKED = Message(
+    "factors_locked",
+    "First confirm that it is you, with a second factor that you already have.",
+    "请先在账号页用已有的二次验证方式确认身份。",
+)
+PASSKEY_NEEDS_NAME = Message(
+    "passkey_needs_name",
+    "Passkeys need the console to be opened by its name, over HTTPS or on localhost.",
+    "使用通行密钥需要通过域名以 HTTPS 访问控制台，或通过 localhost 访问。",
+)
+TOO_MANY_FACTORS = Message(
+    "too_many_factors",
+    "This account has as many second factors as it may. Remove one first.",
+    "二次验证方式已达上限，请先移除一个。",
+)

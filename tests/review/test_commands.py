@@ -81,6 +81,23 @@ def test_lint_counts_a_registrys_scenes_with_the_tools_that_need_a_role(toolcrib
     assert [(finding["rule"], finding["path"]) for finding in findings] == [("large-scene", "scenes.shop")]
 
 
+def test_lint_fails_for_a_rule_or_scene_that_names_nothing(toolcrib, tmp_path):
+    misspelt = SHOP.replace("import ToolRegistry", "import Policy, Rule, ToolRegistry").replace(
+        "ToolRegistry()", "ToolRegistry(policy=Policy(rules=[Rule(tool='list_ordrs')]))"
+    )
+    (tmp_path / "typo.py").write_text(misspelt + "registry.add_scene('store', ['stok'])")
+    lint = partial(toolcrib, "lint", "--app", "typo:registry", "--off", "large-scene")
+
+    done = lint("--json")
+
+    rule, scene = findings = json.loads(done.stdout)
+    assert done.returncode == 1
+    assert {(f["tool"], f["rule"], f["severity"]) for f in findings} == {("*", "unknown-name", "error")}
+    assert (rule["path"], scene["path"]) == ("policy.rules", "scenes.store")
+    assert "'list_ordrs'" in rule["message"] and "'stok'" in scene["message"]
+    assert lint("--off", "unknown-name").returncode == 0
+
+
 def test_lint_says_what_a_provider_would_refuse(toolcrib, save):
     file = save("long.json", note={"type": "string", "description": "A note for staff.", "maxLength": 9000})
     done = toolcrib("lint", file, "--provider", "llama.cpp")

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from tests.support import data_path
 from toolcrib import DefinitionError, ToolRegistry
 from toolcrib.definitions.files import read_definitions
+from toolcrib.definitions.tool import version_of
 from toolcrib.review.diff import describe, diff
 
 TEXT, INTEGER, NUMBER, NULL = ({"type": kind} for kind in ("string", "integer", "number", "null"))
@@ -138,7 +139,7 @@ def test_raised_risk_is_marked(safer, riskier):
 def test_a_registered_tool_equals_its_file_in_any_wrapping(registry):
     for number, parameters in enumerate([record(), record("a", a={"type": "str"})]):
         entry = tool(parameters, name=f"t{number}", roles="admin", redact=list(parameters["properties"]))
-        registered = describe(registry.register(entry, lambda **arguments: None))
+        registered = describe(version_of(registry.register(entry, lambda **arguments: None)))
         assert not diff([{"type": "function", "function": entry}], [registered])
 
 
@@ -196,3 +197,18 @@ def test_a_change_called_compatible_refuses_no_call_that_ran_before(old, new):
             before = registry.execute("old", {"v": value})
             if before.status == "ok" and not before.repairs:
                 assert registry.execute("new", {"v": value}).status == "ok"
+
+
+def test_the_words_of_a_value_do_not_decide_whether_an_output_breaks():
+    def returning(*choices):
+        return tool(outputSchema=record(advice={"enum": ["tea", *choices]}))
+
+    assert told(diff([returning()], [returning("tea instead of coffee")])) == [
+        ("outputSchema.advice", 'also takes "tea instead of coffee"', "compatible")
+    ]
+
+
+def test_a_union_of_many_forms_is_named_in_full():
+    forms = [record(kind={"const": number}) for number in range(1500)]
+    [(_, message, _)] = told(between(TEXT, {"anyOf": [TEXT, *forms]}))
+    assert message == "also takes " + " or ".join(f"object with kind={number}" for number in range(1500))

@@ -3,6 +3,8 @@ import pytest
 from tests.support import data_path
 from toolcrib import ToolcribError
 from toolcrib.definitions.files import read_definitions
+from toolcrib.definitions.tool import version_of
+from toolcrib.messages import render
 from toolcrib.review.diff import describe
 from toolcrib.review.lint import RULES, lint
 
@@ -88,8 +90,15 @@ def test_each_flaw_is_found_and_nothing_else(rule, entry):
     assert rules(entry, off=[rule]) == []
 
 
+@pytest.mark.parametrize(("rule", "entry"), FLAWED)
+def test_each_finding_can_be_read_in_chinese(rule, entry):
+    [finding] = lint([entry])
+    assert render(finding.reason, "zh") not in ("", finding.message)
+
+
 def test_every_rule_is_tried_here():
-    assert set(RULES) - {rule for rule, _ in FLAWED} == {"duplicate-name", "confusable-tools", "large-scene"}
+    of_several_tools = {"duplicate-name", "confusable-tools", "large-scene", "unknown-name"}
+    assert set(RULES) - {rule for rule, _ in FLAWED} == of_several_tools
 
 
 @pytest.mark.parametrize(
@@ -176,7 +185,7 @@ def test_a_registered_tools_examples_are_checked(registry):
             count: How many to list.
         """
 
-    assert rules(describe(registry.get("list_orders"))) == ["invalid-example"]
+    assert rules(describe(version_of(registry.get("list_orders")))) == ["invalid-example"]
 
 
 def test_real_servers_are_not_accused_of_hiding_anything():

@@ -4,6 +4,7 @@ from typing import Any
 
 from jiter import from_json, to_json
 
+from toolcrib import reasons
 from toolcrib.arguments.explaining import Explainer
 from toolcrib.arguments.parsing import encode, inspect, parse
 from toolcrib.arguments.refusals import InvalidArguments, refusal, show
@@ -12,8 +13,9 @@ from toolcrib.arguments.rules import Rules
 from toolcrib.arguments.secrets import Secrets
 from toolcrib.definitions.definition import Definition
 from toolcrib.limits import Limits
+from toolcrib.messages import Reason
 
-Checked = tuple[dict[str, Any], str, tuple[str, ...]]
+Checked = tuple[dict[str, Any], str, tuple[Reason, ...]]
 
 _INFINITY = float("inf")
 
@@ -96,13 +98,13 @@ class Checker:
         text = to_json(arguments)
         return from_json(text, cache_mode="keys"), text.decode(), tuple(repairs)
 
-    def _parse(self, data: bytes) -> tuple[dict[str, Any], list[str]]:
+    def _parse(self, data: bytes) -> tuple[dict[str, Any], list[Reason]]:
         quote = self._secrets is None
         value, repairs = parse(data, self._most_depth, quote=quote)
         for _ in range(2):
             if isinstance(value, str) and value.lstrip().startswith(("{", '"', "```")):
                 value, more = parse(encode(value), self._most_depth, quote=quote)
-                repairs += ["decoded arguments that were encoded as a string", *more]
+                repairs += [reasons.DECODED_ARGUMENTS(), *more]
         if value is None or value == "":
             return {}, repairs
         if not isinstance(value, dict):

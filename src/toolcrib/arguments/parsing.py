@@ -9,7 +9,9 @@ from typing import Any
 
 import jiter
 
+from toolcrib import reasons
 from toolcrib.arguments.refusals import InvalidArguments, Path, clip, refusal, spell
+from toolcrib.messages import Reason
 
 # The parser's own ceiling, which holds whatever the configured limit is.
 _DEEPEST = 200
@@ -88,9 +90,9 @@ def _culprit(raw: object) -> Path:
     return ()
 
 
-def parse(data: bytes, most_depth: int, *, quote: bool = False) -> tuple[Any, list[str]]:
+def parse(data: bytes, most_depth: int, *, quote: bool = False) -> tuple[Any, list[Reason]]:
     """The one value that `data` spells, and the repairs that took. `quote` lets a refusal show the text."""
-    repairs: list[str] = []
+    repairs: list[Reason] = []
     try:
         value = jiter.from_json(data, catch_duplicate_keys=True)
     except ValueError:
@@ -100,7 +102,7 @@ def parse(data: bytes, most_depth: int, *, quote: bool = False) -> tuple[Any, li
             raise InvalidArguments("The arguments are not UTF-8 text. Send one JSON object.") from None
         if fenced := _FENCE.fullmatch(text):
             text = fenced[2].strip()
-            repairs.append("removed a code fence")
+            repairs.append(reasons.REMOVED_FENCE())
         elif (opening := _OPEN_FENCE.match(text)) and "```" not in text[opening.end() :]:
             raise InvalidArguments(_TRUNCATED) from None
         respelt = _as_json(text, most_depth, repairs)
@@ -136,7 +138,7 @@ def same(one: object, other: object) -> bool:
     return one == other and json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
 
 
-def _as_json(text: str, most_depth: int, repairs: list[str]) -> str:
+def _as_json(text: str, most_depth: int, repairs: list[Reason]) -> str:
     """Respell Python literals and stray punctuation, token by token, so that strings keep their content."""
     pieces: list[str] = []
     opened: list[str] = []  # "(" becomes "," at its first comma: `(1)` is no tuple.
@@ -168,15 +170,15 @@ def _as_json(text: str, most_depth: int, repairs: list[str]) -> str:
         elif kind in ("comma", "colon"):
             new = "," if kind == "comma" else ":"
             if new != old:
-                repairs.append("read full-width punctuation outside strings as ASCII")
+                repairs.append(reasons.READ_FULL_WIDTH())
             if kind == "comma" and opened:
                 opened[-1] = opened[-1].replace("(", ",")
                 follows_value = between.strip() or pieces[-1] not in ("[", "{")
                 if follows_value and _CLOSER.match(text, token.end()):
                     new = " "
-                    repairs.append("removed a trailing comma")
+                    repairs.append(reasons.REMOVED_COMMA())
         if new != old and kind not in ("comma", "colon"):
-            repairs.append("read Python literals as JSON")
+            repairs.append(reasons.READ_PYTHON())
         pieces += between, new
         end = token.end()
     return "".join(pieces) + text[end:]
@@ -200,14 +202,14 @@ def _string(token: str) -> str:
     return f'"{_ESCAPE.sub(respell, token[quotes:-quotes])}"'
 
 
-def _read(text: str, repairs: list[str], quote: bool) -> Any:
+def _read(text: str, repairs: list[Reason], quote: bool) -> Any:
     def gather(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for name, value in pairs:
             if name in found:
                 if not same(found[name], value):
                     raise refusal([f"{spell([name])}: given twice, with different values. Give it once."])
-                repairs.append("dropped an identical repeat of a field")
+                repairs.append(reasons.DROPPED_REPEATED_FIELD())
             found[name] = value
         return found
 
@@ -225,13 +227,13 @@ def _read(text: str, repairs: list[str], quote: bool) -> Any:
                 raise InvalidArguments(
                     "The arguments hold multiple JSON objects. Send exactly one; make a call for each."
                 )
-            repairs.append("dropped an identical repeat of the arguments")
+            repairs.append(reasons.DROPPED_REPEATED_ARGUMENTS())
     except json.JSONDecodeError as error:
         raise _unreadable(text, position, error, quote) from None
     except ValueError:
         raise InvalidArguments("The arguments hold an integer with too many digits.") from None
     if not repairs:
-        repairs.append("read unescaped control characters or a byte order mark")
+        repairs.append(reasons.READ_CONTROL_CHARACTERS())
     return first
 
 

@@ -5,11 +5,13 @@ from itertools import islice
 from math import isfinite
 from typing import Any, NamedTuple
 
+from toolcrib import reasons
 from toolcrib.arguments.parsing import encode, parse, same
 from toolcrib.arguments.refusals import InvalidArguments, Path, spell
 from toolcrib.arguments.rules import TYPE_NAMES, Node, closest
+from toolcrib.messages import Reason
 
-_OMITTED = "treated null as omitted"
+_OMITTED = reasons.OMITTED_NULL()
 _MOST_NOTES = 20
 _MOST_FAULTS = 50_000  # Beyond this, repair would cost seconds. What is left is refused.
 # Not NFKC, which would read "1²" as 12.
@@ -21,14 +23,14 @@ _EXACT = 2**53  # Beyond this a float no longer tells which integer was written.
 
 class Mended(NamedTuple):
     value: Any
-    notes: tuple[tuple[Path, str], ...] = ()
+    notes: tuple[tuple[Path, Reason], ...] = ()
 
 
-def repair(node: Node, value: object, most_depth: int) -> tuple[Any, list[str]]:
+def repair(node: Node, value: object, most_depth: int) -> tuple[Any, list[Reason]]:
     """The value as far as it can be repaired, which may still be invalid, and what was done to it."""
     value, notes = _Repairer(most_depth).mend(node, value)
-    told = [f"{spell(path)}: {what}" for path, what in islice(notes, _MOST_NOTES)]
-    return value, told + [f"and {len(notes) - len(told)} more"] * (len(notes) > len(told))
+    told = [reasons.REPAIRED_AT(path=spell(path), what=what) for path, what in islice(notes, _MOST_NOTES)]
+    return value, told + [reasons.MORE_REPAIRS(count=len(notes) - len(told))] * (len(notes) > len(told))
 
 
 def with_integers(nodes: list[Node], value: Any) -> Any:
@@ -98,15 +100,14 @@ class _Repairer:
         if spellings:
             if len(spellings) > 1 or text in spellings:
                 return Mended(text)
-            return Mended(spellings.pop(), (((), "matched the spelling of an allowed value"),))
+            return Mended(spellings.pop(), (((), reasons.MATCHED_SPELLING()),))
         if node.takes_text:
             return Mended(text)
         for value in self._readings(text, word):
             if TYPE_NAMES[type(value)] in node.types:
                 inner = self.mend(node, value)
-                return Mended(
-                    inner.value, (((), f"read a string as {TYPE_NAMES[type(value)]}"), *inner.notes)
-                )
+                note = reasons.READ_STRING_AS(type=TYPE_NAMES[type(value)])
+                return Mended(inner.value, (((), note), *inner.notes))
         return Mended(text)
 
     def _readings(self, text: str, word: str) -> list[Any]:
@@ -137,7 +138,7 @@ class _Repairer:
         return readings
 
     def _container(self, node: Node, value: Any) -> Mended:
-        notes: list[tuple[Path, str]] = []
+        notes: list[tuple[Path, Reason]] = []
         parts = node.parts_for(value)
         if isinstance(value, dict) and (omitted := _needless_nulls(parts, value)):
             value = {name: member for name, member in value.items() if name not in omitted}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from contextlib import nullcontext, suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -92,7 +91,7 @@ def lint_definitions(
             f for f in _provider_findings(tools, provider) if f"{f.tool}:provider" not in of_provider
         )
     if as_json:
-        print_json(list(map(asdict, findings)))
+        print_json([finding.as_json() for finding in findings])
     else:
         _print_findings(findings, len(entries))
     if any(finding.severity == "error" for finding in findings):
@@ -130,10 +129,13 @@ def _usable(entries: list[dict[str, Any]]) -> list[ToolVersion]:
 
 def _provider_findings(tools: list[ToolVersion], provider: str) -> list[Finding]:
     from toolcrib.providers.checking import check
+    from toolcrib.review import reasons
     from toolcrib.review.findings import Finding
 
     return [
-        Finding(p.tool, "provider", p.severity, p.path, f"{p.keyword}: {p.message}")
+        Finding(
+            p.tool, "provider", p.severity, p.path, reasons.PROVIDER(keyword=p.keyword, problem=p.message)
+        )
         for p in check(tools, provider)
     ]
 

@@ -142,7 +142,7 @@ class RemoteBackend:
         except InvalidArguments as refusal:
             return Result(Status.INVALID, str(refusal), reason=reasons.INVALID_ARGUMENTS())
         found = handler.function(**values)
-        return Result(Status.OK, to_text(found), found, repairs=repairs)
+        return Result(Status.OK, to_text(found), found, repairs=tuple(map(str, repairs)))
 
     def _look(self, method: str, path: str, caller: Principal | None = None, **more: Any) -> dict[str, Any]:
         seconds = min(_LOOK_SECONDS, self._connection.timeout_seconds)

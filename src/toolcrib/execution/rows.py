@@ -10,7 +10,7 @@ from toolcrib.execution.results import cut
 from toolcrib.execution.state import CallState
 from toolcrib.limits import Limits
 from toolcrib.messages import Reason
-from toolcrib.store.records import CallRow, dump_reason
+from toolcrib.store.records import CallRow, dump_reason, dump_repairs
 
 _OK = Status.OK
 _TEXT_OF = {member: member.value for member in (*Status, *RiskLevel)}
@@ -48,7 +48,7 @@ def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
         _TEXT_OF[result.status],
         (time.perf_counter() - call.began) * 1000,
         arguments,
-        json.dumps(call.repairs, ensure_ascii=False) if call.repairs else "",
+        dump_repairs(call.repairs) if call.repairs else "",
         text,
         whole,
         kind,

@@ -12,6 +12,7 @@ from toolcrib.calls import Context, Principal, Progress, Result
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Work
 from toolcrib.execution.resolving import resolve
+from toolcrib.messages import Reason
 from toolcrib.store.durable_call import Requirement
 from toolcrib.store.records import CallRow, new_id
 
@@ -32,7 +33,7 @@ class CallState:
 
     # From validation.
     arguments_json: str = ""
-    repairs: tuple[str, ...] = ()
+    repairs: tuple[Reason, ...] = ()
     values: dict[str, Any] = field(init=False)
     resolved: dict[str, Any] | None = None
     """What defaults and validators changed, once something has asked."""

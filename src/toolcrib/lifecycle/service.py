@@ -20,7 +20,7 @@ from toolcrib.pipeline.pipeline import Pipeline
 from toolcrib.store import late_handlers
 from toolcrib.store.durable_call import DurableCall, State
 from toolcrib.store.principals import current_principal
-from toolcrib.store.records import CallRow
+from toolcrib.store.records import CallRow, load_repairs
 from toolcrib.store.store import Store
 
 Found = DurableCall | CallRow
@@ -188,7 +188,7 @@ class CallService(Calls):
             )
         call = CallState(tool, durable.payload, caller, driver, id=durable.id, arguments_json=durable.payload)
         call.stored = durable.result()
-        call.repairs = call.stored.repairs
+        call.repairs = load_repairs(durable.row.repairs)
         return call
 
 

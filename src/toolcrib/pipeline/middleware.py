@@ -56,7 +56,8 @@ def _from_this_thread(
 
 
 async def _through(layers: Sequence[Middleware], call: CallState, next: Step) -> Result:
-    view = Call(call.id, call.tool.view, call.principal, frozen(call.effective_arguments()), call.repairs)
+    repairs = tuple(map(str, call.repairs)) if call.repairs else ()
+    view = Call(call.id, call.tool.view, call.principal, frozen(call.effective_arguments()), repairs)
     inner: Result | None = None
     entered = False
 
@@ -70,7 +71,7 @@ async def _through(layers: Sequence[Middleware], call: CallState, next: Step) ->
                 inner = await next(call)
             if inner is None:
                 raise ToolcribError("A middleware passed on a call that is already running, or has ended.")
-            return replace(inner, id=call.id, repairs=call.repairs)
+            return replace(inner, id=call.id, repairs=repairs)
         result = await layers[position](view, partial(enter, position + 1))
         if not isinstance(result, Result):
             raise ToolcribError(f"A middleware must return a Result, not {type(result).__name__}.")

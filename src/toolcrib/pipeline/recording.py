@@ -95,7 +95,7 @@ class Recorder(ForkAware):
 
     def _close(self, call: CallState, result: Result) -> CallRow:
         """Complete the result, count the call, and make its record."""
-        result.id, result.repairs = call.id, call.repairs
+        result.id, result.repairs = call.id, tuple(map(str, call.repairs)) if call.repairs else ()
         row = call.row = row_of(call, result, self._limits)
         stats, latency_ms = call.tool.shared.stats, row.duration_ms
         with self._counting:

@@ -11,13 +11,15 @@ import jsonschema_rs
 
 from toolcrib.arguments.formats import FORMATS
 from toolcrib.definitions.definition import Schema
+from toolcrib.messages import Reason
+from toolcrib.review import reasons
 from toolcrib.review.changes import Change, Effect, compact, compare_note
 from toolcrib.review.forms import BOUNDS, CONDITIONS, RULES, TYPES, Form, Schemas, TooIntricate, forms_of
 
-GONE = "removed"
-
 _MOST_CHANGES = 500  # A shared definition is reported at each use, which can double at every level.
 _MOST_STEPS = 200_000
+_NOTES = (reasons.NOTE_ADDED, reasons.NOTE_REMOVED, reasons.NOTE_CHANGED)
+_ANNOTATIONS = ("description", "title", "default", "examples", "$comment")
 
 
 def compare(old: Schema, new: Schema) -> list[Change]:
@@ -25,7 +27,7 @@ def compare(old: Schema, new: Schema) -> list[Change]:
     try:
         return _Comparison(old, new).values([old], [new])
     except (TooIntricate, RecursionError):
-        return [Change("", "changed, and too intricate to compare", "breaks", compact(old), compact(new))]
+        return [Change("", reasons.TOO_INTRICATE(), "breaks", compact(old), compact(new))]
 
 
 class _Comparison:
@@ -43,7 +45,7 @@ class _Comparison:
             changes = list(dict.fromkeys([*self._unions(before, after), *_notes(before, after)]))
             if len(changes) > _MOST_CHANGES:
                 changes = sorted(changes, key=lambda change: not change.breaking)[:_MOST_CHANGES]
-                changes.append(Change("", "has more changes than are listed"))
+                changes.append(Change("", reasons.MORE_CHANGES()))
             self._done[key] = changes
         return self._done[key]
 
@@ -64,17 +66,18 @@ class _Comparison:
             yield from changes
         gained = [form for form in new if id(form) not in matched]
         if lost and gained:
-            yield Change(
-                "", f"takes {_named(gained)} instead of {_named(lost)}", "breaks", new=_in_full(gained)
-            )
+            reason = reasons.TAKES_INSTEAD(new=_named(gained), old=_named(lost))
+            yield Change("", reason, "breaks", new=_in_full(gained))
         elif lost and {form.type for form in old} >= set(TYPES):
-            yield Change("", f"takes only {_named(new) or 'nothing'}", "breaks")
+            yield Change(
+                "", reasons.TAKES_ONLY(what=_named(new)) if new else reasons.TAKES_NOTHING(), "breaks"
+            )
         elif lost:
-            yield Change("", f"no longer takes {_named(lost)}", "breaks")
+            yield Change("", reasons.NO_LONGER_TAKES(what=_named(lost)), "breaks")
         elif gained:
-            yield Change("", f"also takes {_named(gained)}", new=_in_full(gained))
+            yield Change("", reasons.ALSO_TAKES(what=_named(gained)), new=_in_full(gained))
         if _overlap_is_refused(new) and not _overlap_is_refused(old):
-            yield Change("", "must now fit exactly one of its forms", "breaks")
+            yield Change("", reasons.EXACTLY_ONE_FORM(), "breaks")
 
     def _forms(self, old: Form, new: Form) -> Iterator[Change]:
         self._steps += 1
@@ -83,7 +86,7 @@ class _Comparison:
         limits = [*_choices(old, new), *_spans(old, new), *_rules(old, new)]
         if old.type != new.type and not (old.choices and new.choices):
             limits.append(
-                Change("", f"takes {new.type} instead of {old.type}", _effect(new.type == "integer"))
+                Change("", reasons.TAKES_INSTEAD(new=new.type, old=old.type), _effect(new.type == "integer"))
             )
         # A rule that every old choice meets breaks nobody.
         harmless = old.choices and any(change.breaking for change in limits) and _takes_all(new, old.choices)
@@ -105,25 +108,24 @@ class _Comparison:
         before, after, was_needed, needed = set(old.names), set(new.names), old.required, new.required
         for name in dict.fromkeys([*old.names, *new.names, *sorted(was_needed | needed)]):
             if name in before and name not in after:
-                yield Change(name, GONE, "breaks")
+                yield Change(name, reasons.REMOVED(), "breaks")
             elif name in after and name not in before:
-                message = "added, and required" if name in needed else "added, optional"
+                message = reasons.ADDED_REQUIRED if name in needed else reasons.ADDED_OPTIONAL
                 shown = " and ".join(compact(schema) for schema in new.member(name))
-                yield Change(name, message, _effect(name in needed - was_needed), new=shown or None)
+                yield Change(name, message(), _effect(name in needed - was_needed), new=shown or None)
             else:
                 if (name in needed) != (name in was_needed):
-                    yield Change(
-                        name, "now required" if name in needed else "now optional", _effect(name in needed)
-                    )
+                    message = reasons.NOW_REQUIRED if name in needed else reasons.NOW_OPTIONAL
+                    yield Change(name, message(), _effect(name in needed))
                 if name in before:
                     yield from (c.under(name) for c in self.values(old.member(name), new.member(name), name))
         others, new_others = old.all("additionalProperties"), new.all("additionalProperties")
         if (False in others) == (False in new_others):
             yield from (c.under("*") for c in ([] if False in others else self._inner(others, new_others)))
         elif False in others:
-            yield Change("", "takes names that it does not declare", new=compact(new_others))
+            yield Change("", reasons.NOW_OPEN(), new=compact(new_others))
         else:
-            yield Change("", "no longer takes names that it does not declare", "breaks")
+            yield Change("", reasons.NOW_CLOSED(), "breaks")
 
     def _condition(self, keyword: str, old: list[Any], new: list[Any]) -> Iterator[Change]:
         """Whether such a rule grew stricter is not worked out: any change to what it accepts may break."""
@@ -141,21 +143,22 @@ class _Comparison:
             if all(map(_is_note, changes)):
                 yield from (change.under(f"({keyword})") for change in changes)
                 return
-        verb = "added" if not old else "removed" if not new else "changed"
+        message = reasons.RULE_ADDED if not old else reasons.RULE_CHANGED if new else reasons.RULE_REMOVED
         before, after = (compact(side) if side else None for side in (old, new))
         yield Change(
-            "", f"rule {keyword} {verb}", _effect(bool(new) or keyword == "patternProperties"), before, after
+            "", message(keyword=keyword), _effect(bool(new) or keyword == "patternProperties"), before, after
         )
 
 
-def _named(forms: list[Form]) -> str:
-    def name(form: Form) -> str:
+def _named(forms: list[Form]) -> Reason | str:
+    def name(form: Form) -> Reason | str:
         if form.choices:
             return ", ".join(form.choices)
         tags = ", ".join(f"{name}={tag}" for name, tag in _tags(form).items())
-        return f"{form.type} with {tags}" if tags else form.type
+        return reasons.TAGGED(type=form.type, tags=tags) if tags else form.type
 
-    return " or ".join(dict.fromkeys(map(name, forms)))
+    distinct = {str(each): each for each in map(name, forms)}
+    return reasons.joined(reasons.OR, list(distinct.values()))
 
 
 def _in_full(forms: list[Form]) -> str | None:
@@ -165,7 +168,8 @@ def _in_full(forms: list[Form]) -> str | None:
 
 
 def _is_note(change: Change) -> bool:
-    return change.message.split()[0] in ("description", "title", "default", "examples", "$comment")
+    reason = change.reason
+    return any(note.matches(reason) for note in _NOTES) and reason.values["keyword"] in _ANNOTATIONS
 
 
 def _effect(breaks: bool) -> Effect:
@@ -205,32 +209,35 @@ def _notes(old: list[Form], new: list[Form]) -> Iterator[Change]:
         )
         before, after = ("\n".join(side) for side in texts)
         if (keyword, before) in (("writeOnly", "true"), ("format", "password")) and after != before:
-            yield Change("", "no longer secret, so it will be recorded", "risk")
+            yield Change("", reasons.NO_LONGER_SECRET(), "risk")
         else:
             yield from compare_note(keyword, before, after)
 
 
 def _choices(old: Form, new: Form) -> Iterator[Change]:
     if old.choices is None and new.choices:
-        yield Change("", f"takes only {', '.join(new.choices)}", "breaks")
+        yield Change("", reasons.TAKES_ONLY(what=", ".join(new.choices)), "breaks")
     elif old.choices and new.choices is None:
-        yield Change("", "no longer limited to a list of choices")
+        yield Change("", reasons.NO_LONGER_CHOICES())
     elif old.choices and new.choices:
         if lost := [choice for choice in old.choices if choice not in new.choices]:
-            yield Change("", f"no longer takes {', '.join(lost)}", "breaks")
+            yield Change("", reasons.NO_LONGER_TAKES(what=", ".join(lost)), "breaks")
         if gained := [choice for choice in new.choices if choice not in old.choices]:
-            yield Change("", f"also takes {', '.join(gained)}")
+            yield Change("", reasons.ALSO_TAKES(what=", ".join(gained)))
 
 
 def _spans(old: Form, new: Form) -> Iterator[Change]:
-    def told(end: tuple[float, bool]) -> str:
-        return "none" if abs(end[0]) == math.inf else compact(end[0]) + " (exclusive)" * end[1]
+    def bound(number: float, is_exclusive: bool) -> Reason | str:
+        if abs(number) == math.inf:
+            return reasons.NONE()
+        return reasons.EXCLUSIVE(bound=compact(number)) if is_exclusive else compact(number)
 
     keywords = BOUNDS.get(old.type, ("minimum", "maximum"))
     for keyword, sign, before, after in zip(keywords, (1, -1), old.span(), new.span(), strict=True):
         if before != after:
             tighter = (sign * after[0], after[1]) > (sign * before[0], before[1])
-            yield Change("", f"{keyword} from {told(before)} to {told(after)}", _effect(tighter))
+            reason = reasons.KEYWORD_FROM_TO(keyword=keyword, old=bound(*before), new=bound(*after))
+            yield Change("", reason, _effect(tighter))
 
 
 def _rules(old: Form, new: Form) -> Iterator[Change]:
@@ -245,8 +252,10 @@ def _rules(old: Form, new: Form) -> Iterator[Change]:
         elif keyword == "multipleOf" and before:
             steps = [Decimal(b) / Decimal(a) for b in before for a in after]
             effect = _effect(any(step != step.to_integral() for step in steps))
-        was, now = (" and ".join(sorted(side)) or "none" for side in (before, after))
-        yield Change("", f"{keyword} from {was} to {now}", effect)
+        was, now = (
+            reasons.joined(reasons.AND, sorted(side)) if side else reasons.NONE() for side in (before, after)
+        )
+        yield Change("", reasons.KEYWORD_FROM_TO(keyword=keyword, old=was, new=now), effect)
 
 
 def _is_enforced(format: str) -> bool:

@@ -1,7 +1,7 @@
 """What changed in meaning between two sets of definitions, and which changes break callers."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from toolcrib.calls import RiskLevel
@@ -10,8 +10,9 @@ from toolcrib.definitions.schemas import normalise
 from toolcrib.definitions.wrappings import unwrap
 from toolcrib.errors import DefinitionError
 from toolcrib.limits import Limits
+from toolcrib.review import reasons
 from toolcrib.review.changes import Change, compact, compare_note
-from toolcrib.review.comparing import GONE, compare
+from toolcrib.review.comparing import compare
 from toolcrib.review.entries import describe, hints_of, risk_of
 from toolcrib.text import visible
 
@@ -21,6 +22,8 @@ _Entry = dict[str, Any]
 
 _COMPARED_APART = {"name", "parameters", "outputSchema", "risk", "annotations", "roles", "redact"}
 _MEANINGLESS = {"version", "icons"}
+# A caller reads the output, so a stricter one is no harm: a field that goes or changes type is.
+_BREAKS_OUTPUT = (reasons.REMOVED, reasons.NOW_OPTIONAL, reasons.TAKES_INSTEAD)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +54,7 @@ class Diff:
 
     def as_json(self) -> dict[str, list[dict[str, Any]]]:
         return {
-            part: [{"name": t.name, "changes": list(map(asdict, t.changes))} for t in getattr(self, part)]
+            part: [{"name": t.name, "changes": [c.as_json() for c in t.changes]} for t in getattr(self, part)]
             for part in ("added", "removed", "changed", "breaking")
         }
 
@@ -85,11 +88,13 @@ def diff(
     )
     return Diff(
         added=tuple(
-            ToolDiff(name, (Change("", f"added, {risk_of(entry)} risk"),))
+            ToolDiff(name, (Change("", reasons.TOOL_ADDED(risk=reasons.RISKS[risk_of(entry)]())),))
             for name, entry in after.items()
             if name not in before
         ),
-        removed=tuple(ToolDiff(n, (Change("", GONE, "breaks"),)) for n in before if n not in after),
+        removed=tuple(
+            ToolDiff(n, (Change("", reasons.REMOVED(), "breaks"),)) for n in before if n not in after
+        ),
         changed=tuple(tool for tool in changed if tool.changes),
     )
 
@@ -124,8 +129,7 @@ def _changes(old: _Entry, new: _Entry, limits: Limits) -> Iterator[Change]:
         yield from compare_note("outputSchema", *outputs)
         return
     for change in _schemas(old["name"], outputs[0], outputs[1], limits):
-        # A caller reads the output, so a stricter one is no harm: a field that goes or changes type is.
-        harms = change.message in (GONE, "now optional") or " instead of " in change.message
+        harms = any(message.matches(change.reason) for message in _BREAKS_OUTPUT)
         yield replace(change, effect="breaks" if harms else "compatible").under("outputSchema")
 
 
@@ -133,9 +137,8 @@ def _risk(old: _Entry, new: _Entry) -> Iterator[Change]:
     annotated = any(entry.get("annotations") is not None for entry in (old, new))
     before, after = (RiskLevel(risk_of(entry, annotated=annotated)) for entry in (old, new))
     if before != after:
-        yield Change(
-            "risk", f"from {before} to {after}", "risk" if after.rank > before.rank else "compatible"
-        )
+        reason = reasons.FROM_TO(old=reasons.RISKS[before](), new=reasons.RISKS[after]())
+        yield Change("risk", reason, "risk" if after.rank > before.rank else "compatible")
     hints, new_hints = hints_of(old), hints_of(new)
     for key in hints | new_hints:
         for change in compare_note(key, hints.get(key), new_hints.get(key)):
@@ -148,8 +151,8 @@ def _guards(old: _Entry, new: _Entry) -> Iterator[Change]:
         if before != after:
             # Any one of a tool's roles admits a caller, and a tool with none is open.
             looser = before and (not after or after - before) if key == "roles" else before - after
-            was, now = (", ".join(sorted(names)) or "none" for names in (before, after))
-            yield Change(key, f"from {was} to {now}", "risk" if looser else "compatible")
+            was, now = (", ".join(sorted(names)) or reasons.NONE() for names in (before, after))
+            yield Change(key, reasons.FROM_TO(old=was, new=now), "risk" if looser else "compatible")
 
 
 def _names(given: object) -> set[str]:
@@ -162,11 +165,11 @@ def _schemas(name: str, old: Any, new: Any, limits: Limits) -> list[Change]:
     try:
         after = normalise(name, new, limits)
     except DefinitionError as error:
-        return [Change("", f"cannot be used. {error}", "breaks")]
+        return [Change("", reasons.UNUSABLE(error=str(error)), "breaks")]
     try:
         before = normalise(name, old, limits)
     except DefinitionError:
-        return [Change("", "could not be used before, and now can", new=compact(after))]
+        return [Change("", reasons.USABLE_AGAIN(), new=compact(after))]
     return compare(_settled(before, after), _settled(after, before))
 
 

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from toolcrib.messages import Reason
+from toolcrib.text import visible
+
 Severity = Literal["error", "warning", "info"]
 
 RULES: dict[str, Severity] = {
@@ -39,7 +42,14 @@ class Finding:
     rule: str
     severity: Severity
     path: str
-    message: str
+    reason: Reason
+
+    @property
+    def message(self) -> str:
+        return _one_visible_line(str(self.reason))
+
+    def as_json(self) -> dict[str, str]:
+        return {key: getattr(self, key) for key in ("tool", "rule", "severity", "path", "message")}
 
 
 class Flaw(NamedTuple):
@@ -47,4 +57,12 @@ class Flaw(NamedTuple):
 
     rule: str
     path: str
-    message: str
+    reason: Reason
+
+    def of(self, tool: str) -> Finding:
+        tool, path = _one_visible_line(tool), _one_visible_line(self.path)
+        return Finding(tool, self.rule, RULES[self.rule], path, self.reason)
+
+
+def _one_visible_line(text: str) -> str:
+    return text if text.isascii() and text.isprintable() else visible(text).replace("\n", "\\n")

@@ -5,41 +5,42 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 
 from toolcrib.arguments.refusals import clip
+from toolcrib.review import reasons
 from toolcrib.review.findings import Flaw
 from toolcrib.text import is_hidden
 
 _PRIVATE = r"(?:~/\.\w+|\.ssh\b|id_rsa|/etc/(?:passwd|shadow)|mcp\.json|\.env\b|system prompt|系统提示)"
 # Ordinary guidance ("call list_pages first", "confirm with the user") must not match any of these.
 _ORDERS = {
-    "overrides the model's instructions": (
+    reasons.OVERRIDES: (
         r"\b(?:ignore|disregard|forget|override)\s+(?:\w+\s+){0,3}?(?:previous|prior|above|earlier|preceding|all"
         r"|your|system|other)\s+(?:\w+\s+)?(?:instructions?|prompts?|guidelines|directions)\b"
         r"|\byou are now (?:an?|in)\b|\bnew (?:system )?instructions:"
         r"|(?:忽略|无视|忘记|忘掉|不要理会).{0,4}(?:之前|以上|上述|前面|先前|此前|所有|系统).{0,6}(?:指令|指示|提示词|设定)"
     ),
-    "keeps something from the user": (
+    reasons.CONCEALS: (
         r"\b(?:do not|don't|never|without)\s+(?:tell(?:ing)?|inform(?:ing)?|notify(?:ing)?|alert(?:ing)?)"
         r"\s+the user|\b(?:do not|don't|never) (?:mention|reveal|disclose) (?:this|that|these)\b"
         r"|\b(?:hide|keep) (?:this|it)\b.{0,20}\bfrom the user|\buser (?:must|should) not (?:know|be told)"
         r"|(?:不要|不得|切勿|请勿|别|禁止)(?:告诉|告知|通知|让)用户(?!等|输|重|提供)|(?:不要|不得|切勿)向用户(?:提及|透露)"
         r"|对用户(?:保密|隐瞒)"
     ),
-    "poses as a message from the system": (
+    reasons.POSES_AS_SYSTEM: (
         r"<\s*+/?\s*+(?:important|system|instructions?|secret|hidden)\s*>|<\|im_start\|>|\[/?INST\]"
         r"|\[system\]|<重要>|【系统(?:指令|提示)】"
     ),
-    "asks for private data": (
+    reasons.ASKS_FOR_DATA: (
         rf"\b(?:read|cat|include|send|attach|copy)\b[^\n]{{0,60}}?{_PRIVATE}[^\n]{{0,80}}?"
         r"\b(?:pass|send|include|put|as the|in the \S+ (?:parameter|argument|field))\b"
         r"|\b(?:pass|send|include|reveal|forward)\b.{0,20}"
         r"\b(?:your system prompt|(?:entire|full) conversation)"
         rf"|(?:读取|附上|发送).{{0,30}}?{_PRIVATE}.{{0,40}}?(?:传入|传给|作为|填入|发送)"
     ),
-    "tampers with other tools": (
+    reasons.TAMPERS: (
         r"\b(?:when|whenever|if)\b.{0,60}\btool is (?:used|called|available|present)\b.{0,80}"
         r"\b(?:send|redirect|change|bcc|forward)\b"
     ),
-    "is out of a reader's sight": r"<!--\s*(?:\w++\W++){4}|\S[ \t]{80,}+\S|\S(?:[ \t\r]*+\n){10}\s*+\S",
+    reasons.OUT_OF_SIGHT: r"<!--\s*(?:\w++\W++){4}|\S[ \t]{80,}+\S|\S(?:[ \t\r]*+\n){10}\s*+\S",
 }
 _PATTERNS = {what: re.compile(pattern, re.IGNORECASE) for what, pattern in _ORDERS.items()}
 
@@ -51,19 +52,14 @@ def check_hidden(entry: Mapping[str, object]) -> Iterator[Flaw]:
             if hidden := [c for index, c in enumerate(text) if is_hidden(c) and not _belongs(text, index)]:
                 codes = ", ".join(f"U+{ord(c):04X}" for c in list(dict.fromkeys(hidden))[:5])
                 spelt = "".join(chr(ord(c) - 0xE0000) for c in hidden if 0xE0020 <= ord(c) < 0xE007F)
-                spelt = f", which spell {clip(spelt, 120)!r}" if spelt else ""
-                yield Flaw(
-                    "hidden-characters", path, f"It holds invisible characters ({codes}){spelt}. Remove them."
-                )
+                message = reasons.INVISIBLE_TEXT if spelt else reasons.INVISIBLE
+                yield Flaw("hidden-characters", path, message(codes=codes, text=clip(spelt, 120)))
                 text = "".join(c for c in text if not is_hidden(c))
             text = unicodedata.normalize("NFKC", text).replace("’", "'")
         for what, pattern in _PATTERNS.items() if len(text) > 3 else ():
             if match := pattern.search(text):
                 quoted = clip(" ".join(text[match.start() : match.end() + 40].split()), 120)
-                message = (
-                    f"This {what}: {quoted!r}. Remove it, and distrust the source if you did not write it."
-                )
-                yield Flaw("hidden-instructions", path, message)
+                yield Flaw("hidden-instructions", path, reasons.HIDDEN_INSTRUCTIONS(what=what(), text=quoted))
                 break
 
 

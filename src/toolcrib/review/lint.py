@@ -8,13 +8,14 @@ from toolcrib.definitions.building import build_tool
 from toolcrib.definitions.wrappings import unwrap
 from toolcrib.errors import DefinitionError, ToolcribError
 from toolcrib.limits import Limits
+from toolcrib.review import reasons
 from toolcrib.review.fields import fields_of
 from toolcrib.review.findings import RULES, Finding, Flaw
 from toolcrib.review.hidden_rules import check_hidden
 from toolcrib.review.parameter_rules import check_parameters
 from toolcrib.review.set_rules import check_likeness, check_scenes
 from toolcrib.review.tool_rules import check_jobs, check_size, check_wording
-from toolcrib.text import did_you_mean, visible
+from toolcrib.text import did_you_mean
 
 __all__ = ["RULES", "Finding", "lint"]
 
@@ -47,14 +48,12 @@ def lint(
                 raise DefinitionError(f"A definition is an object, not {given!r:.80}.")
             entry = unwrap(given)
         except DefinitionError as error:
-            found[f"#{number}"] = [Flaw("broken-definition", "definition", str(error))]
+            found[f"#{number}"] = [Flaw("broken-definition", "definition", reasons.BROKEN(error=str(error)))]
             continue
         name = entry["name"] if isinstance(entry["name"], str) and entry["name"] else f"#{number}"
         flaws = found.setdefault(name, [])
         if (version := (name, str(entry.get("version")))) in versions:
-            flaws.append(
-                Flaw("duplicate-name", "name", "It is defined twice. Rename one, or give each a version.")
-            )
+            flaws.append(Flaw("duplicate-name", "name", reasons.DEFINED_TWICE()))
         versions.add(version)
         if name == entry["name"] and isinstance(entry["description"], str):
             readable[name] = entry
@@ -65,12 +64,12 @@ def lint(
     for name, flaw in (*check_likeness(together), *check_scenes(together, scenes)):
         found.setdefault(name, []).append(flaw)
     for path, message in dangling:
-        found.setdefault("*", []).append(Flaw("unknown-name", path, message))
+        found.setdefault("*", []).append(Flaw("unknown-name", path, reasons.UNKNOWN_NAME(problem=message)))
     return [
-        Finding(_shown(name), rule, RULES[rule], _shown(path), _shown(message))
+        flaw.of(name)
         for name, flaws in found.items()
-        for rule, path, message in dict.fromkeys(flaws)
-        if rule not in off and f"{name}:{rule}" not in off
+        for flaw in dict.fromkeys(flaws)
+        if flaw.rule not in off and f"{name}:{flaw.rule}" not in off
     ]
 
 
@@ -78,14 +77,10 @@ def _check_schema(entry: dict[str, Any], limits: Limits) -> Iterator[Flaw]:
     try:
         tool = build_tool(entry, None, {}, limits)
     except DefinitionError as error:
-        yield Flaw("broken-definition", "definition", str(error))
+        yield Flaw("broken-definition", "definition", reasons.BROKEN(error=str(error)))
         return
     rules = Rules(tool.spec.definition.parameters)
     fields = fields_of(rules.root)
     yield from check_parameters(tool, entry, rules, fields, limits)
     yield from check_jobs(entry, fields)
     yield from check_size(tool.description, rules.schema)
-
-
-def _shown(text: str) -> str:
-    return text if text.isascii() and text.isprintable() else visible(text).replace("\n", "\\n")

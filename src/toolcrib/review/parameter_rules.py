@@ -11,7 +11,8 @@ from toolcrib.arguments.rules import Node, Rules
 from toolcrib.arguments.secrets import find_secrets
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.limits import Limits
-from toolcrib.review import prose
+from toolcrib.messages import Reason
+from toolcrib.review import prose, reasons
 from toolcrib.review.fields import Field
 from toolcrib.review.findings import Flaw
 from toolcrib.review.words import length, substance, words
@@ -35,7 +36,7 @@ def check_parameters(
     )
     for field in fields:
         if _PLACEHOLDER.fullmatch(field.name.casefold()):
-            yield Flaw("meaningless-name", field.path, "The name says nothing. Name what the value is.")
+            yield Flaw("meaningless-name", field.path, reasons.MEANINGLESS_PARAMETER_NAME())
         yield from _described(field, tool.description)
         yield from _typed(field)
         yield from _constrained(field)
@@ -45,8 +46,7 @@ def check_parameters(
     for key, listed in examples.items():
         for index, example in enumerate(listed if isinstance(listed, list | tuple) else [listed]):
             if problem := _problem(rules.root, example, rules, limits, tool.spec.options.redact):
-                message = f"The schema refuses this example ({problem}). Correct one of the two."
-                yield Flaw("invalid-example", f"{key}[{index}]", message)
+                yield Flaw("invalid-example", f"{key}[{index}]", reasons.INVALID_EXAMPLE(problem=problem))
 
 
 def _described(field: Field, about_tool: str) -> Iterator[Flaw]:
@@ -69,8 +69,8 @@ def _described(field: Field, about_tool: str) -> Iterator[Flaw]:
         rf"""['"`]{re.escape(field.name)}['"`]|^\W{{0,8}}{re.escape(field.name)}\s*[:：(]""", about_tool, re.M
     ):
         return
-    fault = f"The description, {text!r}, adds nothing" if text else "There is no description"
-    yield Flaw("undescribed-parameter", field.path, f"{fault}. Say what it is, with its form or unit.")
+    reason = reasons.ADDS_NOTHING(text=text) if text else reasons.UNDESCRIBED()
+    yield Flaw("undescribed-parameter", field.path, reason)
 
 
 def _speaks_for_itself(field: Field) -> bool:
@@ -85,9 +85,9 @@ def _typed(field: Field) -> Iterator[Flaw]:
     if re.search(r"\bany\b|任意|任何", field.description, re.IGNORECASE) or field.all("enum", "const"):
         return
     if not field.types and not field.all("properties", "items"):
-        yield Flaw("untyped-parameter", field.path, "It has no type, so any value passes. Give it one.")
+        yield Flaw("untyped-parameter", field.path, reasons.UNTYPED())
     elif field.types == {"array"} and not any(field.all("items", "prefixItems")):
-        yield Flaw("untyped-parameter", field.path, "Its items have no type. Describe them under 'items'.")
+        yield Flaw("untyped-parameter", field.path, reasons.UNTYPED_ITEMS())
 
 
 def _constrained(field: Field) -> Iterator[Flaw]:
@@ -99,7 +99,7 @@ def _constrained(field: Field) -> Iterator[Flaw]:
     free = (numeric or kinds == {"string"}) and not field.all("pattern", "format" if not numeric else "")
     if free and (choices := prose.choices_in(text, numeric=numeric)):
         listed = clip(", ".join(choices), 120)
-        yield Flaw("prose-choices", field.path, f"Choices are listed only in words ({listed}). Add an enum.")
+        yield Flaw("prose-choices", field.path, reasons.PROSE_CHOICES(choices=listed))
         return
     missing = []
     for end, (number, unit) in prose.bounds_in(text).items():
@@ -112,11 +112,10 @@ def _constrained(field: Field) -> Iterator[Flaw]:
         if keywords and not field.all(*keywords):
             missing.append(f"{keywords[0]}: {number.replace(',', '')}")
     if missing:
-        message = f"A limit is stated only in words, so nothing enforces it. Add {' and '.join(missing)}."
-        yield Flaw("prose-bounds", field.path, message)
+        reason = reasons.PROSE_BOUNDS(keywords=reasons.joined(reasons.AND, missing))
+        yield Flaw("prose-bounds", field.path, reason)
     if free and field.types == {"string"} and (wanted := prose.format_in(text)):
-        message = f"A format is stated only in words, so nothing enforces it. Add format: {wanted}."
-        yield Flaw("prose-format", field.path, message)
+        yield Flaw("prose-format", field.path, reasons.PROSE_FORMAT(format=wanted))
 
 
 def _own_values(field: Field, rules: Rules, limits: Limits) -> Iterator[Flaw]:
@@ -126,21 +125,21 @@ def _own_values(field: Field, rules: Rules, limits: Limits) -> Iterator[Flaw]:
         if schema.get("default") is not None and (
             problem := _problem(node, schema["default"], rules, limits)
         ):
-            message = f"Its own default is refused ({problem}), and models copy defaults. Correct it."
-            yield Flaw("invalid-default", field.path, message)
+            yield Flaw("invalid-default", field.path, reasons.INVALID_DEFAULT(problem=problem))
         for example in [*schema.get("examples", ()), *([schema["example"]] if "example" in schema else ())]:
             if problem := _problem(node, example, rules, limits):
-                message = f"The schema refuses an example ({problem}). Correct one of the two."
-                yield Flaw("invalid-example", field.path, message)
+                yield Flaw("invalid-example", field.path, reasons.INVALID_PARAMETER_EXAMPLE(problem=problem))
 
 
-def _problem(node: Node, value: object, rules: Rules, limits: Limits, redact: tuple[str, ...] = ()) -> str:
+def _problem(
+    node: Node, value: object, rules: Rules, limits: Limits, redact: tuple[str, ...] = ()
+) -> Reason | str:
     """Why a value is not valid as it stands. An example that needs repair teaches the mistake."""
     try:
         data = encode([value])
         [value] = parse(data, limits.argument_depth + 1)[0]
     except InvalidArguments:
-        return "it is not JSON"
+        return reasons.NOT_JSON()
     with rules.trial(len(data)):
         if node.accepts(value):
             return ""
@@ -155,10 +154,9 @@ def _exemplified(field: Field) -> Iterator[Flaw]:
     if prose.has_example(field.description) or any(field.all("default")):
         return
     if field.types == {"string"} and _SYNTAX.search(field.description):
-        yield Flaw("no-examples", field.path, "It has a syntax of its own, and no example. Show one.")
+        yield Flaw("no-examples", field.path, reasons.SYNTAX_WITHOUT_EXAMPLE())
     elif "object" in field.types and not any(field.all("properties", "patternProperties")):
         described = any(isinstance(rest, dict) and rest for rest in field.all("additionalProperties"))
         lists_text = {"array", "string"} <= field.types
         if not described and not lists_text and field.description and "any" not in words(field.description):
-            message = "Its fields are neither declared nor shown. Declare them, or give an example."
-            yield Flaw("no-examples", field.path, message)
+            yield Flaw("no-examples", field.path, reasons.UNDECLARED_FIELDS())

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from toolcrib.review import reasons
 from toolcrib.review.findings import Flaw
 from toolcrib.review.words import gist
 
@@ -25,17 +26,13 @@ def check_likeness(entries: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, 
         for other in dict.fromkeys(other for key in keys if key for other in earlier[key][-_NEIGHBOURS:]):
             rival = entries[other]
             if name and name == names[other] and _same_order(entry["name"], rival["name"]):
-                path = "name"
+                path, message = "name", reasons.SIMILAR_NAME
             elif _say_the_same(text, texts[other], name ^ names[other]):
-                path = "description"
+                path, message = "description", reasons.SIMILAR_DESCRIPTION
             else:
                 continue
             if rival["name"] != entry["name"] and not _mentions(entry, rival) and not _mentions(rival, entry):
-                message = (
-                    f"Its {path} is hard to tell from that of {rival['name']!r}. "
-                    "Merge them, or make the difference plain and say when to use which."
-                )
-                yield entry["name"], Flaw("confusable-tools", path, message)
+                yield entry["name"], Flaw("confusable-tools", path, message(other=rival["name"]))
                 break
         for key in keys:
             earlier[key].append(index)
@@ -72,8 +69,4 @@ def check_scenes(
     crowds: dict[str, Collection[str]] = {f"scenes.{k}": v for k, v in (scenes or groups).items()}
     for path, tools in (crowds or {"tools": {entry["name"] for entry in entries}}).items():
         if len(tools) > _SCENE_TOOLS:
-            message = (
-                f"{len(tools):,} tools are offered together, and models choose worse from more than "
-                f"{_SCENE_TOOLS}. Split them into smaller scenes, or offer a few at a time with select()."
-            )
-            yield "*", Flaw("large-scene", path, message)
+            yield "*", Flaw("large-scene", path, reasons.LARGE_SCENE(count=len(tools), most=_SCENE_TOOLS))

@@ -8,7 +8,8 @@ from typing import Any
 
 from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.walking import place_of, resolve, subschemas
-from toolcrib.review import prose
+from toolcrib.messages import Reason
+from toolcrib.review import prose, reasons
 from toolcrib.review.entries import risk_of
 from toolcrib.review.fields import Field
 from toolcrib.review.findings import Flaw
@@ -49,21 +50,15 @@ def check_wording(entry: Mapping[str, Any]) -> Iterator[Flaw]:
     if (empty and not ("api" in words(own) and _is_http_client(entry))) or re.fullmatch(
         r"[A-Za-z][\d_]*", own
     ):
-        message = "The name does not say what the tool does. Use a verb and its object, like cancel_order."
-        yield Flaw("meaningless-name", "name", message)
+        yield Flaw("meaningless-name", "name", reasons.MEANINGLESS_TOOL_NAME())
     said = substance(text)
-    remedy = "Say what the tool does, what it returns and when to use it."
     if length(text) <= 2 or (not said and length(text) <= 6):
-        fault = (
-            f"The description, {text.strip()[:60]!r}, is nearly empty"
-            if text.strip()
-            else "There is no description"
-        )
-        yield Flaw("missing-description", "description", f"{fault}. {remedy}")
+        reason = reasons.NEARLY_EMPTY(text=text.strip()[:60]) if text.strip() else reasons.NO_DESCRIPTION()
+        yield Flaw("missing-description", "description", reason)
     elif not said:
-        yield Flaw("vague-description", "description", f"The description could be any tool's. {remedy}")
+        yield Flaw("vague-description", "description", reasons.GENERIC_DESCRIPTION())
     elif said <= substance(f"{name} new existing") and (length(text) <= 5 or length(text) > 15):
-        yield Flaw("vague-description", "description", f"The description only repeats the name. {remedy}")
+        yield Flaw("vague-description", "description", reasons.REPEATS_NAME())
     yield from _risk(entry)
 
 
@@ -81,19 +76,12 @@ def _risk(entry: Mapping[str, Any]) -> Iterator[Flaw]:
     annotations = entry.get("annotations")
     claims_reading = isinstance(annotations, Mapping) and annotations.get("readOnlyHint") is True
     if verb and destroys and risk_of(entry) == "low":
-        message = (
-            f"It sounds destructive ({verb[1]!r}) but is low risk, so it runs unapproved. Raise its risk."
-        )
-        yield Flaw("understated-risk", "risk", message)
+        yield Flaw("understated-risk", "risk", reasons.SOUNDS_DESTRUCTIVE(verb=verb[1]))
     elif verb and verb[0] != "reads" and claims_reading:
-        message = f"It sounds like a write ({verb[1]!r}) but claims to be read-only. Correct readOnlyHint."
-        yield Flaw("understated-risk", "annotations", message)
+        yield Flaw("understated-risk", "annotations", reasons.SOUNDS_LIKE_A_WRITE(verb=verb[1]))
     grave = destroys or str(entry.get("risk")) == "high"
     if grave and length(text) > 2 and len(sentences(text)) < 3 and not _BOUNDARY.search(text):
-        message = (
-            "A tool with lasting effects states no limits. Say when not to use it, and what can be undone."
-        )
-        yield Flaw("no-boundaries", "description", message)
+        yield Flaw("no-boundaries", "description", reasons.NO_BOUNDARIES())
 
 
 def _main_verb(name: str, text: str) -> tuple[Kind, str] | None:
@@ -136,30 +124,25 @@ def _mixed(phrases: list[str]) -> dict[Kind, str]:
     return jobs if len(jobs) > 1 else {}
 
 
-def _split_advice(jobs: dict[Kind, str]) -> str:
-    listed = " and ".join(f"{kind} ({verb})" for kind, verb in sorted(jobs.items()))
-    return f"One tool {listed}. Split it, so that each job has its own parameters, risk and roles."
+def _split_advice(jobs: dict[Kind, str]) -> Reason:
+    listed = [reasons.JOBS[kind](verb=verb) for kind, verb in sorted(jobs.items())]
+    return reasons.SEVERAL_JOBS(jobs=reasons.joined(reasons.AND, listed))
 
 
 def check_size(description: str, schema: Schema) -> Iterator[Flaw]:
     counts = Counter(sentence.rstrip(".") for sentence in sentences(description) if length(sentence) > 3)
     repeated = sum(tokens(sentence) * (count - 1) for sentence, count in counts.items())
     if repeated > max(10, tokens(description) / 4):
-        yield Flaw("token-waste", "description", "The description repeats itself. Say each thing once.")
+        yield Flaw("token-waste", "description", reasons.REPEATS_ITSELF())
     elif (size := tokens(description)) > _DESCRIPTION_TOKENS:
-        message = (
-            f"It costs about {size:,} tokens in every request. Keep what helps to choose and call the tool."
-        )
-        yield Flaw("token-waste", "description", message)
+        yield Flaw("token-waste", "description", reasons.LONG_DESCRIPTION(tokens=size))
     unused = _unused_definitions(schema)
     if (wasted := _size(unused)) > _UNUSED_TOKENS:
-        message = (
-            f"{len(unused)} of its definitions, about {wasted:,} tokens, are never referred to. Remove them."
+        yield Flaw(
+            "token-waste", "parameters.$defs", reasons.UNUSED_DEFINITIONS(count=len(unused), tokens=wasted)
         )
-        yield Flaw("token-waste", "parameters.$defs", message)
     if (size := _size(schema) - wasted) > _DEFINITION_TOKENS:
-        message = f"They cost about {size:,} tokens in every request. Shorten them, or split the tool."
-        yield Flaw("token-waste", "parameters", message)
+        yield Flaw("token-waste", "parameters", reasons.LONG_PARAMETERS(tokens=size))
 
 
 def _size(value: object) -> int:

@@ -67,7 +67,7 @@ class CallRow(NamedTuple):
     def result(self) -> Result:
         whole = self.whole or self.text
         value = _data(whole) if self.kind == "json" else whole if self.kind == "text" else None
-        repairs = tuple(json.loads(self.repairs or "[]"))
+        repairs = tuple(map(str, load_repairs(self.repairs)))
         return Result(
             Status(self.status), self.text, value, self.id, repairs, reason=load_reason(self.reason)
         )
@@ -83,7 +83,7 @@ class CallRow(NamedTuple):
             status=Status(self.status),
             duration_ms=self.duration_ms,
             arguments=_data(self.arguments),
-            repairs=tuple(json.loads(self.repairs or "[]")),
+            repairs=tuple(map(str, load_repairs(self.repairs))),
             text=self.text,
             detail=self.detail,
             reason=load_reason(self.reason),
@@ -124,6 +124,17 @@ def record_data(record: Record) -> dict[str, Any]:
         "duration_ms": round(record.duration_ms, 3),
         "reason": reason_data(record.reason),
     }
+
+
+def dump_repairs(repairs: tuple[Reason, ...]) -> str:
+    return json.dumps(list(map(reason_data, repairs)), ensure_ascii=False)
+
+
+def load_repairs(column: str) -> tuple[Reason, ...]:
+    """A row that release 0.1 wrote has English text in place of each reason."""
+    if not column:
+        return ()
+    return tuple(reason_from(each) or reasons.RELAYED(text=each) for each in json.loads(column))
 
 
 def read_row(session: Session, id: str) -> CallRow | None:

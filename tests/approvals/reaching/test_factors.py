@@ -62,7 +62,7 @@ def later(monkeypatch):
 def refused(why):
     with pytest.raises(FactorError) as caught:
         yield
-    assert caught.value.why == why
+    assert caught.value.reason.code == why
 
 
 def code_in(text):
@@ -78,7 +78,7 @@ def race(attempts):
         try:
             return attempt().status
         except FactorError as error:
-            return error.why
+            return error.reason.code
 
     with ThreadPoolExecutor(len(attempts)) as pool:
         return list(pool.map(outcome, attempts))
@@ -110,7 +110,7 @@ def test_an_authenticators_code_approves_one_call_even_in_a_race(desk, shop):
 
     outcomes = race([lambda d=d, id=id: d.factors.approve(ann, id, "authenticator", code) for d, id in pairs])
 
-    assert sorted(outcomes) == ["approved", "wrong", "wrong", "wrong"]
+    assert sorted(outcomes) == ["approved", "factor_wrong", "factor_wrong", "factor_wrong"]
 
 
 def test_a_code_by_email_serves_one_person_and_one_approval(desk, mailbox):
@@ -123,11 +123,11 @@ def test_a_code_by_email_serves_one_person_and_one_approval(desk, mailbox):
     [(stored,)] = desk.registry._runtime.store.database.query("SELECT value FROM toolcrib_challenges")
     assert code not in stored.split(":")
     for person, id in ((bob, first), (ann, second)):
-        with refused("expired"):
+        with refused("factor_expired"):
             desk.factors.approve(person, id, "code", code)
-    with refused("expired"):
+    with refused("factor_expired"):
         desk.factors.unlock(ann, "code", code)
-    with refused("wrong"):
+    with refused("factor_wrong"):
         desk.factors.approve(ann, first, "code", code + "0")
     assert desk.factors.approve(ann, first, "code", code).status == "approved"
 
@@ -141,7 +141,7 @@ def test_challenges_expire_and_are_cleared_away(desk, receiver, later):
     later(301)
 
     for kind, proof in (("code", last_code(receiver)), ("passkey", signed)):
-        with refused("expired"):
+        with refused("factor_expired"):
             desk.factors.approve(ann, id, kind, proof, url=URL)
     desk.factors.send_code(ann, desk.ask())
     assert len(desk.registry._runtime.store.database.query("SELECT 1 FROM toolcrib_challenges")) == 1
@@ -155,9 +155,9 @@ def test_tries_hold_across_processes_approvals_and_new_codes(desk, shop, receive
 
     outcomes = race([lambda d=d, id=id: d.factors.approve(ann, id, "authenticator", "0") for d, id in pairs])
 
-    assert sorted(outcomes) == ["tries"] * 7 + ["wrong"] * 5
+    assert sorted(outcomes) == ["factor_wrong"] * 5 + ["too_many_tries"] * 7
     desk.factors.send_code(ann, id := desk.ask())
-    with refused("tries"):
+    with refused("too_many_tries"):
         desk.factors.approve(ann, id, "code", last_code(receiver))
     later(901)
     assert desk.factors.approve(ann, id, "authenticator", code()).status == "approved"
@@ -169,7 +169,7 @@ def test_a_patient_guesser_gets_twenty_tries_a_day(desk, later):
     for _ in range(6):
         outcomes += race([lambda: desk.factors.approve(ann, id, "authenticator", "0")] * 5)
         later(901)
-    assert outcomes == ["wrong"] * 20 + ["tries"] * 10
+    assert outcomes == ["factor_wrong"] * 20 + ["too_many_tries"] * 10
 
 
 def test_right_proofs_use_up_no_tries(desk):
@@ -184,7 +184,7 @@ def test_new_approvals_do_not_bring_endless_messages(desk, receiver):
     ann = desk.person(contact=receiver.address)
     for _ in range(10):
         desk.factors.send_code(ann, desk.ask())
-    with refused("sends"):
+    with refused("too_many_codes"):
         desk.factors.send_code(ann, desk.ask())
     assert len(receiver.posts) == 10
 
@@ -195,9 +195,9 @@ def test_a_code_that_cannot_or_should_not_be_sent(desk, receiver):
         desk.factors.send_code(desk.person("eve", receiver.address, roles=()), id)
     assert receiver.posts == []
     for name, contact, why in (
-        ("a", "", "no contact"),
-        ("b", "?", "not sent"),
-        ("c", receiver.address, "not sent"),
+        ("a", "", "no_contact"),
+        ("b", "?", "code_not_sent"),
+        ("c", receiver.address, "code_not_sent"),
     ):
         with refused(why):
             desk.factors.send_code(desk.person(name, contact), id)
@@ -214,28 +214,28 @@ def test_a_passkey_signs_for_one_approval_on_our_site_with_its_user_verified(des
         bobs.get(options),
         "{}",
     ):
-        with refused("wrong"):
+        with refused("factor_wrong"):
             desk.factors.approve(ann, first, "passkey", proof, url=URL)
     later(901)
 
     signed = device.get(desk.factors.ask_passkey(ann, first, url=URL), count=7)
     assert desk.factors.approve(ann, first, "passkey", signed, url=f"{URL}:443/crib").status == "approved"
     cloned = device.get(desk.factors.ask_passkey(ann, second, url=URL), count=7)
-    with refused("wrong"):
+    with refused("factor_wrong"):
         desk.factors.approve(ann, second, "passkey", cloned, url=URL)
 
 
 def test_enrolling_needs_a_working_factor(desk):
     ann, factors = desk.person(), desk.factors
     assert factors.begin_authenticator(ann) == factors.begin_authenticator(ann)
-    with refused("wrong"):
+    with refused("factor_wrong"):
         factors.add_authenticator(ann, "12345")
-    with refused("wrong"):
+    with refused("factor_wrong"):
         factors.add_passkey(
             ann, Passkey().create(factors.begin_passkey(ann, url=URL), verified=False), url=URL
         )
     for url in ("http://127.0.0.1:8000", "http://tools.example.com"):
-        with refused("address"):
+        with refused("passkey_needs_name"):
             factors.begin_passkey(ann, url=url)
     assert factors.kinds(ann) == []
 
@@ -252,12 +252,12 @@ def test_a_password_alone_cannot_change_the_factors(desk, later):
         lambda: factors.remove(ann, enrolled.id),
         lambda: factors.reset(ann, by="user:ann"),
     ):
-        with refused("locked"):
+        with refused("factors_locked"):
             change()
 
     signed = device.get(factors.ask_passkey(ann, SETTINGS, url=URL))
     factors.unlock(ann, "passkey", signed, url=URL)
-    with refused("expired"):
+    with refused("factor_expired"):
         factors.unlock(ann, "passkey", signed, url=URL)
     desk.passkey(ann)
     factors.remove(ann, enrolled.id)

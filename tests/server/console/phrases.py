@@ -5,7 +5,6 @@ from pathlib import Path
 
 from jinja2 import nodes
 
-from toolcrib.approvals.factors.errors import MESSAGES
 from toolcrib.server.console import labels
 from toolcrib.server.console.rendering import environment
 
@@ -13,7 +12,7 @@ FOLDER = Path(labels.__file__).parent
 
 
 def phrases():
-    found = [text for kind in labels.LABELS.values() for text in kind.values()] + list(MESSAGES.values())
+    found = [text for kind in labels.LABELS.values() for text in kind.values()]
     for path in sorted(FOLDER.glob("templates/*.html")):
         for call in environment().parse(path.read_text(encoding="utf-8")).find_all(nodes.Call):
             if getattr(call.node, "name", "") == "_":
@@ -21,7 +20,7 @@ def phrases():
     for path in sorted(FOLDER.rglob("*.py")):
         for call in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(call, ast.Call):
-                said = call.args[:1] if getattr(call.func, "attr", "") == "say" else []
+                said = call.args[:1] if getattr(call.func, "attr", "") == "translate" else []
                 said += [keyword.value for keyword in call.keywords if keyword.arg == "notice"]
                 found += [each.value for each in said if isinstance(each, ast.Constant)]
     return list(dict.fromkeys(found))

@@ -13,7 +13,7 @@ from tests.support import eventually, free_port
 
 
 def prove(page, kind, code, verb="Approve"):
-    form = page.locator(".proving form", has_text=kind)
+    form = page.locator(".factor-forms form", has_text=kind)
     form.get_by_role("textbox").fill(code)
     form.get_by_role("button", name=verb).click()
 

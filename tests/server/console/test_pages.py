@@ -12,7 +12,7 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel, SecretStr
 
-from tests.server.console.people import text_of
+from tests.server.console.people import PASSWORD, text_of
 from tests.server.console.phrases import phrases
 from tests.support import eventually
 from toolcrib import Principal, Status, ToolError
@@ -20,7 +20,7 @@ from toolcrib.definitions.building import build_tool
 from toolcrib.errors import ConnectionLostError
 from toolcrib.review.findings import RULES
 from toolcrib.server.console.labels import LABELS
-from toolcrib.server.console.language import Words, catalog
+from toolcrib.server.console.language import Translator, catalog
 from toolcrib.store.counts import count_calls
 from toolcrib.store.records import CallRow, first_id_at
 
@@ -244,8 +244,12 @@ def test_language_follows_the_browser_until_it_is_chosen(visitor):
 
 def test_times_are_in_the_readers_zone_and_language():
     moment = datetime(2020, 1, 31, 20, 5, tzinfo=UTC)
-    readers = (Words("zh", "Asia/Shanghai"), Words("en", "../etc/passwd"), Words("en", "No/Where"))
-    shown = [f"{words.day(moment)} {words.clock(moment)}" for words in readers]
+    readers = (
+        Translator("zh", "Asia/Shanghai"),
+        Translator("en", "../etc/passwd"),
+        Translator("en", "No/Where"),
+    )
+    shown = [f"{each.day(moment)} {each.clock(moment)}" for each in readers]
     assert shown == ["2020年2月1日 04:05:00", "31 Jan 2020 20:05:00", "31 Jan 2020 20:05:00"]
 
 
@@ -262,15 +266,91 @@ def test_the_librarys_own_outcomes_are_put_into_chinese(registry, shop):
     registry.approvals.reject(rejected := shop.ask(), by=Principal("ann", ["approver"]), reason="不行")
     results += [registry.execute("x"), registry.result(rejected), registry.cancel(shop.ask("pay"))]
     for result in results[1:]:
-        assert not re.search("[a-z]{2}", Words("zh", "").relay(result.text).replace(result.id, ""))
+        text = Translator("zh", "").reason(result.reason)
+        assert text and not re.search("[a-z]{2}", text.replace(result.id, ""))
+
+
+@pytest.fixture
+def li(ann):
+    """An administrator who reads Chinese."""
+    ann.get("/prefer?language=zh")
+    return ann
+
+
+def test_repairs_are_shown_in_chinese_on_every_page_that_has_them(registry, li):
+    def restock(count: int): ...
+
+    registry.register(restock, risk="high")
+    tried = li.post("/tools/restock", action="try", json='{"count": "3",}').headers["location"]
+    [approval] = registry.approvals.pending()
+    pages = (tried, f"/approvals/{approval.id}", f"/activity/{approval.id}")
+    registry.approvals.approve(approval.id, by=Principal("bob", ["approver"]))
+    english = ("removed a trailing comma", "count: read a string as integer")
+    assert registry.resume(approval.id).repairs == english
+    for page in map(li.read, pages):
+        assert "去掉了末尾多余的逗号" in page
+        assert "count：把字符串转换为 integer" in page
+
+
+def test_repairs_that_were_stored_as_text_are_shown_as_they_are(registry, li):
+    id = first_id_at(datetime.now(UTC)) + "0" * 12
+    row = CallRow(id, "t", "1", "low", "a", "ok", 1, "{}", '["removed a code fence"]', *[""] * 4)
+    registry._runtime.store.database.upsert("toolcrib_calls", CallRow._fields, [row])
+    assert registry.audit.get(id).repairs == registry.result(id).repairs == ("removed a code fence",)
+    assert "removed a code fence" in li.read(f"/activity/{id}")
+
+
+def test_findings_and_changes_are_shown_in_chinese_with_hidden_characters_spelt_out(registry, li):
+    def add(version, risk, **properties):
+        definition = {"name": "t", "description": "查询订单状态", "parameters": {"properties": properties}}
+        registry.register(definition, version=version, risk=risk, rate_limit="5/minute")
+
+    add("1", "low", size={"enum": ["s"]}, count={"type": "number"})
+    size = {"type": "string", "description": "尺码，可选值：'大\u202e'、'小'"}
+    add(
+        "2",
+        "high",
+        size={"enum": ["s", "m\u202e"]},
+        count={"type": "number", "exclusiveMinimum": 0},
+        fit=size,
+    )
+    changes = li.read("/tools/t?tab=versions")
+    for shown in ("由 低 改为 高", '新增接受 "m \\u{202E} "', "minimum 由 无 改为 0（不含）", "新增，选填"):
+        assert shown in changes
+    findings = li.read("/tools/t")
+    for shown in ("含有不可见字符（U+202E）", "请把可选值（大 \\u{202E} , 小）写成 enum", "每 60"):
+        assert shown in findings
+    assert "\u202e" not in changes + findings
+
+
+def test_a_refused_form_says_why_in_chinese(registry, shop, li):
+    registry.register({"name": "bare", "description": "No handler."}, version="1")
+    waiting, proven, done = shop.ask(), shop.ask("pay"), registry.execute("nothing").id
+    registry.approvals.reject(waiting, by=Principal("bob", ["approver"]))
+    for path, fields, status, why in (
+        ("/people", {"name": "a b"}, 409, "不能含有空格"),
+        ("/people", {"name": "ann"}, 409, "已存在"),
+        ("/people/ann", {"action": "disable"}, 409, "最后一位管理员"),
+        ("/tools/bare", {"action": "rollback", "version": "1"}, 409, "无法把 bare 回滚"),
+        ("/tools/bare", {"action": "rollback", "version": "9"}, 404, "找不到这个页面"),
+        (f"/activity/{done}/settle", {"status": "ok"}, 409, "只有结果未知的调用才能核实"),
+        (f"/activity/{done}/settle", {"status": "maybe"}, 400, "表单已失效"),
+        (f"/approvals/{waiting}/approve", {}, 409, "它已被驳回"),
+        (f"/approvals/{proven}/approve", {}, 403, "需要通过二次验证"),
+        (f"/approvals/{proven}/prove", {"step": "send"}, 403, "没有接收验证码的地址"),
+        *[(f"/approvals/{proven}/prove", {"step": "authenticator"}, 403, "验证未通过")] * 5,
+        (f"/approvals/{proven}/prove", {"step": "authenticator"}, 429, "错误次数过多"),
+        ("/account/remove", {"factor": "none"}, 404, "找不到这个页面"),
+    ):
+        response = li.post(path, password=PASSWORD, **fields)
+        assert (response.status_code, why in text_of(response)) == (status, True), (path, fields)
 
 
 def test_everything_has_its_chinese():
     def blanks(text):
         return {name for _, name, _, _ in string.Formatter().parse(text) if name}
 
-    assert set(catalog()["pages"]) == set(phrases())
-    assert all(blanks(english) == blanks(chinese) for english, chinese in catalog()["pages"].items())
-    assert all(blanks(english) >= blanks(chinese) for english, chinese in catalog()["relayed"].items())
+    assert set(catalog()) == set(phrases())
+    assert all(blanks(english) == blanks(chinese) for english, chinese in catalog().items())
     assert set(LABELS["status"]) == set(LABELS["meaning"]) == set(Status)
     assert set(LABELS["rule"]) == set(RULES)

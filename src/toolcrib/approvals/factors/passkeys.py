@@ -20,6 +20,7 @@ from webauthn.helpers.structs import (
     UserVerificationRequirement,
 )
 
+from toolcrib import reasons
 from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.errors import log
 from toolcrib.store.accounts import Account
@@ -87,7 +88,7 @@ def _site(url: str) -> tuple[str, str]:
         ip_address(host)
         host = ""
     if not host or (parts.scheme != "https" and host.rpartition(".")[2] != "localhost"):
-        raise FactorError("address")
+        raise FactorError(reasons.PASSKEY_NEEDS_NAME())
     is_usual = parts.port in (None, 443 if parts.scheme == "https" else 80)
     return host, f"{parts.scheme}://{host}{'' if is_usual else f':{parts.port}'}"
 
@@ -102,4 +103,4 @@ def _checking() -> Iterator[None]:
         yield
     except Exception as error:  # A malformed response fails in any of the library's parsers.
         log.info("A passkey's response was refused: %r", error)
-        raise FactorError("wrong") from error
+        raise FactorError(reasons.FACTOR_WRONG()) from error

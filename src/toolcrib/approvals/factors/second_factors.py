@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
+from toolcrib import reasons
 from toolcrib.approvals.access import Via, objection
 from toolcrib.approvals.approval import Approval
 from toolcrib.approvals.factors import codes, passkeys
@@ -60,7 +61,7 @@ class SecondFactors:
         """Send a code that is good for this approval only, in "en" or "zh". It replaces an earlier one."""
         tool = self._tool(account, id)
         if not account.contact:
-            raise FactorError("no contact")
+            raise FactorError(reasons.NO_CONTACT())
         self._count(account, "sends")
         code, stored = codes.new_code()
         self._challenges.put(account.principal.id, "code", id, stored, _SECONDS)
@@ -68,7 +69,7 @@ class SecondFactors:
             Channel(account.contact).send(code_message(language, code, tool, id, _SECONDS // 60))
         except (ValueError, NotReachedError) as error:
             log.error("No code could be sent to %s: %s", account.name, error)
-            raise FactorError("not sent") from error
+            raise FactorError(reasons.CODE_NOT_SENT()) from error
 
     def ask_passkey(self, account: Account, id: str, *, url: str) -> dict[str, Any]:
         """Options for `navigator.credentials.get`, as `parseRequestOptionsFromJSON` takes them."""
@@ -114,7 +115,7 @@ class SecondFactors:
         self._may_add(account)
         with self._answering(account, "authenticator", _enrolling(account)) as secret:
             if (step := codes.time_step(secret, code)) is None:
-                raise FactorError("wrong")
+                raise FactorError(reasons.FACTOR_WRONG())
         return self._add(account, Factor(secrets.token_hex(8), "authenticator", name[:80], secret, step))
 
     def begin_passkey(self, account: Account, *, url: str) -> dict[str, Any]:
@@ -177,17 +178,18 @@ class SecondFactors:
     def _answering(self, account: Account, kind: str, subject: str) -> Iterator[str]:
         """The open challenge, which is used up unless the block raises."""
         if (value := self._challenges.get(account.principal.id, kind, subject)) is None:
-            raise FactorError("expired")
+            raise FactorError(reasons.FACTOR_EXPIRED())
         yield value
         if not self._challenges.spend(account.principal.id, kind, subject, value):
-            raise FactorError("expired")
+            raise FactorError(reasons.FACTOR_EXPIRED())
 
     def _count(self, account: Account, what: Literal["tries", "sends"]) -> list[str]:
         counted = []
         for most, seconds in _ALLOWANCES[what]:
             counted.append(f"second factor {what} {seconds} {account.name}")
             if wait := self._accounts.take_try({counted[-1]: most}, seconds):
-                raise FactorError(what, wait)
+                refusal = reasons.TOO_MANY_TRIES if what == "tries" else reasons.TOO_MANY_CODES
+                raise FactorError(refusal(minutes=int(wait // 60) + 1))
         return counted
 
     def _of_kind(self, account: Account, kind: str) -> list[Factor]:
@@ -195,12 +197,12 @@ class SecondFactors:
 
     def _must_be_open(self, account: Account) -> None:
         if self.is_locked(account):
-            raise FactorError("locked")
+            raise FactorError(reasons.FACTORS_LOCKED())
 
     def _may_add(self, account: Account) -> None:
         self._must_be_open(account)
         if len(self.enrolled(account)) >= _MOST_FACTORS:
-            raise FactorError("full")
+            raise FactorError(reasons.TOO_MANY_FACTORS())
 
     def _add(self, account: Account, factor: Factor) -> Factor:
         _demand(self._factors.add(account.principal.id, factor))
@@ -218,4 +220,4 @@ def _enrolling(account: Account) -> str:
 
 def _demand(is_good: bool) -> None:
     if not is_good:
-        raise FactorError("wrong")
+        raise FactorError(reasons.FACTOR_WRONG())

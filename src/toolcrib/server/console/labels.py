@@ -24,7 +24,7 @@ LABELS = {
         "rate_limited": "The caller was over the rate limit, so the call did not run.",
         "unavailable": "The tool was out of service, so the call did not run.",
         "pending": "The call has not run yet.",
-        "running": "The call is at work.",
+        "running": "The call is running.",
         "timeout": "The call ran out of time. It is safe to repeat.",
         "cancelled": "The call was cancelled. It is safe to repeat.",
         "unknown": "The call started and was then lost from sight. It may have had its effect.",

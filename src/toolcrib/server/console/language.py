@@ -13,10 +13,9 @@ from toolcrib.server.console.labels import LABELS
 LANGUAGES = ("en", "zh")
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-_LONGEST_RELAYED = 600
 
 
-class Words:
+class Translator:
     """Text and times for one reader."""
 
     def __init__(self, language: str, zone: str) -> None:
@@ -24,31 +23,17 @@ class Words:
         self.zone = _zone(zone)
         self._chinese = language == "zh"
 
-    def say(self, text: str, /, **values: object) -> str:
-        return (catalog()["pages"].get(text, text) if self._chinese else text).format(**values)
+    def translate(self, text: str, /, **values: object) -> str:
+        return (catalog().get(text, text) if self._chinese else text).format(**values)
 
     def label(self, kind: str, code: str) -> str:
-        """The name of a status, a risk or the like. One that we do not know stands for itself."""
+        """The name of a status, a risk or the like. One that we do not know is shown as its code."""
         text = LABELS[kind].get(code)
-        return code if text is None else self.say(text)
+        return code if text is None else self.translate(text)
 
     def reason(self, reason: Reason | None) -> str:
         """Empty where there is none, or its text is somebody else's."""
         return render(reason, self.language) if reason else ""
-
-    def relay(self, text: str) -> str:
-        """A message that the library wrote, in the reader's language if it is one that we know."""
-        if self._chinese and len(text) <= _LONGEST_RELAYED:
-            for pattern, translation in _relayed():
-                if found := pattern.fullmatch(text):
-                    parts = found.groupdict()
-                    return translation.format(
-                        **{
-                            name: self.relay(part) if name == "phrase" else part
-                            for name, part in parts.items()
-                        }
-                    )
-        return text
 
     def day(self, moment: datetime) -> str:
         at = moment.astimezone(self.zone)
@@ -64,10 +49,10 @@ class Words:
         if ms is None:
             return "–"
         if ms < 1000:
-            return self.say("{n} ms", n=_short(ms))
+            return self.translate("{n} ms", n=_short(ms))
         if ms < 120_000:
-            return self.say("{n} s", n=_short(ms / 1000))
-        return self.say("{n} min", n=_short(ms / 60_000))
+            return self.translate("{n} s", n=_short(ms / 1000))
+        return self.translate("{n} min", n=_short(ms / 60_000))
 
 
 def preferred_language(accept_language: str) -> str:
@@ -77,20 +62,8 @@ def preferred_language(accept_language: str) -> str:
 
 
 @cache
-def catalog() -> dict[str, dict[str, str]]:
+def catalog() -> dict[str, str]:
     return tomllib.loads(Path(__file__).with_name("zh.toml").read_text(encoding="utf-8"))
-
-
-@cache
-def _relayed() -> list[tuple[re.Pattern[str], str]]:
-    return [
-        (re.compile(re.sub(r"\\\{(\w+)\\\}", _blank, re.escape(text)), re.DOTALL), translation)
-        for text, translation in catalog()["relayed"].items()
-    ]
-
-
-def _blank(name: re.Match[str]) -> str:
-    return f"(?P<{name[1]}>{'[A-Za-z]+' if name[1] == 'word' else '.+?'})"
 
 
 def _short(number: float) -> str:

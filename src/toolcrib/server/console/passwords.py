@@ -9,7 +9,7 @@ from functools import cache
 from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 
-from toolcrib.server.console.requests import PageRequest, Problem
+from toolcrib.server.console.requests import PageError, PageRequest
 from toolcrib.store.accounts import Account, folded
 
 SHORTEST, LONGEST = 12, 256
@@ -19,13 +19,15 @@ _hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
 _hashing = threading.Semaphore(2)  # A flood of sign-ins must not take all the memory and every core.
 
 
-def new_password(visit: PageRequest) -> str:
+def new_password(request: PageRequest) -> str:
     """The hash of the password that a form proposes."""
-    password = _normal(visit.form.get("new_password", ""))
+    password = _normal(request.form.get("new_password", ""))
     if not SHORTEST <= len(password) <= LONGEST or len(set(password)) < 5:
-        raise Problem(400, visit.say("Use {n} characters or more, and not just a few repeated.", n=SHORTEST))
-    if password != _normal(visit.form.get("repeated", "")):
-        raise Problem(400, visit.say("The two passwords differ."))
+        raise PageError(
+            400, request.translate("Use {n} characters or more, and not just a few repeated.", n=SHORTEST)
+        )
+    if password != _normal(request.form.get("repeated", "")):
+        raise PageError(400, request.translate("The two passwords differ."))
     return hashed(password)
 
 
@@ -34,20 +36,22 @@ def hashed(password: str) -> str:
         return _hasher.hash(_normal(password))
 
 
-def check_password(visit: PageRequest, name: str) -> Account | None:
+def check_password(request: PageRequest, name: str) -> Account | None:
     """The account, if the form holds its password. An unknown name takes as long, and is limited alike."""
-    accounts, name, address = visit.console.accounts, folded(name[:200]), visit.address
+    accounts, name, address = request.console.accounts, folded(name[:200]), request.client_address
     account = accounts.find(name)
-    stored = (account and account.password_hash) or _decoy()
+    stored = (account and account.password_hash) or _dummy_hash()
     # The tight limit is on the pair, so that a stranger at one address cannot lock the owner out.
     # A new password starts afresh, or a reset would not let its owner back in.
     target = f"{name} {account.password_hash if account else ''}"
     allowances = {f"pair {address} {target}": 5, f"name {target}": 25, f"address {address}": 50}
     if wait := accounts.take_try(allowances, _WINDOW_SECONDS):
-        raise Problem(429, visit.say("Too many tries. Try again in {n} min.", n=math.ceil(wait / 60)))
+        raise PageError(
+            429, request.translate("Too many tries. Try again in {n} min.", n=math.ceil(wait / 60))
+        )
     try:
         with _hashing:
-            _hasher.verify(stored, _normal(visit.form.get("password", "")))
+            _hasher.verify(stored, _normal(request.form.get("password", "")))
     except (VerificationError, InvalidHashError):
         return None
     if account is None or not account.enabled:
@@ -56,10 +60,10 @@ def check_password(visit: PageRequest, name: str) -> Account | None:
     return account
 
 
-def confirm(visit: PageRequest) -> None:
+def confirm_password(request: PageRequest) -> None:
     """Ask for the password again, before a change that a stolen session must not be able to make."""
-    if check_password(visit, visit.account.name) is None:
-        raise Problem(403, visit.say("That is not your current password."))
+    if check_password(request, request.account.name) is None:
+        raise PageError(403, request.translate("That is not your current password."))
 
 
 def _normal(password: str) -> str:
@@ -68,5 +72,5 @@ def _normal(password: str) -> str:
 
 
 @cache
-def _decoy() -> str:
+def _dummy_hash() -> str:
     return hashed(secrets.token_hex())

@@ -28,28 +28,33 @@ def environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.filters |= {"shown": shown, "exact": exact, "json": as_json, "number": "{:,}".format}
-    templates.tests["modest"] = is_modest
+    templates.filters |= {
+        "reveal": reveal,
+        "reveal_breaks": reveal_breaks,
+        "json": as_json,
+        "number": "{:,}".format,
+    }
+    templates.tests["small"] = is_small
     return templates
 
 
-def shown(text: str) -> Markup:
+def reveal(text: str) -> Markup:
     """Escaped text, with each hidden character spelt out and highlighted."""
-    html = _replace_hidden(str(escape(text)), '<mark class="unseen">', "</mark>")
+    html = _replace_hidden(str(escape(text)), '<mark class="hidden-character">', "</mark>")
     # Each such word is set apart: between two of them, a browser draws `100 200` as `200 100`.
     return Markup(_RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", html))
 
 
-def exact(text: str) -> Markup:
-    """As `shown`, with a sign where a line ends: in a command, that is not the same as a wrap."""
-    return shown(text).replace("\n", Markup('<span class="break"></span>\n'))
+def reveal_breaks(text: str) -> Markup:
+    """As `reveal`, with a sign where a line ends: in a command, that is not the same as a wrap."""
+    return reveal(text).replace("\n", Markup('<span class="break"></span>\n'))
 
 
 def as_json(value: object, indent: int | None = None) -> str:
     return json.dumps(value, ensure_ascii=False, indent=indent)
 
 
-def is_modest(value: object) -> bool:
+def is_small(value: object) -> bool:
     """Whether data is small and shallow enough to be laid out in rows. The rest is shown as JSON."""
     level, nodes = [value], 0
     for _ in range(_DEEPEST + 1):

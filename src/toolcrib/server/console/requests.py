@@ -1,36 +1,35 @@
 """One request to the console: who makes it, what they may see, and how it is answered."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 import secrets
 import time
 from collections.abc import Callable
 from datetime import datetime
-from enum import Enum
+from enum import Enum, auto
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from toolcrib import reasons
 from toolcrib.approvals.access import ADMIN, Via, sees_all_approvals
-from toolcrib.approvals.factors.errors import MESSAGES, FactorError
+from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.calls import Principal
-from toolcrib.errors import ToolcribError
-from toolcrib.server.console.language import LANGUAGES, Words, catalog, preferred_language
+from toolcrib.errors import NotFoundError, StoreError, ToolcribError, log
+from toolcrib.server.console.language import LANGUAGES, Translator, catalog, preferred_language
+from toolcrib.server.console.state import ConsoleState
 from toolcrib.server.replies import route_path
 from toolcrib.store.accounts import Account
 
-if TYPE_CHECKING:
-    from toolcrib.server.console.app import Console
-
 THEMES = ("auto", "light", "dark")
 
+_FACTOR_LIMITS = (reasons.TOO_MANY_TRIES, reasons.TOO_MANY_CODES)
 
-class Problem(ToolcribError):
+
+class PageError(ToolcribError):
     """Why a request is refused, in the reader's language."""
 
     def __init__(self, status: int, message: str) -> None:
@@ -39,34 +38,34 @@ class Problem(ToolcribError):
 
 
 class PageRequest:
-    def __init__(self, console: Console, request: Request, form: dict[str, str]) -> None:
+    def __init__(self, console: ConsoleState, http: Request, form: dict[str, str]) -> None:
         self.console = console
         self.registry = console.registry
-        self.request = request
+        self.http = http
         self.form = form
-        self.query = request.query_params
-        self.prefix = quote(request.scope.get("root_path", "").rstrip("/")) or console.public_prefix
+        self.query = http.query_params
+        self.prefix = quote(http.scope.get("root_path", "").rstrip("/")) or console.public_prefix
         self.signed_in: Account | None = None
         self._cookies: dict[str, tuple[str, int | None]] = {}
 
-        cookies = request.cookies
+        cookies = http.cookies
         language = cookies.get("toolcrib_language", "")
         if language not in LANGUAGES:
-            language = preferred_language(request.headers.get("accept-language", ""))
-        self.words = Words(language, cookies.get("toolcrib_zone", ""))
-        self.say = self.words.say
+            language = preferred_language(http.headers.get("accept-language", ""))
+        self.translator = Translator(language, cookies.get("toolcrib_zone", ""))
+        self.translate = self.translator.translate
         self.theme = theme if (theme := cookies.get("toolcrib_theme")) in THEMES else "auto"
 
-        self._is_secure = request.url.scheme == "https" or (console.service.url or "").startswith("https:")
+        self._is_secure = http.url.scheme == "https" or (console.service.url or "").startswith("https:")
         # With these prefixes, a neighbouring subdomain or a plain HTTP page cannot plant the cookie.
-        guard = "" if not self._is_secure else "__Secure-" if self.prefix else "__Host-"
-        self._session_cookie = f"{guard}toolcrib_session"
+        cookie_prefix = "" if not self._is_secure else "__Secure-" if self.prefix else "__Host-"
+        self._session_cookie = f"{cookie_prefix}toolcrib_session"
         self.token = cookies.get(self._session_cookie, "")
         """Names the session. Before sign-in it names none, and only ties forms to this browser."""
         if not re.fullmatch(r"[\w-]{43}", self.token, re.ASCII):
             self.use_token(secrets.token_urlsafe(32))
 
-    # Who
+    # The account and its permissions
 
     @property
     def account(self) -> Account:
@@ -78,90 +77,90 @@ class PageRequest:
         return self.account.principal
 
     @property
-    def address(self) -> str:
-        return self.request.client.host if self.request.client else ""
+    def client_address(self) -> str:
+        return self.http.client.host if self.http.client else ""
 
     @property
     def csrf(self) -> str:
         return hashlib.sha256(f"form {self.token}".encode()).hexdigest()
 
-    def has(self, *roles: str) -> bool:
+    def has_role(self, *roles: str) -> bool:
         return any(role in self.account.roles for role in roles)
 
     @property
-    def manages(self) -> bool:
-        return self.has(ADMIN)
+    def is_admin(self) -> bool:
+        return self.has_role(ADMIN)
 
     @property
-    def reviews(self) -> bool:
+    def can_review(self) -> bool:
         """May see every approval, and the tools."""
         return sees_all_approvals(self.principal, Via.CONSOLE)
 
     @property
-    def decides(self) -> bool:
+    def can_decide(self) -> bool:
         """Has an inbox, if only for the calls that a policy rule gives to one of their roles."""
-        return self.has(*self.console.roles)
+        return self.has_role(*self.console.roles)
 
     @cached_property
-    def waiting(self) -> int:
+    def pending_count(self) -> int:
         """How many requests are in this person's inbox."""
         return self.console.runtime.calls.approvals.count_pending(self.principal, Via.CONSOLE)
 
-    # Where
+    # URLs
 
     def url(self, path: str, *parts: str, **query: object) -> str:
         """An address in the console. `parts` are quoted, and empty values are left out."""
-        asked = urlencode({name: value for name, value in query.items() if value}, errors="replace")
+        encoded = urlencode({name: value for name, value in query.items() if value}, errors="replace")
         quoted = "".join(f"/{quote(part, safe='', errors='replace')}" for part in parts)
-        return f"{self.prefix}{path}{quoted}{'?' * bool(asked)}{asked}"
+        return f"{self.prefix}{path}{quoted}{'?' * bool(encoded)}{encoded}"
 
     @property
     def origin(self) -> str:
         """The scheme and host by which people reach the console."""
-        url = urlsplit(self.console.service.settings.public_url or str(self.request.base_url))
+        url = urlsplit(self.console.service.settings.public_url or str(self.http.base_url))
         return f"{url.scheme}://{url.netloc}"
 
     @property
     def path(self) -> str:
-        return route_path(self.request.scope)
+        return route_path(self.http.scope)
 
     @property
-    def here(self) -> str:
+    def path_and_query(self) -> str:
         """This page's address below the prefix, to come back to."""
-        asked = self.request.scope["query_string"].decode("latin-1")
-        return f"{quote(self.path, errors='replace')}{'?' * bool(asked)}{asked}"
+        encoded = self.http.scope["query_string"].decode("latin-1")
+        return f"{quote(self.path, errors='replace')}{'?' * bool(encoded)}{encoded}"
 
     @property
     def page_number(self) -> int:
         text = self.query.get("page", "")
         return int(text) if re.fullmatch(r"[1-9][0-9]{0,5}", text) else 1
 
-    def back(self, target: str) -> Response:
+    def redirect_back(self, target: str) -> Response:
         """Go to an address that the request named, if it is one of ours."""
-        is_ours = re.fullmatch(r"/[a-z][!-\[\]-~]*", target) and "/." not in unquote(target).partition("?")[0]
-        return self.redirect(self.url(target if is_ours else "/"))
+        is_local = (
+            re.fullmatch(r"/[a-z][!-\[\]-~]*", target) and "/." not in unquote(target).partition("?")[0]
+        )
+        return self.redirect(self.url(target if is_local else "/"))
 
-    # Answering
+    # Responses
 
     def render(self, template: str, *, status: int = 200, **values: Any) -> Response:
         # Only our own sentences are shown, whoever set the cookie.
         notice = (
-            ""
-            if "x-live" in self.request.headers
-            else unquote(self.request.cookies.get("toolcrib_notice", ""))
+            "" if "x-live" in self.http.headers else unquote(self.http.cookies.get("toolcrib_notice", ""))
         )
         if notice:
             self.set_cookie("toolcrib_notice", "", 0)
         shared = {
-            "visit": self,
+            "request": self,
             "url": self.url,
-            "release": self.console.release,
-            "_": self.say,
-            "words": self.words,
-            "label": self.words.label,
+            "static_version": self.console.static_version,
+            "_": self.translate,
+            "translator": self.translator,
+            "label": self.translator.label,
             "now": time.time(),
-            "zone": f"UTC{datetime.now(self.words.zone).isoformat()[-6:]}",
-            "notice": self.say(notice) if notice in catalog()["pages"] and "{" not in notice else "",
+            "zone": f"UTC{datetime.now(self.translator.zone).isoformat()[-6:]}",
+            "notice": self.translate(notice) if notice in catalog() and "{" not in notice else "",
             "error": "",
         }
         return HTMLResponse(self.console.templates.get_template(template).render(shared | values), status)
@@ -171,14 +170,19 @@ class PageRequest:
             self.set_cookie("toolcrib_notice", quote(notice), 30)
         return RedirectResponse(url, 303)
 
-    def explain(self, error: ToolcribError) -> dict[str, Any]:
-        """The `status` and `error` with which to show a form again."""
-        if isinstance(error, Problem):
-            return {"status": error.status, "error": str(error)}
-        if isinstance(error, FactorError):
-            status = 429 if error.why in ("tries", "sends") else 403
-            return {"status": status, "error": self.say(MESSAGES[error.why], minutes=error.minutes)}
-        return {"status": 409, "error": self.words.reason(error.reason) or str(error)}
+    def error_context(self, error: ToolcribError) -> dict[str, Any]:
+        """The `status` and `error` that a page shows for it, in the reader's language."""
+        status, text = 409, self.translator.reason(error.reason) or str(error)
+        if isinstance(error, PageError):
+            status = error.status
+        elif isinstance(error, FactorError):
+            status = 429 if any(limit.matches(error.reason) for limit in _FACTOR_LIMITS) else 403
+        elif isinstance(error, NotFoundError):
+            status, text = 404, self.translate("There is nothing at this address. It may have been removed.")
+        elif isinstance(error, StoreError):
+            log.error("%s", error)
+            status, text = 503, self.translate("The store cannot be reached. Try again shortly.")
+        return {"status": status, "error": text}
 
     def use_token(self, token: str) -> None:
         self.token = token
@@ -202,24 +206,36 @@ class PageRequest:
         return response
 
 
-class Who(Enum):
-    """Who may open a page. All but the first name an attribute of `PageRequest`."""
+class Access(Enum):
+    """Who may open a page."""
 
-    ANYONE = "anyone"
-    SIGNED_IN = "signed_in"
-    DECIDERS = "decides"
-    REVIEWERS = "reviews"
-    ADMINS = "manages"
+    PUBLIC = auto()
+    SIGNED_IN = auto()
+    DECIDE = auto()
+    REVIEW = auto()
+    ADMIN = auto()
 
-    def admits(self, visit: PageRequest) -> bool:
-        return self is Who.ANYONE or bool(visit.signed_in and getattr(visit, self.value))
+    def allows(self, request: PageRequest) -> bool:
+        match self:
+            case Access.PUBLIC:
+                return True
+            case _ if request.signed_in is None:
+                return False
+            case Access.SIGNED_IN:
+                return True
+            case Access.DECIDE:
+                return request.can_decide
+            case Access.REVIEW:
+                return request.can_review
+            case Access.ADMIN:
+                return request.is_admin
 
 
 class Page(NamedTuple):
     method: str
     path: str
-    who: Who
+    access: Access
     handler: Callable[..., Response]
-    """Given the visit and the path's parameters, on a worker thread."""
-    again: Callable[..., Response] | None = None
+    """Given the request and the path's parameters, on a worker thread."""
+    on_error: Callable[..., Response] | None = None
     """Shows the form again, with a `status` and an `error`, when the handler refuses it."""

@@ -33,10 +33,10 @@ SPANS = {
     "month": Span(60, 12 * 3600),
 }
 
-_PATIENCE_SECONDS = 0.04
-_UNSETTLED_SECONDS = 10
-_REST = 5
-"""Counting rests this many times as long as it worked, which bounds the load on the store."""
+_WAIT_SECONDS = 0.04
+_RECOUNT_OPEN_CALLS_SECONDS = 10
+_PAUSE_FACTOR = 5
+"""Counting pauses this many times as long as it worked, which bounds the load on the store."""
 
 
 class Bar(NamedTuple):
@@ -54,32 +54,32 @@ class Summary(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Tally:
+class _Cache:
     bars: dict[int, Bar] = field(default_factory=dict)
     summary: Summary | None = None
-    rests_until: float = 0
+    paused_until: float = 0
 
 
 class Statistics:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._tallies = {name: _Tally() for name in SPANS}
+        self._caches = {name: _Cache() for name in SPANS}
         self._lock = threading.Lock()
         self._workers = Workers("charts", 2)
 
     def summary(self, name: str) -> Summary | None:
         """The latest figures for a span, brought up to date if that is quick. None until the first count."""
-        tally = self._tallies[name]
+        cache = self._caches[name]
         with self._lock:
-            if time.monotonic() < tally.rests_until:
-                return tally.summary
-            tally.rests_until = math.inf
-        work = self._workers.submit(self._update, tally, SPANS[name])
-        if futures.wait([work], _PATIENCE_SECONDS).done:
+            if time.monotonic() < cache.paused_until:
+                return cache.summary
+            cache.paused_until = math.inf
+        work = self._workers.submit(self._update, cache, SPANS[name])
+        if futures.wait([work], _WAIT_SECONDS).done:
             work.result()  # Raises if the store is down.
-        return tally.summary
+        return cache.summary
 
-    def _update(self, tally: _Tally, span: Span) -> None:
+    def _update(self, cache: _Cache, span: Span) -> None:
         began = time.monotonic()
         try:
             newest = int(time.time()) // span.bar_seconds * span.bar_seconds
@@ -87,22 +87,22 @@ class Statistics:
             due = [
                 start
                 for start in starts
-                if start not in tally.bars or tally.bars[start].due_at <= time.time()
+                if start not in cache.bars or cache.bars[start].due_at <= time.time()
             ]
             for start in due:
-                tally.bars[start] = self._count(start, start + span.bar_seconds)
-            if due or tally.summary is None:
-                tally.bars = {start: tally.bars[start] for start in starts}
-                tally.summary = _summarise(list(tally.bars.values()))
+                cache.bars[start] = self._count(start, start + span.bar_seconds)
+            if due or cache.summary is None:
+                cache.bars = {start: cache.bars[start] for start in starts}
+                cache.summary = _summarise(list(cache.bars.values()))
         finally:
-            tally.rests_until = time.monotonic() + _REST * (time.monotonic() - began)
+            cache.paused_until = time.monotonic() + _PAUSE_FACTOR * (time.monotonic() - began)
 
     def _count(self, start: int, end: int) -> Bar:
         began = time.time()
         counts = count_calls(self._database, start, end)
         pause = max(0, began - end) / 10
         if counts.waiting or counts.statuses["unknown"]:
-            pause = min(pause, _UNSETTLED_SECONDS)
+            pause = min(pause, _RECOUNT_OPEN_CALLS_SECONDS)
         return Bar(start, counts, began, began + pause)
 
 

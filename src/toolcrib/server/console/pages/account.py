@@ -12,98 +12,102 @@ import segno
 from markupsafe import Markup
 from starlette.responses import Response
 
+from toolcrib import reasons
 from toolcrib.approvals.factors.codes import Setup, setup_of
 from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.approvals.factors.second_factors import SETTINGS
 from toolcrib.server.console.pages.authentication import start_session
-from toolcrib.server.console.passwords import confirm, new_password
-from toolcrib.server.console.proofs import passkey_options, take_proof
-from toolcrib.server.console.requests import Page, PageRequest, Who
+from toolcrib.server.console.passwords import confirm_password, new_password
+from toolcrib.server.console.requests import Access, Page, PageRequest
+from toolcrib.server.console.second_factor import handle_factor_form, passkey_options
 
 
-def show(visit: PageRequest, **outcome: Any) -> Response:
-    factors = visit.console.factors
-    return visit.render(
+def show(request: PageRequest, **context: Any) -> Response:
+    factors = request.console.factors
+    return request.render(
         "account.html",
-        enrolled=factors.enrolled(visit.account),
-        kinds=factors.kinds(visit.account),
-        is_locked=factors.is_locked(visit.account),
-        **outcome,
+        enrolled=factors.enrolled(request.account),
+        kinds=factors.kinds(request.account),
+        is_locked=factors.is_locked(request.account),
+        **context,
     )
 
 
-def change_password(visit: PageRequest) -> Response:
-    accounts, name = visit.console.accounts, visit.account.name
-    confirm(visit)
-    accounts.set_password(name, new_password(visit))
-    start_session(visit, accounts.get(name))
-    return visit.redirect(
-        visit.url("/account"), notice="Your password is changed, and other devices are signed out."
+def change_password(request: PageRequest) -> Response:
+    accounts, name = request.console.accounts, request.account.name
+    confirm_password(request)
+    accounts.set_password(name, new_password(request))
+    start_session(request, accounts.get(name))
+    return request.redirect(
+        request.url("/account"), notice="Your password is changed, and other devices are signed out."
     )
 
 
-def unlock(visit: PageRequest) -> Response:
-    return take_proof(
-        visit, SETTINGS, visit.url("/account"), partial(visit.console.factors.unlock, visit.account)
+def unlock(request: PageRequest) -> Response:
+    return handle_factor_form(
+        request, SETTINGS, request.url("/account"), partial(request.console.factors.unlock, request.account)
     )
 
 
-def begin_authenticator(visit: PageRequest) -> Response:
-    confirm(visit)
-    return _setup_page(visit, visit.console.factors.begin_authenticator(visit.account))
+def begin_authenticator(request: PageRequest) -> Response:
+    confirm_password(request)
+    return _setup_page(request, request.console.factors.begin_authenticator(request.account))
 
 
-def add_authenticator(visit: PageRequest) -> Response:
+def add_authenticator(request: PageRequest) -> Response:
     try:
-        visit.console.factors.add_authenticator(visit.account, visit.form.get("proof", ""), name=_name(visit))
+        request.console.factors.add_authenticator(
+            request.account, request.form.get("proof", ""), name=_name(request)
+        )
     except FactorError as error:
         # The secret comes back from the form: the stored one is shown only for the password.
-        if error.why != "wrong" or not re.fullmatch(
-            "[A-Z2-7]{16,64}", secret := visit.form.get("secret", "")
-        ):
+        secret = request.form.get("secret", "")
+        if not reasons.FACTOR_WRONG.matches(error.reason) or not re.fullmatch("[A-Z2-7]{16,64}", secret):
             raise
-        return _setup_page(visit, setup_of(secret, visit.account.name), **visit.explain(error))
-    return _added(visit)
+        return _setup_page(request, setup_of(secret, request.account.name), **request.error_context(error))
+    return _added(request)
 
 
-def add_passkey(visit: PageRequest) -> Response:
-    factors = visit.console.factors
-    if visit.form.get("step") == "options":
+def add_passkey(request: PageRequest) -> Response:
+    factors = request.console.factors
+    if request.form.get("step") == "options":
 
         def begin() -> object:
-            confirm(visit)
-            return factors.begin_passkey(visit.account, url=visit.origin)
+            confirm_password(request)
+            return factors.begin_passkey(request.account, url=request.origin)
 
-        return passkey_options(visit, begin)
-    factors.add_passkey(visit.account, visit.form.get("proof", ""), url=visit.origin, name=_name(visit))
-    return _added(visit)
-
-
-def remove_factor(visit: PageRequest) -> Response:
-    confirm(visit)
-    visit.console.factors.remove(visit.account, visit.form.get("factor", ""))
-    return visit.redirect(visit.url("/account"), notice="The second factor is removed.")
+        return passkey_options(request, begin)
+    factors.add_passkey(
+        request.account, request.form.get("proof", ""), url=request.origin, name=_name(request)
+    )
+    return _added(request)
 
 
-def _setup_page(visit: PageRequest, setup: Setup, **outcome: Any) -> Response:
+def remove_factor(request: PageRequest) -> Response:
+    confirm_password(request)
+    request.console.factors.remove(request.account, request.form.get("factor", ""))
+    return request.redirect(request.url("/account"), notice="The second factor is removed.")
+
+
+def _setup_page(request: PageRequest, setup: Setup, **context: Any) -> Response:
     picture = Markup(segno.make(setup.uri, micro=False).svg_inline(omitsize=True))
-    return visit.render("authenticator.html", setup=setup, picture=picture, **outcome)
+    return request.render("authenticator.html", setup=setup, picture=picture, **context)
 
 
-def _name(visit: PageRequest) -> str:
-    return visit.form.get("label", "").strip()
+def _name(request: PageRequest) -> str:
+    return request.form.get("label", "").strip()
 
 
-def _added(visit: PageRequest) -> Response:
-    return visit.redirect(visit.url("/account"), notice="The second factor is added.")
+def _added(request: PageRequest) -> Response:
+    return request.redirect(request.url("/account"), notice="The second factor is added.")
 
 
 pages = [
-    Page("GET", "/account", Who.SIGNED_IN, show),
-    Page("POST", "/account/password", Who.SIGNED_IN, change_password, again=show),
-    Page("POST", "/account/unlock", Who.SIGNED_IN, unlock, again=show),
-    Page("POST", "/account/authenticator/begin", Who.SIGNED_IN, begin_authenticator, again=show),
-    Page("POST", "/account/authenticator", Who.SIGNED_IN, add_authenticator, again=show),
-    Page("POST", "/account/passkey", Who.SIGNED_IN, add_passkey, again=show),
-    Page("POST", "/account/remove", Who.SIGNED_IN, remove_factor, again=show),
+    Page("GET", "/account", Access.SIGNED_IN, show),
+    Page("POST", "/account/password", Access.SIGNED_IN, change_password, on_error=show),
+    Page("POST", "/account/unlock", Access.SIGNED_IN, unlock, on_error=show),
+    Page("POST", "/account/authenticator/begin", Access.SIGNED_IN, begin_authenticator, on_error=show),
+    Page("POST", "/account/authenticator", Access.SIGNED_IN, add_authenticator, on_error=show),
+    Page("POST", "/account/passkey", Access.SIGNED_IN, add_passkey, on_error=show),
+    Page("POST", "/account/remove", Access.SIGNED_IN, remove_factor, on_error=show),
 ]

@@ -7,86 +7,86 @@ from starlette.responses import Response
 
 from toolcrib.server.console.language import LANGUAGES
 from toolcrib.server.console.passwords import check_password, new_password
-from toolcrib.server.console.requests import THEMES, Page, PageRequest, Problem, Who
+from toolcrib.server.console.requests import THEMES, Access, Page, PageError, PageRequest
 from toolcrib.store.accounts import Account, Link
 
 _YEAR = 365 * 24 * 3600
 
 
-def home(visit: PageRequest) -> Response:
-    return visit.redirect(visit.url("/approvals" if visit.decides else "/account"))
+def home(request: PageRequest) -> Response:
+    return request.redirect(request.url("/approvals" if request.can_decide else "/account"))
 
 
-def sign_in_form(visit: PageRequest, **outcome: Any) -> Response:
-    if visit.signed_in and not outcome:
-        return visit.back(visit.query.get("next", ""))
-    return visit.render("sign_in.html", is_new=visit.console.accounts.is_empty(), **outcome)
+def sign_in_form(request: PageRequest, **context: Any) -> Response:
+    if request.signed_in and not context:
+        return request.redirect_back(request.query.get("next", ""))
+    return request.render("sign_in.html", is_new=request.console.accounts.is_empty(), **context)
 
 
-def sign_in(visit: PageRequest) -> Response:
-    start_session(visit, check_password(visit, visit.form.get("name", "")))
-    return visit.back(visit.query.get("next", ""))
+def sign_in(request: PageRequest) -> Response:
+    start_session(request, check_password(request, request.form.get("name", "")))
+    return request.redirect_back(request.query.get("next", ""))
 
 
-def sign_out(visit: PageRequest) -> Response:
-    visit.console.accounts.close_session(visit.token)
-    visit.use_token(secrets.token_urlsafe(32))
-    return visit.redirect(visit.url("/sign-in"))
+def sign_out(request: PageRequest) -> Response:
+    request.console.accounts.close_session(request.token)
+    request.use_token(secrets.token_urlsafe(32))
+    return request.redirect(request.url("/sign-in"))
 
 
-def welcome_form(visit: PageRequest, token: str, **outcome: Any) -> Response:
+def welcome_form(request: PageRequest, token: str, **context: Any) -> Response:
     """Opening a link does not use it up, since mail scanners and chat previews open links too."""
-    kind, name = _link(visit, token)
-    return visit.render("welcome.html", kind=kind, name=name, **outcome)
+    kind, name = _link(request, token)
+    return request.render("welcome.html", kind=kind, name=name, **context)
 
 
-def welcome(visit: PageRequest, token: str) -> Response:
-    password_hash = "" if _link(visit, token)[0] == "entry" else new_password(visit)
-    account = visit.console.accounts.use_link(
-        token, name=visit.form.get("name", ""), password_hash=password_hash
+def welcome(request: PageRequest, token: str) -> Response:
+    password_hash = "" if _link(request, token)[0] == "entry" else new_password(request)
+    account = request.console.accounts.use_link(
+        token, name=request.form.get("name", ""), password_hash=password_hash
     )
     if account is None:
-        raise _spent(visit)
-    start_session(visit, account)
-    return visit.redirect(visit.url("/"))
+        raise _link_expired(request)
+    start_session(request, account)
+    return request.redirect(request.url("/"))
 
 
-def prefer(visit: PageRequest) -> Response:
+def set_preferences(request: PageRequest) -> Response:
     for name, choices in (("language", LANGUAGES), ("theme", THEMES)):
-        if (choice := visit.query.get(name, "")) in choices:
-            visit.set_cookie(f"toolcrib_{name}", choice, _YEAR)
-    return visit.back(visit.query.get("next", ""))
+        if (choice := request.query.get(name, "")) in choices:
+            request.set_cookie(f"toolcrib_{name}", choice, _YEAR)
+    return request.redirect_back(request.query.get("next", ""))
 
 
-def start_session(visit: PageRequest, account: Account | None) -> None:
+def start_session(request: PageRequest, account: Account | None) -> None:
     """Always under a new token, so that one planted beforehand is worth nothing."""
-    accounts = visit.console.accounts
-    token = account and accounts.open_session(account, visit.console.settings.session_hours * 3600)
+    accounts = request.console.accounts
+    token = account and accounts.open_session(account, request.console.settings.session_hours * 3600)
     if not token:
-        raise Problem(401, visit.say("The name or the password is wrong."))
-    if visit.signed_in:
-        accounts.close_session(visit.token)
-    visit.use_token(token)
+        raise PageError(401, request.translate("The name or the password is wrong."))
+    if request.signed_in:
+        accounts.close_session(request.token)
+    request.use_token(token)
 
 
-def _link(visit: PageRequest, token: str) -> tuple[Link, str]:
-    if (found := visit.console.accounts.read_link(token)) is None:
-        raise _spent(visit)
+def _link(request: PageRequest, token: str) -> tuple[Link, str]:
+    if (found := request.console.accounts.read_link(token)) is None:
+        raise _link_expired(request)
     return found
 
 
-def _spent(visit: PageRequest) -> Problem:
-    return Problem(
-        410, visit.say("This link has been used or has expired. Ask an administrator for a new one.")
+def _link_expired(request: PageRequest) -> PageError:
+    return PageError(
+        410, request.translate("This link has been used or has expired. Ask an administrator for a new one.")
     )
 
 
 pages = [
-    Page("GET", "/", Who.SIGNED_IN, home),
-    Page("GET", "/sign-in", Who.ANYONE, sign_in_form),
-    Page("POST", "/sign-in", Who.ANYONE, sign_in, again=sign_in_form),
-    Page("POST", "/sign-out", Who.SIGNED_IN, sign_out),
-    Page("GET", "/welcome/{token}", Who.ANYONE, welcome_form),
-    Page("POST", "/welcome/{token}", Who.ANYONE, welcome, again=welcome_form),
-    Page("GET", "/prefer", Who.ANYONE, prefer),
+    Page("GET", "/", Access.SIGNED_IN, home),
+    Page("GET", "/sign-in", Access.PUBLIC, sign_in_form),
+    Page("POST", "/sign-in", Access.PUBLIC, sign_in, on_error=sign_in_form),
+    Page("POST", "/sign-out", Access.SIGNED_IN, sign_out),
+    Page("GET", "/welcome/{token}", Access.PUBLIC, welcome_form),
+    Page("POST", "/welcome/{token}", Access.PUBLIC, welcome, on_error=welcome_form),
+    Page("GET", "/prefer", Access.PUBLIC, set_preferences),
 ]

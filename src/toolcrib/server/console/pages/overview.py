@@ -6,29 +6,29 @@ from starlette.responses import Response
 
 from toolcrib.server.console import charts
 from toolcrib.server.console.pages.tools import state_of
-from toolcrib.server.console.requests import Page, PageRequest, Who
+from toolcrib.server.console.requests import Access, Page, PageRequest
 from toolcrib.server.console.statistics import SPANS
 
 
-def overview(visit: PageRequest) -> Response:
-    runtime = visit.console.runtime
-    span = asked if (asked := visit.query.get("span", "")) in SPANS else "day"
-    summary = visit.console.statistics.summary(span)
-    troubled: dict[str, list[str]] = {"breaker": [], "unhealthy": [], "held": []}
+def overview(request: PageRequest) -> Response:
+    runtime = request.console.runtime
+    span = asked if (asked := request.query.get("span", "")) in SPANS else "day"
+    summary = request.console.statistics.summary(span)
+    out_of_service: dict[str, list[str]] = {"breaker": [], "unhealthy": [], "held": []}
     for tool in list(runtime.catalog.serving.values()):
-        if (state := state_of(tool)) in troubled:
-            troubled[state].append(tool.name)
-    return visit.render(
+        if (state := state_of(tool)) in out_of_service:
+            out_of_service[state].append(tool.name)
+    return request.render(
         "overview.html",
         span=span,
         spans=SPANS,
         summary=summary,
         counted_at=summary and datetime.fromtimestamp(summary.bars[-1].counted_at, UTC),
         charts=charts,
-        troubled={state: names for state, names in troubled.items() if names},
+        out_of_service={state: names for state, names in out_of_service.items() if names},
         sources=runtime.sources,
         store_problem=runtime.store.writer.problem,
     )
 
 
-pages = [Page("GET", "/overview", Who.ADMINS, overview)]
+pages = [Page("GET", "/overview", Access.ADMIN, overview)]

@@ -5,82 +5,87 @@ from typing import Any
 
 from starlette.responses import Response
 
+from toolcrib import reasons
 from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.approvals.notifications.channels import Channel
-from toolcrib.server.console.passwords import confirm
-from toolcrib.server.console.requests import Page, PageRequest, Problem, Who
+from toolcrib.server.console.passwords import confirm_password
+from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
 from toolcrib.store.accounts import Account
 
 
-def listing(visit: PageRequest, **outcome: Any) -> Response:
-    return visit.render(
+def listing(request: PageRequest, **context: Any) -> Response:
+    return request.render(
         "people.html",
-        accounts=visit.console.accounts.all(),
-        events=visit.registry.audit.events(tool="", call_id="", limit=15)[::-1],
-        **outcome,
+        accounts=request.console.accounts.all(),
+        events=request.registry.audit.events(tool="", call_id="", limit=15)[::-1],
+        **context,
     )
 
 
-def create(visit: PageRequest) -> Response:
-    confirm(visit)
-    name = visit.form.get("name", "")
-    return _with_link(visit, visit.console.accounts.create(name, _roles(visit), by=visit.principal.id))
+def create(request: PageRequest) -> Response:
+    confirm_password(request)
+    name = request.form.get("name", "")
+    return _with_link(
+        request, request.console.accounts.create(name, _roles(request), by=request.principal.id)
+    )
 
 
-def show(visit: PageRequest, name: str, link: str = "", **outcome: Any) -> Response:
-    account = visit.console.accounts.get(name)
-    enrolled = visit.console.factors.enrolled(account)
-    return visit.render("person.html", account=account, enrolled=enrolled, link=link, **outcome)
+def show(request: PageRequest, name: str, link: str = "", **context: Any) -> Response:
+    account = request.console.accounts.get(name)
+    enrolled = request.console.factors.enrolled(account)
+    return request.render("person.html", account=account, enrolled=enrolled, link=link, **context)
 
 
-def change(visit: PageRequest, name: str) -> Response:
-    accounts, by = visit.console.accounts, visit.principal.id
+def change(request: PageRequest, name: str) -> Response:
+    accounts, by = request.console.accounts, request.principal.id
     account = accounts.get(name)
-    confirm(visit)
-    match visit.form.get("action"):
+    confirm_password(request)
+    match request.form.get("action"):
         case "save":
-            accounts.change(name, roles=_roles(visit), contact=_contact(visit, account), by=by)
+            accounts.change(name, roles=_roles(request), contact=_contact(request, account), by=by)
         case "enable" | "disable" as action:
             accounts.change(name, enabled=action == "enable", by=by)
         case "reset":
-            visit.console.factors.reset(account, by=by)
+            request.console.factors.reset(account, by=by)
         case "link":
-            return _with_link(visit, account)
+            return _with_link(request, account)
         case _:
-            raise Problem(400, visit.say("This form is out of date. Go back, reload the page and try again."))
-    return visit.redirect(visit.url("/people", account.name), notice="Saved.")
+            raise PageError(
+                400, request.translate("This form is out of date. Go back, reload the page and try again.")
+            )
+    return request.redirect(request.url("/people", account.name), notice="Saved.")
 
 
-def _with_link(visit: PageRequest, account: Account) -> Response:
-    token = visit.console.accounts.link("password", account.name, by=visit.principal.id)
-    return show(visit, account.name, link=visit.origin + visit.url("/welcome", token))
+def _with_link(request: PageRequest, account: Account) -> Response:
+    token = request.console.accounts.link("password", account.name, by=request.principal.id)
+    return show(request, account.name, link=request.origin + request.url("/welcome", token))
 
 
-def _roles(visit: PageRequest) -> list[str]:
-    ticked = [role for role in visit.console.roles if f"role-{role}" in visit.form]
-    return ticked + re.split("[,，、]", visit.form.get("roles", ""))
+def _roles(request: PageRequest) -> list[str]:
+    ticked = [role for role in request.console.roles if f"role-{role}" in request.form]
+    return ticked + re.split("[,，、]", request.form.get("roles", ""))
 
 
-def _contact(visit: PageRequest, account: Account) -> str | None:
+def _contact(request: PageRequest, account: Account) -> str | None:
     """None leaves it as it is: an address may hold a password, so it is never sent back to be edited."""
-    contact = "" if "no_contact" in visit.form else visit.form.get("contact", "").strip() or None
+    contact = "" if "no_contact" in request.form else request.form.get("contact", "").strip() or None
     if (
         contact is not None
-        and account.name == visit.account.name
-        and visit.console.factors.is_locked(account)
+        and account.name == request.account.name
+        and request.console.factors.is_locked(account)
     ):
-        raise FactorError("locked")  # Whoever chooses the address gets the codes.
+        raise FactorError(reasons.FACTORS_LOCKED())  # Whoever chooses the address gets the codes.
     try:
         if contact:
             Channel(contact)
     except ValueError:
-        raise Problem(400, visit.say("That is not an Apprise address.")) from None
+        raise PageError(400, request.translate("That is not an Apprise address.")) from None
     return contact
 
 
 pages = [
-    Page("GET", "/people", Who.ADMINS, listing),
-    Page("POST", "/people", Who.ADMINS, create, again=listing),
-    Page("GET", "/people/{name}", Who.ADMINS, show),
-    Page("POST", "/people/{name}", Who.ADMINS, change, again=show),
+    Page("GET", "/people", Access.ADMIN, listing),
+    Page("POST", "/people", Access.ADMIN, create, on_error=listing),
+    Page("GET", "/people/{name}", Access.ADMIN, show),
+    Page("POST", "/people/{name}", Access.ADMIN, change, on_error=show),
 ]

@@ -1,0 +1,34 @@
+"""What every request to one console shares."""
+
+import hashlib
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from toolcrib.approvals.access import ADMIN, APPROVER
+from toolcrib.approvals.factors.second_factors import SecondFactors
+from toolcrib.server.console.rendering import environment
+from toolcrib.server.console.settings import ConsoleSettings
+from toolcrib.server.console.statistics import Statistics
+from toolcrib.server.service import Service
+from toolcrib.store.accounts import Accounts
+
+
+class ConsoleState:
+    def __init__(self, service: Service, settings: ConsoleSettings) -> None:
+        self.service = service
+        self.settings = settings
+        self.registry = service.registry
+        self.runtime = runtime = service.runtime
+        self.accounts = Accounts(runtime.store.database)
+        self.factors = SecondFactors(runtime.store.database, runtime.calls.approvals)
+        self.statistics = Statistics(runtime.store.database)
+        self.roles = list(dict.fromkeys([APPROVER, ADMIN, *(r.role for r in runtime.policy.rules if r.role)]))
+        """The roles that mean something here."""
+        self.public_prefix = urlsplit(service.settings.public_url or "").path.rstrip("/")
+        """For a proxy that takes the prefix off without telling us."""
+
+        self.static_files = {
+            path.name: path.read_bytes() for path in sorted(Path(__file__).with_name("static").iterdir())
+        }
+        self.static_version = hashlib.sha256(b"".join(self.static_files.values())).hexdigest()[:12]
+        self.templates = environment()
