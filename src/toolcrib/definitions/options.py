@@ -130,7 +130,7 @@ class ToolOptions(TypedDict, total=False):
 
 
 def read_options(tool: str, given: Mapping[str, Any], kind: str = "Tool") -> Options:
-    """Check the options given for a tool, or for another `kind` of thing. An option set to None keeps its default."""
+    """Check the options of a tool, or of another `kind` of thing. One set to None keeps its default."""
     values = {}
     for key, value in given.items():
         if (option := OPTIONS.get(key)) is None:
