@@ -14,6 +14,8 @@ ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "cancelle
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Decision:
+    """One person's yes or no."""
+
     by: str
     """The approver's id."""
     approved: bool
@@ -25,6 +27,8 @@ class Decision:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Approval:
+    """A call that needs, or needed, people's approval."""
+
     id: str
     """Also the call's id."""
     status: ApprovalStatus

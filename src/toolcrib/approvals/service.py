@@ -10,7 +10,6 @@ from toolcrib.approvals.requirements import disqualification, is_met
 from toolcrib.calls import ANONYMOUS, Principal, Status
 from toolcrib.errors import ApprovalError, NotFoundError
 from toolcrib.messages import Reason
-from toolcrib.store.counts import count_pending, latest_decided
 from toolcrib.store.database import Session
 from toolcrib.store.durable_call import DurableCall, State, StoredDecision
 from toolcrib.store.principals import KEY_PREFIX, current_principal
@@ -36,7 +35,6 @@ class ApprovalService:
     """With no `viewer`, a method is for the application itself, which sees everything."""
 
     def __init__(self, store: Store, on_ready: Callable[[], object]) -> None:
-        self._database = store.database
         self._calls = store.calls
         self._on_ready = on_ready
 
@@ -48,12 +46,11 @@ class ApprovalService:
 
     def count_pending(self, viewer: Principal = ANONYMOUS, via: Via = Via.CODE) -> int:
         if sees_all_approvals(viewer, via):
-            return count_pending(self._database)
+            return self._calls.count_pending()
         return len(self.pending(_MOST_READ, viewer, via))
 
     def latest_decided(self, limit: int, viewer: Principal, via: Via) -> list[DurableCall]:
-        found = map(self._calls.get, latest_decided(self._database, limit))
-        return [call for call in found if call and may_see(call, viewer, via)]
+        return [call for call in self._calls.latest_decided(limit) if may_see(call, viewer, via)]
 
     def get(self, id: str, viewer: Principal = ANONYMOUS, via: Via = Via.CODE) -> DurableCall:
         """One that the viewer may not see looks just like one that does not exist."""

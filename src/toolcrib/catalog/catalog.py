@@ -201,7 +201,7 @@ class Catalog(ForkAware):
         if own := self._registered.get(stored.name):
             latest = next(reversed(own.values()))
             options = replace(latest.spec.options, version=stored.version, risk=stored.risk, examples=())
-            stored.spec = replace(stored.spec, options=options)
+            stored.spec = stored.spec._replace(options=options)
             stored.shared = latest.shared
         return stored
 

@@ -16,8 +16,10 @@ from toolcrib.threads import ForkAware, LoopThread, Workers
 _PATIENCE_SECONDS = 10
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Check:
+    """One function, with the tools that share it."""
+
     function: Callable[[], Any]
     tools: dict[tuple[str, str], ToolVersion] = field(default_factory=dict)
     began: float = float("-inf")

@@ -7,8 +7,10 @@ from typing import Any
 Schema = dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Definition:
+    """What the model is shown."""
+
     name: str
     description: str
     parameters: Schema
@@ -19,8 +21,10 @@ class Definition:
     """The Pydantic model that was given as `parameters`, if one was."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Handler:
+    """The code behind a tool, and how its arguments reach it."""
+
     function: Callable[..., Any]
     """Takes keyword arguments only."""
     is_async: bool

@@ -69,7 +69,7 @@ _SIZE = ("a whole number above 0", _when(lambda value: type(value) is int and va
 _EXAMPLES = ("a list of argument objects", lambda value: tuple(map(_mapping, value)))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Options:
     """The options as the pipeline reads them."""
 
@@ -104,6 +104,7 @@ class Options:
 
 
 OPTIONS: dict[str, Option] = {name: hint.__metadata__[0] for name, hint in Options.__annotations__.items()}
+_DEFAULTS = Options()
 
 
 class ToolOptions(TypedDict, total=False):
@@ -131,6 +132,8 @@ class ToolOptions(TypedDict, total=False):
 
 def read_options(tool: str, given: Mapping[str, Any], kind: str = "Tool") -> Options:
     """Check the options of a tool, or of another `kind` of thing. One set to None keeps its default."""
+    if not given:
+        return _DEFAULTS
     values = {}
     for key, value in given.items():
         if (option := OPTIONS.get(key)) is None:

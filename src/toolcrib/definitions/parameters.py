@@ -19,8 +19,10 @@ from toolcrib.definitions.walking import Place, place_of, ref_to, transform
 from toolcrib.errors import DefinitionError
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Property:
+    """One parameter."""
+
     name: str
     """The parameter's name in Python."""
     key: str

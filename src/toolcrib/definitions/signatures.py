@@ -5,11 +5,21 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from inspect import Parameter
 from types import SimpleNamespace, UnionType
-from typing import Annotated, Any, NotRequired, Required, Union, Unpack, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    NamedTuple,
+    NotRequired,
+    Required,
+    Union,
+    Unpack,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from toolcrib.calls import Context
 from toolcrib.errors import DefinitionError
@@ -20,8 +30,7 @@ LEFT_OUT: Any = object()
 _CONTEXT = re.compile(r"(Optional\[)?['\"]?(toolcrib\.)?Context['\"]?(]| *\| *None)?")
 
 
-@dataclass(frozen=True, slots=True)
-class Signature:
+class Signature(NamedTuple):
     function: Callable[..., Any]
     doc: str | None
     is_async: bool

@@ -4,7 +4,7 @@ import time
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolcrib import reasons
 from toolcrib.calls import Principal, RiskLevel
@@ -13,8 +13,7 @@ from toolcrib.definitions.options import Options, published_options
 from toolcrib.messages import Reason
 
 
-@dataclass(frozen=True, slots=True)
-class ToolSpec:
+class ToolSpec(NamedTuple):
     """What a version is. Binding a handler gives the version a new one."""
 
     definition: Definition
@@ -37,7 +36,7 @@ class Stats:
         return self.total_latency_ms / self.calls if self.calls else 0
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class SharedState:
     """What all versions of one name have in common."""
 
@@ -46,7 +45,7 @@ class SharedState:
     stats: Stats = field(default_factory=Stats)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class VersionState:
     """Why one version may be out of service."""
 

@@ -41,8 +41,9 @@ def subschemas(schema: Schema) -> Iterator[tuple[Place, Schema]]:
 def walk(schema: Schema, place: Place = ()) -> Iterator[tuple[Place, Schema]]:
     """This schema and every one inside it, parents first, each with its place from the root."""
     yield place, schema
-    for step, child in subschemas(schema):
-        yield from walk(child, place + step)
+    if not _HOLDERS.isdisjoint(schema):
+        for step, child in subschemas(schema):
+            yield from walk(child, place + step)
 
 
 def transform(schema: Schema, change: Callable[[Schema, Place], Schema], place: Place = ()) -> Schema:

@@ -31,19 +31,19 @@ class LocalRates(ForkAware):
         with self._lock:
             now = time.monotonic()
             window = self._windows.get((tool, caller)) or self._open(tool, caller, now)
-            entries = window.entries
+            entries, (calls, seconds) = window.entries, rate
             while entries and entries[0][0] <= now:
                 window.count -= int(entries.popleft()[1])
-            if window.count >= rate.calls:
+            if window.count >= calls:
                 return entries[0][0] - now
             window.count += 1
             if now < window.shared_until:
                 last = entries[-1]
-                last[0] = now + rate.seconds
+                last[0] = now + seconds
                 last[1] += 1
             else:
-                entries.append([now + rate.seconds, 1])
-                window.shared_until = now + rate.seconds / 100
+                entries.append([now + seconds, 1])
+                window.shared_until = now + seconds / 100
             return 0
 
     def _open(self, tool: str, caller: str, now: float) -> _Window:

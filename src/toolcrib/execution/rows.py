@@ -13,6 +13,7 @@ from toolcrib.messages import Reason
 from toolcrib.store.records import CallRow, dump_reason, dump_repairs
 
 _OK = Status.OK
+_new = tuple.__new__  # A NamedTuple's own constructor would add a fiftieth to the cost of a call.
 _TEXT_OF = {member: member.value for member in (*Status, *RiskLevel)}
 """SQLite's driver is slow to bind an enum, and `.value` is slow too."""
 
@@ -40,7 +41,7 @@ def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
         # Without its values, which are as long as the text was.
         result.reason = Reason((result.reason or reasons.TRUNCATED).code, {"truncated": True})
     reason = Reason(result.reason.code) if has_leak and result.reason and not whole else result.reason
-    return CallRow(
+    values = (
         call.id,
         tool.name,
         tool.version,
@@ -56,3 +57,4 @@ def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
         call.detail,
         dump_reason(reason) if reason else "",
     )
+    return _new(CallRow, values)

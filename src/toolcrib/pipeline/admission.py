@@ -12,10 +12,10 @@ from toolcrib.execution.state import CallState, Step, answer
 
 
 def permission(tool: ToolVersion, next: Step) -> Step:
-    permits = tool.permits
+    lacks_every_role = frozenset(tool.spec.options.roles).isdisjoint
 
     def step(call: CallState) -> Work[Result]:
-        if permits(call.principal):
+        if not lacks_every_role(call.principal.roles):
             return next(call)
         return answer(outcome(Status.DENIED, reasons.NO_PERMISSION(caller=call.principal.id, name=tool.name)))
 

@@ -1,7 +1,10 @@
 """The step that answers a repeated idempotency key, even past a rate limit or an outage."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from toolcrib import reasons
-from toolcrib.arguments.checking import Checker
 from toolcrib.arguments.refusals import InvalidArguments
 from toolcrib.calls import Result, Status, outcome
 from toolcrib.definitions.tool import ToolVersion
@@ -9,6 +12,9 @@ from toolcrib.errors import StoreError
 from toolcrib.execution.identity import key_of
 from toolcrib.execution.state import CallState, Step
 from toolcrib.store.durable_calls import DurableCalls, KeyReusedError
+
+if TYPE_CHECKING:
+    from toolcrib.arguments.checking import Checker
 
 
 def replay(calls: DurableCalls, checker: Checker, _: ToolVersion, next: Step) -> Step:

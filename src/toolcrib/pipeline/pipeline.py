@@ -1,10 +1,9 @@
 """The steps in their order, composed once for each tool."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
-from toolcrib.arguments.checking import Checker
 from toolcrib.arguments.secrets import Secrets, find_secrets
 from toolcrib.calls import Result
 from toolcrib.definitions.tool import ToolSpec, ToolVersion
@@ -30,8 +29,7 @@ Wrap = Callable[[ToolVersion, Step], Step]
 """Puts a step before the rest. For a tool that does not need the step, it returns the rest as it is."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Chain:
+class _Chain(NamedTuple):
     spec: ToolSpec
     layers: int
     secrets: Secrets | None
@@ -58,8 +56,11 @@ class Pipeline:
         self._local_rates = LocalRates()
         self._on_change = on_change
 
-    def _steps(self, checker: Checker) -> list[Wrap]:
+    def _steps(self, spec: ToolSpec, secrets: Secrets | None) -> list[Wrap]:
         """Outermost first. Tracing and the record surround them all, and the handler follows."""
+        from toolcrib.arguments.checking import Checker  # A program that only lists tools need not load it.
+
+        checker = Checker(spec.definition, self._limits, secrets)
         return [
             permission,
             partial(replay, self._calls, checker),
@@ -90,7 +91,7 @@ class Pipeline:
         spec, layers = tool.spec, len(self.layers)
         secrets = find_secrets(spec.definition.parameters, spec.options.redact)
         steps = running(tool, self._limits)
-        for wrap in reversed(self._steps(Checker(spec.definition, self._limits, secrets))):
+        for wrap in reversed(self._steps(spec, secrets)):
             steps = wrap(tool, steps)
         return _Chain(spec, layers, secrets, steps)
 

@@ -1,11 +1,17 @@
 """The step that turns what the model sent into the handler's values, or refuses it."""
 
-from toolcrib.arguments.checking import Checker
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from toolcrib.calls import Result
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Work
 from toolcrib.execution.outcomes import explain
 from toolcrib.execution.state import CallState, Step, answer
+
+if TYPE_CHECKING:
+    from toolcrib.arguments.checking import Checker
 
 
 def validation(checker: Checker, tool: ToolVersion, next: Step) -> Step:

@@ -1,11 +1,12 @@
 """`search_tools` and `call_tool`: two fixed tools that stand in for any number of others."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from toolcrib.arguments.checking import Checker
 from toolcrib.arguments.secrets import find_secrets
 from toolcrib.calls import RiskLevel
 from toolcrib.definitions.definition import Definition, Handler
@@ -13,6 +14,9 @@ from toolcrib.definitions.options import Options
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.limits import Limits
 from toolcrib.selection.ranking import Ranking
+
+if TYPE_CHECKING:
+    from toolcrib.arguments.checking import Checker
 
 SEARCH = Definition(
     "search_tools",
@@ -78,6 +82,8 @@ class OnDemand:
 
     @cached_property
     def _checker(self) -> Checker:
+        from toolcrib.arguments.checking import Checker
+
         # The inner tool may have secrets, which a refusal must not quote.
         return Checker(CALL, self._limits, find_secrets(CALL.parameters, ("arguments",)))
 

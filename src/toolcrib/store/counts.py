@@ -1,6 +1,5 @@
-"""What the console asks of the audit log: counts over a span of time, and the state of the inbox."""
+"""What the console asks of the audit log: counts over a span of time."""
 
-import time
 from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass, field
@@ -81,23 +80,6 @@ def count_calls(database: Database, start: float, end: float) -> Counts:
             if failures:
                 counts.failures_by_tool[tool] = failures
     return counts
-
-
-def count_pending(database: Database) -> int:
-    sql = (
-        "SELECT count(*) FROM toolcrib_tickets WHERE state <> 'done' AND state = 'pending' AND deadline >= ?"
-    )
-    return int(database.query(sql, time.time())[0][0])
-
-
-def latest_decided(database: Database, limit: int) -> list[str]:
-    """The ids of the newest calls that needed approval and no longer wait for it."""
-    rows = database.query(
-        f"SELECT id FROM toolcrib_tickets {database.indexed_by('toolcrib_tickets_asked')}"
-        " WHERE requirement <> '' AND state <> 'pending' ORDER BY id DESC LIMIT ?",
-        limit,
-    )
-    return [id for (id,) in rows]
 
 
 def _class_sql(low: int, high: int) -> str:

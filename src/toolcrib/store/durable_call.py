@@ -11,6 +11,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from typing import NamedTuple
 
 from toolcrib import reasons
 from toolcrib.calls import Media, Principal, Result, Status, ended_early
@@ -34,8 +35,7 @@ class State(StrEnum):
     DONE = "done"
 
 
-@dataclass(frozen=True, slots=True)
-class Requirement:
+class Requirement(NamedTuple):
     """The approval that one call needs before it may run."""
 
     approvers: int
@@ -46,8 +46,7 @@ class Requirement:
     expires_seconds: float
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class StoredDecision:
+class StoredDecision(NamedTuple):
     by: str
     roles: Sequence[str]
     approved: bool
@@ -62,8 +61,10 @@ class StoredDecision:
         return Principal(self.by, self.roles, {"key_id": self.key_id} if self.key_id else None)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class DurableCall:
+    """A call with its approval, its lease and what it needs in order to run."""
+
     row: CallRow
     """The call's audit record, which commits with every change of state."""
     state: State

@@ -149,6 +149,19 @@ class DurableCalls(ForkAware):
         )
         return list(map(_load, self._database.query(sql, time.time(), row_limit(limit))))
 
+    def count_pending(self) -> int:
+        sql = f"SELECT count(*) FROM toolcrib_tickets t WHERE {_OPEN} AND state = 'pending' AND deadline >= ?"
+        return int(self._database.query(sql, time.time())[0][0])
+
+    def latest_decided(self, limit: int) -> list[DurableCall]:
+        """The newest calls that needed approval and no longer wait for it."""
+        rows = self._database.query(
+            f"SELECT id FROM toolcrib_tickets {self._database.indexed_by('toolcrib_tickets_asked')}"
+            " WHERE requirement <> '' AND state <> 'pending' ORDER BY id DESC LIMIT ?",
+            limit,
+        )
+        return [call for (id,) in rows if (call := self.get(id))]
+
     def ready(self) -> list[Ready]:
         """Those that are cleared to run, oldest first."""
         rows = self._database.query(
@@ -221,13 +234,9 @@ def _columns(call: DurableCall) -> dict[str, Any]:
     return values | {
         "state": call.state.value,
         "caller": json.dumps(call.caller.data),
-        "requirement": json.dumps(call.requirement, default=_as_dict) if call.requirement else "",
-        "decisions": json.dumps(call.decisions, default=_as_dict),
+        "requirement": json.dumps(call.requirement._asdict()) if call.requirement else "",
+        "decisions": json.dumps([each._asdict() for each in call.decisions]),
     }
-
-
-def _as_dict(value: Requirement | StoredDecision) -> dict[str, Any]:
-    return {name: getattr(value, name) for name in value.__slots__}
 
 
 def _load(row: Row) -> DurableCall:

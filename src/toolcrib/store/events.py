@@ -12,6 +12,8 @@ from toolcrib.store.records import dump_reason, load_reason
 
 @dataclass(frozen=True, slots=True)
 class AuditEvent:
+    """Something that was done to a call or a tool."""
+
     at: datetime
     call_id: str
     """Empty for an event about a tool."""

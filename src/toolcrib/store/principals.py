@@ -1,8 +1,7 @@
 """Principals in the store: as they were when they asked, and whether they still have access."""
 
 import json
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolcrib.attributes import UnstorableError, decode_attributes, encode_attributes
 from toolcrib.calls import Principal
@@ -12,8 +11,7 @@ ACCOUNT_PREFIX = "user:"
 KEY_PREFIX = "key:"
 
 
-@dataclass(frozen=True, slots=True)
-class StoredPrincipal:
+class StoredPrincipal(NamedTuple):
     """Holds the stored form, so that a process which only decides writes it back unchanged."""
 
     data: Any

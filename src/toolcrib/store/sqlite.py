@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cache
+from itertools import compress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -103,13 +104,17 @@ class SQLite(Database):
         # One statement, not executemany: that gives up the GIL at every row, and beside a busy
         # thread waits 5 ms to get it back. It is padded to a power of two, so that few are cached.
         size = 1 << (len(rows) - 1).bit_length()
-        values: list[Any] = []
-        for row in rows:
-            values += row
-        values += [*[0] * (len(columns) * (size - len(rows))), len(rows)]
+        # Binding costs as much as writing, and some columns are empty in nearly every batch.
+        by_column = list(zip(*rows, strict=True))
+        bound = tuple(each.count("") < len(rows) if each[0] == "" else True for each in by_column)
+        values: list[Any] = [0] * (sum(bound) * size)
+        for position, column in enumerate(compress(by_column, bound)):
+            values[position : sum(bound) * len(rows) : sum(bound)] = column
+        if is_padded := size > len(rows):
+            values.append(len(rows))
         is_kept = self._closed and self.shared and Path(self.name).exists()
         with self.session(even_closed=is_kept) as session, self._turn(session):
-            self.send(session.connection, _upsert_sql(table, tuple(columns), size), values)
+            self.send(session.connection, _upsert_sql(table, tuple(columns), bound, size, is_padded), values)
 
     def indexed_by(self, index: str) -> str:
         return f"INDEXED BY {index}"
@@ -134,9 +139,13 @@ class SQLite(Database):
 
 
 @cache
-def _upsert_sql(table: str, columns: tuple[str, ...], size: int) -> str:
-    rows = ",".join([f"({','.join('?' * len(columns))})"] * size)
-    return f"INSERT OR REPLACE INTO {table} ({', '.join(columns)}) SELECT * FROM (VALUES {rows}) LIMIT ?"
+def _upsert_sql(
+    table: str, columns: tuple[str, ...], bound: tuple[bool, ...], size: int, is_padded: bool
+) -> str:
+    row = ",".join("?" if each else "''" for each in bound)
+    rows = ",".join([f"({row})"] * size)
+    source = f"SELECT * FROM (VALUES {rows}) LIMIT ?" if is_padded else f"VALUES {rows}"
+    return f"INSERT OR REPLACE INTO {table} ({', '.join(columns)}) {source}"
 
 
 def _enter_wal_mode(connection: sqlite3.Connection) -> None:
