@@ -131,3 +131,13 @@ def test_and_with_a_key_even_if_another_takes_its_name(shop, seen):
         server.service.access.keys.revoke("desk")
         server.key("approver", name="desk")
         assert registry.approvals.approve(id, by=BOSS).status == "pending" and seen == []
+
+
+def test_nor_does_a_key_let_it_join_the_waiting_call(shop, seen):
+    with shop() as registry:
+        first = registry.execute("refund", principal=ann(shop="A"), idempotency_key="k")
+        registry.approvals.approve(first.id, by=BOSS)
+        other = registry.execute("refund", principal=ann(shop="B"), idempotency_key="k")
+        assert (other.reason.code, seen) == ("key_reused", [])
+        assert registry.execute("refund", principal=ann(shop="A"), idempotency_key="k").id == first.id
+    assert seen == [{"shop": "A"}]

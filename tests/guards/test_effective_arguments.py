@@ -1,7 +1,8 @@
 """Rules, middleware and approvers see the values that the handler gets."""
 
 import itertools
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
 from enum import Enum
@@ -173,3 +174,46 @@ def test_an_async_approval_note_is_awaited(registry, execute):
 
     registry.register(lambda amount=5: None, name="refund", risk="high", approval_note=note)
     assert registry.approvals.get(execute(registry, "refund").id).note == "退款 5"
+
+
+def test_an_iterable_is_validated_before_the_rules_read_it():
+    def pay(cents: Iterable[Annotated[int, AfterValidator(lambda yuan: yuan * 100)]]):
+        return list(cents)
+
+    with ToolRegistry(policy=Policy(rules=[Rule(when=lambda given: sum(given["cents"]) > 500)])) as registry:
+        registry.register(pay)
+        assert registry.execute("pay", {"cents": [9]}).status == "pending"
+        assert registry.execute("pay", {"cents": [1, 2]}).value == [100, 200]
+
+
+@pytest.mark.parametrize("union", ["anyOf", "oneOf"])
+@pytest.mark.parametrize(
+    "other", [{"type": "null"}, {"type": "string"}, {"type": "object", "required": ["id"]}]
+)
+def test_a_rule_sees_a_default_in_the_one_branch_that_fits(union, other):
+    schema = {"type": "object", "properties": {"how": {union: [FLAG, other]}}}
+    with ToolRegistry(
+        policy=Policy(rules=[Rule(when=lambda given: given["how"].get("permanent"))])
+    ) as registry:
+        registry.register({"name": "delete", "parameters": schema}, keywords)
+        assert registry.execute("delete", {"how": {}}).status == "pending"
+
+
+def test_a_field_that_a_dataclass_computes_is_shown_and_held(registry):
+    prices = itertools.count(100)
+
+    @dataclass
+    class Order:
+        count: int
+        total: int = field(init=False)
+
+        def __post_init__(self):
+            self.total = self.count * next(prices)
+
+    @registry.tool(risk="high")
+    def buy(order: Order):
+        return order.total
+
+    id = registry.execute("buy", {"order": {"count": 1}}).id
+    assert registry.approvals.approve(id, by=BOSS).arguments == {"order": {"count": 1, "total": 100}}
+    assert registry.resume(id).value == 100

@@ -50,15 +50,27 @@ _ASSURANCES = {"readonly": "risk", "safe": "risk", "只读": "risk", "public": "
 _SECTIONS = frozenset(
     {"options", "config", "settings", "metadata", "extra", "extras", "flags", "配置", "选项"}
 )
+_DEEPEST = 4
+_MCP_HINTS = frozenset({"readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"})
 
 
 def find_guard(key: str, value: Any) -> tuple[str, str] | None:
     """The key that reads like a guard, which may be one in a section of settings, and the real option."""
-    if key.lower() in _SECTIONS and isinstance(value, Mapping):
-        for name, item in value.items():
-            if item is not None and not is_note(str(name)) and (option := _option_for(str(name), item)):
-                return f"{key}.{name}", option
+    if key.lower() in _SECTIONS and (inner := find_guard_in(key, value)):
+        return inner
     return (key, option) if (option := _option_for(key, value)) else None
+
+
+def find_guard_in(path: str, section: Any) -> tuple[str, str] | None:
+    """As `find_guard`, among the keys of a mapping, at any depth."""
+    for name, item in section.items() if isinstance(section, Mapping) else ():
+        if item is None or name in _MCP_HINTS or is_note(str(name)):
+            continue
+        if option := _option_for(str(name), item):
+            return f"{path}.{name}", option
+        if path.count(".") < _DEEPEST and (inner := find_guard_in(f"{path}.{name}", item)):
+            return inner
+    return None
 
 
 def is_note(key: str) -> bool:

@@ -44,7 +44,7 @@ def make_build(
                 values[renamed.get(key, key)] = value
             else:
                 try:
-                    values[renamed.get(key, key)] = convert(value)
+                    values[renamed.get(key, key)] = _validated_now(convert(value))
                 except ValueError as error:
                     faults += _faults_under(key, error)
         if faults:
@@ -57,6 +57,11 @@ def make_build(
         return values
 
     return build
+
+
+def _validated_now(value: Any) -> Any:
+    """Pydantic validates an `Iterable` only as the handler reads it, which is too late for any guard."""
+    return iter(list(value)) if type(value).__name__ == "ValidatorIterator" else value
 
 
 def _faults_under(key: str, error: ValueError) -> list[Any]:

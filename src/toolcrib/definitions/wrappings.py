@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from toolcrib.definitions.definition import Schema
-from toolcrib.definitions.guard_keys import find_guard, is_note
+from toolcrib.definitions.guard_keys import find_guard, find_guard_in, is_note
 from toolcrib.definitions.injection import refuse_injected_fields
 from toolcrib.definitions.options import ToolOptions
 from toolcrib.definitions.quirks import modernise
@@ -22,6 +22,7 @@ _FOREIGN = frozenset(
     | {"strict", "cache_control", "defer_loading", "allowed_callers", "behavior"}
     | {"response", "responses", "returns", "results", "tags", "id"}
 )
+_SCHEMA_FLAGS = frozenset({"additionalProperties", "unevaluatedProperties", "nullable", "deprecated"})
 # What other libraries call our keys. Slips of these are caught too.
 _MEANT = {
     "risk": "risklevel requiresapproval needsapproval approval confirm dangerous 风险 风险等级",
@@ -87,6 +88,11 @@ def options_in(entry: Mapping[str, Any]) -> dict[str, Any]:
     """The options beside an unwrapped definition. Other keys are passed over, unless they look like slips."""
     options = {}
     for key, value in entry.items():
+        if key == "parameters" and isinstance(value, Mapping):
+            flags = {name: flag for name, flag in value.items() if flag is True and name not in _SCHEMA_FLAGS}
+            _refuse_guard_in(entry["name"], key, flags)
+        elif key in ("annotations", "meta"):
+            _refuse_guard_in(entry["name"], key, value)
         if key in ("name", "description", "parameters") or key in _FOREIGN or value is None:
             continue
         if key in OPTION_NAMES:
@@ -106,10 +112,19 @@ def _check_unknown(tool: str, key: str, value: Any) -> None:
     if not meant:
         path, meant = find_guard(key, value) or (key, _meant_by(key, 0.75))
     if meant:
-        raise DefinitionError(
-            f"Tool {tool!r}: a definition has no key {path!r}. Did you mean {meant!r}{_USES.get(meant, '')}? "
-            f"If it is a note of your own, call it 'x-{key}'."
-        )
+        raise _unknown_key(tool, path, meant)
+
+
+def _refuse_guard_in(tool: str, key: str, section: Any) -> None:
+    if found := find_guard_in(key, section):
+        raise _unknown_key(tool, *found)
+
+
+def _unknown_key(tool: str, path: str, meant: str) -> DefinitionError:
+    return DefinitionError(
+        f"Tool {tool!r}: a definition has no key {path!r}. Did you mean {meant!r}{_USES.get(meant, '')}? "
+        f"If it is a note of your own, call it 'x-{path.rpartition('.')[2]}'."
+    )
 
 
 @lru_cache(maxsize=256)

@@ -14,7 +14,9 @@ def fingerprint(call: CallState) -> str:
 
 def key_of(call: CallState, arguments: dict[str, Any]) -> Key:
     """A key belongs to one caller. It leaves out the version, so that a retry survives a deployment."""
-    return Key(_digest(call.principal.id, call.key), _digest(call.key, call.tool.name, arguments))
+    return Key(
+        _digest(call.principal.id, call.key), _digest(call.key, call.tool.name, arguments), call.principal
+    )
 
 
 def _digest(*parts: object) -> str:

@@ -27,6 +27,7 @@ Json = dict[str, Any]
 
 _ABSENT: Any = Parameter.empty
 _SCALARS = (str, int, bool, float)
+_LIST_ITERATOR: type = type(iter([]))
 
 
 class NotRestorableError(Exception):
@@ -80,6 +81,8 @@ def _as_json(value: Any, sent: Any, reveal: bool) -> Any:
         return _as_json(value.value, sent, reveal)
     if issubclass(kind, getattr(sys.modules.get("pydantic.root_model"), "RootModel", ())):
         return _as_json(value.root, sent, reveal)
+    if kind is _LIST_ITERATOR:
+        value = list(copy(value))
     if _has_fields(value):
         value = {key: getattr(value, name, _ABSENT) for key, name in _attribute_names(value).items()}
     if isinstance(value, Mapping):
@@ -136,7 +139,8 @@ def _with_defaults(root: Schema, schema: Any, value: Any) -> Any:
     """An upstream, or a handler that takes plain JSON, applies the schema's defaults by itself."""
     if not isinstance(schema, dict) or not isinstance(value, dict | list):
         return value
-    choices = [each for each in schema.get("anyOf", ()) if each != {"type": "null"}]
+    branches = (*schema.get("anyOf", ()), *schema.get("oneOf", ()))
+    choices = [each for each in branches if _may_fit(root, each, value)]
     referred = [follow(root, schema["$ref"])] if "$ref" in schema else []
     for part in (*schema.get("allOf", ()), *referred, *(choices if len(choices) == 1 else ())):
         value = _with_defaults(root, part, value)
@@ -153,6 +157,25 @@ def _with_defaults(root: Schema, schema: Any, value: Any) -> Any:
         elif isinstance(node, dict) and "default" in node:
             value[name] = node["default"]
     return value
+
+
+def _may_fit(root: Schema, branch: Any, value: Json | list[Any]) -> bool:
+    """Whether a union's branch may be the one for this value, going by its type, tag and required names."""
+    if isinstance(branch, dict) and "$ref" in branch:
+        branch = follow(root, branch["$ref"])
+    if not isinstance(branch, dict):
+        return bool(branch)
+    kind = "array" if isinstance(value, list) else "object"
+    if kind not in branch.get("type", kind):
+        return False
+    if isinstance(value, list):
+        return True
+    tags = {
+        k: v["const"] for k, v in branch.get("properties", {}).items() if isinstance(v, dict) and "const" in v
+    }
+    return value.keys() >= set(branch.get("required", ())) and all(
+        value.get(k, v) == v for k, v in tags.items()
+    )
 
 
 def _restored(value: Any, wanted: Any) -> Any:
@@ -190,7 +213,7 @@ def _attribute_names(instance: Any) -> dict[str, str]:
     """By their names in the arguments. Not through `model_dump`, whose serializers may change some."""
     declared = getattr(type(instance), "__pydantic_fields__", None)
     if declared is None:
-        return {each.name: each.name for each in fields(instance) if each.init}
+        return {each.name: each.name for each in fields(instance)}
     extra = {name: name for name in getattr(instance, "model_extra", None) or ()}
     return extra | {key_of(field, name): name for name, field in declared.items()}
 

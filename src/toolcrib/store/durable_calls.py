@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-from toolcrib.attributes import are_same
+from toolcrib.calls import Principal
 from toolcrib.errors import NotFoundError, StoreError
 from toolcrib.store.database import Database, Row, Session, row_limit
 from toolcrib.store.durable_call import LEASE_SECONDS, DurableCall, Requirement, State, StoredDecision
@@ -30,6 +30,7 @@ class Key(NamedTuple):
 
     hash: str
     digest: str
+    caller: Principal
 
 
 class Ready(NamedTuple):
@@ -74,7 +75,8 @@ class DurableCalls(ForkAware):
                 _save(session, call)
             if key and is_new_key:
                 session.execute(
-                    "INSERT INTO toolcrib_idempotency_keys VALUES (?, ?, ?)", *key, (earlier or call).id
+                    "INSERT INTO toolcrib_idempotency_keys VALUES (?, ?, ?)",
+                    *(key.hash, key.digest, (earlier or call).id),
                 )
         if earlier and earlier.is_overdue:
             return self.get(earlier.id) or earlier
@@ -200,19 +202,20 @@ class DurableCalls(ForkAware):
     def _by_key(self, session: Session, key: Key) -> DurableCall | None:
         sql = "SELECT digest, call_id FROM toolcrib_idempotency_keys WHERE key_hash = ?"
         for digest, id in session.query(sql, key.hash):
-            if digest != key.digest:
+            call = next(map(_load, session.query(f"{_SELECT} WHERE t.id = ?", id)), None)
+            if digest != key.digest or (call and call.is_waiting and not call.caller.is_like(key.caller)):
                 raise KeyReusedError
-            return next(map(_load, session.query(f"{_SELECT} WHERE t.id = ?", id)), None)
+            return call
         return None
 
 
 def _identical(session: Session, call: DurableCall, fingerprint: str) -> DurableCall | None:
     """A waiting call that this one repeats. One id with other attributes is another caller."""
     session.lock(fingerprint)
-    attributes = call.caller.principal().attributes
+    caller = call.caller.principal()
     rows = session.query(f"{_SELECT} WHERE t.fingerprint = ? AND t.fingerprint <> ''", fingerprint)
     for found in map(_load, rows):
-        if not found.is_overdue and are_same(found.caller.principal().attributes, attributes):
+        if not found.is_overdue and found.caller.is_like(caller):
             return found
     return None
 

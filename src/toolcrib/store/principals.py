@@ -3,7 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
-from toolcrib.attributes import UnstorableError, decode_attributes, encode_attributes
+from toolcrib.attributes import UnstorableError, are_same, decode_attributes, encode_attributes
 from toolcrib.calls import Principal
 from toolcrib.store.database import Session
 
@@ -37,6 +37,13 @@ class StoredPrincipal(NamedTuple):
         if isinstance(data, list):
             return Principal(*data)
         return Principal(data["id"], data["roles"], decode_attributes(data["attributes"]))
+
+    def is_like(self, caller: Principal) -> bool:
+        """Whether a caller with this one's id has its attributes too, as far as they were kept."""
+        attributes = caller.attributes
+        if isinstance(self.data, list):
+            attributes = json.loads(json.dumps(dict(attributes), default=str, skipkeys=True))
+        return not self.is_complete or are_same(self.principal().attributes, attributes)
 
     def resumed_by(self, caller: Principal) -> Principal:
         """Who the call runs as: with the attributes that it was asked with, and the roles of today."""

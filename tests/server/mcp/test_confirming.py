@@ -136,7 +136,7 @@ def test_an_answer_holds_for_one_call_and_caller_once_and_on_any_replica(store, 
     assert paid == ["ann"]
 
 
-@pytest.mark.parametrize("failing", ["get", "editing"])
+@pytest.mark.parametrize("failing", ["get", "transaction"])
 def test_an_answer_in_an_outage_does_not_invite_a_second_call(shop, paid, monkeypatch, failing):
     def down(_):
         raise StoreError("The store is down.")
@@ -144,7 +144,7 @@ def test_an_answer_in_an_outage_does_not_invite_a_second_call(shop, paid, monkey
     server, call = shop(), {"name": "pay", "arguments": {"to": "ann"}}
     http = server.client()
     id = post(http, "tools/call", call).json()["result"]["requestState"]
-    monkeypatch.setattr(server.service.runtime.tickets, failing, down)
+    monkeypatch.setattr(server.service.runtime.store.calls, failing, down)
     result = post(http, "tools/call", call | {"requestState": id, "inputResponses": ACCEPT}).json()["result"]
     assert "Do not repeat" in result["content"][0]["text"]
     assert (result["_meta"]["toolcrib/id"], paid) == (id, [])
