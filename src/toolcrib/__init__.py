@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from toolcrib.approvals.terminal import terminal_approver
     from toolcrib.calls import Context, Media, Principal, Result, RiskLevel, Status
     from toolcrib.client.connect import connect
+    from toolcrib.conversation import Conversation
     from toolcrib.definitions.marking import tool
     from toolcrib.definitions.tool import Tool
     from toolcrib.errors import ApprovalError, DefinitionError, StoreError, ToolcribError, ToolError
@@ -32,6 +33,7 @@ _HOMES = {
     "ApprovalError": "errors",
     "Call": "execution.call",
     "Context": "calls",
+    "Conversation": "conversation",
     "Decision": "approvals.approval",
     "DefinitionError": "errors",
     "Event": "agent.run",
@@ -64,6 +66,7 @@ __all__ = [
     "ApprovalError",
     "Call",
     "Context",
+    "Conversation",
     "Decision",
     "DefinitionError",
     "Event",

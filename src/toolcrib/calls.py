@@ -47,25 +47,43 @@ class Status(StrEnum):
 
 @dataclass(frozen=True, slots=True, init=False)
 class Principal:
-    """A caller or an approver. Two principals with one id are one person."""
+    """A caller or an approver. The tenant and the id together say who it is."""
 
     id: str
     roles: tuple[str, ...]
     attributes: Mapping[str, Any] = field(hash=False)
+    tenant: str | None
 
     def __init__(
-        self, id: str, roles: Iterable[str] = (), attributes: Mapping[str, Any] | None = None
+        self,
+        id: str,
+        roles: Iterable[str] = (),
+        attributes: Mapping[str, Any] | None = None,
+        tenant: str | None = None,
     ) -> None:
-        # Databases mangle these characters, which could make two callers one, and cannot index a longer id.
-        is_text = isinstance(id, str) and not any(c == "\0" or "\ud800" <= c <= "\udfff" for c in id)
-        if not is_text or not 0 < len(id) <= 400:
-            raise ToolcribError(f"A principal's id must be text of 1 to 400 characters, not {id!r:.80}.")
-        object.__setattr__(self, "id", id)
+        object.__setattr__(self, "id", checked_id("A principal's id", id))
         object.__setattr__(self, "roles", (roles,) if isinstance(roles, str) else tuple(roles))
         object.__setattr__(self, "attributes", MappingProxyType(dict(attributes or {})))
+        object.__setattr__(self, "tenant", None if tenant is None else checked_id("A tenant", tenant, 200))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Principal, (self.id, self.roles, dict(self.attributes))
+        return Principal, (self.id, self.roles, dict(self.attributes), self.tenant)
+
+
+def checked_id(what: str, id: object, most: int = 400) -> str:
+    # Databases mangle these characters, which could make two ids one, and cannot index a longer id.
+    if (
+        not isinstance(id, str)
+        or not 0 < len(id) <= most
+        or any(c == "\0" or "\ud800" <= c <= "\udfff" for c in id)
+    ):
+        raise ToolcribError(f"{what} must be text of 1 to {most} characters, not {id!r:.80}.")
+    return id
+
+
+def identity(principal: Principal) -> str:
+    """Equal for one caller and no other. To be hashed or kept in memory, not stored as it is."""
+    return principal.id if principal.tenant is None else f"{principal.tenant}\0{principal.id}"
 
 
 ANONYMOUS = Principal("anonymous")
@@ -116,13 +134,19 @@ Progress = Callable[[float, float | None, str | None], None]
 class Context:
     """Given to a handler's parameter of this type, which the model never sees."""
 
-    __slots__ = ("_listener", "call_id", "cancelled", "principal")
+    __slots__ = ("_listener", "call_id", "cancelled", "conversation_id", "principal")
 
     def __init__(
-        self, principal: Principal = ANONYMOUS, call_id: str = "", _listener: Progress | None = None
+        self,
+        principal: Principal = ANONYMOUS,
+        call_id: str = "",
+        _listener: Progress | None = None,
+        *,
+        conversation_id: str | None = None,
     ) -> None:
         self.principal = principal
         self.call_id = call_id
+        self.conversation_id = conversation_id
         self.cancelled = False
         """True once the call timed out or was cancelled. A long sync handler should look, and stop."""
         self._listener = _listener

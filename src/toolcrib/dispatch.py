@@ -12,6 +12,7 @@ from toolcrib.backend import Backend, not_found
 from toolcrib.calls import Principal, Progress, Result, Status
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Work
+from toolcrib.scope import Scope, in_scope
 from toolcrib.selection.on_demand import OnDemand
 from toolcrib.selection.ranking import Ranking
 
@@ -25,11 +26,18 @@ class Dispatcher:
     """Only these tools can be called through it, on these versions, and as its principal."""
 
     def __init__(
-        self, backend: Backend, principal: Principal, tools: Iterable[ToolVersion], ranking: Ranking
+        self,
+        backend: Backend,
+        principal: Principal,
+        tools: Iterable[ToolVersion],
+        ranking: Ranking,
+        scope: Scope | None = None,
     ) -> None:
         self.backend = backend
         self.principal = principal
         self.ranking = ranking
+        self.scope = scope
+        """The conversation of its calls. With None, each belongs to the one in which it is made."""
         self.tools = tuple(tools)
         self.named = {tool.name: tool for tool in self.tools}
         self.offers_results = any(
@@ -38,7 +46,7 @@ class Dispatcher:
         """Whether `get_call_result` is listed. Once it is, it stays."""
 
     def sliced(self, index: slice) -> Dispatcher:
-        return Dispatcher(self.backend, self.principal, self.tools[index], self.ranking)
+        return Dispatcher(self.backend, self.principal, self.tools[index], self.ranking, self.scope)
 
     def on_demand(self) -> Dispatcher:
         return OnDemandDispatcher(self, OnDemand(self.named, self.ranking, self.backend.limits))
@@ -81,16 +89,12 @@ class Dispatcher:
         key: str | None = None,
         on_progress: Progress | None = None,
     ) -> Work[Result]:
-        if tool := self.find(name):
-            return self.backend.call(tool, arguments, self.principal, driver, key, on_progress)
-        return not_found(self.backend, str(name), arguments, self.principal, driver, list(self.named))
+        return in_scope(self.scope, self._call, name, arguments, driver, key, on_progress)
 
-    async def answer(self, call: WireCall, driver: Driver) -> Result:
-        if call.problem and (tool := self.find(call.name)):
-            return await self.backend.refuse(
-                tool, call.arguments, self.principal, driver, unusable(call.problem)
-            )
-        return await self.call(call.name, call.arguments, driver)
+    def answer(self, call: WireCall, driver: Driver) -> Work[Result]:
+        if call.problem:
+            return in_scope(self.scope, self._refuse, call, driver, unusable(call.problem))
+        return self.call(call.name, call.arguments, driver)
 
     async def answer_all(
         self, calls: Sequence[WireCall], driver: Driver, wait_seconds: float
@@ -103,9 +107,23 @@ class Dispatcher:
             )
         return results
 
+    def _call(
+        self, name: str, arguments: object, driver: Driver, key: str | None, on_progress: Progress | None
+    ) -> Work[Result]:
+        if tool := self.find(name):
+            return self.backend.call(tool, arguments, self.principal, driver, key, on_progress)
+        return not_found(self.backend, str(name), arguments, self.principal, driver, list(self.named))
+
+    def _refuse(self, call: WireCall, driver: Driver, refusal: Result) -> Work[Result]:
+        if tool := self.find(call.name):
+            return self.backend.refuse(tool, call.arguments, self.principal, driver, refusal)
+        return self._call(call.name, call.arguments, driver, None, None)
+
     async def _wait(self, result: Result, driver: Driver, seconds: float) -> Result:
         if result.status in (Status.PENDING, Status.RUNNING):
-            return await self.backend.calls.wait(result.id, self.principal, driver, seconds)
+            return await in_scope(
+                self.scope, self.backend.calls.wait, result.id, self.principal, driver, seconds
+            )
         return result
 
 
@@ -117,7 +135,7 @@ class OnDemandDispatcher(Dispatcher):
     ) -> None:
         if tools is None:
             tools = [*fixed.residents.values(), fixed.search_tool, fixed.call_tool]
-        super().__init__(whole.backend, whole.principal, tools, whole.ranking)
+        super().__init__(whole.backend, whole.principal, tools, whole.ranking, whole.scope)
         self._whole, self._fixed = whole, fixed
         self._listed = (*tools, *whole.listed()[len(whole.tools) :])
 
@@ -144,13 +162,8 @@ class OnDemandDispatcher(Dispatcher):
     def may_pause(self, name: str, arguments: object = None) -> bool:
         return (arguments is None and self._is_wrapper(name)) or super().may_pause(name, arguments)
 
-    async def call(
-        self,
-        name: str,
-        arguments: object,
-        driver: Driver,
-        key: str | None = None,
-        on_progress: Progress | None = None,
+    async def _call(
+        self, name: str, arguments: object, driver: Driver, key: str | None, on_progress: Progress | None
     ) -> Result:
         if self._is_wrapper(name):
             inner = await inner_call(
@@ -160,17 +173,15 @@ class OnDemandDispatcher(Dispatcher):
                 return inner
             result = await self.backend.call(*inner, self.principal, driver, key, on_progress)
         else:
-            result = await super().call(name, arguments, driver, key, on_progress)
+            result = await super()._call(name, arguments, driver, key, on_progress)
         if result.status is Status.NOT_FOUND:
             result.text += SEARCH_HINT
         return result
 
-    async def answer(self, call: WireCall, driver: Driver) -> Result:
-        if call.problem and self._is_wrapper(call.name):
-            return await _refuse_wrapper(
-                self.backend, self._fixed, self.principal, driver, unusable(call.problem)
-            )
-        return await super().answer(call, driver)
+    def _refuse(self, call: WireCall, driver: Driver, refusal: Result) -> Work[Result]:
+        if self._is_wrapper(call.name):
+            return _refuse_wrapper(self.backend, self._fixed, self.principal, driver, refusal)
+        return super()._refuse(call, driver, refusal)
 
     def _is_wrapper(self, name: object) -> bool:
         return self.find(name) is self._fixed.call_tool

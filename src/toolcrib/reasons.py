@@ -270,6 +270,7 @@ ALREADY = {
     "cancelled": Message("already_cancelled", "it is already cancelled", "它已被取消"),
 }
 OWN_CALL = Message("own_call", "it needs an approver who is not the requester", "需要由发起方以外的人审批")
+OTHER_TENANT = Message("other_tenant", "it is not their tenant's", "它不属于该租户")
 ROLE_NEEDED = Message("role_needed", "that takes the role {role!r}", "需要 {role} 角色")
 APPROVED_BEFORE = Message(
     "approved_before",

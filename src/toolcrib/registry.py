@@ -12,19 +12,21 @@ from toolcrib.approvals.policy import Policy
 from toolcrib.backend import Backend
 from toolcrib.calls import Principal, Result
 from toolcrib.checks import caller_of, expect
+from toolcrib.conversation import Conversation
 from toolcrib.definitions.building import bind, build_tool
 from toolcrib.definitions.collecting import build_all
 from toolcrib.definitions.options import ToolOptions
 from toolcrib.definitions.tool import Tool
-from toolcrib.dispatch import Dispatcher
 from toolcrib.drivers import run_sync
 from toolcrib.errors import DefinitionError, ToolcribError
 from toolcrib.execution.call import Middleware
 from toolcrib.limits import Limits
 from toolcrib.runtime import Runtime
+from toolcrib.scope import Scope, conversation_id
 from toolcrib.selection.settings import Selection
 from toolcrib.store.audit import Audit
-from toolcrib.toolset import ToolSet, checked_key
+from toolcrib.store.records import new_id
+from toolcrib.toolset import ToolSet, checked_key, listed_tools, selected_tools
 
 if TYPE_CHECKING:
     from toolcrib.config import Config
@@ -185,17 +187,18 @@ class ToolRegistry:
         self, *, scene: str | None = None, group: str | None = None, principal: Principal | None = None
     ) -> ToolSet:
         """The tools in service that this principal may call, in the order registered."""
-        caller = caller_of(principal)
-        return ToolSet(Dispatcher(self._backend, caller, *self._backend.tools(caller, scene, group)))
+        return listed_tools(self._backend, caller_of(principal), scene, group)
 
     def select(
         self, task: str, *, limit: int = 15, scene: str | None = None, principal: Principal | None = None
     ) -> ToolSet:
         """Those of `tools` that suit a task best, best first."""
-        expect(isinstance(task, str), "task", "text", task)
-        expect(type(limit) is int and limit > 0, "limit", "a whole number above 0", limit)
-        caller = caller_of(principal)
-        return ToolSet(Dispatcher(self._backend, caller, *self._backend.select(caller, task, limit, scene)))
+        return selected_tools(self._backend, caller_of(principal), task, limit, scene)
+
+    def conversation(self, id: str | None = None, *, principal: Principal | None = None) -> Conversation:
+        """This caller's conversation with that id, or a new one. Making it reads and stores nothing."""
+        id = new_id() if id is None else conversation_id(id)
+        return Conversation(self._backend, Scope(caller_of(principal), id))
 
     # Operating. Each change is recorded, survives restarts, and reaches other processes within a second.
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, overload
 
-from toolcrib.calls import Result, Status
+from toolcrib.backend import Backend
+from toolcrib.calls import Principal, Result, Status
 from toolcrib.checks import expect
 from toolcrib.definitions.tool import Tool
 from toolcrib.dispatch import Dispatcher
 from toolcrib.drivers import Driver, run_sync
+from toolcrib.scope import Scope
 
 
 class Messages(list[Any]):  # Of dicts; typed loosely for the same reason as `ToolSet.export`.
@@ -98,6 +100,20 @@ class ToolSet(Sequence[Tool]):
         calls = wire.calls(reply)
         results = await self._dispatcher.answer_all(calls, driver, wait_seconds)
         return Messages(wire.messages(calls, results), results)
+
+
+def listed_tools(
+    backend: Backend, caller: Principal, scene: str | None, group: str | None, scope: Scope | None = None
+) -> ToolSet:
+    return ToolSet(Dispatcher(backend, caller, *backend.tools(caller, scene, group), scope))
+
+
+def selected_tools(
+    backend: Backend, caller: Principal, task: str, limit: int, scene: str | None, scope: Scope | None = None
+) -> ToolSet:
+    expect(isinstance(task, str), "task", "text", task)
+    expect(type(limit) is int and limit > 0, "limit", "a whole number above 0", limit)
+    return ToolSet(Dispatcher(backend, caller, *backend.select(caller, task, limit, scene), scope))
 
 
 def dispatcher_of(tools: ToolSet) -> Dispatcher:

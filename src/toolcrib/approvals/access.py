@@ -9,6 +9,7 @@ from toolcrib.calls import Principal, RiskLevel
 from toolcrib.messages import Reason
 from toolcrib.store.durable_call import DurableCall, State
 from toolcrib.store.principals import KEY_PREFIX
+from toolcrib.store.records import CallRow
 
 APPROVER = "approver"
 ADMIN = "admin"
@@ -32,21 +33,39 @@ def is_delegate(principal: Principal) -> bool:
     return principal.id.startswith(KEY_PREFIX) and DELEGATE in principal.roles
 
 
+def reaches(viewer: Principal, tenant: str | None) -> bool:
+    """Whether a call or an account of this tenant exists for them at all.
+
+    Among those who reach a call, one id is one person: with the call's tenant, or with none.
+    """
+    return viewer.tenant is None or viewer.tenant == tenant
+
+
 def reads_all_calls(viewer: Principal) -> bool:
+    """All within their reach, which for someone with a tenant is that tenant."""
     return ADMIN in viewer.roles
 
 
-def oversees(viewer: Principal, caller_id: str) -> bool:
-    """Whether they may read, resume and cancel this other caller's calls."""
-    return reads_all_calls(viewer) or (is_delegate(viewer) and caller_id.startswith(f"{viewer.id}/"))
+def manages_tools(viewer: Principal) -> bool:
+    """Tools and the config are common to all tenants, so no tenant's administrator does."""
+    return ADMIN in viewer.roles and viewer.tenant is None
+
+
+def oversees(viewer: Principal, call: CallRow) -> bool:
+    """Whether they may read, resume and cancel this call of another caller."""
+    is_for_them = is_delegate(viewer) and call.principal.startswith(f"{viewer.id}/")
+    return reaches(viewer, call.tenant) and (reads_all_calls(viewer) or is_for_them)
 
 
 def sees_all_approvals(viewer: Principal, via: Via) -> bool:
+    """All within their reach."""
     return via is Via.CODE or ADMIN in viewer.roles or (via is Via.CONSOLE and APPROVER in viewer.roles)
 
 
 def may_see(call: DurableCall, viewer: Principal, via: Via) -> bool:
     """Whether they may see this approval."""
+    if not reaches(viewer, call.row.tenant):
+        return False
     if sees_all_approvals(viewer, via):
         return True
     if via is Via.CONSOLE:
@@ -61,6 +80,8 @@ def objection(
 ) -> Reason | None:
     """Why this person cannot make this decision now, or None if they can."""
     requirement, is_high = requirement_of(call), call.row.risk == RiskLevel.HIGH
+    if not reaches(by, call.row.tenant):
+        return reasons.OTHER_TENANT()
     if via in (Via.API, Via.DIALOG) and _acts_for_others(by):
         return reasons.DELEGATE_KEY()
     if via is Via.DIALOG and is_high:

@@ -6,8 +6,10 @@ from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+from toolcrib import reasons
 from toolcrib.calls import Principal, RiskLevel, Status
 from toolcrib.store.durable_call import DurableCall, Requirement, State
+from toolcrib.store.records import Verdict, load_reason
 
 ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "cancelled"]
 
@@ -48,6 +50,16 @@ class Approval:
     """How many people must approve."""
     second_factor: bool
     decisions: tuple[Decision, ...]
+    roles: tuple[str, ...] = ()
+    """An approver has all of these."""
+    self_approval: bool = False
+    """Whether the one who asks may approve."""
+    conversation: str | None = None
+    tenant: str | None = None
+    run_id: str | None = None
+    """The agent's run that made the call."""
+    policy: tuple[Verdict, ...] = ()
+    """The entries that hold the call, or would."""
 
 
 Approver = Callable[[Approval], bool | Awaitable[bool | None] | None]
@@ -68,6 +80,12 @@ def approval_of(call: DurableCall) -> Approval:
         expires_at=datetime.fromtimestamp(call.deadline, UTC) if call.is_waiting and call.deadline else None,
         approvers=requirement.approvers,
         second_factor=requirement.second_factor,
+        roles=tuple(requirement.roles),
+        self_approval=requirement.self_approval,
+        conversation=record.conversation,
+        tenant=record.tenant,
+        run_id=call.run_id or None,
+        policy=record.policy,
         decisions=tuple(
             Decision(
                 by=each.by,
@@ -90,6 +108,7 @@ def approval_data(approval: Approval) -> dict[str, Any]:
     """An approval as JSON data. Of the requester, only the id."""
     return {each.name: getattr(approval, each.name) for each in fields(approval)} | {
         "principal": approval.principal.id,
+        "policy": list(map(asdict, approval.policy)),
         "created_at": approval.created_at.isoformat(),
         "expires_at": approval.expires_at and approval.expires_at.isoformat(),
         "decisions": [asdict(each) | {"at": each.at.isoformat()} for each in approval.decisions],
@@ -103,4 +122,7 @@ def status_of(call: DurableCall) -> ApprovalStatus:
         return "rejected"
     if call.state is not State.DONE or call.attempts:
         return "approved"
-    return "cancelled" if call.row.status == Status.CANCELLED else "expired"
+    if call.row.status == Status.CANCELLED:
+        return "cancelled"
+    reason = load_reason(call.row.reason)  # None in a row that release 0.1 wrote.
+    return "expired" if reason is None or reasons.EXPIRED.matches(reason) else "approved"

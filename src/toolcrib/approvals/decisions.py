@@ -5,15 +5,18 @@ from collections.abc import Callable
 from toolcrib.approvals.approval import Approval, approval_of
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.calls import Principal
+from toolcrib.checks import caller_of
 
 
 class Approvals:
     def __init__(self, service: Callable[[], ApprovalService]) -> None:
         self._service = service
 
-    def pending(self, *, limit: int = 1000) -> list[Approval]:
-        """The calls that wait for a decision, soonest to expire first."""
-        return list(map(approval_of, self._service().pending(limit)))
+    def pending(self, *, by: Principal | None = None, limit: int = 1000) -> list[Approval]:
+        """The calls that wait for a decision, soonest to expire first; with `by`, those they may decide."""
+        service = self._service()
+        calls = service.pending(limit) if by is None else service.decidable(limit, caller_of(by))
+        return list(map(approval_of, calls))
 
     def get(self, id: str) -> Approval:
         """One approval, decided or not. Raises if the call never needed one."""

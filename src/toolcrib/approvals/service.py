@@ -10,7 +10,7 @@ from toolcrib.approvals.requirements import disqualification, is_met
 from toolcrib.calls import ANONYMOUS, Principal, Status
 from toolcrib.errors import ApprovalError, NotFoundError
 from toolcrib.messages import Reason
-from toolcrib.store.database import Session
+from toolcrib.store.database import Session, row_limit
 from toolcrib.store.durable_call import DurableCall, State, StoredDecision
 from toolcrib.store.principals import KEY_PREFIX, current_principal
 from toolcrib.store.store import Store
@@ -41,12 +41,18 @@ class ApprovalService:
     def pending(self, limit: int, viewer: Principal = ANONYMOUS, via: Via = Via.CODE) -> list[DurableCall]:
         """The calls that wait for a decision, soonest to expire first."""
         if sees_all_approvals(viewer, via):
-            return self._calls.pending(limit)
-        return [call for call in self._calls.pending(_MOST_READ) if may_see(call, viewer, via)][:limit]
+            return self._calls.pending(limit, viewer.tenant)
+        calls = self._calls.pending(_MOST_READ, viewer.tenant)
+        return [call for call in calls if may_see(call, viewer, via)][:limit]
+
+    def decidable(self, limit: int, by: Principal, via: Via = Via.CODE) -> list[DurableCall]:
+        """Those of `pending` that this person may approve now, given any second factor that is needed."""
+        calls = self._calls.pending(_MOST_READ, by.tenant)
+        return [call for call in calls if objection(call, by, via) is None][: row_limit(limit)]
 
     def count_pending(self, viewer: Principal = ANONYMOUS, via: Via = Via.CODE) -> int:
         if sees_all_approvals(viewer, via):
-            return self._calls.count_pending()
+            return self._calls.count_pending(viewer.tenant)
         return len(self.pending(_MOST_READ, viewer, via))
 
     def latest_decided(self, limit: int, viewer: Principal, via: Via) -> list[DurableCall]:

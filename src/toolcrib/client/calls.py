@@ -23,6 +23,8 @@ from toolcrib.drivers import Driver
 from toolcrib.errors import ConnectionLostError, NotFoundError, NotReachedError, ToolcribError
 from toolcrib.lifecycle.calls import Calls, Decider
 from toolcrib.messages import reason_from
+from toolcrib.scope import Scope
+from toolcrib.store.records import Record
 from toolcrib.threads import Workers
 
 _PAUSES = (0.05, 0.2, 0.75, 2)
@@ -152,6 +154,9 @@ class RemoteCalls(Calls):
             if (now := time.monotonic()) >= deadline:
                 return result
             await driver.sleep(max(0, min(began + 0.25, deadline) - now))
+
+    def records(self, scope: Scope) -> list[Record]:
+        raise NotImplementedError
 
     def current(self, caller: Principal) -> Principal:
         return caller  # The server checks the key with each request.

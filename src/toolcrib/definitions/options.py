@@ -83,6 +83,9 @@ class Options:
     roles: Annotated[
         tuple[str, ...], Option(*_WORDS, published=list[str], is_guard=True, per_source=True)
     ] = ()
+    labels: Annotated[
+        tuple[str, ...], Option(*_WORDS, published=list[str], is_guard=True, per_source=True)
+    ] = ()
     rate_limit: Annotated[
         Rate | None, Option(*_RATE, published=str | None, is_guard=True, per_source=True)
     ] = None
@@ -116,6 +119,7 @@ class ToolOptions(TypedDict, total=False):
     version: str | None
     risk: RiskLevel | str
     roles: str | Sequence[str]
+    labels: str | Sequence[str]
     rate_limit: str | None
     timeout_seconds: float | None
     retries: int

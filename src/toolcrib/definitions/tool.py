@@ -154,6 +154,10 @@ class Tool:
         return self._tool.spec.options.roles
 
     @property
+    def labels(self) -> tuple[str, ...]:
+        return self._tool.spec.options.labels
+
+    @property
     def enabled(self) -> bool:
         return self._tool.shared.enabled
 

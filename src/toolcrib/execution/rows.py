@@ -10,7 +10,7 @@ from toolcrib.execution.results import cut
 from toolcrib.execution.state import CallState
 from toolcrib.limits import Limits
 from toolcrib.messages import Reason
-from toolcrib.store.records import CallRow, dump_reason, dump_repairs
+from toolcrib.store.records import CallRow, dump_owner, dump_reason, dump_repairs, dump_verdicts
 
 _OK = Status.OK
 _new = tuple.__new__  # A NamedTuple's own constructor would add a fiftieth to the cost of a call.
@@ -21,7 +21,7 @@ _TEXT_OF = {member: member.value for member in (*Status, *RiskLevel)}
 def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
     """Also cuts a long result's text, since the row keeps the rest."""
     tool, text, whole = call.tool, result.text, ""
-    options = tool.spec.options
+    options, scope = tool.spec.options, call.scope
     kind = "" if result.status is not _OK else "json" if text is call.json_text else "text"
     if not text.isascii():
         text = result.text = text.encode(errors="replace").decode()  # No API takes a lone surrogate.
@@ -56,5 +56,10 @@ def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
         kind,
         call.detail,
         dump_reason(reason) if reason else "",
+        call.principal.tenant or "",
+        scope.id if scope else "",
+        dump_owner(scope.owner, call.principal) if scope else "",
+        dump_verdicts(call.verdicts) if call.verdicts else "",
+        json.dumps(sorted(call.labels), ensure_ascii=False) if call.labels else "",
     )
     return _new(CallRow, values)

@@ -13,8 +13,9 @@ from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Work
 from toolcrib.execution.resolving import resolve
 from toolcrib.messages import Reason
+from toolcrib.scope import Scope, current_scope
 from toolcrib.store.durable_call import Requirement
-from toolcrib.store.records import CallRow, new_id
+from toolcrib.store.records import CallRow, Verdict, new_id
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -29,6 +30,8 @@ class CallState:
     on_progress: Progress | None = None
     id: str = field(default_factory=new_id)
     began: float = field(default_factory=time.perf_counter)
+    scope: Scope | None = field(default_factory=current_scope)
+    """None for a call outside any conversation or handler."""
     secrets: Secrets | None = None
 
     # From validation.
@@ -38,7 +41,10 @@ class CallState:
     resolved: dict[str, Any] | None = None
     """What defaults and validators changed, once something has asked."""
 
-    # From approval.
+    # From the policy and approval.
+    verdicts: tuple[Verdict, ...] = ()
+    labels: frozenset[str] = frozenset()
+    """Those that its result carries: its tool's, and what its handler's own calls took."""
     requirement: Requirement | None = None
     runner: str = ""
     """Set while this process holds the call's lease."""
@@ -66,6 +72,10 @@ class CallState:
 
     # From recording.
     row: CallRow | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return not self.late.done() if self.late else self.outcome is None and self.row is None
 
     def sent_arguments(self) -> dict[str, Any]:
         """The validated arguments as they were sent, whatever a handler has since done to its own."""

@@ -7,6 +7,8 @@ from typing import Any, Protocol
 from toolcrib import reasons
 from toolcrib.calls import Principal, Progress, Result, Status
 from toolcrib.drivers import Driver
+from toolcrib.scope import Scope
+from toolcrib.store.records import Record
 
 
 class Pause(Enum):
@@ -78,6 +80,10 @@ class Calls(ABC):
         on_progress: Progress | None = None,
     ) -> Result:
         """`resume` once the call is decided, and wait for its end."""
+
+    @abstractmethod
+    def records(self, scope: Scope) -> list[Record]:
+        """A conversation's calls, oldest first."""
 
     @abstractmethod
     def current(self, caller: Principal) -> Principal | None:

@@ -18,7 +18,7 @@ class LocalDecider:
 
     def read(self, id: str) -> dict[str, Any]:
         call = self._approvals.get(id)
-        if call.row.principal != self._caller.id:
+        if not call.row.is_from(self._caller):
             raise NotFoundError(reasons.NO_SUCH_APPROVAL(id=id))
         # With no enums: LangGraph warns of unknown classes in a checkpoint, and may refuse to load them.
         return dict(json.loads(to_text(approval_data(approval_of(call)))))

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from toolcrib import reasons
-from toolcrib.approvals.access import is_delegate, oversees, reads_all_calls
+from toolcrib.approvals.access import is_delegate, oversees, reaches, reads_all_calls
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.calls import Principal, Progress, Result, Status, outcome
 from toolcrib.catalog.catalog import Catalog
@@ -17,10 +17,11 @@ from toolcrib.lifecycle.calls import Calls, Decider
 from toolcrib.lifecycle.decider import LocalDecider
 from toolcrib.messages import Reason
 from toolcrib.pipeline.pipeline import Pipeline
+from toolcrib.scope import Scope
 from toolcrib.store import late_handlers
 from toolcrib.store.durable_call import DurableCall, State
 from toolcrib.store.principals import current_principal
-from toolcrib.store.records import CallRow, load_repairs
+from toolcrib.store.records import CallRow, Record, load_repairs
 from toolcrib.store.store import Store
 
 Found = DurableCall | CallRow
@@ -55,14 +56,12 @@ class CallService(Calls):
             or store.calls.get(id)
             or store.audit.committed(id)
         )
-        return found if found and (principal is None or principal.id == row_in(found).principal) else None
+        return found if found and (principal is None or row_in(found).is_from(principal)) else None
 
     def scope(self, viewer: Principal, id: str) -> Principal | None:
         """The `principal` with which a server's caller reaches this call: None for one that they oversee."""
-        if reads_all_calls(viewer):
-            return None
-        found = self.read(id, None) if is_delegate(viewer) else None
-        return None if found and oversees(viewer, row_in(found).principal) else viewer
+        found = self.read(id, None) if is_delegate(viewer) or reads_all_calls(viewer) else None
+        return None if found and oversees(viewer, row_in(found)) else viewer
 
     def current(self, caller: Principal) -> Principal | None:
         with self._store.database.session() as session:
@@ -70,6 +69,9 @@ class CallService(Calls):
 
     def decider(self, caller: Principal, approver: Principal | None) -> Decider:
         return LocalDecider(self.approvals, caller, approver or caller)
+
+    def records(self, scope: Scope) -> list[Record]:
+        return self._store.audit.conversation(scope.owner, scope.id)
 
     # Following it
 
@@ -148,7 +150,8 @@ class CallService(Calls):
             raise ToolcribError(
                 f"Settle a call as 'ok' (it took effect) or 'error' (it did not), not {status!r}."
             )
-        if (found := self.read(id, None)) is None:
+        found = self.read(id, None)
+        if found is None or (by and not reaches(by, row_in(found).tenant)):
             raise NotFoundError(reasons.NO_SUCH_CALL(id=str(id)))
         if row_in(found).status == Status.UNKNOWN and self.leases.is_running(id):
             raise ToolcribError(reasons.STILL_RUNNING(id=id))
@@ -187,7 +190,7 @@ class CallService(Calls):
                 Status.UNAVAILABLE, reasons.CANNOT_RUN_YET(name=durable.row.tool, why=tool), durable.id
             )
         call = CallState(tool, durable.payload, caller, driver, id=durable.id, arguments_json=durable.payload)
-        call.stored = durable.result()
+        call.stored, call.scope = durable.result(), durable.scope()
         call.repairs = load_repairs(durable.row.repairs)
         return call
 

@@ -3,7 +3,7 @@
 import math
 
 from toolcrib import reasons
-from toolcrib.calls import Result, Status, outcome
+from toolcrib.calls import Result, Status, identity, outcome
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Work
 from toolcrib.execution.outcomes import out_of_service
@@ -47,19 +47,23 @@ def rate_limit(local: LocalRates, shared: RedisRates | None, tool: ToolVersion, 
         return answer(outcome(Status.RATE_LIMITED, why))
 
     def step(call: CallState) -> Work[Result]:
-        wait = 0 if call.runner else local.take(name, call.principal.id, rate)
+        wait = 0 if call.runner else local.take(name, identity(call.principal), rate)
         return refuse(wait) if wait else next(call)
 
     if shared is None:
         return step
 
     async def shared_step(call: CallState) -> Result:
-        wait = None if call.runner else await call.driver.call(shared.take, name, call.principal.id, rate)
+        wait = (
+            None if call.runner else await call.driver.call(shared.take, name, identity(call.principal), rate)
+        )
         if wait is None:
             return await step(call)
         if wait:
             return await refuse(wait)
-        local.take(name, call.principal.id, rate)  # So that losing Redis does not grant a fresh allowance.
+        local.take(
+            name, identity(call.principal), rate
+        )  # So that losing Redis does not grant a fresh allowance.
         return await next(call)
 
     return shared_step

@@ -74,7 +74,7 @@ class ApprovalStep:
 
     async def claim(self, call: CallState, durable: DurableCall) -> Result | None:
         """Take a stored call that is ready, as it was approved. None if it may now run."""
-        call.principal = durable.caller.resumed_by(call.principal)
+        call.principal, call.scope = durable.caller.resumed_by(call.principal), durable.scope()
         refusal = rebuild_values(call, durable.resolved)
         if refusal is None:
             self._judge(call)
@@ -155,6 +155,7 @@ class ApprovalStep:
             background=options.background,
             idempotent=options.idempotent and caller.is_complete,
             has_secrets=call.secrets is not None,
+            run_id=call.scope.run_id if call.scope else "",
         )
         if requirement:
             new.ask(requirement)

@@ -14,6 +14,7 @@ from toolcrib.execution.outcomes import cut_short, explain
 from toolcrib.execution.results import shape
 from toolcrib.execution.state import CallState, Step
 from toolcrib.limits import Limits
+from toolcrib.scope import CURRENT, leave
 from toolcrib.threads import Workers
 
 _CLEAN_UP_SECONDS = 1
@@ -35,9 +36,11 @@ def running(tool: ToolVersion, limits: Limits) -> Step:
     async def step(call: CallState) -> Result:
         values, driver = call.values, call.driver
         if context_parameter:
-            call.context = Context(call.principal, call.id, call.report)
+            conversation = call.scope.id or None if call.scope else None
+            call.context = Context(call.principal, call.id, call.report, conversation_id=conversation)
             call.context.cancelled = call.cancelled
             values = {**values, context_parameter: call.context}
+        token = CURRENT.set(call)
         try:
             if workers is None or inline or (driver.blocking and not seconds):
                 call.started = True
@@ -64,6 +67,8 @@ def running(tool: ToolVersion, limits: Limits) -> Step:
                 raise
         else:
             result = shape(call, value)
+        finally:
+            leave(token)
         call.outcome = result
         return result
 
@@ -72,11 +77,13 @@ def running(tool: ToolVersion, limits: Limits) -> Step:
 
 async def _own_tool(handler: Handler | None, call: CallState) -> Result:
     assert handler is not None, "The step `availability` refuses a tool that has no handler."
-    call.started = True
+    call.started, token = True, CURRENT.set(call)
     try:
         call.outcome = shape(call, await handler.function(call, **call.values))
     except Exception as error:  # noqa: BLE001 - an outcome is returned, not raised
         call.outcome = explain(call, error)
+    finally:
+        leave(token)
     return call.outcome
 
 

@@ -222,7 +222,7 @@ def _manages(account: Account) -> bool:
 
 def _create(session: Session, account: Account, by: str) -> Account:
     if not session.execute(
-        "INSERT INTO toolcrib_accounts VALUES (?, ?, ?, '', 1) ON CONFLICT DO NOTHING",
+        "INSERT INTO toolcrib_accounts VALUES (?, ?, ?, '', 1, '') ON CONFLICT DO NOTHING",
         *(account.name, json.dumps(account.roles), account.contact),
     ):
         raise ToolcribError(reasons.ACCOUNT_EXISTS(name=account.name))

@@ -23,12 +23,23 @@ class Audit:
         tool: str | None = None,
         principal: Principal | str | None = None,
         status: Status | str | None = None,
+        conversation: str | None = None,
+        tenant: str | None = None,
         since: datetime | timedelta | None = None,
+        until: datetime | timedelta | None = None,
         before: str | None = None,
         limit: int = 100,
     ) -> list[Record]:
         """Records, newest first. For the next page, pass the last one's id as `before`."""
-        filters = Filters(tool=tool, principal=principal, status=status, since=since)
+        filters = Filters(
+            tool=tool,
+            principal=principal,
+            status=status,
+            conversation=conversation,
+            tenant=tenant,
+            since=since,
+            until=until,
+        )
         return self._log().query(filters, before, limit)
 
     def get(self, id: str) -> Record:

@@ -1,11 +1,12 @@
 """The audit log: what is committed, together with what the writer still holds."""
 
+import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import TypedDict
 
 from toolcrib import reasons
-from toolcrib.calls import Principal, Status
+from toolcrib.calls import Principal, Status, identity
 from toolcrib.checks import expect
 from toolcrib.errors import ToolcribError
 from toolcrib.messages import Reason
@@ -25,7 +26,10 @@ class Filters(TypedDict, total=False):
     tool: str | None
     principal: Principal | str | None
     status: Status | str | None
+    conversation: str | None
+    tenant: str | None
     since: datetime | timedelta | None
+    until: datetime | timedelta | None
 
 
 class AuditLog:
@@ -35,23 +39,12 @@ class AuditLog:
         self._calls = calls
 
     def query(self, filters: Filters, before: str | None, limit: int) -> list[Record]:
-        limit = row_limit(limit)
-        for name in filters.keys() - Filters.__annotations__.keys():
-            expect(False, "a filter", f"one of {', '.join(Filters.__annotations__)}", name)
-        status, caller, since = filters.get("status"), filters.get("principal"), filters.get("since")
-        if status is not None and status not in list(Status):
-            raise ToolcribError(f"There is no status {status!r}. Choose from: {', '.join(Status)}.")
-        caller = caller.id if isinstance(caller, Principal) else caller
-        given = {"status": status, "principal": caller, "tool": filters.get("tool")}
-        wanted = {column: str(value) for column, value in given.items() if value is not None}
-        low, high = "" if since is None else first_id_at(_moment(since)), before or "g"
+        return [row.record() for row in self._rows(filters, before, row_limit(limit))]
 
-        self._calls.sweep_if_possible()
-        waiting = self._writer.waiting()  # Read first: a row may be committed while we query.
-        rows = {row.id: row for row in self._stored(wanted, low, high, limit)}
-        rows |= {row.id: row for row in waiting if low <= row.id < high}
-        found = (row for row in rows.values() if all(getattr(row, c) == v for c, v in wanted.items()))
-        return [row.record() for row in sorted(found, reverse=True)[:limit]]
+    def conversation(self, owner: Principal, id: str) -> list[Record]:
+        """Oldest first. With the calls that handlers made in it as other callers."""
+        rows = self._rows({"conversation": id}, None, row_limit(sys.maxsize))
+        return [row.record() for row in rows[::-1] if identity(row.conversation_owner()) == identity(owner)]
 
     def get(self, id: str) -> CallRow | None:
         self._calls.sweep_if_possible()
@@ -88,13 +81,29 @@ class AuditLog:
             session.lock(row.id)
             save_row(session, beside_settlement(session, read_row(session, row.id), row))
 
+    def _rows(self, filters: Filters, before: str | None, limit: int) -> list[CallRow]:
+        wanted, since, until = _columns(filters), filters.get("since"), filters.get("until")
+        low = "" if since is None else first_id_at(_moment(since))
+        high = min(before or "g", "g" if until is None else first_id_at(_moment(until)))
+
+        self._calls.sweep_if_possible()
+        waiting = self._writer.waiting()  # Read first: a row may be committed while we query.
+        rows = {row.id: row for row in self._stored(wanted, low, high, limit)}
+        rows |= {row.id: row for row in waiting if low <= row.id < high}
+        found = (row for row in rows.values() if all(getattr(row, c) == v for c, v in wanted.items()))
+        return sorted(found, reverse=True)[:limit]
+
     def _stored(self, wanted: dict[str, str], low: str, high: str, limit: int) -> Iterator[CallRow]:
         where = [f"{column} = ?" for column in wanted]
-        indexed = [column for column, value in wanted.items() if (column, value) != ("status", "ok")]
-        if "status" in indexed:
-            where.append("status <> 'ok'")  # The partial index is used only if its condition is spelt out.
+        by = "_".join(column for column in ("principal", "tool") if column in wanted)
+        for column, usual in (("conversation", ""), ("status", "ok"), ("tenant", "")):
+            if wanted.get(column, usual) != usual and not (by and column == "tenant"):
+                where.append(
+                    f"{column} <> '{usual}'"
+                )  # A partial index is used only if its condition is spelt out.
+                by = column
+                break
         where.append("id >= ? AND id < ?")
-        by = "status" if "status" in indexed else "_".join(indexed)
         index = self._database.indexed_by(f"toolcrib_calls_by_{by}") if by else ""
         rows = self._database.query(
             f"SELECT {_LISTED} FROM toolcrib_calls {index} WHERE {' AND '.join(where)}"
@@ -102,6 +111,21 @@ class AuditLog:
             *(*wanted.values(), low, high, limit),
         )
         return map(CallRow._make, rows)
+
+
+def _columns(filters: Filters) -> dict[str, str]:
+    """The values that the filters ask of columns."""
+    for name in filters.keys() - Filters.__annotations__.keys():
+        expect(False, "a filter", f"one of {', '.join(Filters.__annotations__)}", name)
+    status, caller, tenant = filters.get("status"), filters.get("principal"), filters.get("tenant")
+    if status is not None and status not in list(Status):
+        raise ToolcribError(f"There is no status {status!r}. Choose from: {', '.join(Status)}.")
+    if isinstance(caller, Principal):
+        tenant = caller.tenant if tenant is None else tenant
+        caller = caller.id
+    given = {"status": status, "principal": caller, "tool": filters.get("tool")}
+    given |= {"conversation": filters.get("conversation"), "tenant": tenant}
+    return {column: str(value) for column, value in given.items() if value is not None}
 
 
 def beside_settlement(session: Session, stored: CallRow | None, late: CallRow) -> CallRow:

@@ -1,5 +1,6 @@
 """Connections and transactions. A dialect supplies only what differs."""
 
+import json
 import threading
 import weakref
 from abc import ABC, abstractmethod
@@ -177,6 +178,13 @@ def row_limit(limit: int) -> int:
     """A user's `limit`, as both databases read it alike."""
     expect(type(limit) is int and limit >= 0, "limit", "a whole number, 0 or more", limit)
     return min(limit, 2**31)
+
+
+def digest(*parts: object) -> str:
+    """A short name to store for some JSON data."""
+    from hashlib import sha256
+
+    return sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 def storable(parameters: Sequence[Any]) -> list[Any]:

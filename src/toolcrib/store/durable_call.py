@@ -16,6 +16,7 @@ from typing import NamedTuple
 from toolcrib import reasons
 from toolcrib.calls import Media, Principal, Result, Status, ended_early
 from toolcrib.messages import Reason
+from toolcrib.scope import Scope
 from toolcrib.store.events import NewEvent
 from toolcrib.store.principals import StoredPrincipal
 from toolcrib.store.records import CallRow
@@ -86,6 +87,7 @@ class DurableCall:
     attempts: int = 0
     progress: str = ""
     media: str = ""
+    run_id: str = ""
     events: list[NewEvent] = field(default_factory=list)
     """What has happened since the call was read."""
 
@@ -100,6 +102,10 @@ class DurableCall:
     @property
     def is_waiting(self) -> bool:
         return self.state in (State.PENDING, State.READY)
+
+    def scope(self) -> Scope:
+        """Where the call was first made, which is where it stays."""
+        return Scope(self.row.conversation_owner(), self.row.conversation, self.run_id)
 
     def result(self) -> Result:
         result = self.row.result()

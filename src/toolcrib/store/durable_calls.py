@@ -23,6 +23,7 @@ _OWN = tuple(each.name for each in fields(DurableCall) if each.name not in ("row
 _JOINED = "toolcrib_tickets t JOIN toolcrib_calls c ON c.id = t.id"
 _SELECT = f"SELECT c.{', c.'.join(CallRow._fields)}, t.{', t.'.join(_OWN)} FROM {_JOINED}"
 _OPEN = "t.state <> 'done'"  # The partial index is used only if its condition is spelt out.
+_PENDING = f"{_OPEN} AND t.state = 'pending' AND t.deadline >= ? AND ? IN ('', c.tenant)"
 
 
 class Key(NamedTuple):
@@ -144,16 +145,14 @@ class DurableCalls(ForkAware):
             with self._lock:
                 self._watchers.pop(future, None)
 
-    def pending(self, limit: int) -> list[DurableCall]:
-        """Those that wait for a decision, soonest to expire first."""
-        sql = (
-            f"{_SELECT} WHERE {_OPEN} AND t.state = 'pending' AND t.deadline >= ? ORDER BY t.deadline LIMIT ?"
-        )
-        return list(map(_load, self._database.query(sql, time.time(), row_limit(limit))))
+    def pending(self, limit: int, tenant: str | None = None) -> list[DurableCall]:
+        """Those that wait for a decision, soonest to expire first. None stands for every tenant."""
+        sql = f"{_SELECT} WHERE {_PENDING} ORDER BY t.deadline LIMIT ?"
+        return list(map(_load, self._database.query(sql, time.time(), tenant or "", row_limit(limit))))
 
-    def count_pending(self) -> int:
-        sql = f"SELECT count(*) FROM toolcrib_tickets t WHERE {_OPEN} AND state = 'pending' AND deadline >= ?"
-        return int(self._database.query(sql, time.time())[0][0])
+    def count_pending(self, tenant: str | None = None) -> int:
+        sql = f"SELECT count(*) FROM {_JOINED} WHERE {_PENDING}"
+        return int(self._database.query(sql, time.time(), tenant or "")[0][0])
 
     def latest_decided(self, limit: int) -> list[DurableCall]:
         """The newest calls that needed approval and no longer wait for it."""

@@ -56,7 +56,7 @@ class Keys:
         secret = f"{id}_{secrets.token_hex(32)}"
         with self._database.transaction() as session:
             if not session.execute(
-                "INSERT INTO toolcrib_api_keys VALUES (?, ?, ?, ?, ?, 0) ON CONFLICT DO NOTHING",
+                "INSERT INTO toolcrib_api_keys VALUES (?, ?, ?, ?, ?, 0, '') ON CONFLICT DO NOTHING",
                 *(_hash(secret), id, name, json.dumps(roles), now),
             ):
                 raise ToolcribError(f"There is a key named {name!r} already. Revoke it, or use another name.")

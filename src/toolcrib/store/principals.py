@@ -26,7 +26,14 @@ class StoredPrincipal(NamedTuple):
             if strict:
                 raise
             attributes = None
-        return cls({"id": principal.id, "roles": principal.roles, "attributes": attributes})
+        return cls(
+            {
+                "id": principal.id,
+                "roles": principal.roles,
+                "attributes": attributes,
+                "tenant": principal.tenant,
+            }
+        )
 
     @property
     def is_complete(self) -> bool:
@@ -36,7 +43,7 @@ class StoredPrincipal(NamedTuple):
         data = self.data
         if isinstance(data, list):
             return Principal(*data)
-        return Principal(data["id"], data["roles"], decode_attributes(data["attributes"]))
+        return Principal(data["id"], data["roles"], decode_attributes(data["attributes"]), data["tenant"])
 
     def is_like(self, caller: Principal) -> bool:
         """Whether a caller with this one's id has its attributes too, as far as they were kept."""
@@ -53,7 +60,7 @@ class StoredPrincipal(NamedTuple):
         if isinstance(self.data, list):  # Where only text is left of a value, the caller's own is better.
             own = {name: caller.attributes.get(name) for name in attributes}
             attributes |= {name: value for name, value in own.items() if not _is_json(value)}
-        return Principal(caller.id, caller.roles, attributes)
+        return Principal(caller.id, caller.roles, attributes, caller.tenant)
 
 
 def current_principal(session: Session, principal: Principal) -> Principal | None:
@@ -64,7 +71,8 @@ def current_principal(session: Session, principal: Principal) -> Principal | Non
     if principal.id.startswith(ACCOUNT_PREFIX):
         sql = "SELECT enabled, roles FROM toolcrib_accounts WHERE name = ?"
         for enabled, roles in session.query(sql, principal.id.removeprefix(ACCOUNT_PREFIX)):
-            return Principal(principal.id, json.loads(roles), principal.attributes) if enabled else None
+            today = Principal(principal.id, json.loads(roles), principal.attributes, principal.tenant)
+            return today if enabled else None
     elif principal.id.startswith(KEY_PREFIX):
         name, id = principal.id.removeprefix(KEY_PREFIX).partition("/")[0], principal.attributes.get("key_id")
         keys = session.query("SELECT id, revoked_at FROM toolcrib_api_keys WHERE name = ?", name)

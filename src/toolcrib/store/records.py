@@ -3,12 +3,12 @@
 import json
 import os
 import time
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from toolcrib import reasons
-from toolcrib.calls import Result, Status
+from toolcrib.calls import Principal, Result, Status, identity
 from toolcrib.messages import Reason, reason_data, reason_from
 from toolcrib.store.database import Session
 
@@ -38,6 +38,16 @@ def time_of(id: str) -> datetime:
     return datetime.fromtimestamp(int(id[:14], 16) / 1e6, UTC)
 
 
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """What one entry of the policy did to a call, or would have done if it were enforced."""
+
+    entry: str
+    """Its name, or its place, such as `require[1]`."""
+    effect: Literal["denied", "rate_limited", "held", "waived"]
+    enforced: bool
+
+
 class CallRow(NamedTuple):
     """The columns of `toolcrib_calls`."""
 
@@ -55,6 +65,18 @@ class CallRow(NamedTuple):
     kind: str
     detail: str
     reason: str = ""
+    tenant: str = ""
+    conversation: str = ""
+    owner: str = ""
+    policy: str = ""
+    labels: str = ""
+
+    def is_from(self, caller: Principal) -> bool:
+        return caller.id == self.principal and (caller.tenant or "") == self.tenant
+
+    def conversation_owner(self) -> Principal:
+        tenant, id = json.loads(self.owner) if self.owner else (self.tenant or None, self.principal)
+        return Principal(id, tenant=tenant)
 
     @property
     def is_settled(self) -> bool:
@@ -87,6 +109,9 @@ class CallRow(NamedTuple):
             text=self.text,
             detail=self.detail,
             reason=load_reason(self.reason),
+            conversation=self.conversation or None,
+            tenant=self.tenant or None,
+            policy=load_verdicts(self.policy),
         )
 
 
@@ -115,6 +140,10 @@ class Record:
     """What only operators read, such as a traceback."""
     reason: Reason | None = None
     """As on the call's `Result`."""
+    conversation: str | None = None
+    tenant: str | None = None
+    policy: tuple[Verdict, ...] = ()
+    """The entries that refused or held the call, or would have."""
 
 
 def record_data(record: Record) -> dict[str, Any]:
@@ -123,7 +152,21 @@ def record_data(record: Record) -> dict[str, Any]:
         "created_at": record.created_at.isoformat(),
         "duration_ms": round(record.duration_ms, 3),
         "reason": reason_data(record.reason),
+        "policy": list(map(asdict, record.policy)),
     }
+
+
+def dump_owner(owner: Principal, caller: Principal) -> str:
+    """Empty where the conversation is the caller's own, as it nearly always is."""
+    return "" if identity(owner) == identity(caller) else json.dumps([owner.tenant, owner.id])
+
+
+def dump_verdicts(verdicts: tuple[Verdict, ...]) -> str:
+    return json.dumps(list(map(asdict, verdicts)), ensure_ascii=False) if verdicts else ""
+
+
+def load_verdicts(column: str) -> tuple[Verdict, ...]:
+    return tuple(Verdict(**each) for each in json.loads(column)) if column else ()
 
 
 def dump_repairs(repairs: tuple[Reason, ...]) -> str:

@@ -40,7 +40,7 @@ class StoredRun:
     def create(self, principal: str, state: str) -> None:
         with self._database.transaction() as session:
             session.execute(
-                "INSERT INTO toolcrib_runs VALUES (?, ?, ?, '', 0, ?)",
+                "INSERT INTO toolcrib_runs VALUES (?, ?, ?, '', 0, ?, '')",
                 *(self._id, principal, state, time.time() + self._keep_seconds),
             )
 

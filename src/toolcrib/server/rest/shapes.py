@@ -116,6 +116,12 @@ class ToolPage(Tools):
     scenes: Annotated[dict[str, list[str]], Field(description="Groups by scene.")]
 
 
+class Verdict(BaseModel):
+    entry: str
+    effect: Literal["denied", "rate_limited", "held", "waived"]
+    enforced: bool
+
+
 class Record(BaseModel):
     id: str
     created_at: datetime
@@ -130,6 +136,9 @@ class Record(BaseModel):
     text: str
     detail: Annotated[str, Field(description="Such as a traceback. Empty except for an admin.")]
     reason: ReasonCode | None
+    conversation: str | None
+    tenant: str | None
+    policy: list[Verdict]
 
 
 class RecordPage(BaseModel):
@@ -159,6 +168,12 @@ class Approval(BaseModel):
     approvers: int
     second_factor: bool
     decisions: list[Decision]
+    roles: list[str]
+    self_approval: bool
+    conversation: str | None
+    tenant: str | None
+    run_id: str | None
+    policy: list[Verdict]
 
 
 class Approvals(BaseModel):
