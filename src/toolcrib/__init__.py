@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from toolcrib.agent.agent import Agent
     from toolcrib.agent.run import AgentError, Event, Run
     from toolcrib.approvals.approval import Approval, Decision
-    from toolcrib.approvals.policy import Policy, Rule
+    from toolcrib.policy.entries import Policy, Quota, Require, Rule
     from toolcrib.approvals.terminal import terminal_approver
     from toolcrib.calls import Context, Media, Principal, Result, RiskLevel, Status
     from toolcrib.client.connect import connect
@@ -39,12 +39,14 @@ _HOMES = {
     "Event": "agent.run",
     "Limits": "limits",
     "Media": "calls",
-    "Policy": "approvals.policy",
+    "Policy": "policy.entries",
     "Principal": "calls",
+    "Quota": "policy.entries",
     "Record": "store.records",
+    "Require": "policy.entries",
     "Result": "calls",
     "RiskLevel": "calls",
-    "Rule": "approvals.policy",
+    "Rule": "policy.entries",
     "Run": "agent.run",
     "Selection": "selection.settings",
     "Status": "calls",
@@ -74,7 +76,9 @@ __all__ = [
     "Media",
     "Policy",
     "Principal",
+    "Quota",
     "Record",
+    "Require",
     "Result",
     "RiskLevel",
     "Rule",

@@ -1,5 +1,6 @@
 """What a registry, a tool set and an agent need of the place where tools run: this process, or a server."""
 
+from toolcrib.policy.coverage import Dependencies
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Protocol
 
@@ -49,6 +50,9 @@ class Backend(Protocol):
     def select(self, caller: Principal, task: str, limit: int, scene: str | None) -> Offered: ...
     def may_pause(self, tool: ToolVersion) -> bool:
         """Whether a call to it may need approval."""
+
+    def dependencies(self, tool: ToolVersion) -> Dependencies:
+        """The calls that bear on how its own are judged."""
 
     def call(
         self,

@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
-from toolcrib.approvals.policy import Policy, Rule
+from toolcrib.policy.entries import KINDS, Policy
 from toolcrib.calls import Principal
 from toolcrib.checks import make
 from toolcrib.definitions.collecting import build_all
@@ -65,19 +65,25 @@ class Config:
 
     def registry_settings(self) -> dict[str, Any]:
         """The other keywords of `ToolRegistry`."""
-        policy = self.table("policy")
-        if not isinstance(rules := policy.get("rules", []), list):
-            raise self.error("write each rule as [[policy.rules]], with double brackets.")
-        rules = [self.make(Rule, "[[policy.rules]]", rule) for rule in rules]
         selection = self.table("selection")
         if isinstance(model := selection.get("embeddings"), str) and (self.folder / model).is_dir():
             selection["embeddings"] = str(self.folder / model)
         return {
-            "policy": self.make(Policy, "[policy]", policy | {"rules": rules}),
+            "policy": self.policy(),
             "limits": self.make(Limits, "[limits]", self.table("limits")),
             "selection": self.make(Selection, "[selection]", selection),
             "redis": expand(self.data.get("redis", "")) or None,
         }
+
+    def policy(self) -> Policy:
+        policy = self.table("policy")
+        for field, kind in KINDS.items():
+            if not isinstance(tables := policy.get(field, []), list):
+                raise self.error(f"write each entry as [[policy.{field}]], with double brackets.")
+            policy[field] = [
+                self.make(kind, f"[[policy.{field}]] number {place}", table) for place, table in enumerate(tables, 1)
+            ]
+        return self.make(Policy, "[policy]", policy)
 
     def load_into(self, runtime: Runtime) -> None:
         """Add the tools of every source, and the groups and scenes."""
@@ -152,7 +158,7 @@ def _load(runtime: Runtime, config: Config) -> None:
                 continue
             raise config.error(f"[tools.{name}] names no tool.{did_you_mean(name, list(served))}")
     # A rule may be for a tool that code registers later, so only a name that looks misspelt is refused.
-    for name in (rule.tool for rule in runtime.policy.rules if rule.tool):
+    for name in (rule.tool for rule in runtime.policy.rules if isinstance(rule.tool, str)):
         if name in served or name.startswith(absent) or not set(name).isdisjoint("*?["):
             continue
         prefixed = [each for each in served if each.endswith(f"__{name}")]
@@ -162,6 +168,10 @@ def _load(runtime: Runtime, config: Config) -> None:
                 f"[[policy.rules]]: there is no tool {name!r}. Did you mean {meant[0]!r}? "
                 f"For a tool that is registered later, write a pattern: '{name}*'."
             )
+    problems = runtime.dangling()
+    if fatal := next((each for each in problems if each.is_fatal), None):
+        raise config.error(fatal.message)
+    runtime.warn(problems)
 
 
 def _add_source(runtime: Runtime, config: Config, name: str, settings: dict[str, Any]) -> None:

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import time
+from collections import Counter
+from functools import partial
+from typing import TypeVar
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -18,6 +22,8 @@ from toolcrib.selection.ranking import Ranking
 
 if TYPE_CHECKING:
     from toolcrib.providers.wire import Wire, WireCall
+
+T = TypeVar("T")
 
 SEARCH_HINT = " Find tools with search_tools, and run them with call_tool."
 
@@ -76,11 +82,6 @@ class Dispatcher:
         tool = self.target(name, arguments)
         return tool is not None and self.backend.may_pause(tool)
 
-    def inline(self, calls: Sequence[WireCall]) -> list[bool]:
-        """For each call, whether it must stay on its caller's thread."""
-        targets = (self.target(call.name, call.arguments) for call in calls)
-        return [bool(tool and tool.spec.options.inline) for tool in targets]
-
     def call(
         self,
         name: str,
@@ -99,13 +100,39 @@ class Dispatcher:
     async def answer_all(
         self, calls: Sequence[WireCall], driver: Driver, wait_seconds: float
     ) -> list[Result]:
-        inline = self.inline(calls)
-        results = await driver.gather([self.answer(call, driver) for call in calls], inline)
+        results = await self.gather(calls, [partial(self.answer, call, driver) for call in calls], driver)
         if wait_seconds > 0:  # Only now, so that every approval is asked for before any is waited for.
-            results = await driver.gather(
-                [self._wait(each, driver, wait_seconds) for each in results], inline
-            )
+            until = time.monotonic() + wait_seconds
+            results = await self.gather(calls, [partial(self._wait, each, driver, until) for each in results], driver)
         return results
+
+    async def gather(
+        self, calls: Sequence[WireCall], works: Sequence[Callable[[], Work[T]]], driver: Driver
+    ) -> list[T]:
+        """Do each call's work side by side, except that calls which the policy relates go in order."""
+        tools = [self.target(call.name, call.arguments) for call in calls]
+        related = self._related(tools)
+        groups = [[place] for place in range(len(calls)) if place not in related] + [related] * bool(related)
+        done: dict[int, T] = {}
+
+        async def in_order(group: list[int]) -> None:
+            for place in group:
+                done[place] = await works[place]()
+
+        inline = [any(tool.spec.options.inline for place in group if (tool := tools[place])) for group in groups]
+        await driver.gather(list(map(in_order, groups)), inline)
+        return [done[place] for place in range(len(calls))]
+
+    def _related(self, tools: Sequence[ToolVersion | None]) -> list[int]:
+        """The places of the calls that depend on another of them, or that another depends on."""
+        counts = Counter(filter(None, tools)) if len(tools) > 1 else {}
+        related = set()
+        for tool in counts:
+            dependencies = self.backend.dependencies(tool)
+            for other in filter(dependencies.include, counts):
+                if other is not tool or counts[tool] > 1:
+                    related |= {tool, other}
+        return [place for place, tool in enumerate(tools) if tool in related]
 
     def _call(
         self, name: str, arguments: object, driver: Driver, key: str | None, on_progress: Progress | None
@@ -119,8 +146,9 @@ class Dispatcher:
             return self.backend.refuse(tool, call.arguments, self.principal, driver, refusal)
         return self._call(call.name, call.arguments, driver, None, None)
 
-    async def _wait(self, result: Result, driver: Driver, seconds: float) -> Result:
+    async def _wait(self, result: Result, driver: Driver, until: float) -> Result:
         if result.status in (Status.PENDING, Status.RUNNING):
+            seconds = max(0, until - time.monotonic())
             return await in_scope(
                 self.scope, self.backend.calls.wait, result.id, self.principal, driver, seconds
             )

@@ -57,6 +57,45 @@ CALLER_GONE = Message(
     "调用方已没有权限，调用未执行。",
 )
 
+# Refusals by the policy. `entry` is an entry's name, and `message` its author's words.
+
+REQUIREMENT_NOT_MET = Message("requirement_not_met", "{message}", "{message}")
+NOT_ALLOWED = Message("not_allowed", "The policy does not allow this call ({entry}).", "策略不允许这次调用（{entry}）。")
+UNDECIDED = Message(
+    "undecided",
+    "The policy could not be checked for this call ({entry}), so it did not run.",
+    "无法判断这次调用是否符合策略（{entry}），调用未执行。",
+)
+WITH_MESSAGE = Message("with_message", "{why} {message}", "{why}{message}")
+CALL_FIRST = Message("call_first", "Call {tools}{values} first.", "请先调用 {tools}{values}。")
+CALL_AGAIN = Message(
+    "call_again",
+    "An earlier result may be out of date. Call {tools}{values} again first.",
+    "之前的结果可能已经过时，请先重新调用 {tools}{values}。",
+)
+WITH_VALUES = Message("with_values", " with {values}", "（{values}）")
+ARGUMENT_NEEDED = Message("argument_needed", "The policy needs this call to give {names}.", "策略要求这次调用提供 {names}。")
+BAD_AMOUNT = Message(
+    "bad_amount",
+    "{name} counts against a quota, so it must be given, as a number that is 0 or more.",
+    "{name} 计入配额，必须是不小于 0 的数字。",
+)
+QUOTA_SPENT = Message(
+    "quota_spent",
+    "The quota on {name} ({entry}) has {left} left of {limit}. {until}",
+    "{name} 的配额（{entry}）上限为 {limit}，还剩 {left}。{until}",
+)
+CALLS_SPENT = Message(
+    "calls_spent",
+    "The quota on calls ({entry}) has {left} left of {limit}. {until}",
+    "调用次数的配额（{entry}）上限为 {limit}，还剩 {left}。{until}",
+)
+RENEWED_AT = Message(
+    "renewed_at", "This call will fit at {time}, in {retry_seconds} seconds.", "{time} 之后可以再试。"
+)
+NOT_RENEWED = Message("not_renewed", "It does not renew.", "该配额不会恢复。")
+OVER_WHOLE_QUOTA = Message("over_whole_quota", "This call is over the whole quota.", "这次调用超过了配额总量。")
+
 # A tool that is out of service. The first takes one of the others as `why`.
 
 UNAVAILABLE = Message(

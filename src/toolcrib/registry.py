@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.decisions import Approvals
-from toolcrib.approvals.policy import Policy
+from toolcrib.policy.entries import Policy
 from toolcrib.backend import Backend
 from toolcrib.calls import Principal, Result
 from toolcrib.checks import caller_of, expect

@@ -1,5 +1,8 @@
 """The local backend: the parts of a registry whose tools run in this process, wired together."""
 
+from toolcrib.pipeline.policy import PolicyStep
+from toolcrib.policy.checking import Problem, problems_with_tool
+from toolcrib.policy.coverage import CompiledPolicy, Dependencies
 import atexit
 import time
 import weakref
@@ -9,14 +12,13 @@ from os import PathLike
 from typing import Any, Protocol
 
 from toolcrib.approvals.approval import Approver
-from toolcrib.approvals.policy import Policy
-from toolcrib.approvals.requirements import is_concerned
+from toolcrib.policy.entries import Policy
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.backend import Offered, not_found
 from toolcrib.calls import Principal, Progress, Result
 from toolcrib.catalog.catalog import Catalog
 from toolcrib.catalog.health import Health
-from toolcrib.catalog.references import Dangling, dangling_references
+from toolcrib.catalog.references import dangling_references
 from toolcrib.catalog.scenes import Scenes
 from toolcrib.definitions.definition import Definition
 from toolcrib.definitions.options import Options
@@ -73,7 +75,6 @@ class Runtime:
     ) -> None:
         shared_rates = RedisRates(redis) if redis else None
         self.limits = limits
-        self.policy = policy
         self.sources: list[Source] = []
         self.threads = threads = Threads()
         self.store = store = Store(location, limits)
@@ -82,13 +83,15 @@ class Runtime:
         self.health = Health(limits.health_interval_seconds, threads.loop, catalog.changed)
 
         leases, approvals = Leases(store), ApprovalService(store, on_ready=lambda: self.queue.poke())
+        judging = PolicyStep(CompiledPolicy(policy), store, leases)
         self.pipeline = pipeline = Pipeline(
             Recorder(store, leases, limits, threads.blocking),
+            judging,
             ApprovalStep(
                 store.calls,
                 leases,
                 approvals,
-                policy=policy,
+                policy=judging,
                 approver=approver,
                 limits=limits,
                 on_stored=self._stored,
@@ -104,6 +107,7 @@ class Runtime:
         )
         self.result_tool = result_tool(calls, self._page_size)
         self._closed = False
+        self._warned: set[str] = set()
         self._needs_care = True
         """The next call must do more than run: see `_take_care`."""
 
@@ -118,12 +122,20 @@ class Runtime:
     def __repr__(self) -> str:
         return repr(self.store.database.name)
 
+    @property
+    def policy(self) -> Policy:
+        return self.pipeline.policy.compiled.policy
+
     # Defining
 
     def add(self, tools: Sequence[ToolVersion], *, replace: bool = False, hold: Hold | None = None) -> None:
         """Register all of `tools`, or none. See `Catalog.add`."""
         if any(tool.name == RESULT_TOOL for tool in tools):
             raise DefinitionError(f"Tool {RESULT_TOOL!r}: that name is toolcrib's own. Choose another.")
+        for tool in () if replace else tools:  # An upstream's change must not take its other tools down.
+            for problem in problems_with_tool(self.pipeline.policy.compiled, tool):
+                if problem.is_fatal:
+                    raise DefinitionError(problem.message)
         self.catalog.add(tools, replace=replace, hold=hold)
         for tool in tools:
             if check := tool.spec.options.health_check:
@@ -139,10 +151,15 @@ class Runtime:
         self.catalog.add_scene(name, groups)
         self._needs_care = True
 
-    def dangling(self) -> list[Dangling]:
-        """Rules and scenes that name something which nothing has, and so do nothing."""
+    def dangling(self) -> list[Problem]:
+        """Entries and scenes that name something which nothing has."""
         down = [source.name for source in self.sources if source.problem]
-        return dangling_references(self.policy, self.catalog, down)
+        return dangling_references(self.pipeline.policy.compiled, self.catalog, down)
+
+    def warn(self, problems: Sequence[Problem]) -> None:
+        for message in (each.message for each in problems if each.message not in self._warned):
+            self._warned.add(message)
+            log.warning("%s", message)
 
     # The backend protocol
 
@@ -181,7 +198,10 @@ class Runtime:
         return Offered(ranked, self.ranking)
 
     def may_pause(self, tool: ToolVersion) -> bool:
-        return is_concerned(self.policy, tool)
+        return self.pipeline.policy.coverage(tool).may_pause
+
+    def dependencies(self, tool: ToolVersion) -> Dependencies:
+        return self.pipeline.policy.coverage(tool).dependencies
 
     def call(
         self,
@@ -201,7 +221,11 @@ class Runtime:
                 offered = [each.name for each in self.tools(principal).tools]
                 return not_found(self, name, arguments, principal, driver, offered)
             tool = found
-        return self.pipeline.run(CallState(tool, arguments, principal, driver, key, on_progress))
+        call = CallState(tool, arguments, principal, driver, key, on_progress)
+        work = self.pipeline.run(call)
+        if self.pipeline.policy.compiled.watched and (key or tool.chain.may_pause):
+            return self.calls.delivery.to_repeat(call, work)
+        return work
 
     def refuse(
         self,
@@ -251,8 +275,7 @@ class Runtime:
         self._catch_up()
         if self._needs_care:  # Tools may be registered in any order, so only a call shows that all are there.
             self._needs_care = False
-            for each in self.dangling():
-                log.warning("%s", each.message)
+            self.warn(self.dangling())
 
     def _catch_up(self) -> None:
         """In a forked child, take in what operators have changed since the fork, and keep up from now on."""

@@ -16,10 +16,10 @@ class Enclosing(Protocol):
 
     principal: Principal
     scope: "Scope | None"
-    labels: frozenset[str]
 
     @property
     def is_running(self) -> bool: ...
+    def carry(self, labels: frozenset[str]) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)

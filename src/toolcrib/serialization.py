@@ -41,6 +41,15 @@ def to_text(value: Any) -> str:
         return _encoder()(_left_out(value)).decode()
 
 
+def members_of(value: Any) -> Any:
+    """An object as the plain containers that `to_text` shows, with values such as Decimals still in them."""
+    from pydantic_core import SchemaSerializer
+
+    with suppress(Exception):
+        return SchemaSerializer({"type": "any"}).to_python(value, by_alias=True, fallback=_plain)
+    return None
+
+
 @cache
 def _encoder() -> Callable[..., bytes]:
     from pydantic_core import to_json

@@ -6,7 +6,7 @@ import threading
 import webbrowser
 from pathlib import Path
 
-from toolcrib.approvals.policy import Policy
+from toolcrib.policy.entries import Policy
 from toolcrib.cli.printing import say
 from toolcrib.cli.server import run_server
 from toolcrib.config import Config

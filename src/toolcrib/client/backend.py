@@ -1,5 +1,6 @@
 """The remote backend: a server's tools, listed and called through its REST API."""
 
+from toolcrib.policy.coverage import Dependencies
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -101,6 +102,9 @@ class RemoteBackend:
 
     def may_pause(self, tool: ToolVersion) -> bool:
         return tool.risk is not RiskLevel.LOW  # The server keeps its rules to itself.
+
+    def dependencies(self, tool: ToolVersion) -> Dependencies:
+        return Dependencies()
 
     async def call(
         self,

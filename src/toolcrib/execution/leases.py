@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from toolcrib.calls import Media, Status
+from toolcrib.calls import Media, Result, Status
 from toolcrib.errors import NotFoundError, StoreError, log
 from toolcrib.execution.identity import fingerprint
 from toolcrib.execution.state import CallState
@@ -21,6 +21,15 @@ from toolcrib.threads import ForkAware
 
 StartCheck = Callable[[Session, DurableCall, CallState], None]
 """Joins the transaction that starts a call. To stop the call, it moves it out of `State.READY`."""
+EndHook = Callable[[Session, DurableCall, CallState], None]
+"""Joins the transaction in which a call's runner reports on it, before the call is changed."""
+
+
+class RefusedError(Exception):
+    """A start check ended a new call. Nothing of it is stored, so that its key can be used again."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
 
 
 class _Ending(NamedTuple):
@@ -40,6 +49,7 @@ class _Unconfirmed(NamedTuple):
 class Leases(ForkAware):
     def __init__(self, store: Store) -> None:
         self.start_checks: list[StartCheck] = []
+        self.end_hooks: list[EndHook] = []
         self._database = store.database
         self._calls = store.calls
         self._writer = store.writer
@@ -63,6 +73,8 @@ class Leases(ForkAware):
         def start(session: Session) -> None:
             if new.state is State.READY and not new.background:
                 self._start(session, new, call, new_id())
+            if new.state is State.DONE:
+                raise RefusedError(new.result())
 
         try:
             durable = self._calls.open(new, key, fingerprint, start)
@@ -164,6 +176,10 @@ class Leases(ForkAware):
         if durable.state is State.READY:
             durable.claim(runner)
 
+    def _end(self, session: Session, durable: DurableCall, call: CallState) -> None:
+        for hook in self.end_hooks:
+            hook(session, durable, call)
+
     def _hold(self, call: CallState, durable: DurableCall) -> None:
         call.id, call.runner, call.stored = durable.id, durable.runner, None
         self._held[durable.runner] = call
@@ -175,13 +191,16 @@ class Leases(ForkAware):
                 del self._unwritten[0]
             while self._unconfirmed:
                 call, claimed, keep = self._unconfirmed[0]
-                with suppress(NotFoundError), self._calls.editing(claimed.id) as durable:
+                with suppress(NotFoundError), self._calls.transaction(claimed.id) as (session, durable):
                     if durable.runner == claimed.runner:
+                        self._end(session, durable, call)
                         durable.undo_unconfirmed_claim(fingerprint(call), keep=keep)
                 del self._unconfirmed[0]
 
     def _write(self, call: CallState, row: CallRow, media: tuple[Media, ...]) -> None:
         with suppress(NotFoundError), self._calls.transaction(call.id) as (session, durable):
+            if durable.runner == call.runner:
+                self._end(session, durable, call)
             if durable.runner == call.runner and durable.state is State.RUNNING:
                 _end_own(durable, call, row, media)
             else:

@@ -4,6 +4,7 @@ Rules, middleware and approvers read that. Only the difference from what was sen
 runs later is held to it.
 """
 
+from toolcrib.decimals import Path, decimal_paths
 import json
 import sys
 from collections.abc import Collection, Iterator, Mapping
@@ -27,6 +28,7 @@ Json = dict[str, Any]
 
 _ABSENT: Any = Parameter.empty
 _SCALARS = (str, int, bool, float)
+_FLAT = frozenset({"type", "properties", "required", "additionalProperties", "title", "description"})
 _LIST_ITERATOR: type = type(iter([]))
 
 
@@ -36,6 +38,8 @@ class NotRestorableError(Exception):
 
 def resolve(handler: Handler, schema: Schema, sent: Json, values: Json, *, reveal: bool = True) -> Json:
     """The arguments that differ from `sent`, given the handler's `values`. `reveal` is for `Secret` types."""
+    if _is_as_sent(handler, schema, sent, values):
+        return {}
     declared = {name for part in parts_of(schema, [schema]) for name in part.get("properties", ())}
     # A parameter that the schema does not declare is the handler's own business, such as a connection.
     given = {key: value for key, value in _by_key(handler, values).items() if key in sent or key in declared}
@@ -63,6 +67,35 @@ def restore(handler: Handler, schema: Schema, sent: Json, values: Json, resolved
     return values
 
 
+def decimals_in(handler: Handler, values: Json) -> list[Path]:
+    """The paths, in the arguments, of the handler's Decimals."""
+
+    def members(value: Any) -> Any:
+        if hasattr(type(value), "get_secret_value"):
+            return value.get_secret_value()
+        if _is_root_model(value):
+            return value.root
+        if _has_fields(value):
+            return {key: getattr(value, name, None) for key, name in _attribute_names(value).items()}
+        return list(copy(value)) if type(value) is _LIST_ITERATOR else value
+
+    return list(decimal_paths(_by_key(handler, values), members))
+
+
+def _is_as_sent(handler: Handler, schema: Schema, sent: Json, values: Json) -> bool:
+    """A shortcut for the usual call: every argument is given, is a scalar, and was left as it came."""
+    if handler.model_parameter or handler.keys or not schema.keys() <= _FLAT:
+        return False
+    for name, value in values.items():
+        if type(value) not in _SCALARS or type(value) is not type(sent.get(name)) or value != sent[name]:
+            return False
+    return schema.get("properties", sent).keys() <= sent.keys() == values.keys()
+
+
+def _is_root_model(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("pydantic.root_model"), "RootModel", ()))
+
+
 def _by_key(handler: Handler, values: Json) -> Json:
     if handler.model_parameter:
         model = values[handler.model_parameter]
@@ -79,7 +112,7 @@ def _as_json(value: Any, sent: Any, reveal: bool) -> Any:
         return _as_json(value.get_secret_value(), sent, reveal) if reveal else REDACTED
     if isinstance(value, Enum):
         return _as_json(value.value, sent, reveal)
-    if issubclass(kind, getattr(sys.modules.get("pydantic.root_model"), "RootModel", ())):
+    if _is_root_model(value):
         return _as_json(value.root, sent, reveal)
     if kind is _LIST_ITERATOR:
         value = list(copy(value))
@@ -222,6 +255,8 @@ def _is_same(first: Any, second: Any) -> bool:
     """Unlike `==`, it tells true from 1."""
     if first is second or first is _ABSENT or second is _ABSENT:
         return first is second
+    if type(first) in _SCALARS:
+        return type(first) is type(second) and bool(first == second)
     return json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
 
 

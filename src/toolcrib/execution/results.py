@@ -22,6 +22,7 @@ def shape(call: CallState, value: Any) -> Result:
         lines = (part if isinstance(part, str) else to_text(part) for part in parts)
         return Result(_OK, "\n".join(lines), value, media=media)
     text = call.json_text = to_text(value)
+    call.json_value = value
     return Result(_OK, text, value)
 
 

@@ -1,5 +1,7 @@
 """A call on its way through the pipeline."""
 
+from toolcrib.decimals import Path
+from toolcrib.policy.judgement import Judgement
 import json
 import time
 from collections.abc import Callable
@@ -11,7 +13,7 @@ from toolcrib.arguments.secrets import Secrets
 from toolcrib.calls import Context, Principal, Progress, Result
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Work
-from toolcrib.execution.resolving import resolve
+from toolcrib.execution.resolving import decimals_in, resolve
 from toolcrib.messages import Reason
 from toolcrib.scope import Scope, current_scope
 from toolcrib.store.durable_call import Requirement
@@ -42,6 +44,9 @@ class CallState:
     """What defaults and validators changed, once something has asked."""
 
     # From the policy and approval.
+    judgement: Judgement | None = None
+    is_repeat: bool = False
+    """An identical call waits for approval, though this one would not."""
     verdicts: tuple[Verdict, ...] = ()
     labels: frozenset[str] = frozenset()
     """Those that its result carries: its tool's, and what its handler's own calls took."""
@@ -60,6 +65,8 @@ class CallState:
     """What the handler gave, before any middleware."""
     json_text: str | None = None
     """A result's text, if that is its value as JSON."""
+    json_value: Any = None
+    was_retried: bool = False
     late: Future[Any] | None = None
     """A handler that went on after the caller stopped waiting."""
     detail: str = ""
@@ -83,16 +90,36 @@ class CallState:
 
     def effective_arguments(self) -> dict[str, Any]:
         """The same as the handler gets them. Ask before it runs, since it may change its values."""
+        sent = self.sent_arguments()
         if self.resolved is None:
-            self.resolved = self.resolve()
-        return self.sent_arguments() | self.resolved
+            self.resolved = self._resolve(sent, reveal=True)
+        return sent | self.resolved
 
-    def resolve(self, *, reveal: bool = True) -> dict[str, Any]:
+    def masked_arguments(self) -> dict[str, Any]:
+        """`effective_arguments`, without their secrets."""
+        sent = self.sent_arguments()
+        return (self.secrets.mask(sent) if self.secrets else sent) | self.masked_changes()
+
+    def masked_changes(self) -> dict[str, Any]:
+        """What defaults and validators have changed, as an approver may see it."""
+        resolved = self._resolve(self.sent_arguments(), reveal=False) if self.resolved else {}
+        return self.secrets.mask(resolved) if self.secrets else resolved
+
+    def decimal_paths(self) -> list[Path]:
+        """Where the handler gets a `Decimal`."""
+        handler = self.tool.spec.handler
+        return decimals_in(handler, self.values) if handler and (handler.build or handler.defaults) else []
+
+    def _resolve(self, sent: dict[str, Any], *, reveal: bool) -> dict[str, Any]:
         spec = self.tool.spec
         assert spec.handler is not None
-        return resolve(
-            spec.handler, spec.definition.parameters, self.sent_arguments(), self.values, reveal=reveal
-        )
+        return resolve(spec.handler, spec.definition.parameters, sent, self.values, reveal=reveal)
+
+    def carry(self, labels: frozenset[str]) -> None:
+        """Its result will carry these labels, and so will those of the calls whose handlers made it."""
+        self.labels |= labels
+        if self.scope and self.scope.within:
+            self.scope.within.carry(labels)
 
     def report(self, done: float, total: float | None, message: str | None) -> None:
         amount = f"{done}" if total is None else f"{done} of {total}"

@@ -90,7 +90,7 @@ class Queue(ForkAware):
         try:
             if needs_loop and not self.loop.is_free():
                 return
-            result = run_sync(self._service.resume(id, None, self._driver, as_worker=True))
+            result = run_sync(self._service.run_if_ready(id, None, self._driver, as_worker=True))
         except Exception:
             log.exception("Running call %s from the queue failed", id)
             return

@@ -32,7 +32,7 @@ DEFINITION = Definition(
 def result_tool(calls: CallService, page_size: Callable[[str], int]) -> ToolVersion:
     async def get_call_result(call: CallState, /, id: str, offset: int = 0) -> Any:
         # With this call's own driver, so that an async handler runs on its caller's loop.
-        result = await calls.resume(id, call.principal, call.driver)
+        result = await calls.run_if_ready(id, call.principal, call.driver)
         if result.status is Status.NOT_FOUND:
             raise ToolError(result.text, status="invalid")
         found = (
@@ -40,9 +40,9 @@ def result_tool(calls: CallService, page_size: Callable[[str], int]) -> ToolVers
             if result.status is not Status.UNAVAILABLE
             else None
         )
-        row = found and row_in(found)
         if found:  # As recorded, without secrets: this call's own record would not know to hide them.
-            result = found.result()
+            result = await call.driver.call(calls.delivery.by_id, found.result())
+        row = row_in(found) if found and result.status is not Status.UNAVAILABLE else None
         text = result.text
         if row and (row.whole or offset):
             whole = row.whole or row.text

@@ -1,5 +1,7 @@
 """The one owner of a stored call's life: who reaches it, and resuming, cancelling and settling it."""
 
+from toolcrib.lifecycle.delivery import Delivery
+from toolcrib.drivers import Work
 import time
 from collections.abc import Callable
 
@@ -45,6 +47,7 @@ class CallService(Calls):
         self._catalog = catalog
         self._pipeline = pipeline
         self._catch_up = catch_up
+        self.delivery = Delivery(store.database, catalog, pipeline.policy, self._row)
 
     # Who reaches a call
 
@@ -76,9 +79,14 @@ class CallService(Calls):
     # Following it
 
     def result(self, id: str, principal: Principal | None) -> Result:
-        return _result(self._look(id, principal))
+        return self.delivery.by_id(_result(self._look(id, principal)))
 
     async def resume(
+        self, id: str, principal: Principal | None, driver: Driver, on_progress: Progress | None = None
+    ) -> Result:
+        return await self._delivered(await self.run_if_ready(id, principal, driver, on_progress), driver)
+
+    async def run_if_ready(
         self,
         id: str,
         principal: Principal | None,
@@ -114,22 +122,23 @@ class CallService(Calls):
         pause = 0.1
         while True:
             with self._store.calls.watching(id) as changed:
-                result = await self.resume(id, principal, driver, on_progress)
+                result = await self.run_if_ready(id, principal, driver, on_progress)
                 left = deadline - time.monotonic()
                 if result.status not in (Status.PENDING, Status.RUNNING) or left <= 0:
-                    return result
+                    break
                 if self.is_draining and seconds is not None:
-                    return result
+                    break
                 # This process's changes wake us at once; another's are found by looking.
                 await driver.wait(changed, min(pause, left))
             pause = min(0.5, pause * 1.5)
+        return await self._delivered(result, driver)
 
     # Ending it
 
     def cancel(self, id: str, principal: Principal | None, by: Principal | None = None) -> Result:
         found = self._look(id, principal)
         if not isinstance(found, DurableCall) or found.state is State.DONE:
-            return _result(found)
+            return self.delivery.by_id(_result(found))
         try:
             with self._store.calls.transaction(id) as (session, call):
                 if call.state is State.RUNNING:
@@ -143,7 +152,7 @@ class CallService(Calls):
         except StoreError as error:
             return _down(id, error)
         self.leases.cancel(id)
-        return call.result()
+        return self.delivery.by_id(call.result())
 
     def settle(self, id: str, status: str, by: Principal | None, note: str) -> Result:
         if status not in (Status.OK, Status.ERROR):
@@ -161,6 +170,13 @@ class CallService(Calls):
             id, Status(status), finding(note=note and reasons.NOTE(text=note)), by.id if by else ""
         )
         return self.result(id, None)
+
+    async def _delivered(self, result: Result, driver: Driver) -> Result:
+        return await driver.call(self.delivery.by_id, result) if self.delivery.is_needed else result
+
+    def _row(self, id: str) -> CallRow | None:
+        found = self.read(id, None)
+        return found and row_in(found)
 
     def _look(self, id: str, principal: Principal | None) -> Found | Result:
         try:

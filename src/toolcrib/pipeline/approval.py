@@ -7,8 +7,8 @@ from typing import Any
 
 from toolcrib import reasons
 from toolcrib.approvals.approval import Approver, approval_of
-from toolcrib.approvals.policy import Policy
-from toolcrib.approvals.requirements import is_concerned, is_met, requirement_for
+from toolcrib.pipeline.policy import PolicyStep
+from toolcrib.approvals.requirements import is_met
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.attributes import UnstorableError
 from toolcrib.calls import Principal, Result, RiskLevel, Status, ended_early, outcome
@@ -16,7 +16,7 @@ from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import ApprovalError, StoreError, log
 from toolcrib.execution.call import frozen
 from toolcrib.execution.identity import fingerprint, key_of
-from toolcrib.execution.leases import Leases
+from toolcrib.execution.leases import Leases, RefusedError
 from toolcrib.execution.outcomes import cut_short, out_of_service, store_unreachable
 from toolcrib.execution.preparing import rebuild_values
 from toolcrib.execution.results import RESULT_TOOL
@@ -27,7 +27,7 @@ from toolcrib.store.database import Session, UnconfirmedError
 from toolcrib.store.durable_call import DurableCall, State
 from toolcrib.store.durable_calls import DurableCalls, KeyReusedError
 from toolcrib.store.principals import StoredPrincipal
-from toolcrib.store.records import new_id
+from toolcrib.store.records import dump_verdicts, new_id
 from toolcrib.threads import Workers
 
 
@@ -38,7 +38,7 @@ class ApprovalStep:
         leases: Leases,
         approvals: ApprovalService,
         *,
-        policy: Policy,
+        policy: PolicyStep,
         approver: Approver | None,
         limits: Limits,
         on_stored: Callable[[DurableCall], object],
@@ -51,33 +51,31 @@ class ApprovalStep:
         self._limits = limits
         self._on_stored = on_stored
         self._askers = Workers("approver", 256)
-        leases.start_checks.append(self._check_approvals)
+        leases.start_checks.insert(0, self._check_approvals)  # The policy's takes quotas, so it comes last.
 
     def __call__(self, tool: ToolVersion, next: Step) -> Step:
-        always = tool.risk is not RiskLevel.LOW or tool.spec.options.background
-        # Asking after a call must not need an approval of its own.
-        concerned = tool.name != RESULT_TOOL and is_concerned(self._policy, tool)
+        coverage = self._policy.coverage(tool)
+        always = tool.risk is not RiskLevel.LOW or tool.spec.options.background or coverage.writes_store
 
         async def step(call: CallState) -> Result:
-            if not call.runner and not call.cancelled:
-                if concerned:
-                    self._judge(call)
-                if (always or call.requirement or call.key) and (result := await self._admit(call)):
-                    return result
+            is_durable = always or call.requirement or call.key or call.is_repeat
+            if is_durable and not call.runner and not call.cancelled and (result := await self._admit(call)):
+                return result
             if call.cancelled:
                 return cut_short(call, reasons.CANCELLED(), Status.CANCELLED)
             if call.runner and (why := tool.outage()):  # A person may have taken minutes to decide.
                 return out_of_service(call, why)
             return await next(call)
 
-        return step if always or concerned else lambda call: step(call) if call.key else next(call)
+        return step if always or coverage.may_pause else lambda call: step(call) if call.key else next(call)
 
     async def claim(self, call: CallState, durable: DurableCall) -> Result | None:
         """Take a stored call that is ready, as it was approved. None if it may now run."""
         call.principal, call.scope = durable.caller.resumed_by(call.principal), durable.scope()
         refusal = rebuild_values(call, durable.resolved)
+        call.id, call.judgement, call.requirement = durable.id, None, None
         if refusal is None:
-            self._judge(call)
+            await self._policy.judge_again(call, durable)
         await call.driver.call(self._leases.claim, call)
         return refusal if call.runner else call.stored
 
@@ -93,11 +91,6 @@ class ApprovalStep:
 
         return step
 
-    def _judge(self, call: CallState) -> None:
-        call.requirement = requirement_for(
-            self._policy, call.tool, lambda: frozen(call.effective_arguments())
-        )
-
     def _check_approvals(self, session: Session, durable: DurableCall, call: CallState) -> None:
         """Today's policy must be content with the approvals, from people who still have access."""
         if call.requirement:
@@ -105,7 +98,8 @@ class ApprovalStep:
             if not is_met(call.requirement, durable):
                 durable.fingerprint = fingerprint(call)
                 if not durable.resolved_masked:  # Whoever is asked now must see what will run.
-                    durable.resolved, durable.resolved_masked = json.dumps(call.resolved), _masked(call)
+                    durable.resolved, durable.resolved_masked = json.dumps(call.resolved), json.dumps(call.masked_changes())
+                durable.row = durable.row._replace(policy=dump_verdicts(call.verdicts))
                 durable.ask(call.requirement)
 
     async def _admit(self, call: CallState) -> Result | None:
@@ -121,9 +115,12 @@ class ApprovalStep:
             if durable.state is State.READY and not durable.background:
                 if durable.id != new.id:
                     return await self.claim(call, durable)
+                await self._policy.judge_again(call, durable)  # The approver may have taken minutes.
                 durable = await call.driver.call(self._leases.claim, call)
         except UnstorableError as error:
             return outcome(Status.DENIED, error.reason)
+        except RefusedError as error:
+            return error.result
         except KeyReusedError:
             return outcome(Status.INVALID, reasons.KEY_REUSED())
         except StoreError as error:
@@ -140,7 +137,7 @@ class ApprovalStep:
         caller = StoredPrincipal.of(call.principal, strict=bool(requirement or options.background))
         row = row_of(call, Result(Status.PENDING), self._limits)
         call.effective_arguments()
-        masked = _masked(call) if requirement or options.approval_note else ""
+        masked = json.dumps(call.masked_changes()) if requirement or options.approval_note else ""
         note = (
             await _note(call, json.loads(row.arguments) | json.loads(masked)) if options.approval_note else ""
         )
@@ -157,7 +154,9 @@ class ApprovalStep:
             has_secrets=call.secrets is not None,
             run_id=call.scope.run_id if call.scope else "",
         )
-        if requirement:
+        if call.judgement and call.judgement.refusal:  # It stands unless there is a call to join.
+            new.end(*call.judgement.refusal)
+        elif requirement:
             new.ask(requirement)
             # While the approver function is deciding, each call is its own question.
             new.fingerprint = "" if self.approver else fingerprint(call)
@@ -168,7 +167,7 @@ class ApprovalStep:
 
     def _open(self, call: CallState, new: DurableCall) -> DurableCall:
         key = key_of(call, call.sent_arguments()) if call.key else None
-        return self._leases.open(call, new, key, fingerprint(call) if call.requirement else "")
+        return self._leases.open(call, new, key, fingerprint(call) if call.requirement or call.is_repeat else "")
 
     async def _ask(self, approver: Approver, call: CallState, durable: DurableCall) -> DurableCall:
         answer: Any = None
@@ -194,12 +193,6 @@ class ApprovalStep:
             if latest.state is State.PENDING:
                 latest.fingerprint = fingerprint(call)
         return latest
-
-
-def _masked(call: CallState) -> str:
-    """What defaults and validators have changed, as an approver may see it."""
-    resolved = call.resolve(reveal=False) if call.resolved else {}
-    return json.dumps(call.secrets.mask(resolved) if call.secrets else resolved)
 
 
 async def _note(call: CallState, arguments: dict[str, Any]) -> str:

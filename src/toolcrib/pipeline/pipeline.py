@@ -1,5 +1,6 @@
 """The steps in their order, composed once for each tool."""
 
+from toolcrib.pipeline.policy import PolicyStep
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -34,12 +35,14 @@ class _Chain(NamedTuple):
     layers: int
     secrets: Secrets | None
     steps: Step
+    may_pause: bool
 
 
 class Pipeline:
     def __init__(
         self,
         recorder: Recorder,
+        policy: PolicyStep,
         approval: ApprovalStep,
         calls: DurableCalls,
         *,
@@ -48,6 +51,7 @@ class Pipeline:
         on_change: Callable[[str], None],
     ) -> None:
         self.recorder = recorder
+        self.policy = policy
         self.approval = approval
         self.shared_rates = shared_rates
         self.layers: list[Middleware] = recorder.layers
@@ -68,6 +72,7 @@ class Pipeline:
             partial(rate_limit, self._local_rates, self.shared_rates),
             partial(validation, checker),
             lambda _, next: middleware(tuple(self.layers), next),
+            self.policy,
             self.approval,
             partial(breaker, self._limits, self._on_change),
             retries,
@@ -93,7 +98,7 @@ class Pipeline:
         steps = running(tool, self._limits)
         for wrap in reversed(self._steps(spec, secrets)):
             steps = wrap(tool, steps)
-        return _Chain(spec, layers, secrets, steps)
+        return _Chain(spec, layers, secrets, steps, self.policy.coverage(tool).may_pause)
 
 
 def _refuse(refusal: Result, _: CallState) -> Work[Result]:

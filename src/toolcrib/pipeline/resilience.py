@@ -60,7 +60,7 @@ def retries(tool: ToolVersion, next: Step) -> Step:
             await call.driver.sleep(min(5, 0.1 * 2 ** min(attempt, 6)) * random.uniform(0.5, 1))
             if call.cancelled or rebuild_values(call, json.dumps(call.resolved)):
                 break
-            call.faulted, call.late, call.outcome = False, None, None
+            call.faulted, call.late, call.outcome, call.was_retried = False, None, None, True
             result = await next(call)
             call.detail = f"{call.detail}\nAttempt {attempt + 2} ended {result.status}.".strip()
         return result

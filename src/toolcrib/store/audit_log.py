@@ -10,7 +10,7 @@ from toolcrib.calls import Principal, Status, identity
 from toolcrib.checks import expect
 from toolcrib.errors import ToolcribError
 from toolcrib.messages import Reason
-from toolcrib.store import late_handlers
+from toolcrib.store import earlier_calls, late_handlers, spending
 from toolcrib.store.database import Database, Session, row_limit
 from toolcrib.store.durable_calls import DurableCalls
 from toolcrib.store.events import AuditEvent, add_event, read_events
@@ -72,6 +72,9 @@ class AuditLog:
             if late_handlers.is_alive(session, id):
                 raise ToolcribError(reasons.STILL_RUNNING(id=id))
             save_row(session, row.with_outcome(status, finding))
+            if status is Status.ERROR:
+                earlier_calls.forget(session, id)
+                spending.give_back(session, id)
             add_event(session, "settled", tool=row.tool, call_id=id, actor=actor, detail=finding)
 
     def add_late(self, row: CallRow) -> None:

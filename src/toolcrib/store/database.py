@@ -6,7 +6,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from toolcrib.checks import expect
 from toolcrib.errors import StoreError
@@ -20,6 +20,12 @@ BUSY_SECONDS = 10
 
 class UnconfirmedError(StoreError):
     """The connection was lost during a commit, which may have landed."""
+
+
+class Reader(Protocol):
+    """A database, or one of its sessions."""
+
+    def query(self, sql: str, *parameters: Any) -> list[Row]: ...
 
 
 class Session:

@@ -93,6 +93,10 @@ class DurableCalls(ForkAware):
             _note_repeat(session, call)
         return call
 
+    def has_waiting(self, fingerprint: str) -> bool:
+        sql = "SELECT 1 FROM toolcrib_tickets WHERE fingerprint = ? AND fingerprint <> '' LIMIT 1"
+        return bool(self._database.query(sql, fingerprint))
+
     def get(self, id: str) -> DurableCall | None:
         rows = self._database.query(f"{_SELECT} WHERE t.id = ?", id)
         call = _load(rows[0]) if rows else None

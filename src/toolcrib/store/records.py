@@ -88,7 +88,7 @@ class CallRow(NamedTuple):
 
     def result(self) -> Result:
         whole = self.whole or self.text
-        value = _data(whole) if self.kind == "json" else whole if self.kind == "text" else None
+        value = parsed(whole) if self.kind == "json" else whole if self.kind == "text" else None
         repairs = tuple(map(str, load_repairs(self.repairs)))
         return Result(
             Status(self.status), self.text, value, self.id, repairs, reason=load_reason(self.reason)
@@ -104,7 +104,7 @@ class CallRow(NamedTuple):
             principal=self.principal,
             status=Status(self.status),
             duration_ms=self.duration_ms,
-            arguments=_data(self.arguments),
+            arguments=parsed(self.arguments),
             repairs=tuple(map(str, load_repairs(self.repairs))),
             text=self.text,
             detail=self.detail,
@@ -198,7 +198,8 @@ def load_reason(text: str) -> Reason | None:
     return reason_from(json.loads(text)) if text else None
 
 
-def _data(text: str) -> Any:
+def parsed(text: str) -> Any:
+    """JSON data if the text is that, or else the text."""
     from jiter import from_json
 
     try:

@@ -64,5 +64,6 @@ def _delete(session: Session, ids: list[str]) -> None:
         ("tickets", "id"),
         ("idempotency_keys", "call_id"),
         ("events", "call_id"),
+        ("earlier_calls", "call_id"),
     ):
         session.execute(f"DELETE FROM toolcrib_{table} WHERE {column} IN ({marks})", *ids)

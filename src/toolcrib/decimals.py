@@ -1,0 +1,41 @@
+"""Where a value had a `Decimal`, which JSON turns into text. As text, "100" would be less than "80.00"."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+Path = Sequence[str | int]
+
+_PLAIN = (str, int, float, bool, type(None))
+_DEEPEST = 64
+
+
+def decimal_paths(value: Any, members: Callable[[Any], Any], path: Path = ()) -> Iterator[Path]:
+    """`members` turns an object into the mapping, list or `Decimal` that its JSON shows."""
+    if type(value) in _PLAIN or len(path) > _DEEPEST:
+        return
+    if not isinstance(value, Decimal | Mapping | list | tuple):
+        value = members(value)
+    if isinstance(value, Decimal):
+        yield path
+    elif isinstance(value, Mapping):
+        for key, each in value.items():
+            yield from decimal_paths(each, members, (*path, str(key)))
+    elif isinstance(value, list | tuple | set | frozenset):
+        for index, each in enumerate(value):
+            yield from decimal_paths(each, members, (*path, index))
+
+
+def with_decimals(data: Any, paths: Iterable[Path]) -> Any:
+    """Changes JSON data in place. What is gone from it, or was masked, stays as it is."""
+    root = [data]
+    for path in paths:
+        *steps, last = (0, *path)
+        try:
+            holder: Any = root
+            for step in steps:
+                holder = holder[step]
+            holder[last] = Decimal(str(holder[last]))
+        except (LookupError, TypeError, InvalidOperation):
+            continue
+    return root[0]

@@ -1,0 +1,67 @@
+"""A stored result brings its labels to whichever conversation reads it."""
+
+import json
+import time
+from collections.abc import Callable
+
+from toolcrib.calls import Result, Status
+from toolcrib.catalog.catalog import Catalog
+from toolcrib.errors import StoreError, log
+from toolcrib.execution.outcomes import store_unreachable
+from toolcrib.execution.state import CallState
+from toolcrib.drivers import Work
+from toolcrib.pipeline.policy import PolicyStep
+from toolcrib.scope import Scope, current_scope
+from toolcrib.store import labels
+from toolcrib.store.database import Database
+from toolcrib.store.records import CallRow
+
+_WITH_HANDLERS_WORDS = (Status.OK, Status.ERROR, Status.RUNNING)
+
+
+class Delivery:
+    def __init__(
+        self, database: Database, catalog: Catalog, policy: PolicyStep, read: Callable[[str], CallRow | None]
+    ) -> None:
+        self._database = database
+        self._catalog = catalog
+        self._policy = policy
+        self._read = read
+
+    @property
+    def is_needed(self) -> bool:
+        return bool(self._policy.compiled.watched)
+
+    def by_id(self, result: Result) -> Result:
+        """Outside any conversation or handler, the reader is taken to be the call's own conversation."""
+        scope = current_scope()
+        return self._deliver(result, scope if scope and (scope.id or scope.within) else None)
+
+    async def to_repeat(self, call: CallState, work: Work[Result]) -> Result:
+        """For a new call, which a key or a waiting twin may answer with another's result."""
+        id, reader = call.id, call.scope or Scope(call.principal)
+        result = await work
+        return result if result.id == id else await call.driver.call(self._deliver, result, reader)
+
+    def _deliver(self, result: Result, reader: Scope | None) -> Result:
+        """The result, unless its labels cannot be stored."""
+        if not self.is_needed or result.status in (Status.PENDING, Status.NOT_FOUND, Status.UNAVAILABLE):
+            return result
+        try:
+            if (row := self._read(result.id)) and (carried := self._carried(row)):
+                reader = reader or Scope(row.conversation_owner(), row.conversation)
+                with self._database.transaction() as session:
+                    labels.take(session, reader, carried, time.time())
+                if reader.within:
+                    reader.within.carry(carried)
+        except StoreError as error:
+            log.error("%s The result of call %s is withheld.", error, result.id)
+            return store_unreachable(result.id)
+        return result
+
+    def _carried(self, row: CallRow) -> frozenset[str]:
+        carried = json.loads(row.labels or "[]")
+        # The call may be older than the entry that names a label.
+        if row.status in _WITH_HANDLERS_WORDS and (tool := self._catalog.serving.get(row.tool)):
+            carried += tool.spec.options.labels
+        return self._policy.compiled.watched.intersection(carried)

@@ -1,0 +1,62 @@
+"""A call as the policy sees it."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from toolcrib.definitions.tool import ToolVersion
+from toolcrib.policy.conditions import Arguments, value_at
+from toolcrib.policy.coverage import Coverage
+from toolcrib.policy.facts import Facts
+from toolcrib.scope import Scope
+from toolcrib.store.spending import EXACT
+
+
+class Candidate(NamedTuple):
+    id: str
+    tool: ToolVersion
+    coverage: Coverage
+    scope: Scope
+    arguments: Arguments
+    """What the handler will get, as read-only JSON data."""
+    facts: Facts
+    masked: Callable[[], Arguments]
+    """Gives `arguments` without their secrets."""
+
+    @property
+    def now(self) -> float:
+        return self.facts.now.timestamp()
+
+    @property
+    def remembered_since(self) -> float:
+        """How far back a call with no conversation looks."""
+        return self.now - self.coverage.policy.memory_seconds
+
+    def values(self, names: Iterable[str]) -> dict[str, Any] | None:
+        """These arguments, in a form that is equal for equal values. None if one is missing."""
+        try:
+            return {name: _canonical(value_at(self.facts.args, name)) for name in names}
+        except (LookupError, TypeError):
+            return None
+
+    def described(self, names: Iterable[str]) -> str:
+        """These arguments for the model to read: "order_id A7"."""
+
+        def shown(name: str) -> str:
+            masked = self.masked()
+            value = masked.get(name.partition(".")[0])
+            value = value if name not in masked and isinstance(value, str) else value_at(masked, name)
+            return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:200]
+
+        return ", ".join(f"{name} {shown(name)}" for name in names)
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _canonical(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return ["list", *map(_canonical, value)]
+    if type(value) in (int, float, Decimal):
+        return ["number", str(EXACT.normalize(Decimal(str(value))) or 0)]
+    return value

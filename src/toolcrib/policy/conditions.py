@@ -1,0 +1,101 @@
+"""A condition in any of its forms: CEL, a table of tests, a function, or false."""
+
+import inspect
+import operator
+from collections.abc import Awaitable, Callable, Mapping
+from decimal import Decimal
+from functools import lru_cache, partial
+from typing import Annotated, Any, Literal, NamedTuple
+
+from toolcrib.policy.cel import Expression, UndecidedError
+from toolcrib.policy.facts import Facts
+from toolcrib.validation import Must
+
+Arguments = Mapping[str, Any]
+
+_ORDERINGS = {"above": operator.gt, "at_least": operator.ge, "below": operator.lt, "at_most": operator.le}
+
+
+def _is_condition(given: object) -> bool:
+    def is_test(name: str, bound: object) -> bool:
+        if name in _ORDERINGS:
+            return type(bound) in (int, float, Decimal)
+        return name == "equals" or (name == "one_of" and isinstance(bound, list | tuple))
+
+    if not isinstance(given, Mapping):
+        return given is not True and not inspect.iscoroutinefunction(given)
+    return all(tests and all(is_test(*test) for test in tests.items()) for tests in given.values())
+
+
+Written = Annotated[
+    str | Callable[..., bool] | Mapping[str, Mapping[str, Any]] | bool,
+    Must(
+        "CEL text; false; a plain function, not an async one; or like {'amount': {'above': 500}}, "
+        f"using {', '.join(_ORDERINGS)}, equals or one_of",
+        _is_condition,
+        quote=True,
+    ),
+]
+
+
+class Condition(NamedTuple):
+    evaluate: Callable[[Arguments, Facts], Any]
+    """Raises if it cannot be decided."""
+    arguments: frozenset[str] = frozenset()
+    """The names that it reads, as far as can be seen."""
+    optional_arguments: frozenset[str] = frozenset()
+    earlier_arguments: frozenset[str] = frozenset()
+
+
+def condition_of(written: Written, *, has_earlier: bool) -> Condition:
+    """Raises `ToolcribError` for CEL that cannot work."""
+    if isinstance(written, str):
+        return cel_condition(written, has_earlier, "bool")
+    if isinstance(written, bool):
+        return Condition(lambda _, __: written)
+    if isinstance(written, Mapping):
+        return Condition(partial(_passes_all, written), frozenset(written))
+    return Condition(partial(_answer, written, _takes_facts(written)))
+
+
+@lru_cache(maxsize=1024)
+def cel_condition(text: str, has_earlier: bool, gives: Literal["bool", "number"]) -> Condition:
+    cel = Expression(text, has_earlier=has_earlier, gives=gives)
+    return Condition(
+        lambda _, facts: cel.evaluate(facts), cel.arguments, cel.optional_arguments, cel.earlier_arguments
+    )
+
+
+def value_at(arguments: Arguments, path: str) -> Any:
+    """An argument, or with dots a member of one. Raises `LookupError` or `TypeError` if there is none."""
+    value: Any = arguments
+    for name in [path] if path in arguments else path.split("."):
+        value = value[name]
+    return value
+
+
+def _takes_facts(function: Callable[..., Any]) -> bool:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # Some built-in functions have none.
+        return False
+    return sum(each.default is each.empty and each.kind < each.VAR_POSITIONAL for each in parameters) == 2
+
+
+def _answer(function: Callable[..., object], takes_facts: bool, arguments: Arguments, facts: Facts) -> bool:
+    answer = function(arguments, facts) if takes_facts else function(arguments)
+    if isinstance(answer, Awaitable):
+        raise UndecidedError("its function is async")
+    return bool(answer)
+
+
+def _passes_all(table: Mapping[str, Mapping[str, Any]], arguments: Arguments, _: Facts) -> bool:
+    return all(
+        _passes(value_at(arguments, path), *test) for path, tests in table.items() for test in tests.items()
+    )
+
+
+def _passes(value: Any, test: str, bound: Any) -> bool:
+    if test in _ORDERINGS:  # Through text, since money often travels as "600.00".
+        return bool(_ORDERINGS[test](Decimal(str(value)), Decimal(str(bound))))
+    return value in (bound if test == "one_of" else [bound])

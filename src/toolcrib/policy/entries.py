@@ -1,0 +1,169 @@
+"""A policy as users write it. Each entry is checked as it is made, as far as it can be without the tools."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Annotated
+
+from toolcrib.calls import RiskLevel
+from toolcrib.durations import duration_seconds
+from toolcrib.errors import ToolcribError
+from toolcrib.policy.conditions import Condition, Written, cel_condition, condition_of
+from toolcrib.validation import Flag, Must, Text, check_fields
+
+PER = ("caller", "tenant", "conversation", "everyone")
+
+
+def names_in(given: str | Iterable[str] | None) -> tuple[str, ...]:
+    return () if given is None else (given,) if isinstance(given, str) else tuple(given)
+
+
+def _are_names(given: str | Sequence[str]) -> bool:
+    return bool(given) and all(name.strip() for name in names_in(given))
+
+
+def _is_limit(given: object) -> bool:
+    return isinstance(given, str) or (Decimal(str(given)).is_finite() and Decimal(str(given)) >= 0)
+
+
+_Names = Annotated[str | Sequence[str], Must("a name or a list of names", _are_names, quote=True)]
+_Seconds = Annotated[float, Must("above 0", gt=0, lt=1e10, quote=True)]
+_Risk = Annotated[
+    RiskLevel | str, Must("'low', 'medium' or 'high'", list(RiskLevel).__contains__, quote=True)
+]
+_Threshold = Annotated[
+    RiskLevel | str,
+    Must("'low', 'medium', 'high' or 'never'", [*RiskLevel, "never"].__contains__, quote=True),
+]
+_Per = Annotated[
+    str,
+    Must(
+        f"{', '.join(map(repr, PER))} or like 'args.order_id'",
+        lambda per: per in PER or (per.startswith("args.") and per != "args."),
+        quote=True,
+    ),
+]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Entry:
+    """It covers the calls that match all of `tool`, `label` and `seen`. In a list, any one name matches."""
+
+    tool: Annotated[str | Sequence[str], Must("a name or pattern, or a list of them", quote=True)] | None = None
+    """A name, or a pattern such as `github__*`."""
+    label: _Names | None = None
+    """Tools with this label."""
+    seen: _Names | None = None
+    """Only once the conversation has taken this label."""
+    after: _Names | None = None
+    """Tools. The conversation's latest `ok` call to one of them is `earlier` in a condition."""
+    same: _Names | None = None
+    """Arguments that must be equal in that call."""
+    name: Text | None = None
+    """For records and errors. By default its place, such as `require[1]`."""
+    enforce: Flag = True
+    """False only records what it would have done."""
+
+    def __post_init__(self) -> None:
+        try:
+            check_fields(type(self), self)
+            _check(self)
+        except ToolcribError as error:
+            raise ToolcribError(f"{self.name}: {error}" if self.name else str(error)) from None
+        for field in ("tool", "label", "seen", "after", "same"):
+            if isinstance(names := getattr(self, field), list):
+                object.__setattr__(self, field, tuple(names))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Require(Entry):
+    """Must hold, or the call is `denied`."""
+
+    that: Written | None = None
+    message: Text | None = None
+    """What the model reads when it does not hold."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Quota(Entry):
+    """A total that the calls it covers never exceed. One that would is `rate_limited`."""
+
+    at_most: Annotated[int | float | Decimal | str, Must("0 or more, or CEL text", _is_limit, quote=True)]
+    sum: Text | None = None
+    """The argument to add up. Without one, it counts calls."""
+    per: _Per = "caller"
+    window: Annotated[str, Must("text such as '1 day'", quote=True)] | None = None
+    """Rolling. Without one, it never ends."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rule(Entry):
+    """Changes what approval some calls need: those that it covers, where `risk` and `when` match too."""
+
+    risk: _Risk | None = None
+    """This level or higher."""
+    when: Written | None = None
+    approvers: Annotated[int, Must("0 or more", ge=0, quote=True)] | None = None
+    """How many people must approve; 0 waives approval."""
+    role: Annotated[str, Must("a name", quote=True)] | None = None
+    self_approval: Flag | None = None
+    second_factor: Flag = False
+    expires_seconds: _Seconds | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Policy:
+    """By default the requester or an `approver` confirms medium risk, and high risk needs another person."""
+
+    threshold: _Threshold = RiskLevel.MEDIUM
+    """The lowest risk that needs approval, or "never"."""
+    self_approval: Flag = False
+    """Let a lone user approve their own high-risk calls."""
+    approvers: Annotated[int, Must("1 or more", ge=1, quote=True)] = 1
+    expires_seconds: _Seconds = 300
+    """How long a call waits for its decision, and then how long it may wait to be run."""
+    memory_seconds: _Seconds = 8 * 3600
+    """A call with no conversation is judged by what its caller has done in this time."""
+    require: Annotated[Sequence[Require], Must("a list of Require", quote=True)] = ()
+    quotas: Annotated[Sequence[Quota], Must("a list of Quota", quote=True)] = ()
+    rules: Annotated[Sequence[Rule], Must("a list of Rule", quote=True)] = ()
+    """Where several apply, the strictest of each demand holds."""
+
+    def __post_init__(self) -> None:
+        for field in KINDS:
+            entries = getattr(self, field)
+            object.__setattr__(self, field, tuple(entries) if isinstance(entries, Iterable) else entries)
+        check_fields(Policy, self)
+        names = [entry.name for field in KINDS for entry in getattr(self, field) if entry.name]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise ToolcribError(f"Two entries have the name {twice!r}. Give each its own.")
+
+
+KINDS: dict[str, type[Entry]] = {"require": Require, "quotas": Quota, "rules": Rule}
+"""By their field in a policy, in the order that they are applied."""
+
+
+def condition_in(entry: Entry) -> Condition | None:
+    """What it computes for each call: for a quota, the limit."""
+    has_earlier = entry.after is not None
+    if isinstance(entry, Quota):
+        if isinstance(entry.at_most, str):
+            return cel_condition(entry.at_most, has_earlier, "number")
+        limit = Decimal(str(entry.at_most))
+        return Condition(lambda _, __: limit)
+    written = entry.that if isinstance(entry, Require) else entry.when if isinstance(entry, Rule) else None
+    return None if written is None else condition_of(written, has_earlier=has_earlier)
+
+
+def _check(entry: Entry) -> None:
+    if entry.tool is not None and not names_in(entry.tool):
+        raise ToolcribError("tool is an empty list, so it covers nothing. Leave it out to cover every tool.")
+    if entry.same and not entry.after:
+        raise ToolcribError("same compares with an earlier call, so name its tool: after = ['a_tool'].")
+    if pattern := next((name for name in names_in(entry.after) if not set(name).isdisjoint("*?[")), None):
+        raise ToolcribError(f"after takes names, not the pattern {pattern!r}. List the tools.")
+    if isinstance(entry, Require) and entry.that is None and entry.after is None:
+        raise ToolcribError("a requirement needs `that`, `after` or both. To forbid calls, write that = false.")
+    if isinstance(entry, Quota) and entry.window is not None:
+        duration_seconds("window", entry.window)
+    condition_in(entry)

@@ -1,0 +1,115 @@
+"""What a call would spend, and whether its quotas have that left."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from decimal import Decimal, InvalidOperation
+from functools import partial
+from math import ceil
+from typing import NamedTuple
+
+from toolcrib import reasons
+from toolcrib.calls import identity
+from toolcrib.durations import duration_seconds
+from toolcrib.messages import Reason
+from toolcrib.policy.candidate import Candidate
+from toolcrib.policy.conditions import value_at
+from toolcrib.policy.coverage import Compiled, matches
+from toolcrib.policy.entries import PER, Quota
+from toolcrib.store import spending
+from toolcrib.store.database import Reader, digest
+from toolcrib.store.spending import EXACT
+
+_MOST_DIGITS = 100
+"""On either side of the point."""
+
+
+class Charge(NamedTuple):
+    quota: Compiled[Quota]
+    amount: Decimal
+    counter: str
+    limit: Decimal | None = None
+    """None if it could not be worked out, which only a quota that is not enforced lets pass."""
+
+
+def charge_for(call: Candidate, quota: Compiled[Quota]) -> Charge | Reason:
+    """With no limit yet; or why the call cannot be counted."""
+    entry = quota.entry
+    if (amount := Decimal(1) if entry.sum is None else _amount(call, entry.sum)) is None:
+        return reasons.BAD_AMOUNT(name=entry.sum)
+    if (counter := _counter(call, quota, entry.per)) is None:
+        return reasons.ARGUMENT_NEEDED(names=entry.per.removeprefix("args."))
+    return Charge(quota, amount, counter)
+
+
+def amounts_by_counter(call: Candidate, charges: Iterable[Charge]) -> dict[str, Decimal]:
+    """Under every `per` that needs no argument too, so that changing an entry's resets nothing."""
+    return {
+        counter: charge.amount
+        for charge in charges
+        for counter in (charge.counter, *(_counter(call, charge.quota, per) for per in (*PER, "owner")))
+        if counter
+    }
+
+
+def shortfall(reader: Reader, call: Candidate, charge: Charge) -> Reason | None:
+    """Why the charge does not fit, or None if it does."""
+    entry, limit = charge.quota.entry, charge.limit
+    if limit is None:
+        return None
+    seconds = duration_seconds("window", entry.window) if entry.window else None
+    if entry.per == "conversation" and not call.scope.id:
+        seconds = min(seconds or float("inf"), call.coverage.policy.memory_seconds)
+    since = max(0, call.now - seconds) if seconds else 0
+    by_tool = spending.spent(reader, charge.counter, partial(matches, entry), since)
+    left = EXACT.subtract(limit, spending.total(by_tool.values()))
+    if charge.amount <= left:
+        return None
+    until = reasons.NOT_RENEWED()
+    if seconds and charge.amount <= limit:
+        missing = EXACT.subtract(charge.amount, left)
+        freed_at = call.now  # If it takes more calls than were read, all that is counted has gone by then.
+        for at, amount in spending.oldest(reader, charge.counter, by_tool, since):
+            if (missing := EXACT.subtract(missing, amount)) <= 0:
+                freed_at = at
+                break
+        moment = datetime.fromtimestamp(ceil(freed_at + seconds), UTC)
+        until = reasons.RENEWED_AT(time=f"{moment:%Y-%m-%dT%H:%M:%SZ}", retry_seconds=ceil(freed_at + seconds - call.now))
+    elif seconds:
+        until = reasons.OVER_WHOLE_QUOTA()
+    values = {"entry": charge.quota.name, "limit": _text(limit), "left": _text(max(left, Decimal(0))), "until": until}
+    return reasons.QUOTA_SPENT(name=entry.sum, **values) if entry.sum else reasons.CALLS_SPENT(**values)
+
+
+def _amount(call: Candidate, name: str) -> Decimal | None:
+    try:
+        amount = Decimal(str(value_at(call.facts.args, name)))  # Money often travels as "600.00".
+    except (LookupError, TypeError, InvalidOperation):
+        return None
+    if not amount.is_finite() or amount < 0 or amount.adjusted() >= _MOST_DIGITS:
+        return None
+    return amount if int(amount.as_tuple().exponent) >= -_MOST_DIGITS else None
+
+
+def _counter(call: Candidate, quota: Compiled[Quota], per: str) -> str | None:
+    caller, scope = call.facts.caller, call.scope
+    key: object
+    match per:
+        case "caller":
+            key = identity(caller)
+        case "conversation" if scope.id:
+            key = identity(scope.owner), scope.id
+        case "conversation" | "owner":  # All of the owner's calls, with those that their handlers made.
+            per, key = "owner", identity(scope.owner)
+        case "tenant":
+            key = caller.tenant
+        case "everyone":
+            key = None
+        case _:
+            if (values := call.values([per.removeprefix("args.")])) is None:
+                return None
+            key = caller.tenant, values
+    return digest(quota.entry.sum, quota.seen, per, key)[:32]
+
+
+def _text(number: Decimal) -> str:
+    return f"{EXACT.normalize(number):f}"
