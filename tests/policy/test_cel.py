@@ -1,0 +1,238 @@
+import multiprocessing
+from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from enum import StrEnum
+from types import SimpleNamespace
+from uuid import UUID
+
+import pytest
+
+from toolcrib.errors import ToolcribError
+from toolcrib.policy.cel import Expression, UndecidedError
+
+Level = StrEnum("Level", ["high"])
+NOW = datetime(2024, 5, 15, 15, tzinfo=UTC)
+ATTRIBUTES = {"set": {"a"}, "id": UUID(int=1), "day": date(2024, 5, 1), "at": NOW, "other": object()}
+FLIGHTS = [{"number": "H1", "date": "2024-05-20", "price": 10}, {"number": "H2", "date": "2024-05-14"}]
+RESULT = OrderedDict(total=Decimal("1201.00"), flights=FLIGHTS, unread=Decimal("NaN"))
+
+
+def facts(**args):
+    return SimpleNamespace(
+        args=args,
+        caller=SimpleNamespace(id="小王", roles=("support",), tenant=None, attributes=ATTRIBUTES),
+        tool=SimpleNamespace(name="refund", risk=Level.high, labels=("money",)),
+        earlier=SimpleNamespace(args={"order": "A7"}, result=RESULT),
+        now=NOW,
+    )
+
+
+def condition(text):
+    return Expression(text, has_earlier=True, gives="bool")
+
+
+def judge(text, **args):
+    return condition(text).evaluate(facts(**args))
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_printed(capfd):
+    yield
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("amount", [600, 600.0, 600.5, Decimal("600.00"), Decimal("600.50")])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("args.n > 100", lambda n: True),
+        ("args.n + 1 > 601.2", lambda n: n > 600),
+        ("args.n * 2 < earlier.result.total", lambda n: n == 600),
+        ("args.n == 600 && args.n in [1, 600.0]", lambda n: n == 600),
+        ("size([1]) + args.n - 0.5 == 601", lambda n: n > 600),
+        ("args.n % 2 == 0", lambda n: n == 600),
+        ("args.n / 16 >= 37.5", lambda n: True),
+        ("math.ceil(args.n) > 600 && math.round(args.n) == 601.0", lambda n: n > 600),
+        ("[601, args.n, 0.5].sort()[1] == args.n", lambda n: True),
+        ("[601, args.n].sortBy(x, -x)[0] == 601", lambda n: True),
+        ("math.greatest(args.n, 600) > 600 && -args.n < -600", lambda n: n > 600),
+        ("double(args.n) > 600", lambda n: n > 600),
+    ],
+)
+def test_every_kind_of_number_works_alike(text, expected, amount):
+    assert judge(text, n=amount) is expected(amount)
+
+
+@pytest.mark.parametrize(
+    ("text", "args"),
+    [
+        ("args.a + args.b <= 0.3 && 0.1 + 0.2 == 0.3", {"a": 0.1, "b": Decimal("0.2")}),
+        ("args.a != 9007199254740992 && args.a - 1 == 9007199254740992", {"a": 2**53 + 1}),
+        ("args.a != double(args.b) && args.a > 0.5", {"a": 2**63 + 1, "b": 2**63}),
+        ("args.a[0] == 1 && args.a[args.i] == 2 && size(args.a) < 2.5", {"a": [1, 2], "i": 1.0}),
+        ("args.a + args.a == 'xx' && args.b + args.b == [1, 1]", {"a": "x", "b": [1]}),
+        ("size('退款') == 2 && args['订单号'].startsWith('单') && caller.id == '小王'", {"订单号": "单7"}),
+        ("'support' in caller.roles && tool.risk == 'high' && 'money' in tool.labels", {}),
+        ("caller.tenant == null && caller['id'] == caller.id", {}),
+        ("'a' in caller.attributes.set && caller.attributes.id.endsWith('01')", {}),
+        ("caller.attributes.day < '2024-06' && caller.attributes.at == now", {}),
+        ("now - timestamp('2024-05-14T15:00:00Z') == duration('24h')", {}),
+        ("now.getHours('Asia/Shanghai') == 23", {}),
+        ("has(args.a) && !has(args.b) && args.?b.orValue(1) == 1 && 'a' in args", {"a": 2**80}),
+        ("size(args) == 2 && args.a == 1", {"a": 1, "b": 2}),
+        ("args.a.all(tool, tool.role == 1 && tool.name == 2)", {"a": [{"role": 1, "name": 2}]}),
+        ("earlier.result.flights.exists_one(f, f.date < '2024-05-15')", {}),
+        ("earlier.result.flights.map(f, {'n': f.number}) == args.a", {"a": [{"n": "H1"}, {"n": "H2"}]}),
+        ("size(args.a.filter(p, p.startsWith('gift'))) == 1", {"a": ["gift_1", "card"]}),
+        ("type(args.a) == string && args.a.lowerAscii().matches('^a+$')", {"a": "AA"}),
+        ("cel.bind(r, earlier.args, r.order == 'A7') && double('0.1') * 3 <= 0.3", {}),
+    ],
+)
+def test_conditions_that_hold(text, args):
+    assert judge(text, **args) is True
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "cause"),
+    [
+        ("args.b > 1", 1, "args.b is missing"),
+        ("args.a > 1", "secret", "wrong type"),
+        ("{'a': true}[args.a]", "secret", "missing"),
+        ("args.a", "secret", "true or false"),
+        ("args.a == 'x'", "x\0secret", "NUL"),
+        ("args.a == 'x'", "secret\ud800", "cannot read"),
+        ("caller.attributes.other != 1", 1, "cannot read"),
+        ("args.a * args.a > 1", 2**40, "exactly"),
+        ("1 % args.a > 1", 0, "out of range"),
+        *[
+            ("args.a > 1", number, "exactly")
+            for number in (2**64, -(2**63) - 1, 1e17, float("nan"), Decimal("1.00000000000000000001"))
+        ],
+        *[
+            ("!inside(args.a, '/srv')", path, "absolute")
+            for path in ("secret", "~/secret", "/srv/..\\secret", "//srv/secret", "", "C:/secret")
+        ],
+        *[
+            ("host(args.a) != 'a.test'", url, "plainly")
+            for url in (
+                *("https://a.test@b.test", "https://a.test\\.b.test", "https://a.test./", "a.test"),
+                *("https://a.te\tst", "https://a%2etest", "https://a。test", "https://faß.test"),
+                *("http://0x7f.1", "http://2130706433", "http://127.0.0.01", "http://[::ffff:7f00:1]"),
+                *("https:///a.test", "https://ａ.test", "https://a.test:x"),
+            )
+        ],
+    ],
+)
+def test_doubt_is_undecided_and_shows_no_value(text, value, cause):
+    with pytest.raises(UndecidedError, match=cause) as caught:
+        judge(text, a=value)
+    assert "secret" not in str(caught.value)
+
+
+def test_a_missing_earlier_call_is_undecided_only_where_it_matters():
+    first = facts(a=1)
+    first.earlier = None
+    assert condition("earlier.result.total > 1 || args.a == 1").evaluate(first) is True
+    with pytest.raises(UndecidedError, match="no earlier call"):
+        condition("earlier.result.total > 1").evaluate(first)
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        *[(path, True) for path in ("/srv/docs", "/srv//docs/./文档", "/srv/x/../docs/a")],
+        *[(path, False) for path in ("/srv/docs2", "/srv/docs/../a", "/", "/srv/Docs/a")],
+    ],
+)
+def test_inside(path, expected):
+    assert judge("inside(args.a, '/srv/docs/')", a=path) is expected
+
+
+@pytest.mark.parametrize(
+    ("url", "name"),
+    [
+        ("HTTPS://A.Test:8443/x@b.test", "a.test"),
+        ("https://a.test#@b.test", "a.test"),
+        ("https://例子.中国/退款", "xn--fsqu00a.xn--fiqs8s"),
+        ("http://127.0.0.1", "127.0.0.1"),
+        ("http://[0:0::1]:80/", "::1"),
+    ],
+)
+def test_host(url, name):
+    assert judge("host(args.a) == args.b", a=url, b=name) is True
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [
+        ("args.a >", "Syntax error"),
+        ("", "not valid CEL"),
+        ("amount > 1", "The variables are"),
+        ("within(args.a)", "within"),
+        ("args.订单号 == 1", "plain ASCII"),
+        ("'a' in caller.role", "Did you mean caller.roles"),
+        ("has(caller.tenant)", "caller.tenant != null"),
+        ("has(tool.nope)", "name, risk, labels"),
+        ("caller.roles == 'admin'", "no matching overload"),
+        ("earlier.result.total > 1", "Add after"),
+        ("args.a + 1", "true or false"),
+        ("caller.id", "true or false"),
+        ("args.a / 3 > 1", "Multiply"),
+        ("args.a / args.b > 1", "Multiply"),
+        ("args.a % 0 > 1", "zero"),
+        ("math.sqrt(args.a) > 1", "Square"),
+        ("args.a < 1e30", "whole number"),
+        ("now > timestamp('2024-05-15')", "zone"),
+        ("now - now > duration('2d')", "hours"),
+        ("args.a.matches('(')", "regular expression"),
+        ("inside(args.a, 'docs')", "absolute"),
+    ],
+)
+def test_mistakes_are_found_at_start(text, remedy):
+    with pytest.raises(ToolcribError, match=remedy):
+        Expression(text, has_earlier=False, gives="bool")
+
+
+def test_an_amount_is_an_exact_decimal():
+    amount = Expression("args.a", has_earlier=False, gives="number")
+    assert amount.evaluate(facts(a=80.1)) == Decimal("80.1")
+    assert Expression("args.a * 3", has_earlier=False, gives="number").evaluate(facts(a=0.1)) == Decimal(
+        "0.3"
+    )
+    for wrong in (True, "80", None):
+        with pytest.raises(UndecidedError):
+            amount.evaluate(facts(a=wrong))
+    with pytest.raises(ToolcribError, match="a number"):
+        Expression("args.a > 1", has_earlier=False, gives="number")
+
+
+def test_the_arguments_that_it_reads_are_known():
+    expression = condition(
+        "has(args.a) && 'b' in args && has(args['单'].x) && args.?c.orValue(1) == earlier.args.d"
+        " && 'x' in args.e && args.f.all(args, args.g)"
+    )
+    assert expression.arguments == {"a", "b", "单", "c", "e", "f"}
+    assert expression.optional_arguments == {"a", "b", "c"}
+    assert expression.earlier_arguments == {"d"}
+
+
+def test_threads_share_an_expression():
+    amount = Expression("args.a + 0.5", has_earlier=False, gives="number")
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(lambda a: amount.evaluate(facts(a=a)), range(2000)))
+    assert answers == [a + Decimal("0.5") for a in range(2000)]
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_an_expression_survives_a_fork():
+    expression = condition("args.a + 0.5 == 1.5")
+
+    def check():
+        assert expression.evaluate(facts(a=1))
+
+    child = multiprocessing.get_context("fork").Process(target=check)
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0
