@@ -1,6 +1,5 @@
 """What a registry, a tool set and an agent need of the place where tools run: this process, or a server."""
 
-from toolcrib.policy.coverage import Dependencies
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Protocol
 
@@ -11,6 +10,7 @@ from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Threads, Work
 from toolcrib.lifecycle.calls import Calls
 from toolcrib.limits import Limits
+from toolcrib.policy.coverage import Dependencies
 from toolcrib.selection.ranking import Ranking
 from toolcrib.store.database import Database
 

@@ -10,12 +10,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
-from toolcrib.policy.entries import KINDS, Policy
 from toolcrib.calls import Principal
 from toolcrib.checks import make
 from toolcrib.definitions.collecting import build_all
 from toolcrib.errors import ToolcribError
 from toolcrib.limits import Limits
+from toolcrib.policy.entries import KINDS, Policy
 from toolcrib.runtime import Runtime
 from toolcrib.selection.settings import Selection
 from toolcrib.sources.environment import expand
@@ -81,7 +81,8 @@ class Config:
             if not isinstance(tables := policy.get(field, []), list):
                 raise self.error(f"write each entry as [[policy.{field}]], with double brackets.")
             policy[field] = [
-                self.make(kind, f"[[policy.{field}]] number {place}", table) for place, table in enumerate(tables, 1)
+                self.make(kind, f"[[policy.{field}]] number {place}", table)
+                for place, table in enumerate(tables, 1)
             ]
         return self.make(Policy, "[policy]", policy)
 

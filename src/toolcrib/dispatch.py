@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from functools import partial
-from typing import TypeVar
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from toolcrib import reasons
 from toolcrib.arguments.refusals import InvalidArguments
@@ -103,7 +102,9 @@ class Dispatcher:
         results = await self.gather(calls, [partial(self.answer, call, driver) for call in calls], driver)
         if wait_seconds > 0:  # Only now, so that every approval is asked for before any is waited for.
             until = time.monotonic() + wait_seconds
-            results = await self.gather(calls, [partial(self._wait, each, driver, until) for each in results], driver)
+            results = await self.gather(
+                calls, [partial(self._wait, each, driver, until) for each in results], driver
+            )
         return results
 
     async def gather(
@@ -119,7 +120,9 @@ class Dispatcher:
             for place in group:
                 done[place] = await works[place]()
 
-        inline = [any(tool.spec.options.inline for place in group if (tool := tools[place])) for group in groups]
+        inline = [
+            any(tool.spec.options.inline for place in group if (tool := tools[place])) for group in groups
+        ]
         await driver.gather(list(map(in_order, groups)), inline)
         return [done[place] for place in range(len(calls))]
 

@@ -24,6 +24,7 @@ def duration_seconds(name: str, text: object) -> float:
     unit = _UNITS.get(match[2].lower()) if match and match[2] != "M" else None
     if not match or not unit or not 0 < (seconds := float(match[1] or 1) * unit) < 1e10:
         raise ToolcribError(
-            f"{name} must be a number of seconds, minutes, hours, days or weeks, such as '30 days', not {text!r}."
+            f"{name} must be a number of seconds, minutes, hours, days or weeks, "
+            f"such as '30 days', not {text!r}."
         )
     return seconds

@@ -60,7 +60,9 @@ CALLER_GONE = Message(
 # Refusals by the policy. `entry` is an entry's name, and `message` its author's words.
 
 REQUIREMENT_NOT_MET = Message("requirement_not_met", "{message}", "{message}")
-NOT_ALLOWED = Message("not_allowed", "The policy does not allow this call ({entry}).", "策略不允许这次调用（{entry}）。")
+NOT_ALLOWED = Message(
+    "not_allowed", "The policy does not allow this call ({entry}).", "策略不允许这次调用（{entry}）。"
+)
 UNDECIDED = Message(
     "undecided",
     "The policy could not be checked for this call ({entry}), so it did not run.",
@@ -74,7 +76,9 @@ CALL_AGAIN = Message(
     "之前的结果可能已经过时，请先重新调用 {tools}{values}。",
 )
 WITH_VALUES = Message("with_values", " with {values}", "（{values}）")
-ARGUMENT_NEEDED = Message("argument_needed", "The policy needs this call to give {names}.", "策略要求这次调用提供 {names}。")
+ARGUMENT_NEEDED = Message(
+    "argument_needed", "The policy needs this call to give {names}.", "策略要求这次调用提供 {names}。"
+)
 BAD_AMOUNT = Message(
     "bad_amount",
     "{name} counts against a quota, so it must be given, as a number that is 0 or more.",
@@ -94,7 +98,9 @@ RENEWED_AT = Message(
     "renewed_at", "This call will fit at {time}, in {retry_seconds} seconds.", "{time} 之后可以再试。"
 )
 NOT_RENEWED = Message("not_renewed", "It does not renew.", "该配额不会恢复。")
-OVER_WHOLE_QUOTA = Message("over_whole_quota", "This call is over the whole quota.", "这次调用超过了配额总量。")
+OVER_WHOLE_QUOTA = Message(
+    "over_whole_quota", "This call is over the whole quota.", "这次调用超过了配额总量。"
+)
 
 # A tool that is out of service. The first takes one of the others as `why`.
 

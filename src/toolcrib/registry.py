@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.decisions import Approvals
-from toolcrib.policy.entries import Policy
 from toolcrib.backend import Backend
 from toolcrib.calls import Principal, Result
 from toolcrib.checks import caller_of, expect
@@ -21,6 +20,7 @@ from toolcrib.drivers import run_sync
 from toolcrib.errors import DefinitionError, ToolcribError
 from toolcrib.execution.call import Middleware
 from toolcrib.limits import Limits
+from toolcrib.policy.entries import Policy
 from toolcrib.runtime import Runtime
 from toolcrib.scope import Scope, conversation_id
 from toolcrib.selection.settings import Selection

@@ -1,8 +1,5 @@
 """The local backend: the parts of a registry whose tools run in this process, wired together."""
 
-from toolcrib.pipeline.policy import PolicyStep
-from toolcrib.policy.checking import Problem, problems_with_tool
-from toolcrib.policy.coverage import CompiledPolicy, Dependencies
 import atexit
 import time
 import weakref
@@ -12,7 +9,6 @@ from os import PathLike
 from typing import Any, Protocol
 
 from toolcrib.approvals.approval import Approver
-from toolcrib.policy.entries import Policy
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.backend import Offered, not_found
 from toolcrib.calls import Principal, Progress, Result
@@ -35,7 +31,11 @@ from toolcrib.lifecycle.service import CallService
 from toolcrib.limits import Limits
 from toolcrib.pipeline.approval import ApprovalStep
 from toolcrib.pipeline.pipeline import Pipeline
+from toolcrib.pipeline.policy import PolicyStep
 from toolcrib.pipeline.recording import Recorder
+from toolcrib.policy.checking import Problem, problems_with_tool
+from toolcrib.policy.coverage import CompiledPolicy, Dependencies
+from toolcrib.policy.entries import Policy
 from toolcrib.selection.ranking import Ranking
 from toolcrib.selection.settings import Selection
 from toolcrib.store.database import Database

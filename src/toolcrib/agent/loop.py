@@ -7,6 +7,7 @@ import json
 from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from toolcrib import reasons
@@ -195,8 +196,7 @@ class Loop:
         self._choice = Choice()  # A tool is forced only once, or the model could never answer in words.
         state.messages += self._sendable(turn.messages)
         state.calls = [
-            OpenCall(call, outcome(Status.CANCELLED, reasons.RUN_STOPPED_BEFORE()), inline)
-            for call, inline in zip(calls, self.tools.dispatcher.inline(calls), strict=True)
+            OpenCall(call, outcome(Status.CANCELLED, reasons.RUN_STOPPED_BEFORE())) for call in calls
         ]
         state.output, state.usage = self._sendable(turn.text), state.usage + turn.usage
         if not calls and api.is_whole(turn.finish_reason):
@@ -235,7 +235,9 @@ class Loop:
 
     async def _side_by_side(self, work: Callable[[OpenCall], Work[None]], calls: list[OpenCall]) -> None:
         with spans.within(self._span):
-            await self._driver.gather([work(each) for each in calls], [each.inline for each in calls])
+            await self.tools.dispatcher.gather(
+                [each.call for each in calls], [partial(work, each) for each in calls], self._driver
+            )
         self._publish()
 
     def _limit_reached(self) -> str | None:

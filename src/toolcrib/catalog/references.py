@@ -8,7 +8,9 @@ from toolcrib.policy.coverage import CompiledPolicy
 from toolcrib.text import did_you_mean
 
 
-def dangling_references(policy: CompiledPolicy, catalog: Catalog, sources_down: Collection[str]) -> list[Problem]:
+def dangling_references(
+    policy: CompiledPolicy, catalog: Catalog, sources_down: Collection[str]
+) -> list[Problem]:
     tools, scenes = dict(catalog.serving), catalog.scenes
     absent = tuple(f"{source}__" for source in sources_down)
     return [
@@ -16,7 +18,8 @@ def dangling_references(policy: CompiledPolicy, catalog: Catalog, sources_down: 
         *(
             Problem(
                 f"scenes.{scene}",
-                f"The scene {scene!r} names {group!r}, which is no group.{did_you_mean(group, scenes.groups)}",
+                f"The scene {scene!r} names {group!r}, which is no group."
+                f"{did_you_mean(group, scenes.groups)}",
             )
             for scene, groups in list(scenes.scenes.items())
             for group in groups

@@ -1,6 +1,5 @@
 """The remote backend: a server's tools, listed and called through its REST API."""
 
-from toolcrib.policy.coverage import Dependencies
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -22,6 +21,7 @@ from toolcrib.drivers import Driver, Threads, Work
 from toolcrib.errors import NotFoundError, ToolcribError
 from toolcrib.lifecycle.result_tool import DEFINITION
 from toolcrib.limits import Limits
+from toolcrib.policy.coverage import Dependencies
 from toolcrib.serialization import to_text
 from toolcrib.store import open_database
 from toolcrib.store.database import Database

@@ -4,7 +4,6 @@ Rules, middleware and approvers read that. Only the difference from what was sen
 runs later is held to it.
 """
 
-from toolcrib.decimals import Path, decimal_paths
 import json
 import sys
 from collections.abc import Collection, Iterator, Mapping
@@ -19,6 +18,7 @@ from math import isfinite
 from typing import Any
 
 from toolcrib.arguments.secrets import REDACTED
+from toolcrib.decimals import Path, decimal_paths
 from toolcrib.definitions.additional_properties import parts_of
 from toolcrib.definitions.definition import Handler, Schema
 from toolcrib.definitions.parameters import key_of
@@ -29,7 +29,7 @@ Json = dict[str, Any]
 _ABSENT: Any = Parameter.empty
 _SCALARS = (str, int, bool, float)
 _FLAT = frozenset({"type", "properties", "required", "additionalProperties", "title", "description"})
-_LIST_ITERATOR: type = type(iter([]))
+_LIST_ITERATOR: Any = type(iter([]))
 
 
 class NotRestorableError(Exception):

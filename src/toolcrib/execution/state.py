@@ -1,7 +1,5 @@
 """A call on its way through the pipeline."""
 
-from toolcrib.decimals import Path
-from toolcrib.policy.judgement import Judgement
 import json
 import time
 from collections.abc import Callable
@@ -11,10 +9,12 @@ from typing import Any
 
 from toolcrib.arguments.secrets import Secrets
 from toolcrib.calls import Context, Principal, Progress, Result
+from toolcrib.decimals import Path
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Work
 from toolcrib.execution.resolving import decimals_in, resolve
 from toolcrib.messages import Reason
+from toolcrib.policy.judgement import Judgement
 from toolcrib.scope import Scope, current_scope
 from toolcrib.store.durable_call import Requirement
 from toolcrib.store.records import CallRow, Verdict, new_id

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from toolcrib.calls import Result, Status
 from toolcrib.catalog.catalog import Catalog
+from toolcrib.drivers import Work
 from toolcrib.errors import StoreError, log
 from toolcrib.execution.outcomes import store_unreachable
 from toolcrib.execution.state import CallState
-from toolcrib.drivers import Work
 from toolcrib.pipeline.policy import PolicyStep
 from toolcrib.scope import Scope, current_scope
 from toolcrib.store import labels

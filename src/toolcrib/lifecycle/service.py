@@ -1,7 +1,5 @@
 """The one owner of a stored call's life: who reaches it, and resuming, cancelling and settling it."""
 
-from toolcrib.lifecycle.delivery import Delivery
-from toolcrib.drivers import Work
 import time
 from collections.abc import Callable
 
@@ -17,6 +15,7 @@ from toolcrib.execution.outcomes import store_unreachable
 from toolcrib.execution.state import CallState
 from toolcrib.lifecycle.calls import Calls, Decider
 from toolcrib.lifecycle.decider import LocalDecider
+from toolcrib.lifecycle.delivery import Delivery
 from toolcrib.messages import Reason
 from toolcrib.pipeline.pipeline import Pipeline
 from toolcrib.scope import Scope
@@ -82,9 +81,16 @@ class CallService(Calls):
         return self.delivery.by_id(_result(self._look(id, principal)))
 
     async def resume(
-        self, id: str, principal: Principal | None, driver: Driver, on_progress: Progress | None = None
+        self,
+        id: str,
+        principal: Principal | None,
+        driver: Driver,
+        on_progress: Progress | None = None,
+        *,
+        as_worker: bool = False,
     ) -> Result:
-        return await self._delivered(await self.run_if_ready(id, principal, driver, on_progress), driver)
+        result = await self.run_if_ready(id, principal, driver, on_progress, as_worker=as_worker)
+        return await self._delivered(result, driver)
 
     async def run_if_ready(
         self,
@@ -176,7 +182,7 @@ class CallService(Calls):
 
     def _row(self, id: str) -> CallRow | None:
         found = self.read(id, None)
-        return found and row_in(found)
+        return row_in(found) if found else None
 
     def _look(self, id: str, principal: Principal | None) -> Found | Result:
         try:

@@ -7,22 +7,20 @@ from typing import Any
 
 from toolcrib import reasons
 from toolcrib.approvals.approval import Approver, approval_of
-from toolcrib.pipeline.policy import PolicyStep
 from toolcrib.approvals.requirements import is_met
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.attributes import UnstorableError
 from toolcrib.calls import Principal, Result, RiskLevel, Status, ended_early, outcome
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import ApprovalError, StoreError, log
-from toolcrib.execution.call import frozen
 from toolcrib.execution.identity import fingerprint, key_of
 from toolcrib.execution.leases import Leases, RefusedError
 from toolcrib.execution.outcomes import cut_short, out_of_service, store_unreachable
 from toolcrib.execution.preparing import rebuild_values
-from toolcrib.execution.results import RESULT_TOOL
 from toolcrib.execution.rows import row_of
 from toolcrib.execution.state import CallState, Step
 from toolcrib.limits import Limits
+from toolcrib.pipeline.policy import PolicyStep
 from toolcrib.store.database import Session, UnconfirmedError
 from toolcrib.store.durable_call import DurableCall, State
 from toolcrib.store.durable_calls import DurableCalls, KeyReusedError
@@ -98,7 +96,10 @@ class ApprovalStep:
             if not is_met(call.requirement, durable):
                 durable.fingerprint = fingerprint(call)
                 if not durable.resolved_masked:  # Whoever is asked now must see what will run.
-                    durable.resolved, durable.resolved_masked = json.dumps(call.resolved), json.dumps(call.masked_changes())
+                    durable.resolved, durable.resolved_masked = (
+                        json.dumps(call.resolved),
+                        json.dumps(call.masked_changes()),
+                    )
                 durable.row = durable.row._replace(policy=dump_verdicts(call.verdicts))
                 durable.ask(call.requirement)
 
@@ -167,7 +168,9 @@ class ApprovalStep:
 
     def _open(self, call: CallState, new: DurableCall) -> DurableCall:
         key = key_of(call, call.sent_arguments()) if call.key else None
-        return self._leases.open(call, new, key, fingerprint(call) if call.requirement or call.is_repeat else "")
+        return self._leases.open(
+            call, new, key, fingerprint(call) if call.requirement or call.is_repeat else ""
+        )
 
     async def _ask(self, approver: Approver, call: CallState, durable: DurableCall) -> DurableCall:
         answer: Any = None

@@ -1,6 +1,5 @@
 """The steps in their order, composed once for each tool."""
 
-from toolcrib.pipeline.policy import PolicyStep
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from toolcrib.pipeline.admission import availability, permission, rate_limit
 from toolcrib.pipeline.approval import ApprovalStep
 from toolcrib.pipeline.idempotency import replay
 from toolcrib.pipeline.middleware import middleware
+from toolcrib.pipeline.policy import PolicyStep
 from toolcrib.pipeline.recording import Recorder
 from toolcrib.pipeline.resilience import breaker, retries
 from toolcrib.pipeline.running import running

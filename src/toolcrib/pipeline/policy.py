@@ -95,7 +95,10 @@ class PolicyStep:
             judgement.start(session, datetime.now(UTC))
         call.verdicts = judgement.verdicts
         if judgement.refusal:  # Its record goes on saying why it was held.
-            call.verdicts = (*(each for each in durable.row.record().policy if each.effect == "held"), *call.verdicts)
+            call.verdicts = (
+                *(each for each in durable.row.record().policy if each.effect == "held"),
+                *call.verdicts,
+            )
         durable.row = durable.row._replace(policy=dump_verdicts(call.verdicts))
         if not judgement.refusal:
             call.carry(judgement.call.coverage.labels)
@@ -114,7 +117,9 @@ class PolicyStep:
             if (is_only_try and not call.started) or (call.started and ended and ended.status in _FAILED):
                 earlier_calls.forget(session, call.id)
             elif ended and ended.status is Status.OK:
-                earlier_calls.succeed(session, call.id, time.time(), list(decimal_paths(call.json_value, members_of)))
+                earlier_calls.succeed(
+                    session, call.id, time.time(), list(decimal_paths(call.json_value, members_of))
+                )
         if is_only_try and (not call.started or (ended and _did_nothing(ended))):
             spending.give_back(session, call.id)
         elif durable.row.is_settled and not spending.has_spent(session, call.id):  # The settlement was wrong.

@@ -31,7 +31,10 @@ def problems_with_tool(policy: CompiledPolicy, tool: ToolVersion) -> Iterator[Pr
 
 
 def problems(
-    policy: CompiledPolicy, tools: Collection[ToolVersion], absent: tuple[str, ...], hint: Callable[[str], str]
+    policy: CompiledPolicy,
+    tools: Collection[ToolVersion],
+    absent: tuple[str, ...],
+    hint: Callable[[str], str],
 ) -> Iterator[Problem]:
     """`absent` has the prefixes of sources that are down, and `hint` suggests a tool's name."""
     labels = {label for tool in tools for label in tool.spec.options.labels}
@@ -40,16 +43,22 @@ def problems(
         for name in (*names_in(entry.tool), *each.after):
             if not name.startswith(absent) and not any(names_tool(name, tool.name) for tool in tools):
                 effect = "is never met" if name in each.after else "guards nothing"
-                yield Problem(path, f"The entry {each.name} {effect} for {name!r}: no tool has that name.{hint(name)}")
+                yield Problem(
+                    path, f"The entry {each.name} {effect} for {name!r}: no tool has that name.{hint(name)}"
+                )
         for label in (*names_in(entry.label), *each.seen):
             if label not in labels and not absent:
                 remedy = did_you_mean(label, labels) or f" Give one labels = [{label!r}]."
-                yield Problem(path, f"The entry {each.name} names the label {label!r}, which no tool has.{remedy}")
+                yield Problem(
+                    path, f"The entry {each.name} names the label {label!r}, which no tool has.{remedy}"
+                )
         covered = [tool for tool in tools if covers(entry, tool)]
         for name in sorted(_needed(each) | (each.condition.optional_arguments if each.condition else set())):
             if covered and not any(_has(tool, name) for tool in covered):
                 near = did_you_mean(name, [known for tool in covered for known in _declared(tool) or ()])
-                message = f"The entry {each.name} reads the argument {name!r}, which none of its tools has.{near}"
+                message = (
+                    f"The entry {each.name} reads the argument {name!r}, which none of its tools has.{near}"
+                )
                 yield Problem(path, message, not _is_from_first_release(each) and not absent)
     for tool in tools if policy.entries else ():
         yield from problems_with_tool(policy, tool)
@@ -62,7 +71,9 @@ def _missing(
         if not _has(tool, name):
             declared = sorted(_declared(tool) or ())
             hint = did_you_mean(name, declared) or f" It has {', '.join(declared) or 'none'}.{remedy}"
-            message = f"The entry {each.name} reads the argument {name!r}, which {tool.name} does not have.{hint}"
+            message = (
+                f"The entry {each.name} reads the argument {name!r}, which {tool.name} does not have.{hint}"
+            )
             yield Problem(_path(each), message, is_fatal)
 
 
@@ -83,7 +94,9 @@ def _declared(tool: ToolVersion) -> set[str] | None:
     """None if it takes any name."""
     schema = tool.spec.definition.parameters
     parts = parts_of(schema, [schema])
-    if any(part.get("additionalProperties", False) is not False or "patternProperties" in part for part in parts):
+    if any(
+        part.get("additionalProperties", False) is not False or "patternProperties" in part for part in parts
+    ):
         return None
     names = {name for part in parts for name in part.get("properties", ())}
     is_closed = any("additionalProperties" in part or "unevaluatedProperties" in part for part in parts)

@@ -19,7 +19,9 @@ STALE = "?"
 def find(reader: Reader, call: Candidate, entry: Compiled[Entry]) -> str:
     """The id of the call that is `earlier`, or `NONE` or `STALE`."""
     subjects = filter(None, (_subject(call, tool, entry.same) for tool in entry.after))
-    found = (earlier_calls.latest(reader, each, call.scope.id, call.remembered_since, call.id) for each in subjects)
+    found = (
+        earlier_calls.latest(reader, each, call.scope.id, call.remembered_since, call.id) for each in subjects
+    )
     if not (calls := sorted(filter(None, found))):
         return NONE
     *others, last = calls

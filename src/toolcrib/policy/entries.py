@@ -49,7 +49,9 @@ _Per = Annotated[
 class Entry:
     """It covers the calls that match all of `tool`, `label` and `seen`. In a list, any one name matches."""
 
-    tool: Annotated[str | Sequence[str], Must("a name or pattern, or a list of them", quote=True)] | None = None
+    tool: Annotated[str | Sequence[str], Must("a name or pattern, or a list of them", quote=True)] | None = (
+        None
+    )
     """A name, or a pattern such as `github__*`."""
     label: _Names | None = None
     """Tools with this label."""
@@ -163,7 +165,9 @@ def _check(entry: Entry) -> None:
     if pattern := next((name for name in names_in(entry.after) if not set(name).isdisjoint("*?[")), None):
         raise ToolcribError(f"after takes names, not the pattern {pattern!r}. List the tools.")
     if isinstance(entry, Require) and entry.that is None and entry.after is None:
-        raise ToolcribError("a requirement needs `that`, `after` or both. To forbid calls, write that = false.")
+        raise ToolcribError(
+            "a requirement needs `that`, `after` or both. To forbid calls, write that = false."
+        )
     if isinstance(entry, Quota) and entry.window is not None:
         duration_seconds("window", entry.window)
     condition_in(entry)

@@ -85,7 +85,7 @@ class Judgement:
 
     def _charge(self, quota: Compiled[Quota]) -> None:
         if not self._is_seen(quota):
-            return
+            return None
         charge = quotas.charge_for(self.call, quota)
         if isinstance(charge, Reason):
             return self._refuse(quota, "denied", charge)
@@ -109,7 +109,9 @@ class Judgement:
             holds, is_enforced = bool(requirement_for(coverage, risk, [rule.entry])), rule.entry.enforce
             if holds and (self.requirement or not is_enforced):
                 self.verdicts += (Verdict(rule.name, "held", is_enforced),)
-            elif not holds and answer is True and coverage.is_risky and not (is_enforced and self.requirement):
+            elif (
+                not holds and answer is True and coverage.is_risky and not (is_enforced and self.requirement)
+            ):
                 self.verdicts += (Verdict(rule.name, "waived", is_enforced),)
 
     def _match(self, rule: Compiled[Rule]) -> bool | None:
@@ -143,7 +145,9 @@ class Judgement:
             return entry.condition.evaluate(self.call.arguments, facts) if entry.condition else True
         except Exception as error:  # noqa: BLE001 - whatever went wrong, the stricter reading holds
             cause = error if isinstance(error, UndecidedError) else type(error).__name__  # Not any value.
-            log.warning("The policy's %s could not be decided (%s), so the stricter reading holds.", entry.name, cause)
+            log.warning(
+                "The policy's %s could not be decided (%s), so the stricter reading holds.", entry.name, cause
+            )
             return reasons.UNDECIDED(entry=entry.name)
 
     def _why_not_found(self, entry: Compiled[Entry], found: str) -> Reason:

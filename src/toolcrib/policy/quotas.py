@@ -73,10 +73,17 @@ def shortfall(reader: Reader, call: Candidate, charge: Charge) -> Reason | None:
                 freed_at = at
                 break
         moment = datetime.fromtimestamp(ceil(freed_at + seconds), UTC)
-        until = reasons.RENEWED_AT(time=f"{moment:%Y-%m-%dT%H:%M:%SZ}", retry_seconds=ceil(freed_at + seconds - call.now))
+        until = reasons.RENEWED_AT(
+            time=f"{moment:%Y-%m-%dT%H:%M:%SZ}", retry_seconds=ceil(freed_at + seconds - call.now)
+        )
     elif seconds:
         until = reasons.OVER_WHOLE_QUOTA()
-    values = {"entry": charge.quota.name, "limit": _text(limit), "left": _text(max(left, Decimal(0))), "until": until}
+    values = {
+        "entry": charge.quota.name,
+        "limit": _text(limit),
+        "left": _text(max(left, Decimal(0))),
+        "until": until,
+    }
     return reasons.QUOTA_SPENT(name=entry.sum, **values) if entry.sum else reasons.CALLS_SPENT(**values)
 
 

@@ -43,5 +43,7 @@ def _demand(coverage: Coverage, risk: RiskLevel, rules: Sequence[Rule]) -> Requi
             (r.self_approval for r in rules if r.self_approval is not None), default=by_default
         ),
         second_factor=any(rule.second_factor for rule in rules),
-        expires_seconds=min((r.expires_seconds for r in rules if r.expires_seconds), default=policy.expires_seconds),
+        expires_seconds=min(
+            (r.expires_seconds for r in rules if r.expires_seconds), default=policy.expires_seconds
+        ),
     )

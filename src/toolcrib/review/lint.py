@@ -8,6 +8,7 @@ from toolcrib.definitions.building import build_tool
 from toolcrib.definitions.wrappings import unwrap
 from toolcrib.errors import DefinitionError, ToolcribError
 from toolcrib.limits import Limits
+from toolcrib.policy.checking import Problem
 from toolcrib.review import reasons
 from toolcrib.review.fields import fields_of
 from toolcrib.review.findings import RULES, Finding, Flaw
@@ -26,13 +27,13 @@ def lint(
     scenes: Mapping[str, Collection[str]] | None = None,
     off: Iterable[str] = (),
     limits: Limits | None = None,
-    dangling: Iterable[tuple[str, str]] = (),
+    dangling: Iterable[Problem] = (),
 ) -> list[Finding]:
     """The findings on bare or wrapped definitions, tool by tool, with invisible characters spelt out.
 
     `scenes` gives each scene's tool names; without it, the entries' groups stand in. `off` holds rules to
     skip, as `rule` or `tool:rule`. A broken definition is a finding, and only an unknown rule raises.
-    `dangling` gives the place and message of each rule or scene of a registry that names nothing.
+    `dangling` has the entries and scenes of a registry that name something which nothing has.
     """
     off = set(off)
     for rule in (switch.rpartition(":")[2] for switch in off):
@@ -63,7 +64,7 @@ def lint(
     together = list(readable.values())
     for name, flaw in (*check_likeness(together), *check_scenes(together, scenes)):
         found.setdefault(name, []).append(flaw)
-    for path, message in dangling:
+    for path, message, _ in dangling:
         found.setdefault("*", []).append(Flaw("unknown-name", path, reasons.UNKNOWN_NAME(problem=message)))
     return [
         flaw.of(name)

@@ -23,7 +23,13 @@ class EarlierCall(NamedTuple):
 
 
 def add(
-    session: Session, id: str, subject: str, conversation: str, now: float, arguments: str, decimals: Sequence[Path]
+    session: Session,
+    id: str,
+    subject: str,
+    conversation: str,
+    now: float,
+    arguments: str,
+    decimals: Sequence[Path],
 ) -> None:
     session.execute(
         "INSERT INTO toolcrib_earlier_calls VALUES (?, ?, ?, ?, 0, ?, ?)"
@@ -51,11 +57,14 @@ def forget(session: Session, id: str) -> None:
     session.execute("DELETE FROM toolcrib_earlier_calls WHERE call_id = ?", id)
 
 
-def latest(reader: Reader, subject: str, conversation: str, since: float, other_than: str) -> EarlierCall | None:
+def latest(
+    reader: Reader, subject: str, conversation: str, since: float, other_than: str
+) -> EarlierCall | None:
     """In a conversation; or with none, in any of them from `since` on."""
     rows = reader.query(
         "SELECT started_at, ended_at, call_id, (SELECT status FROM toolcrib_calls WHERE id = call_id)"
-        f" FROM toolcrib_earlier_calls WHERE subject = ? AND {'conversation = ?' if conversation else 'started_at > ?'}"
+        f" FROM toolcrib_earlier_calls WHERE subject = ?"
+        f" AND {'conversation = ?' if conversation else 'started_at > ?'}"
         " AND call_id <> ? ORDER BY started_at DESC LIMIT 1",
         *(subject, conversation or since, other_than),
     )

@@ -43,9 +43,12 @@ def total(amounts: Collection[Decimal]) -> Decimal:
     return reduce(EXACT.add, amounts, Decimal(0))
 
 
-def oldest(reader: Reader, counter: str, tools: Collection[str], since: float) -> Iterator[tuple[float, Decimal]]:
+def oldest(
+    reader: Reader, counter: str, tools: Collection[str], since: float
+) -> Iterator[tuple[float, Decimal]]:
     """The first spendings after `since`, with their times."""
-    sql = "SELECT at, amount FROM toolcrib_spending WHERE counter = ? AND tool = ? AND at > ? ORDER BY at LIMIT ?"
+    sql = "SELECT at, amount FROM toolcrib_spending WHERE counter = ? AND tool = ? AND at > ?"
+    sql += " ORDER BY at LIMIT ?"
     rows = (reader.query(sql, counter, tool, round(since * _MICRO), _MOST_READ) for tool in tools)
     return ((at / _MICRO, Decimal(amount)) for at, amount in sorted(chain(*rows))[:_MOST_READ])
 
@@ -55,7 +58,12 @@ def has_spent(reader: Reader, call_id: str) -> bool:
 
 
 def spend(
-    session: Session, call_id: str, tool: str, labels: Sequence[str], amounts: Mapping[str, Decimal], now: float
+    session: Session,
+    call_id: str,
+    tool: str,
+    labels: Sequence[str],
+    amounts: Mapping[str, Decimal],
+    now: float,
 ) -> None:
     """`amounts` is by counter."""
     marks = ",".join("?" * len(amounts))
@@ -70,10 +78,13 @@ def spend(
         parts += counter, tool, at, call_id, str(amount), before
     session.execute(
         f"INSERT INTO toolcrib_counters VALUES {','.join(['(?,?,?,?,?)'] * len(amounts))}"
-        " ON CONFLICT (counter, tool) DO UPDATE SET labels = excluded.labels, total = excluded.total, at = excluded.at",
+        " ON CONFLICT (counter, tool) DO UPDATE"
+        " SET labels = excluded.labels, total = excluded.total, at = excluded.at",
         *totals,
     )
-    session.execute(f"INSERT INTO toolcrib_spending VALUES {','.join(['(?,?,?,?,?,?)'] * len(amounts))}", *parts)
+    session.execute(
+        f"INSERT INTO toolcrib_spending VALUES {','.join(['(?,?,?,?,?,?)'] * len(amounts))}", *parts
+    )
 
 
 def give_back(session: Session, call_id: str) -> None:
@@ -85,7 +96,9 @@ def give_back(session: Session, call_id: str) -> None:
     for counter, tool, at, amount in session.query(sql, call_id):
         where = "WHERE counter = ? AND tool = ?"
         for (so_far,) in session.query(f"SELECT total FROM toolcrib_counters {where}", counter, tool):
-            session.execute(f"UPDATE toolcrib_counters SET total = ? {where}", _less(so_far, amount), counter, tool)
+            session.execute(
+                f"UPDATE toolcrib_counters SET total = ? {where}", _less(so_far, amount), counter, tool
+            )
         sql = f"SELECT at, total_before FROM toolcrib_spending {where} AND at > ?"
         for later, before in session.query(sql, counter, tool, at):
             session.execute(
