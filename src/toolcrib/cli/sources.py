@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from pathlib import Path
 from shlex import quote
 from typing import TYPE_CHECKING, Annotated
@@ -24,7 +25,7 @@ app.add_typer(changes, name="changes")
 
 @app.command("import")
 def import_servers(
-    file: Annotated[Path, typer.Argument(help="A client's JSON file with mcpServers.")],
+    file: Annotated[Path, typer.Argument(help="A client's JSON or TOML file that lists MCP servers.")],
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the sources, and change nothing.")
     ] = False,
@@ -40,10 +41,12 @@ def import_servers(
     if found.sources and not dry_run:
         _append(path, found.as_toml())
     if as_json:
-        return print_json({"sources": found.sources, "variables": found.variables, "skipped": found.skipped})
+        return print_json(asdict(found))
     say(found.as_toml().strip() if dry_run else f"Added to {path}: {', '.join(found.sources) or 'nothing'}.")
     for name, reason in found.skipped.items():
         say(f"Skipped {name}: {reason}.", err=dry_run)
+    for name, settings in found.left_out.items():
+        say(f"Not carried over for {name}: {', '.join(settings)}.", err=dry_run)
     for variable, source in found.variables.items():
         say(f"Set {variable} in the environment for {source}. Its value was not copied.", err=dry_run)
     return None

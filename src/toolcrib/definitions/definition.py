@@ -19,6 +19,8 @@ class Definition:
     """Stands for the description and parameters alone, so that a version outlives its handler."""
     model: type[Any] | None = None
     """The Pydantic model that was given as `parameters`, if one was."""
+    former_fingerprint: Callable[[], str | None] | None = None
+    """Works out what release 0.1 stored for the same upstream definition, which it read less well."""
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from toolcrib.definitions.definition import Schema
+from toolcrib.definitions.patterns import respell
 
 _SPELLINGS = {
     "object": "object dict map hashmap",
@@ -30,8 +31,13 @@ def modernise(node: Schema) -> None:
         del node[keyword]
     if "type" in node:
         _spell_type(node)
+    if isinstance(node.get("pattern"), str):
+        node["pattern"] = respell(node["pattern"])
     if node.keys() <= _ORDINARY:
         return
+    _restore_objects(node)
+    if isinstance(node.get("patternProperties"), dict):
+        node["patternProperties"] = {respell(key): value for key, value in node["patternProperties"].items()}
     for keyword in list(node):
         if keyword in _UNDERSTOOD:
             del node[keyword]
@@ -63,11 +69,20 @@ def _distinct(names: list[Any]) -> list[Any]:
     return list(dict.fromkeys(names)) if all(isinstance(name, str) for name in names) else names
 
 
+def _restore_objects(node: Schema) -> None:
+    """PHP and Lua write an empty object as `[]`, and Lua an empty list as `{}`."""
+    for keyword in ("properties", "patternProperties", "additionalProperties", "$defs"):
+        if node.get(keyword) == []:
+            node[keyword] = {}
+    if node.get("required") == {}:
+        del node["required"]
+    if isinstance(properties := node.get("properties"), dict):
+        properties.update({name: {} for name, schema in properties.items() if schema == []})
+
+
 def _gather_required(node: Schema) -> None:
     if isinstance(node.get("required"), bool):
         del node["required"]
-    if node.get("properties") == []:  # How PHP and Lua write an empty object.
-        node["properties"] = {}
     properties, required = node.get("properties"), node.get("required", [])
     if isinstance(properties, dict) and isinstance(required, list):
         marked = [k for k, v in properties.items() if isinstance(v, dict) and v.get("required") is True]

@@ -1,24 +1,27 @@
-"""From the `mcpServers` file of an MCP client to sources in our config."""
+"""From the config file of an MCP client to sources in ours."""
 
 import json
+import os
 import re
-from collections.abc import Collection, Mapping
+import shlex
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import json5
+
 from toolcrib.definitions.files import read_document
 from toolcrib.errors import ToolcribError
+from toolcrib.sources.client_values import Values
+from toolcrib.text import read_text
 
-# Wider than what is masked in results: a wrong guess here costs one variable, not a garbled answer.
-_SECRET_NAME = re.compile(
-    r"token|secret|passw|credential|cookie|auth(?!or\b)|key$|(\b|_)(pat|pass|pwd)$", re.I
-)
-_SECRET_VALUE = re.compile(r"\b(Bearer|Basic) +(?P<secret>[^\s\"']+)")
-_PASSWORD = re.compile(r"://[^/:@\s]*:(?P<secret>[^/@\s]+)@")
-_ASSIGNMENT = re.compile(r"(?P<name>[\w-]+)=(?P<secret>[^&\s]+)")
-_EDITOR_VARIABLE = re.compile(r"\$\{(?:env:(\w+)|input:([^}]+))\}")
-_ADDRESS_KEYS = ("url", "serverUrl", "httpUrl")
+_SERVER_KEYS = ("mcpServers", "mcp_servers", "servers")
+_SECONDS = {"startup_timeout_sec": "connect_timeout_seconds", "tool_timeout_sec": "timeout_seconds"}
+# These say nothing that the source needs. The transport is found from the address.
+_IMPLIED = ("type", "transport", "transportType", "disabled", "enabled")
+_KINDS = {list: "a list", dict: "an object", str: "text"}
 
 
 @dataclass(slots=True)
@@ -27,6 +30,8 @@ class Conversion:
     variables: dict[str, str] = field(default_factory=dict)
     """The variables that stand for credentials, each with the server that had it."""
     skipped: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, list[str]] = field(default_factory=dict)
+    """By source, the settings that were not carried over."""
 
     def as_toml(self) -> str:
         return "".join(
@@ -39,124 +44,161 @@ class Conversion:
 def convert(path: Path, taken: Collection[str]) -> Conversion:
     """The file's servers as sources, except those whose names are `taken`. No credential is copied."""
     found = Conversion()
+    folder = path.absolute().parent
+    workspace = folder.parent if folder.name.startswith(".") else folder  # As in .vscode/.
     for title, entry in _servers(path).items():
-        name = re.sub(r"[^\w-]+", "-", title).strip("-") or "server"
+        name = re.sub(r"[^\w-]+", "-", str(title)).strip("-") or "server"
         try:
             if name in taken or name in found.sources:
                 raise ToolcribError(f"the config already has a source called {name}")
-            variables = dict(found.variables)
-            found.sources[name] = _Entry(name, path, variables).as_source(entry)
-            found.variables = variables
+            reader = _Entry(entry, Values(name, workspace, dict(found.variables)))
+            found.sources[name] = reader.as_source()
         except ToolcribError as error:
             found.skipped[title] = str(error)
+            continue
+        found.variables = reader.values.variables
+        if unread := reader.unread():
+            found.left_out[name] = unread
     return found
 
 
+def _read(path: Path) -> Any:
+    text = read_text(path)
+    if not text.lstrip().startswith(("{", "/")) or path.suffix.lower() in (".yaml", ".yml"):
+        return read_document(path)
+    if text.lstrip().startswith("{"):
+        with suppress(ToolcribError):  # json5 is slow, and some clients keep megabytes of history here.
+            return read_document(path)
+    try:
+        return json5.loads(text, allow_duplicate_keys=False)
+    except (ValueError, RecursionError) as error:
+        raise ToolcribError(f"{path} is not valid JSON: {str(error).replace('<string>:', 'line ')}") from None
+
+
 def _servers(path: Path) -> dict[str, Any]:
-    document = read_document(path)
+    document = _read(path)
     if isinstance(document, dict):
-        holder = document["mcp"] if isinstance(document.get("mcp"), dict) else document
-        if isinstance(servers := holder.get("mcpServers", holder.get("servers")), dict):
-            return servers
+        section = document["mcp"] if isinstance(document.get("mcp"), dict) else {}
+        for servers in (holder.get(key) for holder in (section, document) for key in _SERVER_KEYS):
+            if isinstance(servers, dict):
+                return {
+                    n: entry if _is_on(section, n) else {"disabled": True} for n, entry in servers.items()
+                }
     raise ToolcribError(
         f'{path} lists no MCP servers: it should be like {{"mcpServers": {{"time": {{...}}}}}}.'
     )
 
 
-@dataclass(slots=True)
-class _Entry:
-    source: str
-    path: Path
-    variables: dict[str, str]
+def _is_on(section: dict[str, Any], name: str) -> bool:
+    """Gemini CLI switches servers off in lists of their names."""
+    allowed, excluded = section.get("allowed"), section.get("excluded")
+    is_allowed = not isinstance(allowed, list) or name in allowed
+    return is_allowed and not (isinstance(excluded, list) and name in excluded)
 
-    def as_source(self, entry: Any) -> dict[str, Any]:
+
+class _Entry:
+    """Reads one server's settings, and knows which are left."""
+
+    def __init__(self, entry: Any, values: Values) -> None:
         if not isinstance(entry, dict):
             raise ToolcribError("its entry is not an object")
-        if entry.get("disabled") is True or entry.get("enabled") is False:
+        self._left = {key: value for key, value in entry.items() if value is not None}
+        self.values = values
+
+    def unread(self) -> list[str]:
+        return [
+            str(key) for key, value in self._left.items() if key not in _IMPLIED and value not in ("", [], {})
+        ]
+
+    def as_source(self) -> dict[str, Any]:
+        if self._left.get("disabled") is True or self._left.get("enabled") is False:
             raise ToolcribError("it is disabled")
-        if "sse" in (entry.get("type"), entry.get("transport")):
-            raise ToolcribError("it uses the retired HTTP+SSE transport; most servers also have a /mcp URL")
-        table: dict[str, Any]
-        if url := next((entry[key] for key in _ADDRESS_KEYS if entry.get(key)), None):
-            table = {"url": self._text(url), "headers": self._table(entry, "headers")}
-        elif isinstance(entry.get("command"), str) and entry["command"]:
-            words = [entry["command"], *_part(entry, "args", list)]
-            if "mcp" in words and any(Path(str(word)).stem == "toolcrib" for word in words):
-                raise ToolcribError("it is toolcrib itself")
-            command = [
-                self._text(word, name=before if re.fullmatch(r"--[\w-]+", before) else "")
-                for before, word in zip(["", *map(str, words)], words, strict=False)
-            ]
-            table = {
-                "command": command,
-                "env": self._table(entry, "env"),
-                "cwd": self._text(entry.get("cwd") or ""),
-            }
+        if url := self._take(str, "url", "serverUrl", "httpUrl", "baseUrl"):
+            table = self._over_http(url)
+        elif command := self._take(str, "command").strip():
+            table = self._over_stdio(command)
         else:
             raise ToolcribError("it has neither a command nor a url")
-        table["exclude"] = list(map(str, _part(entry, "disabledTools", list)))
-        return {key: value for key, value in table.items() if value}
+        excluded = [
+            name
+            for key in ("disabledTools", "excludeTools", "disabled_tools")
+            for name in self._take(list, key)
+        ]
+        table["exclude"] = list(map(str, excluded))
+        for theirs, ours in _SECONDS.items():
+            if type(seconds := self._left.get(theirs)) in (int, float) and seconds > 0:
+                table[ours] = self._left.pop(theirs)
+        table = {key: value for key, value in table.items() if value}
+        for key in ("includeTools", "enabled_tools"):
+            if key in self._left:  # An empty list allows no tool.
+                table["include"] = list(map(str, self._take(list, key)))
+        return table
 
-    def _table(self, entry: Mapping[str, Any], key: str) -> dict[str, str]:
-        given = _part(entry, key, dict)
-        return {name: self._text(value, name) for name, value in given.items() if value is not None}
+    def _over_http(self, url: str) -> dict[str, Any]:
+        url, headers = self.values.text(url), self._table("headers") | self._table("http_headers")
+        for name, variable in self._take(dict, "env_http_headers").items():
+            headers[name] = self.values.reference(str(variable))
+        if variable := self._take(str, "bearer_token_env_var"):
+            headers["Authorization"] = f"Bearer {self.values.reference(variable)}"
+        return {"url": url, "headers": headers}
 
-    def _text(self, value: Any, name: str = "") -> str:
-        """A value as our config spells it. `name` is that of its variable, header or flag."""
-        text = value if isinstance(value, str) else json.dumps(value)
-        workspace = self.path.absolute().parent
-        workspace = workspace.parent if workspace.name.startswith(".") else workspace  # As in .vscode/.
-        text = text.replace("${workspaceFolder}", str(workspace)).replace("${userHome}", "${HOME}")
-        text = _EDITOR_VARIABLE.sub(lambda found: self._reference(found[1] or _identifier(found[2])), text)
-        text = _SECRET_VALUE.sub(lambda found: self._hide(found, "token"), text)
-        if _SECRET_NAME.search(name) and text and "${" not in text and not _is_ordinary(text):
-            return self._new_variable(name)
-        text = _PASSWORD.sub(lambda found: self._hide(found, "password"), text)
-        return _ASSIGNMENT.sub(
-            lambda found: (
-                self._hide(found, found["name"]) if _SECRET_NAME.search(found["name"]) else found[0]
-            ),
-            text,
+    def _over_stdio(self, command: str) -> dict[str, Any]:
+        words, assigned = _split(self.values.plain(command), self.values.workspace), {}
+        while len(words) > 1 and re.match(r"\w+=", words[0]):
+            name, _, value = words.pop(0).partition("=")
+            assigned[name] = self.values.text(value, name)
+        words += self._take(list, "args")
+        if "mcp" in words and any(Path(str(word)).stem == "toolcrib" for word in words):
+            raise ToolcribError("it is toolcrib itself")
+        flags = [str(word) if re.fullmatch(r"--[\w-]+", str(word)) else "" for word in words]
+        spelt = [self.values.text(word, flag) for flag, word in zip(["", *flags], words, strict=False)]
+        passed = {name: f"${{{name}:-}}" for name in map(str, self._take(list, "env_vars"))}
+        env_file = self.values.plain(self._take(str, "envFile"))
+        if env_file and not env_file.startswith(("$", "~")):
+            env_file = str(self.values.workspace / env_file)
+        return {
+            "command": spelt,
+            "env": passed | self._table("env") | assigned,
+            "env_file": env_file,
+            "cwd": self.values.plain(self._take(str, "cwd")),
+        }
+
+    def _table(self, key: str) -> dict[str, str]:
+        given = self._take(dict, key)
+        return {name: self.values.text(value, name) for name, value in given.items() if value is not None}
+
+    def _take(self, kind: type, *keys: str) -> Any:
+        """The first of these settings that has a value."""
+        for key in keys:
+            if value := self._left.pop(key, None):
+                if not isinstance(value, kind):
+                    raise ToolcribError(f"its {key} must be {_KINDS[kind]}")
+                return value
+        return kind()
+
+
+def _split(command: str, workspace: Path) -> list[str]:
+    """A program's path, which may have spaces in it, and any arguments that follow."""
+    ends = [space.start() for space in re.finditer(r"\s+|$", command)]
+    starts = [command[:end] for end in reversed(ends)]
+    program = next((start for start in starts if os.path.isfile(workspace / start)), "")
+    if not program and re.match(r"[^\s\"'=]*[/\\]", command):
+        # A path that is not on this machine ends where a program's name does, or before the first flag.
+        found = re.match(
+            r"(.*?\.(?:exe|cmd|bat|sh)|\S*/(?:node|npx|uvx?|python[\d.]*|docker)|.*?(?=\s+--?\w))(?=\s|$)",
+            command,
+            re.I,
         )
-
-    def _hide(self, found: re.Match[str], name: str) -> str:
-        if "${" in found["secret"] or _is_ordinary(found["secret"]):
-            return found[0]
-        start, end = found.span("secret")
-        return (
-            found.string[found.start() : start] + self._new_variable(name) + found.string[end : found.end()]
-        )
-
-    def _new_variable(self, name: str) -> str:
-        # A name that already is a variable's stays, unless another server has it for another value.
-        is_variable = re.fullmatch(r"[A-Z][A-Z0-9_]*", name) and name not in self.variables
-        variable = name if is_variable else _identifier(f"{_identifier(self.source)}_{name}").upper()
-        return self._reference(
-            f"{variable}_{len(self.variables)}" if variable in self.variables else variable
-        )
-
-    def _reference(self, variable: str) -> str:
-        self.variables.setdefault(variable, self.source)
-        return f"${{{variable}}}"
-
-
-def _is_ordinary(text: str) -> bool:
-    return (
-        text.lower() in ("true", "false")
-        or text.startswith(("--", "./", "~/"))
-        or bool(re.fullmatch(r"\d{1,5}", text))
-    )
-
-
-def _part(entry: Mapping[str, Any], key: str, kind: type) -> Any:
-    if not isinstance(value := entry.get(key) or kind(), kind):
-        raise ToolcribError(f"its {key} must be {'a list' if kind is list else 'an object'}")
-    return value
-
-
-def _identifier(text: str) -> str:
-    name = re.sub(r"[\W_]+", "_", text, flags=re.ASCII).strip("_")
-    return name if name[:1].isalpha() else f"MCP_{name}"
+        program = found[0] if found else command
+    lexer = shlex.shlex(command[len(program) :], posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""  # Windows paths have backslashes.
+    try:
+        words = list(lexer)
+    except ValueError:
+        raise ToolcribError("its command has a quotation mark that is not closed") from None
+    if operator := next((word for word in words if word in ("&&", "||", "|", ";", "<", ">")), None):
+        raise ToolcribError(f"its command needs a shell, for {operator}; put it in a script")
+    return [program, *words] if program else words
 
 
 def _key(name: str) -> str:

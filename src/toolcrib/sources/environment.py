@@ -3,11 +3,23 @@
 import os
 import re
 from collections.abc import Mapping
+from io import StringIO
+from pathlib import Path
 from typing import Any
 
-from toolcrib.errors import ToolcribError
+from toolcrib.errors import ToolcribError, needs_extra
+from toolcrib.text import read_text
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
+
+
+def read_env_file(path: Path) -> dict[str, str]:
+    """The variables in a `.env` file, as they are written. Raises `ToolcribError`."""
+    with needs_extra("mcp"):
+        from dotenv import dotenv_values
+
+    found = dotenv_values(stream=StringIO(read_text(path)), interpolate=False)
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def expand(value: Any, used: dict[str, str] | None = None) -> Any:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from toolcrib import reasons
@@ -13,7 +14,7 @@ from toolcrib.definitions.tool import ToolVersion
 from toolcrib.definitions.walking import Place, transform
 from toolcrib.errors import DefinitionError, log
 from toolcrib.runtime import Runtime
-from toolcrib.sources.changes import changes_meaning, with_behaviour
+from toolcrib.sources.changes import changes_meaning, reread, with_behaviour
 from toolcrib.sources.secrets import CREDENTIAL
 from toolcrib.sources.settings import Settings
 
@@ -33,6 +34,8 @@ class UpstreamTool(NamedTuple):
     behaviour: str
     risk: RiskLevel
     idempotent: bool
+    former_parameters: Callable[[], Schema] | None = None
+    """Gives the parameters as release 0.1 read them, where that may differ."""
 
 
 Handlers = Callable[[str], Callable[..., Awaitable[Any]]]
@@ -128,9 +131,18 @@ class Imports:
         entry = {"name": name, "description": mask(offer.description), "parameters": schema}
         built = build_tool(entry, None, options, self._runtime.limits)
         handler = Handler(handlers(offer.name), is_async=True, context_parameter=CONTEXT)
-        return ToolVersion(
-            with_behaviour(built.spec.definition, mask(offer.behaviour)), handler, built.spec.options
-        )
+        definition = with_behaviour(built.spec.definition, mask(offer.behaviour))
+        if offer.former_parameters:
+            definition = reread(definition, partial(self._former_fingerprint, offer, handlers))
+        return ToolVersion(definition, handler, built.spec.options)
+
+    def _former_fingerprint(self, offer: UpstreamTool, handlers: Handlers) -> str | None:
+        assert offer.former_parameters
+        try:
+            former = offer._replace(parameters=offer.former_parameters(), former_parameters=None)
+            return self._build(former, handlers).spec.definition.fingerprint
+        except (DefinitionError, RecursionError):
+            return None
 
     def _holds(self, accepted: ToolVersion, proposed: ToolVersion) -> bool:
         return changes_meaning(accepted, proposed, description_is_ours=proposed.name in self._described)

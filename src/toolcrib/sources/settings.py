@@ -4,13 +4,14 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
 from toolcrib.checks import Url, check_keys
 from toolcrib.definitions.options import OPTIONS, read_options
 from toolcrib.errors import ToolcribError
 from toolcrib.limits import MIB
-from toolcrib.sources.environment import expand
+from toolcrib.sources.environment import expand, read_env_file
 from toolcrib.sources.secrets import Secrets, secrets_of
 from toolcrib.validation import Count, Must, validate
 
@@ -38,6 +39,7 @@ class OwnKeys(TypedDict, total=False):
         ),
     ]
     env: Annotated[dict[_Variable, _Text], Must("a table of text values")]
+    env_file: Annotated[_Text, Must("a file's path", bool)]
     cwd: Annotated[_Text, Must("a folder's path")]
     url: Url
     base_url: Url
@@ -69,7 +71,9 @@ class Settings:
         return matches(self.include) and not matches(self.exclude)
 
 
-def read_settings(source: str, given: Mapping[str, Any], own_keys: Collection[str]) -> Settings:
+def read_settings(
+    source: str, given: Mapping[str, Any], own_keys: Collection[str], folder: Path = Path()
+) -> Settings:
     """Raises `ToolcribError`."""
     check_keys(f"Source {source!r}", given, [*own_keys, *_COMMON, *_TOOL_OPTIONS], "setting")
     annotations = OwnKeys.__annotations__ | Settings.__annotations__
@@ -79,6 +83,10 @@ def read_settings(source: str, given: Mapping[str, Any], own_keys: Collection[st
         for key in values:
             if key not in _TOOL_OPTIONS:
                 validate(key, annotations[key], values[key])
+        if "env_file" in values:
+            values["env"] = read_env_file(folder / Path(values.pop("env_file")).expanduser()) | values.get(
+                "env", {}
+            )
     except ToolcribError as error:
         raise ToolcribError(f"Source {source!r}: {error}") from None
     options = {key: values.pop(key) for key in _TOOL_OPTIONS if key in values}

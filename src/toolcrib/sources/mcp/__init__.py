@@ -23,8 +23,8 @@ def attach(
     overrides: Mapping[str, Mapping[str, Any]],
 ) -> Upstream:
     """Add the source and start to connect. Its tools are there after `.wait()`, if the server is up."""
-    keys = ("command", "env", "cwd") if "command" in settings else ("url", "headers")
-    checked = read_settings(name, settings, keys)
+    keys = ("command", "env", "env_file", "cwd") if "command" in settings else ("url", "headers")
+    checked = read_settings(name, settings, keys, folder)
     with needs_extra("mcp"):
         from toolcrib.sources.mcp.source import McpSource
 

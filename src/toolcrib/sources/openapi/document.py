@@ -1,25 +1,28 @@
-"""An OpenAPI 2.0, 3.0 or 3.1 document: its references, its server and its operations."""
+"""An OpenAPI 2.0 or 3.x document: its references, its server and its operations."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from toolcrib.definitions.walking import resolve
+from toolcrib.definitions.walking import place_of, resolve
 from toolcrib.errors import DefinitionError, ToolcribError
 
 Node = dict[str, Any]
 
-_METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
+_METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
+MALFORMED = (AttributeError, KeyError, TypeError, RecursionError)
+"""What a document raises when it has, say, a list where the format wants an object."""
 
 
 class Document:
     def __init__(self, root: Any) -> None:
         version = str(root.get("openapi") or root.get("swagger")) if isinstance(root, dict) else ""
         if not version.startswith(("2.", "3.")):
-            raise ToolcribError("it is not an OpenAPI document: it names no version 2.0, 3.0 or 3.1")
+            raise ToolcribError("it is not an OpenAPI document: it names no version 2.0 or 3.x")
         if not isinstance(root.get("paths", {}), dict):
             raise ToolcribError("its paths are not an object")
         self.root: Node = root
+        self.version = version
         self.is_swagger = version.startswith("2.")
 
     def target(self, ref: Any) -> Any:
@@ -31,6 +34,11 @@ class Document:
             raise DefinitionError(
                 f"the reference {ref!r} leads out of the document and is never fetched; bundle the document"
             ) from None
+
+    def name(self, ref: str) -> str:
+        """The name of what a reference points at."""
+        self.target(ref)
+        return "".join(place_of(ref)[-1:])
 
     def follow(self, node: Any) -> Node:
         """The object itself, where `node` may be a reference to it."""
@@ -54,6 +62,9 @@ class Document:
             except DefinitionError as error:
                 skipped[str(path)] = str(error)
                 continue
+            if isinstance(others := item.get("additionalOperations"), dict):
+                for method, operation in others.items():
+                    skipped[name_of(method, path, operation)] = f"the method {method} is not supported"
             yield from ((method, str(path), item) for method in _METHODS if method in item)
 
     def server(self, *holders: Node) -> str:

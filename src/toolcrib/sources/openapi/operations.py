@@ -1,19 +1,29 @@
 """From an operation to the arguments that a model gives, and the place of each in a request."""
 
 import re
+from contextlib import suppress
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from toolcrib.definitions.definition import Schema
 from toolcrib.errors import DefinitionError
-from toolcrib.sources.openapi.document import Document, Node
-from toolcrib.sources.openapi.schemas import Schemas, is_plain_object
+from toolcrib.sources.openapi.dialect import with_plain_schemas
+from toolcrib.sources.openapi.document import MALFORMED, Document, Node
+from toolcrib.sources.openapi.media_types import (
+    FORM,
+    MULTIPART,
+    accept,
+    bare_type,
+    content_type,
+    is_json,
+    part_type,
+    preference,
+)
+from toolcrib.sources.openapi.schemas import FILE_HINT, Schemas, is_plain_object
 from toolcrib.sources.settings import HEADER_NAME
 
-READING = ("GET", "HEAD", "OPTIONS")
-FORM = "application/x-www-form-urlencoded"
-MULTIPART = "multipart/form-data"
+READING = ("GET", "HEAD", "OPTIONS", "QUERY")
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 _DEFAULT_STYLES = {"path": "simple", "header": "simple", "query": "form", "cookie": "form", "field": "form"}
@@ -37,10 +47,11 @@ class Slot:
 
     name: str
     place: str
-    """`path`, `query`, `header`, `cookie`, a `field` of the body, or the whole `body`."""
+    """`path`, `query`, the whole `querystring`, `header`, `cookie`, a `field` of the body, or the whole `body`."""
     style: str = "form"
     """An OpenAPI style, or `json`."""
     explode: bool = True
+    allow_reserved: bool = field(default=False, compare=False)
 
 
 @dataclass(slots=True)
@@ -55,31 +66,46 @@ class Operation:
     reserved: set[str] = field(default_factory=set)
     """Names in the query or a form that the keys of an object may not take."""
     media_type: str | None = None
+    content_type: str = ""
+    """`media_type` with the parameters that the document gives it."""
+    accept: str = ""
     needs_body: bool = False
     files: set[str] = field(default_factory=set)
     encodings: dict[str, Slot] = field(default_factory=dict)
     """Fields of a form that have a style of their own."""
+    part_types: dict[str, str] = field(default_factory=dict)
 
 
 class OperationReader:
-    """`headers` are those that the config sets; `fixed` and `expose` are its settings of those names."""
+    """`headers` are those that the config sets; `fixed` and `expose` are its settings of those names.
+
+    With `as_in_0_1`, parameters come out as that release stored them, by which its versions are recognised.
+    """
 
     def __init__(
-        self, document: Document, headers: Collection[str], fixed: Mapping[str, Any], expose: Collection[str]
+        self,
+        document: Document,
+        headers: Collection[str],
+        fixed: Mapping[str, Any],
+        expose: Collection[str],
+        *,
+        as_in_0_1: bool = False,
     ) -> None:
-        self._document = document
+        self._as_in_0_1 = as_in_0_1
+        self._document = document = document if as_in_0_1 else with_plain_schemas(document)
         self._schemas = Schemas(document)
         self._headers = {name.lower() for name in headers}
         self._fixed = fixed
         self._expose = expose
         self._api_keys = document.api_keys()
 
-    def read(self, method: str, path: str, item: Node) -> Operation:
+    def read(self, method: str, path: str) -> Operation:
         """Raises `DefinitionError` with the reason why this operation cannot be a tool."""
         if method == "trace":
             raise DefinitionError("TRACE would echo the request's credentials")
         if not path.startswith("/"):
             raise DefinitionError("its path does not start with a slash")
+        item = self._document.follow(self._document.root["paths"][path])
         node = self._document.follow(item[method])
         operation = Operation(method.upper(), path, _describe(method, path, node))
         declared = map(self._document.follow, [*item.get("parameters", ()), *node.get("parameters", ())])
@@ -89,6 +115,8 @@ class OperationReader:
         for (place, name), parameter in parameters.items():
             if place in ("query", "header", "cookie") or (place == "path" and f"{{{name}}}" in path):
                 self._add_parameter(operation, place, name, parameter)
+            elif place == "querystring" and not self._as_in_0_1:
+                self._add_querystring(operation, name, parameter)
         for name, place in self._api_keys.items():
             operation.reserved.add(name)
             if name in self._fixed and (place, name) not in parameters:
@@ -96,6 +124,10 @@ class OperationReader:
         body = self._swagger_body(node, parameters) if self._document.is_swagger else node.get("requestBody")
         if body and (body := self._document.follow(body)).get("content"):
             self._add_body(operation, body)
+        if "accept" not in self._headers:
+            declared_accept = parameters.get(("header", "Accept"), {})
+            default = declared_accept.get("schema", declared_accept).get("default")
+            operation.accept = accept([default] if default else self._produces(node), operation.media_type)
         if needed := self._schemas.needed_by(operation.parameters):
             operation.parameters["$defs"] = needed
         return operation
@@ -117,6 +149,47 @@ class OperationReader:
         if not self._withholds(operation, slot, schema, may_be_credential=place != "path"):
             argument = f"{place}_{name}" if name in operation.slots else name
             _add(operation, argument, slot, schema, place == "path" or parameter.get("required") is True)
+
+    def _add_querystring(self, operation: Operation, name: str, parameter: Node) -> None:
+        kind, content = next(iter(parameter["content"].items()))
+        style = "json" if is_json(kind) else "form" if bare_type(kind) == FORM else "text"
+        schema = self._schemas.convert(self._schemas.merged(content.get("schema")))
+        if parameter.get("description"):
+            schema["description"] = parameter["description"]
+        if style == "form":
+            self._withhold_fields(operation, schema, "query", may_be_credential=True)
+        _add(operation, name, Slot(name, "querystring", style), schema, parameter.get("required") is True)
+
+    def _produces(self, node: Node) -> list[str]:
+        """The media types of its successful responses. A fault there costs only the `Accept` header."""
+        with suppress(DefinitionError, *MALFORMED):
+            if self._document.is_swagger:
+                return list(node.get("produces", self._document.root.get("produces", ())))
+            responses = node.get("responses", {})
+            codes = [code for code in responses if str(code).startswith("2")] or responses.keys() & {
+                "default"
+            }
+            return [
+                kind for code in codes for kind in self._document.follow(responses[code]).get("content", ())
+            ]
+        return []
+
+    def _withhold_fields(
+        self, operation: Operation, schema: Schema, place: str, *, may_be_credential: bool
+    ) -> bool:
+        """Take out of an object's schema what the model may not give. Tells whether there was any."""
+        fields = schema.get("properties", {})
+        withheld = [
+            name
+            for name, value in fields.items()
+            if self._withholds(operation, Slot(name, place), value, may_be_credential=may_be_credential)
+        ]
+        for name in withheld:
+            del fields[name]
+            schema["required"] = [other for other in schema.get("required", ()) if other != name]
+        if place == "query":  # These arrive as the keys of one object.
+            operation.reserved -= fields.keys()
+        return bool(withheld)
 
     def _withholds(self, operation: Operation, slot: Slot, schema: Any, *, may_be_credential: bool) -> bool:
         """Keep a value from the model if the config gives it, or if it is the API's own credential."""
@@ -142,7 +215,9 @@ class OperationReader:
             spelling = rules.get("collectionFormat", "csv")
             return Slot(name, place, _SWAGGER_STYLES.get(spelling, style), spelling == "multi")
         style = rules.get("style", style)
-        return Slot(name, place, style, rules.get("explode", style == "form"))
+        return Slot(
+            name, place, style, rules.get("explode", style == "form"), rules.get("allowReserved") is True
+        )
 
     def _swagger_body(self, node: Node, parameters: Mapping[tuple[str, str], Node]) -> Node | None:
         """The body of a 2.0 operation, as 3.0 would have it."""
@@ -162,37 +237,63 @@ class OperationReader:
         return None
 
     def _add_body(self, operation: Operation, body: Node) -> None:
-        offered = min(body["content"], key=_preference)
+        offered = min(body["content"], key=preference)
         content = body["content"][offered] or {}
         kind = operation.media_type = "application/json" if offered == "*/*" else bare_type(offered)
+        operation.content_type = content_type(kind, offered)
         operation.needs_body = body.get("required") is True
         whole = self._schemas.merged(content.get("schema"))
         if kind in (FORM, MULTIPART):
-            operation.files = {k for k, v in self._fields(whole) if self._schemas.is_file(v)}
-            for name, rules in content.get("encoding", {}).items():
-                as_json = is_json(rules.get("contentType", ""))
-                operation.encodings[name] = (
-                    Slot(name, "field", "json") if as_json else self._slot(name, "field", rules)
-                )
+            self._read_form(operation, whole, content.get("encoding", {}))
         elif not is_json(kind):
             about = f"{body.get('description', '')} Sent as {kind}.".strip()
             whole = {"type": "string", "format": "binary", "description": about}
         schema = self._schemas.convert(whole)
         is_flat = is_plain_object(whole) and "properties" in whole
-        required = list(schema.get("required", ()))
-        for name, value in list(schema.get("properties", {}).items()):
-            # In JSON, a property called "token" is the operation's data, not the way into the API.
-            if self._withholds(operation, Slot(name, "field"), value, may_be_credential=not is_json(kind)):
-                del schema["properties"][name]
-                required = schema["required"] = [other for other in required if other != name]
+        # In JSON, a property called "token" is the operation's data, not the way into the API.
+        withholds = self._withhold_fields(operation, schema, "field", may_be_credential=not is_json(kind))
+        if kind == MULTIPART and not self._as_in_0_1:
+            for name in operation.files & schema.get("properties", {}).keys():
+                if FILE_HINT not in repr(value := schema["properties"][name]):
+                    value["description"] = f"{value.get('description', '')} {FILE_HINT}".strip()
         if is_flat and not operation.slots.keys() & schema["properties"].keys():
-            for name, value in schema["properties"].items():
-                _add(operation, name, Slot(name, "field"), value, name in required)
+            fields, required = schema["properties"], list(schema.get("required", ()))
+            # A body with a fixed field is always sent.
+            is_sent = operation.needs_body or any(slot.place == "field" for slot in operation.fixed)
+            for name, value in fields.items():
+                _add(
+                    operation,
+                    name,
+                    Slot(name, "field"),
+                    value,
+                    name in required and (is_sent or self._as_in_0_1),
+                )
+            if self._as_in_0_1:
+                return
+            if not is_sent and (needs := _needs(fields, required)):
+                operation.parameters["dependentRequired"] = needs
+            if "discriminator" in whole and "dependentSchemas" in schema and not withholds:
+                operation.parameters["dependentSchemas"] = schema["dependentSchemas"]
+            if not whole["properties"] and "additionalProperties" not in whole:
+                operation.parameters["additionalProperties"] = True
             return
         if body.get("description"):
             schema.setdefault("description", body["description"])
         argument = "request_body" if "body" in operation.slots else "body"
         _add(operation, argument, Slot(argument, "body"), schema, operation.needs_body)
+
+    def _read_form(self, operation: Operation, schema: Schema, encoding: Node) -> None:
+        for name, value in self._fields(schema):
+            if (kind := self._schemas.file_type(value)) is not None:
+                operation.files.add(name)
+                operation.part_types[name] = part_type(kind)
+        for name, rules in encoding.items():
+            kind = rules.get("contentType", "")
+            operation.encodings[name] = (
+                Slot(name, "field", "json") if is_json(kind) else self._slot(name, "field", rules)
+            )
+            if part_type(kind):
+                operation.part_types[name] = part_type(kind)
 
     def _fields(self, schema: Schema) -> Iterator[tuple[str, Any]]:
         alternatives = [part for key in ("allOf", "anyOf", "oneOf") for part in schema.get(key, ())]
@@ -200,18 +301,10 @@ class OperationReader:
             yield from part.get("properties", {}).items()
 
 
-def bare_type(media_type: str) -> str:
-    return media_type.partition(";")[0].strip().lower()
-
-
-def is_json(media_type: str) -> bool:
-    return bare_type(media_type).endswith(("/json", "+json"))
-
-
-def _preference(media_type: str) -> int:
-    kind = bare_type(media_type)
-    ranks = (kind == "application/json", is_json(kind) and "*" not in kind, kind == FORM, kind == MULTIPART)
-    return (*ranks, True).index(True)
+def _needs(fields: Collection[str], required: Collection[str]) -> dict[str, list[str]]:
+    """A body may be left out, but one that is given needs its required fields."""
+    needs = {name: [other for other in required if other != name and other in fields] for name in fields}
+    return {name: others for name, others in needs.items() if others}
 
 
 def _add(operation: Operation, argument: str, slot: Slot, schema: Any, is_required: bool) -> None:

@@ -10,7 +10,8 @@ from urllib.parse import unquote
 import httpx2
 
 from toolcrib.sources.http import as_utf8
-from toolcrib.sources.openapi.operations import FORM, MULTIPART, Operation, Slot, is_json
+from toolcrib.sources.openapi.media_types import FORM, MULTIPART, is_json
+from toolcrib.sources.openapi.operations import Operation, Slot
 from toolcrib.sources.openapi.paths import Paths
 from toolcrib.sources.openapi.styles import as_text, escape, inline, pairs, refusal
 from toolcrib.sources.settings import CONTROL
@@ -28,17 +29,19 @@ def build_request(
     arguments: Mapping[str, Any],
 ) -> httpx2.Request:
     """Raises `ToolError` for a value that could not stay in its place."""
-    values = {operation.slots[name]: value for name, value in arguments.items()} | operation.fixed
+    values = {_slot(operation, name): value for name, value in arguments.items()} | operation.fixed
     in_path: dict[Slot, str] = {}
     query = [base.query.decode(), operation.path.partition("#")[0].partition("?")[2]]
-    headers: dict[str, str] = {}
+    headers = {"Accept": operation.accept} if operation.accept else {}
     cookies: list[str] = []
     for slot, value in values.items():
         if slot.place == "path":
             in_path[slot] = inline(slot, "" if value is None else value)
         elif value is None:
             continue
-        elif slot.place == "query":
+        elif slot.place == "querystring" and not (slot.style == "form" and isinstance(value, dict)):
+            query.append(inline(slot, value))
+        elif slot.place in ("query", "querystring"):
             query += map("=".join, pairs(slot, value, operation.reserved))
         elif slot.place == "cookie":
             cookies += map("=".join, pairs(slot, value, operation.reserved))
@@ -46,7 +49,7 @@ def build_request(
             text = inline(slot, value, as_text)
             if CONTROL.search(text):
                 raise refusal(slot, "a header may not contain line breaks or other control characters")
-            headers[slot.name] = text
+            headers["Accept" if slot.name.lower() == "accept" else slot.name] = text
     if cookies:
         headers["Cookie"] = "; ".join(filter(None, [client.headers.get("Cookie"), *cookies]))
     target = base.raw_path.decode().partition("?")[0].rstrip("/") + paths.fill(operation, in_path)
@@ -55,6 +58,15 @@ def build_request(
     body = _body(operation, values, headers)
     url = base.copy_with(raw_path=target.encode())
     return client.build_request(operation.method, url, headers=as_utf8(headers), **body)
+
+
+def _slot(operation: Operation, name: str) -> Slot:
+    """A name that nothing declares is a field of a body that takes any."""
+    if slot := operation.slots.get(name):
+        return slot
+    if name in operation.reserved and not is_json(operation.media_type or ""):
+        raise refusal(Slot(name, "field"), "that is the name of another parameter")
+    return Slot(name, "field")
 
 
 def _body(operation: Operation, values: Mapping[Slot, Any], headers: dict[str, str]) -> dict[str, Any]:
@@ -71,14 +83,19 @@ def _body(operation: Operation, values: Mapping[Slot, Any], headers: dict[str, s
         content = json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
     elif whole and kind not in (FORM, MULTIPART):
         _, content, given = _file(whole, value)
-        kind = (given or "application/octet-stream") if "*" in kind else kind
+        if "*" in kind:
+            headers["Content-Type"] = given or "application/octet-stream"
+            return {"content": content}
     elif whole and not isinstance(value, dict):
         raise refusal(whole, "a form must be an object")
     elif kind == MULTIPART:
-        return {"files": list(_parts(operation, value))}
+        if parts := list(_parts(operation, value)):
+            return {"files": parts}
+        headers["Content-Type"] = f"{MULTIPART}; boundary=empty"  # The library would send no form at all.
+        return {"content": b"--empty--\r\n"}
     else:
         content = "&".join(map("=".join, _form(operation, value))).encode()
-    headers["Content-Type"] = kind
+    headers["Content-Type"] = operation.content_type
     return {"content": content}
 
 
@@ -93,14 +110,16 @@ def _form(operation: Operation, fields: Mapping[str, Any]) -> Iterator[tuple[str
 def _parts(operation: Operation, fields: Mapping[str, Any]) -> Iterator[Part]:
     for name, value in fields.items():
         slot = operation.encodings.get(name, Slot(name, "field"))
+        declared = operation.part_types.get(name) or None
         if name in operation.files:
-            yield from ((name, _file(slot, item)) for item in _items(value))
+            for filename, content, given in (_file(slot, item) for item in _items(value)):
+                yield name, (filename, content, given or declared)
         elif isinstance(value, list) and not slot.explode:
-            yield name, (None, inline(slot, value, as_text).encode(), None)
+            yield name, (None, inline(slot, value, as_text).encode(), declared)
         else:
             for item in [value] if slot.style == "json" else _items(value):
                 kind = "application/json" if isinstance(item, dict | list) else None
-                yield name, (None, as_text(item).encode(), kind)
+                yield name, (None, as_text(item).encode(), declared or kind)
 
 
 def _items(value: Any) -> list[Any]:

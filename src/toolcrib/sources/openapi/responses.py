@@ -8,7 +8,8 @@ import httpx2
 from toolcrib.calls import Media
 from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError, ToolError, UpstreamError
 from toolcrib.sources.http import bounded, same_origin
-from toolcrib.sources.openapi.operations import READING, bare_type, is_json
+from toolcrib.sources.openapi.media_types import bare_type, is_json
+from toolcrib.sources.openapi.operations import READING
 from toolcrib.text import encoding_of
 
 _MOST_REDIRECTS = 5

@@ -8,7 +8,7 @@ from toolcrib.definitions.walking import Place, transform, walk
 from toolcrib.sources.openapi.document import Document
 
 _NOT_FOR_MODELS = frozenset({"xml", "externalDocs", "discriminator", "$id", "$schema"})
-_FILE_HINT = "The file's text, or for other content data:TYPE;name=FILENAME;base64,DATA"
+FILE_HINT = "The file's text, or for other content data:TYPE;name=FILENAME;base64,DATA"
 # A short schema reads better in place than behind a reference. The bound keeps copies from multiplying.
 _INLINE_CHARS = 300
 
@@ -52,9 +52,16 @@ class Schemas:
             whole["required"] = list(dict.fromkeys([*whole.get("required", ()), *part.get("required", ())]))
         return whole
 
-    def is_file(self, schema: Any) -> bool:
-        node = self.merged(schema)
-        return _is_file(node) or _is_file(self.merged(node.get("items")))
+    def file_type(self, schema: Any) -> str | None:
+        """For a field of a form that takes files, their media type or else "". None for any other."""
+        outer = self.merged(schema)
+        for choice in (outer, *map(self.merged, [*outer.get("anyOf", ()), *outer.get("oneOf", ())])):
+            for node in (choice, self.merged(choice.get("items"))):
+                kind = str(node.get("contentMediaType", ""))
+                is_text = not kind or kind.endswith(("json", "text/plain")) or "contentEncoding" in node
+                if _is_file(node) or not is_text:
+                    return kind
+        return None
 
     def _change(self, node: Schema, _: Place) -> Schema:
         if node.pop("x-nullable", False):
@@ -63,7 +70,7 @@ class Schemas:
             node.setdefault("examples", [node.pop("example")])
         node = {k: v for k, v in node.items() if k not in _NOT_FOR_MODELS and not str(k).startswith("x-")}
         if _is_file(node):
-            about = f"{node.get('description', '')} {_FILE_HINT}".strip()
+            about = f"{node.get('description', '')} {FILE_HINT}".strip()
             return {"type": "string", "description": about}
         if "properties" in node:
             _drop_read_only(node)

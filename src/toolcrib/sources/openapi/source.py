@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,21 +11,19 @@ import httpx2
 
 from toolcrib.calls import Context, RiskLevel
 from toolcrib.checks import is_url
+from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.files import read_document
 from toolcrib.errors import DefinitionError, NotReachedError, ToolcribError, ToolError
 from toolcrib.runtime import Runtime
 from toolcrib.sources.http import TooLargeError, failure, new_client, same_origin
 from toolcrib.sources.imports import UpstreamTool
-from toolcrib.sources.openapi.document import Document, name_of
+from toolcrib.sources.openapi.document import MALFORMED, Document, name_of
 from toolcrib.sources.openapi.operations import READING, Operation, OperationReader
 from toolcrib.sources.openapi.paths import Paths
 from toolcrib.sources.openapi.requests import build_request
 from toolcrib.sources.openapi.responses import fetch, value_of
 from toolcrib.sources.settings import Settings
 from toolcrib.sources.upstream import Upstream
-
-# What a document raises when it has, say, a list where the format wants an object.
-_MALFORMED = (AttributeError, KeyError, TypeError, RecursionError)
 
 
 class OpenApiSource(Upstream):
@@ -101,8 +100,9 @@ class OpenApiSource(Upstream):
         try:
             document = Document(root)
             base = httpx2.URL(own["base_url"]) if "base_url" in own else _server(document, origin)
-            reader = OperationReader(document, self._headers, own.get("fixed", {}), own.get("expose", ()))
-        except _MALFORMED as error:
+            given = document, self._headers, own.get("fixed", {}), own.get("expose", ())
+            reader, former = OperationReader(*given), OperationReader(*given, as_in_0_1=True)
+        except MALFORMED as error:
             raise ToolcribError(
                 f"the document's servers or security schemes are malformed ({error!r})"
             ) from None
@@ -118,23 +118,38 @@ class OpenApiSource(Upstream):
             try:
                 if "base_url" not in own and document.server(item[method], item) != document.server():
                     raise DefinitionError("it names a server of its own; set base_url to say where calls go")
-                operations[name] = reader.read(method, path, item)
+                operations[name] = reader.read(method, path)
             except DefinitionError as error:
                 skipped[name] = str(error)
-            except _MALFORMED as error:
+            except MALFORMED as error:
                 skipped[name] = f"its part of the document is malformed ({error!r})"
         self._paths = Paths((method, path) for method, path, _ in found)
         self._operations = operations
-        self._offer([_offer(name, operation) for name, operation in operations.items()], skipped)
+        self._offer([_offer(name, operation, former) for name, operation in operations.items()], skipped)
         self._base = base
 
 
-def _offer(name: str, operation: Operation) -> UpstreamTool:
+def _offer(name: str, operation: Operation, former: OperationReader) -> UpstreamTool:
     reads = operation.method in READING
     risk = RiskLevel.LOW if reads else RiskLevel.HIGH if operation.method == "DELETE" else RiskLevel.MEDIUM
     # HTTP promises that PUT and DELETE can be repeated too, but too many APIs break that promise.
     behaviour = f"{operation.method} {operation.path}"
-    return UpstreamTool(name, operation.description, operation.parameters, behaviour, risk, idempotent=reads)
+    return UpstreamTool(
+        name,
+        operation.description,
+        operation.parameters,
+        behaviour,
+        risk,
+        idempotent=reads,
+        former_parameters=partial(_parameters, former, operation),
+    )
+
+
+def _parameters(reader: OperationReader, operation: Operation) -> Schema:
+    try:
+        return reader.read(operation.method.lower(), operation.path).parameters
+    except MALFORMED as error:
+        raise DefinitionError(repr(error)) from None
 
 
 def _server(document: Document, origin: httpx2.URL | None) -> httpx2.URL:

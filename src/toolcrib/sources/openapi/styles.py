@@ -1,6 +1,7 @@
 """OpenAPI's ways to spell a value in a path, a query, a form or a header."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 from urllib.parse import quote
@@ -28,6 +29,11 @@ def escape(value: Any) -> str:
     return quote(as_text(value), safe="")
 
 
+def _escape_unreserved(value: Any) -> str:
+    """For `allowReserved`. What would end the value or change it, such as `&`, `#` and `+`, is still escaped."""
+    return re.sub("%25(?=[0-9A-Fa-f]{2})", "%", quote(as_text(value), safe=":/?@!$'()*,="))
+
+
 def inline(slot: Slot, value: Any, spell: Callable[[Any], str] = escape) -> str:
     """A value as one piece of a path or a header."""
     if slot.style == "json":
@@ -43,7 +49,7 @@ def inline(slot: Slot, value: Any, spell: Callable[[Any], str] = escape) -> str:
 
 def pairs(slot: Slot, value: Any, reserved: Collection[str]) -> Iterator[tuple[str, str]]:
     """A value as the escaped names and values of a query or a form."""
-    name = escape(slot.name)
+    name, spell = escape(slot.name), _escape_unreserved if slot.allow_reserved else escape
     if slot.style == "json":
         yield name, inline(slot, value)
     elif slot.style == "deepObject":
@@ -52,11 +58,11 @@ def pairs(slot: Slot, value: Any, reserved: Collection[str]) -> Iterator[tuple[s
         for key, item in value.items():
             if key != slot.name and key.partition("[")[0] in reserved:
                 raise refusal(slot, f"the key {key!r} is the name of another parameter")
-            yield from ((escape(key), escape(one)) for one in (item if isinstance(item, list) else [item]))
+            yield from ((escape(key), spell(one)) for one in (item if isinstance(item, list) else [item]))
     elif isinstance(value, list) and slot.explode:
-        yield from ((name, escape(item)) for item in value)
+        yield from ((name, spell(item)) for item in value)
     else:
-        yield name, _joined(slot, value, escape)
+        yield name, _joined(slot, value, spell)
 
 
 def _joined(slot: Slot, value: Any, spell: Callable[[Any], str]) -> str:
