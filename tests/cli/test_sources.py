@@ -4,7 +4,7 @@ import tomllib
 import pytest
 from typer.testing import CliRunner
 
-from tests.sources.upstreams import Api, installed, write_config
+from tests.sources.upstreams import Api, McpUpstream, installed, write_config
 from toolcrib.cli import build_app
 
 SECRET = "sk-literal-secret"
@@ -88,19 +88,128 @@ def test_no_credential_is_copied_or_printed(take_over, tmp_path):
 def test_what_cannot_be_taken_over_is_skipped_with_a_reason(take_over, tmp_path):
     servers = {
         "off": {"command": "x", "disabled": True},
-        "old": {"type": "sse", "url": "http://127.0.0.1/sse"},
+        "shell": {"command": "cd app && node x.js"},
+        "quote": {"command": "node 'x.js"},
         "self": {"command": "uvx", "args": ["toolcrib", "mcp"]},
         "odd": {"command": "x", "args": "--flag"},
         "empty": {},
         "fine": {"command": "C:\\bin\\x.exe"},
     }
     report = json.loads(take_over(servers, "--dry-run", "--json").stdout)
-    assert report["skipped"].keys() == servers.keys() - {"fine"} and "SSE" in report["skipped"]["old"]
+    assert report["skipped"].keys() == servers.keys() - {"fine"} and "&&" in report["skipped"]["shell"]
     assert tomllib.loads(take_over(servers, "--dry-run").stdout) == {
         "sources": {"fine": {"command": ["C:\\bin\\x.exe"]}}
     }
     assert not (tmp_path / "toolcrib.toml").exists()
     assert "lists no MCP servers" in str(take_over(servers, key="other").exception)
+
+
+@pytest.fixture
+def imported(run, tmp_path):
+    def read(content, name="client.json"):
+        text = content if isinstance(content, str) else json.dumps({"mcpServers": {"s": content}})
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return json.loads(run("import", name, "--dry-run", "--json").stdout)
+
+    return read
+
+
+@pytest.mark.parametrize("name", ["mcp.json", "mcp.jsonc"])
+@pytest.mark.parametrize("head", ["", "// 文档组\n"])
+def test_comments_and_trailing_commas(imported, name, head):
+    text = head + '{"servers": {/* old */ "wiki": {"type": "sse", "url": "http://127.0.0.1//a,}",},},} // end'
+    assert imported(text, name)["sources"] == {"wiki": {"url": "http://127.0.0.1//a,}"}}
+
+
+def test_a_broken_file_is_refused_with_its_line(run, tmp_path):
+    (tmp_path / "mcp.json").write_text('{\n// note\n"servers": {"a": }}')
+    assert "line 3" in str(run("import", "mcp.json").exception)
+
+
+def test_codex(imported):
+    text = """
+        [mcp_servers.clock]
+        command = "clock"
+        env_vars = ["TZ"]
+        enabled_tools = ["now"]
+        disabled_tools = ["set"]
+        startup_timeout_sec = 20
+        tool_timeout_sec = 1.5
+        required = true
+        [mcp_servers.web]
+        url = "http://127.0.0.1/mcp"
+        bearer_token_env_var = "WEB"
+        http_headers = { X-Region = "华东" }
+        env_http_headers = { X-Team = "TEAM" }
+    """
+    report = imported(text, "config.toml")
+    assert report["sources"]["clock"] == {
+        "command": ["clock"], "env": {"TZ": "${TZ:-}"}, "include": ["now"], "exclude": ["set"],
+        "connect_timeout_seconds": 20, "timeout_seconds": 1.5,
+    }
+    headers = {"X-Region": "华东", "X-Team": "${TEAM}", "Authorization": "Bearer ${WEB}"}
+    assert report["sources"]["web"]["headers"] == headers
+    assert report["left_out"] == {"clock": ["required"]} and report["variables"].keys() == {"WEB", "TEAM"}
+
+
+def test_what_gemini_switches_off_stays_off(imported):
+    servers = {"a": {"command": "a", "includeTools": [], "excludeTools": ["drop"]}, "b": {"command": "b"}}
+    report = imported(json.dumps({"mcp": {"excluded": ["b"]}, "mcpServers": servers}))
+    assert report["sources"] == {"a": {"command": ["a"], "include": [], "exclude": ["drop"]}}
+
+
+def test_every_setting_that_is_not_carried_over_is_named(take_over):
+    entry = {"type": "http", "url": "http://127.0.0.1", "autoApprove": ["x"], "env": {"A": "1"}, "oauth": {}}
+    assert "Not carried over for s: autoApprove, env." in take_over({"s": entry}).output
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("npx -y docs@latest", ["npx", "-y", "docs@latest"]),
+        ("node dist/index.js '我的 文档'", ["node", "dist/index.js", "我的 文档"]),
+        ("/Applications/My App/server", ["/Applications/My App/server"]),
+        ("/opt/none/python3 server.py", ["/opt/none/python3", "server.py"]),
+        (r"C:\Program Files\node.exe D:\a.js", [r"C:\Program Files\node.exe", r"D:\a.js"]),
+        (r'"C:\Program Files\x" --stdio', [r"C:\Program Files\x", "--stdio"]),
+        ("./my server", ["./my server"]),
+        ("./my server start", ["./my server", "start"]),
+        ("server --api-key abc", ["server", "--api-key", "${S_API_KEY}"]),
+    ],
+)
+def test_a_command_line_is_split_but_a_path_is_not(imported, tmp_path, line, words):
+    (tmp_path / "my server").touch()
+    assert imported({"command": line, "args": ["last"]})["sources"]["s"]["command"] == [*words, "last"]
+
+
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [
+        ("X-Api-Key: madeup", "X-Api-Key: ${S_X_API_KEY}"),
+        ("--header=Authorization:madeup", "--header=Authorization:${S_AUTHORIZATION}"),
+        ("Authorization: Bearer madeup", "Authorization: Bearer ${S_TOKEN}"),
+        ("--url=http://127.0.0.1/?ak=madeup&v=2", "--url=http://127.0.0.1/?ak=${S_AK}&v=2"),
+        ("http://127.0.0.1/0a1b2c3d4e5f67/sse", "http://127.0.0.1/${S_KEY}/sse"),
+        ("http://127.0.0.1/s/MadeUp0123456789MadeUpXyz==/mcp", "http://127.0.0.1/s/${S_KEY}/mcp"),
+        ("http://127.0.0.1/01234567-0123-0123-0123-0123456789ab", "http://127.0.0.1/${S_KEY}"),
+        ('{"apiKey": "madeup", "city": "北京"}', '{"apiKey": "${S_APIKEY}", "city": "北京"}'),
+        ("X-Api-Key:${MINE}", None),
+        ("X-Region: north", None),
+        ("http://127.0.0.1/v1beta1/streamable-http-2025-03-26/mcp?toolsets=documentation", None),
+    ],
+)
+def test_a_key_is_found_wherever_it_stands(imported, given, written):
+    assert imported({"command": "x", "args": [given]})["sources"]["s"]["command"] == ["x", written or given]
+
+
+def test_an_env_file_stays_where_it_is_and_reaches_the_server(take_over, run, tmp_path):
+    (tmp_path / ".env").write_text(f'# 站点\nexport SITE="华北"\nAPI_TOKEN={SECRET}\nMODE=file\n', "utf-8")
+    program, *args = McpUpstream(tmp_path).command
+    entry = {"command": program, "args": args, "envFile": "${workspaceFolder}/.env", "env": {"MODE": "own"}}
+    take_over({"up": entry})
+    assert SECRET not in (tmp_path / "toolcrib.toml").read_text("utf-8")
+    env = json.loads(run("call", "up__about", "{}", "--json").stdout)["value"]["env"]
+    assert (env["SITE"], env["MODE"], env["API_TOKEN"]) == ("华北", "own", "[redacted]")
 
 
 def test_only_the_reviewed_version_is_accepted(run, tmp_path):

@@ -95,6 +95,19 @@ def test_a_malformed_tool_is_skipped_alone(start):
     assert registry._runtime.sources[0].skipped.keys() == {"listy", "typo", "hid\u200bden", "None", "weather"}
 
 
+@pytest.mark.parametrize(
+    ("schema", "arguments", "refused"),
+    [
+        ({"properties": [], "required": {}}, {}, {"a": 1}),
+        ({"properties": {"a": [], "b": {"properties": []}}}, {"a": 1, "b": {}}, {"c": 1}),
+        ({"properties": {"any": True, "none": False}}, {"any": [1]}, {"none": 1}),
+    ],
+)
+def test_empty_lists_and_booleans_as_schemas(start, schema, arguments, refused):
+    registry = start(definition("act", inputSchema={"type": "object", **schema}))
+    assert [registry.execute("up__act", given).status for given in (arguments, refused)] == ["ok", "invalid"]
+
+
 def test_an_upstream_cannot_replace_another_tool(start, listed):
     registry = start(limits={"health_interval_seconds": 0.02})
     registry.register(lambda: "ours", name="up__weather")

@@ -82,7 +82,7 @@ class _Recorder(QuietHandler):
         if answer := self.server.answer(seen):
             self.reply(*answer)
 
-    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = respond
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = do_QUERY = respond
 
 
 def definition(name, description="Does a thing.", hints=None, **more):

@@ -35,7 +35,7 @@ def modernise(node: Schema) -> None:
         node["pattern"] = respell(node["pattern"])
     if node.keys() <= _ORDINARY:
         return
-    _restore_objects(node)
+    restore_objects(node)
     if isinstance(node.get("patternProperties"), dict):
         node["patternProperties"] = {respell(key): value for key, value in node["patternProperties"].items()}
     for keyword in list(node):
@@ -69,13 +69,13 @@ def _distinct(names: list[Any]) -> list[Any]:
     return list(dict.fromkeys(names)) if all(isinstance(name, str) for name in names) else names
 
 
-def _restore_objects(node: Schema) -> None:
+def restore_objects(node: Schema) -> None:
     """PHP and Lua write an empty object as `[]`, and Lua an empty list as `{}`."""
     for keyword in ("properties", "patternProperties", "additionalProperties", "$defs"):
         if node.get(keyword) == []:
             node[keyword] = {}
     if node.get("required") == {}:
-        del node["required"]
+        node["required"] = []
     if isinstance(properties := node.get("properties"), dict):
         properties.update({name: {} for name, schema in properties.items() if schema == []})
 

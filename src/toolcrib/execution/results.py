@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64encode
+from dataclasses import dataclass
 from typing import Any
 
 from toolcrib.calls import Media, Result, Status
@@ -13,9 +14,23 @@ RESULT_TOOL = "get_call_result"
 _OK = Status.OK
 
 
+@dataclass(frozen=True, slots=True)
+class Noted:
+    """A value, and one line that a model reads before it, where cutting the result cannot lose it."""
+
+    value: Any
+    note: str
+
+
 def shape(call: CallState, value: Any) -> Result:
     if type(value) is str:
         return Result(_OK, value, value)
+    if type(value) is Noted:
+        result = shape(call, value.value)
+        kind = "noted json" if result.text is call.json_text else "noted text"
+        result.text = f"{value.note}\n{result.text}"
+        call.noted = result.text, kind
+        return result
     parts = value if isinstance(value, list | tuple) else (value,)
     if Media in map(type, parts):
         media = tuple(part for part in parts if isinstance(part, Media))

@@ -23,6 +23,8 @@ def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
     tool, text, whole = call.tool, result.text, ""
     options, scope = tool.spec.options, call.scope
     kind = "" if result.status is not _OK else "json" if text is call.json_text else "text"
+    if call.noted and kind and text is call.noted[0]:
+        kind = call.noted[1]
     if not text.isascii():
         text = result.text = text.encode(errors="replace").decode()  # No API takes a lone surrogate.
     arguments = call.arguments_json or for_the_record(call.raw, call.secrets, limits)

@@ -58,6 +58,8 @@ class CallState:
     """The tool itself failed, as opposed to refusing."""
     outcome: Result | None = None
     """What the handler gave, before any middleware."""
+    noted: tuple[str, str] | None = None
+    """The text of a result that starts with a note, and its kind in the record."""
     json_text: str | None = None
     """A result's text, if that is its value as JSON."""
     late: Future[Any] | None = None

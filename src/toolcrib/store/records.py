@@ -87,8 +87,10 @@ class CallRow(NamedTuple):
         return self._replace(status=status.value, text=str(reason), reason=dump_reason(reason))
 
     def result(self) -> Result:
-        whole = self.whole or self.text
-        value = _data(whole) if self.kind == "json" else whole if self.kind == "text" else None
+        whole, kind = self.whole or self.text, self.kind.removeprefix("noted ")
+        if kind != self.kind:  # The first line is for the model, and no part of the value.
+            whole = whole.partition("\n")[2]
+        value = _data(whole) if kind == "json" else whole if kind == "text" else None
         repairs = tuple(map(str, load_repairs(self.repairs)))
         return Result(
             Status(self.status), self.text, value, self.id, repairs, reason=load_reason(self.reason)

@@ -8,6 +8,7 @@ from mcp_types.methods import validate_server_result
 from pydantic import ValidationError
 
 from toolcrib.calls import RiskLevel
+from toolcrib.definitions.quirks import restore_objects
 from toolcrib.errors import ToolcribError
 from toolcrib.sources.imports import UpstreamTool
 
@@ -46,6 +47,7 @@ class Lister:
             tool = {key: entry[key] for key in _USED_KEYS if key in entry} if isinstance(entry, dict) else {}
             if isinstance(schema := tool.setdefault("inputSchema", {}), dict):
                 schema.setdefault("type", "object")
+                restore_objects(schema)
             try:
                 validate_server_result("tools/list", version, result | {"tools": [tool]})
             except ValidationError as error:

@@ -1,8 +1,8 @@
 """From an operation to the arguments that a model gives, and the place of each in a request."""
 
 import re
-from contextlib import suppress
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 

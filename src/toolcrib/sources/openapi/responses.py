@@ -13,6 +13,8 @@ from toolcrib.sources.openapi.operations import READING
 from toolcrib.text import encoding_of
 
 _MOST_REDIRECTS = 5
+# Without these a model could not find what it made, and would take a first page for the whole.
+_POINTERS = ("Location", "Operation-Location", "Link")
 _TEXT_ENDINGS = ("xml", "yaml", "javascript", "ndjson", "x-www-form-urlencoded")
 
 
@@ -53,6 +55,13 @@ def value_of(source: str, answer: Answer) -> Any:
     if not response.is_success:
         raise _failure(source, status, answer)
     return _decode(response, content) if content else status
+
+
+def pointers(response: httpx2.Response) -> str:
+    """The headers that lead on from a success, as one line. "" if there are none."""
+    headers = response.headers if response.is_success else httpx2.Headers()
+    found = [f"{name}: {headers[name]}" for name in _POINTERS if headers.get(name)]
+    return f"[Response headers] {' | '.join(found)}" if found else ""
 
 
 def _failure(source: str, status: str, answer: Answer) -> ToolcribError:

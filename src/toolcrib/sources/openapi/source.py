@@ -14,6 +14,7 @@ from toolcrib.checks import is_url
 from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.files import read_document
 from toolcrib.errors import DefinitionError, NotReachedError, ToolcribError, ToolError
+from toolcrib.execution.results import Noted
 from toolcrib.runtime import Runtime
 from toolcrib.sources.http import TooLargeError, failure, new_client, same_origin
 from toolcrib.sources.imports import UpstreamTool
@@ -21,7 +22,7 @@ from toolcrib.sources.openapi.document import MALFORMED, Document, name_of
 from toolcrib.sources.openapi.operations import READING, Operation, OperationReader
 from toolcrib.sources.openapi.paths import Paths
 from toolcrib.sources.openapi.requests import build_request
-from toolcrib.sources.openapi.responses import fetch, value_of
+from toolcrib.sources.openapi.responses import fetch, pointers, value_of
 from toolcrib.sources.settings import Settings
 from toolcrib.sources.upstream import Upstream
 
@@ -65,11 +66,13 @@ class OpenApiSource(Upstream):
         except httpx2.InvalidURL as error:
             raise ToolError(f"These arguments do not fit into a URL: {error}.", status="invalid") from None
         try:
-            return value_of(self.name, await fetch(self._client, request, self._settings.max_response_bytes))
+            answer = await fetch(self._client, request, self._settings.max_response_bytes)
         except httpx2.RequestError as error:
             if isinstance(error, TooLargeError) and request.method in READING:
                 raise ToolError(f"Ask for less: {error}.") from None
             raise failure(self.name, error) from None
+        value, mask = value_of(self.name, answer), self._settings.secrets.mask
+        return Noted(mask(value), mask(note)) if (note := pointers(answer.response)) else value
 
     async def _check_health(self, client: httpx2.AsyncClient) -> str | None:
         if not (path := self._settings.own.get("health_path")) or self._base is None:
