@@ -144,8 +144,12 @@ def test_codex(imported):
     """
     report = imported(text, "config.toml")
     assert report["sources"]["clock"] == {
-        "command": ["clock"], "env": {"TZ": "${TZ:-}"}, "include": ["now"], "exclude": ["set"],
-        "connect_timeout_seconds": 20, "timeout_seconds": 1.5,
+        "command": ["clock"],
+        "env": {"TZ": "${TZ:-}"},
+        "include": ["now"],
+        "exclude": ["set"],
+        "connect_timeout_seconds": 20,
+        "timeout_seconds": 1.5,
     }
     headers = {"X-Region": "华东", "X-Team": "${TEAM}", "Authorization": "Bearer ${WEB}"}
     assert report["sources"]["web"]["headers"] == headers

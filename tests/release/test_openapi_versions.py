@@ -5,7 +5,7 @@ import json
 from tests.sources.test_openapi_dialect import JSON, TAGGED, ref, shape
 from tests.sources.test_openapi_requests import TEXT, operation, with_body
 from tests.sources.upstreams import Api, write_config
-from toolcrib import ToolRegistry
+from toolcrib import Principal, ToolRegistry
 
 ASK = """
 import sys, toolcrib
@@ -54,7 +54,7 @@ def test_a_better_reading_keeps_versions_and_approvals_but_a_change_is_held(rele
             assert [tool.version for tool in registry.tools()] == ["1"] * 8
             assert registry.execute("api__edited", {}).status == "unavailable"
             assert "trick" in registry.get("api__parent").parameters["properties"]
-            registry.approvals.approve(waiting, by="ann")
+            registry.approvals.approve(waiting, by=Principal("ann", ["approver"]))
             assert registry.resume(waiting).status == "ok"
         assert [json.loads(seen.body) for seen in api.seen] == [{"kind": "Cat"}]
 

@@ -70,8 +70,16 @@ def test_a_parent_stands_for_its_heirs(takes, listed, nested):
         Dog={"allOf": [ref("Pet"), shape(pack={"type": "integer"})]},
     )
     good = [{"kind": "Cat", "skill": "lazy"}, {"kind": "Dog", "pack": 2}, {"kind": "Dog"}]
-    bad = [{"kind": "Cat"}, {"kind": "Dog", "skill": "lazy"}, {"kind": "Dog", "pack": "many"}]
+    bad = [{"kind": "Cat"}, {"kind": "Dog", "fins": 2}, {"kind": "Dog", "pack": "many"}]
     assert [send({"pet": pet} if nested else pet) for pet in good + bad] == [True] * 3 + [False] * 3
+
+
+def test_an_heirs_properties_are_its_own(takes):
+    named = {"Pet": shape("kind", kind=TEXT) | TAGGED, "Cat": {"allOf": [ref("Pet"), shape(skill=TEXT)]}}
+    send = takes(shape(pet=ref("Pet"), fox={"allOf": [ref("Pet"), shape(skill=TEXT)]}), **named)
+    assert send({"fox": {"kind": "Fox", "skill": "sly"}}) and not send(
+        {"pet": {"kind": "Fox", "skill": "sly"}}
+    )
 
 
 @pytest.mark.parametrize(
@@ -176,10 +184,8 @@ def test_headers_that_lead_on_reach_the_model_and_leave_the_value_alone(serve, a
         {"Content-Type": JSON, header: "/x?after=7&k=made-up-token"},
         json.dumps(rows).encode(),
     )
-    registry = serve(
-        {"/x": {"post": operation()}}, risk="medium", max_result_chars=300, headers={"X-Token": rows[0]}
-    )
-    result = registry.execute("api__op", {})
+    registry = serve({"/x": {"post": operation()}}, max_result_chars=300, headers={"X-Token": rows[0]})
+    result = registry.execute("api__op", {}, idempotency_key="once")
     for read in (result, registry.result(result.id)):
         assert f"{header}: /x?after=7&k=[redacted]\n" in read.text and "truncated" in read.text
         assert read.value == ["[redacted]", *range(200)]

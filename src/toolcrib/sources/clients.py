@@ -1,7 +1,6 @@
 """From the config file of an MCP client to sources in ours."""
 
 import json
-import os
 import re
 import shlex
 from collections.abc import Collection
@@ -181,7 +180,7 @@ def _split(command: str, workspace: Path) -> list[str]:
     """A program's path, which may have spaces in it, and any arguments that follow."""
     ends = [space.start() for space in re.finditer(r"\s+|$", command)]
     starts = [command[:end] for end in reversed(ends)]
-    program = next((start for start in starts if os.path.isfile(workspace / start)), "")
+    program = next((start for start in starts if _is_file(workspace / start)), "")
     if not program and re.match(r"[^\s\"'=]*[/\\]", command):
         # A path that is not on this machine ends where a program's name does, or before the first flag.
         found = re.match(
@@ -199,6 +198,13 @@ def _split(command: str, workspace: Path) -> list[str]:
     if operator := next((word for word in words if word in ("&&", "||", "|", ";", "<", ">")), None):
         raise ToolcribError(f"its command needs a shell, for {operator}; put it in a script")
     return [program, *words] if program else words
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:  # A long command line is too long for a file's name.
+        return False
 
 
 def _key(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Rewrites what OpenAPI adds to JSON Schema as plain JSON Schema: discriminators, `readOnly`, `$ref` siblings."""
+"""OpenAPI's own rules as plain JSON Schema: discriminators, `readOnly`, `$ref` siblings."""
 
 import json
 from collections import defaultdict
@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from toolcrib.definitions.definition import Schema
-from toolcrib.definitions.walking import ref_to, transform
+from toolcrib.definitions.walking import Place, ref_to, transform
 from toolcrib.errors import DefinitionError
 from toolcrib.sources.openapi.document import MALFORMED, Document
 
@@ -21,11 +21,9 @@ Change = Callable[[Document, Schema], Schema]
 
 def with_plain_schemas(document: Document) -> Document:
     """A new document. A schema that cannot be rewritten stays, for the operations that use it to report."""
-    if document.version < "3.1":
-        document = _rewrite(document, _without_siblings)
-    document = _rewrite(document, _quote_enum)
+    document = _rewrite(document, _without_siblings, _quote_enum)
     _add_bases(document)
-    document = _rewrite(_rewrite(document, _tag_branches), _spread_read_only)
+    document = _rewrite(document, _extend_base, _tag_branches, _spread_read_only)
     families = _families(document)
     for ref, heirs in families.items():
         with suppress(DefinitionError, *MALFORMED):
@@ -34,7 +32,12 @@ def with_plain_schemas(document: Document) -> Document:
     return document
 
 
-def _rewrite(document: Document, change: Change) -> Document:
+def _rewrite(document: Document, *changes: Change) -> Document:
+    def change(node: Schema, _: Place) -> Schema:
+        for each in changes:
+            node = each(document, node)
+        return node
+
     def visit(value: Any, key: Any) -> Any:
         if isinstance(value, list):
             return [visit(item, None) for item in value]
@@ -45,7 +48,7 @@ def _rewrite(document: Document, change: Change) -> Document:
         if key != "schema":
             return {name: visit(item, name) for name, item in value.items()}
         with suppress(DefinitionError, *MALFORMED):
-            return transform(value, lambda node, _: change(document, node))
+            return transform(value, change)
         return dict(value)
 
     return Document(visit(document.root, None))
@@ -69,8 +72,10 @@ def _required(parts: list[Schema]) -> list[str]:
     return [name for part in parts if isinstance(part.get("required"), list) for name in part["required"]]
 
 
-def _without_siblings(_: Document, node: Schema) -> Schema:
-    return {k: v for k, v in node.items() if k in _NOTES or k == "x-nullable"} if "$ref" in node else node
+def _without_siblings(document: Document, node: Schema) -> Schema:
+    if "$ref" not in node or document.version >= "3.1":
+        return node
+    return {key: value for key, value in node.items() if key in _NOTES or key == "x-nullable"}
 
 
 def _quote_enum(_: Document, node: Schema) -> Schema:
@@ -125,7 +130,7 @@ def _base(ref: str) -> str:
 
 
 def _add_bases(document: Document) -> None:
-    """A reference to a parent means any of its heirs. So each heir gets a copy that means the parent alone."""
+    """A reference to a parent means any of its heirs. So heirs get a copy that means the parent alone."""
     named = _named(document)
     bases = document.root[_BASES] = {}
     for own, heir in named.items():
@@ -136,6 +141,17 @@ def _add_bases(document: Document) -> None:
                     if not choices or own in choices:
                         bases[document.name(ref)] = {k: v for k, v in parent.items() if k not in _CHOICES}
                         part["$ref"] = _base(ref)
+
+
+def _extend_base(document: Document, node: Schema) -> Schema:
+    """An unnamed schema that adds properties to a parent is an heir too."""
+    parts = [part for part in node.get("allOf", ()) if isinstance(part, dict)]
+    if parts and any("properties" in part for part in (node, *parts)):
+        for part in parts:
+            is_parent = "$ref" in part and document.name(part["$ref"]) in document.root[_BASES]
+            if is_parent and not document.target(part["$ref"]).keys() & _CHOICES:
+                part["$ref"] = _base(part["$ref"])
+    return node
 
 
 def _families(document: Document) -> dict[str, list[str]]:
@@ -199,7 +215,7 @@ def _tag_branches(document: Document, node: Schema) -> Schema:
 
 
 def _with_heirs(document: Document, parent: Schema, heirs: Collection[str]) -> Schema:
-    """The parent's properties and its heirs', each for its own tag. It stays one object, so a body stays flat."""
+    """The parent's properties and its heirs', each for its own tag. As one object, a body stays flat."""
     tag, common = _tag(parent), dict(_properties(_parts(document, parent)))
     shapes: defaultdict[str, list[Any]] = defaultdict(list)
     owners: defaultdict[str, list[Any]] = defaultdict(list)

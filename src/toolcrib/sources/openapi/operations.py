@@ -47,7 +47,7 @@ class Slot:
 
     name: str
     place: str
-    """`path`, `query`, the whole `querystring`, `header`, `cookie`, a `field` of the body, or the whole `body`."""
+    """`path`, `query`, `querystring`, `header`, `cookie`, a `field` of the body, or the whole `body`."""
     style: str = "form"
     """An OpenAPI style, or `json`."""
     explode: bool = True

@@ -1,7 +1,7 @@
 """An HTTP API whose operations are tools."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -41,6 +41,7 @@ class OpenApiSource(Upstream):
         self._client: httpx2.AsyncClient | None = None
         self._base: httpx2.URL | None = None
         self._paths = Paths(())
+        self._former: OperationReader | None = None
         self._operations: dict[str, Operation] = {}
         if not is_url(place := settings.own["openapi"]):
             try:
@@ -104,7 +105,7 @@ class OpenApiSource(Upstream):
             document = Document(root)
             base = httpx2.URL(own["base_url"]) if "base_url" in own else _server(document, origin)
             given = document, self._headers, own.get("fixed", {}), own.get("expose", ())
-            reader, former = OperationReader(*given), OperationReader(*given, as_in_0_1=True)
+            reader, self._former = OperationReader(*given), OperationReader(*given, as_in_0_1=True)
         except MALFORMED as error:
             raise ToolcribError(
                 f"the document's servers or security schemes are malformed ({error!r})"
@@ -128,11 +129,21 @@ class OpenApiSource(Upstream):
                 skipped[name] = f"its part of the document is malformed ({error!r})"
         self._paths = Paths((method, path) for method, path, _ in found)
         self._operations = operations
-        self._offer([_offer(name, operation, former) for name, operation in operations.items()], skipped)
-        self._base = base
+        self._offer(
+            [_offer(name, operation, self._former_parameters) for name, operation in operations.items()],
+            skipped,
+        )
+        self._base, self._former = base, None  # The tools have their versions, and the document can be freed.
+
+    def _former_parameters(self, operation: Operation) -> Schema:
+        assert self._former is not None, "Only asked while the document is loaded."
+        try:
+            return self._former.read(operation.method.lower(), operation.path).parameters
+        except MALFORMED as error:
+            raise DefinitionError(repr(error)) from None
 
 
-def _offer(name: str, operation: Operation, former: OperationReader) -> UpstreamTool:
+def _offer(name: str, operation: Operation, former: Callable[[Operation], Schema]) -> UpstreamTool:
     reads = operation.method in READING
     risk = RiskLevel.LOW if reads else RiskLevel.HIGH if operation.method == "DELETE" else RiskLevel.MEDIUM
     # HTTP promises that PUT and DELETE can be repeated too, but too many APIs break that promise.
@@ -144,15 +155,8 @@ def _offer(name: str, operation: Operation, former: OperationReader) -> Upstream
         behaviour,
         risk,
         idempotent=reads,
-        former_parameters=partial(_parameters, former, operation),
+        former_parameters=partial(former, operation),
     )
-
-
-def _parameters(reader: OperationReader, operation: Operation) -> Schema:
-    try:
-        return reader.read(operation.method.lower(), operation.path).parameters
-    except MALFORMED as error:
-        raise DefinitionError(repr(error)) from None
 
 
 def _server(document: Document, origin: httpx2.URL | None) -> httpx2.URL:

@@ -30,7 +30,7 @@ def escape(value: Any) -> str:
 
 
 def _escape_unreserved(value: Any) -> str:
-    """For `allowReserved`. What would end the value or change it, such as `&`, `#` and `+`, is still escaped."""
+    """For `allowReserved`. What would end or change the value, such as `&`, `#` and `+`, is escaped."""
     return re.sub("%25(?=[0-9A-Fa-f]{2})", "%", quote(as_text(value), safe=":/?@!$'()*,="))
 
 
