@@ -189,3 +189,14 @@ def test_headers_that_lead_on_reach_the_model_and_leave_the_value_alone(serve, a
     for read in (result, registry.result(result.id)):
         assert f"{header}: /x?after=7&k=[redacted]\n" in read.text and "truncated" in read.text
         assert read.value == ["[redacted]", *range(200)]
+
+
+def test_providers_are_shown_a_body_with_rules_between_its_fields(serve):
+    named = {
+        "Pet": shape("kind", kind=TEXT) | TAGGED,
+        "Cat": {"allOf": [ref("Pet"), shape("skill", skill=TEXT)]},
+    }
+    body = {"content": {JSON: {"schema": ref("Pet")}}}
+    tools = serve({"/x": {"post": operation(requestBody=body)}}, {"components": {"schemas": named}}).tools()
+    for provider in ("openai", "anthropic", "gemini"):
+        assert "Only when kind is Cat." in json.dumps(tools.schemas(provider))

@@ -20,7 +20,7 @@ _SERVER_KEYS = ("mcpServers", "mcp_servers", "servers")
 _SECONDS = {"startup_timeout_sec": "connect_timeout_seconds", "tool_timeout_sec": "timeout_seconds"}
 # These say nothing that the source needs. The transport is found from the address.
 _IMPLIED = ("type", "transport", "transportType", "disabled", "enabled")
-_KINDS = {list: "a list", dict: "an object", str: "text"}
+_KINDS: dict[type, str] = {list: "a list", dict: "an object", str: "text"}
 
 
 @dataclass(slots=True)
@@ -125,7 +125,7 @@ class _Entry:
         ]
         table["exclude"] = list(map(str, excluded))
         for theirs, ours in _SECONDS.items():
-            if type(seconds := self._left.get(theirs)) in (int, float) and seconds > 0:
+            if type(seconds := self._left.get(theirs, 0)) in (int, float) and seconds > 0:
                 table[ours] = self._left.pop(theirs)
         table = {key: value for key, value in table.items() if value}
         for key in ("includeTools", "enabled_tools"):

@@ -41,7 +41,7 @@ def _rewrite(document: Document, *changes: Change) -> Document:
     def visit(value: Any, key: Any) -> Any:
         if isinstance(value, list):
             return [visit(item, None) for item in value]
-        if not isinstance(value, dict) or key in ("example", "examples"):
+        if not isinstance(value, dict) or key in ("example", "examples", "responses"):
             return value
         if key in ("schemas", "definitions", _BASES):
             return {name: visit(schema, "schema") for name, schema in value.items()}

@@ -164,7 +164,7 @@ class OperationReader:
         """The media types of its successful responses. A fault there costs only the `Accept` header."""
         with suppress(DefinitionError, *MALFORMED):
             if self._document.is_swagger:
-                return list(node.get("produces", self._document.root.get("produces", ())))
+                return list((node if "produces" in node else self._document.root).get("produces", ()))
             responses = node.get("responses", {})
             codes = [code for code in responses if str(code).startswith("2")] or responses.keys() & {
                 "default"
