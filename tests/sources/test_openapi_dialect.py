@@ -199,4 +199,4 @@ def test_providers_are_shown_a_body_with_rules_between_its_fields(serve):
     body = {"content": {JSON: {"schema": ref("Pet")}}}
     tools = serve({"/x": {"post": operation(requestBody=body)}}, {"components": {"schemas": named}}).tools()
     for provider in ("openai", "anthropic", "gemini"):
-        assert "Only when kind is Cat." in json.dumps(tools.schemas(provider))
+        assert "Only when kind is Cat." in json.dumps(tools.export(provider))
