@@ -34,7 +34,7 @@ from toolcrib.toolset import Messages
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 REFERENCE = ROOT / "docs" / "commands.md"
 
-MODULES = ("toolcrib", "toolcrib.toolkits", "toolcrib.frameworks", "toolcrib.server")
+MODULES = ("toolcrib", "toolcrib.toolkits", "toolcrib.frameworks", "toolcrib.server", "toolcrib.testing")
 RETURNED = (
     Approvals,
     Audit,

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
 from contextlib import aclosing
 from typing import Any
 
+from toolcrib.agent.apis.scripted import ScriptedModel
 from toolcrib.agent.loop import Events, Loop, Setup
 from toolcrib.agent.model import api_for
 from toolcrib.agent.run import Event, Run
@@ -25,7 +26,7 @@ class Agent:
 
     def __init__(
         self,
-        model: str,
+        model: str | ScriptedModel,
         registry: ToolRegistry,
         *,
         scene: str | None = None,

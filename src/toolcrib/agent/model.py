@@ -13,6 +13,7 @@ from toolcrib.agent.apis.base import Api
 from toolcrib.agent.apis.gemini import Gemini
 from toolcrib.agent.apis.openai_chat import DeepSeek, Ollama, OpenAIChat, Qwen
 from toolcrib.agent.apis.openai_responses import OpenAIResponses
+from toolcrib.agent.apis.scripted import Scripted, ScriptedModel
 from toolcrib.agent.nesting import NestedStream
 from toolcrib.agent.run import AgentError
 from toolcrib.drivers import Driver
@@ -30,7 +31,9 @@ _APIS: dict[str, Callable[[str, Mapping[str, Any]], Api]] = {
 }
 
 
-def api_for(model: str, settings: Mapping[str, Any]) -> Api:
+def api_for(model: str | ScriptedModel, settings: Mapping[str, Any]) -> Api:
+    if isinstance(model, ScriptedModel):
+        return Scripted(model, settings)
     prefix, _, name = str(model).partition(":")
     if prefix not in _APIS or not name:
         raise ToolcribError(
