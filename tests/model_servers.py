@@ -20,12 +20,15 @@ class Say:
     text: str = ""
     calls: tuple = ()
     cut_off: bool = False
+    ending: str | None = None
+    """A finish reason in the API's own words."""
 
 
 @dataclass
 class Fail:
     status: int = 400
     message: str = "the model is overloaded"
+    code: str | None = None
 
 
 class ModelServer:
@@ -44,7 +47,7 @@ class ModelServer:
     def serve(self, request, stream):
         self.requests.append(request)
         try:
-            RULES[self.format](request.get("tools", []))
+            RULES[self.format]([tool for tool in request.get("tools", []) if not _is_server_tool(tool)])
             self.check(request)
             require(self.script, "the script has run out")
         except Refused as refusal:
@@ -67,7 +70,7 @@ class _Handler(QuietHandler):
         body, status = self.server.model.serve(request, stream), 200
         if isinstance(body, Fail):
             status, stream = body.status, False
-            body = json.dumps({"error": {"code": status, "message": body.message}}).encode()
+            body = json.dumps({"error": {"code": body.code or status, "message": body.message}}).encode()
         try:
             self.send_response(status)
             self.send_header("Content-Type", "text/event-stream" if stream else "application/json")
@@ -76,6 +79,10 @@ class _Handler(QuietHandler):
             self.wfile.write(body)
         except ConnectionError:
             pass  # The test has cancelled its run.
+
+
+def _is_server_tool(tool):
+    return tool.get("type", "").startswith("web_search") or "googleSearch" in tool
 
 
 def sse(events):
@@ -159,7 +166,7 @@ class ChatServer(ModelServer):
             call = {"id": id, "type": "function", "function": {"name": name, "arguments": _text(arguments)}}
             message.setdefault("tool_calls", []).append(call)
         reason = "length" if say.cut_off else "tool_calls" if say.calls else "stop"
-        choice = {"index": 0, "message": message, "finish_reason": reason}
+        choice = {"index": 0, "message": message, "finish_reason": say.ending or reason}
         return {
             "id": f"r{turn}",
             "choices": [choice],
@@ -245,6 +252,7 @@ class AnthropicServer(ModelServer):
 
     format = "anthropic"
     needs_thinking = True
+    _is_paused = False
 
     @property
     def environment(self):
@@ -254,7 +262,9 @@ class AnthropicServer(ModelServer):
         return str(hash(json.dumps([thinking, request.get("tools"), request.get("system")])))
 
     def check(self, request):
-        require(request["max_tokens"] > 0 and request["messages"][-1]["role"] == "user", "no turn to answer")
+        require(request["messages"][-1]["role"] == "user" or self._is_paused, "no turn to answer")
+        budget = request.get("thinking", {}).get("budget_tokens", 0)
+        require(request["max_tokens"] > budget, "max_tokens must be greater than the thinking budget")
         waiting = []
         for message in request["messages"]:
             require(message["content"], "an empty message")
@@ -279,6 +289,7 @@ class AnthropicServer(ModelServer):
                     require(block["text"], "an empty text block")
 
     def reply(self, say, turn, request):
+        self._is_paused = say.ending == "pause_turn"
         thinking = f"让我想想 step {turn}"
         content = [
             {"type": "thinking", "thinking": thinking, "signature": self._signature(thinking, request)}
@@ -290,7 +301,7 @@ class AnthropicServer(ModelServer):
         reason = "max_tokens" if say.cut_off else "tool_use" if say.calls else "end_turn"
         usage = {"input_tokens": 40, "cache_read_input_tokens": 60, "output_tokens": 10}
         message = {"id": f"r{turn}", "type": "message", "role": "assistant"}
-        return message | {"content": content, "stop_reason": reason, "usage": usage}
+        return message | {"content": content, "stop_reason": say.ending or reason, "usage": usage}
 
     def events(self, reply):
         start = reply | {"content": [], "stop_reason": None, "usage": reply["usage"] | {"output_tokens": 1}}
@@ -345,7 +356,8 @@ class GeminiServer(ModelServer):
         if parts:
             parts[0]["thoughtSignature"] = base64.b64encode(self.SIGNATURE).decode()
         content = {"role": "model", "parts": [{"text": say.text}] * bool(say.text) + parts}
-        candidate = {"content": content, "finishReason": "MAX_TOKENS" if say.cut_off else "STOP"}
+        reason = say.ending or ("MAX_TOKENS" if say.cut_off else "STOP")
+        candidate = {"content": content, "finishReason": reason}
         usage = {"promptTokenCount": 100, "candidatesTokenCount": 6, "thoughtsTokenCount": 4}
         return {"responseId": f"r{turn}", "candidates": [candidate], "usageMetadata": usage}
 

@@ -26,6 +26,9 @@ def _common(tools, schema_key, name, parameter):
         require(schema["type"] == "object", "the root is not an object")
         used = set()
         for _, node in walk(schema):
+            children = [*node.get("properties", {}).values(), *node.get("anyOf", ()), node.get("items", {})]
+            is_mcp = schema_key == "inputSchema"
+            require(is_mcp or all(isinstance(child, dict) for child in children), "a boolean schema")
             for key in node.get("properties", ()):
                 require(re.fullmatch(parameter, key), f"illegal parameter {key}")
             if "$ref" in node:
@@ -50,6 +53,15 @@ def _closed(schema, formats):
         )
 
 
+def _compiles(schema):
+    for _, node in walk(schema):
+        for pattern in (node.get("pattern", ""), *node.get("patternProperties", ())):
+            try:
+                re.compile(pattern)
+            except re.error:
+                raise Refused(f"{pattern} is not a 'regex'") from None
+
+
 def _functions(tools):
     _common(tools, "parameters", r"[A-Za-z0-9_-]{1,64}", r"(?s).*")
     for tool in tools:
@@ -57,6 +69,7 @@ def _functions(tools):
         require(isinstance(tool["strict"], bool), "strict is not said")
         nodes = [node for _, node in walk(tool["parameters"])]
         require(all("items" in node for node in nodes if node.get("type") == "array"), "an array lacks items")
+        _compiles(tool["parameters"])
         if tool["strict"]:
             _closed(tool["parameters"], FORMATS)
             require(sum(len(node.get("enum", ())) for node in nodes) <= 1000, "too many enum values")
@@ -84,6 +97,7 @@ def anthropic(tools):
     for node in nodes:
         require(not node.keys() & {"minimum", "maximum", "pattern", "maxItems"}, "a bound is not strict")
         require(node.get("minItems", 0) <= 1, "minItems above 1")
+        require(not ("enum" in node and isinstance(node.get("type"), list)), "an enum beside several types")
     optional = sum(len(node.get("properties", {}).keys() - node.get("required", ())) for node in nodes)
     unions = sum("anyOf" in node or isinstance(node.get("type"), list) for node in nodes)
     require(len(strict) <= 20 and optional <= 24 and unions <= 16, "over the strict limits of a request")
@@ -107,6 +121,7 @@ def gemini(tools):
     }
     for each in declarations:
         _plain_root(each[key])
+        _compiles(each[key])
         require(not any(node.keys() & refused for _, node in walk(each[key])), "a keyword Gemini refuses")
 
 

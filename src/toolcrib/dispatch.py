@@ -14,6 +14,7 @@ from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Work
 from toolcrib.selection.on_demand import OnDemand
 from toolcrib.selection.ranking import Ranking
+from toolcrib.tracing import answering
 
 if TYPE_CHECKING:
     from toolcrib.providers.wire import Wire, WireCall
@@ -86,11 +87,12 @@ class Dispatcher:
         return not_found(self.backend, str(name), arguments, self.principal, driver, list(self.named))
 
     async def answer(self, call: WireCall, driver: Driver) -> Result:
-        if call.problem and (tool := self.find(call.name)):
-            return await self.backend.refuse(
-                tool, call.arguments, self.principal, driver, unusable(call.problem)
-            )
-        return await self.call(call.name, call.arguments, driver)
+        with answering(call.id):
+            if call.problem and (tool := self.find(call.name)):
+                return await self.backend.refuse(
+                    tool, call.arguments, self.principal, driver, unusable(call.problem)
+                )
+            return await self.call(call.name, call.arguments, driver)
 
     async def answer_all(
         self, calls: Sequence[WireCall], driver: Driver, wait_seconds: float

@@ -340,8 +340,38 @@ HTTP = {
     503: Message("try_again"),
 }
 
+# What an agent tells its model, apart from the results of calls
+
+ANSWER_FORMAT = Message(
+    "answer_format",
+    "Give your final answer as one JSON value that matches this schema, with no other text:\n{schema}",
+    "最终回答请只给出一个符合以下 schema 的 JSON 值，不要附加其他文字：\n{schema}",
+)
+WRONG_ANSWER = Message(
+    "wrong_answer",
+    "Your answer does not match the schema. Correct this, and send only the JSON:\n{problems}",
+    "回答不符合 schema。请改正以下问题，并且只发送 JSON：\n{problems}",
+)
+CALL_IN_TEXT = Message(
+    "call_in_text",
+    "Your reply has a tool call written as text, and nothing was run. If you meant to call a tool, make a "
+    "real tool call. If you were only quoting one, answer again without it.",
+    "回复把工具调用写成了文本，没有执行任何调用。如需调用工具，请发起真正的调用；如果只是引用，请去掉后重新回答。",
+)
+CALL_REJECTED = Message(
+    "call_rejected",
+    "The API rejected your tool call ({why}), and nothing was run. Correct it and call again.",
+    "API 拒绝了这次工具调用（{why}），没有执行任何调用。请改正后重新调用。",
+)
+
 # Repairs to the text of the arguments
 
+READ_BACKSLASHES = Message(
+    "read_backslashes", "read unescaped backslashes as themselves", "把未转义的反斜杠按原样处理"
+)
+READ_ESCAPED_SPACING = Message(
+    "read_escaped_spacing", "read escapes between values as spacing", "把值之间的转义符按空白处理"
+)
 REMOVED_FENCE = Message("removed_fence", "removed a code fence", "去掉了代码块标记")
 REMOVED_COMMA = Message("removed_comma", "removed a trailing comma", "去掉了末尾多余的逗号")
 READ_FULL_WIDTH = Message(
@@ -365,10 +395,11 @@ DECODED_ARGUMENTS = Message(
     "decoded_arguments", "decoded arguments that were encoded as a string", "解析了被编码成字符串的参数"
 )
 
-# Repairs to one value. The first takes one of the next three as `what`.
+# Repairs to one value. The first takes one of the next four as `what`.
 
 REPAIRED_AT = Message("repaired_at", "{path}: {what}", "{path}：{what}")
 OMITTED_NULL = Message("omitted_null", "treated null as omitted", "把 null 视为未填写")
+OMITTED_EMPTY = Message("omitted_empty", "treated an empty string as omitted", "把空字符串视为未填写")
 MATCHED_SPELLING = Message(
     "matched_spelling", "matched the spelling of an allowed value", "按可选值纠正了写法"
 )

@@ -37,6 +37,20 @@ def test_turns_and_calls_are_spans_of_the_run_without_their_content(registry, ch
     assert "private" not in json.dumps([dict(span.attributes) for span in spans()])
 
 
+def test_a_call_has_the_models_id_which_its_own_calls_do_not_inherit(registry, chat, drive, spans):
+    registry.register(lambda: "in", name="inner")
+    registry.register(lambda: registry.execute("inner").text, name="outer")
+    chat.script += [Say(calls=[("outer", {})] * 2), Say("Done.")]
+    drive(Agent(chat.model, registry), "run", "Go.")
+
+    def ids(tool, key):
+        return sorted(span.attributes[key] for span in spans() if span.name == f"execute_tool {tool}")
+
+    assert ids("outer", "gen_ai.tool.call.id") == ["call_1_0", "call_1_1"]
+    assert ids("outer", "toolcrib.call.id") == sorted(each.id for each in registry.audit.query(tool="outer"))
+    assert ids("inner", "gen_ai.tool.call.id") == ids("inner", "toolcrib.call.id")
+
+
 def test_a_failed_turn_is_marked(registry, chat, spans):
     chat.script += [Fail()]
     with pytest.raises(AgentError):

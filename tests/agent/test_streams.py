@@ -87,6 +87,14 @@ ODD = {
         piece(B, "note", index=1),
     ],
     "a new id on every piece": [piece(START, "note", id="1"), piece(END_A, id="2"), piece(B, "note", id="3")],
+    "opening with {}": [
+        *(piece("{}", "note", index=0, id="1"), piece(START, index=0), piece(END_A, index=0)),
+        *(piece("{}", "note", index=1, id="2"), piece(B, "note", index=1, id="2")),
+    ],
+    "cumulative": [
+        *(piece(START, "note", index=0, id="1"), piece(A[:-1], index=0), piece(A, index=0)),
+        *(piece(text, "note", index=1, id="2") for text in ("{}", START, B, B)),
+    ],
     "sent again whole": [piece(A, "note", id="1"), piece(A, "note", id="1"), piece(B, "note", id="2")],
 }
 
@@ -119,3 +127,41 @@ def test_a_signature_on_a_call_goes_back(registry, chat, notes):
     chat.script += [stream([piece(A, "note", id="1", extra_content=signed)], "stop"), Say("Noted.")]
     list(Agent(chat.model, registry).stream("Note."))
     assert chat.requests[1]["messages"][1]["tool_calls"][0]["extra_content"] == signed
+
+
+def replayed(registry, chat, deltas):
+    """The events of a stream of these deltas and a call, and its message as the next request has it."""
+    deltas = [*deltas, {"tool_calls": [piece(A, "note", index=0, id="1")]}]
+    choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": "tool_calls"}]
+    chat.script += [sse([{"choices": [choice]} for choice in choices]), Say()]
+    events = list(Agent(chat.model, registry).stream("Note."))
+    return events, chat.requests[1]["messages"][1]
+
+
+def test_content_may_come_as_chunks_and_as_strings(registry, chat, notes):
+    def thought(text):
+        return {"type": "thinking", "thinking": [{"type": "text", "text": text}]}
+
+    contents = ["", [thought("让我")], [thought("想想")], [{"type": "text", "text": "No "}], "trains.", ""]
+    events, message = replayed(registry, chat, [{"content": content} for content in contents])
+    assert "".join(event.text for event in events if event.type == "text") == "No trains."
+    assert message["content"] == [thought("让我想想"), {"type": "text", "text": "No trains."}]
+
+
+def test_reasoning_goes_back_in_whole_blocks(registry, chat, notes):
+    text, summary = {"type": "reasoning.text", "index": 0}, {"type": "reasoning.summary", "index": 1}
+    sealed = [{"type": "reasoning.encrypted", "index": 2, "data": data} for data in "xy"]
+    fragments = [
+        *(text | {"text": "a", "signature": ""}, text | {"text": "b"}, text | {"text": "", "signature": "s"}),
+        *(text | {"text": "c"}, summary | {"summary": "d"}, summary | {"summary": "e"}, *sealed),
+    ]
+    _, message = replayed(registry, chat, [{"reasoning_details": [each]} for each in fragments])
+    whole = [text | {"text": "ab", "signature": "s"}, text | {"text": "c"}, summary | {"summary": "de"}]
+    assert message["reasoning_details"] == whole + sealed
+
+
+def test_nested_arguments_that_look_cumulative_are_joined(registry, chat):
+    registry.register(lambda a: a, name="echo")
+    chat.script += [stream([piece('{"a":', "echo", index=0, id="1"), piece('{"a":1}}', index=0)]), Say()]
+    list(Agent(chat.model, registry).stream("Echo."))
+    assert json.loads(chat.results()[0]) == {"a": 1}

@@ -3,6 +3,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 # A tracer provider can be set once in a process, so this runs in one of its own.
 PROGRAM = """
 import json
@@ -46,3 +48,20 @@ def test_each_call_is_a_span_without_its_values():
 def test_values_can_be_switched_on_and_stay_masked():
     attributes = spans(OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT="true")[1]["attributes"]
     assert json.loads(attributes["gen_ai.tool.call.arguments"]) == {"user": "ann", "pin": "[redacted]"}
+
+
+@pytest.mark.parametrize(("provider", "traced"), [("sdk_tracer_provider", True), ("misspelt", False)])
+def test_a_provider_that_the_environment_names_is_used_from_the_first_call(provider, traced):
+    program = """
+import sys, toolcrib
+
+def is_traced():
+    trace = sys.modules.get("opentelemetry.trace")
+    return bool(trace and trace.get_current_span().is_recording())
+
+registry = toolcrib.ToolRegistry()
+registry.register(is_traced)
+print(registry.execute("is_traced").value)
+"""
+    environment = os.environ | {"OTEL_PYTHON_TRACER_PROVIDER": provider}
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment).strip() == b"%r" % traced

@@ -8,13 +8,17 @@ from typing import Any
 from toolcrib.agent.apis.scripted import ScriptedModel
 from toolcrib.agent.loop import Events, Loop, Setup
 from toolcrib.agent.model import api_for
+from toolcrib.agent.output import OutputType
 from toolcrib.agent.run import Event, Run
 from toolcrib.calls import Principal
 from toolcrib.checks import caller_of, expect
 from toolcrib.drivers import run_sync
+from toolcrib.errors import ToolcribError
 from toolcrib.registry import ToolRegistry, backend_of
 
 ToolChoice = str | Mapping[str, Any] | None
+
+_PROMPT_SETTINGS = frozenset({"system", "instructions", "system_instruction"})
 
 
 class Agent:
@@ -22,6 +26,7 @@ class Agent:
 
     `model` is like "openai:gpt-4o-mini". `client` is that SDK's own, if the usual variables will not do.
     `settings` go to the SDK with each request. A paused run can be resumed for `keep_seconds`.
+    With `output_type`, which is any type that Pydantic validates, the answer is also given as `Run.value`.
     """
 
     def __init__(
@@ -37,6 +42,7 @@ class Agent:
         strict: bool = False,
         token_budget: int | None = None,
         keep_seconds: float = 7 * 86400,
+        output_type: Any = None,
     ) -> None:
         expect(isinstance(registry, ToolRegistry), "registry", "a ToolRegistry", registry)
         expect(isinstance(system, str | None), "system", "text", system)
@@ -46,6 +52,10 @@ class Agent:
             expect(unset or (type(value) is int and value > 0), name, "a whole number above 0", value)
         is_span = isinstance(keep_seconds, int | float) and keep_seconds > 0
         expect(is_span, "keep_seconds", "a number above 0", keep_seconds)
+        if output_type is not None and not _PROMPT_SETTINGS.isdisjoint(settings or ()):
+            raise ToolcribError(
+                "output_type adds to the system prompt: give that as system=, not in settings."
+            )
         self._setup = Setup(
             api=api_for(model, settings or {}),
             backend=backend_of(registry),
@@ -56,6 +66,7 @@ class Agent:
             max_iterations=max_iterations,
             token_budget=token_budget,
             keep_seconds=keep_seconds,
+            output=None if output_type is None else OutputType(output_type),
         )
 
     def run(

@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 from toolcrib import reasons
 from toolcrib.agent import spans
-from toolcrib.agent.apis.base import Api, Choice
+from toolcrib.agent.apis.base import Api, Choice, Ending, RejectedCallError, Turn, check_rejected_call
 from toolcrib.agent.choosing import read_choice
 from toolcrib.agent.model import Connection
 from toolcrib.agent.nesting import Nested
-from toolcrib.agent.run import AgentError, Event, Run
+from toolcrib.agent.output import OutputType, WrongAnswerError
+from toolcrib.agent.reply_text import holds_call
+from toolcrib.agent.run import AgentError, Event, Run, Usage
 from toolcrib.agent.state import OpenCall, State
 from toolcrib.agent.tools import AgentTools, History, Listing
 from toolcrib.backend import Backend
@@ -23,9 +25,11 @@ from toolcrib.calls import Principal, Status, outcome
 from toolcrib.drivers import Driver, Work
 from toolcrib.errors import StoreError, ToolcribError
 from toolcrib.lifecycle.calls import Pause, pause_of
+from toolcrib.messages import Reason
 from toolcrib.providers.formats.common import Json, WireCall, get, own_id
 from toolcrib.store.principals import StoredPrincipal
 from toolcrib.store.runs import StoredRun
+from toolcrib.tracing import answering
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
@@ -33,6 +37,8 @@ if TYPE_CHECKING:
 Events = AsyncGenerator[Event, None]
 
 _NOT_ALLOWED = "Not run: no tool may be used for this request. Answer in words."
+_BAD_CALLS = "was still making calls that the API rejects"
+_REFUSED = "Not run: the reply that held this call ended in a refusal."
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,6 +54,7 @@ class Setup:
     max_iterations: int
     token_budget: int | None
     keep_seconds: float
+    output: OutputType | None
 
 
 class Loop:
@@ -78,7 +85,7 @@ class Loop:
         self.state = State(
             format=self._api.format,
             caller=StoredPrincipal.of(caller, strict=False),
-            system=setup.system,
+            system=setup.output.prompt(setup.system) if setup.output else setup.system,
             listing=self.tools.listing,
             messages=self._sendable([*(history or ()), self._api.user(text)]),
             tools_allowed=self._choice.mode != "none",
@@ -104,6 +111,9 @@ class Loop:
             state.caller, self._principal = StoredPrincipal.of(caller, strict=False), principal
             self.tools = await call(self._tools_for, state.listing.scene, caller, state.listing)
             if state.status in ("done", "limit"):
+                if state.status == "done" and self._setup.output:
+                    with suppress(WrongAnswerError):  # Masking a secret may have spoilt it.
+                        self.run.value = self._setup.output.read(state.output)
                 self._publish()
             else:
                 state.status = "running"
@@ -150,20 +160,24 @@ class Loop:
             for each in state.calls:
                 self.tools.add_result_tool_for(each.result)
             state.messages, state.calls = self._messages(), []
-            if reason := self._limit_reached():
+            if state.status != "running":
+                return
+            if reason := self._limit_reached("was still calling tools"):
                 state.status, state.reason = "limit", reason
                 return
             try:
                 async with Nested(self._ask()) as events:
                     async for event in events:
                         yield event
+            except RejectedCallError as error:
+                state.usage += Usage(requests=1)
+                self._send_back(reasons.CALL_REJECTED(why=str(error)), _BAD_CALLS)
             except AgentError as error:
                 if (mended := self._api.mend(state.messages, error)) is None:
                     raise
                 state.messages = mended
-                continue
             if not state.calls:
-                return
+                continue
             for each in state.calls:
                 # A remote registry may have to fetch its list to say which arguments are secret.
                 call, shown = each.call, await self._driver.call(self.tools.masked, each.call)
@@ -177,7 +191,8 @@ class Loop:
         """One model turn. Nothing of it enters the history until all of it has come."""
         api, state = self._api, self.state
         choice = self._choice if state.tools_allowed else Choice("none")
-        request = api.request(state.system, state.messages, self.tools.listing.declarations, choice)
+        tools = self.tools.listing.declarations + api.server_tools
+        request = api.request(state.system, state.messages, tools, choice)
         with spans.span(api.operation, api, self._span) as span, self._model.explaining():
             if self._stream:
                 assembler = api.assembler()
@@ -192,22 +207,60 @@ class Loop:
             calls = self._calls_in(reply)
             turn = api.turn(reply)
             spans.note_turn(span, turn)
-        self._choice = Choice()  # A tool is forced only once, or the model could never answer in words.
+        ending = api.ending(turn.finish_reason)
+        if ending is Ending.REFUSED:
+            calls = [replace(call, problem=_REFUSED) for call in calls]
+        if calls:  # A tool is forced only once, or the model could never answer in words.
+            self._choice = Choice()
         state.messages += self._sendable(turn.messages)
         state.calls = [
             OpenCall(call, outcome(Status.CANCELLED, reasons.RUN_STOPPED_BEFORE()), inline)
             for call, inline in zip(calls, self.tools.dispatcher.inline(calls), strict=True)
         ]
         state.output, state.usage = self._sendable(turn.text), state.usage + turn.usage
-        if not calls and api.is_whole(turn.finish_reason):
-            state.status = "done"
+        if ending is Ending.REFUSED:
+            state.status, state.reason = "limit", "The model refused to answer."
         elif not calls:
-            state.status, state.reason = "limit", f"The model's reply was cut off ({turn.finish_reason})."
+            self._conclude(turn, ending)
         self._publish()
+
+    def _conclude(self, turn: Turn, ending: Ending) -> None:
+        """After a turn with no calls: end the run, or leave it running for the model to be asked again."""
+        state = self.state
+        if ending is Ending.CUT_OFF:
+            state.status, state.reason = "limit", f"The model's reply was cut off ({turn.finish_reason})."
+        elif ending is Ending.BAD_CALL:
+            self._send_back(reasons.CALL_REJECTED(why=turn.finish_reason), _BAD_CALLS)
+        elif ending is Ending.WHOLE:
+            self._take_answer(state.output)
+
+    def _take_answer(self, answer: str) -> None:
+        value, wrong = answer, None
+        if output := self._setup.output:
+            try:
+                value = output.read(answer)
+            except WrongAnswerError as error:
+                wrong = error.reason
+        # Data of the type that was asked for may well describe a call.
+        if isinstance(value, str) and (names := self.tools.names()) and holds_call(answer, names):
+            doing = "was still writing its calls as text (is the server's tool-call parser on?)"
+            self._send_back(reasons.CALL_IN_TEXT(), doing)
+        elif wrong:
+            self._send_back(wrong, "had given no answer that fits output_type")
+        else:
+            self.state.status, self.run.value = "done", value if output else None
+
+    def _send_back(self, correction: Reason, doing: str) -> None:
+        """Tell the model what to correct, unless it has no turn left."""
+        if reason := self._limit_reached(doing):
+            self.state.status, self.state.reason = "limit", reason
+        else:
+            self.state.messages.append(self._sendable(self._api.user(str(correction))))
 
     def _calls_in(self, reply: Json) -> list[WireCall]:
         api = self._api
         if error := reply.get("error"):  # Gateways send one with HTTP 200.
+            check_rejected_call(error)
             raise AgentError(f"The model {api.model} failed: {str(get(error, 'message') or error)[:500]}")
         seen = {call.get(api.id_key, "") for call in api.calls_in(self.state.messages)}
         for call in api.calls_in(api.said(reply)):
@@ -229,7 +282,8 @@ class Loop:
 
     async def _fetch(self, each: OpenCall) -> None:
         """Run a call that has been approved, or learn what became of it."""
-        result = await self._backend.calls.finish(each.result.id, self._principal, self._driver)
+        with answering(each.call.id):
+            result = await self._backend.calls.finish(each.result.id, self._principal, self._driver)
         if (pause := pause_of(result)) is not Pause.OUTAGE:  # That is no outcome: the call may still run.
             each.result, each.awaited = result, pause is Pause.APPROVAL
 
@@ -238,10 +292,10 @@ class Loop:
             await self._driver.gather([work(each) for each in calls], [each.inline for each in calls])
         self._publish()
 
-    def _limit_reached(self) -> str | None:
+    def _limit_reached(self, doing: str) -> str | None:
         setup, usage = self._setup, self.state.usage
         if usage.requests >= setup.max_iterations:
-            return f"The model was still calling tools after max_iterations={setup.max_iterations} turns."
+            return f"The model {doing} after max_iterations={setup.max_iterations} turns."
         if setup.token_budget is not None and usage.total_tokens >= setup.token_budget:
             return (
                 f"The run has used {usage.total_tokens:,} tokens, and token_budget is {setup.token_budget:,}."

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from toolcrib.agent.apis.anthropic import Anthropic
-from toolcrib.agent.apis.base import Api
+from toolcrib.agent.apis.base import Api, check_rejected_call
 from toolcrib.agent.apis.gemini import Gemini
 from toolcrib.agent.apis.openai_chat import DeepSeek, Ollama, OpenAIChat, Qwen
 from toolcrib.agent.apis.openai_responses import OpenAIResponses
@@ -87,6 +87,7 @@ class Connection:
         except ToolcribError as error:
             raise AgentError(str(error)) from error
         except Exception as error:
+            check_rejected_call(_body(error))
             raise AgentError(self._sentence(error)) from error
 
     async def _send(self, request: Json, *, stream: bool) -> Any:
@@ -107,10 +108,10 @@ class Connection:
         model = f"model {self._api.model}"
         url = get(self._client, "base_url") or _request_url(error)
         host = f" at {urlsplit(str(url)).netloc.rpartition('@')[2]}" if url else ""
-        said = get(get(error, "body"), "error") or get(error, "body") or error
+        said = _body(error) or error
         detail = " ".join(str(get(said, "message") or said).split())[:500].rstrip(".")
         if isinstance(status := get(error, "status_code", "code"), int):
-            hint = "; check the API key" if status in (401, 403) else ""
+            hint = f"; {advice}" if (advice := self._api.advice(status, said)) else ""
             return f"The {model}{host} answered with HTTP {status}: {detail}{hint}."
         kinds = {kind.__name__ for kind in type(error).__mro__}
         if kinds & {"APITimeoutError", "TimeoutException", "TimeoutError"}:
@@ -119,6 +120,10 @@ class Connection:
             why = str(error.__cause__ or "") or detail or type(error).__name__
             return f"Cannot reach the {model}{host} ({why}); check the base URL, and that the server is up."
         return f"The {model}{host} gave no usable reply ({type(error).__name__}: {detail})."
+
+
+def _body(error: Exception) -> object:
+    return get(get(error, "body"), "error") or get(error, "body")
 
 
 def _request_url(error: Exception) -> object:

@@ -45,7 +45,9 @@ class Run:
     """The calls that wait for a person. Each `id` is that of its approval."""
     usage: Usage = Usage()
     reason: str = ""
-    """Which limit ended the run."""
+    """Why the status is `limit`."""
+    value: Any = None
+    """The validated answer, once the run of an Agent with an `output_type` is `done`."""
 
 
 @dataclass(frozen=True, slots=True)

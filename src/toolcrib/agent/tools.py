@@ -104,6 +104,11 @@ class AgentTools:
             with_results=backend.result_tool in listed,
         )
 
+    def names(self) -> set[str]:
+        """Every name by which the model may know a tool."""
+        real = [tool.name for tool in (*self._whole.tools, *self.dispatcher.listed())]
+        return {*real, *map(self.wire.name_of, real)}
+
     def add_result_tool_for(self, result: Result) -> None:
         """List `get_call_result`, after all the rest, once a result tells the model to use it."""
         tool = self._backend.result_tool

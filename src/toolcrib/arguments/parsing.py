@@ -25,12 +25,16 @@ _TRUNCATED = (
 
 _FENCE = re.compile(r"(`{3,}+)[A-Za-z0-9]*+(.*)(?<!`)\1", re.DOTALL)
 _OPEN_FENCE = re.compile(r"`{3,}")
+_STRING = r""" '''(?:[^'\\]++|\\.|'(?!''))*+''' | "(?:[^"\\]++|\\.)*+" | '(?!'')(?:[^'\\]++|\\.)*+' """
+_STRING_OR_SPACING = re.compile(rf"""({_STRING} | ["'].*) | \\[nrt]""", re.VERBOSE | re.DOTALL)
+# What JSON takes as an escape, and what a model may have meant as one of Python's or JavaScript's.
+_ANY_ESCAPE = re.compile(r"""\\(?:["'\\/bfnrt\r\n0]|u[0-9a-fA-F]{4}|u\{|x[0-9a-fA-F]{2}|U[0-9a-fA-F]{8})""")
 _TOKEN = re.compile(
-    r"""
-      (?P<string> '''(?:[^'\\]++|\\.|'(?!''))*+''' | "(?:[^"\\]++|\\.)*+" | '(?!'')(?:[^'\\]++|\\.)*+' )
+    rf"""
+      (?P<string> {_STRING} )
     | (?P<unclosed> ["'] )
     | (?P<word> \b(?:True|False|None)\b )
-    | (?P<open> [\[{(] ) | (?P<close> [\]})] ) | (?P<comma> [,，] ) | (?P<colon> ： )
+    | (?P<open> [\[{{(] ) | (?P<close> [\]}})] ) | (?P<comma> [,，] ) | (?P<colon> ： )
     """,
     re.VERBOSE | re.DOTALL,
 )
@@ -105,7 +109,7 @@ def parse(data: bytes, most_depth: int, *, quote: bool = False) -> tuple[Any, li
             repairs.append(reasons.REMOVED_FENCE())
         elif (opening := _OPEN_FENCE.match(text)) and "```" not in text[opening.end() :]:
             raise InvalidArguments(_TRUNCATED) from None
-        respelt = _as_json(text, most_depth, repairs)
+        respelt = _as_json(_mend_backslashes(text, repairs), most_depth, repairs)
         # Quoting our own respelling would show the model text that it never wrote.
         value = _read(respelt, repairs, quote and respelt == text) if text else None
     inspect(value, most_depth)
@@ -136,6 +140,23 @@ def inspect(value: object, most_depth: int) -> None:
 def same(one: object, other: object) -> bool:
     """Equal as JSON, where `1` is not `true`."""
     return one == other and json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
+
+
+def _mend_backslashes(text: str, repairs: list[Reason]) -> str:
+    """Between values, an escaped line break or tab is spacing. In strings, stray backslashes are themselves.
+
+    That holds only if no string has an escape. Beside a stray one, an escape may be as much of an accident.
+    """
+    if "\\" not in text or sum(map(text.count, "\\\"'")) > 2 * _MOST_TOKENS:
+        return text
+    spaced = _STRING_OR_SPACING.sub(lambda match: match[1] or " ", text)
+    if spaced != text and spaced.strip():
+        repairs.append(reasons.READ_ESCAPED_SPACING())
+        text = spaced.strip()
+    if "\\" not in text or _ANY_ESCAPE.search(text):
+        return text
+    repairs.append(reasons.READ_BACKSLASHES())
+    return text.replace("\\", "\\\\")
 
 
 def _as_json(text: str, most_depth: int, repairs: list[Reason]) -> str:
@@ -244,9 +265,11 @@ def _unreadable(text: str, start: int, error: json.JSONDecodeError, quote: bool)
         if str(ending).startswith("EOF") and text[start] in '{["':
             return InvalidArguments(_TRUNCATED)
     near = f", near: {clip(text[max(error.pos - 20, 0) : error.pos + 40], 60)}" if quote else ""
+    at_backslash = "\\" in text[max(error.pos - 1, 0) : error.pos + 1]
     return InvalidArguments(
         f"The arguments are not valid JSON ({error.msg.removesuffix(' at')} at line {error.lineno}{near}). "
         "Send one JSON object with literal values: no expressions, comments or other text."
+        + (" In a string, write each backslash twice." if at_backslash else "")
     )
 
 

@@ -11,7 +11,7 @@ from toolcrib.arguments.refusals import InvalidArguments, Path, spell
 from toolcrib.arguments.rules import TYPE_NAMES, Node, closest
 from toolcrib.messages import Reason
 
-_OMITTED = reasons.OMITTED_NULL()
+_OMITTED = {None: reasons.OMITTED_NULL(), "": reasons.OMITTED_EMPTY()}
 _MOST_NOTES = 20
 _MOST_FAULTS = 50_000  # Beyond this, repair would cost seconds. What is left is refused.
 # Not NFKC, which would read "1²" as 12.
@@ -140,9 +140,9 @@ class _Repairer:
     def _container(self, node: Node, value: Any) -> Mended:
         notes: list[tuple[Path, Reason]] = []
         parts = node.parts_for(value)
-        if isinstance(value, dict) and (omitted := _needless_nulls(parts, value)):
+        if isinstance(value, dict) and (omitted := _needless_blanks(parts, value)):
+            notes += [((name,), _OMITTED[value[name]]) for name in omitted]
             value = {name: member for name, member in value.items() if name not in omitted}
-            notes += [((name,), _OMITTED) for name in omitted]
             parts = node.parts_for(value)
         for part in parts:
             changed: dict[str | int, Any] = {}
@@ -169,7 +169,7 @@ class _Repairer:
         tried = {b: self.mend(b, value) for b in union if TYPE_NAMES[type(value)] in b.types}
         valid = [mended for branch, mended in tried.items() if branch.accepts(mended.value)]
         # Null means omitted, so a branch that needs nothing more has taken the value as it was sent.
-        if plain := [mended for mended in valid if all(what == _OMITTED for _, what in mended.notes)]:
+        if plain := [mended for mended in valid if all(what == _OMITTED[None] for _, what in mended.notes)]:
             fewest = min(len(mended.notes) for mended in plain)
             valid = [mended for mended in plain if len(mended.notes) == fewest]
         if valid and self._faults <= _MOST_FAULTS:  # A branch that was cut short might have disagreed.
@@ -181,15 +181,15 @@ class _Repairer:
         return tried[near[0]] if len(near) == 1 and not fits(tried[near[0]].value) else Mended(value)
 
 
-def _needless_nulls(parts: list[Node], value: dict[str, Any]) -> list[str]:
-    """The declared, optional fields that hold a null which they do not take."""
+def _needless_blanks(parts: list[Node], value: dict[str, Any]) -> list[str]:
+    """The declared, optional fields that hold a null or an empty string which they do not take."""
     return [
         name
         for name, member in value.items()
-        if member is None
+        if member in (None, "")
         and not any(name in part.schema.get("required", ()) for part in parts)
         and any(
-            name in part.schema.get("properties", ()) and not part.at("properties", name).accepts(None)
+            name in part.schema.get("properties", ()) and not part.at("properties", name).accepts(member)
             for part in parts
         )
     ]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from toolcrib.calls import Result, Status
 from toolcrib.drivers import Work
 from toolcrib.execution.state import CallState
-from toolcrib.tracing import captures_content
+from toolcrib.tracing import answering, captures_content, model_call_id
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer
@@ -25,8 +25,10 @@ async def traced(tracer: Tracer, call: CallState, work: Work[Result]) -> Result:
         "toolcrib.tool.risk": tool.risk.value,
     }
     with tracer.start_as_current_span(f"execute_tool {tool.name}", attributes=attributes) as span:
-        result = await work
-        span.set_attributes({"gen_ai.tool.call.id": result.id, "toolcrib.status": result.status.value})
+        with answering(""):  # The handler's own calls are not the model's.
+            result = await work
+        span.set_attribute("gen_ai.tool.call.id", model_call_id.get() or result.id)
+        span.set_attributes({"toolcrib.call.id": result.id, "toolcrib.status": result.status.value})
         if result.status not in (Status.OK, Status.PENDING, Status.RUNNING):
             span.set_attribute("error.type", result.status.value)
             span.set_status(StatusCode.ERROR)

@@ -84,7 +84,9 @@ def adapt(tools: Sequence[ToolVersion], target: Target, *, try_strict: bool = Fa
         schema, rules = (schema, []) if target.takes_any_schema else flatten(schema, notes)
         tight = _tighten(schema, rules, target.strict, spent, notes) if try_strict and target.strict else None
         aliases = parameter_aliases(tool, target)
-        schema = _rename(tight or target.loose(schema, notes), aliases, notes)
+        schema = tight or target.loose(schema, notes)
+        if not target.takes_any_schema:
+            schema = _rename(dialects.without_booleans(schema, notes), aliases, notes)
         name = wire_names.get(tool.name, tool.name)
         if name != tool.name:
             notes.add("info", (), "name", f"Not every API takes this name, so it is sent as {name}.")

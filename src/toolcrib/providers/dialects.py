@@ -1,5 +1,7 @@
 """What each API or server needs changed in a schema, strict mode aside."""
 
+import re
+
 from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.walking import Place, transform
 from toolcrib.providers.problems import Notes
@@ -13,8 +15,31 @@ def as_it_is(schema: Schema, notes: Notes) -> Schema:
     return schema
 
 
+def without_booleans(schema: Schema, notes: Notes) -> Schema:
+    """Gemini and llama.cpp refuse `true` or `false` as a schema, except for additionalProperties."""
+
+    def change(node: Schema, place: Place) -> Schema:
+        def spelt_out(child: object, *step: str | int) -> object:
+            if not isinstance(child, bool):
+                return child
+            notes.add("info", (*place, *step), "type", "A boolean schema is sent as its equivalent object.")
+            return {} if child else {"not": {}}
+
+        for keyword, inner in node.items():
+            if keyword in ("properties", "patternProperties", "$defs"):
+                node[keyword] = {name: spelt_out(child, keyword, name) for name, child in inner.items()}
+            elif keyword in ("anyOf", "oneOf", "allOf", "prefixItems"):
+                node[keyword] = [spelt_out(child, keyword, index) for index, child in enumerate(inner)]
+            elif keyword == "items":
+                node[keyword] = spelt_out(inner, keyword)
+        return node
+
+    return transform(schema, change)
+
+
 def openai(schema: Schema, notes: Notes) -> Schema:
     def change(node: Schema, place: Place) -> Schema:
+        _tell_foreign_patterns(node, place, notes)
         if "array" in node.get("type", ()) and "items" not in node:
             notes.add("info", place, "items", "An array without items is refused, so it gets empty ones.")
             node["items"] = {}
@@ -26,6 +51,7 @@ def openai(schema: Schema, notes: Notes) -> Schema:
 def gemini(schema: Schema, notes: Notes) -> Schema:
     def change(node: Schema, place: Place) -> Schema:
         _const_as_enum(node, place, notes)
+        _tell_foreign_patterns(node, place, notes)
         told = ("exclusiveMinimum", "exclusiveMaximum", "format", "examples")
         notes.tell(node, place, told, "Gemini does not take this keyword")
         return stand_alone(node)
@@ -48,6 +74,22 @@ def ollama(schema: Schema, notes: Notes) -> Schema:
         return node
 
     return transform(inline(schema, notes), change)
+
+
+def is_portable(pattern: str) -> bool:
+    """OpenAI compiles patterns with Python's `re`, and refuses a whole request for one that fails."""
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError):
+        return False
+    return True
+
+
+def _tell_foreign_patterns(node: Schema, place: Place, notes: Notes) -> None:
+    told = [] if is_portable(node.get("pattern", "")) else ["pattern"]
+    if not all(map(is_portable, node.get("patternProperties", ()))):
+        told += ["patternProperties", "additionalProperties", "unevaluatedProperties"]
+    notes.tell(node, place, told, "The API cannot compile this pattern")
 
 
 def _const_as_enum(node: Schema, place: Place, notes: Notes) -> None:

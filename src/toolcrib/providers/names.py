@@ -43,6 +43,11 @@ def _alias(name: str, fallback: str, salt: str) -> str:
     return f"{stem}_{hashlib.sha256((salt + name).encode(errors='surrogatepass')).hexdigest()[:8]}"
 
 
+def unmarked(name: str) -> str:
+    """A name without the channel marker that gpt-oss servers leave after it, such as `<|channel|>json`."""
+    return name.partition("<|")[0].strip() or name
+
+
 def rename_keys(arguments: object, names: Mapping[str, str]) -> object:
     """The arguments with keys renamed at every depth.
 

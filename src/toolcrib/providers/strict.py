@@ -7,6 +7,7 @@ from typing import Any
 
 from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.walking import Place, resolve, subschemas, transform, walk
+from toolcrib.providers.dialects import is_portable
 from toolcrib.providers.problems import Notes
 from toolcrib.providers.references import gather, recursive, stand_alone
 
@@ -35,7 +36,7 @@ def for_openai(schema: Schema, notes: Notes) -> Schema:
 
     def keeps(keyword: str, value: Any) -> bool:
         if keyword == "pattern":
-            return not _UNSUPPORTED_REGEX.search(value)
+            return is_portable(value) and not _UNSUPPORTED_REGEX.search(value)
         return keyword in _BOUNDS or (keyword == "format" and value in _FORMATS)
 
     def require_all(node: Schema, place: Place) -> Schema:
@@ -65,7 +66,22 @@ def for_anthropic(schema: Schema, notes: Notes) -> Schema:
 
     if cycle := recursive(schema):
         raise NotStrictError(tuple(min(cycle).split("/")[1:]), "$ref", "the schema is recursive")
-    return _subset(schema, notes, keeps)
+    return transform(_subset(schema, notes, keeps), _enum_by_type)
+
+
+def _enum_by_type(node: Schema, place: Place) -> Schema:
+    """Anthropic refuses an enum beside a list of types, so each type gets a branch with its own values."""
+    values = [node["const"]] if "const" in node else node.get("enum")
+    if not values or not isinstance(node.get("type"), list):
+        return node
+    branches = []
+    for kind in node["type"]:
+        takes = ("integer", "number") if kind == "number" else (kind,)
+        if own := [value for value in values if _TYPES[type(value)] in takes]:
+            branches.append({"type": kind} if kind == "null" else {"type": kind, "enum": own})
+    if not branches:
+        raise NotStrictError(place, "enum", "no value of this enum has one of its types")
+    return {k: v for k, v in node.items() if k in ("title", "description")} | {"anyOf": branches}
 
 
 def anthropic_cost(schema: Schema) -> Counter[str]:

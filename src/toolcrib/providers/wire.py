@@ -10,7 +10,7 @@ from toolcrib.errors import ToolcribError
 from toolcrib.providers.adapting import TARGETS, adapt, parameter_aliases, too_many, tool_aliases
 from toolcrib.providers.formats import anthropic, gemini, mcp, openai_chat, openai_responses
 from toolcrib.providers.formats.common import Format, Json, WireCall
-from toolcrib.providers.names import rename_keys
+from toolcrib.providers.names import rename_keys, unmarked
 
 __all__ = ["FORMATS", "Wire", "WireCall"]
 
@@ -57,7 +57,8 @@ class Wire:
 
     def restore(self, name: str, arguments: object) -> tuple[str, object]:
         """One call's tool and parameter names, mapped back. An unknown tool's stay as they were sent."""
-        if (tool := self._named.get(name)) is None:
+        tool = self._named.get(name) or self._named.get(unmarked(name).removeprefix("functions."))
+        if tool is None:
             return name, arguments
         real = {alias: name for name, alias in parameter_aliases(tool, self._target).items()}
         return tool.name, rename_keys(arguments, real)

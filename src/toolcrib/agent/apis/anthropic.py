@@ -1,17 +1,19 @@
 """Anthropic Messages."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 from toolcrib.agent.apis.base import Api, Choice, Turn, as_object, missing_key
 from toolcrib.agent.run import AgentError, Usage
 from toolcrib.errors import log, needs_extra
-from toolcrib.providers.formats.common import Json
+from toolcrib.providers.formats.common import Json, get
 
-# The API has no default. The SDK refuses much more than this unless the request is streamed.
-_MAX_TOKENS = 8192
+_MAX_TOKENS = 8192  # The API has no default.
+_TOKENS_A_SECOND = 35  # What the SDK reckons with.
+# The SDK no longer has these arguments, but the models that took them still do.
+_SAMPLING = ("temperature", "top_p", "top_k")
 _NEVER_FORCED = ("opus-5-5", "sonnet-5-5", "fable-5-1", "fable-5-2", "mythos-5-1", "mythos-5-2")
 _THINKING = ("thinking", "redacted_thinking")
 _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
@@ -54,6 +56,14 @@ class _Assembler:
 class Anthropic(Api):
     format = provider = "anthropic"
 
+    def __init__(self, model: str, settings: Mapping[str, Any]) -> None:
+        super().__init__(model, settings)
+        if sampling := {name: self.settings.pop(name) for name in _SAMPLING if name in self.settings}:
+            self.settings["extra_body"] = sampling | dict(self.settings.get("extra_body") or {})
+        # Thinking counts towards max_tokens, so the answer's room comes on top of its budget.
+        budget = get(self.settings.get("thinking"), "budget_tokens") or 0
+        self.settings.setdefault("max_tokens", _MAX_TOKENS + budget)
+
     def connect(self, is_async: bool) -> Any:
         with needs_extra("anthropic"):
             import anthropic
@@ -71,10 +81,17 @@ class Anthropic(Api):
         if tools and choice.mode != "auto":
             mode = "any" if choice.mode == "required" else choice.mode
             request["tool_choice"] = {"type": "tool", "name": choice.name} if choice.name else {"type": mode}
-        return {"max_tokens": _MAX_TOKENS} | self.settings | request
+        return self.settings | request
 
     def method(self, client: Any, *, stream: bool, is_async: bool) -> Callable[..., Any]:
-        return partial(client.messages.create, **({"stream": True} if stream else {}))
+        from anthropic import DEFAULT_TIMEOUT
+
+        options: Json = {"stream": True} if stream else {}
+        tokens = self.settings["max_tokens"]
+        if not stream and tokens > _MAX_TOKENS and client.timeout == DEFAULT_TIMEOUT:
+            # Left with its default timeout, the SDK refuses to wait for an answer that may be this long.
+            options["timeout"] = max(600, tokens / _TOKENS_A_SECOND)
+        return partial(client.messages.create, **options)
 
     def assembler(self) -> _Assembler:
         return _Assembler()

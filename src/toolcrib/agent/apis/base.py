@@ -4,15 +4,39 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, ClassVar, Literal, Protocol
 
 from toolcrib.agent.run import AgentError, Usage
 from toolcrib.arguments.parsing import encode, parse
 from toolcrib.arguments.refusals import InvalidArguments
-from toolcrib.providers.formats.common import Json
+from toolcrib.providers.formats.common import Json, get
 
 _DEEPEST = 100  # Levels of arguments. SDKs recurse through the history as they send it.
-_FINISHED = (None, "completed", "end_turn", "stop_sequence", "tool_use", "refusal", "STOP")
+
+
+class Ending(Enum):
+    """How a turn ended."""
+
+    WHOLE = auto()
+    CUT_OFF = auto()
+    REFUSED = auto()
+    """The model, or a filter, declined to answer. Asking again would get the same."""
+    PAUSED = auto()
+    """The API goes on when it is sent the turn back."""
+    BAD_CALL = auto()
+    """The API could not read the model's call, and left it out."""
+
+
+_ENDINGS = (
+    dict.fromkeys((None, "completed", "end_turn", "stop_sequence", "tool_use", "STOP"), Ending.WHOLE)
+    | dict.fromkeys(("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL"), Ending.BAD_CALL)
+    | {"schema_enforcement_failed": Ending.BAD_CALL, "refusal": Ending.REFUSED, "pause_turn": Ending.PAUSED}
+)
+
+
+class RejectedCallError(AgentError):
+    """The API answered with an error because of the model's call. The message is the API's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +82,8 @@ class Api(ABC):
     def __init__(self, model: str, settings: Mapping[str, Any]) -> None:
         self.model = model
         self.settings = dict(settings)
+        self.server_tools = list(self.settings.pop("tools", None) or ())
+        """Those that the API runs itself, such as its web search. They are listed after ours."""
 
     @abstractmethod
     def connect(self, is_async: bool) -> Any:
@@ -84,9 +110,12 @@ class Api(ABC):
     def said(self, reply: Json) -> list[Json]:
         """The messages in a reply, as the very dicts that it holds."""
 
-    def is_whole(self, finish_reason: str | None) -> bool:
-        """Whether a turn that ended so said all that it had to say."""
-        return finish_reason in _FINISHED
+    def ending(self, finish_reason: str | None) -> Ending:
+        return _ENDINGS.get(finish_reason, Ending.CUT_OFF)
+
+    def advice(self, status: int, error: object) -> str | None:
+        """What the user can do about an HTTP error, whose body is `error`."""
+        return "check the API key" if status in (401, 403) else None
 
     def user(self, text: str) -> Json:
         return {"role": "user", "content": text}
@@ -106,6 +135,15 @@ class Api(ABC):
     def cannot_force(self) -> str | None:
         """Why this model takes neither `tool_choice="required"` nor a tool's name."""
         return None
+
+
+def check_rejected_call(error: object) -> None:
+    """Raise if this body of an API's error blames the model's call, and not our request."""
+    said = str(get(error, "message") or "")
+    # Ollama and llama.cpp have no code for it.
+    is_unread = said.startswith(("error parsing tool call", "Failed to parse tool call"))
+    if is_unread or get(error, "code") in ("tool_use_failed", "output_parse_failed"):
+        raise RejectedCallError(" ".join(said.split())[:500] or "it is malformed")
 
 
 def missing_key(variable: str, more: str = "") -> AgentError:

@@ -1,5 +1,6 @@
 """Gemini's generateContent."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,11 @@ from toolcrib.agent.apis.base import Api, Choice, Turn, missing_key
 from toolcrib.agent.run import Usage
 from toolcrib.errors import needs_extra
 from toolcrib.providers.formats.common import Json
+
+# The SDK's default is to wait for ever and never retry. These match the other SDKs.
+_TIMEOUT_MILLISECONDS = 600_000
+_RETRIES = {"attempts": 3, "initial_delay": 0.5, "jitter": 0.25}
+_TEXT_RESPONSES_ONLY = re.compile(r"gemini-[12]\.|gemma")
 
 
 def _candidate(reply: Json) -> Json:
@@ -19,6 +25,17 @@ def _parts(reply: Json) -> list[Json]:
 
 def _text(reply: Json) -> str:
     return "".join(part.get("text", "") for part in _parts(reply) if not part.get("thought"))
+
+
+def _with_media_apart(content: Json) -> list[Json]:
+    """Models before Gemini 3 refuse media in a function response, but take it in the next content."""
+    parts, media = [], []
+    for part in content.get("parts", ()):
+        response = dict(part.get("functionResponse", {}))
+        if inner := response.pop("parts", None):
+            media += [{"text": f"The tool {response['name']} returned this:"}, *inner]
+        parts.append({"functionResponse": response} if inner else part)
+    return [content | {"parts": parts}, {"role": "user", "parts": media}] if media else [content]
 
 
 class _Assembler:
@@ -50,9 +67,12 @@ class Gemini(Api):
 
     def connect(self, is_async: bool) -> Any:
         with needs_extra("gemini"):
-            from google.genai import Client
+            from google.genai import Client, types
+        options = types.HttpOptions.model_validate(
+            {"timeout": _TIMEOUT_MILLISECONDS, "retry_options": _RETRIES}
+        )
         try:
-            return Client()
+            return Client(http_options=options)
         except ValueError as error:
             # Wording: the SDK has no other sign of a missing key.
             if "API key" not in str(error):
@@ -69,6 +89,8 @@ class Gemini(Api):
             calling: Json = {"mode": "ANY" if choice.mode == "required" else "NONE"}
             calling |= {"allowed_function_names": [choice.name]} if choice.name else {}
             config["tool_config"] = {"function_calling_config": calling}
+        if _TEXT_RESPONSES_ONLY.search(self.model):
+            messages = [content for message in messages for content in _with_media_apart(message)]
         return {"model": self.model, "contents": messages, "config": config}
 
     def method(self, client: Any, *, stream: bool, is_async: bool) -> Callable[..., Any]:

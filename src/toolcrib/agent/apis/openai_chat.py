@@ -1,19 +1,23 @@
 """OpenAI Chat Completions, and short forms for three servers that speak it."""
 
 import os
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar
 
-from toolcrib.agent.apis.base import Api, Choice, Turn, as_text, missing_key
-from toolcrib.agent.apis.chat_stream import ChatAssembler
+from toolcrib.agent.apis.base import Api, Choice, Ending, Turn, as_text, missing_key
+from toolcrib.agent.apis.chat_stream import ChatAssembler, text_of
 from toolcrib.agent.run import Usage
 from toolcrib.errors import needs_extra
-from toolcrib.providers.formats.common import Json
+from toolcrib.providers.formats.common import Json, get
 from toolcrib.providers.formats.openai_chat import CUT_OFF
+from toolcrib.providers.names import unmarked
+from toolcrib.providers.problems import compact
 
 # The rest goes back as it came: every server has its own name for reasoning and its signatures.
 _ONLY_IN_REPLIES = ("annotations", "audio", "function_call", "tool_calls")
+_OLLAMA_CONTEXT_TOKENS = 4096
 
 
 def openai_client(is_async: bool, **options: Any) -> Any:
@@ -55,8 +59,18 @@ class OpenAIChat(Api):
     def calls_in(self, messages: list[Json]) -> list[Json]:
         return [call for message in messages for call in message.get("tool_calls") or ()]
 
-    def is_whole(self, finish_reason: str | None) -> bool:
-        return finish_reason not in CUT_OFF
+    def ending(self, finish_reason: str | None) -> Ending:
+        if "MALFORMED_FUNCTION_CALL" in str(finish_reason).upper():  # Gemini's, in each gateway's spelling.
+            return Ending.BAD_CALL
+        if finish_reason == "refusal":
+            return Ending.REFUSED
+        return Ending.CUT_OFF if finish_reason in CUT_OFF else Ending.WHOLE
+
+    def advice(self, status: int, error: object) -> str | None:
+        # Wording: the error has no code, and names the other endpoint.
+        if status in (400, 404) and "v1/responses" in str(get(error, "message")):
+            return f"name the model as 'openai-responses:{self.model}'"
+        return super().advice(status, error)
 
     def turn(self, reply: Json) -> Turn:
         [said] = self.said(reply)
@@ -64,14 +78,17 @@ class OpenAIChat(Api):
         if calls := [_replayed(call) for call in said.get("tool_calls", ())]:
             message["tool_calls"] = calls
         content = message.setdefault("content", None if calls else "")
-        if isinstance(content, list):
-            content = "".join(part.get("text", "") for part in content if part.get("type") == "text")
-        usage = reply.get("usage", {})
+        usage, choice = reply.get("usage", {}), reply["choices"][0]
+        reason = "refusal" if said.get("refusal") else choice.get("finish_reason")
+        if (
+            self.ending(choice.get("native_finish_reason")) is not Ending.WHOLE
+        ):  # OpenRouter's has more to say.
+            reason = choice["native_finish_reason"]
         return Turn(
             [message],
-            content or said.get("refusal", ""),
+            text_of(content) or said.get("refusal", ""),
             Usage(usage.get("prompt_tokens", 0), usage.get("completion_tokens", 0), 1),
-            reply["choices"][0].get("finish_reason"),
+            reason,
             reply.get("id"),
         )
 
@@ -81,7 +98,7 @@ def _replayed(call: Json) -> Json:
     return {k: v for k, v in call.items() if k != "index"} | {
         "type": "function",
         "function": {
-            "name": function.get("name") or "unnamed",
+            "name": unmarked(function.get("name") or "unnamed"),
             "arguments": as_text(function.get("arguments")),
         },
     }
@@ -108,6 +125,11 @@ class DeepSeek(_ShortForm):
     provider = "deepseek"
     variables = "DEEPSEEK"
     base_url = "https://api.deepseek.com"
+
+    def advice(self, status: int, error: object) -> str | None:
+        if status in (400, 404) and self.model in ("deepseek-chat", "deepseek-reasoner"):
+            return "DeepSeek has retired this name: use deepseek-flash or deepseek-v4-pro"
+        return super().advice(status, error)
 
     def cannot_force(self) -> str | None:
         usual = "disabled" if self.model == "deepseek-chat" else "enabled"
@@ -136,7 +158,23 @@ class Ollama(_ShortForm):
     default_key = "ollama"
 
     def request(self, system: str | None, messages: list[Json], tools: list[Json], choice: Choice) -> Json:
-        return super().request(system, messages, [] if choice.mode == "none" else tools, choice)
+        request = super().request(system, messages, [] if choice.mode == "none" else tools, choice)
+        given = os.environ.get("OLLAMA_CONTEXT_LENGTH", "")
+        context = (int(given) if given.isdecimal() else 0) or _OLLAMA_CONTEXT_TOKENS
+        if _tokens_in(compact(request)) > context:
+            warnings.warn(
+                f"The tools and messages seem to exceed {context:,} tokens, and Ollama silently cuts what "
+                "its context cannot hold. Offer fewer tools, or raise OLLAMA_CONTEXT_LENGTH for the server "
+                "and for this process.",
+                stacklevel=1,
+            )
+        return request
 
     def cannot_force(self) -> str:
         return "Ollama ignores it; ask for the tool in the prompt"
+
+
+def _tokens_in(text: str) -> int:
+    """A rough count: a token for four ASCII characters, and one for each of the others, such as Chinese."""
+    ascii_chars = len(text.encode("ascii", "ignore"))
+    return ascii_chars // 4 + len(text) - ascii_chars

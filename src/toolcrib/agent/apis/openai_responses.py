@@ -8,6 +8,7 @@ from toolcrib.agent.apis.base import Api, Choice, Turn, as_text
 from toolcrib.agent.apis.openai_chat import openai_client
 from toolcrib.agent.run import Usage
 from toolcrib.providers.formats.common import Json
+from toolcrib.providers.names import unmarked
 
 
 class _Assembler:
@@ -65,16 +66,18 @@ class OpenAIResponses(Api):
     def turn(self, reply: Json) -> Turn:
         items = [dict(item) for item in self.said(reply)]
         for call in self.calls_in(items):
+            call["name"] = unmarked(call.get("name") or "unnamed")
             call["arguments"] = as_text(call.get("arguments"))
         # Reasoning that led to nothing, as in a reply that was cut off, is refused in a later request.
         while items and items[-1].get("type") == "reasoning":
             items.pop()
         parts = [part for item in items if item.get("type") == "message" for part in item.get("content", ())]
         usage = reply.get("usage", {})
+        status = "refusal" if any(part.get("refusal") for part in parts) else reply.get("status")
         return Turn(
             items,
             "".join(part.get("text") or part.get("refusal", "") for part in parts),
             Usage(usage.get("input_tokens", 0), usage.get("output_tokens", 0), 1),
-            reply.get("incomplete_details", {}).get("reason") or reply.get("status"),
+            reply.get("incomplete_details", {}).get("reason") or status,
             reply.get("id"),
         )

@@ -22,6 +22,8 @@ from toolcrib.providers.formats.common import (
 
 # The SDK's stream helper closes up half-written arguments, so only the stop reason shows a cut.
 _FINISHED = (None, "tool_use", "end_turn", "pause_turn", "stop_sequence")
+# 5 MiB as Base64, the lowest limit among Claude's hosts. A refused image would fail every later request too.
+_MOST_IMAGE_BYTES = 5 * 2**20 * 3 // 4
 
 
 def declare(tools: Sequence[Shown]) -> list[Json]:
@@ -61,7 +63,7 @@ def answer(answers: Answers) -> list[Json]:
 
 def _content(result: Result) -> str | list[Json]:
     # The API refuses anything but text in an error, and a text block that is empty.
-    text, media = split_media(result, () if failed(result) else IMAGES | {PDF})
+    text, media = split_media(result, () if failed(result) else IMAGES | {PDF}, _MOST_IMAGE_BYTES)
     if not media:
         return text or ("The call failed." if failed(result) else "")
     return [*([{"type": "text", "text": text}] if text.strip() else []), *map(_block, media)]

@@ -88,12 +88,20 @@ def failed(result: Result) -> bool:
     return result.status not in ("ok", "pending", "running")
 
 
-def split_media(result: Result, accepted: Collection[str]) -> tuple[str, list[Media]]:
+def split_media(
+    result: Result, accepted: Collection[str], most_image_bytes: int | None = None
+) -> tuple[str, list[Media]]:
     """The result's text, which owns up to what the API cannot take, and the media that it can."""
-    notes = [
-        f"[The {m.mime_type} cannot be shown here.]" for m in result.media if m.mime_type not in accepted
-    ]
-    return "\n".join([result.text, *notes]), [m for m in result.media if m.mime_type in accepted]
+    lines, taken = [result.text], []
+    for media in result.media:
+        if media.mime_type not in accepted:
+            lines.append(f"[The {media.mime_type} cannot be shown here.]")
+        elif most_image_bytes and media.mime_type in IMAGES and len(media.data) > most_image_bytes:
+            size = f"{len(media.data):,} bytes, and the limit is {most_image_bytes:,}"
+            lines.append(f"[The {media.mime_type} cannot be shown here: it has {size}.]")
+        else:
+            taken.append(media)
+    return "\n".join(lines), taken
 
 
 def encoded(media: Media) -> str:
