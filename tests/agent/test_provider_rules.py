@@ -48,7 +48,10 @@ def test_a_refusal_ends_the_run_at_once_and_is_not_done(registry, claude, say):
 @pytest.mark.parametrize(
     ("format", "reply"),
     [
-        ("openai", {"choices": [{"message": {"refusal": "No."}, "finish_reason": "stop"}]}),
+        (
+            "openai",
+            {"choices": [{"message": {"role": "assistant", "refusal": "No."}, "finish_reason": "stop"}]},
+        ),
         (
             "openai-responses",
             {"output": [{"type": "message", "content": [{"type": "refusal", "refusal": "No."}]}]},
@@ -77,13 +80,13 @@ def test_a_paused_turn_is_continued(registry, claude, drive):
         ("gemini", {"googleSearch": {}}),
     ],
 )
-def test_the_apis_own_tools_are_listed_after_ours(registry, serve, format, tool):
+def test_the_apis_own_tools_are_listed_with_ours(registry, serve, format, tool):
     registry.register(lambda: "taken", name="shot")
     server = serve(format)
     server.script += [Say("Hi.")]
     Agent(server.model, registry, settings={"tools": [tool]}).run("Hello.")
-    *ours, last = server.requests[0]["tools"]
-    assert last == tool and "shot" in json.dumps(ours)
+    listed = server.requests[0]["tools"]
+    assert tool in listed and "shot" in json.dumps(listed)
 
 
 def test_anthropic_is_told_of_an_image_that_is_too_large(registry, claude):

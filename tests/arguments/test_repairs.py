@@ -45,7 +45,7 @@ def test_a_value_with_one_reading_is_repaired(send, schema, sent, received):
         (INTEGER, "007"),
         (INTEGER, "1.000"),
         (INTEGER, "1_000"),
-        (INTEGER, ""),
+        (INTEGER, " "),
         ({"type": "number"}, "1e999"),
         ({"type": "boolean"}, "yes"),
         ({"type": "boolean"}, 1),

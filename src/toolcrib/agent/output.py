@@ -45,7 +45,7 @@ class OutputType:
         problems = "- It is not one JSON value."
         if text := without_thinking(text):
             try:
-                return self._adapter.validate_json(encode(parse(encode(text), _DEEPEST)[0]))
+                return self._adapter.validate_json(compact(parse(encode(text), _DEEPEST)[0]))
             except InvalidArguments:
                 pass
             except ValidationError as error:
@@ -54,5 +54,5 @@ class OutputType:
                     for each in error.errors()[:_MOST_PROBLEMS]
                 )
             with suppress(ValidationError):  # Asked for a string, models leave out the quotes.
-                return self._adapter.validate_json(encode([text])[1:-1])
+                return self._adapter.validate_json(compact(text))
         raise WrongAnswerError(reasons.WRONG_ANSWER(problems=problems))
