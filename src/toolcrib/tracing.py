@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING
@@ -48,7 +48,8 @@ def answering(call_id: str) -> Iterator[None]:
     try:
         yield
     finally:
-        model_call_id.reset(token)
+        with suppress(ValueError):  # A dropped coroutine is closed in whichever context collects it.
+            model_call_id.reset(token)
 
 
 def captures_content() -> bool:
