@@ -32,15 +32,14 @@ class ScriptedModel:
         numbers = itertools.count(1)
         self._turns = deque(_message(turn, numbers) for turn in turns)
 
-    def reply(self, request: dict[str, Any]) -> dict[str, Any]:
-        """Record a request, and give the next turn as an assistant message."""
-        self.requests.append(deepcopy(request))
-        try:
-            return self._turns.popleft()
-        except IndexError:
-            raise AgentError(
-                f"The ScriptedModel has no turn left for request {len(self.requests)}."
-            ) from None
+
+def _reply(script: ScriptedModel, request: Json) -> Json:
+    """Record a request, and give the next turn as an assistant message."""
+    script.requests.append(deepcopy(request))
+    try:
+        return script._turns.popleft()  # noqa: SLF001
+    except IndexError:
+        raise AgentError(f"The ScriptedModel has no turn left for request {len(script.requests)}.") from None
 
 
 def _message(turn: object, numbers: Iterator[int]) -> Json:
@@ -81,7 +80,7 @@ class Scripted(OpenAIChat):
 
     def method(self, client: Any, *, stream: bool, is_async: bool) -> Callable[..., Any]:
         def send(**request: Any) -> Any:
-            message = self._script.reply(request)
+            message = _reply(self._script, request)
             return (
                 _chunks(message) if stream else {"choices": [{"message": message, "finish_reason": "stop"}]}
             )
