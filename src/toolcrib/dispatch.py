@@ -18,6 +18,7 @@ from toolcrib.drivers import Driver, Work
 from toolcrib.scope import Scope, in_scope
 from toolcrib.selection.on_demand import OnDemand
 from toolcrib.selection.ranking import Ranking
+from toolcrib.tracing import answering
 
 if TYPE_CHECKING:
     from toolcrib.providers.wire import Wire, WireCall
@@ -91,10 +92,11 @@ class Dispatcher:
     ) -> Work[Result]:
         return in_scope(self.scope, self._call, name, arguments, driver, key, on_progress)
 
-    def answer(self, call: WireCall, driver: Driver) -> Work[Result]:
-        if call.problem:
-            return in_scope(self.scope, self._refuse, call, driver, unusable(call.problem))
-        return self.call(call.name, call.arguments, driver)
+    async def answer(self, call: WireCall, driver: Driver) -> Result:
+        with answering(call.id):
+            if call.problem:
+                return await in_scope(self.scope, self._refuse, call, driver, unusable(call.problem))
+            return await self.call(call.name, call.arguments, driver)
 
     async def answer_all(
         self, calls: Sequence[WireCall], driver: Driver, wait_seconds: float
