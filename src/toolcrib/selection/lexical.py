@@ -58,6 +58,10 @@ class TextIndex(Generic[K]):
         for text, weight in fields:
             for term in terms(text):
                 counts[term] = counts.get(term, 0) + weight
+        return self.put_counts(key, counts)
+
+    def put_counts(self, key: K, counts: Mapping[str, float]) -> int:
+        """The same, given how often each term occurs."""
         self.remove(key)
         if not self._free:
             self._free.append(len(self._lengths))

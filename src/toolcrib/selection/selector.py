@@ -10,6 +10,7 @@ from toolcrib.definitions.tool import ToolVersion
 from toolcrib.selection import chooser, scoring
 from toolcrib.selection.endpoint import RemoteModel
 from toolcrib.selection.fields import summary, weighted_text
+from toolcrib.selection.learnt import Learnt, Query
 from toolcrib.selection.lexical import Scores, TextIndex
 from toolcrib.selection.residents import Residents
 from toolcrib.selection.semantic import Meaning, VectorIndex
@@ -51,6 +52,7 @@ class Selector(ForkAware):
         groups: Mapping[str, str],
         scope: Collection[str] | None = None,
         roles: Collection[str] | None = None,
+        learnt: Learnt | None = None,
     ) -> list[ToolVersion]:
         """At most `limit` allowed tools, the residents among them, best first.
 
@@ -62,7 +64,7 @@ class Selector(ForkAware):
         with self._lock:
             self._catch_up()
             slots = self._shelf.scope(scope, roles)
-            scores = self._score(parts, meaning, slots)
+            scores = self._score(parts, meaning, slots, allowed, learnt)
             best = self._best(slots, scores, limit, allowed)
             if (
                 self._chooser is None
@@ -80,10 +82,10 @@ class Selector(ForkAware):
         with self._lock:
             # The model cannot ask for a tool that is in no group, so those stay in the running.
             slots = self._shelf.scope([*picked, None], roles)
-            return self._best(slots, self._score(parts, meaning, slots), limit, allowed)
+            return self._best(slots, self._score(parts, meaning, slots, allowed, learnt), limit, allowed)
 
     def search(
-        self, query: str, *, limit: int, allowed: Allowed, scope: Collection[str | None]
+        self, query: str, *, limit: int, allowed: Allowed, scope: Collection[str | None], learnt: Learnt | None
     ) -> list[ToolVersion]:
         """The best matches alone: no residents, and no choosing model."""
         parts = passages(query)
@@ -91,7 +93,7 @@ class Selector(ForkAware):
         with self._lock:
             self._catch_up()
             slots = self._shelf.scope(scope, None)
-            best = islice(self._walk(slots, self._score(parts, meaning, slots), allowed), limit)
+            best = islice(self._walk(slots, self._score(parts, meaning, slots, allowed, learnt), allowed), limit)
             return [self._shelf.tools[slot] for slot in best]
 
     def close(self) -> None:
@@ -121,13 +123,24 @@ class Selector(ForkAware):
             if self._vectors:
                 self._vectors.note(slot, summary(tool) if tool else None)
 
-    def _score(self, parts: list[str], meaning: Meaning | None, slots: Slots) -> Scores:
+    def _score(self, parts: list[str], meaning: Meaning | None, slots: Slots, allowed: Allowed, learnt: Learnt | None) -> Scores:
         """A score for each of `slots`."""
         if not len(slots):
             return np.zeros(0, np.float32)
-        rows = [self._words.scores(weighted_terms(part)) for part in parts]
+        terms = [weighted_terms(part) for part in parts]
+        rows = [self._words.scores(each) for each in terms]
         if len(slots) < len(rows[0]):
             rows = [row.take(slots) for row in rows]
+        scores = self._combine(rows, meaning, slots)
+        if learnt:
+
+            def is_allowed(place: int) -> bool:
+                return allowed(self._shelf.tools[slots[place]])
+
+            learnt.adjust(scores, Query(terms[0], float(rows[0].max()), self._shelf, slots, is_allowed))
+        return scores
+
+    def _combine(self, rows: list[Scores], meaning: Meaning | None, slots: Slots) -> Scores:
         if self._vectors and meaning:
             similarities = self._vectors.similarities(meaning.vectors, slots)
             if similarities is not None:

@@ -31,6 +31,8 @@ class Selection:
     """Passed to the SDK as it is."""
     resident_after_calls: Count | None = None
     """A tool that this process has called so often becomes resident. The five most called are kept."""
+    learn: bool = False
+    """Rank by what each tool has been used for, too. What is learnt is kept in the store."""
 
     def __post_init__(self) -> None:
         check_fields(Selection, self)

@@ -12,6 +12,7 @@ Slots = NDArray[np.intp]
 
 _Label = tuple[str, str | None]
 _REMEMBERED_SCOPES = 32
+_MOST_NEIGHBOURS = 100
 
 
 class Shelf:
@@ -19,12 +20,16 @@ class Shelf:
 
     def __init__(self) -> None:
         self.tools: dict[int, ToolVersion] = {}
+        self.slots: dict[str, int] = {}
+        """By the tool's name."""
+        self.revision = 0
         self._labels: dict[int, tuple[_Label, ...]] = {}
         self._labelled: dict[_Label, set[int]] = {}
         self._scopes: dict[Hashable, Slots] = {}
 
     def put(self, slot: int, tool: ToolVersion) -> None:
         self.tools[slot] = tool
+        self.slots[tool.name] = slot
         self._labels[slot] = (
             *(("group", group) for group in tool.groups or [None]),
             *(("role", role) for role in tool.spec.options.roles or [None]),
@@ -32,14 +37,16 @@ class Shelf:
         for label in self._labels[slot]:
             self._labelled.setdefault(label, set()).add(slot)
         self._scopes.clear()
+        self.revision += 1
 
     def remove(self, slot: int) -> None:
-        del self.tools[slot]
+        del self.slots[self.tools.pop(slot).name]
         for label in self._labels.pop(slot):
             self._labelled[label].remove(slot)
             if not self._labelled[label]:
                 del self._labelled[label]
         self._scopes.clear()
+        self.revision += 1
 
     def scope(self, groups: Collection[str | None] | None, roles: Collection[str] | None) -> Slots:
         """The tools in any of the groups that are open to any of the roles.
@@ -55,6 +62,11 @@ class Shelf:
                 del self._scopes[next(iter(self._scopes))]
             self._scopes[key] = slots
         return self._scopes[key]
+
+    def neighbours(self, group: str) -> Slots:
+        """The tools of a group, unless it is so large that being in it says nothing."""
+        slots = self._labelled[("group", group)]
+        return _sorted(slots if len(slots) <= _MOST_NEIGHBOURS else ())
 
     def _having(self, kind: str, names: Iterable[str | None]) -> Slots:
         sets = [self._labelled.get((kind, name), set()) for name in names]

@@ -17,11 +17,16 @@ _MAX_STEPS = 16
 _NUMBER = 0.2
 
 
-def passages(task: str) -> list[str]:
-    """The whole task, followed by its steps if it has several."""
+def shortened(task: str) -> str:
+    """As much of a task as is read."""
     if len(task) > _MAX_CHARS:  # The request stands before or after what was pasted.
         task = f"{task[: _MAX_CHARS // 2]}\n{task[-_MAX_CHARS // 2 :]}"
-    task = task.encode(errors="replace").decode()  # No tokenizer or endpoint takes a lone surrogate.
+    return task.encode(errors="replace").decode()  # No tokenizer or endpoint takes a lone surrogate.
+
+
+def passages(task: str) -> list[str]:
+    """The whole task, followed by its steps if it has several."""
+    task = shortened(task)
     steps = list(dict.fromkeys(filter(None, map(str.strip, _BREAK.split(task)))))
     if len(steps) < 2:
         return [task]

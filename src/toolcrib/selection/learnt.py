@@ -1,0 +1,182 @@
+"""One tenant's lessons as an index, and how they change the scores of a query."""
+
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toolcrib.selection.lexical import Scores, TextIndex
+from toolcrib.selection.shelf import Shelf, Slots
+from toolcrib.store.lessons import Lesson
+from toolcrib.threads import ForkAware
+
+_MOST_TERMS = 400
+_MOST_COMPANIONS = 8
+# What one caller's word counts for, however often it is repeated. Times `_LIFT`, it is less than
+# `_USED`, so one caller cannot put a tool that shares no word with a task above the best match.
+_ONE_CALLER = 0.6
+# The most that a tool gains, as a share of the best score. Only a few gain, which leaves room for the unused.
+_LIFT = 1.25
+_MOST_LIFTED = 5
+_CANDIDATES = 10
+# A used tool has two ways to match, so its own words count for a little less.
+_USED = 0.87
+# Past tasks are believed in full when they match this many times as well as any description does.
+_SURE = 1.5
+# The best matches bring their companions up to a share of their own score, and add a share to their neighbours.
+_LEADERS = 3
+_COMPANION = 0.8
+_NEIGHBOUR = 0.1
+
+
+class _Profile(NamedTuple):
+    slot: int
+    terms: dict[str, float]
+    companions: dict[str, float]
+    """How surely each is needed when this tool is, from 0 to 1."""
+
+
+class Query(NamedTuple):
+    """A task as the selector has scored it."""
+
+    terms: Mapping[str, float]
+    best_by_words: float
+    shelf: Shelf
+    slots: Slots
+    is_allowed: Callable[[int], bool]
+    """Of a place in `slots`."""
+
+
+class Learnt(ForkAware):
+    """Thread-safe."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.revision = 0
+        """How far the store has been read."""
+        self._index: TextIndex[str] = TextIndex()
+        self._profiles: dict[str, _Profile] = {}
+        self._shelved: tuple[object, NDArray[np.intp], NDArray[np.intp]] | None = None
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+
+    def put(self, tool: str, lessons: Sequence[Lesson]) -> None:
+        """Replace all that is known of a tool."""
+        terms = dict(_votes((each.caller, each.terms) for each in lessons).most_common(_MOST_TERMS))
+        votes = _votes((each.caller, each.companions) for each in lessons)
+        times = Counter(name for each in lessons for name in each.companions)
+        companions = {
+            name: min(vote, 1) * times[name] / (len(lessons) + 1)
+            for name, vote in votes.most_common(_MOST_COMPANIONS)
+        }
+        with self._lock:
+            before = self._profiles.get(tool)
+            if lessons:
+                self._profiles[tool] = _Profile(self._index.put_counts(tool, terms), terms, companions)
+            else:
+                self._index.remove(tool)
+                self._profiles.pop(tool, None)
+            if not (before and lessons and before.slot == self._profiles[tool].slot):
+                self._shelved = None
+
+    def adjust(self, scores: Scores, query: Query) -> None:
+        """Change the scores of `query.slots` in place."""
+        with self._lock:
+            if not self._profiles:
+                return
+            best = max(float(scores.max()), 0) or 1.0
+            own, places = self._places(query)
+            scores[places] *= _USED
+            for place, lift in self._lifts(query, own, places):
+                scores[place] += _LIFT * best * lift
+            self._lift_related(scores, query)
+
+    def _places(self, query: Query) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """For the used tools that are in the running: their slots here, and their places in the scores."""
+        shelf = query.shelf
+        if self._shelved is None or self._shelved[0] != shelf.revision:
+            known = shelf.slots.keys() & self._profiles.keys()
+            pairs = sorted((shelf.slots[name], self._profiles[name].slot) for name in known)
+            slots, own = np.array(pairs, np.intp).reshape(-1, 2).T.copy()
+            self._shelved = shelf.revision, own, slots
+        _, own, slots = self._shelved
+        if query.slots[-1] == len(query.slots) - 1 == len(shelf.slots) - 1:  # Every slot is its own place.
+            return own, slots
+        places, found = _among(query.slots, slots)
+        return own[found], places
+
+    def _lifts(self, query: Query, own: NDArray[np.intp], places: NDArray[np.intp]) -> list[tuple[int, float]]:
+        """The places of the tools whose past tasks are most like this one, each with a lift from 0 to 1."""
+        matches = self._index.scores(query.terms)[own]
+        said = {term for term, weight in query.terms.items() if weight == 1}
+        found = []
+        allowed = (at for at in _highest(matches, 10 * _CANDIDATES) if query.is_allowed(places[at]))
+        for at in islice(allowed, _CANDIDATES):
+            votes = self._profiles[query.shelf.tools[query.slots[places[at]]].name].terms
+            if shared := [min(votes[term], 1) for term in votes.keys() & said]:
+                trust = sum(shared) / len(shared)
+                found.append((float(matches[at]) * trust, trust, len(shared) / len(said), int(places[at])))
+        if not found:
+            return []
+        found.sort(key=lambda each: -each[0])
+        best, best_trust, *_ = found[0]
+        sure = min(best / best_trust / (_SURE * query.best_by_words + 1e-6), 1)
+        # While little is learnt no term is rare, and all matches are low. Having most of a task's terms is sure too.
+        return [
+            (place, trust * (match / best * max(sure, covered)) ** 2)
+            for match, trust, covered, place in found[:_MOST_LIFTED]
+        ]
+
+    def _lift_related(self, scores: Scores, query: Query) -> None:
+        shelf, slots = query.shelf, query.slots
+        leaders = [(place, float(scores[place])) for place in _highest(scores, _LEADERS)]
+        groups = set()
+        for place, score in leaders:
+            if not query.is_allowed(place):
+                continue
+            tool = shelf.tools[slots[place]]
+            if tool.groups and tool.groups[0] not in groups:  # An imported tool's first group is its source.
+                groups.add(tool.groups[0])
+                scores[_among(slots, shelf.neighbours(tool.groups[0]))[0]] += _NEIGHBOUR * score
+            profile = self._profiles.get(tool.name)
+            for name, share in profile.companions.items() if profile else ():
+                slot = shelf.slots.get(name, -1)
+                if (at := slots.searchsorted(slot)) < len(slots) and slots[at] == slot:
+                    scores[at] = max(scores[at], _COMPANION * share * score)
+
+
+def _votes(said: Iterable[tuple[str, list[str]]]) -> Counter[str]:
+    """A vote for each time that something was taught, and part of one for each caller who said it."""
+    votes: Counter[str] = Counter()
+    by_caller: dict[str, dict[str, None]] = {}
+    for caller, words in reversed(list(said)):  # Among equals, the latest are kept.
+        if caller:
+            by_caller.setdefault(caller, {}).update(dict.fromkeys(words))
+        else:
+            votes.update(map(sys.intern, words))
+    for unique in by_caller.values():
+        votes.update(dict.fromkeys(map(sys.intern, unique), _ONE_CALLER))
+    return votes
+
+
+def _among(slots: Slots, wanted: Slots) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+    """The places in `slots` of those of `wanted` that are there, and which those are."""
+    places = slots.searchsorted(wanted)
+    found = slots.take(places, mode="clip") == wanted
+    return places[found], found
+
+
+def _highest(scores: Scores, count: int) -> Iterator[int]:
+    """The places of the highest scores above 0, best first. For so few, this is quicker than sorting."""
+    left = scores.copy()
+    for _ in range(min(count, len(left))):
+        if left[place := int(left.argmax())] <= 0:
+            return
+        yield place
+        left[place] = 0

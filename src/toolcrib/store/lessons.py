@@ -1,0 +1,86 @@
+"""What selection has learnt: a bounded list of lessons for each tenant and tool."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from toolcrib.store.database import Database, Session
+
+_MOST_LESSONS = 50
+
+
+class Lesson(NamedTuple):
+    """One task that a tool served."""
+
+    caller: str
+    """A hash of who it was. Empty for what `learn` was given."""
+    terms: list[str]
+    companions: list[str]
+    """The other tools that served it."""
+
+
+def merged(old: Iterable[Lesson], new: Iterable[Lesson]) -> list[Lesson]:
+    """A repeat replaces its first. Room is made by the caller who has the most, so none can push out the rest."""
+    kept: dict[tuple[str, ...], Lesson] = {}
+    for lesson in (*old, *new):
+        kept.pop(key := (lesson.caller, *lesson.terms), None)
+        kept[key] = lesson
+        if len(kept) > _MOST_LESSONS:
+            [(largest, _)] = Counter(key[0] for key in kept).most_common(1)
+            del kept[next(key for key in kept if key[0] == largest)]
+    return list(kept.values())
+
+
+class Lessons:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, tenant: str | None, by_tool: Mapping[str, list[Lesson]]) -> None:
+        """All or none. Adding the same again changes nothing, so it is safe to retry."""
+        with self._database.transaction(durable=False) as session:
+            revision = _next_revision(session)
+            for tool, new in by_tool.items():
+                key = (tenant or "", tool)
+                rows = session.query("SELECT lessons FROM toolcrib_lessons WHERE tenant = ? AND tool = ?", *key)
+                session.execute(
+                    "INSERT INTO toolcrib_lessons VALUES (?, ?, ?, ?) ON CONFLICT (tenant, tool)"
+                    " DO UPDATE SET revision = excluded.revision, lessons = excluded.lessons",
+                    *key,
+                    revision,
+                    json.dumps(merged(_parsed(rows[0][0]) if rows else (), new), ensure_ascii=False),
+                )
+
+    def forget(self, tenant: str | None) -> None:
+        """One tenant's, or with None everyone's. The emptied rows stay, to tell the other replicas."""
+        where, values = ("", ()) if tenant is None else (" WHERE tenant = ?", (tenant,))
+        with self._database.transaction() as session:
+            revision = _next_revision(session)
+            session.execute(f"UPDATE toolcrib_lessons SET lessons = '[]', revision = ?{where}", revision, *values)
+        self._database.purge()
+
+    def revision(self) -> int:
+        with self._database.session() as session:
+            return _revision(session)
+
+    def changed(self, tenant: str | None, since: int) -> Iterator[tuple[str, list[Lesson]]]:
+        """Each tool whose lessons have changed after that revision, with all of them."""
+        rows = self._database.query(
+            "SELECT tool, lessons FROM toolcrib_lessons WHERE tenant = ? AND revision > ? ORDER BY tool",
+            tenant or "",
+            since,
+        )
+        return ((tool, _parsed(text)) for tool, text in rows)
+
+
+def _revision(session: Session) -> int:
+    return int(session.query("SELECT max(revision) FROM toolcrib_lessons")[0][0] or 0)
+
+
+def _next_revision(session: Session) -> int:
+    session.lock("lessons")  # Revisions must commit in order, or a reader would skip one.
+    return _revision(session) + 1
+
+
+def _parsed(text: str) -> list[Lesson]:
+    return [Lesson(*lesson) for lesson in json.loads(text)]
