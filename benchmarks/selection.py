@@ -1,6 +1,8 @@
 """How well and how fast `registry.select` ranks. Times are CPU time.
 
 python benchmarks/selection.py recall [--embeddings MODEL]
+python benchmarks/selection.py learning [--embeddings MODEL]
+python benchmarks/selection.py learnt-speed [--tasks 100000]
 python benchmarks/selection.py speed [--tools 100000]
 """
 
@@ -8,6 +10,7 @@ import argparse
 import asyncio
 import json
 import os
+import random
 import resource
 import statistics
 import sys
@@ -15,9 +18,10 @@ import time
 from itertools import cycle, islice
 from pathlib import Path
 
-from toolcrib import Selection, ToolRegistry
+from toolcrib import Principal, Selection, ToolRegistry
 from toolcrib.definitions.files import read_definitions
-from toolcrib.selection.evaluation import evaluate, read_queries
+from toolcrib.registry import runtime_of
+from toolcrib.selection.evaluation import FOLDS, cross_validate, evaluate, learnt_from, read_queries
 
 HERE = Path(__file__).parent
 DATA = Path(os.environ.get("TOOLCRIB_TEST_DATA", HERE.parent.parent / "shared" / "data"))
@@ -36,7 +40,7 @@ def labelled_sets():
     for name in SETS:
         yield name, definitions(name), queries(name)
     servers = [
-        tool | {"name": f"{file.stem}__{tool['name']}"}
+        tool | {"name": f"{file.stem}__{tool['name']}", "group": file.stem}  # As when they are imported.
         for file in sorted((DATA / "catalogs").glob("*.json"))
         for tool in read_definitions(file)
     ]
@@ -48,15 +52,91 @@ def labelled_sets():
     yield "acebench-zh, names only", names, queries("acebench-zh")
 
 
+def register(registry, tools):
+    for tool in tools:
+        registry.register(tool, nothing)
+
+
 def recall(embeddings):
     print(f"{'set':<24} {'tools':>6} {'queries':>8} {'recall@15':>10} {'complete':>9} {'MRR':>6}")
     for name, tools, asked in labelled_sets():
         with ToolRegistry(selection=Selection(embeddings=embeddings)) as registry:
-            for tool in tools:
-                registry.register(tool, nothing)
+            register(registry, tools)
             result = evaluate(registry.select, asked)
         shares = f"{result.recall:>10.1%} {result.complete:>9.1%} {result.mrr:>6.2f}"
         print(f"{name:<24} {len(tools):>6} {result.queries:>8} {shares}", flush=True)
+
+
+def learning(embeddings):
+    columns = ("without", "taught", "one caller", "never used")
+    print(f"{'recall@15':<28} {'queries':>8}", *(f"{column:>11}" for column in columns))
+    for name, tools, asked in labelled_sets():
+        with ToolRegistry(selection=Selection(embeddings=embeddings)) as registry:
+            register(registry, tools)
+            results = with_and_without_learning(registry, asked)
+        rows = {name: asked}
+        if name == "seal-tools":
+            rows["seal-tools, several tools"] = [query for query in asked if len(query.relevant) > 1]
+        for label, some in rows.items():
+            print(
+                f"{label:<28} {len(some):>8}",
+                *(f"{recall_of(some, each):>11.1%}" for each in results),
+                flush=True,
+            )
+
+
+def with_and_without_learning(registry, asked):
+    def rank(task, learnt=None):
+        return runtime_of(registry).rank(Principal("ann"), task, 15, None, learnt)
+
+    # Folds of tools: a query is ranked after learning only queries that share no tool with its fold.
+    firsts = {
+        name: place % FOLDS for place, name in enumerate(sorted({query.relevant[0] for query in asked}))
+    }
+    unused = {}
+    for fold in range(FOLDS):
+        tested = [query for query in asked if firsts[query.relevant[0]] == fold]
+        held_out = {name for query in tested for name in query.relevant}
+        learnt = learnt_from(query for query in asked if held_out.isdisjoint(query.relevant))
+        unused |= {query.text: learnt for query in tested}
+    return [
+        evaluate(rank, asked),
+        cross_validate(rank, asked),
+        cross_validate(rank, asked, caller="ann"),
+        evaluate(lambda task: rank(task, unused[task]), asked),
+    ]
+
+
+def recall_of(some, result):
+    missing = {miss.query: miss.missing for miss in result.misses}
+    return statistics.fmean(
+        1 - len({*missing.get(each.text, ())} & {*each.relevant}) / len(each.relevant) for each in some
+    )
+
+
+def learnt_speed(count):
+    """Each made-up task has 12 words of a real query and 8 of its tools' descriptions. Every tool is used."""
+    for name in ("toole", "seal-tools"):
+        tools, asked, chance = definitions(name), [query.text for query in queries(name)], random.Random(0)
+
+        tasks = []
+        for _ in range(count):
+            used = chance.sample(tools, chance.randint(1, 3))
+            own = " ".join(tool["description"] for tool in used).split()
+            words = chance.choices(chance.choice(asked).split(), k=12) + chance.choices(own, k=8)
+            tasks.append((" ".join(words), [tool["name"] for tool in used]))
+        with ToolRegistry() as plain, ToolRegistry(selection=Selection(learn=True)) as taught:
+            register(plain, tools)
+            register(taught, tools)
+            runtime_of(taught).teach(None, tasks)
+            start = time.process_time()
+            runtime_of(taught).ranking.learning.learnt(None)
+            loading = time.process_time() - start
+            # In turns, after a round that builds the indexes.
+            rounds = [[median_ms(each.select, asked) for each in (plain, taught)] for _ in range(4)][1:]
+        without, learnt = map(statistics.median, zip(*rounds, strict=True))
+        print(f"{name}, {count:,} tasks: a query {without:.2f} ms without, {learnt:.2f} ms with,", end=" ")
+        print(f"{learnt / without:.2f} times as long; reading the lessons {loading:.1f} s", flush=True)
 
 
 def speed(count):
@@ -120,11 +200,16 @@ def nothing(**arguments):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("measure", choices=["recall", "speed"])
+    parser.add_argument("measure", choices=["recall", "learning", "learnt-speed", "speed"])
     parser.add_argument("--embeddings", default=False, help="a hub id or a folder")
     parser.add_argument("--tools", type=int, default=4000)
+    parser.add_argument("--tasks", type=int, default=100_000)
     options = parser.parse_args()
     if options.measure == "recall":
         recall(options.embeddings)
+    elif options.measure == "learning":
+        learning(options.embeddings)
+    elif options.measure == "learnt-speed":
+        learnt_speed(options.tasks)
     else:
         speed(options.tools)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from toolcrib.calls import Principal, Progress, Result, Status
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Work
 from toolcrib.scope import Scope, in_scope
+from toolcrib.selection.crediting import Task, for_task
 from toolcrib.selection.on_demand import OnDemand
 from toolcrib.selection.ranking import Ranking
 
@@ -32,12 +33,15 @@ class Dispatcher:
         tools: Iterable[ToolVersion],
         ranking: Ranking,
         scope: Scope | None = None,
+        task: Task | None = None,
     ) -> None:
         self.backend = backend
         self.principal = principal
         self.ranking = ranking
         self.scope = scope
         """The conversation of its calls. With None, each belongs to the one in which it is made."""
+        self.task = task
+        """What its calls are credited to, if selection learns."""
         self.tools = tuple(tools)
         self.named = {tool.name: tool for tool in self.tools}
         self.offers_results = any(
@@ -46,7 +50,16 @@ class Dispatcher:
         """Whether `get_call_result` is listed. Once it is, it stays."""
 
     def sliced(self, index: slice) -> Dispatcher:
-        return Dispatcher(self.backend, self.principal, self.tools[index], self.ranking, self.scope)
+        return Dispatcher(
+            self.backend, self.principal, self.tools[index], self.ranking, self.scope, self.task
+        )
+
+    def credit_to(self, task: str) -> None:
+        if learning := self.ranking.learning:
+            self.task = learning.task(self.principal, task, self.reachable())
+
+    def reachable(self) -> Container[str]:
+        return self.named
 
     def on_demand(self) -> Dispatcher:
         return OnDemandDispatcher(self, OnDemand(self.named, self.ranking, self.backend.limits))
@@ -89,7 +102,8 @@ class Dispatcher:
         key: str | None = None,
         on_progress: Progress | None = None,
     ) -> Work[Result]:
-        return in_scope(self.scope, self._call, name, arguments, driver, key, on_progress)
+        work = in_scope(self.scope, self._call, name, arguments, driver, key, on_progress)
+        return work if self.task is None else for_task(self.task, work)
 
     def answer(self, call: WireCall, driver: Driver) -> Work[Result]:
         if call.problem:
@@ -135,7 +149,7 @@ class OnDemandDispatcher(Dispatcher):
     ) -> None:
         if tools is None:
             tools = [*fixed.residents.values(), fixed.search_tool, fixed.call_tool]
-        super().__init__(whole.backend, whole.principal, tools, whole.ranking, whole.scope)
+        super().__init__(whole.backend, whole.principal, tools, whole.ranking, whole.scope, whole.task)
         self._whole, self._fixed = whole, fixed
         self._listed = (*tools, *whole.listed()[len(whole.tools) :])
 
@@ -144,6 +158,9 @@ class OnDemandDispatcher(Dispatcher):
 
     def on_demand(self) -> Dispatcher:
         return self
+
+    def reachable(self) -> Container[str]:
+        return self._whole.named
 
     def listed(self) -> tuple[ToolVersion, ...]:
         return self._listed

@@ -195,6 +195,20 @@ class ToolRegistry:
         """Those of `tools` that suit a task best, best first."""
         return selected_tools(self._backend, caller_of(principal), task, limit, scene)
 
+    def learn(self, task: str, tool_names: Iterable[str], *, tenant: str | None = None) -> None:
+        """Teach selection that a task needs these tools. It is trusted, and counts at once.
+
+        Raises if learning is off, or if a name is no tool's.
+        """
+        expect(isinstance(task, str), "task", "text", task)
+        names = (
+            list(tool_names)
+            if isinstance(tool_names, Iterable) and not isinstance(tool_names, str)
+            else [tool_names]
+        )
+        expect(all(isinstance(name, str) for name in names), "tool_names", "a list of names", tool_names)
+        self._runtime.teach(tenant, [(task, list(dict.fromkeys(names)))])
+
     def conversation(self, id: str | None = None, *, principal: Principal | None = None) -> Conversation:
         """This caller's conversation with that id, or a new one. Making it reads and stores nothing."""
         id = new_id() if id is None else conversation_id(id)

@@ -6,14 +6,14 @@ import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.policy import Policy
 from toolcrib.approvals.requirements import is_concerned
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.backend import Offered, not_found
-from toolcrib.calls import Principal, Progress, Result
+from toolcrib.calls import Principal, Progress, Result, checked_id
 from toolcrib.catalog.catalog import Catalog
 from toolcrib.catalog.health import Health
 from toolcrib.catalog.references import Dangling, dangling_references
@@ -41,6 +41,10 @@ from toolcrib.store.durable_call import DurableCall, State
 from toolcrib.store.runs import Expiry
 from toolcrib.store.store import Store
 from toolcrib.store.versions import Hold, Versions
+
+if TYPE_CHECKING:
+    from toolcrib.selection.learning import Learning
+    from toolcrib.selection.learnt import Learnt
 
 
 class Source(Protocol):
@@ -78,7 +82,8 @@ class Runtime:
         self.threads = threads = Threads()
         self.store = store = Store(location, limits)
         self.catalog = catalog = Catalog(Versions(store.database))
-        self.ranking = Ranking(selection, catalog.subscribe)
+        learning = _learning(store) if selection and selection.learn else None
+        self.ranking = Ranking(selection, catalog.subscribe, learning)
         self.health = Health(limits.health_interval_seconds, threads.loop, catalog.changed)
 
         leases, approvals = Leases(store), ApprovalService(store, on_ready=lambda: self.queue.poke())
@@ -110,6 +115,10 @@ class Runtime:
         ticker = threads.ticker
         ticker.jobs += [leases.heartbeat, self.health.run_due, self.queue.dispatch, store.calls.sweep]
         ticker.jobs.append(Expiry(store.database))
+        if learning:
+            pipeline.recorder.observers.append(learning.credits.observe)
+            ticker.jobs.append(learning.sync)
+            ticker.start()
         if store.database.shared:
             ticker.jobs.append(catalog.refresh)
             ticker.start()
@@ -144,6 +153,16 @@ class Runtime:
         down = [source.name for source in self.sources if source.problem]
         return dangling_references(self.policy, self.catalog, down)
 
+    def teach(self, tenant: str | None, tasks: Sequence[tuple[str, Sequence[str]]]) -> None:
+        """Learn all of these pairs of a task and its tools, or none."""
+        if self.ranking.learning is None:
+            raise ToolcribError(
+                "Learning is off. Set Selection(learn=True), or learn = true under [selection]."
+            )
+        for name in {name: None for _, names in tasks for name in names}:
+            self.catalog.get(name, None)  # Raises, with the nearest names.
+        self.ranking.learning.teach(None if tenant is None else checked_id("A tenant", tenant, 200), tasks)
+
     # The backend protocol
 
     @property
@@ -168,17 +187,24 @@ class Runtime:
         return Offered(filter(is_offered, list(self.catalog.serving.values())), self.ranking)
 
     def select(self, caller: Principal, task: str, limit: int, scene: str | None) -> Offered:
+        learning = self.ranking.learning
+        learnt = learning.learnt(caller.tenant) if learning else None
+        return Offered(self.rank(caller, task, limit, scene, learnt), self.ranking)
+
+    def rank(
+        self, caller: Principal, task: str, limit: int, scene: str | None, learnt: "Learnt | None"
+    ) -> list[ToolVersion]:
         self._catch_up()
         scope = self.catalog.scenes.scope(scene)
-        ranked = self.ranking.selector().rank(
+        return self.ranking.selector().rank(
             task,
             limit=limit,
             allowed=self.catalog.offer(caller, scope),
             groups=self.catalog.scenes.groups,
             scope=scope,
             roles=caller.roles,
+            learnt=learnt,
         )
-        return Offered(ranked, self.ranking)
 
     def may_pause(self, tool: ToolVersion) -> bool:
         return is_concerned(self.policy, tool)
@@ -229,6 +255,8 @@ class Runtime:
             self._closed = self._needs_care = True
             for source in self.sources:
                 source.close()
+            if self.ranking.learning:
+                self.ranking.learning.close()
         try:
             self.calls.leases.close()
         finally:
@@ -272,6 +300,13 @@ class Runtime:
     def _page_size(self, name: str) -> int:
         tool = self.catalog.serving.get(name)
         return (tool and tool.spec.options.max_result_chars) or self.limits.result_chars
+
+
+def _learning(store: Store) -> "Learning":
+    from toolcrib.selection.learning import Learning  # It loads numpy.
+    from toolcrib.store.lessons import Lessons
+
+    return Learning(Lessons(store.database))
 
 
 _open: weakref.WeakSet[Runtime] = weakref.WeakSet()

@@ -113,7 +113,9 @@ def selected_tools(
 ) -> ToolSet:
     expect(isinstance(task, str), "task", "text", task)
     expect(type(limit) is int and limit > 0, "limit", "a whole number above 0", limit)
-    return ToolSet(Dispatcher(backend, caller, *backend.select(caller, task, limit, scene), scope))
+    dispatcher = Dispatcher(backend, caller, *backend.select(caller, task, limit, scene), scope)
+    dispatcher.credit_to(task)
+    return ToolSet(dispatcher)
 
 
 def dispatcher_of(tools: ToolSet) -> Dispatcher:

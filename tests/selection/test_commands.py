@@ -68,3 +68,21 @@ def test_eval_names_the_entry_that_it_cannot_read(toolcrib, tmp_path):
     done = toolcrib("eval", "queries.jsonl")
     assert done.returncode == 2
     assert "entry 2" in done.stderr
+
+
+def test_learn_teaches_eval_stores_nothing_and_forget_clears(toolcrib, tmp_path):
+    def first():
+        return json.loads(toolcrib("search", "money", "--json").stdout)[0]["name"]
+
+    config = tmp_path / "toolcrib.toml"
+    config.write_text(config.read_text() + "[selection]\nlearn = true\n")
+    rows = [{"query": f"money {word}", "relevant": ["refund_order"]} for word in ("now", "soon", "today")]
+    rows.append({"query": "zebra", "relevant": ["refund_order"]})  # Only learning itself would find it.
+    (tmp_path / "past.json").write_text(json.dumps(rows))
+    scored = json.loads(toolcrib("eval", "past.json", "--learn", "--limit", "1", "--json").stdout)
+    assert (scored["without_learning"]["recall"], scored["recall"]) == (0, 0.75)
+    assert first() == "get_weather"
+    assert toolcrib("learn", "past.json").stdout == "Learnt 4 queries.\n"
+    assert first() == "refund_order"
+    assert toolcrib("learn", "--forget").returncode == 0
+    assert first() == "get_weather"

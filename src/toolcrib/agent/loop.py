@@ -74,6 +74,7 @@ class Loop:
         if isinstance(history, History) and history.backend_id == id(setup.backend):
             earlier = history.listing
         self.tools = await self._driver.call(self._tools_for, setup.scene, caller, earlier)
+        self.tools.dispatcher.credit_to(text)
         self._choice, self._principal = read_choice(choice, self._api, self.tools), caller
         self.state = State(
             format=self._api.format,

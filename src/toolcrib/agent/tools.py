@@ -53,7 +53,7 @@ class _AsListed(Ranking):
     """Keeps a conversation's residents. A tool that became one since would be neither listed nor searched."""
 
     def __init__(self, ranking: Ranking, listed: Collection[str]) -> None:
-        super().__init__(None, lambda _: None)
+        super().__init__(None, lambda _: None, ranking.learning)
         self._shared, self._listed = ranking, listed
 
     def residents(self, tools: Iterable[ToolVersion]) -> list[ToolVersion]:

@@ -1,4 +1,4 @@
-"""Selecting tools for a task: search, eval."""
+"""Selecting tools for a task: search, eval, learn."""
 
 import logging
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
+import ToolcribError
 import typer
 
 from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, SceneOption, opened
@@ -45,12 +46,16 @@ def evaluate_selection(
     limit: LimitOption = 15,
     scene: SceneOption = None,
     min_recall: Annotated[float, typer.Option(min=0, max=1, help="Exit 1 below this, such as 0.95.")] = 0,
+    learn: Annotated[
+        bool,
+        typer.Option("--learn", help="Cross-validate what learning these queries would do. Stores nothing."),
+    ] = False,
     as_json: JsonOption = False,
     config: ConfigOption = None,
     app: AppOption = None,
 ) -> None:
     """Score selection on your own labelled queries, and show the misses."""
-    from toolcrib.selection.evaluation import evaluate, read_queries
+    from toolcrib.selection.evaluation import cross_validate, evaluate, read_queries
 
     queries = read_queries(file)
     with opened(config, app) as at, _warnings_shown():
@@ -62,20 +67,62 @@ def evaluate_selection(
             say(f"{name!r} is not among the tools that you may call.{did_you_mean(name, offered)}", err=True)
         if len(absent) > 10:
             say(f"Nor are {len(absent) - 10} more of the labelled tools.", err=True)
-        result = evaluate(
-            lambda task: registry.select(task, limit=limit, scene=scene, principal=caller), queries
-        )
+        if learn:
+            before = evaluate(lambda task: at.runtime.rank(caller, task, limit, scene, None), queries)
+            result = cross_validate(
+                lambda task, learnt: at.runtime.rank(caller, task, limit, scene, learnt), queries
+            )
+        else:
+            result = evaluate(
+                lambda task: registry.select(task, limit=limit, scene=scene, principal=caller), queries
+            )
     if as_json:
-        print_json({"limit": limit, **asdict(result)})
+        print_json(
+            {"limit": limit, **asdict(result), **({"without_learning": asdict(before)} if learn else {})}
+        )
     else:
         for miss in result.misses:
             say(" ".join(miss.query.split()))
             say(f"  missing: {', '.join(miss.missing)}\n  ranked first: {', '.join(miss.selected[:3])}")
-        say(
-            f"{result.queries} queries: recall@{limit} {result.recall:.1%}, "
-            f"complete {result.complete:.1%}, MRR {result.mrr:.2f}"
-        )
+        for label, each in (
+            [(" without learning", before), (" with learning", result)] if learn else [("", result)]
+        ):
+            say(
+                f"{each.queries} queries{label}: recall@{limit} {each.recall:.1%}, "
+                f"complete {each.complete:.1%}, MRR {each.mrr:.2f}"
+            )
     raise typer.Exit(result.recall < min_recall)
+
+
+@app.command("learn")
+def learn_queries(
+    file: Annotated[Path | None, typer.Argument(help="Labelled queries, as for eval.")] = None,
+    forget: Annotated[
+        bool, typer.Option("--forget", help="Clear what was learnt: by default, every tenant's.")
+    ] = False,
+    tenant: Annotated[str | None, typer.Option(help="Teach, or clear, only this tenant's ranking.")] = None,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
+    """Teach selection which tools your tasks need, or clear what it has learnt."""
+    from toolcrib.calls import checked_id
+    from toolcrib.selection.evaluation import read_queries
+    from toolcrib.store.lessons import Lessons
+
+    if forget == (file is not None):
+        raise ToolcribError("Give either a file of queries or --forget.")
+    if tenant is not None:
+        checked_id("A tenant", tenant, 200)
+    queries = read_queries(file) if file else []
+    with opened(config, app, sources=not forget) as at:
+        database = at.runtime.store.database
+        if not database.shared:
+            raise ToolcribError("This registry's store is in memory, so nothing that it learns would last.")
+        if forget:
+            Lessons(database).forget(tenant)
+        else:
+            at.runtime.teach(tenant, [(query.text, query.relevant) for query in queries])
+    say("Cleared what was learnt." if forget else f"Learnt {len(queries)} queries.")
 
 
 class _Say(logging.Handler):

@@ -8,7 +8,6 @@ from typing import Any
 
 from toolcrib import reasons
 from toolcrib.calls import Result, Status, outcome
-from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, run_sync
 from toolcrib.errors import StoreError
 from toolcrib.execution.call import Middleware
@@ -27,8 +26,8 @@ _OK = Status.OK
 _LATE_NOTICE_SECONDS = 0.5
 """How long a caller waits for other processes to be told that its handler goes on."""
 
-Observer = Callable[[ToolVersion, Status, float], None]
-"""Told of each call's tool, status and seconds. Must be quick, and never raise."""
+Observer = Callable[[CallState, Status, float], None]
+"""Told of each call, with its status and seconds. Must be quick, and never raise."""
 
 
 class Recorder(ForkAware):
@@ -114,7 +113,7 @@ class Recorder(ForkAware):
 
     def _observe(self, call: CallState, status: Status, seconds: float) -> None:
         for observer in self.observers:
-            observer(call.tool, status, seconds)
+            observer(call, status, seconds)
 
     def _end_late(self, call: CallState, ended: Future[Any], held: Future[None] | None) -> None:
         try:

@@ -3,13 +3,14 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Container, Coroutine, Hashable
+from collections.abc import Container, Hashable
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from toolcrib.calls import Principal, Status, identity
+from toolcrib.drivers import Work
 from toolcrib.execution.state import CallState
 from toolcrib.scope import Scope
 from toolcrib.threads import ForkAware
@@ -35,11 +36,11 @@ class Task:
 _CURRENT: ContextVar[Task | None] = ContextVar("toolcrib_task", default=None)
 
 
-async def for_task(task: Task, work: Callable[..., Coroutine[Any, Any, T]], /, *arguments: Any) -> T:
-    """`work(*arguments)`, whose calls are made for `task`."""
+async def for_task(task: Task, work: Work[T]) -> T:
+    """The calls that `work` makes are made for `task`."""
     token = _CURRENT.set(task)
     try:
-        return await work(*arguments)
+        return await work
     finally:
         with suppress(ValueError):  # A dropped coroutine is closed in whichever context collects it.
             _CURRENT.reset(token)

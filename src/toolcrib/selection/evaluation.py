@@ -1,13 +1,18 @@
 """Scores selection on labelled queries."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
 from toolcrib.definitions.files import read_document
-from toolcrib.definitions.tool import Tool
+from toolcrib.definitions.tool import Tool, ToolVersion
 from toolcrib.errors import ToolcribError
+from toolcrib.selection.learnt import Learnt
+from toolcrib.selection.lessons import lessons_by_tool
+from toolcrib.store.lessons import merged
+
+FOLDS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +63,7 @@ def read_queries(path: str | Path) -> list[Query]:
     return queries
 
 
-def evaluate(select: Callable[[str], Sequence[Tool]], queries: Sequence[Query]) -> Evaluation:
+def evaluate(select: Callable[[str], Sequence[Tool | ToolVersion]], queries: Sequence[Query]) -> Evaluation:
     recalls, reciprocals, misses = [], [], []
     for query in queries:
         selected = [tool.name for tool in select(query.text)]
@@ -70,3 +75,22 @@ def evaluate(select: Callable[[str], Sequence[Tool]], queries: Sequence[Query]) 
     return Evaluation(
         len(queries), fmean(recalls), 1 - len(misses) / len(queries), fmean(reciprocals), misses
     )
+
+
+def learnt_from(queries: Iterable[Query], caller: str = "") -> Learnt:
+    """What these queries would teach, or one caller's use of them. No store is touched."""
+    learnt = Learnt()
+    for tool, lessons in lessons_by_tool((caller, each.text, each.relevant) for each in queries).items():
+        learnt.put(tool, merged((), lessons))
+    return learnt
+
+
+def cross_validate(
+    rank: Callable[[str, Learnt], Sequence[ToolVersion]], queries: Sequence[Query], caller: str = ""
+) -> Evaluation:
+    """Each fifth of the queries is ranked after learning the others. Repeats of a text share a fifth."""
+    folds = {text: place % FOLDS for place, text in enumerate(dict.fromkeys(each.text for each in queries))}
+    learnt = [
+        learnt_from((each for each in queries if folds[each.text] != fold), caller) for fold in range(FOLDS)
+    ]
+    return evaluate(lambda task: rank(task, learnt[folds[task]]), queries)

@@ -2,13 +2,15 @@
 
 import hashlib
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
-from toolcrib.calls import identity
+from toolcrib.calls import Principal, identity
 from toolcrib.errors import StoreError, log
+from toolcrib.scope import current_scope
 from toolcrib.selection.crediting import Credits, Task
 from toolcrib.selection.learnt import Learnt
 from toolcrib.selection.lessons import lessons_by_tool
+from toolcrib.selection.task import shortened
 from toolcrib.store.lessons import Lessons
 from toolcrib.threads import ForkAware
 
@@ -42,6 +44,13 @@ class Learning(ForkAware):
                 log.warning("%s Until it is back, tools are ranked without what was learnt.", error)
         return learnt
 
+    def task(self, caller: Principal, text: str, offered: Container[str]) -> Task:
+        return Task(caller, shortened(text), offered)
+
+    def searched(self, caller: Principal, text: str, found: Container[str]) -> None:
+        """The caller's next calls to these tools, in the current conversation, are made for this search."""
+        self.credits.searched(self.task(caller, text, found), current_scope())
+
     def teach(self, tenant: str | None, tasks: Iterable[tuple[str, Sequence[str]]]) -> None:
         """Trusted pairs of a task and its tools. They count at once."""
         self._lessons.add(tenant, lessons_by_tool(("", text, tools) for text, tools in tasks))
@@ -64,7 +73,9 @@ class Learning(ForkAware):
             for task, used in self.credits.waiting():
                 tenants.setdefault(task.caller.tenant, []).append((task, used))
             for tenant, tasks in tenants.items():
-                self._lessons.add(tenant, lessons_by_tool((_who(task), task.text, used) for task, used in tasks))
+                self._lessons.add(
+                    tenant, lessons_by_tool((_who(task), task.text, used) for task, used in tasks)
+                )
                 for task, used in tasks:
                     self.credits.written(task, used)
 

@@ -28,7 +28,7 @@ _CANDIDATES = 10
 _USED = 0.87
 # Past tasks are believed in full when they match this many times as well as any description does.
 _SURE = 1.5
-# The best matches bring their companions up to a share of their own score, and add a share to their neighbours.
+# The best matches raise their companions to a share of their own score, and add a share to their neighbours.
 _LEADERS = 3
 _COMPANION = 0.8
 _NEIGHBOUR = 0.1
@@ -111,7 +111,9 @@ class Learnt(ForkAware):
         places, found = _among(query.slots, slots)
         return own[found], places
 
-    def _lifts(self, query: Query, own: NDArray[np.intp], places: NDArray[np.intp]) -> list[tuple[int, float]]:
+    def _lifts(
+        self, query: Query, own: NDArray[np.intp], places: NDArray[np.intp]
+    ) -> list[tuple[int, float]]:
         """The places of the tools whose past tasks are most like this one, each with a lift from 0 to 1."""
         matches = self._index.scores(query.terms)[own]
         said = {term for term, weight in query.terms.items() if weight == 1}
@@ -127,7 +129,7 @@ class Learnt(ForkAware):
         found.sort(key=lambda each: -each[0])
         best, best_trust, *_ = found[0]
         sure = min(best / best_trust / (_SURE * query.best_by_words + 1e-6), 1)
-        # While little is learnt no term is rare, and all matches are low. Having most of a task's terms is sure too.
+        # While little is learnt, no term is rare and all matches are low. So having most terms is sure too.
         return [
             (place, trust * (match / best * max(sure, covered)) ** 2)
             for match, trust, covered, place in found[:_MOST_LIFTED]

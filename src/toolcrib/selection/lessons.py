@@ -25,7 +25,9 @@ _ADDRESS = re.compile(
 )
 # One ends at a space or at Chinese text, so "退款给A1" keeps its verb.
 _TOKEN = re.compile(r"[^\s\u2e80-\U0003ffff]+")
-_VALUE = re.compile(r"[\d@/\\=_#]|\w[.:]\w|\w{21}|\w-\w+-\w+-\w|[a-fA-F]{8}|[A-Z]{2}-[A-Z]|(?:[a-z][A-Z]+){2}")
+_VALUE = re.compile(
+    r"[\d@/\\=_#]|\w[.:]\w|\w{21}|\w-\w+-\w+-\w|[a-fA-F]{8}|[A-Z]{2}-[A-Z]|(?:[a-z][A-Z]+){2}"
+)
 _CHINESE_NUMBER = re.compile(f"[{_NUMERALS}]+")
 
 

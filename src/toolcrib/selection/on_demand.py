@@ -13,6 +13,7 @@ from toolcrib.definitions.definition import Definition, Handler
 from toolcrib.definitions.options import Options
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.limits import Limits
+from toolcrib.scope import current_scope
 from toolcrib.selection.ranking import Ranking
 
 if TYPE_CHECKING:
@@ -96,7 +97,13 @@ class OnDemand:
             own = self.tools.get(served.name)
             return own is not None and own.outage() is None and own.name not in self.residents
 
-        ranked = self._ranking.selector().search(query, limit=limit, allowed=allowed, scope=self._groups)
+        # Callers with the same roles may share this object, so only the running call says whose search it is.
+        learning, scope = self._ranking.learning, current_scope()
+        caller = scope.within.principal if scope and scope.within else None
+        learnt = learning.learnt(caller.tenant) if learning and caller else None
+        ranked = self._ranking.selector().search(
+            query, limit=limit, allowed=allowed, scope=self._groups, learnt=learnt
+        )
         found: list[dict[str, Any]] = []
         room = self._limits.result_chars
         for tool in (self.tools[served.name] for served in ranked):
@@ -111,4 +118,6 @@ class OnDemand:
             if size <= room or not found:
                 found.append(entry)
                 room -= size
+        if learning and caller:
+            learning.searched(caller, query, {entry["name"] for entry in found})
         return found

@@ -12,6 +12,7 @@ from toolcrib.selection.settings import Selection
 from toolcrib.threads import ForkAware
 
 if TYPE_CHECKING:
+    from toolcrib.selection.learning import Learning
     from toolcrib.selection.selector import Selector
 
 Listener = Callable[[str, ToolVersion | None], None]
@@ -20,9 +21,15 @@ Listener = Callable[[str, ToolVersion | None], None]
 class Ranking(ForkAware):
     """`subscribe` tells a listener of every tool now served, and of every later change."""
 
-    def __init__(self, settings: Selection | None, subscribe: Callable[[Listener], None]) -> None:
+    def __init__(
+        self,
+        settings: Selection | None,
+        subscribe: Callable[[Listener], None],
+        learning: Learning | None = None,
+    ) -> None:
         super().__init__()
         self.settings = settings or Selection()
+        self.learning = learning
         self._subscribe = subscribe
         self._selector: Selector | None = None
 

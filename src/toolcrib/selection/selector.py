@@ -85,7 +85,13 @@ class Selector(ForkAware):
             return self._best(slots, self._score(parts, meaning, slots, allowed, learnt), limit, allowed)
 
     def search(
-        self, query: str, *, limit: int, allowed: Allowed, scope: Collection[str | None], learnt: Learnt | None
+        self,
+        query: str,
+        *,
+        limit: int,
+        allowed: Allowed,
+        scope: Collection[str | None],
+        learnt: Learnt | None,
     ) -> list[ToolVersion]:
         """The best matches alone: no residents, and no choosing model."""
         parts = passages(query)
@@ -93,7 +99,9 @@ class Selector(ForkAware):
         with self._lock:
             self._catch_up()
             slots = self._shelf.scope(scope, None)
-            best = islice(self._walk(slots, self._score(parts, meaning, slots, allowed, learnt), allowed), limit)
+            best = islice(
+                self._walk(slots, self._score(parts, meaning, slots, allowed, learnt), allowed), limit
+            )
             return [self._shelf.tools[slot] for slot in best]
 
     def close(self) -> None:
@@ -123,7 +131,9 @@ class Selector(ForkAware):
             if self._vectors:
                 self._vectors.note(slot, summary(tool) if tool else None)
 
-    def _score(self, parts: list[str], meaning: Meaning | None, slots: Slots, allowed: Allowed, learnt: Learnt | None) -> Scores:
+    def _score(
+        self, parts: list[str], meaning: Meaning | None, slots: Slots, allowed: Allowed, learnt: Learnt | None
+    ) -> Scores:
         """A score for each of `slots`."""
         if not len(slots):
             return np.zeros(0, np.float32)

@@ -12,8 +12,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from toolcrib.calls import Status
-from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import StoreError
+from toolcrib.execution.state import CallState
 from toolcrib.runtime import Runtime
 
 _BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120)
@@ -69,9 +69,9 @@ class Metrics(Collector):
                 times.add_metric([name], list(buckets), self._seconds[name])
         return [calls, times]
 
-    def _observe(self, tool: ToolVersion, status: Status, seconds: float) -> None:
-        name = tool.name
-        if name not in self._runtime.catalog.serving and tool.spec.handler is None:
+    def _observe(self, call: CallState, status: Status, seconds: float) -> None:
+        name = call.tool.name
+        if name not in self._runtime.catalog.serving and call.tool.spec.handler is None:
             name = _UNLISTED
         with self._lock:
             self._calls[name, status] += 1

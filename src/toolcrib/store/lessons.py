@@ -21,7 +21,7 @@ class Lesson(NamedTuple):
 
 
 def merged(old: Iterable[Lesson], new: Iterable[Lesson]) -> list[Lesson]:
-    """A repeat replaces its first. Room is made by the caller who has the most, so none can push out the rest."""
+    """A repeat replaces its first. The caller who has the most makes room, so none can push out the rest."""
     kept: dict[tuple[str, ...], Lesson] = {}
     for lesson in (*old, *new):
         kept.pop(key := (lesson.caller, *lesson.terms), None)
@@ -42,7 +42,9 @@ class Lessons:
             revision = _next_revision(session)
             for tool, new in by_tool.items():
                 key = (tenant or "", tool)
-                rows = session.query("SELECT lessons FROM toolcrib_lessons WHERE tenant = ? AND tool = ?", *key)
+                rows = session.query(
+                    "SELECT lessons FROM toolcrib_lessons WHERE tenant = ? AND tool = ?", *key
+                )
                 session.execute(
                     "INSERT INTO toolcrib_lessons VALUES (?, ?, ?, ?) ON CONFLICT (tenant, tool)"
                     " DO UPDATE SET revision = excluded.revision, lessons = excluded.lessons",
@@ -56,7 +58,9 @@ class Lessons:
         where, values = ("", ()) if tenant is None else (" WHERE tenant = ?", (tenant,))
         with self._database.transaction() as session:
             revision = _next_revision(session)
-            session.execute(f"UPDATE toolcrib_lessons SET lessons = '[]', revision = ?{where}", revision, *values)
+            session.execute(
+                f"UPDATE toolcrib_lessons SET lessons = '[]', revision = ?{where}", revision, *values
+            )
         self._database.purge()
 
     def revision(self) -> int:

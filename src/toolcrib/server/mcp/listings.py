@@ -117,7 +117,7 @@ class _NoEarnedResidents(Ranking):
     """The registry's own index, without its `resident_after_calls`."""
 
     def __init__(self, ranking: Ranking) -> None:
-        super().__init__(None, lambda _: None)
+        super().__init__(None, lambda _: None, ranking.learning)
         self._shared = ranking
 
     def selector(self) -> "Selector":

@@ -70,6 +70,8 @@ def search(service: Server, caller: Caller, body: shapes.Search) -> Response:
     found = dispatcher_of(
         service.registry.select(body.query, limit=body.limit, scene=body.scene, principal=caller)
     )
+    if learning := found.ranking.learning:
+        learning.searched(caller, body.query, found.named)
     return Json({"tools": _shown(found.listed() if body.format else found.tools, body.format, body.strict)})
 
 
