@@ -56,7 +56,7 @@ class Dispatcher:
 
     def credit_to(self, task: str) -> None:
         if learning := self.ranking.learning:
-            self.task = learning.task(self.principal, task, self.reachable())
+            self.task = learning.task(self.principal, task)
 
     def reachable(self) -> Container[str]:
         return self.named
@@ -103,7 +103,7 @@ class Dispatcher:
         on_progress: Progress | None = None,
     ) -> Work[Result]:
         work = in_scope(self.scope, self._call, name, arguments, driver, key, on_progress)
-        return work if self.task is None else for_task(self.task, work)
+        return work if self.task is None else for_task(self.task, self.reachable(), work)
 
     def answer(self, call: WireCall, driver: Driver) -> Work[Result]:
         if call.problem:

@@ -49,7 +49,7 @@ def stored(path):
 
 @pytest.mark.parametrize(
     ("taught", "asked"),
-    [(TASK, "is an umbrella needed today"), ("出门要带伞吗", "今天带伞吗"), ("my order", "my order")],
+    [(TASK, "is an umbrella needed today"), ("出门要带伞吗", "用不用带伞"), ("my order", "my order")],
 )
 def test_what_is_taught_counts_at_once(shop, taught, asked):
     assert ranked(shop, asked) != ["tianqi"]

@@ -7,12 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import ToolcribError
 import typer
 
 from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, SceneOption, opened
 from toolcrib.cli.printing import print_json, print_table, say
-from toolcrib.errors import log
+from toolcrib.errors import ToolcribError, log
 from toolcrib.text import did_you_mean
 
 app = typer.Typer()

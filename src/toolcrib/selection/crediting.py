@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Container, Hashable
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 
 from toolcrib.calls import Principal, Status, identity
 from toolcrib.drivers import Work
@@ -28,17 +28,21 @@ _MOST_TOOLS = 16
 class Task:
     caller: Principal
     text: str
-    offered: Container[str]
     used: tuple[str, ...] = ()
-    began: float = field(default_factory=time.monotonic)
 
 
-_CURRENT: ContextVar[Task | None] = ContextVar("toolcrib_task", default=None)
+class _Search(NamedTuple):
+    task: Task
+    found: Container[str]
+    open_until: float
 
 
-async def for_task(task: Task, work: Work[T]) -> T:
-    """The calls that `work` makes are made for `task`."""
-    token = _CURRENT.set(task)
+_CURRENT: ContextVar[tuple[Task, Container[str]] | None] = ContextVar("toolcrib_task", default=None)
+
+
+async def for_task(task: Task, offered: Container[str], work: Work[T]) -> T:
+    """The calls that `work` makes to those tools are made for `task`."""
+    token = _CURRENT.set((task, offered))
     try:
         return await work
     finally:
@@ -49,16 +53,16 @@ async def for_task(task: Task, work: Work[T]) -> T:
 class Credits(ForkAware):
     def _reset(self) -> None:
         self._lock = threading.Lock()
-        self._searches: dict[Hashable, deque[Task]] = {}
+        self._searches: dict[Hashable, deque[_Search]] = {}
         self._unfinished: dict[str, list[Task]] = {}
         self._credited: dict[Task, None] = {}
 
-    def searched(self, task: Task, scope: Scope | None) -> None:
+    def searched(self, task: Task, found: Container[str], scope: Scope | None) -> None:
         """For a task whose calls do not come through a tool set of its own, but only from the same caller."""
         key = _key(task.caller, scope)
         with self._lock:
             searches = self._searches.pop(key, None) or deque(maxlen=_MOST_SEARCHES)
-            searches.appendleft(task)
+            searches.appendleft(_Search(task, found, time.monotonic() + _OPEN_SECONDS))
             _remember(self._searches, key, searches)
 
     def observe(self, call: CallState, status: Status, _: float) -> None:
@@ -86,11 +90,13 @@ class Credits(ForkAware):
     def _tasks_of(self, call: CallState) -> list[Task]:
         """That of its tool set or run, and its caller's latest search that found the tool."""
         name, tasks = call.tool.name, []
-        if (own := _CURRENT.get()) and own.caller == call.principal and name in own.offered:
-            tasks.append(own)
+        if current := _CURRENT.get():
+            own, offered = current
+            if name in offered and own.caller == call.principal:
+                tasks.append(own)
         for search in self._searches.get(_key(call.principal, call.scope), ()):
-            if name in search.offered and time.monotonic() - search.began < _OPEN_SECONDS:
-                return [*tasks, search]
+            if name in search.found and time.monotonic() < search.open_until:
+                return [*tasks, search.task]
         return tasks
 
 

@@ -44,12 +44,12 @@ class Learning(ForkAware):
                 log.warning("%s Until it is back, tools are ranked without what was learnt.", error)
         return learnt
 
-    def task(self, caller: Principal, text: str, offered: Container[str]) -> Task:
-        return Task(caller, shortened(text), offered)
+    def task(self, caller: Principal, text: str) -> Task:
+        return Task(caller, shortened(text))
 
     def searched(self, caller: Principal, text: str, found: Container[str]) -> None:
         """The caller's next calls to these tools, in the current conversation, are made for this search."""
-        self.credits.searched(self.task(caller, text, found), current_scope())
+        self.credits.searched(self.task(caller, text), found, current_scope())
 
     def teach(self, tenant: str | None, tasks: Iterable[tuple[str, Sequence[str]]]) -> None:
         """Trusted pairs of a task and its tools. They count at once."""

@@ -4,7 +4,6 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +16,15 @@ from toolcrib.threads import ForkAware
 
 _MOST_TERMS = 400
 _MOST_COMPANIONS = 8
+_BY_CHANCE = 0.1
+"""A tool that came along less often than this is no companion."""
 # What one caller's word counts for, however often it is repeated. Times `_LIFT`, it is less than
 # `_USED`, so one caller cannot put a tool that shares no word with a task above the best match.
 _ONE_CALLER = 0.6
 # The most that a tool gains, as a share of the best score. Only a few gain, which leaves room for the unused.
 _LIFT = 1.25
 _MOST_LIFTED = 5
-_CANDIDATES = 10
+_CANDIDATES = 50
 # A used tool has two ways to match, so its own words count for a little less.
 _USED = 0.87
 # Past tasks are believed in full when they match this many times as well as any description does.
@@ -36,7 +37,8 @@ _NEIGHBOUR = 0.1
 
 class _Profile(NamedTuple):
     slot: int
-    terms: dict[str, float]
+    votes: dict[str, float]
+    """How far each term is believed, from 0 to 1."""
     companions: dict[str, float]
     """How surely each is needed when this tool is, from 0 to 1."""
 
@@ -69,16 +71,18 @@ class Learnt(ForkAware):
     def put(self, tool: str, lessons: Sequence[Lesson]) -> None:
         """Replace all that is known of a tool."""
         terms = dict(_votes((each.caller, each.terms) for each in lessons).most_common(_MOST_TERMS))
+        believed = {term: min(vote, 1) for term, vote in terms.items()}
         votes = _votes((each.caller, each.companions) for each in lessons)
         times = Counter(name for each in lessons for name in each.companions)
         companions = {
-            name: min(vote, 1) * times[name] / (len(lessons) + 1)
+            name: share
             for name, vote in votes.most_common(_MOST_COMPANIONS)
+            if (share := min(vote, 1) * times[name] / (len(lessons) + 1)) >= _BY_CHANCE
         }
         with self._lock:
             before = self._profiles.get(tool)
             if lessons:
-                self._profiles[tool] = _Profile(self._index.put_counts(tool, terms), terms, companions)
+                self._profiles[tool] = _Profile(self._index.put_counts(tool, terms), believed, companions)
             else:
                 self._index.remove(tool)
                 self._profiles.pop(tool, None)
@@ -90,7 +94,7 @@ class Learnt(ForkAware):
         with self._lock:
             if not self._profiles:
                 return
-            best = max(float(scores.max()), 0) or 1.0
+            best = max(scores.item(scores.argmax()), 0) or 1.0
             own, places = self._places(query)
             scores[places] *= _USED
             for place, lift in self._lifts(query, own, places):
@@ -106,7 +110,9 @@ class Learnt(ForkAware):
             slots, own = np.array(pairs, np.intp).reshape(-1, 2).T.copy()
             self._shelved = shelf.revision, own, slots
         _, own, slots = self._shelved
-        if query.slots[-1] == len(query.slots) - 1 == len(shelf.slots) - 1:  # Every slot is its own place.
+        if (
+            query.slots.item(-1) == len(query.slots) - 1 == len(shelf.slots) - 1
+        ):  # Every slot is its own place.
             return own, slots
         places, found = _among(query.slots, slots)
         return own[found], places
@@ -115,34 +121,35 @@ class Learnt(ForkAware):
         self, query: Query, own: NDArray[np.intp], places: NDArray[np.intp]
     ) -> list[tuple[int, float]]:
         """The places of the tools whose past tasks are most like this one, each with a lift from 0 to 1."""
-        matches = self._index.scores(query.terms)[own]
-        said = {term for term, weight in query.terms.items() if weight == 1}
-        found = []
-        allowed = (at for at in _highest(matches, 10 * _CANDIDATES) if query.is_allowed(places[at]))
-        for at in islice(allowed, _CANDIDATES):
-            votes = self._profiles[query.shelf.tools[query.slots[places[at]]].name].terms
-            if shared := [min(votes[term], 1) for term in votes.keys() & said]:
+        said = [term for term, weight in query.terms.items() if weight == 1]  # Not the thesaurus's.
+        matches = self._index.matches(said)[own]
+        found: list[tuple[float, float, float, int]] = []
+        for at, match in _highest(matches, _CANDIDATES):
+            if len(found) == _MOST_LIFTED and match <= found[-1][0]:
+                break
+            if query.is_allowed(place := places.item(at)):
+                votes = self._profiles[query.shelf.tools[query.slots.item(place)].name].votes
+                shared = list(filter(None, map(votes.get, said)))
                 trust = sum(shared) / len(shared)
-                found.append((float(matches[at]) * trust, trust, len(shared) / len(said), int(places[at])))
+                found.append((match * trust, trust, len(shared) / len(said), place))
+                found = sorted(found, reverse=True)[:_MOST_LIFTED]
         if not found:
             return []
-        found.sort(key=lambda each: -each[0])
         best, best_trust, *_ = found[0]
         sure = min(best / best_trust / (_SURE * query.best_by_words + 1e-6), 1)
         # While little is learnt, no term is rare and all matches are low. So having most terms is sure too.
         return [
             (place, trust * (match / best * max(sure, covered)) ** 2)
-            for match, trust, covered, place in found[:_MOST_LIFTED]
+            for match, trust, covered, place in found
         ]
 
     def _lift_related(self, scores: Scores, query: Query) -> None:
         shelf, slots = query.shelf, query.slots
-        leaders = [(place, float(scores[place])) for place in _highest(scores, _LEADERS)]
         groups = set()
-        for place, score in leaders:
+        for place, score in _highest(scores, _LEADERS):
             if not query.is_allowed(place):
                 continue
-            tool = shelf.tools[slots[place]]
+            tool = shelf.tools[slots.item(place)]
             if tool.groups and tool.groups[0] not in groups:  # An imported tool's first group is its source.
                 groups.add(tool.groups[0])
                 scores[_among(slots, shelf.neighbours(tool.groups[0]))[0]] += _NEIGHBOUR * score
@@ -174,11 +181,11 @@ def _among(slots: Slots, wanted: Slots) -> tuple[NDArray[np.intp], NDArray[np.bo
     return places[found], found
 
 
-def _highest(scores: Scores, count: int) -> Iterator[int]:
-    """The places of the highest scores above 0, best first. For so few, this is quicker than sorting."""
+def _highest(scores: Scores, count: int) -> Iterator[tuple[int, float]]:
+    """The highest scores above 0, each after its place. For so few, this is quicker than sorting."""
     left = scores.copy()
     for _ in range(min(count, len(left))):
-        if left[place := int(left.argmax())] <= 0:
+        if (score := left.item(place := int(left.argmax()))) <= 0:
             return
-        yield place
+        yield place, score
         left[place] = 0

@@ -110,6 +110,15 @@ class TextIndex(Generic[K]):
                 np.add.at(scores, slots, gains if weight == 1 else gains * weight)
         return scores
 
+    def matches(self, terms: Iterable[str]) -> Scores:
+        """`scores` for terms of weight 1, in one pass. That is quicker where each term is in few entries."""
+        found = [self._gain(term) for term in terms if term in self._postings]
+        scores = np.zeros(len(self._lengths), np.float32)
+        if found:
+            slots, gains = zip(*found, strict=True)
+            np.add.at(scores, np.concatenate(slots), np.concatenate(gains))
+        return scores
+
     def _gain(self, term: str) -> tuple[NDArray[np.intp], Scores]:
         """What `term` adds to each slot that has it. Worked out on first use after a change."""
         if self._damping is None:

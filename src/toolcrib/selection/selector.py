@@ -145,9 +145,11 @@ class Selector(ForkAware):
         if learnt:
 
             def is_allowed(place: int) -> bool:
-                return allowed(self._shelf.tools[slots[place]])
+                return allowed(self._shelf.tools[slots.item(place)])
 
-            learnt.adjust(scores, Query(terms[0], float(rows[0].max()), self._shelf, slots, is_allowed))
+            learnt.adjust(
+                scores, Query(terms[0], rows[0].item(rows[0].argmax()), self._shelf, slots, is_allowed)
+            )
         return scores
 
     def _combine(self, rows: list[Scores], meaning: Meaning | None, slots: Slots) -> Scores:
