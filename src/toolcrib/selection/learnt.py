@@ -71,7 +71,7 @@ class Learnt(ForkAware):
     def put(self, tool: str, lessons: Sequence[Lesson]) -> None:
         """Replace all that is known of a tool."""
         terms = dict(_votes((each.caller, each.terms) for each in lessons).most_common(_MOST_TERMS))
-        believed = {term: min(vote, 1) for term, vote in terms.items()}
+        believed = {term: min(vote, 1.0) for term, vote in terms.items()}
         votes = _votes((each.caller, each.companions) for each in lessons)
         times = Counter(name for each in lessons for name in each.companions)
         companions = {

@@ -12,12 +12,14 @@ _MOST_TERMS = 64
 _MOST_COMPANIONS = 8
 
 _NUMERALS = "零〇一二两三四五六七八九十百千万亿幺壹贰叁肆伍陆柒捌玖拾佰仟"
-_STREETS = "street|st|avenue|ave|road|rd|boulevard|blvd|lane|ln|drive|dr|way|court|place|square|terrace"
+_STREETS = "street|st|avenue|ave|road|rd|boulevard|blvd|lane|ln|(?-i:Drive|Dr|Way|Court|Place|Square|Terrace)"
+_CITY = r"\w{2,3}(?<![超股上都个])市"  # Not 超市 or 股市.
+_DISTRICT = r"\w{1,3}(?<![社小地时园景])[区县镇]"
 _STREET = "(?:路|街|大道|巷|弄|胡同|村)"
 # Chinese has no spaces to show where a name begins, so a character or two before it may go too.
 _ADDRESS = re.compile(
     rf"\d\w{{0,5}},? (?:[a-z.]{{1,20}} ){{1,3}}(?:{_STREETS})\b(?-i:,? [A-Z][a-z]+){{0,3}}"
-    rf"|(?:\w{{2,3}}[省市区县镇]){{2,4}}(?:\w{{1,6}}?{_STREET})?"
+    rf"|(?:\w{{2,3}}省{_CITY}(?:{_DISTRICT})?|{_CITY}{_DISTRICT})(?:\w{{1,6}}?{_STREET})?"
     rf"|(?:\w{{2,3}}[省市区县镇])?\w{{1,4}}{_STREET} ?[\d{_NUMERALS}]{{1,6}} ?号"
     r"|https?://\S+?(?=[\s,;。、]|$)"
     r"|\w{1,4}@[\w-]{1,63}\.[a-z]",
