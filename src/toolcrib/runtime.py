@@ -6,12 +6,12 @@ import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.backend import Offered, not_found
-from toolcrib.calls import Principal, Progress, Result
+from toolcrib.calls import Principal, Progress, Result, checked_id
 from toolcrib.catalog.catalog import Catalog
 from toolcrib.catalog.health import Health
 from toolcrib.catalog.references import dangling_references
@@ -43,6 +43,10 @@ from toolcrib.store.durable_call import DurableCall, State
 from toolcrib.store.runs import Expiry
 from toolcrib.store.store import Store
 from toolcrib.store.versions import Hold, Versions
+
+if TYPE_CHECKING:
+    from toolcrib.selection.learning import Learning
+    from toolcrib.selection.learnt import Learnt
 
 
 class Source(Protocol):
@@ -79,7 +83,8 @@ class Runtime:
         self.threads = threads = Threads()
         self.store = store = Store(location, limits)
         self.catalog = catalog = Catalog(Versions(store.database))
-        self.ranking = Ranking(selection, catalog.subscribe)
+        learning = _learning(store) if selection and selection.learn else None
+        self.ranking = Ranking(selection, catalog.subscribe, learning)
         self.health = Health(limits.health_interval_seconds, threads.loop, catalog.changed)
 
         leases, approvals = Leases(store), ApprovalService(store, on_ready=lambda: self.queue.poke())
@@ -107,13 +112,17 @@ class Runtime:
         )
         self.result_tool = result_tool(calls, self._page_size)
         self._closed = False
-        self._warned: set[str] = set()
+        self._warned: set[Problem] = set()
         self._needs_care = True
         """The next call must do more than run: see `_take_care`."""
 
         ticker = threads.ticker
         ticker.jobs += [leases.heartbeat, self.health.run_due, self.queue.dispatch, store.calls.sweep]
         ticker.jobs.append(Expiry(store.database))
+        if learning:
+            pipeline.recorder.observers.append(learning.credits.observe)
+            ticker.jobs.append(learning.sync)
+            ticker.start()
         if store.database.shared:
             ticker.jobs.append(catalog.refresh)
             ticker.start()
@@ -157,9 +166,20 @@ class Runtime:
         return dangling_references(self.pipeline.policy.compiled, self.catalog, down)
 
     def warn(self, problems: Sequence[Problem]) -> None:
-        for message in (each.message for each in problems if each.message not in self._warned):
-            self._warned.add(message)
-            log.warning("%s", message)
+        for problem in problems:
+            if problem not in self._warned:
+                self._warned.add(problem)
+                log.warning("%s", problem.message)
+
+    def teach(self, tenant: str | None, tasks: Sequence[tuple[str, Sequence[str]]]) -> None:
+        """Learn all of these pairs of a task and its tools, or none."""
+        if self.ranking.learning is None:
+            raise ToolcribError(
+                "Learning is off. Set Selection(learn=True), or learn = true under [selection]."
+            )
+        for name in {name: None for _, names in tasks for name in names}:
+            self.catalog.get(name, None)  # Raises, with the nearest names.
+        self.ranking.learning.teach(None if tenant is None else checked_id("A tenant", tenant, 200), tasks)
 
     # The backend protocol
 
@@ -185,17 +205,24 @@ class Runtime:
         return Offered(filter(is_offered, list(self.catalog.serving.values())), self.ranking)
 
     def select(self, caller: Principal, task: str, limit: int, scene: str | None) -> Offered:
+        learning = self.ranking.learning
+        learnt = learning.learnt(caller.tenant) if learning else None
+        return Offered(self.rank(caller, task, limit, scene, learnt), self.ranking)
+
+    def rank(
+        self, caller: Principal, task: str, limit: int, scene: str | None, learnt: "Learnt | None"
+    ) -> list[ToolVersion]:
         self._catch_up()
         scope = self.catalog.scenes.scope(scene)
-        ranked = self.ranking.selector().rank(
+        return self.ranking.selector().rank(
             task,
             limit=limit,
             allowed=self.catalog.offer(caller, scope),
             groups=self.catalog.scenes.groups,
             scope=scope,
             roles=caller.roles,
+            learnt=learnt,
         )
-        return Offered(ranked, self.ranking)
 
     def may_pause(self, tool: ToolVersion) -> bool:
         return self.pipeline.policy.coverage(tool).may_pause
@@ -253,6 +280,8 @@ class Runtime:
             self._closed = self._needs_care = True
             for source in self.sources:
                 source.close()
+            if self.ranking.learning:
+                self.ranking.learning.close()
         try:
             self.calls.leases.close()
         finally:
@@ -295,6 +324,13 @@ class Runtime:
     def _page_size(self, name: str) -> int:
         tool = self.catalog.serving.get(name)
         return (tool and tool.spec.options.max_result_chars) or self.limits.result_chars
+
+
+def _learning(store: Store) -> "Learning":
+    from toolcrib.selection.learning import Learning  # It loads numpy.
+    from toolcrib.store.lessons import Lessons
+
+    return Learning(Lessons(store.database))
 
 
 _open: weakref.WeakSet[Runtime] = weakref.WeakSet()

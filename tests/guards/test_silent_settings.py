@@ -14,8 +14,8 @@ def test_a_rule_or_scene_that_names_nothing_is_warned_of_at_the_first_call(caplo
         for _ in range(2):
             registry.execute("refund")
         assert caplog.messages == [
-            "The rule for 'refnd' guards nothing: no tool has that name. Did you mean 'refund'?",
-            "The rule for 'git__*' guards nothing: no tool has that name.",
+            "The entry rules[1] guards nothing for 'refnd': no tool has that name. Did you mean 'refund'?",
+            "The entry rules[3] guards nothing for 'git__*': no tool has that name.",
             "The scene 'support' names 'shpo', which is no group. Did you mean 'shop'?",
         ]
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from toolcrib.calls import Status
 from toolcrib.decimals import Path, with_decimals
 from toolcrib.store.database import Reader, Session
-from toolcrib.store.records import parsed
+from toolcrib.store.records import parsed, read_row
 
 
 class EarlierCall(NamedTuple):
@@ -73,12 +73,13 @@ def latest(
 
 def contents(reader: Reader, id: str) -> dict[str, Any] | None:
     """Its `args` and `result`. None if it has just been replaced or pruned."""
-    rows = reader.query(
-        "SELECT e.arguments, e.decimals, c.text, c.whole FROM toolcrib_earlier_calls e"
-        " JOIN toolcrib_calls c ON c.id = e.call_id WHERE e.call_id = ? LIMIT 1",
-        id,
-    )
-    for arguments, decimals, text, whole in rows:
-        data = {"args": json.loads(arguments), "result": parsed(whole or text)}
-        return dict(with_decimals(data, json.loads(decimals)))
+    sql = "SELECT arguments, decimals FROM toolcrib_earlier_calls WHERE call_id = ? LIMIT 1"
+    for arguments, decimals in reader.query(sql, id):
+        if row := read_row(reader, id):
+            value = row.result().value
+            data = {
+                "args": json.loads(arguments),
+                "result": parsed(value) if isinstance(value, str) else value,
+            }
+            return dict(with_decimals(data, json.loads(decimals)))
     return None

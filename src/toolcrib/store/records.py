@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from toolcrib import reasons
 from toolcrib.calls import Principal, Result, Status, identity
 from toolcrib.messages import Reason, reason_data, reason_from
-from toolcrib.store.database import Session
+from toolcrib.store.database import Reader, Session
 
 _random: list[str] = []
 """Drawn in bulk, since a system call for each id would cost a tenth of a whole call."""
@@ -182,9 +182,9 @@ def load_repairs(column: str) -> tuple[Reason, ...]:
     return tuple(reason_from(each) or reasons.RELAYED(text=each) for each in json.loads(column))
 
 
-def read_row(session: Session, id: str) -> CallRow | None:
+def read_row(reader: Reader, id: str) -> CallRow | None:
     return next(
-        map(CallRow._make, session.query(f"SELECT {COLUMNS} FROM toolcrib_calls WHERE id = ?", id)), None
+        map(CallRow._make, reader.query(f"SELECT {COLUMNS} FROM toolcrib_calls WHERE id = ?", id)), None
     )
 
 
