@@ -271,6 +271,11 @@ ALREADY = {
 }
 OWN_CALL = Message("own_call", "it needs an approver who is not the requester", "需要由发起方以外的人审批")
 OTHER_TENANT = Message("other_tenant", "it is not their tenant's", "它不属于该租户")
+OUTSIDE_TENANT = Message(
+    "outside_tenant",
+    "{id} belongs to the tenant {tenant!r}, and this reaches beyond it.",
+    "{id} 属于租户 {tenant}，此操作超出了该租户的范围。",
+)
 ROLE_NEEDED = Message("role_needed", "that takes the role {role!r}", "需要 {role} 角色")
 APPROVED_BEFORE = Message(
     "approved_before",

@@ -18,13 +18,13 @@ class Served:
         self.url, self.service, self._stack = url, service, stack
         self.by_name = url.replace("127.0.0.1", "localhost")
 
-    def key(self, *roles, name=None):
+    def key(self, *roles, name=None, **more):
         """A new API key. Its caller's id is `key:NAME`."""
-        return self.service.access.keys.create(name or uuid.uuid4().hex[:8], roles)[0]
+        return self.service.access.keys.create(name or uuid.uuid4().hex[:8], roles, **more)[0]
 
-    def client(self, *roles, name=None):
+    def client(self, *roles, name=None, **more):
         """An HTTP client with a new key."""
-        return self.client_with(self.key(*roles, name=name))
+        return self.client_with(self.key(*roles, name=name, **more))
 
     def client_with(self, token=None):
         return self._stack.enter_context(http_client(self.url, token))

@@ -84,3 +84,13 @@ def test_a_shared_secret_can_sign_tokens(whoami):
     ask = whoami(issuer="shop", secret=SECRET, roles_claim="scope")
     assert ask(token("shop", SECRET, "HS256", scope="a b")).json()["value"] == ["jwt:ann", ["a", "b"]]
     assert ask(token("shop", SECRET[::-1], "HS256")).status_code == 401
+
+
+def test_with_a_tenant_claim_a_token_that_lacks_it_is_refused(whoami, registry):
+    ask = whoami(issuer="shop", secret=SECRET, tenant_claim="org.id")
+    for given, tenant in (("甲公司", "甲公司"), (42, "42")):
+        id = ask(token("shop", SECRET, "HS256", org={"id": given})).json()["id"]
+        assert registry.audit.get(id).tenant == tenant
+    for org in (None, {}, "acme", *({"id": bad} for bad in (None, "", True, ["a"], "a\0", "x" * 201))):
+        reply = ask(token("shop", SECRET, "HS256", org=org))
+        assert (reply.status_code, "org.id" in reply.text) == (401, True)

@@ -3,8 +3,10 @@
 import json
 import sys
 import threading
+from collections.abc import Iterable
 
 from toolcrib.approvals.approval import Approval
+from toolcrib.store.records import Verdict
 from toolcrib.text import visible
 
 _terminal = threading.Lock()  # Parallel calls ask in turn, so that an answer cannot reach the wrong one.
@@ -20,6 +22,10 @@ def terminal_approver(approval: Approval) -> bool | None:
     return answer.strip().lower() in ("y", "yes", "ｙ", "是", "同意", "批准") if answer else None
 
 
+def describe_verdicts(verdicts: Iterable[Verdict]) -> str:
+    return ", ".join(f"{'' if v.enforced else 'would be '}{v.effect} by {v.entry}" for v in verdicts)
+
+
 def describe(approval: Approval) -> str:
     """The request in plain lines. What the model wrote cannot move the cursor or pose as a line of ours."""
 
@@ -28,6 +34,9 @@ def describe(approval: Approval) -> str:
 
     about = f"version {approval.version}, {approval.risk} risk"
     lines = [f"{approval.principal.id} asks to call {approval.tool} ({about})"]
+    lines += [f"Tenant: {approval.tenant}"] if approval.tenant else []
+    lines += [f"Conversation: {approval.conversation}"] if approval.conversation else []
+    lines += [f"Policy: {describe_verdicts(approval.policy)}"] if approval.policy else []
     lines += [f"  {show(name)[1:-1]}: {show(value)}" for name, value in approval.arguments.items()]
     lines += [f"  | {line}" for line in approval.note.splitlines()]
     return "\n".join(visible(line.replace("\n", "\\n")) for line in lines)

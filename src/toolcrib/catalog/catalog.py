@@ -152,6 +152,8 @@ class Catalog(ForkAware):
 
     def change(self, name: str, kind: str, by: Principal | None, version: str = "") -> None:
         """Enable, disable, roll back, unpin or accept a tool, for every process."""
+        if by and by.tenant is not None:  # Tools are common to all tenants.
+            raise ToolcribError(reasons.OUTSIDE_TENANT(id=by.id, tenant=by.tenant))
         tool = self.get(name, version or None)
         if kind == "rollback" and tool.spec.handler is None:
             raise ToolcribError(reasons.CANNOT_ROLL_BACK(name=name, version=version))

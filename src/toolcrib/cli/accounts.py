@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, opened
+from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, TenantOption, opened
 from toolcrib.cli.printing import print_json, print_table, say
-from toolcrib.errors import ToolcribError, needs_extra
+from toolcrib.errors import NotFoundError, ToolcribError, needs_extra
 
 if TYPE_CHECKING:
     from toolcrib.cli.context import Opened
@@ -23,14 +23,20 @@ Contact = Annotated[str | None, typer.Option(help="An Apprise address for one-ti
 
 
 @app.command("list")
-def list_accounts(as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
+def list_accounts(
+    tenant: TenantOption = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
     """Every account, disabled ones too."""
     with opened(config, app, sources=False) as here:
-        found = _accounts(here).all()
+        tenant = here.tenant(tenant)
+        found = [account for account in _accounts(here).all() if tenant in (None, account.tenant)]
     if as_json:
         return print_json([_data(account) for account in found])
-    rows = ((account.name, _state(account), ", ".join(account.roles)) for account in found)
-    return print_table(("name", "state", "roles"), rows, empty="There are no accounts.")
+    rows = ((account.name, account.tenant, _state(account), ", ".join(account.roles)) for account in found)
+    return print_table(("name", "tenant", "state", "roles"), rows, empty="There are no accounts.")
 
 
 @app.command()
@@ -38,6 +44,7 @@ def create(
     name: str,
     roles: Roles = None,
     contact: Contact = None,
+    tenant: TenantOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
     app: AppOption = None,
@@ -45,7 +52,9 @@ def create(
     """Make an account, and print the one-time link with which its owner sets a password."""
     _check_contact(contact)
     with opened(config, app, sources=False) as here:
-        account = _accounts(here).create(name, roles or (), contact=contact or "", by=here.operator.id)
+        account = _accounts(here).create(
+            name, roles or (), contact=contact or "", tenant=here.tenant(tenant), by=here.operator.id
+        )
         _print_link(here, account, as_json)
 
 
@@ -61,7 +70,7 @@ def reset(
 ) -> None:
     """Enable an account, and print a one-time link that sets a new password."""
     with opened(config, app, sources=False) as here:
-        account = _accounts(here).change(name, enabled=True, by=here.operator.id)
+        account = _accounts(here).change(_reached(here, name), enabled=True, by=here.operator.id)
         if factors:
             with needs_extra("server"):
                 from toolcrib.approvals.factors.second_factors import SecondFactors
@@ -81,7 +90,9 @@ def change(
     """Replace an account's roles or its contact. Empty text removes them."""
     _check_contact(contact)
     with opened(config, app, sources=False) as here:
-        account = _accounts(here).change(name, roles=roles, contact=contact, by=here.operator.id)
+        account = _accounts(here).change(
+            _reached(here, name), roles=roles, contact=contact, by=here.operator.id
+        )
     say(f"{account.name} has the roles: {', '.join(account.roles) or 'none'}.")
 
 
@@ -89,8 +100,17 @@ def change(
 def disable(name: str, config: ConfigOption = None, app: AppOption = None) -> None:
     """Sign an account out everywhere, and keep it out."""
     with opened(config, app, sources=False) as here:
-        account = _accounts(here).change(name, enabled=False, by=here.operator.id)
+        account = _accounts(here).change(_reached(here, name), enabled=False, by=here.operator.id)
     say(f"{account.name} is disabled.")
+
+
+def _reached(here: Opened, name: str) -> str:
+    """Another tenant's account looks just like one that does not exist."""
+    from toolcrib.approvals.access import reaches
+
+    if not reaches(here.operator, _accounts(here).get(name).tenant):
+        raise NotFoundError(f"There is no account {name!r}.")
+    return name
 
 
 def _check_contact(contact: str | None) -> None:
@@ -125,7 +145,7 @@ def _state(account: Account) -> str:
 
 
 def _data(account: Account) -> dict[str, object]:
-    return {"name": account.name, "roles": account.roles, "state": _state(account)}
+    return {"name": account.name, "roles": account.roles, "tenant": account.tenant, "state": _state(account)}
 
 
 def _accounts(here: Opened) -> Accounts:

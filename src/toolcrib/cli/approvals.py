@@ -1,10 +1,11 @@
 """Deciding on calls that wait."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
-from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, opened
+from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, TenantOption, opened
 from toolcrib.cli.printing import compact, local_time, print_json, print_table, say
 
 app = typer.Typer(
@@ -15,12 +16,19 @@ Reason = Annotated[str, typer.Option(help="Goes on record; a rejection's also re
 
 
 @app.command("list")
-def list_pending(as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
+def list_pending(
+    tenant: TenantOption = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
     """List the calls that wait for a decision."""
-    from toolcrib.approvals.approval import approval_data
+    from toolcrib.approvals.approval import approval_data, approval_of
+    from toolcrib.approvals.terminal import describe_verdicts
 
     with opened(config, app, sources=False) as at:
-        pending = at.registry.approvals.pending()
+        viewer = replace(at.operator, tenant=at.tenant(tenant))
+        pending = list(map(approval_of, at.runtime.calls.approvals.pending(1000, viewer)))
     if as_json:
         return print_json([approval_data(each) for each in pending])
     rows = (
@@ -29,22 +37,26 @@ def list_pending(as_json: JsonOption = False, config: ConfigOption = None, app: 
             a.tool,
             a.risk,
             a.principal.id,
+            a.tenant,
+            a.conversation,
+            describe_verdicts(a.policy) or None,
             a.expires_at and local_time(a.expires_at),
             compact(a.arguments),
         )
         for a in pending
     )
-    return print_table(("id", "tool", "risk", "caller", "expires", "arguments"), rows, empty="Nothing waits.")
+    headers = ("id", "tool", "risk", "caller", "tenant", "conversation", "policy", "expires", "arguments")
+    return print_table(headers, rows, empty="Nothing waits.")
 
 
 @app.command()
 def show(id: str, as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
     """Show exactly what a call would run, and the decisions so far."""
-    from toolcrib.approvals.approval import approval_data
+    from toolcrib.approvals.approval import approval_data, approval_of
     from toolcrib.approvals.terminal import describe
 
     with opened(config, app, sources=False) as at:
-        approval = at.registry.approvals.get(id)
+        approval = approval_of(at.runtime.calls.approvals.get(id, at.operator))
     if as_json:
         return print_json(approval_data(approval))
     say(describe(approval))

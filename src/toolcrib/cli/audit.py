@@ -9,9 +9,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, opened
+from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, TenantOption, opened
 from toolcrib.cli.printing import compact, local_time, print_json, print_table, say
-from toolcrib.errors import ToolcribError
+from toolcrib.errors import NotFoundError, ToolcribError
 
 app = typer.Typer(name="audit")
 
@@ -19,7 +19,8 @@ _AGE = "An age such as 30m, 12h or 90d, or a date and time such as 2026-01-31T08
 ToolOption = Annotated[str | None, typer.Option(help="Only calls to this tool.")]
 PrincipalOption = Annotated[str | None, typer.Option(help="Only this caller's calls.")]
 StatusOption = Annotated[str | None, typer.Option(help="Only calls with this status.")]
-SinceOption = Annotated[str | None, typer.Option(help=_AGE)]
+InConversationOption = Annotated[str | None, typer.Option(help="Only calls in a conversation with this id.")]
+TimeOption = Annotated[str | None, typer.Option(help=_AGE)]
 
 
 @app.callback(invoke_without_command=True)
@@ -28,7 +29,10 @@ def audit(
     tool: ToolOption = None,
     principal: PrincipalOption = None,
     status: StatusOption = None,
-    since: SinceOption = None,
+    conversation: InConversationOption = None,
+    tenant: TenantOption = None,
+    since: TimeOption = None,
+    until: TimeOption = None,
     limit: Annotated[int, typer.Option(min=1, help="How many records.")] = 100,
     as_json: JsonOption = False,
     config: ConfigOption = None,
@@ -36,36 +40,61 @@ def audit(
 ) -> None:
     """List calls, newest first; or show, export or prune them."""
     if context.invoked_subcommand:
-        if any((tool, principal, status, since, as_json)):
+        if any((tool, principal, status, conversation, tenant, since, until, as_json)):
             raise typer.BadParameter(f"put options after `{context.invoked_subcommand}`, not before it.")
         context.default_map = {context.invoked_subcommand: {"config": config, "app": app}}
         return None
+    from toolcrib.approvals.terminal import describe_verdicts
     from toolcrib.store.records import record_data
 
     with opened(config, app, sources=False) as at:
         records = at.registry.audit.query(
-            tool=tool, principal=principal, status=status, since=_when(since) if since else None, limit=limit
+            tool=tool,
+            principal=principal,
+            status=status,
+            conversation=conversation,
+            tenant=at.tenant(tenant),
+            since=_when(since) if since else None,
+            until=_when(until) if until else None,
+            limit=limit,
         )
     if as_json:
         return print_json([record_data(record) for record in records])
     rows = (
-        (r.id, local_time(r.created_at), r.tool, r.principal, r.status, compact(r.arguments)) for r in records
+        (
+            r.id,
+            local_time(r.created_at),
+            r.tool,
+            r.principal,
+            r.tenant,
+            r.conversation,
+            r.status,
+            describe_verdicts(r.policy) or None,
+            compact(r.arguments),
+        )
+        for r in records
     )
-    return print_table(("id", "time", "tool", "caller", "status", "arguments"), rows, empty="No calls.")
+    headers = ("id", "time", "tool", "caller", "tenant", "conversation", "status", "policy", "arguments")
+    return print_table(headers, rows, empty="No calls.")
 
 
 @app.command()
 def show(id: str, as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
     """Show one call with its timeline and any traceback."""
+    from toolcrib import reasons
+    from toolcrib.approvals.access import reaches
     from toolcrib.store.events import event_data
     from toolcrib.store.records import record_data
 
     with opened(config, app, sources=False) as at:
-        data, events = record_data(at.registry.audit.get(id)), at.registry.audit.events(call_id=id)
+        record = at.registry.audit.get(id)
+        if not reaches(at.operator, record.tenant):
+            raise NotFoundError(reasons.NO_SUCH_CALL(id=id))
+        data, events = record_data(record), at.registry.audit.events(call_id=id)
     if as_json:
         return print_json(data | {"events": [event_data(event) for event in events]})
     for key, value in data.items():
-        if value not in ("", ()):
+        if value not in ("", (), [], None):
             say(f"{key}: {compact(value)}")
     rows = ((local_time(event.at), event.kind, event.actor, event.detail) for event in events)
     return print_table(("time", "event", "by", "detail"), rows, empty="")
@@ -82,20 +111,32 @@ def export(
     tool: ToolOption = None,
     principal: PrincipalOption = None,
     status: StatusOption = None,
-    since: SinceOption = None,
+    conversation: InConversationOption = None,
+    tenant: TenantOption = None,
+    since: TimeOption = None,
+    until: TimeOption = None,
     config: ConfigOption = None,
     app: AppOption = None,
 ) -> None:
     """Write every matching call as JSON Lines, or as CSV that is safe in a spreadsheet."""
     format = format or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
-    moment = _when(since) if since else None
+    start, end = (_when(each) if each else None for each in (since, until))
     with opened(config, app, sources=False) as at:
+        tenant = at.tenant(tenant)
         at.registry.audit.query(status=status, limit=0)  # Refuse a wrong filter before a file is overwritten.
         try:
             with output.open("wb") if output else sys.stdout.buffer as raw:
                 file = io.TextIOWrapper(raw, "utf-8", "backslashreplace", newline="", write_through=True)
                 at.registry.audit.export(
-                    file, format, tool=tool, principal=principal, status=status, since=moment
+                    file,
+                    format,
+                    tool=tool,
+                    principal=principal,
+                    status=status,
+                    conversation=conversation,
+                    tenant=tenant,
+                    since=start,
+                    until=end,
                 )
         except BrokenPipeError:
             raise
@@ -112,6 +153,7 @@ def prune(
 ) -> None:
     """Delete old calls. Those that wait, run or are unknown stay."""
     with opened(config, app, sources=False) as at:
+        at.require_no_tenant()
         count = at.registry.audit.prune(_when(older_than))
     if as_json:
         print_json({"deleted": count})

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, opened
+from toolcrib.cli.context import AppOption, ConfigOption, ConversationOption, JsonOption, opened
 from toolcrib.cli.printing import print_result, say
 
 app = typer.Typer()
@@ -23,6 +23,7 @@ def call(
     idempotency_key: Annotated[
         str | None, typer.Option(help="Repeating a key returns the recorded result.")
     ] = None,
+    conversation: ConversationOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
     app: AppOption = None,
@@ -33,7 +34,7 @@ def call(
     from toolcrib.text import decode
 
     text = decode(sys.stdin.buffer.read(), "standard input") if arguments == "-" else arguments
-    with opened(config, app) as at, redirect_stdout(sys.stderr):
+    with opened(config, app) as at, at.conversation(conversation), redirect_stdout(sys.stderr):
         runtime = at.runtime
         if runtime.pipeline.approval.approver is None and sys.stdin and sys.stdin.isatty():
             runtime.pipeline.approval.approver = terminal_approver
@@ -48,20 +49,32 @@ def call(
 
 
 @calls.command()
-def result(id: str, as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
+def result(
+    id: str,
+    conversation: ConversationOption = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
     """Print a call's status or outcome."""
-    with opened(config, app, sources=False) as at:
-        print_result(at.registry.result(id), as_json)
+    with opened(config, app, sources=False) as at, at.conversation(conversation):
+        print_result(at.registry.result(id, principal=at.owner(id)), as_json)
 
 
 @calls.command()
-def resume(id: str, as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
+def resume(
+    id: str,
+    conversation: ConversationOption = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
     """Run an approved or queued call, unless it has run."""
     from toolcrib.drivers import run_sync
 
-    with opened(config, app) as at, redirect_stdout(sys.stderr):
+    with opened(config, app) as at, at.conversation(conversation), redirect_stdout(sys.stderr):
         runtime = at.runtime
-        result = run_sync(runtime.calls.resume(id, None, runtime.threads.blocking, as_worker=True))
+        result = run_sync(runtime.calls.resume(id, at.owner(id), runtime.threads.blocking, as_worker=True))
     print_result(result, as_json)
 
 
@@ -69,7 +82,7 @@ def resume(id: str, as_json: JsonOption = False, config: ConfigOption = None, ap
 def cancel(id: str, as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
     """Withdraw a call that waits, or ask a running one to stop."""
     with opened(config, app, sources=False) as at:
-        result = at.runtime.calls.cancel(id, None, by=at.operator)
+        result = at.runtime.calls.cancel(id, at.owner(id), by=at.operator)
     if result.status == "ok":  # Its text alone would read like a success of this command.
         say("Too late to cancel: the call has run.", err=True)
     print_result(result, as_json, fine=("cancelled", "unknown"))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from toolcrib.cli.context import AppOption, ConfigOption, SceneOption, opened
+from toolcrib.cli.context import AppOption, ConfigOption, ConversationOption, SceneOption, opened
 from toolcrib.cli.printing import say
 from toolcrib.errors import ApprovalError, ToolcribError
 from toolcrib.text import visible
@@ -32,13 +32,14 @@ def chat(
     resume: Annotated[
         str | None, typer.Option(metavar="RUN", help="First go on with this paused run.")
     ] = None,
+    conversation: ConversationOption = None,
     config: ConfigOption = None,
     app: AppOption = None,
 ) -> None:
     """Chat with a model that can call the tools, one line a message. Ctrl-D ends it."""
     from toolcrib import Agent
 
-    with opened(config, app, long_lived=True) as at:
+    with opened(config, app, long_lived=True) as at, at.conversation(conversation):
         agent = Agent(model, at.registry, scene=scene, system=system)
         converse(agent, at.registry, user=at.local, operator=at.operator, resume=resume)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -29,6 +30,12 @@ AppOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 SceneOption = Annotated[str | None, typer.Option("--scene", help="Only this scene or group.")]
+ConversationOption = Annotated[
+    str | None, typer.Option("--conversation", metavar="ID", help="As part of this conversation.")
+]
+TenantOption = Annotated[
+    str | None, typer.Option("--tenant", help="The tenant.  [default: that of [local], if any]")
+]
 
 
 class Opened(NamedTuple):
@@ -54,7 +61,35 @@ class Opened(NamedTuple):
         from toolcrib.config import os_user
 
         roles = [rule.role for rule in self.runtime.policy.rules if rule.role]
-        return Principal(f"operator:{os_user()}", ["approver", *roles])
+        return Principal(f"operator:{os_user()}", ["approver", *roles], tenant=self.tenant())
+
+    def tenant(self, named: str | None = None) -> str | None:
+        """The tenant that a command keeps to. Where [local] has one, no other can be named."""
+        from toolcrib.calls import checked_id
+
+        own = self.local.tenant
+        if named is None or named == own:
+            return own
+        self.require_no_tenant()
+        return checked_id("A tenant", named, 200)
+
+    def require_no_tenant(self) -> None:
+        """For what reaches beyond any one tenant."""
+        from toolcrib import reasons
+
+        if (tenant := self.local.tenant) is not None:
+            raise ToolcribError(reasons.OUTSIDE_TENANT(id="[local]", tenant=tenant))
+
+    def owner(self, call_id: str) -> Principal | None:
+        """The `principal` with which to follow a call. It finds none of another tenant's."""
+        from toolcrib.approvals.access import ADMIN
+
+        if self.tenant() is None:
+            return None
+        return self.runtime.calls.scope(replace(self.operator, roles=(ADMIN,)), call_id)
+
+    def conversation(self, id: str | None) -> AbstractContextManager[object]:
+        return nullcontext() if id is None else self.registry.conversation(id, principal=self.local)
 
 
 @contextmanager

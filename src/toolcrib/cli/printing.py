@@ -34,19 +34,23 @@ def local_time(moment: datetime) -> str:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str) -> None:
-    """One line a row. Only the last column is ever shortened."""
+    """One line a row. Only the last column is ever shortened. A column that is all None is left out."""
     from rich.cells import cell_len, set_cell_size
 
-    cells = [[visible(" ".join(str(cell).split())) for cell in row] for row in rows]
-    if not cells:
+    if not (rows := list(rows)):
         print(empty)
         return
-    lines = [[header.upper() for header in headers], *cells]
+    kept = [at for at in range(len(headers)) if any(row[at] is not None for row in rows)]
+    lines = [[_cell(row[at]) for at in kept] for row in ([header.upper() for header in headers], *rows)]
     widths = [max(map(cell_len, column)) + 2 for column in zip(*lines, strict=True)][:-1]
     room = max(30, shutil.get_terminal_size((160, 0)).columns - sum(widths))
     for *first, last in lines:
         end = last if cell_len(last) <= room else set_cell_size(last, room - 1) + "…"
         print(("".join(map(set_cell_size, first, widths)) + end).rstrip())
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else visible(" ".join(str(value).split()))
 
 
 def print_result(result: Result, as_json: bool, *, fine: Sequence[str] = ("ok", "running")) -> None:

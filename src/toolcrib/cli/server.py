@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, opened
+from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, TenantOption, opened
 from toolcrib.cli.printing import local_time, print_json, print_table, say
 from toolcrib.errors import ToolcribError, log, needs_extra
 
@@ -92,6 +92,7 @@ def create(
         list[str] | None,
         typer.Option(help="A role of your tools, or approver, admin or delegate. May be repeated."),
     ] = None,
+    tenant: TenantOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
     app: AppOption = None,
@@ -100,7 +101,7 @@ def create(
     from toolcrib.store.keys import key_data
 
     with opened(config, app, sources=False) as here:
-        secret, key = _keys(here).create(name, role or (), by=here.operator.id)
+        secret, key = _keys(here).create(name, role or (), tenant=here.tenant(tenant), by=here.operator.id)
     if as_json:
         print_json({"key": secret, **key_data(key)})
     else:
@@ -109,25 +110,33 @@ def create(
 
 
 @keys.command("list")
-def list_keys(as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
+def list_keys(
+    tenant: TenantOption = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
     """Every key, revoked ones too."""
     from toolcrib.store.keys import key_data
 
     with opened(config, app, sources=False) as here:
-        found = _keys(here).all()
+        found = _keys(here).all(here.tenant(tenant))
     if as_json:
         return print_json([key_data(key) for key in found])
     rows = (
         (
             key.name,
             key.id,
+            key.tenant,
             local_time(key.created_at),
             "revoked" if key.revoked_at else "active",
             ", ".join(key.roles),
         )
         for key in found
     )
-    return print_table(["name", "id", "created", "state", "roles"], rows, empty="There are no keys.")
+    return print_table(
+        ["name", "id", "tenant", "created", "state", "roles"], rows, empty="There are no keys."
+    )
 
 
 @keys.command()
@@ -141,7 +150,7 @@ def revoke(
     from toolcrib.store.keys import key_data
 
     with opened(config, app, sources=False) as here:
-        key = _keys(here).revoke(name, by=here.operator.id)
+        key = _keys(here).revoke(name, tenant=here.tenant(), by=here.operator.id)
     if as_json:
         print_json(key_data(key))
     else:

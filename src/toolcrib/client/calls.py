@@ -5,7 +5,8 @@ import uuid
 from base64 import b64decode
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
+from datetime import datetime
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -24,7 +25,7 @@ from toolcrib.errors import ConnectionLostError, NotFoundError, NotReachedError,
 from toolcrib.lifecycle.calls import Calls, Decider
 from toolcrib.messages import reason_from
 from toolcrib.scope import Scope
-from toolcrib.store.records import Record
+from toolcrib.store.records import Record, Verdict
 from toolcrib.threads import Workers
 
 _PAUSES = (0.05, 0.2, 0.75, 2)
@@ -156,7 +157,9 @@ class RemoteCalls(Calls):
             await driver.sleep(max(0, min(began + 0.25, deadline) - now))
 
     def records(self, scope: Scope) -> list[Record]:
-        raise NotImplementedError
+        headers = {"toolcrib-conversation": quote(scope.id, safe="")}
+        calls = self._connection.data("GET", "conversation", scope.owner, headers=headers)["calls"]
+        return list(map(_record_of, calls))
 
     def current(self, caller: Principal) -> Principal:
         return caller  # The server checks the key with each request.
@@ -227,6 +230,16 @@ class RemoteCalls(Calls):
 def _is_safe(tool: ToolVersion | str) -> bool:
     """Only a named version is known to be idempotent. Any other call needs a key before it may be retried."""
     return isinstance(tool, ToolVersion) and tool.spec.options.idempotent
+
+
+def _record_of(data: dict[str, Any]) -> Record:
+    """The reverse of `record_data`."""
+    values = {each.name: data[each.name] for each in fields(Record) if each.name in data}
+    values["created_at"] = datetime.fromisoformat(data["created_at"])
+    values["status"], values["reason"] = Status(data["status"]), reason_from(data["reason"])
+    values["repairs"] = tuple(data["repairs"])
+    values["policy"] = tuple(Verdict(**each) for each in data["policy"])
+    return Record(**values)
 
 
 def _result_of(data: dict[str, Any], *, by_id: bool) -> Result:

@@ -10,6 +10,7 @@ from toolcrib.attributes import encode_attributes
 from toolcrib.calls import ANONYMOUS, Principal
 from toolcrib.errors import ConnectionLostError, NotFoundError, NotReachedError, ToolcribError, needs_extra
 from toolcrib.messages import Reason, reason_from
+from toolcrib.scope import current_scope
 
 if TYPE_CHECKING:
     import httpx2
@@ -72,13 +73,14 @@ class Connection:
         if isinstance(body, Mapping):
             body = json.dumps(body, ensure_ascii=False).encode(errors="replace")
         seconds = seconds or self.timeout_seconds
+        headers = {**_acting_for(principal), **_conversation(), **(headers or {})}
         try:
             reply = self._http.request(
                 method,
                 f"{self.url}/v1/{path}",
                 params=query,
                 content=body,
-                headers={"content-type": "application/json", **_acting_for(principal), **(headers or {})},
+                headers={"content-type": "application/json", **headers},
                 timeout=httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS)),
             )
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError) as error:
@@ -126,9 +128,17 @@ def _acting_for(principal: Principal | None) -> dict[str, str]:
         return {}
     typed, plain = encode_attributes(principal.attributes), dict(principal.attributes)
     claim = {"id": principal.id, "roles": principal.roles, "attributes": plain}
+    if principal.tenant is not None:  # In the claim, so that a 0.1 server refuses it and does not drop it.
+        claim["tenant"] = principal.tenant
     headers = {"toolcrib-principal": json.dumps(claim, default=_nearest_json, skipkeys=True)}
     # A header of its own, since a 0.1 server refuses a claim with any other key.
     return headers if typed == plain else headers | {"toolcrib-attributes": json.dumps(typed)}
+
+
+def _conversation() -> dict[str, str]:
+    scope = current_scope()
+    ids = {"toolcrib-conversation": scope.id, "toolcrib-run": scope.run_id} if scope else {}
+    return {name: quote(id, safe="") for name, id in ids.items() if id}
 
 
 def _nearest_json(value: object) -> object:

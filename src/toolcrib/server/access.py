@@ -9,7 +9,8 @@ import time
 from collections.abc import Mapping
 from concurrent.futures import Future
 
-from toolcrib.approvals.access import ADMIN, APPROVER, DELEGATE, is_delegate
+from toolcrib import reasons
+from toolcrib.approvals.access import ADMIN, APPROVER, DELEGATE, is_delegate, reaches
 from toolcrib.attributes import decode_attributes, encode_attributes
 from toolcrib.calls import ANONYMOUS, Principal
 from toolcrib.checks import make
@@ -101,7 +102,7 @@ class Access:
         if key is None:
             self._checked.pop(secret, None)
             raise unauthorized("This API key is unknown or revoked. `toolcrib keys create NAME` makes one.")
-        caller = Principal(f"{KEY_PREFIX}{key.name}", key.roles, {"key_id": key.id})
+        caller = Principal(f"{KEY_PREFIX}{key.name}", key.roles, {"key_id": key.id}, key.tenant)
         self._checked[secret] = caller, began
         return caller
 
@@ -126,6 +127,17 @@ def require(caller: Principal, role: str) -> None:
         raise Refusal(403, f"This takes the role {role!r}, which {caller.id} does not have.")
 
 
+def require_no_tenant(caller: Principal) -> None:
+    """For what is common to all tenants."""
+    if caller.tenant is not None:
+        raise outside_tenant(caller)
+
+
+def outside_tenant(caller: Principal) -> Refusal:
+    reason = reasons.OUTSIDE_TENANT(id=caller.id, tenant=caller.tenant)
+    return Refusal(403, str(reason), reason=reason)
+
+
 def _acting_for(key: Principal, claim: bytes, typed: bytes | None) -> Principal:
     if not is_delegate(key):
         raise Refusal(403, f"Acting for others takes an API key with the role {DELEGATE!r}.")
@@ -134,7 +146,7 @@ def _acting_for(key: Principal, claim: bytes, typed: bytes | None) -> Principal:
         other = Principal(**data)
         json.dumps(data, ensure_ascii=False, allow_nan=False).encode()  # It must be fit to store.
         if typed is not None:  # The same attributes, where JSON alone would lose their types.
-            other = Principal(other.id, other.roles, decode_attributes(json.loads(typed)))
+            other = Principal(other.id, other.roles, decode_attributes(json.loads(typed)), other.tenant)
             encode_attributes(other.attributes)
         is_sound = are_texts(data.get("roles", [])) and len(other.id) <= 200
     except (
@@ -149,8 +161,14 @@ def _acting_for(key: Principal, claim: bytes, typed: bytes | None) -> Principal:
     ):
         is_sound = False
     if not is_sound:
-        raise Refusal(400, 'Toolcrib-Principal must be JSON like {"id": "ann", "roles": ["support"]}.')
+        raise Refusal(
+            400,
+            'Toolcrib-Principal must be JSON like {"id": "ann", "roles": ["support"]}. '
+            'A "tenant" in it is text of 1 to 200 characters.',
+        )
+    if not reaches(key, tenant := other.tenant or key.tenant):
+        raise outside_tenant(key)
     roles = [role for role in other.roles if role not in (APPROVER, ADMIN, DELEGATE)]
     return Principal(
-        f"{key.id}/{other.id}", roles, {**other.attributes, **key.attributes, "subject": other.id}
+        f"{key.id}/{other.id}", roles, {**other.attributes, **key.attributes, "subject": other.id}, tenant
     )

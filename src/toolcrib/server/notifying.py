@@ -2,15 +2,16 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, field
+from typing import Annotated, Any
 
 from toolcrib.approvals.notifications.channels import Channel
 from toolcrib.approvals.notifications.notifier import Notifier, Target
 from toolcrib.approvals.notifications.webhooks import Receiver
 from toolcrib.approvals.notifications.wording import LANGUAGES
+from toolcrib.calls import checked_id
 from toolcrib.checks import is_url, make
 from toolcrib.errors import ToolcribError
 from toolcrib.server.service import Service
@@ -26,6 +27,10 @@ class NotificationSettings:
     language: Annotated[str, Must("'en' or 'zh'", lambda name: name in LANGUAGES, quote=True)] = "en"
     webhook_url: OptionalText = None
     webhook_secret: OptionalText = None
+    tenants: Annotated[Mapping[str, Mapping[str, Any]], Must("a table for each tenant")] = field(
+        default_factory=dict
+    )
+    """The keys above, for those who hear only of one tenant's calls."""
 
     def __post_init__(self) -> None:
         check_fields(NotificationSettings, self)
@@ -39,7 +44,14 @@ class NotificationSettings:
 
 
 def notify_from(service: Service) -> None:
-    targets = _targets(make(NotificationSettings, _TABLE, service.settings.notifications or {}))
+    settings = make(NotificationSettings, _TABLE, service.settings.notifications or {})
+    targets: list[tuple[Target, str | None]] = [(each, None) for each in _targets(settings, _TABLE)]
+    for tenant, given in settings.tenants.items():
+        table = f"[server.notifications.tenants.{checked_id('A tenant', tenant, 200)}]"
+        own = make(NotificationSettings, table, {"language": settings.language, **given})
+        if own.tenants:
+            raise ToolcribError(f"{table}: a tenant has no tenants of its own.")
+        targets += [(each, tenant) for each in _targets(own, table)]
     if not (url := service.console_url):
         raise ToolcribError("Notifications carry a link, so they need public_url.")
 
@@ -54,13 +66,13 @@ def notify_from(service: Service) -> None:
     service.lifespans.append(sending)
 
 
-def _targets(settings: NotificationSettings) -> list[Target]:
+def _targets(settings: NotificationSettings, table: str) -> list[Target]:
     targets: list[Target] = []
     for number, address in enumerate(settings.to, 1):
         try:
             targets.append(Channel(address, settings.language))
         except ValueError as error:  # An address holds a credential, so it goes by its number.
-            raise ToolcribError(f"{_TABLE}: address {number} of to: {error}") from error
+            raise ToolcribError(f"{table}: address {number} of to: {error}") from error
     if settings.webhook_url and settings.webhook_secret:
         targets.append(Receiver(settings.webhook_url, settings.webhook_secret))
     return targets

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import httpx2
 import jwt
 
-from toolcrib.calls import Principal
+from toolcrib.calls import Principal, checked_id
 from toolcrib.checks import is_url
 from toolcrib.errors import ToolcribError, log
 from toolcrib.server.replies import unauthorized, unchecked
@@ -37,6 +37,8 @@ class TokenSettings:
     )
     roles_claim: Annotated[Text, Must("a claim's name", quote=True)] = "roles"
     """A claim's name, or a path such as "realm_access.roles"."""
+    tenant_claim: Annotated[Text, Must("a claim's name", quote=True)] | None = None
+    """Likewise. A token without it is refused, since a caller with no tenant reaches them all."""
 
     def __post_init__(self) -> None:
         check_fields(TokenSettings, self)
@@ -72,7 +74,11 @@ class Tokens:
         if not claims["sub"] or "\0" in claims["sub"]:
             raise unauthorized("This token is refused: its subject is empty or unreadable.")
         roles = _roles(claims, settings.roles_claim)
-        return Principal(f"jwt:{claims['sub']}", roles, {**claims, "subject": claims["sub"]})
+        try:
+            tenant = _tenant(claims, settings.tenant_claim) if settings.tenant_claim else None
+            return Principal(f"jwt:{claims['sub']}", roles, {**claims, "subject": claims["sub"]}, tenant)
+        except ToolcribError as error:
+            raise unauthorized(f"This token is refused. {error}") from None
 
     def _public_key(self, id: str | None) -> jwt.PyJWK:
         try:
@@ -98,10 +104,20 @@ def _is_safe(url: str) -> bool:
     return is_url(url) and (url.startswith("https://") or is_loopback(urlsplit(url).hostname or ""))
 
 
-def _roles(claims: dict[str, Any], claim: str) -> list[str]:
+def _value(claims: dict[str, Any], claim: str) -> Any:
     value: Any = claims
     for name in [claim] if claim in claims else claim.split("."):  # Auth0's claims are URLs, with dots.
         value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def _tenant(claims: dict[str, Any], claim: str) -> str:
+    value = _value(claims, claim)
+    return checked_id(f"Its claim {claim!r}, the tenant,", str(value) if type(value) is int else value, 200)
+
+
+def _roles(claims: dict[str, Any], claim: str) -> list[str]:
+    value = _value(claims, claim)
     if isinstance(value, str):
         # Only scopes are lists in one text. A role named "not admin" must not grant admin.
         return value.split() if claim in ("scope", "scp") else [value]

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from toolcrib import reasons
-from toolcrib.calls import Principal
+from toolcrib.calls import Principal, checked_id
 from toolcrib.errors import NotFoundError, ToolcribError
 from toolcrib.store.database import Database, Row, Session
 from toolcrib.store.events import add_event
@@ -25,7 +25,7 @@ LINK_SECONDS = 24 * 3600
 Link = Literal["first", "password", "entry"]
 """A one-time link creates the first administrator, sets a password, or signs in."""
 
-_SELECT = "SELECT name, roles, contact, password, enabled FROM toolcrib_accounts"
+_SELECT = "SELECT name, roles, contact, password, enabled, tenant FROM toolcrib_accounts"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,12 +36,13 @@ class Account:
     """An Apprise address. It may hold a gateway's password."""
     password_hash: str = field(default="", repr=False)
     enabled: bool = True
+    tenant: str | None = None
     session: str = field(default="", repr=False, compare=False)
     """The hash of the session by which it was found, if it was."""
 
     @property
     def principal(self) -> Principal:
-        return Principal(ACCOUNT_PREFIX + self.name, self.roles)
+        return Principal(ACCOUNT_PREFIX + self.name, self.roles, tenant=self.tenant)
 
 
 class Accounts:
@@ -62,10 +63,13 @@ class Accounts:
             raise NotFoundError(f"There is no account {name!r}.")
         return account
 
-    def create(self, name: str, roles: Iterable[str], *, contact: str = "", by: str) -> Account:
+    def create(
+        self, name: str, roles: Iterable[str], *, contact: str = "", tenant: str | None = None, by: str
+    ) -> Account:
         """An account with no password yet. Its owner sets one through a `link`."""
+        tenant = None if tenant is None else checked_id("A tenant", tenant, 200)
         with self._database.transaction() as session:
-            return _create(session, Account(checked_name(name), _roles(roles), contact), by)
+            return _create(session, Account(checked_name(name), _roles(roles), contact, tenant=tenant), by)
 
     def change(
         self,
@@ -217,13 +221,13 @@ def _roles(roles: Iterable[str]) -> tuple[str, ...]:
 
 
 def _manages(account: Account) -> bool:
-    return account.enabled and "admin" in account.roles
+    return account.enabled and "admin" in account.roles and account.tenant is None
 
 
 def _create(session: Session, account: Account, by: str) -> Account:
     if not session.execute(
-        "INSERT INTO toolcrib_accounts VALUES (?, ?, ?, '', 1, '') ON CONFLICT DO NOTHING",
-        *(account.name, json.dumps(account.roles), account.contact),
+        "INSERT INTO toolcrib_accounts VALUES (?, ?, ?, '', 1, ?) ON CONFLICT DO NOTHING",
+        *(account.name, json.dumps(account.roles), account.contact, account.tenant or ""),
     ):
         raise ToolcribError(reasons.ACCOUNT_EXISTS(name=account.name))
     session.execute("DELETE FROM toolcrib_account_tokens WHERE kind = 'first'")
@@ -270,5 +274,5 @@ def _hash(text: str) -> str:
 
 
 def _account(row: Row) -> Account:
-    name, roles, contact, password, enabled = row
-    return Account(name, tuple(json.loads(roles)), contact, password, bool(enabled))
+    name, roles, contact, password, enabled, tenant = row
+    return Account(name, tuple(json.loads(roles)), contact, password, bool(enabled), tenant or None)

@@ -22,19 +22,22 @@ class Delivery(NamedTuple):
 
 
 class Deliveries:
-    def __init__(self, database: Database, address: str) -> None:
+    def __init__(self, database: Database, address: str, tenant: str | None = None) -> None:
+        """With `tenant`, of that tenant's calls alone. Two tenants may share an address."""
         self._database = database
-        self._target = hashlib.sha256(address.encode()).hexdigest()
+        self._tenant = () if tenant is None else (tenant,)
+        self._target = hashlib.sha256("\0".join([*self._tenant, address]).encode()).hexdigest()
 
     def take(self) -> Delivery | None:
         """The next that is due, which no other process gets meanwhile. First tries go before retries."""
+        own = " AND (SELECT tenant FROM toolcrib_calls c WHERE c.id = t.id) = ?" if self._tenant else ""
         while rows := self._database.query(
             "SELECT t.id, t.deadline, COALESCE(d.attempts, 0) + 1 AS attempt FROM toolcrib_tickets t"
             " LEFT JOIN toolcrib_deliveries d"
             " ON d.target = ? AND d.call_id = t.id AND d.deadline = t.deadline"
             " WHERE t.state <> 'done' AND t.state = 'pending' AND t.deadline > ?"
-            " AND (d.due_at IS NULL OR d.due_at <= ?) ORDER BY attempt, t.deadline LIMIT 1",
-            *(self._target, time.time(), time.time()),
+            f" AND (d.due_at IS NULL OR d.due_at <= ?){own} ORDER BY attempt, t.deadline LIMIT 1",
+            *(self._target, time.time(), time.time(), *self._tenant),
         ):
             with self._database.transaction(durable=False) as session:
                 if session.execute(

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any
 
+from toolcrib.calls import checked_id
 from toolcrib.errors import NotFoundError, ToolcribError
 from toolcrib.store.database import Database
 from toolcrib.store.events import add_event
@@ -27,6 +28,7 @@ class ApiKey:
     roles: tuple[str, ...]
     created_at: datetime
     revoked_at: datetime | None
+    tenant: str | None = None
 
 
 def key_data(key: ApiKey) -> dict[str, Any]:
@@ -35,6 +37,7 @@ def key_data(key: ApiKey) -> dict[str, Any]:
         "id": key.id,
         "name": key.name,
         "roles": key.roles,
+        "tenant": key.tenant,
         "created_at": key.created_at.isoformat(),
         "revoked_at": key.revoked_at and key.revoked_at.isoformat(),
     }
@@ -44,7 +47,9 @@ class Keys:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def create(self, name: str, roles: Iterable[str] = (), *, by: str = "") -> tuple[str, ApiKey]:
+    def create(
+        self, name: str, roles: Iterable[str] = (), *, tenant: str | None = None, by: str = ""
+    ) -> tuple[str, ApiKey]:
         """The key, which can never be shown again, and its entry."""
         # No slash: it parts a key's name from the caller that it acts for.
         if not re.fullmatch(r"\w[\w.@-]{0,63}", name):
@@ -52,19 +57,28 @@ class Keys:
         roles = tuple(dict.fromkeys(roles))
         if not all(role.strip() for role in roles):
             raise ToolcribError("A role's name cannot be empty.")
+        stored_tenant = "" if tenant is None else checked_id("A tenant", tenant, 200)
         id, now = PREFIX + secrets.token_hex(6), time.time()
         secret = f"{id}_{secrets.token_hex(32)}"
         with self._database.transaction() as session:
+            # A new key under a revoked one's name is the same caller, so it has the same tenant.
+            others = "SELECT 1 FROM toolcrib_api_keys WHERE name = ? AND tenant <> ?"
+            if session.query(others, name, stored_tenant):
+                raise ToolcribError(f"The name {name!r} is taken, and keeps its tenant. Use another name.")
             if not session.execute(
-                "INSERT INTO toolcrib_api_keys VALUES (?, ?, ?, ?, ?, 0, '') ON CONFLICT DO NOTHING",
-                *(_hash(secret), id, name, json.dumps(roles), now),
+                "INSERT INTO toolcrib_api_keys (hash, id, name, roles, created_at, revoked_at, tenant)"
+                " VALUES (?, ?, ?, ?, ?, 0, ?) ON CONFLICT DO NOTHING",
+                *(_hash(secret), id, name, json.dumps(roles), now, stored_tenant),
             ):
                 raise ToolcribError(f"There is a key named {name!r} already. Revoke it, or use another name.")
             add_event(session, "key_created", tool="", actor=by, detail=f"{name} ({', '.join(roles)})")
-        return secret, ApiKey(id, name, roles, datetime.fromtimestamp(now, UTC), None)
+        return secret, self._read("id = ?", id)[0]
 
-    def revoke(self, name_or_id: str, *, by: str = "") -> ApiKey:
-        active = {label: key for key in self._read("revoked_at = 0") for label in (key.name, key.id)}
+    def revoke(self, name_or_id: str, *, tenant: str | None = None, by: str = "") -> ApiKey:
+        """With `tenant`, only among that tenant's keys."""
+        active = {
+            label: key for key in self.all(tenant) if not key.revoked_at for label in (key.name, key.id)
+        }
         if (key := active.get(name_or_id)) is None:
             raise NotFoundError(f"There is no active key {name_or_id!r}.{did_you_mean(name_or_id, active)}")
         with self._database.transaction() as session:
@@ -72,9 +86,9 @@ class Keys:
             add_event(session, "key_revoked", tool="", actor=by, detail=key.name)
         return self._read("id = ?", key.id)[0]
 
-    def all(self) -> list[ApiKey]:
-        """Oldest first, revoked ones too."""
-        return self._read("TRUE")
+    def all(self, tenant: str | None = None) -> list[ApiKey]:
+        """Oldest first, revoked ones too. With `tenant`, only that tenant's."""
+        return self._read("TRUE") if tenant is None else self._read("tenant = ?", tenant)
 
     def find(self, secret: str) -> ApiKey | None:
         """The entry of a key that works."""
@@ -85,7 +99,7 @@ class Keys:
 
     def _read(self, where: str, *parameters: str) -> list[ApiKey]:
         rows = self._database.query(
-            "SELECT id, name, roles, created_at, revoked_at FROM toolcrib_api_keys"
+            "SELECT id, name, roles, created_at, revoked_at, tenant FROM toolcrib_api_keys"
             f" WHERE {where} ORDER BY created_at",
             *parameters,
         )
@@ -96,8 +110,9 @@ class Keys:
                 tuple(json.loads(roles)),
                 datetime.fromtimestamp(created, UTC),
                 datetime.fromtimestamp(revoked, UTC) if revoked else None,
+                tenant or None,
             )
-            for id, name, roles, created, revoked in rows
+            for id, name, roles, created, revoked, tenant in rows
         ]
 
 

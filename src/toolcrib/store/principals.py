@@ -1,6 +1,7 @@
 """Principals in the store: as they were when they asked, and whether they still have access."""
 
 import json
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from toolcrib.attributes import UnstorableError, are_same, decode_attributes, encode_attributes
@@ -64,21 +65,31 @@ class StoredPrincipal(NamedTuple):
 
 
 def current_principal(session: Session, principal: Principal) -> Principal | None:
-    """With an account's roles of today; None if the account is disabled or the key revoked.
+    """With an account's roles of today, and its or a key's tenant; None if the account is disabled or the key revoked.
 
     Anyone whom this store does not know is taken as given.
     """
     if principal.id.startswith(ACCOUNT_PREFIX):
-        sql = "SELECT enabled, roles FROM toolcrib_accounts WHERE name = ?"
-        for enabled, roles in session.query(sql, principal.id.removeprefix(ACCOUNT_PREFIX)):
+        sql = "SELECT enabled, roles, tenant FROM toolcrib_accounts WHERE name = ?"
+        for enabled, roles, tenant in session.query(sql, principal.id.removeprefix(ACCOUNT_PREFIX)):
             today = Principal(principal.id, json.loads(roles), principal.attributes, principal.tenant)
-            return today if enabled else None
+            return _within(tenant, today) if enabled else None
     elif principal.id.startswith(KEY_PREFIX):
         name, id = principal.id.removeprefix(KEY_PREFIX).partition("/")[0], principal.attributes.get("key_id")
-        keys = session.query("SELECT id, revoked_at FROM toolcrib_api_keys WHERE name = ?", name)
-        if keys and all(revoked_at or id not in (None, key_id) for key_id, revoked_at in keys):
+        keys = session.query("SELECT id, tenant, revoked_at = 0 FROM toolcrib_api_keys WHERE name = ?", name)
+        for key_id, tenant, works in keys:
+            if works and id in (None, key_id):
+                return _within(tenant, principal)
+        if keys:
             return None
     return principal
+
+
+def _within(tenant: str, principal: Principal) -> Principal | None:
+    """A stored tenant can be neither shed nor swapped for another."""
+    if not tenant:
+        return principal
+    return replace(principal, tenant=tenant) if principal.tenant in (None, tenant) else None
 
 
 def _is_json(value: object) -> bool:

@@ -27,16 +27,23 @@ class Target(Protocol):
 
 
 class Notifier:
-    """Each target has a thread of its own, so that a slow one delays only itself."""
+    """Each target has a thread of its own, so that a slow one delays only itself.
+
+    It comes with the tenant whose calls it hears of, or with None to hear of all.
+    """
 
     def __init__(
-        self, database: Database, approvals: ApprovalService, targets: Sequence[Target], url: str
+        self,
+        database: Database,
+        approvals: ApprovalService,
+        targets: Sequence[tuple[Target, str | None]],
+        url: str,
     ) -> None:
         self._database, self._approvals, self._url = database, approvals, url
         self._stopped = threading.Event()
         self._threads = [
-            threading.Thread(target=self._watch, args=(target,), name="toolcrib-notify", daemon=True)
-            for target in targets
+            threading.Thread(target=self._watch, args=each, name="toolcrib-notify", daemon=True)
+            for each in targets
         ]
         for thread in self._threads:
             thread.start()
@@ -48,8 +55,8 @@ class Notifier:
         for thread in self._threads:
             thread.join(deadline - time.monotonic())
 
-    def _watch(self, target: Target) -> None:
-        deliveries, tidy_at = Deliveries(self._database, target.address), 0.0
+    def _watch(self, target: Target, tenant: str | None) -> None:
+        deliveries, tidy_at = Deliveries(self._database, target.address, tenant), 0.0
         while not self._stopped.is_set():
             try:
                 if time.monotonic() >= tidy_at:

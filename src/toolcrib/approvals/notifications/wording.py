@@ -12,6 +12,7 @@ from typing import NamedTuple
 from toolcrib.approvals.approval import Approval
 
 LANGUAGES = ("en", "zh")
+_LABELS = {"en": ("Tenant: ", "Conversation: "), "zh": ("租户：", "对话：")}
 _RISKS = {"low": "低", "medium": "中", "high": "高"}
 
 
@@ -23,11 +24,13 @@ class Message(NamedTuple):
 def request_message(language: str, approval: Approval, link: str) -> Message:
     tool, who = _inert(approval.tool), _inert(approval.principal.id)
     minutes = ceil((approval.expires_at.timestamp() - time()) / 60) if approval.expires_at else 0
+    ids = (approval.tenant, approval.conversation)
+    about = "".join(f"{label}{_inert(id)}\n" for label, id in zip(_LABELS[language], ids, strict=True) if id)
     if language == "zh":
         asks = f"{who} 请求调用 {tool}（{_RISKS[approval.risk]}风险），{minutes} 分钟后过期。"
-        return Message(f"待审批：{tool}", f"{asks}\n查看并审批：{link}")
+        return Message(f"待审批：{tool}", f"{asks}\n{about}查看并审批：{link}")
     asks = f"{who} asks to call {tool} ({approval.risk} risk). The request expires in {minutes} min."
-    return Message(f"Approval needed: {tool}", f"{asks}\nReview it: {link}")
+    return Message(f"Approval needed: {tool}", f"{asks}\n{about}Review it: {link}")
 
 
 def code_message(language: str, code: str, tool: str | None, id: str, minutes: int) -> Message:

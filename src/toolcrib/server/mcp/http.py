@@ -16,8 +16,10 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic_core import to_json
 from starlette.types import Message, Receive, Scope, Send
 
+from toolcrib.calls import identity
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import NotFoundError
+from toolcrib.server.conversations import requested_scope
 from toolcrib.server.mcp.client import Client, Request
 from toolcrib.server.mcp.fast_path import FastPathCall
 from toolcrib.server.mcp.server import ToolServer
@@ -44,7 +46,8 @@ class Mcp:
         headers = dict(scope["headers"])
         client = await self._client(scope, headers)
         # The SDK lets only the user who opened a session use it.
-        scope = {**scope, _CLIENT: client, "user": _user(client.caller.id, client.scene, client.on_demand)}
+        user = _user(identity(client.caller), client.scene, client.on_demand)
+        scope = {**scope, _CLIENT: client, "user": user}
         before = _client.set(client)
         try:
             if scope["method"] == "GET":
@@ -97,7 +100,8 @@ class Mcp:
             raise Refusal(404, str(error)) from None
         session = headers.get(b"mcp-session-id", b"").decode("latin-1")
         on_demand = bool(query := scope["query_string"]) and _asks_for_on_demand(query)
-        return Client(caller, scene, on_demand, partial(self._where, scope), session)
+        conversation = requested_scope(caller, headers).id
+        return Client(caller, scene, on_demand, partial(self._where, scope), session, conversation)
 
     def _where(self, scope: Scope, call: DurableCall) -> str:
         url = self._service.console_url or self._url(scope)

@@ -15,6 +15,7 @@ from toolcrib.backend import not_found
 from toolcrib.calls import Progress, Result, Status
 from toolcrib.dispatch import SEARCH_HINT, inner_call
 from toolcrib.registry import ToolRegistry, runtime_of
+from toolcrib.scope import entered
 from toolcrib.server.mcp.client import Client, Request
 from toolcrib.server.mcp.confirming import Confirmations, Outcome
 from toolcrib.server.mcp.listings import listings
@@ -73,11 +74,12 @@ class ToolServer(Server[Any]):
         )
 
     async def _call(self, request: Request, params: types.CallToolRequestParams) -> HandlerResult:
-        if request.meta and request.meta.get("progress_token") is not None:
-            async with relayed(request) as report:
-                outcome = await self._run(request, params, report)
-        else:
-            outcome = await self._run(request, params, None)
+        with entered(self._client_of(request).scope_of(request)):
+            if request.meta and request.meta.get("progress_token") is not None:
+                async with relayed(request) as report:
+                    outcome = await self._run(request, params, report)
+            else:
+                outcome = await self._run(request, params, None)
         if isinstance(outcome, types.InputRequiredResult):
             return outcome
         modern = request.protocol_version in MODERN_PROTOCOL_VERSIONS

@@ -7,9 +7,12 @@ from fastapi.exceptions import RequestValidationError
 from starlette.types import Receive, Scope, Send
 
 from toolcrib.approvals.service import DecisionError
+from toolcrib.calls import Principal
 from toolcrib.errors import NotFoundError, StoreError, ToolcribError, log
 from toolcrib.execution.results import result_data
+from toolcrib.scope import entered
 from toolcrib.serialization import to_text
+from toolcrib.server.conversations import requested_scope
 from toolcrib.server.metrics import Metrics
 from toolcrib.server.replies import Refusal, read_body, route_path, send_json
 from toolcrib.server.rest import approvals, calls, probes, tools
@@ -47,7 +50,14 @@ class Rest:
             return await self._api(scope, receive, send)
         headers = dict(scope["headers"])
         caller = await self._access.principal(headers)
-        name, key = path[len(_TOOLS) : -len(_CALL)], headers.get(b"idempotency-key")
+        with entered(requested_scope(caller, headers)):
+            return await self._answer(scope, receive, send, caller, headers.get(b"idempotency-key"))
+
+    async def _answer(
+        self, scope: Scope, receive: Receive, send: Send, caller: Principal, key: bytes | None
+    ) -> None:
+        path = route_path(scope)
+        name = path[len(_TOOLS) : -len(_CALL)]
         is_plain_call = scope["method"] == "POST" and path == f"{_TOOLS}{name}{_CALL}"
         if not is_plain_call or scope["query_string"] or key == b"":
             return await self._api({**scope, CALLER: caller}, receive, send)

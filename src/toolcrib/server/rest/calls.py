@@ -6,17 +6,20 @@ from fastapi import Depends, Header, Query, Request, Response
 from pydantic import AwareDatetime
 
 from toolcrib import reasons
-from toolcrib.approvals.access import ADMIN, reads_all_calls
+from toolcrib.approvals.access import ADMIN, reaches, reads_all_calls
 from toolcrib.calls import Principal, Result, Status
 from toolcrib.execution.results import result_data
 from toolcrib.providers.wire import Wire
-from toolcrib.server.access import require
+from toolcrib.scope import current_scope
+from toolcrib.server.access import outside_tenant, require
+from toolcrib.server.replies import Refusal
 from toolcrib.server.rest import shapes
-from toolcrib.server.rest.common import Admin, Caller, Json, Server, guarded_router
+from toolcrib.server.rest.common import IN_CONVERSATION, Admin, Caller, Json, Server, guarded_router
 from toolcrib.server.service import Service
-from toolcrib.store.records import record_data
+from toolcrib.store.records import Record, record_data
 
 router = guarded_router("calls")
+router.dependencies += IN_CONVERSATION
 
 _RESUME_SECONDS = 30
 _ARGUMENTS = {
@@ -34,6 +37,7 @@ async def _owner(service: Server, caller: Caller, id: str) -> Principal | None:
 
 
 Owner = Annotated[Principal | None, Depends(_owner)]
+Id = Annotated[str | None, Query(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
 WaitSeconds = Annotated[float, Query(ge=0, le=60, description="How long to wait for the call to end.")]
 
 
@@ -94,24 +98,51 @@ def list_calls(
     tool: str | None = None,
     principal: Annotated[str | None, Query(description="For an admin: one caller's.")] = None,
     status: Status | None = None,
+    conversation: Id = None,
+    tenant: Id = None,
     since: AwareDatetime | None = None,
+    until: AwareDatetime | None = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     cursor: Annotated[str | None, Query(description="The `next_cursor` of the page before.")] = None,
 ) -> Response:
-    """Your calls, newest first. An admin reads everyone's."""
+    """Your calls, newest first. An admin reads everyone's, within their tenant if they have one."""
     if principal not in (None, caller.id):
         require(caller, ADMIN)
     is_admin = reads_all_calls(caller)
+    if tenant not in (None, caller.tenant):
+        require(caller, ADMIN)
+        if not reaches(caller, tenant):
+            raise outside_tenant(caller)
     records = service.registry.audit.query(
         tool=tool,
         principal=principal if is_admin else caller,
         status=status,
+        conversation=conversation,
+        # "" is no tenant, where None would also find the caller's namesakes in every tenant.
+        tenant=tenant or caller.tenant or (None if is_admin else ""),
         since=since,
+        until=until,
         before=cursor,
         limit=limit + 1,
     )
-    calls = [record_data(record) | ({} if is_admin else {"detail": ""}) for record in records[:limit]]
+    calls = [_shown(record, caller) for record in records[:limit]]
     return Json({"calls": calls, "next_cursor": calls[-1]["id"] if len(records) > limit else None})
+
+
+@router.get("/conversation", response_model=shapes.Conversation)
+def get_conversation(service: Server, caller: Caller) -> Response:
+    """The calls of your conversation that the header names, oldest first."""
+    scope = current_scope()
+    if scope is None or not scope.id:
+        raise Refusal(400, "Name the conversation in the header Toolcrib-Conversation.")
+    # A handler may have made some as another caller, with rights that this one lacks.
+    calls = [
+        _shown(record, caller)
+        for record in service.runtime.calls.records(scope)
+        if (record.principal, record.tenant) == (caller.id, caller.tenant)
+        or (reads_all_calls(caller) and reaches(caller, record.tenant))
+    ]
+    return Json({"id": scope.id, "calls": calls})
 
 
 @router.get("/calls/{id:path}", **_BY_ID)
@@ -139,6 +170,10 @@ def cancel(service: Server, caller: Caller, owner: Owner, id: str) -> Response:
 def settle(service: Server, admin: Admin, id: str, body: shapes.Settlement) -> Response:
     """Record what became of an `unknown` call. For an admin."""
     return Json(result_data(service.registry.settle(id, body.status, by=admin, note=body.note)))
+
+
+def _shown(record: Record, viewer: Principal) -> dict[str, Any]:
+    return record_data(record) | ({} if reads_all_calls(viewer) else {"detail": ""})
 
 
 def _by_id(result: Result) -> Json:

@@ -2,13 +2,13 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Header, Request, Response
 from fastapi.security import HTTPBearer
 
 from toolcrib.approvals.access import ADMIN
 from toolcrib.calls import Principal
 from toolcrib.serialization import to_text
-from toolcrib.server.access import require
+from toolcrib.server.access import require, require_no_tenant
 from toolcrib.server.rest.shapes import Problem
 from toolcrib.server.service import Service
 
@@ -50,6 +50,21 @@ async def _admin(request: Request) -> Principal:
     return caller
 
 
+async def _manager(request: Request) -> Principal:
+    require_no_tenant(caller := await _admin(request))
+    return caller
+
+
+async def _conversation(
+    toolcrib_conversation: Annotated[
+        str | None, Header(description="The id of your conversation, in percent-encoded UTF-8.")
+    ] = None,
+) -> None:
+    """`api.Rest` has entered it by the time that a route runs. This only documents it."""
+
+
+IN_CONVERSATION = [Depends(_conversation)]
 Server = Annotated[Service, Depends(_service)]
 Caller = Annotated[Principal, Depends(_caller)]
 Admin = Annotated[Principal, Depends(_admin)]
+Manager = Annotated[Principal, Depends(_manager)]

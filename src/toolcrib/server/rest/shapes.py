@@ -146,6 +146,11 @@ class RecordPage(BaseModel):
     next_cursor: str | None
 
 
+class Conversation(BaseModel):
+    id: str
+    calls: list[Record]
+
+
 class Decision(BaseModel):
     by: str
     approved: bool

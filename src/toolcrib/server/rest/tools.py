@@ -6,17 +6,17 @@ from typing import Annotated, Any
 
 from fastapi import Header, Query, Request, Response
 
-from toolcrib.approvals.access import ADMIN
+from toolcrib.approvals.access import ADMIN, manages_tools
 from toolcrib.calls import Principal
 from toolcrib.catalog.catalog import no_such_tool
 from toolcrib.definitions.tool import ToolVersion, tool_data
 from toolcrib.errors import NotFoundError
 from toolcrib.providers.wire import Wire
 from toolcrib.serialization import to_text
-from toolcrib.server.access import require
+from toolcrib.server.access import require, require_no_tenant
 from toolcrib.server.replies import Refusal
 from toolcrib.server.rest import shapes
-from toolcrib.server.rest.common import Admin, Caller, Json, Server, guarded_router
+from toolcrib.server.rest.common import Caller, Json, Manager, Server, guarded_router
 from toolcrib.server.service import Service
 from toolcrib.toolset import dispatcher_of
 
@@ -43,6 +43,7 @@ def list_tools(
     revision, names = catalog.revision, list(catalog.serving)
     if all:
         require(caller, ADMIN)
+        require_no_tenant(caller)
         tools = tuple(catalog.within(scene, group))
     else:
         offered = dispatcher_of(registry.tools(scene=scene, group=group, principal=caller))
@@ -79,41 +80,42 @@ def list_versions(service: Server, caller: Caller, name: str) -> Response:
     catalog = service.runtime.catalog
     if name not in catalog.serving and f"{name}/versions" in catalog.serving:
         return get_tool(service, caller, f"{name}/versions")
-    return Json({"versions": catalog.history_data(_visible(service, caller, name).name)})
+    history = catalog.history_data(_visible(service, caller, name).name)
+    return Json({"versions": [_for(caller, each) for each in history]})
 
 
 @router.get("/tools/{name:path}", response_model=shapes.Tool)
 def get_tool(service: Server, caller: Caller, name: str) -> Response:
-    """The version now served, with this replica's counts in `stats`."""
-    return Json(tool_data(_visible(service, caller, name)))
+    """The version now served, with this replica's counts in `stats` unless you have a tenant."""
+    return Json(_for(caller, tool_data(_visible(service, caller, name))))
 
 
 @router.post("/tools/{name:path}/enable", response_model=shapes.Tool)
-def enable(service: Server, admin: Admin, name: str) -> Response:
+def enable(service: Server, admin: Manager, name: str) -> Response:
     """Put a tool back in service, closing its breaker too. For an admin."""
     return _changed(service, admin, service.registry.enable, name)
 
 
 @router.post("/tools/{name:path}/disable", response_model=shapes.Tool)
-def disable(service: Server, admin: Admin, name: str) -> Response:
+def disable(service: Server, admin: Manager, name: str) -> Response:
     """Take a tool out of the lists, and refuse its calls. For an admin."""
     return _changed(service, admin, service.registry.disable, name)
 
 
 @router.post("/tools/{name:path}/rollback", response_model=shapes.Tool)
-def rollback(service: Server, admin: Admin, name: str, body: shapes.Rollback) -> Response:
+def rollback(service: Server, admin: Manager, name: str, body: shapes.Rollback) -> Response:
     """Pin a version. For an admin."""
     return _changed(service, admin, service.registry.rollback, name, body.version)
 
 
 @router.post("/tools/{name:path}/unpin", response_model=shapes.Tool)
-def unpin(service: Server, admin: Admin, name: str) -> Response:
+def unpin(service: Server, admin: Manager, name: str) -> Response:
     """Serve the latest version again. For an admin."""
     return _changed(service, admin, service.registry.unpin, name)
 
 
 @router.post("/tools/{name:path}/accept", response_model=shapes.Tool)
-def accept(service: Server, admin: Admin, name: str, body: shapes.Acceptance | None = None) -> Response:
+def accept(service: Server, admin: Manager, name: str, body: shapes.Acceptance | None = None) -> Response:
     """Put in service a version that is held because its upstream changed it. For an admin."""
     return _changed(service, admin, service.registry.accept, name, body and body.version)
 
@@ -126,7 +128,7 @@ def _changed(service: Service, by: Principal, change: Callable[..., None], name:
 def _visible(service: Service, caller: Principal, name: str) -> ToolVersion:
     """A tool that the caller has no role for looks just like one that does not exist."""
     tool = service.runtime.catalog.serving.get(name)
-    if tool and (tool.permits(caller) or ADMIN in caller.roles):
+    if tool and (tool.permits(caller) or manages_tools(caller)):
         return tool
     known = [each.name for each in service.registry.tools(principal=caller)]
     raise NotFoundError(no_such_tool(name, known))
@@ -136,7 +138,16 @@ def _shown(tools: Sequence[ToolVersion], format: str | None, strict: bool = Fals
     if format:
         return Wire(tools, format).export(strict=strict)
     # Counts differ from call to call and from replica to replica, and would spoil the ETag.
-    return [{key: value for key, value in tool_data(tool).items() if key != "stats"} for tool in tools]
+    return [_without_counts(tool_data(tool)) for tool in tools]
+
+
+def _for(caller: Principal, data: dict[str, Any]) -> dict[str, Any]:
+    """A tool's counts are of every tenant's calls."""
+    return data if caller.tenant is None else _without_counts(data)
+
+
+def _without_counts(data: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in data.items() if key != "stats"}
 
 
 class Digests:
