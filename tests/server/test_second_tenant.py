@@ -87,7 +87,7 @@ REFUSED = [
     "disable refund",
     "rollback refund 1",
     "unpin refund",
-    "changes accept refund",
+    "changes accept refund 1",
     "keys create other --tenant {mark}",
     "keys list --tenant {mark}",
     "keys revoke {mark}",

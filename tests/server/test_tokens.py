@@ -5,13 +5,15 @@ from types import SimpleNamespace
 
 import jwt
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from starlette.applications import Starlette
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, RedirectResponse
 from starlette.routing import Route
 
-from tests.server.serving import hosted
+from tests.server.mcp.clients import post
+from tests.server.serving import hosted, http_client
 from toolcrib import Context
+from toolcrib.server import create_app, signing_keys
 
 SECRET = "0123456789abcdef" * 4
 
@@ -45,7 +47,9 @@ def whoami(registry, serve):
 
 def token(issuer, key, algorithm="ES256", kid="one", **changes):
     claims = {"iss": issuer, "aud": "tools", "sub": "ann", "exp": time.time() + 600} | changes
-    return jwt.encode({k: v for k, v in claims.items() if v is not None}, key, algorithm, {"kid": kid})
+    return jwt.encode(
+        {k: v for k, v in claims.items() if v is not None}, key, algorithm, {"kid": kid} if kid else None
+    )
 
 
 def test_a_token_is_checked_against_its_issuers_keys(provider, whoami):
@@ -94,3 +98,108 @@ def test_with_a_tenant_claim_a_token_that_lacks_it_is_refused(whoami, registry):
     for org in (None, {}, "acme", *({"id": bad} for bad in (None, "", True, ["a"], "a\0", "x" * 201))):
         reply = ask(token("shop", SECRET, "HS256", org=org))
         assert (reply.status_code, "org.id" in reply.text) == (401, True)
+
+
+@pytest.fixture
+def site():
+    """Serves `site.pages`: JSON data, or a path to redirect to."""
+    site = SimpleNamespace(pages={}, asked=[])
+
+    def page(request):
+        site.asked.append(request.url.path)
+        found = site.pages.get(request.url.path)
+        return (
+            RedirectResponse(found) if isinstance(found, str) else JSONResponse(found, 200 if found else 404)
+        )
+
+    with hosted(Starlette(routes=[Route("/{path:path}", page)])) as site.url:
+        yield site
+
+
+def public(key, **more):
+    kind = jwt.algorithms.RSAAlgorithm if isinstance(key, rsa.RSAPrivateKey) else jwt.algorithms.ECAlgorithm
+    return kind.to_jwk(key.public_key(), as_dict=True) | more
+
+
+def test_a_key_needs_no_id_or_algorithm_and_still_decides_the_algorithm(site, whoami):
+    bare, named, sealing = (rsa.generate_private_key(65537, 2048) for _ in range(3))
+    curve = ec.generate_private_key(ec.SECP384R1())
+    shared = {"kty": "oct", "k": jwt.utils.base64url_encode(SECRET.encode()).decode()}
+    keys = [public(named, kid="n", alg="PS512"), public(sealing, use="enc"), public(bare), public(curve)]
+    site.pages["/keys"] = {"keys": [7, {"kty": "RSA"}, shared, *keys]}
+    ask = whoami(issuer="https://id.test", jwks_url=f"{site.url}/keys")
+    for key, algorithm, kid, status in (
+        (bare, "RS256", None, 200),
+        (bare, "PS256", None, 200),
+        (bare, "RS512", "any", 200),
+        (curve, "ES384", None, 200),
+        (named, "PS512", "n", 200),
+        (named, "PS512", None, 200),
+        (named, "RS256", "n", 401),
+        (sealing, "RS256", None, 401),
+        (SECRET, "HS256", None, 401),
+        (None, "none", None, 401),
+    ):
+        assert ask(token("https://id.test", key, algorithm, kid)).status_code == status, (algorithm, kid)
+    assert site.asked == ["/keys"]
+
+
+@pytest.mark.parametrize(
+    ("path", "document"),
+    [
+        ("", "/.well-known/oauth-authorization-server"),
+        ("/shop", "/.well-known/oauth-authorization-server/shop"),
+        ("/shop/", "/.well-known/openid-configuration/shop"),
+    ],
+)
+def test_keys_are_found_by_any_metadata_and_through_redirects(site, whoami, path, document):
+    key = ec.generate_private_key(ec.SECP256R1())
+    site.pages = {
+        document: {"jwks_uri": f"{site.url}/old"},
+        "/old": "/keys",
+        "/keys": {"keys": [public(key)]},
+    }
+    assert whoami(issuer=site.url + path)(token(site.url + path, key)).status_code == 200
+
+
+def test_a_redirect_to_an_unsafe_url_is_not_followed(site, whoami, monkeypatch):
+    # So that this same server, by its other name, stands for another machine.
+    monkeypatch.setattr(signing_keys, "is_loopback", lambda host: host == "127.0.0.1")
+    key = ec.generate_private_key(ec.SECP256R1())
+    site.pages = {
+        "/old": site.url.replace("127.0.0.1", "localhost") + "/keys",
+        "/keys": {"keys": [public(key)]},
+    }
+    assert whoami(issuer="id", jwks_url=f"{site.url}/old")(token("id", key)).status_code == 503
+    assert site.asked == ["/old"]
+
+
+def test_a_key_with_no_id_can_be_rotated(site, whoami, monkeypatch):
+    monkeypatch.setattr(signing_keys, "RECHECK_SECONDS", 0)
+    ask = whoami(issuer="id", jwks_url=f"{site.url}/keys")
+    old, new = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+    for key in (old, new):
+        site.pages["/keys"] = {"keys": [public(key)]}
+        assert ask(token("id", key, kid=None)).status_code == 200
+    assert ask(token("id", old, kid=None)).status_code == 401
+
+
+@pytest.mark.parametrize("public_url", [None, "https://tools.test/crib"])
+def test_a_token_for_an_advertised_resource_works_there_alone(registry, public_url):
+    registry.add_scene("客服", [])
+    settings = {"issuer": "https://id.test", "audience": "tools", "secret": SECRET}
+    with hosted(create_app(registry, jwt=settings, public_url=public_url)) as url, http_client(url) as http:
+
+        def bearer(audience):
+            return {"Authorization": f"Bearer {token('https://id.test', SECRET, 'HS256', aud=audience)}"}
+
+        def status(path, headers):
+            return post(http, "tools/list", {}, path=path, headers=headers).status_code
+
+        whole, scene = (
+            bearer(http.get(f"/.well-known/oauth-protected-resource{path}").json()["resource"])
+            for path in ("/mcp", "/mcp/客服")
+        )
+        assert [status("/mcp", whole), status("/mcp/客服", whole), status("/mcp/客服", scene)] == [200] * 3
+        assert status("/mcp", scene) == http.get("/v1/tools", headers=whole).status_code == 401
+        assert status("/mcp", bearer("http://localhost:9/mcp") | {"Host": "localhost:9"}) == 401

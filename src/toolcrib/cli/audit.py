@@ -1,9 +1,7 @@
 """Reading, exporting and pruning the audit log."""
 
 import io
-import re
 import sys
-from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,16 +9,16 @@ import typer
 
 from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, TenantOption, opened
 from toolcrib.cli.printing import compact, local_time, print_json, print_table, say
+from toolcrib.cli.times import TIME_HELP, read_time
 from toolcrib.errors import NotFoundError, ToolcribError
 
 app = typer.Typer(name="audit")
 
-_AGE = "An age such as 30m, 12h or 90d, or a date and time such as 2026-01-31T08:00."
 ToolOption = Annotated[str | None, typer.Option(help="Only calls to this tool.")]
 PrincipalOption = Annotated[str | None, typer.Option(help="Only this caller's calls.")]
 StatusOption = Annotated[str | None, typer.Option(help="Only calls with this status.")]
 InConversationOption = Annotated[str | None, typer.Option(help="Only calls in a conversation with this id.")]
-TimeOption = Annotated[str | None, typer.Option(help=_AGE)]
+TimeOption = Annotated[str | None, typer.Option(help=TIME_HELP)]
 
 
 @app.callback(invoke_without_command=True)
@@ -54,8 +52,8 @@ def audit(
             status=status,
             conversation=conversation,
             tenant=at.tenant(tenant),
-            since=_when(since) if since else None,
-            until=_when(until) if until else None,
+            since=read_time(since) if since else None,
+            until=read_time(until) if until else None,
             limit=limit,
         )
     if as_json:
@@ -120,7 +118,7 @@ def export(
 ) -> None:
     """Write every matching call as JSON Lines, or as CSV that is safe in a spreadsheet."""
     format = format or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
-    start, end = (_when(each) if each else None for each in (since, until))
+    start, end = (read_time(each) if each else None for each in (since, until))
     with opened(config, app, sources=False) as at:
         tenant = at.tenant(tenant)
         at.registry.audit.query(status=status, limit=0)  # Refuse a wrong filter before a file is overwritten.
@@ -146,7 +144,7 @@ def export(
 
 @app.command()
 def prune(
-    older_than: Annotated[str, typer.Option(help=_AGE)],
+    older_than: Annotated[str, typer.Option(help=TIME_HELP)],
     as_json: JsonOption = False,
     config: ConfigOption = None,
     app: AppOption = None,
@@ -154,17 +152,8 @@ def prune(
     """Delete old calls. Those that wait, run or are unknown stay."""
     with opened(config, app, sources=False) as at:
         at.require_no_tenant()
-        count = at.registry.audit.prune(_when(older_than))
+        count = at.registry.audit.prune(read_time(older_than))
     if as_json:
         print_json({"deleted": count})
     else:
         say(f"Deleted {count} calls.")
-
-
-def _when(text: str) -> datetime | timedelta:
-    if age := re.fullmatch(r"(\d{1,5})([smhd])", text):
-        return timedelta(seconds=int(age[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[age[2]])
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:
-        raise ToolcribError(f"Cannot read the time {text!r}. {_AGE}") from None

@@ -10,6 +10,7 @@ import typer
 
 from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, TenantOption, opened
 from toolcrib.cli.printing import local_time, print_json, print_table, say
+from toolcrib.cli.times import TIME_HELP, read_deadline
 from toolcrib.errors import ToolcribError, log, needs_extra
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ def run_server(
         say(_SERVING[language].format(count=len(service.runtime.catalog.serving), url=server.url), err=True)
         if not service.settings.auth:
             say("Authentication is off: anyone on this machine can call.", err=True)
-        elif service.settings.jwt is None and all(key.revoked_at for key in service.access.keys.all()):
+        elif service.settings.jwt is None and not service.access.keys.active_ids():
             say(_NO_KEY[language], err=True)
         accounts = Accounts(service.runtime.store.database)
         if service.settings.console.get("enabled", True) and accounts.is_empty():
@@ -93,6 +94,7 @@ def create(
         typer.Option(help="A role of your tools, or approver, admin or delegate. May be repeated."),
     ] = None,
     tenant: TenantOption = None,
+    expires: Annotated[str | None, typer.Option(help=f"When it stops working. {TIME_HELP}")] = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
     app: AppOption = None,
@@ -100,8 +102,11 @@ def create(
     """Make a key and print it, this once."""
     from toolcrib.store.keys import key_data
 
+    expires_at = None if expires is None else read_deadline(expires)
     with opened(config, app, sources=False) as here:
-        secret, key = _keys(here).create(name, role or (), tenant=here.tenant(tenant), by=here.operator.id)
+        secret, key = _keys(here).create(
+            name, role or (), tenant=here.tenant(tenant), expires_at=expires_at, by=here.operator.id
+        )
     if as_json:
         print_json({"key": secret, **key_data(key)})
     else:
@@ -116,7 +121,7 @@ def list_keys(
     config: ConfigOption = None,
     app: AppOption = None,
 ) -> None:
-    """Every key, revoked ones too."""
+    """Every key with its expiry and last use, revoked ones too."""
     from toolcrib.store.keys import key_data
 
     with opened(config, app, sources=False) as here:
@@ -129,13 +134,17 @@ def list_keys(
             key.id,
             key.tenant,
             local_time(key.created_at),
-            "revoked" if key.revoked_at else "active",
+            local_time(key.expires_at) if key.expires_at else "never",
+            local_time(key.last_used_at) if key.last_used_at else "-",
+            key.state,
             ", ".join(key.roles),
         )
         for key in found
     )
     return print_table(
-        ["name", "id", "tenant", "created", "state", "roles"], rows, empty="There are no keys."
+        ["name", "id", "tenant", "created", "expires", "last used", "state", "roles"],
+        rows,
+        empty="There are no keys.",
     )
 
 

@@ -5,9 +5,11 @@ console's `user:NAME`, and `anonymous`.
 """
 
 import json
+import math
 import time
 from collections.abc import Mapping
 from concurrent.futures import Future
+from typing import NamedTuple
 
 from toolcrib import reasons
 from toolcrib.approvals.access import ADMIN, APPROVER, DELEGATE, is_delegate, reaches
@@ -29,7 +31,19 @@ OUTAGE_SECONDS = 900
 """How long after its last check a key goes on working while the store cannot be asked."""
 _PATIENCE_SECONDS = 0.25
 """How long such a key waits for a store that hangs."""
+_USE_SECONDS = 60
+"""A key's last use is written at most this often, and never while a request waits."""
 _REMEMBERED = 10_000
+
+_Credential = tuple[bytes, tuple[str, ...]]
+"""With the resources that it was checked for: a token that is good for one is not good for all."""
+
+
+class _CheckedKey(NamedTuple):
+    owner: Principal
+    at: float
+    """On the monotonic clock."""
+    expires_at: float
 
 
 class Access:
@@ -40,18 +54,23 @@ class Access:
         self._tokens = None
         if settings.jwt is not None:
             self._tokens = Tokens(make(TokenSettings, "[server.jwt]", settings.jwt))
-        self._known: dict[bytes, tuple[Principal, float]] = {}
-        self._looking: dict[bytes, tuple[Future[Principal], float]] = {}
-        self._checked: dict[str, tuple[Principal, float]] = {}
+        self._known: dict[_Credential, tuple[Principal, float]] = {}
+        self._looking: dict[_Credential, tuple[Future[Principal], float]] = {}
+        self._checked: dict[str, _CheckedKey] = {}
         """The API keys that were found in the store, and when."""
         self._swept = 0.0
+        self._used: dict[str, float] = {}
+        """Uses that are yet to be written, by key id."""
         # Apart, so that a slow identity provider does not hold up keys.
         self._key_workers, self._token_workers = Workers("keys", 4), Workers("tokens", 4)
-        runtime.threads.ticker.jobs.append(self._forget_revoked)
+        runtime.threads.ticker.jobs.extend([self._forget_revoked, self._write_uses])
 
-    async def principal(self, headers: Mapping[bytes, bytes]) -> Principal:
-        """The caller, given `dict(scope["headers"])`. Raises a `Refusal`: 401, 403, or 503 on a fault."""
-        credential = headers.get(b"authorization", b"")
+    async def principal(self, headers: Mapping[bytes, bytes], resources: tuple[str, ...] = ()) -> Principal:
+        """The caller, given `dict(scope["headers"])`. Raises a `Refusal`: 401, 403, or 503 on a fault.
+
+        `resources` are the URLs that this server advertises for the request, which a JWT may be meant for.
+        """
+        credential = headers.get(b"authorization", b""), resources
         if not self._required:
             caller = ANONYMOUS
         elif (known := self._known.get(credential)) and time.monotonic() < known[1]:
@@ -61,8 +80,8 @@ class Access:
         claim = headers.get(b"toolcrib-principal")
         return caller if claim is None else _acting_for(caller, claim, headers.get(b"toolcrib-attributes"))
 
-    async def _look_up(self, credential: bytes) -> Principal:
-        scheme, _, token = credential.decode("latin-1").partition(" ")
+    async def _look_up(self, credential: _Credential) -> Principal:
+        scheme, _, token = credential[0].decode("latin-1").partition(" ")
         if scheme.lower() != "bearer" or not (token := token.strip()):
             raise unauthorized("Send an API key or a JWT as `Authorization: Bearer ...`.")
         # Requests that arrive together share one look.
@@ -79,10 +98,10 @@ class Access:
         await self._driver.wait(look)
         return look.result()
 
-    def _check(self, credential: bytes, token: str) -> Principal:
+    def _check(self, credential: _Credential, token: str) -> Principal:
         began = time.monotonic()
         if self._tokens and not token.startswith(PREFIX):
-            caller = self._tokens.principal(token)
+            caller = self._tokens.principal(token, credential[1])
         else:
             caller = self._owner(token)
         if len(self._known) >= _REMEMBERED:
@@ -101,15 +120,23 @@ class Access:
             raise unchecked("the store is down") from error
         if key is None:
             self._checked.pop(secret, None)
-            raise unauthorized("This API key is unknown or revoked. `toolcrib keys create NAME` makes one.")
+            raise unauthorized(
+                "This API key is unknown, expired or revoked. `toolcrib keys create NAME` makes one."
+            )
         caller = Principal(f"{KEY_PREFIX}{key.name}", key.roles, {"key_id": key.id}, key.tenant)
-        self._checked[secret] = caller, began
+        self._checked[secret] = _CheckedKey(
+            caller, began, key.expires_at.timestamp() if key.expires_at else math.inf
+        )
+        if key.last_used_at is None or time.time() >= key.last_used_at.timestamp() + _USE_SECONDS:
+            self._used[key.id] = time.time()
         return caller
 
     def _recent(self, secret: str) -> Principal | None:
         """The owner of a key that is trusted through an outage. All that is risky needs the store anyway."""
         checked = self._checked.get(secret)
-        return checked[0] if checked and time.monotonic() < checked[1] + OUTAGE_SECONDS else None
+        if checked and time.monotonic() < checked.at + OUTAGE_SECONDS and time.time() < checked.expires_at:
+            return checked.owner
+        return None
 
     def _forget_revoked(self) -> None:
         """Or a key that was not used again after it was revoked would come back to life in an outage."""
@@ -117,9 +144,14 @@ class Access:
             return
         self._swept, checked = time.monotonic(), self._checked.copy()
         active = self.keys.active_ids() if any(map(self._recent, checked)) else set()
-        for secret, (caller, _) in checked.items():
-            if caller.attributes["key_id"] not in active:
+        for secret, key in checked.items():
+            if key.owner.attributes["key_id"] not in active:
                 self._checked.pop(secret, None)
+
+    def _write_uses(self) -> None:
+        if self._used:  # One that is lost here is noted again at the key's next use.
+            used, self._used = self._used, {}
+            self.keys.note_uses(used.copy())
 
 
 def require(caller: Principal, role: str) -> None:

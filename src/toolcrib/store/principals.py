@@ -1,6 +1,7 @@
 """Principals in the store: as they were when they asked, and whether they still have access."""
 
 import json
+import time
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,6 +11,8 @@ from toolcrib.store.database import Session
 
 ACCOUNT_PREFIX = "user:"
 KEY_PREFIX = "key:"
+WORKS = "(revoked_at = 0 AND (expires_at = 0 OR expires_at > ?))"
+"""Of a row of `toolcrib_api_keys`, given the time."""
 
 
 class StoredPrincipal(NamedTuple):
@@ -65,7 +68,7 @@ class StoredPrincipal(NamedTuple):
 
 
 def current_principal(session: Session, principal: Principal) -> Principal | None:
-    """With an account's roles of today, and its or a key's tenant; None if the account is disabled or the key revoked.
+    """With today's roles and the stored tenant; None for a disabled account, or a revoked or expired key.
 
     Anyone whom this store does not know is taken as given.
     """
@@ -76,7 +79,9 @@ def current_principal(session: Session, principal: Principal) -> Principal | Non
             return _within(tenant, today) if enabled else None
     elif principal.id.startswith(KEY_PREFIX):
         name, id = principal.id.removeprefix(KEY_PREFIX).partition("/")[0], principal.attributes.get("key_id")
-        keys = session.query("SELECT id, tenant, revoked_at = 0 FROM toolcrib_api_keys WHERE name = ?", name)
+        keys = session.query(
+            f"SELECT id, tenant, {WORKS} FROM toolcrib_api_keys WHERE name = ?", time.time(), name
+        )
         for key_id, tenant, works in keys:
             if works and id in (None, key_id):
                 return _within(tenant, principal)

@@ -14,6 +14,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.inbound import x_mcp_header_map
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic_core import to_json
+from starlette.datastructures import URL
 from starlette.types import Message, Receive, Scope, Send
 
 from toolcrib.calls import identity
@@ -87,7 +88,7 @@ class Mcp:
     async def _client(self, scope: Scope, headers: Mapping[bytes, bytes]) -> Client:
         path = route_path(scope)
         try:
-            caller = await self._service.access.principal(headers)
+            caller = await self._service.access.principal(headers, self._resources(scope, path))
         except Refusal as refusal:
             if refusal.status == 401 and self._issuer:
                 link = self._url(scope) + _METADATA + quote(path)
@@ -110,6 +111,16 @@ class Mcp:
     def _url(self, scope: Scope) -> str:
         host = quote(dict(scope["headers"]).get(b"host", b""), safe=":[]")
         return self._service.url or f"{scope['scheme']}://{host}{quote(scope.get('root_path', ''))}"
+
+    def _resources(self, scope: Scope, path: str) -> tuple[str, ...]:
+        """What `metadata` advertises for this path and above it. Never by Host, which the sender chooses."""
+        if not self._issuer:
+            return ()
+        own = URL(
+            scope={**scope, "headers": [], "path": quote(scope.get("root_path", "")), "query_string": b""}
+        )
+        base = self._service.url or str(own)
+        return base, f"{base}/", f"{base}/mcp", base + quote(path)
 
     def _schema_for_headers(self, name: str) -> Mapping[str, Any] | None:
         """Without this the SDK would list every tool for each call."""

@@ -1,0 +1,27 @@
+"""Times as people write them in options."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from toolcrib.errors import ToolcribError
+
+TIME_HELP = "An age such as 30m, 12h or 90d, or a date and time such as 2026-01-31T08:00."
+
+
+def read_time(text: str) -> datetime | timedelta:
+    if age := re.fullmatch(r"(\d{1,5})([smhd])", text):
+        return timedelta(seconds=int(age[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[age[2]])
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise ToolcribError(f"Cannot read the time {text!r}. {TIME_HELP}") from None
+
+
+def read_deadline(text: str) -> datetime:
+    """An age counts from now on."""
+    when = read_time(text)
+    if isinstance(when, timedelta):
+        return datetime.now(UTC) + when
+    if not 1970 < when.year < 3000:  # Beyond what every system's calendar can hold.
+        raise ToolcribError(f"The time {text!r} is too far from today.")
+    return when

@@ -1,0 +1,83 @@
+"""Keys that expire, and when they were last used."""
+
+import json
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from typer.testing import CliRunner
+
+from tests.support import eventually
+from toolcrib import Policy, Principal, Rule, ToolcribError, ToolRegistry
+from toolcrib.cli import build_app
+from toolcrib.server import access
+
+
+@pytest.fixture
+def registry(store):
+    with ToolRegistry(store=store, policy=Policy(rules=[Rule(risk="high", approvers=2)])) as registry:
+
+        @registry.tool(risk="high")
+        def refund() -> str:
+            """Refund an order."""
+            return "done"
+
+        yield registry
+
+
+def later(monkeypatch, seconds):
+    """Move the clock by which keys expire."""
+    clock = type("Clock", (), {"time": lambda: time.time() + seconds, "monotonic": time.monotonic})
+    for module in ("store.keys", "store.principals", "server.access"):
+        monkeypatch.setattr(f"toolcrib.{module}.time", clock)
+
+
+def test_an_expired_key_is_refused_its_approval_lapses_and_its_name_is_free(registry, serve, monkeypatch):
+    monkeypatch.setattr(access, "FRESH_SECONDS", 0)
+    server = serve(registry)
+    http = server.client("approver", name="trial", expires_at=datetime.now(UTC) + timedelta(hours=1))
+    id = registry.execute("refund").id
+    assert len(http.post(f"/v1/approvals/{id}/approve").json()["decisions"]) == 1
+
+    later(monkeypatch, 3601)
+    assert http.get("/v1/tools").status_code == 401
+    assert server.client("approver", name="trial").get("/v1/tools").status_code == 200
+    approval = registry.approvals.approve(id, by=Principal("boss", ["approver"]))
+    assert (approval.status, [each.by for each in approval.decisions]) == ("pending", ["boss"])
+    assert [key.state for key in server.service.access.keys.all()] == ["expired", "active"]
+
+
+def test_last_use_is_written_once_a_minute(registry, serve, monkeypatch):
+    monkeypatch.setattr(access, "FRESH_SECONDS", 0)
+    server = serve(registry)
+    keys, http, other = server.service.access.keys, server.client(), server.client()
+    assert keys.all()[0].last_used_at is None
+    http.get("/v1/tools")
+    first = eventually(lambda: keys.all()[0].last_used_at)
+    for each in (http, http, other):
+        each.get("/v1/tools")
+    eventually(lambda: keys.all()[1].last_used_at)
+    assert keys.all()[0].last_used_at == first
+    later(monkeypatch, 61)
+    http.get("/v1/tools")
+    eventually(lambda: keys.all()[0].last_used_at > first)
+
+
+def test_the_command_takes_an_age_or_a_date(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "toolcrib.toml").touch()
+    app = build_app()
+
+    def keys(*words):
+        return CliRunner().invoke(app, ["keys", *words], catch_exceptions=False).stdout
+
+    key = json.loads(keys("create", "month", "--expires", "30d", "--json"))
+    life = datetime.fromisoformat(key["expires_at"]) - datetime.fromisoformat(key["created_at"])
+    assert timedelta(days=29, hours=23) < life <= timedelta(days=30)
+    keys("create", "试用", "--expires", "2999-01-31")
+    for bad in ("soon", "", "-1d", "0d", "2001-01-01", "0001-01-01", "9999-12-31T23:59:59"):
+        with pytest.raises(ToolcribError):
+            keys("create", "bad", f"--expires={bad}")
+    header, _, dated = keys("list").splitlines()
+    assert "LAST USED" in header
+    assert "2999-01-31 00:00:00" in dated
