@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.support import eventually
-from toolcrib import Policy, Principal, Rule, ToolcribError, ToolRegistry
+from toolcrib import Policy, Principal, Rule, StoreError, ToolcribError, ToolRegistry
 from toolcrib.cli import build_app
 from toolcrib.server import access
 
@@ -45,6 +45,22 @@ def test_an_expired_key_is_refused_its_approval_lapses_and_its_name_is_free(regi
     approval = registry.approvals.approve(id, by=Principal("boss", ["approver"]))
     assert (approval.status, [each.by for each in approval.decisions]) == ("pending", ["boss"])
     assert [key.state for key in server.service.access.keys.all()] == ["expired", "active"]
+
+
+def test_an_outage_does_not_lengthen_a_keys_life(registry, serve, monkeypatch):
+    monkeypatch.setattr(access, "FRESH_SECONDS", 0)
+    server = serve(registry)
+    http = server.client(expires_at=datetime.now(UTC) + timedelta(minutes=1))
+    http.get("/v1/tools")
+
+    def down(*_):
+        raise StoreError("down")
+
+    for read in ("find", "active_ids"):
+        monkeypatch.setattr(server.service.access.keys, read, down)
+    assert http.get("/v1/tools").status_code == 200
+    later(monkeypatch, 61)
+    assert http.get("/v1/tools").status_code == 503
 
 
 def test_last_use_is_written_once_a_minute(registry, serve, monkeypatch):

@@ -121,7 +121,7 @@ class Access:
         if key is None:
             self._checked.pop(secret, None)
             raise unauthorized(
-                "This API key is unknown, expired or revoked. `toolcrib keys create NAME` makes one."
+                "This API key is unknown or revoked, or has expired. `toolcrib keys create NAME` makes one."
             )
         caller = Principal(f"{KEY_PREFIX}{key.name}", key.roles, {"key_id": key.id}, key.tenant)
         self._checked[secret] = _CheckedKey(

@@ -44,7 +44,7 @@ class TokenSettings:
 class Tokens:
     def __init__(self, settings: TokenSettings) -> None:
         self._settings = settings
-        self._keys = SigningKeys(settings.issuer, settings.jwks_url)
+        self._keys = SigningKeys(settings.issuer, settings.jwks_url or None)
 
     def principal(self, token: str, resources: Sequence[str] = ()) -> Principal:
         """Blocks while keys are fetched. Raises a `Refusal`. Any of `resources` will do as its audience."""

@@ -65,7 +65,7 @@ class Rest:
         runtime = self._runtime
         body = await read_body(receive, runtime.limits.request_bytes)
         result = await runtime.call(
-            name, body, caller, runtime.threads.awaiting, key and key.decode("latin-1")
+            name, body, caller, runtime.threads.awaiting, key.decode("latin-1") if key else None
         )
         return await send_json(send, 200, to_text(result_data(result)).encode())
 
