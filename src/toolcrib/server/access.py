@@ -5,11 +5,14 @@ console's `user:NAME`, and `anonymous`.
 """
 
 import json
+import math
 import time
 from collections.abc import Mapping
 from concurrent.futures import Future
+from typing import NamedTuple
 
-from toolcrib.approvals.access import ADMIN, APPROVER, DELEGATE, is_delegate
+from toolcrib import reasons
+from toolcrib.approvals.access import ADMIN, APPROVER, DELEGATE, is_delegate, reaches
 from toolcrib.attributes import decode_attributes, encode_attributes
 from toolcrib.calls import ANONYMOUS, Principal
 from toolcrib.checks import make
@@ -28,7 +31,19 @@ OUTAGE_SECONDS = 900
 """How long after its last check a key goes on working while the store cannot be asked."""
 _PATIENCE_SECONDS = 0.25
 """How long such a key waits for a store that hangs."""
+_USE_SECONDS = 60
+"""A key's last use is written at most this often, and never while a request waits."""
 _REMEMBERED = 10_000
+
+_Credential = tuple[bytes, tuple[str, ...]]
+"""With the resources that it was checked for: a token that is good for one is not good for all."""
+
+
+class _CheckedKey(NamedTuple):
+    owner: Principal
+    at: float
+    """On the monotonic clock."""
+    expires_at: float
 
 
 class Access:
@@ -39,18 +54,23 @@ class Access:
         self._tokens = None
         if settings.jwt is not None:
             self._tokens = Tokens(make(TokenSettings, "[server.jwt]", settings.jwt))
-        self._known: dict[bytes, tuple[Principal, float]] = {}
-        self._looking: dict[bytes, tuple[Future[Principal], float]] = {}
-        self._checked: dict[str, tuple[Principal, float]] = {}
+        self._known: dict[_Credential, tuple[Principal, float]] = {}
+        self._looking: dict[_Credential, tuple[Future[Principal], float]] = {}
+        self._checked: dict[str, _CheckedKey] = {}
         """The API keys that were found in the store, and when."""
         self._swept = 0.0
+        self._used: dict[str, float] = {}
+        """Uses that are yet to be written, by key id."""
         # Apart, so that a slow identity provider does not hold up keys.
         self._key_workers, self._token_workers = Workers("keys", 4), Workers("tokens", 4)
-        runtime.threads.ticker.jobs.append(self._forget_revoked)
+        runtime.threads.ticker.jobs.extend([self._forget_revoked, self._write_uses])
 
-    async def principal(self, headers: Mapping[bytes, bytes]) -> Principal:
-        """The caller, given `dict(scope["headers"])`. Raises a `Refusal`: 401, 403, or 503 on a fault."""
-        credential = headers.get(b"authorization", b"")
+    async def principal(self, headers: Mapping[bytes, bytes], resources: tuple[str, ...] = ()) -> Principal:
+        """The caller, given `dict(scope["headers"])`. Raises a `Refusal`: 401, 403, or 503 on a fault.
+
+        `resources` are the URLs that this server advertises for the request, which a JWT may be meant for.
+        """
+        credential = headers.get(b"authorization", b""), resources
         if not self._required:
             caller = ANONYMOUS
         elif (known := self._known.get(credential)) and time.monotonic() < known[1]:
@@ -60,8 +80,8 @@ class Access:
         claim = headers.get(b"toolcrib-principal")
         return caller if claim is None else _acting_for(caller, claim, headers.get(b"toolcrib-attributes"))
 
-    async def _look_up(self, credential: bytes) -> Principal:
-        scheme, _, token = credential.decode("latin-1").partition(" ")
+    async def _look_up(self, credential: _Credential) -> Principal:
+        scheme, _, token = credential[0].decode("latin-1").partition(" ")
         if scheme.lower() != "bearer" or not (token := token.strip()):
             raise unauthorized("Send an API key or a JWT as `Authorization: Bearer ...`.")
         # Requests that arrive together share one look.
@@ -78,10 +98,10 @@ class Access:
         await self._driver.wait(look)
         return look.result()
 
-    def _check(self, credential: bytes, token: str) -> Principal:
+    def _check(self, credential: _Credential, token: str) -> Principal:
         began = time.monotonic()
         if self._tokens and not token.startswith(PREFIX):
-            caller = self._tokens.principal(token)
+            caller = self._tokens.principal(token, credential[1])
         else:
             caller = self._owner(token)
         if len(self._known) >= _REMEMBERED:
@@ -100,15 +120,23 @@ class Access:
             raise unchecked("the store is down") from error
         if key is None:
             self._checked.pop(secret, None)
-            raise unauthorized("This API key is unknown or revoked. `toolcrib keys create NAME` makes one.")
-        caller = Principal(f"{KEY_PREFIX}{key.name}", key.roles, {"key_id": key.id})
-        self._checked[secret] = caller, began
+            raise unauthorized(
+                "This API key is unknown or revoked, or has expired. `toolcrib keys create NAME` makes one."
+            )
+        caller = Principal(f"{KEY_PREFIX}{key.name}", key.roles, {"key_id": key.id}, key.tenant)
+        self._checked[secret] = _CheckedKey(
+            caller, began, key.expires_at.timestamp() if key.expires_at else math.inf
+        )
+        if key.last_used_at is None or time.time() >= key.last_used_at.timestamp() + _USE_SECONDS:
+            self._used[key.id] = time.time()
         return caller
 
     def _recent(self, secret: str) -> Principal | None:
         """The owner of a key that is trusted through an outage. All that is risky needs the store anyway."""
         checked = self._checked.get(secret)
-        return checked[0] if checked and time.monotonic() < checked[1] + OUTAGE_SECONDS else None
+        if checked and time.monotonic() < checked.at + OUTAGE_SECONDS and time.time() < checked.expires_at:
+            return checked.owner
+        return None
 
     def _forget_revoked(self) -> None:
         """Or a key that was not used again after it was revoked would come back to life in an outage."""
@@ -116,14 +144,30 @@ class Access:
             return
         self._swept, checked = time.monotonic(), self._checked.copy()
         active = self.keys.active_ids() if any(map(self._recent, checked)) else set()
-        for secret, (caller, _) in checked.items():
-            if caller.attributes["key_id"] not in active:
+        for secret, key in checked.items():
+            if key.owner.attributes["key_id"] not in active:
                 self._checked.pop(secret, None)
+
+    def _write_uses(self) -> None:
+        if self._used:  # One that is lost here is noted again at the key's next use.
+            used, self._used = self._used, {}
+            self.keys.note_uses(used.copy())
 
 
 def require(caller: Principal, role: str) -> None:
     if role not in caller.roles:
         raise Refusal(403, f"This takes the role {role!r}, which {caller.id} does not have.")
+
+
+def require_no_tenant(caller: Principal) -> None:
+    """For what is common to all tenants."""
+    if caller.tenant is not None:
+        raise outside_tenant(caller)
+
+
+def outside_tenant(caller: Principal) -> Refusal:
+    reason = reasons.OUTSIDE_TENANT(id=caller.id, tenant=caller.tenant)
+    return Refusal(403, str(reason), reason=reason)
 
 
 def _acting_for(key: Principal, claim: bytes, typed: bytes | None) -> Principal:
@@ -134,7 +178,7 @@ def _acting_for(key: Principal, claim: bytes, typed: bytes | None) -> Principal:
         other = Principal(**data)
         json.dumps(data, ensure_ascii=False, allow_nan=False).encode()  # It must be fit to store.
         if typed is not None:  # The same attributes, where JSON alone would lose their types.
-            other = Principal(other.id, other.roles, decode_attributes(json.loads(typed)))
+            other = Principal(other.id, other.roles, decode_attributes(json.loads(typed)), other.tenant)
             encode_attributes(other.attributes)
         is_sound = are_texts(data.get("roles", [])) and len(other.id) <= 200
     except (
@@ -149,8 +193,14 @@ def _acting_for(key: Principal, claim: bytes, typed: bytes | None) -> Principal:
     ):
         is_sound = False
     if not is_sound:
-        raise Refusal(400, 'Toolcrib-Principal must be JSON like {"id": "ann", "roles": ["support"]}.')
+        raise Refusal(
+            400,
+            'Toolcrib-Principal must be JSON like {"id": "ann", "roles": ["support"]}. '
+            'A "tenant" in it is text of 1 to 200 characters.',
+        )
+    if not reaches(key, tenant := other.tenant or key.tenant):
+        raise outside_tenant(key)
     roles = [role for role in other.roles if role not in (APPROVER, ADMIN, DELEGATE)]
     return Principal(
-        f"{key.id}/{other.id}", roles, {**other.attributes, **key.attributes, "subject": other.id}
+        f"{key.id}/{other.id}", roles, {**other.attributes, **key.attributes, "subject": other.id}, tenant
     )
