@@ -12,6 +12,7 @@ from concurrent import futures
 from concurrent.futures import Future
 from typing import Any, Protocol, TypeVar
 
+from toolcrib.deadlines import StoreBudget, run_until
 from toolcrib.errors import ToolcribError
 from toolcrib.threads import Loop, LoopThread, Ticker, Workers
 
@@ -32,8 +33,16 @@ def run_sync(work: Work[T]) -> T:
 class Driver(Protocol):
     blocking: bool
 
-    async def call(self, function: Callable[..., T], /, *arguments: Any) -> T:
-        """Do brief blocking work, such as a transaction. Cancellation waits for it to end."""
+    async def call(
+        self, function: Callable[..., T], /, *arguments: Any, budget: StoreBudget | None = None
+    ) -> T:
+        """Do brief work in the store, such as a transaction. Cancellation waits for it to end.
+
+        Once `budget` is spent, the store raises `StoreError` inside `function`. By default it is a new one.
+        """
+
+    async def offload(self, function: Callable[..., T], /, *arguments: Any) -> T:
+        """Like `call`, for other blocking work, which must not queue behind a store that hangs."""
 
     async def run(self, work: Work[T]) -> T:
         """Run a coroutine that needs a real event loop."""
@@ -54,7 +63,13 @@ class BlockingDriver:
         self._loop = loop
         self._workers = Workers("parallel", 256)
 
-    async def call(self, function: Callable[..., T], /, *arguments: Any) -> T:
+    async def call(
+        self, function: Callable[..., T], /, *arguments: Any, budget: StoreBudget | None = None
+    ) -> T:
+        with (budget or StoreBudget()).spending() as deadline:
+            return run_until(deadline, function, *arguments)
+
+    async def offload(self, function: Callable[..., T], /, *arguments: Any) -> T:
         return function(*arguments)
 
     async def run(self, work: Work[T]) -> T:
@@ -90,13 +105,32 @@ class AsyncDriver:
     blocking = False
 
     def __init__(self) -> None:
-        self._workers = Workers("store", 16)
+        self._store_workers = Workers("store", 16)
+        self._other_workers = Workers("offload", 16)
 
-    async def call(self, function: Callable[..., T], /, *arguments: Any) -> T:
+    async def call(
+        self, function: Callable[..., T], /, *arguments: Any, budget: StoreBudget | None = None
+    ) -> T:
         import asyncio
 
-        future = self._workers.submit(function, *arguments)
-        cancellation = None
+        budget = budget or StoreBudget()
+        with budget.spending() as deadline:
+            future = self._store_workers.submit(run_until, deadline, function, *arguments)
+            cancellation = None
+            try:
+                if not await self.wait(future, budget.seconds) and future.cancel():
+                    # No thread came free. With no time left, it fails at once and handles that itself.
+                    future = self._other_workers.submit(run_until, deadline, function, *arguments)
+            except asyncio.CancelledError as error:
+                cancellation = error
+            return await self._finish(future, cancellation)
+
+    async def offload(self, function: Callable[..., T], /, *arguments: Any) -> T:
+        return await self._finish(self._other_workers.submit(function, *arguments))
+
+    async def _finish(self, future: Future[T], cancellation: BaseException | None = None) -> T:
+        import asyncio
+
         while not future.done():
             try:
                 await self.wait(future)

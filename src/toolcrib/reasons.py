@@ -248,6 +248,16 @@ ANSWER_LOST = Message(
 PROCESS_LOST = Message(
     "process_lost", "The process that was running this call was lost", "执行这次调用的进程已失联"
 )
+RESTORED = Message(
+    "restored",
+    "The store was restored from a backup, made before this call had ended",
+    "数据库已从备份恢复，而备份时这次调用尚未结束",
+)
+RESTORED_WITH_CALLS = Message(
+    "restored_with_calls",
+    "The store was restored from a backup. Unfinished calls, now unknown: {count}.",
+    "数据库已从备份恢复。{count} 次未结束的调用已标为结果未知。",
+)
 NEVER_TAKEN = Message("never_taken", "Nothing ran this call in time", "这次调用未能及时执行")
 STORE_LOST_AT_START = Message(
     "store_lost_at_start",

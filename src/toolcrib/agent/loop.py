@@ -81,7 +81,7 @@ class Loop:
         earlier = None
         if isinstance(history, History) and history.backend_id == id(setup.backend):
             earlier = history.listing
-        self.tools = await self._driver.call(self._tools_for, setup.scene, caller, earlier)
+        self.tools = await self._driver.offload(self._tools_for, setup.scene, caller, earlier)
         self.tools.dispatcher.credit_to(text)
         self._choice, self._principal = read_choice(choice, self._api, self.tools), caller
         self.state = State(
@@ -182,7 +182,7 @@ class Loop:
                 continue
             for each in state.calls:
                 # A remote registry may have to fetch its list to say which arguments are secret.
-                call, shown = each.call, await self._driver.call(self.tools.masked, each.call)
+                call, shown = each.call, await self._driver.offload(self.tools.masked, each.call)
                 yield Event("call", self.run, call_id=call.id, name=call.name, arguments=shown)
             await self._run_calls()
             for each in state.calls:

@@ -92,7 +92,7 @@ class Connection:
 
     async def _send(self, request: Json, *, stream: bool) -> Any:
         if self._client is None:  # Importing an SDK takes long enough to stall an event loop.
-            self._client = await self._driver.call(self._api.connect, self._is_async)
+            self._client = await self._driver.offload(self._api.connect, self._is_async)
         method = self._api.method(self._client, stream=stream, is_async=self._is_async)
         return await self._do(partial(method, **request))
 

@@ -124,5 +124,9 @@ def status_of(call: DurableCall) -> ApprovalStatus:
         return "approved"
     if call.row.status == Status.CANCELLED:
         return "cancelled"
+    if (call.row.status == Status.UNKNOWN or call.row.is_settled) and len(call.decisions) < requirement_of(
+        call
+    ).approvers:
+        return "expired"  # A restore ended it while it waited.
     reason = load_reason(call.row.reason)  # None in a row that release 0.1 wrote.
     return "expired" if reason is None or reasons.EXPIRED.matches(reason) else "approved"

@@ -22,6 +22,7 @@ _SUBJECTS = (
     "chat",
     "approvals",
     "audit",
+    "store",
     "versions",
     "server",
     "mcp",

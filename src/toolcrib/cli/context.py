@@ -74,11 +74,7 @@ class Opened(NamedTuple):
         return checked_id("A tenant", named, 200)
 
     def require_no_tenant(self) -> None:
-        """For what reaches beyond any one tenant."""
-        from toolcrib import reasons
-
-        if (tenant := self.local.tenant) is not None:
-            raise ToolcribError(reasons.OUTSIDE_TENANT(id="[local]", tenant=tenant))
+        require_no_tenant(self.config)
 
     def owner(self, call_id: str) -> Principal | None:
         """The `principal` with which to follow a call. It finds none of another tenant's."""
@@ -90,6 +86,14 @@ class Opened(NamedTuple):
 
     def conversation(self, id: str | None) -> AbstractContextManager[object]:
         return nullcontext() if id is None else self.registry.conversation(id, principal=self.local)
+
+
+def require_no_tenant(config: Config) -> None:
+    """For what reaches beyond any one tenant."""
+    from toolcrib import reasons
+
+    if (tenant := config.local().tenant) is not None:
+        raise ToolcribError(reasons.OUTSIDE_TENANT(id="[local]", tenant=tenant))
 
 
 @contextmanager

@@ -116,7 +116,7 @@ class RemoteBackend:
         on_progress: Progress | None = None,
     ) -> Result:
         if isinstance(tool, ToolVersion) and tool.spec.handler:
-            return await driver.call(self._search, tool, tool.spec.handler, arguments)
+            return await driver.offload(self._search, tool, tool.spec.handler, arguments)
         result = await self.calls.send(tool, arguments, principal, driver, key)
         if isinstance(tool, ToolVersion) and is_truncated(result):
             tool.shared.has_cut_results = True

@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from toolcrib.arguments.secrets import Secrets
 from toolcrib.calls import Context, Principal, Progress, Result
+from toolcrib.deadlines import StoreBudget
 from toolcrib.decimals import Path
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Work
@@ -18,6 +19,8 @@ from toolcrib.policy.judgement import Judgement
 from toolcrib.scope import Scope, current_scope
 from toolcrib.store.durable_call import Requirement
 from toolcrib.store.records import CallRow, Verdict, new_id
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -35,6 +38,7 @@ class CallState:
     scope: Scope | None = field(default_factory=current_scope)
     """None for a call outside any conversation or handler."""
     secrets: Secrets | None = None
+    budget: StoreBudget | None = None
 
     # From validation.
     arguments_json: str = ""
@@ -85,6 +89,11 @@ class CallState:
     @property
     def is_running(self) -> bool:
         return not self.late.done() if self.late else self.outcome is None and self.row is None
+
+    def in_store(self, function: Callable[..., T], /, *arguments: Any) -> Work[T]:
+        """Use the store on the way to the handler. All such uses share one limit on waiting."""
+        self.budget = self.budget or StoreBudget()
+        return self.driver.call(function, *arguments, budget=self.budget)
 
     def sent_arguments(self) -> dict[str, Any]:
         """The validated arguments as they were sent, whatever a handler has since done to its own."""

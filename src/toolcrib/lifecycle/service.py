@@ -8,6 +8,7 @@ from toolcrib.approvals.access import is_delegate, oversees, reaches, reads_all_
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.calls import Principal, Progress, Result, Status, outcome
 from toolcrib.catalog.catalog import Catalog
+from toolcrib.deadlines import StoreBudget
 from toolcrib.drivers import Driver
 from toolcrib.errors import NotFoundError, StoreError, ToolcribError, log
 from toolcrib.execution.leases import Leases
@@ -102,18 +103,19 @@ class CallService(Calls):
         as_worker: bool = False,
     ) -> Result:
         """Only a worker takes a call from the background queue."""
-        found = await driver.call(self._look, id, principal)
+        budget = StoreBudget()
+        found = await driver.call(self._look, id, principal, budget=budget)
         if not isinstance(found, DurableCall) or found.state is not State.READY:
             return _result(found)
         if found.background and not as_worker:
             return found.result()
         try:
-            call = await driver.call(self._to_run, found, principal, driver)
+            call = await driver.call(self._to_run, found, principal, driver, budget=budget)
         except StoreError as error:
             return _down(id, error)
         if isinstance(call, Result):
             return call
-        call.on_progress = on_progress
+        call.on_progress, call.budget = on_progress, budget
         return await self._pipeline.run(call, resumed=found)
 
     async def wait(

@@ -55,7 +55,9 @@ def rate_limit(local: LocalRates, shared: RedisRates | None, tool: ToolVersion, 
 
     async def shared_step(call: CallState) -> Result:
         wait = (
-            None if call.runner else await call.driver.call(shared.take, name, identity(call.principal), rate)
+            None
+            if call.runner
+            else await call.driver.offload(shared.take, name, identity(call.principal), rate)
         )
         if wait is None:
             return await step(call)

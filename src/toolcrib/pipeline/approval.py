@@ -74,7 +74,7 @@ class ApprovalStep:
         call.id, call.judgement, call.requirement = durable.id, None, None
         if refusal is None:
             await self._policy.judge_again(call, durable)
-        await call.driver.call(self._leases.claim, call)
+        await call.in_store(self._leases.claim, call)
         return refusal if call.runner else call.stored
 
     def resuming(self, next: Step, durable: DurableCall) -> Step:
@@ -107,7 +107,7 @@ class ApprovalStep:
         """None if this call now holds its lease and may run; otherwise its status."""
         try:
             new = await self._new(call)
-            durable = await call.driver.call(self._open, call, new)
+            durable = await call.in_store(self._open, call, new)
             self._on_stored(durable)
             if durable.row.version != call.tool.version:  # Found by its key. Only its own version may run it.
                 return call.stored
@@ -117,7 +117,7 @@ class ApprovalStep:
                 if durable.id != new.id:
                     return await self.claim(call, durable)
                 await self._policy.judge_again(call, durable)  # The approver may have taken minutes.
-                durable = await call.driver.call(self._leases.claim, call)
+                durable = await call.in_store(self._leases.claim, call)
         except UnstorableError as error:
             return outcome(Status.DENIED, error.reason)
         except RefusedError as error:
@@ -184,7 +184,7 @@ class ApprovalStep:
             answer = await _awaited(call, answer)
         except Exception:
             log.exception("The approver failed, so call %s stays pending", call.id)
-        return await call.driver.call(self._take_answer, call, durable, answer)
+        return await call.in_store(self._take_answer, call, durable, answer)
 
     def _take_answer(self, call: CallState, durable: DurableCall, answer: object) -> DurableCall:
         if isinstance(answer, bool) and durable.requirement:  # Not "no", which is true.
@@ -201,7 +201,7 @@ class ApprovalStep:
 async def _note(call: CallState, arguments: dict[str, Any]) -> str:
     write: Any = call.tool.spec.options.approval_note
     try:
-        return str(await _awaited(call, await call.driver.call(write, arguments)))[:20_000]
+        return str(await _awaited(call, await call.driver.offload(write, arguments)))[:20_000]
     except Exception:
         log.exception("The approval_note of %s failed", call.tool.name)
         return "The note on this call could not be made."

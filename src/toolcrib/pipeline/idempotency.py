@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def replay(calls: DurableCalls, checker: Checker, _: ToolVersion, next: Step) -> Step:
     async def look_up(call: CallState) -> Result:
         try:
-            durable = await call.driver.call(calls.replay, key_of(call, checker.check(call.raw)[0]))
+            durable = await call.in_store(calls.replay, key_of(call, checker.check(call.raw)[0]))
         except InvalidArguments:
             durable = None
         except KeyReusedError:

@@ -52,7 +52,7 @@ class PolicyStep:
 
         async def reading_step(call: CallState) -> Result:
             try:
-                refusal = None if call.runner else await call.driver.call(self._judge_new, call, coverage)
+                refusal = None if call.runner else await call.in_store(self._judge_new, call, coverage)
             except StoreError as error:
                 log.error("%s Call %s to %s was not started.", error, call.id, tool.name)
                 call.detail, refusal = str(error), outcome(Status.UNAVAILABLE, reasons.STORE_DOWN())
@@ -66,7 +66,7 @@ class PolicyStep:
         """Before a stored call is claimed. What the judgement says takes effect as it starts."""
         coverage, has_spent = self.coverage(call.tool), bool(durable.attempts)
         if coverage.reads_store:
-            await call.driver.call(self._judge, call, coverage, has_spent)
+            await call.in_store(self._judge, call, coverage, has_spent)
         else:
             self._judge(call, coverage, has_spent)
 

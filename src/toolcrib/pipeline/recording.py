@@ -56,6 +56,8 @@ class Recorder(ForkAware):
             result.id = call.id
             return result
         try:
+            if self._writer.is_behind:
+                await self._writer.pause(call.driver)
             result = await steps(call)
         except Exception as error:  # noqa: BLE001 - an outcome is returned, not raised
             result = explain(call, error)

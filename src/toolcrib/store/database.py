@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,13 +10,14 @@ from contextlib import contextmanager, suppress
 from typing import Any, ClassVar, Protocol
 
 from toolcrib.checks import expect
+from toolcrib.deadlines import BUSY_SECONDS, store_deadline
 from toolcrib.errors import StoreError
 from toolcrib.threads import at_fork
 
 Row = tuple[Any, ...]
 
-BUSY_SECONDS = 10
-"""How long anything waits for a lock or a connection before the store counts as down."""
+_SLACK_SECONDS = 0.1
+"""A connection's timeout is changed only if it is further out than this, which saves two statements."""
 
 
 class UnconfirmedError(StoreError):
@@ -66,20 +68,27 @@ class Database(ABC):
     types: ClassVar[Mapping[str, str]]
     """What `{id}` and `{serial}` stand for in migrations."""
 
-    def __init__(self, name: str, *, shared: bool, connections: int) -> None:
+    def __init__(self, name: str, *, shared: bool, connections: int, writers: int) -> None:
         self.name = name
         """For messages. Holds no password."""
         self.shared = shared
         """Whether other processes can see this store."""
         self._size = connections
         self._free = threading.Semaphore(connections)
+        # Writers queue before they take a connection, so that a held lock leaves some for readers.
+        self._most_writers = writers
+        self._writers = threading.Semaphore(writers)
         self._idle: list[Any] = []
         self._closed = False
         self._paused = 0
         _open.add(self)
 
     @abstractmethod
-    def connect(self) -> Any: ...
+    def connect(self, seconds: float) -> Any:
+        """A new connection, within that time. It waits `BUSY_SECONDS` for a lock."""
+
+    @abstractmethod
+    def set_lock_timeout(self, connection: Any, seconds: float) -> None: ...
 
     @abstractmethod
     def send(self, connection: Any, sql: str, parameters: Sequence[Any]) -> Any: ...
@@ -112,7 +121,7 @@ class Database(ABC):
     @contextmanager
     def transaction(self, *, durable: bool = True) -> Iterator[Session]:
         """Commits on success. Every commit survives a killed process; a durable one, a power cut too."""
-        with self.session() as session, self.begin(session, durable=durable):
+        with self.writing() as session, self.begin(session, durable=durable):
             committing = False
             try:
                 yield session
@@ -126,19 +135,37 @@ class Database(ABC):
                 raise
 
     @contextmanager
-    def session(self, *, even_closed: bool = False) -> Iterator[Session]:
+    def writing(self, *, even_closed: bool = False) -> Iterator[Session]:
+        """A session for statements that write."""
+        deadline, writers = store_deadline(), self._writers
+        self._acquire(writers, deadline)
+        try:
+            with self.session(even_closed=even_closed, deadline=deadline) as session:
+                yield session
+        finally:
+            writers.release()
+
+    @contextmanager
+    def session(self, *, even_closed: bool = False, deadline: float | None = None) -> Iterator[Session]:
+        """Its waits for a connection and for a lock end by one deadline."""
         if self._closed and not even_closed:
             raise StoreError(f"The store {self.name} is closed.")
-        if not self._free.acquire(timeout=BUSY_SECONDS):
-            raise self.failure("all its connections are busy")
-        connection = None
+        deadline = deadline or store_deadline()
+        self._acquire(self._free, deadline)
+        connection, is_hurried = None, False
         try:
-            connection = self._take()
+            connection = self._take(deadline - time.monotonic())
+            left = deadline - time.monotonic()
+            if is_hurried := left < BUSY_SECONDS - _SLACK_SECONDS:
+                self.set_lock_timeout(connection, max(left, 0.001))
             yield Session(self, connection)
         except self.errors as error:
             raise self.failure(error) from error
         finally:
             if connection is not None:
+                with suppress(*self.errors):
+                    if is_hurried:
+                        self.set_lock_timeout(connection, BUSY_SECONDS)
                 self._idle.append(connection)
             if self._closed:
                 self._disconnect()
@@ -151,12 +178,17 @@ class Database(ABC):
         self._closed = True
         self._disconnect()
 
-    def _take(self) -> Any:
+    def _acquire(self, places: threading.Semaphore, deadline: float) -> None:
+        left = deadline - time.monotonic()
+        if left <= 0 or not places.acquire(timeout=left):
+            raise self.failure("it is locked, or too busy to answer in time")
+
+    def _take(self, seconds: float) -> Any:
         with suppress(IndexError):
             while not self.is_usable(connection := self._idle.pop()):
                 connection.close()
             return connection
-        return self.connect()
+        return self.connect(seconds)
 
     def _disconnect(self) -> None:
         with suppress(IndexError):
@@ -178,6 +210,7 @@ class Database(ABC):
     def _after_fork_in_child(self) -> None:
         self._paused = 0
         self._free = threading.Semaphore(self._size)
+        self._writers = threading.Semaphore(self._most_writers)
 
 
 def row_limit(limit: int) -> int:

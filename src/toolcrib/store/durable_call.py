@@ -179,6 +179,11 @@ class DurableCall:
         """End a started call that lost its runner and is not to run again."""
         self.interrupt(reasons.PROCESS_LOST(), Status.TIMEOUT)
 
+    def end_restored(self, actor: str) -> None:
+        """End a call that came back from a backup. Whatever its state was then, it may have run since."""
+        self.log("restored", actor)
+        self.end(*ended_early(reasons.RESTORED(), Status.UNKNOWN, safe=False))
+
     def lapse(self) -> None:
         """Act on a deadline that has passed."""
         if self.state is State.RUNNING:

@@ -112,7 +112,7 @@ class DurableCalls(ForkAware):
             yield call
 
     @contextmanager
-    def transaction(self, id: str) -> Iterator[tuple[Session, DurableCall]]:
+    def transaction(self, id: str, *, lapse: bool = True) -> Iterator[tuple[Session, DurableCall]]:
         """`editing`, for a block that also reads or writes other tables."""
         with self._database.transaction() as session:
             session.lock(id)
@@ -122,7 +122,7 @@ class DurableCalls(ForkAware):
             call = _load(rows[0])
             before = (call.row, _columns(call))
             had_secrets = call.has_secrets and bool(call.payload)
-            if call.is_overdue:
+            if lapse and call.is_overdue:
                 call.lapse()
             yield session, call
             changed = bool(call.events) or before != (call.row, _columns(call))
@@ -197,6 +197,17 @@ class DurableCalls(ForkAware):
         for (id,) in self._database.query(sql, time.time()):
             with suppress(NotFoundError), self.editing(id):
                 pass
+
+    def end_restored(self, actor: str) -> list[str]:
+        """End every unfinished call of a restored store as `unknown`, and return their ids."""
+        ended = []
+        for (id,) in self._database.query(f"SELECT id FROM toolcrib_tickets t WHERE {_OPEN} ORDER BY id"):
+            # One that is overdue now may have been approved and run in time.
+            with self.transaction(id, lapse=False) as (_, call):
+                if call.state is not State.DONE:
+                    call.end_restored(actor)
+                    ended.append(id)
+        return ended
 
     def sweep_if_possible(self) -> None:
         with suppress(StoreError):

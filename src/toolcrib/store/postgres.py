@@ -1,6 +1,7 @@
 """PostgreSQL: the store for several machines."""
 
 import json
+import math
 import selectors
 import time
 from collections.abc import Generator, Iterator, Sequence
@@ -10,8 +11,9 @@ from typing import Any, ClassVar
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
+from toolcrib.deadlines import BUSY_SECONDS, call_deadline
 from toolcrib.errors import StoreError
-from toolcrib.store.database import BUSY_SECONDS, Database, Row, Session, storable
+from toolcrib.store.database import Database, Row, Session, storable
 from toolcrib.store.durable_call import LEASE_SECONDS
 
 # Without these, a server that vanishes without a word would hold a call for many minutes.
@@ -21,10 +23,14 @@ _DEFAULTS = {
     "connect_timeout": 5,
     "keepalives_idle": 5,
     "keepalives_interval": 2,
-    "tcp_user_timeout": BUSY_SECONDS * 1000,
+    "tcp_user_timeout": 10_000,
 }
-_SILENCE_SECONDS = 3 * BUSY_SECONDS
+_SILENCE_SECONDS = 30
 """A frozen server's kernel still answers keepalives. Every statement, a migration's too, must fit in this."""
+_OVERDUE_SECONDS = 0.2
+"""The silence that a call bears after its deadline, so that the server's own lock timeout comes first."""
+_LEAST_CONNECT_SECONDS = 2
+"""The driver takes no shorter timeout."""
 _ABANDONED_SECONDS = LEASE_SECONDS // 2
 """A lost client's transaction keeps its locks this long, and the renewal of leases may wait on them."""
 
@@ -37,7 +43,7 @@ class _Connection(psycopg.Connection[Any]):
 
     def _until_silence(self, exchange: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         # psycopg resumes an exchange with what its socket is ready for, or ten times a second with nothing.
-        ready, heard_at = None, time.monotonic()
+        ready, heard_at, deadline = None, time.monotonic(), call_deadline() or math.inf
         while True:
             try:
                 wanted = exchange.send(ready)
@@ -45,9 +51,11 @@ class _Connection(psycopg.Connection[Any]):
                 return done.value
             if ready := (yield wanted):
                 heard_at = time.monotonic()
-            elif time.monotonic() > heard_at + _SILENCE_SECONDS:
+            elif time.monotonic() > min(
+                heard_at + _SILENCE_SECONDS, max(heard_at, deadline) + _OVERDUE_SECONDS
+            ):
                 self.close()
-                raise psycopg.OperationalError(f"it has not answered for {_SILENCE_SECONDS} seconds")
+                raise psycopg.OperationalError("it has not answered in time")
 
 
 class Postgres(Database):
@@ -65,11 +73,22 @@ class Postgres(Database):
                 "The store's URL is not like postgresql://user:password@host:5432/name."
             ) from None
         name = f"postgresql://{self._settings.get('host', '')}/{self._settings.get('dbname', '')}"
-        super().__init__(name, shared=True, connections=8)
+        super().__init__(name, shared=True, connections=8, writers=6)
+        self._is_unreachable = False
 
-    def connect(self) -> psycopg.Connection[Any]:
-        # Prepared statements would get generic plans, which choose badly among the audit log's indexes.
-        connection = _Connection.connect(autocommit=True, prepare_threshold=None, **self._settings)
+    def connect(self, seconds: float) -> psycopg.Connection[Any]:
+        if self._is_unreachable and seconds < _LEAST_CONNECT_SECONDS:
+            raise self.failure("it has not answered in time")
+        settings = self._settings
+        if call_deadline() and not 0 < float(settings["connect_timeout"]) <= seconds:
+            settings = settings | {"connect_timeout": max(int(seconds), _LEAST_CONNECT_SECONDS)}
+        try:
+            # Prepared statements would get generic plans, which choose badly among the audit log's indexes.
+            connection = _Connection.connect(autocommit=True, prepare_threshold=None, **settings)
+        except psycopg.OperationalError:
+            self._is_unreachable = True
+            raise
+        self._is_unreachable = False
         # One record that the database cannot hold would keep all later ones waiting behind it.
         if (encoding := connection.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
             connection.close()
@@ -79,6 +98,9 @@ class Postgres(Database):
             f" SET idle_in_transaction_session_timeout = '{_ABANDONED_SECONDS}s'"
         )
         return connection
+
+    def set_lock_timeout(self, connection: psycopg.Connection[Any], seconds: float) -> None:
+        connection.execute(f"SET lock_timeout = {math.ceil(seconds * 1000)}")
 
     def send(self, connection: psycopg.Connection[Any], sql: str, parameters: Sequence[Any]) -> Any:
         return connection.execute(sql.replace("%", "%%").replace("?", "%s"), storable(parameters))
@@ -100,7 +122,7 @@ class Postgres(Database):
         latest = {row[0]: dict(zip(columns, storable(row), strict=True)) for row in rows}
         names = ", ".join(columns)
         changes = ", ".join(f"{column} = excluded.{column}" for column in columns[1:])
-        with self.session(even_closed=True) as session:
+        with self.writing(even_closed=True) as session:
             session.execute(
                 f"INSERT INTO {table} ({names}) SELECT {names} FROM json_populate_recordset(NULL::{table}, ?)"
                 f" ON CONFLICT ({columns[0]}) DO UPDATE SET {changes}",

@@ -2,7 +2,6 @@
 
 import os
 import sqlite3
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -11,8 +10,9 @@ from itertools import compress
 from pathlib import Path
 from typing import Any, ClassVar
 
+from toolcrib.deadlines import BUSY_SECONDS, run_until
 from toolcrib.limits import MIB
-from toolcrib.store.database import BUSY_SECONDS, Database, Row, Session, storable
+from toolcrib.store.database import Database, Row, Session, storable
 
 _LOG_BYTES = 8 * MIB
 """A write-ahead log that outgrows this is copied into the file, and cut back to this when it starts over."""
@@ -27,18 +27,17 @@ class SQLite(Database):
     def __init__(self, path: str) -> None:
         shared = path != ":memory:"
         name = str(Path(path).expanduser().absolute()) if shared else path
-        super().__init__(name, shared=shared, connections=8 if shared else 1)
-        # Threads queue here rather than in SQLite, which would have them sleep and poll.
-        self._writing = threading.Lock()
+        # With one writer, threads queue here rather than in SQLite, which would have them sleep and poll.
+        super().__init__(name, shared=shared, connections=8 if shared else 1, writers=1)
         self._log = Path(f"{os.path.realpath(name)}-wal")
 
-    def connect(self) -> sqlite3.Connection:
+    def connect(self, seconds: float) -> sqlite3.Connection:
         if self.shared and not Path(self.name).exists():
             Path(self.name).parent.mkdir(parents=True, exist_ok=True)
             Path(self.name).touch(0o600)  # It holds arguments, results and credentials.
         connection = sqlite3.connect(
             self.name,
-            timeout=BUSY_SECONDS,
+            timeout=seconds,
             isolation_level=None,
             check_same_thread=False,
             cached_statements=256,
@@ -46,15 +45,19 @@ class SQLite(Database):
         try:
             if self.shared:
                 connection.execute("PRAGMA page_size = 8192")  # Takes effect on a new file only.
-                _enter_wal_mode(connection)
+                _enter_wal_mode(connection, seconds)
                 connection.execute("PRAGMA synchronous = NORMAL")
                 connection.execute("PRAGMA secure_delete = ON")
                 connection.execute("PRAGMA wal_autocheckpoint = 0")  # See `_checkpoint`.
                 connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}").fetchall()
+            self.set_lock_timeout(connection, BUSY_SECONDS)
         except sqlite3.Error:
             connection.close()
             raise
         return connection
+
+    def set_lock_timeout(self, connection: sqlite3.Connection, seconds: float) -> None:
+        connection.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}").fetchall()
 
     def send(self, connection: sqlite3.Connection, sql: str, parameters: Sequence[Any]) -> sqlite3.Cursor:
         try:
@@ -67,28 +70,23 @@ class SQLite(Database):
 
     @contextmanager
     def begin(self, session: Session, *, durable: bool) -> Iterator[None]:
-        with self._turn(session):
+        if durable:
+            session.execute("PRAGMA synchronous = FULL")
+        try:
+            session.execute("BEGIN IMMEDIATE")
+            yield
+        finally:
             if durable:
-                session.execute("PRAGMA synchronous = FULL")
-            try:
-                session.execute("BEGIN IMMEDIATE")
-                yield
-            finally:
-                if durable:
-                    with suppress(sqlite3.Error):
-                        session.execute("PRAGMA synchronous = NORMAL")
+                with suppress(sqlite3.Error):
+                    session.execute("PRAGMA synchronous = NORMAL")
 
     @contextmanager
-    def _turn(self, session: Session) -> Iterator[None]:
-        if not self._writing.acquire(timeout=BUSY_SECONDS):
-            raise self.failure("database is locked")
-        try:
-            yield
+    def writing(self, *, even_closed: bool = False) -> Iterator[Session]:
+        with super().writing(even_closed=even_closed) as session:
+            yield session
             with suppress(*self.errors):  # The write has landed, and the next one will try again.
                 if self.shared and self._log.stat().st_size > _LOG_BYTES:
                     self._checkpoint(session)
-        finally:
-            self._writing.release()
 
     def _checkpoint(self, session: Session) -> None:
         """Copy the log into the file, with every writer locked out.
@@ -113,29 +111,29 @@ class SQLite(Database):
         if is_padded := size > len(rows):
             values.append(len(rows))
         is_kept = self._closed and self.shared and Path(self.name).exists()
-        with self.session(even_closed=is_kept) as session, self._turn(session):
+        with self.writing(even_closed=is_kept) as session:
             self.send(session.connection, _upsert_sql(table, tuple(columns), bound, size, is_padded), values)
 
     def indexed_by(self, index: str) -> str:
         return f"INDEXED BY {index}"
 
     def purge(self) -> None:
-        with self.session() as session, self._turn(session):
-            session.query("PRAGMA busy_timeout = 100")  # A long reader must not hold up a call.
+        # Its own deadline: a call that has used up its time must not leave its secrets in the log.
+        run_until(None, self._purge)
+
+    def _purge(self) -> None:
+        with self.writing() as session:
+            self.set_lock_timeout(session.connection, 0.1)  # A long reader must not hold up a call.
             try:
                 # This kind locks writers out by itself, but goes ahead beside one that outlasts the timeout.
                 session.query("PRAGMA wal_checkpoint(TRUNCATE)")
             finally:
-                session.query(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
+                self.set_lock_timeout(session.connection, BUSY_SECONDS)
 
     def failure(self, cause: object) -> Any:
         if getattr(cause, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
             cause = f"it is corrupt or not a SQLite file ({cause}). Restore a backup, or name another file"
         return super().failure(cause)
-
-    def _after_fork_in_child(self) -> None:
-        super()._after_fork_in_child()
-        self._writing = threading.Lock()
 
 
 @cache
@@ -148,9 +146,9 @@ def _upsert_sql(
     return f"INSERT OR REPLACE INTO {table} ({', '.join(columns)}) {source}"
 
 
-def _enter_wal_mode(connection: sqlite3.Connection) -> None:
+def _enter_wal_mode(connection: sqlite3.Connection, seconds: float) -> None:
     # When processes race to open a new file, SQLite refuses this switch without waiting.
-    deadline = time.monotonic() + BUSY_SECONDS
+    deadline = time.monotonic() + seconds
     while True:
         try:
             connection.execute("PRAGMA journal_mode = WAL").fetchall()

@@ -3,8 +3,11 @@
 import threading
 import time
 from collections import Counter
+from concurrent.futures import Future
 from contextlib import suppress
 
+from toolcrib.deadlines import BUSY_SECONDS
+from toolcrib.drivers import Driver
 from toolcrib.errors import StoreError, log
 from toolcrib.limits import MIB, Limits
 from toolcrib.store.database import Database
@@ -41,7 +44,9 @@ class Writer(ForkAware):
         self._characters = self._durable_calls = 0
         self._lock = threading.Lock()
         self._flushing = threading.Lock()
-        self._wrote = threading.Event()
+        self._wrote: Future[None] = Future()
+        self.is_behind = False
+        """New calls are to `pause` first."""
         self._active = False
         self._closed = False
         self.problem: StoreError | None = None
@@ -68,8 +73,19 @@ class Writer(ForkAware):
         elif start:
             self._start()
         elif waiting > _BACKLOG and self.problem is None:
-            self._wrote.clear()
-            self._wrote.wait(_BATCH_SECONDS)
+            self.is_behind = True
+
+    async def pause(self, driver: Driver) -> None:
+        """Hold one caller, never its event loop: briefly, or with the buffer full until a write ends."""
+        wrote = self._wrote
+        if len(self._rows) > _BACKLOG and self.problem is None:
+            await driver.wait(wrote, BUSY_SECONDS if self._is_at_limit else _BATCH_SECONDS)
+        else:
+            self.is_behind = False
+
+    def _wake_callers(self) -> None:
+        wrote, self._wrote = self._wrote, Future()
+        wrote.set_result(None)
 
     def turn_away(self, tool: str) -> None:
         """Count a call that found the buffer full. The counts go on record when the store is back."""
@@ -109,6 +125,7 @@ class Writer(ForkAware):
                     log.error("%s Records are held in memory until it is back.", error)
                 self.problem = error
                 self.full = self._is_at_limit
+                self._wake_callers()
                 raise
             self.problem, self.full = None, False
 
@@ -133,7 +150,7 @@ class Writer(ForkAware):
             del self._rows[: len(rows)]
             if self._characters:
                 self._characters = self._characters - sum(map(_size, rows)) if self._rows else 0
-        self._wrote.set()
+        self._wake_callers()
         return len(rows)
 
     def _write_counts(self) -> None:

@@ -56,6 +56,7 @@ LABELS = {
         "started": "Started",
         "put back": "Put back in the queue",
         "lost": "Lost from sight",
+        "restored": "Restored from a backup",
         "finished late": "Finished late",
         "settled": "Settled",
         "settlement contradicted": "The outcome contradicts the settlement",

@@ -69,7 +69,7 @@ class ToolServer(Server[Any]):
         return await self._notices.listen(request, self._client_of(request), params)
 
     async def _list(self, request: Request, params: types.PaginatedRequestParams) -> HandlerResult:
-        return await self._runtime.threads.awaiting.call(
+        return await self._runtime.threads.awaiting.offload(
             page, self.listing(self._client_of(request)), params.cursor
         )
 

@@ -65,7 +65,7 @@ async def call_tool(
     runtime = service.runtime
     arguments: object = await request.body()
     if format:
-        name, arguments = await runtime.threads.awaiting.call(
+        name, arguments = await runtime.threads.awaiting.offload(
             _restore, service, caller, format, name, arguments
         )
     tool = request.app.state.shown.find(name, version) if version else name

@@ -1,0 +1,87 @@
+"""Backing up the store, and restoring it."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from toolcrib.cli.context import ConfigOption, JsonOption, require_no_tenant
+from toolcrib.cli.printing import print_json, say
+
+app = typer.Typer(name="store", help="Back up the store, or restore it.", no_args_is_help=True)
+
+# No --app: importing a registry would let it run the calls that a restore has brought back.
+StoreOption = Annotated[
+    str | None, typer.Option("--store", metavar="PATH_OR_URL", help="A store, instead of the config's.")
+]
+
+_WENT_BACK = (
+    "The record: later calls and decisions are gone, and a checkpoint taken since no longer matches.",
+    "Quotas: what was spent since can be spent again.",
+    "Idempotency keys: a repeat of a later call runs again.",
+    "Labels and earlier calls: conversations have forgotten what they saw since.",
+    "API keys, accounts, passwords, sessions and second factors: later ones are gone, and revocations are undone.",
+    "Tools: later versions, pins, reviews and disabling are undone.",
+    "Paused agent runs, and what selection has learnt.",
+)
+
+
+@app.command()
+def backup(file: Path, store: StoreOption = None, config: ConfigOption = None) -> None:
+    """Copy a SQLite store to a new file. It may be in use."""
+    from toolcrib.store.backups import back_up
+
+    back_up(_location(store, config), file)
+    say(f"Wrote {file}. It holds arguments, results and credentials: keep it private.")
+
+
+@app.command()
+def restore(
+    file: Path, as_json: JsonOption = False, store: StoreOption = None, config: ConfigOption = None
+) -> None:
+    """Replace toolcrib's tables in a SQLite store with a backup's. Unfinished calls become unknown."""
+    from toolcrib.store import backups
+
+    unknown, revived = backups.restore(_location(store, config), file, _actor())
+    _report(unknown, revived, as_json)
+    if not as_json:
+        say("Restart any process that has the store open: it remembers later versions and lessons.")
+
+
+@app.command()
+def restored(as_json: JsonOption = False, store: StoreOption = None, config: ConfigOption = None) -> None:
+    """Make unfinished calls unknown, after a restore by other means. Run it before serving again."""
+    from toolcrib.store.backups import mark_restored
+
+    _report(mark_restored(_location(store, config), _actor()), [], as_json)
+
+
+def _location(store: str | None, config: Path | None) -> str:
+    from toolcrib.config import read_config
+
+    if store is not None and config is None and not Path("toolcrib.toml").exists():
+        return store
+    settings = read_config(config or "toolcrib.toml")
+    require_no_tenant(settings)
+    return settings.store() if store is None else store
+
+
+def _actor() -> str:
+    from toolcrib.config import os_user
+
+    return f"operator:{os_user()}"
+
+
+def _report(unknown: list[str], revived: list[tuple[str, str]], as_json: bool) -> None:
+    if as_json:
+        again = [{"kind": kind, "name": name} for kind, name in revived]
+        return print_json({"unknown": unknown, "revived": again, "went_back": _WENT_BACK})
+    say(f"Unfinished calls that are now unknown, since they may have run: {len(unknown)}.")
+    if unknown:
+        say("List them with `toolcrib audit --status unknown`, and end each with `toolcrib calls settle`.")
+    say("These went back to the time of the backup too:")
+    for line in _WENT_BACK:
+        say(f"  {line}")
+    for kind, name in revived:
+        say(f"Warning: the {kind} {name} had been revoked or disabled, and works again.")
+    return None

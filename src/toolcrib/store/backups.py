@@ -1,0 +1,156 @@
+"""Copying a SQLite store while it is in use, and bringing any store back from an earlier time."""
+
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from toolcrib import reasons
+from toolcrib.errors import StoreError
+from toolcrib.limits import Limits
+from toolcrib.store import open_database
+from toolcrib.store.database import Session
+from toolcrib.store.events import add_event
+from toolcrib.store.store import Store
+
+_OURS = "tbl_name GLOB 'toolcrib_*' AND sql IS NOT NULL"
+_WITHDRAWALS = (  # What each is called, its table, its key, and what holds once it is withdrawn.
+    ("key", "toolcrib_api_keys", "id", "revoked_at > 0"),
+    ("account", "toolcrib_accounts", "name", "enabled = 0"),
+    ("tool", "toolcrib_tools", "name", "enabled = 0"),
+)
+
+
+class Restored(NamedTuple):
+    unknown: list[str]
+    """The ids of the calls that were unfinished."""
+    revived: list[tuple[str, str]]
+    """The kind and name of whatever the replaced store had revoked or disabled, and now works again."""
+
+
+def back_up(store: str, file: Path) -> None:
+    """Copy the whole file as of one moment, with no writer held up. `file` appears only once it is whole."""
+    if file.exists():
+        raise StoreError(f"{file} exists already. Name a new file, so that no backup is overwritten.")
+    with _copy_of(_path(store), file.parent) as copy:
+        copy.rename(file)
+
+
+def restore(store: str, file: Path, actor: str) -> Restored:
+    """Replace toolcrib's tables, and no others, with a backup's, in one transaction."""
+    path = _path(store)
+    if path.exists() and file.exists() and path.samefile(file):
+        raise StoreError(f"{file} is the store itself. Name a backup of it.")
+    with _copy_of(file, path.parent) as copy:
+        # In the copy, so that no process that is serving ever sees a call that it could run again.
+        unknown = mark_restored(str(copy), actor)
+        with (
+            closing(open_database(path)) as database,
+            closing(sqlite3.connect(copy)) as backup,
+            database.transaction() as session,
+        ):
+            withdrawn = _withdrawn(session)
+            settings = session.query("SELECT name, revision FROM toolcrib_tools")
+            _replace_tables(session, backup)
+            _announce_settings(session, dict(settings))
+            return Restored(unknown, _revived(session, withdrawn))
+
+
+def mark_restored(location: str, actor: str) -> list[str]:
+    """End every unfinished call as `unknown`, and return their ids. If it is cut short, run it again."""
+    if "://" not in location and not Path(location).is_file():
+        raise StoreError(f"There is no store at {location}.")
+    store = Store(location, Limits())  # Not a registry, which would expire or run those calls meanwhile.
+    with closing(store.database):
+        ids = store.calls.end_restored(actor)
+        with store.database.transaction() as session:
+            detail = reasons.RESTORED_WITH_CALLS(count=len(ids))
+            add_event(session, "restored", tool="", actor=actor, detail=detail)
+    return ids
+
+
+def _path(store: str) -> Path:
+    if "://" in store:
+        raise StoreError(
+            "Only a SQLite store can be copied this way. For PostgreSQL, use pg_dump and pg_restore, "
+            "and then run `toolcrib store restored`."
+        )
+    if store in ("", ":memory:"):
+        raise StoreError("This store is in memory, so it has no file to back up or restore.")
+    return Path(store).expanduser()
+
+
+@contextmanager
+def _copy_of(source: Path, folder: Path) -> Iterator[Path]:
+    """A checked copy of a store, as one private file that is removed afterwards."""
+    if not source.is_file():
+        raise StoreError(f"There is no file {source}.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".toolcrib-", dir=folder) as temporary:
+            copy = Path(temporary, source.name)
+            copy.touch(0o600)
+            with (
+                closing(sqlite3.connect(f"{source.absolute().as_uri()}?mode=ro", uri=True)) as original,
+                closing(sqlite3.connect(copy)) as target,
+            ):
+                if not original.execute(
+                    "SELECT 1 FROM sqlite_master WHERE name = 'toolcrib_migrations'"
+                ).fetchall():
+                    raise StoreError(f"{source} is not a toolcrib store.")
+                original.backup(target)
+                target.execute("PRAGMA journal_mode = DELETE").fetchall()
+                if (finding := target.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                    raise StoreError(f"{source} is corrupt: {' '.join(finding.split())}.")
+            yield copy
+    except (sqlite3.Error, OSError) as error:
+        raise StoreError(f"Cannot copy {source} to {folder}: {error}.") from error
+
+
+def _replace_tables(session: Session, backup: sqlite3.Connection) -> None:
+    listing = f"SELECT type, name, sql FROM sqlite_master WHERE {_OURS} ORDER BY type <> 'table'"
+    for kind, name, _ in session.query(listing):
+        if kind in ("table", "view"):  # Indexes and triggers go with them.
+            session.execute(f"DROP {kind} {_quoted(name)}")
+    for kind, name, sql in backup.execute(listing).fetchall():
+        session.execute(sql)
+        if kind == "table":
+            rows = backup.execute(f"SELECT * FROM {_quoted(name)}")
+            marks = ",".join("?" * len(rows.description))
+            session.connection.executemany(f"INSERT INTO {_quoted(name)} VALUES ({marks})", rows)
+    # The counters too, or the numbers of pruned rows would be given out again.
+    for name, last in backup.execute("SELECT name, seq FROM sqlite_sequence WHERE name GLOB 'toolcrib_*'"):
+        session.execute("DELETE FROM sqlite_sequence WHERE name = ?", name)
+        session.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", name, last)
+
+
+def _announce_settings(session: Session, replaced: dict[str, int]) -> None:
+    """A process that is serving reads only revisions above the last that it saw, so they must not go back."""
+    for name in replaced:
+        session.execute("INSERT INTO toolcrib_tools VALUES (?, 1, '', 1) ON CONFLICT DO NOTHING", name)
+    session.execute("UPDATE toolcrib_tools SET revision = revision + ?", max(replaced.values(), default=0))
+
+
+def _withdrawn(session: Session) -> set[tuple[str, str]]:
+    return {
+        (kind, id)
+        for kind, table, key, is_withdrawn in _WITHDRAWALS
+        for (id,) in session.query(f"SELECT {key} FROM {table} WHERE {is_withdrawn}")
+    }
+
+
+def _revived(session: Session, withdrawn: set[tuple[str, str]]) -> list[tuple[str, str]]:
+    return [
+        (kind, name)
+        for kind, table, key, is_withdrawn in _WITHDRAWALS
+        for id, name in session.query(
+            f"SELECT {key}, name FROM {table} WHERE NOT {is_withdrawn} ORDER BY name"
+        )
+        if (kind, id) in withdrawn
+    ]
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

@@ -1,0 +1,185 @@
+import json
+import sqlite3
+import subprocess
+import threading
+import time
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+import pytest
+from typer.testing import CliRunner
+
+from tests.support import eventually
+from toolcrib import Limits, Policy, Principal, StoreError, ToolRegistry
+from toolcrib.cli import build_app
+
+BOSS = Principal("boss", ["approver"])
+APP = build_app()
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("toolcrib.toml").write_text('store = "仓库 #1.db"\n', encoding="utf-8")
+
+
+STORE = "仓库 #1.db"
+
+
+def command(*words):
+    done = CliRunner().invoke(APP, words, catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.output
+
+
+def sql(path, statement):
+    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        return connection.execute(statement).fetchall()
+
+
+def shop(store, effects, **settings):
+    registry = ToolRegistry(store, limits=Limits(background_workers=0), **settings)
+    registry.register(lambda order: effects.append(order), name="pay", risk="high", idempotent=True)
+    registry.register(lambda: effects.append("report"), name="report", background=True)
+    return registry
+
+
+def unfinished_calls(registry):
+    """Waiting, approved and queued."""
+    waiting, approved = (registry.execute("pay", {"order": order}).id for order in ("甲", "乙"))
+    registry.approvals.approve(approved, by=BOSS)
+    return [waiting, approved, registry.execute("report").id]
+
+
+def assert_unknown(registry, ids):
+    for id in ids:
+        assert registry.resume(id).status == registry.audit.get(id).status == "unknown"
+        last = registry.audit.events(call_id=id)[-1]
+        assert (last.kind, last.actor.partition(":")[0]) == ("restored", "operator")
+    assert registry.audit.events(call_id="")[-1].reason.values == {"count": len(ids)}
+
+
+def test_a_restore_while_serving_runs_nothing_twice():
+    effects, started, go_on = [], threading.Event(), threading.Event()
+    with shop(STORE, effects) as registry:
+        registry.register(lambda: started.set() or go_on.wait(30), name="slow")
+        ids = unfinished_calls(registry)
+        slow = threading.Thread(target=registry.execute, args=["slow"], kwargs={"idempotency_key": "k"})
+        slow.start()
+        assert started.wait(30)
+        ids.append(registry.audit.query(tool="slow")[0].id)
+        command("store", "backup", "copy.db")
+        go_on.set()
+        slow.join()
+        assert registry.resume(ids[1]).status == "ok"
+        later = registry.execute("pay", {"order": "丙"}).id
+
+        assert json.loads(command("store", "restore", "copy.db", "--json"))["unknown"] == ids
+        assert_unknown(registry, ids)
+        assert (effects, registry.result(later).status) == (["乙"], "not_found")
+        assert [registry.approvals.get(id).status for id in ids[:2]] == ["expired", "approved"]
+        command("calls", "settle", ids[1], "ok")
+        assert registry.result(ids[1]).status == "ok"
+        assert registry.execute("pay", {"order": "丁"}).status == "pending"
+    assert Path("copy.db").stat().st_mode & 0o777 == 0o600
+    assert {path.name for path in Path().iterdir()} == {"copy.db", "toolcrib.toml", STORE}
+
+
+def test_a_call_that_has_expired_since_the_backup_is_unknown_too():
+    with shop(STORE, [], policy=Policy(expires_seconds=3600)) as registry:
+        id = registry.execute("pay", {"order": "A"}).id
+        command("store", "backup", "copy.db")
+        sql("copy.db", f"UPDATE toolcrib_tickets SET deadline = {time.time() - 1}")
+        command("store", "restore", "copy.db")
+        assert_unknown(registry, [id])
+
+
+def test_a_restore_takes_every_table_of_ours_and_no_other():
+    ToolRegistry(STORE).close()
+    for table in ("orders", "toolcribs", "toolcrib_future"):
+        sql(STORE, f"CREATE TABLE {table} (n INTEGER PRIMARY KEY AUTOINCREMENT)")
+        sql(STORE, f"INSERT INTO {table} VALUES (1)")
+    command("store", "backup", "copy.db")
+    for table in ("orders", "toolcribs", "toolcrib_future"):
+        sql(STORE, f"INSERT INTO {table} VALUES (2)")
+    schema, backup = sql(STORE, "SELECT sql FROM sqlite_master ORDER BY name"), Path("copy.db").read_bytes()
+    command("store", "restore", "copy.db")
+    assert sql(STORE, "SELECT * FROM orders") == sql(STORE, "SELECT * FROM toolcribs") == [(1,), (2,)]
+    assert sql(STORE, "SELECT * FROM toolcrib_future") == [(1,)]
+    assert sql(STORE, "SELECT sql FROM sqlite_master ORDER BY name") == schema
+    assert Path("copy.db").read_bytes() == backup
+
+
+def test_a_restore_names_what_works_again_and_a_serving_process_follows():
+    with shop(STORE, []) as registry:
+        command("keys", "create", "机器人")
+        command("store", "backup", "copy.db")
+        command("keys", "revoke", "机器人")
+        registry.disable("pay")
+        said = command("store", "restore", "copy.db")
+        assert all(
+            word in said for word in ("key 机器人", "tool pay", "Quotas", "Labels", "Idempotency keys")
+        )
+        eventually(lambda: registry.execute("pay", {"order": "A"}).status == "pending")
+
+
+def test_a_backup_is_taken_while_the_store_is_locked_and_restores_to_a_new_file():
+    with shop(STORE, []) as registry, closing(sqlite3.connect(STORE)) as other:
+        ids = unfinished_calls(registry)
+        other.execute("BEGIN IMMEDIATE")
+        command("store", "backup", "nightly/copy.db")
+    Path("toolcrib.toml").unlink()
+    command("store", "restore", "nightly/copy.db", "--store", "new/a.db")
+    with shop("new/a.db", []) as registry:
+        assert_unknown(registry, ids)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("backup copy.db", "exists already"),
+        ("backup new.db --store absent.db", "no file"),
+        ("backup new.db --store :memory:", "in memory"),
+        ("backup new.db --store postgresql://127.0.0.1/shop", "pg_dump"),
+        ("restore absent.db", "no file"),
+        ("restore toolcrib.toml", "not a database"),
+        ("restore empty.db", "not a toolcrib store"),
+        ("restore cut.db", "malformed|corrupt"),
+        ("restore newer.db", "newer toolcrib"),
+        ("restore copy.db --store copy.db", "the store itself"),
+        ("restored --store absent.db", "no store"),
+    ],
+)
+def test_a_wrong_file_is_refused_and_nothing_changes(words, cause):
+    with shop(STORE, []) as registry:
+        id = registry.execute("pay", {"order": "A"}).id
+        command("store", "backup", "copy.db")
+        whole = Path("copy.db").read_bytes()
+        for name, content in (("empty.db", b""), ("cut.db", whole[: len(whole) // 2]), ("newer.db", whole)):
+            Path(name).write_bytes(content)
+        sql("newer.db", "INSERT INTO toolcrib_migrations VALUES (9999, 0)")
+        files = set(Path().iterdir())
+        with pytest.raises(StoreError, match=cause):
+            command("store", *words.split())
+        assert (registry.result(id).status, set(Path().iterdir())) == ("pending", files)
+        assert Path("copy.db").read_bytes() == whole
+
+
+def test_the_steps_for_postgresql(postgres, postgres_url):
+    effects = []
+    with psycopg.connect(postgres_url, autocommit=True) as own:
+        own.execute("CREATE TABLE orders AS SELECT 1 AS n")
+        with shop(postgres_url, effects) as registry:
+            ids = unfinished_calls(registry)
+            dump = ["--format=custom", "--table=toolcrib_*", "--file=toolcrib.dump", postgres_url]
+            subprocess.run([postgres.bin / "pg_dump", *dump], check=True)
+            registry.resume(ids[1])
+        own.execute("INSERT INTO orders VALUES (2)")
+        load = ["--clean", "--if-exists", "--single-transaction", f"--dbname={postgres_url}", "toolcrib.dump"]
+        subprocess.run([postgres.bin / "pg_restore", *load], check=True)
+        assert "may have run: 3" in command("store", "restored", "--store", postgres_url)
+        assert own.execute("SELECT count(*) FROM orders").fetchone() == (2,)
+    with shop(postgres_url, effects) as registry:
+        assert_unknown(registry, ids)
+        assert (effects, registry.execute("pay", {"order": "丙"}).status) == (["乙"], "pending")
