@@ -16,15 +16,13 @@ from toolcrib.cli import build_app
 
 BOSS = Principal("boss", ["approver"])
 APP = build_app()
+STORE = "仓库 #1.db"
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("toolcrib.toml").write_text('store = "仓库 #1.db"\n', encoding="utf-8")
-
-
-STORE = "仓库 #1.db"
+    Path("toolcrib.toml").write_text(f'store = "{STORE}"\n', encoding="utf-8")
 
 
 def command(*words):

@@ -69,7 +69,7 @@ def test_what_needs_no_write_goes_on_beside_calls_that_wait_for_the_lock(store, 
 
 
 def test_waiting_for_a_thread_or_a_connection_counts_towards_the_refusal(store, monkeypatch):
-    """The first calls may wait long, and take every thread. Those behind them are refused in their own time."""
+    """The first calls may wait long, and take every thread. Those behind are refused in their own time."""
 
     async def main():
         with locked(store):

@@ -16,11 +16,11 @@ StoreOption = Annotated[
 ]
 
 _WENT_BACK = (
-    "The record: later calls and decisions are gone, and a checkpoint taken since no longer matches.",
+    "The record: later calls and decisions are gone.",
     "Quotas: what was spent since can be spent again.",
     "Idempotency keys: a repeat of a later call runs again.",
     "Labels and earlier calls: conversations have forgotten what they saw since.",
-    "API keys, accounts, passwords, sessions and second factors: later ones are gone, and revocations are undone.",
+    "API keys, accounts, passwords and second factors: later ones are gone, and revocations are undone.",
     "Tools: later versions, pins, reviews and disabling are undone.",
     "Paused agent runs, and what selection has learnt.",
 )
