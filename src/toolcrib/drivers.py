@@ -115,7 +115,7 @@ class AsyncDriver:
 
         budget = budget or StoreBudget()
         with budget.spending() as deadline:
-            future = self._store_workers.submit(run_until, deadline, function, *arguments)
+            future: Future[T] = self._store_workers.submit(run_until, deadline, function, *arguments)
             cancellation = None
             try:
                 if not await self.wait(future, budget.seconds) and future.cancel():
