@@ -4,10 +4,12 @@ import json
 import re
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
 from tests.support import ROOT
+from toolcrib.config import Config
 
 PAGES = [*sorted(ROOT.glob("README*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(
@@ -48,3 +50,15 @@ def test_examples_run_and_print_what_is_shown(page, tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if "\n[[policy." in page.read_text(encoding="utf-8")],
+    ids=lambda page: page.name,
+)
+def test_policies_in_toml_are_accepted(page):
+    for block in re.findall(r"^```toml\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S):
+        if "[[policy." in block:
+            policy = Config(page, tomllib.loads(block)).policy()
+            assert len([*policy.require, *policy.quotas, *policy.rules]) == block.count("[[policy.")

@@ -15,11 +15,16 @@ def test_the_shop_conversation_survives_parallel_calls_a_pause_and_a_restart(ser
     server.script += [
         Say("我查一下。", [("query_order", ORDER), ("query_logistics", {"order_id": "ORD1234567891"})]),
         Say("耳机已签收，键盘在路上。"),
-        Say(calls=[("query_refund_policy", {}), ("apply_refund", ORDER | {"reason": "左耳没有声音"})]),
+        Say(
+            calls=[
+                ("query_refund_policy", {}),
+                ("apply_refund", ORDER | {"amount": 299, "reason": "左耳没有声音"}),
+            ]
+        ),
         Say("已为您退款。"),
         Say("不客气。"),
     ]
-    with ToolRegistry(tmp_path / "toolcrib.db") as registry:
+    with ToolRegistry(tmp_path / "toolcrib.db", policy=shop.POLICY) as registry:
         ann = shop.set_up(registry, tmp_path, "zh")
         agent = Agent(server.model, registry, scene="support", system="你是网店客服。")
         first = drive(agent, "run", "我的订单到哪了？", principal=ann)
@@ -29,7 +34,7 @@ def test_the_shop_conversation_survives_parallel_calls_a_pause_and_a_restart(ser
         paused = drive(agent, "run", "我要退款", history=first.messages, principal=ann)
         assert paused.status == "paused"
 
-    with ToolRegistry(tmp_path / "toolcrib.db") as registry:
+    with ToolRegistry(tmp_path / "toolcrib.db", policy=shop.POLICY) as registry:
         shop.set_up(registry, tmp_path, "zh")
         [waiting] = paused.pending
         registry.approvals.approve(waiting.id, by=BOSS)
@@ -42,7 +47,7 @@ def test_the_shop_conversation_survives_parallel_calls_a_pause_and_a_restart(ser
         assert len(registry.audit.query(tool="query_refund_policy")) == 1
 
     with closing(sqlite3.connect(tmp_path / "shop.db")) as db:
-        assert db.execute("SELECT order_id, reason FROM refunds").fetchall() == [
+        assert db.execute("SELECT order_id, reason FROM refund_payments").fetchall() == [
             ("ORD1234567890", "左耳没有声音")
         ]
     assert all(request["tools"] == server.requests[0]["tools"] for request in server.requests)

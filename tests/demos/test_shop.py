@@ -9,20 +9,23 @@ from toolcrib.demos import shop
 
 @pytest.fixture
 def tools(tmp_path):
-    with ToolRegistry(approver=lambda _: True) as registry:
-        yield registry.tools(scene="support", principal=shop.set_up(registry, tmp_path))
+    with ToolRegistry(approver=lambda _: True, policy=shop.POLICY) as registry:
+        yield registry.conversation(principal=shop.set_up(registry, tmp_path)).tools(scene="support")
 
 
-def refund(tools, order_id):
-    return tools.execute("apply_refund", {"order_id": order_id, "reason": "坏了"})
+def refund(tools, order_id, amount=10):
+    tools.execute("query_order", {"order_id": order_id})
+    return tools.execute("apply_refund", {"order_id": order_id, "amount": amount, "reason": "坏了"})
 
 
-def test_a_refund_is_recorded_and_never_twice(tools, tmp_path):
-    assert refund(tools, "ORD1234567890").value["amount"] == "CNY 299.00"
-    assert "already been refunded" in refund(tools, "ORD1234567890").text
-    assert tools.execute("query_order", {"order_id": "ORD1234567890"}).value["status"] == "refunded"
+def test_an_order_is_looked_up_first_and_never_refunded_past_its_total(tools, tmp_path):
+    unread = tools.execute("apply_refund", {"order_id": "ORD1234567890", "amount": 1, "reason": "坏了"})
+    assert unread.text == "Call query_order with order_id ORD1234567890 first."
+    statuses = [refund(tools, "ORD1234567890", amount).status for amount in (200, 200, 99, 0.01)]
+    assert statuses == ["ok", "rate_limited", "ok", "rate_limited"]
+    assert "(daily) has 201 left of 500" in refund(tools, "ORD1234567891", 202).text
     with closing(sqlite3.connect(tmp_path / "shop.db")) as db:
-        assert db.execute("SELECT order_id, reason FROM refunds").fetchall() == [("ORD1234567890", "坏了")]
+        assert db.execute("SELECT sum(cents) FROM refund_payments").fetchall() == [(29900,)]
 
 
 def test_the_shops_rules_hold(tools):

@@ -64,6 +64,7 @@ WORKING = [
     "audit",
     "audit --conversation chat --until 0s",
     "audit export -o export.jsonl",
+    "policy replay --json",
     "versions refund",
     "keys create own",
     "keys list",
@@ -99,7 +100,7 @@ REFUSED = [
 ]
 # These read only definitions or files.
 COMMON = {"demo", "init", "list", "show", "export", "health", "search", "eval", "diff", "lint", "import"}
-COMMON |= {"sources", "changes list", "mcp snippet"}
+COMMON |= {"sources", "changes list", "mcp snippet", "policy check"}
 # These only pass on the calls of [local], or of a server's own callers.
 SERVING = {"chat", "mcp", "serve"}
 

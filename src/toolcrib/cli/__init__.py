@@ -20,6 +20,7 @@ _SUBJECTS = (
     "selection",
     "calls",
     "chat",
+    "policy",
     "approvals",
     "audit",
     "versions",

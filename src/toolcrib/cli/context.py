@@ -94,11 +94,17 @@ class Opened(NamedTuple):
 
 @contextmanager
 def opened(
-    config: Path | None, app: str | None, *, long_lived: bool = False, sources: bool = True
+    config: Path | None,
+    app: str | None,
+    *,
+    long_lived: bool = False,
+    sources: bool = True,
+    store: bool = True,
 ) -> Iterator[Opened]:
     """Only a long-lived command takes background calls from the queue.
 
     One that needs just the store passes `sources=False`, so that a broken source cannot get in its way.
+    One that must leave the store as it is passes `store=False`.
     """
     from toolcrib.config import Config, read_config
     from toolcrib.registry import ToolRegistry, registry_from, runtime_of
@@ -113,6 +119,8 @@ def opened(
     data = dict(settings.data)
     if not sources:
         data = {key: value for key, value in data.items() if key not in ("sources", "scenes", "tools")}
+    if not store:
+        data["store"] = ":memory:"
     if not long_lived:
         data["limits"] = settings.table("limits") | {"background_workers": 0}
     with redirect_stdout(sys.stderr):  # A print in the user's module must not spoil JSON output.

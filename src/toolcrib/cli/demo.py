@@ -47,7 +47,10 @@ def demo(
         with TemporaryDirectory() as scratch:
             serve_demo(chosen, folder or Path(scratch), language, port)
         return
-    with TemporaryDirectory() as scratch, ToolRegistry((folder or Path(scratch)) / "toolcrib.db") as registry:
+    with (
+        TemporaryDirectory() as scratch,
+        ToolRegistry((folder or Path(scratch)) / "toolcrib.db", policy=chosen.policy) as registry,
+    ):
         user = chosen.set_up(registry, folder or Path(scratch), language)
         if model:
             from toolcrib import Agent

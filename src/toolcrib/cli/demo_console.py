@@ -4,6 +4,7 @@ import secrets
 import sys
 import threading
 import webbrowser
+from dataclasses import replace
 from pathlib import Path
 
 from toolcrib.cli.printing import say
@@ -12,7 +13,6 @@ from toolcrib.config import Config
 from toolcrib.demos.demo import Demo, Language, Text
 from toolcrib.demos.playing import arguments_of
 from toolcrib.errors import ToolcribError, needs_extra
-from toolcrib.policy.entries import Policy
 from toolcrib.registry import ToolRegistry, runtime_of
 from toolcrib.store.accounts import Accounts
 
@@ -28,14 +28,15 @@ def serve_demo(demo: Demo, folder: Path, language: Language, port: int) -> None:
         from toolcrib.server.console.passwords import hashed
 
     # A visitor may look round first, so the request waits for longer than usual.
-    with ToolRegistry(folder / "toolcrib.db", policy=Policy(expires_seconds=3600)) as registry:
+    with ToolRegistry(folder / "toolcrib.db", policy=replace(demo.policy, expires_seconds=3600)) as registry:
         accounts, password = Accounts(runtime_of(registry).store.database), secrets.token_urlsafe(12)
         if not accounts.is_empty() and accounts.find("demo") is None:
             raise ToolcribError(f"{folder} holds a store with real accounts. Give the demo another --folder.")
         user = demo.set_up(registry, folder, language)
         texts: list[str] = []
+        conversation = registry.conversation(principal=user)
         for step in demo.script:
-            result = registry.execute(step.tool, arguments_of(step, language, texts), principal=user)
+            result = conversation.execute(step.tool, arguments_of(step, language, texts))
             if result.status == "pending":
                 break
             texts.append(result.text)

@@ -1,16 +1,20 @@
 """Times as people write them in options."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+from toolcrib.durations import duration_seconds
 from toolcrib.errors import ToolcribError
 
 TIME_HELP = "An age such as 30m, 12h or 90d, or a date and time such as 2026-01-31T08:00."
 
 
 def read_time(text: str) -> datetime | timedelta:
-    if age := re.fullmatch(r"(\d{1,5})([smhd])", text):
-        return timedelta(seconds=int(age[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[age[2]])
+    if re.fullmatch(r"0+[smhd]", text):
+        return timedelta(0)
+    with suppress(ToolcribError):
+        return timedelta(seconds=duration_seconds("An age", text))
     try:
         return datetime.fromisoformat(text)
     except ValueError:

@@ -1,11 +1,12 @@
 """What a demo is made of."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from toolcrib.calls import Principal
+from toolcrib.policy.entries import Policy
 from toolcrib.registry import ToolRegistry
 
 Language = Literal["en", "zh"]
@@ -40,3 +41,4 @@ class Demo:
     """Registers the tools, keeping their data in the folder. Returns the user whom the agent serves."""
     script: Sequence[Step]
     try_saying: Text
+    policy: Policy = field(default_factory=Policy)

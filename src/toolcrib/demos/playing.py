@@ -33,7 +33,7 @@ def play(
     say: Callable[[str], None],
     ask: Callable[[Approval], bool | None],
 ) -> None:
-    tools = registry.tools(principal=user)
+    tools = registry.conversation(principal=user).tools()
     texts: list[str] = []
     say(f"{demo.title(language)}\n{_NOTICE(language)}")
     for number, step in enumerate(demo.script, 1):

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from datetime import date
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ from toolcrib.definitions.marking import tool
 from toolcrib.demos.demo import Demo, Language, Step, Text
 from toolcrib.demos.shop_data import HELP_PAGES, REFUND_DAYS, REFUND_POLICY, fill
 from toolcrib.errors import ToolError
+from toolcrib.policy.entries import Policy, Quota, Require
 from toolcrib.registry import ToolRegistry
 
 OrderId = Annotated[str, Field(pattern=r"^ORD[0-9]{10}$", description="The order number: ORD and 10 digits.")]
@@ -26,7 +28,6 @@ _TOO_OLD = Text(
     "Order {} was placed {} days ago. Refunds end after {} days.",
     "订单 {} 已下单 {} 天，超过了 {} 天的退款期限。",
 )
-_ALREADY = Text("Order {} has already been refunded.", "订单 {} 已退款，不能重复退款。")
 _NO_PAGE = Text(
     "Nothing found. The help pages cover returns, refund times, invoices and membership.",
     "没有找到相关内容。帮助页面涵盖：退货、退款时效、发票、会员。",
@@ -46,7 +47,7 @@ class Shop:
         with self._transaction() as db:
             order = self._own_order(db, order_id, context)
         shown = {key: order[key] for key in ("item", "status", "placed_on")}
-        return {"order_id": order_id, **shown, "amount": _yuan(order["cents"])}
+        return {"order_id": order_id, **shown, "total": _yuan(order["cents"]), "currency": "CNY"}
 
     @tool(group="orders", roles="customer", idempotent=True, examples=[{"order_id": "ORD1234567891"}])
     def query_logistics(self, order_id: OrderId, context: Context) -> dict[str, Any]:
@@ -63,14 +64,19 @@ class Shop:
         roles="customer",
         risk="high",
         rate_limit="10/minute",
-        examples=[{"order_id": "ORD1234567890", "reason": "The left side is silent"}],
+        examples=[{"order_id": "ORD1234567890", "amount": 100, "reason": "The left side is silent"}],
     )
     def apply_refund(
-        self, order_id: OrderId, reason: Annotated[str, Field(min_length=1, max_length=200)], context: Context
+        self,
+        order_id: OrderId,
+        amount: Annotated[Decimal, Field(gt=0, decimal_places=2)],
+        reason: Annotated[str, Field(min_length=1, max_length=200)],
+        context: Context,
     ) -> dict[str, Any]:
-        """Refund an order in full, only within 7 days and when the customer asks. 申请退款（下单 7 天内）。
+        """Refund all or part of an order, only within 7 days and when the customer asks. 申请退款（下单 7 天内）。
 
         Args:
+            amount: In yuan.
             reason: Why the customer wants the refund, in their words.
         """
         with self._transaction() as db:
@@ -78,12 +84,9 @@ class Shop:
             age = (date.today() - date.fromisoformat(order["placed_on"])).days
             if age > REFUND_DAYS:
                 raise ToolError(_TOO_OLD(self._language).format(order_id, age, REFUND_DAYS))
-            # An approval runs once, but a second one could be given. The primary key stops that too.
-            refund = (order_id, order["cents"], reason, context.call_id, date.today().isoformat())
-            if not db.execute("INSERT OR IGNORE INTO refunds VALUES (?, ?, ?, ?, ?)", refund).rowcount:
-                raise ToolError(_ALREADY(self._language).format(order_id))
-            db.execute("UPDATE orders SET status = 'refunded' WHERE id = ?", [order_id])
-        return {"order_id": order_id, "status": "refunded", "amount": _yuan(order["cents"])}
+            payment = (context.call_id, order_id, int(amount * 100), reason, date.today().isoformat())
+            db.execute("INSERT INTO refund_payments VALUES (?, ?, ?, ?, ?)", payment)
+        return {"order_id": order_id, "refunded": amount, "currency": "CNY"}
 
     @tool(group="knowledge", idempotent=True)
     def query_refund_policy(self) -> str:
@@ -108,7 +111,8 @@ class Shop:
         if order is None:
             return Text("There is no such order.", "没有这个订单。")(self._language)
         words = Text(
-            "{item}, {0}, ordered by {customer} on {placed_on}", "{item}，{0}，{customer} 于 {placed_on} 下单"
+            "{item}, CNY {0}, ordered by {customer} on {placed_on}",
+            "{item}，{0} 元，{customer} 于 {placed_on} 下单",
         )
         return f"{words(self._language).format(_yuan(order['cents']), **order)} ({order['status']})"
 
@@ -127,8 +131,26 @@ class Shop:
             yield db
 
 
-def _yuan(cents: int) -> str:
-    return f"CNY {cents // 100}.{cents % 100:02}"
+def _yuan(cents: int) -> Decimal:
+    return Decimal(cents).scaleb(-2)
+
+
+# With functions, since the core install has no CEL.
+POLICY = Policy(
+    require=[Require(name="look up first", tool="apply_refund", after="query_order", same="order_id")],
+    quotas=[
+        Quota(
+            name="order total",
+            tool="apply_refund",
+            sum="amount",
+            per="args.order_id",
+            after="query_order",
+            same="order_id",
+            at_most=lambda _, facts: facts.earlier.result["total"],
+        ),
+        Quota(name="daily", tool="apply_refund", sum="amount", at_most=500, window="1 day"),
+    ],
+)
 
 
 def set_up(registry: ToolRegistry, folder: Path, language: Language = "en") -> Principal:
@@ -146,10 +168,10 @@ REFUND = Step(
     Text("A risky call waits for approval", "高风险调用需要批准"),
     "apply_refund",
     Text(
-        '{"order_id": "ORD1234567890", "reason": "The left side is silent"}',
-        '{"order_id": "ORD1234567890", "reason": "左耳没有声音"}',
+        '{"order_id": "ORD1234567890", "amount": 200, "reason": "The left side is silent"}',
+        '{"order_id": "ORD1234567890", "amount": 200, "reason": "左耳没有声音"}',
     ),
-    user=Text("The left side is silent. Please refund them.", "左耳没有声音，我要退款。"),
+    user=Text("The left side is silent. Please refund 200 yuan.", "左耳没有声音，我要退 200 元。"),
 )
 
 DEMO = Demo(
@@ -160,6 +182,7 @@ DEMO = Demo(
         "你是网店客服。请用工具查询事实，不要编造订单号，缺少时请向顾客询问。用顾客的语言简短作答。",
     ),
     set_up=set_up,
+    policy=POLICY,
     try_saying=Text("What is the status of order ORD1234567890?", "帮我查一下订单 ORD1234567890"),
     script=[
         Step(
@@ -189,6 +212,21 @@ DEMO = Demo(
             '{"order_id": "ORD9876543210"}',
             user=Text("What is in ORD9876543210?", "ORD9876543210 买了什么？"),
         ),
+        Step(
+            Text("The policy wants an order looked up before its refund", "策略要求先查询订单，再退款"),
+            "apply_refund",
+            Text(
+                '{"order_id": "ORD1234567892", "amount": 129, "reason": "Ordered by mistake"}',
+                '{"order_id": "ORD1234567892", "amount": 129, "reason": "拍错了"}',
+            ),
+            user=Text("Refund the lamp, ORD1234567892.", "台灯 ORD1234567892 帮我退了。"),
+        ),
         REFUND,
+        Step(
+            Text("Refunds never add up to more than the order's total", "多次退款之和不会超过订单总额"),
+            "apply_refund",
+            REFUND.arguments,
+            user=Text("Refund another 200.", "再退 200 元。"),
+        ),
     ],
 )

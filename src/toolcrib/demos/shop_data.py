@@ -17,9 +17,9 @@ CREATE TABLE IF NOT EXISTS shipments (
     order_id TEXT PRIMARY KEY REFERENCES orders, tracking_number TEXT NOT NULL, location TEXT NOT NULL,
     updated_on TEXT NOT NULL
 );
-CREATE TABLE IF NOT EXISTS refunds (
-    order_id TEXT PRIMARY KEY REFERENCES orders, cents INTEGER NOT NULL, reason TEXT NOT NULL,
-    call_id TEXT NOT NULL, refunded_on TEXT NOT NULL
+CREATE TABLE IF NOT EXISTS refund_payments (
+    call_id TEXT PRIMARY KEY, order_id TEXT NOT NULL REFERENCES orders, cents INTEGER NOT NULL,
+    reason TEXT NOT NULL, refunded_on TEXT NOT NULL
 );
 """
 
@@ -65,9 +65,9 @@ _ORDERS = [
 ]
 
 REFUND_POLICY = Text(
-    f"An order can be refunded in full within {REFUND_DAYS} days of being placed, once. A manager approves "
+    f"An order can be refunded, up to its total, within {REFUND_DAYS} days of being placed. A manager approves "
     "each refund. The money returns to the original payment method in 3 to 5 working days.",
-    f"下单后 {REFUND_DAYS} 天内可申请全额退款，每个订单限退一次。退款需经主管批准，款项将在 3 至 5 个工作日内原路退回。",
+    f"下单后 {REFUND_DAYS} 天内可申请退款，累计不超过订单总额。退款需经主管批准，款项将在 3 至 5 个工作日内原路退回。",
 )
 
 

@@ -1,25 +1,21 @@
 """The step that judges a call by the policy, and its part in the transactions that start and end the call."""
 
-import json
 import time
 from datetime import UTC, datetime
 
 from toolcrib import reasons
 from toolcrib.calls import Result, Status, outcome
-from toolcrib.decimals import decimal_paths, with_decimals
+from toolcrib.decimals import decimal_paths
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Work
 from toolcrib.errors import StoreError, log
-from toolcrib.execution.call import frozen
+from toolcrib.execution.candidates import candidate_of
 from toolcrib.execution.identity import fingerprint
 from toolcrib.execution.leases import Leases
 from toolcrib.execution.results import RESULT_TOOL
 from toolcrib.execution.state import CallState, Step, answer
-from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.coverage import CompiledPolicy, Coverage
-from toolcrib.policy.facts import Facts
-from toolcrib.policy.judgement import Judgement
-from toolcrib.scope import Scope
+from toolcrib.policy.judgement import Judgement, cause_of
 from toolcrib.serialization import members_of
 from toolcrib.store import earlier_calls, spending
 from toolcrib.store.database import Session
@@ -78,13 +74,14 @@ class PolicyStep:
         return outcome(*judgement.refusal) if judgement.refusal and not call.is_repeat else None
 
     def _judge(self, call: CallState, coverage: Coverage, has_spent: bool = False) -> Judgement:
-        arguments = args = frozen(call.effective_arguments())
-        if paths := call.decimal_paths():
-            args = frozen(with_decimals(json.loads(json.dumps(arguments)), paths))
-        facts = Facts(args, call.principal, call.tool.view, None, datetime.now(UTC))
-        scope = call.scope or Scope(call.principal)
-        candidate = Candidate(call.id, call.tool, coverage, scope, arguments, facts, call.masked_arguments)
+        candidate = candidate_of(call, coverage, datetime.now(UTC))
         judgement = call.judgement = Judgement(candidate, self._database, has_spent=has_spent)
+        for entry, error in judgement.errors.items():
+            log.warning(
+                "The policy's %s could not be decided, so the stricter reading holds: %s.",
+                entry,
+                cause_of(error),
+            )
         call.requirement, call.verdicts = judgement.requirement, judgement.verdicts
         return judgement
 

@@ -24,7 +24,7 @@ def problems_with_tool(policy: CompiledPolicy, tool: ToolVersion) -> Iterator[Pr
         if covers(each.entry, tool):
             is_fatal = tool.name in names_in(each.entry.tool) and not _is_from_first_release(each)
             remedy = " If only some tools have it, test for it with has(), or name those tools."
-            yield from _missing(each, tool, _needed(each), is_fatal, remedy)
+            yield from _missing(each, tool, needed_arguments(each), is_fatal, remedy)
         if tool.name in each.after:
             read = each.condition.earlier_arguments if each.condition and len(each.after) == 1 else ()
             yield from _missing(each, tool, {*each.same, *read}, True, "")
@@ -53,7 +53,9 @@ def problems(
                     path, f"The entry {each.name} names the label {label!r}, which no tool has.{remedy}"
                 )
         covered = [tool for tool in tools if covers(entry, tool)]
-        for name in sorted(_needed(each) | (each.condition.optional_arguments if each.condition else set())):
+        for name in sorted(
+            needed_arguments(each) | (each.condition.optional_arguments if each.condition else set())
+        ):
             if covered and not any(_has(tool, name) for tool in covered):
                 near = did_you_mean(name, [known for tool in covered for known in _declared(tool) or ()])
                 message = (
@@ -77,7 +79,7 @@ def _missing(
             yield Problem(_path(each), message, is_fatal)
 
 
-def _needed(each: Compiled[Entry]) -> set[str]:
+def needed_arguments(each: Compiled[Entry]) -> set[str]:
     entry, condition = each.entry, each.condition
     names = {*each.same, *(condition.arguments - condition.optional_arguments if condition else ())}
     if isinstance(entry, Quota):

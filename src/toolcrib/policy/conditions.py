@@ -5,6 +5,7 @@ import operator
 from collections.abc import Awaitable, Callable, Mapping
 from decimal import Decimal
 from functools import lru_cache, partial
+from math import isfinite
 from typing import Annotated, Any, Literal, NamedTuple
 
 from toolcrib.policy.cel import Expression, UndecidedError
@@ -36,6 +37,18 @@ Written = Annotated[
         quote=True,
     ),
 ]
+Limit = Annotated[
+    int | float | Decimal | str | Callable[..., Any],
+    Must(
+        "0 or more, CEL text or a plain function",
+        lambda given: (
+            _is_condition(given)
+            if callable(given) or isinstance(given, str)
+            else isfinite(given) and given >= 0
+        ),
+        quote=True,
+    ),
+]
 
 
 class Condition(NamedTuple):
@@ -50,16 +63,27 @@ class Condition(NamedTuple):
 def condition_of(written: Written, *, has_earlier: bool) -> Condition:
     """Raises `ToolcribError` for CEL that cannot work."""
     if isinstance(written, str):
-        return cel_condition(written, has_earlier, "bool")
+        return _cel(written, has_earlier, "bool")
     if isinstance(written, bool):
         return Condition(lambda _, __: written)
     if isinstance(written, Mapping):
         return Condition(partial(_passes_all, written), frozenset(written))
-    return Condition(partial(_answer, written, _takes_facts(written)))
+    answer = partial(_answer, written, _takes_facts(written))
+    return Condition(lambda arguments, facts: bool(answer(arguments, facts)))
+
+
+def limit_of(written: Limit, *, has_earlier: bool) -> Condition:
+    """A quota's `at_most`, as a condition that gives a `Decimal`."""
+    if isinstance(written, str):
+        return _cel(written, has_earlier, "number")
+    if callable(written):
+        answer = partial(_answer, written, _takes_facts(written))
+        return Condition(lambda arguments, facts: _number(answer(arguments, facts)))
+    return Condition(lambda _, __: _number(written))
 
 
 @lru_cache(maxsize=1024)
-def cel_condition(text: str, has_earlier: bool, gives: Literal["bool", "number"]) -> Condition:
+def _cel(text: str, has_earlier: bool, gives: Literal["bool", "number"]) -> Condition:
     cel = Expression(text, has_earlier=has_earlier, gives=gives)
     return Condition(
         lambda _, facts: cel.evaluate(facts), cel.arguments, cel.optional_arguments, cel.earlier_arguments
@@ -82,11 +106,17 @@ def _takes_facts(function: Callable[..., Any]) -> bool:
     return sum(each.default is each.empty and each.kind < each.VAR_POSITIONAL for each in parameters) == 2
 
 
-def _answer(function: Callable[..., object], takes_facts: bool, arguments: Arguments, facts: Facts) -> bool:
+def _answer(function: Callable[..., object], takes_facts: bool, arguments: Arguments, facts: Facts) -> object:
     answer = function(arguments, facts) if takes_facts else function(arguments)
     if isinstance(answer, Awaitable):
         raise UndecidedError("its function is async")
-    return bool(answer)
+    return answer
+
+
+def _number(value: object) -> Decimal:
+    if not (number := Decimal(str(value))).is_finite():
+        raise UndecidedError("its limit is not a finite number")
+    return number
 
 
 def _passes_all(table: Mapping[str, Mapping[str, Any]], arguments: Arguments, _: Facts) -> bool:

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Annotated
 
 from toolcrib.calls import RiskLevel
 from toolcrib.durations import duration_seconds
 from toolcrib.errors import ToolcribError
-from toolcrib.policy.conditions import Condition, Written, cel_condition, condition_of
+from toolcrib.policy.conditions import Condition, Limit, Written, condition_of, limit_of
 from toolcrib.validation import Flag, Must, Text, check_fields
 
 PER = ("caller", "tenant", "conversation", "everyone")
@@ -20,10 +19,6 @@ def names_in(given: str | Iterable[str] | None) -> tuple[str, ...]:
 
 def _are_names(given: str | Sequence[str]) -> bool:
     return bool(given) and all(name.strip() for name in names_in(given))
-
-
-def _is_limit(given: object) -> bool:
-    return isinstance(given, str) or (Decimal(str(given)).is_finite() and Decimal(str(given)) >= 0)
 
 
 _Names = Annotated[str | Sequence[str], Must("a name or a list of names", _are_names, quote=True)]
@@ -90,7 +85,7 @@ class Require(Entry):
 class Quota(Entry):
     """A total that the calls it covers never exceed. One that would is `rate_limited`."""
 
-    at_most: Annotated[int | float | Decimal | str, Must("0 or more, or CEL text", _is_limit, quote=True)]
+    at_most: Limit
     sum: Text | None = None
     """The argument to add up. Without one, it counts calls."""
     per: _Per = "caller"
@@ -149,10 +144,7 @@ def condition_in(entry: Entry) -> Condition | None:
     """What it computes for each call: for a quota, the limit."""
     has_earlier = entry.after is not None
     if isinstance(entry, Quota):
-        if isinstance(entry.at_most, str):
-            return cel_condition(entry.at_most, has_earlier, "number")
-        limit = Decimal(str(entry.at_most))
-        return Condition(lambda _, __: limit)
+        return limit_of(entry.at_most, has_earlier=has_earlier)
     written = entry.that if isinstance(entry, Require) else entry.when if isinstance(entry, Rule) else None
     return None if written is None else condition_of(written, has_earlier=has_earlier)
 

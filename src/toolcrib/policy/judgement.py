@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 from toolcrib import reasons
 from toolcrib.calls import Status
-from toolcrib.errors import log
 from toolcrib.messages import Reason
 from toolcrib.policy import earlier, quotas
 from toolcrib.policy.candidate import Candidate
@@ -32,8 +31,10 @@ class Judgement:
         self.verdicts: tuple[Verdict, ...] = ()
         self.refusal: tuple[Status, Reason] | None = None
         self.requirement: Requirement | None = None
+        self.errors: dict[str, Exception] = {}
+        """Why entries could not be decided, by their names."""
         self._reader = reader
-        self._relied_on: list[tuple[Compiled[Entry], str]] = []
+        self.earlier_ids: list[tuple[Compiled[Entry], str]] = []
         self._charges: list[quotas.Charge] = []
 
         coverage = call.coverage
@@ -48,10 +49,10 @@ class Judgement:
     def start(self, session: Session, now: datetime) -> None:
         """Take the call's quotas and labels, and keep it for `after`; or else set `refusal`."""
         call = self.call = self.call._replace(facts=self.call.facts._replace(now=now))
-        if self._relied_on or call.coverage.sames:
+        if self.earlier_ids or call.coverage.sames:
             earlier.lock(session, call)
-        for entry, id in self._relied_on:
-            if earlier.find(session, call, entry) != id:
+        for entry, id in self.earlier_ids:
+            if entry.entry.enforce and earlier.find(session, call, entry) != id:
                 return self._refuse(entry, "denied", self._why_not_found(entry, earlier.STALE))
         if self._charges:
             spending.lock(session)
@@ -135,8 +136,7 @@ class Judgement:
             id = earlier.find(self._reader, self.call, entry)
             if id in (earlier.NONE, earlier.STALE):
                 return self._why_not_found(entry, id)
-            if entry.entry.enforce:
-                self._relied_on.append((entry, id))
+            self.earlier_ids.append((entry, id))
             if entry.condition:
                 if (contents := earlier_calls.contents(self._reader, id)) is None:
                     return self._why_not_found(entry, earlier.STALE)
@@ -144,10 +144,7 @@ class Judgement:
         try:
             return entry.condition.evaluate(self.call.arguments, facts) if entry.condition else True
         except Exception as error:  # noqa: BLE001 - whatever went wrong, the stricter reading holds
-            cause = error if isinstance(error, UndecidedError) else type(error).__name__  # Not any value.
-            log.warning(
-                "The policy's %s could not be decided (%s), so the stricter reading holds.", entry.name, cause
-            )
+            self.errors[entry.name] = error
             return reasons.UNDECIDED(entry=entry.name)
 
     def _why_not_found(self, entry: Compiled[Entry], found: str) -> Reason:
@@ -161,3 +158,8 @@ class Judgement:
         self.verdicts += (Verdict(entry.name, effect, entry.entry.enforce),)
         if entry.entry.enforce and not self.refusal:
             self.refusal = Status(effect), why
+
+
+def cause_of(error: Exception) -> str:
+    """Why an entry could not be decided, without any value, which may be a secret."""
+    return str(error) if isinstance(error, UndecidedError) else f"it raised {type(error).__name__}"

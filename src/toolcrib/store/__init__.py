@@ -1,14 +1,15 @@
 """What a registry keeps, on SQLite or PostgreSQL: one file a subject, and the same SQL for both."""
 
 from os import PathLike, fspath
+from pathlib import Path
 
 from toolcrib.errors import StoreError, needs_extra
 from toolcrib.store.database import Database
-from toolcrib.store.migrations import migrate
+from toolcrib.store.migrations import migrate, require_current
 
 
-def open_database(location: str | PathLike[str] | None) -> Database:
-    """Open a store and bring it up to date. None is in memory."""
+def open_database(location: str | PathLike[str] | None, *, to_read: bool = False) -> Database:
+    """Open a store and bring it up to date, or with `to_read` refuse one that is not. None is in memory."""
     database: Database
     text = ":memory:" if location is None else fspath(location)
     if text.startswith(("postgresql://", "postgres://")):
@@ -22,8 +23,10 @@ def open_database(location: str | PathLike[str] | None) -> Database:
         from toolcrib.store.sqlite import SQLite
 
         database = SQLite(text)
+        if to_read and not Path(database.name).exists():
+            raise StoreError(f"There is no store at {database.name}.")
     try:
-        migrate(database)
+        (require_current if to_read else migrate)(database)
     except BaseException:
         database.close()
         raise

@@ -13,7 +13,7 @@ from toolcrib.store.database import Database, Session
 
 def migrate(database: Database) -> None:
     """Apply what is missing, under a lock. A failure leaves the store as it was."""
-    scripts = {int(path.name[:4]): path for path in Path(__file__).parent.glob("[0-9]*.sql")}
+    scripts = _scripts()
     with database.session() as session:
         if _applied(database, session, set(scripts)) == set(scripts):
             return
@@ -28,6 +28,20 @@ def migrate(database: Database) -> None:
             for statement in filter(str.strip, script.format_map(database.types).split(";")):
                 session.execute(statement)
             session.execute("INSERT INTO toolcrib_migrations VALUES (?, ?)", number, time.time())
+
+
+def require_current(database: Database) -> None:
+    known = set(_scripts())
+    with database.session() as session:
+        if _applied(database, session, known) != known:
+            raise StoreError(
+                f"The store {database.name} is of an earlier format, and this command changes nothing. "
+                "To upgrade it, run any other command on it first, such as `toolcrib audit`."
+            )
+
+
+def _scripts() -> dict[int, Path]:
+    return {int(path.name[:4]): path for path in Path(__file__).parent.glob("[0-9]*.sql")}
 
 
 def _applied(database: Database, session: Session, known: set[int]) -> set[int]:

@@ -65,7 +65,12 @@ def email(
     box = _mailbox(maildir, Server.at("imap", imap, *login) if imap else None, sent_folder)
     backstop = 2 * timeout_seconds + GRACE_SECONDS
 
-    @tool(idempotent=True, timeout_seconds=backstop, examples=[{"limit": 1}, {"query": "invoice"}])
+    @tool(
+        labels="untrusted",
+        idempotent=True,
+        timeout_seconds=backstop,
+        examples=[{"limit": 1}, {"query": "invoice"}],
+    )
     def list_emails(
         query: Line = "",
         unread_only: bool = False,
@@ -86,7 +91,12 @@ def email(
         )
         return {"emails": emails, "next_offset": offset + len(emails)} if more else {"emails": emails}
 
-    @tool(idempotent=True, timeout_seconds=backstop, examples=[{"email_id": "1700000000-42"}])
+    @tool(
+        labels="untrusted",
+        idempotent=True,
+        timeout_seconds=backstop,
+        examples=[{"email_id": "1700000000-42"}],
+    )
     def read_email(email_id: Line, offset: Annotated[int, Field(ge=0)] = 0) -> dict[str, Any]:
         """Read one email's text and recipients (阅读邮件). It does not open attachments or mark it read.
 
@@ -107,6 +117,7 @@ def email(
 
     @tool(
         risk="medium",
+        labels="outbound",
         timeout_seconds=backstop,
         examples=[{"to": ["ann@example.com"], "subject": "Lunch", "body": "Is noon on Friday good for you?"}],
     )

@@ -57,6 +57,7 @@ def http(
     @tool(
         description="Get a web page as readable text, or data from an API, with a GET request (抓取网页). "
         f"It runs no JavaScript, and reaches only {hosts}.",
+        labels=["untrusted", "outbound"],  # A URL can carry data out.
         idempotent=True,
         timeout_seconds=backstop,
         examples=[{"url": "https://example.com/guide"}],
@@ -77,6 +78,7 @@ def http(
         description="Send a request that changes something through an HTTP API (调用接口), and return "
         f"the status and body. To read, use fetch instead. It reaches only {hosts}.",
         risk="medium",
+        labels=["untrusted", "outbound"],
         timeout_seconds=backstop,
         examples=[{"method": "POST", "url": "https://example.com/tickets", "body": {"title": "Printer jam"}}],
     )
