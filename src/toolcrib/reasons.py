@@ -74,6 +74,7 @@ BREAKER_OPEN = Message(
     "it failed {failures} times in a row; try again in {retry_seconds} seconds",
     "已连续失败 {failures} 次，请在 {retry_seconds} 秒后重试",
 )
+BUSY = Message("busy", "it is busy with other calls; try again shortly", "正忙于处理其他调用，请稍后重试")
 NO_HANDLER = Message(
     "no_handler",
     "version {version} has no handler here; try again once one is bound",

@@ -1,12 +1,17 @@
 """Text on its way in from files, and out to people."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 
 from toolcrib.errors import ToolcribError
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
+_MOST_COMPARED = 40
+_SHORTLIST = 8
+_PIECES = 8
 
 
 def read_text(path: str | Path) -> str:
@@ -64,5 +69,22 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that offers near names, with a leading space; empty if there are none."""
     from difflib import get_close_matches
 
-    near = get_close_matches(name[:200], list(known), n=3)
+    name, names = name[:200], list(known)
+    near = get_close_matches(name, names if len(names) <= _MOST_COMPARED else _shortlist(name, names), n=3)
     return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
+
+
+def _shortlist(name: str, names: list[str]) -> list[str]:
+    """The few that have most in common with `name`. A full comparison costs a hundred times as much."""
+    width = max(len(name) // 4, 2 if len(name) > 3 else 1)
+    starts = (max(len(name) - width, 0) * step // (_PIECES - 1) for step in range(_PIECES))
+    shared: Counter[str] = Counter()
+    for piece in dict.fromkeys(name[start : start + width] for start in starts):
+        shared.update([each for each in names if piece in each])
+    pairs = set(pairwise(f" {name} "))
+
+    def distance(other: str) -> int:
+        return len(pairs.symmetric_difference(pairwise(f" {other} "))) + abs(len(other) - len(name))
+
+    likely = sorted(shared, key=shared.__getitem__, reverse=True)[: 2 * _MOST_COMPARED]
+    return sorted(likely, key=distance)[:_SHORTLIST]

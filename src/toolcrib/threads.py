@@ -64,6 +64,8 @@ class Workers(ForkAware):
         """Run `function` with the caller's context variables."""
         future: Future[T] = Future()
         with self._ready:
+            while self._jobs and self._jobs[0][0].cancelled():  # Or they pile up behind stuck threads.
+                self._jobs.popleft()
             if len(self._jobs) >= self._idle and self._threads < self._size:
                 threading.Thread(target=self._serve, name=self._name, daemon=True).start()
                 self._threads += 1

@@ -53,7 +53,8 @@ class Checker:
             arguments = from_json(data, allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys")
         except ValueError:
             arguments = None
-        if type(arguments) is dict and self._is_valid is not None:
+        plain = None
+        if type(arguments) is dict:
             for name, value in arguments.items():
                 kind = type(value)
                 if kind is float:
@@ -62,11 +63,12 @@ class Checker:
                 elif (kind is dict or kind is list) and not self._is_plain(value, self._most_depth - 1):
                     break
             else:
-                if self._is_valid(arguments):
+                if self._is_valid is not None and self._is_valid(arguments):
                     return arguments, raw if type(raw) is str else data.decode(), ()
+                plain = arguments
         try:
             with self._rules.trial(len(data)):
-                return self._check_slowly(data)
+                return self._check_slowly(*(self._parse(data) if plain is None else (plain, [])))
         except RecursionError:
             raise InvalidArguments("The arguments are nested too deeply. Send a flatter value.") from None
 
@@ -83,13 +85,13 @@ class Checker:
                 return False
         return True
 
-    def _check_slowly(self, data: bytes) -> Checked:
+    def _check_slowly(self, arguments: dict[str, Any], repairs: list[Reason]) -> Checked:
         root = self._rules.root
-        arguments, repairs = self._parse(data)
         if not root.accepts(arguments):
             arguments, mended = repair(root, arguments, self._most_depth)
-            repairs += mended
-            inspect(arguments, self._most_depth)
+            if mended:
+                repairs += mended
+                inspect(arguments, self._most_depth)
             if not root.accepts(arguments):
                 raise refusal(Explainer(arguments, self._secrets).problems(root, arguments))
         if self._rules.has_integers:

@@ -1,6 +1,6 @@
 """Finds what is wrong with arguments that the schema refused."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from toolcrib.arguments.formats import SAMPLES
@@ -31,7 +31,8 @@ _SIZES = {
     for keyword, noun in (("Length", "character"), ("Items", "item"), ("Properties", "field"))
 }
 _CONSTRAINTS = (*_BOUNDS, *_SIZES, "pattern", "format", "uniqueItems")
-_MOST_SUGGESTIONS = 20  # Each one compares a name with all the others.
+_MOST_SUGGESTIONS = 20
+_MOST_COMPARED = 20_000  # Each suggestion compares a name with all the others.
 
 
 class Explainer:
@@ -40,7 +41,7 @@ class Explainer:
     def __init__(self, arguments: dict[str, Any], secrets: Secrets | None) -> None:
         self._arguments = arguments
         self._secrets = secrets
-        self._suggestions = 0
+        self._suggestions = self._compared = 0
         self._is_comparing = False  # Comparing within a comparison would take exponential time.
 
     def problems(
@@ -59,6 +60,12 @@ class Explainer:
         whole = type(value) is float and value.is_integer()
         if ("integer" if whole else TYPE_NAMES[type(value)]) not in node.types:
             yield self._wrong(path, _expected(node), value, node)
+            return
+        if isinstance(value, str) and (pattern := node.undecided_pattern(value)):
+            yield (
+                f"{spell(path)}: could not be checked, since the pattern {clip(pattern, 200)} gave up on it. "
+                "Send shorter text."
+            )
             return
         parts = node.parts_for(value)
         if isinstance(value, dict):
@@ -94,9 +101,11 @@ class Explainer:
                     if name not in value:
                         yield f"{spell((*path, name))}: required with {given}, but missing."
         told = False
-        for name in value:
+        judges_names = any("propertyNames" in p.schema or "unevaluatedProperties" in p.schema for p in parts)
+        suspects = value if judges_names else (name for part in parts for name, _ in part.suspects(value))
+        for name in _distinct(suspects):
             if any(_forbids(part, name) for part in parts):
-                hint = self._suggest(name, [known for known in node.names if known not in value])
+                hint = self._suggest(name, (known for known in node.names if known not in value))
                 if not hint and not told:
                     told = True
                     known = _listing([known for known in node.names if known != name])
@@ -107,7 +116,7 @@ class Explainer:
                     yield f"{spell((*path, name))}: name not allowed; expected {_expected(rule, 'string')}."
 
     def _members(self, part: Node, value: Any, path: Path) -> Iterator[str]:
-        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+        for key, member in part.suspects(value):
             for inner in part.inside(key):
                 if not inner.is_closed:
                     yield from self.problems(inner, member, (*path, key))
@@ -137,15 +146,25 @@ class Explainer:
         secret = self._secrets is not None and self._secrets.may_show_up(path, value, self._arguments)
         hint = ""
         if node and isinstance(value, str) and not secret:
-            hint = self._suggest(value, [choice for choice in node.choices if isinstance(choice, str)])
+            hint = self._suggest(value, (choice for choice in node.choices if isinstance(choice, str)))
         return f"{spell(path)}: expected {clip(expected, 500)}; got {show(value, secret=secret)}.{hint}"
 
-    def _suggest(self, name: str, known: list[str]) -> str:
-        self._suggestions += bool(known)
-        if self._suggestions > _MOST_SUGGESTIONS:
+    def _suggest(self, name: str, names: Iterable[str]) -> str:
+        if self._suggestions >= _MOST_SUGGESTIONS or self._compared >= _MOST_COMPARED:
             return ""
-        alike = [other for other in known if other.casefold() == name.casefold()]
+        known, folded = list(names), name.casefold()
+        self._suggestions += bool(known)
+        self._compared += len(known)
+        alike = [other for other in known if other.casefold() == folded]
         return did_you_mean(alike[0], alike[:1]) if len(alike) == 1 else did_you_mean(name, known)
+
+
+def _distinct(names: Iterable[str]) -> Iterator[str]:
+    seen = set()
+    for name in names:
+        if name not in seen:
+            seen.add(name)
+            yield name
 
 
 def _forbids(part: Node, name: str) -> bool:
@@ -193,16 +212,16 @@ def _constraint(keyword: str, limit: Any) -> str:
 
 
 def _one_of(choices: list[Any]) -> str:
-    return ("one of " if len(choices) > 1 else "") + _listing(list(map(literal, choices)))
+    return ("one of " if len(choices) > 1 else "") + _listing(choices, literal)
 
 
 def _either(phrases: Iterable[str]) -> str:
     return " or ".join(dict.fromkeys(phrases))
 
 
-def _listing(words: list[str]) -> str:
+def _listing(words: Sequence[Any], write: Callable[[Any], str] = str) -> str:
     text = ""
-    for index, word in enumerate(words):
+    for index, word in enumerate(map(write, words)):
         if index and len(text) + len(word) > 400:
             return f"{text} and {len(words) - index:,} more"
         text += ", " * bool(index) + word

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Path = tuple[str | int, ...]
 
 _MOST_CHARS = 1800  # Leaves the pipeline room to name the tool, within the promised 2,000.
-_MOST_PROBLEMS = 200
+MOST_PROBLEMS = 200
 
 
 class InvalidArguments(ToolcribError):
@@ -33,7 +33,7 @@ class Scrubber(Protocol):
 
 def refusal(problems: Iterable[str]) -> InvalidArguments:
     """One line for each problem, as many as fit."""
-    found = list(islice(problems, _MOST_PROBLEMS))
+    found = list(islice(problems, MOST_PROBLEMS))
     lines = [f"- {clip(visible(problem[:900]), 800)}" for problem in dict.fromkeys(found)]
     room = _MOST_CHARS - 120
     # Every wrong field matters more than every detail of the first few.
@@ -44,7 +44,7 @@ def refusal(problems: Iterable[str]) -> InvalidArguments:
     while sum(len(line) + 1 for line in shown) > room:
         shown.pop()
     if left := len(lines) - len(shown):
-        shown.append(f"- and {'at least ' if len(found) == _MOST_PROBLEMS else ''}{left} more.")
+        shown.append(f"- and {'at least ' if len(found) == MOST_PROBLEMS else ''}{left} more.")
     return InvalidArguments("\n".join(["Invalid arguments. Correct these and call again:", *shown]))
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from toolcrib import reasons
 from toolcrib.arguments.parsing import encode, parse, same
-from toolcrib.arguments.refusals import InvalidArguments, Path, spell
+from toolcrib.arguments.refusals import MOST_PROBLEMS, InvalidArguments, Path, spell
 from toolcrib.arguments.rules import TYPE_NAMES, Node, closest
 from toolcrib.messages import Reason
 
@@ -69,7 +69,10 @@ def _with(value: Any, changed: dict[Any, Any]) -> Any:
         return value
     if isinstance(value, dict):
         return value | changed
-    return [changed.get(index, item) for index, item in enumerate(value)]
+    items = list(value)
+    for index, item in changed.items():
+        items[index] = item
+    return items
 
 
 class _Repairer:
@@ -96,11 +99,10 @@ class _Repairer:
 
     def _text(self, node: Node, text: str) -> Mended:
         word = text.strip().casefold()
-        spellings = {c for c in node.choices if isinstance(c, str) and c.casefold() == word}
-        if spellings:
+        if spellings := node.spellings.get(word):
             if len(spellings) > 1 or text in spellings:
                 return Mended(text)
-            return Mended(spellings.pop(), (((), reasons.MATCHED_SPELLING()),))
+            return Mended(spellings[0], (((), reasons.MATCHED_SPELLING()),))
         if node.takes_text:
             return Mended(text)
         for value in self._readings(text, word):
@@ -146,14 +148,18 @@ class _Repairer:
             parts = node.parts_for(value)
         for part in parts:
             changed: dict[str | int, Any] = {}
-            for key, member in value.items() if isinstance(value, dict) else enumerate(value):
-                if self._faults > _MOST_FAULTS:
+            others = [other for other in parts if other is not part]
+            hopeless = 0
+            for key, member in part.suspects(value):
+                if self._faults > _MOST_FAULTS or hopeless > MOST_PROBLEMS:  # More than a refusal can list.
                     break
                 for inner in part.inside(key):
                     mended = self.mend(inner, changed.get(key, member))
                     if mended.notes:
                         changed[key] = mended.value
                         notes += [((key, *path), what) for path, what in mended.notes]
+                    elif not inner.accepts(mended.value) and not part.unions:
+                        hopeless += not any(other.unions or other.inside(key) for other in others)
             value = _with(value, changed)
         for union in (union for part in parts for union in part.unions):
             value, more = self._union(union, value)

@@ -4,18 +4,20 @@ The validator's own error listing takes exponential time on recursive unions, so
 these nodes instead, and only ever ask it for a yes or a no.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from itertools import islice
 from typing import Any
 
 import jsonschema_rs
 
 from toolcrib.arguments.formats import FORMATS
 from toolcrib.definitions.definition import Schema
-from toolcrib.definitions.walking import Place, place_of, ref_to, resolve, walk
+from toolcrib.definitions.walking import Place, place_of, ref_to, resolve, subschemas, walk
 
 Test = Callable[[Any], bool]
 
@@ -33,6 +35,11 @@ TYPE_NAMES = {
 # A pattern with lookaround may scan its whole text once for each backtrack. So backtracks times the size
 # of the arguments is held to 2**27, which is a fraction of a second.
 _PATTERN_WORK_BITS = 27
+# The usual way to say "does not contain", as in `^((?!<script).)*$`. It backtracks once for each character
+# and looks only a few ahead, so it needs no such budget.
+_EXCLUSION = re.compile(r"\^\((\?:)?\(\?!(\\[^1-9k]|[^\\*+?{()])*\)(\.|\[[^][]+\]|\\[sSwWdD])\)[*+]\$")
+_EXCLUSION_BITS = 24
+_BATCH = 128
 _ROOT = "urn:toolcrib:parameters"
 
 _trial: ContextVar[tuple[int, dict[tuple["Node", int], tuple[bool, object]]]] = ContextVar("trial")
@@ -44,26 +51,32 @@ class Rules:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self._nodes: dict[tuple[str, ...], Node] = {}
-        self._backtracks = self.has_integers = False
-        refs = set()
+        self.has_integers = False
+        refs, patterns, size = set(), set(), 0
         for _, part in walk(schema):
-            patterns = [*part.get("patternProperties", ()), part.get("pattern", "")]
-            self._backtracks |= not all(map(_is_linear, patterns))
+            size += 1
+            patterns.update(part.get("patternProperties", ()), [part.get("pattern", "")])
             self.has_integers |= "integer" in _listed(part.get("type", ()))
             if "$ref" in part:
                 refs.add(part["$ref"])
-        self.is_recursive = _is_recursive(schema, refs)
+        self._backtracking = {pattern for pattern in patterns if not _is_linear(pattern)}
+        # Beside one that backtracks, a pattern with a word boundary does so too.
+        self._only_excludes = all(
+            _EXCLUSION.fullmatch(p) for p in patterns if p in self._backtracking or r"\b" in p.lower()
+        )
+        self.revisits = bool(refs) and _most_visits(schema, refs) > 4 * size
+        """Whether references lead to one value by so many paths that verdicts must be remembered."""
         self.root = self.node((), schema)
 
     def quick_test(self) -> Test | None:
         """The whole schema's test, if it is safe to run outside a `trial`."""
-        return None if self._backtracks or self.is_recursive else self.compile(self.schema, 0)
+        return None if self._backtracking or self.revisits else self.compile(self.schema, 0)
 
     @contextmanager
     def trial(self, size: int) -> Iterator[None]:
         """The span in which nodes judge one call's arguments, of `size` bytes. Values must not change."""
-        bits = max(_PATTERN_WORK_BITS - max(size.bit_length(), 10), 5) if self._backtracks else 0
-        token = _trial.set((bits, {}))
+        bits = max(_PATTERN_WORK_BITS - max(size.bit_length(), 10), 5) if self._backtracking else 0
+        token = _trial.set((_EXCLUSION_BITS if bits and self._only_excludes else bits, {}))
         try:
             yield
         finally:
@@ -76,7 +89,17 @@ class Rules:
     def target(self, ref: str) -> "Node":
         return self.node(place_of(ref), resolve(self.schema, ref))
 
-    def compile(self, schema: Schema, backtrack_bits: int) -> Test:
+    def gives_up(self, pattern: str, text: str) -> bool:
+        """Whether a pattern uses up its budget on this text, which is then neither a match nor a mismatch."""
+        if pattern not in self._backtracking:
+            return False
+        options = jsonschema_rs.FancyRegexOptions(backtrack_limit=1 << _trial.get()[0])
+        errors = jsonschema_rs.Draft202012Validator({"pattern": pattern}, pattern_options=options).iter_errors
+        exhausted = jsonschema_rs.ValidationErrorKind.BacktrackLimitExceeded
+        return any(isinstance(error.kind, exhausted) for error in errors(text))
+
+    def compile(self, schema: Schema, backtrack_bits: int, *, inner: bool = False) -> Test:
+        """An `inner` schema refers to places in the whole one."""
         rules = self
 
         class Reference:
@@ -89,8 +112,7 @@ class Rules:
                 if not self.node.accepts(instance):
                     raise ValueError("does not match the reference")
 
-        inner = schema is not self.schema and "$ref" in schema
-        if inner and self.is_recursive:  # The override would catch this reference too.
+        if inner and self.revisits:  # The override would catch this reference too.
             schema = {"$dynamicRef": schema["$ref"]}
         return jsonschema_rs.Draft202012Validator(
             schema,
@@ -98,7 +120,7 @@ class Rules:
             validate_formats=True,
             offline=True,
             registry=self._registry if inner else None,
-            keywords={"$ref": Reference} if self.is_recursive else None,
+            keywords={"$ref": Reference} if self.revisits else None,
             pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=1 << backtrack_bits)
             if backtrack_bits
             else jsonschema_rs.RegexOptions(),
@@ -124,9 +146,9 @@ class Node:
             return not self.is_closed
         bits, verdicts = _trial.get()
         if (test := self._tests.get(bits)) is None:
-            whole = {"$ref": _ROOT + ref_to(self._place)} if self._place else self.schema
-            test = self._tests[bits] = self._rules.compile(whole, bits)
-        if not self._rules.is_recursive and not isinstance(value, dict | list):
+            whole = self._reference() if self._place else self.schema
+            test = self._tests[bits] = self._rules.compile(whole, bits, inner=bool(self._place))
+        if not self._rules.revisits and not isinstance(value, dict | list):
             return test(value)
         key = (self, id(value))
         if (known := verdicts.get(key)) is None:
@@ -141,6 +163,45 @@ class Node:
             rule = {keyword: self.schema[keyword] if limit is None else limit}
             self._tests[key] = self._rules.compile(rule, bits)
         return self._tests[key](value)
+
+    def undecided_pattern(self, text: str) -> str | None:
+        """A pattern here that gives up on the text."""
+        nodes = [*self.possibilities]
+        nodes += [p for n in nodes for k in ("not", "if") if k in n.schema for p in n.at(k).possibilities]
+        patterns = dict.fromkeys(node.schema.get("pattern", "") for node in nodes)
+        return next((pattern for pattern in patterns if self._rules.gives_up(pattern, text)), None)
+
+    def suspects(self, value: dict[str, Any] | list[Any]) -> Iterator[tuple[Any, Any]]:
+        """The members that this node may refuse, with their keys.
+
+        The validator clears the rest in batches, a hundred times faster than they could be asked about.
+        """
+        members = iter(value.items() if isinstance(value, dict) else enumerate(value))
+        if len(value) <= _BATCH or self._rules.revisits:
+            yield from members
+        elif isinstance(value, dict):
+            while batch := dict(islice(members, _BATCH)):
+                if not self._accepts_members(batch):
+                    yield from batch.items()
+        else:
+            yield from islice(members, fixed := len(self.schema.get("prefixItems", ())))
+            for start in range(fixed, len(value), _BATCH):
+                if not self._accepts_members(items := value[start : start + _BATCH]):
+                    yield from enumerate(items, start)
+
+    def _accepts_members(self, batch: object) -> bool:
+        key = (bits := _trial.get()[0], "members")
+        if key not in self._tests:
+            rule = {k: self._reference(k) for k in ("items", "additionalProperties") if k in self.schema}
+            for keyword in ("properties", "patternProperties"):
+                rule[keyword] = {
+                    name: self._reference(keyword, name) for name in self.schema.get(keyword, ())
+                }
+            self._tests[key] = self._rules.compile(rule, bits, inner=True)
+        return self._tests[key](batch)
+
+    def _reference(self, *keys: str) -> Schema:
+        return {"$ref": _ROOT + ref_to((*self._place, *keys))}
 
     def at(self, *keys: str | int) -> "Node":
         schema: Any = self.schema
@@ -184,10 +245,11 @@ class Node:
         return self.parts if len(self.possibilities) == len(self.parts) else self._reach(beside)
 
     def _reach(self, beside: Callable[["Node"], list["Node"]]) -> list["Node"]:
-        found = [self]
+        found, seen = [self], {self}
         for node in found:
             targets = [self._rules.target(node.schema["$ref"])] if "$ref" in node.schema else []
-            found += [other for other in dict.fromkeys(targets + beside(node)) if other not in found]
+            found += (new := [other for other in dict.fromkeys(targets + beside(node)) if other not in seen])
+            seen.update(new)
         return found
 
     @cached_property
@@ -219,6 +281,14 @@ class Node:
         """The values that `enum` and `const` list, in any branch."""
         return [choice for node in self.possibilities for choice in node.own_choices]
 
+    @cached_property
+    def spellings(self) -> dict[str, list[str]]:
+        """The choices that are text, by their case-folded form."""
+        found: dict[str, list[str]] = {}
+        for choice in dict.fromkeys(choice for choice in self.choices if isinstance(choice, str)):
+            found.setdefault(choice.casefold(), []).append(choice)
+        return found
+
     @property
     def own_choices(self) -> list[Any]:
         return [self.schema["const"]] if "const" in self.schema else self.schema.get("enum", [])
@@ -226,17 +296,26 @@ class Node:
     @cached_property
     def types(self) -> frozenset[str]:
         """The JSON types that a value here may have. "number" brings "integer" with it."""
-        return _types(self, open_only=False, above=())
+        return _types(self, open_only=False)
 
     @cached_property
     def takes_text(self) -> bool:
         """Whether strings are welcome here, other than a list of choices."""
-        return "string" in _types(self, open_only=True, above=())
+        return "string" in _types(self, open_only=True)
 
 
-def _types(node: Node, *, open_only: bool, above: tuple[Node, ...]) -> frozenset[str]:
-    if node in above:
-        return frozenset()
+def _types(node: Node, *, open_only: bool) -> frozenset[str]:
+    """Grown from nothing until they settle, since branches may share a node, or lead back to their own."""
+    known: dict[Node, frozenset[str]] = dict.fromkeys(reversed(node.possibilities), frozenset())
+    while True:
+        before = dict(known)
+        for each in known:
+            known[each] = _types_given(known, each, open_only)
+        if known == before:
+            return known[node]
+
+
+def _types_given(known: dict[Node, frozenset[str]], node: Node, open_only: bool) -> frozenset[str]:
     types = ANY_TYPE
     for part in node.parts:
         if part.is_closed or (open_only and part.own_choices):
@@ -248,9 +327,7 @@ def _types(node: Node, *, open_only: bool, above: tuple[Node, ...]) -> frozenset
             if named:
                 types &= {*named, "integer"} if "number" in named else set(named)
         for union in part.unions:
-            types &= {
-                t for branch in union for t in _types(branch, open_only=open_only, above=(*above, node))
-            }
+            types &= {each for branch in union for each in known[branch]}
     return types
 
 
@@ -280,17 +357,31 @@ def _listed(types: str | list[str]) -> list[str]:
     return [types] if isinstance(types, str) else types
 
 
-def _is_recursive(schema: Schema, refs: set[str]) -> bool:
+def _most_visits(schema: Schema, refs: set[str]) -> float:
+    """How many nodes may judge one value and a line of members below it. Endless if the schema recurs."""
     graph = {
         ref: [part["$ref"] for _, part in walk(target) if "$ref" in part]
         for ref in refs
         if isinstance(target := resolve(schema, ref), dict)
     }
     try:
-        TopologicalSorter(graph).prepare()
+        order = [ref for ref in TopologicalSorter(graph).static_order() if ref in graph]
     except CycleError:
-        return True
-    return False
+        return float("inf")
+    known: dict[str, int] = {}
+
+    def visits(node: Schema) -> int:
+        here, below = 1 + known.get(node.get("$ref", ""), 0), 0
+        for (keyword, *_), child in subschemas(node):
+            if keyword in ("properties", "prefixItems"):  # A member meets only one of these.
+                below = max(below, visits(child))
+            elif keyword != "$defs":
+                here += visits(child)
+        return here + below
+
+    for ref in order:
+        known[ref] = visits(resolve(schema, ref))
+    return visits(schema)
 
 
 def _is_linear(pattern: str) -> bool:

@@ -133,7 +133,7 @@ class Catalog(ForkAware):
             return reasons.ROLLED_BACK(version=version, pinned=pinned)
         if tool is None or tool.spec.handler is None:
             return reasons.NO_HANDLER_HERE(version=version)
-        return tool.outage() or tool
+        return tool.outage(for_all=True) or tool
 
     def registered(self, name: str, version: str) -> ToolVersion | None:
         return self._registered.get(name, {}).get(version)
@@ -148,7 +148,9 @@ class Catalog(ForkAware):
 
     def offer(self, principal: Principal, scope: frozenset[str] | None) -> Callable[[ToolVersion], bool]:
         """A test for the tools that this caller is shown."""
-        return lambda tool: tool.is_within(scope) and tool.permits(principal) and tool.outage() is None
+        return lambda tool: (
+            tool.is_within(scope) and tool.permits(principal) and tool.outage(principal) is None
+        )
 
     def change(self, name: str, kind: str, by: Principal | None, version: str = "") -> None:
         """Enable, disable, roll back, unpin or accept a tool, for every process."""
@@ -219,10 +221,4 @@ class Catalog(ForkAware):
 
 
 def no_such_tool(name: str, known: list[str]) -> Reason:
-    return reasons.NO_SUCH_TOOL(name=name[:200], hint=near_names(name[:200], known))
-
-
-def near_names(name: str, names: list[str]) -> str:
-    if len(names) > 2000:  # Comparing with each of 100,000 names would take seconds.
-        names = [each for each in names if each[:4] == name[:4] or each[-4:] == name[-4:]][:2000]
-    return did_you_mean(name, names)
+    return reasons.NO_SUCH_TOOL(name=name[:200], hint=did_you_mean(name, known))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from toolcrib.approvals.policy import Policy
 from toolcrib.approvals.requirements import names_tool
-from toolcrib.catalog.catalog import Catalog, near_names
+from toolcrib.catalog.catalog import Catalog
 from toolcrib.text import did_you_mean
 
 
@@ -22,7 +22,7 @@ def dangling_references(policy: Policy, catalog: Catalog, sources_down: Collecti
         Dangling(
             "policy.rules",
             f"The rule for {rule.tool!r} guards nothing: no tool has that name."
-            f"{near_names(rule.tool, names)}",
+            f"{did_you_mean(rule.tool, names)}",
         )
         for rule in policy.rules
         if rule.tool is not None

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from toolcrib import reasons
-from toolcrib.calls import Principal, RiskLevel
+from toolcrib.calls import Principal, RiskLevel, identity
 from toolcrib.definitions.definition import Definition, Handler, Schema
 from toolcrib.definitions.options import Options, published_options
 from toolcrib.messages import Reason
@@ -54,6 +54,11 @@ class VersionState:
     failures: int = 0
     open_until: float = 0
     """When the breaker lets a trial call through, on the monotonic clock; 0 while it is closed."""
+    open_for: Principal | None = None
+    """The one caller whose failures opened the breaker, and whom alone it keeps out."""
+
+    def breaker_spares(self, caller: Principal) -> bool:
+        return self.open_for is not None and identity(self.open_for) != identity(caller)
 
 
 class ToolVersion:
@@ -91,8 +96,11 @@ class ToolVersion:
     def groups(self) -> tuple[str, ...]:
         return self.spec.options.group
 
-    def outage(self) -> Reason | None:
-        """Why the tool is out of the lists and refuses calls, or None while it is in service."""
+    def outage(self, caller: Principal | None = None, *, for_all: bool = False) -> Reason | None:
+        """Why the tool is out of the lists and refuses calls, or None while it is in service.
+
+        A breaker may be open for one caller only. That counts unless `caller` is another, or `for_all` is set.
+        """
         state = self.state
         if not self.shared.enabled:
             return reasons.DISABLED()
@@ -101,6 +109,8 @@ class ToolVersion:
         if state.unhealthy is not None:
             return reasons.UNHEALTHY()
         if state.open_until and (left := state.open_until - time.monotonic()) > 0:
+            if state.open_for and (for_all or (caller and state.breaker_spares(caller))):
+                return None
             return reasons.BREAKER_OPEN(failures=state.failures, retry_seconds=int(left) + 1)
         return None
 

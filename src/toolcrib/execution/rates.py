@@ -2,58 +2,57 @@
 
 import threading
 import time
-from collections import deque
+from array import array
+from collections import defaultdict
+from collections.abc import Hashable
 
 from toolcrib.definitions.options import Rate
 from toolcrib.errors import ToolcribError, log, needs_extra
 from toolcrib.threads import ForkAware
 
 
-class _Window:
-    """A sliding window. Calls close in time share an entry, so a high limit takes no more memory."""
-
-    __slots__ = ("count", "entries", "shared_until")
-
-    def __init__(self) -> None:
-        self.count = 0
-        self.entries: deque[list[float]] = deque()  # When the calls leave the window, and how many.
-        self.shared_until = 0.0
+# There is a sliding window for each caller and tool, so it is one flat array: the calls in it, until when new
+# calls share its last entry, and then its entries, each the moment that it leaves and its number of calls.
+_TOTAL, _SHARED_UNTIL, _OLDEST, _NEWEST = 0, 1, 2, -2
 
 
 class LocalRates(ForkAware):
+    """Calls close in time share an entry, so a high limit takes no more memory."""
+
     def _reset(self) -> None:
         self._lock = threading.Lock()
-        self._windows: dict[tuple[str, str], _Window] = {}
-        self._sweep_at = 1024
+        self._windows: defaultdict[str, dict[Hashable, array[float]]] = defaultdict(dict)
+        self._room = 1024  # New windows until the next sweep.
 
-    def take(self, tool: str, caller: str, rate: Rate) -> float:
+    def take(self, tool: str, caller: Hashable, rate: Rate) -> float:
         """Count a call and return 0, or return the seconds until one is allowed."""
         with self._lock:
-            now = time.monotonic()
-            window = self._windows.get((tool, caller)) or self._open(tool, caller, now)
-            entries, (calls, seconds) = window.entries, rate
-            while entries and entries[0][0] <= now:
-                window.count -= int(entries.popleft()[1])
-            if window.count >= calls:
-                return entries[0][0] - now
-            window.count += 1
-            if now < window.shared_until:
-                last = entries[-1]
-                last[0] = now + seconds
-                last[1] += 1
+            now, (calls, seconds) = time.monotonic(), rate
+            window = self._windows[tool].get(caller)
+            if window is None or window[_NEWEST] <= now:
+                self._windows[tool][caller] = array("d", (1, now + seconds / 100, now + seconds, 1))
+                self._room -= window is None
+                if not self._room:
+                    self._sweep(now)
+                return 0
+            while window[_OLDEST] <= now:
+                window[_TOTAL] -= window[_OLDEST + 1]
+                del window[_OLDEST : _OLDEST + 2]
+            if (total := window[_TOTAL]) >= calls:
+                return window[_OLDEST] - now
+            window[_TOTAL] = total + 1
+            if now < window[_SHARED_UNTIL]:
+                window[_NEWEST] = now + seconds
+                window[-1] += 1
             else:
-                entries.append([now + seconds, 1])
-                window.shared_until = now + seconds / 100
+                window.extend((now + seconds, 1))
+                window[_SHARED_UNTIL] = now + seconds / 100
             return 0
 
-    def _open(self, tool: str, caller: str, now: float) -> _Window:
-        if len(self._windows) >= self._sweep_at:
-            self._windows = {
-                key: w for key, w in self._windows.items() if w.entries and w.entries[-1][0] > now
-            }
-            self._sweep_at = max(1024, 2 * len(self._windows))
-        window = self._windows[tool, caller] = _Window()
-        return window
+    def _sweep(self, now: float) -> None:
+        for tool, windows in self._windows.items():
+            self._windows[tool] = {caller: each for caller, each in windows.items() if each[_NEWEST] > now}
+        self._room = max(1024, sum(map(len, self._windows.values())))
 
 
 class RedisRates:
@@ -74,7 +73,7 @@ class RedisRates:
     def is_up(self) -> bool:
         return bool(self._storage.check())
 
-    def take(self, tool: str, caller: str, rate: Rate) -> float | None:
+    def take(self, tool: str, caller: Hashable, rate: Rate) -> float | None:
         """Like `LocalRates.take`, or None if Redis does not answer."""
         if time.monotonic() < self._retry_at:
             return None

@@ -1,7 +1,6 @@
 """Running the calls that wait in the store with nobody to resume them."""
 
 import threading
-from collections import Counter
 from contextlib import suppress
 from contextvars import Context
 
@@ -13,7 +12,7 @@ from toolcrib.errors import StoreError, log
 from toolcrib.execution.call import Middleware
 from toolcrib.lifecycle.application_loop import ApplicationLoop
 from toolcrib.lifecycle.service import CallService
-from toolcrib.store.durable_calls import DurableCalls, Ready
+from toolcrib.store.durable_calls import DurableCalls, Lane
 from toolcrib.threads import ForkAware, LoopThread, Workers
 
 
@@ -58,28 +57,35 @@ class Queue(ForkAware):
     def dispatch(self) -> None:
         if not self._is_wanted:
             return
-        ready = self._calls.ready()
+        for lane in self._calls.lanes():
+            if self._room_for(lane.tool) > 0 and (tool := self._tool_for(lane)):
+                shut_out = tool.state.open_for if tool.outage() else None
+                # Some of these may be ours already, and not claimed yet. The others still fill the room.
+                self._start(tool, self._calls.ready(lane, self.workers, but_for=shut_out))
+
+    def _room_for(self, name: str) -> int:
+        return self.workers - list(self._running.values()).count(name)
+
+    def _start(self, tool: ToolVersion, ids: list[str]) -> None:
         with self._lock:
-            busy = Counter(self._running.values())
-            for call in ready:
-                if busy[call.tool] < self.workers and (tool := self._tool_for(call)):
-                    busy[call.tool] += 1
-                    self._running[call.id] = call.tool
-                    self._pool.submit(self._run, call.id, _is_async(tool) or bool(self._layers))
+            for id in ids:
+                if id not in self._running and self._room_for(tool.name) > 0:
+                    self._running[id] = tool.name
+                    self._pool.submit(self._run, id, _is_async(tool) or bool(self._layers))
 
     @property
     def _is_wanted(self) -> bool:
         return bool(self.workers) and (self.has_tools or self.runs_approved)
 
-    def _tool_for(self, call: Ready) -> ToolVersion | None:
-        """None unless this process is to run the call now."""
-        if call.id in self._running or not (call.background or self.runs_approved):
+    def _tool_for(self, lane: Lane) -> ToolVersion | None:
+        """None unless this process is to run its calls now."""
+        if not (lane.background or self.runs_approved):
             return None
-        tool = self._catalog.runnable(call.tool, call.version)
+        tool = self._catalog.runnable(lane.tool, lane.version)
         if not isinstance(tool, ToolVersion):
             return None
         # A mounted app learns its loop at its first request. Until then, the call's own caller can resume it.
-        return None if _is_async(tool) and not call.background and not self.loop.is_known else tool
+        return None if _is_async(tool) and not lane.background and not self.loop.is_known else tool
 
     def _look(self) -> None:
         self._poked = False

@@ -26,6 +26,8 @@ from toolcrib.store.store import Store
 
 Found = DurableCall | CallRow
 
+_LONGEST_SLEEP_SECONDS = 3600  # A lock's timeout must be finite.
+
 
 class CallService(Calls):
     def __init__(
@@ -111,18 +113,25 @@ class CallService(Calls):
         on_progress: Progress | None = None,
     ) -> Result:
         deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
-        pause = 0.1
         while True:
-            with self._store.calls.watching(id) as changed:
-                result = await self.resume(id, principal, driver, on_progress)
+            with self._store.calls.watchers.watching(str(id)) as watch:
+                found = await driver.call(self._look, id, principal)
+                if isinstance(found, DurableCall) and found.state is State.READY and not found.background:
+                    result = await self.resume(id, principal, driver, on_progress)
+                else:
+                    result = _result(found)
                 left = deadline - time.monotonic()
                 if result.status not in (Status.PENDING, Status.RUNNING) or left <= 0:
                     return result
                 if self.is_draining and seconds is not None:
                     return result
-                # This process's changes wake us at once; another's are found by looking.
-                await driver.wait(changed, min(pause, left))
-            pause = min(0.5, pause * 1.5)
+                watch.seen = found.stage if isinstance(found, DurableCall) else ()
+                await driver.wait(watch.changed, min(left, _LONGEST_SLEEP_SECONDS))
+
+    def stop_waiting(self) -> None:
+        """Let every wait that has a time limit return now."""
+        self.is_draining = True
+        self._store.calls.watchers.wake_all()
 
     # Ending it
 
@@ -183,6 +192,8 @@ class CallService(Calls):
                     durable.end(Status.DENIED, reasons.CALLER_GONE())
             return durable.result()
         tool = self._catalog.runnable(durable.row.tool, durable.row.version)
+        if not isinstance(tool, Reason):
+            tool = tool.outage(caller) or tool
         if principal is None and not durable.caller.is_complete:
             tool = reasons.ATTRIBUTES_NOT_KEPT()
         if isinstance(tool, Reason):

@@ -27,7 +27,7 @@ def availability(tool: ToolVersion, next: Step) -> Step:
     unbound = None if tool.spec.handler else reasons.NO_HANDLER(version=tool.version)
 
     def step(call: CallState) -> Work[Result]:
-        if why := outage() or unbound:
+        if why := outage(call.principal) or unbound:
             return answer(out_of_service(call, why))
         return next(call)
 

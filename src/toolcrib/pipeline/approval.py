@@ -66,7 +66,7 @@ class ApprovalStep:
                     return result
             if call.cancelled:
                 return cut_short(call, reasons.CANCELLED(), Status.CANCELLED)
-            if call.runner and (why := tool.outage()):  # A person may have taken minutes to decide.
+            if call.runner and (why := tool.outage(call.principal)):  # A person may have taken minutes.
                 return out_of_service(call, why)
             return await next(call)
 

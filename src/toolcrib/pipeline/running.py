@@ -1,6 +1,7 @@
 """The last step: the handler itself, on the right thread and within its time."""
 
 import sys
+import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import CancelledError, Future
 from functools import partial
@@ -10,7 +11,7 @@ from toolcrib import reasons
 from toolcrib.calls import Context, Result, Status
 from toolcrib.definitions.definition import Handler
 from toolcrib.definitions.tool import ToolVersion
-from toolcrib.execution.outcomes import cut_short, explain
+from toolcrib.execution.outcomes import cut_short, explain, out_of_service
 from toolcrib.execution.results import shape
 from toolcrib.execution.state import CallState, Step
 from toolcrib.limits import Limits
@@ -23,6 +24,10 @@ _CLEAN_UP_SECONDS = 1
 
 class _TimedOutError(Exception):
     """Ours, as opposed to a `TimeoutError` that the handler raised."""
+
+
+class _NoThreadError(Exception):
+    """The tool's threads all stayed busy, so the handler never started."""
 
 
 def running(tool: ToolVersion, limits: Limits) -> Step:
@@ -53,6 +58,10 @@ def running(tool: ToolVersion, limits: Limits) -> Step:
                     value = (await driver.run(_as_a_task(call, value, seconds))).result()
                 else:
                     value = await value
+        except _NoThreadError:
+            if not call.started:
+                return out_of_service(call, reasons.BUSY())
+            result = cut_short(call, reasons.TIMED_OUT(seconds=seconds), Status.TIMEOUT)  # It was a retry.
         except _TimedOutError:
             _warn(call)
             call.faulted = True
@@ -90,9 +99,22 @@ async def _own_tool(handler: Handler | None, call: CallState) -> Result:
 async def _on_a_thread(
     call: CallState, workers: Workers, job: Callable[[], Any], seconds: float | None
 ) -> Any:
-    future, ended = workers.submit(job), False
+    """The call waits up to `seconds` for a thread, and the handler then has `seconds` of its own."""
+    began: float | None = None
+
+    def run() -> Any:
+        nonlocal began
+        began = time.monotonic()
+        return job()
+
+    future, ended = workers.submit(run), False
     try:
         ended = await call.driver.wait(future, seconds)
+        if seconds and not ended:
+            if future.cancel():
+                raise _NoThreadError
+            used = 0 if began is None else time.monotonic() - began
+            ended = await call.driver.wait(future, max(seconds - used, 0))
     finally:
         if not future.cancel():  # One that still waited for a thread has not started, and now never will.
             call.started = True

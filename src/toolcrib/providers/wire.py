@@ -1,8 +1,10 @@
 """A set of tools in one wire format: definitions out, calls in, results out."""
 
+import pickle
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property, lru_cache
 
 from toolcrib.calls import Result
 from toolcrib.definitions.tool import ToolVersion
@@ -22,6 +24,20 @@ FORMATS: dict[str, Format] = {
     "mcp": mcp,
 }
 
+_FEWEST_KEPT = 32
+"""Selections are smaller and seldom repeat. Keeping their exports would push out the costly ones."""
+
+
+class _Export:
+    pickled = b""
+    sources: object = None
+    """Held, so that the ids in this export's key stay theirs."""
+
+
+@lru_cache(16)
+def _export_of(*key: object) -> _Export:
+    return _Export()
+
 
 class Wire:
     """`server` names one that speaks `format` with rules of its own, such as "ollama"."""
@@ -32,9 +48,15 @@ class Wire:
         self._tools = tuple(tools)
         self._format = FORMATS[format]
         self._target = TARGETS[server or format]
-        self._aliases = tool_aliases(self._tools, self._target)
+
+    @cached_property
+    def _aliases(self) -> dict[str, str]:
+        return tool_aliases(self._tools, self._target)
+
+    @cached_property
+    def _named(self) -> dict[str, ToolVersion]:
         # Real names work too: a model may have read one in a description or a refusal.
-        self._named = {name: tool for tool in self._tools for name in (tool.name, self.name_of(tool.name))}
+        return {name: tool for tool in self._tools for name in (tool.name, self.name_of(tool.name))}
 
     def name_of(self, name: str) -> str:
         """The wire name of a tool."""
@@ -45,6 +67,17 @@ class Wire:
         if crowded := too_many(len(self._tools), self._target):
             # Not an error: compatible servers speak the same format without the cap.
             warnings.warn(crowded, stacklevel=3)
+        if len(self._tools) < _FEWEST_KEPT:
+            return self._declare(strict)
+        # Both are frozen: a tool that changes gets new ones.
+        sources = [part for tool in self._tools for part in (tool.spec.definition, tool.spec.options)]
+        kept = _export_of(self._format, self._target, bool(strict), tuple(map(id, sources)))
+        if not kept.pickled:
+            kept.sources, kept.pickled = sources, pickle.dumps(self._declare(strict))
+        fresh: list[Json] = pickle.loads(kept.pickled)
+        return fresh
+
+    def _declare(self, strict: bool) -> list[Json]:
         return self._format.declare(adapt(self._tools, self._target, try_strict=strict))
 
     def calls(self, reply: object) -> list[WireCall]:

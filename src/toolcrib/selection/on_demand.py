@@ -94,7 +94,7 @@ class OnDemand:
     def _search(self, query: str, limit: int = 8) -> list[dict[str, Any]]:
         def allowed(served: ToolVersion) -> bool:
             own = self.tools.get(served.name)
-            return own is not None and own.outage() is None and own.name not in self.residents
+            return own is not None and own.outage(for_all=True) is None and own.name not in self.residents
 
         ranked = self._ranking.selector().search(query, limit=limit, allowed=allowed, scope=self._groups)
         found: list[dict[str, Any]] = []

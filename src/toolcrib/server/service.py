@@ -50,7 +50,8 @@ class Service:
     def drain(self) -> None:
         """Refuse new requests, and let those under way end."""
         if not self.draining:
-            self.draining = self.runtime.calls.is_draining = True
+            self.draining = True
+            self.runtime.calls.stop_waiting()
             for listener in self.on_drain:
                 listener()
 

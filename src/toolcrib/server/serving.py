@@ -14,6 +14,7 @@ from sse_starlette.sse import AppStatus
 
 from toolcrib.errors import ToolcribError, log
 from toolcrib.server.app import App
+from toolcrib.server.connections import Connection
 from toolcrib.server.service import Service
 
 _LOOPBACK = {"127.0.0.1": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::1": "::1", "::": "::1"}
@@ -43,6 +44,7 @@ class Server(uvicorn.Server):
         config = uvicorn.Config(
             App(service),
             lifespan="on",
+            http=Connection,
             ws="none",
             log_config=None,
             access_log=False,  # Every call is on record already.
@@ -66,6 +68,13 @@ class Server(uvicorn.Server):
         await super().startup(self._listeners)
         if self.started:
             self._on_ready()
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % 5 == 0:  # uvicorn ticks ten times a second. While we are too busy to, no client is late.
+            for connection in list(self.server_state.connections):
+                if isinstance(connection, Connection):
+                    connection.tick(0.5, self._service.settings.read_timeout_seconds)
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         deadline = time.monotonic() + self._service.settings.drain_seconds

@@ -100,6 +100,11 @@ class DurableCall:
         return self.state is not State.DONE and 0 < self.deadline < time.time()
 
     @property
+    def stage(self) -> tuple[str, str]:
+        """What a waiter waits to see change."""
+        return self.state, self.row.status
+
+    @property
     def is_waiting(self) -> bool:
         return self.state in (State.PENDING, State.READY)
 

@@ -1,10 +1,8 @@
 """Durable calls in the store. Each change takes the call's lock, and commits with its record and events."""
 
 import json
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import fields
 from typing import Any, NamedTuple
@@ -16,13 +14,15 @@ from toolcrib.store.durable_call import LEASE_SECONDS, DurableCall, Requirement,
 from toolcrib.store.events import add_event
 from toolcrib.store.principals import StoredPrincipal
 from toolcrib.store.records import CallRow, save_row
-from toolcrib.threads import ForkAware
+from toolcrib.store.watchers import Watchers
 
 _OWN = tuple(each.name for each in fields(DurableCall) if each.name not in ("row", "events"))
 """The columns of `toolcrib_tickets`, beside the id."""
 _JOINED = "toolcrib_tickets t JOIN toolcrib_calls c ON c.id = t.id"
 _SELECT = f"SELECT c.{', c.'.join(CallRow._fields)}, t.{', t.'.join(_OWN)} FROM {_JOINED}"
 _OPEN = "t.state <> 'done'"  # The partial index is used only if its condition is spelt out.
+_QUEUED = "t.state = 'ready' AND (t.background = 1 OR t.requirement <> '')"  # Likewise.
+_LANE = "t.queue_tool, t.queue_version, t.background"
 _PENDING = f"{_OPEN} AND t.state = 'pending' AND t.deadline >= ? AND ? IN ('', c.tenant)"
 
 
@@ -34,8 +34,9 @@ class Key(NamedTuple):
     caller: Principal
 
 
-class Ready(NamedTuple):
-    id: str
+class Lane(NamedTuple):
+    """Queued calls that a process can run either all or none of."""
+
     tool: str
     version: str
     background: bool
@@ -45,14 +46,10 @@ class KeyReusedError(Exception):
     """The key stands for another call."""
 
 
-class DurableCalls(ForkAware):
+class DurableCalls:
     def __init__(self, database: Database) -> None:
         self._database = database
-        super().__init__()
-
-    def _reset(self) -> None:
-        self._lock = threading.Lock()
-        self._watchers: dict[Future[None], str] = {}
+        self.watchers = Watchers(self._stages)
 
     def open(
         self, call: DurableCall, key: Key | None, fingerprint: str, start: Callable[[Session], object]
@@ -128,22 +125,16 @@ class DurableCalls(ForkAware):
             with suppress(StoreError):
                 self._database.purge()
         if changed:
-            with self._lock:
-                for future in [future for future, watched in self._watchers.items() if watched == id]:
-                    del self._watchers[future]
-                    future.set_result(None)
+            self.watchers.wake(id)
 
-    @contextmanager
-    def watching(self, id: str) -> Iterator[Future[None]]:
-        """A future that ends when this process next changes the call."""
-        future: Future[None] = Future()
-        with self._lock:
-            self._watchers[future] = id
-        try:
-            yield future
-        finally:
-            with self._lock:
-                self._watchers.pop(future, None)
+    def _stages(self, ids: Sequence[str]) -> dict[str, tuple[str, str]]:
+        """`DurableCall.stage` of each. An overdue one is left out, so that its waiter reads and ends it."""
+        rows = self._database.query(
+            f"SELECT t.id, t.state, c.status FROM {_JOINED}"
+            f" WHERE t.id IN ({','.join('?' * len(ids))}) AND (t.deadline = 0 OR t.deadline >= ?)",
+            *(*ids, time.time()),
+        )
+        return {id: (state, status) for id, state, status in rows}
 
     def pending(self, limit: int, tenant: str | None = None) -> list[DurableCall]:
         """Those that wait for a decision, soonest to expire first. None stands for every tenant."""
@@ -163,13 +154,38 @@ class DurableCalls(ForkAware):
         )
         return [call for (id,) in rows if (call := self.get(id))]
 
-    def ready(self) -> list[Ready]:
-        """Those that are cleared to run, oldest first."""
-        rows = self._database.query(
-            f"SELECT t.id, c.tool, c.version, t.background FROM {_JOINED}"
-            f" WHERE {_OPEN} AND t.state = 'ready' AND (t.background = 1 OR t.requirement <> '')"
+    def lanes(self) -> list[Lane]:
+        """Those with calls that are cleared to run, the longest waiting first. One index probe finds each."""
+        queued = f"toolcrib_tickets t {self._database.indexed_by('toolcrib_tickets_queued')} WHERE {_QUEUED}"
+        first = f"SELECT t.id, {_LANE} FROM {queued} AND {{}} ORDER BY {_LANE}, t.id LIMIT 1"
+        # A comparison of whole rows would do, but SQLite steps through the equal ones to get past them.
+        later_tool = first.format("t.queue_tool > ?")
+        later_version = first.format("t.queue_tool = ? AND t.queue_version > ?")
+        in_background = first.format("t.queue_tool = ? AND t.queue_version = ? AND t.background > ?")
+        heads = []
+        with self._database.session() as session:
+            rows = session.query(later_tool, "")
+            while rows:
+                id, tool, version, background = rows[0]
+                heads.append((id, Lane(tool, version, bool(background))))
+                rows = (
+                    ([] if background else session.query(in_background, tool, version, 0))
+                    or session.query(later_version, tool, version)
+                    or session.query(later_tool, tool)
+                )
+        return [lane for _, lane in sorted(heads)]
+
+    def ready(self, lane: Lane, limit: int, *, but_for: Principal | None = None) -> list[str]:
+        """The ids of a lane's oldest calls, leaving out those of one caller."""
+        sql = (
+            f"SELECT t.id FROM toolcrib_tickets t {self._database.indexed_by('toolcrib_tickets_queued')}"
+            f" WHERE {_QUEUED} AND t.queue_tool = ? AND t.queue_version = ? AND t.background = ?"
         )
-        return sorted(Ready(id, tool, version, bool(background)) for id, tool, version, background in rows)
+        values = [lane.tool, lane.version, int(lane.background)]
+        if but_for:
+            sql += " AND (SELECT c.principal <> ? OR c.tenant <> ? FROM toolcrib_calls c WHERE c.id = t.id)"
+            values += [but_for.id, but_for.tenant or ""]
+        return [id for (id,) in self._database.query(f"{sql} ORDER BY t.id LIMIT ?", *values, limit)]
 
     def renew(self, session: Session, id: str, runner: str, progress: str) -> None:
         """Extend a runner's lease, and say how far it has come."""
@@ -225,7 +241,8 @@ def _note_repeat(session: Session, call: DurableCall) -> None:
 
 def _save(session: Session, call: DurableCall) -> None:
     save_row(session, call.row)
-    session.save("toolcrib_tickets", {"id": call.id, **_columns(call)})
+    lane = {"queue_tool": call.row.tool, "queue_version": call.row.version}
+    session.save("toolcrib_tickets", {"id": call.id, **_columns(call), **lane})
     for kind, actor, detail in call.events:
         add_event(session, kind, tool=call.row.tool, call_id=call.id, actor=actor, detail=detail)
     call.events.clear()
