@@ -48,6 +48,8 @@ def encoding_of(data: bytes) -> str:
 
 def visible(text: str) -> str:
     """Spell out control, invisible and direction-changing characters, which could mislead a reader."""
+    if not any(map(is_hidden, set(text))):
+        return text
     return "".join(f"\\u{{{ord(c):04X}}}" if is_hidden(c) else c for c in text)
 
 
@@ -76,15 +78,22 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 def _shortlist(name: str, names: list[str]) -> list[str]:
     """The few that have most in common with `name`. A full comparison costs a hundred times as much."""
-    width = max(len(name) // 4, 2 if len(name) > 3 else 1)
-    starts = (max(len(name) - width, 0) * step // (_PIECES - 1) for step in range(_PIECES))
+    word, words = _bare([name])[0], _bare(names)
+    width = max(len(word) // 4, 2 if len(word) > 3 else 1)
+    starts = (max(len(word) - width, 0) * step // (_PIECES - 1) for step in range(_PIECES))
     shared: Counter[str] = Counter()
-    for piece in dict.fromkeys(name[start : start + width] for start in starts):
-        shared.update([each for each in names if piece in each])
-    pairs = set(pairwise(f" {name} "))
+    for piece in dict.fromkeys(word[start : start + width] for start in starts):
+        shared.update([each for each in words if piece in each])
+    pairs = set(pairwise(f" {word} "))
 
     def distance(other: str) -> int:
-        return len(pairs.symmetric_difference(pairwise(f" {other} "))) + abs(len(other) - len(name))
+        return len(pairs.symmetric_difference(pairwise(f" {other} "))) + abs(len(other) - len(word))
 
-    likely = sorted(shared, key=shared.__getitem__, reverse=True)[: 2 * _MOST_COMPARED]
-    return sorted(likely, key=distance)[:_SHORTLIST]
+    likely = sorted(shared, key=shared.__getitem__, reverse=True)[:_MOST_COMPARED]
+    nearest = set(sorted(likely, key=distance)[:_SHORTLIST])
+    return [each for each, bare in zip(names, words, strict=True) if bare in nearest][:_MOST_COMPARED]
+
+
+def _bare(names: list[str]) -> list[str]:
+    """Without case or separators, which is how names are most often got wrong."""
+    return [name.lower().replace("_", "").replace("-", "") for name in names]

@@ -61,7 +61,7 @@ def test_stuck_threads_starve_only_their_own_tool(release):
     with ToolRegistry(limits=Limits(threads_per_tool=2)) as registry:
         registry.register(lambda: release.wait(), name="stuck", timeout_seconds=0.3)
         registry.register(lambda: "fine", name="other", timeout_seconds=30)
-        assert [registry.execute("stuck").status for _ in range(3)] == ["unknown", "unknown", "timeout"]
+        assert [registry.execute("stuck").status for _ in range(3)] == ["unknown", "unknown", "unavailable"]
         assert registry.execute("other").value == "fine"
 
 

@@ -148,8 +148,10 @@ class Catalog(ForkAware):
 
     def offer(self, principal: Principal, scope: frozenset[str] | None) -> Callable[[ToolVersion], bool]:
         """A test for the tools that this caller is shown."""
-        return lambda tool: (
-            tool.is_within(scope) and tool.permits(principal) and tool.outage(principal) is None
+        return lambda tool: (  # It runs for every tool, so it calls only what it must.
+            (scope is None or tool.is_within(scope))
+            and (not tool.spec.options.roles or tool.permits(principal))
+            and tool.outage(principal) is None
         )
 
     def change(self, name: str, kind: str, by: Principal | None, version: str = "") -> None:

@@ -99,7 +99,7 @@ class ToolVersion:
     def outage(self, caller: Principal | None = None, *, for_all: bool = False) -> Reason | None:
         """Why the tool is out of the lists and refuses calls, or None while it is in service.
 
-        A breaker may be open for one caller only. That counts unless `caller` is another, or `for_all` is set.
+        A breaker that is open for one caller counts, unless `caller` is another or `for_all` is set.
         """
         state = self.state
         if not self.shared.enabled:

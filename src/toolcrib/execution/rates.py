@@ -10,7 +10,6 @@ from toolcrib.definitions.options import Rate
 from toolcrib.errors import ToolcribError, log, needs_extra
 from toolcrib.threads import ForkAware
 
-
 # There is a sliding window for each caller and tool, so it is one flat array: the calls in it, until when new
 # calls share its last entry, and then its entries, each the moment that it leaves and its number of calls.
 _TOTAL, _SHARED_UNTIL, _OLDEST, _NEWEST = 0, 1, 2, -2
