@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from toolcrib.errors import ToolcribError
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
 _MOST_COMPARED = 40
-_SHORTLIST = 8
+_SHORTLIST = 5
 _PIECES = 8
 
 
@@ -78,7 +79,7 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 def _shortlist(name: str, names: list[str]) -> list[str]:
     """The few that have most in common with `name`. A full comparison costs a hundred times as much."""
-    word, words = _bare([name])[0], _bare(names)
+    word, words = _bare(name), _all_bare(tuple(names))
     width = max(len(word) // 4, 2 if len(word) > 3 else 1)
     starts = (max(len(word) - width, 0) * step // (_PIECES - 1) for step in range(_PIECES))
     shared: Counter[str] = Counter()
@@ -94,6 +95,11 @@ def _shortlist(name: str, names: list[str]) -> list[str]:
     return [each for each, bare in zip(names, words, strict=True) if bare in nearest][:_MOST_COMPARED]
 
 
-def _bare(names: list[str]) -> list[str]:
+def _bare(name: str) -> str:
     """Without case or separators, which is how names are most often got wrong."""
-    return [name.lower().replace("_", "").replace("-", "") for name in names]
+    return name.lower().replace("_", "").replace("-", "")
+
+
+@lru_cache(4)
+def _all_bare(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(_bare, names))

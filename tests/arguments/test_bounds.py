@@ -2,6 +2,8 @@
 
 import pytest
 
+from toolcrib import DefinitionError
+
 LEVELS = 30
 
 
@@ -26,6 +28,13 @@ def test_references_that_multiply_at_each_level_are_followed_once(send, level, w
     defs[f"d{LEVELS}"] = {"type": "string", "maxLength": 3}
     results = [send({"$ref": "#/$defs/d0"}, wrap(text), **{"$defs": defs}) for text in ("abc", "abcd")]
     assert [result.status for result in results] == ["ok", "invalid"]
+
+
+@pytest.mark.parametrize("keyword", ["unevaluatedProperties", "unevaluatedItems"])
+def test_a_schema_that_would_take_hours_to_compile_is_refused(echo, keyword):
+    defs = {f"d{i}": {"anyOf": [{"$ref": f"#/$defs/d{i + 1}"}] * 2} for i in range(LEVELS)}
+    with pytest.raises(DefinitionError, match="too slow to check"):
+        echo({"v": {"$ref": "#/$defs/d0", keyword: False}}, **{"$defs": defs | {f"d{LEVELS}": {}}})
 
 
 @pytest.mark.parametrize("place", [0, 1, 128, 129, 999])

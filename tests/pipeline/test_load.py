@@ -109,7 +109,7 @@ def test_the_head_of_the_queue_is_found_in_the_same_steps_whatever_the_backlog(t
 
 def test_waiters_read_their_calls_again_only_when_another_process_changes_them(store, monkeypatch):
     async def main():
-        waits = asyncio.gather(*(registry.await_result(id, timeout_seconds=30) for id in ids))
+        waits = asyncio.gather(*(registry.await_(id, timeout_seconds=30) for id in ids))
         await asyncio.to_thread(eventually, lambda: len(reads) >= len(ids))
         await asyncio.sleep(0.6)
         assert sorted(reads) == ids

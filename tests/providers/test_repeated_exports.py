@@ -36,7 +36,8 @@ def test_an_export_follows_the_tools_the_format_and_strictness(registry):
     assert [bool(each[0]["function"].get("strict")) for each in (loose, strict)] == [False, True]
     assert registry.tools()[::-1].export("openai") == loose[::-1]
     assert registry.tools().export("mcp")[0]["annotations"]["readOnlyHint"]
-    add(registry, "tool_0", risk="high", replace=True)
-    assert not registry.tools().export("mcp")[0]["annotations"]["readOnlyHint"]
-    add(registry, "tool_0", "查询。", replace=True)
-    assert registry.tools().export("openai")[0]["function"]["description"] == "查询。"
+    registry.unregister("tool_39")
+    add(registry, "tool_39", risk="high")
+    assert not registry.tools().export("mcp")[-1]["annotations"]["readOnlyHint"]
+    add(registry, "tool_39", "查询。")
+    assert registry.tools().export("openai")[-1]["function"]["description"] == "查询。"

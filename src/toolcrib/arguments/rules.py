@@ -148,7 +148,7 @@ class Node:
         if (test := self._tests.get(bits)) is None:
             whole = self._reference() if self._place else self.schema
             test = self._tests[bits] = self._rules.compile(whole, bits, inner=bool(self._place))
-        if not self._rules.revisits and not isinstance(value, dict | list):
+        if not (self._rules.revisits or isinstance(value, dict | list) or (bits and type(value) is str)):
             return test(value)
         key = (self, id(value))
         if (known := verdicts.get(key)) is None:

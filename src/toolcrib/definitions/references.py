@@ -10,6 +10,7 @@ from toolcrib.definitions.drafts import check_dynamic_target, check_siblings, ig
 from toolcrib.definitions.faults import SchemaFault
 from toolcrib.definitions.walking import Place, place_of, ref_to, resolve, subschemas, walk
 
+_MOST_PATHS = 2000
 _SAME_VALUE = frozenset({"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas"})
 
 
@@ -115,9 +116,7 @@ def unlink(root: Schema, longest_chain: int) -> None:
     def chain_from(node: Schema, depth: int) -> int:
         if id(node) not in lengths and depth <= longest_chain:
             lengths[id(node)] = None
-            steps = [child for step, child in subschemas(node) if step[0] in _SAME_VALUE]
-            steps += [node["$ref"][1]] if "$ref" in node else []
-            lengths[id(node)] = max((1 + chain_from(step, depth + 1) for step in steps), default=0)
+            lengths[id(node)] = max((1 + chain_from(step, depth + 1) for step in _beside(node)), default=0)
         length = lengths.get(id(node), 0)
         if length is None:
             raise SchemaFault(
@@ -131,8 +130,29 @@ def unlink(root: Schema, longest_chain: int) -> None:
     referring = [node for _, node in nodes if "$ref" in node]
     for node in referring:
         chain_from(node, 0)
+    paths: dict[int, int] = {}
+    for place, node in nodes:
+        # The validator compiles these two keywords along every path, and the paths can double at each level.
+        if node.keys() & {"unevaluatedProperties", "unevaluatedItems"} and _paths(node, paths) > _MOST_PATHS:
+            raise SchemaFault(
+                place,
+                f"an 'unevaluated' keyword here depends on over {_MOST_PATHS:,} paths through references, "
+                "which is too slow to check. Use additionalProperties or items.",
+            )
     for node in referring:
         node["$ref"] = ref_to(places[id(node["$ref"][1])])
+
+
+def _beside(node: Schema) -> list[Schema]:
+    """The linked schemas that apply to the same value as this one."""
+    steps = [child for step, child in subschemas(node) if step[0] in _SAME_VALUE]
+    return steps + ([node["$ref"][1]] if "$ref" in node else [])
+
+
+def _paths(node: Schema, known: dict[int, int]) -> int:
+    if id(node) not in known:
+        known[id(node)] = 1 + sum(_paths(step, known) for step in _beside(node))
+    return known[id(node)]
 
 
 def _id_of(node: Schema) -> str:

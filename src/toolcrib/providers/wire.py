@@ -1,10 +1,11 @@
 """A set of tools in one wire format: definitions out, calls in, results out."""
 
-import pickle
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
+
+from jiter import from_json, to_json
 
 from toolcrib.calls import Result
 from toolcrib.definitions.tool import ToolVersion
@@ -29,7 +30,7 @@ _FEWEST_KEPT = 32
 
 
 class _Export:
-    pickled = b""
+    json = b""
     sources: object = None
     """Held, so that the ids in this export's key stay theirs."""
 
@@ -72,9 +73,9 @@ class Wire:
         # Both are frozen: a tool that changes gets new ones.
         sources = [part for tool in self._tools for part in (tool.spec.definition, tool.spec.options)]
         kept = _export_of(self._format, self._target, bool(strict), tuple(map(id, sources)))
-        if not kept.pickled:
-            kept.sources, kept.pickled = sources, pickle.dumps(self._declare(strict))
-        fresh: list[Json] = pickle.loads(kept.pickled)
+        if not kept.json:
+            kept.sources, kept.json = sources, to_json(self._declare(strict))
+        fresh: list[Json] = from_json(kept.json)
         return fresh
 
     def _declare(self, strict: bool) -> list[Json]:
