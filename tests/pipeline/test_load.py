@@ -114,7 +114,7 @@ def test_waiters_read_their_calls_again_only_when_another_process_changes_them(s
         await asyncio.sleep(0.6)
         assert sorted(reads) == ids
         for id in ids:
-            other.approvals.approve(id, by=BOB)
+            other.approvals.approve(id, by=Principal("bob", ["approver"]))
         return await waits
 
     with ToolRegistry(store) as registry, ToolRegistry(store) as other:
