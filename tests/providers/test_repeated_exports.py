@@ -39,5 +39,5 @@ def test_an_export_follows_the_tools_the_format_and_strictness(registry):
     registry.unregister("tool_39")
     add(registry, "tool_39", risk="high")
     assert not registry.tools().export("mcp")[-1]["annotations"]["readOnlyHint"]
-    add(registry, "tool_39", "查询。")
+    add(registry, "tool_39", "查询。", version="99")
     assert registry.tools().export("openai")[-1]["function"]["description"] == "查询。"

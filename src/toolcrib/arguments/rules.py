@@ -52,7 +52,8 @@ class Rules:
         self.schema = schema
         self._nodes: dict[tuple[str, ...], Node] = {}
         self.has_integers = False
-        refs, patterns, size = set(), set(), 0
+        patterns: set[str] = set()
+        refs, size = set(), 0
         for _, part in walk(schema):
             size += 1
             patterns.update(part.get("patternProperties", ()), [part.get("pattern", "")])
@@ -192,7 +193,9 @@ class Node:
     def _accepts_members(self, batch: object) -> bool:
         key = (bits := _trial.get()[0], "members")
         if key not in self._tests:
-            rule = {k: self._reference(k) for k in ("items", "additionalProperties") if k in self.schema}
+            rule: Schema = {
+                k: self._reference(k) for k in ("items", "additionalProperties") if k in self.schema
+            }
             for keyword in ("properties", "patternProperties"):
                 rule[keyword] = {
                     name: self._reference(keyword, name) for name in self.schema.get(keyword, ())

@@ -72,7 +72,7 @@ class Wire:
             return self._declare(strict)
         # Both are frozen: a tool that changes gets new ones.
         sources = [part for tool in self._tools for part in (tool.spec.definition, tool.spec.options)]
-        kept = _export_of(self._format, self._target, bool(strict), tuple(map(id, sources)))
+        kept = _export_of(id(self._format), self._target, bool(strict), tuple(map(id, sources)))
         if not kept.json:
             kept.sources, kept.json = sources, to_json(self._declare(strict))
         fresh: list[Json] = from_json(kept.json)
