@@ -6,17 +6,15 @@ import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from toolcrib.approvals.approval import Approver
-from toolcrib.approvals.policy import Policy
-from toolcrib.approvals.requirements import is_concerned
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.backend import Offered, not_found
-from toolcrib.calls import Principal, Progress, Result
+from toolcrib.calls import Principal, Progress, Result, checked_id
 from toolcrib.catalog.catalog import Catalog
 from toolcrib.catalog.health import Health
-from toolcrib.catalog.references import Dangling, dangling_references
+from toolcrib.catalog.references import dangling_references
 from toolcrib.catalog.scenes import Scenes
 from toolcrib.definitions.definition import Definition
 from toolcrib.definitions.options import Options
@@ -33,7 +31,11 @@ from toolcrib.lifecycle.service import CallService
 from toolcrib.limits import Limits
 from toolcrib.pipeline.approval import ApprovalStep
 from toolcrib.pipeline.pipeline import Pipeline
+from toolcrib.pipeline.policy import PolicyStep
 from toolcrib.pipeline.recording import Recorder
+from toolcrib.policy.checking import Problem, problems_with_tool
+from toolcrib.policy.coverage import CompiledPolicy, Dependencies
+from toolcrib.policy.entries import Policy
 from toolcrib.selection.ranking import Ranking
 from toolcrib.selection.settings import Selection
 from toolcrib.store.database import Database
@@ -41,6 +43,10 @@ from toolcrib.store.durable_call import DurableCall, State
 from toolcrib.store.runs import Expiry
 from toolcrib.store.store import Store
 from toolcrib.store.versions import Hold, Versions
+
+if TYPE_CHECKING:
+    from toolcrib.selection.learning import Learning
+    from toolcrib.selection.learnt import Learnt
 
 
 class Source(Protocol):
@@ -73,22 +79,24 @@ class Runtime:
     ) -> None:
         shared_rates = RedisRates(redis) if redis else None
         self.limits = limits
-        self.policy = policy
         self.sources: list[Source] = []
         self.threads = threads = Threads()
         self.store = store = Store(location, limits)
         self.catalog = catalog = Catalog(Versions(store.database))
-        self.ranking = Ranking(selection, catalog.subscribe)
+        learning = _learning(store) if selection and selection.learn else None
+        self.ranking = Ranking(selection, catalog.subscribe, learning)
         self.health = Health(limits.health_interval_seconds, threads.loop, catalog.changed)
 
         leases, approvals = Leases(store), ApprovalService(store, on_ready=lambda: self.queue.poke())
+        judging = PolicyStep(CompiledPolicy(policy), store, leases)
         self.pipeline = pipeline = Pipeline(
             Recorder(store, leases, limits, threads.blocking),
+            judging,
             ApprovalStep(
                 store.calls,
                 leases,
                 approvals,
-                policy=policy,
+                policy=judging,
                 approver=approver,
                 limits=limits,
                 on_stored=self._stored,
@@ -104,12 +112,17 @@ class Runtime:
         )
         self.result_tool = result_tool(calls, self._page_size)
         self._closed = False
+        self._warned: set[Problem] = set()
         self._needs_care = True
         """The next call must do more than run: see `_take_care`."""
 
         ticker = threads.ticker
         ticker.jobs += [leases.heartbeat, self.health.run_due, self.queue.dispatch, store.calls.sweep]
         ticker.jobs.append(Expiry(store.database))
+        if learning:
+            pipeline.recorder.observers.append(learning.credits.observe)
+            ticker.jobs.append(learning.sync)
+            ticker.start()
         if store.database.shared:
             ticker.jobs.append(catalog.refresh)
             ticker.start()
@@ -118,12 +131,20 @@ class Runtime:
     def __repr__(self) -> str:
         return repr(self.store.database.name)
 
+    @property
+    def policy(self) -> Policy:
+        return self.pipeline.policy.compiled.policy
+
     # Defining
 
     def add(self, tools: Sequence[ToolVersion], *, replace: bool = False, hold: Hold | None = None) -> None:
         """Register all of `tools`, or none. See `Catalog.add`."""
         if any(tool.name == RESULT_TOOL for tool in tools):
             raise DefinitionError(f"Tool {RESULT_TOOL!r}: that name is toolcrib's own. Choose another.")
+        for tool in () if replace else tools:  # An upstream's change must not take its other tools down.
+            for problem in problems_with_tool(self.pipeline.policy.compiled, tool):
+                if problem.is_fatal:
+                    raise DefinitionError(problem.message)
         self.catalog.add(tools, replace=replace, hold=hold)
         for tool in tools:
             if check := tool.spec.options.health_check:
@@ -139,10 +160,26 @@ class Runtime:
         self.catalog.add_scene(name, groups)
         self._needs_care = True
 
-    def dangling(self) -> list[Dangling]:
-        """Rules and scenes that name something which nothing has, and so do nothing."""
+    def dangling(self) -> list[Problem]:
+        """Entries and scenes that name something which nothing has."""
         down = [source.name for source in self.sources if source.problem]
-        return dangling_references(self.policy, self.catalog, down)
+        return dangling_references(self.pipeline.policy.compiled, self.catalog, down)
+
+    def warn(self, problems: Sequence[Problem]) -> None:
+        for problem in problems:
+            if problem not in self._warned:
+                self._warned.add(problem)
+                log.warning("%s", problem.message)
+
+    def teach(self, tenant: str | None, tasks: Sequence[tuple[str, Sequence[str]]]) -> None:
+        """Learn all of these pairs of a task and its tools, or none."""
+        if self.ranking.learning is None:
+            raise ToolcribError(
+                "Learning is off. Set Selection(learn=True), or learn = true under [selection]."
+            )
+        for name in {name: None for _, names in tasks for name in names}:
+            self.catalog.get(name, None)  # Raises, with the nearest names.
+        self.ranking.learning.teach(None if tenant is None else checked_id("A tenant", tenant, 200), tasks)
 
     # The backend protocol
 
@@ -168,20 +205,30 @@ class Runtime:
         return Offered(filter(is_offered, list(self.catalog.serving.values())), self.ranking)
 
     def select(self, caller: Principal, task: str, limit: int, scene: str | None) -> Offered:
+        learning = self.ranking.learning
+        learnt = learning.learnt(caller.tenant) if learning else None
+        return Offered(self.rank(caller, task, limit, scene, learnt), self.ranking)
+
+    def rank(
+        self, caller: Principal, task: str, limit: int, scene: str | None, learnt: "Learnt | None"
+    ) -> list[ToolVersion]:
         self._catch_up()
         scope = self.catalog.scenes.scope(scene)
-        ranked = self.ranking.selector().rank(
+        return self.ranking.selector().rank(
             task,
             limit=limit,
             allowed=self.catalog.offer(caller, scope),
             groups=self.catalog.scenes.groups,
             scope=scope,
             roles=caller.roles,
+            learnt=learnt,
         )
-        return Offered(ranked, self.ranking)
 
     def may_pause(self, tool: ToolVersion) -> bool:
-        return is_concerned(self.policy, tool)
+        return self.pipeline.policy.coverage(tool).may_pause
+
+    def dependencies(self, tool: ToolVersion) -> Dependencies:
+        return self.pipeline.policy.coverage(tool).dependencies
 
     def call(
         self,
@@ -201,7 +248,11 @@ class Runtime:
                 offered = [each.name for each in self.tools(principal).tools]
                 return not_found(self, name, arguments, principal, driver, offered)
             tool = found
-        return self.pipeline.run(CallState(tool, arguments, principal, driver, key, on_progress))
+        call = CallState(tool, arguments, principal, driver, key, on_progress)
+        work = self.pipeline.run(call)
+        if self.pipeline.policy.compiled.watched and (key or tool.chain.may_pause):
+            return self.calls.delivery.to_repeat(call, work)
+        return work
 
     def refuse(
         self,
@@ -229,6 +280,8 @@ class Runtime:
             self._closed = self._needs_care = True
             for source in self.sources:
                 source.close()
+            if self.ranking.learning:
+                self.ranking.learning.close()
         try:
             self.calls.leases.close()
         finally:
@@ -251,8 +304,7 @@ class Runtime:
         self._catch_up()
         if self._needs_care:  # Tools may be registered in any order, so only a call shows that all are there.
             self._needs_care = False
-            for each in self.dangling():
-                log.warning("%s", each.message)
+            self.warn(self.dangling())
 
     def _catch_up(self) -> None:
         """In a forked child, take in what operators have changed since the fork, and keep up from now on."""
@@ -272,6 +324,13 @@ class Runtime:
     def _page_size(self, name: str) -> int:
         tool = self.catalog.serving.get(name)
         return (tool and tool.spec.options.max_result_chars) or self.limits.result_chars
+
+
+def _learning(store: Store) -> "Learning":
+    from toolcrib.selection.learning import Learning  # It loads numpy.
+    from toolcrib.store.lessons import Lessons
+
+    return Learning(Lessons(store.database))
 
 
 _open: weakref.WeakSet[Runtime] = weakref.WeakSet()

@@ -29,12 +29,13 @@ from toolcrib.server.tokens import TokenSettings
 from toolcrib.sources import settings as sources
 from toolcrib.store.audit import Audit
 from toolcrib.store.events import AuditEvent
+from toolcrib.store.records import Verdict
 from toolcrib.toolset import Messages
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 REFERENCE = ROOT / "docs" / "commands.md"
 
-MODULES = ("toolcrib", "toolcrib.toolkits", "toolcrib.frameworks", "toolcrib.server")
+MODULES = ("toolcrib", "toolcrib.toolkits", "toolcrib.frameworks", "toolcrib.server", "toolcrib.testing")
 RETURNED = (
     Approvals,
     Audit,
@@ -43,10 +44,14 @@ RETURNED = (
     Reason,
     Stats,
     Usage,
+    Verdict,
 )  # Reached only through the exported names.
+MADE_BY_US = (toolcrib.Conversation, toolcrib.Tool, toolcrib.ToolSet)
 TABLES = {
     "local": toolcrib.Principal,
     "policy": toolcrib.Policy,
+    "policy.require": toolcrib.Require,
+    "policy.quotas": toolcrib.Quota,
     "policy.rules": toolcrib.Rule,
     "limits": toolcrib.Limits,
     "selection": toolcrib.Selection,
@@ -83,10 +88,14 @@ def described(path, thing):
         if issubclass(thing, enum.Enum):
             yield from (f"{path}.{name} = {member.value}" for name, member in thing.__members__.items())
             return
-        for name in {*vars(thing), *getattr(thing, "__annotations__", ())}:
+        for name in {
+            *vars(thing),
+            *getattr(thing, "__annotations__", ()),
+            *getattr(thing, "__dataclass_fields__", ()),
+        }:
             if name[0] != "_":
                 yield from described(f"{path}.{name}", getattr(thing, name, None))
-        if "__init__" not in vars(thing) or thing in (toolcrib.Tool, toolcrib.ToolSet):  # Only we make those.
+        if "__init__" not in vars(thing) or thing in MADE_BY_US:
             return
     if inspect.isclass(thing) or inspect.isroutine(thing):
         yield from parameters(path, thing)

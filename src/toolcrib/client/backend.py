@@ -21,6 +21,7 @@ from toolcrib.drivers import Driver, Threads, Work
 from toolcrib.errors import NotFoundError, ToolcribError
 from toolcrib.lifecycle.result_tool import DEFINITION
 from toolcrib.limits import Limits
+from toolcrib.policy.coverage import Dependencies
 from toolcrib.serialization import to_text
 from toolcrib.store import open_database
 from toolcrib.store.database import Database
@@ -101,6 +102,9 @@ class RemoteBackend:
 
     def may_pause(self, tool: ToolVersion) -> bool:
         return tool.risk is not RiskLevel.LOW  # The server keeps its rules to itself.
+
+    def dependencies(self, tool: ToolVersion) -> Dependencies:
+        return Dependencies()
 
     async def call(
         self,

@@ -15,6 +15,7 @@ from toolcrib.execution.outcomes import store_unreachable
 from toolcrib.execution.state import CallState
 from toolcrib.lifecycle.calls import Calls, Decider
 from toolcrib.lifecycle.decider import LocalDecider
+from toolcrib.lifecycle.delivery import Delivery
 from toolcrib.messages import Reason
 from toolcrib.pipeline.pipeline import Pipeline
 from toolcrib.scope import Scope
@@ -47,6 +48,7 @@ class CallService(Calls):
         self._catalog = catalog
         self._pipeline = pipeline
         self._catch_up = catch_up
+        self.delivery = Delivery(store.database, catalog, pipeline.policy, self._row)
 
     # Who reaches a call
 
@@ -78,9 +80,21 @@ class CallService(Calls):
     # Following it
 
     def result(self, id: str, principal: Principal | None) -> Result:
-        return _result(self._look(id, principal))
+        return self.delivery.by_id(_result(self._look(id, principal)))
 
     async def resume(
+        self,
+        id: str,
+        principal: Principal | None,
+        driver: Driver,
+        on_progress: Progress | None = None,
+        *,
+        as_worker: bool = False,
+    ) -> Result:
+        result = await self.run_if_ready(id, principal, driver, on_progress, as_worker=as_worker)
+        return await self._delivered(result, driver)
+
+    async def run_if_ready(
         self,
         id: str,
         principal: Principal | None,
@@ -117,16 +131,17 @@ class CallService(Calls):
             with self._store.calls.watchers.watching(str(id)) as watch:
                 found = await driver.call(self._look, id, principal)
                 if isinstance(found, DurableCall) and found.state is State.READY and not found.background:
-                    result = await self.resume(id, principal, driver, on_progress)
+                    result = await self.run_if_ready(id, principal, driver, on_progress)
                 else:
                     result = _result(found)
                 left = deadline - time.monotonic()
                 if result.status not in (Status.PENDING, Status.RUNNING) or left <= 0:
-                    return result
+                    break
                 if self.is_draining and seconds is not None:
-                    return result
+                    break
                 watch.seen = found.stage if isinstance(found, DurableCall) else ()
                 await driver.wait(watch.changed, min(left, _LONGEST_SLEEP_SECONDS))
+        return await self._delivered(result, driver)
 
     def stop_waiting(self) -> None:
         """Let every wait that has a time limit return now."""
@@ -138,7 +153,7 @@ class CallService(Calls):
     def cancel(self, id: str, principal: Principal | None, by: Principal | None = None) -> Result:
         found = self._look(id, principal)
         if not isinstance(found, DurableCall) or found.state is State.DONE:
-            return _result(found)
+            return self.delivery.by_id(_result(found))
         try:
             with self._store.calls.transaction(id) as (session, call):
                 if call.state is State.RUNNING:
@@ -152,7 +167,7 @@ class CallService(Calls):
         except StoreError as error:
             return _down(id, error)
         self.leases.cancel(id)
-        return call.result()
+        return self.delivery.by_id(call.result())
 
     def settle(self, id: str, status: str, by: Principal | None, note: str) -> Result:
         if status not in (Status.OK, Status.ERROR):
@@ -170,6 +185,13 @@ class CallService(Calls):
             id, Status(status), finding(note=note and reasons.NOTE(text=note)), by.id if by else ""
         )
         return self.result(id, None)
+
+    async def _delivered(self, result: Result, driver: Driver) -> Result:
+        return await driver.call(self.delivery.by_id, result) if self.delivery.is_needed else result
+
+    def _row(self, id: str) -> CallRow | None:
+        found = self.read(id, None)
+        return row_in(found) if found else None
 
     def _look(self, id: str, principal: Principal | None) -> Found | Result:
         try:

@@ -1,7 +1,8 @@
 """An HTTP API whose operations are tools."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,21 +11,20 @@ import httpx2
 
 from toolcrib.calls import Context, RiskLevel
 from toolcrib.checks import is_url
+from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.files import read_document
 from toolcrib.errors import DefinitionError, NotReachedError, ToolcribError, ToolError
+from toolcrib.execution.results import Noted
 from toolcrib.runtime import Runtime
 from toolcrib.sources.http import TooLargeError, failure, new_client, same_origin
 from toolcrib.sources.imports import UpstreamTool
-from toolcrib.sources.openapi.document import Document, name_of
+from toolcrib.sources.openapi.document import MALFORMED, Document, name_of
 from toolcrib.sources.openapi.operations import READING, Operation, OperationReader
 from toolcrib.sources.openapi.paths import Paths
 from toolcrib.sources.openapi.requests import build_request
-from toolcrib.sources.openapi.responses import fetch, value_of
+from toolcrib.sources.openapi.responses import fetch, pointers, value_of
 from toolcrib.sources.settings import Settings
 from toolcrib.sources.upstream import Upstream
-
-# What a document raises when it has, say, a list where the format wants an object.
-_MALFORMED = (AttributeError, KeyError, TypeError, RecursionError)
 
 
 class OpenApiSource(Upstream):
@@ -41,6 +41,7 @@ class OpenApiSource(Upstream):
         self._client: httpx2.AsyncClient | None = None
         self._base: httpx2.URL | None = None
         self._paths = Paths(())
+        self._former: OperationReader | None = None
         self._operations: dict[str, Operation] = {}
         if not is_url(place := settings.own["openapi"]):
             try:
@@ -66,11 +67,13 @@ class OpenApiSource(Upstream):
         except httpx2.InvalidURL as error:
             raise ToolError(f"These arguments do not fit into a URL: {error}.", status="invalid") from None
         try:
-            return value_of(self.name, await fetch(self._client, request, self._settings.max_response_bytes))
+            answer = await fetch(self._client, request, self._settings.max_response_bytes)
         except httpx2.RequestError as error:
             if isinstance(error, TooLargeError) and request.method in READING:
                 raise ToolError(f"Ask for less: {error}.") from None
             raise failure(self.name, error) from None
+        value, mask = value_of(self.name, answer), self._settings.secrets.mask
+        return Noted(mask(value), mask(note)) if (note := pointers(answer.response)) else value
 
     async def _check_health(self, client: httpx2.AsyncClient) -> str | None:
         if not (path := self._settings.own.get("health_path")) or self._base is None:
@@ -101,8 +104,9 @@ class OpenApiSource(Upstream):
         try:
             document = Document(root)
             base = httpx2.URL(own["base_url"]) if "base_url" in own else _server(document, origin)
-            reader = OperationReader(document, self._headers, own.get("fixed", {}), own.get("expose", ()))
-        except _MALFORMED as error:
+            given = document, self._headers, own.get("fixed", {}), own.get("expose", ())
+            reader, self._former = OperationReader(*given), OperationReader(*given, as_in_0_1=True)
+        except MALFORMED as error:
             raise ToolcribError(
                 f"the document's servers or security schemes are malformed ({error!r})"
             ) from None
@@ -118,23 +122,41 @@ class OpenApiSource(Upstream):
             try:
                 if "base_url" not in own and document.server(item[method], item) != document.server():
                     raise DefinitionError("it names a server of its own; set base_url to say where calls go")
-                operations[name] = reader.read(method, path, item)
+                operations[name] = reader.read(method, path)
             except DefinitionError as error:
                 skipped[name] = str(error)
-            except _MALFORMED as error:
+            except MALFORMED as error:
                 skipped[name] = f"its part of the document is malformed ({error!r})"
         self._paths = Paths((method, path) for method, path, _ in found)
         self._operations = operations
-        self._offer([_offer(name, operation) for name, operation in operations.items()], skipped)
-        self._base = base
+        self._offer(
+            [_offer(name, operation, self._former_parameters) for name, operation in operations.items()],
+            skipped,
+        )
+        self._base, self._former = base, None  # The tools have their versions, and the document can be freed.
+
+    def _former_parameters(self, operation: Operation) -> Schema:
+        assert self._former is not None, "Only asked while the document is loaded."
+        try:
+            return self._former.read(operation.method.lower(), operation.path).parameters
+        except MALFORMED as error:
+            raise DefinitionError(repr(error)) from None
 
 
-def _offer(name: str, operation: Operation) -> UpstreamTool:
+def _offer(name: str, operation: Operation, former: Callable[[Operation], Schema]) -> UpstreamTool:
     reads = operation.method in READING
     risk = RiskLevel.LOW if reads else RiskLevel.HIGH if operation.method == "DELETE" else RiskLevel.MEDIUM
     # HTTP promises that PUT and DELETE can be repeated too, but too many APIs break that promise.
     behaviour = f"{operation.method} {operation.path}"
-    return UpstreamTool(name, operation.description, operation.parameters, behaviour, risk, idempotent=reads)
+    return UpstreamTool(
+        name,
+        operation.description,
+        operation.parameters,
+        behaviour,
+        risk,
+        idempotent=reads,
+        former_parameters=partial(former, operation),
+    )
 
 
 def _server(document: Document, origin: httpx2.URL | None) -> httpx2.URL:
