@@ -14,10 +14,13 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.inbound import x_mcp_header_map
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic_core import to_json
+from starlette.datastructures import URL
 from starlette.types import Message, Receive, Scope, Send
 
+from toolcrib.calls import identity
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import NotFoundError
+from toolcrib.server.conversations import requested_scope
 from toolcrib.server.mcp.client import Client, Request
 from toolcrib.server.mcp.fast_path import FastPathCall
 from toolcrib.server.mcp.server import ToolServer
@@ -44,7 +47,8 @@ class Mcp:
         headers = dict(scope["headers"])
         client = await self._client(scope, headers)
         # The SDK lets only the user who opened a session use it.
-        scope = {**scope, _CLIENT: client, "user": _user(client.caller.id, client.scene, client.on_demand)}
+        user = _user(identity(client.caller), client.scene, client.on_demand)
+        scope = {**scope, _CLIENT: client, "user": user}
         before = _client.set(client)
         try:
             if scope["method"] == "GET":
@@ -84,7 +88,7 @@ class Mcp:
     async def _client(self, scope: Scope, headers: Mapping[bytes, bytes]) -> Client:
         path = route_path(scope)
         try:
-            caller = await self._service.access.principal(headers)
+            caller = await self._service.access.principal(headers, self._resources(scope, path))
         except Refusal as refusal:
             if refusal.status == 401 and self._issuer:
                 link = self._url(scope) + _METADATA + quote(path)
@@ -97,7 +101,8 @@ class Mcp:
             raise Refusal(404, str(error)) from None
         session = headers.get(b"mcp-session-id", b"").decode("latin-1")
         on_demand = bool(query := scope["query_string"]) and _asks_for_on_demand(query)
-        return Client(caller, scene, on_demand, partial(self._where, scope), session)
+        conversation = requested_scope(caller, headers).id
+        return Client(caller, scene, on_demand, partial(self._where, scope), session, conversation)
 
     def _where(self, scope: Scope, call: DurableCall) -> str:
         url = self._service.console_url or self._url(scope)
@@ -106,6 +111,16 @@ class Mcp:
     def _url(self, scope: Scope) -> str:
         host = quote(dict(scope["headers"]).get(b"host", b""), safe=":[]")
         return self._service.url or f"{scope['scheme']}://{host}{quote(scope.get('root_path', ''))}"
+
+    def _resources(self, scope: Scope, path: str) -> tuple[str, ...]:
+        """What `metadata` advertises for this path and above it. Never by Host, which the sender chooses."""
+        if not self._issuer:
+            return ()
+        own = URL(
+            scope={**scope, "headers": [], "path": quote(scope.get("root_path", "")), "query_string": b""}
+        )
+        base = self._service.url or str(own)
+        return base, f"{base}/", f"{base}/mcp", base + quote(path)
 
     def _schema_for_headers(self, name: str) -> Mapping[str, Any] | None:
         """Without this the SDK would list every tool for each call."""
