@@ -2,7 +2,6 @@
 
 import threading
 import time
-from array import array
 from collections import defaultdict
 from collections.abc import Hashable
 
@@ -10,7 +9,7 @@ from toolcrib.definitions.options import Rate
 from toolcrib.errors import ToolcribError, log, needs_extra
 from toolcrib.threads import ForkAware
 
-# There is a sliding window for each caller and tool, so it is one flat array: the calls in it, until when new
+# There is a sliding window for each caller and tool, so it is one flat list: the calls in it, until when new
 # calls share its last entry, and then its entries, each the moment that it leaves and its number of calls.
 _TOTAL, _SHARED_UNTIL, _OLDEST, _NEWEST = 0, 1, 2, -2
 
@@ -20,7 +19,7 @@ class LocalRates(ForkAware):
 
     def _reset(self) -> None:
         self._lock = threading.Lock()
-        self._windows: defaultdict[str, dict[Hashable, array[float]]] = defaultdict(dict)
+        self._windows: defaultdict[str, dict[Hashable, list[float]]] = defaultdict(dict)
         self._room = 1024  # New windows until the next sweep.
 
     def take(self, tool: str, caller: Hashable, rate: Rate) -> float:
@@ -29,7 +28,7 @@ class LocalRates(ForkAware):
             now, (calls, seconds) = time.monotonic(), rate
             window = self._windows[tool].get(caller)
             if window is None or window[_NEWEST] <= now:
-                self._windows[tool][caller] = array("d", (1, now + seconds / 100, now + seconds, 1))
+                self._windows[tool][caller] = [1, now + seconds / 100, now + seconds, 1]
                 self._room -= window is None
                 if not self._room:
                     self._sweep(now)
