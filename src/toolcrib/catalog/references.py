@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from toolcrib.catalog.catalog import Catalog, near_names
+from toolcrib.catalog.catalog import Catalog
 from toolcrib.policy.checking import Problem, problems
 from toolcrib.policy.coverage import CompiledPolicy
 from toolcrib.text import did_you_mean
@@ -14,7 +14,7 @@ def dangling_references(
     tools, scenes = dict(catalog.serving), catalog.scenes
     absent = tuple(f"{source}__" for source in sources_down)
     return [
-        *problems(policy, tools.values(), absent, lambda name: near_names(name, list(tools))),
+        *problems(policy, tools.values(), absent, lambda name: did_you_mean(name, tools)),
         *(
             Problem(
                 f"scenes.{scene}",
