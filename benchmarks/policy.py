@@ -3,7 +3,10 @@
 Times are the CPU time of the whole process, on SQLite. For the second part, one real call's rows are copied
 until the store has that many records, spendings and earlier calls.
 
-    python benchmarks/policy.py [--records 1000000]
+The peer needs an older `cryptography` than we test with, so it goes in a folder of its own.
+
+    pip install --target .cache/govern agent-governance-toolkit-core==5.0.0
+    PYTHONPATH=.cache/govern python benchmarks/policy.py [--records 1000000]
 """
 
 import argparse
@@ -61,9 +64,8 @@ def one_call(folder, stack):
     times = race(contestants)
     for name, micros in times.items():
         print(f"{name:<28}{micros:8.1f} µs")
-    print(
-        f"Uncovered against no policy: {times['entries for other tools'] / times['no policy']:.2f} (at most 1.05)"
-    )
+    uncovered = times["entries for other tools"] / times["no policy"]
+    print(f"Uncovered against no policy: {uncovered:.2f} (at most 1.05)")
     print(f"CEL against govern: {times['one CEL requirement'] / times['govern, one rule']:.2f} (at most 0.5)")
 
 
@@ -87,7 +89,8 @@ def fill(path, count):
             ]
             db.execute(
                 f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < ?)"
-                f" INSERT INTO {table} ({', '.join(columns)}) SELECT {', '.join(changes.get(each, each) for each in columns)}"
+                f" INSERT INTO {table} ({', '.join(columns)})"
+                f" SELECT {', '.join(changes.get(each, each) for each in columns)}"
                 f" FROM numbers, (SELECT * FROM {table} ORDER BY rowid LIMIT 1)",
                 [count],
             )
@@ -112,7 +115,8 @@ def growth(folder, stack, records):
     for kind in ("after", "a quota"):
         empty, full = times[kind, 0], times[kind, records]
         print(
-            f"Under {kind}: {empty:.0f} µs, and {full:.0f} with {records:,} records: {full / empty:.2f} (at most 1.5)"
+            f"Under {kind}: {empty:.0f} µs, and {full:.0f} with {records:,} records:"
+            f" {full / empty:.2f} (at most 1.5)"
         )
 
 

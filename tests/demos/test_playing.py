@@ -6,7 +6,7 @@ import pytest
 from tests.support import COMMAND, eventually, run_command
 
 OUTCOMES = {
-    "shop": "ok ok invalid denied pending ok",
+    "shop": "ok ok invalid denied denied pending ok rate_limited",
     "calculator": "ok ok ok error",
     "database": "ok ok ok denied",
     "email": "ok ok ok pending ok",
@@ -18,7 +18,10 @@ OUTCOMES = {
 def test_each_demo_plays_to_its_end_without_a_terminal(tmp_path, name, language):
     done = run_command(tmp_path, "demo", name, "--lang", language)
     assert done.returncode == 0, done.stderr
-    assert re.findall(r"^ +(ok|error|invalid|denied|pending):", done.stdout, re.M) == OUTCOMES[name].split()
+    assert (
+        re.findall(r"^ +(ok|error|invalid|denied|pending|rate_limited):", done.stdout, re.M)
+        == OUTCOMES[name].split()
+    )
     assert ("脚本" if language == "zh" else "script") in done.stdout.splitlines()[1]
     assert len(done.stdout.splitlines()) < 50
     assert list(tmp_path.iterdir()) == []

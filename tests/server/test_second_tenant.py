@@ -65,6 +65,7 @@ WORKING = [
     "audit --conversation chat --until 0s",
     "audit export -o export.jsonl",
     "policy replay --json",
+    "learn --forget",
     "versions refund",
     "keys create own",
     "keys list",

@@ -104,17 +104,14 @@ def learn_queries(
     app: AppOption = None,
 ) -> None:
     """Teach selection which tools your tasks need, or clear what it has learnt."""
-    from toolcrib.calls import checked_id
     from toolcrib.selection.evaluation import read_queries
     from toolcrib.store.lessons import Lessons
 
     if forget == (file is not None):
         raise ToolcribError("Give either a file of queries or --forget.")
-    if tenant is not None:
-        checked_id("A tenant", tenant, 200)
     queries = read_queries(file) if file else []
     with opened(config, app, sources=not forget) as at:
-        database = at.runtime.store.database
+        database, tenant = at.runtime.store.database, at.tenant(tenant)
         if not database.shared:
             raise ToolcribError("This registry's store is in memory, so nothing that it learns would last.")
         if forget:

@@ -101,10 +101,11 @@ class RemoteBackend:
         return Offered(ranked, listing.ranking)
 
     def may_pause(self, tool: ToolVersion) -> bool:
-        return tool.risk is not RiskLevel.LOW  # The server keeps its rules to itself.
+        return tool.risk is not RiskLevel.LOW or bool(self._catalog.data(tool.name).get("may_pause"))
 
     def dependencies(self, tool: ToolVersion) -> Dependencies:
-        return Dependencies()
+        said = self._catalog.data(tool.name).get("depends_on", {})  # A 0.1 server has none.
+        return Dependencies(*(frozenset(said.get(kind, ())) for kind in Dependencies._fields))
 
     async def call(
         self,

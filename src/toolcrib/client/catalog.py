@@ -68,6 +68,10 @@ class RemoteCatalog:
         """As `served`, without asking the server."""
         return self._tools.get(name)
 
+    def data(self, name: str) -> Json:
+        """What the server last said of a tool in a list."""
+        return self._sources.get(name, {})
+
     def listing(self, principal: Principal) -> Listing:
         """At most a second old while the server answers. Raises if it does not, and nothing was kept."""
         # Callers with the same roles are shown the same tools. Nothing of the key can be read from this.

@@ -89,6 +89,11 @@ class Tool(_Options):  # type: ignore[misc]
     enabled: bool
     outage: Annotated[str | None, Field(description="Why it is out of service.")]
     created_at: datetime
+    may_pause: Annotated[bool | None, Field(description="In lists: whether a call may need approval.")] = None
+    depends_on: Annotated[
+        dict[str, list[str]] | None,
+        Field(description="In lists: the `tools` and `labels` whose calls bear on how its own are judged."),
+    ] = None
 
 
 class Version(Tool):

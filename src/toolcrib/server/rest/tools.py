@@ -49,7 +49,7 @@ def list_tools(
         offered = dispatcher_of(registry.tools(scene=scene, group=group, principal=caller))
         tools = offered.listed() if format else offered.tools
     scenes = {"groups": registry.groups, "scenes": registry.scenes}
-    digest = _hash([request.app.state.digests.of(tools, revision), scenes])
+    digest = _hash([request.app.state.digests.of(service, tools, revision), scenes])
     etag = f'"{_hash([digest, format, strict, limit, cursor])}"'
     headers = {"etag": etag, "cache-control": "private, no-cache"}
     if {etag, "*"} & {tag.strip().removeprefix("W/") for tag in if_none_match.split(",")}:
@@ -61,7 +61,11 @@ def list_tools(
         passed = set(names[: names.index(cursor) + 1])
         tools = tuple(tool for tool in tools if tool.name not in passed)
     next_cursor = tools[limit - 1].name if len(tools) > limit else None
-    page = {"tools": _shown(tools[:limit], format, strict), "next_cursor": next_cursor, "digest": digest}
+    page = {
+        "tools": _shown(service, tools[:limit], format, strict),
+        "next_cursor": next_cursor,
+        "digest": digest,
+    }
     return Json(page | scenes, headers=headers)
 
 
@@ -73,7 +77,9 @@ def search(service: Server, caller: Caller, body: shapes.Search) -> Response:
     )
     if learning := found.ranking.learning:
         learning.searched(caller, body.query, found.named)
-    return Json({"tools": _shown(found.listed() if body.format else found.tools, body.format, body.strict)})
+    return Json(
+        {"tools": _shown(service, found.listed() if body.format else found.tools, body.format, body.strict)}
+    )
 
 
 @router.get("/tools/{name:path}/versions", response_model=shapes.Versions)
@@ -136,11 +142,20 @@ def _visible(service: Service, caller: Principal, name: str) -> ToolVersion:
     raise NotFoundError(no_such_tool(name, known))
 
 
-def _shown(tools: Sequence[ToolVersion], format: str | None, strict: bool = False) -> list[dict[str, Any]]:
+def _shown(
+    service: Service, tools: Sequence[ToolVersion], format: str | None, strict: bool = False
+) -> list[dict[str, Any]]:
     if format:
         return Wire(tools, format).export(strict=strict)
     # Counts differ from call to call and from replica to replica, and would spoil the ETag.
-    return [_without_counts(tool_data(tool)) for tool in tools]
+    return [_without_counts(tool_data(tool)) | _judging(service, tool) for tool in tools]
+
+
+def _judging(service: Service, tool: ToolVersion) -> dict[str, Any]:
+    """What a client must know of the policy, to order a reply's calls and to expect a pause."""
+    coverage = service.runtime.pipeline.policy.coverage(tool)
+    depends_on = {kind: sorted(names) for kind, names in coverage.dependencies._asdict().items()}
+    return {"may_pause": coverage.may_pause, "depends_on": depends_on}
 
 
 def _for(caller: Principal, data: dict[str, Any]) -> dict[str, Any]:
@@ -158,11 +173,11 @@ class Digests:
     def __init__(self) -> None:
         self._known: dict[object, str] = {}
 
-    def of(self, tools: tuple[ToolVersion, ...], revision: int) -> str:
+    def of(self, service: Service, tools: tuple[ToolVersion, ...], revision: int) -> str:
         if (digest := self._known.get((revision, tools))) is None:
             if len(self._known) >= 64:
                 self._known = {}
-            digest = self._known[revision, tools] = _hash(_shown(tools, None))
+            digest = self._known[revision, tools] = _hash(_shown(service, tools, None))
         return digest
 
 
