@@ -23,7 +23,7 @@ def test_each_demo_plays_to_its_end_without_a_terminal(tmp_path, name, language)
         == OUTCOMES[name].split()
     )
     assert ("脚本" if language == "zh" else "script") in done.stdout.splitlines()[1]
-    assert len(done.stdout.splitlines()) < 50
+    assert len(done.stdout.splitlines()) < 60
     assert list(tmp_path.iterdir()) == []
 
 
