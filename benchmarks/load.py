@@ -1,4 +1,4 @@
-"""What stress and hostile input cost. `python benchmarks/load.py [SCENARIO ...]` runs some, or all.
+"""What stress and hostile input cost. `python -m benchmarks.load [SCENARIO ...]` runs some, or all.
 
 A scenario is a function that yields its figures, each with a label. Times are CPU time of the whole process
 unless the label says otherwise. With `PYTHONPATH` set to another release's `src`, it measures that release.
@@ -22,6 +22,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks import store_locks
 from toolcrib import Limits, Principal, ToolRegistry
 
 SCENARIOS = {}
@@ -210,6 +211,21 @@ def stalled_clients():
             "150 stalled clients",
             f"{held} descriptors held after {time.monotonic() - began:.0f} s by the clock",
         )
+
+
+@scenario
+def locked_store_freezes_loop():
+    return store_locks.on_both_databases(store_locks.locked_store_freezes_loop)
+
+
+@scenario
+def hung_store_starves_low_risk():
+    return store_locks.on_both_databases(store_locks.hung_store_starves_low_risk)
+
+
+@scenario
+def long_lock_refusal_time():
+    return store_locks.on_both_databases(store_locks.long_lock_refusal_time)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,10 @@
-"""What a store that hangs costs its callers, by the clock. `python -m benchmarks.store_locks [SCENARIO ...]`
-
-Each scenario runs on SQLite and on PostgreSQL, and starts its own servers.
-"""
+"""The scenarios of `load.py` in which the store hangs. Times are by the clock."""
 
 import asyncio
 import logging
 import os
 import signal
 import sqlite3
-import sys
 import tempfile
 import threading
 import time
@@ -107,26 +103,16 @@ async def long_lock_refusal_time(store):
             yield label, f"{dict(statuses)}, the slowest in {slowest:.2f} s"
 
 
-SCENARIOS = {
-    each.__name__.replace("_", "-"): each
-    for each in (locked_store_freezes_loop, hung_store_starves_low_risk, long_lock_refusal_time)
-}
+def on_both_databases(measure):
+    async def figures(store):
+        return [each async for each in measure(store)]
 
-
-async def main(names):
+    logging.getLogger("toolcrib").setLevel(logging.CRITICAL)  # Each refusal is logged.
     postgres = Postgres()
     try:
-        for name in names:
-            with tempfile.TemporaryDirectory() as folder:
-                for kind, store in (("SQLite", f"{folder}/a.db"), ("PostgreSQL", postgres.new_database())):
-                    async for label, figure in SCENARIOS[name](store):
-                        print(f"{name}: {kind}: {label}: {figure}", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            for kind, store in (("SQLite", f"{folder}/a.db"), ("PostgreSQL", postgres.new_database())):
+                for label, figure in asyncio.run(figures(store)):
+                    yield f"{kind}, by the clock: {label}", figure
     finally:
         postgres.remove()
-
-
-if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(SCENARIOS):
-        sys.exit(f"There is no scenario {min(unknown)!r}. Choose from {', '.join(SCENARIOS)}.")
-    logging.getLogger("toolcrib").setLevel(logging.CRITICAL)
-    asyncio.run(main(sys.argv[1:] or SCENARIOS))

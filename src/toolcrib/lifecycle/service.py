@@ -103,9 +103,10 @@ class CallService(Calls):
         on_progress: Progress | None = None,
         *,
         as_worker: bool = False,
+        budget: StoreBudget | None = None,
     ) -> Result:
         """Only a worker takes a call from the background queue."""
-        budget = StoreBudget()
+        budget = budget or StoreBudget()
         found = await driver.call(self._look, id, principal, budget=budget)
         if not isinstance(found, DurableCall) or found.state is not State.READY:
             return _result(found)
@@ -131,9 +132,10 @@ class CallService(Calls):
         deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
         while True:
             with self._store.calls.watchers.watching(str(id)) as watch:
-                found = await driver.call(self._look, id, principal)
+                budget = StoreBudget()
+                found = await driver.call(self._look, id, principal, budget=budget)
                 if isinstance(found, DurableCall) and found.state is State.READY and not found.background:
-                    result = await self.run_if_ready(id, principal, driver, on_progress)
+                    result = await self.run_if_ready(id, principal, driver, on_progress, budget=budget)
                 else:
                     result = _result(found)
                 left = deadline - time.monotonic()

@@ -78,10 +78,14 @@ class Writer(ForkAware):
     async def pause(self, driver: Driver) -> None:
         """Hold one caller, never its event loop: briefly, or with the buffer full until a write ends."""
         wrote = self._wrote
-        if len(self._rows) > _BACKLOG and self.problem is None:
-            await driver.wait(wrote, BUSY_SECONDS if self._is_at_limit else _BATCH_SECONDS)
-        else:
+        if len(self._rows) <= _BACKLOG or self.problem:
             self.is_behind = False
+        elif self._is_at_limit:
+            await driver.wait(wrote, BUSY_SECONDS)
+        elif driver.blocking:
+            await driver.wait(wrote, _BATCH_SECONDS)
+        else:  # Each wait would leave a callback on a write that hangs, for the garbage collector to walk.
+            await driver.sleep(_BATCH_SECONDS)
 
     def _wake_callers(self) -> None:
         wrote, self._wrote = self._wrote, Future()
