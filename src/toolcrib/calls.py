@@ -4,11 +4,20 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic
 
 from toolcrib import reasons
 from toolcrib.errors import ToolcribError
 from toolcrib.messages import Reason
+
+if TYPE_CHECKING:  # The default lets a strict type checker take a bare `Context`. Python 3.11 has none.
+    from typing_extensions import TypeVar
+
+    Deps = TypeVar("Deps", default=Any)
+else:
+    from typing import TypeVar
+
+    Deps = TypeVar("Deps")
 
 
 class RiskLevel(StrEnum):
@@ -131,10 +140,10 @@ def is_truncated(result: Result) -> bool:
 Progress = Callable[[float, float | None, str | None], None]
 
 
-class Context:
+class Context(Generic[Deps]):
     """Given to a handler's parameter of this type, which the model never sees."""
 
-    __slots__ = ("_listener", "call_id", "cancelled", "conversation_id", "principal")
+    __slots__ = ("_listener", "call_id", "cancelled", "conversation_id", "deps", "principal")
 
     def __init__(
         self,
@@ -143,10 +152,13 @@ class Context:
         _listener: Progress | None = None,
         *,
         conversation_id: str | None = None,
+        deps: Any = None,
     ) -> None:
         self.principal = principal
         self.call_id = call_id
         self.conversation_id = conversation_id
+        self.deps: Deps = deps
+        """The conversation's `deps`. None if it has none, and in a background tool."""
         self.cancelled = False
         """True once the call timed out or was cancelled. A long sync handler should look, and stop."""
         self._listener = _listener

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 
 from toolcrib.backend import Backend
 from toolcrib.calls import Principal, Result
-from toolcrib.drivers import Work, run_sync
+from toolcrib.drivers import Work, async_twin, run_sync
 from toolcrib.scope import Scope, entered, in_scope
 from toolcrib.store.records import Record
 from toolcrib.toolset import ToolSet, checked_key, listed_tools, selected_tools
@@ -53,11 +53,15 @@ class Conversation:
         """Its calls, oldest first."""
         return self._backend.calls.records(self._scope)
 
+    arecords = async_twin(records)
+
     def tools(self, *, scene: str | None = None, group: str | None = None) -> ToolSet:
         return listed_tools(self._backend, self.principal, scene, group, self._scope)
 
     def select(self, task: str, *, limit: int = 15, scene: str | None = None) -> ToolSet:
         return selected_tools(self._backend, self.principal, task, limit, scene, self._scope)
+
+    aselect = async_twin(select)
 
     def execute(self, name: str, arguments: object = None, *, idempotency_key: str | None = None) -> Result:
         key = checked_key(idempotency_key)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,7 +15,7 @@ from toolcrib.backend import Backend, not_found
 from toolcrib.calls import Principal, Progress, Result, Status
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Work
-from toolcrib.scope import Scope, in_scope
+from toolcrib.scope import Scope, current_scope, in_scope, scope_in_force
 from toolcrib.selection.crediting import Task, for_task
 from toolcrib.selection.on_demand import OnDemand
 from toolcrib.selection.ranking import Ranking
@@ -64,7 +64,7 @@ class Dispatcher:
         if learning := self.ranking.learning:
             self.task = learning.task(self.principal, task)
 
-    def reachable(self) -> Container[str]:
+    def reachable(self) -> Mapping[str, ToolVersion]:
         return self.named
 
     def on_demand(self) -> Dispatcher:
@@ -126,9 +126,11 @@ class Dispatcher:
     async def gather(
         self, calls: Sequence[WireCall], works: Sequence[Callable[[], Work[T]]], driver: Driver
     ) -> list[T]:
-        """Do each call's work side by side, except that calls which the policy relates go in order."""
+        """Do each call's work side by side, except that those which share deps or a policy go in order."""
         tools = [self.target(call.name, call.arguments) for call in calls]
-        related = self._related(tools)
+        scope = scope_in_force(self.scope) if self.scope else current_scope()
+        is_serial = scope and scope.is_serial(any(tool.takes_deps for tool in tools if tool))
+        related = list(range(len(calls))) if is_serial else self._related(tools)
         groups = [[place] for place in range(len(calls)) if place not in related] + [related] * bool(related)
         done: dict[int, T] = {}
 
@@ -141,6 +143,13 @@ class Dispatcher:
         ]
         await driver.gather(list(map(in_order, groups)), inline)
         return [done[place] for place in range(len(calls))]
+
+    def related_tools(self) -> set[str]:
+        """The names of the tools whose calls `gather` might have to put in order."""
+        tools = self.reachable().values()
+        needs = {tool: found for tool in tools if any(found := self.backend.dependencies(tool))}
+        kinds = set(needs.values())
+        return {tool.name for tool in tools if tool in needs or any(each.include(tool) for each in kinds)}
 
     def _related(self, tools: Sequence[ToolVersion | None]) -> list[int]:
         """The places of the calls that depend on another of them, or that another depends on."""
@@ -192,7 +201,7 @@ class OnDemandDispatcher(Dispatcher):
     def on_demand(self) -> Dispatcher:
         return self
 
-    def reachable(self) -> Container[str]:
+    def reachable(self) -> Mapping[str, ToolVersion]:
         return self._whole.named
 
     def listed(self) -> tuple[ToolVersion, ...]:

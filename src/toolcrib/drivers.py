@@ -10,12 +10,15 @@ import time
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent import futures
 from concurrent.futures import Future
-from typing import Any, Protocol, TypeVar
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from toolcrib.errors import ToolcribError
 from toolcrib.threads import Loop, LoopThread, Ticker, Workers
 
 T = TypeVar("T")
+S = TypeVar("S")
+P = ParamSpec("P")
 Work = Coroutine[Any, Any, T]
 
 
@@ -27,6 +30,18 @@ def run_sync(work: Work[T]) -> T:
         return done.value  # type: ignore[no-any-return]
     work.close()
     raise ToolcribError("A sync call awaited something outside its driver.")
+
+
+def async_twin(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], Work[T]]:
+    """The async form of a method that blocks on the store or a model. It runs on a thread."""
+
+    @wraps(method)
+    async def twin(self: S, /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        import asyncio
+
+        return await asyncio.to_thread(method, self, *arguments, **keywords)
+
+    return twin
 
 
 class Driver(Protocol):

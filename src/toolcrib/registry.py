@@ -16,7 +16,7 @@ from toolcrib.definitions.building import bind, build_tool
 from toolcrib.definitions.collecting import build_all
 from toolcrib.definitions.options import ToolOptions
 from toolcrib.definitions.tool import Tool
-from toolcrib.drivers import run_sync
+from toolcrib.drivers import async_twin, run_sync
 from toolcrib.errors import DefinitionError, ToolcribError
 from toolcrib.execution.call import Middleware
 from toolcrib.limits import Limits
@@ -195,6 +195,8 @@ class ToolRegistry:
         """Those of `tools` that suit a task best, best first."""
         return selected_tools(self._backend, caller_of(principal), task, limit, scene)
 
+    aselect = async_twin(select)
+
     def learn(self, task: str, tool_names: Iterable[str], *, tenant: str | None = None) -> None:
         """Teach selection that a task needs these tools. It is trusted, and counts at once.
 
@@ -209,10 +211,23 @@ class ToolRegistry:
         expect(all(isinstance(name, str) for name in names), "tool_names", "a list of names", tool_names)
         self._runtime.teach(tenant, [(task, list(dict.fromkeys(names)))])
 
-    def conversation(self, id: str | None = None, *, principal: Principal | None = None) -> Conversation:
-        """This caller's conversation with that id, or a new one. Making it reads and stores nothing."""
+    def conversation(
+        self,
+        id: str | None = None,
+        *,
+        principal: Principal | None = None,
+        deps: object = None,
+        parallel: bool | None = None,
+    ) -> Conversation:
+        """This caller's conversation with that id, or a new one. Making it reads and stores nothing.
+
+        Handlers get `deps` as `Context.deps`. With them, a reply's calls run in order, unless `parallel`.
+        """
+        expect(isinstance(parallel, bool | None), "parallel", "True or False", parallel)
+        if deps is not None and not isinstance(self._backend, Runtime):
+            raise ToolcribError("deps cannot reach a remote registry's handlers, which run on the server.")
         id = new_id() if id is None else conversation_id(id)
-        return Conversation(self._backend, Scope(caller_of(principal), id))
+        return Conversation(self._backend, Scope(caller_of(principal), id, deps=deps, parallel=parallel))
 
     # Operating. Each change is recorded, survives restarts, and reaches other processes within a second.
 

@@ -1,12 +1,12 @@
 """Which conversation a call belongs to. A context variable carries it, so that it reaches nested calls."""
 
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar, Token
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar
 
-from toolcrib.calls import Principal, checked_id
+from toolcrib.calls import Principal, checked_id, identity
 
 T = TypeVar("T")
 
@@ -33,6 +33,29 @@ class Scope:
     run_id: str = ""
     """The agent's run that makes the call."""
     within: Enclosing | None = None
+    deps: Any = field(default=None, repr=False, compare=False)
+    """What handlers get as `Context.deps`. It is never stored."""
+    typed_only: bool = False
+    """`deps` are another framework's, and only for handlers typed `Context[X]`."""
+    parallel: bool | None = None
+
+    def deps_for(self, is_typed: bool) -> Any:
+        return self.deps if is_typed or not self.typed_only else None
+
+    def is_serial(self, is_typed: bool) -> bool:
+        """Whether a call must not overlap the others of its reply. A database session seldom allows it."""
+        return self.deps_for(is_typed) is not None if self.parallel is None else not self.parallel
+
+    def with_deps_of(self, other: "Scope") -> "Scope":
+        """Where `other` has nothing to say, this one's own stay."""
+        if other.deps is None:
+            return self if other.parallel is None else replace(self, parallel=other.parallel)
+        return replace(self, deps=other.deps, typed_only=other.typed_only, parallel=other.parallel)
+
+    def resumed_from(self, here: "Scope | None", caller: Principal) -> "Scope":
+        """A stored call or run stays in its conversation. Only its own caller or owner can bring it deps."""
+        is_own = here and identity(here.owner) in (identity(self.owner), identity(caller))
+        return self.with_deps_of(here) if here and is_own else self
 
 
 CURRENT: ContextVar[Scope | Enclosing | None] = ContextVar("toolcrib_scope", default=None)
@@ -53,13 +76,20 @@ def current_scope() -> Scope | None:
 def scope_in_force(wanted: Scope) -> Scope:
     """`wanted`, unless a handler is running: nothing that it does can leave its conversation."""
     now = current_scope()
-    return now if now and now.within and now.within.is_running else wanted
+    if now and now.within and now.within.is_running:
+        return replace(now.with_deps_of(wanted), run_id=wanted.run_id or now.run_id)
+    return wanted
+
+
+def entered(scope: Scope) -> AbstractContextManager[None]:
+    """Calls made in the block belong to `scope`. A generator must not yield inside it."""
+    return pinned(scope_in_force(scope))
 
 
 @contextmanager
-def entered(scope: Scope) -> Iterator[None]:
-    """Calls made in the block belong to `scope`. A generator must not yield inside it."""
-    token = CURRENT.set(scope_in_force(scope))
+def pinned(scope: Scope) -> Iterator[None]:
+    """`entered`, for a scope that was settled earlier, whatever handler is running now."""
+    token = CURRENT.set(scope)
     try:
         yield
     finally:

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tests.model_servers import Fail, Say
+from toolcrib import ToolRegistry
 from toolcrib.cli import main
 
 TOOLS = """
@@ -64,3 +65,12 @@ def test_without_a_key_it_says_so_and_fails(toolcrib, chat, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
     status, _, err = toolcrib("chat", "--model", chat.model, typed="你好\n")
     assert status == 2 and err.startswith("Error: There is no API key") and err.count("\n") == 1
+
+
+def test_a_named_conversation_and_the_turns_after_a_pause_are_kept(toolcrib, chat):
+    chat.script += [REFUND, Say("九点")]
+    words = ("chat", "--model", chat.model, "--conversation", "工单")
+    _, _, err = toolcrib(*words, typed="退款\n几点开门\n")
+    with ToolRegistry("t.db") as registry:
+        [approval] = registry.approvals.pending()
+    assert approval.conversation == "工单" and err.count(f"Run {approval.run_id} waits") == 2

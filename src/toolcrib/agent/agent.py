@@ -6,15 +6,20 @@ from contextlib import aclosing
 from typing import Any
 
 from toolcrib.agent.apis.scripted import ScriptedModel
+from toolcrib.agent.conversations import scope_to_start
 from toolcrib.agent.loop import Events, Loop, Setup
 from toolcrib.agent.model import api_for
 from toolcrib.agent.output import OutputType
 from toolcrib.agent.run import Event, Run
-from toolcrib.calls import Principal
+from toolcrib.agent.state import State
+from toolcrib.calls import Principal, identity
 from toolcrib.checks import caller_of, expect
-from toolcrib.drivers import run_sync
+from toolcrib.conversation import Conversation, scope_of
+from toolcrib.drivers import async_twin, run_sync
 from toolcrib.errors import ToolcribError
 from toolcrib.registry import ToolRegistry, backend_of
+from toolcrib.scope import Scope
+from toolcrib.store.runs import unfinished_runs
 
 ToolChoice = str | Mapping[str, Any] | None
 
@@ -75,15 +80,20 @@ class Agent:
         *,
         history: Iterable[Any] | None = None,
         principal: Principal | None = None,
+        conversation: Conversation | None = None,
         tool_choice: ToolChoice = None,
     ) -> Run:
         """Answer `text`, after the `messages` of an earlier run if they are given as `history`.
+
+        Without a `conversation`, the run joins the one that those messages carry, or starts a new one.
 
         Raises `AgentError` if the model cannot be asked. That, and any other exception that ends a run
         (`KeyboardInterrupt` and `CancelledError` too), has the run so far as its `.run`.
         """
         return run_sync(
-            _outcome(self._start(text, history, principal, tool_choice, blocking=True, stream=False))
+            _outcome(
+                self._start(text, history, principal, conversation, tool_choice, blocking=True, stream=False)
+            )
         )
 
     async def arun(
@@ -92,10 +102,11 @@ class Agent:
         *,
         history: Iterable[Any] | None = None,
         principal: Principal | None = None,
+        conversation: Conversation | None = None,
         tool_choice: ToolChoice = None,
     ) -> Run:
         return await _outcome(
-            self._start(text, history, principal, tool_choice, blocking=False, stream=False)
+            self._start(text, history, principal, conversation, tool_choice, blocking=False, stream=False)
         )
 
     def stream(
@@ -104,10 +115,13 @@ class Agent:
         *,
         history: Iterable[Any] | None = None,
         principal: Principal | None = None,
+        conversation: Conversation | None = None,
         tool_choice: ToolChoice = None,
     ) -> Generator[Event, None, None]:
         """`run`, as events. Each has the run so far, and the last is the `end`."""
-        return _stepped(self._start(text, history, principal, tool_choice, blocking=True, stream=True))
+        return _stepped(
+            self._start(text, history, principal, conversation, tool_choice, blocking=True, stream=True)
+        )
 
     def astream(
         self,
@@ -115,59 +129,137 @@ class Agent:
         *,
         history: Iterable[Any] | None = None,
         principal: Principal | None = None,
+        conversation: Conversation | None = None,
         tool_choice: ToolChoice = None,
     ) -> AsyncGenerator[Event, None]:
-        return self._start(text, history, principal, tool_choice, blocking=False, stream=True)
+        return self._start(text, history, principal, conversation, tool_choice, blocking=False, stream=True)
 
-    def resume(self, run_id: str, *, principal: Principal | None = None) -> Run:
+    def resume(
+        self,
+        run_id: str,
+        *,
+        history: Iterable[Any] | None = None,
+        principal: Principal | None = None,
+        conversation: Conversation | None = None,
+    ) -> Run:
         """Go on with a paused run, in any process. It stays `paused` while a call is undecided.
 
         However often it is asked, nothing is repeated: a run that has ended is returned as recorded, and one
         that somebody else is resuming is waited for. `principal` limits it to that caller's runs.
+        So does `conversation`, which also brings its `deps`. The run stays in its own conversation.
+        `history` is the conversation's messages, if it has gone on since the pause.
         """
-        return run_sync(_outcome(self._resume(run_id, principal, blocking=True, stream=False)))
+        return run_sync(
+            _outcome(self._resume(run_id, history, principal, conversation, blocking=True, stream=False))
+        )
 
-    async def aresume(self, run_id: str, *, principal: Principal | None = None) -> Run:
-        return await _outcome(self._resume(run_id, principal, blocking=False, stream=False))
+    async def aresume(
+        self,
+        run_id: str,
+        *,
+        history: Iterable[Any] | None = None,
+        principal: Principal | None = None,
+        conversation: Conversation | None = None,
+    ) -> Run:
+        return await _outcome(
+            self._resume(run_id, history, principal, conversation, blocking=False, stream=False)
+        )
 
     def stream_resume(
-        self, run_id: str, *, principal: Principal | None = None
+        self,
+        run_id: str,
+        *,
+        history: Iterable[Any] | None = None,
+        principal: Principal | None = None,
+        conversation: Conversation | None = None,
     ) -> Generator[Event, None, None]:
         """`resume`, as events."""
-        return _stepped(self._resume(run_id, principal, blocking=True, stream=True))
+        return _stepped(self._resume(run_id, history, principal, conversation, blocking=True, stream=True))
 
     def astream_resume(
-        self, run_id: str, *, principal: Principal | None = None
+        self,
+        run_id: str,
+        *,
+        history: Iterable[Any] | None = None,
+        principal: Principal | None = None,
+        conversation: Conversation | None = None,
     ) -> AsyncGenerator[Event, None]:
-        return self._resume(run_id, principal, blocking=False, stream=True)
+        return self._resume(run_id, history, principal, conversation, blocking=False, stream=True)
+
+    def paused(
+        self, *, principal: Principal | None = None, conversation: Conversation | None = None
+    ) -> list[Run]:
+        """A caller's runs that wait for `resume`, soonest to expire first; or only one conversation's."""
+        principal, given = _caller_in(principal, conversation)
+        rows = unfinished_runs(self._setup.backend.run_database, caller_of(principal))
+        return [
+            self._loop(id, blocking=True, stream=False).show(state)
+            for id, saved in rows
+            if not (state := State.loads(saved)).has_ended
+            and state.format == self._setup.api.format
+            and (given is None or given.id == state.conversation)
+        ]
+
+    apaused = async_twin(paused)
 
     def _start(
         self,
         text: str,
         history: Iterable[Any] | None,
         principal: Principal | None,
+        conversation: Conversation | None,
         tool_choice: ToolChoice,
         *,
         blocking: bool,
         stream: bool,
     ) -> Events:
         expect(isinstance(text, str) and bool(text.strip()), "text", "non-empty text", text)
-        is_list = history is None or (
-            isinstance(history, Iterable) and not isinstance(history, str | Mapping)
-        )
-        expect(is_list, "history", "a list of messages, such as run.messages", history)
-        loop = self._loop(f"run_{secrets.token_hex(16)}", blocking, stream)
-        return loop.start(text, history, caller_of(principal), tool_choice)
+        run_id, messages = f"run_{secrets.token_hex(16)}", _messages_of(history)
+        principal, given = _caller_in(principal, conversation)
+        caller = caller_of(principal)
+        scope = scope_to_start(run_id, caller, given, messages)
+        return self._loop(run_id, blocking, stream).start(text, messages, caller, scope, tool_choice)
 
-    def _resume(self, run_id: str, principal: Principal | None, *, blocking: bool, stream: bool) -> Events:
+    def _resume(
+        self,
+        run_id: str,
+        history: Iterable[Any] | None,
+        principal: Principal | None,
+        conversation: Conversation | None,
+        *,
+        blocking: bool,
+        stream: bool,
+    ) -> Events:
         expect(isinstance(run_id, str), "run_id", "the id of a run", run_id)
-        return self._loop(run_id, blocking, stream).resume(
-            None if principal is None else caller_of(principal)
-        )
+        principal, given = _caller_in(principal, conversation)
+        return self._loop(run_id, blocking, stream).resume(principal, given, _messages_of(history))
 
     def _loop(self, run_id: str, blocking: bool, stream: bool) -> Loop:
         threads = self._setup.backend.threads
         return Loop(self._setup, threads.blocking if blocking else threads.awaiting, run_id, stream=stream)
+
+
+def _messages_of(history: Iterable[Any] | None) -> list[Any]:
+    is_list = isinstance(history, Iterable | None) and not isinstance(history, str | Mapping)
+    expect(is_list, "history", "a list of messages, such as run.messages", history)
+    return history if isinstance(history, list) else list(history or ())
+
+
+def _caller_in(
+    principal: Principal | None, conversation: Conversation | None
+) -> tuple[Principal | None, Scope | None]:
+    principal = None if principal is None else caller_of(principal)
+    if conversation is None:
+        return principal, None
+    expect(
+        isinstance(conversation, Conversation), "conversation", "from registry.conversation(id)", conversation
+    )
+    if principal and identity(principal) != identity(conversation.principal):
+        raise ToolcribError(
+            f"Conversation {conversation.id!r} belongs to another caller than principal=. Leave principal= "
+            "out, and give it to registry.conversation()."
+        )
+    return principal or conversation.principal, scope_of(conversation)
 
 
 async def _outcome(events: Events) -> Run:

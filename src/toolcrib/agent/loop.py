@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +14,7 @@ from toolcrib import reasons
 from toolcrib.agent import spans
 from toolcrib.agent.apis.base import Api, Choice, Ending, RejectedCallError, Turn, check_rejected_call
 from toolcrib.agent.choosing import read_choice
+from toolcrib.agent.conversations import check_same_conversation, late_results, scope_to_resume
 from toolcrib.agent.model import Connection
 from toolcrib.agent.nesting import Nested
 from toolcrib.agent.output import OutputType, WrongAnswerError
@@ -28,6 +29,8 @@ from toolcrib.errors import StoreError, ToolcribError
 from toolcrib.lifecycle.calls import Pause, pause_of
 from toolcrib.messages import Reason
 from toolcrib.providers.formats.common import Json, WireCall, get, own_id
+from toolcrib.scope import Scope, pinned
+from toolcrib.store.database import digest
 from toolcrib.store.principals import StoredPrincipal
 from toolcrib.store.runs import StoredRun
 from toolcrib.tracing import answering
@@ -63,6 +66,7 @@ class Loop:
 
     state: State
     tools: AgentTools
+    scope: Scope
 
     def __init__(self, setup: Setup, driver: Driver, run_id: str, *, stream: bool) -> None:
         self.run = Run(run_id)
@@ -75,9 +79,9 @@ class Loop:
         self._span: Span | None = None
 
     async def start(
-        self, text: str, history: Iterable[Any] | None, caller: Principal, choice: object
+        self, text: str, history: list[Any], caller: Principal, scope: Scope, choice: object
     ) -> Events:
-        setup = self._setup
+        setup, self.scope = self._setup, scope
         earlier = None
         if isinstance(history, History) and history.backend_id == id(setup.backend):
             earlier = history.listing
@@ -89,20 +93,23 @@ class Loop:
             caller=StoredPrincipal.of(caller, strict=False),
             system=setup.output.prompt(setup.system) if setup.output else setup.system,
             listing=self.tools.listing,
-            messages=self._sendable([*(history or ()), self._api.user(text)]),
+            messages=self._sendable([*history, self._api.user(text)]),
             tools_allowed=self._choice.mode != "none",
+            conversation=scope.id,
+            owner=(scope.owner.id, scope.owner.tenant),
+            needs_deps=scope.deps_for(is_typed=False) is not None,
         )
         async with Nested(self._guarded()) as events:
             async for event in events:
                 yield event
         yield Event("end", self.run)
 
-    async def resume(self, principal: Principal | None) -> Events:
+    async def resume(self, principal: Principal | None, given: Scope | None, history: list[Any]) -> Events:
         call, ticker = self._driver.call, self._backend.threads.ticker
         ticker.jobs.append(self._stored.renew)
         try:
             ticker.start()
-            while (saved := await call(self._stored.claim, principal and principal.id)) is None:
+            while (saved := await call(self._stored.claim, principal)) is None:
                 await self._driver.sleep(0.1)
             self.state = state = State.loads(saved)
             if state.format != self._api.format:
@@ -112,10 +119,15 @@ class Loop:
             caller = principal or await call(self._current, state.caller)
             state.caller, self._principal = StoredPrincipal.of(caller, strict=False), principal
             self.tools = await call(self._tools_for, state.listing.scene, caller, state.listing)
-            if state.status in ("done", "limit"):
+            self.scope = scope_to_resume(self.run.id, state, given)
+            self._take_newer(history)
+            if state.has_ended:
                 if state.status == "done" and self._setup.output:
                     with suppress(WrongAnswerError):  # Masking a secret may have spoilt it.
                         self.run.value = self._setup.output.read(state.output)
+                self._publish()
+            elif state.needs_deps and self.scope.deps is None:
+                state.status, state.reason = "paused", f"The run cannot go on: {reasons.DEPS_NOT_BROUGHT()}."
                 self._publish()
             else:
                 state.status = "running"
@@ -127,6 +139,20 @@ class Loop:
             with suppress(StoreError):  # Then the lease lapses by itself.
                 await call(self._stored.release)
         yield Event("end", self.run)
+
+    def show(self, state: State) -> Run:
+        """A stored run as it stands. Nothing is run, and no lease is taken."""
+        self.state = state
+        self.tools = self._tools_for(state.listing.scene, state.caller.principal(), state.listing)
+        self._publish()
+        return self.run
+
+    def _take_newer(self, history: list[Any]) -> None:
+        check_same_conversation(self.run.id, self.state, history)
+        messages = self._sendable(history)
+        is_part_of_own = messages == self._sendable(self._messages())[: len(messages)]
+        if not is_part_of_own and digest(messages) not in self.state.pauses:
+            self.state.move_on(messages)
 
     async def _guarded(self) -> Events:
         """The turns. However they end, `run` is up to date and valid, and so is what the store holds."""
@@ -161,7 +187,7 @@ class Loop:
         while not any(each.awaited for each in state.calls):
             for each in state.calls:
                 self.tools.add_result_tool_for(each.result)
-            state.messages, state.calls = self._messages(), []
+            state.close_turn(self._messages())
             if state.status != "running":
                 return
             if reason := self._limit_reached("was still calling tools"):
@@ -216,7 +242,8 @@ class Loop:
             self._choice = Choice()
         state.messages += self._sendable(turn.messages)
         state.calls = [
-            OpenCall(call, outcome(Status.CANCELLED, reasons.RUN_STOPPED_BEFORE())) for call in calls
+            OpenCall(call, outcome(Status.CANCELLED, reasons.RUN_STOPPED_BEFORE()), is_late=self._stored.held)
+            for call in calls
         ]
         state.output, state.usage = self._sendable(turn.text), state.usage + turn.usage
         if ending is Ending.REFUSED:
@@ -279,6 +306,8 @@ class Loop:
             each.result = outcome(Status.UNKNOWN, reasons.RUN_STOPPED_DURING())
         await self._checkpoint()
         await self._side_by_side(answer, self.state.calls)
+        if any(each.awaited for each in self.state.calls):
+            self.state.note_pause()
         await self._checkpoint()
 
     async def _fetch(self, each: OpenCall) -> None:
@@ -289,7 +318,7 @@ class Loop:
             each.result, each.awaited = result, pause is Pause.APPROVAL
 
     async def _side_by_side(self, work: Callable[[OpenCall], Work[None]], calls: list[OpenCall]) -> None:
-        with spans.within(self._span):
+        with spans.within(self._span), pinned(self.scope):
             await self.tools.dispatcher.gather(
                 [each.call for each in calls], [partial(work, each) for each in calls], self._driver
             )
@@ -307,6 +336,9 @@ class Loop:
 
     def _messages(self) -> list[Json]:
         calls = self.state.calls
+        if self.state.has_moved_on:
+            is_due = calls and not any(each.awaited for each in calls)
+            return self.state.messages + ([self._api.user(late_results(calls))] if is_due else [])
         return self.state.messages + self.tools.wire.messages(
             [c.call for c in calls], [c.result for c in calls]
         )
@@ -316,6 +348,7 @@ class Loop:
         run.status, run.output, run.usage, run.reason = state.status, state.output, state.usage, state.reason
         run.messages = history = History(self._messages())
         history.listing = state.listing = self.tools.listing
+        history.conversation_id = run.conversation_id = state.conversation or None
         history.backend_id = id(self._setup.backend)
         # Identical calls share one approval.
         run.pending = list(
@@ -332,21 +365,27 @@ class Loop:
 
     def _store_outcome(self) -> None:
         state = self.state
+        if (
+            state.status == "paused"
+            and (shown := digest(self._sendable(self.run.messages))) not in state.pauses
+        ):
+            state.pauses.append(shown)
         if not self._stored.held:
             if state.status == "paused":
-                self._stored.create(state.caller.principal().id, state.dumps())
+                self._stored.create(state.caller.principal(), state.dumps())
             return
         found = [] if state.status == "paused" else list(self.tools.secrets_in(state.messages))
         # The user's own words and the model's reasoning can hold a secret too, so no message is kept.
         for secrets, arguments in found:
-            state = replace(state, messages=[], output=secrets.scrub(state.output, arguments))
-        self._stored.save(state.dumps())
+            state = replace(state, messages=[], pauses=[], output=secrets.scrub(state.output, arguments))
+        self._stored.save(state.dumps(), state.has_ended)
         self._stored.release(erased_secrets=bool(found))
 
     def _store_interruption(self) -> None:
         for each in self.state.calls:
             if each.awaited:  # It may have started since it was last seen pending.
-                result = self._backend.calls.result(each.result.id, None)
+                with pinned(self.scope):
+                    result = self._backend.calls.result(each.result.id, None)
                 each.result = each.result if pause_of(result) is Pause.OUTAGE else result
         self._publish()
         self._stored.save(self.state.dumps())

@@ -45,9 +45,11 @@ class Run:
     """The calls that wait for a person. Each `id` is that of its approval."""
     usage: Usage = Usage()
     reason: str = ""
-    """Why the status is `limit`."""
+    """Why the status is `limit`, or why a `resume` could not go on."""
     value: Any = None
     """The validated answer, once the run of an Agent with an `output_type` is `done`."""
+    conversation_id: str | None = None
+    """None for a run on a plain-list history, and for those that follow it."""
 
 
 @dataclass(frozen=True, slots=True)

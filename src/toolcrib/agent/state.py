@@ -7,10 +7,11 @@ from dataclasses import asdict, dataclass, field
 from toolcrib import compat
 from toolcrib.agent.run import RunStatus, Usage
 from toolcrib.agent.tools import Listing
-from toolcrib.calls import Media, Result, Status
+from toolcrib.calls import Media, Principal, Result, Status
 from toolcrib.errors import StoreError
 from toolcrib.messages import reason_data, reason_from
 from toolcrib.providers.formats.common import Json, WireCall, encoded
+from toolcrib.scope import Scope
 from toolcrib.store.principals import StoredPrincipal
 
 _VERSION = 2
@@ -24,6 +25,8 @@ class OpenCall:
     result: Result
     awaited: bool = False
     """It was pending, and its outcome has yet to be fetched."""
+    is_late: bool = False
+    """Its outcome comes after the run's last pause, so a history that went on from there lacks it."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -39,6 +42,39 @@ class State:
     output: str = ""
     reason: str = ""
     usage: Usage = field(default_factory=Usage)
+    conversation: str = ""
+    owner: tuple[str, str | None] | None = None
+    """The id and tenant of the conversation's owner. None in a run that release 0.1 paused."""
+    needs_deps: bool = False
+    late_calls: list[OpenCall] = field(default_factory=list)
+    """Those of `calls` that were late, once the model has read them."""
+    pauses: list[str] = field(default_factory=list)
+    """A digest of `Run.messages` at each pause, to tell those histories from newer ones."""
+    has_moved_on: bool = False
+    """`messages` is a newer history, in which `calls` have already been answered as pending."""
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status in ("done", "limit")
+
+    def scope(self, run_id: str) -> Scope:
+        owner = Principal(self.owner[0], tenant=self.owner[1]) if self.owner else self.caller.principal()
+        return Scope(owner, self.conversation, run_id)
+
+    def move_on(self, messages: list[Json]) -> None:
+        """Take a history that went on while the run was paused."""
+        self.calls, self.late_calls = [each for each in self.late_calls + self.calls if each.is_late], []
+        self.messages, self.has_moved_on = messages, True
+
+    def close_turn(self, messages: list[Json]) -> None:
+        """`messages` holds the result of every call."""
+        self.late_calls += [each for each in self.calls if each.is_late]
+        self.messages, self.calls, self.has_moved_on = messages, [], False
+
+    def note_pause(self) -> None:
+        self.late_calls = []
+        for each in self.calls:
+            each.is_late = each.awaited
 
     def dumps(self) -> str:
         data = {name: getattr(self, name) for name in self.__slots__} | {
@@ -46,6 +82,7 @@ class State:
             "caller": self.caller.data,
             "listing": asdict(self.listing),
             "calls": [_dumped(each) for each in self.calls],
+            "late_calls": [] if self.has_ended else [_dumped(each) for each in self.late_calls],
             "usage": asdict(self.usage),
         }
         return json.dumps(data, default=str, skipkeys=True)
@@ -59,6 +96,7 @@ class State:
             "caller": StoredPrincipal(data["caller"]),
             "listing": Listing(**data["listing"]),
             "calls": [_loaded(each) for each in data["calls"]],
+            "late_calls": [_loaded(each) for each in data.get("late_calls", ())],
             "usage": Usage(**data["usage"]),
         }
         return cls(**data)
@@ -73,6 +111,7 @@ def _dumped(each: OpenCall) -> Json:
         "reason": reason_data(result.reason),
         "media": [[encoded(media), media.mime_type, media.uri] for media in result.media],
         "awaited": each.awaited,
+        "is_late": each.is_late,
     }
 
 
@@ -80,4 +119,5 @@ def _loaded(data: Json) -> OpenCall:
     media = tuple(Media(base64.b64decode(content), *rest) for content, *rest in data["media"])
     result = Result(Status(data["status"]), media=media, **data["result"])
     result.reason = reason_from(data["reason"]) if "reason" in data else compat.reason_of(result, by_id=False)
-    return OpenCall(WireCall(arguments=None, **data["call"]), result, data["awaited"])
+    call = WireCall(arguments=None, **data["call"])
+    return OpenCall(call, result, data["awaited"], data.get("is_late", data["awaited"]))

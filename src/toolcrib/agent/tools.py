@@ -42,9 +42,10 @@ class Listing:
 
 
 class History(list[Json]):
-    """`Run.messages`. Passed back as `history`, it brings the conversation's tool list along."""
+    """`Run.messages`. Passed back as `history`, it brings the conversation and its tool list along."""
 
     listing: Listing | None = None
+    conversation_id: str | None = None
     backend_id = 0
     """A conversation that is handed to an agent on another registry needs that one's tools."""
 

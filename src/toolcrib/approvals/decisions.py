@@ -6,6 +6,7 @@ from toolcrib.approvals.approval import Approval, approval_of
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.calls import Principal
 from toolcrib.checks import caller_of
+from toolcrib.drivers import async_twin
 
 
 class Approvals:
@@ -29,3 +30,8 @@ class Approvals:
     def reject(self, id: str, *, by: Principal, reason: str = "") -> Approval:
         """End a call as `denied`; the model reads the reason. Raises `ApprovalError` if `by` may not."""
         return self._service().decide(id, by, approved=False, reason=reason)
+
+    apending = async_twin(pending)
+    aget = async_twin(get)
+    aapprove = async_twin(approve)
+    areject = async_twin(reject)

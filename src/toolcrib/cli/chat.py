@@ -55,11 +55,14 @@ def converse(
             if text:
                 run = _show(agent.stream(text, history=run.messages if run else None, principal=user))
             elif resume:
-                run = _show(agent.stream_resume(resume, principal=user))
+                run = _show(
+                    agent.stream_resume(resume, history=run.messages if run else None, principal=user)
+                )
             while run and run.status == "paused" and _decide(run, registry, operator):
                 resume = run.id
                 run = _show(agent.stream_resume(run.id, principal=user))
-            resume = run.id if run and run.status == "paused" else None
+            if run and (run.status == "paused" or run.id == resume):  # An earlier one may still wait.
+                resume = run.id if run.status == "paused" else None
             if resume:
                 say(
                     f"Run {resume} waits. Decide with `toolcrib approvals`, then send an empty line.",

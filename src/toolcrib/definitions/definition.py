@@ -44,3 +44,5 @@ class Handler:
     """The one parameter of a function that takes all its arguments as a Pydantic model."""
     takes_call: bool = False
     """For toolcrib's own: a coroutine function that is given the call first, and waits through its driver."""
+    takes_deps: bool = False
+    """Its context is typed `Context[X]`."""

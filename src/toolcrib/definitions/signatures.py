@@ -27,7 +27,7 @@ from toolcrib.errors import DefinitionError
 LEFT_OUT: Any = object()
 """The default of an optional key of `**kwargs: Unpack[...]`."""
 
-_CONTEXT = re.compile(r"(Optional\[)?['\"]?(toolcrib\.)?Context['\"]?(]| *\| *None)?")
+_CONTEXT = re.compile(r"(Optional\[)?['\"]?(toolcrib\.)?Context(?P<deps>\[.+])?['\"]?(]| *\| *None)?")
 
 
 class Signature(NamedTuple):
@@ -41,6 +41,8 @@ class Signature(NamedTuple):
     positional: list[Parameter]
     """Those that cannot be passed by keyword, or come before a `*args`."""
     context: str | None
+    takes_deps: bool
+    """Its context is typed `Context[X]`."""
     reserved: frozenset[str]
     """Names that are already bound, which must not come in through `**kwargs`."""
     scope: Callable[[], Mapping[str, Any]]
@@ -86,7 +88,7 @@ def read_signature(tool: str, function: Any) -> Signature:
         taken = code.co_varnames[code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount]
         reserved |= set(taken) - {parameter.name for parameter in declared}
     declared = [_resolved(tool, p, inner) for p in declared if p.name not in reserved]
-    contexts = [p.name for p in declared if _is_context(p.annotation)]
+    contexts = [p.name for p in declared if _context_in(p.annotation)]
     if len(contexts) > 1:
         raise DefinitionError(f"Tool {tool!r}: {' and '.join(contexts)} are both a Context. Keep one.")
     has_star = any(p.kind is p.VAR_POSITIONAL for p in declared)
@@ -102,6 +104,7 @@ def read_signature(tool: str, function: Any) -> Signature:
         rest=rest,
         positional=[p for p in declared if p.kind <= (p.VAR_POSITIONAL if has_star else p.POSITIONAL_ONLY)],
         context=contexts[0] if contexts else None,
+        takes_deps=any(get_args(_context_in(p.annotation)) for p in declared),
         reserved=frozenset(reserved.union(contexts)),
         scope=partial(local_names, inner),
     )
@@ -156,12 +159,13 @@ def _is_unbound(first: Parameter, layers: list[Any]) -> bool:
     )
 
 
-def _is_context(annotation: Any) -> bool:
+def _context_in(annotation: Any) -> Any:
+    """The `Context` or `Context[X]` that an annotation stands for, or None."""
     if get_origin(annotation) is Annotated:
-        return _is_context(get_args(annotation)[0])
+        return _context_in(get_args(annotation)[0])
     if get_origin(annotation) in (Union, UnionType):
-        return any(map(_is_context, get_args(annotation)))
-    return annotation is Context
+        return next(filter(None, map(_context_in, get_args(annotation))), None)
+    return annotation if (get_origin(annotation) or annotation) is Context else None
 
 
 def _resolved(tool: str, parameter: Parameter, inner: Any) -> Parameter:
@@ -175,8 +179,10 @@ def _resolved(tool: str, parameter: Parameter, inner: Any) -> Parameter:
         except NameError:
             hint = resolve_hint(annotation, inner, local_names(inner))
     except Exception as error:
-        if isinstance(annotation, str) and _CONTEXT.fullmatch(annotation):
-            return parameter.replace(annotation=Context)
+        if get_origin(annotation) is Context:  # The type of its deps is only for type checkers.
+            return parameter
+        if isinstance(annotation, str) and (found := _CONTEXT.fullmatch(annotation)):
+            return parameter.replace(annotation=Context[Any] if found["deps"] else Context)
         raise DefinitionError(
             f"Tool {tool!r}: the type of parameter {parameter.name!r} cannot be resolved ({error}). "
             "Define or import it before registering, and not only under TYPE_CHECKING."

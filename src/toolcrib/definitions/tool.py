@@ -91,6 +91,10 @@ class ToolVersion:
     def groups(self) -> tuple[str, ...]:
         return self.spec.options.group
 
+    @property
+    def takes_deps(self) -> bool:
+        return self.spec.handler is not None and self.spec.handler.takes_deps
+
     def outage(self) -> Reason | None:
         """Why the tool is out of the lists and refuses calls, or None while it is in service."""
         state = self.state

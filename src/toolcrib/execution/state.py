@@ -86,6 +86,13 @@ class CallState:
     def is_running(self) -> bool:
         return not self.late.done() if self.late else self.outcome is None and self.row is None
 
+    @property
+    def deps(self) -> Any:
+        """None for a background tool, which outlives the request that they belong to."""
+        if self.scope is None or self.tool.spec.options.background:
+            return None
+        return self.scope.deps_for(self.tool.takes_deps)
+
     def sent_arguments(self) -> dict[str, Any]:
         """The validated arguments as they were sent, whatever a handler has since done to its own."""
         return json.loads(self.arguments_json)  # type: ignore[no-any-return]

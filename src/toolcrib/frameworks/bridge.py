@@ -1,15 +1,32 @@
 """What the adapters share: a tool set under its wire names, and taking a paused call to its end."""
 
 import json
-from contextlib import suppress
+from collections.abc import AsyncIterator, Hashable
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, suppress
+from copy import copy
+from dataclasses import replace
 from hashlib import sha256
+from threading import Lock
+from typing import Any, NamedTuple
 
 from toolcrib.calls import Principal, Result
 from toolcrib.drivers import Driver
 from toolcrib.errors import NotFoundError, ToolcribError, log
 from toolcrib.lifecycle.calls import Pause, pause_of
 from toolcrib.providers.formats.common import Json
+from toolcrib.scope import Scope, conversation_id, current_scope, pinned, scope_in_force
 from toolcrib.toolset import ToolSet, dispatcher_of
+
+
+class Origin(NamedTuple):
+    """What a framework says of the run that makes a call."""
+
+    thread: object
+    """Its thread or session id, or None."""
+    deps: Any
+    reply: Hashable = None
+    """The same for calls of one reply that the framework may run side by side."""
 
 
 class Bridge:
@@ -18,27 +35,44 @@ class Bridge:
             raise ToolcribError(f"Pass a ToolSet, such as registry.tools(), not a {type(tools).__name__}.")
         if not isinstance(approver, Principal | None):
             raise ToolcribError(f"approver= takes the Principal who answers the pauses, not {approver!r}.")
-        self._tools = dispatcher = dispatcher_of(tools)
+        self._tools = dispatcher = copy(dispatcher_of(tools))
+        self._own, dispatcher.scope = dispatcher.scope, None  # `_turn` enters it, with the framework's deps.
         backend = dispatcher.backend
         self._decider = backend.calls.decider(dispatcher.principal, approver)
         # The frameworks adapt OpenAI's shape to other APIs, and its names are legal on all of them.
         self._wire = dispatcher.wire("openai-responses")
         self.declarations = self._wire.export()
         self.blocking, self.awaiting = backend.threads.blocking, backend.threads.awaiting
+        self._related = dispatcher.related_tools()
+        self._lock = Lock()
+        self._latest: dict[Hashable, Future[None]] = {}
+        """For each reply, when the last of its calls to have come will have ended."""
 
     def may_pause(self, name: str, arguments: object = None) -> bool:
         """Without arguments: whether any call to this tool may."""
         return self._tools.may_pause(*self._wire.restore(name, arguments))
 
-    async def call(self, name: str, arguments: object, driver: Driver, key: str | None = None) -> Result:
-        return await self._tools.call(*self._wire.restore(name, arguments), driver, key)
+    def is_serial(self, name: str, origin: Origin) -> bool:
+        """Whether calls under this name must keep their order in a reply, for the policy or for deps."""
+        name, reachable = self._wire.restore(name, None)[0], self._tools.reachable()
+        # `call_tool` and `get_call_result` may run any tool.
+        tools = [reachable[name]] if name in reachable else reachable.values()
+        is_related = any(tool.name in self._related for tool in tools)
+        return is_related or self._scope(origin).is_serial(any(tool.takes_deps for tool in tools))
 
-    async def outcome(self, id: str, driver: Driver) -> Result:
+    async def call(
+        self, name: str, arguments: object, origin: Origin, driver: Driver, key: str | None = None
+    ) -> Result:
+        async with self._turn(name, origin, driver):
+            return await self._tools.call(*self._wire.restore(name, arguments), driver, key)
+
+    async def outcome(self, name: str, id: str, origin: Origin, driver: Driver) -> Result:
         """Run an earlier call if it is approved, or give what is on record. Never a second effect.
 
         Raises in an outage: the call may still run, and a run that went on would never learn of it.
         """
-        result = await self._tools.backend.calls.finish(id, self._tools.principal, driver)
+        async with self._turn(name, origin, driver):
+            result = await self._tools.backend.calls.finish(id, self._tools.principal, driver)
         if pause_of(result) is Pause.OUTAGE:
             raise ToolcribError(f"Call {id} has no outcome yet, so resume this run again. {result.text}")
         return result
@@ -58,6 +92,55 @@ class Bridge:
             log.warning("A framework's answer did not count: %s", error)
             return str(error)
         return ""
+
+    def _scope(self, origin: Origin) -> Scope:
+        """The tool set's own conversation, or an open `with` block's, comes before the framework's."""
+        scope = self._own
+        if scope is None:
+            here = current_scope()
+            scope = here if here and here.id else Scope(self._tools.principal, _id_of(origin.thread))
+        if origin.deps is not None and scope.deps_for(is_typed=False) is None:
+            scope = replace(scope, deps=origin.deps, typed_only=True)
+        return scope_in_force(scope)
+
+    @asynccontextmanager
+    async def _turn(self, name: str, origin: Origin, driver: Driver) -> AsyncIterator[None]:
+        """Enter the conversation. Serial calls of one reply go one at a time, as they come."""
+        scope = self._scope(origin)
+        if origin.reply is None or not self.is_serial(name, origin):
+            with pinned(scope):
+                yield
+            return
+        key = origin.reply, scope.within  # A handler's own calls must not wait for it to end.
+        mine: Future[None] = Future()
+
+        def leave(_: object = None) -> None:
+            with self._lock:
+                if self._latest[key] is mine:
+                    del self._latest[key]
+            mine.set_result(None)
+
+        with self._lock:
+            before, self._latest[key] = self._latest.get(key), mine
+        try:
+            if before:
+                await driver.wait(before)
+            with pinned(scope):
+                yield
+        finally:
+            if before:  # One that is cancelled while it waits must not let the next go early.
+                before.add_done_callback(leave)
+            else:
+                leave()
+
+
+def _id_of(thread: object) -> str:
+    if thread is None or thread == "":
+        return ""
+    try:
+        return conversation_id(str(thread))
+    except ToolcribError:  # The frameworks take any id, however long.
+        return digest(str(thread))
 
 
 def digest(*parts: object) -> str:

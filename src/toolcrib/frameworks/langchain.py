@@ -5,17 +5,19 @@ key made from the graph's task, whose id is unique and is the same on every resu
 """
 
 import threading
+from contextlib import suppress
 from typing import Any
 
 from langchain_core.messages import ToolMessage
-from langchain_core.runnables import ensure_config
+from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool
+from langgraph.runtime import get_runtime
 from langgraph.types import interrupt
 from pydantic import PrivateAttr
 
 from toolcrib.calls import Principal, Result, Status
 from toolcrib.drivers import Driver, run_sync
-from toolcrib.frameworks.bridge import Bridge, digest
+from toolcrib.frameworks.bridge import Bridge, Origin, digest
 from toolcrib.providers.formats.common import IMAGES, encoded, failed, split_media
 from toolcrib.toolset import ToolSet
 
@@ -37,21 +39,23 @@ class _Calls:
     async def run(self, name: str, arguments: object, call_id: str | None, driver: Driver) -> Result:
         config = ensure_config()
         task = config.get("metadata", {}).get("langgraph_checkpoint_ns")
+        origin = _origin(config, in_graph=bool(task))
         if not task or call_id is None or config.get("configurable", {}).get("thread_id") is None:
-            return await self.bridge.call(name, arguments, driver)  # Nothing here could be resumed.
+            return await self.bridge.call(name, arguments, origin, driver)  # Nothing here could be resumed.
 
         self._at_work.append(task)
         try:
-            result = await self.bridge.call(name, arguments, driver, digest(task, call_id, name, arguments))
+            key = digest(task, call_id, name, arguments)
+            result = await self.bridge.call(name, arguments, origin, driver, key)
             if result.status is Status.RUNNING:
-                return await self.bridge.outcome(result.id, driver)
+                return await self.bridge.outcome(name, result.id, origin, driver)
         finally:
             self._at_work.remove(task)
         while result.status is Status.PENDING:
             while task in self._at_work:  # An async ToolNode abandons the other calls when one pauses.
                 await driver.sleep(0.02)
             await driver.call(self._ask, result.id, call_id)
-            result = await self.bridge.outcome(result.id, driver)
+            result = await self.bridge.outcome(name, result.id, origin, driver)
         return result
 
     def _ask(self, id: str, call_id: str) -> None:
@@ -70,6 +74,18 @@ class _Calls:
                         problem = refusal if named == id else ""
                     case _:
                         problem = _HOW
+
+
+def _origin(config: RunnableConfig, *, in_graph: bool) -> Origin:
+    given = config.get("configurable", {})
+    thread = given.get("thread_id", given.get("session_id"))
+    if not in_graph:
+        return Origin(thread, None)
+    runtime: Any = None
+    with suppress(RuntimeError, KeyError):  # A graph's config can be passed on to a tool outside it.
+        runtime = get_runtime()
+    # The tasks of one step start from the same checkpoint, whether or not it is saved.
+    return Origin(thread, runtime and runtime.context, digest(given.get("checkpoint_map") or id(config)))
 
 
 class GuardedTool(BaseTool):

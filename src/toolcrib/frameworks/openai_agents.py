@@ -16,7 +16,7 @@ from agents.items import ToolApprovalItem
 from agents.tool_context import ToolContext
 
 from toolcrib.calls import Principal, Result, Status
-from toolcrib.frameworks.bridge import Bridge
+from toolcrib.frameworks.bridge import Bridge, Origin
 from toolcrib.providers.formats.common import IMAGES, Json, encoded, split_media
 from toolcrib.toolset import ToolSet
 
@@ -59,7 +59,7 @@ class _Guarded:
             return note.paused
         if not self._bridge.may_pause(self._name, arguments):
             return False
-        result = await self._bridge.call(self._name, arguments, self._bridge.awaiting)
+        result = await self._bridge.call(self._name, arguments, _origin(context), self._bridge.awaiting)
         self._add_note(context, note := _Note(call_id, result.id, result.status is Status.PENDING))
         _unpaused.set(None if note.paused else (call_id, result))
         return note.paused
@@ -67,12 +67,12 @@ class _Guarded:
     async def _invoke(self, context: ToolContext[Any], arguments: str) -> Any:
         bridge, driver, note = self._bridge, self._bridge.awaiting, self._note(context, context.tool_call_id)
         if note is None:
-            return _output(await bridge.call(self._name, arguments, driver))
+            return _output(await bridge.call(self._name, arguments, _origin(context), driver))
         if (ended := _unpaused.get()) and (ended[0], ended[1].id) == (note.call_id, note.id):
             return _output(ended[1])
         if note.paused and context.is_tool_approved(self._name, note.call_id):
             await driver.call(partial(bridge.decide, note.id, approved=True))
-        return _output(await bridge.outcome(note.id, driver))
+        return _output(await bridge.outcome(self._name, note.id, _origin(context), driver))
 
     async def _pass_on_rejections(self, context: _Context, agent: AgentBase[Any]) -> bool:
         """A rejected call never reaches its tool, but the SDK asks on resuming whether a tool is enabled."""
@@ -98,6 +98,11 @@ class _Guarded:
         call = {"type": "custom_tool_call", "name": self._ledger, "call_id": id, "input": ""}
         item = ToolApprovalItem(agent=Agent(self._ledger), raw_item=call, tool_name=self._ledger)
         context.reject_tool(item, rejection_message=json.dumps(note))
+
+
+def _origin(context: _Context) -> Origin:
+    """The SDK shows a tool no session. Every context of one run has the same `usage`."""
+    return Origin(None, context.context, id(context.usage))
 
 
 def _output(result: Result) -> Any:

@@ -6,8 +6,10 @@ the message history. A resume goes by that id, and never by the wire's call id a
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
+from uuid import UUID
 
 from pydantic_ai import ApprovalRequired, BinaryContent, RunContext, ToolDefinition
 from pydantic_ai.exceptions import ToolFailed
@@ -15,7 +17,7 @@ from pydantic_ai.messages import ModelResponse, ToolReturnPart
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
 from toolcrib.calls import Principal, Result, Status
-from toolcrib.frameworks.bridge import Bridge, digest
+from toolcrib.frameworks.bridge import Bridge, Origin, digest
 from toolcrib.providers.formats.common import IMAGES, PDF, failed, split_media
 from toolcrib.toolset import ToolSet
 
@@ -44,7 +46,13 @@ class GuardedToolset(AbstractToolset[Any]):
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         await self._pass_on_denials(ctx)
-        return dict(self._tools)
+        origin = _origin(ctx)
+        return {
+            name: replace(tool, tool_def=replace(tool.tool_def, sequential=True))
+            if self._bridge.is_serial(name, origin)
+            else tool
+            for name, tool in self._tools.items()
+        }
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
@@ -54,14 +62,14 @@ class GuardedToolset(AbstractToolset[Any]):
         response, call_id, same = _last_response(ctx)[0], str(ctx.tool_call_id), digest(name, tool_args)
         note = _notes(response).get(call_id) if ctx.tool_call_approved else None
         if note is None:
-            result = await bridge.call(name, arguments, driver)
+            result = await bridge.call(name, arguments, _origin(ctx), driver)
         else:
             if note["call"] == same:
                 problem = await driver.call(partial(bridge.decide, note["id"], approved=True))
             else:  # An approval covers the arguments that were shown, so `override_args` cannot use it.
                 reason = f"Make the call again, with these arguments: {json.dumps(tool_args, default=str)}"
                 await driver.call(partial(bridge.decide, note["id"], approved=False, reason=reason))
-            result = await bridge.outcome(note["id"], driver)
+            result = await bridge.outcome(name, note["id"], _origin(ctx), driver)
         if result.status is Status.PENDING and response:
             notes = _notes(response) | {call_id: {"id": result.id, "call": same}}
             response.metadata = (response.metadata or {}) | {"toolcrib": notes}
@@ -80,7 +88,7 @@ class GuardedToolset(AbstractToolset[Any]):
                 reject = partial(bridge.decide, note["id"], approved=False, reason=part.model_response_str())
                 if await bridge.awaiting.call(reject):
                     continue
-                result = await bridge.outcome(note["id"], bridge.awaiting)
+                result = await bridge.outcome(part.tool_name, note["id"], _origin(ctx), bridge.awaiting)
                 if result.status not in (Status.DENIED, Status.CANCELLED):  # It has run meanwhile.
                     part.content, part.outcome = result.text, "failed" if failed(result) else "success"
 
@@ -112,6 +120,16 @@ def _parsed(text: str) -> dict[str, Any]:
         if isinstance(value := json.loads(text), dict):
             return value
     return {}
+
+
+def _origin(ctx: RunContext[Any]) -> Origin:
+    """A history without its id is given a new one, which would shed its labels. So that counts as none."""
+    id = ctx.conversation_id
+    with suppress(ValueError):
+        responses = (each for each in ctx.messages if isinstance(each, ModelResponse))
+        if id and UUID(id).version == 7 and any(each.conversation_id != id for each in responses):
+            id = None
+    return Origin(id, ctx.deps)
 
 
 def _last_response(ctx: RunContext[Any]) -> tuple[ModelResponse | None, list[ToolReturnPart]]:

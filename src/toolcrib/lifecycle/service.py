@@ -212,7 +212,7 @@ class CallService(Calls):
                 Status.UNAVAILABLE, reasons.CANNOT_RUN_YET(name=durable.row.tool, why=tool), durable.id
             )
         call = CallState(tool, durable.payload, caller, driver, id=durable.id, arguments_json=durable.payload)
-        call.stored, call.scope = durable.result(), durable.scope()
+        call.stored, call.scope = durable.result(), durable.scope(call.scope)
         call.repairs = load_repairs(durable.row.repairs)
         return call
 

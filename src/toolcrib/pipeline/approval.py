@@ -69,7 +69,10 @@ class ApprovalStep:
 
     async def claim(self, call: CallState, durable: DurableCall) -> Result | None:
         """Take a stored call that is ready, as it was approved. None if it may now run."""
-        call.principal, call.scope = durable.caller.resumed_by(call.principal), durable.scope()
+        call.principal, call.scope = durable.caller.resumed_by(call.principal), durable.scope(call.scope)
+        if durable.needs_deps and call.deps is None:
+            why = reasons.CANNOT_RUN_YET(name=call.tool.name, why=reasons.DEPS_NOT_BROUGHT())
+            return outcome(Status.UNAVAILABLE, why, durable.id)
         refusal = rebuild_values(call, durable.resolved)
         call.id, call.judgement, call.requirement = durable.id, None, None
         if refusal is None:
@@ -154,6 +157,7 @@ class ApprovalStep:
             idempotent=options.idempotent and caller.is_complete,
             has_secrets=call.secrets is not None,
             run_id=call.scope.run_id if call.scope else "",
+            needs_deps=call.deps is not None,
         )
         if call.judgement and call.judgement.refusal:  # It stands unless there is a call to join.
             new.end(*call.judgement.refusal)

@@ -37,7 +37,9 @@ def running(tool: ToolVersion, limits: Limits) -> Step:
         values, driver = call.values, call.driver
         if context_parameter:
             conversation = call.scope.id or None if call.scope else None
-            call.context = Context(call.principal, call.id, call.report, conversation_id=conversation)
+            call.context = Context(
+                call.principal, call.id, call.report, conversation_id=conversation, deps=call.deps
+            )
             call.context.cancelled = call.cancelled
             values = {**values, context_parameter: call.context}
         token = CURRENT.set(call)

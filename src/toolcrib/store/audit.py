@@ -6,6 +6,7 @@ from typing import Literal, TextIO, Unpack
 
 from toolcrib import reasons
 from toolcrib.calls import Principal, Status
+from toolcrib.drivers import async_twin
 from toolcrib.errors import NotFoundError
 from toolcrib.store.audit_log import AuditLog, Filters
 from toolcrib.store.events import AuditEvent
@@ -63,3 +64,7 @@ class Audit:
     def prune(self, older_than: datetime | timedelta) -> int:
         """Delete finished calls, with their events and idempotency keys. Returns how many."""
         return self._log().prune(older_than)
+
+    aquery = async_twin(query)
+    aget = async_twin(get)
+    aevents = async_twin(events)

@@ -88,6 +88,8 @@ class DurableCall:
     progress: str = ""
     media: str = ""
     run_id: str = ""
+    needs_deps: bool = False
+    """It was made with deps, so only someone who brings deps may run it."""
     events: list[NewEvent] = field(default_factory=list)
     """What has happened since the call was read."""
 
@@ -103,9 +105,10 @@ class DurableCall:
     def is_waiting(self) -> bool:
         return self.state in (State.PENDING, State.READY)
 
-    def scope(self) -> Scope:
-        """Where the call was first made, which is where it stays."""
-        return Scope(self.row.conversation_owner(), self.row.conversation, self.run_id)
+    def scope(self, here: Scope | None = None) -> Scope:
+        """Where the call was first made, which is where it stays, with any deps that `here` brings."""
+        own = Scope(self.row.conversation_owner(), self.row.conversation, self.run_id)
+        return own if here is None or self.background else own.resumed_from(here, self.caller.principal())
 
     def result(self) -> Result:
         result = self.row.result()

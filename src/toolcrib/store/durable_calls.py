@@ -168,10 +168,11 @@ class DurableCalls(ForkAware):
         return [call for (id,) in rows if (call := self.get(id))]
 
     def ready(self) -> list[Ready]:
-        """Those that are cleared to run, oldest first."""
+        """Those that are cleared to run, and that a queue can run, oldest first."""
         rows = self._database.query(
             f"SELECT t.id, c.tool, c.version, t.background FROM {_JOINED}"
             f" WHERE {_OPEN} AND t.state = 'ready' AND (t.background = 1 OR t.requirement <> '')"
+            " AND t.needs_deps = 0"
         )
         return sorted(Ready(id, tool, version, bool(background)) for id, tool, version, background in rows)
 

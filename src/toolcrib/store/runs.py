@@ -3,6 +3,7 @@
 import secrets
 import time
 
+from toolcrib.calls import Principal
 from toolcrib.errors import NotFoundError, ToolcribError
 from toolcrib.store.database import Database
 from toolcrib.store.durable_call import LEASE_SECONDS
@@ -26,6 +27,20 @@ class Expiry:
             self._database.purge()
 
 
+def unfinished_runs(database: Database, caller: Principal) -> list[tuple[str, str]]:
+    """The ids and states of a caller's runs that may need resuming, soonest to expire first."""
+    rows = database.query(
+        "SELECT id, state FROM toolcrib_runs"
+        " WHERE principal = ? AND tenant = ? AND ended = 0 AND expires_at >= ? ORDER BY expires_at",
+        *(*_columns_of(caller), time.time()),
+    )
+    return [(id, state) for id, state in rows]
+
+
+def _columns_of(caller: Principal) -> tuple[str, str]:
+    return caller.id, caller.tenant or ""
+
+
 class StoredRun:
     """One caller's handle on one run. Each write is conditional on the lease, so a stale holder fails."""
 
@@ -37,45 +52,47 @@ class StoredRun:
         self._renewed_at = 0.0
         self.held = False
 
-    def create(self, principal: str, state: str) -> None:
+    def create(self, caller: Principal, state: str) -> None:
         with self._database.transaction() as session:
             session.execute(
-                "INSERT INTO toolcrib_runs VALUES (?, ?, ?, '', 0, ?, '')",
-                *(self._id, principal, state, time.time() + self._keep_seconds),
+                "INSERT INTO toolcrib_runs (id, principal, tenant, state, holder, held_until, expires_at)"
+                " VALUES (?, ?, ?, ?, '', 0, ?)",
+                *(self._id, *_columns_of(caller), state, time.time() + self._keep_seconds),
             )
 
-    def claim(self, principal: str | None) -> str | None:
+    def claim(self, caller: Principal | None) -> str | None:
         """Take the lease and return the state; None while somebody else has it."""
         now = time.time()
         with self._database.transaction(durable=False) as session:
             session.lock(self._id)
             rows = session.query(
-                "SELECT principal, held_until, state FROM toolcrib_runs"
+                "SELECT held_until, state, principal, tenant FROM toolcrib_runs"
                 " WHERE id = ? AND (expires_at >= ? OR held_until >= ?)",
                 *(self._id, now, now),
             )
             # Another caller's run looks just like one that does not exist.
-            if not rows or principal not in (None, rows[0][0]):
+            if not rows or (caller and tuple(rows[0][2:]) != _columns_of(caller)):
                 raise NotFoundError(
                     f"There is no run {self._id!r} to resume: it never paused, or has expired."
                 )
-            if rows[0][1] > now:
+            if rows[0][0] > now:
                 return None
             session.execute(
                 "UPDATE toolcrib_runs SET holder = ?, held_until = ? WHERE id = ?",
                 *(self._holder, now + LEASE_SECONDS, self._id),
             )
         self.held, self._renewed_at = True, time.monotonic()
-        return str(rows[0][2])
+        return str(rows[0][1])
 
     def renew(self) -> None:
         if self.held and time.monotonic() > self._renewed_at + LEASE_SECONDS / 6:
             self._update("held_until = ?", time.time() + LEASE_SECONDS)
             self._renewed_at = time.monotonic()
 
-    def save(self, state: str) -> None:
+    def save(self, state: str, ended: bool = False) -> None:
         """What was saved survives a crash, and the next to resume goes on from there."""
-        if not self._update("state = ?, expires_at = ?", state, time.time() + self._keep_seconds):
+        expires_at = time.time() + self._keep_seconds
+        if not self._update("state = ?, ended = ?, expires_at = ?", state, int(ended), expires_at):
             self.held = False
             raise ToolcribError(
                 f"Run {self._id} stalled here and was taken over. Resume it to see its status."
