@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import ROOT
 
-PAGES = [*sorted(ROOT.glob("README*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("README*.md")), *sorted((ROOT / "docs").glob("*.md")), *ROOT.glob("examples/*.md")]
 EXAMPLE = re.compile(
     r"(<!-- not run: .+ -->\n+)?^```python\n((?s:.*?))^```\n(?:\n*```text\n((?s:.*?))^```)?", re.M
 )

@@ -120,4 +120,4 @@ def _loaded(data: Json) -> OpenCall:
     result = Result(Status(data["status"]), media=media, **data["result"])
     result.reason = reason_from(data["reason"]) if "reason" in data else compat.reason_of(result, by_id=False)
     call = WireCall(arguments=None, **data["call"])
-    return OpenCall(call, result, data["awaited"], data.get("is_late", data["awaited"]))
+    return OpenCall(call, result, data["awaited"], bool(data.get("is_late", data["awaited"])))

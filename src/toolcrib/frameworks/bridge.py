@@ -45,7 +45,7 @@ class Bridge:
         self.blocking, self.awaiting = backend.threads.blocking, backend.threads.awaiting
         self._related = dispatcher.related_tools()
         self._lock = Lock()
-        self._latest: dict[Hashable, Future[None]] = {}
+        self._latest: dict[object, Future[None]] = {}
         """For each reply, when the last of its calls to have come will have ended."""
 
     def may_pause(self, name: str, arguments: object = None) -> bool:
