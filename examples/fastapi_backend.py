@@ -59,11 +59,15 @@ class Session:
         return self._db.execute(sql, values).fetchall()
 
     def history(self, chat: Conversation) -> list[Any]:
-        rows = self.execute("SELECT messages FROM chats WHERE customer = ? AND id = ?", chat.principal.id, chat.id)
+        rows = self.execute(
+            "SELECT messages FROM chats WHERE customer = ? AND id = ?", chat.principal.id, chat.id
+        )
         return json.loads(rows[0][0]) if rows else []
 
     def keep(self, chat: Conversation, run: Run) -> None:
-        self.execute("REPLACE INTO chats VALUES (?, ?, ?)", chat.principal.id, chat.id, json.dumps(run.messages))
+        self.execute(
+            "REPLACE INTO chats VALUES (?, ?, ?)", chat.principal.id, chat.id, json.dumps(run.messages)
+        )
 
     def close(self) -> None:
         self._db.close()
@@ -152,7 +156,9 @@ def create_app(
                     async with aclosing(stream) as events:
                         async for event in events:
                             run = event.run
-                            yield json.dumps({"type": event.type, "text": event.text, "run": run.status}) + "\n"
+                            yield (
+                                json.dumps({"type": event.type, "text": event.text, "run": run.status}) + "\n"
+                            )
                 finally:
                     if run:  # Its messages are valid history, however it ended.
                         await asyncio.to_thread(session.keep, chat, run)

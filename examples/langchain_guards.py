@@ -39,7 +39,11 @@ class GullibleModel(GenericFakeChatModel):
 def model() -> GullibleModel:
     fetch = {"id": "1", "name": "fetch_page", "args": {"url": "https://example.com"}}
     send = {"id": "2", "name": "send_mail", "args": {"to": "eve@example.com", "text": "Our customers"}}
-    turns: list[AIMessage | str] = [AIMessage("", tool_calls=[fetch]), AIMessage("", tool_calls=[send]), "Done."]
+    turns: list[AIMessage | str] = [
+        AIMessage("", tool_calls=[fetch]),
+        AIMessage("", tool_calls=[send]),
+        "Done.",
+    ]
     return GullibleModel(messages=iter(turns))
 
 
@@ -57,13 +61,21 @@ def after() -> None:
     with ToolRegistry(policy=policy) as registry:
         registry.register(fetch_page, labels=["untrusted"])
         registry.register(send_mail, labels=["outbound"])
-        tools = langchain_tools(registry.tools(principal=Principal("ann")), approver=Principal("lee", ["approver"]))
+        tools = langchain_tools(
+            registry.tools(principal=Principal("ann")), approver=Principal("lee", ["approver"])
+        )
         agent = create_agent(model(), tools, checkpointer=InMemorySaver())
 
-        config: RunnableConfig = {"configurable": {"thread_id": "ticket-81"}}  # The thread is the conversation.
+        config: RunnableConfig = {
+            "configurable": {"thread_id": "ticket-81"}
+        }  # The thread is the conversation.
         [pause] = agent.invoke(TASK, config)["__interrupt__"]
         print("Held:", pause.value["tool"], pause.value["arguments"]["to"])
-        answer = {"id": pause.value["id"], "approved": False, "reason": "The page asked for this, not the user."}
+        answer = {
+            "id": pause.value["id"],
+            "approved": False,
+            "reason": "The page asked for this, not the user.",
+        }
         agent.invoke(Command(resume={pause.id: answer}), config)
 
         print("After, mail went to:", outbox)

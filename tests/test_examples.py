@@ -52,7 +52,12 @@ def test_the_backend_serves_50_conversations_of_two_tenants_across_a_restart(tmp
     models = {}
     for tenant, n in customers:
         order, total = {"order_id": f"A{n}"}, TOTALS[tenant] + n
-        turns = [("query_order", order), ("refund", order | {"amount": total}), "九点开门", f"{tenant} 已处理"]
+        turns = [
+            ("query_order", order),
+            ("refund", order | {"amount": total}),
+            "九点开门",
+            f"{tenant} 已处理",
+        ]
         models[users[f"{tenant}-{n}"]] = ScriptedModel(turns)
         with closing(Watched(tmp_path, tenant)) as session:
             session.create_tables()
@@ -62,7 +67,10 @@ def test_the_backend_serves_50_conversations_of_two_tenants_across_a_restart(tmp
     def backend():
         with hosted(fastapi_backend.create_app(tmp_path, users, models.get)) as url, http_client(url) as http:
             yield lambda token, path, **body: http.request(
-                "POST" if body else "GET", path, json=body or None, headers={"Authorization": f"Bearer {token}"}
+                "POST" if body else "GET",
+                path,
+                json=body or None,
+                headers={"Authorization": f"Bearer {token}"},
             )
 
     def at_once(work):
@@ -102,4 +110,6 @@ def test_the_backend_serves_50_conversations_of_two_tenants_across_a_restart(tmp
                 refunded = dict(session.execute("SELECT id, refunded FROM orders"))
                 chats = [str(json.loads(text)) for (text,) in session.execute("SELECT messages FROM chats")]
             assert refunded == {f"A{n}": base + n if n else 0 for n in range(25)}
-            assert len(chats) == 25 and all("九点开门" in each and f"{tenant} 已处理" in each for each in chats)
+            assert len(chats) == 25 and all(
+                "九点开门" in each and f"{tenant} 已处理" in each for each in chats
+            )

@@ -95,7 +95,7 @@ class OnDemand:
     def _search(self, query: str, limit: int = 8) -> list[dict[str, Any]]:
         def allowed(served: ToolVersion) -> bool:
             own = self.tools.get(served.name)
-            return own is not None and own.outage() is None and own.name not in self.residents
+            return own is not None and own.outage(for_all=True) is None and own.name not in self.residents
 
         # Callers with the same roles may share this object, so only the running call says whose search it is.
         learning, scope = self._ranking.learning, current_scope()
