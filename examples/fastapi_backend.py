@@ -11,7 +11,7 @@ import os
 import secrets
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import aclosing, asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing
 from pathlib import Path
 from typing import Annotated, Any
 from weakref import WeakValueDictionary
@@ -132,6 +132,16 @@ def create_app(
         with closing(Session(folder, str(user.tenant))) as session:
             yield session
 
+    async def session_tasks(
+        _: Annotated[Session, Depends(open_session)],
+    ) -> AsyncIterator[list[asyncio.Task[None]]]:
+        """The session stays open until these have ended."""
+        tasks: list[asyncio.Task[None]] = []
+        try:
+            yield tasks
+        finally:
+            await asyncio.gather(*tasks)
+
     def agent_for(user: Principal) -> Agent:
         return Agent(model_for(user), registry, system="You help the customers of a shop.")
 
@@ -145,25 +155,34 @@ def create_app(
         message: Message,
         user: Annotated[Principal, Depends(current_user)],
         session: Annotated[Session, Depends(open_session)],
+        tasks: Annotated[list[asyncio.Task[None]], Depends(session_tasks)],
     ) -> StreamingResponse:
         chat = registry.conversation(id, principal=user, deps=session)
+        lines: asyncio.Queue[str] = asyncio.Queue()
 
-        async def lines() -> AsyncIterator[str]:
+        async def answer() -> None:
             async with lock_of(chat):
                 history, run = await asyncio.to_thread(session.history, chat), None
-                stream = agent_for(user).astream(message.text, history=history, conversation=chat)
                 try:
-                    async with aclosing(stream) as events:
-                        async for event in events:
-                            run = event.run
-                            yield (
-                                json.dumps({"type": event.type, "text": event.text, "run": run.status}) + "\n"
-                            )
+                    async for event in agent_for(user).astream(
+                        message.text, history=history, conversation=chat
+                    ):
+                        run = event.run
+                        lines.put_nowait(
+                            json.dumps({"type": event.type, "text": event.text, "run": run.status})
+                        )
                 finally:
                     if run:  # Its messages are valid history, however it ended.
                         await asyncio.to_thread(session.keep, chat, run)
 
-        return StreamingResponse(lines(), media_type="application/x-ndjson")
+        async def body() -> AsyncIterator[str]:
+            while line := await lines.get():
+                yield line + "\n"
+
+        # In a task of its own: a client that leaves cancels the body, but no handler on a thread would stop.
+        tasks.append(asyncio.create_task(answer()))
+        tasks[0].add_done_callback(lambda _: lines.put_nowait(""))
+        return StreamingResponse(body(), media_type="application/x-ndjson")
 
     @app.get("/runs")
     async def paused_runs(user: Annotated[Principal, Depends(current_user)]) -> list[dict[str, Any]]:

@@ -2,12 +2,13 @@
 
 import json
 import runpy
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 from examples import fastapi_backend
 from tests.server.serving import hosted, http_client
-from tests.support import ROOT
+from tests.support import ROOT, eventually
 from toolcrib import Principal, ToolRegistry
 from toolcrib.testing import ScriptedModel
 
@@ -113,3 +114,32 @@ def test_the_backend_serves_50_conversations_of_two_tenants_across_a_restart(tmp
             assert len(chats) == 25 and all(
                 "九点开门" in each and f"{tenant} 已处理" in each for each in chats
             )
+
+
+def test_the_backend_keeps_the_session_for_a_handler_whose_client_has_left(tmp_path, monkeypatch):
+    left, closed = threading.Event(), threading.Event()
+
+    class Slow(fastapi_backend.Session):
+        def execute(self, sql, *values):
+            if "FROM orders" in sql:
+                left.wait(10)
+                closed.wait(0.3)  # Time enough for the request to end, were nothing holding it.
+            return super().execute(sql, *values)
+
+        def close(self):
+            super().close()
+            closed.set()
+
+    with closing(fastapi_backend.Session(tmp_path, "acme")) as own:
+        own.create_tables()
+        own.execute("INSERT INTO orders VALUES ('A1', 'ann', 80, 0)")
+        monkeypatch.setattr(fastapi_backend, "Session", Slow)
+        model = ScriptedModel([("query_order", {"order_id": "A1"}), "done"])
+        app = fastapi_backend.create_app(tmp_path, {"t": Principal("ann", tenant="acme")}, lambda _: model)
+        with hosted(app) as url, http_client(url, "t") as http:
+            with http.stream("POST", "/conversations/c/messages", json={"text": "go"}) as response:
+                assert json.loads(next(response.iter_lines()))["type"] == "call"
+            left.set()
+            eventually(closed.is_set)
+        [(messages,)] = own.execute("SELECT messages FROM chats")
+    assert json.loads(json.loads(messages)[-2]["content"]) == {"total": 80, "refunded": 0}

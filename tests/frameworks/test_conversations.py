@@ -72,6 +72,13 @@ def test_the_thread_is_the_conversation(host, run):
     assert sends(host) == [("乙", "ok"), ("甲", "denied")]
 
 
+def test_a_session_id_is_the_conversation_outside_a_graph(host):
+    tools = {tool.name: tool for tool in loops.LangChain(host.tools()).tools}
+    for name in "fetch", "send":
+        tools[name].invoke({}, {"configurable": {"session_id": "s"}})
+    assert sends(host) == [("s", "denied")]
+
+
 def test_the_thread_reaches_a_server(host):
     with served(host) as server, connect(server.url, api_key=server.key()) as remote:
         for call, thread in (FETCH, "甲"), (SEND, "乙"), (SEND, "甲"):
