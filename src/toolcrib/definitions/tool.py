@@ -96,6 +96,10 @@ class ToolVersion:
     def groups(self) -> tuple[str, ...]:
         return self.spec.options.group
 
+    @property
+    def takes_deps(self) -> bool:
+        return self.spec.handler is not None and self.spec.handler.takes_deps
+
     def outage(self, caller: Principal | None = None, *, for_all: bool = False) -> Reason | None:
         """Why the tool is out of the lists and refuses calls, or None while it is in service.
 

@@ -95,6 +95,13 @@ class CallState:
         self.budget = self.budget or StoreBudget()
         return self.driver.call(function, *arguments, budget=self.budget)
 
+    @property
+    def deps(self) -> Any:
+        """None for a background tool, which outlives the request that they belong to."""
+        if self.scope is None or self.tool.spec.options.background:
+            return None
+        return self.scope.deps_for(self.tool.takes_deps)
+
     def sent_arguments(self) -> dict[str, Any]:
         """The validated arguments as they were sent, whatever a handler has since done to its own."""
         return json.loads(self.arguments_json)  # type: ignore[no-any-return]

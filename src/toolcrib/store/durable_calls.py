@@ -256,7 +256,8 @@ def _note_repeat(session: Session, call: DurableCall) -> None:
 
 def _save(session: Session, call: DurableCall) -> None:
     save_row(session, call.row)
-    lane = {"queue_tool": call.row.tool, "queue_version": call.row.version}
+    # No queue has deps to bring, so a call that needs them is in no lane.
+    lane = {"queue_tool": "" if call.needs_deps else call.row.tool, "queue_version": call.row.version}
     session.save("toolcrib_tickets", {"id": call.id, **_columns(call), **lane})
     for kind, actor, detail in call.events:
         add_event(session, kind, tool=call.row.tool, call_id=call.id, actor=actor, detail=detail)
