@@ -107,6 +107,11 @@ OVER_WHOLE_QUOTA = Message(
 UNAVAILABLE = Message(
     "unavailable", "The tool {name} is unavailable: {why}.", "工具 {name} 暂不可用：{why}。"
 )
+DIRECT_ONLY = Message(
+    "direct_only",
+    "it takes values that only its own program has, so that program must call it",
+    "它需要只有所属程序才能提供的值，必须由该程序直接调用",
+)
 DISABLED = Message("disabled", "it is disabled; try again once an operator has enabled it", "已被停用")
 HELD = Message(
     "held",
@@ -344,6 +349,27 @@ TOO_RISKY_FOR_DIALOG = Message(
 )
 NO_ACCESS = Message(
     "no_access", "their account is disabled, or their key revoked", "账号已停用，或密钥已吊销"
+)
+NOT_EDITABLE = Message("not_editable", "the argument {name!r} is not editable", "参数 {name} 不允许修改")
+EDIT_FAILS = Message("edit_fails", "the changed call is refused ({why})", "修改后的调用未通过检查（{why}）")
+EDIT_AFTER_START = Message(
+    "edit_after_start", "it was started before, so it cannot be changed", "它已经开始执行过，不能再修改"
+)
+MASK_MOVED = Message(
+    "mask_moved",
+    "{name!r} holds a masked secret that cannot be matched to its value; give it whole",
+    "{name} 中含有无法对应原值的脱敏内容，请提供完整的值",
+)
+OTHER_REVISION = Message(
+    "other_revision",
+    "its arguments are at revision {revision}. Read it again, and name that revision",
+    "它的参数现在是第 {revision} 次修改后的版本，请重新查看并指明该版本",
+)
+EDITED = Message("edited", "An approver changed {before} to {after}.", "审批人把 {before} 改成了 {after}。")
+RAN_EDITED = Message(
+    "ran_edited",
+    "[An approver changed this call before it ran. It ran with {after}.]",
+    "[审批人修改了这次调用，实际使用的参数是 {after}。]",
 )
 NO_SUCH_APPROVAL = Message("no_such_approval", "There is no approval {id!r}.", "没有编号为 {id} 的审批。")
 

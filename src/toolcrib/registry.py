@@ -62,7 +62,7 @@ class ToolRegistry:
     def _use(self, backend: Backend) -> None:
         self._backend = backend
         self._threads = backend.threads
-        self.approvals = Approvals(lambda: _local(backend).calls.approvals)
+        self.approvals = Approvals(backend.calls.approval_backend())
         self.audit = Audit(lambda: _local(backend).store.audit)
 
     @property
@@ -339,6 +339,6 @@ def _local(backend: Backend) -> Runtime:
     if not isinstance(backend, Runtime):
         raise ToolcribError(
             "A remote registry lists and calls tools. Define them on the server, "
-            "and manage and approve through its REST API, console or command line."
+            "and manage them through its REST API, console or command line."
         )
     return backend

@@ -25,6 +25,7 @@ from toolcrib.execution.leases import Leases
 from toolcrib.execution.rates import RedisRates
 from toolcrib.execution.results import RESULT_TOOL
 from toolcrib.execution.state import CallState
+from toolcrib.lifecycle.editing import Editor
 from toolcrib.lifecycle.queue import Queue
 from toolcrib.lifecycle.result_tool import result_tool
 from toolcrib.lifecycle.service import CallService
@@ -87,8 +88,10 @@ class Runtime:
         self.ranking = Ranking(selection, catalog.subscribe, learning)
         self.health = Health(limits.health_interval_seconds, threads.loop, catalog.changed)
 
-        leases, approvals = Leases(store), ApprovalService(store, on_ready=lambda: self.queue.poke())
+        leases = Leases(store)
         judging = PolicyStep(CompiledPolicy(policy), store, leases)
+        editor = Editor(catalog, judging, limits, threads.blocking, lambda caller: self.calls.current(caller))
+        approvals = ApprovalService(store, on_ready=lambda: self.queue.poke(), judge_edit=editor.judge)
         self.pipeline = pipeline = Pipeline(
             Recorder(store, leases, limits, threads.blocking),
             judging,
@@ -106,7 +109,8 @@ class Runtime:
             shared_rates=shared_rates,
             on_change=catalog.changed,
         )
-        self.calls = calls = CallService(store, catalog, pipeline, leases, approvals, self._catch_up)
+        calls = CallService(store, catalog, pipeline, leases, approvals, self._catch_up)
+        self.calls: CallService = calls
         self.queue: Queue = Queue(
             calls, store.calls, catalog, pipeline.layers, threads.loop, limits.background_workers
         )

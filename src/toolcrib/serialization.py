@@ -257,3 +257,45 @@ def _is_writable(value: Any) -> bool:
 
 def _encodable(text: str) -> str:
     return text.encode(errors="replace").decode()
+
+
+def to_arguments(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Python values as the JSON data that stands for them in a call, secrets revealed.
+
+    Unlike `to_text` it never guesses: a value with no JSON form raises `ValueError`, which names it.
+    """
+    from pydantic_core import to_jsonable_python
+
+    def data(value: Any) -> Any:
+        kind = type(value)
+        if hasattr(kind, "get_secret_value"):
+            return data(value.get_secret_value())
+        if getattr(kind, "__pydantic_root_model__", False):
+            return data(value.root)
+        # Not through `model_dump`, whose serializers may change or leave out what a model takes in.
+        if declared := getattr(kind, "__pydantic_fields__", None):
+            value = {
+                next(a for a in (field.validation_alias, field.alias, name) if isinstance(a, str)): getattr(
+                    value, name
+                )
+                for name, field in declared.items()
+            } | (getattr(value, "model_extra", None) or {})
+        elif dataclasses.is_dataclass(kind):
+            value = {each.name: getattr(value, each.name) for each in dataclasses.fields(kind) if each.init}
+        if isinstance(value, Mapping):
+            return to_jsonable_python({key: data(each) for key, each in value.items()})
+        if isinstance(value, set | frozenset):  # In one order, so that a repeat is the same call.
+            return sorted(map(data, value), key=repr)
+        if isinstance(value, list | tuple):
+            return list(map(data, value))
+        if isinstance(value, Iterator):
+            raise ValueError("Reading it would use it up.")  # noqa: TRY004 - one error for all with no form
+        return to_jsonable_python(value)
+
+    arguments = {}
+    for name, value in values.items():
+        try:
+            arguments[str(name)] = data(value)
+        except (ValueError, RecursionError):
+            raise ValueError(f"{name!r} holds a {type(value).__name__} that has no JSON form.") from None
+    return arguments

@@ -1,6 +1,5 @@
 """A request for approval, as the person who decides sees it."""
 
-import json
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
@@ -60,6 +59,10 @@ class Approval:
     """The agent's run that made the call."""
     policy: tuple[Verdict, ...] = ()
     """The entries that hold the call, or would."""
+    editable: tuple[str, ...] = ()
+    """The arguments that an approver may change."""
+    revision: int = 0
+    """How often approvers have changed it."""
 
 
 Approver = Callable[[Approval], bool | Awaitable[bool | None] | None]
@@ -74,7 +77,7 @@ def approval_of(call: DurableCall) -> Approval:
         version=record.version,
         risk=RiskLevel(record.risk),
         principal=call.caller.principal(),
-        arguments=record.arguments | json.loads(call.resolved_masked or "{}"),
+        arguments=call.shown_arguments(),
         note=call.note,
         created_at=record.created_at,
         expires_at=datetime.fromtimestamp(call.deadline, UTC) if call.is_waiting and call.deadline else None,
@@ -86,6 +89,8 @@ def approval_of(call: DurableCall) -> Approval:
         tenant=record.tenant,
         run_id=call.run_id or None,
         policy=record.policy,
+        editable=call.editable_names,
+        revision=call.revision,
         decisions=tuple(
             Decision(
                 by=each.by,
@@ -113,6 +118,28 @@ def approval_data(approval: Approval) -> dict[str, Any]:
         "expires_at": approval.expires_at and approval.expires_at.isoformat(),
         "decisions": [asdict(each) | {"at": each.at.isoformat()} for each in approval.decisions],
     }
+
+
+def approval_from(data: dict[str, Any]) -> Approval:
+    """The reverse of `approval_data`. An older server leaves out some fields, and a newer one adds some."""
+
+    def known(kind: Any, values: dict[str, Any]) -> dict[str, Any]:
+        return {each.name: values[each.name] for each in fields(kind) if each.name in values}
+
+    made = {
+        "risk": RiskLevel(data["risk"]),
+        "principal": Principal(data["principal"], tenant=data.get("tenant")),
+        "created_at": datetime.fromisoformat(data["created_at"]),
+        "expires_at": data["expires_at"] and datetime.fromisoformat(data["expires_at"]),
+        "decisions": tuple(
+            Decision(**known(Decision, each) | {"at": datetime.fromisoformat(each["at"])})
+            for each in data["decisions"]
+        ),
+        "policy": tuple(Verdict(**known(Verdict, each)) for each in data.get("policy", ())),
+        "roles": tuple(data.get("roles", ())),
+        "editable": tuple(data.get("editable", ())),
+    }
+    return Approval(**known(Approval, data) | made)
 
 
 def status_of(call: DurableCall) -> ApprovalStatus:

@@ -1,7 +1,9 @@
 """Listing and deciding approvals, for every front end and from any process."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
 
 from toolcrib import reasons
 from toolcrib.approvals.access import Via, may_see, objection, sees_all_approvals
@@ -11,13 +13,27 @@ from toolcrib.calls import ANONYMOUS, Principal, Status
 from toolcrib.errors import ApprovalError, NotFoundError
 from toolcrib.messages import Reason
 from toolcrib.store.database import Session, row_limit
-from toolcrib.store.durable_call import DurableCall, State, StoredDecision
+from toolcrib.store.durable_call import DurableCall, Edit, State, StoredDecision
 from toolcrib.store.principals import KEY_PREFIX, current_principal
 from toolcrib.store.store import Store
 
 _MOST_READ = 10_000
 """For someone who sees only some approvals, this many are looked through."""
 _REASON_CHARS = 2000
+_ABOUT_THE_CALL = (
+    reasons.OTHER_REVISION,
+    reasons.EDIT_FAILS,
+    reasons.EDIT_AFTER_START,
+    reasons.MASK_MOVED,
+    reasons.NO_HANDLER_HERE,
+)
+"""Refusals that anyone would meet, as opposed to those about who decides."""
+
+JudgeEdit = Callable[[DurableCall, Mapping[str, Any]], Edit | None]
+
+
+class EditRefusedError(ApprovalError):
+    """From a `JudgeEdit`. Its reason completes `CANNOT_APPROVE`."""
 
 
 class DecisionError(ApprovalError):
@@ -26,6 +42,7 @@ class DecisionError(ApprovalError):
         super().__init__(refusal(by=by.id, id=id, why=why))
         self.why = why
         self.is_too_late = any(each.matches(why) for each in reasons.ALREADY.values())
+        self.is_forbidden = not self.is_too_late and not any(each.matches(why) for each in _ABOUT_THE_CALL)
 
     def __reduce__(self) -> tuple[object, ...]:
         return ApprovalError, (self.reason,)
@@ -34,7 +51,9 @@ class DecisionError(ApprovalError):
 class ApprovalService:
     """With no `viewer`, a method is for the application itself, which sees everything."""
 
-    def __init__(self, store: Store, on_ready: Callable[[], object]) -> None:
+    def __init__(self, store: Store, on_ready: Callable[[], object], judge_edit: JudgeEdit) -> None:
+        self._database = store.database
+        self._judge_edit = judge_edit
         self._calls = store.calls
         self._on_ready = on_ready
 
@@ -74,18 +93,47 @@ class ApprovalService:
         approved: bool,
         reason: str = "",
         second_factor: str = "",
+        arguments: Mapping[str, Any] | None = None,
+        revision: int | None = None,
     ) -> Approval:
-        """The one way to decide. Code that has just checked a proof passes its kind as `second_factor`."""
+        """The one way to decide. Code that has just checked a proof passes its kind as `second_factor`.
+
+        An approval may change `arguments`; values that are as `Approval.arguments` shows them are no change.
+        `revision` is the one that the approver saw, and may be left out until the call is edited.
+        """
         if not isinstance(by, Principal):
             raise ApprovalError(f"by= takes the Principal who decides, not {by!r}.")
+        if not isinstance(arguments, Mapping | None):
+            raise ApprovalError(f"arguments= takes new values by name, not a {type(arguments).__name__}.")
+        if revision is not None and type(revision) is not int:
+            raise ApprovalError(f"revision= takes a whole number, not {revision!r:.80}.")
         reason = str(reason or "")[:_REASON_CHARS]
-        with self._calls.transaction(self.get(id).id) as (session, call):
-            if call.state is State.PENDING:
-                self.drop_lapsed(session, call)
+
+        def admit(session: Session, call: DurableCall, revision: int | None) -> Principal:
             if (today := current_principal(session, by)) is None:
                 raise DecisionError(id, by, reasons.NO_ACCESS(), approved=approved)
             if why := objection(call, today, via, approved=approved, proven=bool(second_factor)):
                 raise DecisionError(id, by, why, approved=approved)
+            if approved and call.revision != (revision or 0):
+                raise DecisionError(id, by, reasons.OTHER_REVISION(revision=call.revision), approved=True)
+            return today
+
+        seen, edit = self.get(id), None
+        if approved and arguments:
+            # Validators and conditions are users' code: they run for an approver only, and under no lock.
+            with self._database.session() as session:
+                admit(session, _undecided(seen), revision)
+            try:
+                edit = self._judge_edit(seen, arguments)
+            except EditRefusedError as error:
+                raise DecisionError(id, by, error.reason, approved=True) from None
+        with self._calls.transaction(seen.id) as (session, call):
+            if call.state is State.PENDING:
+                self.drop_lapsed(session, call)
+            if edit:  # They must be fit to approve both forms.
+                admit(session, _undecided(call), revision)
+                call.revise(edit, by.id)
+            today = admit(session, call, call.revision if edit else revision)
             _add_decision(call, today, approved, reason, second_factor)
         # After a dialog the call runs in its own request, where it can report progress and be cancelled.
         if call.state is State.READY and (via is not Via.DIALOG or call.background):
@@ -110,6 +158,11 @@ class ApprovalService:
             ):
                 call.decisions.remove(decision)
                 call.log("approval lapsed", decision.by, reasons.APPROVER_GONE())
+
+
+def _undecided(call: DurableCall) -> DurableCall:
+    """Someone who has approved a call may still edit it, since their approval then lapses."""
+    return replace(call, decisions=[]) if call.state is State.PENDING else call
 
 
 def _add_decision(call: DurableCall, by: Principal, approved: bool, reason: str, second_factor: str) -> None:

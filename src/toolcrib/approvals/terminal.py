@@ -37,6 +37,8 @@ def describe(approval: Approval) -> str:
     lines += [f"Tenant: {approval.tenant}"] if approval.tenant else []
     lines += [f"Conversation: {approval.conversation}"] if approval.conversation else []
     lines += [f"Policy: {describe_verdicts(approval.policy)}"] if approval.policy else []
+    lines += [f"Editable: {', '.join(approval.editable)}"] if approval.editable else []
+    lines += [f"Revision: {approval.revision}"] if approval.revision else []
     lines += [f"  {show(name)[1:-1]}: {show(value)}" for name, value in approval.arguments.items()]
     lines += [f"  | {line}" for line in approval.note.splitlines()]
     return "\n".join(visible(line.replace("\n", "\\n")) for line in lines)

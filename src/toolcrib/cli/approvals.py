@@ -1,5 +1,6 @@
 """Deciding on calls that wait."""
 
+import json
 from dataclasses import replace
 from typing import Annotated
 
@@ -71,6 +72,12 @@ def show(id: str, as_json: JsonOption = False, config: ConfigOption = None, app:
 def approve(
     id: str,
     reason: Reason = "",
+    arguments: Annotated[
+        str | None, typer.Option(metavar="JSON", help="New values for editable arguments, as an object.")
+    ] = None,
+    revision: Annotated[
+        int | None, typer.Option(help="The revision that `show` gave. Needed once the call is edited.")
+    ] = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
     app: AppOption = None,
@@ -78,8 +85,14 @@ def approve(
     """Approve a call. Its caller, or a server, then runs it."""
     from toolcrib.approvals.approval import approval_data
 
-    with opened(config, app, sources=False) as at:
-        approval = at.registry.approvals.approve(id, by=at.operator, reason=reason)
+    try:
+        changes = None if arguments is None else dict(**json.loads(arguments))
+    except (TypeError, ValueError):
+        raise typer.BadParameter('--arguments takes a JSON object, such as {"amount": 50}.') from None
+    with opened(config, app, sources=bool(changes)) as at:  # Only the tool itself can validate an edit.
+        approval = at.registry.approvals.approve(
+            id, by=at.operator, reason=reason, arguments=changes, revision=revision
+        )
     if as_json:
         print_json(approval_data(approval))
     elif approval.status == "pending":

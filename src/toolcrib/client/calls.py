@@ -18,7 +18,7 @@ from toolcrib.attributes import UnstorableError
 from toolcrib.calls import Media, Principal, Progress, Result, RiskLevel, Status, ended_early, outcome
 from toolcrib.client.catalog import UNREACHABLE, RemoteCatalog
 from toolcrib.client.connection import Connection, RefusedError, segment
-from toolcrib.client.decider import RemoteDecider
+from toolcrib.client.decider import RemoteApprovals, RemoteDecider
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver
 from toolcrib.errors import ConnectionLostError, NotFoundError, NotReachedError, ToolcribError
@@ -163,6 +163,9 @@ class RemoteCalls(Calls):
 
     def current(self, caller: Principal) -> Principal:
         return caller  # The server checks the key with each request.
+
+    def approval_backend(self) -> RemoteApprovals:
+        return RemoteApprovals(self._connection)
 
     def decider(self, caller: Principal, approver: Principal | None) -> Decider:
         if approver:

@@ -1,12 +1,14 @@
-"""What another framework's "approve" and "reject" do to a call that waits on a server."""
+"""Deciding calls that wait on a server: for another framework's pauses, and for `registry.approvals`."""
 
 from contextlib import suppress
 from typing import Any
 
+from toolcrib.approvals.approval import Approval, approval_from
 from toolcrib.calls import Principal
-from toolcrib.client.connection import Connection, segment
-from toolcrib.errors import ToolcribError
+from toolcrib.client.connection import Connection, RefusedError, segment
+from toolcrib.errors import ApprovalError, ToolcribError
 from toolcrib.lifecycle.calls import Calls
+from toolcrib.serialization import to_arguments
 
 
 class RemoteDecider:
@@ -29,3 +31,35 @@ class RemoteDecider:
 
     def _ask(self, method: str, id: str, action: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
         return self._connection.data(method, f"approvals/{segment(id)}{action}", self._caller, body=body)
+
+
+class RemoteApprovals:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def pending(self, by: Principal | None, limit: int) -> list[Approval]:
+        _refuse_another(by)
+        data = self._connection.data("GET", "approvals", query={"limit": min(limit, 1000)})
+        return list(map(approval_from, data["approvals"]))
+
+    def get(self, id: str) -> Approval:
+        return approval_from(self._connection.data("GET", f"approvals/{segment(id)}"))
+
+    def decide(self, id: str, by: Principal | None, *, approved: bool, **details: Any) -> Approval:
+        _refuse_another(by)
+        path = f"approvals/{segment(id)}/{'approve' if approved else 'reject'}"
+        try:
+            body = to_arguments({name: value for name, value in details.items() if value is not None})
+        except ValueError as error:
+            raise ApprovalError(str(error)) from None
+        try:
+            return approval_from(self._connection.data("POST", path, body=body))
+        except RefusedError as error:
+            refusal = ApprovalError(str(error))
+            refusal.reason = error.reason
+            raise refusal from None
+
+
+def _refuse_another(by: Principal | None) -> None:
+    if by is not None:
+        raise ApprovalError("With connect(), the API key is the one who decides. Leave by= out.")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from toolcrib.definitions.additional_properties import parts_of
 from toolcrib.definitions.binding import bind_model, bind_schema
 from toolcrib.definitions.definition import Definition, Schema
 from toolcrib.definitions.docstrings import read_docstring
@@ -20,7 +21,7 @@ from toolcrib.definitions.tool import ToolSpec, ToolVersion
 from toolcrib.definitions.wrappings import OPTION_NAMES, options_in, unwrap
 from toolcrib.errors import DefinitionError
 from toolcrib.limits import Limits
-from toolcrib.text import visible
+from toolcrib.text import did_you_mean, visible
 
 _DEFAULTS = Options()
 
@@ -151,6 +152,12 @@ def _define(name: str, description: str, parameters: Schema, options: Options) -
     except UnicodeError:
         raise DefinitionError(f"Tool {name!r}: the description holds half of a surrogate pair.") from None
     check_redaction(name, parameters, options.redact)
+    if options.editable:
+        names = [key for part in parts_of(parameters, [parameters]) for key in part.get("properties", ())]
+        for key in (key for key in options.editable if key not in names):
+            raise DefinitionError(
+                f"Tool {name!r}: editable names {key!r}, which is no parameter.{did_you_mean(key, names)}"
+            )
     return Definition(name, description, parameters, fingerprint(description, parameters))
 
 

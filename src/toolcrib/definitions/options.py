@@ -101,6 +101,7 @@ class Options:
         tuple[Mapping[str, Any], ...], Option(*_EXAMPLES, published=list[dict[str, Any]])
     ] = ()
     redact: Annotated[tuple[str, ...], Option(*_WORDS, published=list[str], is_guard=True)] = ()
+    editable: Annotated[tuple[str, ...], Option(*_WORDS, published=list[str])] = ()
     max_result_chars: Annotated[int | None, Option(*_SIZE, published=int | None, per_source=True)] = None
     health_check: Annotated[Callable[[], Any] | None, Option(*_FUNCTION)] = None
     approval_note: Annotated[Callable[[Mapping[str, Any]], Any] | None, Option(*_FUNCTION)] = None
@@ -129,6 +130,7 @@ class ToolOptions(TypedDict, total=False):
     resident: bool
     examples: Sequence[Mapping[str, Any]]
     redact: str | Sequence[str]
+    editable: str | Sequence[str]
     max_result_chars: int | None
     health_check: Callable[[], Any] | None
     approval_note: Callable[[Mapping[str, Any]], Any] | None

@@ -93,7 +93,7 @@ class Leases(ForkAware):
         runner = new_id()
         try:
             with self._calls.transaction(call.id) as (session, durable):
-                if durable.state is State.READY:
+                if durable.state is State.READY and durable.revision == call.revision:
                     self._start(session, durable, call, runner)
         except UnconfirmedError:
             if durable.runner == runner:

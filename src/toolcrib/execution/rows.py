@@ -13,6 +13,7 @@ from toolcrib.messages import Reason
 from toolcrib.store.records import CallRow, dump_owner, dump_reason, dump_repairs, dump_verdicts
 
 _OK = Status.OK
+_NOTE_CHARS = 2000
 _new = tuple.__new__  # A NamedTuple's own constructor would add a fiftieth to the cost of a call.
 _TEXT_OF = {member: member.value for member in (*Status, *RiskLevel)}
 """SQLite's driver is slow to bind an enum, and `.value` is slow too."""
@@ -25,6 +26,9 @@ def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
     kind = "" if result.status is not _OK else "json" if text is call.json_text else "text"
     if call.noted and kind and text is call.noted[0]:
         kind = call.noted[1]
+    if call.revision and call.started:
+        text = result.text = _edit_note(call) + (" " if kind.startswith("noted") else "\n") + text
+        kind = kind and f"noted {kind.removeprefix('noted ')}"
     if not text.isascii():
         text = result.text = text.encode(errors="replace").decode()  # No API takes a lone surrogate.
     arguments = call.arguments_json or for_the_record(call.raw, call.secrets, limits)
@@ -65,3 +69,12 @@ def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
         json.dumps(sorted(call.labels), ensure_ascii=False) if call.labels else "",
     )
     return _new(CallRow, values)
+
+
+def _edit_note(call: CallState) -> str:
+    """One line that tells the model what approvers changed."""
+    changes: dict[str, object] = {}
+    for repair in filter(reasons.EDITED.matches, call.repairs):
+        changes |= dict.fromkeys(json.loads(repair.values["before"])) | json.loads(repair.values["after"])
+    after = json.dumps(changes, ensure_ascii=False)
+    return str(reasons.RAN_EDITED(after=after if len(after) <= _NOTE_CHARS else f"{after[:_NOTE_CHARS]}…"))

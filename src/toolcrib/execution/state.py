@@ -51,6 +51,8 @@ class CallState:
     labels: frozenset[str] = frozenset()
     """Those that its result carries: its tool's, and what its handler's own calls took."""
     requirement: Requirement | None = None
+    revision: int = 0
+    """Which form of a stored call its values were made from."""
     runner: str = ""
     """Set while this process holds the call's lease."""
     stored: Result | None = None

@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import Any, Protocol
 
 from toolcrib import reasons
+from toolcrib.approvals.decisions import ApprovalBackend
 from toolcrib.calls import Principal, Progress, Result, Status
 from toolcrib.drivers import Driver
 from toolcrib.scope import Scope
@@ -88,6 +89,9 @@ class Calls(ABC):
     @abstractmethod
     def current(self, caller: Principal) -> Principal | None:
         """A stored caller with today's roles, or None if they no longer have access."""
+
+    @abstractmethod
+    def approval_backend(self) -> ApprovalBackend: ...
 
     @abstractmethod
     def decider(self, caller: Principal, approver: Principal | None) -> Decider: ...

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from toolcrib import reasons
 from toolcrib.approvals.access import is_delegate, oversees, reaches, reads_all_calls
+from toolcrib.approvals.decisions import ApprovalBackend, LocalApprovals
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.calls import Principal, Progress, Result, Status, outcome
 from toolcrib.catalog.catalog import Catalog
@@ -68,6 +69,9 @@ class CallService(Calls):
     def current(self, caller: Principal) -> Principal | None:
         with self._store.database.session() as session:
             return current_principal(session, caller)
+
+    def approval_backend(self) -> ApprovalBackend:
+        return LocalApprovals(self.approvals)
 
     def decider(self, caller: Principal, approver: Principal | None) -> Decider:
         return LocalDecider(self.approvals, caller, approver or caller)

@@ -72,6 +72,7 @@ class ApprovalStep:
         call.principal, call.scope = durable.caller.resumed_by(call.principal), durable.scope()
         refusal = rebuild_values(call, durable.resolved)
         call.id, call.judgement, call.requirement = durable.id, None, None
+        call.revision = durable.revision
         if refusal is None:
             await self._policy.judge_again(call, durable)
         await call.driver.call(self._leases.claim, call)
@@ -113,7 +114,8 @@ class ApprovalStep:
                 return call.stored
             if durable.state is State.PENDING and self.approver:
                 durable = await self._ask(self.approver, call, durable)
-            if durable.state is State.READY and not durable.background:
+            # One that was edited on the way here waits for `resume`: middleware saw other arguments.
+            if durable.state is State.READY and not durable.background and not durable.revision:
                 if durable.id != new.id:
                     return await self.claim(call, durable)
                 await self._policy.judge_again(call, durable)  # The approver may have taken minutes.
@@ -140,7 +142,7 @@ class ApprovalStep:
         call.effective_arguments()
         masked = json.dumps(call.masked_changes()) if requirement or options.approval_note else ""
         note = (
-            await _note(call, json.loads(row.arguments) | json.loads(masked)) if options.approval_note else ""
+            await approval_note(call, json.loads(row.arguments) | json.loads(masked)) if options.approval_note else ""
         )
         new = DurableCall(
             row._replace(detail=note),
@@ -153,6 +155,7 @@ class ApprovalStep:
             background=options.background,
             idempotent=options.idempotent and caller.is_complete,
             has_secrets=call.secrets is not None,
+            editable=json.dumps(options.editable) if options.editable else "",
             run_id=call.scope.run_id if call.scope else "",
         )
         if call.judgement and call.judgement.refusal:  # It stands unless there is a call to join.
@@ -191,14 +194,14 @@ class ApprovalStep:
             # It may be decided elsewhere meanwhile, expired, or in need of a second factor.
             with suppress(ApprovalError):
                 by = Principal("approver callback", durable.requirement.roles)
-                self._approvals.decide(durable.id, by, approved=answer)
+                self._approvals.decide(durable.id, by, approved=answer, revision=durable.revision)
         with self._calls.editing(durable.id) as latest:
-            if latest.state is State.PENDING:
+            if latest.state is State.PENDING and not latest.revision:
                 latest.fingerprint = fingerprint(call)
         return latest
 
 
-async def _note(call: CallState, arguments: dict[str, Any]) -> str:
+async def approval_note(call: CallState, arguments: dict[str, Any]) -> str:
     write: Any = call.tool.spec.options.approval_note
     try:
         return str(await _awaited(call, await call.driver.call(write, arguments)))[:20_000]

@@ -14,6 +14,7 @@ from toolcrib.execution.state import CallState, Step, answer
 from toolcrib.limits import Limits
 from toolcrib.pipeline.admission import availability, permission, rate_limit
 from toolcrib.pipeline.approval import ApprovalStep
+from toolcrib.pipeline.edits import edited_repeats
 from toolcrib.pipeline.idempotency import replay
 from toolcrib.pipeline.middleware import middleware
 from toolcrib.pipeline.policy import PolicyStep
@@ -71,6 +72,7 @@ class Pipeline:
             availability,
             partial(rate_limit, self._local_rates, self.shared_rates),
             partial(validation, checker),
+            partial(edited_repeats, self._calls, self.approval),
             lambda _, next: middleware(tuple(self.layers), next),
             self.policy,
             self.approval,

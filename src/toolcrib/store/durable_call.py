@@ -11,7 +11,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from toolcrib import reasons
 from toolcrib.calls import Media, Principal, Result, Status, ended_early
@@ -19,7 +19,7 @@ from toolcrib.messages import Reason
 from toolcrib.scope import Scope
 from toolcrib.store.events import NewEvent
 from toolcrib.store.principals import StoredPrincipal
-from toolcrib.store.records import CallRow
+from toolcrib.store.records import CallRow, Verdict, dump_repairs, dump_verdicts, load_repairs, parsed
 
 LEASE_SECONDS = 12
 """A runner that has not been heard of for this long is taken for dead."""
@@ -62,6 +62,23 @@ class StoredDecision(NamedTuple):
         return Principal(self.by, self.roles, {"key_id": self.key_id} if self.key_id else None)
 
 
+class Edit(NamedTuple):
+    """What an approver's changes make of a call, once they are validated and judged."""
+
+    payload: str
+    arguments: str
+    """The payload with secrets masked."""
+    resolved: str
+    resolved_masked: str
+    fingerprint: str
+    first_fingerprint: str
+    note: str
+    requirement: Requirement | None
+    verdicts: tuple[Verdict, ...]
+    change: Reason
+    """The changed arguments in both forms, masked."""
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class DurableCall:
     """A call with its approval, its lease and what it needs in order to run."""
@@ -88,6 +105,9 @@ class DurableCall:
     progress: str = ""
     media: str = ""
     run_id: str = ""
+    editable: str = ""
+    revision: int = 0
+    first_fingerprint: str = ""
     events: list[NewEvent] = field(default_factory=list)
     """What has happened since the call was read."""
 
@@ -102,6 +122,14 @@ class DurableCall:
     @property
     def is_waiting(self) -> bool:
         return self.state in (State.PENDING, State.READY)
+
+    @property
+    def editable_names(self) -> tuple[str, ...]:
+        return tuple(json.loads(self.editable or "[]"))
+
+    def shown_arguments(self) -> dict[str, Any]:
+        """What will run, with secrets masked."""
+        return dict(parsed(self.row.arguments) | json.loads(self.resolved_masked or "{}"))
 
     def scope(self) -> Scope:
         """Where the call was first made, which is where it stays."""
@@ -123,6 +151,26 @@ class DurableCall:
         self.deadline = time.time() + requirement.expires_seconds
         self._move(State.PENDING, Status.PENDING, reasons.NEEDS_APPROVAL(id=self.id))
         self.log("requested", self.row.principal, self.note)
+
+    def revise(self, edit: Edit, by: str) -> None:
+        """Take an approver's changes. Approvals of the earlier form lapse."""
+        assert self.requirement is not None, "Only a call that waits for approval is edited."
+        self.payload, self.resolved, self.resolved_masked = edit.payload, edit.resolved, edit.resolved_masked
+        self.fingerprint, self.first_fingerprint = edit.fingerprint, edit.first_fingerprint
+        self.note, self.revision = edit.note, self.revision + 1
+        # Where the policy would ask nobody about the new form, the editor's own approval is enough.
+        self.requirement = edit.requirement or self.requirement._replace(approvers=1)
+        self.deadline = min(self.deadline, time.time() + self.requirement.expires_seconds)
+        self.row = self.row._replace(
+            arguments=edit.arguments,
+            repairs=dump_repairs((*load_repairs(self.row.repairs), edit.change)),
+            detail=edit.note,
+            policy=dump_verdicts(edit.verdicts),
+        )
+        self.log("edited", by, edit.change)
+        for decision in self.decisions:
+            self.log("approval lapsed", decision.by, edit.change)
+        self.decisions.clear()
 
     def make_ready(self) -> None:
         """Let any process that has the handler run it."""
@@ -197,7 +245,7 @@ class DurableCall:
             self.end(*ended_early(reasons.NEVER_TAKEN(), Status.TIMEOUT, safe=True))
 
     def _close(self) -> None:
-        self.payload = self.resolved = self.fingerprint = ""
+        self.payload = self.resolved = self.fingerprint = self.first_fingerprint = ""
         self.state, self.deadline = State.DONE, 0
 
     def _move(self, state: State, status: Status, reason: Reason) -> None:

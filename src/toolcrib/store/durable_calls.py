@@ -24,6 +24,10 @@ _JOINED = "toolcrib_tickets t JOIN toolcrib_calls c ON c.id = t.id"
 _SELECT = f"SELECT c.{', c.'.join(CallRow._fields)}, t.{', t.'.join(_OWN)} FROM {_JOINED}"
 _OPEN = "t.state <> 'done'"  # The partial index is used only if its condition is spelt out.
 _PENDING = f"{_OPEN} AND t.state = 'pending' AND t.deadline >= ? AND ? IN ('', c.tenant)"
+_JOINABLE = (
+    "(t.fingerprint = ? AND t.fingerprint <> '')"
+    " OR (t.first_fingerprint = ? AND t.first_fingerprint <> '' AND t.state <> 'running')"
+)
 
 
 class Key(NamedTuple):
@@ -67,7 +71,7 @@ class DurableCalls(ForkAware):
             earlier = self._by_key(session, key) if key else None
             is_new_key = key and not earlier
             if fingerprint and not earlier:
-                earlier = _identical(session, call, fingerprint)
+                earlier = _identical(session, call.caller.principal(), fingerprint)
             if earlier:
                 _note_repeat(session, earlier)
             else:
@@ -75,13 +79,24 @@ class DurableCalls(ForkAware):
                 start(session)
                 _save(session, call)
             if key and is_new_key:
-                session.execute(
-                    "INSERT INTO toolcrib_idempotency_keys VALUES (?, ?, ?)",
-                    *(key.hash, key.digest, (earlier or call).id),
-                )
+                _add_key(session, key, earlier or call)
         if earlier and earlier.is_overdue:
             return self.get(earlier.id) or earlier
         return earlier or call
+
+    def join_edited(self, caller: Principal, key: Key | None, fingerprint: str) -> DurableCall | None:
+        """As `open` does for a repeat, but only if the earlier call was edited."""
+        with self._database.transaction() as session:
+            if key:
+                session.lock(key.hash)
+            keyed = self._by_key(session, key) if key else None
+            call = keyed or _identical(session, caller, fingerprint)
+            if call is None or not call.revision or call.is_overdue:
+                return None
+            _note_repeat(session, call)
+            if key and not keyed:
+                _add_key(session, key, call)
+        return call
 
     def replay(self, key: Key) -> DurableCall | None:
         """The call that answers for this key as it stands, with the repeat put on its record."""
@@ -94,8 +109,8 @@ class DurableCalls(ForkAware):
         return call
 
     def has_waiting(self, fingerprint: str) -> bool:
-        sql = "SELECT 1 FROM toolcrib_tickets WHERE fingerprint = ? AND fingerprint <> '' LIMIT 1"
-        return bool(self._database.query(sql, fingerprint))
+        sql = f"SELECT 1 FROM toolcrib_tickets t WHERE {_JOINABLE} LIMIT 1"
+        return bool(self._database.query(sql, fingerprint, fingerprint))
 
     def get(self, id: str) -> DurableCall | None:
         rows = self._database.query(f"{_SELECT} WHERE t.id = ?", id)
@@ -212,15 +227,18 @@ class DurableCalls(ForkAware):
         return None
 
 
-def _identical(session: Session, call: DurableCall, fingerprint: str) -> DurableCall | None:
+def _identical(session: Session, caller: Principal, fingerprint: str) -> DurableCall | None:
     """A waiting call that this one repeats. One id with other attributes is another caller."""
     session.lock(fingerprint)
-    caller = call.caller.principal()
-    rows = session.query(f"{_SELECT} WHERE t.fingerprint = ? AND t.fingerprint <> ''", fingerprint)
+    rows = session.query(f"{_SELECT} WHERE {_JOINABLE}", fingerprint, fingerprint)
     for found in map(_load, rows):
         if not found.is_overdue and found.caller.is_like(caller):
             return found
     return None
+
+
+def _add_key(session: Session, key: Key, call: DurableCall) -> None:
+    session.execute("INSERT INTO toolcrib_idempotency_keys VALUES (?, ?, ?)", key.hash, key.digest, call.id)
 
 
 def _note_repeat(session: Session, call: DurableCall) -> None:

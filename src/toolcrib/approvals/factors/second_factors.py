@@ -79,13 +79,22 @@ class SecondFactors:
         return options
 
     def approve(
-        self, account: Account, id: str, kind: str, proof: str, *, url: str = "", reason: str = ""
+        self,
+        account: Account,
+        id: str,
+        kind: str,
+        proof: str,
+        *,
+        url: str = "",
+        reason: str = "",
+        arguments: dict[str, Any] | None = None,
+        revision: int | None = None,
     ) -> Approval:
         """Approve with a proof: the digits as typed, or for a passkey `JSON.stringify(credential)`."""
         self._tool(account, id)
         self._check(account, id, kind, proof, url)
         by = account.principal
-        return self._approvals.decide(id, by, Via.CONSOLE, approved=True, reason=reason, second_factor=kind)
+        return self._approvals.decide(id, by, Via.CONSOLE, approved=True, reason=reason, second_factor=kind, arguments=arguments, revision=revision)
 
     # Enrolling
 

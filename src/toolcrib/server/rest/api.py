@@ -83,7 +83,7 @@ async def _explain(_: Request, error: Exception) -> Response:
         refusal = error
     else:
         assert isinstance(error, ToolcribError)
-        is_forbidden = isinstance(error, DecisionError) and not error.is_too_late
+        is_forbidden = isinstance(error, DecisionError) and error.is_forbidden
         status = 404 if isinstance(error, NotFoundError) else 403 if is_forbidden else 409
         refusal = Refusal(status, str(error), reason=error.reason)
     return Json(refusal.data(), refusal.status)

@@ -30,7 +30,7 @@ def get_approval(service: Server, caller: Caller, id: str) -> Response:
 
 
 @router.post("/approvals/{id}/approve", response_model=shapes.Approval)
-def approve(service: Server, caller: Caller, id: str, body: shapes.Reason | None = None) -> Response:
+def approve(service: Server, caller: Caller, id: str, body: shapes.Consent | None = None) -> Response:
     """Approve a call, which the server then runs. One that needs a second factor is refused here."""
     return _decide(service, caller, id, body, approved=True)
 
@@ -42,9 +42,9 @@ def reject(service: Server, caller: Caller, id: str, body: shapes.Reason | None 
 
 
 def _decide(service: Service, by: Principal, id: str, body: shapes.Reason | None, *, approved: bool) -> Json:
-    reason = body.reason if body else ""
+    details = dict(body) if body else {}
     return Json(
         approval_data(
-            service.runtime.calls.approvals.decide(id, by, Via.API, approved=approved, reason=reason)
+            service.runtime.calls.approvals.decide(id, by, Via.API, approved=approved, **details)
         )
     )

@@ -31,6 +31,11 @@ class Reason(Request):
     reason: str = ""
 
 
+class Consent(Reason):
+    arguments: Annotated[dict[str, Any] | None, Field(description="New values for editable ones.")] = None
+    revision: Annotated[int | None, Field(description="The one seen. Needed once the call is edited.")] = None
+
+
 class Rollback(Request):
     version: Annotated[str, Field(min_length=1)]
 
@@ -179,6 +184,8 @@ class Approval(BaseModel):
     tenant: str | None
     run_id: str | None
     policy: list[Verdict]
+    editable: list[str]
+    revision: int
 
 
 class Approvals(BaseModel):
