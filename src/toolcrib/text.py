@@ -1,12 +1,18 @@
 """Text on its way in from files, and out to people."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 from toolcrib.errors import ToolcribError
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
+_MOST_COMPARED = 40
+_SHORTLIST = 5
+_PIECES = 8
 
 
 def read_text(path: str | Path) -> str:
@@ -43,6 +49,8 @@ def encoding_of(data: bytes) -> str:
 
 def visible(text: str) -> str:
     """Spell out control, invisible and direction-changing characters, which could mislead a reader."""
+    if not any(map(is_hidden, set(text))):
+        return text
     return "".join(f"\\u{{{ord(c):04X}}}" if is_hidden(c) else c for c in text)
 
 
@@ -64,5 +72,34 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that offers near names, with a leading space; empty if there are none."""
     from difflib import get_close_matches
 
-    near = get_close_matches(name[:200], list(known), n=3)
+    name, names = name[:200], list(known)
+    near = get_close_matches(name, names if len(names) <= _MOST_COMPARED else _shortlist(name, names), n=3)
     return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
+
+
+def _shortlist(name: str, names: list[str]) -> list[str]:
+    """The few that have most in common with `name`. A full comparison costs a hundred times as much."""
+    word, words = _bare(name), _all_bare(tuple(names))
+    width = max(len(word) // 4, 2 if len(word) > 3 else 1)
+    starts = (max(len(word) - width, 0) * step // (_PIECES - 1) for step in range(_PIECES))
+    shared: Counter[str] = Counter()
+    for piece in dict.fromkeys(word[start : start + width] for start in starts):
+        shared.update([each for each in words if piece in each])
+    pairs = set(pairwise(f" {word} "))
+
+    def distance(other: str) -> int:
+        return len(pairs.symmetric_difference(pairwise(f" {other} "))) + abs(len(other) - len(word))
+
+    likely = sorted(shared, key=shared.__getitem__, reverse=True)[:_MOST_COMPARED]
+    nearest = set(sorted(likely, key=distance)[:_SHORTLIST])
+    return [each for each, bare in zip(names, words, strict=True) if bare in nearest][:_MOST_COMPARED]
+
+
+def _bare(name: str) -> str:
+    """Without case or separators, which is how names are most often got wrong."""
+    return name.lower().replace("_", "").replace("-", "")
+
+
+@lru_cache(4)
+def _all_bare(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(_bare, names))
