@@ -19,9 +19,10 @@ if TYPE_CHECKING:
     from toolcrib.definitions.tool import Tool
     from toolcrib.errors import ApprovalError, DefinitionError, StoreError, ToolcribError, ToolError
     from toolcrib.execution.call import Call
+    from toolcrib.guarding import CallRefused
     from toolcrib.limits import Limits
     from toolcrib.policy.entries import Policy, Quota, Require, Rule
-    from toolcrib.registry import ToolRegistry
+    from toolcrib.registry import ToolRegistry, require_approval
     from toolcrib.selection.settings import Selection
     from toolcrib.store.records import Record
     from toolcrib.toolset import ToolSet
@@ -32,6 +33,7 @@ _HOMES = {
     "Approval": "approvals.approval",
     "ApprovalError": "errors",
     "Call": "execution.call",
+    "CallRefused": "guarding",
     "Context": "calls",
     "Conversation": "conversation",
     "Decision": "approvals.approval",
@@ -57,6 +59,7 @@ _HOMES = {
     "ToolSet": "toolset",
     "ToolcribError": "errors",
     "connect": "client.connect",
+    "require_approval": "registry",
     "terminal_approver": "approvals.terminal",
     "tool": "definitions.marking",
 }
@@ -67,6 +70,7 @@ __all__ = [
     "Approval",
     "ApprovalError",
     "Call",
+    "CallRefused",
     "Context",
     "Conversation",
     "Decision",
@@ -92,6 +96,7 @@ __all__ = [
     "ToolSet",
     "ToolcribError",
     "connect",
+    "require_approval",
     "terminal_approver",
     "tool",
 ]

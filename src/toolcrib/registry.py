@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from os import PathLike, fspath
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, cast, overload
 
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.decisions import Approvals
+from toolcrib.approvals.terminal import terminal_approver
 from toolcrib.backend import Backend
-from toolcrib.calls import Principal, Result
+from toolcrib.calls import Principal, Result, RiskLevel
 from toolcrib.checks import caller_of, expect
 from toolcrib.conversation import Conversation
 from toolcrib.definitions.building import bind, build_tool
@@ -19,6 +20,7 @@ from toolcrib.definitions.tool import Tool
 from toolcrib.drivers import run_sync
 from toolcrib.errors import DefinitionError, ToolcribError
 from toolcrib.execution.call import Middleware
+from toolcrib.guarding import Guard
 from toolcrib.limits import Limits
 from toolcrib.policy.entries import Policy
 from toolcrib.runtime import Runtime
@@ -98,11 +100,14 @@ class ToolRegistry:
 
     def register(
         self,
-        function_or_definition: Callable[..., Any] | Mapping[str, Any],
+        function_or_definition: object,
         handler: Callable[..., Any] | None = None,
         **options: Unpack[ToolOptions],
     ) -> Tool:
-        """Add a function, or a definition with or without its handler. Raises `DefinitionError`."""
+        """Add a function, a definition with or without its handler, or another framework's tool.
+
+        Raises `DefinitionError`.
+        """
         tool = build_tool(function_or_definition, handler, options, self._runtime.limits)
         self._runtime.add([tool])
         return tool.view
@@ -119,6 +124,21 @@ class ToolRegistry:
             return function
 
         return register if function is None else register(function)
+
+    @overload
+    def guarded(self, function: F, /) -> F: ...
+    @overload
+    def guarded(self, /, **options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
+    def guarded(self, function: F | None = None, /, **options: Unpack[ToolOptions]) -> F | Callable[[F], F]:
+        """Like `tool`, but direct calls go through the pipeline too, as the current conversation's caller.
+
+        They give the function's value, or raise `CallRefused`.
+        """
+
+        def guard(function: F) -> F:
+            return cast(F, Guard(self._runtime, function, options).wrapper)
+
+        return guard if function is None else guard(function)
 
     def register_all(
         self, tools: object, *, prefix: str | None = None, **options: Unpack[ToolOptions]
@@ -308,6 +328,15 @@ class ToolRegistry:
         Raises while its handler is known to be running.
         """
         return self._runtime.calls.settle(id, status, by, note)
+
+
+def require_approval(risk: RiskLevel | str, registry: ToolRegistry | None = None) -> Callable[[F], F]:
+    """`registry.guarded(risk=risk)`. With no registry, it asks at the terminal and keeps no lasting record."""
+    expect(isinstance(risk, str), "risk", "a level, as in @require_approval('high')", risk)
+    expect(isinstance(registry, ToolRegistry | None), "registry", "a ToolRegistry", registry)
+    return lambda function: (registry or ToolRegistry(approver=terminal_approver)).guarded(risk=risk)(
+        function
+    )
 
 
 def registry_on(backend: Backend) -> ToolRegistry:

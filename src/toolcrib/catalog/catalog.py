@@ -11,6 +11,8 @@ from typing import Any
 from toolcrib import reasons
 from toolcrib.calls import Principal
 from toolcrib.catalog.scenes import Scenes
+from toolcrib.definitions.marking import guards_of
+from toolcrib.definitions.notebooks import current_cell
 from toolcrib.definitions.tool import ToolVersion, tool_data
 from toolcrib.errors import DefinitionError, NotFoundError, ToolcribError
 from toolcrib.messages import Reason
@@ -32,6 +34,7 @@ class Catalog(ForkAware):
             str, dict[str, ToolVersion]
         ] = {}  # By name, then version, in the order registered.
         self._settings, self._seen = versions.settings(0)
+        self._cells: dict[tuple[str, str], object] = {}  # The notebook cell that registered a version.
         self._listeners: list[Listener] = []
         self.serving: dict[str, ToolVersion] = {}
         self.scenes = Scenes()
@@ -44,17 +47,23 @@ class Catalog(ForkAware):
     def add(self, tools: Sequence[ToolVersion], *, replace: bool = False, hold: Hold | None = None) -> None:
         """Register all of `tools`, or none. With `replace`, each takes the place of its earlier versions."""
         with self._lock:
+            cell = current_cell()
             if not replace:
-                self._refuse_duplicates(tools)
+                self._refuse_duplicates(tools, cell)
             self._versions.number(tools, hold)
             for tool in tools:
                 if current := self.serving.get(tool.name):
                     tool.shared = current.shared
                 if replace:
-                    for old in self._registered.get(tool.name, {}).values():
-                        old.state.held |= old.version != tool.version  # Older tool sets still hold it.
+                    for each in self._registered.get(tool.name, {}).values():
+                        each.state.held |= each.version != tool.version  # Older tool sets still hold it.
                     self._registered[tool.name] = {}
-                self._registered.setdefault(tool.name, {})[tool.version] = tool
+                own = self._registered.setdefault(tool.name, {})
+                if (old := own.pop(tool.version, None)) and self._is_of_earlier_cell(old, cell):
+                    old.spec = tool.spec  # Tool sets made in other cells still hold it.
+                own[tool.version] = tool
+                if cell:
+                    self._cells[tool.name, tool.version] = cell
                 for group in tool.groups:
                     self.scenes.groups.setdefault(group, "")
                 self._serve(tool.name)
@@ -211,10 +220,23 @@ class Catalog(ForkAware):
             stored.shared = latest.shared
         return stored
 
-    def _refuse_duplicates(self, tools: Sequence[ToolVersion]) -> None:
+    def _is_of_earlier_cell(self, tool: ToolVersion, cell: object) -> bool:
+        return cell is not None and self._cells.get((tool.name, tool.version), cell) is not cell
+
+    def _gives_way(self, old: ToolVersion, new: ToolVersion, cell: object) -> bool:
+        """To a cell that is run again, or to a tool made from the function that it guards."""
+        was, now = old.spec.handler, new.spec.handler
+        return self._is_of_earlier_cell(old, cell) or bool(
+            was and now and was.guard in guards_of(now.function)
+        )
+
+    def _refuse_duplicates(self, tools: Sequence[ToolVersion], cell: object) -> None:
         added: dict[str, set[str | None]] = {}
         for tool in tools:
-            taken = added.setdefault(tool.name, set(self._registered.get(tool.name, ())))
+            own = self._registered.get(tool.name, {}).values()
+            taken = added.setdefault(
+                tool.name, {t.version for t in own if not self._gives_way(t, tool, cell)}
+            )
             label = tool.spec.options.version
             if taken and (label is None or label in taken):
                 what = f"Version {label!r} of tool" if label else "Tool"

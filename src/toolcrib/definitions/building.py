@@ -9,6 +9,7 @@ from toolcrib.definitions.additional_properties import parts_of
 from toolcrib.definitions.binding import bind_model, bind_schema
 from toolcrib.definitions.definition import Definition, Schema
 from toolcrib.definitions.docstrings import read_docstring
+from toolcrib.definitions.foreign import handler_of, options_of, read_foreign
 from toolcrib.definitions.handlers import make_build, make_handler
 from toolcrib.definitions.marking import marked_options
 from toolcrib.definitions.options import OPTIONS, Options, read_options
@@ -27,13 +28,21 @@ _DEFAULTS = Options()
 
 
 def build_tool(
-    source: Callable[..., Any] | Mapping[str, Any],
+    source: Any,
     handler: Callable[..., Any] | None,
     options: Mapping[str, Any],
     limits: Limits,
 ) -> ToolVersion:
     """A checked tool. `options` win over those that the definition or a marked function carries."""
     given = {key: value for key, value in options.items() if value is not None or key not in OPTION_NAMES}
+    if handler is None and (foreign := read_foreign(source)):
+        source = handler_of(foreign)
+        given = options_of(foreign, {**(marked_options(source) or {}), **given})
+        if foreign.parameters is not None:
+            source, handler = (
+                {"name": foreign.name, "description": "", "parameters": foreign.parameters},
+                source,
+            )
     if _is_model(source):
         source = {"name": name_of(source), "parameters": source}
     if isinstance(source, Mapping):

@@ -42,5 +42,9 @@ class Handler:
     """By name, what a parameter gets when it is left out."""
     model_parameter: str | None = None
     """The one parameter of a function that takes all its arguments as a Pydantic model."""
+    guard: object = None
+    """Set where `@guarded` registered the tool, for its function's direct calls."""
+    is_direct_only: bool = False
+    """It takes values that only a direct call brings, such as `self`."""
     takes_call: bool = False
     """For toolcrib's own: a coroutine function that is given the call first, and waits through its driver."""

@@ -1,6 +1,7 @@
 """`@toolcrib.tool`: options kept on a function until something registers it."""
 
 from collections.abc import Callable
+from inspect import isfunction
 from typing import Any, TypeVar, Unpack, cast, overload
 
 from toolcrib.definitions.options import ToolOptions, read_options
@@ -10,6 +11,8 @@ from toolcrib.errors import DefinitionError
 F = TypeVar("F", bound=Callable[..., Any])
 
 _MARK = "__toolcrib_options__"
+GUARD = "__toolcrib_guard__"
+"""On a guarded function: its guard, which has `options`."""
 
 
 @overload
@@ -31,8 +34,16 @@ def tool(function: F | None = None, /, **options: Unpack[ToolOptions]) -> F | Ca
 
 
 def marked_options(function: object) -> ToolOptions | None:
-    """The options of a marked function, however it is wrapped or bound; None for anything else."""
-    for layer in layers_of(function) if callable(function) else ():
-        if isinstance(options := getattr(layer, _MARK, None), dict):
-            return cast(ToolOptions, dict(options))
-    return None
+    """The options of a marked or guarded function, however it is wrapped or bound; None for anything else."""
+    layers = layers_of(function) if callable(function) else ()
+    marks = [mark for layer in layers if isinstance(mark := getattr(layer, _MARK, None), dict)][:1]
+    # A guard stands aside for a tool made from its function, so that tool must have the guard's options.
+    found = [*marks, *(guard.options for guard in reversed(guards_of(function)))]
+    return cast(ToolOptions, {key: value for each in found for key, value in each.items()}) if found else None
+
+
+def guards_of(function: object) -> list[Any]:
+    """Those that a call to it passes, outermost first."""
+    layers = layers_of(function) if callable(function) else ()
+    found = (vars(layer).get(GUARD) for layer in layers if isfunction(layer))
+    return list(dict.fromkeys(filter(None, found)))

@@ -61,15 +61,14 @@ def read_signature(tool: str, function: Any) -> Signature:
         raise DefinitionError(f"Tool {tool!r}: a handler must be callable, not {function!r:.80}.")
     layers = list(layers_of(function))
     inner = layers[-1]
-    # What a decorator returns is its own affair, so only the outermost real function tells.
-    outer = next((layer for layer in layers if inspect.isfunction(layer)), function)
+    outer = _outermost(function)
     if inspect.isgeneratorfunction(outer) or inspect.isasyncgenfunction(outer):
         raise DefinitionError(
             f"Tool {tool!r}: the handler is a generator, and a call has one result. "
             "Return a list, and report along the way with Context.progress."
         )
     try:
-        declared = list(_signature(function).parameters.values())
+        declared = list(signature_of(function).parameters.values())
     except (TypeError, ValueError) as error:
         raise DefinitionError(
             f"Tool {tool!r}: the handler's signature cannot be read ({error}). Wrap it in a function."
@@ -97,7 +96,7 @@ def read_signature(tool: str, function: Any) -> Signature:
     return Signature(
         function=function,
         doc=_doc(layers),
-        is_async=inspect.iscoroutinefunction(outer) or inspect.iscoroutinefunction(function),
+        is_async=is_async(function),
         parameters=parameters,
         rest=rest,
         positional=[p for p in declared if p.kind <= (p.VAR_POSITIONAL if has_star else p.POSITIONAL_ONLY)],
@@ -107,7 +106,16 @@ def read_signature(tool: str, function: Any) -> Signature:
     )
 
 
-def _signature(function: Callable[..., Any]) -> inspect.Signature:
+def is_async(function: Any) -> bool:
+    return inspect.iscoroutinefunction(_outermost(function)) or inspect.iscoroutinefunction(function)
+
+
+def _outermost(function: Any) -> Any:
+    """What a decorator returns is its own affair, so only the outermost real function tells."""
+    return next((layer for layer in layers_of(function) if inspect.isfunction(layer)), function)
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
     if sys.version_info >= (3, 14):  # Annotations are lazy there, and the return type need not resolve.
         from annotationlib import Format
 

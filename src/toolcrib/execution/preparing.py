@@ -4,6 +4,7 @@ import json
 
 from toolcrib import reasons
 from toolcrib.calls import Result, Status, outcome
+from toolcrib.execution.direct import DirectArguments
 from toolcrib.execution.outcomes import explain
 from toolcrib.execution.resolving import NotRestorableError, restore
 from toolcrib.execution.state import CallState
@@ -18,6 +19,8 @@ def rebuild_values(call: CallState, resolved: str) -> Result | None:
     assert spec.handler is not None
     try:
         call.values = spec.handler.build(sent) if spec.handler.build else sent
+        if type(call.raw) is DirectArguments:
+            call.values = call.raw.with_originals(spec.handler, sent, call.values)
         call.resolved = json.loads(resolved) if resolved else None
         if call.resolved is not None:
             call.values = restore(spec.handler, spec.definition.parameters, sent, call.values, call.resolved)

@@ -6,6 +6,7 @@ from typing import Any
 
 from toolcrib import reasons
 from toolcrib.approvals.service import EditRefusedError
+from toolcrib.arguments.from_python import to_arguments
 from toolcrib.arguments.secrets import REDACTED, find_secrets
 from toolcrib.calls import Principal, Result
 from toolcrib.catalog.catalog import Catalog
@@ -17,7 +18,6 @@ from toolcrib.execution.state import CallState
 from toolcrib.limits import Limits
 from toolcrib.pipeline.approval import approval_note
 from toolcrib.pipeline.policy import PolicyStep
-from toolcrib.serialization import to_arguments
 from toolcrib.store.durable_call import DurableCall, Edit
 
 Json = dict[str, Any]

@@ -6,6 +6,7 @@ from toolcrib import reasons
 from toolcrib.calls import Result, Status, identity, outcome
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Work
+from toolcrib.execution.direct import DirectArguments
 from toolcrib.execution.outcomes import out_of_service
 from toolcrib.execution.rates import LocalRates, RedisRates
 from toolcrib.execution.state import CallState, Step, answer
@@ -31,7 +32,11 @@ def availability(tool: ToolVersion, next: Step) -> Step:
             return answer(out_of_service(call, why))
         return next(call)
 
-    return step
+    def direct_step(call: CallState) -> Work[Result]:
+        is_direct = type(call.raw) is DirectArguments
+        return step(call) if is_direct else answer(out_of_service(call, reasons.DIRECT_ONLY()))
+
+    return direct_step if tool.is_direct_only else step
 
 
 def rate_limit(local: LocalRates, shared: RedisRates | None, tool: ToolVersion, next: Step) -> Step:

@@ -142,7 +142,9 @@ class ApprovalStep:
         call.effective_arguments()
         masked = json.dumps(call.masked_changes()) if requirement or options.approval_note else ""
         note = (
-            await approval_note(call, json.loads(row.arguments) | json.loads(masked)) if options.approval_note else ""
+            await approval_note(call, json.loads(row.arguments) | json.loads(masked))
+            if options.approval_note
+            else ""
         )
         new = DurableCall(
             row._replace(detail=note),

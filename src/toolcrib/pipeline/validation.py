@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from toolcrib.calls import Result
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Work
+from toolcrib.execution.direct import DirectArguments
 from toolcrib.execution.outcomes import explain
 from toolcrib.execution.state import CallState, Step, answer
 
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
 
 
 def validation(checker: Checker, tool: ToolVersion, next: Step) -> Step:
-    build = tool.spec.handler.build if tool.spec.handler else None
+    handler = tool.spec.handler
+    build = handler.build if handler else None
 
     def step(call: CallState) -> Work[Result]:
         if call.runner:  # A resumed call got its values before it was claimed.
@@ -24,6 +26,8 @@ def validation(checker: Checker, tool: ToolVersion, next: Step) -> Step:
             arguments, call.arguments_json, call.repairs = checker.check(call.raw)
             # Built before approval, so that nobody is asked about a call that its validators refuse.
             call.values = build(arguments) if build else arguments
+            if type(call.raw) is DirectArguments and handler:
+                call.values = call.raw.with_originals(handler, arguments, call.values)
         except Exception as error:  # noqa: BLE001 - the user's validators may raise anything
             return answer(explain(call, error))
         return next(call)

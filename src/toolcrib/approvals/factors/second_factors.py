@@ -94,7 +94,16 @@ class SecondFactors:
         self._tool(account, id)
         self._check(account, id, kind, proof, url)
         by = account.principal
-        return self._approvals.decide(id, by, Via.CONSOLE, approved=True, reason=reason, second_factor=kind, arguments=arguments, revision=revision)
+        return self._approvals.decide(
+            id,
+            by,
+            Via.CONSOLE,
+            approved=True,
+            reason=reason,
+            second_factor=kind,
+            arguments=arguments,
+            revision=revision,
+        )
 
     # Enrolling
 

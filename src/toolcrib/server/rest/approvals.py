@@ -44,7 +44,5 @@ def reject(service: Server, caller: Caller, id: str, body: shapes.Reason | None 
 def _decide(service: Service, by: Principal, id: str, body: shapes.Reason | None, *, approved: bool) -> Json:
     details = dict(body) if body else {}
     return Json(
-        approval_data(
-            service.runtime.calls.approvals.decide(id, by, Via.API, approved=approved, **details)
-        )
+        approval_data(service.runtime.calls.approvals.decide(id, by, Via.API, approved=approved, **details))
     )

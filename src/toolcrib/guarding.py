@@ -1,0 +1,181 @@
+"""Functions whose direct calls go through the pipeline."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from functools import wraps
+from inspect import Parameter
+from typing import Any
+
+from toolcrib import reasons
+from toolcrib.arguments.from_python import to_arguments
+from toolcrib.calls import ANONYMOUS, Result, Status
+from toolcrib.definitions.building import build_tool
+from toolcrib.definitions.hiding import hiding
+from toolcrib.definitions.marking import GUARD, guards_of
+from toolcrib.definitions.parameters import read_property
+from toolcrib.definitions.signatures import name_of, read_signature, signature_of
+from toolcrib.drivers import Driver, run_sync
+from toolcrib.errors import DefinitionError, ToolcribError
+from toolcrib.execution.direct import DirectArguments
+from toolcrib.execution.state import CallState
+from toolcrib.runtime import Runtime
+from toolcrib.scope import CURRENT, current_scope
+
+_entered: ContextVar[tuple[object, ...]] = ContextVar("toolcrib_entered", default=())
+"""Pairs of a call and a guard whose function is running as that call's handler."""
+
+
+class CallRefused(ToolcribError):
+    """A direct call to a guarded function did not end `ok`. If the function raised, that is the cause."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result.text)
+        self.result = result
+        self.reason = result.reason or self.reason
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return CallRefused, (self.result,)
+
+
+class Guard:
+    """Registers a function as a tool. `wrapper` takes the function's place."""
+
+    def __init__(self, runtime: Runtime, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
+        if isinstance(function, staticmethod | classmethod) or not callable(function):
+            raise DefinitionError(
+                f"A guard goes directly above a function, and takes its options by keyword: {function!r:.80}."
+            )
+        self.options = options
+        self._runtime = runtime
+        name = options.get("name") or name_of(function) or "lambda"
+        self._hidden, self._context = _hidden_parameters(name, function)
+        whole = signature_of(function)
+        # The pipeline makes the context, so a caller may leave it out.
+        self._signature = whole.replace(
+            parameters=[
+                p.replace(default=None) if p.name == self._context and _can_default(whole, p) else p
+                for p in whole.parameters.values()
+            ]
+        )
+        self._tool = tool = build_tool(hiding(function, self._hidden, _run), None, options, runtime.limits)
+        if tool.spec.options.background:
+            raise DefinitionError(f"Tool {name!r}: a direct call gives a value, so it cannot be background.")
+        assert tool.spec.handler is not None
+        self._handler = replace(tool.spec.handler, guard=self, is_direct_only=bool(self._hidden))
+        tool.spec = tool.spec._replace(handler=self._handler)
+        runtime.add([tool])
+        self.wrapper = self._wrap(function)
+
+    def _wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        threads = self._runtime.threads
+
+        @wraps(function)
+        def wrapper(*positional: Any, **named: Any) -> Any:
+            with self._as_handler() as is_checked:
+                if is_checked:
+                    return function(*positional, **named)
+            return run_sync(self._call(positional, named, threads.blocking))
+
+        @wraps(function)
+        async def async_wrapper(*positional: Any, **named: Any) -> Any:
+            with self._as_handler() as is_checked:
+                if is_checked:
+                    return await function(*positional, **named)
+            return await self._call(positional, named, threads.awaiting)
+
+        chosen = async_wrapper if self._handler.is_async else wrapper
+        setattr(chosen, GUARD, self)
+        return chosen
+
+    @contextmanager
+    def _as_handler(self) -> Iterator[bool]:
+        """Whether a pipeline is entering the function as a tool's handler. Entering it again is a new call."""
+        call = CURRENT.get()
+        handler = call.tool.spec.handler if isinstance(call, CallState) and call.is_running else None
+        if not handler or self not in guards_of(handler.function) or (call, self) in _entered.get():
+            yield False
+            return
+        token = _entered.set((*_entered.get(), (call, self)))
+        try:
+            yield True
+        finally:
+            _entered.reset(token)
+
+    async def _call(self, positional: tuple[Any, ...], named: dict[str, Any], driver: Driver) -> Any:
+        scope = current_scope()
+        caller = ANONYMOUS if scope is None else scope.within.principal if scope.within else scope.owner
+        originals, hidden = self._split(self._signature.bind(*positional, **named).arguments)
+        try:
+            arguments = DirectArguments(to_arguments(originals), originals, hidden)
+        except ValueError as error:
+            refusal = Result(Status.INVALID, str(error), reason=reasons.INVALID_ARGUMENTS())
+            raise CallRefused(await self._runtime.refuse(self._tool, {}, caller, driver, refusal)) from None
+        result = await self._runtime.call(self._tool, arguments, caller, driver)
+        if result.status is not Status.OK:
+            raise CallRefused(result) from arguments.error
+        return result.value if arguments.iterator is None else arguments.iterator
+
+    def _split(self, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The tool's arguments by their keys, and the hidden ones."""
+        originals, hidden = {}, {}
+        for name, value in given.items():
+            parameter = self._signature.parameters[name]
+            if name in self._hidden:
+                hidden[name] = value
+            elif parameter.kind is parameter.VAR_KEYWORD:
+                originals.update(value)
+            # `limit: int = None` takes no null, and frameworks pass such defaults on.
+            elif name != self._context and not (value is None and parameter.default is None):
+                originals[self._handler.keys.get(name, name)] = value
+        return originals, hidden
+
+
+def _run(proceed: Callable[[Mapping[str, Any]], Any], _: object) -> Any:
+    """The handler: the function itself, with what its direct caller gave beside the arguments."""
+    call = CURRENT.get()
+    direct = call.raw if isinstance(call, CallState) else None
+    if not isinstance(direct, DirectArguments):
+        return proceed({})
+
+    def kept(value: Any) -> Any:
+        if isinstance(value, Iterator):
+            direct.iterator, value = value, f"[a {type(value).__name__}]"
+        return value
+
+    async def awaited(work: Any) -> Any:
+        with _noting_errors(direct):
+            return kept(await work)
+
+    with _noting_errors(direct):
+        value = proceed(direct.hidden)
+    return awaited(value) if hasattr(value, "__await__") else kept(value)
+
+
+@contextmanager
+def _noting_errors(direct: DirectArguments) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        direct.error = error
+        raise
+
+
+def _hidden_parameters(tool: str, function: Callable[..., Any]) -> tuple[set[str], str | None]:
+    """`self`, what a framework injects and what JSON cannot make; and the name of a toolcrib `Context`."""
+    hidden = set(list(signature_of(function).parameters)[:1]) & {"self", "cls"}
+    signature = read_signature(tool, hiding(function, hidden, _run))
+    for parameter in signature.parameters:
+        try:
+            read_property(tool, parameter, signature, shown=True)
+        except DefinitionError:
+            hidden.add(parameter.name)
+    return hidden, signature.context
+
+
+def _can_default(signature: Any, parameter: Parameter) -> bool:
+    """Whether no required positional parameter follows it."""
+    parameters = list(signature.parameters.values())
+    later = parameters[parameters.index(parameter) + 1 :]
+    return not any(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in later)
