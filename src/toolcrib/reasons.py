@@ -17,6 +17,24 @@ REFUSED_BY_CLIENT = Message("refused_by_client")
 TRUNCATED = Message("truncated")
 RELAYED = Message("relayed", "{text}", "{text}")
 
+# Reloading the config
+
+RELOADED = Message(
+    "reloaded",
+    "The config was reloaded. Tools: {added} added, {changed} changed, {removed} removed.",
+    "配置已重新加载。工具：新增 {added} 个，变更 {changed} 个，移除 {removed} 个。",
+)
+RELOAD_REFUSED = Message(
+    "reload_refused",
+    "The config was not reloaded, and nothing has changed. {problem}",
+    "配置未重新加载，一切保持不变。{problem}",
+)
+NO_CONFIG = Message(
+    "no_config",
+    "This registry was made in code, so it has no config to reload.",
+    "这个注册表由代码创建，没有可重新加载的配置。",
+)
+
 # Refusals and failures
 
 NO_SUCH_TOOL = Message("no_such_tool", "There is no tool {name!r}.{hint}", "没有名为 {name} 的工具。")

@@ -159,7 +159,8 @@ class ToolRegistry:
     def use(self, middleware: M) -> M:
         """Add `async def step(call, next) -> Result`. The first added is the outermost."""
         expect(callable(middleware), "middleware", "an async function of (call, next)", middleware)
-        self._runtime.pipeline.layers.append(middleware)
+        with self._runtime.pipeline.changing():
+            self._runtime.pipeline.layers.append(middleware)
         return middleware
 
     # Looking
@@ -317,9 +318,12 @@ def registry_on(backend: Backend) -> ToolRegistry:
 
 
 def registry_from(kind: type[R], config: Config, approver: Approver | None = None) -> R:
+    from toolcrib.loading.loader import Loader
+
     registry = kind(config.store(), approver=approver, **config.registry_settings())
     try:
-        config.load_into(runtime_of(registry))
+        runtime = runtime_of(registry)
+        runtime.loader = Loader(runtime, config)
     except BaseException:
         registry.close()
         raise

@@ -3,11 +3,12 @@
 import atexit
 import time
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Protocol
 
+from toolcrib import reasons
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.backend import Offered, not_found
@@ -65,6 +66,15 @@ class Source(Protocol):
     def close(self) -> None: ...
 
 
+class Loader(Protocol):
+    """What read this registry's config, and can do so again."""
+
+    checks: list[Callable[[Any], object]]
+
+    def reload(self, by: str) -> dict[str, list[str]]: ...
+    def close(self) -> None: ...
+
+
 class Runtime:
     is_stale = False
 
@@ -80,6 +90,7 @@ class Runtime:
         shared_rates = RedisRates(redis) if redis else None
         self.limits = limits
         self.sources: list[Source] = []
+        self.loader: Loader | None = None
         self.threads = threads = Threads()
         self.store = store = Store(location, limits)
         self.catalog = catalog = Catalog(Versions(store.database))
@@ -146,6 +157,20 @@ class Runtime:
                 if problem.is_fatal:
                     raise DefinitionError(problem.message)
         self.catalog.add(tools, replace=replace, hold=hold)
+        self._watch(tools)
+
+    def exchange(self, old: Sequence[ToolVersion], new: Sequence[ToolVersion]) -> None:
+        """See `Catalog.exchange`."""
+        for tool in old:
+            self.health.forget(tool.name)
+        self._watch(self.catalog.exchange(old, new))
+
+    def reload(self, by: str) -> dict[str, list[str]]:
+        if self.loader is None:
+            raise ToolcribError(reasons.NO_CONFIG())
+        return self.loader.reload(by)
+
+    def _watch(self, tools: Sequence[ToolVersion]) -> None:
         for tool in tools:
             if check := tool.spec.options.health_check:
                 self.health.watch(tool, check)
@@ -163,7 +188,8 @@ class Runtime:
     def dangling(self) -> list[Problem]:
         """Entries and scenes that name something which nothing has."""
         down = [source.name for source in self.sources if source.problem]
-        return dangling_references(self.pipeline.policy.compiled, self.catalog, down)
+        catalog, policy = self.catalog, self.pipeline.policy.compiled
+        return dangling_references(policy, dict(catalog.serving), catalog.scenes, down)
 
     def warn(self, problems: Sequence[Problem]) -> None:
         for problem in problems:
@@ -278,6 +304,8 @@ class Runtime:
         if not self._closed:
             self.drain(5)
             self._closed = self._needs_care = True
+            if self.loader:
+                self.loader.close()
             for source in self.sources:
                 source.close()
             if self.ranking.learning:

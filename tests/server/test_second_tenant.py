@@ -35,6 +35,7 @@ ROUTES = {
     "POST /v1/tools/{name}/rollback": 403,
     "POST /v1/tools/{name}/unpin": 403,
     "POST /v1/tools/{name}/accept": 403,
+    "POST /v1/reload": 403,
     "POST /v1/refusals": 200,
     "GET /v1/calls": 200,
     "GET /v1/calls?conversation=chat": 200,

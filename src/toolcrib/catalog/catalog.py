@@ -45,7 +45,10 @@ class Catalog(ForkAware):
         """Register all of `tools`, or none. With `replace`, each takes the place of its earlier versions."""
         with self._lock:
             if not replace:
-                self._refuse_duplicates(tools)
+                names = {tool.name for tool in tools}
+                refuse_duplicates(
+                    tools, (t for name in names for t in self._registered.get(name, {}).values())
+                )
             self._versions.number(tools, hold)
             for tool in tools:
                 if current := self.serving.get(tool.name):
@@ -58,6 +61,57 @@ class Catalog(ForkAware):
                 for group in tool.groups:
                     self.scenes.groups.setdefault(group, "")
                 self._serve(tool.name)
+
+    def number(self, tools: Sequence[ToolVersion], hold: Hold) -> None:
+        """Give tools their versions, as `exchange` needs, without serving them."""
+        self._versions.number(tools, hold)
+
+    def exchange(self, old: Sequence[ToolVersion], new: Sequence[ToolVersion]) -> list[ToolVersion]:
+        """Serve `new` in place of `old`, and return them as they are registered.
+
+        A version that stays takes the new specification in place. So it keeps its breaker and its waiting
+        calls, and a tool set made earlier cannot call it with the old guards.
+        """
+        with self._lock:
+            registered = [self._take_in(tool) for tool in new]
+            for tool in set(old).difference(registered):
+                own = self._registered.get(tool.name, {})
+                if list(own.values()) == [tool]:
+                    self.remove(tool.name)
+                elif own.get(tool.version) is tool:
+                    del own[tool.version]
+                    self._serve(tool.name)
+                    tool.state.held = True  # Older tool sets still hold it.
+            return registered
+
+    def _take_in(self, tool: ToolVersion) -> ToolVersion:
+        own = self._registered.setdefault(tool.name, {})
+        if same := own.get(tool.version):
+            same.spec, tool = tool.spec, same
+        elif own:
+            last = next(reversed(own.values()))
+            tool.shared = last.shared
+            tool.state.failures, tool.state.open_until = last.state.failures, last.state.open_until
+        own[tool.version] = tool
+        self._serve(tool.name)
+        return tool
+
+    def exchange_scenes(self, old: Scenes, new: Scenes) -> None:
+        """The same for a config's groups and scenes. Those that code added stay."""
+        with self._lock:
+            scenes, tools = self.scenes, self.everything()
+            groups = {name: text for name, text in scenes.groups.items() if name not in old.groups}
+            scenes.groups = {group: "" for tool in tools for group in tool.groups} | groups | new.groups
+            for name, members in new.scenes.items():
+                self.add_scene(name, members)
+            for name in old.scenes.keys() - new.scenes.keys():
+                self.add_scene(name, ())  # So that its clients hear.
+                del scenes.scenes[name]
+
+    def everything(self) -> list[ToolVersion]:
+        """Every version that is registered here."""
+        with self._lock:
+            return [tool for own in self._registered.values() for tool in own.values()]
 
     def bind(self, name: str, version: str | None, bind: Callable[[ToolVersion], None]) -> ToolVersion:
         """Give a version its handler: the one named, or else the last that was registered here."""
@@ -207,17 +261,19 @@ class Catalog(ForkAware):
             stored.shared = latest.shared
         return stored
 
-    def _refuse_duplicates(self, tools: Sequence[ToolVersion]) -> None:
-        added: dict[str, set[str | None]] = {}
-        for tool in tools:
-            taken = added.setdefault(tool.name, set(self._registered.get(tool.name, ())))
-            label = tool.spec.options.version
-            if taken and (label is None or label in taken):
-                what = f"Version {label!r} of tool" if label else "Tool"
-                raise DefinitionError(
-                    f"{what} {tool.name!r} is already registered. Use another name, or a new version=."
-                )
-            taken.add(label)
+
+def refuse_duplicates(tools: Sequence[ToolVersion], beside: Iterable[ToolVersion]) -> None:
+    versions: dict[str, set[str | None]] = {}
+    for tool in beside:
+        versions.setdefault(tool.name, set()).add(tool.version or tool.spec.options.version)
+    for tool in tools:
+        taken, label = versions.setdefault(tool.name, set()), tool.spec.options.version
+        if taken and (label is None or label in taken):
+            what = f"Version {label!r} of tool" if label else "Tool"
+            raise DefinitionError(
+                f"{what} {tool.name!r} is already registered. Use another name, or a new version=."
+            )
+        taken.add(label)
 
 
 def no_such_tool(name: str, known: list[str]) -> Reason:

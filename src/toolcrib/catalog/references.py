@@ -1,17 +1,18 @@
 """Entries and scenes that name something which nothing has, and so do not do what was meant."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
-from toolcrib.catalog.catalog import Catalog, near_names
+from toolcrib.catalog.catalog import near_names
+from toolcrib.catalog.scenes import Scenes
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.policy.checking import Problem, problems
 from toolcrib.policy.coverage import CompiledPolicy
 from toolcrib.text import did_you_mean
 
 
 def dangling_references(
-    policy: CompiledPolicy, catalog: Catalog, sources_down: Collection[str]
+    policy: CompiledPolicy, tools: Mapping[str, ToolVersion], scenes: Scenes, sources_down: Collection[str]
 ) -> list[Problem]:
-    tools, scenes = dict(catalog.serving), catalog.scenes
     absent = tuple(f"{source}__" for source in sources_down)
     return [
         *problems(policy, tools.values(), absent, lambda name: near_names(name, list(tools))),

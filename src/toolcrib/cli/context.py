@@ -112,7 +112,8 @@ def opened(
         _say_what_is_ignored(settings, is_read=config is not None)
     data = dict(settings.data)
     if not sources:
-        data = {key: value for key, value in data.items() if key not in ("sources", "scenes", "tools")}
+        left_out = ("sources", "scenes", "tools", "middleware")
+        data = {key: value for key, value in data.items() if key not in left_out}
     if not long_lived:
         data["limits"] = settings.table("limits") | {"background_workers": 0}
     with redirect_stdout(sys.stderr):  # A print in the user's module must not spoil JSON output.

@@ -43,6 +43,8 @@ def mcp(
         return
     import asyncio
 
+    from toolcrib.cli.hangup import reloading_on_hangup
+
     with needs_extra("mcp"):
         from toolcrib.server.mcp import stdio
         from toolcrib.server.mcp.client import Client
@@ -54,7 +56,8 @@ def mcp(
     with opened(config, app, long_lived=True) as here:
         here.runtime.catalog.scenes.scope(scene)  # A wrong name ends the command now, not each request.
         client = Client(here.local, scene, on_demand, partial(_where, here, _registry_options(config, app)))
-        asyncio.run(stdio.serve(here.registry, client, pipes))
+        with reloading_on_hangup(here.runtime):
+            asyncio.run(stdio.serve(here.registry, client, pipes))
 
 
 @app.command()

@@ -58,17 +58,20 @@ def run_server(
         from toolcrib.server.service import Service
         from toolcrib.server.serving import Server
         from toolcrib.server.settings import Settings
+    from toolcrib.cli.hangup import reloading_on_hangup
     from toolcrib.store.accounts import Accounts
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     log.setLevel(logging.INFO)
     given = {key: value for key, value in overrides.items() if value is not None}
-    service = Service(
-        registry,
-        config.make(
-            Settings, "[server]", {"console": config.table("console")} | config.table("server") | given
-        ),
-    )
+
+    def settings(config: Config) -> Settings:
+        table = {"console": config.table("console")} | config.table("server") | given
+        return config.make(Settings, "[server]", table)
+
+    service = Service(registry, settings(config))
+    if service.runtime.loader:
+        service.runtime.loader.checks.append(settings)
 
     def announce() -> None:
         say(_SERVING[language].format(count=len(service.runtime.catalog.serving), url=server.url), err=True)
@@ -83,7 +86,8 @@ def run_server(
         on_ready(service.console_url or server.url)
 
     server = Server(service, announce)
-    server.run()
+    with reloading_on_hangup(service.runtime):
+        server.run()
 
 
 @keys.command()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple, TypedDict
 
 from toolcrib.calls import RiskLevel
+from toolcrib.definitions.personal_data import KINDS, Mask, read_masks
 from toolcrib.errors import DefinitionError
 from toolcrib.text import did_you_mean
 
@@ -66,6 +67,10 @@ _RATE = ("like '10/minute' or '5/30 seconds'", _rate)
 _SECONDS = ("a number above 0", _when(lambda value: type(value) in (int, float) and 0 < value < 1e9))
 _COUNT = ("a whole number, 0 or more", _when(lambda value: type(value) is int and value >= 0))
 _SIZE = ("a whole number above 0", _when(lambda value: type(value) is int and value > 0))
+_MASKS = (
+    f"a list of {', '.join(map(repr, KINDS))} or tables of a regular expression as `pattern` and a `name`",
+    read_masks,
+)
 _EXAMPLES = ("a list of argument objects", lambda value: tuple(map(_mapping, value)))
 
 
@@ -101,6 +106,7 @@ class Options:
         tuple[Mapping[str, Any], ...], Option(*_EXAMPLES, published=list[dict[str, Any]])
     ] = ()
     redact: Annotated[tuple[str, ...], Option(*_WORDS, published=list[str], is_guard=True)] = ()
+    mask: Annotated[tuple[Mask, ...], Option(*_MASKS, is_guard=True, per_source=True)] = ()
     max_result_chars: Annotated[int | None, Option(*_SIZE, published=int | None, per_source=True)] = None
     health_check: Annotated[Callable[[], Any] | None, Option(*_FUNCTION)] = None
     approval_note: Annotated[Callable[[Mapping[str, Any]], Any] | None, Option(*_FUNCTION)] = None
@@ -129,6 +135,7 @@ class ToolOptions(TypedDict, total=False):
     resident: bool
     examples: Sequence[Mapping[str, Any]]
     redact: str | Sequence[str]
+    mask: str | Sequence[str | Mapping[str, str]]
     max_result_chars: int | None
     health_check: Callable[[], Any] | None
     approval_note: Callable[[Mapping[str, Any]], Any] | None

@@ -13,6 +13,11 @@ from toolcrib.messages import Reason
 
 def explain(call: CallState, error: BaseException) -> Result:
     """The outcome of user code that raised. Only a message meant for the model reaches it."""
+    result = _explain(call, error)
+    return call.masker.failure(result) if call.masker else result
+
+
+def _explain(call: CallState, error: BaseException) -> Result:
     if isinstance(error, ToolError):
         return Result(Status(error.status), str(error), reason=reasons.TOOL_ERROR())
     if isinstance(error, InvalidArguments):
@@ -39,8 +44,9 @@ def explain(call: CallState, error: BaseException) -> Result:
 
 def note_fault(call: CallState, error: BaseException) -> None:
     call.faulted = True
-    call.detail = call.scrub("".join(traceback.format_exception(error)))[-20_000:]
-    if call.secrets:  # A log handler would print the exception's own message, unscrubbed.
+    detail = call.scrub("".join(traceback.format_exception(error)))
+    call.detail = (call.masker.text(detail) if call.masker else detail)[-20_000:]
+    if call.secrets or call.masker:  # A log handler would print the exception's own message, unscrubbed.
         log.error("Call %s to %s failed\n%s", call.id, call.tool.name, call.detail)
     else:
         log.error("Call %s to %s failed", call.id, call.tool.name, exc_info=error)

@@ -23,12 +23,15 @@ class Noted:
 
 
 def shape(call: CallState, value: Any) -> Result:
+    if call.masker and type(value) is not Noted:
+        value = call.masker.value(value)
     if type(value) is str:
         return Result(_OK, value, value)
     if type(value) is Noted:
         result = shape(call, value.value)
         kind = "noted json" if result.text is call.json_text else "noted text"
-        result.text = f"{value.note}\n{result.text}"
+        note = call.masker.text(value.note) if call.masker else value.note
+        result.text = f"{note}\n{result.text}"
         call.noted = result.text, kind
         return result
     parts = value if isinstance(value, list | tuple) else (value,)

@@ -12,6 +12,7 @@ from toolcrib.calls import Context, Principal, Progress, Result
 from toolcrib.decimals import Path
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Work
+from toolcrib.execution.masking import Masker
 from toolcrib.execution.resolving import decimals_in, resolve
 from toolcrib.messages import Reason
 from toolcrib.policy.judgement import Judgement
@@ -35,6 +36,7 @@ class CallState:
     scope: Scope | None = field(default_factory=current_scope)
     """None for a call outside any conversation or handler."""
     secrets: Secrets | None = None
+    masker: Masker | None = None
 
     # From validation.
     arguments_json: str = ""
@@ -124,6 +126,8 @@ class CallState:
             self.scope.within.carry(labels)
 
     def report(self, done: float, total: float | None, message: str | None) -> None:
+        if message and self.masker:
+            message = self.masker.text(str(message))
         amount = f"{done}" if total is None else f"{done} of {total}"
         self.progress = self.scrub(f"{amount}, {message}" if message else amount)[:500]
         if self.on_progress:

@@ -1,6 +1,8 @@
 """The steps in their order, composed once for each tool."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -9,6 +11,7 @@ from toolcrib.calls import Result
 from toolcrib.definitions.tool import ToolSpec, ToolVersion
 from toolcrib.drivers import Work
 from toolcrib.execution.call import Middleware
+from toolcrib.execution.masking import Masker
 from toolcrib.execution.rates import LocalRates, RedisRates
 from toolcrib.execution.state import CallState, Step, answer
 from toolcrib.limits import Limits
@@ -24,6 +27,7 @@ from toolcrib.pipeline.tracing import traced
 from toolcrib.pipeline.validation import validation
 from toolcrib.store.durable_call import DurableCall
 from toolcrib.store.durable_calls import DurableCalls
+from toolcrib.threads import ForkAware
 from toolcrib.tracing import tracer
 
 Wrap = Callable[[ToolVersion, Step], Step]
@@ -32,13 +36,14 @@ Wrap = Callable[[ToolVersion, Step], Step]
 
 class _Chain(NamedTuple):
     spec: ToolSpec
-    layers: int
+    revision: int
     secrets: Secrets | None
+    masker: Masker | None
     steps: Step
     may_pause: bool
 
 
-class Pipeline:
+class Pipeline(ForkAware):
     def __init__(
         self,
         recorder: Recorder,
@@ -59,6 +64,18 @@ class Pipeline:
         self._limits = limits
         self._local_rates = LocalRates()
         self._on_change = on_change
+        self._revision = 0
+        super().__init__()
+
+    def _reset(self) -> None:
+        self._changing = threading.Lock()
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Around a change of policy, middleware or tools. A call sees all of it, or none."""
+        with self._changing:
+            self._revision += 1
+            yield
 
     def _steps(self, spec: ToolSpec, secrets: Secrets | None) -> list[Wrap]:
         """Outermost first. Tracing and the record surround them all, and the handler follows."""
@@ -84,21 +101,24 @@ class Pipeline:
         """Take a call to its outcome: a new one, a stored one that is ready, or one already refused."""
         tool = call.tool
         chain: _Chain | None = tool.chain
-        if chain is None or chain.spec is not tool.spec or chain.layers != len(self.layers):
+        if chain is None or chain.spec is not tool.spec or chain.revision != self._revision:
             chain = tool.chain = self._compose(tool)
-        call.secrets, steps = chain.secrets, chain.steps
+        call.secrets, call.masker, steps = chain.secrets, chain.masker, chain.steps
         if resumed:
             steps = self.approval.resuming(steps, resumed)
         work = self.recorder.record(call, partial(_refuse, refusal) if refusal else steps)
         return traced(listener, call, work) if (listener := tracer()) else work
 
     def _compose(self, tool: ToolVersion) -> _Chain:
-        spec, layers = tool.spec, len(self.layers)
+        with self._changing:
+            spec, revision = tool.spec, self._revision
         secrets = find_secrets(spec.definition.parameters, spec.options.redact)
         steps = running(tool, self._limits)
         for wrap in reversed(self._steps(spec, secrets)):
             steps = wrap(tool, steps)
-        return _Chain(spec, layers, secrets, steps, self.policy.coverage(tool).may_pause)
+        masker = Masker(spec.options.mask) if spec.options.mask else None
+        chain = _Chain(spec, revision, secrets, masker, steps, self.policy.coverage(tool).may_pause)
+        return chain if revision == self._revision else self._compose(tool)
 
 
 def _refuse(refusal: Result, _: CallState) -> Work[Result]:

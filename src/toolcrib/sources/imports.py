@@ -1,7 +1,7 @@
 """Turns what one upstream offers into tools of the catalog, and keeps the two in step."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Container, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -70,13 +70,59 @@ class Imports:
     def __len__(self) -> int:
         return len(self._imported)
 
+    @property
+    def tools(self) -> list[ToolVersion]:
+        return [tool for _, tool in self._imported.values()]
+
     def update(
         self, offers: Iterable[UpstreamTool], handlers: Handlers, unreadable: Mapping[str, str]
     ) -> None:
         """Serve these offers and no others. Blocks on the store."""
+        own = {tool.name for _, tool in self._imported.values()}
+        wanted, skipped = self._choose(
+            offers, handlers, unreadable, lambda name: name not in own and name in self._catalog.serving
+        )
+        names = {tool.name for _, tool in wanted.values()}
+        fresh = [tool for key, (_, tool) in wanted.items() if tool is not self._imported.get(key, (0, 0))[1]]
+        if fresh:
+            self._runtime.add(fresh, replace=True, hold=self.holds)
+        for name in (own - names) & self._catalog.serving.keys():
+            self._runtime.remove(name)
+        self._imported = wanted
+        for name in self._unmatched - {f"{self._source}__{key}" for key in wanted}:
+            log.warning("[tools.%s] names no tool of the source %r", name, self._source)
+        self._unmatched.clear()
+        self._report(fresh, self._settings.secrets.mask(skipped))
+
+    def draft(
+        self,
+        offers: Iterable[UpstreamTool],
+        handlers: Handlers,
+        unreadable: Mapping[str, str],
+        taken: Container[str],
+    ) -> None:
+        """Build the tools, and leave it to the caller to register them."""
+        self._imported, skipped = self._choose(offers, handlers, unreadable, taken.__contains__)
+        self.skipped = self._settings.secrets.mask(skipped)
+
+    def adopt(self) -> None:
+        """Follow the drafted tools as the catalog has registered them."""
+        self._imported = {
+            key: (offer, self._catalog.registered(tool.name, tool.version) or tool)
+            for key, (offer, tool) in self._imported.items()
+        }
+        skipped, self.skipped = self.skipped, {}
+        self._report(self.tools, skipped)
+
+    def _choose(
+        self,
+        offers: Iterable[UpstreamTool],
+        handlers: Handlers,
+        unreadable: Mapping[str, str],
+        is_taken: Callable[[str], bool],
+    ) -> tuple[dict[str, tuple[UpstreamTool, ToolVersion]], dict[str, str]]:
         skipped = dict(unreadable)
         wanted: dict[str, tuple[UpstreamTool, ToolVersion]] = {}
-        own = {tool.name for _, tool in self._imported.values()}
         names: set[str] = set()
         for offer in offers:
             if not self._settings.admits(offer.name, f"{self._source}__{offer.name}"):
@@ -87,21 +133,12 @@ class Imports:
             except (DefinitionError, RecursionError) as error:
                 skipped[offer.name] = str(error)
                 continue
-            if tool.name in names or (tool.name not in own and tool.name in self._catalog.serving):
+            if tool.name in names or is_taken(tool.name):
                 skipped[offer.name] = f"another tool is already called {tool.name}"
                 continue
             names.add(tool.name)
             wanted[offer.name] = offer, tool
-        fresh = [tool for key, (_, tool) in wanted.items() if tool is not self._imported.get(key, (0, 0))[1]]
-        if fresh:
-            self._runtime.add(fresh, replace=True, hold=self._holds)
-        for name in (own - names) & self._catalog.serving.keys():
-            self._runtime.remove(name)
-        self._imported = wanted
-        for name in self._unmatched - {f"{self._source}__{key}" for key in wanted}:
-            log.warning("[tools.%s] names no tool of the source %r", name, self._source)
-        self._unmatched.clear()
-        self._report(fresh, self._settings.secrets.mask(skipped))
+        return wanted, skipped
 
     def set_problem(self, problem: str | None) -> None:
         """Take every tool out of service for this reason; with None, put them back."""
@@ -144,7 +181,7 @@ class Imports:
         except (DefinitionError, RecursionError):
             return None
 
-    def _holds(self, accepted: ToolVersion, proposed: ToolVersion) -> bool:
+    def holds(self, accepted: ToolVersion, proposed: ToolVersion) -> bool:
         return changes_meaning(accepted, proposed, description_is_ours=proposed.name in self._described)
 
     def _report(self, fresh: Iterable[ToolVersion], skipped: dict[str, str]) -> None:

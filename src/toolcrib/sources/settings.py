@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
@@ -52,15 +52,19 @@ class OwnKeys(TypedDict, total=False):
 
 @dataclass(frozen=True, slots=True)
 class Settings:
+    """Two are equal if one connection serves both."""
+
     own: Mapping[str, Any]
     """The keys that are particular to this kind of source: see `OwnKeys`."""
-    options: Mapping[str, Any]
+    options: Mapping[str, Any] = field(compare=False)
     """Options for each of its tools."""
-    secrets: Secrets
+    secrets: Secrets = field(compare=False)
     include: _Patterns = ("*",)
     exclude: _Patterns = ()
     connect_timeout_seconds: Annotated[float, Must("a number above 0", gt=0, lt=1e9, quote=True)] = 15
     max_response_bytes: Count = 16 * MIB
+    standby: bool = field(default=False, compare=False)
+    """Not a key: it connects, and registers nothing until it is adopted."""
 
     def admits(self, *names: str) -> bool:
         """Whether a tool that goes by any of these names is wanted."""

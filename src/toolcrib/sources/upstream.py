@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Container, Iterable, Mapping
 from concurrent import futures
 from typing import Any
 
@@ -12,6 +12,7 @@ import anyio
 from pydantic import ValidationError
 
 from toolcrib.calls import Context
+from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, UpstreamError, log
 from toolcrib.runtime import Runtime
 from toolcrib.sources.imports import CONTEXT, Imports, UpstreamTool
@@ -21,6 +22,7 @@ from toolcrib.threads import ForkAware
 _FIRST_PAUSE_SECONDS = 0.2
 _LONGEST_PAUSE_SECONDS = 5
 _CLOSING_SECONDS = 10
+_RETIRING_SECONDS = 2  # A call that began before a reload may still be on its way here, through the store.
 _FAULT_CHARS = 2000  # A whole error page would hide what follows it: whether the call may be repeated.
 
 
@@ -41,6 +43,10 @@ class Upstream(ForkAware, ABC):
         self._settings = settings
         self._health_seconds = runtime.limits.health_interval_seconds
         self._imports = Imports(name, runtime, settings, overrides)
+        self._runtime = runtime
+        self._offered: tuple[list[UpstreamTool], Mapping[str, str]] = [], {}
+        self._is_serving = not settings.standby
+        self._under_way: set[object] = set()
         self._loop = runtime.threads.loop
         self._settled = threading.Event()
         self._deadline = time.monotonic() + settings.connect_timeout_seconds
@@ -49,6 +55,16 @@ class Upstream(ForkAware, ABC):
 
     def _reset(self) -> None:
         self._is_inherited = self._keeper is not None
+        self.lock = threading.RLock()
+        """Held while its tools change."""
+
+    @property
+    def tools(self) -> list[ToolVersion]:
+        return self._imports.tools
+
+    @property
+    def has_ended(self) -> bool:
+        return self._keeper is not None and self._keeper.done()
 
     @property
     def tried(self) -> bool:
@@ -66,17 +82,35 @@ class Upstream(ForkAware, ABC):
             "skipped": self.skipped,
         }
 
-    def start(self, runtime: Runtime) -> None:
+    def start(self) -> None:
         self._settings.secrets.guard_logs()
         self._keeper = self._loop.submit(self._keep())
-        runtime.sources.append(self)
+
+    def draft(
+        self, settings: Settings, overrides: Mapping[str, Mapping[str, Any]], taken: Container[str]
+    ) -> Imports:
+        """Its tools as other options would make them. Hold `lock` from here to `adopt`."""
+        imports = Imports(self.name, self._runtime, settings, overrides)
+        imports.draft(self._offered[0], self._handler, self._offered[1], taken)
+        return imports
+
+    def adopt(self, draft: Imports) -> None:
+        """Once the catalog has the draft's tools: keep those in step from now on."""
+        draft.adopt()
+        self._imports, self._is_serving = draft, True
+        draft.set_problem(self.problem)
+
+    def retire(self) -> None:
+        """Leave the catalog alone, and close once the calls under way have ended."""
+        self._is_serving = False
+        self._loop.submit(self._stop_when_idle())
 
     def wait(self) -> None:
         """Return once it has given its tools or failed, or `connect_timeout_seconds` after it was made."""
         self._settled.wait(self._deadline - time.monotonic())
 
     def close(self) -> None:
-        if self._keeper and not (self._closed or self._is_inherited):
+        if self._keeper and not (self.has_ended or self._is_inherited):
             self._closed = True
             self._loop.submit(self._stop())
             if not self._loop.is_current:
@@ -91,16 +125,20 @@ class Upstream(ForkAware, ABC):
         """Run one of its tools, on the registry's loop."""
 
     def _offer(self, offers: Iterable[UpstreamTool], unreadable: Mapping[str, str]) -> None:
-        self._imports.update(offers, self._handler, unreadable)
+        with self.lock:
+            self._offered = list(offers), unreadable
+            if self._is_serving:
+                self._imports.update(self._offered[0], self._handler, unreadable)
 
     def _report(self, problem: str | None) -> None:
         problem = problem and self._settings.secrets.mask(problem)[:_FAULT_CHARS]
-        if problem and problem != self.problem and not self._closed:
+        if problem and problem != self.problem and self._is_serving and not self._closed:
             log.warning("Source %r is out of service: %s", self.name, problem)
         elif self.problem and not problem and self._settled.is_set():
             log.info("Source %r is in service", self.name)
         self.problem = problem
-        self._imports.set_problem(problem)
+        if self._is_serving:
+            self._imports.set_problem(problem)
         self._settled.set()
 
     def _handler(self, name: str) -> Callable[..., Awaitable[Any]]:
@@ -112,6 +150,7 @@ class Upstream(ForkAware, ABC):
             if self._closed:
                 raise NotReachedError(f"the connection to {self.name} is closed")
             work = self._call(name, arguments, arguments.pop(CONTEXT))
+            self._under_way.add(work)
             try:
                 if self._loop.is_current:
                     return mask(await work)
@@ -121,6 +160,8 @@ class Upstream(ForkAware, ABC):
                 raise ToolError(mask(str(error)), status=error.status) from None
             except (NotReachedError, ConnectionLostError, UpstreamError) as error:
                 raise type(error)(mask(str(error))[:_FAULT_CHARS]) from None
+            finally:
+                self._under_way.discard(work)
 
         return handle
 
@@ -138,6 +179,13 @@ class Upstream(ForkAware, ABC):
                 await asyncio.sleep(min(pause, self._health_seconds))
                 pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
         self._settings.secrets.release_logs()
+
+    async def _stop_when_idle(self) -> None:
+        await asyncio.sleep(_RETIRING_SECONDS)
+        while self._under_way and not self._closed:
+            await asyncio.sleep(0.1)
+        self._closed = True
+        await self._stop()
 
     async def _stop(self) -> None:
         if self._scope:

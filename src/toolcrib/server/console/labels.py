@@ -74,6 +74,8 @@ LABELS = {
         "contact changed": "Contact changed",
         "factor added": "Second factor added",
         "factor removed": "Second factor removed",
+        "reload": "Config reloaded",
+        "reload_refused": "Reload refused",
         "key_created": "API key created",
         "key_revoked": "API key revoked",
         "password set": "Password set",

@@ -22,8 +22,6 @@ class ConsoleState:
         self.accounts = Accounts(runtime.store.database)
         self.factors = SecondFactors(runtime.store.database, runtime.calls.approvals)
         self.statistics = Statistics(runtime.store.database)
-        self.roles = list(dict.fromkeys([APPROVER, ADMIN, *(r.role for r in runtime.policy.rules if r.role)]))
-        """The roles that mean something here."""
         self.public_prefix = urlsplit(service.settings.public_url or "").path.rstrip("/")
         """For a proxy that takes the prefix off without telling us."""
 
@@ -32,3 +30,8 @@ class ConsoleState:
         }
         self.static_version = hashlib.sha256(b"".join(self.static_files.values())).hexdigest()[:12]
         self.templates = environment()
+
+    @property
+    def roles(self) -> list[str]:
+        """The roles that mean something here, under the policy in force."""
+        return list(dict.fromkeys([APPROVER, ADMIN, *(r.role for r in self.runtime.policy.rules if r.role)]))

@@ -190,3 +190,12 @@ class Readiness(BaseModel):
     store: Literal["up", "down"]
     sources: Annotated[dict[str, int], Field(description="How many are up, down and connecting.")]
     rate_limits: Annotated[Literal["shared", "local"], Field(description="Shared while Redis answers.")]
+
+
+class Reloaded(BaseModel):
+    added: list[str]
+    changed: list[str]
+    removed: list[str]
+    needs_restart: list[str] = Field(
+        description="Settings that differ from those in force, and were not applied."
+    )

@@ -122,6 +122,12 @@ def accept(service: Server, admin: Manager, name: str, body: shapes.Acceptance |
     return _changed(service, admin, service.registry.accept, name, body and body.version)
 
 
+@router.post("/reload", response_model=shapes.Reloaded)
+def reload(service: Server, admin: Manager) -> Response:
+    """Read this replica's config again, and apply all of it or none. For an admin."""
+    return Json(service.runtime.reload(admin.id))
+
+
 def _changed(service: Service, by: Principal, change: Callable[..., None], name: str, *more: object) -> Json:
     change(name, *more, by=by)
     return Json(tool_data(service.runtime.get(name)))

@@ -7,27 +7,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from toolcrib.errors import needs_extra
-from toolcrib.sources.settings import read_settings
+from toolcrib.sources.settings import Settings, read_settings
 
 if TYPE_CHECKING:
     from toolcrib.runtime import Runtime
     from toolcrib.sources.upstream import Upstream
 
 
-def attach(
-    runtime: Runtime,
-    name: str,
-    settings: Mapping[str, Any],
-    *,
-    folder: Path,
-    overrides: Mapping[str, Mapping[str, Any]],
+def read(name: str, table: Mapping[str, Any], folder: Path) -> Settings:
+    keys = ("command", "env", "env_file", "cwd") if "command" in table else ("url", "headers")
+    return read_settings(name, table, keys, folder)
+
+
+def connect(
+    runtime: Runtime, name: str, settings: Settings, overrides: Mapping[str, Mapping[str, Any]], folder: Path
 ) -> Upstream:
-    """Add the source and start to connect. Its tools are there after `.wait()`, if the server is up."""
-    keys = ("command", "env", "env_file", "cwd") if "command" in settings else ("url", "headers")
-    checked = read_settings(name, settings, keys, folder)
+    """Start to connect. Its tools are there after `.wait()`, if the server is up."""
     with needs_extra("mcp"):
         from toolcrib.sources.mcp.source import McpSource
 
-        source = McpSource(runtime, name, checked, overrides, folder)
-    source.start(runtime)
+        source = McpSource(runtime, name, settings, overrides, folder)
+    source.start()
     return source

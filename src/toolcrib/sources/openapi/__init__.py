@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from toolcrib.errors import needs_extra
-from toolcrib.sources.settings import read_settings
+from toolcrib.sources.settings import Settings, read_settings
 
 if TYPE_CHECKING:
     from toolcrib.runtime import Runtime
@@ -16,18 +16,16 @@ if TYPE_CHECKING:
 _KEYS = ("openapi", "base_url", "headers", "fixed", "expose", "health_path")
 
 
-def attach(
-    runtime: Runtime,
-    name: str,
-    settings: Mapping[str, Any],
-    *,
-    folder: Path,
-    overrides: Mapping[str, Mapping[str, Any]],
+def read(name: str, table: Mapping[str, Any], folder: Path) -> Settings:
+    return read_settings(name, table, _KEYS, folder)
+
+
+def connect(
+    runtime: Runtime, name: str, settings: Settings, overrides: Mapping[str, Mapping[str, Any]], folder: Path
 ) -> Upstream:
-    """Add the source. A file is read now; a URL is fetched in the background, which `.wait()` waits for."""
-    checked = read_settings(name, settings, _KEYS)
+    """A file is read now; a URL is fetched in the background, which `.wait()` waits for."""
     with needs_extra("http"):
         from toolcrib.sources.openapi.source import OpenApiSource
-    source = OpenApiSource(runtime, name, checked, overrides, folder)
-    source.start(runtime)
+    source = OpenApiSource(runtime, name, settings, overrides, folder)
+    source.start()
     return source

@@ -136,7 +136,8 @@ class OpenApiSource(Upstream):
         self._base, self._former = base, None  # The tools have their versions, and the document can be freed.
 
     def _former_parameters(self, operation: Operation) -> Schema:
-        assert self._former is not None, "Only asked while the document is loaded."
+        if self._former is None:  # Asked by a reload, so this release has already read the document.
+            raise DefinitionError("The document is no longer loaded.")
         try:
             return self._former.read(operation.method.lower(), operation.path).parameters
         except MALFORMED as error:
