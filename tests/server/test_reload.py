@@ -1,5 +1,6 @@
 """Reloading the config of a running server."""
 
+import asyncio
 import json
 import os
 import signal
@@ -8,11 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from mcp import Client, StdioServerParameters
 
 from tests.server.processes import serving
 from tests.server.serving import http_client
 from tests.sources.upstreams import Api, McpUpstream, write_config
-from tests.support import eventually
+from tests.support import COMMAND, eventually
 from toolcrib import Principal, ToolRegistry
 
 SHOP = '''
@@ -41,6 +43,12 @@ async def shout(call, next):
 async def sign(call, next):
     result = await next(call)
     return replace(result, text=result.text + " signed")
+'''
+PID = '''
+@tool
+def pid() -> int:
+    """Which process this is."""
+    return __import__("os").getpid()
 '''
 LOCAL = {"shop": {"module": "shop"}}
 MATH = {"math": {"builtin": "calculator"}}
@@ -90,7 +98,7 @@ def names(tools):
 def test_sources_options_scenes_and_policy_change_and_it_is_on_record(start):
     app = start(scenes={"old": ["shop"]})
     earlier = app.registry.tools()
-    assert app.registry.execute("look").status == app.registry.execute("refund", {"amount": 0}).status
+    assert app.registry.execute("look").status == "ok"
 
     report = app.reloaded(
         LOCAL | MATH,
@@ -105,6 +113,7 @@ def test_sources_options_scenes_and_policy_change_and_it_is_on_record(start):
     assert [app.registry.execute("math__add", {"a": a, "b": 1}).status for a in (1, 11)] == ["ok", "denied"]
     assert len(app.reloaded()["removed"]) == 4 and list(app.registry.groups) == ["shop"]
     assert app.registry.execute("look").status == "ok"
+    assert not app.registry.tools(scene="作业")
     assert app.events() == [("reload", "key:root")] * 2
 
 
@@ -247,6 +256,26 @@ def test_a_changed_document_is_read_again_and_its_changes_are_reviewed(start, tm
     assert names(app.registry.tools()) == ["api__pets", "api__toys"]
 
 
+def test_an_mcp_client_on_stdio_hears_of_a_reload_at_sighup(tmp_path):
+    (tmp_path / "shop.py").write_text(SHOP + PID)
+    write_config(tmp_path, LOCAL | MATH, scenes={"work": ["shop"]})
+    server = StdioServerParameters(
+        command=COMMAND[0], args=[*COMMAND[1:], "mcp", "--scene", "work"], cwd=tmp_path
+    )
+
+    async def main():
+        async with Client(server, cache=None) as client, client.listen(tools_list_changed=True) as notices:
+            pid = int((await client.call_tool("pid", {})).content[0].text)
+            for scenes, expected in (({"work": ["math"]}, 4), ({}, 0)):
+                write_config(tmp_path, LOCAL | MATH, scenes=scenes)
+                os.kill(pid, signal.SIGHUP)
+                await asyncio.wait_for(anext(aiter(notices)), 30)
+                *listed, own = names((await client.list_tools()).tools)
+                assert own == "get_call_result" and [name[:6] for name in listed] == ["math__"] * expected
+
+    asyncio.run(main())
+
+
 def children(pid):
     return {int(n) for task in Path(f"/proc/{pid}/task").glob("*/children") for n in _text(task).split()}
 
@@ -327,6 +356,5 @@ def test_fifty_reloads_under_steady_calls_fail_none_and_leak_nothing(tmp_path):
             kept, moved = ({r["value"]["pid"] for r in results[f"{n}__about"]} for n in ("kept", "moved"))
             assert len(kept) == 1 and kept < first and len(moved) > 1
             eventually(lambda: len(children(pid)) == 2 and pipes_and_sockets(pid) <= held + 1, 30)
-            print({name: len(made) for name, made in results.items()}, held, pipes_and_sockets(pid))
             server.process.terminate()
             assert server.process.wait(30) == 0 and "Traceback" not in server.log

@@ -100,6 +100,7 @@ class Catalog(ForkAware):
         """The same for a config's groups and scenes. Those that code added stay."""
         with self._lock:
             scenes, tools = self.scenes, self.everything()
+            scenes.removed |= {*old.groups, *old.scenes}
             groups = {name: text for name, text in scenes.groups.items() if name not in old.groups}
             scenes.groups = {group: "" for tool in tools for group in tool.groups} | groups | new.groups
             for name, members in new.scenes.items():

@@ -11,6 +11,8 @@ class Scenes:
         self.groups: dict[str, str] = {}
         """Descriptions by name. A group stays known when its last tool goes."""
         self.scenes: dict[str, tuple[str, ...]] = {}
+        self.removed: set[str] = set()
+        """Scenes and groups that a reload took away. Clients that are connected to one get an empty list."""
 
     def add_scene(self, name: str, groups: Iterable[str]) -> None:
         members = (groups,) if isinstance(groups, str) else tuple(dict.fromkeys(groups))
@@ -27,7 +29,7 @@ class Scenes:
         name = group if scene is None else scene
         if name is None:
             return None
-        if name not in self.groups:
+        if name not in self.groups and name not in self.removed:
             kind, known = (
                 ("group", [*self.groups]) if scene is None else ("scene", [*self.scenes, *self.groups])
             )

@@ -35,7 +35,7 @@ class Mask(NamedTuple):
                     position = start + 1
 
 
-# The prefixes and lengths that the networks issue. Luhn's digit alone would pass a tenth of all order numbers.
+# The prefixes and lengths that the networks issue. Luhn's digit alone passes a tenth of all order numbers.
 _ISSUED = re.compile(
     r"""(4|5[0-8]|2[2-7]|35)\d*(?<=^\d{16})      # Visa, Mastercard, Maestro, Mir, JCB
       | 4\d{12} | 4\d{18}                        # Visa's other lengths

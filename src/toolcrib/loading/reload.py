@@ -46,7 +46,7 @@ class Reload(ExitStack):
 
     def prepare(self) -> dict[str, list[str]]:
         """Raises `ToolcribError`, or names the tools that will be added, changed and removed."""
-        runtime, config, catalog = self._runtime, self._config, self._runtime.catalog
+        config, catalog = self._config, self._runtime.catalog
         self._policy, self._layers = CompiledPolicy(config.policy()), read_middleware(config)
         self._open_sources()
         for source in _remotes(self._before.sources) + _remotes(self._sources):

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _KINDS = ("module", "file", "builtin", "command", "openapi", "url")
 _PATH_KEYS = ("root", "packages", "maildir", "contacts", "url")
 _ADDED_OPTIONS = ("labels", "mask")
-"""What a local source may add to all its tools. A toolkit has other options' names for settings of its own."""
+"""What a local source may add to all its tools. Other options' names are toolkits' own settings."""
 
 
 @dataclass(slots=True, eq=False)
