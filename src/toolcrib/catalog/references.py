@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 
-from toolcrib.catalog.catalog import near_names
 from toolcrib.catalog.scenes import Scenes
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.policy.checking import Problem, problems
@@ -15,7 +14,7 @@ def dangling_references(
 ) -> list[Problem]:
     absent = tuple(f"{source}__" for source in sources_down)
     return [
-        *problems(policy, tools.values(), absent, lambda name: near_names(name, list(tools))),
+        *problems(policy, tools.values(), absent, lambda name: did_you_mean(name, tools)),
         *(
             Problem(
                 f"scenes.{scene}",
