@@ -92,7 +92,7 @@ class Catalog(ForkAware):
         elif own:
             last = next(reversed(own.values()))
             tool.shared = last.shared
-            tool.state.failures, tool.state.open_until = last.state.failures, last.state.open_until
+            tool.state = replace(last.state, held=tool.state.held, unhealthy=None)  # Its breaker goes on.
         own[tool.version] = tool
         self._serve(tool.name)
         return tool
