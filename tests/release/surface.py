@@ -21,6 +21,7 @@ from toolcrib.approvals.decisions import Approvals
 from toolcrib.cli import build_app
 from toolcrib.definitions.options import ToolOptions
 from toolcrib.definitions.tool import Stats
+from toolcrib.loading.sources import _KINDS
 from toolcrib.messages import Reason
 from toolcrib.server import create_app, notifying
 from toolcrib.server.console.settings import ConsoleSettings
@@ -131,9 +132,9 @@ def command_facts():
 
 
 def config_facts():
-    yield from (f"config {key}" for key in (*config._TEXTS, *config._TABLES))
+    yield from (f"config {key}" for key in config._KEYS)
     keys = (
-        *config._KINDS,
+        *_KINDS,
         *sources.OwnKeys.__annotations__,
         *sources._COMMON,
         *sources._TOOL_OPTIONS,
