@@ -98,6 +98,10 @@ class Media:
     uri: str | None = None
 
 
+Parts = dict[str, Any]
+"""See `parts.py`."""
+
+
 @dataclass(slots=True)
 class Result:
     """The outcome of a call: `text` is what the model reads, `value` what the handler returned."""
@@ -110,6 +114,8 @@ class Result:
     media: tuple[Media, ...] = ()
     reason: Reason | None = field(default=None, repr=False, compare=False)
     """Why, as a stable code with its values. An `ok` result has one only if its text was truncated."""
+    parts: Parts | None = field(default=None, repr=False, compare=False)
+    """All that an MCP upstream answered, as JSON data. None if a middleware changed the result."""
 
 
 def outcome(status: Status, reason: Reason, id: str = "") -> Result:

@@ -142,7 +142,7 @@ def _load(runtime: Runtime, config: Config) -> None:
                 raise config.error(f"the scene {name!r} names {group!r}, which is no group.{near}")
         runtime.add_scene(name, groups)
     # A misspelt name would leave a tool without the risk or roles that were meant for it.
-    served = catalog.serving
+    served = catalog.serving | catalog.unlisted
     absent = tuple(f"{source.name}__" for source in runtime.sources if source.problem)
     upstreams = tuple(f"{source.name}__" for source in runtime.sources)
     for name, options in config.table("tools").items():

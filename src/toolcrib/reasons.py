@@ -92,6 +92,44 @@ ROLLED_BACK = Message(
 NOTHING_SENT = Message(
     "nothing_sent", "{problem}; nothing was sent, so try again shortly", "请求未发出（{problem}），请稍后重试"
 )
+UPSTREAM_REFUSED_CREDENTIAL = Message(
+    "upstream_refused_credential",
+    "{source} answered HTTP {status}, so the call did not run. Trying again will not help: "
+    "an operator must check the source's credentials and their rights",
+    "{source} 返回 HTTP {status}，调用未执行。重试无效，需要管理员检查该来源的凭据及其权限",
+)
+UPSTREAM_REFUSED_SIZE = Message(
+    "upstream_refused_size",
+    "{source} answered HTTP 413, so the call did not run: its arguments are too large. Send less.",
+    "{source} 返回 HTTP 413，调用未执行：参数过大，请减少内容。",
+)
+UPSTREAM_REFUSED_REQUEST = Message(
+    "upstream_refused_request",
+    "{source} refused the request with HTTP {status}.",
+    "{source} 拒绝了请求（HTTP {status}）。",
+)
+UPSTREAM_ASKED = Message(
+    "upstream_asked",
+    "The tool wants to ask its user a question, which the gateway cannot pass on.",
+    "该工具需要向用户提问，网关无法转达。",
+)
+NO_SUCH_RESOURCE = Message("no_such_resource", "There is no resource {uri!r}.", "没有资源 {uri!r}。")
+AMBIGUOUS_RESOURCE = Message(
+    "ambiguous_resource",
+    "Several sources may have the resource {uri!r}. Ask for one of: {choices}.",
+    "多个来源都可能有资源 {uri!r}，请改用以下之一：{choices}。",
+)
+NO_SUCH_PROMPT = Message("no_such_prompt", "There is no prompt {name!r}.", "没有提示词 {name!r}。")
+TOO_MANY_SUBSCRIPTIONS = Message(
+    "too_many_subscriptions",
+    "A client may subscribe to at most {most} resources.",
+    "一个客户端最多订阅 {most} 个资源。",
+)
+OUTPUT_MISMATCH = Message(
+    "output_mismatch",
+    "The tool ran, so do not call it again. Its result, above, does not have the type that it declares.",
+    "工具已执行，请勿重复调用。上面的结果与它声明的类型不符。",
+)
 ATTRIBUTES_NOT_KEPT = Message(
     "attributes_not_kept",
     "the caller's attributes could not be stored, so only a resume that names the caller can run the call",

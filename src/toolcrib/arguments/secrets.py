@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from functools import partial
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -111,9 +112,13 @@ class Secrets:
 
     def scrub(self, text: str, arguments: dict[str, Any]) -> str:
         """`text` without the secrets among `arguments`, whether plain or escaped. JSON stays JSON."""
+        return self.scrubber(arguments)(text)
+
+    def scrubber(self, arguments: dict[str, Any]) -> Callable[[str], str]:
+        """The same for many texts."""
         hidden: list[Any] = []
         _masked(arguments, self._root, hidden)
-        return _scrubbed(text, hidden)
+        return partial(_scrubbed, forms=_forms(hidden))
 
     def scrub_loosely(self, text: str, path: Path, value: object) -> str:
         """`text` without whatever stands under a secret's name in `value`, which was found at `path`."""
@@ -199,8 +204,11 @@ def _escapes(text: str) -> set[str]:
     return {repr(text)[1:-1], ascii(text)[1:-1], among_quotes, *json_forms}
 
 
-def _scrubbed(text: str, secrets: Iterable[Any]) -> str:
-    forms = sorted({form for secret in secrets for form in _spellings(secret)}, key=len, reverse=True)
+def _forms(secrets: Iterable[Any]) -> list[str]:
+    return sorted({form for secret in secrets for form in _spellings(secret)}, key=len, reverse=True)
+
+
+def _scrubbed(text: str, forms: list[str]) -> str:
     if not (present := [form for form in forms if form in text]):
         return text
 

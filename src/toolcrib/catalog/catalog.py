@@ -34,6 +34,8 @@ class Catalog(ForkAware):
         self._settings, self._seen = versions.settings(0)
         self._listeners: list[Listener] = []
         self.serving: dict[str, ToolVersion] = {}
+        self.unlisted: dict[str, ToolVersion] = {}
+        """The same for what has versions and guards, but is not offered: see `Definition.is_listed`."""
         self.scenes = Scenes()
         self.revision = 0
         """Grows whenever a list of tools may have changed."""
@@ -48,7 +50,7 @@ class Catalog(ForkAware):
                 self._refuse_duplicates(tools)
             self._versions.number(tools, hold)
             for tool in tools:
-                if current := self.serving.get(tool.name):
+                if current := self.find(tool.name):
                     tool.shared = current.shared
                 if replace:
                     for old in self._registered.get(tool.name, {}).values():
@@ -74,7 +76,7 @@ class Catalog(ForkAware):
     def remove(self, name: str) -> None:
         with self._lock:
             self.get(name).shared.enabled = False  # ToolVersion sets made earlier still hold it.
-            del self._registered[name], self.serving[name]
+            del self._registered[name], (self.serving if name in self.serving else self.unlisted)[name]
             self.changed(name)
 
     def add_scene(self, name: str, groups: Iterable[str]) -> None:
@@ -88,8 +90,12 @@ class Catalog(ForkAware):
                     if not moved.isdisjoint(tool.groups):
                         self.changed(tool.name)
 
+    def find(self, name: str) -> ToolVersion | None:
+        """The version in use, listed or not."""
+        return self.serving.get(name) or self.unlisted.get(name)
+
     def get(self, name: str, version: str | None = None) -> ToolVersion:
-        if (tool := self.serving.get(name)) is None:
+        if (tool := self.find(name)) is None:
             raise NotFoundError(no_such_tool(str(name), list(self.serving)))
         if version is None:
             return tool
@@ -110,7 +116,7 @@ class Catalog(ForkAware):
 
     def history_data(self, name: str) -> list[dict[str, Any]]:
         """`history` as JSON data, with the state of each version here."""
-        served, pinned = self.serving.get(name), self.pinned(name)
+        served, pinned = self.find(name), self.pinned(name)
         return [
             tool_data(tool)
             | {
@@ -193,7 +199,7 @@ class Catalog(ForkAware):
             stored = next(each for each in self._versions.history(name) if each.version == setting.pinned)
             tool = self._with_own_options(stored)
         tool.shared.enabled = setting.enabled
-        self.serving[name] = tool
+        (self.serving if tool.spec.definition.is_listed else self.unlisted)[name] = tool
         self.changed(name)
 
     def _with_own_options(self, stored: ToolVersion) -> ToolVersion:
@@ -201,7 +207,8 @@ class Catalog(ForkAware):
         if own := self._registered.get(stored.name):
             latest = next(reversed(own.values()))
             options = replace(latest.spec.options, version=stored.version, risk=stored.risk, examples=())
-            stored.spec = stored.spec._replace(options=options)
+            definition = replace(stored.spec.definition, is_listed=latest.spec.definition.is_listed)
+            stored.spec = stored.spec._replace(definition=definition, options=options)
             stored.shared = latest.shared
         return stored
 

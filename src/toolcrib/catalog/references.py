@@ -16,7 +16,7 @@ class Dangling(NamedTuple):
 
 
 def dangling_references(policy: Policy, catalog: Catalog, sources_down: Collection[str]) -> list[Dangling]:
-    names, scenes = list(catalog.serving), catalog.scenes
+    names, scenes = [*catalog.serving, *catalog.unlisted], catalog.scenes
     absent = tuple(f"{source}__" for source in sources_down)
     found = [
         Dangling(

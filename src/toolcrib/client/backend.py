@@ -15,7 +15,7 @@ from toolcrib.client.calls import RemoteCalls
 from toolcrib.client.catalog import UNREACHABLE, RemoteCatalog, tool_of
 from toolcrib.client.connection import Connection, segment
 from toolcrib.definitions.definition import Handler
-from toolcrib.definitions.options import Options
+from toolcrib.definitions.options import HINTED, Options
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Threads, Work
 from toolcrib.errors import NotFoundError, ToolcribError
@@ -34,7 +34,7 @@ class RemoteBackend:
         self.limits = Limits()
         self.threads = Threads()
         self.calls = RemoteCalls(connection, catalog)
-        self.result_tool = ToolVersion(DEFINITION, None, Options(version="1", idempotent=True))
+        self.result_tool = ToolVersion(DEFINITION, None, Options(version="1", idempotent=True, stated=HINTED))
         self._connection = connection
         self._catalog = catalog
 

@@ -172,6 +172,9 @@ def tool_of(data: Json) -> ToolVersion:
     given = {key: data[key] for key in data.keys() & OPTIONS.keys()}
     # A 0.1 server does not say which arguments are secret, so all are taken to be.
     given.setdefault("redact", [name for name in data["parameters"].get("properties", ()) if name.strip()])
+    for key, default in (("risk", "low"), ("idempotent", False)):  # Nobody may have stated these.
+        if given.get(key) == default:
+            del given[key]
     options = read_options(data["name"], given | {"group": data["groups"]})
     tool = ToolVersion(Definition(data["name"], data["description"], data["parameters"], ""), None, options)
     tool.created_at = datetime.fromisoformat(data["created_at"]).timestamp()

@@ -6,6 +6,8 @@ from typing import Any
 
 Schema = dict[str, Any]
 
+_RISK_HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint")
+
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Definition:
@@ -19,6 +21,20 @@ class Definition:
     """Stands for the description and parameters alone, so that a version outlives its handler."""
     model: type[Any] | None = None
     """The Pydantic model that was given as `parameters`, if one was."""
+    details: Mapping[str, Any] | None = None
+    """The rest of an MCP upstream's definition: title, annotations, outputSchema, icons and _meta."""
+    is_listed: bool = True
+    """False for what is guarded like a tool and never offered as one, such as reading a resource."""
+
+    @property
+    def reviewed_details(self) -> dict[str, Any] | None:
+        """Those that a model may read, without the hints that its risk stands for."""
+        if self.details is None:
+            return None
+        hints = self.details.get("annotations", {}).items()
+        said = {k: v for k, v in hints if k not in _RISK_HINTS and (k, v) != ("openWorldHint", True)}
+        found = {key: self.details.get(key) for key in ("title", "outputSchema")} | {"annotations": said}
+        return {key: value for key, value in found.items() if value}
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -42,3 +58,5 @@ class Handler:
     """The one parameter of a function that takes all its arguments as a Pydantic model."""
     takes_call: bool = False
     """For toolcrib's own: a coroutine function that is given the call first, and waits through its driver."""
+    declared: Callable[..., Any] | None = None
+    """The function as it was registered, for its return type."""

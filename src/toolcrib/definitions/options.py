@@ -104,9 +104,15 @@ class Options:
     max_result_chars: Annotated[int | None, Option(*_SIZE, published=int | None, per_source=True)] = None
     health_check: Annotated[Callable[[], Any] | None, Option(*_FUNCTION)] = None
     approval_note: Annotated[Callable[[Mapping[str, Any]], Any] | None, Option(*_FUNCTION)] = None
+    stated: frozenset[str] = frozenset()
+    """Not an option: those of `HINTED` that somebody gave, as opposed to leaving their default."""
 
 
-OPTIONS: dict[str, Option] = {name: hint.__metadata__[0] for name, hint in Options.__annotations__.items()}
+OPTIONS: dict[str, Option] = {
+    name: hint.__metadata__[0] for name, hint in Options.__annotations__.items() if name != "stated"
+}
+HINTED = frozenset({"risk", "idempotent"})
+"""The options that an MCP client is given hints of."""
 _DEFAULTS = Options()
 
 
@@ -150,7 +156,7 @@ def read_options(tool: str, given: Mapping[str, Any], kind: str = "Tool") -> Opt
             raise DefinitionError(
                 f"{kind} {tool!r}: {key} must be {option.expected}, not {value!r}."
             ) from None
-    options = Options(**values)
+    options = Options(**values, stated=HINTED.intersection(values))
     if options.retries and not options.idempotent:
         raise DefinitionError(
             f"{kind} {tool!r}: retries could repeat an effect, so they need idempotent=True."

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from toolcrib.calls import Media, Status
+from toolcrib.calls import Result, Status
 from toolcrib.errors import NotFoundError, StoreError, log
 from toolcrib.execution.identity import fingerprint
 from toolcrib.execution.state import CallState
@@ -26,7 +26,7 @@ StartCheck = Callable[[Session, DurableCall, CallState], None]
 class _Ending(NamedTuple):
     call: CallState
     row: CallRow
-    media: tuple[Media, ...]
+    result: Result
 
 
 class _Unconfirmed(NamedTuple):
@@ -92,13 +92,13 @@ class Leases(ForkAware):
             self._hold(call, durable)
         return durable
 
-    def finish(self, call: CallState, row: CallRow, media: tuple[Media, ...]) -> None:
+    def finish(self, call: CallState, row: CallRow, result: Result) -> None:
         """Commit the outcome. If the store is down, it is kept and committed when the store is back."""
         try:
-            self._write(call, row, media)
+            self._write(call, row, result)
         except StoreError as error:
             log.error("%s The outcome of call %s is held in memory until it is back.", error, call.id)
-            self._unwritten.append(_Ending(call, row, media))
+            self._unwritten.append(_Ending(call, row, result))
 
     def waiting(self, id: str) -> CallRow | None:
         """An outcome that is not committed yet."""
@@ -180,35 +180,35 @@ class Leases(ForkAware):
                         durable.undo_unconfirmed_claim(fingerprint(call), keep=keep)
                 del self._unconfirmed[0]
 
-    def _write(self, call: CallState, row: CallRow, media: tuple[Media, ...]) -> None:
+    def _write(self, call: CallState, row: CallRow, result: Result) -> None:
         with suppress(NotFoundError), self._calls.transaction(call.id) as (session, durable):
             if durable.runner == call.runner and durable.state is State.RUNNING:
-                _end_own(durable, call, row, media)
+                _end_own(durable, call, row, result)
             else:
-                _end_late(session, durable, call, row, media)
+                _end_late(session, durable, call, row, result)
                 if durable.runner == call.runner and call.id not in self._late:
                     late_handlers.remove(session, call.id)
         self._held.pop(call.runner, None)
 
 
-def _end_own(durable: DurableCall, call: CallState, row: CallRow, media: tuple[Media, ...]) -> None:
+def _end_own(durable: DurableCall, call: CallState, row: CallRow, result: Result) -> None:
     is_cancelled = row.status == Status.CANCELLED
     if not call.started and (call.put_back or is_cancelled):
         durable.release(fingerprint(call), load_reason(row.reason) or row.text)
     elif is_cancelled and durable.background and not call.cancelled:
         durable.lapse()  # Nobody asked for that: the loop that it ran on has ended.
     else:
-        durable.finish(row, media)
+        durable.finish(row, result)
 
 
 def _end_late(
-    session: Session, durable: DurableCall, call: CallState, row: CallRow, media: tuple[Media, ...]
+    session: Session, durable: DurableCall, call: CallState, row: CallRow, result: Result
 ) -> None:
     """The call was cancelled, timed out or given up for lost while its runner went on."""
     is_ours, stored = durable.runner == call.runner, durable.row
     if is_ours and not call.started and stored.status == Status.UNKNOWN:
-        durable.finish(row, media)  # Only its runner knows that it never started.
+        durable.finish(row, result)  # Only its runner knows that it never started.
     elif row.status not in ENDED_EARLY and row != stored:
         durable.log("finished late", detail=row.status)
         if is_ours and (durable.state is State.READY or stored.status in ENDED_EARLY or stored.is_settled):
-            durable.finish(beside_settlement(session, stored, row), media)
+            durable.finish(beside_settlement(session, stored, row), result)

@@ -9,10 +9,14 @@ from toolcrib.calls import Result, Status, ended_early, outcome
 from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, UpstreamError, log
 from toolcrib.execution.state import CallState
 from toolcrib.messages import Reason
+from toolcrib.parts import RelayedError
 
 
 def explain(call: CallState, error: BaseException) -> Result:
     """The outcome of user code that raised. Only a message meant for the model reaches it."""
+    if isinstance(error, RelayedError):
+        why = reasons.TOOL_ERROR()
+        return Result(Status.ERROR, str(error), media=error.media, reason=why, parts=error.parts)
     if isinstance(error, ToolError):
         return Result(Status(error.status), str(error), reason=reasons.TOOL_ERROR())
     if isinstance(error, InvalidArguments):
@@ -30,7 +34,9 @@ def explain(call: CallState, error: BaseException) -> Result:
     if isinstance(error, UpstreamError):
         return Result(Status.ERROR, str(error), reason=reasons.UPSTREAM_ERROR())
     if isinstance(error, NotReachedError):
-        why = reasons.NOTHING_SENT(problem=str(error).rstrip("."))
+        why = error.reason
+        if not reasons.UPSTREAM_REFUSED_CREDENTIAL.matches(why):
+            why = reasons.NOTHING_SENT(problem=str(error).rstrip("."))
         return outcome(Status.UNAVAILABLE, reasons.UNAVAILABLE(name=call.tool.name, why=why))
     if isinstance(error, ConnectionLostError):
         return cut_short(call, reasons.CONNECTION_LOST(problem=str(error).rstrip(".")), Status.TIMEOUT)

@@ -7,6 +7,7 @@ from typing import Any
 from toolcrib.calls import Media, Result, Status
 from toolcrib.execution.state import CallState
 from toolcrib.messages import reason_data
+from toolcrib.parts import Relayed, read
 from toolcrib.serialization import to_text
 
 RESULT_TOOL = "get_call_result"
@@ -16,6 +17,10 @@ _OK = Status.OK
 def shape(call: CallState, value: Any) -> Result:
     if type(value) is str:
         return Result(_OK, value, value)
+    if type(value) is Relayed:
+        reading = read(value.parts)
+        call.json_text = reading.text if reading.is_json else None
+        return Result(_OK, reading.text, reading.value, media=reading.media, parts=value.parts)
     parts = value if isinstance(value, list | tuple) else (value,)
     if Media in map(type, parts):
         media = tuple(part for part in parts if isinstance(part, Media))

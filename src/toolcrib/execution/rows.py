@@ -10,6 +10,7 @@ from toolcrib.execution.results import cut
 from toolcrib.execution.state import CallState
 from toolcrib.limits import Limits
 from toolcrib.messages import Reason
+from toolcrib.parts import rewritten
 from toolcrib.store.records import CallRow, dump_owner, dump_reason, dump_repairs, dump_verdicts
 
 _OK = Status.OK
@@ -19,7 +20,7 @@ _TEXT_OF = {member: member.value for member in (*Status, *RiskLevel)}
 
 
 def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
-    """Also cuts a long result's text, since the row keeps the rest."""
+    """Also cuts a long result's text, since the row keeps the rest, and scrubs its parts."""
     tool, text, whole = call.tool, result.text, ""
     options, scope = tool.spec.options, call.scope
     kind = "" if result.status is not _OK else "json" if text is call.json_text else "text"
@@ -30,6 +31,8 @@ def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
     if call.secrets and call.arguments_json:
         arguments = json.dumps(call.secrets.mask(call.sent_arguments()), ensure_ascii=False)
         text = call.scrub(text)
+        if result.parts:
+            result.parts = rewritten(result.parts, call.secrets.scrubber(call.sent_arguments()))
         # Wording: only whether it changed.
         has_leak = text != result.text
     size = options.max_result_chars or limits.result_chars

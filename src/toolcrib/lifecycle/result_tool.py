@@ -5,12 +5,13 @@ from typing import Any
 
 from toolcrib.calls import Status
 from toolcrib.definitions.definition import Definition, Handler
-from toolcrib.definitions.options import Options
+from toolcrib.definitions.options import HINTED, Options
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import ToolError
 from toolcrib.execution.results import RESULT_TOOL, cut
 from toolcrib.execution.state import CallState
 from toolcrib.lifecycle.service import CallService, row_in
+from toolcrib.parts import Relayed
 
 DEFINITION = Definition(
     RESULT_TOOL,
@@ -51,8 +52,10 @@ def result_tool(calls: CallService, page_size: Callable[[str], int]) -> ToolVers
             text = cut(id, whole, int(offset), page_size(row.tool))
         if result.status is not Status.OK:
             return f"Status: {result.status}. {text}"
+        if result.parts and "content" in result.parts and not (row and row.whole) and not offset:
+            return Relayed(result.parts)
         return [text, *result.media] if result.media and not offset else text
 
     # Its pages are cut already, to the size that the original tool asks for.
-    options = Options(version="1", idempotent=True, max_result_chars=2**62)
+    options = Options(version="1", idempotent=True, max_result_chars=2**62, stated=HINTED)
     return ToolVersion(DEFINITION, Handler(get_call_result, is_async=True, takes_call=True), options)

@@ -94,6 +94,8 @@ async def _through(layers: Sequence[Middleware], call: CallState, next: Step) ->
     text_was_left = result.text == (inner.text if inner else "")
     if result.status == Status.OK and text_was_left and (inner is None or result.value is not inner.value):
         return shape(call, result.value)  # The model must not go on reading the old value.
+    if inner and result.parts is inner.parts and (result.text, result.media) != (inner.text, inner.media):
+        result.parts = None  # They still hold what the middleware took out.
     if inner and result.status is inner.status and (text_was_left or call.stored):
         result.reason = inner.reason
     else:  # The reason's values may hold what the middleware took out of the text.

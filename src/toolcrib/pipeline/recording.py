@@ -85,7 +85,7 @@ class Recorder(ForkAware):
                     await call.driver.wait(held, _LATE_NOTICE_SECONDS)
             finally:
                 if call.runner:
-                    await call.driver.call(self._leases.finish, call, row, result.media)
+                    await call.driver.call(self._leases.finish, call, row, result)
                 else:
                     self._writer.add(row)
         finally:
@@ -139,7 +139,7 @@ class Recorder(ForkAware):
         call.detail = f"The handler finished after its caller had stopped waiting.\n{call.detail}".strip()
         row = row_of(call, result, self._limits)
         if call.runner:
-            return self._leases.finish(call, row, result.media)
+            return self._leases.finish(call, row, result)
         try:
             return self._audit.add_late(row)
         except StoreError:

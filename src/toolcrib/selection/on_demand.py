@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from toolcrib.arguments.secrets import find_secrets
 from toolcrib.calls import RiskLevel
 from toolcrib.definitions.definition import Definition, Handler
-from toolcrib.definitions.options import Options
+from toolcrib.definitions.options import HINTED, Options
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.limits import Limits
 from toolcrib.selection.ranking import Ranking
@@ -70,9 +70,9 @@ class OnDemand:
         # A tool that has one of the two names is still there, through call_tool.
         self.residents = {tool.name: tool for tool in residents if tool.name not in (SEARCH.name, CALL.name)}
         # `_search` keeps to the limit itself: a schema that is cut short is of no use.
-        options = Options(version="1", idempotent=True, max_result_chars=2**62)
+        options = Options(version="1", idempotent=True, max_result_chars=2**62, stated=HINTED)
         self.search_tool = ToolVersion(SEARCH, Handler(self._search, is_async=False), options)
-        self.call_tool = ToolVersion(CALL, None, Options(version="1", risk=RiskLevel.HIGH))
+        self.call_tool = ToolVersion(CALL, None, Options(version="1", risk=RiskLevel.HIGH, stated=HINTED))
         """Has no handler: each call goes on to the tool that it names. It is shown with the worst risk."""
 
     def unwrap(self, arguments: object) -> tuple[str, dict[str, Any]]:

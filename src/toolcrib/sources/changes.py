@@ -26,11 +26,10 @@ class Held(NamedTuple):
         summary = diff([diff_entry(self.accepted)], [diff_entry(self.proposed)])
         lines = str(summary).split("\n")[1:-1] if summary else []  # Without its heading and its totals.
         # The summary passes over what no validator reads, such as unused `$defs`. A model reads that too.
-        old, new = (parameter_lines(tool) for tool in both)
-        labels = [f"parameters of version {tool.version}" for tool in both]
-        lines += (
-            f"    {visible(line)}" for line in unified_diff(old, new, labels[0], labels[1], lineterm="")
-        )
+        for what, lines_of in (("parameters", parameter_lines), ("details", _detail_lines)):
+            old, new = map(lines_of, both)
+            before, after = (f"{what} of version {tool.version}" for tool in both)
+            lines += (f"    {visible(line)}" for line in unified_diff(old, new, before, after, lineterm=""))
         return "\n".join(lines)
 
     def as_json(self) -> dict[str, Any]:
@@ -52,7 +51,7 @@ def held_changes(catalog: Catalog, *, elsewhere: bool = False) -> list[Held]:
     With `elsewhere`, also held versions that are newer than the one served here. That reads every history.
     """
     found = []
-    for name, tool in sorted(catalog.serving.items()):
+    for name, tool in sorted((catalog.serving | catalog.unlisted).items()):
         if tool.state.held or (elsewhere and _behaviour(tool)):
             history = catalog.history(name)
             proposed = tool if tool.state.held else history[-1]
@@ -76,6 +75,9 @@ def changes_meaning(accepted: ToolVersion, proposed: ToolVersion, *, description
         return True
     if not description_is_ours and accepted.description.split() != proposed.description.split():
         return True
+    is_known = accepted.spec.definition.details is not None  # Release 0.1 stored none.
+    if is_known and _detail_lines(accepted) != _detail_lines(proposed):
+        return True
     return parameter_lines(accepted) != parameter_lines(proposed)
 
 
@@ -89,6 +91,21 @@ def diff_entry(tool: ToolVersion) -> dict[str, Any]:
 
 
 def parameter_lines(tool: ToolVersion) -> list[str]:
+    return _lines(_tidied(tool.spec.definition.parameters))
+
+
+def _detail_lines(tool: ToolVersion) -> list[str]:
+    details = tool.spec.definition.reviewed_details or {}
+    if "outputSchema" in details:
+        details["outputSchema"] = _tidied(details["outputSchema"])
+    return _lines(details)
+
+
+def _lines(data: object) -> list[str]:
+    return json.dumps(data, sort_keys=True, ensure_ascii=False, indent=2).split("\n")
+
+
+def _tidied(schema: Schema) -> Schema:
     def tidy(node: Schema, _: Place) -> Schema:
         for keyword in ("required", "enum", "type"):
             if isinstance(node.get(keyword), list):
@@ -99,5 +116,4 @@ def parameter_lines(tool: ToolVersion) -> list[str]:
             del node["required"]
         return node
 
-    schema = transform(tool.spec.definition.parameters, tidy)
-    return json.dumps(schema, sort_keys=True, ensure_ascii=False, indent=2).split("\n")
+    return transform(schema, tidy)

@@ -8,11 +8,14 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx2
 
-from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError
+from toolcrib import reasons
+from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError, ToolError
 
 # Many servers close an idle connection after 5 seconds. A call sent into one would have to be `unknown`.
 KEEP_ALIVE_SECONDS = 4
 _NOTHING_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+_PASSING = (404, 408, 429)
+"""Refusals that a later try may get past. A proxy answers 404 while its server is being deployed."""
 
 
 class TooLargeError(httpx2.RequestError):
@@ -21,10 +24,12 @@ class TooLargeError(httpx2.RequestError):
 
 
 class StatusError(httpx2.RequestError):
-    """An HTTP failure from outside MCP, which its SDK would report it without its status."""
+    """An HTTP failure from outside MCP, which its SDK would report without its status."""
 
-    def __init__(self, status: int) -> None:
+    def __init__(self, status: int, headers: Mapping[str, str]) -> None:
         hint = "; check the source's headers" if status in (401, 403) else ""
+        if (wait := headers.get("Retry-After", "")).isdecimal():
+            hint += f", and asks for a pause of {wait[:10]} seconds"
         super().__init__(f"it answered HTTP {status}{hint}")
         self.status = status
 
@@ -72,7 +77,16 @@ async def bounded(chunks: AsyncIterable[bytes], limit: int) -> AsyncIterator[byt
 def failure(source: str, error: httpx2.RequestError) -> ToolcribError:
     """The honest outcome of a request that got no whole answer."""
     reason = str(error) or type(error).__name__
-    if isinstance(error, StatusError) and error.status < 500:
+    if isinstance(error, StatusError) and (status := error.status) < 500:
+        if status == 401:
+            return NotReachedError(reasons.UPSTREAM_REFUSED_CREDENTIAL(source=source, status=status))
+        if status == 403:
+            refusal = reasons.UPSTREAM_REFUSED_CREDENTIAL(source=source, status=status)
+            return ToolError(f"{refusal}.", status="denied")
+        if status == 413:
+            return ToolError(str(reasons.UPSTREAM_REFUSED_SIZE(source=source)), status="invalid")
+        if status >= 400 and status not in _PASSING:
+            return ToolError(str(reasons.UPSTREAM_REFUSED_REQUEST(source=source, status=status)))
         return NotReachedError(f"{source} refused the request: {reason}")
     if isinstance(error, _NOTHING_SENT):
         return NotReachedError(f"{source} cannot be reached: {reason}")

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from toolcrib import reasons
 from toolcrib.calls import RiskLevel
 from toolcrib.definitions.building import build_tool
 from toolcrib.definitions.definition import Handler, Schema
-from toolcrib.definitions.options import read_options
+from toolcrib.definitions.options import HINTED, read_options
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.definitions.walking import Place, transform
 from toolcrib.errors import DefinitionError, log
@@ -33,6 +34,8 @@ class UpstreamTool(NamedTuple):
     behaviour: str
     risk: RiskLevel
     idempotent: bool
+    details: Mapping[str, Any] | None = None
+    is_listed: bool = True
 
 
 Handlers = Callable[[str], Callable[..., Awaitable[Any]]]
@@ -65,7 +68,12 @@ class Imports:
         """Why each tool that the upstream has is not one of ours, unless the config excludes it."""
 
     def __len__(self) -> int:
-        return len(self._imported)
+        return sum(offer.is_listed for offer, _ in self._imported.values())
+
+    def tool(self, name: str) -> ToolVersion | None:
+        """The version in use of what the upstream offers under this name."""
+        found = self._imported.get(name)
+        return self._catalog.find(found[1].name) if found else None
 
     def update(
         self, offers: Iterable[UpstreamTool], handlers: Handlers, unreadable: Mapping[str, str]
@@ -84,7 +92,7 @@ class Imports:
             except (DefinitionError, RecursionError) as error:
                 skipped[offer.name] = str(error)
                 continue
-            if tool.name in names or (tool.name not in own and tool.name in self._catalog.serving):
+            if tool.name in names or (tool.name not in own and self._catalog.find(tool.name)):
                 skipped[offer.name] = f"another tool is already called {tool.name}"
                 continue
             names.add(tool.name)
@@ -92,7 +100,7 @@ class Imports:
         fresh = [tool for key, (_, tool) in wanted.items() if tool is not self._imported.get(key, (0, 0))[1]]
         if fresh:
             self._runtime.add(fresh, replace=True, hold=self._holds)
-        for name in (own - names) & self._catalog.serving.keys():
+        for name in filter(self._catalog.find, own - names):
             self._runtime.remove(name)
         self._imported = wanted
         for name in self._unmatched - {f"{self._source}__{key}" for key in wanted}:
@@ -114,12 +122,12 @@ class Imports:
         name = f"{self._source}__{mask(offer.name)}"
         schema = transform(mask(offer.parameters), _without_write_only)
         properties = schema.get("properties")
+        given = {**self._settings.options, **self._overrides.get(name, {})}
         options: dict[str, Any] = {
             "risk": offer.risk,
             "idempotent": offer.idempotent,
             "timeout_seconds": _TIMEOUT_SECONDS,
-            **self._settings.options,
-            **self._overrides.get(name, {}),
+            **given,
         }
         options["group"] = [self._source, *_listed(options.get("group"))]
         options["redact"] = _listed(options.get("redact")) + [
@@ -127,6 +135,13 @@ class Imports:
         ]
         entry = {"name": name, "description": mask(offer.description), "parameters": schema}
         built = build_tool(entry, None, options, self._runtime.limits)
+        details = mask(offer.details)
+        built.spec = built.spec._replace(
+            definition=replace(built.spec.definition, details=details, is_listed=offer.is_listed)
+        )
+        if details is not None:  # The upstream's own hints are among them, so only the config states any.
+            stated = HINTED.intersection(given)
+            built.spec = built.spec._replace(options=replace(built.spec.options, stated=stated))
         handler = Handler(handlers(offer.name), is_async=True, context_parameter=CONTEXT)
         return ToolVersion(
             with_behaviour(built.spec.definition, mask(offer.behaviour)), handler, built.spec.options

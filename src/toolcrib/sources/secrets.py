@@ -12,6 +12,7 @@ from urllib.parse import quote, quote_plus, unquote
 
 from toolcrib.arguments.secrets import REDACTED
 from toolcrib.calls import Media
+from toolcrib.parts import Relayed, rewritten
 
 CREDENTIAL = re.compile(r"(token|secret|passw(or)?d|api[-_]?key|authorization|cookie|credentials?)$", re.I)
 """Matches the name of a header, variable or parameter that carries a credential."""
@@ -23,7 +24,7 @@ _PLAIN_URL = re.compile(r"https?://[^@?]*")
 _BEARER = re.compile(r"\b(?:Bearer|Basic) +([^\s\"']+)")
 _USER_INFO = re.compile(r"\w+://([^/@:\s]*):([^/@\s]+)@")
 # These log URLs, response headers and whole messages.
-_LIBRARY_LOGS = ("httpx2", "httpcore2.http11", "client", "mcp.client.streamable_http")
+_LIBRARY_LOGS = ("httpx2", "httpcore2.http11", "client", "mcp.client.streamable_http", "mcp.client.sse")
 
 
 def secrets_of(settings: Mapping[str, Any], variables: Mapping[str, str]) -> Iterator[str]:
@@ -71,7 +72,7 @@ class Secrets(logging.Filter):
         self._spellings = sorted(spellings, key=len, reverse=True)
 
     def mask(self, value: Any) -> Any:
-        """A copy of text, JSON data or media without the secrets."""
+        """A copy of text, JSON data, media or parts without the secrets."""
         if not self._spellings:
             return value
         if isinstance(value, str):
@@ -81,6 +82,8 @@ class Secrets(logging.Filter):
             return {self.mask(key): self.mask(item) for key, item in value.items()}
         elif isinstance(value, list):
             return [self.mask(item) for item in value]
+        elif isinstance(value, Relayed):
+            return Relayed(rewritten(value.parts, self.mask, numbers=False))
         elif isinstance(value, Media):
             data = value.data
             for spelling in self._spellings:

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from toolcrib.calls import Context
 from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, UpstreamError, log
+from toolcrib.parts import Relayed, RelayedError
 from toolcrib.runtime import Runtime
 from toolcrib.sources.imports import CONTEXT, Imports, UpstreamTool
 from toolcrib.sources.settings import Settings
@@ -117,10 +118,14 @@ class Upstream(ForkAware, ABC):
                     return mask(await work)
                 return mask(await asyncio.wrap_future(self._loop.submit(work)))
             # New exceptions without their causes, whose text may hold a URL with a credential.
+            except RelayedError as error:
+                raise RelayedError(mask(Relayed(error.parts)).parts) from None
             except ToolError as error:
                 raise ToolError(mask(str(error)), status=error.status) from None
             except (NotReachedError, ConnectionLostError, UpstreamError) as error:
-                raise type(error)(mask(str(error))[:_FAULT_CHARS]) from None
+                masked = type(error)(mask(str(error))[:_FAULT_CHARS])
+                masked.reason = error.reason
+                raise masked from None
 
         return handle
 

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from toolcrib import reasons
 from toolcrib.calls import Media, Principal, Result, Status, ended_early
 from toolcrib.messages import Reason
+from toolcrib.parts import read
 from toolcrib.scope import Scope
 from toolcrib.store.events import NewEvent
 from toolcrib.store.principals import StoredPrincipal
@@ -87,6 +88,7 @@ class DurableCall:
     attempts: int = 0
     progress: str = ""
     media: str = ""
+    """JSON: a list of the result's media, or its parts, which include them."""
     run_id: str = ""
     events: list[NewEvent] = field(default_factory=list)
     """What has happened since the call was read."""
@@ -111,7 +113,12 @@ class DurableCall:
         result = self.row.result()
         if self.state is State.RUNNING and self.progress:
             return replace(result, text=f"{result.text} Progress: {self.progress}")
-        media = (Media(base64.b64decode(data), *rest) for data, *rest in json.loads(self.media or "[]"))
+        kept = json.loads(self.media or "[]")
+        if isinstance(kept, dict):
+            reading = read(kept)
+            value = reading.value if result.status is Status.OK else None
+            return replace(result, value=value, media=reading.media, parts=kept)
+        media = (Media(base64.b64decode(data), *rest) for data, *rest in kept)
         return replace(result, media=tuple(media))
 
     def log(self, kind: str, actor: str = "", detail: str | Reason = "") -> None:
@@ -160,10 +167,12 @@ class DurableCall:
         elif self.state is State.RUNNING or self.row.status == Status.UNKNOWN:
             self.end(*ended_early(why, Status.TIMEOUT, safe=True))
 
-    def finish(self, row: CallRow, media: tuple[Media, ...] = ()) -> None:
+    def finish(self, row: CallRow, result: Result | None = None) -> None:
         """End with the runner's own record."""
         self.row = row._replace(detail="\n\n".join(filter(None, [self.note, row.detail])))
-        if media:
+        if result and result.parts:
+            self.media = json.dumps(result.parts)
+        elif media := result and result.media:
             self.media = json.dumps([(base64.b64encode(m.data).decode(), m.mime_type, m.uri) for m in media])
         self._close()
 

@@ -17,7 +17,7 @@ Hold = Callable[[ToolVersion, ToolVersion], bool]
 """Given the last accepted version and a new one: whether the new one must wait for review."""
 
 _HISTORY = (
-    "SELECT version, fingerprint, description, parameters, risk, created_at, held"
+    "SELECT version, fingerprint, description, parameters, risk, created_at, details, held"
     " FROM toolcrib_versions WHERE tool = ? ORDER BY position"
 )
 
@@ -86,35 +86,46 @@ def _number(session: Session, tool: ToolVersion, hold: Hold | None) -> None:
     rows = session.query(_HISTORY, tool.name)
     # Going back to an earlier definition is going back to its version, so that a pin on it still holds.
     same = [row for row in rows if (row[0] == label if label else row[1] == definition.fingerprint)]
+    details = _dump_details(definition)
+    same = [row for row in same if not (details and row[-2]) or row[-2] == details]
     accepted = [row for row in rows if not row[-1]]
     if hold and same and same[-1] in accepted[:-1] and hold(_tool(tool.name, accepted[-1]), tool):
         # But an upstream that goes back, perhaps to a lower risk, is reviewed again, unless an operator led.
         pin = "SELECT 1 FROM toolcrib_tools WHERE name = ? AND pinned = ?"
         same = same[-1:] if session.query(pin, tool.name, same[-1][0]) else []
     if same:
-        version, fingerprint, *_, created_at, held = same[-1]
+        version, fingerprint, *_, created_at, known, held = same[-1]
         if fingerprint != definition.fingerprint:
             raise DefinitionError(
                 f"Tool {tool.name!r}: version {label!r} already stands for another description or other "
                 "parameters. Give this one a new label, or none."
             )
+        if details and not known:  # Like the definition itself, they are trusted when they are first seen.
+            sql = "UPDATE toolcrib_versions SET details = ? WHERE tool = ? AND version = ?"
+            session.execute(sql, details, tool.name, version)
         tool.version, tool.created_at, tool.state.held = version, created_at, bool(held)
         return
     numbers = [int(row[0]) for row in rows if row[0].isdecimal()]
     tool.version = label or str(max([len(rows), *numbers]) + 1)
     tool.state.held = bool(hold and accepted and hold(_tool(tool.name, accepted[-1]), tool))
     session.execute(
-        "INSERT INTO toolcrib_versions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO toolcrib_versions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         *(tool.name, tool.version, len(rows), definition.fingerprint, definition.description),
         *(json.dumps(definition.parameters), tool.risk.value, tool.created_at, int(tool.state.held)),
+        details,
     )
     if tool.state.held:
         add_event(session, "held", tool=tool.name, detail=reasons.VERSION(version=tool.version))
 
 
+def _dump_details(definition: Definition) -> str:
+    details = definition.reviewed_details
+    return "" if details is None else json.dumps(details, sort_keys=True)
+
+
 def _tool(name: str, row: Row) -> ToolVersion:
-    version, fingerprint, description, parameters, risk, created_at, held = row
-    definition = Definition(name, description, json.loads(parameters), fingerprint)
+    version, fingerprint, description, parameters, risk, created_at, details, held = row
+    definition = Definition(name, description, json.loads(parameters), fingerprint, details=json.loads(details or "null"))
     tool = ToolVersion(definition, None, Options(version=version, risk=RiskLevel(risk)))
     tool.created_at, tool.state.held = created_at, bool(held)
     return tool

@@ -1,8 +1,9 @@
 """The Model Context Protocol: a reply is a `tools/call` request, and each answer a `CallToolResult`."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 
-from toolcrib.calls import Media, RiskLevel
+from toolcrib.calls import Media, Result, RiskLevel, is_truncated
 from toolcrib.providers.adapting import Shown
 from toolcrib.providers.formats.common import (
     Answers,
@@ -17,19 +18,22 @@ from toolcrib.providers.formats.common import (
 
 
 def declare(tools: Sequence[Shown]) -> list[Json]:
-    return [
-        {
-            "name": shown.name,
-            "description": shown.description,
-            "inputSchema": shown.parameters,
-            "annotations": {
-                "readOnlyHint": shown.tool.risk is RiskLevel.LOW,
-                "destructiveHint": shown.tool.risk is RiskLevel.HIGH,
-                "idempotentHint": shown.tool.spec.options.idempotent,
-            },
-        }
-        for shown in tools
-    ]
+    """Without an `outputSchema`, which only the MCP server can promise to honour."""
+    return list(map(_declared, tools))
+
+
+def _declared(shown: Shown) -> Json:
+    details, options = deepcopy(dict(shown.tool.spec.definition.details or {})), shown.tool.spec.options
+    details.pop("outputSchema", None)
+    # A client may run a read-only tool unasked, so a default risk gives no hint.
+    hints = details.pop("annotations", {})
+    if "risk" in options.stated:
+        hints["readOnlyHint"] = options.risk is RiskLevel.LOW
+        hints["destructiveHint"] = options.risk is RiskLevel.HIGH
+    if "idempotent" in options.stated:
+        hints["idempotentHint"] = options.idempotent
+    entry = {"name": shown.name, "description": shown.description, "inputSchema": shown.parameters}
+    return entry | details | ({"annotations": hints} if hints else {})
 
 
 def read(reply: object) -> list[WireCall]:
@@ -43,10 +47,16 @@ def read(reply: object) -> list[WireCall]:
 
 
 def answer(answers: Answers) -> list[Json]:
-    return [
-        {"content": [{"type": "text", "text": r.text}, *map(_block, r.media)], "isError": failed(r)}
-        for _, r in answers
-    ]
+    return [call_tool_result(result) for _, result in answers]
+
+
+def call_tool_result(result: Result) -> Json:
+    """An upstream's parts as they came, unless the result was cut. It shares them: do not change them."""
+    parts = result.parts or {}
+    if "content" in parts and not is_truncated(result):
+        return parts | {"isError": failed(result)}
+    content = [{"type": "text", "text": result.text}, *map(_block, result.media)]
+    return {"content": content, "isError": failed(result)} | {k: parts[k] for k in parts.keys() & {"_meta"}}
 
 
 def _block(media: Media) -> Json:

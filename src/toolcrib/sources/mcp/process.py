@@ -6,7 +6,7 @@ import shutil
 import signal
 import sys
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,8 @@ from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
-from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError, log
-from toolcrib.sources.mcp.link import Message, OnProgress, decode, encode, progress_in
+from toolcrib.errors import ToolcribError, log
+from toolcrib.sources.mcp.link import decode
 from toolcrib.sources.settings import Settings
 
 _GRACE_SECONDS = 2
@@ -32,9 +32,7 @@ class ProcessLink:
         self._settings = settings
         self._folder = folder
         self._on_end = on_end
-        self._waiting: dict[int, tuple[asyncio.Future[Message], OnProgress]] = {}
         self._last_words: deque[str] = deque(maxlen=3)
-        self._is_closed = False
         self.ending: str | None = None
 
     @asynccontextmanager
@@ -52,31 +50,9 @@ class ProcessLink:
                 yield incoming, outgoing
                 tasks.cancel_scope.cancel()
         finally:
-            self._abandon_calls()
             with anyio.CancelScope(shield=True):
                 await _stop(process)
             complaints.cancel()
-
-    def carries_calls(self, *, stateless: bool) -> bool:
-        return True
-
-    async def exchange(
-        self, request: Message, headers: Mapping[str, str], on_progress: OnProgress
-    ) -> Message:
-        if self._is_closed or self._input.is_closing():
-            raise NotReachedError(f"the process of {self._source} has ended")
-        id, reply = request["id"], asyncio.get_running_loop().create_future()
-        self._input.write(encode(request) + b"\n")
-        self._waiting[id] = reply, on_progress
-        try:
-            return await reply  # type: ignore[no-any-return]
-        except asyncio.CancelledError:
-            if not self._is_closed:
-                notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}}
-                self._input.write(encode(notice) + b"\n")
-            raise
-        finally:
-            del self._waiting[id]
 
     async def _start(self) -> asyncio.subprocess.Process:
         own = self._settings.own
@@ -105,35 +81,19 @@ class ProcessLink:
         with suppress(anyio.BrokenResourceError):  # The client has left.
             try:
                 while line := await output.readline():
-                    if message := self._route(line.decode(errors="replace")):
+                    if message := self._parse(line.decode(errors="replace")):
                         await to_sdk.send(message)
             except ValueError:
                 limit = self._settings.max_response_bytes
                 self.ending = f"it sent a message larger than max_response_bytes ({limit:,})"
             else:
-                self._is_closed = True
                 await asyncio.wait([complaints], timeout=0.2)
                 self.ending = ": ".join(filter(None, ["its process ended", " | ".join(self._last_words)]))
-            self._abandon_calls()
             self._on_end()
             await to_sdk.aclose()
 
-    def _route(self, line: str) -> SessionMessage | None:
-        """Give a waiting call what belongs to it. What is returned is for the SDK's client."""
+    def _parse(self, line: str) -> SessionMessage | None:
         if message := decode(line):
-            progress = progress_in(message)
-            id = progress.get("progressToken") if progress else message.get("id")
-            if (
-                type(id) is int
-                and (waiting := self._waiting.get(id))
-                and (progress or "method" not in message)
-            ):
-                reply, on_progress = waiting
-                if progress:
-                    on_progress(progress)
-                elif not reply.done():
-                    reply.set_result(message)
-                return None
             with suppress(ValueError):
                 return SessionMessage(jsonrpc_message_adapter.validate_python(message, by_name=False))
         self._note(line)  # Many servers print a greeting, which the protocol forbids.
@@ -155,14 +115,6 @@ class ProcessLink:
         if line := self._settings.secrets.mask(line.strip())[:2000]:
             log.info("%s: %s", self._source, line)
             self._last_words.append(line[:300])
-
-    def _abandon_calls(self) -> None:
-        self._is_closed = True
-        # Its last words are for operators: the model reads this message.
-        why = (self.ending or "its connection was closed").partition(":")[0]
-        for reply, _ in self._waiting.values():
-            if not reply.done():
-                reply.set_exception(ConnectionLostError(f"no answer came from {self._source}: {why}"))
 
 
 async def _stop(process: asyncio.subprocess.Process) -> None:

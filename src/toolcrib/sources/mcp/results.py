@@ -1,64 +1,124 @@
-"""From what an MCP server answered to a tool's value, or to an honest failure."""
+"""From what an MCP server answered to parts that every client takes, or to an honest failure.
+
+The call has had its effect, so nothing in a sloppy result is an error: that would invite a repeat.
+"""
 
 import json
-from base64 import b64decode
-from contextlib import suppress
+from base64 import b64decode, b64encode
+from collections.abc import Callable
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 import httpx2
 import mcp_types as types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp_types.methods import validate_server_result
+from mcp_types.version import LATEST_HANDSHAKE_VERSION
+from pydantic import ValidationError
 
-from toolcrib.calls import Media
+from toolcrib.calls import Media, Parts
 from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError, ToolError
+from toolcrib.parts import Relayed, RelayedError
 from toolcrib.sources.http import failure
+from toolcrib.sources.mcp.link import Message
+
+Mask = Callable[[Any], Any]
+"""Here for secrets in binary data. `Upstream` masks all text."""
+
+_ENVELOPE = ("resultType", "isError", "ttlMs", "cacheScope", "_meta")
+_RESOURCE_NOT_FOUND = -32002
 
 
-def value_of(result: types.CallToolResult) -> Any:
-    """Structured content if there is some, else the text. With media, a list of the parts."""
-    parts = [_part(block) for block in result.content]
-    texts = [part for part in parts if isinstance(part, str)]
-    structured = result.structured_content
-    if result.is_error:
-        details = "\n".join(texts) or (structured and json.dumps(structured, ensure_ascii=False))
-        raise ToolError(details or "The tool failed, and did not say why.")
-    if not any(isinstance(part, Media) for part in parts):
-        if structured is not None:
-            return _unwrapped(structured, "\n".join(texts))
-        return "\n".join(texts) if len(texts) == len(parts) else parts
-    # Structured content is not added: servers repeat the media in it, as base64 that no model can read.
-    return parts[0] if len(parts) == 1 else parts
+def relayed(method: str, result: object, mask: Mask) -> Relayed:
+    """Raises `RelayedError` for a tool's own failure."""
+    given: Message = result if isinstance(result, dict) else {"content": result}
+    parts = {key: value for key, value in given.items() if key not in _ENVELOPE and value is not None}
+    if method == "tools/call":
+        parts = _tool_parts(parts, mask)
+    elif method == "resources/read":
+        parts = {"contents": [_decoded(each, "blob", mask) for each in given["contents"]]}
+    elif method == "prompts/get":
+        parts["messages"] = [each | {"content": _block(each["content"], mask)} for each in given["messages"]]
+    if method != "tools/call":
+        validate_server_result(method, LATEST_HANDSHAKE_VERSION, parts)
+    meta = given.get("_meta")
+    if isinstance(meta, dict) and (own := {k: v for k, v in meta.items() if k != types.SERVER_INFO_META_KEY}):
+        parts["_meta"] = own
+    if given.get("isError") in (True, "true"):
+        raise RelayedError(parts)
+    return Relayed(parts)
 
 
-def _unwrapped(structured: Any, text: str) -> Any:
-    """The older protocol takes only objects, so servers wrap other values. Their text shows that they did."""
-    if not (isinstance(structured, dict) and len(structured) == 1 and text):
-        return structured
-    ((key, inner),) = structured.items()
-    with suppress(ValueError, RecursionError):
-        if json.loads(text) == structured:
-            return structured
-    return inner if key == "result" or inner == text else structured
+def _tool_parts(given: Message, mask: Mask) -> Parts:
+    content = given.get("content", [])
+    blocks = [_block(each, mask) for each in (content if isinstance(content, list) else [content])]
+    parts: Parts = {"content": blocks}
+    if "structuredContent" in given:
+        parts["structuredContent"] = given["structuredContent"]
+    # Bare data, in place of a result or beside one.
+    if data := {key: value for key, value in given.items() if key not in parts}:
+        blocks.append(_as_text(data))
+        if len(blocks) == 1:
+            parts.setdefault("structuredContent", data)
+    return parts
 
 
-def _part(block: types.ContentBlock) -> Any:
+def _block(block: Any, mask: Mask) -> Message:
+    """The block as it came, or else the nearest one that is valid."""
     match block:
-        case (
-            types.TextContent(text=text)
-            | types.EmbeddedResource(resource=types.TextResourceContents(text=text))
-        ):
-            return text
-        case types.ImageContent() | types.AudioContent():
-            return Media(b64decode(block.data), block.mime_type)
-        case types.EmbeddedResource(resource=types.BlobResourceContents() as blob):
-            return Media(b64decode(blob.blob), blob.mime_type or "application/octet-stream", str(blob.uri))
-    return block.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"meta", "icons"})
+        case {"type": "text", "text": str(), **rest} if not rest:
+            return block  # type: ignore[no-any-return]
+        case {"type": "text", "text": data} if not isinstance(data, str):
+            block = block | _as_text(data)
+        case {"type": "image" | "audio"} | {"type": "resource", "resource": {"blob": str()}}:
+            try:
+                if block["type"] == "resource":
+                    block = block | {"resource": _decoded(block["resource"], "blob", mask)}
+                else:
+                    block = _decoded(block, "data", mask)
+                    block.setdefault("mimeType", "application/octet-stream")
+            except ValueError:
+                return _as_text(block)
+        case str():
+            return _as_text(block)
+    if isinstance(block, dict):
+        for each in (block, {k: v for k, v in block.items() if k not in ("annotations", "_meta", "icons")}):
+            try:
+                validate_server_result("tools/call", LATEST_HANDSHAKE_VERSION, {"content": [each]})
+            except ValidationError:
+                continue
+            return each
+    return _as_text(block)
 
 
-def outcome_of(source: str, error: MCPError) -> ToolcribError:
+def _as_text(data: object) -> Message:
+    return {"type": "text", "text": data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)}
+
+
+def _decoded(holder: Message, key: str, mask: Mask) -> Message:
+    """A copy with plain base64 under `key`, from a `data:` URI or any other base64. Raises `ValueError`."""
+    holder = {name: value for name, value in holder.items() if value is not None}
+    if not isinstance(text := holder.get(key), str):
+        return holder
+    head = ";base64"
+    if text.startswith("data:"):
+        head, _, text = text.partition(",")
+        if kind := head.removeprefix("data:").partition(";")[0]:
+            holder["mimeType"] = kind
+    if head.endswith(";base64"):
+        text = "".join(text.split()).rstrip("=")
+        data = b64decode(text.replace("-", "+").replace("_", "/") + "=" * (-len(text) % 4), validate=True)
+    else:
+        data = unquote_to_bytes(text)
+    return holder | {key: b64encode(mask(Media(data, "")).data).decode()}
+
+
+def outcome_of(source: str, error: MCPError, ending: str | None) -> ToolcribError:
     cause = error.__cause__
     if isinstance(error, SessionNotFoundError):
         return NotReachedError(f"{source} was restarted")
+    if error.code == types.HEADER_MISMATCH:
+        return NotReachedError(f"{source} has changed the headers that it wants")
     if isinstance(cause, httpx2.RequestError):
         return failure(source, cause)
     if error.code == types.PARSE_ERROR:
@@ -66,5 +126,11 @@ def outcome_of(source: str, error: MCPError) -> ToolcribError:
     # Wording: the SDK's own. Servers use this code for their failures too, so nothing else tells.
     ended = error.code == types.CONNECTION_CLOSED and error.message.startswith(("SSE ", "Connection closed"))
     if ended or isinstance(error, ConnectionClosedError):
-        return ConnectionLostError(f"the connection to {source} ended before it answered: {error}")
-    return ToolError(error.message, status="invalid" if error.code == types.INVALID_PARAMS else "error")
+        # A process's last words follow the colon. They are for operators, and the model reads this.
+        why = (ending or "").partition(":")[0] or error
+        return ConnectionLostError(f"the connection to {source} ended before it answered: {why}")
+    # Wording: the SDK's own, as above.
+    if error.code == types.INVALID_REQUEST and error.message.startswith("Redirect"):
+        return NotReachedError(f"{source} has moved")
+    is_invalid = error.code in (types.INVALID_PARAMS, _RESOURCE_NOT_FOUND)
+    return ToolError(error.message, status="invalid" if is_invalid else "error")

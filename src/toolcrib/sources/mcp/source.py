@@ -1,36 +1,46 @@
 """A kept connection to an MCP server, made again whenever it fails."""
 
+from __future__ import annotations
+
 import asyncio
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from math import inf
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import anyio
 import mcp_types as types
 from mcp import Client
-from mcp.client.subscriptions import SubscriptionLost
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolcrib.calls import Context
-from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError
+from toolcrib.definitions.tool import ToolVersion
+from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError, ToolError, log
 from toolcrib.runtime import Runtime
-from toolcrib.sources.mcp.calling import Caller
+from toolcrib.sources.imports import UpstreamTool
+from toolcrib.sources.mcp.calling import Caller, unchecked
+from toolcrib.sources.mcp.endpoint import EndpointLink
+from toolcrib.sources.mcp.features import INSTRUCTIONS, SUBSCRIBE, Features, feature_offers, list_features
 from toolcrib.sources.mcp.link import Link
+from toolcrib.sources.mcp.listening import Listener, Watcher
 from toolcrib.sources.mcp.listing import Lister
 from toolcrib.sources.mcp.process import ProcessLink
-from toolcrib.sources.mcp.results import outcome_of, value_of
+from toolcrib.sources.mcp.results import outcome_of, relayed
 from toolcrib.sources.settings import Settings
 from toolcrib.sources.upstream import Upstream
 
 # A server that sends change notices without end, or fails every call, costs no more than a list this often.
 _LIST_GAP_SECONDS = 0.1
+_FEATURES_SECONDS = 2
+"""How long a server's tools wait for its other lists."""
 
 
 class McpSource(Upstream):
+    _link: Link
+
     def __init__(
         self,
         runtime: Runtime,
@@ -40,105 +50,159 @@ class McpSource(Upstream):
         folder: Path,
     ) -> None:
         super().__init__(runtime, name, settings, overrides)
+        self.features = Features()
+        self._catalog = runtime.catalog
         self._folder = folder
-        self._link = self._new_link()
         self._lister = Lister()
         self._caller: Caller | None = None
+        self._methods: frozenset[str] = frozenset()
         self._calls = 0
         self._stale = asyncio.Event()
+        self._listener = Listener(self._stale.set, self._health_seconds)
         self._patience = settings.connect_timeout_seconds
+        self._identity = types.Implementation(name="toolcrib", version=version("toolcrib"))
 
-    def _new_link(self) -> Link:
-        if "command" in self._settings.own:
-            return ProcessLink(self.name, self._settings, self._folder, self._on_end)
-        from toolcrib.sources.mcp.endpoint import EndpointLink
+    def method(self, name: str) -> ToolVersion | None:
+        """The unlisted tool that stands for a method in `features.py`, if the server has it and we want it."""
+        return self._imports.tool(name) if name in self._methods else None
 
-        return EndpointLink(self.name, self._settings)
+    def watch(self, uri: str, watcher: Watcher) -> Callable[[], object]:
+        """Call `watcher`, on the source's loop, whenever a resource changes. Returns what ends that."""
+        self._loop.submit(self._listener.watch(uri, watcher))
+        return lambda: self._closed or self._loop.submit(self._listener.unwatch(uri, watcher))
 
     async def _serve(self) -> None:
+        if "command" in self._settings.own:
+            await self._serve_process()
+        else:
+            await self._serve_endpoint()
+
+    async def _serve_process(self) -> None:
         try:
-            await self._connect("auto")
+            await self._connect(ProcessLink(self.name, self._settings, self._folder, self._on_end), "auto")
         except Exception:
             if not self._link.ending:
                 raise
             # Some older servers exit on any first request but the handshake.
-            await self._connect("legacy")
+            await self._connect(ProcessLink(self.name, self._settings, self._folder, self._on_end), "legacy")
 
-    async def _connect(self, mode: str) -> None:
+    async def _serve_endpoint(self) -> None:
+        """Nothing says which transport a URL has. The likelier is tried first, and its failure is told."""
+        sse = urlsplit(self._settings.own["url"]).path.rstrip("/").endswith("/sse")
+        link, other = (EndpointLink(self._settings, self._on_end, sse=each) for each in (sse, not sse))
+        try:
+            await self._connect(link, "legacy" if sse else "auto")
+        except Exception as error:
+            if not link.may_speak_otherwise:
+                raise
+            try:
+                await self._connect(other, "auto" if sse else "legacy")
+            except Exception:  # noqa: BLE001
+                self._link = link
+                raise error from error.__cause__
+
+    async def _connect(self, link: Link, mode: str) -> None:
         """Returns when the connection has failed, and raises if it could not be made."""
-        self._link = self._new_link()
-        identity = types.Implementation(name="toolcrib", version=version("toolcrib"))
+        self._link = link
         client = Client(
-            self._link.open(),
+            link.open(),
             mode=mode,
-            client_info=identity,
-            message_handler=self._on_message,
-            middleware=[self._lister],
+            client_info=self._identity,
+            message_handler=self._listener.on_message,
+            middleware=[self._lister, unchecked],
             cache=None,
-            validate_tool_results=False,
         )
         connected = False
         with anyio.move_on_after(self._patience) as scope:
             async with client, anyio.create_task_group() as tasks:
                 connected, scope.deadline = True, inf
-                tasks.start_soon(self._listen, client)
+                caller = Caller(client)
+                tasks.start_soon(self._listener.run, client, caller)
                 try:
-                    await self._watch(client, Caller(client, self._link, identity))
+                    await self._watch(client, caller)
                 except Exception as error:  # noqa: BLE001 - reported now, since closing can take seconds
                     self._report(self._explain(error))
                 finally:
                     self._caller = None
                     scope.deadline = anyio.current_time() + 2  # A hung server may not take our goodbye.
                     tasks.cancel_scope.cancel()
+                    if caller.direct:
+                        with anyio.CancelScope(shield=True):
+                            await caller.direct.close()
         if not connected:
             # A first start may have much to download. Ending it at the same point each time would never do.
             self._patience = min(2 * self._patience, 8 * self._settings.connect_timeout_seconds)
             raise TimeoutError
 
     async def _watch(self, client: Client, caller: Caller) -> None:
-        """List the tools after each notice and each interval. That is also the health check."""
-        while True:
-            self._stale.clear()
-            try:
-                with anyio.fail_after(self._patience):
-                    offers, unreadable = await self._lister.list(client)
-            except (TimeoutError, MCPError) as error:
-                if self._link.ending or not self._calls:
-                    raise
-                # It may only be busy. New calls are kept away, and those at work get their time.
-                self._report(self._explain(error))
-                self._stale.set()
-            else:
-                await asyncio.to_thread(self._offer, offers, unreadable)
-                if not self._link.ending:
-                    caller.learn(offers)
-                    self._caller = caller
-                    self._report(None)
-            await asyncio.sleep(_LIST_GAP_SECONDS)
-            with anyio.move_on_after(self._health_seconds):
-                await self._stale.wait()
+        """List everything after each notice and each interval. That is also the health check."""
+        others: asyncio.Task[None] | None = None
+        try:
+            while True:
+                self._stale.clear()
+                if offers := await self._list_tools(client):
+                    if others is None or others.done():
+                        others = asyncio.create_task(self._list_features(client, caller))
+                    await asyncio.wait([others], timeout=_FEATURES_SECONDS)
+                    if not self._link.ending:
+                        self._go_direct(client, caller, offers)
+                        self._caller = caller
+                        self._report(None)
+                await asyncio.sleep(_LIST_GAP_SECONDS)
+                with anyio.move_on_after(self._health_seconds):
+                    await self._stale.wait()
+        finally:
+            if others:
+                others.cancel()
 
-    async def _listen(self, client: Client) -> None:
-        """In the stateless protocol, change notices come only to those who ask."""
-        tools = client.server_capabilities.tools
-        pause = _LIST_GAP_SECONDS
-        while client.protocol_version in MODERN_PROTOCOL_VERSIONS and tools and tools.list_changed:
-            opened = anyio.current_time()
-            with suppress(MCPError, SubscriptionLost):
-                async with client.listen(tools_list_changed=True) as notices:
-                    self._stale.set()  # For what changed while nobody listened.
-                    try:
-                        async for _ in notices:
-                            self._stale.set()
-                    finally:
-                        self._stale.set()
-            lasted = anyio.current_time() - opened > self._health_seconds
-            pause = _LIST_GAP_SECONDS if lasted else min(2 * pause, self._health_seconds)
-            await asyncio.sleep(pause)
-
-    async def _on_message(self, message: object) -> None:
-        if isinstance(message, types.ToolListChangedNotification):
+    async def _list_tools(self, client: Client) -> list[UpstreamTool] | None:
+        """Import them. None if the server may only be busy."""
+        if self._link.ending:
+            raise ToolcribError(self._link.ending)
+        try:
+            with anyio.fail_after(self._patience):
+                offers, unreadable = await self._lister.list(client)
+        except (TimeoutError, MCPError) as error:
+            if self._link.ending or not self._calls:
+                raise
+            # New calls are kept away, and those at work get their time.
+            self._report(self._explain(error))
             self._stale.set()
+            return None
+        methods = feature_offers(client)
+        self._methods = frozenset(offer.name for offer in methods)
+        offers = methods + offers  # First, so that no tool can take one's name.
+        await asyncio.to_thread(self._offer, offers, unreadable)
+        return offers
+
+    async def _list_features(self, client: Client, caller: Caller) -> None:
+        try:
+            async with asyncio.timeout(self._patience):
+                found = await list_features(self.name, client, caller)
+        except Exception as error:  # noqa: BLE001 - its tools may work all the same
+            why = self._settings.secrets.mask(self._explain(error))
+            log.warning("Source %r did not list its resources and prompts: %s", self.name, why)
+            return
+        found = Features(*(tuple(map(self._settings.secrets.mask, entries)) for entries in found))
+        if found != self.features:
+            self.features = found
+            await asyncio.to_thread(self._catalog.changed, f"{self.name}__{INSTRUCTIONS}")
+
+    def _go_direct(self, client: Client, caller: Caller, offers: list[UpstreamTool]) -> None:
+        listing = self._link.listing if isinstance(self._link, EndpointLink) else None
+        if listing is None or client.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            return
+        from toolcrib.sources.mcp.direct import Direct, is_proxied
+
+        if caller.direct is None and not is_proxied(self._settings.own["url"]):
+            envelope = {
+                types.PROTOCOL_VERSION_META_KEY: client.protocol_version,
+                types.CLIENT_INFO_META_KEY: self._identity.model_dump(by_alias=True, exclude_none=True),
+                types.CLIENT_CAPABILITIES_META_KEY: {},
+            }
+            caller.direct = Direct(self.name, self._settings, envelope)
+        if caller.direct:
+            caller.direct.follow(listing, offers)
 
     def _on_end(self) -> None:
         self._caller = None
@@ -147,22 +211,27 @@ class McpSource(Upstream):
     async def _call(self, name: str, arguments: dict[str, Any], context: Context) -> Any:
         if (caller := self._caller) is None:
             raise NotReachedError(f"{self.name} is not connected")
+        if name == SUBSCRIBE and name in self._methods:
+            return ""  # The call only asks leave. Clients share one subscription, which `watch` keeps.
+        is_method, mask = name in self._methods, self._settings.secrets.mask
+        method, params = (name, arguments) if is_method else ("tools/call", {"name": name, "arguments": arguments})
 
         def relay(progress: float, total: float | None, message: str | None) -> None:
-            context.progress(progress, total, self._settings.secrets.mask(message))
+            context.progress(progress, total, mask(message))
 
+        link = self._link
         self._calls += 1
         try:
-            return value_of(await caller.call(name, arguments, relay))
+            return relayed(method, await caller.request(method, params, relay), mask)
         except MCPError as error:
-            outcome = outcome_of(self.name, error)
+            outcome = outcome_of(self.name, error, link.ending)
             if not isinstance(outcome, ToolError):
                 self._stale.set()
             raise outcome from None
         except (NotReachedError, ConnectionLostError):
             self._stale.set()
             raise
-        except (ValueError, RuntimeError) as error:
+        except (ValueError, RuntimeError, KeyError, TypeError) as error:
             raise ToolError(
                 f"The tool was called, but gave no usable result: {self._explain(error)}"
             ) from None
