@@ -2,9 +2,8 @@
 
 import json
 import re
-from functools import partial
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -133,7 +132,7 @@ class Secrets:
                 for member in value:
                     yield from hidden(member, depth + 1)
 
-        return _scrubbed(text, [value] if self._names.intersection(path) else hidden(value, 0))
+        return _scrubbed(text, _forms([value] if self._names.intersection(path) else hidden(value, 0)))
 
     def may_show_up(self, path: Path, value: object, arguments: dict[str, Any]) -> bool:
         """Whether quoting the refused `value` at `path` could give a secret away."""
@@ -150,7 +149,7 @@ class Secrets:
         hidden: list[Any] = []
         masked = _masked(arguments, self._root, [], wary=True)
         _masked(arguments, self._root, hidden)
-        return _scrubbed(jiter.to_json(masked).decode(), hidden)
+        return _scrubbed(jiter.to_json(masked).decode(), _forms(hidden))
 
 
 def _is_misplaced(value: object, spot: _Spot) -> bool:

@@ -26,6 +26,9 @@ app = typer.Typer(name="mcp")
 OnDemandOption = Annotated[
     bool, typer.Option("--on-demand", help="List search_tools and call_tool in place of every tool.")
 ]
+PortableNamesOption = Annotated[
+    bool, typer.Option("--portable-names", help="For a client that refuses dots or long names.")
+]
 
 
 @app.callback(invoke_without_command=True)
@@ -33,6 +36,7 @@ def mcp(
     context: typer.Context,
     scene: SceneOption = None,
     on_demand: OnDemandOption = False,
+    portable_names: PortableNamesOption = False,
     config: ConfigOption = None,
     app: AppOption = None,
 ) -> None:
@@ -53,7 +57,8 @@ def mcp(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     with opened(config, app, long_lived=True) as here:
         here.runtime.catalog.scenes.scope(scene)  # A wrong name ends the command now, not each request.
-        client = Client(here.local, scene, on_demand, partial(_where, here, _registry_options(config, app)))
+        where = partial(_where, here, _registry_options(config, app))
+        client = Client(here.local, scene, on_demand, where, portable_names=portable_names)
         asyncio.run(stdio.serve(here.registry, client, pipes))
 
 
@@ -65,6 +70,7 @@ def snippet(
     ] = None,
     scene: SceneOption = None,
     on_demand: OnDemandOption = False,
+    portable_names: PortableNamesOption = False,
     config: ConfigOption = None,
     app: AppOption = None,
 ) -> None:
@@ -79,12 +85,16 @@ def snippet(
     if url:
         print(snippets.for_url(client, _endpoint(url, scene, on_demand)))
         advice += f" Set {snippets.KEY_VARIABLE} to a key from `toolcrib keys create NAME`."
+        advice += (
+            " Set portable_names = true under [server] in the server's config." if portable_names else ""
+        )
     else:
         if config or not app:
             read_config(config or "toolcrib.toml")  # A client would only say that the server has stopped.
         # A client starts it in any folder and with any PATH. -P keeps that folder's modules out.
         command = [sys.executable, "-P", "-m", "toolcrib", "mcp", *_registry_options(config, app)]
         command += [*(["--scene", scene] if scene else []), *(["--on-demand"] if on_demand else [])]
+        command += ["--portable-names"] if portable_names else []
         print(snippets.for_command(client, command, {"PYTHONPATH": str(Path.cwd())} if app else {}))
     say(advice, err=True)
 

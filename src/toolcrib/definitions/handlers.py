@@ -16,7 +16,9 @@ def make_handler(signature: Signature, properties: list[Property], build: Build 
     function = _by_keyword(signature) if signature.positional else signature.function
     keys = {found.name: found.key for found in properties if found.key != found.name}
     defaults = {found.name: found.default for found in properties if not found.required}
-    return Handler(function, signature.is_async, signature.context, build, keys, defaults, declared=signature.function)
+    return Handler(
+        function, signature.is_async, signature.context, build, keys, defaults, declared=signature.function
+    )
 
 
 def make_build(

@@ -201,9 +201,7 @@ def _end_own(durable: DurableCall, call: CallState, row: CallRow, result: Result
         durable.finish(row, result)
 
 
-def _end_late(
-    session: Session, durable: DurableCall, call: CallState, row: CallRow, result: Result
-) -> None:
+def _end_late(session: Session, durable: DurableCall, call: CallState, row: CallRow, result: Result) -> None:
     """The call was cancelled, timed out or given up for lost while its runner went on."""
     is_ours, stored = durable.runner == call.runner, durable.row
     if is_ours and not call.started and stored.status == Status.UNKNOWN:

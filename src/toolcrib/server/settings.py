@@ -28,6 +28,8 @@ class Settings:
     """Other sites whose pages may call the server, such as "https://app.example.com"."""
     drain_seconds: Annotated[float, Must("0 or more", ge=0, lt=1e6, quote=True)] = 20
     """How long running calls get after SIGTERM. Closing may take 5 more, and Kubernetes kills at 30."""
+    portable_names: Flag = False
+    """List tools over MCP only under names of at most 64 letters, digits, `_` and `-`."""
     console: _Table = field(default_factory=dict)
     """The `[console]` table: see `console.settings`."""
     jwt: _Table | None = None

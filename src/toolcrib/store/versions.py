@@ -125,7 +125,9 @@ def _dump_details(definition: Definition) -> str:
 
 def _tool(name: str, row: Row) -> ToolVersion:
     version, fingerprint, description, parameters, risk, created_at, details, held = row
-    definition = Definition(name, description, json.loads(parameters), fingerprint, details=json.loads(details or "null"))
+    definition = Definition(
+        name, description, json.loads(parameters), fingerprint, details=json.loads(details or "null")
+    )
     tool = ToolVersion(definition, None, Options(version=version, risk=RiskLevel(risk)))
     tool.created_at, tool.state.held = created_at, bool(held)
     return tool

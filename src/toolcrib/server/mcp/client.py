@@ -1,9 +1,11 @@
 """What a transport knows of a request: who asks, for which tools, and where approvals are decided."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import mcp_types as types
 from mcp.server.context import ServerRequestContext
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolcrib.calls import Principal
 from toolcrib.store.durable_call import DurableCall
@@ -19,3 +21,40 @@ class Client(NamedTuple):
     """A sentence that tells the model where a person decides this call."""
     session: str | None = None
     """The HTTP session of a client with the older handshake."""
+    portable_names: bool = False
+    takes_streams: bool = True
+    """False if it accepts only JSON, so that nothing but the answer can reach it during a request."""
+
+
+class Exchange(NamedTuple):
+    """One request, whether the SDK has read it or `fast_path` has."""
+
+    client: Client
+    params: Mapping[str, Any]
+    """As they came, once they are known to be valid."""
+    session_request: Request | None = None
+    """In the older protocol, which keeps the client's capabilities in its session and asks through it."""
+
+    @classmethod
+    def of(cls, request: Request, client: Client) -> "Exchange":
+        is_modern = request.protocol_version in MODERN_PROTOCOL_VERSIONS
+        return cls(client, request.params or {}, None if is_modern else request)
+
+    @property
+    def is_modern(self) -> bool:
+        return self.session_request is None
+
+    @property
+    def meta(self) -> Mapping[str, Any]:
+        return self.params.get("_meta") or {}
+
+    @property
+    def takes_forms(self) -> bool:
+        """Whether the client's user can be asked a question."""
+        has = None
+        if self.session_request is None:
+            has = types.ClientCapabilities.model_validate(self.meta[types.CLIENT_CAPABILITIES_META_KEY])
+        elif self.client.takes_streams:
+            has = self.session_request.session.client_capabilities
+        modes = has.elicitation if has else None
+        return modes is not None and (modes.form is not None or modes.url is None)

@@ -13,7 +13,6 @@ from typing import Any
 import anyio
 import mcp_types as types
 from mcp.shared.exceptions import MCPError
-from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from toolcrib.approvals.access import Via, objection
@@ -29,7 +28,7 @@ from toolcrib.errors import ApprovalError, StoreError, log
 from toolcrib.execution.outcomes import store_unreachable
 from toolcrib.execution.results import RESULT_TOOL
 from toolcrib.runtime import Runtime
-from toolcrib.server.mcp.client import Client, Request
+from toolcrib.server.mcp.client import Client, Exchange, Request
 from toolcrib.store.durable_call import DurableCall, State
 
 _KEY = "confirm"
@@ -38,7 +37,8 @@ _LONGEST_QUESTION = 20_000
 """Nobody reads more in a dialog, and to shorten it would hide what is being confirmed."""
 _REASON = "Answered in the MCP client."
 
-Outcome = Result | types.InputRequiredResult
+Outcome = Result | dict[str, Any]
+"""A result, or else an `InputRequiredResult` as JSON data."""
 
 
 class Confirmations:
@@ -46,10 +46,9 @@ class Confirmations:
         self._runtime, self._calls, self._driver = runtime, runtime.calls, runtime.threads.awaiting
         self._dialogs: set[anyio.CancelScope] = set()
 
-    async def ask(
-        self, request: Request, client: Client, pending: Result, report: Progress | None
-    ) -> Outcome:
+    async def ask(self, exchange: Exchange, pending: Result, report: Progress | None) -> Outcome:
         """Take a call that has just turned out `pending` as far as its caller can."""
+        client, request = exchange.client, exchange.session_request
         try:
             call = await self._stored(pending.id, client.caller)
         except StoreError as error:
@@ -57,37 +56,31 @@ class Confirmations:
             return pending
         if call is None or call.state is not State.PENDING:
             return pending
-        if (question := _question(request, client, call)) is None:
+        if (question := _question(exchange, call)) is None:
             return _waiting(pending, client, call)
-        if request.protocol_version in MODERN_PROTOCOL_VERSIONS:
+        if request is None:
             return _input_required(call, question)
         return await self._act(client, call, await self._elicit(request, call, question), report)
 
     async def answered(
-        self,
-        request: Request,
-        client: Client,
-        params: types.CallToolRequestParams,
-        tool: ToolVersion,
-        arguments: object,
-        report: Progress | None,
+        self, exchange: Exchange, tool: ToolVersion, arguments: object, report: Progress | None
     ) -> Outcome:
         """Go on with a call that comes again with its `requestState`.
 
         That is only the call's id. All else is read from the store, so altering it can only make this fail.
         """
+        client, state = exchange.client, str(exchange.params["requestState"])
         try:
-            call = await self._stored(params.request_state or "", client.caller)
+            call = await self._stored(state, client.caller)
         except StoreError as error:
             log.error("%s", error)
-            return store_unreachable(params.request_state or "")
+            return store_unreachable(state)
         if call is None or call.requirement is None or not self._is_same_call(call, tool, arguments):
             why = "This requestState belongs to no such call of yours. Send the call again without it."
             await self._runtime.refuse(tool, arguments, client.caller, self._driver, unusable(why))
             raise MCPError(types.INVALID_PARAMS, why)
-        answer = (params.input_responses or {}).get(_KEY)
-        action = answer.action if isinstance(answer, types.ElicitResult) else None
-        if action is None and (question := _question(request, client, call)):
+        action = (exchange.params.get("inputResponses") or {}).get(_KEY, {}).get("action")
+        if action is None and (question := _question(exchange, call)):
             return _input_required(call, question)
         return await self._act(client, call, action, report)
 
@@ -154,22 +147,18 @@ def _is_callers_to_confirm(client: Client, call: DurableCall) -> bool:
     return objection(call, client.caller, Via.DIALOG, proven=False) is None
 
 
-def _question(request: Request, client: Client, call: DurableCall) -> str | None:
+def _question(exchange: Exchange, call: DurableCall) -> str | None:
     """What to ask, or None if this client cannot ask or its user may not answer."""
-    capabilities = request.session.client_capabilities
-    modes = capabilities.elicitation if capabilities else None
-    has_forms = modes is not None and (modes.form is not None or modes.url is None)
-    if not has_forms or not _is_callers_to_confirm(client, call):
+    if not exchange.takes_forms or not _is_callers_to_confirm(exchange.client, call):
         return None
     question = f"{describe(approval_of(call))}\nRun it? 是否执行？"
     return question if len(question) <= _LONGEST_QUESTION else None
 
 
-def _input_required(call: DurableCall, question: str) -> types.InputRequiredResult:
-    form = types.ElicitRequestFormParams(message=question, requested_schema=_NO_FIELDS)
-    return types.InputRequiredResult(
-        input_requests={_KEY: types.ElicitRequest(params=form)}, request_state=call.id
-    )
+def _input_required(call: DurableCall, question: str) -> dict[str, Any]:
+    form = {"mode": "form", "message": question, "requestedSchema": _NO_FIELDS}
+    asking = {_KEY: {"method": "elicitation/create", "params": form}}
+    return {"resultType": "input_required", "inputRequests": asking, "requestState": call.id}
 
 
 def _waiting(result: Result, client: Client, call: DurableCall) -> Result:

@@ -12,18 +12,21 @@ from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.inbound import x_mcp_header_map
-from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic_core import to_json
 from starlette.types import Message, Receive, Scope, Send
 
+from toolcrib.calls import identity
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import NotFoundError
-from toolcrib.server.mcp.client import Client, Request
-from toolcrib.server.mcp.fast_path import FastPathCall
+from toolcrib.server.mcp.accepting import BOTH, Accepted, accepted, converting
+from toolcrib.server.mcp.client import Client, Exchange, Request
+from toolcrib.server.mcp.fast_path import FastPathCall, plain_call
 from toolcrib.server.mcp.server import ToolServer
+from toolcrib.server.mcp.sessions import IDLE_SECONDS, Sessions
 from toolcrib.server.replies import Refusal, read_body, route_path, send_json
 from toolcrib.server.service import Service
 from toolcrib.store.durable_call import DurableCall
+from toolcrib.tracing import tracer
 
 _METADATA = "/.well-known/oauth-protected-resource"
 _CLIENT = "toolcrib.client"
@@ -42,19 +45,24 @@ class Mcp:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
-        client = await self._client(scope, headers)
+        wanted = accepted(accept := headers.get(b"accept", b""))
+        client = await self._client(scope, headers, wanted)
         # The SDK lets only the user who opened a session use it.
-        scope = {**scope, _CLIENT: client, "user": _user(client.caller.id, client.scene, client.on_demand)}
-        before = _client.set(client)
-        try:
-            if scope["method"] == "GET":
-                await self._stream(scope, receive, send)
-            elif _is_modern_call(headers):
-                await self._call(scope, receive, send)
-            else:
-                await self._manager.handle_request(scope, receive, send)
-        finally:
-            _client.reset(before)
+        user = _user(identity(client.caller), client.scene, client.on_demand)
+        scope = {**scope, _CLIENT: client, "user": user}
+        is_endless = scope["method"] == "GET" or headers.get(b"mcp-method") == b"subscriptions/listen"
+        if (wanted.stream or (wanted.json and not is_endless)) and not (accept and all(wanted)):
+            scope["headers"] = [
+                *(each for each in scope["headers"] if each[0] != b"accept"),
+                (b"accept", BOTH),
+            ]
+            send = send if all(wanted) else converting(send, wanted)
+        if scope["method"] == "GET":
+            await self._stream(scope, receive, send)
+        elif scope["method"] == "POST" and headers.get(b"mcp-method") == b"tools/call" and any(wanted):
+            await self._call(client, scope, receive, send)
+        else:
+            await self._through_sdk(scope, receive, send)
 
     async def metadata(self, scope: Scope, receive: Receive, send: Send) -> None:
         """RFC 9728: tells a client that has no token which identity provider gives them."""
@@ -71,9 +79,12 @@ class Mcp:
         self._server.get_tool_input_schema = self._schema_for_headers
         # Host and Origin have been checked by now, for every front end alike.
         limit = self._service.runtime.limits.request_bytes
-        manager = partial(StreamableHTTPSessionManager, self._server, max_request_body_size=limit)
-        self._manager, self._json_manager = manager(), manager(json_response=True)
-        async with self._manager.run(), self._json_manager.run():
+        manager = StreamableHTTPSessionManager(
+            self._server, max_request_body_size=limit, session_idle_timeout=IDLE_SECONDS, max_sessions=None
+        )
+        self._sessions = Sessions(manager.handle_request)
+        self._server_info = self._server.server_info_stamp
+        async with manager.run():
             yield
 
     def _drain(self) -> None:
@@ -81,7 +92,7 @@ class Mcp:
             self._draining.set()
             self._server.drain()
 
-    async def _client(self, scope: Scope, headers: Mapping[bytes, bytes]) -> Client:
+    async def _client(self, scope: Scope, headers: Mapping[bytes, bytes], wanted: Accepted) -> Client:
         path = route_path(scope)
         try:
             caller = await self._service.access.principal(headers)
@@ -97,7 +108,8 @@ class Mcp:
             raise Refusal(404, str(error)) from None
         session = headers.get(b"mcp-session-id", b"").decode("latin-1")
         on_demand = bool(query := scope["query_string"]) and _asks_for_on_demand(query)
-        return Client(caller, scene, on_demand, partial(self._where, scope), session)
+        where, portable_names = partial(self._where, scope), self._service.settings.portable_names
+        return Client(caller, scene, on_demand, where, session, portable_names, wanted.stream)
 
     def _where(self, scope: Scope, call: DurableCall) -> str:
         url = self._service.console_url or self._url(scope)
@@ -107,22 +119,34 @@ class Mcp:
         host = quote(dict(scope["headers"]).get(b"host", b""), safe=":[]")
         return self._service.url or f"{scope['scheme']}://{host}{quote(scope.get('root_path', ''))}"
 
-    def _schema_for_headers(self, name: str) -> Mapping[str, Any] | None:
+    def _schema_for_headers(self, name: str, client: Client | None = None) -> Mapping[str, Any] | None:
         """Without this the SDK would list every tool for each call."""
-        tool = self._server.listing(_client.get()).find(name)
+        tool = self._server.listing(client or _client.get()).find(name)
         return tool.spec.definition.parameters if tool and self._mirrors_arguments(tool) else None
 
-    async def _call(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _through_sdk(self, scope: Scope, receive: Receive, send: Send) -> None:
+        client: Client = scope[_CLIENT]
+        session = client.session.encode("latin-1") if client.session else None
+        before = _client.set(client)
+        try:
+            await self._sessions.serve(identity(client.caller), session, scope, receive, send)
+        finally:
+            _client.reset(before)
+
+    async def _call(self, client: Client, scope: Scope, receive: Receive, send: Send) -> None:
         body = await read_body(receive, self._service.runtime.limits.request_bytes)
+        # The SDK also makes the request's span, and checks arguments that are repeated in headers.
+        request = None if tracer() else plain_call(scope, body)
+        if request and not self._schema_for_headers(request["params"]["name"], client):
+            work = self._server.calls.call_tool(Exchange(client, request["params"]))
+            await FastPathCall(receive, send).serve(request["id"], work, self._server_info)
+            return
         unread = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        if b"progressToken" in body:
-            await self._manager.handle_request(scope, replay, send)
-        else:
-            await FastPathCall(receive, send).serve(self._json_manager.handle_request, scope, replay)
+        await self._through_sdk(scope, replay, send)
 
     async def _stream(self, scope: Scope, receive: Receive, send: Send) -> None:
         """An older client's standing stream, which is ended when the server drains."""
@@ -133,7 +157,7 @@ class Mcp:
             is_open = message["type"] == "http.response.start" or message.get("more_body", False)
             await send(message)
 
-        serving = asyncio.create_task(self._manager.handle_request(scope, receive, watched))
+        serving = asyncio.create_task(self._through_sdk(scope, receive, watched))
         draining = asyncio.create_task(self._draining.wait())
         try:
             await asyncio.wait([serving, draining], return_when=asyncio.FIRST_COMPLETED)
@@ -150,14 +174,6 @@ class Mcp:
 def _client_of(request: Request) -> Client:
     assert request.request is not None
     return request.request.scope[_CLIENT]  # type: ignore[no-any-return]
-
-
-def _is_modern_call(headers: Mapping[bytes, bytes]) -> bool:
-    return (
-        headers.get(b"mcp-method") == b"tools/call"
-        and headers.get(b"mcp-protocol-version", b"").decode("latin-1") in MODERN_PROTOCOL_VERSIONS
-        and b"text/event-stream" in headers.get(b"accept", b"")
-    )
 
 
 @lru_cache(1024)

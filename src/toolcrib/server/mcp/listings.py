@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from toolcrib.calls import Principal
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.execution.results import RESULT_TOOL
 from toolcrib.providers.adapting import TARGETS, tool_aliases
@@ -16,6 +15,8 @@ from toolcrib.runtime import Runtime
 from toolcrib.selection.on_demand import OnDemand
 from toolcrib.selection.ranking import Ranking
 from toolcrib.server.mcp.client import Client
+from toolcrib.server.mcp.shelves import Shelves
+from toolcrib.sources.mcp.source import McpSource
 
 if TYPE_CHECKING:
     from toolcrib.selection.selector import Selector
@@ -26,11 +27,11 @@ _REMEMBERED = 64
 class Listing:
     """For one set of roles, one scene and one revision of the catalog. Each part is made on first use."""
 
-    def __init__(
-        self, runtime: Runtime, caller: Principal, scope: frozenset[str] | None, on_demand: bool
-    ) -> None:
+    def __init__(self, runtime: Runtime, client: Client, scope: frozenset[str] | None) -> None:
         self._runtime = runtime
-        self._caller, self._scope, self._on_demand = caller, scope, on_demand
+        self._caller, self._scope, self._on_demand = client.caller, scope, client.on_demand
+        self._naming = TARGETS["anthropic" if client.portable_names else "mcp"]
+        self.shelves = Shelves(mcp_sources(runtime), self._covers, _is_in_service)
 
     @cached_property
     def in_service(self) -> dict[str, ToolVersion]:
@@ -57,9 +58,9 @@ class Listing:
 
     @cached_property
     def aliases(self) -> dict[str, str]:
-        """Wire names for those that the protocol does not allow, such as Chinese ones."""
+        """Wire names for those that the protocol or the client does not allow, such as Chinese ones."""
         covered = list(filter(self._covers, list(self._runtime.catalog.serving.values())))
-        return tool_aliases(covered, TARGETS["mcp"])
+        return tool_aliases(covered, self._naming)
 
     @cached_property
     def stamp(self) -> int:
@@ -101,12 +102,16 @@ def listings(runtime: Runtime) -> Callable[[Client], Listing]:
             revision = catalog.revision
             known.clear()
         scope = catalog.scenes.scope(client.scene)
-        key = (client.caller.roles, scope, client.on_demand)
+        key = (client.caller.roles, scope, client.on_demand, client.portable_names)
         if key not in known:
-            known[key] = Listing(runtime, client.caller, scope, client.on_demand)
+            known[key] = Listing(runtime, client, scope)
         return known[key]
 
     return listing
+
+
+def mcp_sources(runtime: Runtime) -> list[McpSource]:
+    return [source for source in runtime.sources if isinstance(source, McpSource)]
 
 
 def _is_in_service(tool: ToolVersion) -> bool:

@@ -1,4 +1,4 @@
-"""Telling each client when its own list has changed, and of no other change."""
+"""Telling each client when one of its own lists or watched resources has changed, and of no other change."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -6,24 +6,84 @@ from contextlib import suppress
 
 import anyio
 import mcp_types as types
-from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
+from mcp.shared import subscriptions as events
+from mcp.shared.exceptions import MCPError
 
+from toolcrib import reasons
 from toolcrib.catalog.catalog import Catalog
-from toolcrib.server.mcp.client import Client, Request
+from toolcrib.server.mcp.client import Client, Exchange, Request
 from toolcrib.server.mcp.listings import Listing
+from toolcrib.server.mcp.reading import Reading
 
 _SETTLE_SECONDS = 0.05
 """An upstream's hundred tools arrive one by one, and make one notice."""
+_MOST_SUBSCRIPTIONS = 1000
+
+
+class _Audience:
+    """One stream or session, with what it has yet to be told."""
+
+    def __init__(self, client: Client, listing: Callable[[Client], Listing]) -> None:
+        self._client, self._listing = client, listing
+        self._loop = asyncio.get_running_loop()
+        self._seen = self._lists()
+        self._updated: dict[str, None] = {}
+        self._releases: dict[str, Callable[[], object]] = {}
+        self.woken = asyncio.Event()
+
+    async def subscribe(self, reading: Reading, exchange: Exchange, uri: str) -> bool:
+        def note() -> None:
+            self._updated[uri] = None
+            self.woken.set()
+
+        def hear() -> None:
+            with suppress(RuntimeError):  # The registry may outlive the server's loop.
+                self._loop.call_soon_threadsafe(note)
+
+        if uri not in self._releases and len(self._releases) >= _MOST_SUBSCRIPTIONS:
+            raise MCPError(
+                types.INVALID_PARAMS, str(reasons.TOO_MANY_SUBSCRIPTIONS(most=_MOST_SUBSCRIPTIONS))
+            )
+        if (place := await reading.subscribe(exchange, uri)) and uri not in self._releases:
+            self._releases[uri] = place.source.watch(place.name, hear)
+        return place is not None
+
+    def unsubscribe(self, uri: str) -> None:
+        if release := self._releases.pop(uri, None):
+            release()
+
+    def close(self) -> None:
+        for uri in list(self._releases):
+            self.unsubscribe(uri)
+
+    async def keep_told(self, tell: Callable[[events.ServerEvent], Awaitable[object]]) -> None:
+        while True:
+            self.woken.clear()  # First, or a change during `tell` would be missed.
+            before, self._seen, updated, self._updated = self._seen, self._lists(), self._updated, {}
+            for event, stamp in self._seen.items():
+                if stamp != before[event]:
+                    await tell(event)
+            for uri in updated:
+                await tell(events.ResourceUpdated(uri))
+            await self.woken.wait()
+
+    def _lists(self) -> dict[events.ServerEvent, object]:
+        listing = self._listing(self._client)
+        return {
+            events.ToolsListChanged(): listing.stamp,
+            events.ResourcesListChanged(): (listing.shelves.resources, listing.shelves.templates),
+            events.PromptsListChanged(): listing.shelves.prompts,
+        }
 
 
 class Notices:
-    def __init__(self, catalog: Catalog, listing: Callable[[Client], Listing]) -> None:
-        self._listing = listing
+    def __init__(self, catalog: Catalog, listing: Callable[[Client], Listing], reading: Reading) -> None:
+        self._listing, self._reading = listing, reading
         self._loop = asyncio.get_running_loop()
-        self._changed = asyncio.Event()
         self._is_due = False
-        self._streams: set[ListenHandler] = set()
-        self._sessions: set[str | None] = set()
+        self._streams: dict[ListenHandler, _Audience] = {}
+        self._sessions: dict[str | None, _Audience] = {}
         catalog.subscribe(self._hear)
 
     async def listen(
@@ -32,39 +92,52 @@ class Notices:
         """Serve one `subscriptions/listen` stream."""
         bus = InMemorySubscriptionBus()
         stream = ListenHandler(bus)
-        wanted = types.SubscriptionFilter(tools_list_changed=params.notifications.tools_list_changed)
-        watching = asyncio.create_task(
-            self._watch(client, self._listing(client).stamp, lambda: bus.publish(ToolsListChanged()))
-        )
-        self._streams.add(stream)
+        audience = self._streams[stream] = _Audience(client, self._listing)
+        telling, uris = None, []
         try:
+            for uri in (params.notifications.resource_subscriptions or [])[:_MOST_SUBSCRIPTIONS]:
+                with suppress(MCPError):  # The acknowledgement says which are honoured.
+                    if await audience.subscribe(self._reading, Exchange.of(request, client), uri):
+                        uris.append(uri)
+            wanted = params.notifications.model_copy(update={"resource_subscriptions": uris})
+            if not self._listing(client).shelves.has_sources:
+                wanted = types.SubscriptionFilter(tools_list_changed=wanted.tools_list_changed)
+            telling = asyncio.create_task(audience.keep_told(bus.publish))
             return await stream(request, params.model_copy(update={"notifications": wanted}))
         finally:
-            self._streams.discard(stream)
-            watching.cancel()
+            self._streams.pop(stream).close()
+            if telling:
+                telling.cancel()
 
     async def accompany(self, request: Request, client: Client) -> None:
         """Notify a session of the older handshake, until its end cancels this."""
+
+        async def tell(event: events.ServerEvent) -> None:
+            await request.session.send_notification(events.event_to_notification(event, {}))
+
         if client.session in self._sessions:
             return
-        self._sessions.add(client.session)
+        audience = self._sessions[client.session] = _Audience(client, self._listing)
         try:
             with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
-                await self._watch(client, self._listing(client).stamp, request.session.send_tool_list_changed)
+                await audience.keep_told(tell)
         finally:
-            self._sessions.discard(client.session)
+            self._sessions.pop(client.session).close()
+
+    async def subscribe(self, exchange: Exchange) -> dict[str, object]:
+        """`resources/subscribe`, of the older protocol."""
+        if audience := self._sessions.get(exchange.client.session):
+            await audience.subscribe(self._reading, exchange, exchange.params["uri"])
+        return {}
+
+    async def unsubscribe(self, exchange: Exchange) -> dict[str, object]:
+        if audience := self._sessions.get(exchange.client.session):
+            audience.unsubscribe(exchange.params["uri"])
+        return {}
 
     def end_streams(self) -> None:
         for stream in self._streams:
             stream.close()
-
-    async def _watch(self, client: Client, seen: int, notify: Callable[[], Awaitable[None]]) -> None:
-        while True:
-            changed = self._changed  # Taken first, or a change during `notify` would be missed.
-            if (stamp := self._listing(client).stamp) != seen:
-                seen = stamp
-                await notify()
-            await changed.wait()
 
     def _hear(self, *_: object) -> None:
         """On any thread."""
@@ -75,5 +148,5 @@ class Notices:
 
     def _wake(self) -> None:
         self._is_due = False
-        changed, self._changed = self._changed, asyncio.Event()
-        changed.set()
+        for audience in (*self._streams.values(), *self._sessions.values()):
+            audience.woken.set()

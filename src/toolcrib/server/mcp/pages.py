@@ -1,6 +1,7 @@
-"""A listing as pages of `tools/list`."""
+"""A listing as pages: of tools, or of upstreams' resources, templates or prompts."""
 
 from bisect import bisect_right
+from collections.abc import Iterable
 from typing import Any
 
 from mcp.shared.exceptions import MCPError
@@ -9,39 +10,64 @@ from pydantic_core import to_json
 
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.providers.wire import Wire
+from toolcrib.runtime import Runtime
 from toolcrib.server.mcp.listings import Listing
+from toolcrib.server.mcp.outputs import output_of
 
+Entry = dict[str, Any]
+
+PRIVATE = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+"""An answer is one caller's, and an operator may change it at any moment."""
 # Large, since some clients read only the first page; but the SDK's client drops an event over 1 MiB.
-_PAGE_TOOLS = 500
+_PAGE_ENTRIES = 500
 _PAGE_BYTES = 512 * 1024
 
 
-def page(listing: Listing, cursor: str | None) -> dict[str, Any]:
+def tools_page(runtime: Runtime, listing: Listing, cursor: str | None, modern: bool) -> Entry:
     """A cursor is the last name given, so tools that come or go make no other repeat or go missing."""
+
+    def entry_of(tool: ToolVersion) -> Entry:
+        (entry,) = Wire([tool], "mcp").export()
+        if output := output_of(runtime, tool, modern=modern):
+            entry["outputSchema"] = output.schema
+        if alias := listing.aliases.get(tool.name):
+            return {"title": tool.name} | entry | {"name": alias}
+        return entry
+
     tools = listing.listed
-    start = bisect_right(tools, _name_in(cursor), key=lambda tool: tool.name) if cursor else 0
-    entries: list[dict[str, Any]] = []
-    room = _PAGE_BYTES
-    for tool in tools[start : start + _PAGE_TOOLS]:
-        entry = _entry(tool, listing.aliases.get(tool.name, tool.name))
-        if (room := room - len(to_json(entry))) < 0 and entries:
-            break
-        entries.append(entry)
-    # The list is one caller's, and an operator may change it at any moment.
-    result = {"resultType": "complete", "tools": entries, "ttlMs": 0, "cacheScope": "private"}
+    start = bisect_right(tools, _read(cursor), key=lambda tool: tool.name) if cursor else 0
+    entries = _fitting(map(entry_of, tools[start : start + _PAGE_ENTRIES]))
     if (end := start + len(entries)) < len(tools):
-        return result | {"nextCursor": tools[end - 1].name.encode().hex()}
-    entries += [_entry(tool, name) for name, tool in listing.own.items()]
-    return result
+        return PRIVATE | {"tools": entries, "nextCursor": tools[end - 1].name.encode().hex()}
+    return PRIVATE | {"tools": [*entries, *map(entry_of, listing.own.values())]}
 
 
-def _entry(tool: ToolVersion, name: str) -> dict[str, Any]:
-    (entry,) = Wire([tool], "mcp").export()
-    return entry if name == tool.name else entry | {"name": name, "title": tool.name}
+def entries_page(key: str, entries: list[Entry], cursor: str | None) -> Entry:
+    """In their sources' own order. A cursor is the number of entries already given."""
+    if not (position := _read(cursor) if cursor else "0").isdecimal() or len(position) > 9:
+        raise _no_such_cursor()
+    start = int(position)
+    found = _fitting(entries[start : start + _PAGE_ENTRIES])
+    more = {"nextCursor": str(end).encode().hex()} if (end := start + len(found)) < len(entries) else {}
+    return PRIVATE | {key: found} | more
 
 
-def _name_in(cursor: str) -> str:
+def _fitting(entries: Iterable[Entry]) -> list[Entry]:
+    found: list[Entry] = []
+    room = _PAGE_BYTES
+    for entry in entries:
+        if (room := room - len(to_json(entry))) < 0 and found:
+            break
+        found.append(entry)
+    return found
+
+
+def _read(cursor: str) -> str:
     try:
         return bytes.fromhex(cursor).decode()
     except ValueError:
-        raise MCPError(INVALID_PARAMS, "This server gave no such cursor. List again without one.") from None
+        raise _no_such_cursor() from None
+
+
+def _no_such_cursor() -> MCPError:
+    return MCPError(INVALID_PARAMS, "This server gave no such cursor. List again without one.")

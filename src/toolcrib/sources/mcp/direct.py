@@ -70,7 +70,9 @@ class Direct:
         body = to_json({"jsonrpc": "2.0", "id": id, "method": method, "params": {**params, "_meta": meta}})
         try:
             # Leaving this block early closes the connection, which is how this protocol cancels.
-            async with self._session.post(self._url, data=body, headers=headers, allow_redirects=False) as got:
+            async with self._session.post(
+                self._url, data=body, headers=headers, allow_redirects=False
+            ) as got:
                 reply = await self._read(got, report)
         except _NOTHING_SENT as error:
             raise NotReachedError(f"{self._source} cannot be reached: {error}") from None

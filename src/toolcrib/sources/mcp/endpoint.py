@@ -30,7 +30,9 @@ class EndpointLink:
     async def open(self) -> AsyncIterator[Any]:
         url = self._settings.own["url"]
         if self._sse:
-            async with sse_client(url, httpx_client_factory=self._client, max_sse_event_size=self._limit) as s:
+            async with sse_client(
+                url, httpx_client_factory=self._client, max_sse_event_size=self._limit
+            ) as s:
                 yield s
             return
         async with (
@@ -51,7 +53,9 @@ class EndpointLink:
         """Sees each response to the SDK's client."""
         request, status = response.request, response.status_code
         kind, method = response.headers.get("content-type", "").lower(), request.headers.get("mcp-method")
-        self.may_speak_otherwise = status in (400, 404, 405, 406) or (response.is_success and "json" not in kind)
+        self.may_speak_otherwise = status in (400, 404, 405, 406) or (
+            response.is_success and "json" not in kind
+        )
         if self._sse and request.method == "POST" and status >= 400:
             # The SDK would stop sending without a word, and leave its calls to wait.
             self._end(str(StatusError(status, response.headers)))

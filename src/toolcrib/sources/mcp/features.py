@@ -16,7 +16,12 @@ from toolcrib.sources.mcp.calling import Caller
 from toolcrib.sources.mcp.link import Message
 from toolcrib.sources.mcp.listing import every_page, fault_in
 
-READ, SUBSCRIBE, PROMPT, COMPLETE = "resources/read", "resources/subscribe", "prompts/get", "completion/complete"
+READ, SUBSCRIBE, PROMPT, COMPLETE = (
+    "resources/read",
+    "resources/subscribe",
+    "prompts/get",
+    "completion/complete",
+)
 INSTRUCTIONS = "server/instructions"
 """Never called. The instructions are its description, so a change to them is reviewed as one."""
 
@@ -38,7 +43,12 @@ def feature_offers(client: Client) -> list[UpstreamTool]:
         (READ, has.resources, "Read a resource.", {"uri": _TEXT}),
         (SUBSCRIBE, has.resources and has.resources.subscribe, "Watch a resource.", {"uri": _TEXT}),
         (PROMPT, has.prompts, "Get a prompt.", {"name": _TEXT, "arguments": _OBJECT}),
-        (COMPLETE, has.completions, "Complete a value.", dict.fromkeys(("ref", "argument", "context"), _OBJECT)),
+        (
+            COMPLETE,
+            has.completions,
+            "Complete a value.",
+            dict.fromkeys(("ref", "argument", "context"), _OBJECT),
+        ),
     ]
     return [
         UpstreamTool(

@@ -128,4 +128,6 @@ def _offer(tool: Tool, details: Message) -> UpstreamTool:
     schema = tool.input_schema
     if schema.keys() <= {"type", "$schema", "title", "description"}:
         schema = schema | {"additionalProperties": True}  # The protocol's way to say "any arguments".
-    return UpstreamTool(tool.name, tool.description or "", schema, behaviour, risk, idempotent, details=details)
+    return UpstreamTool(
+        tool.name, tool.description or "", schema, behaviour, risk, idempotent, details=details
+    )

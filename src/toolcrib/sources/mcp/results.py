@@ -15,10 +15,12 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from mcp_types.methods import validate_server_result
 from mcp_types.version import LATEST_HANDSHAKE_VERSION
 from pydantic import ValidationError
+from pydantic_core import to_json
 
 from toolcrib.calls import Media, Parts
 from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError, ToolError
 from toolcrib.parts import Relayed, RelayedError
+from toolcrib.serialization import to_text
 from toolcrib.sources.http import failure
 from toolcrib.sources.mcp.link import Message
 
@@ -44,6 +46,10 @@ def relayed(method: str, result: object, mask: Mask) -> Relayed:
     meta = given.get("_meta")
     if isinstance(meta, dict) and (own := {k: v for k, v in meta.items() if k != types.SERVER_INFO_META_KEY}):
         parts["_meta"] = own
+    try:
+        to_json(parts)
+    except ValueError:  # JSON can spell half of a surrogate pair, and UTF-8 cannot.
+        parts = json.loads(to_text(parts))
     if given.get("isError") in (True, "true"):
         raise RelayedError(parts)
     return Relayed(parts)

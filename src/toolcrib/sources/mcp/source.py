@@ -214,7 +214,9 @@ class McpSource(Upstream):
         if name == SUBSCRIBE and name in self._methods:
             return ""  # The call only asks leave. Clients share one subscription, which `watch` keeps.
         is_method, mask = name in self._methods, self._settings.secrets.mask
-        method, params = (name, arguments) if is_method else ("tools/call", {"name": name, "arguments": arguments})
+        method, params = (
+            (name, arguments) if is_method else ("tools/call", {"name": name, "arguments": arguments})
+        )
 
         def relay(progress: float, total: float | None, message: str | None) -> None:
             context.progress(progress, total, mask(message))
