@@ -1,6 +1,6 @@
 """An MCP server for the gateway's tests, on whichever SDK runs it: 1.x speaks only the older protocol.
 
-Usage: mcp_upstream.py FOLDER [PORT]. It lists the tools in FOLDER/tools.json, forty to a page.
+Usage: mcp_upstream.py FOLDER [PORT TRANSPORT]. It lists the tools in FOLDER/tools.json, forty to a page.
 """
 
 import json
@@ -99,6 +99,25 @@ def on_sdk_2():
     return server, server.streamable_http_app()
 
 
+def over_sse(server):
+    """At /mcp, so that nothing in the URL tells the transport."""
+    from mcp.server.sse import SseServerTransport
+    from starlette.responses import Response
+
+    transport = SseServerTransport("/messages/")
+
+    async def app(scope, receive, send):
+        if scope["path"] == "/messages/":
+            await transport.handle_post_message(scope, receive, send)
+        elif scope["method"] != "GET":
+            await Response(status_code=405)(scope, receive, send)
+        else:
+            async with transport.connect_sse(scope, receive, send) as streams:
+                await server.run(*streams, server.create_initialization_options())
+
+    return app
+
+
 async def over_stdio(server):
     async with stdio_server() as streams:
         await server.run(*streams, server.create_initialization_options())
@@ -109,6 +128,7 @@ if __name__ == "__main__":
     if len(sys.argv) > 2:
         import uvicorn
 
+        app = over_sse(server) if sys.argv[3] == "sse" else app
         uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[2]), log_level="error")
     else:
         anyio.run(over_stdio, server)

@@ -18,6 +18,7 @@ from toolcrib.drivers import run_sync
 TOKEN = "s3cret-upstream-token"
 UNGUARDED = {"up__hang": {"risk": "low"}, "up__crash": {"risk": "low"}}
 KINDS = [(transport, protocol) for transport in ("stdio", "http") for protocol in ("stateless", "handshake")]
+KINDS += [("sse", "handshake"), ("http-by-sdk", "stateless")]
 
 
 @pytest.fixture(scope="module", params=KINDS, ids="-".join)
@@ -30,6 +31,9 @@ def pair(request, tmp_path_factory):
     source = upstream.settings | secret | {"connect_timeout_seconds": 60}
     with upstream, pytest.MonkeyPatch.context() as patch:
         patch.setenv("UP", TOKEN)
+        if upstream.transport == "http-by-sdk":  # Any proxy turns the direct path off, even one never used.
+            patch.setenv("ftp_proxy", f"http://127.0.0.1:{free_port()}")
+            patch.setenv("no_proxy", "")
         with open_gateway(folder, {"up": source}, tools=UNGUARDED) as registry:
             assert len(registry.tools(group="up")) == 97, "every page is read before from_config returns"
             yield upstream, registry
@@ -48,7 +52,7 @@ def test_an_argument_is_repeated_in_a_header_where_the_protocol_asks(pair):
     upstream, registry = pair
     headers = registry.execute("up__about", {"region": "华东\r\nA: b"}).value["headers"]
     encoded = "=?base64?" + b64encode("华东\r\nA: b".encode()).decode() + "?="
-    is_asked = (upstream.transport, upstream.protocol) == ("http", "stateless")
+    is_asked = upstream.transport != "stdio" and upstream.protocol == "stateless"
     assert headers.get("mcp-param-region") == (encoded if is_asked else None)
 
 
@@ -71,7 +75,7 @@ def test_content_becomes_the_value(pair):
     )
     failed = reply(text("没有这个订单"), isError=True)
     assert failed.status == "error" and "没有这个订单" in failed.text
-    assert reply(image | {"data": "A"}).status == "error"
+    assert reply(text("全文"), structuredContent={"pages": 12}).text == '全文\n{"pages":12}'
 
 
 def test_the_credential_reaches_the_upstream_and_nothing_else(pair, caplog):
@@ -84,7 +88,8 @@ def test_the_credential_reaches_the_upstream_and_nothing_else(pair, caplog):
         eventually(lambda: "my environment: [redacted]" in caplog.text)
     else:
         assert about["headers"]["x-key"] == "[redacted]"
-        assert (about["headers"]["mcp-protocol-version"] >= "2026") == (upstream.protocol == "stateless")
+        is_stateless = about["headers"].get("mcp-protocol-version", "") >= "2026"
+        assert is_stateless == (upstream.protocol == "stateless")
     assert TOKEN not in repr(about) + caplog.text
 
 
@@ -133,7 +138,7 @@ def test_a_change_notice_adds_removes_and_holds_tools(pair):
 def test_a_crash_is_unknown_and_the_connection_is_made_again(pair):
     upstream, registry = pair
     assert registry.execute("up__crash", {}).status == "unknown"
-    if upstream.transport == "http":
+    if upstream.transport != "stdio":
         eventually(lambda: not registry.tools())
         assert registry.execute("up__echo", {}).status == "unavailable"
         upstream.__exit__()

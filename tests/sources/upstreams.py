@@ -91,6 +91,32 @@ def definition(name, description="Does a thing.", hints=None, **more):
     return entry | {"annotations": annotations} | more
 
 
+class ScriptedMcp(Api):
+    """A stateless MCP server that can say anything, as no SDK would let it.
+
+    `results` has each method's result, or a function of its parameters. One with a `code` is an error.
+    """
+
+    def __init__(self, *tools, **hello):
+        super().__init__()
+        has = {"tools": {}, "resources": {"subscribe": True}, "prompts": {}, "completions": {}}
+        self.results = {
+            "server/discover": {"supportedVersions": ["2026-07-28"], "capabilities": has, **hello},
+            "tools/list": {"tools": list(tools)},
+            "tools/call": lambda params: params["arguments"]["result"],
+        }
+        self.answer = self._answer
+
+    def _answer(self, seen):
+        request = json.loads(seen.body)
+        result = self.results.get(request["method"], {"code": -32601, "message": "Method not found"})
+        result = result(request["params"]) if callable(result) else result
+        whole = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"} | result
+        reply = {"error": result} if "code" in result else {"result": whole}
+        body = json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply})
+        return 200, {"Content-Type": "application/json"}, body.encode()
+
+
 REGION = {"type": "string", "x-mcp-header": "Region"}
 BASICS = [
     *map(definition, ("reply", "count", "announce", "echo")),
@@ -117,8 +143,9 @@ class McpUpstream:
         draft.replace(self.folder / "tools.json")
 
     def __enter__(self):
-        if self.transport == "http":
-            self.process = subprocess.Popen([*self.command, str(self.port)], stderr=subprocess.DEVNULL)
+        if self.transport != "stdio":
+            command = [*self.command, str(self.port), self.transport]
+            self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
             eventually(self._is_listening, 60)
         return self
 

@@ -1,22 +1,5 @@
 # What the conformance suite is expected to fail. An entry that starts to pass fails the test too.
 server:
-  # A tools server has no resources, prompts or completion, and declares none.
-  - completion-complete
-  - resources-list
-  - resources-read-text
-  - resources-read-binary
-  - resources-templates-read
-  - sep-2164-resource-not-found
-  - prompts-list
-  - prompts-get-simple
-  - prompts-get-with-args
-  - prompts-get-embedded-resource
-  - prompts-get-with-image
-  - input-required-result-non-tool-request
-  - caching:sep-2549-prompts-list-caching-hints
-  - caching:sep-2549-resources-list-caching-hints
-  - caching:sep-2549-resources-templates-list-caching-hints
-
   # These need a tool that asks the client for sampling or roots, both deprecated. No tool here can.
   - input-required-result-basic-sampling
   - input-required-result-basic-list-roots
@@ -32,3 +15,5 @@ server:
   - input-required-result-multi-round
   # Answers "user_name" unasked and expects a result. A confirmation counts only once it has been asked for.
   - input-required-result-ignore-extra-params
+  # Wants an upstream's prompt to ask a question.
+  - input-required-result-non-tool-request

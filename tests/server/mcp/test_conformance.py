@@ -1,12 +1,15 @@
-"""The protocol's own suite. The tools that it asks for by name are ordinary ones."""
+"""The protocol's own suite. The tools that it names are ordinary ones, and the rest is an upstream's."""
 
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
 
 from tests.server.mcp.clients import node_program
+from tests.sources.upstreams import ScriptedMcp, open_gateway
+from tests.support import ROOT
 from toolcrib import Context, Media, ToolError
 
 IMAGE = Media(b"\x89PNG\r\n\x1a\n", "image/png")
@@ -44,6 +47,50 @@ CONTACT = {
     "additionalProperties": False,
 }
 REGION = {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
+
+
+PICTURE = {"type": "image", "data": "iVBORw0KGgo=", "mimeType": "image/png"}
+RESOURCES = {
+    "test://static-text": {"mimeType": "text/plain", "text": "This is the content of the static text resource."},
+    "test://static-binary": {"mimeType": "image/png", "blob": PICTURE["data"]},
+    "test://watched-resource": {"mimeType": "text/plain", "text": "Watched."},
+}
+PROMPTS = {
+    "test_simple_prompt": lambda: {"type": "text", "text": "This is a simple prompt for testing."},
+    "test_prompt_with_arguments": lambda arg1, arg2: {"type": "text", "text": f"{arg1} and {arg2}"},
+    "test_prompt_with_embedded_resource": lambda resourceUri: {  # noqa: N803
+        "type": "resource",
+        "resource": {"uri": resourceUri, "mimeType": "text/plain", "text": "Embedded."},
+    },
+    "test_prompt_with_image": lambda: PICTURE,
+}
+
+
+@pytest.fixture
+def registry(tmp_path):
+    def read(params):
+        uri = params["uri"]
+        found = {"text": f"Data at {uri}"} if uri.startswith("test://template/") else RESOURCES.get(uri)
+        return {"contents": [{"uri": uri, **found}]} if found else {"code": -32602, "message": "Not found"}
+
+    def prompt(params):
+        content = PROMPTS[params["name"]](**params.get("arguments", {}))
+        return {"messages": [{"role": "user", "content": content}]}
+
+    about = {"name": "fixture", "description": "A fixture."}
+    with ScriptedMcp() as upstream:
+        upstream.results |= {
+            "resources/list": {"resources": [about | {"uri": uri} for uri in RESOURCES]},
+            "resources/templates/list": {
+                "resourceTemplates": [about | {"uriTemplate": "test://template/{id}/data"}]
+            },
+            "resources/read": read,
+            "prompts/list": {"prompts": [about | {"name": name} for name in PROMPTS]},
+            "prompts/get": prompt,
+            "completion/complete": {"completion": {"values": ["paris"]}},
+        }
+        with open_gateway(tmp_path, {"up": {"url": upstream.url}}) as opened:
+            yield opened
 
 
 @pytest.fixture
@@ -97,3 +144,22 @@ def test_only_the_scenarios_in_the_baseline_fail(fixtures, serve, protocol, tmp_
     print(run.stdout, run.stderr)
     assert run.returncode == 0
     assert "✓ tools-call-simple-text" in run.stdout
+
+
+# All that are scored, but for those of OAuth and elicitation.
+@pytest.mark.parametrize(
+    ("version", "scenario"),
+    [
+        *(("2025-11-25", name) for name in ("initialize", "tools_call", "sse-retry")),
+        *(("2026-07-28", name) for name in ("tools_call", "request-metadata", "json-schema-ref-no-deref")),
+        *(("2026-07-28", f"http-{name}-headers") for name in ("standard", "custom", "invalid-tool")),
+    ],
+)
+def test_the_gateway_passes_as_a_client(version, scenario, tmp_path):
+    client = f"{sys.executable} {ROOT / 'tests/server/mcp/conformance_client.py'}"
+    options = ["--command", client, "--scenario", scenario, "--spec-version", version]
+    run = subprocess.run(
+        [*node_program("conformance"), "client", *options], cwd=tmp_path, capture_output=True, text=True
+    )
+    print(run.stdout, run.stderr)
+    assert run.returncode == 0

@@ -1,4 +1,6 @@
 import asyncio
+import json
+import re
 import subprocess
 import sys
 
@@ -10,6 +12,7 @@ from tests.server.mcp.clients import LEGACY, call_id, connected, post, text
 from tests.server.serving import hosted
 from tests.support import eventually
 from toolcrib.server import create_app
+from toolcrib.server.mcp import sessions
 
 HANDSHAKE = {"protocolVersion": LEGACY, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 
@@ -107,3 +110,83 @@ async def test_sigterm_lets_an_older_clients_call_end_and_closes_its_stream(tmp_
             assert "ERROR" not in server.stderr.read()
         finally:
             server.kill()
+
+
+@pytest.mark.parametrize("accept", ["application/json", "text/event-stream"])
+def test_a_client_that_accepts_one_type_is_answered_in_it(registry, serve, accept):
+    registry.register(lambda: "十二", name="count")
+    registry.register(lambda: "gone", name="wipe", risk="medium")
+    http = serve(registry).client()
+
+    def send(method, params, **headers):
+        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        return http.post("/mcp", json=request, headers={"Accept": accept, **headers})
+
+    hello = send("initialize", HANDSHAKE | {"capabilities": {"elicitation": {}}})
+    session = {"Mcp-Session-Id": hello.headers["mcp-session-id"]}
+    answers = [
+        send("tools/call", {"name": "count", "_meta": {"progressToken": 1}}, **session),
+        post(http, "tools/call", {"name": "count"}, headers={"Accept": accept}),
+    ]
+    for answer in answers:
+        assert answer.headers["content-type"].startswith(accept)
+        reply = json.loads(answer.text.rpartition("data: ")[2])
+        assert reply["result"]["content"][0]["text"] == "十二"
+    if accept == "application/json":  # No question can reach it, so the call waits for somebody else.
+        waiting = send("tools/call", {"name": "wipe"}, **session).json()
+        assert waiting["result"]["_meta"]["toolcrib/status"] == "pending"
+
+
+@pytest.mark.anyio
+async def test_portable_names_are_listed_and_called(registry, serve, protocol):
+    for name in ("stock.count", "x" * 70, "plain"):
+        registry.register(lambda name=name: name, name=name)
+    async with connected(f"{serve(registry, auth=False, portable_names=True).url}/mcp", protocol) as client:
+        tools = (await client.list_tools()).tools[:-1]
+        assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", tool.name) for tool in tools)
+        assert [text(await client.call_tool(tool.name)) for tool in tools] == ["plain", "stock.count", "x" * 70]
+
+
+def test_one_callers_sessions_cost_no_other_caller_any(registry, serve, monkeypatch):
+    monkeypatch.setattr(sessions, "MOST_FOR_ONE", 3)
+    monkeypatch.setattr(sessions, "MOST", 5)
+    server = serve(registry)
+    ann, bob, eve = server.client(), server.client(), server.client()
+
+    def opened(http, count):
+        return [legacy(http, "initialize", HANDSHAKE).headers["mcp-session-id"] for _ in range(count)]
+
+    def alive(http, ids):
+        return [legacy(http, "ping", {}, id).status_code == 200 for id in ids]
+
+    anns, eves = opened(ann, 1), opened(eve, 5)
+    eventually(lambda: alive(eve, eves) == [False, False, True, True, True])
+    bobs = opened(bob, 2)
+    eventually(lambda: sum(alive(eve, eves)) == 2)
+    assert all(alive(ann, anns) + alive(bob, bobs))
+
+
+@pytest.mark.parametrize(
+    ("params", "headers"),
+    [
+        ({"name": "echo", "arguments": {"word": "茶"}}, {}),
+        ({"name": "echo", "arguments": {"other": 1}}, {}),
+        ({"name": "echo", "arguments": []}, {}),
+        ({"name": "absent"}, {}),
+        ({"name": "echo", "requestState": "none"}, {}),
+        ({"name": "echo"}, {"Mcp-Name": "other"}),
+        ({"name": "echo"}, {"Content-Type": "text/plain"}),
+    ],
+)
+def test_the_fast_path_answers_as_the_sdk_does(registry, serve, monkeypatch, params, headers):
+    registry.register(lambda word="": {"word": word}, name="echo")
+    http = serve(registry).client()
+
+    def ask():
+        answer = post(http, "tools/call", params, headers=headers)
+        body = re.sub(r'"toolcrib/id":"\w+"', '"toolcrib/id":""', answer.text)
+        return answer.status_code, json.loads(body) if body.startswith("{") else body
+
+    fast = ask()
+    monkeypatch.setattr("toolcrib.server.mcp.http.plain_call", lambda *_: None)
+    assert fast == ask()

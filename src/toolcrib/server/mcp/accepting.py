@@ -28,7 +28,7 @@ def accepted(header: bytes) -> Accepted:
 
 
 def converting(send: Send, wanted: Accepted) -> Send:
-    """Turns a successful answer of the other type into the wanted one. Of a stream, only its reply is kept."""
+    """Turns a successful answer into the wanted type. Of a stream, only its reply is kept."""
     headers: list[tuple[bytes, bytes]] | None = None
     chunks: list[bytes] = []
 

@@ -68,7 +68,7 @@ class Reading:
         return place
 
     def _is_unattended(self, exchange: Exchange, place: Place, method: str) -> bool:
-        """A client sends these by itself, as at each key that its user types. Nobody could approve so many."""
+        """A client sends these by itself, as at each keystroke. Nobody could approve so many."""
         tool = self._listing(exchange.client).shelves.method(place.source, method)
         return tool is not None and not self._runtime.may_pause(tool)
 

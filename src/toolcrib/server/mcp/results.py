@@ -31,11 +31,11 @@ def call_result(result: Result, output: Output | None, *, modern: bool) -> dict[
         text = to_text(result.value) if output and is_truncated(result) else result.text
         with suppress(ValueError):
             answer[_STRUCTURED] = from_json(text.encode(), allow_inf_nan=False)
-    if output and output.accepts and result.status is Status.OK:
-        if _STRUCTURED not in answer or not output.accepts(answer[_STRUCTURED]):
-            # As a success, the client would throw it away.
-            answer["content"].append({"type": "text", "text": str(reasons.OUTPUT_MISMATCH())})
-            answer["isError"] = True
+    accepts = output.accepts if output and result.status is Status.OK else None
+    if accepts and not (_STRUCTURED in answer and accepts(answer[_STRUCTURED])):
+        # As a success, the client would throw it away.
+        answer["content"].append({"type": "text", "text": str(reasons.OUTPUT_MISMATCH())})
+        answer["isError"] = True
     if not modern and not isinstance(answer.get(_STRUCTURED, {}), dict):  # That protocol takes only objects.
         del answer[_STRUCTURED]
         if result.parts:

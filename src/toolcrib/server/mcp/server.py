@@ -80,10 +80,10 @@ class ToolServer(Server[Any]):
     async def _instructing(self, ctx: Request, call_next: CallNext) -> HandlerResult:
         """The SDK has one text for all, but a caller is told only of the sources that it may use."""
         result = await call_next(ctx)
-        if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
-            if text := self.listing(self._client_of(ctx)).shelves.instructions:
-                return result | {"instructions": text} | (PRIVATE if "cacheScope" in result else {})
-        return result
+        if ctx.method not in ("initialize", "server/discover") or not isinstance(result, dict):
+            return result
+        text = self.listing(self._client_of(ctx)).shelves.instructions
+        return result | ({"instructions": text} if text else {}) | (PRIVATE if "cacheScope" in result else {})
 
     async def _initialized(self, request: Request, _: types.NotificationParams) -> None:
         await self._notices.accompany(request, self._client_of(request))

@@ -43,9 +43,8 @@ class Sessions:
 
     async def _open(self, owner: str, scope: Scope, receive: Receive, send: Send) -> None:
         async def noting(message: Message) -> None:
-            if message["type"] == "http.response.start" and message["status"] < 400:
-                if id := dict(message["headers"]).get(_HEADER):
-                    self._add(_Session(id, owner, scope["user"]))
+            if message.get("status") == 200 and (id := dict(message["headers"]).get(_HEADER)):
+                self._add(_Session(id, owner, scope["user"]))
             await send(message)
 
         try:

@@ -83,7 +83,7 @@ class Shelves:
         ]
 
     def resource(self, uri: str) -> list[Place]:
-        """Where a URI or a template may be: with those who list it, else a template for it, else its scheme."""
+        """Where a URI or template may be: with those who list it, a template for it, or its scheme."""
         sources = self._having(READ)
         for source in sources:
             if uri.startswith(prefix := qualified(source, "")):

@@ -63,7 +63,7 @@ class McpSource(Upstream):
         self._identity = types.Implementation(name="toolcrib", version=version("toolcrib"))
 
     def method(self, name: str) -> ToolVersion | None:
-        """The unlisted tool that stands for a method in `features.py`, if the server has it and we want it."""
+        """The unlisted tool for a method in `features.py`, if the server has it and we want it."""
         return self._imports.tool(name) if name in self._methods else None
 
     def watch(self, uri: str, watcher: Watcher) -> Callable[[], object]:
