@@ -26,7 +26,11 @@ def file(uri, **body):
 def everywhere(word):
     blob = b64encode(word.encode()).decode()
     blocks = [text(word, _meta={"k": word}), file(f"a:{word}", text=word), file("a:b", blob=blob), IMAGE]
-    return {"content": [*blocks, LINK | {"name": word}], "structuredContent": {word: [word]}, "_meta": {"k": word}}
+    return {
+        "content": [*blocks, LINK | {"name": word}],
+        "structuredContent": {word: [word]},
+        "_meta": {"k": word},
+    }
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +86,8 @@ def test_a_sloppy_result_is_ok_and_read(shared, answer, read):
 
 
 @pytest.mark.parametrize(
-    "data", [f"data:image/jpeg;base64,{DATA}", DATA.rstrip("="), DATA.replace("/", "_"), f"{DATA[:76]}\n{DATA[76:]}"]
+    "data",
+    [f"data:image/jpeg;base64,{DATA}", DATA.rstrip("="), DATA.replace("/", "_"), f"{DATA[:76]}\n{DATA[76:]}"],
 )
 def test_any_spelling_of_an_image_gives_its_bytes(shared, data):
     result = shared.execute("up__reply", {"result": {"content": [IMAGE | {"data": data}]}})

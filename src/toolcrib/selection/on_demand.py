@@ -72,7 +72,9 @@ class OnDemand:
         # `_search` keeps to the limit itself: a schema that is cut short is of no use.
         options = Options(version="1", idempotent=True, max_result_chars=2**62, stated=HINTED)
         self.search_tool = ToolVersion(SEARCH, Handler(self._search, is_async=False), options)
-        self.call_tool = ToolVersion(CALL, None, Options(version="1", risk=RiskLevel.HIGH, stated=HINTED))
+        self.call_tool = ToolVersion(
+            CALL, None, Options(version="1", risk=RiskLevel.HIGH, stated=HINTED - {"idempotent"})
+        )
         """Has no handler: each call goes on to the tool that it names. It is shown with the worst risk."""
 
     def unwrap(self, arguments: object) -> tuple[str, dict[str, Any]]:

@@ -13,7 +13,10 @@ Path("toolcrib.toml").write_text(f'store = ":memory:"\n[sources.up]\nurl = "{sys
 wanted = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}")).get("toolCalls")
 with ToolRegistry.from_config("toolcrib.toml") as registry:
     calls = [(f"up__{call['name']}", call["arguments"]) for call in wanted or ()] or [
-        (tool.name, {key: SAMPLES.get(each.get("type")) for key, each in tool.parameters["properties"].items()})
+        (
+            tool.name,
+            {key: SAMPLES.get(each.get("type")) for key, each in tool.parameters["properties"].items()},
+        )
         for tool in registry.tools()
     ]
     for name, arguments in calls:

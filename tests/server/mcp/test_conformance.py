@@ -51,7 +51,10 @@ REGION = {"type": "object", "properties": {"region": {"type": "string", "x-mcp-h
 
 PICTURE = {"type": "image", "data": "iVBORw0KGgo=", "mimeType": "image/png"}
 RESOURCES = {
-    "test://static-text": {"mimeType": "text/plain", "text": "This is the content of the static text resource."},
+    "test://static-text": {
+        "mimeType": "text/plain",
+        "text": "This is the content of the static text resource.",
+    },
     "test://static-binary": {"mimeType": "image/png", "blob": PICTURE["data"]},
     "test://watched-resource": {"mimeType": "text/plain", "text": "Watched."},
 }

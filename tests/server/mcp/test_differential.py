@@ -57,11 +57,14 @@ def real(request, tmp_path_factory):
         for words in ("init -q", "add .", "-c user.name=Ann -c user.email=ann@example.com commit -qm 开始"):
             subprocess.run(["git", *words.split()], cwd=work, check=True)
     else:
-        command = [installed(f"node/node_modules/.bin/mcp-server-{name}"), "stdio" if name == "everything" else "."]
+        command = [
+            installed(f"node/node_modules/.bin/mcp-server-{name}"),
+            "stdio" if name == "everything" else ".",
+        ]
     source = {"command": command, "cwd": str(work), "connect_timeout_seconds": 60}
     # With no approvals, so that nothing waits.
     with (
-        open_gateway(folder, {"up": source}, policy={"approval_from": "never"}) as registry,
+        open_gateway(folder, {"up": source}, policy={"threshold": "never"}) as registry,
         served(registry, auth=False) as server,
     ):
         yield name, StdioServerParameters(command=command[0], args=command[1:], cwd=work), f"{server.url}/mcp"
@@ -72,12 +75,16 @@ def comparable(result):
     for key in ("resultType", "ttlMs", "cacheScope", "execution"):
         data.pop(key, None)
     meta = data.pop("_meta", {})
-    data["_meta"] = {k: v for k, v in meta.items() if not k.startswith(("toolcrib/", "io.modelcontextprotocol/"))}
+    data["_meta"] = {
+        k: v for k, v in meta.items() if not k.startswith(("toolcrib/", "io.modelcontextprotocol/"))
+    }
     if "inputSchema" in data:
         data["inputSchema"] = normalise("", data["inputSchema"], Limits())
         if not data["inputSchema"]["properties"]:
             data["inputSchema"].pop("additionalProperties", None)
-    return re.sub(r"up__|\d+:\d\d:\d\d", "", repr(sorted(data.items(), key=repr))) if "content" in data else data
+    return (
+        re.sub(r"up__|\d+:\d\d:\d\d", "", repr(sorted(data.items(), key=repr))) if "content" in data else data
+    )
 
 
 async def survey(client, name, prefix):

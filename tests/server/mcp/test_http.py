@@ -144,7 +144,11 @@ async def test_portable_names_are_listed_and_called(registry, serve, protocol):
     async with connected(f"{serve(registry, auth=False, portable_names=True).url}/mcp", protocol) as client:
         tools = (await client.list_tools()).tools[:-1]
         assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", tool.name) for tool in tools)
-        assert [text(await client.call_tool(tool.name)) for tool in tools] == ["plain", "stock.count", "x" * 70]
+        assert [text(await client.call_tool(tool.name)) for tool in tools] == [
+            "plain",
+            "stock.count",
+            "x" * 70,
+        ]
 
 
 def test_one_callers_sessions_cost_no_other_caller_any(registry, serve, monkeypatch):

@@ -36,7 +36,7 @@ async def test_a_caller_lists_and_calls_only_its_own_tools_in_the_scene(registry
 
 
 async def test_annotations_follow_risk_and_chinese_names_get_an_alias(registry, serve, protocol):
-    add(registry, "low", idempotent=True)
+    add(registry, "low", risk="low", idempotent=True)
     add(registry, "medium", risk="medium")
     add(registry, "high", risk="high")
     add(registry, "查天气")
@@ -47,10 +47,11 @@ async def test_annotations_follow_risk_and_chinese_names_get_an_alias(registry, 
     hints = [tools[name].annotations for name in ("low", "medium", "high")]
     assert [(h.read_only_hint, h.destructive_hint, h.idempotent_hint) for h in hints] == [
         (True, False, True),
-        (False, False, False),
-        (False, True, False),
+        (False, False, None),
+        (False, True, None),
     ]
-    exported = {entry["name"]: entry["annotations"] for entry in registry.tools().export("mcp")}
+    assert tools["查天气"].annotations is None, "nobody stated its risk"
+    exported = {entry["name"]: entry.get("annotations") for entry in registry.tools().export("mcp")}
     assert exported["high"] == hints[2].model_dump(by_alias=True, exclude_none=True)
     assert registry.tools().on_demand().export("mcp")[-1]["annotations"] == exported["high"]
     assert tools["low"].input_schema == registry.get("low").parameters

@@ -39,7 +39,12 @@ async def test_it_comes_from_the_return_type_unless_the_answer_may_be_another(re
     registry.register(order)
     for option in ({"risk": "medium"}, {"background": True}, {"redact": "pin"}):
         registry.register(order, name=next(iter(option)), **option)
-    for name, hint in {"numbers": list[int], "words": str, "maybe": Order | None, "image": list[Media]}.items():
+    for name, hint in {
+        "numbers": list[int],
+        "words": str,
+        "maybe": Order | None,
+        "image": list[Media],
+    }.items():
 
         def give():
             return [1]

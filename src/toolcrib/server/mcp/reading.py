@@ -20,6 +20,8 @@ from toolcrib.sources.mcp.features import COMPLETE, PROMPT, READ, SUBSCRIBE
 
 Answer = dict[str, Any]
 
+_NO_VALUES = {"resultType": "complete", "completion": {"values": []}}
+
 
 class Reading:
     """Where a middleware has changed a result, the client gets the text that it left."""
@@ -52,12 +54,12 @@ class Reading:
     async def complete(self, exchange: Exchange) -> Answer:
         ref = exchange.params["ref"]
         key, find = ("name", self._prompt) if ref["type"] == "ref/prompt" else ("uri", self._resource)
-        place, nothing = await find(exchange, COMPLETE, ref[key]), {"completion": {"values": []}}
+        place = await find(exchange, COMPLETE, ref[key])
         if not self._is_unattended(exchange, place, COMPLETE):
-            return nothing
+            return _NO_VALUES
         arguments = {"ref": ref | {key: place.name}} | _given(exchange, "argument", "context")
         result = await self._call(exchange, place, COMPLETE, arguments)
-        return stamped(result.parts or nothing, result) if isinstance(result, Result) else nothing
+        return stamped(result.parts or _NO_VALUES, result) if isinstance(result, Result) else _NO_VALUES
 
     async def subscribe(self, exchange: Exchange, uri: str) -> Place | None:
         """Where to watch a resource, or None if its source gives this caller no notices."""
