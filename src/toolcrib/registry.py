@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, overload
 
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.decisions import Approvals
-from toolcrib.approvals.policy import Policy
 from toolcrib.backend import Backend
 from toolcrib.calls import Principal, Result
 from toolcrib.checks import caller_of, expect
@@ -21,6 +20,7 @@ from toolcrib.drivers import run_sync
 from toolcrib.errors import DefinitionError, ToolcribError
 from toolcrib.execution.call import Middleware
 from toolcrib.limits import Limits
+from toolcrib.policy.entries import Policy
 from toolcrib.runtime import Runtime
 from toolcrib.scope import Scope, conversation_id
 from toolcrib.selection.settings import Selection
@@ -194,6 +194,20 @@ class ToolRegistry:
     ) -> ToolSet:
         """Those of `tools` that suit a task best, best first."""
         return selected_tools(self._backend, caller_of(principal), task, limit, scene)
+
+    def learn(self, task: str, tool_names: Iterable[str], *, tenant: str | None = None) -> None:
+        """Teach selection that a task needs these tools. It is trusted, and counts at once.
+
+        Raises if learning is off, or if a name is no tool's.
+        """
+        expect(isinstance(task, str), "task", "text", task)
+        names = (
+            list(tool_names)
+            if isinstance(tool_names, Iterable) and not isinstance(tool_names, str)
+            else [tool_names]
+        )
+        expect(all(isinstance(name, str) for name in names), "tool_names", "a list of names", tool_names)
+        self._runtime.teach(tenant, [(task, list(dict.fromkeys(names)))])
 
     def conversation(self, id: str | None = None, *, principal: Principal | None = None) -> Conversation:
         """This caller's conversation with that id, or a new one. Making it reads and stores nothing."""

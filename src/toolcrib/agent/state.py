@@ -22,7 +22,6 @@ class OpenCall:
 
     call: WireCall
     result: Result
-    inline: bool = False
     awaited: bool = False
     """It was pending, and its outcome has yet to be fetched."""
 
@@ -73,7 +72,6 @@ def _dumped(each: OpenCall) -> Json:
         "result": {"text": result.text, "id": result.id},
         "reason": reason_data(result.reason),
         "media": [[encoded(media), media.mime_type, media.uri] for media in result.media],
-        "inline": each.inline,
         "awaited": each.awaited,
     }
 
@@ -82,4 +80,4 @@ def _loaded(data: Json) -> OpenCall:
     media = tuple(Media(base64.b64decode(content), *rest) for content, *rest in data["media"])
     result = Result(Status(data["status"]), media=media, **data["result"])
     result.reason = reason_from(data["reason"]) if "reason" in data else compat.reason_of(result, by_id=False)
-    return OpenCall(WireCall(arguments=None, **data["call"]), result, data["inline"], data["awaited"])
+    return OpenCall(WireCall(arguments=None, **data["call"]), result, data["awaited"])

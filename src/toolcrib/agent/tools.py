@@ -53,7 +53,7 @@ class _AsListed(Ranking):
     """Keeps a conversation's residents. A tool that became one since would be neither listed nor searched."""
 
     def __init__(self, ranking: Ranking, listed: Collection[str]) -> None:
-        super().__init__(None, lambda _: None)
+        super().__init__(None, lambda _: None, ranking.learning)
         self._shared, self._listed = ranking, listed
 
     def residents(self, tools: Iterable[ToolVersion]) -> list[ToolVersion]:
@@ -103,6 +103,11 @@ class AgentTools:
             on_demand=on_demand,
             with_results=backend.result_tool in listed,
         )
+
+    def names(self) -> set[str]:
+        """Every name by which the model may know a tool."""
+        real = [tool.name for tool in (*self._whole.tools, *self.dispatcher.listed())]
+        return {*real, *map(self.wire.name_of, real)}
 
     def add_result_tool_for(self, result: Result) -> None:
         """List `get_call_result`, after all the rest, once a result tells the model to use it."""

@@ -6,13 +6,13 @@ import threading
 import webbrowser
 from pathlib import Path
 
-from toolcrib.approvals.policy import Policy
 from toolcrib.cli.printing import say
 from toolcrib.cli.server import run_server
 from toolcrib.config import Config
 from toolcrib.demos.demo import Demo, Language, Text
 from toolcrib.demos.playing import arguments_of
 from toolcrib.errors import ToolcribError, needs_extra
+from toolcrib.policy.entries import Policy
 from toolcrib.registry import ToolRegistry, runtime_of
 from toolcrib.store.accounts import Accounts
 

@@ -61,7 +61,7 @@ RESOURCES = {
 PROMPTS = {
     "test_simple_prompt": lambda: {"type": "text", "text": "This is a simple prompt for testing."},
     "test_prompt_with_arguments": lambda arg1, arg2: {"type": "text", "text": f"{arg1} and {arg2}"},
-    "test_prompt_with_embedded_resource": lambda resourceUri: {  # noqa: N803
+    "test_prompt_with_embedded_resource": lambda resourceUri: {
         "type": "resource",
         "resource": {"uri": resourceUri, "mimeType": "text/plain", "text": "Embedded."},
     },

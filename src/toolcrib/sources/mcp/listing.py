@@ -11,6 +11,7 @@ from mcp_types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION
 from pydantic import ValidationError
 
 from toolcrib.calls import RiskLevel
+from toolcrib.definitions.quirks import restore_objects
 from toolcrib.errors import ToolcribError
 from toolcrib.sources.imports import UpstreamTool
 from toolcrib.sources.mcp.link import Message
@@ -90,6 +91,7 @@ class Lister:
             tool = {key: entry[key] for key in _USED_KEYS if key in entry} if isinstance(entry, dict) else {}
             if isinstance(schema := tool.setdefault("inputSchema", {}), dict):
                 schema.setdefault("type", "object")
+                restore_objects(schema)
             if fault := fault_in("tools/list", "tools", tool, version):
                 self._unreadable[str(tool.get("name"))] = fault
             else:
@@ -106,6 +108,8 @@ def _details(entry: Message) -> Message:
             continue
         if key == "annotations":
             value = {name: hint for name, hint in value.items() if hint is not None}
+        elif key == "outputSchema" and isinstance(value, dict):
+            restore_objects(value)
         # The older protocol takes only objects as output, and is stricter about them.
         is_object = key == "outputSchema" and isinstance(value, dict) and value.get("type") == "object"
         probe = {"name": "", "inputSchema": {"type": "object"}, key: value}
