@@ -4,7 +4,7 @@
 
 Each server is a process of its own under uvicorn, on loopback, with the same two tools: `add` as an async
 function and as a plain one. toolcrib checks an API key and keeps its record in a SQLite file; the peers do
-neither. Both gateways lead to the SDK's server, whose CPU is not theirs. MCP is spoken as 2026-07-28, over
+neither. The gateways lead to the SDK's server, whose CPU is not theirs. MCP is spoken as 2026-07-28, over
 8 connections. Servers take turns, every reply is checked, and a figure is the median of the rounds.
 """
 
@@ -34,8 +34,16 @@ NAMES = {
     "mcp": "toolcrib, MCP",
     "proxy": "fastmcp's proxy, connected client",
     "gateway": "toolcrib, gateway",
+    "gateway-sdk": "toolcrib, gateway, calling through the SDK",
 }
-TARGETS = {"rest": ("sdk", 0.4), "mcp": ("sdk", 1.15), "gateway": ("proxy", 0.7)}
+TARGETS = {
+    "rest": ("sdk", 0.4),
+    "mcp": ("sdk", 0.6),
+    "gateway": ("proxy", 0.8),
+    "gateway-sdk": ("proxy", None),
+}
+# Any proxy setting turns the gateway's direct path off. Nothing here speaks FTP, so this one is never used.
+THROUGH_SDK = {"ftp_proxy": "http://127.0.0.1", "no_proxy": ""}
 TOOLS = ("add_async", "add_sync")
 PROTOCOL = "2026-07-28"
 
@@ -87,7 +95,7 @@ class Server:
         body, headers = {"a": 20, "b": 22}, {"authorization": f"Bearer {self.key}"} if self.key else {}
         path = f"/v1/tools/{tool}/call"
         if self.kind != "rest":
-            path, name = "/mcp", f"up__{tool}" if self.kind == "gateway" else tool
+            path, name = "/mcp", f"up__{tool}" if self.kind.startswith("gateway") else tool
             meta = {"protocolVersion": PROTOCOL, "clientCapabilities": {}}
             meta = {f"io.modelcontextprotocol/{key}": value for key, value in meta.items()}
             params = {"name": name, "arguments": body, "_meta": meta}
@@ -107,13 +115,15 @@ def started(kind, folder, upstream):
     key, command = "", [sys.executable, __file__, "--peer", kind, str(port), upstream]
     if kind in TARGETS:
         config = folder / f"{kind}.toml"
-        source = f'url = "{upstream}"' if kind == "gateway" else 'module = "server"'
-        overrides = "".join(f'[tools.up__{tool}]\nrisk = "low"\n' for tool in TOOLS if kind == "gateway")
+        is_gateway = kind.startswith("gateway")
+        source = f'url = "{upstream}"' if is_gateway else 'module = "server"'
+        overrides = "".join(f'[tools.up__{tool}]\nrisk = "low"\n' for tool in TOOLS if is_gateway)
         config.write_text(f'store = "{kind}.db"\n[sources.up]\n{source}\n{overrides}')
         ours = [sys.executable, "-m", "toolcrib"]
         made = subprocess.check_output([*ours, "keys", "create", "load", "--json", "--config", config])
         key, command = json.loads(made)["key"], [*ours, "serve", "--port", str(port), "--config", config]
     environment = os.environ | QUIET | {"PYTHONPATH": str(Path(__file__).parent)}
+    environment |= THROUGH_SDK if kind == "gateway-sdk" else {}
     with (folder / f"{kind}.log").open("w+") as log:
         process = subprocess.Popen(command, env=environment, stderr=log)
         try:
@@ -173,8 +183,10 @@ async def compare(servers, rounds, calls):
         for tool in TOOLS:
             for kind, server in servers.items():
                 before = server.cpu_seconds()
-                # The system counts CPU in steps of 10 ms, so the cheapest server needs more calls.
-                right, errors = await load(server, tool, 8, calls=calls * (10 if kind == "rest" else 1))
+                # The system counts CPU in steps of 10 ms, so the cheapest servers need more calls.
+                right, errors = await load(
+                    server, tool, 8, calls=calls * {"rest": 10, "mcp": 10, "sdk": 3}.get(kind, 1)
+                )
                 if errors:
                     sys.exit(f"{NAMES[kind]} failed: {errors[0]}")
                 await asyncio.sleep(0.15)  # For the last batch of records.
@@ -185,7 +197,7 @@ async def compare(servers, rounds, calls):
         peer, most = TARGETS.get(kind, (None, None))
         ratios = [f"{cost[kind, tool] / cost[peer, tool]:.2f}" for tool in TOOLS if peer in servers]
         cells = [NAMES[kind], *(f"{cost[kind, tool]:.3f}" for tool in TOOLS), ", ".join(ratios)]
-        print(f"| {' | '.join(cells)} | {f'at most {most}' if ratios else ''} |")
+        print(f"| {' | '.join(cells)} | {f'at most {most}' if ratios and most else ''} |")
 
 
 async def soak(server, seconds):

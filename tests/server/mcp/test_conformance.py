@@ -1,7 +1,8 @@
 """The protocol's own suite. The tools that it names are ordinary ones, and the rest is an upstream's."""
 
+import json
+import os
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 
 from tests.server.mcp.clients import node_program
 from tests.sources.upstreams import ScriptedMcp, open_gateway
-from tests.support import ROOT
+from tests.support import eventually
 from toolcrib import Context, Media, ToolError
 
 IMAGE = Media(b"\x89PNG\r\n\x1a\n", "image/png")
@@ -46,6 +47,9 @@ CONTACT = {
     "else": {"required": ["email"]},
     "additionalProperties": False,
 }
+SAMPLES = {"string": "text", "number": 2, "integer": 2, "boolean": True}
+HAND_OVER = 'printf "%s %s" "$1" "$MCP_CONFORMANCE_CONTEXT" > draft && mv draft given && cat done'
+"""The suite starts its client as a program. This one leaves the work to the test, which is quicker."""
 REGION = {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
 
 
@@ -81,7 +85,8 @@ def registry(tmp_path):
         return {"messages": [{"role": "user", "content": content}]}
 
     about = {"name": "fixture", "description": "A fixture."}
-    with ScriptedMcp() as upstream:
+    with ScriptedMcp() as upstream, ScriptedMcp(capabilities={"prompts": {}}) as more:
+        more.results["prompts/list"] = {"prompts": [about]}
         upstream.results |= {
             "resources/list": {"resources": [about | {"uri": uri} for uri in RESOURCES]},
             "resources/templates/list": {
@@ -92,7 +97,7 @@ def registry(tmp_path):
             "prompts/get": prompt,
             "completion/complete": {"completion": {"values": ["paris"]}},
         }
-        with open_gateway(tmp_path, {"up": {"url": upstream.url}}) as opened:
+        with open_gateway(tmp_path, {"up": {"url": upstream.url}, "more": {"url": more.url}}) as opened:
             yield opened
 
 
@@ -118,8 +123,8 @@ def fixtures(registry):
             time.sleep(0.01)
         return "Done."
 
-    def change():
-        (registry.disable if registry.get("spare").enabled else registry.enable)("spare")
+    def toggle(name):
+        (registry.disable if registry.get(name).enabled else registry.enable)(name)
         return "Changed."
 
     for name, answer in ANSWERS.items():
@@ -130,7 +135,8 @@ def fixtures(registry):
     add("test_elicitation", lambda message="": "Confirmed.", message, risk="medium")
     add("test_error_handling", fail)
     add("test_tool_with_progress", advance)
-    add("test_trigger_tool_change", change)
+    add("test_trigger_tool_change", lambda: toggle("spare"))
+    add("test_trigger_prompt_change", lambda: toggle("more__prompts/get"))
     add("spare", lambda: "")
     add("json_schema_2020_12_tool", lambda **_: "Saved.", CONTACT)
     add("test_header_tool", lambda region="": region, REGION)
@@ -159,10 +165,29 @@ def test_only_the_scenarios_in_the_baseline_fail(fixtures, serve, protocol, tmp_
     ],
 )
 def test_the_gateway_passes_as_a_client(version, scenario, tmp_path):
-    client = f"{sys.executable} {ROOT / 'tests/server/mcp/conformance_client.py'}"
-    options = ["--command", client, "--scenario", scenario, "--spec-version", version]
-    run = subprocess.run(
-        [*node_program("conformance"), "client", *options], cwd=tmp_path, capture_output=True, text=True
-    )
-    print(run.stdout, run.stderr)
-    assert run.returncode == 0
+    (tmp_path / "client.sh").write_text(HAND_OVER)
+    os.mkfifo(tmp_path / "done")
+    options = ["--command", "sh client.sh", "--scenario", scenario, "--spec-version", version]
+    with subprocess.Popen([*node_program("conformance"), "client", *options], cwd=tmp_path) as suite:
+        eventually((tmp_path / "given").exists, 60)
+        url, _, context = (tmp_path / "given").read_text(encoding="utf-8").partition(" ")
+        try:
+            with open_gateway(tmp_path, {"up": {"url": url, "risk": "low"}}) as gateway:
+                for name, arguments in calls_to(gateway, json.loads(context or "{}")):
+                    gateway.execute(name, arguments)
+        finally:
+            (tmp_path / "done").write_text("")
+    assert suite.returncode == 0
+
+
+def calls_to(gateway, context):
+    """Those that the scenario asks for, or else one to each tool."""
+    if "toolCalls" in context:
+        return [(f"up__{call['name']}", call["arguments"]) for call in context["toolCalls"]]
+    return [
+        (
+            tool.name,
+            {key: SAMPLES.get(each.get("type")) for key, each in tool.parameters["properties"].items()},
+        )
+        for tool in gateway.tools()
+    ]

@@ -47,7 +47,8 @@ class Caller:
 
     async def request(self, method: str, params: Message, report: Progress = _ignore) -> Any:
         """The final result. Raises `MCPError`, or an outcome such as `NotReachedError`."""
-        send, state = self.direct.send if self.direct else self.through_sdk, {}
+        send = self.direct.send if self.direct else self.through_sdk
+        state: Message = {}
         for round in range(_MOST_ROUNDS):
             result = await send(method, params | state, report)
             if not (isinstance(result, dict) and result.get("resultType") == "input_required"):
