@@ -146,3 +146,12 @@ def test_an_empty_cursor_is_followed_unless_it_meant_the_end(gateway, after_empt
         first = {"tools": [definition("a")], "nextCursor": ""}
         server.results["tools/list"] = lambda params: after_empty if "cursor" in params else first
         assert [tool.name for tool in gateway({"up": {"url": server.url}}).tools()] == names
+
+
+def test_a_requirement_reads_structured_content_that_has_text_beside_it(upstream, gateway):
+    entry = {"tool": "up__risky", "after": ["up__reply"], "that": "earlier.result.status == 'delivered'"}
+    registry = gateway({"up": {"url": upstream.url, "risk": "low"}}, policy={"require": [entry]})
+    for state, status in (("lost", "denied"), ("delivered", "ok")):
+        answer = {"result": {"content": [text("找到订单")], "structuredContent": {"status": state}}}
+        registry.execute("up__reply", answer)
+        assert registry.execute("up__risky", answer).status == status

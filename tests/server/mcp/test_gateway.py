@@ -7,7 +7,7 @@ import pytest
 from mcp.shared.exceptions import MCPError
 from mcp_types import PromptReference
 
-from tests.server.mcp.clients import MODERN, User, call_id, connected, post
+from tests.server.mcp.clients import MODERN, User, call_id, connected, post, status
 from tests.server.serving import served
 from tests.sources.test_mcp_results import everywhere
 from tests.sources.upstreams import ScriptedMcp, definition, open_gateway
@@ -167,3 +167,15 @@ def test_tools_are_served_though_the_other_lists_fail(tmp_path):
         upstream.results["resources/list"] = {"code": -32603, "message": "No database"}
         with open_gateway(tmp_path, {"a": {"url": upstream.url}}) as registry:
             assert len(eventually(registry.tools)) == 2
+
+
+@pytest.mark.parametrize("method", ["read_resource", "get_prompt"])
+async def test_a_read_gives_the_conversation_its_sources_labels(start, protocol, method):
+    policy = {"require": [{"tool": "a__reply", "seen": "untrusted", "that": False}]}
+    url, empty = f"{start({'policy': policy}, a={}, b={'labels': ['untrusted']}).url}/mcp", {"result": {}}
+    one, other = ({"toolcrib/conversation": id} for id in ("one", "other"))
+    async with connected(url, protocol) as client:
+        await getattr(client, method)("b://own" if method == "read_resource" else "b__review", meta=one)
+        assert status(await client.call_tool("a__reply", empty, meta=one)) == "denied"
+        answer = {"result": {"content": [], "structuredContent": {}}}
+        assert status(await client.call_tool("a__reply", answer, meta=other)) == "ok"

@@ -11,6 +11,7 @@ from toolcrib.calls import Progress, Result, Status
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.dispatch import SEARCH_HINT, inner_call
 from toolcrib.runtime import Runtime
+from toolcrib.scope import entered
 from toolcrib.server.mcp.client import Client, Exchange
 from toolcrib.server.mcp.confirming import Confirmations, Outcome
 from toolcrib.server.mcp.listings import Listing
@@ -26,6 +27,10 @@ class Calls:
 
     async def call_tool(self, exchange: Exchange, report: Progress | None = None) -> dict[str, Any]:
         """The result of a `tools/call`. Raises `MCPError`."""
+        with entered(exchange.scope):
+            return await self._call_tool(exchange, report)
+
+    async def _call_tool(self, exchange: Exchange, report: Progress | None) -> dict[str, Any]:
         runtime, client = self._runtime, exchange.client
         listing, caller, driver = self._listing(client), client.caller, runtime.threads.awaiting
         name, arguments = exchange.params["name"], exchange.params.get("arguments") or {}

@@ -5,12 +5,17 @@ from typing import Any, NamedTuple
 
 import mcp_types as types
 from mcp.server.context import ServerRequestContext
+from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolcrib.calls import Principal
+from toolcrib.errors import ToolcribError
+from toolcrib.scope import Scope, conversation_id
 from toolcrib.store.durable_call import DurableCall
 
 Request = ServerRequestContext[Any, Any]
+
+_CONVERSATION = "toolcrib/conversation"
 
 
 class Client(NamedTuple):
@@ -21,6 +26,8 @@ class Client(NamedTuple):
     """A sentence that tells the model where a person decides this call."""
     session: str | None = None
     """The HTTP session of a client with the older handshake."""
+    conversation: str = ""
+    """From this request's header. A session is no conversation: clients reconnect."""
     portable_names: bool = False
     takes_streams: bool = True
     """False if it accepts only JSON, so that nothing but the answer can reach it during a request."""
@@ -47,6 +54,14 @@ class Exchange(NamedTuple):
     @property
     def meta(self) -> Mapping[str, Any]:
         return self.params.get("_meta") or {}
+
+    @property
+    def scope(self) -> Scope:
+        client, given = self.client, self.meta.get(_CONVERSATION)
+        try:
+            return Scope(client.caller, client.conversation if given is None else conversation_id(given))
+        except ToolcribError as error:
+            raise MCPError(types.INVALID_PARAMS, f"_meta[{_CONVERSATION!r}]: {error}") from None
 
     @property
     def takes_forms(self) -> bool:

@@ -13,11 +13,13 @@ from mcp.server.auth.provider import AccessToken
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.inbound import x_mcp_header_map
 from pydantic_core import to_json
+from starlette.datastructures import URL
 from starlette.types import Message, Receive, Scope, Send
 
 from toolcrib.calls import identity
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import NotFoundError
+from toolcrib.server.conversations import requested_scope
 from toolcrib.server.mcp.accepting import BOTH, Accepted, accepted, converting
 from toolcrib.server.mcp.client import Client, Exchange, Request
 from toolcrib.server.mcp.fast_path import FastPathCall, plain_call
@@ -95,7 +97,7 @@ class Mcp:
     async def _client(self, scope: Scope, headers: Mapping[bytes, bytes], wanted: Accepted) -> Client:
         path = route_path(scope)
         try:
-            caller = await self._service.access.principal(headers)
+            caller = await self._service.access.principal(headers, self._resources(scope, path))
         except Refusal as refusal:
             if refusal.status == 401 and self._issuer:
                 link = self._url(scope) + _METADATA + quote(path)
@@ -109,7 +111,8 @@ class Mcp:
         session = headers.get(b"mcp-session-id", b"").decode("latin-1")
         on_demand = bool(query := scope["query_string"]) and _asks_for_on_demand(query)
         where, portable_names = partial(self._where, scope), self._service.settings.portable_names
-        return Client(caller, scene, on_demand, where, session, portable_names, wanted.stream)
+        conversation = requested_scope(caller, headers).id
+        return Client(caller, scene, on_demand, where, session, conversation, portable_names, wanted.stream)
 
     def _where(self, scope: Scope, call: DurableCall) -> str:
         url = self._service.console_url or self._url(scope)
@@ -118,6 +121,16 @@ class Mcp:
     def _url(self, scope: Scope) -> str:
         host = quote(dict(scope["headers"]).get(b"host", b""), safe=":[]")
         return self._service.url or f"{scope['scheme']}://{host}{quote(scope.get('root_path', ''))}"
+
+    def _resources(self, scope: Scope, path: str) -> tuple[str, ...]:
+        """What `metadata` advertises for this path and above it. Never by Host, which the sender chooses."""
+        if not self._issuer:
+            return ()
+        own = URL(
+            scope={**scope, "headers": [], "path": quote(scope.get("root_path", "")), "query_string": b""}
+        )
+        base = self._service.url or str(own)
+        return base, f"{base}/", f"{base}/mcp", base + quote(path)
 
     def _schema_for_headers(self, name: str, client: Client | None = None) -> Mapping[str, Any] | None:
         """Without this the SDK would list every tool for each call."""

@@ -12,6 +12,7 @@ from mcp.shared.exceptions import MCPError
 
 from toolcrib import reasons
 from toolcrib.catalog.catalog import Catalog
+from toolcrib.scope import entered
 from toolcrib.server.mcp.client import Client, Exchange, Request
 from toolcrib.server.mcp.listings import Listing
 from toolcrib.server.mcp.reading import Reading
@@ -93,11 +94,11 @@ class Notices:
         bus = InMemorySubscriptionBus()
         stream = ListenHandler(bus)
         audience = self._streams[stream] = _Audience(client, self._listing)
-        telling, uris = None, []
+        telling, uris, exchange = None, [], Exchange.of(request, client)
         try:
             for uri in (params.notifications.resource_subscriptions or [])[:_MOST_SUBSCRIPTIONS]:
-                with suppress(MCPError):  # The acknowledgement says which are honoured.
-                    if await audience.subscribe(self._reading, Exchange.of(request, client), uri):
+                with entered(exchange.scope), suppress(MCPError):  # The client is told which are honoured.
+                    if await audience.subscribe(self._reading, exchange, uri):
                         uris.append(uri)
             wanted = params.notifications.model_copy(update={"resource_subscriptions": uris})
             if not self._listing(client).shelves.has_sources:

@@ -10,6 +10,7 @@ from mcp.server.context import CallNext, HandlerResult
 from mcp.server.models import InitializationOptions
 
 from toolcrib.registry import ToolRegistry, runtime_of
+from toolcrib.scope import entered
 from toolcrib.server.mcp.calls import Calls
 from toolcrib.server.mcp.client import Client, Exchange, Request
 from toolcrib.server.mcp.listings import listings, mcp_sources
@@ -60,7 +61,9 @@ class ToolServer(Server[Any]):
 
     def _serve(self, method: str, params: Any, answer: Callable[[Exchange], Awaitable[Any]]) -> None:
         async def handle(request: Request, _: object) -> Any:
-            return await answer(Exchange.of(request, self._client_of(request)))
+            exchange = Exchange.of(request, self._client_of(request))
+            with entered(exchange.scope):
+                return await answer(exchange)
 
         self.add_request_handler(method, params, handle)
 
