@@ -189,7 +189,7 @@ class Runtime:
         """Entries and scenes that name something which nothing has."""
         down = [source.name for source in self.sources if source.problem]
         catalog, policy = self.catalog, self.pipeline.policy.compiled
-        return dangling_references(policy, dict(catalog.serving), catalog.scenes, down)
+        return dangling_references(policy, catalog.serving | catalog.unlisted, catalog.scenes, down)
 
     def warn(self, problems: Sequence[Problem]) -> None:
         for problem in problems:

@@ -1,16 +1,21 @@
 """The option `mask`."""
 
+import asyncio
 import json
 import random
 import threading
+from base64 import b64encode
 from dataclasses import dataclass
 from decimal import Decimal
 
 import pytest
+from mcp import Client
 
-from tests.sources.upstreams import open_gateway
+from tests.sources.upstreams import McpUpstream, definition, open_gateway
 from tests.support import eventually
-from toolcrib import Context, DefinitionError, Media, Policy, Require, ToolError, ToolRegistry
+from toolcrib import Context, DefinitionError, Media, Policy, Principal, Require, ToolError, ToolRegistry
+from toolcrib.server.mcp.client import Client as McpClient
+from toolcrib.server.mcp.server import ToolServer
 
 ALL = ["email", "phone", "card", "cn_id"]
 EMAIL, CARD = "ann@example.com", 4111111111111111
@@ -194,3 +199,32 @@ def test_a_local_source_adds_masks_and_labels_to_its_tools_own(tmp_path):
         assert registry.get("who").labels == ("own", "private")
         assert "请联系[email]" in registry.execute("fs__read_file", {"path": "a.txt"}).text
         assert "private" in registry.get("fs__read_file").labels
+
+
+def test_every_part_of_an_mcp_answer_is_masked_for_python_and_for_an_mcp_client(tmp_path):
+    file = {"uri": f"crm://{EMAIL}", "mimeType": "text/csv", "blob": b64encode(EMAIL.encode()).decode()}
+    answer = {
+        "content": [
+            {"type": "text", "text": f"请联系{EMAIL}"},
+            {"type": "resource", "resource": file},
+            {"type": "resource_link", "uri": f"mailto:{EMAIL}", "name": EMAIL},
+        ],
+        "structuredContent": {"card": CARD, EMAIL: 1, "b@example.com": 2},
+        "_meta": {"owner": EMAIL},
+    }
+    upstream = McpUpstream(tmp_path)
+    upstream.offer(definition("typed", outputSchema={"type": "object"}))
+
+    async def through_mcp(registry):
+        async with Client(ToolServer(registry, lambda _: McpClient(Principal("ann")))) as client:
+            assert not any(tool.output_schema for tool in (await client.list_tools()).tools)
+            return (await client.call_tool("crm__reply", {"result": answer})).model_dump_json()
+
+    with open_gateway(tmp_path, {"crm": upstream.settings | {"mask": ALL}}) as registry:
+        results = [registry.execute("crm__reply", {"result": answer | {"isError": e}}) for e in (False, True)]
+        shown = [asyncio.run(through_mcp(registry)), *(f"{result!r} {result.parts}" for result in results)]
+    for result in results:
+        assert result.parts["structuredContent"] == {"card": "[card]", "[email]": 1, "[email] (2)": 2}
+        assert result.media[0].data == b"[email]"
+    for text in shown:
+        assert "请联系[email]" in text and not any(each in text for each in (EMAIL, str(CARD), file["blob"]))

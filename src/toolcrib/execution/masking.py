@@ -8,10 +8,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from toolcrib.calls import Media, Result
+from toolcrib.calls import Media, Parts, Result
 from toolcrib.decimals import decimal_paths, with_decimals
 from toolcrib.definitions.personal_data import FULL_WIDTH, KINDS, Mask
 from toolcrib.messages import Reason
+from toolcrib.parts import Relayed, rewritten
 from toolcrib.serialization import members_of, to_text
 
 _JSON_START = re.compile(r'\s*[\[{"]')
@@ -32,6 +33,8 @@ class Masker:
         """Text, media, or else JSON data with its decimals: an object could hold more than it shows."""
         if isinstance(value, str):
             return self.text(value)
+        if isinstance(value, Relayed):
+            return Relayed(self._parts(value.parts))
         if isinstance(value, Media):
             return self._media(value)
         if isinstance(value, list | tuple) and Media in map(type, value):
@@ -47,7 +50,12 @@ class Masker:
         # Wording: only whether it changed.
         if reason and text != result.text:
             reason = Reason(reason.code)  # Its values are in the text.
-        return replace(result, text=text, reason=reason)
+        media, parts = tuple(map(self._media, result.media)), result.parts and self._parts(result.parts)
+        return replace(result, text=text, reason=reason, media=media, parts=parts)
+
+    def _parts(self, parts: Parts) -> Parts:
+        data = {key: self.value(parts[key]) for key in ("structuredContent", "_meta") if key in parts}
+        return rewritten({key: each for key, each in parts.items() if key not in data}, self.text) | data
 
     def _media(self, media: Media) -> Media:
         data = media.data

@@ -30,6 +30,8 @@ class Settings:
     """How long running calls get after SIGTERM. Closing may take 5 more, and Kubernetes kills at 30."""
     read_timeout_seconds: Annotated[float, Must("1 or more", ge=1, quote=True)] = 30
     """How long a client may stall over sending a request, or reading its reply."""
+    portable_names: Flag = False
+    """List tools over MCP only under names of at most 64 letters, digits, `_` and `-`."""
     console: _Table = field(default_factory=dict)
     """The `[console]` table: see `console.settings`."""
     jwt: _Table | None = None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Container, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from toolcrib import reasons
 from toolcrib.calls import RiskLevel
 from toolcrib.definitions.building import build_tool
 from toolcrib.definitions.definition import Handler, Schema
-from toolcrib.definitions.options import read_options
+from toolcrib.definitions.options import HINTED, read_options
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.definitions.walking import Place, transform
 from toolcrib.errors import DefinitionError, log
@@ -36,6 +37,8 @@ class UpstreamTool(NamedTuple):
     idempotent: bool
     former_parameters: Callable[[], Schema] | None = None
     """Gives the parameters as release 0.1 read them, where that may differ."""
+    details: Mapping[str, Any] | None = None
+    is_listed: bool = True
 
 
 Handlers = Callable[[str], Callable[..., Awaitable[Any]]]
@@ -68,7 +71,12 @@ class Imports:
         """Why each tool that the upstream has is not one of ours, unless the config excludes it."""
 
     def __len__(self) -> int:
-        return len(self._imported)
+        return sum(offer.is_listed for offer, _ in self._imported.values())
+
+    def tool(self, name: str) -> ToolVersion | None:
+        """The version in use of what the upstream offers under this name."""
+        found = self._imported.get(name)
+        return self._catalog.find(found[1].name) if found else None
 
     @property
     def tools(self) -> list[ToolVersion]:
@@ -80,13 +88,13 @@ class Imports:
         """Serve these offers and no others. Blocks on the store."""
         own = {tool.name for _, tool in self._imported.values()}
         wanted, skipped = self._choose(
-            offers, handlers, unreadable, lambda name: name not in own and name in self._catalog.serving
+            offers, handlers, unreadable, lambda name: name not in own and bool(self._catalog.find(name))
         )
         names = {tool.name for _, tool in wanted.values()}
         fresh = [tool for key, (_, tool) in wanted.items() if tool is not self._imported.get(key, (0, 0))[1]]
         if fresh:
             self._runtime.add(fresh, replace=True, hold=self.holds)
-        for name in (own - names) & self._catalog.serving.keys():
+        for name in filter(self._catalog.find, own - names):
             self._runtime.remove(name)
         self._imported = wanted
         for name in self._unmatched - {f"{self._source}__{key}" for key in wanted}:
@@ -154,12 +162,12 @@ class Imports:
         name = f"{self._source}__{mask(offer.name)}"
         schema = transform(mask(offer.parameters), _without_write_only)
         properties = schema.get("properties")
+        given = {**self._settings.options, **self._overrides.get(name, {})}
         options: dict[str, Any] = {
             "risk": offer.risk,
             "idempotent": offer.idempotent,
             "timeout_seconds": _TIMEOUT_SECONDS,
-            **self._settings.options,
-            **self._overrides.get(name, {}),
+            **given,
         }
         options["group"] = [self._source, *_listed(options.get("group"))]
         options["redact"] = _listed(options.get("redact")) + [
@@ -168,10 +176,14 @@ class Imports:
         entry = {"name": name, "description": mask(offer.description), "parameters": schema}
         built = build_tool(entry, None, options, self._runtime.limits)
         handler = Handler(handlers(offer.name), is_async=True, context_parameter=CONTEXT)
-        definition = with_behaviour(built.spec.definition, mask(offer.behaviour))
+        definition, _, checked = built.spec
+        definition = replace(definition, details=mask(offer.details), is_listed=offer.is_listed)
+        definition = with_behaviour(definition, mask(offer.behaviour))
+        if offer.details is not None:  # The upstream's own hints are there, so only the config states any.
+            checked = replace(checked, stated=HINTED.intersection(given))
         if offer.former_parameters:
             definition = reread(definition, partial(self._former_fingerprint, offer, handlers))
-        return ToolVersion(definition, handler, built.spec.options)
+        return ToolVersion(definition, handler, checked)
 
     def _former_fingerprint(self, offer: UpstreamTool, handlers: Handlers) -> str | None:
         assert offer.former_parameters
