@@ -17,6 +17,24 @@ REFUSED_BY_CLIENT = Message("refused_by_client")
 TRUNCATED = Message("truncated")
 RELAYED = Message("relayed", "{text}", "{text}")
 
+# Reloading the config
+
+RELOADED = Message(
+    "reloaded",
+    "The config was reloaded. Tools: {added} added, {changed} changed, {removed} removed.",
+    "配置已重新加载。工具：新增 {added} 个，变更 {changed} 个，移除 {removed} 个。",
+)
+RELOAD_REFUSED = Message(
+    "reload_refused",
+    "The config was not reloaded, and nothing has changed. {problem}",
+    "配置未重新加载，一切保持不变。{problem}",
+)
+NO_CONFIG = Message(
+    "no_config",
+    "This registry was made in code, so it has no config to reload.",
+    "这个注册表由代码创建，没有可重新加载的配置。",
+)
+
 # Refusals and failures
 
 NO_SUCH_TOOL = Message("no_such_tool", "There is no tool {name!r}.{hint}", "没有名为 {name} 的工具。")
@@ -147,6 +165,44 @@ DEPS_NOT_BROUGHT = Message(
     "deps_not_brought",
     "it was started with deps, which are never stored, so resume it in a conversation that has deps",
     "发起时带有 deps，而 deps 不会保存，请在带有 deps 的会话中恢复",
+)
+UPSTREAM_REFUSED_CREDENTIAL = Message(
+    "upstream_refused_credential",
+    "{source} answered HTTP {status}, so the call did not run. Trying again will not help: "
+    "an operator must check the source's credentials and their rights",
+    "{source} 返回 HTTP {status}，调用未执行。重试无效，需要管理员检查该来源的凭据及其权限",
+)
+UPSTREAM_REFUSED_SIZE = Message(
+    "upstream_refused_size",
+    "{source} answered HTTP 413, so the call did not run: its arguments are too large. Send less.",
+    "{source} 返回 HTTP 413，调用未执行：参数过大，请减少内容。",
+)
+UPSTREAM_REFUSED_REQUEST = Message(
+    "upstream_refused_request",
+    "{source} refused the request with HTTP {status}.",
+    "{source} 拒绝了请求（HTTP {status}）。",
+)
+UPSTREAM_ASKED = Message(
+    "upstream_asked",
+    "The tool wants to ask its user a question, which the gateway cannot pass on.",
+    "该工具需要向用户提问，网关无法转达。",
+)
+NO_SUCH_RESOURCE = Message("no_such_resource", "There is no resource {uri!r}.", "没有资源 {uri!r}。")
+AMBIGUOUS_RESOURCE = Message(
+    "ambiguous_resource",
+    "Several sources may have the resource {uri!r}. Ask for one of: {choices}.",
+    "多个来源都可能有资源 {uri!r}，请改用以下之一：{choices}。",
+)
+NO_SUCH_PROMPT = Message("no_such_prompt", "There is no prompt {name!r}.", "没有提示词 {name!r}。")
+TOO_MANY_SUBSCRIPTIONS = Message(
+    "too_many_subscriptions",
+    "A client may subscribe to at most {most} resources.",
+    "一个客户端最多订阅 {most} 个资源。",
+)
+OUTPUT_MISMATCH = Message(
+    "output_mismatch",
+    "The tool ran, so do not call it again. Its result, above, does not have the type that it declares.",
+    "工具已执行，请勿重复调用。上面的结果与它声明的类型不符。",
 )
 ATTRIBUTES_NOT_KEPT = Message(
     "attributes_not_kept",

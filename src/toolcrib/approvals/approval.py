@@ -126,7 +126,7 @@ def approval_from(data: dict[str, Any]) -> Approval:
     def known(kind: Any, values: dict[str, Any]) -> dict[str, Any]:
         return {each.name: values[each.name] for each in fields(kind) if each.name in values}
 
-    made = {
+    made: dict[str, Any] = {
         "risk": RiskLevel(data["risk"]),
         "principal": Principal(data["principal"], tenant=data.get("tenant")),
         "created_at": datetime.fromisoformat(data["created_at"]),

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -111,9 +111,13 @@ class Secrets:
 
     def scrub(self, text: str, arguments: dict[str, Any]) -> str:
         """`text` without the secrets among `arguments`, whether plain or escaped. JSON stays JSON."""
+        return self.scrubber(arguments)(text)
+
+    def scrubber(self, arguments: dict[str, Any]) -> Callable[[str], str]:
+        """The same for many texts."""
         hidden: list[Any] = []
         _masked(arguments, self._root, hidden)
-        return _scrubbed(text, hidden)
+        return partial(_scrubbed, forms=_forms(hidden))
 
     def scrub_loosely(self, text: str, path: Path, value: object) -> str:
         """`text` without whatever stands under a secret's name in `value`, which was found at `path`."""
@@ -128,7 +132,7 @@ class Secrets:
                 for member in value:
                     yield from hidden(member, depth + 1)
 
-        return _scrubbed(text, [value] if self._names.intersection(path) else hidden(value, 0))
+        return _scrubbed(text, _forms([value] if self._names.intersection(path) else hidden(value, 0)))
 
     def may_show_up(self, path: Path, value: object, arguments: dict[str, Any]) -> bool:
         """Whether quoting the refused `value` at `path` could give a secret away."""
@@ -145,7 +149,7 @@ class Secrets:
         hidden: list[Any] = []
         masked = _masked(arguments, self._root, [], wary=True)
         _masked(arguments, self._root, hidden)
-        return _scrubbed(jiter.to_json(masked).decode(), hidden)
+        return _scrubbed(jiter.to_json(masked).decode(), _forms(hidden))
 
 
 def _is_misplaced(value: object, spot: _Spot) -> bool:
@@ -199,8 +203,11 @@ def _escapes(text: str) -> set[str]:
     return {repr(text)[1:-1], ascii(text)[1:-1], among_quotes, *json_forms}
 
 
-def _scrubbed(text: str, secrets: Iterable[Any]) -> str:
-    forms = sorted({form for secret in secrets for form in _spellings(secret)}, key=len, reverse=True)
+def _forms(secrets: Iterable[Any]) -> list[str]:
+    return sorted({form for secret in secrets for form in _spellings(secret)}, key=len, reverse=True)
+
+
+def _scrubbed(text: str, forms: list[str]) -> str:
     if not (present := [form for form in forms if form in text]):
         return text
 

@@ -4,7 +4,7 @@ Calls read `serving` without a lock and never the store. `refresh` brings in oth
 """
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -37,6 +37,8 @@ class Catalog(ForkAware):
         self._cells: dict[tuple[str, str], object] = {}  # The notebook cell that registered a version.
         self._listeners: list[Listener] = []
         self.serving: dict[str, ToolVersion] = {}
+        self.unlisted: dict[str, ToolVersion] = {}
+        """The same for what has versions and guards, but is not offered: see `Definition.is_listed`."""
         self.scenes = Scenes()
         self.revision = 0
         """Grows whenever a list of tools may have changed."""
@@ -49,10 +51,10 @@ class Catalog(ForkAware):
         with self._lock:
             cell = current_cell()
             if not replace:
-                self._refuse_duplicates(tools, cell)
+                refuse_duplicates(tools, self._staying(tools, cell))
             self._versions.number(tools, hold)
             for tool in tools:
-                if current := self.serving.get(tool.name):
+                if current := self.find(tool.name):
                     tool.shared = current.shared
                 if replace:
                     for each in self._registered.get(tool.name, {}).values():
@@ -67,6 +69,59 @@ class Catalog(ForkAware):
                 for group in tool.groups:
                     self.scenes.groups.setdefault(group, "")
                 self._serve(tool.name)
+
+    def number(self, tools: Sequence[ToolVersion], hold: Hold) -> None:
+        """Give tools their versions, as `exchange` needs, without serving them."""
+        self._versions.number(tools, hold)
+
+    def exchange(self, old: Sequence[ToolVersion], new: Sequence[ToolVersion]) -> list[ToolVersion]:
+        """Serve `new` in place of `old`, and return them as they are registered.
+
+        A version that stays takes the new specification in place. So it keeps its breaker and its waiting
+        calls, and a tool set made earlier cannot call it with the old guards.
+        """
+        with self._lock:
+            registered = [self._take_in(tool) for tool in new]
+            for tool in set(old).difference(registered):
+                own = self._registered.get(tool.name, {})
+                if list(own.values()) == [tool]:
+                    self.remove(tool.name)
+                elif own.get(tool.version) is tool:
+                    del own[tool.version]
+                    self._serve(tool.name)
+                    tool.state.held = True  # Older tool sets still hold it.
+            self.changed("")  # Even with the same tools: lists also show what the policy does to them.
+            return registered
+
+    def _take_in(self, tool: ToolVersion) -> ToolVersion:
+        own = self._registered.setdefault(tool.name, {})
+        if same := own.get(tool.version):
+            same.spec, tool = tool.spec, same
+        elif own:
+            last = next(reversed(own.values()))
+            tool.shared = last.shared
+            tool.state = replace(last.state, held=tool.state.held, unhealthy=None)  # Its breaker goes on.
+        own[tool.version] = tool
+        self._serve(tool.name)
+        return tool
+
+    def exchange_scenes(self, old: Scenes, new: Scenes) -> None:
+        """The same for a config's groups and scenes. Those that code added stay."""
+        with self._lock:
+            scenes, tools = self.scenes, self.everything()
+            scenes.removed |= {*old.groups, *old.scenes}
+            groups = {name: text for name, text in scenes.groups.items() if name not in old.groups}
+            scenes.groups = {group: "" for tool in tools for group in tool.groups} | groups | new.groups
+            for name, members in new.scenes.items():
+                self.add_scene(name, members)
+            for name in old.scenes.keys() - new.scenes.keys():
+                self.add_scene(name, ())  # So that its clients hear.
+                del scenes.scenes[name]
+
+    def everything(self) -> list[ToolVersion]:
+        """Every version that is registered here."""
+        with self._lock:
+            return [tool for own in self._registered.values() for tool in own.values()]
 
     def bind(self, name: str, version: str | None, bind: Callable[[ToolVersion], None]) -> ToolVersion:
         """Give a version its handler: the one named, or else the last that was registered here."""
@@ -83,7 +138,7 @@ class Catalog(ForkAware):
     def remove(self, name: str) -> None:
         with self._lock:
             self.get(name).shared.enabled = False  # ToolVersion sets made earlier still hold it.
-            del self._registered[name], self.serving[name]
+            del self._registered[name], (self.serving if name in self.serving else self.unlisted)[name]
             self.changed(name)
 
     def add_scene(self, name: str, groups: Iterable[str]) -> None:
@@ -97,8 +152,12 @@ class Catalog(ForkAware):
                     if not moved.isdisjoint(tool.groups):
                         self.changed(tool.name)
 
+    def find(self, name: str) -> ToolVersion | None:
+        """The version in use, listed or not."""
+        return self.serving.get(name) or self.unlisted.get(name)
+
     def get(self, name: str, version: str | None = None) -> ToolVersion:
-        if (tool := self.serving.get(name)) is None:
+        if (tool := self.find(name)) is None:
             raise NotFoundError(no_such_tool(str(name), list(self.serving)))
         if version is None:
             return tool
@@ -119,7 +178,7 @@ class Catalog(ForkAware):
 
     def history_data(self, name: str) -> list[dict[str, Any]]:
         """`history` as JSON data, with the state of each version here."""
-        served, pinned = self.serving.get(name), self.pinned(name)
+        served, pinned = self.find(name), self.pinned(name)
         return [
             tool_data(tool)
             | {
@@ -208,7 +267,7 @@ class Catalog(ForkAware):
             stored = next(each for each in self._versions.history(name) if each.version == setting.pinned)
             tool = self._with_own_options(stored)
         tool.shared.enabled = setting.enabled
-        self.serving[name] = tool
+        (self.serving if tool.spec.definition.is_listed else self.unlisted)[name] = tool
         self.changed(name)
 
     def _with_own_options(self, stored: ToolVersion) -> ToolVersion:
@@ -216,34 +275,36 @@ class Catalog(ForkAware):
         if own := self._registered.get(stored.name):
             latest = next(reversed(own.values()))
             options = replace(latest.spec.options, version=stored.version, risk=stored.risk, examples=())
-            stored.spec = stored.spec._replace(options=options)
+            definition = replace(stored.spec.definition, is_listed=latest.spec.definition.is_listed)
+            stored.spec = stored.spec._replace(definition=definition, options=options)
             stored.shared = latest.shared
         return stored
 
     def _is_of_earlier_cell(self, tool: ToolVersion, cell: object) -> bool:
         return cell is not None and self._cells.get((tool.name, tool.version), cell) is not cell
 
-    def _gives_way(self, old: ToolVersion, new: ToolVersion, cell: object) -> bool:
-        """To a cell that is run again, or to a tool made from the function that it guards."""
-        was, now = old.spec.handler, new.spec.handler
-        return self._is_of_earlier_cell(old, cell) or bool(
-            was and now and was.guard in guards_of(now.function)
-        )
+    def _staying(self, tools: Sequence[ToolVersion], cell: object) -> Iterator[ToolVersion]:
+        """Their namesakes, but for those of a cell that is run again or of a function that they guard."""
+        for new in tools:
+            for old in self._registered.get(new.name, {}).values():
+                was, now = old.spec.handler, new.spec.handler
+                is_own_guard = was and now and was.guard in guards_of(now.function)
+                if not is_own_guard and not self._is_of_earlier_cell(old, cell):
+                    yield old
 
-    def _refuse_duplicates(self, tools: Sequence[ToolVersion], cell: object) -> None:
-        added: dict[str, set[str | None]] = {}
-        for tool in tools:
-            own = self._registered.get(tool.name, {}).values()
-            taken = added.setdefault(
-                tool.name, {t.version for t in own if not self._gives_way(t, tool, cell)}
+
+def refuse_duplicates(tools: Sequence[ToolVersion], beside: Iterable[ToolVersion]) -> None:
+    versions: dict[str, set[str | None]] = {}
+    for tool in beside:
+        versions.setdefault(tool.name, set()).add(tool.version or tool.spec.options.version)
+    for tool in tools:
+        taken, label = versions.setdefault(tool.name, set()), tool.spec.options.version
+        if taken and (label is None or label in taken):
+            what = f"Version {label!r} of tool" if label else "Tool"
+            raise DefinitionError(
+                f"{what} {tool.name!r} is already registered. Use another name, or a new version=."
             )
-            label = tool.spec.options.version
-            if taken and (label is None or label in taken):
-                what = f"Version {label!r} of tool" if label else "Tool"
-                raise DefinitionError(
-                    f"{what} {tool.name!r} is already registered. Use another name, or a new version=."
-                )
-            taken.add(label)
+        taken.add(label)
 
 
 def no_such_tool(name: str, known: list[str]) -> Reason:

@@ -24,6 +24,7 @@ def make_handler(signature: Signature, properties: list[Property], build: Build 
         keys,
         defaults,
         takes_deps=signature.takes_deps,
+        declared=signature.function,
     )
 
 

@@ -13,6 +13,7 @@ from toolcrib.deadlines import StoreBudget
 from toolcrib.decimals import Path
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Work
+from toolcrib.execution.masking import Masker
 from toolcrib.execution.resolving import decimals_in, resolve
 from toolcrib.messages import Reason
 from toolcrib.policy.judgement import Judgement
@@ -39,6 +40,7 @@ class CallState:
     """None for a call outside any conversation or handler."""
     secrets: Secrets | None = None
     budget: StoreBudget | None = None
+    masker: Masker | None = None
 
     # From validation.
     arguments_json: str = ""
@@ -142,6 +144,8 @@ class CallState:
             self.scope.within.carry(labels)
 
     def report(self, done: float, total: float | None, message: str | None) -> None:
+        if message and self.masker:
+            message = self.masker.text(str(message))
         amount = f"{done}" if total is None else f"{done} of {total}"
         self.progress = self.scrub(f"{amount}, {message}" if message else amount)[:500]
         if self.on_progress:

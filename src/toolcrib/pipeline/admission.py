@@ -36,7 +36,7 @@ def availability(tool: ToolVersion, next: Step) -> Step:
         is_direct = type(call.raw) is DirectArguments
         return step(call) if is_direct else answer(out_of_service(call, reasons.DIRECT_ONLY()))
 
-    return direct_step if tool.is_direct_only else step
+    return direct_step if tool.spec.handler and tool.spec.handler.is_direct_only else step
 
 
 def rate_limit(local: LocalRates, shared: RedisRates | None, tool: ToolVersion, next: Step) -> Step:

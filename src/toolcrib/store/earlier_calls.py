@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from toolcrib.calls import Status
 from toolcrib.decimals import Path, with_decimals
+from toolcrib.parts import read
 from toolcrib.store.database import Reader, Session
 from toolcrib.store.records import parsed, read_row
 
@@ -77,6 +78,10 @@ def contents(reader: Reader, id: str) -> dict[str, Any] | None:
     for arguments, decimals in reader.query(sql, id):
         if row := read_row(reader, id):
             value = row.result().value
+            # An upstream's structured content may have text beside it, which the record's text has too.
+            sql = "SELECT media FROM toolcrib_tickets WHERE id = ? AND substr(media, 1, 1) = '{'"
+            for (parts,) in reader.query(sql, id):
+                value = value if (reading := read(json.loads(parts))).media else reading.value
             data = {
                 "args": json.loads(arguments),
                 "result": parsed(value) if isinstance(value, str) else value,
