@@ -107,10 +107,13 @@ def measure(client, id):
             "/activity?tool=tool_0&principal=key:agent-0",
             "/activity?tool=tool_0&principal=key:agent-0&status=ok",
         ),
+        *("/approvals?tool=tool&risk=high", "/activity?principal=agent&tool=tool", '/activity?tool="tool_0"'),
+        *("/activity?tool=tool_77&principal=agent-1&status=failed&span=today", "/activity?principal=nobody"),
+        *("/activity?status=refused", "/activity?count=all"),
         *("/activity?status=cancelled", f"/activity/{id}", "/people", "/people/ann", "/account"),
         *(f"/overview?span={span}" for span in ("hour", "day", "week", "month")),
     ]
-    print(f"{'ms':<62}{'first':>7}{'median':>8}{'worst':>7}")
+    print(f"{'ms':<72}{'first':>7}{'median':>8}{'worst':>7}")
     for path in paths:
         began = time.perf_counter()
         first, page = timed(client, path)
@@ -123,7 +126,7 @@ def measure(client, id):
         later += [timed(client, path)[0] for _ in range(ROUNDS)]
         if counted := re.search(r'id="calls">([\d,]+)', page):
             note += f"  {counted[1]} calls"
-        print(f"{path.replace(id, 'ID'):<62}{first:7.0f}{median(later):8.0f}{max(first, *later):7.0f}{note}")
+        print(f"{path.replace(id, 'ID'):<72}{first:7.0f}{median(later):8.0f}{max(first, *later):7.0f}{note}")
 
 
 def main():

@@ -309,8 +309,19 @@ ACCOUNT_EXISTS = Message(
 )
 LAST_ADMINISTRATOR = Message(
     "last_administrator",
-    "This is the last administrator. Make someone else one first.",
-    "这是最后一位管理员，请先把其他人设为管理员。",
+    "This is the last administrator who can sign in. First make someone else one, who has set a password.",
+    "这是最后一位管理员，请先把一位已设置密码的成员设为管理员。",
+)
+ACCOUNT_CHANGED = Message(
+    "account_changed",
+    "Someone has changed this account since you opened it, so nothing was saved. Look at it again.",
+    "你打开页面之后，有人修改了这个账号，因此本次未保存。请重新查看。",
+)
+VERSION_WITHDRAWN = Message(
+    "version_withdrawn",
+    "Version {version} of {name!r} is withdrawn: its upstream no longer offers it. "
+    "If it comes back, it is held again.",
+    "{name} 的版本 {version} 已撤回：上游不再提供它。如果再次出现，会重新等待审核。",
 )
 CANNOT_ROLL_BACK = Message(
     "cannot_roll_back",
@@ -379,9 +390,12 @@ MORE_REPAIRS = Message("more_repairs", "and {count} more", "另有 {count} 处")
 # Second factors
 
 FACTOR_WRONG = Message(
-    "factor_wrong",
-    "That was not accepted: it is wrong, or it has been used already.",
-    "验证未通过：内容有误，或已经使用过。",
+    "factor_wrong", "That was not accepted. Check it and try again.", "验证未通过，请核对后重试。"
+)
+FACTOR_USED = Message(
+    "factor_used",
+    "That code has been used already. Wait for the app to show the next one.",
+    "这个验证码已经用过，请等应用显示下一个。",
 )
 FACTOR_EXPIRED = Message(
     "factor_expired",

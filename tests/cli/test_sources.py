@@ -117,10 +117,11 @@ def test_only_the_reviewed_version_is_accepted(run, tmp_path):
         assert "- List pets." in shown and "+ 列出宠物。\\u{001B}[2K" in shown
         assert "toolcrib changes accept pets__list 2" in shown
         publish("Something else.")
-        assert run("changes", "accept", "pets__list", "2").exit_code == 1
+        assert "is withdrawn" in str(run("changes", "accept", "pets__list", "2").exception)
         assert run("call", "pets__list", "{}").exit_code == 1 and not api.seen
         publish("列出宠物。\x1b[2K")
         (held,) = json.loads(run("changes", "list", "--json").stdout)
-        assert (held["version"], held["accepted"]["version"], held["served"]) == ("3", "2", False)
+        assert (held["version"], held["accepted"]["version"], held["served"]) == ("2", "1", True)
+        assert run("changes", "accept", "pets__list", "2").exit_code == 0
         assert run("call", "pets__list", "{}").exit_code == 0
         assert "not held" in str(run("changes", "accept", "pets__list", "1").exception)

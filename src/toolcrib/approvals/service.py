@@ -12,6 +12,7 @@ from toolcrib.errors import ApprovalError, NotFoundError
 from toolcrib.messages import Reason
 from toolcrib.store.database import Session, row_limit
 from toolcrib.store.durable_call import DurableCall, State, StoredDecision
+from toolcrib.store.durable_calls import Decided
 from toolcrib.store.principals import KEY_PREFIX, current_principal
 from toolcrib.store.store import Store
 
@@ -55,8 +56,8 @@ class ApprovalService:
             return self._calls.count_pending(viewer.tenant)
         return len(self.pending(_MOST_READ, viewer, via))
 
-    def latest_decided(self, limit: int, viewer: Principal, via: Via) -> list[DurableCall]:
-        return [call for call in self._calls.latest_decided(limit) if may_see(call, viewer, via)]
+    def latest_decided(self, limit: int, viewer: Principal, via: Via) -> list[Decided]:
+        return [each for each in self._calls.latest_decided(limit) if may_see(each.call, viewer, via)]
 
     def get(self, id: str, viewer: Principal = ANONYMOUS, via: Via = Via.CODE) -> DurableCall:
         """One that the viewer may not see looks just like one that does not exist."""

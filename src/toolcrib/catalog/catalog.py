@@ -64,7 +64,7 @@ class Catalog(ForkAware):
         with self._lock:
             self.get(name)
             own = self._registered[name]
-            tool = next(reversed(own.values())) if version is None else self.get(name, version)
+            tool = self.latest(name) if version is None else self.get(name, version)
             bind(tool)
             if tool.version not in own:  # It was only in the store. It does not become the one served.
                 self._registered[name] = {tool.version: tool, **own}
@@ -138,6 +138,14 @@ class Catalog(ForkAware):
     def registered(self, name: str, version: str) -> ToolVersion | None:
         return self._registered.get(name, {}).get(version)
 
+    def latest(self, name: str) -> ToolVersion:
+        """The version that is served unless another is pinned."""
+        return next(reversed(self._registered[name].values()))
+
+    def is_withdrawn(self, tool: ToolVersion) -> bool:
+        """Whether it was held, and its upstream has since gone back or moved on."""
+        return tool.state.held and self.registered(tool.name, tool.version) is None
+
     def within(self, scene: str | None, group: str | None = None) -> list[ToolVersion]:
         """Every tool of a scene or group, whoever may call it and whether or not it is in service."""
         scope = self.scenes.scope(scene, group)
@@ -151,10 +159,12 @@ class Catalog(ForkAware):
         return lambda tool: tool.is_within(scope) and tool.permits(principal) and tool.outage() is None
 
     def change(self, name: str, kind: str, by: Principal | None, version: str = "") -> None:
-        """Enable, disable, roll back, unpin or accept a tool, for every process."""
+        """Enable, disable, roll back, unpin or accept a tool, or close its breaker, for every process."""
         tool = self.get(name, version or None)
         if kind == "rollback" and tool.spec.handler is None:
             raise ToolcribError(reasons.CANNOT_ROLL_BACK(name=name, version=version))
+        if kind == "accept" and self.is_withdrawn(tool):  # It could come back at any time, unannounced.
+            raise ToolcribError(reasons.VERSION_WITHDRAWN(name=name, version=version))
         self._versions.change(name, kind, by.id if by else "", version)
         self.refresh()
 

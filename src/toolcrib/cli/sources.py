@@ -85,7 +85,7 @@ def list_changes(as_json: JsonOption = False, config: ConfigOption = None, app: 
     from toolcrib.sources.changes import held_changes
 
     with opened(config, app) as at:
-        found = held_changes(at.runtime.catalog, elsewhere=True)
+        found = held_changes(at.runtime.catalog)
         for source in at.runtime.sources:
             if source.problem:
                 say(f"{source.name} could not be asked: {source.problem}", err=True)
@@ -121,7 +121,7 @@ def _show(held: Held) -> None:
     old, new = held.accepted, held.proposed
     say(f"{new.name}: version {old.version} ({old.risk} risk) -> {new.version} ({new.risk} risk)")
     if not held.is_served:
-        say("    Seen earlier or by another process: the upstream does not offer it to this one now.")
+        say("    The tool is pinned to another version.")
     say(held.diff)
     # Quoted, since the upstream chose the name and the line is meant for pasting into a shell.
     say(f"    To accept it: toolcrib changes accept {quote(new.name)} {new.version}\n")

@@ -46,19 +46,13 @@ class Held(NamedTuple):
         }
 
 
-def held_changes(catalog: Catalog, *, elsewhere: bool = False) -> list[Held]:
-    """Each tool that is out of service for review, with the last version that was accepted.
-
-    With `elsewhere`, also held versions that are newer than the one served here. That reads every history.
-    """
+def held_changes(catalog: Catalog) -> list[Held]:
+    """Each version that an upstream offers and that waits for review, with the last one that was accepted."""
     found = []
     for name, tool in sorted(catalog.serving.items()):
-        if tool.state.held or (elsewhere and _behaviour(tool)):
-            history = catalog.history(name)
-            proposed = tool if tool.state.held else history[-1]
-            if proposed.state.held:
-                accepted = [version for version in history if not version.state.held]
-                found.append(Held(accepted[-1], proposed, is_served=proposed is tool))
+        if (proposed := catalog.latest(name)).state.held:
+            accepted = [version for version in catalog.history(name) if not version.state.held]
+            found.append(Held(accepted[-1], proposed, is_served=proposed is tool))
     return found
 
 

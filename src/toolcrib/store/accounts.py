@@ -43,6 +43,15 @@ class Account:
     def principal(self) -> Principal:
         return Principal(ACCOUNT_PREFIX + self.name, self.roles)
 
+    @property
+    def revision(self) -> str:
+        """Changes with what an administrator sees of it. It tells nothing of the contact's address."""
+        return _hash(json.dumps([self.roles, self.enabled, bool(self.contact)]))[:16]
+
+    def check_revision(self, seen: str | None) -> None:
+        if seen not in (None, self.revision):
+            raise ToolcribError(reasons.ACCOUNT_CHANGED())
+
 
 class Accounts:
     def __init__(self, database: Database) -> None:
@@ -74,14 +83,16 @@ class Accounts:
         roles: Iterable[str] | None = None,
         contact: str | None = None,
         enabled: bool | None = None,
+        revision: str | None = None,
         by: str,
     ) -> Account:
-        """Change what is given. Disabling also ends the account's sessions and links."""
+        """Change what is given, if it is still at `revision`. Disabling also ends its sessions and links."""
         with self._database.transaction() as session:
             session.lock("accounts")
             everyone = {account.name: account for account in map(_account, session.query(_SELECT))}
             if (old := everyone.pop(folded(name), None)) is None:
                 raise NotFoundError(f"There is no account {name!r}.")
+            old.check_revision(revision)
             new = replace(
                 old,
                 roles=old.roles if roles is None else _roles(roles),
@@ -217,7 +228,8 @@ def _roles(roles: Iterable[str]) -> tuple[str, ...]:
 
 
 def _manages(account: Account) -> bool:
-    return account.enabled and "admin" in account.roles
+    """An invitation does not count: its link may be lost, and soon expires."""
+    return account.enabled and "admin" in account.roles and bool(account.password_hash)
 
 
 def _create(session: Session, account: Account, by: str) -> Account:

@@ -1,19 +1,50 @@
-"""What the console asks of the audit log: counts over a span of time."""
+"""What the console asks of the audit log: the calls that match a filter, and counts of them."""
 
 from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import accumulate
+from typing import NamedTuple
 
+from toolcrib.calls import Status
 from toolcrib.store.database import Database
-from toolcrib.store.records import first_id_at
+from toolcrib.store.records import COLUMNS, CallRow, Record, first_id_at
 
 FAILED = ("error", "timeout", "unknown")
 RAN = ("ok", *FAILED)
+OUTCOMES = {
+    "failed": FAILED,
+    "refused": ("invalid", "not_found", "denied", "rate_limited", "unavailable", "cancelled"),
+    "waiting": ("pending", "running"),
+    "ran": RAN,
+    "found": tuple(status.value for status in Status if status is not Status.NOT_FOUND),
+}
+"""The statuses that each word stands for, on every page."""
+
+_MOST_NAMES = 100
 
 _BOUNDS_MS = tuple(round(10 ** (step / 10), 5) for step in range(-20, 71))
 """Latency classes from 0.01 ms to nearly 3 hours, each about 26% wider than the last."""
+
+
+class NameMatch(NamedTuple):
+    text: str
+    is_part: bool = False
+    """Anywhere in the name, whatever the case of its ASCII letters."""
+
+    def matches(self, name: str) -> bool:
+        return _lower(self.text) in _lower(name) if self.is_part else self.text == name
+
+
+class CallFilter(NamedTuple):
+    tool: NameMatch | None = None
+    principal: NameMatch | None = None
+    statuses: tuple[str, ...] = ()
+    after: str = ""
+    """An id, or `first_id_at` a moment. So is `before`."""
+    before: str = ""
+    has_detail: bool = False
 
 
 @dataclass(slots=True)
@@ -34,11 +65,11 @@ class Counts:
 
     @property
     def waiting(self) -> int:
-        return self.statuses["pending"] + self.statuses["running"]
+        return sum(self.statuses[status] for status in OUTCOMES["waiting"])
 
     @property
     def refused(self) -> int:
-        return self.calls - self.statuses["ok"] - self.failed - self.waiting
+        return sum(self.statuses[status] for status in OUTCOMES["refused"])
 
     def latency_ms(self, quantile: float) -> float | None:
         """Estimated from its place within a latency class, so right to about a quarter."""
@@ -55,6 +86,24 @@ class Counts:
         self.latencies.update(other.latencies)
         self.calls_by_tool.update(other.calls_by_tool)
         self.failures_by_tool.update(other.failures_by_tool)
+
+
+def find_calls(database: Database, wanted: CallFilter, limit: int) -> list[Record]:
+    """Newest first, without their uncut results, which may be megabytes each."""
+    where, values = _where(database, wanted)
+    columns = COLUMNS.replace("whole", "''")
+    sql = f"SELECT {columns} FROM toolcrib_calls WHERE {where} ORDER BY id DESC LIMIT ?"
+    return [CallRow(*row).record() for row in database.query(sql, *values, limit)]
+
+
+def count_statuses(database: Database, wanted: CallFilter, most: int | None) -> Counter[str] | None:
+    """None if more than `most` calls match."""
+    where, values = _where(database, wanted)
+    limit = "" if most is None else f"LIMIT {most + 1}"
+    matching = f"SELECT status FROM toolcrib_calls WHERE {where} {limit}"
+    rows = database.query(f"SELECT status, count(*) FROM ({matching}) AS matching GROUP BY 1", *values)
+    totals = Counter({status: calls for status, calls in rows})  # noqa: C416 - a row is not typed as a pair
+    return None if most is not None and totals.total() > most else totals
 
 
 def count_calls(database: Database, start: float, end: float) -> Counts:
@@ -80,6 +129,55 @@ def count_calls(database: Database, start: float, end: float) -> Counts:
             if failures:
                 counts.failures_by_tool[tool] = failures
     return counts
+
+
+def _where(database: Database, wanted: CallFilter) -> tuple[str, list[str]]:
+    tests, values = ["TRUE"], list[str]()
+
+    def add(test: str, *given: str) -> None:
+        tests.append(test)
+        values.extend(given)
+
+    def among(column: str, given: tuple[str, ...]) -> None:
+        add(f"{column} IN ({', '.join('?' * len(given))})" if given else "FALSE", *given)
+
+    for column, match in (("tool", wanted.tool), ("principal", wanted.principal)):
+        if match and not match.is_part:
+            among(column, (match.text,))
+        elif match:
+            escaped = _lower(match.text).replace("!", "!!").replace("%", "!%").replace("_", "!_")
+            # A few names are found by their index. Many have many calls, so a scan soon fills a page.
+            if len(names := _names_like(database, column, f"%{escaped}%")) <= _MOST_NAMES:
+                among(column, names)
+            else:
+                add(f"lower({column}) LIKE ? ESCAPE '!'", f"%{escaped}%")
+    if wanted.statuses:
+        among("status", wanted.statuses)
+        if "ok" not in wanted.statuses:
+            add("status <> 'ok'")  # The partial index is used only if its condition is spelt out.
+    if wanted.after:
+        add("id > ?", wanted.after)
+    if wanted.before:
+        add("id < ?", wanted.before)
+    if wanted.has_detail:
+        add("detail <> ''")
+    return " AND ".join(tests), values
+
+
+def _names_like(database: Database, column: str, pattern: str) -> tuple[str, ...]:
+    """Steps from each name to the next, which needs an index that starts with the column."""
+    rows = database.query(
+        f"WITH RECURSIVE names (name) AS (SELECT min({column}) FROM toolcrib_calls UNION ALL"
+        f" SELECT (SELECT min({column}) FROM toolcrib_calls WHERE {column} > name) FROM names"
+        " WHERE name IS NOT NULL) SELECT name FROM names WHERE lower(name) LIKE ? ESCAPE '!' LIMIT ?",
+        *(pattern, _MOST_NAMES + 1),
+    )
+    return tuple(name for (name,) in rows)
+
+
+def _lower(text: str) -> str:
+    """As both databases do it: ASCII letters only."""
+    return text.encode(errors="replace").lower().decode()
 
 
 def _class_sql(low: int, high: int) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import fields
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from toolcrib.calls import Principal
@@ -24,6 +25,7 @@ _JOINED = "toolcrib_tickets t JOIN toolcrib_calls c ON c.id = t.id"
 _SELECT = f"SELECT c.{', c.'.join(CallRow._fields)}, t.{', t.'.join(_OWN)} FROM {_JOINED}"
 _OPEN = "t.state <> 'done'"  # The partial index is used only if its condition is spelt out.
 _PENDING = f"{_OPEN} AND t.state = 'pending' AND t.deadline >= ? AND ? IN ('', c.tenant)"
+_DECIDING = "kind IN ('approved', 'rejected', 'expired', 'cancelled')"
 
 
 class Key(NamedTuple):
@@ -39,6 +41,11 @@ class Ready(NamedTuple):
     tool: str
     version: str
     background: bool
+
+
+class Decided(NamedTuple):
+    at: datetime
+    call: DurableCall
 
 
 class KeyReusedError(Exception):
@@ -154,14 +161,17 @@ class DurableCalls(ForkAware):
         sql = f"SELECT count(*) FROM {_JOINED} WHERE {_PENDING}"
         return int(self._database.query(sql, time.time(), tenant or "")[0][0])
 
-    def latest_decided(self, limit: int) -> list[DurableCall]:
-        """The newest calls that needed approval and no longer wait for it."""
+    def latest_decided(self, limit: int) -> list[Decided]:
+        """The calls that needed approval and no longer wait for it, the last to be decided first."""
+        index = self._database.indexed_by("toolcrib_events_deciding")
+        later = f"FROM toolcrib_events WHERE call_id = e.call_id AND number > e.number AND {_DECIDING}"
         rows = self._database.query(
-            f"SELECT id FROM toolcrib_tickets {self._database.indexed_by('toolcrib_tickets_asked')}"
-            " WHERE requirement <> '' AND state <> 'pending' ORDER BY id DESC LIMIT ?",
+            f"SELECT at, call_id FROM toolcrib_events e {index} JOIN toolcrib_tickets t ON t.id = e.call_id"
+            f" WHERE e.{_DECIDING} AND t.requirement <> '' AND t.state <> 'pending'"
+            f" AND NOT EXISTS (SELECT 1 {later}) ORDER BY e.number DESC LIMIT ?",
             limit,
         )
-        return [call for (id,) in rows if (call := self.get(id))]
+        return [Decided(datetime.fromtimestamp(at, UTC), call) for at, id in rows if (call := self.get(id))]
 
     def ready(self) -> list[Ready]:
         """Those that are cleared to run, oldest first."""

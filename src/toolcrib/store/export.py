@@ -1,7 +1,7 @@
 """The audit log as JSON Lines or CSV."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import fields
 
 from toolcrib.errors import ToolcribError
@@ -10,19 +10,26 @@ from toolcrib.store.records import Record, record_data
 
 
 def export_lines(log: AuditLog, format: str, filters: Filters) -> Iterator[str]:
+    def records() -> Iterator[Record]:
+        before = None
+        while page := log.query(filters, before, 1000):
+            yield from page
+            before = page[-1].id
+
+    return record_lines(records(), format)
+
+
+def record_lines(records: Iterable[Record], format: str) -> Iterator[str]:
     if format not in ("jsonl", "csv"):
         raise ToolcribError(f"The audit log exports as 'jsonl' or 'csv', not {format!r}.")
     if format == "csv":
         # Without the byte order mark, Excel reads Chinese as rubbish.
         yield "\ufeff" + ",".join(field.name for field in fields(Record)) + "\r\n"
-    before = None
-    while page := log.query(filters, before, 1000):
-        for data in map(record_data, page):
-            if format == "csv":
-                yield ",".join(map(_cell, data.values())) + "\r\n"
-            else:
-                yield json.dumps(data, ensure_ascii=False) + "\n"
-        before = page[-1].id
+    for data in map(record_data, records):
+        if format == "csv":
+            yield ",".join(map(_cell, data.values())) + "\r\n"
+        else:
+            yield json.dumps(data, ensure_ascii=False) + "\n"
 
 
 def _cell(value: object) -> str:

@@ -44,7 +44,7 @@ class Versions:
         return [_tool(name, row) for row in self._database.query(_HISTORY, name)]
 
     def change(self, name: str, kind: str, actor: str, version: str = "") -> None:
-        """Record an operator's `enable`, `disable`, `rollback`, `unpin` or `accept`."""
+        """Record an operator's `enable`, `disable`, `rollback`, `unpin`, `accept` or `close breaker`."""
         with self._database.transaction() as session:
             session.lock("versions")  # So that revisions commit in order.
             session.execute("INSERT INTO toolcrib_tools VALUES (?, 1, '', 0) ON CONFLICT DO NOTHING", name)
@@ -56,7 +56,7 @@ class Versions:
                 session.execute(
                     "UPDATE toolcrib_tools SET enabled = ? WHERE name = ?", int(kind == "enable"), name
                 )
-            else:
+            elif kind in ("rollback", "unpin"):
                 session.execute("UPDATE toolcrib_tools SET pinned = ? WHERE name = ?", version, name)
             session.execute(
                 "UPDATE toolcrib_tools SET revision = (SELECT max(revision) + 1 FROM toolcrib_tools)"

@@ -110,7 +110,7 @@ def test_an_authenticators_code_approves_one_call_even_in_a_race(desk, shop):
 
     outcomes = race([lambda d=d, id=id: d.factors.approve(ann, id, "authenticator", code) for d, id in pairs])
 
-    assert sorted(outcomes) == ["approved", "factor_wrong", "factor_wrong", "factor_wrong"]
+    assert sorted(outcomes) == ["approved", "factor_used", "factor_used", "factor_used"]
 
 
 def test_a_code_by_email_serves_one_person_and_one_approval(desk, mailbox):

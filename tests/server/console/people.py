@@ -24,6 +24,10 @@ def enrol(registry, name, *roles, contact=""):
     return name
 
 
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
 class Visitor:
     def __init__(self, http):
         self.http = http

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from tests.server.console.people import MARKUP, enrol
+from tests.server.console.people import MARKUP, enrol, press
 from tests.server.mcp.clients import MODERN, call_id, connected, text
 from tests.server.serving import hosted
 from tests.support import COMMAND, eventually
@@ -24,10 +24,6 @@ def over_mcp(server, key, tool, arguments):
 
     with ThreadPoolExecutor() as pool:
         return pool.submit(asyncio.run, call()).result()
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def test_a_request_from_mcp_arrives_without_reloading_and_runs_once(registry, shop, server, browse):
@@ -45,7 +41,7 @@ def test_a_request_from_mcp_arrives_without_reloading_and_runs_once(registry, sh
     assert shop.effects == []
 
     page.get_by_role("button", name="Approve").dblclick()
-    expect(page.locator("#outcome")).to_contain_text("done with A1")
+    expect(page.locator(".outcome")).to_contain_text("done with A1")
     assert "done with A1" in text(over_mcp(server, key, "get_call_result", {"id": call_id(asked)}))
     assert shop.effects == ["A1"]
 
@@ -58,7 +54,7 @@ def test_a_reason_survives_new_arrivals_and_reaches_the_model(registry, shop, se
     expect(page.locator(".request")).to_have_count(2)
     page.keyboard.press("Enter")
 
-    expect(page.locator("#outcome")).to_contain_text("审批人驳回了这次调用。理由：超过七天")
+    expect(page.locator(".outcome")).to_contain_text("审批人驳回了这次调用。理由：超过七天")
     assert registry.result(id).status == "denied"
     assert "超过七天" in registry.result(id).text
     assert shop.effects == []
@@ -105,7 +101,7 @@ def test_a_call_that_needs_two_people_waits_for_the_second(registry, shop, serve
     expect(bob.locator(".request")).to_contain_text("1 of 2 approvals")
     assert shop.effects == []
     press(bob, "Approve")
-    expect(ann.locator("#outcome")).to_contain_text("done with A1")
+    expect(ann.locator(".outcome")).to_contain_text("done with A1")
     assert shop.effects == ["A1"]
 
 
@@ -129,6 +125,7 @@ def test_rolling_back_by_keyboard_and_trying_a_call_under_a_prefix(registry, bro
         page.get_by_role("link", name="Versions").click()
         expect(page.locator("#comparison")).to_contain_text(re.compile(r"Breaks callers\s+parameters.title"))
         press(page, "Roll back to version 1")
+        press(page, "Confirm")
         expect(page.locator(".heading")).to_contain_text("Pinned to version 1")
 
         page.get_by_role("link", name="Try a call").click()
@@ -224,7 +221,7 @@ def test_the_demo_opens_on_a_refund(browse, tmp_path):
             page = browse(link)
             expect(page.locator(".request")).to_contain_text("apply_refund")
             press(page, "Approve")
-            expect(page.locator("#outcome")).to_contain_text("refunded")
+            expect(page.locator(".outcome")).to_contain_text("Succeeded")
             expect(browse(link).get_by_role("alert")).to_contain_text("has been used")
         finally:
             demo.terminate()

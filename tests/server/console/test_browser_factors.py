@@ -42,8 +42,11 @@ def test_an_authenticators_code_approves_one_call(registry, shop, server, browse
     prove(page, "Authenticator app", code)
     expect(page.locator("#outcome")).to_contain_text("done with A1")
     page.goto(url.replace(first, second))
-    prove(page, "Authenticator app", code)
-    expect(page.get_by_role("alert")).to_contain_text("used already")
+    page.get_by_label("Reason to reject").fill("half a rea")
+    for proof, refusal in ((code, "Wait for the app to show the next one"), ("wrong", "not accepted")):
+        prove(page, "Authenticator app", proof)
+        expect(page.get_by_role("alert")).to_contain_text(refusal)
+        expect(page.get_by_label("Reason to reject")).to_have_value("half a rea")
     assert (proofs_of(registry, first), shop.effects) == (["authenticator"], ["A1"])
 
 

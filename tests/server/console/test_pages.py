@@ -21,7 +21,7 @@ from toolcrib.errors import ConnectionLostError
 from toolcrib.review.findings import RULES
 from toolcrib.server.console.labels import LABELS
 from toolcrib.server.console.language import Translator, catalog
-from toolcrib.store.counts import count_calls
+from toolcrib.store.counts import OUTCOMES, count_calls
 from toolcrib.store.records import CallRow, first_id_at
 
 
@@ -88,7 +88,8 @@ def test_tools_are_found_by_words_group_scene_and_state(registry, shop, ann):
     ann.post("/tools/pay", action="disable")
     for query, found in (
         ("q=物流", ["track"]),
-        ("q=WRITE+order", ["write_off"]),
+        ("q=WRITE", ["write_off"]),
+        ("q=efun", ["refund"]),
         ("scene=delivery", ["track"]),
         ("group=orders&q=物流", []),
         ("state=disabled", ["pay"]),
@@ -111,7 +112,7 @@ def test_a_tool_shows_its_findings_and_health(registry, ann):
     for shown in ("A parameter has no type", "that of 'order_get'", "failed 5 times in a row"):
         assert shown in page
     assert "Breaker open get_order" in ann.read("/overview")
-    ann.post("/tools/get_order", action="enable")
+    ann.post("/tools/get_order", action="close")
     assert "All is well" in ann.read("/overview")
 
 
@@ -128,7 +129,7 @@ def test_accepting_takes_the_version_that_was_shown(registry, ann):
     page = ann.read("/tools/crm?tab=versions")
     assert "From version 1 to version 3" in page
     assert "hidden instructions" in page
-    ann.post("/tools/crm", action="accept", version="2")
+    assert "is withdrawn" in ann.post("/tools/crm", action="accept", version="2").text
     assert registry.execute("crm").status == "unavailable"
     ann.post("/tools/crm", action="accept", version="3")
     assert registry.execute("crm").status == "ok"
@@ -160,7 +161,8 @@ def test_the_form_made_from_a_schema_sends_typed_arguments(registry, ann):
     assert ("007" in page, "hunter2" in page, "[redacted]" in page) == (True, False, False)
     assert registry.audit.query()[0].principal == "user:ann"
     refused = ann.post("/tools/ship", action="try", **typed | {fields[1]: "many"})
-    assert "Invalid arguments" in ann.read(refused.headers["location"])
+    assert "Invalid arguments" in text_of(refused)
+    assert "hunter2" not in refused.text
 
 
 def test_trying_a_call_skips_no_guard(registry, shop, ann):
@@ -212,6 +214,39 @@ class TestOnBothStores:
         eventually(lambda: "Calls 9 Failed 2 22.2% Refused 2 22.2%" in ann.read("/overview"))
         assert "Most called check 8 refund 1 Most failures check 2" in ann.read("/overview")
         assert "Recently decided refund agent" in ann.read("/approvals")
+
+    def test_part_of_a_name_matches_and_quotes_ask_for_all_of_it(self, registry, ann):
+        callers = ["user:ann", "user:Anna", "50%_off!", "用户:李明", "É", *(f"key:{n}" for n in range(120))]
+        for caller in callers:
+            registry.execute("nothing", principal=Principal(caller))
+        expected = {
+            "ANN": 2,
+            '"user:ann"': 1,
+            '"ann"': 0,
+            "%": 1,
+            "_": 1,
+            "!": 1,
+            "李": 1,
+            "É": 1,
+            "KEY": 120,
+        }
+        for text, calls in expected.items():
+            assert f"Calls {calls} " in text_of(ann.get("/activity", params={"principal": text})), text
+            assert ann.get("/activity/export.jsonl", params={"principal": text}).text.count("\n") == calls
+
+    def test_the_call_decided_last_comes_first(self, registry, shop, ann):
+        oldest, *others = [shop.ask("wipe"), *(shop.ask(order=str(n)) for n in range(11))]
+        registry.approvals.approve(oldest, by=Principal("bob", ["approver"]))
+        for id in (*others, oldest):
+            registry.approvals.reject(id, by=Principal("cy", ["approver"]))
+        assert items(ann.get("/approvals")) == ["wipe"] + ["refund"] * 9
+
+    def test_a_long_log_is_counted_on_request(self, registry, ann):
+        start = first_id_at(datetime.now(UTC))
+        rows = [CallRow(f"{start}{n:012x}", "t", "1", "low", "a", "ok", 1, *[""] * 6) for n in range(10_001)]
+        registry._runtime.store.database.upsert("toolcrib_calls", CallRow._fields, rows)
+        assert "More than 10,000 calls" in ann.read("/activity")
+        assert "Calls 10,001" in ann.read("/activity?count=all")
 
     def test_latencies_are_within_a_quarter(self, registry):
         database, start = registry._runtime.store.database, 1_700_000_000
@@ -353,4 +388,7 @@ def test_everything_has_its_chinese():
     assert set(catalog()) == set(phrases())
     assert all(blanks(english) == blanks(chinese) for english, chinese in catalog().items())
     assert set(LABELS["status"]) == set(LABELS["meaning"]) == set(Status)
+    kinds = [status for kind in ("failed", "refused", "waiting") for status in OUTCOMES[kind]]
+    assert sorted(["ok", *kinds]) == sorted(Status)
+    assert set(LABELS["outcome"]) == set(OUTCOMES)
     assert set(LABELS["rule"]) == set(RULES)

@@ -20,6 +20,10 @@ def link_in(text):
     return re.search(r"/welcome/[\w-]+", text)[0]
 
 
+def link_made(visitor, path, **fields):
+    return link_in(visitor.get(visitor.post(path, password=PASSWORD, **fields).headers["location"]).text)
+
+
 def add_authenticator(visitor):
     page = visitor.post("/account/authenticator/begin", password=PASSWORD).text
     app = pyotp.TOTP(re.search(r'name="secret" value="(\w+)"', page)[1])
@@ -30,7 +34,7 @@ def test_an_invited_person_chooses_a_password_and_has_their_roles(registry, visi
     ann, li = visitor("ann", "admin"), visitor()
     fields = {"name": "李明", "role-approver": "on", "roles": "support，sales"}
     assert ann.post("/people", **fields).status_code == 403
-    link = link_in(ann.post("/people", password=PASSWORD, **fields).text)
+    link = link_made(ann, "/people", **fields)
     assert li.sign_in("李明", "").status_code == 401
     li.post(link, **NEW)
     assert "Approver sales support" in li.read("/account")
@@ -131,7 +135,7 @@ def test_a_contact_is_checked_and_never_shown(registry, visitor):
 def test_a_password_link_keeps_the_factors_until_they_are_reset(visitor):
     ann, bob = visitor("ann", "admin"), visitor("bob", "approver")
     add_authenticator(bob)
-    bob.post(link_in(ann.post("/people/bob", action="link", password=PASSWORD).text), **NEW)
+    bob.post(link_made(ann, "/people/bob", action="link"), **NEW)
     assert "Authenticator app" in ann.read("/people/bob")
     ann.post("/people/bob", action="reset", password=PASSWORD)
     assert "Authenticator app" not in ann.read("/people/bob")
@@ -155,7 +159,7 @@ def test_the_first_start_prints_a_link_and_the_command_line_is_the_way_back(tmp_
         ann.post(link_in(accounts("reset", "ann", "--factors")["link"]), **NEW)
         assert "Second factors None" in ann.read("/people/ann")
         # The new password is not held to the old one's wrong guesses.
-        assert ann.post("/people/ann", action="link", password=NEW["new_password"]).status_code == 200
+        assert ann.post("/people/ann", action="link", password=NEW["new_password"]).status_code == 303
         assert accounts("create", "bob", "--role", "approver")["state"] == "invited"
 
 

@@ -170,8 +170,10 @@ class SecondFactors:
             _demand(count == 0 or self._factors.advance(factor, count))  # Synced passkeys keep no count.
         else:
             apps = self._of_kind(account, kind) if kind == "authenticator" else []
-            steps = ((app, codes.time_step(app.material, proof)) for app in apps)
-            _demand(any(step and self._factors.advance(app, step) for app, step in steps))
+            steps = [(app, step) for app in apps if (step := codes.time_step(app.material, proof))]
+            _demand(bool(steps))
+            if not any(self._factors.advance(app, step) for app, step in steps):
+                raise FactorError(reasons.FACTOR_USED())
         self._accounts.return_try(counted)
 
     @contextmanager

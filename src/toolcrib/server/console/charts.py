@@ -6,12 +6,11 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from toolcrib.server.console.statistics import Bar
-from toolcrib.store.counts import Counts
 
 
 class Column(NamedTuple):
     at: datetime
-    counts: Counts
+    bar: Bar
     x: float
     width: float
     parts: list[tuple[str, float, float]]
@@ -71,7 +70,7 @@ def _stacked(bars: Sequence[Bar], stacks: list[dict[str, int]]) -> Chart:
 
 def _column(bars: Sequence[Bar], index: int, parts: list[tuple[str, float, float]]) -> Column:
     bar, width = bars[index], 100 / len(bars)
-    return Column(datetime.fromtimestamp(bar.start, UTC), bar.counts, index * width, width, parts)
+    return Column(datetime.fromtimestamp(bar.start, UTC), bar, index * width, width, parts)
 
 
 def _round_up(value: float) -> float:

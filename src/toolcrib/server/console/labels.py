@@ -3,7 +3,7 @@
 LABELS = {
     "status": {
         "ok": "Succeeded",
-        "error": "Failed",
+        "error": "Error",
         "invalid": "Invalid arguments",
         "not_found": "No such tool",
         "denied": "Denied",
@@ -14,6 +14,13 @@ LABELS = {
         "timeout": "Timed out",
         "cancelled": "Cancelled",
         "unknown": "Outcome unknown",
+    },
+    "outcome": {
+        "failed": "Failed",
+        "refused": "Refused",
+        "waiting": "Waiting or running",
+        "ran": "Ran",
+        "found": "To a known tool",
     },
     "meaning": {
         "ok": "The call ran and succeeded.",
@@ -42,6 +49,7 @@ LABELS = {
         "disabled": "Disabled",
         "held": "Held for review",
         "unhealthy": "Unhealthy",
+        "source_down": "Source out of service",
         "breaker": "Breaker open",
         "unbound": "No handler",
     },
@@ -65,6 +73,7 @@ LABELS = {
         "disable": "Disabled",
         "rollback": "Rolled back",
         "unpin": "Unpinned",
+        "close breaker": "Breaker closed",
         "accept": "Change accepted",
         "held": "Held for review",
         "account created": "Account created",
@@ -81,7 +90,13 @@ LABELS = {
     },
     "factor": {"passkey": "Passkey", "authenticator": "Authenticator app", "code": "One-time code"},
     "role": {"admin": "Administrator", "approver": "Approver"},
-    "span": {"hour": "Last hour", "day": "Last 24 hours", "week": "Last 7 days", "month": "Last 30 days"},
+    "span": {
+        "today": "Today",
+        "hour": "Last hour",
+        "day": "Last 24 hours",
+        "week": "Last 7 days",
+        "month": "Last 30 days",
+    },
     "effect": {"breaks": "Breaks callers", "risk": "Raises risk", "compatible": "Compatible"},
     "severity": {"error": "Error", "warning": "Warning", "info": "Advice"},
     "rule": {

@@ -7,8 +7,10 @@ from functools import cache
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from toolcrib import reasons
 from toolcrib.messages import Reason, render
 from toolcrib.server.console.labels import LABELS
+from toolcrib.store.records import Record
 
 LANGUAGES = ("en", "zh")
 
@@ -34,6 +36,13 @@ class Translator:
     def reason(self, reason: Reason | None) -> str:
         """Empty where there is none, or its text is somebody else's."""
         return render(reason, self.language) if reason else ""
+
+    def cause(self, record: Record) -> str:
+        """Why a call did not succeed, for operators: of a crash, the model is told only that it happened."""
+        if reasons.TOOL_FAILED.matches(record.reason) and record.detail:
+            frames_and_error = record.detail.rpartition("\n  ")[2]
+            return frames_and_error.partition("\n")[2].strip() or record.detail
+        return self.reason(record.reason) or record.text
 
     def day(self, moment: datetime) -> str:
         at = moment.astimezone(self.zone)

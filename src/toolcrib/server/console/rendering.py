@@ -33,6 +33,7 @@ def environment() -> Environment:
         "reveal_breaks": reveal_breaks,
         "json": as_json,
         "number": "{:,}".format,
+        "quoted": '"{}"'.format,
     }
     templates.tests["small"] = is_small
     return templates

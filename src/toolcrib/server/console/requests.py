@@ -20,6 +20,7 @@ from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.calls import Principal
 from toolcrib.errors import NotFoundError, StoreError, ToolcribError, log
 from toolcrib.server.console.language import LANGUAGES, Translator, catalog, preferred_language
+from toolcrib.server.console.scope import Scope
 from toolcrib.server.console.state import ConsoleState
 from toolcrib.server.replies import route_path
 from toolcrib.store.accounts import Account
@@ -76,6 +77,10 @@ class PageRequest:
     def principal(self) -> Principal:
         return self.account.principal
 
+    @cached_property
+    def scope(self) -> Scope:
+        return Scope(self.console, self.principal)
+
     @property
     def client_address(self) -> str:
         return self.http.client.host if self.http.client else ""
@@ -104,7 +109,12 @@ class PageRequest:
     @cached_property
     def pending_count(self) -> int:
         """How many requests are in this person's inbox."""
-        return self.console.runtime.calls.approvals.count_pending(self.principal, Via.CONSOLE)
+        return self.scope.count_pending()
+
+    @cached_property
+    def unknown_count(self) -> int:
+        """How many calls wait for this person to settle them."""
+        return self.scope.count_unknown() if self.is_admin else 0
 
     # URLs
 

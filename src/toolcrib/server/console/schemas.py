@@ -1,35 +1,45 @@
-"""A tool's schema as a table of parameters, and as a form that makes arguments."""
+"""A tool's schema as a table of parameters."""
 
-import json
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from toolcrib.arguments.rules import ANY_TYPE, Rules
+from toolcrib.arguments.rules import ANY_TYPE, Node, Rules
 from toolcrib.arguments.secrets import find_secrets
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.review.fields import Field, fields_of
 from toolcrib.server.console.rendering import as_json
 
 _LIMITS = (
-    *("default", "const", "enum", "format", "pattern", "minimum", "exclusiveMinimum", "maximum"),
+    *("default", "format", "pattern", "minimum", "exclusiveMinimum", "maximum"),
     *("exclusiveMaximum", "multipleOf", "minLength", "maxLength", "minItems", "maxItems"),
 )
 
 
+class Choice(NamedTuple):
+    value: Any
+    title: str
+
+
 class Parameter(NamedTuple):
     path: str
-    type: str
+    types: frozenset[str]
+    takes_text: bool
     required: bool
     description: str
-    limits: dict[str, Any]
+    limits: dict[str, list[Any]]
+    """By keyword, what each branch of a union says."""
     control: str
-    """How a form asks for it: text, secret, number, choice or json. Empty for one inside another."""
-    choices: list[Any]
+    """How a form asks for it: text, secret, line, choice or json. Empty for one inside another."""
+    choices: list[Choice]
+    """For a list, those of its items."""
 
     @property
     def key(self) -> str:
         """Its field's name. Browsers alter line breaks in names, so it is spelt in hex."""
         return "argument-" + self.path.encode(errors="replace").hex()
+
+    @property
+    def type(self) -> str:
+        return "any" if self.types == ANY_TYPE else " | ".join(sorted(_named(self.types))) or "null"
 
 
 def parameters_of(tool: ToolVersion) -> list[Parameter]:
@@ -39,60 +49,57 @@ def parameters_of(tool: ToolVersion) -> list[Parameter]:
     fields = fields_of(Rules(schema).root)
     order = {field.path: number for number, field in enumerate(fields)}
     fields.sort(key=lambda field: [order.get(each.path, -1) for each in reversed(field.lineage)])
-    found: dict[str, Parameter] = {}
+    by_path: dict[str, list[Field]] = {}
     for field in fields:
-        is_secret = secrets is not None and secrets.mask({field.name: "?"}) != {field.name: "?"}
-        found.setdefault(field.path, _parameter(field, is_secret))
-    return list(found.values())
+        by_path.setdefault(field.path, []).append(field)
+
+    def is_secret(name: str) -> bool:
+        return secrets is not None and secrets.mask({name: "?"}) != {name: "?"}
+
+    return [_parameter(same, is_secret(same[0].name)) for same in by_path.values()]
 
 
-def arguments_from(form: Mapping[str, str], parameters: list[Parameter]) -> dict[str, Any]:
-    """What the fields say. An empty one is left out, and judging the rest is the pipeline's business."""
-    arguments: dict[str, Any] = {}
-    for parameter in parameters:
-        if parameter.control and (text := form.get(parameter.key, "").replace("\r\n", "\n")):
-            arguments[parameter.path] = text if parameter.control in ("text", "secret") else _value(text)
-    return arguments
-
-
-def form_from(arguments: object, parameters: list[Parameter]) -> dict[str, str]:
-    """The fields that would make these arguments, but for secrets."""
-    given = arguments if isinstance(arguments, Mapping) else {}
-    return {
-        each.key: str(given[each.path]) if each.control == "text" else as_json(given[each.path])
-        for each in parameters
-        if each.control not in ("", "secret") and given.get(each.path) is not None
+def _parameter(fields: list[Field], is_secret: bool) -> Parameter:
+    """From every branch of a union that has this parameter."""
+    first = fields[0]
+    types = frozenset().union(*(field.node.types for field in fields))
+    own = [node.schema for field in fields for node in field.node.possibilities]
+    choices = {
+        as_json(value): Choice(value, node.schema.get("title", "") if len(node.own_choices) == 1 else "")
+        for field in fields
+        for node in field.nodes
+        for value in node.own_choices
+        if value is not None
     }
-
-
-def _parameter(field: Field, is_secret: bool) -> Parameter:
-    own = [node.schema for node in field.node.possibilities]
-    types = field.node.types - {"null"}
-    types -= {"integer"} if "number" in types else set()
-    choices = [choice for schema in own for choice in schema.get("enum", ()) if choice is not None]
-    choices = [True, False] if types == {"boolean"} else [] if field.node.takes_text else choices
-    if len(field.lineage) > 2:
+    if len(first.lineage) > 2:
         control = ""
-    elif choices:
+    elif _named(types) == {"boolean"} or (choices and all(_is_listed(field.node) for field in fields)):
         control = "choice"
-    elif types == {"string"}:
+    elif _named(types) == {"string"}:
         control = "secret" if is_secret else "text"
     else:
-        control = "number" if types <= {"number", "integer"} else "json"
-    outer = field.parent.nodes if field.parent else []
+        control = "json" if types & {"array", "object"} else "line"
+    outer = first.parent.nodes if first.parent else []
+    limits = {key: {as_json(s[key]): s[key] for s in own if s.get(key) is not None} for key in _LIMITS}
     return Parameter(
-        path=field.path.removeprefix("parameters."),
-        type="any" if field.node.types == ANY_TYPE else " | ".join(sorted(types)) or "null",
-        required=any(field.name in node.schema.get("required", ()) for node in outer),
-        description=field.description,
-        limits={key: schema[key] for key in _LIMITS for schema in own if schema.get(key) is not None},
+        path=first.path.removeprefix("parameters."),
+        types=types,
+        takes_text=any(field.node.takes_text for field in fields),
+        required=any(first.name in node.schema.get("required", ()) for node in outer),
+        description=first.description,
+        limits={key: list(values.values()) for key, values in limits.items() if values},
         control=control,
-        choices=choices,
+        choices=list(choices.values()),
     )
 
 
-def _value(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text
+def _named(types: frozenset[str]) -> frozenset[str]:
+    return types - ({"null", "integer"} if "number" in types else {"null"})
+
+
+def _is_listed(node: Node, above: tuple[Node, ...] = ()) -> bool:
+    """Whether its choices, and null, are all that it takes."""
+    if node in above or node.types <= {"null"} or any(part.own_choices for part in node.parts):
+        return True
+    unions = (union for part in node.parts for union in part.unions)
+    return any(all(_is_listed(branch, (*above, node)) for branch in union) for union in unions)

@@ -41,6 +41,8 @@ _PAUSE_FACTOR = 5
 
 class Bar(NamedTuple):
     start: int
+    end: float
+    """For the bar that is still filling, when it was counted."""
     counts: Counts
     counted_at: float
     due_at: float
@@ -97,13 +99,13 @@ class Statistics:
         finally:
             cache.paused_until = time.monotonic() + _PAUSE_FACTOR * (time.monotonic() - began)
 
-    def _count(self, start: int, end: int) -> Bar:
+    def _count(self, start: int, end: float) -> Bar:
         began = time.time()
-        counts = count_calls(self._database, start, end)
+        counts = count_calls(self._database, start, end := min(end, began))
         pause = max(0, began - end) / 10
         if counts.waiting or counts.statuses["unknown"]:
             pause = min(pause, _RECOUNT_OPEN_CALLS_SECONDS)
-        return Bar(start, counts, began, began + pause)
+        return Bar(start, end, counts, began, began + pause)
 
 
 def _summarise(bars: list[Bar]) -> Summary:

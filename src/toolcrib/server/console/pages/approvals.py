@@ -1,5 +1,6 @@
 """The inbox, one approval's page, and deciding."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -11,14 +12,18 @@ from toolcrib import reasons
 from toolcrib.approvals.access import Via, objection
 from toolcrib.approvals.approval import Approval, approval_of
 from toolcrib.approvals.service import DecisionError
+from toolcrib.calls import RiskLevel, Status
 from toolcrib.errors import NotFoundError
 from toolcrib.messages import Reason
+from toolcrib.server.console.filters import name_match
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
 from toolcrib.server.console.second_factor import handle_factor_form
+from toolcrib.store.counts import CallFilter
 from toolcrib.store.durable_call import DurableCall
 from toolcrib.store.records import Record, load_repairs
 
 _PAGE = 25
+_FILTERS = ("tool", "principal", "risk")
 _INBOX_CHARS = 3000
 """A longer request is approved only on its own page, where all of it is shown."""
 
@@ -36,63 +41,92 @@ class ApprovalView(NamedTuple):
 
 
 def inbox(request: PageRequest) -> Response:
-    number = request.page_number
-    approvals = request.console.runtime.calls.approvals
-    calls = approvals.pending(number * _PAGE, request.principal, Via.CONSOLE)[(number - 1) * _PAGE :]
-    decided = approvals.latest_decided(10, request.principal, Via.CONSOLE)
-    unknown = request.registry.audit.query(status="unknown", limit=_PAGE) if request.is_admin else []
+    filters = {name: request.query.get(name, "").strip() for name in _FILTERS}
+    if any(filters.values()):
+        calls = [call for call in request.scope.pending(request.pending_count) if _matches(call, filters)]
+        total = len(calls)
+    else:
+        calls, total = request.scope.pending(request.page_number * _PAGE), request.pending_count
+    number = min(request.page_number, math.ceil(total / _PAGE) or 1)  # Pages empty as people decide.
+    shown = {call.id: call for call in calls[(number - 1) * _PAGE : number * _PAGE]}
+    # One that was just decided here stays in its place, with its outcome, so that the others do not move.
+    for id in request.query.getlist("keep")[-_PAGE:]:
+        with suppress(NotFoundError):
+            shown[id] = request.scope.approval(id)
+    unknown = CallFilter(name_match(filters["tool"]), name_match(filters["principal"]), (Status.UNKNOWN,))
     return request.render(
         "approvals.html",
-        pending=[_view(request, call) for call in calls],
+        views=[_view(request, shown[id]) for id in sorted(shown)],
+        total=total,
+        filters=filters,
+        risks=list(RiskLevel),
         number=number,
-        has_more=request.pending_count > number * _PAGE,
-        unknown=unknown,
-        decided=[_view(request, call) for call in decided],
+        has_more=total > number * _PAGE,
+        unknown=request.scope.records(unknown, _PAGE) if request.unknown_count else [],
+        decided=[(at, _view(request, call)) for at, call in request.scope.latest_decided(10)],
     )
 
 
 def count(request: PageRequest) -> Response:
-    return JSONResponse({"waiting": request.pending_count})
+    unknown = {"unknown": request.unknown_count} if request.is_admin else {}
+    return JSONResponse({"waiting": request.pending_count} | unknown)
 
 
 def show(request: PageRequest, id: str, **context: Any) -> Response:
-    call = _get_call(request, id)
+    call = request.scope.approval(id)
     return request.render(
         "approval.html",
         view=_view(request, call),
         repairs=load_repairs(call.row.repairs),
-        events=request.registry.audit.events(call_id=id),
+        events=request.scope.events(id),
         kinds=request.console.factors.kinds(request.account),
         **context,
     )
 
 
 def approve(request: PageRequest, id: str) -> Response:
-    with _deciding(request, id):
+    with _deciding(request, id, approved=True):
         request.console.runtime.calls.approvals.decide(id, request.principal, Via.CONSOLE, approved=True)
-    return request.redirect(request.url("/approvals", id))
+    return _back(request, id)
 
 
 def prove(request: PageRequest, id: str) -> Response:
-    with _deciding(request, id):
+    with _deciding(request, id, approved=True):
         use = partial(request.console.factors.approve, request.account, id)
         return handle_factor_form(request, id, request.url("/approvals", id), use)
 
 
 def reject(request: PageRequest, id: str) -> Response:
-    with _deciding(request, id):
+    with _deciding(request, id, approved=False):
         reason = request.form.get("reason", "").strip()
         request.console.runtime.calls.approvals.decide(
             id, request.principal, Via.CONSOLE, approved=False, reason=reason
         )
-    return request.redirect(request.url("/approvals", id))
+    return _back(request, id)
+
+
+def _back(request: PageRequest, id: str) -> Response:
+    """To where the decision was made: the inbox, or the request's own page."""
+    return request.redirect_back(request.form.get("next") or f"/approvals/{id}")
+
+
+def _matches(call: DurableCall, filters: dict[str, str]) -> bool:
+    names = (
+        (name_match(filters["tool"]), call.row.tool),
+        (name_match(filters["principal"]), call.row.principal),
+    )
+    return filters["risk"] in ("", call.row.risk) and all(
+        match.matches(name) for match, name in names if match
+    )
 
 
 @contextmanager
-def _deciding(request: PageRequest, id: str) -> Iterator[None]:
+def _deciding(request: PageRequest, id: str, *, approved: bool) -> Iterator[None]:
     """Puts a refusal in the reader's language: often, someone else was a moment quicker."""
-    _get_call(request, id)
+    call = request.scope.approval(id)
     try:
+        if approved and (why := _rolled_back(request, call)):
+            raise DecisionError(id, request.principal, why, approved=True)
         yield
     except DecisionError as error:
         message = request.translate(
@@ -110,8 +144,10 @@ def _objection(request: PageRequest, why: Reason | None) -> str:
     return request.translator.reason(why)
 
 
-def _get_call(request: PageRequest, id: str) -> DurableCall:
-    return request.console.runtime.calls.approvals.get(id, request.principal, Via.CONSOLE)
+def _rolled_back(request: PageRequest, call: DurableCall) -> Reason | None:
+    """A call to another version than the pinned one cannot run, so approving it would only mislead."""
+    found = request.console.runtime.catalog.runnable(call.row.tool, call.row.version)
+    return found if isinstance(found, Reason) and reasons.ROLLED_BACK.matches(found) else None
 
 
 def _view(request: PageRequest, call: DurableCall) -> ApprovalView:
@@ -123,7 +159,9 @@ def _view(request: PageRequest, call: DurableCall) -> ApprovalView:
         call.row.record(),
         description,
         is_long=len(call.row.arguments) + len(call.resolved_masked) + len(call.note) > _INBOX_CHARS,
-        objection=_objection(request, objection(call, request.principal, Via.CONSOLE)),
+        objection=_objection(
+            request, objection(call, request.principal, Via.CONSOLE) or _rolled_back(request, call)
+        ),
         may_reject=objection(call, request.principal, Via.CONSOLE, approved=False) is None,
     )
 

@@ -5,16 +5,16 @@ from datetime import UTC, datetime
 from starlette.responses import Response
 
 from toolcrib.server.console import charts
-from toolcrib.server.console.pages.tools import state_of
 from toolcrib.server.console.requests import Access, Page, PageRequest
 from toolcrib.server.console.statistics import SPANS
+from toolcrib.server.console.tool_health import state_of
 
 
 def overview(request: PageRequest) -> Response:
     runtime = request.console.runtime
     span = asked if (asked := request.query.get("span", "")) in SPANS else "day"
-    summary = request.console.statistics.summary(span)
-    out_of_service: dict[str, list[str]] = {"breaker": [], "unhealthy": [], "held": []}
+    summary = request.scope.summary(span)
+    out_of_service: dict[str, list[str]] = {"breaker": [], "unhealthy": [], "held": [], "unbound": []}
     for tool in list(runtime.catalog.serving.values()):
         if (state := state_of(tool)) in out_of_service:
             out_of_service[state].append(tool.name)

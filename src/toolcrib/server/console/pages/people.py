@@ -12,12 +12,16 @@ from toolcrib.server.console.passwords import confirm_password
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
 from toolcrib.store.accounts import Account
 
+_LINK_COOKIE = "toolcrib_link"
+_LINK_SHOWN_SECONDS = 300
+
 
 def listing(request: PageRequest, **context: Any) -> Response:
     return request.render(
         "people.html",
-        accounts=request.console.accounts.all(),
-        events=request.registry.audit.events(tool="", call_id="", limit=15)[::-1],
+        accounts=request.scope.accounts(),
+        events=request.scope.account_events(15)[::-1],
+        roles=_roles(request) if request.form else ["approver"],
         **context,
     )
 
@@ -30,21 +34,35 @@ def create(request: PageRequest) -> Response:
     )
 
 
-def show(request: PageRequest, name: str, link: str = "", **context: Any) -> Response:
-    account = request.console.accounts.get(name)
-    enrolled = request.console.factors.enrolled(account)
-    return request.render("person.html", account=account, enrolled=enrolled, link=link, **context)
+def show(request: PageRequest, name: str, **context: Any) -> Response:
+    account = request.scope.account(name)
+    token = request.http.cookies.get(_LINK_COOKIE, "")
+    has_link = token and request.console.accounts.read_link(token) == ("password", account.name)
+    # A refused form comes back as it was left, unless it was filled in for an account that has since changed.
+    is_stale = request.form.get("revision", account.revision) != account.revision
+    typed = {} if is_stale else request.form
+    return request.render(
+        "person.html",
+        account=account,
+        enrolled=request.console.factors.enrolled(account),
+        link=request.origin + request.url("/welcome", token) if has_link else "",
+        typed=typed,
+        roles=_roles(request) if typed else account.roles,
+        **context,
+    )
 
 
 def change(request: PageRequest, name: str) -> Response:
-    accounts, by = request.console.accounts, request.principal.id
-    account = accounts.get(name)
+    accounts, by, revision = request.console.accounts, request.principal.id, request.form.get("revision")
+    account = request.scope.account(name)
+    account.check_revision(revision)
     confirm_password(request)
     match request.form.get("action"):
         case "save":
-            accounts.change(name, roles=_roles(request), contact=_contact(request, account), by=by)
+            contact = _contact(request, account)
+            accounts.change(name, roles=_roles(request), contact=contact, revision=revision, by=by)
         case "enable" | "disable" as action:
-            accounts.change(name, enabled=action == "enable", by=by)
+            accounts.change(name, enabled=action == "enable", revision=revision, by=by)
         case "reset":
             request.console.factors.reset(account, by=by)
         case "link":
@@ -57,13 +75,17 @@ def change(request: PageRequest, name: str) -> Response:
 
 
 def _with_link(request: PageRequest, account: Account) -> Response:
+    """By way of a redirect, or reloading the page would make another link in place of the copied one."""
     token = request.console.accounts.link("password", account.name, by=request.principal.id)
-    return show(request, account.name, link=request.origin + request.url("/welcome", token))
+    request.set_cookie(_LINK_COOKIE, token, _LINK_SHOWN_SECONDS)
+    return request.redirect(request.url("/people", account.name))
 
 
 def _roles(request: PageRequest) -> list[str]:
     ticked = [role for role in request.console.roles if f"role-{role}" in request.form]
-    return ticked + re.split("[,，、]", request.form.get("roles", ""))
+    return ticked + [
+        role.strip() for role in re.split("[,，、]", request.form.get("roles", "")) if role.strip()
+    ]
 
 
 def _contact(request: PageRequest, account: Account) -> str | None:

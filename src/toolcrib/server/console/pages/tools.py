@@ -1,5 +1,7 @@
 """Finding a tool; its schema, findings, health and versions; changing it; and trying a call."""
 
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from difflib import unified_diff
 from functools import partial
 from itertools import islice
@@ -9,6 +11,7 @@ from anyio import from_thread
 from starlette.responses import Response
 
 from toolcrib.arguments.secrets import REDACTED
+from toolcrib.calls import Status
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import NotFoundError
 from toolcrib.lifecycle.service import row_in
@@ -17,14 +20,19 @@ from toolcrib.review.entries import describe
 from toolcrib.review.findings import Finding
 from toolcrib.review.lint import lint
 from toolcrib.review.set_rules import check_likeness
+from toolcrib.server.console.argument_form import arguments_from, form_from, wrong_names
 from toolcrib.server.console.labels import LABELS
 from toolcrib.server.console.rendering import as_json
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
-from toolcrib.server.console.schemas import arguments_from, form_from, parameters_of
+from toolcrib.server.console.schemas import parameters_of
+from toolcrib.server.console.scope import MOST_COUNTED
+from toolcrib.server.console.tool_health import breaker_faults, state_of
 from toolcrib.sources.changes import diff_entry, parameter_lines
-from toolcrib.store.records import load_repairs
+from toolcrib.store.counts import CallFilter, Counts, NameMatch
+from toolcrib.store.records import first_id_at, load_repairs
 
 _PAGE = 50
+_MOST_RANKED = 200
 _NEIGHBOURS = 100
 _FILTERS = ("q", "group", "scene", "state")
 
@@ -39,19 +47,6 @@ class Comparison(NamedTuple):
     """The linter's errors in a held version, such as instructions slipped into its description."""
 
 
-def state_of(tool: ToolVersion) -> str:
-    condition = tool.state
-    if not tool.shared.enabled:
-        return "disabled"
-    if condition.held:
-        return "held"
-    if condition.unhealthy is not None:
-        return "unhealthy"
-    if condition.open_until:
-        return "breaker"
-    return "unbound" if tool.spec.handler is None else "serving"
-
-
 def listing(request: PageRequest) -> Response:
     catalog = request.console.runtime.catalog
     filters = {name: request.query.get(name, "").strip() for name in _FILTERS}
@@ -60,14 +55,15 @@ def listing(request: PageRequest) -> Response:
         tools = [tool for tool in tools if not scope.isdisjoint(tool.groups)]
     if filters["state"]:
         tools = [tool for tool in tools if state_of(tool) == filters["state"]]
-    if words := filters["q"].casefold().split()[:10]:
-        texts = ((tool, f"{tool.name} {tool.description}".casefold()) for tool in tools)
-        tools = [tool for tool, text in texts if all(word in text for word in words)]
-        tools.sort(key=lambda tool: words[0] not in tool.name.casefold())
+    if filters["q"]:
+        tools = _search(request, filters["q"], tools)
     number = request.page_number
     return request.render(
         "tools.html",
-        tools=[(tool, state_of(tool)) for tool in tools[(number - 1) * _PAGE : number * _PAGE]],
+        tools=[
+            (tool, state_of(tool), catalog.pinned(tool.name))
+            for tool in tools[(number - 1) * _PAGE : number * _PAGE]
+        ],
         total=len(tools),
         number=number,
         has_more=len(tools) > number * _PAGE,
@@ -75,6 +71,7 @@ def listing(request: PageRequest) -> Response:
         groups=sorted(catalog.scenes.groups),
         scenes=sorted(catalog.scenes.scenes),
         states=LABELS["state"],
+        sources=request.console.runtime.sources,
     )
 
 
@@ -84,15 +81,7 @@ def show(request: PageRequest, name: str) -> Response:
     if tab == "try" and not request.is_admin:
         raise PageError(403, request.translate("Your account lacks the role for this. Ask an administrator."))
     tab = tab if tab in _TABS else "definition"
-    pinned = request.console.runtime.catalog.pinned(name)
-    return request.render(
-        f"tool_{tab}.html",
-        tool=tool,
-        tab=tab,
-        state=state_of(tool),
-        pinned=pinned,
-        **_TABS[tab](request, tool),
-    )
+    return _render(request, tool, tab, **_TABS[tab](request, tool))
 
 
 def change(request: PageRequest, name: str) -> Response:
@@ -106,25 +95,101 @@ def change(request: PageRequest, name: str) -> Response:
         case "disable":
             registry.disable(name, by=by)
             return request.redirect(page(), notice="The tool is disabled.")
+        case "close":
+            request.console.runtime.catalog.change(name, "close breaker", by)
+            return request.redirect(page(), notice="The breaker is closed.")
         case "rollback" if version:
+            target = request.console.runtime.get(name, version)
+            if target.spec.handler and (question := _confirmation(request, target, pins=True)):
+                return question
             registry.rollback(name, version, by=by)
             return request.redirect(page(tab="versions"), notice="The tool is pinned to that version.")
         case "unpin":
+            target = request.console.runtime.catalog.latest(registry.get(name).name)
+            if question := _confirmation(request, target, pins=False):
+                return question
             registry.unpin(name, by=by)
             return request.redirect(page(tab="versions"), notice="The tool follows its latest version again.")
         case "accept" if version:  # The one that was shown, though the upstream may have changed again.
             registry.accept(name, version, by=by)
             return request.redirect(page(tab="versions"), notice="The change is accepted.")
         case "try":
-            arguments = request.form.get("json") or arguments_from(
-                request.form, parameters_of(request.console.runtime.get(name))
-            )
-            # On the server's loop, as any other remote call is, for handlers that are tied to it.
-            result = from_thread.run(partial(registry.aexecute, name, arguments, principal=by))
-            return request.redirect(page(tab="try", call=result.id))
+            return _call(request, request.console.runtime.get(name))
     raise PageError(
         400, request.translate("This form is out of date. Go back, reload the page and try again.")
     )
+
+
+def _refused(request: PageRequest, name: str, **context: Any) -> Response:
+    tool = request.console.runtime.get(name)
+    return _render(request, tool, "versions", **_versions(request, tool), **context)
+
+
+def _search(request: PageRequest, query: str, among: list[ToolVersion]) -> list[ToolVersion]:
+    """In the order of `toolcrib search`, then those that merely hold the text, such as half a word."""
+    selector, names, text = (
+        request.console.runtime.ranking.selector(),
+        {t.name for t in among},
+        query.casefold(),
+    )
+    ranked = selector.matches(query, limit=_MOST_RANKED, allowed=lambda tool: tool.name in names)
+    holding = (tool for tool in among if text in f"{tool.name} {tool.description}".casefold())
+    return sorted(dict.fromkeys([*ranked, *holding]), key=lambda tool: tool.name.casefold() != text)
+
+
+def _render(request: PageRequest, tool: ToolVersion, tab: str, **context: Any) -> Response:
+    state = state_of(tool)
+    return request.render(
+        f"tool_{tab}.html",
+        tool=tool,
+        tab=tab,
+        state=state,
+        pinned=request.console.runtime.catalog.pinned(tool.name),
+        faults=breaker_faults(request.scope, tool) if state == "breaker" and request.is_admin else [],
+        **context,
+    )
+
+
+def _confirmation(request: PageRequest, target: ToolVersion, *, pins: bool) -> Response | None:
+    """The page that says what follows from serving `target`; None once that very switch is confirmed."""
+    runtime = request.console.runtime
+    tool, confirmed = runtime.get(target.name), request.form.get("confirmed")
+    switch = as_json([tool.version, runtime.catalog.pinned(tool.name), target.version])
+    if confirmed == switch:
+        return None
+    waiting = (call.row for call in request.scope.pending(request.pending_count) if pins)
+    return _render(
+        request,
+        tool,
+        "switch",
+        target=target,
+        pins=pins,
+        switch=switch,
+        is_stale=confirmed is not None,
+        asks_now=runtime.may_pause(tool),
+        asks_then=runtime.may_pause(target),
+        stranded=sum(row.tool == tool.name and row.version != target.version for row in waiting),
+        changes=_compare(tool, target).changes,
+    )
+
+
+def _call(request: PageRequest, tool: ToolVersion) -> Response:
+    typed = request.form
+    arguments = typed.get("json") or arguments_from(typed, parameters_of(tool))
+    # On the server's loop, as any other remote call is, for handlers that are tied to it.
+    result = from_thread.run(
+        partial(request.registry.aexecute, tool.name, arguments, principal=request.principal)
+    )
+    if result.status is not Status.INVALID:
+        return request.redirect(request.url("/tools", tool.name, tab="try", call=result.id))
+    # No redirect, since the record does not hold what was typed.
+    context = _try(request, tool, result.id)
+    if isinstance(arguments, str):
+        context["json"] = arguments
+    else:
+        depth = request.console.runtime.limits.argument_depth
+        context |= {"values": typed, "wrong": wrong_names(tool, arguments, depth)}
+    return _render(request, tool, "try", status=400, **context)
 
 
 def _definition(request: PageRequest, tool: ToolVersion) -> dict[str, Any]:
@@ -137,7 +202,15 @@ def _definition(request: PageRequest, tool: ToolVersion) -> dict[str, Any]:
         flaw.of(name) for name, flaw in check_likeness(entries) if name == tool.name
     ]
     findings.sort(key=lambda finding: list(LABELS["severity"]).index(finding.severity))
-    return {"parameters": parameters_of(tool), "findings": findings, "options": tool.spec.options}
+    since = first_id_at(datetime.now(UTC) - timedelta(days=1))
+    totals = request.scope.totals(CallFilter(tool=NameMatch(tool.name), after=since))
+    return {
+        "parameters": parameters_of(tool),
+        "findings": findings,
+        "options": tool.spec.options,
+        "totals": None if totals is None else Counts(totals),
+        "most_counted": MOST_COUNTED,
+    }
 
 
 def _versions(request: PageRequest, tool: ToolVersion) -> dict[str, Any]:
@@ -150,6 +223,7 @@ def _versions(request: PageRequest, tool: ToolVersion) -> dict[str, Any]:
     old = by_version.get(request.query.get("old", "")) or (earlier[-1] if earlier else history[-1])
     return {
         "history": history[::-1],
+        "withdrawn": [each.version for each in history if request.console.runtime.catalog.is_withdrawn(each)],
         "comparison": _compare(old, new) if old.version != new.version else None,
         "events": request.registry.audit.events(tool=tool.name, call_id="", limit=20)[::-1],
     }
@@ -163,10 +237,10 @@ def _compare(old: ToolVersion, new: ToolVersion) -> Comparison:
     return Comparison(old, new, changes, lines, [each for each in findings if each.severity == "error"])
 
 
-def _try(request: PageRequest, tool: ToolVersion) -> dict[str, Any]:
+def _try(request: PageRequest, tool: ToolVersion, call_id: str = "") -> dict[str, Any]:
     parameters = [each for each in parameters_of(tool) if each.control]
     row = None
-    if id := request.query.get("call"):
+    if id := call_id or request.query.get("call"):
         if (found := request.console.runtime.calls.read(id, request.principal)) is None:
             raise NotFoundError(id)
         row = row_in(found)
@@ -179,16 +253,21 @@ def _try(request: PageRequest, tool: ToolVersion) -> dict[str, Any]:
         "parameters": parameters,
         "values": form_from(arguments, parameters),
         "json": arguments if isinstance(arguments, str) else as_json(arguments, 2),
+        "wrong": set(),
         "record": record,
         "repairs": load_repairs(row.repairs) if row else (),
         "is_permitted": tool.permits(request.principal),
     }
 
 
-_TABS = {"definition": _definition, "versions": _versions, "try": _try}
+_TABS: dict[str, Callable[[PageRequest, ToolVersion], dict[str, Any]]] = {
+    "definition": _definition,
+    "versions": _versions,
+    "try": _try,
+}
 
 pages = [
     Page("GET", "/tools", Access.REVIEW, listing),
     Page("GET", "/tools/{name:path}", Access.REVIEW, show),
-    Page("POST", "/tools/{name:path}", Access.ADMIN, change),
+    Page("POST", "/tools/{name:path}", Access.ADMIN, change, on_error=_refused),
 ]

@@ -2,6 +2,7 @@
 
 const root = document.documentElement;
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const parse = (html) => new DOMParser().parseFromString(html, "text/html");
 const sleep = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
 
 // The server writes times in the zone named here.
@@ -21,39 +22,81 @@ function countDown() {
 countDown();
 setInterval(countDown, 500);
 
-// Calls `use` with each answer from `url`, for as long as `pause` gives a number of seconds.
-async function watch(url, use, pause) {
+// Drafts outlast the page, which a refused code or a sent one replaces. They end with the tab or the session.
+const draftKey = ({ form }) => `${form.elements.csrf.value} ${form.getAttribute("action")}`;
+const restoreDrafts = (within) => all("[data-draft]", within).forEach((input) => (input.value ||= sessionStorage[draftKey(input)] ?? ""));
+restoreDrafts(document);
+document.addEventListener("input", ({ target }) => {
+  if (target.matches("[data-draft]")) sessionStorage[draftKey(target)] = target.value;
+});
+
+// Calls `use` with each answer from `url()`, for as long as `pause` gives a number of seconds.
+// Returns a function that asks at once, and drops any answer that is still on its way.
+function watch(url, use, pause) {
   const offline = document.getElementById("offline");
-  while (pause() >= 0) {
-    await sleep(document.hidden ? Math.max(5, pause()) : pause());
+  let latest = 0;
+  async function ask() {
+    const turn = ++latest;
     try {
-      const response = await fetch(url, { headers: { "x-live": "1" }, signal: AbortSignal.timeout?.(20000) });
+      const response = await fetch(url(), { headers: { "x-live": "1" }, signal: AbortSignal.timeout?.(20000) });
       if (response.redirected) return location.assign(location.pathname + location.search);  // Signed out.
+      const text = await response.text();
       offline.hidden = response.ok;
-      if (response.ok) use(await response.text());
+      if (response.ok && turn === latest) use(text);
     } catch {
       offline.hidden = false;
     }
   }
+  (async () => {
+    while (pause() >= 0) {
+      await sleep(document.hidden ? Math.max(5, pause()) : pause());
+      await ask();
+    }
+  })();
+  return ask;
 }
 
-// Only the children that changed are replaced, so that focus and a half-typed reason survive.
+// Puts `fresh` in the place of `old`, with what was typed into it and the focus.
+function replace(old, fresh) {
+  const [focused, height] = [document.activeElement, old.getBoundingClientRect().height];
+  const hadFocus = old.contains(focused);
+  if (old.matches(".request")) fresh.style.minHeight = `${height}px`;  // So that those below it stay put.
+  old.replaceWith(fresh);
+  if (hadFocus) fresh.querySelector("[data-item]")?.focus({ preventScroll: true });
+  for (const input of all("input[aria-label]", old)) {
+    const twin = all("input", fresh).find((each) => each.getAttribute("aria-label") === input.getAttribute("aria-label"));
+    if (!twin) continue;
+    twin.value = input.value;
+    if (input !== focused) continue;
+    twin.focus({ preventScroll: true });
+    twin.setSelectionRange(input.selectionStart, input.selectionEnd);
+  }
+}
+
+// Only the children that changed are replaced. Returns a function that brings the region up to date now.
 function keepLive(region) {
   const stateOf = (child) => child.dataset.state ?? child.outerHTML;
   const states = new Map([...region.children].map((child) => [child.id, stateOf(child)]));
   const update = (html) => {
-    const fresh = new DOMParser().parseFromString(html, "text/html").getElementById(region.id);
+    const fresh = parse(html).getElementById(region.id);
     const children = [...fresh.children];
     const tops = new Map([...region.children].map((child) => [child, child.getBoundingClientRect().top]));
     for (const old of tops.keys()) {
-      if (!children.some((child) => child.id === old.id && stateOf(child) === states.get(old.id))) old.remove();
+      const child = children.find(({ id }) => id === old.id);
+      if (!child) old.remove();
+      else if (stateOf(child) !== states.get(old.id)) {
+        states.set(old.id, stateOf(child));
+        replace(old, child);
+      }
     }
     let place = region.firstElementChild;
     for (const child of children) {
       const kept = region.children.namedItem(child.id);
-      const isNew = !states.has(child.id);
-      states.set(child.id, stateOf(child));
-      if (isNew) child.classList.add("arrived");
+      if (!kept) {
+        states.set(child.id, stateOf(child));
+        child.classList.add("arrived");
+        restoreDrafts(child);
+      }
       if (kept && kept === place) place = place.nextElementSibling;
       else region.insertBefore(kept ?? child, place);
     }
@@ -67,26 +110,66 @@ function keepLive(region) {
     region.dataset.live = fresh.dataset.live ?? -1;
     countDown();
   };
-  watch(region.dataset.url ?? location.href, update, () => Number(region.dataset.live));
+  return watch(() => region.dataset.url ?? location.href, update, () => Number(region.dataset.live));
 }
-all("[data-live]").forEach(keepLive);
+const refresh = new Map(all("[data-live]").map((region) => [region.id, keepLive(region)]));
 
-const badge = document.getElementById("waiting");
-if (badge) {
+const badges = document.getElementById("badges");
+if (badges) {
   const title = document.title;
-  const show = (waiting) => {
-    if (badge.textContent !== String(waiting || "")) badge.textContent = waiting || "";
-    document.title = waiting ? `(${waiting}) ${title}` : title;
+  const [waitingBadge, unknownBadge] = badges.children;
+  const show = ({ waiting, unknown = 0 }) => {
+    for (const [badge, count] of [[waitingBadge, waiting], [unknownBadge, unknown]]) {
+      if (badge.textContent !== String(count || "")) badge.textContent = count || "";
+    }
+    document.title = waiting + unknown ? `(${waiting + unknown}) ${title}` : title;
   };
-  show(Number(badge.textContent));
-  watch(badge.dataset.url, (text) => show(JSON.parse(text).waiting), () => 2);
+  show({ waiting: Number(waitingBadge.textContent), unknown: Number(unknownBadge.textContent) });
+  watch(() => badges.dataset.url, (text) => show(JSON.parse(text)), () => 2);
 }
+
+// The way back from a request is to the same filters and page of the inbox.
+if (refresh.has("inbox")) sessionStorage.inbox = location.search;
+for (const link of all(".back[href*='keep=']")) {
+  const query = new URLSearchParams(sessionStorage.inbox);
+  query.set("keep", new URL(link.href).searchParams.get("keep"));
+  link.search = query;
+}
+
+// In the inbox, a decision is sent without leaving the page. The server keeps the last ten in their places.
+async function decideInPlace(form, button) {
+  const [inbox, refusal] = ["inbox", "refusal"].map((id) => document.getElementById(id));
+  const url = new URL(inbox.dataset.url ?? location.href);
+  const kept = [...url.searchParams.getAll("keep"), form.dataset.inPlace].filter(Boolean).slice(-10);
+  url.searchParams.delete("keep");
+  kept.forEach((id) => url.searchParams.append("keep", id));
+  inbox.dataset.url = url;
+  const body = new URLSearchParams(new FormData(form));
+  if (button?.name) body.set(button.name, button.value);
+  let problem = refusal.dataset.unanswered;
+  try {
+    const response = await fetch(form.action, { method: "POST", body, redirect: "manual" });
+    problem = response.type === "opaqueredirect" ? "" : parse(await response.text()).querySelector("[role=alert]").textContent;
+  } catch {
+    // The decision may have arrived though its answer did not, which is what `problem` says.
+  }
+  refusal.setAttribute("role", "alert");
+  refusal.textContent = problem;
+  refusal.hidden = !problem;
+  await refresh.get("inbox")();
+  form.removeAttribute("aria-busy");
+}
+document.getElementById("refusal").addEventListener("click", ({ target }) => (target.hidden = true));
 
 // A form is sent once, however often its button is pressed.
 document.addEventListener("submit", (event) => {
-  if (event.target.method !== "post" || event.defaultPrevented) return;
-  if (event.target.hasAttribute("aria-busy")) event.preventDefault();
-  event.target.setAttribute("aria-busy", "true");
+  const form = event.target;
+  if (form.method !== "post" || event.defaultPrevented) return;
+  if (form.hasAttribute("aria-busy")) return event.preventDefault();
+  form.setAttribute("aria-busy", "true");
+  if (!form.hasAttribute("data-in-place")) return;
+  event.preventDefault();
+  decideInPlace(form, event.submitter);
 });
 addEventListener("pageshow", () => all("[aria-busy]").forEach((form) => form.removeAttribute("aria-busy")));
 all(".filters select").forEach((select) => select.addEventListener("change", () => select.form.requestSubmit()));

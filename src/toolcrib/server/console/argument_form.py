@@ -1,0 +1,75 @@
+"""The form that tries a call: from its fields to arguments, and back."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+from pydantic import ValidationError
+
+from toolcrib.arguments.repairing import repair
+from toolcrib.arguments.rules import TYPE_NAMES, Rules
+from toolcrib.definitions.tool import ToolVersion
+from toolcrib.server.console.rendering import as_json
+from toolcrib.server.console.schemas import Parameter
+
+
+def arguments_from(form: Mapping[str, str], parameters: list[Parameter]) -> dict[str, Any]:
+    """What the fields say. An empty one is left out, and judging the rest is the pipeline's business."""
+    return {
+        each.path: _value(text, each)
+        for each in parameters
+        if each.control and (text := form.get(each.key, "").replace("\r\n", "\n"))
+    }
+
+
+def form_from(arguments: object, parameters: list[Parameter]) -> dict[str, str]:
+    """The fields that would make these arguments, but for secrets."""
+    given = arguments if isinstance(arguments, Mapping) else {}
+    return {
+        each.key: value if isinstance(value, str) and each.control != "choice" else as_json(value)
+        for each in parameters
+        if each.control not in ("", "secret") and (value := given.get(each.path)) is not None
+    }
+
+
+def wrong_names(tool: ToolVersion, arguments: dict[str, Any], most_depth: int) -> set[str]:
+    """The parameters for which a call was `invalid`. Its refusal names them only in prose."""
+    rules, handler = Rules(tool.spec.definition.parameters), tool.spec.handler
+    with suppress(Exception):  # Whatever else is raised, the refusal has told of, and it is no one field's.
+        with rules.trial(len(as_json(arguments))):
+            arguments = repair(rules.root, arguments, most_depth)[0]
+            if not rules.root.accepts(arguments):
+                parts = rules.root.parts_for(arguments)
+                required = {name for part in parts for name in part.schema.get("required", ())}
+                return (required - arguments.keys()) | {
+                    name
+                    for name, value in arguments.items()
+                    if not all(node.accepts(value) for part in parts for node in part.inside(name))
+                }
+        try:
+            if handler and handler.build:
+                handler.build(arguments)
+        except ValidationError as error:
+            return {str(problem["loc"][0]) for problem in error.errors() if problem["loc"]}
+    return set()
+
+
+def _value(text: str, parameter: Parameter) -> Any:
+    if parameter.control in ("text", "secret"):
+        return text
+    try:
+        value = json.loads(text, parse_float=_number, parse_constant=str)
+    except (ValueError, ArithmeticError, RecursionError):
+        return text
+    if not parameter.takes_text:
+        return value
+    # Where text is welcome too, it stays text unless reading it as another type changes nothing.
+    is_same = isinstance(value, dict | list) or (not isinstance(value, str) and as_json(value) == text)
+    return value if is_same and TYPE_NAMES[type(value)] in parameter.types else text
+
+
+def _number(text: str) -> float | str:
+    """As text if a float would lose digits. A `Decimal` takes that whole, and a `float` has it repaired."""
+    return float(text) if Decimal(repr(float(text))) == Decimal(text) else text

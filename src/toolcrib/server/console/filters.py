@@ -1,0 +1,63 @@
+"""The filters of Activity, as an address spells them."""
+
+import re
+import time
+from datetime import UTC, datetime
+
+from toolcrib.calls import Status
+from toolcrib.server.console.requests import PageError, PageRequest
+from toolcrib.server.console.statistics import SPANS
+from toolcrib.store.counts import OUTCOMES, CallFilter, NameMatch
+from toolcrib.store.records import first_id_at
+
+STATUSES = OUTCOMES | {status.value: (status.value,) for status in Status}
+"""What `status=` takes: a kind of outcome, or one status."""
+PERIODS = ("today", *SPANS)
+
+_NAMES = ("tool", "principal", "status", "span", "since", "until")
+
+
+def given_filters(request: PageRequest) -> dict[str, str]:
+    return {name: request.query.get(name, "").strip() for name in _NAMES}
+
+
+def call_filter(request: PageRequest) -> CallFilter:
+    given = given_filters(request)
+    if given["status"] not in ("", *STATUSES) or given["span"] not in ("", *PERIODS):
+        raise _no_such_filter(request)
+    since, until = time_range(request)
+    if given["span"] == "today":
+        since = datetime.now(request.translator.zone).replace(hour=0, minute=0, second=0, microsecond=0)
+    elif given["span"]:
+        since = datetime.fromtimestamp(time.time() - SPANS[given["span"]].seconds, UTC)
+    return CallFilter(
+        tool=name_match(given["tool"]),
+        principal=name_match(given["principal"]),
+        statuses=STATUSES.get(given["status"], ()),
+        after=first_id_at(since) if since else "",
+        before=first_id_at(until) if until else "",
+    )
+
+
+def time_range(request: PageRequest) -> tuple[datetime | None, datetime | None]:
+    """From `since` and `until`, which are seconds since 1970. A chosen `span` takes their place."""
+
+    def moment(name: str) -> datetime | None:
+        if request.query.get("span") or not (text := request.query.get(name, "")):
+            return None
+        if not re.fullmatch(r"[0-9]{1,10}(\.[0-9]+)?", text):
+            raise _no_such_filter(request)
+        return datetime.fromtimestamp(float(text), UTC)
+
+    return moment("since"), moment("until")
+
+
+def name_match(text: str) -> NameMatch | None:
+    """Part of a name; or, in double quotes, the whole of it."""
+    if len(text) > 1 and text[0] == text[-1] == '"':
+        return NameMatch(text[1:-1])
+    return NameMatch(text, is_part=True) if text else None
+
+
+def _no_such_filter(request: PageRequest) -> PageError:
+    return PageError(400, request.translate("There is no such filter."))

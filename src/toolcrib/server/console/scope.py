@@ -1,0 +1,91 @@
+"""What one signed-in person reaches of the calls, approvals and accounts. Pages read them only here."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+from toolcrib.approvals.access import Via
+from toolcrib.calls import Principal, Status
+from toolcrib.errors import NotFoundError, StoreError
+from toolcrib.server.console.state import ConsoleState
+from toolcrib.server.console.statistics import Summary
+from toolcrib.store.accounts import Account
+from toolcrib.store.counts import CallFilter, count_statuses, find_calls
+from toolcrib.store.durable_call import DurableCall
+from toolcrib.store.durable_calls import Decided
+from toolcrib.store.events import AuditEvent
+from toolcrib.store.records import CallRow, Record
+
+MOST_COUNTED = 10_000
+"""A page counts no more calls than this unless it is asked to, since a million take seconds."""
+
+
+class Scope:
+    def __init__(self, console: ConsoleState, viewer: Principal) -> None:
+        self._console = console
+        self._viewer = viewer
+        self._store = console.runtime.store
+        self._approvals = console.runtime.calls.approvals
+
+    # Calls
+
+    def records(self, wanted: CallFilter, limit: int) -> list[Record]:
+        """Newest first."""
+        self._catch_up()
+        return find_calls(self._store.database, wanted, limit)
+
+    def all_records(self, wanted: CallFilter) -> Iterator[Record]:
+        while page := self.records(wanted, 1000):
+            yield from page
+            wanted = wanted._replace(before=page[-1].id)
+
+    def totals(self, wanted: CallFilter, most: int | None = MOST_COUNTED) -> Counter[str] | None:
+        """By status. None if more than `most` calls match."""
+        self._catch_up()
+        return count_statuses(self._store.database, wanted, most)
+
+    def count_unknown(self) -> int:
+        totals = self.totals(CallFilter(statuses=(Status.UNKNOWN,)))
+        return MOST_COUNTED if totals is None else totals.total()
+
+    def call(self, id: str) -> tuple[CallRow, DurableCall | None]:
+        durable = self._store.calls.get(id)  # First, since looking expires what is overdue.
+        if (row := self._store.audit.get(id)) is None:
+            raise NotFoundError(id)
+        return row, durable
+
+    def events(self, call_id: str) -> list[AuditEvent]:
+        """Of a call that was found by `call` or `approval`."""
+        return self._console.registry.audit.events(call_id=call_id)
+
+    def summary(self, span: str) -> Summary | None:
+        return self._console.statistics.summary(span)
+
+    def _catch_up(self) -> None:
+        with suppress(StoreError):  # A store that takes no writes, such as a full one, can still be read.
+            self._store.writer.flush()
+
+    # Approvals
+
+    def pending(self, limit: int) -> list[DurableCall]:
+        return self._approvals.pending(limit, self._viewer, Via.CONSOLE)
+
+    def count_pending(self) -> int:
+        return self._approvals.count_pending(self._viewer, Via.CONSOLE)
+
+    def latest_decided(self, limit: int) -> list[Decided]:
+        return self._approvals.latest_decided(limit, self._viewer, Via.CONSOLE)
+
+    def approval(self, id: str) -> DurableCall:
+        return self._approvals.get(id, self._viewer, Via.CONSOLE)
+
+    # Accounts
+
+    def accounts(self) -> list[Account]:
+        return self._console.accounts.all()
+
+    def account(self, name: str) -> Account:
+        return self._console.accounts.get(name)
+
+    def account_events(self, limit: int) -> list[AuditEvent]:
+        return self._console.registry.audit.events(tool="", call_id="", limit=limit)

@@ -1,0 +1,41 @@
+"""Whether a tool is in service, and why not."""
+
+from toolcrib import reasons
+from toolcrib.calls import Status
+from toolcrib.definitions.tool import ToolVersion
+from toolcrib.server.console.scope import Scope
+from toolcrib.store.counts import FAILED, CallFilter, NameMatch
+from toolcrib.store.records import Record
+
+_MOST_FAULTS = 10
+_MOST_READ = 200
+
+
+def state_of(tool: ToolVersion) -> str:
+    condition = tool.state
+    if not tool.shared.enabled:
+        return "disabled"
+    if condition.held:
+        return "held"
+    if condition.unhealthy is not None:
+        # A health check's verdict is in our words, and a source's problem in its own.
+        return "source_down" if reasons.RELAYED.matches(condition.unhealthy) else "unhealthy"
+    if condition.open_until:
+        return "breaker"
+    return "unbound" if tool.spec.handler is None else "serving"
+
+
+def breaker_faults(scope: Scope, tool: ToolVersion) -> list[Record]:
+    """The latest calls that counted against its breaker. A handler's own `ToolError` does not."""
+    own = CallFilter(tool=NameMatch(tool.name))
+    failed = scope.records(own._replace(statuses=FAILED), _MOST_READ)
+    # These have a traceback, unlike the calls that the open breaker has since turned away.
+    unreached = scope.records(own._replace(statuses=(Status.UNAVAILABLE,), has_detail=True), _MOST_FAULTS)
+    faults = [
+        record
+        for record in failed + unreached
+        if record.version == tool.version and not reasons.TOOL_ERROR.matches(record.reason)
+    ]
+    return sorted(faults, key=lambda record: record.id, reverse=True)[
+        : min(tool.state.failures, _MOST_FAULTS)
+    ]
