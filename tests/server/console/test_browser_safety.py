@@ -8,7 +8,7 @@ from typing import Literal
 from playwright.sync_api import expect
 
 from tests.server.console.people import PASSWORD, accounts_of, enrol, press
-from tests.sources.test_openapi_source import Api
+from tests.sources.upstreams import Api
 from tests.support import data_path
 from toolcrib import ToolRegistry
 from toolcrib.definitions.building import build_tool
