@@ -10,6 +10,7 @@ from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Threads, Work
 from toolcrib.lifecycle.calls import Calls
 from toolcrib.limits import Limits
+from toolcrib.policy.coverage import Dependencies
 from toolcrib.selection.ranking import Ranking
 from toolcrib.store.database import Database
 
@@ -49,6 +50,9 @@ class Backend(Protocol):
     def select(self, caller: Principal, task: str, limit: int, scene: str | None) -> Offered: ...
     def may_pause(self, tool: ToolVersion) -> bool:
         """Whether a call to it may need approval."""
+
+    def dependencies(self, tool: ToolVersion) -> Dependencies:
+        """The calls that bear on how its own are judged."""
 
     def call(
         self,

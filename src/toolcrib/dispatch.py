@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import time
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from toolcrib import reasons
 from toolcrib.arguments.refusals import InvalidArguments
@@ -13,11 +16,15 @@ from toolcrib.calls import Principal, Progress, Result, Status
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Work
 from toolcrib.scope import Scope, in_scope
+from toolcrib.selection.crediting import Task, for_task
 from toolcrib.selection.on_demand import OnDemand
 from toolcrib.selection.ranking import Ranking
+from toolcrib.tracing import answering
 
 if TYPE_CHECKING:
     from toolcrib.providers.wire import Wire, WireCall
+
+T = TypeVar("T")
 
 SEARCH_HINT = " Find tools with search_tools, and run them with call_tool."
 
@@ -32,12 +39,15 @@ class Dispatcher:
         tools: Iterable[ToolVersion],
         ranking: Ranking,
         scope: Scope | None = None,
+        task: Task | None = None,
     ) -> None:
         self.backend = backend
         self.principal = principal
         self.ranking = ranking
         self.scope = scope
         """The conversation of its calls. With None, each belongs to the one in which it is made."""
+        self.task = task
+        """What its calls are credited to, if selection learns."""
         self.tools = tuple(tools)
         self.named = {tool.name: tool for tool in self.tools}
         self.offers_results = any(
@@ -46,7 +56,16 @@ class Dispatcher:
         """Whether `get_call_result` is listed. Once it is, it stays."""
 
     def sliced(self, index: slice) -> Dispatcher:
-        return Dispatcher(self.backend, self.principal, self.tools[index], self.ranking, self.scope)
+        return Dispatcher(
+            self.backend, self.principal, self.tools[index], self.ranking, self.scope, self.task
+        )
+
+    def credit_to(self, task: str) -> None:
+        if learning := self.ranking.learning:
+            self.task = learning.task(self.principal, task)
+
+    def reachable(self) -> Container[str]:
+        return self.named
 
     def on_demand(self) -> Dispatcher:
         return OnDemandDispatcher(self, OnDemand(self.named, self.ranking, self.backend.limits))
@@ -76,11 +95,6 @@ class Dispatcher:
         tool = self.target(name, arguments)
         return tool is not None and self.backend.may_pause(tool)
 
-    def inline(self, calls: Sequence[WireCall]) -> list[bool]:
-        """For each call, whether it must stay on its caller's thread."""
-        targets = (self.target(call.name, call.arguments) for call in calls)
-        return [bool(tool and tool.spec.options.inline) for tool in targets]
-
     def call(
         self,
         name: str,
@@ -89,23 +103,55 @@ class Dispatcher:
         key: str | None = None,
         on_progress: Progress | None = None,
     ) -> Work[Result]:
-        return in_scope(self.scope, self._call, name, arguments, driver, key, on_progress)
+        work = in_scope(self.scope, self._call, name, arguments, driver, key, on_progress)
+        return work if self.task is None else for_task(self.task, self.reachable(), work)
 
-    def answer(self, call: WireCall, driver: Driver) -> Work[Result]:
-        if call.problem:
-            return in_scope(self.scope, self._refuse, call, driver, unusable(call.problem))
-        return self.call(call.name, call.arguments, driver)
+    async def answer(self, call: WireCall, driver: Driver) -> Result:
+        with answering(call.id):
+            if call.problem:
+                return await in_scope(self.scope, self._refuse, call, driver, unusable(call.problem))
+            return await self.call(call.name, call.arguments, driver)
 
     async def answer_all(
         self, calls: Sequence[WireCall], driver: Driver, wait_seconds: float
     ) -> list[Result]:
-        inline = self.inline(calls)
-        results = await driver.gather([self.answer(call, driver) for call in calls], inline)
+        results = await self.gather(calls, [partial(self.answer, call, driver) for call in calls], driver)
         if wait_seconds > 0:  # Only now, so that every approval is asked for before any is waited for.
-            results = await driver.gather(
-                [self._wait(each, driver, wait_seconds) for each in results], inline
+            until = time.monotonic() + wait_seconds
+            results = await self.gather(
+                calls, [partial(self._wait, each, driver, until) for each in results], driver
             )
         return results
+
+    async def gather(
+        self, calls: Sequence[WireCall], works: Sequence[Callable[[], Work[T]]], driver: Driver
+    ) -> list[T]:
+        """Do each call's work side by side, except that calls which the policy relates go in order."""
+        tools = [self.target(call.name, call.arguments) for call in calls]
+        related = self._related(tools)
+        groups = [[place] for place in range(len(calls)) if place not in related] + [related] * bool(related)
+        done: dict[int, T] = {}
+
+        async def in_order(group: list[int]) -> None:
+            for place in group:
+                done[place] = await works[place]()
+
+        inline = [
+            any(tool.spec.options.inline for place in group if (tool := tools[place])) for group in groups
+        ]
+        await driver.gather(list(map(in_order, groups)), inline)
+        return [done[place] for place in range(len(calls))]
+
+    def _related(self, tools: Sequence[ToolVersion | None]) -> list[int]:
+        """The places of the calls that depend on another of them, or that another depends on."""
+        counts = Counter(filter(None, tools)) if len(tools) > 1 else {}
+        related = set()
+        for tool in counts:
+            dependencies = self.backend.dependencies(tool)
+            for other in filter(dependencies.include, counts):
+                if other is not tool or counts[tool] > 1:
+                    related |= {tool, other}
+        return [place for place, tool in enumerate(tools) if tool in related]
 
     def _call(
         self, name: str, arguments: object, driver: Driver, key: str | None, on_progress: Progress | None
@@ -119,8 +165,9 @@ class Dispatcher:
             return self.backend.refuse(tool, call.arguments, self.principal, driver, refusal)
         return self._call(call.name, call.arguments, driver, None, None)
 
-    async def _wait(self, result: Result, driver: Driver, seconds: float) -> Result:
+    async def _wait(self, result: Result, driver: Driver, until: float) -> Result:
         if result.status in (Status.PENDING, Status.RUNNING):
+            seconds = max(0, until - time.monotonic())
             return await in_scope(
                 self.scope, self.backend.calls.wait, result.id, self.principal, driver, seconds
             )
@@ -135,7 +182,7 @@ class OnDemandDispatcher(Dispatcher):
     ) -> None:
         if tools is None:
             tools = [*fixed.residents.values(), fixed.search_tool, fixed.call_tool]
-        super().__init__(whole.backend, whole.principal, tools, whole.ranking, whole.scope)
+        super().__init__(whole.backend, whole.principal, tools, whole.ranking, whole.scope, whole.task)
         self._whole, self._fixed = whole, fixed
         self._listed = (*tools, *whole.listed()[len(whole.tools) :])
 
@@ -144,6 +191,9 @@ class OnDemandDispatcher(Dispatcher):
 
     def on_demand(self) -> Dispatcher:
         return self
+
+    def reachable(self) -> Container[str]:
+        return self._whole.named
 
     def listed(self) -> tuple[ToolVersion, ...]:
         return self._listed

@@ -58,6 +58,10 @@ class TextIndex(Generic[K]):
         for text, weight in fields:
             for term in terms(text):
                 counts[term] = counts.get(term, 0) + weight
+        return self.put_counts(key, counts)
+
+    def put_counts(self, key: K, counts: Mapping[str, float]) -> int:
+        """The same, given how often each term occurs."""
         self.remove(key)
         if not self._free:
             self._free.append(len(self._lengths))
@@ -104,6 +108,15 @@ class TextIndex(Generic[K]):
             if term in self._postings:
                 slots, gains = self._gain(term)
                 np.add.at(scores, slots, gains if weight == 1 else gains * weight)
+        return scores
+
+    def matches(self, terms: Iterable[str]) -> Scores:
+        """`scores` for terms of weight 1, in one pass. That is quicker where each term is in few entries."""
+        found = [self._gain(term) for term in terms if term in self._postings]
+        scores = np.zeros(len(self._lengths), np.float32)
+        if found:
+            slots, gains = zip(*found, strict=True)
+            np.add.at(scores, np.concatenate(slots), np.concatenate(gains))
         return scores
 
     def _gain(self, term: str) -> tuple[NDArray[np.intp], Scores]:

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from toolcrib import reasons
 from toolcrib.calls import Principal, Result, Status, identity
 from toolcrib.messages import Reason, reason_data, reason_from
-from toolcrib.store.database import Session
+from toolcrib.store.database import Reader, Session
 
 _random: list[str] = []
 """Drawn in bulk, since a system call for each id would cost a tenth of a whole call."""
@@ -87,8 +87,10 @@ class CallRow(NamedTuple):
         return self._replace(status=status.value, text=str(reason), reason=dump_reason(reason))
 
     def result(self) -> Result:
-        whole = self.whole or self.text
-        value = _data(whole) if self.kind == "json" else whole if self.kind == "text" else None
+        whole, kind = self.whole or self.text, self.kind.removeprefix("noted ")
+        if kind != self.kind:  # The first line is for the model, and no part of the value.
+            whole = whole.partition("\n")[2]
+        value = parsed(whole) if kind == "json" else whole if kind == "text" else None
         repairs = tuple(map(str, load_repairs(self.repairs)))
         return Result(
             Status(self.status), self.text, value, self.id, repairs, reason=load_reason(self.reason)
@@ -104,7 +106,7 @@ class CallRow(NamedTuple):
             principal=self.principal,
             status=Status(self.status),
             duration_ms=self.duration_ms,
-            arguments=_data(self.arguments),
+            arguments=parsed(self.arguments),
             repairs=tuple(map(str, load_repairs(self.repairs))),
             text=self.text,
             detail=self.detail,
@@ -180,9 +182,9 @@ def load_repairs(column: str) -> tuple[Reason, ...]:
     return tuple(reason_from(each) or reasons.RELAYED(text=each) for each in json.loads(column))
 
 
-def read_row(session: Session, id: str) -> CallRow | None:
+def read_row(reader: Reader, id: str) -> CallRow | None:
     return next(
-        map(CallRow._make, session.query(f"SELECT {COLUMNS} FROM toolcrib_calls WHERE id = ?", id)), None
+        map(CallRow._make, reader.query(f"SELECT {COLUMNS} FROM toolcrib_calls WHERE id = ?", id)), None
     )
 
 
@@ -198,7 +200,8 @@ def load_reason(text: str) -> Reason | None:
     return reason_from(json.loads(text)) if text else None
 
 
-def _data(text: str) -> Any:
+def parsed(text: str) -> Any:
+    """JSON data if the text is that, or else the text."""
     from jiter import from_json
 
     try:
