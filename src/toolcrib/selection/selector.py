@@ -105,13 +105,13 @@ class Selector(ForkAware):
             return [self._shelf.tools[slot] for slot in best]
 
     def matches(self, query: str, *, limit: int, allowed: Allowed) -> list[ToolVersion]:
-        """As `search`, for a person: a tool that does not match at all is left out."""
+        """As `search`, for a person: with nothing learnt, and without the tools that do not match."""
         parts = passages(query)
         meaning = self._vectors.read(parts) if self._vectors else None
         with self._lock:
             self._catch_up()
             slots = self._shelf.scope(None, None)
-            scores = self._score(parts, meaning, slots)
+            scores = self._score(parts, meaning, slots, allowed, None)
             best = islice(self._walk(slots[scores > 0], scores[scores > 0], allowed), limit)
             return [self._shelf.tools[slot] for slot in best]
 

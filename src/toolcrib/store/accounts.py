@@ -103,7 +103,7 @@ class Accounts:
                 contact=old.contact if contact is None else contact,
                 enabled=old.enabled if enabled is None else enabled,
             )
-            if _manages(old) and not any(map(_manages, [new, *everyone.values()])):
+            if not _manages(new) and _is_last_administrator(old, everyone.values()):
                 raise ToolcribError(reasons.LAST_ADMINISTRATOR())
             session.execute(
                 "UPDATE toolcrib_accounts SET roles = ?, contact = ?, enabled = ? WHERE name = ?",
@@ -232,9 +232,14 @@ def _roles(roles: Iterable[str]) -> tuple[str, ...]:
 
 
 def _manages(account: Account) -> bool:
-    """An invitation does not count: its link may be lost, and soon expires."""
-    can_sign_in = account.enabled and bool(account.password_hash)
-    return can_sign_in and "admin" in account.roles and account.tenant is None
+    return account.enabled and "admin" in account.roles and account.tenant is None
+
+
+def _is_last_administrator(account: Account, others: Iterable[Account]) -> bool:
+    """An invitation is no stand-in for someone who can sign in: its link may be lost, and soon expires."""
+    return _manages(account) and not any(
+        _manages(other) and (other.password_hash or not account.password_hash) for other in others
+    )
 
 
 def _create(session: Session, account: Account, by: str) -> Account:

@@ -29,12 +29,12 @@ _BOUNDS_MS = tuple(round(10 ** (step / 10), 5) for step in range(-20, 71))
 
 
 class NameMatch(NamedTuple):
-    text: str
+    name: str
     is_part: bool = False
     """Anywhere in the name, whatever the case of its ASCII letters."""
 
     def matches(self, name: str) -> bool:
-        return _lower(self.text) in _lower(name) if self.is_part else self.text == name
+        return _lower(self.name) in _lower(name) if self.is_part else self.name == name
 
 
 class CallFilter(NamedTuple):
@@ -143,9 +143,9 @@ def _where(database: Database, wanted: CallFilter) -> tuple[str, list[str]]:
 
     for column, match in (("tool", wanted.tool), ("principal", wanted.principal)):
         if match and not match.is_part:
-            among(column, (match.text,))
+            among(column, (match.name,))
         elif match:
-            escaped = _lower(match.text).replace("!", "!!").replace("%", "!%").replace("_", "!_")
+            escaped = _lower(match.name).replace("!", "!!").replace("%", "!%").replace("_", "!_")
             # A few names are found by their index. Many have many calls, so a scan soon fills a page.
             if len(names := _names_like(database, column, f"%{escaped}%")) <= _MOST_NAMES:
                 among(column, names)

@@ -42,7 +42,7 @@ def wrong_names(tool: ToolVersion, arguments: dict[str, Any], most_depth: int) -
             arguments = repair(rules.root, arguments, most_depth)[0]
             if not rules.root.accepts(arguments):
                 parts = rules.root.parts_for(arguments)
-                required = {name for part in parts for name in part.schema.get("required", ())}
+                required: set[str] = {name for part in parts for name in part.schema.get("required", ())}
                 return (required - arguments.keys()) | {
                     name
                     for name, value in arguments.items()
