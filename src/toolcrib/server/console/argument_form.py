@@ -43,7 +43,7 @@ def wrong_names(tool: ToolVersion, arguments: dict[str, Any], most_depth: int) -
             if not rules.root.accepts(arguments):
                 parts = rules.root.parts_for(arguments)
                 required: set[str] = {name for part in parts for name in part.schema.get("required", ())}
-                return (required - arguments.keys()) | {
+                return required.difference(arguments) | {
                     name
                     for name, value in arguments.items()
                     if not all(node.accepts(value) for part in parts for node in part.inside(name))
