@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import fields
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from toolcrib.calls import Principal
@@ -28,6 +29,7 @@ _JOINABLE = (
     "(t.fingerprint = ? AND t.fingerprint <> '')"
     " OR (t.first_fingerprint = ? AND t.first_fingerprint <> '' AND t.state <> 'running')"
 )
+_DECIDING = "kind IN ('approved', 'rejected', 'expired', 'cancelled')"
 
 
 class Key(NamedTuple):
@@ -44,6 +46,11 @@ class Lane(NamedTuple):
     tool: str
     version: str
     background: bool
+
+
+class Decided(NamedTuple):
+    at: datetime
+    call: DurableCall
 
 
 class KeyReusedError(Exception):
@@ -164,14 +171,17 @@ class DurableCalls:
         sql = f"SELECT count(*) FROM {_JOINED} WHERE {_PENDING}"
         return int(self._database.query(sql, time.time(), tenant or "")[0][0])
 
-    def latest_decided(self, limit: int) -> list[DurableCall]:
-        """The newest calls that needed approval and no longer wait for it."""
+    def latest_decided(self, limit: int) -> list[Decided]:
+        """The calls that needed approval and no longer wait for it, the last to be decided first."""
+        index = self._database.indexed_by("toolcrib_events_deciding")
+        later = f"FROM toolcrib_events WHERE call_id = e.call_id AND number > e.number AND {_DECIDING}"
         rows = self._database.query(
-            f"SELECT id FROM toolcrib_tickets {self._database.indexed_by('toolcrib_tickets_asked')}"
-            " WHERE requirement <> '' AND state <> 'pending' ORDER BY id DESC LIMIT ?",
+            f"SELECT at, call_id FROM toolcrib_events e {index} JOIN toolcrib_tickets t ON t.id = e.call_id"
+            f" WHERE e.{_DECIDING} AND t.requirement <> '' AND t.state <> 'pending'"
+            f" AND NOT EXISTS (SELECT 1 {later}) ORDER BY e.number DESC LIMIT ?",
             limit,
         )
-        return [call for (id,) in rows if (call := self.get(id))]
+        return [Decided(datetime.fromtimestamp(at, UTC), call) for at, id in rows if (call := self.get(id))]
 
     def lanes(self) -> list[Lane]:
         """Those with calls that are cleared to run, the longest waiting first. One index probe finds each."""
