@@ -280,7 +280,7 @@ class Runtime:
             tool = found
         call = CallState(tool, arguments, principal, driver, key, on_progress)
         work = self.pipeline.run(call)
-        if self.pipeline.policy.compiled.watched and (key or tool.chain.may_pause):
+        if self.pipeline.policy.compiled.reads_history and (key or tool.chain.may_pause):
             return self.calls.delivery.to_repeat(call, work)
         return work
 

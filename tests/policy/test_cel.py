@@ -236,3 +236,11 @@ def test_an_expression_survives_a_fork():
     child.start()
     child.join(30)
     assert child.exitcode == 0
+
+
+def test_texts_that_hold_numbers_are_never_put_in_the_wrong_order():
+    with pytest.raises(UndecidedError, match=r"double\(\)"):
+        judge("args.a <= args.b", a="100", b="80.00")
+    assert judge("double(args.a) <= double(args.b)", a="100", b="80.00") is False
+    assert judge("args.a <= args.b && args.b < '90'", a="70", b="80.00") is True
+    assert judge("args.a < args.b", a="2024-05-01", b="2024-10-01") is True

@@ -193,3 +193,16 @@ def test_eight_processes_race_one_quota(store, tmp_path, kills):
         racer.kill()
     assert [racer.wait(120) for racer in racers][kills:] == [0] * (8 - kills)
     assert 30 - kills * Decimal("0.7") <= paid() <= 30
+
+
+def test_of_two_spent_quotas_the_model_hears_of_the_one_that_is_renewed_last(guarded):
+    hourly, daily = (Quota(tool="refund", at_most=1, window=each, name=each) for each in ("1 hour", "1 day"))
+    chat = guarded(quotas=[hourly, daily]).conversation()
+    refund(chat, 1)
+    assert refund(chat, 1).reason.values["entry"] == "1 day"
+
+
+def test_taking_seen_off_a_quota_resets_nothing(guarded, store):
+    chat = guarded(store, quotas=[Quota(tool="send", at_most=1, seen="untrusted")]).conversation()
+    assert [chat.execute(name).status for name in ("fetch", "send")] == ["ok", "ok"]
+    assert guarded(store, quotas=[Quota(tool="send", at_most=1)]).execute("send").status == "rate_limited"

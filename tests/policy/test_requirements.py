@@ -10,10 +10,11 @@ import pytest
 from pydantic import BaseModel
 
 from tests.support import eventually
-from toolcrib import Policy, Principal, Require, Rule, ToolRegistry
+from toolcrib import Policy, Principal, Require, Rule, ToolError, ToolRegistry
 
 ANN, BOSS = Principal("ann", ["support"], {"orders": {"A7"}}), Principal("boss", ["approver"])
 A7, REFUND = {"order_id": "A7"}, {"order_id": "A7", "amount": 30}
+CHANGE_OR_READ = Require(tool="refund", after=["query_order", "change"], same=["order_id"])
 READ_FIRST = Require(
     tool="refund", after=["query_order"], same=["order_id"], that="args.amount <= earlier.result.total"
 )
@@ -133,8 +134,7 @@ def test_earlier_is_whole_but_masked_and_keeps_its_decimals():
 
 
 def test_a_change_that_is_running_or_unknown_leaves_earlier_undecided(guarded, store):
-    entry = Require(tool="refund", after=["query_order", "change"], same=["order_id"])
-    registry, go = guarded(store, require=[entry]), threading.Event()
+    registry, go = guarded(store, require=[CHANGE_OR_READ]), threading.Event()
 
     @registry.tool(timeout_seconds=0.05)
     def change(order_id: str):
@@ -149,6 +149,54 @@ def test_a_change_that_is_running_or_unknown_leaves_earlier_undecided(guarded, s
     go.set()  # It ends after that read, which is therefore out of date.
     eventually(lambda: chat.result(changed.id).status == "ok")
     assert chat.execute("refund", REFUND).reason.code == "call_again"
+
+
+def test_two_calls_to_one_tool_that_overlap_leave_earlier_undecided(guarded, store):
+    registry, began, go = guarded(store, require=[CHANGE_OR_READ]), threading.Event(), threading.Event()
+
+    @registry.tool
+    def change(order_id: str, slow: bool = False):
+        began.set()
+        go.wait(10 * slow)
+
+    chat = registry.conversation()
+    slow = threading.Thread(target=chat.execute, args=("change", A7 | {"slow": True}))
+    slow.start()
+    began.wait(10)
+    chat.execute("change", A7)
+    assert chat.execute("refund", REFUND).reason.code == "call_again"
+    go.set()
+    slow.join()
+    assert chat.execute("refund", REFUND).reason.code == "call_again"
+    twice = reply(("change", A7), ("change", A7), ("refund", REFUND))
+    assert [each.status for each in chat.tools().respond(twice, "openai").results] == ["ok"] * 3
+
+
+def test_a_change_joined_from_another_conversation_outdates_its_read(guarded, store):
+    registry = guarded(store, require=[CHANGE_OR_READ])
+    registry.register(lambda order_id: None, name="change", risk="high")
+    first, second = (registry.conversation(principal=ANN) for _ in range(2))
+    second.execute("query_order", A7)
+    registry.approvals.approve(first.execute("change", A7).id, by=BOSS)
+    assert second.execute("change", A7).status == "ok"
+    assert second.execute("refund", REFUND).reason.code == "call_again"
+    second.execute("query_order", A7)
+    assert [each.execute("refund", REFUND).status for each in (first, second)] == ["ok", "ok"]
+
+
+@pytest.mark.parametrize(
+    ("error", "status"), [(ToolError("No."), "ok"), (KeyError("after writing"), "denied")]
+)
+def test_a_risky_change_that_crashed_may_have_changed_things(guarded, error, status):
+    registry = guarded(require=[CHANGE_OR_READ], threshold="never")
+
+    @registry.tool(risk="medium")
+    def change(order_id: str):
+        raise error
+
+    chat = registry.conversation()
+    assert [chat.execute(name, A7).status for name in ("query_order", "change")] == ["ok", "error"]
+    assert chat.execute("refund", REFUND).status == status
 
 
 def test_related_calls_of_one_reply_run_in_order_and_others_side_by_side(guarded):

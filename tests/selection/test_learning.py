@@ -205,6 +205,7 @@ def test_a_call_does_not_wait_for_a_locked_store_and_is_learnt_later(stocked, tm
         ("book 2 tickets one way", "book tickets one way"),
         ("寄到：南京西路一百号", "寄到"),
         ("打开 https://example.cn/用户/李雷 截图", "打开 截图"),
+        ("cancel booking ZFAXQY with sk-abcdefghijklmnop", "cancel booking with"),
     ],
 )
 def test_ids_addresses_and_numbers_are_left_out(task, kept):

@@ -1,4 +1,4 @@
-"""A stored result brings its labels to whichever conversation reads it."""
+"""A stored result brings its labels to whichever conversation reads it, and outdates its `earlier`."""
 
 import json
 import time
@@ -12,7 +12,7 @@ from toolcrib.execution.outcomes import store_unreachable
 from toolcrib.execution.state import CallState
 from toolcrib.pipeline.policy import PolicyStep
 from toolcrib.scope import Scope, current_scope
-from toolcrib.store import labels
+from toolcrib.store import earlier_calls, labels
 from toolcrib.store.database import Database
 from toolcrib.store.records import CallRow
 
@@ -30,7 +30,7 @@ class Delivery:
 
     @property
     def is_needed(self) -> bool:
-        return bool(self._policy.compiled.watched)
+        return self._policy.compiled.reads_history
 
     def by_id(self, result: Result) -> Result:
         """Outside any conversation or handler, the reader is taken to be the call's own conversation."""
@@ -48,16 +48,22 @@ class Delivery:
         if not self.is_needed or result.status in (Status.PENDING, Status.NOT_FOUND, Status.UNAVAILABLE):
             return result
         try:
-            if (row := self._read(result.id)) and (carried := self._carried(row)):
-                reader = reader or Scope(row.conversation_owner(), row.conversation)
-                with self._database.transaction() as session:
-                    labels.take(session, reader, carried, time.time())
-                if reader.within:
-                    reader.within.carry(carried)
+            if row := self._read(result.id):
+                self._leave_in(reader or Scope(row.conversation_owner(), row.conversation), row)
         except StoreError as error:
             log.error("%s The result of call %s is withheld.", error, result.id)
             return store_unreachable(result.id)
         return result
+
+    def _leave_in(self, reader: Scope, row: CallRow) -> None:
+        carried, is_joined = self._carried(row), reader.id not in ("", row.conversation)
+        if carried or is_joined:
+            with self._database.transaction() as session:
+                labels.take(session, reader, carried, time.time())
+                if is_joined:
+                    earlier_calls.join(session, row.id, reader.id)
+        if carried and reader.within:
+            reader.within.carry(carried)
 
     def _carried(self, row: CallRow) -> frozenset[str]:
         carried = json.loads(row.labels or "[]")

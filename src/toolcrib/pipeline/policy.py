@@ -4,7 +4,7 @@ import time
 from datetime import UTC, datetime
 
 from toolcrib import reasons
-from toolcrib.calls import Result, Status, outcome
+from toolcrib.calls import Result, RiskLevel, Status, outcome
 from toolcrib.decimals import decimal_paths
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Work
@@ -111,7 +111,9 @@ class PolicyStep:
             return
         is_only_try = durable.attempts == 1 and not call.was_retried
         if judgement.call.coverage.sames:
-            if (is_only_try and not call.started) or (call.started and ended and ended.status in _FAILED):
+            if (is_only_try and not call.started) or (
+                call.started and ended and _is_passed_over(call, ended)
+            ):
                 earlier_calls.forget(session, call.id)
             elif ended and ended.status is Status.OK:
                 earlier_calls.succeed(
@@ -122,6 +124,11 @@ class PolicyStep:
         elif durable.row.is_settled and not spending.has_spent(session, call.id):  # The settlement was wrong.
             spending.lock(session)
             judgement.spend(session)
+
+
+def _is_passed_over(call: CallState, ended: Result) -> bool:
+    """A risky tool that crashed may have changed things first."""
+    return ended.status in _FAILED and (call.tool.risk is RiskLevel.LOW or _did_nothing(ended))
 
 
 def _did_nothing(ended: Result) -> bool:

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from toolcrib.errors import ToolcribError
 from toolcrib.policy import cel_library
-from toolcrib.policy.cel_values import BINARY, EXACT, UNARY, to_decimal
+from toolcrib.policy.cel_values import BINARY, EXACT, TEXT_ORDER, UNARY, to_decimal
 
 Path = tuple[str, ...]
 
@@ -133,6 +133,8 @@ class Compiled:
         if name in _ALWAYS_REPLACED or (name in BINARY and node.id in self._numeric):
             node.call.function = cel_library.replacement(name)
         _try_constants(node, name)
+        if name in TEXT_ORDER and not any(map(_is_number, node.call.args)):
+            _compare_texts_our_way(node)
 
 
 def full_path(path: Path) -> Path:
@@ -150,6 +152,23 @@ def _children(node: Any) -> Iterator[Any]:
         if entry.HasField("key"):
             yield entry.key
         yield entry.value
+
+
+def _is_number(node: Any) -> bool:
+    return bool(node.constant.HasField("int") or node.constant.HasField("double"))
+
+
+def _compare_texts_our_way(node: Any) -> None:
+    """Make `a < b` into `type(a) == type('') ? ours(a, b) : a < b`."""
+    original, expression = copy.deepcopy(node), type(node)
+
+    def call(function: str, *args: Any) -> Any:
+        return expression(id=node.id, call={"function": function, "args": args})
+
+    left, right = original.call.args
+    is_text = call("_==_", call("type", left), call("type", expression(constant={"string": ""})))
+    ours = call(cel_library.replacement(original.call.function), left, right)
+    node.CopyFrom(call("_?_:_", is_text, ours, original))
 
 
 def _normalize_constant(constant: Any) -> None:

@@ -11,7 +11,7 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings
 from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory
 
-from toolcrib.policy.cel_values import BINARY, UNARY, host, inside, sort_by, to_cel, to_number
+from toolcrib.policy.cel_values import BINARY, TEXT_ORDER, UNARY, host, inside, sort_by, to_cel, to_number
 
 Type = cel.Type
 _MAP = Type.Map(Type.STRING, Type.DYN)
@@ -100,7 +100,7 @@ def _checker() -> cel.Env:
         "_-_": [(time, time, span), (time, span, time), (span, span, span)],
     }
     ordered = [(kind, kind, Type.BOOL) for kind in (Type.STRING, Type.BYTES, Type.BOOL, time, span)]
-    names = [*BINARY, "_<_", "_<=_", "_>_", "_>=_"]
+    names = [*BINARY, *TEXT_ORDER]
     functions = []
     for name in names:
         gives, rest = (Type.DYN, others.get(name, [])) if name in BINARY else (Type.BOOL, ordered)
@@ -130,6 +130,8 @@ def _replacements() -> Iterable[cel.FunctionDecl]:
         add(name, function, left, right)
     for (name, function), number in product(UNARY.items(), _NUMBERS):
         add(name, function, number)
+    for name, function in TEXT_ORDER.items():
+        add(name, function, Type.STRING, Type.STRING)
     add("double", lambda text: to_number(Decimal(text)), Type.STRING)
     add("_+_", operator.add, Type.STRING, Type.STRING)
     add("_+_", lambda left, right: to_cel(left + right), Type.LIST, Type.LIST)

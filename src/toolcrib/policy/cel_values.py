@@ -6,6 +6,7 @@ so CEL's own comparisons are exact, and arithmetic is done here on those decimal
 
 import decimal
 import ipaddress
+import operator
 import posixpath
 import re
 from collections.abc import Callable, Mapping
@@ -23,15 +24,17 @@ Selection = dict[str, "Selection"] | None
 INEXACT = "a number is too large or has too many digits to be compared exactly"
 BAD_TEXT = "a text holds a NUL character"
 BAD_TYPE = "a value is of a type that CEL cannot read"
+TEXT_NUMBERS = "two texts hold numbers, and their order as text differs. Put double() around each"
 BAD_PATH = "inside() needs absolute paths that start with one / and hold no backslash or control character"
 BAD_URL = "host() needs a URL such as https://example.com/, with a plainly written host and no user name"
-CAUSES = frozenset({INEXACT, BAD_TEXT, BAD_TYPE, BAD_PATH, BAD_URL})
+CAUSES = frozenset({INEXACT, BAD_TEXT, BAD_TYPE, TEXT_NUMBERS, BAD_PATH, BAD_URL})
 
 EXACT = decimal.Context(prec=60, traps=[decimal.Inexact, decimal.InvalidOperation, decimal.DivisionByZero])
 _URL = re.compile(
     r"[a-zA-Z][a-zA-Z0-9+.-]*://(?:\[([0-9a-fA-F:]+)\]|([^\s/?#:@]+))(?::[0-9]{1,5})?(?:[/?#]|\Z)"
 )
 _DOMAIN = re.compile(r"(?:[a-z0-9_-]+\.)*(?!(?:[0-9]+|0x[0-9a-f]*)\Z)[a-z0-9_-]+")
+_NUMBER = re.compile(r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,4})?\s*")
 _PATH = re.compile(r"/(?!/)[^\\\x00-\x1f\x7f]*")
 
 
@@ -112,6 +115,26 @@ UNARY = {
     "math.floor": _rounding(decimal.ROUND_FLOOR),
     "math.round": _rounding(decimal.ROUND_HALF_UP),
     "math.trunc": _rounding(decimal.ROUND_DOWN),
+}
+
+
+def _of_texts(compare: Callable[[Any, Any], bool]) -> Callable[[str, str], bool]:
+    def compared(left: str, right: str) -> bool:
+        answer = compare(left, right)
+        are_numbers = _NUMBER.fullmatch(left) and _NUMBER.fullmatch(right)
+        if are_numbers and compare(Decimal(left), Decimal(right)) != answer:
+            raise UndecidedError(TEXT_NUMBERS)
+        return answer
+
+    return compared
+
+
+# Money often travels as text, and as text "100" <= "80.00" holds.
+TEXT_ORDER = {
+    "_<_": _of_texts(operator.lt),
+    "_<=_": _of_texts(operator.le),
+    "_>_": _of_texts(operator.gt),
+    "_>=_": _of_texts(operator.ge),
 }
 
 

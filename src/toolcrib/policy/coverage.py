@@ -77,6 +77,7 @@ class CompiledPolicy:
         self.entries: tuple[Compiled[Entry], ...] = (*self._require, *self._quotas, *self._rules)
         self.watched = frozenset(label for each in self.entries for label in each.seen)
         """The labels that conversations take. Others only choose which tools an entry covers."""
+        self.reads_history = any(each.seen or each.after for each in self.entries)
 
     def coverage(self, tool: ToolVersion) -> Coverage:
         def covering(entries: Iterable[Compiled[E]]) -> tuple[Compiled[E], ...]:
@@ -84,8 +85,8 @@ class CompiledPolicy:
 
         threshold, own = self.policy.threshold, covering(self.entries)
         naming = [each for each in self.entries if tool.name in each.after]
-        # Of two tools in one `after`, which ran last decides what `earlier` is.
-        rivals = {name for each in naming for name in each.after if name != tool.name}
+        # Of two calls that one `after` names, which ran last decides what `earlier` is.
+        rivals = {name for each in naming for name in each.after}
         return Coverage(
             self.policy,
             threshold != "never" and tool.risk.rank >= RiskLevel(threshold).rank,

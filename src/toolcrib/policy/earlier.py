@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from toolcrib.calls import Status, identity
+from toolcrib.calls import identity
 from toolcrib.decimals import decimal_paths
 from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.coverage import Compiled
@@ -18,15 +18,14 @@ STALE = "?"
 
 def find(reader: Reader, call: Candidate, entry: Compiled[Entry]) -> str:
     """The id of the call that is `earlier`, or `NONE` or `STALE`."""
-    subjects = filter(None, (_subject(call, tool, entry.same) for tool in entry.after))
+    subjects = [subject for tool in entry.after if (subject := _subject(call, tool, entry.same))]
     found = (
         earlier_calls.latest(reader, each, call.scope.id, call.remembered_since, call.id) for each in subjects
     )
-    if not (calls := sorted(filter(None, found))):
+    if (last := max(filter(None, found), default=None)) is None:
         return NONE
-    *others, last = calls
-    overlaps = any(each.status == Status.RUNNING or each.ended_at > last.started_at for each in others)
-    return last.id if last.is_ok and not overlaps else STALE
+    overlaps = (earlier_calls.is_overlapped(reader, last, each, call.scope.id, call.id) for each in subjects)
+    return last.id if last.is_ok and not any(overlaps) else STALE
 
 
 def keep(session: Session, call: Candidate) -> None:

@@ -33,6 +33,8 @@ class Judgement:
         self.requirement: Requirement | None = None
         self.errors: dict[str, Exception] = {}
         """Why entries could not be decided, by their names."""
+        self.reasons: dict[str, Reason] = {}
+        """Why entries refused, by their names. The model reads only `refusal`."""
         self._reader = reader
         self.earlier_ids: list[tuple[Compiled[Entry], str]] = []
         self._charges: list[quotas.Charge] = []
@@ -156,8 +158,14 @@ class Judgement:
 
     def _refuse(self, entry: Compiled[Entry], effect: Literal["denied", "rate_limited"], why: Reason) -> None:
         self.verdicts += (Verdict(entry.name, effect, entry.entry.enforce),)
-        if entry.entry.enforce and not self.refusal:
+        self.reasons[entry.name] = why
+        if entry.entry.enforce and (not self.refusal or _lasts_longer(why, self.refusal[1])):
             self.refusal = Status(effect), why
+
+
+def _lasts_longer(why: Reason, other: Reason) -> bool:
+    """Of two spent quotas, the model must hear of the one that is renewed last."""
+    return quotas.seconds_to_wait(why) > quotas.seconds_to_wait(other)
 
 
 def cause_of(error: Exception) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from decimal import Decimal, InvalidOperation
 from functools import partial
-from math import ceil
+from itertools import product
+from math import ceil, inf
 from typing import NamedTuple
 
 from toolcrib import reasons
@@ -36,19 +37,19 @@ def charge_for(call: Candidate, quota: Compiled[Quota]) -> Charge | Reason:
     entry = quota.entry
     if (amount := Decimal(1) if entry.sum is None else _amount(call, entry.sum)) is None:
         return reasons.BAD_AMOUNT(name=entry.sum)
-    if (counter := _counter(call, quota, entry.per)) is None:
+    if (counter := _counter(call, entry.sum, quota.seen, entry.per)) is None:
         return reasons.ARGUMENT_NEEDED(names=entry.per.removeprefix("args."))
     return Charge(quota, amount, counter)
 
 
 def amounts_by_counter(call: Candidate, charges: Iterable[Charge]) -> dict[str, Decimal]:
-    """Under every `per` that needs no argument too, so that changing an entry's resets nothing."""
-    return {
-        counter: charge.amount
-        for charge in charges
-        for counter in (charge.counter, *(_counter(call, charge.quota, per) for per in (*PER, "owner")))
-        if counter
-    }
+    """Also with no `seen`, and under every `per` that needs no argument, so that edits reset nothing."""
+    amounts = {}
+    for quota, amount, *_ in charges:
+        for seen, per in product({quota.seen, ()}, {quota.entry.per, *PER, "owner"}):
+            if counter := _counter(call, quota.entry.sum, seen, per):
+                amounts[counter] = amount
+    return amounts
 
 
 def shortfall(reader: Reader, call: Candidate, charge: Charge) -> Reason | None:
@@ -58,7 +59,7 @@ def shortfall(reader: Reader, call: Candidate, charge: Charge) -> Reason | None:
         return None
     seconds = duration_seconds("window", entry.window) if entry.window else None
     if entry.per == "conversation" and not call.scope.id:
-        seconds = min(seconds or float("inf"), call.coverage.policy.memory_seconds)
+        seconds = min(seconds or inf, call.coverage.policy.memory_seconds)
     since = max(0, call.now - seconds) if seconds else 0
     by_tool = spending.spent(reader, charge.counter, partial(matches, entry), since)
     left = EXACT.subtract(limit, spending.total(by_tool.values()))
@@ -87,6 +88,11 @@ def shortfall(reader: Reader, call: Candidate, charge: Charge) -> Reason | None:
     return reasons.QUOTA_SPENT(name=entry.sum, **values) if entry.sum else reasons.CALLS_SPENT(**values)
 
 
+def seconds_to_wait(shortfall: Reason) -> float:
+    until = shortfall.values.get("until")
+    return float(until.values.get("retry_seconds", inf)) if until else inf
+
+
 def _amount(call: Candidate, name: str) -> Decimal | None:
     try:
         amount = Decimal(str(value_at(call.facts.args, name)))  # Money often travels as "600.00".
@@ -97,7 +103,7 @@ def _amount(call: Candidate, name: str) -> Decimal | None:
     return amount if int(amount.as_tuple().exponent) >= -_MOST_DIGITS else None
 
 
-def _counter(call: Candidate, quota: Compiled[Quota], per: str) -> str | None:
+def _counter(call: Candidate, summed: str | None, seen: tuple[str, ...], per: str) -> str | None:
     caller, scope = call.facts.caller, call.scope
     key: object
     match per:
@@ -115,7 +121,7 @@ def _counter(call: Candidate, quota: Compiled[Quota], per: str) -> str | None:
             if (values := call.values([per.removeprefix("args.")])) is None:
                 return None
             key = caller.tenant, values
-    return digest(quota.entry.sum, quota.seen, per, key)[:32]
+    return digest(summed, seen, per, key)[:32]
 
 
 def _text(number: Decimal) -> str:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn, cast
 
 from toolcrib.arguments.checking import Checker
 from toolcrib.arguments.secrets import REDACTED, find_secrets
-from toolcrib.calls import Principal, Status
+from toolcrib.calls import Principal, RiskLevel, Status
 from toolcrib.decimals import Path
 from toolcrib.definitions.definition import Handler
 from toolcrib.definitions.tool import ToolVersion
@@ -145,10 +145,11 @@ class Replay:
         with self._database.transaction(durable=False) as session:
             judgement.call = _as_recorded(judgement.call)
             judgement.start(session, past.at)
-            if past.status is Status.ERROR:
+            if past.status is Status.ERROR and past.had_no_effect:
                 earlier_calls.forget(session, past.id)
-                if past.had_no_effect:
-                    spending.give_back(session, past.id)
+                spending.give_back(session, past.id)
+            elif past.status is Status.ERROR and judgement.call.tool.risk is RiskLevel.LOW:
+                earlier_calls.forget(session, past.id)
             elif judgement.call.coverage.sames:
                 text = json.dumps(past.result)
                 save_row(
@@ -166,12 +167,10 @@ class Replay:
 
 
 def _findings(judgement: Judgement) -> Iterator[Finding]:
-    why = str(judgement.refusal[1]) if judgement.refusal else ""
     for verdict in judgement.verdicts:
-        error = judgement.errors.get(verdict.entry)
-        words = f"It could not be decided: {cause_of(error)}." if error else why if verdict.enforced else ""
+        error, why = judgement.errors.get(verdict.entry), judgement.reasons.get(verdict.entry, "")
+        words = f"It could not be decided: {cause_of(error)}." if error else str(why)
         yield Finding(verdict.entry, verdict.effect, verdict.enforced, words)
-        why = "" if verdict.enforced else why  # The model reads only the first refusal.
     if judgement.requirement and not any(each.enforced for each in judgement.verdicts):
         yield Finding(THRESHOLD, "held", True, "")
 

@@ -29,6 +29,7 @@ _ADDRESS = re.compile(
 _TOKEN = re.compile(r"[^\s\u2e80-\U0003ffff]+")
 _VALUE = re.compile(
     r"[\d@/\\=_#]|\w[.:]\w|\w{21}|\w-\w+-\w+-\w|[a-fA-F]{8}|[A-Z]{2}-[A-Z]|(?:[a-z][A-Z]+){2}"
+    r"|\b[A-Z]{6}\b|\w-\w{14}"
 )
 _CHINESE_NUMBER = re.compile(f"[{_NUMERALS}]+")
 

@@ -10,6 +10,8 @@ from toolcrib.parts import read
 from toolcrib.store.database import Reader, Session
 from toolcrib.store.records import parsed, read_row
 
+_STATUS = "(SELECT status FROM toolcrib_calls WHERE id = call_id)"
+
 
 class EarlierCall(NamedTuple):
     started_at: float
@@ -34,13 +36,13 @@ def add(
 ) -> None:
     session.execute(
         "INSERT INTO toolcrib_earlier_calls VALUES (?, ?, ?, ?, 0, ?, ?)"
-        " ON CONFLICT (call_id, subject) DO UPDATE SET started_at = excluded.started_at",
+        " ON CONFLICT (call_id, subject, conversation) DO UPDATE SET started_at = excluded.started_at",
         *(id, subject, conversation, now, arguments, json.dumps([("args", *path) for path in decimals])),
     )
 
 
 def succeed(session: Session, id: str, now: float, decimals: Sequence[Path]) -> None:
-    """The call has a result, with Decimals at these paths. It replaces those that started before it."""
+    """The call has a result, with Decimals at these paths. It replaces those that ended before it."""
     sql = "SELECT subject, conversation, started_at, decimals FROM toolcrib_earlier_calls WHERE call_id = ?"
     for subject, conversation, started_at, known in session.query(sql, id):
         session.execute(
@@ -48,9 +50,20 @@ def succeed(session: Session, id: str, now: float, decimals: Sequence[Path]) -> 
             *(now, json.dumps(json.loads(known) + [("result", *path) for path in decimals]), id, subject),
         )
         session.execute(
-            "DELETE FROM toolcrib_earlier_calls WHERE subject = ? AND conversation = ? AND started_at < ?",
-            *(subject, conversation, started_at),
+            "DELETE FROM toolcrib_earlier_calls WHERE subject = ? AND conversation = ?"
+            " AND started_at < ? AND ended_at > 0 AND ended_at <= ?",
+            *(subject, conversation, started_at, started_at),
         )
+
+
+def join(session: Session, id: str, conversation: str) -> None:
+    """This call answered another conversation. It outdates what was read there, but is no read itself."""
+    session.execute(
+        "INSERT INTO toolcrib_earlier_calls SELECT call_id, subject, ?,"
+        " CASE WHEN ended_at > 0 THEN ended_at ELSE started_at END, 0, arguments, decimals"
+        " FROM toolcrib_earlier_calls WHERE call_id = ? ON CONFLICT DO NOTHING",
+        *(conversation, id),
+    )
 
 
 def forget(session: Session, id: str) -> None:
@@ -63,8 +76,7 @@ def latest(
 ) -> EarlierCall | None:
     """In a conversation; or with none, in any of them from `since` on."""
     rows = reader.query(
-        "SELECT started_at, ended_at, call_id, (SELECT status FROM toolcrib_calls WHERE id = call_id)"
-        f" FROM toolcrib_earlier_calls WHERE subject = ?"
+        f"SELECT started_at, ended_at, call_id, {_STATUS} FROM toolcrib_earlier_calls WHERE subject = ?"
         f" AND {'conversation = ?' if conversation else 'started_at > ?'}"
         " AND call_id <> ? ORDER BY started_at DESC LIMIT 1",
         *(subject, conversation or since, other_than),
@@ -72,9 +84,22 @@ def latest(
     return EarlierCall(*rows[0]) if rows else None
 
 
+def is_overlapped(
+    reader: Reader, call: EarlierCall, subject: str, conversation: str, other_than: str
+) -> bool:
+    """Whether another call is still running, or ended after this one started."""
+    others = "SELECT 1 FROM toolcrib_earlier_calls WHERE subject = ? AND call_id NOT IN (?, ?)"
+    values = [subject, call.id, other_than]
+    if conversation:
+        others += " AND conversation = ?"
+        values.append(conversation)
+    sql = f"{others} AND ended_at > ? UNION ALL {others} AND ended_at = 0 AND {_STATUS} = 'running' LIMIT 1"
+    return bool(reader.query(sql, *values, call.started_at, *values))
+
+
 def contents(reader: Reader, id: str) -> dict[str, Any] | None:
     """Its `args` and `result`. None if it has just been replaced or pruned."""
-    sql = "SELECT arguments, decimals FROM toolcrib_earlier_calls WHERE call_id = ? LIMIT 1"
+    sql = "SELECT arguments, decimals FROM toolcrib_earlier_calls WHERE call_id = ? AND ended_at > 0 LIMIT 1"
     for arguments, decimals in reader.query(sql, id):
         if row := read_row(reader, id):
             value = row.result().value

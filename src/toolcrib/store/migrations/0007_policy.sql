@@ -20,7 +20,7 @@ CREATE TABLE toolcrib_labels (
 );
 CREATE INDEX toolcrib_labels_by_time ON toolcrib_labels (subject, at);
 
--- The started calls that an entry's `after` can find. One that ends `ok` replaces those before it.
+-- The started calls that an entry's `after` can find. One that ends `ok` replaces those that ended before it.
 CREATE TABLE toolcrib_earlier_calls (
     call_id {id} NOT NULL,
     subject {id} NOT NULL,  -- a hash of the conversation's owner, the tool and the values under `same`
@@ -29,10 +29,11 @@ CREATE TABLE toolcrib_earlier_calls (
     ended_at DOUBLE PRECISION NOT NULL,  -- 0 until its runner has ended it
     arguments TEXT NOT NULL,             -- as the handler got them, with secrets masked
     decimals TEXT NOT NULL,              -- JSON paths to what was a Decimal in them, or in the result
-    PRIMARY KEY (call_id, subject)
+    PRIMARY KEY (call_id, subject, conversation)
 );
 CREATE INDEX toolcrib_earlier_calls_by_conversation ON toolcrib_earlier_calls (subject, conversation, started_at);
 CREATE INDEX toolcrib_earlier_calls_by_time ON toolcrib_earlier_calls (subject, started_at);
+CREATE INDEX toolcrib_earlier_calls_by_end ON toolcrib_earlier_calls (subject, ended_at);
 
 -- What quotas count. Amounts are exact decimals, as text. Times here are microseconds.
 CREATE TABLE toolcrib_counters (
