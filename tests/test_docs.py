@@ -11,7 +11,9 @@ import pytest
 from tests.support import ROOT
 from toolcrib.config import Config
 
-PAGES = [*sorted(ROOT.glob("README*.md")), *sorted((ROOT / "docs").glob("*.md")), *ROOT.glob("examples/*.md")]
+PAGES = sorted(
+    page for pattern in ("README*.md", "docs/**/*.md", "examples/*.md") for page in ROOT.glob(pattern)
+)
 EXAMPLE = re.compile(
     r"(<!-- not run: .+ -->\n+)?^```python\n((?s:.*?))^```\n(?:\n*```text\n((?s:.*?))^```)?", re.M
 )
@@ -26,6 +28,19 @@ for _number, _code in enumerate(json.load(sys.stdin)):
 """
 
 
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.M | re.S)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
 def examples(page):
     return [
         (code, shown)
@@ -34,7 +49,7 @@ def examples(page):
     ]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name_of)
 def test_examples_run_and_print_what_is_shown(page, tmp_path):
     codes, shown = zip(*examples(page), strict=True)
     command = [sys.executable, "-X", "utf8", "-c", RUNNER]
@@ -46,16 +61,23 @@ def test_examples_run_and_print_what_is_shown(page, tmp_path):
         assert printed.strip() == expected.strip() or not expected
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_readme_leads_to_every_page():
+    readmes = "".join(map(prose, ROOT.glob("README*.md")))
+    assert [name for name in map(name_of, PAGES) if f"]({name}" not in readmes] == []
 
 
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES if "\n[[policy." in page.read_text(encoding="utf-8")],
-    ids=lambda page: page.name,
+    ids=name_of,
 )
 def test_policies_in_toml_are_accepted(page):
     for block in re.findall(r"^```toml\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S):

@@ -1,6 +1,6 @@
 """The public surface, one fact a line, and the command reference.
 
-`python -m tests.release.surface` adds new facts to surface.txt and rewrites docs/commands.md.
+`python -m tests.release.surface` adds new facts to surface.txt and rewrites docs/reference/commands.md.
 It never removes a fact: programs depend on them.
 """
 
@@ -34,7 +34,7 @@ from toolcrib.store.records import Verdict
 from toolcrib.toolset import Messages
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
-REFERENCE = ROOT / "docs" / "commands.md"
+REFERENCE = ROOT / "docs" / "reference" / "commands.md"
 
 MODULES = ("toolcrib", "toolcrib.toolkits", "toolcrib.frameworks", "toolcrib.server", "toolcrib.testing")
 RETURNED = (

@@ -1,9 +1,12 @@
+import re
 import subprocess
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
 from tests.release import surface
+from toolcrib.cli import build_app
 
 UPDATE = "run `python -m tests.release.surface` if this is meant"
 HEAVY = (
@@ -19,6 +22,13 @@ def test_what_was_released_is_still_there_and_additions_are_deliberate():
 
 def test_the_command_reference_is_current():
     assert surface.REFERENCE.read_text(encoding="utf-8") == surface.reference(), UPDATE
+
+
+def test_help_lists_every_command_under_a_job():
+    shown = CliRunner().invoke(build_app(), ["--help"]).output
+    names = [path.split()[1] for path, _ in surface.commands() if path.count(" ") == 1]
+    assert sorted(re.findall(r"^  (\w+)  ", shown, re.M)) == sorted(names)
+    assert "\nGuard calls:\n  policy " in shown
 
 
 def run(program):

@@ -7,9 +7,10 @@ Exit status: 0 for success, 1 for a refused call or findings, 2 for wrong usage 
 import io
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from toolcrib.errors import ApprovalError, ToolcribError
 
@@ -32,10 +33,37 @@ _SUBJECTS = (
     "sources",
 )
 
+_JOBS = {
+    "Get started": "demo init import",
+    "Look at tools": "list show export search sources health",
+    "Call tools": "call calls chat",
+    "Guard calls": "policy approvals",
+    "Keep the record": "audit store",
+    "Serve": "serve mcp keys accounts login",
+    "Change what is served": "changes versions rollback unpin enable disable",
+    "Improve definitions and selection": "lint diff eval learn",
+}
+
+
+class _CommandsByJob(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for job, names in _JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl(
+                    (name.ljust(width), self.commands[name].get_short_help_str(200))
+                    for name in names.split()
+                    if name in self.commands
+                )
+
 
 def build_app() -> typer.Typer:
     app = typer.Typer(
-        no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+        cls=_CommandsByJob,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
     )
 
     @app.callback()
@@ -53,9 +81,8 @@ def build_app() -> typer.Typer:
 
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(
-            stream, io.TextIOWrapper
-        ):  # A pipe on Windows, or LANG=C, would otherwise choke on Chinese.
+        # A pipe on Windows, or LANG=C, would otherwise choke on Chinese.
+        if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(
                 encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace"
             )
