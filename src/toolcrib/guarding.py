@@ -91,7 +91,7 @@ class Guard:
 
     @contextmanager
     def _as_handler(self) -> Iterator[bool]:
-        """Whether a pipeline is entering the function as a tool's handler. Entering it again is a new call."""
+        """Whether a pipeline is calling the function as a handler. A recursive call is a new call."""
         call = CURRENT.get()
         handler = call.tool.spec.handler if isinstance(call, CallState) and call.is_running else None
         if not handler or self not in guards_of(handler.function) or (call, self) in _entered.get():

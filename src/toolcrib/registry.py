@@ -347,7 +347,7 @@ class ToolRegistry:
 
 
 def require_approval(risk: RiskLevel | str, registry: ToolRegistry | None = None) -> Callable[[F], F]:
-    """`registry.guarded(risk=risk)`. With no registry, it asks at the terminal and keeps no lasting record."""
+    """`registry.guarded(risk=risk)`. With no registry, it asks at the terminal, and records in memory."""
     expect(isinstance(risk, str), "risk", "a level, as in @require_approval('high')", risk)
     expect(isinstance(registry, ToolRegistry | None), "registry", "a ToolRegistry", registry)
     return lambda function: (registry or ToolRegistry(approver=terminal_approver)).guarded(risk=risk)(

@@ -186,7 +186,7 @@ def test_editing_over_rest_and_connect(registry):
 def test_editing_at_the_command_line(tmp_path):
     run_command(tmp_path, "init")
     with (tmp_path / "toolcrib.toml").open("a") as config:
-        config.write('\n[tools.save_note]\neditable = ["text"]\n')
-    id = json.loads(run_command(tmp_path, "call", "save_note", '{"text": "a"}', "--json").stdout)["id"]
-    done = run_command(tmp_path, "approvals", "approve", id, "--arguments", '{"text": "你好"}', "--json")
-    assert json.loads(done.stdout)["arguments"] == {"text": "你好"}
+        config.write('\n[tools.save_note]\neditable = ["note"]\n')
+    id = json.loads(run_command(tmp_path, "call", "save_note", '{"note": "a"}', "--json").stdout)["id"]
+    done = run_command(tmp_path, "approvals", "approve", id, "--arguments", '{"note": "你好"}', "--json")
+    assert json.loads(done.stdout)["arguments"] == {"note": "你好"}

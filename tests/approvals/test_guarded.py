@@ -143,7 +143,7 @@ def test_require_approval_asks_at_the_terminal_unless_a_registry_has_the_call(re
         return path
 
     keyboard, terminal = pty.openpty()
-    with open(terminal) as stdin, open(keyboard, "wb", buffering=0):
+    with os.fdopen(terminal) as stdin, os.fdopen(keyboard, "wb", buffering=0):
         monkeypatch.setattr("sys.stdin", stdin)
         os.write(keyboard, b"y\nn\n")
         assert remove("a") == "a"

@@ -123,8 +123,8 @@ def approval_data(approval: Approval) -> dict[str, Any]:
 def approval_from(data: dict[str, Any]) -> Approval:
     """The reverse of `approval_data`. An older server leaves out some fields, and a newer one adds some."""
 
-    def known(kind: Any, values: dict[str, Any]) -> dict[str, Any]:
-        return {each.name: values[each.name] for each in fields(kind) if each.name in values}
+    def build(kind: type[Any], values: dict[str, Any]) -> Any:
+        return kind(**{each.name: values[each.name] for each in fields(kind) if each.name in values})
 
     made: dict[str, Any] = {
         "risk": RiskLevel(data["risk"]),
@@ -132,14 +132,14 @@ def approval_from(data: dict[str, Any]) -> Approval:
         "created_at": datetime.fromisoformat(data["created_at"]),
         "expires_at": data["expires_at"] and datetime.fromisoformat(data["expires_at"]),
         "decisions": tuple(
-            Decision(**known(Decision, each) | {"at": datetime.fromisoformat(each["at"])})
-            for each in data["decisions"]
+            build(Decision, each | {"at": datetime.fromisoformat(each["at"])}) for each in data["decisions"]
         ),
-        "policy": tuple(Verdict(**known(Verdict, each)) for each in data.get("policy", ())),
+        "policy": tuple(build(Verdict, each) for each in data.get("policy", ())),
         "roles": tuple(data.get("roles", ())),
         "editable": tuple(data.get("editable", ())),
     }
-    return Approval(**known(Approval, data) | made)
+    approval: Approval = build(Approval, data | made)
+    return approval
 
 
 def status_of(call: DurableCall) -> ApprovalStatus:

@@ -228,6 +228,7 @@ class Catalog(ForkAware):
             (scope is None or tool.is_within(scope))
             and (not tool.spec.options.roles or tool.permits(principal))
             and tool.outage(principal) is None
+            and not (tool.spec.handler and tool.spec.handler.is_direct_only)
         )
 
     def change(self, name: str, kind: str, by: Principal | None, version: str = "") -> None:

@@ -6,8 +6,8 @@ The function is called without its framework's runner, so that arguments are val
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
-from inspect import Parameter
+from functools import wraps
+from inspect import Parameter, Signature
 from typing import Any, NamedTuple
 
 from toolcrib.calls import Context, RiskLevel
@@ -53,7 +53,7 @@ def handler_of(tool: Foreign) -> Callable[..., Any]:
     """Its function, with the injected parameters out of the model's reach."""
     for name in (name for name, check in tool.checks.items() if check):
         raise DefinitionError(
-            f"Tool {tool.name!r}: only its own framework can apply its {name}, so here it would guard nothing. "
+            f"Tool {tool.name!r}: only its own framework can apply its {name}. "
             "Take that off, and say the same with roles=, a policy or a middleware."
         )
     signature = read_signature(tool.name, tool.function)
@@ -103,9 +103,9 @@ def _langchain(tool: Any) -> Foreign:
     if function is None:  # A subclass. These two are the names that LangChain has its users override.
         inherited = getattr(type(tool), "_arun").__module__.startswith("langchain_core")  # noqa: B009
         function = getattr(tool, "_run" if inherited else "_arun")
-    names, schema = set(signature_of(function).parameters), tool.args_schema
-    hidden = names & {"callbacks", "run_manager"}
-    if isinstance(schema, type):
+    schema = tool.args_schema
+    hidden = signature_of(function).parameters.keys() & {"callbacks", "run_manager"}
+    if isinstance(tool.args_schema, type):
         shown = tool.tool_call_schema
         if not hasattr(schema, "model_fields"):
             raise DefinitionError(f"Tool {tool.name!r}: its args_schema must be a Pydantic 2 model.")
@@ -207,12 +207,17 @@ def _with_dependencies(function: Callable[..., Any]) -> Callable[..., Any]:
     from fastmcp.server.dependencies import without_injected_parameters
 
     resolved: Any = without_injected_parameters(function)
-    if signature_of(resolved).parameters.keys() == signature_of(function).parameters.keys():
+    parameters = signature_of(resolved).parameters
+    if parameters.keys() == signature_of(function).parameters.keys():
         return function
-    resolved = partial(resolved)  # FastMCP caches its own, which must stay as it is.
-    outer = hiding(resolved, (), lambda proceed, _: proceed({}))
-    outer.__wrapped__, outer.__doc__ = function, function.__doc__  # type: ignore[attr-defined]
-    return outer
+
+    @wraps(function)
+    async def call(**arguments: Any) -> Any:
+        return await resolved(**arguments)
+
+    keywords = [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in parameters.values()]
+    call.__signature__ = Signature(keywords)  # type: ignore[attr-defined]
+    return call
 
 
 _READERS: dict[tuple[str, str], Callable[[Any], Foreign]] = {

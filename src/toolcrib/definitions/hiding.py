@@ -16,7 +16,7 @@ Run = Callable[[Callable[[Mapping[str, Any]], Any], dict[str, Any]], Any]
 def hiding(
     function: Callable[..., Any], hidden: Collection[str], run: Run, added: Iterable[Parameter] = ()
 ) -> Callable[..., Any]:
-    """`function` without its `hidden` parameters, and with the keyword-only `added`. Calls go through `run`."""
+    """`function` without its `hidden` parameters, plus the keyword-only `added`. Calls go through `run`."""
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise DefinitionError(f"{function!r} is a generator, and a call has one result. Return a list.")
     whole, extra = signature_of(function), list(added)
@@ -28,7 +28,7 @@ def hiding(
         given = own.bind(*positional, **named).arguments
 
         def proceed(values: Mapping[str, Any]) -> Any:
-            bound = BoundArguments(whole, {**given, **values})  # type: ignore[arg-type]
+            bound = BoundArguments(whole, {**given, **values})
             return function(*bound.args, **bound.kwargs)
 
         return run(proceed, taken)

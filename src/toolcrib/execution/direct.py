@@ -26,8 +26,10 @@ class DirectArguments(dict[str, Any]):
         own = {}
         for key, original in self.originals.items():
             name = names.get(key, key)
+            if name not in values or key not in sent or sent[key] != self[key]:
+                continue
             # Plain data may stand for something else, as text does for a date. Any other object is itself.
-            if name in values and key in sent and sent[key] == self[key]:
-                if type(original) is not type(self[key]) or original != self[key] or original == values[name]:
-                    own[name] = original
+            is_plain = type(original) is type(self[key]) and original == self[key]
+            if not is_plain or original == values[name]:
+                own[name] = original
         return values | own
