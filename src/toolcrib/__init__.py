@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from toolcrib.definitions.tool import Tool
     from toolcrib.errors import ApprovalError, DefinitionError, StoreError, ToolcribError, ToolError
     from toolcrib.execution.call import Call
-    from toolcrib.guarding import CallRefused
+    from toolcrib.execution.direct import CallRefused
     from toolcrib.limits import Limits
     from toolcrib.policy.entries import Policy, Quota, Require, Rule
     from toolcrib.registry import ToolRegistry, require_approval
@@ -33,7 +33,7 @@ _HOMES = {
     "Approval": "approvals.approval",
     "ApprovalError": "errors",
     "Call": "execution.call",
-    "CallRefused": "guarding",
+    "CallRefused": "execution.direct",
     "Context": "calls",
     "Conversation": "conversation",
     "Decision": "approvals.approval",

@@ -5,38 +5,24 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import wraps
-from inspect import Parameter
 from typing import Any
 
 from toolcrib import reasons
-from toolcrib.arguments.from_python import to_arguments
 from toolcrib.calls import ANONYMOUS, Result, Status
 from toolcrib.definitions.building import build_tool
-from toolcrib.definitions.hiding import hiding
+from toolcrib.definitions.hiding import Proceed, hiding
 from toolcrib.definitions.marking import GUARD, guards_of
 from toolcrib.definitions.parameters import read_property
 from toolcrib.definitions.signatures import name_of, read_signature, signature_of
 from toolcrib.drivers import Driver, run_sync
-from toolcrib.errors import DefinitionError, ToolcribError
-from toolcrib.execution.direct import DirectArguments
+from toolcrib.errors import DefinitionError, ToolError
+from toolcrib.execution.direct import CallRefused, DirectArguments
 from toolcrib.execution.state import CallState
 from toolcrib.runtime import Runtime
 from toolcrib.scope import CURRENT, current_scope
 
 _entered: ContextVar[tuple[object, ...]] = ContextVar("toolcrib_entered", default=())
 """Pairs of a call and a guard whose function is running as that call's handler."""
-
-
-class CallRefused(ToolcribError):
-    """A direct call to a guarded function did not end `ok`. If the function raised, that is the cause."""
-
-    def __init__(self, result: Result) -> None:
-        super().__init__(result.text)
-        self.result = result
-        self.reason = result.reason or self.reason
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return CallRefused, (self.result,)
 
 
 class Guard:
@@ -51,14 +37,7 @@ class Guard:
         self._runtime = runtime
         name = options.get("name") or name_of(function) or "lambda"
         self._hidden, self._context = _hidden_parameters(name, function)
-        whole = signature_of(function)
-        # The pipeline makes the context, so a caller may leave it out.
-        self._signature = whole.replace(
-            parameters=[
-                p.replace(default=None) if p.name == self._context and _can_default(whole, p) else p
-                for p in whole.parameters.values()
-            ]
-        )
+        self._signature = signature_of(function)
         self._tool = tool = build_tool(hiding(function, self._hidden, _run), None, options, runtime.limits)
         if tool.spec.options.background:
             raise DefinitionError(f"Tool {name!r}: a direct call gives a value, so it cannot be background.")
@@ -106,9 +85,9 @@ class Guard:
     async def _call(self, positional: tuple[Any, ...], named: dict[str, Any], driver: Driver) -> Any:
         scope = current_scope()
         caller = ANONYMOUS if scope is None else scope.within.principal if scope.within else scope.owner
-        originals, hidden = self._split(self._signature.bind(*positional, **named).arguments)
+        originals, hidden = self._split(self._bind(positional, named))
         try:
-            arguments = DirectArguments(to_arguments(originals), originals, hidden)
+            arguments = DirectArguments(originals, hidden)
         except ValueError as error:
             refusal = Result(Status.INVALID, str(error), reason=reasons.INVALID_ARGUMENTS())
             raise CallRefused(await self._runtime.refuse(self._tool, {}, caller, driver, refusal)) from None
@@ -116,6 +95,13 @@ class Guard:
         if result.status is not Status.OK:
             raise CallRefused(result) from arguments.error
         return result.value if arguments.iterator is None else arguments.iterator
+
+    def _bind(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Mapping[str, Any]:
+        """The arguments by parameter. Raises `TypeError` as the function would."""
+        given = self._signature.bind_partial(*positional, **named)
+        if self._context:  # The pipeline makes it, so a caller may leave it out.
+            given.arguments[self._context] = None
+        return self._signature.bind(*given.args, **given.kwargs).arguments
 
     def _split(self, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The tool's arguments by their keys, and the hidden ones."""
@@ -132,12 +118,14 @@ class Guard:
         return originals, hidden
 
 
-def _run(proceed: Callable[[Mapping[str, Any]], Any], _: object) -> Any:
+def _run(proceed: Proceed, _: object) -> Any:
     """The handler: the function itself, with what its direct caller gave beside the arguments."""
     call = CURRENT.get()
-    direct = call.raw if isinstance(call, CallState) else None
-    if not isinstance(direct, DirectArguments):
+    if not isinstance(call, CallState) or not isinstance(direct := call.raw, DirectArguments):
         return proceed({})
+    # Other code ran while the approver decided, and it holds the same objects.
+    if call.requirement and not call.was_retried and (changed := direct.changed()):
+        raise ToolError(str(reasons.MODIFIED_WHILE_WAITING(name=changed[0])), status="denied")
 
     def kept(value: Any) -> Any:
         if isinstance(value, Iterator):
@@ -172,10 +160,3 @@ def _hidden_parameters(tool: str, function: Callable[..., Any]) -> tuple[set[str
         except DefinitionError:
             hidden.add(parameter.name)
     return hidden, signature.context
-
-
-def _can_default(signature: Any, parameter: Parameter) -> bool:
-    """Whether no required positional parameter follows it."""
-    parameters = list(signature.parameters.values())
-    later = parameters[parameters.index(parameter) + 1 :]
-    return not any(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in later)

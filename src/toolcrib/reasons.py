@@ -69,6 +69,16 @@ VALUES_CHANGED = Message(
     "first cannot be restored. The call did not run: make it again.",
     "参数 {name} 的默认值或校验结果与审批时不同，且无法还原。调用未执行，请重新发起。",
 )
+MODIFIED_WHILE_WAITING = Message(
+    "modified_while_waiting",
+    "The object given as {name!r} was modified while the call waited for approval. The call did not run.",
+    "参数 {name} 的对象在等待审批期间被修改，调用未执行。",
+)
+INNER_CALL = Message(
+    "inner_call",
+    "The tool {name} stopped at a call of its own. {text}",
+    "工具 {name} 因其内部的一次调用而中止。{text}",
+)
 CALLER_GONE = Message(
     "caller_gone",
     "The caller no longer has access, so the call did not run.",

@@ -350,9 +350,13 @@ def require_approval(risk: RiskLevel | str, registry: ToolRegistry | None = None
     """`registry.guarded(risk=risk)`. With no registry, it asks at the terminal, and records in memory."""
     expect(isinstance(risk, str), "risk", "a level, as in @require_approval('high')", risk)
     expect(isinstance(registry, ToolRegistry | None), "registry", "a ToolRegistry", registry)
-    return lambda function: (registry or ToolRegistry(approver=terminal_approver)).guarded(risk=risk)(
-        function
-    )
+
+    def guard(function: F) -> F:
+        # With no terminal the answer is no: nobody else could reach this registry's waiting calls.
+        own = registry or ToolRegistry(approver=lambda approval: bool(terminal_approver(approval)))
+        return own.guarded(risk=risk)(function)
+
+    return guard
 
 
 def registry_on(backend: Backend) -> ToolRegistry:

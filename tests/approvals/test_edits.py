@@ -1,3 +1,4 @@
+import asyncio
 import json
 import uuid
 from decimal import Decimal
@@ -8,7 +9,19 @@ from pydantic import BaseModel, Field, SecretStr
 import toolcrib
 from tests.server.serving import served
 from tests.support import run_command
-from toolcrib import ApprovalError, DefinitionError, Policy, Principal, Quota, Require, Rule, ToolRegistry
+from toolcrib import (
+    Agent,
+    ApprovalError,
+    Context,
+    DefinitionError,
+    Policy,
+    Principal,
+    Quota,
+    Require,
+    Rule,
+    ToolRegistry,
+)
+from toolcrib.testing import ScriptedModel
 
 ANN, MEI, LEE = Principal("ann"), Principal("mei", ["approver"]), Principal("lee", ["approver"])
 
@@ -190,3 +203,45 @@ def test_editing_at_the_command_line(tmp_path):
     id = json.loads(run_command(tmp_path, "call", "save_note", '{"note": "a"}', "--json").stdout)["id"]
     done = run_command(tmp_path, "approvals", "approve", id, "--arguments", '{"note": "你好"}', "--json")
     assert json.loads(done.stdout)["arguments"] == {"note": "你好"}
+
+
+def test_a_run_resumes_an_edited_call_with_its_deps_and_the_quota_counts_what_ran():
+    with ToolRegistry(policy=Policy(quotas=[Quota(tool="refund", sum="amount", at_most=100)])) as registry:
+
+        @registry.tool(risk="high", editable="amount")
+        def refund(amount: int, context: Context[list]):
+            context.deps.append(amount)
+
+        turns = [("refund", {"amount": amount}) for amount in (80, 70, 1)]
+        agent, paid = Agent(ScriptedModel([*turns, "好的"]), registry), []
+        chat = registry.conversation(principal=ANN, deps=paid)
+        run = agent.run("退款", conversation=chat)
+        for arguments in ({"amount": 30}, None):
+            registry.approvals.approve(run.pending[0].id, by=MEI, arguments=arguments)
+            assert agent.resume(run.id).status == "paused"
+            run = agent.resume(run.id, conversation=chat)
+        assert (run.output, paid, chat.records()[-1].status) == ("好的", [30, 70], "rate_limited")
+        assert "It ran with" in str(run.messages)
+
+
+def test_async_code_edits_a_remote_call_and_finds_its_run(registry):
+    registry.register(lambda amount: amount, name="refund", risk="high", editable="amount")
+
+    async def talk(user, approver):
+        chat = user.conversation("工单")
+        assert [tool.name for tool in await chat.aselect("refund")] == ["refund"]
+        agent = Agent(ScriptedModel([("refund", {"amount": 80}), "done"]), user)
+        await agent.arun("refund", conversation=chat)
+        [approval] = await approver.approvals.apending()
+        assert [run.id for run in await agent.apaused(conversation=chat)] == [approval.run_id]
+        await approver.approvals.aapprove(approval.id, arguments={"amount": 50})
+        assert (await chat.await_(approval.id, 10)).value == 50
+        assert (await agent.aresume(approval.run_id, conversation=chat)).output == "done"
+        assert [record.arguments for record in await chat.arecords()] == [{"amount": 50}]
+
+    with (
+        served(registry) as server,
+        toolcrib.connect(server.url, api_key=server.key("user")) as user,
+        toolcrib.connect(server.url, api_key=server.key("approver")) as approver,
+    ):
+        asyncio.run(talk(user, approver))

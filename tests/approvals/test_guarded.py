@@ -5,12 +5,14 @@ import pty
 import sqlite3
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, SecretStr, field_validator
+from pydantic import AfterValidator, BaseModel, SecretStr, field_validator
 
 import toolcrib
-from toolcrib import CallRefused, Context, DefinitionError, Principal, ToolRegistry
+from toolcrib import CallRefused, Context, DefinitionError, Policy, Principal, Quota, ToolRegistry
 
 ANN, MEI = Principal("ann"), Principal("mei", ["approver"])
 
@@ -82,6 +84,7 @@ def test_a_method_runs_only_by_a_direct_call_and_with_the_approvers_edit(registr
     assert registry.approvals.approve(id, by=MEI, arguments={"amount": "5"}).arguments == {"amount": "5"}
     assert registry.resume(id).status == registry.execute("pay", {"amount": 1}).status == "unavailable"
     assert not list(registry.tools())
+    assert "started" not in [event.kind for event in registry.audit.events(call_id=id)]
     till.pay("the connection", Decimal(8))
     assert till.paid == [("the connection", Decimal(5))]
 
@@ -153,3 +156,69 @@ def test_require_approval_asks_at_the_terminal_unless_a_registry_has_the_call(re
     id = registry.execute("remove", {"path": "c"}).id
     registry.approvals.approve(id, by=MEI)
     assert registry.resume(id).value == "c"
+
+
+def test_require_approval_denies_when_nobody_can_be_asked():
+    @toolcrib.require_approval("high")
+    def remove(): ...
+
+    assert refusal(remove).status == "denied"
+
+
+def test_validators_apply_to_the_callers_objects(registry):
+    @registry.guarded
+    def pay(amount: Annotated[Decimal, AfterValidator(abs)], day: date, path: Path, orders: list[Order]):
+        return amount, day, path, orders[0].cents
+
+    assert pay(Decimal(-1), "2026-01-02", "a", [Order(cents=2)]) == (1, date(2026, 1, 2), Path("a"), 200)
+
+
+def test_an_object_that_is_modified_while_the_approver_decides_never_runs():
+    paths, removed = ["old.log"], []
+    with ToolRegistry(approver=lambda _: paths.append("账本.db") or True) as registry:
+
+        @registry.guarded(risk="high")
+        def remove(paths: list[str]):
+            removed.extend(paths)
+
+        assert (refusal(remove, paths).status, removed) == ("denied", [])
+
+
+def test_an_edited_call_waits_for_a_repeat_that_brings_deps(registry):
+    @registry.guarded(risk="high", editable="amount")
+    def pay(context: Context[list], amount: int):
+        context.deps.append(amount)
+
+    first, second = [], []
+    with registry.conversation("c1", principal=ANN, deps=first):
+        id = refusal(lambda: pay(amount=8)).id
+    registry.approvals.approve(id, by=MEI, arguments={"amount": 5})
+    with registry.conversation("c1", principal=ANN):
+        assert refusal(lambda: pay(amount=8)).status == registry.resume(id).status == "unavailable"
+    with registry.conversation("c1", principal=ANN, deps=second):
+        pay(amount=8)
+    assert (first, second) == ([], [5])
+
+
+def test_the_model_hears_why_a_tools_own_call_was_refused():
+    with ToolRegistry(policy=Policy(quotas=[Quota(tool="checkout", at_most=2)])) as registry:
+        pay = registry.guarded(name="pay", risk="high")(lambda: "paid")
+        registry.register(lambda: pay(), name="checkout")
+        result = registry.execute("checkout")
+        [approval] = registry.approvals.pending()
+        assert (result.status, approval.id in result.text) == ("error", True)
+        registry.approvals.approve(approval.id, by=MEI)
+        assert registry.execute("checkout").value == "paid"
+        assert registry.execute("checkout").status == "rate_limited"
+
+
+def test_a_tool_is_unknown_if_its_own_call_is(registry):
+    @registry.guarded(timeout_seconds=0.01)
+    async def pay():
+        await asyncio.Event().wait()
+
+    @registry.tool
+    async def checkout():
+        await pay()
+
+    assert registry.execute("checkout").status == "unknown"

@@ -17,6 +17,7 @@ from pydantic import BaseModel, field_validator
 from pydantic_ai.models.test import TestModel
 
 from toolcrib import DefinitionError, Principal, ToolRegistry
+from toolcrib.frameworks import pydantic_ai_toolset
 
 MAKERS = [langchain.tool, agents.function_tool, pydantic_ai.Tool, FastMCPTool.from_function]
 
@@ -184,3 +185,14 @@ def test_each_frameworks_decorator_works_above_a_guard(registry):
     assert [(record.status, "a" in record.arguments) for record in registry.audit.query()] == [
         ("ok", True)
     ] * 4
+
+
+@pytest.mark.parametrize(
+    ("make", "function"),
+    [(langchain.tool, in_langchain), (agents.function_tool, in_agents), (pydantic_ai.Tool, in_pydantic_ai)],
+)
+def test_injected_parameters_get_the_deps_of_a_conversation_or_of_a_frameworks_run(registry, make, function):
+    tool, deps = registry.register(make(function)), {"user": "小安"}
+    assert "小安" in registry.conversation(deps=deps).execute(tool.name, {"a": 1}).text
+    agent = pydantic_ai.Agent(TestModel(), toolsets=[pydantic_ai_toolset(registry.tools())])
+    assert "小安" in agent.run_sync("go", deps=deps).output

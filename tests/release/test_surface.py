@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -11,9 +12,26 @@ HEAVY = (
 )
 
 
+def is_relaxed(fact, now):
+    """Whether a parameter that was required has only gained a default, which breaks no caller."""
+    path, is_list, names = fact.partition(" requires ")
+    if not is_list:
+        return any(each.startswith(f"{fact} = ") for each in now)
+    lists = [each.removeprefix(path + is_list) for each in now if each.startswith(path + is_list)]
+    return any(set(re.findall(r"\w+", each)) < set(re.findall(r"\w+", names)) for each in lists)
+
+
+def test_only_a_new_default_counts_as_relaxed():
+    now = {"python f requires (a)", "python f keyword b = None"}
+    assert is_relaxed("python f requires (a, b)", now) and is_relaxed("python f keyword b", now)
+    for fact in ("f requires ()", "f requires (b, c)", "f keyword b = 1", "f keyword c", "g requires (a, b)"):
+        assert not is_relaxed(f"python {fact}", now)
+
+
 def test_what_was_released_is_still_there_and_additions_are_deliberate():
     released, now = set(surface.SNAPSHOT.read_text(encoding="utf-8").splitlines()), set(surface.facts())
-    assert released - now == set(), "programs written against a release depend on these"
+    lost = {fact for fact in released - now if not is_relaxed(fact, now)}
+    assert lost == set(), "programs written against a release depend on these"
     assert now - released == set(), UPDATE
 
 

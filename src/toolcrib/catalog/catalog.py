@@ -201,6 +201,8 @@ class Catalog(ForkAware):
             return reasons.ROLLED_BACK(version=version, pinned=pinned)
         if tool is None or tool.spec.handler is None:
             return reasons.NO_HANDLER_HERE(version=version)
+        if tool.spec.handler.is_direct_only:
+            return reasons.DIRECT_ONLY()
         return tool.outage(for_all=True) or tool
 
     def registered(self, name: str, version: str) -> ToolVersion | None:

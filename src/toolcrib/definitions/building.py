@@ -9,7 +9,8 @@ from toolcrib.definitions.additional_properties import parts_of
 from toolcrib.definitions.binding import bind_model, bind_schema
 from toolcrib.definitions.definition import Definition, Schema
 from toolcrib.definitions.docstrings import read_docstring
-from toolcrib.definitions.foreign import handler_of, options_of, read_foreign
+from toolcrib.definitions.foreign.adapting import handler_of, options_of
+from toolcrib.definitions.foreign.readers import read_foreign
 from toolcrib.definitions.handlers import make_build, make_handler
 from toolcrib.definitions.marking import marked_options
 from toolcrib.definitions.options import OPTIONS, Options, read_options
@@ -39,10 +40,8 @@ def build_tool(
         source = handler_of(foreign)
         given = options_of(foreign, {**(marked_options(source) or {}), **given})
         if foreign.parameters is not None:
-            source, handler = (
-                {"name": foreign.name, "description": "", "parameters": foreign.parameters},
-                source,
-            )
+            handler = source
+            source = {"name": foreign.name, "description": "", "parameters": foreign.parameters}
     if _is_model(source):
         source = {"name": name_of(source), "parameters": source}
     if isinstance(source, Mapping):

@@ -9,8 +9,10 @@ from typing import Any
 from toolcrib.definitions.signatures import is_async, signature_of
 from toolcrib.errors import DefinitionError
 
-Run = Callable[[Callable[[Mapping[str, Any]], Any], dict[str, Any]], Any]
-"""Given the way to call the function with the hidden values, and the values of any `added` parameters."""
+Proceed = Callable[[Mapping[str, Any]], Any]
+"""Calls the function, given the values of its hidden parameters."""
+Run = Callable[[Proceed, dict[str, Any]], Any]
+"""Its second argument holds the values of any `added` parameters."""
 
 
 def hiding(

@@ -7,6 +7,7 @@ from toolcrib import reasons
 from toolcrib.arguments.refusals import InvalidArguments, explain_validation_error
 from toolcrib.calls import Result, Status, ended_early, outcome
 from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, UpstreamError, log
+from toolcrib.execution.direct import CallRefused
 from toolcrib.execution.state import CallState
 from toolcrib.messages import Reason
 from toolcrib.parts import RelayedError
@@ -24,6 +25,10 @@ def _explain(call: CallState, error: BaseException) -> Result:
         return Result(Status.ERROR, str(error), media=error.media, reason=why, parts=error.parts)
     if isinstance(error, ToolError):
         return Result(Status(error.status), str(error), reason=reasons.TOOL_ERROR())
+    if isinstance(error, CallRefused) and not reasons.TOOL_FAILED.matches(error.reason):
+        # No fault of this tool's. Nor a `ToolError`: it may have done part of its work, and keeps its quota.
+        status = Status.UNKNOWN if error.result.status is Status.UNKNOWN else Status.ERROR
+        return outcome(status, reasons.INNER_CALL(name=call.tool.name, text=str(error)))
     if isinstance(error, InvalidArguments):
         return Result(Status.INVALID, str(error), reason=reasons.INVALID_ARGUMENTS())
     if isinstance(error, PermissionError):

@@ -4,26 +4,15 @@ The function is called without its framework's runner, so that arguments are val
 """
 
 import json
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import wraps
 from inspect import Parameter, Signature
 from typing import Any, NamedTuple
 
-from toolcrib.calls import Context, RiskLevel
-from toolcrib.definitions.foreign_values import injected_value
+from toolcrib.calls import Context
 from toolcrib.definitions.guard_keys import find_guard_in
-from toolcrib.definitions.hiding import hiding
-from toolcrib.definitions.injection import refuse_injected_parameter
 from toolcrib.definitions.signatures import read_signature, signature_of
-from toolcrib.errors import DefinitionError, ToolError
-
-_FOR_THE_MODEL = {
-    ("langchain_core", "ToolException"),
-    ("pydantic_ai", "ModelRetry"),
-    ("fastmcp", "ToolError"),
-}
-_CONTEXT = Parameter("toolcrib_context", Parameter.KEYWORD_ONLY, annotation=Context)
+from toolcrib.errors import DefinitionError
 
 
 class Foreign(NamedTuple):
@@ -43,59 +32,10 @@ class Foreign(NamedTuple):
 
 def read_foreign(source: Any) -> Foreign | None:
     """None for anything that is not another framework's tool."""
-    for kind in _kinds(source):
+    for kind in kinds_of(source):
         if reader := _READERS.get(kind):
             return reader(source)
     return _marked_for_fastmcp(source) if callable(source) and hasattr(source, "__fastmcp__") else None
-
-
-def handler_of(tool: Foreign) -> Callable[..., Any]:
-    """Its function, with the injected parameters out of the model's reach."""
-    for name in (name for name, check in tool.checks.items() if check):
-        raise DefinitionError(
-            f"Tool {tool.name!r}: only its own framework can apply its {name}. "
-            "Take that off, and say the same with roles=, a policy or a middleware."
-        )
-    signature = read_signature(tool.name, tool.function)
-    injected = [p for p in signature.parameters if p.name in tool.hidden or _is_injected(p, signature.scope)]
-
-    def finish(value: Any) -> Any:
-        if ("fastmcp", "ToolResult") in _kinds(value):
-            text = "\n".join(getattr(block, "text", f"[{block.type} left out]") for block in value.content)
-            if value.is_error:
-                raise ToolError(text)
-            return text if value.structured_content is None else value.structured_content
-        if ("pydantic_ai", "ToolReturn") in _kinds(value):
-            return value.return_value if value.content is None else [value.return_value, value.content]
-        return value[0] if tool.has_artifact else value
-
-    async def awaited(work: Any) -> Any:
-        with _translating_errors():
-            return finish(await work)
-
-    def run(proceed: Callable[[Mapping[str, Any]], Any], added: dict[str, Any]) -> Any:
-        values = {p.name: injected_value(tool.name, p, added[_CONTEXT.name]) for p in injected}
-        with _translating_errors():
-            value = proceed(values)
-        return awaited(value) if hasattr(value, "__await__") else finish(value)
-
-    return hiding(tool.function, {p.name for p in injected}, run, [_CONTEXT] if injected else [])
-
-
-def options_of(tool: Foreign, given: Mapping[str, Any]) -> dict[str, Any]:
-    """`given`, over what the tool says of itself."""
-    own = {
-        "name": tool.name,
-        "description": tool.description or None,
-        "timeout_seconds": tool.timeout_seconds,
-    }
-    options = {key: value for key, value in own.items() if value is not None} | dict(given)
-    if tool.needs_approval and str(options.setdefault("risk", RiskLevel.HIGH)).lower() == RiskLevel.LOW:
-        raise DefinitionError(
-            f"Tool {tool.name!r}: its framework marks it as needing approval, which risk='low' would drop. "
-            "Give it a higher risk; a Rule with approvers=0 can waive some calls."
-        )
-    return options
 
 
 def _langchain(tool: Any) -> Foreign:
@@ -131,12 +71,12 @@ def _langchain(tool: Any) -> Foreign:
 
 
 def _openai_agents(tool: Any) -> Foreign:
-    async def invoke(toolcrib_context: Context, **arguments: Any) -> Any:
+    async def invoke(toolcrib_context: Context[Any], **arguments: Any) -> Any:
         from agents.tool_context import ToolContext
 
         text = json.dumps(arguments, ensure_ascii=False)
         context = ToolContext(
-            getattr(toolcrib_context, "deps", None),
+            toolcrib_context.deps,
             tool_name=tool.name,
             tool_call_id=toolcrib_context.call_id,
             tool_arguments=text,
@@ -228,23 +168,6 @@ _READERS: dict[tuple[str, str], Callable[[Any], Foreign]] = {
 }
 
 
-def _kinds(value: object) -> list[tuple[str, str]]:
+def kinds_of(value: object) -> list[tuple[str, str]]:
+    """The package and the name of its class, and of each base."""
     return [(str(kind.__module__).partition(".")[0], kind.__name__) for kind in type(value).__mro__]
-
-
-def _is_injected(parameter: Parameter, scope: Callable[[], Mapping[str, Any]]) -> bool:
-    try:
-        refuse_injected_parameter("", parameter, scope)
-    except DefinitionError:
-        return True
-    return False
-
-
-@contextmanager
-def _translating_errors() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if _FOR_THE_MODEL.isdisjoint(_kinds(error)):
-            raise
-        raise ToolError(str(error)) from error

@@ -5,11 +5,20 @@ from inspect import Parameter
 from typing import Any, get_args, get_origin
 
 from toolcrib.calls import Context
-from toolcrib.errors import ToolcribError
+from toolcrib.definitions.injection import Scope, refuse_injected_parameter
+from toolcrib.errors import DefinitionError, ToolcribError
 
 
-def injected_value(tool: str, parameter: Parameter, context: Context) -> Any:
-    deps, name = getattr(context, "deps", None), parameter.name
+def is_injected(parameter: Parameter, scope: Scope) -> bool:
+    try:
+        refuse_injected_parameter("", parameter, scope)
+    except DefinitionError:
+        return True
+    return False
+
+
+def injected_value(tool: str, parameter: Parameter, context: Context[Any]) -> Any:
+    deps, name = context.deps, parameter.name
     kinds = set(_names_in(parameter.annotation))
     config: Any = {"configurable": dict(deps) if isinstance(deps, Mapping) else {}}
     if "InjectedToolCallId" in kinds:
