@@ -9,14 +9,16 @@ from typing import Any
 from toolcrib.definitions.signatures import is_async, signature_of
 from toolcrib.errors import DefinitionError
 
-Run = Callable[[Callable[[Mapping[str, Any]], Any], dict[str, Any]], Any]
-"""Given the way to call the function with the hidden values, and the values of any `added` parameters."""
+Proceed = Callable[[Mapping[str, Any]], Any]
+"""Calls the function, given the values of its hidden parameters."""
+Run = Callable[[Proceed, dict[str, Any]], Any]
+"""Its second argument holds the values of any `added` parameters."""
 
 
 def hiding(
     function: Callable[..., Any], hidden: Collection[str], run: Run, added: Iterable[Parameter] = ()
 ) -> Callable[..., Any]:
-    """`function` without its `hidden` parameters, and with the keyword-only `added`. Calls go through `run`."""
+    """`function` without its `hidden` parameters, plus the keyword-only `added`. Calls go through `run`."""
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise DefinitionError(f"{function!r} is a generator, and a call has one result. Return a list.")
     whole, extra = signature_of(function), list(added)
@@ -28,7 +30,7 @@ def hiding(
         given = own.bind(*positional, **named).arguments
 
         def proceed(values: Mapping[str, Any]) -> Any:
-            bound = BoundArguments(whole, {**given, **values})  # type: ignore[arg-type]
+            bound = BoundArguments(whole, {**given, **values})
             return function(*bound.args, **bound.kwargs)
 
         return run(proceed, taken)
