@@ -1,0 +1,170 @@
+"""The hash chains that seal the log.
+
+A transaction that changes sealed rows adds one link, which lists the entries that came and went. It takes
+any chain that no other transaction holds, so writers do not wait for each other. Only a chain's head is
+signed. That vouches for all its links, and so changing the key rewrites nothing else.
+"""
+
+import base64
+import json
+import os
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from toolcrib import reasons
+from toolcrib.errors import StoreError, ToolcribError
+from toolcrib.store.database import Database, Reader, Session
+from toolcrib.store.seals import hash_of
+from toolcrib.store.signing import Signer, is_keyed
+
+PRUNING = 0
+"""The chain for what pruning deletes, and for what it keeps from the links that it drops."""
+CHAINS = range(17)
+
+
+class Head(NamedTuple):
+    """The columns of `toolcrib_chains`."""
+
+    chain: int
+    log: str
+    pruned: int
+    pruned_hash: str
+    number: int
+    hash: str
+    signature: str = ""
+
+    def text(self) -> str:
+        return json.dumps(["head", *self[:-1]], default=repr)
+
+    def is_signed_by(self, signer: Signer) -> bool:
+        return signer.has_signed(self.text(), self.signature)
+
+
+class Link(NamedTuple):
+    """The columns of `toolcrib_seals`."""
+
+    chain: int
+    number: int
+    at: float
+    added: str
+    removed: str
+    hash: str = ""
+
+    def hash_after(self, previous: str) -> str:
+        return hash_of(f"{previous} {self.chain} {self.number} {self.at!r}\n{self.added}\n{self.removed}".encode())
+
+
+_HEADS = f"SELECT {', '.join(Head._fields)} FROM toolcrib_chains"
+
+
+def heads(reader: Reader, lock: str = "") -> list[Head]:
+    return list(map(Head._make, reader.query(f"{_HEADS} ORDER BY chain {lock}")))
+
+
+def links(reader: Reader, head: Head) -> Iterator[Link]:
+    sql = f"SELECT {', '.join(Link._fields)} FROM toolcrib_seals WHERE chain = ? AND number > ?"
+    after = head.pruned
+    while page := reader.query(f"{sql} ORDER BY number LIMIT 100", head.chain, after):
+        yield from map(Link._make, page)
+        after = page[-1][1]
+
+
+def create(session: Session, key: bytes) -> None:
+    signer = session.database.signer = Signer(os.urandom(8).hex(), key)
+    for chain in CHAINS:
+        head = Head(chain, signer.log, 0, "", 0, "")
+        session.execute("INSERT INTO toolcrib_chains VALUES (?,?,?,?,?,?,?)", *head[:-1], signer.sign(head.text()))
+
+
+def unlock(database: Database, key: bytes) -> None:
+    """Raises unless the log is sealed with this key, or like it with none."""
+    found = heads(database)
+    for head in found:
+        if head.is_signed_by(signer := Signer(head.log, key)):
+            database.signer = signer
+            return
+    raise _refusal(database, key, found)
+
+
+def seal(session: Session) -> None:
+    """The last step of a transaction, so that a chain is held only while it commits."""
+    database = session.database
+    if not database.shared:  # Nothing outside this process can reach it.
+        return
+    for lock in (database.skip_locked, database.for_update):
+        after = PRUNING
+        while rows := session.query(f"{_HEADS} WHERE chain > ? ORDER BY chain LIMIT 1 {lock}", after):
+            # A head that was changed by hand is left as it is, for `verify` to find.
+            if (head := Head._make(rows[0])).is_signed_by(database.signer):
+                return save_head(session, extend(session, head, time.time(), session.added, session.removed))
+            after = head.chain
+    raise _refusal(database, database.signer.key, heads(session))
+
+
+def hold(session: Session, chain: int) -> Head:
+    """One chain's head, locked until the transaction ends. Raises if it was changed by hand."""
+    database = session.database
+    for head in map(Head._make, session.query(f"{_HEADS} WHERE chain = ? {database.for_update}", chain)):
+        if head.is_signed_by(database.signer):
+            return head
+    raise StoreError(reasons.LOG_CHANGED())
+
+
+def extend(session: Session, head: Head, at: float, added: Sequence[str], removed: Sequence[str]) -> Head:
+    """Add a link. The head that is returned has yet to be saved."""
+    link = Link(head.chain, head.number + 1, float(at), _listed(added), _listed(removed))
+    digest = link.hash_after(head.hash)
+    session.execute("INSERT INTO toolcrib_seals VALUES (?,?,?,?,?,?)", *link[:-1], digest)
+    return Head(*head[:4], link.number, digest)
+
+
+def save_head(session: Session, head: Head) -> None:
+    session.execute(
+        "UPDATE toolcrib_chains SET pruned = ?, pruned_hash = ?, number = ?, hash = ?, signature = ?"
+        " WHERE chain = ?",
+        *(*head[2:-1], session.database.signer.sign(head.text()), head.chain),
+    )
+
+
+class Checkpoint(NamedTuple):
+    log: str
+    ends: dict[int, tuple[int, str]]
+    """The number and hash of the last link, for each chain that has one."""
+
+    @classmethod
+    def of(cls, database: Database) -> "Checkpoint":
+        found = heads(database)
+        if [head.chain for head in found if head.is_signed_by(database.signer)] != list(CHAINS):
+            raise StoreError(reasons.LOG_CHANGED())
+        return cls(database.signer.log, {head.chain: (head.number, head.hash) for head in found if head.number})
+
+    def __str__(self) -> str:
+        ends = [(chain, *end) for chain, end in self.ends.items()]
+        data = json.dumps([self.log, ends], separators=(",", ":")).encode()
+        return f"toolcrib1.{base64.urlsafe_b64encode(data).decode().rstrip('=')}.{hash_of(data)[:8]}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Checkpoint":
+        """The last part is a checksum, so that a slip in copying is not taken for a changed log."""
+        try:
+            log, ends = json.loads(base64.urlsafe_b64decode(text.strip().split(".")[1] + "=="))
+            found = cls(log, {int(chain): (int(number), digest) for chain, number, digest in ends})
+            if str(found) == text.strip():
+                return found
+        except (ValueError, TypeError, IndexError, AttributeError):
+            pass
+        raise ToolcribError(reasons.NOT_A_CHECKPOINT())
+
+
+def _listed(entries: Sequence[str]) -> str:
+    from jiter import to_json
+
+    return to_json(entries).decode() if entries else "[]"
+
+
+def _refusal(database: Database, key: bytes, found: Sequence[Head]) -> StoreError:
+    if any(is_keyed(head.signature) for head in found):
+        why = reasons.WRONG_AUDIT_KEY if key else reasons.AUDIT_KEY_NEEDED
+        return StoreError(why(store=database.name))
+    return StoreError(reasons.AUDIT_KEY_NOT_SET(store=database.name) if key else reasons.LOG_CHANGED())

@@ -1,0 +1,142 @@
+"""Checking the log: its chains must be whole, and the entries left in them must be those of its rows."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from toolcrib import reasons
+from toolcrib.messages import Reason
+from toolcrib.store import chains
+from toolcrib.store.chains import Checkpoint, Head, Link
+from toolcrib.store.database import Database, Session
+from toolcrib.store.records import COLUMNS, seconds_of
+from toolcrib.store.seals import CALLS, EVENTS, TICKETS, call_entries, entry_of, subject_of
+
+Progress = Callable[[int, int], object]
+"""Told how many rows have been read, and of how many."""
+
+_PAGE = 250
+
+
+class Change(NamedTuple):
+    at: float
+    added: Sequence[str]
+    removed: Sequence[str] = ()
+
+
+def balance(streams: Iterable[Iterator[Change]]) -> dict[str, int]:
+    """How many more times each entry was added than removed, where that is not 0.
+
+    The streams are read side by side in order of time, so that most entries soon cancel out.
+    """
+    left: dict[str, int] = {}
+    for change in heapq.merge(*streams, key=attrgetter("at")):
+        for step, entries in ((1, change.added), (-1, change.removed)):
+            for entry in entries:
+                if count := left.pop(entry, 0) + step:
+                    left[entry] = count
+    return left
+
+
+def change_of(link: Link) -> Change:
+    from jiter import from_json
+
+    try:
+        added, removed = (list(map(str, from_json(each.encode()))) for each in (link.added, link.removed))
+        return Change(float(link.at), added, removed)
+    except (ValueError, TypeError, AttributeError):  # Its hash is wrong too, which is what gets reported.
+        return Change(0, ())
+
+
+def stored(session: Session, table: str) -> Iterator[Change]:
+    """The entries of a table's rows, a page at a time, each with the time of its last row."""
+    key = "number" if table == EVENTS else "id"
+    after: tuple[Any, ...] = ()
+    while True:
+        rest = f"FROM {table} {f'WHERE {key} > ?' if after else ''} ORDER BY {key} LIMIT {_PAGE}"
+        if table == CALLS:
+            if not (calls := session.query(f"SELECT {COLUMNS} {rest}", *after)):
+                return
+            after = calls[-1][:1]
+            yield Change(seconds_of(after[0]), call_entries(calls))
+        else:
+            if not (rows := session.mappings(f"SELECT * {rest}", *after)):
+                return
+            after = (rows[-1][key],)
+            at = rows[-1].get("at")
+            yield Change(
+                at if isinstance(at, float) else seconds_of(after[0]), [entry_of(table, row) for row in rows]
+            )
+
+
+def verify(database: Database, checkpoint: Checkpoint | None, progress: Progress | None) -> list[Reason]:
+    """Reads one snapshot, and locks nobody out."""
+    problems: list[Reason] = []
+    if checkpoint and checkpoint.log != database.signer.log:
+        problems.append(reasons.LOG_REBUILT())
+        checkpoint = None
+    if not database.shared:
+        return problems
+    with database.snapshot() as session:
+        found = [head for head in chains.heads(session) if _is_well_formed(head)]
+        signed = {head.chain for head in found if head.is_signed_by(database.signer)}
+        problems += [reasons.HEAD_CHANGED(chain=chain) for chain in chains.CHAINS if chain not in signed]
+        ends = checkpoint.ends if checkpoint else {}
+        streams = [_checked(session, head, ends.get(head.chain), problems) for head in found]
+        left = balance([*streams, _rows(session, progress)])
+        problems += _stray_links(session)
+        problems += _differences(left)
+        problems += [reasons.RECORD_HIDDEN(id=str(id)) for id in database.misfiled_calls(session)]
+    return problems
+
+
+def _is_well_formed(head: Head) -> bool:
+    return all(type(each) is int for each in (head.chain, head.pruned, head.number))
+
+
+def _checked(
+    session: Session, head: Head, end: tuple[int, str] | None, problems: list[Reason]
+) -> Iterator[Change]:
+    """A chain's changes. `end` is where the checkpoint saw it end, which pruning may since have passed."""
+    number, previous = head.pruned, head.pruned_hash
+    has_end = end is None or end[0] < number or end == (number, previous)
+    for link in chains.links(session, head):
+        if link.number != number + 1 or link.hash != link.hash_after(previous):
+            problems.append(reasons.SEAL_BROKEN(chain=head.chain, number=number + 1))
+        if type(link.number) is int:
+            number, previous = link.number, link.hash
+        has_end = has_end or end == (number, previous)
+        yield change_of(link)
+    if (number, previous) != (head.number, head.hash):
+        problems.append(reasons.CHAIN_CUT(chain=head.chain))
+    if not has_end:
+        problems.append(reasons.CHECKPOINT_NOT_MET(chain=head.chain))
+
+
+def _rows(session: Session, progress: Progress | None) -> Iterator[Change]:
+    """Each row takes its entry off the books."""
+    tables, done = (CALLS, TICKETS, EVENTS), 0
+    total = sum(session.query(f"SELECT count(*) FROM {table}")[0][0] for table in tables) if progress else 0
+    for page in heapq.merge(*(stored(session, table) for table in tables), key=attrgetter("at")):
+        yield Change(page.at, (), page.added)
+        if progress:
+            progress(done := done + len(page.added), total)
+
+
+def _stray_links(session: Session) -> list[Reason]:
+    rows = session.query(
+        "SELECT chain, number FROM toolcrib_seals s WHERE NOT EXISTS"
+        " (SELECT 1 FROM toolcrib_chains c WHERE c.chain = s.chain AND c.pruned < s.number) LIMIT 100"
+    )
+    return [reasons.SEAL_BROKEN(chain=str(chain), number=str(number)) for chain, number in rows]
+
+
+def _differences(left: dict[str, int]) -> Iterator[Reason]:
+    signs: dict[str, set[bool]] = defaultdict(set)
+    for entry, count in left.items():
+        signs[subject_of(entry)].add(count > 0)
+    for what, seen in sorted(signs.items()):
+        how = reasons.ROW_CHANGED if len(seen) == 2 else reasons.ROW_DELETED if True in seen else reasons.ROW_ADDED
+        yield how(what=what)
