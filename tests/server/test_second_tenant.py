@@ -35,6 +35,7 @@ ROUTES = {
     "POST /v1/tools/{name}/rollback": 403,
     "POST /v1/tools/{name}/unpin": 403,
     "POST /v1/tools/{name}/accept": 403,
+    "POST /v1/reload": 403,
     "POST /v1/refusals": 200,
     "GET /v1/calls": 200,
     "GET /v1/calls?conversation=chat": 200,
@@ -64,6 +65,8 @@ WORKING = [
     "audit",
     "audit --conversation chat --until 0s",
     "audit export -o export.jsonl",
+    "policy replay --json",
+    "learn --forget",
     "versions refund",
     "keys create own",
     "keys list",
@@ -102,7 +105,7 @@ REFUSED = [
 ]
 # These read only definitions or files.
 COMMON = {"demo", "init", "list", "show", "export", "health", "search", "eval", "diff", "lint", "import"}
-COMMON |= {"sources", "changes list", "mcp snippet"}
+COMMON |= {"sources", "changes list", "mcp snippet", "policy check"}
 # These only pass on the calls of [local], or of a server's own callers.
 SERVING = {"chat", "mcp", "serve"}
 

@@ -4,13 +4,15 @@ Calls read `serving` without a lock and never the store. `refresh` brings in oth
 """
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from toolcrib import reasons
 from toolcrib.calls import Principal
 from toolcrib.catalog.scenes import Scenes
+from toolcrib.definitions.marking import guards_of
+from toolcrib.definitions.notebooks import current_cell
 from toolcrib.definitions.tool import ToolVersion, tool_data
 from toolcrib.errors import DefinitionError, NotFoundError, ToolcribError
 from toolcrib.messages import Reason
@@ -32,8 +34,11 @@ class Catalog(ForkAware):
             str, dict[str, ToolVersion]
         ] = {}  # By name, then version, in the order registered.
         self._settings, self._seen = versions.settings(0)
+        self._cells: dict[tuple[str, str], object] = {}  # The notebook cell that registered a version.
         self._listeners: list[Listener] = []
         self.serving: dict[str, ToolVersion] = {}
+        self.unlisted: dict[str, ToolVersion] = {}
+        """The same for what has versions and guards, but is not offered: see `Definition.is_listed`."""
         self.scenes = Scenes()
         self.revision = 0
         """Grows whenever a list of tools may have changed."""
@@ -44,27 +49,86 @@ class Catalog(ForkAware):
     def add(self, tools: Sequence[ToolVersion], *, replace: bool = False, hold: Hold | None = None) -> None:
         """Register all of `tools`, or none. With `replace`, each takes the place of its earlier versions."""
         with self._lock:
+            cell = current_cell()
             if not replace:
-                self._refuse_duplicates(tools)
+                refuse_duplicates(tools, self._staying(tools, cell))
             self._versions.number(tools, hold)
             for tool in tools:
-                if current := self.serving.get(tool.name):
+                if current := self.find(tool.name):
                     tool.shared = current.shared
                 if replace:
-                    for old in self._registered.get(tool.name, {}).values():
-                        old.state.held |= old.version != tool.version  # Older tool sets still hold it.
+                    for each in self._registered.get(tool.name, {}).values():
+                        each.state.held |= each.version != tool.version  # Older tool sets still hold it.
                     self._registered[tool.name] = {}
-                self._registered.setdefault(tool.name, {})[tool.version] = tool
+                own = self._registered.setdefault(tool.name, {})
+                if (old := own.pop(tool.version, None)) and self._is_of_earlier_cell(old, cell):
+                    old.spec = tool.spec  # Tool sets made in other cells still hold it.
+                own[tool.version] = tool
+                if cell:
+                    self._cells[tool.name, tool.version] = cell
                 for group in tool.groups:
                     self.scenes.groups.setdefault(group, "")
                 self._serve(tool.name)
+
+    def number(self, tools: Sequence[ToolVersion], hold: Hold) -> None:
+        """Give tools their versions, as `exchange` needs, without serving them."""
+        self._versions.number(tools, hold)
+
+    def exchange(self, old: Sequence[ToolVersion], new: Sequence[ToolVersion]) -> list[ToolVersion]:
+        """Serve `new` in place of `old`, and return them as they are registered.
+
+        A version that stays takes the new specification in place. So it keeps its breaker and its waiting
+        calls, and a tool set made earlier cannot call it with the old guards.
+        """
+        with self._lock:
+            registered = [self._take_in(tool) for tool in new]
+            for tool in set(old).difference(registered):
+                own = self._registered.get(tool.name, {})
+                if list(own.values()) == [tool]:
+                    self.remove(tool.name)
+                elif own.get(tool.version) is tool:
+                    del own[tool.version]
+                    self._serve(tool.name)
+                    tool.state.held = True  # Older tool sets still hold it.
+            self.changed("")  # Even with the same tools: lists also show what the policy does to them.
+            return registered
+
+    def _take_in(self, tool: ToolVersion) -> ToolVersion:
+        own = self._registered.setdefault(tool.name, {})
+        if same := own.get(tool.version):
+            same.spec, tool = tool.spec, same
+        elif own:
+            last = next(reversed(own.values()))
+            tool.shared = last.shared
+            tool.state = replace(last.state, held=tool.state.held, unhealthy=None)  # Its breaker goes on.
+        own[tool.version] = tool
+        self._serve(tool.name)
+        return tool
+
+    def exchange_scenes(self, old: Scenes, new: Scenes) -> None:
+        """The same for a config's groups and scenes. Those that code added stay."""
+        with self._lock:
+            scenes, tools = self.scenes, self.everything()
+            scenes.removed |= {*old.groups, *old.scenes}
+            groups = {name: text for name, text in scenes.groups.items() if name not in old.groups}
+            scenes.groups = {group: "" for tool in tools for group in tool.groups} | groups | new.groups
+            for name, members in new.scenes.items():
+                self.add_scene(name, members)
+            for name in old.scenes.keys() - new.scenes.keys():
+                self.add_scene(name, ())  # So that its clients hear.
+                del scenes.scenes[name]
+
+    def everything(self) -> list[ToolVersion]:
+        """Every version that is registered here."""
+        with self._lock:
+            return [tool for own in self._registered.values() for tool in own.values()]
 
     def bind(self, name: str, version: str | None, bind: Callable[[ToolVersion], None]) -> ToolVersion:
         """Give a version its handler: the one named, or else the last that was registered here."""
         with self._lock:
             self.get(name)
             own = self._registered[name]
-            tool = next(reversed(own.values())) if version is None else self.get(name, version)
+            tool = self.latest(name) if version is None else self.get(name, version)
             bind(tool)
             if tool.version not in own:  # It was only in the store. It does not become the one served.
                 self._registered[name] = {tool.version: tool, **own}
@@ -74,7 +138,7 @@ class Catalog(ForkAware):
     def remove(self, name: str) -> None:
         with self._lock:
             self.get(name).shared.enabled = False  # ToolVersion sets made earlier still hold it.
-            del self._registered[name], self.serving[name]
+            del self._registered[name], (self.serving if name in self.serving else self.unlisted)[name]
             self.changed(name)
 
     def add_scene(self, name: str, groups: Iterable[str]) -> None:
@@ -88,8 +152,12 @@ class Catalog(ForkAware):
                     if not moved.isdisjoint(tool.groups):
                         self.changed(tool.name)
 
+    def find(self, name: str) -> ToolVersion | None:
+        """The version in use, listed or not."""
+        return self.serving.get(name) or self.unlisted.get(name)
+
     def get(self, name: str, version: str | None = None) -> ToolVersion:
-        if (tool := self.serving.get(name)) is None:
+        if (tool := self.find(name)) is None:
             raise NotFoundError(no_such_tool(str(name), list(self.serving)))
         if version is None:
             return tool
@@ -110,7 +178,7 @@ class Catalog(ForkAware):
 
     def history_data(self, name: str) -> list[dict[str, Any]]:
         """`history` as JSON data, with the state of each version here."""
-        served, pinned = self.serving.get(name), self.pinned(name)
+        served, pinned = self.find(name), self.pinned(name)
         return [
             tool_data(tool)
             | {
@@ -133,10 +201,18 @@ class Catalog(ForkAware):
             return reasons.ROLLED_BACK(version=version, pinned=pinned)
         if tool is None or tool.spec.handler is None:
             return reasons.NO_HANDLER_HERE(version=version)
-        return tool.outage() or tool
+        return tool.outage(for_all=True) or tool
 
     def registered(self, name: str, version: str) -> ToolVersion | None:
         return self._registered.get(name, {}).get(version)
+
+    def latest(self, name: str) -> ToolVersion:
+        """The version that is served unless another is pinned."""
+        return next(reversed(self._registered[name].values()))
+
+    def is_withdrawn(self, tool: ToolVersion) -> bool:
+        """Whether it was held, and its upstream has since gone back or moved on."""
+        return tool.state.held and self.registered(tool.name, tool.version) is None
 
     def within(self, scene: str | None, group: str | None = None) -> list[ToolVersion]:
         """Every tool of a scene or group, whoever may call it and whether or not it is in service."""
@@ -148,15 +224,21 @@ class Catalog(ForkAware):
 
     def offer(self, principal: Principal, scope: frozenset[str] | None) -> Callable[[ToolVersion], bool]:
         """A test for the tools that this caller is shown."""
-        return lambda tool: tool.is_within(scope) and tool.permits(principal) and tool.outage() is None
+        return lambda tool: (  # It runs for every tool, so it calls only what it must.
+            (scope is None or tool.is_within(scope))
+            and (not tool.spec.options.roles or tool.permits(principal))
+            and tool.outage(principal) is None
+        )
 
     def change(self, name: str, kind: str, by: Principal | None, version: str = "") -> None:
-        """Enable, disable, roll back, unpin or accept a tool, for every process."""
+        """Enable, disable, roll back, unpin or accept a tool, or close its breaker, for every process."""
         if by and by.tenant is not None:  # Tools are common to all tenants.
             raise ToolcribError(reasons.OUTSIDE_TENANT(id=by.id, tenant=by.tenant))
         tool = self.get(name, version or None)
         if kind == "rollback" and tool.spec.handler is None:
             raise ToolcribError(reasons.CANNOT_ROLL_BACK(name=name, version=version))
+        if kind == "accept" and self.is_withdrawn(tool):  # It could come back at any time, unannounced.
+            raise ToolcribError(reasons.VERSION_WITHDRAWN(name=name, version=version))
         self._versions.change(name, kind, by.id if by else "", version)
         self.refresh()
 
@@ -195,7 +277,7 @@ class Catalog(ForkAware):
             stored = next(each for each in self._versions.history(name) if each.version == setting.pinned)
             tool = self._with_own_options(stored)
         tool.shared.enabled = setting.enabled
-        self.serving[name] = tool
+        (self.serving if tool.spec.definition.is_listed else self.unlisted)[name] = tool
         self.changed(name)
 
     def _with_own_options(self, stored: ToolVersion) -> ToolVersion:
@@ -203,28 +285,37 @@ class Catalog(ForkAware):
         if own := self._registered.get(stored.name):
             latest = next(reversed(own.values()))
             options = replace(latest.spec.options, version=stored.version, risk=stored.risk, examples=())
-            stored.spec = stored.spec._replace(options=options)
+            definition = replace(stored.spec.definition, is_listed=latest.spec.definition.is_listed)
+            stored.spec = stored.spec._replace(definition=definition, options=options)
             stored.shared = latest.shared
         return stored
 
-    def _refuse_duplicates(self, tools: Sequence[ToolVersion]) -> None:
-        added: dict[str, set[str | None]] = {}
-        for tool in tools:
-            taken = added.setdefault(tool.name, set(self._registered.get(tool.name, ())))
-            label = tool.spec.options.version
-            if taken and (label is None or label in taken):
-                what = f"Version {label!r} of tool" if label else "Tool"
-                raise DefinitionError(
-                    f"{what} {tool.name!r} is already registered. Use another name, or a new version=."
-                )
-            taken.add(label)
+    def _is_of_earlier_cell(self, tool: ToolVersion, cell: object) -> bool:
+        return cell is not None and self._cells.get((tool.name, tool.version), cell) is not cell
+
+    def _staying(self, tools: Sequence[ToolVersion], cell: object) -> Iterator[ToolVersion]:
+        """Their namesakes, but for those of a cell that is run again or of a function that they guard."""
+        for new in tools:
+            for old in self._registered.get(new.name, {}).values():
+                was, now = old.spec.handler, new.spec.handler
+                is_own_guard = was and now and was.guard in guards_of(now.function)
+                if not is_own_guard and not self._is_of_earlier_cell(old, cell):
+                    yield old
+
+
+def refuse_duplicates(tools: Sequence[ToolVersion], beside: Iterable[ToolVersion]) -> None:
+    versions: dict[str, set[str | None]] = {}
+    for tool in beside:
+        versions.setdefault(tool.name, set()).add(tool.version or tool.spec.options.version)
+    for tool in tools:
+        taken, label = versions.setdefault(tool.name, set()), tool.spec.options.version
+        if taken and (label is None or label in taken):
+            what = f"Version {label!r} of tool" if label else "Tool"
+            raise DefinitionError(
+                f"{what} {tool.name!r} is already registered. Use another name, or a new version=."
+            )
+        taken.add(label)
 
 
 def no_such_tool(name: str, known: list[str]) -> Reason:
-    return reasons.NO_SUCH_TOOL(name=name[:200], hint=near_names(name[:200], known))
-
-
-def near_names(name: str, names: list[str]) -> str:
-    if len(names) > 2000:  # Comparing with each of 100,000 names would take seconds.
-        names = [each for each in names if each[:4] == name[:4] or each[-4:] == name[-4:]][:2000]
-    return did_you_mean(name, names)
+    return reasons.NO_SUCH_TOOL(name=name[:200], hint=did_you_mean(name, known))

@@ -98,11 +98,17 @@ def require_no_tenant(config: Config) -> None:
 
 @contextmanager
 def opened(
-    config: Path | None, app: str | None, *, long_lived: bool = False, sources: bool = True
+    config: Path | None,
+    app: str | None,
+    *,
+    long_lived: bool = False,
+    sources: bool = True,
+    store: bool = True,
 ) -> Iterator[Opened]:
     """Only a long-lived command takes background calls from the queue.
 
     One that needs just the store passes `sources=False`, so that a broken source cannot get in its way.
+    One that must leave the store as it is passes `store=False`.
     """
     from toolcrib.config import Config, read_config
     from toolcrib.registry import ToolRegistry, registry_from, runtime_of
@@ -116,7 +122,10 @@ def opened(
         _say_what_is_ignored(settings, is_read=config is not None)
     data = dict(settings.data)
     if not sources:
-        data = {key: value for key, value in data.items() if key not in ("sources", "scenes", "tools")}
+        left_out = ("sources", "scenes", "tools", "middleware")
+        data = {key: value for key, value in data.items() if key not in left_out}
+    if not store:
+        data["store"] = ":memory:"
     if not long_lived:
         data["limits"] = settings.table("limits") | {"background_workers": 0}
     with redirect_stdout(sys.stderr):  # A print in the user's module must not spoil JSON output.

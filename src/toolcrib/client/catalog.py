@@ -68,6 +68,10 @@ class RemoteCatalog:
         """As `served`, without asking the server."""
         return self._tools.get(name)
 
+    def data(self, name: str) -> Json:
+        """What the server last said of a tool in a list."""
+        return self._sources.get(name, {})
+
     def listing(self, principal: Principal) -> Listing:
         """At most a second old while the server answers. Raises if it does not, and nothing was kept."""
         # Callers with the same roles are shown the same tools. Nothing of the key can be read from this.
@@ -172,6 +176,9 @@ def tool_of(data: Json) -> ToolVersion:
     given = {key: data[key] for key in data.keys() & OPTIONS.keys()}
     # A 0.1 server does not say which arguments are secret, so all are taken to be.
     given.setdefault("redact", [name for name in data["parameters"].get("properties", ()) if name.strip()])
+    for key, default in (("risk", "low"), ("idempotent", False)):  # Nobody may have stated these.
+        if given.get(key) == default:
+            del given[key]
     options = read_options(data["name"], given | {"group": data["groups"]})
     tool = ToolVersion(Definition(data["name"], data["description"], data["parameters"], ""), None, options)
     tool.created_at = datetime.fromisoformat(data["created_at"]).timestamp()

@@ -5,9 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from toolcrib.definitions.additional_properties import parts_of
 from toolcrib.definitions.binding import bind_model, bind_schema
 from toolcrib.definitions.definition import Definition, Schema
 from toolcrib.definitions.docstrings import read_docstring
+from toolcrib.definitions.foreign import handler_of, options_of, read_foreign
 from toolcrib.definitions.handlers import make_build, make_handler
 from toolcrib.definitions.marking import marked_options
 from toolcrib.definitions.options import OPTIONS, Options, read_options
@@ -20,19 +22,27 @@ from toolcrib.definitions.tool import ToolSpec, ToolVersion
 from toolcrib.definitions.wrappings import OPTION_NAMES, options_in, unwrap
 from toolcrib.errors import DefinitionError
 from toolcrib.limits import Limits
-from toolcrib.text import visible
+from toolcrib.text import did_you_mean, visible
 
 _DEFAULTS = Options()
 
 
 def build_tool(
-    source: Callable[..., Any] | Mapping[str, Any],
+    source: Any,
     handler: Callable[..., Any] | None,
     options: Mapping[str, Any],
     limits: Limits,
 ) -> ToolVersion:
     """A checked tool. `options` win over those that the definition or a marked function carries."""
     given = {key: value for key, value in options.items() if value is not None or key not in OPTION_NAMES}
+    if handler is None and (foreign := read_foreign(source)):
+        source = handler_of(foreign)
+        given = options_of(foreign, {**(marked_options(source) or {}), **given})
+        if foreign.parameters is not None:
+            source, handler = (
+                {"name": foreign.name, "description": "", "parameters": foreign.parameters},
+                source,
+            )
     if _is_model(source):
         source = {"name": name_of(source), "parameters": source}
     if isinstance(source, Mapping):
@@ -151,6 +161,12 @@ def _define(name: str, description: str, parameters: Schema, options: Options) -
     except UnicodeError:
         raise DefinitionError(f"Tool {name!r}: the description holds half of a surrogate pair.") from None
     check_redaction(name, parameters, options.redact)
+    if options.editable:
+        names = [key for part in parts_of(parameters, [parameters]) for key in part.get("properties", ())]
+        for key in (key for key in options.editable if key not in names):
+            raise DefinitionError(
+                f"Tool {name!r}: editable names {key!r}, which is no parameter.{did_you_mean(key, names)}"
+            )
     return Definition(name, description, parameters, fingerprint(description, parameters))
 
 

@@ -9,10 +9,19 @@ from toolcrib.calls import Result, Status, ended_early, outcome
 from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, UpstreamError, log
 from toolcrib.execution.state import CallState
 from toolcrib.messages import Reason
+from toolcrib.parts import RelayedError
 
 
 def explain(call: CallState, error: BaseException) -> Result:
     """The outcome of user code that raised. Only a message meant for the model reaches it."""
+    result = _explain(call, error)
+    return call.masker.failure(result) if call.masker else result
+
+
+def _explain(call: CallState, error: BaseException) -> Result:
+    if isinstance(error, RelayedError):
+        why = reasons.TOOL_ERROR()
+        return Result(Status.ERROR, str(error), media=error.media, reason=why, parts=error.parts)
     if isinstance(error, ToolError):
         return Result(Status(error.status), str(error), reason=reasons.TOOL_ERROR())
     if isinstance(error, InvalidArguments):
@@ -30,7 +39,9 @@ def explain(call: CallState, error: BaseException) -> Result:
     if isinstance(error, UpstreamError):
         return Result(Status.ERROR, str(error), reason=reasons.UPSTREAM_ERROR())
     if isinstance(error, NotReachedError):
-        why = reasons.NOTHING_SENT(problem=str(error).rstrip("."))
+        why = error.reason
+        if not reasons.UPSTREAM_REFUSED_CREDENTIAL.matches(why):
+            why = reasons.NOTHING_SENT(problem=str(error).rstrip("."))
         return outcome(Status.UNAVAILABLE, reasons.UNAVAILABLE(name=call.tool.name, why=why))
     if isinstance(error, ConnectionLostError):
         return cut_short(call, reasons.CONNECTION_LOST(problem=str(error).rstrip(".")), Status.TIMEOUT)
@@ -39,8 +50,9 @@ def explain(call: CallState, error: BaseException) -> Result:
 
 def note_fault(call: CallState, error: BaseException) -> None:
     call.faulted = True
-    call.detail = call.scrub("".join(traceback.format_exception(error)))[-20_000:]
-    if call.secrets:  # A log handler would print the exception's own message, unscrubbed.
+    detail = call.scrub("".join(traceback.format_exception(error)))
+    call.detail = (call.masker.text(detail) if call.masker else detail)[-20_000:]
+    if call.secrets or call.masker:  # A log handler would print the exception's own message, unscrubbed.
         log.error("Call %s to %s failed\n%s", call.id, call.tool.name, call.detail)
     else:
         log.error("Call %s to %s failed", call.id, call.tool.name, exc_info=error)

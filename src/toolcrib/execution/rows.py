@@ -10,21 +10,26 @@ from toolcrib.execution.results import cut
 from toolcrib.execution.state import CallState
 from toolcrib.limits import Limits
 from toolcrib.messages import Reason
+from toolcrib.parts import rewritten
 from toolcrib.store.records import CallRow, dump_owner, dump_reason, dump_repairs, dump_verdicts
 
 _OK = Status.OK
+_NOTE_CHARS = 2000
 _new = tuple.__new__  # A NamedTuple's own constructor would add a fiftieth to the cost of a call.
 _TEXT_OF = {member: member.value for member in (*Status, *RiskLevel)}
 """SQLite's driver is slow to bind an enum, and `.value` is slow too."""
 
 
 def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
-    """Also cuts a long result's text, since the row keeps the rest."""
+    """Also cuts a long result's text, since the row keeps the rest, and scrubs its parts."""
     tool, text, whole = call.tool, result.text, ""
     options, scope = tool.spec.options, call.scope
     kind = "" if result.status is not _OK else "json" if text is call.json_text else "text"
     if call.noted and kind and text is call.noted[0]:
         kind = call.noted[1]
+    if call.revision and call.started:
+        text = result.text = _edit_note(call) + (" " if kind.startswith("noted") else "\n") + text
+        kind = kind and f"noted {kind.removeprefix('noted ')}"
     if not text.isascii():
         text = result.text = text.encode(errors="replace").decode()  # No API takes a lone surrogate.
     arguments = call.arguments_json or for_the_record(call.raw, call.secrets, limits)
@@ -32,6 +37,8 @@ def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
     if call.secrets and call.arguments_json:
         arguments = json.dumps(call.secrets.mask(call.sent_arguments()), ensure_ascii=False)
         text = call.scrub(text)
+        if result.parts:
+            result.parts = rewritten(result.parts, call.secrets.scrubber(call.sent_arguments()))
         # Wording: only whether it changed.
         has_leak = text != result.text
     size = options.max_result_chars or limits.result_chars
@@ -65,3 +72,12 @@ def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
         json.dumps(sorted(call.labels), ensure_ascii=False) if call.labels else "",
     )
     return _new(CallRow, values)
+
+
+def _edit_note(call: CallState) -> str:
+    """One line that tells the model what approvers changed."""
+    changes: dict[str, object] = {}
+    for repair in filter(reasons.EDITED.matches, call.repairs):
+        changes |= dict.fromkeys(json.loads(repair.values["before"])) | json.loads(repair.values["after"])
+    after = json.dumps(changes, ensure_ascii=False)
+    return str(reasons.RAN_EDITED(after=after if len(after) <= _NOTE_CHARS else f"{after[:_NOTE_CHARS]}…"))

@@ -13,6 +13,7 @@ from toolcrib.deadlines import StoreBudget
 from toolcrib.decimals import Path
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Work
+from toolcrib.execution.masking import Masker
 from toolcrib.execution.resolving import decimals_in, resolve
 from toolcrib.messages import Reason
 from toolcrib.policy.judgement import Judgement
@@ -39,6 +40,7 @@ class CallState:
     """None for a call outside any conversation or handler."""
     secrets: Secrets | None = None
     budget: StoreBudget | None = None
+    masker: Masker | None = None
 
     # From validation.
     arguments_json: str = ""
@@ -55,6 +57,8 @@ class CallState:
     labels: frozenset[str] = frozenset()
     """Those that its result carries: its tool's, and what its handler's own calls took."""
     requirement: Requirement | None = None
+    revision: int = 0
+    """Which form of a stored call its values were made from."""
     runner: str = ""
     """Set while this process holds the call's lease."""
     stored: Result | None = None
@@ -95,6 +99,13 @@ class CallState:
         self.budget = self.budget or StoreBudget()
         return self.driver.call(function, *arguments, budget=self.budget)
 
+    @property
+    def deps(self) -> Any:
+        """None for a background tool, which outlives the request that they belong to."""
+        if self.scope is None or self.tool.spec.options.background:
+            return None
+        return self.scope.deps_for(self.tool.takes_deps)
+
     def sent_arguments(self) -> dict[str, Any]:
         """The validated arguments as they were sent, whatever a handler has since done to its own."""
         return json.loads(self.arguments_json)  # type: ignore[no-any-return]
@@ -133,6 +144,8 @@ class CallState:
             self.scope.within.carry(labels)
 
     def report(self, done: float, total: float | None, message: str | None) -> None:
+        if message and self.masker:
+            message = self.masker.text(str(message))
         amount = f"{done}" if total is None else f"{done} of {total}"
         self.progress = self.scrub(f"{amount}, {message}" if message else amount)[:500]
         if self.on_progress:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from toolcrib import reasons
 from toolcrib.approvals.access import is_delegate, oversees, reaches, reads_all_calls
+from toolcrib.approvals.decisions import ApprovalBackend, LocalApprovals
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.calls import Principal, Progress, Result, Status, outcome
 from toolcrib.catalog.catalog import Catalog
@@ -27,6 +28,8 @@ from toolcrib.store.records import CallRow, Record, load_repairs
 from toolcrib.store.store import Store
 
 Found = DurableCall | CallRow
+
+_LONGEST_SLEEP_SECONDS = 3600  # A lock's timeout must be finite.
 
 
 class CallService(Calls):
@@ -70,6 +73,9 @@ class CallService(Calls):
         with self._store.database.session() as session:
             return current_principal(session, caller)
 
+    def approval_backend(self) -> ApprovalBackend:
+        return LocalApprovals(self.approvals)
+
     def decider(self, caller: Principal, approver: Principal | None) -> Decider:
         return LocalDecider(self.approvals, caller, approver or caller)
 
@@ -101,9 +107,10 @@ class CallService(Calls):
         on_progress: Progress | None = None,
         *,
         as_worker: bool = False,
+        budget: StoreBudget | None = None,
     ) -> Result:
         """Only a worker takes a call from the background queue."""
-        budget = StoreBudget()
+        budget = budget or StoreBudget()
         found = await driver.call(self._look, id, principal, budget=budget)
         if not isinstance(found, DurableCall) or found.state is not State.READY:
             return _result(found)
@@ -127,19 +134,27 @@ class CallService(Calls):
         on_progress: Progress | None = None,
     ) -> Result:
         deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
-        pause = 0.1
         while True:
-            with self._store.calls.watching(id) as changed:
-                result = await self.run_if_ready(id, principal, driver, on_progress)
+            with self._store.calls.watchers.watching(str(id)) as watch:
+                budget = StoreBudget()
+                found = await driver.call(self._look, id, principal, budget=budget)
+                if isinstance(found, DurableCall) and found.state is State.READY and not found.background:
+                    result = await self.run_if_ready(id, principal, driver, on_progress, budget=budget)
+                else:
+                    result = _result(found)
                 left = deadline - time.monotonic()
                 if result.status not in (Status.PENDING, Status.RUNNING) or left <= 0:
                     break
                 if self.is_draining and seconds is not None:
                     break
-                # This process's changes wake us at once; another's are found by looking.
-                await driver.wait(changed, min(pause, left))
-            pause = min(0.5, pause * 1.5)
+                watch.seen = found.stage if isinstance(found, DurableCall) else ()
+                await driver.wait(watch.changed, min(left, _LONGEST_SLEEP_SECONDS))
         return await self._delivered(result, driver)
+
+    def stop_waiting(self) -> None:
+        """Let every wait that has a time limit return now."""
+        self.is_draining = True
+        self._store.calls.watchers.wake_all()
 
     # Ending it
 
@@ -207,6 +222,8 @@ class CallService(Calls):
                     durable.end(Status.DENIED, reasons.CALLER_GONE())
             return durable.result()
         tool = self._catalog.runnable(durable.row.tool, durable.row.version)
+        if not isinstance(tool, Reason):
+            tool = tool.outage(caller) or tool
         if principal is None and not durable.caller.is_complete:
             tool = reasons.ATTRIBUTES_NOT_KEPT()
         if isinstance(tool, Reason):
@@ -214,7 +231,7 @@ class CallService(Calls):
                 Status.UNAVAILABLE, reasons.CANNOT_RUN_YET(name=durable.row.tool, why=tool), durable.id
             )
         call = CallState(tool, durable.payload, caller, driver, id=durable.id, arguments_json=durable.payload)
-        call.stored, call.scope = durable.result(), durable.scope()
+        call.stored, call.scope = durable.result(), durable.scope(call.scope)
         call.repairs = load_repairs(durable.row.repairs)
         return call
 

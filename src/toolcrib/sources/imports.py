@@ -1,7 +1,8 @@
 """Turns what one upstream offers into tools of the catalog, and keeps the two in step."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Container, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from toolcrib import reasons
 from toolcrib.calls import RiskLevel
 from toolcrib.definitions.building import build_tool
 from toolcrib.definitions.definition import Handler, Schema
-from toolcrib.definitions.options import read_options
+from toolcrib.definitions.options import HINTED, read_options
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.definitions.walking import Place, transform
 from toolcrib.errors import DefinitionError, log
@@ -36,6 +37,8 @@ class UpstreamTool(NamedTuple):
     idempotent: bool
     former_parameters: Callable[[], Schema] | None = None
     """Gives the parameters as release 0.1 read them, where that may differ."""
+    details: Mapping[str, Any] | None = None
+    is_listed: bool = True
 
 
 Handlers = Callable[[str], Callable[..., Awaitable[Any]]]
@@ -68,15 +71,66 @@ class Imports:
         """Why each tool that the upstream has is not one of ours, unless the config excludes it."""
 
     def __len__(self) -> int:
-        return len(self._imported)
+        return sum(offer.is_listed for offer, _ in self._imported.values())
+
+    def tool(self, name: str) -> ToolVersion | None:
+        """The version in use of what the upstream offers under this name."""
+        found = self._imported.get(name)
+        return self._catalog.find(found[1].name) if found else None
+
+    @property
+    def tools(self) -> list[ToolVersion]:
+        return [tool for _, tool in self._imported.values()]
 
     def update(
         self, offers: Iterable[UpstreamTool], handlers: Handlers, unreadable: Mapping[str, str]
     ) -> None:
         """Serve these offers and no others. Blocks on the store."""
+        own = {tool.name for _, tool in self._imported.values()}
+        wanted, skipped = self._choose(
+            offers, handlers, unreadable, lambda name: name not in own and bool(self._catalog.find(name))
+        )
+        names = {tool.name for _, tool in wanted.values()}
+        fresh = [tool for key, (_, tool) in wanted.items() if tool is not self._imported.get(key, (0, 0))[1]]
+        if fresh:
+            self._runtime.add(fresh, replace=True, hold=self.holds)
+        for name in filter(self._catalog.find, own - names):
+            self._runtime.remove(name)
+        self._imported = wanted
+        for name in self._unmatched - {f"{self._source}__{key}" for key in wanted}:
+            log.warning("[tools.%s] names no tool of the source %r", name, self._source)
+        self._unmatched.clear()
+        self._report(fresh, self._settings.secrets.mask(skipped))
+
+    def draft(
+        self,
+        offers: Iterable[UpstreamTool],
+        handlers: Handlers,
+        unreadable: Mapping[str, str],
+        taken: Container[str],
+    ) -> None:
+        """Build the tools, and leave it to the caller to register them."""
+        self._imported, skipped = self._choose(offers, handlers, unreadable, taken.__contains__)
+        self.skipped = self._settings.secrets.mask(skipped)
+
+    def adopt(self) -> None:
+        """Follow the drafted tools as the catalog has registered them."""
+        self._imported = {
+            key: (offer, self._catalog.registered(tool.name, tool.version) or tool)
+            for key, (offer, tool) in self._imported.items()
+        }
+        skipped, self.skipped = self.skipped, {}
+        self._report(self.tools, skipped)
+
+    def _choose(
+        self,
+        offers: Iterable[UpstreamTool],
+        handlers: Handlers,
+        unreadable: Mapping[str, str],
+        is_taken: Callable[[str], bool],
+    ) -> tuple[dict[str, tuple[UpstreamTool, ToolVersion]], dict[str, str]]:
         skipped = dict(unreadable)
         wanted: dict[str, tuple[UpstreamTool, ToolVersion]] = {}
-        own = {tool.name for _, tool in self._imported.values()}
         names: set[str] = set()
         for offer in offers:
             if not self._settings.admits(offer.name, f"{self._source}__{offer.name}"):
@@ -87,21 +141,12 @@ class Imports:
             except (DefinitionError, RecursionError) as error:
                 skipped[offer.name] = str(error)
                 continue
-            if tool.name in names or (tool.name not in own and tool.name in self._catalog.serving):
+            if tool.name in names or is_taken(tool.name):
                 skipped[offer.name] = f"another tool is already called {tool.name}"
                 continue
             names.add(tool.name)
             wanted[offer.name] = offer, tool
-        fresh = [tool for key, (_, tool) in wanted.items() if tool is not self._imported.get(key, (0, 0))[1]]
-        if fresh:
-            self._runtime.add(fresh, replace=True, hold=self._holds)
-        for name in (own - names) & self._catalog.serving.keys():
-            self._runtime.remove(name)
-        self._imported = wanted
-        for name in self._unmatched - {f"{self._source}__{key}" for key in wanted}:
-            log.warning("[tools.%s] names no tool of the source %r", name, self._source)
-        self._unmatched.clear()
-        self._report(fresh, self._settings.secrets.mask(skipped))
+        return wanted, skipped
 
     def set_problem(self, problem: str | None) -> None:
         """Take every tool out of service for this reason; with None, put them back."""
@@ -117,12 +162,12 @@ class Imports:
         name = f"{self._source}__{mask(offer.name)}"
         schema = transform(mask(offer.parameters), _without_write_only)
         properties = schema.get("properties")
+        given = {**self._settings.options, **self._overrides.get(name, {})}
         options: dict[str, Any] = {
             "risk": offer.risk,
             "idempotent": offer.idempotent,
             "timeout_seconds": _TIMEOUT_SECONDS,
-            **self._settings.options,
-            **self._overrides.get(name, {}),
+            **given,
         }
         options["group"] = [self._source, *_listed(options.get("group"))]
         options["redact"] = _listed(options.get("redact")) + [
@@ -131,10 +176,14 @@ class Imports:
         entry = {"name": name, "description": mask(offer.description), "parameters": schema}
         built = build_tool(entry, None, options, self._runtime.limits)
         handler = Handler(handlers(offer.name), is_async=True, context_parameter=CONTEXT)
-        definition = with_behaviour(built.spec.definition, mask(offer.behaviour))
+        definition, _, checked = built.spec
+        definition = replace(definition, details=mask(offer.details), is_listed=offer.is_listed)
+        definition = with_behaviour(definition, mask(offer.behaviour))
+        if offer.details is not None:  # The upstream's own hints are there, so only the config states any.
+            checked = replace(checked, stated=HINTED.intersection(given))
         if offer.former_parameters:
             definition = reread(definition, partial(self._former_fingerprint, offer, handlers))
-        return ToolVersion(definition, handler, built.spec.options)
+        return ToolVersion(definition, handler, checked)
 
     def _former_fingerprint(self, offer: UpstreamTool, handlers: Handlers) -> str | None:
         assert offer.former_parameters
@@ -144,7 +193,7 @@ class Imports:
         except (DefinitionError, RecursionError):
             return None
 
-    def _holds(self, accepted: ToolVersion, proposed: ToolVersion) -> bool:
+    def holds(self, accepted: ToolVersion, proposed: ToolVersion) -> bool:
         return changes_meaning(accepted, proposed, description_is_ours=proposed.name in self._described)
 
     def _report(self, fresh: Iterable[ToolVersion], skipped: dict[str, str]) -> None:

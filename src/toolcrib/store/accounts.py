@@ -44,6 +44,15 @@ class Account:
     def principal(self) -> Principal:
         return Principal(ACCOUNT_PREFIX + self.name, self.roles, tenant=self.tenant)
 
+    @property
+    def revision(self) -> str:
+        """Changes with what an administrator sees of it. It tells nothing of the contact's address."""
+        return _hash(json.dumps([self.roles, self.enabled, bool(self.contact)]))[:16]
+
+    def check_revision(self, seen: str | None) -> None:
+        if seen not in (None, self.revision):
+            raise ToolcribError(reasons.ACCOUNT_CHANGED())
+
 
 class Accounts:
     def __init__(self, database: Database) -> None:
@@ -78,21 +87,23 @@ class Accounts:
         roles: Iterable[str] | None = None,
         contact: str | None = None,
         enabled: bool | None = None,
+        revision: str | None = None,
         by: str,
     ) -> Account:
-        """Change what is given. Disabling also ends the account's sessions and links."""
+        """Change what is given, if it is still at `revision`. Disabling also ends its sessions and links."""
         with self._database.transaction() as session:
             session.lock("accounts")
             everyone = {account.name: account for account in map(_account, session.query(_SELECT))}
             if (old := everyone.pop(folded(name), None)) is None:
                 raise NotFoundError(f"There is no account {name!r}.")
+            old.check_revision(revision)
             new = replace(
                 old,
                 roles=old.roles if roles is None else _roles(roles),
                 contact=old.contact if contact is None else contact,
                 enabled=old.enabled if enabled is None else enabled,
             )
-            if _manages(old) and not any(map(_manages, [new, *everyone.values()])):
+            if not _manages(new) and _is_last_administrator(old, everyone.values()):
                 raise ToolcribError(reasons.LAST_ADMINISTRATOR())
             session.execute(
                 "UPDATE toolcrib_accounts SET roles = ?, contact = ?, enabled = ? WHERE name = ?",
@@ -222,6 +233,13 @@ def _roles(roles: Iterable[str]) -> tuple[str, ...]:
 
 def _manages(account: Account) -> bool:
     return account.enabled and "admin" in account.roles and account.tenant is None
+
+
+def _is_last_administrator(account: Account, others: Iterable[Account]) -> bool:
+    """An invitation is no stand-in for someone who can sign in: its link may be lost, and soon expires."""
+    return _manages(account) and not any(
+        _manages(other) and (other.password_hash or not account.password_hash) for other in others
+    )
 
 
 def _create(session: Session, account: Account, by: str) -> Account:

@@ -1,12 +1,11 @@
 """Durable calls in the store. Each change takes the call's lock, and commits with its record and events."""
 
 import json
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import fields
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from toolcrib.calls import Principal
@@ -16,14 +15,21 @@ from toolcrib.store.durable_call import LEASE_SECONDS, DurableCall, Requirement,
 from toolcrib.store.events import add_event
 from toolcrib.store.principals import StoredPrincipal
 from toolcrib.store.records import CallRow, save_row
-from toolcrib.threads import ForkAware
+from toolcrib.store.watchers import Watchers
 
 _OWN = tuple(each.name for each in fields(DurableCall) if each.name not in ("row", "events"))
 """The columns of `toolcrib_tickets`, beside the id."""
 _JOINED = "toolcrib_tickets t JOIN toolcrib_calls c ON c.id = t.id"
 _SELECT = f"SELECT c.{', c.'.join(CallRow._fields)}, t.{', t.'.join(_OWN)} FROM {_JOINED}"
 _OPEN = "t.state <> 'done'"  # The partial index is used only if its condition is spelt out.
+_QUEUED = "t.state = 'ready' AND (t.background = 1 OR t.requirement <> '')"  # Likewise.
+_LANE = "t.queue_tool, t.queue_version, t.background"
 _PENDING = f"{_OPEN} AND t.state = 'pending' AND t.deadline >= ? AND ? IN ('', c.tenant)"
+_JOINABLE = (
+    "(t.fingerprint = ? AND t.fingerprint <> '')"
+    " OR (t.first_fingerprint = ? AND t.first_fingerprint <> '' AND t.state <> 'running')"
+)
+_DECIDING = "kind IN ('approved', 'rejected', 'expired', 'cancelled')"
 
 
 class Key(NamedTuple):
@@ -34,25 +40,27 @@ class Key(NamedTuple):
     caller: Principal
 
 
-class Ready(NamedTuple):
-    id: str
+class Lane(NamedTuple):
+    """Queued calls that a process can run either all or none of."""
+
     tool: str
     version: str
     background: bool
+
+
+class Decided(NamedTuple):
+    at: datetime
+    call: DurableCall
 
 
 class KeyReusedError(Exception):
     """The key stands for another call."""
 
 
-class DurableCalls(ForkAware):
+class DurableCalls:
     def __init__(self, database: Database) -> None:
         self._database = database
-        super().__init__()
-
-    def _reset(self) -> None:
-        self._lock = threading.Lock()
-        self._watchers: dict[Future[None], str] = {}
+        self.watchers = Watchers(self._stages)
 
     def open(
         self, call: DurableCall, key: Key | None, fingerprint: str, start: Callable[[Session], object]
@@ -67,7 +75,7 @@ class DurableCalls(ForkAware):
             earlier = self._by_key(session, key) if key else None
             is_new_key = key and not earlier
             if fingerprint and not earlier:
-                earlier = _identical(session, call, fingerprint)
+                earlier = _identical(session, call.caller.principal(), fingerprint)
             if earlier:
                 _note_repeat(session, earlier)
             else:
@@ -75,13 +83,24 @@ class DurableCalls(ForkAware):
                 start(session)
                 _save(session, call)
             if key and is_new_key:
-                session.execute(
-                    "INSERT INTO toolcrib_idempotency_keys VALUES (?, ?, ?)",
-                    *(key.hash, key.digest, (earlier or call).id),
-                )
+                _add_key(session, key, earlier or call)
         if earlier and earlier.is_overdue:
             return self.get(earlier.id) or earlier
         return earlier or call
+
+    def join_edited(self, caller: Principal, key: Key | None, fingerprint: str) -> DurableCall | None:
+        """As `open` does for a repeat, but only if the earlier call was edited."""
+        with self._database.transaction() as session:
+            if key:
+                session.lock(key.hash)
+            keyed = self._by_key(session, key) if key else None
+            call = keyed or _identical(session, caller, fingerprint)
+            if call is None or not call.revision or call.is_overdue:
+                return None
+            _note_repeat(session, call)
+            if key and not keyed:
+                _add_key(session, key, call)
+        return call
 
     def replay(self, key: Key) -> DurableCall | None:
         """The call that answers for this key as it stands, with the repeat put on its record."""
@@ -94,8 +113,8 @@ class DurableCalls(ForkAware):
         return call
 
     def has_waiting(self, fingerprint: str) -> bool:
-        sql = "SELECT 1 FROM toolcrib_tickets WHERE fingerprint = ? AND fingerprint <> '' LIMIT 1"
-        return bool(self._database.query(sql, fingerprint))
+        sql = f"SELECT 1 FROM toolcrib_tickets t WHERE {_JOINABLE} LIMIT 1"
+        return bool(self._database.query(sql, fingerprint, fingerprint))
 
     def get(self, id: str) -> DurableCall | None:
         rows = self._database.query(f"{_SELECT} WHERE t.id = ?", id)
@@ -132,22 +151,16 @@ class DurableCalls(ForkAware):
             with suppress(StoreError):
                 self._database.purge()
         if changed:
-            with self._lock:
-                for future in [future for future, watched in self._watchers.items() if watched == id]:
-                    del self._watchers[future]
-                    future.set_result(None)
+            self.watchers.wake(id)
 
-    @contextmanager
-    def watching(self, id: str) -> Iterator[Future[None]]:
-        """A future that ends when this process next changes the call."""
-        future: Future[None] = Future()
-        with self._lock:
-            self._watchers[future] = id
-        try:
-            yield future
-        finally:
-            with self._lock:
-                self._watchers.pop(future, None)
+    def _stages(self, ids: Sequence[str]) -> dict[str, tuple[str, str]]:
+        """`DurableCall.stage` of each. An overdue one is left out, so that its waiter reads and ends it."""
+        rows = self._database.query(
+            f"SELECT t.id, t.state, c.status FROM {_JOINED}"
+            f" WHERE t.id IN ({','.join('?' * len(ids))}) AND (t.deadline = 0 OR t.deadline >= ?)",
+            *(*ids, time.time()),
+        )
+        return {id: (state, status) for id, state, status in rows}
 
     def pending(self, limit: int, tenant: str | None = None) -> list[DurableCall]:
         """Those that wait for a decision, soonest to expire first. None stands for every tenant."""
@@ -158,22 +171,50 @@ class DurableCalls(ForkAware):
         sql = f"SELECT count(*) FROM {_JOINED} WHERE {_PENDING}"
         return int(self._database.query(sql, time.time(), tenant or "")[0][0])
 
-    def latest_decided(self, limit: int) -> list[DurableCall]:
-        """The newest calls that needed approval and no longer wait for it."""
+    def latest_decided(self, limit: int) -> list[Decided]:
+        """The calls that needed approval and no longer wait for it, the last to be decided first."""
+        index = self._database.indexed_by("toolcrib_events_deciding")
+        later = f"FROM toolcrib_events WHERE call_id = e.call_id AND number > e.number AND {_DECIDING}"
         rows = self._database.query(
-            f"SELECT id FROM toolcrib_tickets {self._database.indexed_by('toolcrib_tickets_asked')}"
-            " WHERE requirement <> '' AND state <> 'pending' ORDER BY id DESC LIMIT ?",
+            f"SELECT at, call_id FROM toolcrib_events e {index} JOIN toolcrib_tickets t ON t.id = e.call_id"
+            f" WHERE e.{_DECIDING} AND t.requirement <> '' AND t.state <> 'pending'"
+            f" AND NOT EXISTS (SELECT 1 {later}) ORDER BY e.number DESC LIMIT ?",
             limit,
         )
-        return [call for (id,) in rows if (call := self.get(id))]
+        return [Decided(datetime.fromtimestamp(at, UTC), call) for at, id in rows if (call := self.get(id))]
 
-    def ready(self) -> list[Ready]:
-        """Those that are cleared to run, oldest first."""
-        rows = self._database.query(
-            f"SELECT t.id, c.tool, c.version, t.background FROM {_JOINED}"
-            f" WHERE {_OPEN} AND t.state = 'ready' AND (t.background = 1 OR t.requirement <> '')"
+    def lanes(self) -> list[Lane]:
+        """Those with calls that are cleared to run, the longest waiting first. One index probe finds each."""
+        queued = f"toolcrib_tickets t {self._database.indexed_by('toolcrib_tickets_queued')} WHERE {_QUEUED}"
+        first = f"SELECT t.id, {_LANE} FROM {queued} AND {{}} ORDER BY {_LANE}, t.id LIMIT 1"
+        # A comparison of whole rows would do, but SQLite steps through the equal ones to get past them.
+        later_tool = first.format("t.queue_tool > ?")
+        later_version = first.format("t.queue_tool = ? AND t.queue_version > ?")
+        in_background = first.format("t.queue_tool = ? AND t.queue_version = ? AND t.background > ?")
+        heads = []
+        with self._database.session() as session:
+            rows = session.query(later_tool, "")
+            while rows:
+                id, tool, version, background = rows[0]
+                heads.append((id, Lane(tool, version, bool(background))))
+                rows = (
+                    ([] if background else session.query(in_background, tool, version, 0))
+                    or session.query(later_version, tool, version)
+                    or session.query(later_tool, tool)
+                )
+        return [lane for _, lane in sorted(heads)]
+
+    def ready(self, lane: Lane, limit: int, *, but_for: Principal | None = None) -> list[str]:
+        """The ids of a lane's oldest calls, leaving out those of one caller."""
+        sql = (
+            f"SELECT t.id FROM toolcrib_tickets t {self._database.indexed_by('toolcrib_tickets_queued')}"
+            f" WHERE {_QUEUED} AND t.queue_tool = ? AND t.queue_version = ? AND t.background = ?"
         )
-        return sorted(Ready(id, tool, version, bool(background)) for id, tool, version, background in rows)
+        values = [lane.tool, lane.version, int(lane.background)]
+        if but_for:
+            sql += " AND (SELECT c.principal <> ? OR c.tenant <> ? FROM toolcrib_calls c WHERE c.id = t.id)"
+            values += [but_for.id, but_for.tenant or ""]
+        return [id for (id,) in self._database.query(f"{sql} ORDER BY t.id LIMIT ?", *values, limit)]
 
     def renew(self, session: Session, id: str, runner: str, progress: str) -> None:
         """Extend a runner's lease, and say how far it has come."""
@@ -223,15 +264,18 @@ class DurableCalls(ForkAware):
         return None
 
 
-def _identical(session: Session, call: DurableCall, fingerprint: str) -> DurableCall | None:
+def _identical(session: Session, caller: Principal, fingerprint: str) -> DurableCall | None:
     """A waiting call that this one repeats. One id with other attributes is another caller."""
     session.lock(fingerprint)
-    caller = call.caller.principal()
-    rows = session.query(f"{_SELECT} WHERE t.fingerprint = ? AND t.fingerprint <> ''", fingerprint)
+    rows = session.query(f"{_SELECT} WHERE {_JOINABLE}", fingerprint, fingerprint)
     for found in map(_load, rows):
         if not found.is_overdue and found.caller.is_like(caller):
             return found
     return None
+
+
+def _add_key(session: Session, key: Key, call: DurableCall) -> None:
+    session.execute("INSERT INTO toolcrib_idempotency_keys VALUES (?, ?, ?)", key.hash, key.digest, call.id)
 
 
 def _note_repeat(session: Session, call: DurableCall) -> None:
@@ -240,7 +284,9 @@ def _note_repeat(session: Session, call: DurableCall) -> None:
 
 def _save(session: Session, call: DurableCall) -> None:
     save_row(session, call.row)
-    session.save("toolcrib_tickets", {"id": call.id, **_columns(call)})
+    # No queue has deps to bring, so a call that needs them is in no lane.
+    lane = {"queue_tool": "" if call.needs_deps else call.row.tool, "queue_version": call.row.version}
+    session.save("toolcrib_tickets", {"id": call.id, **_columns(call), **lane})
     for kind, actor, detail in call.events:
         add_event(session, kind, tool=call.row.tool, call_id=call.id, actor=actor, detail=detail)
     call.events.clear()

@@ -79,13 +79,31 @@ class SecondFactors:
         return options
 
     def approve(
-        self, account: Account, id: str, kind: str, proof: str, *, url: str = "", reason: str = ""
+        self,
+        account: Account,
+        id: str,
+        kind: str,
+        proof: str,
+        *,
+        url: str = "",
+        reason: str = "",
+        arguments: dict[str, Any] | None = None,
+        revision: int | None = None,
     ) -> Approval:
         """Approve with a proof: the digits as typed, or for a passkey `JSON.stringify(credential)`."""
         self._tool(account, id)
         self._check(account, id, kind, proof, url)
         by = account.principal
-        return self._approvals.decide(id, by, Via.CONSOLE, approved=True, reason=reason, second_factor=kind)
+        return self._approvals.decide(
+            id,
+            by,
+            Via.CONSOLE,
+            approved=True,
+            reason=reason,
+            second_factor=kind,
+            arguments=arguments,
+            revision=revision,
+        )
 
     # Enrolling
 
@@ -170,8 +188,10 @@ class SecondFactors:
             _demand(count == 0 or self._factors.advance(factor, count))  # Synced passkeys keep no count.
         else:
             apps = self._of_kind(account, kind) if kind == "authenticator" else []
-            steps = ((app, codes.time_step(app.material, proof)) for app in apps)
-            _demand(any(step and self._factors.advance(app, step) for app, step in steps))
+            steps = [(app, step) for app in apps if (step := codes.time_step(app.material, proof))]
+            _demand(bool(steps))
+            if not any(self._factors.advance(app, step) for app, step in steps):
+                raise FactorError(reasons.FACTOR_USED())
         self._accounts.return_try(counted)
 
     @contextmanager

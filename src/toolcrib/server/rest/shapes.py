@@ -31,6 +31,11 @@ class Reason(Request):
     reason: str = ""
 
 
+class Consent(Reason):
+    arguments: Annotated[dict[str, Any] | None, Field(description="New values for editable ones.")] = None
+    revision: Annotated[int | None, Field(description="The one seen. Needed once the call is edited.")] = None
+
+
 class Rollback(Request):
     version: Annotated[str, Field(min_length=1)]
 
@@ -89,6 +94,11 @@ class Tool(_Options):  # type: ignore[misc]
     enabled: bool
     outage: Annotated[str | None, Field(description="Why it is out of service.")]
     created_at: datetime
+    may_pause: Annotated[bool | None, Field(description="In lists: whether a call may need approval.")] = None
+    depends_on: Annotated[
+        dict[str, list[str]] | None,
+        Field(description="In lists: the `tools` and `labels` whose calls bear on how its own are judged."),
+    ] = None
 
 
 class Version(Tool):
@@ -179,6 +189,8 @@ class Approval(BaseModel):
     tenant: str | None
     run_id: str | None
     policy: list[Verdict]
+    editable: list[str]
+    revision: int
 
 
 class Approvals(BaseModel):
@@ -190,3 +202,12 @@ class Readiness(BaseModel):
     store: Literal["up", "down"]
     sources: Annotated[dict[str, int], Field(description="How many are up, down and connecting.")]
     rate_limits: Annotated[Literal["shared", "local"], Field(description="Shared while Redis answers.")]
+
+
+class Reloaded(BaseModel):
+    added: list[str]
+    changed: list[str]
+    removed: list[str]
+    needs_restart: list[str] = Field(
+        description="Settings that differ from those in force, and were not applied."
+    )
