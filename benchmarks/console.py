@@ -26,6 +26,7 @@ from toolcrib.server.service import Service
 from toolcrib.server.serving import Server
 from toolcrib.server.settings import Settings
 from toolcrib.store.accounts import Accounts
+from toolcrib.store.call_rows import save_rows
 from toolcrib.store.records import CallRow
 
 STATUSES = {"ok": 92, "error": 3, "invalid": 2, "denied": 2, "timeout": 0.9, "unknown": 0.1}
@@ -66,7 +67,7 @@ def fill_log(database, tools, count):
                     *(status, dice.lognormvariate(3, 1), arguments, "", "Shipped. " * 10, "", "text", ""),
                 )
             )
-        database.upsert("toolcrib_calls", CallRow._fields, rows)
+        save_rows(database, rows)
 
 
 def serve(store, tools, rows, pipe):

@@ -19,7 +19,7 @@ from toolcrib.text import did_you_mean, read_text
 
 T = TypeVar("T")
 
-_TEXTS = ("store", "redis")
+_TEXTS = ("store", "redis", "audit_key", "retention")
 _TABLES = (
     "sources",
     "scenes",
@@ -61,6 +61,9 @@ class Config:
     def store(self) -> str:
         return self.located(expand(self.data.get("store", "toolcrib.db")))
 
+    def audit_key(self) -> str | None:
+        return expand(self.data["audit_key"]) if "audit_key" in self.data else None
+
     def located(self, location: str) -> str:
         is_path = location not in ("", ":memory:") and "://" not in location
         return str(self.folder / Path(location).expanduser()) if is_path else location
@@ -75,6 +78,8 @@ class Config:
             "limits": self.make(Limits, "[limits]", self.table("limits")),
             "selection": self.make(Selection, "[selection]", selection),
             "redis": expand(self.data.get("redis", "")) or None,
+            "audit_key": self.audit_key(),
+            "retention": expand(self.data.get("retention")),
         }
 
     def policy(self) -> Policy:

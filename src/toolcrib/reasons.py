@@ -17,6 +17,84 @@ REFUSED_BY_CLIENT = Message("refused_by_client")
 TRUNCATED = Message("truncated")
 RELAYED = Message("relayed", "{text}", "{text}")
 
+# The sealed log
+
+SEALED_CALL = Message("sealed_call", "The record of call {id}", "调用 {id} 的记录")
+SEALED_REQUEST = Message(
+    "sealed_request", "The request and decisions of call {id}", "调用 {id} 的请求和审批决定"
+)
+SEALED_CALL_EVENT = Message(
+    "sealed_call_event", "Event {number} of call {id}", "调用 {id} 的第 {number} 号事件"
+)
+SEALED_EVENT = Message("sealed_event", "Event {number}", "第 {number} 号事件")
+ROW_CHANGED = Message("row_changed", "{what}: changed.", "{what}：已被修改。")
+ROW_DELETED = Message("row_deleted", "{what}: deleted.", "{what}：已被删除。")
+ROW_ADDED = Message("row_added", "{what}: inserted, with no seal.", "{what}：是插入的，没有封存。")
+RECORD_HIDDEN = Message(
+    "record_hidden", "The record of call {id}: hidden from searches.", "调用 {id} 的记录：已无法被搜索到。"
+)
+SEAL_BROKEN = Message(
+    "seal_broken",
+    "Seal {number} of chain {chain}: changed, deleted or inserted.",
+    "第 {chain} 条哈希链的第 {number} 个封存：已被修改、删除或插入。",
+)
+HEAD_CHANGED = Message(
+    "head_changed",
+    "The head of chain {chain}: missing, changed or signed with another key.",
+    "第 {chain} 条哈希链的链头：缺失、已被修改，或由其他密钥签名。",
+)
+CHAIN_CUT = Message(
+    "chain_cut", "Chain {chain} does not end where its head says.", "第 {chain} 条哈希链的末端与链头不符。"
+)
+CHECKPOINT_NOT_MET = Message(
+    "checkpoint_not_met",
+    "Chain {chain} lacks what the checkpoint saw: the log was cut short, restored or rebuilt.",
+    "第 {chain} 条哈希链缺少检查点记下的内容：日志已被截短、恢复或重建。",
+)
+LOG_REBUILT = Message(
+    "log_rebuilt",
+    "The checkpoint is of another log: this one was rebuilt, or is another store's.",
+    "检查点属于另一份日志：当前日志已被重建，或来自另一个数据库。",
+)
+LOG_CHANGED = Message(
+    "log_changed",
+    "The heads of the audit log's chains were changed by hand. Restore a backup.",
+    "审计日志的链头已被手动修改。请从备份恢复。",
+)
+NOT_A_CHECKPOINT = Message(
+    "not_a_checkpoint",
+    "That is not a checkpoint. Give the whole line, as `toolcrib audit checkpoint` printed it.",
+    "这不是检查点。请提供 `toolcrib audit checkpoint` 输出的完整一行。",
+)
+AUDIT_KEY_NEEDED = Message(
+    "audit_key_needed",
+    "The store {store} is sealed with an audit_key. Give that key.",
+    "数据库 {store} 已用 audit_key 封存。请提供该密钥。",
+)
+WRONG_AUDIT_KEY = Message(
+    "wrong_audit_key",
+    "The store {store} is sealed with another audit_key.",
+    "数据库 {store} 是用另一个 audit_key 封存的。",
+)
+AUDIT_KEY_NOT_SET = Message(
+    "audit_key_not_set",
+    "The store {store} is not sealed with an audit_key. If it ever was, its log has been rebuilt. If not, run `toolcrib audit set-key` once.",
+    "数据库 {store} 没有用 audit_key 封存。如果以前封存过，说明日志已被重建；否则请运行一次 `toolcrib audit set-key`。",
+)
+FORGED = Message(
+    "forged",
+    "This call was changed in the store while it waited, so it was not run.",
+    "这次调用在等待期间被人在数据库中改动，因此没有执行。",
+)
+CHANGED_WHILE_RUNNING = Message(
+    "changed_while_running",
+    "This call was changed in the store before it had ended",
+    "这次调用尚未结束就被人在数据库中改动",
+)
+PRUNED = Message(
+    "pruned", "Calls from before {before} were deleted: {count}.", "已删除 {before} 之前的 {count} 次调用。"
+)
+
 # Reloading the config
 
 RELOADED = Message(

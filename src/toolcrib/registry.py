@@ -18,6 +18,7 @@ from toolcrib.definitions.collecting import build_all
 from toolcrib.definitions.options import ToolOptions
 from toolcrib.definitions.tool import Tool
 from toolcrib.drivers import async_twin, run_sync
+from toolcrib.durations import duration_seconds
 from toolcrib.errors import DefinitionError, ToolcribError
 from toolcrib.execution.call import Middleware
 from toolcrib.guarding import Guard
@@ -28,6 +29,7 @@ from toolcrib.scope import Scope, conversation_id
 from toolcrib.selection.settings import Selection
 from toolcrib.store.audit import Audit
 from toolcrib.store.records import new_id
+from toolcrib.store.signing import key_bytes
 from toolcrib.toolset import ToolSet, checked_key, listed_tools, selected_tools
 
 if TYPE_CHECKING:
@@ -43,6 +45,7 @@ class ToolRegistry:
 
     `store` is None (in memory), the path of a SQLite file, or a postgresql:// URL. `approver` decides
     risky calls as they are made; returning None leaves one pending. `redis` is a URL that shares rate limits.
+    `audit_key` is a secret that seals the log. `retention`, such as "90d", prunes older calls.
     """
 
     def __init__(
@@ -54,12 +57,20 @@ class ToolRegistry:
         limits: Limits | None = None,
         selection: Selection | None = None,
         redis: str | None = None,
+        audit_key: str | bytes | None = None,
+        retention: str | None = None,
     ) -> None:
         expect(approver is None or callable(approver), "approver", "a function", approver)
         expect(isinstance(policy, Policy | None), "policy", "a Policy", policy)
         expect(isinstance(limits, Limits | None), "limits", "a Limits", limits)
         expect(isinstance(selection, Selection | None), "selection", "a Selection", selection)
-        self._use(Runtime(store, approver, policy or Policy(), limits or Limits(), selection, redis))
+        key, kept = (
+            key_bytes(audit_key),
+            None if retention is None else duration_seconds("retention", retention),
+        )
+        self._use(
+            Runtime(store, approver, policy or Policy(), limits or Limits(), selection, redis, key, kept)
+        )
 
     def _use(self, backend: Backend) -> None:
         self._backend = backend

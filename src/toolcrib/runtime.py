@@ -42,6 +42,7 @@ from toolcrib.selection.ranking import Ranking
 from toolcrib.selection.settings import Selection
 from toolcrib.store.database import Database
 from toolcrib.store.durable_call import DurableCall, State
+from toolcrib.store.retention import Retention
 from toolcrib.store.runs import Expiry
 from toolcrib.store.store import Store
 from toolcrib.store.versions import Hold, Versions
@@ -87,13 +88,15 @@ class Runtime:
         limits: Limits,
         selection: Selection | None,
         redis: str | None,
+        audit_key: bytes,
+        retention_seconds: float | None,
     ) -> None:
         shared_rates = RedisRates(redis) if redis else None
         self.limits = limits
         self.sources: list[Source] = []
         self.loader: Loader | None = None
         self.threads = threads = Threads()
-        self.store = store = Store(location, limits)
+        self.store = store = Store(location, limits, audit_key)
         self.catalog = catalog = Catalog(Versions(store.database))
         learning = _learning(store) if selection and selection.learn else None
         self.ranking = Ranking(selection, catalog.subscribe, learning)
@@ -134,6 +137,9 @@ class Runtime:
         ticker = threads.ticker
         ticker.jobs += [leases.heartbeat, self.health.run_due, self.queue.dispatch, store.calls.sweep]
         ticker.jobs.append(Expiry(store.database))
+        if retention_seconds:
+            ticker.jobs.append(Retention(store.database, retention_seconds))
+            ticker.start()
         if learning:
             pipeline.recorder.observers.append(learning.credits.observe)
             ticker.jobs.append(learning.sync)

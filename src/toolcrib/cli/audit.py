@@ -1,4 +1,4 @@
-"""Reading, exporting and pruning the audit log."""
+"""Reading, exporting, checking and pruning the audit log."""
 
 import io
 import sys
@@ -7,7 +7,18 @@ from typing import Annotated, Literal
 
 import typer
 
-from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, TenantOption, opened
+from toolcrib.cli.context import (
+    AppOption,
+    ConfigOption,
+    JsonOption,
+    KeyOption,
+    StoreOption,
+    TenantOption,
+    bare_store,
+    opened,
+    operator_id,
+    variable,
+)
 from toolcrib.cli.printing import compact, local_time, print_json, print_table, say
 from toolcrib.cli.times import TIME_HELP, read_time
 from toolcrib.errors import NotFoundError, ToolcribError
@@ -36,7 +47,7 @@ def audit(
     config: ConfigOption = None,
     app: AppOption = None,
 ) -> None:
-    """List calls, newest first; or show, export or prune them."""
+    """List calls, newest first; or show, export, verify or prune them."""
     if context.invoked_subcommand:
         if any((tool, principal, status, conversation, tenant, since, until, as_json)):
             raise typer.BadParameter(f"put options after `{context.invoked_subcommand}`, not before it.")
@@ -116,7 +127,7 @@ def export(
     config: ConfigOption = None,
     app: AppOption = None,
 ) -> None:
-    """Write every matching call as JSON Lines, or as CSV that is safe in a spreadsheet."""
+    """Write matching calls with their decisions, as JSON Lines or as CSV that is safe in a spreadsheet."""
     format = format or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
     start, end = (read_time(each) if each else None for each in (since, until))
     with opened(config, app, sources=False) as at:
@@ -152,8 +163,68 @@ def prune(
     """Delete old calls. Those that wait, run or are unknown stay."""
     with opened(config, app, sources=False) as at:
         at.require_no_tenant()
-        count = at.registry.audit.prune(read_time(older_than))
+        count = at.registry.audit.prune(read_time(older_than), by=at.operator)
     if as_json:
         print_json({"deleted": count})
     else:
         say(f"Deleted {count} calls.")
+
+
+@app.command()
+def verify(
+    checkpoint: Annotated[
+        str | None, typer.Option(help="An earlier checkpoint, to find a log that was cut short or rebuilt.")
+    ] = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
+    """Check the log against its seals. Exits with 1, naming what was changed."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    bar = Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
+    with opened(config, app, sources=False) as at, bar:
+        at.require_no_tenant()
+        task, log = bar.add_task("Verifying", total=None), at.runtime.store.audit
+        found = log.verify(checkpoint, lambda done, total: bar.update(task, completed=done, total=total))
+        rows, has_key = int(bar.tasks[0].completed), bool(log.database.signer.key)
+    if as_json:
+        print_json({"problems": list(map(str, found)), "rows": rows, "has_key": has_key})
+    else:
+        for problem in found:
+            say(str(problem))
+        say(f"Rows checked: {rows}. " + (f"Problems: {len(found)}." if found else "The log is intact."))
+        if not found and not has_key:
+            say("It has no audit_key, so whoever can write to the store could also have sealed a change.")
+    if found:
+        raise typer.Exit(1)
+
+
+@app.command()
+def checkpoint(config: ConfigOption = None, app: AppOption = None) -> None:
+    """Print one line that stands for the log so far. Keep it away from the store."""
+    with opened(config, app, sources=False) as at:
+        at.require_no_tenant()
+        say(at.registry.audit.checkpoint())
+
+
+@app.command("set-key")
+def set_key(
+    old_key_env: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A variable that holds the present key, if there is one."),
+    ] = None,
+    store: StoreOption = None,
+    key_env: KeyOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Seal the log with the config's audit_key, for the first time or in place of another."""
+    from toolcrib.store.rekeying import change_key
+    from toolcrib.store.signing import key_bytes
+
+    location, key = bare_store(store, config, key_env)
+    if not key:
+        raise ToolcribError('Name the new key: audit_key = "${NAME}" in the config, or --key-env NAME.')
+    change_key(location, key_bytes(variable(old_key_env) if old_key_env else None), key, operator_id())
+    say("The log is sealed with the new key. Restart every process that uses the store, with that key.")

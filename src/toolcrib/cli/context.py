@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
@@ -36,6 +37,15 @@ ConversationOption = Annotated[
 TenantOption = Annotated[
     str | None, typer.Option("--tenant", help="The tenant.  [default: that of [local], if any]")
 ]
+StoreOption = Annotated[
+    str | None, typer.Option("--store", metavar="PATH_OR_URL", help="A store, instead of the config's.")
+]
+KeyOption = Annotated[
+    str | None,
+    typer.Option(
+        "--key-env", metavar="NAME", help="A variable that holds the audit key, instead of the config's."
+    ),
+]
 
 
 class Opened(NamedTuple):
@@ -58,10 +68,9 @@ class Opened(NamedTuple):
     def operator(self) -> Principal:
         """Who decides and manages. Whoever can open the store may: this puts a name on record."""
         from toolcrib.calls import Principal
-        from toolcrib.config import os_user
 
         roles = [rule.role for rule in self.runtime.policy.rules if rule.role]
-        return Principal(f"operator:{os_user()}", ["approver", *roles], tenant=self.tenant())
+        return Principal(operator_id(), ["approver", *roles], tenant=self.tenant())
 
     def tenant(self, named: str | None = None) -> str | None:
         """The tenant that a command keeps to. Where [local] has one, no other can be named."""
@@ -96,6 +105,36 @@ def require_no_tenant(config: Config) -> None:
         raise ToolcribError(reasons.OUTSIDE_TENANT(id="[local]", tenant=tenant))
 
 
+def bare_store(store: str | None, config: Path | None, key_env: str | None) -> tuple[str, bytes]:
+    """A store's location and audit key, for a command that opens no registry on it."""
+    from toolcrib.store.signing import key_bytes
+
+    location, settings = store_location(store, config)
+    return location, key_bytes(variable(key_env) if key_env else settings.audit_key())
+
+
+def store_location(store: str | None, config: Path | None) -> tuple[str, Config]:
+    from toolcrib.config import Config, read_config
+
+    if store is not None and config is None and not Path("toolcrib.toml").exists():
+        return store, Config(Path.cwd() / "toolcrib.toml", {})
+    settings = read_config(config or "toolcrib.toml")
+    require_no_tenant(settings)
+    return settings.store() if store is None else store, settings
+
+
+def variable(name: str) -> str:
+    if name not in os.environ:
+        raise ToolcribError("No environment variable has the name given. Give a name, not the key itself.")
+    return os.environ[name]
+
+
+def operator_id() -> str:
+    from toolcrib.config import os_user
+
+    return f"operator:{os_user()}"
+
+
 @contextmanager
 def opened(
     config: Path | None,
@@ -126,7 +165,9 @@ def opened(
         data = {key: value for key, value in data.items() if key not in left_out}
     if not store:
         data["store"] = ":memory:"
+        data.pop("audit_key", None)
     if not long_lived:
+        data.pop("retention", None)
         data["limits"] = settings.table("limits") | {"background_workers": 0}
     with redirect_stdout(sys.stderr):  # A print in the user's module must not spoil JSON output.
         registry = _import_registry(app) if app else registry_from(ToolRegistry, Config(settings.path, data))

@@ -1,22 +1,26 @@
 """Backing up the store, and restoring it."""
 
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from toolcrib.cli.context import ConfigOption, JsonOption, require_no_tenant
+from toolcrib.cli.context import (
+    ConfigOption,
+    JsonOption,
+    KeyOption,
+    StoreOption,
+    bare_store,
+    operator_id,
+    store_location,
+)
 from toolcrib.cli.printing import print_json, say
 
 app = typer.Typer(name="store", help="Back up the store, or restore it.", no_args_is_help=True)
 
-# No --app: importing a registry would let it run the calls that a restore has brought back.
-StoreOption = Annotated[
-    str | None, typer.Option("--store", metavar="PATH_OR_URL", help="A store, instead of the config's.")
-]
+# No command here takes --app: importing a registry would let it run the calls that a restore has brought back.
 
 _WENT_BACK = (
-    "The record: later calls and decisions are gone.",
+    "The record: later calls and decisions are gone, so later checkpoints no longer hold.",
     "Quotas: what was spent since can be spent again.",
     "Idempotency keys: a repeat of a later call runs again.",
     "Labels and earlier calls: conversations have forgotten what they saw since.",
@@ -31,45 +35,40 @@ def backup(file: Path, store: StoreOption = None, config: ConfigOption = None) -
     """Copy a SQLite store to a new file. It may be in use."""
     from toolcrib.store.backups import back_up
 
-    back_up(_location(store, config), file)
+    back_up(store_location(store, config)[0], file)
     say(f"Wrote {file}. It holds arguments, results and credentials: keep it private.")
 
 
 @app.command()
 def restore(
-    file: Path, as_json: JsonOption = False, store: StoreOption = None, config: ConfigOption = None
+    file: Path,
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+    key_env: KeyOption = None,
+    config: ConfigOption = None,
 ) -> None:
     """Replace toolcrib's tables in a SQLite store with a backup's. Unfinished calls become unknown."""
     from toolcrib.store import backups
 
-    unknown, revived = backups.restore(_location(store, config), file, _actor())
+    location, key = bare_store(store, config, key_env)
+    unknown, revived = backups.restore(location, file, operator_id(), key)
     _report(unknown, revived, as_json)
     if not as_json:
         say("Restart any process that has the store open: it remembers later versions and lessons.")
 
 
 @app.command()
-def restored(as_json: JsonOption = False, store: StoreOption = None, config: ConfigOption = None) -> None:
+def restored(
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+    key_env: KeyOption = None,
+    config: ConfigOption = None,
+) -> None:
     """Make unfinished calls unknown, after a restore by other means. Run it before serving again."""
     from toolcrib.store.backups import mark_restored
 
-    _report(mark_restored(_location(store, config), _actor()), [], as_json)
-
-
-def _location(store: str | None, config: Path | None) -> str:
-    from toolcrib.config import read_config
-
-    if store is not None and config is None and not Path("toolcrib.toml").exists():
-        return store
-    settings = read_config(config or "toolcrib.toml")
-    require_no_tenant(settings)
-    return settings.store() if store is None else store
-
-
-def _actor() -> str:
-    from toolcrib.config import os_user
-
-    return f"operator:{os_user()}"
+    location, key = bare_store(store, config, key_env)
+    _report(mark_restored(location, operator_id(), key), [], as_json)
 
 
 def _report(unknown: list[str], revived: list[tuple[str, str]], as_json: bool) -> None:

@@ -70,6 +70,7 @@ def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
         dump_owner(scope.owner, call.principal) if scope else "",
         dump_verdicts(call.verdicts) if call.verdicts else "",
         json.dumps(sorted(call.labels), ensure_ascii=False) if call.labels else "",
+        "",
     )
     return _new(CallRow, values)
 

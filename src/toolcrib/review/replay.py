@@ -24,7 +24,8 @@ from toolcrib.policy.coverage import CompiledPolicy, Coverage
 from toolcrib.policy.judgement import Judgement, cause_of
 from toolcrib.review.past_calls import PastCall
 from toolcrib.store import earlier_calls, open_database, spending
-from toolcrib.store.records import CallRow, parsed, save_row
+from toolcrib.store.call_rows import save_row
+from toolcrib.store.records import CallRow, parsed
 
 THRESHOLD = "threshold"
 """Stands for an entry where a call is held for its risk alone."""

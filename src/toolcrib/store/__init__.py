@@ -8,8 +8,13 @@ from toolcrib.store.database import Database
 from toolcrib.store.migrations import migrate, require_current
 
 
-def open_database(location: str | PathLike[str] | None, *, to_read: bool = False) -> Database:
-    """Open a store and bring it up to date, or with `to_read` refuse one that is not. None is in memory."""
+def open_database(
+    location: str | PathLike[str] | None, audit_key: bytes = b"", *, to_read: bool = False
+) -> Database:
+    """Open a store and bring it up to date, or with `to_read` refuse one that is not. None is in memory.
+
+    A new store takes `audit_key`. To write to the log of any other, `chains.unlock` it first.
+    """
     database: Database
     text = ":memory:" if location is None else fspath(location)
     if text.startswith(("postgresql://", "postgres://")):
@@ -26,7 +31,10 @@ def open_database(location: str | PathLike[str] | None, *, to_read: bool = False
         if to_read and not Path(database.name).exists():
             raise StoreError(f"There is no store at {database.name}.")
     try:
-        (require_current if to_read else migrate)(database)
+        if to_read:
+            require_current(database)
+        else:
+            migrate(database, audit_key)
     except BaseException:
         database.close()
         raise

@@ -1,11 +1,13 @@
 """`registry.audit`: the public view of the audit log."""
 
+from collections import Counter
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Literal, TextIO, Unpack
 
 from toolcrib import reasons
 from toolcrib.calls import Principal, Status
+from toolcrib.checks import caller_of
 from toolcrib.drivers import async_twin
 from toolcrib.errors import NotFoundError
 from toolcrib.store.audit_log import AuditLog, Filters
@@ -58,13 +60,29 @@ class Audit:
     def export(
         self, file: TextIO, format: Literal["jsonl", "csv"] = "jsonl", **filters: Unpack[Filters]
     ) -> None:
-        """Write every matching record, newest first, in bounded memory."""
+        """Write every matching record with its decisions, newest first, in bounded memory."""
         file.writelines(export_lines(self._log(), format, filters))
 
-    def prune(self, older_than: datetime | timedelta) -> int:
-        """Delete finished calls, with their events and idempotency keys. Returns how many."""
-        return self._log().prune(older_than)
+    def count(self, **filters: Unpack[Filters]) -> Counter[str]:
+        """How many records match, by status. Takes the filters of `query`."""
+        return self._log().count(filters)
+
+    def prune(self, older_than: datetime | timedelta, *, by: Principal | None = None) -> int:
+        """Delete finished calls, with their events and idempotency keys, on record. Returns how many."""
+        return self._log().prune(older_than, "" if by is None else caller_of(by).id)
+
+    def checkpoint(self) -> str:
+        """One line that stands for all that any process has committed. Keep it away from the store."""
+        return self._log().checkpoint()
+
+    def verify(self, checkpoint: str | None = None) -> list[str]:
+        """What was changed, deleted or added by hand; empty for an intact log.
+
+        With a checkpoint, it also finds a log that has since been cut short or rebuilt.
+        """
+        return list(map(str, self._log().verify(checkpoint)))
 
     aquery = async_twin(query)
     aget = async_twin(get)
     aevents = async_twin(events)
+    acount = async_twin(count)

@@ -1,25 +1,27 @@
 """The audit log: what is committed, together with what the writer still holds."""
 
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import TypedDict
 
 from toolcrib import reasons
 from toolcrib.calls import Principal, Status, identity
 from toolcrib.checks import expect
-from toolcrib.errors import ToolcribError
+from toolcrib.errors import StoreError, ToolcribError
 from toolcrib.messages import Reason
 from toolcrib.store import earlier_calls, late_handlers, spending
+from toolcrib.store.call_rows import read_row, save_row
+from toolcrib.store.chains import Checkpoint
 from toolcrib.store.database import Database, Session, row_limit
 from toolcrib.store.durable_calls import DurableCalls
 from toolcrib.store.events import AuditEvent, add_event, read_events
-from toolcrib.store.records import COLUMNS, CallRow, Record, first_id_at, read_row, save_row
+from toolcrib.store.records import CallRow, Record, first_id_at
 from toolcrib.store.retention import prune
+from toolcrib.store.searching import Search
+from toolcrib.store.verifying import Progress, verify
 from toolcrib.store.writer import Writer
-
-# A page of records has no use for uncut results, which may be megabytes each.
-_LISTED = COLUMNS.replace("whole", "''")
 
 
 class Filters(TypedDict, total=False):
@@ -34,7 +36,7 @@ class Filters(TypedDict, total=False):
 
 class AuditLog:
     def __init__(self, database: Database, writer: Writer, calls: DurableCalls) -> None:
-        self._database = database
+        self.database = database
         self._writer = writer
         self._calls = calls
 
@@ -51,20 +53,36 @@ class AuditLog:
         return self._writer.find(id) or self.committed(id)
 
     def committed(self, id: str) -> CallRow | None:
-        with self._database.session() as session:
+        with self.database.session() as session:
             return read_row(session, id)
 
     def events(self, call_id: str | None, tool: str | None, limit: int) -> list[AuditEvent]:
-        return read_events(self._database, call_id=call_id, tool=tool, limit=row_limit(limit))
+        return read_events(self.database, call_id=call_id, tool=tool, limit=row_limit(limit))
 
-    def prune(self, older_than: datetime | timedelta) -> int:
+    def count(self, filters: Filters) -> Counter[str]:
+        search = _search(filters, None)
+        self._calls.sweep_if_possible()
         self._writer.flush()
-        return prune(self._database, first_id_at(_moment(older_than)))
+        return search.totals(self.database)
+
+    def prune(self, older_than: datetime | timedelta, actor: str) -> int:
+        self._writer.flush()
+        return prune(self.database, _moment(older_than), actor)
+
+    def checkpoint(self) -> str:
+        self._writer.flush()
+        return str(Checkpoint.of(self.database))
+
+    def verify(self, checkpoint: str | None, progress: Progress | None = None) -> list[Reason]:
+        parsed = None if checkpoint is None else Checkpoint.parse(checkpoint)
+        with suppress(StoreError):  # A store that takes no writes can still be checked.
+            self._writer.flush()
+        return verify(self.database, parsed, progress)
 
     def settle(self, id: str, status: Status, finding: Reason, actor: str) -> None:
         """Raises unless the call is `unknown`, and no process says that its handler still runs."""
         self._writer.flush()
-        with self._database.transaction() as session:
+        with self.database.transaction() as session:
             session.lock(id)
             row = read_row(session, id)
             if row is None or row.status != Status.UNKNOWN:
@@ -80,40 +98,23 @@ class AuditLog:
     def add_late(self, row: CallRow) -> None:
         """Replace a plain call's record with what its handler did in the end."""
         self._writer.flush()
-        with self._database.transaction(durable=False) as session:
+        with self.database.transaction(durable=False) as session:
             session.lock(row.id)
             save_row(session, beside_settlement(session, read_row(session, row.id), row))
 
     def _rows(self, filters: Filters, before: str | None, limit: int) -> list[CallRow]:
-        wanted, since, until = _columns(filters), filters.get("since"), filters.get("until")
-        low = "" if since is None else first_id_at(_moment(since))
-        high = min(before or "g", "g" if until is None else first_id_at(_moment(until)))
-
+        search = _search(filters, before)
         self._calls.sweep_if_possible()
         waiting = self._writer.waiting()  # Read first: a row may be committed while we query.
-        rows = {row.id: row for row in self._stored(wanted, low, high, limit)}
-        rows |= {row.id: row for row in waiting if low <= row.id < high}
-        found = (row for row in rows.values() if all(getattr(row, c) == v for c, v in wanted.items()))
-        return sorted(found, reverse=True)[:limit]
+        rows = {row.id: row for row in (*search.newest(self.database, limit), *waiting)}
+        return sorted(filter(search.matches, rows.values()), reverse=True)[:limit]
 
-    def _stored(self, wanted: dict[str, str], low: str, high: str, limit: int) -> Iterator[CallRow]:
-        where = [f"{column} = ?" for column in wanted]
-        by = "_".join(column for column in ("principal", "tool") if column in wanted)
-        for column, usual in (("conversation", ""), ("status", "ok"), ("tenant", "")):
-            if wanted.get(column, usual) != usual and not (by and column == "tenant"):
-                where.append(
-                    f"{column} <> '{usual}'"
-                )  # A partial index is used only if its condition is spelt out.
-                by = column
-                break
-        where.append("id >= ? AND id < ?")
-        index = self._database.indexed_by(f"toolcrib_calls_by_{by}") if by else ""
-        rows = self._database.query(
-            f"SELECT {_LISTED} FROM toolcrib_calls {index} WHERE {' AND '.join(where)}"
-            " ORDER BY id DESC LIMIT ?",
-            *(*wanted.values(), low, high, limit),
-        )
-        return map(CallRow._make, rows)
+
+def _search(filters: Filters, before: str | None) -> Search:
+    wanted, since, until = _columns(filters), filters.get("since"), filters.get("until")
+    low = "" if since is None else first_id_at(_moment(since))
+    high = min(before or "g", "g" if until is None else first_id_at(_moment(until)))
+    return Search({column: [value] for column, value in wanted.items()}, low, high)
 
 
 def _columns(filters: Filters) -> dict[str, str]:

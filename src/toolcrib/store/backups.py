@@ -38,16 +38,16 @@ def back_up(store: str, file: Path) -> None:
         copy.rename(file)
 
 
-def restore(store: str, file: Path, actor: str) -> Restored:
+def restore(store: str, file: Path, actor: str, audit_key: bytes) -> Restored:
     """Replace toolcrib's tables, and no others, with a backup's, in one transaction."""
     path = _path(store)
     if path.exists() and file.exists() and path.samefile(file):
         raise StoreError(f"{file} is the store itself. Name a backup of it.")
     with _copy_of(file, path.parent) as copy:
         # In the copy, so that no process that is serving ever sees a call that it could run again.
-        unknown = mark_restored(str(copy), actor)
+        unknown = mark_restored(str(copy), actor, audit_key)
         with (
-            closing(open_database(path)) as database,
+            closing(open_database(path, audit_key)) as database,
             closing(sqlite3.connect(copy)) as backup,
             database.transaction() as session,
         ):
@@ -58,11 +58,12 @@ def restore(store: str, file: Path, actor: str) -> Restored:
             return Restored(unknown, _revived(session, withdrawn))
 
 
-def mark_restored(location: str, actor: str) -> list[str]:
+def mark_restored(location: str, actor: str, audit_key: bytes) -> list[str]:
     """End every unfinished call as `unknown`, and return their ids. If it is cut short, run it again."""
     if "://" not in location and not Path(location).is_file():
         raise StoreError(f"There is no store at {location}.")
-    store = Store(location, Limits())  # Not a registry, which would expire or run those calls meanwhile.
+    # Not a registry, which would expire or run those calls meanwhile.
+    store = Store(location, Limits(), audit_key)
     with closing(store.database):
         ids = store.calls.end_restored(actor)
         with store.database.transaction() as session:

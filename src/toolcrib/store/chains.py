@@ -35,7 +35,7 @@ class Head(NamedTuple):
     signature: str = ""
 
     def text(self) -> str:
-        return json.dumps(["head", *self[:-1]], default=repr)
+        return f"head {self[:-1]!a}"
 
     def is_signed_by(self, signer: Signer) -> bool:
         return signer.has_signed(self.text(), self.signature)
@@ -52,7 +52,9 @@ class Link(NamedTuple):
     hash: str = ""
 
     def hash_after(self, previous: str) -> str:
-        return hash_of(f"{previous} {self.chain} {self.number} {self.at!r}\n{self.added}\n{self.removed}".encode())
+        return hash_of(
+            f"{previous} {self.chain} {self.number} {self.at!r}\n{self.added}\n{self.removed}".encode()
+        )
 
 
 _HEADS = f"SELECT {', '.join(Head._fields)} FROM toolcrib_chains"
@@ -72,26 +74,34 @@ def links(reader: Reader, head: Head) -> Iterator[Link]:
 
 def create(session: Session, key: bytes) -> None:
     signer = session.database.signer = Signer(os.urandom(8).hex(), key)
+    session.database.seal = _seal if session.database.shared else None
     for chain in CHAINS:
         head = Head(chain, signer.log, 0, "", 0, "")
-        session.execute("INSERT INTO toolcrib_chains VALUES (?,?,?,?,?,?,?)", *head[:-1], signer.sign(head.text()))
+        session.execute(
+            "INSERT INTO toolcrib_chains VALUES (?,?,?,?,?,?,?)", *head[:-1], signer.sign(head.text())
+        )
 
 
 def unlock(database: Database, key: bytes) -> None:
     """Raises unless the log is sealed with this key, or like it with none."""
-    found = heads(database)
+    if database.shared:  # Nothing outside this process can reach a store in memory, so it is not sealed.
+        found = heads(database)
+        database.signer = _signer_of(database, found, key)
+        database.seal = _seal
+
+
+def _signer_of(database: Database, found: Sequence[Head], key: bytes) -> Signer:
     for head in found:
         if head.is_signed_by(signer := Signer(head.log, key)):
-            database.signer = signer
-            return
-    raise _refusal(database, key, found)
+            return signer
+    if any(is_keyed(head.signature) for head in found):
+        raise StoreError((reasons.WRONG_AUDIT_KEY if key else reasons.AUDIT_KEY_NEEDED)(store=database.name))
+    raise StoreError(reasons.AUDIT_KEY_NOT_SET(store=database.name) if key else reasons.LOG_CHANGED())
 
 
-def seal(session: Session) -> None:
-    """The last step of a transaction, so that a chain is held only while it commits."""
+def _seal(session: Session) -> None:
+    """The head is read every time, since another process may have extended or restored the log."""
     database = session.database
-    if not database.shared:  # Nothing outside this process can reach it.
-        return
     for lock in (database.skip_locked, database.for_update):
         after = PRUNING
         while rows := session.query(f"{_HEADS} WHERE chain > ? ORDER BY chain LIMIT 1 {lock}", after):
@@ -99,7 +109,16 @@ def seal(session: Session) -> None:
             if (head := Head._make(rows[0])).is_signed_by(database.signer):
                 return save_head(session, extend(session, head, time.time(), session.added, session.removed))
             after = head.chain
-    raise _refusal(database, database.signer.key, heads(session))
+    # A restore may have brought another log with the same key, which the next transaction can use.
+    database.signer = _signer_of(database, heads(session), database.signer.key)
+    raise database.failure("its audit log has been replaced")
+
+
+def seal_pruning(session: Session, head: Head, at: float) -> None:
+    """Seal a transaction in the pruning chain, whose `head` it holds. `at` is the age of what it deleted."""
+    if session.database.shared:
+        save_head(session, extend(session, head, at, session.added, session.removed))
+    session.added, session.removed = [], []
 
 
 def hold(session: Session, chain: int) -> Head:
@@ -137,7 +156,9 @@ class Checkpoint(NamedTuple):
         found = heads(database)
         if [head.chain for head in found if head.is_signed_by(database.signer)] != list(CHAINS):
             raise StoreError(reasons.LOG_CHANGED())
-        return cls(database.signer.log, {head.chain: (head.number, head.hash) for head in found if head.number})
+        return cls(
+            database.signer.log, {head.chain: (head.number, head.hash) for head in found if head.number}
+        )
 
     def __str__(self) -> str:
         ends = [(chain, *end) for chain, end in self.ends.items()]
@@ -161,10 +182,3 @@ def _listed(entries: Sequence[str]) -> str:
     from jiter import to_json
 
     return to_json(entries).decode() if entries else "[]"
-
-
-def _refusal(database: Database, key: bytes, found: Sequence[Head]) -> StoreError:
-    if any(is_keyed(head.signature) for head in found):
-        why = reasons.WRONG_AUDIT_KEY if key else reasons.AUDIT_KEY_NEEDED
-        return StoreError(why(store=database.name))
-    return StoreError(reasons.AUDIT_KEY_NOT_SET(store=database.name) if key else reasons.LOG_CHANGED())

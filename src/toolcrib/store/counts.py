@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import accumulate
@@ -9,7 +10,9 @@ from typing import NamedTuple
 
 from toolcrib.calls import Status
 from toolcrib.store.database import Database
-from toolcrib.store.records import COLUMNS, CallRow, Record, first_id_at
+from toolcrib.store.names import like_pattern, names_in
+from toolcrib.store.records import Record, first_id_at
+from toolcrib.store.searching import Search
 
 FAILED = ("error", "timeout", "unknown")
 RAN = ("ok", *FAILED)
@@ -90,19 +93,12 @@ class Counts:
 
 def find_calls(database: Database, wanted: CallFilter, limit: int) -> list[Record]:
     """Newest first, without their uncut results, which may be megabytes each."""
-    where, values = _where(database, wanted)
-    columns = COLUMNS.replace("whole", "''")
-    sql = f"SELECT {columns} FROM toolcrib_calls WHERE {where} ORDER BY id DESC LIMIT ?"
-    return [CallRow(*row).record() for row in database.query(sql, *values, limit)]
+    return [row.record() for row in _search(database, wanted).newest(database, limit)]
 
 
 def count_statuses(database: Database, wanted: CallFilter, most: int | None) -> Counter[str] | None:
     """None if more than `most` calls match."""
-    where, values = _where(database, wanted)
-    limit = "" if most is None else f"LIMIT {most + 1}"
-    matching = f"SELECT status FROM toolcrib_calls WHERE {where} {limit}"
-    rows = database.query(f"SELECT status, count(*) FROM ({matching}) AS matching GROUP BY 1", *values)
-    totals = Counter({status: calls for status, calls in rows})  # noqa: C416 - a row is not typed as a pair
+    totals = _search(database, wanted).totals(database, None if most is None else most + 1)
     return None if most is not None and totals.total() > most else totals
 
 
@@ -131,48 +127,19 @@ def count_calls(database: Database, start: float, end: float) -> Counts:
     return counts
 
 
-def _where(database: Database, wanted: CallFilter) -> tuple[str, list[str]]:
-    tests, values = ["TRUE"], list[str]()
-
-    def add(test: str, *given: str) -> None:
-        tests.append(test)
-        values.extend(given)
-
-    def among(column: str, given: tuple[str, ...]) -> None:
-        add(f"{column} IN ({', '.join('?' * len(given))})" if given else "FALSE", *given)
-
+def _search(database: Database, wanted: CallFilter) -> Search:
+    values: dict[str, Sequence[str]] = {"status": wanted.statuses} if wanted.statuses else {}
+    tests: list[tuple[str, ...]] = [("detail <> ''",)] if wanted.has_detail else []
     for column, match in (("tool", wanted.tool), ("principal", wanted.principal)):
         if match and not match.is_part:
-            among(column, (match.name,))
+            values[column] = [match.name]
         elif match:
-            escaped = _lower(match.name).replace("!", "!!").replace("%", "!%").replace("_", "!_")
             # A few names are found by their index. Many have many calls, so a scan soon fills a page.
-            if len(names := _names_like(database, column, f"%{escaped}%")) <= _MOST_NAMES:
-                among(column, names)
+            if (names := names_in(database, column).matching(match.name, _MOST_NAMES)) is None:
+                tests.append((f"lower({column}) LIKE ? ESCAPE '!'", like_pattern(match.name)))
             else:
-                add(f"lower({column}) LIKE ? ESCAPE '!'", f"%{escaped}%")
-    if wanted.statuses:
-        among("status", wanted.statuses)
-        if "ok" not in wanted.statuses:
-            add("status <> 'ok'")  # The partial index is used only if its condition is spelt out.
-    if wanted.after:
-        add("id > ?", wanted.after)
-    if wanted.before:
-        add("id < ?", wanted.before)
-    if wanted.has_detail:
-        add("detail <> ''")
-    return " AND ".join(tests), values
-
-
-def _names_like(database: Database, column: str, pattern: str) -> tuple[str, ...]:
-    """Steps from each name to the next, which needs an index that starts with the column."""
-    rows = database.query(
-        f"WITH RECURSIVE names (name) AS (SELECT min({column}) FROM toolcrib_calls UNION ALL"
-        f" SELECT (SELECT min({column}) FROM toolcrib_calls WHERE {column} > name) FROM names"
-        " WHERE name IS NOT NULL) SELECT name FROM names WHERE lower(name) LIKE ? ESCAPE '!' LIMIT ?",
-        *(pattern, _MOST_NAMES + 1),
-    )
-    return tuple(name for (name,) in rows)
+                values[column] = names
+    return Search(values, wanted.after and f"{wanted.after}0", wanted.before or "g", tests)
 
 
 def _lower(text: str) -> str:

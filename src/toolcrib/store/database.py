@@ -5,13 +5,14 @@ import threading
 import time
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar, Protocol
 
 from toolcrib.checks import expect
 from toolcrib.deadlines import BUSY_SECONDS, store_deadline
 from toolcrib.errors import StoreError
+from toolcrib.store.signing import Signer
 from toolcrib.threads import at_fork
 
 Row = tuple[Any, ...]
@@ -34,29 +35,38 @@ class Session:
     """One connection. Statements take `?` parameters on both databases."""
 
     def __init__(self, database: "Database", connection: Any) -> None:
-        self._database = database
+        self.database = database
         self.connection = connection
+        self.added: list[str] = []
+        """The entries of sealed rows that this transaction wrote, and those that it replaced or deleted."""
+        self.removed: list[str] = []
 
     def query(self, sql: str, *parameters: Any) -> list[Row]:
-        return self._database.send(self.connection, sql, parameters).fetchall()  # type: ignore[no-any-return]
+        return self.database.send(self.connection, sql, parameters).fetchall()  # type: ignore[no-any-return]
+
+    def mappings(self, sql: str, *parameters: Any) -> list[dict[str, Any]]:
+        cursor = self.database.send(self.connection, sql, parameters)
+        names = [column[0] for column in cursor.description]
+        return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
 
     def execute(self, sql: str, *parameters: Any) -> int:
         """The number of rows changed."""
-        return self._database.send(self.connection, sql, parameters).rowcount  # type: ignore[no-any-return]
+        return self.database.send(self.connection, sql, parameters).rowcount  # type: ignore[no-any-return]
 
-    def save(self, table: str, row: Mapping[str, Any]) -> None:
-        """Insert a row, or replace the one that has its `id`."""
-        changes = ", ".join(f"{column} = excluded.{column}" for column in row if column != "id")
-        self.execute(
-            f"INSERT INTO {table} ({', '.join(row)}) VALUES ({','.join('?' * len(row))})"
-            f" ON CONFLICT (id) DO UPDATE SET {changes}",
-            *row.values(),
-        )
+    def insert(self, table: str, row: Mapping[str, Any]) -> None:
+        marks = ",".join("?" * len(row))
+        self.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", *row.values())
+
+    def update(self, table: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+        """Write only the columns that differ, which leaves most indexes alone."""
+        if changes := {name: value for name, value in new.items() if old[name] != value}:
+            sql = f"UPDATE {table} SET {' = ?, '.join(changes)} = ? WHERE id = ?"
+            self.execute(sql, *changes.values(), old["id"])
 
     def lock(self, name: str) -> None:
         """Until this transaction ends, keep out every other one that asks for the same name."""
-        if self._database.lock_sql:
-            self.query(self._database.lock_sql, f"toolcrib {name}")
+        if self.database.lock_sql:
+            self.query(self.database.lock_sql, f"toolcrib {name}")
 
 
 class Database(ABC):
@@ -65,6 +75,14 @@ class Database(ABC):
     errors: ClassVar[tuple[type[Exception], ...]]
     lock_sql: ClassVar[str]
     has_table_sql: ClassVar[str]
+    dialect: ClassVar[str]
+    """Marks the statements of a migration that are for this database alone."""
+    has_segments: ClassVar[bool]
+    for_update: ClassVar[str]
+    skip_locked: ClassVar[str]
+    size_of: ClassVar[str]
+    """The quickest function that gives about the size of a text."""
+    snapshot_sql: ClassVar[str]
     types: ClassVar[Mapping[str, str]]
     """What `{id}` and `{serial}` stand for in migrations."""
 
@@ -73,6 +91,9 @@ class Database(ABC):
         """For messages. Holds no password."""
         self.shared = shared
         """Whether other processes can see this store."""
+        self.signer = Signer()
+        self.seal: Callable[[Session], None] | None = None
+        """The last step of a transaction that changed sealed rows."""
         self._size = connections
         self._free = threading.Semaphore(connections)
         # Writers queue before they take a connection, so that a held lock leaves some for readers.
@@ -98,11 +119,20 @@ class Database(ABC):
         """A context manager that opens a write transaction."""
 
     @abstractmethod
-    def upsert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
-        """Write a batch of rows, keyed by their first column, in one commit.
+    def insert_many(self, session: Session, table: str, columns: Mapping[str, Sequence[Any]]) -> int:
+        """Rows given by column, in the form `as_stored`. Leaves out those whose key is taken; counts the rest."""
 
-        It works after `close` too, since a call that was running then must still go on record.
-        """
+    @abstractmethod
+    def insert_numbered(self, session: Session, sql: str, values: Sequence[Any]) -> int:
+        """Insert one row, and return the `number` that it was given."""
+
+    @abstractmethod
+    def shrink(self, deleted: int) -> None:
+        """Give disk space back, after this many calls were deleted."""
+
+    @abstractmethod
+    def as_stored(self, values: Sequence[Any]) -> Sequence[Any]:
+        """Parameters as they will be read back, which is the form to seal."""
 
     def is_usable(self, connection: Any) -> bool:
         return True
@@ -114,17 +144,37 @@ class Database(ABC):
     def purge(self) -> None:  # noqa: B027 - most databases offer no way
         """Remove the copies that the database itself keeps of what was just erased."""
 
+    def yield_to_writers(self) -> None:  # noqa: B027 - most databases queue their writers fairly
+        """Between the transactions of a long job."""
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closed
+
     def query(self, sql: str, *parameters: Any) -> list[Row]:
         with self.session() as session:
             return session.query(sql, *parameters)
 
     @contextmanager
-    def transaction(self, *, durable: bool = True) -> Iterator[Session]:
+    def snapshot(self) -> Iterator[Session]:
+        """A session that reads the store as of one moment."""
+        with self.session() as session:
+            session.execute(self.snapshot_sql)
+            try:
+                yield session
+            finally:
+                with suppress(*self.errors):
+                    session.execute("ROLLBACK")
+
+    @contextmanager
+    def transaction(self, *, durable: bool = True, even_closed: bool = False) -> Iterator[Session]:
         """Commits on success. Every commit survives a killed process; a durable one, a power cut too."""
-        with self.writing() as session, self.begin(session, durable=durable):
+        with self.writing(even_closed=even_closed) as session, self.begin(session, durable=durable):
             committing = False
             try:
                 yield session
+                if self.seal and (session.added or session.removed):
+                    self.seal(session)
                 committing = True
                 session.execute("COMMIT")
             except BaseException as error:
@@ -224,6 +274,10 @@ def digest(*parts: object) -> str:
     from hashlib import sha256
 
     return sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def text_in(values: Sequence[Any]) -> str:
+    return "".join([value for value in values if isinstance(value, str)])
 
 
 def storable(parameters: Sequence[Any]) -> list[Any]:

@@ -114,6 +114,8 @@ class DurableCall:
     first_fingerprint: str = ""
     events: list[NewEvent] = field(default_factory=list)
     """What has happened since the call was read."""
+    is_forged: bool = False
+    """It is unfinished, and its rows are not as toolcrib left them."""
 
     @property
     def id(self) -> str:
@@ -121,7 +123,8 @@ class DurableCall:
 
     @property
     def is_overdue(self) -> bool:
-        return self.state is not State.DONE and 0 < self.deadline < time.time()
+        """Whether to `lapse` it before anything else is done with it."""
+        return self.state is not State.DONE and (self.is_forged or 0 < self.deadline < time.time())
 
     @property
     def stage(self) -> tuple[str, str]:
@@ -250,7 +253,14 @@ class DurableCall:
         self.end(*ended_early(reasons.RESTORED(), Status.UNKNOWN, safe=False))
 
     def lapse(self) -> None:
-        """Act on a deadline that has passed."""
+        """Act on a deadline that has passed, or on a forgery."""
+        if self.is_forged:
+            self.log("forgery found", detail=reasons.FORGED())
+            if self.state is State.RUNNING or self.attempts:
+                self.end(*ended_early(reasons.CHANGED_WHILE_RUNNING(), Status.UNKNOWN, safe=False))
+            else:
+                self.end(Status.DENIED, reasons.FORGED())
+            return
         if self.state is State.RUNNING:
             self.log("lost", detail=reasons.LEASE_LAPSED())
             if self.idempotent and self.attempts < _MOST_ATTEMPTS:

@@ -1,30 +1,23 @@
 """Durable calls in the store. Each change takes the call's lock, and commits with its record and events."""
 
-import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import fields
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from toolcrib.calls import Principal
 from toolcrib.errors import NotFoundError, StoreError
-from toolcrib.store.database import Database, Row, Session, row_limit
-from toolcrib.store.durable_call import LEASE_SECONDS, DurableCall, Requirement, State, StoredDecision
+from toolcrib.store import tickets
+from toolcrib.store.database import Database, Session, row_limit
+from toolcrib.store.durable_call import LEASE_SECONDS, DurableCall, State
 from toolcrib.store.events import add_event
-from toolcrib.store.principals import StoredPrincipal
-from toolcrib.store.records import CallRow, save_row
+from toolcrib.store.tickets import JOINED, OPEN
 from toolcrib.store.watchers import Watchers
 
-_OWN = tuple(each.name for each in fields(DurableCall) if each.name not in ("row", "events"))
-"""The columns of `toolcrib_tickets`, beside the id."""
-_JOINED = "toolcrib_tickets t JOIN toolcrib_calls c ON c.id = t.id"
-_SELECT = f"SELECT c.{', c.'.join(CallRow._fields)}, t.{', t.'.join(_OWN)} FROM {_JOINED}"
-_OPEN = "t.state <> 'done'"  # The partial index is used only if its condition is spelt out.
-_QUEUED = "t.state = 'ready' AND (t.background = 1 OR t.requirement <> '')"  # Likewise.
+_QUEUED = "t.state = 'ready' AND (t.background = 1 OR t.requirement <> '')"  # As the partial index spells it.
 _LANE = "t.queue_tool, t.queue_version, t.background"
-_PENDING = f"{_OPEN} AND t.state = 'pending' AND t.deadline >= ? AND ? IN ('', c.tenant)"
+_PENDING = f"{OPEN} AND t.state = 'pending' AND t.deadline >= ? AND ? IN ('', c.tenant)"
 _JOINABLE = (
     "(t.fingerprint = ? AND t.fingerprint <> '')"
     " OR (t.first_fingerprint = ? AND t.first_fingerprint <> '' AND t.state <> 'running')"
@@ -81,7 +74,7 @@ class DurableCalls:
             else:
                 session.lock(call.id)  # If this commit goes unconfirmed, `editing` waits to see it land.
                 start(session)
-                _save(session, call)
+                tickets.save(session, call)
             if key and is_new_key:
                 _add_key(session, key, earlier or call)
         if earlier and earlier.is_overdue:
@@ -117,8 +110,8 @@ class DurableCalls:
         return bool(self._database.query(sql, fingerprint, fingerprint))
 
     def get(self, id: str) -> DurableCall | None:
-        rows = self._database.query(f"{_SELECT} WHERE t.id = ?", id)
-        call = _load(rows[0]) if rows else None
+        with self._database.session() as session:
+            call = next(iter(tickets.read(session, "t.id = ?", id)), None)
         if call and call.is_overdue:
             with self.editing(id) as call:
                 pass
@@ -135,18 +128,15 @@ class DurableCalls:
         """`editing`, for a block that also reads or writes other tables."""
         with self._database.transaction() as session:
             session.lock(id)
-            rows = session.query(f"{_SELECT} WHERE t.id = ?", id)
-            if not rows:
+            if not (rows := tickets.select(session, f"t.id = ? {self._database.for_update}", id)):
                 raise NotFoundError(f"There is no call {id!r} that waits, runs or was approved.")
-            call = _load(rows[0])
-            before = (call.row, _columns(call))
+            entries = rows[0].entries() if self._database.shared else None
+            call = rows[0].call(self._database, entries)
             had_secrets = call.has_secrets and bool(call.payload)
             if lapse and call.is_overdue:
                 call.lapse()
             yield session, call
-            changed = bool(call.events) or before != (call.row, _columns(call))
-            if changed:
-                _save(session, call)
+            changed = tickets.save(session, call, rows[0], entries)
         if had_secrets and not call.payload:
             with suppress(StoreError):
                 self._database.purge()
@@ -156,7 +146,7 @@ class DurableCalls:
     def _stages(self, ids: Sequence[str]) -> dict[str, tuple[str, str]]:
         """`DurableCall.stage` of each. An overdue one is left out, so that its waiter reads and ends it."""
         rows = self._database.query(
-            f"SELECT t.id, t.state, c.status FROM {_JOINED}"
+            f"SELECT t.id, t.state, c.status FROM {JOINED}"
             f" WHERE t.id IN ({','.join('?' * len(ids))}) AND (t.deadline = 0 OR t.deadline >= ?)",
             *(*ids, time.time()),
         )
@@ -164,11 +154,16 @@ class DurableCalls:
 
     def pending(self, limit: int, tenant: str | None = None) -> list[DurableCall]:
         """Those that wait for a decision, soonest to expire first. None stands for every tenant."""
-        sql = f"{_SELECT} WHERE {_PENDING} ORDER BY t.deadline LIMIT ?"
-        return list(map(_load, self._database.query(sql, time.time(), tenant or "", row_limit(limit))))
+        where = f"{_PENDING} ORDER BY t.deadline LIMIT ?"
+        with self._database.session() as session:
+            found = tickets.read(session, where, time.time(), tenant or "", row_limit(limit))
+        for call in found:
+            if call.is_forged:
+                self.get(call.id)  # Which ends it.
+        return [call for call in found if not call.is_forged]
 
     def count_pending(self, tenant: str | None = None) -> int:
-        sql = f"SELECT count(*) FROM {_JOINED} WHERE {_PENDING}"
+        sql = f"SELECT count(*) FROM {JOINED} WHERE {_PENDING}"
         return int(self._database.query(sql, time.time(), tenant or "")[0][0])
 
     def latest_decided(self, limit: int) -> list[Decided]:
@@ -218,11 +213,12 @@ class DurableCalls:
 
     def renew(self, session: Session, id: str, runner: str, progress: str) -> None:
         """Extend a runner's lease, and say how far it has come."""
-        session.execute(
-            "UPDATE toolcrib_tickets SET deadline = ?, progress = ?"
-            " WHERE id = ? AND runner = ? AND state = 'running'",
-            *(time.time() + LEASE_SECONDS, progress, id, runner),
-        )
+        where = f"t.id = ? AND t.runner = ? AND t.state = 'running' {self._database.for_update}"
+        for found in tickets.select(session, where, id, runner):
+            entries = found.entries()
+            if not (call := found.call(self._database, entries)).is_forged:
+                call.deadline, call.progress = time.time() + LEASE_SECONDS, progress
+                tickets.save(session, call, found, entries)
 
     def cancelled_among(self, ids: Sequence[str]) -> list[str]:
         marks = ",".join("?" * len(ids))
@@ -232,7 +228,7 @@ class DurableCalls:
     def sweep(self) -> None:
         """Expire old approvals, and give up on calls whose process has gone."""
         sql = (
-            f"SELECT id FROM toolcrib_tickets t WHERE {_OPEN} AND t.state IN ('pending', 'ready', 'running')"
+            f"SELECT id FROM toolcrib_tickets t WHERE {OPEN} AND t.state IN ('pending', 'ready', 'running')"
             " AND t.deadline > 0 AND t.deadline < ? LIMIT 100"  # Bounded, so that leases are renewed in time.
         )
         for (id,) in self._database.query(sql, time.time()):
@@ -242,7 +238,7 @@ class DurableCalls:
     def end_restored(self, actor: str) -> list[str]:
         """End every unfinished call of a restored store as `unknown`, and return their ids."""
         ended = []
-        for (id,) in self._database.query(f"SELECT id FROM toolcrib_tickets t WHERE {_OPEN} ORDER BY id"):
+        for (id,) in self._database.query(f"SELECT id FROM toolcrib_tickets t WHERE {OPEN} ORDER BY id"):
             # One that is overdue now may have been approved and run in time.
             with self.transaction(id, lapse=False) as (_, call):
                 if call.state is not State.DONE:
@@ -255,10 +251,11 @@ class DurableCalls:
             self.sweep()
 
     def _by_key(self, session: Session, key: Key) -> DurableCall | None:
-        sql = "SELECT digest, call_id FROM toolcrib_idempotency_keys WHERE key_hash = ?"
+        sql = "SELECT digest, ticket_id FROM toolcrib_idempotency_keys WHERE key_hash = ?"
         for digest, id in session.query(sql, key.hash):
-            call = next(map(_load, session.query(f"{_SELECT} WHERE t.id = ?", id)), None)
-            if digest != key.digest or (call and call.is_waiting and not call.caller.is_like(key.caller)):
+            call = next(iter(tickets.read(session, "t.id = ?", id)), None)
+            is_waiting = call and call.is_waiting and not call.is_forged
+            if digest != key.digest or (call and is_waiting and not call.caller.is_like(key.caller)):
                 raise KeyReusedError
             return call
         return None
@@ -267,8 +264,7 @@ class DurableCalls:
 def _identical(session: Session, caller: Principal, fingerprint: str) -> DurableCall | None:
     """A waiting call that this one repeats. One id with other attributes is another caller."""
     session.lock(fingerprint)
-    rows = session.query(f"{_SELECT} WHERE {_JOINABLE}", fingerprint, fingerprint)
-    for found in map(_load, rows):
+    for found in tickets.read(session, _JOINABLE, fingerprint, fingerprint):
         if not found.is_overdue and found.caller.is_like(caller):
             return found
     return None
@@ -280,33 +276,3 @@ def _add_key(session: Session, key: Key, call: DurableCall) -> None:
 
 def _note_repeat(session: Session, call: DurableCall) -> None:
     add_event(session, "asked again", tool=call.row.tool, call_id=call.id, actor=call.row.principal)
-
-
-def _save(session: Session, call: DurableCall) -> None:
-    save_row(session, call.row)
-    # No queue has deps to bring, so a call that needs them is in no lane.
-    lane = {"queue_tool": "" if call.needs_deps else call.row.tool, "queue_version": call.row.version}
-    session.save("toolcrib_tickets", {"id": call.id, **_columns(call), **lane})
-    for kind, actor, detail in call.events:
-        add_event(session, kind, tool=call.row.tool, call_id=call.id, actor=actor, detail=detail)
-    call.events.clear()
-
-
-def _columns(call: DurableCall) -> dict[str, Any]:
-    values = {name: int(value) if isinstance(value := getattr(call, name), bool) else value for name in _OWN}
-    return values | {
-        "state": call.state.value,
-        "caller": json.dumps(call.caller.data),
-        "requirement": json.dumps(call.requirement._asdict()) if call.requirement else "",
-        "decisions": json.dumps([each._asdict() for each in call.decisions]),
-    }
-
-
-def _load(row: Row) -> DurableCall:
-    split = len(CallRow._fields)
-    own = dict(zip(_OWN, row[split:], strict=True))
-    own["state"] = State(own["state"])
-    own["caller"] = StoredPrincipal(json.loads(own["caller"]))
-    own["requirement"] = Requirement(**json.loads(own["requirement"])) if own["requirement"] else None
-    own["decisions"] = [StoredDecision(**each) for each in json.loads(own["decisions"])]
-    return DurableCall(CallRow(*row[:split]), **own)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from toolcrib.calls import Status
 from toolcrib.decimals import Path, with_decimals
 from toolcrib.parts import read
+from toolcrib.store.call_rows import read_row
 from toolcrib.store.database import Reader, Session
-from toolcrib.store.records import parsed, read_row
+from toolcrib.store.records import parsed
 
 
 class EarlierCall(NamedTuple):

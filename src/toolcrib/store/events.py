@@ -1,6 +1,8 @@
 """Who did what to a call or a tool, and when. An event commits with the change that it tells of."""
 
 import time
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -8,6 +10,11 @@ from typing import Any, NamedTuple
 from toolcrib.messages import Reason
 from toolcrib.store.database import Database, Session
 from toolcrib.store.records import dump_reason, load_reason
+from toolcrib.store.seals import event_entry
+
+_NAMES = ("at", "call_id", "tool", "kind", "actor", "detail", "reason")
+_INSERT = f"INSERT INTO toolcrib_events ({', '.join(_NAMES)}, origin) VALUES (?, ?, ?, ?, ?, ?, ?, '')"
+_DECISIONS = ("approved", "rejected", "edited", "approval lapsed", "expired", "cancelled", "settled")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,13 +46,27 @@ def event_data(event: AuditEvent) -> dict[str, Any]:
 
 def add_event(
     session: Session, kind: str, *, tool: str, call_id: str = "", actor: str = "", detail: str | Reason = ""
-) -> None:
+) -> int:
+    """Returns its number."""
     reason = dump_reason(detail) if isinstance(detail, Reason) else ""
-    session.execute(
-        "INSERT INTO toolcrib_events (at, call_id, tool, kind, actor, detail, reason)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?)",
-        *(time.time(), call_id, tool, kind, actor, str(detail), reason),
-    )
+    values = session.database.as_stored((time.time(), call_id, tool, kind, actor, str(detail), reason))
+    number = session.database.insert_numbered(session, _INSERT, values)
+    if session.database.shared:
+        session.added.append(event_entry(dict(zip(_NAMES, values, strict=True), number=number)))
+    return number
+
+
+def decisions_on(database: Database, ids: Sequence[str]) -> dict[str, list[dict[str, str]]]:
+    """For each of these calls, who decided what, when and why, as JSON data."""
+    found = defaultdict(list)
+    for id, kind, actor, at, detail in database.query(
+        f"SELECT call_id, kind, actor, at, detail FROM toolcrib_events"
+        f" WHERE call_id IN ({','.join('?' * len(ids))}) AND kind IN {_DECISIONS} ORDER BY call_id, number",
+        *ids,
+    ):
+        when = datetime.fromtimestamp(at, UTC).isoformat()
+        found[id].append({"decision": kind, "by": actor, "at": when, "reason": detail})
+    return found
 
 
 def read_events(database: Database, *, call_id: str | None, tool: str | None, limit: int) -> list[AuditEvent]:

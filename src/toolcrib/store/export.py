@@ -3,9 +3,13 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
+from itertools import islice
+from typing import Any
 
 from toolcrib.errors import ToolcribError
 from toolcrib.store.audit_log import AuditLog, Filters
+from toolcrib.store.database import Database
+from toolcrib.store.events import decisions_on
 from toolcrib.store.records import Record, record_data
 
 
@@ -16,20 +20,27 @@ def export_lines(log: AuditLog, format: str, filters: Filters) -> Iterator[str]:
             yield from page
             before = page[-1].id
 
-    return record_lines(records(), format)
+    return record_lines(log.database, records(), format)
 
 
-def record_lines(records: Iterable[Record], format: str) -> Iterator[str]:
+def record_lines(database: Database, records: Iterable[Record], format: str) -> Iterator[str]:
     if format not in ("jsonl", "csv"):
         raise ToolcribError(f"The audit log exports as 'jsonl' or 'csv', not {format!r}.")
     if format == "csv":
         # Without the byte order mark, Excel reads Chinese as rubbish.
-        yield "\ufeff" + ",".join(field.name for field in fields(Record)) + "\r\n"
-    for data in map(record_data, records):
+        yield "\ufeff" + ",".join(field.name for field in fields(Record)) + ",decisions\r\n"
+    for data in _with_decisions(database, iter(records)):
         if format == "csv":
             yield ",".join(map(_cell, data.values())) + "\r\n"
         else:
             yield json.dumps(data, ensure_ascii=False) + "\n"
+
+
+def _with_decisions(database: Database, records: Iterator[Record]) -> Iterator[dict[str, Any]]:
+    while page := list(islice(records, 500)):
+        decisions = decisions_on(database, [record.id for record in page])
+        for record in page:
+            yield record_data(record) | {"decisions": decisions.get(record.id, [])}
 
 
 def _cell(value: object) -> str:

@@ -4,7 +4,7 @@ import json
 import math
 import selectors
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
@@ -13,7 +13,8 @@ from psycopg.conninfo import conninfo_to_dict
 
 from toolcrib.deadlines import BUSY_SECONDS, call_deadline
 from toolcrib.errors import StoreError
-from toolcrib.store.database import Database, Row, Session, storable
+from toolcrib.limits import MIB
+from toolcrib.store.database import Database, Session, storable
 from toolcrib.store.durable_call import LEASE_SECONDS
 
 # Without these, a server that vanishes without a word would hold a call for many minutes.
@@ -33,6 +34,11 @@ _LEAST_CONNECT_SECONDS = 2
 """The driver takes no shorter timeout."""
 _ABANDONED_SECONDS = LEASE_SECONDS // 2
 """A lost client's transaction keeps its locks this long, and the renewal of leases may wait on them."""
+_REWRITTEN_BYTES = 256 * MIB
+"""Calls wait while a table is rewritten, so what is left of it must be quick to copy."""
+_PRUNED_TABLES = (
+    "toolcrib_calls, toolcrib_tickets, toolcrib_events, toolcrib_seals, toolcrib_idempotency_keys"
+)
 
 
 class _Connection(psycopg.Connection[Any]):
@@ -62,6 +68,13 @@ class Postgres(Database):
     errors = (psycopg.Error,)
     lock_sql = "SELECT pg_advisory_xact_lock(hashtextextended(?, 0))"
     has_table_sql = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = current_schema()"
+    dialect = "POSTGRES"
+    has_segments = False
+    for_update = "FOR UPDATE"
+    skip_locked = "FOR UPDATE SKIP LOCKED"
+    size_of = "octet_length"
+    # It holds no row's lock, so its reader may take its time.
+    snapshot_sql = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = '5min'"
     types: ClassVar = {"id": 'TEXT COLLATE "C"', "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"}
 
     def __init__(self, url: str) -> None:
@@ -118,13 +131,25 @@ class Postgres(Database):
         session.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
         yield
 
-    def upsert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
-        latest = {row[0]: dict(zip(columns, storable(row), strict=True)) for row in rows}
+    def as_stored(self, values: Sequence[Any]) -> Sequence[Any]:
+        return storable(values)
+
+    def insert_many(self, session: Session, table: str, columns: Mapping[str, Sequence[Any]]) -> int:
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         names = ", ".join(columns)
-        changes = ", ".join(f"{column} = excluded.{column}" for column in columns[1:])
-        with self.writing(even_closed=True) as session:
-            session.execute(
-                f"INSERT INTO {table} ({names}) SELECT {names} FROM json_populate_recordset(NULL::{table}, ?)"
-                f" ON CONFLICT ({columns[0]}) DO UPDATE SET {changes}",
-                json.dumps(list(latest.values()), ensure_ascii=False),
-            )
+        return session.execute(
+            f"INSERT INTO {table} ({names}) SELECT {names} FROM json_populate_recordset(NULL::{table}, ?)"
+            " ON CONFLICT DO NOTHING",
+            json.dumps(rows, ensure_ascii=False),
+        )
+
+    def insert_numbered(self, session: Session, sql: str, values: Sequence[Any]) -> int:
+        return int(session.query(f"{sql} RETURNING number", *values)[0][0])
+
+    def shrink(self, deleted: int) -> None:
+        """Otherwise autovacuum makes the space free for new rows."""
+        with self.writing() as session:
+            size = " + ".join(f"pg_total_relation_size('{each}')" for each in _PRUNED_TABLES.split(", "))
+            ((left, size),) = session.query(f"SELECT count(*), {size} FROM toolcrib_calls")
+            if deleted * 3 > left and size * left / (left + deleted) < _REWRITTEN_BYTES:
+                session.execute(f"VACUUM (FULL, ANALYZE, SKIP_LOCKED) {_PRUNED_TABLES}")

@@ -10,7 +10,6 @@ from typing import Any, Literal, NamedTuple
 from toolcrib import reasons
 from toolcrib.calls import Principal, Result, Status, identity
 from toolcrib.messages import Reason, reason_data, reason_from
-from toolcrib.store.database import Reader, Session
 
 _random: list[str] = []
 """Drawn in bulk, since a system call for each id would cost a tenth of a whole call."""
@@ -36,6 +35,14 @@ def first_id_at(moment: datetime) -> str:
 
 def time_of(id: str) -> datetime:
     return datetime.fromtimestamp(int(id[:14], 16) / 1e6, UTC)
+
+
+def seconds_of(id: str) -> float:
+    """Since 1970; or 0 for what is no id."""
+    try:
+        return int(id[:14].ljust(14, "0"), 16) / 1e6
+    except (ValueError, TypeError):
+        return 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +77,8 @@ class CallRow(NamedTuple):
     owner: str = ""
     policy: str = ""
     labels: str = ""
+    origin: str = ""
+    """The release that wrote it, if that was before records were sealed."""
 
     def is_from(self, caller: Principal) -> bool:
         return caller.id == self.principal and (caller.tenant or "") == self.tenant
@@ -114,10 +123,12 @@ class CallRow(NamedTuple):
             conversation=self.conversation or None,
             tenant=self.tenant or None,
             policy=load_verdicts(self.policy),
+            migrated=bool(self.origin),
         )
 
 
-COLUMNS = ", ".join(CallRow._fields)
+COLUMN_NAMES = tuple("value_kind" if name == "kind" else name for name in CallRow._fields)
+COLUMNS = ", ".join(COLUMN_NAMES)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -146,6 +157,8 @@ class Record:
     tenant: str | None = None
     policy: tuple[Verdict, ...] = ()
     """The entries that refused or held the call, or would have."""
+    migrated: bool = False
+    """Release 0.1 wrote it, and it was sealed only when the store was upgraded."""
 
 
 def record_data(record: Record) -> dict[str, Any]:
@@ -180,16 +193,6 @@ def load_repairs(column: str) -> tuple[Reason, ...]:
     if not column:
         return ()
     return tuple(reason_from(each) or reasons.RELAYED(text=each) for each in json.loads(column))
-
-
-def read_row(reader: Reader, id: str) -> CallRow | None:
-    return next(
-        map(CallRow._make, reader.query(f"SELECT {COLUMNS} FROM toolcrib_calls WHERE id = ?", id)), None
-    )
-
-
-def save_row(session: Session, row: CallRow) -> None:
-    session.save("toolcrib_calls", row._asdict())
 
 
 def dump_reason(reason: Reason | None) -> str:

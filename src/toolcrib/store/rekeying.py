@@ -1,26 +1,28 @@
 """Setting the audit key of a store that is in use, or changing it."""
 
+from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
-from toolcrib.store import chains
-from toolcrib.store.database import Database
-from toolcrib.store.durable_calls import lock_unfinished, sign_unfinished
+from toolcrib.errors import StoreError
+from toolcrib.store import chains, open_database, tickets
 from toolcrib.store.events import add_event
 
 
-def change_key(database: Database, key: bytes, actor: str) -> None:
-    """Sign anew what the present key had signed, and nothing else. Other processes then fail to write."""
-    old = database.signer
-    try:
+def change_key(location: str, old_key: bytes, key: bytes, actor: str) -> None:
+    """Sign anew what the old key had signed, and nothing else. Other processes then fail to write."""
+    if "://" not in location and not Path(location).expanduser().is_file():
+        raise StoreError(f"There is no store at {location}. A new one takes the key when it is first opened.")
+    with closing(open_database(location, old_key)) as database:
+        chains.unlock(database, old_key)
+        old = database.signer
         with database.transaction() as session:
-            lock_unfinished(session)  # Before the chains, as in every other transaction.
+            for _ in tickets.unfinished(session, database.for_update):
+                pass  # Calls are locked before chains, as in every other transaction.
             found = chains.heads(session, database.for_update)
             database.signer = replace(old, key=key)
             for head in found:
                 if head.is_signed_by(old):
                     chains.save_head(session, head)
-            sign_unfinished(session, old)
-            add_event(session, "audit key changed" if old.key else "audit key set", tool="", actor=actor)
-    except BaseException:
-        database.signer = old
-        raise
+            tickets.sign_unfinished(session, old)
+            add_event(session, "audit key changed" if old_key else "audit key set", tool="", actor=actor)

@@ -1,28 +1,82 @@
-"""Forgetting old calls. One that is unfinished, or `unknown` and not yet settled, is never pruned."""
+"""Forgetting old calls. One that is unfinished, or `unknown` and not yet settled, is never pruned.
 
+What quotas have counted, and the labels that conversations have taken, are kept apart and stay.
+"""
+
+import time
+from concurrent.futures import Future
+from datetime import UTC, datetime
+
+from toolcrib import reasons
+from toolcrib.errors import ToolcribError, log
 from toolcrib.limits import MIB
+from toolcrib.store import chains, segments
+from toolcrib.store.call_rows import page_of_ids
+from toolcrib.store.compacting import compact
 from toolcrib.store.database import Database, Session
+from toolcrib.store.events import add_event
+from toolcrib.store.records import COLUMNS, first_id_at, seconds_of
+from toolcrib.store.seals import CALLS, EVENTS, TICKETS, call_entries, event_entry, ticket_entry
+from toolcrib.threads import ForkAware, Workers
 
 _MEMORY_BYTES = 256 * MIB
 _PAGE_PRAGMAS = ("page_count", "freelist_count", "page_size")
 _DURABLE = "EXISTS (SELECT 1 FROM toolcrib_tickets t WHERE t.id = c.id)"
 _UNFINISHED = "EXISTS (SELECT 1 FROM toolcrib_tickets t WHERE t.id = c.id AND t.state <> 'done')"
+_PRUNABLE = f"id > ? AND id < ? AND status <> 'unknown' AND NOT {_UNFINISHED}"
+_HOUR = 3600
 
 
-def prune(database: Database, before_id: str) -> int:
-    """Delete calls older than an id, in small steps that let other writers in. Returns how many."""
-    count, after = 0, ""
+class Retention(ForkAware):
+    """A periodic job that prunes. It does so on a thread of its own, so that leases are renewed meanwhile."""
+
+    def __init__(self, database: Database, seconds: float) -> None:
+        self._database = database
+        self._seconds = seconds
+        self._workers = Workers("retention", 1)
+        self._due = 0.0
+        super().__init__()
+
+    def _reset(self) -> None:
+        self._running: Future[None] | None = None
+
+    def __call__(self) -> None:
+        if time.monotonic() >= self._due and (self._running is None or self._running.done()):
+            self._due = time.monotonic() + min(_HOUR, self._seconds / 10)
+            self._running = self._workers.submit(self._prune)
+
+    def _prune(self) -> None:
+        try:
+            prune(self._database, datetime.fromtimestamp(max(time.time() - self._seconds, 0), UTC), "")
+        except ToolcribError as error:
+            if not self._database.is_closed:
+                log.warning("Old calls were not pruned this time. %s", error)
+
+
+def prune(database: Database, before: datetime, actor: str) -> int:
+    """Delete older calls, in small steps that let other writers in. Returns how many."""
+    count, event, after, end = 0, 0, "", first_id_at(before)
     while True:
         with database.transaction(durable=False) as session:
-            rows = session.query(
-                f"SELECT id FROM toolcrib_calls c WHERE id > ? AND id < ? AND status <> 'unknown'"
-                f" AND NOT {_UNFINISHED} ORDER BY id LIMIT 2000",
-                *(after, before_id),
-            )
-            if not rows:
-                return count
-            _delete(session, [id for (id,) in rows])
-        count, after = count + len(rows), rows[-1][0]
+            head = chains.hold(session, chains.PRUNING)
+            if not (ids := page_of_ids(session, _PRUNABLE, after, end)):
+                break
+            _delete(session, ids)
+            count, after = count + len(ids), ids[-1]
+            # Each step replaces the last one's event, so that it is true wherever pruning stops.
+            sql = f"DELETE FROM {EVENTS} WHERE number = ? RETURNING *"
+            session.removed += map(event_entry, session.mappings(sql, event))
+            detail = reasons.PRUNED(count=count, before=before.isoformat(timespec="seconds"))
+            event = add_event(session, "pruned", tool="", actor=actor, detail=detail)
+            chains.seal_pruning(session, head, seconds_of(after))
+        database.yield_to_writers()
+    if count:
+        compact(database, seconds_of(end))
+        if database.has_segments:
+            with database.transaction(durable=False) as session:
+                segments.drop_empty(session)
+        database.shrink(count)
+    return count
 
 
 def trim(database: Database, keep: int) -> None:
@@ -39,6 +93,7 @@ def trim(database: Database, keep: int) -> None:
         )
         if finished:
             _delete(session, [id for (id,) in finished])
+        segments.drop_empty(session)
 
 
 def _drop_plain(session: Session, keep: int) -> None:
@@ -58,12 +113,11 @@ def _drop_plain(session: Session, keep: int) -> None:
 
 
 def _delete(session: Session, ids: list[str]) -> None:
-    marks = ",".join("?" * len(ids))
-    for table, column in (
-        ("calls", "id"),
-        ("tickets", "id"),
-        ("idempotency_keys", "call_id"),
-        ("events", "call_id"),
-        ("earlier_calls", "call_id"),
-    ):
-        session.execute(f"DELETE FROM toolcrib_{table} WHERE {column} IN ({marks})", *ids)
+    among = f"IN ({','.join('?' * len(ids))})"
+    tickets = session.mappings(f"DELETE FROM {TICKETS} WHERE id {among} RETURNING *", *ids)
+    calls = session.query(f"DELETE FROM {CALLS} WHERE id {among} RETURNING {COLUMNS}", *ids)
+    events = session.mappings(f"DELETE FROM {EVENTS} WHERE call_id {among} RETURNING *", *ids)
+    if session.database.shared:
+        session.removed += (*call_entries(calls), *map(ticket_entry, tickets), *map(event_entry, events))
+    session.execute(f"DELETE FROM toolcrib_idempotency_keys WHERE ticket_id {among}", *ids)
+    session.execute(f"DELETE FROM toolcrib_earlier_calls WHERE call_id {among}", *ids)

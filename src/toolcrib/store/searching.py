@@ -1,88 +1,95 @@
 """From filters to SQL that finds calls by an index."""
 
-import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from toolcrib.store.database import Database, Row
+from toolcrib.store import segments
+from toolcrib.store.database import Database
+from toolcrib.store.records import COLUMNS, CallRow
 
-_UNLISTED = {"conversation": "", "status": "ok", "policy": "", "principal": None, "tenant": "", "tool": None}
-"""The columns that have an index, each with the value that it leaves out. Earlier ones hold more columns."""
-_BY_SEGMENT = ("conversation", "principal", "tenant", "tool")
-_PROBED = 5000
+_UNLISTED = {"conversation": "", "status": "ok", "tenant": "", "principal": None, "tool": None}
+"""The columns that have an index, each with the value that it leaves out."""
+_THEN_BY_TOOL = ("tenant", "principal")
+_PROBED = 10_000
 """An index with fewer matches than this is quick to read whole, whatever the other filters drop."""
+_LISTED = COLUMNS.replace("whole", "''")
+"""A page of records has no use for uncut results, which may be megabytes each."""
 
 
 class Search(NamedTuple):
     values: Mapping[str, Sequence[str]]
-    """For each column, the values that match. For `policy`, these are names of entries."""
+    """For each column, the values that match."""
     low: str = ""
     high: str = "g"
     """Ids run from `low` up to, but not including, `high`."""
     tests: Sequence[tuple[Any, ...]] = ()
     """Further conditions, each as SQL followed by its parameters."""
 
-    def matches(self, row: Any) -> bool:
-        """For a `CallRow` that is not stored yet. `tests` are not applied."""
+    def matches(self, row: CallRow) -> bool:
+        """For a row that is not stored yet. `tests` are not applied."""
         return self.low <= row.id < self.high and all(
-            any(_verdict(name) in row.policy for name in values)
-            if column == "policy"
-            else getattr(row, column) in values
-            for column, values in self.values.items()
+            getattr(row, column) in values for column, values in self.values.items()
         )
 
-    def newest(self, database: Database, columns: str, limit: int) -> list[Row]:
+    def newest(self, database: Database, limit: int) -> list[CallRow]:
         index = self._best_index(database)
-        source, parameters = self._source(database, index)
-        order = "segment DESC, id DESC" if database.has_segments and index in _BY_SEGMENT else "id DESC"
-        # Ids first, so that sorting the matches of several values reads no rows.
-        return database.query(
-            f"SELECT {columns} FROM toolcrib_calls WHERE id IN (SELECT id {source} ORDER BY {order} LIMIT ?)"
+        source, parameters = self.source(database, index)
+        order = "segment DESC, id DESC" if _is_by_segment(index) else "id DESC"
+        # Ids first, so that sorting the matches reads no long rows.
+        rows = database.query(
+            f"SELECT {_LISTED} FROM toolcrib_calls WHERE id IN (SELECT id {source} ORDER BY {order} LIMIT ?)"
             " ORDER BY id DESC",
             *(*parameters, limit),
         )
+        return list(map(CallRow._make, rows))
 
-    def count(self, database: Database, most: int | None = None) -> dict[str, int]:
+    def totals(self, database: Database, most: int | None = None) -> Counter[str]:
         """By status. With `most`, it stops after that many calls."""
-        source, parameters = self._source(database, self._best_index(database))
+        source, parameters = self.source(database, self._best_index(database))
         matching = f"SELECT status {source}" + ("" if most is None else f" LIMIT {most:d}")
-        rows = database.query(f"SELECT status, count(*) FROM ({matching}) AS matching GROUP BY 1", *parameters)
-        return {row[0]: row[1] for row in rows}
+        rows = database.query(
+            f"SELECT status, count(*) FROM ({matching}) AS matching GROUP BY 1", *parameters
+        )
+        return Counter({row[0]: row[1] for row in rows})
 
     def _indexes(self) -> list[str]:
         return [name for name, left in _UNLISTED.items() if left not in self.values.get(name, [left])]
 
     def _best_index(self, database: Database) -> str:
         """SQLite keeps no statistics, so it is told. PostgreSQL chooses for itself."""
-        indexes = [name for name in self._indexes() if self.values[name]] if database.has_segments else []
+        indexes = self._indexes() if database.has_segments and all(self.values.values()) else []
         if len(indexes) < 2:
             return indexes[0] if indexes else ""
 
         def size(index: str) -> int:
-            source, parameters = Search({index: self.values[index]}, self.low, self.high)._source(database, index)
-            return int(database.query(f"SELECT count(*) FROM (SELECT 1 {source} LIMIT {_PROBED})", *parameters)[0][0])
+            columns = (index, "tool") if index in _THEN_BY_TOOL else (index,)
+            narrowed = self._replace(values={c: v for c, v in self.values.items() if c in columns}, tests=())
+            source, parameters = narrowed.source(database, index, by_id=not _is_by_segment(index))
+            sql = f"SELECT count(*) FROM (SELECT 1 {source} LIMIT {_PROBED})"
+            return int(database.query(sql, *parameters)[0][0])
 
         return min(indexes, key=size)
 
-    def _source(self, database: Database, index: str) -> tuple[str, list[Any]]:
+    def source(self, database: Database, index: str, *, by_id: bool = True) -> tuple[str, list[Any]]:
+        """FROM and WHERE, with their parameters. Without `by_id`, the range is only as fine as a segment."""
         if not all(self.values.values()):
             return "FROM toolcrib_calls WHERE FALSE", []
-        tests = [("id >= ? AND id < ?", self.low, self.high), *self.tests]
+        tests = list(self.tests)
+        if by_id and (self.low or self.high != "g"):
+            tests.append(("id >= ? AND id < ?", self.low, self.high))
         for column, values in self.values.items():
-            if column == "policy":
-                either = " OR ".join(["replace(policy, ?, '') <> policy"] * len(values))
-                tests.append((f"({either})", *map(_verdict, values)))
-            else:
-                tests.append((f"{column} IN ({','.join('?' * len(values))})", *values))
+            tests.append((f"{column} IN ({','.join('?' * len(values))})", *values))
         # A partial index is used only if its condition is spelt out.
-        tests += [(f"{name} <> '{_UNLISTED[name]}'",) for name in self._indexes() if _UNLISTED[name] is not None]
-        if database.has_segments and index in _BY_SEGMENT:
-            tests.append(("segment IN (SELECT number FROM toolcrib_segments WHERE first_id < ?)", self.high))
+        tests += [
+            (f"{name} <> '{_UNLISTED[name]}'",) for name in self._indexes() if _UNLISTED[name] is not None
+        ]
+        if _is_by_segment(index):
+            tests.append((segments.AMONG, self.low, self.high))
         hint = database.indexed_by(f"toolcrib_calls_by_{index}") if index else ""
-        where = " AND ".join(test[0] for test in tests)
+        where = " AND ".join(test[0] for test in tests) or "TRUE"
         return f"FROM toolcrib_calls {hint} WHERE {where}", [value for test in tests for value in test[1:]]
 
 
-def _verdict(entry: str) -> str:
-    """How a verdict of this entry starts, in the column `policy`."""
-    return json.dumps({"entry": entry}, ensure_ascii=False)[:-1] + ","
+def _is_by_segment(index: str) -> bool:
+    return index not in ("", "status")

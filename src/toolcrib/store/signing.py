@@ -21,7 +21,9 @@ class Signer:
         return f"key:{digest}" if self.key else digest
 
     def has_signed(self, text: str, signature: object) -> bool:
-        return isinstance(signature, str) and hmac.compare_digest(self.sign(text).encode(), signature.encode())
+        return isinstance(signature, str) and hmac.compare_digest(
+            self.sign(text).encode(), signature.encode()
+        )
 
 
 def is_keyed(signature: object) -> bool:

@@ -3,25 +3,37 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import cache
-from itertools import compress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar
 
 from toolcrib.deadlines import BUSY_SECONDS, run_until
+from toolcrib.errors import log
 from toolcrib.limits import MIB
-from toolcrib.store.database import Database, Row, Session, storable
+from toolcrib.store.database import Database, Session, storable, text_in
 
 _LOG_BYTES = 8 * MIB
 """A write-ahead log that outgrows this is copied into the file, and cut back to this when it starts over."""
+_PAGES_FREED = 2048
+"""In one transaction."""
+_NUMBERED_ANEW = """
+    SELECT name FROM sqlite_master m WHERE type = 'table' AND name NOT GLOB 'toolcrib_*'
+    AND name NOT GLOB 'sqlite_*' AND NOT EXISTS (SELECT 1 FROM pragma_table_info(m.name) WHERE pk)
+"""
+"""An application's tables whose rowids VACUUM would change."""
 
 
 class SQLite(Database):
     errors = (sqlite3.Error, OSError)
     lock_sql = ""  # A write transaction already has the whole file.
     has_table_sql = "SELECT 1 FROM sqlite_master WHERE name = ?"
+    dialect = "SQLITE"
+    has_segments = True
+    for_update = skip_locked = ""
+    size_of = "length"
+    snapshot_sql = "BEGIN"
     types: ClassVar = {"id": "TEXT", "serial": "INTEGER PRIMARY KEY AUTOINCREMENT"}
 
     def __init__(self, path: str) -> None:
@@ -45,6 +57,8 @@ class SQLite(Database):
         try:
             if self.shared:
                 connection.execute("PRAGMA page_size = 8192")  # Takes effect on a new file only.
+                if not Path(self.name).stat().st_size:
+                    connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
                 _enter_wal_mode(connection, seconds)
                 connection.execute("PRAGMA synchronous = NORMAL")
                 connection.execute("PRAGMA secure_delete = ON")
@@ -82,7 +96,8 @@ class SQLite(Database):
 
     @contextmanager
     def writing(self, *, even_closed: bool = False) -> Iterator[Session]:
-        with super().writing(even_closed=even_closed) as session:
+        is_kept = even_closed and self._closed and self.shared and Path(self.name).exists()
+        with super().writing(even_closed=is_kept) as session:
             yield session
             with suppress(*self.errors):  # The write has landed, and the next one will try again.
                 if self.shared and self._log.stat().st_size > _LOG_BYTES:
@@ -98,21 +113,57 @@ class SQLite(Database):
             holder.execute("BEGIN IMMEDIATE")
             session.query("PRAGMA wal_checkpoint(PASSIVE)")
 
-    def upsert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
+    def as_stored(self, values: Sequence[Any]) -> Sequence[Any]:
+        try:
+            text_in(values).encode()
+        except UnicodeEncodeError:
+            return storable(values)
+        return values
+
+    def insert_many(self, session: Session, table: str, columns: Mapping[str, Sequence[Any]]) -> int:
         # One statement, not executemany: that gives up the GIL at every row, and beside a busy
         # thread waits 5 ms to get it back. It is padded to a power of two, so that few are cached.
-        size = 1 << (len(rows) - 1).bit_length()
+        count = len(columns["id"])
+        size = 1 << (count - 1).bit_length()
         # Binding costs as much as writing, and some columns are empty in nearly every batch.
-        by_column = list(zip(*rows, strict=True))
-        bound = tuple(each.count("") < len(rows) if each[0] == "" else True for each in by_column)
-        values: list[Any] = [0] * (sum(bound) * size)
-        for position, column in enumerate(compress(by_column, bound)):
-            values[position : sum(bound) * len(rows) : sum(bound)] = column
-        if is_padded := size > len(rows):
-            values.append(len(rows))
-        is_kept = self._closed and self.shared and Path(self.name).exists()
-        with self.writing(even_closed=is_kept) as session:
-            self.send(session.connection, _upsert_sql(table, tuple(columns), bound, size, is_padded), values)
+        bound = {name: each for name, each in columns.items() if each[0] != "" or each.count("") < count}
+        values: list[Any] = [0] * (len(bound) * size)
+        for position, column in enumerate(bound.values()):
+            values[position : len(bound) * count : len(bound)] = column
+        if is_padded := size > count:
+            values.append(count)
+        sql = _insert_sql(table, tuple(columns), tuple(bound), size, is_padded)
+        return self.send(session.connection, sql, values).rowcount
+
+    def insert_numbered(self, session: Session, sql: str, values: Sequence[Any]) -> int:
+        return self.send(session.connection, sql, values).lastrowid or 0
+
+    def yield_to_writers(self) -> None:
+        time.sleep(
+            0.02 if self.shared else 0
+        )  # Another process polls for the lock, and would never see it free.
+
+    def shrink(self, deleted: int) -> None:
+        if not self.shared:
+            return
+        with self.writing() as session:
+            mode, free, pages = (
+                _pragma(session, each) for each in ("auto_vacuum", "freelist_count", "page_count")
+            )
+            # A file that was not made to shrink is rewritten once, when that gains enough.
+            if not mode and free * 4 > pages:
+                if foreign := session.query(_NUMBERED_ANEW):
+                    log.warning(
+                        "%s keeps its size, and will reuse the space: VACUUM would renumber the rows of %s.",
+                        *(self.name, foreign[0][0]),
+                    )
+                else:
+                    session.connection.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
+        for _ in range(0, free if mode else 0, _PAGES_FREED):
+            with self.writing() as session:
+                session.connection.executescript(f"PRAGMA incremental_vacuum({_PAGES_FREED})")
+            self.yield_to_writers()
+        self.purge()
 
     def indexed_by(self, index: str) -> str:
         return f"INDEXED BY {index}"
@@ -136,14 +187,18 @@ class SQLite(Database):
         return super().failure(cause)
 
 
-@cache
-def _upsert_sql(
-    table: str, columns: tuple[str, ...], bound: tuple[bool, ...], size: int, is_padded: bool
+@lru_cache(maxsize=256)
+def _insert_sql(
+    table: str, columns: tuple[str, ...], bound: tuple[str, ...], size: int, is_padded: bool
 ) -> str:
-    row = ",".join("?" if each else "''" for each in bound)
+    row = ",".join("?" if each in bound else "''" for each in columns)
     rows = ",".join([f"({row})"] * size)
     source = f"SELECT * FROM (VALUES {rows}) LIMIT ?" if is_padded else f"VALUES {rows}"
-    return f"INSERT OR REPLACE INTO {table} ({', '.join(columns)}) {source}"
+    return f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) {source}"
+
+
+def _pragma(session: Session, name: str) -> int:
+    return int(session.query(f"PRAGMA {name}")[0][0])
 
 
 def _enter_wal_mode(connection: sqlite3.Connection, seconds: float) -> None:

@@ -3,15 +3,20 @@
 from os import PathLike
 
 from toolcrib.limits import Limits
-from toolcrib.store import open_database
+from toolcrib.store import chains, open_database
 from toolcrib.store.audit_log import AuditLog
 from toolcrib.store.durable_calls import DurableCalls
 from toolcrib.store.writer import Writer
 
 
 class Store:
-    def __init__(self, location: str | PathLike[str] | None, limits: Limits) -> None:
-        self.database = open_database(location)
+    def __init__(self, location: str | PathLike[str] | None, limits: Limits, audit_key: bytes) -> None:
+        self.database = open_database(location, audit_key)
+        try:
+            chains.unlock(self.database, audit_key)
+        except BaseException:
+            self.database.close()
+            raise
         self.writer = Writer(self.database, limits)
         self.calls = DurableCalls(self.database)
         self.audit = AuditLog(self.database, self.writer, self.calls)

@@ -8,11 +8,22 @@ from typing import Any, NamedTuple
 
 from toolcrib import reasons
 from toolcrib.messages import Reason
-from toolcrib.store import chains
+from toolcrib.store import chains, segments
+from toolcrib.store.call_rows import page_of_ids
 from toolcrib.store.chains import Checkpoint, Head, Link
 from toolcrib.store.database import Database, Session
 from toolcrib.store.records import COLUMNS, seconds_of
-from toolcrib.store.seals import CALLS, EVENTS, TICKETS, call_entries, entry_of, subject_of
+from toolcrib.store.seals import (
+    CALLS,
+    EVENTS,
+    TICKETS,
+    call_entries,
+    event_entry,
+    name_of,
+    subject_of,
+    ticket_entry,
+)
+from toolcrib.store.tickets import wrongly_signed
 
 Progress = Callable[[int, int], object]
 """Told how many rows have been read, and of how many."""
@@ -50,25 +61,32 @@ def change_of(link: Link) -> Change:
         return Change(0, ())
 
 
-def stored(session: Session, table: str) -> Iterator[Change]:
-    """The entries of a table's rows, a page at a time, each with the time of its last row."""
-    key = "number" if table == EVENTS else "id"
-    after: tuple[Any, ...] = ()
-    while True:
-        rest = f"FROM {table} {f'WHERE {key} > ?' if after else ''} ORDER BY {key} LIMIT {_PAGE}"
-        if table == CALLS:
-            if not (calls := session.query(f"SELECT {COLUMNS} {rest}", *after)):
-                return
-            after = calls[-1][:1]
-            yield Change(seconds_of(after[0]), call_entries(calls))
-        else:
-            if not (rows := session.mappings(f"SELECT * {rest}", *after)):
-                return
-            after = (rows[-1][key],)
-            at = rows[-1].get("at")
-            yield Change(
-                at if isinstance(at, float) else seconds_of(after[0]), [entry_of(table, row) for row in rows]
-            )
+def stored_entries(session: Session) -> Iterator[Change]:
+    """The entries of all sealed rows, a page at a time, each with the time of its last row."""
+    tickets, events = (
+        _named(session, TICKETS, "id", ticket_entry),
+        _named(session, EVENTS, "number", event_entry),
+    )
+    return heapq.merge(_calls(session), tickets, events, key=attrgetter("at"))
+
+
+def _calls(session: Session) -> Iterator[Change]:
+    ids = page_of_ids(session, "TRUE")
+    while ids:
+        rows = session.query(f"SELECT {COLUMNS} FROM {CALLS} WHERE id >= ? AND id <= ?", ids[0], ids[-1])
+        yield Change(seconds_of(ids[-1]), call_entries(rows))
+        ids = page_of_ids(session, "id > ?", ids[-1])
+
+
+def _named(session: Session, table: str, key: str, entry_of: Callable[[Any], str]) -> Iterator[Change]:
+    rows = session.mappings(f"SELECT * FROM {table} ORDER BY {key} LIMIT {_PAGE}")
+    while rows:
+        last = rows[-1]
+        at = last["at"] if isinstance(last.get("at"), float) else seconds_of(last[key])
+        yield Change(at, list(map(entry_of, rows)))
+        rows = session.mappings(
+            f"SELECT * FROM {table} WHERE {key} > ? ORDER BY {key} LIMIT {_PAGE}", last[key]
+        )
 
 
 def verify(database: Database, checkpoint: Checkpoint | None, progress: Progress | None) -> list[Reason]:
@@ -84,11 +102,14 @@ def verify(database: Database, checkpoint: Checkpoint | None, progress: Progress
         signed = {head.chain for head in found if head.is_signed_by(database.signer)}
         problems += [reasons.HEAD_CHANGED(chain=chain) for chain in chains.CHAINS if chain not in signed]
         ends = checkpoint.ends if checkpoint else {}
-        streams = [_checked(session, head, ends.get(head.chain), problems) for head in found]
+        streams = [
+            map(change_of, checked_links(session, head, ends.get(head.chain), problems)) for head in found
+        ]
         left = balance([*streams, _rows(session, progress)])
-        problems += _stray_links(session)
-        problems += _differences(left)
-        problems += [reasons.RECORD_HIDDEN(id=str(id)) for id in database.misfiled_calls(session)]
+        problems += _strays(session)
+        problems += _differences(left, wrongly_signed(session))
+        if database.has_segments:
+            problems += [reasons.RECORD_HIDDEN(id=id) for id in segments.misfiled(session)]
     return problems
 
 
@@ -96,10 +117,10 @@ def _is_well_formed(head: Head) -> bool:
     return all(type(each) is int for each in (head.chain, head.pruned, head.number))
 
 
-def _checked(
+def checked_links(
     session: Session, head: Head, end: tuple[int, str] | None, problems: list[Reason]
-) -> Iterator[Change]:
-    """A chain's changes. `end` is where the checkpoint saw it end, which pruning may since have passed."""
+) -> Iterator[Link]:
+    """A chain's links. `end` is where the checkpoint saw it end, which pruning may since have passed."""
     number, previous = head.pruned, head.pruned_hash
     has_end = end is None or end[0] < number or end == (number, previous)
     for link in chains.links(session, head):
@@ -108,7 +129,7 @@ def _checked(
         if type(link.number) is int:
             number, previous = link.number, link.hash
         has_end = has_end or end == (number, previous)
-        yield change_of(link)
+        yield link
     if (number, previous) != (head.number, head.hash):
         problems.append(reasons.CHAIN_CUT(chain=head.chain))
     if not has_end:
@@ -116,27 +137,38 @@ def _checked(
 
 
 def _rows(session: Session, progress: Progress | None) -> Iterator[Change]:
-    """Each row takes its entry off the books."""
+    """Each row cancels the entry that a link added for it."""
     tables, done = (CALLS, TICKETS, EVENTS), 0
     total = sum(session.query(f"SELECT count(*) FROM {table}")[0][0] for table in tables) if progress else 0
-    for page in heapq.merge(*(stored(session, table) for table in tables), key=attrgetter("at")):
+    for page in stored_entries(session):
         yield Change(page.at, (), page.added)
         if progress:
             progress(done := done + len(page.added), total)
 
 
-def _stray_links(session: Session) -> list[Reason]:
+def _strays(session: Session) -> list[Reason]:
+    """Links and heads that belong to no chain."""
     rows = session.query(
         "SELECT chain, number FROM toolcrib_seals s WHERE NOT EXISTS"
-        " (SELECT 1 FROM toolcrib_chains c WHERE c.chain = s.chain AND c.pruned < s.number) LIMIT 100"
+        " (SELECT 1 FROM toolcrib_chains c WHERE c.chain = s.chain AND c.pruned < s.number)"
+        f" UNION ALL SELECT chain, number FROM toolcrib_chains WHERE chain NOT IN {tuple(chains.CHAINS)} LIMIT 100"
     )
     return [reasons.SEAL_BROKEN(chain=str(chain), number=str(number)) for chain, number in rows]
 
 
-def _differences(left: dict[str, int]) -> Iterator[Reason]:
+def _differences(left: dict[str, int], unsigned: Sequence[str]) -> Iterator[Reason]:
     signs: dict[str, set[bool]] = defaultdict(set)
     for entry, count in left.items():
-        signs[subject_of(entry)].add(count > 0)
-    for what, seen in sorted(signs.items()):
-        how = reasons.ROW_CHANGED if len(seen) == 2 else reasons.ROW_DELETED if True in seen else reasons.ROW_ADDED
-        yield how(what=what)
+        signs[name_of(entry)].add(count > 0)
+    for id in unsigned:
+        if f"c{id}" not in signs:
+            signs.setdefault(f"t{id}", {True, False})
+    for name, seen in sorted(signs.items()):
+        how = (
+            reasons.ROW_CHANGED
+            if len(seen) == 2
+            else reasons.ROW_DELETED
+            if True in seen
+            else reasons.ROW_ADDED
+        )
+        yield how(what=subject_of(name))

@@ -10,6 +10,7 @@ from toolcrib.deadlines import BUSY_SECONDS
 from toolcrib.drivers import Driver
 from toolcrib.errors import StoreError, log
 from toolcrib.limits import MIB, Limits
+from toolcrib.store.call_rows import save_rows
 from toolcrib.store.database import Database
 from toolcrib.store.events import add_event
 from toolcrib.store.records import CallRow
@@ -149,7 +150,7 @@ class Writer(ForkAware):
     def _write(self, rows: list[CallRow]) -> int:
         if self._characters > 16 * MIB:  # Keeps one statement within what a database will take.
             rows = rows[:8]
-        self._database.upsert("toolcrib_calls", CallRow._fields, rows)
+        save_rows(self._database, rows)
         with self._lock:
             del self._rows[: len(rows)]
             if self._characters:

@@ -17,6 +17,7 @@ from tests.support import data_path, free_port
 from toolcrib import Principal, ToolError, ToolRegistry
 from toolcrib.definitions.building import build_tool
 from toolcrib.errors import ConnectionLostError
+from toolcrib.store.call_rows import save_rows
 from toolcrib.store.records import CallRow, first_id_at
 
 BOB = Principal("bob", ["approver"])
@@ -273,7 +274,7 @@ def test_what_a_caller_did_today_and_what_the_overview_counts(registry, server, 
     midnight = datetime.now(ZoneInfo(zone)).replace(hour=0, minute=0, second=0)
     ids = [first_id_at(midnight + timedelta(minutes=step)) + "0" * 12 for step in (-1, 1)]
     rows = [CallRow(id, "check", "1", "low", "user:ann", "ok", 1, *[""] * 6) for id in ids]
-    registry._runtime.store.database.upsert("toolcrib_calls", CallRow._fields, rows)
+    save_rows(registry._runtime.store.database, rows)
     ann = Principal("user:ann")
     for how in ("error", "denied"):
         registry.execute("check", {"how": how}, principal=ann)

@@ -21,6 +21,7 @@ from toolcrib.errors import ConnectionLostError
 from toolcrib.review.findings import RULES
 from toolcrib.server.console.labels import LABELS
 from toolcrib.server.console.language import Translator, catalog
+from toolcrib.store.call_rows import save_rows
 from toolcrib.store.counts import OUTCOMES, count_calls
 from toolcrib.store.records import CallRow, first_id_at
 
@@ -244,7 +245,7 @@ class TestOnBothStores:
     def test_a_long_log_is_counted_on_request(self, registry, ann):
         start = first_id_at(datetime.now(UTC))
         rows = [CallRow(f"{start}{n:012x}", "t", "1", "low", "a", "ok", 1, *[""] * 6) for n in range(10_001)]
-        registry._runtime.store.database.upsert("toolcrib_calls", CallRow._fields, rows)
+        save_rows(registry._runtime.store.database, rows)
         assert "More than 10,000 calls" in ann.read("/activity")
         assert "Calls 10,001" in ann.read("/activity?count=all")
 
@@ -255,7 +256,7 @@ class TestOnBothStores:
             row = CallRow(
                 id, "t", "1", "low", "a", "ok" if number <= 100 else "invalid", number * 10, *[""] * 6
             )
-            database.upsert("toolcrib_calls", CallRow._fields, [row])
+            save_rows(database, [row])
         counts = count_calls(database, start, start + 151)
         assert counts.calls == 150
         assert [counts.latency_ms(0.5), counts.latency_ms(0.95)] == pytest.approx([500, 950], rel=0.25)
@@ -330,7 +331,7 @@ def test_repairs_are_shown_in_chinese_on_every_page_that_has_them(registry, li):
 def test_repairs_that_were_stored_as_text_are_shown_as_they_are(registry, li):
     id = first_id_at(datetime.now(UTC)) + "0" * 12
     row = CallRow(id, "t", "1", "low", "a", "ok", 1, "{}", '["removed a code fence"]', *[""] * 4)
-    registry._runtime.store.database.upsert("toolcrib_calls", CallRow._fields, [row])
+    save_rows(registry._runtime.store.database, [row])
     assert registry.audit.get(id).repairs == registry.result(id).repairs == ("removed a code fence",)
     assert "removed a code fence" in li.read(f"/activity/{id}")
 

@@ -149,6 +149,7 @@ class Record(BaseModel):
     conversation: str | None
     tenant: str | None
     policy: list[Verdict]
+    migrated: Annotated[bool, Field(description="Written by release 0.1, and sealed only later.")]
 
 
 class RecordPage(BaseModel):

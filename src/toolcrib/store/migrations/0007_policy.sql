@@ -3,8 +3,6 @@ ALTER TABLE toolcrib_calls ADD COLUMN conversation {id} NOT NULL DEFAULT '';
 ALTER TABLE toolcrib_calls ADD COLUMN owner TEXT NOT NULL DEFAULT '';   -- whose conversation, if not the caller's
 ALTER TABLE toolcrib_calls ADD COLUMN policy TEXT NOT NULL DEFAULT '';  -- a JSON list of verdicts
 ALTER TABLE toolcrib_calls ADD COLUMN labels TEXT NOT NULL DEFAULT '';  -- a JSON list: what the result carries
-CREATE INDEX toolcrib_calls_by_conversation ON toolcrib_calls (conversation, id) WHERE conversation <> '';
-CREATE INDEX toolcrib_calls_by_tenant ON toolcrib_calls (tenant, id) WHERE tenant <> '';
 
 ALTER TABLE toolcrib_tickets ADD COLUMN run_id TEXT NOT NULL DEFAULT '';
 ALTER TABLE toolcrib_runs ADD COLUMN tenant {id} NOT NULL DEFAULT '';

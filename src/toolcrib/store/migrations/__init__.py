@@ -1,6 +1,7 @@
 """Numbered migrations: `NNNN_subject.sql`, never changed once released.
 
-One text serves both databases; `{id}` and `{serial}` stand for the types that differ.
+One text serves both databases; `{id}` and `{serial}` stand for the types that differ. A statement that starts
+with `SQLITE:` or `POSTGRES:` is for that database alone.
 """
 
 import re
@@ -10,8 +11,10 @@ from pathlib import Path
 from toolcrib.errors import StoreError
 from toolcrib.store.database import Database, Session
 
+_SEALING = 20
 
-def migrate(database: Database) -> None:
+
+def migrate(database: Database, audit_key: bytes) -> None:
     """Apply what is missing, under a lock. A failure leaves the store as it was."""
     scripts = _scripts()
     with database.session() as session:
@@ -23,11 +26,20 @@ def migrate(database: Database) -> None:
             "CREATE TABLE IF NOT EXISTS toolcrib_migrations"
             " (number INTEGER PRIMARY KEY, applied_at DOUBLE PRECISION NOT NULL)"
         )
-        for number in sorted(scripts.keys() - _applied(database, session, set(scripts))):
+        applied = _applied(database, session, set(scripts))
+        for number in sorted(scripts.keys() - applied):
             script = re.sub(r"--.*", "", scripts[number].read_text(encoding="utf-8"))
             for statement in filter(str.strip, script.format_map(database.types).split(";")):
-                session.execute(statement)
+                only, _, rest = statement.strip().partition(": ")
+                if only == database.dialect:
+                    session.execute(rest)
+                elif only not in ("SQLITE", "POSTGRES"):
+                    session.execute(statement)
             session.execute("INSERT INTO toolcrib_migrations VALUES (?, ?)", number, time.time())
+        if _SEALING not in applied:  # After all the scripts, since it is today's code that reads the rows.
+            from toolcrib.store.migrations.first_seals import seal_existing
+
+            seal_existing(session, audit_key, is_new=not applied)
 
 
 def require_current(database: Database) -> None:

@@ -1,14 +1,11 @@
 """The second half of migration 20: start the chains, and seal what release 0.1 wrote."""
 
-import heapq
-from operator import attrgetter
-
 from toolcrib.store import chains
 from toolcrib.store.database import Session
-from toolcrib.store.durable_calls import sign_unfinished
 from toolcrib.store.events import add_event
-from toolcrib.store.seals import CALLS, EVENTS, TICKETS
-from toolcrib.store.verifying import stored
+from toolcrib.store.seals import EVENTS
+from toolcrib.store.tickets import sign_unfinished
+from toolcrib.store.verifying import stored_entries
 
 
 def seal_existing(session: Session, key: bytes, *, is_new: bool) -> None:
@@ -16,6 +13,7 @@ def seal_existing(session: Session, key: bytes, *, is_new: bool) -> None:
     and must not get its contents signed by that.
     """
     ((last,),) = session.query(f"SELECT coalesce(max(number), 0) FROM {EVENTS}")
+    # The check keeps out the events of a process of release 0.1 that still runs.
     session.execute(
         f"ALTER TABLE {EVENTS} ADD COLUMN origin TEXT NOT NULL DEFAULT '0.1'"
         f" CONSTRAINT toolcrib_was_upgraded CHECK (origin = '' OR number <= {int(last)})"
@@ -25,7 +23,7 @@ def seal_existing(session: Session, key: bytes, *, is_new: bool) -> None:
         return
     head = chains.hold(session, chains.PRUNING + 1)
     # Each link is dated like its rows, so that pruning drops it with them.
-    for page in heapq.merge(*(stored(session, each) for each in (CALLS, TICKETS, EVENTS)), key=attrgetter("at")):
+    for page in stored_entries(session):
         head = chains.extend(session, head, page.at, page.added, ())
     chains.save_head(session, head)
     sign_unfinished(session, None)

@@ -53,7 +53,8 @@ def newer(request: PageRequest) -> Response:
 def export(request: PageRequest, format: str) -> Response:
     if format not in _FORMATS:
         raise NotFoundError(format)
-    lines = record_lines(request.scope.all_records(call_filter(request)), format)
+    database = request.console.runtime.store.database
+    lines = record_lines(database, request.scope.all_records(call_filter(request)), format)
 
     def chunk() -> bytes:
         """Many lines, since each chunk costs a hop to a thread and back."""
