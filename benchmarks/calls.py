@@ -1,10 +1,11 @@
 """What one guarded call costs, beside the peers' unguarded ones; and whether memory stays flat.
 
-Ours checks a role, counts a rate limit, validates, and writes a SQLite audit record. Times are the
+Ours checks a role, counts a rate limit, validates, and writes a sealed SQLite record. Times are the
 CPU time of the whole process, so the audit writer's thread is included. Contestants take turns, and
-each one's median round is reported.
+each one's median round is reported. In the first two rows each call goes to one of 300 tools, and ours
+comes from one of 5,000 callers, at random.
 
-    python benchmarks/calls.py [--memory]
+    python benchmarks/calls.py [--memory] [--short]
 """
 
 import argparse
@@ -31,6 +32,9 @@ os.environ.update(
 RAW = '{"city": "Hangzhou", "days": 3, "metric": true}'
 ANN = Principal("ann", roles=["support"])
 GUARDS = {"roles": ["support"], "rate_limit": "1000000000/minute"}
+AUDIT_KEY = "a key for the benchmarks"
+TOOLS, CALLERS = 300, 5000
+SPREAD = f"{TOOLS} tools"
 
 
 def forecast(city: str, days: int, metric: bool) -> str:
@@ -56,7 +60,7 @@ async def aforecast(city: str, days: int, metric: bool) -> str:
 
 
 def guarded(store, others=8):
-    registry = ToolRegistry(store)
+    registry = ToolRegistry(store, audit_key=AUDIT_KEY)
     registry.register_all([forecast, aforecast], **GUARDS)
     schema = {"type": "object", "properties": {"query": {"type": "string"}}}
     registry.register_all(
@@ -74,6 +78,36 @@ def ours(registry, kind):
                 result = await registry.aexecute("aforecast", RAW, principal=ANN)
         assert result.status == "ok", result
         registry._runtime.store.writer.flush()  # So that all of the writer's work falls inside the measure.
+
+    return run
+
+
+def ours_spread(registry):
+    dice = random.Random(1)
+    names = [registry.register(aforecast, name=f"forecast_{n}", **GUARDS).name for n in range(TOOLS)]
+    callers = [Principal(f"user-{dice.getrandbits(64):x}", roles=["support"]) for _ in range(CALLERS)]
+
+    async def run(count):
+        for name, caller in zip(dice.choices(names, k=count), dice.choices(callers, k=count), strict=True):
+            result = await registry.aexecute(name, RAW, principal=caller)
+        assert result.status == "ok", result
+        registry._runtime.store.writer.flush()
+
+    return run
+
+
+def openai_agents_spread():
+    from agents import function_tool
+    from agents.tool_context import ToolContext
+
+    dice = random.Random(1)
+    tools = [function_tool(aforecast, name_override=f"forecast_{n}") for n in range(TOOLS)]
+
+    async def run(count):
+        for tool in dice.choices(tools, k=count):
+            context = ToolContext(None, tool_name=tool.name, tool_call_id="1", tool_arguments=RAW)
+            result = await tool.on_invoke_tool(context, RAW)
+        assert "sunny" in result, result
 
     return run
 
@@ -165,6 +199,8 @@ def race(contestants, rounds=15):
 
 def against_openai_agents(registry):
     return {
+        f"toolcrib, {SPREAD}": (ours_spread(registry), 10_000),
+        f"openai-agents, {SPREAD}": (openai_agents_spread(), 5000),
         "toolcrib, async": (ours(registry, "async"), 10_000),
         "toolcrib, sync": (ours(registry, "sync"), 10_000),
         "openai-agents, async": (openai_agents(aforecast), 5000),
@@ -172,10 +208,17 @@ def against_openai_agents(registry):
     }
 
 
-def print_ratios(times):
-    for kind, most in (("async", 0.8), ("sync", 0.2)):
+def report(times):
+    for name, micros in times.items():
+        print(f"{name:<34}{micros:8.1f} µs")
+    for kind, most in ((SPREAD, 1.0), ("async", 0.7), ("sync", 0.2)):
         ratio = times[f"toolcrib, {kind}"] / times[f"openai-agents, {kind}"]
         print(f"toolcrib against openai-agents, {kind}: {ratio:.2f} times (at most {most})")
+
+
+def short(folder):
+    with guarded(folder / "small.db") as registry:
+        report(race(against_openai_agents(registry)))
 
 
 def speed(folder):
@@ -189,11 +232,9 @@ def speed(folder):
         for kind, function in (("async", aforecast), ("sync", forecast)):
             contestants |= {f"{name}, {kind}": (run, 300) for name, run in other_peers(function).items()}
         times = race(contestants)
-    for name, micros in times.items():
-        print(f"{name:<34}{micros:8.1f} µs")
-    print_ratios(times)
+    report(times)
     growth = times["toolcrib at 100,000 tools, async"] / times["toolcrib, async"]
-    print(f"100,000 tools against 10: {growth:.2f} times (at most 1.2)")
+    print(f"100,000 tools against 310: {growth:.2f} times (at most 1.2)")
 
 
 def memory(folder):
@@ -212,5 +253,7 @@ def memory(folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--memory", action="store_true", help="make a million calls and watch memory")
+    parser.add_argument("--short", action="store_true", help="race openai-agents alone")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        (memory if parser.parse_args().memory else speed)(Path(scratch))
+        (memory if options.memory else short if options.short else speed)(Path(scratch))

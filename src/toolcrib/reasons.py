@@ -91,6 +91,16 @@ CHANGED_WHILE_RUNNING = Message(
     "This call was changed in the store before it had ended",
     "这次调用尚未结束就被人在数据库中改动",
 )
+PART_KEPT = Message(
+    "part_kept",
+    "[Only the first {kept} of {length} characters were kept. The rest cannot be read later.]",
+    "[共 {length} 个字符，只保留了前 {kept} 个，其余内容之后无法读取。]",
+)
+MEDIA_NOT_KEPT = Message(
+    "media_not_kept",
+    "[Its media and structured content were too large to keep.]",
+    "[其中的媒体和结构化内容过大，没有保留。]",
+)
 PRUNED = Message(
     "pruned", "Calls from before {before} were deleted: {count}.", "已删除 {before} 之前的 {count} 次调用。"
 )

@@ -135,7 +135,7 @@ def test_late_outcomes_settlements_and_progress_verify(store):
     release = threading.Event()
 
     def slow(context: Context) -> str:
-        context.report_progress(1, 2, "半")
+        context.progress(1, 2, "半")
         release.wait(30)
         return "done"
 
@@ -227,11 +227,13 @@ def test_a_key_is_set_and_changed_with_calls_waiting(store):
     with open_shop(store, effects, audit_key=None) as before:
         id, checkpoint = ask(before, 1), before.audit.checkpoint()
         change_key(store, b"", KEY.encode(), "ops")
-        assert before.execute("refund", {"amount": 2}).status == "unavailable"
+        with pytest.raises(StoreError, match="Give that key"):
+            before.disable("echo")
     with open_shop(store, effects) as keyed:
         keyed.approvals.approve(id, by=BOSS)
         change_key(store, KEY.encode(), NEW_KEY.encode(), "ops")
-        assert keyed.resume(id).status == "unavailable"
+        with pytest.raises(StoreError, match="another audit_key"):
+            keyed.cancel(id)
     with open_shop(store, effects, audit_key=NEW_KEY) as shop:
         assert (shop.resume(id).status, effects, shop.audit.verify(checkpoint)) == ("ok", [1], [])
         assert [each.kind for each in shop.audit.events(call_id="")] == ["audit key set", "audit key changed"]

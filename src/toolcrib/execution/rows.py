@@ -42,11 +42,16 @@ def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
         # Wording: only whether it changed.
         has_leak = text != result.text
     size = options.max_result_chars or limits.result_chars
-    if len(result.text) > size:
+    if len(result.text) > size or len(text) > limits.kept_chars:
         tool.shared.has_cut_results = True
         # Later pages come from the scrubbed copy, so the first does too, or the offsets would not meet.
         whole = text
-        text = result.text = cut(call.id, whole, 0, size)
+        if len(text) > limits.kept_chars:
+            note = f"\n{reasons.PART_KEPT(kept=limits.kept_chars, length=len(text))}"
+            whole, kind = text[: limits.kept_chars] + note, ""  # Part of a text does not give the value back.
+            text = result.text = cut(call.id, whole, 0, size) + (note if size < len(whole) else "")
+        else:
+            text = result.text = cut(call.id, whole, 0, size)
         # Without its values, which are as long as the text was.
         result.reason = Reason((result.reason or reasons.TRUNCATED).code, {"truncated": True})
     reason = Reason(result.reason.code) if has_leak and result.reason and not whole else result.reason
@@ -63,7 +68,7 @@ def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
         text,
         whole,
         kind,
-        call.detail,
+        call.detail and _clipped(call.detail, limits.kept_chars),
         dump_reason(reason) if reason else "",
         call.principal.tenant or "",
         scope.id if scope else "",
@@ -73,6 +78,10 @@ def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
         "",
     )
     return _new(CallRow, values)
+
+
+def _clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}\n{reasons.PART_KEPT(kept=most, length=len(text))}"
 
 
 def _edit_note(call: CallState) -> str:

@@ -68,7 +68,8 @@ class Recorder(ForkAware):
             raise
         if call.runner or call.stored or call.late:
             return await self._commit(call, result)
-        self._writer.add(self._close(call, result))
+        if self._writer.add(self._close(call, result)):
+            await self._writer.catch_up(call.driver)
         return result
 
     async def _commit(self, call: CallState, result: Result) -> Result:
@@ -140,8 +141,9 @@ class Recorder(ForkAware):
         call.detail = f"The handler finished after its caller had stopped waiting.\n{call.detail}".strip()
         row = row_of(call, result, self._limits)
         if call.runner:
-            return self._leases.finish(call, row, result)
+            self._leases.finish(call, row, result)
+            return
         try:
-            return self._audit.add_late(row)
+            self._audit.add_late(row)
         except StoreError:
-            return self._writer.add(row)
+            self._writer.add(row)

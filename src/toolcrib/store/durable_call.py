@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from toolcrib import reasons
 from toolcrib.calls import Media, Principal, Result, Status, ended_early
+from toolcrib.limits import MIB
 from toolcrib.messages import Reason
 from toolcrib.parts import read
 from toolcrib.scope import Scope
@@ -27,6 +28,8 @@ LEASE_SECONDS = 12
 _UNAPPROVED_SECONDS = 300
 _MOST_ATTEMPTS = 3
 """An idempotent call that keeps killing its process is not run for ever."""
+_MOST_MEDIA_BYTES = 128 * MIB
+"""An outcome that no database takes would keep all later ones waiting behind it."""
 ENDED_EARLY = (Status.UNKNOWN, Status.TIMEOUT, Status.CANCELLED)
 
 
@@ -233,6 +236,9 @@ class DurableCall:
             self.media = json.dumps(result.parts)
         elif media := result and result.media:
             self.media = json.dumps([(base64.b64encode(m.data).decode(), m.mime_type, m.uri) for m in media])
+        if len(self.media) > _MOST_MEDIA_BYTES:
+            self.media = ""
+            self.row = self.row._replace(text=f"{row.text}\n{reasons.MEDIA_NOT_KEPT()}", kind="")
         self._close()
 
     def end(self, status: Status, reason: Reason) -> None:

@@ -1,10 +1,13 @@
 """Low-risk records on their way to the store: buffered, and committed in batches."""
 
+import math
 import threading
 import time
+from bisect import bisect
 from collections import Counter
 from concurrent.futures import Future
 from contextlib import suppress
+from itertools import accumulate
 
 from toolcrib.deadlines import BUSY_SECONDS
 from toolcrib.drivers import Driver
@@ -23,6 +26,9 @@ _RETRY_SECONDS = 0.2
 _GRACE_AT_EXIT_SECONDS = 5
 _BACKLOG = 4096
 """With more than this waiting, callers pause for the writer, which many busy threads could starve."""
+_BATCH_CHARACTERS = 2 * MIB
+"""With more than this waiting, a call whose own record is large waits for the writer before it returns."""
+_HUNG_SECONDS = 1
 _BUFFERED_CHARACTERS = 128 * MIB
 _MOST_COUNTED_TOOLS = 1000
 """There is no end to the names that a model can invent."""
@@ -46,6 +52,8 @@ class Writer(ForkAware):
         self._lock = threading.Lock()
         self._flushing = threading.Lock()
         self._wrote: Future[None] = Future()
+        self._hurry = threading.Event()
+        self._hung_at = math.inf
         self.is_behind = False
         """New calls are to `pause` first."""
         self._active = False
@@ -54,11 +62,14 @@ class Writer(ForkAware):
         self.full = False
         """The store is down and the buffer has no room: a call could not be put on record."""
 
-    def add(self, row: CallRow) -> None:
+    def add(self, row: CallRow) -> bool:
+        """True if the caller is to `catch_up`."""
         self._rows.append(row)
-        is_large = len(row.arguments) + len(row.text) + len(row.whole) > _SMALL
+        is_large = len(row.arguments) + len(row.text) + len(row.whole) + len(row.detail) > _SMALL
         if is_large or not self._active or len(self._rows) > self._backlog:
             self._attend(_size(row))
+            return is_large and self._characters > _BATCH_CHARACTERS
+        return False
 
     def _attend(self, size: int) -> None:
         """Everything that adding a small row to a running writer does not need."""
@@ -73,13 +84,24 @@ class Writer(ForkAware):
                 self._try_flush()
         elif start:
             self._start()
-        elif waiting > _BACKLOG and self.problem is None:
+        elif (waiting > _BACKLOG or self._is_at_limit) and self.problem is None:
             self.is_behind = True
+        if self._characters > _BATCH_CHARACTERS:
+            self._hurry.set()
+
+    async def catch_up(self, driver: Driver) -> None:
+        """Hold the caller of a large record until the backlog is small, unless the store is down or hangs."""
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            wrote, now = self._wrote, time.monotonic()
+            if self._characters <= _BATCH_CHARACTERS or self.problem or now > min(deadline, self._hung_at):
+                return
+            await driver.wait(wrote, min(self._hung_at - now, _HUNG_SECONDS))
 
     async def pause(self, driver: Driver) -> None:
         """Hold one caller, never its event loop: briefly, or with the buffer full until a write ends."""
         wrote = self._wrote
-        if len(self._rows) <= _BACKLOG or self.problem:
+        if self.problem or not (len(self._rows) > _BACKLOG or self._is_at_limit):
             self.is_behind = False
         elif self._is_at_limit:
             await driver.wait(wrote, BUSY_SECONDS)
@@ -148,9 +170,13 @@ class Writer(ForkAware):
         return len(self._rows) >= self._limits.buffered_records or self._characters > _BUFFERED_CHARACTERS
 
     def _write(self, rows: list[CallRow]) -> int:
-        if self._characters > 16 * MIB:  # Keeps one statement within what a database will take.
-            rows = rows[:8]
-        save_rows(self._database, rows)
+        if self._characters > _BATCH_CHARACTERS:  # Keeps one statement within what a database will take.
+            rows = rows[: bisect(list(accumulate(map(_size, rows))), 2 * _BATCH_CHARACTERS) or 1]
+        self._hung_at = time.monotonic() + _HUNG_SECONDS
+        try:
+            save_rows(self._database, rows)
+        finally:
+            self._hung_at = math.inf
         with self._lock:
             del self._rows[: len(rows)]
             if self._characters:
@@ -186,8 +212,9 @@ class Writer(ForkAware):
         give_up = None
         while True:
             exiting = self._closed or not threading.main_thread().is_alive()
-            if not exiting and len(self._rows) < _BATCH:
-                time.sleep(_BATCH_SECONDS)
+            self._hurry.clear()
+            if not exiting and len(self._rows) < _BATCH and self._characters <= _BATCH_CHARACTERS:
+                self._hurry.wait(_BATCH_SECONDS)
             with self._lock:
                 lost = give_up is not None and time.monotonic() > give_up
                 if exiting or time.monotonic() > idle_until:
@@ -208,5 +235,5 @@ class Writer(ForkAware):
 
 
 def _size(row: CallRow) -> int:
-    size = len(row.arguments) + len(row.text) + len(row.whole)
+    size = len(row.arguments) + len(row.text) + len(row.whole) + len(row.detail)
     return size if size > _SMALL else 0
