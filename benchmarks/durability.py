@@ -1,23 +1,19 @@
-"""The at-most-once promises at full size, and the audit log at a million rows, on both databases.
+"""The at-most-once promises at full size, on both databases.
 
-python -m benchmarks.durability [race] [kills] [lines] [restart] [million]
+python -m benchmarks.durability [race] [kills] [lines] [restart]
 """
 
 import logging
-import random
-import statistics
 import sys
 import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
 from pathlib import Path
 
-from benchmarks import calls
 from tests.services import Postgres
 from tests.store import chaos
-from toolcrib import Policy, Principal, ToolRegistry
+from toolcrib import ToolRegistry
 
 
 def race(store, folder, _):
@@ -60,65 +56,20 @@ def restart(store, _, server):
         results = [result for each in loads for result in each]
     with ToolRegistry(store) as registry:
         recorded = {record.id: record for record in registry.audit.query(limit=10**7)}
+        problems = len(registry.audit.verify())
     lost = sum(result.id not in recorded for result in results)
     ran = sum(record.tool == "high" and record.status == "ok" for record in recorded.values())
-    return f"{len(results)} calls, {lost} without a record; {len(effects)} risky effects, {ran} recorded ok"
-
-
-def million(store, _, server):
-    chance, people = random.Random(1), [Principal(f"user{n}", ["support"]) for n in range(200)]
-    with calls.guarded(store, others=0) as registry:
-        for n in range(50):
-            registry.register(calls.forecast, name=f"tool{n}")
-        registry.execute("forecast", "{}", principal=Principal("rare", ["support"]))
-        for n in range(1_000_000):
-            if n == 900_000:
-                since = datetime.now(UTC)
-            arguments = calls.RAW if chance.random() > 0.02 else "{}"
-            who = people[0] if chance.random() < 0.5 else chance.choice(people)
-            registry.execute(f"tool{int(chance.expovariate(0.2)) % 50}", arguments, principal=who)
-    with ToolRegistry(store, policy=Policy(expires_seconds=3600)) as registry:
-        registry.register(calls.forecast, name="risky", risk="high")
-        for who in people[:100]:
-            registry.execute("risky", calls.RAW, principal=who)
-        if server:
-            with registry._runtime.store.database.session() as session:
-                session.execute("ANALYZE")  # Autovacuum would, within a minute.
-        pages = [
-            *({}, {"tool": "tool0"}, {"tool": "forecast"}, {"principal": "rare"}, {"status": "invalid"}),
-            *(
-                {"status": "unknown"},
-                {"status": "ok", "tool": "tool40"},
-                {"since": since, "principal": "user7"},
-            ),
-            *(
-                {"principal": "user0", "tool": "forecast"},
-                {"principal": "user9", "tool": "tool9", "status": "invalid"},
-            ),
-        ]
-        lines = [f"{milliseconds(registry.audit.query, **page):6.1f} ms  {page}" for page in pages]
-        lines.append(f"{milliseconds(registry.approvals.pending):6.1f} ms  the pending list (100)")
-    print("\n".join(lines))
-    if server is None:
-        with calls.guarded(store, others=0) as registry:
-            calls.print_ratios(calls.race(calls.against_openai_agents(registry), rounds=5))
-    return "measured at a million rows"
-
-
-def milliseconds(function, **arguments):
-    times = []
-    for _ in range(5):
-        began = time.perf_counter()
-        function(**arguments)
-        times.append((time.perf_counter() - began) * 1000)
-    return statistics.median(times)
+    return (
+        f"{len(results)} calls, {lost} without a record; {len(effects)} risky effects, {ran} recorded ok;"
+        f" {problems} problems in the log"
+    )
 
 
 if __name__ == "__main__":
     logging.disable()
     postgres = Postgres()
     try:
-        for name in sys.argv[1:] or ["race", "kills", "lines", "restart", "million"]:
+        for name in sys.argv[1:] or ["race", "kills", "lines", "restart"]:
             for server in (None, postgres):
                 with tempfile.TemporaryDirectory() as scratch:
                     store = server.new_database() if server else f"{scratch}/toolcrib.db"

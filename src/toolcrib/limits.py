@@ -20,7 +20,9 @@ class Limits:
     schema_depth: Count = 64
     request_bytes: Count = 8 * MIB
     result_chars: Count = 20_000
-    kept_chars: Annotated[int, Must("a whole number from 1 to 50,000,000", ge=1, le=50_000_000, quote=True)] = 16_000_000
+    kept_chars: Annotated[
+        int, Must("a whole number from 1 to 50,000,000", ge=1, le=50_000_000, quote=True)
+    ] = 16_000_000
     """What the record keeps of one result, or of a traceback. The ceiling is what every database takes."""
     breaker_failures: Count = 5
     breaker_pause_seconds: _Seconds = 30

@@ -33,7 +33,10 @@ class Release:
 
 @pytest.fixture(scope="session")
 def release(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
+    return check_out(tmp_path_factory.mktemp("release"))
+
+
+def check_out(folder):
     command = ["git", "archive", "-o", folder / "code.tar", RELEASE_0_1, "src", "tests/release"]
     if subprocess.run(command, cwd=ROOT, capture_output=True, check=False).returncode:
         missing("the project's git history")

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from hashlib import sha256
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from starlette.testclient import TestClient
 from tests.release.shop import ANN, BOSS, PASSWORD, open_shop, scripted_agent
 from tests.server.console.people import Visitor
 from tests.support import ROOT
+from toolcrib import StoreError, ToolRegistry
 from toolcrib.server import create_app
 
 HERE = Path(__file__).parent
@@ -54,6 +57,8 @@ def test_records_and_versions_read_as_they_were_written(written, copy):
         assert [tool.version for tool in registry.versions("refund")] == ["1"]
         assert [registry.execute("greet").value, registry.execute("retired").status] == ["old", "unavailable"]
         assert registry.settle(written["hang"], "error").status == "error"
+        assert registry.audit.verify() == []
+        assert [each.migrated for each in registry.audit.query()] == [False] * 2 + [True] * len(records)
 
 
 def test_unfinished_work_goes_on_and_finished_work_is_not_repeated(written, copy):
@@ -74,6 +79,7 @@ def test_unfinished_work_goes_on_and_finished_work_is_not_repeated(written, copy
             "ok"
         }
         assert scripted_agent(registry, {"content": "好了"}).resume(written["run"]).output == "好了"
+        assert registry.audit.verify() == []
     assert sorted(effects) == [("approved", "8642"), ("pending", "8642"), ("run", "8642")]
 
 
@@ -83,3 +89,35 @@ def test_keys_and_passwords_still_work(written, copy):
         listed = http.get("/v1/tools", headers={"Authorization": f"Bearer {written['api_key']}"})
         assert "refund" in [tool["name"] for tool in listed.json()["tools"]]
         assert Visitor(http).sign_in("mei", PASSWORD).status_code == 303
+
+
+def test_a_store_that_looks_old_does_not_get_the_key(copy):
+    for _ in range(2):
+        with pytest.raises(StoreError, match="audit set-key"):
+            ToolRegistry(copy, audit_key="a key for the tests")
+
+
+STILL_RUNNING = """
+import datetime, os, sys, toolcrib
+registry = toolcrib.ToolRegistry(sys.argv[1], approver=lambda _: True)
+registry.register(lambda: print("paid"), name="pay", risk="high")
+registry.execute("pay")
+input("ready\\n")
+print(registry.execute("pay").status)
+for change in (lambda: registry.disable("pay"), lambda: registry.audit.prune(datetime.timedelta(0))):
+    try:
+        change()
+    except toolcrib.StoreError:
+        print("refused", flush=True)
+os._exit(0)
+"""
+
+
+def test_a_process_of_the_release_that_still_runs_can_write_no_more(release, store):
+    command = [sys.executable, "-c", STILL_RUNNING, store]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=release.environment, text=True, **pipes) as old:
+        assert [old.stdout.readline(), old.stdout.readline()] == ["paid\n", "ready\n"]
+        with ToolRegistry(store) as registry:
+            assert old.communicate("\n")[0].split() == ["unavailable", "refused", "refused"]
+            assert (registry.audit.count(), registry.audit.verify()) == ({"ok": 1}, [])

@@ -142,6 +142,7 @@ def reckon(store, folder):
         approved = [registry.resume(id) for id in notes(folder / "approved")]
         records = registry.audit.query(tool="pay", limit=10**6)
         claimed = {e.call_id for e in registry.audit.events(tool="pay", limit=10**7) if e.kind == "started"}
+        problems = registry.audit.verify()
     effects = Counter(notes(folder / "effects"))
     started = {record.arguments["order"] for record in records if record.status in ("ok", "unknown")}
     # Only a call that had started may end unknown.
@@ -155,5 +156,6 @@ def reckon(store, folder):
         "ok_without_effect": sum(r.status == "ok" and r.arguments["order"] not in effects for r in records),
         "lost_requests": len(set(notes(folder / "asked")) - {record.id for record in records}),
         "lost_approvals": len(lost),
+        "problems_in_the_log": len(problems),
         "their_outcomes": lost,
     }

@@ -33,6 +33,7 @@ def check_the_aftermath(store, folder):
     assert counts["effects"] > 0
     for fault in ("repeated", "unrecorded", "ok_without_effect", "lost_requests", "lost_approvals"):
         assert counts[fault] == 0, counts
+    assert counts["problems_in_the_log"] == 0
 
     effects = []
     with ToolRegistry(store) as registry:

@@ -191,3 +191,26 @@ def test_a_resume_that_a_full_buffer_turns_away_does_not_invite_a_second_call(tm
         run_sql(store, "DROP TRIGGER shut")
         assert (refused.id, "Do not repeat" in refused.text) == (id, True)
         eventually(lambda: registry.resume(id).value == "paid")
+
+
+def test_large_records_do_not_pile_up_behind_a_healthy_store(tmp_path, execute):
+    with ToolRegistry(tmp_path / "a.db") as registry, closing(sqlite3.connect(tmp_path / "a.db")) as reader:
+        registry.register(lambda: "x" * 500_000, name="fetch")
+        for answered in range(1, 31):
+            assert execute(registry, "fetch").status == "ok"
+            assert answered - reader.execute("SELECT count(*) FROM toolcrib_calls").fetchone()[0] <= 4
+
+
+@pytest.mark.parametrize("key", [None, "k"])
+def test_a_result_beyond_the_limit_is_kept_in_part_and_says_so(store, key):
+    with ToolRegistry(store, limits=Limits(result_chars=100, kept_chars=150)) as registry:
+        registry.register(lambda: ["字" * 996], name="read")
+        registry.register(lambda: {}["字" * 1000], name="fail")
+        result = registry.execute("read", idempotency_key=key)
+        note = "[Only the first 150 of 1000 characters were kept. The rest cannot be read later.]"
+        assert (result.value, result.text.splitlines()[-1]) == (["字" * 996], note)
+        rest = registry.execute("get_call_result", {"id": result.id, "offset": 140})
+        assert rest.text == f"{'字' * 10}\n{note}"
+        assert (registry.result(result.id).value, registry.result(result.id).text) == (None, result.text)
+        assert len(registry.audit.get(registry.execute("fail").id).detail) < 250
+        assert registry.audit.verify() == []

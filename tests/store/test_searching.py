@@ -20,7 +20,9 @@ CHOICES = {
 def test_filters_and_pages_agree_with_a_scan(store):
     dice, rows = random.Random(3), []
     for number in range(7000):
-        at = 1_700_000_000_000_000 + number - (dice.randrange(5000) if number % 50 == 0 else 0)  # A slow call.
+        at = (
+            1_700_000_000_000_000 + number - (dice.randrange(5000) if number % 50 == 0 else 0)
+        )  # A slow call.
         row = CallRow(f"{at:014x}{number:012x}", "", "1", "low", "", "", 1.0, *[""] * 6)
         rows.append(row._replace(**{name: dice.choice(values) for name, values in CHOICES.items()}))
     with ToolRegistry(store) as registry:
@@ -29,11 +31,18 @@ def test_filters_and_pages_agree_with_a_scan(store):
             save_rows(database, rows[start : start + 500])
         rows.sort(reverse=True)
         for _ in range(60):
-            wanted = {name: dice.choice(list(dict.fromkeys(CHOICES[name]))) for name in dice.sample(list(CHOICES), dice.randrange(4))}
+            wanted = {
+                name: dice.choice(list(dict.fromkeys(CHOICES[name])))
+                for name in dice.sample(list(CHOICES), dice.randrange(4))
+            }
             high, low = sorted(dice.sample(rows, 2), reverse=True)
-            found = [r for r in rows if r.id >= low.id[:14] and all(getattr(r, c) == v for c, v in wanted.items())]
+            found = [
+                r for r in rows if r.id >= low.id[:14] and all(getattr(r, c) == v for c, v in wanted.items())
+            ]
             page = registry.audit.query(**wanted, since=time_of(low.id), before=high.id, limit=200)
-            assert [each.id for each in page] == [each.id for each in found if each.id < high.id][:200], wanted
+            assert [each.id for each in page] == [each.id for each in found if each.id < high.id][:200], (
+                wanted
+            )
             assert registry.audit.count(**wanted, since=time_of(low.id)) == Counter(r.status for r in found)
 
         part = CallFilter(principal=NameMatch("AROL", is_part=True))

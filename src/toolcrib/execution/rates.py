@@ -11,6 +11,7 @@ from toolcrib.threads import ForkAware
 
 # There is a sliding window for each caller and tool, so it is one flat list: the calls in it, until when new
 # calls share its last entry, and then its entries, each the moment that it leaves and its number of calls.
+# Most hold one call, and are then only the moment that it leaves.
 _TOTAL, _SHARED_UNTIL, _OLDEST, _NEWEST = 0, 1, 2, -2
 
 
@@ -19,20 +20,23 @@ class LocalRates(ForkAware):
 
     def _reset(self) -> None:
         self._lock = threading.Lock()
-        self._windows: defaultdict[str, dict[Hashable, list[float]]] = defaultdict(dict)
+        self._windows: defaultdict[str, dict[Hashable, float | list[float]]] = defaultdict(dict)
         self._room = 1024  # New windows until the next sweep.
 
     def take(self, tool: str, caller: Hashable, rate: Rate) -> float:
         """Count a call and return 0, or return the seconds until one is allowed."""
         with self._lock:
             now, (calls, seconds) = time.monotonic(), rate
-            window = self._windows[tool].get(caller)
-            if window is None or window[_NEWEST] <= now:
-                self._windows[tool][caller] = [1, now + seconds / 100, now + seconds, 1]
+            windows = self._windows[tool]
+            window = windows.get(caller)
+            if window is None or (window if isinstance(window, float) else window[_NEWEST]) <= now:
+                windows[caller] = now + seconds
                 self._room -= window is None
                 if not self._room:
                     self._sweep(now)
                 return 0
+            if isinstance(window, float):
+                window = windows[caller] = [1, window - seconds * 0.99, window, 1]
             while window[_OLDEST] <= now:
                 window[_TOTAL] -= window[_OLDEST + 1]
                 del window[_OLDEST : _OLDEST + 2]
@@ -49,7 +53,11 @@ class LocalRates(ForkAware):
 
     def _sweep(self, now: float) -> None:
         for tool, windows in self._windows.items():
-            self._windows[tool] = {caller: each for caller, each in windows.items() if each[_NEWEST] > now}
+            self._windows[tool] = {
+                caller: each
+                for caller, each in windows.items()
+                if (each if isinstance(each, float) else each[_NEWEST]) > now
+            }
         self._room = max(1024, sum(map(len, self._windows.values())))
 
 

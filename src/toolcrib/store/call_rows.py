@@ -71,9 +71,8 @@ def stored_form(database: Database, row: CallRow, found: CallRow | None) -> Call
     """As it will be read back, once it has replaced `found`."""
     if found and found.origin != row.origin:
         row = row._replace(origin=found.origin)
-    if type(row.duration_ms) is int:
-        row = row._replace(duration_ms=float(row.duration_ms))
-    return CallRow._make(database.as_stored(row))
+    values = database.as_stored(row)
+    return row if values is row else CallRow._make(values)
 
 
 def insert_row(session: Session, row: CallRow) -> None:
@@ -85,7 +84,8 @@ def insert_row(session: Session, row: CallRow) -> None:
 
 
 def update_row(session: Session, old: CallRow, new: CallRow) -> None:
-    session.update(CALLS, _named(old), _named(new))
+    if old != new:
+        session.update(CALLS, _named(old), _named(new))
 
 
 def _named(row: CallRow) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """Connections and transactions. A dialect supplies only what differs."""
 
 import json
-import threading
 import time
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from queue import Empty, SimpleQueue
 from typing import Any, ClassVar, Protocol
 
 from toolcrib.checks import expect
@@ -95,10 +95,10 @@ class Database(ABC):
         self.seal: Callable[[Session], None] | None = None
         """The last step of a transaction that changed sealed rows."""
         self._size = connections
-        self._free = threading.Semaphore(connections)
+        self._free = _places(connections)
         # Writers queue before they take a connection, so that a held lock leaves some for readers.
         self._most_writers = writers
-        self._writers = threading.Semaphore(writers)
+        self._writers = _places(writers)
         self._idle: list[Any] = []
         self._closed = False
         self._paused = 0
@@ -115,8 +115,8 @@ class Database(ABC):
     def send(self, connection: Any, sql: str, parameters: Sequence[Any]) -> Any: ...
 
     @abstractmethod
-    def begin(self, session: Session, *, durable: bool) -> Any:
-        """A context manager that opens a write transaction."""
+    def begin(self, session: Session, *, durable: bool) -> None:
+        """Open a write transaction."""
 
     @abstractmethod
     def insert_many(self, session: Session, table: str, columns: Mapping[str, Sequence[Any]]) -> int:
@@ -144,6 +144,13 @@ class Database(ABC):
     def purge(self) -> None:  # noqa: B027 - most databases offer no way
         """Remove the copies that the database itself keeps of what was just erased."""
 
+    def reopens(self) -> bool:
+        """Whether a record can still be written after `close`."""
+        return True
+
+    def after_write(self, session: Session) -> None:  # noqa: B027 - most databases look after themselves
+        """Upkeep, while this process's other writers are still held back."""
+
     def yield_to_writers(self) -> None:  # noqa: B027 - most databases queue their writers fairly
         """Between the transactions of a long job."""
 
@@ -169,7 +176,8 @@ class Database(ABC):
     @contextmanager
     def transaction(self, *, durable: bool = True, even_closed: bool = False) -> Iterator[Session]:
         """Commits on success. Every commit survives a killed process; a durable one, a power cut too."""
-        with self.writing(even_closed=even_closed) as session, self.begin(session, durable=durable):
+        with self.writing(even_closed=even_closed) as session:
+            self.begin(session, durable=durable)
             committing = False
             try:
                 yield session
@@ -184,42 +192,43 @@ class Database(ABC):
                     raise UnconfirmedError(str(self.failure(error))) from error
                 raise
 
-    @contextmanager
-    def writing(self, *, even_closed: bool = False) -> Iterator[Session]:
+    def writing(self, *, even_closed: bool = False) -> AbstractContextManager[Session]:
         """A session for statements that write."""
-        deadline, writers = store_deadline(), self._writers
-        self._acquire(writers, deadline)
-        try:
-            with self.session(even_closed=even_closed, deadline=deadline) as session:
-                yield session
-        finally:
-            writers.release()
+        return self._session(self._writers, even_closed)
+
+    def session(self) -> AbstractContextManager[Session]:
+        return self._session(None, even_closed=False)
 
     @contextmanager
-    def session(self, *, even_closed: bool = False, deadline: float | None = None) -> Iterator[Session]:
-        """Its waits for a connection and for a lock end by one deadline."""
-        if self._closed and not even_closed:
+    def _session(self, writers: SimpleQueue[None] | None, even_closed: bool) -> Iterator[Session]:
+        """Its waits for other writers, for a connection and for a lock end by one deadline."""
+        if self._closed and not (even_closed and self.reopens()):
             raise StoreError(f"The store {self.name} is closed.")
-        deadline = deadline or store_deadline()
-        self._acquire(self._free, deadline)
+        deadline, held = store_deadline(), []
         connection, is_hurried = None, False
         try:
+            for places in (self._free,) if writers is None else (writers, self._free):
+                self._acquire(places, deadline)
+                held.append(places)
             connection = self._take(deadline - time.monotonic())
             left = deadline - time.monotonic()
             if is_hurried := left < BUSY_SECONDS - _SLACK_SECONDS:
                 self.set_lock_timeout(connection, max(left, 0.001))
-            yield Session(self, connection)
+            yield (session := Session(self, connection))
+            if writers is not None:
+                self.after_write(session)
         except self.errors as error:
             raise self.failure(error) from error
         finally:
             if connection is not None:
-                with suppress(*self.errors):
-                    if is_hurried:
+                if is_hurried:
+                    with suppress(*self.errors):
                         self.set_lock_timeout(connection, BUSY_SECONDS)
                 self._idle.append(connection)
             if self._closed:
                 self._disconnect()
-            self._free.release()
+            while held:
+                held.pop().put(None)
 
     def failure(self, cause: object) -> StoreError:
         return StoreError(f"The store {self.name} cannot be used: {' '.join(str(cause).split())}.")
@@ -228,17 +237,21 @@ class Database(ABC):
         self._closed = True
         self._disconnect()
 
-    def _acquire(self, places: threading.Semaphore, deadline: float) -> None:
-        left = deadline - time.monotonic()
-        if left <= 0 or not places.acquire(timeout=left):
-            raise self.failure("it is locked, or too busy to answer in time")
+    def _acquire(self, places: SimpleQueue[None], deadline: float) -> None:
+        try:
+            if (left := deadline - time.monotonic()) > 0:
+                return places.get(timeout=left)
+        except Empty:
+            pass
+        raise self.failure("it is locked, or too busy to answer in time")
 
     def _take(self, seconds: float) -> Any:
-        with suppress(IndexError):
+        try:
             while not self.is_usable(connection := self._idle.pop()):
                 connection.close()
-            return connection
-        return self.connect(seconds)
+        except IndexError:
+            return self.connect(seconds)
+        return connection
 
     def _disconnect(self) -> None:
         with suppress(IndexError):
@@ -247,20 +260,30 @@ class Database(ABC):
 
     def _before_fork(self) -> None:
         # A connection carried across a fork can corrupt a SQLite file, or garble a PostgreSQL session.
-        while self._paused < self._size and self._free.acquire(timeout=BUSY_SECONDS):
-            self._paused += 1
+        with suppress(Empty):
+            while self._paused < self._size:
+                self._free.get(timeout=BUSY_SECONDS)
+                self._paused += 1
         if self.shared:
             self._disconnect()
 
     def _after_fork_in_parent(self) -> None:
         paused, self._paused = self._paused, 0
-        if paused:
-            self._free.release(paused)
+        for _ in range(paused):
+            self._free.put(None)
 
     def _after_fork_in_child(self) -> None:
         self._paused = 0
-        self._free = threading.Semaphore(self._size)
-        self._writers = threading.Semaphore(self._most_writers)
+        self._free = _places(self._size)
+        self._writers = _places(self._most_writers)
+
+
+def _places(count: int) -> SimpleQueue[None]:
+    """As a semaphore, at a tenth of the cost."""
+    places: SimpleQueue[None] = SimpleQueue()
+    for _ in range(count):
+        places.put(None)
+    return places
 
 
 def row_limit(limit: int) -> int:

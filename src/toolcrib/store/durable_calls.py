@@ -130,13 +130,12 @@ class DurableCalls:
             session.lock(id)
             if not (rows := tickets.select(session, f"t.id = ? {self._database.for_update}", id)):
                 raise NotFoundError(f"There is no call {id!r} that waits, runs or was approved.")
-            entries = rows[0].entries() if self._database.shared else None
-            call = rows[0].call(self._database, entries)
+            call = rows[0].call(self._database)
             had_secrets = call.has_secrets and bool(call.payload)
             if lapse and call.is_overdue:
                 call.lapse()
             yield session, call
-            changed = tickets.save(session, call, rows[0], entries)
+            changed = tickets.save(session, call, rows[0])
         if had_secrets and not call.payload:
             with suppress(StoreError):
                 self._database.purge()
@@ -215,10 +214,9 @@ class DurableCalls:
         """Extend a runner's lease, and say how far it has come."""
         where = f"t.id = ? AND t.runner = ? AND t.state = 'running' {self._database.for_update}"
         for found in tickets.select(session, where, id, runner):
-            entries = found.entries()
-            if not (call := found.call(self._database, entries)).is_forged:
+            if not (call := found.call(self._database)).is_forged:
                 call.deadline, call.progress = time.time() + LEASE_SECONDS, progress
-                tickets.save(session, call, found, entries)
+                tickets.save(session, call, found)
 
     def cancelled_among(self, ids: Sequence[str]) -> list[str]:
         marks = ",".join("?" * len(ids))

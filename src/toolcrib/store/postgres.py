@@ -4,8 +4,7 @@ import json
 import math
 import selectors
 import time
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import psycopg
@@ -126,10 +125,8 @@ class Postgres(Database):
             selector.register(connection.fileno(), selectors.EVENT_READ)
             return not selector.select(0)
 
-    @contextmanager
-    def begin(self, session: Session, *, durable: bool) -> Iterator[None]:
+    def begin(self, session: Session, *, durable: bool) -> None:
         session.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
-        yield
 
     def as_stored(self, values: Sequence[Any]) -> Sequence[Any]:
         return storable(values)

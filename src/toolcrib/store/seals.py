@@ -8,9 +8,11 @@ A column added later must default to '', which digests leave out, so that older 
 """
 
 import json
+import struct
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
+from itertools import repeat
 from typing import Any
 
 from toolcrib import reasons
@@ -19,6 +21,7 @@ from toolcrib.store.database import Row
 
 CALLS, TICKETS, EVENTS = "toolcrib_calls", "toolcrib_tickets", "toolcrib_events"
 
+_NUL = "\0"
 _DURATION = 6
 """The one column of a call that is not text."""
 _PIECE = 2047
@@ -46,33 +49,34 @@ def event_entry(event: Mapping[str, Any]) -> str:
 
 def call_entry(row: Row) -> str:
     """For a row in the order of `CallRow`, whatever it holds."""
-    if entries := plain_entries([[value] for value in row]):
-        return entries[0]
-    named = {f"{place:02}": value for place, value in enumerate(row)}
-    return f"c{row[0]} ~{_hash_of_named(named)}"
+    try:
+        text = _NUL.join((*row[:_DURATION], struct.pack(">d", row[_DURATION]).hex(), *row[_DURATION + 1 :]))
+        if text.count(_NUL) < len(row):  # With a NUL inside a value, the text would have two readings.
+            return f"c{row[0]} {hash_of(text.rstrip(_NUL).encode())}"
+    except (TypeError, UnicodeEncodeError, struct.error):
+        pass
+    return f"c{row[0]} ~{_hash_of_named({f'{place:02}': value for place, value in enumerate(row)})}"
 
 
 def call_entries(rows: Sequence[Row]) -> list[str]:
-    return plain_entries(list(zip(*rows, strict=True))) or list(map(call_entry, rows))
+    return (plain_entries(list(zip(*rows, strict=True))) or list(map(call_entry, rows))) if rows else []
 
 
 def plain_entries(columns: Sequence[Sequence[Any]]) -> list[str] | None:
-    """The entries of calls, given by column, at the least cost. None unless all their text is plain.
-
-    With a NUL inside a value, the joined text would have two readings.
-    """
-    with suppress(TypeError, UnicodeEncodeError, IndexError):
-        parts = [*columns[:_DURATION], list(map(float.hex, columns[_DURATION])), *columns[_DURATION + 1 :]]
-        while parts[-1].count("") == len(columns[0]):
+    """`call_entry` for a batch given by column, at half the cost. None unless all its text is plain."""
+    ids, parts = columns[0], list(columns)
+    with suppress(TypeError, UnicodeEncodeError, struct.error):
+        parts[_DURATION] = struct.pack(f">{len(ids)}d", *parts[_DURATION]).hex(" ", 8).split()
+        while parts[-1].count("") == len(ids):
             parts.pop()
-        if any("\0" in "".join(part) for part in parts):
+        if any(_NUL in "".join(part) for part in parts):
             return None
-        texts = map(str.encode, map("\0".join, zip(*parts, strict=True)))
-        return [f"c{id} {hash_of(data.rstrip(_NUL))}" for id, data in zip(columns[0], texts, strict=True)]
+        texts = map(_NUL.join, zip(*parts, strict=True))
+        data = list(map(str.encode, map(str.rstrip, texts, repeat(_NUL))))
+        if max(map(len, data)) > _PIECE:
+            return [f"c{id} {hash_of(each)}" for id, each in zip(ids, data, strict=True)]
+        return [f"c{id} {each.hexdigest()[:32]}" for id, each in zip(ids, map(sha256, data), strict=True)]
     return None
-
-
-_NUL = b"\0"
 
 
 def subject_of(name: str) -> Reason:

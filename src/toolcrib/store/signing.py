@@ -2,6 +2,7 @@
 
 import hmac
 from dataclasses import dataclass, field
+from typing import Any
 
 from toolcrib.errors import ToolcribError
 
@@ -15,6 +16,8 @@ class Signer:
     log: str = ""
     """The log's random name, so that nothing signed in one store passes in another with the same key."""
     key: bytes = field(default=b"", repr=False)
+    signed: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """Some calls that it has just signed, by id. One that is read back unchanged needs no check."""
 
     def sign(self, text: str) -> str:
         digest = hmac.digest(self.key, f"{self.log} {text}".encode(), "sha256").hex()[:32]

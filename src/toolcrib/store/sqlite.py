@@ -3,8 +3,8 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,6 +16,8 @@ from toolcrib.store.database import Database, Session, storable, text_in
 
 _LOG_BYTES = 8 * MIB
 """A write-ahead log that outgrows this is copied into the file, and cut back to this when it starts over."""
+_STATEMENT_ROWS = 1024
+_SELDOM_SAME = frozenset(("id", "duration_ms", "arguments", "text"))
 _PAGES_FREED = 2048
 """In one transaction."""
 _NUMBERED_ANEW = """
@@ -23,6 +25,11 @@ _NUMBERED_ANEW = """
     AND name NOT GLOB 'sqlite_*' AND NOT EXISTS (SELECT 1 FROM pragma_table_info(m.name) WHERE pk)
 """
 """An application's tables whose rowids VACUUM would change."""
+
+
+class _Connection(sqlite3.Connection):
+    is_durable = False
+    """Whether its commits are flushed to the disk."""
 
 
 class SQLite(Database):
@@ -49,6 +56,7 @@ class SQLite(Database):
             Path(self.name).touch(0o600)  # It holds arguments, results and credentials.
         connection = sqlite3.connect(
             self.name,
+            factory=_Connection,
             timeout=seconds,
             isolation_level=None,
             check_same_thread=False,
@@ -82,26 +90,19 @@ class SQLite(Database):
     def is_usable(self, connection: sqlite3.Connection) -> bool:
         return not (self.shared and connection.in_transaction)
 
-    @contextmanager
-    def begin(self, session: Session, *, durable: bool) -> Iterator[None]:
-        if durable:
-            session.execute("PRAGMA synchronous = FULL")
-        try:
-            session.execute("BEGIN IMMEDIATE")
-            yield
-        finally:
-            if durable:
-                with suppress(sqlite3.Error):
-                    session.execute("PRAGMA synchronous = NORMAL")
+    def begin(self, session: Session, *, durable: bool) -> None:
+        if session.connection.is_durable != durable:
+            session.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            session.connection.is_durable = durable
+        session.execute("BEGIN IMMEDIATE")
 
-    @contextmanager
-    def writing(self, *, even_closed: bool = False) -> Iterator[Session]:
-        is_kept = even_closed and self._closed and self.shared and Path(self.name).exists()
-        with super().writing(even_closed=is_kept) as session:
-            yield session
-            with suppress(*self.errors):  # The write has landed, and the next one will try again.
-                if self.shared and self._log.stat().st_size > _LOG_BYTES:
-                    self._checkpoint(session)
+    def reopens(self) -> bool:
+        return self.shared and Path(self.name).exists()
+
+    def after_write(self, session: Session) -> None:
+        with suppress(*self.errors):  # The write has landed, and the next one will try again.
+            if self.shared and self._log.stat().st_size > _LOG_BYTES:
+                self._checkpoint(session)
 
     def _checkpoint(self, session: Session) -> None:
         """Copy the log into the file, with every writer locked out.
@@ -121,19 +122,32 @@ class SQLite(Database):
         return values
 
     def insert_many(self, session: Session, table: str, columns: Mapping[str, Sequence[Any]]) -> int:
+        parts = (
+            slice(start, start + _STATEMENT_ROWS) for start in range(0, len(columns["id"]), _STATEMENT_ROWS)
+        )
+        return sum(
+            self._insert(session, table, {name: each[part] for name, each in columns.items()})
+            for part in parts
+        )
+
+    def _insert(self, session: Session, table: str, columns: Mapping[str, Sequence[Any]]) -> int:
         # One statement, not executemany: that gives up the GIL at every row, and beside a busy
         # thread waits 5 ms to get it back. It is padded to a power of two, so that few are cached.
         count = len(columns["id"])
         size = 1 << (count - 1).bit_length()
-        # Binding costs as much as writing, and some columns are empty in nearly every batch.
-        bound = {name: each for name, each in columns.items() if each[0] != "" or each.count("") < count}
-        values: list[Any] = [0] * (len(bound) * size)
-        for position, column in enumerate(bound.values()):
-            values[position : len(bound) * count : len(bound)] = column
-        if is_padded := size > count:
-            values.append(count)
-        sql = _insert_sql(table, tuple(columns), tuple(bound), size, is_padded)
-        return self.send(session.connection, sql, values).rowcount
+        # Binding costs as much as writing, so what is the same in every row is bound once.
+        varied = {
+            name: each
+            for name, each in columns.items()
+            if name in _SELDOM_SAME or each[0] != each[-1] or each.count(each[0]) < count
+        }
+        same = [each[0] for name, each in columns.items() if name not in varied]
+        values: list[Any] = [*same, *[0] * (len(varied) * size), count]
+        for position, column in enumerate(varied.values(), len(same)):
+            values[position : len(same) + len(varied) * count : len(varied)] = column
+        return self.send(
+            session.connection, _insert_sql(table, tuple(columns), tuple(varied), size), values
+        ).rowcount
 
     def insert_numbered(self, session: Session, sql: str, values: Sequence[Any]) -> int:
         return self.send(session.connection, sql, values).lastrowid or 0
@@ -188,13 +202,12 @@ class SQLite(Database):
 
 
 @lru_cache(maxsize=256)
-def _insert_sql(
-    table: str, columns: tuple[str, ...], bound: tuple[str, ...], size: int, is_padded: bool
-) -> str:
-    row = ",".join("?" if each in bound else "''" for each in columns)
-    rows = ",".join([f"({row})"] * size)
-    source = f"SELECT * FROM (VALUES {rows}) LIMIT ?" if is_padded else f"VALUES {rows}"
-    return f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) {source}"
+def _insert_sql(table: str, columns: tuple[str, ...], varied: tuple[str, ...], size: int) -> str:
+    selected = ", ".join(f"column{varied.index(each) + 1}" if each in varied else "?" for each in columns)
+    rows = ",".join([f"({','.join('?' * len(varied))})"] * size)
+    return (
+        f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) SELECT {selected} FROM (VALUES {rows}) LIMIT ?"
+    )
 
 
 def _pragma(session: Session, name: str) -> int:

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields
-from typing import Any, NamedTuple
+from operator import attrgetter, itemgetter
+from typing import Any
 
 from toolcrib.store.call_rows import insert_row, stored_form, update_row
 from toolcrib.store.database import Database, Session
@@ -22,29 +23,46 @@ _OWN = {
 }
 """A call's fields, and their columns in `toolcrib_tickets`."""
 _NAMES = ("id", *_OWN.values(), "queue_tool", "queue_version", "signature")
+_FLAGS = [each.name for each in fields(DurableCall) if each.type is bool and each.name in _OWN]
+_own_values, _own_columns = attrgetter(*_OWN), itemgetter(*_OWN.values())
 JOINED = "toolcrib_tickets t JOIN toolcrib_calls c ON c.id = t.id"
 OPEN = "t.state <> 'done'"  # The partial index is used only if its condition is spelt out.
 _SELECT = f"SELECT c.{', c.'.join(COLUMN_NAMES)}, t.{', t.'.join(_NAMES)} FROM {JOINED}"
 
 
-class Stored(NamedTuple):
+_REMEMBERED = 64
+_SMALL = 10_000
+"""Characters of arguments."""
+
+
+class Stored:
     """The rows as they are in the store."""
 
-    row: CallRow
-    ticket: Mapping[str, Any]
+    def __init__(self, row: CallRow, ticket: Mapping[str, Any]) -> None:
+        self.row = row
+        self.ticket = ticket
+        self._entries: tuple[str, str] | None = None
 
+    @property
     def entries(self) -> tuple[str, str]:
-        return call_entry(self.row), ticket_entry(self.ticket)
+        self._entries = self._entries or (call_entry(self.row), ticket_entry(self.ticket))
+        return self._entries
 
-    def is_signed_by(self, signer: Signer, entries: tuple[str, str] | None = None) -> bool:
-        return signer.has_signed(_signed_text(entries or self.entries()), self.ticket["signature"])
+    def is_signed_by(self, signer: Signer) -> bool:
+        return signer.has_signed(_signed_text(self.entries), self.ticket["signature"])
 
-    def call(self, database: Database, entries: tuple[str, str] | None = None) -> DurableCall:
+    def call(self, database: Database) -> DurableCall:
         if self.ticket["state"] == State.DONE or not database.shared:
             return _parsed(self)
-        if self.is_signed_by(database.signer, entries):
-            return _parsed(self)
-        # Nothing in it is trusted, or even sure to parse.
+        own = database.signer.signed.get(self.row.id)
+        if own and own.row == self.row and own.ticket == self.ticket:
+            self._entries = own.entries
+        elif not self.is_signed_by(database.signer):
+            return self._forged()
+        return _parsed(self)
+
+    def _forged(self) -> DurableCall:
+        """Nothing in it is trusted, or even sure to parse."""
         call = DurableCall(self.row, State.RUNNING, StoredPrincipal({"id": "anonymous", "roles": []}), "")
         with suppress(ValueError, TypeError):
             call = _parsed(self)
@@ -64,21 +82,23 @@ def read(session: Session, where: str, *parameters: Any) -> list[DurableCall]:
     return [each.call(session.database) for each in select(session, where, *parameters)]
 
 
-def save(
-    session: Session, call: DurableCall, found: Stored | None = None, old: tuple[str, str] | None = None
-) -> bool:
-    """Write a call with its events, and say whether anything changed. `old` are the entries of `found`."""
+def save(session: Session, call: DurableCall, found: Stored | None = None) -> bool:
+    """Write a call with its events, in place of `found`, and say whether anything changed."""
     database = session.database
-    row, ticket = stored_form(database, call.row, found and found.row), _ticket(database, call)
-    is_same_row = found is not None and found.row == row
-    if found and is_same_row and not call.events and {**found.ticket, "signature": ""} == ticket:
+    row, ticket = stored_form(database, call.row, found.row if found else None), _ticket(database, call)
+    if found and not call.events and found.row == row and {**found.ticket, "signature": ""} == ticket:
         return False
     if database.shared and not call.is_forged:  # A forgery is ended, but its rows stay unsealed.
-        new = old[0] if old and is_same_row else call_entry(row), ticket_entry(ticket)
+        new, signed = Stored(row, ticket), database.signer.signed
+        session.added += new.entries
+        session.removed += found.entries if found else ()
+        signed.pop(call.id, None)
         if call.state is not State.DONE:
-            ticket["signature"] = database.signer.sign(_signed_text(new))
-        session.added += new
-        session.removed += old or ()
+            ticket["signature"] = database.signer.sign(_signed_text(new.entries))
+            if len(signed) >= _REMEMBERED:
+                signed.clear()
+            if len(call.payload) < _SMALL and not call.has_secrets:
+                signed[call.id] = new
     if found:
         update_row(session, found.row, row)
         session.update(TICKETS, found.ticket, ticket)
@@ -102,7 +122,7 @@ def sign_unfinished(session: Session, old: Signer | None) -> None:
     """Sign those that `old` had signed; or with None, all."""
     for each in unfinished(session):
         if old is None or each.is_signed_by(old):
-            signature = session.database.signer.sign(_signed_text(each.entries()))
+            signature = session.database.signer.sign(_signed_text(each.entries))
             session.update(TICKETS, each.ticket, {"signature": signature})
 
 
@@ -118,25 +138,26 @@ def _signed_text(entries: tuple[str, str]) -> str:
 
 
 def _ticket(database: Database, call: DurableCall) -> dict[str, Any]:
-    ticket = {column: getattr(call, name) for name, column in _OWN.items()} | {
-        "id": call.id,
-        "state": call.state.value,
-        "caller": json.dumps(call.caller.data),
-        "requirement": json.dumps(call.requirement._asdict()) if call.requirement else "",
-        "decisions": json.dumps([each._asdict() for each in call.decisions]) if call.decisions else "[]",
-        # No queue has deps to bring, so a call that needs them is in no lane.
-        "queue_tool": "" if call.needs_deps else call.row.tool,
-        "queue_version": call.row.version,
-        "signature": "",
-    }
-    values = [int(value) if type(value) is bool else value for value in ticket.values()]
-    return dict(zip(ticket, database.as_stored(values), strict=True))
+    ticket = dict(
+        zip(_NAMES, (call.id, *_own_values(call), call.row.tool, call.row.version, ""), strict=True)
+    )
+    ticket["state"] = call.state.value
+    ticket["caller"] = json.dumps(call.caller.data)
+    ticket["requirement"] = json.dumps(call.requirement._asdict()) if call.requirement else ""
+    ticket["decisions"] = json.dumps([each._asdict() for each in call.decisions]) if call.decisions else "[]"
+    for name in _FLAGS:
+        ticket[name] = int(ticket[name])
+    if call.needs_deps:  # No queue has deps to bring, so it is in no lane.
+        ticket["queue_tool"] = ""
+    stored = database.as_stored(values := list(ticket.values()))
+    return ticket if stored is values else dict(zip(ticket, stored, strict=True))
 
 
 def _parsed(stored: Stored) -> DurableCall:
-    own = {name: stored.ticket[column] for name, column in _OWN.items()}
+    own = dict(zip(_OWN, _own_columns(stored.ticket), strict=True))
     own["state"] = State(own["state"])
     own["caller"] = StoredPrincipal(json.loads(own["caller"]))
     own["requirement"] = Requirement(**json.loads(own["requirement"])) if own["requirement"] else None
-    own["decisions"] = [StoredDecision(**each) for each in json.loads(own["decisions"])]
+    decisions = () if own["decisions"] == "[]" else json.loads(own["decisions"])
+    own["decisions"] = [StoredDecision(**each) for each in decisions]
     return DurableCall(stored.row, **own)

@@ -144,7 +144,7 @@ class Writer(ForkAware):
                 if self._turned_away:
                     self._write_counts()
                 while left:
-                    left -= self._write(self._rows[: min(left, _BATCH)])
+                    left -= self._write(self._rows[: min(left, _BACKLOG)])
                 if not self._database.shared:
                     trim(self._database, self._limits.memory_records)
             except StoreError as error:
@@ -195,7 +195,7 @@ class Writer(ForkAware):
 
     def _try_flush(self) -> bool:
         try:
-            self.flush(_BATCH)  # Under load the rest waits a turn, to go in a full batch.
+            self.flush(_BACKLOG)
         except StoreError:
             return False
         return True
