@@ -2,7 +2,7 @@
 
     python -m benchmarks.audit [--rows 1000000] [--only sqlite|postgres] [SCENARIO ...]
 
-upgrade    Release 0.1 writes the log. Migrating it is killed halfway, then repeated; the log is verified and pruned.
+upgrade    Release 0.1 writes the log. Its migration is killed and repeated; then it is verified and pruned.
 pages      The slowest filtered pages. One tool, caller and tenant are busy, and never meet: the hard case.
 approvals  Ask, approve and resume, beside release 0.1, whose processes take turns with ours. SQLite only.
 backlog    How late records are committed, and peak memory, while one caller never pauses. SQLite only.
@@ -198,7 +198,8 @@ def approvals(store, folder, _):
         rounds.append([float(figure) for each in outputs for figure in each.split()])
     old, old_size, new, size = map(statistics.median, zip(*rounds, strict=True))
     print(
-        f"  {new:.2f} ms and {size:.0f} KB written; 0.1: {old:.2f} ms and {old_size:.0f} KB; {new / old:.2f} times"
+        f"  {new:.2f} ms and {size:.0f} KB written; 0.1: {old:.2f} ms and {old_size:.0f} KB;"
+        f" {new / old:.2f} times"
     )
 
 

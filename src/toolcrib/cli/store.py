@@ -17,7 +17,7 @@ from toolcrib.cli.printing import print_json, say
 
 app = typer.Typer(name="store", help="Back up the store, or restore it.", no_args_is_help=True)
 
-# No command here takes --app: importing a registry would let it run the calls that a restore has brought back.
+# No --app here: importing a registry would let it run the calls that a restore has brought back.
 
 _WENT_BACK = (
     "The record: later calls and decisions are gone, so later checkpoints no longer hold.",

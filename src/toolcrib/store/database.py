@@ -120,7 +120,7 @@ class Database(ABC):
 
     @abstractmethod
     def insert_many(self, session: Session, table: str, columns: Mapping[str, Sequence[Any]]) -> int:
-        """Rows given by column, in the form `as_stored`. Leaves out those whose key is taken; counts the rest."""
+        """Rows given by column, `as_stored`. Leaves out those whose key is taken, and counts the rest."""
 
     @abstractmethod
     def insert_numbered(self, session: Session, sql: str, values: Sequence[Any]) -> int:

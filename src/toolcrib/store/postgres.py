@@ -73,7 +73,10 @@ class Postgres(Database):
     skip_locked = "FOR UPDATE SKIP LOCKED"
     size_of = "octet_length"
     # It holds no row's lock, so its reader may take its time.
-    snapshot_sql = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = '5min'"
+    snapshot_sql = (
+        "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
+        " SET LOCAL idle_in_transaction_session_timeout = '5min'"
+    )
     types: ClassVar = {"id": 'TEXT COLLATE "C"', "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"}
 
     def __init__(self, url: str) -> None:

@@ -40,6 +40,6 @@ def key_bytes(key: str | bytes | None) -> bytes:
     data = key.encode(errors="surrogateescape") if isinstance(key, str) else key
     if not isinstance(data, bytes) or len(data) < _SHORTEST_KEY:
         raise ToolcribError(
-            f"audit_key must be a secret of at least {_SHORTEST_KEY} bytes. Make one with: openssl rand -hex 32"
+            f"audit_key must be a secret of at least {_SHORTEST_KEY} bytes. Make one: openssl rand -hex 32"
         )
     return data

@@ -21,7 +21,7 @@ _SELDOM_SAME = frozenset(("id", "duration_ms", "arguments", "text"))
 _PAGES_FREED = 2048
 """In one transaction."""
 _NUMBERED_ANEW = """
-    SELECT name FROM sqlite_master m WHERE type = 'table' AND name NOT GLOB 'toolcrib_*'
+    SELECT name FROM sqlite_master m WHERE type = 'table' AND rootpage AND name NOT GLOB 'toolcrib_*'
     AND name NOT GLOB 'sqlite_*' AND NOT EXISTS (SELECT 1 FROM pragma_table_info(m.name) WHERE pk)
 """
 """An application's tables whose rowids VACUUM would change."""

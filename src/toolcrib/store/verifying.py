@@ -151,7 +151,8 @@ def _strays(session: Session) -> list[Reason]:
     rows = session.query(
         "SELECT chain, number FROM toolcrib_seals s WHERE NOT EXISTS"
         " (SELECT 1 FROM toolcrib_chains c WHERE c.chain = s.chain AND c.pruned < s.number)"
-        f" UNION ALL SELECT chain, number FROM toolcrib_chains WHERE chain NOT IN {tuple(chains.CHAINS)} LIMIT 100"
+        f" UNION ALL SELECT chain, number FROM toolcrib_chains WHERE chain NOT IN {tuple(chains.CHAINS)}"
+        " LIMIT 100"
     )
     return [reasons.SEAL_BROKEN(chain=str(chain), number=str(number)) for chain, number in rows]
 
