@@ -168,27 +168,39 @@ def pages(store, _, rows):
         database = registry._runtime.store.database
         for first in range(0, rows, 1000):
             save_rows(database, [row(n) for n in range(first, first + 1000)])
+        servers = []
         if "://" in store:
-            with database.session() as session:
+            registry._runtime.threads.ticker.stop()  # So that no connection is opened later.
+            with database.session() as session, database.unhurried(session):
                 session.execute("VACUUM ANALYZE")  # Autovacuum would, within a minute.
-        times = [(milliseconds(registry, page), str(page)) for page in [{}, *singles, *pairs, *triples]]
-        print(
-            f"  {len(times)} pages by the clock: the median {statistics.median(t for t, _ in times):.1f} ms"
-        )
+                session.execute("SET max_parallel_workers_per_gather = 0")
+                servers = session.query(
+                    "SELECT pid FROM pg_stat_activity"
+                    " WHERE datname = current_database() AND backend_type = 'client backend'"
+                )
+        times = [
+            (milliseconds(registry, page, servers), str(page)) for page in [{}, *singles, *pairs, *triples]
+        ]
+        print(f"  {len(times)} pages: the median {statistics.median(t for t, _ in times):.1f} ms")
         for slow, page in sorted(times, reverse=True)[:8]:
             print(f"  {slow:6.1f} ms  {page}")
         with timed("verify"):
             assert registry.audit.verify() == []
 
 
-def milliseconds(registry, page):
-    """The best of five."""
+def milliseconds(registry, page, servers):
+    """The median of three, with the CPU time of PostgreSQL's processes."""
+
+    def spent():
+        nanoseconds = (int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) for (pid,) in servers)
+        return time.process_time() * 1000 + sum(nanoseconds) / 1e6
+
     times = []
-    for _ in range(5):
-        began = time.perf_counter()
+    for _ in range(3):
+        began = spent()
         registry.audit.query(**page)
-        times.append((time.perf_counter() - began) * 1000)
-    return min(times)
+        times.append(spent() - began)
+    return statistics.median(times)
 
 
 def approvals(store, folder, _):

@@ -5,7 +5,7 @@ import time
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from queue import Empty, SimpleQueue
 from typing import Any, ClassVar, Protocol
 
@@ -144,6 +144,10 @@ class Database(ABC):
     def purge(self) -> None:  # noqa: B027 - most databases offer no way
         """Remove the copies that the database itself keeps of what was just erased."""
 
+    def unhurried(self, session: Session) -> AbstractContextManager[None]:
+        """For work whose statements, or the pauses between them, grow with the size of the log."""
+        return nullcontext()
+
     def reopens(self) -> bool:
         """Whether a record can still be written after `close`."""
         return True
@@ -165,7 +169,7 @@ class Database(ABC):
     @contextmanager
     def snapshot(self) -> Iterator[Session]:
         """A session that reads the store as of one moment."""
-        with self.session() as session:
+        with self.session() as session, self.unhurried(session):
             session.execute(self.snapshot_sql)
             try:
                 yield session

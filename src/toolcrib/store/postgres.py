@@ -4,7 +4,8 @@ import json
 import math
 import selectors
 import time
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
 import psycopg
@@ -26,7 +27,8 @@ _DEFAULTS = {
     "tcp_user_timeout": 10_000,
 }
 _SILENCE_SECONDS = 30
-"""A frozen server's kernel still answers keepalives. Every statement, a migration's too, must fit in this."""
+"""A frozen server's kernel still answers keepalives. Every usual statement must fit in this."""
+_UNHURRIED_SECONDS = 600
 _OVERDUE_SECONDS = 0.2
 """The silence that a call bears after its deadline, so that the server's own lock timeout comes first."""
 _LEAST_CONNECT_SECONDS = 2
@@ -43,6 +45,8 @@ _PRUNED_TABLES = (
 class _Connection(psycopg.Connection[Any]):
     """One that gives up on a server that has stopped answering."""
 
+    silence_seconds = _SILENCE_SECONDS
+
     def wait(self, gen: Generator[Any, Any, Any], *arguments: Any, **options: Any) -> Any:
         return super().wait(self._until_silence(gen), *arguments, **options)
 
@@ -57,7 +61,7 @@ class _Connection(psycopg.Connection[Any]):
             if ready := (yield wanted):
                 heard_at = time.monotonic()
             elif time.monotonic() > min(
-                heard_at + _SILENCE_SECONDS, max(heard_at, deadline) + _OVERDUE_SECONDS
+                heard_at + self.silence_seconds, max(heard_at, deadline) + _OVERDUE_SECONDS
             ):
                 self.close()
                 raise psycopg.OperationalError("it has not answered in time")
@@ -72,11 +76,7 @@ class Postgres(Database):
     for_update = "FOR UPDATE"
     skip_locked = "FOR UPDATE SKIP LOCKED"
     size_of = "octet_length"
-    # It holds no row's lock, so its reader may take its time.
-    snapshot_sql = (
-        "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
-        " SET LOCAL idle_in_transaction_session_timeout = '5min'"
-    )
+    snapshot_sql = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
     types: ClassVar = {"id": 'TEXT COLLATE "C"', "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"}
 
     def __init__(self, url: str) -> None:
@@ -131,6 +131,18 @@ class Postgres(Database):
     def begin(self, session: Session, *, durable: bool) -> None:
         session.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
 
+    @contextmanager
+    def unhurried(self, session: Session) -> Iterator[None]:
+        setting = "SET idle_in_transaction_session_timeout = '{}s'"
+        session.execute(setting.format(_UNHURRIED_SECONDS))
+        session.connection.silence_seconds = _UNHURRIED_SECONDS
+        try:
+            yield
+        finally:
+            session.connection.silence_seconds = _SILENCE_SECONDS
+            with suppress(psycopg.Error):  # In a transaction that failed, the rollback undoes it.
+                session.execute(setting.format(_ABANDONED_SECONDS))
+
     def as_stored(self, values: Sequence[Any]) -> Sequence[Any]:
         return storable(values)
 
@@ -148,7 +160,7 @@ class Postgres(Database):
 
     def shrink(self, deleted: int) -> None:
         """Otherwise autovacuum makes the space free for new rows."""
-        with self.writing() as session:
+        with self.writing() as session, self.unhurried(session):
             size = " + ".join(f"pg_total_relation_size('{each}')" for each in _PRUNED_TABLES.split(", "))
             ((left, size),) = session.query(f"SELECT count(*), {size} FROM toolcrib_calls")
             if deleted * 3 > left and size * left / (left + deleted) < _REWRITTEN_BYTES:
