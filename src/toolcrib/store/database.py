@@ -1,17 +1,18 @@
 """Connections and transactions. A dialect supplies only what differs."""
 
 import json
-import threading
 import time
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from queue import Empty, SimpleQueue
 from typing import Any, ClassVar, Protocol
 
 from toolcrib.checks import expect
 from toolcrib.deadlines import BUSY_SECONDS, store_deadline
 from toolcrib.errors import StoreError
+from toolcrib.store.signing import Signer
 from toolcrib.threads import at_fork
 
 Row = tuple[Any, ...]
@@ -34,29 +35,38 @@ class Session:
     """One connection. Statements take `?` parameters on both databases."""
 
     def __init__(self, database: "Database", connection: Any) -> None:
-        self._database = database
+        self.database = database
         self.connection = connection
+        self.added: list[str] = []
+        """The entries of sealed rows that this transaction wrote, and those that it replaced or deleted."""
+        self.removed: list[str] = []
 
     def query(self, sql: str, *parameters: Any) -> list[Row]:
-        return self._database.send(self.connection, sql, parameters).fetchall()  # type: ignore[no-any-return]
+        return self.database.send(self.connection, sql, parameters).fetchall()  # type: ignore[no-any-return]
+
+    def mappings(self, sql: str, *parameters: Any) -> list[dict[str, Any]]:
+        cursor = self.database.send(self.connection, sql, parameters)
+        names = [column[0] for column in cursor.description]
+        return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
 
     def execute(self, sql: str, *parameters: Any) -> int:
         """The number of rows changed."""
-        return self._database.send(self.connection, sql, parameters).rowcount  # type: ignore[no-any-return]
+        return self.database.send(self.connection, sql, parameters).rowcount  # type: ignore[no-any-return]
 
-    def save(self, table: str, row: Mapping[str, Any]) -> None:
-        """Insert a row, or replace the one that has its `id`."""
-        changes = ", ".join(f"{column} = excluded.{column}" for column in row if column != "id")
-        self.execute(
-            f"INSERT INTO {table} ({', '.join(row)}) VALUES ({','.join('?' * len(row))})"
-            f" ON CONFLICT (id) DO UPDATE SET {changes}",
-            *row.values(),
-        )
+    def insert(self, table: str, row: Mapping[str, Any]) -> None:
+        marks = ",".join("?" * len(row))
+        self.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", *row.values())
+
+    def update(self, table: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+        """Write only the columns that differ, which leaves most indexes alone."""
+        if changes := {name: value for name, value in new.items() if old[name] != value}:
+            sql = f"UPDATE {table} SET {' = ?, '.join(changes)} = ? WHERE id = ?"
+            self.execute(sql, *changes.values(), old["id"])
 
     def lock(self, name: str) -> None:
         """Until this transaction ends, keep out every other one that asks for the same name."""
-        if self._database.lock_sql:
-            self.query(self._database.lock_sql, f"toolcrib {name}")
+        if self.database.lock_sql:
+            self.query(self.database.lock_sql, f"toolcrib {name}")
 
 
 class Database(ABC):
@@ -65,6 +75,14 @@ class Database(ABC):
     errors: ClassVar[tuple[type[Exception], ...]]
     lock_sql: ClassVar[str]
     has_table_sql: ClassVar[str]
+    dialect: ClassVar[str]
+    """Marks the statements of a migration that are for this database alone."""
+    has_segments: ClassVar[bool]
+    for_update: ClassVar[str]
+    skip_locked: ClassVar[str]
+    size_of: ClassVar[str]
+    """The quickest function that gives about the size of a text."""
+    snapshot_sql: ClassVar[str]
     types: ClassVar[Mapping[str, str]]
     """What `{id}` and `{serial}` stand for in migrations."""
 
@@ -73,11 +91,14 @@ class Database(ABC):
         """For messages. Holds no password."""
         self.shared = shared
         """Whether other processes can see this store."""
+        self.signer = Signer()
+        self.seal: Callable[[Session], None] | None = None
+        """The last step of a transaction that changed sealed rows."""
         self._size = connections
-        self._free = threading.Semaphore(connections)
+        self._free = _places(connections)
         # Writers queue before they take a connection, so that a held lock leaves some for readers.
         self._most_writers = writers
-        self._writers = threading.Semaphore(writers)
+        self._writers = _places(writers)
         self._idle: list[Any] = []
         self._closed = False
         self._paused = 0
@@ -94,15 +115,24 @@ class Database(ABC):
     def send(self, connection: Any, sql: str, parameters: Sequence[Any]) -> Any: ...
 
     @abstractmethod
-    def begin(self, session: Session, *, durable: bool) -> Any:
-        """A context manager that opens a write transaction."""
+    def begin(self, session: Session, *, durable: bool) -> None:
+        """Open a write transaction."""
 
     @abstractmethod
-    def upsert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
-        """Write a batch of rows, keyed by their first column, in one commit.
+    def insert_many(self, session: Session, table: str, columns: Mapping[str, Sequence[Any]]) -> int:
+        """Rows given by column, `as_stored`. Leaves out those whose key is taken, and counts the rest."""
 
-        It works after `close` too, since a call that was running then must still go on record.
-        """
+    @abstractmethod
+    def insert_numbered(self, session: Session, sql: str, values: Sequence[Any]) -> int:
+        """Insert one row, and return the `number` that it was given."""
+
+    @abstractmethod
+    def shrink(self, deleted: int) -> None:
+        """Give disk space back, after this many calls were deleted."""
+
+    @abstractmethod
+    def as_stored(self, values: Sequence[Any]) -> Sequence[Any]:
+        """Parameters as they will be read back, which is the form to seal."""
 
     def is_usable(self, connection: Any) -> bool:
         return True
@@ -114,17 +144,49 @@ class Database(ABC):
     def purge(self) -> None:  # noqa: B027 - most databases offer no way
         """Remove the copies that the database itself keeps of what was just erased."""
 
+    def unhurried(self, session: Session) -> AbstractContextManager[None]:
+        """For work whose statements, or the pauses between them, grow with the size of the log."""
+        return nullcontext()
+
+    def reopens(self) -> bool:
+        """Whether a record can still be written after `close`."""
+        return True
+
+    def after_write(self, session: Session) -> None:  # noqa: B027 - most databases look after themselves
+        """Upkeep, while this process's other writers are still held back."""
+
+    def yield_to_writers(self) -> None:  # noqa: B027 - most databases queue their writers fairly
+        """Between the transactions of a long job."""
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closed
+
     def query(self, sql: str, *parameters: Any) -> list[Row]:
         with self.session() as session:
             return session.query(sql, *parameters)
 
     @contextmanager
-    def transaction(self, *, durable: bool = True) -> Iterator[Session]:
+    def snapshot(self) -> Iterator[Session]:
+        """A session that reads the store as of one moment."""
+        with self.session() as session, self.unhurried(session):
+            session.execute(self.snapshot_sql)
+            try:
+                yield session
+            finally:
+                with suppress(*self.errors):
+                    session.execute("ROLLBACK")
+
+    @contextmanager
+    def transaction(self, *, durable: bool = True, even_closed: bool = False) -> Iterator[Session]:
         """Commits on success. Every commit survives a killed process; a durable one, a power cut too."""
-        with self.writing() as session, self.begin(session, durable=durable):
+        with self.writing(even_closed=even_closed) as session:
+            self.begin(session, durable=durable)
             committing = False
             try:
                 yield session
+                if self.seal and (session.added or session.removed):
+                    self.seal(session)
                 committing = True
                 session.execute("COMMIT")
             except BaseException as error:
@@ -134,42 +196,43 @@ class Database(ABC):
                     raise UnconfirmedError(str(self.failure(error))) from error
                 raise
 
-    @contextmanager
-    def writing(self, *, even_closed: bool = False) -> Iterator[Session]:
+    def writing(self, *, even_closed: bool = False) -> AbstractContextManager[Session]:
         """A session for statements that write."""
-        deadline, writers = store_deadline(), self._writers
-        self._acquire(writers, deadline)
-        try:
-            with self.session(even_closed=even_closed, deadline=deadline) as session:
-                yield session
-        finally:
-            writers.release()
+        return self._session(self._writers, even_closed)
+
+    def session(self) -> AbstractContextManager[Session]:
+        return self._session(None, even_closed=False)
 
     @contextmanager
-    def session(self, *, even_closed: bool = False, deadline: float | None = None) -> Iterator[Session]:
-        """Its waits for a connection and for a lock end by one deadline."""
-        if self._closed and not even_closed:
+    def _session(self, writers: SimpleQueue[None] | None, even_closed: bool) -> Iterator[Session]:
+        """Its waits for other writers, for a connection and for a lock end by one deadline."""
+        if self._closed and not (even_closed and self.reopens()):
             raise StoreError(f"The store {self.name} is closed.")
-        deadline = deadline or store_deadline()
-        self._acquire(self._free, deadline)
+        deadline, held = store_deadline(), []
         connection, is_hurried = None, False
         try:
+            for places in (self._free,) if writers is None else (writers, self._free):
+                self._acquire(places, deadline)
+                held.append(places)
             connection = self._take(deadline - time.monotonic())
             left = deadline - time.monotonic()
             if is_hurried := left < BUSY_SECONDS - _SLACK_SECONDS:
                 self.set_lock_timeout(connection, max(left, 0.001))
-            yield Session(self, connection)
+            yield (session := Session(self, connection))
+            if writers is not None:
+                self.after_write(session)
         except self.errors as error:
             raise self.failure(error) from error
         finally:
             if connection is not None:
-                with suppress(*self.errors):
-                    if is_hurried:
+                if is_hurried:
+                    with suppress(*self.errors):
                         self.set_lock_timeout(connection, BUSY_SECONDS)
                 self._idle.append(connection)
             if self._closed:
                 self._disconnect()
-            self._free.release()
+            while held:
+                held.pop().put(None)
 
     def failure(self, cause: object) -> StoreError:
         return StoreError(f"The store {self.name} cannot be used: {' '.join(str(cause).split())}.")
@@ -178,17 +241,21 @@ class Database(ABC):
         self._closed = True
         self._disconnect()
 
-    def _acquire(self, places: threading.Semaphore, deadline: float) -> None:
-        left = deadline - time.monotonic()
-        if left <= 0 or not places.acquire(timeout=left):
-            raise self.failure("it is locked, or too busy to answer in time")
+    def _acquire(self, places: SimpleQueue[None], deadline: float) -> None:
+        try:
+            if (left := deadline - time.monotonic()) > 0:
+                return places.get(timeout=left)
+        except Empty:
+            pass
+        raise self.failure("it is locked, or too busy to answer in time")
 
     def _take(self, seconds: float) -> Any:
-        with suppress(IndexError):
+        try:
             while not self.is_usable(connection := self._idle.pop()):
                 connection.close()
-            return connection
-        return self.connect(seconds)
+        except IndexError:
+            return self.connect(seconds)
+        return connection
 
     def _disconnect(self) -> None:
         with suppress(IndexError):
@@ -197,20 +264,30 @@ class Database(ABC):
 
     def _before_fork(self) -> None:
         # A connection carried across a fork can corrupt a SQLite file, or garble a PostgreSQL session.
-        while self._paused < self._size and self._free.acquire(timeout=BUSY_SECONDS):
-            self._paused += 1
+        with suppress(Empty):
+            while self._paused < self._size:
+                self._free.get(timeout=BUSY_SECONDS)
+                self._paused += 1
         if self.shared:
             self._disconnect()
 
     def _after_fork_in_parent(self) -> None:
         paused, self._paused = self._paused, 0
-        if paused:
-            self._free.release(paused)
+        for _ in range(paused):
+            self._free.put(None)
 
     def _after_fork_in_child(self) -> None:
         self._paused = 0
-        self._free = threading.Semaphore(self._size)
-        self._writers = threading.Semaphore(self._most_writers)
+        self._free = _places(self._size)
+        self._writers = _places(self._most_writers)
+
+
+def _places(count: int) -> SimpleQueue[None]:
+    """As a semaphore, at a tenth of the cost."""
+    places: SimpleQueue[None] = SimpleQueue()
+    for _ in range(count):
+        places.put(None)
+    return places
 
 
 def row_limit(limit: int) -> int:
@@ -224,6 +301,10 @@ def digest(*parts: object) -> str:
     from hashlib import sha256
 
     return sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def text_in(values: Sequence[Any]) -> str:
+    return "".join([value for value in values if isinstance(value, str)])
 
 
 def storable(parameters: Sequence[Any]) -> list[Any]:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from toolcrib import reasons
 from toolcrib.calls import Media, Principal, Result, Status, ended_early
+from toolcrib.limits import MIB
 from toolcrib.messages import Reason
 from toolcrib.parts import read
 from toolcrib.scope import Scope
@@ -27,6 +28,8 @@ LEASE_SECONDS = 12
 _UNAPPROVED_SECONDS = 300
 _MOST_ATTEMPTS = 3
 """An idempotent call that keeps killing its process is not run for ever."""
+_MOST_MEDIA_BYTES = 128 * MIB
+"""An outcome that no database takes would keep all later ones waiting behind it."""
 ENDED_EARLY = (Status.UNKNOWN, Status.TIMEOUT, Status.CANCELLED)
 
 
@@ -114,6 +117,8 @@ class DurableCall:
     first_fingerprint: str = ""
     events: list[NewEvent] = field(default_factory=list)
     """What has happened since the call was read."""
+    is_forged: bool = False
+    """It is unfinished, and its rows are not as toolcrib left them."""
 
     @property
     def id(self) -> str:
@@ -121,7 +126,8 @@ class DurableCall:
 
     @property
     def is_overdue(self) -> bool:
-        return self.state is not State.DONE and 0 < self.deadline < time.time()
+        """Whether to `lapse` it before anything else is done with it."""
+        return self.state is not State.DONE and (self.is_forged or 0 < self.deadline < time.time())
 
     @property
     def stage(self) -> tuple[str, str]:
@@ -230,6 +236,9 @@ class DurableCall:
             self.media = json.dumps(result.parts)
         elif media := result and result.media:
             self.media = json.dumps([(base64.b64encode(m.data).decode(), m.mime_type, m.uri) for m in media])
+        if len(self.media) > _MOST_MEDIA_BYTES:
+            self.media = ""
+            self.row = self.row._replace(text=f"{row.text}\n{reasons.MEDIA_NOT_KEPT()}", kind="")
         self._close()
 
     def end(self, status: Status, reason: Reason) -> None:
@@ -250,7 +259,14 @@ class DurableCall:
         self.end(*ended_early(reasons.RESTORED(), Status.UNKNOWN, safe=False))
 
     def lapse(self) -> None:
-        """Act on a deadline that has passed."""
+        """Act on a deadline that has passed, or on a forgery."""
+        if self.is_forged:
+            self.log("forgery found", detail=reasons.FORGED())
+            if self.state is State.RUNNING or self.attempts:
+                self.end(*ended_early(reasons.CHANGED_WHILE_RUNNING(), Status.UNKNOWN, safe=False))
+            else:
+                self.end(Status.DENIED, reasons.FORGED())
+            return
         if self.state is State.RUNNING:
             self.log("lost", detail=reasons.LEASE_LAPSED())
             if self.idempotent and self.attempts < _MOST_ATTEMPTS:

@@ -4,8 +4,8 @@ import json
 import math
 import selectors
 import time
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
 import psycopg
@@ -13,7 +13,8 @@ from psycopg.conninfo import conninfo_to_dict
 
 from toolcrib.deadlines import BUSY_SECONDS, call_deadline
 from toolcrib.errors import StoreError
-from toolcrib.store.database import Database, Row, Session, storable
+from toolcrib.limits import MIB
+from toolcrib.store.database import Database, Session, storable
 from toolcrib.store.durable_call import LEASE_SECONDS
 
 # Without these, a server that vanishes without a word would hold a call for many minutes.
@@ -26,17 +27,25 @@ _DEFAULTS = {
     "tcp_user_timeout": 10_000,
 }
 _SILENCE_SECONDS = 30
-"""A frozen server's kernel still answers keepalives. Every statement, a migration's too, must fit in this."""
+"""A frozen server's kernel still answers keepalives. Every usual statement must fit in this."""
+_UNHURRIED_SECONDS = 600
 _OVERDUE_SECONDS = 0.2
 """The silence that a call bears after its deadline, so that the server's own lock timeout comes first."""
 _LEAST_CONNECT_SECONDS = 2
 """The driver takes no shorter timeout."""
 _ABANDONED_SECONDS = LEASE_SECONDS // 2
 """A lost client's transaction keeps its locks this long, and the renewal of leases may wait on them."""
+_REWRITTEN_BYTES = 256 * MIB
+"""Calls wait while a table is rewritten, so what is left of it must be quick to copy."""
+_PRUNED_TABLES = (
+    "toolcrib_calls, toolcrib_tickets, toolcrib_events, toolcrib_seals, toolcrib_idempotency_keys"
+)
 
 
 class _Connection(psycopg.Connection[Any]):
     """One that gives up on a server that has stopped answering."""
+
+    silence_seconds = _SILENCE_SECONDS
 
     def wait(self, gen: Generator[Any, Any, Any], *arguments: Any, **options: Any) -> Any:
         return super().wait(self._until_silence(gen), *arguments, **options)
@@ -52,7 +61,7 @@ class _Connection(psycopg.Connection[Any]):
             if ready := (yield wanted):
                 heard_at = time.monotonic()
             elif time.monotonic() > min(
-                heard_at + _SILENCE_SECONDS, max(heard_at, deadline) + _OVERDUE_SECONDS
+                heard_at + self.silence_seconds, max(heard_at, deadline) + _OVERDUE_SECONDS
             ):
                 self.close()
                 raise psycopg.OperationalError("it has not answered in time")
@@ -62,6 +71,12 @@ class Postgres(Database):
     errors = (psycopg.Error,)
     lock_sql = "SELECT pg_advisory_xact_lock(hashtextextended(?, 0))"
     has_table_sql = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = current_schema()"
+    dialect = "POSTGRES"
+    has_segments = False
+    for_update = "FOR UPDATE"
+    skip_locked = "FOR UPDATE SKIP LOCKED"
+    size_of = "octet_length"
+    snapshot_sql = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
     types: ClassVar = {"id": 'TEXT COLLATE "C"', "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"}
 
     def __init__(self, url: str) -> None:
@@ -113,18 +128,40 @@ class Postgres(Database):
             selector.register(connection.fileno(), selectors.EVENT_READ)
             return not selector.select(0)
 
-    @contextmanager
-    def begin(self, session: Session, *, durable: bool) -> Iterator[None]:
+    def begin(self, session: Session, *, durable: bool) -> None:
         session.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
-        yield
 
-    def upsert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
-        latest = {row[0]: dict(zip(columns, storable(row), strict=True)) for row in rows}
+    @contextmanager
+    def unhurried(self, session: Session) -> Iterator[None]:
+        setting = "SET idle_in_transaction_session_timeout = '{}s'"
+        session.execute(setting.format(_UNHURRIED_SECONDS))
+        session.connection.silence_seconds = _UNHURRIED_SECONDS
+        try:
+            yield
+        finally:
+            session.connection.silence_seconds = _SILENCE_SECONDS
+            with suppress(psycopg.Error):  # In a transaction that failed, the rollback undoes it.
+                session.execute(setting.format(_ABANDONED_SECONDS))
+
+    def as_stored(self, values: Sequence[Any]) -> Sequence[Any]:
+        return storable(values)
+
+    def insert_many(self, session: Session, table: str, columns: Mapping[str, Sequence[Any]]) -> int:
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         names = ", ".join(columns)
-        changes = ", ".join(f"{column} = excluded.{column}" for column in columns[1:])
-        with self.writing(even_closed=True) as session:
-            session.execute(
-                f"INSERT INTO {table} ({names}) SELECT {names} FROM json_populate_recordset(NULL::{table}, ?)"
-                f" ON CONFLICT ({columns[0]}) DO UPDATE SET {changes}",
-                json.dumps(list(latest.values()), ensure_ascii=False),
-            )
+        return session.execute(
+            f"INSERT INTO {table} ({names}) SELECT {names} FROM json_populate_recordset(NULL::{table}, ?)"
+            " ON CONFLICT DO NOTHING",
+            json.dumps(rows, ensure_ascii=False),
+        )
+
+    def insert_numbered(self, session: Session, sql: str, values: Sequence[Any]) -> int:
+        return int(session.query(f"{sql} RETURNING number", *values)[0][0])
+
+    def shrink(self, deleted: int) -> None:
+        """Otherwise autovacuum makes the space free for new rows."""
+        with self.writing() as session, self.unhurried(session):
+            size = " + ".join(f"pg_total_relation_size('{each}')" for each in _PRUNED_TABLES.split(", "))
+            ((left, size),) = session.query(f"SELECT count(*), {size} FROM toolcrib_calls")
+            if deleted * 3 > left and size * left / (left + deleted) < _REWRITTEN_BYTES:
+                session.execute(f"VACUUM (FULL, ANALYZE, SKIP_LOCKED) {_PRUNED_TABLES}")
