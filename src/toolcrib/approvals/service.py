@@ -76,7 +76,8 @@ class ApprovalService:
         return len(self.pending(_MOST_READ, viewer, via))
 
     def latest_decided(self, limit: int, viewer: Principal, via: Via) -> list[Decided]:
-        return [each for each in self._calls.latest_decided(limit) if may_see(each.call, viewer, via)]
+        decided = self._calls.latest_decided(limit, viewer.tenant)
+        return [each for each in decided if may_see(each.call, viewer, via)]
 
     def get(self, id: str, viewer: Principal = ANONYMOUS, via: Via = Via.CODE) -> DurableCall:
         """One that the viewer may not see looks just like one that does not exist."""

@@ -45,6 +45,7 @@ class CallFilter(NamedTuple):
     """An id, or `first_id_at` a moment. So is `before`."""
     before: str = ""
     has_detail: bool = False
+    tenant: str | None = None
 
 
 @dataclass(slots=True)
@@ -106,11 +107,14 @@ def count_statuses(database: Database, wanted: CallFilter, most: int | None) -> 
     return None if most is not None and totals.total() > most else totals
 
 
-def count_calls(database: Database, start: float, end: float) -> Counts:
+def count_calls(database: Database, start: float, end: float, tenant: str | None = None) -> Counts:
     """The calls that began in a span, read by id: the log needs no index of its own for this."""
     counts = Counts()
     span = [first_id_at(datetime.fromtimestamp(moment, UTC)) for moment in (start, end)]
     among = "FROM toolcrib_calls WHERE id >= ? AND id < ?"
+    if tenant:
+        among += " AND tenant = ? AND tenant <> ''"
+        span.append(tenant)
     for status, latency, calls in database.query(
         f"SELECT status, {_CLASS}, count(*) {among} GROUP BY 1, 2", *span
     ):
@@ -155,6 +159,8 @@ def _where(database: Database, wanted: CallFilter) -> tuple[str, list[str]]:
         among("status", wanted.statuses)
         if "ok" not in wanted.statuses:
             add("status <> 'ok'")  # The partial index is used only if its condition is spelt out.
+    if wanted.tenant:
+        add("tenant = ? AND tenant <> ''", wanted.tenant)
     if wanted.after:
         add("id > ?", wanted.after)
     if wanted.before:

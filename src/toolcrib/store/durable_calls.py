@@ -171,15 +171,16 @@ class DurableCalls:
         sql = f"SELECT count(*) FROM {_JOINED} WHERE {_PENDING}"
         return int(self._database.query(sql, time.time(), tenant or "")[0][0])
 
-    def latest_decided(self, limit: int) -> list[Decided]:
+    def latest_decided(self, limit: int, tenant: str | None = None) -> list[Decided]:
         """The calls that needed approval and no longer wait for it, the last to be decided first."""
         index = self._database.indexed_by("toolcrib_events_deciding")
         later = f"FROM toolcrib_events WHERE call_id = e.call_id AND number > e.number AND {_DECIDING}"
         rows = self._database.query(
             f"SELECT at, call_id FROM toolcrib_events e {index} JOIN toolcrib_tickets t ON t.id = e.call_id"
             f" WHERE e.{_DECIDING} AND t.requirement <> '' AND t.state <> 'pending'"
+            " AND ? IN ('', (SELECT tenant FROM toolcrib_calls WHERE id = e.call_id))"
             f" AND NOT EXISTS (SELECT 1 {later}) ORDER BY e.number DESC LIMIT ?",
-            limit,
+            *(tenant or "", limit),
         )
         return [Decided(datetime.fromtimestamp(at, UTC), call) for at, id in rows if (call := self.get(id))]
 

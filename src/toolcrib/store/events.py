@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from toolcrib.messages import Reason
 from toolcrib.store.database import Database, Session
+from toolcrib.store.principals import ACCOUNT_PREFIX
 from toolcrib.store.records import dump_reason, load_reason
 
 
@@ -48,9 +49,15 @@ def add_event(
     )
 
 
-def read_events(database: Database, *, call_id: str | None, tool: str | None, limit: int) -> list[AuditEvent]:
+def read_events(
+    database: Database, *, call_id: str | None, tool: str | None, limit: int, tenant: str | None = None
+) -> list[AuditEvent]:
+    """With a `tenant`, only what its accounts did."""
     wanted = {name: value for name, value in (("call_id", call_id), ("tool", tool)) if value is not None}
     where = " AND ".join(f"{name} = ?" for name in wanted) or "TRUE"
+    if tenant:
+        where += f" AND actor IN (SELECT '{ACCOUNT_PREFIX}' || name FROM toolcrib_accounts WHERE tenant = ?)"
+        wanted["tenant"] = tenant
     # A caller can repeat a call without end, which must not hide who approved it.
     repeats_last = "kind = 'asked again'," if call_id else ""
     rows = database.query(

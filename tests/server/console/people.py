@@ -17,9 +17,9 @@ def accounts_of(registry):
     return Accounts(registry._runtime.store.database)
 
 
-def enrol(registry, name, *roles, contact=""):
+def enrol(registry, name, *roles, contact="", tenant=None):
     accounts = accounts_of(registry)
-    accounts.create(name, roles, contact=contact, by="")
+    accounts.create(name, roles, contact=contact, tenant=tenant, by="")
     accounts.set_password(name, _hash())
     return name
 

@@ -85,10 +85,7 @@ class ConsoleApp:
                     raise PageError(401, request.translate("You are signed out, so nothing was changed."))
                 wanted = "" if request.path == "/" else request.path_and_query
                 return request.finish(request.redirect(request.url("/sign-in", next=wanted)))
-            if not page.access.allows(request):
-                raise PageError(
-                    403, request.translate("Your account lacks the role for this. Ask an administrator.")
-                )
+            request.require(page.access.allows(request))
             if http.method == "POST":
                 request.form = _checked_form(request, body)
             return request.finish(_handle(page, request))

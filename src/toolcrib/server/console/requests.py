@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from toolcrib import reasons
-from toolcrib.approvals.access import ADMIN, Via, sees_all_approvals
+from toolcrib.approvals.access import ADMIN, Via, manages_tools, sees_all_approvals
 from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.calls import Principal
 from toolcrib.errors import NotFoundError, StoreError, ToolcribError, log
@@ -97,6 +97,11 @@ class PageRequest:
         return self.has_role(ADMIN)
 
     @property
+    def can_manage(self) -> bool:
+        """May change the tools, and see what is common to all tenants."""
+        return manages_tools(self.principal)
+
+    @property
     def can_review(self) -> bool:
         """May see every approval, and the tools."""
         return sees_all_approvals(self.principal, Via.CONSOLE)
@@ -105,6 +110,12 @@ class PageRequest:
     def can_decide(self) -> bool:
         """Has an inbox, if only for the calls that a policy rule gives to one of their roles."""
         return self.has_role(*self.console.roles)
+
+    def require(self, is_allowed: bool) -> None:
+        if not is_allowed:
+            raise PageError(
+                403, self.translate("Your account lacks the role for this. Ask an administrator.")
+            )
 
     @cached_property
     def pending_count(self) -> int:

@@ -1,10 +1,13 @@
-"""What one signed-in person reaches of the calls, approvals and accounts. Pages read them only here."""
+"""What one signed-in person reaches of the calls, approvals and accounts. Pages read them only here.
+
+For someone with a tenant, whatever belongs to another looks as if it did not exist.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
-from toolcrib.approvals.access import Via
+from toolcrib.approvals.access import Via, reaches
 from toolcrib.calls import Principal, Status
 from toolcrib.errors import NotFoundError, StoreError
 from toolcrib.server.console.state import ConsoleState
@@ -13,7 +16,7 @@ from toolcrib.store.accounts import Account
 from toolcrib.store.counts import CallFilter, count_statuses, find_calls
 from toolcrib.store.durable_call import DurableCall
 from toolcrib.store.durable_calls import Decided
-from toolcrib.store.events import AuditEvent
+from toolcrib.store.events import AuditEvent, read_events
 from toolcrib.store.records import CallRow, Record
 
 MOST_COUNTED = 10_000
@@ -32,7 +35,7 @@ class Scope:
     def records(self, wanted: CallFilter, limit: int) -> list[Record]:
         """Newest first."""
         self._catch_up()
-        return find_calls(self._store.database, wanted, limit)
+        return find_calls(self._store.database, self._own(wanted), limit)
 
     def all_records(self, wanted: CallFilter) -> Iterator[Record]:
         while page := self.records(wanted, 1000):
@@ -42,7 +45,7 @@ class Scope:
     def totals(self, wanted: CallFilter, most: int | None = MOST_COUNTED) -> Counter[str] | None:
         """By status. None if more than `most` calls match."""
         self._catch_up()
-        return count_statuses(self._store.database, wanted, most)
+        return count_statuses(self._store.database, self._own(wanted), most)
 
     def count_unknown(self) -> int:
         totals = self.totals(CallFilter(statuses=(Status.UNKNOWN,)))
@@ -50,7 +53,7 @@ class Scope:
 
     def call(self, id: str) -> tuple[CallRow, DurableCall | None]:
         durable = self._store.calls.get(id)  # First, since looking expires what is overdue.
-        if (row := self._store.audit.get(id)) is None:
+        if (row := self._store.audit.get(id)) is None or not reaches(self._viewer, row.tenant):
             raise NotFoundError(id)
         return row, durable
 
@@ -59,7 +62,10 @@ class Scope:
         return self._console.registry.audit.events(call_id=call_id)
 
     def summary(self, span: str) -> Summary | None:
-        return self._console.statistics.summary(span)
+        return self._console.statistics.summary(span, self._viewer.tenant)
+
+    def _own(self, wanted: CallFilter) -> CallFilter:
+        return wanted._replace(tenant=self._viewer.tenant or wanted.tenant)
 
     def _catch_up(self) -> None:
         with suppress(StoreError):  # A store that takes no writes, such as a full one, can still be read.
@@ -82,10 +88,14 @@ class Scope:
     # Accounts
 
     def accounts(self) -> list[Account]:
-        return self._console.accounts.all()
+        return [each for each in self._console.accounts.all() if reaches(self._viewer, each.tenant)]
 
     def account(self, name: str) -> Account:
-        return self._console.accounts.get(name)
+        if not reaches(self._viewer, (account := self._console.accounts.get(name)).tenant):
+            raise NotFoundError(name)
+        return account
 
-    def account_events(self, limit: int) -> list[AuditEvent]:
-        return self._console.registry.audit.events(tool="", call_id="", limit=limit)
+    def changes(self, limit: int, tool: str = "") -> list[AuditEvent]:
+        """To a tool; or else to accounts, keys and the config. Newest first."""
+        tenant = self._viewer.tenant
+        return read_events(self._store.database, call_id="", tool=tool, limit=limit, tenant=tenant)[::-1]

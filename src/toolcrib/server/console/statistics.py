@@ -8,6 +8,7 @@ after seconds, an old one after a tenth of its age. Nothing is counted while nob
 import math
 import threading
 import time
+from collections import defaultdict
 from concurrent import futures
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -65,23 +66,23 @@ class _Cache:
 class Statistics:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._caches = {name: _Cache() for name in SPANS}
+        self._caches: dict[tuple[str, str | None], _Cache] = defaultdict(_Cache)
         self._lock = threading.Lock()
         self._workers = Workers("charts", 2)
 
-    def summary(self, name: str) -> Summary | None:
+    def summary(self, name: str, tenant: str | None) -> Summary | None:
         """The latest figures for a span, brought up to date if that is quick. None until the first count."""
-        cache = self._caches[name]
         with self._lock:
+            cache = self._caches[name, tenant]
             if time.monotonic() < cache.paused_until:
                 return cache.summary
             cache.paused_until = math.inf
-        work = self._workers.submit(self._update, cache, SPANS[name])
+        work = self._workers.submit(self._update, cache, SPANS[name], tenant)
         if futures.wait([work], _WAIT_SECONDS).done:
             work.result()  # Raises if the store is down.
         return cache.summary
 
-    def _update(self, cache: _Cache, span: Span) -> None:
+    def _update(self, cache: _Cache, span: Span, tenant: str | None) -> None:
         began = time.monotonic()
         try:
             newest = int(time.time()) // span.bar_seconds * span.bar_seconds
@@ -92,16 +93,16 @@ class Statistics:
                 if start not in cache.bars or cache.bars[start].due_at <= time.time()
             ]
             for start in due:
-                cache.bars[start] = self._count(start, start + span.bar_seconds)
+                cache.bars[start] = self._count(start, start + span.bar_seconds, tenant)
             if due or cache.summary is None:
                 cache.bars = {start: cache.bars[start] for start in starts}
                 cache.summary = _summarise(list(cache.bars.values()))
         finally:
             cache.paused_until = time.monotonic() + _PAUSE_FACTOR * (time.monotonic() - began)
 
-    def _count(self, start: int, end: float) -> Bar:
+    def _count(self, start: int, end: float, tenant: str | None) -> Bar:
         began = time.time()
-        counts = count_calls(self._database, start, end := min(end, began))
+        counts = count_calls(self._database, start, end := min(end, began), tenant)
         pause = max(0, began - end) / 10
         if counts.waiting or counts.statuses["unknown"]:
             pause = min(pause, _RECOUNT_OPEN_CALLS_SECONDS)

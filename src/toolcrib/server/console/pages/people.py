@@ -20,7 +20,7 @@ def listing(request: PageRequest, **context: Any) -> Response:
     return request.render(
         "people.html",
         accounts=request.scope.accounts(),
-        events=request.scope.account_events(15)[::-1],
+        events=request.scope.changes(15),
         roles=_roles(request) if request.form else ["approver"],
         **context,
     )
@@ -29,9 +29,9 @@ def listing(request: PageRequest, **context: Any) -> Response:
 def create(request: PageRequest) -> Response:
     confirm_password(request)
     name = request.form.get("name", "")
-    return _with_link(
-        request, request.console.accounts.create(name, _roles(request), by=request.principal.id)
-    )
+    tenant = request.account.tenant or request.form.get("tenant", "").strip() or None
+    account = request.console.accounts.create(name, _roles(request), tenant=tenant, by=request.principal.id)
+    return _with_link(request, account)
 
 
 def show(request: PageRequest, name: str, **context: Any) -> Response:

@@ -78,8 +78,7 @@ def listing(request: PageRequest) -> Response:
 def show(request: PageRequest, name: str) -> Response:
     tool = request.console.runtime.get(name)
     tab = request.query.get("tab", "")
-    if tab == "try" and not request.is_admin:
-        raise PageError(403, request.translate("Your account lacks the role for this. Ask an administrator."))
+    request.require(tab != "try" or request.is_admin)
     tab = tab if tab in _TABS else "definition"
     return _render(request, tool, tab, **_TABS[tab](request, tool))
 
@@ -88,7 +87,9 @@ def change(request: PageRequest, name: str) -> Response:
     """Names may hold slashes, so the action is a field and not part of the path."""
     registry, by, version = request.registry, request.principal, request.form.get("version", "")
     page = partial(request.url, "/tools", name)
-    match request.form.get("action"):
+    action = request.form.get("action")
+    request.require(action == "try" or request.can_manage)
+    match action:
         case "enable":
             registry.enable(name, by=by)
             return request.redirect(page(), notice="The tool is enabled.")
@@ -225,7 +226,7 @@ def _versions(request: PageRequest, tool: ToolVersion) -> dict[str, Any]:
         "history": history[::-1],
         "withdrawn": [each.version for each in history if request.console.runtime.catalog.is_withdrawn(each)],
         "comparison": _compare(old, new) if old.version != new.version else None,
-        "events": request.registry.audit.events(tool=tool.name, call_id="", limit=20)[::-1],
+        "events": request.scope.changes(20, tool.name),
     }
 
 
