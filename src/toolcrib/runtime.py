@@ -101,7 +101,9 @@ class Runtime:
 
         leases = Leases(store)
         judging = PolicyStep(CompiledPolicy(policy), store, leases)
-        editor = Editor(catalog, judging, limits, threads.blocking, lambda caller: self.calls.current(caller))
+        self.editor = editor = Editor(
+            catalog, judging, limits, threads.blocking, lambda caller: self.calls.current(caller)
+        )
         approvals = ApprovalService(store, on_ready=lambda: self.queue.poke(), judge_edit=editor.judge)
         self.pipeline = pipeline = Pipeline(
             Recorder(store, leases, limits, threads.blocking),

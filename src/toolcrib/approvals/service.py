@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from toolcrib import reasons
@@ -110,25 +111,11 @@ class ApprovalService:
         if revision is not None and type(revision) is not int:
             raise ApprovalError(f"revision= takes a whole number, not {revision!r:.80}.")
         reason = str(reason or "")[:_REASON_CHARS]
-
-        def admit(session: Session, call: DurableCall, revision: int | None) -> Principal:
-            if (today := current_principal(session, by)) is None:
-                raise DecisionError(id, by, reasons.NO_ACCESS(), approved=approved)
-            if why := objection(call, today, via, approved=approved, proven=bool(second_factor)):
-                raise DecisionError(id, by, why, approved=approved)
-            if approved and call.revision != (revision or 0):
-                raise DecisionError(id, by, reasons.OTHER_REVISION(revision=call.revision), approved=True)
-            return today
+        admit = partial(_admit, by, via, approved=approved, proven=bool(second_factor))
 
         seen, edit = self.get(id), None
         if approved and arguments:
-            # Validators and conditions are users' code: they run for an approver only, and under no lock.
-            with self._database.session() as session:
-                admit(session, _undecided(seen), revision)
-            try:
-                edit = self._judge_edit(seen, arguments)
-            except EditRefusedError as error:
-                raise DecisionError(id, by, error.reason, approved=True) from None
+            edit = self.try_edit(seen, by, via, arguments, revision, proven=bool(second_factor))
         with self._calls.transaction(seen.id) as (session, call):
             if call.state is State.PENDING:
                 self.drop_lapsed(session, call)
@@ -141,6 +128,25 @@ class ApprovalService:
         if call.state is State.READY and (via is not Via.DIALOG or call.background):
             self._on_ready()
         return approval_of(call)
+
+    def try_edit(
+        self,
+        call: DurableCall,
+        by: Principal,
+        via: Via,
+        arguments: Mapping[str, Any],
+        revision: int | None,
+        *,
+        proven: bool = True,
+    ) -> Edit | None:
+        """What approving with these changes would make of the call, if they are any. Stores nothing."""
+        # Validators and conditions are users' code: they run for an approver only, and under no lock.
+        with self._database.session() as session:
+            _admit(by, via, session, _undecided(call), revision, approved=True, proven=proven)
+        try:
+            return self._judge_edit(call, arguments)
+        except EditRefusedError as error:
+            raise DecisionError(call.id, by, error.reason, approved=True) from None
 
     def withdraw(self, id: str, by: Principal, reason: str) -> None:
         """End a call that has not started, for someone who may not decide it."""
@@ -160,6 +166,26 @@ class ApprovalService:
             ):
                 call.decisions.remove(decision)
                 call.log("approval lapsed", decision.by, reasons.APPROVER_GONE())
+
+
+def _admit(
+    by: Principal,
+    via: Via,
+    session: Session,
+    call: DurableCall,
+    revision: int | None,
+    *,
+    approved: bool,
+    proven: bool,
+) -> Principal:
+    """The person as they are today, if they may make this decision."""
+    if (today := current_principal(session, by)) is None:
+        raise DecisionError(call.id, by, reasons.NO_ACCESS(), approved=approved)
+    if why := objection(call, today, via, approved=approved, proven=proven):
+        raise DecisionError(call.id, by, why, approved=approved)
+    if approved and call.revision != (revision or 0):
+        raise DecisionError(call.id, by, reasons.OTHER_REVISION(revision=call.revision), approved=True)
+    return today
 
 
 def _undecided(call: DurableCall) -> DurableCall:

@@ -1,4 +1,4 @@
-"""Judges an approver's changes to a waiting call as if its caller had sent them. Nothing is stored here."""
+"""Judges a waiting call as it is, or as if its caller had sent an approver's changes. Nothing is stored."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -18,6 +18,7 @@ from toolcrib.execution.state import CallState
 from toolcrib.limits import Limits
 from toolcrib.pipeline.approval import approval_note
 from toolcrib.pipeline.policy import PolicyStep
+from toolcrib.policy.judgement import Judgement
 from toolcrib.store.durable_call import DurableCall, Edit
 
 Json = dict[str, Any]
@@ -76,6 +77,16 @@ class Editor:
                 after=_text({name: masked[name] for name in changes if name in masked}),
             ),
         )
+
+    def judge_unchanged(self, durable: DurableCall) -> Judgement | None:
+        """What the policy would say if it ran now. None if this process could not run it."""
+        try:
+            call = self._as_it_stands(durable)
+            _refuse(rebuild_values(call, durable.resolved))
+        except EditRefusedError:
+            return None
+        run_sync(self._policy.judge_again(call, durable))
+        return call.judgement
 
     def _as_it_stands(self, durable: DurableCall) -> CallState:
         """The call of its own caller, in its own conversation."""

@@ -34,11 +34,7 @@ class Candidate(NamedTuple):
         return self.now - self.coverage.policy.memory_seconds
 
     def values(self, names: Iterable[str]) -> dict[str, Any] | None:
-        """These arguments, in a form that is equal for equal values. None if one is missing."""
-        try:
-            return {name: _canonical(value_at(self.facts.args, name)) for name in names}
-        except (LookupError, TypeError):
-            return None
+        return values_in(self.facts.args, names)
 
     def described(self, names: Iterable[str]) -> str:
         """These arguments for the model to read: "order_id A7"."""
@@ -50,6 +46,14 @@ class Candidate(NamedTuple):
             return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:200]
 
         return ", ".join(f"{name} {shown(name)}" for name in names)
+
+
+def values_in(arguments: Arguments, names: Iterable[str]) -> dict[str, Any] | None:
+    """These arguments, in a form that is equal for equal values. None if one is missing."""
+    try:
+        return {name: _canonical(value_at(arguments, name)) for name in names}
+    except (LookupError, TypeError):
+        return None
 
 
 def _canonical(value: Any) -> Any:

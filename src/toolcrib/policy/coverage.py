@@ -72,9 +72,9 @@ class CompiledPolicy:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self._require = _compiled("require", policy.require)
-        self._quotas = _compiled("quotas", policy.quotas)
+        self.quotas = _compiled("quotas", policy.quotas)
         self._rules = _compiled("rules", policy.rules)
-        self.entries: tuple[Compiled[Entry], ...] = (*self._require, *self._quotas, *self._rules)
+        self.entries: tuple[Compiled[Entry], ...] = (*self._require, *self.quotas, *self._rules)
         self.watched = frozenset(label for each in self.entries for label in each.seen)
         """The labels that conversations take. Others only choose which tools an entry covers."""
 
@@ -90,7 +90,7 @@ class CompiledPolicy:
             self.policy,
             threshold != "never" and tool.risk.rank >= RiskLevel(threshold).rank,
             covering(self._require),
-            covering(self._quotas),
+            covering(self.quotas),
             covering(self._rules),
             self.watched.intersection(tool.spec.options.labels),
             frozenset(each.same for each in naming),

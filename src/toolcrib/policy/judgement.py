@@ -35,7 +35,7 @@ class Judgement:
         """Why entries could not be decided, by their names."""
         self._reader = reader
         self.earlier_ids: list[tuple[Compiled[Entry], str]] = []
-        self._charges: list[quotas.Charge] = []
+        self.charges: list[quotas.Charge] = []
 
         coverage = call.coverage
         for requirement in coverage.require:
@@ -54,9 +54,9 @@ class Judgement:
         for entry, id in self.earlier_ids:
             if entry.entry.enforce and earlier.find(session, call, entry) != id:
                 return self._refuse(entry, "denied", self._why_not_found(entry, earlier.STALE))
-        if self._charges:
+        if self.charges:
             spending.lock(session)
-        for charge in self._charges:
+        for charge in self.charges:
             if charge.quota.entry.enforce and (why := quotas.shortfall(session, call, charge)):
                 return self._refuse(charge.quota, "rate_limited", why)
         self.spend(session)
@@ -66,7 +66,7 @@ class Judgement:
 
     def spend(self, session: Session) -> None:
         call = self.call
-        if amounts := quotas.amounts_by_counter(call, self._charges):
+        if amounts := quotas.amounts_by_counter(call, self.charges):
             spending.spend(session, call.id, call.tool.name, call.tool.spec.options.labels, amounts, call.now)
 
     def _require(self, requirement: Compiled[Require]) -> None:
@@ -94,7 +94,7 @@ class Judgement:
             self._refuse(quota, "denied", limit)
         elif why := quotas.shortfall(self._reader, self.call, charge := charge._replace(limit=limit)):
             self._refuse(quota, "rate_limited", why)
-        return self._charges.append(charge)
+        return self.charges.append(charge)
 
     def _apply_rules(self, rules: tuple[Compiled[Rule], ...]) -> None:
         coverage, risk = self.call.coverage, self.call.tool.risk

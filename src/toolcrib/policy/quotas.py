@@ -8,13 +8,14 @@ from math import ceil
 from typing import NamedTuple
 
 from toolcrib import reasons
-from toolcrib.calls import identity
+from toolcrib.calls import Principal, identity
 from toolcrib.durations import duration_seconds
 from toolcrib.messages import Reason
-from toolcrib.policy.candidate import Candidate
-from toolcrib.policy.conditions import value_at
+from toolcrib.policy.candidate import Candidate, values_in
+from toolcrib.policy.conditions import Arguments, value_at
 from toolcrib.policy.coverage import Compiled, matches
-from toolcrib.policy.entries import PER, Quota
+from toolcrib.policy.entries import PER, Policy, Quota
+from toolcrib.scope import Scope
 from toolcrib.store import spending
 from toolcrib.store.database import Reader, digest
 from toolcrib.store.spending import EXACT
@@ -56,9 +57,7 @@ def shortfall(reader: Reader, call: Candidate, charge: Charge) -> Reason | None:
     entry, limit = charge.quota.entry, charge.limit
     if limit is None:
         return None
-    seconds = duration_seconds("window", entry.window) if entry.window else None
-    if entry.per == "conversation" and not call.scope.id:
-        seconds = min(seconds or float("inf"), call.coverage.policy.memory_seconds)
+    seconds = window_seconds(entry, call.coverage.policy, call.scope)
     since = max(0, call.now - seconds) if seconds else 0
     by_tool = spending.spent(reader, charge.counter, partial(matches, entry), since)
     left = EXACT.subtract(limit, spending.total(by_tool.values()))
@@ -80,11 +79,19 @@ def shortfall(reader: Reader, call: Candidate, charge: Charge) -> Reason | None:
         until = reasons.OVER_WHOLE_QUOTA()
     values = {
         "entry": charge.quota.name,
-        "limit": _text(limit),
-        "left": _text(max(left, Decimal(0))),
+        "limit": plain(limit),
+        "left": plain(max(left, Decimal(0))),
         "until": until,
     }
     return reasons.QUOTA_SPENT(name=entry.sum, **values) if entry.sum else reasons.CALLS_SPENT(**values)
+
+
+def window_seconds(quota: Quota, policy: Policy, scope: Scope) -> float | None:
+    """None if it never ends."""
+    seconds = duration_seconds("window", quota.window) if quota.window else None
+    if quota.per == "conversation" and not scope.id:
+        return min(seconds or float("inf"), policy.memory_seconds)
+    return seconds
 
 
 def _amount(call: Candidate, name: str) -> Decimal | None:
@@ -98,7 +105,13 @@ def _amount(call: Candidate, name: str) -> Decimal | None:
 
 
 def _counter(call: Candidate, quota: Compiled[Quota], per: str) -> str | None:
-    caller, scope = call.facts.caller, call.scope
+    return counter_of(quota, per, call.facts.caller, call.scope, call.facts.args)
+
+
+def counter_of(
+    quota: Compiled[Quota], per: str, caller: Principal, scope: Scope, args: Arguments
+) -> str | None:
+    """None if `per` names an argument that is missing."""
     key: object
     match per:
         case "caller":
@@ -112,11 +125,12 @@ def _counter(call: Candidate, quota: Compiled[Quota], per: str) -> str | None:
         case "everyone":
             key = None
         case _:
-            if (values := call.values([per.removeprefix("args.")])) is None:
+            if (values := values_in(args, [per.removeprefix("args.")])) is None:
                 return None
             key = caller.tenant, values
     return digest(quota.entry.sum, quota.seen, per, key)[:32]
 
 
-def _text(number: Decimal) -> str:
+def plain(number: Decimal) -> str:
+    """With no exponent, and no zeros at the end of a fraction."""
     return f"{EXACT.normalize(number):f}"

@@ -1,5 +1,6 @@
 """What the console asks of the audit log: the calls that match a filter, and counts of them."""
 
+import json
 from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass, field
@@ -7,9 +8,9 @@ from datetime import UTC, datetime
 from itertools import accumulate
 from typing import NamedTuple
 
-from toolcrib.calls import Status
+from toolcrib.calls import Principal, Status
 from toolcrib.store.database import Database
-from toolcrib.store.records import COLUMNS, CallRow, Record, first_id_at
+from toolcrib.store.records import COLUMNS, CallRow, Record, Verdict, first_id_at, load_verdicts
 
 FAILED = ("error", "timeout", "unknown")
 RAN = ("ok", *FAILED)
@@ -46,6 +47,11 @@ class CallFilter(NamedTuple):
     before: str = ""
     has_detail: bool = False
     tenant: str | None = None
+    conversation: str = ""
+    owner: Principal | None = None
+    """Of the conversation. Another caller's use of its id is another conversation."""
+    entry: str = ""
+    """Of the policy, which has left a verdict on the call."""
 
 
 @dataclass(slots=True)
@@ -135,6 +141,17 @@ def count_calls(database: Database, start: float, end: float, tenant: str | None
     return counts
 
 
+def count_verdicts(database: Database, after: str, most: int) -> tuple[Counter[Verdict], str]:
+    """Those on the latest `most` calls that have any, and the id after which they were counted."""
+    judged = "FROM toolcrib_calls WHERE policy <> '' AND id > ?"
+    for (beyond,) in database.query(f"SELECT id {judged} ORDER BY id DESC LIMIT 1 OFFSET ?", after, most):
+        after = beyond
+    counts = Counter[Verdict]()
+    for verdicts, calls in database.query(f"SELECT policy, count(*) {judged} GROUP BY 1", after):
+        counts.update(dict.fromkeys(load_verdicts(verdicts), calls))
+    return counts, after
+
+
 def _where(database: Database, wanted: CallFilter) -> tuple[str, list[str]]:
     tests, values = ["TRUE"], list[str]()
 
@@ -161,6 +178,14 @@ def _where(database: Database, wanted: CallFilter) -> tuple[str, list[str]]:
             add("status <> 'ok'")  # The partial index is used only if its condition is spelt out.
     if wanted.tenant:
         add("tenant = ? AND tenant <> ''", wanted.tenant)
+    if wanted.conversation:
+        add("conversation = ? AND conversation <> ''", wanted.conversation)
+    if owner := wanted.owner:
+        is_caller = "owner = '' AND principal = ? AND tenant = ?"
+        add(f"(owner = ? OR {is_caller})", json.dumps([owner.tenant, owner.id]), owner.id, owner.tenant or "")
+    if wanted.entry:
+        verdict = json.dumps({"entry": wanted.entry}, ensure_ascii=False)[:-1] + ","
+        add("replace(policy, ?, '') <> policy AND policy <> ''", verdict)
     if wanted.after:
         add("id > ?", wanted.after)
     if wanted.before:

@@ -75,8 +75,7 @@ class CallRow(NamedTuple):
         return caller.id == self.principal and (caller.tenant or "") == self.tenant
 
     def conversation_owner(self) -> Principal:
-        tenant, id = json.loads(self.owner) if self.owner else (self.tenant or None, self.principal)
-        return Principal(id, tenant=tenant)
+        return load_owner(self.owner, Principal(self.principal, tenant=self.tenant or None))
 
     @property
     def is_settled(self) -> bool:
@@ -161,6 +160,11 @@ def record_data(record: Record) -> dict[str, Any]:
 def dump_owner(owner: Principal, caller: Principal) -> str:
     """Empty where the conversation is the caller's own, as it nearly always is."""
     return "" if identity(owner) == identity(caller) else json.dumps([owner.tenant, owner.id])
+
+
+def load_owner(column: str, caller: Principal) -> Principal:
+    tenant, id = json.loads(column) if column else (caller.tenant, caller.id)
+    return Principal(id, tenant=tenant)
 
 
 def dump_verdicts(verdicts: tuple[Verdict, ...]) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from decimal import Context, Decimal
 from functools import reduce
 from itertools import chain
+from typing import NamedTuple
 
 from toolcrib.store.database import Reader, Session
 
@@ -18,6 +19,18 @@ _MICRO = 1_000_000
 
 Counts = Callable[[str, Collection[str]], bool]
 """Whether the calls of a tool, given its name and labels, count."""
+
+
+class Spender(NamedTuple):
+    """A counter, and columns of the last call that added to it."""
+
+    counter: str
+    principal: str
+    tenant: str
+    conversation: str
+    owner: str
+    arguments: str
+    resolved_masked: str | None
 
 
 def lock(session: Session) -> None:
@@ -51,6 +64,28 @@ def oldest(
     sql += " ORDER BY at LIMIT ?"
     rows = (reader.query(sql, counter, tool, round(since * _MICRO), _MOST_READ) for tool in tools)
     return ((at / _MICRO, Decimal(amount)) for at, amount in sorted(chain(*rows))[:_MOST_READ])
+
+
+def tools(reader: Reader) -> list[tuple[str, list[str]]]:
+    """Those that have ever spent, with their labels."""
+    rows = reader.query("SELECT DISTINCT tool, labels FROM toolcrib_counters")
+    return [(tool, json.loads(labels)) for tool, labels in rows]
+
+
+def latest(reader: Reader, tools: Sequence[str], since: float) -> list[Spender]:
+    """Of the counters that these tools added to last, newest first. One whose call was pruned is left out."""
+    counters = (
+        f"SELECT counter, tool, at FROM toolcrib_counters WHERE tool IN ({','.join('?' * len(tools))})"
+        f" AND at > ? ORDER BY at DESC LIMIT {_MOST_READ}"
+    )
+    spent = "SELECT call_id FROM toolcrib_spending WHERE counter = k.counter AND tool = k.tool"
+    rows = reader.query(
+        "SELECT k.counter, c.principal, c.tenant, c.conversation, c.owner, c.arguments, t.resolved_masked"
+        f" FROM ({counters}) AS k JOIN toolcrib_calls c ON c.id = ({spent} ORDER BY at DESC LIMIT 1)"
+        " LEFT JOIN toolcrib_tickets t ON t.id = c.id ORDER BY k.at DESC",
+        *(*tools, round(since * _MICRO)),
+    )
+    return list(map(Spender._make, rows))
 
 
 def has_spent(reader: Reader, call_id: str) -> bool:

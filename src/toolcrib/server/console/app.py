@@ -18,8 +18,10 @@ from toolcrib.server.console.pages import (
     activity,
     approvals,
     authentication,
+    conversation,
     overview,
     people,
+    policy,
     tools,
 )
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
@@ -29,7 +31,17 @@ from toolcrib.server.service import Service
 
 PAGES = [
     page
-    for section in (authentication, approvals, tools, activity, overview, people, account)
+    for section in (
+        authentication,
+        approvals,
+        tools,
+        activity,
+        conversation,
+        overview,
+        policy,
+        people,
+        account,
+    )
     for page in section.pages
 ]
 

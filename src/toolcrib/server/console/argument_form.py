@@ -1,4 +1,4 @@
-"""The form that tries a call: from its fields to arguments, and back."""
+"""The forms that try a call or change one: from their fields to arguments, and back."""
 
 import json
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ def arguments_from(form: Mapping[str, str], parameters: list[Parameter]) -> dict
     return {
         each.path: _value(text, each)
         for each in parameters
-        if each.control and (text := form.get(each.key, "").replace("\r\n", "\n"))
+        if each.control and (text := _unix(form.get(each.key, "")))
     }
 
 
@@ -32,6 +32,17 @@ def form_from(arguments: object, parameters: list[Parameter]) -> dict[str, str]:
         for each in parameters
         if each.control not in ("", "secret") and (value := given.get(each.path)) is not None
     }
+
+
+def changes_from(
+    form: Mapping[str, str], shown: Mapping[str, Any], parameters: list[Parameter]
+) -> dict[str, Any]:
+    """The arguments whose fields no longer say what was `shown`. An emptied one is empty text, or null."""
+    before, changes = form_from(shown, parameters), dict[str, Any]()
+    for each in parameters:
+        if each.key in form and (text := _unix(form[each.key])) != _unix(before.get(each.key, "")):
+            changes[each.path] = _value(text, each) if text or each.control == "text" else None
+    return changes
 
 
 def wrong_names(tool: ToolVersion, arguments: dict[str, Any], most_depth: int) -> set[str]:
@@ -54,6 +65,11 @@ def wrong_names(tool: ToolVersion, arguments: dict[str, Any], most_depth: int) -
         except ValidationError as error:
             return {str(problem["loc"][0]) for problem in error.errors() if problem["loc"]}
     return set()
+
+
+def _unix(text: str) -> str:
+    """A browser sends every line break as CR LF."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _value(text: str, parameter: Parameter) -> Any:

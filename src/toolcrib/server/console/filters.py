@@ -4,6 +4,7 @@ import re
 import time
 from datetime import UTC, datetime
 
+from toolcrib.approvals.access import reaches
 from toolcrib.calls import Status
 from toolcrib.server.console.requests import PageError, PageRequest
 from toolcrib.server.console.statistics import SPANS
@@ -14,7 +15,7 @@ STATUSES = OUTCOMES | {status.value: (status.value,) for status in Status}
 """What `status=` takes: a kind of outcome, or one status."""
 PERIODS = ("today", *SPANS)
 
-_NAMES = ("tool", "principal", "status", "span", "since", "until")
+_NAMES = ("tool", "principal", "conversation", "tenant", "entry", "status", "span", "since", "until")
 
 
 def given_filters(request: PageRequest) -> dict[str, str]:
@@ -25,6 +26,7 @@ def call_filter(request: PageRequest) -> CallFilter:
     given = given_filters(request)
     if given["status"] not in ("", *STATUSES) or given["span"] not in ("", *PERIODS):
         raise _no_such_filter(request)
+    request.require(not given["tenant"] or reaches(request.principal, given["tenant"]))
     since, until = time_range(request)
     if given["span"] == "today":
         since = datetime.now(request.translator.zone).replace(hour=0, minute=0, second=0, microsecond=0)
@@ -33,6 +35,9 @@ def call_filter(request: PageRequest) -> CallFilter:
     return CallFilter(
         tool=name_match(given["tool"]),
         principal=name_match(given["principal"]),
+        conversation=given["conversation"],
+        tenant=given["tenant"] or None,
+        entry=given["entry"],
         statuses=STATUSES.get(given["status"], ()),
         after=first_id_at(since) if since else "",
         before=first_id_at(until) if until else "",

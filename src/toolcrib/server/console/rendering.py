@@ -8,6 +8,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from toolcrib.policy.quotas import plain
 from toolcrib.text import is_hidden, visible
 
 _MOST_NODES = 500
@@ -33,6 +34,7 @@ def environment() -> Environment:
         "reveal_breaks": reveal_breaks,
         "json": as_json,
         "number": "{:,}".format,
+        "plain": plain,
         "quoted": '"{}"'.format,
     }
     templates.tests["small"] = is_small

@@ -165,11 +165,15 @@ class PageRequest:
 
     # Responses
 
-    def render(self, template: str, *, status: int = 200, **values: Any) -> Response:
+    @property
+    def is_live(self) -> bool:
+        """The page's script is asking, to bring it up to date."""
+        return "x-live" in self.http.headers
+
+    def render(self, template: str, *, status: int = 200, notice: str = "", **values: Any) -> Response:
         # Only our own sentences are shown, whoever set the cookie.
-        notice = (
-            "" if "x-live" in self.http.headers else unquote(self.http.cookies.get("toolcrib_notice", ""))
-        )
+        if not notice and not self.is_live:
+            notice = unquote(self.http.cookies.get("toolcrib_notice", ""))
         if notice:
             self.set_cookie("toolcrib_notice", "", 0)
         shared = {
@@ -235,6 +239,7 @@ class Access(Enum):
     DECIDE = auto()
     REVIEW = auto()
     ADMIN = auto()
+    MANAGE = auto()
 
     def allows(self, request: PageRequest) -> bool:
         match self:
@@ -250,6 +255,8 @@ class Access(Enum):
                 return request.can_review
             case Access.ADMIN:
                 return request.is_admin
+            case Access.MANAGE:
+                return request.can_manage
 
 
 class Page(NamedTuple):

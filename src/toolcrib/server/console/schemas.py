@@ -8,6 +8,8 @@ from toolcrib.definitions.tool import ToolVersion
 from toolcrib.review.fields import Field, fields_of
 from toolcrib.server.console.rendering import as_json
 
+FIELD_PREFIX = "argument-"
+
 _LIMITS = (
     *("default", "format", "pattern", "minimum", "exclusiveMinimum", "maximum"),
     *("exclusiveMaximum", "multipleOf", "minLength", "maxLength", "minItems", "maxItems"),
@@ -35,7 +37,7 @@ class Parameter(NamedTuple):
     @property
     def key(self) -> str:
         """Its field's name. Browsers alter line breaks in names, so it is spelt in hex."""
-        return "argument-" + self.path.encode(errors="replace").hex()
+        return FIELD_PREFIX + self.path.encode(errors="replace").hex()
 
     @property
     def type(self) -> str:

@@ -10,17 +10,19 @@ from contextlib import suppress
 from toolcrib.approvals.access import Via, reaches
 from toolcrib.calls import Principal, Status
 from toolcrib.errors import NotFoundError, StoreError
+from toolcrib.policy.balances import Balance
 from toolcrib.server.console.state import ConsoleState
 from toolcrib.server.console.statistics import Summary
 from toolcrib.store.accounts import Account
-from toolcrib.store.counts import CallFilter, count_statuses, find_calls
+from toolcrib.store.counts import CallFilter, count_statuses, count_verdicts, find_calls
 from toolcrib.store.durable_call import DurableCall
 from toolcrib.store.durable_calls import Decided
 from toolcrib.store.events import AuditEvent, read_events
-from toolcrib.store.records import CallRow, Record
+from toolcrib.store.records import CallRow, Record, Verdict
 
 MOST_COUNTED = 10_000
 """A page counts no more calls than this unless it is asked to, since a million take seconds."""
+MOST_VERDICTS = 50_000
 
 
 class Scope:
@@ -60,6 +62,23 @@ class Scope:
     def events(self, call_id: str) -> list[AuditEvent]:
         """Of a call that was found by `call` or `approval`."""
         return self._console.registry.audit.events(call_id=call_id)
+
+    def conversation(self, row: CallRow) -> CallFilter | None:
+        """The calls of this one's conversation, unless a handler made it within another tenant's."""
+        owner = row.conversation_owner()
+        if not row.conversation or not reaches(self._viewer, owner.tenant):
+            return None
+        return CallFilter(conversation=row.conversation, owner=owner)
+
+    def own_balances(self, balances: list[Balance]) -> list[Balance]:
+        """What everyone spends from tells of other tenants' calls."""
+        return [each for each in balances if reaches(self._viewer, each.holder.tenant)]
+
+    def verdicts(self, after: str) -> tuple[Counter[Verdict], str]:
+        """As `count_verdicts` gives them. They are every tenant's."""
+        assert self._viewer.tenant is None, "The policy's page is for those who reach all tenants."
+        self._catch_up()
+        return count_verdicts(self._store.database, after, MOST_VERDICTS)
 
     def summary(self, span: str) -> Summary | None:
         return self._console.statistics.summary(span, self._viewer.tenant)

@@ -39,6 +39,11 @@ def log(request: PageRequest) -> Response:
         statuses=list(Status),
         outcomes=OUTCOMES,
         spans=PERIODS,
+        entries=[
+            each.name
+            for each in request.console.runtime.pipeline.policy.compiled.entries
+            if request.can_manage
+        ],
     )
 
 
@@ -76,6 +81,7 @@ def show(request: PageRequest, id: str, **context: Any) -> Response:
         repairs=load_repairs(row.repairs),
         events=request.scope.events(id),
         call=call,
+        has_conversation=bool(request.scope.conversation(row)),
         **context,
     )
 

@@ -15,14 +15,17 @@ from toolcrib.approvals.service import DecisionError
 from toolcrib.calls import RiskLevel, Status
 from toolcrib.errors import NotFoundError
 from toolcrib.messages import Reason
+from toolcrib.policy import balances
+from toolcrib.server.console.edit_form import EditForm
 from toolcrib.server.console.filters import name_match
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
 from toolcrib.server.console.second_factor import handle_factor_form
 from toolcrib.store.counts import CallFilter
 from toolcrib.store.durable_call import DurableCall
-from toolcrib.store.records import Record, load_repairs
+from toolcrib.store.records import Record, load_repairs, parsed
 
 _PAGE = 25
+_EARLIER = 10
 _FILTERS = ("tool", "principal", "risk")
 _INBOX_CHARS = 3000
 """A longer request is approved only on its own page, where all of it is shown."""
@@ -38,6 +41,8 @@ class ApprovalView(NamedTuple):
     objection: str
     """Why they cannot approve it, if they cannot."""
     may_reject: bool
+    edits: list[tuple[Any, Any]]
+    """Each change by an approver: the arguments before it, and after."""
 
 
 def inbox(request: PageRequest) -> Response:
@@ -74,26 +79,56 @@ def count(request: PageRequest) -> Response:
 
 def show(request: PageRequest, id: str, **context: Any) -> Response:
     call = request.scope.approval(id)
+    conversation = request.scope.conversation(call.row)
+    earlier = request.scope.records(conversation._replace(before=id), _EARLIER + 1) if conversation else []
     return request.render(
         "approval.html",
         view=_view(request, call),
         repairs=load_repairs(call.row.repairs),
         events=request.scope.events(id),
         kinds=request.console.factors.kinds(request.account),
+        form=EditForm(request, call),
+        has_conversation=bool(conversation),
+        earlier=earlier[:_EARLIER][::-1],
+        has_earlier=len(earlier) > _EARLIER,
+        balances=_balances(request, call),
+        **context,
+    )
+
+
+def review_edit(request: PageRequest, id: str, **context: Any) -> Response:
+    """Both forms of the call, to be approved. Nothing is changed yet."""
+    with _deciding(request, id, approved=True) as call:
+        if (preview := (form := EditForm(request, call)).preview()) is None:
+            raise PageError(400, request.translate("You have changed nothing."))
+    return request.render(
+        "approval_edit.html",
+        approval=approval_of(call),
+        form=form,
+        preview=preview,
+        kinds=request.console.factors.kinds(request.account),
         **context,
     )
 
 
 def approve(request: PageRequest, id: str) -> Response:
-    with _deciding(request, id, approved=True):
-        request.console.runtime.calls.approvals.decide(id, request.principal, Via.CONSOLE, approved=True)
+    with _deciding(request, id, approved=True) as call:
+        form = EditForm(request, call)
+        request.console.runtime.calls.approvals.decide(
+            id, request.principal, Via.CONSOLE, approved=True, arguments=form.changes, revision=form.revision
+        )
     return _back(request, id)
 
 
 def prove(request: PageRequest, id: str) -> Response:
-    with _deciding(request, id, approved=True):
-        use = partial(request.console.factors.approve, request.account, id)
-        return handle_factor_form(request, id, request.url("/approvals", id), use)
+    with _deciding(request, id, approved=True) as call:
+        form, approve = EditForm(request, call), request.console.factors.approve
+        use = partial(approve, request.account, id, arguments=form.changes, revision=form.revision)
+        response = handle_factor_form(request, id, request.url("/approvals", id), use)
+    # A redirect would lose the changes, and the code would then approve the call without them.
+    if form.changes and request.form.get("step") == "send":
+        return review_edit(request, id, notice="A code is on its way. It works for five minutes.")
+    return response
 
 
 def reject(request: PageRequest, id: str) -> Response:
@@ -103,6 +138,23 @@ def reject(request: PageRequest, id: str) -> Response:
             id, request.principal, Via.CONSOLE, approved=False, reason=reason
         )
     return _back(request, id)
+
+
+def _refused(request: PageRequest, id: str, **context: Any) -> Response:
+    """The page that the approval was sent from, as long as its changes could still be approved."""
+    with suppress(PageError):
+        if EditForm(request, request.scope.approval(id)).changes:
+            return review_edit(request, id, **context)
+    return show(request, id, **context)
+
+
+def _balances(request: PageRequest, call: DurableCall) -> list[balances.Balance]:
+    """Users' validators and conditions run for this, so a live page does not ask again every second."""
+    runtime = request.console.runtime
+    is_wanted = call.is_waiting and not request.is_live and runtime.policy.quotas
+    judgement = runtime.editor.judge_unchanged(call) if is_wanted else None
+    found = balances.of_call(runtime.store.database, judgement) if judgement else []
+    return request.scope.own_balances(found)
 
 
 def _back(request: PageRequest, id: str) -> Response:
@@ -121,13 +173,13 @@ def _matches(call: DurableCall, filters: dict[str, str]) -> bool:
 
 
 @contextmanager
-def _deciding(request: PageRequest, id: str, *, approved: bool) -> Iterator[None]:
+def _deciding(request: PageRequest, id: str, *, approved: bool) -> Iterator[DurableCall]:
     """Puts a refusal in the reader's language: often, someone else was a moment quicker."""
     call = request.scope.approval(id)
     try:
         if approved and (why := _rolled_back(request, call)):
             raise DecisionError(id, request.principal, why, approved=True)
-        yield
+        yield call
     except DecisionError as error:
         message = request.translate(
             "Your decision was not recorded: {why}.", why=_objection(request, error.why)
@@ -136,7 +188,9 @@ def _deciding(request: PageRequest, id: str, *, approved: bool) -> Iterator[None
 
 
 def _objection(request: PageRequest, why: Reason | None) -> str:
-    # These two are worded for someone who is elsewhere.
+    # These are worded for someone who is elsewhere.
+    if reasons.OTHER_REVISION.matches(why):
+        return request.translate("someone has changed its arguments, so read them again")
     if reasons.APPROVED_BEFORE.matches(why):
         return request.translate("you have approved it already, and it needs another person")
     if reasons.FACTOR_NEEDED.matches(why):
@@ -158,11 +212,20 @@ def _view(request: PageRequest, call: DurableCall) -> ApprovalView:
         approval_of(call),
         call.row.record(),
         description,
-        is_long=len(call.row.arguments) + len(call.resolved_masked) + len(call.note) > _INBOX_CHARS,
+        is_long=len(call.row.arguments)
+        + len(call.resolved_masked)
+        + len(call.note)
+        + len(call.row.repairs) * bool(call.revision)
+        > _INBOX_CHARS,
         objection=_objection(
             request, objection(call, request.principal, Via.CONSOLE) or _rolled_back(request, call)
         ),
         may_reject=objection(call, request.principal, Via.CONSOLE, approved=False) is None,
+        edits=[
+            (parsed(str(each.values["before"])), parsed(str(each.values["after"])))
+            for each in load_repairs(call.row.repairs)
+            if reasons.EDITED.matches(each)
+        ],
     )
 
 
@@ -170,7 +233,8 @@ pages = [
     Page("GET", "/approvals", Access.DECIDE, inbox),
     Page("GET", "/approvals/count", Access.DECIDE, count),
     Page("GET", "/approvals/{id}", Access.DECIDE, show),
-    Page("POST", "/approvals/{id}/approve", Access.DECIDE, approve, on_error=show),
-    Page("POST", "/approvals/{id}/prove", Access.DECIDE, prove, on_error=show),
+    Page("POST", "/approvals/{id}/edit", Access.DECIDE, review_edit, on_error=show),
+    Page("POST", "/approvals/{id}/approve", Access.DECIDE, approve, on_error=_refused),
+    Page("POST", "/approvals/{id}/prove", Access.DECIDE, prove, on_error=_refused),
     Page("POST", "/approvals/{id}/reject", Access.DECIDE, reject, on_error=show),
 ]

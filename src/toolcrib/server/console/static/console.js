@@ -101,6 +101,7 @@ function keepLive(region) {
       else region.insertBefore(kept ?? child, place);
     }
     // A click meant for one request must not land on another that has just slid under the pointer.
+    // One that was replaced, as after an edit, is not in `tops`, and waits too.
     for (const child of region.children) {
       if (tops.get(child) === child.getBoundingClientRect().top) continue;
       child.classList.add("moved");

@@ -1,0 +1,60 @@
+"""The policy in force: its entries, what each has done or would have, and what is left of its quotas."""
+
+import time
+from collections import defaultdict
+from dataclasses import fields
+from datetime import UTC, datetime
+
+from starlette.responses import Response
+
+from toolcrib.policy import balances
+from toolcrib.policy.entries import KINDS, Entry
+from toolcrib.serialization import to_text
+from toolcrib.server.console.requests import Access, Page, PageRequest
+from toolcrib.server.console.statistics import SPANS
+from toolcrib.store.records import Verdict, first_id_at, time_of
+
+_MOST_HOLDERS = 10
+
+
+def show(request: PageRequest) -> Response:
+    runtime = request.console.runtime
+    compiled = runtime.pipeline.policy.compiled
+    span = asked if (asked := request.query.get("span", "")) in SPANS else "day"
+    start = first_id_at(datetime.fromtimestamp(time.time() - SPANS[span].seconds, UTC))
+    counts, after = request.scope.verdicts(start)
+    verdicts: dict[str, list[tuple[Verdict, int]]] = defaultdict(list)
+    for verdict, calls in counts.most_common():
+        verdicts[verdict.entry].append((verdict, calls))
+    return request.render(
+        "policy.html",
+        policy=compiled.policy,
+        entries={
+            field: [
+                (each, _as_written(each.entry)) for each in compiled.entries if isinstance(each.entry, kind)
+            ]
+            for field, kind in KINDS.items()
+        },
+        verdicts=verdicts,
+        balances=balances.latest(runtime.store.database, compiled, _MOST_HOLDERS),
+        span=span,
+        spans=SPANS,
+        since=time_of(after),
+        is_cut=after != start,
+    )
+
+
+def _as_written(entry: Entry) -> dict[str, str]:
+    """The keys that were given, under the config's own names. A function is shown by its name."""
+    given = {
+        field.name: value
+        for field in fields(entry)
+        if (value := getattr(entry, field.name)) != field.default and field.name not in ("name", "enforce")
+    }
+    return {
+        key: f"{getattr(value, '__name__', type(value).__name__)}()" if callable(value) else to_text(value)
+        for key, value in given.items()
+    }
+
+
+pages = [Page("GET", "/policy", Access.MANAGE, show)]
