@@ -60,7 +60,10 @@ class EditForm:
     def changes(self) -> dict[str, Any]:
         # On a replica without the tool, leaving them out would approve the call as it was.
         if any(key.startswith(FIELD_PREFIX) and key not in self.typed for key in self._request.form):
-            raise PageError(409, self._request.translate("This server cannot change these arguments, so nothing was done."))
+            raise PageError(
+                409,
+                self._request.translate("This server cannot change these arguments, so nothing was done."),
+            )
         return changes_from(self.typed, self._shown, self.parameters)
 
     def preview(self) -> Preview | None:
