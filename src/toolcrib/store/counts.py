@@ -3,6 +3,7 @@
 import json
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import accumulate
@@ -10,7 +11,9 @@ from typing import NamedTuple
 
 from toolcrib.calls import Principal, Status
 from toolcrib.store.database import Database
-from toolcrib.store.records import COLUMNS, CallRow, Record, Verdict, first_id_at, load_verdicts
+from toolcrib.store.names import like_pattern, names_in
+from toolcrib.store.records import Record, Verdict, first_id_at, load_verdicts
+from toolcrib.store.searching import Search
 
 FAILED = ("error", "timeout", "unknown")
 RAN = ("ok", *FAILED)
@@ -97,30 +100,20 @@ class Counts:
 
 def find_calls(database: Database, wanted: CallFilter, limit: int) -> list[Record]:
     """Newest first, without their uncut results, which may be megabytes each."""
-    where, values = _where(database, wanted)
-    columns = COLUMNS.replace("whole", "''")
-    sql = f"SELECT {columns} FROM toolcrib_calls WHERE {where} ORDER BY id DESC LIMIT ?"
-    return [CallRow(*row).record() for row in database.query(sql, *values, limit)]
+    return [row.record() for row in _search(database, wanted).newest(database, limit)]
 
 
 def count_statuses(database: Database, wanted: CallFilter, most: int | None) -> Counter[str] | None:
     """None if more than `most` calls match."""
-    where, values = _where(database, wanted)
-    limit = "" if most is None else f"LIMIT {most + 1}"
-    matching = f"SELECT status FROM toolcrib_calls WHERE {where} {limit}"
-    rows = database.query(f"SELECT status, count(*) FROM ({matching}) AS matching GROUP BY 1", *values)
-    totals = Counter({status: calls for status, calls in rows})  # noqa: C416 - a row is not typed as a pair
+    totals = _search(database, wanted).totals(database, None if most is None else most + 1)
     return None if most is not None and totals.total() > most else totals
 
 
 def count_calls(database: Database, start: float, end: float, tenant: str | None = None) -> Counts:
     """The calls that began in a span, read by id: the log needs no index of its own for this."""
     counts = Counts()
-    span = [first_id_at(datetime.fromtimestamp(moment, UTC)) for moment in (start, end)]
-    among = "FROM toolcrib_calls WHERE id >= ? AND id < ?"
-    if tenant:
-        among += " AND tenant = ? AND tenant <> ''"
-        span.append(tenant)
+    low, high = (first_id_at(datetime.fromtimestamp(moment, UTC)) for moment in (start, end))
+    among, span = Search({"tenant": [tenant]} if tenant else {}, low, high).best_source(database)
     for status, latency, calls in database.query(
         f"SELECT status, {_CLASS}, count(*) {among} GROUP BY 1, 2", *span
     ):
@@ -143,67 +136,34 @@ def count_calls(database: Database, start: float, end: float, tenant: str | None
 
 def count_verdicts(database: Database, after: str, most: int) -> tuple[Counter[Verdict], str]:
     """Those on the latest `most` calls that have any, and the id after which they were counted."""
-    judged = "FROM toolcrib_calls WHERE policy <> '' AND id > ?"
-    for (beyond,) in database.query(f"SELECT id {judged} ORDER BY id DESC LIMIT 1 OFFSET ?", after, most):
-        after = beyond
-    counts = Counter[Verdict]()
+    index = database.indexed_by("toolcrib_calls_by_policy")
+    judged = f"FROM toolcrib_calls {index} WHERE policy <> '' AND id > ?"
+    beyond = database.query(f"SELECT id {judged} ORDER BY id DESC LIMIT 1 OFFSET ?", after, most)
+    after, counts = beyond[0][0] if beyond else after, Counter[Verdict]()
     for verdicts, calls in database.query(f"SELECT policy, count(*) {judged} GROUP BY 1", after):
         counts.update(dict.fromkeys(load_verdicts(verdicts), calls))
     return counts, after
 
 
-def _where(database: Database, wanted: CallFilter) -> tuple[str, list[str]]:
-    tests, values = ["TRUE"], list[str]()
-
-    def add(test: str, *given: str) -> None:
-        tests.append(test)
-        values.extend(given)
-
-    def among(column: str, given: tuple[str, ...]) -> None:
-        add(f"{column} IN ({', '.join('?' * len(given))})" if given else "FALSE", *given)
-
+def _search(database: Database, wanted: CallFilter) -> Search:
+    values: dict[str, Sequence[str]] = {"status": wanted.statuses} if wanted.statuses else {}
+    tests: list[tuple[str, ...]] = [("detail <> ''",)] if wanted.has_detail else []
     for column, match in (("tool", wanted.tool), ("principal", wanted.principal)):
         if match and not match.is_part:
-            among(column, (match.name,))
+            values[column] = [match.name]
         elif match:
-            escaped = _lower(match.name).replace("!", "!!").replace("%", "!%").replace("_", "!_")
             # A few names are found by their index. Many have many calls, so a scan soon fills a page.
-            if len(names := _names_like(database, column, f"%{escaped}%")) <= _MOST_NAMES:
-                among(column, names)
+            if (names := names_in(database, column).matching(match.name, _MOST_NAMES)) is None:
+                tests.append((f"lower({column}) LIKE ? ESCAPE '!'", like_pattern(match.name)))
             else:
-                add(f"lower({column}) LIKE ? ESCAPE '!'", f"%{escaped}%")
-    if wanted.statuses:
-        among("status", wanted.statuses)
-        if "ok" not in wanted.statuses:
-            add("status <> 'ok'")  # The partial index is used only if its condition is spelt out.
-    if wanted.tenant:
-        add("tenant = ? AND tenant <> ''", wanted.tenant)
-    if wanted.conversation:
-        add("conversation = ? AND conversation <> ''", wanted.conversation)
+                values[column] = names
+    for column, value in (("tenant", wanted.tenant), ("conversation", wanted.conversation)):
+        if value:
+            values[column] = [value]
     if owner := wanted.owner:
-        is_caller = "owner = '' AND principal = ? AND tenant = ?"
-        add(f"(owner = ? OR {is_caller})", json.dumps([owner.tenant, owner.id]), owner.id, owner.tenant or "")
-    if wanted.entry:
-        verdict = json.dumps({"entry": wanted.entry}, ensure_ascii=False)[:-1] + ","
-        add("replace(policy, ?, '') <> policy AND policy <> ''", verdict)
-    if wanted.after:
-        add("id > ?", wanted.after)
-    if wanted.before:
-        add("id < ?", wanted.before)
-    if wanted.has_detail:
-        add("detail <> ''")
-    return " AND ".join(tests), values
-
-
-def _names_like(database: Database, column: str, pattern: str) -> tuple[str, ...]:
-    """Steps from each name to the next, which needs an index that starts with the column."""
-    rows = database.query(
-        f"WITH RECURSIVE names (name) AS (SELECT min({column}) FROM toolcrib_calls UNION ALL"
-        f" SELECT (SELECT min({column}) FROM toolcrib_calls WHERE {column} > name) FROM names"
-        " WHERE name IS NOT NULL) SELECT name FROM names WHERE lower(name) LIKE ? ESCAPE '!' LIMIT ?",
-        *(pattern, _MOST_NAMES + 1),
-    )
-    return tuple(name for (name,) in rows)
+        is_owned = "(owner = ? OR (owner = '' AND principal = ? AND tenant = ?))"
+        tests.append((is_owned, json.dumps([owner.tenant, owner.id]), owner.id, owner.tenant or ""))
+    return Search(values, wanted.after and f"{wanted.after}0", wanted.before or "g", tests, wanted.entry)
 
 
 def _lower(text: str) -> str:

@@ -22,8 +22,13 @@ def location(tmp_path):
 
 
 @pytest.fixture
-def registry(location):
-    with ToolRegistry(location, policy=Policy(rules=RULES)) as registry:
+def policy():
+    return Policy(rules=RULES)
+
+
+@pytest.fixture
+def registry(location, policy):
+    with ToolRegistry(location, policy=policy) as registry:
         yield registry
 
 

@@ -39,9 +39,8 @@ POLICY = Policy(
 
 
 @pytest.fixture
-def registry(location):
-    with ToolRegistry(location, policy=POLICY) as registry:
-        yield registry
+def policy():
+    return POLICY
 
 
 @pytest.fixture

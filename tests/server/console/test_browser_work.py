@@ -2,7 +2,9 @@
 
 import json
 import re
+import sqlite3
 import time
+from contextlib import closing
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Literal
@@ -17,6 +19,7 @@ from tests.support import data_path, free_port
 from toolcrib import Principal, ToolError, ToolRegistry
 from toolcrib.definitions.building import build_tool
 from toolcrib.errors import ConnectionLostError
+from toolcrib.store.call_rows import save_rows
 from toolcrib.store.records import CallRow, first_id_at
 
 BOB = Principal("bob", ["approver"])
@@ -273,7 +276,7 @@ def test_what_a_caller_did_today_and_what_the_overview_counts(registry, server, 
     midnight = datetime.now(ZoneInfo(zone)).replace(hour=0, minute=0, second=0)
     ids = [first_id_at(midnight + timedelta(minutes=step)) + "0" * 12 for step in (-1, 1)]
     rows = [CallRow(id, "check", "1", "low", "user:ann", "ok", 1, *[""] * 6) for id in ids]
-    registry._runtime.store.database.upsert("toolcrib_calls", CallRow._fields, rows)
+    save_rows(registry._runtime.store.database, rows)
     ann = Principal("user:ann")
     for how in ("error", "denied"):
         registry.execute("check", {"how": how}, principal=ann)
@@ -326,3 +329,23 @@ def test_tools_are_found_by_meaning_and_a_source_that_is_down_is_named(tmp_path,
         expect(page.locator(".tools li").first).to_contain_text("Source out of service")
         page.locator("[data-item]").first.click()
         expect(page.locator("main > .banner")).to_have_text(re.compile("source, shop, .* did not answer"))
+
+
+def test_the_log_is_verified_on_request(registry, location, server, browse):
+    registry.register(lambda: 1, name="look", description="Look.")
+    id, checkpoint = registry.execute("look").id, registry.audit.checkpoint()
+    page = browse(f"{server.url}/activity/verification", enrol(registry, "ann", "admin"))
+    expect(page.locator("#verified")).to_have_count(0)
+    page.get_by_label("Checkpoint").fill(checkpoint[:-1])
+    press(page, "Verify now")
+    expect(page.get_by_role("alert")).to_contain_text("checkpoint")
+    page.get_by_label("Checkpoint").fill(checkpoint)
+    press(page, "Verify now")
+    expect(page.locator("#verified")).to_contain_text(re.compile("is intact.*With a checkpoint", re.S))
+
+    with closing(sqlite3.connect(location)) as database, database:
+        database.execute("UPDATE toolcrib_calls SET principal = 'another'")
+    page.reload()
+    expect(page.locator("#verified")).to_contain_text("is intact")
+    press(page, "Verify now")
+    expect(page.locator("#verified li")).to_contain_text([id])

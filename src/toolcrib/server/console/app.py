@@ -23,6 +23,7 @@ from toolcrib.server.console.pages import (
     people,
     policy,
     tools,
+    verification,
 )
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
 from toolcrib.server.console.settings import ConsoleSettings
@@ -30,19 +31,16 @@ from toolcrib.server.console.state import ConsoleState
 from toolcrib.server.service import Service
 
 PAGES = [
-    page
-    for section in (
-        authentication,
-        approvals,
-        tools,
-        activity,
-        conversation,
-        overview,
-        policy,
-        people,
-        account,
-    )
-    for page in section.pages
+    *authentication.pages,
+    *approvals.pages,
+    *tools.pages,
+    *verification.pages,  # Before a call's page, whose address would match.
+    *activity.pages,
+    *conversation.pages,
+    *overview.pages,
+    *policy.pages,
+    *people.pages,
+    *account.pages,
 ]
 
 _HEADERS = {

@@ -9,6 +9,7 @@ from toolcrib.approvals.factors.second_factors import SecondFactors
 from toolcrib.server.console.rendering import environment
 from toolcrib.server.console.settings import ConsoleSettings
 from toolcrib.server.console.statistics import Statistics
+from toolcrib.server.console.verification import Verifier
 from toolcrib.server.service import Service
 from toolcrib.store.accounts import Accounts
 
@@ -22,6 +23,7 @@ class ConsoleState:
         self.accounts = Accounts(runtime.store.database)
         self.factors = SecondFactors(runtime.store.database, runtime.calls.approvals)
         self.statistics = Statistics(runtime.store.database)
+        self.verifier = Verifier(runtime.store.audit)
         self.public_prefix = urlsplit(service.settings.public_url or "").path.rstrip("/")
         """For a proxy that takes the prefix off without telling us."""
 

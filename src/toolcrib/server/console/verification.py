@@ -1,0 +1,57 @@
+"""Verifying the audit log in the background, since a long one takes many seconds."""
+
+import threading
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from toolcrib.errors import log
+from toolcrib.messages import Reason
+from toolcrib.store.audit_log import AuditLog
+from toolcrib.store.chains import Checkpoint
+from toolcrib.threads import Workers
+
+
+class Check(NamedTuple):
+    began_at: datetime
+    has_checkpoint: bool
+    rows: int = 0
+    total: int = 0
+    problems: list[Reason] | None = None
+    """None until the whole log has been read."""
+    has_failed: bool = False
+
+    @property
+    def is_running(self) -> bool:
+        return self.problems is None and not self.has_failed
+
+
+class Verifier:
+    def __init__(self, audit: AuditLog) -> None:
+        self.latest: Check | None = None
+        self._audit = audit
+        self._lock = threading.Lock()
+        self._workers = Workers("verify", 1)
+
+    def start(self, checkpoint: str | None) -> bool:
+        """False if a check is running already. Raises for text that is no checkpoint."""
+        if checkpoint:
+            Checkpoint.parse(checkpoint)
+        with self._lock:
+            if self.latest and self.latest.is_running:
+                return False
+            self.latest = check = Check(datetime.now(UTC), bool(checkpoint))
+        self._workers.submit(self._run, check, checkpoint)
+        return True
+
+    def _run(self, check: Check, checkpoint: str | None) -> None:
+        def report(rows: int, total: int) -> None:
+            nonlocal check
+            self.latest = check = check._replace(rows=rows, total=total)
+
+        try:
+            problems = self._audit.verify(checkpoint, report)
+        except Exception:  # noqa: BLE001 - whatever stopped it, the page must not wait for ever
+            log.exception("The audit log could not be verified.")
+            self.latest = check._replace(has_failed=True)
+        else:
+            self.latest = check._replace(problems=problems)
