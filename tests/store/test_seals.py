@@ -45,7 +45,9 @@ def open_shop(store, effects=None, **settings):
 
 
 def ask(shop, amount):
-    return shop.conversation("ticket-81", principal=ANN).execute("refund", {"amount": amount, "pin": "8642"}).id
+    return (
+        shop.conversation("ticket-81", principal=ANN).execute("refund", {"amount": amount, "pin": "8642"}).id
+    )
 
 
 def work(shop):
@@ -67,7 +69,12 @@ def changed(value, dice):
     if not isinstance(value, str):
         return value + dice.choice([-1, 1, 1000] if isinstance(value, int) else [-1e-3, 1e-3, 1000])
     at = dice.randrange(len(value) + 1)
-    forms = [value[:at] + dice.choice("0 a款") + value[at:], value[:at] + value[at + 1 :], value.swapcase(), ""]
+    forms = [
+        value[:at] + dice.choice("0 a款") + value[at:],
+        value[:at] + value[at + 1 :],
+        value.swapcase(),
+        "",
+    ]
     return dice.choice([each for each in forms if each != value])
 
 
@@ -241,7 +248,7 @@ FORGERIES = {
     "arguments": """UPDATE toolcrib_tickets SET payload = '{"amount": 9000}'""",
     "defaults": """UPDATE toolcrib_tickets SET resolved = '{"amount": 9000}'""",
     "shown": """UPDATE toolcrib_calls SET arguments = '{"amount": 0}'""",
-    "decisions": "UPDATE toolcrib_tickets SET state = 'ready', decisions = '[{\"by\": \"boss\", \"roles\":"
+    "decisions": 'UPDATE toolcrib_tickets SET state = \'ready\', decisions = \'[{"by": "boss", "roles":'
     ' ["approver"], "approved": true, "reason": "", "at": 1, "second_factor": ""}]\'',
     "edits": """UPDATE toolcrib_tickets SET editable = '["pin"]', revision = 1""",
     "rubbish": "UPDATE toolcrib_tickets SET decisions = '[', caller = '1'",
@@ -263,7 +270,10 @@ def test_a_forged_waiting_call_is_neither_run_nor_sealed_anew(store, is_approved
             assert shop.resume(id).status in ("denied", "unknown")
             assert (shop.approvals.pending(), effects) == ([], [])
             assert shop.audit.events(call_id=id)[-1].kind == "forgery found"
-            assert sum(row["added"].count(f'"t{id} ') for row in sql("SELECT added FROM toolcrib_seals")) == sealed
+            assert (
+                sum(row["added"].count(f'"t{id} ') for row in sql("SELECT added FROM toolcrib_seals"))
+                == sealed
+            )
             assert f"The request and decisions of call {id}: changed." in shop.audit.verify()
         assert not sql("SELECT 1 FROM toolcrib_tickets WHERE payload <> ''")
 

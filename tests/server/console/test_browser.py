@@ -14,7 +14,7 @@ from tests.server.console.people import MARKUP, enrol, press
 from tests.server.mcp.clients import MODERN, call_id, connected, text
 from tests.server.serving import hosted
 from tests.support import COMMAND, eventually
-from toolcrib import Quota, Policy, Principal, ToolRegistry
+from toolcrib import Policy, Principal, Quota, ToolRegistry
 from toolcrib.server import create_app
 
 

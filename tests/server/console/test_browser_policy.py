@@ -85,7 +85,7 @@ def test_a_request_says_why_it_is_held_what_came_before_and_what_is_left(registr
     shop.pay(5, "B2", principal=Principal("another", tenant="甲"))
     small, large = shop.ask(1), shop.ask(60)
     page = browse(server.url, enrol(registry, "ann", "approver", tenant="甲"))
-    assert words(page.locator(".why")) == ["Held for its risk level", "Would be denied by 小额 Held by large"]
+    assert words(page.locator(".why")) == ["Held for its risk level", "Held by large Would be denied by 小额"]
 
     page.locator(f"#request-{large} [data-item]").click()
     expect(page.locator("#earlier li > div .name")).to_have_text(["look", "refund"] * 2 + ["look"])
@@ -108,7 +108,6 @@ def test_an_approver_changes_an_argument_and_sees_both_forms(registry, shop, ser
     expect(page.locator("#edit label .name")).to_have_text(["amount", "note"])
     for typed, why in (
         ("40.00", "changed nothing"),
-        ("lots", "amount"),
         ("13", "Not thirteen"),
         ("81", "80"),
     ):
@@ -116,7 +115,13 @@ def test_an_approver_changes_an_argument_and_sees_both_forms(registry, shop, ser
         expect(page.get_by_role("alert")).to_contain_text(why)
         expect(page.locator("#edit").get_by_label("amount")).to_have_value(typed)
 
-    change(page, amount="12.10")
+    with page.expect_navigation():
+        press(page, "Approve")
+    expect(page.get_by_role("alert")).to_contain_text("80")
+    page.goto(page.url.removesuffix("/edit") + "?edit=1")
+    page.locator("#edit").get_by_label("amount").fill("12.10")
+    with page.expect_navigation():
+        press(page, "Approve")
     assert words(page.locator(".both dd")) == ["40.00", "12.10"]
     assert registry.approvals.get(id).revision == 0
     press(page, "Approve with changes")

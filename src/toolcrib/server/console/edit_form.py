@@ -57,6 +57,10 @@ class EditForm:
         return form_from(self._shown, self.parameters) | (self.typed if is_current else {})
 
     @property
+    def is_changed(self) -> bool:
+        return bool(changes_from(self.values, self._shown, self.parameters))
+
+    @property
     def changes(self) -> dict[str, Any]:
         # On a replica without the tool, leaving them out would approve the call as it was.
         if any(key.startswith(FIELD_PREFIX) and key not in self.typed for key in self._request.form):

@@ -50,7 +50,7 @@ class Verifier:
 
         try:
             problems = self._audit.verify(checkpoint, report)
-        except Exception:  # noqa: BLE001 - whatever stopped it, the page must not wait for ever
+        except Exception:
             log.exception("The audit log could not be verified.")
             self.latest = check._replace(has_failed=True)
         else:

@@ -9,7 +9,9 @@ from toolcrib.server.console.requests import Access, Page, PageError, PageReques
 
 def show(request: PageRequest, **context: Any) -> Response:
     has_key = bool(request.console.runtime.store.database.signer.key)
-    return request.render("verification.html", check=request.console.verifier.latest, has_key=has_key, **context)
+    return request.render(
+        "verification.html", check=request.console.verifier.latest, has_key=has_key, **context
+    )
 
 
 def start(request: PageRequest) -> Response:

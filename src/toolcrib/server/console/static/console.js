@@ -162,6 +162,20 @@ async function decideInPlace(form, button) {
 }
 document.getElementById("refusal").addEventListener("click", ({ target }) => (target.hidden = true));
 
+// Someone who has typed a change and then presses Approve means the changed call, so it is shown to them.
+document.addEventListener("input", ({ target }) => target.closest("#edit form")?.toggleAttribute("data-changed", true));
+addEventListener(
+  "submit",
+  (event) => {
+    const edit = document.querySelector("#edit [data-changed]");
+    if (!edit || !event.target.matches(".request form:not(.reject)")) return;
+    event.preventDefault();
+    event.stopPropagation();
+    edit.requestSubmit();
+  },
+  { capture: true },
+);
+
 // A form is sent once, however often its button is pressed.
 document.addEventListener("submit", (event) => {
   const form = event.target;
