@@ -69,7 +69,13 @@ def fill_log(database, tools, count):
             arguments = json.dumps({"order_id": f"ORD{number:010}", "amount": 12.5})
             rows.append(
                 CallRow(
-                    *(f"{int(at * 1e6):014x}{number:012x}", f"tool_{tool}", "1", "low", f"key:agent-{caller}"),
+                    *(
+                        f"{int(at * 1e6):014x}{number:012x}",
+                        f"tool_{tool}",
+                        "1",
+                        "low",
+                        f"key:agent-{caller}",
+                    ),
                     *(status, dice.lognormvariate(3, 1), arguments, "", "Shipped. " * 10, "", "text", ""),
                     tenant=f"tenant-{caller % 20}",
                     conversation=f"chat-{caller}-{number // 2000}",
@@ -108,7 +114,9 @@ def serve(store, tools, rows, pipe):
         if store.startswith("postgres"):  # As autovacuum would have done while such a log grew.
             with registry._runtime.store.database.session() as session:
                 session.execute("VACUUM ANALYZE")
-        server = Server(Service(registry, Settings(port=0)), lambda: pipe.send((server.url, links, waiting.id)))
+        server = Server(
+            Service(registry, Settings(port=0)), lambda: pipe.send((server.url, links, waiting.id))
+        )
         server.run()
 
 

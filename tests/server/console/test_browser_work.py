@@ -208,9 +208,10 @@ def test_the_inbox_is_filtered_and_keeps_its_place(registry, shop, server, brows
     wipe = shop.ask("wipe")
     page = browse(f"{server.url}/approvals?page=2", enrol(registry, "ann", "approver"))
     expect(page.locator(".request")).to_have_count(2)
-    for id in ids[:2]:
+    for id in reversed(ids[:2]):
         registry.approvals.reject(id, by=BOB)
     expect(page.locator(".request")).to_have_count(25)
+    expect(page.locator("#decided a").first).to_have_attribute("href", f"/approvals/{ids[0]}")
 
     page.get_by_label("Tool", exact=True).fill("REF")
     page.get_by_label("Caller").fill("age")
