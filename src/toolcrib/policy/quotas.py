@@ -9,13 +9,14 @@ from math import ceil, inf
 from typing import NamedTuple
 
 from toolcrib import reasons
-from toolcrib.calls import identity
+from toolcrib.calls import Principal, identity
 from toolcrib.durations import duration_seconds
 from toolcrib.messages import Reason
-from toolcrib.policy.candidate import Candidate
-from toolcrib.policy.conditions import value_at
+from toolcrib.policy.candidate import Candidate, values_in
+from toolcrib.policy.conditions import Arguments, value_at
 from toolcrib.policy.coverage import Compiled, matches
-from toolcrib.policy.entries import PER, Quota
+from toolcrib.policy.entries import PER, Policy, Quota
+from toolcrib.scope import Scope
 from toolcrib.store import spending
 from toolcrib.store.database import Reader, digest
 from toolcrib.store.spending import EXACT
@@ -37,17 +38,17 @@ def charge_for(call: Candidate, quota: Compiled[Quota]) -> Charge | Reason:
     entry = quota.entry
     if (amount := Decimal(1) if entry.sum is None else _amount(call, entry.sum)) is None:
         return reasons.BAD_AMOUNT(name=entry.sum)
-    if (counter := _counter(call, entry.sum, quota.seen, entry.per)) is None:
+    if (counter := counter_of(quota, call.facts.caller, call.scope, call.facts.args)) is None:
         return reasons.ARGUMENT_NEEDED(names=entry.per.removeprefix("args."))
     return Charge(quota, amount, counter)
 
 
 def amounts_by_counter(call: Candidate, charges: Iterable[Charge]) -> dict[str, Decimal]:
     """Also with no `seen`, and under every `per` that needs no argument, so that edits reset nothing."""
-    amounts = {}
+    amounts, facts = {}, call.facts
     for quota, amount, *_ in charges:
         for seen, per in product({quota.seen, ()}, {quota.entry.per, *PER, "owner"}):
-            if counter := _counter(call, quota.entry.sum, seen, per):
+            if counter := _counter(quota.entry.sum, seen, per, facts.caller, call.scope, facts.args):
                 amounts[counter] = amount
     return amounts
 
@@ -57,9 +58,7 @@ def shortfall(reader: Reader, call: Candidate, charge: Charge) -> Reason | None:
     entry, limit = charge.quota.entry, charge.limit
     if limit is None:
         return None
-    seconds = duration_seconds("window", entry.window) if entry.window else None
-    if entry.per == "conversation" and not call.scope.id:
-        seconds = min(seconds or inf, call.coverage.policy.memory_seconds)
+    seconds = window_seconds(entry, call.coverage.policy, call.scope)
     since = max(0, call.now - seconds) if seconds else 0
     by_tool = spending.spent(reader, charge.counter, partial(matches, entry), since)
     left = EXACT.subtract(limit, spending.total(by_tool.values()))
@@ -81,8 +80,8 @@ def shortfall(reader: Reader, call: Candidate, charge: Charge) -> Reason | None:
         until = reasons.OVER_WHOLE_QUOTA()
     values = {
         "entry": charge.quota.name,
-        "limit": _text(limit),
-        "left": _text(max(left, Decimal(0))),
+        "limit": plain(limit),
+        "left": plain(max(left, Decimal(0))),
         "until": until,
     }
     return reasons.QUOTA_SPENT(name=entry.sum, **values) if entry.sum else reasons.CALLS_SPENT(**values)
@@ -91,6 +90,14 @@ def shortfall(reader: Reader, call: Candidate, charge: Charge) -> Reason | None:
 def seconds_to_wait(shortfall: Reason) -> float:
     until = shortfall.values.get("until")
     return float(until.values.get("retry_seconds", inf)) if until else inf
+
+
+def window_seconds(quota: Quota, policy: Policy, scope: Scope) -> float | None:
+    """None if it never ends."""
+    seconds = duration_seconds("window", quota.window) if quota.window else None
+    if quota.per == "conversation" and not scope.id:
+        return min(seconds or inf, policy.memory_seconds)
+    return seconds
 
 
 def _amount(call: Candidate, name: str) -> Decimal | None:
@@ -103,8 +110,14 @@ def _amount(call: Candidate, name: str) -> Decimal | None:
     return amount if int(amount.as_tuple().exponent) >= -_MOST_DIGITS else None
 
 
-def _counter(call: Candidate, summed: str | None, seen: tuple[str, ...], per: str) -> str | None:
-    caller, scope = call.facts.caller, call.scope
+def counter_of(quota: Compiled[Quota], caller: Principal, scope: Scope, args: Arguments) -> str | None:
+    """None if `per` names an argument that is missing."""
+    return _counter(quota.entry.sum, quota.seen, quota.entry.per, caller, scope, args)
+
+
+def _counter(
+    summed: str | None, seen: tuple[str, ...], per: str, caller: Principal, scope: Scope, args: Arguments
+) -> str | None:
     key: object
     match per:
         case "caller":
@@ -118,11 +131,12 @@ def _counter(call: Candidate, summed: str | None, seen: tuple[str, ...], per: st
         case "everyone":
             key = None
         case _:
-            if (values := call.values([per.removeprefix("args.")])) is None:
+            if (values := values_in(args, [per.removeprefix("args.")])) is None:
                 return None
             key = caller.tenant, values
     return digest(summed, seen, per, key)[:32]
 
 
-def _text(number: Decimal) -> str:
+def plain(number: Decimal) -> str:
+    """With no exponent, and no zeros at the end of a fraction."""
     return f"{EXACT.normalize(number):f}"

@@ -1,5 +1,6 @@
 """What the console asks of the audit log: the calls that match a filter, and counts of them."""
 
+import json
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
@@ -8,10 +9,10 @@ from datetime import UTC, datetime
 from itertools import accumulate
 from typing import NamedTuple
 
-from toolcrib.calls import Status
+from toolcrib.calls import Principal, Status
 from toolcrib.store.database import Database
 from toolcrib.store.names import like_pattern, names_in
-from toolcrib.store.records import Record, first_id_at
+from toolcrib.store.records import Record, Verdict, first_id_at, load_verdicts
 from toolcrib.store.searching import Search
 
 FAILED = ("error", "timeout", "unknown")
@@ -48,6 +49,12 @@ class CallFilter(NamedTuple):
     """An id, or `first_id_at` a moment. So is `before`."""
     before: str = ""
     has_detail: bool = False
+    tenant: str | None = None
+    conversation: str = ""
+    owner: Principal | None = None
+    """Of the conversation. Another caller's use of its id is another conversation."""
+    entry: str = ""
+    """Of the policy, which has left a verdict on the call."""
 
 
 @dataclass(slots=True)
@@ -102,11 +109,11 @@ def count_statuses(database: Database, wanted: CallFilter, most: int | None) -> 
     return None if most is not None and totals.total() > most else totals
 
 
-def count_calls(database: Database, start: float, end: float) -> Counts:
+def count_calls(database: Database, start: float, end: float, tenant: str | None = None) -> Counts:
     """The calls that began in a span, read by id: the log needs no index of its own for this."""
     counts = Counts()
-    span = [first_id_at(datetime.fromtimestamp(moment, UTC)) for moment in (start, end)]
-    among = "FROM toolcrib_calls WHERE id >= ? AND id < ?"
+    low, high = (first_id_at(datetime.fromtimestamp(moment, UTC)) for moment in (start, end))
+    among, span = Search({"tenant": [tenant]} if tenant else {}, low, high).best_source(database)
     for status, latency, calls in database.query(
         f"SELECT status, {_CLASS}, count(*) {among} GROUP BY 1, 2", *span
     ):
@@ -127,6 +134,17 @@ def count_calls(database: Database, start: float, end: float) -> Counts:
     return counts
 
 
+def count_verdicts(database: Database, after: str, most: int) -> tuple[Counter[Verdict], str]:
+    """Those on the latest `most` calls that have any, and the id after which they were counted."""
+    index = database.indexed_by("toolcrib_calls_by_policy")
+    judged = f"FROM toolcrib_calls {index} WHERE policy <> '' AND id > ?"
+    beyond = database.query(f"SELECT id {judged} ORDER BY id DESC LIMIT 1 OFFSET ?", after, most)
+    after, counts = beyond[0][0] if beyond else after, Counter[Verdict]()
+    for verdicts, calls in database.query(f"SELECT policy, count(*) {judged} GROUP BY 1", after):
+        counts.update(dict.fromkeys(load_verdicts(verdicts), calls))
+    return counts, after
+
+
 def _search(database: Database, wanted: CallFilter) -> Search:
     values: dict[str, Sequence[str]] = {"status": wanted.statuses} if wanted.statuses else {}
     tests: list[tuple[str, ...]] = [("detail <> ''",)] if wanted.has_detail else []
@@ -139,7 +157,13 @@ def _search(database: Database, wanted: CallFilter) -> Search:
                 tests.append((f"lower({column}) LIKE ? ESCAPE '!'", like_pattern(match.name)))
             else:
                 values[column] = names
-    return Search(values, wanted.after and f"{wanted.after}0", wanted.before or "g", tests)
+    for column, value in (("tenant", wanted.tenant), ("conversation", wanted.conversation)):
+        if value:
+            values[column] = [value]
+    if owner := wanted.owner:
+        is_owned = "(owner = ? OR (owner = '' AND principal = ? AND tenant = ?))"
+        tests.append((is_owned, json.dumps([owner.tenant, owner.id]), owner.id, owner.tenant or ""))
+    return Search(values, wanted.after and f"{wanted.after}0", wanted.before or "g", tests, wanted.entry)
 
 
 def _lower(text: str) -> str:

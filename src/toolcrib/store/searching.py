@@ -1,5 +1,6 @@
 """From filters to SQL that finds calls by an index."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -25,9 +26,11 @@ class Search(NamedTuple):
     """Ids run from `low` up to, but not including, `high`."""
     tests: Sequence[tuple[Any, ...]] = ()
     """Further conditions, each as SQL followed by its parameters."""
+    entry: str = ""
+    """The name of an entry of the policy that has left a verdict."""
 
     def matches(self, row: CallRow) -> bool:
-        """For a row that is not stored yet. `tests` are not applied."""
+        """For a row that is not stored yet. `tests` and `entry` are not applied."""
         return self.low <= row.id < self.high and all(
             getattr(row, column) in values for column, values in self.values.items()
         )
@@ -46,25 +49,31 @@ class Search(NamedTuple):
 
     def totals(self, database: Database, most: int | None = None) -> Counter[str]:
         """By status. With `most`, it stops after that many calls."""
-        source, parameters = self.source(database, self._best_index(database))
+        source, parameters = self.best_source(database)
         matching = f"SELECT status {source}" + ("" if most is None else f" LIMIT {most:d}")
         rows = database.query(
             f"SELECT status, count(*) FROM ({matching}) AS matching GROUP BY 1", *parameters
         )
         return Counter({row[0]: row[1] for row in rows})
 
+    def best_source(self, database: Database) -> tuple[str, list[Any]]:
+        return self.source(database, self._best_index(database))
+
     def _indexes(self) -> list[str]:
         return [name for name, left in _UNLISTED.items() if left not in self.values.get(name, [left])]
 
     def _best_index(self, database: Database) -> str:
         """SQLite keeps no statistics, so it is told. PostgreSQL chooses for itself."""
-        indexes = self._indexes() if database.has_segments and all(self.values.values()) else []
+        indexes = self._indexes() + ["policy"] * bool(self.entry)
+        if not database.has_segments or not all(self.values.values()):
+            return ""
         if len(indexes) < 2:
             return indexes[0] if indexes else ""
 
         def size(index: str) -> int:
             columns = (index, "tool") if index in _THEN_BY_TOOL else (index,)
-            narrowed = self._replace(values={c: v for c, v in self.values.items() if c in columns}, tests=())
+            values = {c: v for c, v in self.values.items() if c in columns}
+            narrowed = Search(values, self.low, self.high, entry=self.entry if index == "policy" else "")
             source, parameters = narrowed.source(database, index, by_id=not _is_by_segment(index))
             sql = f"SELECT count(*) FROM (SELECT 1 {source} LIMIT {_PROBED})"
             return int(database.query(sql, *parameters)[0][0])
@@ -80,6 +89,9 @@ class Search(NamedTuple):
             tests.append(("id >= ? AND id < ?", self.low, self.high))
         for column, values in self.values.items():
             tests.append((f"{column} IN ({','.join('?' * len(values))})", *values))
+        if self.entry:
+            start = json.dumps({"entry": self.entry}, ensure_ascii=False)[:-1] + ","
+            tests.append(("policy <> '' AND replace(policy, ?, '') <> policy", start))
         # A partial index is used only if its condition is spelt out.
         tests += [
             (f"{name} <> '{_UNLISTED[name]}'",) for name in self._indexes() if _UNLISTED[name] is not None
@@ -92,4 +104,4 @@ class Search(NamedTuple):
 
 
 def _is_by_segment(index: str) -> bool:
-    return index not in ("", "status")
+    return index not in ("", "status", "policy")

@@ -5,6 +5,7 @@ import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from playwright.sync_api import expect
 from starlette.applications import Starlette
 from starlette.routing import Mount
@@ -13,7 +14,7 @@ from tests.server.console.people import MARKUP, enrol, press
 from tests.server.mcp.clients import MODERN, call_id, connected, text
 from tests.server.serving import hosted
 from tests.support import COMMAND, eventually
-from toolcrib import Policy, Principal, ToolRegistry
+from toolcrib import Policy, Principal, Quota, ToolRegistry
 from toolcrib.server import create_app
 
 
@@ -136,6 +137,7 @@ def test_rolling_back_by_keyboard_and_trying_a_call_under_a_prefix(registry, bro
     assert registry.audit.events(tool="greet", call_id="")[-1].actor == "user:ann"
 
 
+@pytest.mark.parametrize("policy", [Policy(quotas=[Quota(name=MARKUP, at_most=9, per="conversation")])])
 def test_markup_stays_text_and_every_page_fits_a_phone(registry, server, browse):
     def handler(**arguments):
         return f"{MARKUP}\u202e"
@@ -148,12 +150,12 @@ def test_markup_stays_text_and_every_page_fits_a_phone(registry, server, browse)
             "description": MARKUP + version + long,
             "parameters": {"properties": properties},
         }
-        registry.register(definition, handler, version=version, group=MARKUP, risk="high", approval_note=str)
-    caller, boss = Principal(MARKUP), Principal(MARKUP * 2, ["approver"])
-    ran, refused, waits = (
-        registry.execute(name, {MARKUP: f"{MARKUP}{long}\u200b{n}"}, principal=caller).id for n in range(3)
-    )
-    registry.approvals.approve(ran, by=boss)
+        options = {"group": MARKUP, "risk": "high", "approval_note": str, "editable": [MARKUP]}
+        registry.register(definition, handler, version=version, **options)
+    caller, boss = Principal(MARKUP, tenant=MARKUP), Principal(MARKUP * 2, ["approver"])
+    chat = registry.conversation(MARKUP, principal=caller)
+    ran, refused, waits = (chat.execute(name, {MARKUP: f"{MARKUP}{long}\u200b{n}"}).id for n in range(3))
+    registry.approvals.approve(ran, by=boss, arguments={MARKUP: MARKUP})
     registry.approvals.reject(refused, by=boss, reason=MARKUP)
     assert registry.wait(ran, 15).status == "ok"
 
@@ -168,6 +170,7 @@ def test_markup_stays_text_and_every_page_fits_a_phone(registry, server, browse)
     paths = [
         *(f"/{section}/{id}" for section in ("approvals", "activity") for id in (ran, refused, waits)),
         *("/approvals", "/tools", tool, f"{tool}?tab=versions", f"{tool}?tab=try"),
+        *(f"/activity/{ran}/conversation", "/policy"),
         *("/activity", "/overview", "/people", "/people/ann", "/account"),
     ]
     for path in paths:

@@ -2,7 +2,9 @@
 
 import json
 import re
+import sqlite3
 import time
+from contextlib import closing
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Literal
@@ -206,9 +208,10 @@ def test_the_inbox_is_filtered_and_keeps_its_place(registry, shop, server, brows
     wipe = shop.ask("wipe")
     page = browse(f"{server.url}/approvals?page=2", enrol(registry, "ann", "approver"))
     expect(page.locator(".request")).to_have_count(2)
-    for id in ids[:2]:
+    for id in reversed(ids[:2]):
         registry.approvals.reject(id, by=BOB)
     expect(page.locator(".request")).to_have_count(25)
+    expect(page.locator("#decided a").first).to_have_attribute("href", f"/approvals/{ids[0]}")
 
     page.get_by_label("Tool", exact=True).fill("REF")
     page.get_by_label("Caller").fill("age")
@@ -327,3 +330,23 @@ def test_tools_are_found_by_meaning_and_a_source_that_is_down_is_named(tmp_path,
         expect(page.locator(".tools li").first).to_contain_text("Source out of service")
         page.locator("[data-item]").first.click()
         expect(page.locator("main > .banner")).to_have_text(re.compile("source, shop, .* did not answer"))
+
+
+def test_the_log_is_verified_on_request(registry, location, server, browse):
+    registry.register(lambda: 1, name="look", description="Look.")
+    id, checkpoint = registry.execute("look").id, registry.audit.checkpoint()
+    page = browse(f"{server.url}/activity/verification", enrol(registry, "ann", "admin"))
+    expect(page.locator("#verified")).to_have_count(0)
+    page.get_by_label("Checkpoint").fill(checkpoint[:-1])
+    press(page, "Verify now")
+    expect(page.get_by_role("alert")).to_contain_text("checkpoint")
+    page.get_by_label("Checkpoint").fill(checkpoint)
+    press(page, "Verify now")
+    expect(page.locator("#verified")).to_contain_text(re.compile("is intact.*With a checkpoint", re.S))
+
+    with closing(sqlite3.connect(location)) as database, database:
+        database.execute("UPDATE toolcrib_calls SET principal = 'another'")
+    page.reload()
+    expect(page.locator("#verified")).to_contain_text("is intact")
+    press(page, "Verify now")
+    expect(page.locator("#verified li")).to_contain_text([id])

@@ -18,9 +18,12 @@ from toolcrib.server.console.pages import (
     activity,
     approvals,
     authentication,
+    conversation,
     overview,
     people,
+    policy,
     tools,
+    verification,
 )
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
 from toolcrib.server.console.settings import ConsoleSettings
@@ -28,9 +31,16 @@ from toolcrib.server.console.state import ConsoleState
 from toolcrib.server.service import Service
 
 PAGES = [
-    page
-    for section in (authentication, approvals, tools, activity, overview, people, account)
-    for page in section.pages
+    *authentication.pages,
+    *approvals.pages,
+    *tools.pages,
+    *verification.pages,  # Before a call's page, whose address would match.
+    *activity.pages,
+    *conversation.pages,
+    *overview.pages,
+    *policy.pages,
+    *people.pages,
+    *account.pages,
 ]
 
 _HEADERS = {
@@ -85,10 +95,7 @@ class ConsoleApp:
                     raise PageError(401, request.translate("You are signed out, so nothing was changed."))
                 wanted = "" if request.path == "/" else request.path_and_query
                 return request.finish(request.redirect(request.url("/sign-in", next=wanted)))
-            if not page.access.allows(request):
-                raise PageError(
-                    403, request.translate("Your account lacks the role for this. Ask an administrator.")
-                )
+            request.require(page.access.allows(request))
             if http.method == "POST":
                 request.form = _checked_form(request, body)
             return request.finish(_handle(page, request))

@@ -52,3 +52,4 @@ SQLITE: CREATE INDEX toolcrib_calls_by_conversation ON toolcrib_calls (segment, 
 SQLITE: CREATE INDEX toolcrib_calls_by_tenant ON toolcrib_calls (segment, tenant, tool, principal) WHERE tenant <> '';
 
 CREATE INDEX toolcrib_calls_by_status ON toolcrib_calls (status, id, tool, principal, tenant) WHERE status <> 'ok';
+CREATE INDEX toolcrib_calls_by_policy ON toolcrib_calls (id, policy, status, tool, principal, tenant) WHERE policy <> '';

@@ -101,6 +101,7 @@ function keepLive(region) {
       else region.insertBefore(kept ?? child, place);
     }
     // A click meant for one request must not land on another that has just slid under the pointer.
+    // One that was replaced, as after an edit, is not in `tops`, and waits too.
     for (const child of region.children) {
       if (tops.get(child) === child.getBoundingClientRect().top) continue;
       child.classList.add("moved");
@@ -160,6 +161,20 @@ async function decideInPlace(form, button) {
   form.removeAttribute("aria-busy");
 }
 document.getElementById("refusal").addEventListener("click", ({ target }) => (target.hidden = true));
+
+// Someone who has typed a change and then presses Approve means the changed call, so it is shown to them.
+document.addEventListener("input", ({ target }) => target.closest("#edit form")?.toggleAttribute("data-changed", true));
+addEventListener(
+  "submit",
+  (event) => {
+    const edit = document.querySelector("#edit [data-changed]");
+    if (!edit || !event.target.matches(".request form:not(.reject)")) return;
+    event.preventDefault();
+    event.stopPropagation();
+    edit.requestSubmit();
+  },
+  { capture: true },
+);
 
 // A form is sent once, however often its button is pressed.
 document.addEventListener("submit", (event) => {

@@ -1,0 +1,26 @@
+"""Whether the audit log verifies. Opening the page shows the last result, and reads nothing."""
+
+from typing import Any
+
+from starlette.responses import Response
+
+from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
+
+
+def show(request: PageRequest, **context: Any) -> Response:
+    has_key = bool(request.console.runtime.store.database.signer.key)
+    return request.render(
+        "verification.html", check=request.console.verifier.latest, has_key=has_key, **context
+    )
+
+
+def start(request: PageRequest) -> Response:
+    if not request.console.verifier.start(request.form.get("checkpoint", "").strip() or None):
+        raise PageError(409, request.translate("The log is being verified already. Wait for that to end."))
+    return request.redirect(request.url("/activity/verification"))
+
+
+pages = [
+    Page("GET", "/activity/verification", Access.MANAGE, show),
+    Page("POST", "/activity/verification", Access.MANAGE, start, on_error=show),
+]
