@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from toolcrib.guarding import CallRefused
     from toolcrib.limits import Limits
     from toolcrib.policy.entries import Policy, Quota, Require, Rule
+    from toolcrib.questions import Question
     from toolcrib.registry import ToolRegistry, require_approval
     from toolcrib.selection.settings import Selection
     from toolcrib.store.records import Record
@@ -43,6 +44,7 @@ _HOMES = {
     "Media": "calls",
     "Policy": "policy.entries",
     "Principal": "calls",
+    "Question": "questions",
     "Quota": "policy.entries",
     "Record": "store.records",
     "Require": "policy.entries",
@@ -80,6 +82,7 @@ __all__ = [
     "Media",
     "Policy",
     "Principal",
+    "Question",
     "Quota",
     "Record",
     "Require",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic
 from toolcrib import reasons
 from toolcrib.errors import ToolcribError
 from toolcrib.messages import Reason
+from toolcrib.questions import Asker, Question, ask_for
 
 if TYPE_CHECKING:  # The default lets a strict type checker take a bare `Context`. Python 3.11 has none.
     from typing_extensions import TypeVar
@@ -18,6 +19,8 @@ else:
     from typing import TypeVar
 
     Deps = TypeVar("Deps")
+
+T = TypeVar("T")
 
 
 class RiskLevel(StrEnum):
@@ -125,6 +128,8 @@ class Result:
     """Why, as a stable code with its values. An `ok` result has one only if its text was truncated."""
     parts: Parts | None = field(default=None, repr=False, compare=False)
     """All that an MCP upstream answered, as JSON data. None if a middleware changed the result."""
+    question: Question | None = field(default=None, repr=False, compare=False)
+    """Set while the call waits for its user's answer."""
 
 
 def outcome(status: Status, reason: Reason, id: str = "") -> Result:
@@ -149,13 +154,14 @@ Progress = Callable[[float, float | None, str | None], None]
 class Context(Generic[Deps]):
     """Given to a handler's parameter of this type, which the model never sees."""
 
-    __slots__ = ("_listener", "call_id", "cancelled", "conversation_id", "deps", "principal")
+    __slots__ = ("_asker", "_listener", "call_id", "cancelled", "conversation_id", "deps", "principal")
 
     def __init__(
         self,
         principal: Principal = ANONYMOUS,
         call_id: str = "",
         _listener: Progress | None = None,
+        _asker: Asker | None = None,
         *,
         conversation_id: str | None = None,
         deps: Any = None,
@@ -168,8 +174,21 @@ class Context(Generic[Deps]):
         self.cancelled = False
         """True once the call timed out or was cancelled. A long sync handler should look, and stop."""
         self._listener = _listener
+        self._asker = _asker
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         """Say how far the work has come. It never blocks, so async handlers call it without `await`."""
         if self._listener is not None:
             self._listener(done, total, message)
+
+    async def ask(self, message: str, model: type[T]) -> T:
+        """Ask the caller's user to fill in a Pydantic model. The call is `pending` until they do.
+
+        Raises `ToolError` if they decline, or if there is nobody to ask.
+        """
+        return await ask_for(self._asker, message, model)
+
+
+def asker_of(context: Context) -> Asker | None:
+    """None if there is known to be nobody to ask."""
+    return context._asker  # noqa: SLF001 - the one place where a Context hands over its way to the user

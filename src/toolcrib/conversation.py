@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 from toolcrib.backend import Backend
 from toolcrib.calls import Principal, Result
 from toolcrib.drivers import Work, async_twin, run_sync
+from toolcrib.questions import Answer
 from toolcrib.scope import Scope, entered, in_scope
 from toolcrib.store.records import Record
 from toolcrib.toolset import ToolSet, checked_key, listed_tools, selected_tools
@@ -97,6 +98,14 @@ class Conversation:
     async def await_(self, id: str, timeout_seconds: float | None = None) -> Result:
         calls = self._backend.calls
         return await self._do(calls.wait, id, self.principal, self._threads.awaiting, timeout_seconds)
+
+    def answer(self, id: str, data: object, *, number: int | None = None) -> Result:
+        calls, answer = self._backend.calls, Answer.of(data, number)
+        return run_sync(self._do(calls.answer, id, self.principal, answer, self._threads.blocking))
+
+    async def aanswer(self, id: str, data: object, *, number: int | None = None) -> Result:
+        calls, answer = self._backend.calls, Answer.of(data, number)
+        return await self._do(calls.answer, id, self.principal, answer, self._threads.awaiting)
 
     def cancel(self, id: str) -> Result:
         with entered(self._scope):

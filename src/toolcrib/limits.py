@@ -23,6 +23,8 @@ class Limits:
     breaker_failures: Count = 5
     breaker_pause_seconds: _Seconds = 30
     health_interval_seconds: _Seconds = 30
+    question_seconds: _Seconds = 600
+    """How long a handler's question waits for its answer."""
     threads_per_tool: Count = 32
     """Each tool has threads of its own, so that a stuck one starves only itself."""
     background_workers: Annotated[int, Must("a whole number, 0 or more", ge=0, quote=True)] = 8

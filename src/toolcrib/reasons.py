@@ -75,6 +75,49 @@ CALLER_GONE = Message(
     "调用方已没有权限，调用未执行。",
 )
 
+# A handler's questions
+
+ASKING = Message(
+    "asking",
+    "Call {id} has started, and waits for the user to answer a question. Do not repeat it.",
+    "调用 {id} 已开始，正在等待用户回答问题，请勿重复调用。",
+)
+QUESTION_EXPIRED = Message(
+    "question_expired", "The user did not answer the tool's question in time", "用户未及时回答工具的问题"
+)
+QUESTION_DECLINED = Message(
+    "question_declined",
+    "The user declined to answer the tool's question, so it did not finish.",
+    "用户拒绝回答工具的问题，调用未完成。",
+)
+NOBODY_TO_ASK = Message(
+    "nobody_to_ask",
+    "The tool has a question for the user, and this client cannot ask it, so it did not finish.",
+    "工具需要向用户提问，但当前客户端无法提问，调用未完成。",
+)
+ASKER_UNKNOWN = Message(
+    "asker_unknown",
+    "The question was not passed on, because it could not be told which caller it is for. Try again later.",
+    "无法确定这个问题属于哪个调用方，因此没有转达。请稍后重试。",
+)
+QUESTION_NOT_STORED = Message(
+    "question_not_stored",
+    "The tool has a question for the user, which cannot be asked while the store is down.",
+    "工具需要向用户提问，但存储不可用，无法提问。",
+)
+QUESTION_UNUSABLE = Message(
+    "question_unusable", "The tool's question cannot be asked: {problem}.", "工具的问题无法提出：{problem}。"
+)
+TOO_MANY_QUESTIONS = Message(
+    "too_many_questions",
+    "The tool has a question for the user, who already has {most} to answer.",
+    "工具需要向用户提问，但该用户已有 {most} 个问题尚未回答。",
+)
+NO_QUESTION = Message("no_question", "Call {id} has asked no question.", "调用 {id} 没有提出问题。")
+BAD_ANSWER = Message(
+    "bad_answer", "The answer does not fit the question. {problem}", "回答不符合问题的要求。{problem}"
+)
+
 # Refusals by the policy. `entry` is an entry's name, and `message` its author's words.
 
 REQUIREMENT_NOT_MET = Message("requirement_not_met", "{message}", "{message}")
@@ -184,8 +227,8 @@ UPSTREAM_REFUSED_REQUEST = Message(
 )
 UPSTREAM_ASKED = Message(
     "upstream_asked",
-    "The tool wants to ask its user a question, which the gateway cannot pass on.",
-    "该工具需要向用户提问，网关无法转达。",
+    "The tool wants sampling, roots or a visit to a URL from its client, which the gateway does not pass on.",
+    "该工具需要客户端提供采样、根目录或打开网址，网关不转达这类请求。",
 )
 NO_SUCH_RESOURCE = Message("no_such_resource", "There is no resource {uri!r}.", "没有资源 {uri!r}。")
 AMBIGUOUS_RESOURCE = Message(

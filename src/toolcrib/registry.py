@@ -23,6 +23,7 @@ from toolcrib.execution.call import Middleware
 from toolcrib.guarding import Guard
 from toolcrib.limits import Limits
 from toolcrib.policy.entries import Policy
+from toolcrib.questions import Answer
 from toolcrib.runtime import Runtime
 from toolcrib.scope import Scope, conversation_id
 from toolcrib.selection.settings import Selection
@@ -320,7 +321,7 @@ class ToolRegistry:
     def wait(
         self, id: str, timeout_seconds: float | None = None, *, principal: Principal | None = None
     ) -> Result:
-        """`resume` once the call is decided, and wait for its end. At the timeout, give its status."""
+        """`resume` once the call is decided, and wait for its end, a question or the timeout."""
         return run_sync(self._backend.calls.wait(id, principal, self._threads.blocking, timeout_seconds))
 
     async def await_(
@@ -328,6 +329,24 @@ class ToolRegistry:
     ) -> Result:
         """The async `wait`, whose usual name is a keyword."""
         return await self._backend.calls.wait(id, principal, self._threads.awaiting, timeout_seconds)
+
+    def answer(
+        self, id: str, data: object, *, number: int | None = None, principal: Principal | None = None
+    ) -> Result:
+        """Answer a call's `question`, or decline with None, and wait for its outcome or its next question.
+
+        Data that does not fit is `invalid`, and the question stays open. With the question's `number`, an
+        answer that is sent twice cannot be taken for the next one's.
+        """
+        answer = Answer.of(data, number)
+        return run_sync(self._backend.calls.answer(id, principal, answer, self._threads.blocking))
+
+    async def aanswer(
+        self, id: str, data: object, *, number: int | None = None, principal: Principal | None = None
+    ) -> Result:
+        return await self._backend.calls.answer(
+            id, principal, Answer.of(data, number), self._threads.awaiting
+        )
 
     def cancel(self, id: str, *, principal: Principal | None = None) -> Result:
         """Withdraw a call that waits, or ask a running one to stop, in whichever process it runs."""

@@ -32,6 +32,7 @@ from toolcrib.lifecycle.result_tool import result_tool
 from toolcrib.lifecycle.service import CallService
 from toolcrib.limits import Limits
 from toolcrib.pipeline.approval import ApprovalStep
+from toolcrib.pipeline.asking import Asking
 from toolcrib.pipeline.pipeline import Pipeline
 from toolcrib.pipeline.policy import PolicyStep
 from toolcrib.pipeline.recording import Recorder
@@ -103,8 +104,9 @@ class Runtime:
         judging = PolicyStep(CompiledPolicy(policy), store, leases)
         editor = Editor(catalog, judging, limits, threads.blocking, lambda caller: self.calls.current(caller))
         approvals = ApprovalService(store, on_ready=lambda: self.queue.poke(), judge_edit=editor.judge)
+        recorder = Recorder(store, leases, limits, threads.blocking)
         self.pipeline = pipeline = Pipeline(
-            Recorder(store, leases, limits, threads.blocking),
+            recorder,
             judging,
             ApprovalStep(
                 store.calls,
@@ -115,12 +117,13 @@ class Runtime:
                 limits=limits,
                 on_stored=self._stored,
             ),
+            Asking(store.calls, leases, recorder, limits, threads),
             store.calls,
             limits=limits,
             shared_rates=shared_rates,
             on_change=catalog.changed,
         )
-        calls = CallService(store, catalog, pipeline, leases, approvals, self._catch_up)
+        calls = CallService(store, catalog, pipeline, leases, approvals, limits, self._catch_up)
         self.calls: CallService = calls
         self.queue: Queue = Queue(
             calls, store.calls, catalog, pipeline.layers, threads.loop, limits.background_workers

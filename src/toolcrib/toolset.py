@@ -24,7 +24,7 @@ class Messages(list[Any]):  # Of dicts; typed loosely for the same reason as `To
 
     @property
     def pending(self) -> list[Result]:
-        """The calls that wait for a person. Their ids are those of their approvals."""
+        """The calls that wait for a person. Each has a `question`, or else the id of its approval."""
         return [result for result in self.results if result.status is Status.PENDING]
 
 

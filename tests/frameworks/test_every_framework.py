@@ -3,13 +3,15 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
+from pydantic import BaseModel
 
 from tests.frameworks.loops import AsyncToolNode, LangChain, OpenAIAgents, PydanticAI, ToolNode
 from tests.server.serving import served
 from tests.support import ROOT
-from toolcrib import Media, Policy, Principal, Rule, connect
+from toolcrib import Context, Media, Policy, Principal, Rule, connect
 
 BOSS = Principal("boss", ["approver"])
 DISCOUNT, REFUND = ("discount", {"amount": 5}), ("refund", {"amount": 9})
@@ -195,3 +197,23 @@ def test_a_remote_registry_decides_by_its_key(loop, shop, effects):
         paused = agent.start(DISCOUNT, REFUND)
         assert [agent.resume(paused, True, "no").read[0] for _ in range(2)] == ["discount 5, effect 1"] * 2
         assert (registry.approvals.pending(), effects()) == ([], ["discount 5"])
+
+
+@each_framework
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_a_handlers_question_finds_nobody_to_ask(loop, registry, is_remote):
+    class Seat(BaseModel):
+        row: int
+
+    @registry.tool
+    async def book(context: Context) -> int:
+        """Book a seat."""
+        return (await context.ask("Which row?", Seat)).row
+
+    with ExitStack() as stack:
+        if is_remote:
+            server = stack.enter_context(served(registry))
+        backend = stack.enter_context(connect(server.url, api_key=server.key())) if is_remote else registry
+        turn = loop(backend.tools()).start(("book", {}))
+    [record] = registry.audit.query()
+    assert (turn.pauses, turn.read, record.reason.code) == ([], [record.text], "nobody_to_ask")

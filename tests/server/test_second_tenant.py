@@ -44,6 +44,7 @@ ROUTES = {
     "GET /v1/conversation": 200,
     "GET /v1/calls/{id}": 404,
     "POST /v1/calls/{id}/resume": 404,
+    "POST /v1/calls/{id}/answer": 404,
     "POST /v1/calls/{id}/cancel": 404,
     "POST /v1/calls/{id}/settle": 404,
     "GET /v1/approvals": 200,

@@ -16,6 +16,13 @@ from mcp.server.stdio import stdio_server
 
 FOLDER = Path(sys.argv[1])
 PAGE = 40
+FIELDS = {"city": {"type": "string"}, "nights": {"type": "integer", "default": 1}}
+FORM = {"type": "object", "properties": FIELDS, "required": ["city"]}
+
+
+def told(reply):
+    data = {"action": reply.action, "content": reply.content}
+    return types.CallToolResult.model_validate({"content": [], "structuredContent": data})
 
 
 def page(cursor):
@@ -74,6 +81,10 @@ def on_sdk_1():
             await context.session.send_progress_notification(token, *report, related_request_id=origin)
 
         name, arguments = request.params.name, request.params.arguments
+        if name == "ask":
+            await anyio.sleep(arguments.get("after", 0))
+            reply = await context.session.elicit(arguments["message"], FORM, context.request_id)
+            return types.ServerResult(told(reply))
         announce = context.session.send_tool_list_changed
         return types.ServerResult(await act(name, arguments, context.request, progress, announce))
 
@@ -91,6 +102,14 @@ def on_sdk_2():
         return page(params and params.cursor)
 
     async def call_tool(context, params):
+        if params.name == "ask":
+            if params.request_state == "asked":
+                return told(params.input_responses["where"])
+            form = {"message": params.arguments["message"], "requestedSchema": FORM}
+            asking = {"where": {"method": "elicitation/create", "params": form}}
+            return types.InputRequiredResult.model_validate(
+                {"inputRequests": asking, "requestState": "asked"}
+            )
         progress, announce = context.session.report_progress, lambda: bus.publish(ToolsListChanged())
         return await act(params.name, params.arguments, context.request, progress, announce)
 

@@ -315,7 +315,7 @@ class Loop:
         with answering(each.call.id):
             result = await self._backend.calls.finish(each.result.id, self._principal, self._driver)
         if (pause := pause_of(result)) is not Pause.OUTAGE:  # That is no outcome: the call may still run.
-            each.result, each.awaited = result, pause is Pause.APPROVAL
+            each.result, each.awaited = result, pause in (Pause.APPROVAL, Pause.QUESTION)
 
     async def _side_by_side(self, work: Callable[[OpenCall], Work[None]], calls: list[OpenCall]) -> None:
         with spans.within(self._span), pinned(self.scope):

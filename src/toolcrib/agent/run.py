@@ -42,7 +42,7 @@ class Run:
     messages: list[dict[str, Any]] = field(default_factory=list, repr=False)
     """The conversation in the API's own format, without the system prompt. Always valid as `history`."""
     pending: list[Result] = field(default_factory=list)
-    """The calls that wait for a person. Each `id` is that of its approval."""
+    """The calls that wait for a person. Each has a `question`, or else the `id` of its approval."""
     usage: Usage = Usage()
     reason: str = ""
     """Why the status is `limit`, or why a `resume` could not go on."""

@@ -11,6 +11,7 @@ from toolcrib.calls import Media, Principal, Result, Status
 from toolcrib.errors import StoreError
 from toolcrib.messages import reason_data, reason_from
 from toolcrib.providers.formats.common import Json, WireCall, encoded
+from toolcrib.questions import question_data, question_from
 from toolcrib.scope import Scope
 from toolcrib.store.principals import StoredPrincipal
 
@@ -109,6 +110,7 @@ def _dumped(each: OpenCall) -> Json:
         "status": result.status,
         "result": {"text": result.text, "id": result.id},
         "reason": reason_data(result.reason),
+        "question": question_data(result.question),
         "media": [[encoded(media), media.mime_type, media.uri] for media in result.media],
         "awaited": each.awaited,
         "is_late": each.is_late,
@@ -119,5 +121,6 @@ def _loaded(data: Json) -> OpenCall:
     media = tuple(Media(base64.b64decode(content), *rest) for content, *rest in data["media"])
     result = Result(Status(data["status"]), media=media, **data["result"])
     result.reason = reason_from(data["reason"]) if "reason" in data else compat.reason_of(result, by_id=False)
+    result.question = question_from(data.get("question"))
     call = WireCall(arguments=None, **data["call"])
     return OpenCall(call, result, data["awaited"], bool(data.get("is_late", data["awaited"])))

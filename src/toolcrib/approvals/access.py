@@ -53,8 +53,12 @@ def manages_tools(viewer: Principal) -> bool:
 
 def oversees(viewer: Principal, call: CallRow) -> bool:
     """Whether they may read, resume and cancel this call of another caller."""
-    is_for_them = is_delegate(viewer) and call.principal.startswith(f"{viewer.id}/")
-    return reaches(viewer, call.tenant) and (reads_all_calls(viewer) or is_for_them)
+    return (reaches(viewer, call.tenant) and reads_all_calls(viewer)) or acts_for(viewer, call)
+
+
+def acts_for(viewer: Principal, call: CallRow) -> bool:
+    """Whether theirs is the key that made this call for one of its users."""
+    return reaches(viewer, call.tenant) and is_delegate(viewer) and call.principal.startswith(f"{viewer.id}/")
 
 
 def sees_all_approvals(viewer: Principal, via: Via) -> bool:

@@ -31,10 +31,16 @@ def call(
     """Call a tool through the pipeline. At a terminal, a risky call asks you first."""
     from toolcrib.approvals.terminal import terminal_approver
     from toolcrib.drivers import run_sync
+    from toolcrib.questions import nobody_to_ask
     from toolcrib.text import decode
 
     text = decode(sys.stdin.buffer.read(), "standard input") if arguments == "-" else arguments
-    with opened(config, app) as at, at.conversation(conversation), redirect_stdout(sys.stderr):
+    with (
+        opened(config, app) as at,
+        at.conversation(conversation),
+        redirect_stdout(sys.stderr),
+        nobody_to_ask(),
+    ):
         runtime = at.runtime
         if runtime.pipeline.approval.approver is None and sys.stdin and sys.stdin.isatty():
             runtime.pipeline.approval.approver = terminal_approver
@@ -71,8 +77,14 @@ def resume(
 ) -> None:
     """Run an approved or queued call, unless it has run."""
     from toolcrib.drivers import run_sync
+    from toolcrib.questions import nobody_to_ask
 
-    with opened(config, app) as at, at.conversation(conversation), redirect_stdout(sys.stderr):
+    with (
+        opened(config, app) as at,
+        at.conversation(conversation),
+        redirect_stdout(sys.stderr),
+        nobody_to_ask(),
+    ):
         runtime = at.runtime
         result = run_sync(runtime.calls.resume(id, at.owner(id), runtime.threads.blocking, as_worker=True))
     print_result(result, as_json)

@@ -38,8 +38,9 @@ def chat(
 ) -> None:
     """Chat with a model that can call the tools, one line a message. Ctrl-D ends it."""
     from toolcrib import Agent
+    from toolcrib.questions import nobody_to_ask
 
-    with opened(config, app, long_lived=True) as at, at.conversation(conversation):
+    with opened(config, app, long_lived=True) as at, at.conversation(conversation), nobody_to_ask():
         agent = Agent(model, at.registry, scene=scene, system=system)
         converse(agent, at.registry, user=at.local, operator=at.operator, resume=resume)
 
@@ -122,6 +123,10 @@ def _decide(run: Run, registry: ToolRegistry, operator: Principal) -> bool:
     """Ask about each call that waits. Whether any of them no longer does."""
     from toolcrib import terminal_approver
 
+    if asking := [call for call in run.pending if call.question]:  # Another process runs their handlers.
+        for call in asking:
+            registry.answer(call.id, None)
+        return True
     approvals = registry.approvals
     for call in run.pending:
         approval = approvals.get(call.id)

@@ -24,6 +24,7 @@ from toolcrib.drivers import Driver
 from toolcrib.errors import ConnectionLostError, NotFoundError, NotReachedError, ToolcribError
 from toolcrib.lifecycle.calls import Calls, Decider
 from toolcrib.messages import reason_from
+from toolcrib.questions import Answer, question_from
 from toolcrib.scope import Scope
 from toolcrib.store.records import Record, Verdict
 from toolcrib.threads import Workers
@@ -148,13 +149,23 @@ class RemoteCalls(Calls):
             poll = max(0.001, min(_POLL_SECONDS, deadline - began))
             try:
                 result = await self._aside(driver, partial(self._poll, id, principal, poll))
-                if result.status not in _WAITING:
+                if result.status not in _WAITING or result.question:
                     return result
             except UNREACHABLE as error:
                 result = outcome(Status.UNAVAILABLE, reasons.SERVER_UNREACHABLE(problem=str(error)), id)
             if (now := time.monotonic()) >= deadline:
                 return result
             await driver.sleep(max(0, min(began + 0.25, deadline) - now))
+
+    async def reply(self, id: str, principal: Principal | None, answer: Answer, driver: Driver) -> Result:
+        try:
+            # As text, which the server reads as it reads arguments.
+            data = encode(answer.data).decode(errors="replace") if answer.action == "accept" else None
+        except InvalidArguments as error:
+            return outcome(Status.INVALID, reasons.BAD_ANSWER(problem=str(error)), id)
+        body = {"data": data, "number": answer.number, "asked": answer.action != "unasked"}
+        post = partial(self._by_id, "POST", id, "/answer", principal, body=body, query={"wait_seconds": 0})
+        return await self._aside(driver, post)
 
     def records(self, scope: Scope) -> list[Record]:
         headers = {"toolcrib-conversation": quote(scope.id, safe="")}
@@ -191,9 +202,9 @@ class RemoteCalls(Calls):
             "GET", f"calls/{segment(id)}", principal, query={"wait_seconds": seconds}, seconds=limit
         )
 
-    def _by_id(self, method: str, id: str, action: str, principal: Principal | None) -> Result:
+    def _by_id(self, method: str, id: str, action: str, principal: Principal | None, **more: Any) -> Result:
         try:
-            return self._ask(method, f"calls/{segment(id)}{action}", principal)
+            return self._ask(method, f"calls/{segment(id)}{action}", principal, **more)
         except UNREACHABLE as error:
             if action == "/resume" and isinstance(error, ConnectionLostError):
                 return outcome(Status.UNKNOWN, reasons.RESUME_UNANSWERED(problem=str(error)), id)
@@ -254,6 +265,7 @@ def _result_of(data: dict[str, Any], *, by_id: bool) -> Result:
         result.reason = (
             reason_from(data["reason"]) if "reason" in data else compat.reason_of(result, by_id=by_id)
         )
+        result.question = question_from(data.get("question"))
     except (LookupError, TypeError, ValueError) as error:
         raise ConnectionLostError("the server's answer was not a call's result") from error
     return result

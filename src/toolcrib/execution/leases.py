@@ -65,7 +65,8 @@ class Leases(ForkAware):
         self._reported: dict[str, str] = {}
 
     def __len__(self) -> int:
-        return len(self._held)
+        """How many are at work. One that waits for an answer is not worth waiting for."""
+        return sum(call.question is None for call in list(self._held.values()))
 
     def open(self, call: CallState, new: DurableCall, key: Key | None, fingerprint: str) -> DurableCall:
         """Store a call, and start it if nothing has to wait. A repeat gets the earlier call."""
@@ -87,6 +88,18 @@ class Leases(ForkAware):
         if durable is new and durable.state is State.RUNNING:
             self._hold(call, durable)
         return durable
+
+    def adopt(self, call: CallState, new: DurableCall, change: Callable[[], None]) -> None:
+        """Store a call that is already running, with a first change to it, and hold its lease."""
+        new.claim(new_id())
+        change()
+        try:
+            self._calls.open(new, None, "", lambda _: None)
+        except UnconfirmedError:
+            call.id = new_id()  # If the commit landed, that one lapses. It must not overwrite the outcome.
+            raise
+        self._writer.count_durable_call()
+        self._hold(call, new)
 
     def claim(self, call: CallState) -> DurableCall:
         """Start a stored call that is ready. Only one taker succeeds, and that one gets `call.runner`."""

@@ -10,6 +10,11 @@ from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, Ups
 from toolcrib.execution.state import CallState
 from toolcrib.messages import Reason
 from toolcrib.parts import RelayedError
+from toolcrib.questions import UnansweredError
+
+
+class TimedOutError(Exception):
+    """Ours, as opposed to a `TimeoutError` that the handler raised."""
 
 
 def explain(call: CallState, error: BaseException) -> Result:
@@ -22,6 +27,8 @@ def _explain(call: CallState, error: BaseException) -> Result:
     if isinstance(error, RelayedError):
         why = reasons.TOOL_ERROR()
         return Result(Status.ERROR, str(error), media=error.media, reason=why, parts=error.parts)
+    if isinstance(error, UnansweredError):
+        return outcome(Status(error.status), error.reason)
     if isinstance(error, ToolError):
         return Result(Status(error.status), str(error), reason=reasons.TOOL_ERROR())
     if isinstance(error, InvalidArguments):

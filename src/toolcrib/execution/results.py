@@ -9,6 +9,7 @@ from toolcrib.calls import Media, Result, Status
 from toolcrib.execution.state import CallState
 from toolcrib.messages import reason_data
 from toolcrib.parts import Relayed, read
+from toolcrib.questions import question_data
 from toolcrib.serialization import to_text
 
 RESULT_TOOL = "get_call_result"
@@ -63,7 +64,8 @@ def result_data(result: Result) -> dict[str, Any]:
     media = [
         {"data": b64encode(m.data).decode(), "mime_type": m.mime_type, "uri": m.uri} for m in result.media
     ]
-    return data | {"repairs": list(result.repairs), "media": media, "reason": reason_data(result.reason)}
+    data |= {"repairs": list(result.repairs), "media": media, "reason": reason_data(result.reason)}
+    return data | {"question": question_data(result.question)} if result.question else data
 
 
 def cut(id: str, whole: str, offset: int, size: int) -> str:

@@ -13,10 +13,12 @@ from toolcrib.deadlines import StoreBudget
 from toolcrib.decimals import Path
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Work
+from toolcrib.errors import ToolcribError
 from toolcrib.execution.masking import Masker
 from toolcrib.execution.resolving import decimals_in, resolve
 from toolcrib.messages import Reason
 from toolcrib.policy.judgement import Judgement
+from toolcrib.questions import Answer, Asker, Form
 from toolcrib.scope import Scope, current_scope
 from toolcrib.store.durable_call import Requirement
 from toolcrib.store.records import CallRow, Verdict, new_id
@@ -86,6 +88,12 @@ class CallState:
     """A middleware passed the call on, and did not wait for it."""
     context: Context | None = None
     interrupt: Callable[[], object] | None = None
+    asker: Asker | None = None
+    """Set while an async handler is at work."""
+    question: Result | None = None
+    """The call's status while its handler waits for an answer."""
+    paused: Result | None = None
+    """What its caller was told at the first question. The outcome is recorded after that caller has left."""
 
     # From recording.
     row: CallRow | None = None
@@ -150,6 +158,11 @@ class CallState:
         self.progress = self.scrub(f"{amount}, {message}" if message else amount)[:500]
         if self.on_progress:
             self.on_progress(done, total, message)
+
+    async def ask(self, form: Form) -> Answer:
+        if self.asker is None:
+            raise ToolcribError("Only an async handler can ask a question, and only while its call runs.")
+        return await self.asker(form)
 
     def cancel(self) -> None:
         """Ask the handler to stop. Safe from any thread."""

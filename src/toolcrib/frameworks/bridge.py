@@ -11,10 +11,11 @@ from threading import Lock
 from typing import Any, NamedTuple
 
 from toolcrib.calls import Principal, Result
-from toolcrib.drivers import Driver
+from toolcrib.drivers import Driver, Work
 from toolcrib.errors import NotFoundError, ToolcribError, log
 from toolcrib.lifecycle.calls import Pause, pause_of
 from toolcrib.providers.formats.common import Json
+from toolcrib.questions import Answer, nobody_to_ask
 from toolcrib.scope import Scope, conversation_id, current_scope, pinned, scope_in_force
 from toolcrib.toolset import ToolSet, dispatcher_of
 
@@ -64,7 +65,9 @@ class Bridge:
         self, name: str, arguments: object, origin: Origin, driver: Driver, key: str | None = None
     ) -> Result:
         async with self._turn(name, origin, driver):
-            return await self._tools.call(*self._wire.restore(name, arguments), driver, key)
+            return await self._unattended(
+                self._tools.call(*self._wire.restore(name, arguments), driver, key), driver
+            )
 
     async def outcome(self, name: str, id: str, origin: Origin, driver: Driver) -> Result:
         """Run an earlier call if it is approved, or give what is on record. Never a second effect.
@@ -72,7 +75,9 @@ class Bridge:
         Raises in an outage: the call may still run, and a run that went on would never learn of it.
         """
         async with self._turn(name, origin, driver):
-            result = await self._tools.backend.calls.finish(id, self._tools.principal, driver)
+            result = await self._unattended(
+                self._tools.backend.calls.finish(id, self._tools.principal, driver), driver
+            )
         if pause_of(result) is Pause.OUTAGE:
             raise ToolcribError(f"Call {id} has no outcome yet, so resume this run again. {result.text}")
         return result
@@ -92,6 +97,15 @@ class Bridge:
             log.warning("A framework's answer did not count: %s", error)
             return str(error)
         return ""
+
+    async def _unattended(self, work: Work[Result], driver: Driver) -> Result:
+        """The frameworks pause for a yes or a no, and have no place for a question."""
+        with nobody_to_ask():
+            result = await work
+        while result.question:  # The handler runs in another process, or from the queue.
+            answer = Answer("unasked", None, result.question.number)
+            result = await self._tools.backend.calls.answer(result.id, self._tools.principal, answer, driver)
+        return result
 
     def _scope(self, origin: Origin) -> Scope:
         """The tool set's own conversation, or an open `with` block's, comes before the framework's."""

@@ -8,6 +8,7 @@ from toolcrib import reasons
 from toolcrib.approvals.decisions import ApprovalBackend
 from toolcrib.calls import Principal, Progress, Result, Status
 from toolcrib.drivers import Driver
+from toolcrib.questions import Answer
 from toolcrib.scope import Scope
 from toolcrib.store.records import Record
 
@@ -15,6 +16,8 @@ from toolcrib.store.records import Record
 class Pause(Enum):
     APPROVAL = auto()
     """It waits for people, or for someone to resume it."""
+    QUESTION = auto()
+    """Its handler waits for the user's answer."""
     RUNNING = auto()
     """Somebody else is running it."""
     BACKGROUND = auto()
@@ -34,7 +37,7 @@ _OUTAGES = (
 def pause_of(result: Result) -> Pause | None:
     """None if this is the call's outcome."""
     if result.status is Status.PENDING:
-        return Pause.APPROVAL
+        return Pause.QUESTION if result.question else Pause.APPROVAL
     if result.status is Status.RUNNING:
         is_queued = any(
             each.matches(result.reason) for each in (reasons.QUEUED, reasons.RUNNING_IN_BACKGROUND)
@@ -80,7 +83,11 @@ class Calls(ABC):
         seconds: float | None,
         on_progress: Progress | None = None,
     ) -> Result:
-        """`resume` once the call is decided, and wait for its end."""
+        """`resume` once the call is decided, and wait for its end or for a question."""
+
+    @abstractmethod
+    async def reply(self, id: str, principal: Principal | None, answer: Answer, driver: Driver) -> Result:
+        """Hand an answer to the call's handler, and give the call's status. A repeat changes nothing."""
 
     @abstractmethod
     def records(self, scope: Scope) -> list[Record]:
@@ -95,6 +102,24 @@ class Calls(ABC):
 
     @abstractmethod
     def decider(self, caller: Principal, approver: Principal | None) -> Decider: ...
+
+    async def answer(
+        self,
+        id: str,
+        principal: Principal | None,
+        answer: Answer,
+        driver: Driver,
+        seconds: float | None = None,
+    ) -> Result:
+        """`reply`, and wait for the call's end or its next question."""
+        result = await self.reply(id, principal, answer, driver)
+        if pause_of(result) is Pause.RUNNING and not (driver.blocking and self.needs_this_thread(id)):
+            return await self.wait(id, principal, driver, seconds)
+        return result
+
+    def needs_this_thread(self, id: str) -> bool:
+        """Whether the call's handler runs on this thread's event loop."""
+        return False
 
     async def finish(
         self,

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from toolcrib import reasons
-from toolcrib.approvals.access import is_delegate, oversees, reaches, reads_all_calls
+from toolcrib.approvals.access import acts_for, is_delegate, oversees, reaches, reads_all_calls
 from toolcrib.approvals.decisions import ApprovalBackend, LocalApprovals
 from toolcrib.approvals.service import ApprovalService
+from toolcrib.arguments.refusals import InvalidArguments
 from toolcrib.calls import Principal, Progress, Result, Status, outcome
 from toolcrib.catalog.catalog import Catalog
 from toolcrib.deadlines import StoreBudget
@@ -18,8 +20,10 @@ from toolcrib.execution.state import CallState
 from toolcrib.lifecycle.calls import Calls, Decider
 from toolcrib.lifecycle.decider import LocalDecider
 from toolcrib.lifecycle.delivery import Delivery
+from toolcrib.limits import Limits
 from toolcrib.messages import Reason
 from toolcrib.pipeline.pipeline import Pipeline
+from toolcrib.questions import Answer
 from toolcrib.scope import Scope
 from toolcrib.store import late_handlers
 from toolcrib.store.durable_call import DurableCall, State
@@ -40,6 +44,7 @@ class CallService(Calls):
         pipeline: Pipeline,
         leases: Leases,
         approvals: ApprovalService,
+        limits: Limits,
         catch_up: Callable[[], None],
     ) -> None:
         self.approvals = approvals
@@ -49,6 +54,7 @@ class CallService(Calls):
         self._store = store
         self._catalog = catalog
         self._pipeline = pipeline
+        self._limits = limits
         self._catch_up = catch_up
         self.delivery = Delivery(store.database, catalog, pipeline.policy, self._row)
 
@@ -68,6 +74,11 @@ class CallService(Calls):
         """The `principal` with which a server's caller reaches this call: None for one that they oversee."""
         found = self.read(id, None) if is_delegate(viewer) or reads_all_calls(viewer) else None
         return None if found and oversees(viewer, row_in(found)) else viewer
+
+    def answerer(self, viewer: Principal, id: str) -> Principal | None:
+        """Like `scope`, for answering a question. No administrator speaks for another caller."""
+        found = self.read(id, None) if is_delegate(viewer) else None
+        return None if found and acts_for(viewer, row_in(found)) else viewer
 
     def current(self, caller: Principal) -> Principal | None:
         with self._store.database.session() as session:
@@ -143,7 +154,7 @@ class CallService(Calls):
                 else:
                     result = _result(found)
                 left = deadline - time.monotonic()
-                if result.status not in (Status.PENDING, Status.RUNNING) or left <= 0:
+                if result.status not in (Status.PENDING, Status.RUNNING) or result.question or left <= 0:
                     break
                 if self.is_draining and seconds is not None:
                     break
@@ -155,6 +166,40 @@ class CallService(Calls):
         """Let every wait that has a time limit return now."""
         self.is_draining = True
         self._store.calls.watchers.wake_all()
+
+    # Answering its questions
+
+    async def reply(self, id: str, principal: Principal | None, answer: Answer, driver: Driver) -> Result:
+        return await driver.call(self._reply, id, principal, answer)
+
+    def needs_this_thread(self, id: str) -> bool:
+        return self._pipeline.asking.runs_here(id)
+
+    def _reply(self, id: str, principal: Principal | None, answer: Answer) -> Result:
+        from toolcrib.execution.answers import checked_answer
+
+        found = self._look(id, principal)
+        if not isinstance(found, DurableCall) or found.state is State.DONE:
+            return self.delivery.by_id(_result(found))
+        if not found.question:
+            return outcome(Status.INVALID, reasons.NO_QUESTION(id=id), id)
+        question, shown = found.open_question, ""
+        if question is None or answer.number not in (None, question.number):
+            return self.delivery.by_id(found.result())
+        if answer.action == "accept":
+            try:
+                data, shown = checked_answer(answer.data, question.schema, self._limits)
+            except InvalidArguments as error:
+                refusal = outcome(Status.INVALID, reasons.BAD_ANSWER(problem=str(error)), id)
+                return replace(refusal, question=question)
+            answer = answer._replace(data=data)
+        try:
+            with self._store.calls.editing(id) as call:
+                if call.open_question == question:
+                    call.take_answer(answer, principal.id if principal else "", shown)
+        except StoreError as error:
+            return _down(id, error)
+        return self.delivery.by_id(call.result())
 
     # Ending it
 

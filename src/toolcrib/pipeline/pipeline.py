@@ -17,6 +17,7 @@ from toolcrib.execution.state import CallState, Step, answer
 from toolcrib.limits import Limits
 from toolcrib.pipeline.admission import availability, permission, rate_limit
 from toolcrib.pipeline.approval import ApprovalStep
+from toolcrib.pipeline.asking import Asking
 from toolcrib.pipeline.edits import edited_repeats
 from toolcrib.pipeline.idempotency import replay
 from toolcrib.pipeline.middleware import middleware
@@ -50,6 +51,7 @@ class Pipeline(ForkAware):
         recorder: Recorder,
         policy: PolicyStep,
         approval: ApprovalStep,
+        asking: Asking,
         calls: DurableCalls,
         *,
         limits: Limits,
@@ -59,6 +61,7 @@ class Pipeline(ForkAware):
         self.recorder = recorder
         self.policy = policy
         self.approval = approval
+        self.asking = asking
         self.shared_rates = shared_rates
         self.layers: list[Middleware] = recorder.layers
         self._calls = calls
@@ -115,7 +118,7 @@ class Pipeline(ForkAware):
         with self._changing:
             spec, revision = tool.spec, self._revision
         secrets = find_secrets(spec.definition.parameters, spec.options.redact)
-        steps = running(tool, self._limits)
+        steps = running(tool, self._limits, self.asking)
         for wrap in reversed(self._steps(spec, secrets)):
             steps = wrap(tool, steps)
         masker = Masker(spec.options.mask) if spec.options.mask else None

@@ -4,11 +4,12 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from copy import copy
 from typing import Any
 
 from toolcrib import reasons
-from toolcrib.calls import Result, Status, outcome
-from toolcrib.drivers import Driver, run_sync
+from toolcrib.calls import Result, Status, ended_early, outcome
+from toolcrib.drivers import Driver, Work, run_sync
 from toolcrib.errors import StoreError
 from toolcrib.execution.call import Middleware
 from toolcrib.execution.leases import Leases
@@ -62,14 +63,43 @@ class Recorder(ForkAware):
         except Exception as error:  # noqa: BLE001 - an outcome is returned, not raised
             result = explain(call, error)
         except BaseException as error:
+            if call.paused:
+                raise
             if isinstance(error, GeneratorExit):  # A coroutine that is being closed may not await.
                 call.driver = self._blocking
             await self._commit(call, cut_short(call, reasons.CANCELLED(), Status.CANCELLED))
             raise
+        if call.paused:
+            self._observe(call, Status.PENDING, time.perf_counter() - call.began)
+            return result if result.question else call.paused  # Whatever a middleware says, it does wait.
         if call.runner or call.stored or call.late:
             return await self._commit(call, result)
         self._writer.add(self._close(call, result))
         return result
+
+    async def record_rest(self, call: CallState, rest: Work[Result], driver: Driver) -> None:
+        """Record the outcome of a call that was `pending` with a question, as the middleware leaves it."""
+        was_shown = False
+
+        async def replay(_: CallState) -> Result:
+            nonlocal was_shown
+            was_shown = True
+            return ended
+
+        try:
+            ended = await rest
+            call = copy(call)  # Its first caller may still be on the way out, with another driver.
+            call.driver = driver
+            result = await middleware(self.layers, replay)(call)
+            if not was_shown:  # It is too late to refuse the call.
+                result.status = ended.status
+        except BaseException as error:
+            call = copy(call)
+            call.driver = self._blocking if isinstance(error, GeneratorExit) else driver
+            why = ended_early(reasons.CANCELLED(), Status.CANCELLED, safe=False)
+            await self._commit(call, outcome(*why))
+            raise
+        await self._commit(call, result)
 
     async def _commit(self, call: CallState, result: Result) -> Result:
         if stored := call.stored:

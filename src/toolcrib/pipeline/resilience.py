@@ -67,7 +67,7 @@ def retries(tool: ToolVersion, next: Step) -> Step:
         call.effective_arguments()  # So that every attempt gets the values of the first.
         result = await next(call)
         for attempt in range(tool.spec.options.retries):
-            if not call.faulted:
+            if not call.faulted or call.paused:
                 break
             await call.driver.sleep(min(5, 0.1 * 2 ** min(attempt, 6)) * random.uniform(0.5, 1))
             if call.cancelled or rebuild_values(call, json.dumps(call.resolved)):

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any
 
@@ -11,26 +11,22 @@ from toolcrib import reasons
 from toolcrib.calls import Context, Result, Status
 from toolcrib.definitions.definition import Handler
 from toolcrib.definitions.tool import ToolVersion
-from toolcrib.execution.outcomes import cut_short, explain, out_of_service
+from toolcrib.drivers import Work
+from toolcrib.execution.outcomes import TimedOutError, cut_short, explain, out_of_service
 from toolcrib.execution.results import shape
 from toolcrib.execution.state import CallState, Step
 from toolcrib.limits import Limits
+from toolcrib.pipeline.asking import Asking
+from toolcrib.questions import HAS_USER
 from toolcrib.scope import CURRENT, leave
 from toolcrib.threads import Workers
-
-_CLEAN_UP_SECONDS = 1
-"""How long a cancelled async handler may take over its `finally` blocks before the caller goes on."""
-
-
-class _TimedOutError(Exception):
-    """Ours, as opposed to a `TimeoutError` that the handler raised."""
 
 
 class _NoThreadError(Exception):
     """The tool's threads all stayed busy, so the handler never started."""
 
 
-def running(tool: ToolVersion, limits: Limits) -> Step:
+def running(tool: ToolVersion, limits: Limits, asking: Asking) -> Step:
     handler = tool.spec.handler
     if handler is None or handler.takes_call:
         return partial(_own_tool, handler)
@@ -42,8 +38,9 @@ def running(tool: ToolVersion, limits: Limits) -> Step:
         values, driver = call.values, call.driver
         if context_parameter:
             conversation = call.scope.id or None if call.scope else None
+            asker = call.ask if HAS_USER.get() else None
             call.context = Context(
-                call.principal, call.id, call.report, conversation_id=conversation, deps=call.deps
+                call.principal, call.id, call.report, asker, conversation_id=conversation, deps=call.deps
             )
             call.context.cancelled = call.cancelled
             values = {**values, context_parameter: call.context}
@@ -56,26 +53,21 @@ def running(tool: ToolVersion, limits: Limits) -> Step:
                 value = await _on_a_thread(call, workers, partial(function, **values), seconds)
             # A plain wrapper may hide an async function.
             if is_async or (hasattr(value, "__await__") and isinstance(value, Awaitable)):
-                if seconds or call.runner or driver.blocking:
-                    value = (await driver.run(_as_a_task(call, value, seconds))).result()
+                if seconds or call.runner or driver.blocking or context_parameter:
+                    ended = await driver.run(_as_a_task(call, value, seconds, asking))
+                    if call.paused:
+                        return call.paused
+                    value = ended.result()
                 else:
                     value = await value
         except _NoThreadError:
             if not call.started:
                 return out_of_service(call, reasons.BUSY())
             result = cut_short(call, reasons.TIMED_OUT(seconds=seconds), Status.TIMEOUT)  # It was a retry.
-        except _TimedOutError:
-            _warn(call)
-            call.faulted = True
-            result = cut_short(call, reasons.TIMED_OUT(seconds=seconds), Status.TIMEOUT)
         except BaseException as error:
-            if _is_stray_cancellation(error):
-                result = cut_short(call, reasons.CANCELLED(), Status.CANCELLED)
-            elif isinstance(error, Exception | SystemExit):
-                result = explain(call, error)
-            else:
-                _warn(call)
+            if (failure := _failure(call, error)) is None:
                 raise
+            result = failure
         else:
             result = shape(call, value)
         finally:
@@ -122,38 +114,39 @@ async def _on_a_thread(
             call.started = True
             call.late = None if ended else future
     if not ended:
-        raise _TimedOutError
+        raise TimedOutError
     return future.result()
 
 
-async def _as_a_task(call: CallState, work: Awaitable[Any], seconds: float | None) -> Future[Any]:
-    """In a task of its own, a handler can be cancelled by id, and cannot hold its caller past the timeout."""
-    import asyncio
+async def _as_a_task(call: CallState, work: Awaitable[Any], seconds: float | None, asking: Asking) -> Any:
+    from toolcrib.execution.handler_task import HandlerTask  # It loads asyncio.
 
-    outcome: Future[Any] = Future()
+    return await asking.watch(HandlerTask(call, work, seconds), partial(_conclude, call))
 
-    async def run() -> None:
-        try:
-            outcome.set_result(await work)
-        except (Exception, SystemExit) as error:  # noqa: BLE001 - in a task, SystemExit would end the loop
-            outcome.set_exception(error)
 
-    loop, task = asyncio.get_running_loop(), asyncio.ensure_future(run())
-    task.add_done_callback(lambda _: outcome.cancel())
-    call.interrupt = lambda: loop.is_closed() or loop.call_soon_threadsafe(task.cancel)
-    if call.cancelled:
-        loop.call_soon(task.cancel)
+async def _conclude(call: CallState, rest: Work[Any]) -> Result:
     try:
-        await asyncio.wait([task], timeout=seconds)
-    finally:
-        call.interrupt = None
-        if unfinished := not task.done():
-            task.cancel()
-            call.late = outcome  # It may refuse to be cancelled.
-    if unfinished:
-        await asyncio.wait([task], timeout=_CLEAN_UP_SECONDS)
-        raise _TimedOutError
-    return outcome
+        call.outcome = shape(call, await rest)
+    except BaseException as error:
+        if (failure := _failure(call, error)) is None:
+            raise
+        call.outcome = failure
+    return call.outcome
+
+
+def _failure(call: CallState, error: BaseException) -> Result | None:
+    """None for what is not an outcome, such as the caller's own cancellation."""
+    if isinstance(error, TimedOutError):
+        _warn(call)
+        call.faulted = True
+        why = reasons.TIMED_OUT(seconds=call.tool.spec.options.timeout_seconds)
+        return cut_short(call, why, Status.TIMEOUT)
+    if _is_stray_cancellation(error):
+        return cut_short(call, reasons.CANCELLED(), Status.CANCELLED)
+    if isinstance(error, Exception | SystemExit):
+        return explain(call, error)
+    _warn(call)
+    return None
 
 
 def _warn(call: CallState) -> None:

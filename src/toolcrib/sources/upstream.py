@@ -15,6 +15,7 @@ from toolcrib.calls import Context
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, UpstreamError, log
 from toolcrib.parts import Relayed, RelayedError
+from toolcrib.questions import UnansweredError
 from toolcrib.runtime import Runtime
 from toolcrib.sources.imports import CONTEXT, Imports, UpstreamTool
 from toolcrib.sources.settings import Settings
@@ -159,6 +160,8 @@ class Upstream(ForkAware, ABC):
             # New exceptions without their causes, whose text may hold a URL with a credential.
             except RelayedError as error:
                 raise RelayedError(mask(Relayed(error.parts)).parts) from None
+            except UnansweredError as error:
+                raise UnansweredError(error.reason) from None
             except ToolError as error:
                 raise ToolError(mask(str(error)), status=error.status) from None
             except (NotReachedError, ConnectionLostError, UpstreamError) as error:

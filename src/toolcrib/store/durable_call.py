@@ -2,6 +2,7 @@
 
     pending --approved--> ready --claimed--> running --> done
 
+A running call has the status `pending` while its handler waits for an answer.
 Every change of state is made here, in memory. `DurableCalls.editing` holds the lock and commits it.
 """
 
@@ -17,6 +18,7 @@ from toolcrib import reasons
 from toolcrib.calls import Media, Principal, Result, Status, ended_early
 from toolcrib.messages import Reason
 from toolcrib.parts import read
+from toolcrib.questions import Answer, Question, question_data, question_from
 from toolcrib.scope import Scope
 from toolcrib.store.events import NewEvent
 from toolcrib.store.principals import StoredPrincipal
@@ -112,6 +114,9 @@ class DurableCall:
     editable: str = ""
     revision: int = 0
     first_fingerprint: str = ""
+    question: str = ""
+    """JSON: the handler's latest, whether or not it is still open."""
+    answer: str = ""
     events: list[NewEvent] = field(default_factory=list)
     """What has happened since the call was read."""
 
@@ -121,7 +126,16 @@ class DurableCall:
 
     @property
     def is_overdue(self) -> bool:
-        return self.state is not State.DONE and 0 < self.deadline < time.time()
+        return (self.state is not State.DONE and 0 < self.deadline < time.time()) or self._is_unanswered
+
+    @property
+    def open_question(self) -> Question | None:
+        is_open = self.question and self.row.status == Status.PENDING
+        return question_from(json.loads(self.question)) if is_open else None
+
+    @property
+    def _is_unanswered(self) -> bool:
+        return (question := self.open_question) is not None and question.expires_at.timestamp() < time.time()
 
     @property
     def stage(self) -> tuple[str, str]:
@@ -147,6 +161,8 @@ class DurableCall:
 
     def result(self) -> Result:
         result = self.row.result()
+        if question := self.open_question:
+            return replace(result, question=question)
         if self.state is State.RUNNING and self.progress:
             return replace(result, text=f"{result.text} Progress: {self.progress}")
         kept = json.loads(self.media or "[]")
@@ -201,9 +217,26 @@ class DurableCall:
         self.runner, self.fingerprint = runner, ""
         self.attempts += 1
         self.deadline = time.time() + LEASE_SECONDS
-        running = reasons.RUNNING_IN_BACKGROUND if self.background else reasons.RUNNING
-        self._move(State.RUNNING, Status.RUNNING, running(id=self.id))
+        self._run()
         self.log("started")
+
+    def put_question(self, question: Question) -> None:
+        """From now on the handler is never started again, since it would ask again."""
+        number = json.loads(self.question)["number"] + 1 if self.question else 1
+        self.question, self.answer = json.dumps(question_data(replace(question, number=number))), ""
+        self.idempotent = False
+        self._move(State.RUNNING, Status.PENDING, reasons.ASKING(id=self.id))
+        self.log("question asked", detail=question.message)
+
+    def take_answer(self, answer: Answer, by: str, shown: str) -> None:
+        """`shown` is its data with secrets masked."""
+        self.answer = json.dumps(answer)
+        self._run()
+        self.log("question answered" if answer.action == "accept" else "question unanswered", by, shown)
+
+    def withdraw_question(self) -> None:
+        self._run()
+        self.log("question unanswered")
 
     def release(self, fingerprint: str, why: str | Reason) -> None:
         """Undo a claim whose handler never started."""
@@ -251,6 +284,10 @@ class DurableCall:
 
     def lapse(self) -> None:
         """Act on a deadline that has passed."""
+        if self._is_unanswered:
+            self.log("expired")
+            self.interrupt(reasons.QUESTION_EXPIRED(), Status.UNKNOWN)
+            return
         if self.state is State.RUNNING:
             self.log("lost", detail=reasons.LEASE_LAPSED())
             if self.idempotent and self.attempts < _MOST_ATTEMPTS:
@@ -266,7 +303,12 @@ class DurableCall:
         else:
             self.end(*ended_early(reasons.NEVER_TAKEN(), Status.TIMEOUT, safe=True))
 
+    def _run(self) -> None:
+        running = reasons.RUNNING_IN_BACKGROUND if self.background else reasons.RUNNING
+        self._move(State.RUNNING, Status.RUNNING, running(id=self.id))
+
     def _close(self) -> None:
+        self.question = self.answer = ""
         self.payload = self.resolved = self.fingerprint = self.first_fingerprint = ""
         self.state, self.deadline = State.DONE, 0
 

@@ -4,7 +4,3 @@ server:
   - logging-set-level
   - tools-call-with-logging
   - tools-call-sampling
-
-  # These want forms with defaults and choices. The server's one question, whether to run a call, has no fields.
-  - elicitation-sep1034-defaults
-  - elicitation-sep1330-enums

@@ -5,8 +5,10 @@ import os
 import subprocess
 import time
 from pathlib import Path
+from typing import Literal
 
 import pytest
+from pydantic import BaseModel, Field
 
 from tests.server.mcp.clients import node_program
 from tests.sources.upstreams import ScriptedMcp, open_gateway
@@ -23,12 +25,6 @@ ANSWERS = {
     "test_multiple_content_types": ["Multiple content types test:", IMAGE, FILE],
     "test_logging_tool": "Nothing was logged.",
 }
-CONFIRMED = (
-    "test_streaming_elicitation",
-    "test_input_required_result_elicitation",
-    "test_input_required_result_request_state",
-    "test_input_required_result_tampered_state",
-)
 CONTACT = {
     "$schema": "https://json-schema.org/draft/2020-12/schema",
     "type": "object",
@@ -51,7 +47,55 @@ SAMPLES = {"string": "text", "number": 2, "integer": 2, "boolean": True}
 HAND_OVER = 'printf "%s %s" "$1" "$MCP_CONFORMANCE_CONTEXT" > draft && mv draft given && cat done'
 """The suite starts its client as a program. This one leaves the work to the test, which is quicker."""
 REGION = {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
+TITLED = [{"const": f"value{n}", "title": f"Option {n}"} for n in (1, 2, 3)]
+Option = Literal["option1", "option2", "option3"]
 
+
+class UserName(BaseModel):
+    name: str
+
+
+class Colour(BaseModel):
+    color: str
+
+
+class Consent(BaseModel):
+    ok: bool
+
+
+class Account(BaseModel):
+    username: str
+    email: str
+
+
+class Defaults(BaseModel):
+    name: str = "John Doe"
+    age: int = 30
+    score: float = 95.5
+    status: Literal["active", "inactive", "pending"] = "active"
+    verified: bool = True
+
+
+class Choices(BaseModel):
+    untitledSingle: Option
+    titledSingle: str = Field(json_schema_extra={"oneOf": TITLED})
+    legacyEnum: Literal["opt1", "opt2"] = Field(json_schema_extra={"enumNames": ["One", "Two"]})
+    untitledMulti: list[Option]
+    titledMulti: list[str] = Field(json_schema_extra={"items": {"anyOf": TITLED}})
+
+
+QUESTIONS = {
+    "test_elicitation": [Account],
+    "test_elicitation_sep1034_defaults": [Defaults],
+    "test_elicitation_sep1330_enums": [Choices],
+    "test_streaming_elicitation": [Consent],
+    "test_input_required_result_elicitation": [UserName],
+    "test_input_required_result_request_state": [Consent],
+    "test_input_required_result_tampered_state": [Consent],
+    "test_input_required_result_multi_round": [UserName, Colour],
+}
+ASKING_PROMPT = "test_input_required_result_prompt"
+CONTEXT = {"type": "object", "properties": {"context": {"type": "string"}}}
 
 PICTURE = {"type": "image", "data": "iVBORw0KGgo=", "mimeType": "image/png"}
 RESOURCES = {
@@ -70,6 +114,7 @@ PROMPTS = {
         "resource": {"uri": resourceUri, "mimeType": "text/plain", "text": "Embedded."},
     },
     "test_prompt_with_image": lambda: PICTURE,
+    ASKING_PROMPT: lambda: {"type": "text", "text": "Answered."},
 }
 
 
@@ -81,6 +126,12 @@ def registry(tmp_path):
         return {"contents": [{"uri": uri, **found}]} if found else {"code": -32602, "message": "Not found"}
 
     def prompt(params):
+        if params["name"] == ASKING_PROMPT and "inputResponses" not in params:
+            form = {
+                "method": "elicitation/create",
+                "params": {"message": "Which?", "requestedSchema": CONTEXT},
+            }
+            return {"resultType": "input_required", "inputRequests": {"context": form}}
         content = PROMPTS[params["name"]](**params.get("arguments", {}))
         return {"messages": [{"role": "user", "content": content}]}
 
@@ -114,6 +165,12 @@ def fixtures(registry):
     def giving(answer):
         return lambda: answer
 
+    def asking(models):
+        async def ask(context: Context, message="Please fill this in."):
+            return [await context.ask(message, model) for model in models]
+
+        return ask
+
     def fail():
         raise ToolError("This tool intentionally returns an error for testing")
 
@@ -129,10 +186,8 @@ def fixtures(registry):
 
     for name, answer in ANSWERS.items():
         add(name, giving(answer))
-    for name in CONFIRMED:
-        add(name, lambda: "Confirmed.", risk="medium")
-    message = {"type": "object", "properties": {"message": {"type": "string"}}}
-    add("test_elicitation", lambda message="": "Confirmed.", message, risk="medium")
+    for name, models in QUESTIONS.items():
+        add(name, asking(models), {"type": "object", "properties": {"message": {"type": "string"}}})
     add("test_error_handling", fail)
     add("test_tool_with_progress", advance)
     add("test_trigger_tool_change", lambda: toggle("spare"))
@@ -155,11 +210,13 @@ def test_only_the_scenarios_in_the_baseline_fail(fixtures, serve, protocol, tmp_
     assert "✓ tools-call-simple-text" in run.stdout
 
 
-# All that are scored, but for those of OAuth and elicitation.
+# All that are scored, but for those of OAuth.
 @pytest.mark.parametrize(
     ("version", "scenario"),
     [
         *(("2025-11-25", name) for name in ("initialize", "tools_call", "sse-retry")),
+        ("2025-11-25", "elicitation-sep1034-client-defaults"),
+        ("2026-07-28", "sep-2322-client-request-state"),
         *(("2026-07-28", name) for name in ("tools_call", "request-metadata", "json-schema-ref-no-deref")),
         *(("2026-07-28", f"http-{name}-headers") for name in ("standard", "custom", "invalid-tool")),
     ],
@@ -174,7 +231,8 @@ def test_the_gateway_passes_as_a_client(version, scenario, tmp_path):
         try:
             with open_gateway(tmp_path, {"up": {"url": url, "risk": "low"}}) as gateway:
                 for name, arguments in calls_to(gateway, json.loads(context or "{}")):
-                    gateway.execute(name, arguments)
+                    if (result := gateway.execute(name, arguments)).question:
+                        gateway.answer(result.id, {})
         finally:
             (tmp_path / "done").write_text("")
     assert suite.returncode == 0

@@ -10,7 +10,13 @@ import subprocess
 import pytest
 from mcp import StdioServerParameters
 from mcp.shared.subscriptions import ResourceUpdated
-from mcp_types import PromptReference, ResourceTemplateReference, ResourceUpdatedNotification
+from mcp_types import (
+    ElicitationCapability,
+    ElicitResult,
+    PromptReference,
+    ResourceTemplateReference,
+    ResourceUpdatedNotification,
+)
 
 from tests.server.mcp.clients import LEGACY, MODERN, connected
 from tests.server.serving import served
@@ -30,6 +36,7 @@ CALLS = {
         ("get-resource-links", {"count": 2}),
         ("get-resource-reference", {"resourceType": "Text", "resourceId": 1}),
         ("get-structured-content", {"location": "Chicago"}),
+        ("trigger-elicitation-request", {}),
     ],
     "filesystem": [
         ("read_text_file", {"path": "说明.txt"}),
@@ -112,12 +119,22 @@ async def survey(client, name, prefix):
 
 async def test_nothing_else_differs(real):
     name, program, url = real
-    async with connected(program, LEGACY) as client:
+    forms = []
+
+    async def fill_in(context, params):
+        forms.append((params.message, params.requested_schema))
+        fields = params.requested_schema["properties"]
+        defaults = {key: each["default"] for key, each in fields.items() if "default" in each}
+        return ElicitResult(action="accept", content=defaults | {"name": "张三"})
+
+    user = {"elicitation_callback": fill_in, "elicitation_capabilities": ElicitationCapability(form={})}
+    async with connected(program, LEGACY, **user) as client:
         direct, instructions = await survey(client, name, ""), client.instructions
     for protocol in (LEGACY, MODERN):
-        async with connected(url, protocol) as client:
+        async with connected(url, protocol, **user) as client:
             assert await survey(client, name, "up__") == direct
             assert client.instructions == (instructions and f"# up__*\n\n{instructions}")
+    assert forms == (forms[:1] * 3 if name == "everything" else [])
 
 
 @pytest.mark.filterwarnings("ignore:resources/subscribe is removed")

@@ -1,29 +1,43 @@
 """From a client's request to a call through the pipeline, and back."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
 import mcp_types as types
 from mcp.shared.exceptions import MCPError
 
+from toolcrib.arguments.checking import Checker
+from toolcrib.arguments.refusals import InvalidArguments
+from toolcrib.arguments.secrets import find_secrets
 from toolcrib.backend import not_found
 from toolcrib.calls import Progress, Result, Status
 from toolcrib.definitions.tool import ToolVersion
-from toolcrib.dispatch import SEARCH_HINT, inner_call
+from toolcrib.dispatch import SEARCH_HINT, inner_call, unusable
+from toolcrib.errors import StoreError, log
+from toolcrib.execution.outcomes import store_unreachable
+from toolcrib.lifecycle.calls import Pause, pause_of
+from toolcrib.questions import nobody_to_ask
 from toolcrib.runtime import Runtime
 from toolcrib.scope import entered
 from toolcrib.server.mcp.client import Client, Exchange
 from toolcrib.server.mcp.confirming import Confirmations, Outcome
+from toolcrib.server.mcp.dialogs import Dialogs
 from toolcrib.server.mcp.listings import Listing
 from toolcrib.server.mcp.outputs import output_of
+from toolcrib.server.mcp.questions import Questions, read_state
 from toolcrib.server.mcp.results import call_result
+from toolcrib.store.durable_call import DurableCall
 
 
 class Calls:
     def __init__(self, runtime: Runtime, listing: Callable[[Client], Listing]) -> None:
         self._runtime = runtime
         self._listing = listing
-        self.confirmations = Confirmations(runtime)
+        self._driver = runtime.threads.awaiting
+        self.dialogs = Dialogs()
+        self._confirmations = Confirmations(runtime, self.dialogs)
+        self._questions = Questions(runtime, self.dialogs)
 
     async def call_tool(self, exchange: Exchange, report: Progress | None = None) -> dict[str, Any]:
         """The result of a `tools/call`. Raises `MCPError`."""
@@ -55,12 +69,72 @@ class Calls:
         self, exchange: Exchange, tool: ToolVersion, arguments: object, report: Progress | None = None
     ) -> Outcome:
         """Make a call, or go on with one that has asked its caller something."""
-        if exchange.is_modern and exchange.params.get("requestState") is not None:
-            return await self.confirmations.answered(exchange, tool, arguments, report)
-        runtime = self._runtime
-        result = await runtime.call(
-            tool, arguments, exchange.client.caller, runtime.threads.awaiting, None, report
-        )
-        if result.status is Status.PENDING:
-            return await self.confirmations.ask(exchange, result, report)
-        return result
+        if exchange.takes_forms:
+            return await self._run(exchange, tool, arguments, report)
+        with nobody_to_ask():
+            return await self._run(exchange, tool, arguments, report)
+
+    async def _run(
+        self, exchange: Exchange, tool: ToolVersion, arguments: object, report: Progress | None
+    ) -> Outcome:
+        runtime, caller = self._runtime, exchange.client.caller
+        state = exchange.params.get("requestState") if exchange.is_modern else None
+        id, answered = (None, 1) if state is None else read_state(state)
+        if tool is runtime.result_tool:
+            return await self._fetch(exchange, arguments, id, answered)
+        outcome: Outcome
+        if id is None:
+            outcome = await runtime.call(tool, arguments, caller, self._driver, None, report)
+            if pause_of(outcome) is Pause.APPROVAL:
+                outcome = await self._confirmations.ask(exchange, outcome, report)
+        else:
+            try:
+                call = await self._driver.call(runtime.calls.read, id, caller)
+            except StoreError as error:
+                log.error("%s", error)
+                return store_unreachable(id)
+            # All but the id is read from the store, so altering the state can only make this fail.
+            if not (isinstance(call, DurableCall) and self._goes_on(call, answered, tool, arguments)):
+                why = "This requestState belongs to no such call of yours. Send the call again without it."
+                await runtime.refuse(tool, arguments, caller, self._driver, unusable(why))
+                raise MCPError(types.INVALID_PARAMS, why)
+            if answered is None:
+                outcome = await self._confirmations.answered(exchange, call, report)
+            else:
+                outcome = await runtime.calls.finish(id, caller, self._driver)
+        if isinstance(outcome, Result) and outcome.question:
+            return await self._questions.follow(exchange, outcome, answered)
+        return outcome
+
+    async def _fetch(
+        self, exchange: Exchange, arguments: object, asked: str | None, answered: int | None
+    ) -> Outcome:
+        """`get_call_result`, which also brings the questions of a call that runs from the queue."""
+        runtime, caller = self._runtime, exchange.client.caller
+        result = await runtime.call(runtime.result_tool, arguments, caller, self._driver)
+        if result.status is not Status.OK or not isinstance(arguments, dict):
+            return result
+        status = await self._driver.call(runtime.calls.result, str(arguments.get("id")), caller)
+        if status.question is None:
+            return result
+        outcome = await self._questions.follow(exchange, status, answered if asked == status.id else None)
+        if isinstance(outcome, Result):
+            return await runtime.call(runtime.result_tool, arguments, caller, self._driver)
+        return outcome
+
+    def _goes_on(self, call: DurableCall, answered: int | None, tool: ToolVersion, arguments: object) -> bool:
+        """Whether a request that brings this call's `requestState` is that call again."""
+        if answered is None and call.requirement is None:
+            return False
+        if answered is not None and not call.attempts:
+            return False
+        secrets = find_secrets(tool.spec.definition.parameters, tool.spec.options.redact)
+        try:
+            given = json.loads(
+                Checker(tool.spec.definition, self._runtime.limits, secrets).check(arguments)[1]
+            )
+        except InvalidArguments:
+            return False
+        if secrets and not call.payload:  # Only the masked record is kept.
+            given = secrets.mask(given)
+        return call.row.tool == tool.name and given == json.loads(call.payload or call.row.arguments)

@@ -66,10 +66,9 @@ class Exchange(NamedTuple):
     @property
     def takes_forms(self) -> bool:
         """Whether the client's user can be asked a question."""
-        has = None
         if self.session_request is None:
-            has = types.ClientCapabilities.model_validate(self.meta[types.CLIENT_CAPABILITIES_META_KEY])
-        elif self.client.takes_streams:
-            has = self.session_request.session.client_capabilities
+            declared = self.meta[types.CLIENT_CAPABILITIES_META_KEY].get("elicitation")
+            return declared is not None and (declared.get("form") is not None or declared.get("url") is None)
+        has = self.session_request.session.client_capabilities if self.client.takes_streams else None
         modes = has.elicitation if has else None
         return modes is not None and (modes.form is not None or modes.url is None)

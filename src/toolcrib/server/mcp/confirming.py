@@ -4,31 +4,23 @@ The call is in the queue before anyone is asked, and an answer is an ordinary de
 those arguments, once, and on any replica; and without an answer the call simply goes on waiting.
 """
 
-import json
-import time
+import asyncio
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import anyio
-import mcp_types as types
-from mcp.shared.exceptions import MCPError
-from pydantic import ValidationError
-
 from toolcrib.approvals.access import Via, objection
 from toolcrib.approvals.approval import approval_of
 from toolcrib.approvals.terminal import describe
-from toolcrib.arguments.checking import Checker
-from toolcrib.arguments.refusals import InvalidArguments
-from toolcrib.arguments.secrets import find_secrets
 from toolcrib.calls import Principal, Progress, Result, Status
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.dispatch import unusable
 from toolcrib.errors import ApprovalError, StoreError, log
 from toolcrib.execution.outcomes import store_unreachable
 from toolcrib.execution.results import RESULT_TOOL
+from toolcrib.lifecycle.calls import Pause, pause_of
 from toolcrib.runtime import Runtime
 from toolcrib.server.mcp.client import Client, Exchange, Request
+from toolcrib.server.mcp.dialogs import Dialogs
+from toolcrib.server.mcp.forms import input_required
 from toolcrib.store.durable_call import DurableCall, State
 
 _KEY = "confirm"
@@ -42,9 +34,9 @@ Outcome = Result | dict[str, Any]
 
 
 class Confirmations:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, dialogs: Dialogs) -> None:
         self._runtime, self._calls, self._driver = runtime, runtime.calls, runtime.threads.awaiting
-        self._dialogs: set[anyio.CancelScope] = set()
+        self._dialogs = dialogs
 
     async def ask(self, exchange: Exchange, pending: Result, report: Progress | None) -> Outcome:
         """Take a call that has just turned out `pending` as far as its caller can."""
@@ -62,63 +54,25 @@ class Confirmations:
             return _input_required(call, question)
         return await self._act(client, call, await self._elicit(request, call, question), report)
 
-    async def answered(
-        self, exchange: Exchange, tool: ToolVersion, arguments: object, report: Progress | None
-    ) -> Outcome:
-        """Go on with a call that comes again with its `requestState`.
-
-        That is only the call's id. All else is read from the store, so altering it can only make this fail.
-        """
-        client, state = exchange.client, str(exchange.params["requestState"])
-        try:
-            call = await self._stored(state, client.caller)
-        except StoreError as error:
-            log.error("%s", error)
-            return store_unreachable(state)
-        if call is None or call.requirement is None or not self._is_same_call(call, tool, arguments):
-            why = "This requestState belongs to no such call of yours. Send the call again without it."
-            await self._runtime.refuse(tool, arguments, client.caller, self._driver, unusable(why))
-            raise MCPError(types.INVALID_PARAMS, why)
+    async def answered(self, exchange: Exchange, call: DurableCall, report: Progress | None) -> Outcome:
+        """Go on with a call that comes again with its user's decision."""
+        client = exchange.client
         action = (exchange.params.get("inputResponses") or {}).get(_KEY, {}).get("action")
         if action is None and (question := _question(exchange, call)):
             return _input_required(call, question)
         return await self._act(client, call, action, report)
 
-    def end_dialogs(self) -> None:
-        """Stop waiting for answers. Their calls stay in the queue."""
-        for dialog in self._dialogs:
-            dialog.cancel()
-
     async def _stored(self, id: str, caller: Principal) -> DurableCall | None:
         found = await self._driver.call(self._calls.read, id, caller)
         return found if isinstance(found, DurableCall) else None
 
-    def _is_same_call(self, call: DurableCall, tool: ToolVersion, arguments: object) -> bool:
-        secrets = find_secrets(tool.spec.definition.parameters, tool.spec.options.redact)
-        try:
-            given = json.loads(
-                Checker(tool.spec.definition, self._runtime.limits, secrets).check(arguments)[1]
-            )
-        except InvalidArguments:
-            return False
-        if secrets and not call.payload:  # Of a call that has ended, only the masked record is left.
-            given = secrets.mask(given)
-        return call.row.tool == tool.name and given == json.loads(call.payload or call.row.arguments)
-
     async def _elicit(self, request: Request, call: DurableCall, question: str) -> str | None:
-        with anyio.move_on_after(call.deadline - time.time()) as dialog:
-            self._dialogs.add(dialog)
-            try:
-                return (await request.session.elicit_form(question, _NO_FIELDS, request.request_id)).action
-            except (MCPError, ValidationError) as error:
-                log.info("The client could not ask about call %s: %s", call.id, error)
-            except anyio.get_cancelled_exc_class():
-                if not dialog.cancel_called:  # The caller has left, and would never hear that it had run.
-                    await self._driver.call(self._calls.cancel, call.id, call.caller.principal())
-                raise
-            finally:
-                self._dialogs.discard(dialog)
-        return None
+        try:
+            reply = await self._dialogs.show(request, call.id, _form(question), call.deadline)
+        except asyncio.CancelledError:  # The caller has left, and would never hear that it had run.
+            await self._driver.call(self._calls.cancel, call.id, call.caller.principal())
+            raise
+        return reply.action if reply else None
 
     async def _act(
         self, client: Client, call: DurableCall, action: str | None, report: Progress | None
@@ -136,7 +90,7 @@ class Confirmations:
                 result = await self._driver.call(self._calls.cancel, id, caller)
             return result
         result = await self._calls.finish(id, caller, self._driver, None, report)
-        return _waiting(result, client, call) if result.status is Status.PENDING else result
+        return _waiting(result, client, call) if pause_of(result) is Pause.APPROVAL else result
 
     def _decide(self, id: str, caller: Principal, approved: bool) -> None:
         with suppress(ApprovalError):  # Decided or expired meanwhile, which its result will say.
@@ -155,10 +109,12 @@ def _question(exchange: Exchange, call: DurableCall) -> str | None:
     return question if len(question) <= _LONGEST_QUESTION else None
 
 
+def _form(question: str) -> dict[str, Any]:
+    return {"mode": "form", "message": question, "requestedSchema": _NO_FIELDS}
+
+
 def _input_required(call: DurableCall, question: str) -> dict[str, Any]:
-    form = {"mode": "form", "message": question, "requestedSchema": _NO_FIELDS}
-    asking = {_KEY: {"method": "elicitation/create", "params": form}}
-    return {"resultType": "input_required", "inputRequests": asking, "requestState": call.id}
+    return input_required(_KEY, _form(question), call.id)
 
 
 def _waiting(result: Result, client: Client, call: DurableCall) -> Result:

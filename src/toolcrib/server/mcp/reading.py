@@ -9,6 +9,7 @@ from mcp.shared.exceptions import MCPError
 from toolcrib import reasons
 from toolcrib.calls import Result, Status
 from toolcrib.messages import Reason
+from toolcrib.questions import nobody_to_ask
 from toolcrib.runtime import Runtime
 from toolcrib.server.mcp.calls import Calls
 from toolcrib.server.mcp.client import Client, Exchange
@@ -58,7 +59,8 @@ class Reading:
         if not self._is_unattended(exchange, place, COMPLETE):
             return _NO_VALUES
         arguments = {"ref": ref | {key: place.name}} | _given(exchange, "argument", "context")
-        result = await self._call(exchange, place, COMPLETE, arguments)
+        with nobody_to_ask():
+            result = await self._call(exchange, place, COMPLETE, arguments)
         return stamped(result.parts or _NO_VALUES, result) if isinstance(result, Result) else _NO_VALUES
 
     async def subscribe(self, exchange: Exchange, uri: str) -> Place | None:

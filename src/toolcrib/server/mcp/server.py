@@ -57,7 +57,7 @@ class ToolServer(Server[Any]):
     def drain(self) -> None:
         """End what would otherwise wait for ever. Running calls go on."""
         self._notices.end_streams()
-        self.calls.confirmations.end_dialogs()
+        self.calls.dialogs.end()
 
     def _serve(self, method: str, params: Any, answer: Callable[[Exchange], Awaitable[Any]]) -> None:
         async def handle(request: Request, _: object) -> Any:

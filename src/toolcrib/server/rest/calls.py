@@ -10,6 +10,7 @@ from toolcrib.approvals.access import ADMIN, reaches, reads_all_calls
 from toolcrib.calls import Principal, Result, Status
 from toolcrib.execution.results import result_data
 from toolcrib.providers.wire import Wire
+from toolcrib.questions import Answer
 from toolcrib.scope import current_scope
 from toolcrib.server.access import outside_tenant, require
 from toolcrib.server.replies import Refusal
@@ -158,6 +159,17 @@ async def resume(service: Server, owner: Owner, id: str) -> Response:
     """Run an approved call now, once however many ask. If the server has begun it already, wait for it."""
     runtime = service.runtime
     return _by_id(await runtime.calls.finish(id, owner, runtime.threads.awaiting, _RESUME_SECONDS))
+
+
+@router.post("/calls/{id:path}/answer", **_BY_ID)
+async def answer(
+    service: Server, caller: Caller, id: str, body: shapes.Answer, wait_seconds: WaitSeconds = _RESUME_SECONDS
+) -> Response:
+    """Answer the `question` of your own call, and wait for its outcome or its next question."""
+    calls, driver = service.runtime.calls, service.runtime.threads.awaiting
+    given = Answer.of(body.data, body.number) if body.asked else Answer("unasked", None, body.number)
+    owner = await driver.call(calls.answerer, caller, id)
+    return _by_id(await calls.answer(id, owner, given, driver, wait_seconds))
 
 
 @router.post("/calls/{id:path}/cancel", **_BY_ID)

@@ -49,6 +49,14 @@ class Settlement(Request):
     note: Annotated[str, Field(max_length=2000)] = ""
 
 
+class Answer(Request):
+    data: Annotated[
+        dict[str, Any] | str | None, Field(description="The answer, as an object or its JSON. Null declines.")
+    ]
+    number: Annotated[int | None, Field(description="Of the question. It makes a retry safe.")] = None
+    asked: Annotated[bool, Field(description="False if you have nobody to ask.")] = True
+
+
 class RefusedCall(Request):
     tool: Annotated[str, Field(max_length=200)]
     status: Literal["invalid", "not_found"]
@@ -71,6 +79,14 @@ class Media(BaseModel):
     uri: str | None
 
 
+class Question(BaseModel):
+    name: str
+    message: str
+    answer_schema: Annotated[dict[str, Any], Field(alias="schema", description="The answer's JSON Schema.")]
+    number: int
+    expires_at: datetime
+
+
 class Result(BaseModel):
     id: str
     status: Status
@@ -79,6 +95,7 @@ class Result(BaseModel):
     repairs: list[str]
     media: list[Media]
     reason: ReasonCode | None
+    question: Annotated[Question | None, Field(description="Only while the call waits for an answer.")] = None
 
 
 _PUBLISHED: dict[str, Any] = {name: option.published for name, option in OPTIONS.items() if option.published}

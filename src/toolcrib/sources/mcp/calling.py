@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import asyncio
 from contextvars import ContextVar
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import mcp_types as types
 from mcp import Client
+from mcp.shared.exceptions import MCPError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolcrib import reasons
 from toolcrib.calls import Progress
-from toolcrib.errors import ToolError
+from toolcrib.questions import UnansweredError
+from toolcrib.sources.mcp.eliciting import User, Users
 from toolcrib.sources.mcp.link import Message
 
 if TYPE_CHECKING:
@@ -41,22 +45,50 @@ def _ignore(*_: object) -> None:
 
 
 class Caller:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, users: Users) -> None:
         self._client = client
+        self._users = users
         self.direct: Direct | None = None
 
-    async def request(self, method: str, params: Message, report: Progress = _ignore) -> Any:
+    async def request(
+        self, method: str, params: Message, report: Progress = _ignore, user: User | None = None
+    ) -> Any:
         """The final result. Raises `MCPError`, or an outcome such as `NotReachedError`."""
-        send = self.direct.send if self.direct else self.through_sdk
+        if self._client.protocol_version in MODERN_PROTOCOL_VERSIONS:
+            return await self._in_rounds(method, params, report, user)
+        if user is None:
+            return await self.through_sdk(method, params, report)
+        try:
+            with self._users.calling(user):
+                result = await self.through_sdk(method, params, report)
+        except MCPError:
+            if user.failure:
+                raise user.failure from None
+            raise
+        if user.failure and isinstance(result, dict) and result.get("isError"):
+            raise user.failure
+        return result
+
+    async def _in_rounds(self, method: str, params: Message, report: Progress, user: User | None) -> Any:
+        """The newer protocol: a server that has questions is sent the request again, with their answers."""
+        has_user = bool(user and user.asker)
+        send = partial(self.direct.send, has_user=has_user) if self.direct else self.through_sdk
         state: Message = {}
-        for round in range(_MOST_ROUNDS):
+        idle = 0
+        while idle < _MOST_ROUNDS:
             result = await send(method, params | state, report)
             if not (isinstance(result, dict) and result.get("resultType") == "input_required"):
                 return result
-            if result.get("inputRequests") or not result.get("requestState"):
-                raise ToolError(str(reasons.UPSTREAM_ASKED()))
-            state = {"requestState": result["requestState"]}
-            await asyncio.sleep(round * _ROUND_SECONDS)
+            state = {} if result.get("requestState") is None else {"requestState": result["requestState"]}
+            if requests := result.get("inputRequests"):
+                if user is None:
+                    raise UnansweredError(reasons.NOBODY_TO_ASK())
+                state["inputResponses"] = {key: await user.respond(key, requests[key]) for key in requests}
+            elif not state:
+                raise ValueError("it asked for input, and did not say which")
+            else:
+                await asyncio.sleep(idle * _ROUND_SECONDS)
+                idle += 1
         raise ValueError(f"it was still not done after {_MOST_ROUNDS} rounds")
 
     async def through_sdk(self, method: str, params: Message, report: Progress | None = None) -> Any:

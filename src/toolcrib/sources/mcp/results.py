@@ -17,9 +17,11 @@ from mcp_types.version import LATEST_HANDSHAKE_VERSION
 from pydantic import ValidationError
 from pydantic_core import to_json
 
+from toolcrib import reasons
 from toolcrib.calls import Media, Parts
 from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError, ToolError
 from toolcrib.parts import Relayed, RelayedError
+from toolcrib.questions import UnansweredError
 from toolcrib.serialization import to_text
 from toolcrib.sources.http import failure
 from toolcrib.sources.mcp.link import Message
@@ -123,6 +125,13 @@ def outcome_of(source: str, error: MCPError, ending: str | None) -> ToolcribErro
     cause = error.__cause__
     if isinstance(error, SessionNotFoundError):
         return NotReachedError(f"{source} was restarted")
+    if error.code == types.MISSING_REQUIRED_CLIENT_CAPABILITY:
+        match error.data:
+            case {"requiredCapabilities": {"elicitation": dict(modes), **rest}} if (
+                not rest and "url" not in modes
+            ):
+                return UnansweredError(reasons.NOBODY_TO_ASK())
+        return UnansweredError(reasons.UPSTREAM_ASKED())
     if error.code == types.HEADER_MISMATCH:
         return NotReachedError(f"{source} has changed the headers that it wants")
     if isinstance(cause, httpx2.RequestError):

@@ -22,6 +22,7 @@ from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError,
 from toolcrib.runtime import Runtime
 from toolcrib.sources.imports import UpstreamTool
 from toolcrib.sources.mcp.calling import Caller, unchecked
+from toolcrib.sources.mcp.eliciting import User, Users
 from toolcrib.sources.mcp.endpoint import EndpointLink
 from toolcrib.sources.mcp.features import INSTRUCTIONS, SUBSCRIBE, Features, feature_offers, list_features
 from toolcrib.sources.mcp.link import Link
@@ -104,11 +105,14 @@ class McpSource(Upstream):
     async def _connect(self, link: Link, mode: str) -> None:
         """Returns when the connection has failed, and raises if it could not be made."""
         self._link = link
+        users = Users()
         client = Client(
             link.open(),
             mode=mode,
             client_info=self._identity,
             message_handler=self._listener.on_message,
+            elicitation_callback=users.elicit,
+            elicitation_capabilities=types.ElicitationCapability(form=types.FormElicitationCapability()),
             middleware=[self._lister, unchecked],
             cache=None,
         )
@@ -116,7 +120,7 @@ class McpSource(Upstream):
         with anyio.move_on_after(self._patience) as scope:
             async with client, anyio.create_task_group() as tasks:
                 connected, scope.deadline = True, inf
-                caller = Caller(client)
+                caller = Caller(client, users)
                 tasks.start_soon(self._listener.run, client, caller)
                 try:
                     await self._watch(client, caller)
@@ -198,7 +202,6 @@ class McpSource(Upstream):
             envelope = {
                 types.PROTOCOL_VERSION_META_KEY: client.protocol_version,
                 types.CLIENT_INFO_META_KEY: self._identity.model_dump(by_alias=True, exclude_none=True),
-                types.CLIENT_CAPABILITIES_META_KEY: {},
             }
             caller.direct = Direct(self.name, self._settings, envelope)
         if caller.direct:
@@ -224,7 +227,7 @@ class McpSource(Upstream):
         link = self._link
         self._calls += 1
         try:
-            return relayed(method, await caller.request(method, params, relay), mask)
+            return relayed(method, await caller.request(method, params, relay, User(context, mask)), mask)
         except MCPError as error:
             outcome = outcome_of(self.name, error, link.ending)
             if not isinstance(outcome, ToolError):

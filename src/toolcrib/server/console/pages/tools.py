@@ -11,10 +11,11 @@ from anyio import from_thread
 from starlette.responses import Response
 
 from toolcrib.arguments.secrets import REDACTED
-from toolcrib.calls import Status
+from toolcrib.calls import Result, Status
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import NotFoundError
 from toolcrib.lifecycle.service import row_in
+from toolcrib.questions import nobody_to_ask
 from toolcrib.review.diff import Change, diff
 from toolcrib.review.entries import describe
 from toolcrib.review.findings import Finding
@@ -176,10 +177,13 @@ def _confirmation(request: PageRequest, target: ToolVersion, *, pins: bool) -> R
 def _call(request: PageRequest, tool: ToolVersion) -> Response:
     typed = request.form
     arguments = typed.get("json") or arguments_from(typed, parameters_of(tool))
+
+    async def call() -> Result:
+        with nobody_to_ask():
+            return await request.registry.aexecute(tool.name, arguments, principal=request.principal)
+
     # On the server's loop, as any other remote call is, for handlers that are tied to it.
-    result = from_thread.run(
-        partial(request.registry.aexecute, tool.name, arguments, principal=request.principal)
-    )
+    result = from_thread.run(call)
     if result.status is not Status.INVALID:
         return request.redirect(request.url("/tools", tool.name, tab="try", call=result.id))
     # No redirect, since the record does not hold what was typed.
