@@ -57,6 +57,7 @@ BODIES = {
     "call": {"order": "B1"},
     "rollback": {"version": "1"},
     "refusals": {"tool": "x", "status": "not_found", "text": "No."},
+    "answer": {"data": {}},
     "settle": {"status": "ok"},
 }
 

@@ -82,7 +82,6 @@ def on_sdk_1():
 
         name, arguments = request.params.name, request.params.arguments
         if name == "ask":
-            await anyio.sleep(arguments.get("after", 0))
             reply = await context.session.elicit(arguments["message"], FORM, context.request_id)
             return types.ServerResult(told(reply))
         announce = context.session.send_tool_list_changed

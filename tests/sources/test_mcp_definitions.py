@@ -286,7 +286,7 @@ def test_a_call_without_an_answer_is_told_honestly_and_not_repeated(api, start, 
     assert sum(b"tools/call" in seen.body for seen in api.seen) == 1
 
 
-def test_a_call_may_be_continued_but_may_not_ask_questions(api, start):
+def test_a_call_may_be_continued_but_may_not_ask_for_roots(api, start):
     def call(params):
         if params.get("requestState") == "half":
             return {"content": [{"type": "text", "text": "done"}]}
@@ -296,7 +296,7 @@ def test_a_call_may_be_continued_but_may_not_ask_questions(api, start):
     speak_stateless(api, call)
     registry = start(definition("slow"))
     assert registry.execute("up__slow", {}).text == "done"
-    assert "question" in registry.execute("up__slow", {"ask": True}).text
+    assert registry.execute("up__slow", {"ask": True}).reason.code == "upstream_asked"
 
 
 def test_calls_follow_an_endpoint_that_moved_within_its_origin_and_no_further(api, start):

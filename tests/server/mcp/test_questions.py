@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from tests.server.mcp.clients import call_id, connected, post, status, text
 from tests.server.serving import served
-from tests.sources.upstreams import McpUpstream, ScriptedMcp, definition, open_gateway
+from tests.sources.upstreams import McpUpstream, definition, open_gateway
 from tests.support import eventually
 from toolcrib import Context, Principal
 
@@ -102,7 +102,8 @@ def test_nobody_else_answers(server):
     assert post(ann, "tools/call", again).json()["result"]["structuredContent"]["cabin"] == "硬座"
 
 
-WAYS = [("stdio", "stateless"), ("http", "stateless"), ("stdio", "older"), ("http", "older")]
+WAYS = [(transport, protocol) for transport in ("stdio", "http") for protocol in ("stateless", "handshake")]
+WAYS += [("sse", "handshake")]
 
 
 @pytest.fixture(scope="module", params=WAYS, ids="-".join)
@@ -134,7 +135,7 @@ async def test_a_question_never_reaches_another_caller(gateway, monkeypatch):
     ann = await registry.aexecute("up__ask", {"message": "Ann?"}, principal=ANN)
     bob = await registry.aexecute("up__ask", {"message": "Bob?"}, principal=BOB)
     assert ann.question.message == "Ann?"
-    if way == ("stdio", "older"):  # Nothing says which call a question is for.
+    if way in (("stdio", "handshake"), ("sse", "handshake")):  # Nothing says which call a question is for.
         assert (bob.status, bob.question) == ("error", None)
         assert "which caller" in bob.text
     else:
@@ -143,10 +144,9 @@ async def test_a_question_never_reaches_another_caller(gateway, monkeypatch):
     assert (await registry.aanswer(ann.id, {"city": "杭州"})).value["content"]["city"] == "杭州"
 
 
-def test_sampling_is_refused_with_a_reason(tmp_path):
-    with (
-        ScriptedMcp(definition("reply")) as upstream,
-        open_gateway(tmp_path, {"up": {"url": upstream.url}}) as up,
-    ):
-        wish = {"resultType": "input_required", "inputRequests": {"a": {"method": "roots/list"}}}
-        assert up.execute("up__reply", {"result": wish}).reason.code == "upstream_asked"
+async def test_a_question_finds_its_call_among_others(gateway):
+    registry = gateway[1]
+    asking = asyncio.create_task(registry.aexecute("up__ask", {"message": "Ann?"}, principal=ANN))
+    others = await asyncio.gather(*(registry.aexecute("up__count", principal=BOB) for _ in range(5)))
+    assert [each.status for each in others] == ["ok"] * 5
+    assert (await registry.aanswer((await asking).id, {"city": "杭州"}, principal=ANN)).status == "ok"
