@@ -152,6 +152,31 @@ def test_a_question_ends_with_its_event_loop(registry):
     assert steps == ["started", "cancelled"]
 
 
+def test_a_cancelled_caller_waits_for_its_handler_to_clean_up(registry):
+    steps = []
+
+    @registry.tool
+    async def work(context: Context) -> None:
+        """Work."""
+        try:
+            caller.cancel()
+            await asyncio.sleep(60)
+        finally:
+            await asyncio.sleep(0.01)
+            steps.append("cleaned up")
+
+    async def main():
+        nonlocal caller
+        caller = asyncio.current_task()
+        with pytest.raises(asyncio.CancelledError):
+            await registry.aexecute("work")
+        steps.append("went on")
+
+    caller = None
+    asyncio.run(main())
+    assert (steps, registry.audit.query()[0].status) == (["cleaned up", "went on"], "unknown")
+
+
 def test_a_secret_answer_stays_off_the_record(registry):
     class Card(BaseModel):
         pin: SecretStr

@@ -61,14 +61,16 @@ class HandlerTask:
         try:
             while not self.outcome.done():
                 if is_late:
-                    self.stop()
-                    await asyncio.wait([self._task], timeout=_CLEAN_UP_SECONDS)
                     raise TimedOutError
                 self._woken.clear()
                 while self._requests:
                     if not (request := self._requests.popleft()).reply.done():
                         return request
                 await self._woken.wait()
+        except (TimedOutError, asyncio.CancelledError):
+            self.stop()
+            await asyncio.wait([self._task], timeout=_CLEAN_UP_SECONDS)
+            raise
         finally:
             if timer and left is not None:
                 timer.cancel()
@@ -76,7 +78,6 @@ class HandlerTask:
         return None
 
     def cancel(self) -> None:
-        self.call.interrupt = None
         self.call.cancel()
         self._task.cancel()
 
