@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import toolcrib
+from tests.openid_provider import OpenIDProvider
 from tests.services import Postgres, Redis
 
 settings.register_profile(
@@ -43,6 +44,13 @@ def redis_server():
     server = Redis()
     yield server
     server.stop()
+
+
+@pytest.fixture(scope="module")
+def openid_provider():
+    provider = OpenIDProvider()
+    yield provider
+    provider.stop()
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
