@@ -6,7 +6,7 @@ import { pathToFileURL } from "node:url";
 const [folder, port] = process.argv.slice(2);
 const { Provider } = await import(pathToFileURL(`${folder}/lib/index.js`));
 
-const settings = { people: {}, token_seconds: 600 };
+const settings = { people: {}, token_seconds: 600, metadata: {} };
 const grants = [];
 const issued = [];
 const key = generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ format: "jwk" });
@@ -18,7 +18,10 @@ const provider = new Provider(`http://127.0.0.1:${port}`, {
   claims: { openid: ["sub", "oid", "roles", "groups", "org"], profile: ["name", "preferred_username"], email: ["email"] },
   conformIdTokenClaims: false,
   clockTolerance: 0,
-  findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ ...settings.people[sub], sub }) }),
+  findAccount: (_, sub) => ({
+    accountId: sub,
+    claims: (use) => (use === "id_token" && settings.people[sub]?.thin ? { sub } : { ...settings.people[sub], sub }),
+  }),
   extraTokenClaims: (_, token) => settings.people[token.accountId],
   issueRefreshToken: (_, client) => client.grantTypeAllowed("refresh_token"),
   rotateRefreshToken: true, // Using one twice revokes its whole grant.
@@ -93,8 +96,11 @@ async function control(context) {
   context.body = { issued };
 }
 
-provider.use((context, next) =>
-  context.path.startsWith("/interaction/") ? interact(context) : context.path === "/control" ? control(context) : next(),
-);
+provider.use(async (context, next) => {
+  if (context.path.startsWith("/interaction/")) return interact(context);
+  if (context.path === "/control") return control(context);
+  await next();
+  if (context.oidc?.route === "discovery") Object.assign(context.body, settings.metadata);
+});
 provider.listen(port, "127.0.0.1", () => console.log("ready"));
 process.stdin.on("end", () => process.exit()).resume(); // Never outlives the tests.

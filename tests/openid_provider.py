@@ -45,13 +45,20 @@ class OpenIDProvider:
         return {name: client[name] for name in ("client_id", "client_secret") if name in client}
 
     def person(self, subject, **claims):
-        """Set their `roles`, `groups`, `org`, `oid`, `name`, `preferred_username` and `email`."""
+        """Set their `roles`, `groups`, `org`, `oid`, `name`, `preferred_username` and `email`.
+
+        With `thin=True` these are left out of ID tokens, and are found only in the user info.
+        """
         self._control(people={subject: claims})
         return subject
 
     def set_token_seconds(self, seconds):
         """The life of access tokens from now on."""
         self._control(token_seconds=seconds)
+
+    def advertise(self, **metadata):
+        """Replace these entries of its metadata, and restore all others."""
+        self._control(metadata=metadata)
 
     def revoke(self, subject):
         """End every grant of theirs, with its access and refresh tokens."""

@@ -460,6 +460,11 @@ LAST_ADMINISTRATOR = Message(
     "This is the last administrator who can sign in. First make someone else one, who has set a password.",
     "这是最后一位管理员，请先把一位已设置密码的成员设为管理员。",
 )
+MANAGED_BY_PROVIDER = Message(
+    "managed_by_provider",
+    "This account uses single sign-on. Its roles and its password are set at the identity provider.",
+    "这个账号使用单点登录，角色和密码由身份提供方管理。",
+)
 ACCOUNT_CHANGED = Message(
     "account_changed",
     "Someone has changed this account since you opened it, so nothing was saved. Look at it again.",

@@ -24,7 +24,7 @@ from toolcrib.definitions.tool import Stats
 from toolcrib.loading.sources import _KINDS
 from toolcrib.messages import Reason
 from toolcrib.server import create_app, notifying
-from toolcrib.server.console.settings import ConsoleSettings
+from toolcrib.server.console.settings import ConsoleSettings, SignOnSettings
 from toolcrib.server.settings import Settings
 from toolcrib.server.tokens import TokenSettings
 from toolcrib.sources import settings as sources
@@ -60,6 +60,7 @@ TABLES = {
     "server.jwt": TokenSettings,
     "server.notifications": notifying.NotificationSettings,
     "console": ConsoleSettings,
+    "console.sso": SignOnSettings,
 }
 
 

@@ -76,7 +76,12 @@ def reset(
                 from toolcrib.approvals.factors.second_factors import SecondFactors
             runtime = here.runtime
             SecondFactors(runtime.store.database, runtime.calls.approvals).reset(account, by=here.operator.id)
-        _print_link(here, account, as_json)
+        if not account.subject:
+            _print_link(here, account, as_json)
+        elif as_json:
+            print_json(_data(account))
+        else:
+            say(f"{account.name} is enabled. It uses single sign-on, so there is no link.")
 
 
 @app.command()
@@ -84,6 +89,9 @@ def change(
     name: str,
     roles: Roles = None,
     contact: Contact = None,
+    subject: Annotated[
+        str | None, typer.Option(help="Who its owner is at the identity provider. It cannot be undone.")
+    ] = None,
     config: ConfigOption = None,
     app: AppOption = None,
 ) -> None:
@@ -93,6 +101,9 @@ def change(
         account = _accounts(here).change(
             _reached(here, name), roles=roles, contact=contact, by=here.operator.id
         )
+        if subject is not None:
+            account = _accounts(here).set_subject(name, subject, by=here.operator.id)
+            say(f"{account.name} now acts as {account.principal.id}.")
     say(f"{account.name} has the roles: {', '.join(account.roles) or 'none'}.")
 
 
@@ -141,11 +152,14 @@ def _print_link(here: Opened, account: Account, as_json: bool) -> None:
 
 
 def _state(account: Account) -> str:
-    return "disabled" if not account.enabled else "active" if account.password_hash else "invited"
+    if not account.enabled:
+        return "disabled"
+    return "active" if account.password_hash or account.subject else "invited"
 
 
 def _data(account: Account) -> dict[str, object]:
-    return {"name": account.name, "roles": account.roles, "tenant": account.tenant, "state": _state(account)}
+    data = {"name": account.name, "roles": account.roles, "tenant": account.tenant, "state": _state(account)}
+    return {**data, "subject": account.subject} if account.subject else {**data}
 
 
 def _accounts(here: Opened) -> Accounts:

@@ -1,7 +1,7 @@
 """Who is asking: from a request's headers to a `Principal`, for REST and MCP alike.
 
-Ids cannot collide: `key:NAME`, `key:NAME/ID` for someone that a key acts for, `jwt:SUBJECT`, the
-console's `user:NAME`, and `anonymous`.
+Ids cannot collide: `key:NAME`, `key:NAME/ID` for someone that a key acts for, `jwt:SUBJECT` (also after
+single sign-on), a password account's `user:NAME`, and `anonymous`.
 """
 
 import json

@@ -27,8 +27,8 @@ _ALGORITHMS = {
 KEPT_SECONDS = 300
 RECHECK_SECONDS = 30
 """Anyone can send a token that no key fits, and must not have the provider asked each time."""
-_FETCH_SECONDS = 5
-_FAULTS = (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, LookupError, TypeError)
+FETCH_SECONDS = 5
+FETCH_FAULTS = (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, LookupError, TypeError)
 
 
 class SigningKeys:
@@ -69,11 +69,11 @@ class SigningKeys:
     def _fetch(self) -> None:
         self._asked_at = time.monotonic()
         try:
-            self._url = self._url or _discover(self._issuer)
+            self._url = self._url or str(discover(self._issuer)["jwks_uri"])
             keys = [key for key in _get(self._url)["keys"] if isinstance(key, dict) and _algorithms(key)]
             if not keys:
                 raise ValueError("there is no public signing key among them")
-        except _FAULTS as error:
+        except FETCH_FAULTS as error:
             log.error("The signing keys of %s cannot be fetched: %r", self._issuer, error)
             raise unchecked("the identity provider's keys cannot be fetched") from error
         self._keys, self._fetched_at = keys, time.monotonic()
@@ -91,15 +91,16 @@ def _algorithms(key: dict[str, Any]) -> list[str]:
     return [name for name in _ALGORITHMS.get(kind, ()) if key.get("alg") in (None, name)]
 
 
-def _discover(issuer: str) -> str:
-    """OpenID puts its document after the issuer's path, and RFC 8414 before it. Providers mix the two."""
+def discover(issuer: str) -> dict[str, Any]:
+    """Its metadata. OpenID puts that after the issuer's path, and RFC 8414 before. Providers mix the two."""
     parts = urlsplit(issuer)
     origin, path = f"{parts.scheme}://{parts.netloc}", parts.path.rstrip("/")
     names = ("/.well-known/openid-configuration", "/.well-known/oauth-authorization-server")
     places = dict.fromkeys(origin + each for name in names for each in (path + name, name + path))
     for place in places:
         with suppress(httpx2.HTTPStatusError, ValueError, LookupError, TypeError):
-            return str(_get(place)["jwks_uri"])
+            if "jwks_uri" in (metadata := dict(_get(place))):
+                return metadata
     raise LookupError(f"no jwks_uri is named at {', '.join(places)}")
 
 
@@ -112,6 +113,6 @@ def _get(url: str) -> Any:
             raise ValueError(f"{to!r} is not an https:// URL")
 
     with httpx2.Client(
-        timeout=_FETCH_SECONDS, follow_redirects=True, max_redirects=5, event_hooks={"request": [check]}
+        timeout=FETCH_SECONDS, follow_redirects=True, max_redirects=5, event_hooks={"request": [check]}
     ) as http:
         return http.get(url).raise_for_status().json()

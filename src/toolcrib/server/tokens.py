@@ -11,10 +11,11 @@ from toolcrib.calls import Principal, checked_id
 from toolcrib.errors import ToolcribError
 from toolcrib.server.replies import unauthorized
 from toolcrib.server.signing_keys import SigningKeys, is_safe
+from toolcrib.store.principals import TOKEN_PREFIX
 from toolcrib.validation import Must, OptionalText, Text, check_fields
 
 _SECRET_ALGORITHMS = ["HS256", "HS384", "HS512"]
-_CLOCK_SKEW_SECONDS = 5
+CLOCK_SKEW_SECONDS = 5
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -27,6 +28,8 @@ class TokenSettings:
     secret: Annotated[str, Must("32 characters or more", min_length=32)] | None = field(
         default=None, repr=False
     )
+    subject_claim: Annotated[Text, Must("a claim's name", quote=True)] = "sub"
+    """What names the person, for a provider whose `sub` differs from one application to the next."""
     roles_claim: Annotated[Text, Must("a claim's name", quote=True)] = "roles"
     """A claim's name, or a path such as "realm_access.roles"."""
     tenant_claim: Annotated[Text, Must("a claim's name", quote=True)] | None = None
@@ -48,6 +51,9 @@ class Tokens:
 
     def principal(self, token: str, resources: Sequence[str] = ()) -> Principal:
         """Blocks while keys are fetched. Raises a `Refusal`. Any of `resources` will do as its audience."""
+        return self.principal_of(self.claims(token, resources))
+
+    def claims(self, token: str, resources: Sequence[str] = ()) -> dict[str, Any]:
         settings = self._settings
         audiences = [settings.audience] if isinstance(settings.audience, str) else settings.audience
         try:
@@ -58,23 +64,29 @@ class Tokens:
                 algorithms=_SECRET_ALGORITHMS if isinstance(key, str) else [key.algorithm_name],
                 issuer=settings.issuer,
                 audience=[*audiences, *resources],
-                leeway=_CLOCK_SKEW_SECONDS,
+                leeway=CLOCK_SKEW_SECONDS,
                 options={"require": ["exp", "iss", "aud", "sub"]},
             )
             json.dumps(claims, ensure_ascii=False).encode()  # They must be fit to store.
         except (jwt.PyJWTError, ValueError, TypeError, OverflowError) as error:
             raise unauthorized(f"This token is refused: {str(error)[:200].rstrip('.')}.") from None
-        if not claims["sub"] or "\0" in claims["sub"]:
+        return claims
+
+    def principal_of(self, claims: dict[str, Any]) -> Principal:
+        settings = self._settings
+        if (subject := claim_value(claims, settings.subject_claim)) is None:
+            raise unauthorized(f"This token is refused: it lacks the claim {settings.subject_claim!r}.")
+        if not isinstance(subject, str) or not subject or "\0" in subject:
             raise unauthorized("This token is refused: its subject is empty or unreadable.")
         roles = _roles(claims, settings.roles_claim)
         try:
             tenant = _tenant(claims, settings.tenant_claim) if settings.tenant_claim else None
-            return Principal(f"jwt:{claims['sub']}", roles, {**claims, "subject": claims["sub"]}, tenant)
+            return Principal(TOKEN_PREFIX + subject, roles, {**claims, "subject": subject}, tenant)
         except ToolcribError as error:
             raise unauthorized(f"This token is refused. {error}") from None
 
 
-def _value(claims: dict[str, Any], claim: str) -> Any:
+def claim_value(claims: dict[str, Any], claim: str) -> Any:
     value: Any = claims
     for name in [claim] if claim in claims else claim.split("."):  # Auth0's claims are URLs, with dots.
         value = value.get(name) if isinstance(value, dict) else None
@@ -82,12 +94,12 @@ def _value(claims: dict[str, Any], claim: str) -> Any:
 
 
 def _tenant(claims: dict[str, Any], claim: str) -> str:
-    value = _value(claims, claim)
+    value = claim_value(claims, claim)
     return checked_id(f"Its claim {claim!r}, the tenant,", str(value) if type(value) is int else value, 200)
 
 
 def _roles(claims: dict[str, Any], claim: str) -> list[str]:
-    value = _value(claims, claim)
+    value = claim_value(claims, claim)
     if isinstance(value, str):
         # Only scopes are lists in one text. A role named "not admin" must not grant admin.
         return value.split() if claim in ("scope", "scp") else [value]

@@ -18,14 +18,15 @@ from toolcrib.calls import Principal, checked_id
 from toolcrib.errors import NotFoundError, ToolcribError
 from toolcrib.store.database import Database, Row, Session
 from toolcrib.store.events import add_event
-from toolcrib.store.principals import ACCOUNT_PREFIX
+from toolcrib.store.principals import ACCOUNT_PREFIX, TOKEN_PREFIX
 from toolcrib.text import is_hidden
 
 LINK_SECONDS = 24 * 3600
+CONFIRMED_SECONDS = 300
 Link = Literal["first", "password", "entry"]
 """A one-time link creates the first administrator, sets a password, or signs in."""
 
-_SELECT = "SELECT name, roles, contact, password, enabled, tenant FROM toolcrib_accounts"
+_SELECT = "SELECT name, roles, contact, password, enabled, tenant, subject FROM toolcrib_accounts"
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,12 +38,20 @@ class Account:
     password_hash: str = field(default="", repr=False)
     enabled: bool = True
     tenant: str | None = None
+    subject: str = ""
+    """Who they are at the identity provider, which then decides their roles."""
     session: str = field(default="", repr=False, compare=False)
     """The hash of the session by which it was found, if it was."""
 
     @property
     def principal(self) -> Principal:
+        if self.subject:
+            return Principal(TOKEN_PREFIX + self.subject, self.roles, {"subject": self.subject}, self.tenant)
         return Principal(ACCOUNT_PREFIX + self.name, self.roles, tenant=self.tenant)
+
+    @property
+    def has_only_sign_on(self) -> bool:
+        return bool(self.subject) and not self.password_hash
 
     @property
     def revision(self) -> str:
@@ -97,6 +106,8 @@ class Accounts:
             if (old := everyone.pop(folded(name), None)) is None:
                 raise NotFoundError(f"There is no account {name!r}.")
             old.check_revision(revision)
+            if old.subject and roles is not None:
+                raise ToolcribError(reasons.MANAGED_BY_PROVIDER())
             new = replace(
                 old,
                 roles=old.roles if roles is None else _roles(roles),
@@ -128,11 +139,62 @@ class Accounts:
         with self._database.transaction() as session:
             _set_password(session, name, password_hash)
 
+    # Single sign-on
+
+    def sign_on(self, person: Principal, names: Iterable[str]) -> Account:
+        """Their account, with their roles of today. A new one takes the first of `names` that is free."""
+        subject, roles = person.id.removeprefix(TOKEN_PREFIX), _roles(person.roles)
+        with self._database.transaction() as session:
+            session.lock("accounts")
+            if (account := _of_subject(session, subject, person.tenant)) is None:
+                name = _free_name(session, names)
+                return _create(
+                    session, Account(name, roles, tenant=person.tenant, subject=subject), person.id
+                )
+            if roles != account.roles:
+                sql = "UPDATE toolcrib_accounts SET roles = ? WHERE name = ?"
+                session.execute(sql, json.dumps(roles), account.name)
+                _log(session, "roles changed", f"{account.name}: {', '.join(roles)}", person.id)
+        return replace(account, roles=roles)
+
+    def set_subject(self, name: str, subject: str, *, by: str) -> Account:
+        """Make a password account that person's for good: one id, however they sign in."""
+        old = self.get(name)
+        new = replace(old, subject=checked_id("A subject", subject, 255))
+        with self._database.transaction() as session:
+            session.lock("accounts")
+            if other := _of_subject(session, subject, old.tenant):
+                raise ToolcribError(f"That subject has the account {other.name} already.")
+            sql = "UPDATE toolcrib_accounts SET subject = ? WHERE name = ? AND subject = ''"
+            if not session.execute(sql, subject, old.name):
+                raise ToolcribError(f"{old.name} has a subject already, and it cannot be changed.")
+            sql = "UPDATE toolcrib_factors SET person = ? WHERE person = ?"
+            session.execute(sql, new.principal.id, old.principal.id)
+            _sign_out(session, old.name)
+            _log(session, "subject set", f"{old.name}: {new.principal.id}", by)
+        return new
+
+    def confirm(self, account: Account) -> str:
+        """A token that stands for the password of someone who has none, for a few minutes."""
+        with self._database.transaction(durable=False) as session:
+            return _issue(session, "confirmed", account.name, CONFIRMED_SECONDS)
+
+    def is_confirmed(self, account: Account, token: str) -> bool:
+        sql = (
+            "SELECT 1 FROM toolcrib_account_tokens"
+            " WHERE hash = ? AND kind = 'confirmed' AND account = ? AND expires_at > ?"
+        )
+        return bool(self._database.query(sql, _hash(token), account.name, time.time()))
+
     # One-time links
 
     def link(self, kind: Link, name: str = "", *, by: str = "") -> str:
         """A token that works once, for a day. It replaces the account's earlier one."""
         with self._database.transaction() as session:
+            if session.query(f"{_SELECT} WHERE name = ? AND subject <> ''", name):
+                raise ToolcribError(
+                    reasons.MANAGED_BY_PROVIDER()
+                )  # Whoever had the link would be that person.
             if name:
                 session.execute(
                     "DELETE FROM toolcrib_account_tokens WHERE account = ? AND kind = ?", name, kind
@@ -221,10 +283,25 @@ def folded(name: str) -> str:
 
 
 def checked_name(name: str) -> str:
-    name = folded(name)
-    if not re.fullmatch(r"\w[\w.@+·-]{0,63}", name) or any(map(is_hidden, name)):
+    if not _is_name(name := folded(name)):
         raise ToolcribError(reasons.BAD_ACCOUNT_NAME())
     return name
+
+
+def _is_name(name: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w.@+·-]{0,63}", name)) and not any(map(is_hidden, name))
+
+
+def _free_name(session: Session, wishes: Iterable[str]) -> str:
+    """A name is only a label. People choose their own at many providers, so it never finds an account."""
+    names = [name for wish in wishes if _is_name(name := folded(wish).replace(" ", "."))]
+    free = (name for name in names if not session.query(f"{_SELECT} WHERE name = ?", name))
+    return next(free, f"{names[0][:55] if names else 'person'}-{secrets.token_hex(4)}")
+
+
+def _of_subject(session: Session, subject: str, tenant: str | None) -> Account | None:
+    sql = f"{_SELECT} WHERE subject = ? AND tenant = ? AND subject <> ''"
+    return next(map(_account, session.query(sql, subject, tenant or "")), None)
 
 
 def _roles(roles: Iterable[str]) -> tuple[str, ...]:
@@ -244,8 +321,8 @@ def _is_last_administrator(account: Account, others: Iterable[Account]) -> bool:
 
 def _create(session: Session, account: Account, by: str) -> Account:
     if not session.execute(
-        "INSERT INTO toolcrib_accounts VALUES (?, ?, ?, '', 1, ?) ON CONFLICT DO NOTHING",
-        *(account.name, json.dumps(account.roles), account.contact, account.tenant or ""),
+        "INSERT INTO toolcrib_accounts VALUES (?, ?, ?, '', 1, ?, ?) ON CONFLICT DO NOTHING",
+        *(account.name, json.dumps(account.roles), account.contact, account.tenant or "", account.subject),
     ):
         raise ToolcribError(reasons.ACCOUNT_EXISTS(name=account.name))
     session.execute("DELETE FROM toolcrib_account_tokens WHERE kind = 'first'")
@@ -276,7 +353,7 @@ def _issue(session: Session, kind: str, name: str, seconds: float) -> str:
 def _read_link(session: Session, token: str) -> tuple[Link, str] | None:
     rows = session.query(
         "SELECT kind, account FROM toolcrib_account_tokens"
-        " WHERE hash = ? AND kind <> 'session' AND expires_at > ?"
+        " WHERE hash = ? AND kind IN ('first', 'password', 'entry') AND expires_at > ?"
         " AND (kind <> 'first' OR NOT EXISTS (SELECT 1 FROM toolcrib_accounts))",
         *(_hash(token), time.time()),
     )
@@ -292,5 +369,5 @@ def _hash(text: str) -> str:
 
 
 def _account(row: Row) -> Account:
-    name, roles, contact, password, enabled, tenant = row
-    return Account(name, tuple(json.loads(roles)), contact, password, bool(enabled), tenant or None)
+    name, roles, contact, password, enabled, tenant, subject = row
+    return Account(name, tuple(json.loads(roles)), contact, password, bool(enabled), tenant or None, subject)

@@ -11,6 +11,8 @@ from toolcrib.store.database import Session
 
 ACCOUNT_PREFIX = "user:"
 KEY_PREFIX = "key:"
+TOKEN_PREFIX = "jwt:"
+"""For a person of the identity provider, whether they come with a JWT or by single sign-on."""
 WORKS = "(revoked_at = 0 AND (expires_at = 0 OR expires_at > ?))"
 """Of a row of `toolcrib_api_keys`, given the time."""
 
@@ -73,10 +75,16 @@ def current_principal(session: Session, principal: Principal) -> Principal | Non
     Anyone whom this store does not know is taken as given.
     """
     if principal.id.startswith(ACCOUNT_PREFIX):
-        sql = "SELECT enabled, roles, tenant FROM toolcrib_accounts WHERE name = ?"
+        sql = "SELECT enabled = 1 AND subject = '', roles, tenant FROM toolcrib_accounts WHERE name = ?"
         for enabled, roles, tenant in session.query(sql, principal.id.removeprefix(ACCOUNT_PREFIX)):
             today = Principal(principal.id, json.loads(roles), principal.attributes, principal.tenant)
             return _within(tenant, today) if enabled else None
+    elif principal.id.startswith(TOKEN_PREFIX):  # Their roles are the provider's word, not ours.
+        sql = "SELECT enabled, tenant FROM toolcrib_accounts WHERE subject = ? AND subject <> ''"
+        accounts = session.query(sql, principal.id.removeprefix(TOKEN_PREFIX))
+        states = [enabled for enabled, tenant in accounts if principal.tenant in (None, tenant)]
+        if states and not any(states):
+            return None
     elif principal.id.startswith(KEY_PREFIX):
         name, id = principal.id.removeprefix(KEY_PREFIX).partition("/")[0], principal.attributes.get("key_id")
         keys = session.query(

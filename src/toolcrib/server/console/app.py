@@ -20,6 +20,7 @@ from toolcrib.server.console.pages import (
     authentication,
     overview,
     people,
+    sign_on,
     tools,
 )
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
@@ -29,7 +30,7 @@ from toolcrib.server.service import Service
 
 PAGES = [
     page
-    for section in (authentication, approvals, tools, activity, overview, people, account)
+    for section in (authentication, sign_on, approvals, tools, activity, overview, people, account)
     for page in section.pages
 ]
 

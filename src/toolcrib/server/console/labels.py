@@ -88,6 +88,7 @@ LABELS = {
         "reload_refused": "Reload refused",
         "key_created": "API key created",
         "key_revoked": "API key revoked",
+        "subject set": "Joined to single sign-on",
         "password set": "Password set",
         "link made": "One-time link made",
     },

@@ -62,7 +62,10 @@ def check_password(request: PageRequest, name: str) -> Account | None:
 
 def confirm_password(request: PageRequest) -> None:
     """Ask for the password again, before a change that a stolen session must not be able to make."""
-    if check_password(request, request.account.name) is None:
+    if request.account.has_only_sign_on:
+        if not request.is_confirmed:
+            raise PageError(403, request.translate("First confirm that it is you, with single sign-on."))
+    elif check_password(request, request.account.name) is None:
         raise PageError(403, request.translate("That is not your current password."))
 
 

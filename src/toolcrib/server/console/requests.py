@@ -26,6 +26,7 @@ from toolcrib.server.replies import route_path
 from toolcrib.store.accounts import Account
 
 THEMES = ("auto", "light", "dark")
+CONFIRMED_COOKIE = "toolcrib_confirmed"
 
 _FACTOR_LIMITS = (reasons.TOO_MANY_TRIES, reasons.TOO_MANY_CODES)
 
@@ -88,6 +89,11 @@ class PageRequest:
     @property
     def csrf(self) -> str:
         return hashlib.sha256(f"form {self.token}".encode()).hexdigest()
+
+    @cached_property
+    def is_confirmed(self) -> bool:
+        """Whether they have just signed in afresh at the identity provider, in this browser."""
+        return self.console.accounts.is_confirmed(self.account, self.http.cookies.get(CONFIRMED_COOKIE, ""))
 
     def has_role(self, *roles: str) -> bool:
         return any(role in self.account.roles for role in roles)

@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from toolcrib.approvals.access import ADMIN, APPROVER
@@ -11,6 +12,9 @@ from toolcrib.server.console.settings import ConsoleSettings
 from toolcrib.server.console.statistics import Statistics
 from toolcrib.server.service import Service
 from toolcrib.store.accounts import Accounts
+
+if TYPE_CHECKING:
+    from toolcrib.server.console.openid import Provider
 
 
 class ConsoleState:
@@ -22,6 +26,11 @@ class ConsoleState:
         self.accounts = Accounts(runtime.store.database)
         self.factors = SecondFactors(runtime.store.database, runtime.calls.approvals)
         self.statistics = Statistics(runtime.store.database)
+        self.provider: Provider | None = None
+        if settings.sso is not None:
+            from toolcrib.server.console import openid  # Authlib is slow to import.
+
+            self.provider = openid.Provider(settings.sso, service.settings.jwt)
         self.public_prefix = urlsplit(service.settings.public_url or "").path.rstrip("/")
         """For a proxy that takes the prefix off without telling us."""
 

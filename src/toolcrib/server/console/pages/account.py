@@ -16,6 +16,7 @@ from toolcrib import reasons
 from toolcrib.approvals.factors.codes import Setup, setup_of
 from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.approvals.factors.second_factors import SETTINGS
+from toolcrib.errors import ToolcribError
 from toolcrib.server.console.pages.authentication import start_session
 from toolcrib.server.console.passwords import confirm_password, new_password
 from toolcrib.server.console.requests import Access, Page, PageRequest
@@ -35,6 +36,8 @@ def show(request: PageRequest, **context: Any) -> Response:
 
 def change_password(request: PageRequest) -> Response:
     accounts, name = request.console.accounts, request.account.name
+    if request.account.has_only_sign_on:
+        raise ToolcribError(reasons.MANAGED_BY_PROVIDER())  # A password would outlast their place there.
     confirm_password(request)
     accounts.set_password(name, new_password(request))
     start_session(request, accounts.get(name))

@@ -60,7 +60,8 @@ def change(request: PageRequest, name: str) -> Response:
     match request.form.get("action"):
         case "save":
             contact = _contact(request, account)
-            accounts.change(name, roles=_roles(request), contact=contact, revision=revision, by=by)
+            roles = None if account.subject else _roles(request)
+            accounts.change(name, roles=roles, contact=contact, revision=revision, by=by)
         case "enable" | "disable" as action:
             accounts.change(name, enabled=action == "enable", revision=revision, by=by)
         case "reset":

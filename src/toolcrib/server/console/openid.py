@@ -1,0 +1,133 @@
+"""The console as an OpenID Connect client: where to send a person, and who has come back."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+import httpx2
+import jwt
+from authlib.common.errors import AuthlibBaseError
+from authlib.integrations.httpx_client import OAuth2Client
+from authlib.oidc.core import CodeIDToken
+from joserfc.errors import JoseError
+
+from toolcrib.calls import Principal
+from toolcrib.checks import make
+from toolcrib.errors import ToolcribError, log
+from toolcrib.server.console.settings import SignOnSettings
+from toolcrib.server.signing_keys import FETCH_FAULTS, FETCH_SECONDS, KEPT_SECONDS, discover, is_safe
+from toolcrib.server.tokens import CLOCK_SKEW_SECONDS, Tokens, TokenSettings, claim_value
+
+_SHARED = ("issuer", "subject_claim", "roles_claim", "tenant_claim")
+_FAULTS = (*FETCH_FAULTS, AuthlibBaseError, JoseError)
+
+
+class Attempt(NamedTuple):
+    """What ties the provider's answer to the browser that asked."""
+
+    redirect_uri: str
+    state: str
+    nonce: str
+    verifier: str
+
+
+class Provider:
+    """Every method blocks, and raises `ToolcribError` with words for the log."""
+
+    def __init__(self, table: Mapping[str, Any], api: Mapping[str, Any] | None) -> None:
+        """`api` is `[server.jwt]`. Claims are read as it reads them, so that a person has one id in both."""
+        table = {key: api[key] for key in _SHARED if api and key in api} | dict(table)
+        self._settings = settings = make(SignOnSettings, "[console.sso]", table)
+        if api and api["issuer"] != settings.issuer:
+            raise ToolcribError(
+                "[console.sso]: issuer must be that of [server.jwt], or one subject could be two people. "
+                "Leave it out."
+            )
+        shared = {key: value for key, value in asdict(settings).items() if key in _SHARED}
+        self._tokens = Tokens(make(TokenSettings, "[console.sso]", shared | {"audience": settings.client_id}))
+        self._needs_public_subjects = bool(api) and "subject_claim" not in table
+        self._known: tuple[dict[str, Any], float] = {}, 0
+
+    def authorization_url(self, attempt: Attempt, *, afresh: bool) -> str:
+        """`afresh` has the provider ask for the person's credentials even if it has a session."""
+        metadata, more = self._metadata(), {"prompt": "login", "max_age": "0"} if afresh else {}
+        with self._client(metadata, attempt) as client:
+            return client.create_authorization_url(
+                metadata["authorization_endpoint"],
+                attempt.state,
+                attempt.verifier,
+                nonce=attempt.nonce,
+                **more,
+            )[0]
+
+    def principal(self, attempt: Attempt, code: str) -> Principal:
+        """Who signed in, with their claims as attributes. No token is kept."""
+        metadata, settings = self._metadata(), self._settings
+        try:
+            with self._client(metadata, attempt) as client:
+                reply = client.fetch_token(
+                    metadata["token_endpoint"],
+                    grant_type="authorization_code",
+                    code=code,
+                    code_verifier=attempt.verifier,
+                )
+                claims = self._tokens.claims(reply["id_token"])
+                expected = {"nonce": attempt.nonce, "client_id": settings.client_id}
+                header = jwt.get_unverified_header(reply["id_token"])
+                CodeIDToken(claims, header, params=expected).validate(leeway=CLOCK_SKEW_SECONDS)
+                wanted = filter(None, (settings.subject_claim, settings.roles_claim, settings.tenant_claim))
+                if any(claim_value(claims, name) is None for name in wanted):
+                    claims = _user_info(client, metadata, claims["sub"]) | claims
+        except _FAULTS as error:
+            raise ToolcribError(f"{settings.issuer} gave no usable ID token: {error!r:.300}") from None
+        return self._tokens.principal_of(claims)
+
+    def _client(self, metadata: Mapping[str, Any], attempt: Attempt) -> OAuth2Client:
+        settings, methods = self._settings, metadata.get("token_endpoint_auth_methods_supported")
+        only_post = settings.client_secret and methods and "client_secret_basic" not in methods
+        return OAuth2Client(
+            settings.client_id,
+            settings.client_secret,
+            "client_secret_post" if only_post else None,
+            scope=list(dict.fromkeys(["openid", *settings.scopes])),
+            redirect_uri=attempt.redirect_uri,
+            code_challenge_method="S256",
+            timeout=FETCH_SECONDS,
+        )
+
+    def _metadata(self) -> dict[str, Any]:
+        metadata, until = self._known
+        if time.monotonic() >= until:
+            try:
+                metadata = discover(self._settings.issuer)
+                self._check(metadata)
+            except FETCH_FAULTS as error:
+                raise ToolcribError(f"{self._settings.issuer} cannot be used: {error!r:.500}") from None
+            self._known = metadata, time.monotonic() + KEPT_SECONDS
+        return metadata
+
+    def _check(self, metadata: Mapping[str, Any]) -> None:
+        if metadata["issuer"] != self._settings.issuer:
+            raise ValueError(f"it calls itself {metadata['issuer']}")
+        for name in ("authorization_endpoint", "token_endpoint"):
+            if not is_safe(metadata[name]):
+                raise ValueError(f"its {name} is not an https:// URL")
+        if self._needs_public_subjects and metadata.get("subject_types_supported") == ["pairwise"]:
+            raise ValueError(
+                "it gives each application its own `sub`, so a person could approve their own agent's calls. "
+                "Set subject_claim under [server.jwt] to a claim that all its tokens share, such as oid"
+            )
+
+
+def _user_info(client: OAuth2Client, metadata: Mapping[str, Any], subject: str) -> dict[str, Any]:
+    """Some providers keep claims out of the ID token. Without these, a person can only have less."""
+    if is_safe(url := metadata.get("userinfo_endpoint", "")):
+        try:
+            claims = client.get(url).raise_for_status().json()
+        except (httpx2.HTTPError, AuthlibBaseError, ValueError) as error:
+            log.warning("The identity provider's user info cannot be read: %r", error)
+        else:
+            if isinstance(claims, dict) and claims.get("sub") == subject:
+                return claims
+    return {}
