@@ -71,6 +71,10 @@ class ConnectionLostError(ToolcribError):
     """From a handler that calls another system: the request left and no answer came, so it is `unknown`."""
 
 
+class AtCapacityError(NotReachedError):
+    """Nothing was sent for want of room. That is no fault, so it does not count against the breaker."""
+
+
 class UpstreamError(ToolcribError):
     """From a handler that calls another system: it answered that it failed. A fault that the model reads."""
 

@@ -172,6 +172,11 @@ UPSTREAM_REFUSED_CREDENTIAL = Message(
     "an operator must check the source's credentials and their rights",
     "{source} 返回 HTTP {status}，调用未执行。重试无效，需要管理员检查该来源的凭据及其权限",
 )
+NO_FREE_PROCESS = Message(
+    "no_free_process",
+    "all processes of {source} are in use by other callers, so the call did not run. Try again later",
+    "{source} 的进程都被其他调用方占用，调用未执行，请稍后再试",
+)
 UPSTREAM_REFUSED_SIZE = Message(
     "upstream_refused_size",
     "{source} answered HTTP 413, so the call did not run: its arguments are too large. Send less.",

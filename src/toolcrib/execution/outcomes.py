@@ -6,7 +6,14 @@ import traceback
 from toolcrib import reasons
 from toolcrib.arguments.refusals import InvalidArguments, explain_validation_error
 from toolcrib.calls import Result, Status, ended_early, outcome
-from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, UpstreamError, log
+from toolcrib.errors import (
+    AtCapacityError,
+    ConnectionLostError,
+    NotReachedError,
+    ToolError,
+    UpstreamError,
+    log,
+)
 from toolcrib.execution.state import CallState
 from toolcrib.messages import Reason
 from toolcrib.parts import RelayedError
@@ -35,6 +42,8 @@ def _explain(call: CallState, error: BaseException) -> Result:
             error, call.secrets, call.sent_arguments() if call.arguments_json else None
         )
         return Result(Status.INVALID, text, reason=reasons.INVALID_ARGUMENTS())
+    if isinstance(error, AtCapacityError):
+        return outcome(Status.UNAVAILABLE, reasons.UNAVAILABLE(name=call.tool.name, why=error.reason))
     note_fault(call, error)
     if isinstance(error, UpstreamError):
         return Result(Status.ERROR, str(error), reason=reasons.UPSTREAM_ERROR())

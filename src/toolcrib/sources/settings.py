@@ -13,7 +13,7 @@ from toolcrib.errors import ToolcribError
 from toolcrib.limits import MIB
 from toolcrib.sources.environment import expand, read_env_file
 from toolcrib.sources.secrets import Secrets, secrets_of
-from toolcrib.validation import Count, Must, validate
+from toolcrib.validation import Count, Flag, Must, validate
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 CONTROL = re.compile(r"[\x00-\x1f\x7f]")
@@ -41,6 +41,9 @@ class OwnKeys(TypedDict, total=False):
     env: Annotated[dict[_Variable, _Text], Must("a table of text values")]
     env_file: Annotated[_Text, Must("a file's path", bool)]
     cwd: Annotated[_Text, Must("a folder's path")]
+    per_caller: Flag
+    max_processes: Annotated[int, Must("a whole number, 2 or more", ge=2, quote=True)]
+    idle_seconds: Annotated[float, Must("a number above 0", gt=0, lt=1e9, quote=True)]
     url: Url
     base_url: Url
     headers: Annotated[dict[_HeaderName, _Line], Must("a table of header names and one-line text values")]

@@ -21,7 +21,7 @@ API = "urn:jwt:toolcrib"
 
 @pytest.fixture
 def company(registry, serve, openid_provider):
-    """`company(jwt={...}, **sso)` serves the registry with single sign-on, and with JWTs of the same issuer."""
+    """`company(jwt={...}, **sso)` serves the registry with single sign-on and that issuer's JWTs."""
     provider = openid_provider
     provider.advertise()
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from toolcrib.errors import needs_extra
+from toolcrib.errors import ToolcribError, needs_extra
 from toolcrib.sources.settings import Settings, read_settings
 
 if TYPE_CHECKING:
@@ -15,8 +15,16 @@ if TYPE_CHECKING:
 
 
 def read(name: str, table: Mapping[str, Any], folder: Path) -> Settings:
-    keys = ("command", "env", "env_file", "cwd") if "command" in table else ("url", "headers")
-    return read_settings(name, table, keys, folder)
+    if "command" not in table:
+        return read_settings(name, table, ("url", "headers"), folder)
+    bounds = ("max_processes", "idle_seconds")
+    settings = read_settings(
+        name, table, ("command", "env", "env_file", "cwd", "per_caller", *bounds), folder
+    )
+    for key in bounds:
+        if key in table and not settings.own.get("per_caller"):
+            raise ToolcribError(f"Source {name!r}: {key} needs per_caller = true.")
+    return settings
 
 
 def connect(
@@ -24,8 +32,10 @@ def connect(
 ) -> Upstream:
     """Start to connect. Its tools are there after `.wait()`, if the server is up."""
     with needs_extra("mcp"):
+        from toolcrib.sources.mcp.per_caller import PerCallerSource
         from toolcrib.sources.mcp.source import McpSource
 
-        source = McpSource(runtime, name, settings, overrides, folder)
+        kind = PerCallerSource if settings.own.get("per_caller") else McpSource
+        source = kind(runtime, name, settings, overrides, folder)
     source.start()
     return source
