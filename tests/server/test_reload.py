@@ -40,6 +40,9 @@ async def shout(call, next):
     result = await next(call)
     return replace(result, text=result.text.upper())
 
+def plain(call, next):
+    return next(call).text
+
 async def sign(call, next):
     result = await next(call)
     return replace(result, text=result.text + " signed")
@@ -80,6 +83,7 @@ class Running:
 @pytest.fixture
 def start(tmp_path, serve):
     (tmp_path / "shop.py").write_text(SHOP)
+    (tmp_path / "script.py").write_text("raise SystemExit(2)")
     registries = []
 
     def start(sources=LOCAL, **more):
@@ -126,6 +130,8 @@ def test_sources_options_scenes_and_policy_change_and_it_is_on_record(start):
         ({}, {"policy": {"require": [{"tool": "refund", "that": "args.amont < 1"}]}}, "amont"),
         ({}, {"middleware": ["shop:shuot"]}, "Did you mean 'shout'"),
         ({}, {"middleware": ["shop:broken"]}, "function of (call, next)"),
+        ({}, {"middleware": ["shop:plain"]}, "must be an async function"),
+        ({}, {"middleware": ["script:main"]}, "SystemExit: 2"),
         ({}, {"middleware": ["shop"]}, "module:function"),
         ({}, {"middleware": "shop:shout"}, "must be a list"),
         ({}, {"limits": {"result_chars": -1}}, "result_chars"),
@@ -146,12 +152,35 @@ def test_a_bad_file_changes_nothing_and_says_why(start, sources, more, cause):
     assert app.events() == [("reload_refused", "key:root")]
 
 
+def test_an_empty_file_is_refused(start, tmp_path):
+    app = start()
+    (tmp_path / "toolcrib.toml").write_text("")
+    assert "is empty" in app.admin.post("/v1/reload").text
+    assert app.registry.execute("look").status == "ok"
+
+
 def test_settings_that_need_a_restart_are_named_until_there_is_one(start):
     app = start()
     more = {"limits": {"result_chars": 5}, "server": {"port": 1}, "store": "other.db"}
     for _ in range(2):
         assert app.reloaded(**more)["needs_restart"] == ["limits.result_chars", "server.port", "store"]
     assert app.registry.execute("look").text == " ann@example.com"
+
+
+def test_a_mistake_that_would_stop_the_next_start_is_refused_now(tmp_path):
+    write_config(tmp_path, MATH)
+    with serving(tmp_path, "--no-auth") as server:
+        assert server.url
+        for mistake, cause in [
+            ({"console": {"session_hours": -1}}, "session_hours must be"),
+            ({"console": {"sso": {"issuer": "https://id.example"}}}, "needs the key 'client_id'"),
+            ({"server": {"jwt": {"issuer": "https://id.example"}}}, "needs the key 'audience'"),
+            ({"server": {"notifications": {"language": "fr"}}}, "language must be"),
+        ]:
+            write_config(tmp_path, MATH, **mistake)
+            server.process.send_signal(signal.SIGHUP)
+            eventually(lambda cause=cause: cause in server.log)
+        assert "was reloaded" not in server.log
 
 
 def test_only_an_admin_reloads_and_only_a_registry_with_a_config(start, serve):

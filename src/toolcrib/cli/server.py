@@ -58,6 +58,7 @@ def run_server(
         from toolcrib.server.service import Service
         from toolcrib.server.serving import Server
         from toolcrib.server.settings import Settings
+        from toolcrib.server.tables import check_tables
     from toolcrib.cli.hangup import reloading_on_hangup
     from toolcrib.store.accounts import Accounts
 
@@ -71,7 +72,7 @@ def run_server(
 
     service = Service(registry, settings(config))
     if service.runtime.loader:
-        service.runtime.loader.checks.append(settings)
+        service.runtime.loader.checks.append(lambda config: check_tables(settings(config)))
 
     def announce() -> None:
         say(_SERVING[language].format(count=len(service.runtime.catalog.serving), url=server.url), err=True)

@@ -79,6 +79,8 @@ class Loader(ForkAware):
 
     def _reload(self, by: str) -> dict[str, list[str]]:
         config = read_config(self._first.path)
+        if not config.data:  # Applied, it would remove every tool and every guard.
+            raise config.error("the file is empty, as it may be while it is being written.")
         for check in self.checks:
             check(config)
         restart = _needing_restart(self._first, config)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
-from inspect import signature
+from inspect import iscoroutinefunction, signature, unwrap
+from typing import Any
 
 from toolcrib.catalog.references import dangling_references
 from toolcrib.catalog.scenes import Scenes
@@ -32,14 +33,19 @@ def read_middleware(config: Config) -> list[Middleware]:
             raise config.error(
                 f"the middleware {entry!r}: {module} has no {name!r}.{did_you_mean(name, members)}"
             )
-        try:
-            signature(members[name]).bind("call", "next")
-        except (TypeError, ValueError):
-            raise config.error(
-                f"the middleware {entry!r} must be an async function of (call, next)."
-            ) from None
+        if not _is_middleware(members[name]):
+            raise config.error(f"the middleware {entry!r} must be an async function of (call, next).")
         layers.append(members[name])
     return layers
+
+
+def _is_middleware(found: Any) -> bool:
+    """One that is not would fail every call."""
+    try:
+        signature(found).bind("call", "next")
+    except (TypeError, ValueError):
+        return False
+    return any(map(iscoroutinefunction, (found, unwrap(found), type(found).__call__)))
 
 
 def read_scenes(config: Config, tools: Iterable[ToolVersion]) -> Scenes:

@@ -43,8 +43,9 @@ class NotificationSettings:
             )
 
 
-def notify_from(service: Service) -> None:
-    settings = make(NotificationSettings, _TABLE, service.settings.notifications or {})
+def read_targets(notifications: Mapping[str, Any]) -> list[tuple[Target, str | None]]:
+    """Each with the one tenant that it hears of, if any."""
+    settings = make(NotificationSettings, _TABLE, notifications)
     targets: list[tuple[Target, str | None]] = [(each, None) for each in _targets(settings, _TABLE)]
     for tenant, given in settings.tenants.items():
         table = f"[server.notifications.tenants.{checked_id('A tenant', tenant, 200)}]"
@@ -52,6 +53,11 @@ def notify_from(service: Service) -> None:
         if own.tenants:
             raise ToolcribError(f"{table}: a tenant has no tenants of its own.")
         targets += [(each, tenant) for each in _targets(own, table)]
+    return targets
+
+
+def notify_from(service: Service) -> None:
+    targets = read_targets(service.settings.notifications or {})
     if not (url := service.console_url):
         raise ToolcribError("Notifications carry a link, so they need public_url.")
 

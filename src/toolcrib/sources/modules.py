@@ -29,7 +29,7 @@ def import_from(folder: Path, name: str) -> ModuleType:
     sys.path[:] = [str(folder), *(each for each in sys.path if each != str(folder))]
     try:
         module = importlib.import_module(name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # A script may exit as it is imported.
         own = [
             frame
             for frame in traceback.extract_tb(error.__traceback__)
