@@ -313,6 +313,11 @@ UPSTREAM_REFUSED_CREDENTIAL = Message(
     "an operator must check the source's credentials and their rights",
     "{source} 返回 HTTP {status}，调用未执行。重试无效，需要管理员检查该来源的凭据及其权限",
 )
+NO_FREE_PROCESS = Message(
+    "no_free_process",
+    "all processes of {source} are in use by other callers, so the call did not run. Try again later",
+    "{source} 的进程都被其他调用方占用，调用未执行，请稍后再试",
+)
 UPSTREAM_REFUSED_SIZE = Message(
     "upstream_refused_size",
     "{source} answered HTTP 413, so the call did not run: its arguments are too large. Send less.",
@@ -600,6 +605,11 @@ LAST_ADMINISTRATOR = Message(
     "last_administrator",
     "This is the last administrator who can sign in. First make someone else one, who has set a password.",
     "这是最后一位管理员，请先把一位已设置密码的成员设为管理员。",
+)
+MANAGED_BY_PROVIDER = Message(
+    "managed_by_provider",
+    "This account uses single sign-on. Its roles and its password are set at the identity provider.",
+    "这个账号使用单点登录，角色和密码由身份提供方管理。",
 )
 ACCOUNT_CHANGED = Message(
     "account_changed",

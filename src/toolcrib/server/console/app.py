@@ -22,6 +22,7 @@ from toolcrib.server.console.pages import (
     overview,
     people,
     policy,
+    sign_on,
     tools,
     verification,
 )
@@ -32,6 +33,7 @@ from toolcrib.server.service import Service
 
 PAGES = [
     *authentication.pages,
+    *sign_on.pages,
     *approvals.pages,
     *tools.pages,
     *verification.pages,  # Before a call's page, whose address would match.
