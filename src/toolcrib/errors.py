@@ -67,6 +67,10 @@ class NotReachedError(ToolcribError):
     """From a handler that calls another system: nothing was sent, so the call is `unavailable`."""
 
 
+class NotConnectedError(ToolcribError):
+    """From a handler that acts as its caller: they must sign in to the other system first. Nothing ran."""
+
+
 class ConnectionLostError(ToolcribError):
     """From a handler that calls another system: the request left and no answer came, so it is `unknown`."""
 

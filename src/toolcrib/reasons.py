@@ -187,6 +187,48 @@ UPSTREAM_ASKED = Message(
     "The tool wants to ask its user a question, which the gateway cannot pass on.",
     "该工具需要向用户提问，网关无法转达。",
 )
+NOT_CONNECTED = Message(
+    "not_connected",
+    "The call did not run: the user must first connect their own {source} account, or allow more. {how}",
+    "调用未执行：用户需要先连接自己的 {source} 账号，或授予更多权限。{how}",
+)
+CONNECT_FIRST = Message(
+    "connect_first",
+    "Connect the user's {source} account. The tools of {source} are listed only after that.",
+    "连接用户的 {source} 账号。连接之后才会列出 {source} 的工具。",
+)
+CONNECTED = Message(
+    "connected",
+    "The user's {source} account is connected. Its tools will be listed in a moment.",
+    "用户的 {source} 账号已连接，稍后会列出其工具。",
+)
+OPEN_LINK = Message(
+    "open_link",
+    "Give them this link, and call again when they are done: {url}",
+    "请把此链接交给用户，完成后再调用：{url}",
+)
+RUN_LOGIN = Message(
+    "run_login",
+    "Ask them to run this where toolcrib's config is, and then call again: {command}",
+    "请用户在 toolcrib 配置文件所在处运行以下命令，然后再调用：{command}",
+)
+NOT_YOUR_CONNECTION = Message(
+    "not_your_connection",
+    "This link is for another person or another browser, so nothing was connected.",
+    "此链接属于其他人或其他浏览器，未建立任何连接。",
+)
+CONNECTION_DECLINED = Message(
+    "connection_declined", "Access to {source} was not granted.", "未获得 {source} 的授权。"
+)
+CONNECTING_FAILED = Message(
+    "connecting_failed", "{source} could not be connected: {problem}.", "无法连接 {source}：{problem}。"
+)
+CLIENT_NEEDED = Message(
+    "client_needed",
+    "{issuer} takes only clients that are registered by hand. An operator must register one, "
+    "and set issuer and client_id under [sources.{source}].",
+    "{issuer} 只接受手动注册的客户端。需要管理员先注册，并在 [sources.{source}] 中设置 issuer 和 client_id。",
+)
 NO_SUCH_RESOURCE = Message("no_such_resource", "There is no resource {uri!r}.", "没有资源 {uri!r}。")
 AMBIGUOUS_RESOURCE = Message(
     "ambiguous_resource",

@@ -60,6 +60,10 @@ class Source(Protocol):
     def problem(self) -> str | None: ...
     @property
     def tried(self) -> bool: ...
+    @property
+    def may_have_more(self) -> bool:
+        """Whether it may have tools that it has not been able to list."""
+
     def summary(self) -> dict[str, Any]: ...
     def wait(self) -> None:
         """Block until the first attempt to connect has ended. Sources connect side by side until then."""
@@ -92,6 +96,8 @@ class Runtime:
         self.limits = limits
         self.sources: list[Source] = []
         self.loader: Loader | None = None
+        self.console_for: Callable[[Principal], str | None] = lambda _: None
+        """The address of a console that this caller can sign in to as themselves."""
         self.threads = threads = Threads()
         self.store = store = Store(location, limits)
         self.catalog = catalog = Catalog(Versions(store.database))
@@ -191,7 +197,7 @@ class Runtime:
 
     def dangling(self) -> list[Problem]:
         """Entries and scenes that name something which nothing has."""
-        down = [source.name for source in self.sources if source.problem]
+        down = [source.name for source in self.sources if source.may_have_more]
         catalog, policy = self.catalog, self.pipeline.policy.compiled
         return dangling_references(policy, catalog.serving | catalog.unlisted, catalog.scenes, down)
 

@@ -46,10 +46,10 @@ def served(registry, **settings):
 
 
 @contextmanager
-def hosted(app):
+def hosted(app, port=0):
     """The URL of any ASGI app, such as one that mounts `create_app`."""
     server = uvicorn.Server(
-        uvicorn.Config(app, port=0, log_config=None, ws="none", timeout_graceful_shutdown=2)
+        uvicorn.Config(app, port=port, log_config=None, ws="none", timeout_graceful_shutdown=2)
     )
     with _running(server):
         yield f"http://127.0.0.1:{server.servers[0].sockets[0].getsockname()[1]}"

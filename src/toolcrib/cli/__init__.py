@@ -30,6 +30,7 @@ _SUBJECTS = (
     "accounts",
     "review",
     "sources",
+    "connections",
 )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict
 from pathlib import Path
 from shlex import quote
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -74,12 +74,18 @@ def sources(as_json: JsonOption = False, config: ConfigOption = None, app: AppOp
         found = [source.summary() for source in at.runtime.sources]
     if as_json:
         return print_json(found)
-    rows = ((s["name"], s["tools"], len(s["skipped"]), s["problem"] or "in service") for s in found)
+    rows = ((s["name"], s["tools"], len(s["skipped"]), _state(s)) for s in found)
     print_table(("source", "tools", "skipped", "state"), rows, empty="There are no MCP or OpenAPI sources.")
     for source in found:
         for name, reason in source["skipped"].items():
             say(f"{source['name']}: skipped {name}: {reason}")
     return None
+
+
+def _state(source: dict[str, Any]) -> str:
+    if source.get("awaits_login"):
+        return f"nobody has connected: toolcrib login {quote(source['name'])}"
+    return source["problem"] or "in service"
 
 
 @changes.command("list")

@@ -4,6 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from toolcrib.calls import Principal
+from toolcrib.messages import Reason
+
 Schema = dict[str, Any]
 
 _RISK_HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint")
@@ -66,5 +69,7 @@ class Handler:
     """For toolcrib's own: a coroutine function that is given the call first, and waits through its driver."""
     takes_deps: bool = False
     """Its context is typed `Context[X]`."""
+    refusal: Callable[[Principal], Reason | None] | None = None
+    """For one that acts as its caller: why it cannot do so for this one. Reads the store."""
     declared: Callable[..., Any] | None = None
     """The function as it was registered, for its return type."""

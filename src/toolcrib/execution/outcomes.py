@@ -6,7 +6,14 @@ import traceback
 from toolcrib import reasons
 from toolcrib.arguments.refusals import InvalidArguments, explain_validation_error
 from toolcrib.calls import Result, Status, ended_early, outcome
-from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, UpstreamError, log
+from toolcrib.errors import (
+    ConnectionLostError,
+    NotConnectedError,
+    NotReachedError,
+    ToolError,
+    UpstreamError,
+    log,
+)
 from toolcrib.execution.state import CallState
 from toolcrib.messages import Reason
 from toolcrib.parts import RelayedError
@@ -24,6 +31,8 @@ def _explain(call: CallState, error: BaseException) -> Result:
         return Result(Status.ERROR, str(error), media=error.media, reason=why, parts=error.parts)
     if isinstance(error, ToolError):
         return Result(Status(error.status), str(error), reason=reasons.TOOL_ERROR())
+    if isinstance(error, NotConnectedError):
+        return outcome(Status.DENIED, error.reason)
     if isinstance(error, InvalidArguments):
         return Result(Status.INVALID, str(error), reason=reasons.INVALID_ARGUMENTS())
     if isinstance(error, PermissionError):

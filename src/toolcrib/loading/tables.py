@@ -74,7 +74,7 @@ def check_names(
 
     Raises for what is surely a mistake, and returns what may be one.
     """
-    down = [source.name for source in sources if source.problem]
+    down = [source.name for source in sources if source.may_have_more]
     absent = tuple(f"{name}__" for name in down)
     upstreams = tuple(f"{source.name}__" for source in sources)
     for name, options in config.table("tools").items():

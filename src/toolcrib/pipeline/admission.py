@@ -1,4 +1,4 @@
-"""May this caller call this tool, is it in service, and has the caller any of its rate left?"""
+"""May this caller call this tool, is it in service, is the caller connected, and is any of its rate left?"""
 
 import math
 
@@ -6,6 +6,7 @@ from toolcrib import reasons
 from toolcrib.calls import Result, Status, identity, outcome
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Work
+from toolcrib.errors import StoreError, log
 from toolcrib.execution.direct import DirectArguments
 from toolcrib.execution.outcomes import out_of_service
 from toolcrib.execution.rates import LocalRates, RedisRates
@@ -37,6 +38,24 @@ def availability(tool: ToolVersion, next: Step) -> Step:
         return step(call) if is_direct else answer(out_of_service(call, reasons.DIRECT_ONLY()))
 
     return direct_step if tool.spec.handler and tool.spec.handler.is_direct_only else step
+
+
+def connection(tool: ToolVersion, next: Step) -> Step:
+    """Comes before approval, so that nobody is asked about a call that cannot run."""
+    refusal = tool.spec.handler.refusal if tool.spec.handler else None
+    if refusal is None:
+        return next
+
+    async def step(call: CallState) -> Result:
+        try:
+            why = await call.in_store(refusal, call.principal)
+        except StoreError as error:
+            log.error("%s Call %s to %s was not started.", error, call.id, tool.name)
+            call.put_back = True
+            return outcome(Status.UNAVAILABLE, reasons.STORE_DOWN())
+        return outcome(Status.DENIED, why) if why else await next(call)
+
+    return step
 
 
 def rate_limit(local: LocalRates, shared: RedisRates | None, tool: ToolVersion, next: Step) -> Step:

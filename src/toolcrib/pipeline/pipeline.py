@@ -15,7 +15,7 @@ from toolcrib.execution.masking import Masker
 from toolcrib.execution.rates import LocalRates, RedisRates
 from toolcrib.execution.state import CallState, Step, answer
 from toolcrib.limits import Limits
-from toolcrib.pipeline.admission import availability, permission, rate_limit
+from toolcrib.pipeline.admission import availability, connection, permission, rate_limit
 from toolcrib.pipeline.approval import ApprovalStep
 from toolcrib.pipeline.edits import edited_repeats
 from toolcrib.pipeline.idempotency import replay
@@ -88,6 +88,7 @@ class Pipeline(ForkAware):
             partial(replay, self._calls, checker),
             availability,
             partial(rate_limit, self._local_rates, self.shared_rates),
+            connection,
             partial(validation, checker),
             partial(edited_repeats, self._calls, self.approval),
             lambda _, next: middleware(tuple(self.layers), next),

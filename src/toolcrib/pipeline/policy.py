@@ -126,4 +126,7 @@ class PolicyStep:
 
 def _did_nothing(ended: Result) -> bool:
     """The handler said so itself, or never reached its upstream. After any other failure it may have paid."""
-    return reasons.TOOL_ERROR.matches(ended.reason) or reasons.UNAVAILABLE.matches(ended.reason)
+    return any(
+        each.matches(ended.reason)
+        for each in (reasons.TOOL_ERROR, reasons.UNAVAILABLE, reasons.NOT_CONNECTED)
+    )

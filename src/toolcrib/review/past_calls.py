@@ -21,6 +21,7 @@ from toolcrib.text import read_text
 _BEFORE_THE_POLICY = (
     reasons.NO_PERMISSION,
     reasons.RATE_LIMITED,
+    reasons.NOT_CONNECTED,
     reasons.KEY_REUSED,
     reasons.INVALID_ARGUMENTS,
 )

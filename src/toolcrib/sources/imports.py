@@ -7,13 +7,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from toolcrib import reasons
-from toolcrib.calls import RiskLevel
+from toolcrib.calls import Principal, RiskLevel
 from toolcrib.definitions.building import build_tool
 from toolcrib.definitions.definition import Handler, Schema
 from toolcrib.definitions.options import HINTED, read_options
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.definitions.walking import Place, transform
 from toolcrib.errors import DefinitionError, log
+from toolcrib.messages import Reason
 from toolcrib.runtime import Runtime
 from toolcrib.sources.changes import changes_meaning, reread, with_behaviour
 from toolcrib.sources.secrets import CREDENTIAL
@@ -39,6 +40,8 @@ class UpstreamTool(NamedTuple):
     """Gives the parameters as release 0.1 read them, where that may differ."""
     details: Mapping[str, Any] | None = None
     is_listed: bool = True
+    is_own: bool = False
+    """Ours, standing in for tools that cannot be listed yet. The config's choices are about those."""
 
 
 Handlers = Callable[[str], Callable[..., Awaitable[Any]]]
@@ -52,7 +55,9 @@ class Imports:
         runtime: Runtime,
         settings: Settings,
         overrides: Mapping[str, Mapping[str, Any]],
+        refusal: Callable[[Principal], Reason | None] | None,
     ) -> None:
+        self._refusal = refusal
         self._source = source
         self._runtime = runtime
         self._catalog = runtime.catalog
@@ -97,9 +102,10 @@ class Imports:
         for name in filter(self._catalog.find, own - names):
             self._runtime.remove(name)
         self._imported = wanted
-        for name in self._unmatched - {f"{self._source}__{key}" for key in wanted}:
-            log.warning("[tools.%s] names no tool of the source %r", name, self._source)
-        self._unmatched.clear()
+        if not any(offer.is_own for offer, _ in wanted.values()):
+            for name in self._unmatched - {f"{self._source}__{key}" for key in wanted}:
+                log.warning("[tools.%s] names no tool of the source %r", name, self._source)
+            self._unmatched.clear()
         self._report(fresh, self._settings.secrets.mask(skipped))
 
     def draft(
@@ -133,7 +139,7 @@ class Imports:
         wanted: dict[str, tuple[UpstreamTool, ToolVersion]] = {}
         names: set[str] = set()
         for offer in offers:
-            if not self._settings.admits(offer.name, f"{self._source}__{offer.name}"):
+            if not (offer.is_own or self._settings.admits(offer.name, f"{self._source}__{offer.name}")):
                 continue
             known = self._imported.get(offer.name)
             try:
@@ -175,7 +181,9 @@ class Imports:
         ]
         entry = {"name": name, "description": mask(offer.description), "parameters": schema}
         built = build_tool(entry, None, options, self._runtime.limits)
-        handler = Handler(handlers(offer.name), is_async=True, context_parameter=CONTEXT)
+        handler = Handler(
+            handlers(offer.name), is_async=True, context_parameter=CONTEXT, refusal=self._refusal
+        )
         definition, _, checked = built.spec
         definition = replace(definition, details=mask(offer.details), is_listed=offer.is_listed)
         definition = with_behaviour(definition, mask(offer.behaviour))

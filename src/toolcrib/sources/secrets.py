@@ -3,9 +3,13 @@
 import json
 import logging
 import re
+import threading
 from base64 import b64encode
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
@@ -19,6 +23,7 @@ CREDENTIAL = re.compile(r"(token|secret|passw(or)?d|api[-_]?key|authorization|co
 
 # Shorter values, such as "1" and "true", occur in results by chance: masking them would garble those.
 _SHORTEST = 6
+_MOST_TOKENS = 8  # Of one owner, whose watch may last through many refreshes.
 _ORDINARY = re.compile(r"(^|_)(TZ|TIMEZONE|LANG|USER|HOST|PORT|REGION|PATH|DIR|LEVEL)$")
 _PLAIN_URL = re.compile(r"https?://[^@?]*")
 _BEARER = re.compile(r"\b(?:Bearer|Basic) +([^\s\"']+)")
@@ -37,6 +42,7 @@ def secrets_of(settings: Mapping[str, Any], variables: Mapping[str, str]) -> Ite
             # Its parts may come back alone: a token inside JSON, or one line of a private key.
             yield from _BEARER.findall(value)
             yield from (line for line in value.splitlines() if len(line) >= 32)
+    yield from (settings[key] for key in ("client_secret", "private_key") if key in settings)
     for table in ("headers", "env", "fixed"):
         for name, value in settings.get(table, {}).items():
             if CREDENTIAL.search(name) and not _is_path(str(value)):
@@ -54,22 +60,53 @@ def _is_path(value: str) -> bool:
         return False
 
 
+def _spellings_of(values: Iterable[str]) -> list[str]:
+    spellings = {
+        spelling
+        for value in map(str.strip, values)
+        if len(value) >= _SHORTEST
+        for escaped in [json.dumps(value)[1:-1]]
+        for spelling in (
+            *(value, quote(value), quote(value, safe=""), quote_plus(value)),
+            *(escaped, escaped.replace("/", "\\/")),
+        )
+    }
+    return sorted(spellings, key=len, reverse=True)
+
+
 class Secrets(logging.Filter):
     """Masks known values, also as they are spelt in a URL or inside JSON text."""
 
     def __init__(self, values: Iterable[str]) -> None:
         super().__init__()
-        spellings = {
-            spelling
-            for value in map(str.strip, values)
-            if len(value) >= _SHORTEST
-            for escaped in [json.dumps(value)[1:-1]]
-            for spelling in (
-                *(value, quote(value), quote(value, safe=""), quote_plus(value)),
-                *(escaped, escaped.replace("/", "\\/")),
-            )
-        }
-        self._spellings = sorted(spellings, key=len, reverse=True)
+        self._spellings = self._lasting = _spellings_of(values)
+        self._watches: Counter[str] = Counter()
+        self._tokens: dict[str, list[list[str]]] = {}
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def watching(self, owner: str) -> Iterator[None]:
+        """Mask what is added for `owner` until their last such block ends. So few tokens are looked for."""
+        with self._lock:
+            self._watches[owner] += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._watches -= Counter([owner])
+                if owner not in self._watches and owner in self._tokens:
+                    del self._tokens[owner]
+                    self._gather()
+
+    def add(self, owner: str, token: str) -> None:
+        spellings = _spellings_of([token])
+        with self._lock:
+            if owner in self._watches and spellings not in (known := self._tokens.get(owner, [])):
+                self._tokens[owner] = [*known[-_MOST_TOKENS:], spellings]
+                self._gather()
+
+    def _gather(self) -> None:
+        self._spellings = [*chain.from_iterable(chain.from_iterable(self._tokens.values())), *self._lasting]
 
     def mask(self, value: Any) -> Any:
         """A copy of text, JSON data, media or parts without the secrets."""
@@ -92,15 +129,16 @@ class Secrets(logging.Filter):
         return value
 
     def guard_logs(self) -> None:
-        if self._spellings:
-            for name in _LIBRARY_LOGS:
-                logging.getLogger(name).addFilter(self)
+        for name in _LIBRARY_LOGS:
+            logging.getLogger(name).addFilter(self)
 
     def release_logs(self) -> None:
         for name in _LIBRARY_LOGS:
             logging.getLogger(name).removeFilter(self)
 
     def filter(self, record: logging.LogRecord) -> bool:
+        if not self._spellings:
+            return True
         text = record.getMessage()
         if record.exc_info and isinstance(record.exc_info[1], ValueError):
             record.exc_info = None  # A parser quotes its input cut short, and half a secret cannot be found.

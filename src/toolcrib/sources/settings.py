@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
 from toolcrib.checks import Url, check_keys
 from toolcrib.definitions.options import OPTIONS, read_options
@@ -17,6 +17,11 @@ from toolcrib.validation import Count, Must, validate
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+
+OAUTH_KEYS = (
+    *("auth", "scopes", "issuer", "resource", "authorization_url", "token_url"),
+    *("client_id", "client_secret", "private_key", "client_metadata_url"),
+)
 
 _TOOL_OPTIONS = tuple(name for name, option in OPTIONS.items() if option.per_source)
 _COMMON = ("include", "exclude", "connect_timeout_seconds", "max_response_bytes")
@@ -48,6 +53,16 @@ class OwnKeys(TypedDict, total=False):
     fixed: Annotated[dict[str, str | bool | int | float], Must("a table of text, numbers and booleans")]
     expose: Annotated[list[_Text], Must("a list of parameter names")]
     health_path: Annotated[_Text, Must("a path such as /healthz", lambda path: path.startswith("/"))]
+    auth: Annotated[Literal["oauth", "client_credentials"], Must('"oauth" or "client_credentials"')]
+    scopes: Annotated[list[_Text], Must('a list such as ["repo"]')]
+    issuer: Url
+    resource: Annotated[_Text, Must("a URI", bool)]
+    client_id: Annotated[_Text, Must("text", bool)]
+    client_secret: Annotated[_Text, Must("text", bool)]
+    private_key: Annotated[_Text, Must("a key in PEM", bool)]
+    client_metadata_url: Url
+    authorization_url: Url
+    token_url: Url
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +102,8 @@ def read_settings(
         for key in values:
             if key not in _TOOL_OPTIONS:
                 validate(key, annotations[key], values[key])
+        if "auth" not in values and (key := next((key for key in OAUTH_KEYS if key in values), "")):
+            raise ToolcribError(f'{key} needs auth = "oauth" or auth = "client_credentials".')
         if "env_file" in values:
             values["env"] = read_env_file(folder / Path(values.pop("env_file")).expanduser()) | values.get(
                 "env", {}

@@ -6,19 +6,22 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Container, Iterable, Mapping
 from concurrent import futures
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 from pydantic import ValidationError
 
 from toolcrib.calls import Context
 from toolcrib.definitions.tool import ToolVersion
-from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, UpstreamError, log
+from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, UpstreamError, log, needs_extra
 from toolcrib.parts import Relayed, RelayedError
 from toolcrib.runtime import Runtime
 from toolcrib.sources.imports import CONTEXT, Imports, UpstreamTool
 from toolcrib.sources.settings import Settings
 from toolcrib.threads import ForkAware
+
+if TYPE_CHECKING:
+    from toolcrib.sources.oauth.client import OAuthClient
 
 _FIRST_PAUSE_SECONDS = 0.2
 _LONGEST_PAUSE_SECONDS = 5
@@ -43,7 +46,11 @@ class Upstream(ForkAware, ABC):
         self.problem: str | None = "it has not answered yet"
         self._settings = settings
         self._health_seconds = runtime.limits.health_interval_seconds
-        self._imports = Imports(name, runtime, settings, overrides)
+        self.oauth = _oauth_client(runtime, name, settings) if "auth" in settings.own else None
+        self.logins = self.oauth.logins if self.oauth else None
+        """Set if each caller reaches it as themselves."""
+        self._refusal = self.logins.refusal if self.logins else None
+        self._imports = Imports(name, runtime, settings, overrides, self._refusal)
         self._runtime = runtime
         self._offered: tuple[list[UpstreamTool], Mapping[str, str]] = [], {}
         self._is_serving = not settings.standby
@@ -72,6 +79,10 @@ class Upstream(ForkAware, ABC):
         return self._settled.is_set() or time.monotonic() >= self._deadline
 
     @property
+    def may_have_more(self) -> bool:
+        return self.problem is not None
+
+    @property
     def skipped(self) -> Mapping[str, str]:
         return self._imports.skipped
 
@@ -91,7 +102,7 @@ class Upstream(ForkAware, ABC):
         self, settings: Settings, overrides: Mapping[str, Mapping[str, Any]], taken: Container[str]
     ) -> Imports:
         """Its tools as other options would make them. Hold `lock` from here to `adopt`."""
-        imports = Imports(self.name, self._runtime, settings, overrides)
+        imports = Imports(self.name, self._runtime, settings, overrides, self._refusal)
         imports.draft(self._offered[0], self._handler, self._offered[1], taken)
         return imports
 
@@ -168,7 +179,7 @@ class Upstream(ForkAware, ABC):
             finally:
                 self._under_way.discard(work)
 
-        return handle
+        return self.oauth.guarded(handle) if self.oauth else handle
 
     async def _keep(self) -> None:
         pause = _FIRST_PAUSE_SECONDS
@@ -205,3 +216,9 @@ class Upstream(ForkAware, ABC):
             fault = error.errors()[0]
             return f"its answer is malformed at {'.'.join(map(str, fault['loc']))}: {fault['msg']}"
         return str(error) or type(error).__name__
+
+
+def _oauth_client(runtime: Runtime, name: str, settings: Settings) -> "OAuthClient":
+    with needs_extra("mcp"):
+        from toolcrib.sources.oauth.client import OAuthClient
+    return OAuthClient(runtime, name, settings)

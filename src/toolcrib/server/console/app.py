@@ -18,6 +18,7 @@ from toolcrib.server.console.pages import (
     activity,
     approvals,
     authentication,
+    connections,
     overview,
     people,
     tools,
@@ -29,7 +30,7 @@ from toolcrib.server.service import Service
 
 PAGES = [
     page
-    for section in (authentication, approvals, tools, activity, overview, people, account)
+    for section in (authentication, approvals, tools, activity, overview, people, account, connections)
     for page in section.pages
 ]
 
@@ -49,6 +50,8 @@ def console_routes(service: Service) -> dict[str, ASGIApp]:
     """The console, under the first part of each of its paths."""
     settings = make(ConsoleSettings, "[console]", service.settings.console)
     prefixes = {"static", *(page.path.split("/")[1] for page in PAGES)}
+    if settings.enabled:
+        service.runtime.console_for = partial(connections.console_for, service)
     return dict.fromkeys(prefixes, ConsoleApp(ConsoleState(service, settings))) if settings.enabled else {}
 
 

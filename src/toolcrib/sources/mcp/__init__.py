@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from toolcrib.errors import needs_extra
-from toolcrib.sources.settings import Settings, read_settings
+from toolcrib.sources.settings import OAUTH_KEYS, Settings, read_settings
 
 if TYPE_CHECKING:
     from toolcrib.runtime import Runtime
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def read(name: str, table: Mapping[str, Any], folder: Path) -> Settings:
-    keys = ("command", "env", "env_file", "cwd") if "command" in table else ("url", "headers")
+    keys = ("command", "env", "env_file", "cwd") if "command" in table else ("url", "headers", *OAUTH_KEYS)
     return read_settings(name, table, keys, folder)
 
 
@@ -24,8 +24,10 @@ def connect(
 ) -> Upstream:
     """Start to connect. Its tools are there after `.wait()`, if the server is up."""
     with needs_extra("mcp"):
+        from toolcrib.sources.mcp.personal import PersonalMcpSource
         from toolcrib.sources.mcp.source import McpSource
 
-        source = McpSource(runtime, name, settings, overrides, folder)
+        kind = PersonalMcpSource if settings.own.get("auth") == "oauth" else McpSource
+        source = kind(runtime, name, settings, overrides, folder)
     source.start()
     return source

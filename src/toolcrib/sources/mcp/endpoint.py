@@ -1,10 +1,12 @@
 """An MCP server behind a URL: Streamable HTTP, or the HTTP+SSE that came before it."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx2
+from mcp.client.oauth import Challenge
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
@@ -15,7 +17,10 @@ STREAM = "text/event-stream"
 
 
 class EndpointLink:
-    def __init__(self, settings: Settings, on_end: Callable[[], None], *, sse: bool) -> None:
+    def __init__(
+        self, settings: Settings, on_end: Callable[[], None], auth: httpx2.Auth | None, *, sse: bool
+    ) -> None:
+        self._auth = auth
         self._settings = settings
         self._limit = settings.max_response_bytes
         self._on_end = on_end
@@ -23,6 +28,8 @@ class EndpointLink:
         self.ending: str | None = None
         self.may_speak_otherwise = False
         """The server answered as one of the other transport would."""
+        self.has_lost_session = False
+        """The server refused a request as it does for a session that it no longer knows."""
         self.listing: httpx2.Request | None = None
         """The last stateless request for tools that succeeded, past any redirect and with its credentials."""
 
@@ -46,6 +53,8 @@ class EndpointLink:
     def _client(self, *_: Any, **__: Any) -> httpx2.AsyncClient:
         headers = {**self._settings.own.get("headers", {}), "Accept-Encoding": "identity"}
         client = new_client(headers, self._settings.connect_timeout_seconds)
+        if self._auth:
+            client.auth = self._auth
         client.event_hooks["response"].append(self._inspect)
         return client
 
@@ -56,6 +65,10 @@ class EndpointLink:
         self.may_speak_otherwise = status in (400, 404, 405, 406) or (
             response.is_success and "json" not in kind
         )
+        if request.method == "POST" and status in (400, 404):
+            self.has_lost_session |= self._sse or "mcp-session-id" in request.headers
+        if self._auth and Challenge.from_response(response, str(request.url)):
+            return  # It is for `auth` to answer.
         if self._sse and request.method == "POST" and status >= 400:
             # The SDK would stop sending without a word, and leave its calls to wait.
             self._end(str(StatusError(status, response.headers)))
@@ -83,6 +96,27 @@ class EndpointLink:
     def _end(self, why: str) -> None:
         self.ending = self.ending or why
         self._on_end()
+
+
+async def either_transport(
+    settings: Settings,
+    on_end: Callable[[], None],
+    auth: httpx2.Auth | None,
+    connect: Callable[[EndpointLink, str], Awaitable[None]],
+) -> None:
+    """Nothing says which transport a URL has. The likelier is tried first, and its failure is told."""
+    sse = urlsplit(settings.own["url"]).path.rstrip("/").endswith("/sse")
+    link, other = (EndpointLink(settings, on_end, auth, sse=each) for each in (sse, not sse))
+    try:
+        await connect(link, "legacy" if sse else "auto")
+    except Exception as error:
+        if not link.may_speak_otherwise:
+            raise
+        try:
+            await connect(other, "auto" if sse else "legacy")
+        except Exception:  # noqa: BLE001
+            other.ending = link.ending
+            raise error from error.__cause__
 
 
 def check_status(status: int, headers: Any) -> None:

@@ -8,7 +8,6 @@ from importlib.metadata import version
 from math import inf
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import anyio
 import mcp_types as types
@@ -22,7 +21,7 @@ from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError,
 from toolcrib.runtime import Runtime
 from toolcrib.sources.imports import UpstreamTool
 from toolcrib.sources.mcp.calling import Caller, unchecked
-from toolcrib.sources.mcp.endpoint import EndpointLink
+from toolcrib.sources.mcp.endpoint import EndpointLink, either_transport
 from toolcrib.sources.mcp.features import INSTRUCTIONS, SUBSCRIBE, Features, feature_offers, list_features
 from toolcrib.sources.mcp.link import Link
 from toolcrib.sources.mcp.listening import Listener, Watcher
@@ -33,7 +32,7 @@ from toolcrib.sources.settings import Settings
 from toolcrib.sources.upstream import Upstream
 
 # A server that sends change notices without end, or fails every call, costs no more than a list this often.
-_LIST_GAP_SECONDS = 0.1
+LIST_GAP_SECONDS = 0.1
 _FEATURES_SECONDS = 2
 """How long a server's tools wait for its other lists."""
 
@@ -75,7 +74,8 @@ class McpSource(Upstream):
         if "command" in self._settings.own:
             await self._serve_process()
         else:
-            await self._serve_endpoint()
+            auth = self.oauth.service if self.oauth else None
+            await either_transport(self._settings, self._on_end, auth, self._connect)
 
     async def _serve_process(self) -> None:
         try:
@@ -86,25 +86,8 @@ class McpSource(Upstream):
             # Some older servers exit on any first request but the handshake.
             await self._connect(ProcessLink(self.name, self._settings, self._folder, self._on_end), "legacy")
 
-    async def _serve_endpoint(self) -> None:
-        """Nothing says which transport a URL has. The likelier is tried first, and its failure is told."""
-        sse = urlsplit(self._settings.own["url"]).path.rstrip("/").endswith("/sse")
-        link, other = (EndpointLink(self._settings, self._on_end, sse=each) for each in (sse, not sse))
-        try:
-            await self._connect(link, "legacy" if sse else "auto")
-        except Exception as error:
-            if not link.may_speak_otherwise:
-                raise
-            try:
-                await self._connect(other, "auto" if sse else "legacy")
-            except Exception:  # noqa: BLE001
-                self._link = link
-                raise error from error.__cause__
-
-    async def _connect(self, link: Link, mode: str) -> None:
-        """Returns when the connection has failed, and raises if it could not be made."""
-        self._link = link
-        client = Client(
+    def _new_client(self, link: Link, mode: str) -> Client:
+        return Client(
             link.open(),
             mode=mode,
             client_info=self._identity,
@@ -112,6 +95,11 @@ class McpSource(Upstream):
             middleware=[self._lister, unchecked],
             cache=None,
         )
+
+    async def _connect(self, link: Link, mode: str) -> None:
+        """Returns when the connection has failed, and raises if it could not be made."""
+        self._link = link
+        client = self._new_client(link, mode)
         connected = False
         with anyio.move_on_after(self._patience) as scope:
             async with client, anyio.create_task_group() as tasks:
@@ -148,7 +136,7 @@ class McpSource(Upstream):
                         self._go_direct(client, caller, offers)
                         self._caller = caller
                         self._report(None)
-                await asyncio.sleep(_LIST_GAP_SECONDS)
+                await asyncio.sleep(LIST_GAP_SECONDS)
                 with anyio.move_on_after(self._health_seconds):
                     await self._stale.wait()
         finally:
@@ -190,7 +178,7 @@ class McpSource(Upstream):
 
     def _go_direct(self, client: Client, caller: Caller, offers: list[UpstreamTool]) -> None:
         listing = self._link.listing if isinstance(self._link, EndpointLink) else None
-        if listing is None or client.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+        if listing is None or self.oauth or client.protocol_version not in MODERN_PROTOCOL_VERSIONS:
             return
         from toolcrib.sources.mcp.direct import Direct, is_proxied
 
@@ -213,6 +201,11 @@ class McpSource(Upstream):
             raise NotReachedError(f"{self.name} is not connected")
         if name == SUBSCRIBE and name in self._methods:
             return ""  # The call only asks leave. Clients share one subscription, which `watch` keeps.
+        return await self._request(caller, self._link, name, arguments, context)
+
+    async def _request(
+        self, caller: Caller, link: Link, name: str, arguments: dict[str, Any], context: Context
+    ) -> Any:
         is_method, mask = name in self._methods, self._settings.secrets.mask
         method, params = (
             (name, arguments) if is_method else ("tools/call", {"name": name, "arguments": arguments})
@@ -221,7 +214,6 @@ class McpSource(Upstream):
         def relay(progress: float, total: float | None, message: str | None) -> None:
             context.progress(progress, total, mask(message))
 
-        link = self._link
         self._calls += 1
         try:
             return relayed(method, await caller.request(method, params, relay), mask)
@@ -240,11 +232,15 @@ class McpSource(Upstream):
         finally:
             self._calls -= 1
 
+    @property
+    def _ending(self) -> str | None:
+        return self._link.ending
+
     def _explain(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        if isinstance(error, MCPError) and self._link.ending:
-            return self._link.ending
+        if isinstance(error, MCPError) and self._ending:
+            return self._ending
         if isinstance(error, MCPError) and error.code == types.PARSE_ERROR:
             return "its answer is not a message of the protocol"
         return super()._explain(error.__cause__ or error if isinstance(error, MCPError) else error)

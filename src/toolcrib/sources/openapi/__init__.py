@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from toolcrib.errors import needs_extra
-from toolcrib.sources.settings import Settings, read_settings
+from toolcrib.sources.settings import OAUTH_KEYS, Settings, read_settings
 
 if TYPE_CHECKING:
     from toolcrib.runtime import Runtime
     from toolcrib.sources.upstream import Upstream
 
-_KEYS = ("openapi", "base_url", "headers", "fixed", "expose", "health_path")
+_KEYS = ("openapi", "base_url", "headers", "fixed", "expose", "health_path", *OAUTH_KEYS)
 
 
 def read(name: str, table: Mapping[str, Any], folder: Path) -> Settings:

@@ -23,10 +23,12 @@ class Answer(NamedTuple):
     content: bytes
 
 
-async def fetch(client: httpx2.AsyncClient, request: httpx2.Request, limit: int) -> Answer:
+async def fetch(
+    client: httpx2.AsyncClient, request: httpx2.Request, limit: int, auth: httpx2.Auth | None = None
+) -> Answer:
     """Follows a redirect only within the origin, and only if that cannot repeat an effect."""
     for hop in range(_MOST_REDIRECTS + 1):
-        response = await client.send(request, stream=True)
+        response = await client.send(request, stream=True, auth=auth or httpx2.USE_CLIENT_DEFAULT)
         try:
             content = b"".join([chunk async for chunk in bounded(response.aiter_bytes(), limit)])
         finally:

@@ -52,6 +52,8 @@ class OpenApiSource(Upstream):
     async def _serve(self) -> None:
         seconds = self._settings.connect_timeout_seconds
         async with new_client(self._headers, seconds) as client:
+            if self.oauth and self.oauth.service:
+                client.auth = self.oauth.service
             if self._base is None:
                 await self._download(client)
             self._client = client
@@ -66,8 +68,9 @@ class OpenApiSource(Upstream):
             request = build_request(self._client, self._base, self._paths, self._operations[name], arguments)
         except httpx2.InvalidURL as error:
             raise ToolError(f"These arguments do not fit into a URL: {error}.", status="invalid") from None
+        auth = self.oauth.bearer(self.oauth.owner(context.principal)) if self.oauth else None
         try:
-            answer = await fetch(self._client, request, self._settings.max_response_bytes)
+            answer = await fetch(self._client, request, self._settings.max_response_bytes, auth)
         except httpx2.RequestError as error:
             if isinstance(error, TooLargeError) and request.method in READING:
                 raise ToolError(f"Ask for less: {error}.") from None

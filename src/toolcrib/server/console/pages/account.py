@@ -16,6 +16,7 @@ from toolcrib import reasons
 from toolcrib.approvals.factors.codes import Setup, setup_of
 from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.approvals.factors.second_factors import SETTINGS
+from toolcrib.server.console.pages import connections
 from toolcrib.server.console.pages.authentication import start_session
 from toolcrib.server.console.passwords import confirm_password, new_password
 from toolcrib.server.console.requests import Access, Page, PageRequest
@@ -29,6 +30,7 @@ def show(request: PageRequest, **context: Any) -> Response:
         enrolled=factors.enrolled(request.account),
         kinds=factors.kinds(request.account),
         is_locked=factors.is_locked(request.account),
+        connections=connections.of(request),
         **context,
     )
 

@@ -1,0 +1,107 @@
+"""Connecting a caller's own account at an upstream, and the key that its tokens are stored under."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from toolcrib.cli.context import ConfigOption, Opened, TenantOption, opened
+from toolcrib.cli.printing import say
+from toolcrib.errors import ToolcribError
+
+if TYPE_CHECKING:
+    from toolcrib.calls import Principal
+    from toolcrib.sources.oauth.logins import Logins
+
+app = typer.Typer()
+
+CallerOption = Annotated[
+    str | None, typer.Option("--caller", metavar="ID", help="Whose connection.  [default: the id of [local]]")
+]
+
+
+@app.command()
+def login(
+    source: str,
+    caller: CallerOption = None,
+    tenant: TenantOption = None,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="Where the browser comes back. 0 takes a free port.")
+    ] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the link too.")] = True,
+    config: ConfigOption = None,
+) -> None:
+    """Connect an account at a source that has auth = "oauth", through a browser on this machine."""
+
+    async def show(url: str) -> None:
+        import threading
+        import webbrowser
+
+        say(f"To connect {source}, open: {url}", err=True)
+        if browser:  # Some browsers return only when they are closed.
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+    with _logins(config, source) as (at, logins):
+        who = _caller(at, caller, tenant)
+        logins.log_in(who, show, port, by=at.operator)
+    say(f"{who.id} is connected to {source}.")
+
+
+@app.command()
+def logout(
+    source: str, caller: CallerOption = None, tenant: TenantOption = None, config: ConfigOption = None
+) -> None:
+    """Remove a connection, and ask its issuer to revoke the tokens."""
+    with _logins(config, source) as (at, logins):
+        who = _caller(at, caller, tenant)
+        if logins.state(who) == "not_authorized":
+            say(f"{who.id} is not connected to {source}.")
+            raise typer.Exit(1)
+        is_revoked = logins.remove(who, by=at.operator)
+    say(f"{who.id} is disconnected from {source}.")
+    if not is_revoked:
+        say("Its issuer did not confirm that the tokens are revoked. Withdraw the access there too.")
+
+
+@app.command()
+def rekey(config: ConfigOption = None) -> None:
+    """Encrypt all stored tokens under the first key in TOOLCRIB_ENCRYPTION_KEY."""
+    from toolcrib.store import connections
+
+    with opened(config, None, sources=False) as at:
+        at.require_no_tenant()
+        done, unreadable = connections.rekey(at.runtime.store.database)
+    say(f"Encrypted under the first key: {done}.")
+    if unreadable:
+        say(f"Left alone, since no key decrypts them: {unreadable}. Add their key, and run this again.")
+        raise typer.Exit(1)
+
+
+@contextmanager
+def _logins(config: Path | None, name: str) -> Iterator[tuple[Opened, Logins]]:
+    """Only this source is opened, so that another, broken one cannot get in the way."""
+    from toolcrib.loading.sources import Remote, open_source
+    from toolcrib.text import did_you_mean
+
+    with opened(config, None, sources=False) as at:
+        if name not in (tables := at.config.table("sources")):
+            raise ToolcribError(f"There is no source {name!r}.{did_you_mean(name, tables)}")
+        if "auth" in tables[name]:
+            source = open_source(at.runtime, at.config, name, standby=True)
+            if isinstance(source, Remote):
+                with closing(source.upstream) as upstream:
+                    if upstream.logins:
+                        upstream.wait()
+                        yield at, upstream.logins
+                        return
+        raise ToolcribError(f'Nobody logs in to {name}: [sources.{name}] does not have auth = "oauth".')
+
+
+def _caller(at: Opened, id: str | None, tenant: str | None) -> Principal:
+    from toolcrib.calls import Principal
+
+    return Principal(at.local.id if id is None else id, tenant=at.tenant(tenant))

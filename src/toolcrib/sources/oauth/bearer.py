@@ -1,0 +1,60 @@
+"""Puts one caller's access token on a request, and tries once more with a new one if it is refused."""
+
+from collections.abc import AsyncGenerator, Callable
+
+import httpx2
+from mcp.client.oauth import AuthorizationRequiredError, Challenge, UserAuth
+
+from toolcrib.sources.http import StatusError, same_origin
+
+Flow = AsyncGenerator[httpx2.Request, httpx2.Response]
+
+
+class Bearer(httpx2.Auth):
+    """Raises the SDK's `OAuthError`, or `StatusError` where connecting again would not help."""
+
+    def __init__(self, user: UserAuth, on_token: Callable[[str], object]) -> None:
+        self._user = user
+        self._url = httpx2.URL(user.server_url)
+        self._on_token = on_token
+
+    async def async_auth_flow(self, request: httpx2.Request) -> Flow:
+        if not same_origin(request.url, self._url):  # Such as wherever an API's document is hosted.
+            yield request
+            return
+        await request.aread()
+        token = await self._user.get_access_token()
+        for is_last in (False, True):
+            self._on_token(token)
+            request.headers["Authorization"] = f"Bearer {token}"
+            response = yield request
+            if (challenge := Challenge.from_response(response, self._user.server_url)) is None:
+                return
+            await _discard(response)
+            if is_last or (challenge.insufficient_scope and await self._has_asked_for(challenge)):
+                raise StatusError(response.status_code, response.headers)
+            token = await self._user.get_access_token(rejected_token=token, challenge=challenge)
+
+    async def _has_asked_for(self, challenge: Challenge) -> bool:
+        tokens = await self._user.get_tokens()
+        return tokens is not None and set(challenge.scopes) <= set(tokens.requested_scopes)
+
+
+class NoToken(httpx2.Auth):
+    """For asking a server what it shows to anyone."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+
+    async def async_auth_flow(self, request: httpx2.Request) -> Flow:
+        if challenge := Challenge.from_response((yield request), self._url):
+            error = AuthorizationRequiredError()
+            error.challenge = challenge
+            raise error
+
+
+async def _discard(response: httpx2.Response) -> None:
+    """The library would read a refusal's body, however large, before it sends the next request."""
+    assert isinstance(response.stream, httpx2.AsyncByteStream)
+    await response.stream.aclose()
+    response.stream = httpx2.ByteStream(b"")

@@ -1,0 +1,101 @@
+"""One source as an OAuth client: whose token a call gets, and what its failures mean."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import httpx2
+from mcp.client.oauth import (
+    AuthorizationRequiredError,
+    Challenge,
+    Discovery,
+    InMemoryOAuthStore,
+    OAuthApp,
+    OAuthError,
+    OAuthSteps,
+    ServerSettings,
+    StepContext,
+)
+
+from toolcrib.calls import Principal
+from toolcrib.errors import NotConnectedError, NotReachedError, ToolcribError
+from toolcrib.runtime import Runtime
+from toolcrib.sources.http import trusted
+from toolcrib.sources.imports import CONTEXT
+from toolcrib.sources.oauth.bearer import Bearer
+from toolcrib.sources.oauth.logins import Logins, owner_of
+from toolcrib.sources.oauth.settings import server_settings
+from toolcrib.sources.oauth.storage import Storage
+from toolcrib.sources.settings import Settings
+from toolcrib.store.connections import Connections
+
+_SERVICE = "service"
+
+Handle = Callable[..., Awaitable[Any]]
+
+
+class OAuthClient:
+    def __init__(self, runtime: Runtime, source: str, settings: Settings) -> None:
+        own = settings.own
+        self.url: str = own.get("url") or own.get("base_url", "")
+        self._source, self._own, self._secrets = source, own, settings.secrets
+        try:
+            server = server_settings(own)
+            # A service account can always get another token, so its own is never stored.
+            stored = None if server.grant else Connections(runtime.store.database, source)
+            self._store = Storage(stored, runtime.threads.awaiting) if stored else InMemoryOAuthStore()
+            self._app = self._make_app(server)
+        except (ToolcribError, ValueError) as error:
+            raise ToolcribError(f"Source {source!r}: {error}") from None
+        self.logins = stored and Logins(runtime, source, self.url, self._make_app, server, stored)
+        """None for a service account."""
+        self.service = None if stored else self.bearer(_SERVICE)
+
+    def owner(self, caller: Principal) -> str:
+        return owner_of(caller) if self.logins else _SERVICE
+
+    def bearer(self, owner: str) -> Bearer:
+        user = self._app.auth(self.url, user_id=owner, account=self._source)
+        return Bearer(user, partial(self._secrets.add, owner))
+
+    def guarded(self, handle: Handle) -> Handle:
+        """A handler whose results have no token in them, and whose OAuth failures are outcomes."""
+
+        async def guard(**arguments: Any) -> Any:
+            caller = arguments[CONTEXT].principal
+            with self._secrets.watching(self.owner(caller)):
+                try:
+                    return await handle(**arguments)
+                except OAuthError as error:
+                    if self.logins and isinstance(error, AuthorizationRequiredError):
+                        raise NotConnectedError(await self.logins.required(caller, error.challenge)) from None
+                    why = self._secrets.mask(str(error))
+                    raise NotReachedError(f"{self._source} gave no access token: {why}") from None
+
+        return guard
+
+    def _make_app(self, server: ServerSettings) -> OAuthApp:
+        return OAuthApp(
+            "toolcrib",
+            store=self._store,
+            client_metadata_url=self._own.get("client_metadata_url"),
+            server_settings={self.url: server},
+            steps=_ApiSteps() if "openapi" in self._own else None,
+            http_client_factory=_http_client,
+        )
+
+
+class _ApiSteps(OAuthSteps):
+    async def discover(self, ctx: StepContext, /) -> Discovery:
+        """The SDK would post an MCP request to find the metadata, which an API might act on."""
+        if not (ctx.challenge and ctx.challenge.resource_metadata_url):
+            url = httpx2.URL(ctx.server_url)
+            place = url.join(f"/.well-known/oauth-protected-resource{url.path.rstrip('/')}")
+            params = (ctx.challenge.params if ctx.challenge else {}) | {"resource_metadata": str(place)}
+            ctx = replace(ctx, challenge=Challenge(server_url=ctx.server_url, params=params))
+        return await super().discover(ctx)
+
+
+def _http_client() -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(verify=trusted(), headers={"User-Agent": "toolcrib"})

@@ -1,0 +1,154 @@
+"""Callers' own connections to one source: who has one, making one, and removing it.
+
+The methods that are not async block, and are for the console and the command line.
+"""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from shlex import join
+from typing import Literal, TypeVar
+from urllib.parse import quote
+
+from mcp.client.oauth import (
+    AuthContext,
+    Challenge,
+    OAuthApp,
+    OAuthError,
+    PreRegistrationRequiredError,
+    ServerSettings,
+    StoredTokens,
+    StoreKey,
+    UserAuth,
+    authorize_in_browser,
+)
+
+from toolcrib import reasons
+from toolcrib.calls import Principal, identity
+from toolcrib.drivers import Work
+from toolcrib.errors import StoreError, ToolcribError
+from toolcrib.messages import Reason
+from toolcrib.runtime import Runtime
+from toolcrib.sources.oauth.storage import slot_of
+from toolcrib.store.connections import Connections, Slot
+from toolcrib.store.database import digest
+from toolcrib.store.events import add_event
+
+T = TypeVar("T")
+State = Literal["not_authorized", "authorized", "expired"]
+
+_CHALLENGE_SECONDS = 24 * 3600
+_LETTERS = str.maketrans("0123456789", "ghijklmnop")
+
+
+def owner_of(caller: Principal) -> str:
+    """Names a caller in the store and in a link. It is no secret. With no digits, no `mask` breaks it."""
+    return digest(identity(caller))[:32].translate(_LETTERS)
+
+
+class Logins:
+    def __init__(
+        self,
+        runtime: Runtime,
+        source: str,
+        url: str,
+        make_app: Callable[[ServerSettings], OAuthApp],
+        server: ServerSettings,
+        stored: Connections,
+    ) -> None:
+        self.source, self.url = source, url
+        self.challenge: Challenge | None = None
+        """What the server answers when it gets no token. It may name scopes, and where the metadata is."""
+        self._runtime, self._stored = runtime, stored
+        self._make_app, self._server = make_app, server
+        # An issuer that the upstream names gets an address of its own, so that its code reaches no other.
+        self._callback = "callback" if server.issuer else "{issuer_hash}"
+
+    def state(self, caller: Principal) -> State:
+        """As the store has it. A revocation shows only after the next call."""
+        stored = self._stored.get(self._slot("tokens", caller))
+        return "not_authorized" if stored is None else StoredTokens.model_validate_json(stored).status.state
+
+    def refusal(self, caller: Principal) -> Reason | None:
+        return None if self.state(caller) == "authorized" else self._invitation(caller)
+
+    def owners(self) -> dict[str, str]:
+        """See `Connections.versions`."""
+        return self._stored.versions("tokens")
+
+    async def required(self, caller: Principal, challenge: Challenge | None) -> Reason:
+        """Why a call was refused. The scopes that it lacked are kept here, where no browser can edit them."""
+        if challenge:
+            with suppress(StoreError):
+                await self._runtime.threads.awaiting.call(self._keep, caller, challenge.model_dump_json())
+        return self._invitation(caller)
+
+    def begin(self, caller: Principal, session: str, console_url: str) -> str:
+        """Where to send the browser of `session`, which alone can finish."""
+        self._stored.remove_expired()
+        user = self._user(caller, f"{console_url}/connect/{quote(self.source, safe='')}/{self._callback}")
+        return self._run(user.start_authorization(self._challenge(caller), session_id=session)).url
+
+    def finish(self, caller: Principal, session: str, callback_url: str) -> None:
+        if not self._run(self._user(caller).finish_authorization(callback_url, session_id=session)).repeated:
+            self._record("connected", caller, caller)
+
+    def log_in(
+        self, caller: Principal, open_url: Callable[[str], Awaitable[object]], port: int, *, by: Principal
+    ) -> None:
+        """Connect through a browser on this machine, which comes back to a port on loopback."""
+        user = self._user(caller, f"http://127.0.0.1:{port}/{self._callback}")
+        self._run(authorize_in_browser(user, self._challenge(caller), open_url=open_url))
+        self._record("connected", caller, by)
+
+    def remove(self, caller: Principal, *, by: Principal) -> bool:
+        """Delete the tokens. Gives whether their issuer has revoked them too."""
+        had_one = self.state(caller) != "not_authorized"
+        is_revoked = self._run(self._user(caller).delete_tokens())
+        if had_one:
+            self._record("disconnected", caller, by)
+        return is_revoked
+
+    def _invitation(self, caller: Principal) -> Reason:
+        if console := self._runtime.console_for(caller):
+            url = f"{console}/connect/{quote(self.source, safe='')}?for={owner_of(caller)}"
+            how = reasons.OPEN_LINK(url=url)
+        else:
+            tenant = ("--tenant", caller.tenant) if caller.tenant else ()
+            how = reasons.RUN_LOGIN(
+                command=join(["toolcrib", "login", self.source, "--caller", caller.id, *tenant])
+            )
+        return reasons.NOT_CONNECTED(source=self.source, how=how)
+
+    def _user(self, caller: Principal, redirect_uri: str | None = None) -> UserAuth:
+        app = self._make_app(replace(self._server, redirect_uri=redirect_uri))
+        return app.auth(self.url, user_id=owner_of(caller), account=self.source)
+
+    def _slot(self, kind: str, caller: Principal) -> Slot:
+        context = AuthContext(server_url=self.url, user_id=owner_of(caller), account=self.source)
+        return slot_of(StoreKey(kind=kind, context=context))
+
+    def _challenge(self, caller: Principal) -> Challenge | None:
+        stored = self._stored.get(self._slot("challenge", caller))
+        return Challenge.model_validate_json(stored) if stored else self.challenge
+
+    def _keep(self, caller: Principal, challenge: str | None) -> None:
+        slot = self._slot("challenge", caller)
+        self._stored.swap(slot, self._stored.get(slot), challenge, _CHALLENGE_SECONDS)
+
+    def _record(self, kind: str, caller: Principal, by: Principal) -> None:
+        self._keep(caller, None)
+        with self._runtime.store.database.transaction() as session:
+            add_event(session, kind, tool="", actor=by.id, detail=f"{self.source}: {caller.id}")
+
+    def _run(self, work: Work[T]) -> T:
+        try:
+            return self._runtime.threads.loop.submit(work).result()
+        except PreRegistrationRequiredError as error:
+            raise ToolcribError(reasons.CLIENT_NEEDED(source=self.source, issuer=error.issuer)) from None
+        except OAuthError as error:
+            if error.reason in ("wrong_user", "wrong_session"):
+                raise ToolcribError(reasons.NOT_YOUR_CONNECTION()) from None
+            if error.reason == "access_denied":
+                raise ToolcribError(reasons.CONNECTION_DECLINED(source=self.source)) from None
+            raise ToolcribError(reasons.CONNECTING_FAILED(source=self.source, problem=str(error))) from None

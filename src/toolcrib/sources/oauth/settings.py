@@ -1,0 +1,103 @@
+"""A source's OAuth keys, as the SDK's settings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import httpx2
+from mcp.client.oauth import (
+    AssertionProvider,
+    AuthorizationServerMetadata,
+    RegisteredClient,
+    ServerSettings,
+    client_credentials,
+)
+
+from toolcrib.errors import ToolcribError
+
+_NEEDS = {
+    "client_secret": ("client_id",),
+    "private_key": ("client_id",),
+    "token_url": ("client_id",),
+    "authorization_url": ("token_url",),
+    "openapi": ("base_url",),  # Whoever can change the document must not choose where tokens go.
+}
+_CURVES = {256: "ES256", 384: "ES384", 521: "ES512"}
+
+
+def server_settings(own: Mapping[str, Any]) -> ServerSettings:
+    """Raises `ToolcribError` for keys that do not go together."""
+    _check(own)
+    is_service = own["auth"] == "client_credentials"
+    issuer = own.get("issuer") or (_origin(own["token_url"]) if "token_url" in own else None)
+    try:
+        return ServerSettings(
+            client=_client(own, issuer) if issuer and "client_id" in own else None,
+            issuer=issuer,
+            resource=own.get("resource"),
+            grant=client_credentials if is_service else None,
+            scopes=own.get("scopes", () if is_service else None),
+            # Each source has its own redirect URI, so with one issuer no code can reach another.
+            allow_fixed_redirect_uri=issuer is not None,
+        )
+    except ValueError as error:
+        raise ToolcribError(f"its OAuth settings cannot be used: {error}.") from None
+
+
+def _check(own: Mapping[str, Any]) -> None:
+    for key, needed in _NEEDS.items():
+        for other in needed if key in own else ():
+            if other not in own:
+                raise ToolcribError(f"with auth, {key} needs {other} too.")
+    if "client_id" in own and not own.keys() & {"issuer", "token_url"}:
+        raise ToolcribError("client_id needs issuer, the authorization server that it is registered with.")
+    if own["auth"] == "client_credentials" and not own.keys() & {"client_secret", "private_key"}:
+        raise ToolcribError('auth = "client_credentials" needs client_id, and client_secret or private_key.')
+    if own["auth"] == "oauth" and "token_url" in own and "authorization_url" not in own:
+        raise ToolcribError('with auth = "oauth", token_url needs authorization_url too.')
+    if own.keys() >= {"client_secret", "private_key"}:
+        raise ToolcribError("give client_secret or private_key, not both.")
+    if any(name.lower() == "authorization" for name in own.get("headers", ())):
+        raise ToolcribError("auth sets the Authorization header. Take it out of headers.")
+
+
+def _client(own: Mapping[str, Any], issuer: str) -> RegisteredClient:
+    stated = None
+    if "token_url" in own:
+        stated = AuthorizationServerMetadata(
+            issuer=issuer,
+            token_endpoint=own["token_url"],
+            authorization_endpoint=own.get("authorization_url"),
+            code_challenge_methods_supported=("S256",),
+        )
+    return RegisteredClient(
+        issuer=issuer,
+        client_id=own["client_id"],
+        client_secret=own.get("client_secret"),
+        assertion_provider=_signer(own["client_id"], own["private_key"]) if "private_key" in own else None,
+        metadata=stated,
+    )
+
+
+def _signer(client_id: str, pem: str) -> AssertionProvider:
+    from cryptography.hazmat.primitives.asymmetric import ec, rsa
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+    from mcp.client.auth.extensions.client_credentials import SignedJWTParameters
+
+    try:
+        key = load_pem_private_key(pem.encode(), None)
+    except (ValueError, TypeError):
+        key = None
+    if isinstance(key, ec.EllipticCurvePrivateKey) and key.key_size in _CURVES:
+        algorithm = _CURVES[key.key_size]
+    elif isinstance(key, rsa.RSAPrivateKey):
+        algorithm = "RS256"
+    else:
+        raise ToolcribError("private_key must be an RSA or elliptic-curve key in PEM, with no password.")
+    return SignedJWTParameters(
+        issuer=client_id, subject=client_id, signing_key=pem, signing_algorithm=algorithm
+    ).create_assertion_provider()
+
+
+def _origin(url: str) -> str:
+    parsed = httpx2.URL(url)
+    return f"{parsed.scheme}://{parsed.netloc.decode()}"

@@ -1,0 +1,24 @@
+"""Our store, as the SDK's. The SDK builds its lock on it, which makes racing replicas refresh once."""
+
+from mcp.client.oauth import StoreKey
+
+from toolcrib.drivers import Driver
+from toolcrib.store.connections import Connections, Slot
+
+
+def slot_of(key: StoreKey) -> Slot:
+    return Slot(str(key), key.context.user_id if key.context else "", key.kind)
+
+
+class Storage:
+    def __init__(self, connections: Connections, driver: Driver) -> None:
+        self._connections = connections
+        self._driver = driver
+
+    async def get(self, key: StoreKey, /) -> str | None:
+        return await self._driver.call(self._connections.get, slot_of(key))
+
+    async def compare_and_set(
+        self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None, /
+    ) -> bool:
+        return await self._driver.call(self._connections.swap, slot_of(key), expected, value, ttl)
