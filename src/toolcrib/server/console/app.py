@@ -21,6 +21,7 @@ from toolcrib.server.console.pages import (
     connections,
     overview,
     people,
+    sign_on,
     tools,
 )
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
@@ -30,7 +31,17 @@ from toolcrib.server.service import Service
 
 PAGES = [
     page
-    for section in (authentication, approvals, tools, activity, overview, people, account, connections)
+    for section in (
+        authentication,
+        sign_on,
+        approvals,
+        tools,
+        activity,
+        overview,
+        people,
+        account,
+        connections,
+    )
     for page in section.pages
 ]
 

@@ -90,6 +90,7 @@ LABELS = {
         "disconnected": "Upstream account disconnected",
         "key_created": "API key created",
         "key_revoked": "API key revoked",
+        "subject set": "Joined to single sign-on",
         "password set": "Password set",
         "link made": "One-time link made",
     },

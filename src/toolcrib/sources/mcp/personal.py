@@ -127,18 +127,14 @@ class PersonalMcpSource(McpSource):
         async with AsyncExitStack() as stack:
             try:
                 session = await stack.enter_async_context(sessions.of(owner, self.oauth.bearer(owner)))
+                if name == CONNECT and not self._is_listed:
+                    await session.client.list_tools()  # Some servers look at the token only now.
+                    self._stale.set()
+                    return str(reasons.CONNECTED(source=self.name))
             except OAuthError:
                 raise
             except Exception as error:  # noqa: BLE001 - whatever it was, the call was not sent
                 raise self._not_opened(error) from None
-            if name == CONNECT and not self._is_listed:
-                # Some servers look at the token only now. A refusal tells the caller what to do.
-                try:
-                    await session.caller.through_sdk("tools/list", {})
-                except MCPError as error:
-                    raise self._not_opened(error) from None
-                self._stale.set()
-                return str(reasons.CONNECTED(source=self.name))
             try:
                 return await self._request(session.caller, session.link, name, arguments, context)
             except ToolcribError as error:

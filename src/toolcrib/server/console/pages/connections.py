@@ -15,12 +15,12 @@ from toolcrib.server.console.requests import Access, Page, PageError, PageReques
 from toolcrib.server.service import Service
 from toolcrib.sources.oauth.logins import Logins, State, owner_of
 from toolcrib.sources.upstream import Upstream
-from toolcrib.store.principals import ACCOUNT_PREFIX
+from toolcrib.store.principals import ACCOUNT_PREFIX, TOKEN_PREFIX
 
 
 def console_for(service: Service, caller: Principal) -> str | None:
     """None for a caller who is nobody in the console, such as an API key."""
-    prefixes = (ACCOUNT_PREFIX, "jwt:") if "sso" in service.settings.console else ACCOUNT_PREFIX
+    prefixes = (ACCOUNT_PREFIX, TOKEN_PREFIX) if "sso" in service.settings.console else ACCOUNT_PREFIX
     return service.console_url if caller.id.startswith(prefixes) else None
 
 
