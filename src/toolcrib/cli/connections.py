@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -45,9 +44,10 @@ def login(
         if browser:  # Some browsers return only when they are closed.
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
-    with _logins(config, source) as (at, logins):
+    with opened(config, None, sources=False) as at:
         who = _caller(at, caller, tenant)
-        logins.log_in(who, show, port, by=at.operator)
+        with _logins(at, source) as logins:
+            logins.log_in(who, show, port, by=at.operator)
     say(f"{who.id} is connected to {source}.")
 
 
@@ -56,12 +56,13 @@ def logout(
     source: str, caller: CallerOption = None, tenant: TenantOption = None, config: ConfigOption = None
 ) -> None:
     """Remove a connection, and ask its issuer to revoke the tokens."""
-    with _logins(config, source) as (at, logins):
+    with opened(config, None, sources=False) as at:
         who = _caller(at, caller, tenant)
-        if logins.state(who) == "not_authorized":
-            say(f"{who.id} is not connected to {source}.")
-            raise typer.Exit(1)
-        is_revoked = logins.remove(who, by=at.operator)
+        with _logins(at, source) as logins:
+            if logins.state(who) == "not_authorized":
+                say(f"{who.id} is not connected to {source}.")
+                raise typer.Exit(1)
+            is_revoked = logins.remove(who, by=at.operator)
     say(f"{who.id} is disconnected from {source}.")
     if not is_revoked:
         say("Its issuer did not confirm that the tokens are revoked. Withdraw the access there too.")
@@ -82,23 +83,21 @@ def rekey(config: ConfigOption = None) -> None:
 
 
 @contextmanager
-def _logins(config: Path | None, name: str) -> Iterator[tuple[Opened, Logins]]:
+def _logins(at: Opened, name: str) -> Iterator[Logins]:
     """Only this source is opened, so that another, broken one cannot get in the way."""
     from toolcrib.loading.sources import Remote, open_source
+    from toolcrib.sources.environment import expand
     from toolcrib.text import did_you_mean
 
-    with opened(config, None, sources=False) as at:
-        if name not in (tables := at.config.table("sources")):
-            raise ToolcribError(f"There is no source {name!r}.{did_you_mean(name, tables)}")
-        if "auth" in tables[name]:
-            source = open_source(at.runtime, at.config, name, standby=True)
-            if isinstance(source, Remote):
-                with closing(source.upstream) as upstream:
-                    if upstream.logins:
-                        upstream.wait()
-                        yield at, upstream.logins
-                        return
+    if name not in (tables := at.config.table("sources")):
+        raise ToolcribError(f"There is no source {name!r}.{did_you_mean(name, tables)}")
+    if expand(tables[name].get("auth")) != "oauth":
         raise ToolcribError(f'Nobody logs in to {name}: [sources.{name}] does not have auth = "oauth".')
+    source = open_source(at.runtime, at.config, name, standby=True)
+    assert isinstance(source, Remote) and source.upstream.logins, "No other kind of source takes that key."
+    with closing(source.upstream):
+        source.upstream.wait()  # Its answer to a stranger may say where to sign in.
+        yield source.upstream.logins
 
 
 def _caller(at: Opened, id: str | None, tenant: str | None) -> Principal:

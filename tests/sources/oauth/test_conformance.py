@@ -17,7 +17,10 @@ from toolcrib import Principal, ToolcribError
 ANN = Principal("ann")
 IN_BOTH = [
     *(f"metadata-{each}" for each in ("default", "var1", "var2", "var3")),
-    *(f"scope-{each}" for each in ("from-www-authenticate", "from-scopes-supported", "omitted-when-undefined")),
+    *(
+        f"scope-{each}"
+        for each in ("from-www-authenticate", "from-scopes-supported", "omitted-when-undefined")
+    ),
     *(f"token-endpoint-auth-{each}" for each in ("basic", "post", "none")),
     *("scope-step-up", "scope-retry-limit", "basic-cimd", "pre-registration"),
 ]
