@@ -7,6 +7,7 @@ from toolcrib import reasons
 from toolcrib.arguments.refusals import InvalidArguments, explain_validation_error
 from toolcrib.calls import Result, Status, ended_early, outcome
 from toolcrib.errors import (
+    AtCapacityError,
     ConnectionLostError,
     NotConnectedError,
     NotReachedError,
@@ -44,6 +45,8 @@ def _explain(call: CallState, error: BaseException) -> Result:
             error, call.secrets, call.sent_arguments() if call.arguments_json else None
         )
         return Result(Status.INVALID, text, reason=reasons.INVALID_ARGUMENTS())
+    if isinstance(error, AtCapacityError):
+        return outcome(Status.UNAVAILABLE, reasons.UNAVAILABLE(name=call.tool.name, why=error.reason))
     note_fault(call, error)
     if isinstance(error, UpstreamError):
         return Result(Status.ERROR, str(error), reason=reasons.UPSTREAM_ERROR())

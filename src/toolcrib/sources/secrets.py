@@ -21,6 +21,9 @@ from toolcrib.parts import Relayed, rewritten
 CREDENTIAL = re.compile(r"(token|secret|passw(or)?d|api[-_]?key|authorization|cookie|credentials?)$", re.I)
 """Matches the name of a header, variable or parameter that carries a credential."""
 
+EVERYONE = "everyone"
+"""The owner of a token that all callers share. It is always watched."""
+
 # Shorter values, such as "1" and "true", occur in results by chance: masking them would garble those.
 _SHORTEST = 6
 _MOST_TOKENS = 8  # Of one owner, whose watch may last through many refreshes.
@@ -80,7 +83,7 @@ class Secrets(logging.Filter):
     def __init__(self, values: Iterable[str]) -> None:
         super().__init__()
         self._spellings = self._lasting = _spellings_of(values)
-        self._watches: Counter[str] = Counter()
+        self._watches: Counter[str] = Counter([EVERYONE])
         self._tokens: dict[str, list[list[str]]] = {}
         self._lock = threading.Lock()
 

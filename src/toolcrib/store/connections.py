@@ -56,10 +56,6 @@ class Connections:
             )
         )
 
-    def remove_expired(self) -> None:
-        with self._database.transaction(durable=False) as session:
-            session.execute("DELETE FROM toolcrib_connections WHERE expires_at <= ?", time.time())
-
     def _read(self, reader: Reader, slot: Slot) -> str | None:
         sql = (
             "SELECT sealed FROM toolcrib_connections WHERE id = ? AND (expires_at IS NULL OR expires_at > ?)"
@@ -72,9 +68,15 @@ class Connections:
         return None
 
 
+def remove_expired(database: Database) -> None:
+    with database.transaction(durable=False) as session:
+        session.execute("DELETE FROM toolcrib_connections WHERE expires_at <= ?", time.time())
+
+
 def rekey(database: Database) -> tuple[int, int]:
     """Encrypt every value under the first key. Gives how many were, and how many no key decrypts."""
     cipher, done, unreadable = Cipher(), 0, 0
+    remove_expired(database)
     for (id,) in database.query("SELECT id FROM toolcrib_connections"):
         with database.transaction() as session:  # One at a time, so that no refresh waits for them all.
             session.lock(f"connection {id}")

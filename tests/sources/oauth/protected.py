@@ -23,15 +23,17 @@ VARIABLE = "TOOLCRIB_ENCRYPTION_KEY"
 
 
 class Tracker:
-    """The SDK's own server. With `sessions` it speaks the older protocol, and ties each session to a user."""
+    """The SDK's own server. With `sessions` or `sse` it ties each session to a user."""
 
-    def __init__(self, provider, *, sessions=False):
+    def __init__(self, provider, protocol="stateless"):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}/mcp"
         self.settings = {"url": self.url, "auth": "oauth"}
         self.calls = []
         """Who each call arrived as."""
-        self._provider, self._sessions = provider, sessions
+        self.broken = set()
+        """The subjects for whom it answers HTTP 500."""
+        self._provider, self._protocol = provider, protocol
 
     @contextmanager
     def running(self):
@@ -57,19 +59,20 @@ class Tracker:
             server.add_tool(tool, annotations=ToolAnnotations(read_only_hint=True))
         server.add_tool(whoami, name="close_issue")
         server.resource("tracker://me", name="private")(lambda: get_access_token().subject)
-        app = server.streamable_http_app()
+        app = server.sse_app(sse_path="/mcp") if self._protocol == "sse" else server.streamable_http_app()
 
         async def older(scope, receive, send):
             is_newer = (b"mcp-method", b"server/discover") in scope.get("headers", ())
             await (Response(status_code=400) if is_newer else app)(scope, receive, send)
 
-        with hosted(older if self._sessions else app, self.port):
+        with hosted(older if self._protocol == "sessions" else app, self.port):
             yield self
 
     async def verify_token(self, token):
         found = await asyncio.to_thread(self._provider.introspect, token)
         if not found["active"]:
             return None
+        assert found.get("sub") not in self.broken
         return AccessToken(
             token=token,
             client_id=found["client_id"],

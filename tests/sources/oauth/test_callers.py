@@ -57,11 +57,11 @@ def test_until_somebody_connects_one_tool_says_how(tmp_path, tracker, provider, 
         assert names(gateway) == []
 
 
-@pytest.mark.parametrize("sessions", [False, True])
-def test_calls_side_by_side_each_arrive_as_their_own_caller(tmp_path, provider, sessions):
+@pytest.mark.parametrize("protocol", ["stateless", "sessions", "sse"])
+def test_calls_side_by_side_each_arrive_as_their_own_caller(tmp_path, provider, protocol):
     callers = {"ann": ANN, "bob": BOB, "acme-ann": Principal("ann", tenant="acme")}
     with (
-        Tracker(provider, sessions=sessions).running() as tracker,
+        Tracker(provider, protocol).running() as tracker,
         open_gateway(tmp_path, {"tracker": tracker.settings}) as gateway,
     ):
         for subject, caller in callers.items():
@@ -75,7 +75,7 @@ def test_calls_side_by_side_each_arrive_as_their_own_caller(tmp_path, provider, 
 
 
 def test_a_session_that_the_server_forgot_is_made_again(tmp_path, provider):
-    tracker = Tracker(provider, sessions=True)
+    tracker = Tracker(provider, "sessions")
     with tracker.running():
         gateway = connected(open_gateway(tmp_path, {"tracker": tracker.settings}), provider, ANN, BOB)
         assert whoami(gateway, BOB) == "bob"
@@ -110,6 +110,15 @@ def test_a_revoked_caller_is_sent_to_connect_and_pays_no_quota(tmp_path, provide
         assert "tracker__whoami" in names(gateway)
         connect(gateway, provider, ANN)
         assert whoami(gateway, ANN) == "ann"
+
+
+def test_a_fault_with_one_account_takes_the_source_from_nobody_else(tmp_path, provider):
+    with Tracker(provider).running() as tracker:
+        with open_gateway(tmp_path, {"tracker": tracker.settings}) as gateway:
+            connected(gateway, provider, ANN, BOB)
+        tracker.broken.add("ann")
+        with open_gateway(tmp_path, {"tracker": tracker.settings}) as gateway:
+            assert (whoami(gateway, ANN)[0], whoami(gateway, BOB)) == ("unavailable", "bob")
 
 
 def test_racing_replicas_refresh_once(tmp_path, store, provider, tracker):

@@ -9,9 +9,7 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 import anyio
-import httpx2
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError
-from mcp.shared.exceptions import MCPError
 
 from toolcrib import reasons
 from toolcrib.calls import Context, RiskLevel
@@ -25,7 +23,9 @@ from toolcrib.sources.oauth.bearer import NoToken
 from toolcrib.sources.oauth.client import OAuthClient
 from toolcrib.sources.oauth.logins import Logins
 
-CONNECT = "connect"
+_CONNECT = "connect"
+_NOBODY = ""
+_MOST_FAULTS = 3
 _POLL_SECONDS = 1
 """How soon a replica sees that somebody has connected through another."""
 
@@ -56,78 +56,78 @@ class PersonalMcpSource(McpSource):
     async def _list_once(self, sessions: Sessions) -> None:
         """List the tools, which is also the health check, and wait until that is due again."""
         self._stale.clear()
-        owners, was_listed = await self._owners(), False
-        try:
-            for owner in (*owners, ""):
-                if was_listed := await self._list_as(owner, sessions):
-                    break
-            if not self._is_listed:
-                await asyncio.to_thread(self._offer, [self._stand_in()], {})
-            self._report(None)
-        except Exception as error:  # noqa: BLE001 - reported, and tried again with the sessions still open
-            self._report(self._explain(error))
+        was_listed = False
+        if (owners := await self._owners()) is not None:
+            was_listed = await self._list_as_any([*owners, _NOBODY], sessions)
         await asyncio.sleep(LIST_GAP_SECONDS)
         with anyio.move_on_after(min(self._health_seconds, 2) if self.problem else self._health_seconds):
             while not self._stale.is_set() and (was_listed or await self._owners() == owners):
                 with anyio.move_on_after(None if was_listed else _POLL_SECONDS):
                     await self._stale.wait()
 
-    async def _owners(self) -> dict[str, str]:
+    async def _owners(self) -> dict[str, str] | None:
         try:
             return await self._runtime.threads.awaiting.call(self.logins.owners)
         except StoreError:  # Calls are refused meanwhile, and say why.
-            return {}
+            return None
 
-    async def _list_as(self, owner: str, sessions: Sessions) -> bool:
-        """False if the server does not let this owner in, which says nothing of its health."""
-        auth = self.oauth.bearer(owner) if owner else NoToken(self.oauth.url)
-        with self._settings.secrets.watching(owner):
-            try:
-                offers, unreadable = await self._list(owner, auth, sessions)
-            except OAuthError as error:
-                if not owner and isinstance(error, AuthorizationRequiredError):
-                    self.logins.challenge = error.challenge
-                return False
-            except (MCPError, StatusError) as error:
-                if isinstance(cause := error.__cause__ or error, StatusError) and cause.status in (401, 403):
-                    return False
-                raise
-            await asyncio.to_thread(self._offer, offers, unreadable)
-        self._is_listed = True
-        return True
+    async def _list_as_any(self, owners: list[str], sessions: Sessions) -> bool:
+        """A server that fails for one person's account is not down, so a few others are tried."""
+        faults: list[str] = []
+        for owner in owners:
+            with self._settings.secrets.watching(owner):
+                try:
+                    await self._list_as(owner, sessions)
+                except OAuthError as error:
+                    if owner == _NOBODY and isinstance(error, AuthorizationRequiredError):
+                        self.logins.challenge = error.challenge
+                except Exception as error:  # noqa: BLE001 - reported, and tried again with the sessions kept
+                    if not _refusal_in(error):
+                        faults.append(self._settings.secrets.mask(self._explain(error)))
+                else:
+                    self._report(None)
+                    return True
+            if len(faults) == _MOST_FAULTS:
+                break
+        if not self._is_listed:
+            await asyncio.to_thread(self._offer, [self._stand_in()], {})
+        self._report(faults[0] if faults else None)
+        return False
 
-    async def _list(
-        self, owner: str, auth: httpx2.Auth, sessions: Sessions
-    ) -> tuple[list[UpstreamTool], dict[str, str]]:
+    async def _list_as(self, owner: str, sessions: Sessions, *, is_retry: bool = False) -> None:
+        auth = NoToken(self.oauth.url) if owner == _NOBODY else self.oauth.bearer(owner)
         async with sessions.of(owner, auth) as session:
             try:
                 with anyio.fail_after(self._patience):
                     offers, unreadable = await self._lister.list(session.client)
-            except Exception as error:
+            except Exception:
                 session.spend()
-                if not (session.has_answered and isinstance(error, MCPError)):
+                if is_retry or not session.link.has_lost_session:
                     raise
-            else:
-                # Reading is kept, so that a caller can follow the links in their results.
-                methods = [offer for offer in feature_offers(session.client) if offer.name == READ]
-                self._methods = frozenset(offer.name for offer in methods)
-                return methods + offers, unreadable
-        return await self._list(owner, auth, sessions)  # The server may only have forgotten the session.
+                return await self._list_as(owner, sessions, is_retry=True)
+            # Reading is kept, so that a caller can follow the links in their results.
+            methods = [offer for offer in feature_offers(session.client) if offer.name == READ]
+        self._methods = frozenset(offer.name for offer in methods)
+        await asyncio.to_thread(self._offer, methods + offers, unreadable)
+        self._is_listed = True
+        return None
 
     def _stand_in(self) -> UpstreamTool:
         """The only tool until somebody has connected. A call to it gets the link."""
         description = str(reasons.CONNECT_FIRST(source=self.name))
         parameters = {"type": "object", "properties": {}}
-        return UpstreamTool(CONNECT, description, parameters, "read-only", RiskLevel.LOW, True, is_own=True)
+        return UpstreamTool(_CONNECT, description, parameters, "read-only", RiskLevel.LOW, True, is_own=True)
 
-    async def _call(self, name: str, arguments: dict[str, Any], context: Context) -> Any:
+    async def _call(
+        self, name: str, arguments: dict[str, Any], context: Context, *, is_retry: bool = False
+    ) -> Any:
         if (sessions := self._sessions) is None:
             raise NotReachedError(f"{self.name} is not connected")
         owner = self.oauth.owner(context.principal)
         async with AsyncExitStack() as stack:
             try:
                 session = await stack.enter_async_context(sessions.of(owner, self.oauth.bearer(owner)))
-                if name == CONNECT and not self._is_listed:
+                if name == _CONNECT and not self._is_listed:
                     await session.client.list_tools()  # Some servers look at the token only now.
                     self._stale.set()
                     return str(reasons.CONNECTED(source=self.name))
@@ -141,12 +141,18 @@ class PersonalMcpSource(McpSource):
                 is_lost = session.link.has_lost_session
                 if is_lost or isinstance(error, ConnectionLostError):
                     session.spend()
-                if not (is_lost and session.has_answered and isinstance(error, NotReachedError)):
+                if is_retry or not (is_lost and isinstance(error, NotReachedError)):
                     raise
-        return await self._call(name, arguments, context)  # Nothing ran, so a new session may try.
+        return await self._call(name, arguments, context, is_retry=True)  # Nothing ran.
 
     def _not_opened(self, error: Exception) -> Exception:
-        if isinstance(cause := error.__cause__ or error, StatusError) and cause.status in (401, 403):
-            return failure(self.name, cause)
+        if refusal := _refusal_in(error):
+            return failure(self.name, refusal)
         self._stale.set()
         return NotReachedError(f"{self.name} cannot be reached: {self._explain(error)}")
+
+
+def _refusal_in(error: Exception) -> StatusError | None:
+    """The server does not let this account in, which says nothing of its health."""
+    cause = error.__cause__ or error
+    return cause if isinstance(cause, StatusError) and cause.status in (401, 403) else None

@@ -6,6 +6,7 @@ Used only on the source's loop.
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from contextvars import Context
 from math import inf
 
 import anyio
@@ -18,8 +19,8 @@ from toolcrib.sources.mcp.endpoint import EndpointLink, either_transport
 from toolcrib.sources.mcp.link import Link
 from toolcrib.sources.settings import Settings
 
-IDLE_SECONDS = 300
-MOST_IDLE = 100
+_IDLE_SECONDS = 300
+_MOST_IDLE = 100
 
 NewClient = Callable[[Link, str], Client]
 
@@ -31,7 +32,6 @@ class Session:
 
     def __init__(self) -> None:
         self.users = 0
-        self.has_answered = False
         self.is_spent = False
         """It takes no new request, and ends after its last."""
         self.failure: BaseException | None = None
@@ -55,7 +55,8 @@ class Sessions:
         """Raises what kept it from opening."""
         if (session := self._open.pop(owner, None)) is None or session.is_spent:
             session = Session()
-            self._tasks.start_soon(self._keep, owner, session, auth)
+            # With no context, or the first call's conversation and trace would stay with it.
+            Context().run(self._tasks.start_soon, self._keep, owner, session, auth)
         self._open[owner] = session
         session.users += 1
         if session.timer:
@@ -65,7 +66,6 @@ class Sessions:
             if session.failure:
                 raise session.failure
             yield session
-            session.has_answered = True
         finally:
             session.users -= 1
             if not session.users:
@@ -75,9 +75,9 @@ class Sessions:
         if session.is_spent:
             session.closing.set()
             return
-        session.timer = asyncio.get_running_loop().call_later(IDLE_SECONDS, session.spend)
-        if len(self._open) > MOST_IDLE:
-            for idle in [each for each in self._open.values() if not each.users][:-MOST_IDLE]:
+        session.timer = asyncio.get_running_loop().call_later(_IDLE_SECONDS, session.spend)
+        if len(self._open) > _MOST_IDLE:
+            for idle in [each for each in self._open.values() if not each.users][:-_MOST_IDLE]:
                 idle.spend()
 
     async def _keep(self, owner: str, session: Session, auth: httpx2.Auth) -> None:

@@ -27,10 +27,9 @@ from toolcrib.sources.oauth.bearer import Bearer
 from toolcrib.sources.oauth.logins import Logins, owner_of
 from toolcrib.sources.oauth.settings import server_settings
 from toolcrib.sources.oauth.storage import Storage
+from toolcrib.sources.secrets import EVERYONE
 from toolcrib.sources.settings import Settings
 from toolcrib.store.connections import Connections
-
-_SERVICE = "service"
 
 Handle = Callable[..., Awaitable[Any]]
 
@@ -50,10 +49,10 @@ class OAuthClient:
             raise ToolcribError(f"Source {source!r}: {error}") from None
         self.logins = stored and Logins(runtime, source, self.url, self._make_app, server, stored)
         """None for a service account."""
-        self.service = None if stored else self.bearer(_SERVICE)
+        self.service = None if stored else self.bearer(EVERYONE)
 
     def owner(self, caller: Principal) -> str:
-        return owner_of(caller) if self.logins else _SERVICE
+        return owner_of(caller) if self.logins else EVERYONE
 
     def bearer(self, owner: str) -> Bearer:
         user = self._app.auth(self.url, user_id=owner, account=self._source)

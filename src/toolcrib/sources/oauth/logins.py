@@ -30,7 +30,7 @@ from toolcrib.errors import StoreError, ToolcribError
 from toolcrib.messages import Reason
 from toolcrib.runtime import Runtime
 from toolcrib.sources.oauth.storage import slot_of
-from toolcrib.store.connections import Connections, Slot
+from toolcrib.store.connections import Connections, Slot, remove_expired
 from toolcrib.store.database import digest
 from toolcrib.store.events import add_event
 
@@ -85,7 +85,7 @@ class Logins:
 
     def begin(self, caller: Principal, session: str, console_url: str) -> str:
         """Where to send the browser of `session`, which alone can finish."""
-        self._stored.remove_expired()
+        remove_expired(self._runtime.store.database)
         user = self._user(caller, f"{console_url}/connect/{quote(self.source, safe='')}/{self._callback}")
         return self._run(user.start_authorization(self._challenge(caller), session_id=session)).url
 
