@@ -12,6 +12,7 @@ services:
     environment:
       DOMAIN: ${DOMAIN:?Set DOMAIN in .env}
       DB_PASSWORD: ${DB_PASSWORD:?Set DB_PASSWORD in .env}
+      TOOLCRIB_ENCRYPTION_KEY: ${TOOLCRIB_ENCRYPTION_KEY:-} # Needed by sources with auth = "oauth".
       FORWARDED_ALLOW_IPS: "*" # No port is published, so requests come only from this network.
     volumes:
       - ./config:/etc/toolcrib:ro

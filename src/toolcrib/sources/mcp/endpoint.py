@@ -6,7 +6,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
-from mcp.client.oauth import Challenge
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
@@ -67,7 +66,7 @@ class EndpointLink:
         )
         if request.method == "POST" and status in (400, 404):
             self.has_lost_session |= self._sse or "mcp-session-id" in request.headers
-        if self._auth and Challenge.from_response(response, str(request.url)):
+        if self._auth and _is_challenge(response):
             return  # It is for `auth` to answer.
         if self._sse and request.method == "POST" and status >= 400:
             # The SDK would stop sending without a word, and leave its calls to wait.
@@ -124,6 +123,12 @@ def check_status(status: int, headers: Any) -> None:
     is_json = "json" in headers.get("Content-Type", "").lower()
     if status in (401, 403, 413, 429, 502, 503, 504) or ((status == 404 or status >= 500) and not is_json):
         raise StatusError(status, headers)
+
+
+def _is_challenge(response: httpx2.Response) -> bool:
+    from mcp.client.oauth import Challenge  # Slow to import, for a source that has no use for it.
+
+    return Challenge.from_response(response, str(response.url)) is not None
 
 
 class _Body(httpx2.AsyncByteStream):
