@@ -31,6 +31,7 @@ _SUBJECTS = (
     "accounts",
     "review",
     "sources",
+    "connections",
 )
 
 _JOBS = {

@@ -25,6 +25,7 @@ _WENT_BACK = (
     "Idempotency keys: a repeat of a later call runs again.",
     "Labels and earlier calls: conversations have forgotten what they saw since.",
     "API keys, accounts, passwords and second factors: later ones are gone, and revocations are undone.",
+    "Connections to upstreams: later ones are gone, and people may have to connect again.",
     "Tools: later versions, pins, reviews and disabling are undone.",
     "Paused agent runs, and what selection has learnt.",
 )

@@ -10,6 +10,7 @@ from toolcrib.execution.direct import CallRefused
 from toolcrib.errors import (
     AtCapacityError,
     ConnectionLostError,
+    NotConnectedError,
     NotReachedError,
     ToolError,
     UpstreamError,
@@ -43,6 +44,8 @@ def _explain(call: CallState, error: BaseException) -> Result:
         # No fault of this tool's. Nor a `ToolError`: it may have done part of its work, and keeps its quota.
         status = Status.UNKNOWN if error.result.status is Status.UNKNOWN else Status.ERROR
         return outcome(status, reasons.INNER_CALL(name=call.tool.name, text=str(error)))
+    if isinstance(error, NotConnectedError):
+        return outcome(Status.DENIED, error.reason)
     if isinstance(error, InvalidArguments):
         return Result(Status.INVALID, str(error), reason=reasons.INVALID_ARGUMENTS())
     if isinstance(error, PermissionError):

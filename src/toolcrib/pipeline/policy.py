@@ -133,4 +133,7 @@ def _is_passed_over(call: CallState, ended: Result) -> bool:
 
 def _did_nothing(ended: Result) -> bool:
     """The handler said so itself, or never reached its upstream. After any other failure it may have paid."""
-    return reasons.TOOL_ERROR.matches(ended.reason) or reasons.UNAVAILABLE.matches(ended.reason)
+    return any(
+        each.matches(ended.reason)
+        for each in (reasons.TOOL_ERROR, reasons.UNAVAILABLE, reasons.NOT_CONNECTED)
+    )

@@ -18,6 +18,7 @@ from toolcrib.server.console.pages import (
     activity,
     approvals,
     authentication,
+    connections,
     conversation,
     overview,
     people,
@@ -43,6 +44,7 @@ PAGES = [
     *policy.pages,
     *people.pages,
     *account.pages,
+    *connections.pages,
 ]
 
 _HEADERS = {
@@ -61,6 +63,8 @@ def console_routes(service: Service) -> dict[str, ASGIApp]:
     """The console, under the first part of each of its paths."""
     settings = make(ConsoleSettings, "[console]", service.settings.console)
     prefixes = {"static", *(page.path.split("/")[1] for page in PAGES)}
+    if settings.enabled:
+        service.runtime.console_for = partial(connections.console_for, service)
     return dict.fromkeys(prefixes, ConsoleApp(ConsoleState(service, settings))) if settings.enabled else {}
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from toolcrib.errors import ToolcribError, needs_extra
-from toolcrib.sources.settings import Settings, read_settings
+from toolcrib.sources.settings import OAUTH_KEYS, Settings, read_settings
 
 if TYPE_CHECKING:
     from toolcrib.runtime import Runtime
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def read(name: str, table: Mapping[str, Any], folder: Path) -> Settings:
     if "command" not in table:
-        return read_settings(name, table, ("url", "headers"), folder)
+        return read_settings(name, table, ("url", "headers", *OAUTH_KEYS), folder)
     bounds = ("max_processes", "idle_seconds")
     settings = read_settings(
         name, table, ("command", "env", "env_file", "cwd", "per_caller", *bounds), folder
@@ -36,6 +36,10 @@ def connect(
         from toolcrib.sources.mcp.source import McpSource
 
         kind = PerCallerSource if settings.own.get("per_caller") else McpSource
+        if settings.own.get("auth") == "oauth":
+            from toolcrib.sources.mcp.personal import PersonalMcpSource
+
+            kind = PersonalMcpSource
         source = kind(runtime, name, settings, overrides, folder)
     source.start()
     return source
