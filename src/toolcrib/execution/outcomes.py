@@ -6,7 +6,6 @@ import traceback
 from toolcrib import reasons
 from toolcrib.arguments.refusals import InvalidArguments, explain_validation_error
 from toolcrib.calls import Result, Status, ended_early, outcome
-from toolcrib.execution.direct import CallRefused
 from toolcrib.errors import (
     AtCapacityError,
     ConnectionLostError,
@@ -16,6 +15,7 @@ from toolcrib.errors import (
     UpstreamError,
     log,
 )
+from toolcrib.execution.direct import CallRefused
 from toolcrib.execution.state import CallState
 from toolcrib.messages import Reason
 from toolcrib.parts import RelayedError

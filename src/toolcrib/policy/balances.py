@@ -94,9 +94,7 @@ def _latest(
         caller = Principal(spender.principal, tenant=spender.tenant or None)
         scope = Scope(load_owner(spender.owner, caller), spender.conversation)
         for args in _readings(spender, entry.per):
-            if spender.counter not in found and spender.counter == counter_of(
-                quota, caller, scope, args
-            ):
+            if spender.counter not in found and spender.counter == counter_of(quota, caller, scope, args):
                 found.add(spender.counter)
                 yield _balance(
                     reader, policy, quota, scope, spender.counter, _holder(quota, caller, scope, args)
