@@ -1,13 +1,6 @@
-"""The program that wrote `store-0.1.db`. Later releases run the same program against that store.
+"""The program that wrote `store-0.1.db`. Later releases run the same program against that store."""
 
-`python -m tests.release.shop` writes a new one, for a release that changes the format.
-"""
-
-import json
 import threading
-from hashlib import sha256
-from importlib.metadata import version
-from pathlib import Path
 
 import httpx2
 import openai
@@ -74,14 +67,3 @@ def write(path):
         Accounts(database).set_password("mei", hashed(PASSWORD))
         records = [[r.id, r.tool, r.principal, r.status, r.arguments, r.text] for r in registry.audit.query()]
     return ids | {"records": records}
-
-
-if __name__ == "__main__":
-    store = Path(__file__).with_name(f"store-{version('toolcrib').rpartition('.')[0]}.db")
-    store.touch(exist_ok=False)
-    migrations = sorted((Path(__file__).parents[2] / "src/toolcrib/store/migrations").glob("*.sql"))
-    digests = {
-        path.name: sha256(path.read_text(encoding="utf-8").encode()).hexdigest() for path in migrations
-    }
-    contents = json.dumps(write(store) | {"migrations": digests}, ensure_ascii=False, indent=1)
-    store.with_suffix(".json").write_text(contents + "\n", encoding="utf-8")

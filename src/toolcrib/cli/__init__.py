@@ -40,7 +40,8 @@ _JOBS = {
     "Call tools": "call calls chat",
     "Guard calls": "policy approvals",
     "Keep the record": "audit store",
-    "Serve": "serve mcp keys accounts login",
+    "Serve": "serve mcp keys accounts",
+    "Connect accounts at upstreams": "login logout rekey",
     "Change what is served": "changes versions rollback unpin enable disable",
     "Improve definitions and selection": "lint diff eval learn",
 }
@@ -52,9 +53,7 @@ class _CommandsByJob(TyperGroup):
         for job, names in _JOBS.items():
             with formatter.section(job):
                 formatter.write_dl(
-                    (name.ljust(width), self.commands[name].get_short_help_str(200))
-                    for name in names.split()
-                    if name in self.commands
+                    (name.ljust(width), self.commands[name].get_short_help_str(200)) for name in names.split()
                 )
 
 

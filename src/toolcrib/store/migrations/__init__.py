@@ -11,7 +11,7 @@ from pathlib import Path
 from toolcrib.errors import StoreError
 from toolcrib.store.database import Database, Session
 
-_SEALING = 20
+_SEALING = 18
 
 
 def migrate(database: Database, audit_key: bytes) -> None:

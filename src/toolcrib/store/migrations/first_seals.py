@@ -1,4 +1,4 @@
-"""The second half of migration 20: start the chains, and seal what release 0.1 wrote."""
+"""The second half of migration 18: start the chains, and seal what release 0.1 wrote."""
 
 from toolcrib.store import chains
 from toolcrib.store.database import Session
