@@ -216,7 +216,8 @@ def test_every_part_of_an_mcp_answer_is_masked_for_python_and_for_an_mcp_client(
     upstream.offer(definition("typed", outputSchema={"type": "object"}))
 
     async def through_mcp(registry):
-        async with Client(ToolServer(registry, lambda _: McpClient(Principal("ann")))) as client:
+        ann = McpClient(Principal("ann"), scene=None, on_demand=False, where=str)
+        async with Client(ToolServer(registry, lambda _: ann)) as client:
             assert not any(tool.output_schema for tool in (await client.list_tools()).tools)
             return (await client.call_tool("crm__reply", {"result": answer})).model_dump_json()
 

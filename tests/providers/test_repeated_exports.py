@@ -19,7 +19,7 @@ def spoil(value):
 @pytest.fixture(autouse=True)
 def many_tools(registry):
     for number in range(40):
-        add(registry, f"tool_{number}")
+        add(registry, f"tool_{number}", risk="low")
 
 
 @pytest.mark.parametrize("format", ["openai", "openai-responses", "anthropic", "gemini", "mcp"])

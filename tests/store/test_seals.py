@@ -239,8 +239,9 @@ def test_a_key_is_set_and_changed_with_calls_waiting(store):
     with open_shop(store, effects) as keyed:
         keyed.approvals.approve(id, by=BOSS)
         change_key(store, KEY.encode(), NEW_KEY.encode(), "ops")
+        assert keyed.cancel(id).status == "unavailable"
         with pytest.raises(StoreError, match="another audit_key"):
-            keyed.cancel(id)
+            keyed.disable("echo")
     with open_shop(store, effects, audit_key=NEW_KEY) as shop:
         assert (shop.resume(id).status, effects, shop.audit.verify(checkpoint)) == ("ok", [1], [])
         assert [each.kind for each in shop.audit.events(call_id="")] == ["audit key set", "audit key changed"]

@@ -163,7 +163,8 @@ def _named(forms: list[Form]) -> Reason | str:
 
 def _in_full(forms: list[Form]) -> str | None:
     """New objects and arrays bring descriptions of their own, which a reviewer has yet to read."""
-    inner = [part for form in forms for part in form.parts if "properties" in part or "items" in part]
+    parts = {id(part): part for form in forms for part in form.parts}  # The forms of a union share parts.
+    inner = [part for part in parts.values() if "properties" in part or "items" in part]
     return " and ".join(dict.fromkeys(map(compact, inner))) or None
 
 

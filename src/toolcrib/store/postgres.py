@@ -45,7 +45,7 @@ _PRUNED_TABLES = (
 class _Connection(psycopg.Connection[Any]):
     """One that gives up on a server that has stopped answering."""
 
-    silence_seconds = _SILENCE_SECONDS
+    is_unhurried = False
 
     def wait(self, gen: Generator[Any, Any, Any], *arguments: Any, **options: Any) -> Any:
         return super().wait(self._until_silence(gen), *arguments, **options)
@@ -53,6 +53,7 @@ class _Connection(psycopg.Connection[Any]):
     def _until_silence(self, exchange: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         # psycopg resumes an exchange with what its socket is ready for, or ten times a second with nothing.
         ready, heard_at, deadline = None, time.monotonic(), call_deadline() or math.inf
+        silence = _UNHURRIED_SECONDS if self.is_unhurried else _SILENCE_SECONDS
         while True:
             try:
                 wanted = exchange.send(ready)
@@ -60,9 +61,7 @@ class _Connection(psycopg.Connection[Any]):
                 return done.value
             if ready := (yield wanted):
                 heard_at = time.monotonic()
-            elif time.monotonic() > min(
-                heard_at + self.silence_seconds, max(heard_at, deadline) + _OVERDUE_SECONDS
-            ):
+            elif time.monotonic() > min(heard_at + silence, max(heard_at, deadline) + _OVERDUE_SECONDS):
                 self.close()
                 raise psycopg.OperationalError("it has not answered in time")
 
@@ -135,11 +134,11 @@ class Postgres(Database):
     def unhurried(self, session: Session) -> Iterator[None]:
         setting = "SET idle_in_transaction_session_timeout = '{}s'"
         session.execute(setting.format(_UNHURRIED_SECONDS))
-        session.connection.silence_seconds = _UNHURRIED_SECONDS
+        session.connection.is_unhurried = True
         try:
             yield
         finally:
-            session.connection.silence_seconds = _SILENCE_SECONDS
+            session.connection.is_unhurried = False
             with suppress(psycopg.Error):  # In a transaction that failed, the rollback undoes it.
                 session.execute(setting.format(_ABANDONED_SECONDS))
 

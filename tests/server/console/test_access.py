@@ -39,9 +39,9 @@ def test_every_route_refuses_a_missing_sign_in(registry, shop, server, visitor):
 @pytest.mark.parametrize(
     ("role", "allowed"),
     [
-        ("support", r"\w+ /(account.*|sign-out|)"),
-        ("finance", r"\w+ /(account.*|sign-out|approvals.*|)"),
-        ("approver", r"\w+ /(account.*|sign-out|approvals.*|)|GET /tools.*"),
+        ("support", r"\w+ /(account.*|connect/.*|sign-out|)"),
+        ("finance", r"\w+ /(account.*|connect/.*|sign-out|approvals.*|)"),
+        ("approver", r"\w+ /(account.*|connect/.*|sign-out|approvals.*|)|GET /tools.*"),
     ],
 )
 def test_every_route_refuses_a_wrong_role(registry, shop, visitor, role, allowed):

@@ -183,7 +183,11 @@ def test_markup_stays_text_and_every_page_fits_a_phone(registry, server, browse)
 
 _FAULTS = """() => [
     document.querySelector("body script, main img, [onerror]") && "markup",
-    /[\\u200b\\u202e]/.test(document.documentElement.textContent) && "a hidden character",
+    // A field holds the true value, which is spelt out above it.
+    /[\\u200b\\u202e]/.test(
+        [...document.querySelectorAll(":not(textarea)")].flatMap((each) => [...each.childNodes])
+            .map((each) => each.nodeValue)
+    ) && "a hidden character",
     document.documentElement.scrollWidth > innerWidth && "too wide",
 ].filter(Boolean)"""
 
