@@ -59,7 +59,8 @@ def make_first(registry, visitor):
 
 def addresses(method, ids):
     """Of every route, so that a new one is tried too. One with a new kind of blank fails until it is here."""
-    blanks = {"id": ids, "name": ["look", MARK], "format": ["csv", "jsonl"], "token": ["x"], "source": ["x"]}
+    blanks = {"id": ids, "name": ["look", MARK], "format": ["csv", "jsonl"], "token": ["x"]}
+    blanks |= {"source": ["x"], "issuer": ["x"]}
     for page in PAGES:
         if page.method == method and page.path != "/sign-out":
             names = re.findall(r"\{(\w+)", page.path)
