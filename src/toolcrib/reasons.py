@@ -245,13 +245,13 @@ BAD_AMOUNT = Message(
 )
 QUOTA_SPENT = Message(
     "quota_spent",
-    "The quota on {name} ({entry}) has {left} left of {limit}. {until}",
-    "{name} 的配额（{entry}）上限为 {limit}，还剩 {left}。{until}",
+    "Refused: the quota on {name} ({entry}) has {left} left of {limit}. {until}",
+    "已拒绝：{name} 的配额（{entry}）上限为 {limit}，还剩 {left}。{until}",
 )
 CALLS_SPENT = Message(
     "calls_spent",
-    "The quota on calls ({entry}) has {left} left of {limit}. {until}",
-    "调用次数的配额（{entry}）上限为 {limit}，还剩 {left}。{until}",
+    "Refused: the quota on calls ({entry}) has {left} left of {limit}. {until}",
+    "已拒绝：调用次数的配额（{entry}）上限为 {limit}，还剩 {left}。{until}",
 )
 RENEWED_AT = Message(
     "renewed_at", "This call will fit at {time}, in {retry_seconds} seconds.", "{time} 之后可以再试。"

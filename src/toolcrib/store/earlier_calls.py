@@ -90,11 +90,11 @@ def is_overlapped(
 ) -> bool:
     """Whether another call is still running, or ended after this one started."""
     others = "SELECT 1 FROM toolcrib_earlier_calls WHERE subject = ? AND call_id NOT IN (?, ?)"
-    values = [subject, call.id, other_than]
-    if conversation:
-        others += " AND conversation = ?"
-        values.append(conversation)
-    sql = f"{others} AND ended_at > ? UNION ALL {others} AND ended_at = 0 AND {_STATUS} = 'running' LIMIT 1"
+    values, is_running = (subject, call.id, other_than), f"ended_at = 0 AND {_STATUS} = 'running'"
+    if conversation:  # It has few rows. `+ 0` keeps the database from reading every conversation's, by time.
+        sql = f"{others} AND conversation = ? AND (ended_at + 0 > ? OR {is_running}) LIMIT 1"
+        return bool(reader.query(sql, *values, conversation, call.started_at))
+    sql = f"{others} AND ended_at > ? UNION ALL {others} AND {is_running} LIMIT 1"
     return bool(reader.query(sql, *values, call.started_at, *values))
 
 
