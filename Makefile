@@ -9,9 +9,10 @@ demo: .venv/has-core
 	@$(BIN)/toolcrib demo
 
 # Tests that need PostgreSQL, Redis, Chromium, Node and the like skip without them, except in CI.
+# Many wait for servers and timeouts, so three workers keep two cores busy.
 test: .venv/has-dev
 	@.ci/upstreams && .ci/conformance || { echo "Some test servers could not be installed."; test -z "$$CI"; }
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile
 
 lint: .venv/has-dev
 	$(BIN)/ruff check
