@@ -11,7 +11,12 @@ from toolcrib.store.records import COLUMNS, CallRow
 
 _UNLISTED = {"conversation": "", "status": "ok", "tenant": "", "principal": None, "tool": None}
 """The columns that have an index, each with the value that it leaves out."""
-_THEN_BY_TOOL = ("tenant", "principal")
+_COMPOUND = {
+    "tenant": ("tenant", "tool"),
+    "principal": ("principal", "tool"),
+    "tenant_principal": ("tenant", "principal", "tool"),
+}
+"""The indexes that narrow by more than one column."""
 _PROBED = 10_000
 """An index with fewer matches than this is quick to read whole, whatever the other filters drop."""
 _LISTED = COLUMNS.replace("whole", "''")
@@ -67,11 +72,13 @@ class Search(NamedTuple):
         indexes = self._indexes() + ["policy"] * bool(self.entry)
         if not database.has_segments or not all(self.values.values()):
             return ""
+        if "tenant" in indexes and "principal" in indexes:
+            indexes = ["tenant_principal", *(each for each in indexes if each not in _COMPOUND)]
         if len(indexes) < 2:
             return indexes[0] if indexes else ""
 
         def size(index: str) -> int:
-            columns = (index, "tool") if index in _THEN_BY_TOOL else (index,)
+            columns = _COMPOUND.get(index, (index,))
             values = {c: v for c, v in self.values.items() if c in columns}
             narrowed = Search(values, self.low, self.high, entry=self.entry if index == "policy" else "")
             source, parameters = narrowed.source(database, index, by_id=not _is_by_segment(index))

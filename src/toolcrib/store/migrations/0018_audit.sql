@@ -30,6 +30,8 @@ ALTER TABLE toolcrib_idempotency_keys RENAME COLUMN call_id TO ticket_id;
 DROP INDEX toolcrib_calls_by_status;
 POSTGRES: CREATE INDEX toolcrib_calls_by_conversation ON toolcrib_calls (conversation, id) WHERE conversation <> '';
 POSTGRES: CREATE INDEX toolcrib_calls_by_tenant ON toolcrib_calls (tenant, id) WHERE tenant <> '';
+POSTGRES: CREATE INDEX toolcrib_calls_by_tenant_tool ON toolcrib_calls (tenant, tool, id) WHERE tenant <> '';
+POSTGRES: CREATE INDEX toolcrib_calls_by_tenant_principal ON toolcrib_calls (tenant, principal, id) WHERE tenant <> '';
 
 -- See segments.py.
 SQLITE: DROP INDEX toolcrib_calls_by_tool;
@@ -49,7 +51,9 @@ SQLITE: UPDATE toolcrib_calls
 SQLITE: CREATE INDEX toolcrib_calls_by_tool ON toolcrib_calls (segment, tool);
 SQLITE: CREATE INDEX toolcrib_calls_by_principal ON toolcrib_calls (segment, principal, tool);
 SQLITE: CREATE INDEX toolcrib_calls_by_conversation ON toolcrib_calls (segment, conversation) WHERE conversation <> '';
-SQLITE: CREATE INDEX toolcrib_calls_by_tenant ON toolcrib_calls (segment, tenant, tool, principal) WHERE tenant <> '';
+SQLITE: CREATE INDEX toolcrib_calls_by_tenant ON toolcrib_calls (segment, tenant, tool) WHERE tenant <> '';
+SQLITE: CREATE INDEX toolcrib_calls_by_tenant_principal ON toolcrib_calls (segment, tenant, principal, tool)
+    WHERE tenant <> '';
 
 CREATE INDEX toolcrib_calls_by_status ON toolcrib_calls (status, id, tool, principal, tenant) WHERE status <> 'ok';
 CREATE INDEX toolcrib_calls_by_policy ON toolcrib_calls (id, policy, status, tool, principal, tenant) WHERE policy <> '';
