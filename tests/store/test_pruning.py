@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -78,6 +79,24 @@ def fill_and_prune(store):
 
 def test_pruning_gives_space_back(store):
     assert fill_and_prune(store) < 0.1
+
+
+@pytest.mark.parametrize("gives_way", [True, False])
+def test_postgres_waits_briefly_for_a_table_in_use(postgres_url, caplog, gives_way):
+    with open_shop(postgres_url) as shop, editor(postgres_url) as sql, ThreadPoolExecutor() as pool:
+        shop.execute("echo", {"text": os.urandom(200_000).hex()})
+        shop.audit.checkpoint()
+        full = size_of(postgres_url)
+        sql("BEGIN; LOCK toolcrib_calls IN SHARE UPDATE EXCLUSIVE MODE")  # The lock that autovacuum takes.
+        pruning = pool.submit(shop.audit.prune, timedelta(0))
+        if gives_way:
+            eventually(
+                lambda: sql("SELECT 1 FROM pg_locks WHERE mode = 'AccessExclusiveLock' AND NOT granted")
+            )
+            sql("COMMIT")
+        assert pruning.result() == 1
+    assert (size_of(postgres_url) < full / 2) is gives_way
+    assert ("keeps its size" in caplog.text) is not gives_way
 
 
 @pytest.mark.parametrize(("key", "shrinks"), [("INTEGER PRIMARY KEY", True), ("INTEGER", False)])

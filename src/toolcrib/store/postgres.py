@@ -12,7 +12,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from toolcrib.deadlines import BUSY_SECONDS, call_deadline
-from toolcrib.errors import StoreError
+from toolcrib.errors import StoreError, log
 from toolcrib.limits import MIB
 from toolcrib.store.database import Database, Session, storable
 from toolcrib.store.durable_call import LEASE_SECONDS
@@ -37,6 +37,8 @@ _ABANDONED_SECONDS = LEASE_SECONDS // 2
 """A lost client's transaction keeps its locks this long, and the renewal of leases may wait on them."""
 _REWRITTEN_BYTES = 256 * MIB
 """Calls wait while a table is rewritten, so what is left of it must be quick to copy."""
+_REWRITE_WAIT_SECONDS = 2
+"""Pruning sets off autovacuum, which gives way after a second. Calls queue behind this wait."""
 _PRUNED_TABLES = (
     "toolcrib_calls, toolcrib_tickets, toolcrib_events, toolcrib_seals, toolcrib_idempotency_keys"
 )
@@ -163,4 +165,13 @@ class Postgres(Database):
             size = " + ".join(f"pg_total_relation_size('{each}')" for each in _PRUNED_TABLES.split(", "))
             ((left, size),) = session.query(f"SELECT count(*), {size} FROM toolcrib_calls")
             if deleted * 3 > left and size * left / (left + deleted) < _REWRITTEN_BYTES:
-                session.execute(f"VACUUM (FULL, ANALYZE, SKIP_LOCKED) {_PRUNED_TABLES}")
+                self._rewrite(session)
+
+    def _rewrite(self, session: Session) -> None:
+        self.set_lock_timeout(session.connection, _REWRITE_WAIT_SECONDS)
+        try:
+            session.execute(f"VACUUM (FULL, ANALYZE) {_PRUNED_TABLES}")
+        except psycopg.errors.LockNotAvailable:
+            log.warning("%s keeps its size, and will reuse the space: its tables are in use.", self.name)
+        finally:
+            self.set_lock_timeout(session.connection, BUSY_SECONDS)
