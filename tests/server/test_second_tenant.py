@@ -49,8 +49,8 @@ ROUTES = {
     "POST /v1/calls/{id}/settle": 404,
     "GET /v1/approvals": 200,
     "GET /v1/approvals/{id}": 404,
-    "POST /v1/approvals/{id}/approve": 403,
-    "POST /v1/approvals/{id}/reject": 403,
+    "POST /v1/approvals/{id}/approve": 404,
+    "POST /v1/approvals/{id}/reject": 404,
 }
 BODIES = {
     "search": {"query": "refund"},
@@ -184,6 +184,11 @@ def test_no_route_reaches_another_tenant(first):
             assert MARK not in reply.text, route
             assert first.ids[0] not in reply.text, route
             assert '"stats"' not in reply.text, route
+            if "{id}" in route:  # Word for word what an unknown id gets.
+                unknown = first.ids[1][::-1]
+                body = BODIES.get(path.rpartition("/")[2])
+                other = http.request(method, path.replace(first.ids[1], unknown), json=body, headers=headers)
+                assert reply.text == other.text.replace(unknown, first.ids[1]), route
     assert first.server.client("admin").get("/v1/calls").text.count(f'"{MARK}"') >= 2
 
 

@@ -42,7 +42,6 @@ def reject(service: Server, caller: Caller, id: str, body: shapes.Reason | None 
 
 
 def _decide(service: Service, by: Principal, id: str, body: shapes.Reason | None, *, approved: bool) -> Json:
-    details = dict(body) if body else {}
-    return Json(
-        approval_data(service.runtime.calls.approvals.decide(id, by, Via.API, approved=approved, **details))
-    )
+    approvals, details = service.runtime.calls.approvals, dict(body) if body else {}
+    approvals.get(id, by)  # Another tenant's is not found. A refusal would say that it exists.
+    return Json(approval_data(approvals.decide(id, by, Via.API, approved=approved, **details)))
