@@ -45,7 +45,7 @@ const provider = new Provider(`http://127.0.0.1:${port}`, {
       getResourceServerInfo: (_, audience) => ({
         audience,
         scope: "tools",
-        accessTokenFormat: audience.startsWith("urn:jwt:") ? "jwt" : "opaque",
+        accessTokenFormat: audience.startsWith("urn:jwt:") || audience === settings.jwt_resource ? "jwt" : "opaque",
       }),
     },
   },

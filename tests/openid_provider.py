@@ -56,6 +56,10 @@ class OpenIDProvider:
         """The life of access tokens from now on."""
         self._control(token_seconds=seconds)
 
+    def issue_jwts_for(self, resource):
+        """Tokens for this resource are JWTs too."""
+        self._control(jwt_resource=resource)
+
     def advertise(self, **metadata):
         """Replace these entries of its metadata, and restore all others."""
         self._control(metadata=metadata)

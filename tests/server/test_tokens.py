@@ -1,17 +1,20 @@
 """JWTs, from a loopback stand-in for an identity provider."""
 
+import asyncio
 import time
 from types import SimpleNamespace
 
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from mcp.client.oauth import InMemoryOAuthStore, OAuthApp, ServerSettings, authorize_in_browser
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse, RedirectResponse
 from starlette.routing import Route
 
-from tests.server.mcp.clients import post
+from tests.server.mcp.clients import MODERN, connected, post, text
 from tests.server.serving import hosted, http_client
+from tests.sources.oauth.protected import follow
 from toolcrib import Context
 from toolcrib.server import create_app, signing_keys
 
@@ -203,3 +206,26 @@ def test_a_token_for_an_advertised_resource_works_there_alone(registry, public_u
         assert [status("/mcp", whole), status("/mcp/客服", whole), status("/mcp/客服", scene)] == [200] * 3
         assert status("/mcp", scene) == http.get("/v1/tools", headers=whole).status_code == 401
         assert status("/mcp", bearer("http://localhost:9/mcp") | {"Host": "localhost:9"}) == 401
+
+
+def test_an_mcp_client_that_knows_only_the_url_signs_in_at_a_real_provider(registry, serve, openid_provider):
+    @registry.tool(roles=["support"])
+    def whoami(context: Context) -> str:
+        return f"{context.principal.id} of {context.principal.tenant}"
+
+    settings = {"issuer": openid_provider.issuer, "audience": "tools", "tenant_claim": "org"}
+    url = serve(registry, jwt=settings | {"scopes": ["tools"]}).url + "/mcp"
+    openid_provider.issue_jwts_for(url)
+    person = openid_provider.person("mcp-user", roles=["support"], org="acme")
+
+    async def browse(link):
+        await asyncio.to_thread(follow, link, lambda page: openid_provider.authorize(page, person))
+
+    async def sign_in_and_call():
+        own = {url: ServerSettings(redirect_uri="http://127.0.0.1:0/{issuer_hash}")}
+        user = OAuthApp("editor", store=InMemoryOAuthStore(), server_settings=own).auth(url, user_id="me")
+        await authorize_in_browser(user, None, open_url=browse)
+        async with connected(url, MODERN, await user.get_access_token()) as client:
+            return text(await client.call_tool("whoami"))
+
+    assert asyncio.run(sign_in_and_call()) == "jwt:mcp-user of acme"

@@ -34,6 +34,8 @@ class TokenSettings:
     """A claim's name, or a path such as "realm_access.roles"."""
     tenant_claim: Annotated[Text, Must("a claim's name", quote=True)] | None = None
     """Likewise. A token without it is refused, since a caller with no tenant reaches them all."""
+    scopes: Annotated[Sequence[Text], Must("a list of scopes", quote=True)] = ()
+    """What MCP clients are told to ask the issuer for. A token is not checked for them."""
 
     def __post_init__(self) -> None:
         check_fields(TokenSettings, self)

@@ -41,6 +41,7 @@ class Mcp:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._issuer = (service.settings.jwt or {}).get("issuer")
+        self._scopes = list((service.settings.jwt or {}).get("scopes", ()))
         self._mirrors_arguments = lru_cache(4096)(_mirrors_arguments)
         service.lifespans.append(self._life)
         service.on_drain.append(self._drain)
@@ -72,7 +73,11 @@ class Mcp:
         if not self._issuer or not (path == _METADATA or f"{path}/".startswith(f"{_METADATA}/mcp/")):
             raise Refusal(404, "Not Found")
         resource = self._url(scope) + quote(path.removeprefix(_METADATA))
-        await send_json(send, 200, to_json({"resource": resource, "authorization_servers": [self._issuer]}))
+        about = {"resource": resource, "authorization_servers": [self._issuer]}
+        # Told of none, a client asks for no scope, and some providers refuse that.
+        await send_json(
+            send, 200, to_json(about | ({"scopes_supported": self._scopes} if self._scopes else {}))
+        )
 
     @asynccontextmanager
     async def _life(self) -> AsyncIterator[None]:
