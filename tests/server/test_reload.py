@@ -11,9 +11,10 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters
 
+from tests.server.mcp.clients import LEGACY, MODERN, connected
 from tests.server.processes import serving
 from tests.server.serving import http_client
-from tests.sources.upstreams import Api, McpUpstream, write_config
+from tests.sources.upstreams import Api, McpUpstream, ScriptedMcp, write_config
 from tests.support import COMMAND, eventually
 from toolcrib import Principal, ToolRegistry
 
@@ -150,6 +151,19 @@ def test_a_bad_file_changes_nothing_and_says_why(start, sources, more, cause):
     assert app.admin.get("/v1/tools?all=true").json() == before
     assert app.registry.execute("look").status == "ok"
     assert app.events() == [("reload_refused", "key:root")]
+
+
+def test_the_first_mcp_source_brings_its_prompts_without_a_restart(start):
+    async def prompts(protocol):
+        async with connected(f"{app.server.url}/mcp", protocol, app.server.key()) as client:
+            return client.server_capabilities.prompts and names((await client.list_prompts()).prompts)
+
+    app = start()
+    assert asyncio.run(prompts(MODERN)) is None
+    with ScriptedMcp(capabilities={"prompts": {}}) as upstream:
+        upstream.results["prompts/list"] = {"prompts": [{"name": "plan"}]}
+        app.reloaded(LOCAL | {"up": {"url": upstream.url}})
+        assert asyncio.run(prompts(MODERN)) == asyncio.run(prompts(LEGACY)) == ["up__plan"]
 
 
 def test_an_empty_file_is_refused(start, tmp_path):

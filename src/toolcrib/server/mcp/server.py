@@ -33,20 +33,14 @@ class ToolServer(Server[Any]):
         self.listing = listings(runtime)
         self.calls = Calls(runtime, self.listing)
         self._client_of = client_of
-        reading = Reading(runtime, self.listing, self.calls)
-        self._notices = Notices(runtime.catalog, self.listing, reading)
+        self._reading = Reading(runtime, self.listing, self.calls)
+        self._notices = Notices(runtime.catalog, self.listing, self._reading)
         self._serve("tools/list", types.PaginatedRequestParams, self._list_tools)
         self.add_request_handler("tools/call", types.CallToolRequestParams, self._call)
         self.add_notification_handler(_INITIALIZED, types.NotificationParams, self._initialized)
-        if mcp_sources(runtime):  # Whatever they have now: one that is down may come up with more.
-            self._serve_list("resources/list", "resources", "resources")
-            self._serve_list("resources/templates/list", "resourceTemplates", "templates")
-            self._serve_list("prompts/list", "prompts", "prompts")
-            self._serve("resources/read", types.ReadResourceRequestParams, reading.read)
-            self._serve("resources/subscribe", types.SubscribeRequestParams, self._notices.subscribe)
-            self._serve("resources/unsubscribe", types.UnsubscribeRequestParams, self._notices.unsubscribe)
-            self._serve("prompts/get", types.GetPromptRequestParams, reading.prompt)
-            self._serve("completion/complete", types.CompleteRequestParams, reading.complete)
+        self._has_features = False
+        self._serve_features()
+        runtime.catalog.subscribe(self._serve_features)  # A reload may bring the first MCP source.
         (self._spans,) = self.middleware
         self.middleware = [self._traced, self._instructing]
 
@@ -58,6 +52,20 @@ class ToolServer(Server[Any]):
         """End what would otherwise wait for ever. Running calls go on."""
         self._notices.end_streams()
         self.calls.dialogs.end()
+
+    def _serve_features(self, *_: object) -> None:
+        """Once there is an MCP source, whatever it has now: one that is down may come up with more."""
+        if self._has_features or not mcp_sources(self._runtime):
+            return
+        self._has_features = True
+        self._serve_list("resources/list", "resources", "resources")
+        self._serve_list("resources/templates/list", "resourceTemplates", "templates")
+        self._serve_list("prompts/list", "prompts", "prompts")
+        self._serve("resources/read", types.ReadResourceRequestParams, self._reading.read)
+        self._serve("resources/subscribe", types.SubscribeRequestParams, self._notices.subscribe)
+        self._serve("resources/unsubscribe", types.UnsubscribeRequestParams, self._notices.unsubscribe)
+        self._serve("prompts/get", types.GetPromptRequestParams, self._reading.prompt)
+        self._serve("completion/complete", types.CompleteRequestParams, self._reading.complete)
 
     def _serve(self, method: str, params: Any, answer: Callable[[Exchange], Awaitable[Any]]) -> None:
         async def handle(request: Request, _: object) -> Any:
