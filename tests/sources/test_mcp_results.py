@@ -68,6 +68,20 @@ def test_a_model_reads_all_of_the_payload_once(shared, content, structured, read
 
 
 @pytest.mark.parametrize(
+    ("code", "data", "read"),
+    [
+        (-32602, {"date": "须为工作日"}, 'Refused\n{"date": "须为工作日"}'),
+        (-32603, "The disk is full.", "Refused\nThe disk is full."),
+        (-32603, "", "Refused"),
+        (-32042, {"elicitations": [{"mode": "url", "url": "http://127.0.0.1/link"}]}, "Refused"),
+    ],
+)
+def test_a_protocol_error_keeps_its_details(shared, code, data, read):
+    error = {"code": code, "message": "Refused", "data": data}
+    assert shared.execute("up__reply", {"result": error}).text == read
+
+
+@pytest.mark.parametrize(
     ("answer", "read"),
     [
         ({"sent": True, "receipt": "204"}, '{"sent":true,"receipt":"204"}'),

@@ -148,4 +148,16 @@ def outcome_of(source: str, error: MCPError, ending: str | None) -> ToolcribErro
     if error.code == types.INVALID_REQUEST and error.message.startswith("Redirect"):
         return NotReachedError(f"{source} has moved")
     is_invalid = error.code in (types.INVALID_PARAMS, _RESOURCE_NOT_FOUND)
-    return ToolError(error.message, status="invalid" if is_invalid else "error")
+    return ToolError(_with_details(error), status="invalid" if is_invalid else "error")
+
+
+def _with_details(error: MCPError) -> str:
+    """Many servers send a standard message, such as "Invalid params", and put the cause in `data`."""
+    data = error.data
+    if isinstance(data, dict):  # The gateway's own error names the resource.
+        data = {key: value for key, value in data.items() if key != "uri"}
+    # Such a link could attach its reader's account to a connection that all callers share.
+    if data in (None, {}, []) or error.code == types.URL_ELICITATION_REQUIRED:
+        return error.message
+    details = _as_text(data)["text"]
+    return error.message if details in error.message else f"{error.message}\n{details}"
