@@ -93,6 +93,7 @@ def test_what_cannot_be_taken_over_is_skipped_with_a_reason(take_over, tmp_path)
         "self": {"command": "uvx", "args": ["toolcrib", "mcp"]},
         "odd": {"command": "x", "args": "--flag"},
         "empty": {},
+        "socket": {"type": "ws", "url": "ws://127.0.0.1/mcp"},
         "fine": {"command": "C:\\bin\\x.exe"},
     }
     report = json.loads(take_over(servers, "--dry-run", "--json").stdout)
@@ -198,12 +199,32 @@ def test_a_command_line_is_split_but_a_path_is_not(imported, tmp_path, line, wor
         ("http://127.0.0.1/01234567-0123-0123-0123-0123456789ab", "http://127.0.0.1/${S_KEY}"),
         ('{"apiKey": "madeup", "city": "北京"}', '{"apiKey": "${S_APIKEY}", "city": "北京"}'),
         ("X-Api-Key:${MINE}", None),
+        ("postgres://ann@corp:made@up@db/x?to=a@b", "postgres://ann@corp:${S_PASSWORD}@db/x?to=a@b"),
+        ("http://MadeUp0123456789MadeUpXyz@127.0.0.1/mcp", "http://${S_KEY}@127.0.0.1/mcp"),
+        ("Server=db;Password=made up;Database=x;", "Server=db;Password=${S_PASSWORD};Database=x;"),
+        ("COOKIE=a=made;b=up", "COOKIE=${COOKIE}"),
+        ("postgres://ann@db/x", None),
         ("X-Region: north", None),
         ("http://127.0.0.1/v1beta1/streamable-http-2025-03-26/mcp?toolsets=documentation", None),
     ],
 )
 def test_a_key_is_found_wherever_it_stands(imported, given, written):
     assert imported({"command": "x", "args": [given]})["sources"]["s"]["command"] == ["x", written or given]
+
+
+def test_a_variable_is_filled_in_or_asked_for(imported, tmp_path):
+    report = imported(
+        {"command": "x", "args": ["${workspaceFolderBasename}${/}a", "${NEVER_SET}", "${PATH}"]}
+    )
+    assert report["sources"]["s"]["command"] == ["x", f"{tmp_path.name}/a", "${NEVER_SET}", "${PATH}"]
+    assert report["variables"] == {"NEVER_SET": "s"}
+
+
+def test_the_servers_of_single_projects_are_named(imported):
+    report = imported(
+        json.dumps({"mcpServers": {}, "projects": {"/shop": {"mcpServers": {"db": {}}}, "/b": {}}})
+    )
+    assert list(report["skipped"]) == ["db in /shop"]
 
 
 def test_an_env_file_stays_where_it_is_and_reaches_the_server(take_over, run, tmp_path):

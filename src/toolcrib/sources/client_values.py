@@ -1,6 +1,7 @@
 """The text in an MCP client's file as our config spells it, with a variable in place of each credential."""
 
 import json
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,9 @@ _SECRET_NAME = re.compile(
     re.I,
 )
 _SECRET_VALUE = re.compile(r"\b(Bearer|Basic) +(?P<secret>[^\s\"']+)")
-_PASSWORD = re.compile(r"://[^/:@\s]*:(?P<secret>[^/@\s]+)@")
+_PASSWORD = re.compile(r"://[^/:\s]*:(?P<secret>[^/@\s]+(@[^/?@\s]*)*)@")
+_USER = re.compile(r"://(?P<secret>[^/?:@\s]+)@")
+_CONNECTION_STRING = re.compile(r"(?P<name>\w[\w ]*)=[^;]*(;[\w ]+=[^;]*)+;?")
 _ASSIGNMENT = re.compile(r"(?P<name>[\w-]+)=(?P<secret>[^&\s]+)")
 _HEADER = re.compile(r"^(--[\w-]+=)?(?P<name>[\w-]+): *(?!//)(?P<secret>\S.*)")
 _JSON_FIELD = re.compile(r'"(?P<name>[\w-]+)"\s*:\s*"(?P<secret>(?:[^"\\]|\\.)+)"')
@@ -23,6 +26,7 @@ _RANDOM = re.compile(
     r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-|(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{12}|(?=\d*[a-z])(?=[a-z]*\d)[a-z0-9]{20}",
     re.I,
 )
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
 _EDITOR_VARIABLE = re.compile(r"\$\{(?:env:(\w+)|input:([^}]+))\}")
 
 
@@ -36,7 +40,12 @@ class Values:
     def plain(self, value: Any) -> str:
         """With the editor's own variables replaced."""
         text = value if isinstance(value, str) else json.dumps(value)
-        text = text.replace("${workspaceFolder}", str(self.workspace)).replace("${userHome}", "${HOME}")
+        known = {"workspaceFolder": str(self.workspace), "workspaceFolderBasename": self.workspace.name}
+        for name, meaning in (known | {"userHome": "${HOME}", "pathSeparator": os.sep, "/": os.sep}).items():
+            text = text.replace(f"${{{name}}}", meaning)
+        for variable in _VARIABLE.findall(text):
+            if variable not in os.environ:  # Until it is set, the whole config is refused.
+                self.reference(variable)
         return _EDITOR_VARIABLE.sub(lambda found: self.reference(found[1] or _identifier(found[2])), text)
 
     def text(self, value: Any, name: str = "") -> str:
@@ -44,7 +53,12 @@ class Values:
         text = _SECRET_VALUE.sub(lambda found: self._hide(found, "token"), self.plain(value))
         if _is_secret(name, text) and "${" not in text and not _is_ordinary(text):
             return self._new_variable(name or "key")
+        if (found := _CONNECTION_STRING.fullmatch(text)) and not _SECRET_NAME.search(found["name"]):
+            # Field by field, or a password's variable would stand for all that follows it.
+            fields = (field.partition("=") for field in text.split(";"))
+            return ";".join(key + sign + self.text(value, key.strip()) for key, sign, value in fields)
         text = _PASSWORD.sub(lambda found: self._hide(found, "password"), text)
+        text = _USER.sub(self._hide_random, text)
         for pattern in (_HEADER, _JSON_FIELD, _ASSIGNMENT):
             text = pattern.sub(self._hide_named, text)
         return _URL.sub(lambda url: url["origin"] + _URL_PIECE.sub(self._hide_random, url["rest"]), text)

@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -45,7 +45,8 @@ def convert(path: Path, taken: Collection[str]) -> Conversion:
     found = Conversion()
     folder = path.absolute().parent
     workspace = folder.parent if folder.name.startswith(".") else folder  # As in .vscode/.
-    for title, entry in _servers(path).items():
+    document = _read(path)
+    for title, entry in _servers(document, path).items():
         name = re.sub(r"[^\w-]+", "-", str(title)).strip("-") or "server"
         try:
             if name in taken or name in found.sources:
@@ -58,6 +59,8 @@ def convert(path: Path, taken: Collection[str]) -> Conversion:
         found.variables = reader.values.variables
         if unread := reader.unread():
             found.left_out[name] = unread
+    for project, title in _project_servers(document):
+        found.skipped[f"{title} in {project}"] = "it belongs to one project; import it from a file of its own"
     return found
 
 
@@ -74,8 +77,16 @@ def _read(path: Path) -> Any:
         raise ToolcribError(f"{path} is not valid JSON: {str(error).replace('<string>:', 'line ')}") from None
 
 
-def _servers(path: Path) -> dict[str, Any]:
-    document = _read(path)
+def _project_servers(document: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Claude Code keeps each project's servers beside the user's own."""
+    projects = document.get("projects")
+    for project, settings in projects.items() if isinstance(projects, dict) else ():
+        match settings:
+            case {"mcpServers": dict(servers)}:
+                yield from ((project, title) for title in servers)
+
+
+def _servers(document: Any, path: Path) -> dict[str, Any]:
     if isinstance(document, dict):
         section = document["mcp"] if isinstance(document.get("mcp"), dict) else {}
         for servers in (holder.get(key) for holder in (section, document) for key in _SERVER_KEYS):
@@ -135,6 +146,8 @@ class _Entry:
 
     def _over_http(self, url: str) -> dict[str, Any]:
         url, headers = self.values.text(url), self._table("headers") | self._table("http_headers")
+        if not url.lower().startswith(("http://", "https://", "${")):  # The whole config would be refused.
+            raise ToolcribError("its url is not an http:// or https:// address")
         for name, variable in self._take(dict, "env_http_headers").items():
             headers[name] = self.values.reference(str(variable))
         if variable := self._take(str, "bearer_token_env_var"):
