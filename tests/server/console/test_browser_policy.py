@@ -3,6 +3,7 @@
 import re
 from decimal import Decimal
 from types import SimpleNamespace
+from typing import Literal
 
 import pytest
 from playwright.sync_api import expect
@@ -129,6 +130,30 @@ def test_an_approver_changes_an_argument_and_sees_both_forms(registry, shop, ser
     assert words(page.locator(".both dd")) == ["40.00", "12.10"]
     expect(page.locator("#timeline")).not_to_contain_text("repaired")
     assert shop.paid == [("12.10", "by\r\nphone")]
+
+
+def test_fields_hide_nothing_and_change_only_what_was_typed(registry, server, browse):
+    sent = []
+
+    @registry.tool(risk="high", editable=["to", "body", "ref", "tags", "pin", "speed"], redact=["pin"])
+    def mail(to: str, body: str, ref: str | int, tags: list[str], pin: int, speed: Literal["a", "b"] = "c"):
+        sent.append((to, body, ref, tags, pin, speed))
+
+    body, tags = "\u202eHi\0\r\n" + r"\u{200B}", ["\U000e0041", r"\u{200B}"]
+    arguments = {"to": "bob\u200b", "body": body, "ref": "a\nb", "tags": tags, "pin": 1234}
+    id = registry.execute("mail", arguments, principal=AGENT).id
+    page = browse(f"{server.url}/approvals/{id}?edit=1", enrol(registry, "ann", "approver"))
+    expect(page.locator("#edit label .name")).to_have_text(["to", "body", "ref", "tags", "speed"])
+    expect(page.locator("#edit")).to_contain_text("Hidden characters are written out")
+    fields = [each.input_value() for each in page.locator("#edit textarea").all()]
+    assert fields[0] == r"bob\u{200B}"
+    assert "".join(fields).isascii()
+
+    page.locator("#edit textarea").first.fill("bob")
+    change(page, body=fields[1] + "!")
+    assert sorted(words(page.locator(".both dt"))) == ["body", "body", "to", "to"]
+    press(page, "Approve with changes")
+    assert eventually(lambda: sent) == [("bob", body + "!", "a\nb", tags, 1234, "c")]
 
 
 def test_nobody_approves_a_form_that_they_have_not_seen(registry, shop, server, browse):

@@ -1,6 +1,7 @@
 """The forms that try a call or change one: from their fields to arguments, and back."""
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
@@ -13,6 +14,9 @@ from toolcrib.arguments.rules import TYPE_NAMES, Rules
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.server.console.rendering import as_json
 from toolcrib.server.console.schemas import Parameter
+from toolcrib.text import is_hidden, visible
+
+_ESCAPE = re.compile(r"\\u\{((?:10|[0-9A-F])?[0-9A-F]{4})\}")
 
 
 def arguments_from(form: Mapping[str, str], parameters: list[Parameter]) -> dict[str, Any]:
@@ -34,13 +38,19 @@ def form_from(arguments: object, parameters: list[Parameter]) -> dict[str, str]:
     }
 
 
+def spelt_form_from(shown: Mapping[str, Any], parameters: list[Parameter]) -> dict[str, str]:
+    """`form_from` for someone else's arguments. What a field would hide or alter is spelt out."""
+    controls = {each.key: each.control for each in parameters}
+    return {key: _spelt(text, controls[key]) for key, text in form_from(shown, parameters).items()}
+
+
 def changes_from(
     form: Mapping[str, str], shown: Mapping[str, Any], parameters: list[Parameter]
 ) -> dict[str, Any]:
     """The arguments whose fields no longer say what was `shown`. An emptied one is empty text, or null."""
     before, changes = form_from(shown, parameters), dict[str, Any]()
     for each in parameters:
-        if each.key in form and (text := _unix(form[each.key])) != _unix(before.get(each.key, "")):
+        if each.key in form and (text := _unspelt(form[each.key], each.control)) != before.get(each.key, ""):
             changes[each.path] = _value(text, each) if text or each.control == "text" else None
     return changes
 
@@ -72,8 +82,24 @@ def _unix(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def _spelt(text: str, control: str) -> str:
+    if control == "choice":
+        return text
+    # Text that only looks like an escape has its backslash spelt out, so that it is read back as it was.
+    text = visible(_ESCAPE.sub(lambda found: r"\u{005C}" + found[0][1:], text))
+    return text.replace("\n", r"\u{000A}") if control == "line" else text
+
+
+def _unspelt(text: str, control: str) -> str:
+    def character(escape: re.Match[str]) -> str:
+        meant = chr(int(escape[1], 16))
+        return meant if is_hidden(meant) or meant in "\\\n" else escape[0]
+
+    return text if control == "choice" else _ESCAPE.sub(character, _unix(text))
+
+
 def _value(text: str, parameter: Parameter) -> Any:
-    if parameter.control in ("text", "secret"):
+    if parameter.control in ("text", "secret") and parameter.type == "string":
         return text
     try:
         value = json.loads(text, parse_float=_number, parse_constant=str)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from toolcrib.approvals.access import Via
 from toolcrib.approvals.approval import requirement_of
-from toolcrib.server.console.argument_form import changes_from, form_from
+from toolcrib.server.console.argument_form import changes_from, spelt_form_from
 from toolcrib.server.console.requests import PageError, PageRequest
 from toolcrib.server.console.schemas import FIELD_PREFIX, Parameter, parameters_of
 from toolcrib.store.durable_call import DurableCall
@@ -54,7 +54,7 @@ class EditForm:
     def values(self) -> dict[str, str]:
         """To fill the fields with. What was typed over another revision would undo its changes unseen."""
         is_current = self.revision == self._call.revision
-        return form_from(self._shown, self.parameters) | (self.typed if is_current else {})
+        return spelt_form_from(self._shown, self.parameters) | (self.typed if is_current else {})
 
     @property
     def is_changed(self) -> bool:

@@ -75,10 +75,12 @@ def _parameter(fields: list[Field], is_secret: bool) -> Parameter:
     }
     if len(first.lineage) > 2:
         control = ""
+    elif is_secret:
+        control = "secret"
     elif _named(types) == {"boolean"} or (choices and all(_is_listed(field.node) for field in fields)):
         control = "choice"
     elif _named(types) == {"string"}:
-        control = "secret" if is_secret else "text"
+        control = "text"
     else:
         control = "json" if types & {"array", "object"} else "line"
     outer = first.parent.nodes if first.parent else []
