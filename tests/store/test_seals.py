@@ -329,6 +329,18 @@ def test_an_export_says_who_decided_and_counts_add_up(store):
     assert json.loads(cells["decisions"]) == data["decisions"]
 
 
+def test_text_that_is_not_utf_8_is_named_and_hides_no_other_change(tmp_path):
+    with open_shop(tmp_path / "toolcrib.db") as shop, editor(tmp_path / "toolcrib.db") as sql:
+        first, second = (shop.execute("echo").id for _ in range(2))
+        assert shop.audit.verify() == []
+        sql(f"UPDATE toolcrib_calls SET text = CAST(x'ff' AS TEXT) WHERE id = '{first}'")
+        sql(f"DELETE FROM toolcrib_calls WHERE id = '{second}'")
+        assert shop.audit.verify() == [
+            f"The record of call {first}: changed.",
+            f"The record of call {second}: deleted.",
+        ]
+
+
 def test_the_commands(tmp_path, monkeypatch):
     with open_shop(tmp_path / "toolcrib.db", audit_key=None) as shop:
         id = shop.execute("echo").id

@@ -3,10 +3,13 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from toolcrib import reasons
+from toolcrib.errors import StoreError
 from toolcrib.messages import Reason
 from toolcrib.store import chains, segments
 from toolcrib.store.call_rows import page_of_ids
@@ -91,13 +94,45 @@ def _named(session: Session, table: str, key: str, entry_of: Callable[[Any], str
 
 def verify(database: Database, checkpoint: Checkpoint | None, progress: Progress | None) -> list[Reason]:
     """Reads one snapshot, and locks nobody out."""
+    try:
+        return _verify(database, checkpoint, progress, database.snapshot)
+    except StoreError:
+        if database.dialect != "SQLITE":
+            raise
+    return _verify(database, checkpoint, progress, partial(_lenient_snapshot, database))
+
+
+@contextmanager
+def _lenient_snapshot(database: Database) -> Iterator[Session]:
+    """SQLite keeps text that is not UTF-8, and one such value must not hide every finding. This is slower."""
+
+    def decoded(data: bytes) -> str | bytes:
+        try:
+            return data.decode()
+        except UnicodeDecodeError:
+            return data
+
+    with database.snapshot() as session:
+        session.connection.text_factory = decoded
+        try:
+            yield session
+        finally:
+            session.connection.text_factory = str
+
+
+def _verify(
+    database: Database,
+    checkpoint: Checkpoint | None,
+    progress: Progress | None,
+    snapshot: Callable[[], AbstractContextManager[Session]],
+) -> list[Reason]:
     problems: list[Reason] = []
     if checkpoint and checkpoint.log != database.signer.log:
         problems.append(reasons.LOG_REBUILT())
         checkpoint = None
     if not database.shared:
         return problems
-    with database.snapshot() as session:
+    with snapshot() as session:
         found = [head for head in chains.heads(session) if _is_well_formed(head)]
         signed = {head.chain for head in found if head.is_signed_by(database.signer)}
         problems += [reasons.HEAD_CHANGED(chain=chain) for chain in chains.CHAINS if chain not in signed]
