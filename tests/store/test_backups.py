@@ -11,7 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.support import eventually
-from toolcrib import Limits, Policy, Principal, StoreError, ToolRegistry
+from toolcrib import Limits, Policy, Principal, StoreError, ToolcribError, ToolRegistry
 from toolcrib.cli import build_app
 
 BOSS = Principal("boss", ["approver"])
@@ -29,6 +29,12 @@ def command(*words):
     done = CliRunner().invoke(APP, words, catch_exceptions=False)
     assert done.exit_code == 0, done.output
     return done.output
+
+
+def refusal(*words):
+    done = CliRunner().invoke(APP, words)
+    assert isinstance(done.exception, ToolcribError), done.output
+    return str(done.exception)
 
 
 def sql(path, statement):
@@ -181,3 +187,19 @@ def test_the_steps_for_postgresql(postgres, postgres_url):
     with shop(postgres_url, effects) as registry:
         assert_unknown(registry, ids)
         assert (effects, registry.execute("pay", {"order": "丙"}).status) == (["乙"], "pending")
+
+
+def test_a_store_that_is_gone_does_not_pass_for_an_intact_one():
+    for name in ("verify", "checkpoint", "export"):
+        assert "There is no store" in refusal("audit", name)
+    assert not Path(STORE).exists()
+    ToolRegistry(STORE).close()
+    assert "The log is empty." in command("audit", "verify")
+
+
+def test_an_export_does_not_overwrite_the_store():
+    with shop(STORE, []) as registry:
+        registry.execute("report")
+        for name in (STORE, f"{STORE}-wal"):
+            assert "the store itself" in refusal("audit", "export", "-o", name)
+    assert "The log is intact." in command("audit", "verify")

@@ -1,7 +1,9 @@
 """Reading, exporting, checking and pruning the audit log."""
 
 import io
+import os
 import sys
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,6 +14,7 @@ from toolcrib.cli.context import (
     ConfigOption,
     JsonOption,
     KeyOption,
+    Opened,
     StoreOption,
     TenantOption,
     bare_store,
@@ -130,8 +133,10 @@ def export(
     """Write matching calls with their decisions, as JSON Lines or as CSV that is safe in a spreadsheet."""
     format = format or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
     start, end = (read_time(each) if each else None for each in (since, until))
-    with opened(config, app, sources=False) as at:
+    with _existing(config, app) as at:
         tenant = at.tenant(tenant)
+        if output and _is_part_of(at.runtime.store.database.name, output):
+            raise ToolcribError(f"{output} belongs to the store itself. Name another file.")
         at.registry.audit.query(status=status, limit=0)  # Refuse a wrong filter before a file is overwritten.
         try:
             with output.open("wb") if output else sys.stdout.buffer as raw:
@@ -184,7 +189,7 @@ def verify(
     from rich.progress import Progress
 
     bar = Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
-    with opened(config, app, sources=False) as at, bar:
+    with _existing(config, app) as at, bar:
         at.require_no_tenant()
         task, log = bar.add_task("Verifying", total=None), at.runtime.store.audit
         found = log.verify(checkpoint, lambda done, total: bar.update(task, completed=done, total=total))
@@ -194,7 +199,8 @@ def verify(
     else:
         for problem in found:
             say(str(problem))
-        say(f"Rows checked: {rows}. " + (f"Problems: {len(found)}." if found else "The log is intact."))
+        verdict = f"Problems: {len(found)}." if found else f"The log is {'intact' if rows else 'empty'}."
+        say(f"Rows checked: {rows}. {verdict}")
         if not found and not has_key:
             say("It has no audit_key, so whoever can write to the store could also have sealed a change.")
     if found:
@@ -204,7 +210,7 @@ def verify(
 @app.command()
 def checkpoint(config: ConfigOption = None, app: AppOption = None) -> None:
     """Print one line that stands for the log so far. Keep it away from the store."""
-    with opened(config, app, sources=False) as at:
+    with _existing(config, app) as at:
         at.require_no_tenant()
         say(at.registry.audit.checkpoint())
 
@@ -228,3 +234,21 @@ def set_key(
         raise ToolcribError('Name the new key: audit_key = "${NAME}" in the config, or --key-env NAME.')
     change_key(location, key_bytes(variable(old_key_env) if old_key_env else None), key, operator_id())
     say("The log is sealed with the new key. Restart every process that uses the store, with that key.")
+
+
+def _existing(config: Path | None, app: str | None) -> AbstractContextManager[Opened]:
+    """Opening would make a new store in place of one that is gone, and its empty log would pass."""
+    from toolcrib.config import read_config
+
+    if not app:
+        store = read_config(config or "toolcrib.toml").store()
+        is_path = store not in ("", ":memory:") and "://" not in store
+        if is_path and not (Path(store).is_file() and Path(store).stat().st_size):
+            raise ToolcribError(f"There is no store at {store}.")
+    return opened(config, app, sources=False)
+
+
+def _is_part_of(store: str, file: Path) -> bool:
+    """Whether it is a SQLite store's own file, or one that SQLite keeps beside it."""
+    parts = (os.path.realpath(store) + end for end in ("", "-wal", "-shm"))
+    return file.exists() and any(os.path.exists(part) and file.samefile(part) for part in parts)
