@@ -203,3 +203,18 @@ def test_an_export_does_not_overwrite_the_store():
         for name in (STORE, f"{STORE}-wal"):
             assert "the store itself" in refusal("audit", "export", "-o", name)
     assert "The log is intact." in command("audit", "verify")
+
+
+def test_a_backup_from_before_the_key_is_named_and_cannot_take_the_key_away(monkeypatch):
+    monkeypatch.setenv("AUDIT_KEY", key := "a key for the tests")
+    with_key = ("--key-env", "AUDIT_KEY")
+    ToolRegistry(STORE).close()
+    command("store", "backup", "old.db")
+    command("audit", "set-key", *with_key)
+    assert refusal("store", "restore", "old.db", *with_key).startswith("old.db is not sealed with this")
+    assert "Give that key" in refusal("store", "restore", "old.db")
+    command("audit", "set-key", "--store", "old.db", *with_key)
+    assert refusal("store", "restore", "old.db").startswith("The store old.db is sealed")
+    command("store", "restore", "old.db", *with_key)
+    with ToolRegistry(STORE, audit_key=key) as registry:
+        assert registry.audit.verify() == []

@@ -10,9 +10,10 @@ from typing import NamedTuple
 from toolcrib import reasons
 from toolcrib.errors import StoreError
 from toolcrib.limits import Limits
-from toolcrib.store import open_database
+from toolcrib.store import chains, open_database
 from toolcrib.store.database import Session
 from toolcrib.store.events import add_event
+from toolcrib.store.signing import is_keyed
 from toolcrib.store.store import Store
 
 _OURS = "tbl_name GLOB 'toolcrib_*' AND sql IS NOT NULL"
@@ -45,12 +46,17 @@ def restore(store: str, file: Path, actor: str, audit_key: bytes) -> Restored:
         raise StoreError(f"{file} is the store itself. Name a backup of it.")
     with _copy_of(file, path.parent) as copy:
         # In the copy, so that no process that is serving ever sees a call that it could run again.
-        unknown = mark_restored(str(copy), actor, audit_key)
+        try:
+            unknown = mark_restored(str(copy), actor, audit_key)
+        except StoreError as error:
+            raise _about_backup(error, file, copy) from error
         with (
             closing(open_database(path, audit_key)) as database,
             closing(sqlite3.connect(copy)) as backup,
             database.transaction() as session,
         ):
+            if not audit_key and any(is_keyed(head.signature) for head in chains.heads(session)):
+                raise StoreError(reasons.AUDIT_KEY_NEEDED(store=str(path)))  # Or it would lose its key.
             withdrawn = _withdrawn(session)
             settings = session.query("SELECT name, revision FROM toolcrib_tools")
             _replace_tables(session, backup)
@@ -70,6 +76,16 @@ def mark_restored(location: str, actor: str, audit_key: bytes) -> list[str]:
             detail = reasons.RESTORED_WITH_CALLS(count=len(ids))
             add_event(session, "restored", tool="", actor=actor, detail=detail)
     return ids
+
+
+def _about_backup(error: StoreError, file: Path, copy: Path) -> StoreError:
+    """The error names the working copy, and its advice is for a store in use."""
+    if reasons.WRONG_AUDIT_KEY.matches(error.reason) or reasons.AUDIT_KEY_NOT_SET.matches(error.reason):
+        return StoreError(
+            f"{file} is not sealed with this audit_key, so nothing was restored. If it was made before the "
+            "key was set or changed, run `toolcrib audit set-key --store FILE` on a copy, and restore that."
+        )
+    return StoreError(str(error).replace(str(copy.absolute()), str(file)))
 
 
 def _path(store: str) -> Path:
