@@ -37,6 +37,12 @@ def ran(registry):
         "commentary to=functions.find_train json{}",
         f"```json\n{CALL}\n```",
         '[find_train(origin="Hull")]',
+        'find_train({"origin": "Hull"})',
+        'find_train\n{"origin": "Hull"}',
+        '{"arguments": {"origin": "Hull"}, "name": "find_train"}',
+        "```json\n[{'tool': 'find_train', 'args': {'origin': 'Hull'}}]\n```",
+        'I must look.\nAction: find_train\nAction Input: {"origin": "Hull"}',
+        "好的。✿FUNCTION✿: 查天气\n✿ARGS✿: {}",
     ],
 )
 def test_a_call_in_text_never_runs_and_the_model_is_asked_again(registry, ran, text):
@@ -53,6 +59,9 @@ def test_a_call_in_text_never_runs_and_the_model_is_asked_again(registry, ran, t
         "Qwen wraps its calls in <tool_call> tags.",
         '{"name": "Ann", "arguments": 3}',
         f"<think>Shall I send {CALL}? No.</think>Where from?",
+        f"Shall I send {CALL}? No.\n</think>\nWhere from?",
+        '{"name": "find_train", "description": "Finds a train.", "parameters": {}}',
+        "Action: find_train says 09:14.",
     ],
 )
 def test_other_text_is_an_answer(registry, ran, text):
@@ -137,6 +146,7 @@ def test_a_wrong_answer_is_sent_back_on_every_api(registry, ran, server):
     ("kind", "answer", "value"),
     [
         (list[int], "<think>Hm.</think>[1, 2,]", [1, 2]),
+        (list[int], "Hm.\n</think>\n\n[1, 2]", [1, 2]),
         (Literal["是", "否"], "是", "是"),
         (str, "42", "42"),
         (int | None, "null", None),
