@@ -472,12 +472,12 @@ CANCELLED_BEFORE_START = Message(
 RUN_STOPPED_BEFORE = Message(
     "run_stopped_before",
     "The run was stopped before this call started, so it did not run.",
-    "对话在这次调用开始前已停止，调用未执行。",
+    "会话在这次调用开始前已停止，调用未执行。",
 )
 RUN_STOPPED_DURING = Message(
     "run_stopped_during",
     "The run was stopped during this call, so it may or may not have had its effect.",
-    "对话在这次调用期间停止，调用可能已经生效。",
+    "会话在这次调用期间停止，调用可能已经生效。",
 )
 
 # A call that ended early. The first two take one of the others as `why`.

@@ -182,5 +182,5 @@ def test_a_notification_goes_to_its_tenant_and_to_those_with_none(registry, serv
         ("/all", 2),
         ("/b", 2),
     ]
-    assert "租户：甲\n对话：工单 (at)1" in dict(heard)["/a"]
+    assert "租户：甲\n会话：工单 (at)1" in dict(heard)["/a"]
     assert "Tenant: b\n" in dict(heard)["/b"]

@@ -79,7 +79,7 @@ DEMO = Demo(
             lambda earlier, _: {"email_id": _latest(earlier)["id"]},
         ),
         Step(
-            Text("In the next turn, find the contact", "下一轮对话：查找联系人"),
+            Text("In the next turn, find the contact", "会话的下一轮：查找联系人"),
             "search_contacts",
             lambda earlier, _: {"query": _latest(earlier)["from"].partition(" <")[0]},
             user=Text("Tell her that works.", "告诉她可以。"),

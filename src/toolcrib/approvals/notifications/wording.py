@@ -12,7 +12,7 @@ from typing import NamedTuple
 from toolcrib.approvals.approval import Approval
 
 LANGUAGES = ("en", "zh")
-_LABELS = {"en": ("Tenant: ", "Conversation: "), "zh": ("租户：", "对话：")}
+_LABELS = {"en": ("Tenant: ", "Conversation: "), "zh": ("租户：", "会话：")}
 _RISKS = {"low": "低", "medium": "中", "high": "高"}
 
 
