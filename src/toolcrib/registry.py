@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, cast, ove
 
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.decisions import Approvals
-from toolcrib.approvals.terminal import terminal_approver
+from toolcrib.approvals.terminal import has_terminal, terminal_approver
 from toolcrib.backend import Backend
 from toolcrib.calls import Principal, Result, RiskLevel
 from toolcrib.checks import caller_of, expect
@@ -23,7 +23,7 @@ from toolcrib.errors import DefinitionError, ToolcribError
 from toolcrib.execution.call import Middleware
 from toolcrib.guarding import Guard
 from toolcrib.limits import Limits
-from toolcrib.policy.entries import Policy
+from toolcrib.policy.entries import Policy, Require
 from toolcrib.questions import Answer
 from toolcrib.runtime import Runtime
 from toolcrib.scope import Scope, conversation_id
@@ -382,11 +382,23 @@ def require_approval(risk: RiskLevel | str, registry: ToolRegistry | None = None
     expect(isinstance(registry, ToolRegistry | None), "registry", "a ToolRegistry", registry)
 
     def guard(function: F) -> F:
-        # With no terminal the answer is no: nobody else could reach this registry's waiting calls.
-        own = registry or ToolRegistry(approver=lambda approval: bool(terminal_approver(approval)))
-        return own.guarded(risk=risk)(function)
+        return (registry or _terminal_registry()).guarded(risk=risk)(function)
 
     return guard
+
+
+def _terminal_registry() -> ToolRegistry:
+    """No call waits in it, because nobody else could reach it."""
+    can_ask = Require(
+        name="terminal",
+        tool="*",
+        that=lambda _, facts: facts.tool.risk == RiskLevel.LOW or has_terminal(),
+        message="This call needs a person's approval, and there is no terminal to ask at. "
+        "To decide such calls elsewhere, give require_approval a registry.",
+    )
+    return ToolRegistry(
+        policy=Policy(require=[can_ask]), approver=lambda approval: bool(terminal_approver(approval))
+    )
 
 
 def registry_on(backend: Backend) -> ToolRegistry:

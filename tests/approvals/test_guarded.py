@@ -162,7 +162,12 @@ def test_require_approval_denies_when_nobody_can_be_asked():
     @toolcrib.require_approval("high")
     def remove(): ...
 
+    def look():
+        return 1
+
     assert refusal(remove).status == "denied"
+    assert "no terminal" in refusal(remove).text
+    assert toolcrib.require_approval("low")(look)() == 1
 
 
 def test_validators_apply_to_the_callers_objects(registry):

@@ -12,9 +12,13 @@ from toolcrib.text import visible
 _terminal = threading.Lock()  # Parallel calls ask in turn, so that an answer cannot reach the wrong one.
 
 
+def has_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
 def terminal_approver(approval: Approval) -> bool | None:
     """Show the tool, its risk and the arguments, and ask. With no one to answer, the call stays pending."""
-    if sys.stdin is None or not sys.stdin.isatty():
+    if not has_terminal():
         return None
     with _terminal:
         print(f"\n{describe(approval)}\nApprove? 批准吗？ [y/N] ", end="", file=sys.stderr, flush=True)
