@@ -42,16 +42,22 @@ class Sessions:
             await self._use(session, scope, receive, send)
 
     async def _open(self, owner: str, scope: Scope, receive: Receive, send: Send) -> None:
+        ending: list[_Session] = []
+
         async def noting(message: Message) -> None:
             if message.get("status") == 200 and (id := dict(message["headers"]).get(_HEADER)):
                 self._add(_Session(id, owner, scope["user"]))
+                # Chosen before the client hears: its next requests would change which is the least used.
+                while surplus := self._surplus(owner):
+                    self._forget(surplus)
+                    ending.append(surplus)
             await send(message)
 
         try:
             await self._manager(scope, receive, noting)
         finally:
-            while surplus := self._surplus(owner):
-                await self._end(surplus)
+            for session in ending:
+                await self._end(session)
 
     async def _use(self, session: _Session, scope: Scope, receive: Receive, send: Send) -> None:
         async def noting(message: Message) -> None:
@@ -88,7 +94,6 @@ class Sessions:
         async def send(_: Message) -> None:
             pass
 
-        self._forget(session)
         scope = {"type": "http", "method": "DELETE", "headers": [(_HEADER, session.id)], "user": session.user}
         await self._manager(scope, receive, send)
 
