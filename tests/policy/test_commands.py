@@ -111,4 +111,12 @@ def test_replay_judges_the_record_and_says_what_it_lacks(folder):
 def test_replay_names_what_it_cannot_read(folder):
     assert "There is no store" in run_command(folder, "policy", "replay").stderr
     (folder / "calls.jsonl").write_text('{"id": 1, "calls": []}\n\n{"id": 2, "calls": [{}]}')
-    assert "line 3: calls.0.tool" in run_command(folder, "policy", "replay", "calls.jsonl").stderr
+    assert "entry 2: calls.0.tool" in run_command(folder, "policy", "replay", "calls.jsonl").stderr
+    (folder / "calls.jsonl").write_text("\n")
+    assert "is empty" in run_command(folder, "policy", "replay", "calls.jsonl").stderr
+
+
+def test_replay_reads_a_list_of_conversations(folder):
+    calls = [{"tool": "refund", "arguments": {"order_id": "A7", "amount": 1}}]
+    (folder / "calls.json").write_text(json.dumps([{"id": 1, "calls": calls}], indent=2))
+    assert "1 would have been refused" in run_command(folder, "policy", "replay", "calls.json").stdout

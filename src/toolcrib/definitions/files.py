@@ -46,6 +46,15 @@ def read_document(path: str | Path) -> Any:
     )
 
 
+def read_rows(path: str | Path) -> list[Any]:
+    """A file's entries, whether they are one after another or in one list."""
+    documents = _read_documents(path)
+    rows = documents[0] if len(documents) == 1 and isinstance(documents[0], list) else documents
+    if not rows:
+        raise DefinitionError(f"{path} is empty.")
+    return rows
+
+
 def _read_documents(path: str | Path) -> list[Any]:
     text, suffix = read_text(path), Path(path).suffix.lower()
     try:

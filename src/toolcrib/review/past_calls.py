@@ -1,7 +1,6 @@
 """Calls to replay a policy on: from the audit log, or from a file of conversations."""
 
 import json
-import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -11,12 +10,12 @@ from pydantic import BaseModel, Field, ValidationError
 
 from toolcrib import reasons
 from toolcrib.calls import Principal, Status
+from toolcrib.definitions.files import read_rows
 from toolcrib.errors import ToolcribError
 from toolcrib.scope import Scope
 from toolcrib.store.database import Database
 from toolcrib.store.principals import StoredPrincipal
 from toolcrib.store.records import COLUMNS, CallRow, load_reason, parsed, time_of
-from toolcrib.text import read_text
 
 _BEFORE_THE_POLICY = (
     reasons.NO_PERMISSION,
@@ -90,18 +89,16 @@ class _Conversation(BaseModel, coerce_numbers_to_str=True):
 
 
 def calls_in_file(path: Path) -> Iterator[PastCall]:
-    """JSON Lines, a conversation a line. A result that starts with "Error" had no effect."""
+    """Conversations, in JSON Lines, JSON or YAML. A result that starts with "Error" had no effect."""
     at = datetime.now(UTC)
-    for number, line in enumerate(re.split(r"\r\n?|\n", read_text(path)), 1):
-        if not line.strip():
-            continue
+    for number, row in enumerate(read_rows(path), 1):
         try:
-            conversation = _Conversation.model_validate_json(line)
+            conversation = _Conversation.model_validate(row)
         except ValidationError as error:
             fault = error.errors()[0]
             raise ToolcribError(
-                f"{path}, line {number}: {'.'.join(map(str, fault['loc'])) or 'the line'}: "
-                f"{fault['msg']}. Each line is like "
+                f"{path}, entry {number}: {'.'.join(map(str, fault['loc'])) or 'the entry'}: "
+                f"{fault['msg']}. Each entry is like "
                 '{"id": "1", "caller": "ann", "calls": [{"tool": "t", "arguments": {}, "result": "..."}]}.'
             ) from None
         for place, call in enumerate(conversation.calls, 1):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from toolcrib.definitions.files import read_document
+from toolcrib.definitions.files import read_rows
 from toolcrib.definitions.tool import Tool, ToolVersion
 from toolcrib.errors import ToolcribError
 from toolcrib.selection.learnt import Learnt
@@ -44,13 +44,8 @@ class Evaluation:
 
 def read_queries(path: str | Path) -> list[Query]:
     """Rows of `{"query": text, "relevant": [tool names]}`, from JSON Lines, JSON or YAML."""
-    rows = read_document(path)
-    if not isinstance(rows, list):
-        rows = [rows]
-    elif len(rows) == 1 and isinstance(rows[0], list):  # One JSON list, in a file named .jsonl.
-        rows = rows[0]
     queries = []
-    for number, row in enumerate(rows, 1):
+    for number, row in enumerate(read_rows(path), 1):
         text, names = (row.get("query"), row.get("relevant")) if isinstance(row, dict) else (None, None)
         names = [names] if isinstance(names, str) else names
         if not (isinstance(text, str) and names and isinstance(names, list) and {*map(type, names)} == {str}):
@@ -58,8 +53,6 @@ def read_queries(path: str | Path) -> list[Query]:
                 f'{path}, entry {number}: write {{"query": text, "relevant": [tool names]}}, not {row!r:.80}.'
             )
         queries.append(Query(text, tuple(dict.fromkeys(names))))
-    if not queries:
-        raise ToolcribError(f"{path} holds no queries.")
     return queries
 
 
