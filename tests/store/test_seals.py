@@ -350,7 +350,9 @@ def test_the_commands(tmp_path, monkeypatch):
     assert run_command(tmp_path, "audit", "set-key").returncode == 0
     checkpoint = run_command(tmp_path, "audit", "checkpoint").stdout
     intact = run_command(tmp_path, "audit", "verify", "--checkpoint", checkpoint)
-    assert (intact.returncode, intact.stdout) == (0, "Rows checked: 2. The log is intact.\n")
+    verdict, milestone = intact.stdout.splitlines()
+    assert (intact.returncode, verdict) == (0, "Rows checked: 2. The log is intact.")
+    assert "audit key set by operator:" in milestone
     with editor(tmp_path / "toolcrib.db") as sql:
         sql("UPDATE toolcrib_calls SET status = 'denied'")
     broken = run_command(tmp_path, "audit", "verify")

@@ -188,19 +188,27 @@ def verify(
     from rich.console import Console
     from rich.progress import Progress
 
+    from toolcrib.store.events import event_data
+    from toolcrib.store.verifying import milestones
+
     bar = Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
     with _existing(config, app) as at, bar:
         at.require_no_tenant()
         task, log = bar.add_task("Verifying", total=None), at.runtime.store.audit
         found = log.verify(checkpoint, lambda done, total: bar.update(task, completed=done, total=total))
         rows, has_key = int(bar.tasks[0].completed), bool(log.database.signer.key)
+        events = [] if found else milestones(log.database)
     if as_json:
-        print_json({"problems": list(map(str, found)), "rows": rows, "has_key": has_key})
+        data = {"problems": list(map(str, found)), "rows": rows, "has_key": has_key}
+        print_json(data | {"events": list(map(event_data, events))})
     else:
         for problem in found:
             say(str(problem))
         verdict = f"Problems: {len(found)}." if found else f"The log is {'intact' if rows else 'empty'}."
         say(f"Rows checked: {rows}. {verdict}")
+        for event in events:
+            by = f" by {event.actor}" if event.actor else ""
+            say(f"{local_time(event.at)}: {event.kind}{by}. {event.detail}".strip())
         if not found and not has_key:
             say("It has no audit_key, so whoever can write to the store could also have sealed a change.")
     if found:

@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from datetime import UTC, datetime
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -15,7 +16,8 @@ from toolcrib.store import chains, segments
 from toolcrib.store.call_rows import page_of_ids
 from toolcrib.store.chains import Checkpoint, Head, Link
 from toolcrib.store.database import Database, Session
-from toolcrib.store.records import COLUMNS, seconds_of
+from toolcrib.store.events import AuditEvent
+from toolcrib.store.records import COLUMNS, load_reason, seconds_of
 from toolcrib.store.seals import (
     CALLS,
     EVENTS,
@@ -32,6 +34,7 @@ Progress = Callable[[int, int], object]
 """Told how many rows have been read, and of how many."""
 
 _PAGE = 250
+_MILESTONES = ("migrated", "audit key set", "audit key changed", "restored", "pruned")
 
 
 class Change(NamedTuple):
@@ -208,3 +211,22 @@ def _differences(left: dict[str, int], unsigned: Sequence[str]) -> Iterator[Reas
             else reasons.ROW_ADDED
         )
         yield how(what=subject_of(name))
+
+
+def milestones(database: Database) -> list[AuditEvent]:
+    """The latest of each change to the whole log, oldest first. A log is intact after these too."""
+    found = (event for kind in _MILESTONES for event in general_events(database, 1, only=kind))
+    return sorted(found, key=attrgetter("at"))
+
+
+def general_events(database: Database, limit: int, *, only: str = "", but: str = "") -> list[AuditEvent]:
+    """Those about no call or tool, newest first: of `only` one kind, or of all `but` one."""
+    rows = database.query(
+        f"SELECT at, kind, actor, detail, reason FROM {EVENTS}"
+        " WHERE call_id = '' AND tool = '' AND ? IN ('', kind) AND kind <> ? ORDER BY number DESC LIMIT ?",
+        *(only, but, limit),
+    )
+    return [
+        AuditEvent(datetime.fromtimestamp(at, UTC), "", "", kind, actor, detail, load_reason(reason))
+        for at, kind, actor, detail, reason in rows
+    ]

@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+from datetime import timedelta
 
 import pyotp
 import pytest
@@ -189,3 +190,14 @@ def test_links_say_localhost_only_if_nobody_else_can_listen_there(registry):
     with served(registry, port=port) as server, http_client(f"http://[::1]:{port}") as http:
         assert server.service.console_url == f"http://localhost:{port}"
         assert http.get("/healthz").status_code == 200
+
+
+def test_pruning_shows_with_the_logs_check_and_buries_no_change_to_an_account(registry, visitor):
+    ann = visitor("ann", "admin")
+    for _ in range(16):
+        registry.execute("missing")
+        assert registry.audit.prune(timedelta(0)) == 1
+    assert "ann: admin" in ann.read("/people")
+    ann.post("/activity/verification")
+    eventually(lambda: "is intact" in ann.read("/activity/verification"))
+    assert ann.read("/activity/verification").count("Old calls deleted") == 1

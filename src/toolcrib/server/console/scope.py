@@ -19,6 +19,7 @@ from toolcrib.store.durable_call import DurableCall
 from toolcrib.store.durable_calls import Decided
 from toolcrib.store.events import AuditEvent, read_events
 from toolcrib.store.records import CallRow, Record, Verdict
+from toolcrib.store.verifying import general_events
 
 MOST_COUNTED = 10_000
 """A page counts no more calls than this unless it is asked to, since a million take seconds."""
@@ -117,4 +118,6 @@ class Scope:
     def changes(self, limit: int, tool: str = "") -> list[AuditEvent]:
         """To a tool; or else to accounts, keys and the config. Newest first."""
         tenant = self._viewer.tenant
+        if not tool and not tenant:  # With `retention`, hourly pruning would push out all the others.
+            return general_events(self._store.database, limit, but="pruned")
         return read_events(self._store.database, call_id="", tool=tool, limit=limit, tenant=tenant)[::-1]

@@ -1,6 +1,7 @@
 """Verifying the audit log in the background, since a long one takes many seconds."""
 
 import threading
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ from toolcrib.errors import log
 from toolcrib.messages import Reason
 from toolcrib.store.audit_log import AuditLog
 from toolcrib.store.chains import Checkpoint
+from toolcrib.store.events import AuditEvent
+from toolcrib.store.verifying import milestones
 from toolcrib.threads import Workers
 
 
@@ -19,6 +22,8 @@ class Check(NamedTuple):
     problems: list[Reason] | None = None
     """None until the whole log has been read."""
     has_failed: bool = False
+    events: Sequence[AuditEvent] = ()
+    """For an intact log, its `milestones`."""
 
     @property
     def is_running(self) -> bool:
@@ -50,8 +55,9 @@ class Verifier:
 
         try:
             problems = self._audit.verify(checkpoint, report)
+            events = [] if problems else milestones(self._audit.database)
         except Exception:
             log.exception("The audit log could not be verified.")
             self.latest = check._replace(has_failed=True)
         else:
-            self.latest = check._replace(problems=problems)
+            self.latest = check._replace(problems=problems, events=events)
