@@ -133,6 +133,18 @@ def test_earlier_is_whole_but_masked_and_keeps_its_decimals():
     assert seen[0].result == {"lines": [{"price": Decimal("9.90")}], "notes": f"{'x' * 50} [redacted]"}
 
 
+def test_a_condition_reads_personal_data_as_the_model_did(store):
+    that = "earlier.result.email == '[email]' && args.amount <= earlier.result.total"
+    with ToolRegistry(
+        store, policy=Policy(require=[Require(tool="act", after="look", that=that)])
+    ) as registry:
+        order = {"email": "ann@example.com", "total": Decimal("80.00")}
+        registry.register(lambda: order, name="look", mask=["email"])
+        registry.register(lambda amount: None, name="act")
+        registry.execute("look")
+        assert [registry.execute("act", {"amount": n}).status for n in (80, 100)] == ["ok", "denied"]
+
+
 def test_a_change_that_is_running_or_unknown_leaves_earlier_undecided(guarded, store):
     registry, go = guarded(store, require=[CHANGE_OR_READ]), threading.Event()
 

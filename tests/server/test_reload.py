@@ -241,6 +241,21 @@ def test_a_waiting_call_is_judged_by_the_new_policy(start):
     assert [app.registry.wait(call.id, 10).status for call in (small, large)] == ["ok", "denied"]
 
 
+def test_an_edit_is_judged_by_the_reloaded_quota(start):
+    def config(at_most):
+        quotas = [{"tool": "refund", "sum": "amount", "at_most": at_most}]
+        return {"tools": {"refund": {"editable": ["amount"]}}, "policy": {"quotas": quotas}}
+
+    app = start(**config(100))
+    id, boss = app.registry.execute("refund", {"amount": 80}).id, app.server.client("approver")
+    app.reloaded(**config(50))
+
+    edits = [boss.post(f"/v1/approvals/{id}/approve", json={"arguments": {"amount": n}}) for n in (60, 40)]
+    assert [each.status_code for each in edits] == [409, 200]
+    assert app.registry.wait(id, 10).value == 40
+    assert "10 left of 50" in app.registry.execute("refund", {"amount": 11}).text
+
+
 def test_middleware_comes_from_the_config_and_what_code_added_stays(start, tmp_path):
     definition = {"name": "echo", "description": "Echo.", "parameters": {"type": "object", "properties": {}}}
     (tmp_path / "tools.json").write_text(json.dumps([definition]))

@@ -144,6 +144,18 @@ async def test_a_question_never_reaches_another_caller(gateway, monkeypatch):
     assert (await registry.aanswer(ann.id, {"city": "杭州"})).value["content"]["city"] == "杭州"
 
 
+def test_a_tenants_question_is_not_reached_from_another_tenant(gateway):
+    _, registry, server = gateway
+    ann = server.client(name="ann", tenant="甲")
+    asked = ann.post("/v1/tools/up__ask/call", json={"message": "去哪里？"}).json()
+    path, answer = f"/v1/calls/{asked['id']}", {"data": {"city": "杭州"}}
+    assert asked["question"]["message"] == "去哪里？"
+    admin, namesake = server.client("admin", "approver", tenant="乙"), Principal("key:ann", tenant="乙")
+    assert admin.get(path).status_code == admin.post(f"{path}/answer", json=answer).status_code == 404
+    assert registry.answer(asked["id"], answer["data"], principal=namesake).status == "not_found"
+    assert ann.post(f"{path}/answer", json=answer).json()["value"]["content"]["city"] == "杭州"
+
+
 async def test_a_question_finds_its_call_among_others(gateway):
     registry = gateway[1]
     asking = asyncio.create_task(registry.aexecute("up__ask", {"message": "Ann?"}, principal=ANN))
