@@ -24,7 +24,7 @@ _BATCH = 1024
 _BATCH_SECONDS = 0.025
 _RETRY_SECONDS = 0.2
 _GRACE_AT_EXIT_SECONDS = 5
-_BACKLOG = 4096
+_BACKLOG = 2048
 """With more than this waiting, callers pause for the writer, which many busy threads could starve."""
 _BATCH_CHARACTERS = 2 * MIB
 """With more than this waiting, a call whose own record is large waits for the writer before it returns."""
