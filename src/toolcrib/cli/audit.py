@@ -1,7 +1,6 @@
 """Reading, exporting, checking and pruning the audit log."""
 
 import io
-import os
 import sys
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -258,5 +257,5 @@ def _existing(config: Path | None, app: str | None) -> AbstractContextManager[Op
 
 def _is_part_of(store: str, file: Path) -> bool:
     """Whether it is a SQLite store's own file, or one that SQLite keeps beside it."""
-    parts = (os.path.realpath(store) + end for end in ("", "-wal", "-shm"))
-    return file.exists() and any(os.path.exists(part) and file.samefile(part) for part in parts)
+    parts = (Path(f"{Path(store).resolve()}{end}") for end in ("", "-wal", "-shm"))
+    return file.exists() and any(part.exists() and file.samefile(part) for part in parts)
