@@ -1,6 +1,7 @@
 """The audit log: filters, export, one call's timeline, and settling or cancelling a call."""
 
 import re
+from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
@@ -26,7 +27,11 @@ def log(request: PageRequest) -> Response:
         return request.redirect(request.url("/activity", filters["tool"]))
     wanted, before = call_filter(request), request.query.get("before", "")
     records = request.scope.records(wanted._replace(before=before or wanted.before), _PAGE + 1)
-    totals = request.scope.totals(wanted, None if "count" in request.query else MOST_COUNTED)
+    totals: Counter[str] | None
+    if before or len(records) > _PAGE:
+        totals = request.scope.totals(wanted, None if "count" in request.query else MOST_COUNTED)
+    else:  # These are all that match, and finding so few may have taken a scan.
+        totals = Counter(record.status for record in records)
     return request.render(
         "activity.html",
         records=records[:_PAGE],
