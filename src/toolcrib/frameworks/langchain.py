@@ -5,12 +5,14 @@ key made from the graph's task, whose id is unique and is the same on every resu
 """
 
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool
+from langgraph.errors import GraphInterrupt
 from langgraph.runtime import get_runtime
 from langgraph.types import interrupt
 from pydantic import PrivateAttr
@@ -43,20 +45,29 @@ class _Calls:
         if not task or call_id is None or config.get("configurable", {}).get("thread_id") is None:
             return await self.bridge.call(name, arguments, origin, driver)  # Nothing here could be resumed.
 
-        self._at_work.append(task)
         try:
-            key = digest(task, call_id, name, arguments)
-            result = await self.bridge.call(name, arguments, origin, driver, key)
-            if result.status is Status.RUNNING:
-                return await self.bridge.outcome(name, result.id, origin, driver)
-        finally:
-            self._at_work.remove(task)
-        while result.status is Status.PENDING:
+            with self._working(task):
+                result = await self.bridge.call(
+                    name, arguments, origin, driver, digest(task, call_id, name, arguments)
+                )
+                if result.status is Status.RUNNING:
+                    return await self.bridge.outcome(name, result.id, origin, driver)
+                while result.status is Status.PENDING:
+                    await driver.call(self._ask, result.id, call_id)
+                    result = await self.bridge.outcome(name, result.id, origin, driver)
+                return result
+        except GraphInterrupt:
             while task in self._at_work:  # An async ToolNode abandons the other calls when one pauses.
                 await driver.sleep(0.02)
-            await driver.call(self._ask, result.id, call_id)
-            result = await self.bridge.outcome(name, result.id, origin, driver)
-        return result
+            raise
+
+    @contextmanager
+    def _working(self, task: str) -> Iterator[None]:
+        self._at_work.append(task)
+        try:
+            yield
+        finally:
+            self._at_work.remove(task)
 
     def _ask(self, id: str, call_id: str) -> None:
         """Return once the call is decided; until then, interrupt.
