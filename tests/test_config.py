@@ -61,7 +61,7 @@ def test_a_config_builds_the_registry_from_its_own_folder(load, tmp_path, encodi
         ("[scenes]", "[scene]", "Did you mean 'scenes'"),
         ('["shop"]', '["shops"]', "'shops', which is no group"),
         ("[[policy.rules]]", "[policy.rules]", "double brackets"),
-        ('tool = "refund"', 'tool = "refnud"', "no tool 'refnud'. Did you mean 'refund'"),
+        ('tool = "refund"', 'tool = "refnud"', "'refnud': no tool has that name. Did you mean 'refund'"),
         ("above", "over", "when must be"),
         ('"shop_tools"', '"absent"', r"\[sources.shop\]: Cannot import 'absent'"),
         ("module =", "modul =", "needs one of these keys"),

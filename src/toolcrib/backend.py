@@ -40,6 +40,9 @@ class Backend(Protocol):
     def is_stale(self) -> bool:
         """Whether tool lists come from a cache, because their source cannot be reached."""
 
+    def caller(self, principal: Principal | None) -> Principal:
+        """Whose call it is. One that names nobody is the running handler's, or the open conversation's."""
+
     def scenes(self) -> Scenes: ...
     def served(self) -> Mapping[str, ToolVersion]:
         """The version now served of each tool, whoever may call it."""

@@ -43,6 +43,8 @@ _KEYS: dict[str, tuple[type, str]] = {
 class Config:
     path: Path
     data: Mapping[str, Any]
+    is_strict: bool = True
+    """False for a command that lists a policy's mistakes, and makes no call."""
 
     @property
     def folder(self) -> Path:

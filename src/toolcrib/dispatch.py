@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from toolcrib import reasons
 from toolcrib.arguments.refusals import InvalidArguments
 from toolcrib.backend import Backend, not_found
-from toolcrib.calls import Principal, Progress, Result, Status
+from toolcrib.calls import ANONYMOUS, Principal, Progress, Result, Status
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Work
 from toolcrib.scope import Scope, current_scope, in_scope, scope_in_force
@@ -42,7 +42,7 @@ class Dispatcher:
         task: Task | None = None,
     ) -> None:
         self.backend = backend
-        self.principal = principal
+        self.named_caller = principal
         self.ranking = ranking
         self.scope = scope
         """The conversation of its calls. With None, each belongs to the one in which it is made."""
@@ -55,9 +55,15 @@ class Dispatcher:
         )
         """Whether `get_call_result` is listed. Once it is, it stays."""
 
+    @property
+    def principal(self) -> Principal:
+        """A set that names nobody is not bound to whoever made it, since it may be kept for other callers."""
+        is_open = self.named_caller is ANONYMOUS and self.scope is None
+        return self.backend.caller(None) if is_open else self.named_caller
+
     def sliced(self, index: slice) -> Dispatcher:
         return Dispatcher(
-            self.backend, self.principal, self.tools[index], self.ranking, self.scope, self.task
+            self.backend, self.named_caller, self.tools[index], self.ranking, self.scope, self.task
         )
 
     def credit_to(self, task: str) -> None:
@@ -191,7 +197,7 @@ class OnDemandDispatcher(Dispatcher):
     ) -> None:
         if tools is None:
             tools = [*fixed.residents.values(), fixed.search_tool, fixed.call_tool]
-        super().__init__(whole.backend, whole.principal, tools, whole.ranking, whole.scope, whole.task)
+        super().__init__(whole.backend, whole.named_caller, tools, whole.ranking, whole.scope, whole.task)
         self._whole, self._fixed = whole, fixed
         self._listed = (*tools, *whole.listed()[len(whole.tools) :])
 

@@ -8,7 +8,7 @@ from functools import wraps
 from typing import Any
 
 from toolcrib import reasons
-from toolcrib.calls import ANONYMOUS, Result, Status
+from toolcrib.calls import Result, Status
 from toolcrib.definitions.building import build_tool
 from toolcrib.definitions.hiding import Proceed, hiding
 from toolcrib.definitions.marking import GUARD, guards_of
@@ -19,7 +19,7 @@ from toolcrib.errors import DefinitionError, ToolError
 from toolcrib.execution.direct import CallRefused, DirectArguments
 from toolcrib.execution.state import CallState
 from toolcrib.runtime import Runtime
-from toolcrib.scope import CURRENT, current_scope
+from toolcrib.scope import CURRENT, current_caller
 
 _entered: ContextVar[tuple[object, ...]] = ContextVar("toolcrib_entered", default=())
 """Pairs of a call and a guard whose function is running as that call's handler."""
@@ -83,8 +83,7 @@ class Guard:
             _entered.reset(token)
 
     async def _call(self, positional: tuple[Any, ...], named: dict[str, Any], driver: Driver) -> Any:
-        scope = current_scope()
-        caller = ANONYMOUS if scope is None else scope.within.principal if scope.within else scope.owner
+        caller = current_caller()
         originals, hidden = self._split(self._bind(positional, named))
         try:
             arguments = DirectArguments(originals, hidden)

@@ -227,6 +227,11 @@ UNDECIDED = Message(
     "The policy could not be checked for this call ({entry}), so it did not run.",
     "无法判断这次调用是否符合策略（{entry}），调用未执行。",
 )
+MISSPELT = Message(
+    "misspelt",
+    "The policy has a mistake, so this call did not run: {entry} names '{name}', which no tool has. Its owner may have meant: {meant}.",
+    "策略有误，调用未执行：{entry} 写的是“{name}”，但没有任何工具与之相符。本意可能是：{meant}。",
+)
 WITH_MESSAGE = Message("with_message", "{why} {message}", "{why}{message}")
 CALL_FIRST = Message("call_first", "Call {tools}{values} first.", "请先调用 {tools}{values}。")
 CALL_AGAIN = Message(

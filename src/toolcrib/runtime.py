@@ -12,11 +12,12 @@ from toolcrib import reasons
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.backend import Offered, not_found
-from toolcrib.calls import Principal, Progress, Result, checked_id
+from toolcrib.calls import ANONYMOUS, Principal, Progress, Result, checked_id
 from toolcrib.catalog.catalog import Catalog
 from toolcrib.catalog.health import Health
-from toolcrib.catalog.references import dangling_references
+from toolcrib.catalog.references import dangling_scenes
 from toolcrib.catalog.scenes import Scenes
+from toolcrib.checks import caller_of
 from toolcrib.definitions.definition import Definition
 from toolcrib.definitions.options import Options
 from toolcrib.definitions.tool import ToolVersion
@@ -36,9 +37,11 @@ from toolcrib.pipeline.asking import Asking
 from toolcrib.pipeline.pipeline import Pipeline
 from toolcrib.pipeline.policy import PolicyStep
 from toolcrib.pipeline.recording import Recorder
-from toolcrib.policy.checking import Problem, problems_with_tool
+from toolcrib.policy.checking import Problem, problems, problems_with_tool
 from toolcrib.policy.coverage import CompiledPolicy, Dependencies
 from toolcrib.policy.entries import Policy
+from toolcrib.policy.names import Unknown, names_of
+from toolcrib.scope import current_caller
 from toolcrib.selection.ranking import Ranking
 from toolcrib.selection.settings import Selection
 from toolcrib.store.database import Database
@@ -110,7 +113,8 @@ class Runtime:
         self.health = Health(limits.health_interval_seconds, threads.loop, catalog.changed)
 
         leases = Leases(store)
-        judging = PolicyStep(CompiledPolicy(policy), store, leases)
+        compiled = CompiledPolicy(policy)
+        judging = PolicyStep(compiled, Unknown(tuple(names_of(compiled)), catalog.everything), store, leases)
         self.editor = editor = Editor(
             catalog, judging, limits, threads.blocking, lambda caller: self.calls.current(caller)
         )
@@ -178,10 +182,14 @@ class Runtime:
                 if problem.is_fatal:
                     raise DefinitionError(problem.message)
         self.catalog.add(tools, replace=replace, hold=hold)
+        if self.pipeline.policy.unknown.names or any(tool.spec.options.mask for tool in tools):
+            with self.pipeline.changing():
+                self._show_to_policy(tools)
         self._watch(tools)
 
     def exchange(self, old: Sequence[ToolVersion], new: Sequence[ToolVersion]) -> None:
-        """See `Catalog.exchange`."""
+        """See `Catalog.exchange`. Call it while the pipeline is `changing`."""
+        self._show_to_policy(new)
         for tool in old:
             self.health.forget(tool.name)
         self._watch(self.catalog.exchange(old, new))
@@ -190,6 +198,11 @@ class Runtime:
         if self.loader is None:
             raise ToolcribError(reasons.NO_CONFIG())
         return self.loader.reload(by)
+
+    def _show_to_policy(self, tools: Sequence[ToolVersion]) -> None:
+        step = self.pipeline.policy
+        step.unknown = step.unknown.after(tools)
+        step.masks |= {mask.name for tool in tools for mask in tool.spec.options.mask}
 
     def _watch(self, tools: Sequence[ToolVersion]) -> None:
         for tool in tools:
@@ -208,9 +221,10 @@ class Runtime:
 
     def dangling(self) -> list[Problem]:
         """Entries and scenes that name something which nothing has."""
-        down = [source.name for source in self.sources if source.may_have_more]
-        catalog, policy = self.catalog, self.pipeline.policy.compiled
-        return dangling_references(policy, catalog.serving | catalog.unlisted, catalog.scenes, down)
+        step, tools = self.pipeline.policy, [*self.catalog.serving.values(), *self.catalog.unlisted.values()]
+        absent = tuple(f"{source.name}__" for source in self.sources if source.may_have_more)
+        found = problems(step.compiled, step.unknown, tools, absent, self.catalog.has_had)
+        return [*dict.fromkeys(found), *dangling_scenes(self.catalog.scenes)]
 
     def warn(self, problems: Sequence[Problem]) -> None:
         for problem in problems:
@@ -233,6 +247,9 @@ class Runtime:
     @property
     def run_database(self) -> Database:
         return self.store.database
+
+    def caller(self, principal: Principal | None) -> Principal:
+        return current_caller() if principal is None else caller_of(principal)
 
     def scenes(self) -> Scenes:
         return self.catalog.scenes
@@ -288,6 +305,8 @@ class Runtime:
     ) -> Work[Result]:
         if self._needs_care or self.threads.ticker.interrupted:
             self._take_care()
+        if principal is ANONYMOUS:  # As from a conversation that was made before the handler ran.
+            principal = current_caller()
         if not isinstance(tool, ToolVersion):
             name = tool if isinstance(tool, str) else repr(tool)
             found = self.result_tool if name == RESULT_TOOL else self.catalog.serving.get(name)

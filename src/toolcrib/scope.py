@@ -6,7 +6,7 @@ from contextvars import ContextVar, Token
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar
 
-from toolcrib.calls import Principal, checked_id, identity
+from toolcrib.calls import ANONYMOUS, Principal, checked_id, identity
 
 T = TypeVar("T")
 
@@ -38,6 +38,8 @@ class Scope:
     typed_only: bool = False
     """`deps` are another framework's, and only for handlers typed `Context[X]`."""
     parallel: bool | None = None
+    backend: object = field(default=None, repr=False, compare=False)
+    """That of the registry which made the conversation, if one did."""
 
     def deps_for(self, is_typed: bool) -> Any:
         return self.deps if is_typed or not self.typed_only else None
@@ -71,6 +73,14 @@ def current_scope() -> Scope | None:
     if found is None or isinstance(found, Scope):
         return found
     return replace(found.scope or Scope(found.principal), within=found)
+
+
+def current_caller() -> Principal:
+    """Whose call it is if it names nobody: the running handler's caller, or the open conversation's."""
+    found = CURRENT.get()
+    if isinstance(found, Scope):
+        return found.within.principal if found.within else found.owner
+    return ANONYMOUS if found is None else found.principal
 
 
 def scope_in_force(wanted: Scope) -> Scope:

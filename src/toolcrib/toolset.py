@@ -7,7 +7,7 @@ from typing import Any, overload
 
 from toolcrib.backend import Backend
 from toolcrib.calls import Principal, Result, Status
-from toolcrib.checks import expect
+from toolcrib.checks import caller_of, expect
 from toolcrib.definitions.tool import Tool
 from toolcrib.dispatch import Dispatcher
 from toolcrib.drivers import Driver, run_sync
@@ -103,17 +103,29 @@ class ToolSet(Sequence[Tool]):
 
 
 def listed_tools(
-    backend: Backend, caller: Principal, scene: str | None, group: str | None, scope: Scope | None = None
+    backend: Backend,
+    caller: Principal | None,
+    scene: str | None,
+    group: str | None,
+    scope: Scope | None = None,
 ) -> ToolSet:
-    return ToolSet(Dispatcher(backend, caller, *backend.tools(caller, scene, group), scope))
+    return ToolSet(
+        Dispatcher(backend, caller_of(caller), *backend.tools(backend.caller(caller), scene, group), scope)
+    )
 
 
 def selected_tools(
-    backend: Backend, caller: Principal, task: str, limit: int, scene: str | None, scope: Scope | None = None
+    backend: Backend,
+    caller: Principal | None,
+    task: str,
+    limit: int,
+    scene: str | None,
+    scope: Scope | None = None,
 ) -> ToolSet:
     expect(isinstance(task, str), "task", "text", task)
     expect(type(limit) is int and limit > 0, "limit", "a whole number above 0", limit)
-    dispatcher = Dispatcher(backend, caller, *backend.select(caller, task, limit, scene), scope)
+    offered = backend.select(backend.caller(caller), task, limit, scene)
+    dispatcher = Dispatcher(backend, caller_of(caller), *offered, scope)
     dispatcher.credit_to(task)
     return ToolSet(dispatcher)
 

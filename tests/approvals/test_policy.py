@@ -121,3 +121,26 @@ def test_asking_after_a_call_needs_no_approval():
         id = registry.execute("refund").id
         registry.approvals.approve(id, by=BOSS)
         assert registry.execute("get_call_result", {"id": id}).text == "done"
+
+
+@pytest.mark.parametrize("others", [[], [Rule(approvers=0)]])
+def test_a_rule_that_allows_self_approval_still_asks(others):
+    ann = Principal("ann")
+    with ToolRegistry(policy=Policy(rules=[Rule(tool="send", self_approval=True), *others])) as registry:
+        registry.register(lambda: "sent", name="send")
+        asked = registry.execute("send", principal=ann)
+        assert asked.status == "pending"
+        registry.approvals.approve(asked.id, by=ann)
+        assert registry.resume(asked.id).status == "ok"
+
+
+def test_one_rule_does_not_loosen_another():
+    ann = Principal("ann", ["manager"])
+    rules = [Rule(self_approval=True, approvers=1), Rule(role="manager")]
+    with ToolRegistry(policy=Policy(approvers=2, rules=rules)) as registry:
+        registry.register(lambda: "sent", name="send")
+        asked = registry.execute("send", principal=ann)
+        with pytest.raises(ApprovalError):
+            registry.approvals.approve(asked.id, by=ann)
+        registry.approvals.approve(asked.id, by=Principal("mei", ["manager"]))
+        assert registry.resume(asked.id).status == "pending"

@@ -127,3 +127,24 @@ def test_a_validators_message_cannot_quote_a_secret(registry, execute):
 
     result = execute(registry, "sign_in", {"login": {"key": SECRET}})
     assert "login: [redacted] is too weak" in result.text
+
+
+@pytest.mark.parametrize("name", ["password", "api_key", "accessToken", "db_pwd", "private_key", "密码"])
+def test_an_argument_named_like_a_credential_is_secret(registry, name):
+    login = {"type": "object", "properties": {name: {"type": "string"}}}
+    schema = {"type": "object", "properties": {name: {"type": "string"}, "login": login}}
+    registry.register({"name": "sign_in", "parameters": schema}, lambda **given: given)
+    registry.execute("sign_in", {name: "hunter2hunter2", "login": {name: "sk-123456789"}})
+    record = registry.audit.query()[0]
+    assert record.arguments == {name: "[redacted]", "login": {name: "[redacted]"}}
+    assert "hunter2" not in record.text
+
+
+def test_a_credential_is_told_from_what_only_sounds_like_one(registry):
+    @registry.tool(redact=["!token"])
+    def swap(token: str, page_token: str, max_token: int, is_secret: bool, api_key: str = "sk-live-1"): ...
+
+    sent = {"token": "ETH", "page_token": "p2", "max_token": 5, "is_secret": True}
+    registry.execute("swap", sent | {"api_key": "sk-123456789"})
+    assert registry.audit.query()[0].arguments == sent | {"api_key": "[redacted]"}
+    assert "sk-live-1" not in str(registry.get("swap").parameters)

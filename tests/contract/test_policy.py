@@ -44,3 +44,12 @@ def test_a_result_brings_its_labels_to_another_conversation(backend):
     second.result(id)
     assert second.execute("send").status == "pending"
     assert second.records()[-1].policy[0].entry == "rules[1]"
+
+
+def test_a_call_that_names_nobody_is_the_open_conversations(backend, registry):
+    tools = backend.tools()
+    with backend.conversation("c", principal=ANN):
+        ids = [backend.execute("send").id, tools.execute("send").id]
+    (caller,) = {registry.audit.get(id).principal for id in ids}
+    assert caller.endswith("ann")
+    assert not registry.audit.get(tools.execute("send").id).principal.endswith("ann")

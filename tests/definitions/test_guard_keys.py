@@ -57,6 +57,23 @@ def test_a_file_with_such_a_key_is_refused(registry, tmp_path):
 
 def test_other_keys_are_passed_over(registry):
     notes = dict.fromkeys(HARMLESS.split(), "text") | {"read_only": True, "visibility": "public"}
-    sections = {"metadata": {"author": "ann"}, "annotations": {"destructiveHint": True}}
+    sections = {"metadata": {"author": "ann"}, "annotations": {"openWorldHint": True}}
     tool = registry.register({"name": "refund"} | notes | sections)
     assert (tool.risk, tool.roles) == ("low", ())
+
+
+@pytest.mark.parametrize(
+    ("keys", "risk"),
+    [
+        ({"annotations": {"destructiveHint": True}}, "high"),
+        ({"annotations": {"readOnlyHint": False}}, "high"),
+        ({"annotations": {"readOnlyHint": True, "destructiveHint": True}}, "high"),
+        ({"annotations": {"destructiveHint": False}}, "medium"),
+        ({"annotations": {"readOnlyHint": True}}, "low"),
+        ({"annotations": {"readOnlyHint": True}, "risk": "high"}, "high"),
+        ({"annotations": {"destructiveHint": True}, "risk": "low"}, "high"),
+    ],
+)
+def test_a_hint_raises_risk_and_never_lowers_it(registry, keys, risk):
+    assert registry.register({"name": "drop"} | keys, handler=lambda: None).risk == risk
+    assert registry.execute("drop").status == ("ok" if risk == "low" else "pending")

@@ -170,7 +170,7 @@ def test_errors_progress_pages_and_late_outcomes_are_masked_in_the_store_and_log
 
 
 def test_a_policy_reads_the_masked_result_with_its_decimals():
-    that = "earlier.result.email == '[email]' && args.amount <= earlier.result.total"
+    that = "has(earlier.result.email) && args.amount <= earlier.result.total"
     with ToolRegistry(
         policy=Policy(require=[Require(tool="refund", after=["order"], that=that)])
     ) as registry:

@@ -112,7 +112,15 @@ def test_conditions_that_hold(text, args):
         ],
         *[
             ("!inside(args.a, '/srv')", path, "absolute")
-            for path in ("secret", "~/secret", "/srv/..\\secret", "//srv/secret", "", "C:/secret")
+            for path in (
+                "secret",
+                "~/secret",
+                "/srv/..\\secret",
+                "//srv/secret",
+                "",
+                "C:/secret",
+                "/srv/a/..",
+            )
         ],
         *[
             ("host(args.a) != 'a.test'", url, "plainly")
@@ -142,8 +150,8 @@ def test_a_missing_earlier_call_is_undecided_only_where_it_matters():
 @pytest.mark.parametrize(
     ("path", "expected"),
     [
-        *[(path, True) for path in ("/srv/docs", "/srv//docs/./文档", "/srv/x/../docs/a")],
-        *[(path, False) for path in ("/srv/docs2", "/srv/docs/../a", "/", "/srv/Docs/a")],
+        *[(path, True) for path in ("/srv/docs", "/srv//docs/./文档", "/srv/docs/a..b")],
+        *[(path, False) for path in ("/srv/docs2", "/", "/srv/Docs/a")],
     ],
 )
 def test_inside(path, expected):
@@ -188,6 +196,11 @@ def test_host(url, name):
         ("now - now > duration('2d')", "hours"),
         ("args.a.matches('(')", "regular expression"),
         ("inside(args.a, 'docs')", "absolute"),
+        ("tool.risk == 'hgih'", "never 'hgih'"),
+        ("tool.risk in ['medium', 'High']", "never 'High'"),
+        ("tool.risk >= 'medium'", "Write tool.risk in"),
+        pytest.param("(" * 5000 + "true" + ")" * 5000, "recursion limit", id="deep"),
+        pytest.param(" || ".join(["args.a == 1"] * 2000), "20,000 characters", id="long"),
     ],
 )
 def test_mistakes_are_found_at_start(text, remedy):
@@ -244,3 +257,7 @@ def test_texts_that_hold_numbers_are_never_put_in_the_wrong_order():
     assert judge("double(args.a) <= double(args.b)", a="100", b="80.00") is False
     assert judge("args.a <= args.b && args.b < '90'", a="70", b="80.00") is True
     assert judge("args.a < args.b", a="2024-05-01", b="2024-10-01") is True
+
+
+def test_nested_comparisons_do_not_multiply():
+    assert judge("(" * 14 + "args.t" + " < args.t ? args.t : args.t)" * 14 + " == args.t", t="a") is True

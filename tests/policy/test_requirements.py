@@ -129,20 +129,11 @@ def test_earlier_is_whole_but_masked_and_keeps_its_decimals():
         registry.register(lambda: None, name="act")
         registry.execute("look", {"pin": "s3cret-pin"})
         registry.execute("act")
-    assert seen[0].args == {"pin": "[redacted]", "cap": Decimal("1.50")}
-    assert seen[0].result == {"lines": [{"price": Decimal("9.90")}], "notes": f"{'x' * 50} [redacted]"}
-
-
-def test_a_condition_reads_personal_data_as_the_model_did(store):
-    that = "earlier.result.email == '[email]' && args.amount <= earlier.result.total"
-    with ToolRegistry(
-        store, policy=Policy(require=[Require(tool="act", after="look", that=that)])
-    ) as registry:
-        order = {"email": "ann@example.com", "total": Decimal("80.00")}
-        registry.register(lambda: order, name="look", mask=["email"])
-        registry.register(lambda amount: None, name="act")
-        registry.execute("look")
-        assert [registry.execute("act", {"amount": n}).status for n in (80, 100)] == ["ok", "denied"]
+    assert seen[0].args["cap"] == Decimal("1.50")
+    assert seen[0].result["lines"] == [{"price": Decimal("9.90")}]
+    for masked in (seen[0].args["pin"], seen[0].result["notes"]):
+        with pytest.raises(Exception, match="masked"):
+            str(masked)
 
 
 def test_a_change_that_is_running_or_unknown_leaves_earlier_undecided(guarded, store):

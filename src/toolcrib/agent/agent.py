@@ -191,7 +191,7 @@ class Agent:
     ) -> list[Run]:
         """A caller's runs that wait for `resume`, soonest to expire first; or only one conversation's."""
         principal, given = _caller_in(principal, conversation)
-        rows = unfinished_runs(self._setup.backend.run_database, caller_of(principal))
+        rows = unfinished_runs(self._setup.backend.run_database, self._setup.backend.caller(principal))
         return [
             self._loop(id, blocking=True, stream=False).show(state)
             for id, saved in rows
@@ -216,7 +216,7 @@ class Agent:
         expect(isinstance(text, str) and bool(text.strip()), "text", "non-empty text", text)
         run_id, messages = f"run_{secrets.token_hex(16)}", _messages_of(history)
         principal, given = _caller_in(principal, conversation)
-        caller = caller_of(principal)
+        caller = self._setup.backend.caller(principal)
         scope = scope_to_start(run_id, caller, given, messages)
         return self._loop(run_id, blocking, stream).start(text, messages, caller, scope, tool_choice)
 

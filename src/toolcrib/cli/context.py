@@ -143,11 +143,12 @@ def opened(
     long_lived: bool = False,
     sources: bool = True,
     store: bool = True,
+    strict: bool = True,
 ) -> Iterator[Opened]:
     """Only a long-lived command takes background calls from the queue.
 
     One that needs just the store passes `sources=False`, so that a broken source cannot get in its way.
-    One that must leave the store as it is passes `store=False`.
+    One that must leave the store as it is passes `store=False`, and one that reports mistakes `strict=False`.
     """
     from toolcrib.config import Config, read_config
     from toolcrib.registry import ToolRegistry, registry_from, runtime_of
@@ -170,7 +171,9 @@ def opened(
         data.pop("retention", None)
         data["limits"] = settings.table("limits") | {"background_workers": 0}
     with redirect_stdout(sys.stderr):  # A print in the user's module must not spoil JSON output.
-        registry = _import_registry(app) if app else registry_from(ToolRegistry, Config(settings.path, data))
+        registry = (
+            _import_registry(app) if app else registry_from(ToolRegistry, Config(settings.path, data, strict))
+        )
     if not long_lived:
         runtime_of(registry).queue.workers = 0
     with registry:

@@ -29,7 +29,7 @@ _EXAMPLES = 5
 @app.command()
 def check(config: ConfigOption = None, app: AppOption = None, as_json: JsonOption = False) -> None:
     """List what covers each tool. Exits 1 if an entry names a tool, label or argument that is not there."""
-    with opened(config, app, store=False) as at:
+    with opened(config, app, store=False, strict=False) as at:
         problems = [each.message for each in at.runtime.dangling() if each.path.startswith("policy.")]
         tools = []
         for tool in at.runtime.catalog.serving.values():

@@ -79,7 +79,7 @@ def lint_definitions(
         entries, scenes, limits = read_definitions(file), None, None
         tools, dangling = _usable(entries) if provider else [], []
     else:
-        with opened(config, app) as at:
+        with opened(config, app, strict=False) as at:
             tools, scenes = _tools_and_scenes(at.runtime.catalog, scene)
             entries, limits = list(map(describe, tools)), at.runtime.limits
             dangling = at.runtime.dangling()

@@ -11,6 +11,7 @@ from toolcrib.arguments.refusals import InvalidArguments
 from toolcrib.backend import Offered
 from toolcrib.calls import ANONYMOUS, Principal, Progress, Result, RiskLevel, Status, is_truncated
 from toolcrib.catalog.scenes import Scenes
+from toolcrib.checks import caller_of
 from toolcrib.client.calls import RemoteCalls
 from toolcrib.client.catalog import UNREACHABLE, RemoteCatalog, tool_of
 from toolcrib.client.connection import Connection, segment
@@ -22,6 +23,7 @@ from toolcrib.errors import NotFoundError, ToolcribError
 from toolcrib.lifecycle.result_tool import DEFINITION
 from toolcrib.limits import Limits
 from toolcrib.policy.coverage import Dependencies
+from toolcrib.scope import current_scope
 from toolcrib.serialization import to_text
 from toolcrib.store import open_database
 from toolcrib.store.database import Database
@@ -52,6 +54,11 @@ class RemoteBackend:
     @property
     def is_stale(self) -> bool:
         return self._catalog.problem is not None
+
+    def caller(self, principal: Principal | None) -> Principal:
+        """Another registry's caller is not passed on: to the server, its handlers are this key."""
+        scope = current_scope()
+        return scope.owner if principal is None and scope and scope.backend is self else caller_of(principal)
 
     def scenes(self) -> Scenes:
         return self._catalog.listing(ANONYMOUS).scenes

@@ -5,18 +5,24 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from toolcrib.calls import RiskLevel
 from toolcrib.definitions.additional_properties import parts_of
 from toolcrib.definitions.binding import bind_model, bind_schema
-from toolcrib.definitions.definition import Definition, Schema
+from toolcrib.definitions.definition import Definition, Schema, hinted_risk
 from toolcrib.definitions.docstrings import read_docstring
 from toolcrib.definitions.foreign.adapting import handler_of, options_of
 from toolcrib.definitions.foreign.readers import read_foreign
 from toolcrib.definitions.handlers import make_build, make_handler
 from toolcrib.definitions.marking import marked_options
-from toolcrib.definitions.options import OPTIONS, Options, read_options
+from toolcrib.definitions.options import OPTIONS, Options, listed, overlaid, read_options
 from toolcrib.definitions.parameters import Property, first_sentence, key_of, object_schema, read_property
 from toolcrib.definitions.schemas import fingerprint, normalise
-from toolcrib.definitions.secrecy import check_redaction, holds_secret, without_redacted_defaults
+from toolcrib.definitions.secrecy import (
+    check_redaction,
+    credential_names,
+    holds_secret,
+    without_redacted_defaults,
+)
 from toolcrib.definitions.shapes import copy_json
 from toolcrib.definitions.signatures import Signature, name_of, read_signature
 from toolcrib.definitions.tool import ToolSpec, ToolVersion
@@ -24,8 +30,6 @@ from toolcrib.definitions.wrappings import OPTION_NAMES, options_in, unwrap
 from toolcrib.errors import DefinitionError
 from toolcrib.limits import Limits
 from toolcrib.text import did_you_mean, visible
-
-_DEFAULTS = Options()
 
 
 def build_tool(
@@ -38,7 +42,7 @@ def build_tool(
     given = {key: value for key, value in options.items() if value is not None or key not in OPTION_NAMES}
     if handler is None and (foreign := read_foreign(source)):
         source = handler_of(foreign)
-        given = options_of(foreign, {**(marked_options(source) or {}), **given})
+        given = options_of(foreign, overlaid(marked_options(source), given))
         if foreign.parameters is not None:
             handler = source
             source = {"name": foreign.name, "description": "", "parameters": foreign.parameters}
@@ -54,16 +58,21 @@ def build_tool(
         raise DefinitionError(
             f"Tool {name_of(source)!r}: a function is its own handler; do not pass another."
         )
-    return _from_function(source, {**(marked_options(source) or {}), **given}, limits)
+    return _from_function(source, overlaid(marked_options(source), given), limits)
 
 
 def bind(tool: ToolVersion, handler: Callable[..., Any]) -> None:
     """Give a tool its handler, or another one. If the handler does not fit, the tool stays as it was."""
     marked = read_options(tool.name, marked_options(handler) or {})
     for guard in (name for name, option in OPTIONS.items() if option.is_guard):
-        if getattr(tool.spec.options, guard) == getattr(_DEFAULTS, guard) != getattr(marked, guard):
+        own, wanted = getattr(tool.spec.options, guard), getattr(marked, guard)
+        if OPTIONS[guard].joins:
+            is_dropped = not set(own).issuperset(wanted)
+        else:
+            is_dropped = own.rank < wanted.rank if guard == "risk" else wanted and not own
+        if is_dropped:
             raise DefinitionError(
-                f"Tool {tool.name!r}: the handler is marked with {guard}, but the tool has none. "
+                f"Tool {tool.name!r}: the handler is marked with {guard}, which the tool would drop. "
                 "Put it in the definition, or register the two together."
             )
     _attach(tool, handler)
@@ -105,7 +114,9 @@ def _from_function(function: Callable[..., Any], given: Mapping[str, Any], limit
         )
     properties, rest = _read_properties(name, signature, shown=True)
     doc = read_docstring(signature.doc, [found.name for found in properties])
-    schema = without_redacted_defaults(object_schema(properties, rest, doc.parameters), options.redact)
+    schema = object_schema(properties, rest, doc.parameters)
+    schema = without_redacted_defaults(schema, options.redact, _unmarked(given))
+    options = _redacting_credentials(name, schema, given, options)
     definition = _define(name, doc.description, normalise(name, schema, limits), options)
     build = make_build(
         properties, {}, (rest.shape.convert or copy_json) if rest else None, signature.reserved
@@ -118,14 +129,16 @@ def _from_definition(
 ) -> ToolVersion:
     name = given.get("name", entry["name"])
     marked = {k: v for k, v in (marked_options(handler) or {}).items() if k not in ("name", "description")}
-    name, options = _name_and_options(name, {**marked, **options_in(entry), **given})
+    given = overlaid(_raised_by_hints(overlaid(marked, options_in(entry)), entry), given)
+    name, options = _name_and_options(name, given)
     description, schema = entry["description"], entry["parameters"]
     if not isinstance(description, str):
         raise DefinitionError(f"Tool {name!r}: description must be text, not {description!r:.80}.")
     model = schema if _is_model(schema) else None
     if model:
-        schema = without_redacted_defaults(_model_schema(name, model), options.redact)
+        schema = without_redacted_defaults(_model_schema(name, model), options.redact, _unmarked(given))
     schema = normalise(name, schema, limits)
+    options = _redacting_credentials(name, schema, given, options)
     if model:
         own = schema.pop("description", "")
         description = description or own
@@ -134,6 +147,27 @@ def _from_definition(
     if handler is not None:
         _attach(tool, handler)
     return tool
+
+
+def _raised_by_hints(options: dict[str, Any], entry: Mapping[str, Any]) -> dict[str, Any]:
+    """MCP's hints may raise the risk that a definition or its handler states, and never lower it."""
+    hints = entry.get("annotations")
+    if not isinstance(hints, Mapping) or hints.keys().isdisjoint({"readOnlyHint", "destructiveHint"}):
+        return options
+    hinted = RiskLevel.HIGH if hints.get("destructiveHint") else hinted_risk(hints)
+    stated = read_options(entry["name"], {"risk": options.get("risk")}).risk
+    return options | {"risk": hinted} if hinted.rank > stated.rank else options
+
+
+def _redacting_credentials(name: str, schema: Schema, given: Mapping[str, Any], options: Options) -> Options:
+    if not (names := credential_names(schema)):
+        return options
+    return replace(options, redact=read_options(name, {"redact": names + listed(given.get("redact"))}).redact)
+
+
+def _unmarked(given: Mapping[str, Any]) -> list[str]:
+    """The names that are said to be no secret, though they may look like one."""
+    return [name[1:] for name in listed(given.get("redact")) if name.startswith("!")]
 
 
 def _name_and_options(name: Any, given: Mapping[str, Any]) -> tuple[str, Options]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from toolcrib.definitions.building import build_tool
 from toolcrib.definitions.marking import marked_options
+from toolcrib.definitions.options import listed, overlaid
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import DefinitionError
 from toolcrib.limits import Limits
@@ -29,14 +30,10 @@ def build_all(
         name = f"{prefix}__{tool.name}" if prefix else tool.name
         more = {"name": name, **(overrides or {}).get(name, {})}
         if group or more != {"name": tool.name}:
-            groups = [*_listed(group), *_listed(more.get("group", tool.groups))]
-            tool = build_tool(each, None, common | more | {"group": groups}, limits)
+            groups = [*listed(group), *listed(more.get("group", tool.groups))]
+            tool = build_tool(each, None, overlaid(common, more, {"group": groups}), limits)
         tools.append(tool)
     return tools
-
-
-def _listed(groups: Any) -> list[Any]:
-    return list(groups) if isinstance(groups, list | tuple) else [groups]
 
 
 def _marked_in(holder: object) -> list[Any]:

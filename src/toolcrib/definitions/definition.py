@@ -4,12 +4,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from toolcrib.calls import Principal
+from toolcrib.calls import Principal, RiskLevel
 from toolcrib.messages import Reason
 
 Schema = dict[str, Any]
 
 _RISK_HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint")
+
+
+def hinted_risk(hints: Mapping[str, Any]) -> RiskLevel:
+    """From MCP's annotations, by whose defaults a tool writes and destroys."""
+    if hints.get("readOnlyHint") is True:
+        return RiskLevel.LOW
+    return RiskLevel.MEDIUM if hints.get("destructiveHint") is False else RiskLevel.HIGH
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)

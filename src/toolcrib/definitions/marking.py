@@ -4,7 +4,7 @@ from collections.abc import Callable
 from inspect import isfunction
 from typing import Any, TypeVar, Unpack, cast, overload
 
-from toolcrib.definitions.options import ToolOptions, read_options
+from toolcrib.definitions.options import ToolOptions, overlaid, read_options
 from toolcrib.definitions.signatures import layers_of
 from toolcrib.errors import DefinitionError
 
@@ -39,7 +39,7 @@ def marked_options(function: object) -> ToolOptions | None:
     marks = [mark for layer in layers if isinstance(mark := getattr(layer, _MARK, None), dict)][:1]
     # A guard stands aside for a tool made from its function, so that tool must have the guard's options.
     found = [*marks, *(guard.options for guard in reversed(guards_of(function)))]
-    return cast(ToolOptions, {key: value for each in found for key, value in each.items()}) if found else None
+    return cast(ToolOptions, overlaid(*found)) if found else None
 
 
 def guards_of(function: object) -> list[Any]:

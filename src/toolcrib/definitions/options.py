@@ -27,6 +27,8 @@ class Option(NamedTuple):
     """Leaving it out makes a tool less safe, so binding a handler that is marked with it must not drop it."""
     per_source: bool = False
     """An upstream's table in the config may set it for all its tools."""
+    joins: bool = False
+    """A list that adds to those given elsewhere for the tool. Only "!name" takes something out."""
 
 
 def _when(test: Callable[[Any], object]) -> Callable[[Any], Any]:
@@ -46,6 +48,24 @@ def _words(value: str | Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(_word, [value] if isinstance(value, str) else value)))
 
 
+def _joined(read: Callable[[Any], tuple[Any, ...]]) -> Callable[[Any], tuple[Any, ...]]:
+    def joined(value: Any) -> tuple[Any, ...]:
+        found: list[Any] = []
+        for each in listed(value):
+            if isinstance(each, str) and each.startswith("!"):
+                found = [kept for kept in found if getattr(kept, "name", kept) != each[1:]]
+            else:
+                found += read([each])
+        return tuple(dict.fromkeys(found))
+
+    return joined
+
+
+def listed(value: Any) -> list[Any]:
+    is_list = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+    return list(value) if is_list else [] if value is None else [value]
+
+
 _UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
 _UNITS |= {"s": 1, "sec": 1, "min": 60, "h": 3600, "秒": 1, "分钟": 60, "小时": 3600, "天": 86400}
 
@@ -60,6 +80,7 @@ def _rate(value: str) -> Rate:
 _FLAG = ("true or false", _when(lambda value: isinstance(value, bool)))
 _FUNCTION = ("a function", _when(callable))
 _WORDS = ("a name or a list of names", _words)
+_JOINED_WORDS = (_WORDS[0], _joined(_words))
 _TEXT = ("text", _when(lambda value: isinstance(value, str)))
 _LABEL = ("text such as '2'", lambda value: str(value) if type(value) is int else _word(value))
 _RISK = ("'low', 'medium' or 'high'", lambda value: RiskLevel(str.lower(value)))
@@ -69,7 +90,7 @@ _COUNT = ("a whole number, 0 or more", _when(lambda value: type(value) is int an
 _SIZE = ("a whole number above 0", _when(lambda value: type(value) is int and value > 0))
 _MASKS = (
     f"a list of {', '.join(map(repr, KINDS))} or tables of a regular expression as `pattern` and a `name`",
-    read_masks,
+    _joined(read_masks),
 )
 _EXAMPLES = ("a list of argument objects", lambda value: tuple(map(_mapping, value)))
 
@@ -89,7 +110,8 @@ class Options:
         tuple[str, ...], Option(*_WORDS, published=list[str], is_guard=True, per_source=True)
     ] = ()
     labels: Annotated[
-        tuple[str, ...], Option(*_WORDS, published=list[str], is_guard=True, per_source=True)
+        tuple[str, ...],
+        Option(*_JOINED_WORDS, published=list[str], is_guard=True, per_source=True, joins=True),
     ] = ()
     rate_limit: Annotated[
         Rate | None, Option(*_RATE, published=str | None, is_guard=True, per_source=True)
@@ -105,9 +127,11 @@ class Options:
     examples: Annotated[
         tuple[Mapping[str, Any], ...], Option(*_EXAMPLES, published=list[dict[str, Any]])
     ] = ()
-    redact: Annotated[tuple[str, ...], Option(*_WORDS, published=list[str], is_guard=True)] = ()
+    redact: Annotated[
+        tuple[str, ...], Option(*_JOINED_WORDS, published=list[str], is_guard=True, joins=True)
+    ] = ()
     editable: Annotated[tuple[str, ...], Option(*_WORDS, published=list[str])] = ()
-    mask: Annotated[tuple[Mask, ...], Option(*_MASKS, is_guard=True, per_source=True)] = ()
+    mask: Annotated[tuple[Mask, ...], Option(*_MASKS, is_guard=True, per_source=True, joins=True)] = ()
     max_result_chars: Annotated[int | None, Option(*_SIZE, published=int | None, per_source=True)] = None
     health_check: Annotated[Callable[[], Any] | None, Option(*_FUNCTION)] = None
     approval_note: Annotated[Callable[[Mapping[str, Any]], Any] | None, Option(*_FUNCTION)] = None
@@ -147,6 +171,16 @@ class ToolOptions(TypedDict, total=False):
     max_result_chars: int | None
     health_check: Callable[[], Any] | None
     approval_note: Callable[[Mapping[str, Any]], Any] | None
+
+
+def overlaid(*layers: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Options from several places. A later one wins, except that the lists which guard a tool join."""
+    options: dict[str, Any] = {}
+    for layer in filter(None, layers):
+        for key, value in layer.items():
+            is_joined = key in options and key in OPTIONS and OPTIONS[key].joins
+            options[key] = listed(options[key]) + listed(value) if is_joined else value
+    return options
 
 
 def read_options(tool: str, given: Mapping[str, Any], kind: str = "Tool") -> Options:

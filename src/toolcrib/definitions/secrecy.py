@@ -1,5 +1,7 @@
 """Finds secrets and `redact` paths in a schema."""
 
+import re
+from collections.abc import Collection
 from itertools import pairwise
 
 from toolcrib.definitions.additional_properties import parts_of
@@ -7,6 +9,36 @@ from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.walking import Place, resolve, subschemas, transform, walk
 from toolcrib.errors import DefinitionError
 from toolcrib.text import did_you_mean
+
+CREDENTIAL = re.compile(
+    r"(token|secret|pass(w(or)?d|phrase)|[-_]pwd|(api|access|private|secret)[-_ ]?key|authorization|cookie"
+    r"|credentials?|密码|密碼|口令|密钥|密鑰|私钥|令牌)$",
+    re.I,
+)
+"""Matches the name of a header, variable or parameter that carries a credential."""
+_PAGING = re.compile(r"(page|next|continu|cursor).*token", re.I)
+
+
+def credential_names(root: Schema) -> list[str]:
+    """The properties, at any depth, that are named like a credential and could hold one."""
+    return [
+        name
+        for _, node in walk(root)
+        for name, schema in node.get("properties", {}).items()
+        if _is_credential(root, name, schema)
+    ]
+
+
+def _is_credential(root: Schema, name: str, schema: object) -> bool:
+    if not CREDENTIAL.search(name) or _PAGING.search(name):
+        return False
+    parts = [part for part in parts_of(root, [schema]) if part.get("type") != "null"]
+    # A choice or a flag is no secret, and the approver needs to see it. Nor is a count such as max_token.
+    plain = ("boolean", "integer", "number") if name.lower().endswith("token") else ("boolean",)
+    kinds = [
+        "enum" in part or part.get("type") in plain for part in parts if "type" in part or "enum" in part
+    ]
+    return not (kinds and all(kinds))
 
 
 def holds_secret(root: Schema, node: Schema) -> bool:
@@ -22,22 +54,27 @@ def holds_secret(root: Schema, node: Schema) -> bool:
     return False
 
 
-def without_redacted_defaults(root: Schema, paths: tuple[str, ...]) -> Schema:
+def without_redacted_defaults(root: Schema, paths: tuple[str, ...], unmarked: Collection[str]) -> Schema:
     """A schema made from types, less each default that is, or holds, a value under a redacted name."""
+    credentials = set(credential_names(root)).difference(unmarked)
     names = {*paths, *(path.rpartition(".")[2] for path in paths)}
+
+    def is_secret(name: object, value: object) -> bool:
+        return name in names or (name in credentials and bool(value))
 
     def holds_name(value: object) -> bool:
         if isinstance(value, dict):
-            return not names.isdisjoint(value) or any(map(holds_name, value.values()))
+            return any(is_secret(name, each) or holds_name(each) for name, each in value.items())
         return isinstance(value, list) and any(map(holds_name, value))
 
     def hide(node: Schema, place: Place) -> Schema:
-        is_named = any(step == "properties" and name in names for step, name in pairwise(place))
-        if is_named or holds_name(node.get("default")):
+        default = node.get("default")
+        is_named = any(step == "properties" and is_secret(name, default) for step, name in pairwise(place))
+        if is_named or holds_name(default):
             node.pop("default", None)
         return node
 
-    return transform(root, hide) if paths else root
+    return transform(root, hide) if paths or credentials else root
 
 
 def check_redaction(tool: str, root: Schema, paths: tuple[str, ...]) -> None:

@@ -44,10 +44,11 @@ class Loader(ForkAware):
         scenes = read_scenes(config, catalog.everything())
         catalog.scenes.groups |= scenes.groups
         catalog.scenes.scenes |= scenes.scenes
-        runtime.warn(
-            check_names(config, runtime.pipeline.policy.compiled, served, runtime.sources, catalog.has_had)
-        )
+        step = runtime.pipeline.policy
+        unknown, problems = check_names(config, step.compiled, served, runtime.sources, catalog)
+        runtime.warn(problems)
         with runtime.pipeline.changing():
+            step.unknown = unknown.after(catalog.everything())  # An upstream may have come up meanwhile.
             runtime.pipeline.layers[:0] = layers
         self._loaded = Loaded(sources, scenes, len(layers))
 

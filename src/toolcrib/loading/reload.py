@@ -55,7 +55,7 @@ class Reload(ExitStack):
         self._scenes = read_scenes(config, tools)
         upstreams = [source.upstream for source in _remotes(self._sources)]
         served = {tool.name: tool for tool in tools}
-        self._problems = check_names(config, self._policy, served, upstreams, catalog.has_had)
+        self._unknown, self._problems = check_names(config, self._policy, served, upstreams, catalog)
         catalog.number(self._new, self._holds)
         old, new = ({tool.name: tool for tool in each} for each in (self._old, self._new))
         return {
@@ -72,7 +72,7 @@ class Reload(ExitStack):
         for source in self.retired:
             source.upstream.retire()
         with runtime.pipeline.changing():
-            runtime.pipeline.policy.compiled = self._policy
+            runtime.pipeline.policy.compiled, runtime.pipeline.policy.unknown = self._policy, self._unknown
             runtime.pipeline.layers[: before.layers] = self._layers
             runtime.sources = list(upstreams)
             runtime.exchange(self._old, self._new)

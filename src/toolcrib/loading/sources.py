@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
@@ -119,25 +119,9 @@ def _local(
     else:
         found = _find(config, kind, target, table)
     prefix = name if kind == "builtin" else None
-    tools = build_all(found, {"group": name}, runtime.limits, prefix=prefix, overrides=overrides)
-    _add_options(name, tools, added, overrides)
+    read_options(name, added, "Source")
+    tools = build_all(found, {"group": name, **added}, runtime.limits, prefix=prefix, overrides=overrides)
     return Local(origin, found, (added, overrides), tools)
-
-
-def _add_options(
-    source: str, tools: list[ToolVersion], added: Mapping[str, Any], overrides: Mapping[str, Any]
-) -> None:
-    """They join those that the code gave. As for an upstream, `[tools.NAME]` has the last word."""
-    common = read_options(source, added, "Source")
-    stated = {options.get("name", name): options for name, options in overrides.items()}
-    for tool in tools if added else ():
-        own = tool.spec.options
-        joined: dict[str, Any] = {
-            key: tuple(dict.fromkeys([*getattr(own, key), *getattr(common, key)]))
-            for key in added
-            if key not in stated.get(tool.name, ())
-        }
-        tool.spec = tool.spec._replace(options=replace(own, **joined))
 
 
 def _find(config: Config, kind: str, target: str, table: dict[str, Any]) -> object:

@@ -1,19 +1,22 @@
 """The parts of a config that can be checked only beside its tools or its code."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from difflib import get_close_matches
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from inspect import iscoroutinefunction, signature, unwrap
 from typing import Any
 
-from toolcrib.catalog.references import dangling_references
+from toolcrib.catalog.catalog import Catalog
 from toolcrib.catalog.scenes import Scenes
 from toolcrib.config import Config
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import ToolcribError
 from toolcrib.execution.call import Middleware
-from toolcrib.policy.checking import Problem
+from toolcrib.policy.checking import Problem, problems
 from toolcrib.policy.coverage import CompiledPolicy
+from toolcrib.policy.entries import names_in
+from toolcrib.policy.names import Unknown, names_of
 from toolcrib.runtime import Source
+from toolcrib.sources.environment import expand
 from toolcrib.sources.modules import import_from
 from toolcrib.text import did_you_mean
 
@@ -74,33 +77,41 @@ def check_names(
     policy: CompiledPolicy,
     served: Mapping[str, ToolVersion],
     sources: Collection[Source],
-    has_had: Callable[[str], bool],
-) -> list[Problem]:
+    catalog: Catalog,
+) -> tuple[Unknown, list[Problem]]:
     """A misspelt name would leave a tool without the guards that were meant for it.
 
-    Raises for what is surely a mistake, and returns what may be one.
+    Raises for what is surely a mistake. Returns the names that are still to come, and what may be one.
     """
     down = [source.name for source in sources if source.may_have_more]
     absent = tuple(f"{name}__" for name in down)
     upstreams = tuple(f"{source.name}__" for source in sources)
+
+    def was_offered(name: str) -> bool:
+        """An upstream that drops a tool must not keep every other tool from starting."""
+        return name.startswith(upstreams) and catalog.has_had(name)
+
+    coming = [config.table("sources")[name] for name in down]
     for name, options in config.table("tools").items():
-        if options.get("name", name) not in served and not name.startswith(absent):
-            # An upstream that drops a tool must not keep every other tool from starting.
-            if name.startswith(upstreams) and has_had(options.get("name", name)):
-                continue
+        if name.startswith(absent):
+            coming.append(options)
+        elif (final := options.get("name", name)) not in served and not (
+            name.startswith(upstreams) and catalog.has_had(final)
+        ):
             raise config.error(f"[tools.{name}] names no tool.{did_you_mean(name, list(served))}")
-    # A rule may be for a tool that code registers later, so only a name that looks misspelt is refused.
-    for name in (rule.tool for rule in policy.policy.rules if isinstance(rule.tool, str)):
-        if name in served or name.startswith(absent) or not set(name).isdisjoint("*?["):
-            continue
-        prefixed = [each for each in served if each.endswith(f"__{name}")]
-        meant = prefixed or get_close_matches(name, served, 1, 0.8)
-        if meant and not has_had(name):
-            raise config.error(
-                f"[[policy.rules]]: there is no tool {name!r}. Did you mean {meant[0]!r}? "
-                f"For a tool that is registered later, write a pattern: '{name}*'."
-            )
-    problems = dangling_references(policy, served, Scenes(), down)
-    if fatal := next((each for each in problems if each.is_fatal), None):
-        raise config.error(fatal.message)
-    return problems
+    # Only the config labels or renames an upstream's tools, so that much is known while it is down.
+    promised = {
+        text for table in coming for key in ("labels", "name") for text in names_in(expand(table.get(key)))
+    }
+    names = tuple(name for name in names_of(policy) if name.written not in promised)
+    prefixes = tuple(f"{name}__" for name in config.table("sources"))
+    unknown = Unknown(names, served.values, prefixes).after(served.values())
+    found = list(dict.fromkeys(problems(policy, unknown, served.values(), absent, was_offered)))
+    # With no source and no tool, all are left to code.
+    if (
+        (served or prefixes)
+        and config.is_strict
+        and (fatal := [each.message for each in found if each.is_fatal])
+    ):
+        raise config.error("\n".join(fatal))
+    return replace(unknown, tools=catalog.everything), found

@@ -1,6 +1,7 @@
 """The step that judges a call by the policy, and its part in the transactions that start and end the call."""
 
 import time
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from toolcrib import reasons
@@ -16,6 +17,7 @@ from toolcrib.execution.results import RESULT_TOOL
 from toolcrib.execution.state import CallState, Step, answer
 from toolcrib.policy.coverage import CompiledPolicy, Coverage
 from toolcrib.policy.judgement import Judgement, cause_of
+from toolcrib.policy.names import Unknown
 from toolcrib.serialization import members_of
 from toolcrib.store import earlier_calls, spending
 from toolcrib.store.database import Session
@@ -27,8 +29,10 @@ _FAILED = (Status.ERROR, Status.INVALID, Status.DENIED, Status.UNAVAILABLE)
 
 
 class PolicyStep:
-    def __init__(self, policy: CompiledPolicy, store: Store, leases: Leases) -> None:
+    def __init__(self, policy: CompiledPolicy, unknown: Unknown, store: Store, leases: Leases) -> None:
         self.compiled = policy
+        self.unknown = unknown
+        self.masks: frozenset[str] = frozenset()
         self._database = store.database
         self._calls = store.calls
         leases.start_checks.append(self._start)
@@ -36,7 +40,12 @@ class PolicyStep:
 
     def coverage(self, tool: ToolVersion) -> Coverage:
         # Asking after a call must not need an approval or a quota of its own.
-        return Coverage(self.compiled.policy) if tool.name == RESULT_TOOL else self.compiled.coverage(tool)
+        if tool.name == RESULT_TOOL:
+            return Coverage(self.compiled.policy)
+        coverage = self.compiled.coverage(tool)
+        if self.unknown.names or self.masks:
+            return replace(coverage, mistakes=tuple(self.unknown.mistakes(tool)), masks=self.masks)
+        return coverage
 
     def __call__(self, tool: ToolVersion, next: Step) -> Step:
         coverage = self.coverage(tool)
@@ -56,7 +65,8 @@ class PolicyStep:
 
         if coverage.reads_store:
             return reading_step
-        return step if coverage.entries or coverage.is_risky or coverage.writes_store else next
+        is_judged = coverage.entries or coverage.mistakes or coverage.is_risky or coverage.writes_store
+        return step if is_judged else next
 
     async def judge_again(self, call: CallState, durable: DurableCall) -> None:
         """Before a stored call is claimed. What the judgement says takes effect as it starts."""

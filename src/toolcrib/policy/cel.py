@@ -7,7 +7,16 @@ from operator import attrgetter
 from typing import Any, Literal, Protocol
 
 from toolcrib.errors import ToolcribError, needs_extra
-from toolcrib.policy.cel_values import BAD_TYPE, CAUSES, Selection, UndecidedError, to_cel, to_decimal
+from toolcrib.policy.cel_values import (
+    BAD_TYPE,
+    CAUSES,
+    MASKED,
+    MASKED_VALUE,
+    Selection,
+    UndecidedError,
+    to_cel,
+    to_decimal,
+)
 
 __all__ = ["Expression", "UndecidedError"]
 
@@ -34,7 +43,7 @@ class Expression:
         try:
             compiled = Compiled(text, has_earlier=has_earlier, gives=gives)
         except ToolcribError as error:
-            raise ToolcribError(f"Cannot use `{text}`: {error}.") from None
+            raise ToolcribError(f"Cannot use `{text[:500]}`: {error!s:.2000}.") from None
         self.text = text
         self._gives = gives
         self._program = compiled.program
@@ -47,6 +56,7 @@ class Expression:
         self.arguments = _names_below(("args",), self._reads + optional)
         self.optional_arguments = _names_below(("args",), (path for path in optional if len(path) == 2))
         self.earlier_arguments = _names_below(("earlier", "args"), self._reads + optional)
+        self.compared = frozenset(compiled.compared)
 
     def evaluate(self, facts: _Facts) -> bool | Decimal:
         """Give the answer, or raise `UndecidedError`. Thread-safe."""
@@ -86,7 +96,9 @@ class Expression:
                 if key not in value:
                     return f"{'.'.join(path[:depth])} is missing"
                 value = value[key]
-        return "a value is missing, of the wrong type or out of range"
+            if value is MASKED_VALUE:
+                return MASKED
+        return "a value is missing, masked, of the wrong type or out of range"
 
 
 def _reader(name: str, fields: tuple[str, ...] | None, selection: Selection) -> Callable[[_Facts], Any]:

@@ -8,9 +8,11 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from toolcrib.calls import RiskLevel
 from toolcrib.errors import ToolcribError
 from toolcrib.policy import cel_library
-from toolcrib.policy.cel_values import BINARY, EXACT, TEXT_ORDER, UNARY, to_decimal
+from toolcrib.policy.cel_values import BINARY, EXACT, UNARY, to_decimal
+from toolcrib.policy.comparing import is_word
 
 Path = tuple[str, ...]
 
@@ -22,7 +24,11 @@ FIELDS = {
 _VARIABLES = {"args", "now", *FIELDS}
 _TYPES = {"bool": {"BOOL", "DYN"}, "number": {"INT", "UINT", "DOUBLE", "DYN"}}
 _WANTED = {"bool": "true or false, as in args.amount <= 500", "number": "a number, as in args.amount"}
-_ALWAYS_REPLACED = {*UNARY, "sort", "@sortByAssociatedKeys"}
+_MOST_CHARS = 20_000
+_ALWAYS_REPLACED = {*UNARY, "sort", "@sortByAssociatedKeys", "@in"}
+_EQUALITIES = ("_==_", "_!=_")
+# These give a type or an optional, which no function of ours can be given.
+_OPAQUE = {"type", "_?._", "_[?_]", "or", "optional.of", "optional.ofNonZeroValue", "optional.none"}
 _REFUSED = {
     "math.sqrt": "math.sqrt() is not exact. Square the other side instead",
     **dict.fromkeys(
@@ -46,6 +52,10 @@ class Compiled:
         self.read: set[Path] = set()
         self.tested: set[Path] = set()
         self.optional: set[Path] = set()
+        self.compared: set[tuple[Path, str]] = set()
+        """Each path with a text that it, or one of its items, is compared with."""
+        if len(text) > _MOST_CHARS:
+            raise ToolcribError(f"it is over {_MOST_CHARS:,} characters. Split it into several conditions")
         try:
             tree, kind, self._numeric = cel_library.check(text)
         except DecodeError:
@@ -59,6 +69,10 @@ class Compiled:
             ) from None
         if kind not in _TYPES[gives] or (gives == "bool" and tree.call.function in BINARY):
             raise ToolcribError(f"it must give {_WANTED[gives]}")
+        self._note_texts(tree, {})
+        for path, literal in sorted(self.compared):
+            if path == ("tool", "risk") and literal not in list(RiskLevel):
+                raise ToolcribError(f"tool.risk is 'low', 'medium' or 'high', never {literal!r}")
         self._visit(tree, frozenset())
         self.program = cel_library.program(tree)
         try:
@@ -76,6 +90,8 @@ class Compiled:
             and (path := self._path(call.args[1], bound))
         ):
             self._note(self.tested, (*path, call.args[0].constant.string))
+            if not is_word(call.args[0].constant.string):
+                call.function = cel_library.replacement("@in")
         elif path := self._path(node, bound):
             self._note(self.read, path)
         elif node.HasField("loop"):
@@ -92,6 +108,36 @@ class Compiled:
                 self._visit(child, bound)
             if node.HasField("call"):
                 self._rewrite_call(node)
+
+    def _note_texts(self, node: Any, bound: dict[str, Path]) -> None:
+        """`bound` has the variables of loops and of cel.bind, each with the path that it stands for."""
+        call, loop = node.call, node.loop
+
+        def path_of(each: Any) -> Path:
+            if each.HasField("select") and (outer := path_of(each.select.operand)):
+                return (*outer, each.select.field)
+            return bound.get(each.ident.name) or self._path(each, frozenset(bound))
+
+        if node.HasField("loop"):
+            inner = bound | {loop.variable: path_of(loop.range), loop.accumulator: path_of(loop.start)}
+            for child, names in (
+                (loop.range, bound),
+                (loop.start, bound),
+                (loop.step, inner),
+                (loop.result, inner),
+            ):
+                self._note_texts(child, names)
+        elif call.function in (*_EQUALITIES, "@in"):
+            for one, other in (call.args, reversed(call.args)):
+                texts = [each.constant for each in (other, *other.list.elements)]
+                if path := full_path(path_of(one)):
+                    self.compared |= {(path, each.string) for each in texts if each.HasField("string")}
+        elif call.function in cel_library.ORDERS and ("tool", "risk") in map(
+            full_path, map(path_of, call.args)
+        ):
+            raise ToolcribError("as text, 'high' is below 'low'. Write tool.risk in ['medium', 'high']")
+        for child in _children(node):
+            self._note_texts(child, bound)
 
     def _path(self, node: Any, bound: frozenset[str]) -> Path:
         """The variable and constant keys that `node` stands for, or () if it is anything else."""
@@ -133,12 +179,14 @@ class Compiled:
         if name in _ALWAYS_REPLACED or (name in BINARY and node.id in self._numeric):
             node.call.function = cel_library.replacement(name)
         _try_constants(node, name)
-        if name in TEXT_ORDER and not any(map(_is_number, node.call.args)):
-            _compare_texts_our_way(node)
+        if _may_be_unsound(name, node.call.args):
+            node.call.function = cel_library.replacement(name)
+            if name in _EQUALITIES and node.call.args[0].HasField("constant"):
+                node.call.args.reverse()  # `equal` looks for the owner's word on the right.
 
 
 def full_path(path: Path) -> Path:
-    return (*path[0].split("."), *path[1:])
+    return path and (*path[0].split("."), *path[1:])
 
 
 def _children(node: Any) -> Iterator[Any]:
@@ -154,21 +202,11 @@ def _children(node: Any) -> Iterator[Any]:
         yield entry.value
 
 
-def _is_number(node: Any) -> bool:
-    return bool(node.constant.HasField("int") or node.constant.HasField("double"))
-
-
-def _compare_texts_our_way(node: Any) -> None:
-    """Make `a < b` into `type(a) == type('') ? ours(a, b) : a < b`."""
-    original, expression = copy.deepcopy(node), type(node)
-
-    def call(function: str, *args: Any) -> Any:
-        return expression(id=node.id, call={"function": function, "args": args})
-
-    left, right = original.call.args
-    is_text = call("_==_", call("type", left), call("type", expression(constant={"string": ""})))
-    ours = call(cel_library.replacement(original.call.function), left, right)
-    node.CopyFrom(call("_?_:_", is_text, ours, original))
+def _may_be_unsound(name: str, operands: Any) -> bool:
+    """Whether CEL's own comparison could answer for values that cannot be compared."""
+    if name in cel_library.ORDERS:
+        return not any(each.constant.HasField("int") or each.constant.HasField("double") for each in operands)
+    return name in _EQUALITIES and not any(each.call.function in _OPAQUE for each in operands)
 
 
 def _normalize_constant(constant: Any) -> None:

@@ -4,6 +4,7 @@ import json
 import operator
 from collections.abc import Callable, Iterable
 from decimal import Decimal
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -11,7 +12,8 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings
 from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory
 
-from toolcrib.policy.cel_values import BINARY, TEXT_ORDER, UNARY, host, inside, sort_by, to_cel, to_number
+from toolcrib.policy.cel_values import BINARY, UNARY, host, inside, sort_by, to_cel, to_number
+from toolcrib.policy.comparing import equal, is_among, ordered_texts
 
 Type = cel.Type
 _MAP = Type.Map(Type.STRING, Type.DYN)
@@ -32,6 +34,9 @@ _VARIABLES = {
 }
 _NUMBERS = (Type.INT, Type.UINT, Type.DOUBLE)
 _NUMERIC = "numeric"
+_ORDERED = (Type.BYTES, Type.BOOL, Type.TIMESTAMP, Type.DURATION)
+_COMPARED = (Type.STRING, *_NUMBERS, Type.NULL, Type.LIST, Type.MAP, *_ORDERED)
+ORDERS = {"_<_": operator.lt, "_<=_": operator.le, "_>_": operator.gt, "_>=_": operator.ge}
 
 # The library gives its syntax tree only as a serialized `cel.expr.CheckedExpr`, and ships no class for it.
 # These are the fields that we read, as name:number:type, with * for repeated. Protobuf keeps all the others.
@@ -99,8 +104,8 @@ def _checker() -> cel.Env:
         ],
         "_-_": [(time, time, span), (time, span, time), (span, span, span)],
     }
-    ordered = [(kind, kind, Type.BOOL) for kind in (Type.STRING, Type.BYTES, Type.BOOL, time, span)]
-    names = [*BINARY, *TEXT_ORDER]
+    ordered = [(kind, kind, Type.BOOL) for kind in (Type.STRING, *_ORDERED)]
+    names = [*BINARY, *ORDERS]
     functions = []
     for name in names:
         gives, rest = (Type.DYN, others.get(name, [])) if name in BINARY else (Type.BOOL, ordered)
@@ -130,8 +135,15 @@ def _replacements() -> Iterable[cel.FunctionDecl]:
         add(name, function, left, right)
     for (name, function), number in product(UNARY.items(), _NUMBERS):
         add(name, function, number)
-    for name, function in TEXT_ORDER.items():
-        add(name, function, Type.STRING, Type.STRING)
+    for name, order in ORDERS.items():
+        add(name, partial(ordered_texts, order), Type.STRING, Type.STRING)
+        for pair in (*product(_NUMBERS, repeat=2), *zip(_ORDERED, _ORDERED, strict=True)):
+            add(name, order, *pair)
+    for pair in product(_COMPARED, repeat=2):  # The library has no overload that takes any value.
+        add("_==_", equal, *pair)
+        add("_!=_", lambda left, right: not equal(left, right), *pair)
+    for pair in product(_COMPARED, (Type.LIST, Type.MAP)):
+        add("@in", is_among, *pair)
     add("double", lambda text: to_number(Decimal(text)), Type.STRING)
     add("_+_", operator.add, Type.STRING, Type.STRING)
     add("_+_", lambda left, right: to_cel(left + right), Type.LIST, Type.LIST)

@@ -6,7 +6,7 @@ so CEL's own comparisons are exact, and arithmetic is done here on those decimal
 
 import decimal
 import ipaddress
-import operator
+import os
 import posixpath
 import re
 from collections.abc import Callable, Mapping
@@ -14,7 +14,7 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NoReturn
 from uuid import UUID
 
 Number = int | float
@@ -24,25 +24,47 @@ Selection = dict[str, "Selection"] | None
 INEXACT = "a number is too large or has too many digits to be compared exactly"
 BAD_TEXT = "a text holds a NUL character"
 BAD_TYPE = "a value is of a type that CEL cannot read"
-TEXT_NUMBERS = "two texts hold numbers, and their order as text differs. Put double() around each"
-BAD_PATH = "inside() needs absolute paths that start with one / and hold no backslash or control character"
+MASKED = "a value is masked"
+MIXED_KINDS = "it compares values of different kinds, such as text and a number. Use double() or string()"
+TEXT_NUMBERS = "two texts hold numbers, which their order as text does not follow. Put double() around each"
+BAD_PATH = (
+    "inside() needs absolute paths that start with one / and hold no .., backslash or control character"
+)
+LINKED_PATH = "a link takes the path into or out of the folder given to inside()"
 BAD_URL = "host() needs a URL such as https://example.com/, with a plainly written host and no user name"
-CAUSES = frozenset({INEXACT, BAD_TEXT, BAD_TYPE, TEXT_NUMBERS, BAD_PATH, BAD_URL})
+CAUSES = frozenset(
+    {INEXACT, MASKED, BAD_TEXT, BAD_TYPE, MIXED_KINDS, TEXT_NUMBERS, BAD_PATH, LINKED_PATH, BAD_URL}
+)
 
 EXACT = decimal.Context(prec=60, traps=[decimal.Inexact, decimal.InvalidOperation, decimal.DivisionByZero])
 _URL = re.compile(
     r"[a-zA-Z][a-zA-Z0-9+.-]*://(?:\[([0-9a-fA-F:]+)\]|([^\s/?#:@]+))(?::[0-9]{1,5})?(?:[/?#]|\Z)"
 )
 _DOMAIN = re.compile(r"(?:[a-z0-9_-]+\.)*(?!(?:[0-9]+|0x[0-9a-f]*)\Z)[a-z0-9_-]+")
-_NUMBER = re.compile(r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,4})?\s*")
-_PATH = re.compile(r"/(?!/)[^\\\x00-\x1f\x7f]*")
+_PATH = re.compile(r"/(?!/)[^\\\x00-\x1f\x7f]{0,4095}")
 
 
 class UndecidedError(Exception):
     """A condition has no answer. The cause holds no argument or result value, since those may be secret."""
 
 
-def to_decimal(value: Number | Decimal) -> Decimal:
+class Unreadable(Mapping[str, Any]):
+    """Stands for a value that is not known. Any use of it stops the condition that tried."""
+
+    def __init__(self, kind: type[UndecidedError], cause: str) -> None:
+        self._kind, self._cause = kind, cause
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise self._kind(self._cause)
+
+    __getitem__ = __iter__ = __len__ = __eq__ = __hash__ = __getattr__ = _refuse
+    __str__ = __repr__ = __float__ = __int__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+
+
+MASKED_VALUE = Unreadable(UndecidedError, MASKED)
+
+
+def to_decimal(value: Number | Decimal | str) -> Decimal:
     return Decimal(repr(float(value))) if isinstance(value, float) else Decimal(value)
 
 
@@ -64,7 +86,7 @@ def to_cel(value: Any, selection: Selection = None) -> Any:
     if selection is not None:
         if not selection:
             return True
-        if kind is dict or isinstance(value, Mapping):
+        if kind is dict or (isinstance(value, Mapping) and value is not MASKED_VALUE):
             return {key: to_cel(value[key], below) for key, below in selection.items() if key in value}
     if kind is str:
         if "\0" in value:  # The library would cut the text there, and judge only its start.
@@ -72,6 +94,10 @@ def to_cel(value: Any, selection: Selection = None) -> Any:
         return value
     if (kind is int and -(2**63) <= value < 2**64) or kind is bool or value is None:
         return value
+    if value is MASKED_VALUE:  # No function takes this, and the values beside it stay readable.
+        from google.protobuf.empty_pb2 import Empty
+
+        return Empty()
     if isinstance(value, (list, tuple, set, frozenset)):
         return [to_cel(item) for item in value]
     if isinstance(value, Enum):
@@ -118,26 +144,6 @@ UNARY = {
 }
 
 
-def _of_texts(compare: Callable[[Any, Any], bool]) -> Callable[[str, str], bool]:
-    def compared(left: str, right: str) -> bool:
-        answer = compare(left, right)
-        are_numbers = _NUMBER.fullmatch(left) and _NUMBER.fullmatch(right)
-        if are_numbers and compare(Decimal(left), Decimal(right)) != answer:
-            raise UndecidedError(TEXT_NUMBERS)
-        return answer
-
-    return compared
-
-
-# Money often travels as text, and as text "100" <= "80.00" holds.
-TEXT_ORDER = {
-    "_<_": _of_texts(operator.lt),
-    "_<=_": _of_texts(operator.le),
-    "_>_": _of_texts(operator.gt),
-    "_>=_": _of_texts(operator.ge),
-}
-
-
 def sort_by(items: list[Any], keys: list[Any]) -> list[Any]:
     """Sort as CEL does, except that whole numbers and fractions may be mixed."""
     return [to_cel(items[index]) for index in sorted(range(len(items)), key=keys.__getitem__)]
@@ -145,8 +151,17 @@ def sort_by(items: list[Any], keys: list[Any]) -> list[Any]:
 
 def inside(path: str, folder: str) -> bool:
     """Whether `path` is `folder` or below it. A doubtful path is undecided: false would pass `!inside()`."""
-    if not (_PATH.fullmatch(path) and _PATH.fullmatch(folder)):
+    if not all(_PATH.fullmatch(each) and ".." not in each.split("/") for each in (path, folder)):
         raise UndecidedError(BAD_PATH)
+    # The path may be another machine's, so the links of this one can only raise a doubt.
+    real_folder = os.path.realpath(folder)
+    answer = _is_below(path, folder) or _is_below(path, real_folder)
+    if answer != _is_below(os.path.realpath(path), real_folder):
+        raise UndecidedError(LINKED_PATH)
+    return answer
+
+
+def _is_below(path: str, folder: str) -> bool:
     return (posixpath.normpath(path) + "/").startswith(posixpath.normpath(folder).rstrip("/") + "/")
 
 

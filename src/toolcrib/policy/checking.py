@@ -3,10 +3,12 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from toolcrib.definitions.additional_properties import parts_of
 from toolcrib.definitions.tool import ToolVersion
-from toolcrib.policy.coverage import Compiled, CompiledPolicy, covers, names_tool
-from toolcrib.policy.entries import KINDS, Entry, Quota, Rule, names_in
+from toolcrib.misspelling import is_pattern
+from toolcrib.policy.coverage import Compiled, CompiledPolicy, covers
+from toolcrib.policy.entries import KINDS, Entry, Quota, names_in
+from toolcrib.policy.names import Name, Unknown
+from toolcrib.policy.parameters import choices_of, declared, has_argument
 from toolcrib.text import did_you_mean
 
 
@@ -15,68 +17,74 @@ class Problem(NamedTuple):
     """Where it is written, as a config would have it."""
     message: str
     is_fatal: bool = False
-    """No tool that is registered later can mend it, and no earlier release accepted it."""
+    """It stops a config from loading, or a tool from being registered."""
 
 
 def problems_with_tool(policy: CompiledPolicy, tool: ToolVersion) -> Iterator[Problem]:
-    """Arguments that entries need of this tool, and that it does not have."""
+    """Arguments and choices that entries need of this tool, and that it does not have."""
     for each in policy.entries:
+        named = names_in(each.entry.tool)
         if covers(each.entry, tool):
-            is_fatal = tool.name in names_in(each.entry.tool) and not _is_from_first_release(each)
             remedy = " If only some tools have it, test for it with has(), or name those tools."
-            yield from _missing(each, tool, needed_arguments(each), is_fatal, remedy)
+            yield from _missing(each, tool, needed_arguments(each), tool.name in named, remedy)
         if tool.name in each.after:
             read = each.condition.earlier_arguments if each.condition and len(each.after) == 1 else ()
             yield from _missing(each, tool, {*each.same, *read}, True, "")
+        for path, text in sorted(each.condition.compared) if each.condition and named == (tool.name,) else ():
+            if path[0] == "args" and (choices := choices_of(tool, path[1:])) and text not in choices:
+                yield _never(Name(each, "value", text, path[1:]), choices, is_fatal=True)
 
 
 def problems(
     policy: CompiledPolicy,
+    unknown: Unknown,
     tools: Collection[ToolVersion],
     absent: tuple[str, ...],
-    hint: Callable[[str], str],
+    was_offered: Callable[[str], bool],
 ) -> Iterator[Problem]:
-    """`absent` has the prefixes of sources that are down, and `hint` suggests a tool's name."""
-    labels = {label for tool in tools for label in tool.spec.options.labels}
+    """`absent` has the prefixes of sources that are down. `was_offered` knows of dropped tools."""
+    names, labels = (
+        [tool.name for tool in tools],
+        {label for tool in tools for label in tool.spec.options.labels},
+    )
+    for name in unknown.names:
+        each, text, meant = name.entry, name.written, unknown.meant(name)
+        near = f" Did you mean {meant[0]!r}?" if meant else ""
+        if name.is_label:
+            remedy = near or did_you_mean(text, labels) or f" Give one labels = [{text!r}]."
+            yield Problem(
+                _path(each),
+                f"The entry {each.name} names the label {text!r}, which no tool has.{remedy}",
+                True,
+            )
+        elif name.key == "value" and meant:
+            yield _never(name, meant, is_fatal=not _may_cover(each, absent))
+        elif name.key not in ("value", "argument") and not text.startswith(absent):
+            # A pattern may be meant for tools to come, but not for those of a source that is not there.
+            has_source = (
+                "__" not in text or is_pattern(text.partition("__")[0]) or text.startswith(unknown.prefixes)
+            )
+            is_fatal = bool(meant) or not has_source if is_pattern(text) else not was_offered(text)
+            effect = "is never met" if name.key == "after" else "guards nothing"
+            hint = near or did_you_mean(text, names)
+            yield Problem(
+                _path(each),
+                f"The entry {each.name} {effect} for {text!r}: no tool has that name.{hint}",
+                is_fatal,
+            )
     for each in policy.entries:
-        entry, path = each.entry, _path(each)
-        for name in (*names_in(entry.tool), *each.after):
-            if not name.startswith(absent) and not any(names_tool(name, tool.name) for tool in tools):
-                effect = "is never met" if name in each.after else "guards nothing"
-                yield Problem(
-                    path, f"The entry {each.name} {effect} for {name!r}: no tool has that name.{hint(name)}"
-                )
-        for label in (*names_in(entry.label), *each.seen):
-            if label not in labels and not absent:
-                remedy = did_you_mean(label, labels) or f" Give one labels = [{label!r}]."
-                yield Problem(
-                    path, f"The entry {each.name} names the label {label!r}, which no tool has.{remedy}"
-                )
-        covered = [tool for tool in tools if covers(entry, tool)]
-        for name in sorted(
+        covered = [tool for tool in tools if covers(each.entry, tool)]
+        for text in sorted(
             needed_arguments(each) | (each.condition.optional_arguments if each.condition else set())
         ):
-            if covered and not any(_has(tool, name) for tool in covered):
-                near = did_you_mean(name, [known for tool in covered for known in _declared(tool) or ()])
+            if covered and not any(has_argument(tool, text) for tool in covered):
+                near = did_you_mean(text, [known for tool in covered for known in declared(tool) or ()])
                 message = (
-                    f"The entry {each.name} reads the argument {name!r}, which none of its tools has.{near}"
+                    f"The entry {each.name} reads the argument {text!r}, which none of its tools has.{near}"
                 )
-                yield Problem(path, message, not _is_from_first_release(each) and not absent)
+                yield Problem(_path(each), message, not _may_cover(each, absent))
     for tool in tools if policy.entries else ():
         yield from problems_with_tool(policy, tool)
-
-
-def _missing(
-    each: Compiled[Entry], tool: ToolVersion, names: Iterable[str], is_fatal: bool, remedy: str
-) -> Iterator[Problem]:
-    for name in sorted(names):
-        if not _has(tool, name):
-            declared = sorted(_declared(tool) or ())
-            hint = did_you_mean(name, declared) or f" It has {', '.join(declared) or 'none'}.{remedy}"
-            message = (
-                f"The entry {each.name} reads the argument {name!r}, which {tool.name} does not have.{hint}"
-            )
-            yield Problem(_path(each), message, is_fatal)
 
 
 def needed_arguments(each: Compiled[Entry]) -> set[str]:
@@ -87,26 +95,31 @@ def needed_arguments(each: Compiled[Entry]) -> set[str]:
     return names
 
 
-def _has(tool: ToolVersion, path: str) -> bool:
-    declared = _declared(tool)
-    return declared is None or path in declared or path.partition(".")[0] in declared
+def _missing(
+    each: Compiled[Entry], tool: ToolVersion, names: Iterable[str], is_fatal: bool, remedy: str
+) -> Iterator[Problem]:
+    for name in sorted(names):
+        if not has_argument(tool, name):
+            known = sorted(declared(tool) or ())
+            hint = did_you_mean(name, known) or f" It has {', '.join(known) or 'none'}.{remedy}"
+            message = (
+                f"The entry {each.name} reads the argument {name!r}, which {tool.name} does not have.{hint}"
+            )
+            yield Problem(_path(each), message, is_fatal)
 
 
-def _declared(tool: ToolVersion) -> set[str] | None:
-    """None if it takes any name."""
-    schema = tool.spec.definition.parameters
-    parts = parts_of(schema, [schema])
-    if any(
-        part.get("additionalProperties", False) is not False or "patternProperties" in part for part in parts
-    ):
-        return None
-    names = {name for part in parts for name in part.get("properties", ())}
-    is_closed = any("additionalProperties" in part or "unevaluatedProperties" in part for part in parts)
-    return names if names or is_closed else None
+def _never(name: Name, choices: Iterable[str], *, is_fatal: bool) -> Problem:
+    message = (
+        f"The entry {name.entry.name} compares {'.'.join(name.path)} with {name.written!r}, which "
+        f"it can never be. It is one of {', '.join(map(repr, sorted(choices)[:20]))}."
+    )
+    return Problem(_path(name.entry), message, is_fatal)
 
 
-def _is_from_first_release(each: Compiled[Entry]) -> bool:
-    return isinstance(each.entry, Rule) and not isinstance(each.entry.when, str) and not each.after
+def _may_cover(each: Compiled[Entry], absent: tuple[str, ...]) -> bool:
+    """Whether it may cover a tool of a source that is down."""
+    named = names_in(each.entry.tool) or ("*",)
+    return bool(absent) and any(is_pattern(name) or name.startswith(absent) for name in named)
 
 
 def _path(each: Compiled[Entry]) -> str:

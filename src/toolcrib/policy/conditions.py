@@ -9,6 +9,7 @@ from math import isfinite
 from typing import Annotated, Any, Literal, NamedTuple
 
 from toolcrib.policy.cel import Expression, UndecidedError
+from toolcrib.policy.comparing import as_number, is_among
 from toolcrib.policy.facts import Facts
 from toolcrib.validation import Must
 
@@ -58,6 +59,8 @@ class Condition(NamedTuple):
     """The names that it reads, as far as can be seen."""
     optional_arguments: frozenset[str] = frozenset()
     earlier_arguments: frozenset[str] = frozenset()
+    compared: frozenset[tuple[tuple[str, ...], str]] = frozenset()
+    """Each path, such as ("args", "env"), with a text that it is compared with."""
 
 
 def condition_of(written: Written, *, has_earlier: bool) -> Condition:
@@ -67,7 +70,13 @@ def condition_of(written: Written, *, has_earlier: bool) -> Condition:
     if isinstance(written, bool):
         return Condition(lambda _, __: written)
     if isinstance(written, Mapping):
-        return Condition(partial(_passes_all, written), frozenset(written))
+        compared = frozenset(
+            (("args", *path.split(".")), bound)
+            for path, tests in written.items()
+            for bound in (tests.get("equals"), *tests.get("one_of", ()))
+            if isinstance(bound, str)
+        )
+        return Condition(partial(_passes_all, written), frozenset(written), compared=compared)
     answer = partial(_answer, written, _takes_facts(written))
     return Condition(lambda arguments, facts: bool(answer(arguments, facts)))
 
@@ -86,7 +95,11 @@ def limit_of(written: Limit, *, has_earlier: bool) -> Condition:
 def _cel(text: str, has_earlier: bool, gives: Literal["bool", "number"]) -> Condition:
     cel = Expression(text, has_earlier=has_earlier, gives=gives)
     return Condition(
-        lambda _, facts: cel.evaluate(facts), cel.arguments, cel.optional_arguments, cel.earlier_arguments
+        lambda _, facts: cel.evaluate(facts),
+        cel.arguments,
+        cel.optional_arguments,
+        cel.earlier_arguments,
+        cel.compared,
     )
 
 
@@ -119,13 +132,21 @@ def _number(value: object) -> Decimal:
     return number
 
 
-def _passes_all(table: Mapping[str, Mapping[str, Any]], arguments: Arguments, _: Facts) -> bool:
+def _passes_all(table: Mapping[str, Mapping[str, Any]], _: Arguments, facts: Facts) -> bool:
     return all(
-        _passes(value_at(arguments, path), *test) for path, tests in table.items() for test in tests.items()
+        _passes(value_at(facts.args, path), *test) for path, tests in table.items() for test in tests.items()
     )
 
 
 def _passes(value: Any, test: str, bound: Any) -> bool:
-    if test in _ORDERINGS:  # Through text, since money often travels as "600.00".
-        return bool(_ORDERINGS[test](Decimal(str(value)), Decimal(str(bound))))
-    return value in (bound if test == "one_of" else [bound])
+    """Text beside a number is read as one, since money often travels as "600.00"."""
+    if test in _ORDERINGS:
+        if not isinstance(number := as_number(value), Decimal):
+            raise UndecidedError(f"the value tested with {test} is not a number")
+        return bool(_ORDERINGS[test](number, as_number(bound)))
+    bounds = bound if test == "one_of" else [bound]
+    if isinstance(value, str) and isinstance(as_number(value), Decimal):
+        return any(
+            value == each if isinstance(each, str) else is_among(as_number(value), [each]) for each in bounds
+        )
+    return is_among(value, bounds if isinstance(value, str) else map(as_number, bounds))

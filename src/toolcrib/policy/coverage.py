@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from toolcrib.calls import RiskLevel
 from toolcrib.definitions.tool import ToolVersion
+from toolcrib.messages import Reason
 from toolcrib.policy.conditions import Condition
 from toolcrib.policy.entries import Entry, Policy, Quota, Require, Rule, condition_in, names_in
 
@@ -49,6 +50,10 @@ class Coverage:
     sames: frozenset[tuple[str, ...]] = frozenset()
     """The `same` of each entry whose `after` names the tool."""
     dependencies: Dependencies = Dependencies()  # noqa: RUF009 - a tuple
+    mistakes: tuple[tuple[Compiled[Entry], Reason], ...] = ()
+    """Entries that seem to be meant for the tool, and are misspelt."""
+    masks: frozenset[str] = frozenset()
+    """The names of the owner's own masks, which may stand in an earlier result."""
 
     @property
     def entries(self) -> tuple[Compiled[Entry], ...]:

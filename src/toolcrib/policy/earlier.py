@@ -1,13 +1,18 @@
 """`after` and `same`: finding the earlier call, and keeping this one for those that follow."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
+from toolcrib.arguments.secrets import REDACTED
 from toolcrib.calls import identity
 from toolcrib.decimals import decimal_paths
+from toolcrib.definitions.personal_data import KINDS
 from toolcrib.policy.candidate import Candidate
+from toolcrib.policy.cel_values import MASKED_VALUE
 from toolcrib.policy.coverage import Compiled
 from toolcrib.policy.entries import Entry
+from toolcrib.policy.facts import Earlier
 from toolcrib.store import earlier_calls
 from toolcrib.store.database import Reader, Session, digest
 
@@ -33,6 +38,24 @@ def keep(session: Session, call: Candidate) -> None:
     decimals = list(decimal_paths(call.facts.args, lambda value: value))
     for subject in filter(None, (_subject(call, call.tool.name, same) for same in call.coverage.sames)):
         earlier_calls.add(session, call.id, subject, call.scope.id, call.now, arguments, decimals)
+
+
+def readable(contents: dict[str, Any], masks: Iterable[str]) -> Earlier:
+    """A mask equals no real value, so `!=` would always hold. Whatever holds one cannot be read at all."""
+    marks = [REDACTED, "[Left out:", *(f"[{name}]" for name in (*KINDS, "masked", *masks))]
+
+    def is_masked(text: str) -> bool:
+        return "[" in text and any(mark in text for mark in marks)
+
+    def hidden(value: Any) -> Any:
+        if isinstance(value, dict):
+            return MASKED_VALUE if any(map(is_masked, value)) else {k: hidden(v) for k, v in value.items()}
+        if isinstance(value, list):
+            return list(map(hidden, value))
+        return MASKED_VALUE if isinstance(value, str) and is_masked(value) else value
+
+    has_any = is_masked(json.dumps(contents, ensure_ascii=False, default=str))
+    return Earlier(**(hidden(contents) if has_any else contents))
 
 
 def lock(session: Session, call: Candidate) -> None:

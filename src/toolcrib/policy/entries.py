@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Annotated
 
 from toolcrib.calls import RiskLevel
@@ -160,6 +161,11 @@ def _check(entry: Entry) -> None:
         raise ToolcribError(
             "a requirement needs `that`, `after` or both. To forbid calls, write that = false."
         )
+    if isinstance(entry, Rule) and entry.approvers == 0 and (entry.role or entry.second_factor):
+        raise ToolcribError("approvers = 0 asks nobody, so role and second_factor would guard nothing.")
     if isinstance(entry, Quota) and entry.window is not None:
         duration_seconds("window", entry.window)
-    condition_in(entry)
+    condition = condition_in(entry)
+    for path, name in sorted(condition.compared) if condition and entry.tool else ():
+        if path == ("tool", "name") and not any(fnmatchcase(name, each) for each in names_in(entry.tool)):
+            raise ToolcribError(f"tool.name is never {name!r} here, since tool = {entry.tool!r}.")

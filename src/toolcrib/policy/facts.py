@@ -9,7 +9,7 @@ from toolcrib.definitions.tool import Tool
 
 
 class Earlier(NamedTuple):
-    """The latest `ok` call that an entry's `after` and `same` find. Secrets are masked."""
+    """The latest `ok` call that an entry's `after` and `same` find. Using a masked value of it raises."""
 
     args: Mapping[str, Any]
     result: Any

@@ -15,7 +15,6 @@ from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel import UndecidedError
 from toolcrib.policy.coverage import Compiled
 from toolcrib.policy.entries import Entry, Quota, Require, Rule
-from toolcrib.policy.facts import Earlier
 from toolcrib.policy.rules import requirement_for
 from toolcrib.store import earlier_calls, labels, spending
 from toolcrib.store.database import Reader, Session
@@ -40,6 +39,8 @@ class Judgement:
         self.charges: list[quotas.Charge] = []
 
         coverage = call.coverage
+        for entry, why in coverage.mistakes:
+            self._refuse(entry, "denied", why)
         for requirement in coverage.require:
             self._require(requirement)
         if coverage.quotas and not self.refusal and not has_spent:
@@ -142,7 +143,7 @@ class Judgement:
             if entry.condition:
                 if (contents := earlier_calls.contents(self._reader, id)) is None:
                     return self._why_not_found(entry, earlier.STALE)
-                facts = facts._replace(earlier=Earlier(**contents))
+                facts = facts._replace(earlier=earlier.readable(contents, self.call.coverage.masks))
         try:
             return entry.condition.evaluate(self.call.arguments, facts) if entry.condition else True
         except Exception as error:  # noqa: BLE001 - whatever went wrong, the stricter reading holds

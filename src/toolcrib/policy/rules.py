@@ -28,20 +28,19 @@ def requirement_for(
 def _demand(coverage: Coverage, risk: RiskLevel, rules: Sequence[Rule]) -> Requirement | None:
     policy = coverage.policy
     usual = policy.approvers if coverage.is_risky else 0
-    approvers = max((rule.approvers for rule in rules if rule.approvers is not None), default=usual)
-    # A rule with no count outweighs a waiver too, unless all it does is let the requester approve.
-    if any(r.approvers is None and (not r.self_approval or r.second_factor or r.role) for r in rules):
-        approvers = approvers or policy.approvers
+    approvers = max((policy.approvers if r.approvers is None else r.approvers for r in rules), default=usual)
     if not approvers:
         return None
-    named = any(rule.approvers or rule.role for rule in rules)
-    by_default = policy.self_approval or (risk is not RiskLevel.HIGH and not named)
+    # A rule that names who approves excludes the requester, whatever another rule allows.
+    allowed = [
+        policy.self_approval if rule.self_approval is None else rule.self_approval
+        for rule in rules
+        if rule.self_approval is not None or rule.approvers or rule.role
+    ]
     return Requirement(
         approvers=approvers,
         roles=sorted({rule.role for rule in rules if rule.role}) or ["approver"],
-        self_approval=min(
-            (r.self_approval for r in rules if r.self_approval is not None), default=by_default
-        ),
+        self_approval=min(allowed, default=policy.self_approval or risk is not RiskLevel.HIGH),
         second_factor=any(rule.second_factor for rule in rules),
         expires_seconds=min(
             (r.expires_seconds for r in rules if r.expires_seconds), default=policy.expires_seconds

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from toolcrib.definitions.definition import hinted_risk
 from toolcrib.definitions.tool import ToolVersion
 
 # What MCP takes a hint to be when a server leaves it out.
@@ -38,7 +39,4 @@ def risk_of(entry: Mapping[str, Any], *, annotated: bool = False) -> str:
         return stated
     if not annotated and entry.get("annotations") is None:
         return "low"
-    hints = hints_of(entry)
-    if hints["readOnlyHint"] is True:
-        return "low"
-    return "medium" if hints["destructiveHint"] is False else "high"
+    return hinted_risk(hints_of(entry)).value

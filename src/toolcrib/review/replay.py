@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any, NamedTuple, NoReturn, cast
+from typing import Any, NamedTuple, cast
 
 from toolcrib.arguments.checking import Checker
 from toolcrib.arguments.secrets import REDACTED, find_secrets
@@ -18,7 +18,7 @@ from toolcrib.execution.candidates import candidate_of
 from toolcrib.execution.state import CallState
 from toolcrib.limits import Limits
 from toolcrib.policy.candidate import Candidate
-from toolcrib.policy.cel import UndecidedError
+from toolcrib.policy.cel_values import UndecidedError, Unreadable
 from toolcrib.policy.checking import needed_arguments
 from toolcrib.policy.coverage import CompiledPolicy, Coverage
 from toolcrib.policy.judgement import Judgement, cause_of
@@ -45,19 +45,8 @@ class _NotRecordedError(UndecidedError):
     pass
 
 
-class _NotRecorded(Mapping[str, Any]):
-    """Stands for a value that the record lacks. Any use of it stops the condition that tried."""
-
-    def __init__(self, what: str) -> None:
-        self._what = what
-
-    def _refuse(self, *_: object) -> NoReturn:
-        raise _NotRecordedError(f"the record lacks {self._what}")
-
-    __getitem__ = __iter__ = __len__ = __eq__ = __hash__ = __str__ = __float__ = __int__ = __getattr__ = (
-        _refuse
-    )
-    __lt__ = __le__ = __gt__ = __ge__ = _refuse
+def _lacking(what: str) -> Unreadable:
+    return Unreadable(_NotRecordedError, f"the record lacks {what}")
 
 
 class Replay:
@@ -108,7 +97,7 @@ class Replay:
             return candidate
         caller = SimpleNamespace(id=past.caller.id, tenant=past.caller.tenant)
         caller.roles, caller.attributes = (
-            _NotRecorded(f"the caller's {each}") for each in ("roles", "attributes")
+            _lacking(f"the caller's {each}") for each in ("roles", "attributes")
         )
         return candidate._replace(facts=candidate.facts._replace(caller=cast(Principal, caller)))
 
@@ -183,7 +172,7 @@ def _without(call: Candidate, masked: set[str]) -> tuple[Candidate, list[Finding
         for each in call.coverage.entries
         if (names := masked & {name.partition(".")[0] for name in needed_arguments(each)})
     ]
-    gaps = {name: _NotRecorded(f"{name}, which is masked") for name in masked}
+    gaps = {name: _lacking(f"{name}, which is masked") for name in masked}
     coverage = _leaving_out(call.coverage, {each.entry for each in findings})
     coverage = replace(coverage, sames=frozenset(same for same in coverage.sames if masked.isdisjoint(same)))
     facts = call.facts._replace(args={**call.facts.args, **gaps})
@@ -192,7 +181,7 @@ def _without(call: Candidate, masked: set[str]) -> tuple[Candidate, list[Finding
 
 def _as_recorded(call: Candidate) -> Candidate:
     args = {
-        name: REDACTED if isinstance(each, _NotRecorded) else each for name, each in call.facts.args.items()
+        name: REDACTED if isinstance(each, Unreadable) else each for name, each in call.facts.args.items()
     }
     return call._replace(facts=call.facts._replace(args=args))
 

@@ -1,8 +1,8 @@
 """Turns what one upstream offers into tools of the catalog, and keeps the two in step."""
 
-import re
 from collections.abc import Awaitable, Callable, Container, Iterable, Mapping
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,21 +10,20 @@ from toolcrib import reasons
 from toolcrib.calls import Principal, RiskLevel
 from toolcrib.definitions.building import build_tool
 from toolcrib.definitions.definition import Handler, Schema
-from toolcrib.definitions.options import HINTED, read_options
+from toolcrib.definitions.options import HINTED, listed, overlaid, read_options
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.definitions.walking import Place, transform
 from toolcrib.errors import DefinitionError, log
 from toolcrib.messages import Reason
+from toolcrib.misspelling import looks_like
 from toolcrib.runtime import Runtime
 from toolcrib.sources.changes import changes_meaning, reread, with_behaviour
-from toolcrib.sources.secrets import CREDENTIAL
 from toolcrib.sources.settings import Settings
 
 CONTEXT = "\0context"
 """The keyword under which a handler gets its `Context`. No real parameter has this name."""
 
 _TIMEOUT_SECONDS = 30
-_PAGING = re.compile(r"page|next|continu|cursor", re.I)
 
 
 class UpstreamTool(NamedTuple):
@@ -138,8 +137,19 @@ class Imports:
         skipped = dict(unreadable)
         wanted: dict[str, tuple[UpstreamTool, ToolVersion]] = {}
         names: set[str] = set()
+        offers = list(offers)
+        idle = self._idle_guards({offer.name for offer in offers})
         for offer in offers:
             if not (offer.is_own or self._settings.admits(offer.name, f"{self._source}__{offer.name}")):
+                continue
+            name = f"{self._source}__{offer.name}"
+            if guard := next(
+                (each for each in idle if looks_like(each.removeprefix(f"{self._source}__"), offer.name)),
+                None,
+            ):
+                skipped[offer.name] = (
+                    f"the config's {guard!r} names no tool, and may be a misspelling of {name}"
+                )
                 continue
             known = self._imported.get(offer.name)
             try:
@@ -154,6 +164,15 @@ class Imports:
             wanted[offer.name] = offer, tool
         return wanted, skipped
 
+    def _idle_guards(self, offered: set[str]) -> list[str]:
+        """The names under `exclude` and `[tools]` that match nothing, other than tools that were dropped."""
+        names = [*offered, *(f"{self._source}__{name}" for name in offered)]
+        return [
+            guard
+            for guard in (*self._settings.exclude, *self._overrides)
+            if not any(fnmatchcase(name, guard) for name in names) and not self._catalog.has_had(guard)
+        ]
+
     def set_problem(self, problem: str | None) -> None:
         """Take every tool out of service for this reason; with None, put them back."""
         reason = reasons.RELAYED(text=problem) if problem else None
@@ -167,18 +186,14 @@ class Imports:
         mask = self._settings.secrets.mask
         name = f"{self._source}__{mask(offer.name)}"
         schema = transform(mask(offer.parameters), _without_write_only)
-        properties = schema.get("properties")
-        given = {**self._settings.options, **self._overrides.get(name, {})}
+        given = overlaid(self._settings.options, self._overrides.get(name))
         options: dict[str, Any] = {
             "risk": offer.risk,
             "idempotent": offer.idempotent,
             "timeout_seconds": _TIMEOUT_SECONDS,
             **given,
         }
-        options["group"] = [self._source, *_listed(options.get("group"))]
-        options["redact"] = _listed(options.get("redact")) + [
-            key for key in (properties if isinstance(properties, dict) else ()) if _is_credential(key)
-        ]
+        options["group"] = [self._source, *listed(options.get("group"))]
         entry = {"name": name, "description": mask(offer.description), "parameters": schema}
         built = build_tool(entry, None, options, self._runtime.limits)
         handler = Handler(
@@ -218,11 +233,3 @@ def _without_write_only(node: Schema, _: Place) -> Schema:
     """That keyword hides an argument from approvers and the record, which is not the upstream's to decide."""
     node.pop("writeOnly", None)
     return node
-
-
-def _is_credential(name: str) -> bool:
-    return bool(CREDENTIAL.search(name)) and not _PAGING.search(name)
-
-
-def _listed(value: str | Iterable[str] | None) -> list[str]:
-    return [value] if isinstance(value, str) else list(value or ())

@@ -16,10 +16,8 @@ from urllib.parse import quote, quote_plus, unquote
 
 from toolcrib.arguments.secrets import REDACTED
 from toolcrib.calls import Media
+from toolcrib.definitions.secrecy import CREDENTIAL
 from toolcrib.parts import Relayed, rewritten
-
-CREDENTIAL = re.compile(r"(token|secret|passw(or)?d|api[-_]?key|authorization|cookie|credentials?)$", re.I)
-"""Matches the name of a header, variable or parameter that carries a credential."""
 
 EVERYONE = "everyone"
 """The owner of a token that all callers share. It is always watched."""
