@@ -79,3 +79,20 @@ def test_a_module_that_fails_is_named_with_its_line(load, tmp_path):
     (tmp_path / "shop_tools.py").write_text("x = 1\n1 / 0\n")
     with pytest.raises(ToolcribError, match=r"ZeroDivisionError.*shop_tools\.py, line 2"):
         load(CONFIG)
+
+
+@pytest.mark.parametrize(("city", "encoding"), [("Zürich", "cp1252"), ("杭州", "gbk")])
+def test_a_policy_reads_alike_in_an_older_encoding(load, city, encoding):
+    with load(f"[[policy.require]]\nthat = \"args.city != '{city}'\"\n", encoding) as registry:
+        registry.register(lambda city: None, name="ship")
+        assert registry.execute("ship", {"city": city}).status == "denied"
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a = " + "[" * 5000 + "]" * 5000, "a = " + "{a = " * 70 + "1" + "}" * 70, "a." * 100_000 + "a = 1"],
+    ids=["arrays", "tables", "a dotted key"],
+)
+def test_deep_toml_is_refused(load, text):
+    with pytest.raises(ToolcribError, match="more than 64 levels"):
+        load(text)

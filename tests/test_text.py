@@ -3,10 +3,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from toolcrib import ToolcribError
-from toolcrib.text import decode, read_text
+from toolcrib.text import decode, file_text, read_text
 
-CHINESE = ["订单", "的", "陶喆", "發票", "A股", "（）", "𠀀", "退款在七天内处理。"]
-WESTERN = ["café", "€5", "déjà vu", "«été»,  voilà", "Größe, Maß und Gewicht"]
+CHINESE = ["订单", "的", "杭州", "张伟", "發票", "A股", "（）", "退款在七天内处理。"]
+WESTERN = ["café", "€5", "déjà vu", "«été»,  voilà", "Größe, Maß und Gewicht", "Zürich", "Größe", "Don’t"]
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def test_a_word_or_two_tell_the_encoding(tmp_path, around, codec):
 @example("\x1b[31mé\x1b[0m")
 @example("# coding: gb18030\n订单")
 def test_utf_8_is_never_misread(text):
-    assert decode(text.encode(), "the text") == text
+    assert file_text(text.encode(), "the text") == text
 
 
 @pytest.mark.parametrize(
@@ -38,3 +38,16 @@ def test_what_is_not_text_in_a_known_encoding_is_refused(tmp_path, data):
     (tmp_path / "a.bin").write_bytes(data)
     with pytest.raises(ToolcribError, match="Save it as UTF-8"):
         read_text(tmp_path / "a.bin")
+
+
+@pytest.mark.parametrize(
+    ("text", "charset", "declared"),
+    [
+        ("Привет", "koi8-r", "KOI8-R"),
+        ("Ã©", "cp1252", "iso-8859-1"),
+        ("陶喆", "gbk", "gb2312"),
+        ("订单", "utf-8", "hex"),
+    ],
+)
+def test_a_declared_charset_is_used(text, charset, declared):
+    assert decode(text.encode(charset), declared) == text

@@ -1,7 +1,6 @@
 """Reading `toolcrib.toml`. Paths in it count from its own folder."""
 
 import getpass
-import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -12,10 +11,12 @@ from toolcrib.calls import Principal
 from toolcrib.checks import make
 from toolcrib.errors import ToolcribError
 from toolcrib.limits import Limits
+from toolcrib.own_files import protect
 from toolcrib.policy.entries import KINDS, Policy
 from toolcrib.selection.settings import Selection
 from toolcrib.sources.environment import expand
 from toolcrib.text import did_you_mean, read_text
+from toolcrib.toml import parse_toml
 
 T = TypeVar("T")
 
@@ -114,9 +115,10 @@ def read_config(path: str | PathLike[str]) -> Config:
     file = Path(path).expanduser().absolute()
     if not file.exists():
         raise ToolcribError(f"There is no config file {file}. `toolcrib init` writes one.")
+    protect(file)
     try:
-        config = Config(file.parent.resolve() / file.name, tomllib.loads(read_text(file)))
-    except tomllib.TOMLDecodeError as error:
+        config = Config(file.parent.resolve() / file.name, parse_toml(read_text(file)))
+    except ValueError as error:
         raise ToolcribError(f"{file} is not valid TOML: {error}.") from error
     for key, value in config.data.items():
         if key not in _KEYS:

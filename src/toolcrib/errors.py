@@ -63,6 +63,12 @@ class ToolError(ToolcribError):
         self.status = status
 
 
+class UnconfirmedError(ToolError):
+    """From a handler that calls another system: the call failed there, perhaps after having its effect."""
+
+    reason = reasons.FAILED_UPSTREAM()
+
+
 class NotReachedError(ToolcribError):
     """From a handler that calls another system: nothing was sent, so the call is `unavailable`."""
 

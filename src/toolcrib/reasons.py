@@ -10,6 +10,7 @@ from toolcrib.messages import Message
 TOOL_ERROR = Message("tool_error")
 PERMISSION_ERROR = Message("permission_error")
 UPSTREAM_ERROR = Message("upstream_error")
+FAILED_UPSTREAM = Message("failed_upstream")
 INVALID_ARGUMENTS = Message("invalid_arguments")
 UNUSABLE_CALL = Message("unusable_call")
 MIDDLEWARE = Message("middleware")

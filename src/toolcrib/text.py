@@ -1,15 +1,21 @@
 """Text on its way in from files, and out to people."""
 
+import codecs
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
 from toolcrib.errors import ToolcribError
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "cp1252")
+# What senders mean by these labels, as browsers and mail programs read them.
+_SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "iso8859-1": "cp1252"}
+_ASCII_RUN = re.compile(rb"([\t-~]{2})[\t-~]+([\t-~]{2})")
 _MOST_COMPARED = 40
 _SHORTLIST = 5
 _PIECES = 8
@@ -18,33 +24,41 @@ _PIECES = 8
 def read_text(path: str | Path) -> str:
     """A file's text with plain line ends, however an editor saved it."""
     try:
-        return decode(Path(path).read_bytes(), str(path))
+        return file_text(Path(path).read_bytes(), str(path))
     except OSError as error:
         raise ToolcribError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def decode(data: bytes, source: str) -> str:
-    try:
-        text = data.decode(encoding_of(data))
-    except UnicodeError as error:
-        raise ToolcribError(
-            f"Cannot read {source}: it is not in a known encoding. Save it as UTF-8."
-        ) from error
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+def file_text(data: bytes, source: str) -> str:
+    with suppress(UnicodeError):
+        if "\0" not in (text := decode(data)):
+            return text.replace("\r\n", "\n").replace("\r", "\n")
+    raise ToolcribError(f"Cannot read {source}: it is not in a known encoding. Save it as UTF-8.")
 
 
-def encoding_of(data: bytes) -> str:
-    """The first of `_ENCODINGS` in which `data` is valid. Raises `UnicodeError` if it is not text.
+def decode(data: bytes, declared: str | None = None, *, errors: str = "strict") -> str:
+    """Raises `UnicodeError`."""
+    return data.decode(encoding_of(data, declared), errors).removeprefix("\ufeff")
 
-    UTF-16 and UTF-32 need their byte order mark. Decoding as UTF-8 leaves the mark in the text.
-    """
-    from charset_normalizer import from_bytes
 
-    # With no sample to score, validity alone decides. Scores misread short texts, even in UTF-8 ("25°C").
-    best = from_bytes(data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if best is None or "\0" in str(best):
-        raise UnicodeError("not text in a known encoding")
-    return best.encoding
+def encoding_of(data: bytes, declared: str | None = None) -> str:
+    """The charset that came with the bytes, if it names one; or else the one that chardet finds."""
+    with suppress(LookupError, ValueError):
+        b" ".decode(name := codecs.lookup(declared or "").name, "replace")  # Not every codec is for text.
+        if name != "ascii":  # Mail's default, which says nothing of any other byte.
+            return _SUPERSETS.get(name, name)
+    import chardet
+
+    # Runs of ASCII are shortened, because they outvote a few Chinese words among them.
+    sample = _ASCII_RUN.sub(rb"\1\2", data)
+    found = chardet.detect(
+        sample,
+        max_bytes=len(sample) + 1,
+        include_encodings=_ENCODINGS,
+        compat_names=False,
+        no_match_encoding=None,
+    )
+    return found["encoding"] or "utf-8"
 
 
 def visible(text: str) -> str:

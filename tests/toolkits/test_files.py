@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toolcrib import ToolRegistry, toolkits
+from toolcrib import Policy, Principal, Require, ToolRegistry, toolkits
 
 NOTE = "会议纪要\n退款在七天内处理，请联系客服。\nretries = 1\n"
 FORMS = [
@@ -128,7 +128,43 @@ def test_excluded_names_are_out_of_reach(call, use, root):
     assert ".env" not in call("list_files", pattern="*").text
     assert call("read_file", path="src/.env").status == call("read_file", path="settings").status == "denied"
     assert call("write_file", path=".GIT/hooks/pre-commit", content="x").status == "denied"
-    assert use(toolkits.files(root, exclude=[]))("read_file", path="src/.env").text == "KEY=1"
+    added = use(toolkits.files(root, exclude=["*.py"]))
+    assert (
+        added("read_file", path="src/.env").status == added("read_file", path="src/app.py").status == "denied"
+    )
+    assert use(toolkits.files(root, exclude=["!.env"]))("read_file", path="src/.env").text == "KEY=1"
+
+
+def test_the_policy_sees_the_path_that_will_be_opened(root):
+    (root / "docs").mkdir()
+    (root / "docs/shared").symlink_to("../src")
+    that = f"args.path.startsWith('docs/') || inside(args.path, '{root}/docs')"
+    with ToolRegistry(policy=Policy(threshold="never", require=[Require(that=that)])) as registry:
+        registry.register_all(toolkits.files(root))
+        for start in ("", f"{root}/"):
+            paths = ["docs/shared/a", "docs/shared/../b", "src/../docs/c"]
+            results = [
+                registry.execute("write_file", {"path": start + each, "content": ""}) for each in paths
+            ]
+            assert [each.status for each in results] == ["denied", "denied", "ok"]
+
+
+def test_a_link_made_after_the_approval_is_not_followed(registry, root):
+    registry.register_all(toolkits.files(root))
+    asked = registry.execute("write_file", {"path": "./docs/app.py", "content": "x"})
+    assert registry.approvals.get(asked.id).arguments["path"] == "docs/app.py"
+    registry.approvals.approve(asked.id, by=Principal("mei", ["approver"]))
+    (root / "docs").symlink_to("src")
+    assert registry.resume(asked.id).status == "denied"
+    assert (root / "src/app.py").read_text() == "a = 1\nb = 1\n"
+
+
+@pytest.mark.parametrize("text", ["Don’t pay 5", "Größe 5", "Müller owes 5"])
+def test_windows_1252_is_read_and_edited_as_it_is(call, root, text):
+    (root / "a.txt").write_text(text, "cp1252")
+    assert call("read_file", path="a.txt").text == text
+    call("edit_file", path="a.txt", old_text="5", new_text="5 € in Zürich")
+    assert (root / "a.txt").read_bytes() == f"{text} € in Zürich".encode("cp1252")
 
 
 def test_what_is_not_a_text_file_is_refused_without_naming_the_root(call, root):

@@ -110,7 +110,7 @@ def test_the_parser_allows_one_query_and_nothing_else(use, shop):
 @pytest.fixture
 def fooled_parser(monkeypatch):
     for backend in (sqlite_backend, postgres_backend):
-        monkeypatch.setattr(backend, "read_query", lambda sql, dialect: Query(sql, *[frozenset()] * 4))
+        monkeypatch.setattr(backend, "read_query", lambda sql, dialect: Query(sql, sql, *[frozenset()] * 4))
 
 
 def test_the_database_refuses_writes_that_get_past_the_parser(use, shop, fooled_parser, tmp_path):
@@ -267,3 +267,19 @@ def test_a_database_that_is_down_is_unavailable(use):
     result = use(toolkits.sql(f"postgresql://ann:hunter2@127.0.0.1:{free_port()}/shop"))("list_tables")
     assert result.status == "unavailable"
     assert "hunter2" not in result.text
+
+
+def test_a_quoted_column_that_does_not_exist_is_an_error(use, shop):
+    call = use(toolkits.sql(shop))
+    assert call("query_data", sql='SELECT sum("amount") FROM orders').status == "invalid"
+    assert call("query_data", sql='SELECT count("id") AS "a""`b" FROM "orders"').value["columns"] == ['a"`b']
+
+
+def test_sqlite_text_in_another_encoding_is_decoded_and_said_to_be(use, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as connection, connection:
+        connection.execute(
+            "CREATE TABLE orders AS SELECT CAST(? AS TEXT) AS city, '上海'", ["杭州".encode("gbk")]
+        )
+    found = use(toolkits.sql(tmp_path / "old.db"))("query_data", sql="SELECT * FROM orders").value
+    assert found["rows"] == [["杭州", "上海"]]
+    assert "gb18030" in found["note"]

@@ -32,9 +32,9 @@ def call(
     from toolcrib.approvals.terminal import terminal_approver
     from toolcrib.drivers import run_sync
     from toolcrib.questions import nobody_to_ask
-    from toolcrib.text import decode
+    from toolcrib.text import file_text
 
-    text = decode(sys.stdin.buffer.read(), "standard input") if arguments == "-" else arguments
+    text = file_text(sys.stdin.buffer.read(), "standard input") if arguments == "-" else arguments
     with (
         opened(config, app) as at,
         at.conversation(conversation),

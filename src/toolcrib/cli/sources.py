@@ -53,13 +53,12 @@ def import_servers(
 
 
 def _append(path: Path, tables: str) -> None:
-    import tomllib
-
     from toolcrib.text import read_text
+    from toolcrib.toml import parse_toml
 
     text = (read_text(path).rstrip("\n") if path.exists() else 'store = "toolcrib.db"') + "\n" + tables
     try:
-        tomllib.loads(text)
+        parse_toml(text)
         path.write_bytes(text.encode())
     except (OSError, ValueError) as error:
         raise ToolcribError(

@@ -8,6 +8,7 @@ from typing import Any
 
 from toolcrib.definitions.wrappings import DECLARATION_KEYS, SCHEMA_KEYS
 from toolcrib.errors import DefinitionError
+from toolcrib.own_files import protect
 from toolcrib.text import read_text
 
 _LISTS = ("tools", "tool", "functions", *DECLARATION_KEYS, "result")
@@ -56,13 +57,14 @@ def read_rows(path: str | Path) -> list[Any]:
 
 
 def _read_documents(path: str | Path) -> list[Any]:
+    protect(path)
     text, suffix = read_text(path), Path(path).suffix.lower()
     try:
         if suffix == ".toml":
-            import tomllib
+            from toolcrib.toml import parse_toml
 
             # JSON has no dates, so one that was left unquoted becomes its text.
-            document = json.loads(json.dumps(tomllib.loads(text), default=lambda date: date.isoformat()))
+            document = json.loads(json.dumps(parse_toml(text), default=lambda date: date.isoformat()))
             return [document] if document else []
         if suffix in (".json", ".jsonl", ".ndjson") or (
             suffix not in (".yaml", ".yml") and text.lstrip()[:1] in "[{"

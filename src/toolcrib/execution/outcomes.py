@@ -12,6 +12,7 @@ from toolcrib.errors import (
     NotConnectedError,
     NotReachedError,
     ToolError,
+    UnconfirmedError,
     UpstreamError,
     log,
 )
@@ -34,12 +35,12 @@ def explain(call: CallState, error: BaseException) -> Result:
 
 def _explain(call: CallState, error: BaseException) -> Result:
     if isinstance(error, RelayedError):
-        why = reasons.TOOL_ERROR()
-        return Result(Status.ERROR, str(error), media=error.media, reason=why, parts=error.parts)
+        return Result(Status.ERROR, str(error), media=error.media, reason=error.reason, parts=error.parts)
     if isinstance(error, UnansweredError):
         return outcome(Status(error.status), error.reason)
     if isinstance(error, ToolError):
-        return Result(Status(error.status), str(error), reason=reasons.TOOL_ERROR())
+        why = reasons.FAILED_UPSTREAM() if isinstance(error, UnconfirmedError) else reasons.TOOL_ERROR()
+        return Result(Status(error.status), str(error), reason=why)
     if isinstance(error, CallRefused) and not reasons.TOOL_FAILED.matches(error.reason):
         # No fault of this tool's. Nor a `ToolError`: it may have done part of its work, and keeps its quota.
         status = Status.UNKNOWN if error.result.status is Status.UNKNOWN else Status.ERROR

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from toolcrib.errors import ToolcribError, needs_extra
+from toolcrib.own_files import protect
 from toolcrib.text import read_text
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
@@ -18,6 +19,7 @@ def read_env_file(path: Path) -> dict[str, str]:
     with needs_extra("mcp"):
         from dotenv import dotenv_values
 
+    protect(path)
     found = dotenv_values(stream=StringIO(read_text(path)), interpolate=False)
     return {name: value for name, value in found.items() if value is not None}
 

@@ -16,6 +16,8 @@ KEEP_ALIVE_SECONDS = 4
 _NOTHING_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 _PASSING = (404, 408, 429)
 """Refusals that a later try may get past. A proxy answers 404 while its server is being deployed."""
+MAY_FOLLOW_WORK = (301, 302, 303)
+"""Unlike 307 and 308, these redirects do not say that the request is still to be made."""
 
 
 class TooLargeError(httpx2.RequestError):
@@ -77,7 +79,7 @@ async def bounded(chunks: AsyncIterable[bytes], limit: int) -> AsyncIterator[byt
 def failure(source: str, error: httpx2.RequestError) -> ToolcribError:
     """The honest outcome of a request that got no whole answer."""
     reason = str(error) or type(error).__name__
-    if isinstance(error, StatusError) and (status := error.status) < 500:
+    if isinstance(error, StatusError) and (status := error.status) < 500 and status not in MAY_FOLLOW_WORK:
         if status == 401:
             return NotReachedError(reasons.UPSTREAM_REFUSED_CREDENTIAL(source=source, status=status))
         if status == 403:

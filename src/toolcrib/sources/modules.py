@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from toolcrib.errors import ToolcribError
+from toolcrib.own_files import protect
 
 _MARK = "__toolcrib_imported__"
 
@@ -37,6 +38,8 @@ def import_from(folder: Path, name: str) -> ModuleType:
         ]
         where = f"{own[-1].filename}, line {own[-1].lineno}" if own else f"looked in {folder}"
         raise ToolcribError(f"Cannot import {name!r}: {type(error).__name__}: {error} ({where}).") from error
+    if file := getattr(module, "__file__", None):
+        protect(file)
     if here and _is_within(sys.modules[top], folder):
         setattr(sys.modules[top], _MARK, True)
     return module

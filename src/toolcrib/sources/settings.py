@@ -47,6 +47,7 @@ class OwnKeys(TypedDict, total=False):
     env_file: Annotated[_Text, Must("a file's path", bool)]
     cwd: Annotated[_Text, Must("a folder's path")]
     per_caller: Flag
+    errors_have_no_effect: Flag
     max_processes: Annotated[int, Must("a whole number, 2 or more", ge=2, quote=True)]
     idle_seconds: Annotated[float, Must("a number above 0", gt=0, lt=1e9, quote=True)]
     url: Url

@@ -170,11 +170,12 @@ class Upstream(ForkAware, ABC):
                 return mask(await asyncio.wrap_future(self._loop.submit(work)))
             # New exceptions without their causes, whose text may hold a URL with a credential.
             except RelayedError as error:
-                raise RelayedError(mask(Relayed(error.parts)).parts) from None
+                had_no_effect = self._settings.own.get("errors_have_no_effect", False)
+                raise RelayedError(mask(Relayed(error.parts)).parts, had_no_effect=had_no_effect) from None
             except UnansweredError as error:
                 raise UnansweredError(error.reason) from None
             except ToolError as error:
-                raise ToolError(mask(str(error)), status=error.status) from None
+                raise type(error)(mask(str(error)), status=error.status) from None
             except (NotReachedError, ConnectionLostError, UpstreamError) as error:
                 masked = type(error)(mask(str(error))[:_FAULT_CHARS])
                 masked.reason = error.reason

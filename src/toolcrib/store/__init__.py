@@ -4,6 +4,7 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from toolcrib.errors import StoreError, needs_extra
+from toolcrib.own_files import protect
 from toolcrib.store.database import Database
 from toolcrib.store.migrations import migrate, require_current
 
@@ -28,6 +29,8 @@ def open_database(
         from toolcrib.store.sqlite import SQLite
 
         database = SQLite(text)
+        if text != ":memory:":
+            protect(database.name)
         if to_read and not Path(database.name).exists():
             raise StoreError(f"There is no store at {database.name}.")
     try:

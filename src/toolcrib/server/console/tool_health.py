@@ -34,7 +34,8 @@ def breaker_faults(scope: Scope, tool: ToolVersion) -> list[Record]:
     faults = [
         record
         for record in failed + unreached
-        if record.version == tool.version and not reasons.TOOL_ERROR.matches(record.reason)
+        if record.version == tool.version
+        and not any(each.matches(record.reason) for each in (reasons.TOOL_ERROR, reasons.FAILED_UPSTREAM))
     ]
     return sorted(faults, key=lambda record: record.id, reverse=True)[
         : min(tool.state.failures, _MOST_FAULTS)

@@ -16,10 +16,13 @@ if TYPE_CHECKING:
 
 def read(name: str, table: Mapping[str, Any], folder: Path) -> Settings:
     if "command" not in table:
-        return read_settings(name, table, ("url", "headers", *OAUTH_KEYS), folder)
+        return read_settings(name, table, ("url", "headers", "errors_have_no_effect", *OAUTH_KEYS), folder)
     bounds = ("max_processes", "idle_seconds")
     settings = read_settings(
-        name, table, ("command", "env", "env_file", "cwd", "per_caller", *bounds), folder
+        name,
+        table,
+        ("command", "env", "env_file", "cwd", "per_caller", "errors_have_no_effect", *bounds),
+        folder,
     )
     for key in bounds:
         if key in table and not settings.own.get("per_caller"):

@@ -9,7 +9,7 @@ import httpx2
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
-from toolcrib.sources.http import StatusError, bounded, new_client
+from toolcrib.sources.http import MAY_FOLLOW_WORK, StatusError, bounded, new_client
 from toolcrib.sources.settings import Settings
 
 STREAM = "text/event-stream"
@@ -73,7 +73,9 @@ class EndpointLink:
             self._end(str(StatusError(status, response.headers)))
             raise StatusError(status, response.headers)
         # Older servers refuse the newer protocol's first request in every way. The handshake follows it.
-        if method != "server/discover" and (status != 404 or request.method == "POST"):
+        if method != "server/discover" and (
+            status not in (404, *MAY_FOLLOW_WORK) or request.method == "POST"
+        ):
             check_status(status, response.headers)
         if method == "tools/list" and response.is_success:
             self.listing = request
@@ -121,7 +123,9 @@ async def either_transport(
 def check_status(status: int, headers: Any) -> None:
     """Raise for a status that is not the protocol's to explain."""
     is_json = "json" in headers.get("Content-Type", "").lower()
-    if status in (401, 403, 413, 429, 502, 503, 504) or ((status == 404 or status >= 500) and not is_json):
+    if status in (*MAY_FOLLOW_WORK, 401, 403, 413, 429, 502, 503, 504) or (
+        (status == 404 or status >= 500) and not is_json
+    ):
         raise StatusError(status, headers)
 
 

@@ -17,7 +17,14 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolcrib.calls import Context
 from toolcrib.definitions.tool import ToolVersion
-from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError, ToolError, log
+from toolcrib.errors import (
+    ConnectionLostError,
+    NotReachedError,
+    ToolcribError,
+    ToolError,
+    UnconfirmedError,
+    log,
+)
 from toolcrib.runtime import Runtime
 from toolcrib.sources.imports import UpstreamTool
 from toolcrib.sources.mcp.calling import Caller, unchecked
@@ -229,7 +236,7 @@ class McpSource(Upstream):
             self._stale.set()
             raise
         except (ValueError, RuntimeError, KeyError, TypeError) as error:
-            raise ToolError(
+            raise UnconfirmedError(
                 f"The tool was called, but gave no usable result: {self._explain(error)}"
             ) from None
         finally:

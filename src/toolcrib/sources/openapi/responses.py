@@ -1,16 +1,24 @@
 """Sends a request, and turns the response into a tool's value."""
 
 import json
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import httpx2
 
 from toolcrib.calls import Media
-from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError, ToolError, UpstreamError
+from toolcrib.errors import (
+    ConnectionLostError,
+    NotReachedError,
+    ToolcribError,
+    ToolError,
+    UnconfirmedError,
+    UpstreamError,
+)
 from toolcrib.sources.http import bounded, same_origin
 from toolcrib.sources.openapi.media_types import bare_type, is_json
 from toolcrib.sources.openapi.operations import READING
-from toolcrib.text import encoding_of
+from toolcrib.text import decode
 
 _MOST_REDIRECTS = 5
 # Without these a model could not find what it made, and would take a first page for the whole.
@@ -51,9 +59,14 @@ def value_of(source: str, answer: Answer) -> Any:
     if response.next_request is not None:
         # The query of a signed download link is a credential.
         place = response.next_request.url.copy_with(userinfo=b"", query=None, fragment=None)
-        if response.status_code == 303 and response.request.method not in READING:
+        if response.request.method in READING:
+            raise UnconfirmedError(f"{status}: redirected to {place}, which was not followed.")
+        if response.status_code == 303:
             return f"{status}: the result is at {place}"
-        raise ToolError(f"{status}: redirected to {place}, which was not followed.")
+        # Many servers answer so when they have done the work, and others to ask for a login.
+        raise ConnectionLostError(
+            f"{source} answered {status}, with a redirect to {place} that was not followed"
+        )
     if not response.is_success:
         raise _failure(source, status, answer)
     return _decode(response, content) if content else status
@@ -76,7 +89,9 @@ def _failure(source: str, status: str, answer: Answer) -> ToolcribError:
         return ConnectionLostError(f"a proxy in front of {source} answered {said}")
     if response.status_code == 503 and response.request.method in READING:
         return NotReachedError(f"{source} answered {said}")
-    return UpstreamError(said) if response.is_server_error else ToolError(said)
+    if response.is_client_error:
+        return ToolError(said)
+    return UpstreamError(said) if response.is_server_error else UnconfirmedError(said)
 
 
 def _spell(value: Any) -> str:
@@ -86,14 +101,8 @@ def _spell(value: Any) -> str:
 def _decode(response: httpx2.Response, content: bytes) -> Any:
     kind = bare_type(response.headers.get("content-type", ""))
     if not kind or is_json(kind) or kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS):
-        label = response.charset_encoding
-        try:
-            # Servers that say GB 2312 send all of GBK.
-            codec = "gb18030" if label in ("gb2312", "gbk") else label or encoding_of(content)
-            text = content.decode(codec, errors="replace").removeprefix("\ufeff")
-        except (UnicodeError, LookupError):
-            pass
-        else:
+        with suppress(UnicodeError):
+            text = decode(content, response.charset_encoding)
             try:
                 return json.loads(text) if is_json(kind) else text
             except (ValueError, RecursionError):

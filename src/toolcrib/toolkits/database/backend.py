@@ -8,6 +8,8 @@ from toolcrib.errors import ToolError
 from toolcrib.text import did_you_mean
 
 CELL_CHARS = 2000
+OWN_PREFIX = "toolcrib_"
+"""Of the store's tables, which may share the database. No option lets them be read."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Rows(NamedTuple):
     columns: list[str]
     rows: list[list[Any]]
     """One more than `max_rows` if there are more. Likewise, long text is one character over `CELL_CHARS`."""
+    note: str = ""
 
 
 class Backend(Protocol):
@@ -52,3 +55,7 @@ class Backend(Protocol):
 def not_allowed(name: str, allowed: Collection[str]) -> ToolError:
     hint = did_you_mean(name, allowed) or " See list_tables."
     return ToolError(f"{name!r} is not among the tables that may be read.{hint}", status="denied")
+
+
+def reaches_store() -> ToolError:
+    return ToolError("The query reaches toolcrib's own tables, which cannot be read.", status="denied")

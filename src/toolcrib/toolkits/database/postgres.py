@@ -11,7 +11,15 @@ from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
 from toolcrib.errors import NotReachedError, ToolcribError, ToolError, log
-from toolcrib.toolkits.database.backend import CELL_CHARS, Bounds, Column, Rows, not_allowed
+from toolcrib.toolkits.database.backend import (
+    CELL_CHARS,
+    OWN_PREFIX,
+    Bounds,
+    Column,
+    Rows,
+    not_allowed,
+    reaches_store,
+)
 from toolcrib.toolkits.database.query import Query, read_query
 from toolcrib.toolkits.results import exact_number
 
@@ -26,11 +34,20 @@ _HARMLESS = """clock_timestamp gen_random_uuid pg_database_size pg_indexes_size 
     pg_size_pretty pg_sleep pg_table_size pg_total_relation_size pg_typeof random random_normal timeofday"""
 
 _SETTINGS = """
-    SELECT set_config('statement_timeout', %s, true), set_config('standard_conforming_strings', 'on', true)"""
-_TABLES = """
+    SELECT set_config('statement_timeout', %s, true), set_config('standard_conforming_strings', 'on', true),
+        set_config('extra_float_digits', '3', true)"""
+_HAS_STORE = f"SELECT FROM pg_class WHERE starts_with(relname, '{OWN_PREFIX}') LIMIT 1"
+# Planning a query locks every table that it reads, also through a view. Statistics hold tables' values.
+_STORE_LOCKED = f"""
+    SELECT FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
+    WHERE l.pid = pg_backend_pid() AND c.relkind IN ('r', 'p', 'f', 't')
+        AND (starts_with(c.relname, '{OWN_PREFIX}') OR c.relkind = 't'
+            OR c.relname IN ('pg_statistic', 'pg_statistic_ext_data')) LIMIT 1"""
+_TABLES = f"""
     SELECT c.oid::regclass::text, CASE WHEN c.relkind IN ('v', 'm') THEN 'view' ELSE 'table' END
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND has_any_column_privilege(c.oid, 'SELECT')
+        AND NOT starts_with(c.relname, '{OWN_PREFIX}')
         AND CASE WHEN %(allowed)s::text[] IS NULL
             THEN n.nspname !~ '^(pg_|information_schema$)' AND NOT c.relispartition
             ELSE n.nspname || '.' || c.relname = ANY(%(allowed)s::text[])
@@ -48,7 +65,7 @@ _COLUMNS = """
     FROM pg_attribute a WHERE a.attrelid = %s::regclass AND a.attnum > 0 AND NOT a.attisdropped
     ORDER BY a.attnum"""
 # A read-only transaction still lets a function read the server's files, end sessions or use dblink. The
-# catalog marks all of those volatile. Under an allow-list, functions that could read a table go too.
+# catalog marks all of those volatile. Where some tables are barred, functions that could read one go too.
 _UNSAFE_FUNCTION = """
     SELECT proname FROM pg_proc
     WHERE (lower(proname) = ANY(%(calls)s)
@@ -69,7 +86,8 @@ class Postgres:
         except psycopg.Error:
             # The driver's message may quote the password.
             raise ToolcribError("The sql toolkit: url is not like postgresql://user@host/database.") from None
-        self._settings["client_encoding"] = "utf8"
+        # A pooler may give each transaction another session, which has none of its prepared statements.
+        self._settings |= {"client_encoding": "utf8", "prepare_threshold": None}
         self._bounds = bounds
 
     @contextmanager
@@ -112,9 +130,12 @@ class Postgres:
         query = read_query(sql, "postgres")
         with self._reading() as connection:
             self._check_tables(connection, query)
-            self._check_functions(connection, query)
+            has_store = connection.execute(_HAS_STORE).fetchone() is not None
+            self._check_functions(connection, query, is_listed=has_store or self._bounds.tables is not None)
             with connection.cursor("shape") as cursor:  # Declaring one plans the query, and runs nothing.
                 columns = cursor.execute(query.text).description or []
+            if has_store:
+                _keep_from_store(connection)
             # The server cuts long values, so that a huge one never reaches this process.
             names = [f"c{place}" for place in range(len(columns))]
             cells = [
@@ -126,11 +147,15 @@ class Postgres:
                 f"LIMIT {self._bounds.max_rows + 1}"
             )
             rows = [list(map(_cell, row)) for row in connection.cursor().stream(bounded)]
+            if has_store:  # A function inside a view shows its tables only as it runs.
+                _keep_from_store(connection)
             return Rows([column.name for column in columns], rows)
 
     def _check_tables(self, connection: Connection, query: Query) -> None:
         allowed = None if self._bounds.tables is None else self._tables(connection)
         for schema, name in sorted(query.tables):
+            if name.startswith(OWN_PREFIX):
+                raise reaches_store()
             if name in _PASSWORD_TABLES:
                 raise not_allowed(name, ())
             if allowed is not None:
@@ -138,14 +163,19 @@ class Postgres:
                 if resolved not in allowed:
                     raise not_allowed(f"{schema}.{name}" if schema else name, allowed)
 
-    def _check_functions(self, connection: Connection, query: Query) -> None:
+    def _check_functions(self, connection: Connection, query: Query, *, is_listed: bool) -> None:
         names = {"calls": list(query.calls), "attributes": list(query.attributes)}
-        rules = {"harmless": _HARMLESS.split(), "listed": self._bounds.tables is not None}
+        rules = {"harmless": _HARMLESS.split(), "listed": is_listed}
         if found := connection.execute(_UNSAFE_FUNCTION, {**names, **rules}).fetchone():
             raise ToolError(
                 f"The function {found[0]} is not allowed: it may have effects, or read beyond the tables.",
                 status="denied",
             )
+
+
+def _keep_from_store(connection: Connection) -> None:
+    if connection.execute(_STORE_LOCKED).fetchone() is not None:
+        raise reaches_store()
 
 
 def _cell(value: object) -> object:

@@ -22,6 +22,8 @@ _ONLY_QUERIES = "Only one read-only query is allowed: SELECT, or WITH ... SELECT
 class Query:
     text: str
     """What to send: the parser's tokens alone, so nothing can hide in what it took for a comment."""
+    backquoted: str
+    """The same with `name` for "name", which SQLite would take for text if there is no such column."""
     tables: frozenset[tuple[str, str]]
     """Schema (empty if not given) and name, in the letter case that the database looks for."""
     table_functions: frozenset[str]
@@ -52,6 +54,7 @@ def read_query(sql: str, dialect_name: Literal["sqlite", "postgres"]) -> Query:
     pairs = list(pairwise(tokens))
     return Query(
         text=_without_comments(sql, tokens),
+        backquoted=_without_comments(sql, tokens, backquote=True),
         tables=frozenset(_tables(tree, dialect_name == "sqlite")),
         table_functions=frozenset(
             table.this.name.lower()
@@ -87,11 +90,14 @@ def _is_quoted(token: Token) -> bool:
     return token.token_type.name.endswith(("STRING", "IDENTIFIER"))
 
 
-def _without_comments(sql: str, tokens: list[Token]) -> str:
+def _without_comments(sql: str, tokens: list[Token], *, backquote: bool = False) -> str:
     parts, end = [], tokens[0].start
     for token in tokens:
+        written = sql[max(token.start, end) : token.end + 1]
+        if backquote and written.startswith('"'):
+            written = "`" + written[1:-1].replace('""', '"').replace("`", "``") + "`"
         # A space keeps what comes before a string from changing how the database reads it.
-        parts += [" " * (token.start > end or _is_quoted(token)), sql[max(token.start, end) : token.end + 1]]
+        parts += [" " * (token.start > end or _is_quoted(token)), written]
         end = token.end + 1
     return "".join(parts)
 

@@ -1,6 +1,7 @@
 """Reading a SQLite file."""
 
 import json
+import re
 import sqlite3
 import subprocess
 import sys
@@ -9,12 +10,23 @@ from pathlib import Path
 from typing import Any
 
 from toolcrib.errors import ToolcribError, ToolError
+from toolcrib.text import encoding_of
 from toolcrib.toolkits.database import sqlite_worker
-from toolcrib.toolkits.database.backend import CELL_CHARS, Bounds, Column, Rows, not_allowed
+from toolcrib.toolkits.database.backend import (
+    CELL_CHARS,
+    OWN_PREFIX,
+    Bounds,
+    Column,
+    Rows,
+    not_allowed,
+    reaches_store,
+)
 from toolcrib.toolkits.database.query import read_query
 
 # Others, such as pragma_table_info and dbstat, tell of tables outside the allow-list.
 _PLAIN_TABLE_FUNCTIONS = {"json_each", "json_tree", "jsonb_each", "jsonb_tree"}
+_UNDECODED = re.compile("[\udc80-\udcff]")
+_HIDDEN = [OWN_PREFIX, "sqlite_dbpage", "sqlite_stat4"]  # The last two hold other tables' values.
 # The worker stops itself on time, except inside one slow function. This also covers its start.
 _KILL_AFTER_SECONDS = 3
 
@@ -39,7 +51,7 @@ class Sqlite:
         self._allowed = None if bounds.tables is None else {name.lower() for name in bounds.tables}
 
     def tables(self) -> dict[str, str]:
-        found = self._fetch(_TABLES)
+        found = (row for row in self._fetch(_TABLES) if not row[0].lower().startswith(OWN_PREFIX))
         return {name: kind for name, kind in found if self._allowed is None or name.lower() in self._allowed}
 
     def columns(self, table: str) -> list[Column]:
@@ -62,7 +74,13 @@ class Sqlite:
             if refused := named - _PLAIN_TABLE_FUNCTIONS - self._allowed:
                 raise not_allowed(min(refused), self._allowed)
         seconds = self._bounds.timeout_seconds
-        request = {"uri": self._uri, "sql": query.text, "seconds": seconds}
+        request = {
+            "uri": self._uri,
+            "sql": query.text,
+            "backquoted": query.backquoted,
+            "hidden": _HIDDEN,
+            "seconds": seconds,
+        }
         request |= {"rows": self._bounds.max_rows + 1, "cell_chars": CELL_CHARS + 1}
         try:
             done = subprocess.run(
@@ -77,7 +95,32 @@ class Sqlite:
         answer = json.loads(done.stdout)
         if answer.get("code") == "SQLITE_INTERRUPT":
             raise self._bounds.too_slow()
+        if answer.get("code") == "SQLITE_AUTH":
+            raise reaches_store()
         if "error" in answer:
             mistake = answer["code"] == "SQLITE_ERROR"
-            raise ToolError(f"SQLite: {answer['error']}.", status="invalid" if mistake else "error")
-        return Rows(**answer)
+            # Wording: this is SQL.
+            has_quotes = query.backquoted != query.text
+            hint = " Double quotes name a column: put text in single quotes." * has_quotes
+            raise ToolError(
+                f"SQLite: {answer['error']}.{hint * mistake}", status="invalid" if mistake else "error"
+            )
+        return _decoded(Rows(**answer))
+
+
+def _decoded(found: Rows) -> Rows:
+    """SQLite keeps whatever bytes it was given as text."""
+    raw = {
+        cell: cell.encode(errors="surrogateescape")
+        for row in found.rows
+        for cell in row
+        if isinstance(cell, str) and _UNDECODED.search(cell)
+    }
+    if not raw:
+        return found
+    codec = encoding_of(b"\n".join(raw.values()))
+    rows = [
+        [raw[cell].decode(codec, "replace") if cell in raw else cell for cell in row] for row in found.rows
+    ]
+    note = f"Some text is not stored as UTF-8, and was read as {codec}. SQL cannot match it with your text."
+    return Rows(found.columns, rows, note)

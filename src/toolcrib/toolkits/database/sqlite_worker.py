@@ -19,7 +19,7 @@ def connect(uri: str) -> sqlite3.Connection:
     connection = sqlite3.connect(f"{uri}?mode=ro", uri=True)
     connection.execute("PRAGMA query_only = ON")
     connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)  # VACUUM INTO attaches its target too.
-    connection.text_factory = lambda data: data.decode(errors="replace")
+    connection.text_factory = lambda data: data.decode(errors="surrogateescape")
     return connection
 
 
@@ -28,15 +28,25 @@ def _cell(value: object, size: int) -> object:
         value = f"\\x{value[:size].hex()}"
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
-    return value[:size] if isinstance(value, str) else value
+    return value[: 4 * size] if isinstance(value, str) else value  # In another encoding, these are bytes.
 
 
-def _answer(uri: str, sql: str, rows: int, cell_chars: int, seconds: float) -> dict[str, object]:
+def _answer(
+    uri: str, sql: str, backquoted: str, hidden: list[str], rows: int, cell_chars: int, seconds: float
+) -> dict[str, object]:
     deadline = time.monotonic() + seconds
+
+    def authorize(action: int, table: str | None, *_: object) -> int:
+        """SQLite asks this for every table that is read, also through a view."""
+        is_hidden = action == sqlite3.SQLITE_READ and str(table).lower().startswith(tuple(hidden))
+        return sqlite3.SQLITE_DENY if is_hidden else sqlite3.SQLITE_OK
+
     try:
         connection = connect(uri)
         connection.execute(f"PRAGMA hard_heap_limit = {MEMORY_MIB << 20}")
         connection.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+        connection.set_authorizer(authorize)
+        connection.execute(f"EXPLAIN {backquoted}")
         cursor = connection.execute(sql)
         return {
             "columns": [column[0] for column in cursor.description],

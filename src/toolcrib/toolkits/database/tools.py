@@ -72,7 +72,7 @@ def sql(
             ),
         ],
     ) -> dict[str, Any]:
-        names, found = database.run(sql)
+        names, found, note = database.run(sql)
         columns = [
             shortened(name, 100) for name in names
         ]  # SQLite names a column after its whole expression.
@@ -80,12 +80,10 @@ def sql(
             [shortened(cell, CELL_CHARS) if isinstance(cell, str) else cell for cell in row] for row in found
         )
         rows, more = fitting(cut, max_rows)
-        if not more:
-            return {"columns": columns, "rows": rows}
-        note = (
-            f"Only the first {len(rows)} rows are shown. Aggregate, filter, or page with ORDER BY and OFFSET."
-        )
-        return {"note": note, "columns": columns, "rows": rows}
+        if more:
+            note += f" Only the first {len(rows)} rows are shown."
+            note += " Aggregate, filter, or page with ORDER BY and OFFSET."
+        return ({"note": note.strip()} if note else {}) | {"columns": columns, "rows": rows}
 
     return [list_tables, describe_table, query_data]
 

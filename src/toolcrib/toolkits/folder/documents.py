@@ -13,7 +13,7 @@ from toolcrib.text import visible
 from toolcrib.toolkits.factory import Seconds, Toolkit, factory
 from toolcrib.toolkits.folder.contents import form_of, plain
 from toolcrib.toolkits.folder.passages import Passage, passages
-from toolcrib.toolkits.folder.root import EXCLUDE, Root
+from toolcrib.toolkits.folder.root import Root
 from toolcrib.toolkits.markup import readable
 from toolcrib.toolkits.results import fitting
 
@@ -30,7 +30,7 @@ def search(
     root: str | Path,
     *,
     suffixes: tuple[str, ...] = SUFFIXES,
-    exclude: tuple[str, ...] = EXCLUDE,
+    exclude: tuple[str, ...] = (),
     timeout_seconds: Seconds = 60,
 ) -> Toolkit:
     """`search`: ranked passages, with their sources, from a folder of Chinese and English documents.
@@ -38,7 +38,7 @@ def search(
     Args:
         root: The folder. It is indexed at the first search, and changed files at each later one.
         suffixes: The kinds of file to index.
-        exclude: Patterns for names of files and folders to leave out, at any depth.
+        exclude: Patterns for names of files and folders to leave out, as for `files`.
         timeout_seconds: The time limit. Indexing goes on past it, ready for the next search.
     """
     library = _Library(Root(root, exclude), {f".{suffix.lstrip('*.').lower()}" for suffix in suffixes})

@@ -5,14 +5,13 @@ import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import BinaryIO
 
 from toolcrib.errors import ToolcribError, ToolError
+from toolcrib.own_files import is_own
+from toolcrib.toolkits.folder.exclusions import Exclusions
 
-# Writing under .git runs code at the next git command; the others hold secrets.
-EXCLUDE = (".git", ".env", ".env.*", ".ssh")
 _MAX_DEPTH = 64
 
 
@@ -23,32 +22,48 @@ class Root:
     def __init__(self, path: str | Path, exclude: tuple[str, ...]) -> None:
         if os.open not in os.supports_dir_fd:
             raise ToolcribError("The files and search toolkits need Linux or macOS to confine paths.")
-        self._path = Path(path).expanduser().resolve()
-        if not str(path) or not self._path.is_dir():
+        self._given = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100 - it keeps links
+        self.path = Path(path).expanduser().resolve()
+        if not str(path) or not self.path.is_dir():
             raise ToolcribError(f"root must be a folder, and there is none at {str(path)!r}.")
-        if slashed := [pattern for pattern in exclude if "/" in pattern]:
-            raise ToolcribError(f"exclude matches single names, such as '*.key', so not {slashed[0]!r}.")
-        self._exclude = [pattern.casefold() for pattern in exclude]
+        if self._given.resolve() != self.path:
+            self._given = self.path
+        self._exclusions = Exclusions(exclude)
 
-    def _excluded(self, name: str) -> bool:
-        return any(fnmatchcase(name.casefold(), pattern) for pattern in self._exclude)
+    def resolved(self, path: str) -> str:
+        """The path that would be opened, with no link or `..` in it. One that is refused stays as it is."""
+        try:
+            names = self._names(path)
+        except (ToolError, UnicodeError):
+            return path
+        return str(Path(self._given if path.startswith("/") else "", *names))
+
+    def require_resolved(self, path: str) -> None:
+        """The policy and the approver judged this path, so it must not have come to lead elsewhere."""
+        self._names(path)
+        if self.resolved(path) != os.path.normpath(path):
+            raise ToolError(f"{path!r} now leads through a link. Make the call again.", status="denied")
+
+    def _is_excluded(self, names: tuple[str, ...]) -> bool:
+        return names[-1] in self._exclusions or is_own(os.sep.join((str(self.path).rstrip(os.sep), *names)))  # noqa: PTH118
 
     def _names(self, path: str) -> tuple[str, ...]:
         if "\0" in path:
             raise ToolError("A path cannot hold a NUL character.", status="invalid")
-        real = Path(os.path.realpath(self._path / path))
-        if not real.is_relative_to(self._path):
+        real = Path(os.path.realpath(self.path / path))
+        if not real.is_relative_to(self.path):
             raise ToolError(
                 f"{path!r} leads outside the folder. Give a path relative to it.", status="denied"
             )
-        names = real.relative_to(self._path).parts
-        if any(map(self._excluded, names)):
+        names = real.relative_to(self.path).parts
+        is_linked_name = names and Path(path).name in self._exclusions  # As .env often is.
+        if is_linked_name or any(self._is_excluded(names[: end + 1]) for end in range(len(names))):
             raise ToolError(f"{path!r} is excluded from the files that may be used.", status="denied")
         return names
 
     @contextmanager
     def _folder(self, names: tuple[str, ...], *, create: bool = False) -> Iterator[int]:
-        folder = os.open(self._path, os.O_RDONLY | os.O_DIRECTORY)
+        folder = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
         try:
             for name in names:
                 if create:
@@ -64,7 +79,12 @@ class Root:
             os.close(folder)
 
     def exists(self, path: str) -> bool:
-        return os.path.lexists(self._path.joinpath(*self._names(path)))
+        return os.path.lexists(self.path.joinpath(*self._names(path)))
+
+    def status(self, path: str) -> os.stat_result:
+        names = self._names(path) or (".",)
+        with _explained(path), self._folder(names[:-1]) as folder:
+            return os.stat(names[-1], dir_fd=folder, follow_symlinks=False)
 
     @contextmanager
     def reading(self, path: str) -> Iterator[BinaryIO]:
@@ -112,13 +132,38 @@ class Root:
     def _walk(self, names: tuple[str, ...], deep: bool) -> Iterator[tuple[str, os.stat_result]]:
         with self._folder(names) as folder:
             for name in sorted(os.listdir(folder)):  # noqa: PTH208
-                if self._excluded(name):
+                if self._is_excluded((*names, name)):
                     continue
                 with suppress(OSError):  # One entry that has gone, or is closed to us, does not end the walk.
                     status = os.stat(name, dir_fd=folder, follow_symlinks=False)
                     yield "/".join((*names, name)), status
                     if deep and stat.S_ISDIR(status.st_mode) and len(names) < _MAX_DEPTH:
                         yield from self._walk((*names, name), deep)
+
+    def hidden(self) -> list[Path]:
+        """What a sandbox that mounts the whole folder must cover up, hard links to those files included."""
+        found: set[Path] = set()
+        files: list[os.DirEntry[str]] = []
+        folders: list[tuple[str, ...]] = [()]
+        for names in folders:
+            try:
+                entries = list(os.scandir(self.path.joinpath(*names)))
+            except OSError:  # What cannot be listed may still be opened by name.
+                found.add(self.path.joinpath(*names))
+                continue
+            for entry in entries:
+                if self._is_excluded((*names, entry.name)):
+                    found.add(Path(os.path.realpath(entry)))
+                elif entry.is_dir(follow_symlinks=False):
+                    folders.append((*names, entry.name))
+                elif entry.is_file(follow_symlinks=False):
+                    files.append(entry)
+                elif not entry.is_symlink():  # A socket may be a database's.
+                    found.add(Path(entry))
+        found = {each for each in found if each.is_relative_to(self.path) and os.path.lexists(each)}
+        inodes = {each.lstat().st_ino for each in found}
+        found |= {Path(entry) for entry in files if entry.inode() in inodes}
+        return sorted(each for each in found if found.isdisjoint(each.parents))
 
 
 def _check_plain(path: str, status: os.stat_result) -> None:

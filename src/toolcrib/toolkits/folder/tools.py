@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from toolcrib.definitions.marking import tool
 from toolcrib.errors import ToolError
@@ -18,7 +18,7 @@ from toolcrib.text import visible
 from toolcrib.toolkits.factory import Seconds, Toolkit, factory
 from toolcrib.toolkits.folder.contents import read_page, sample
 from toolcrib.toolkits.folder.editing import EDIT_BYTES, edited, rewritten
-from toolcrib.toolkits.folder.root import EXCLUDE, Root
+from toolcrib.toolkits.folder.root import Root
 from toolcrib.toolkits.results import fitting
 
 RelativePath = Annotated[str, Field(max_length=1024)]
@@ -30,7 +30,7 @@ def files(
     root: str | Path,
     *,
     read_only: bool = False,
-    exclude: tuple[str, ...] = EXCLUDE,
+    exclude: tuple[str, ...] = (),
     timeout_seconds: Seconds = 30,
 ) -> Toolkit:
     """`list_files`, `read_file`, `write_file` and `edit_file`, inside one folder. Changes need approval.
@@ -38,15 +38,19 @@ def files(
     Args:
         root: The folder. No path or link leads out of it.
         read_only: Leave out the two tools that write.
-        exclude: Patterns for names of files and folders that stay out of reach, at any depth.
+        exclude: Patterns for names of files and folders that stay out of reach, at any depth. They add
+            to the usual credential files, and "!name" lets one of those through.
         timeout_seconds: The time limit of each tool.
     """
     folder = Root(root, exclude)
     changing = threading.Lock()  # Two edits in one reply run side by side, and one would undo the other.
+    resolved = AfterValidator(folder.resolved)  # So the policy and the approver see what will be opened.
 
     @tool(idempotent=True, timeout_seconds=timeout_seconds, examples=[{"path": "src", "pattern": "*.py"}])
     def list_files(
-        path: RelativePath = ".", pattern: Annotated[str, Field(max_length=200)] = "", offset: Offset = 0
+        path: Annotated[RelativePath, resolved] = ".",
+        pattern: Annotated[str, Field(max_length=200)] = "",
+        offset: Offset = 0,
     ) -> str:
         """List a folder's entries, or find files by name (列出文件). It does not look inside files.
 
@@ -55,6 +59,7 @@ def files(
             pattern: A wildcard pattern such as *.md, to find matching files at any depth.
             offset: Where to read on, as given at the end of a long list.
         """
+        folder.require_resolved(path)
         found = (
             _listed(name, status)
             for name, status in folder.walk(path, deep=bool(pattern))
@@ -66,7 +71,9 @@ def files(
         return "\n".join(lines) or "No files."
 
     @tool(idempotent=True, timeout_seconds=timeout_seconds, examples=[{"path": "notes/plan.md"}])
-    def read_file(path: RelativePath, offset: Offset = 0, line: Annotated[int, Field(ge=1)] = 1) -> str:
+    def read_file(
+        path: Annotated[RelativePath, resolved], offset: Offset = 0, line: Annotated[int, Field(ge=1)] = 1
+    ) -> str:
         """Read a text file, a page at a time (读取文件). It cannot read images, PDFs or other binary files.
 
         Args:
@@ -76,6 +83,7 @@ def files(
         """
         if offset and line > 1:
             raise ToolError("Give offset or line, not both.", status="invalid")
+        folder.require_resolved(path)
         with _as_text(path), folder.reading(path) as file:
             return read_page(file, offset, line)
 
@@ -85,7 +93,7 @@ def files(
         examples=[{"path": "notes/todo.md", "content": "- Book the room\n"}],
         approval_note=lambda arguments: _effect(folder, arguments["path"]),
     )
-    def write_file(path: RelativePath, content: str) -> str:
+    def write_file(path: Annotated[RelativePath, resolved], content: str) -> str:
         """Create a text file, or overwrite all of one (写入文件). To change only a part, use edit_file.
 
         Args:
@@ -93,6 +101,7 @@ def files(
             content: The whole text that the file will hold.
         """
         with changing:
+            folder.require_resolved(path)
             old = b""
             if folder.exists(path):
                 with folder.reading(path) as file:
@@ -107,7 +116,7 @@ def files(
         examples=[{"path": "app.py", "old_text": "retries = 1", "new_text": "retries = 3"}],
     )
     def edit_file(
-        path: RelativePath,
+        path: Annotated[RelativePath, resolved],
         old_text: Annotated[str, Field(min_length=1)],
         new_text: str,
         replace_all: bool = False,
@@ -121,6 +130,7 @@ def files(
             replace_all: Whether to replace every occurrence, when there are several.
         """
         with changing, _as_text(path):
+            folder.require_resolved(path)
             with folder.reading(path) as file:
                 data = file.read(EDIT_BYTES + 1)
             if len(data) > EDIT_BYTES:

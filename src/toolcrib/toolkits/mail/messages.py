@@ -10,7 +10,7 @@ from email.headerregistry import Address
 from email.message import EmailMessage, Message
 from email.utils import formataddr, formatdate, getaddresses, make_msgid, parsedate_to_datetime
 
-from toolcrib.toolkits.charsets import decode
+from toolcrib.text import decode
 from toolcrib.toolkits.markup import readable
 from toolcrib.toolkits.results import shortened
 
@@ -74,7 +74,7 @@ def _attached(part: Message) -> bool:
 def _raw(message: Message, name: str) -> str:
     value = ", ".join(value for key, value in message.raw_items() if key.lower() == name.lower())
     unfolded = re.sub(r"[\r\n]", "", value[:20_000])
-    return decode(unfolded.encode(errors="surrogateescape"))
+    return decode(unfolded.encode(errors="surrogateescape"), errors="replace")
 
 
 def _words(value: str) -> str:
@@ -90,7 +90,7 @@ def _words(value: str) -> str:
 
 
 def _text(data: object, charset: str | None) -> str:
-    return decode(data, charset) if isinstance(data, bytes) else ""
+    return decode(data, charset, errors="replace") if isinstance(data, bytes) else ""
 
 
 def read_address(text: str) -> Address:

@@ -15,9 +15,11 @@ from pathlib import Path
 
 from toolcrib.calls import Context
 from toolcrib.errors import ToolError
+from toolcrib.toolkits.folder.root import Root
 from toolcrib.toolkits.sandbox.runs import WORKSPACE, Confines, Output, RunError, out_of_time
 
 _MAX_PROCESSES = 64
+_MAX_HIDDEN = 1000  # Each is a mount, and bubblewrap takes only so many arguments.
 _SCRATCH_BYTES = 64 << 20
 _WATCH_SECONDS = 0.05
 # Not all of /usr: applications, and their secrets, are often installed in /usr/src or /usr/local.
@@ -86,7 +88,7 @@ def _surroundings(confines: Confines) -> list[str]:
     for name in ("python", "python3"):
         arguments += ["--symlink", str(python), f"/python/{name}"]
     for folder, place in ((confines.root, WORKSPACE), (confines.packages, "/packages")):
-        arguments += ["--ro-bind", str(folder), place] if folder else []
+        arguments += _mounted(folder, place) if folder else []
     arguments += ["--proc", "/proc", "--dev", "/dev"]
     for scratch in ("/tmp", "/dev/shm"):
         arguments += ["--size", str(_SCRATCH_BYTES), "--tmpfs", scratch]
@@ -103,6 +105,21 @@ def _surroundings(confines: Confines) -> list[str]:
     for name, value in (variables | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}).items():
         arguments += ["--setenv", name, value]
     return [*arguments, "--chdir", WORKSPACE if confines.root else "/tmp"]
+
+
+def _mounted(folder: Root, place: str) -> list[str]:
+    """Read-only, with an empty folder or a device that cannot be opened over each excluded name."""
+    if len(hidden := folder.hidden()) > _MAX_HIDDEN:
+        raise _no_sandbox(
+            f"Its folder has over {_MAX_HIDDEN:,} excluded files to hide. Give it a narrower one."
+        )
+    arguments = ["--ro-bind", str(folder.path), place]
+    for path in hidden:
+        there = str(place / path.relative_to(folder.path))
+        arguments += (
+            ["--tmpfs", there, "--remount-ro", there] if path.is_dir() else ["--ro-bind", "/dev/null", there]
+        )
+    return arguments
 
 
 def _limits(confines: Confines) -> list[str]:

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import pydantic_monty as monty
 
 from toolcrib.toolkits.sandbox.runs import WORKSPACE, Confines, Output, RunError, out_of_time
+from toolcrib.toolkits.sandbox.workspace import Workspace
 
 # Monty stops code on time, except inside one slow operation. Then its process is killed, this much later.
 _KILL_AFTER_SECONDS = 2
@@ -23,17 +24,14 @@ def run_python(code: str, confines: Confines, output: Output) -> None:
     )
     try:
         with ExitStack() as stack:
-            mounts = []
-            if confines.root:
-                mount = monty.MountDir(host_path=confines.root, virtual_path=WORKSPACE, mode="read-only")
-                mounts.append(stack.enter_context(mount))
             pool = stack.enter_context(
                 monty.Monty(max_processes=1, request_timeout=seconds + _KILL_AFTER_SECONDS)
             )
             session = stack.enter_context(
                 pool.checkout(limits=limits, os_policy={"sleep_system_max": seconds + 1})
             )
-            session.feed_run(code, print_callback=printed, mount=mounts)
+            files = Workspace(confines.root, confines.memory_mb << 20) if confines.root else None
+            session.feed_run(code, print_callback=printed, os=files, cwd=WORKSPACE if files else None)
     except monty.MontyCrashedError as error:
         raise (
             out_of_time(confines) if error.timed_out else RunError(f"The sandbox crashed: {error}")

@@ -1,8 +1,8 @@
 """What both sandboxes share: the limits on a run, and what it prints."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
+from toolcrib.toolkits.folder.root import Root
 from toolcrib.toolkits.results import PAGE_CHARS
 
 WORKSPACE = "/workspace"
@@ -14,8 +14,8 @@ _OUTPUT_CHARS = 1_000_000
 class Confines:
     timeout_seconds: float
     memory_mb: int
-    root: Path | None
-    packages: Path | None
+    root: Root | None
+    packages: Root | None
 
 
 class RunError(Exception):

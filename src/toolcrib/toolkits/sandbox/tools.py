@@ -10,6 +10,7 @@ from toolcrib.calls import Context
 from toolcrib.definitions.marking import tool
 from toolcrib.errors import ToolcribError, ToolError, needs_extra
 from toolcrib.toolkits.factory import GRACE_SECONDS, Seconds, Toolkit, factory
+from toolcrib.toolkits.folder.root import Root
 from toolcrib.toolkits.sandbox import bubblewrap
 from toolcrib.toolkits.sandbox.runs import WORKSPACE, Confines, Output, RunError
 from toolcrib.toolkits.sandbox.source import echoing, review_bash, review_python
@@ -26,6 +27,7 @@ def code(
     *,
     sandbox: Literal["monty", "bubblewrap"] = "monty",
     root: str | Path | None = None,
+    exclude: tuple[str, ...] = (),
     packages: str | Path | None = None,
     timeout_seconds: Seconds = 10,
     memory_mb: Annotated[int, Field(ge=32)] = 512,
@@ -36,7 +38,8 @@ def code(
 
     Args:
         sandbox: Where Python runs. Bash always runs in bubblewrap.
-        root: A folder that the code may read, all of it, as its working folder.
+        root: A folder that the code may read, as its working folder.
+        exclude: Patterns for names in it that stay out of reach, as for `files`.
         packages: A folder made by `pip install --target`, which Python in bubblewrap may import from.
         timeout_seconds: The limit on a run's time, and so on its CPU time.
         memory_mb: The limit on a run's memory.
@@ -45,7 +48,9 @@ def code(
         with needs_extra("toolkits"):  # Now, and not once a person has approved a call.
             from toolcrib.toolkits.sandbox import monty
 
-    confines = Confines(timeout_seconds, memory_mb, _folder("root", root), _folder("packages", packages))
+    confines = Confines(
+        timeout_seconds, memory_mb, _folder("root", root, exclude), _folder("packages", packages, exclude)
+    )
     files = f"read-only files in {WORKSPACE}" if root else "no host files"
     terms = f"Each run starts afresh, with no network, {files} and at most {timeout_seconds:g} s."
     backstop = 2 * timeout_seconds + GRACE_SECONDS  # Monty counts sleep apart from work.
@@ -92,12 +97,11 @@ def _outcome(run: Callable[[Output], None]) -> str:
     return str(output) or "[Finished, with no output.]"
 
 
-def _folder(option: str, path: str | Path | None) -> Path | None:
+def _folder(option: str, path: str | Path | None, exclude: tuple[str, ...]) -> Root | None:
     if path is None:
         return None
-    folder = Path(path).expanduser().resolve()
-    if not str(path) or not folder.is_dir():
+    if not str(path) or not Path(path).expanduser().is_dir():
         raise ToolcribError(
             f"The code toolkit: {option} must be a folder, and there is none at {str(path)!r}."
         )
-    return folder
+    return Root(path, exclude)

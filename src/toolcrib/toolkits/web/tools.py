@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field
 
 from toolcrib.definitions.marking import tool
-from toolcrib.errors import ToolError, needs_extra
-from toolcrib.toolkits.charsets import decode
+from toolcrib.errors import ConnectionLostError, ToolError, UnconfirmedError, needs_extra
+from toolcrib.text import decode
 from toolcrib.toolkits.factory import GRACE_SECONDS, Count, Seconds, Toolkit, factory
 from toolcrib.toolkits.markup import readable
 from toolcrib.toolkits.results import PAGE_CHARS, page, shortened
@@ -71,7 +71,7 @@ def http(
         answer = await client.request("GET", url)
         text = await asyncio.to_thread(_text, answer)
         if not answer.response.is_success:
-            raise ToolError(f"{_status(answer)}\n\n{shortened(text, 2000)}".strip())
+            raise _failure(answer, f"{_status(answer)}\n\n{shortened(text, 2000)}".strip())
         return page(text, offset) or f"{_status(answer)}, with no text."
 
     @tool(
@@ -94,11 +94,20 @@ def http(
             raise ToolError("A form body must be an object.", status="invalid")
         answer = await client.request(method, url, **{"data" if encoding == "form" else "json": body})
         text = f"{_status(answer)}\n\n{shortened(await asyncio.to_thread(_text, answer), PAGE_CHARS)}".strip()
+        if answer.response.status_code in (
+            502,
+            504,
+        ):  # A proxy lost sight of the request, which may have run.
+            raise ConnectionLostError(f"A proxy answered {_status(answer)}")
         if answer.response.is_error:
-            raise ToolError(text)
+            raise _failure(answer, text)
         return text
 
     return [fetch] if read_only else [fetch, api_call]
+
+
+def _failure(answer: "Answer", text: str) -> ToolError:
+    return ToolError(text) if answer.response.is_client_error else UnconfirmedError(text)
 
 
 def _status(answer: "Answer") -> str:
@@ -113,9 +122,8 @@ def _text(answer: "Answer") -> str:
     if answer.body and not _TEXTUAL.fullmatch(kind):
         return f"[The answer is {kind[:100]}, which cannot be shown as text.]"
     declared = _META_CHARSET.search(answer.body[:4096])
-    text = decode(
-        answer.body, answer.response.charset_encoding or (declared[1].decode() if declared else None)
-    )
+    charset = answer.response.charset_encoding or (declared[1].decode() if declared else None)
+    text = decode(answer.body, charset, errors="replace")
     if kind in ("text/html", "application/xhtml+xml"):
         text = readable(text, str(answer.url))
     elif kind.endswith("json"):

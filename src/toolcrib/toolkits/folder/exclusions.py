@@ -1,0 +1,36 @@
+"""The names that no toolkit reaches unless its owner says so."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import translate
+
+from toolcrib.errors import ToolcribError
+
+# Writing under .git runs code at the next git command. The others hold credentials.
+_CREDENTIALS = """
+    .git .git-credentials .env .env.* *.env .envrc .dev.vars secrets.json secrets.toml secrets.y*ml
+    .ssh id_rsa* id_dsa* id_ecdsa* id_ed25519* .gnupg *.pem *.key *.p12 *.pfx *.ppk *.jks *.keystore *.kdbx
+    .netrc _netrc .npmrc .yarnrc.yml .pypirc .pgpass .my.cnf .htpasswd .vault-token .*_history
+    .aws .azure gcloud .kube kubeconfig .docker .dockercfg .s3cfg .boto *.tfstate *.tfstate.backup *.tfvars
+    credentials.json .credentials.json *_credentials.json client_secret*.json service[-_]account*.json
+    toolcrib.keys"""
+
+
+class Exclusions:
+    """The owner's patterns add to the built-in ones. One that starts with ! lets a name through."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        if slashed := [pattern for pattern in patterns if "/" in pattern]:
+            raise ToolcribError(f"exclude matches single names, such as '*.key', so not {slashed[0]!r}.")
+        self._built_in = _any_of(_CREDENTIALS.split())
+        self._own = [(_any_of([each.removeprefix("!")]), not each.startswith("!")) for each in patterns]
+
+    def __contains__(self, name: str) -> bool:
+        """The last pattern that matches decides."""
+        name = name.casefold()
+        said = (is_excluded for pattern, is_excluded in reversed(self._own) if pattern.match(name))
+        return next(said, self._built_in.match(name) is not None)
+
+
+def _any_of(patterns: Sequence[str]) -> re.Pattern[str]:
+    return re.compile("|".join(translate(pattern.casefold()) for pattern in patterns))

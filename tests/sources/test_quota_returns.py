@@ -1,0 +1,58 @@
+"""A quota comes back only when it is certain that the upstream did nothing."""
+
+import json
+
+import pytest
+
+from tests.sources.upstreams import ScriptedMcp, definition
+
+ONCE = {"threshold": "never", "quotas": [{"at_most": 1}]}
+
+
+def is_given_back(registry, name, arguments):
+    assert registry.execute(name, arguments).status != "ok"
+    return registry.execute(name, arguments).status != "rate_limited"
+
+
+@pytest.mark.parametrize(
+    ("result", "settings", "expected"),
+    [
+        ({"isError": True, "content": []}, {}, False),
+        ({"isError": True, "content": []}, {"errors_have_no_effect": True}, True),
+        ({"code": -32603, "message": "Internal error"}, {"errors_have_no_effect": True}, False),
+        ({"code": -32602, "message": "The output is invalid"}, {}, False),
+    ],
+)
+def test_an_mcp_failure(gateway, result, settings, expected):
+    with ScriptedMcp(definition("pay", hints={})) as server:
+        registry = gateway({"up": {"url": server.url} | settings}, policy=ONCE)
+        assert is_given_back(registry, "up__pay", {"result": result}) is expected
+
+
+@pytest.mark.parametrize("kind", ["mcp", "openapi", "http"])
+@pytest.mark.parametrize(("status", "expected"), [(302, False), (500, False), (504, False), (409, True)])
+def test_an_http_status(gateway, tmp_path, kind, status, expected):
+    document = {"openapi": "3.0.3", "paths": {"/pay": {"post": {"operationId": "pay"}}}}
+    (tmp_path / "api.json").write_text(json.dumps(document))
+    with ScriptedMcp(definition("pay", hints={})) as server:
+        source = {
+            "mcp": {"url": server.url},
+            "openapi": {"openapi": "api.json", "base_url": server.url},
+            "http": {"builtin": "http", "allow": ["127.0.0.1"]},
+        }[kind]
+        registry, usual = gateway({"up": source}, policy=ONCE), server.answer
+        server.answer = lambda seen: (
+            usual(seen) if b"/list" in seen.body else (status, {"Location": "/1"}, b"")
+        )
+        name, arguments = (
+            ("up__api_call", {"method": "POST", "url": server.url}) if kind == "http" else ("up__pay", {})
+        )
+        registry.execute(name, arguments)
+        assert (registry.execute(name, arguments).status != "rate_limited") is expected
+
+
+def test_a_misspelt_exclusion_keeps_its_look_alike_out(gateway, caplog):
+    with ScriptedMcp(definition("delete_repo"), definition("read_repo")) as server:
+        registry = gateway({"up": {"url": server.url, "exclude": ["delte_*"]}})
+        assert [tool.name for tool in registry.tools()] == ["up__read_repo"]
+    assert "'delte_*' names no tool" in caplog.text
