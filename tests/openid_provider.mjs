@@ -15,13 +15,14 @@ const provider = new Provider(`http://127.0.0.1:${port}`, {
   jwks: { keys: [key] },
   cookies: { keys: [randomUUID()] },
   scopes: ["openid", "offline_access", "tools"],
-  claims: { openid: ["sub", "oid", "roles", "groups", "org"], profile: ["name", "preferred_username"], email: ["email"] },
+  claims: { openid: ["sub", "oid", "roles", "groups", "org"], profile: ["name", "preferred_username"], email: ["email", "email_verified"] },
   conformIdTokenClaims: false,
   clockTolerance: 0,
   findAccount: (_, sub) => ({
     accountId: sub,
     claims: (use) => (use === "id_token" && settings.people[sub]?.thin ? { sub } : { ...settings.people[sub], sub }),
   }),
+  formats: { customizers: { jwt: (_, token, { payload }) => Object.assign(payload, settings.people[token.accountId]?.in_access_token) } },
   extraTokenClaims: (_, token) => settings.people[token.accountId],
   issueRefreshToken: (_, client) => client.grantTypeAllowed("refresh_token"),
   rotateRefreshToken: true, // Using one twice revokes its whole grant.
@@ -41,6 +42,7 @@ const provider = new Provider(`http://127.0.0.1:${port}`, {
     introspection: { enabled: true, allowedPolicy: () => true },
     resourceIndicators: {
       enabled: true,
+      defaultResource: (_, __, granted) => granted ?? settings.default_resource ?? undefined,
       useGrantedResource: () => true,
       getResourceServerInfo: (_, audience) => ({
         audience,

@@ -48,6 +48,7 @@ class OpenIDProvider:
         """Set their `roles`, `groups`, `org`, `oid`, `name`, `preferred_username` and `email`.
 
         With `thin=True` these are left out of ID tokens, and are found only in the user info.
+        `in_access_token` replaces claims of their access tokens.
         """
         self._control(people={subject: claims})
         return subject
@@ -59,6 +60,10 @@ class OpenIDProvider:
     def issue_jwts_for(self, resource):
         """Tokens for this resource are JWTs too."""
         self._control(jwt_resource=resource)
+
+    def issue_by_default_for(self, resource):
+        """The resource of a request that names none."""
+        self._control(default_resource=resource)
 
     def advertise(self, **metadata):
         """Replace these entries of its metadata, and restore all others."""

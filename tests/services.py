@@ -1,7 +1,8 @@
-"""Real PostgreSQL and Redis servers on loopback, started and stopped by the tests."""
+"""Real PostgreSQL, PgBouncer and Redis servers on loopback, started and stopped by the tests."""
 
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 import uuid
@@ -51,6 +52,31 @@ class Postgres:
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{server}/{name}"
+
+
+class PgBouncer:
+    """In transaction mode, with so few sessions that its clients must share them."""
+
+    def __init__(self, postgres):
+        if not (program := shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")):
+            missing("PgBouncer")
+        self.port = free_port()
+        (config := postgres.folder / f"pgbouncer-{self.port}.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=postgres\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\nauth_type = any\n"
+            "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        self.url = postgres.new_database().replace(f":{postgres.port}/", f":{self.port}/")
+        self.process = subprocess.Popen([program, "-q", config], user=postgres.user, cwd=postgres.folder)
+        eventually(self._answers)
+
+    def _answers(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
 
 
 class Redis:

@@ -2,6 +2,7 @@
 
 import getpass
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -20,7 +21,7 @@ from toolcrib.toml import parse_toml
 
 T = TypeVar("T")
 
-_TEXTS = ("store", "redis", "audit_key", "retention")
+_TEXTS = ("store", "redis", "keys", "audit_key", "retention")
 _TABLES = (
     "sources",
     "scenes",
@@ -65,7 +66,27 @@ class Config:
         return self.located(expand(self.data.get("store", "toolcrib.db")))
 
     def audit_key(self) -> str | None:
-        return expand(self.data["audit_key"]) if "audit_key" in self.data else None
+        return expand(self.data["audit_key"]) if "audit_key" in self.data else self._keys().get("audit_key")
+
+    def _keys(self) -> dict[str, str]:
+        """What the file under `keys` holds. No error quotes it."""
+        if "keys" not in self.data:
+            return {}
+        protect(file := Path(self.located(expand(self.data["keys"]))))
+        if not file.exists():
+            raise self.error(
+                f"there is no key file {file}. Put back your copy of it. "
+                "For a new store, `toolcrib init --keys` makes one."
+            )
+        with suppress(ValueError):
+            keys = parse_toml(read_text(file))
+            if (
+                keys
+                and keys.keys() <= {"audit_key", "encryption_key"}
+                and all(type(each) is str for each in keys.values())
+            ):
+                return keys
+        raise ToolcribError(f'{file} must have the lines audit_key = "..." and encryption_key = "...".')
 
     def located(self, location: str) -> str:
         is_path = location not in ("", ":memory:") and "://" not in location
@@ -82,6 +103,7 @@ class Config:
             "selection": self.make(Selection, "[selection]", selection),
             "redis": expand(self.data.get("redis", "")) or None,
             "audit_key": self.audit_key(),
+            "encryption_key": self._keys().get("encryption_key"),
             "retention": expand(self.data.get("retention")),
         }
 

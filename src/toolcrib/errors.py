@@ -63,7 +63,7 @@ class ToolError(ToolcribError):
         self.status = status
 
 
-class UnconfirmedError(ToolError):
+class FailedUpstreamError(ToolError):
     """From a handler that calls another system: the call failed there, perhaps after having its effect."""
 
     reason = reasons.FAILED_UPSTREAM()

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from toolcrib.calls import Media, Parts
-from toolcrib.errors import ToolError, UnconfirmedError
+from toolcrib.errors import FailedUpstreamError, ToolError
 from toolcrib.serialization import to_text
 
 _GRAMMAR = frozenset({"type", "mimeType", "role", "audience", "priority", "size", "total", "theme"})
@@ -36,7 +36,7 @@ class RelayedError(ToolError):
     def __init__(self, parts: Parts, *, had_no_effect: bool = False) -> None:
         reading = read(parts)
         super().__init__(reading.text or "The tool failed, and did not say why.")
-        self.reason = (ToolError if had_no_effect else UnconfirmedError).reason
+        self.reason = (ToolError if had_no_effect else FailedUpstreamError).reason
         self.parts, self.media = parts, reading.media
 
 

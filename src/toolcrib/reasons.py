@@ -277,6 +277,11 @@ DIRECT_ONLY = Message(
     "it takes values that only its own program has, so that program must call it",
     "它需要只有所属程序才能提供的值，必须由该程序直接调用",
 )
+NO_ENCRYPTION_KEY = Message(
+    "no_encryption_key",
+    "what was stored is encrypted under a key that this process lacks",
+    "存储的内容已加密，而当前进程没有对应的密钥",
+)
 DISABLED = Message("disabled", "it is disabled; try again once an operator has enabled it", "已被停用")
 HELD = Message(
     "held",
@@ -518,6 +523,11 @@ RESTORED_WITH_CALLS = Message(
     "restored_with_calls",
     "The store was restored from a backup. Unfinished calls, now unknown: {count}.",
     "数据库已从备份恢复。{count} 次未结束的调用已标为结果未知。",
+)
+CARRIED_OVER = Message(
+    "carried_over",
+    "It was made after the backup, and is kept for its idempotency key. Its events are in the replaced store.",
+    "这次调用发生在备份之后，因其幂等键而保留。它的事件记录在被替换的数据库中。",
 )
 NEVER_TAKEN = Message("never_taken", "Nothing ran this call in time", "这次调用未能及时执行")
 STORE_LOST_AT_START = Message(

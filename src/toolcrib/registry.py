@@ -46,7 +46,8 @@ class ToolRegistry:
 
     `store` is None (in memory), the path of a SQLite file, or a postgresql:// URL. `approver` decides
     risky calls as they are made; returning None leaves one pending. `redis` is a URL that shares rate limits.
-    `audit_key` is a secret that seals the log. `retention`, such as "90d", prunes older calls.
+    `audit_key` is a secret that seals the log, and `encryption_key` one that encrypts the secrets in the
+    store. `retention`, such as "90d", prunes older calls.
     """
 
     def __init__(
@@ -59,18 +60,31 @@ class ToolRegistry:
         selection: Selection | None = None,
         redis: str | None = None,
         audit_key: str | bytes | None = None,
+        encryption_key: str | None = None,
         retention: str | None = None,
     ) -> None:
         expect(approver is None or callable(approver), "approver", "a function", approver)
         expect(isinstance(policy, Policy | None), "policy", "a Policy", policy)
         expect(isinstance(limits, Limits | None), "limits", "a Limits", limits)
         expect(isinstance(selection, Selection | None), "selection", "a Selection", selection)
+        if not isinstance(encryption_key, str | None):
+            raise ToolcribError("encryption_key must be text.")
         key, kept = (
             key_bytes(audit_key),
             None if retention is None else duration_seconds("retention", retention),
         )
         self._use(
-            Runtime(store, approver, policy or Policy(), limits or Limits(), selection, redis, key, kept)
+            Runtime(
+                store,
+                approver,
+                policy or Policy(),
+                limits or Limits(),
+                selection,
+                redis,
+                key,
+                encryption_key or "",
+                kept,
+            )
         )
 
     def _use(self, backend: Backend) -> None:

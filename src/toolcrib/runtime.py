@@ -97,6 +97,7 @@ class Runtime:
         selection: Selection | None,
         redis: str | None,
         audit_key: bytes,
+        encryption_key: str,
         retention_seconds: float | None,
     ) -> None:
         shared_rates = RedisRates(redis) if redis else None
@@ -106,7 +107,7 @@ class Runtime:
         self.console_for: Callable[[Principal], str | None] = lambda _: None
         """The address of a console that this caller can sign in to as themselves."""
         self.threads = threads = Threads()
-        self.store = store = Store(location, limits, audit_key)
+        self.store = store = Store(location, limits, audit_key, encryption_key)
         self.catalog = catalog = Catalog(Versions(store.database))
         learning = _learning(store) if selection and selection.learn else None
         self.ranking = Ranking(selection, catalog.subscribe, learning)

@@ -1,6 +1,7 @@
 """A setting that can have no effect is reported."""
 
 from tests.server.processes import serving
+from tests.support import run_command
 from toolcrib import Policy, Rule, ToolRegistry
 from toolcrib.definitions.options import OPTIONS, ToolOptions
 
@@ -22,11 +23,14 @@ def test_a_rule_or_scene_that_names_nothing_is_warned_of_at_the_first_call(caplo
 
 def test_serving_an_app_says_what_it_does_not_take_from_the_config(tmp_path):
     (tmp_path / "shop.py").write_text("import toolcrib\nregistry = toolcrib.ToolRegistry()\n")
-    (tmp_path / "toolcrib.toml").write_text('[console]\nenabled = false\n[policy]\nthreshold = "low"\n')
+    (tmp_path / "toolcrib.toml").write_text("[console]\nenabled = false\n[limits]\nresult_chars = 99\n")
     with serving(tmp_path, "--app", "shop") as server:
         assert server.url and "[server], [console]" in server.log and "--config toolcrib.toml" in server.log
     with serving(tmp_path, "--app", "shop", "--config", "toolcrib.toml") as server:
-        assert server.url and "does not set: policy." in server.log
+        assert server.url and "does not set: limits." in server.log
+    (tmp_path / "toolcrib.toml").write_text('[policy]\nthreshold = "low"\n')
+    refused = run_command(tmp_path, "list", "--app", "shop", "--config", "toolcrib.toml")
+    assert "policy here would guard nothing" in refused.stderr
 
 
 def test_type_checkers_know_every_option():

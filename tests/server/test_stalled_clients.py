@@ -79,3 +79,29 @@ def test_a_client_that_does_not_read_its_reply_is_dropped(registry, connect):
 
     eventually(is_reset)
     assert len(read_to_end(client)) < size
+
+
+@pytest.mark.parametrize("start", [b"GET /healthz HTTP/1.1\r\nCookie: ", b"GET /healthz?"])
+def test_a_request_whose_head_never_ends_is_refused_at_once(connect, start):
+    assert read_to_end(connect(start + b"a" * 1_000_000)).startswith(b"HTTP/1.1 431")
+
+
+def test_long_headers_are_taken_up_to_the_limit(connect):
+    request = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nCookie: %s\r\n\r\n"
+    answers = [read_to_end(connect(request % (b"a" * size)))[9:12] for size in (60_000, 70_000)]
+    assert answers == [b"200", b"431"]
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "words"),
+    [
+        (b"/v1/search", b"{%s}" % b",".join(b'"k%d":1' % n for n in range(1000)), b"over 100 keys"),
+        (b"/mcp", b"[" + b"[]," * 600_000 + b"[]]", b"over 500,000 lists"),
+        (b"/v1/search", b'{"query": "%s"}' % (b'\\"[' * 600_000), b'"tools"'),
+        (b"/sign-in", b"name=" + b"%41" * 30_000, b"over the limit of 65536"),
+    ],
+    ids=["keys", "lists", "brackets in text", "a form"],
+)
+def test_a_body_that_is_dear_to_read_is_refused(connect, path, body, words):
+    head = HEAD.replace(b"Host", b"Connection: close\r\nHost") % (path, len(body))
+    assert words in read_to_end(connect(head + body))

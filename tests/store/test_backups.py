@@ -11,7 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.support import eventually
-from toolcrib import Limits, Policy, Principal, StoreError, ToolcribError, ToolRegistry
+from toolcrib import Limits, Policy, Principal, Quota, Require, Rule, StoreError, ToolcribError, ToolRegistry
 from toolcrib.cli import build_app
 
 BOSS = Principal("boss", ["approver"])
@@ -79,15 +79,19 @@ def test_a_restore_while_serving_runs_nothing_twice():
         assert registry.resume(ids[1]).status == "ok"
         later = registry.execute("pay", {"order": "丙"}).id
 
-        assert json.loads(command("store", "restore", "copy.db", "--json"))["unknown"] == ids
+        report = json.loads(command("store", "restore", "copy.db", "--json"))
+        assert report["unknown"] == ids
         assert_unknown(registry, ids)
         assert (effects, registry.result(later).status) == (["乙"], "not_found")
         assert [registry.approvals.get(id).status for id in ids[:2]] == ["expired", "approved"]
         command("calls", "settle", ids[1], "ok")
         assert registry.result(ids[1]).status == "ok"
         assert registry.execute("pay", {"order": "丁"}).status == "pending"
-    assert Path("copy.db").stat().st_mode & 0o777 == 0o600
-    assert {path.name for path in Path().iterdir()} == {"copy.db", "toolcrib.toml", STORE}
+    saved = Path(report["replaced"])
+    assert Path("copy.db").stat().st_mode & 0o777 == saved.stat().st_mode & 0o777 == 0o600
+    assert {path.name for path in Path().iterdir()} == {"copy.db", "toolcrib.toml", STORE, saved.name}
+    with ToolRegistry(saved) as replaced:
+        assert (replaced.audit.get(later).status, replaced.audit.verify()) == ("pending", [])
 
 
 def test_a_call_that_has_expired_since_the_backup_is_unknown_too():
@@ -115,17 +119,71 @@ def test_a_restore_takes_every_table_of_ours_and_no_other():
     assert Path("copy.db").read_bytes() == backup
 
 
-def test_a_restore_names_what_works_again_and_a_serving_process_follows():
+def test_what_was_withdrawn_stays_so_and_a_serving_process_follows():
     with shop(STORE, []) as registry:
         command("keys", "create", "机器人")
+        for name in ("ann", "bob"):
+            command("accounts", "create", name, "--role", "approver", "--role", "support")
+        registry.disable("report")
         command("store", "backup", "copy.db")
         command("keys", "revoke", "机器人")
+        command("accounts", "disable", "ann")
+        command("accounts", "change", "bob", "--role", "support", "--role", "admin")
         registry.disable("pay")
-        said = command("store", "restore", "copy.db")
-        assert all(
-            word in said for word in ("key 机器人", "tool pay", "Quotas", "Labels", "Idempotency keys")
-        )
-        eventually(lambda: registry.execute("pay", {"order": "A"}).status == "pending")
+        registry.enable("report")
+        command("store", "restore", "copy.db")
+        assert "revoked" in command("keys", "list")
+        accounts = json.loads(command("accounts", "list", "--json"))
+        assert (accounts[0]["state"], accounts[1]["roles"]) == ("disabled", ["support"])
+        assert sql(STORE, "SELECT account FROM toolcrib_account_tokens") == [("bob",)]
+        eventually(lambda: not registry.get("report").enabled)
+        assert not registry.get("pay").enabled
+
+
+def guarded_shop(store, paid):
+    policy = Policy(
+        require=[Require(tool="ship", after="fetch")],
+        quotas=[Quota(tool="refund", sum="amount", at_most=100, window="1 day")],
+        rules=[Rule(tool="send", seen="untrusted")],
+    )
+    registry = ToolRegistry(store, policy=policy)
+    registry.register(lambda amount: paid.append(amount) or "Paid.", name="refund")
+    registry.register(lambda: None, name="fetch", labels="untrusted")
+    for name in ("send", "ship"):
+        registry.register(lambda: None, name=name)
+    return registry
+
+
+@pytest.mark.parametrize("is_tampered_with", [False, True])
+def test_spending_labels_and_idempotency_keys_are_carried_over(store, postgres, is_tampered_with):
+    paid, is_postgres = [], "://" in store
+    with guarded_shop(store, paid) as registry:
+        registry.execute("refund", {"amount": 30})
+        registry.conversation("early").execute("fetch")
+    if is_postgres:
+        restored = postgres.new_database()
+        dump = subprocess.run([postgres.bin / "pg_dump", store], check=True, capture_output=True).stdout
+        subprocess.run([postgres.bin / "psql", restored], input=dump, check=True, capture_output=True)
+    else:
+        command("store", "backup", "copy.db", "--store", restored := store)
+    with guarded_shop(store, paid) as registry:
+        registry.execute("refund", {"amount": 50}, idempotency_key="k")
+        registry.conversation("late").execute("fetch")
+    if is_tampered_with:
+        with closing(psycopg.connect(store) if is_postgres else sqlite3.connect(store)) as intruder:
+            intruder.execute("UPDATE toolcrib_calls SET text = 'Forged.'")
+            intruder.commit()
+    for _ in range(2):
+        words = ("restored", "--replaced", store) if is_postgres else ("restore", "copy.db")
+        command("store", *words, "--store", restored)
+    with guarded_shop(restored, paid) as registry:
+        repeat = registry.execute("refund", {"amount": 50}, idempotency_key="k")
+        assert repeat.status == "unknown" if is_tampered_with else repeat.text == "Paid."
+        assert [registry.execute("refund", {"amount": n}).status for n in (21, 20)] == ["rate_limited", "ok"]
+        assert registry.conversation("late").execute("send").status == "pending"
+        early = registry.conversation("early")
+        assert [early.execute(name).status for name in ("ship", "fetch", "ship")] == ["denied", "ok", "ok"]
+        assert (paid, registry.audit.verify()) == ([30, 50, 20], [])
 
 
 def test_a_backup_is_taken_while_the_store_is_locked_and_restores_to_a_new_file():

@@ -210,3 +210,10 @@ def test_hosts_that_are_down_do_not_take_the_tool_away_from_others(use, site):
     for _ in range(6):
         assert "cannot be reached" in call("fetch", url=f"http://{closed}").text
     assert call("fetch", url=site.url).text == "hello"
+
+
+def test_a_credential_that_the_server_echoes_is_not_shown(use, site):
+    site.routes["/"] = lambda request: request.reply(200, {}, str(request.headers).encode())
+    headers = {site.host: {"Authorization": "Bearer sk-123456", "Accept-Language": "zh-Hans"}}
+    text = use(toolkits.http([site.host], headers=headers))("fetch", url=f"http://{site.host}/").text
+    assert "Bearer [redacted]" in text and "zh-Hans" in text

@@ -117,7 +117,7 @@ class Secrets:
         """The same for many texts."""
         hidden: list[Any] = []
         _masked(arguments, self._root, hidden)
-        return partial(_scrubbed, forms=_forms(hidden))
+        return scrubber_of(hidden)
 
     def scrub_loosely(self, text: str, path: Path, value: object) -> str:
         """`text` without whatever stands under a secret's name in `value`, which was found at `path`."""
@@ -150,6 +150,11 @@ class Secrets:
         masked = _masked(arguments, self._root, [], wary=True)
         _masked(arguments, self._root, hidden)
         return _scrubbed(jiter.to_json(masked).decode(), _forms(hidden))
+
+
+def scrubber_of(secrets: Iterable[Any]) -> Callable[[str], str]:
+    """Takes these out of a text, whether plain or escaped."""
+    return partial(_scrubbed, forms=_forms(secrets))
 
 
 def _is_misplaced(value: object, spot: _Spot) -> bool:

@@ -4,7 +4,7 @@ import io
 import sys
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, BinaryIO, Literal
 
 import typer
 
@@ -130,15 +130,19 @@ def export(
     app: AppOption = None,
 ) -> None:
     """Write matching calls with their decisions, as JSON Lines or as CSV that is safe in a spreadsheet."""
+    from toolcrib.own_files import is_own
+
     format = format or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
     start, end = (read_time(each) if each else None for each in (since, until))
     with _existing(config, app) as at:
         tenant = at.tenant(tenant)
         if output and _is_part_of(at.runtime.store.database.name, output):
             raise ToolcribError(f"{output} belongs to the store itself. Name another file.")
+        if output and is_own(str(output.resolve())):
+            raise ToolcribError(f"{output} is one of the registry's own files. Name another.")
         at.registry.audit.query(status=status, limit=0)  # Refuse a wrong filter before a file is overwritten.
         try:
-            with output.open("wb") if output else sys.stdout.buffer as raw:
+            with _private(output) if output else sys.stdout.buffer as raw:
                 file = io.TextIOWrapper(raw, "utf-8", "backslashreplace", newline="", write_through=True)
                 at.registry.audit.export(
                     file,
@@ -253,6 +257,14 @@ def _existing(config: Path | None, app: str | None) -> AbstractContextManager[Op
         if is_path and not (Path(store).is_file() and Path(store).stat().st_size):
             raise ToolcribError(f"There is no store at {store}.")
     return opened(config, app, sources=False)
+
+
+def _private(path: Path) -> BinaryIO:
+    """Opened to be written anew, for its owner alone: records hold arguments and results."""
+    path.touch(0o600)
+    if path.is_file():
+        path.chmod(0o600)
+    return path.open("wb")
 
 
 def _is_part_of(store: str, file: Path) -> bool:

@@ -70,12 +70,12 @@ def logout(
 
 @app.command()
 def rekey(config: ConfigOption = None) -> None:
-    """Encrypt all stored tokens under the first key in TOOLCRIB_ENCRYPTION_KEY."""
-    from toolcrib.store import connections
+    """Encrypt all stored tokens and other secrets under the first encryption key."""
+    from toolcrib.store import encrypting
 
     with opened(config, None, sources=False) as at:
         at.require_no_tenant()
-        done, unreadable = connections.rekey(at.runtime.store.database)
+        done, unreadable = encrypting.rekey(at.runtime.store.database)
     say(f"Encrypted under the first key: {done}.")
     if unreadable:
         say(f"Left alone, since no key decrypts them: {unreadable}. Add their key, and run this again.")

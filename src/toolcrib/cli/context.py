@@ -166,7 +166,7 @@ def opened(
         data = {key: value for key, value in data.items() if key not in left_out}
     if not store:
         data["store"] = ":memory:"
-        data.pop("audit_key", None)
+        data = {key: value for key, value in data.items() if key not in ("audit_key", "keys")}
     if not long_lived:
         data.pop("retention", None)
         data["limits"] = settings.table("limits") | {"background_workers": 0}
@@ -177,6 +177,12 @@ def opened(
     if not long_lived:
         runtime_of(registry).queue.workers = 0
     with registry:
+        guards = [key for key in ("policy", "tools", "middleware") if key in settings.data]
+        if app and sources and guards and runtime_of(registry).loader is None:
+            raise settings.error(
+                f"with --app, your code makes the registry, so {' and '.join(guards)} here would guard "
+                "nothing. Make it with ToolRegistry.from_config, or move them into the code."
+            )
         yield Opened(registry, settings)
 
 

@@ -9,10 +9,10 @@ from toolcrib.calls import Result, Status, ended_early, outcome
 from toolcrib.errors import (
     AtCapacityError,
     ConnectionLostError,
+    FailedUpstreamError,
     NotConnectedError,
     NotReachedError,
     ToolError,
-    UnconfirmedError,
     UpstreamError,
     log,
 )
@@ -39,7 +39,7 @@ def _explain(call: CallState, error: BaseException) -> Result:
     if isinstance(error, UnansweredError):
         return outcome(Status(error.status), error.reason)
     if isinstance(error, ToolError):
-        why = reasons.FAILED_UPSTREAM() if isinstance(error, UnconfirmedError) else reasons.TOOL_ERROR()
+        why = reasons.FAILED_UPSTREAM() if isinstance(error, FailedUpstreamError) else reasons.TOOL_ERROR()
         return Result(Status(error.status), str(error), reason=why)
     if isinstance(error, CallRefused) and not reasons.TOOL_FAILED.matches(error.reason):
         # No fault of this tool's. Nor a `ToolError`: it may have done part of its work, and keeps its quota.

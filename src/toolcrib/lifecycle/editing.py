@@ -92,6 +92,8 @@ class Editor:
         """The call of its own caller, in its own conversation."""
         if durable.attempts:
             raise EditRefusedError(reasons.EDIT_AFTER_START())
+        if durable.is_locked:
+            raise EditRefusedError(reasons.EDIT_FAILS(why=reasons.NO_ENCRYPTION_KEY()))
         tool = self._catalog.registered(durable.row.tool, durable.row.version)
         if tool is None or tool.spec.handler is None:
             raise EditRefusedError(reasons.NO_HANDLER_HERE(version=durable.row.version))

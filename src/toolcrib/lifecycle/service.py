@@ -271,6 +271,8 @@ class CallService(Calls):
             tool = tool.outage(caller) or tool
         if principal is None and not durable.caller.is_complete:
             tool = reasons.ATTRIBUTES_NOT_KEPT()
+        if durable.is_locked:
+            tool = reasons.NO_ENCRYPTION_KEY()
         if isinstance(tool, Reason):
             return outcome(
                 Status.UNAVAILABLE, reasons.CANNOT_RUN_YET(name=durable.row.tool, why=tool), durable.id

@@ -57,8 +57,7 @@ class App:
                 await self._service.start()
             if self._service.draining and route_path(scope) != "/healthz":
                 raise Refusal(503, "This server is stopping. Try again.", {"retry-after": "1"})
-            if b"content-length" not in headers or b"transfer-encoding" in headers:
-                receive = await self._guard.measured(receive)
+            receive = await self._guard.measured(receive, headers)
             front_end = self._routes.get(route_path(scope)[1:].partition("/")[0], self._rest)
             await front_end(scope, receive, send)
         except Refusal as refusal:

@@ -1,6 +1,9 @@
-"""Dropping clients that stall. uvicorn itself times only the pause between two requests."""
+"""Dropping clients that stall, or whose headers never end. uvicorn itself minds neither."""
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from toolcrib.serialization import to_text
+from toolcrib.server.replies import HEADER_BYTES, headers_too_large
 
 _SLOWEST_BYTES_PER_SECOND = 1024
 """A client that sends less falls behind, so that a byte now and then does not keep its connection."""
@@ -13,12 +16,37 @@ class Connection(HttpToolsProtocol):
     _seconds_behind = 0.0
     _seconds_unread = 0.0
     _unsent_bytes = 0
+    _header_bytes = 0
+    """What has come since the last part that was whole. The parser keeps it all, at a growing cost."""
+
+    def data_received(self, data: bytes) -> None:
+        if self._header_bytes > HEADER_BYTES:
+            return  # Read and dropped, since closing now could take the refusal with it.
+        self._header_bytes += len(data)
+        super().data_received(data)
+        if self._header_bytes > HEADER_BYTES and not self.transport.is_closing():
+            self._refuse_headers()
+
+    def _refuse_headers(self) -> None:
+        if self.cycle and not self.cycle.response_complete:
+            return self.transport.abort()
+        body = to_text(headers_too_large().data()).encode()
+        self.transport.write(
+            b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-type: application/json\r\n"
+            b"content-length: %d\r\nconnection: close\r\n\r\n%s" % (len(body), body)
+        )
+        return self.transport.write_eof()
+
+    def on_headers_complete(self) -> None:
+        self._header_bytes = 0
+        super().on_headers_complete()
 
     def on_message_begin(self) -> None:
         self._is_receiving = True
         super().on_message_begin()
 
     def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
         self._seconds_behind = max(self._seconds_behind - len(body) / _SLOWEST_BYTES_PER_SECOND, 0)
         super().on_body(body)
 

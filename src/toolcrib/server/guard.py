@@ -1,15 +1,21 @@
-"""What every request must pass, whichever front end it is for: Host, Origin, and the size of its body."""
+"""What every request must pass, whichever front end it is for: Host, Origin, and its size."""
 
+import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from ipaddress import ip_address
+from itertools import chain
 from urllib.parse import urlsplit
 
 from starlette.types import Message, Receive, Scope
 
-from toolcrib.server.replies import Refusal, read_body, too_large
+from toolcrib.server.replies import HEADER_BYTES, Refusal, headers_too_large, read_body, too_large
 from toolcrib.server.settings import Settings, is_loopback
+
+_MOST_CONTAINERS = 500_000
+"""Each list or object of JSON takes two bytes to send, and up to a hundred to hold."""
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.S)
 
 
 class Guard:
@@ -25,6 +31,9 @@ class Guard:
         self._knows = lru_cache(256)(self._is_known)
 
     def check(self, scope: Scope, headers: Mapping[bytes, bytes]) -> None:
+        sent = (scope["path"], scope["query_string"], *chain.from_iterable(scope["headers"]))
+        if sum(map(len, sent)) > HEADER_BYTES:
+            raise headers_too_large()
         host = headers.get(b"host", b"")[:300]
         if not self._knows(host):
             raise Refusal(
@@ -42,9 +51,15 @@ class Guard:
         if (length := headers.get(b"content-length", b"")).isdigit() and int(length[:20]) > self._limit:
             raise too_large(self._limit)
 
-    async def measured(self, receive: Receive) -> Receive:
-        """Read a body of undeclared length here, so that no front end has to mind the limit."""
-        waiting = [{"type": "http.request", "body": await read_body(receive, self._limit)}]
+    async def measured(self, receive: Receive, headers: Mapping[bytes, bytes]) -> Receive:
+        """Read a body that is long, or of undeclared length, here: no front end has to mind the limits."""
+        length = headers.get(b"content-length", b"")
+        if length.isdigit() and int(length[:20]) <= _MOST_CONTAINERS and b"transfer-encoding" not in headers:
+            return receive
+        body = await read_body(receive, self._limit)
+        if _containers(body) > _MOST_CONTAINERS and _containers(_STRING.sub(b"", body)) > _MOST_CONTAINERS:
+            raise Refusal(413, f"The request body has over {_MOST_CONTAINERS:,} lists and objects.")
+        waiting = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
             return waiting.pop() if waiting else await receive()
@@ -58,6 +73,10 @@ class Guard:
 
     def _trusts(self, origin: str, host: str) -> bool:
         return origin in self._origins or origin in (f"http://{host}", f"https://{host}")
+
+
+def _containers(body: bytes) -> int:
+    return body.count(b"[") + body.count(b"{")
 
 
 def _text(value: bytes) -> str:

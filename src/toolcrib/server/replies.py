@@ -9,6 +9,8 @@ from toolcrib.errors import ToolcribError
 from toolcrib.messages import Reason, reason_data
 from toolcrib.serialization import to_text
 
+HEADER_BYTES = 64 << 10
+"""Of a request's line and headers together. A token with hundreds of groups takes a quarter of it."""
 _JSON = (b"content-type", b"application/json")
 
 
@@ -68,6 +70,14 @@ def unchecked(why: str) -> Refusal:
 def too_large(limit: int) -> Refusal:
     return Refusal(
         413, f"The request body is over the limit of {limit} bytes (request_bytes under [limits])."
+    )
+
+
+def headers_too_large() -> Refusal:
+    return Refusal(
+        431,
+        f"The request's URL and headers are over the limit of {HEADER_BYTES} bytes.",
+        reason=reasons.HTTP[413](),
     )
 
 

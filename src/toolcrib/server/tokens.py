@@ -80,6 +80,10 @@ class Tokens:
             raise unauthorized(f"This token is refused: it lacks the claim {settings.subject_claim!r}.")
         if not isinstance(subject, str) or not subject or "\0" in subject:
             raise unauthorized("This token is refused: its subject is empty or unreadable.")
+        if claim_value(claims, f"{settings.subject_claim}_verified") in (False, "false"):
+            raise unauthorized(
+                f"This token is refused: its {settings.subject_claim} is not verified, and so names nobody."
+            )
         roles = _roles(claims, settings.roles_claim)
         try:
             tenant = _tenant(claims, settings.tenant_claim) if settings.tenant_claim else None

@@ -68,13 +68,16 @@ class Accounts:
         self._database = database
 
     def all(self) -> list[Account]:
-        return list(map(_account, self._database.query(f"{_SELECT} ORDER BY name")))
+        return _accounts(self._database, self._database.query(f"{_SELECT} ORDER BY name"))
 
     def is_empty(self) -> bool:
         return not self._database.query(f"{_SELECT} LIMIT 1")
 
     def find(self, name: str) -> Account | None:
-        return next(map(_account, self._database.query(f"{_SELECT} WHERE name = ?", folded(name))), None)
+        return next(
+            iter(_accounts(self._database, self._database.query(f"{_SELECT} WHERE name = ?", folded(name)))),
+            None,
+        )
 
     def get(self, name: str) -> Account:
         if (account := self.find(name)) is None:
@@ -102,7 +105,9 @@ class Accounts:
         """Change what is given, if it is still at `revision`. Disabling also ends its sessions and links."""
         with self._database.transaction() as session:
             session.lock("accounts")
-            everyone = {account.name: account for account in map(_account, session.query(_SELECT))}
+            everyone = {
+                account.name: account for account in _accounts(self._database, session.query(_SELECT))
+            }
             if (old := everyone.pop(folded(name), None)) is None:
                 raise NotFoundError(f"There is no account {name!r}.")
             old.check_revision(revision)
@@ -118,7 +123,7 @@ class Accounts:
                 raise ToolcribError(reasons.LAST_ADMINISTRATOR())
             session.execute(
                 "UPDATE toolcrib_accounts SET roles = ?, contact = ?, enabled = ? WHERE name = ?",
-                *(json.dumps(new.roles), new.contact, int(new.enabled), new.name),
+                *(json.dumps(new.roles), self._database.cipher.hide(new.contact), int(new.enabled), new.name),
             )
             if new.roles != old.roles:
                 _log(session, "roles changed", f"{new.name}: {', '.join(new.roles)}", by)
@@ -238,7 +243,7 @@ class Accounts:
             " WHERE hash = ? AND kind = 'session' AND expires_at > ? AND enabled = 1",
             *(_hash(token), time.time()),
         )
-        return replace(_account(rows[0]), session=_hash(token)) if rows else None
+        return replace(_accounts(self._database, rows)[0], session=_hash(token)) if rows else None
 
     def close_session(self, token: str) -> None:
         with self._database.transaction() as session:
@@ -301,7 +306,7 @@ def _free_name(session: Session, wishes: Iterable[str]) -> str:
 
 def _of_subject(session: Session, subject: str, tenant: str | None) -> Account | None:
     sql = f"{_SELECT} WHERE subject = ? AND tenant = ? AND subject <> ''"
-    return next(map(_account, session.query(sql, subject, tenant or "")), None)
+    return next(iter(_accounts(session.database, session.query(sql, subject, tenant or ""))), None)
 
 
 def _roles(roles: Iterable[str]) -> tuple[str, ...]:
@@ -320,9 +325,10 @@ def _is_last_administrator(account: Account, others: Iterable[Account]) -> bool:
 
 
 def _create(session: Session, account: Account, by: str) -> Account:
+    contact = session.database.cipher.hide(account.contact)
     if not session.execute(
         "INSERT INTO toolcrib_accounts VALUES (?, ?, ?, '', 1, ?, ?) ON CONFLICT DO NOTHING",
-        *(account.name, json.dumps(account.roles), account.contact, account.tenant or "", account.subject),
+        *(account.name, json.dumps(account.roles), contact, account.tenant or "", account.subject),
     ):
         raise ToolcribError(reasons.ACCOUNT_EXISTS(name=account.name))
     session.execute("DELETE FROM toolcrib_account_tokens WHERE kind = 'first'")
@@ -368,6 +374,11 @@ def _hash(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
-def _account(row: Row) -> Account:
-    name, roles, contact, password, enabled, tenant, subject = row
-    return Account(name, tuple(json.loads(roles)), contact, password, bool(enabled), tenant or None, subject)
+def _accounts(database: Database, rows: list[Row]) -> list[Account]:
+    reveal = database.cipher.reveal
+    return [
+        Account(
+            name, tuple(json.loads(roles)), reveal(contact), password, bool(enabled), tenant or None, subject
+        )
+        for name, roles, contact, password, enabled, tenant, subject in rows
+    ]

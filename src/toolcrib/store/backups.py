@@ -4,31 +4,29 @@ import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from toolcrib import reasons
 from toolcrib.errors import StoreError
 from toolcrib.limits import Limits
-from toolcrib.store import chains, open_database
+from toolcrib.store import chains, earlier_calls, open_database
+from toolcrib.store.carrying import carry_over
 from toolcrib.store.database import Session
 from toolcrib.store.events import add_event
 from toolcrib.store.signing import is_keyed
 from toolcrib.store.store import Store
+from toolcrib.store.verifying import verify
 
 _OURS = "tbl_name GLOB 'toolcrib_*' AND sql IS NOT NULL"
-_WITHDRAWALS = (  # What each is called, its table, its key, and what holds once it is withdrawn.
-    ("key", "toolcrib_api_keys", "id", "revoked_at > 0"),
-    ("account", "toolcrib_accounts", "name", "enabled = 0"),
-    ("tool", "toolcrib_tools", "name", "enabled = 0"),
-)
 
 
 class Restored(NamedTuple):
     unknown: list[str]
     """The ids of the calls that were unfinished."""
-    revived: list[tuple[str, str]]
-    """The kind and name of whatever the replaced store had revoked or disabled, and now works again."""
+    replaced: Path | None
+    """Where the store that was there has been saved."""
 
 
 def back_up(store: str, file: Path) -> None:
@@ -44,24 +42,27 @@ def restore(store: str, file: Path, actor: str, audit_key: bytes) -> Restored:
     path = _path(store)
     if path.exists() and file.exists() and path.samefile(file):
         raise StoreError(f"{file} is the store itself. Name a backup of it.")
+    is_there = path.is_file() and path.stat().st_size > 0
     with _copy_of(file, path.parent) as copy:
         # In the copy, so that no process that is serving ever sees a call that it could run again.
         try:
             unknown = mark_restored(str(copy), actor, audit_key)
         except StoreError as error:
             raise _about_backup(error, file, copy) from error
-        with (
-            closing(open_database(path, audit_key)) as database,
-            closing(sqlite3.connect(copy)) as backup,
-            database.transaction() as session,
-        ):
+        with closing(open_database(path, audit_key)) as database, database.transaction() as session:
             if not audit_key and any(is_keyed(head.signature) for head in chains.heads(session)):
                 raise StoreError(reasons.AUDIT_KEY_NEEDED(store=str(path)))  # Or it would lose its key.
-            withdrawn = _withdrawn(session)
-            settings = session.query("SELECT name, revision FROM toolcrib_tools")
-            _replace_tables(session, backup)
-            _announce_settings(session, dict(settings))
-            return Restored(unknown, _revived(session, withdrawn))
+            saved = (
+                path.with_name(f"{path.name}-replaced-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}")
+                if is_there
+                else None
+            )
+            if saved:  # Under the write lock, so that nothing is spent in between.
+                back_up(str(path), saved)
+                take_over(str(copy), str(saved), actor, audit_key)
+            with closing(sqlite3.connect(copy)) as backup:
+                _replace_tables(session, backup)
+            return Restored(unknown, saved)
 
 
 def mark_restored(location: str, actor: str, audit_key: bytes) -> list[str]:
@@ -73,9 +74,29 @@ def mark_restored(location: str, actor: str, audit_key: bytes) -> list[str]:
     with closing(store.database):
         ids = store.calls.end_restored(actor)
         with store.database.transaction() as session:
+            earlier_calls.outdate_all(session)
             detail = reasons.RESTORED_WITH_CALLS(count=len(ids))
             add_event(session, "restored", tool="", actor=actor, detail=detail)
     return ids
+
+
+def take_over(location: str, replaced: str, actor: str, audit_key: bytes) -> None:
+    """Give a restored store what the replaced one has spent and revoked. Repeating it does no harm."""
+    with closing(open_database(replaced, to_read=True)) as old, closing(open_database(location)) as new:
+        chains.unlock(new, audit_key)
+        try:
+            chains.unlock(old, audit_key)
+            is_intact = not verify(old, None, None)
+        except StoreError:
+            is_intact = False
+        with old.snapshot() as reading, new.transaction(unhurried=True) as writing:
+            try:
+                carry_over(reading, writing, actor, is_intact=is_intact)
+            except (ValueError, TypeError, ArithmeticError) as error:
+                raise StoreError(
+                    f"The replaced store has rows that cannot be read ({type(error).__name__}), so nothing "
+                    "can be carried over. To restore without that, move the store away first."
+                ) from error
 
 
 def _about_backup(error: StoreError, file: Path, copy: Path) -> StoreError:
@@ -141,32 +162,6 @@ def _replace_tables(session: Session, backup: sqlite3.Connection) -> None:
     for name, last in backup.execute("SELECT name, seq FROM sqlite_sequence WHERE name GLOB 'toolcrib_*'"):
         session.execute("DELETE FROM sqlite_sequence WHERE name = ?", name)
         session.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", name, last)
-
-
-def _announce_settings(session: Session, replaced: dict[str, int]) -> None:
-    """A process that is serving reads only revisions above the last that it saw, so they must not go back."""
-    for name in replaced:
-        session.execute("INSERT INTO toolcrib_tools VALUES (?, 1, '', 1) ON CONFLICT DO NOTHING", name)
-    session.execute("UPDATE toolcrib_tools SET revision = revision + ?", max(replaced.values(), default=0))
-
-
-def _withdrawn(session: Session) -> set[tuple[str, str]]:
-    return {
-        (kind, id)
-        for kind, table, key, is_withdrawn in _WITHDRAWALS
-        for (id,) in session.query(f"SELECT {key} FROM {table} WHERE {is_withdrawn}")
-    }
-
-
-def _revived(session: Session, withdrawn: set[tuple[str, str]]) -> list[tuple[str, str]]:
-    return [
-        (kind, name)
-        for kind, table, key, is_withdrawn in _WITHDRAWALS
-        for id, name in session.query(
-            f"SELECT {key}, name FROM {table} WHERE NOT {is_withdrawn} ORDER BY name"
-        )
-        if (kind, id) in withdrawn
-    ]
 
 
 def _quoted(name: str) -> str:

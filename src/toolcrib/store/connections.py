@@ -1,11 +1,12 @@
 """What OAuth keeps for each caller and source, encrypted."""
 
 import time
+from collections import Counter
 from typing import NamedTuple
 
 from toolcrib.errors import log
 from toolcrib.store.database import Database, Reader
-from toolcrib.store.encryption import VARIABLE, Cipher
+from toolcrib.store.encryption import VARIABLE
 
 
 class Slot(NamedTuple):
@@ -22,7 +23,8 @@ class Connections:
     def __init__(self, database: Database, source: str) -> None:
         self._database = database
         self._source = source
-        self._cipher = Cipher()
+        self._cipher = database.cipher
+        self._cipher.require_key()
         self._has_warned = False
 
     def get(self, slot: Slot) -> str | None:
@@ -73,18 +75,16 @@ def remove_expired(database: Database) -> None:
         session.execute("DELETE FROM toolcrib_connections WHERE expires_at <= ?", time.time())
 
 
-def rekey(database: Database) -> tuple[int, int]:
-    """Encrypt every value under the first key. Gives how many were, and how many no key decrypts."""
-    cipher, done, unreadable = Cipher(), 0, 0
+def rekey(database: Database) -> Counter[bool]:
+    """Encrypt every value under the first key. Counts them by whether they could be read."""
+    cipher, counts = database.cipher, Counter[bool]()
     remove_expired(database)
     for (id,) in database.query("SELECT id FROM toolcrib_connections"):
         with database.transaction() as session:  # One at a time, so that no refresh waits for them all.
             session.lock(f"connection {id}")
             for (sealed,) in session.query("SELECT sealed FROM toolcrib_connections WHERE id = ?", id):
-                if (value := cipher.decrypt(sealed)) is None:
-                    unreadable += 1
-                else:
+                counts[(value := cipher.decrypt(sealed)) is not None] += 1
+                if value is not None:
                     sql = "UPDATE toolcrib_connections SET sealed = ? WHERE id = ?"
-                    done += session.execute(sql, cipher.encrypt(value), id)
-    database.purge()
-    return done, unreadable
+                    session.execute(sql, cipher.encrypt(value), id)
+    return counts

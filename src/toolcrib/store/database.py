@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Protocol
 from toolcrib.checks import expect
 from toolcrib.deadlines import BUSY_SECONDS, store_deadline
 from toolcrib.errors import StoreError
+from toolcrib.store.encryption import Cipher
 from toolcrib.store.signing import Signer
 from toolcrib.threads import at_fork
 
@@ -92,6 +93,7 @@ class Database(ABC):
         self.shared = shared
         """Whether other processes can see this store."""
         self.signer = Signer()
+        self.cipher = Cipher()
         self.seal: Callable[[Session], None] | None = None
         """The last step of a transaction that changed sealed rows."""
         self._size = connections
@@ -145,7 +147,7 @@ class Database(ABC):
         """Remove the copies that the database itself keeps of what was just erased."""
 
     def unhurried(self, session: Session) -> AbstractContextManager[None]:
-        """For work whose statements, or the pauses between them, grow with the size of the log."""
+        """Around transactions whose statements, or the pauses between them, grow with the size of the log."""
         return nullcontext()
 
     def reopens(self) -> bool:
@@ -178,9 +180,14 @@ class Database(ABC):
                     session.execute("ROLLBACK")
 
     @contextmanager
-    def transaction(self, *, durable: bool = True, even_closed: bool = False) -> Iterator[Session]:
+    def transaction(
+        self, *, durable: bool = True, even_closed: bool = False, unhurried: bool = False
+    ) -> Iterator[Session]:
         """Commits on success. Every commit survives a killed process; a durable one, a power cut too."""
-        with self.writing(even_closed=even_closed) as session:
+        with (
+            self.writing(even_closed=even_closed) as session,
+            self.unhurried(session) if unhurried else nullcontext(),
+        ):
             self.begin(session, durable=durable)
             committing = False
             try:

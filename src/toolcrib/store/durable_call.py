@@ -21,6 +21,7 @@ from toolcrib.messages import Reason
 from toolcrib.parts import read
 from toolcrib.questions import Answer, Question, question_data, question_from
 from toolcrib.scope import Scope
+from toolcrib.store.encryption import is_encrypted
 from toolcrib.store.events import NewEvent
 from toolcrib.store.principals import StoredPrincipal
 from toolcrib.store.records import CallRow, Verdict, dump_repairs, dump_verdicts, load_repairs, parsed
@@ -135,6 +136,11 @@ class DurableCall:
         if self.state is State.DONE:
             return False
         return self.is_forged or 0 < self.deadline < time.time() or self._is_unanswered
+
+    @property
+    def is_locked(self) -> bool:
+        """Its arguments are encrypted under a key that this process lacks."""
+        return is_encrypted(self.payload)
 
     @property
     def open_question(self) -> Question | None:

@@ -72,6 +72,11 @@ def forget(session: Session, id: str) -> None:
     session.execute("DELETE FROM toolcrib_earlier_calls WHERE call_id = ?", id)
 
 
+def outdate_all(session: Session) -> None:
+    """After a restore, anything may have changed since it was read."""
+    session.execute("UPDATE toolcrib_earlier_calls SET ended_at = 0")
+
+
 def latest(
     reader: Reader, subject: str, conversation: str, since: float, other_than: str
 ) -> EarlierCall | None:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from toolcrib.store.database import Database
+from toolcrib.store.encryption import is_encrypted
 from toolcrib.store.events import add_event
 
 Kind = Literal["passkey", "authenticator", "code"]
@@ -33,16 +34,26 @@ class Factors:
             person,
         )
         return [
-            Factor(id, kind, name, material, counter, datetime.fromtimestamp(at, UTC))
+            Factor(
+                id,
+                kind,
+                name,
+                self._database.cipher.reveal(material),
+                counter,
+                datetime.fromtimestamp(at, UTC),
+            )
             for id, kind, name, material, counter, at in rows
         ]
 
     def add(self, person: str, factor: Factor) -> bool:
         """False if somebody has it already."""
+        material = (
+            self._database.cipher.hide(factor.material) if factor.kind == "authenticator" else factor.material
+        )
         with self._database.transaction() as session:
             added = session.execute(
                 "INSERT INTO toolcrib_factors VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                *(factor.id, person, factor.kind, factor.name, factor.material, factor.counter),
+                *(factor.id, person, factor.kind, factor.name, material, factor.counter),
                 factor.created_at.timestamp(),
             )
             if added:
@@ -67,6 +78,8 @@ class Challenges:
 
     def put(self, person: str, kind: str, subject: str, value: str, seconds: float) -> None:
         now = time.time()
+        if kind == "authenticator":  # The seed that is being enrolled.
+            value = self._database.cipher.hide(value)
         with self._database.transaction(durable=False) as session:
             session.lock("challenges")
             session.execute("DELETE FROM toolcrib_challenges WHERE expires_at < ?", now)
@@ -78,10 +91,15 @@ class Challenges:
 
     def get(self, person: str, kind: str, subject: str) -> str | None:
         rows = self._database.query(f"SELECT value {_CHALLENGE}", person, kind, subject, time.time())
-        return rows[0][0] if rows else None
+        value = self._database.cipher.reveal(rows[0][0]) if rows else None
+        return None if value and is_encrypted(value) else value
 
     def spend(self, person: str, kind: str, subject: str, value: str) -> bool:
         """True for only one of any who have answered this challenge."""
         with self._database.transaction() as session:
-            sql = f"DELETE {_CHALLENGE} AND value = ?"
-            return bool(session.execute(sql, person, kind, subject, time.time(), value))
+            asked = person, kind, subject, time.time()
+            return any(
+                self._database.cipher.reveal(stored) == value
+                and session.execute(f"DELETE {_CHALLENGE} AND value = ?", *asked, stored)
+                for (stored,) in session.query(f"SELECT value {_CHALLENGE}", *asked)
+            )

@@ -1,15 +1,20 @@
-"""PostgreSQL: the store for several machines."""
+"""PostgreSQL: the store for several machines.
+
+Each transaction makes the settings that it needs, for itself alone. A session's own may be anything, and
+behind a pooler such as PgBouncer the session is another program's a moment later.
+"""
 
 import json
 import math
 import selectors
 import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.sql import Literal
 
 from toolcrib.deadlines import BUSY_SECONDS, call_deadline
 from toolcrib.errors import StoreError, log
@@ -20,7 +25,6 @@ from toolcrib.store.durable_call import LEASE_SECONDS
 # Without these, a server that vanishes without a word would hold a call for many minutes.
 _DEFAULTS = {
     "application_name": "toolcrib",
-    "client_encoding": "utf8",
     "connect_timeout": 5,
     "keepalives_idle": 5,
     "keepalives_interval": 2,
@@ -39,15 +43,26 @@ _REWRITTEN_BYTES = 256 * MIB
 """Calls wait while a table is rewritten, so what is left of it must be quick to copy."""
 _REWRITE_WAIT_SECONDS = 2
 """Pruning sets off autovacuum, which gives way after a second. Calls queue behind this wait."""
-_PRUNED_TABLES = (
-    "toolcrib_calls, toolcrib_tickets, toolcrib_events, toolcrib_seals, toolcrib_idempotency_keys"
-)
+_PRUNED_TABLES = [f"toolcrib_{name}" for name in ("calls", "tickets", "events", "seals", "idempotency_keys")]
+# Times are sealed, so they need all their digits. A commit waits at least for the disk.
+_SETTINGS = """
+    SELECT set_config('search_path', {path}, true), set_config('lock_timeout', '{lock}', true),
+        set_config('idle_in_transaction_session_timeout', '{idle}s', true),
+        set_config('statement_timeout', '0', true), set_config('extra_float_digits', '3', true),
+        set_config('standard_conforming_strings', 'on', true),
+        set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)"""
+_STORES = """
+    SELECT relnamespace::regnamespace::text, pg_table_is_visible(oid) FROM pg_class
+    WHERE relname = 'toolcrib_migrations'
+        AND (pg_table_is_visible(oid) OR relowner::regrole::text = quote_ident(user))
+    ORDER BY 2 DESC, 1"""
 
 
 class _Connection(psycopg.Connection[Any]):
     """One that gives up on a server that has stopped answering."""
 
     is_unhurried = False
+    lock_seconds: float = BUSY_SECONDS
 
     def wait(self, gen: Generator[Any, Any, Any], *arguments: Any, **options: Any) -> Any:
         return super().wait(self._until_silence(gen), *arguments, **options)
@@ -82,7 +97,7 @@ class Postgres(Database):
 
     def __init__(self, url: str) -> None:
         try:
-            self._settings: dict[str, Any] = {**_DEFAULTS, **conninfo_to_dict(url)}
+            self._settings: dict[str, Any] = {**_DEFAULTS, **conninfo_to_dict(url), "client_encoding": "utf8"}
         except psycopg.Error:
             # The driver's own message may quote the password.
             raise StoreError(
@@ -91,8 +106,10 @@ class Postgres(Database):
         name = f"postgresql://{self._settings.get('host', '')}/{self._settings.get('dbname', '')}"
         super().__init__(name, shared=True, connections=8, writers=6)
         self._is_unreachable = False
+        self._path = ""
+        """The search path that leads to the store's tables, as an SQL literal."""
 
-    def connect(self, seconds: float) -> psycopg.Connection[Any]:
+    def connect(self, seconds: float) -> _Connection:
         if self._is_unreachable and seconds < _LEAST_CONNECT_SECONDS:
             raise self.failure("it has not answered in time")
         settings = self._settings
@@ -109,17 +126,44 @@ class Postgres(Database):
         if (encoding := connection.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
             connection.close()
             raise self.failure(f"its encoding is {encoding}. Create the database with ENCODING 'UTF8'")
-        connection.execute(
-            f"SET lock_timeout = '{BUSY_SECONDS}s';"
-            f" SET idle_in_transaction_session_timeout = '{_ABANDONED_SECONDS}s'"
-        )
+        try:
+            self._path = self._path or Literal(f"{self._schema(connection)}, pg_temp").as_string(connection)
+        except BaseException:
+            connection.close()
+            raise
         return connection
 
-    def set_lock_timeout(self, connection: psycopg.Connection[Any], seconds: float) -> None:
-        connection.execute(f"SET lock_timeout = {math.ceil(seconds * 1000)}")
+    def _schema(self, connection: _Connection) -> str:
+        """Where the store is, or a new one goes. A change of search_path must not start an empty one."""
+        for schema, is_visible in connection.execute(_STORES):
+            if is_visible:
+                return str(schema)
+            if "search_path" not in self._settings.get("options", ""):
+                raise self.failure(
+                    f"its tables are in the schema {schema}, which is not in search_path. Put it there, or "
+                    "choose a schema by ending the URL with ?options=-csearch_path%3DSCHEMA"
+                )
+        [(schema,)] = connection.execute("SELECT quote_ident(current_schema())")
+        if schema is None:
+            raise self.failure("search_path names no schema that exists")
+        return str(schema)
 
-    def send(self, connection: psycopg.Connection[Any], sql: str, parameters: Sequence[Any]) -> Any:
-        return connection.execute(sql.replace("%", "%%").replace("?", "%s"), storable(parameters))
+    def set_lock_timeout(self, connection: _Connection, seconds: float) -> None:
+        connection.lock_seconds = seconds
+
+    def send(self, connection: _Connection, sql: str, parameters: Sequence[Any]) -> Any:
+        sql = sql.replace("%", "%%").replace("?", "%s")
+        if connection.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE:
+            return connection.execute(sql, storable(parameters))
+        if sql.startswith("BEGIN"):
+            return connection.execute(f"{sql}; {self._settings_sql(connection)}")
+        with connection.pipeline():  # The two are one transaction, and one round trip.
+            connection.execute(self._settings_sql(connection))
+            return connection.execute(sql, storable(parameters))
+
+    def _settings_sql(self, connection: _Connection) -> str:
+        idle = _UNHURRIED_SECONDS if connection.is_unhurried else _ABANDONED_SECONDS
+        return _SETTINGS.format(path=self._path, lock=math.ceil(connection.lock_seconds * 1000), idle=idle)
 
     def is_usable(self, connection: psycopg.Connection[Any]) -> bool:
         if connection.info.transaction_status != psycopg.pq.TransactionStatus.IDLE:
@@ -134,15 +178,11 @@ class Postgres(Database):
 
     @contextmanager
     def unhurried(self, session: Session) -> Iterator[None]:
-        setting = "SET idle_in_transaction_session_timeout = '{}s'"
-        session.execute(setting.format(_UNHURRIED_SECONDS))
         session.connection.is_unhurried = True
         try:
             yield
         finally:
             session.connection.is_unhurried = False
-            with suppress(psycopg.Error):  # In a transaction that failed, the rollback undoes it.
-                session.execute(setting.format(_ABANDONED_SECONDS))
 
     def as_stored(self, values: Sequence[Any]) -> Sequence[Any]:
         return storable(values)
@@ -162,7 +202,7 @@ class Postgres(Database):
     def shrink(self, deleted: int) -> None:
         """Otherwise autovacuum makes the space free for new rows."""
         with self.writing() as session, self.unhurried(session):
-            size = " + ".join(f"pg_total_relation_size('{each}')" for each in _PRUNED_TABLES.split(", "))
+            size = " + ".join(f"pg_total_relation_size('{each}')" for each in _PRUNED_TABLES)
             ((left, size),) = session.query(f"SELECT count(*), {size} FROM toolcrib_calls")
             if deleted * 3 > left and size * left / (left + deleted) < _REWRITTEN_BYTES:
                 self._rewrite(session)
@@ -170,7 +210,11 @@ class Postgres(Database):
     def _rewrite(self, session: Session) -> None:
         self.set_lock_timeout(session.connection, _REWRITE_WAIT_SECONDS)
         try:
-            session.execute(f"VACUUM (FULL, ANALYZE) {_PRUNED_TABLES}")
+            for (
+                table
+            ) in _PRUNED_TABLES:  # VACUUM FULL cannot run in a transaction, where the lock timeout is.
+                session.execute(f"CLUSTER {table} USING {table}_pkey")
+                session.execute(f"ANALYZE {table}")
         except psycopg.errors.LockNotAvailable:
             log.warning("%s keeps its size, and will reuse the space: its tables are in use.", self.name)
         finally:

@@ -3,10 +3,12 @@
 import secrets
 import time
 
+from toolcrib import reasons
 from toolcrib.calls import Principal
 from toolcrib.errors import NotFoundError, ToolcribError
 from toolcrib.store.database import Database
 from toolcrib.store.durable_call import LEASE_SECONDS
+from toolcrib.store.encryption import is_encrypted
 
 
 class Expiry:
@@ -34,7 +36,13 @@ def unfinished_runs(database: Database, caller: Principal) -> list[tuple[str, st
         " WHERE principal = ? AND tenant = ? AND ended = 0 AND expires_at >= ? ORDER BY expires_at",
         *(*_columns_of(caller), time.time()),
     )
-    return [(id, state) for id, state in rows]
+    return [(id, _revealed(database, state)) for id, state in rows]
+
+
+def _revealed(database: Database, state: str) -> str:
+    if is_encrypted(state := database.cipher.reveal(state)):
+        raise database.failure(reasons.NO_ENCRYPTION_KEY())
+    return state
 
 
 def _columns_of(caller: Principal) -> tuple[str, str]:
@@ -57,7 +65,12 @@ class StoredRun:
             session.execute(
                 "INSERT INTO toolcrib_runs (id, principal, tenant, state, holder, held_until, expires_at)"
                 " VALUES (?, ?, ?, ?, '', 0, ?)",
-                *(self._id, *_columns_of(caller), state, time.time() + self._keep_seconds),
+                *(
+                    self._id,
+                    *_columns_of(caller),
+                    self._database.cipher.hide(state),
+                    time.time() + self._keep_seconds,
+                ),
             )
 
     def claim(self, caller: Principal | None) -> str | None:
@@ -77,12 +90,13 @@ class StoredRun:
                 )
             if rows[0][0] > now:
                 return None
+            state = _revealed(self._database, rows[0][1])
             session.execute(
                 "UPDATE toolcrib_runs SET holder = ?, held_until = ? WHERE id = ?",
                 *(self._holder, now + LEASE_SECONDS, self._id),
             )
         self.held, self._renewed_at = True, time.monotonic()
-        return str(rows[0][1])
+        return state
 
     def renew(self) -> None:
         if self.held and time.monotonic() > self._renewed_at + LEASE_SECONDS / 6:
@@ -92,7 +106,9 @@ class StoredRun:
     def save(self, state: str, ended: bool = False) -> None:
         """What was saved survives a crash, and the next to resume goes on from there."""
         expires_at = time.time() + self._keep_seconds
-        if not self._update("state = ?, ended = ?, expires_at = ?", state, int(ended), expires_at):
+        if not self._update(
+            "state = ?, ended = ?, expires_at = ?", self._database.cipher.hide(state), int(ended), expires_at
+        ):
             self.held = False
             raise ToolcribError(
                 f"Run {self._id} stalled here and was taken over. Resume it to see its status."

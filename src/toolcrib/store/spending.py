@@ -88,6 +88,22 @@ def latest(reader: Reader, tools: Sequence[str], since: float) -> list[Spender]:
     return list(map(Spender._make, rows))
 
 
+def everything(reader: Reader) -> list[tuple[str, str, str, str, str, float]]:
+    """Each spending's tool, the tool's labels, and its call, counter, amount and time, oldest first."""
+    rows = reader.query(
+        "SELECT tool, labels, call_id, counter, amount, s.at FROM toolcrib_spending s"
+        " JOIN toolcrib_counters USING (counter, tool) ORDER BY s.at"
+    )
+    return [
+        (tool, labels, id, counter, amount, at / _MICRO) for tool, labels, id, counter, amount, at in rows
+    ]
+
+
+def has_counted(reader: Reader, call_id: str, counter: str) -> bool:
+    rows = reader.query("SELECT counter FROM toolcrib_spending WHERE call_id = ?", call_id)
+    return (counter,) in rows
+
+
 def has_spent(reader: Reader, call_id: str) -> bool:
     return bool(reader.query("SELECT 1 FROM toolcrib_spending WHERE call_id = ? LIMIT 1", call_id))
 

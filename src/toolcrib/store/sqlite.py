@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from toolcrib.deadlines import BUSY_SECONDS, run_until
-from toolcrib.errors import log
+from toolcrib.errors import StoreError, log
 from toolcrib.limits import MIB
 from toolcrib.store.database import Database, Session, storable, text_in
 
+_OLDEST = (3, 35)
+"""The first with RETURNING."""
 _LOG_BYTES = 8 * MIB
 """A write-ahead log that outgrows this is copied into the file, and cut back to this when it starts over."""
 _STATEMENT_ROWS = 1024
@@ -44,6 +46,11 @@ class SQLite(Database):
     types: ClassVar = {"id": "TEXT", "serial": "INTEGER PRIMARY KEY AUTOINCREMENT"}
 
     def __init__(self, path: str) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise StoreError(
+                f"toolcrib needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}. "
+                "Use a Python that is built with a newer one, or a postgresql:// store."
+            )
         shared = path != ":memory:"
         name = str(Path(path).expanduser().absolute()) if shared else path
         # With one writer, threads queue here rather than in SQLite, which would have them sleep and poll.
@@ -68,15 +75,31 @@ class SQLite(Database):
                 if not Path(self.name).stat().st_size:
                     connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
                 _enter_wal_mode(connection, seconds)
+                self._keep_private()
                 connection.execute("PRAGMA synchronous = NORMAL")
                 connection.execute("PRAGMA secure_delete = ON")
                 connection.execute("PRAGMA wal_autocheckpoint = 0")  # See `_checkpoint`.
                 connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}").fetchall()
             self.set_lock_timeout(connection, BUSY_SECONDS)
-        except sqlite3.Error:
+        except (sqlite3.Error, StoreError):
             connection.close()
             raise
         return connection
+
+    def _keep_private(self) -> None:
+        """For a file that toolcrib did not make. No usual umask gives 660, so that sharing is meant."""
+        for end in ("", "-wal", "-shm"):
+            file = Path(os.path.realpath(self.name) + end)
+            try:
+                if (mode := file.stat().st_mode & 0o777) & 0o077 and mode != 0o660 and os.name == "posix":
+                    file.chmod(mode & 0o700)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                raise self.failure(
+                    f"other users can read {file}, and that cannot be changed ({error.strerror}). "
+                    "As its owner, give it the mode 600, or 660 to share it with a group"
+                ) from error
 
     def set_lock_timeout(self, connection: sqlite3.Connection, seconds: float) -> None:
         connection.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}").fetchall()

@@ -6,14 +6,21 @@ from toolcrib.limits import Limits
 from toolcrib.store import chains, open_database
 from toolcrib.store.audit_log import AuditLog
 from toolcrib.store.durable_calls import DurableCalls
+from toolcrib.store.encrypting import encrypt_clear
+from toolcrib.store.encryption import Cipher
 from toolcrib.store.writer import Writer
 
 
 class Store:
-    def __init__(self, location: str | PathLike[str] | None, limits: Limits, audit_key: bytes) -> None:
+    def __init__(
+        self, location: str | PathLike[str] | None, limits: Limits, audit_key: bytes, encryption_key: str = ""
+    ) -> None:
         self.database = open_database(location, audit_key)
         try:
             chains.unlock(self.database, audit_key)
+            self.database.cipher = Cipher(encryption_key)
+            if self.database.cipher and self.database.shared:
+                encrypt_clear(self.database)
         except BaseException:
             self.database.close()
             raise

@@ -10,6 +10,7 @@ from typing import Any
 from toolcrib.store.call_rows import insert_row, stored_form, update_row
 from toolcrib.store.database import Database, Session
 from toolcrib.store.durable_call import DurableCall, Requirement, State, StoredDecision
+from toolcrib.store.encryption import Cipher, is_encrypted
 from toolcrib.store.events import add_event
 from toolcrib.store.principals import StoredPrincipal
 from toolcrib.store.records import COLUMN_NAMES, CallRow
@@ -30,6 +31,7 @@ OPEN = "t.state <> 'done'"  # The partial index is used only if its condition is
 _SELECT = f"SELECT c.{', c.'.join(COLUMN_NAMES)}, t.{', t.'.join(_NAMES)} FROM {JOINED}"
 
 
+_SECRET = ("payload", "resolved", "answer")
 _REMEMBERED = 64
 _SMALL = 10_000
 """Characters of arguments."""
@@ -53,19 +55,19 @@ class Stored:
 
     def call(self, database: Database) -> DurableCall:
         if self.ticket["state"] == State.DONE or not database.shared:
-            return _parsed(self)
+            return _parsed(self, database.cipher)
         own = database.signer.signed.get(self.row.id)
         if own and own.row == self.row and own.ticket == self.ticket:
             self._entries = own.entries
         elif not self.is_signed_by(database.signer):
-            return self._forged()
-        return _parsed(self)
+            return self._forged(database.cipher)
+        return _parsed(self, database.cipher)
 
-    def _forged(self) -> DurableCall:
+    def _forged(self, cipher: Cipher) -> DurableCall:
         """Nothing in it is trusted, or even sure to parse."""
         call = DurableCall(self.row, State.RUNNING, StoredPrincipal({"id": "anonymous", "roles": []}), "")
         with suppress(ValueError, TypeError):
-            call = _parsed(self)
+            call = _parsed(self, cipher)
         call.is_forged = True
         return call
 
@@ -82,10 +84,14 @@ def read(session: Session, where: str, *parameters: Any) -> list[DurableCall]:
     return [each.call(session.database) for each in select(session, where, *parameters)]
 
 
-def save(session: Session, call: DurableCall, found: Stored | None = None) -> bool:
+def save(
+    session: Session, call: DurableCall, found: Stored | None = None, *, encrypt_anew: bool = False
+) -> bool:
     """Write a call with its events, in place of `found`, and say whether anything changed."""
     database = session.database
     row, ticket = stored_form(database, call.row, found.row if found else None), _ticket(database, call)
+    if database.cipher:
+        _encrypt(database.cipher, ticket, {} if encrypt_anew or not found else found.ticket)
     if found and not call.events and found.row == row and {**found.ticket, "signature": ""} == ticket:
         return False
     if database.shared and not call.is_forged:  # A forgery is ended, but its rows stay unsealed.
@@ -153,8 +159,17 @@ def _ticket(database: Database, call: DurableCall) -> dict[str, Any]:
     return ticket if stored is values else dict(zip(ticket, stored, strict=True))
 
 
-def _parsed(stored: Stored) -> DurableCall:
+def _encrypt(cipher: Cipher, ticket: dict[str, Any], before: Mapping[str, Any]) -> None:
+    """An answer may hold a secret whatever the tool takes. What has not changed keeps its encrypted form."""
+    for name in _SECRET if ticket["has_secrets"] else ("answer",):
+        is_same = is_encrypted(old := before.get(name, "")) and cipher.reveal(old) == ticket[name]
+        ticket[name] = old if is_same else cipher.hide(ticket[name])
+
+
+def _parsed(stored: Stored, cipher: Cipher) -> DurableCall:
     own = dict(zip(_OWN, _own_columns(stored.ticket), strict=True))
+    if cipher:
+        own |= {name: cipher.reveal(str(own[name])) for name in _SECRET}
     own["state"] = State(own["state"])
     own["caller"] = StoredPrincipal(json.loads(own["caller"]))
     own["requirement"] = Requirement(**json.loads(own["requirement"])) if own["requirement"] else None

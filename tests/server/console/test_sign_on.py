@@ -297,3 +297,24 @@ def test_in_a_browser_a_link_leads_through_the_provider_and_back(shop, company, 
     through_the_provider("通过单点登录验证身份")  # Though the provider has a session, it asks again.
     press(page, "添加身份验证器")
     expect(page.locator("[name=secret]")).to_be_attached()
+
+
+def test_an_address_that_is_not_verified_names_nobody(company, openid_provider):
+    place = company(jwt={"subject_claim": "email"})
+    assert is_signed_in(place.sign_in("real", email="ann@example.com", email_verified=True))
+    assert not is_signed_in(place.sign_in("impostor", 502, email="ann@example.com", email_verified=False))
+    assert [place.agent(each).get("/v1/tools").status_code for each in ("real", "impostor")] == [200, 401]
+
+
+def test_a_person_whom_the_access_token_names_otherwise_is_refused(company, openid_provider, caplog):
+    """As Okta does by default."""
+    claims = {"roles": ["approver"], "in_access_token": {"sub": "ann@example.com", "uid": "00u1"}}
+    openid_provider.issue_by_default_for(API)
+    try:
+        assert not is_signed_in(company().sign_in("00u1", 502, **claims))
+        assert 'Set subject_claim = "uid" under [server.jwt]' in caplog.text
+        assert is_signed_in(
+            company(jwt={"subject_claim": "uid"}, subject_claim="sub").sign_in("00u1", **claims)
+        )
+    finally:
+        openid_provider.issue_by_default_for(None)

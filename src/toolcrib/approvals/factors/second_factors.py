@@ -13,9 +13,10 @@ from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.approvals.notifications.channels import Channel
 from toolcrib.approvals.notifications.wording import code_message
 from toolcrib.approvals.service import ApprovalService, DecisionError
-from toolcrib.errors import NotFoundError, NotReachedError, log
+from toolcrib.errors import NotFoundError, NotReachedError, StoreError, log
 from toolcrib.store.accounts import Account, Accounts
 from toolcrib.store.database import Database
+from toolcrib.store.encryption import is_encrypted
 from toolcrib.store.factors import Challenges, Factor, Factors, Kind
 
 SETTINGS = "settings"
@@ -188,6 +189,8 @@ class SecondFactors:
             _demand(count == 0 or self._factors.advance(factor, count))  # Synced passkeys keep no count.
         else:
             apps = self._of_kind(account, kind) if kind == "authenticator" else []
+            if any(is_encrypted(app.material) for app in apps):
+                raise StoreError(f"The code cannot be checked: {reasons.NO_ENCRYPTION_KEY()}.")
             steps = [(app, step) for app in apps if (step := codes.time_step(app.material, proof))]
             _demand(bool(steps))
             if not any(self._factors.advance(app, step) for app, step in steps):

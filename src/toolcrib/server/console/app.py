@@ -30,6 +30,7 @@ from toolcrib.server.console.pages import (
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
 from toolcrib.server.console.settings import ConsoleSettings
 from toolcrib.server.console.state import ConsoleState
+from toolcrib.server.replies import Refusal
 from toolcrib.server.service import Service
 
 PAGES = [
@@ -47,6 +48,8 @@ PAGES = [
     *connections.pages,
 ]
 
+# Decoding a form can take 80 times its size.
+_FORM_BYTES, _PUBLIC_FORM_BYTES = 1 << 20, 64 << 10
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self';"
     " connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -88,6 +91,8 @@ class ConsoleApp:
 
     async def _endpoint(self, page: Page, http: Request) -> Response:
         body = await http.body() if http.method == "POST" else b""
+        if len(body) > (limit := _PUBLIC_FORM_BYTES if page.access is Access.PUBLIC else _FORM_BYTES):
+            raise Refusal(413, f"The form is over the limit of {limit} bytes.")
         response = await run_in_threadpool(self._respond, page, http, body)
         response.headers.update(_HEADERS)
         return response

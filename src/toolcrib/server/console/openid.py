@@ -47,6 +47,7 @@ class Provider:
         shared = {key: value for key, value in asdict(settings).items() if key in _SHARED}
         self._tokens = Tokens(make(TokenSettings, "[console.sso]", shared | {"audience": settings.client_id}))
         self._needs_public_subjects = bool(api) and "subject_claim" not in table
+        self._api_claim = api.get("subject_claim", "sub") if api else None
         self._known: tuple[dict[str, Any], float] = {}, 0
 
     def authorization_url(self, attempt: Attempt, *, afresh: bool) -> str:
@@ -76,12 +77,36 @@ class Provider:
                 expected = {"nonce": attempt.nonce, "client_id": settings.client_id}
                 header = jwt.get_unverified_header(reply["id_token"])
                 CodeIDToken(claims, header, params=expected).validate(leeway=CLOCK_SKEW_SECONDS)
-                wanted = filter(None, (settings.subject_claim, settings.roles_claim, settings.tenant_claim))
-                if any(claim_value(claims, name) is None for name in wanted):
+                is_verified = "email_verified" if settings.subject_claim == "email" else None
+                wanted = settings.subject_claim, is_verified, settings.roles_claim, settings.tenant_claim
+                if any(claim_value(claims, name) is None for name in wanted if name):
                     claims = _user_info(client, metadata, claims["sub"]) | claims
         except _FAULTS as error:
             raise ToolcribError(f"{settings.issuer} gave no usable ID token: {error!r:.300}") from None
-        return self._tokens.principal_of(claims)
+        person = self._tokens.principal_of(claims)
+        self._check_one_id(person.attributes["subject"], reply.get("access_token", ""))
+        return person
+
+    def _check_one_id(self, subject: str, access_token: str) -> None:
+        """Their agent calls with such a token. If that names them otherwise, they count as two people."""
+        try:
+            claims = jwt.decode(access_token, options={"verify_signature": False})  # It can only refuse.
+        except jwt.PyJWTError:
+            return  # It is opaque, and so the API takes no token like it.
+        if not self._api_claim or claims.get("iss") != self._settings.issuer:
+            return
+        if claim_value(claims, self._api_claim) not in (None, subject):
+            same = next((name for name, value in claims.items() if value == subject), None)
+            remedy = (
+                f'Set subject_claim = "{same}" under [server.jwt], and '
+                f'subject_claim = "{self._settings.subject_claim}" under [console.sso]'
+                if same
+                else "Set subject_claim under [server.jwt] to a claim that all its tokens share"
+            )
+            raise ToolcribError(
+                f"The ID token's {self._settings.subject_claim} and the access token's {self._api_claim} "
+                f"differ, so a person could approve their own agent's calls. {remedy}."
+            )
 
     def _client(self, metadata: Mapping[str, Any], attempt: Attempt) -> OAuth2Client:
         settings, methods = self._settings, metadata.get("token_endpoint_auth_methods_supported")

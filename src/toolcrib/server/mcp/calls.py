@@ -135,6 +135,7 @@ class Calls:
             )
         except InvalidArguments:
             return False
-        if secrets and not call.payload:  # Only the masked record is kept.
+        payload = "" if call.is_locked else call.payload
+        if secrets and not payload:  # Only the masked record is kept.
             given = secrets.mask(given)
-        return call.row.tool == tool.name and given == json.loads(call.payload or call.row.arguments)
+        return call.row.tool == tool.name and given == json.loads(payload or call.row.arguments)

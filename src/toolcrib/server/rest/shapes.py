@@ -6,17 +6,26 @@ Replies are made by the `*_data` functions that the command line uses too, and d
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
 from toolcrib.approvals.approval import ApprovalStatus
 from toolcrib.calls import RiskLevel, Status
 from toolcrib.definitions.options import OPTIONS
 
 Format = Literal["openai", "openai-responses", "anthropic", "gemini", "mcp"]
+_MOST_KEYS = 100
 
 
 class Request(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_few_keys(cls, body: Any) -> Any:
+        """Each unknown key would cost an error of its own."""
+        if isinstance(body, dict) and len(body) > _MOST_KEYS:
+            raise ValueError(f"it has over {_MOST_KEYS} keys, and takes only {', '.join(cls.model_fields)}")
+        return body
 
 
 class Search(Request):

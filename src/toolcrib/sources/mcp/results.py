@@ -19,7 +19,7 @@ from pydantic_core import to_json
 
 from toolcrib import reasons
 from toolcrib.calls import Media, Parts
-from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError, UnconfirmedError
+from toolcrib.errors import ConnectionLostError, FailedUpstreamError, NotReachedError, ToolcribError
 from toolcrib.parts import Relayed, RelayedError
 from toolcrib.questions import UnansweredError
 from toolcrib.serialization import to_text
@@ -148,7 +148,7 @@ def outcome_of(source: str, error: MCPError, ending: str | None) -> ToolcribErro
     if error.code == types.INVALID_REQUEST and error.message.startswith("Redirect"):
         return NotReachedError(f"{source} has moved")
     is_invalid = error.code in (types.INVALID_PARAMS, _RESOURCE_NOT_FOUND)
-    return UnconfirmedError(_with_details(error), status="invalid" if is_invalid else "error")
+    return FailedUpstreamError(_with_details(error), status="invalid" if is_invalid else "error")
 
 
 def _with_details(error: MCPError) -> str:

@@ -19,10 +19,10 @@ from toolcrib.calls import Context
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.errors import (
     ConnectionLostError,
+    FailedUpstreamError,
     NotReachedError,
     ToolcribError,
     ToolError,
-    UnconfirmedError,
     log,
 )
 from toolcrib.runtime import Runtime
@@ -236,7 +236,7 @@ class McpSource(Upstream):
             self._stale.set()
             raise
         except (ValueError, RuntimeError, KeyError, TypeError) as error:
-            raise UnconfirmedError(
+            raise FailedUpstreamError(
                 f"The tool was called, but gave no usable result: {self._explain(error)}"
             ) from None
         finally:

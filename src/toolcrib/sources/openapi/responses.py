@@ -9,10 +9,10 @@ import httpx2
 from toolcrib.calls import Media
 from toolcrib.errors import (
     ConnectionLostError,
+    FailedUpstreamError,
     NotReachedError,
     ToolcribError,
     ToolError,
-    UnconfirmedError,
     UpstreamError,
 )
 from toolcrib.sources.http import bounded, same_origin
@@ -60,7 +60,7 @@ def value_of(source: str, answer: Answer) -> Any:
         # The query of a signed download link is a credential.
         place = response.next_request.url.copy_with(userinfo=b"", query=None, fragment=None)
         if response.request.method in READING:
-            raise UnconfirmedError(f"{status}: redirected to {place}, which was not followed.")
+            raise FailedUpstreamError(f"{status}: redirected to {place}, which was not followed.")
         if response.status_code == 303:
             return f"{status}: the result is at {place}"
         # Many servers answer so when they have done the work, and others to ask for a login.
@@ -91,7 +91,7 @@ def _failure(source: str, status: str, answer: Answer) -> ToolcribError:
         return NotReachedError(f"{source} answered {said}")
     if response.is_client_error:
         return ToolError(said)
-    return UpstreamError(said) if response.is_server_error else UnconfirmedError(said)
+    return UpstreamError(said) if response.is_server_error else FailedUpstreamError(said)
 
 
 def _spell(value: Any) -> str:

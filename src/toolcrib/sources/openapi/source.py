@@ -13,7 +13,7 @@ from toolcrib.calls import Context, RiskLevel
 from toolcrib.checks import is_url
 from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.files import read_document
-from toolcrib.errors import DefinitionError, NotReachedError, ToolcribError, ToolError, UnconfirmedError
+from toolcrib.errors import DefinitionError, FailedUpstreamError, NotReachedError, ToolcribError, ToolError
 from toolcrib.execution.results import Noted
 from toolcrib.runtime import Runtime
 from toolcrib.sources.http import TooLargeError, failure, new_client, same_origin
@@ -73,7 +73,7 @@ class OpenApiSource(Upstream):
             answer = await fetch(self._client, request, self._settings.max_response_bytes, auth)
         except httpx2.RequestError as error:
             if isinstance(error, TooLargeError) and request.method in READING:
-                raise UnconfirmedError(f"Ask for less: {error}.") from None
+                raise FailedUpstreamError(f"Ask for less: {error}.") from None
             raise failure(self.name, error) from None
         value, mask = value_of(self.name, answer), self._settings.secrets.mask
         return Noted(mask(value), mask(note)) if (note := pointers(answer.response)) else value

@@ -20,7 +20,7 @@ def migrate(database: Database, audit_key: bytes) -> None:
     with database.session() as session:
         if _applied(database, session, set(scripts)) == set(scripts):
             return
-    with database.transaction() as session, database.unhurried(session):
+    with database.transaction(unhurried=True) as session:
         session.lock("migrations")
         session.execute(
             "CREATE TABLE IF NOT EXISTS toolcrib_migrations"

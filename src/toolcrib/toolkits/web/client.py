@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import httpx2
 
-from toolcrib.errors import ConnectionLostError, ToolError, UnconfirmedError
+from toolcrib.errors import ConnectionLostError, FailedUpstreamError, ToolError
 from toolcrib.toolkits.web.addresses import Rule, address_allowed, host_allowed, may_send_headers
 
 _MAX_REDIRECTS = 5
@@ -52,7 +52,7 @@ class Client:
                         return answer
                     target = target.join(answer.response.headers["location"])
         except (httpx2.InvalidURL, httpx2.LocalProtocolError, UnicodeError) as error:
-            kind = UnconfirmedError if progress.sent else ToolError
+            kind = FailedUpstreamError if progress.sent else ToolError
             raise kind(f"The request cannot be made: {error}", status="invalid") from error
         except (httpx2.RequestError, OSError) as error:
             late = isinstance(error, TimeoutError)
@@ -64,11 +64,11 @@ class Client:
             if not progress.sent:  # No fault of the tool: its breaker would shut off every other host too.
                 raise ToolError(f"Nothing was sent: the server cannot be reached ({cause}).") from error
             if method == "GET":
-                raise UnconfirmedError(f"The request failed: {cause}.") from error
+                raise FailedUpstreamError(f"The request failed: {cause}.") from error
             raise ConnectionLostError(
                 f"The request was sent and may have had its effect: {cause}."
             ) from error
-        raise UnconfirmedError(f"Gave up after {_MAX_REDIRECTS} redirects.")
+        raise FailedUpstreamError(f"Gave up after {_MAX_REDIRECTS} redirects.")
 
     async def _exchange(
         self, method: str, url: httpx2.URL, content: dict[str, Any], progress: _Progress

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
+from toolcrib.arguments.secrets import scrubber_of
 from toolcrib.definitions.marking import tool
-from toolcrib.errors import ConnectionLostError, ToolError, UnconfirmedError, needs_extra
+from toolcrib.errors import ConnectionLostError, FailedUpstreamError, ToolError, needs_extra
 from toolcrib.text import decode
 from toolcrib.toolkits.factory import GRACE_SECONDS, Count, Seconds, Toolkit, factory
 from toolcrib.toolkits.markup import readable
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 Url = Annotated[str, Field(min_length=1, max_length=8000, description="The full URL, with any query string.")]
 _HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 _HeaderValue = Annotated[str, Field(pattern=r"^[!-~]([ -~]*[!-~])?$")]
+_ORDINARY_HEADER = re.compile(r"accept|content-|user-agent|origin|referer|.*version$", re.I)
 _TEXTUAL = re.compile(r"text/.*|.*[/+-](json|ndjson|xml|yaml|javascript|toml|urlencoded)")
 _ESCAPED = re.compile(r"\\\\|(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")
 _META_CHARSET = re.compile(rb"""<(?:meta[^<>]{1,200}charset|\?xml[^<>]{1,50}encoding)=["']?([\w-]+)""", re.I)
@@ -52,7 +54,17 @@ def http(
     credentials = [(read_rule(host), values) for host, values in (headers or {}).items()]
     client = Client(list(map(read_rule, entries)), credentials, timeout_seconds, max_bytes)
     hosts = "public hosts" if "*" in entries else shortened(", ".join(entries), 200)
+    scrub = scrubber_of(
+        value.rpartition(" ")[2]  # Without a scheme such as "Bearer".
+        for _, values in credentials
+        for name, value in values.items()
+        if not _ORDINARY_HEADER.match(name)
+    )
     backstop = timeout_seconds + GRACE_SECONDS
+
+    def read(answer: "Answer") -> tuple[str, str]:
+        """Its status and text. A server may echo the headers that it was sent."""
+        return scrub(_status(answer)), scrub(_text(answer))
 
     @tool(
         description="Get a web page as readable text, or data from an API, with a GET request (抓取网页). "
@@ -69,10 +81,10 @@ def http(
         ] = 0,
     ) -> str:
         answer = await client.request("GET", url)
-        text = await asyncio.to_thread(_text, answer)
+        status, text = await asyncio.to_thread(read, answer)
         if not answer.response.is_success:
-            raise _failure(answer, f"{_status(answer)}\n\n{shortened(text, 2000)}".strip())
-        return page(text, offset) or f"{_status(answer)}, with no text."
+            raise _failure(answer, f"{status}\n\n{shortened(text, 2000)}".strip())
+        return page(text, offset) or f"{status}, with no text."
 
     @tool(
         description="Send a request that changes something through an HTTP API (调用接口), and return "
@@ -93,12 +105,13 @@ def http(
         if encoding == "form" and isinstance(body, list):
             raise ToolError("A form body must be an object.", status="invalid")
         answer = await client.request(method, url, **{"data" if encoding == "form" else "json": body})
-        text = f"{_status(answer)}\n\n{shortened(await asyncio.to_thread(_text, answer), PAGE_CHARS)}".strip()
+        status, text = await asyncio.to_thread(read, answer)
+        text = f"{status}\n\n{shortened(text, PAGE_CHARS)}".strip()
         if answer.response.status_code in (
             502,
             504,
         ):  # A proxy lost sight of the request, which may have run.
-            raise ConnectionLostError(f"A proxy answered {_status(answer)}")
+            raise ConnectionLostError(f"A proxy answered {status}")
         if answer.response.is_error:
             raise _failure(answer, text)
         return text
@@ -107,7 +120,7 @@ def http(
 
 
 def _failure(answer: "Answer", text: str) -> ToolError:
-    return ToolError(text) if answer.response.is_client_error else UnconfirmedError(text)
+    return ToolError(text) if answer.response.is_client_error else FailedUpstreamError(text)
 
 
 def _status(answer: "Answer") -> str:
