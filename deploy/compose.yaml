@@ -12,7 +12,8 @@ services:
     environment:
       DOMAIN: ${DOMAIN:?Set DOMAIN in .env}
       DB_PASSWORD: ${DB_PASSWORD:?Set DB_PASSWORD in .env}
-      TOOLCRIB_ENCRYPTION_KEY: ${TOOLCRIB_ENCRYPTION_KEY:-} # Needed by sources with auth = "oauth".
+      TOOLCRIB_AUDIT_KEY: ${TOOLCRIB_AUDIT_KEY:?Set TOOLCRIB_AUDIT_KEY in .env}
+      TOOLCRIB_ENCRYPTION_KEY: ${TOOLCRIB_ENCRYPTION_KEY:?Set TOOLCRIB_ENCRYPTION_KEY in .env}
       FORWARDED_ALLOW_IPS: "*" # No port is published, so requests come only from this network.
     volumes:
       - ./config:/etc/toolcrib:ro
