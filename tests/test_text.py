@@ -3,7 +3,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from toolcrib import ToolcribError
-from toolcrib.text import decode, file_text, read_text
+from toolcrib.text import decode, encoding_of, file_text, read_text
 
 CHINESE = ["订单", "的", "杭州", "张伟", "發票", "A股", "（）", "退款在七天内处理。"]
 WESTERN = ["café", "€5", "déjà vu", "«été»,  voilà", "Größe, Maß und Gewicht", "Zürich", "Größe", "Don’t"]
@@ -23,10 +23,13 @@ def test_a_word_or_two_tell_the_encoding(tmp_path, around, codec):
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")))
 @example("25°C")
+@example("hello world\n")
+@example("\x1b[31mhello world, this is red\x1b[0m\n")
 @example("\x1b[31mé\x1b[0m")
 @example("# coding: gb18030\n订单")
 def test_utf_8_is_never_misread(text):
     assert file_text(text.encode(), "the text") == text
+    assert encoding_of(text.encode()) == "utf-8"  # What an edit then writes.
 
 
 @pytest.mark.parametrize(

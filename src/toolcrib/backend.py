@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Protocol
 
-from toolcrib.calls import Principal, Progress, Result, Status, outcome
+from toolcrib.calls import ANONYMOUS, Principal, Progress, Result, Status, outcome
 from toolcrib.catalog.catalog import no_such_tool
 from toolcrib.catalog.scenes import Scenes
 from toolcrib.definitions.tool import ToolVersion
@@ -11,6 +11,7 @@ from toolcrib.drivers import Driver, Threads, Work
 from toolcrib.lifecycle.calls import Calls
 from toolcrib.limits import Limits
 from toolcrib.policy.coverage import Dependencies
+from toolcrib.scope import Scope, current_scope
 from toolcrib.selection.ranking import Ranking
 from toolcrib.store.database import Database
 
@@ -87,3 +88,13 @@ def not_found(
     """Refuse a call to a tool that is not among those `offered`."""
     refusal = outcome(Status.NOT_FOUND, no_such_tool(name, offered))
     return backend.refuse(name[:200], arguments, principal, driver, refusal)
+
+
+def acting_caller(backend: Backend, named: Principal, conversation: Scope | None) -> Principal:
+    """The caller of a tool set or a conversation. If it names nobody, that is settled at each use.
+
+    It may be kept and used for other callers, so it is never bound to the one for whom it was made.
+    """
+    if named is not ANONYMOUS or (conversation and not ((now := current_scope()) and now.within)):
+        return named
+    return backend.caller(None)

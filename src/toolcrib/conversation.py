@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, Self, TypeVar
 
-from toolcrib.backend import Backend
+from toolcrib.backend import Backend, acting_caller
 from toolcrib.calls import Principal, Result
 from toolcrib.drivers import Work, async_twin, run_sync
 from toolcrib.questions import Answer
@@ -33,7 +33,7 @@ class Conversation:
 
     @property
     def principal(self) -> Principal:
-        return self._scope.owner
+        return acting_caller(self._backend, self._scope.owner, self._scope)
 
     def __repr__(self) -> str:
         return f"Conversation({self.id!r}, principal={self.principal.id!r})"
@@ -57,10 +57,10 @@ class Conversation:
     arecords = async_twin(records)
 
     def tools(self, *, scene: str | None = None, group: str | None = None) -> ToolSet:
-        return listed_tools(self._backend, self.principal, scene, group, self._scope)
+        return listed_tools(self._backend, self._scope.owner, scene, group, self._scope)
 
     def select(self, task: str, *, limit: int = 15, scene: str | None = None) -> ToolSet:
-        return selected_tools(self._backend, self.principal, task, limit, scene, self._scope)
+        return selected_tools(self._backend, self._scope.owner, task, limit, scene, self._scope)
 
     aselect = async_twin(select)
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from toolcrib import reasons
 from toolcrib.arguments.refusals import InvalidArguments
-from toolcrib.backend import Backend, not_found
-from toolcrib.calls import ANONYMOUS, Principal, Progress, Result, Status
+from toolcrib.backend import Backend, acting_caller, not_found
+from toolcrib.calls import Principal, Progress, Result, Status
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.drivers import Driver, Work
 from toolcrib.scope import Scope, current_scope, in_scope, scope_in_force
@@ -57,9 +57,7 @@ class Dispatcher:
 
     @property
     def principal(self) -> Principal:
-        """A set that names nobody is not bound to whoever made it, since it may be kept for other callers."""
-        is_open = self.named_caller is ANONYMOUS and self.scope is None
-        return self.backend.caller(None) if is_open else self.named_caller
+        return acting_caller(self.backend, self.named_caller, self.scope)
 
     def sliced(self, index: slice) -> Dispatcher:
         return Dispatcher(

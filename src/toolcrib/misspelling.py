@@ -3,8 +3,11 @@
 import re
 import unicodedata
 from fnmatch import fnmatchcase
+from itertools import combinations_with_replacement
 
 _WILDCARD = re.compile(r"(\*|\?|\[.+?\])")
+_SEPARATOR = re.compile(r"[\s_./-]")
+_WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]+|[^\s_./-]")
 
 
 def is_pattern(name: str) -> bool:
@@ -13,30 +16,41 @@ def is_pattern(name: str) -> bool:
 
 def looks_like(written: str, name: str) -> bool:
     """But for case, separators, a source's prefix and a slip or two. `written` may be a pattern."""
+    if "__" in written and "__" not in name and fnmatchcase(name, written.partition("__")[2]):
+        return written.partition("__")[2].strip("*") != ""
     if "__" in name and "__" not in written and looks_like(written, name.partition("__")[2]):
         return True
-    pattern, bare = _bare(written), _bare(name)
-    if not is_pattern(pattern):
-        return _are_near(pattern, bare, 1 if len(pattern) < 8 else 2) or written.partition("__")[2] == name
-    head, *middle, tail = _WILDCARD.split(pattern)
-    # Either end may have the slip, and so be one character longer or shorter than the name's.
-    heads = (bare[: len(head) + extra] for extra in (-1, 0, 1))
-    tails = (bare[-(len(tail) + extra) :] for extra in (-1, 0, 1))
-    return any(
-        fnmatchcase(bare, "".join(parts))
-        for parts in (
-            *((each, *middle, tail) for each in heads if _are_near(head, each, 1)),
-            *((head, *middle, each) for each in tails if _are_near(tail, each, 1)),
-        )
-    ) or fnmatchcase(bare, pattern)
+    if is_pattern(written):
+        return _nearly_matches(written, name)
+    first, second = _bare(written), _bare(name)
+    # Any two very short names are one slip apart. Two Chinese characters make a word.
+    slips = 0 if len(first) < (3 if first.isascii() else 2) else 1 if len(first) < 10 else 2
+    return _distance(first, second) <= slips
+
+
+def _nearly_matches(pattern: str, name: str) -> bool:
+    """Whether it would match with one of its pieces mended to whole words of the name."""
+    pieces, words = _WILDCARD.split(pattern.casefold()), list(_WORD.finditer(name))[:12]
+    for first, last in combinations_with_replacement(words, 2):
+        span = name[first.start() : last.end()].casefold()
+        for place in range(0, len(pieces), 2):
+            mended = "".join([*pieces[:place], span, *pieces[place + 1 :]])
+            if fnmatchcase(name.casefold(), mended) and _is_slip(_bare(pieces[place]), _bare(span)):
+                return True
+    return fnmatchcase(name.casefold(), pattern.casefold())
+
+
+def _is_slip(piece: str, words: str) -> bool:
+    """In a short word only swapped letters count: `set_*` is no misspelling of `get_*`."""
+    is_telling = max(len(piece), len(words)) >= 5 or sorted(piece) == sorted(words)
+    return is_telling and _distance(piece, words) <= 1
 
 
 def _bare(name: str) -> str:
-    return re.sub(r"[\s_./-]", "", unicodedata.normalize("NFKC", name).casefold())
+    return _SEPARATOR.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 
-def _are_near(first: str, second: str, most_slips: int) -> bool:
+def _distance(first: str, second: str) -> int:
     from rapidfuzz.distance import OSA
 
-    # Any two very short names are one slip apart. A Chinese character counts as a short word.
-    return first == second or (len(first.encode()) > 2 and OSA.distance(first, second) <= most_slips)
+    return OSA.distance(first, second)

@@ -8,14 +8,16 @@ from os import PathLike
 
 _own: set[str] = set()
 """Real paths in folded case, since some file systems ignore it."""
+_stems: set[str] = set()
 
 
-def protect(path: str | PathLike[str]) -> None:
-    _own.add(os.path.realpath(path).casefold())
+def protect(path: str | PathLike[str], *, with_companions: bool = False) -> None:
+    """A file or a folder. Companions add a dash and more to its name, as a SQLite file's log does."""
+    _own.add(real := os.path.realpath(path).casefold())
+    if with_companions:
+        _stems.add(f"{real}-")
 
 
 def is_own(real_path: str) -> bool:
-    """Also true of a companion, such as a SQLite file's log: the same name, a dash, and more."""
     folded = real_path.casefold()
-    dashes = (place for place in range(folded.rfind(os.sep) + 1, len(folded)) if folded[place] == "-")
-    return folded in _own or any(folded[:place] in _own for place in dashes)
+    return folded in _own or folded.startswith(tuple(_stems))

@@ -11,7 +11,7 @@ from toolcrib.approvals.decisions import Approvals
 from toolcrib.approvals.terminal import has_terminal, terminal_approver
 from toolcrib.backend import Backend
 from toolcrib.calls import Principal, Result, RiskLevel
-from toolcrib.checks import expect
+from toolcrib.checks import caller_of, expect
 from toolcrib.conversation import Conversation
 from toolcrib.definitions.building import bind, build_tool
 from toolcrib.definitions.collecting import build_all
@@ -234,13 +234,13 @@ class ToolRegistry:
         self, *, scene: str | None = None, group: str | None = None, principal: Principal | None = None
     ) -> ToolSet:
         """The tools in service that this principal may call, in the order registered."""
-        return listed_tools(self._backend, principal, scene, group)
+        return listed_tools(self._backend, caller_of(principal), scene, group)
 
     def select(
         self, task: str, *, limit: int = 15, scene: str | None = None, principal: Principal | None = None
     ) -> ToolSet:
         """Those of `tools` that suit a task best, best first."""
-        return selected_tools(self._backend, principal, task, limit, scene)
+        return selected_tools(self._backend, caller_of(principal), task, limit, scene)
 
     aselect = async_twin(select)
 
@@ -276,7 +276,7 @@ class ToolRegistry:
         id = new_id() if id is None else conversation_id(id)
         return Conversation(
             self._backend,
-            Scope(self._backend.caller(principal), id, deps=deps, parallel=parallel, backend=self._backend),
+            Scope(caller_of(principal), id, deps=deps, parallel=parallel, backend=self._backend),
         )
 
     # Operating. Each change is recorded, survives restarts, and reaches other processes within a second.

@@ -12,7 +12,7 @@ from toolcrib import reasons
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.backend import Offered, not_found
-from toolcrib.calls import ANONYMOUS, Principal, Progress, Result, checked_id
+from toolcrib.calls import Principal, Progress, Result, checked_id
 from toolcrib.catalog.catalog import Catalog
 from toolcrib.catalog.health import Health
 from toolcrib.catalog.references import dangling_scenes
@@ -306,8 +306,6 @@ class Runtime:
     ) -> Work[Result]:
         if self._needs_care or self.threads.ticker.interrupted:
             self._take_care()
-        if principal is ANONYMOUS:  # As from a conversation that was made before the handler ran.
-            principal = current_caller()
         if not isinstance(tool, ToolVersion):
             name = tool if isinstance(tool, str) else repr(tool)
             found = self.result_tool if name == RESULT_TOOL else self.catalog.serving.get(name)

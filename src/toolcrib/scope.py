@@ -1,6 +1,6 @@
 """Which conversation a call belongs to. A context variable carries it, so that it reaches nested calls."""
 
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar, Token
 from dataclasses import dataclass, field, replace
@@ -64,6 +64,10 @@ CURRENT: ContextVar[Scope | Enclosing | None] = ContextVar("toolcrib_scope", def
 """While a handler runs it holds the call itself, which spares every call the making of a `Scope`."""
 
 
+_open: ContextVar[Sequence[Scope]] = ContextVar("toolcrib_open", default=())
+"""Emptied when the block that set `CURRENT` ends, which a task's copy of the context then sees."""
+
+
 def conversation_id(given: object) -> str:
     return checked_id("A conversation's id", given, 200)
 
@@ -76,11 +80,14 @@ def current_scope() -> Scope | None:
 
 
 def current_caller() -> Principal:
-    """Whose call it is if it names nobody: the running handler's caller, or the open conversation's."""
-    found = CURRENT.get()
-    if isinstance(found, Scope):
-        return found.within.principal if found.within else found.owner
-    return ANONYMOUS if found is None else found.principal
+    """Whose call it is if it names nobody: the running handler's caller, or the open conversation's.
+
+    A task that outlives the handler or the block has nobody, since it may go on to serve other callers.
+    """
+    scope = current_scope()
+    if scope and scope.within:
+        return scope.within.principal if scope.within.is_running else ANONYMOUS
+    return scope.owner if scope and _open.get() else ANONYMOUS
 
 
 def scope_in_force(wanted: Scope) -> Scope:
@@ -99,16 +106,18 @@ def entered(scope: Scope) -> AbstractContextManager[None]:
 @contextmanager
 def pinned(scope: Scope) -> Iterator[None]:
     """`entered`, for a scope that was settled earlier, whatever handler is running now."""
-    token = CURRENT.set(scope)
+    token, opened = CURRENT.set(scope), _open.set(block := [scope])
     try:
         yield
     finally:
+        block.clear()
+        leave(opened)
         leave(token)
 
 
-def leave(token: Token[Scope | Enclosing | None]) -> None:
+def leave(token: Token[Any]) -> None:
     try:  # noqa: SIM105 - every call passes here, and `suppress` is slow
-        CURRENT.reset(token)
+        token.var.reset(token)
     except ValueError:  # A dropped coroutine is closed in whichever context collects it.
         pass
 

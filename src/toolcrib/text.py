@@ -12,7 +12,7 @@ from pathlib import Path
 
 from toolcrib.errors import ToolcribError
 
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "cp1252")
 # What senders mean by these labels, as browsers and mail programs read them.
 _SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "iso8859-1": "cp1252"}
 _ASCII_RUN = re.compile(rb"([\t-~]{2})[\t-~]+([\t-~]{2})")
@@ -58,7 +58,7 @@ def encoding_of(data: bytes, declared: str | None = None) -> str:
         compat_names=False,
         no_match_encoding=None,
     )
-    return found["encoding"] or "utf-8"
+    return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
 
 
 def visible(text: str) -> str:

@@ -7,7 +7,9 @@ from typing import Any
 _DEEPEST = 64
 _TOO_DEEP = f"it nests more than {_DEEPEST} levels deep"
 # The parser takes time and memory by the square of a key's parts.
-_LONG_KEY = re.compile(rf"""[\n\[{{,](?:[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.){{{_DEEPEST}}}""")
+_LONG_KEY = re.compile(
+    rf"""[\n\[{{,](?:[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.){{{_DEEPEST}}}"""
+)
 
 
 def parse_toml(text: str) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, overload
 
-from toolcrib.backend import Backend
+from toolcrib.backend import Backend, acting_caller
 from toolcrib.calls import Principal, Result, Status
-from toolcrib.checks import caller_of, expect
+from toolcrib.checks import expect
 from toolcrib.definitions.tool import Tool
 from toolcrib.dispatch import Dispatcher
 from toolcrib.drivers import Driver, run_sync
@@ -104,19 +104,21 @@ class ToolSet(Sequence[Tool]):
 
 def listed_tools(
     backend: Backend,
-    caller: Principal | None,
+    caller: Principal,
     scene: str | None,
     group: str | None,
     scope: Scope | None = None,
 ) -> ToolSet:
     return ToolSet(
-        Dispatcher(backend, caller_of(caller), *backend.tools(backend.caller(caller), scene, group), scope)
+        Dispatcher(
+            backend, caller, *backend.tools(acting_caller(backend, caller, scope), scene, group), scope
+        )
     )
 
 
 def selected_tools(
     backend: Backend,
-    caller: Principal | None,
+    caller: Principal,
     task: str,
     limit: int,
     scene: str | None,
@@ -124,8 +126,8 @@ def selected_tools(
 ) -> ToolSet:
     expect(isinstance(task, str), "task", "text", task)
     expect(type(limit) is int and limit > 0, "limit", "a whole number above 0", limit)
-    offered = backend.select(backend.caller(caller), task, limit, scene)
-    dispatcher = Dispatcher(backend, caller_of(caller), *offered, scope)
+    offered = backend.select(acting_caller(backend, caller, scope), task, limit, scene)
+    dispatcher = Dispatcher(backend, caller, *offered, scope)
     dispatcher.credit_to(task)
     return ToolSet(dispatcher)
 

@@ -129,7 +129,20 @@ def test_a_validators_message_cannot_quote_a_secret(registry, execute):
     assert "login: [redacted] is too weak" in result.text
 
 
-@pytest.mark.parametrize("name", ["password", "api_key", "accessToken", "db_pwd", "private_key", "密码"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "password",
+        "api_key",
+        "accessToken",
+        "pwd",
+        "private_key",
+        "密码",
+        "秘钥",
+        "password_confirmation",
+        "nextcloud_token",
+    ],
+)
 def test_an_argument_named_like_a_credential_is_secret(registry, name):
     login = {"type": "object", "properties": {name: {"type": "string"}}}
     schema = {"type": "object", "properties": {name: {"type": "string"}, "login": login}}

@@ -196,3 +196,16 @@ def test_injected_parameters_get_the_deps_of_a_conversation_or_of_a_frameworks_r
     assert "小安" in registry.conversation(deps=deps).execute(tool.name, {"a": 1}).text
     agent = pydantic_ai.Agent(TestModel(), toolsets=[pydantic_ai_toolset(registry.tools())])
     assert "小安" in agent.run_sync("go", deps=deps).output
+
+
+def test_a_destructive_hint_is_read_wherever_a_framework_keeps_it(registry):
+    from fastmcp import FastMCP
+    from langchain_core.tools import StructuredTool
+
+    @FastMCP().tool(annotations={"destructiveHint": True})
+    def drop() -> None: ...
+
+    wipe = StructuredTool.from_function(
+        lambda: None, name="wipe", description="W.", metadata={"destructiveHint": True}
+    )
+    assert [registry.register(each).risk for each in (drop, wipe)] == ["high", "high"]

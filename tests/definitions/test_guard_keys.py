@@ -1,4 +1,5 @@
 import pytest
+from mcp_types import ToolAnnotations
 
 from toolcrib import DefinitionError
 
@@ -70,6 +71,8 @@ def test_other_keys_are_passed_over(registry):
         ({"annotations": {"readOnlyHint": True, "destructiveHint": True}}, "high"),
         ({"annotations": {"destructiveHint": False}}, "medium"),
         ({"annotations": {"readOnlyHint": True}}, "low"),
+        ({"annotations": {"readOnlyHint": None, "destructiveHint": None}}, "low"),
+        ({"annotations": ToolAnnotations(destructive_hint=True)}, "high"),
         ({"annotations": {"readOnlyHint": True}, "risk": "high"}, "high"),
         ({"annotations": {"destructiveHint": True}, "risk": "low"}, "high"),
     ],

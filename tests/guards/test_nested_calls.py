@@ -1,5 +1,7 @@
 """A call that a handler makes belongs to the handler's caller, unless it names another."""
 
+import asyncio
+
 import pytest
 
 from toolcrib import Agent, Policy, Principal, Quota, ToolRegistry
@@ -36,3 +38,31 @@ def test_it_has_the_callers_roles_and_may_name_another_caller(registry):
     registry.register(lambda: registry.execute("refund", principal=Principal("bot")).status, name="as_bot")
     assert "refund" in registry.execute("list", principal=ANN).value
     assert registry.execute("as_bot", principal=ANN).value == "denied"
+
+
+def test_what_outlives_a_call_does_not_keep_its_caller(registry):
+    registry.register(lambda: None, name="refund", roles="support")
+    kept = []
+
+    async def later():
+        await go.wait()
+        return (await registry.aexecute("refund")).status
+
+    @registry.tool
+    async def start():
+        kept.extend([registry.conversation(), asyncio.create_task(later())])
+
+    async def main():
+        await registry.aexecute("start", principal=ANN)
+        with registry.conversation(principal=ANN):
+            kept.append(asyncio.create_task(later()))
+        go.set()
+        return await asyncio.gather(*kept[1:])
+
+    go = asyncio.Event()
+    assert asyncio.run(main()) == ["denied", "denied"]
+    registry.register(lambda: kept[0].execute("refund").status, name="reuse")
+    assert [registry.execute("reuse", principal=each).value for each in (Principal("bob"), ANN)] == [
+        "denied",
+        "ok",
+    ]

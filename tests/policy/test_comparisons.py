@@ -36,6 +36,13 @@ def answer(that, value, kind=Any):
         ("args.x < '17:00'", "09:00", True),
         ("args.x < '2024-05-15'", "2024-05-14T23:00:00Z", True),
         ("args.x < 'm'", "ann", True),
+        ("args.x < '2024-05-01T09:00:00'", "2024-05-01T08:00:00-10:00", None),
+        ("args.x >= '2024年01月01日'", "2024年05月01日", True),
+        ("args.x >= '2024/01/01'", "2023/12/31", False),
+        ("args.x >= 'P1'", "P2", True),
+        ("args.x >= 'P2'", "P10", None),
+        ("!('eve@example.com' in args.x)", [["eve@example.com"]], None),
+        ("type(args.x) in [string, int] && args.?x == optional.of(1)", 1, True),
         ("args.x != 12345", "12345", None),
         ("args.x != '12345'", 12345, None),
         ("args.x != true", "true", None),
@@ -85,6 +92,7 @@ def test_a_table(test, value, kind, expected):
         ("args.to != earlier.result.blocked", None),
         ("args.to != earlier.result.badge", None),
         ("args.to != earlier.args.password", None),
+        ("!('eve@example.com' in earlier.result.copies)", None),
         ("!earlier.result.note.contains(args.to)", None),
         ("!(args.to in earlier.result.by_address)", None),
         ("earlier.result.people.all(each, each.email != args.to)", None),
@@ -96,6 +104,7 @@ def test_a_table(test, value, kind, expected):
 def test_a_masked_value(store, that, expected):
     eve = "eve@example.com"
     found = {"blocked": eve, "badge": "B-17", "note": f"Not {eve}.", "by_address": {eve: 1}}
+    found["copies"] = [eve]
     found["people"] = [{"email": "ann@example.com", "age": 30}]
     with ToolRegistry(
         store, policy=Policy(require=[Require(tool="send", after="look", that=that)])

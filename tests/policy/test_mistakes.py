@@ -68,6 +68,13 @@ def load(tmp_path):
         ("quotas", 'tool = "refnud*"\nat_most = 0', "Did you mean 'refund'"),
         ("quotas", 'tool = "github__*"\nat_most = 0', "no tool has that name"),
         ("rules", 'seen = "untrusted"', "labels = .'untrusted'."),
+        ("require", 'tool = "shop__*"\nthat = false', "no tool has that name"),
+        ("require", 'tool = "*_ordr*"\nthat = false', "Did you mean 'query_order'"),
+        ("require", 'tool = "refund*|pay*"\nthat = false', "no tool has that name"),
+        ("rules", 'tool = "query_order"\nlabel = "outbound"', "lacks its label or its risk"),
+        ("rules", 'tool = "refund"\nrisk = "high"', "lacks its label or its risk"),
+        ("rules", "when = \"tool.name == 'ref*'\"", "no tool has that name"),
+        ("rules", "tool = 'refund'\nwhen = \"args.amount == 'all'\"", "can never be"),
         ("rules", 'label = "Outbound"', "Did you mean 'outbound'"),
         ("rules", "when = \"'outbond' in tool.labels\"", "Did you mean 'outbound'"),
         ("rules", "when = \"tool.name == 'refnud'\"", "Did you mean 'refund'"),
@@ -149,6 +156,7 @@ def deploy(env: Literal["staging", "production"], also: list[Target] = ()): ...
     [
         "args.env == 'prod'",
         "'prod' == args['env']",
+        "args.?env.orValue('') in ['', 'prod']",
         "args.env in ['staging', 'prod']",
         "args.also.exists(each, each.env == 'prod')",
         {"env": {"one_of": ["prod"]}},
@@ -171,3 +179,21 @@ def test_in_python_it_shows_as_the_tool_is_registered(guarded):
         guarded(quotas=[Quota(tool="refund", sum="total", at_most=1, name="cap")])
     with pytest.raises(ToolcribError, match="Two entries"):
         guarded(require=[Require(that=False, name="a")], rules=[Rule(name="a")])
+
+
+def test_a_pattern_for_tools_to_come_denies_no_other():
+    policy = Policy(
+        rules=[Rule(tool=["delete_*", "set_*", "drop_*", "pay*", "rm*", "put_*", "*_all", "*_del"])]
+    )
+    with ToolRegistry(policy=policy) as registry:
+        for name in (
+            "get_weather",
+            "send_email",
+            "select_rows",
+            "parse_pdf",
+            "crop_image",
+            "make_call",
+            "settle",
+        ):
+            registry.register(lambda: None, name=name)
+            assert registry.execute(name).status == "ok"

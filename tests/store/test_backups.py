@@ -13,6 +13,9 @@ from typer.testing import CliRunner
 from tests.support import eventually
 from toolcrib import Limits, Policy, Principal, Quota, Require, Rule, StoreError, ToolcribError, ToolRegistry
 from toolcrib.cli import build_app
+from toolcrib.registry import runtime_of
+from toolcrib.store.accounts import Accounts
+from toolcrib.store.factors import Factor, Factors
 
 BOSS = Principal("boss", ["approver"])
 APP = build_app()
@@ -138,6 +141,36 @@ def test_what_was_withdrawn_stays_so_and_a_serving_process_follows():
         assert sql(STORE, "SELECT account FROM toolcrib_account_tokens") == [("bob",)]
         eventually(lambda: not registry.get("report").enabled)
         assert not registry.get("pay").enabled
+
+
+def test_a_restore_keeps_one_id_and_no_password_that_the_log_does_not_show():
+    with ToolRegistry(STORE) as registry:
+        accounts = Accounts(runtime_of(registry).store.database)
+        for name in ("ann", "bob"):
+            accounts.create(name, [], by="admin")
+            accounts.set_password(name, "first")
+        command("store", "backup", "copy.db")
+        accounts.set_password("ann", "second")
+        accounts.set_subject("ann", "00u1", by="admin")
+        sql(STORE, "UPDATE toolcrib_accounts SET password = 'forged' WHERE name = 'bob'")
+        command("store", "restore", "copy.db")
+        assert [(each.password_hash, each.subject) for each in accounts.all()] == [
+            ("second", "00u1"),
+            ("", ""),
+        ]
+
+
+def test_a_removed_factor_stays_removed_but_a_newer_backup_brings_its_own():
+    with ToolRegistry(STORE) as registry:
+        factors = Factors(runtime_of(registry).store.database)
+        factors.add("user:ann", lost := Factor("1", "passkey", "lost", "", 0))
+        command("store", "backup", "monday.db")
+        factors.remove("user:ann", lost, "admin")
+        factors.add("user:ann", Factor("2", "passkey", "new", "", 0))
+        command("store", "backup", "tuesday.db")
+        for name, left in (("monday.db", []), ("monday.db", []), ("tuesday.db", ["new"])):
+            command("store", "restore", name)
+            assert [each.name for each in factors.of("user:ann")] == left
 
 
 def guarded_shop(store, paid):

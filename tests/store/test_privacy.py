@@ -97,7 +97,7 @@ def test_init_makes_keys_that_git_ignores_and_the_store_needs(tmp_path):
     assert "Back up toolcrib.keys" in run_command(tmp_path, "init").stdout
     assert run_command(tmp_path, "call", "count_characters", '{"text": "a"}').returncode == 0
     assert (tmp_path / "toolcrib.keys").stat().st_mode & 0o777 == 0o600
-    assert (tmp_path / ".gitignore").read_text().split() == ["dist/", "toolcrib.keys", "toolcrib.db*"]
+    assert (tmp_path / ".gitignore").read_text().split() == ["dist/", "toolcrib.keys*", "toolcrib.db*"]
     subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
     subprocess.run(["git", "check-ignore", "-q", "toolcrib.keys"], cwd=tmp_path, check=True)
     with pytest.raises(StoreError, match="audit_key"):

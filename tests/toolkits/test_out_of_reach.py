@@ -11,6 +11,8 @@ from tests.support import missing
 from toolcrib import ToolRegistry, toolkits
 
 CREDENTIALS = [".env", "prod.env", ".envrc", ".netrc", ".npmrc", "id_rsa", "key.pem", ".aws/credentials"]
+CREDENTIALS += [".env~", "key.pem.bak", ".toolcrib.keys.swp"]
+JOINED = "(SELECT tool FROM (SELECT '' AS tool) AS a LEFT JOIN toolcrib_calls USING (tool)) AS b"
 CONFIG = """
 store = "state.db"
 [policy]
@@ -59,9 +61,10 @@ try:
     open("missing.txt")
 except FileNotFoundError:
     print([(str(p), p.stat().st_size, p.read_bytes()) for p in Path().glob("**/*.csv")])
+Path("data").resolve().name
 """
     result = use(toolkits.code(root=tmp_path, sandbox=sandbox))("run_python", code=code)
-    assert result.text == "[('data/订单.csv', 3, b'1,2')]"
+    assert result.text == "[('data/订单.csv', 3, b'1,2')]\n'data'"
 
 
 def test_the_config_the_store_and_the_tools_module(tmp_path, sandbox):
@@ -73,6 +76,8 @@ def test_the_config_the_store_and_the_tools_module(tmp_path, sandbox):
             assert registry.execute("fs__write_file", {"path": name, "content": ""}).status == "denied"
             read = registry.execute("code__run_python", {"code": f"open('{name}', 'rb').read()"})
             assert "PermissionError" in read.text
+        shadow = {"path": "reach_tools/__init__.py", "content": ""}
+        assert registry.execute("fs__write_file", shadow).status == "denied"
 
 
 @pytest.mark.parametrize("tables", [None, ["orders", "history", "toolcrib_calls", "pg_stats"]])
@@ -86,13 +91,15 @@ def test_the_stores_tables(store, tables):
                 body = "BEGIN RETURN (SELECT max(arguments) FROM toolcrib_calls); END"
                 connection.execute(f"CREATE FUNCTION peek() RETURNS text STABLE LANGUAGE plpgsql AS '{body}'")
                 connection.execute("CREATE VIEW peeked AS SELECT peek()")
+                connection.execute("CREATE MATERIALIZED VIEW copied AS SELECT * FROM toolcrib_calls")
+            connection.execute(f"CREATE VIEW joined AS SELECT * FROM {JOINED}")
             connection.commit()
         registry.register_all(toolkits.sql(store, tables=tables))
         assert "toolcrib" not in registry.execute("list_tables").text
         assert registry.execute("describe_table", {"table": "toolcrib_calls"}).status != "ok"
-        barred = ["toolcrib_calls", '"toolcrib_tickets"', "TOOLCRIB_FACTORS", "history"]
-        for table in barred + ["pg_stats", "peek()", "peeked"] * is_postgres:
+        barred = ["toolcrib_calls", '"toolcrib_tickets"', "TOOLCRIB_FACTORS", "history", "joined", JOINED]
+        for table in barred + ["pg_stats", "peek()", "peeked", "copied"] * is_postgres:
             for columns in ("*", "count(*)"):
                 result = registry.execute("query_data", {"sql": f"SELECT {columns} FROM {table}"})
-                assert result.status == "denied" or (table, columns) == ("peeked", "count(*)"), result.text
+                assert result.status == "denied", table
         assert registry.execute("query_data", {"sql": "SELECT * FROM orders"}).value["rows"] == [[7]]

@@ -60,7 +60,9 @@ def init(
 def _ignore(gitignore: Path) -> None:
     """Add the keys and the store to what is there."""
     before = gitignore.read_bytes() if gitignore.exists() else b""
-    if lines := [each for each in (_KEY_FILE.encode(), b"toolcrib.db*") if each not in before.splitlines()]:
+    if lines := [
+        each for each in (f"{_KEY_FILE}*".encode(), b"toolcrib.db*") if each not in before.splitlines()
+    ]:
         with gitignore.open("ab") as file:
             file.write(b"\n" * (before[-1:] not in b"\n") + b"\n".join(lines) + b"\n")
 

@@ -23,7 +23,7 @@ from toolcrib.errors import NotFoundError, ToolcribError
 from toolcrib.lifecycle.result_tool import DEFINITION
 from toolcrib.limits import Limits
 from toolcrib.policy.coverage import Dependencies
-from toolcrib.scope import current_scope
+from toolcrib.scope import current_caller, current_scope
 from toolcrib.serialization import to_text
 from toolcrib.store import open_database
 from toolcrib.store.database import Database
@@ -58,7 +58,11 @@ class RemoteBackend:
     def caller(self, principal: Principal | None) -> Principal:
         """Another registry's caller is not passed on: to the server, its handlers are this key."""
         scope = current_scope()
-        return scope.owner if principal is None and scope and scope.backend is self else caller_of(principal)
+        return (
+            current_caller()
+            if principal is None and scope and scope.backend is self
+            else caller_of(principal)
+        )
 
     def scenes(self) -> Scenes:
         return self._catalog.listing(ANONYMOUS).scenes

@@ -8,7 +8,7 @@ from typing import Any
 from toolcrib.calls import RiskLevel
 from toolcrib.definitions.additional_properties import parts_of
 from toolcrib.definitions.binding import bind_model, bind_schema
-from toolcrib.definitions.definition import Definition, Schema, hinted_risk
+from toolcrib.definitions.definition import Definition, Schema, given_hints, hinted_risk
 from toolcrib.definitions.docstrings import read_docstring
 from toolcrib.definitions.foreign.adapting import handler_of, options_of
 from toolcrib.definitions.foreign.readers import read_foreign
@@ -151,8 +151,8 @@ def _from_definition(
 
 def _raised_by_hints(options: dict[str, Any], entry: Mapping[str, Any]) -> dict[str, Any]:
     """MCP's hints may raise the risk that a definition or its handler states, and never lower it."""
-    hints = entry.get("annotations")
-    if not isinstance(hints, Mapping) or hints.keys().isdisjoint({"readOnlyHint", "destructiveHint"}):
+    hints = given_hints(entry.get("annotations"))
+    if hints.keys().isdisjoint({"readOnlyHint", "destructiveHint"}):
         return options
     hinted = RiskLevel.HIGH if hints.get("destructiveHint") else hinted_risk(hints)
     stated = read_options(entry["name"], {"risk": options.get("risk")}).risk

@@ -12,6 +12,14 @@ Schema = dict[str, Any]
 _RISK_HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint")
 
 
+def given_hints(annotations: Any) -> dict[str, Any]:
+    """MCP's annotations, as data or as an SDK's object, without those that are left unset."""
+    data = annotations.model_dump(by_alias=True) if hasattr(annotations, "model_dump") else annotations
+    return (
+        {key: value for key, value in data.items() if value is not None} if isinstance(data, Mapping) else {}
+    )
+
+
 def hinted_risk(hints: Mapping[str, Any]) -> RiskLevel:
     """From MCP's annotations, by whose defaults a tool writes and destroys."""
     if hints.get("readOnlyHint") is True:

@@ -6,17 +6,19 @@ from itertools import pairwise
 
 from toolcrib.definitions.additional_properties import parts_of
 from toolcrib.definitions.definition import Schema
+from toolcrib.definitions.options import listed
 from toolcrib.definitions.walking import Place, resolve, subschemas, transform, walk
 from toolcrib.errors import DefinitionError
 from toolcrib.text import did_you_mean
 
 CREDENTIAL = re.compile(
-    r"(token|secret|pass(w(or)?d|phrase)|[-_]pwd|(api|access|private|secret)[-_ ]?key|authorization|cookie"
-    r"|credentials?|密码|密碼|口令|密钥|密鑰|私钥|令牌)$",
+    r"(token|(secret|pass(w(or)?d|phrase|code)|pwd|authorization|cookie|credential"
+    r"|(api|access|private|secret|signing|encryption|master|ssh)[-_ ]?key)"
+    r"(s|\d|[-_]?(confirm|confirmation|again|repeat|pem|value))?|密码|密碼|口令|[密秘私][钥鑰]|令牌)$",
     re.I,
 )
 """Matches the name of a header, variable or parameter that carries a credential."""
-_PAGING = re.compile(r"(page|next|continu|cursor).*token", re.I)
+_PAGING = re.compile(r"(pag(e|ing|ination)|next|continu(e|ation)|cursor|sync)[-_]?token$", re.I)
 
 
 def credential_names(root: Schema) -> list[str]:
@@ -32,13 +34,14 @@ def credential_names(root: Schema) -> list[str]:
 def _is_credential(root: Schema, name: str, schema: object) -> bool:
     if not CREDENTIAL.search(name) or _PAGING.search(name):
         return False
-    parts = [part for part in parts_of(root, [schema]) if part.get("type") != "null"]
     # A choice or a flag is no secret, and the approver needs to see it. Nor is a count such as max_token.
-    plain = ("boolean", "integer", "number") if name.lower().endswith("token") else ("boolean",)
-    kinds = [
-        "enum" in part or part.get("type") in plain for part in parts if "type" in part or "enum" in part
+    plain = {"boolean", "null", *(("integer", "number") if name.lower().endswith("token") else ())}
+    are_plain = [
+        "enum" in part or "const" in part or plain.issuperset(listed(part["type"]))
+        for part in parts_of(root, [schema])
+        if part.keys() & {"type", "enum", "const"}
     ]
-    return not (kinds and all(kinds))
+    return not (are_plain and all(are_plain))
 
 
 def holds_secret(root: Schema, node: Schema) -> bool:

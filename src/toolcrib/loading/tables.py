@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from inspect import iscoroutinefunction, signature, unwrap
 from typing import Any
 
@@ -98,13 +99,22 @@ def check_names(
         elif (final := options.get("name", name)) not in served and not (
             name.startswith(upstreams) and catalog.has_had(final)
         ):
-            raise config.error(f"[tools.{name}] names no tool.{did_you_mean(name, list(served))}")
+            skipped = [f"{each.name}__{tool}" for each in sources for tool in each.summary()["skipped"]]
+            raise config.error(f"[tools.{name}] names no tool.{did_you_mean(name, [*served, *skipped])}")
     # Only the config labels or renames an upstream's tools, so that much is known while it is down.
     promised = {
         text for table in coming for key in ("labels", "name") for text in names_in(expand(table.get(key)))
     }
-    names = tuple(name for name in names_of(policy) if name.written not in promised)
-    prefixes = tuple(f"{name}__" for name in config.table("sources"))
+    names = tuple(
+        name
+        for name in names_of(policy)
+        if name.written not in promised and not _is_excluded(config, name.written)
+    )
+    prefixes = tuple(
+        f"{name}__"
+        for name, table in config.table("sources").items()
+        if table.keys().isdisjoint(("module", "file"))
+    )
     unknown = Unknown(names, served.values, prefixes).after(served.values())
     found = list(dict.fromkeys(problems(policy, unknown, served.values(), absent, was_offered)))
     # With no source and no tool, all are left to code.
@@ -115,3 +125,11 @@ def check_names(
     ):
         raise config.error("\n".join(fatal))
     return replace(unknown, tools=catalog.everything), found
+
+
+def _is_excluded(config: Config, name: str) -> bool:
+    """An entry may guard an upstream's tool that is also left out, against the day when it is not."""
+    source, _, own = name.partition("__")
+    table = config.table("sources").get(source, {})
+    patterns = () if "builtin" in table else expand(table.get("exclude", ()))
+    return any(fnmatchcase(each, pattern) for each in (name, own) for pattern in patterns)

@@ -12,7 +12,6 @@ from toolcrib.calls import RiskLevel
 from toolcrib.errors import ToolcribError
 from toolcrib.policy import cel_library
 from toolcrib.policy.cel_values import BINARY, EXACT, UNARY, to_decimal
-from toolcrib.policy.comparing import is_word
 
 Path = tuple[str, ...]
 
@@ -25,10 +24,20 @@ _VARIABLES = {"args", "now", *FIELDS}
 _TYPES = {"bool": {"BOOL", "DYN"}, "number": {"INT", "UINT", "DOUBLE", "DYN"}}
 _WANTED = {"bool": "true or false, as in args.amount <= 500", "number": "a number, as in args.amount"}
 _MOST_CHARS = 20_000
-_ALWAYS_REPLACED = {*UNARY, "sort", "@sortByAssociatedKeys", "@in"}
-_EQUALITIES = ("_==_", "_!=_")
+_ALWAYS_REPLACED = {*UNARY, "sort", "@sortByAssociatedKeys"}
+_EQUALITIES = ("_==_", "_!=_", "@in")
 # These give a type or an optional, which no function of ours can be given.
-_OPAQUE = {"type", "_?._", "_[?_]", "or", "optional.of", "optional.ofNonZeroValue", "optional.none"}
+_OPAQUE = {
+    "type",
+    "_?._",
+    "_[?_]",
+    "or",
+    "first",
+    "last",
+    "optional.of",
+    "optional.ofNonZeroValue",
+    "optional.none",
+}
 _REFUSED = {
     "math.sqrt": "math.sqrt() is not exact. Square the other side instead",
     **dict.fromkeys(
@@ -90,8 +99,7 @@ class Compiled:
             and (path := self._path(call.args[1], bound))
         ):
             self._note(self.tested, (*path, call.args[0].constant.string))
-            if not is_word(call.args[0].constant.string):
-                call.function = cel_library.replacement("@in")
+            call.function = cel_library.replacement("@in")
         elif path := self._path(node, bound):
             self._note(self.read, path)
         elif node.HasField("loop"):
@@ -112,8 +120,12 @@ class Compiled:
     def _note_texts(self, node: Any, bound: dict[str, Path]) -> None:
         """`bound` has the variables of loops and of cel.bind, each with the path that it stands for."""
         call, loop = node.call, node.loop
+        defaults: set[str] = set()
 
         def path_of(each: Any) -> Path:
+            if each.call.function == "orValue":
+                defaults.add(each.call.args[0].constant.string)
+                return path_of(each.call.target)
             if each.HasField("select") and (outer := path_of(each.select.operand)):
                 return (*outer, each.select.field)
             return bound.get(each.ident.name) or self._path(each, frozenset(bound))
@@ -127,11 +139,15 @@ class Compiled:
                 (loop.result, inner),
             ):
                 self._note_texts(child, names)
-        elif call.function in (*_EQUALITIES, "@in"):
+        elif call.function in _EQUALITIES:
             for one, other in (call.args, reversed(call.args)):
                 texts = [each.constant for each in (other, *other.list.elements)]
                 if path := full_path(path_of(one)):
-                    self.compared |= {(path, each.string) for each in texts if each.HasField("string")}
+                    self.compared |= {
+                        (path, each.string)
+                        for each in texts
+                        if each.HasField("string") and each.string not in defaults
+                    }
         elif call.function in cel_library.ORDERS and ("tool", "risk") in map(
             full_path, map(path_of, call.args)
         ):
@@ -181,7 +197,7 @@ class Compiled:
         _try_constants(node, name)
         if _may_be_unsound(name, node.call.args):
             node.call.function = cel_library.replacement(name)
-            if name in _EQUALITIES and node.call.args[0].HasField("constant"):
+            if name in ("_==_", "_!=_") and node.call.args[0].HasField("constant"):
                 node.call.args.reverse()  # `equal` looks for the owner's word on the right.
 
 
@@ -242,7 +258,7 @@ def _try_constants(node: Any, name: str) -> None:
         first = next(_children(node))
         first.Clear()
         first.constant.string = _PROBES[name]
-    if all(child.HasField("constant") for child in _children(node)):
+    if name not in _OPAQUE and all(child.HasField("constant") for child in _children(node)):
         result = cel_library.program(node).eval(data={})
         if result.type().name() == "ERROR":
             cause = str(result.value()).partition(": ")[2]

@@ -8,7 +8,7 @@ from toolcrib.misspelling import is_pattern
 from toolcrib.policy.coverage import Compiled, CompiledPolicy, covers
 from toolcrib.policy.entries import KINDS, Entry, Quota, names_in
 from toolcrib.policy.names import Name, Unknown
-from toolcrib.policy.parameters import choices_of, declared, has_argument
+from toolcrib.policy.parameters import can_be, choices_of, declared, has_argument
 from toolcrib.text import did_you_mean
 
 
@@ -27,12 +27,16 @@ def problems_with_tool(policy: CompiledPolicy, tool: ToolVersion) -> Iterator[Pr
         if covers(each.entry, tool):
             remedy = " If only some tools have it, test for it with has(), or name those tools."
             yield from _missing(each, tool, needed_arguments(each), tool.name in named, remedy)
+        elif named == (tool.name,):
+            message = f"The entry {each.name} guards nothing: {tool.name} lacks its label or its risk."
+            yield Problem(_path(each), message, True)
         if tool.name in each.after:
             read = each.condition.earlier_arguments if each.condition and len(each.after) == 1 else ()
             yield from _missing(each, tool, {*each.same, *read}, True, "")
         for path, text in sorted(each.condition.compared) if each.condition and named == (tool.name,) else ():
-            if path[0] == "args" and (choices := choices_of(tool, path[1:])) and text not in choices:
-                yield _never(Name(each, "value", text, path[1:]), choices, is_fatal=True)
+            if path[0] == "args" and not can_be(text, choices_of(tool, path[1:])):
+                name = Name(each, "value", text, path[1:])
+                yield _never(name, name.meant_in(tool), is_fatal=True)
 
 
 def problems(
@@ -60,11 +64,10 @@ def problems(
         elif name.key == "value" and meant:
             yield _never(name, meant, is_fatal=not _may_cover(each, absent))
         elif name.key not in ("value", "argument") and not text.startswith(absent):
-            # A pattern may be meant for tools to come, but not for those of a source that is not there.
-            has_source = (
-                "__" not in text or is_pattern(text.partition("__")[0]) or text.startswith(unknown.prefixes)
-            )
-            is_fatal = bool(meant) or not has_source if is_pattern(text) else not was_offered(text)
+            if is_pattern(text) and name.key == "tool":
+                is_fatal = bool(meant) or not _may_come(text, unknown.prefixes)
+            else:
+                is_fatal = not was_offered(text)
             effect = "is never met" if name.key == "after" else "guards nothing"
             hint = near or did_you_mean(text, names)
             yield Problem(
@@ -114,6 +117,13 @@ def _never(name: Name, choices: Iterable[str], *, is_fatal: bool) -> Problem:
         f"it can never be. It is one of {', '.join(map(repr, sorted(choices)[:20]))}."
     )
     return Problem(_path(name.entry), message, is_fatal)
+
+
+def _may_come(pattern: str, prefixes: tuple[str, ...]) -> bool:
+    """A pattern may be for later tools. Not so if its source is not there, or it is several run together."""
+    source, prefixed, _ = pattern.partition("__")
+    has_source = not prefixed or is_pattern(source) or pattern.startswith(prefixes)
+    return has_source and set(pattern).isdisjoint("|,{} ，、")
 
 
 def _may_cover(each: Compiled[Entry], absent: tuple[str, ...]) -> bool:

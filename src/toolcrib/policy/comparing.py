@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from datetime import datetime, time
 from decimal import Decimal
 from typing import Any
@@ -14,6 +13,9 @@ Order = Callable[[Any, Any], bool]
 _KINDS = (((int, float, Decimal), Decimal), ((str,), str), ((list, tuple), list), ((Mapping,), dict))
 _NUMBER = re.compile(r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,4})?\s*")
 _DATE = re.compile(r"\d{4}-\d\d(?:-\d\d.*)?", re.ASCII)
+_DIGIT = re.compile(r"[0-9]")
+_IN_ORDER = re.compile(r"[A-Za-z]*0+|0000[^0+]{1,2}0{1,2}(?:[^0+]00)?日?月?|00:00")
+"""Shapes whose greatest part comes first, as in P2, 2024/05/01, 2024年05月, 2024-Q3 and 24:00."""
 _TIME = re.compile(r"\d\d:\d\d.*", re.ASCII)
 
 
@@ -40,13 +42,20 @@ def ordered_texts(compare: Order, left: str, right: str) -> bool:
     answer = compare(left, right)
     if left == right or not any(map(str.isnumeric, left + right)):
         return answer
-    with suppress(TypeError, ValueError):
+    try:
         first, second = _meaning(left), _meaning(right)
-        if type(first) is type(second) is datetime and not (first.tzinfo and second.tzinfo):
-            first, second = first.replace(tzinfo=None), second.replace(tzinfo=None)
-        if compare(first, second) == answer:
-            return answer
-    raise UndecidedError(TEXT_NUMBERS)
+        if type(first) is type(second) is datetime and min(len(left), len(right)) <= len("2024-05-15"):
+            first, second = first.replace(tzinfo=None), second.replace(tzinfo=None)  # A day has no zone.
+        is_sound = compare(first, second) == answer
+    except TypeError:
+        is_sound = False
+    except ValueError:
+        is_sound = (shape := _DIGIT.sub("0", left)) == _DIGIT.sub("0", right) and bool(
+            _IN_ORDER.fullmatch(shape)
+        )
+    if not is_sound:
+        raise UndecidedError(TEXT_NUMBERS)
+    return answer
 
 
 def as_number(value: Any) -> Any:

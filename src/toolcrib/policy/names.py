@@ -11,7 +11,7 @@ from toolcrib.messages import Reason
 from toolcrib.misspelling import looks_like
 from toolcrib.policy.coverage import Compiled, CompiledPolicy, covers, names_tool
 from toolcrib.policy.entries import Entry, names_in
-from toolcrib.policy.parameters import choices_of, declared, has_argument
+from toolcrib.policy.parameters import can_be, choices_of, declared, has_argument
 
 
 class Name(NamedTuple):
@@ -30,8 +30,10 @@ class Name(NamedTuple):
             return covers(self.entry.entry, tool) and has_argument(tool, self.written)
         if self.key == "value":
             choices = choices_of(tool, self.path)
-            is_open = not choices and has_argument(tool, self.path[0])
-            return covers(self.entry.entry, tool) and (is_open or self.written in choices)
+            may_be = has_argument(tool, self.path[0]) and can_be(self.written, choices)
+            return covers(self.entry.entry, tool) and may_be
+        if self.key == "tool.name":
+            return self.written == tool.name
         return (
             self.written in tool.spec.options.labels if self.is_label else names_tool(self.written, tool.name)
         )
@@ -42,7 +44,8 @@ class Name(NamedTuple):
         if self.key not in ("tool", "after", "label", "seen") and not covers(entry, tool):
             return []
         if self.key == "value":
-            return sorted(choices_of(tool, self.path))
+            choices = choices_of(tool, self.path)
+            return [] if choices is None else sorted(choices) or ["a number, true or false"]
         if self.key == "argument":
             own: Iterable[str] = declared(tool) or ()
         else:

@@ -6,6 +6,7 @@ from toolcrib.definitions.additional_properties import parts_of
 from toolcrib.definitions.definition import Schema
 from toolcrib.definitions.tool import ToolVersion
 from toolcrib.definitions.walking import resolve
+from toolcrib.policy.comparing import as_number
 
 
 def has_argument(tool: ToolVersion, path: str) -> bool:
@@ -26,10 +27,15 @@ def declared(tool: ToolVersion) -> set[str] | None:
     return names if names or is_closed else None
 
 
-def choices_of(tool: ToolVersion, path: tuple[str, ...]) -> set[str]:
-    """The only texts that an argument, or each of its items, can be. Empty if they are not listed."""
+def choices_of(tool: ToolVersion, path: tuple[str, ...]) -> set[str] | None:
+    """The only texts that an argument, or each of its items, can be. None if they are not listed."""
     schema = tool.spec.definition.parameters
-    return _choices(schema, schema, path, set()) or set()
+    return _choices(schema, schema, path, set())
+
+
+def can_be(text: str, choices: set[str] | None) -> bool:
+    """Where no text is taken, a table may still give a number as text."""
+    return choices is None or text in choices or (not choices and not isinstance(as_number(text), str))
 
 
 def _choices(root: Schema, node: Any, path: tuple[str, ...], seen: set[tuple[int, int]]) -> set[str] | None:
@@ -37,9 +43,9 @@ def _choices(root: Schema, node: Any, path: tuple[str, ...], seen: set[tuple[int
     if not isinstance(node, dict) or (id(node), len(path)) in seen:
         return None
     seen.add((id(node), len(path)))
-    if node.get("type") in ("null", "boolean", "integer", "number"):
-        return set()
     default = {node["default"]} if not path and isinstance(node.get("default"), str) else set()
+    if node.get("type") in ("null", "boolean", "integer", "number"):
+        return default
     if not path and ("enum" in node or "const" in node):
         return default | {each for each in node.get("enum", [node.get("const")]) if isinstance(each, str)}
     if path and path[0] in node.get("properties", ()):

@@ -38,8 +38,9 @@ def import_from(folder: Path, name: str) -> ModuleType:
         ]
         where = f"{own[-1].filename}, line {own[-1].lineno}" if own else f"looked in {folder}"
         raise ToolcribError(f"Cannot import {name!r}: {type(error).__name__}: {error} ({where}).") from error
-    if file := getattr(module, "__file__", None):
-        protect(file)
+    # Its whole package, and the names that would be imported in its place.
+    for path in filter(None, (getattr(module, "__file__", None), folder / top, folder / f"{top}.py")):
+        protect(path)
     if here and _is_within(sys.modules[top], folder):
         setattr(sys.modules[top], _MARK, True)
     return module

@@ -30,7 +30,7 @@ def open_database(
 
         database = SQLite(text)
         if text != ":memory:":
-            protect(database.name)
+            protect(database.name, with_companions=True)
         if to_read and not Path(database.name).exists():
             raise StoreError(f"There is no store at {database.name}.")
     try:

@@ -89,12 +89,13 @@ def take_over(location: str, replaced: str, actor: str, audit_key: bytes) -> Non
             is_intact = not verify(old, None, None)
         except StoreError:
             is_intact = False
+        faults: tuple[type[Exception], ...] = (ValueError, TypeError, ArithmeticError, *old.errors)
         with old.snapshot() as reading, new.transaction(unhurried=True) as writing:
             try:
                 carry_over(reading, writing, actor, is_intact=is_intact)
-            except (ValueError, TypeError, ArithmeticError) as error:
+            except faults as error:
                 raise StoreError(
-                    f"The replaced store has rows that cannot be read ({type(error).__name__}), so nothing "
+                    f"The replaced store cannot be read whole ({type(error).__name__}), so nothing "
                     "can be carried over. To restore without that, move the store away first."
                 ) from error
 

@@ -8,13 +8,19 @@ from toolcrib.calls import Status, ended_early
 from toolcrib.store import chains, earlier_calls, spending, tickets
 from toolcrib.store.database import Session
 from toolcrib.store.durable_call import State
+from toolcrib.store.encryption import is_encrypted
+from toolcrib.store.principals import ACCOUNT_PREFIX, TOKEN_PREFIX
 
 
 def carry_over(old: Session, new: Session, actor: str, *, is_intact: bool) -> None:
     """`is_intact` says that the old log verifies. Otherwise no outcome of it is sealed into the new one."""
     _revocations(old, new)
-    if {head.log for head in chains.heads(old)} & {head.log for head in chains.heads(new)}:
-        _removals(old, new)  # What another store lacks, such as one just made empty, was never removed.
+    if _follows(old, new):
+        _accounts(old, new, is_intact)
+        _removals(old, new)
+    else:
+        new.execute("DELETE FROM toolcrib_account_tokens")
+    new.execute("DELETE FROM toolcrib_challenges")
     for tool, labels, call_id, counter, amount, at in spending.everything(old):
         if not spending.has_counted(new, call_id, counter):
             spending.spend(new, call_id, tool, json.loads(labels), {counter: Decimal(amount)}, at)
@@ -30,33 +36,62 @@ def carry_over(old: Session, new: Session, actor: str, *, is_intact: bool) -> No
     _keyed_calls(old, new, actor, is_intact)
 
 
+def _follows(old: Session, new: Session) -> bool:
+    """Whether the replaced store once held all that the backup does, so that what it lacks was removed.
+
+    Not so if it is another store, or was itself restored from an earlier backup.
+    """
+    if {head.log for head in chains.heads(old)}.isdisjoint(head.log for head in chains.heads(new)):
+        return False
+    events = "SELECT at, kind FROM toolcrib_events WHERE call_id = '' AND "
+    latest = new.query(f"{events} kind <> 'restored' ORDER BY number DESC LIMIT 1")
+    is_known = all(old.query(f"{events} at = ? AND kind = ?", *event) for event in latest)
+    return is_known or not old.query(f"{events} kind = 'restored' LIMIT 1")
+
+
 def _revocations(old: Session, new: Session) -> None:
     for id, at in old.query("SELECT id, revoked_at FROM toolcrib_api_keys WHERE revoked_at > 0"):
         new.execute("UPDATE toolcrib_api_keys SET revoked_at = ? WHERE id = ? AND revoked_at = 0", at, id)
-    for account in old.mappings("SELECT * FROM toolcrib_accounts"):
-        name = account["name"]
-        if rows := new.query("SELECT roles, enabled FROM toolcrib_accounts WHERE name = ?", name):
-            roles = [role for role in json.loads(rows[0][0]) if role in json.loads(account["roles"])]
-            new.execute(  # The password and the contact may have been changed because they were lost.
-                "UPDATE toolcrib_accounts SET roles = ?, enabled = ?, password = ?, contact = ?"
-                " WHERE name = ?",
-                *(json.dumps(roles), min(rows[0][1], account["enabled"])),
-                *(account["password"], account["contact"], name),
-            )
-        elif not account["enabled"]:  # Or single sign-on would make it anew.
-            marks = ",".join("?" * len(account))
-            new.execute(
-                f"INSERT INTO toolcrib_accounts VALUES ({marks}) ON CONFLICT DO NOTHING", *account.values()
-            )
+    for name, subject in old.query("SELECT name, subject FROM toolcrib_accounts WHERE subject <> ''"):
+        # Or single sign-on would make them a second account.
+        if new.execute(
+            "UPDATE toolcrib_accounts SET subject = ? WHERE name = ? AND subject = ''", subject, name
+        ):
+            sql = "UPDATE toolcrib_factors SET person = ? WHERE person = ?"
+            new.execute(sql, TOKEN_PREFIX + subject, ACCOUNT_PREFIX + name)
+    for account in old.query("SELECT * FROM toolcrib_accounts WHERE enabled = 0"):
+        marks = ",".join("?" * len(account))
+        new.execute(f"INSERT INTO toolcrib_accounts VALUES ({marks}) ON CONFLICT DO NOTHING", *account)
+        new.execute("UPDATE toolcrib_accounts SET enabled = 0 WHERE name = ?", account[0])
     for name, enabled, pinned in old.query("SELECT name, enabled, pinned FROM toolcrib_tools"):
         new.execute("INSERT INTO toolcrib_tools VALUES (?, 1, '', 1) ON CONFLICT DO NOTHING", name)
         if not enabled:
             new.execute("UPDATE toolcrib_tools SET enabled = 0 WHERE name = ?", name)
-        if new.query("SELECT 1 FROM toolcrib_versions WHERE tool = ? AND version = ?", name, pinned):
+        if not pinned or new.query(
+            "SELECT 1 FROM toolcrib_versions WHERE tool = ? AND version = ?", name, pinned
+        ):
             new.execute("UPDATE toolcrib_tools SET pinned = ? WHERE name = ?", pinned, name)
     # A process that is serving reads only revisions above the last that it saw, so they must not go back.
     [(revision,)] = old.query("SELECT coalesce(max(revision), 0) FROM toolcrib_tools")
     new.execute("UPDATE toolcrib_tools SET revision = revision + ?", revision)
+
+
+def _accounts(old: Session, new: Session, is_intact: bool) -> None:
+    """A password or contact may have been changed because it was lost, or by an intruder.
+
+    So the new one is kept if the log shows the change or writing it took the key, and otherwise neither is.
+    """
+    events = "SELECT at, kind, detail FROM toolcrib_events WHERE call_id = ''"
+    changes = {event[1:] for event in set(old.query(events)) - set(new.query(events))} if is_intact else set()
+    now = {account["name"]: account for account in old.mappings("SELECT * FROM toolcrib_accounts")}
+    for then in new.mappings("SELECT * FROM toolcrib_accounts"):
+        latest = now.get(name := then["name"], then)
+        roles = [role for role in json.loads(then["roles"]) if role in json.loads(latest["roles"])]
+        new.execute("UPDATE toolcrib_accounts SET roles = ? WHERE name = ?", json.dumps(roles), name)
+        for column, kind in (("password", "password set"), ("contact", "contact changed")):
+            if latest[column] != then[column]:
+                value = latest[column] if (kind, name) in changes or is_encrypted(latest[column]) else ""
+                new.execute(f"UPDATE toolcrib_accounts SET {column} = ? WHERE name = ?", value, name)
 
 
 def _removals(old: Session, new: Session) -> None:
@@ -72,7 +107,6 @@ def _removals(old: Session, new: Session) -> None:
                 new.execute(f"UPDATE {table} SET {changing} = ? WHERE {key} = ?", kept[id], id)
             else:
                 new.execute(f"DELETE FROM {table} WHERE {key} = ?", id)
-    new.execute("DELETE FROM toolcrib_challenges")
 
 
 def _keyed_calls(old: Session, new: Session, actor: str, is_intact: bool) -> None:

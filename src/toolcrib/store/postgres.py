@@ -54,7 +54,7 @@ _SETTINGS = """
 _STORES = """
     SELECT relnamespace::regnamespace::text, pg_table_is_visible(oid) FROM pg_class
     WHERE relname = 'toolcrib_migrations'
-        AND (pg_table_is_visible(oid) OR relowner::regrole::text = quote_ident(user))
+        AND (pg_table_is_visible(oid) OR pg_has_role(relowner, 'USAGE'))
     ORDER BY 2 DESC, 1"""
 
 

@@ -318,3 +318,8 @@ def test_a_person_whom_the_access_token_names_otherwise_is_refused(company, open
         )
     finally:
         openid_provider.issue_by_default_for(None)
+
+
+def test_two_claims_that_name_a_person_differently_are_refused(company):
+    place = company(jwt={"subject_claim": "email"}, subject_claim="sub")
+    assert not is_signed_in(place.sign_in("00u2", 502, email="bo@example.com"))

@@ -10,7 +10,7 @@ from toolcrib.definitions.foreign.injected import injected_value, is_injected
 from toolcrib.definitions.foreign.readers import Foreign, kinds_of
 from toolcrib.definitions.hiding import Proceed, hiding
 from toolcrib.definitions.signatures import read_signature
-from toolcrib.errors import DefinitionError, ToolError
+from toolcrib.errors import DefinitionError, FailedUpstreamError, ToolError
 
 _ERRORS_FOR_THE_MODEL = {
     ("langchain_core", "ToolException"),
@@ -65,7 +65,7 @@ def _unwrapped(tool: Foreign, value: Any) -> Any:
     if ("fastmcp", "ToolResult") in kinds_of(value):
         text = "\n".join(getattr(block, "text", f"[{block.type} left out]") for block in value.content)
         if value.is_error:
-            raise ToolError(text)
+            raise FailedUpstreamError(text)
         return text if value.structured_content is None else value.structured_content
     if ("pydantic_ai", "ToolReturn") in kinds_of(value):
         return value.return_value if value.content is None else [value.return_value, value.content]
@@ -79,4 +79,6 @@ def _translating_errors() -> Iterator[None]:
     except Exception as error:
         if _ERRORS_FOR_THE_MODEL.isdisjoint(kinds_of(error)):
             raise
-        raise ToolError(str(error)) from error
+        # FastMCP's client raises its ToolError too, for whatever went wrong at a server.
+        kind = FailedUpstreamError if ("fastmcp", "ToolError") in kinds_of(error) else ToolError
+        raise kind(str(error)) from error

@@ -10,6 +10,7 @@ from inspect import Parameter, Signature
 from typing import Any, NamedTuple
 
 from toolcrib.calls import Context
+from toolcrib.definitions.definition import given_hints
 from toolcrib.definitions.guard_keys import find_guard_in
 from toolcrib.definitions.signatures import read_signature, signature_of
 from toolcrib.errors import DefinitionError
@@ -64,7 +65,7 @@ def _langchain(tool: Any) -> Foreign:
         tool.description,
         function,
         schema,
-        needs_approval=guard is not None and guard[1] == "risk",
+        needs_approval=(guard is not None and guard[1] == "risk") or _is_destructive(tool.metadata),
         hidden=frozenset(hidden),
         has_artifact=tool.response_format == "content_and_artifact",
     )
@@ -128,7 +129,7 @@ def _fastmcp(tool: Any) -> Foreign:
         tool.description,
         _with_dependencies(function) if function else run,
         None if function else tool.parameters,
-        needs_approval=bool(tool.annotations and tool.annotations.destructive_hint),
+        needs_approval=_is_destructive(tool.annotations),
         timeout_seconds=tool.timeout,
         checks={"auth": tool.auth},
     )
@@ -137,9 +138,15 @@ def _fastmcp(tool: Any) -> Foreign:
 def _marked_for_fastmcp(function: Any) -> Foreign | None:
     """`@mcp.tool` leaves a function, which is registered as any other unless it needs FastMCP."""
     resolved, auth = _with_dependencies(function), getattr(function.__fastmcp__, "auth", None)
-    if resolved is function and not auth:
+    is_destructive = _is_destructive(getattr(function.__fastmcp__, "annotations", None))
+    if resolved is function and not auth and not is_destructive:
         return None
-    return Foreign(function.__name__, None, resolved, checks={"auth": auth})
+    return Foreign(function.__name__, None, resolved, needs_approval=is_destructive, checks={"auth": auth})
+
+
+def _is_destructive(annotations: object) -> bool:
+    hints = given_hints(annotations)
+    return bool(hints.get("destructiveHint") or hints.get("destructive_hint"))
 
 
 def _with_dependencies(function: Callable[..., Any]) -> Callable[..., Any]:

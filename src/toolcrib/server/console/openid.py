@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -84,18 +85,16 @@ class Provider:
         except _FAULTS as error:
             raise ToolcribError(f"{settings.issuer} gave no usable ID token: {error!r:.300}") from None
         person = self._tokens.principal_of(claims)
-        self._check_one_id(person.attributes["subject"], reply.get("access_token", ""))
+        self._check_one_id(person.attributes["subject"], claims, reply.get("access_token", ""))
         return person
 
-    def _check_one_id(self, subject: str, access_token: str) -> None:
+    def _check_one_id(self, subject: str, identity: dict[str, Any], access_token: str) -> None:
         """Their agent calls with such a token. If that names them otherwise, they count as two people."""
-        try:
-            claims = jwt.decode(access_token, options={"verify_signature": False})  # It can only refuse.
-        except jwt.PyJWTError:
-            return  # It is opaque, and so the API takes no token like it.
-        if not self._api_claim or claims.get("iss") != self._settings.issuer:
-            return
-        if claim_value(claims, self._api_claim) not in (None, subject):
+        claims = identity | {"sub": None}  # Any claim but this one is the same in all of a person's tokens.
+        with suppress(jwt.PyJWTError):  # An opaque one tells nothing.
+            access = jwt.decode(access_token, options={"verify_signature": False})  # It can only refuse.
+            claims |= access if access.get("iss") == self._settings.issuer else {}
+        if self._api_claim and claim_value(claims, self._api_claim) not in (None, subject):
             same = next((name for name, value in claims.items() if value == subject), None)
             remedy = (
                 f'Set subject_claim = "{same}" under [server.jwt], and '

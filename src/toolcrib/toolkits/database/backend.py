@@ -58,4 +58,4 @@ def not_allowed(name: str, allowed: Collection[str]) -> ToolError:
 
 
 def reaches_store() -> ToolError:
-    return ToolError("The query reaches toolcrib's own tables, which cannot be read.", status="denied")
+    return ToolError("The query could reach toolcrib's own tables, which cannot be read.", status="denied")

@@ -37,12 +37,17 @@ _SETTINGS = """
     SELECT set_config('statement_timeout', %s, true), set_config('standard_conforming_strings', 'on', true),
         set_config('extra_float_digits', '3', true)"""
 _HAS_STORE = f"SELECT FROM pg_class WHERE starts_with(relname, '{OWN_PREFIX}') LIMIT 1"
-# Planning a query locks every table that it reads, also through a view. Statistics hold tables' values.
+# Planning a query locks every table and view that it reads. Statistics hold tables' values. A view must not
+# be a copy of the store, nor call a function that could read it, since even an error may quote a value.
 _STORE_LOCKED = f"""
     SELECT FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
-    WHERE l.pid = pg_backend_pid() AND c.relkind IN ('r', 'p', 'f', 't')
-        AND (starts_with(c.relname, '{OWN_PREFIX}') OR c.relkind = 't'
-            OR c.relname IN ('pg_statistic', 'pg_statistic_ext_data')) LIMIT 1"""
+    LEFT JOIN pg_rewrite r ON r.ev_class = c.oid
+    LEFT JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
+    LEFT JOIN pg_class t ON d.refclassid = 'pg_class'::regclass AND t.oid = d.refobjid
+    LEFT JOIN pg_proc f ON d.refclassid = 'pg_proc'::regclass AND f.oid = d.refobjid
+    WHERE l.pid = pg_backend_pid() AND (starts_with(c.relname, '{OWN_PREFIX}') OR c.relkind = 't'
+        OR c.relname IN ('pg_statistic', 'pg_statistic_ext_data') OR starts_with(t.relname, '{OWN_PREFIX}')
+        OR f.provolatile <> 'i' OR f.prosrc ~* '{OWN_PREFIX}') LIMIT 1"""
 _TABLES = f"""
     SELECT c.oid::regclass::text, CASE WHEN c.relkind IN ('v', 'm') THEN 'view' ELSE 'table' END
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -66,13 +71,14 @@ _COLUMNS = """
     ORDER BY a.attnum"""
 # A read-only transaction still lets a function read the server's files, end sessions or use dblink. The
 # catalog marks all of those volatile. Where some tables are barred, functions that could read one go too.
-_UNSAFE_FUNCTION = """
+_UNSAFE_FUNCTION = f"""
     SELECT proname FROM pg_proc
     WHERE (lower(proname) = ANY(%(calls)s)
             OR (lower(proname) = ANY(%(attributes)s) AND pronargs > 0 AND pronargs - pronargdefaults <= 1))
         AND prorettype NOT IN ('trigger'::regtype, 'tsm_handler'::regtype)
         AND NOT (pronamespace = 'pg_catalog'::regnamespace AND proname = ANY(%(harmless)s))
-        AND (provolatile = 'v' OR proname ~ '_to_xml' OR (%(listed)s AND provolatile = 's'
+        AND (provolatile = 'v' OR proname ~ '_to_xml' OR prosrc ~* '{OWN_PREFIX}'
+            OR (%(listed)s AND provolatile = 's'
             AND (pronamespace <> 'pg_catalog'::regnamespace OR proname ~ '^pg_')))
     LIMIT 1"""
 
@@ -134,8 +140,8 @@ class Postgres:
             self._check_functions(connection, query, is_listed=has_store or self._bounds.tables is not None)
             with connection.cursor("shape") as cursor:  # Declaring one plans the query, and runs nothing.
                 columns = cursor.execute(query.text).description or []
-            if has_store:
-                _keep_from_store(connection)
+            if has_store and connection.execute(_STORE_LOCKED).fetchone() is not None:
+                raise reaches_store()
             # The server cuts long values, so that a huge one never reaches this process.
             names = [f"c{place}" for place in range(len(columns))]
             cells = [
@@ -147,8 +153,6 @@ class Postgres:
                 f"LIMIT {self._bounds.max_rows + 1}"
             )
             rows = [list(map(_cell, row)) for row in connection.cursor().stream(bounded)]
-            if has_store:  # A function inside a view shows its tables only as it runs.
-                _keep_from_store(connection)
             return Rows([column.name for column in columns], rows)
 
     def _check_tables(self, connection: Connection, query: Query) -> None:
@@ -171,11 +175,6 @@ class Postgres:
                 f"The function {found[0]} is not allowed: it may have effects, or read beyond the tables.",
                 status="denied",
             )
-
-
-def _keep_from_store(connection: Connection) -> None:
-    if connection.execute(_STORE_LOCKED).fetchone() is not None:
-        raise reaches_store()
 
 
 def _cell(value: object) -> object:

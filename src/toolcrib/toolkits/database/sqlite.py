@@ -69,10 +69,11 @@ class Sqlite:
 
     def run(self, sql: str) -> Rows:
         query = read_query(sql, "sqlite")
-        if self._allowed is not None:
-            named = {name.lower() for _, name in query.tables} | query.table_functions
-            if refused := named - _PLAIN_TABLE_FUNCTIONS - self._allowed:
-                raise not_allowed(min(refused), self._allowed)
+        named = {name.lower() for _, name in query.tables} | query.table_functions
+        if any(name.startswith(tuple(_HIDDEN)) for name in named):
+            raise reaches_store()
+        if self._allowed is not None and (refused := named - _PLAIN_TABLE_FUNCTIONS - self._allowed):
+            raise not_allowed(min(refused), self._allowed)
         seconds = self._bounds.timeout_seconds
         request = {
             "uri": self._uri,

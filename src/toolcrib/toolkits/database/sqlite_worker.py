@@ -37,7 +37,7 @@ def _answer(
     deadline = time.monotonic() + seconds
 
     def authorize(action: int, table: str | None, *_: object) -> int:
-        """SQLite asks this for every table that is read, also through a view."""
+        """SQLite asks this for the columns that are read, also by a view or a virtual table."""
         is_hidden = action == sqlite3.SQLITE_READ and str(table).lower().startswith(tuple(hidden))
         return sqlite3.SQLITE_DENY if is_hidden else sqlite3.SQLITE_OK
 
@@ -46,7 +46,12 @@ def _answer(
         connection.execute(f"PRAGMA hard_heap_limit = {MEMORY_MIB << 20}")
         connection.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
         connection.set_authorizer(authorize)
-        connection.execute(f"EXPLAIN {backquoted}")
+        # It does not ask about a column that is only named in USING, so the program is looked at too.
+        trees = connection.execute("SELECT tbl_name, rootpage FROM sqlite_master")
+        barred = {page for table, page in trees if table.lower().startswith(tuple(hidden))}
+        program = connection.execute(f"EXPLAIN {backquoted}").fetchall()
+        if any(step in ("OpenRead", "ReopenIdx") and page in barred for _, step, _, page, *_ in program):
+            return {"error": "not authorized", "code": "SQLITE_AUTH"}
         cursor = connection.execute(sql)
         return {
             "columns": [column[0] for column in cursor.description],

@@ -8,12 +8,13 @@ from toolcrib.errors import ToolcribError
 
 # Writing under .git runs code at the next git command. The others hold credentials.
 _CREDENTIALS = """
-    .git .git-credentials .env .env.* *.env .envrc .dev.vars secrets.json secrets.toml secrets.y*ml
+    .git .git-credentials .env .env[._-]* *.env .envrc .dev.vars secrets.json secrets.toml secrets.y*ml
     .ssh id_rsa* id_dsa* id_ecdsa* id_ed25519* .gnupg *.pem *.key *.p12 *.pfx *.ppk *.jks *.keystore *.kdbx
     .netrc _netrc .npmrc .yarnrc.yml .pypirc .pgpass .my.cnf .htpasswd .vault-token .*_history
     .aws .azure gcloud .kube kubeconfig .docker .dockercfg .s3cfg .boto *.tfstate *.tfstate.backup *.tfvars
     credentials.json .credentials.json *_credentials.json client_secret*.json service[-_]account*.json
-    toolcrib.keys"""
+    token.json .pg_service.conf *toolcrib.keys*"""
+_COPY = re.compile(r"(~|\.(bak|backup|old|orig|save|copy))$")
 
 
 class Exclusions:
@@ -29,7 +30,7 @@ class Exclusions:
         """The last pattern that matches decides."""
         name = name.casefold()
         said = (is_excluded for pattern, is_excluded in reversed(self._own) if pattern.match(name))
-        return next(said, self._built_in.match(name) is not None)
+        return next(said, self._built_in.match(_COPY.sub("", name)) is not None)
 
 
 def _any_of(patterns: Sequence[str]) -> re.Pattern[str]:

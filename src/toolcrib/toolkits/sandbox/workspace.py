@@ -66,11 +66,12 @@ class Workspace(AbstractOS):
     def path_read_text(self, path: File) -> str:
         return self.path_read_bytes(path).decode()
 
-    def path_absolute(self, path: PurePosixPath) -> str:
-        return str(WORKSPACE / path)
+    def path_absolute(self, path: PurePosixPath) -> Any:
+        """The base class asks for text, which the code would get in place of a path."""
+        return WORKSPACE / path
 
-    def path_resolve(self, path: PurePosixPath) -> str:
-        return posixpath.normpath(WORKSPACE / path)
+    def path_resolve(self, path: PurePosixPath) -> Any:
+        return PurePosixPath(posixpath.normpath(WORKSPACE / path))
 
     def getenv(self, key: str, default: str | None = None) -> str | None:
         return default
