@@ -16,6 +16,8 @@ def is_pattern(name: str) -> bool:
 
 def looks_like(written: str, name: str) -> bool:
     """But for case, separators, a source's prefix and a slip or two. `written` may be a pattern."""
+    if len(several := re.split(r"[,|，、]", written)) > 1:  # A list, written as one name.
+        return any(looks_like(each.strip(), name) for each in several)
     if "__" in written and "__" not in name and fnmatchcase(name, written.partition("__")[2]):
         return written.partition("__")[2].strip("*") != ""
     if "__" in name and "__" not in written and looks_like(written, name.partition("__")[2]):

@@ -1,5 +1,6 @@
 """What a policy names and no tool has had. Tools may come late, so only a look-alike shows a misspelling."""
 
+import operator
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -51,10 +52,11 @@ class Name(NamedTuple):
         else:
             own = tool.spec.options.labels if self.is_label else [tool.name]
         beside = names_in(getattr(entry, self.key, None))  # In one list, each name means itself.
+        is_same = operator.eq if self.is_label else names_tool
         return [
             each
             for each in own
-            if looks_like(self.written, each) and not any(names_tool(b, each) for b in beside)
+            if looks_like(self.written, each) and not any(is_same(b, each) for b in beside)
         ]
 
 
