@@ -4,6 +4,7 @@ import getpass
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -41,7 +42,7 @@ _KEYS: dict[str, tuple[type, str]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Config:
     path: Path
     data: Mapping[str, Any]
@@ -66,8 +67,9 @@ class Config:
         return self.located(expand(self.data.get("store", "toolcrib.db")))
 
     def audit_key(self) -> str | None:
-        return expand(self.data["audit_key"]) if "audit_key" in self.data else self._keys().get("audit_key")
+        return expand(self.data["audit_key"]) if "audit_key" in self.data else self._keys.get("audit_key")
 
+    @cached_property
     def _keys(self) -> dict[str, str]:
         """What the file under `keys` holds. No error quotes it."""
         if "keys" not in self.data:
@@ -103,7 +105,7 @@ class Config:
             "selection": self.make(Selection, "[selection]", selection),
             "redis": expand(self.data.get("redis", "")) or None,
             "audit_key": self.audit_key(),
-            "encryption_key": self._keys().get("encryption_key"),
+            "encryption_key": self._keys.get("encryption_key"),
             "retention": expand(self.data.get("retention")),
         }
 

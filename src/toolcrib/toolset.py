@@ -103,26 +103,14 @@ class ToolSet(Sequence[Tool]):
 
 
 def listed_tools(
-    backend: Backend,
-    caller: Principal,
-    scene: str | None,
-    group: str | None,
-    scope: Scope | None = None,
+    backend: Backend, caller: Principal, scene: str | None, group: str | None, scope: Scope | None = None
 ) -> ToolSet:
-    return ToolSet(
-        Dispatcher(
-            backend, caller, *backend.tools(acting_caller(backend, caller, scope), scene, group), scope
-        )
-    )
+    offered = backend.tools(acting_caller(backend, caller, scope), scene, group)
+    return ToolSet(Dispatcher(backend, caller, *offered, scope))
 
 
 def selected_tools(
-    backend: Backend,
-    caller: Principal,
-    task: str,
-    limit: int,
-    scene: str | None,
-    scope: Scope | None = None,
+    backend: Backend, caller: Principal, task: str, limit: int, scene: str | None, scope: Scope | None = None
 ) -> ToolSet:
     expect(isinstance(task, str), "task", "text", task)
     expect(type(limit) is int and limit > 0, "limit", "a whole number above 0", limit)

@@ -17,6 +17,7 @@ import jsonschema_rs
 
 from toolcrib.arguments.formats import FORMATS
 from toolcrib.definitions.definition import Schema
+from toolcrib.definitions.options import listed
 from toolcrib.definitions.walking import Place, place_of, ref_to, resolve, subschemas, walk
 
 Test = Callable[[Any], bool]
@@ -57,7 +58,7 @@ class Rules:
         for _, part in walk(schema):
             size += 1
             patterns.update(part.get("patternProperties", ()), [part.get("pattern", "")])
-            self.has_integers |= "integer" in _listed(part.get("type", ()))
+            self.has_integers |= "integer" in listed(part.get("type"))
             if "$ref" in part:
                 refs.add(part["$ref"])
         self._backtracking = {pattern for pattern in patterns if not _is_linear(pattern)}
@@ -324,7 +325,7 @@ def _types_given(known: dict[Node, frozenset[str]], node: Node, open_only: bool)
         if part.is_closed or (open_only and part.own_choices):
             return frozenset()
         for named in (
-            _listed(part.schema.get("type", ())),
+            listed(part.schema.get("type")),
             [TYPE_NAMES[type(c)] for c in part.own_choices],
         ):
             if named:
@@ -354,10 +355,6 @@ def closest(union: list[Node], value: object) -> list[Node]:
     scores = [likeness(branch) for branch in fitting]
     best = max(scores)
     return [branch for branch, score in zip(fitting, scores, strict=True) if score == best]
-
-
-def _listed(types: str | list[str]) -> list[str]:
-    return [types] if isinstance(types, str) else types
 
 
 def _most_visits(schema: Schema, refs: set[str]) -> float:

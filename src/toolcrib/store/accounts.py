@@ -68,16 +68,14 @@ class Accounts:
         self._database = database
 
     def all(self) -> list[Account]:
-        return _accounts(self._database, self._database.query(f"{_SELECT} ORDER BY name"))
+        return [_account(self._database, row) for row in self._database.query(f"{_SELECT} ORDER BY name")]
 
     def is_empty(self) -> bool:
         return not self._database.query(f"{_SELECT} LIMIT 1")
 
     def find(self, name: str) -> Account | None:
-        return next(
-            iter(_accounts(self._database, self._database.query(f"{_SELECT} WHERE name = ?", folded(name)))),
-            None,
-        )
+        rows = self._database.query(f"{_SELECT} WHERE name = ?", folded(name))
+        return _account(self._database, rows[0]) if rows else None
 
     def get(self, name: str) -> Account:
         if (account := self.find(name)) is None:
@@ -105,9 +103,8 @@ class Accounts:
         """Change what is given, if it is still at `revision`. Disabling also ends its sessions and links."""
         with self._database.transaction() as session:
             session.lock("accounts")
-            everyone = {
-                account.name: account for account in _accounts(self._database, session.query(_SELECT))
-            }
+            accounts = (_account(self._database, row) for row in session.query(_SELECT))
+            everyone = {account.name: account for account in accounts}
             if (old := everyone.pop(folded(name), None)) is None:
                 raise NotFoundError(f"There is no account {name!r}.")
             old.check_revision(revision)
@@ -243,7 +240,7 @@ class Accounts:
             " WHERE hash = ? AND kind = 'session' AND expires_at > ? AND enabled = 1",
             *(_hash(token), time.time()),
         )
-        return replace(_accounts(self._database, rows)[0], session=_hash(token)) if rows else None
+        return replace(_account(self._database, rows[0]), session=_hash(token)) if rows else None
 
     def close_session(self, token: str) -> None:
         with self._database.transaction() as session:
@@ -306,7 +303,8 @@ def _free_name(session: Session, wishes: Iterable[str]) -> str:
 
 def _of_subject(session: Session, subject: str, tenant: str | None) -> Account | None:
     sql = f"{_SELECT} WHERE subject = ? AND tenant = ? AND subject <> ''"
-    return next(iter(_accounts(session.database, session.query(sql, subject, tenant or ""))), None)
+    rows = session.query(sql, subject, tenant or "")
+    return _account(session.database, rows[0]) if rows else None
 
 
 def _roles(roles: Iterable[str]) -> tuple[str, ...]:
@@ -374,11 +372,7 @@ def _hash(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
-def _accounts(database: Database, rows: list[Row]) -> list[Account]:
-    reveal = database.cipher.reveal
-    return [
-        Account(
-            name, tuple(json.loads(roles)), reveal(contact), password, bool(enabled), tenant or None, subject
-        )
-        for name, roles, contact, password, enabled, tenant, subject in rows
-    ]
+def _account(database: Database, row: Row) -> Account:
+    name, roles, contact, password, enabled, tenant, subject = row
+    contact = database.cipher.reveal(contact)
+    return Account(name, tuple(json.loads(roles)), contact, password, bool(enabled), tenant or None, subject)

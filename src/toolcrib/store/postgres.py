@@ -210,9 +210,8 @@ class Postgres(Database):
     def _rewrite(self, session: Session) -> None:
         self.set_lock_timeout(session.connection, _REWRITE_WAIT_SECONDS)
         try:
-            for (
-                table
-            ) in _PRUNED_TABLES:  # VACUUM FULL cannot run in a transaction, where the lock timeout is.
+            # VACUUM FULL cannot run in a transaction, where the lock timeout is.
+            for table in _PRUNED_TABLES:
                 session.execute(f"CLUSTER {table} USING {table}_pkey")
                 session.execute(f"ANALYZE {table}")
         except psycopg.errors.LockNotAvailable:

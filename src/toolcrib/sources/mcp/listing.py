@@ -11,6 +11,7 @@ from mcp_types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION
 from pydantic import ValidationError
 
 from toolcrib.calls import RiskLevel
+from toolcrib.definitions.definition import given_hints, hinted_risk
 from toolcrib.definitions.quirks import restore_objects
 from toolcrib.errors import ToolcribError
 from toolcrib.sources.imports import UpstreamTool
@@ -123,11 +124,11 @@ def _offer(tool: Tool, details: Message) -> UpstreamTool:
     # By the protocol's defaults, a tool that says nothing of itself is destructive and not idempotent.
     hints = tool.annotations or ToolAnnotations()
     idempotent = bool(hints.read_only_hint or hints.idempotent_hint)
-    if hints.read_only_hint:
-        behaviour, risk = "read-only", RiskLevel.LOW
+    risk = hinted_risk(given_hints(hints))
+    if risk is RiskLevel.LOW:
+        behaviour = "read-only"
     else:
-        is_additive = hints.destructive_hint is False
-        behaviour, risk = ("additive", RiskLevel.MEDIUM) if is_additive else ("destructive", RiskLevel.HIGH)
+        behaviour = "additive" if risk is RiskLevel.MEDIUM else "destructive"
         behaviour += ", idempotent" if idempotent else ""
     schema = tool.input_schema
     if schema.keys() <= {"type", "$schema", "title", "description"}:

@@ -107,10 +107,7 @@ def http(
         answer = await client.request(method, url, **{"data" if encoding == "form" else "json": body})
         status, text = await asyncio.to_thread(read, answer)
         text = f"{status}\n\n{shortened(text, PAGE_CHARS)}".strip()
-        if answer.response.status_code in (
-            502,
-            504,
-        ):  # A proxy lost sight of the request, which may have run.
+        if answer.response.status_code in (502, 504):  # A proxy lost sight of it, and it may have run.
             raise ConnectionLostError(f"A proxy answered {status}")
         if answer.response.is_error:
             raise _failure(answer, text)
