@@ -12,8 +12,8 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings
 from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory
 
-from toolcrib.policy.cel_values import BINARY, UNARY, host, inside, sort_by, to_cel, to_number
-from toolcrib.policy.comparing import equal, is_among, ordered_texts
+from toolcrib.policy.cel_values import BINARY, UNARY, host, inside, to_cel, to_number
+from toolcrib.policy.comparing import equal, is_among, ordered_texts, sort_by
 
 Type = cel.Type
 _MAP = Type.Map(Type.STRING, Type.DYN)

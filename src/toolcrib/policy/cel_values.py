@@ -144,11 +144,6 @@ UNARY = {
 }
 
 
-def sort_by(items: list[Any], keys: list[Any]) -> list[Any]:
-    """Sort as CEL does, except that whole numbers and fractions may be mixed."""
-    return [to_cel(items[index]) for index in sorted(range(len(items)), key=keys.__getitem__)]
-
-
 def inside(path: str, folder: str) -> bool:
     """Whether `path` is `folder` or below it. A doubtful path is undecided: false would pass `!inside()`."""
     if not all(_PATH.fullmatch(each) and ".." not in each.split("/") for each in (path, folder)):

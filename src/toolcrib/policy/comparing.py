@@ -1,12 +1,14 @@
 """Comparing two values, in CEL and in a table of tests. Where no answer is sound, there is none."""
 
+import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, time
 from decimal import Decimal
+from itertools import pairwise
 from typing import Any
 
-from toolcrib.policy.cel_values import MASKED, MIXED_KINDS, TEXT_NUMBERS, UndecidedError, to_decimal
+from toolcrib.policy.cel_values import MASKED, MIXED_KINDS, TEXT_NUMBERS, UndecidedError, to_cel, to_decimal
 
 Order = Callable[[Any, Any], bool]
 
@@ -56,6 +58,15 @@ def ordered_texts(compare: Order, left: str, right: str) -> bool:
     if not is_sound:
         raise UndecidedError(TEXT_NUMBERS)
     return answer
+
+
+def sort_by(items: list[Any], keys: list[Any]) -> list[Any]:
+    """As CEL sorts, except that whole numbers and fractions may be mixed, and texts need a true order."""
+    order = sorted(range(len(items)), key=keys.__getitem__)
+    for left, right in pairwise(keys[index] for index in order):
+        if isinstance(left, str):
+            ordered_texts(operator.le, left, right)
+    return [to_cel(items[index]) for index in order]
 
 
 def as_number(value: Any) -> Any:
