@@ -89,6 +89,10 @@ class UpstreamError(ToolcribError):
     """From a handler that calls another system: it answered that it failed. A fault that the model reads."""
 
 
+class UpstreamUnavailableError(UpstreamError):
+    """The same, where it asks to be tried later. The request did reach it, so its quota stays spent."""
+
+
 @contextmanager
 def needs_extra(extra: str, kind: type[ToolcribError] = ToolcribError) -> Iterator[None]:
     """Turn a failed import inside the block into the command that installs what is missing.

@@ -51,6 +51,23 @@ def test_an_http_status(gateway, tmp_path, kind, status, expected):
         assert (registry.execute(name, arguments).status != "rate_limited") is expected
 
 
+@pytest.mark.parametrize("kind", ["openapi", "http"])
+@pytest.mark.parametrize(
+    ("status", "place", "expected"),
+    [(503, "", False), (302, "/gone", False), (302, "ftp://127.0.0.1/gone", False), (404, "", True)],
+)
+def test_a_get_that_reached_its_server(gateway, tmp_path, kind, status, place, expected):
+    document = {"openapi": "3.0.3", "paths": {"/pay": {"get": {"operationId": "pay"}}}}
+    (tmp_path / "api.json").write_text(json.dumps(document))
+    with ScriptedMcp() as server:
+        server.answer = lambda seen: (404 if "gone" in seen.path else status, {"Location": place}, b"")
+        source, name, arguments = {
+            "openapi": ({"openapi": "api.json", "base_url": server.url}, "up__pay", {}),
+            "http": ({"builtin": "http", "allow": ["127.0.0.1"]}, "up__fetch", {"url": server.url}),
+        }[kind]
+        assert is_given_back(gateway({"up": source}, policy=ONCE), name, arguments) is expected
+
+
 def test_a_misspelt_exclusion_keeps_its_look_alike_out(gateway, caplog):
     with ScriptedMcp(definition("delete_repo"), definition("read_repo")) as server:
         registry = gateway({"up": {"url": server.url, "exclude": ["delte_*"]}})

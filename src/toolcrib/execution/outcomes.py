@@ -14,6 +14,7 @@ from toolcrib.errors import (
     NotReachedError,
     ToolError,
     UpstreamError,
+    UpstreamUnavailableError,
     log,
 )
 from toolcrib.execution.direct import CallRefused
@@ -62,7 +63,8 @@ def _explain(call: CallState, error: BaseException) -> Result:
         return outcome(Status.UNAVAILABLE, reasons.UNAVAILABLE(name=call.tool.name, why=error.reason))
     note_fault(call, error)
     if isinstance(error, UpstreamError):
-        return Result(Status.ERROR, str(error), reason=reasons.UPSTREAM_ERROR())
+        status = Status.UNAVAILABLE if isinstance(error, UpstreamUnavailableError) else Status.ERROR
+        return Result(status, str(error), reason=reasons.UPSTREAM_ERROR())
     if isinstance(error, NotReachedError):
         why = error.reason
         if not reasons.UPSTREAM_REFUSED_CREDENTIAL.matches(why):

@@ -10,12 +10,12 @@ from toolcrib.calls import Media
 from toolcrib.errors import (
     ConnectionLostError,
     FailedUpstreamError,
-    NotReachedError,
     ToolcribError,
     ToolError,
     UpstreamError,
+    UpstreamUnavailableError,
 )
-from toolcrib.sources.http import bounded, same_origin
+from toolcrib.sources.http import MAY_FOLLOW_WORK, bounded, same_origin
 from toolcrib.sources.openapi.media_types import bare_type, is_json
 from toolcrib.sources.openapi.operations import READING
 from toolcrib.text import decode
@@ -29,14 +29,22 @@ _TEXT_ENDINGS = ("xml", "yaml", "javascript", "ndjson", "x-www-form-urlencoded")
 class Answer(NamedTuple):
     response: httpx2.Response
     content: bytes
+    may_follow_work: bool
+    """It came after a redirect, which the server may have sent when it had done the work."""
 
 
 async def fetch(
     client: httpx2.AsyncClient, request: httpx2.Request, limit: int, auth: httpx2.Auth | None = None
 ) -> Answer:
     """Follows a redirect only within the origin, and only if that cannot repeat an effect."""
+    may_follow_work = False
     for hop in range(_MOST_REDIRECTS + 1):
-        response = await client.send(request, stream=True, auth=auth or httpx2.USE_CLIENT_DEFAULT)
+        try:
+            response = await client.send(request, stream=True, auth=auth or httpx2.USE_CLIENT_DEFAULT)
+        except httpx2.RequestError as error:
+            if may_follow_work:  # A failure to connect would pass for a request that was never sent.
+                raise httpx2.RequestError(f"a redirect could not be followed: {error!r}") from None
+            raise
         try:
             content = b"".join([chunk async for chunk in bounded(response.aiter_bytes(), limit)])
         finally:
@@ -49,12 +57,13 @@ async def fetch(
         ):
             break
         request = following
-    return Answer(response, content)
+        may_follow_work |= response.status_code in MAY_FOLLOW_WORK
+    return Answer(response, content, may_follow_work)
 
 
 def value_of(source: str, answer: Answer) -> Any:
     """JSON data, text or `Media`. Raises for a status that is no success."""
-    response, content = answer
+    response, content, _ = answer
     status = f"HTTP {response.status_code} {response.reason_phrase}".strip()
     if response.next_request is not None:
         # The query of a signed download link is a credential.
@@ -82,14 +91,14 @@ def pointers(response: httpx2.Response) -> str:
 def _failure(source: str, status: str, answer: Answer) -> ToolcribError:
     response = answer.response
     wait = response.headers.get("retry-after")
-    value = _decode(*answer)
+    value = _decode(response, answer.content)
     details = value if isinstance(value, str) else "" if isinstance(value, Media) else _spell(value)
     said = status + (f" (Retry-After: {wait})" if wait else "") + (details and f": {details}")
     if response.status_code in (502, 504):  # A proxy lost sight of the request, which may have run.
         return ConnectionLostError(f"a proxy in front of {source} answered {said}")
     if response.status_code == 503 and response.request.method in READING:
-        return NotReachedError(f"{source} answered {said}")
-    if response.is_client_error:
+        return UpstreamUnavailableError(f"{source} answered {said}")
+    if response.is_client_error and not answer.may_follow_work:
         return ToolError(said)
     return UpstreamError(said) if response.is_server_error else FailedUpstreamError(said)
 

@@ -84,7 +84,7 @@ class OpenApiSource(Upstream):
         try:
             async with asyncio.timeout(self._settings.connect_timeout_seconds):
                 request = client.build_request("GET", self._base.copy_with(raw_path=path.encode()))
-                response, _ = await fetch(client, request, self._settings.max_response_bytes)
+                response, *_ = await fetch(client, request, self._settings.max_response_bytes)
         except (httpx2.RequestError, TimeoutError) as error:
             return self._explain(error)
         return None if response.is_success else f"{path} answered HTTP {response.status_code}"
@@ -96,7 +96,7 @@ class OpenApiSource(Upstream):
             for name in self._headers:  # They are for the API, not for whoever hosts its document.
                 del request.headers[name]
         async with asyncio.timeout(4 * self._settings.connect_timeout_seconds):
-            response, content = await fetch(client, request, self._settings.max_response_bytes)
+            response, content, _ = await fetch(client, request, self._settings.max_response_bytes)
         if not response.is_success:
             raise ToolcribError(f"the request for its document was answered HTTP {response.status_code}")
         await asyncio.to_thread(lambda: self._load(_parse(content), request.url))

@@ -22,6 +22,7 @@ class Answer(NamedTuple):
     response: httpx2.Response
     body: bytes
     cut: bool
+    was_redirected: bool = False
 
 
 @dataclass
@@ -46,11 +47,15 @@ class Client:
         try:
             async with asyncio.timeout(self.timeout_seconds):
                 target = httpx2.URL(url)
-                for _ in range(_MAX_REDIRECTS + 1):
+                for hop in range(_MAX_REDIRECTS + 1):
                     answer = await self._exchange(method, target, content, progress)
                     if method != "GET" or not answer.response.has_redirect_location:
-                        return answer
+                        return answer._replace(was_redirected=hop > 0)
                     target = target.join(answer.response.headers["location"])
+        except ToolError as error:
+            if progress.sent:  # It is a redirect that was refused.
+                raise FailedUpstreamError(str(error), status=error.status) from error
+            raise
         except (httpx2.InvalidURL, httpx2.LocalProtocolError, UnicodeError) as error:
             kind = FailedUpstreamError if progress.sent else ToolError
             raise kind(f"The request cannot be made: {error}", status="invalid") from error

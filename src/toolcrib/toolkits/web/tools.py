@@ -117,7 +117,8 @@ def http(
 
 
 def _failure(answer: "Answer", text: str) -> ToolError:
-    return ToolError(text) if answer.response.is_client_error else FailedUpstreamError(text)
+    did_nothing = answer.response.is_client_error and not answer.was_redirected
+    return ToolError(text) if did_nothing else FailedUpstreamError(text)
 
 
 def _status(answer: "Answer") -> str:
