@@ -233,6 +233,11 @@ MISSPELT = Message(
     "The policy has a mistake, so this call did not run: {entry} names '{name}', which no tool has. Its owner may have meant: {meant}.",
     "策略有误，调用未执行：{entry} 写的是“{name}”，但没有任何工具与之相符。本意可能是：{meant}。",
 )
+CALLER_UNKNOWN = Message(
+    "caller_unknown",
+    "This call to {name} names no caller, and may come from a thread of another caller's handler, so it did not run. The program must pass principal=, or run the thread with contextvars.copy_context().",
+    "这次对 {name} 的调用没有指明调用者，且可能来自其他调用者的处理函数所启动的线程，因此未执行。程序需要传入 principal=，或用 contextvars.copy_context() 运行该线程。",
+)
 WITH_MESSAGE = Message("with_message", "{why} {message}", "{why}{message}")
 CALL_FIRST = Message("call_first", "Call {tools}{values} first.", "请先调用 {tools}{values}。")
 CALL_AGAIN = Message(

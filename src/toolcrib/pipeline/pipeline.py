@@ -18,6 +18,7 @@ from toolcrib.limits import Limits
 from toolcrib.pipeline.admission import availability, connection, permission, rate_limit
 from toolcrib.pipeline.approval import ApprovalStep
 from toolcrib.pipeline.asking import Asking
+from toolcrib.pipeline.callers import Callers
 from toolcrib.pipeline.edits import edited_repeats
 from toolcrib.pipeline.idempotency import replay
 from toolcrib.pipeline.middleware import middleware
@@ -27,6 +28,7 @@ from toolcrib.pipeline.resilience import breaker, retries
 from toolcrib.pipeline.running import running
 from toolcrib.pipeline.tracing import traced
 from toolcrib.pipeline.validation import validation
+from toolcrib.policy.coverage import Coverage
 from toolcrib.store.durable_call import DurableCall
 from toolcrib.store.durable_calls import DurableCalls
 from toolcrib.threads import ForkAware
@@ -67,6 +69,7 @@ class Pipeline(ForkAware):
         self._calls = calls
         self._limits = limits
         self._local_rates = LocalRates()
+        self._callers = Callers()
         self._on_change = on_change
         self._revision = 0
         super().__init__()
@@ -81,13 +84,14 @@ class Pipeline(ForkAware):
             self._revision += 1
             yield
 
-    def _steps(self, spec: ToolSpec, secrets: Secrets | None) -> list[Wrap]:
+    def _steps(self, spec: ToolSpec, secrets: Secrets | None, coverage: Coverage) -> list[Wrap]:
         """Outermost first. Tracing and the record surround them all, and the handler follows."""
         from toolcrib.arguments.checking import Checker  # A program that only lists tools need not load it.
 
         checker = Checker(spec.definition, self._limits, secrets)
         return [
             permission,
+            partial(self._callers.check, coverage),
             partial(replay, self._calls, checker),
             availability,
             partial(rate_limit, self._local_rates, self.shared_rates),
@@ -99,6 +103,7 @@ class Pipeline(ForkAware):
             self.approval,
             partial(breaker, self._limits, self._on_change),
             retries,
+            self._callers.track,
         ]
 
     def run(
@@ -119,11 +124,11 @@ class Pipeline(ForkAware):
         with self._changing:
             spec, revision = tool.spec, self._revision
         secrets = find_secrets(spec.definition.parameters, spec.options.redact)
-        steps = running(tool, self._limits, self.asking)
-        for wrap in reversed(self._steps(spec, secrets)):
+        steps, coverage = running(tool, self._limits, self.asking), self.policy.coverage(tool)
+        for wrap in reversed(self._steps(spec, secrets, coverage)):
             steps = wrap(tool, steps)
         masker = Masker(spec.options.mask) if spec.options.mask else None
-        chain = _Chain(spec, revision, secrets, masker, steps, self.policy.coverage(tool).may_pause)
+        chain = _Chain(spec, revision, secrets, masker, steps, coverage.may_pause)
         return chain if revision == self._revision else self._compose(tool)
 
 

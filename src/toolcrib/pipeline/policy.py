@@ -65,8 +65,7 @@ class PolicyStep:
 
         if coverage.reads_store:
             return reading_step
-        is_judged = coverage.entries or coverage.mistakes or coverage.is_risky or coverage.writes_store
-        return step if is_judged else next
+        return step if coverage.is_judged else next
 
     async def judge_again(self, call: CallState, durable: DurableCall) -> None:
         """Before a stored call is claimed. What the judgement says takes effect as it starts."""

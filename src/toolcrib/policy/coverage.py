@@ -60,6 +60,10 @@ class Coverage:
         return (*self.require, *self.quotas, *self.rules)
 
     @property
+    def is_judged(self) -> bool:
+        return bool(self.entries or self.mistakes or self.is_risky or self.writes_store)
+
+    @property
     def may_pause(self) -> bool:
         return self.is_risky or any(rule.entry.enforce for rule in self.rules)
 

@@ -72,7 +72,7 @@ class Access:
         """
         credential = headers.get(b"authorization", b""), resources
         if not self._required:
-            caller = ANONYMOUS
+            caller = Principal(ANONYMOUS.id)  # Known to be nobody, unlike a call that leaves its caller out.
         elif (known := self._known.get(credential)) and time.monotonic() < known[1]:
             caller = known[0]
         else:
