@@ -28,12 +28,12 @@ from tests.release.conftest import check_out
 from tests.services import Postgres
 from toolcrib import Principal, ToolRegistry
 from toolcrib.store import open_database
-from toolcrib.store.call_rows import save_rows
-from toolcrib.store.records import CallRow
+from toolcrib.store.log.call_rows import save_rows
+from toolcrib.store.log.records import CallRow
 
 FILL = """
 import random, sys, time, toolcrib
-from toolcrib.store.records import CallRow
+from toolcrib.store.log.records import CallRow
 with toolcrib.ToolRegistry(sys.argv[1]) as registry:
     dice, count, database = random.Random(0), int(sys.argv[2]), registry._runtime.database
     start = time.time_ns() // 1000 - count * 1000
@@ -48,7 +48,7 @@ with toolcrib.ToolRegistry(sys.argv[1]) as registry:
 """
 SEAL_AND_DIE = """
 import os, sys, toolcrib
-from toolcrib.store import chains
+from toolcrib.store.log import chains
 def extend(session, head, *rest, original=chains.extend):
     if head.number * 1000 > int(sys.argv[2]) / 2:
         os.kill(os.getpid(), 9)

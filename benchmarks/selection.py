@@ -19,9 +19,9 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from toolcrib import Principal, Selection, ToolRegistry
-from toolcrib.definitions.files import read_definitions
-from toolcrib.registry import runtime_of
+from toolcrib.api.registry import runtime_of
 from toolcrib.selection.evaluation import FOLDS, cross_validate, evaluate, learnt_from, read_queries
+from toolcrib.tools.definitions.files import read_definitions
 
 HERE = Path(__file__).parent
 DATA = Path(os.environ.get("TOOLCRIB_TEST_DATA", HERE.parent.parent / "shared" / "data"))

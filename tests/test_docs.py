@@ -9,7 +9,7 @@ import tomllib
 import pytest
 
 from tests.support import ROOT
-from toolcrib.config import Config
+from toolcrib.sources.config import Config
 
 PAGES = sorted(
     page for pattern in ("README*.md", "docs/**/*.md", "examples/*.md") for page in ROOT.glob(pattern)

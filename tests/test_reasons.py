@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from toolcrib import reasons
-from toolcrib.messages import Message
+from toolcrib.base import reasons
+from toolcrib.base.messages import Message
 from toolcrib.review import reasons as review_reasons
 
-SOURCE = Path(reasons.__file__).parent
+SOURCE = Path(reasons.__file__).parents[1]
 STORED_CODES = Path(__file__).with_name("reason_codes.txt")
 
 
@@ -42,7 +42,7 @@ def names_used():
         for node in nodes:
             if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
                 used[modules.get(node.value.id)].add(node.attr)
-        if "toolcrib.messages.Message" in modules.values():
+        if "toolcrib.base.messages.Message" in modules.values():
             used["declaring"] |= {
                 path for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) == "Message"
             }

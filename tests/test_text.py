@@ -3,7 +3,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from toolcrib import ToolcribError
-from toolcrib.text import decode, encoding_of, file_text, read_text
+from toolcrib.base.text import decode, encoding_of, file_text, read_text
 
 CHINESE = ["订单", "的", "杭州", "张伟", "發票", "A股", "（）", "退款在七天内处理。"]
 WESTERN = ["café", "€5", "déjà vu", "«été»,  voilà", "Größe, Maß und Gewicht", "Zürich", "Größe", "Don’t"]

@@ -11,8 +11,8 @@ from typing import Annotated, Any
 import pytest
 
 from toolcrib import Limits, RiskLevel, Selection, ToolcribError
+from toolcrib.base.validation import Must, check_fields
 from toolcrib.server import create_app
-from toolcrib.validation import Must, check_fields
 
 JWT = {"issuer": "https://id.test", "audience": "shop"}
 PASSWORD = "hunter2"

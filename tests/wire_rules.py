@@ -2,7 +2,7 @@
 
 import re
 
-from toolcrib.definitions.walking import walk
+from toolcrib.tools.definitions.walking import walk
 
 FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 NEVER_STRICT = {"oneOf", "allOf", "not", "if", "default", "uniqueItems", "patternProperties", "propertyNames"}

@@ -10,60 +10,60 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from toolcrib.agent.agent import Agent
     from toolcrib.agent.run import AgentError, Event, Run
+    from toolcrib.api.conversation import Conversation
+    from toolcrib.api.registry import ToolRegistry, require_approval
+    from toolcrib.api.toolset import ToolSet
     from toolcrib.approvals.approval import Approval, Decision
     from toolcrib.approvals.terminal import terminal_approver
-    from toolcrib.calls import Context, Media, Principal, Result, RiskLevel, Status
+    from toolcrib.base.calls import Context, Media, Principal, Result, RiskLevel, Status
+    from toolcrib.base.errors import ApprovalError, DefinitionError, StoreError, ToolcribError, ToolError
+    from toolcrib.base.limits import Limits
+    from toolcrib.base.questions import Question
     from toolcrib.client.connect import connect
-    from toolcrib.conversation import Conversation
-    from toolcrib.definitions.marking import tool
-    from toolcrib.definitions.tool import Tool
-    from toolcrib.errors import ApprovalError, DefinitionError, StoreError, ToolcribError, ToolError
-    from toolcrib.execution.call import Call
-    from toolcrib.execution.direct import CallRefused
-    from toolcrib.limits import Limits
+    from toolcrib.engine.call.direct import CallRefused
+    from toolcrib.engine.call.view import Call
     from toolcrib.policy.entries import Policy, Quota, Require, Rule
-    from toolcrib.questions import Question
-    from toolcrib.registry import ToolRegistry, require_approval
     from toolcrib.selection.settings import Selection
-    from toolcrib.store.records import Record
-    from toolcrib.toolset import ToolSet
+    from toolcrib.store.log.records import Record
+    from toolcrib.tools.definitions.marking import tool
+    from toolcrib.tools.definitions.tool import Tool
 
 _HOMES = {
     "Agent": "agent.agent",
     "AgentError": "agent.run",
     "Approval": "approvals.approval",
-    "ApprovalError": "errors",
-    "Call": "execution.call",
-    "CallRefused": "execution.direct",
-    "Context": "calls",
-    "Conversation": "conversation",
+    "ApprovalError": "base.errors",
+    "Call": "engine.call.view",
+    "CallRefused": "engine.call.direct",
+    "Context": "base.calls",
+    "Conversation": "api.conversation",
     "Decision": "approvals.approval",
-    "DefinitionError": "errors",
+    "DefinitionError": "base.errors",
     "Event": "agent.run",
-    "Limits": "limits",
-    "Media": "calls",
+    "Limits": "base.limits",
+    "Media": "base.calls",
     "Policy": "policy.entries",
-    "Principal": "calls",
-    "Question": "questions",
+    "Principal": "base.calls",
+    "Question": "base.questions",
     "Quota": "policy.entries",
-    "Record": "store.records",
+    "Record": "store.log.records",
     "Require": "policy.entries",
-    "Result": "calls",
-    "RiskLevel": "calls",
+    "Result": "base.calls",
+    "RiskLevel": "base.calls",
     "Rule": "policy.entries",
     "Run": "agent.run",
     "Selection": "selection.settings",
-    "Status": "calls",
-    "StoreError": "errors",
-    "Tool": "definitions.tool",
-    "ToolError": "errors",
-    "ToolRegistry": "registry",
-    "ToolSet": "toolset",
-    "ToolcribError": "errors",
+    "Status": "base.calls",
+    "StoreError": "base.errors",
+    "Tool": "tools.definitions.tool",
+    "ToolError": "base.errors",
+    "ToolRegistry": "api.registry",
+    "ToolSet": "api.toolset",
+    "ToolcribError": "base.errors",
     "connect": "client.connect",
-    "require_approval": "registry",
+    "require_approval": "api.registry",
     "terminal_approver": "approvals.terminal",
-    "tool": "definitions.marking",
+    "tool": "tools.definitions.marking",
 }
 
 __all__ = [

@@ -10,10 +10,10 @@ from tests.scripts import calling, scripted
 from tests.server.serving import hosted, served
 from tests.support import eventually, free_port
 from toolcrib import Principal, ToolcribError
+from toolcrib.base.errors import StoreError
 from toolcrib.client import calls
-from toolcrib.errors import StoreError
 from toolcrib.server import create_app
-from toolcrib.store.keys import Keys
+from toolcrib.store.identity.keys import Keys
 
 
 @pytest.fixture

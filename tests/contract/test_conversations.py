@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from toolcrib import Context, Principal, ToolcribError
-from toolcrib.scope import Scope, entered
+from toolcrib.base.scope import Scope, entered
 
 ANN = Principal("ann", tenant="甲公司")
 NAMESAKES = [Principal("ann", tenant="other"), Principal("ann")]

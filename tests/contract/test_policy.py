@@ -6,8 +6,8 @@ import pytest
 
 from tests.policy.test_requirements import reply
 from toolcrib import Policy, Principal, Require, Rule, ToolRegistry
-from toolcrib.definitions.tool import version_of
-from toolcrib.registry import backend_of
+from toolcrib.api.registry import backend_of
+from toolcrib.tools.definitions.tool import version_of
 
 ANN = Principal("ann")
 

@@ -11,7 +11,7 @@ import pytest
 
 from tests.server.serving import served
 from toolcrib import ApprovalError, Context, Policy, Principal, ToolRegistry
-from toolcrib.store.accounts import Accounts
+from toolcrib.store.identity.accounts import Accounts
 
 BOSS = Principal("boss", ["approver"])
 

@@ -3,7 +3,7 @@
 from tests.server.processes import serving
 from tests.support import run_command
 from toolcrib import Policy, Rule, ToolRegistry
-from toolcrib.definitions.options import OPTIONS, ToolOptions
+from toolcrib.tools.definitions.options import OPTIONS, ToolOptions
 
 
 def test_a_rule_or_scene_that_names_nothing_is_warned_of_at_the_first_call(caplog):

@@ -9,9 +9,9 @@ import pytest
 
 from tests.support import eventually
 from toolcrib import Limits, Principal, ToolRegistry
-from toolcrib.definitions.options import Rate
-from toolcrib.execution.rates import LocalRates
-from toolcrib.registry import backend_of
+from toolcrib.api.registry import backend_of
+from toolcrib.engine.call.rates import LocalRates
+from toolcrib.tools.definitions.options import Rate
 
 ANN, BOB, OTHER_ANN = Principal("ann"), Principal("bob"), Principal("ann", tenant="acme")
 NO_WORKERS = Limits(background_workers=0)

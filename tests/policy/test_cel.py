@@ -9,7 +9,7 @@ from uuid import UUID
 
 import pytest
 
-from toolcrib.errors import ToolcribError
+from toolcrib.base.errors import ToolcribError
 from toolcrib.policy.cel import Expression, UndecidedError
 
 Level = StrEnum("Level", ["high"])

@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field
 from tests.providers.replies import FORMATS, MODEL_FORMATS, declared, reply_with
 from tests.wire_rules import RULES
 from toolcrib import ToolcribError
-from toolcrib.providers.checking import check
-from toolcrib.toolset import dispatcher_of
+from toolcrib.api.toolset import dispatcher_of
+from toolcrib.tools.providers.checking import check
 
 TEXT = {"type": "string"}
 

@@ -5,8 +5,8 @@ from jsonschema_rs import is_valid
 from tests.providers.replies import FORMATS, declared
 from tests.wire_rules import RULES
 from toolcrib import DefinitionError, ToolRegistry
-from toolcrib.providers.checking import PROVIDERS, check
-from toolcrib.toolset import dispatcher_of
+from toolcrib.api.toolset import dispatcher_of
+from toolcrib.tools.providers.checking import PROVIDERS, check
 
 NAMES = st.sampled_from(["a", "type", "properties", "名字", "$ref"])
 LEAVES = st.sampled_from(

@@ -11,7 +11,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from toolcrib import Agent, Policy, Principal, Quota, Rule, Selection, ToolRegistry
-from toolcrib.store.keys import Keys
+from toolcrib.store.identity.keys import Keys
 from toolcrib.testing import ScriptedModel
 
 ANN = Principal("ann", ["support"], {"shops": {7, 9}}, tenant="acme")

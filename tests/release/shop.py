@@ -8,8 +8,8 @@ from pydantic import SecretStr
 
 from toolcrib import Agent, Limits, Policy, Principal, ToolRegistry
 from toolcrib.server.console.passwords import hashed
-from toolcrib.store.accounts import Accounts
-from toolcrib.store.keys import Keys
+from toolcrib.store.identity.accounts import Accounts
+from toolcrib.store.identity.keys import Keys
 
 ANN = Principal("ann", ["support"], {"city": "杭州"})
 BOSS = Principal("boss", ["approver"])

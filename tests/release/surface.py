@@ -15,23 +15,23 @@ from starlette.testclient import TestClient
 
 import toolcrib
 from tests.support import ROOT
-from toolcrib import config
 from toolcrib.agent.run import Usage
+from toolcrib.api.toolset import Messages
 from toolcrib.approvals.decisions import Approvals
+from toolcrib.base.messages import Reason
 from toolcrib.cli import build_app
-from toolcrib.definitions.options import ToolOptions
-from toolcrib.definitions.tool import Stats
-from toolcrib.loading.sources import _KINDS
-from toolcrib.messages import Reason
 from toolcrib.server import create_app, notifying
 from toolcrib.server.console.settings import ConsoleSettings, SignOnSettings
 from toolcrib.server.settings import Settings
 from toolcrib.server.tokens import TokenSettings
+from toolcrib.sources import config
 from toolcrib.sources import settings as sources
+from toolcrib.sources.loading.sources import _KINDS
 from toolcrib.store.audit import Audit
-from toolcrib.store.events import AuditEvent
-from toolcrib.store.records import Verdict
-from toolcrib.toolset import Messages
+from toolcrib.store.log.events import AuditEvent
+from toolcrib.store.log.records import Verdict
+from toolcrib.tools.definitions.options import ToolOptions
+from toolcrib.tools.definitions.tool import Stats
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 REFERENCE = ROOT / "docs" / "reference" / "commands.md"

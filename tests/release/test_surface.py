@@ -54,7 +54,7 @@ def run(program):
 
 def test_importing_the_registry_loads_nothing_heavy():
     loaded = run("import sys; from toolcrib import ToolRegistry; print(*sys.modules)").stdout.split()
-    assert "toolcrib.registry" in loaded
+    assert "toolcrib.api.registry" in loaded
     assert {name.partition(".")[0] for name in loaded} & set(HEAVY.split()) == set()
 
 

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from tests.support import data_path
 from toolcrib import DefinitionError, ToolRegistry
-from toolcrib.definitions.files import read_definitions
-from toolcrib.definitions.tool import version_of
 from toolcrib.review.diff import describe, diff
+from toolcrib.tools.definitions.files import read_definitions
+from toolcrib.tools.definitions.tool import version_of
 
 TEXT, INTEGER, NUMBER, NULL = ({"type": kind} for kind in ("string", "integer", "number", "null"))
 

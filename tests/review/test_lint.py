@@ -2,11 +2,11 @@ import pytest
 
 from tests.support import data_path
 from toolcrib import ToolcribError
-from toolcrib.definitions.files import read_definitions
-from toolcrib.definitions.tool import version_of
-from toolcrib.messages import render
+from toolcrib.base.messages import render
 from toolcrib.review.diff import describe
 from toolcrib.review.lint import RULES, lint
+from toolcrib.tools.definitions.files import read_definitions
+from toolcrib.tools.definitions.tool import version_of
 
 GOOD = "Look up one order by its id, with its status and total."
 GOOD_ZH = "按订单号查询订单的状态和金额。"

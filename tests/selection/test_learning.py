@@ -11,7 +11,7 @@ from tests.server.mcp.clients import MODERN, connected
 from tests.server.serving import served
 from tests.support import data_path, eventually
 from toolcrib import Agent, Principal, Selection, ToolcribError, ToolRegistry
-from toolcrib.registry import runtime_of
+from toolcrib.api.registry import runtime_of
 from toolcrib.selection.evaluation import cross_validate, evaluate, read_queries
 from toolcrib.selection.lessons import terms_to_learn
 from toolcrib.selection.terms import terms

@@ -6,9 +6,9 @@ import pytest
 
 from tests.support import data_path
 from toolcrib import Principal, Selection, ToolcribError, ToolRegistry
-from toolcrib.definitions.tool import version_of
 from toolcrib.selection.evaluation import evaluate, read_queries
 from toolcrib.selection.selector import Selector
+from toolcrib.tools.definitions.tool import version_of
 
 
 def names(tools):

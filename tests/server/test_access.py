@@ -12,7 +12,7 @@ from tests.server.serving import hosted, http_client, served
 from tests.support import eventually
 from toolcrib import Context, Limits, ToolcribError, ToolRegistry
 from toolcrib.server import access, create_app
-from toolcrib.store.keys import Keys
+from toolcrib.store.identity.keys import Keys
 
 
 def whoami(context: Context) -> list:

@@ -13,7 +13,7 @@ from tests.server.processes import serving
 from tests.server.serving import http_client, served
 from tests.support import eventually
 from toolcrib import ToolRegistry
-from toolcrib.store.keys import Keys
+from toolcrib.store.identity.keys import Keys
 
 TOOLS = """
 import os

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from toolcrib import Principal, ToolcribError, ToolRegistry
 from toolcrib.cli import build_app
-from toolcrib.store.accounts import Accounts
+from toolcrib.store.identity.accounts import Accounts
 
 MARK = "acme-private"
 """In every id, argument and name of the first tenant."""

@@ -9,7 +9,7 @@ from tests.loopback import LoopbackServer, QuietHandler
 from tests.server.mcp.clients import LEGACY, MODERN, connected, post
 from tests.support import eventually
 from toolcrib import ApprovalError, Context, Principal, ToolcribError
-from toolcrib.store.accounts import Accounts
+from toolcrib.store.identity.accounts import Accounts
 
 WHERE = "/v1/tools/where/call"
 

@@ -9,9 +9,9 @@ import pytest
 from tests.sources.upstreams import Api, definition
 from tests.support import data_path, eventually
 from toolcrib import Limits, Principal, ToolcribError
-from toolcrib.definitions.schemas import normalise
 from toolcrib.review.entries import hints_of
 from toolcrib.sources.changes import held_changes
+from toolcrib.tools.definitions.schemas import normalise
 
 CITY = {"type": "object", "properties": {"city": {"enum": ["北京", "上海"]}, "day": {"type": "string"}}}
 WEATHER = definition("weather", "Get the weather.", {"destructiveHint": False}, inputSchema=CITY)

@@ -12,8 +12,8 @@ import pytest
 from tests.sources.upstreams import McpUpstream, definition, open_gateway, write_config
 from tests.support import eventually, free_port
 from toolcrib import Media
-from toolcrib.calls import ANONYMOUS
-from toolcrib.drivers import run_sync
+from toolcrib.base.calls import ANONYMOUS
+from toolcrib.base.drivers import run_sync
 
 TOKEN = "s3cret-upstream-token"
 UNGUARDED = {"up__hang": {"risk": "low"}, "up__crash": {"risk": "low"}}

@@ -8,8 +8,8 @@ import pytest
 
 from tests.sources.upstreams import Api, open_gateway
 from tests.support import data_path
-from toolcrib.definitions.files import read_document
-from toolcrib.definitions.walking import resolve
+from toolcrib.tools.definitions.files import read_document
+from toolcrib.tools.definitions.walking import resolve
 
 FILES = {
     "pets": ("petstore3.yaml", 19),

@@ -17,9 +17,9 @@ from toolcrib import Policy, Principal, ToolRegistry
 ANN = Principal("ann")
 BOSS = Principal("boss", roles=["approver"])
 
-_KEEPS_STATE = re.compile(r"toolcrib/(store|pipeline|execution|lifecycle|approvals)/")
+_KEEPS_STATE = re.compile(r"toolcrib/(store|engine|approvals)/")
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload(["toolcrib.registry", "psycopg", "pydantic_core", "pytest"])
+_processes.set_forkserver_preload(["toolcrib.api.registry", "psycopg", "pydantic_core", "pytest"])
 
 
 def note(path, line):

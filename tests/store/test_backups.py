@@ -12,10 +12,10 @@ from typer.testing import CliRunner
 
 from tests.support import eventually
 from toolcrib import Limits, Policy, Principal, Quota, Require, Rule, StoreError, ToolcribError, ToolRegistry
+from toolcrib.api.registry import runtime_of
 from toolcrib.cli import build_app
-from toolcrib.registry import runtime_of
-from toolcrib.store.accounts import Accounts
-from toolcrib.store.factors import Factor, Factors
+from toolcrib.store.identity.accounts import Accounts
+from toolcrib.store.identity.factors import Factor, Factors
 
 BOSS = Principal("boss", ["approver"])
 APP = build_app()

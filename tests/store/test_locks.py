@@ -76,7 +76,7 @@ def test_waiting_for_a_thread_or_a_connection_counts_towards_the_refusal(store, 
             patient = keyed(registry, 20)
             await asyncio.sleep(0.3)
             with monkeypatch.context() as patch:
-                patch.setattr("toolcrib.deadlines.BUSY_SECONDS", 0.2)
+                patch.setattr("toolcrib.base.deadlines.BUSY_SECONDS", 0.2)
                 late = [registry.aexecute("echo", {"i": 0}, idempotency_key=f"late {i}") for i in range(50)]
                 refused = await asyncio.gather(*late, registry.aresume(approved))
             assert not any(each.done() for each in patient)
@@ -100,14 +100,14 @@ def test_a_call_gives_up_on_the_lock_itself_in_its_own_time(store, execute, monk
     with ToolRegistry(store) as registry:
         registry.register(echo)
         with locked(store), monkeypatch.context() as patch:
-            patch.setattr("toolcrib.deadlines.BUSY_SECONDS", 0.2)
+            patch.setattr("toolcrib.base.deadlines.BUSY_SECONDS", 0.2)
             refused = execute(registry, "echo", {"i": 1}, idempotency_key="k")
         assert refused.status == "unavailable"
         assert execute(registry, "echo", {"i": 1}, idempotency_key="k").status == "ok"
 
 
 def test_time_with_an_approver_is_not_waiting_for_the_store(execute, monkeypatch):
-    monkeypatch.setattr("toolcrib.deadlines.BUSY_SECONDS", 1)
+    monkeypatch.setattr("toolcrib.base.deadlines.BUSY_SECONDS", 1)
     with ToolRegistry(approver=lambda _: time.sleep(1.1) or True) as registry:
         registry.register(echo, risk="medium")
         assert execute(registry, "echo", {"i": 1}).status == "ok"

@@ -120,7 +120,7 @@ def test_a_frozen_server_refuses_risky_calls_instead_of_holding_them(own_postgre
         for pid in frozen:
             os.kill(pid, signal.SIGSTOP)
         try:
-            monkeypatch.setattr("toolcrib.store.postgres._SILENCE_SECONDS", 0.3)
+            monkeypatch.setattr("toolcrib.store.db.postgres._SILENCE_SECONDS", 0.3)
             refused = registry.execute("pay")
         finally:
             monkeypatch.undo()
@@ -133,7 +133,7 @@ def test_a_frozen_server_refuses_risky_calls_instead_of_holding_them(own_postgre
 
 def test_a_statement_that_gets_no_answer_is_given_up(postgres_url, monkeypatch):
     with ToolRegistry(postgres_url) as registry, psycopg.connect(postgres_url) as other:
-        monkeypatch.setattr("toolcrib.store.postgres._SILENCE_SECONDS", 0.3)
+        monkeypatch.setattr("toolcrib.store.db.postgres._SILENCE_SECONDS", 0.3)
         other.execute("LOCK TABLE toolcrib_events")
         with pytest.raises(StoreError, match="has not answered"):
             registry.audit.events()

@@ -9,9 +9,9 @@ import pytest
 
 from tests.support import run_command
 from toolcrib import Agent, Principal, StoreError, ToolRegistry
-from toolcrib.registry import runtime_of
-from toolcrib.store.accounts import Accounts
-from toolcrib.store.factors import Challenges, Factor, Factors
+from toolcrib.api.registry import runtime_of
+from toolcrib.store.identity.accounts import Accounts
+from toolcrib.store.identity.factors import Challenges, Factor, Factors
 from toolcrib.testing import ScriptedModel
 
 MEI = Principal("mei", ["approver"])

@@ -16,9 +16,10 @@ import pytest
 from tests.store.by_hand import copy_of, editor, insert, put_back
 from tests.support import eventually, run_command
 from toolcrib import Context, Limits, Principal, StoreError, ToolcribError, ToolRegistry
-from toolcrib.store import backups, chains
+from toolcrib.store import backups
+from toolcrib.store.db.signing import Signer
+from toolcrib.store.log import chains
 from toolcrib.store.rekeying import change_key
-from toolcrib.store.signing import Signer
 
 KEY, NEW_KEY = "a key for the tests, 第一把", "another key for the tests"
 ANN = Principal("安", ["support"], tenant="acme")

@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 
 from toolcrib import ToolcribError, ToolRegistry, toolkits
-from toolcrib.definitions.tool import version_of
 from toolcrib.review.entries import describe
 from toolcrib.review.lint import lint
+from toolcrib.tools.definitions.tool import version_of
 
 
 @pytest.fixture

@@ -12,13 +12,13 @@ from toolcrib.agent.model import api_for
 from toolcrib.agent.output import OutputType
 from toolcrib.agent.run import Event, Run
 from toolcrib.agent.state import State
-from toolcrib.calls import Principal, identity
-from toolcrib.checks import caller_of, expect
-from toolcrib.conversation import Conversation, scope_of
-from toolcrib.drivers import async_twin, run_sync
-from toolcrib.errors import ToolcribError
-from toolcrib.registry import ToolRegistry, backend_of
-from toolcrib.scope import Scope
+from toolcrib.api.conversation import Conversation, scope_of
+from toolcrib.api.registry import ToolRegistry, backend_of
+from toolcrib.base.calls import Principal, identity
+from toolcrib.base.checks import caller_of, expect
+from toolcrib.base.drivers import async_twin, run_sync
+from toolcrib.base.errors import ToolcribError
+from toolcrib.base.scope import Scope
 from toolcrib.store.runs import unfinished_runs
 
 ToolChoice = str | Mapping[str, Any] | None

@@ -2,9 +2,9 @@
 
 from toolcrib.agent.apis.base import Api, Choice
 from toolcrib.agent.tools import AgentTools
-from toolcrib.errors import ToolcribError
-from toolcrib.providers.formats.common import get
-from toolcrib.text import did_you_mean
+from toolcrib.base.errors import ToolcribError
+from toolcrib.base.text import did_you_mean
+from toolcrib.tools.providers.formats.common import get
 
 
 def read_choice(given: object, api: Api, tools: AgentTools) -> Choice:

@@ -4,13 +4,13 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from toolcrib import reasons
 from toolcrib.agent.state import OpenCall, State
 from toolcrib.agent.tools import History
-from toolcrib.calls import Principal, identity
-from toolcrib.errors import ToolcribError
-from toolcrib.scope import Scope, current_scope, scope_in_force
-from toolcrib.store.records import new_id
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal, identity
+from toolcrib.base.errors import ToolcribError
+from toolcrib.base.scope import Scope, current_scope, scope_in_force
+from toolcrib.store.log.records import new_id
 
 
 def scope_to_start(run_id: str, caller: Principal, given: Scope | None, history: list[Any]) -> Scope:

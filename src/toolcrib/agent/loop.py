@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from toolcrib import reasons
 from toolcrib.agent import spans
 from toolcrib.agent.apis.base import Api, Choice, Ending, RejectedCallError, Turn, check_rejected_call
 from toolcrib.agent.choosing import read_choice
@@ -22,18 +21,19 @@ from toolcrib.agent.reply_text import holds_call
 from toolcrib.agent.run import AgentError, Event, Run, Usage
 from toolcrib.agent.state import OpenCall, State
 from toolcrib.agent.tools import AgentTools, History, Listing
-from toolcrib.backend import Backend
-from toolcrib.calls import Principal, Status, outcome
-from toolcrib.drivers import Driver, Work
-from toolcrib.errors import StoreError, ToolcribError
-from toolcrib.lifecycle.calls import Pause, pause_of
-from toolcrib.messages import Reason
-from toolcrib.providers.formats.common import Json, WireCall, get, own_id
-from toolcrib.scope import Scope, pinned
-from toolcrib.store.database import digest
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal, Status, outcome
+from toolcrib.base.drivers import Driver, Work
+from toolcrib.base.errors import StoreError, ToolcribError
+from toolcrib.base.messages import Reason
+from toolcrib.base.scope import Scope, pinned
+from toolcrib.base.tracing import answering
+from toolcrib.engine.backend import Backend
+from toolcrib.engine.stored.calls import Pause, pause_of
+from toolcrib.store.db.database import digest
 from toolcrib.store.principals import StoredPrincipal
 from toolcrib.store.runs import StoredRun
-from toolcrib.tracing import answering
+from toolcrib.tools.providers.formats.common import Json, WireCall, get, own_id
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span

@@ -16,9 +16,9 @@ from toolcrib.agent.apis.openai_responses import OpenAIResponses
 from toolcrib.agent.apis.scripted import Scripted, ScriptedModel
 from toolcrib.agent.nesting import NestedStream
 from toolcrib.agent.run import AgentError
-from toolcrib.drivers import Driver
-from toolcrib.errors import ToolcribError
-from toolcrib.providers.formats.common import Json, get
+from toolcrib.base.drivers import Driver
+from toolcrib.base.errors import ToolcribError
+from toolcrib.tools.providers.formats.common import Json, get
 
 _APIS: dict[str, Callable[[str, Mapping[str, Any]], Api]] = {
     "openai": OpenAIChat,

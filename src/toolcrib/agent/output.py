@@ -7,12 +7,12 @@ the model from calling tools.
 from contextlib import suppress
 from typing import Any
 
-from toolcrib import reasons
 from toolcrib.agent.reply_text import without_thinking
-from toolcrib.arguments.parsing import encode, parse
-from toolcrib.arguments.refusals import InvalidArguments, clip, spell
-from toolcrib.errors import ToolcribError
-from toolcrib.providers.problems import compact
+from toolcrib.base import reasons
+from toolcrib.base.errors import ToolcribError
+from toolcrib.tools.arguments.parsing import encode, parse
+from toolcrib.tools.arguments.refusals import InvalidArguments, clip, spell
+from toolcrib.tools.providers.problems import compact
 
 _DEEPEST = 100
 _MOST_PROBLEMS = 20

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
-from toolcrib.arguments.parsing import encode, parse
-from toolcrib.arguments.refusals import InvalidArguments
+from toolcrib.tools.arguments.parsing import encode, parse
+from toolcrib.tools.arguments.refusals import InvalidArguments
 
 # How Qwen, Llama, Mistral, DeepSeek, Kimi, Gemma, gpt-oss and Claude open a call.
 _MARKER = re.compile(

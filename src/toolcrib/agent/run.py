@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from toolcrib import reasons
-from toolcrib.calls import Result
-from toolcrib.errors import ToolcribError
+from toolcrib.base import reasons
+from toolcrib.base.calls import Result
+from toolcrib.base.errors import ToolcribError
 
 RunStatus = Literal["done", "paused", "limit", "running", "stopped"]
 

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from toolcrib.agent.apis.base import Api, Turn
-from toolcrib.tracing import tracer
+from toolcrib.base.tracing import tracer
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span

@@ -4,16 +4,16 @@ import base64
 import json
 from dataclasses import asdict, dataclass, field
 
-from toolcrib import compat
 from toolcrib.agent.run import RunStatus, Usage
 from toolcrib.agent.tools import Listing
-from toolcrib.calls import Media, Principal, Result, Status
-from toolcrib.errors import StoreError
-from toolcrib.messages import reason_data, reason_from
-from toolcrib.providers.formats.common import Json, WireCall, encoded
-from toolcrib.questions import question_data, question_from
-from toolcrib.scope import Scope
+from toolcrib.base import compat
+from toolcrib.base.calls import Media, Principal, Result, Status
+from toolcrib.base.errors import StoreError
+from toolcrib.base.messages import reason_data, reason_from
+from toolcrib.base.questions import question_data, question_from
+from toolcrib.base.scope import Scope
 from toolcrib.store.principals import StoredPrincipal
+from toolcrib.tools.providers.formats.common import Json, WireCall, encoded
 
 _VERSION = 2
 

@@ -11,16 +11,16 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from toolcrib.agent.apis.base import Api, as_object
-from toolcrib.arguments.secrets import Secrets, find_secrets, for_the_record
-from toolcrib.backend import Backend
-from toolcrib.calls import Principal, Result, Status, is_truncated
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.dispatch import Dispatcher
-from toolcrib.errors import ToolcribError
-from toolcrib.providers.formats.common import Json
-from toolcrib.providers.wire import Wire, WireCall
+from toolcrib.api.dispatch import Dispatcher
+from toolcrib.base.calls import Principal, Result, Status, is_truncated
+from toolcrib.base.errors import ToolcribError
+from toolcrib.engine.backend import Backend
 from toolcrib.selection.on_demand import CALL
 from toolcrib.selection.ranking import Ranking
+from toolcrib.tools.arguments.secrets import Secrets, find_secrets, for_the_record
+from toolcrib.tools.definitions.tool import ToolVersion
+from toolcrib.tools.providers.formats.common import Json
+from toolcrib.tools.providers.wire import Wire, WireCall
 
 if TYPE_CHECKING:
     from toolcrib.selection.selector import Selector

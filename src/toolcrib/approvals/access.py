@@ -2,14 +2,14 @@
 
 from enum import Enum, auto
 
-from toolcrib import reasons
 from toolcrib.approvals.approval import requirement_of, status_of
 from toolcrib.approvals.requirements import approvers_of, disqualification, lacking_role
-from toolcrib.calls import Principal, RiskLevel
-from toolcrib.messages import Reason
-from toolcrib.store.durable_call import DurableCall, State
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal, RiskLevel
+from toolcrib.base.messages import Reason
+from toolcrib.store.calls.durable_call import DurableCall, State
+from toolcrib.store.log.records import CallRow
 from toolcrib.store.principals import KEY_PREFIX
-from toolcrib.store.records import CallRow
 
 APPROVER = "approver"
 ADMIN = "admin"

@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from toolcrib import reasons
-from toolcrib.calls import Principal, RiskLevel, Status
-from toolcrib.store.durable_call import DurableCall, Requirement, State
-from toolcrib.store.records import Verdict, load_reason
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal, RiskLevel, Status
+from toolcrib.store.calls.durable_call import DurableCall, Requirement, State
+from toolcrib.store.log.records import Verdict, load_reason
 
 ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "cancelled"]
 

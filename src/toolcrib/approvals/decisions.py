@@ -5,10 +5,10 @@ from typing import Any, Protocol
 
 from toolcrib.approvals.approval import Approval, approval_of
 from toolcrib.approvals.service import ApprovalService
-from toolcrib.calls import Principal
-from toolcrib.checks import caller_of
-from toolcrib.drivers import async_twin
-from toolcrib.errors import ApprovalError
+from toolcrib.base.calls import Principal
+from toolcrib.base.checks import caller_of
+from toolcrib.base.drivers import async_twin
+from toolcrib.base.errors import ApprovalError
 
 
 class ApprovalBackend(Protocol):

@@ -1,9 +1,9 @@
 """Whether a call's approvals meet what the policy demands of it."""
 
-from toolcrib import reasons
-from toolcrib.calls import Principal
-from toolcrib.messages import Reason
-from toolcrib.store.durable_call import DurableCall, Requirement
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal
+from toolcrib.base.messages import Reason
+from toolcrib.store.calls.durable_call import DurableCall, Requirement
 
 
 def disqualification(requirement: Requirement, by: Principal, call: DurableCall) -> Reason | None:

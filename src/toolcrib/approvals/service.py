@@ -6,16 +6,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from toolcrib import reasons
 from toolcrib.approvals.access import Via, may_see, objection, sees_all_approvals
 from toolcrib.approvals.approval import Approval, approval_of, requirement_of
 from toolcrib.approvals.requirements import disqualification, is_met
-from toolcrib.calls import ANONYMOUS, Principal, Status
-from toolcrib.errors import ApprovalError, NotFoundError
-from toolcrib.messages import Reason
-from toolcrib.store.database import Session, row_limit
-from toolcrib.store.durable_call import DurableCall, Edit, State, StoredDecision
-from toolcrib.store.durable_calls import Decided
+from toolcrib.base import reasons
+from toolcrib.base.calls import ANONYMOUS, Principal, Status
+from toolcrib.base.errors import ApprovalError, NotFoundError
+from toolcrib.base.messages import Reason
+from toolcrib.store.calls.durable_call import DurableCall, Edit, State, StoredDecision
+from toolcrib.store.calls.durable_calls import Decided
+from toolcrib.store.db.database import Session, row_limit
 from toolcrib.store.principals import KEY_PREFIX, current_principal
 from toolcrib.store.store import Store
 

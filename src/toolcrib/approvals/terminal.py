@@ -6,8 +6,8 @@ import threading
 from collections.abc import Iterable
 
 from toolcrib.approvals.approval import Approval
-from toolcrib.store.records import Verdict
-from toolcrib.text import visible
+from toolcrib.base.text import visible
+from toolcrib.store.log.records import Verdict
 
 _terminal = threading.Lock()  # Parallel calls ask in turn, so that an answer cannot reach the wrong one.
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from toolcrib.errors import ApprovalError, ToolcribError
+from toolcrib.base.errors import ApprovalError, ToolcribError
 
 _SUBJECTS = (
     "demo",
@@ -89,7 +89,7 @@ def main() -> None:
     try:
         build_app()(prog_name="toolcrib")
     except ToolcribError as error:
-        from toolcrib.text import visible
+        from toolcrib.base.text import visible
 
         print(f"Error: {visible(str(error))}", file=sys.stderr)
         sys.exit(1 if isinstance(error, ApprovalError) else 2)

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from toolcrib.base.errors import NotFoundError, ToolcribError, needs_extra
 from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, TenantOption, opened
 from toolcrib.cli.printing import print_json, print_table, say
-from toolcrib.errors import NotFoundError, ToolcribError, needs_extra
 
 if TYPE_CHECKING:
     from toolcrib.cli.context import Opened
-    from toolcrib.store.accounts import Account, Accounts
+    from toolcrib.store.identity.accounts import Account, Accounts
 
 app = typer.Typer(name="accounts", no_args_is_help=True, help="Manage who can sign in to the web console.")
 
@@ -163,7 +163,7 @@ def _data(account: Account) -> dict[str, object]:
 
 
 def _accounts(here: Opened) -> Accounts:
-    from toolcrib.store.accounts import Accounts
+    from toolcrib.store.identity.accounts import Accounts
 
     database = here.runtime.store.database
     if not database.shared:

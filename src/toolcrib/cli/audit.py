@@ -8,6 +8,7 @@ from typing import Annotated, BinaryIO, Literal
 
 import typer
 
+from toolcrib.base.errors import NotFoundError, ToolcribError
 from toolcrib.cli.context import (
     AppOption,
     ConfigOption,
@@ -23,7 +24,6 @@ from toolcrib.cli.context import (
 )
 from toolcrib.cli.printing import compact, local_time, print_json, print_table, say
 from toolcrib.cli.times import TIME_HELP, read_time
-from toolcrib.errors import NotFoundError, ToolcribError
 
 app = typer.Typer(name="audit")
 
@@ -56,7 +56,7 @@ def audit(
         context.default_map = {context.invoked_subcommand: {"config": config, "app": app}}
         return None
     from toolcrib.approvals.terminal import describe_verdicts
-    from toolcrib.store.records import record_data
+    from toolcrib.store.log.records import record_data
 
     with opened(config, app, sources=False) as at:
         records = at.registry.audit.query(
@@ -92,10 +92,10 @@ def audit(
 @app.command()
 def show(id: str, as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
     """Show one call with its timeline and any traceback."""
-    from toolcrib import reasons
     from toolcrib.approvals.access import reaches
-    from toolcrib.store.events import event_data
-    from toolcrib.store.records import record_data
+    from toolcrib.base import reasons
+    from toolcrib.store.log.events import event_data
+    from toolcrib.store.log.records import record_data
 
     with opened(config, app, sources=False) as at:
         record = at.registry.audit.get(id)
@@ -130,7 +130,7 @@ def export(
     app: AppOption = None,
 ) -> None:
     """Write matching calls with their decisions, as JSON Lines or as CSV that is safe in a spreadsheet."""
-    from toolcrib.own_files import is_own
+    from toolcrib.base.own_files import is_own
 
     format = format or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
     start, end = (read_time(each) if each else None for each in (since, until))
@@ -191,7 +191,7 @@ def verify(
     from rich.console import Console
     from rich.progress import Progress
 
-    from toolcrib.store.events import event_data
+    from toolcrib.store.log.events import event_data
     from toolcrib.store.verifying import milestones
 
     bar = Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
@@ -237,8 +237,8 @@ def set_key(
     config: ConfigOption = None,
 ) -> None:
     """Seal the log with the config's audit_key, for the first time or in place of another."""
+    from toolcrib.store.db.signing import key_bytes
     from toolcrib.store.rekeying import change_key
-    from toolcrib.store.signing import key_bytes
 
     location, key = bare_store(store, config, key_env)
     if not key:
@@ -249,7 +249,7 @@ def set_key(
 
 def _existing(config: Path | None, app: str | None) -> AbstractContextManager[Opened]:
     """Opening would make a new store in place of one that is gone, and its empty log would pass."""
-    from toolcrib.config import read_config
+    from toolcrib.sources.config import read_config
 
     if not app:
         store = read_config(config or "toolcrib.toml").store()

@@ -30,9 +30,9 @@ def call(
 ) -> None:
     """Call a tool through the pipeline. At a terminal, a risky call asks you first."""
     from toolcrib.approvals.terminal import terminal_approver
-    from toolcrib.drivers import run_sync
-    from toolcrib.questions import nobody_to_ask
-    from toolcrib.text import file_text
+    from toolcrib.base.drivers import run_sync
+    from toolcrib.base.questions import nobody_to_ask
+    from toolcrib.base.text import file_text
 
     text = file_text(sys.stdin.buffer.read(), "standard input") if arguments == "-" else arguments
     with (
@@ -42,8 +42,8 @@ def call(
         nobody_to_ask(),
     ):
         runtime = at.runtime
-        if runtime.pipeline.approval.approver is None and sys.stdin and sys.stdin.isatty():
-            runtime.pipeline.approval.approver = terminal_approver
+        if runtime.approver is None and sys.stdin and sys.stdin.isatty():
+            runtime.approver = terminal_approver
         result = at.registry.execute(name, text, principal=at.local, idempotency_key=idempotency_key)
         if result.status == "running":  # There may be no other process to take it from the queue.
             result = run_sync(
@@ -76,8 +76,8 @@ def resume(
     app: AppOption = None,
 ) -> None:
     """Run an approved or queued call, unless it has run."""
-    from toolcrib.drivers import run_sync
-    from toolcrib.questions import nobody_to_ask
+    from toolcrib.base.drivers import run_sync
+    from toolcrib.base.questions import nobody_to_ask
 
     with (
         opened(config, app) as at,

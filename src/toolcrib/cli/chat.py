@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from toolcrib.base.errors import ApprovalError, ToolcribError
+from toolcrib.base.text import visible
 from toolcrib.cli.context import AppOption, ConfigOption, ConversationOption, SceneOption, opened
 from toolcrib.cli.printing import say
-from toolcrib.errors import ApprovalError, ToolcribError
-from toolcrib.text import visible
 
 if TYPE_CHECKING:
     from toolcrib import Agent, Event, Principal, Run, ToolRegistry
@@ -38,7 +38,7 @@ def chat(
 ) -> None:
     """Chat with a model that can call the tools, one line a message. Ctrl-D ends it."""
     from toolcrib import Agent
-    from toolcrib.questions import nobody_to_ask
+    from toolcrib.base.questions import nobody_to_ask
 
     with opened(config, app, long_lived=True) as at, at.conversation(conversation), nobody_to_ask():
         agent = Agent(model, at.registry, scene=scene, system=system)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from toolcrib.base.errors import ToolcribError
 from toolcrib.cli.context import ConfigOption, Opened, TenantOption, opened
 from toolcrib.cli.printing import say
-from toolcrib.errors import ToolcribError
 
 if TYPE_CHECKING:
-    from toolcrib.calls import Principal
+    from toolcrib.base.calls import Principal
     from toolcrib.sources.oauth.logins import Logins
 
 app = typer.Typer()
@@ -85,9 +85,9 @@ def rekey(config: ConfigOption = None) -> None:
 @contextmanager
 def _logins(at: Opened, name: str) -> Iterator[Logins]:
     """Only this source is opened, so that another, broken one cannot get in the way."""
-    from toolcrib.loading.sources import Remote, open_source
+    from toolcrib.base.text import did_you_mean
     from toolcrib.sources.environment import expand
-    from toolcrib.text import did_you_mean
+    from toolcrib.sources.loading.sources import Remote, open_source
 
     if name not in (tables := at.config.table("sources")):
         raise ToolcribError(f"There is no source {name!r}.{did_you_mean(name, tables)}")
@@ -101,6 +101,6 @@ def _logins(at: Opened, name: str) -> Iterator[Logins]:
 
 
 def _caller(at: Opened, id: str | None, tenant: str | None) -> Principal:
-    from toolcrib.calls import Principal
+    from toolcrib.base.calls import Principal
 
     return Principal(at.local.id if id is None else id, tenant=at.tenant(tenant))

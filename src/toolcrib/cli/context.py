@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
+from toolcrib.base.errors import ToolcribError
 from toolcrib.cli.printing import say
-from toolcrib.errors import ToolcribError
 
 if TYPE_CHECKING:
-    from toolcrib.calls import Principal
-    from toolcrib.config import Config
-    from toolcrib.registry import ToolRegistry
-    from toolcrib.runtime import Runtime
+    from toolcrib.api.registry import ToolRegistry
+    from toolcrib.base.calls import Principal
+    from toolcrib.engine.runtime import Runtime
+    from toolcrib.sources.config import Config
 
 ConfigOption = Annotated[
     Path | None,
@@ -55,7 +55,7 @@ class Opened(NamedTuple):
 
     @property
     def runtime(self) -> Runtime:
-        from toolcrib.registry import runtime_of
+        from toolcrib.api.registry import runtime_of
 
         return runtime_of(self.registry)
 
@@ -67,14 +67,14 @@ class Opened(NamedTuple):
     @property
     def operator(self) -> Principal:
         """Who decides and manages. Whoever can open the store may: this puts a name on record."""
-        from toolcrib.calls import Principal
+        from toolcrib.base.calls import Principal
 
-        roles = [rule.role for rule in self.runtime.policy.rules if rule.role]
+        roles = [rule.role for rule in self.runtime.policy.policy.rules if rule.role]
         return Principal(operator_id(), ["approver", *roles], tenant=self.tenant())
 
     def tenant(self, named: str | None = None) -> str | None:
         """The tenant that a command keeps to. Where [local] has one, no other can be named."""
-        from toolcrib.calls import checked_id
+        from toolcrib.base.calls import checked_id
 
         own = self.local.tenant
         if named is None or named == own:
@@ -99,7 +99,7 @@ class Opened(NamedTuple):
 
 def require_no_tenant(config: Config) -> None:
     """For what reaches beyond any one tenant."""
-    from toolcrib import reasons
+    from toolcrib.base import reasons
 
     if (tenant := config.local().tenant) is not None:
         raise ToolcribError(reasons.OUTSIDE_TENANT(id="[local]", tenant=tenant))
@@ -107,14 +107,14 @@ def require_no_tenant(config: Config) -> None:
 
 def bare_store(store: str | None, config: Path | None, key_env: str | None) -> tuple[str, bytes]:
     """A store's location and audit key, for a command that opens no registry on it."""
-    from toolcrib.store.signing import key_bytes
+    from toolcrib.store.db.signing import key_bytes
 
     location, settings = store_location(store, config)
     return location, key_bytes(variable(key_env) if key_env else settings.audit_key())
 
 
 def store_location(store: str | None, config: Path | None) -> tuple[str, Config]:
-    from toolcrib.config import Config, read_config
+    from toolcrib.sources.config import Config, read_config
 
     if store is not None and config is None and not Path("toolcrib.toml").exists():
         return store, Config(Path.cwd() / "toolcrib.toml", {})
@@ -130,7 +130,7 @@ def variable(name: str) -> str:
 
 
 def operator_id() -> str:
-    from toolcrib.config import os_user
+    from toolcrib.sources.config import os_user
 
     return f"operator:{os_user()}"
 
@@ -150,8 +150,8 @@ def opened(
     One that needs just the store passes `sources=False`, so that a broken source cannot get in its way.
     One that must leave the store as it is passes `store=False`, and one that reports mistakes `strict=False`.
     """
-    from toolcrib.config import Config, read_config
-    from toolcrib.registry import ToolRegistry, registry_from, runtime_of
+    from toolcrib.api.registry import ToolRegistry, registry_from, runtime_of
+    from toolcrib.sources.config import Config, read_config
 
     settings = (
         Config(Path.cwd() / "toolcrib.toml", {})
@@ -203,7 +203,7 @@ def _say_what_is_ignored(settings: Config, *, is_read: bool) -> None:
 
 
 def _import_registry(app: str) -> ToolRegistry:
-    from toolcrib.registry import ToolRegistry
+    from toolcrib.api.registry import ToolRegistry
     from toolcrib.sources.modules import import_from
 
     module, _, name = app.partition(":")

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 import typer
 
+from toolcrib.base.errors import ToolcribError
 from toolcrib.cli.printing import say
 from toolcrib.demos import NAMES
-from toolcrib.errors import ToolcribError
 
 app = typer.Typer()
 
@@ -29,9 +29,9 @@ def demo(
     """Watch an example agent, with no key and no network; or chat with it."""
     from tempfile import TemporaryDirectory
 
+    from toolcrib.api.registry import ToolRegistry
     from toolcrib.approvals.terminal import terminal_approver
     from toolcrib.demos.playing import MANAGER, play
-    from toolcrib.registry import ToolRegistry
 
     if name not in NAMES:
         raise ToolcribError(f"There is no demo {name!r}. Choose from: {', '.join(NAMES)}.")

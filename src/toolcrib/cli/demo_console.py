@@ -7,14 +7,14 @@ import webbrowser
 from dataclasses import replace
 from pathlib import Path
 
+from toolcrib.api.registry import ToolRegistry, runtime_of
+from toolcrib.base.errors import ToolcribError, needs_extra
 from toolcrib.cli.printing import say
 from toolcrib.cli.server import run_server
-from toolcrib.config import Config
 from toolcrib.demos.demo import Demo, Language, Text
 from toolcrib.demos.playing import arguments_of
-from toolcrib.errors import ToolcribError, needs_extra
-from toolcrib.registry import ToolRegistry, runtime_of
-from toolcrib.store.accounts import Accounts
+from toolcrib.sources.config import Config
+from toolcrib.store.identity.accounts import Accounts
 
 _INVITATION = Text(
     "Open the console with this one-time link:\n  {link}\n"

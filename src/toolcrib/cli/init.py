@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from toolcrib.base.errors import ToolcribError
 from toolcrib.cli.printing import say
-from toolcrib.errors import ToolcribError
 
 app = typer.Typer()
 

@@ -12,14 +12,14 @@ from urllib.parse import quote, urlsplit
 
 import typer
 
+from toolcrib.base.errors import ToolcribError, needs_extra
 from toolcrib.cli.context import AppOption, ConfigOption, SceneOption, opened
 from toolcrib.cli.printing import say
-from toolcrib.errors import ToolcribError, needs_extra
 from toolcrib.server.mcp import snippets
 
 if TYPE_CHECKING:
     from toolcrib.cli.context import Opened
-    from toolcrib.store.durable_call import DurableCall
+    from toolcrib.store.calls.durable_call import DurableCall
 
 app = typer.Typer(name="mcp")
 
@@ -78,7 +78,7 @@ def snippet(
     app: AppOption = None,
 ) -> None:
     """Print what to paste into an MCP client's config."""
-    from toolcrib.config import read_config
+    from toolcrib.sources.config import read_config
 
     if client not in snippets.CLIENTS:
         raise ToolcribError(

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from toolcrib.base.errors import ToolcribError
 from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, Opened, TenantOption, opened
 from toolcrib.cli.printing import print_json, print_table, say
 from toolcrib.cli.times import TIME_HELP, read_time
-from toolcrib.errors import ToolcribError
 
 if TYPE_CHECKING:
     from toolcrib.review.past_calls import PastCall
@@ -33,7 +33,7 @@ def check(config: ConfigOption = None, app: AppOption = None, as_json: JsonOptio
         problems = [each.message for each in at.runtime.dangling() if each.path.startswith("policy.")]
         tools = []
         for tool in at.runtime.catalog.serving.values():
-            coverage = at.runtime.pipeline.policy.coverage(tool)
+            coverage = at.runtime.coverage(tool)
             entries = [{"name": each.name, "enforced": each.entry.enforce} for each in coverage.entries]
             tools.append(
                 {"tool": tool.name, "risk": tool.risk, "labels": tool.view.labels}
@@ -75,7 +75,7 @@ def replay(
     ):
         runtime = at.runtime
         parts = (
-            runtime.pipeline.policy.compiled,
+            runtime.policy,
             runtime.catalog.serving,
             runtime.limits,
             runtime.threads.blocking,
@@ -100,7 +100,7 @@ def _past_calls(
 ) -> Iterator[Iterable[PastCall]]:
     from toolcrib.review.past_calls import calls_in_file, recorded_calls
     from toolcrib.store import open_database
-    from toolcrib.store.records import first_id_at
+    from toolcrib.store.log.records import first_id_at
 
     when = read_time(since) if since else None
     first = (

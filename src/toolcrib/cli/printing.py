@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from toolcrib.text import visible
+from toolcrib.base.text import visible
 
 if TYPE_CHECKING:
-    from toolcrib.calls import Result
+    from toolcrib.base.calls import Result
 
 
 def say(text: str = "", *, err: bool = False) -> None:
@@ -55,7 +55,7 @@ def _cell(value: object) -> str:
 
 def print_result(result: Result, as_json: bool, *, fine: Sequence[str] = ("ok", "running")) -> None:
     """Exits 1 unless the status is one of `fine`."""
-    from toolcrib.execution.results import result_data
+    from toolcrib.engine.call.results import result_data
 
     if as_json:
         print_json(result_data(result))

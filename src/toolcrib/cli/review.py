@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from toolcrib.base.errors import DefinitionError, ToolcribError
 from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, SceneOption, opened
 from toolcrib.cli.printing import print_json, say
-from toolcrib.errors import DefinitionError, ToolcribError
 
 if TYPE_CHECKING:
-    from toolcrib.catalog.catalog import Catalog
-    from toolcrib.definitions.tool import ToolVersion
+    from toolcrib.engine.catalog.catalog import Catalog
     from toolcrib.review.findings import Finding
+    from toolcrib.tools.definitions.tool import ToolVersion
 
 app = typer.Typer()
 
@@ -30,9 +30,9 @@ def diff_definitions(
     old: Side, new: Side, as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None
 ) -> None:
     """Compare definitions by meaning. Exits 1 if a change breaks callers or raises risk."""
-    from toolcrib.definitions.files import read_definitions
-    from toolcrib.definitions.wrappings import unwrap
     from toolcrib.review.diff import describe, diff
+    from toolcrib.tools.definitions.files import read_definitions
+    from toolcrib.tools.definitions.wrappings import unwrap
 
     entries: dict[str, list[dict[str, Any]]] = {}
     named = [side for side in (old, new) if not _is_file(side)]
@@ -69,9 +69,9 @@ def lint_definitions(
     app: AppOption = None,
 ) -> None:
     """Check definitions for what makes a model choose or call a tool wrongly. Exits 1 on errors."""
-    from toolcrib.definitions.files import read_definitions
     from toolcrib.review.entries import describe
     from toolcrib.review.lint import lint
+    from toolcrib.tools.definitions.files import read_definitions
 
     if file and scene:
         raise ToolcribError("--scene chooses among a registry's tools. Leave it out when linting a file.")
@@ -116,8 +116,8 @@ def _tools_and_scenes(catalog: Catalog, scene: str | None) -> tuple[list[ToolVer
 
 
 def _usable(entries: list[dict[str, Any]]) -> list[ToolVersion]:
-    from toolcrib.definitions.building import build_tool
-    from toolcrib.limits import Limits
+    from toolcrib.base.limits import Limits
+    from toolcrib.tools.definitions.building import build_tool
 
     tools = {}
     for entry in entries:
@@ -128,9 +128,9 @@ def _usable(entries: list[dict[str, Any]]) -> list[ToolVersion]:
 
 
 def _provider_findings(tools: list[ToolVersion], provider: str) -> list[Finding]:
-    from toolcrib.providers.checking import check
     from toolcrib.review import reasons
     from toolcrib.review.findings import Finding
+    from toolcrib.tools.providers.checking import check
 
     return [
         Finding(
@@ -141,7 +141,7 @@ def _provider_findings(tools: list[ToolVersion], provider: str) -> list[Finding]
 
 
 def _print_findings(findings: list[Finding], tools: int) -> None:
-    from toolcrib.arguments.refusals import counted
+    from toolcrib.tools.arguments.refusals import counted
 
     by_tool: dict[str, list[Finding]] = {}
     for finding in findings:

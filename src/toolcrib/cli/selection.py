@@ -9,10 +9,10 @@ from typing import Annotated
 
 import typer
 
+from toolcrib.base.errors import ToolcribError, log
+from toolcrib.base.text import did_you_mean
 from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, SceneOption, opened
 from toolcrib.cli.printing import print_json, print_table, say
-from toolcrib.errors import ToolcribError, log
-from toolcrib.text import did_you_mean
 
 app = typer.Typer()
 
@@ -29,7 +29,7 @@ def search(
     app: AppOption = None,
 ) -> None:
     """Rank the tools that you may call for a task, best first."""
-    from toolcrib.definitions.tool import tool_data, version_of
+    from toolcrib.tools.definitions.tool import tool_data, version_of
 
     with opened(config, app) as at, _warnings_shown():
         tools = at.registry.select(" ".join(task), limit=limit, scene=scene, principal=at.local)

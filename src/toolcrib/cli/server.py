@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from toolcrib.base.errors import ToolcribError, log, needs_extra
 from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, TenantOption, opened
 from toolcrib.cli.printing import local_time, print_json, print_table, say
 from toolcrib.cli.times import TIME_HELP, read_deadline
-from toolcrib.errors import ToolcribError, log, needs_extra
 
 if TYPE_CHECKING:
+    from toolcrib.api.registry import ToolRegistry
     from toolcrib.cli.context import Opened
-    from toolcrib.config import Config
-    from toolcrib.registry import ToolRegistry
-    from toolcrib.store.keys import Keys
+    from toolcrib.sources.config import Config
+    from toolcrib.store.identity.keys import Keys
 
 # What a demo's server says too, in the demo's language.
 _SERVING = {"en": "Serving {count} tools at {url}", "zh": "已提供 {count} 个工具，地址是 {url}"}
@@ -60,7 +60,7 @@ def run_server(
         from toolcrib.server.settings import Settings
         from toolcrib.server.tables import check_tables
     from toolcrib.cli.hangup import reloading_on_hangup
-    from toolcrib.store.accounts import Accounts
+    from toolcrib.store.identity.accounts import Accounts
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     log.setLevel(logging.INFO)
@@ -105,7 +105,7 @@ def create(
     app: AppOption = None,
 ) -> None:
     """Make a key and print it, this once."""
-    from toolcrib.store.keys import key_data
+    from toolcrib.store.identity.keys import key_data
 
     expires_at = None if expires is None else read_deadline(expires)
     with opened(config, app, sources=False) as here:
@@ -127,7 +127,7 @@ def list_keys(
     app: AppOption = None,
 ) -> None:
     """Every key with its expiry and last use, revoked ones too."""
-    from toolcrib.store.keys import key_data
+    from toolcrib.store.identity.keys import key_data
 
     with opened(config, app, sources=False) as here:
         found = _keys(here).all(here.tenant(tenant))
@@ -161,7 +161,7 @@ def revoke(
     app: AppOption = None,
 ) -> None:
     """Stop a key from working, on every replica within a second."""
-    from toolcrib.store.keys import key_data
+    from toolcrib.store.identity.keys import key_data
 
     with opened(config, app, sources=False) as here:
         key = _keys(here).revoke(name, tenant=here.tenant(), by=here.operator.id)
@@ -172,7 +172,7 @@ def revoke(
 
 
 def _keys(here: Opened) -> Keys:
-    from toolcrib.store.keys import Keys
+    from toolcrib.store.identity.keys import Keys
 
     database = here.runtime.store.database
     if not database.shared:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from toolcrib.base.errors import ToolcribError
 from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, opened
 from toolcrib.cli.printing import print_json, print_table, say
-from toolcrib.errors import ToolcribError
 
 if TYPE_CHECKING:
     from toolcrib.sources.changes import Held
@@ -33,8 +33,8 @@ def import_servers(
     config: ConfigOption = None,
 ) -> None:
     """Add an MCP client's servers to the config. Credentials become variables, and nothing is started."""
-    from toolcrib.config import read_config
     from toolcrib.sources.clients import convert
+    from toolcrib.sources.config import read_config
 
     path = config or Path("toolcrib.toml")
     found = convert(file, read_config(path).table("sources") if path.exists() else ())
@@ -53,8 +53,8 @@ def import_servers(
 
 
 def _append(path: Path, tables: str) -> None:
-    from toolcrib.text import read_text
-    from toolcrib.toml import parse_toml
+    from toolcrib.base.text import read_text
+    from toolcrib.base.toml import parse_toml
 
     text = (read_text(path).rstrip("\n") if path.exists() else 'store = "toolcrib.db"') + "\n" + tables
     try:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from toolcrib.base.errors import ToolcribError
 from toolcrib.cli.context import (
     ConfigOption,
     JsonOption,
@@ -15,7 +16,6 @@ from toolcrib.cli.context import (
     store_location,
 )
 from toolcrib.cli.printing import print_json, say
-from toolcrib.errors import ToolcribError
 
 app = typer.Typer(name="store", help="Back up the store, or restore it.", no_args_is_help=True)
 

@@ -4,8 +4,8 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from toolcrib.durations import duration_seconds
-from toolcrib.errors import ToolcribError
+from toolcrib.base.durations import duration_seconds
+from toolcrib.base.errors import ToolcribError
 
 TIME_HELP = "An age such as 30m, 12h or 90d, or a date and time such as 2026-01-31T08:00."
 

@@ -20,7 +20,7 @@ def list_tools(
     app: AppOption = None,
 ) -> None:
     """List every tool, with its risk and whether you can call it."""
-    from toolcrib.definitions.tool import ToolVersion, tool_data
+    from toolcrib.tools.definitions.tool import ToolVersion, tool_data
 
     with opened(config, app) as at:
         tools, local = at.runtime.catalog.within(scene, group), at.local
@@ -50,7 +50,7 @@ def show(
     app: AppOption = None,
 ) -> None:
     """Show one tool: its options, and the schema that is enforced."""
-    from toolcrib.definitions.tool import tool_data
+    from toolcrib.tools.definitions.tool import tool_data
 
     with opened(config, app) as at:
         data = tool_data(at.runtime.get(name, version))
@@ -89,7 +89,7 @@ def health(as_json: JsonOption = False, config: ConfigOption = None, app: AppOpt
         runtime = at.runtime
         runtime.health.check_now()
         found = [("source", source.name, source.problem) for source in runtime.sources]
-        if rates := runtime.pipeline.shared_rates:
+        if rates := runtime.shared_rates:
             found.append(("redis", "rate limits", None if rates.is_up() else "each process limits by itself"))
         for tool in list(runtime.catalog.serving.values()):
             trouble = tool.state.unhealthy or (tool.outage() if tool.shared.enabled else None)

@@ -5,29 +5,29 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from toolcrib import reasons
-from toolcrib.arguments.checking import Checker
-from toolcrib.arguments.refusals import InvalidArguments
-from toolcrib.backend import Offered
-from toolcrib.calls import ANONYMOUS, Principal, Progress, Result, RiskLevel, Status, is_truncated
-from toolcrib.catalog.scenes import Scenes
-from toolcrib.checks import caller_of
+from toolcrib.base import reasons
+from toolcrib.base.calls import ANONYMOUS, Principal, Progress, Result, RiskLevel, Status, is_truncated
+from toolcrib.base.checks import caller_of
+from toolcrib.base.drivers import Driver, Threads, Work
+from toolcrib.base.errors import NotFoundError, ToolcribError
+from toolcrib.base.limits import Limits
+from toolcrib.base.scope import current_caller, current_scope
+from toolcrib.base.serialization import to_text
 from toolcrib.client.calls import RemoteCalls
 from toolcrib.client.catalog import UNREACHABLE, RemoteCatalog, tool_of
 from toolcrib.client.connection import Connection, segment
-from toolcrib.definitions.definition import Handler
-from toolcrib.definitions.options import HINTED, Options
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.drivers import Driver, Threads, Work
-from toolcrib.errors import NotFoundError, ToolcribError
-from toolcrib.lifecycle.result_tool import DEFINITION
-from toolcrib.limits import Limits
+from toolcrib.engine.backend import Offered
+from toolcrib.engine.catalog.scenes import Scenes
+from toolcrib.engine.stored.result_tool import DEFINITION
 from toolcrib.policy.coverage import Dependencies
-from toolcrib.scope import current_caller, current_scope
-from toolcrib.serialization import to_text
 from toolcrib.store import open_database
-from toolcrib.store.database import Database
+from toolcrib.store.db.database import Database
 from toolcrib.store.runs import Expiry
+from toolcrib.tools.arguments.checking import Checker
+from toolcrib.tools.arguments.refusals import InvalidArguments
+from toolcrib.tools.definitions.definition import Handler
+from toolcrib.tools.definitions.options import HINTED, Options
+from toolcrib.tools.definitions.tool import ToolVersion
 
 _LOOK_SECONDS = 10
 

@@ -11,23 +11,23 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
-from toolcrib import compat, reasons
-from toolcrib.arguments.parsing import encode
-from toolcrib.arguments.refusals import InvalidArguments
-from toolcrib.attributes import UnstorableError
-from toolcrib.calls import Media, Principal, Progress, Result, RiskLevel, Status, ended_early, outcome
+from toolcrib.base import compat, reasons
+from toolcrib.base.attributes import UnstorableError
+from toolcrib.base.calls import Media, Principal, Progress, Result, RiskLevel, Status, ended_early, outcome
+from toolcrib.base.drivers import Driver
+from toolcrib.base.errors import ConnectionLostError, NotFoundError, NotReachedError, ToolcribError
+from toolcrib.base.messages import reason_from
+from toolcrib.base.questions import Answer, question_from
+from toolcrib.base.scope import Scope
+from toolcrib.base.threads import Workers
 from toolcrib.client.catalog import UNREACHABLE, RemoteCatalog
 from toolcrib.client.connection import Connection, RefusedError, segment
 from toolcrib.client.decider import RemoteApprovals, RemoteDecider
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.drivers import Driver
-from toolcrib.errors import ConnectionLostError, NotFoundError, NotReachedError, ToolcribError
-from toolcrib.lifecycle.calls import Calls, Decider
-from toolcrib.messages import reason_from
-from toolcrib.questions import Answer, question_from
-from toolcrib.scope import Scope
-from toolcrib.store.records import Record, Verdict
-from toolcrib.threads import Workers
+from toolcrib.engine.stored.calls import Calls, Decider
+from toolcrib.store.log.records import Record, Verdict
+from toolcrib.tools.arguments.parsing import encode
+from toolcrib.tools.arguments.refusals import InvalidArguments
+from toolcrib.tools.definitions.tool import ToolVersion
 
 _PAUSES = (0.05, 0.2, 0.75, 2)
 """Between tries. A call that has never left is tried only twice, so that `unavailable` comes quickly."""

@@ -13,15 +13,15 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from toolcrib.calls import ANONYMOUS, Principal
-from toolcrib.catalog.scenes import Scenes
+from toolcrib.base.calls import ANONYMOUS, Principal
+from toolcrib.base.errors import ConnectionLostError, NotReachedError, ToolcribError, log
+from toolcrib.base.text import read_text
 from toolcrib.client.connection import Connection, RefusedError
-from toolcrib.definitions.definition import Definition
-from toolcrib.definitions.options import OPTIONS, read_options
-from toolcrib.definitions.tool import Stats, ToolVersion
-from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError, log
+from toolcrib.engine.catalog.scenes import Scenes
 from toolcrib.selection.ranking import Ranking
-from toolcrib.text import read_text
+from toolcrib.tools.definitions.definition import Definition
+from toolcrib.tools.definitions.options import OPTIONS, read_options
+from toolcrib.tools.definitions.tool import Stats, ToolVersion
 
 Json = dict[str, Any]
 UNREACHABLE = (NotReachedError, ConnectionLostError)

@@ -3,13 +3,13 @@
 from os import PathLike
 from pathlib import Path
 
-from toolcrib.calls import ANONYMOUS
-from toolcrib.checks import expect
+from toolcrib.api.registry import ToolRegistry, registry_on
+from toolcrib.base.calls import ANONYMOUS
+from toolcrib.base.checks import expect
+from toolcrib.base.errors import ToolcribError
 from toolcrib.client.backend import RemoteBackend
 from toolcrib.client.catalog import RemoteCatalog
 from toolcrib.client.connection import Connection
-from toolcrib.errors import ToolcribError
-from toolcrib.registry import ToolRegistry, registry_on
 
 
 def connect(

@@ -5,12 +5,18 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
-from toolcrib import compat
-from toolcrib.attributes import encode_attributes
-from toolcrib.calls import ANONYMOUS, Principal
-from toolcrib.errors import ConnectionLostError, NotFoundError, NotReachedError, ToolcribError, needs_extra
-from toolcrib.messages import Reason, reason_from
-from toolcrib.scope import current_scope
+from toolcrib.base import compat
+from toolcrib.base.attributes import encode_attributes
+from toolcrib.base.calls import ANONYMOUS, Principal
+from toolcrib.base.errors import (
+    ConnectionLostError,
+    NotFoundError,
+    NotReachedError,
+    ToolcribError,
+    needs_extra,
+)
+from toolcrib.base.messages import Reason, reason_from
+from toolcrib.base.scope import current_scope
 
 if TYPE_CHECKING:
     import httpx2

@@ -4,11 +4,11 @@ from contextlib import suppress
 from typing import Any
 
 from toolcrib.approvals.approval import Approval, approval_from
-from toolcrib.arguments.from_python import to_arguments
-from toolcrib.calls import Principal
+from toolcrib.base.calls import Principal
+from toolcrib.base.errors import ApprovalError, ToolcribError
 from toolcrib.client.connection import Connection, RefusedError, segment
-from toolcrib.errors import ApprovalError, ToolcribError
-from toolcrib.lifecycle.calls import Calls
+from toolcrib.engine.stored.calls import Calls
+from toolcrib.tools.arguments.from_python import to_arguments
 
 
 class RemoteDecider:

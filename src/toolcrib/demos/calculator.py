@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from toolcrib import toolkits
-from toolcrib.calls import Principal
+from toolcrib.api.registry import ToolRegistry
+from toolcrib.base.calls import Principal
 from toolcrib.demos.demo import Demo, Language, Step, Text
-from toolcrib.registry import ToolRegistry
 
 QUESTION = Text("What is (3 + 5) * 2?", "(3 + 5) * 2 等于多少？")
 

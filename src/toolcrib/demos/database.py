@@ -5,10 +5,10 @@ from contextlib import closing
 from pathlib import Path
 
 from toolcrib import toolkits
-from toolcrib.calls import Principal
+from toolcrib.api.registry import ToolRegistry
+from toolcrib.base.calls import Principal
 from toolcrib.demos.demo import Demo, Language, Step, Text
 from toolcrib.demos.shop_data import fill
-from toolcrib.registry import ToolRegistry
 
 QUESTION = Text("Which customer has spent the most?", "哪位顾客消费最多？")
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from toolcrib.calls import Principal
+from toolcrib.api.registry import ToolRegistry
+from toolcrib.base.calls import Principal
 from toolcrib.policy.entries import Policy
-from toolcrib.registry import ToolRegistry
 
 Language = Literal["en", "zh"]
 

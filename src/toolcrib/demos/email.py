@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from toolcrib import toolkits
-from toolcrib.calls import Principal
+from toolcrib.api.registry import ToolRegistry
+from toolcrib.base.calls import Principal
 from toolcrib.demos.demo import Demo, Language, Step, Text
-from toolcrib.registry import ToolRegistry
 
 REQUEST = Text("Reply to the latest email.", "回复最新的一封邮件。")
 ANSWER = Text("Friday at 3 works for me.", "周五下午三点可以。")

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Callable
 
+from toolcrib.api.registry import ToolRegistry
 from toolcrib.approvals.approval import Approval
-from toolcrib.calls import Principal, Result
+from toolcrib.base.calls import Principal, Result
 from toolcrib.demos.demo import Demo, Language, Step, Text
-from toolcrib.registry import ToolRegistry
 
 MANAGER = Principal("manager", roles=["approver"])
 

@@ -10,13 +10,13 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from toolcrib.calls import Context, Principal
-from toolcrib.definitions.marking import tool
+from toolcrib.api.registry import ToolRegistry
+from toolcrib.base.calls import Context, Principal
+from toolcrib.base.errors import ToolError
 from toolcrib.demos.demo import Demo, Language, Step, Text
 from toolcrib.demos.shop_data import HELP_PAGES, REFUND_DAYS, REFUND_POLICY, fill
-from toolcrib.errors import ToolError
 from toolcrib.policy.entries import Policy, Quota, Require
-from toolcrib.registry import ToolRegistry
+from toolcrib.tools.definitions.marking import tool
 
 OrderId = Annotated[str, Field(pattern=r"^ORD[0-9]{10}$", description="The order number: ORD and 10 digits.")]
 

@@ -9,15 +9,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from toolcrib.errors import needs_extra
+from toolcrib.base.errors import needs_extra
 
 if TYPE_CHECKING:
     from agents import Tool
     from langchain_core.tools import BaseTool
     from pydantic_ai.toolsets import AbstractToolset
 
-    from toolcrib.calls import Principal
-    from toolcrib.toolset import ToolSet
+    from toolcrib.api.toolset import ToolSet
+    from toolcrib.base.calls import Principal
 
 __all__ = ["langchain_tools", "openai_agents_tools", "pydantic_ai_toolset"]
 

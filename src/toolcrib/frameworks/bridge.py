@@ -10,14 +10,14 @@ from hashlib import sha256
 from threading import Lock
 from typing import Any, NamedTuple
 
-from toolcrib.calls import Principal, Result
-from toolcrib.drivers import Driver, Work
-from toolcrib.errors import NotFoundError, ToolcribError, log
-from toolcrib.lifecycle.calls import Pause, pause_of
-from toolcrib.providers.formats.common import Json
-from toolcrib.questions import Answer, nobody_to_ask
-from toolcrib.scope import Scope, conversation_id, current_scope, pinned, scope_in_force
-from toolcrib.toolset import ToolSet, dispatcher_of
+from toolcrib.api.toolset import ToolSet, dispatcher_of
+from toolcrib.base.calls import Principal, Result
+from toolcrib.base.drivers import Driver, Work
+from toolcrib.base.errors import NotFoundError, ToolcribError, log
+from toolcrib.base.questions import Answer, nobody_to_ask
+from toolcrib.base.scope import Scope, conversation_id, current_scope, pinned, scope_in_force
+from toolcrib.engine.stored.calls import Pause, pause_of
+from toolcrib.tools.providers.formats.common import Json
 
 
 class Origin(NamedTuple):

@@ -17,11 +17,11 @@ from langgraph.runtime import get_runtime
 from langgraph.types import interrupt
 from pydantic import PrivateAttr
 
-from toolcrib.calls import Principal, Result, Status
-from toolcrib.drivers import Driver, run_sync
+from toolcrib.api.toolset import ToolSet
+from toolcrib.base.calls import Principal, Result, Status
+from toolcrib.base.drivers import Driver, run_sync
 from toolcrib.frameworks.bridge import Bridge, Origin, digest
-from toolcrib.providers.formats.common import IMAGES, encoded, failed, split_media
-from toolcrib.toolset import ToolSet
+from toolcrib.tools.providers.formats.common import IMAGES, encoded, failed, split_media
 
 _HOW = 'Resume with {"id": the id of this approval, "approved": True or False}.'
 

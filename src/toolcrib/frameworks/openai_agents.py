@@ -15,10 +15,10 @@ from agents import Agent, AgentBase, FunctionTool, RunContextWrapper, Tool, Tool
 from agents.items import ToolApprovalItem
 from agents.tool_context import ToolContext
 
-from toolcrib.calls import Principal, Result, Status
+from toolcrib.api.toolset import ToolSet
+from toolcrib.base.calls import Principal, Result, Status
 from toolcrib.frameworks.bridge import Bridge, Origin
-from toolcrib.providers.formats.common import IMAGES, Json, encoded, split_media
-from toolcrib.toolset import ToolSet
+from toolcrib.tools.providers.formats.common import IMAGES, Json, encoded, split_media
 
 _Context = RunContextWrapper[Any]
 _unpaused: ContextVar[tuple[str, Result] | None] = ContextVar("unpaused", default=None)

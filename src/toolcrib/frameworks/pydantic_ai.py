@@ -16,10 +16,10 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ModelResponse, ToolReturnPart
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
-from toolcrib.calls import Principal, Result, Status
+from toolcrib.api.toolset import ToolSet
+from toolcrib.base.calls import Principal, Result, Status
 from toolcrib.frameworks.bridge import Bridge, Origin, digest
-from toolcrib.providers.formats.common import IMAGES, PDF, failed, split_media
-from toolcrib.toolset import ToolSet
+from toolcrib.tools.providers.formats.common import IMAGES, PDF, failed, split_media
 
 
 class GuardedToolset(AbstractToolset[Any]):

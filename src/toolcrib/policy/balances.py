@@ -8,19 +8,19 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from toolcrib.calls import Principal
-from toolcrib.decimals import with_decimals
-from toolcrib.durations import duration_seconds
+from toolcrib.base.calls import Principal
+from toolcrib.base.decimals import with_decimals
+from toolcrib.base.durations import duration_seconds
+from toolcrib.base.scope import Scope
 from toolcrib.policy.conditions import Arguments, value_at
 from toolcrib.policy.coverage import Compiled, CompiledPolicy, matches
 from toolcrib.policy.entries import PER, Policy, Quota
 from toolcrib.policy.judgement import Judgement
 from toolcrib.policy.quotas import counter_of, window_seconds
-from toolcrib.scope import Scope
-from toolcrib.store import spending
-from toolcrib.store.database import Reader
-from toolcrib.store.records import load_owner, parsed
-from toolcrib.store.spending import EXACT, Spender
+from toolcrib.store.db.database import Reader
+from toolcrib.store.history import spending
+from toolcrib.store.history.spending import EXACT, Spender
+from toolcrib.store.log.records import load_owner, parsed
 
 _MOST_TOOLS = 20_000
 """Both databases limit the parameters of a statement."""

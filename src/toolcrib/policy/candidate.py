@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from toolcrib.definitions.tool import ToolVersion
+from toolcrib.base.scope import Scope
 from toolcrib.policy.conditions import Arguments, value_at
 from toolcrib.policy.coverage import Coverage
 from toolcrib.policy.facts import Facts
-from toolcrib.scope import Scope
-from toolcrib.store.spending import EXACT
+from toolcrib.store.history.spending import EXACT
+from toolcrib.tools.definitions.tool import ToolVersion
 
 
 class Candidate(NamedTuple):

@@ -6,7 +6,7 @@ from decimal import Decimal
 from operator import attrgetter
 from typing import Any, Literal, Protocol
 
-from toolcrib.errors import ToolcribError, needs_extra
+from toolcrib.base.errors import ToolcribError, needs_extra
 from toolcrib.policy.cel_values import (
     BAD_TYPE,
     CAUSES,

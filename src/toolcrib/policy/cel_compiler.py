@@ -8,8 +8,8 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from toolcrib.calls import RiskLevel
-from toolcrib.errors import ToolcribError
+from toolcrib.base.calls import RiskLevel
+from toolcrib.base.errors import ToolcribError
 from toolcrib.policy import cel_library
 from toolcrib.policy.cel_values import BINARY, EXACT, UNARY, to_decimal
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.misspelling import is_pattern
+from toolcrib.base.misspelling import is_pattern
+from toolcrib.base.text import did_you_mean
 from toolcrib.policy.coverage import Compiled, CompiledPolicy, covers
 from toolcrib.policy.entries import KINDS, Entry, Quota, names_in
 from toolcrib.policy.names import Name, Unknown
 from toolcrib.policy.parameters import can_be, choices_of, declared, has_argument
-from toolcrib.text import did_you_mean
+from toolcrib.tools.definitions.tool import ToolVersion
 
 
 class Problem(NamedTuple):

@@ -8,10 +8,10 @@ from functools import lru_cache, partial
 from math import isfinite
 from typing import Annotated, Any, Literal, NamedTuple
 
+from toolcrib.base.validation import Must
 from toolcrib.policy.cel import Expression, UndecidedError
 from toolcrib.policy.comparing import as_number, is_among
 from toolcrib.policy.facts import Facts
-from toolcrib.validation import Must
 
 Arguments = Mapping[str, Any]
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Generic, NamedTuple, TypeVar
 
-from toolcrib.calls import RiskLevel
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.messages import Reason
+from toolcrib.base.calls import RiskLevel
+from toolcrib.base.messages import Reason
 from toolcrib.policy.conditions import Condition
 from toolcrib.policy.entries import Entry, Policy, Quota, Require, Rule, condition_in, names_in
+from toolcrib.tools.definitions.tool import ToolVersion
 
 E = TypeVar("E", bound=Entry, covariant=True)
 

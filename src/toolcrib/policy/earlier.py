@@ -4,17 +4,17 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from toolcrib.arguments.secrets import REDACTED
-from toolcrib.calls import identity
-from toolcrib.decimals import decimal_paths
-from toolcrib.definitions.personal_data import KINDS
+from toolcrib.base.calls import identity
+from toolcrib.base.decimals import decimal_paths
 from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel_values import MASKED_VALUE
 from toolcrib.policy.coverage import Compiled
 from toolcrib.policy.entries import Entry
 from toolcrib.policy.facts import Earlier
-from toolcrib.store import earlier_calls
-from toolcrib.store.database import Reader, Session, digest
+from toolcrib.store.db.database import Reader, Session, digest
+from toolcrib.store.history import earlier_calls
+from toolcrib.tools.arguments.secrets import REDACTED
+from toolcrib.tools.definitions.personal_data import KINDS
 
 NONE = ""
 STALE = "?"

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Annotated
 
-from toolcrib.calls import RiskLevel
-from toolcrib.durations import duration_seconds
-from toolcrib.errors import ToolcribError
+from toolcrib.base.calls import RiskLevel
+from toolcrib.base.durations import duration_seconds
+from toolcrib.base.errors import ToolcribError
+from toolcrib.base.validation import Flag, Must, Text, check_fields
 from toolcrib.policy.conditions import Condition, Limit, Written, condition_of, limit_of
-from toolcrib.validation import Flag, Must, Text, check_fields
 
 PER = ("caller", "tenant", "conversation", "everyone")
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from toolcrib.calls import Principal
-from toolcrib.definitions.tool import Tool
+from toolcrib.base.calls import Principal
+from toolcrib.tools.definitions.tool import Tool
 
 
 class Earlier(NamedTuple):

@@ -7,19 +7,19 @@ starts the call, that what they read still holds.
 from datetime import datetime
 from typing import Any, Literal
 
-from toolcrib import reasons
-from toolcrib.calls import Status
-from toolcrib.messages import Reason
+from toolcrib.base import reasons
+from toolcrib.base.calls import Status
+from toolcrib.base.messages import Reason
 from toolcrib.policy import earlier, quotas
 from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel import UndecidedError
 from toolcrib.policy.coverage import Compiled
 from toolcrib.policy.entries import Entry, Quota, Require, Rule
 from toolcrib.policy.rules import requirement_for
-from toolcrib.store import earlier_calls, labels, spending
-from toolcrib.store.database import Reader, Session
-from toolcrib.store.durable_call import Requirement
-from toolcrib.store.records import Verdict
+from toolcrib.store.calls.durable_call import Requirement
+from toolcrib.store.db.database import Reader, Session
+from toolcrib.store.history import earlier_calls, labels, spending
+from toolcrib.store.log.records import Verdict
 
 
 class Judgement:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from toolcrib import reasons
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.messages import Reason
-from toolcrib.misspelling import looks_like
+from toolcrib.base import reasons
+from toolcrib.base.messages import Reason
+from toolcrib.base.misspelling import looks_like
 from toolcrib.policy.coverage import Compiled, CompiledPolicy, covers, names_tool
 from toolcrib.policy.entries import Entry, names_in
 from toolcrib.policy.parameters import can_be, choices_of, declared, has_argument
+from toolcrib.tools.definitions.tool import ToolVersion
 
 
 class Name(NamedTuple):

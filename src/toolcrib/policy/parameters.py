@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from toolcrib.definitions.additional_properties import parts_of
-from toolcrib.definitions.definition import Schema
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.definitions.walking import resolve
 from toolcrib.policy.comparing import as_number
+from toolcrib.tools.definitions.additional_properties import parts_of
+from toolcrib.tools.definitions.definition import Schema
+from toolcrib.tools.definitions.tool import ToolVersion
+from toolcrib.tools.definitions.walking import resolve
 
 
 def has_argument(tool: ToolVersion, path: str) -> bool:

@@ -8,18 +8,18 @@ from itertools import product
 from math import ceil, inf
 from typing import NamedTuple
 
-from toolcrib import reasons
-from toolcrib.calls import Principal, identity
-from toolcrib.durations import duration_seconds
-from toolcrib.messages import Reason
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal, identity
+from toolcrib.base.durations import duration_seconds
+from toolcrib.base.messages import Reason
+from toolcrib.base.scope import Scope
 from toolcrib.policy.candidate import Candidate, values_in
 from toolcrib.policy.conditions import Arguments, value_at
 from toolcrib.policy.coverage import Compiled, matches
 from toolcrib.policy.entries import PER, Policy, Quota
-from toolcrib.scope import Scope
-from toolcrib.store import spending
-from toolcrib.store.database import Reader, digest
-from toolcrib.store.spending import EXACT
+from toolcrib.store.db.database import Reader, digest
+from toolcrib.store.history import spending
+from toolcrib.store.history.spending import EXACT
 
 _MOST_DIGITS = 100
 """On either side of the point."""

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from toolcrib.calls import RiskLevel
+from toolcrib.base.calls import RiskLevel
 from toolcrib.policy.coverage import Coverage
 from toolcrib.policy.entries import Rule
-from toolcrib.store.durable_call import Requirement
+from toolcrib.store.calls.durable_call import Requirement
 
 
 def requirement_for(

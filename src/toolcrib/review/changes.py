@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from toolcrib.messages import Reason
+from toolcrib.base.messages import Reason
 from toolcrib.review import reasons
 
 Effect = Literal["breaks", "risk", "compatible"]

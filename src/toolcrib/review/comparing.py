@@ -9,12 +9,12 @@ from typing import Any
 
 import jsonschema_rs
 
-from toolcrib.arguments.formats import FORMATS
-from toolcrib.definitions.definition import Schema
-from toolcrib.messages import Reason
+from toolcrib.base.messages import Reason
 from toolcrib.review import reasons
 from toolcrib.review.changes import Change, Effect, compact, compare_note
 from toolcrib.review.forms import BOUNDS, CONDITIONS, RULES, TYPES, Form, Schemas, TooIntricate, forms_of
+from toolcrib.tools.arguments.formats import FORMATS
+from toolcrib.tools.definitions.definition import Schema
 
 _MOST_CHANGES = 500  # A shared definition is reported at each use, which can double at every level.
 _MOST_STEPS = 200_000

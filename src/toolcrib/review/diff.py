@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from toolcrib.calls import RiskLevel
-from toolcrib.definitions.definition import Schema
-from toolcrib.definitions.schemas import normalise
-from toolcrib.definitions.wrappings import unwrap
-from toolcrib.errors import DefinitionError
-from toolcrib.limits import Limits
+from toolcrib.base.calls import RiskLevel
+from toolcrib.base.errors import DefinitionError
+from toolcrib.base.limits import Limits
+from toolcrib.base.text import visible
 from toolcrib.review import reasons
 from toolcrib.review.changes import Change, compact, compare_note
 from toolcrib.review.comparing import compare
 from toolcrib.review.entries import describe, hints_of, risk_of
-from toolcrib.text import visible
+from toolcrib.tools.definitions.definition import Schema
+from toolcrib.tools.definitions.schemas import normalise
+from toolcrib.tools.definitions.wrappings import unwrap
 
 __all__ = ["Change", "Diff", "ToolDiff", "describe", "diff"]
 

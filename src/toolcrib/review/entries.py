@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from toolcrib.definitions.definition import hinted_risk
-from toolcrib.definitions.tool import ToolVersion
+from toolcrib.tools.definitions.definition import hinted_risk
+from toolcrib.tools.definitions.tool import ToolVersion
 
 # What MCP takes a hint to be when a server leaves it out.
 _HINTS = {"readOnlyHint": False, "destructiveHint": True, "idempotentHint": False, "openWorldHint": True}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from toolcrib.arguments.rules import Node
+from toolcrib.tools.arguments.rules import Node
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from toolcrib.messages import Reason
-from toolcrib.text import visible
+from toolcrib.base.messages import Reason
+from toolcrib.base.text import visible
 
 Severity = Literal["error", "warning", "info"]
 

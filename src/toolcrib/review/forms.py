@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from toolcrib.arguments.rules import TYPE_NAMES
-from toolcrib.definitions.definition import Schema
-from toolcrib.definitions.walking import place_of, resolve
 from toolcrib.review.changes import compact
+from toolcrib.tools.arguments.rules import TYPE_NAMES
+from toolcrib.tools.definitions.definition import Schema
+from toolcrib.tools.definitions.walking import place_of, resolve
 
 Schemas = Sequence[Schema | bool]
 """All of these apply to one value."""

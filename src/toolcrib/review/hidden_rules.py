@@ -4,10 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 
-from toolcrib.arguments.refusals import clip
+from toolcrib.base.text import is_hidden
 from toolcrib.review import reasons
 from toolcrib.review.findings import Flaw
-from toolcrib.text import is_hidden
+from toolcrib.tools.arguments.refusals import clip
 
 _PRIVATE = r"(?:~/\.\w+|\.ssh\b|id_rsa|/etc/(?:passwd|shadow)|mcp\.json|\.env\b|system prompt|系统提示)"
 # Ordinary guidance ("call list_pages first", "confirm with the user") must not match any of these.

@@ -3,11 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from toolcrib.arguments.rules import Rules
-from toolcrib.definitions.building import build_tool
-from toolcrib.definitions.wrappings import unwrap
-from toolcrib.errors import DefinitionError, ToolcribError
-from toolcrib.limits import Limits
+from toolcrib.base.errors import DefinitionError, ToolcribError
+from toolcrib.base.limits import Limits
+from toolcrib.base.text import did_you_mean
 from toolcrib.policy.checking import Problem
 from toolcrib.review import reasons
 from toolcrib.review.fields import fields_of
@@ -16,7 +14,9 @@ from toolcrib.review.hidden_rules import check_hidden
 from toolcrib.review.parameter_rules import check_parameters
 from toolcrib.review.set_rules import check_likeness, check_scenes
 from toolcrib.review.tool_rules import check_jobs, check_size, check_wording
-from toolcrib.text import did_you_mean
+from toolcrib.tools.arguments.rules import Rules
+from toolcrib.tools.definitions.building import build_tool
+from toolcrib.tools.definitions.wrappings import unwrap
 
 __all__ = ["RULES", "Finding", "lint"]
 

@@ -4,18 +4,18 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from toolcrib.arguments.explaining import Explainer
-from toolcrib.arguments.parsing import encode, parse
-from toolcrib.arguments.refusals import InvalidArguments, clip
-from toolcrib.arguments.rules import Node, Rules
-from toolcrib.arguments.secrets import find_secrets
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.limits import Limits
-from toolcrib.messages import Reason
+from toolcrib.base.limits import Limits
+from toolcrib.base.messages import Reason
 from toolcrib.review import prose, reasons
 from toolcrib.review.fields import Field
 from toolcrib.review.findings import Flaw
 from toolcrib.review.words import length, substance, words
+from toolcrib.tools.arguments.explaining import Explainer
+from toolcrib.tools.arguments.parsing import encode, parse
+from toolcrib.tools.arguments.refusals import InvalidArguments, clip
+from toolcrib.tools.arguments.rules import Node, Rules
+from toolcrib.tools.arguments.secrets import find_secrets
+from toolcrib.tools.definitions.tool import ToolVersion
 
 _PLACEHOLDER = re.compile(
     r"(?:arg|args|param|params|var|val|foo|bar|baz|tmp|p|参数)_?\d+|foo|baz|tmp|arg|param"

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
-from toolcrib import reasons
-from toolcrib.calls import Principal, Status
-from toolcrib.definitions.files import read_rows
-from toolcrib.errors import ToolcribError
-from toolcrib.scope import Scope
-from toolcrib.store.database import Database
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal, Status
+from toolcrib.base.errors import ToolcribError
+from toolcrib.base.scope import Scope
+from toolcrib.store.db.database import Database
+from toolcrib.store.log.records import COLUMNS, CallRow, load_reason, parsed, time_of
 from toolcrib.store.principals import StoredPrincipal
-from toolcrib.store.records import COLUMNS, CallRow, load_reason, parsed, time_of
+from toolcrib.tools.definitions.files import read_rows
 
 _BEFORE_THE_POLICY = (
     reasons.NO_PERMISSION,

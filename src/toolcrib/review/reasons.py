@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from toolcrib.messages import Message, Reason
+from toolcrib.base.messages import Message, Reason
 
 # Parts of other messages
 

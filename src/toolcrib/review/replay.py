@@ -7,25 +7,26 @@ from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
-from toolcrib.arguments.checking import Checker
-from toolcrib.arguments.secrets import REDACTED, find_secrets
-from toolcrib.calls import Principal, RiskLevel, Status
-from toolcrib.decimals import Path
-from toolcrib.definitions.definition import Handler
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.drivers import Driver
-from toolcrib.execution.candidates import candidate_of
-from toolcrib.execution.state import CallState
-from toolcrib.limits import Limits
+from toolcrib.base.calls import Principal, RiskLevel, Status
+from toolcrib.base.decimals import Path
+from toolcrib.base.drivers import Driver
+from toolcrib.base.limits import Limits
+from toolcrib.engine.call.candidates import candidate_of
+from toolcrib.engine.call.state import CallState
 from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel_values import UndecidedError, Unreadable
 from toolcrib.policy.checking import needed_arguments
 from toolcrib.policy.coverage import CompiledPolicy, Coverage
 from toolcrib.policy.judgement import Judgement, cause_of
 from toolcrib.review.past_calls import PastCall
-from toolcrib.store import earlier_calls, open_database, spending
-from toolcrib.store.call_rows import save_row
-from toolcrib.store.records import CallRow, parsed
+from toolcrib.store import open_database
+from toolcrib.store.history import earlier_calls, spending
+from toolcrib.store.log.call_rows import save_row
+from toolcrib.store.log.records import CallRow, parsed
+from toolcrib.tools.arguments.checking import Checker
+from toolcrib.tools.arguments.secrets import REDACTED, find_secrets
+from toolcrib.tools.definitions.definition import Handler
+from toolcrib.tools.definitions.tool import ToolVersion
 
 THRESHOLD = "threshold"
 """Stands for an entry where a call is held for its risk alone."""

@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from toolcrib.definitions.definition import Schema
-from toolcrib.definitions.walking import place_of, resolve, subschemas
-from toolcrib.messages import Reason
+from toolcrib.base.messages import Reason
 from toolcrib.review import prose, reasons
 from toolcrib.review.entries import risk_of
 from toolcrib.review.fields import Field
 from toolcrib.review.findings import Flaw
 from toolcrib.review.words import Kind, length, sentences, substance, tokens, verb_of, words
+from toolcrib.tools.definitions.definition import Schema
+from toolcrib.tools.definitions.walking import place_of, resolve, subschemas
 
 _SELECTOR = re.compile(
     r"(?:action|method|operation|op|command|cmd|mode)(?:_?type)?|操作|操作类型|动作", re.IGNORECASE

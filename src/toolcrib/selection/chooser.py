@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
 
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.errors import log
+from toolcrib.base.errors import log
 from toolcrib.selection.endpoint import EndpointError, RemoteModel
+from toolcrib.tools.definitions.tool import ToolVersion
 
 # These keep the question short however large the catalog is.
 _MAX_GROUPS = 100

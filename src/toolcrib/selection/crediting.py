@@ -9,11 +9,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from toolcrib.calls import Principal, Status, identity
-from toolcrib.drivers import Work
-from toolcrib.execution.state import CallState
-from toolcrib.scope import Scope
-from toolcrib.threads import ForkAware
+from toolcrib.base.calls import Principal, Status, identity
+from toolcrib.base.drivers import Work
+from toolcrib.base.scope import Observed, Scope
+from toolcrib.base.threads import ForkAware
 
 T = TypeVar("T")
 
@@ -65,8 +64,8 @@ class Credits(ForkAware):
             searches.appendleft(_Search(task, found, time.monotonic() + _OPEN_SECONDS))
             _remember(self._searches, key, searches)
 
-    def observe(self, call: CallState, status: Status, _: float) -> None:
-        id, name = call.stored.id if call.stored else call.id, call.tool.name
+    def observe(self, call: Observed) -> None:
+        id, name, status = call.id, call.tool, call.status
         with self._lock:
             tasks = self._unfinished.pop(id, None) or self._tasks_of(call)
             if tasks and status in (Status.PENDING, Status.RUNNING):
@@ -87,9 +86,9 @@ class Credits(ForkAware):
             if task.used == used:
                 self._credited.pop(task, None)
 
-    def _tasks_of(self, call: CallState) -> list[Task]:
+    def _tasks_of(self, call: Observed) -> list[Task]:
         """That of its tool set or run, and its caller's latest search that found the tool."""
-        name, tasks = call.tool.name, []
+        name, tasks = call.tool, []
         if current := _CURRENT.get():
             own, offered = current
             if name in offered and own.caller == call.principal:

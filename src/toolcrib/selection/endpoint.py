@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from toolcrib.errors import ToolcribError, log, needs_extra
+from toolcrib.base.errors import ToolcribError, log, needs_extra
 from toolcrib.selection.settings import Selection
 
 if TYPE_CHECKING:

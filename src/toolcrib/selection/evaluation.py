@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from toolcrib.definitions.files import read_rows
-from toolcrib.definitions.tool import Tool, ToolVersion
-from toolcrib.errors import ToolcribError
+from toolcrib.base.errors import ToolcribError
 from toolcrib.selection.learnt import Learnt
 from toolcrib.selection.lessons import lessons_by_tool
 from toolcrib.store.lessons import merged
+from toolcrib.tools.definitions.files import read_rows
+from toolcrib.tools.definitions.tool import Tool, ToolVersion
 
 FOLDS = 5
 

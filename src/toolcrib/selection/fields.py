@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from toolcrib.definitions.definition import Schema
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.definitions.walking import resolve, subschemas
 from toolcrib.selection.terms import words
+from toolcrib.tools.definitions.definition import Schema
+from toolcrib.tools.definitions.tool import ToolVersion
+from toolcrib.tools.definitions.walking import resolve, subschemas
 
 _SENTENCE_END = re.compile(r"[.?!;]\s|[\n。？！；]")
 

@@ -4,15 +4,15 @@ import hashlib
 import threading
 from collections.abc import Container, Iterable, Sequence
 
-from toolcrib.calls import Principal, identity
-from toolcrib.errors import StoreError, log
-from toolcrib.scope import current_scope
+from toolcrib.base.calls import Principal, identity
+from toolcrib.base.errors import StoreError, log
+from toolcrib.base.scope import current_scope
+from toolcrib.base.threads import ForkAware
 from toolcrib.selection.crediting import Credits, Task
 from toolcrib.selection.learnt import Learnt
 from toolcrib.selection.lessons import lessons_by_tool
 from toolcrib.selection.task import shortened
 from toolcrib.store.lessons import Lessons
-from toolcrib.threads import ForkAware
 
 _MOST_TENANTS = 256
 """In memory. Another's lessons are read again at its next query."""

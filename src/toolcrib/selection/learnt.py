@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from toolcrib.base.threads import ForkAware
 from toolcrib.selection.lexical import Scores, TextIndex
 from toolcrib.selection.shelf import Shelf, Slots
 from toolcrib.store.lessons import Lesson
-from toolcrib.threads import ForkAware
 
 _MOST_TERMS = 400
 _MOST_COMPANIONS = 8

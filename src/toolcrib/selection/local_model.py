@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from toolcrib.errors import ToolcribError, needs_extra
-from toolcrib.text import read_text
+from toolcrib.base.errors import ToolcribError, needs_extra
+from toolcrib.base.text import read_text
 
 DEFAULT_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
 

@@ -7,17 +7,17 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from toolcrib.arguments.secrets import find_secrets
-from toolcrib.calls import RiskLevel
-from toolcrib.definitions.definition import Definition, Handler
-from toolcrib.definitions.options import HINTED, Options
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.limits import Limits
-from toolcrib.scope import current_scope
+from toolcrib.base.calls import RiskLevel
+from toolcrib.base.limits import Limits
+from toolcrib.base.scope import current_scope
 from toolcrib.selection.ranking import Ranking
+from toolcrib.tools.arguments.secrets import find_secrets
+from toolcrib.tools.definitions.definition import Definition, Handler
+from toolcrib.tools.definitions.options import HINTED, Options
+from toolcrib.tools.definitions.tool import ToolVersion
 
 if TYPE_CHECKING:
-    from toolcrib.arguments.checking import Checker
+    from toolcrib.tools.arguments.checking import Checker
 
 SEARCH = Definition(
     "search_tools",
@@ -85,7 +85,7 @@ class OnDemand:
 
     @cached_property
     def _checker(self) -> Checker:
-        from toolcrib.arguments.checking import Checker
+        from toolcrib.tools.arguments.checking import Checker
 
         # The inner tool may have secrets, which a refusal must not quote.
         return Checker(CALL, self._limits, find_secrets(CALL.parameters, ("arguments",)))

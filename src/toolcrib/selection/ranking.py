@@ -6,10 +6,10 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from toolcrib.definitions.tool import ToolVersion
+from toolcrib.base.threads import ForkAware
 from toolcrib.selection.residents import residents_of
 from toolcrib.selection.settings import Selection
-from toolcrib.threads import ForkAware
+from toolcrib.tools.definitions.tool import ToolVersion
 
 if TYPE_CHECKING:
     from toolcrib.selection.learning import Learning

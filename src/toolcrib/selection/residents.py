@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 
-from toolcrib.definitions.tool import ToolVersion
+from toolcrib.tools.definitions.tool import ToolVersion
 
 # In a long run every tool passes any threshold, which would leave no room for what a task needs.
 _MOST_CALLED = 5

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from toolcrib.definitions.tool import ToolVersion
+from toolcrib.base.threads import ForkAware
 from toolcrib.selection import chooser, scoring
 from toolcrib.selection.endpoint import RemoteModel
 from toolcrib.selection.fields import summary, weighted_text
@@ -17,7 +17,7 @@ from toolcrib.selection.semantic import Meaning, VectorIndex
 from toolcrib.selection.settings import Selection
 from toolcrib.selection.shelf import Shelf, Slots
 from toolcrib.selection.task import passages, weighted_terms
-from toolcrib.threads import ForkAware
+from toolcrib.tools.definitions.tool import ToolVersion
 
 Allowed = Callable[[ToolVersion], bool]
 

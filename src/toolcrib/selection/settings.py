@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from os import PathLike
 from typing import Annotated, Any
 
-from toolcrib.checks import Url
-from toolcrib.validation import Count, Must, check_fields
+from toolcrib.base.checks import Url
+from toolcrib.base.validation import Count, Must, check_fields
 
 _Embeddings = Annotated[
     bool | str | PathLike[str],

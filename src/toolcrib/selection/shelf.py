@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable, Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from toolcrib.definitions.tool import ToolVersion
+from toolcrib.tools.definitions.tool import ToolVersion
 
 Slots = NDArray[np.intp]
 """Always in ascending order."""

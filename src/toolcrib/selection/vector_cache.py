@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from toolcrib.errors import log
+from toolcrib.base.errors import log
 
 
 class VectorCache:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from toolcrib.errors import needs_extra
+from toolcrib.base.errors import needs_extra
 
 __all__ = ["create_app"]
 

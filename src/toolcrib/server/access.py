@@ -11,19 +11,19 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from toolcrib import reasons
 from toolcrib.approvals.access import ADMIN, APPROVER, DELEGATE, is_delegate, reaches
-from toolcrib.attributes import decode_attributes, encode_attributes
-from toolcrib.calls import ANONYMOUS, Principal
-from toolcrib.checks import make
-from toolcrib.errors import StoreError, ToolcribError, log
-from toolcrib.runtime import Runtime
+from toolcrib.base import reasons
+from toolcrib.base.attributes import decode_attributes, encode_attributes
+from toolcrib.base.calls import ANONYMOUS, Principal
+from toolcrib.base.checks import make
+from toolcrib.base.errors import StoreError, ToolcribError, log
+from toolcrib.base.threads import Workers
+from toolcrib.engine.runtime import Runtime
 from toolcrib.server.replies import Refusal, unauthorized, unchecked
 from toolcrib.server.settings import Settings, are_texts
 from toolcrib.server.tokens import Tokens, TokenSettings
-from toolcrib.store.keys import PREFIX, Keys
+from toolcrib.store.identity.keys import PREFIX, Keys
 from toolcrib.store.principals import KEY_PREFIX
-from toolcrib.threads import Workers
 
 FRESH_SECONDS = 1
 """How long a credential is trusted without another look, and so how long a revoked key lives on."""

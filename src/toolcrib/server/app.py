@@ -6,8 +6,8 @@ from typing import Any
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from toolcrib.checks import make
-from toolcrib.registry import ToolRegistry
+from toolcrib.api.registry import ToolRegistry
+from toolcrib.base.checks import make
 from toolcrib.server.console.app import console_routes
 from toolcrib.server.guard import Guard
 from toolcrib.server.mcp.http import Mcp

@@ -2,7 +2,7 @@
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from toolcrib.serialization import to_text
+from toolcrib.base.serialization import to_text
 from toolcrib.server.replies import HEADER_BYTES, headers_too_large
 
 _SLOWEST_BYTES_PER_SECOND = 1024

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from urllib.parse import unquote_to_bytes
 
-from toolcrib.calls import Principal, checked_id
-from toolcrib.errors import ToolcribError
-from toolcrib.scope import Scope, conversation_id
+from toolcrib.base.calls import Principal, checked_id
+from toolcrib.base.errors import ToolcribError
+from toolcrib.base.scope import Scope, conversation_id
 from toolcrib.server.replies import Refusal
 
 

@@ -11,10 +11,10 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from toolcrib.calls import Status
-from toolcrib.errors import StoreError
-from toolcrib.execution.state import CallState
-from toolcrib.runtime import Runtime
+from toolcrib.base.calls import Status
+from toolcrib.base.errors import StoreError
+from toolcrib.base.scope import Observed
+from toolcrib.engine.runtime import Runtime
 
 _BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120)
 _UNLISTED = "(other)"
@@ -33,7 +33,7 @@ class Metrics(Collector):
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
-        runtime.pipeline.recorder.observers.append(self._observe)
+        runtime.observers.append(self._observe)
 
     def text(self) -> bytes:
         return generate_latest(self._registry)
@@ -69,10 +69,8 @@ class Metrics(Collector):
                 times.add_metric([name], list(buckets), self._seconds[name])
         return [calls, times]
 
-    def _observe(self, call: CallState, status: Status, seconds: float) -> None:
-        name = call.tool.name
-        if name not in self._runtime.catalog.serving and call.tool.spec.handler is None:
-            name = _UNLISTED
+    def _observe(self, call: Observed) -> None:
+        name, status, seconds = call.tool if call.version else _UNLISTED, call.status, call.seconds
         with self._lock:
             self._calls[name, status] += 1
             self._buckets[name][bisect_left(_BOUNDS, seconds)] += 1
@@ -88,5 +86,5 @@ def store_is_up(runtime: Runtime) -> bool:
 
 
 def shares_rates(runtime: Runtime) -> bool:
-    rates = runtime.pipeline.shared_rates
+    rates = runtime.shared_rates
     return rates is not None and rates.is_up()

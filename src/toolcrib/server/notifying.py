@@ -11,11 +11,11 @@ from toolcrib.approvals.notifications.channels import Channel
 from toolcrib.approvals.notifications.notifier import Notifier, Target
 from toolcrib.approvals.notifications.webhooks import Receiver
 from toolcrib.approvals.notifications.wording import LANGUAGES
-from toolcrib.calls import checked_id
-from toolcrib.checks import is_url, make
-from toolcrib.errors import ToolcribError
+from toolcrib.base.calls import checked_id
+from toolcrib.base.checks import is_url, make
+from toolcrib.base.errors import ToolcribError
+from toolcrib.base.validation import Must, OptionalText, Text, check_fields
 from toolcrib.server.service import Service
-from toolcrib.validation import Must, OptionalText, Text, check_fields
 
 _TABLE = "[server.notifications]"
 _SECRET = re.compile(r"(whsec_)?([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2,3}={0,2})?")

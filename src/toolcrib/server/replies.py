@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 
 from starlette.types import Receive, Scope, Send
 
-from toolcrib import reasons
-from toolcrib.errors import ToolcribError
-from toolcrib.messages import Reason, reason_data
-from toolcrib.serialization import to_text
+from toolcrib.base import reasons
+from toolcrib.base.errors import ToolcribError
+from toolcrib.base.messages import Reason, reason_data
+from toolcrib.base.serialization import to_text
 
 HEADER_BYTES = 64 << 10
 """Of a request's line and headers together. A token with hundreds of groups takes a quarter of it."""

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from contextvars import Context
 
-from toolcrib.errors import log
-from toolcrib.registry import ToolRegistry, runtime_of
+from toolcrib.api.registry import ToolRegistry, runtime_of
+from toolcrib.base.errors import log
 from toolcrib.server.access import Access
 from toolcrib.server.settings import Settings
-from toolcrib.store.sqlite import SQLite
+from toolcrib.store.db.sqlite import SQLite
 
 
 class Service:
@@ -32,7 +32,7 @@ class Service:
 
         runtime.queue.runs_approved = True
         runtime.threads.ticker.start()
-        if runtime.pipeline.shared_rates is None and not isinstance(runtime.store.database, SQLite):
+        if runtime.shared_rates is None and not isinstance(runtime.store.database, SQLite):
             log.warning("No Redis is configured, so each replica keeps rate limits by itself.")
 
     async def start(self) -> None:

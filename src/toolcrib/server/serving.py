@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import uvicorn
 from sse_starlette.sse import AppStatus
 
-from toolcrib.errors import ToolcribError, log
+from toolcrib.base.errors import ToolcribError, log
 from toolcrib.server.app import App
 from toolcrib.server.connections import Connection
 from toolcrib.server.service import Service

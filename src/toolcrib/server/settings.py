@@ -6,9 +6,9 @@ from ipaddress import ip_address
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from toolcrib.checks import is_url
-from toolcrib.errors import ToolcribError
-from toolcrib.validation import Flag, Must, Text, check_fields
+from toolcrib.base.checks import is_url
+from toolcrib.base.errors import ToolcribError
+from toolcrib.base.validation import Flag, Must, Text, check_fields
 
 _Table = Annotated[Mapping[str, Any], Must("a table")]
 _Origin = Annotated[str, Must("an origin", lambda url: is_url(url) and not urlsplit(url).path)]

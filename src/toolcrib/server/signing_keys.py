@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 import httpx2
 import jwt
 
-from toolcrib.checks import is_url
-from toolcrib.errors import log
+from toolcrib.base.checks import is_url
+from toolcrib.base.errors import log
 from toolcrib.server.replies import unchecked
 from toolcrib.server.settings import is_loopback
 

@@ -1,6 +1,6 @@
 """Checking the tables within `[server]` without using them, so that a reload refuses what a start would."""
 
-from toolcrib.checks import make
+from toolcrib.base.checks import make
 from toolcrib.server.console.settings import ConsoleSettings
 from toolcrib.server.settings import Settings
 from toolcrib.server.tokens import TokenSettings

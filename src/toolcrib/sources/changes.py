@@ -6,11 +6,11 @@ from dataclasses import replace
 from difflib import unified_diff
 from typing import Any, NamedTuple
 
-from toolcrib.catalog.catalog import Catalog
-from toolcrib.definitions.definition import Definition, Schema
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.definitions.walking import Place, transform
-from toolcrib.text import visible
+from toolcrib.base.text import visible
+from toolcrib.engine.catalog.catalog import Catalog
+from toolcrib.tools.definitions.definition import Definition, Schema
+from toolcrib.tools.definitions.tool import ToolVersion
+from toolcrib.tools.definitions.walking import Place, transform
 
 
 class Held(NamedTuple):

@@ -11,10 +11,10 @@ from typing import Any
 
 import json5
 
-from toolcrib.definitions.files import read_document
-from toolcrib.errors import ToolcribError
+from toolcrib.base.errors import ToolcribError
+from toolcrib.base.text import read_text
 from toolcrib.sources.client_values import Values
-from toolcrib.text import read_text
+from toolcrib.tools.definitions.files import read_document
 
 _SERVER_KEYS = ("mcpServers", "mcp_servers", "servers")
 _SECONDS = {"startup_timeout_sec": "connect_timeout_seconds", "tool_timeout_sec": "timeout_seconds"}

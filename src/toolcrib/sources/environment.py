@@ -7,9 +7,9 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from toolcrib.errors import ToolcribError, needs_extra
-from toolcrib.own_files import protect
-from toolcrib.text import read_text
+from toolcrib.base.errors import ToolcribError, needs_extra
+from toolcrib.base.own_files import protect
+from toolcrib.base.text import read_text
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
 

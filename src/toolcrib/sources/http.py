@@ -8,8 +8,8 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx2
 
-from toolcrib import reasons
-from toolcrib.errors import ConnectionLostError, NotReachedError, ToolcribError, ToolError
+from toolcrib.base import reasons
+from toolcrib.base.errors import ConnectionLostError, NotReachedError, ToolcribError, ToolError
 
 # Many servers close an idle connection after 5 seconds. A call sent into one would have to be `unknown`.
 KEEP_ALIVE_SECONDS = 4

@@ -6,19 +6,19 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, NamedTuple
 
-from toolcrib import reasons
-from toolcrib.calls import Principal, RiskLevel
-from toolcrib.definitions.building import build_tool
-from toolcrib.definitions.definition import Handler, Schema
-from toolcrib.definitions.options import HINTED, listed, overlaid, read_options
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.definitions.walking import Place, transform
-from toolcrib.errors import DefinitionError, log
-from toolcrib.messages import Reason
-from toolcrib.misspelling import looks_like
-from toolcrib.runtime import Runtime
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal, RiskLevel
+from toolcrib.base.errors import DefinitionError, log
+from toolcrib.base.messages import Reason
+from toolcrib.base.misspelling import looks_like
+from toolcrib.engine.runtime import Runtime
 from toolcrib.sources.changes import changes_meaning, reread, with_behaviour
 from toolcrib.sources.settings import Settings
+from toolcrib.tools.definitions.building import build_tool
+from toolcrib.tools.definitions.definition import Handler, Schema
+from toolcrib.tools.definitions.options import HINTED, listed, overlaid, read_options
+from toolcrib.tools.definitions.tool import ToolVersion
+from toolcrib.tools.definitions.walking import Place, transform
 
 CONTEXT = "\0context"
 """The keyword under which a handler gets its `Context`. No real parameter has this name."""

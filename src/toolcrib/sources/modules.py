@@ -7,8 +7,8 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 
-from toolcrib.errors import ToolcribError
-from toolcrib.own_files import protect
+from toolcrib.base.errors import ToolcribError
+from toolcrib.base.own_files import protect
 
 _MARK = "__toolcrib_imported__"
 

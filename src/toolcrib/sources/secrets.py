@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
-from toolcrib.arguments.secrets import REDACTED
-from toolcrib.calls import Media
-from toolcrib.definitions.secrecy import CREDENTIAL
-from toolcrib.parts import Relayed, rewritten
+from toolcrib.base.calls import Media
+from toolcrib.base.parts import Relayed, rewritten
+from toolcrib.tools.arguments.secrets import REDACTED
+from toolcrib.tools.definitions.secrecy import CREDENTIAL
 
 EVERYONE = "everyone"
 """The owner of a token that all callers share. It is always watched."""

@@ -7,13 +7,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypedDict
 
-from toolcrib.checks import Url, check_keys
-from toolcrib.definitions.options import OPTIONS, read_options
-from toolcrib.errors import ToolcribError
-from toolcrib.limits import MIB
+from toolcrib.base.checks import Url, check_keys
+from toolcrib.base.errors import ToolcribError
+from toolcrib.base.limits import MIB
+from toolcrib.base.validation import Count, Flag, Must, validate
 from toolcrib.sources.environment import expand, read_env_file
 from toolcrib.sources.secrets import Secrets, secrets_of
-from toolcrib.validation import Count, Flag, Must, validate
+from toolcrib.tools.definitions.options import OPTIONS, read_options
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 CONTROL = re.compile(r"[\x00-\x1f\x7f]")

@@ -11,15 +11,22 @@ from typing import TYPE_CHECKING, Any
 import anyio
 from pydantic import ValidationError
 
-from toolcrib.calls import Context
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError, UpstreamError, log, needs_extra
-from toolcrib.parts import Relayed, RelayedError
-from toolcrib.questions import UnansweredError
-from toolcrib.runtime import Runtime
+from toolcrib.base.calls import Context
+from toolcrib.base.errors import (
+    ConnectionLostError,
+    NotReachedError,
+    ToolError,
+    UpstreamError,
+    log,
+    needs_extra,
+)
+from toolcrib.base.parts import Relayed, RelayedError
+from toolcrib.base.questions import UnansweredError
+from toolcrib.base.threads import ForkAware
+from toolcrib.engine.runtime import Runtime
 from toolcrib.sources.imports import CONTEXT, Imports, UpstreamTool
 from toolcrib.sources.settings import Settings
-from toolcrib.threads import ForkAware
+from toolcrib.tools.definitions.tool import ToolVersion
 
 if TYPE_CHECKING:
     from toolcrib.sources.oauth.client import OAuthClient

@@ -3,9 +3,9 @@
 from os import PathLike, fspath
 from pathlib import Path
 
-from toolcrib.errors import StoreError, needs_extra
-from toolcrib.own_files import protect
-from toolcrib.store.database import Database
+from toolcrib.base.errors import StoreError, needs_extra
+from toolcrib.base.own_files import protect
+from toolcrib.store.db.database import Database
 from toolcrib.store.migrations import migrate, require_current
 
 
@@ -20,13 +20,13 @@ def open_database(
     text = ":memory:" if location is None else fspath(location)
     if text.startswith(("postgresql://", "postgres://")):
         with needs_extra("postgres"):
-            from toolcrib.store.postgres import Postgres
+            from toolcrib.store.db.postgres import Postgres
         database = Postgres(text)
     elif "://" in text or not text:
         kind = f"a {text.partition('://')[0]}:// URL" if text else "empty text"
         raise StoreError(f"A store is the path of a SQLite file or a postgresql:// URL, not {kind}.")
     else:
-        from toolcrib.store.sqlite import SQLite
+        from toolcrib.store.db.sqlite import SQLite
 
         database = SQLite(text)
         if text != ":memory:":

@@ -5,15 +5,15 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Literal, TextIO, Unpack
 
-from toolcrib import reasons
-from toolcrib.calls import Principal, Status
-from toolcrib.checks import caller_of
-from toolcrib.drivers import async_twin
-from toolcrib.errors import NotFoundError
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal, Status
+from toolcrib.base.checks import caller_of
+from toolcrib.base.drivers import async_twin
+from toolcrib.base.errors import NotFoundError
 from toolcrib.store.audit_log import AuditLog, Filters
-from toolcrib.store.events import AuditEvent
 from toolcrib.store.export import export_lines
-from toolcrib.store.records import Record
+from toolcrib.store.log.events import AuditEvent
+from toolcrib.store.log.records import Record
 
 
 class Audit:

@@ -6,20 +6,21 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import TypedDict
 
-from toolcrib import reasons
-from toolcrib.calls import Principal, Status, identity
-from toolcrib.checks import expect
-from toolcrib.errors import StoreError, ToolcribError
-from toolcrib.messages import Reason
-from toolcrib.store import earlier_calls, late_handlers, spending
-from toolcrib.store.call_rows import read_row, save_row
-from toolcrib.store.chains import Checkpoint
-from toolcrib.store.database import Database, Session, row_limit
-from toolcrib.store.durable_calls import DurableCalls
-from toolcrib.store.events import AuditEvent, add_event, read_events
-from toolcrib.store.records import CallRow, Record, first_id_at
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal, Status, identity
+from toolcrib.base.checks import expect
+from toolcrib.base.errors import StoreError, ToolcribError
+from toolcrib.base.messages import Reason
+from toolcrib.store.calls import late_handlers
+from toolcrib.store.calls.durable_calls import DurableCalls
+from toolcrib.store.db.database import Database, Session, row_limit
+from toolcrib.store.history import earlier_calls, spending
+from toolcrib.store.log.call_rows import read_row, save_row
+from toolcrib.store.log.chains import Checkpoint
+from toolcrib.store.log.events import AuditEvent, add_event, read_events
+from toolcrib.store.log.records import CallRow, Record, first_id_at
+from toolcrib.store.log.searching import Search
 from toolcrib.store.retention import prune
-from toolcrib.store.searching import Search
 from toolcrib.store.verifying import Progress, verify
 from toolcrib.store.writer import Writer
 

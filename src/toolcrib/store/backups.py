@@ -8,14 +8,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from toolcrib import reasons
-from toolcrib.errors import StoreError
-from toolcrib.limits import Limits
-from toolcrib.store import chains, earlier_calls, open_database
+from toolcrib.base import reasons
+from toolcrib.base.errors import StoreError
+from toolcrib.base.limits import Limits
+from toolcrib.store import open_database
 from toolcrib.store.carrying import carry_over
-from toolcrib.store.database import Session
-from toolcrib.store.events import add_event
-from toolcrib.store.signing import is_keyed
+from toolcrib.store.db.database import Session
+from toolcrib.store.db.signing import is_keyed
+from toolcrib.store.history import earlier_calls
+from toolcrib.store.log import chains
+from toolcrib.store.log.events import add_event
 from toolcrib.store.store import Store
 from toolcrib.store.verifying import verify
 

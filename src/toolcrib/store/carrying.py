@@ -3,12 +3,14 @@
 import json
 from decimal import Decimal
 
-from toolcrib import reasons
-from toolcrib.calls import Status, ended_early
-from toolcrib.store import chains, earlier_calls, spending, tickets
-from toolcrib.store.database import Session
-from toolcrib.store.durable_call import State
-from toolcrib.store.encryption import is_encrypted
+from toolcrib.base import reasons
+from toolcrib.base.calls import Status, ended_early
+from toolcrib.store.calls import tickets
+from toolcrib.store.calls.durable_call import State
+from toolcrib.store.db.database import Session
+from toolcrib.store.db.encryption import is_encrypted
+from toolcrib.store.history import earlier_calls, spending
+from toolcrib.store.log import chains
 from toolcrib.store.principals import ACCOUNT_PREFIX, TOKEN_PREFIX
 
 

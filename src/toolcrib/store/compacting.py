@@ -7,10 +7,10 @@ by hand. A chain that is broken is left as it is.
 import math
 from collections.abc import Iterator
 
-from toolcrib.messages import Reason
-from toolcrib.store import chains
-from toolcrib.store.chains import PRUNING, Head, Link
-from toolcrib.store.database import Database, Session
+from toolcrib.base.messages import Reason
+from toolcrib.store.db.database import Database, Session
+from toolcrib.store.log import chains
+from toolcrib.store.log.chains import PRUNING, Head, Link
 from toolcrib.store.verifying import Change, balance, change_of, checked_links
 
 _ENTRIES = 1000

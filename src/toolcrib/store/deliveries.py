@@ -8,7 +8,7 @@ import hashlib
 import time
 from typing import NamedTuple
 
-from toolcrib.store.database import Database
+from toolcrib.store.db.database import Database
 
 SENDING_SECONDS = 60
 """A sender that has not reported for this long is taken for dead, and another tries."""

@@ -2,9 +2,10 @@
 
 from collections import Counter
 
-from toolcrib.store import connections, tickets
-from toolcrib.store.database import Database
-from toolcrib.store.encryption import MARK, is_encrypted
+from toolcrib.store.calls import tickets
+from toolcrib.store.db.database import Database
+from toolcrib.store.db.encryption import MARK, is_encrypted
+from toolcrib.store.identity import connections
 
 _COLUMNS = (  # The table, its key, the column, and the rows in which that holds a secret.
     ("toolcrib_factors", "id", "material", "kind = 'authenticator'"),

@@ -6,11 +6,11 @@ from dataclasses import fields
 from itertools import islice
 from typing import Any
 
-from toolcrib.errors import ToolcribError
+from toolcrib.base.errors import ToolcribError
 from toolcrib.store.audit_log import AuditLog, Filters
-from toolcrib.store.database import Database
-from toolcrib.store.events import decisions_on
-from toolcrib.store.records import Record, record_data
+from toolcrib.store.db.database import Database
+from toolcrib.store.log.events import decisions_on
+from toolcrib.store.log.records import Record, record_data
 
 
 def export_lines(log: AuditLog, format: str, filters: Filters) -> Iterator[str]:

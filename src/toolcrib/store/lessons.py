@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from toolcrib.store.database import Database, Session
+from toolcrib.store.db.database import Database, Session
 
 _MOST_LESSONS = 50
 

@@ -5,9 +5,9 @@ import time
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from toolcrib.attributes import UnstorableError, are_same, decode_attributes, encode_attributes
-from toolcrib.calls import Principal
-from toolcrib.store.database import Session
+from toolcrib.base.attributes import UnstorableError, are_same, decode_attributes, encode_attributes
+from toolcrib.base.calls import Principal
+from toolcrib.store.db.database import Session
 
 ACCOUNT_PREFIX = "user:"
 KEY_PREFIX = "key:"

@@ -4,9 +4,11 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from toolcrib.errors import StoreError
-from toolcrib.store import chains, open_database, tickets
-from toolcrib.store.events import add_event
+from toolcrib.base.errors import StoreError
+from toolcrib.store import open_database
+from toolcrib.store.calls import tickets
+from toolcrib.store.log import chains
+from toolcrib.store.log.events import add_event
 
 
 def change_key(location: str, old_key: bytes, key: bytes, actor: str) -> None:

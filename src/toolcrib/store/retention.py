@@ -7,17 +7,17 @@ import time
 from concurrent.futures import Future
 from datetime import UTC, datetime
 
-from toolcrib import reasons
-from toolcrib.errors import ToolcribError, log
-from toolcrib.limits import MIB
-from toolcrib.store import chains, segments
-from toolcrib.store.call_rows import page_of_ids
+from toolcrib.base import reasons
+from toolcrib.base.errors import ToolcribError, log
+from toolcrib.base.limits import MIB
+from toolcrib.base.threads import ForkAware, Workers
 from toolcrib.store.compacting import compact
-from toolcrib.store.database import Database, Session
-from toolcrib.store.events import add_event
-from toolcrib.store.records import COLUMNS, first_id_at, seconds_of
-from toolcrib.store.seals import CALLS, EVENTS, TICKETS, call_entries, event_entry, ticket_entry
-from toolcrib.threads import ForkAware, Workers
+from toolcrib.store.db.database import Database, Session
+from toolcrib.store.log import chains, segments
+from toolcrib.store.log.call_rows import page_of_ids
+from toolcrib.store.log.events import add_event
+from toolcrib.store.log.records import COLUMNS, first_id_at, seconds_of
+from toolcrib.store.log.seals import CALLS, EVENTS, TICKETS, call_entries, event_entry, ticket_entry
 
 _MEMORY_BYTES = 256 * MIB
 _PAGE_PRAGMAS = ("page_count", "freelist_count", "page_size")

@@ -3,12 +3,12 @@
 import secrets
 import time
 
-from toolcrib import reasons
-from toolcrib.calls import Principal
-from toolcrib.errors import NotFoundError, ToolcribError
-from toolcrib.store.database import Database
-from toolcrib.store.durable_call import LEASE_SECONDS
-from toolcrib.store.encryption import is_encrypted
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal
+from toolcrib.base.deadlines import LEASE_SECONDS
+from toolcrib.base.errors import NotFoundError, ToolcribError
+from toolcrib.store.db.database import Database
+from toolcrib.store.db.encryption import is_encrypted
 
 
 class Expiry:

@@ -2,12 +2,13 @@
 
 from os import PathLike
 
-from toolcrib.limits import Limits
-from toolcrib.store import chains, open_database
+from toolcrib.base.limits import Limits
+from toolcrib.store import open_database
 from toolcrib.store.audit_log import AuditLog
-from toolcrib.store.durable_calls import DurableCalls
+from toolcrib.store.calls.durable_calls import DurableCalls
+from toolcrib.store.db.encryption import Cipher
 from toolcrib.store.encrypting import encrypt_clear
-from toolcrib.store.encryption import Cipher
+from toolcrib.store.log import chains
 from toolcrib.store.writer import Writer
 
 

@@ -9,16 +9,17 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from toolcrib import reasons
-from toolcrib.errors import StoreError
-from toolcrib.messages import Reason
-from toolcrib.store import chains, segments
-from toolcrib.store.call_rows import page_of_ids
-from toolcrib.store.chains import Checkpoint, Head, Link
-from toolcrib.store.database import Database, Session
-from toolcrib.store.events import AuditEvent
-from toolcrib.store.records import COLUMNS, load_reason, seconds_of
-from toolcrib.store.seals import (
+from toolcrib.base import reasons
+from toolcrib.base.errors import StoreError
+from toolcrib.base.messages import Reason
+from toolcrib.store.calls.tickets import wrongly_signed
+from toolcrib.store.db.database import Database, Session
+from toolcrib.store.log import chains, segments
+from toolcrib.store.log.call_rows import page_of_ids
+from toolcrib.store.log.chains import Checkpoint, Head, Link
+from toolcrib.store.log.events import AuditEvent
+from toolcrib.store.log.records import COLUMNS, load_reason, seconds_of
+from toolcrib.store.log.seals import (
     CALLS,
     EVENTS,
     TICKETS,
@@ -28,7 +29,6 @@ from toolcrib.store.seals import (
     subject_of,
     ticket_entry,
 )
-from toolcrib.store.tickets import wrongly_signed
 
 Progress = Callable[[int, int], object]
 """Told how many rows have been read, and of how many."""

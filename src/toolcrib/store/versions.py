@@ -4,14 +4,14 @@ import json
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from toolcrib import reasons
-from toolcrib.calls import RiskLevel
-from toolcrib.definitions.definition import Definition
-from toolcrib.definitions.options import Options
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.errors import DefinitionError
-from toolcrib.store.database import Database, Row, Session
-from toolcrib.store.events import add_event
+from toolcrib.base import reasons
+from toolcrib.base.calls import RiskLevel
+from toolcrib.base.errors import DefinitionError
+from toolcrib.store.db.database import Database, Row, Session
+from toolcrib.store.log.events import add_event
+from toolcrib.tools.definitions.definition import Definition
+from toolcrib.tools.definitions.options import Options
+from toolcrib.tools.definitions.tool import ToolVersion
 
 Hold = Callable[[ToolVersion, ToolVersion], bool]
 """Given the last accepted version and a new one: whether the new one must wait for review."""

@@ -9,16 +9,16 @@ from concurrent.futures import Future
 from contextlib import suppress
 from itertools import accumulate
 
-from toolcrib.deadlines import BUSY_SECONDS
-from toolcrib.drivers import Driver
-from toolcrib.errors import StoreError, log
-from toolcrib.limits import MIB, Limits
-from toolcrib.store.call_rows import save_rows
-from toolcrib.store.database import Database
-from toolcrib.store.events import add_event
-from toolcrib.store.records import CallRow
+from toolcrib.base.deadlines import BUSY_SECONDS
+from toolcrib.base.drivers import Driver
+from toolcrib.base.errors import StoreError, log
+from toolcrib.base.limits import MIB, Limits
+from toolcrib.base.threads import ForkAware
+from toolcrib.store.db.database import Database
+from toolcrib.store.log.call_rows import save_rows
+from toolcrib.store.log.events import add_event
+from toolcrib.store.log.records import CallRow
 from toolcrib.store.retention import trim
-from toolcrib.threads import ForkAware
 
 _BATCH = 1024
 _BATCH_SECONDS = 0.025

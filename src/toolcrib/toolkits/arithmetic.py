@@ -7,10 +7,10 @@ from typing import Annotated
 
 from pydantic import Field, WithJsonSchema
 
-from toolcrib.definitions.marking import tool
-from toolcrib.errors import ToolError
+from toolcrib.base.errors import ToolError
 from toolcrib.toolkits.factory import Toolkit, factory
 from toolcrib.toolkits.results import exact_number
+from toolcrib.tools.definitions.marking import tool
 
 # A JSON number with a fraction keeps about 15 digits, so longer ones travel as text, in both directions.
 _Digits = Annotated[str, Field(pattern=r"^-?[0-9]+(\.[0-9]+)?$", max_length=1000)]

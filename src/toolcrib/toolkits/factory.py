@@ -7,9 +7,9 @@ from typing import Annotated, Any, ParamSpec
 
 from pydantic import Field
 
-from toolcrib.checks import check_keys
-from toolcrib.errors import ToolcribError
-from toolcrib.validation import validate
+from toolcrib.base.checks import check_keys
+from toolcrib.base.errors import ToolcribError
+from toolcrib.base.validation import validate
 
 P = ParamSpec("P")
 Toolkit = list[Callable[..., Any]]

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import urljoin
 
-from toolcrib.errors import ToolError, needs_extra
+from toolcrib.base.errors import ToolError, needs_extra
 
 _UNSEEN = ["iframe", "noscript", "script", "style", "svg", "template", "title"]
 _HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import TypeVar
 
-from toolcrib.errors import ToolError
+from toolcrib.base.errors import ToolError
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ from tests.approvals.reaching.devices import URL, Passkey
 from toolcrib import ApprovalError, Policy, Rule
 from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.approvals.factors.second_factors import SETTINGS, SecondFactors
-from toolcrib.store.accounts import Accounts
+from toolcrib.store.identity.accounts import Accounts
 
 POLICY = Policy(expires_seconds=10**6, rules=[Rule(risk="high", second_factor=True)])
 

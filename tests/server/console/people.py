@@ -5,7 +5,7 @@ import re
 from functools import cache
 
 from toolcrib.server.console.passwords import hashed
-from toolcrib.store.accounts import Accounts
+from toolcrib.store.identity.accounts import Accounts
 
 PASSWORD = "correct horse battery"
 MARKUP = "</textarea>\"'><img src=x onerror=alert(1)><script>alert(2)</script>"

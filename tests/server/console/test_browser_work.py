@@ -17,10 +17,10 @@ from tests.server.console.people import PASSWORD, accounts_of, enrol, press
 from tests.sources.upstreams import Api
 from tests.support import data_path, free_port
 from toolcrib import Principal, ToolError, ToolRegistry
-from toolcrib.definitions.building import build_tool
-from toolcrib.errors import ConnectionLostError
-from toolcrib.store.call_rows import save_rows
-from toolcrib.store.records import CallRow, first_id_at
+from toolcrib.base.errors import ConnectionLostError
+from toolcrib.store.log.call_rows import save_rows
+from toolcrib.store.log.records import CallRow, first_id_at
+from toolcrib.tools.definitions.building import build_tool
 
 BOB = Principal("bob", ["approver"])
 PHONE = {"width": 390, "height": 844}

@@ -16,14 +16,14 @@ from tests.server.console.people import PASSWORD, text_of
 from tests.server.console.phrases import phrases
 from tests.support import eventually
 from toolcrib import Principal, Status, ToolError
-from toolcrib.definitions.building import build_tool
-from toolcrib.errors import ConnectionLostError
+from toolcrib.base.errors import ConnectionLostError
 from toolcrib.review.findings import RULES
 from toolcrib.server.console.labels import LABELS
 from toolcrib.server.console.language import Translator, catalog
-from toolcrib.store.call_rows import save_rows
-from toolcrib.store.counts import OUTCOMES, count_calls
-from toolcrib.store.records import CallRow, first_id_at
+from toolcrib.store.log.call_rows import save_rows
+from toolcrib.store.log.counts import OUTCOMES, count_calls
+from toolcrib.store.log.records import CallRow, first_id_at
+from toolcrib.tools.definitions.building import build_tool
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from tests.server.console.people import PASSWORD, accounts_of, enrol, text_of
 from tests.support import eventually
 from toolcrib import Policy, Principal, Quota, Require, Rule, ToolRegistry
-from toolcrib.errors import ConnectionLostError
+from toolcrib.base.errors import ConnectionLostError
 from toolcrib.server.console.app import PAGES
 
 MARK = "acme-private"

@@ -22,7 +22,7 @@ from tests.server.mcp.clients import LEGACY, MODERN, connected
 from tests.server.serving import served
 from tests.sources.upstreams import installed, open_gateway
 from toolcrib import Limits
-from toolcrib.definitions.schemas import normalise
+from toolcrib.tools.definitions.schemas import normalise
 
 pytestmark = pytest.mark.anyio
 

@@ -16,7 +16,7 @@ from tests.server.serving import hosted
 from tests.sources.upstreams import Api
 from tests.support import free_port
 from toolcrib import Principal
-from toolcrib.registry import runtime_of
+from toolcrib.api.registry import runtime_of
 
 KEY = "k" * 32
 VARIABLE = "TOOLCRIB_ENCRYPTION_KEY"

@@ -10,7 +10,7 @@ from tests.sources.oauth.protected import Tracker, connect, logins_of, secrets_f
 from tests.sources.upstreams import open_gateway, write_config
 from tests.support import eventually
 from toolcrib import Principal, ToolcribError
-from toolcrib.registry import runtime_of
+from toolcrib.api.registry import runtime_of
 
 ANN, BOB = Principal("ann"), Principal("bob")
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from toolcrib.agent.apis.base import Api, Choice, Turn, as_object, missing_key
 from toolcrib.agent.run import AgentError, Usage
-from toolcrib.errors import log, needs_extra
-from toolcrib.providers.formats.common import Json, get
+from toolcrib.base.errors import log, needs_extra
+from toolcrib.tools.providers.formats.common import Json, get
 
 _MAX_TOKENS = 8192  # The API has no default.
 _TOKENS_A_SECOND = 35  # What the SDK reckons with.

@@ -8,9 +8,9 @@ from enum import Enum, auto
 from typing import Any, ClassVar, Literal, Protocol
 
 from toolcrib.agent.run import AgentError, Usage
-from toolcrib.arguments.parsing import encode, parse
-from toolcrib.arguments.refusals import InvalidArguments
-from toolcrib.providers.formats.common import Json, get
+from toolcrib.tools.arguments.parsing import encode, parse
+from toolcrib.tools.arguments.refusals import InvalidArguments
+from toolcrib.tools.providers.formats.common import Json, get
 
 _DEEPEST = 100  # Levels of arguments. SDKs recurse through the history as they send it.
 

@@ -8,8 +8,8 @@ from typing import Any
 import jiter
 
 from toolcrib.agent.apis.base import as_object
-from toolcrib.providers.formats.common import Json
-from toolcrib.providers.problems import compact
+from toolcrib.tools.providers.formats.common import Json
+from toolcrib.tools.providers.problems import compact
 
 # For each type of block that comes in fragments, the field that grows. Encrypted reasoning comes whole.
 _GROWING = {"text": "text", "thinking": "thinking", "reasoning.text": "text", "reasoning.summary": "summary"}

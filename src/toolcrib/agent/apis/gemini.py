@@ -6,8 +6,8 @@ from typing import Any
 
 from toolcrib.agent.apis.base import Api, Choice, Turn, missing_key
 from toolcrib.agent.run import Usage
-from toolcrib.errors import needs_extra
-from toolcrib.providers.formats.common import Json
+from toolcrib.base.errors import needs_extra
+from toolcrib.tools.providers.formats.common import Json
 
 # The SDK's default is to wait for ever and never retry. These match the other SDKs.
 _TIMEOUT_MILLISECONDS = 600_000

@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 from toolcrib.agent.apis.base import Api, Choice, Ending, Turn, as_text, missing_key
 from toolcrib.agent.apis.chat_stream import ChatAssembler, text_of
 from toolcrib.agent.run import Usage
-from toolcrib.errors import needs_extra
-from toolcrib.providers.formats.common import Json, get
-from toolcrib.providers.formats.openai_chat import CUT_OFF
-from toolcrib.providers.names import unmarked
-from toolcrib.providers.problems import compact
+from toolcrib.base.errors import needs_extra
+from toolcrib.tools.providers.formats.common import Json, get
+from toolcrib.tools.providers.formats.openai_chat import CUT_OFF
+from toolcrib.tools.providers.names import unmarked
+from toolcrib.tools.providers.problems import compact
 
 # The rest goes back as it came: every server has its own name for reasoning and its signatures.
 _ONLY_IN_REPLIES = ("annotations", "audio", "function_call", "tool_calls")

@@ -7,8 +7,8 @@ from typing import Any
 from toolcrib.agent.apis.base import Api, Choice, Turn, as_text
 from toolcrib.agent.apis.openai_chat import openai_client
 from toolcrib.agent.run import Usage
-from toolcrib.providers.formats.common import Json
-from toolcrib.providers.names import unmarked
+from toolcrib.tools.providers.formats.common import Json
+from toolcrib.tools.providers.names import unmarked
 
 
 class _Assembler:

@@ -9,9 +9,9 @@ from typing import Any
 
 from toolcrib.agent.apis.openai_chat import OpenAIChat
 from toolcrib.agent.run import AgentError
-from toolcrib.arguments.parsing import encode
-from toolcrib.checks import expect
-from toolcrib.providers.formats.common import Json
+from toolcrib.base.checks import expect
+from toolcrib.tools.arguments.parsing import encode
+from toolcrib.tools.providers.formats.common import Json
 
 Call = tuple[str, Mapping[str, Any] | str]
 _PIECE_CHARS = 8

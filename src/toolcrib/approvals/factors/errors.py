@@ -1,6 +1,6 @@
 """The error for a proof or an enrolment that is refused."""
 
-from toolcrib.errors import ApprovalError
+from toolcrib.base.errors import ApprovalError
 
 
 class FactorError(ApprovalError):

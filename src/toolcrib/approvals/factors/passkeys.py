@@ -20,11 +20,11 @@ from webauthn.helpers.structs import (
     UserVerificationRequirement,
 )
 
-from toolcrib import reasons
 from toolcrib.approvals.factors.errors import FactorError
-from toolcrib.errors import log
-from toolcrib.store.accounts import Account
-from toolcrib.store.factors import Factor
+from toolcrib.base import reasons
+from toolcrib.base.errors import log
+from toolcrib.store.identity.accounts import Account
+from toolcrib.store.identity.factors import Factor
 
 _REQUIRED = UserVerificationRequirement.REQUIRED
 

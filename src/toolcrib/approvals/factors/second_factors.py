@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
-from toolcrib import reasons
 from toolcrib.approvals.access import Via, objection
 from toolcrib.approvals.approval import Approval
 from toolcrib.approvals.factors import codes, passkeys
@@ -13,11 +12,12 @@ from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.approvals.notifications.channels import Channel
 from toolcrib.approvals.notifications.wording import code_message
 from toolcrib.approvals.service import ApprovalService, DecisionError
-from toolcrib.errors import NotFoundError, NotReachedError, StoreError, log
-from toolcrib.store.accounts import Account, Accounts
-from toolcrib.store.database import Database
-from toolcrib.store.encryption import is_encrypted
-from toolcrib.store.factors import Challenges, Factor, Factors, Kind
+from toolcrib.base import reasons
+from toolcrib.base.errors import NotFoundError, NotReachedError, StoreError, log
+from toolcrib.store.db.database import Database
+from toolcrib.store.db.encryption import is_encrypted
+from toolcrib.store.identity.accounts import Account, Accounts
+from toolcrib.store.identity.factors import Challenges, Factor, Factors, Kind
 
 SETTINGS = "settings"
 """In place of an approval's id: the proof is for `unlock`."""

@@ -4,7 +4,7 @@ from apprise import Apprise, NotifyFormat
 
 from toolcrib.approvals.approval import Approval
 from toolcrib.approvals.notifications.wording import Message, request_message
-from toolcrib.errors import NotReachedError
+from toolcrib.base.errors import NotReachedError
 
 
 class Channel:

@@ -8,8 +8,8 @@ from typing import Protocol
 
 from toolcrib.approvals.approval import Approval, approval_of
 from toolcrib.approvals.service import ApprovalService
-from toolcrib.errors import NotFoundError, NotReachedError, StoreError, log
-from toolcrib.store.database import Database
+from toolcrib.base.errors import NotFoundError, NotReachedError, StoreError, log
+from toolcrib.store.db.database import Database
 from toolcrib.store.deliveries import Deliveries, Delivery
 
 _POLL_SECONDS = 0.25

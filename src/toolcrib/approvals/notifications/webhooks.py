@@ -7,7 +7,7 @@ import httpx2
 from standardwebhooks import Webhook
 
 from toolcrib.approvals.approval import Approval, approval_data
-from toolcrib.errors import NotReachedError
+from toolcrib.base.errors import NotReachedError
 
 _TIMEOUT_SECONDS = 15
 

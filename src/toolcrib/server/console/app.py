@@ -11,8 +11,8 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from toolcrib.checks import make
-from toolcrib.errors import NotFoundError, StoreError, ToolcribError
+from toolcrib.base.checks import make
+from toolcrib.base.errors import NotFoundError, StoreError, ToolcribError
 from toolcrib.server.console.pages import (
     account,
     activity,

@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from toolcrib.arguments.repairing import repair
-from toolcrib.arguments.rules import TYPE_NAMES, Rules
-from toolcrib.definitions.tool import ToolVersion
+from toolcrib.base.text import is_hidden, visible
 from toolcrib.server.console.rendering import as_json
 from toolcrib.server.console.schemas import Parameter
-from toolcrib.text import is_hidden, visible
+from toolcrib.tools.arguments.repairing import repair
+from toolcrib.tools.arguments.rules import TYPE_NAMES, Rules
+from toolcrib.tools.definitions.tool import ToolVersion
 
 _ESCAPE = re.compile(r"\\u\{((?:10|[0-9A-F])?[0-9A-F]{4})\}")
 

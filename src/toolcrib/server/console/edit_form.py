@@ -9,8 +9,8 @@ from toolcrib.approvals.approval import requirement_of
 from toolcrib.server.console.argument_form import changes_from, spelt_form_from
 from toolcrib.server.console.requests import PageError, PageRequest
 from toolcrib.server.console.schemas import FIELD_PREFIX, Parameter, parameters_of
-from toolcrib.store.durable_call import DurableCall
-from toolcrib.store.records import Verdict, parsed
+from toolcrib.store.calls.durable_call import DurableCall
+from toolcrib.store.log.records import Verdict, parsed
 
 
 class Preview(NamedTuple):

@@ -13,9 +13,9 @@ from authlib.integrations.httpx_client import OAuth2Client
 from authlib.oidc.core import CodeIDToken
 from joserfc.errors import JoseError
 
-from toolcrib.calls import Principal
-from toolcrib.checks import make
-from toolcrib.errors import ToolcribError, log
+from toolcrib.base.calls import Principal
+from toolcrib.base.checks import make
+from toolcrib.base.errors import ToolcribError, log
 from toolcrib.server.console.settings import SignOnSettings
 from toolcrib.server.signing_keys import FETCH_FAULTS, FETCH_SECONDS, KEPT_SECONDS, discover, is_safe
 from toolcrib.server.tokens import CLOCK_SKEW_SECONDS, Tokens, TokenSettings, claim_value

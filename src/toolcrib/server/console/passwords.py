@@ -10,7 +10,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 
 from toolcrib.server.console.requests import PageError, PageRequest
-from toolcrib.store.accounts import Account, folded
+from toolcrib.store.identity.accounts import Account, folded
 
 SHORTEST, LONGEST = 12, 256
 

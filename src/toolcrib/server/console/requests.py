@@ -14,16 +14,16 @@ from urllib.parse import quote, unquote, urlencode, urlsplit
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from toolcrib import reasons
 from toolcrib.approvals.access import ADMIN, Via, manages_tools, sees_all_approvals
 from toolcrib.approvals.factors.errors import FactorError
-from toolcrib.calls import Principal
-from toolcrib.errors import NotFoundError, StoreError, ToolcribError, log
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal
+from toolcrib.base.errors import NotFoundError, StoreError, ToolcribError, log
 from toolcrib.server.console.language import LANGUAGES, Translator, catalog, preferred_language
 from toolcrib.server.console.scope import Scope
 from toolcrib.server.console.state import ConsoleState
 from toolcrib.server.replies import route_path
-from toolcrib.store.accounts import Account
+from toolcrib.store.identity.accounts import Account
 
 THEMES = ("auto", "light", "dark")
 CONFIRMED_COOKIE = "toolcrib_confirmed"

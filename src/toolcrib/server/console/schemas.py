@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from toolcrib.arguments.rules import ANY_TYPE, Node, Rules
-from toolcrib.arguments.secrets import find_secrets
-from toolcrib.definitions.tool import ToolVersion
 from toolcrib.review.fields import Field, fields_of
 from toolcrib.server.console.rendering import as_json
+from toolcrib.tools.arguments.rules import ANY_TYPE, Node, Rules
+from toolcrib.tools.arguments.secrets import find_secrets
+from toolcrib.tools.definitions.tool import ToolVersion
 
 FIELD_PREFIX = "argument-"
 

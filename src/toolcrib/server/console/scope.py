@@ -8,17 +8,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from toolcrib.approvals.access import Via, reaches
-from toolcrib.calls import Principal, Status
-from toolcrib.errors import NotFoundError, StoreError
+from toolcrib.base.calls import Principal, Status
+from toolcrib.base.errors import NotFoundError, StoreError
 from toolcrib.policy.balances import Balance
 from toolcrib.server.console.state import ConsoleState
 from toolcrib.server.console.statistics import Summary
-from toolcrib.store.accounts import Account
-from toolcrib.store.counts import CallFilter, count_statuses, count_verdicts, find_calls
-from toolcrib.store.durable_call import DurableCall
-from toolcrib.store.durable_calls import Decided
-from toolcrib.store.events import AuditEvent, read_events
-from toolcrib.store.records import CallRow, Record, Verdict
+from toolcrib.store.calls.durable_call import DurableCall
+from toolcrib.store.calls.durable_calls import Decided
+from toolcrib.store.identity.accounts import Account
+from toolcrib.store.log.counts import CallFilter, count_statuses, count_verdicts, find_calls
+from toolcrib.store.log.events import AuditEvent, read_events
+from toolcrib.store.log.records import CallRow, Record, Verdict
 from toolcrib.store.verifying import general_events
 
 MOST_COUNTED = 10_000

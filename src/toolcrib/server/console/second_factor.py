@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from starlette.responses import JSONResponse, Response
 
-from toolcrib.errors import ToolcribError
+from toolcrib.base.errors import ToolcribError
 from toolcrib.server.console.requests import PageRequest
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-from toolcrib.validation import Flag, Must, Text, check_fields
+from toolcrib.base.validation import Flag, Must, Text, check_fields
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

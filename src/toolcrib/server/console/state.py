@@ -12,7 +12,7 @@ from toolcrib.server.console.settings import ConsoleSettings
 from toolcrib.server.console.statistics import Statistics
 from toolcrib.server.console.verification import Verifier
 from toolcrib.server.service import Service
-from toolcrib.store.accounts import Accounts
+from toolcrib.store.identity.accounts import Accounts
 
 if TYPE_CHECKING:
     from toolcrib.server.console.openid import Provider
@@ -45,4 +45,6 @@ class ConsoleState:
     @property
     def roles(self) -> list[str]:
         """The roles that mean something here, under the policy in force."""
-        return list(dict.fromkeys([APPROVER, ADMIN, *(r.role for r in self.runtime.policy.rules if r.role)]))
+        return list(
+            dict.fromkeys([APPROVER, ADMIN, *(r.role for r in self.runtime.policy.policy.rules if r.role)])
+        )

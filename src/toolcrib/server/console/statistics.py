@@ -13,9 +13,9 @@ from concurrent import futures
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from toolcrib.store.counts import Counts, count_calls
-from toolcrib.store.database import Database
-from toolcrib.threads import Workers
+from toolcrib.base.threads import Workers
+from toolcrib.store.db.database import Database
+from toolcrib.store.log.counts import Counts, count_calls
 
 
 class Span(NamedTuple):

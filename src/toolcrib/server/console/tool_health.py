@@ -1,11 +1,11 @@
 """Whether a tool is in service, and why not."""
 
-from toolcrib import reasons
-from toolcrib.calls import Status
-from toolcrib.definitions.tool import ToolVersion
+from toolcrib.base import reasons
+from toolcrib.base.calls import Status
 from toolcrib.server.console.scope import Scope
-from toolcrib.store.counts import FAILED, CallFilter, NameMatch
-from toolcrib.store.records import Record
+from toolcrib.store.log.counts import FAILED, CallFilter, NameMatch
+from toolcrib.store.log.records import Record
+from toolcrib.tools.definitions.tool import ToolVersion
 
 _MOST_FAULTS = 10
 _MOST_READ = 200

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from toolcrib.errors import log
-from toolcrib.messages import Reason
+from toolcrib.base.errors import log
+from toolcrib.base.messages import Reason
+from toolcrib.base.threads import Workers
 from toolcrib.store.audit_log import AuditLog
-from toolcrib.store.chains import Checkpoint
-from toolcrib.store.events import AuditEvent
+from toolcrib.store.log.chains import Checkpoint
+from toolcrib.store.log.events import AuditEvent
 from toolcrib.store.verifying import milestones
-from toolcrib.threads import Workers
 
 
 class Check(NamedTuple):

@@ -7,19 +7,15 @@ from typing import Any
 import mcp_types as types
 from mcp.shared.exceptions import MCPError
 
-from toolcrib.arguments.checking import Checker
-from toolcrib.arguments.refusals import InvalidArguments
-from toolcrib.arguments.secrets import find_secrets
-from toolcrib.backend import not_found
-from toolcrib.calls import Progress, Result, Status
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.dispatch import SEARCH_HINT, inner_call, unusable
-from toolcrib.errors import StoreError, log
-from toolcrib.execution.outcomes import store_unreachable
-from toolcrib.lifecycle.calls import Pause, pause_of
-from toolcrib.questions import nobody_to_ask
-from toolcrib.runtime import Runtime
-from toolcrib.scope import entered
+from toolcrib.api.dispatch import SEARCH_HINT, inner_call, unusable
+from toolcrib.base.calls import Progress, Result, Status
+from toolcrib.base.errors import StoreError, log
+from toolcrib.base.questions import nobody_to_ask
+from toolcrib.base.scope import entered
+from toolcrib.engine.backend import not_found
+from toolcrib.engine.call.outcomes import store_unreachable
+from toolcrib.engine.runtime import Runtime
+from toolcrib.engine.stored.calls import Pause, pause_of
 from toolcrib.server.mcp.client import Client, Exchange
 from toolcrib.server.mcp.confirming import Confirmations, Outcome
 from toolcrib.server.mcp.dialogs import Dialogs
@@ -27,7 +23,11 @@ from toolcrib.server.mcp.listings import Listing
 from toolcrib.server.mcp.outputs import output_of
 from toolcrib.server.mcp.questions import Questions, read_state
 from toolcrib.server.mcp.results import call_result
-from toolcrib.store.durable_call import DurableCall
+from toolcrib.store.calls.durable_call import DurableCall
+from toolcrib.tools.arguments.checking import Checker
+from toolcrib.tools.arguments.refusals import InvalidArguments
+from toolcrib.tools.arguments.secrets import find_secrets
+from toolcrib.tools.definitions.tool import ToolVersion
 
 
 class Calls:

@@ -8,10 +8,10 @@ from mcp.server.context import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from toolcrib.calls import Principal
-from toolcrib.errors import ToolcribError
-from toolcrib.scope import Scope, conversation_id
-from toolcrib.store.durable_call import DurableCall
+from toolcrib.base.calls import Principal
+from toolcrib.base.errors import ToolcribError
+from toolcrib.base.scope import Scope, conversation_id
+from toolcrib.store.calls.durable_call import DurableCall
 
 Request = ServerRequestContext[Any, Any]
 

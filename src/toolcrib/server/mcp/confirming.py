@@ -12,16 +12,16 @@ from typing import Any
 from toolcrib.approvals.access import Via, objection
 from toolcrib.approvals.approval import approval_of
 from toolcrib.approvals.terminal import describe
-from toolcrib.calls import Principal, Progress, Result, Status
-from toolcrib.errors import ApprovalError, StoreError, log
-from toolcrib.execution.outcomes import store_unreachable
-from toolcrib.execution.results import RESULT_TOOL
-from toolcrib.lifecycle.calls import Pause, pause_of
-from toolcrib.runtime import Runtime
+from toolcrib.base.calls import Principal, Progress, Result, Status
+from toolcrib.base.errors import ApprovalError, StoreError, log
+from toolcrib.engine.call.outcomes import store_unreachable
+from toolcrib.engine.call.results import RESULT_TOOL
+from toolcrib.engine.runtime import Runtime
+from toolcrib.engine.stored.calls import Pause, pause_of
 from toolcrib.server.mcp.client import Client, Exchange, Request
 from toolcrib.server.mcp.dialogs import Dialogs
 from toolcrib.server.mcp.forms import input_required
-from toolcrib.store.durable_call import DurableCall, State
+from toolcrib.store.calls.durable_call import DurableCall, State
 
 _KEY = "confirm"
 _NO_FIELDS: dict[str, Any] = {"type": "object", "properties": {}}

@@ -8,7 +8,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import ElicitResult
 from pydantic import ValidationError
 
-from toolcrib.errors import log
+from toolcrib.base.errors import log
 from toolcrib.server.mcp.client import Request
 
 

@@ -15,7 +15,7 @@ from mcp_types.methods import validate_client_request
 from pydantic_core import from_json
 from starlette.types import Receive, Scope, Send
 
-from toolcrib.serialization import to_text
+from toolcrib.base.serialization import to_text
 from toolcrib.server.replies import send_json
 
 _SLOW_SECONDS = 0.05

@@ -16,9 +16,9 @@ from pydantic_core import to_json
 from starlette.datastructures import URL
 from starlette.types import Message, Receive, Scope, Send
 
-from toolcrib.calls import identity
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.errors import NotFoundError
+from toolcrib.base.calls import identity
+from toolcrib.base.errors import NotFoundError
+from toolcrib.base.tracing import tracer
 from toolcrib.server.conversations import requested_scope
 from toolcrib.server.mcp.accepting import BOTH, Accepted, accepted, converting
 from toolcrib.server.mcp.client import Client, Exchange, Request
@@ -27,8 +27,8 @@ from toolcrib.server.mcp.server import ToolServer
 from toolcrib.server.mcp.sessions import IDLE_SECONDS, Sessions
 from toolcrib.server.replies import Refusal, read_body, route_path, send_json
 from toolcrib.server.service import Service
-from toolcrib.store.durable_call import DurableCall
-from toolcrib.tracing import tracer
+from toolcrib.store.calls.durable_call import DurableCall
+from toolcrib.tools.definitions.tool import ToolVersion
 
 _METADATA = "/.well-known/oauth-protected-resource"
 _CLIENT = "toolcrib.client"

@@ -8,16 +8,16 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.execution.results import RESULT_TOOL
-from toolcrib.providers.adapting import TARGETS, tool_aliases
-from toolcrib.runtime import Runtime
+from toolcrib.engine.call.results import RESULT_TOOL
+from toolcrib.engine.runtime import Runtime
 from toolcrib.selection.on_demand import OnDemand
 from toolcrib.selection.ranking import Ranking
 from toolcrib.server.mcp.client import Client
 from toolcrib.server.mcp.outputs import keeps_its_form
 from toolcrib.server.mcp.shelves import Shelves
 from toolcrib.sources.mcp.source import McpSource
+from toolcrib.tools.definitions.tool import ToolVersion
+from toolcrib.tools.providers.adapting import TARGETS, tool_aliases
 
 if TYPE_CHECKING:
     from toolcrib.selection.selector import Selector

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import jsonschema_rs
 from pydantic import TypeAdapter
 
-from toolcrib.arguments.secrets import find_secrets
-from toolcrib.calls import Media
-from toolcrib.definitions.definition import Schema
-from toolcrib.definitions.signatures import layers_of, resolve_hint
-from toolcrib.definitions.tool import ToolSpec, ToolVersion
-from toolcrib.runtime import Runtime
+from toolcrib.base.calls import Media
+from toolcrib.engine.runtime import Runtime
+from toolcrib.tools.arguments.secrets import find_secrets
+from toolcrib.tools.definitions.definition import Schema
+from toolcrib.tools.definitions.signatures import layers_of, resolve_hint
+from toolcrib.tools.definitions.tool import ToolSpec, ToolVersion
 
 _SCALARS = ("integer", "number", "boolean")
 
@@ -31,7 +31,7 @@ class Output(NamedTuple):
 def keeps_its_form(runtime: Runtime, tool: ToolVersion) -> bool:
     """Whether a successful call's result is always what the handler gave."""
     options = tool.spec.options
-    return not (options.background or options.mask or runtime.pipeline.layers or runtime.may_pause(tool))
+    return not (options.background or options.mask or runtime.middleware or runtime.may_pause(tool))
 
 
 def output_of(runtime: Runtime, tool: ToolVersion, *, modern: bool) -> Output | None:

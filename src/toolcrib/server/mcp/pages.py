@@ -8,11 +8,11 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_PARAMS
 from pydantic_core import to_json
 
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.providers.wire import Wire
-from toolcrib.runtime import Runtime
+from toolcrib.engine.runtime import Runtime
 from toolcrib.server.mcp.listings import Listing
 from toolcrib.server.mcp.outputs import output_of
+from toolcrib.tools.definitions.tool import ToolVersion
+from toolcrib.tools.providers.wire import Wire
 
 Entry = dict[str, Any]
 

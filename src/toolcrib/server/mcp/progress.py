@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from toolcrib.calls import Progress
+from toolcrib.base.calls import Progress
 from toolcrib.server.mcp.client import Request
 
 _BACKLOG = 100

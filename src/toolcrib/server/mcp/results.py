@@ -5,11 +5,11 @@ from typing import Any
 
 from jiter import from_json
 
-from toolcrib import reasons
-from toolcrib.calls import Result, Status, is_truncated
-from toolcrib.providers.formats.mcp import call_tool_result
-from toolcrib.serialization import to_text
+from toolcrib.base import reasons
+from toolcrib.base.calls import Result, Status, is_truncated
+from toolcrib.base.serialization import to_text
 from toolcrib.server.mcp.outputs import Output
+from toolcrib.tools.providers.formats.mcp import call_tool_result
 
 _STRUCTURED = "structuredContent"
 

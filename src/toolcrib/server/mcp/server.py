@@ -9,8 +9,9 @@ from mcp.server import NotificationOptions, Server
 from mcp.server.context import CallNext, HandlerResult
 from mcp.server.models import InitializationOptions
 
-from toolcrib.registry import ToolRegistry, runtime_of
-from toolcrib.scope import entered
+from toolcrib.api.registry import ToolRegistry, runtime_of
+from toolcrib.base.scope import entered
+from toolcrib.base.tracing import tracer
 from toolcrib.server.mcp.calls import Calls
 from toolcrib.server.mcp.client import Client, Exchange, Request
 from toolcrib.server.mcp.listings import listings, mcp_sources
@@ -18,7 +19,6 @@ from toolcrib.server.mcp.notices import Notices
 from toolcrib.server.mcp.pages import PRIVATE, entries_page, tools_page
 from toolcrib.server.mcp.progress import relayed
 from toolcrib.server.mcp.reading import Reading
-from toolcrib.tracing import tracer
 
 _INITIALIZED = "notifications/initialized"
 

@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from toolcrib.definitions.tool import ToolVersion
 from toolcrib.sources.mcp.features import INSTRUCTIONS, PROMPT, READ
 from toolcrib.sources.mcp.source import McpSource
+from toolcrib.tools.definitions.tool import ToolVersion
 
 Entry = dict[str, Any]
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from toolcrib.errors import ToolcribError
+from toolcrib.base.errors import ToolcribError
 
 KEY_VARIABLE = "TOOLCRIB_API_KEY"
 

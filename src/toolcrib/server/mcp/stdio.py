@@ -10,10 +10,10 @@ from typing import IO, NamedTuple
 import anyio
 from mcp.server.stdio import stdio_server
 
-from toolcrib.registry import ToolRegistry
+from toolcrib.api.registry import ToolRegistry
+from toolcrib.base.threads import Workers
 from toolcrib.server.mcp.client import Client
 from toolcrib.server.mcp.server import ToolServer
-from toolcrib.threads import Workers
 
 
 class Pipes(NamedTuple):

@@ -7,11 +7,11 @@ from fastapi.exceptions import RequestValidationError
 from starlette.types import Receive, Scope, Send
 
 from toolcrib.approvals.service import DecisionError
-from toolcrib.calls import Principal
-from toolcrib.errors import NotFoundError, StoreError, ToolcribError, log
-from toolcrib.execution.results import result_data
-from toolcrib.scope import entered
-from toolcrib.serialization import to_text
+from toolcrib.base.calls import Principal
+from toolcrib.base.errors import NotFoundError, StoreError, ToolcribError, log
+from toolcrib.base.scope import entered
+from toolcrib.base.serialization import to_text
+from toolcrib.engine.call.results import result_data
 from toolcrib.server.conversations import requested_scope
 from toolcrib.server.metrics import Metrics
 from toolcrib.server.replies import Refusal, read_body, route_path, send_json

@@ -6,7 +6,7 @@ from fastapi import Query, Response
 
 from toolcrib.approvals.access import Via
 from toolcrib.approvals.approval import approval_data, approval_of
-from toolcrib.calls import Principal
+from toolcrib.base.calls import Principal
 from toolcrib.server.rest import shapes
 from toolcrib.server.rest.common import Caller, Json, Server, guarded_router
 from toolcrib.server.service import Service

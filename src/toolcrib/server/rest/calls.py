@@ -5,19 +5,19 @@ from typing import Annotated, Any
 from fastapi import Depends, Header, Query, Request, Response
 from pydantic import AwareDatetime
 
-from toolcrib import reasons
 from toolcrib.approvals.access import ADMIN, reaches, reads_all_calls
-from toolcrib.calls import Principal, Result, Status
-from toolcrib.execution.results import result_data
-from toolcrib.providers.wire import Wire
-from toolcrib.questions import Answer
-from toolcrib.scope import current_scope
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal, Result, Status
+from toolcrib.base.questions import Answer
+from toolcrib.base.scope import current_scope
+from toolcrib.engine.call.results import result_data
 from toolcrib.server.access import outside_tenant, require
 from toolcrib.server.replies import Refusal
 from toolcrib.server.rest import shapes
 from toolcrib.server.rest.common import IN_CONVERSATION, Admin, Caller, Json, Server, guarded_router
 from toolcrib.server.service import Service
-from toolcrib.store.records import Record, record_data
+from toolcrib.store.log.records import Record, record_data
+from toolcrib.tools.providers.wire import Wire
 
 router = guarded_router("calls")
 router.dependencies += IN_CONVERSATION

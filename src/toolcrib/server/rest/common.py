@@ -6,8 +6,8 @@ from fastapi import APIRouter, Depends, Header, Request, Response
 from fastapi.security import HTTPBearer
 
 from toolcrib.approvals.access import ADMIN
-from toolcrib.calls import Principal
-from toolcrib.serialization import to_text
+from toolcrib.base.calls import Principal
+from toolcrib.base.serialization import to_text
 from toolcrib.server.access import require, require_no_tenant
 from toolcrib.server.rest.shapes import Problem
 from toolcrib.server.service import Service

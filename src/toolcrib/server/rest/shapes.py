@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
 from toolcrib.approvals.approval import ApprovalStatus
-from toolcrib.calls import RiskLevel, Status
-from toolcrib.definitions.options import OPTIONS
+from toolcrib.base.calls import RiskLevel, Status
+from toolcrib.tools.definitions.options import OPTIONS
 
 Format = Literal["openai", "openai-responses", "anthropic", "gemini", "mcp"]
 _MOST_KEYS = 100

@@ -6,19 +6,19 @@ from typing import Annotated, Any
 
 from fastapi import Header, Query, Request, Response
 
+from toolcrib.api.toolset import dispatcher_of
 from toolcrib.approvals.access import ADMIN, manages_tools
-from toolcrib.calls import Principal
-from toolcrib.catalog.catalog import no_such_tool
-from toolcrib.definitions.tool import ToolVersion, tool_data
-from toolcrib.errors import NotFoundError
-from toolcrib.providers.wire import Wire
-from toolcrib.serialization import to_text
+from toolcrib.base.calls import Principal
+from toolcrib.base.errors import NotFoundError
+from toolcrib.base.serialization import to_text
+from toolcrib.engine.catalog.catalog import no_such_tool
 from toolcrib.server.access import require, require_no_tenant
 from toolcrib.server.replies import Refusal
 from toolcrib.server.rest import shapes
 from toolcrib.server.rest.common import Caller, Json, Manager, Server, guarded_router
 from toolcrib.server.service import Service
-from toolcrib.toolset import dispatcher_of
+from toolcrib.tools.definitions.tool import ToolVersion, tool_data
+from toolcrib.tools.providers.wire import Wire
 
 router = guarded_router("tools")
 
@@ -159,7 +159,7 @@ def _shown(
 
 def _judging(service: Service, tool: ToolVersion) -> dict[str, Any]:
     """What a client must know of the policy, to order a reply's calls and to expect a pause."""
-    coverage = service.runtime.pipeline.policy.coverage(tool)
+    coverage = service.runtime.coverage(tool)
     depends_on = {kind: sorted(names) for kind, names in coverage.dependencies._asdict().items()}
     return {"may_pause": coverage.may_pause, "depends_on": depends_on}
 

@@ -2,8 +2,8 @@
 
 import time
 
-from toolcrib.catalog.catalog import Catalog
-from toolcrib.definitions.tool import ToolVersion
+from toolcrib.engine.catalog.catalog import Catalog
+from toolcrib.tools.definitions.tool import ToolVersion
 
 GRACE_SECONDS = 600
 """Long enough for a model's turn. Without an end, any caller could undo a rollback by naming a version."""

@@ -12,9 +12,9 @@ from mcp import Client
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from toolcrib import reasons
-from toolcrib.calls import Progress
-from toolcrib.questions import UnansweredError
+from toolcrib.base import reasons
+from toolcrib.base.calls import Progress
+from toolcrib.base.questions import UnansweredError
 from toolcrib.sources.mcp.eliciting import User, Users
 from toolcrib.sources.mcp.link import Message
 

@@ -17,8 +17,8 @@ from opentelemetry.propagate import inject
 from pydantic_core import to_json
 from yarl import URL
 
-from toolcrib.calls import Progress
-from toolcrib.errors import ConnectionLostError, NotReachedError
+from toolcrib.base.calls import Progress
+from toolcrib.base.errors import ConnectionLostError, NotReachedError
 from toolcrib.sources.http import KEEP_ALIVE_SECONDS, StatusError, bounded, failure, trusted
 from toolcrib.sources.imports import UpstreamTool
 from toolcrib.sources.mcp.endpoint import STREAM, check_status

@@ -13,9 +13,9 @@ from typing import Any
 
 import mcp_types as types
 
-from toolcrib import reasons
-from toolcrib.calls import Context, asker_of, identity
-from toolcrib.questions import Form, UnansweredError, put
+from toolcrib.base import reasons
+from toolcrib.base.calls import Context, asker_of, identity
+from toolcrib.base.questions import Form, UnansweredError, put
 from toolcrib.sources.mcp.link import Message
 
 _WAIT_SECONDS = 5

@@ -9,8 +9,8 @@ from mcp import Client
 from mcp.shared.exceptions import MCPError
 from mcp_types import METHOD_NOT_FOUND
 
-from toolcrib.calls import RiskLevel
-from toolcrib.errors import log
+from toolcrib.base.calls import RiskLevel
+from toolcrib.base.errors import log
 from toolcrib.sources.imports import UpstreamTool
 from toolcrib.sources.mcp.calling import Caller
 from toolcrib.sources.mcp.link import Message

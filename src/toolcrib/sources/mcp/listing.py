@@ -10,12 +10,12 @@ from mcp_types.methods import validate_server_result
 from mcp_types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION
 from pydantic import ValidationError
 
-from toolcrib.calls import RiskLevel
-from toolcrib.definitions.definition import given_hints, hinted_risk
-from toolcrib.definitions.quirks import restore_objects
-from toolcrib.errors import ToolcribError
+from toolcrib.base.calls import RiskLevel
+from toolcrib.base.errors import ToolcribError
 from toolcrib.sources.imports import UpstreamTool
 from toolcrib.sources.mcp.link import Message
+from toolcrib.tools.definitions.definition import given_hints, hinted_risk
+from toolcrib.tools.definitions.quirks import restore_objects
 
 _MOST_PAGES = 10_000
 _USED_KEYS = ("name", "description", "inputSchema", "annotations")

@@ -13,16 +13,16 @@ from typing import Any
 import anyio
 from mcp import Client
 
-from toolcrib import reasons
-from toolcrib.calls import Context, identity
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.errors import AtCapacityError, NotReachedError, log
-from toolcrib.runtime import Runtime
+from toolcrib.base import reasons
+from toolcrib.base.calls import Context, identity
+from toolcrib.base.errors import AtCapacityError, NotReachedError, log
+from toolcrib.engine.runtime import Runtime
 from toolcrib.sources.imports import UpstreamTool
 from toolcrib.sources.mcp.calling import Caller
 from toolcrib.sources.mcp.features import SUBSCRIBE
 from toolcrib.sources.mcp.source import McpSource
 from toolcrib.sources.settings import Settings
+from toolcrib.tools.definitions.tool import ToolVersion
 
 _MAX_PROCESSES = 32
 _IDLE_SECONDS = 600

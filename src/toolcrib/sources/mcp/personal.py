@@ -11,9 +11,9 @@ from typing import Any
 import anyio
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 
-from toolcrib import reasons
-from toolcrib.calls import Context, RiskLevel
-from toolcrib.errors import ConnectionLostError, NotReachedError, StoreError, ToolcribError
+from toolcrib.base import reasons
+from toolcrib.base.calls import Context, RiskLevel
+from toolcrib.base.errors import ConnectionLostError, NotReachedError, StoreError, ToolcribError
 from toolcrib.sources.http import StatusError, failure
 from toolcrib.sources.imports import UpstreamTool
 from toolcrib.sources.mcp.features import READ, feature_offers

@@ -17,7 +17,7 @@ from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
-from toolcrib.errors import ToolcribError, log
+from toolcrib.base.errors import ToolcribError, log
 from toolcrib.sources.mcp.link import decode
 from toolcrib.sources.settings import Settings
 

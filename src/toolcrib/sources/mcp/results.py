@@ -17,12 +17,12 @@ from mcp_types.version import LATEST_HANDSHAKE_VERSION
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from toolcrib import reasons
-from toolcrib.calls import Media, Parts
-from toolcrib.errors import ConnectionLostError, FailedUpstreamError, NotReachedError, ToolcribError
-from toolcrib.parts import Relayed, RelayedError
-from toolcrib.questions import UnansweredError
-from toolcrib.serialization import to_text
+from toolcrib.base import reasons
+from toolcrib.base.calls import Media, Parts
+from toolcrib.base.errors import ConnectionLostError, FailedUpstreamError, NotReachedError, ToolcribError
+from toolcrib.base.parts import Relayed, RelayedError
+from toolcrib.base.questions import UnansweredError
+from toolcrib.base.serialization import to_text
 from toolcrib.sources.http import failure
 from toolcrib.sources.mcp.link import Message
 

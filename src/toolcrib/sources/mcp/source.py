@@ -15,9 +15,8 @@ from mcp import Client
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from toolcrib.calls import Context
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.errors import (
+from toolcrib.base.calls import Context
+from toolcrib.base.errors import (
     ConnectionLostError,
     FailedUpstreamError,
     NotReachedError,
@@ -25,7 +24,7 @@ from toolcrib.errors import (
     ToolError,
     log,
 )
-from toolcrib.runtime import Runtime
+from toolcrib.engine.runtime import Runtime
 from toolcrib.sources.imports import UpstreamTool
 from toolcrib.sources.mcp.calling import Caller, unchecked
 from toolcrib.sources.mcp.eliciting import User, Users
@@ -38,6 +37,7 @@ from toolcrib.sources.mcp.process import ProcessLink
 from toolcrib.sources.mcp.results import outcome_of, relayed
 from toolcrib.sources.settings import Settings
 from toolcrib.sources.upstream import Upstream
+from toolcrib.tools.definitions.tool import ToolVersion
 
 # A server that sends change notices without end, or fails every call, costs no more than a list this often.
 LIST_GAP_SECONDS = 0.1

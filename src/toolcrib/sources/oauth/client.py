@@ -18,9 +18,9 @@ from mcp.client.oauth import (
     StepContext,
 )
 
-from toolcrib.calls import Principal
-from toolcrib.errors import NotConnectedError, NotReachedError, ToolcribError
-from toolcrib.runtime import Runtime
+from toolcrib.base.calls import Principal
+from toolcrib.base.errors import NotConnectedError, NotReachedError, ToolcribError
+from toolcrib.engine.runtime import Runtime
 from toolcrib.sources.http import trusted
 from toolcrib.sources.imports import CONTEXT
 from toolcrib.sources.oauth.bearer import Bearer
@@ -29,7 +29,7 @@ from toolcrib.sources.oauth.settings import server_settings
 from toolcrib.sources.oauth.storage import Storage
 from toolcrib.sources.secrets import EVERYONE
 from toolcrib.sources.settings import Settings
-from toolcrib.store.connections import Connections
+from toolcrib.store.identity.connections import Connections
 
 Handle = Callable[..., Awaitable[Any]]
 

@@ -23,16 +23,16 @@ from mcp.client.oauth import (
     authorize_in_browser,
 )
 
-from toolcrib import reasons
-from toolcrib.calls import Principal, identity
-from toolcrib.drivers import Work
-from toolcrib.errors import StoreError, ToolcribError
-from toolcrib.messages import Reason
-from toolcrib.runtime import Runtime
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal, identity
+from toolcrib.base.drivers import Work
+from toolcrib.base.errors import StoreError, ToolcribError
+from toolcrib.base.messages import Reason
+from toolcrib.engine.runtime import Runtime
 from toolcrib.sources.oauth.storage import slot_of
-from toolcrib.store.connections import Connections, Slot, remove_expired
-from toolcrib.store.database import digest
-from toolcrib.store.events import add_event
+from toolcrib.store.db.database import digest
+from toolcrib.store.identity.connections import Connections, Slot, remove_expired
+from toolcrib.store.log.events import add_event
 
 T = TypeVar("T")
 State = Literal["not_authorized", "authorized", "expired"]

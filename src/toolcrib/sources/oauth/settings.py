@@ -12,7 +12,7 @@ from mcp.client.oauth import (
     client_credentials,
 )
 
-from toolcrib.errors import ToolcribError
+from toolcrib.base.errors import ToolcribError
 
 _NEEDS = {
     "client_secret": ("client_id",),

@@ -2,8 +2,8 @@
 
 from mcp.client.oauth import StoreKey
 
-from toolcrib.drivers import Driver
-from toolcrib.store.connections import Connections, Slot
+from toolcrib.base.drivers import Driver
+from toolcrib.store.identity.connections import Connections, Slot
 
 
 def slot_of(key: StoreKey) -> Slot:

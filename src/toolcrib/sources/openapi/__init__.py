@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from toolcrib.errors import needs_extra
+from toolcrib.base.errors import needs_extra
 from toolcrib.sources.settings import OAUTH_KEYS, Settings, read_settings
 
 if TYPE_CHECKING:
-    from toolcrib.runtime import Runtime
+    from toolcrib.engine.runtime import Runtime
     from toolcrib.sources.upstream import Upstream
 
 _KEYS = ("openapi", "base_url", "headers", "fixed", "expose", "health_path", *OAUTH_KEYS)

@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
-from toolcrib.definitions.definition import Schema
-from toolcrib.definitions.walking import Place, ref_to, transform
-from toolcrib.errors import DefinitionError
+from toolcrib.base.errors import DefinitionError
 from toolcrib.sources.openapi.document import MALFORMED, Document
+from toolcrib.tools.definitions.definition import Schema
+from toolcrib.tools.definitions.walking import Place, ref_to, transform
 
 # Before 3.1 nothing beside a `$ref` counts. These are kept, since authors mean them and they refuse no value.
 _NOTES = ("$ref", "title", "description", "default", "example", "deprecated", "readOnly", "nullable")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from toolcrib.definitions.walking import place_of, resolve
-from toolcrib.errors import DefinitionError, ToolcribError
+from toolcrib.base.errors import DefinitionError, ToolcribError
+from toolcrib.tools.definitions.walking import place_of, resolve
 
 Node = dict[str, Any]
 

@@ -6,8 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from toolcrib.definitions.definition import Schema
-from toolcrib.errors import DefinitionError
+from toolcrib.base.errors import DefinitionError
 from toolcrib.sources.openapi.dialect import with_plain_schemas
 from toolcrib.sources.openapi.document import MALFORMED, Document, Node
 from toolcrib.sources.openapi.media_types import (
@@ -22,6 +21,7 @@ from toolcrib.sources.openapi.media_types import (
 )
 from toolcrib.sources.openapi.schemas import FILE_HINT, Schemas, is_plain_object
 from toolcrib.sources.settings import HEADER_NAME
+from toolcrib.tools.definitions.definition import Schema
 
 READING = ("GET", "HEAD", "OPTIONS", "QUERY")
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")

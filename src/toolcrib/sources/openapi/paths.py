@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from urllib.parse import quote, unquote
 
-from toolcrib.errors import ToolError
+from toolcrib.base.errors import ToolError
 from toolcrib.sources.openapi.operations import PLACEHOLDER, Operation, Slot
 from toolcrib.sources.openapi.styles import refusal
 from toolcrib.sources.settings import CONTROL

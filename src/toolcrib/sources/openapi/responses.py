@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import httpx2
 
-from toolcrib.calls import Media
-from toolcrib.errors import (
+from toolcrib.base.calls import Media
+from toolcrib.base.errors import (
     ConnectionLostError,
     FailedUpstreamError,
     ToolcribError,
@@ -15,10 +15,10 @@ from toolcrib.errors import (
     UpstreamError,
     UpstreamUnavailableError,
 )
+from toolcrib.base.text import decode
 from toolcrib.sources.http import MAY_FOLLOW_WORK, bounded, same_origin
 from toolcrib.sources.openapi.media_types import bare_type, is_json
 from toolcrib.sources.openapi.operations import READING
-from toolcrib.text import decode
 
 _MOST_REDIRECTS = 5
 # Without these a model could not find what it made, and would take a first page for the whole.

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from toolcrib.definitions.definition import Schema
-from toolcrib.definitions.walking import Place, transform, walk
 from toolcrib.sources.openapi.document import Document
+from toolcrib.tools.definitions.definition import Schema
+from toolcrib.tools.definitions.walking import Place, transform, walk
 
 _NOT_FOR_MODELS = frozenset({"xml", "externalDocs", "discriminator", "$id", "$schema"})
 FILE_HINT = "The file's text, or for other content data:TYPE;name=FILENAME;base64,DATA"

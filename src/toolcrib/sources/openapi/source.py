@@ -9,13 +9,17 @@ from typing import Any
 
 import httpx2
 
-from toolcrib.calls import Context, RiskLevel
-from toolcrib.checks import is_url
-from toolcrib.definitions.definition import Schema
-from toolcrib.definitions.files import read_document
-from toolcrib.errors import DefinitionError, FailedUpstreamError, NotReachedError, ToolcribError, ToolError
-from toolcrib.execution.results import Noted
-from toolcrib.runtime import Runtime
+from toolcrib.base.calls import Context, RiskLevel
+from toolcrib.base.checks import is_url
+from toolcrib.base.errors import (
+    DefinitionError,
+    FailedUpstreamError,
+    NotReachedError,
+    ToolcribError,
+    ToolError,
+)
+from toolcrib.engine.call.results import Noted
+from toolcrib.engine.runtime import Runtime
 from toolcrib.sources.http import TooLargeError, failure, new_client, same_origin
 from toolcrib.sources.imports import UpstreamTool
 from toolcrib.sources.openapi.document import MALFORMED, Document, name_of
@@ -25,6 +29,8 @@ from toolcrib.sources.openapi.requests import build_request
 from toolcrib.sources.openapi.responses import fetch, pointers, value_of
 from toolcrib.sources.settings import Settings
 from toolcrib.sources.upstream import Upstream
+from toolcrib.tools.definitions.definition import Schema
+from toolcrib.tools.definitions.files import read_document
 
 
 class OpenApiSource(Upstream):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 from urllib.parse import quote
 
-from toolcrib.errors import ToolError
+from toolcrib.base.errors import ToolError
 from toolcrib.sources.openapi.operations import Slot
 
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}

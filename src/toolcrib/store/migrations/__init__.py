@@ -8,8 +8,8 @@ import re
 import time
 from pathlib import Path
 
-from toolcrib.errors import StoreError
-from toolcrib.store.database import Database, Session
+from toolcrib.base.errors import StoreError
+from toolcrib.store.db.database import Database, Session
 
 _SEALING = 18
 

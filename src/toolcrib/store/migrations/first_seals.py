@@ -1,10 +1,10 @@
 """The second half of migration 18: start the chains, and seal what release 0.1 wrote."""
 
-from toolcrib.store import chains
-from toolcrib.store.database import Session
-from toolcrib.store.events import add_event
-from toolcrib.store.seals import EVENTS
-from toolcrib.store.tickets import sign_unfinished
+from toolcrib.store.calls.tickets import sign_unfinished
+from toolcrib.store.db.database import Session
+from toolcrib.store.log import chains
+from toolcrib.store.log.events import add_event
+from toolcrib.store.log.seals import EVENTS
 from toolcrib.store.verifying import stored_entries
 
 

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from toolcrib.errors import ToolError
-from toolcrib.text import did_you_mean
+from toolcrib.base.errors import ToolError
+from toolcrib.base.text import did_you_mean
 
 CELL_CHARS = 2000
 OWN_PREFIX = "toolcrib_"

@@ -10,7 +10,7 @@ import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
-from toolcrib.errors import NotReachedError, ToolcribError, ToolError, log
+from toolcrib.base.errors import NotReachedError, ToolcribError, ToolError, log
 from toolcrib.toolkits.database.backend import (
     CELL_CHARS,
     OWN_PREFIX,

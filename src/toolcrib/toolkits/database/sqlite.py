@@ -9,8 +9,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from toolcrib.errors import ToolcribError, ToolError
-from toolcrib.text import encoding_of
+from toolcrib.base.errors import ToolcribError, ToolError
+from toolcrib.base.text import encoding_of
 from toolcrib.toolkits.database import sqlite_worker
 from toolcrib.toolkits.database.backend import (
     CELL_CHARS,

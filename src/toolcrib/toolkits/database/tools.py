@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from toolcrib.definitions.marking import tool
-from toolcrib.errors import ToolcribError, ToolError, needs_extra
-from toolcrib.text import did_you_mean
+from toolcrib.base.errors import ToolcribError, ToolError, needs_extra
+from toolcrib.base.text import did_you_mean
 from toolcrib.toolkits.database.backend import CELL_CHARS, Backend, Bounds, Column, not_allowed
 from toolcrib.toolkits.factory import GRACE_SECONDS, Count, Seconds, Toolkit, factory
 from toolcrib.toolkits.results import fitting, page, shortened
+from toolcrib.tools.definitions.marking import tool
 
 
 @factory

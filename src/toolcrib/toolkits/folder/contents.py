@@ -4,8 +4,8 @@ import codecs
 import os
 from typing import BinaryIO, NamedTuple
 
-from toolcrib.errors import ToolError
-from toolcrib.text import encoding_of
+from toolcrib.base.errors import ToolError
+from toolcrib.base.text import encoding_of
 from toolcrib.toolkits.results import PAGE_CHARS
 
 LINE_END = r"(?:\r\n|\r(?!\n)|\n)"

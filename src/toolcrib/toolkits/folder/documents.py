@@ -7,15 +7,15 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from toolcrib.definitions.marking import tool
-from toolcrib.errors import ToolError
-from toolcrib.text import visible
+from toolcrib.base.errors import ToolError
+from toolcrib.base.text import visible
 from toolcrib.toolkits.factory import Seconds, Toolkit, factory
 from toolcrib.toolkits.folder.contents import form_of, plain
 from toolcrib.toolkits.folder.passages import Passage, passages
 from toolcrib.toolkits.folder.root import Root
 from toolcrib.toolkits.markup import readable
 from toolcrib.toolkits.results import fitting
+from toolcrib.tools.definitions.marking import tool
 
 SUFFIXES = (".md", ".markdown", ".mdx", ".txt", ".rst", ".adoc", ".html", ".htm", ".csv", ".tsv")
 _HTML = (".html", ".htm")

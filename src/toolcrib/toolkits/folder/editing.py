@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 
-from toolcrib.errors import ToolError
+from toolcrib.base.errors import ToolError
 from toolcrib.toolkits.folder.contents import LINE_END, Form, form_of, plain
 
 EDIT_BYTES = 16 << 20

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from fnmatch import translate
 
-from toolcrib.errors import ToolcribError
+from toolcrib.base.errors import ToolcribError
 
 # Writing under .git runs code at the next git command. The others hold credentials.
 _CREDENTIALS = """

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from toolcrib.errors import ToolcribError, ToolError
-from toolcrib.own_files import is_own
+from toolcrib.base.errors import ToolcribError, ToolError
+from toolcrib.base.own_files import is_own
 from toolcrib.toolkits.folder.exclusions import Exclusions
 
 _MAX_DEPTH = 64

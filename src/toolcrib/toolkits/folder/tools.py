@@ -12,14 +12,14 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from toolcrib.definitions.marking import tool
-from toolcrib.errors import ToolError
-from toolcrib.text import visible
+from toolcrib.base.errors import ToolError
+from toolcrib.base.text import visible
 from toolcrib.toolkits.factory import Seconds, Toolkit, factory
 from toolcrib.toolkits.folder.contents import read_page, sample
 from toolcrib.toolkits.folder.editing import EDIT_BYTES, edited, rewritten
 from toolcrib.toolkits.folder.root import Root
 from toolcrib.toolkits.results import fitting
+from toolcrib.tools.definitions.marking import tool
 
 RelativePath = Annotated[str, Field(max_length=1024)]
 Offset = Annotated[int, Field(ge=0)]

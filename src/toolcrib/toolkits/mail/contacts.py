@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TypedDict
 
-from toolcrib.errors import ToolcribError, needs_extra
-from toolcrib.text import read_text
+from toolcrib.base.errors import ToolcribError, needs_extra
+from toolcrib.base.text import read_text
 
 _ADDRESS = re.compile(r"[^\s<>,;:\"，；]+@[^\s<>,;:\"，；]+")
 # Column titles as Google, Outlook, Thunderbird and Chinese mail services export them, less spaces and signs.

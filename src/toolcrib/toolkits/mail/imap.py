@@ -10,7 +10,7 @@ from typing import Any
 from imapclient import SEEN, IMAPClient
 from imapclient.exceptions import IMAPClientError, LoginError
 
-from toolcrib.errors import NotReachedError, ToolError
+from toolcrib.base.errors import NotReachedError, ToolError
 from toolcrib.toolkits.mail import messages
 from toolcrib.toolkits.mail.mailboxes import MESSAGE_BYTES, Entry, no_such_email
 from toolcrib.toolkits.mail.servers import Server

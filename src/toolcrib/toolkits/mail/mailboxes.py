@@ -7,7 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from toolcrib.errors import ToolcribError, ToolError
+from toolcrib.base.errors import ToolcribError, ToolError
 from toolcrib.toolkits.mail import messages
 
 # The text of a message comes before its attachments, so the start of a huge one is enough.

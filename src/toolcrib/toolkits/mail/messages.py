@@ -10,7 +10,7 @@ from email.headerregistry import Address
 from email.message import EmailMessage, Message
 from email.utils import formataddr, formatdate, getaddresses, make_msgid, parsedate_to_datetime
 
-from toolcrib.text import decode
+from toolcrib.base.text import decode
 from toolcrib.toolkits.markup import readable
 from toolcrib.toolkits.results import shortened
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import urlsplit
 
-from toolcrib.errors import ToolcribError
+from toolcrib.base.errors import ToolcribError
 
 _PORTS = {"imap": 143, "imaps": 993, "smtp": 587, "smtps": 465}
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")

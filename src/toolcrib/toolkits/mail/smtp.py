@@ -4,7 +4,7 @@ import smtplib
 import ssl
 from contextlib import closing, suppress
 
-from toolcrib.errors import ConnectionLostError, NotReachedError, ToolError
+from toolcrib.base.errors import ConnectionLostError, NotReachedError, ToolError
 from toolcrib.toolkits.mail.servers import Server
 
 

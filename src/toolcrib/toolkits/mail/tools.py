@@ -7,8 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from toolcrib.definitions.marking import tool
-from toolcrib.errors import ToolcribError, ToolError, log, needs_extra
+from toolcrib.base.errors import ToolcribError, ToolError, log, needs_extra
 from toolcrib.toolkits.factory import GRACE_SECONDS, Seconds, Toolkit, factory
 from toolcrib.toolkits.mail import messages
 from toolcrib.toolkits.mail.contacts import find, read_contacts
@@ -16,6 +15,7 @@ from toolcrib.toolkits.mail.mailboxes import Mailbox, Maildir
 from toolcrib.toolkits.mail.servers import Server
 from toolcrib.toolkits.mail.smtp import deliver
 from toolcrib.toolkits.results import fitting, page
+from toolcrib.tools.definitions.marking import tool
 
 
 def _one_address(text: str) -> str:

@@ -13,8 +13,8 @@ from contextlib import suppress
 from math import ceil
 from pathlib import Path
 
-from toolcrib.calls import Context
-from toolcrib.errors import ToolError
+from toolcrib.base.calls import Context
+from toolcrib.base.errors import ToolError
 from toolcrib.toolkits.folder.root import Root
 from toolcrib.toolkits.sandbox.runs import WORKSPACE, Confines, Output, RunError, out_of_time
 

@@ -9,7 +9,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 
-from toolcrib.text import is_hidden, visible
+from toolcrib.base.text import is_hidden, visible
 from toolcrib.toolkits.results import shortened
 
 _PYTHON_RISKS = {

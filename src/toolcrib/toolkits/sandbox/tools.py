@@ -6,14 +6,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from toolcrib.calls import Context
-from toolcrib.definitions.marking import tool
-from toolcrib.errors import ToolcribError, ToolError, needs_extra
+from toolcrib.base.calls import Context
+from toolcrib.base.errors import ToolcribError, ToolError, needs_extra
 from toolcrib.toolkits.factory import GRACE_SECONDS, Seconds, Toolkit, factory
 from toolcrib.toolkits.folder.root import Root
 from toolcrib.toolkits.sandbox import bubblewrap
 from toolcrib.toolkits.sandbox.runs import WORKSPACE, Confines, Output, RunError
 from toolcrib.toolkits.sandbox.source import echoing, review_bash, review_python
+from toolcrib.tools.definitions.marking import tool
 
 Source = Annotated[str, Field(min_length=1, max_length=100_000)]
 _DIALECTS = {

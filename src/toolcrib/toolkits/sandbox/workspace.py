@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from pydantic_monty import AbstractOS, MontyFileHandle, StatResult
 from pydantic_monty.os_access import path_from_arg
 
-from toolcrib.errors import ToolError
+from toolcrib.base.errors import ToolError
 from toolcrib.toolkits.folder.root import Root
 from toolcrib.toolkits.sandbox.runs import WORKSPACE
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import NamedTuple
 
-from toolcrib.errors import ToolcribError
+from toolcrib.base.errors import ToolcribError
 
 Address = IPv4Address | IPv6Address
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import httpx2
 
-from toolcrib.errors import ConnectionLostError, FailedUpstreamError, ToolError
+from toolcrib.base.errors import ConnectionLostError, FailedUpstreamError, ToolError
 from toolcrib.toolkits.web.addresses import Rule, address_allowed, host_allowed, may_send_headers
 
 _MAX_REDIRECTS = 5

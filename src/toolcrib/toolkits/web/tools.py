@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
-from toolcrib.arguments.secrets import scrubber_of
-from toolcrib.definitions.marking import tool
-from toolcrib.errors import ConnectionLostError, FailedUpstreamError, ToolError, needs_extra
-from toolcrib.text import decode
+from toolcrib.base.errors import ConnectionLostError, FailedUpstreamError, ToolError, needs_extra
+from toolcrib.base.text import decode
 from toolcrib.toolkits.factory import GRACE_SECONDS, Count, Seconds, Toolkit, factory
 from toolcrib.toolkits.markup import readable
 from toolcrib.toolkits.results import PAGE_CHARS, page, shortened
 from toolcrib.toolkits.web.addresses import read_rule
+from toolcrib.tools.arguments.secrets import scrubber_of
+from toolcrib.tools.definitions.marking import tool
 
 if TYPE_CHECKING:
     from toolcrib.toolkits.web.client import Answer

@@ -12,11 +12,11 @@ import segno
 from markupsafe import Markup
 from starlette.responses import Response
 
-from toolcrib import reasons
 from toolcrib.approvals.factors.codes import Setup, setup_of
 from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.approvals.factors.second_factors import SETTINGS
-from toolcrib.errors import ToolcribError
+from toolcrib.base import reasons
+from toolcrib.base.errors import ToolcribError
 from toolcrib.server.console.pages import connections
 from toolcrib.server.console.pages.authentication import start_session
 from toolcrib.server.console.passwords import confirm_password, new_password

@@ -7,14 +7,14 @@ from typing import Any
 
 from starlette.responses import Response, StreamingResponse
 
-from toolcrib.calls import Status
-from toolcrib.errors import NotFoundError
+from toolcrib.base.calls import Status
+from toolcrib.base.errors import NotFoundError
 from toolcrib.server.console.filters import PERIODS, call_filter, given_filters, time_range
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
 from toolcrib.server.console.scope import MOST_COUNTED
-from toolcrib.store.counts import OUTCOMES, Counts
 from toolcrib.store.export import record_lines
-from toolcrib.store.records import load_repairs
+from toolcrib.store.log.counts import OUTCOMES, Counts
+from toolcrib.store.log.records import load_repairs
 
 _PAGE = 50
 _FORMATS = {"csv": "text/csv", "jsonl": "application/jsonl"}
@@ -44,11 +44,7 @@ def log(request: PageRequest) -> Response:
         statuses=list(Status),
         outcomes=OUTCOMES,
         spans=PERIODS,
-        entries=[
-            each.name
-            for each in request.console.runtime.pipeline.policy.compiled.entries
-            if request.can_manage
-        ],
+        entries=[each.name for each in request.console.runtime.policy.entries if request.can_manage],
     )
 
 

@@ -8,21 +8,21 @@ from typing import Any, NamedTuple
 
 from starlette.responses import JSONResponse, Response
 
-from toolcrib import reasons
 from toolcrib.approvals.access import Via, objection
 from toolcrib.approvals.approval import Approval, approval_of
 from toolcrib.approvals.service import DecisionError
-from toolcrib.calls import RiskLevel, Status
-from toolcrib.errors import NotFoundError
-from toolcrib.messages import Reason
+from toolcrib.base import reasons
+from toolcrib.base.calls import RiskLevel, Status
+from toolcrib.base.errors import NotFoundError
+from toolcrib.base.messages import Reason
 from toolcrib.policy import balances
 from toolcrib.server.console.edit_form import EditForm
 from toolcrib.server.console.filters import name_match
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
 from toolcrib.server.console.second_factor import handle_factor_form
-from toolcrib.store.counts import CallFilter
-from toolcrib.store.durable_call import DurableCall
-from toolcrib.store.records import Record, load_repairs, parsed
+from toolcrib.store.calls.durable_call import DurableCall
+from toolcrib.store.log.counts import CallFilter
+from toolcrib.store.log.records import Record, load_repairs, parsed
 
 _PAGE = 25
 _EARLIER = 10
@@ -151,7 +151,7 @@ def _refused(request: PageRequest, id: str, **context: Any) -> Response:
 def _balances(request: PageRequest, call: DurableCall) -> list[balances.Balance]:
     """Users' validators and conditions run for this, so a live page does not ask again every second."""
     runtime = request.console.runtime
-    is_wanted = call.is_waiting and not request.is_live and runtime.policy.quotas
+    is_wanted = call.is_waiting and not request.is_live and runtime.policy.policy.quotas
     judgement = runtime.editor.judge_unchanged(call) if is_wanted else None
     found = balances.of_call(runtime.store.database, judgement) if judgement else []
     return request.scope.own_balances(found)

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 from starlette.responses import Response
 
-from toolcrib import reasons
-from toolcrib.calls import Principal
-from toolcrib.errors import NotFoundError
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal
+from toolcrib.base.errors import NotFoundError
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
 from toolcrib.server.service import Service
 from toolcrib.sources.oauth.logins import Logins, State, owner_of

@@ -2,12 +2,12 @@
 
 from starlette.responses import Response
 
-from toolcrib.errors import NotFoundError
+from toolcrib.base.errors import NotFoundError
+from toolcrib.base.scope import Scope
 from toolcrib.policy import balances
-from toolcrib.scope import Scope
 from toolcrib.server.console.requests import Access, Page, PageRequest
 from toolcrib.server.console.scope import MOST_COUNTED
-from toolcrib.store.counts import Counts
+from toolcrib.store.log.counts import Counts
 
 _PAGE = 100
 
@@ -19,7 +19,7 @@ def show(request: PageRequest, id: str) -> Response:
     before, scope = request.query.get("before", ""), Scope(row.conversation_owner(), row.conversation)
     records = request.scope.records(wanted._replace(before=before), _PAGE + 1)
     totals = request.scope.totals(wanted)
-    quotas = balances.of_conversation(runtime.store.database, runtime.pipeline.policy.compiled, scope)
+    quotas = balances.of_conversation(runtime.store.database, runtime.policy, scope)
     return request.render(
         "conversation.html",
         id=id,

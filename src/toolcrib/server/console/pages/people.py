@@ -5,12 +5,12 @@ from typing import Any
 
 from starlette.responses import Response
 
-from toolcrib import reasons
 from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.approvals.notifications.channels import Channel
+from toolcrib.base import reasons
 from toolcrib.server.console.passwords import confirm_password
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
-from toolcrib.store.accounts import Account
+from toolcrib.store.identity.accounts import Account
 
 _LINK_COOKIE = "toolcrib_link"
 _LINK_SHOWN_SECONDS = 300

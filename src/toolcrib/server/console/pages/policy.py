@@ -7,19 +7,19 @@ from datetime import UTC, datetime
 
 from starlette.responses import Response
 
+from toolcrib.base.serialization import to_text
 from toolcrib.policy import balances
 from toolcrib.policy.entries import KINDS, Entry
-from toolcrib.serialization import to_text
 from toolcrib.server.console.requests import Access, Page, PageRequest
 from toolcrib.server.console.statistics import SPANS
-from toolcrib.store.records import Verdict, first_id_at, time_of
+from toolcrib.store.log.records import Verdict, first_id_at, time_of
 
 _MOST_HOLDERS = 10
 
 
 def show(request: PageRequest) -> Response:
     runtime = request.console.runtime
-    compiled = runtime.pipeline.policy.compiled
+    compiled = runtime.policy
     span = asked if (asked := request.query.get("span", "")) in SPANS else "day"
     start = first_id_at(datetime.fromtimestamp(time.time() - SPANS[span].seconds, UTC))
     counts, after = request.scope.verdicts(start)

@@ -10,12 +10,10 @@ from typing import Any, NamedTuple
 from anyio import from_thread
 from starlette.responses import Response
 
-from toolcrib.arguments.secrets import REDACTED
-from toolcrib.calls import Result, Status
-from toolcrib.definitions.tool import ToolVersion
-from toolcrib.errors import NotFoundError
-from toolcrib.lifecycle.service import row_in
-from toolcrib.questions import nobody_to_ask
+from toolcrib.base.calls import Result, Status
+from toolcrib.base.errors import NotFoundError
+from toolcrib.base.questions import nobody_to_ask
+from toolcrib.engine.stored.service import row_in
 from toolcrib.review.diff import Change, diff
 from toolcrib.review.entries import describe
 from toolcrib.review.findings import Finding
@@ -29,8 +27,10 @@ from toolcrib.server.console.schemas import parameters_of
 from toolcrib.server.console.scope import MOST_COUNTED
 from toolcrib.server.console.tool_health import breaker_faults, state_of
 from toolcrib.sources.changes import diff_entry, parameter_lines
-from toolcrib.store.counts import CallFilter, Counts, NameMatch
-from toolcrib.store.records import first_id_at, load_repairs
+from toolcrib.store.log.counts import CallFilter, Counts, NameMatch
+from toolcrib.store.log.records import first_id_at, load_repairs
+from toolcrib.tools.arguments.secrets import REDACTED
+from toolcrib.tools.definitions.tool import ToolVersion
 
 _PAGE = 50
 _MOST_RANKED = 200

@@ -1,0 +1,1 @@
+"""The public classes. Each checks what it is given, and delegates."""

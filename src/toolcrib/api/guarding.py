@@ -1,0 +1,161 @@
+"""Functions whose direct calls go through the pipeline."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from functools import wraps
+from typing import Any
+
+from toolcrib.base import reasons
+from toolcrib.base.calls import Result, Status
+from toolcrib.base.drivers import Driver, run_sync
+from toolcrib.base.errors import DefinitionError, ToolError
+from toolcrib.base.scope import CURRENT, current_caller
+from toolcrib.engine.call.direct import CallRefused, DirectArguments
+from toolcrib.engine.call.state import CallState
+from toolcrib.engine.runtime import Runtime
+from toolcrib.tools.definitions.building import build_tool
+from toolcrib.tools.definitions.hiding import Proceed, hiding
+from toolcrib.tools.definitions.marking import GUARD, guards_of
+from toolcrib.tools.definitions.parameters import read_property
+from toolcrib.tools.definitions.signatures import name_of, read_signature, signature_of
+
+_entered: ContextVar[tuple[object, ...]] = ContextVar("toolcrib_entered", default=())
+"""Pairs of a call and a guard whose function is running as that call's handler."""
+
+
+class Guard:
+    """Registers a function as a tool. `wrapper` takes the function's place."""
+
+    def __init__(self, runtime: Runtime, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
+        if isinstance(function, staticmethod | classmethod) or not callable(function):
+            raise DefinitionError(
+                f"A guard goes directly above a function, and takes its options by keyword: {function!r:.80}."
+            )
+        self.options = options
+        self._runtime = runtime
+        name = options.get("name") or name_of(function) or "lambda"
+        self._hidden, self._context = _hidden_parameters(name, function)
+        self._signature = signature_of(function)
+        self._tool = tool = build_tool(hiding(function, self._hidden, _run), None, options, runtime.limits)
+        if tool.spec.options.background:
+            raise DefinitionError(f"Tool {name!r}: a direct call gives a value, so it cannot be background.")
+        assert tool.spec.handler is not None
+        self._handler = replace(tool.spec.handler, guard=self, is_direct_only=bool(self._hidden))
+        tool.spec = tool.spec._replace(handler=self._handler)
+        runtime.add([tool])
+        self.wrapper = self._wrap(function)
+
+    def _wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        threads = self._runtime.threads
+
+        @wraps(function)
+        def wrapper(*positional: Any, **named: Any) -> Any:
+            with self._as_handler() as is_checked:
+                if is_checked:
+                    return function(*positional, **named)
+            return run_sync(self._call(positional, named, threads.blocking))
+
+        @wraps(function)
+        async def async_wrapper(*positional: Any, **named: Any) -> Any:
+            with self._as_handler() as is_checked:
+                if is_checked:
+                    return await function(*positional, **named)
+            return await self._call(positional, named, threads.awaiting)
+
+        chosen = async_wrapper if self._handler.is_async else wrapper
+        setattr(chosen, GUARD, self)
+        return chosen
+
+    @contextmanager
+    def _as_handler(self) -> Iterator[bool]:
+        """Whether a pipeline is calling the function as a handler. A recursive call is a new call."""
+        call = CURRENT.get()
+        handler = call.tool.spec.handler if isinstance(call, CallState) and call.is_running else None
+        if not handler or self not in guards_of(handler.function) or (call, self) in _entered.get():
+            yield False
+            return
+        token = _entered.set((*_entered.get(), (call, self)))
+        try:
+            yield True
+        finally:
+            _entered.reset(token)
+
+    async def _call(self, positional: tuple[Any, ...], named: dict[str, Any], driver: Driver) -> Any:
+        caller = current_caller()
+        originals, hidden = self._split(self._bind(positional, named))
+        try:
+            arguments = DirectArguments(originals, hidden)
+        except ValueError as error:
+            refusal = Result(Status.INVALID, str(error), reason=reasons.INVALID_ARGUMENTS())
+            raise CallRefused(await self._runtime.refuse(self._tool, {}, caller, driver, refusal)) from None
+        result = await self._runtime.call(self._tool, arguments, caller, driver)
+        if result.status is not Status.OK:
+            raise CallRefused(result) from arguments.error
+        return result.value if arguments.iterator is None else arguments.iterator
+
+    def _bind(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Mapping[str, Any]:
+        """The arguments by parameter. Raises `TypeError` as the function would."""
+        given = self._signature.bind_partial(*positional, **named)
+        if self._context:  # The pipeline makes it, so a caller may leave it out.
+            given.arguments[self._context] = None
+        return self._signature.bind(*given.args, **given.kwargs).arguments
+
+    def _split(self, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The tool's arguments by their keys, and the hidden ones."""
+        originals, hidden = {}, {}
+        for name, value in given.items():
+            parameter = self._signature.parameters[name]
+            if name in self._hidden:
+                hidden[name] = value
+            elif parameter.kind is parameter.VAR_KEYWORD:
+                originals.update(value)
+            # `limit: int = None` takes no null, and frameworks pass such defaults on.
+            elif name != self._context and not (value is None and parameter.default is None):
+                originals[self._handler.keys.get(name, name)] = value
+        return originals, hidden
+
+
+def _run(proceed: Proceed, _: object) -> Any:
+    """The handler: the function itself, with what its direct caller gave beside the arguments."""
+    call = CURRENT.get()
+    if not isinstance(call, CallState) or not isinstance(direct := call.raw, DirectArguments):
+        return proceed({})
+    # Other code ran while the approver decided, and it holds the same objects.
+    if call.requirement and not call.was_retried and (changed := direct.changed()):
+        raise ToolError(str(reasons.MODIFIED_WHILE_WAITING(name=changed[0])), status="denied")
+
+    def kept(value: Any) -> Any:
+        if isinstance(value, Iterator):
+            direct.iterator, value = value, f"[a {type(value).__name__}]"
+        return value
+
+    async def awaited(work: Any) -> Any:
+        with _noting_errors(direct):
+            return kept(await work)
+
+    with _noting_errors(direct):
+        value = proceed(direct.hidden)
+    return awaited(value) if hasattr(value, "__await__") else kept(value)
+
+
+@contextmanager
+def _noting_errors(direct: DirectArguments) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        direct.error = error
+        raise
+
+
+def _hidden_parameters(tool: str, function: Callable[..., Any]) -> tuple[set[str], str | None]:
+    """`self`, what a framework injects and what JSON cannot make; and the name of a toolcrib `Context`."""
+    hidden = set(list(signature_of(function).parameters)[:1]) & {"self", "cls"}
+    signature = read_signature(tool, hiding(function, hidden, _run))
+    for parameter in signature.parameters:
+        try:
+            read_property(tool, parameter, signature, shown=True)
+        except DefinitionError:
+            hidden.add(parameter.name)
+    return hidden, signature.context

@@ -1,0 +1,42 @@
+"""Every size, count and interval that a registry holds itself to."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from toolcrib.base.validation import Count, Must, check_fields
+
+MIB = 1024 * 1024
+
+_Seconds = Annotated[float, Must("a number above 0", gt=0, quote=True)]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Limits:
+    """Pass as `ToolRegistry(limits=Limits(...))`, or set under `[limits]` in the config."""
+
+    argument_bytes: Count = 4 * MIB
+    argument_depth: Count = 64
+    schema_bytes: Count = 2 * MIB
+    schema_depth: Count = 64
+    request_bytes: Count = 8 * MIB
+    result_chars: Count = 20_000
+    kept_chars: Annotated[
+        int, Must("a whole number from 1 to 50,000,000", ge=1, le=50_000_000, quote=True)
+    ] = 16_000_000
+    """What the record keeps of one result, or of a traceback. The ceiling is what every database takes."""
+    breaker_failures: Count = 5
+    breaker_pause_seconds: _Seconds = 30
+    health_interval_seconds: _Seconds = 30
+    question_seconds: _Seconds = 600
+    """How long a handler's question waits for its answer."""
+    threads_per_tool: Count = 32
+    """Each tool has threads of its own, so that a stuck one starves only itself."""
+    background_workers: Annotated[int, Must("a whole number, 0 or more", ge=0, quote=True)] = 8
+    """Queued calls of each tool that this process runs at once. With 0 it leaves them to other processes."""
+    buffered_records: Count = 50_000
+    """Records held while the store is down. Beyond this, low-risk calls are refused too."""
+    memory_records: Count = 10_000
+    """Records that an in-memory registry keeps."""
+
+    def __post_init__(self) -> None:
+        check_fields(Limits, self, background_workers=0)  # Every short command sets it, and must start fast.

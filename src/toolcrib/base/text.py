@@ -1,0 +1,119 @@
+"""Text on its way in from files, and out to people."""
+
+import codecs
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+
+from toolcrib.base.errors import ToolcribError
+
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "cp1252")
+# What senders mean by these labels, as browsers and mail programs read them.
+_SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "iso8859-1": "cp1252"}
+_ASCII_RUN = re.compile(rb"([\t-~]{2})[\t-~]+([\t-~]{2})")
+_MOST_COMPARED = 40
+_SHORTLIST = 5
+_PIECES = 8
+
+
+def read_text(path: str | Path) -> str:
+    """A file's text with plain line ends, however an editor saved it."""
+    try:
+        return file_text(Path(path).read_bytes(), str(path))
+    except OSError as error:
+        raise ToolcribError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def file_text(data: bytes, source: str) -> str:
+    with suppress(UnicodeError):
+        if "\0" not in (text := decode(data)):
+            return text.replace("\r\n", "\n").replace("\r", "\n")
+    raise ToolcribError(f"Cannot read {source}: it is not in a known encoding. Save it as UTF-8.")
+
+
+def decode(data: bytes, declared: str | None = None, *, errors: str = "strict") -> str:
+    """Raises `UnicodeError`."""
+    return data.decode(encoding_of(data, declared), errors).removeprefix("\ufeff")
+
+
+def encoding_of(data: bytes, declared: str | None = None) -> str:
+    """The charset that came with the bytes, if it names one; or else the one that chardet finds."""
+    with suppress(LookupError, ValueError):
+        b" ".decode(name := codecs.lookup(declared or "").name, "replace")  # Not every codec is for text.
+        if name != "ascii":  # Mail's default, which says nothing of any other byte.
+            return _SUPERSETS.get(name, name)
+    import chardet
+
+    # Runs of ASCII are shortened, because they outvote a few Chinese words among them.
+    sample = _ASCII_RUN.sub(rb"\1\2", data)
+    found = chardet.detect(
+        sample,
+        max_bytes=len(sample) + 1,
+        include_encodings=_ENCODINGS,
+        compat_names=False,
+        no_match_encoding=None,
+    )
+    return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
+
+
+def visible(text: str) -> str:
+    """Spell out control, invisible and direction-changing characters, which could mislead a reader."""
+    if not any(map(is_hidden, set(text))):
+        return text
+    return "".join(f"\\u{{{ord(c):04X}}}" if is_hidden(c) else c for c in text)
+
+
+def is_hidden(character: str) -> bool:
+    """Whether a character draws nothing, or changes how its neighbours are drawn."""
+    if character in "\n\t":
+        return False
+    code = ord(character)
+    return (
+        unicodedata.category(character) in ("Cc", "Cf", "Cs", "Co", "Zl", "Zp")
+        or code in (0x034F, 0x115F, 0x1160, 0x2800, 0x3164, 0xFFA0)  # Letters and marks that draw as blanks.
+        or 0xFE00 <= code <= 0xFE0E  # Variation selectors can carry data. U+FE0F is left to emoji.
+        or code in (0x17B4, 0x17B5, 0x180B, 0x180C, 0x180D, 0x180F)
+        or 0xE0000 <= code <= 0xE0FFF
+    )
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers near names, with a leading space; empty if there are none."""
+    from difflib import get_close_matches
+
+    name, names = name[:200], list(known)
+    near = get_close_matches(name, names if len(names) <= _MOST_COMPARED else _shortlist(name, names), n=3)
+    return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
+
+
+def _shortlist(name: str, names: list[str]) -> list[str]:
+    """The few that have most in common with `name`. A full comparison costs a hundred times as much."""
+    word, words = _bare(name), _all_bare(tuple(names))
+    width = max(len(word) // 4, 2 if len(word) > 3 else 1)
+    starts = (max(len(word) - width, 0) * step // (_PIECES - 1) for step in range(_PIECES))
+    shared: Counter[str] = Counter()
+    for piece in dict.fromkeys(word[start : start + width] for start in starts):
+        shared.update([each for each in words if piece in each])
+    pairs = set(pairwise(f" {word} "))
+
+    def distance(other: str) -> int:
+        return len(pairs.symmetric_difference(pairwise(f" {other} "))) + abs(len(other) - len(word))
+
+    likely = sorted(shared, key=shared.__getitem__, reverse=True)[:_MOST_COMPARED]
+    nearest = set(sorted(likely, key=distance)[:_SHORTLIST])
+    return [each for each, bare in zip(names, words, strict=True) if bare in nearest][:_MOST_COMPARED]
+
+
+def _bare(name: str) -> str:
+    """Without case or separators, which is how names are most often got wrong."""
+    return name.lower().replace("_", "").replace("-", "")
+
+
+@lru_cache(4)
+def _all_bare(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(_bare, names))

@@ -1,0 +1,1 @@
+"""The local backend: every call goes through its phases."""

@@ -1,0 +1,1 @@
+"""A call's values, and what is made of them."""

@@ -1,0 +1,429 @@
+"""The local backend: the parts of a registry whose tools run in this process, wired together."""
+
+import atexit
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Protocol
+
+from toolcrib.approvals.approval import Approver
+from toolcrib.approvals.service import ApprovalService
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal, Progress, Result, checked_id
+from toolcrib.base.checks import caller_of
+from toolcrib.base.drivers import Driver, Threads, Work
+from toolcrib.base.errors import DefinitionError, StoreError, ToolcribError, log
+from toolcrib.base.limits import Limits
+from toolcrib.base.scope import current_caller
+from toolcrib.engine.backend import Offered, not_found
+from toolcrib.engine.call.leases import Leases
+from toolcrib.engine.call.rates import RedisRates
+from toolcrib.engine.call.results import RESULT_TOOL
+from toolcrib.engine.call.state import CallState
+from toolcrib.engine.catalog.catalog import Catalog
+from toolcrib.engine.catalog.health import Health
+from toolcrib.engine.catalog.references import dangling_scenes
+from toolcrib.engine.catalog.scenes import Scenes
+from toolcrib.engine.pipeline.approval import ApprovalStep
+from toolcrib.engine.pipeline.asking import Asking
+from toolcrib.engine.pipeline.pipeline import Pipeline
+from toolcrib.engine.pipeline.policy import PolicyStep
+from toolcrib.engine.pipeline.recording import Recorder
+from toolcrib.engine.stored.editing import Editor
+from toolcrib.engine.stored.queue import Queue
+from toolcrib.engine.stored.result_tool import result_tool
+from toolcrib.engine.stored.service import CallService
+from toolcrib.policy.checking import Problem, problems, problems_with_tool
+from toolcrib.policy.coverage import CompiledPolicy, Coverage, Dependencies
+from toolcrib.policy.entries import Policy
+from toolcrib.policy.names import Unknown, names_of
+from toolcrib.selection.ranking import Ranking
+from toolcrib.selection.settings import Selection
+from toolcrib.store.calls.durable_call import DurableCall, State
+from toolcrib.store.db.database import Database
+from toolcrib.store.retention import Retention
+from toolcrib.store.runs import Expiry
+from toolcrib.store.store import Store
+from toolcrib.store.versions import Hold, Versions
+from toolcrib.tools.definitions.definition import Definition
+from toolcrib.tools.definitions.options import Options
+from toolcrib.tools.definitions.tool import ToolVersion
+
+if TYPE_CHECKING:
+    from toolcrib.selection.learning import Learning
+    from toolcrib.selection.learnt import Learnt
+
+
+class Source(Protocol):
+    """Somewhere that tools are imported from, over a connection that can fail."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def problem(self) -> str | None: ...
+    @property
+    def tried(self) -> bool: ...
+    @property
+    def may_have_more(self) -> bool:
+        """Whether it may have tools that it has not been able to list."""
+
+    def summary(self) -> dict[str, Any]: ...
+    def wait(self) -> None:
+        """Block until the first attempt to connect has ended. Sources connect side by side until then."""
+
+    def close(self) -> None: ...
+
+
+class Loader(Protocol):
+    """What read this registry's config, and can do so again."""
+
+    checks: list[Callable[[Any], object]]
+
+    def reload(self, by: str) -> dict[str, list[str]]: ...
+    def close(self) -> None: ...
+
+
+class Runtime:
+    is_stale = False
+
+    def __init__(
+        self,
+        location: str | PathLike[str] | None,
+        approver: Approver | None,
+        policy: Policy,
+        limits: Limits,
+        selection: Selection | None,
+        redis: str | None,
+        audit_key: bytes,
+        encryption_key: str,
+        retention_seconds: float | None,
+    ) -> None:
+        shared_rates = RedisRates(redis) if redis else None
+        self.limits = limits
+        self.sources: list[Source] = []
+        self.loader: Loader | None = None
+        self.console_for: Callable[[Principal], str | None] = lambda _: None
+        """The address of a console that this caller can sign in to as themselves."""
+        self.threads = threads = Threads()
+        self.store = store = Store(location, limits, audit_key, encryption_key)
+        self.catalog = catalog = Catalog(Versions(store.database))
+        learning = _learning(store) if selection and selection.learn else None
+        self.ranking = Ranking(selection, catalog.subscribe, learning)
+        self.health = Health(limits.health_interval_seconds, threads.loop, catalog.changed)
+
+        leases = Leases(store)
+        compiled = CompiledPolicy(policy)
+        judging = PolicyStep(compiled, Unknown(tuple(names_of(compiled)), catalog.everything), store, leases)
+        self.editor = editor = Editor(
+            catalog, judging, limits, threads.blocking, lambda caller: self.calls.current(caller)
+        )
+        approvals = ApprovalService(store, on_ready=lambda: self.queue.poke(), judge_edit=editor.judge)
+        recorder = Recorder(store, leases, limits, threads.blocking)
+        self.pipeline = pipeline = Pipeline(
+            recorder,
+            judging,
+            ApprovalStep(
+                store.calls,
+                leases,
+                approvals,
+                policy=judging,
+                approver=approver,
+                limits=limits,
+                on_stored=self._stored,
+            ),
+            Asking(store.calls, leases, recorder, limits, threads),
+            store.calls,
+            limits=limits,
+            shared_rates=shared_rates,
+            on_change=catalog.changed,
+        )
+        self.shared_rates, self.observers = shared_rates, recorder.observers
+        self.middleware, self.changing = pipeline.layers, pipeline.changing
+        calls = CallService(store, catalog, pipeline, leases, approvals, limits, self._catch_up)
+        self.calls: CallService = calls
+        self.queue: Queue = Queue(
+            calls, store.calls, catalog, pipeline.layers, threads.loop, limits.background_workers
+        )
+        self.result_tool = result_tool(calls, self._page_size)
+        self._closed = False
+        self._warned: set[Problem] = set()
+        self._needs_care = True
+        """The next call must do more than run: see `_take_care`."""
+
+        ticker = threads.ticker
+        ticker.jobs += [leases.heartbeat, self.health.run_due, self.queue.dispatch, store.calls.sweep]
+        ticker.jobs.append(Expiry(store.database))
+        if retention_seconds:
+            ticker.jobs.append(Retention(store.database, retention_seconds))
+            ticker.start()
+        if learning:
+            pipeline.recorder.observers.append(learning.credits.observe)
+            ticker.jobs.append(learning.sync)
+            ticker.start()
+        if store.database.shared:
+            ticker.jobs.append(catalog.refresh)
+            ticker.start()
+        _open.add(self)
+
+    def __repr__(self) -> str:
+        return repr(self.store.database.name)
+
+    @property
+    def policy(self) -> CompiledPolicy:
+        return self.pipeline.policy.compiled
+
+    @property
+    def approver(self) -> Approver | None:
+        return self.pipeline.approval.approver
+
+    @approver.setter
+    def approver(self, approver: Approver | None) -> None:
+        self.pipeline.approval.approver = approver
+
+    def use_policy(self, policy: CompiledPolicy, unknown: Unknown) -> None:
+        """Call it while `changing`."""
+        self.pipeline.policy.compiled, self.pipeline.policy.unknown = policy, unknown
+
+    def coverage(self, tool: ToolVersion) -> Coverage:
+        return self.pipeline.policy.coverage(tool)
+
+    # Defining
+
+    def add(self, tools: Sequence[ToolVersion], *, replace: bool = False, hold: Hold | None = None) -> None:
+        """Register all of `tools`, or none. See `Catalog.add`."""
+        if any(tool.name == RESULT_TOOL for tool in tools):
+            raise DefinitionError(f"Tool {RESULT_TOOL!r}: that name is toolcrib's own. Choose another.")
+        for tool in () if replace else tools:  # An upstream's change must not take its other tools down.
+            for problem in problems_with_tool(self.pipeline.policy.compiled, tool):
+                if problem.is_fatal:
+                    raise DefinitionError(problem.message)
+        self.catalog.add(tools, replace=replace, hold=hold)
+        if self.pipeline.policy.unknown.names or any(tool.spec.options.mask for tool in tools):
+            with self.pipeline.changing():
+                self._show_to_policy(tools)
+        self._watch(tools)
+
+    def exchange(self, old: Sequence[ToolVersion], new: Sequence[ToolVersion]) -> None:
+        """See `Catalog.exchange`. Call it while the pipeline is `changing`."""
+        self._show_to_policy(new)
+        for tool in old:
+            self.health.forget(tool.name)
+        self._watch(self.catalog.exchange(old, new))
+
+    def reload(self, by: str) -> dict[str, list[str]]:
+        if self.loader is None:
+            raise ToolcribError(reasons.NO_CONFIG())
+        return self.loader.reload(by)
+
+    def _show_to_policy(self, tools: Sequence[ToolVersion]) -> None:
+        step = self.pipeline.policy
+        step.unknown = step.unknown.after(tools)
+        step.masks |= {mask.name for tool in tools for mask in tool.spec.options.mask}
+
+    def _watch(self, tools: Sequence[ToolVersion]) -> None:
+        for tool in tools:
+            if check := tool.spec.options.health_check:
+                self.health.watch(tool, check)
+                self.threads.ticker.start()
+            self.queue.has_tools |= tool.spec.options.background
+
+    def remove(self, name: str) -> None:
+        self.catalog.remove(name)
+        self.health.forget(name)
+
+    def add_scene(self, name: str, groups: Any) -> None:
+        self.catalog.add_scene(name, groups)
+        self._needs_care = True
+
+    def dangling(self) -> list[Problem]:
+        """Entries and scenes that name something which nothing has."""
+        step, tools = self.pipeline.policy, [*self.catalog.serving.values(), *self.catalog.unlisted.values()]
+        absent = tuple(f"{source.name}__" for source in self.sources if source.may_have_more)
+        found = problems(step.compiled, step.unknown, tools, absent, self.catalog.has_had)
+        return [*dict.fromkeys(found), *dangling_scenes(self.catalog.scenes)]
+
+    def warn(self, problems: Sequence[Problem]) -> None:
+        for problem in problems:
+            if problem not in self._warned:
+                self._warned.add(problem)
+                log.warning("%s", problem.message)
+
+    def teach(self, tenant: str | None, tasks: Sequence[tuple[str, Sequence[str]]]) -> None:
+        """Learn all of these pairs of a task and its tools, or none."""
+        if self.ranking.learning is None:
+            raise ToolcribError(
+                "Learning is off. Set Selection(learn=True), or learn = true under [selection]."
+            )
+        for name in {name: None for _, names in tasks for name in names}:
+            self.catalog.get(name, None)  # Raises, with the nearest names.
+        self.ranking.learning.teach(None if tenant is None else checked_id("A tenant", tenant, 200), tasks)
+
+    # The backend protocol
+
+    @property
+    def run_database(self) -> Database:
+        return self.store.database
+
+    def caller(self, principal: Principal | None) -> Principal:
+        return current_caller() if principal is None else caller_of(principal)
+
+    def scenes(self) -> Scenes:
+        return self.catalog.scenes
+
+    def served(self) -> Mapping[str, ToolVersion]:
+        return self.catalog.serving
+
+    def get(self, name: str, version: str | None = None) -> ToolVersion:
+        return self.catalog.get(name, version)
+
+    def versions(self, name: str) -> list[ToolVersion]:
+        return self.catalog.history(name)
+
+    def tools(self, caller: Principal, scene: str | None = None, group: str | None = None) -> Offered:
+        self._catch_up()
+        is_offered = self.catalog.offer(caller, self.catalog.scenes.scope(scene, group))
+        return Offered(filter(is_offered, list(self.catalog.serving.values())), self.ranking)
+
+    def select(self, caller: Principal, task: str, limit: int, scene: str | None) -> Offered:
+        learning = self.ranking.learning
+        learnt = learning.learnt(caller.tenant) if learning else None
+        return Offered(self.rank(caller, task, limit, scene, learnt), self.ranking)
+
+    def rank(
+        self, caller: Principal, task: str, limit: int, scene: str | None, learnt: "Learnt | None"
+    ) -> list[ToolVersion]:
+        self._catch_up()
+        scope = self.catalog.scenes.scope(scene)
+        return self.ranking.selector().rank(
+            task,
+            limit=limit,
+            allowed=self.catalog.offer(caller, scope),
+            groups=self.catalog.scenes.groups,
+            scope=scope,
+            roles=caller.roles,
+            learnt=learnt,
+        )
+
+    def may_pause(self, tool: ToolVersion) -> bool:
+        return self.pipeline.policy.coverage(tool).may_pause
+
+    def dependencies(self, tool: ToolVersion) -> Dependencies:
+        return self.pipeline.policy.coverage(tool).dependencies
+
+    def call(
+        self,
+        tool: ToolVersion | str,
+        arguments: object,
+        principal: Principal,
+        driver: Driver,
+        key: str | None = None,
+        on_progress: Progress | None = None,
+    ) -> Work[Result]:
+        if self._needs_care or self.threads.ticker.interrupted:
+            self._take_care()
+        if not isinstance(tool, ToolVersion):
+            name = tool if isinstance(tool, str) else repr(tool)
+            found = self.result_tool if name == RESULT_TOOL else self.catalog.serving.get(name)
+            if found is None:
+                offered = [each.name for each in self.tools(principal).tools]
+                return not_found(self, name, arguments, principal, driver, offered)
+            tool = found
+        call = CallState(tool, arguments, principal, driver, key, on_progress)
+        work = self.pipeline.run(call)
+        if self.pipeline.policy.compiled.reads_history and (key or tool.chain.may_pause):
+            return self.calls.delivery.to_repeat(call, work)
+        return work
+
+    def refuse(
+        self,
+        tool: ToolVersion | str,
+        arguments: object,
+        principal: Principal,
+        driver: Driver,
+        refusal: Result,
+        detail: str = "",
+    ) -> Work[Result]:
+        if isinstance(tool, str):
+            # With no schema to say which arguments are secret, only their length goes on record.
+            arguments = (
+                f"[{len(arguments)} characters]" if isinstance(arguments, str | bytes) else "[not kept]"
+            )
+            tool = ToolVersion(Definition(tool, "", {"type": "object"}, ""), None, Options())
+        return self.pipeline.run(
+            CallState(tool, arguments, principal, driver, detail=detail), refusal=refusal
+        )
+
+    def close(self) -> None:
+        self.ranking.close()
+        if not self._closed:
+            self.drain(5)
+            self._closed = self._needs_care = True
+            if self.loader:
+                self.loader.close()
+            for source in self.sources:
+                source.close()
+            if self.ranking.learning:
+                self.ranking.learning.close()
+        try:
+            self.calls.leases.close()
+        finally:
+            self.threads.loop.close()
+            self.store.writer.close()
+        self.threads.ticker.stop()
+        self.store.database.close()
+        _open.discard(self)
+
+    def drain(self, seconds: float) -> None:
+        """Take no more calls from the queue, and give those that run some time to end."""
+        self.queue.workers = 0
+        deadline = time.monotonic() + seconds
+        while (self.calls.leases or self.queue) and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    def _take_care(self) -> None:
+        if self._closed:
+            raise ToolcribError("This registry is closed.")
+        self._catch_up()
+        if self._needs_care:  # Tools may be registered in any order, so only a call shows that all are there.
+            self._needs_care = False
+            self.warn(self.dangling())
+
+    def _catch_up(self) -> None:
+        """In a forked child, take in what operators have changed since the fork, and keep up from now on."""
+        if self.threads.ticker.interrupted:
+            with suppress(StoreError):
+                self.catalog.refresh()
+            self.threads.ticker.start()
+
+    def _stored(self, call: DurableCall) -> None:
+        """On the caller's own thread, once its call is in the store."""
+        self.threads.ticker.start()
+        if self.queue.runs_approved:
+            self.queue.loop.adopt(replace=False)
+        if call.state is State.READY:
+            self.queue.poke()
+
+    def _page_size(self, name: str) -> int:
+        tool = self.catalog.serving.get(name)
+        return (tool and tool.spec.options.max_result_chars) or self.limits.result_chars
+
+
+def _learning(store: Store) -> "Learning":
+    from toolcrib.selection.learning import Learning  # It loads numpy.
+    from toolcrib.store.lessons import Lessons
+
+    return Learning(Lessons(store.database))
+
+
+_open: weakref.WeakSet[Runtime] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_at_exit() -> None:
+    for runtime in list(_open):
+        try:
+            runtime.close()
+        except StoreError as error:
+            log.critical("%s", error)

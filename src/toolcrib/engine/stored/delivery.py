@@ -1,0 +1,73 @@
+"""A stored result brings its labels to whichever conversation reads it, and outdates its `earlier`."""
+
+import json
+import time
+from collections.abc import Callable
+
+from toolcrib.base.calls import Result, Status
+from toolcrib.base.drivers import Work
+from toolcrib.base.errors import StoreError, log
+from toolcrib.base.scope import Scope, current_scope
+from toolcrib.engine.call.outcomes import store_unreachable
+from toolcrib.engine.call.state import CallState
+from toolcrib.engine.catalog.catalog import Catalog
+from toolcrib.engine.pipeline.policy import PolicyStep
+from toolcrib.store.db.database import Database
+from toolcrib.store.history import earlier_calls, labels
+from toolcrib.store.log.records import CallRow
+
+_WITH_HANDLERS_WORDS = (Status.OK, Status.ERROR, Status.RUNNING)
+
+
+class Delivery:
+    def __init__(
+        self, database: Database, catalog: Catalog, policy: PolicyStep, read: Callable[[str], CallRow | None]
+    ) -> None:
+        self._database = database
+        self._catalog = catalog
+        self._policy = policy
+        self._read = read
+
+    @property
+    def is_needed(self) -> bool:
+        return self._policy.compiled.reads_history
+
+    def by_id(self, result: Result) -> Result:
+        """Outside any conversation or handler, the reader is taken to be the call's own conversation."""
+        scope = current_scope()
+        return self._deliver(result, scope if scope and (scope.id or scope.within) else None)
+
+    async def to_repeat(self, call: CallState, work: Work[Result]) -> Result:
+        """For a new call, which a key or a waiting twin may answer with another's result."""
+        id, reader = call.id, call.scope or Scope(call.principal)
+        result = await work
+        return result if result.id == id else await call.driver.call(self._deliver, result, reader)
+
+    def _deliver(self, result: Result, reader: Scope | None) -> Result:
+        """The result, unless its labels cannot be stored."""
+        if not self.is_needed or result.status in (Status.PENDING, Status.NOT_FOUND, Status.UNAVAILABLE):
+            return result
+        try:
+            if row := self._read(result.id):
+                self._leave_in(reader or Scope(row.conversation_owner(), row.conversation), row)
+        except StoreError as error:
+            log.error("%s The result of call %s is withheld.", error, result.id)
+            return store_unreachable(result.id)
+        return result
+
+    def _leave_in(self, reader: Scope, row: CallRow) -> None:
+        carried, is_joined = self._carried(row), reader.id not in ("", row.conversation)
+        if carried or is_joined:
+            with self._database.transaction() as session:
+                labels.take(session, reader, carried, time.time())
+                if is_joined:
+                    earlier_calls.join(session, row.id, reader.id)
+        if carried and reader.within:
+            reader.within.carry(carried)
+
+    def _carried(self, row: CallRow) -> frozenset[str]:
+        carried = json.loads(row.labels or "[]")
+        # The call may be older than the entry that names a label.
+        if row.status in _WITH_HANDLERS_WORDS and (tool := self._catalog.serving.get(row.tool)):
+            carried += tool.spec.options.labels
+        return self._policy.compiled.watched.intersection(carried)

@@ -1,0 +1,61 @@
+"""`get_call_result`: how a model asks after a call that was pending, in the background, or cut."""
+
+from collections.abc import Callable
+from typing import Any
+
+from toolcrib.base.calls import Status
+from toolcrib.base.errors import ToolError
+from toolcrib.base.parts import Relayed
+from toolcrib.engine.call.results import RESULT_TOOL, cut
+from toolcrib.engine.call.state import CallState
+from toolcrib.engine.stored.service import CallService, row_in
+from toolcrib.tools.definitions.definition import Definition, Handler
+from toolcrib.tools.definitions.options import HINTED, Options
+from toolcrib.tools.definitions.tool import ToolVersion
+
+DEFINITION = Definition(
+    RESULT_TOOL,
+    "Get the result of one of your earlier tool calls by its id: one that runs in the background, waits for "
+    "approval, or whose result was truncated. It never starts a new call.",
+    {
+        "type": "object",
+        "properties": {
+            "id": {"type": "string", "description": "The id that the earlier call's answer gave."},
+            "offset": {"type": "integer", "minimum": 0, "description": "The character to read on from."},
+        },
+        "required": ["id"],
+        "additionalProperties": False,
+    },
+    fingerprint="",
+)
+
+
+def result_tool(calls: CallService, page_size: Callable[[str], int]) -> ToolVersion:
+    async def get_call_result(call: CallState, /, id: str, offset: int = 0) -> Any:
+        # With this call's own driver, so that an async handler runs on its caller's loop.
+        result = await calls.run_if_ready(id, call.principal, call.driver)
+        if result.status is Status.NOT_FOUND:
+            raise ToolError(result.text, status="invalid")
+        found = (
+            await call.driver.call(calls.read, id, call.principal)
+            if result.status is not Status.UNAVAILABLE
+            else None
+        )
+        if found:  # As recorded, without secrets: this call's own record would not know to hide them.
+            result = await call.driver.call(calls.delivery.by_id, found.result())
+        row = row_in(found) if found and result.status is not Status.UNAVAILABLE else None
+        text = result.text
+        if row and (row.whole or offset):
+            whole = row.whole or row.text
+            if offset >= len(whole):
+                raise ToolError(f"That result has only {len(whole)} characters.", status="invalid")
+            text = cut(id, whole, int(offset), page_size(row.tool))
+        if result.status is not Status.OK:
+            return f"Status: {result.status}. {text}"
+        if result.parts and "content" in result.parts and not (row and row.whole) and not offset:
+            return Relayed(result.parts)
+        return [text, *result.media] if result.media and not offset else text
+
+    # Its pages are cut already, to the size that the original tool asks for.
+    options = Options(version="1", idempotent=True, max_result_chars=2**62, stated=HINTED)
+    return ToolVersion(DEFINITION, Handler(get_call_result, is_async=True, takes_call=True), options)

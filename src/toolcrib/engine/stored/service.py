@@ -1,0 +1,296 @@
+"""The one owner of a stored call's life: who reaches it, and resuming, cancelling and settling it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from toolcrib.approvals.access import acts_for, is_delegate, oversees, reaches, reads_all_calls
+from toolcrib.approvals.decisions import ApprovalBackend, LocalApprovals
+from toolcrib.approvals.service import ApprovalService
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal, Progress, Result, Status, outcome
+from toolcrib.base.deadlines import StoreBudget
+from toolcrib.base.drivers import Driver
+from toolcrib.base.errors import NotFoundError, StoreError, ToolcribError, log
+from toolcrib.base.limits import Limits
+from toolcrib.base.messages import Reason
+from toolcrib.base.questions import Answer
+from toolcrib.base.scope import Scope
+from toolcrib.engine.call.leases import Leases
+from toolcrib.engine.call.outcomes import store_unreachable
+from toolcrib.engine.call.state import CallState
+from toolcrib.engine.catalog.catalog import Catalog
+from toolcrib.engine.pipeline.pipeline import Pipeline
+from toolcrib.engine.stored.calls import Calls, Decider
+from toolcrib.engine.stored.decider import LocalDecider
+from toolcrib.engine.stored.delivery import Delivery
+from toolcrib.store.calls import late_handlers
+from toolcrib.store.calls.durable_call import DurableCall, State
+from toolcrib.store.log.records import CallRow, Record, load_repairs
+from toolcrib.store.principals import current_principal
+from toolcrib.store.store import Store
+from toolcrib.tools.arguments.refusals import InvalidArguments
+
+Found = DurableCall | CallRow
+
+_LONGEST_SLEEP_SECONDS = 3600  # A lock's timeout must be finite.
+
+
+class CallService(Calls):
+    def __init__(
+        self,
+        store: Store,
+        catalog: Catalog,
+        pipeline: Pipeline,
+        leases: Leases,
+        approvals: ApprovalService,
+        limits: Limits,
+        catch_up: Callable[[], None],
+    ) -> None:
+        self.approvals = approvals
+        self.leases = leases
+        self.is_draining = False
+        """A server is stopping, so no wait may hold it up."""
+        self._store = store
+        self._catalog = catalog
+        self._pipeline = pipeline
+        self._limits = limits
+        self._catch_up = catch_up
+        self.delivery = Delivery(store.database, catalog, pipeline.policy, self._row)
+
+    # Who reaches a call
+
+    def read(self, id: str, principal: Principal | None) -> Found | None:
+        id, store = str(id), self._store
+        found = (
+            self.leases.waiting(id)
+            or store.writer.find(id)
+            or store.calls.get(id)
+            or store.audit.committed(id)
+        )
+        return found if found and (principal is None or row_in(found).is_from(principal)) else None
+
+    def scope(self, viewer: Principal, id: str) -> Principal | None:
+        """The `principal` with which a server's caller reaches this call: None for one that they oversee."""
+        found = self.read(id, None) if is_delegate(viewer) or reads_all_calls(viewer) else None
+        return None if found and oversees(viewer, row_in(found)) else viewer
+
+    def answerer(self, viewer: Principal, id: str) -> Principal | None:
+        """Like `scope`, for answering a question. No administrator speaks for another caller."""
+        found = self.read(id, None) if is_delegate(viewer) else None
+        return None if found and acts_for(viewer, row_in(found)) else viewer
+
+    def current(self, caller: Principal) -> Principal | None:
+        with self._store.database.session() as session:
+            return current_principal(session, caller)
+
+    def approval_backend(self) -> ApprovalBackend:
+        return LocalApprovals(self.approvals)
+
+    def decider(self, caller: Principal, approver: Principal | None) -> Decider:
+        return LocalDecider(self.approvals, caller, approver or caller)
+
+    def records(self, scope: Scope) -> list[Record]:
+        return self._store.audit.conversation(scope.owner, scope.id)
+
+    # Following it
+
+    def result(self, id: str, principal: Principal | None) -> Result:
+        return self.delivery.by_id(_result(self._look(id, principal)))
+
+    async def resume(
+        self,
+        id: str,
+        principal: Principal | None,
+        driver: Driver,
+        on_progress: Progress | None = None,
+        *,
+        as_worker: bool = False,
+    ) -> Result:
+        result = await self.run_if_ready(id, principal, driver, on_progress, as_worker=as_worker)
+        return await self._delivered(result, driver)
+
+    async def run_if_ready(
+        self,
+        id: str,
+        principal: Principal | None,
+        driver: Driver,
+        on_progress: Progress | None = None,
+        *,
+        as_worker: bool = False,
+        budget: StoreBudget | None = None,
+    ) -> Result:
+        """Only a worker takes a call from the background queue."""
+        budget = budget or StoreBudget()
+        found = await driver.call(self._look, id, principal, budget=budget)
+        if not isinstance(found, DurableCall) or found.state is not State.READY:
+            return _result(found)
+        if found.background and not as_worker:
+            return found.result()
+        try:
+            call = await driver.call(self._to_run, found, principal, driver, budget=budget)
+        except StoreError as error:
+            return _down(id, error)
+        if isinstance(call, Result):
+            return call
+        call.on_progress, call.budget = on_progress, budget
+        return await self._pipeline.run(call, resumed=found)
+
+    async def wait(
+        self,
+        id: str,
+        principal: Principal | None,
+        driver: Driver,
+        seconds: float | None,
+        on_progress: Progress | None = None,
+    ) -> Result:
+        deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
+        while True:
+            with self._store.calls.watchers.watching(str(id)) as watch:
+                budget = StoreBudget()
+                found = await driver.call(self._look, id, principal, budget=budget)
+                if isinstance(found, DurableCall) and found.state is State.READY and not found.background:
+                    result = await self.run_if_ready(id, principal, driver, on_progress, budget=budget)
+                else:
+                    result = _result(found)
+                left = deadline - time.monotonic()
+                if result.status not in (Status.PENDING, Status.RUNNING) or result.question or left <= 0:
+                    break
+                if self.is_draining and seconds is not None:
+                    break
+                watch.seen = found.stage if isinstance(found, DurableCall) else ()
+                await driver.wait(watch.changed, min(left, _LONGEST_SLEEP_SECONDS))
+        return await self._delivered(result, driver)
+
+    def stop_waiting(self) -> None:
+        """Let every wait that has a time limit return now."""
+        self.is_draining = True
+        self._store.calls.watchers.wake_all()
+
+    # Answering its questions
+
+    async def reply(self, id: str, principal: Principal | None, answer: Answer, driver: Driver) -> Result:
+        return await driver.call(self._reply, id, principal, answer)
+
+    def needs_this_thread(self, id: str) -> bool:
+        return self._pipeline.asking.runs_here(id)
+
+    def _reply(self, id: str, principal: Principal | None, answer: Answer) -> Result:
+        from toolcrib.engine.call.answers import checked_answer
+
+        found = self._look(id, principal)
+        if not isinstance(found, DurableCall) or found.state is State.DONE:
+            return self.delivery.by_id(_result(found))
+        if not found.question:
+            return outcome(Status.INVALID, reasons.NO_QUESTION(id=id), id)
+        question, shown = found.open_question, ""
+        if question is None or answer.number not in (None, question.number):
+            return self.delivery.by_id(found.result())
+        if answer.action == "accept":
+            try:
+                data, shown = checked_answer(answer.data, question.schema, self._limits)
+            except InvalidArguments as error:
+                refusal = outcome(Status.INVALID, reasons.BAD_ANSWER(problem=str(error)), id)
+                return replace(refusal, question=question)
+            answer = answer._replace(data=data)
+        try:
+            with self._store.calls.editing(id) as call:
+                if call.open_question == question:
+                    call.take_answer(answer, principal.id if principal else "", shown)
+        except StoreError as error:
+            return _down(id, error)
+        return self.delivery.by_id(call.result())
+
+    # Ending it
+
+    def cancel(self, id: str, principal: Principal | None, by: Principal | None = None) -> Result:
+        found = self._look(id, principal)
+        if not isinstance(found, DurableCall) or found.state is State.DONE:
+            return self.delivery.by_id(_result(found))
+        try:
+            with self._store.calls.transaction(id) as (session, call):
+                if call.state is State.RUNNING:
+                    late_handlers.add(session, id)
+                if call.state is not State.DONE:
+                    call.log("cancelled", actor.id if (actor := by or principal) else "")
+                    if call.attempts:
+                        call.interrupt(reasons.CANCELLED_AFTER_START(), Status.CANCELLED)
+                    else:
+                        call.end(Status.CANCELLED, reasons.CANCELLED_BEFORE_START())
+        except StoreError as error:
+            return _down(id, error)
+        self.leases.cancel(id)
+        return self.delivery.by_id(call.result())
+
+    def settle(self, id: str, status: str, by: Principal | None, note: str) -> Result:
+        if status not in (Status.OK, Status.ERROR):
+            raise ToolcribError(
+                f"Settle a call as 'ok' (it took effect) or 'error' (it did not), not {status!r}."
+            )
+        found = self.read(id, None)
+        if found is None or (by and not reaches(by, row_in(found).tenant)):
+            raise NotFoundError(reasons.NO_SUCH_CALL(id=str(id)))
+        if row_in(found).status == Status.UNKNOWN and self.leases.is_running(id):
+            raise ToolcribError(reasons.STILL_RUNNING(id=id))
+        finding = reasons.SETTLED_OK if status == Status.OK else reasons.SETTLED_ERROR
+        note = str(note).rstrip()
+        self._store.audit.settle(
+            id, Status(status), finding(note=note and reasons.NOTE(text=note)), by.id if by else ""
+        )
+        return self.result(id, None)
+
+    async def _delivered(self, result: Result, driver: Driver) -> Result:
+        return await driver.call(self.delivery.by_id, result) if self.delivery.is_needed else result
+
+    def _row(self, id: str) -> CallRow | None:
+        found = self.read(id, None)
+        return row_in(found) if found else None
+
+    def _look(self, id: str, principal: Principal | None) -> Found | Result:
+        try:
+            return self.read(id, principal) or outcome(
+                Status.NOT_FOUND, reasons.NO_SUCH_CALL(id=str(id)[:100]), id
+            )
+        except StoreError as error:
+            return _down(id, error)
+
+    def _to_run(
+        self, durable: DurableCall, principal: Principal | None, driver: Driver
+    ) -> CallState | Result:
+        """The call as the pipeline takes it, or why it does not run now."""
+        # Another process's rollback or disable must count now, not within the second.
+        self._catch_up()
+        self._catalog.refresh()
+        if (caller := principal or self.current(durable.caller.principal())) is None:
+            with self._store.calls.editing(durable.id) as durable:
+                if durable.state is State.READY:
+                    durable.end(Status.DENIED, reasons.CALLER_GONE())
+            return durable.result()
+        tool = self._catalog.runnable(durable.row.tool, durable.row.version)
+        if not isinstance(tool, Reason):
+            tool = tool.outage(caller) or tool
+        if principal is None and not durable.caller.is_complete:
+            tool = reasons.ATTRIBUTES_NOT_KEPT()
+        if durable.is_locked:
+            tool = reasons.NO_ENCRYPTION_KEY()
+        if isinstance(tool, Reason):
+            return outcome(
+                Status.UNAVAILABLE, reasons.CANNOT_RUN_YET(name=durable.row.tool, why=tool), durable.id
+            )
+        call = CallState(tool, durable.payload, caller, driver, id=durable.id, arguments_json=durable.payload)
+        call.stored, call.scope = durable.result(), durable.scope(call.scope)
+        call.repairs = load_repairs(durable.row.repairs)
+        return call
+
+
+def row_in(found: Found) -> CallRow:
+    return found.row if isinstance(found, DurableCall) else found
+
+
+def _result(found: Found | Result) -> Result:
+    return found if isinstance(found, Result) else found.result()
+
+
+def _down(id: str, error: StoreError) -> Result:
+    log.error("%s", error)
+    return store_unreachable(id)

@@ -1,0 +1,1 @@
+"""Calls that have not ended: tickets and leases."""

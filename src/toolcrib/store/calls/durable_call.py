@@ -1,0 +1,339 @@
+"""A call that must outlive its process: risky, in the background, or with a key.
+
+    pending --approved--> ready --claimed--> running --> done
+
+A running call has the status `pending` while its handler waits for an answer.
+Every change of state is made here, in memory. `DurableCalls.editing` holds the lock and commits it.
+"""
+
+import base64
+import json
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from toolcrib.base import reasons
+from toolcrib.base.calls import Media, Principal, Result, Status, ended_early
+from toolcrib.base.deadlines import LEASE_SECONDS
+from toolcrib.base.limits import MIB
+from toolcrib.base.messages import Reason
+from toolcrib.base.parts import read
+from toolcrib.base.questions import Answer, Question, question_data, question_from
+from toolcrib.base.scope import Scope
+from toolcrib.store.db.encryption import is_encrypted
+from toolcrib.store.log.events import NewEvent
+from toolcrib.store.log.records import CallRow, Verdict, dump_repairs, dump_verdicts, load_repairs, parsed
+from toolcrib.store.principals import StoredPrincipal
+
+_UNAPPROVED_SECONDS = 300
+_MOST_ATTEMPTS = 3
+"""An idempotent call that keeps killing its process is not run for ever."""
+_MOST_MEDIA_BYTES = 128 * MIB
+"""An outcome that no database takes would keep all later ones waiting behind it."""
+ENDED_EARLY = (Status.UNKNOWN, Status.TIMEOUT, Status.CANCELLED)
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    READY = "ready"
+    RUNNING = "running"
+    DONE = "done"
+
+
+class Requirement(NamedTuple):
+    """The approval that one call needs before it may run."""
+
+    approvers: int
+    roles: Sequence[str]
+    """An approver has all of these."""
+    self_approval: bool
+    second_factor: bool
+    expires_seconds: float
+
+
+class StoredDecision(NamedTuple):
+    by: str
+    roles: Sequence[str]
+    approved: bool
+    reason: str
+    at: float
+    second_factor: str
+    key_id: str | None = None
+    """Which API key decided, since a later key can have the same name."""
+
+    @property
+    def principal(self) -> Principal:
+        return Principal(self.by, self.roles, {"key_id": self.key_id} if self.key_id else None)
+
+
+class Edit(NamedTuple):
+    """What an approver's changes make of a call, once they are validated and judged."""
+
+    payload: str
+    arguments: str
+    """The payload with secrets masked."""
+    resolved: str
+    resolved_masked: str
+    fingerprint: str
+    first_fingerprint: str
+    note: str
+    requirement: Requirement | None
+    verdicts: tuple[Verdict, ...]
+    change: Reason
+    """The changed arguments in both forms, masked."""
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class DurableCall:
+    """A call with its approval, its lease and what it needs in order to run."""
+
+    row: CallRow
+    """The call's audit record, which commits with every change of state."""
+    state: State
+    caller: StoredPrincipal
+    payload: str
+    """The arguments as they were sent, secrets included."""
+    resolved: str = ""
+    """What defaults and validators made of them: see `execution/resolving.py`."""
+    resolved_masked: str = ""
+    fingerprint: str = ""
+    requirement: Requirement | None = None
+    decisions: list[StoredDecision] = field(default_factory=list)
+    note: str = ""
+    background: bool = False
+    idempotent: bool = False
+    has_secrets: bool = False
+    deadline: float = 0
+    runner: str = ""
+    attempts: int = 0
+    progress: str = ""
+    media: str = ""
+    """JSON: a list of the result's media, or its parts, which include them."""
+    run_id: str = ""
+    needs_deps: bool = False
+    """It was made with deps, so only someone who brings deps may run it."""
+    editable: str = ""
+    revision: int = 0
+    first_fingerprint: str = ""
+    question: str = ""
+    """JSON: the handler's latest, whether or not it is still open."""
+    answer: str = ""
+    events: list[NewEvent] = field(default_factory=list)
+    """What has happened since the call was read."""
+    is_forged: bool = False
+    """It is unfinished, and its rows are not as toolcrib left them."""
+
+    @property
+    def id(self) -> str:
+        return self.row.id
+
+    @property
+    def is_overdue(self) -> bool:
+        """Whether to `lapse` it before anything else is done with it."""
+        if self.state is State.DONE:
+            return False
+        return self.is_forged or 0 < self.deadline < time.time() or self._is_unanswered
+
+    @property
+    def is_locked(self) -> bool:
+        """Its arguments are encrypted under a key that this process lacks."""
+        return is_encrypted(self.payload)
+
+    @property
+    def open_question(self) -> Question | None:
+        is_open = self.question and self.row.status == Status.PENDING
+        return question_from(json.loads(self.question)) if is_open else None
+
+    @property
+    def _is_unanswered(self) -> bool:
+        return (question := self.open_question) is not None and question.expires_at.timestamp() < time.time()
+
+    @property
+    def stage(self) -> tuple[str, str]:
+        """What a waiter waits to see change."""
+        return self.state, self.row.status
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.state in (State.PENDING, State.READY)
+
+    def scope(self, here: Scope | None = None) -> Scope:
+        """Where the call was first made, which is where it stays, with any deps that `here` brings."""
+        own = Scope(self.row.conversation_owner(), self.row.conversation, self.run_id)
+        return own if here is None or self.background else own.resumed_from(here, self.caller.principal())
+
+    @property
+    def editable_names(self) -> tuple[str, ...]:
+        return tuple(json.loads(self.editable or "[]"))
+
+    def shown_arguments(self) -> dict[str, Any]:
+        """What will run, with secrets masked."""
+        return dict(parsed(self.row.arguments) | json.loads(self.resolved_masked or "{}"))
+
+    def result(self) -> Result:
+        result = self.row.result()
+        if question := self.open_question:
+            return replace(result, question=question)
+        if self.state is State.RUNNING and self.progress:
+            return replace(result, text=f"{result.text} Progress: {self.progress}")
+        kept = json.loads(self.media or "[]")
+        if isinstance(kept, dict):
+            reading = read(kept)
+            value = reading.value if result.status is Status.OK else None
+            return replace(result, value=value, media=reading.media, parts=kept)
+        media = (Media(base64.b64decode(data), *rest) for data, *rest in kept)
+        return replace(result, media=tuple(media))
+
+    def log(self, kind: str, actor: str = "", detail: str | Reason = "") -> None:
+        self.events.append(NewEvent(kind, actor, detail))
+
+    def ask(self, requirement: Requirement) -> None:
+        """Wait for people to decide."""
+        self.requirement = requirement
+        self.deadline = time.time() + requirement.expires_seconds
+        self._move(State.PENDING, Status.PENDING, reasons.NEEDS_APPROVAL(id=self.id))
+        self.log("requested", self.row.principal, self.note)
+
+    def revise(self, edit: Edit, by: str) -> None:
+        """Take an approver's changes. Approvals of the earlier form lapse."""
+        assert self.requirement is not None, "Only a call that waits for approval is edited."
+        self.payload, self.resolved, self.resolved_masked = edit.payload, edit.resolved, edit.resolved_masked
+        self.fingerprint, self.first_fingerprint = edit.fingerprint, edit.first_fingerprint
+        self.note, self.revision = edit.note, self.revision + 1
+        # Where the policy would ask nobody about the new form, the editor's own approval is enough.
+        self.requirement = edit.requirement or self.requirement._replace(approvers=1)
+        self.deadline = min(self.deadline, time.time() + self.requirement.expires_seconds)
+        self.row = self.row._replace(
+            arguments=edit.arguments,
+            repairs=dump_repairs((*load_repairs(self.row.repairs), edit.change)),
+            detail=edit.note,
+            policy=dump_verdicts(edit.verdicts),
+        )
+        self.log("edited", by, edit.change)
+        for decision in self.decisions:
+            self.log("approval lapsed", decision.by, edit.change)
+        self.decisions.clear()
+
+    def make_ready(self) -> None:
+        """Let any process that has the handler run it."""
+        if self.background:
+            self.deadline = 0
+            self._move(State.READY, Status.RUNNING, reasons.QUEUED(id=self.id))
+        else:
+            seconds = self.requirement.expires_seconds if self.requirement else _UNAPPROVED_SECONDS
+            self.deadline = time.time() + seconds
+            self._move(State.READY, Status.PENDING, reasons.CLEARED(id=self.id))
+
+    def claim(self, runner: str) -> None:
+        self.runner, self.fingerprint = runner, ""
+        self.attempts += 1
+        self.deadline = time.time() + LEASE_SECONDS
+        self._run()
+        self.log("started")
+
+    def put_question(self, question: Question) -> None:
+        """From now on the handler is never started again, since it would ask again."""
+        number = json.loads(self.question)["number"] + 1 if self.question else 1
+        self.question, self.answer = json.dumps(question_data(replace(question, number=number))), ""
+        self.idempotent = False
+        self._move(State.RUNNING, Status.PENDING, reasons.ASKING(id=self.id))
+        self.log("question asked", detail=question.message)
+
+    def take_answer(self, answer: Answer, by: str, shown: str) -> None:
+        """`shown` is its data with secrets masked."""
+        self.answer = json.dumps(answer)
+        self._run()
+        self.log("question answered" if answer.action == "accept" else "question unanswered", by, shown)
+
+    def withdraw_question(self) -> None:
+        self._run()
+        self.log("question unanswered")
+
+    def release(self, fingerprint: str, why: str | Reason) -> None:
+        """Undo a claim whose handler never started."""
+        self.runner, self.fingerprint = "", fingerprint if self.requirement else ""
+        self.attempts -= 1
+        self.make_ready()
+        self.log("put back", detail=why)
+
+    def undo_unconfirmed_claim(self, fingerprint: str, *, keep: bool) -> None:
+        """Undo a claim whose runner never heard that it had won.
+
+        The call can still run if it is to be kept, unless its lease has lapsed, which erased its arguments.
+        """
+        why = reasons.STORE_LOST_AT_START()
+        if self.state is State.RUNNING and keep:
+            self.release(fingerprint, why)
+        elif self.state is State.RUNNING or self.row.status == Status.UNKNOWN:
+            self.end(*ended_early(why, Status.TIMEOUT, safe=True))
+
+    def finish(self, row: CallRow, result: Result | None = None) -> None:
+        """End with the runner's own record."""
+        self.row = row._replace(detail="\n\n".join(filter(None, [self.note, row.detail])))
+        if result and result.parts:
+            self.media = json.dumps(result.parts)
+        elif media := result and result.media:
+            self.media = json.dumps([(base64.b64encode(m.data).decode(), m.mime_type, m.uri) for m in media])
+        if len(self.media) > _MOST_MEDIA_BYTES:
+            self.media = ""
+            self.row = self.row._replace(text=f"{row.text}\n{reasons.MEDIA_NOT_KEPT()}", kind="")
+        self._close()
+
+    def end(self, status: Status, reason: Reason) -> None:
+        self.row = self.row.with_outcome(status, reason)
+        self._close()
+
+    def interrupt(self, why: Reason, status: Status) -> None:
+        """End a started call whose outcome is not known. Its runner may still report one."""
+        self.end(*ended_early(why, status, safe=self.idempotent))
+
+    def give_up(self) -> None:
+        """End a started call that lost its runner and is not to run again."""
+        self.interrupt(reasons.PROCESS_LOST(), Status.TIMEOUT)
+
+    def end_restored(self, actor: str) -> None:
+        """End a call that came back from a backup. Whatever its state was then, it may have run since."""
+        self.log("restored", actor)
+        self.end(*ended_early(reasons.RESTORED(), Status.UNKNOWN, safe=False))
+
+    def lapse(self) -> None:
+        """Act on a deadline that has passed, or on a forgery."""
+        if self.is_forged:
+            self.log("forgery found", detail=reasons.FORGED())
+            if self.state is State.RUNNING or self.attempts:
+                self.end(*ended_early(reasons.CHANGED_WHILE_RUNNING(), Status.UNKNOWN, safe=False))
+            else:
+                self.end(Status.DENIED, reasons.FORGED())
+            return
+        if self._is_unanswered:
+            self.log("expired")
+            self.interrupt(reasons.QUESTION_EXPIRED(), Status.UNKNOWN)
+            return
+        if self.state is State.RUNNING:
+            self.log("lost", detail=reasons.LEASE_LAPSED())
+            if self.idempotent and self.attempts < _MOST_ATTEMPTS:
+                self.make_ready()
+            else:
+                self.give_up()
+            return
+        self.log("expired")
+        if self.attempts:
+            self.give_up()
+        elif self.requirement:
+            self.end(Status.DENIED, reasons.EXPIRED())
+        else:
+            self.end(*ended_early(reasons.NEVER_TAKEN(), Status.TIMEOUT, safe=True))
+
+    def _run(self) -> None:
+        running = reasons.RUNNING_IN_BACKGROUND if self.background else reasons.RUNNING
+        self._move(State.RUNNING, Status.RUNNING, running(id=self.id))
+
+    def _close(self) -> None:
+        self.question = self.answer = ""
+        self.payload = self.resolved = self.fingerprint = self.first_fingerprint = ""
+        self.state, self.deadline = State.DONE, 0
+
+    def _move(self, state: State, status: Status, reason: Reason) -> None:
+        self.state, self.row = state, self.row.with_outcome(status, reason)

@@ -1,0 +1,178 @@
+"""A durable call as its two rows, sealed and signed. Only a call that bears its signature is run."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import fields
+from operator import attrgetter, itemgetter
+from typing import Any
+
+from toolcrib.store.calls.durable_call import DurableCall, Requirement, State, StoredDecision
+from toolcrib.store.db.database import Database, Session
+from toolcrib.store.db.encryption import Cipher, is_encrypted
+from toolcrib.store.db.signing import Signer
+from toolcrib.store.log.call_rows import insert_row, stored_form, update_row
+from toolcrib.store.log.events import add_event
+from toolcrib.store.log.records import COLUMN_NAMES, CallRow
+from toolcrib.store.log.seals import TICKETS, call_entry, ticket_entry
+from toolcrib.store.principals import StoredPrincipal
+
+_OWN = {
+    each.name: "last_progress" if each.name == "progress" else each.name
+    for each in fields(DurableCall)
+    if each.name not in ("row", "events", "is_forged")
+}
+"""A call's fields, and their columns in `toolcrib_tickets`."""
+_NAMES = ("id", *_OWN.values(), "queue_tool", "queue_version", "signature")
+_FLAGS = [each.name for each in fields(DurableCall) if each.type is bool and each.name in _OWN]
+_own_values, _own_columns = attrgetter(*_OWN), itemgetter(*_OWN.values())
+JOINED = "toolcrib_tickets t JOIN toolcrib_calls c ON c.id = t.id"
+OPEN = "t.state <> 'done'"  # The partial index is used only if its condition is spelt out.
+_SELECT = f"SELECT c.{', c.'.join(COLUMN_NAMES)}, t.{', t.'.join(_NAMES)} FROM {JOINED}"
+
+
+_SECRET = ("payload", "resolved", "answer")
+_REMEMBERED = 64
+_SMALL = 10_000
+"""Characters of arguments."""
+
+
+class Stored:
+    """The rows as they are in the store."""
+
+    def __init__(self, row: CallRow, ticket: Mapping[str, Any]) -> None:
+        self.row = row
+        self.ticket = ticket
+        self._entries: tuple[str, str] | None = None
+
+    @property
+    def entries(self) -> tuple[str, str]:
+        self._entries = self._entries or (call_entry(self.row), ticket_entry(self.ticket))
+        return self._entries
+
+    def is_signed_by(self, signer: Signer) -> bool:
+        return signer.has_signed(_signed_text(self.entries), self.ticket["signature"])
+
+    def call(self, database: Database) -> DurableCall:
+        if self.ticket["state"] == State.DONE or not database.shared:
+            return _parsed(self, database.cipher)
+        own = database.signer.signed.get(self.row.id)
+        if own and own.row == self.row and own.ticket == self.ticket:
+            self._entries = own.entries
+        elif not self.is_signed_by(database.signer):
+            return self._forged(database.cipher)
+        return _parsed(self, database.cipher)
+
+    def _forged(self, cipher: Cipher) -> DurableCall:
+        """Nothing in it is trusted, or even sure to parse."""
+        call = DurableCall(self.row, State.RUNNING, StoredPrincipal({"id": "anonymous", "roles": []}), "")
+        with suppress(ValueError, TypeError):
+            call = _parsed(self, cipher)
+        call.is_forged = True
+        return call
+
+
+def select(session: Session, where: str, *parameters: Any) -> list[Stored]:
+    split = len(COLUMN_NAMES)
+    return [
+        Stored(CallRow._make(row[:split]), dict(zip(_NAMES, row[split:], strict=True)))
+        for row in session.query(f"{_SELECT} WHERE {where}", *parameters)
+    ]
+
+
+def read(session: Session, where: str, *parameters: Any) -> list[DurableCall]:
+    return [each.call(session.database) for each in select(session, where, *parameters)]
+
+
+def save(
+    session: Session, call: DurableCall, found: Stored | None = None, *, encrypt_anew: bool = False
+) -> bool:
+    """Write a call with its events, in place of `found`, and say whether anything changed."""
+    database = session.database
+    row, ticket = stored_form(database, call.row, found.row if found else None), _ticket(database, call)
+    if database.cipher:
+        _encrypt(database.cipher, ticket, {} if encrypt_anew or not found else found.ticket)
+    if found and not call.events and found.row == row and {**found.ticket, "signature": ""} == ticket:
+        return False
+    if database.shared and not call.is_forged:  # A forgery is ended, but its rows stay unsealed.
+        new, signed = Stored(row, ticket), database.signer.signed
+        session.added += new.entries
+        session.removed += found.entries if found else ()
+        signed.pop(call.id, None)
+        if call.state is not State.DONE:
+            ticket["signature"] = database.signer.sign(_signed_text(new.entries))
+            if len(signed) >= _REMEMBERED:
+                signed.clear()
+            if len(call.payload) < _SMALL and not call.has_secrets:
+                signed[call.id] = new
+    if found:
+        update_row(session, found.row, row)
+        session.update(TICKETS, found.ticket, ticket)
+    else:
+        insert_row(session, row)
+        session.insert(TICKETS, ticket)
+    for kind, actor, detail in call.events:
+        add_event(session, kind, tool=row.tool, call_id=call.id, actor=actor, detail=detail)
+    call.events.clear()
+    return True
+
+
+def unfinished(session: Session, lock: str = "") -> Iterator[Stored]:
+    after = ""
+    while page := select(session, f"{OPEN} AND t.id > ? ORDER BY t.id LIMIT 100 {lock}", after):
+        yield from page
+        after = page[-1].row.id
+
+
+def sign_unfinished(session: Session, old: Signer | None) -> None:
+    """Sign those that `old` had signed; or with None, all."""
+    for each in unfinished(session):
+        if old is None or each.is_signed_by(old):
+            signature = session.database.signer.sign(_signed_text(each.entries))
+            session.update(TICKETS, each.ticket, {"signature": signature})
+
+
+def wrongly_signed(session: Session) -> list[str]:
+    """The ids of unfinished calls that lack their signature, and of finished ones that have any."""
+    ids = [each.row.id for each in unfinished(session) if not each.is_signed_by(session.database.signer)]
+    sql = f"SELECT id FROM {TICKETS} WHERE state = 'done' AND signature <> ''"
+    return ids + [id for (id,) in session.query(sql)]
+
+
+def _signed_text(entries: tuple[str, str]) -> str:
+    return f"unfinished {entries[0]} {entries[1]}"
+
+
+def _ticket(database: Database, call: DurableCall) -> dict[str, Any]:
+    ticket = dict(
+        zip(_NAMES, (call.id, *_own_values(call), call.row.tool, call.row.version, ""), strict=True)
+    )
+    ticket["state"] = call.state.value
+    ticket["caller"] = json.dumps(call.caller.data)
+    ticket["requirement"] = json.dumps(call.requirement._asdict()) if call.requirement else ""
+    ticket["decisions"] = json.dumps([each._asdict() for each in call.decisions]) if call.decisions else "[]"
+    for name in _FLAGS:
+        ticket[name] = int(ticket[name])
+    if call.needs_deps:  # No queue has deps to bring, so it is in no lane.
+        ticket["queue_tool"] = ""
+    stored = database.as_stored(values := list(ticket.values()))
+    return ticket if stored is values else dict(zip(ticket, stored, strict=True))
+
+
+def _encrypt(cipher: Cipher, ticket: dict[str, Any], before: Mapping[str, Any]) -> None:
+    """An answer may hold a secret whatever the tool takes. What has not changed keeps its encrypted form."""
+    for name in _SECRET if ticket["has_secrets"] else ("answer",):
+        is_same = is_encrypted(old := before.get(name, "")) and cipher.reveal(old) == ticket[name]
+        ticket[name] = old if is_same else cipher.hide(ticket[name])
+
+
+def _parsed(stored: Stored, cipher: Cipher) -> DurableCall:
+    own = dict(zip(_OWN, _own_columns(stored.ticket), strict=True))
+    if cipher:
+        own |= {name: cipher.reveal(str(own[name])) for name in _SECRET}
+    own["state"] = State(own["state"])
+    own["caller"] = StoredPrincipal(json.loads(own["caller"]))
+    own["requirement"] = Requirement(**json.loads(own["requirement"])) if own["requirement"] else None
+    decisions = () if own["decisions"] == "[]" else json.loads(own["decisions"])
+    own["decisions"] = [StoredDecision(**each) for each in decisions]
+    return DurableCall(stored.row, **own)

@@ -1,0 +1,331 @@
+"""Connections and transactions. A dialect supplies only what differs."""
+
+import json
+import time
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from queue import Empty, SimpleQueue
+from typing import Any, ClassVar, Protocol
+
+from toolcrib.base.checks import expect
+from toolcrib.base.deadlines import BUSY_SECONDS, store_deadline
+from toolcrib.base.errors import StoreError
+from toolcrib.base.threads import at_fork
+from toolcrib.store.db.encryption import Cipher
+from toolcrib.store.db.signing import Signer
+
+Row = tuple[Any, ...]
+
+_SLACK_SECONDS = 0.1
+"""A connection's timeout is changed only if it is further out than this, which saves two statements."""
+
+
+class UnconfirmedError(StoreError):
+    """The connection was lost during a commit, which may have landed."""
+
+
+class Reader(Protocol):
+    """A database, or one of its sessions."""
+
+    def query(self, sql: str, *parameters: Any) -> list[Row]: ...
+
+
+class Session:
+    """One connection. Statements take `?` parameters on both databases."""
+
+    def __init__(self, database: "Database", connection: Any) -> None:
+        self.database = database
+        self.connection = connection
+        self.added: list[str] = []
+        """The entries of sealed rows that this transaction wrote, and those that it replaced or deleted."""
+        self.removed: list[str] = []
+
+    def query(self, sql: str, *parameters: Any) -> list[Row]:
+        return self.database.send(self.connection, sql, parameters).fetchall()  # type: ignore[no-any-return]
+
+    def mappings(self, sql: str, *parameters: Any) -> list[dict[str, Any]]:
+        cursor = self.database.send(self.connection, sql, parameters)
+        names = [column[0] for column in cursor.description]
+        return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+    def execute(self, sql: str, *parameters: Any) -> int:
+        """The number of rows changed."""
+        return self.database.send(self.connection, sql, parameters).rowcount  # type: ignore[no-any-return]
+
+    def insert(self, table: str, row: Mapping[str, Any]) -> None:
+        marks = ",".join("?" * len(row))
+        self.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", *row.values())
+
+    def update(self, table: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+        """Write only the columns that differ, which leaves most indexes alone."""
+        if changes := {name: value for name, value in new.items() if old[name] != value}:
+            sql = f"UPDATE {table} SET {' = ?, '.join(changes)} = ? WHERE id = ?"
+            self.execute(sql, *changes.values(), old["id"])
+
+    def lock(self, name: str) -> None:
+        """Until this transaction ends, keep out every other one that asks for the same name."""
+        if self.database.lock_sql:
+            self.query(self.database.lock_sql, f"toolcrib {name}")
+
+
+class Database(ABC):
+    """A small pool. It connects on demand, so an outage fails at once and its end is seen at once."""
+
+    errors: ClassVar[tuple[type[Exception], ...]]
+    lock_sql: ClassVar[str]
+    has_table_sql: ClassVar[str]
+    dialect: ClassVar[str]
+    """Marks the statements of a migration that are for this database alone."""
+    has_segments: ClassVar[bool]
+    for_update: ClassVar[str]
+    skip_locked: ClassVar[str]
+    size_of: ClassVar[str]
+    """The quickest function that gives about the size of a text."""
+    snapshot_sql: ClassVar[str]
+    types: ClassVar[Mapping[str, str]]
+    """What `{id}` and `{serial}` stand for in migrations."""
+
+    def __init__(self, name: str, *, shared: bool, connections: int, writers: int) -> None:
+        self.name = name
+        """For messages. Holds no password."""
+        self.shared = shared
+        """Whether other processes can see this store."""
+        self.signer = Signer()
+        self.cipher = Cipher()
+        self.seal: Callable[[Session], None] | None = None
+        """The last step of a transaction that changed sealed rows."""
+        self._size = connections
+        self._free = _places(connections)
+        # Writers queue before they take a connection, so that a held lock leaves some for readers.
+        self._most_writers = writers
+        self._writers = _places(writers)
+        self._idle: list[Any] = []
+        self._closed = False
+        self._paused = 0
+        _open.add(self)
+
+    @abstractmethod
+    def connect(self, seconds: float) -> Any:
+        """A new connection, within that time. It waits `BUSY_SECONDS` for a lock."""
+
+    @abstractmethod
+    def set_lock_timeout(self, connection: Any, seconds: float) -> None: ...
+
+    @abstractmethod
+    def send(self, connection: Any, sql: str, parameters: Sequence[Any]) -> Any: ...
+
+    @abstractmethod
+    def begin(self, session: Session, *, durable: bool) -> None:
+        """Open a write transaction."""
+
+    @abstractmethod
+    def insert_many(self, session: Session, table: str, columns: Mapping[str, Sequence[Any]]) -> int:
+        """Rows given by column, `as_stored`. Leaves out those whose key is taken, and counts the rest."""
+
+    @abstractmethod
+    def insert_numbered(self, session: Session, sql: str, values: Sequence[Any]) -> int:
+        """Insert one row, and return the `number` that it was given."""
+
+    @abstractmethod
+    def shrink(self, deleted: int) -> None:
+        """Give disk space back, after this many calls were deleted."""
+
+    @abstractmethod
+    def as_stored(self, values: Sequence[Any]) -> Sequence[Any]:
+        """Parameters as they will be read back, which is the form to seal."""
+
+    def is_usable(self, connection: Any) -> bool:
+        return True
+
+    def indexed_by(self, index: str) -> str:
+        """Words that make a planner without statistics use this index."""
+        return ""
+
+    def purge(self) -> None:  # noqa: B027 - most databases offer no way
+        """Remove the copies that the database itself keeps of what was just erased."""
+
+    def unhurried(self, session: Session) -> AbstractContextManager[None]:
+        """Around transactions whose statements, or the pauses between them, grow with the size of the log."""
+        return nullcontext()
+
+    def reopens(self) -> bool:
+        """Whether a record can still be written after `close`."""
+        return True
+
+    def after_write(self, session: Session) -> None:  # noqa: B027 - most databases look after themselves
+        """Upkeep, while this process's other writers are still held back."""
+
+    def yield_to_writers(self) -> None:  # noqa: B027 - most databases queue their writers fairly
+        """Between the transactions of a long job."""
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closed
+
+    def query(self, sql: str, *parameters: Any) -> list[Row]:
+        with self.session() as session:
+            return session.query(sql, *parameters)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Session]:
+        """A session that reads the store as of one moment."""
+        with self.session() as session, self.unhurried(session):
+            session.execute(self.snapshot_sql)
+            try:
+                yield session
+            finally:
+                with suppress(*self.errors):
+                    session.execute("ROLLBACK")
+
+    @contextmanager
+    def transaction(
+        self, *, durable: bool = True, even_closed: bool = False, unhurried: bool = False
+    ) -> Iterator[Session]:
+        """Commits on success. Every commit survives a killed process; a durable one, a power cut too."""
+        with (
+            self.writing(even_closed=even_closed) as session,
+            self.unhurried(session) if unhurried else nullcontext(),
+        ):
+            self.begin(session, durable=durable)
+            committing = False
+            try:
+                yield session
+                if self.seal and (session.added or session.removed):
+                    self.seal(session)
+                committing = True
+                session.execute("COMMIT")
+            except BaseException as error:
+                with suppress(*self.errors):
+                    session.execute("ROLLBACK")
+                if committing and isinstance(error, self.errors) and not self.is_usable(session.connection):
+                    raise UnconfirmedError(str(self.failure(error))) from error
+                raise
+
+    def writing(self, *, even_closed: bool = False) -> AbstractContextManager[Session]:
+        """A session for statements that write."""
+        return self._session(self._writers, even_closed)
+
+    def session(self) -> AbstractContextManager[Session]:
+        return self._session(None, even_closed=False)
+
+    @contextmanager
+    def _session(self, writers: SimpleQueue[None] | None, even_closed: bool) -> Iterator[Session]:
+        """Its waits for other writers, for a connection and for a lock end by one deadline."""
+        if self._closed and not (even_closed and self.reopens()):
+            raise StoreError(f"The store {self.name} is closed.")
+        deadline, held = store_deadline(), []
+        connection, is_hurried = None, False
+        try:
+            for places in (self._free,) if writers is None else (writers, self._free):
+                self._acquire(places, deadline)
+                held.append(places)
+            connection = self._take(deadline - time.monotonic())
+            left = deadline - time.monotonic()
+            if is_hurried := left < BUSY_SECONDS - _SLACK_SECONDS:
+                self.set_lock_timeout(connection, max(left, 0.001))
+            yield (session := Session(self, connection))
+            if writers is not None:
+                self.after_write(session)
+        except self.errors as error:
+            raise self.failure(error) from error
+        finally:
+            if connection is not None:
+                if is_hurried:
+                    with suppress(*self.errors):
+                        self.set_lock_timeout(connection, BUSY_SECONDS)
+                self._idle.append(connection)
+            if self._closed:
+                self._disconnect()
+            while held:
+                held.pop().put(None)
+
+    def failure(self, cause: object) -> StoreError:
+        return StoreError(f"The store {self.name} cannot be used: {' '.join(str(cause).split())}.")
+
+    def close(self) -> None:
+        self._closed = True
+        self._disconnect()
+
+    def _acquire(self, places: SimpleQueue[None], deadline: float) -> None:
+        try:
+            if (left := deadline - time.monotonic()) > 0:
+                return places.get(timeout=left)
+        except Empty:
+            pass
+        raise self.failure("it is locked, or too busy to answer in time")
+
+    def _take(self, seconds: float) -> Any:
+        try:
+            while not self.is_usable(connection := self._idle.pop()):
+                connection.close()
+        except IndexError:
+            return self.connect(seconds)
+        return connection
+
+    def _disconnect(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
+
+    def _before_fork(self) -> None:
+        # A connection carried across a fork can corrupt a SQLite file, or garble a PostgreSQL session.
+        with suppress(Empty):
+            while self._paused < self._size:
+                self._free.get(timeout=BUSY_SECONDS)
+                self._paused += 1
+        if self.shared:
+            self._disconnect()
+
+    def _after_fork_in_parent(self) -> None:
+        paused, self._paused = self._paused, 0
+        for _ in range(paused):
+            self._free.put(None)
+
+    def _after_fork_in_child(self) -> None:
+        self._paused = 0
+        self._free = _places(self._size)
+        self._writers = _places(self._most_writers)
+
+
+def _places(count: int) -> SimpleQueue[None]:
+    """As a semaphore, at a tenth of the cost."""
+    places: SimpleQueue[None] = SimpleQueue()
+    for _ in range(count):
+        places.put(None)
+    return places
+
+
+def row_limit(limit: int) -> int:
+    """A user's `limit`, as both databases read it alike."""
+    expect(type(limit) is int and limit >= 0, "limit", "a whole number, 0 or more", limit)
+    return min(limit, 2**31)
+
+
+def digest(*parts: object) -> str:
+    """A short name to store for some JSON data."""
+    from hashlib import sha256
+
+    return sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def text_in(values: Sequence[Any]) -> str:
+    return "".join([value for value in values if isinstance(value, str)])
+
+
+def storable(parameters: Sequence[Any]) -> list[Any]:
+    """Replace what a database refuses in text (NUL, lone surrogates), so that no record is lost to it."""
+    return [
+        value.replace("\0", "\u2400").encode(errors="replace").decode() if isinstance(value, str) else value
+        for value in parameters
+    ]
+
+
+_open: weakref.WeakSet[Database] = weakref.WeakSet()
+at_fork(
+    _open,
+    before="_before_fork",
+    after_in_parent="_after_fork_in_parent",
+    after_in_child="_after_fork_in_child",
+)

@@ -1,0 +1,1 @@
+"""What the policy looks back on: conversations' logs, and spending."""

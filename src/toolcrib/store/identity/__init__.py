@@ -1,0 +1,1 @@
+"""Who may come in: keys, accounts, second factors and connections."""

@@ -1,0 +1,90 @@
+"""What OAuth keeps for each caller and source, encrypted."""
+
+import time
+from collections import Counter
+from typing import NamedTuple
+
+from toolcrib.base.errors import log
+from toolcrib.store.db.database import Database, Reader
+from toolcrib.store.db.encryption import VARIABLE
+
+
+class Slot(NamedTuple):
+    """Where one value is kept."""
+
+    id: str
+    owner: str
+    kind: str
+
+
+class Connections:
+    """Those of one source. A value that no key decrypts counts as absent, and stays until it is replaced."""
+
+    def __init__(self, database: Database, source: str) -> None:
+        self._database = database
+        self._source = source
+        self._cipher = database.cipher
+        self._cipher.require_key()
+        self._has_warned = False
+
+    def get(self, slot: Slot) -> str | None:
+        return self._read(self._database, slot)
+
+    def swap(self, slot: Slot, expected: str | None, value: str | None, seconds: float | None) -> bool:
+        """Write `value` if `expected` is still there, whatever other replicas do. None means no value."""
+        with self._database.transaction() as session:
+            session.lock(f"connection {slot.id}")
+            if self._read(session, slot) != expected:
+                return False
+            if value is None:
+                session.execute("DELETE FROM toolcrib_connections WHERE id = ?", slot.id)
+                return True
+            now = time.time()
+            session.execute(
+                "INSERT INTO toolcrib_connections VALUES (?, ?, ?, ?, ?, ?, ?)"
+                " ON CONFLICT (id) DO UPDATE SET sealed = excluded.sealed, expires_at = excluded.expires_at",
+                *(slot.id, self._source, slot.owner, slot.kind, self._cipher.encrypt(value), now),
+                None if seconds is None else now + seconds,
+            )
+        return True
+
+    def versions(self, kind: str) -> dict[str, str]:
+        """The owners of this kind of value, oldest first, each with a text that changes when theirs does."""
+        return dict(
+            self._database.query(
+                "SELECT owner, substr(sealed, 1, 40) FROM toolcrib_connections"
+                " WHERE source = ? AND kind = ? ORDER BY created_at, owner",
+                *(self._source, kind),
+            )
+        )
+
+    def _read(self, reader: Reader, slot: Slot) -> str | None:
+        sql = (
+            "SELECT sealed FROM toolcrib_connections WHERE id = ? AND (expires_at IS NULL OR expires_at > ?)"
+        )
+        for (sealed,) in reader.query(sql, slot.id, time.time()):
+            if (value := self._cipher.decrypt(sealed)) is None and not self._has_warned:
+                self._has_warned = True
+                log.error("Source %r has connections that no key in %s decrypts.", self._source, VARIABLE)
+            return value
+        return None
+
+
+def remove_expired(database: Database) -> None:
+    with database.transaction(durable=False) as session:
+        session.execute("DELETE FROM toolcrib_connections WHERE expires_at <= ?", time.time())
+
+
+def rekey(database: Database) -> Counter[bool]:
+    """Encrypt every value under the first key. Counts them by whether they could be read."""
+    cipher, counts = database.cipher, Counter[bool]()
+    remove_expired(database)
+    for (id,) in database.query("SELECT id FROM toolcrib_connections"):
+        with database.transaction() as session:  # One at a time, so that no refresh waits for them all.
+            session.lock(f"connection {id}")
+            for (sealed,) in session.query("SELECT sealed FROM toolcrib_connections WHERE id = ?", id):
+                counts[(value := cipher.decrypt(sealed)) is not None] += 1
+                if value is not None:
+                    sql = "UPDATE toolcrib_connections SET sealed = ? WHERE id = ?"
+                    session.execute(sql, cipher.encrypt(value), id)
+    return counts

@@ -1,0 +1,1 @@
+"""The audit log's rows, and the seals on them."""

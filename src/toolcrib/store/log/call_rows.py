@@ -1,0 +1,92 @@
+"""Reading and writing the rows of `toolcrib_calls`."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import accumulate
+from typing import Any
+
+from toolcrib.base.limits import MIB
+from toolcrib.store.db.database import Database, Reader, Session
+from toolcrib.store.log import segments
+from toolcrib.store.log.records import COLUMN_NAMES, COLUMNS, CallRow
+from toolcrib.store.log.seals import CALLS, call_entries, call_entry, plain_entries
+
+_PAGE_ROWS = 1000
+_PAGE_BYTES = 16 * MIB
+
+
+class _TakenError(Exception):
+    """A batch has a call that is on record already."""
+
+
+def read_row(reader: Reader, id: str, lock: str = "") -> CallRow | None:
+    return next(
+        map(CallRow._make, reader.query(f"SELECT {COLUMNS} FROM {CALLS} WHERE id = ? {lock}", id)), None
+    )
+
+
+def page_of_ids(session: Session, where: str, *parameters: Any) -> list[str]:
+    """The first ids that match: as many as it is safe to read the whole rows of."""
+    size = " + ".join(f"{session.database.size_of}({name})" for name in ("arguments", "text", "whole"))
+    sql = f"SELECT id, {size} FROM {CALLS} c WHERE {where} ORDER BY id LIMIT {_PAGE_ROWS}"
+    rows = session.query(sql, *parameters)
+    fitting = sum(total < _PAGE_BYTES for total in accumulate(size or 0 for _, size in rows))
+    return [id for id, _ in rows[: fitting + 1]]
+
+
+def save_row(session: Session, row: CallRow) -> None:
+    """Add or replace the record of a call that has no ticket, or has ended, and seal it."""
+    found = read_row(session, row.id, session.database.for_update)
+    row = stored_form(session.database, row, found)
+    if found:
+        update_row(session, found, row)
+        session.removed.append(call_entry(found))
+    else:
+        insert_row(session, row)
+    session.added.append(call_entry(row))
+
+
+def save_rows(database: Database, rows: Sequence[CallRow]) -> None:
+    """A batch in one commit. It works after `close` too: a call that was running must still go on record."""
+    columns = list(zip(*rows, strict=True))
+    entries = plain_entries(columns) if database.shared else []
+    if entries is None:
+        stored = [stored_form(database, row, None) for row in rows]
+        columns, entries = list(zip(*stored, strict=True)), call_entries(stored)
+    named: dict[str, Sequence[Any]] = dict(zip(COLUMN_NAMES, columns, strict=True))
+    with suppress(_TakenError), database.transaction(durable=False, even_closed=True) as session:
+        if database.has_segments:
+            named["segment"] = segments.assign(session, named["id"])
+        if database.insert_many(session, CALLS, named) < len(rows):
+            raise _TakenError
+        session.added = entries
+        return
+    # A late outcome, or a batch whose commit landed unconfirmed.
+    with database.transaction(durable=False, even_closed=True) as session:
+        for row in rows:
+            save_row(session, row)
+
+
+def stored_form(database: Database, row: CallRow, found: CallRow | None) -> CallRow:
+    """As it will be read back, once it has replaced `found`."""
+    if found and found.origin != row.origin:
+        row = row._replace(origin=found.origin)
+    values = database.as_stored(row)
+    return row if values is row else CallRow._make(values)
+
+
+def insert_row(session: Session, row: CallRow) -> None:
+    """Whoever calls this or `update_row` seals the row."""
+    named = _named(row)
+    if session.database.has_segments:
+        (named["segment"],) = segments.assign(session, [row.id])
+    session.insert(CALLS, named)
+
+
+def update_row(session: Session, old: CallRow, new: CallRow) -> None:
+    if old != new:
+        session.update(CALLS, _named(old), _named(new))
+
+
+def _named(row: CallRow) -> dict[str, Any]:
+    return dict(zip(COLUMN_NAMES, row, strict=True))

@@ -1,0 +1,93 @@
+"""Who did what to a call or a tool, and when. An event commits with the change that it tells of."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from toolcrib.base.messages import Reason
+from toolcrib.store.db.database import Database, Session
+from toolcrib.store.log.records import dump_reason, load_reason
+from toolcrib.store.log.seals import event_entry
+from toolcrib.store.principals import ACCOUNT_PREFIX
+
+_NAMES = ("at", "call_id", "tool", "kind", "actor", "detail", "reason")
+_INSERT = f"INSERT INTO toolcrib_events ({', '.join(_NAMES)}, origin) VALUES (?, ?, ?, ?, ?, ?, ?, '')"
+_DECISIONS = ("approved", "rejected", "edited", "approval lapsed", "expired", "cancelled", "settled")
+
+
+@dataclass(frozen=True, slots=True)
+class AuditEvent:
+    """Something that was done to a call or a tool."""
+
+    at: datetime
+    call_id: str
+    """Empty for an event about a tool."""
+    tool: str
+    kind: str
+    actor: str
+    """A principal's id; empty for what toolcrib did by itself."""
+    detail: str
+    reason: Reason | None = None
+    """What `detail` was made from, where toolcrib wrote it."""
+
+
+class NewEvent(NamedTuple):
+    kind: str
+    actor: str
+    detail: str | Reason
+
+
+def event_data(event: AuditEvent) -> dict[str, Any]:
+    """An event as JSON data."""
+    return asdict(event) | {"at": event.at.isoformat()}
+
+
+def add_event(
+    session: Session, kind: str, *, tool: str, call_id: str = "", actor: str = "", detail: str | Reason = ""
+) -> int:
+    """Returns its number."""
+    reason = dump_reason(detail) if isinstance(detail, Reason) else ""
+    values = session.database.as_stored((time.time(), call_id, tool, kind, actor, str(detail), reason))
+    number = session.database.insert_numbered(session, _INSERT, values)
+    if session.database.shared:
+        session.added.append(event_entry(dict(zip(_NAMES, values, strict=True), number=number)))
+    return number
+
+
+def decisions_on(database: Database, ids: Sequence[str]) -> dict[str, list[dict[str, str]]]:
+    """For each of these calls, who decided what, when and why, as JSON data."""
+    found = defaultdict(list)
+    for id, kind, actor, at, detail in database.query(
+        f"SELECT call_id, kind, actor, at, detail FROM toolcrib_events"
+        f" WHERE call_id IN ({','.join('?' * len(ids))}) AND kind IN {_DECISIONS} ORDER BY call_id, number",
+        *ids,
+    ):
+        when = datetime.fromtimestamp(at, UTC).isoformat()
+        found[id].append({"decision": kind, "by": actor, "at": when, "reason": detail})
+    return found
+
+
+def read_events(
+    database: Database, *, call_id: str | None, tool: str | None, limit: int, tenant: str | None = None
+) -> list[AuditEvent]:
+    """With a `tenant`, only what its accounts did."""
+    wanted = {name: value for name, value in (("call_id", call_id), ("tool", tool)) if value is not None}
+    where = " AND ".join(f"{name} = ?" for name in wanted) or "TRUE"
+    if tenant:
+        where += f" AND actor IN (SELECT '{ACCOUNT_PREFIX}' || name FROM toolcrib_accounts WHERE tenant = ?)"
+        wanted["tenant"] = tenant
+    # A caller can repeat a call without end, which must not hide who approved it.
+    repeats_last = "kind = 'asked again'," if call_id else ""
+    rows = database.query(
+        f"SELECT number, at, call_id, tool, kind, actor, detail, reason FROM toolcrib_events WHERE {where}"
+        f" ORDER BY {repeats_last} number DESC LIMIT ?",
+        *wanted.values(),
+        limit,
+    )
+    return [
+        AuditEvent(datetime.fromtimestamp(at, UTC), call, name, kind, actor, detail, load_reason(reason))
+        for _, at, call, name, kind, actor, detail, reason in sorted(rows)
+    ]

@@ -1,0 +1,220 @@
+"""One row of the audit log, as stored and as shown."""
+
+import json
+import os
+import time
+from dataclasses import asdict, dataclass, field, fields
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple
+
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal, Result, Status, identity
+from toolcrib.base.messages import Reason, reason_data, reason_from
+
+_random: list[str] = []
+"""Drawn in bulk, since a system call for each id would cost a tenth of a whole call."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.clear)
+
+
+def new_id() -> str:
+    """Microseconds and 48 random bits, in hex: ids sort by time and cannot be guessed."""
+    try:
+        return (time.time_ns() // 1000).to_bytes(7).hex() + _random.pop()
+    except IndexError:
+        _random.extend(os.urandom(6 * 256).hex(" ", 6).split())
+        return new_id()
+
+
+def first_id_at(moment: datetime) -> str:
+    """Sorts before every id made from `moment` on. A naive moment is local time."""
+    if not 1970 < moment.year < 4000:  # Beyond what an id, or the system's calendar, can hold.
+        return "0" if moment.year <= 1970 else "f" * 14
+    return f"{round(moment.timestamp() * 1e6):014x}"
+
+
+def time_of(id: str) -> datetime:
+    return datetime.fromtimestamp(int(id[:14], 16) / 1e6, UTC)
+
+
+def seconds_of(id: str) -> float:
+    """Since 1970; or 0 for what is no id."""
+    try:
+        return int(id[:14].ljust(14, "0"), 16) / 1e6
+    except (ValueError, TypeError):
+        return 0
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """What one entry of the policy did to a call, or would have done if it were enforced."""
+
+    entry: str
+    """Its name, or its place, such as `require[1]`."""
+    effect: Literal["denied", "rate_limited", "held", "waived"]
+    enforced: bool
+
+
+class CallRow(NamedTuple):
+    """The columns of `toolcrib_calls`."""
+
+    id: str
+    tool: str
+    version: str
+    risk: str
+    principal: str
+    status: str
+    duration_ms: float
+    arguments: str
+    repairs: str
+    text: str
+    whole: str
+    kind: str
+    detail: str
+    reason: str = ""
+    tenant: str = ""
+    conversation: str = ""
+    owner: str = ""
+    policy: str = ""
+    labels: str = ""
+    origin: str = ""
+    """The release that wrote it, if that was before records were sealed."""
+
+    def is_from(self, caller: Principal) -> bool:
+        return caller.id == self.principal and (caller.tenant or "") == self.tenant
+
+    def conversation_owner(self) -> Principal:
+        return load_owner(self.owner, Principal(self.principal, tenant=self.tenant or None))
+
+    @property
+    def is_settled(self) -> bool:
+        reason = load_reason(self.reason)
+        return reasons.SETTLED_OK.matches(reason) or reasons.SETTLED_ERROR.matches(reason)
+
+    def with_outcome(self, status: Status, reason: Reason) -> "CallRow":
+        return self._replace(status=status.value, text=str(reason), reason=dump_reason(reason))
+
+    def result(self) -> Result:
+        whole, kind = self.whole or self.text, self.kind.removeprefix("noted ")
+        if kind != self.kind:  # The first line is for the model, and no part of the value.
+            whole = whole.partition("\n")[2]
+        value = parsed(whole) if kind == "json" else whole if kind == "text" else None
+        repairs = tuple(map(str, load_repairs(self.repairs)))
+        return Result(
+            Status(self.status), self.text, value, self.id, repairs, reason=load_reason(self.reason)
+        )
+
+    def record(self) -> "Record":
+        return Record(
+            id=self.id,
+            created_at=time_of(self.id),
+            tool=self.tool,
+            version=self.version,
+            risk=self.risk,
+            principal=self.principal,
+            status=Status(self.status),
+            duration_ms=self.duration_ms,
+            arguments=parsed(self.arguments),
+            repairs=tuple(map(str, load_repairs(self.repairs))),
+            text=self.text,
+            detail=self.detail,
+            reason=load_reason(self.reason),
+            conversation=self.conversation or None,
+            tenant=self.tenant or None,
+            policy=load_verdicts(self.policy),
+            migrated=bool(self.origin),
+        )
+
+
+COLUMN_NAMES = tuple("value_kind" if name == "kind" else name for name in CallRow._fields)
+COLUMNS = ", ".join(COLUMN_NAMES)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Record:
+    """A call in the audit log. Secrets are masked throughout."""
+
+    id: str
+    created_at: datetime
+    tool: str
+    version: str
+    risk: str
+    principal: str
+    """The caller's id."""
+    status: Status
+    duration_ms: float
+    arguments: Any = field(hash=False)
+    """The validated arguments; for a refused call, what came, as text if it was not JSON."""
+    repairs: tuple[str, ...]
+    text: str
+    """What the model read."""
+    detail: str
+    """What only operators read, such as a traceback."""
+    reason: Reason | None = None
+    """As on the call's `Result`."""
+    conversation: str | None = None
+    tenant: str | None = None
+    policy: tuple[Verdict, ...] = ()
+    """The entries that refused or held the call, or would have."""
+    migrated: bool = False
+    """Release 0.1 wrote it, and it was sealed only when the store was upgraded."""
+
+
+def record_data(record: Record) -> dict[str, Any]:
+    """A record as JSON data."""
+    return {each.name: getattr(record, each.name) for each in fields(Record)} | {
+        "created_at": record.created_at.isoformat(),
+        "duration_ms": round(record.duration_ms, 3),
+        "reason": reason_data(record.reason),
+        "policy": list(map(asdict, record.policy)),
+    }
+
+
+def dump_owner(owner: Principal, caller: Principal) -> str:
+    """Empty where the conversation is the caller's own, as it nearly always is."""
+    return "" if identity(owner) == identity(caller) else json.dumps([owner.tenant, owner.id])
+
+
+def load_owner(column: str, caller: Principal) -> Principal:
+    tenant, id = json.loads(column) if column else (caller.tenant, caller.id)
+    return Principal(id, tenant=tenant)
+
+
+def dump_verdicts(verdicts: tuple[Verdict, ...]) -> str:
+    return json.dumps(list(map(asdict, verdicts)), ensure_ascii=False) if verdicts else ""
+
+
+def load_verdicts(column: str) -> tuple[Verdict, ...]:
+    return tuple(Verdict(**each) for each in json.loads(column)) if column else ()
+
+
+def dump_repairs(repairs: tuple[Reason, ...]) -> str:
+    return json.dumps(list(map(reason_data, repairs)), ensure_ascii=False)
+
+
+def load_repairs(column: str) -> tuple[Reason, ...]:
+    """A row that release 0.1 wrote has English text in place of each reason."""
+    if not column:
+        return ()
+    return tuple(reason_from(each) or reasons.RELAYED(text=each) for each in json.loads(column))
+
+
+def dump_reason(reason: Reason | None) -> str:
+    return json.dumps(reason_data(reason)) if reason else ""
+
+
+def load_reason(text: str) -> Reason | None:
+    return reason_from(json.loads(text)) if text else None
+
+
+def parsed(text: str) -> Any:
+    """JSON data if the text is that, or else the text."""
+    from jiter import from_json
+
+    try:
+        data = from_json(text.encode(errors="replace"), allow_inf_nan=False, catch_duplicate_keys=True)
+        if "e" in text or "E" in text:
+            json.dumps(data, allow_nan=False)  # jiter reads 1e999 as infinity, which is not JSON data.
+    except ValueError:
+        return text
+    return data

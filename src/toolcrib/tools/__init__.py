@@ -1,0 +1,1 @@
+"""Tools as data: definitions, arguments, and the providers' formats."""

@@ -1,0 +1,221 @@
+"""The options of `register`. Each is declared once, in `Options`, and other lists derive from that."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple, TypedDict
+
+from toolcrib.base.calls import RiskLevel
+from toolcrib.base.errors import DefinitionError
+from toolcrib.base.text import did_you_mean
+from toolcrib.tools.definitions.personal_data import KINDS, Mask, read_masks
+
+
+class Rate(NamedTuple):
+    calls: int
+    seconds: int
+
+
+class Option(NamedTuple):
+    expected: str
+    """Completes "must be"."""
+    read: Callable[[Any], Any]
+    """Gives the value in the form that the pipeline reads, or raises `ValueError` or `TypeError`."""
+    published: Any = None
+    """Its type in a tool's JSON data, if REST, the command line and a remote registry are told of it."""
+    is_guard: bool = False
+    """Leaving it out makes a tool less safe, so binding a handler that is marked with it must not drop it."""
+    per_source: bool = False
+    """An upstream's table in the config may set it for all its tools."""
+    joins: bool = False
+    """A list that adds to those given elsewhere for the tool. Only "!name" takes something out."""
+
+
+def _when(test: Callable[[Any], object]) -> Callable[[Any], Any]:
+    def read(value: Any) -> Any:
+        if not test(value):
+            raise ValueError
+        return value
+
+    return read
+
+
+_word = _when(lambda value: isinstance(value, str) and value.strip())
+_mapping = _when(lambda value: isinstance(value, Mapping))
+
+
+def _words(value: str | Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(_word, [value] if isinstance(value, str) else value)))
+
+
+def _joined(read: Callable[[Any], tuple[Any, ...]]) -> Callable[[Any], tuple[Any, ...]]:
+    def joined(value: Any) -> tuple[Any, ...]:
+        found: list[Any] = []
+        for each in listed(value):
+            if isinstance(each, str) and each.startswith("!"):
+                found = [kept for kept in found if getattr(kept, "name", kept) != each[1:]]
+            else:
+                found += read([each])
+        return tuple(dict.fromkeys(found))
+
+    return joined
+
+
+def listed(value: Any) -> list[Any]:
+    is_list = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+    return list(value) if is_list else [] if value is None else [value]
+
+
+_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
+_UNITS |= {"s": 1, "sec": 1, "min": 60, "h": 3600, "秒": 1, "分钟": 60, "小时": 3600, "天": 86400}
+
+
+def _rate(value: str) -> Rate:
+    match = re.fullmatch(r"([1-9]\d*) *(?:/|per) *([1-9]\d*)? *(\w+?)s?", str.lower(value).strip())
+    if not match or match[3] not in _UNITS:
+        raise ValueError
+    return Rate(int(match[1]), int(match[2] or 1) * _UNITS[match[3]])
+
+
+_FLAG = ("true or false", _when(lambda value: isinstance(value, bool)))
+_FUNCTION = ("a function", _when(callable))
+_WORDS = ("a name or a list of names", _words)
+_JOINED_WORDS = (_WORDS[0], _joined(_words))
+_TEXT = ("text", _when(lambda value: isinstance(value, str)))
+_LABEL = ("text such as '2'", lambda value: str(value) if type(value) is int else _word(value))
+_RISK = ("'low', 'medium' or 'high'", lambda value: RiskLevel(str.lower(value)))
+_RATE = ("like '10/minute' or '5/30 seconds'", _rate)
+_SECONDS = ("a number above 0", _when(lambda value: type(value) in (int, float) and 0 < value < 1e9))
+_COUNT = ("a whole number, 0 or more", _when(lambda value: type(value) is int and value >= 0))
+_SIZE = ("a whole number above 0", _when(lambda value: type(value) is int and value > 0))
+_MASKS = (
+    f"a list of {', '.join(map(repr, KINDS))} or tables of a regular expression as `pattern` and a `name`",
+    _joined(read_masks),
+)
+_EXAMPLES = ("a list of argument objects", lambda value: tuple(map(_mapping, value)))
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Options:
+    """The options as the pipeline reads them."""
+
+    name: Annotated[str | None, Option("non-empty text", _word)] = None
+    description: Annotated[str | None, Option(*_TEXT)] = None
+    group: Annotated[tuple[str, ...], Option(*_WORDS)] = ()
+    version: Annotated[str | None, Option(*_LABEL)] = None
+    risk: Annotated[RiskLevel, Option(*_RISK, published=RiskLevel, is_guard=True, per_source=True)] = (
+        RiskLevel.LOW
+    )
+    roles: Annotated[
+        tuple[str, ...], Option(*_WORDS, published=list[str], is_guard=True, per_source=True)
+    ] = ()
+    labels: Annotated[
+        tuple[str, ...],
+        Option(*_JOINED_WORDS, published=list[str], is_guard=True, per_source=True, joins=True),
+    ] = ()
+    rate_limit: Annotated[
+        Rate | None, Option(*_RATE, published=str | None, is_guard=True, per_source=True)
+    ] = None
+    timeout_seconds: Annotated[float | None, Option(*_SECONDS, published=float | None, per_source=True)] = (
+        None
+    )
+    retries: Annotated[int, Option(*_COUNT, published=int)] = 0
+    idempotent: Annotated[bool, Option(*_FLAG, published=bool)] = False
+    read_only: Annotated[bool, Option(*_FLAG, published=bool)] = False
+    background: Annotated[bool, Option(*_FLAG, published=bool)] = False
+    inline: Annotated[bool, Option(*_FLAG)] = False
+    resident: Annotated[bool, Option(*_FLAG, published=bool)] = False
+    examples: Annotated[
+        tuple[Mapping[str, Any], ...], Option(*_EXAMPLES, published=list[dict[str, Any]])
+    ] = ()
+    redact: Annotated[
+        tuple[str, ...], Option(*_JOINED_WORDS, published=list[str], is_guard=True, joins=True)
+    ] = ()
+    editable: Annotated[tuple[str, ...], Option(*_WORDS, published=list[str])] = ()
+    mask: Annotated[tuple[Mask, ...], Option(*_MASKS, is_guard=True, per_source=True, joins=True)] = ()
+    max_result_chars: Annotated[int | None, Option(*_SIZE, published=int | None, per_source=True)] = None
+    health_check: Annotated[Callable[[], Any] | None, Option(*_FUNCTION)] = None
+    approval_note: Annotated[Callable[[Mapping[str, Any]], Any] | None, Option(*_FUNCTION)] = None
+    stated: frozenset[str] = frozenset()
+    """Not an option: those of `HINTED` that somebody gave, as opposed to leaving their default."""
+
+
+OPTIONS: dict[str, Option] = {
+    name: hint.__metadata__[0] for name, hint in Options.__annotations__.items() if name != "stated"
+}
+HINTED = frozenset({"risk", "idempotent"})
+"""The options that an MCP client is given hints of."""
+_DEFAULTS = Options()
+
+
+class ToolOptions(TypedDict, total=False):
+    """What type checkers let users write, which they cannot derive. A test holds it to `Options`."""
+
+    name: str
+    description: str
+    group: str | Sequence[str]
+    version: str | None
+    risk: RiskLevel | str
+    roles: str | Sequence[str]
+    labels: str | Sequence[str]
+    rate_limit: str | None
+    timeout_seconds: float | None
+    retries: int
+    idempotent: bool
+    read_only: bool
+    background: bool
+    inline: bool
+    resident: bool
+    examples: Sequence[Mapping[str, Any]]
+    redact: str | Sequence[str]
+    editable: str | Sequence[str]
+    mask: str | Sequence[str | Mapping[str, str]]
+    max_result_chars: int | None
+    health_check: Callable[[], Any] | None
+    approval_note: Callable[[Mapping[str, Any]], Any] | None
+
+
+def overlaid(*layers: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Options from several places. A later one wins, except that the lists which guard a tool join."""
+    options: dict[str, Any] = {}
+    for layer in filter(None, layers):
+        for key, value in layer.items():
+            is_joined = key in options and key in OPTIONS and OPTIONS[key].joins
+            options[key] = listed(options[key]) + listed(value) if is_joined else value
+    return options
+
+
+def read_options(tool: str, given: Mapping[str, Any], kind: str = "Tool") -> Options:
+    """Check the options of a tool, or of another `kind` of thing. One set to None keeps its default."""
+    if not given:
+        return _DEFAULTS
+    values = {}
+    for key, value in given.items():
+        if (option := OPTIONS.get(key)) is None:
+            raise DefinitionError(f"{kind} {tool!r}: there is no option {key!r}.{did_you_mean(key, OPTIONS)}")
+        if value is None:
+            continue
+        try:
+            values[key] = option.read(value)
+        except (TypeError, ValueError):
+            raise DefinitionError(
+                f"{kind} {tool!r}: {key} must be {option.expected}, not {value!r}."
+            ) from None
+    options = Options(**values, stated=HINTED.intersection(values))
+    if options.retries and not options.idempotent:
+        raise DefinitionError(
+            f"{kind} {tool!r}: retries could repeat an effect, so they need idempotent=True."
+        )
+    if options.inline and (options.timeout_seconds or options.background):
+        raise DefinitionError(
+            f"{kind} {tool!r}: an inline handler stays on its caller's thread, "
+            "so it can neither time out nor run in the background."
+        )
+    return options
+
+
+def published_options(options: Options) -> dict[str, Any]:
+    """As JSON data that `read_options` reads back."""
+    data = {name: getattr(options, name) for name, option in OPTIONS.items() if option.published}
+    rate = options.rate_limit
+    return data | {"risk": options.risk.value, "rate_limit": rate and f"{rate.calls}/{rate.seconds} seconds"}

@@ -1,0 +1,213 @@
+"""A tool: its frozen specification, its changing state, and the public view of both."""
+
+import time
+from copy import deepcopy
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal, RiskLevel, identity
+from toolcrib.base.messages import Reason
+from toolcrib.tools.definitions.definition import Definition, Handler, Schema
+from toolcrib.tools.definitions.options import Options, published_options
+
+
+class ToolSpec(NamedTuple):
+    """What a version is. Binding a handler gives the version a new one."""
+
+    definition: Definition
+    handler: Handler | None
+    options: Options
+
+
+@dataclass(slots=True)
+class Stats:
+    """Counts of this process. `calls` reached the handler, and `errors` of them did not end `ok`."""
+
+    calls: int = 0
+    errors: int = 0
+    refusals: int = 0
+    total_latency_ms: float = 0
+    max_latency_ms: float = 0
+
+    @property
+    def mean_latency_ms(self) -> float:
+        return self.total_latency_ms / self.calls if self.calls else 0
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class SharedState:
+    """What all versions of one name have in common."""
+
+    enabled: bool = True
+    has_cut_results: bool = False
+    stats: Stats = field(default_factory=Stats)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class VersionState:
+    """Why one version may be out of service."""
+
+    held: bool = False
+    unhealthy: Reason | None = None
+    failures: int = 0
+    open_until: float = 0
+    """When the breaker lets a trial call through, on the monotonic clock; 0 while it is closed."""
+    open_for: Principal | None = None
+    """The one caller whose failures opened the breaker, and whom alone it keeps out."""
+
+    def breaker_spares(self, caller: Principal) -> bool:
+        return self.open_for is not None and identity(self.open_for) != identity(caller)
+
+
+class ToolVersion:
+    """One version of a tool, as toolcrib's own code holds it. Users get its `view`."""
+
+    __slots__ = ("_view", "chain", "created_at", "name", "shared", "spec", "state", "version")
+
+    def __init__(self, definition: Definition, handler: Handler | None, options: Options) -> None:
+        self.spec = ToolSpec(definition, handler, options)
+        self.name = definition.name
+        # The store has the last word on these two, when the tool is registered.
+        self.version = options.version or ""
+        self.created_at = time.time()
+        self.shared = SharedState()
+        self.state = VersionState()
+        self.chain: Any = None
+        """The pipeline keeps its composed steps here."""
+        self._view: Tool | None = None
+
+    @property
+    def view(self) -> "Tool":
+        if self._view is None:
+            self._view = Tool(self)
+        return self._view
+
+    @property
+    def description(self) -> str:
+        return self.spec.definition.description
+
+    @property
+    def risk(self) -> RiskLevel:
+        return self.spec.options.risk
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return self.spec.options.group
+
+    @property
+    def takes_deps(self) -> bool:
+        return self.spec.handler is not None and self.spec.handler.takes_deps
+
+    def outage(self, caller: Principal | None = None, *, for_all: bool = False) -> Reason | None:
+        """Why the tool is out of the lists and refuses calls, or None while it is in service.
+
+        A breaker that is open for one caller counts, unless `caller` is another or `for_all` is set.
+        """
+        state = self.state
+        if not self.shared.enabled:
+            return reasons.DISABLED()
+        if state.held:
+            return reasons.HELD()
+        if state.unhealthy is not None:
+            return reasons.UNHEALTHY()
+        if state.open_until and (left := state.open_until - time.monotonic()) > 0:
+            if state.open_for and (for_all or (caller and state.breaker_spares(caller))):
+                return None
+            return reasons.BREAKER_OPEN(failures=state.failures, retry_seconds=int(left) + 1)
+        return None
+
+    def permits(self, principal: Principal) -> bool:
+        roles = self.spec.options.roles
+        for role in principal.roles:
+            if role in roles:
+                return True
+        return not roles
+
+    def is_within(self, scope: frozenset[str] | None) -> bool:
+        """Whether it is in one of these groups. None stands for every tool."""
+        return scope is None or not scope.isdisjoint(self.spec.options.group)
+
+
+class Tool:
+    """One version of a tool. Made by `ToolRegistry.register`."""
+
+    __slots__ = ("_tool",)
+
+    def __init__(self, tool: ToolVersion) -> None:
+        self._tool = tool
+
+    @property
+    def name(self) -> str:
+        return self._tool.name
+
+    @property
+    def description(self) -> str:
+        return self._tool.description
+
+    @property
+    def parameters(self) -> Schema:
+        """A copy of the JSON Schema that is shown and enforced."""
+        return deepcopy(self._tool.spec.definition.parameters)
+
+    @property
+    def version(self) -> str:
+        return self._tool.version
+
+    @property
+    def risk(self) -> RiskLevel:
+        return self._tool.risk
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return self._tool.groups
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return self._tool.spec.options.roles
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self._tool.spec.options.labels
+
+    @property
+    def enabled(self) -> bool:
+        return self._tool.shared.enabled
+
+    @property
+    def created_at(self) -> datetime:
+        """When this version was first registered with the store."""
+        return datetime.fromtimestamp(self._tool.created_at, UTC)
+
+    @property
+    def stats(self) -> Stats:
+        return replace(self._tool.shared.stats)
+
+    @property
+    def outage(self) -> str | None:
+        """Why the tool is out of the lists and refuses calls, or None while it is in service."""
+        return str(why) if (why := self._tool.outage()) else None
+
+    def __repr__(self) -> str:
+        return f"Tool({self.name!r}, version={self.version!r}, risk={self.risk.value!r})"
+
+
+def version_of(tool: Tool) -> ToolVersion:
+    return tool._tool  # noqa: SLF001 - the one place where a Tool hands over what it shows
+
+
+def tool_data(tool: ToolVersion) -> dict[str, Any]:
+    """A tool as JSON data, for the command line and REST. It shares the schema: do not change it."""
+    return {
+        "name": tool.name,
+        "description": tool.description,
+        "parameters": tool.spec.definition.parameters,
+        "version": tool.version,
+        "groups": tool.groups,
+        **published_options(tool.spec.options),
+        "enabled": tool.shared.enabled,
+        "outage": tool.view.outage,
+        "created_at": tool.view.created_at.isoformat(),
+        "stats": asdict(tool.shared.stats),
+    }
