@@ -1,11 +1,13 @@
 """Numbered migrations: `NNNN_subject.sql`, never changed once released.
 
 One text serves both databases; `{id}` and `{serial}` stand for the types that differ. A statement that starts
-with `SQLITE:` or `POSTGRES:` is for that database alone.
+with `SQLITE:` or `POSTGRES:` is for that database alone. What SQL cannot do is in a module beside it, which
+a line `PYTHON: name;` runs: its function `migrate` takes the session.
 """
 
 import re
 import time
+from importlib import import_module
 from pathlib import Path
 
 from toolcrib.base.errors import StoreError
@@ -33,6 +35,8 @@ def migrate(database: Database, audit_key: bytes) -> None:
                 only, _, rest = statement.strip().partition(": ")
                 if only == database.dialect:
                     session.execute(rest)
+                elif only == "PYTHON":
+                    import_module(f"{__name__}.{rest}").migrate(session)
                 elif only not in ("SQLITE", "POSTGRES"):
                     session.execute(statement)
             session.execute("INSERT INTO toolcrib_migrations VALUES (?, ?)", number, time.time())
