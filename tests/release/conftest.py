@@ -8,6 +8,7 @@ import pytest
 from tests.support import ROOT, missing
 
 RELEASE_0_1 = "ac503a59db62947b5b2d2ba2f91634eb4caf15b4"
+RELEASE_0_2 = "f41f25fc80a84b70307191367392ea7217ef9cad"
 
 
 class Release:
@@ -36,8 +37,13 @@ def release(tmp_path_factory):
     return check_out(tmp_path_factory.mktemp("release"))
 
 
-def check_out(folder):
-    command = ["git", "archive", "-o", folder / "code.tar", RELEASE_0_1, "src", "tests/release"]
+@pytest.fixture(scope="session")
+def release_0_2(tmp_path_factory):
+    return check_out(tmp_path_factory.mktemp("release"), RELEASE_0_2)
+
+
+def check_out(folder, commit=RELEASE_0_1):
+    command = ["git", "archive", "-o", folder / "code.tar", commit, "src", "tests/release"]
     if subprocess.run(command, cwd=ROOT, capture_output=True, check=False).returncode:
         missing("the project's git history")
     with tarfile.open(folder / "code.tar") as archive:

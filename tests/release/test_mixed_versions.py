@@ -1,6 +1,7 @@
 """Today's client with a release's server, and the reverse."""
 
 import json
+import re
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.server.processes import serving
 from tests.server.serving import http_client, served
 from toolcrib import Principal
 
+VERSIONS_DIFFER = r"runs toolcrib 0\.1, and this client needs 0\.2 or later\. The versions differ"
 SHOP = """
 import toolcrib
 registry = toolcrib.ToolRegistry("shop.db")
@@ -24,7 +26,7 @@ KEYS = """
 import sys, toolcrib
 from toolcrib.store.keys import Keys
 with toolcrib.ToolRegistry(sys.argv[1]) as registry:
-    keys = Keys(registry._runtime.database)
+    keys = Keys(registry._runtime.store.database)
     print(keys.create("agent", ["delegate"])[0], keys.create("ops", ["admin", "approver"])[0])
 """
 CLIENT = """
@@ -41,15 +43,35 @@ with toolcrib.connect(sys.argv[1], api_key=sys.argv[2]) as remote:
 """
 
 
-def test_todays_client_works_with_its_server(release, tmp_path):
+def test_a_server_of_0_1_is_refused_with_both_versions(release, tmp_path):
     (tmp_path / "shop.py").write_text(SHOP, encoding="utf-8")
-    key, operator = release.run(KEYS, tmp_path / "shop.db").split()
     with (
-        serving(tmp_path, "--app", "shop", environment=release.environment) as server,
+        serving(tmp_path, "--app", "shop", "--no-auth", environment=release.environment) as server,
+        pytest.raises(toolcrib.ToolcribError, match=VERSIONS_DIFFER),
+    ):
+        toolcrib.connect(server.url)
+
+
+def test_a_server_of_0_1_that_lists_no_tool_is_known_by_its_first_result(release, tmp_path):
+    (tmp_path / "empty.py").write_text("import toolcrib\nregistry = toolcrib.ToolRegistry()")
+    with (
+        serving(tmp_path, "--app", "empty", "--no-auth", environment=release.environment) as server,
+        toolcrib.connect(server.url) as remote,
+    ):
+        result = remote.execute("refund")
+        assert result.status == "unknown" and re.search(VERSIONS_DIFFER, result.text)
+        assert re.search(VERSIONS_DIFFER, remote.result("none").text)
+
+
+def test_todays_client_works_with_a_server_of_0_2(release_0_2, tmp_path):
+    (tmp_path / "shop.py").write_text(SHOP, encoding="utf-8")
+    key, operator = release_0_2.run(KEYS, tmp_path / "shop.db").split()
+    with (
+        serving(tmp_path, "--app", "shop", environment=release_0_2.environment) as server,
         toolcrib.connect(server.url, api_key=key) as remote,
         http_client(server.url, operator) as ops,
     ):
-        assert "reason" not in ops.post("/v1/tools/none/call").json()  # So it is the old one.
+        assert "read_only" not in ops.get("/v1/tools/dump").json()  # So it is the old one.
         tools = remote.tools()
         cut = tools.execute("dump")
         assert tools.execute("get_call_result", {"id": cut.id, "offset": 20_000}).text == "end"
@@ -67,10 +89,16 @@ def test_todays_client_works_with_its_server(release, tmp_path):
         ops.post("/v1/tools/refund/enable")
         assert agent.resume(run.id).messages[-2]["content"] == "已退款"
 
+        chat = remote.conversation()
+        waiting = chat.execute("refund", {"order": "B", "pin": "1"})
+        assert [(each.id, each.status) for each in chat.records()] == [(waiting.id, "pending")]
+        assert remote.approvals.get(waiting.id).principal.id == "key:agent"
 
-def test_its_client_works_with_todays_server(release, registry):
+
+@pytest.mark.parametrize("release_name", ["release", "release_0_2"])
+def test_a_released_client_works_with_todays_server(release_name, registry, request):
     registry.register(lambda pin="": "已退款", name="refund", risk="high", redact="pin")
     registry.register(lambda: "x" * 20_000 + "end", name="dump")
     with served(registry) as server:
-        printed = release.run(CLIENT, server.url, server.key("delegate"))
+        printed = request.getfixturevalue(release_name).run(CLIENT, server.url, server.key("delegate"))
     assert printed.splitlines() == ["end", "pending not_found", "There is no tool 'none'."]

@@ -115,7 +115,7 @@ class RemoteBackend:
         return tool.risk is not RiskLevel.LOW or bool(self._catalog.data(tool.name).get("may_pause"))
 
     def dependencies(self, tool: ToolVersion) -> Dependencies:
-        said = self._catalog.data(tool.name).get("depends_on", {})  # A 0.1 server has none.
+        said = self._catalog.data(tool.name).get("depends_on", {})
         return Dependencies(*(frozenset(said.get(kind, ())) for kind in Dependencies._fields))
 
     async def call(

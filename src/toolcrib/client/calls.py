@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
-from toolcrib.base import compat, reasons
+from toolcrib.base import reasons
 from toolcrib.base.attributes import UnstorableError
 from toolcrib.base.calls import Media, Principal, Progress, Result, RiskLevel, Status, ended_early, outcome
 from toolcrib.base.drivers import Driver
@@ -21,7 +21,7 @@ from toolcrib.base.questions import Answer, question_from
 from toolcrib.base.scope import Scope
 from toolcrib.base.threads import Workers
 from toolcrib.client.catalog import UNREACHABLE, RemoteCatalog
-from toolcrib.client.connection import Connection, RefusedError, segment
+from toolcrib.client.connection import Connection, OldServerError, RefusedError, segment
 from toolcrib.client.decider import RemoteApprovals, RemoteDecider
 from toolcrib.engine.stored.calls import Calls, Decider
 from toolcrib.store.log.records import Record, Verdict
@@ -92,7 +92,7 @@ class RemoteCalls(Calls):
                 result = await self._aside(driver, post)
             except ConnectionLostError as error:
                 lost = str(error)
-                if not (key or is_safe):
+                if not (key or is_safe) or isinstance(error, OldServerError):
                     break
                 if time.monotonic() - began >= self._connection.timeout_seconds and (tries > 1 or not key):
                     break
@@ -213,7 +213,7 @@ class RemoteCalls(Calls):
     def _ask(self, method: str, path: str, principal: Principal | None, **more: Any) -> Result:
         by_id = path.startswith("calls/")
         try:
-            result = _result_of(self._connection.data(method, path, principal, **more), by_id=by_id)
+            result = _result_of(self._connection.data(method, path, principal, **more))
         except UNREACHABLE as error:
             self._catalog.note(error)
             raise
@@ -256,15 +256,13 @@ def _record_of(data: dict[str, Any]) -> Record:
     return Record(**values)
 
 
-def _result_of(data: dict[str, Any], *, by_id: bool) -> Result:
+def _result_of(data: dict[str, Any]) -> Result:
     try:
         media = tuple(Media(b64decode(m["data"]), m["mime_type"], m["uri"]) for m in data["media"])
         result = Result(
             Status(data["status"]), data["text"], data["value"], data["id"], tuple(data["repairs"]), media
         )
-        result.reason = (
-            reason_from(data["reason"]) if "reason" in data else compat.reason_of(result, by_id=by_id)
-        )
+        result.reason = reason_from(data["reason"])
         result.question = question_from(data.get("question"))
     except (LookupError, TypeError, ValueError) as error:
         raise ConnectionLostError("the server's answer was not a call's result") from error

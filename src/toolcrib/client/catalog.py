@@ -16,7 +16,7 @@ from typing import Any
 from toolcrib.base.calls import ANONYMOUS, Principal
 from toolcrib.base.errors import ConnectionLostError, NotReachedError, ToolcribError, log
 from toolcrib.base.text import read_text
-from toolcrib.client.connection import Connection, RefusedError
+from toolcrib.client.connection import Connection, OldServerError, RefusedError, is_from_0_1
 from toolcrib.engine.catalog.scenes import Scenes
 from toolcrib.selection.ranking import Ranking
 from toolcrib.tools.definitions.definition import Definition
@@ -82,7 +82,7 @@ class RemoteCatalog:
             if (began := time.monotonic()) >= listing.fresh_until:
                 try:
                     self._refresh(name, listing)
-                except RefusedError:
+                except (RefusedError, OldServerError):
                     del self._listings[name]
                     self._save(name, None)
                     raise
@@ -120,7 +120,8 @@ class RemoteCatalog:
             del self._listings[next(iter(self._listings))]
         listing = self._listings[name] = Listing(principal)
         with suppress(ToolcribError, LookupError, TypeError, ValueError, AttributeError):  # None, or damaged.
-            self._fill(listing, self._load()[name])
+            if not is_from_0_1(kept := self._load()[name]):  # That would not say which arguments are secret.
+                self._fill(listing, kept)
         return listing
 
     def _refresh(self, name: str, listing: Listing) -> None:
@@ -174,8 +175,6 @@ class RemoteCatalog:
 def tool_of(data: Json) -> ToolVersion:
     """The reverse of `tool_data`, with no handler."""
     given = {key: data[key] for key in data.keys() & OPTIONS.keys()}
-    # A 0.1 server does not say which arguments are secret, so all are taken to be.
-    given.setdefault("redact", [name for name in data["parameters"].get("properties", ()) if name.strip()])
     for key, default in (("risk", "low"), ("idempotent", False)):  # Nobody may have stated these.
         if given.get(key) == default:
             del given[key]

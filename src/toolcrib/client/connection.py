@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
-from toolcrib.base import compat
 from toolcrib.base.attributes import encode_attributes
 from toolcrib.base.calls import ANONYMOUS, Principal
 from toolcrib.base.errors import (
@@ -22,6 +21,8 @@ if TYPE_CHECKING:
     import httpx2
 
 _CONNECT_SECONDS = 3
+_ADDED_IN_0_2 = {"text": "reason", "parameters": "redact", "decisions": "revision"}
+"""For a result, a tool and an approval: a field that it has always had, and one that it has gained."""
 
 
 class RefusedError(ToolcribError):
@@ -31,6 +32,10 @@ class RefusedError(ToolcribError):
         super().__init__(message)
         self.status = status
         self.reason = reason or self.reason
+
+
+class OldServerError(ConnectionLostError):
+    """The answer cannot be used, though the request may have been carried out."""
 
 
 class Connection:
@@ -108,6 +113,11 @@ class Connection:
         except ValueError:
             data = None
         if isinstance(data, dict) and (status == 200 or (status == 404 and "text" in data)):
+            if is_from_0_1(data):
+                raise OldServerError(
+                    f"{self.url} runs toolcrib 0.1, and this client needs 0.2 or later. "
+                    "The versions differ: upgrade the server"
+                )
             return data
         detail = data.get("detail") if isinstance(data, dict) else None
         if status == 503 and detail:  # Our own. A proxy may say 503 after it has passed the request on.
@@ -115,13 +125,21 @@ class Connection:
         if not 300 <= status < 500:
             raise ConnectionLostError(f"{self.url} gave no usable answer (HTTP {status})")
         reason = reason_from(data.get("reason")) if isinstance(data, dict) else None
-        if status == 404 and (reason or compat.means_not_found(detail)):
+        if status == 404 and reason:
             error = NotFoundError(detail)
-            error.reason = reason or error.reason
+            error.reason = reason
             raise error
         if status == 404 or not detail:
-            raise NotReachedError(f"{self.url} answered HTTP {status}, unlike a toolcrib server")
+            raise NotReachedError(
+                f"{self.url} answered HTTP {status}, unlike a server of toolcrib 0.2 or later"
+            )
         raise RefusedError(status, f"{self.url} refused the request: {detail}", reason)
+
+
+def is_from_0_1(data: dict[str, Any]) -> bool:
+    """A server does not name its version, so this goes by what its reply lacks."""
+    first = (data.get("tools") or data.get("versions") or data.get("approvals") or [data])[0]
+    return any(old in first and new not in first for old, new in _ADDED_IN_0_2.items())
 
 
 def segment(name: object) -> str:
@@ -134,10 +152,9 @@ def _acting_for(principal: Principal | None) -> dict[str, str]:
         return {}
     typed, plain = encode_attributes(principal.attributes), dict(principal.attributes)
     claim = {"id": principal.id, "roles": principal.roles, "attributes": plain}
-    if principal.tenant is not None:  # In the claim, so that a 0.1 server refuses it and does not drop it.
+    if principal.tenant is not None:
         claim["tenant"] = principal.tenant
     headers = {"toolcrib-principal": json.dumps(claim, default=_nearest_json, skipkeys=True)}
-    # A header of its own, since a 0.1 server refuses a claim with any other key.
     return headers if typed == plain else headers | {"toolcrib-attributes": json.dumps(typed)}
 
 
