@@ -1,12 +1,13 @@
 """A request for approval, as the person who decides sees it."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, RiskLevel, Status
+from toolcrib.base.shapes import to_data
 from toolcrib.store.calls.durable_call import DurableCall, Requirement, State
 from toolcrib.store.log.records import Verdict, load_reason
 
@@ -109,37 +110,7 @@ def requirement_of(call: DurableCall) -> Requirement:
     return call.requirement
 
 
-def approval_data(approval: Approval) -> dict[str, Any]:
-    """An approval as JSON data. Of the requester, only the id."""
-    return {each.name: getattr(approval, each.name) for each in fields(approval)} | {
-        "principal": approval.principal.id,
-        "policy": list(map(asdict, approval.policy)),
-        "created_at": approval.created_at.isoformat(),
-        "expires_at": approval.expires_at and approval.expires_at.isoformat(),
-        "decisions": [asdict(each) | {"at": each.at.isoformat()} for each in approval.decisions],
-    }
-
-
-def approval_from(data: dict[str, Any]) -> Approval:
-    """The reverse of `approval_data`. An older server leaves out some fields, and a newer one adds some."""
-
-    def build(kind: type[Any], values: dict[str, Any]) -> Any:
-        return kind(**{each.name: values[each.name] for each in fields(kind) if each.name in values})
-
-    made: dict[str, Any] = {
-        "risk": RiskLevel(data["risk"]),
-        "principal": Principal(data["principal"], tenant=data.get("tenant")),
-        "created_at": datetime.fromisoformat(data["created_at"]),
-        "expires_at": data["expires_at"] and datetime.fromisoformat(data["expires_at"]),
-        "decisions": tuple(
-            build(Decision, each | {"at": datetime.fromisoformat(each["at"])}) for each in data["decisions"]
-        ),
-        "policy": tuple(build(Verdict, each) for each in data.get("policy", ())),
-        "roles": tuple(data.get("roles", ())),
-        "editable": tuple(data.get("editable", ())),
-    }
-    approval: Approval = build(Approval, data | made)
-    return approval
+approval_data = to_data
 
 
 def status_of(call: DurableCall) -> ApprovalStatus:

@@ -24,14 +24,14 @@ def list_pending(
     app: AppOption = None,
 ) -> None:
     """List the calls that wait for a decision."""
-    from toolcrib.approvals.approval import approval_data, approval_of
+    from toolcrib.approvals.approval import approval_of
     from toolcrib.approvals.terminal import describe_verdicts
 
     with opened(config, app, sources=False) as at:
         viewer = replace(at.operator, tenant=at.tenant(tenant))
         pending = list(map(approval_of, at.runtime.calls.approvals.pending(1000, viewer)))
     if as_json:
-        return print_json([approval_data(each) for each in pending])
+        return print_json(pending)
     rows = (
         (
             a.id,
@@ -53,13 +53,13 @@ def list_pending(
 @app.command()
 def show(id: str, as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
     """Show exactly what a call would run, and the decisions so far."""
-    from toolcrib.approvals.approval import approval_data, approval_of
+    from toolcrib.approvals.approval import approval_of
     from toolcrib.approvals.terminal import describe
 
     with opened(config, app, sources=False) as at:
         approval = approval_of(at.runtime.calls.approvals.get(id, at.operator))
     if as_json:
-        return print_json(approval_data(approval))
+        return print_json(approval)
     say(describe(approval))
     for each in approval.decisions:
         verb = "approved" if each.approved else "rejected"
@@ -83,8 +83,6 @@ def approve(
     app: AppOption = None,
 ) -> None:
     """Approve a call. Its caller, or a server, then runs it."""
-    from toolcrib.approvals.approval import approval_data
-
     try:
         changes = None if arguments is None else dict(**json.loads(arguments))
     except (TypeError, ValueError):
@@ -94,7 +92,7 @@ def approve(
             id, by=at.operator, reason=reason, arguments=changes, revision=revision
         )
     if as_json:
-        print_json(approval_data(approval))
+        print_json(approval)
     elif approval.status == "pending":
         say(f"Approved. It waits for more people: it needs {approval.approvers}.")
     else:
@@ -110,11 +108,9 @@ def reject(
     app: AppOption = None,
 ) -> None:
     """Reject a call, so that it never runs."""
-    from toolcrib.approvals.approval import approval_data
-
     with opened(config, app, sources=False) as at:
         approval = at.registry.approvals.reject(id, by=at.operator, reason=reason)
     if as_json:
-        print_json(approval_data(approval))
+        print_json(approval)
     else:
         say("Rejected.")

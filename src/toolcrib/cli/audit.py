@@ -56,7 +56,6 @@ def audit(
         context.default_map = {context.invoked_subcommand: {"config": config, "app": app}}
         return None
     from toolcrib.approvals.terminal import describe_verdicts
-    from toolcrib.store.log.records import record_data
 
     with opened(config, app, sources=False) as at:
         records = at.registry.audit.query(
@@ -70,7 +69,7 @@ def audit(
             limit=limit,
         )
     if as_json:
-        return print_json([record_data(record) for record in records])
+        return print_json(records)
     rows = (
         (
             r.id,
@@ -94,16 +93,15 @@ def show(id: str, as_json: JsonOption = False, config: ConfigOption = None, app:
     """Show one call with its timeline and any traceback."""
     from toolcrib.approvals.access import reaches
     from toolcrib.base import reasons
-    from toolcrib.store.log.events import event_data
-    from toolcrib.store.log.records import record_data
+    from toolcrib.base.shapes import to_data
 
     with opened(config, app, sources=False) as at:
         record = at.registry.audit.get(id)
         if not reaches(at.operator, record.tenant):
             raise NotFoundError(reasons.NO_SUCH_CALL(id=id))
-        data, events = record_data(record), at.registry.audit.events(call_id=id)
+        data, events = to_data(record), at.registry.audit.events(call_id=id)
     if as_json:
-        return print_json(data | {"events": [event_data(event) for event in events]})
+        return print_json(data | {"events": events})
     for key, value in data.items():
         if value not in ("", (), [], None):
             say(f"{key}: {compact(value)}")
@@ -191,7 +189,6 @@ def verify(
     from rich.console import Console
     from rich.progress import Progress
 
-    from toolcrib.store.log.events import event_data
     from toolcrib.store.verifying import milestones
 
     bar = Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
@@ -203,7 +200,7 @@ def verify(
         events = [] if found else milestones(log.database)
     if as_json:
         data = {"problems": list(map(str, found)), "rows": rows, "has_key": has_key}
-        print_json(data | {"events": list(map(event_data, events))})
+        print_json(data | {"events": events})
     else:
         for problem in found:
             say(str(problem))

@@ -22,7 +22,10 @@ def say(text: str = "", *, err: bool = False) -> None:
 
 
 def print_json(data: object) -> None:
-    print(json.dumps(data, ensure_ascii=False, indent=2))
+    """Records, approvals and the like are printed as REST gives them."""
+    from toolcrib.base.shapes import to_data
+
+    print(json.dumps(data, ensure_ascii=False, indent=2, default=to_data))
 
 
 def compact(data: object) -> str:
@@ -55,7 +58,7 @@ def _cell(value: object) -> str:
 
 def print_result(result: Result, as_json: bool, *, fine: Sequence[str] = ("ok", "running")) -> None:
     """Exits 1 unless the status is one of `fine`."""
-    from toolcrib.engine.call.results import result_data
+    from toolcrib.base.shapes import result_data
 
     if as_json:
         print_json(result_data(result))

@@ -2,29 +2,27 @@
 
 import time
 import uuid
-from base64 import b64decode
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import fields, replace
-from datetime import datetime
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from urllib.parse import quote
 
 from toolcrib.base import reasons
 from toolcrib.base.attributes import UnstorableError
-from toolcrib.base.calls import Media, Principal, Progress, Result, RiskLevel, Status, ended_early, outcome
+from toolcrib.base.calls import Principal, Progress, Result, RiskLevel, Status, ended_early, outcome
 from toolcrib.base.drivers import Driver
 from toolcrib.base.errors import ConnectionLostError, NotFoundError, NotReachedError, ToolcribError
-from toolcrib.base.messages import reason_from
-from toolcrib.base.questions import Answer, question_from
+from toolcrib.base.questions import Answer
 from toolcrib.base.scope import Scope
+from toolcrib.base.shapes import from_data
 from toolcrib.base.threads import Workers
 from toolcrib.client.catalog import UNREACHABLE, RemoteCatalog
 from toolcrib.client.connection import Connection, OldServerError, RefusedError, segment
 from toolcrib.client.decider import RemoteApprovals, RemoteDecider
 from toolcrib.engine.stored.calls import Calls, Decider
-from toolcrib.store.log.records import Record, Verdict
+from toolcrib.store.log.records import Record
 from toolcrib.tools.arguments.parsing import encode
 from toolcrib.tools.arguments.refusals import InvalidArguments
 from toolcrib.tools.definitions.tool import ToolVersion
@@ -170,7 +168,7 @@ class RemoteCalls(Calls):
     def records(self, scope: Scope) -> list[Record]:
         headers = {"toolcrib-conversation": quote(scope.id, safe="")}
         calls = self._connection.data("GET", "conversation", scope.owner, headers=headers)["calls"]
-        return list(map(_record_of, calls))
+        return [from_data(Record, each) for each in calls]
 
     def current(self, caller: Principal) -> Principal:
         return caller  # The server checks the key with each request.
@@ -246,24 +244,8 @@ def _is_safe(tool: ToolVersion | str) -> bool:
     return isinstance(tool, ToolVersion) and tool.spec.options.idempotent
 
 
-def _record_of(data: dict[str, Any]) -> Record:
-    """The reverse of `record_data`."""
-    values = {each.name: data[each.name] for each in fields(Record) if each.name in data}
-    values["created_at"] = datetime.fromisoformat(data["created_at"])
-    values["status"], values["reason"] = Status(data["status"]), reason_from(data["reason"])
-    values["repairs"] = tuple(data["repairs"])
-    values["policy"] = tuple(Verdict(**each) for each in data["policy"])
-    return Record(**values)
-
-
 def _result_of(data: dict[str, Any]) -> Result:
-    try:
-        media = tuple(Media(b64decode(m["data"]), m["mime_type"], m["uri"]) for m in data["media"])
-        result = Result(
-            Status(data["status"]), data["text"], data["value"], data["id"], tuple(data["repairs"]), media
-        )
-        result.reason = reason_from(data["reason"])
-        result.question = question_from(data.get("question"))
-    except (LookupError, TypeError, ValueError) as error:
-        raise ConnectionLostError("the server's answer was not a call's result") from error
-    return result
+    with suppress(LookupError, TypeError, ValueError):
+        if {"id", "text"} <= data.keys():  # Any other program might answer {"status": "ok"}.
+            return from_data(Result, data)
+    raise ConnectionLostError("the server's answer was not a call's result")

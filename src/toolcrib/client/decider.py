@@ -1,11 +1,13 @@
 """Deciding calls that wait on a server: for another framework's pauses, and for `registry.approvals`."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from toolcrib.approvals.approval import Approval, approval_from
+from toolcrib.approvals.approval import Approval
 from toolcrib.base.calls import Principal
 from toolcrib.base.errors import ApprovalError, ToolcribError
+from toolcrib.base.shapes import from_data
 from toolcrib.client.connection import Connection, RefusedError, segment
 from toolcrib.engine.stored.calls import Calls
 from toolcrib.tools.arguments.from_python import to_arguments
@@ -40,10 +42,10 @@ class RemoteApprovals:
     def pending(self, by: Principal | None, limit: int) -> list[Approval]:
         _refuse_another(by)
         data = self._connection.data("GET", "approvals", query={"limit": min(limit, 1000)})
-        return list(map(approval_from, data["approvals"]))
+        return list(map(_approval_of, data["approvals"]))
 
     def get(self, id: str) -> Approval:
-        return approval_from(self._connection.data("GET", f"approvals/{segment(id)}"))
+        return _approval_of(self._connection.data("GET", f"approvals/{segment(id)}"))
 
     def decide(self, id: str, by: Principal | None, *, approved: bool, **details: Any) -> Approval:
         _refuse_another(by)
@@ -53,11 +55,16 @@ class RemoteApprovals:
         except ValueError as error:
             raise ApprovalError(str(error)) from None
         try:
-            return approval_from(self._connection.data("POST", path, body=body))
+            return _approval_of(self._connection.data("POST", path, body=body))
         except RefusedError as error:
             refusal = ApprovalError(str(error))
             refusal.reason = error.reason
             raise refusal from None
+
+
+def _approval_of(data: dict[str, Any]) -> Approval:
+    approval = from_data(Approval, data)
+    return replace(approval, principal=Principal(approval.principal.id, tenant=approval.tenant))
 
 
 def _refuse_another(by: Principal | None) -> None:

@@ -7,10 +7,11 @@ from itertools import islice
 from typing import Any
 
 from toolcrib.base.errors import ToolcribError
+from toolcrib.base.shapes import to_data
 from toolcrib.store.audit_log import AuditLog, Filters
 from toolcrib.store.db.database import Database
 from toolcrib.store.log.events import decisions_on
-from toolcrib.store.log.records import Record, record_data
+from toolcrib.store.log.records import Record
 
 
 def export_lines(log: AuditLog, format: str, filters: Filters) -> Iterator[str]:
@@ -40,7 +41,7 @@ def _with_decisions(database: Database, records: Iterator[Record]) -> Iterator[d
     while page := list(islice(records, 500)):
         decisions = decisions_on(database, [record.id for record in page])
         for record in page:
-            yield record_data(record) | {"decisions": decisions.get(record.id, [])}
+            yield to_data(record) | {"decisions": decisions.get(record.id, [])}
 
 
 def _cell(value: object) -> str:

@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 import httpx2
 from standardwebhooks import Webhook
 
-from toolcrib.approvals.approval import Approval, approval_data
+from toolcrib.approvals.approval import Approval
 from toolcrib.base.errors import NotReachedError
+from toolcrib.base.shapes import to_data
 
 _TIMEOUT_SECONDS = 15
 
@@ -23,7 +24,7 @@ class Receiver:
         event = {
             "type": "approval.requested",
             "timestamp": approval.created_at.isoformat(),
-            "data": approval_data(approval) | {"url": link},
+            "data": to_data(approval) | {"url": link},
         }
         body, now = json.dumps(event).encode(), datetime.now(UTC)
         headers = {

@@ -1,14 +1,10 @@
 """From what a handler returned to what the model reads."""
 
-import json
-from base64 import b64encode
 from dataclasses import dataclass
 from typing import Any
 
 from toolcrib.base.calls import Media, Result, Status
-from toolcrib.base.messages import reason_data
 from toolcrib.base.parts import Relayed, read
-from toolcrib.base.questions import question_data
 from toolcrib.base.serialization import to_text
 from toolcrib.engine.call.state import CallState
 
@@ -48,24 +44,6 @@ def shape(call: CallState, value: Any) -> Result:
     text = call.json_text = to_text(value)
     call.json_value = value
     return Result(_OK, text, value)
-
-
-def result_data(result: Result) -> dict[str, Any]:
-    """A result as JSON data, as the command line and the REST API give it."""
-    value = result.value
-    if isinstance(value, str):
-        value = value.encode(errors="replace").decode()
-    elif value is not None:
-        try:
-            value = json.loads(to_text(value))
-        except ValueError:
-            value = None
-    data = {"id": result.id, "status": result.status.value, "value": value, "text": result.text}
-    media = [
-        {"data": b64encode(m.data).decode(), "mime_type": m.mime_type, "uri": m.uri} for m in result.media
-    ]
-    data |= {"repairs": list(result.repairs), "media": media, "reason": reason_data(result.reason)}
-    return data | {"question": question_data(result.question)} if result.question else data
 
 
 def cut(id: str, whole: str, offset: int, size: int) -> str:

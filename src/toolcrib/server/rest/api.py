@@ -11,7 +11,7 @@ from toolcrib.base.calls import Principal
 from toolcrib.base.errors import NotFoundError, StoreError, ToolcribError, log
 from toolcrib.base.scope import entered
 from toolcrib.base.serialization import to_text
-from toolcrib.engine.call.results import result_data
+from toolcrib.base.shapes import result_data
 from toolcrib.server.conversations import requested_scope
 from toolcrib.server.metrics import Metrics
 from toolcrib.server.replies import Refusal, read_body, route_path, send_json

@@ -5,8 +5,9 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from toolcrib.approvals.access import Via
-from toolcrib.approvals.approval import approval_data, approval_of
+from toolcrib.approvals.approval import approval_of
 from toolcrib.base.calls import Principal
+from toolcrib.base.shapes import to_data
 from toolcrib.server.rest import shapes
 from toolcrib.server.rest.common import Caller, Json, Server, guarded_router
 from toolcrib.server.service import Service
@@ -20,13 +21,13 @@ def list_approvals(
 ) -> Response:
     """The waiting calls that are yours, or yours to decide; soonest to expire first."""
     visible = service.runtime.calls.approvals.pending(limit, caller, Via.API)
-    return Json({"approvals": [approval_data(approval_of(call)) for call in visible]})
+    return Json({"approvals": [to_data(approval_of(call)) for call in visible]})
 
 
 @router.get("/approvals/{id}", response_model=shapes.Approval)
 def get_approval(service: Server, caller: Caller, id: str) -> Response:
     """One approval, decided or not."""
-    return Json(approval_data(approval_of(service.runtime.calls.approvals.get(id, caller, Via.API))))
+    return Json(to_data(approval_of(service.runtime.calls.approvals.get(id, caller, Via.API))))
 
 
 @router.post("/approvals/{id}/approve", response_model=shapes.Approval)
@@ -44,4 +45,4 @@ def reject(service: Server, caller: Caller, id: str, body: shapes.Reason | None 
 def _decide(service: Service, by: Principal, id: str, body: shapes.Reason | None, *, approved: bool) -> Json:
     approvals, details = service.runtime.calls.approvals, dict(body) if body else {}
     approvals.get(id, by)  # Another tenant's is not found. A refusal would say that it exists.
-    return Json(approval_data(approvals.decide(id, by, Via.API, approved=approved, **details)))
+    return Json(to_data(approvals.decide(id, by, Via.API, approved=approved, **details)))

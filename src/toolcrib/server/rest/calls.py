@@ -10,13 +10,13 @@ from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, Result, Status
 from toolcrib.base.questions import Answer
 from toolcrib.base.scope import current_scope
-from toolcrib.engine.call.results import result_data
+from toolcrib.base.shapes import result_data, to_data
 from toolcrib.server.access import outside_tenant, require
 from toolcrib.server.replies import Refusal
 from toolcrib.server.rest import shapes
 from toolcrib.server.rest.common import IN_CONVERSATION, Admin, Caller, Json, Server, guarded_router
 from toolcrib.server.service import Service
-from toolcrib.store.log.records import Record, record_data
+from toolcrib.store.log.records import Record
 from toolcrib.tools.providers.wire import Wire
 
 router = guarded_router("calls")
@@ -185,7 +185,7 @@ def settle(service: Server, admin: Admin, id: str, body: shapes.Settlement) -> R
 
 
 def _shown(record: Record, viewer: Principal) -> dict[str, Any]:
-    return record_data(record) | ({} if reads_all_calls(viewer) else {"detail": ""})
+    return to_data(record) | ({} if reads_all_calls(viewer) else {"detail": ""})
 
 
 def _by_id(result: Result) -> Json:

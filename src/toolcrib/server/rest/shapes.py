@@ -1,15 +1,18 @@
 """The bodies of requests and replies, as the OpenAPI document describes them.
 
-Replies are made by the `*_data` functions that the command line uses too, and do not pass through these.
+Replies do not pass through these. Where one is a class of the library's, it is described from that class.
 """
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from types import GenericAlias, UnionType
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
-from toolcrib.approvals.approval import ApprovalStatus
-from toolcrib.base.calls import RiskLevel, Status
+from toolcrib.approvals import approval
+from toolcrib.base import calls, messages, questions
+from toolcrib.base.shapes import shape_of
+from toolcrib.store.log import records
 from toolcrib.tools.definitions.options import OPTIONS
 
 Format = Literal["openai", "openai-responses", "anthropic", "gemini", "mcp"]
@@ -82,30 +85,53 @@ class Problem(BaseModel):
     reason: ReasonCode | None = None
 
 
-class Media(BaseModel):
-    data: Annotated[str, Field(description="Base64.")]
-    mime_type: str
-    uri: str | None
+_SENT_AS: dict[Any, Any] = {messages.Reason: ReasonCode, calls.Principal: str, bytes: str}
 
 
-class Question(BaseModel):
-    name: str
-    message: str
-    answer_schema: Annotated[dict[str, Any], Field(alias="schema", description="The answer's JSON Schema.")]
-    number: int
-    expires_at: datetime
+def _model(kind: type, optional: str = "", untyped: str = "", **descriptions: str) -> Any:
+    """Describes what `to_data` makes of a class. Those of its members must have been described first."""
+    given: dict[str, Any] = {
+        # By alias, since a field may have a name that Pydantic uses, such as `schema`.
+        f"{name}_": (
+            Any if name == untyped else _sent_as(each),
+            Field(None if name == optional else ..., alias=name, description=descriptions.get(name)),
+        )
+        for name, each in shape_of(kind).items()
+    }
+    return _SENT_AS.setdefault(kind, create_model(kind.__name__, **given))
 
 
-class Result(BaseModel):
-    id: str
-    status: Status
-    value: Annotated[Any, Field(description="What the handler returned.")]
-    text: Annotated[str, Field(description="What the model reads.")]
-    repairs: list[str]
-    media: list[Media]
-    reason: ReasonCode | None
-    question: Annotated[Question | None, Field(description="Only while the call waits for an answer.")] = None
+def _sent_as(kind: Any) -> Any:
+    if get_origin(kind) is UnionType:
+        return _sent_as(get_args(kind)[0]) | None
+    if get_origin(kind) is tuple:
+        return GenericAlias(list, _sent_as(get_args(kind)[0]))
+    return _SENT_AS.get(kind, kind)
 
+
+Media = _model(calls.Media, data="Base64.")
+Question = _model(questions.Question, schema="The answer's JSON Schema.")
+Result = _model(
+    calls.Result,
+    optional="question",
+    value="What the handler returned.",
+    text="What the model reads.",
+    question="Only while the call waits for an answer.",
+)
+Verdict = _model(records.Verdict)
+Record = _model(
+    records.Record,
+    arguments="With secrets masked.",
+    detail="Such as a traceback. Empty except for an admin.",
+    migrated="Written by release 0.1, and sealed only later.",
+)
+Decision = _model(approval.Decision)
+Approval = _model(
+    approval.Approval,
+    untyped="arguments",
+    id="Also the call's id.",
+    arguments="Exactly what will run, with secrets masked.",
+)
 
 _PUBLISHED: dict[str, Any] = {name: option.published for name, option in OPTIONS.items() if option.published}
 _Options: Any = create_model("Options", **_PUBLISHED)
@@ -152,76 +178,18 @@ class ToolPage(Tools):
     scenes: Annotated[dict[str, list[str]], Field(description="Groups by scene.")]
 
 
-class Verdict(BaseModel):
-    entry: str
-    effect: Literal["denied", "rate_limited", "held", "waived"]
-    enforced: bool
-
-
-class Record(BaseModel):
-    id: str
-    created_at: datetime
-    tool: str
-    version: str
-    risk: str
-    principal: str
-    status: Status
-    duration_ms: float
-    arguments: Annotated[Any, Field(description="With secrets masked.")]
-    repairs: list[str]
-    text: str
-    detail: Annotated[str, Field(description="Such as a traceback. Empty except for an admin.")]
-    reason: ReasonCode | None
-    conversation: str | None
-    tenant: str | None
-    policy: list[Verdict]
-    migrated: Annotated[bool, Field(description="Written by release 0.1, and sealed only later.")]
-
-
 class RecordPage(BaseModel):
-    calls: list[Record]
+    calls: list[Record]  # type: ignore[valid-type]
     next_cursor: str | None
 
 
 class Conversation(BaseModel):
     id: str
-    calls: list[Record]
-
-
-class Decision(BaseModel):
-    by: str
-    approved: bool
-    reason: str
-    at: datetime
-    second_factor: str
-
-
-class Approval(BaseModel):
-    id: Annotated[str, Field(description="Also the call's id.")]
-    status: ApprovalStatus
-    tool: str
-    version: str
-    risk: RiskLevel
-    principal: str
-    arguments: Annotated[Any, Field(description="Exactly what will run, with secrets masked.")]
-    note: str
-    created_at: datetime
-    expires_at: datetime | None
-    approvers: int
-    second_factor: bool
-    decisions: list[Decision]
-    roles: list[str]
-    self_approval: bool
-    conversation: str | None
-    tenant: str | None
-    run_id: str | None
-    policy: list[Verdict]
-    editable: list[str]
-    revision: int
+    calls: list[Record]  # type: ignore[valid-type]
 
 
 class Approvals(BaseModel):
-    approvals: list[Approval]
+    approvals: list[Approval]  # type: ignore[valid-type]
 
 
 class Readiness(BaseModel):

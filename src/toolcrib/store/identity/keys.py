@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from toolcrib.base.calls import checked_id
 from toolcrib.base.errors import NotFoundError, ToolcribError
+from toolcrib.base.shapes import to_data
 from toolcrib.base.text import did_you_mean
 from toolcrib.store.db.database import Database
 from toolcrib.store.log.events import add_event
@@ -42,18 +43,7 @@ class ApiKey:
 
 
 def key_data(key: ApiKey) -> dict[str, Any]:
-    """A key's entry as JSON data."""
-    return {
-        "id": key.id,
-        "name": key.name,
-        "roles": key.roles,
-        "tenant": key.tenant,
-        "created_at": key.created_at.isoformat(),
-        "revoked_at": key.revoked_at and key.revoked_at.isoformat(),
-        "expires_at": key.expires_at and key.expires_at.isoformat(),
-        "last_used_at": key.last_used_at and key.last_used_at.isoformat(),
-        "state": key.state,
-    }
+    return to_data(key) | {"state": key.state}
 
 
 class Keys:

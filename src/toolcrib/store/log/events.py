@@ -3,9 +3,9 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from toolcrib.base.messages import Reason
 from toolcrib.store.db.database import Database, Session
@@ -38,11 +38,6 @@ class NewEvent(NamedTuple):
     kind: str
     actor: str
     detail: str | Reason
-
-
-def event_data(event: AuditEvent) -> dict[str, Any]:
-    """An event as JSON data."""
-    return asdict(event) | {"at": event.at.isoformat()}
 
 
 def add_event(

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
@@ -158,16 +158,6 @@ class Record:
     """The entries that refused or held the call, or would have."""
     migrated: bool = False
     """Release 0.1 wrote it, and it was sealed only when the store was upgraded."""
-
-
-def record_data(record: Record) -> dict[str, Any]:
-    """A record as JSON data."""
-    return {each.name: getattr(record, each.name) for each in fields(Record)} | {
-        "created_at": record.created_at.isoformat(),
-        "duration_ms": round(record.duration_ms, 3),
-        "reason": reason_data(record.reason),
-        "policy": list(map(asdict, record.policy)),
-    }
 
 
 def dump_owner(owner: Principal, caller: Principal) -> str:
