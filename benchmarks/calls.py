@@ -77,7 +77,7 @@ def ours(registry, kind):
             else:
                 result = await registry.aexecute("aforecast", RAW, principal=ANN)
         assert result.status == "ok", result
-        registry._runtime.store.writer.flush()  # So that all of the writer's work falls inside the measure.
+        registry.audit.query(limit=1)  # It writes the records that wait, so that their cost is counted.
 
     return run
 
@@ -91,7 +91,7 @@ def ours_spread(registry):
         for name, caller in zip(dice.choices(names, k=count), dice.choices(callers, k=count), strict=True):
             result = await registry.aexecute(name, RAW, principal=caller)
         assert result.status == "ok", result
-        registry._runtime.store.writer.flush()
+        registry.audit.query(limit=1)
 
     return run
 
