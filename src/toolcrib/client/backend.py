@@ -118,6 +118,9 @@ class RemoteBackend:
         said = self._catalog.data(tool.name).get("depends_on", {})
         return Dependencies(*(frozenset(said.get(kind, ())) for kind in Dependencies._fields))
 
+    def needs_history(self, tool: ToolVersion) -> bool:
+        return bool(self._catalog.data(tool.name).get("needs_history"))
+
     async def call(
         self,
         tool: ToolVersion | str,

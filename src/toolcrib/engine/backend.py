@@ -58,6 +58,9 @@ class Backend(Protocol):
     def dependencies(self, tool: ToolVersion) -> Dependencies:
         """The calls that bear on how its own are judged."""
 
+    def needs_history(self, tool: ToolVersion) -> bool:
+        """Whether the policy judges its calls by their conversation, or later calls by its own."""
+
     def call(
         self,
         tool: ToolVersion | str,

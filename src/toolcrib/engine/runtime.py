@@ -312,6 +312,9 @@ class Runtime:
     def dependencies(self, tool: ToolVersion) -> Dependencies:
         return self.pipeline.policy.coverage(tool).dependencies
 
+    def needs_history(self, tool: ToolVersion) -> bool:
+        return self.pipeline.policy.compiled.needs_history(tool) and tool.name != RESULT_TOOL
+
     def call(
         self,
         tool: ToolVersion | str,

@@ -88,6 +88,14 @@ class CompiledPolicy:
         """The labels that conversations take. Others only choose which tools an entry covers."""
         self.reads_history = any(each.seen or each.after for each in self.entries)
 
+    def needs_history(self, tool: ToolVersion) -> bool:
+        def needs(each: Compiled[Entry]) -> bool:
+            is_named = Dependencies(frozenset(each.after), frozenset(each.seen)).include(tool)
+            is_counted = isinstance(each.entry, Quota) and each.entry.per == "conversation"
+            return is_named or (bool(each.after or each.seen or is_counted) and covers(each.entry, tool))
+
+        return any(each.entry.enforce and needs(each) for each in self.entries)
+
     def coverage(self, tool: ToolVersion) -> Coverage:
         def covering(entries: Iterable[Compiled[E]]) -> tuple[Compiled[E], ...]:
             return tuple(each for each in entries if covers(each.entry, tool))

@@ -71,7 +71,7 @@ class Answer(Request):
 
 class RefusedCall(Request):
     tool: Annotated[str, Field(max_length=200)]
-    status: Literal["invalid", "not_found"]
+    status: Literal["invalid", "not_found", "denied"]
     text: Annotated[str, Field(max_length=2000)]
 
 
@@ -150,6 +150,9 @@ class Tool(_Options):  # type: ignore[misc]
     depends_on: Annotated[
         dict[str, list[str]] | None,
         Field(description="In lists: the `tools` and `labels` whose calls bear on how its own are judged."),
+    ] = None
+    needs_history: Annotated[
+        bool | None, Field(description="In lists: whether the policy needs to know its calls' conversation.")
     ] = None
 
 

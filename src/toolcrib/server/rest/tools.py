@@ -161,7 +161,8 @@ def _judging(service: Service, tool: ToolVersion) -> dict[str, Any]:
     """What a client must know of the policy, to order a reply's calls and to expect a pause."""
     coverage = service.runtime.coverage(tool)
     depends_on = {kind: sorted(names) for kind, names in coverage.dependencies._asdict().items()}
-    return {"may_pause": coverage.may_pause, "depends_on": depends_on}
+    needs_history = service.runtime.needs_history(tool)
+    return {"may_pause": coverage.may_pause, "depends_on": depends_on, "needs_history": needs_history}
 
 
 def _for(caller: Principal, data: dict[str, Any]) -> dict[str, Any]:
