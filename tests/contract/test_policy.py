@@ -24,6 +24,12 @@ def registry():
         yield registry
 
 
+def test_the_tools_that_need_a_history_are_known(backend, registry):
+    registry.register(lambda: None, name="other")
+    needing = [each.name for each in backend.tools() if backend_of(backend).needs_history(version_of(each))]
+    assert sorted(needing) == ["read", "send", "write"]
+
+
 def test_related_calls_of_one_reply_run_in_order(backend):
     tools = backend.conversation(principal=ANN).tools()
     calls = reply(("write", {}), ("send", {}), ("read", {}), ("write", {}), ("send", {}))

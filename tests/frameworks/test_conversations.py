@@ -122,11 +122,11 @@ def test_with_no_thread_all_that_the_caller_has_read_counts(host, run):
 def test_a_reloaded_pydantic_history_sheds_no_label(host, keeps_ids):
     from pydantic_ai import ModelMessagesTypeAdapter
 
-    first = pydantic_ai(host.tools(), [FETCH])
+    first = pydantic_ai(host.tools(principal=ANN), [FETCH])
     history = ModelMessagesTypeAdapter.validate_json(first.all_messages_json())
     for message in () if keeps_ids else history:
         message.conversation_id = None
-    pydantic_ai(host.tools(), [SEND], history=history)
+    pydantic_ai(host.tools(principal=ANN), [SEND], history=history)
     assert sends(host) == [(first.conversation_id if keeps_ids else None, "denied")]
 
 
@@ -150,7 +150,8 @@ def ordered_openai_agents(*arguments):
 )
 def test_related_calls_go_in_order(host, run):
     host.register(lambda order_id: time.sleep(0.05), name="query_order", version="slow")
-    run(host.tools(), [("query_order", {"order_id": "A7"}), ("refund", {"order_id": "A7", "amount": 1})], "t")
+    calls = [("query_order", {"order_id": "A7"}), ("refund", {"order_id": "A7", "amount": 1})]
+    run(host.tools(principal=ANN), calls, "t")
     assert host.audit.query(tool="refund")[0].status == "ok"
 
 

@@ -7,11 +7,12 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any
 
+from toolcrib.api.origins import framework_thread, refusal_of_pooled
 from toolcrib.base import reasons
 from toolcrib.base.calls import Result, Status
-from toolcrib.base.drivers import Driver, run_sync
+from toolcrib.base.drivers import Driver, Work, run_sync
 from toolcrib.base.errors import DefinitionError, ToolError
-from toolcrib.base.scope import CURRENT, current_caller
+from toolcrib.base.scope import CURRENT, Scope, current_caller, current_scope, in_scope
 from toolcrib.engine.call.direct import CallRefused, DirectArguments
 from toolcrib.engine.call.state import CallState
 from toolcrib.engine.runtime import Runtime
@@ -82,7 +83,13 @@ class Guard:
         finally:
             _entered.reset(token)
 
-    async def _call(self, positional: tuple[Any, ...], named: dict[str, Any], driver: Driver) -> Any:
+    def _call(self, positional: tuple[Any, ...], named: dict[str, Any], driver: Driver) -> Work[Any]:
+        """An open `with` block's conversation, or a running handler's, comes before a framework's."""
+        thread = "" if (here := current_scope()) and here.id else framework_thread()
+        scope = Scope(current_caller(), thread) if thread else None
+        return in_scope(scope, self._checked, positional, named, driver)
+
+    async def _checked(self, positional: tuple[Any, ...], named: dict[str, Any], driver: Driver) -> Any:
         caller = current_caller()
         originals, hidden = self._split(self._bind(positional, named))
         try:
@@ -90,6 +97,8 @@ class Guard:
         except ValueError as error:
             refusal = Result(Status.INVALID, str(error), reason=reasons.INVALID_ARGUMENTS())
             raise CallRefused(await self._runtime.refuse(self._tool, {}, caller, driver, refusal)) from None
+        if denial := refusal_of_pooled(self._runtime, self._tool, caller):
+            raise CallRefused(await self._runtime.refuse(self._tool, arguments, caller, driver, denial))
         result = await self._runtime.call(self._tool, arguments, caller, driver)
         if result.status is not Status.OK:
             raise CallRefused(result) from arguments.error

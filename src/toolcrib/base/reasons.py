@@ -238,6 +238,11 @@ CALLER_UNKNOWN = Message(
     "This call to {name} names no caller, and may come from a thread of another caller's handler, so it did not run. The program must pass principal=, or run the thread with contextvars.copy_context().",
     "这次对 {name} 的调用没有指明调用者，且可能来自其他调用者的处理函数所启动的线程，因此未执行。程序需要传入 principal=，或用 contextvars.copy_context() 运行该线程。",
 )
+CONVERSATION_UNKNOWN = Message(
+    "conversation_unknown",
+    "This call to {name} has neither a caller nor a conversation, and the policy needs to know what came before it, so it did not run. The program must give its framework a thread id, or run it inside `with registry.conversation(id, principal=...)`.",
+    "这次对 {name} 的调用既没有调用者也没有会话，而策略需要知道此前的调用，因此未执行。程序需要给所用框架传入 thread id，或在 `with registry.conversation(id, principal=...)` 中运行。",
+)
 WITH_MESSAGE = Message("with_message", "{why} {message}", "{why}{message}")
 CALL_FIRST = Message("call_first", "Call {tools}{values} first.", "请先调用 {tools}{values}。")
 CALL_AGAIN = Message(

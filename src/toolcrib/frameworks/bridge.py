@@ -10,12 +10,13 @@ from hashlib import sha256
 from threading import Lock
 from typing import Any, NamedTuple
 
+from toolcrib.api.origins import refusal_of_pooled
 from toolcrib.api.toolset import ToolSet, dispatcher_of
 from toolcrib.base.calls import Principal, Result
 from toolcrib.base.drivers import Driver, Work
 from toolcrib.base.errors import NotFoundError, ToolcribError, log
 from toolcrib.base.questions import Answer, nobody_to_ask
-from toolcrib.base.scope import Scope, conversation_id, current_scope, pinned, scope_in_force
+from toolcrib.base.scope import Scope, current_scope, pinned, scope_in_force
 from toolcrib.engine.stored.calls import Pause, pause_of
 from toolcrib.tools.providers.formats.common import Json
 
@@ -23,8 +24,8 @@ from toolcrib.tools.providers.formats.common import Json
 class Origin(NamedTuple):
     """What a framework says of the run that makes a call."""
 
-    thread: object
-    """Its thread or session id, or None."""
+    thread: str
+    """Its conversation's id, or nothing."""
     deps: Any
     reply: Hashable = None
     """The same for calls of one reply that the framework may run side by side."""
@@ -65,9 +66,13 @@ class Bridge:
         self, name: str, arguments: object, origin: Origin, driver: Driver, key: str | None = None
     ) -> Result:
         async with self._turn(name, origin, driver):
-            return await self._unattended(
-                self._tools.call(*self._wire.restore(name, arguments), driver, key), driver
-            )
+            tools, (name, arguments) = self._tools, self._wire.restore(name, arguments)
+            tool = tools.target(name, arguments)
+            if tool and (denial := refusal_of_pooled(tools.backend, tool, tools.principal)):
+                # The tool's schema does not say which of `call_tool`'s arguments are secret.
+                kept = arguments if tool.name == name else "[not kept]"
+                return await tools.backend.refuse(tool, kept, tools.principal, driver, denial)
+            return await self._unattended(tools.call(name, arguments, driver, key), driver)
 
     async def outcome(self, name: str, id: str, origin: Origin, driver: Driver) -> Result:
         """Run an earlier call if it is approved, or give what is on record. Never a second effect.
@@ -112,7 +117,7 @@ class Bridge:
         scope = self._own
         if scope is None:
             here = current_scope()
-            scope = here if here and here.id else Scope(self._tools.principal, _id_of(origin.thread))
+            scope = here if here and here.id else Scope(self._tools.principal, origin.thread)
         if origin.deps is not None and scope.deps_for(is_typed=False) is None:
             scope = replace(scope, deps=origin.deps, typed_only=True)
         return scope_in_force(scope)
@@ -146,15 +151,6 @@ class Bridge:
                 before.add_done_callback(leave)
             else:
                 leave()
-
-
-def _id_of(thread: object) -> str:
-    if thread is None or thread == "":
-        return ""
-    try:
-        return conversation_id(str(thread))
-    except ToolcribError:  # The frameworks take any id, however long.
-        return digest(str(thread))
 
 
 def digest(*parts: object) -> str:

@@ -17,6 +17,7 @@ from langgraph.runtime import get_runtime
 from langgraph.types import interrupt
 from pydantic import PrivateAttr
 
+from toolcrib.api.origins import framework_thread
 from toolcrib.api.toolset import ToolSet
 from toolcrib.base.calls import Principal, Result, Status
 from toolcrib.base.drivers import Driver, run_sync
@@ -88,8 +89,7 @@ class _Calls:
 
 
 def _origin(config: RunnableConfig, *, in_graph: bool) -> Origin:
-    given = config.get("configurable", {})
-    thread = given.get("thread_id", given.get("session_id"))
+    given, thread = config.get("configurable", {}), framework_thread()
     if not in_graph:
         return Origin(thread, None)
     runtime: Any = None

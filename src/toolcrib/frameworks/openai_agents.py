@@ -15,6 +15,7 @@ from agents import Agent, AgentBase, FunctionTool, RunContextWrapper, Tool, Tool
 from agents.items import ToolApprovalItem
 from agents.tool_context import ToolContext
 
+from toolcrib.api.origins import framework_thread
 from toolcrib.api.toolset import ToolSet
 from toolcrib.base.calls import Principal, Result, Status
 from toolcrib.frameworks.bridge import Bridge, Origin
@@ -101,8 +102,8 @@ class _Guarded:
 
 
 def _origin(context: _Context) -> Origin:
-    """The SDK shows a tool no session. Every context of one run has the same `usage`."""
-    return Origin(None, context.context, id(context.usage))
+    """Every context of one run has the same `usage`."""
+    return Origin(framework_thread(), context.context, id(context.usage))
 
 
 def _output(result: Result) -> Any:

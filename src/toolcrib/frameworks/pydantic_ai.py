@@ -9,13 +9,13 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
-from uuid import UUID
 
 from pydantic_ai import ApprovalRequired, BinaryContent, RunContext, ToolDefinition
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ModelResponse, ToolReturnPart
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
+from toolcrib.api.origins import framework_thread
 from toolcrib.api.toolset import ToolSet
 from toolcrib.base.calls import Principal, Result, Status
 from toolcrib.frameworks.bridge import Bridge, Origin, digest
@@ -123,13 +123,7 @@ def _parsed(text: str) -> dict[str, Any]:
 
 
 def _origin(ctx: RunContext[Any]) -> Origin:
-    """A history without its id is given a new one, which would shed its labels. So that counts as none."""
-    id = ctx.conversation_id
-    with suppress(ValueError):
-        responses = (each for each in ctx.messages if isinstance(each, ModelResponse))
-        if id and UUID(id).version == 7 and any(each.conversation_id != id for each in responses):
-            id = None
-    return Origin(id, ctx.deps)
+    return Origin(framework_thread(ctx), ctx.deps)
 
 
 def _last_response(ctx: RunContext[Any]) -> tuple[ModelResponse | None, list[ToolReturnPart]]:

@@ -1,0 +1,64 @@
+"""The conversation of a call that another framework makes, through an adapter or a guarded function."""
+
+import sys
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from toolcrib.base import reasons
+from toolcrib.base.calls import ANONYMOUS, Principal, Result, Status, outcome
+from toolcrib.base.errors import ToolcribError
+from toolcrib.base.scope import conversation_id, current_scope
+from toolcrib.engine.backend import Backend
+from toolcrib.store.db.database import digest
+from toolcrib.tools.definitions.tool import ToolVersion
+
+
+def framework_thread(pydantic_run: Any = None) -> str:
+    """The id that the running framework has for its conversation, or nothing.
+
+    All are asked in one order, so that tools agree when one framework runs inside another. An id that
+    Pydantic AI made up comes last: an agent inside a graph gets a new one each time.
+    """
+    config = _ask("langchain_core.runnables", "ensure_config") or {}
+    # The SDK's own `get_current_trace` would start its exporter.
+    given, trace = config.get("configurable", {}), _ask("agents.tracing.scope", "Scope", "get_current_trace")
+    ids = [given.get("thread_id"), given.get("session_id"), getattr(trace, "group_id", None)]
+    run = pydantic_run or _ask("pydantic_ai._run_context", "get_current_run_context")
+    if run and (id := run.conversation_id):
+        if not _is_made_up(id):
+            ids.insert(0, id)
+        # A history without its id is given a new one, which would shed its labels.
+        elif all(each.conversation_id == id for each in run.messages if each.kind == "response"):
+            ids.append(id)
+    if not (thread := next((str(each) for each in ids if each not in (None, "")), "")):
+        return ""
+    try:
+        return conversation_id(thread)
+    except ToolcribError:  # The frameworks take any id, however long.
+        return digest(thread)
+
+
+def refusal_of_pooled(backend: Backend, tool: ToolVersion, caller: Principal) -> Result | None:
+    """With neither caller nor conversation, every customer of the program would share one history."""
+    if (
+        caller is not ANONYMOUS
+        or ((scope := current_scope()) and scope.id)
+        or not backend.needs_history(tool)
+    ):
+        return None
+    return outcome(Status.DENIED, reasons.CONVERSATION_UNKNOWN(name=tool.name))
+
+
+def _ask(module: str, *path: str) -> Any:
+    """Call a framework's function. One that is not loaded is not running."""
+    found: Any = sys.modules.get(module)
+    for name in path:
+        found = getattr(found, name, None)
+    return found and found()
+
+
+def _is_made_up(id: str) -> bool:
+    with suppress(ValueError):
+        return UUID(id).version == 7
+    return False
