@@ -30,6 +30,13 @@ def test_the_tools_that_need_a_history_are_known(backend, registry):
     assert sorted(needing) == ["read", "send", "write"]
 
 
+def test_a_conversation_takes_the_labels_that_it_is_given(backend):
+    with backend.conversation("given", principal=ANN):
+        backend_of(backend).take_labels(frozenset({"untrusted", "unwatched"}), ANN)
+    sends = [backend.conversation(id, principal=ANN).execute("send").status for id in ("other", "given")]
+    assert sends == ["ok", "pending"]
+
+
 def test_related_calls_of_one_reply_run_in_order(backend):
     tools = backend.conversation(principal=ANN).tools()
     calls = reply(("write", {}), ("send", {}), ("read", {}), ("write", {}), ("send", {}))

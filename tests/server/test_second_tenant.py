@@ -37,6 +37,7 @@ ROUTES = {
     "POST /v1/tools/{name}/accept": 403,
     "POST /v1/reload": 403,
     "POST /v1/refusals": 200,
+    "POST /v1/labels": 200,
     "GET /v1/calls": 200,
     "GET /v1/calls?conversation=chat": 200,
     f"GET /v1/calls?principal=key:{MARK}": 200,
@@ -57,6 +58,7 @@ BODIES = {
     "call": {"order": "B1"},
     "rollback": {"version": "1"},
     "refusals": {"tool": "x", "status": "not_found", "text": "No."},
+    "labels": {"labels": ["untrusted"]},
     "answer": {"data": {}},
     "settle": {"status": "ok"},
 }

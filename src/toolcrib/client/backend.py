@@ -121,6 +121,9 @@ class RemoteBackend:
     def needs_history(self, tool: ToolVersion) -> bool:
         return bool(self._catalog.data(tool.name).get("needs_history"))
 
+    def take_labels(self, labels: frozenset[str], principal: Principal) -> None:
+        self._look("POST", "labels", principal, body={"labels": sorted(labels)})
+
     async def call(
         self,
         tool: ToolVersion | str,

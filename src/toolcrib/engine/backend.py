@@ -61,6 +61,9 @@ class Backend(Protocol):
     def needs_history(self, tool: ToolVersion) -> bool:
         """Whether the policy judges its calls by their conversation, or later calls by its own."""
 
+    def take_labels(self, labels: frozenset[str], principal: Principal) -> None:
+        """The current conversation has read text with these labels, which came from none of its calls."""
+
     def call(
         self,
         tool: ToolVersion | str,

@@ -16,7 +16,7 @@ from toolcrib.base.checks import caller_of
 from toolcrib.base.drivers import Driver, Threads, Work
 from toolcrib.base.errors import DefinitionError, StoreError, ToolcribError, log
 from toolcrib.base.limits import Limits
-from toolcrib.base.scope import current_caller
+from toolcrib.base.scope import Scope, current_caller, current_scope
 from toolcrib.engine.backend import Offered, not_found
 from toolcrib.engine.call.leases import Leases
 from toolcrib.engine.call.rates import RedisRates
@@ -43,6 +43,7 @@ from toolcrib.selection.ranking import Ranking
 from toolcrib.selection.settings import Selection
 from toolcrib.store.calls.durable_call import DurableCall, State
 from toolcrib.store.db.database import Database
+from toolcrib.store.history.labels import take
 from toolcrib.store.retention import Retention
 from toolcrib.store.runs import Expiry
 from toolcrib.store.store import Store
@@ -314,6 +315,14 @@ class Runtime:
 
     def needs_history(self, tool: ToolVersion) -> bool:
         return self.pipeline.policy.compiled.needs_history(tool) and tool.name != RESULT_TOOL
+
+    def take_labels(self, labels: frozenset[str], principal: Principal) -> None:
+        scope = current_scope() or Scope(principal)
+        if taken := labels & self.pipeline.policy.compiled.tightening:
+            with self.store.database.transaction() as session:
+                take(session, scope, taken, time.time())
+            if scope.within:
+                scope.within.carry(taken)
 
     def call(
         self,

@@ -86,6 +86,10 @@ class CompiledPolicy:
         self.entries: tuple[Compiled[Entry], ...] = (*self._require, *self.quotas, *self._rules)
         self.watched = frozenset(label for each in self.entries for label in each.seen)
         """The labels that conversations take. Others only choose which tools an entry covers."""
+        self.tightening = self.watched.difference(
+            *(each.seen for each in self._rules if _loosens(each.entry, policy))
+        )
+        """Those that a caller may claim to have seen, since no rule asks less of it for them."""
         self.reads_history = any(each.seen or each.after for each in self.entries)
 
     def needs_history(self, tool: ToolVersion) -> bool:
@@ -117,6 +121,10 @@ class CompiledPolicy:
                 frozenset(label for each in own for label in each.seen),
             ),
         )
+
+
+def _loosens(rule: Rule, policy: Policy) -> bool:
+    return bool(rule.self_approval) or (rule.approvers is not None and rule.approvers < policy.approvers)
 
 
 def covers(entry: Entry, tool: ToolVersion) -> bool:

@@ -92,6 +92,13 @@ async def record_refusal(service: Server, caller: Caller, body: shapes.RefusedCa
     return Json(result_data(result))
 
 
+@router.post("/labels", response_model=shapes.Labels)
+def take_labels(service: Server, caller: Caller, body: shapes.Labels) -> Response:
+    """Give your conversation the labels of text that reached it another way, such as in a saved history."""
+    service.runtime.take_labels(frozenset(body.labels), caller)
+    return Json({"labels": body.labels})
+
+
 @router.get("/calls", response_model=shapes.RecordPage)
 def list_calls(
     service: Server,

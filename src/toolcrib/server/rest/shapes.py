@@ -75,6 +75,10 @@ class RefusedCall(Request):
     text: Annotated[str, Field(max_length=2000)]
 
 
+class Labels(Request):
+    labels: list[str]
+
+
 class ReasonCode(BaseModel):
     code: Annotated[str, Field(description="Stays the same when the text is reworded.")]
     values: dict[str, Any]
