@@ -1,11 +1,13 @@
 """Where a value had a `Decimal`, which JSON turns into text. As text, "100" would be less than "80.00"."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from decimal import Decimal, InvalidOperation
+from decimal import Context, Decimal, InvalidOperation
 from typing import Any
 
 Path = Sequence[str | int]
 
+EXACT = Context(prec=300)
+"""Enough for any sum of the amounts that are let in."""
 _PLAIN = (str, int, float, bool, type(None))
 _DEEPEST = 64
 

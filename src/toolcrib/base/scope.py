@@ -14,6 +14,7 @@ T = TypeVar("T")
 class Enclosing(Protocol):
     """A call whose handler makes calls of its own."""
 
+    id: str
     principal: Principal
     scope: "Scope | None"
 
@@ -40,6 +41,11 @@ class Scope:
     parallel: bool | None = None
     backend: object = field(default=None, repr=False, compare=False)
     """That of the registry which made the conversation, if one did."""
+
+    def enclosing_ids(self) -> list[str]:
+        """Of the running calls whose handlers are making this one."""
+        outer = self.within
+        return [outer.id, *(outer.scope.enclosing_ids() if outer.scope else ())] if outer and outer.is_running else []
 
     def deps_for(self, is_typed: bool) -> Any:
         return self.deps if is_typed or not self.typed_only else None

@@ -1,29 +1,24 @@
 """What is spent of a quota and what is left, for people to read. No call is judged by these."""
 
-import json
-import time
 from collections.abc import Iterator
 from decimal import Decimal
-from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
+from toolcrib.base import clock
 from toolcrib.base.calls import Principal
-from toolcrib.base.decimals import with_decimals
-from toolcrib.base.durations import duration_seconds
+from toolcrib.base.decimals import EXACT
 from toolcrib.base.scope import Scope
+from toolcrib.policy import measures
 from toolcrib.policy.conditions import Arguments, value_at
-from toolcrib.policy.coverage import Compiled, CompiledPolicy, matches
-from toolcrib.policy.entries import PER, Policy, Quota
+from toolcrib.policy.coverage import Compiled, CompiledPolicy
+from toolcrib.policy.entries import Quota
 from toolcrib.policy.judgement import Judgement
-from toolcrib.policy.quotas import counter_of, window_seconds
-from toolcrib.store.db.database import Reader
+from toolcrib.policy.measures import Built, Measures
+from toolcrib.policy.quotas import Measure, key_of, keys_of, measure_of
+from toolcrib.store.db.database import Database
 from toolcrib.store.history import spending
-from toolcrib.store.history.spending import EXACT, Spender
-from toolcrib.store.log.records import load_owner, parsed
-
-_MOST_TOOLS = 20_000
-"""Both databases limit the parameters of a statement."""
+from toolcrib.store.log.call_rows import read_row
 
 
 class Holder(NamedTuple):
@@ -50,78 +45,66 @@ class Balance(NamedTuple):
         return None if self.limit is None else max(EXACT.subtract(self.limit, self.spent), Decimal(0))
 
 
-def of_call(reader: Reader, judgement: Judgement) -> list[Balance]:
+def of_call(database: Database, judgement: Judgement) -> list[Balance]:
     """Each quota that a waiting call would spend from."""
-    call = judgement.call
-    return [
-        Balance(
-            charge.quota,
-            _holder(charge.quota, call.facts.caller, call.scope, call.masked()),
-            _spent(reader, call.coverage.policy, charge.quota, call.scope, charge.counter),
-            charge.limit,
-            charge.amount,
-        )
-        for charge in judgement.charges
-    ]
+    call, balances = judgement.call, []
+    for quota, measure, key, amount, limit in judgement.charges:
+        built = _built(database, measure, call.coverage.quotas)
+        spent = _spent(database, built, key, call.facts.caller, call.scope, call.facts.args)
+        balances.append(Balance(quota, _holder(quota, call.facts.caller, call.scope, call.masked()), spent, limit, amount))
+    return balances
 
 
-def of_conversation(reader: Reader, policy: CompiledPolicy, scope: Scope) -> list[Balance]:
+def of_conversation(database: Database, policy: CompiledPolicy, scope: Scope) -> list[Balance]:
     """Each quota that counts for the conversation or its owner, unless an argument says which."""
-    return [
-        _balance(reader, policy.policy, quota, scope, counter, _holder(quota, scope.owner, scope, {}))
-        for quota in policy.quotas
-        if (counter := counter_of(quota, scope.owner, scope, {}))
-    ]
+    balances = []
+    for quota in policy.quotas:
+        measure = measure_of(quota.entry, policy.policy, has_conversation=bool(scope.id))
+        if (key := key_of(measure.per, keys_of(scope.owner, scope), {})) is not None:
+            built = _built(database, measure, policy.quotas)
+            balances.append(_balance(database, quota, built, key, scope.owner, scope, {}))
+    return balances
 
 
-def latest(reader: Reader, policy: CompiledPolicy, limit: int) -> dict[str, list[Balance]]:
+def latest(database: Database, policy: CompiledPolicy, limit: int) -> dict[str, list[Balance]]:
     """By each quota's name, those who spent from it last."""
-    tools = spending.tools(reader) if policy.quotas else []
-    return {
-        quota.name: list(islice(_latest(reader, policy.policy, quota, tools), limit))
-        for quota in policy.quotas
-    }
+    return {quota.name: list(islice(_latest(database, policy, quota), limit)) for quota in policy.quotas}
 
 
-def _latest(
-    reader: Reader, policy: Policy, quota: Compiled[Quota], tools: list[tuple[str, list[str]]]
-) -> Iterator[Balance]:
-    """A counter's name is a hash, so whose it is must be worked out from a call that added to it."""
-    entry, found = quota.entry, set()
-    names = [name for name, labels in tools if matches(entry, name, labels)][:_MOST_TOOLS]
-    since = time.time() - duration_seconds("window", entry.window) if entry.window else 0
-    for spender in spending.latest(reader, names, since) if names else ():
-        caller = Principal(spender.principal, tenant=spender.tenant or None)
-        scope = Scope(load_owner(spender.owner, caller), spender.conversation)
-        for args in _readings(spender, entry.per):
-            if spender.counter not in found and spender.counter == counter_of(quota, caller, scope, args):
-                found.add(spender.counter)
-                yield _balance(
-                    reader, policy, quota, scope, spender.counter, _holder(quota, caller, scope, args)
-                )
+def _latest(database: Database, policy: CompiledPolicy, quota: Compiled[Quota]) -> Iterator[Balance]:
+    """A counter's name is a hash, so whose it is must be read from a call that added to it."""
+    usual, pooled = (measure_of(quota.entry, policy.policy, has_conversation=each) for each in (True, False))
+    kept = {_built(database, usual, policy.quotas), Measures().refreshed(database).get(pooled, clock.now())}
+    found = [
+        (id, built, name.removeprefix(built.counter("")))
+        for built in filter(None, kept)
+        for name, id in spending.last_charged(database, built.counter(""), clock.now())
+    ]
+    for id, built, key in sorted(found, key=lambda each: each[0], reverse=True):
+        row = read_row(database, id)
+        if row and measures.is_key(key) and not (built.measure.per == "owner" and row.conversation):
+            caller = Principal(row.principal, tenant=row.tenant or None)
+            scope = Scope(row.conversation_owner(), row.conversation)
+            yield _balance(database, quota, built, key, caller, scope, row.effective_arguments() or {})
 
 
-def _readings(spender: Spender, per: str) -> Iterator[Arguments]:
-    """The record does not say whether text was a `Decimal`, which counts as a number."""
-    if per in PER:
-        yield {}
-    elif isinstance(sent := parsed(spender.arguments), dict):
-        yield (args := sent | json.loads(spender.resolved_masked or "{}"))
-        yield with_decimals(args, [per.split(".")[1:]])
+def _built(database: Database, measure: Measure, beside: tuple[Compiled[Quota], ...]) -> Built:
+    while (built := Measures().refreshed(database).get(measure, clock.now())) is None:
+        measures.build(database, measure, {each.entry.sum or "" for each in beside}, clock.now())
+    return built
 
 
 def _balance(
-    reader: Reader, policy: Policy, quota: Compiled[Quota], scope: Scope, counter: str, holder: Holder
+    database: Database, quota: Compiled[Quota], built: Built, key: str, caller: Principal, scope: Scope, args: Arguments
 ) -> Balance:
     most = quota.entry.at_most
     limit = None if isinstance(most, str) or callable(most) else Decimal(str(most))
-    return Balance(quota, holder, _spent(reader, policy, quota, scope, counter), limit)
+    return Balance(quota, _holder(quota, caller, scope, args), _spent(database, built, key, caller, scope, args), limit)
 
 
-def _spent(reader: Reader, policy: Policy, quota: Compiled[Quota], scope: Scope, counter: str) -> Decimal:
-    seconds = window_seconds(quota.entry, policy, scope)
-    since = max(0, time.time() - seconds) if seconds else 0
-    return spending.total(spending.spent(reader, counter, partial(matches, quota.entry), since).values())
+def _spent(database: Database, built: Built, key: str, caller: Principal, scope: Scope, args: Arguments) -> Decimal:
+    windows = dict.fromkeys([built.counter(key), *built.gaps(caller, scope, args)], built.measure.seconds)
+    return spending.total(each.spent for each in spending.load(database, windows, clock.now()).values())
 
 
 def _holder(quota: Compiled[Quota], caller: Principal, scope: Scope, args: Arguments) -> Holder:

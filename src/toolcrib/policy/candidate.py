@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from toolcrib.base.decimals import EXACT
 from toolcrib.base.scope import Scope
 from toolcrib.policy.conditions import Arguments, value_at
 from toolcrib.policy.coverage import Coverage
 from toolcrib.policy.facts import Facts
-from toolcrib.store.history.spending import EXACT
 from toolcrib.tools.definitions.tool import ToolVersion
 
 
@@ -34,7 +34,11 @@ class Candidate(NamedTuple):
         return self.now - self.coverage.policy.memory_seconds
 
     def values(self, names: Iterable[str]) -> dict[str, Any] | None:
-        return values_in(self.facts.args, names)
+        """These arguments, in a form that is equal for equal values. None if one is missing."""
+        try:
+            return {name: canonical(value_at(self.facts.args, name)) for name in names}
+        except (LookupError, TypeError):
+            return None
 
     def described(self, names: Iterable[str]) -> str:
         """These arguments for the model to read: "order_id A7"."""
@@ -48,19 +52,11 @@ class Candidate(NamedTuple):
         return ", ".join(f"{name} {shown(name)}" for name in names)
 
 
-def values_in(arguments: Arguments, names: Iterable[str]) -> dict[str, Any] | None:
-    """These arguments, in a form that is equal for equal values. None if one is missing."""
-    try:
-        return {name: _canonical(value_at(arguments, name)) for name in names}
-    except (LookupError, TypeError):
-        return None
-
-
-def _canonical(value: Any) -> Any:
+def canonical(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {key: _canonical(each) for key, each in value.items()}
+        return {key: canonical(each) for key, each in value.items()}
     if isinstance(value, list):
-        return ["list", *map(_canonical, value)]
+        return ["list", *map(canonical, value)]
     if type(value) in (int, float, Decimal):
         return ["number", str(EXACT.normalize(Decimal(str(value))) or 0)]
     return value

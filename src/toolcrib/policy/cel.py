@@ -57,6 +57,9 @@ class Expression:
         self.optional_arguments = _names_below(("args",), (path for path in optional if len(path) == 2))
         self.earlier_arguments = _names_below(("earlier", "args"), self._reads + optional)
         self.compared = frozenset(compiled.compared)
+        earlier = [path for path in self._reads + optional if path[0] == "earlier"]
+        self.reads_earlier = bool(earlier)
+        self.reads_result = any(path[1:2] != ("args",) for path in earlier)
 
     def evaluate(self, facts: _Facts) -> bool | Decimal:
         """Give the answer, or raise `UndecidedError`. Thread-safe."""

@@ -1,5 +1,6 @@
 """Mistakes in a policy that show only beside its tools: names that nothing has, and missing arguments."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ class Problem(NamedTuple):
 
 def problems_with_tool(policy: CompiledPolicy, tool: ToolVersion) -> Iterator[Problem]:
     """Arguments and choices that entries need of this tool, and that it does not have."""
-    for each in policy.entries:
+    for each in policy.concerning(tool):
         named = names_in(each.entry.tool)
         if covers(each.entry, tool):
             remedy = " If only some tools have it, test for it with has(), or name those tools."
@@ -75,8 +76,12 @@ def problems(
                 f"The entry {each.name} {effect} for {text!r}: no tool has that name.{hint}",
                 is_fatal,
             )
+    covered_by = defaultdict(list)
+    for tool in tools:
+        for each in policy.concerning(tool):
+            covered_by[each.name] += [tool] if covers(each.entry, tool) else []
     for each in policy.entries:
-        covered = [tool for tool in tools if covers(each.entry, tool)]
+        covered = covered_by[each.name]
         for text in sorted(
             needed_arguments(each) | (each.condition.optional_arguments if each.condition else set())
         ):

@@ -61,6 +61,10 @@ class Condition(NamedTuple):
     earlier_arguments: frozenset[str] = frozenset()
     compared: frozenset[tuple[tuple[str, ...], str]] = frozenset()
     """Each path, such as ("args", "env"), with a text that it is compared with."""
+    reads_earlier: bool = False
+    reads_result: bool = False
+    """That of `earlier`. Both are true of a function that can."""
+    is_function: bool = False
 
 
 def condition_of(written: Written, *, has_earlier: bool) -> Condition:
@@ -77,8 +81,7 @@ def condition_of(written: Written, *, has_earlier: bool) -> Condition:
             if isinstance(bound, str)
         )
         return Condition(partial(_passes_all, written), frozenset(written), compared=compared)
-    answer = partial(_answer, written, _takes_facts(written))
-    return Condition(lambda arguments, facts: bool(answer(arguments, facts)))
+    return _function(written, bool)
 
 
 def limit_of(written: Limit, *, has_earlier: bool) -> Condition:
@@ -86,9 +89,9 @@ def limit_of(written: Limit, *, has_earlier: bool) -> Condition:
     if isinstance(written, str):
         return _cel(written, has_earlier, "number")
     if callable(written):
-        answer = partial(_answer, written, _takes_facts(written))
-        return Condition(lambda arguments, facts: _number(answer(arguments, facts)))
-    return Condition(lambda _, __: _number(written))
+        return _function(written, _number)
+    number = _number(written)
+    return Condition(lambda _, __: number)
 
 
 @lru_cache(maxsize=1024)
@@ -100,7 +103,21 @@ def _cel(text: str, has_earlier: bool, gives: Literal["bool", "number"]) -> Cond
         cel.optional_arguments,
         cel.earlier_arguments,
         cel.compared,
+        reads_earlier=cel.reads_earlier,
+        reads_result=cel.reads_result,
     )
+
+
+def _function(function: Callable[..., object], convert: Callable[[object], Any]) -> Condition:
+    takes_facts = _takes_facts(function)
+
+    def evaluate(arguments: Arguments, facts: Facts) -> Any:
+        answer = function(arguments, facts) if takes_facts else function(arguments)
+        if isinstance(answer, Awaitable):
+            raise UndecidedError("its function is async")
+        return convert(answer)
+
+    return Condition(evaluate, reads_earlier=takes_facts, reads_result=takes_facts, is_function=True)
 
 
 def value_at(arguments: Arguments, path: str) -> Any:
@@ -117,13 +134,6 @@ def _takes_facts(function: Callable[..., Any]) -> bool:
     except ValueError:  # Some built-in functions have none.
         return False
     return sum(each.default is each.empty and each.kind < each.VAR_POSITIONAL for each in parameters) == 2
-
-
-def _answer(function: Callable[..., object], takes_facts: bool, arguments: Arguments, facts: Facts) -> object:
-    answer = function(arguments, facts) if takes_facts else function(arguments)
-    if isinstance(answer, Awaitable):
-        raise UndecidedError("its function is async")
-    return answer
 
 
 def _number(value: object) -> Decimal:

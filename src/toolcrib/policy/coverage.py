@@ -1,9 +1,12 @@
 """Which entries cover a tool, and which depend on its calls. Only those cost its calls anything."""
 
-from collections.abc import Collection, Iterable
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Generic, NamedTuple, TypeVar
+from functools import cached_property
+from typing import Generic, NamedTuple, Protocol, TypeVar, cast
 
 from toolcrib.base.calls import RiskLevel
 from toolcrib.base.messages import Reason
@@ -25,6 +28,19 @@ class Compiled(Generic[E]):
     after: tuple[str, ...]
     same: tuple[str, ...]
 
+    @property
+    def may_rely(self) -> bool:
+        """Whether a call that it lets through may use up a read. A quota does its own counting."""
+        reads_result = self.condition is not None and self.condition.reads_result
+        return bool(self.same) and reads_result and self.entry.enforce and not isinstance(self.entry, Quota)
+
+
+class Selector(Protocol):
+    @property
+    def tool(self) -> str | Sequence[str] | None: ...
+    @property
+    def label(self) -> str | Sequence[str] | None: ...
+
 
 class Dependencies(NamedTuple):
     """The calls that bear on how a tool's call is judged."""
@@ -36,7 +52,7 @@ class Dependencies(NamedTuple):
         return tool.name in self.tools or not self.labels.isdisjoint(tool.spec.options.labels)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Coverage:
     """What a policy has to do with one tool."""
 
@@ -49,32 +65,33 @@ class Coverage:
     """Those of the tool's that some `seen` names."""
     sames: frozenset[tuple[str, ...]] = frozenset()
     """The `same` of each entry whose `after` names the tool."""
+    is_read: bool = False
+    """Whether a condition of one of those can read its arguments or its result."""
     dependencies: Dependencies = Dependencies()  # noqa: RUF009 - a tuple
     mistakes: tuple[tuple[Compiled[Entry], Reason], ...] = ()
     """Entries that seem to be meant for the tool, and are misspelt."""
     masks: frozenset[str] = frozenset()
     """The names of the owner's own masks, which may stand in an earlier result."""
 
-    @property
+    @cached_property
     def entries(self) -> tuple[Compiled[Entry], ...]:
         return (*self.require, *self.quotas, *self.rules)
 
-    @property
+    @cached_property
     def is_judged(self) -> bool:
-        return bool(self.entries or self.mistakes or self.is_risky or self.writes_store)
+        return bool(self.entries or self.mistakes or self.is_risky or self.labels or self.sames)
 
-    @property
+    @cached_property
     def may_pause(self) -> bool:
         return self.is_risky or any(rule.entry.enforce for rule in self.rules)
 
-    @property
-    def reads_store(self) -> bool:
-        return bool(self.quotas) or any(each.seen or each.after for each in self.entries)
+    @cached_property
+    def looks_back(self) -> bool:
+        return any(each.seen or each.after for each in self.entries)
 
-    @property
-    def writes_store(self) -> bool:
-        """Whether later calls are judged by this tool's, which must then be committed as they start."""
-        return bool(self.quotas or self.labels or self.sames)
+    @cached_property
+    def has_functions(self) -> bool:
+        return any(each.condition and each.condition.is_function for each in self.entries)
 
 
 class CompiledPolicy:
@@ -91,6 +108,16 @@ class CompiledPolicy:
         )
         """Those that a caller may claim to have seen, since no rule asks less of it for them."""
         self.reads_history = any(each.seen or each.after for each in self.entries)
+        self._by_start: dict[str, set[int]] = defaultdict(set)
+        for place, each in enumerate(self.entries):
+            for name in (*(names_in(each.entry.tool) or ("*",)), *each.after):
+                self._by_start[re.split(r"[*?[]", name)[0]].add(place)
+
+    def concerning(self, tool: ToolVersion) -> list[Compiled[Entry]]:
+        """In order, with no need to try them all: those that may cover the tool, or name it in `after`."""
+        starts = (tool.name[:length] for length in range(len(tool.name) + 1))
+        places = {place for start in starts for place in self._by_start.get(start, ())}
+        return [self.entries[place] for place in sorted(places)]
 
     def needs_history(self, tool: ToolVersion) -> bool:
         def needs(each: Compiled[Entry]) -> bool:
@@ -101,21 +128,23 @@ class CompiledPolicy:
         return any(each.entry.enforce and needs(each) for each in self.entries)
 
     def coverage(self, tool: ToolVersion) -> Coverage:
-        def covering(entries: Iterable[Compiled[E]]) -> tuple[Compiled[E], ...]:
-            return tuple(each for each in entries if covers(each.entry, tool))
+        def covering(kind: type[E]) -> tuple[Compiled[E], ...]:
+            return tuple(cast(Compiled[E], each) for each in own if isinstance(each.entry, kind))
 
-        threshold, own = self.policy.threshold, covering(self.entries)
-        naming = [each for each in self.entries if tool.name in each.after]
+        threshold, near = self.policy.threshold, self.concerning(tool)
+        own = [each for each in near if covers(each.entry, tool)]
+        naming = [each for each in near if tool.name in each.after]
         # Of two calls that one `after` names, which ran last decides what `earlier` is.
         rivals = {name for each in naming for name in each.after}
         return Coverage(
             self.policy,
             threshold != "never" and tool.risk.rank >= RiskLevel(threshold).rank,
-            covering(self._require),
-            covering(self.quotas),
-            covering(self._rules),
+            covering(Require),
+            covering(Quota),
+            covering(Rule),
             self.watched.intersection(tool.spec.options.labels),
             frozenset(each.same for each in naming),
+            any(each.condition and each.condition.reads_earlier for each in naming),
             Dependencies(
                 frozenset(rivals.union(*(each.after for each in own))),
                 frozenset(label for each in own for label in each.seen),
@@ -133,7 +162,7 @@ def covers(entry: Entry, tool: ToolVersion) -> bool:
     return matches(entry, tool.name, tool.spec.options.labels)
 
 
-def matches(entry: Entry, name: str, labels: Collection[str]) -> bool:
+def matches(entry: Selector, name: str, labels: Collection[str]) -> bool:
     return (entry.tool is None or any(names_tool(each, name) for each in names_in(entry.tool))) and (
         entry.label is None or any(label in labels for label in names_in(entry.label))
     )

@@ -2,46 +2,109 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import Any
+from enum import Enum, auto
+from typing import Any, NamedTuple
 
 from toolcrib.base.calls import identity
-from toolcrib.base.decimals import decimal_paths
+from toolcrib.base.decimals import Path, decimal_paths, with_decimals
+from toolcrib.base.folding import folded
 from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel_values import MASKED_VALUE
+from toolcrib.policy.conditions import value_at
 from toolcrib.policy.coverage import Compiled
 from toolcrib.policy.entries import Entry
-from toolcrib.policy.facts import Earlier
-from toolcrib.store.db.database import Reader, Session, digest
-from toolcrib.store.history import earlier_calls
+from toolcrib.store.db.database import Reader, digest
+from toolcrib.store.history import conversations
+from toolcrib.store.history.conversations import Claim, Kind, Search
+from toolcrib.store.log.records import parsed
 from toolcrib.tools.arguments.secrets import REDACTED
 from toolcrib.tools.definitions.personal_data import KINDS
 
-NONE = ""
-STALE = "?"
-"""A call has, or may have, changed things since the latest result."""
+
+class Missing(Enum):
+    NEVER_MADE = auto()
+    OUTDATED = auto()
+    """A call has, or may have, changed things since the latest result."""
 
 
-def find(reader: Reader, call: Candidate, entry: Compiled[Entry]) -> str:
-    """The id of the call that is `earlier`, or `NONE` or `STALE`."""
-    subjects = [subject for tool in entry.after if (subject := _subject(call, tool, entry.same))]
-    found = (
-        earlier_calls.latest(reader, each, call.scope.id, call.remembered_since, call.id) for each in subjects
-    )
-    if (last := max(filter(None, found), default=None)) is None:
-        return NONE
-    overlaps = (earlier_calls.is_overlapped(reader, last, each, call.scope.id, call.id) for each in subjects)
-    return last.id if last.is_ok and not any(overlaps) else STALE
+class Read(NamedTuple):
+    search: Search
+    entry: conversations.Entry
+
+    def is_outdated(self, reader: Reader) -> bool:
+        return conversations.is_outdated(reader, self.search, self.entry)
 
 
-def keep(session: Session, call: Candidate) -> None:
-    arguments = json.dumps(call.masked())
+class Trace(NamedTuple):
+    """What a call leaves in the log."""
+
+    call_id: str
+    conversation: str
+    subjects: Sequence[str]
+    things: Sequence[str]
+    """Those that it relies on."""
+    arguments: str
+    """Empty if no condition reads this tool's calls."""
+    decimals: Sequence[Path]
+
+    def claims(self, lease: str) -> list[Claim]:
+        return [
+            *(Claim(self.call_id, each, self.conversation, Kind.UNSURE.value, lease) for each in self.subjects),
+            *(Claim(self.call_id, each, "", Kind.USED.value, lease) for each in self.things),
+        ]
+
+    def read(self, now: float, began: int, result: str, decimals: Iterable[Path]) -> list[conversations.Entry]:
+        contents = ("", "", "")
+        if self.arguments:
+            paths = [*(("args", *each) for each in self.decimals), *(("result", *each) for each in decimals)]
+            contents = (self.arguments, result, json.dumps(paths) if paths else "")
+        return [
+            conversations.Entry(each, self.conversation, self.call_id, Kind.OK.value, now, began, *contents)
+            for each in self.subjects
+        ]
+
+    def no_read(self, now: float, kind: Kind) -> list[conversations.Entry]:
+        return [conversations.Entry(each, self.conversation, self.call_id, kind.value, now) for each in self.subjects]
+
+    def used_up(self, now: float) -> list[conversations.Entry]:
+        return [conversations.Entry(each, "", self.call_id, Kind.USED.value, now) for each in self.things]
+
+
+def find(reader: Reader, call: Candidate, entry: Compiled[Entry]) -> Read | Missing:
+    if (thing := thing_of(call, entry.same)) is None:
+        return Missing.NEVER_MADE
+    subjects = [each for tool in entry.after if (each := _subject(call, tool, entry.same))]
+    own_calls = (call.id, *call.scope.enclosing_ids())
+    search = Search(subjects, call.scope.id, call.remembered_since, thing, own_calls, entry.may_rely)
+    if (last := conversations.latest(reader, search)) is None:
+        return Missing.OUTDATED if conversations.is_being_read(reader, search) else Missing.NEVER_MADE
+    read = Read(search, last)
+    return read if last.kind == Kind.OK and not read.is_outdated(reader) else Missing.OUTDATED
+
+
+def trace_of(call: Candidate, things: Sequence[str]) -> Trace | None:
+    coverage = call.coverage
+    subjects = [each for same in coverage.sames if (each := _subject(call, call.tool.name, same))]
+    if not subjects or not coverage.is_read:
+        return Trace(call.id, call.scope.id, subjects, things, "", ()) if subjects or things else None
     decimals = list(decimal_paths(call.facts.args, lambda value: value))
-    for subject in filter(None, (_subject(call, call.tool.name, same) for same in call.coverage.sames)):
-        earlier_calls.add(session, call.id, subject, call.scope.id, call.now, arguments, decimals)
+    return Trace(call.id, call.scope.id, subjects, things, json.dumps(call.masked(), ensure_ascii=False), decimals)
 
 
-def readable(contents: dict[str, Any], masks: Iterable[str]) -> Earlier:
-    """A mask equals no real value, so `!=` would always hold. Whatever holds one cannot be read at all."""
+def thing_of(call: Candidate, same: Sequence[str]) -> str | None:
+    """What a read with these arguments is about: empty with no `same`, and None if one is missing."""
+    try:
+        values = {name: folded(value_at(call.facts.args, name)) for name in same}
+    except (LookupError, TypeError):
+        return None
+    return digest("thing", call.facts.caller.tenant, values)[:32] if same else ""
+
+
+def contents(entry: conversations.Entry, masks: Iterable[str]) -> tuple[Any, Any]:
+    """Its arguments and its result.
+
+    A mask equals no real value, so `!=` would always hold. Whatever holds one cannot be read at all.
+    """
     marks = [REDACTED, "[Left out:", *(f"[{name}]" for name in (*KINDS, "masked", *masks))]
 
     def is_masked(text: str) -> bool:
@@ -54,14 +117,14 @@ def readable(contents: dict[str, Any], masks: Iterable[str]) -> Earlier:
             return list(map(hidden, value))
         return MASKED_VALUE if isinstance(value, str) and is_masked(value) else value
 
-    has_any = is_masked(json.dumps(contents, ensure_ascii=False, default=str))
-    return Earlier(**(hidden(contents) if has_any else contents))
-
-
-def lock(session: Session, call: Candidate) -> None:
-    session.lock(f"earlier {digest(identity(call.scope.owner))}")
+    data = {"args": json.loads(entry.arguments), "result": parsed(entry.result)}
+    data = with_decimals(data, json.loads(entry.decimals or "[]"))
+    if any("\\u" in text or is_masked(text) for text in (entry.arguments, entry.result)):
+        data = hidden(data)
+    return data["args"], data["result"]
 
 
 def _subject(call: Candidate, tool: str, same: Sequence[str]) -> str | None:
+    """Unlike a thing, it takes values as they are: a read of `a7` may be no read of `A7`."""
     values = call.values(same)
     return None if values is None else digest(identity(call.scope.owner), tool, values)

@@ -1,6 +1,6 @@
 """What a condition is given."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -8,11 +8,22 @@ from toolcrib.base.calls import Principal
 from toolcrib.tools.definitions.tool import Tool
 
 
-class Earlier(NamedTuple):
+class Earlier:
     """The latest `ok` call that an entry's `after` and `same` find. Using a masked value of it raises."""
 
-    args: Mapping[str, Any]
-    result: Any
+    __slots__ = ("_on_use", "_result", "args")
+
+    def __init__(self, args: Mapping[str, Any], result: Any, _on_use: Callable[[], object] = tuple) -> None:
+        self.args, self._result, self._on_use = args, result, _on_use
+
+    @property
+    def result(self) -> Any:
+        """A requirement or a rule that reads this makes its call use the read up."""
+        self._on_use()
+        return self._result
+
+    def __repr__(self) -> str:
+        return f"Earlier(args={self.args!r}, result={self._result!r})"
 
 
 class Facts(NamedTuple):

@@ -1,11 +1,11 @@
 """Judging one call: requirements, then quotas, then approval, so that nobody is asked in vain.
 
-Conditions are users' code, so they run outside any transaction. `start` then checks, in the transaction that
-starts the call, that what they read still holds.
+`look_back` reads the store, and `judge` runs the conditions, which are users' code, outside any transaction.
+The transaction that starts the call then checks that what they read still holds, and takes the quotas.
 """
 
-from datetime import datetime
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 from toolcrib.base import reasons
 from toolcrib.base.calls import Status
@@ -14,70 +14,119 @@ from toolcrib.policy import earlier, quotas
 from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel import UndecidedError
 from toolcrib.policy.coverage import Compiled
+from toolcrib.policy.earlier import Missing, Read, Trace
 from toolcrib.policy.entries import Entry, Quota, Require, Rule
+from toolcrib.policy.facts import Earlier
+from toolcrib.policy.quotas import Charge
 from toolcrib.policy.rules import requirement_for
 from toolcrib.store.calls.durable_call import Requirement
-from toolcrib.store.db.database import Reader, Session
-from toolcrib.store.history import earlier_calls, labels, spending
+from toolcrib.store.db.database import Reader
+from toolcrib.store.history import labels
 from toolcrib.store.log.records import Verdict
 
 
-class Judgement:
+class Past(NamedTuple):
+    """What a call's entries need to know of its conversation."""
+
+    unseen: frozenset[str] = frozenset()
+    """The labels that they ask about, and that it has not taken."""
+    reads: Mapping[str, Read | Missing] = {}
+    """By the name of each entry that has `after`."""
+
+
+class Objection(NamedTuple):
+    entry: Compiled[Entry]
+    effect: Literal["denied", "rate_limited"]
+    why: Reason
+
+
+class Judgement(NamedTuple):
+    call: Candidate
+    past: Past
+    objections: Sequence[Objection]
+    """Also of entries that are not enforced."""
+    rulings: Sequence[Verdict]
+    requirement: Requirement | None
+    charges: Sequence[Charge]
+    reads: Sequence[tuple[Compiled[Entry], Read]]
+    """Those that must still hold when the call starts."""
+    trace: Trace | None
+    errors: Mapping[str, Exception]
+    """Why entries could not be decided, by their names."""
+
+    @property
+    def refusal(self) -> tuple[Status, Reason] | None:
+        """Of two spent quotas, the model must hear of the one that is renewed last."""
+        if not (enforced := [each for each in self.objections if each.entry.entry.enforce]):
+            return None
+        worst = max(enforced, key=lambda each: quotas.seconds_to_wait(each.why))
+        return Status(worst.effect), worst.why
+
+    @property
+    def verdicts(self) -> tuple[Verdict, ...]:
+        objected = [Verdict(entry.name, effect, entry.entry.enforce) for entry, effect, _ in self.objections]
+        return (*objected, *(() if objected and self.refusal else self.rulings))
+
+    def with_objections(self, more: Sequence[Objection]) -> "Judgement":
+        return self._replace(objections=(*self.objections, *more)) if more else self
+
+    def outdated(self, reader: Reader) -> list[Objection]:
+        """For the first of its reads that no longer holds."""
+        for entry, read in self.reads:
+            if read.is_outdated(reader):
+                return [Objection(entry, "denied", _why_missing(self.call, entry, Missing.OUTDATED))]
+        return []
+
+
+def look_back(reader: Reader, call: Candidate) -> Past:
+    entries, since = call.coverage.entries, call.remembered_since
+    asked = {label for each in entries for label in each.seen}
+    unseen = frozenset(label for label in asked if not labels.has_taken(reader, call.scope, label, since))
+    found: dict[object, Read | Missing] = {}
+    reads = {}
+    for each in entries:
+        if each.after and _is_seen(each, unseen):
+            if (search := (each.after, each.same, each.may_rely)) not in found:
+                found[search] = earlier.find(reader, call, each)
+            reads[each.name] = found[search]
+    return Past(unseen, reads)
+
+
+def judge(call: Candidate, past: Past, *, has_spent: bool = False) -> Judgement:
     """`has_spent` is for a call that is started again, and took its quotas the first time."""
+    coverage, conditions = call.coverage, _Conditions(call, past)
+    objections = [Objection(entry, "denied", why) for entry, why in coverage.mistakes]
+    objections += filter(None, map(conditions.unmet, coverage.require))
+    charges: list[Charge] = []
+    if coverage.quotas and not has_spent and not _any_enforced(objections):
+        for quota in coverage.quotas:
+            if _is_seen(quota, past.unseen):
+                charge, why = conditions.charge(quota)
+                charges += [charge] if charge else []
+                objections += [Objection(quota, "denied", why)] if why else []
+    rulings: Sequence[Verdict] = ()
+    requirement = None
+    if (coverage.rules or coverage.is_risky) and not _any_enforced(objections):
+        rulings, requirement = _ruling(call, [(rule, conditions.matches(rule)) for rule in coverage.rules])
+    things = [] if call.tool.spec.options.read_only else list(conditions.things)
+    trace = earlier.trace_of(call, things) if things or coverage.sames else None
+    reads = list(conditions.reads.values())
+    return Judgement(call, past, objections, rulings, requirement, charges, reads, trace, conditions.errors)
 
-    def __init__(self, call: Candidate, reader: Reader, *, has_spent: bool = False) -> None:
-        self.call = call
-        self.verdicts: tuple[Verdict, ...] = ()
-        self.refusal: tuple[Status, Reason] | None = None
-        self.requirement: Requirement | None = None
+
+class _Conditions:
+    """Evaluates entries for one call, and notes what they went by."""
+
+    def __init__(self, call: Candidate, past: Past) -> None:
         self.errors: dict[str, Exception] = {}
-        """Why entries could not be decided, by their names."""
-        self.reasons: dict[str, Reason] = {}
-        """Why entries refused, by their names. The model reads only `refusal`."""
-        self._reader = reader
-        self.earlier_ids: list[tuple[Compiled[Entry], str]] = []
-        self.charges: list[quotas.Charge] = []
+        self.reads: dict[int, tuple[Compiled[Entry], Read]] = {}
+        self.things: set[str] = set()
+        self._call, self._past = call, past
+        self._contents: dict[str, tuple[Any, Any]] = {}
 
-        coverage = call.coverage
-        for entry, why in coverage.mistakes:
-            self._refuse(entry, "denied", why)
-        for requirement in coverage.require:
-            self._require(requirement)
-        if coverage.quotas and not self.refusal and not has_spent:
-            for quota in coverage.quotas:
-                self._charge(quota)
-        if (coverage.rules or coverage.is_risky) and not self.refusal:
-            self._apply_rules(coverage.rules)
-
-    def start(self, session: Session, now: datetime) -> None:
-        """Take the call's quotas and labels, and keep it for `after`; or else set `refusal`."""
-        call = self.call = self.call._replace(facts=self.call.facts._replace(now=now))
-        if self.earlier_ids or call.coverage.sames:
-            earlier.lock(session, call)
-        for entry, id in self.earlier_ids:
-            if entry.entry.enforce and earlier.find(session, call, entry) != id:
-                return self._refuse(entry, "denied", self._why_not_found(entry, earlier.STALE))
-        if self.charges:
-            spending.lock(session)
-        for charge in self.charges:
-            if charge.quota.entry.enforce and (why := quotas.shortfall(session, call, charge)):
-                return self._refuse(charge.quota, "rate_limited", why)
-        self.spend(session)
-        if call.coverage.sames:
-            earlier.keep(session, call)
-        return labels.take(session, call.scope, call.coverage.labels, call.now)
-
-    def spend(self, session: Session) -> None:
-        call = self.call
-        if amounts := quotas.amounts_by_counter(call, self.charges):
-            spending.spend(session, call.id, call.tool.name, call.tool.spec.options.labels, amounts, call.now)
-
-    def _require(self, requirement: Compiled[Require]) -> None:
-        if requirement.seen and not self._is_seen(requirement):
-            return
-        answer = self._evaluate(requirement)
-        if answer is True:
-            return
+    def unmet(self, requirement: Compiled[Require]) -> Objection | None:
+        if not _is_seen(requirement, self._past.unseen) or (answer := self._evaluate(requirement)) is True:
+            return None
         message = requirement.entry.message
         if isinstance(answer, Reason):
             why = reasons.WITH_MESSAGE(why=answer, message=message) if message else answer
@@ -85,88 +134,84 @@ class Judgement:
             why = reasons.REQUIREMENT_NOT_MET(message=message)
         else:
             why = reasons.NOT_ALLOWED(entry=requirement.name)
-        self._refuse(requirement, "denied", why)
+        return Objection(requirement, "denied", why)
 
-    def _charge(self, quota: Compiled[Quota]) -> None:
-        if not self._is_seen(quota):
-            return None
-        charge = quotas.charge_for(self.call, quota)
-        if isinstance(charge, Reason):
-            return self._refuse(quota, "denied", charge)
-        if isinstance(limit := self._evaluate(quota), Reason):
-            self._refuse(quota, "denied", limit)
-        elif why := quotas.shortfall(self._reader, self.call, charge := charge._replace(limit=limit)):
-            self._refuse(quota, "rate_limited", why)
-        return self.charges.append(charge)
+    def charge(self, quota: Compiled[Quota]) -> tuple[Charge | None, Reason | None]:
+        """What the call would spend, and why that cannot be checked."""
+        if isinstance(charge := quotas.charge_for(self._call, quota), Reason):
+            return None, charge
+        limit = self._evaluate(quota)
+        return (charge, limit) if isinstance(limit, Reason) else (charge._replace(limit=limit), None)
 
-    def _apply_rules(self, rules: tuple[Compiled[Rule], ...]) -> None:
-        coverage, risk = self.call.coverage, self.call.tool.risk
-        answers = [(rule, answer) for rule in rules if (answer := self._match(rule)) is not False]
-        enforced = [(rule.entry, answer) for rule, answer in answers if rule.entry.enforce]
-        self.requirement = requirement_for(
-            coverage,
-            risk,
-            [rule for rule, answer in enforced if answer is True],
-            [rule for rule, answer in enforced if answer is not True],
-        )
-        for rule, answer in answers:
-            holds, is_enforced = bool(requirement_for(coverage, risk, [rule.entry])), rule.entry.enforce
-            if holds and (self.requirement or not is_enforced):
-                self.verdicts += (Verdict(rule.name, "held", is_enforced),)
-            elif (
-                not holds and answer is True and coverage.is_risky and not (is_enforced and self.requirement)
-            ):
-                self.verdicts += (Verdict(rule.name, "waived", is_enforced),)
-
-    def _match(self, rule: Compiled[Rule]) -> bool | None:
+    def matches(self, rule: Compiled[Rule]) -> bool | None:
         """None if it cannot be decided."""
-        answer = self._is_seen(rule) and self._evaluate(rule)
+        answer = _is_seen(rule, self._past.unseen) and self._evaluate(rule)
         if not isinstance(answer, Reason):
             return bool(answer)
         # With no `when`, the earlier call is itself the condition.
         return False if not rule.condition and reasons.CALL_FIRST.matches(answer) else None
 
-    def _is_seen(self, entry: Compiled[Entry]) -> bool:
-        call = self.call
-        return not entry.seen or any(
-            labels.has_taken(self._reader, call.scope, label, call.remembered_since) for label in entry.seen
-        )
-
     def _evaluate(self, entry: Compiled[Entry]) -> Any:
         """The value of its condition, true if it has none; or the `Reason` why there is no value."""
-        facts = self.call.facts
+        call, condition, facts = self._call, entry.condition, self._call.facts
         if entry.after:
-            id = earlier.find(self._reader, self.call, entry)
-            if id in (earlier.NONE, earlier.STALE):
-                return self._why_not_found(entry, id)
-            self.earlier_ids.append((entry, id))
-            if entry.condition:
-                if (contents := earlier_calls.contents(self._reader, id)) is None:
-                    return self._why_not_found(entry, earlier.STALE)
-                facts = facts._replace(earlier=earlier.readable(contents, self.call.coverage.masks))
+            read = self._past.reads[entry.name]
+            is_needed = condition is not None and condition.reads_earlier
+            if isinstance(read, Missing) or (is_needed and not read.entry.arguments):
+                self._rely(entry)  # If people let the call run all the same, it uses up others' reads.
+                return _why_missing(call, entry, read if isinstance(read, Missing) else Missing.OUTDATED)
+            if entry.entry.enforce:
+                self.reads.setdefault(id(read), (entry, read))
+            if is_needed:
+                if (call_id := read.entry.call_id) not in self._contents:
+                    self._contents[call_id] = earlier.contents(read.entry, call.coverage.masks)
+                facts = facts._replace(earlier=Earlier(*self._contents[call_id], lambda: self._rely(entry)))
         try:
-            return entry.condition.evaluate(self.call.arguments, facts) if entry.condition else True
+            return condition.evaluate(call.arguments, facts) if condition else True
         except Exception as error:  # noqa: BLE001 - whatever went wrong, the stricter reading holds
             self.errors[entry.name] = error
             return reasons.UNDECIDED(entry=entry.name)
 
-    def _why_not_found(self, entry: Compiled[Entry], found: str) -> Reason:
-        if self.call.values(entry.same) is None:
-            return reasons.ARGUMENT_NEEDED(names=", ".join(entry.same))
-        values = reasons.WITH_VALUES(values=self.call.described(entry.same)) if entry.same else ""
-        why = reasons.CALL_FIRST if found == earlier.NONE else reasons.CALL_AGAIN
-        return why(tools=" or ".join(entry.after), values=values)
-
-    def _refuse(self, entry: Compiled[Entry], effect: Literal["denied", "rate_limited"], why: Reason) -> None:
-        self.verdicts += (Verdict(entry.name, effect, entry.entry.enforce),)
-        self.reasons[entry.name] = why
-        if entry.entry.enforce and (not self.refusal or _lasts_longer(why, self.refusal[1])):
-            self.refusal = Status(effect), why
+    def _rely(self, entry: Compiled[Entry]) -> None:
+        if entry.may_rely and (thing := earlier.thing_of(self._call, entry.same)):
+            self.things.add(thing)
 
 
-def _lasts_longer(why: Reason, other: Reason) -> bool:
-    """Of two spent quotas, the model must hear of the one that is renewed last."""
-    return quotas.seconds_to_wait(why) > quotas.seconds_to_wait(other)
+def _ruling(
+    call: Candidate, answers: Sequence[tuple[Compiled[Rule], bool | None]]
+) -> tuple[list[Verdict], Requirement | None]:
+    coverage, risk = call.coverage, call.tool.risk
+    requirement = requirement_for(
+        coverage,
+        risk,
+        [rule.entry for rule, answer in answers if rule.entry.enforce and answer is True],
+        [rule.entry for rule, answer in answers if rule.entry.enforce and answer is None],
+    )
+    verdicts = []
+    for rule, answer in answers:
+        if answer is not False:
+            holds, is_enforced = bool(requirement_for(coverage, risk, [rule.entry])), rule.entry.enforce
+            if holds and (requirement or not is_enforced):
+                verdicts.append(Verdict(rule.name, "held", is_enforced))
+            elif not holds and answer and coverage.is_risky and not (is_enforced and requirement):
+                verdicts.append(Verdict(rule.name, "waived", is_enforced))
+    return verdicts, requirement
+
+
+def _is_seen(entry: Compiled[Entry], unseen: frozenset[str]) -> bool:
+    return not entry.seen or not unseen.issuperset(entry.seen)
+
+
+def _any_enforced(objections: Iterable[Objection]) -> bool:
+    return any(each.entry.entry.enforce for each in objections)
+
+
+def _why_missing(call: Candidate, entry: Compiled[Entry], missing: Missing) -> Reason:
+    if call.values(entry.same) is None:
+        return reasons.ARGUMENT_NEEDED(names=", ".join(entry.same))
+    values = reasons.WITH_VALUES(values=call.described(entry.same)) if entry.same else ""
+    why = reasons.CALL_FIRST if missing is Missing.NEVER_MADE else reasons.CALL_AGAIN
+    return why(tools=" or ".join(entry.after), values=values)
 
 
 def cause_of(error: Exception) -> str:

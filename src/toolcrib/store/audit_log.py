@@ -11,10 +11,10 @@ from toolcrib.base.calls import Principal, Status, identity
 from toolcrib.base.checks import expect
 from toolcrib.base.errors import StoreError, ToolcribError
 from toolcrib.base.messages import Reason
-from toolcrib.store.calls import late_handlers
+from toolcrib.store.calls import leases
 from toolcrib.store.calls.durable_calls import DurableCalls
 from toolcrib.store.db.database import Database, Session, row_limit
-from toolcrib.store.history import earlier_calls, spending
+from toolcrib.store.history import conversations, spending
 from toolcrib.store.log.call_rows import read_row, save_row
 from toolcrib.store.log.chains import Checkpoint
 from toolcrib.store.log.events import AuditEvent, add_event, read_events
@@ -88,12 +88,12 @@ class AuditLog:
             row = read_row(session, id)
             if row is None or row.status != Status.UNKNOWN:
                 raise ToolcribError(reasons.NOT_UNKNOWN(id=id, status=row.status if row else "not on record"))
-            if late_handlers.is_alive(session, id):
+            if leases.is_late(session, id):
                 raise ToolcribError(reasons.STILL_RUNNING(id=id))
             save_row(session, row.with_outcome(status, finding))
+            conversations.settle(session, id)
             if status is Status.ERROR:
-                earlier_calls.forget(session, id)
-                spending.give_back(session, id)
+                spending.give_back(session, [id])
             add_event(session, "settled", tool=row.tool, call_id=id, actor=actor, detail=finding)
 
     def add_late(self, row: CallRow) -> None:

@@ -1,7 +1,6 @@
 """What a restored store takes over from the one that it replaces, so that going back undoes no guard."""
 
 import json
-from decimal import Decimal
 
 from toolcrib.base import reasons
 from toolcrib.base.calls import Status, ended_early
@@ -9,7 +8,7 @@ from toolcrib.store.calls import tickets
 from toolcrib.store.calls.durable_call import State
 from toolcrib.store.db.database import Session
 from toolcrib.store.db.encryption import is_encrypted
-from toolcrib.store.history import earlier_calls, spending
+from toolcrib.store.history import conversations, labels, spending
 from toolcrib.store.log import chains
 from toolcrib.store.principals import ACCOUNT_PREFIX, TOKEN_PREFIX
 
@@ -23,18 +22,8 @@ def carry_over(old: Session, new: Session, actor: str, *, is_intact: bool) -> No
     else:
         new.execute("DELETE FROM toolcrib_account_tokens")
     new.execute("DELETE FROM toolcrib_challenges")
-    for tool, labels, call_id, counter, amount, at in spending.everything(old):
-        if not spending.has_counted(new, call_id, counter):
-            spending.spend(new, call_id, tool, json.loads(labels), {counter: Decimal(amount)}, at)
-    for row in old.query("SELECT subject, conversation, at FROM toolcrib_labels"):
-        new.execute(
-            "INSERT INTO toolcrib_labels VALUES (?, ?, ?) ON CONFLICT (subject, conversation)"
-            " DO UPDATE SET at = excluded.at WHERE excluded.at > toolcrib_labels.at",
-            *row,
-        )
-    for row in old.query("SELECT * FROM toolcrib_earlier_calls"):
-        new.execute("INSERT INTO toolcrib_earlier_calls VALUES (?,?,?,?,?,?,?) ON CONFLICT DO NOTHING", *row)
-    earlier_calls.outdate_all(new)
+    for history in (spending, labels, conversations):
+        history.carry_over(old, new)
     _keyed_calls(old, new, actor, is_intact)
 
 

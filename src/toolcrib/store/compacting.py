@@ -33,7 +33,7 @@ def compact(database: Database, before: float) -> None:
             return
         for head, last in zip(held, cuts.values(), strict=True):
             session.execute("DELETE FROM toolcrib_seals WHERE chain = ? AND number <= ?", *last[:2])
-            new = head._replace(pruned=last.number, pruned_hash=last.hash)
+            new = head._replace(pruned=last.number, base_hash=last.hash)
             for start in range(0, max(len(added), len(removed)) if head.chain == PRUNING else 0, _ENTRIES):
                 part = slice(start, start + _ENTRIES)
                 new = chains.extend(session, new, 0, added[part], removed[part])

@@ -1,18 +1,19 @@
 """Forgetting old calls. One that is unfinished, or `unknown` and not yet settled, is never pruned.
 
-What quotas have counted, and the labels that conversations have taken, are kept apart and stay.
+What quotas have counted stays until its window ends, and the labels that conversations have taken stay.
 """
 
 import time
 from concurrent.futures import Future
 from datetime import UTC, datetime
 
-from toolcrib.base import reasons
+from toolcrib.base import clock, reasons
 from toolcrib.base.errors import ToolcribError, log
 from toolcrib.base.limits import MIB
 from toolcrib.base.threads import ForkAware, Workers
 from toolcrib.store.compacting import compact
 from toolcrib.store.db.database import Database, Session
+from toolcrib.store.history import conversations, spending
 from toolcrib.store.log import chains, segments
 from toolcrib.store.log.call_rows import page_of_ids
 from toolcrib.store.log.events import add_event
@@ -23,7 +24,7 @@ _MEMORY_BYTES = 256 * MIB
 _PAGE_PRAGMAS = ("page_count", "freelist_count", "page_size")
 _DURABLE = "EXISTS (SELECT 1 FROM toolcrib_tickets t WHERE t.id = c.id)"
 _UNFINISHED = "EXISTS (SELECT 1 FROM toolcrib_tickets t WHERE t.id = c.id AND t.state <> 'done')"
-_PRUNABLE = f"id > ? AND id < ? AND status <> 'unknown' AND NOT {_UNFINISHED}"
+_PRUNABLE = f"id > ? AND id < ? AND status <> 'unknown' AND runner = '' AND NOT {_UNFINISHED}"
 _HOUR = 3600
 
 
@@ -70,6 +71,7 @@ def prune(database: Database, before: datetime, actor: str) -> int:
             event = add_event(session, "pruned", tool="", actor=actor, detail=detail)
             chains.seal_pruning(session, head, seconds_of(after))
         database.yield_to_writers()
+    _prune_history(database, min(seconds_of(end), clock.now()))
     if count:
         compact(database, seconds_of(end))
         if database.has_segments:
@@ -77,6 +79,16 @@ def prune(database: Database, before: datetime, actor: str) -> int:
                 segments.drop_empty(session)
         database.shrink(count)
     return count
+
+
+def _prune_history(database: Database, before: float) -> None:
+    after: str | None = ""
+    has_entries = True
+    while has_entries or after is not None:
+        with database.transaction(durable=False) as session:
+            has_entries = has_entries and conversations.prune(session, before)
+            after = None if after is None else spending.prune(session, after, before) or None
+        database.yield_to_writers()
 
 
 def trim(database: Database, keep: int) -> None:
@@ -94,6 +106,9 @@ def trim(database: Database, keep: int) -> None:
         if finished:
             _delete(session, [id for (id,) in finished])
         segments.drop_empty(session)
+        sql = "SELECT at FROM toolcrib_history WHERE number = (SELECT max(number) FROM toolcrib_history) - ?"
+        for (at,) in session.query(sql, keep):
+            conversations.prune(session, at)
 
 
 def _drop_plain(session: Session, keep: int) -> None:
@@ -104,7 +119,7 @@ def _drop_plain(session: Session, keep: int) -> None:
     while True:
         session.execute(
             "DELETE FROM toolcrib_calls AS c WHERE rowid <= (SELECT max(rowid) FROM toolcrib_calls) - ?"
-            f" AND NOT {_DURABLE}",
+            f" AND runner = '' AND NOT {_DURABLE} AND id NOT IN (SELECT call_id FROM toolcrib_claims)",
             keep,
         )
         if keep <= 100 or used() < _MEMORY_BYTES:
@@ -120,4 +135,3 @@ def _delete(session: Session, ids: list[str]) -> None:
     if session.database.shared:
         session.removed += (*call_entries(calls), *map(ticket_entry, tickets), *map(event_entry, events))
     session.execute(f"DELETE FROM toolcrib_idempotency_keys WHERE ticket_id {among}", *ids)
-    session.execute(f"DELETE FROM toolcrib_earlier_calls WHERE call_id {among}", *ids)

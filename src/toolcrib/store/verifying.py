@@ -159,7 +159,7 @@ def checked_links(
     session: Session, head: Head, end: tuple[int, str] | None, problems: list[Reason]
 ) -> Iterator[Link]:
     """A chain's links. `end` is where the checkpoint saw it end, which pruning may since have passed."""
-    number, previous = head.pruned, head.pruned_hash
+    number, previous = head.pruned, head.base_hash
     has_end = end is None or end[0] < number or end == (number, previous)
     for link in chains.links(session, head):
         if link.number != number + 1 or link.hash != link.hash_after(previous):

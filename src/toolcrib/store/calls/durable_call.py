@@ -1,4 +1,4 @@
-"""A call that must outlive its process: risky, in the background, or with a key.
+"""A call that can be resumed: it waits for people, runs in the background, has a key, or may run again.
 
     pending --approved--> ready --claimed--> running --> done
 
@@ -8,15 +8,13 @@ Every change of state is made here, in memory. `DurableCalls.editing` holds the 
 
 import base64
 import json
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from toolcrib.base import reasons
+from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Media, Principal, Result, Status, ended_early
-from toolcrib.base.deadlines import LEASE_SECONDS
 from toolcrib.base.limits import MIB
 from toolcrib.base.messages import Reason
 from toolcrib.base.parts import read
@@ -76,6 +74,7 @@ class Edit(NamedTuple):
     """The payload with secrets masked."""
     resolved: str
     resolved_masked: str
+    context: str
     fingerprint: str
     first_fingerprint: str
     note: str
@@ -96,7 +95,7 @@ class DurableCall:
     payload: str
     """The arguments as they were sent, secrets included."""
     resolved: str = ""
-    """What defaults and validators made of them: see `execution/resolving.py`."""
+    """What defaults and validators made of them: see `resolving.py`."""
     resolved_masked: str = ""
     fingerprint: str = ""
     requirement: Requirement | None = None
@@ -106,6 +105,7 @@ class DurableCall:
     idempotent: bool = False
     has_secrets: bool = False
     deadline: float = 0
+    """When it stops waiting. 0 for never."""
     runner: str = ""
     attempts: int = 0
     progress: str = ""
@@ -124,6 +124,16 @@ class DurableCall:
     """What has happened since the call was read."""
     is_forged: bool = False
     """It is unfinished, and its rows are not as toolcrib left them."""
+    is_lost: bool = False
+    """It is running, and its runner's lease has lapsed."""
+
+    @classmethod
+    def of_running(cls, row: CallRow) -> "DurableCall":
+        """For a call that started with no ticket. It has no arguments, so it is never started again."""
+        context = json.loads(row.context)
+        call = cls(row._replace(runner=""), State.RUNNING, StoredPrincipal(context["caller"]), "")
+        call.runner, call.attempts, call.idempotent = row.runner, 1, context.get("idempotent", False)
+        return call
 
     @property
     def id(self) -> str:
@@ -134,7 +144,7 @@ class DurableCall:
         """Whether to `lapse` it before anything else is done with it."""
         if self.state is State.DONE:
             return False
-        return self.is_forged or 0 < self.deadline < time.time() or self._is_unanswered
+        return self.is_forged or self.is_lost or 0 < self.deadline < clock.now() or self._is_unanswered
 
     @property
     def is_locked(self) -> bool:
@@ -148,7 +158,7 @@ class DurableCall:
 
     @property
     def _is_unanswered(self) -> bool:
-        return (question := self.open_question) is not None and question.expires_at.timestamp() < time.time()
+        return (question := self.open_question) is not None and question.expires_at.timestamp() < clock.now()
 
     @property
     def stage(self) -> tuple[str, str]:
@@ -192,7 +202,7 @@ class DurableCall:
     def ask(self, requirement: Requirement) -> None:
         """Wait for people to decide."""
         self.requirement = requirement
-        self.deadline = time.time() + requirement.expires_seconds
+        self.deadline = clock.now() + requirement.expires_seconds
         self._move(State.PENDING, Status.PENDING, reasons.NEEDS_APPROVAL(id=self.id))
         self.log("requested", self.row.principal, self.note)
 
@@ -204,9 +214,10 @@ class DurableCall:
         self.note, self.revision = edit.note, self.revision + 1
         # Where the policy would ask nobody about the new form, the editor's own approval is enough.
         self.requirement = edit.requirement or self.requirement._replace(approvers=1)
-        self.deadline = min(self.deadline, time.time() + self.requirement.expires_seconds)
+        self.deadline = min(self.deadline, clock.now() + self.requirement.expires_seconds)
         self.row = self.row._replace(
             arguments=edit.arguments,
+            context=edit.context,
             repairs=dump_repairs((*load_repairs(self.row.repairs), edit.change)),
             detail=edit.note,
             policy=dump_verdicts(edit.verdicts),
@@ -223,13 +234,13 @@ class DurableCall:
             self._move(State.READY, Status.RUNNING, reasons.QUEUED(id=self.id))
         else:
             seconds = self.requirement.expires_seconds if self.requirement else _UNAPPROVED_SECONDS
-            self.deadline = time.time() + seconds
+            self.deadline = clock.now() + seconds
             self._move(State.READY, Status.PENDING, reasons.CLEARED(id=self.id))
 
     def claim(self, runner: str) -> None:
         self.runner, self.fingerprint = runner, ""
         self.attempts += 1
-        self.deadline = time.time() + LEASE_SECONDS
+        self.deadline = 0
         self._run()
         self.log("started")
 
@@ -264,14 +275,15 @@ class DurableCall:
         The call can still run if it is to be kept, unless its lease has lapsed, which erased its arguments.
         """
         why = reasons.STORE_LOST_AT_START()
-        if self.state is State.RUNNING and keep:
+        if self.state is State.RUNNING and keep and self.payload:
             self.release(fingerprint, why)
         elif self.state is State.RUNNING or self.row.status == Status.UNKNOWN:
             self.end(*ended_early(why, Status.TIMEOUT, safe=True))
 
     def finish(self, row: CallRow, result: Result | None = None) -> None:
         """End with the runner's own record."""
-        self.row = row._replace(detail="\n\n".join(filter(None, [self.note, row.detail])))
+        detail = "\n\n".join(filter(None, [self.note, row.detail]))
+        self.row = row._replace(detail=detail, context=self.row.context)
         if result and result.parts:
             self.media = json.dumps(result.parts)
         elif media := result and result.media:
@@ -313,7 +325,8 @@ class DurableCall:
             return
         if self.state is State.RUNNING:
             self.log("lost", detail=reasons.LEASE_LAPSED())
-            if self.idempotent and self.attempts < _MOST_ATTEMPTS:
+            self.is_lost = False
+            if self.idempotent and self.payload and self.attempts < _MOST_ATTEMPTS:
                 self.make_ready()
             else:
                 self.give_up()

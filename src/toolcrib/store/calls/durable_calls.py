@@ -1,19 +1,21 @@
 """Durable calls in the store. Each change takes the call's lock, and commits with its record and events."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import NamedTuple
 
+from toolcrib.base import clock
 from toolcrib.base.calls import Principal
-from toolcrib.base.deadlines import LEASE_SECONDS
 from toolcrib.base.errors import NotFoundError, StoreError
 from toolcrib.store.calls import tickets
 from toolcrib.store.calls.durable_call import DurableCall, State
+from toolcrib.store.calls.leases import IS_LOST, Lease
 from toolcrib.store.calls.tickets import JOINED, OPEN
 from toolcrib.store.calls.watchers import Watchers
-from toolcrib.store.db.database import Database, Session, row_limit
+from toolcrib.store.db.database import Database, Session, among, row_limit
+from toolcrib.store.history import conversations
 from toolcrib.store.log.events import add_event
 
 _QUEUED = "t.state = 'ready' AND (t.background = 1 OR t.requirement <> '')"  # As the partial index spells it.
@@ -23,15 +25,31 @@ _JOINABLE = (
     "(t.fingerprint = ? AND t.fingerprint <> '')"
     " OR (t.first_fingerprint = ? AND t.first_fingerprint <> '' AND t.state <> 'running')"
 )
+_WITHOUT_TICKET = "SELECT id FROM toolcrib_calls WHERE status <> 'ok' AND status = 'running' AND runner <> ''"
+_OVERDUE = (
+    f"SELECT id FROM toolcrib_tickets t WHERE {OPEN} AND t.state IN ('pending', 'ready', 'running')"
+    " AND t.deadline > 0 AND t.deadline < ? UNION ALL"
+    f" SELECT id FROM toolcrib_tickets t WHERE {OPEN} AND t.state = 'running' AND t.deadline = 0"
+    f" AND {IS_LOST.format('runner')} UNION ALL {_WITHOUT_TICKET} AND {IS_LOST.format('runner')}"
+    " LIMIT 100"  # Bounded, so that the lease is renewed in time.
+)
 _DECIDING = "kind IN ('approved', 'rejected', 'expired', 'cancelled')"
 
 
-class Key(NamedTuple):
-    """An idempotency key as stored: whose and which, and what call it stands for."""
+class Sameness(NamedTuple):
+    """What makes a new call a repeat of a stored one. Either part may be empty."""
 
-    hash: str
-    digest: str
     caller: Principal
+    key_hash: str = ""
+    """Whose idempotency key, and which."""
+    key_digest: str = ""
+    """What call that key stands for."""
+    fingerprint: str = ""
+    """For joining an identical call that has yet to run."""
+
+    @property
+    def locks(self) -> list[str]:
+        return [name for name in (self.key_hash, self.fingerprint) if name]
 
 
 class Lane(NamedTuple):
@@ -54,69 +72,50 @@ class KeyReusedError(Exception):
 class DurableCalls:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.lease = Lease()
         self.watchers = Watchers(self._stages)
 
-    def open(
-        self, call: DurableCall, key: Key | None, fingerprint: str, start: Callable[[Session], object]
-    ) -> DurableCall:
-        """Store a new call; or return the one with this key, or the identical one that has yet to run.
-
-        `start` runs in the transaction that stores a new one, just before.
-        """
-        with self._database.transaction() as session:
-            if key:
-                session.lock(key.hash)
-            earlier = self._by_key(session, key) if key else None
-            is_new_key = key and not earlier
-            if fingerprint and not earlier:
-                earlier = _identical(session, call.caller.principal(), fingerprint)
-            if earlier:
-                _note_repeat(session, earlier)
-            else:
-                session.lock(call.id)  # If this commit goes unconfirmed, `editing` waits to see it land.
-                start(session)
-                tickets.save(session, call)
-            if key and is_new_key:
-                _add_key(session, key, earlier or call)
-        if earlier and earlier.is_overdue:
-            return self.get(earlier.id) or earlier
-        return earlier or call
-
-    def join_edited(self, caller: Principal, key: Key | None, fingerprint: str) -> DurableCall | None:
-        """As `open` does for a repeat, but only if the earlier call was edited."""
-        with self._database.transaction() as session:
-            if key:
-                session.lock(key.hash)
-            keyed = self._by_key(session, key) if key else None
-            call = keyed or _identical(session, caller, fingerprint)
-            if call is None or not call.revision or call.is_overdue:
-                return None
-            _note_repeat(session, call)
-            if key and not keyed:
-                _add_key(session, key, call)
-        return call
-
-    def replay(self, key: Key) -> DurableCall | None:
-        """The call that answers for this key as it stands, with the repeat put on its record."""
+    def find(self, same: Sameness) -> DurableCall | None:
+        """The call that a new one would repeat. Raises `KeyReusedError`."""
         with self._database.session() as session:
-            call = self._by_key(session, key)
-        if call is None or call.state is State.READY or call.is_overdue:
-            return None
-        with self._database.transaction(durable=False) as session:
-            _note_repeat(session, call)
+            return self._repeated(session, same)
+
+    def join(self, same: Sameness) -> DurableCall | None:
+        with self._database.transaction() as session:
+            session.lock(*same.locks)
+            return self.join_in(session, same)
+
+    def join_in(self, session: Session, same: Sameness) -> DurableCall | None:
+        """`find`, with the repeat put on that call's record. The transaction holds `same.locks`."""
+        if call := self._repeated(session, same):
+            add_event(session, "asked again", tool=call.row.tool, call_id=call.id, actor=call.row.principal)
+            add_key(session, same, call.id)
         return call
 
-    def has_waiting(self, fingerprint: str) -> bool:
-        sql = f"SELECT 1 FROM toolcrib_tickets t WHERE {_JOINABLE} LIMIT 1"
-        return bool(self._database.query(sql, fingerprint, fingerprint))
+    def _repeated(self, session: Session, same: Sameness) -> DurableCall | None:
+        """One id with other attributes is another caller."""
+        sql = "SELECT digest, ticket_id FROM toolcrib_idempotency_keys WHERE key_hash = ?"
+        for digest, id in session.query(sql, same.key_hash) if same.key_hash else ():
+            call = self._read(session, id)
+            is_waiting = call and call.is_waiting and not call.is_forged
+            if digest != same.key_digest or (call and is_waiting and not call.caller.is_like(same.caller)):
+                raise KeyReusedError
+            return call
+        twins = tickets.read(session, _JOINABLE, *[same.fingerprint] * 2) if same.fingerprint else ()
+        return next((each for each in twins if not each.is_overdue and each.caller.is_like(same.caller)), None)
 
     def get(self, id: str) -> DurableCall | None:
         with self._database.session() as session:
-            call = next(iter(tickets.read(session, "t.id = ?", id)), None)
+            call = self._read(session, id)
         if call and call.is_overdue:
-            with self.editing(id) as call:
-                pass
+            with suppress(NotFoundError), self.editing(id) as call:
+                return call
+            return None
         return call
+
+    def _read(self, session: Session, id: str) -> DurableCall | None:
+        found = tickets.by_id(session, id)
+        return found.call(self._database, self.lease.id) if found else None
 
     @contextmanager
     def editing(self, id: str) -> Iterator[DurableCall]:
@@ -129,26 +128,35 @@ class DurableCalls:
         """`editing`, for a block that also reads or writes other tables."""
         with self._database.transaction() as session:
             session.lock(id)
-            if not (rows := tickets.select(session, f"t.id = ? {self._database.for_update}", id)):
-                raise NotFoundError(f"There is no call {id!r} that waits, runs or was approved.")
-            call = rows[0].call(self._database)
-            had_secrets = call.has_secrets and bool(call.payload)
-            if lapse and call.is_overdue:
-                call.lapse()
-            yield session, call
-            changed = tickets.save(session, call, rows[0])
+            with self.changing(session, id, lapse=lapse) as call:
+                yield session, call
+
+    @contextmanager
+    def changing(self, session: Session, id: str, *, lapse: bool = True) -> Iterator[DurableCall]:
+        """`editing`, within a transaction that holds the lock on `id`."""
+        if not (found := tickets.by_id(session, id, self._database.for_update)):
+            raise NotFoundError(f"There is no call {id!r} that waits, runs or was approved.")
+        call = found.call(self._database, self.lease.id)
+        had_secrets = call.has_secrets and bool(call.payload)
+        if lapse and call.is_overdue:
+            call.lapse()
+        yield call
         if had_secrets and not call.payload:
-            with suppress(StoreError):
-                self._database.purge()
-        if changed:
-            self.watchers.wake(id)
+            session.after_commit.append(self._purge)
+        if tickets.save(session, call, found):
+            session.after_commit.append(partial(self.watchers.wake, id))
+
+    def _purge(self) -> None:
+        with suppress(StoreError):
+            self._database.purge()
 
     def _stages(self, ids: Sequence[str]) -> dict[str, tuple[str, str]]:
         """`DurableCall.stage` of each. An overdue one is left out, so that its waiter reads and ends it."""
         rows = self._database.query(
-            f"SELECT t.id, t.state, c.status FROM {JOINED}"
-            f" WHERE t.id IN ({','.join('?' * len(ids))}) AND (t.deadline = 0 OR t.deadline >= ?)",
-            *(*ids, time.time()),
+            "SELECT c.id, coalesce(t.state, 'running'), c.status FROM toolcrib_calls c"
+            f" LEFT JOIN toolcrib_tickets t ON t.id = c.id WHERE c.id {among(ids)}"
+            " AND (coalesce(t.deadline, 0) = 0 OR t.deadline >= ?)",
+            *(*ids, clock.now()),
         )
         return {id: (state, status) for id, state, status in rows}
 
@@ -156,7 +164,7 @@ class DurableCalls:
         """Those that wait for a decision, soonest to expire first. None stands for every tenant."""
         where = f"{_PENDING} ORDER BY t.deadline LIMIT ?"
         with self._database.session() as session:
-            found = tickets.read(session, where, time.time(), tenant or "", row_limit(limit))
+            found = tickets.read(session, where, clock.now(), tenant or "", row_limit(limit))
         for call in found:
             if call.is_forged:
                 self.get(call.id)  # Which ends it.
@@ -164,7 +172,7 @@ class DurableCalls:
 
     def count_pending(self, tenant: str | None = None) -> int:
         sql = f"SELECT count(*) FROM {JOINED} WHERE {_PENDING}"
-        return int(self._database.query(sql, time.time(), tenant or "")[0][0])
+        return int(self._database.query(sql, clock.now(), tenant or "")[0][0])
 
     def latest_decided(self, limit: int, tenant: str | None = None) -> list[Decided]:
         """The calls that needed approval and no longer wait for it, the last to be decided first."""
@@ -212,33 +220,24 @@ class DurableCalls:
             values += [but_for.id, but_for.tenant or ""]
         return [id for (id,) in self._database.query(f"{sql} ORDER BY t.id LIMIT ?", *values, limit)]
 
-    def renew(self, session: Session, id: str, runner: str, progress: str) -> None:
-        """Extend a runner's lease, and say how far it has come."""
-        where = f"t.id = ? AND t.runner = ? AND t.state = 'running' {self._database.for_update}"
-        for found in tickets.select(session, where, id, runner):
-            if not (call := found.call(self._database)).is_forged:
-                call.deadline, call.progress = time.time() + LEASE_SECONDS, progress
-                tickets.save(session, call, found)
-
-    def cancelled_among(self, ids: Sequence[str]) -> list[str]:
-        marks = ",".join("?" * len(ids))
-        sql = f"SELECT call_id FROM toolcrib_events WHERE call_id IN ({marks}) AND kind = 'cancelled'"
-        return [id for (id,) in self._database.query(sql, *ids)]
-
     def sweep(self) -> None:
         """Expire old approvals, and give up on calls whose process has gone."""
-        sql = (
-            f"SELECT id FROM toolcrib_tickets t WHERE {OPEN} AND t.state IN ('pending', 'ready', 'running')"
-            " AND t.deadline > 0 AND t.deadline < ? LIMIT 100"  # Bounded, so that leases are renewed in time.
-        )
-        for (id,) in self._database.query(sql, time.time()):
+        now, own = clock.now(), self.lease.id
+        with self._database.session() as session:
+            overdue = session.query(_OVERDUE, now, own, now, own, now)
+            has_lost_claims = conversations.has_lost_claims(session, own)
+        for (id,) in overdue:
             with suppress(NotFoundError), self.editing(id):
                 pass
+        if has_lost_claims:
+            with self._database.transaction(durable=False) as session:
+                conversations.sweep(session, own)
 
     def end_restored(self, actor: str) -> list[str]:
         """End every unfinished call of a restored store as `unknown`, and return their ids."""
         ended = []
-        for (id,) in self._database.query(f"SELECT id FROM toolcrib_tickets t WHERE {OPEN} ORDER BY id"):
+        sql = f"SELECT id FROM toolcrib_tickets t WHERE {OPEN} UNION {_WITHOUT_TICKET} ORDER BY id"
+        for (id,) in self._database.query(sql):
             # One that is overdue now may have been approved and run in time.
             with self.transaction(id, lapse=False) as (_, call):
                 if call.state is not State.DONE:
@@ -250,29 +249,8 @@ class DurableCalls:
         with suppress(StoreError):
             self.sweep()
 
-    def _by_key(self, session: Session, key: Key) -> DurableCall | None:
-        sql = "SELECT digest, ticket_id FROM toolcrib_idempotency_keys WHERE key_hash = ?"
-        for digest, id in session.query(sql, key.hash):
-            call = next(iter(tickets.read(session, "t.id = ?", id)), None)
-            is_waiting = call and call.is_waiting and not call.is_forged
-            if digest != key.digest or (call and is_waiting and not call.caller.is_like(key.caller)):
-                raise KeyReusedError
-            return call
-        return None
 
-
-def _identical(session: Session, caller: Principal, fingerprint: str) -> DurableCall | None:
-    """A waiting call that this one repeats. One id with other attributes is another caller."""
-    session.lock(fingerprint)
-    for found in tickets.read(session, _JOINABLE, fingerprint, fingerprint):
-        if not found.is_overdue and found.caller.is_like(caller):
-            return found
-    return None
-
-
-def _add_key(session: Session, key: Key, call: DurableCall) -> None:
-    session.execute("INSERT INTO toolcrib_idempotency_keys VALUES (?, ?, ?)", key.hash, key.digest, call.id)
-
-
-def _note_repeat(session: Session, call: DurableCall) -> None:
-    add_event(session, "asked again", tool=call.row.tool, call_id=call.id, actor=call.row.principal)
+def add_key(session: Session, same: Sameness, id: str) -> None:
+    if same.key_hash:
+        sql = "INSERT INTO toolcrib_idempotency_keys VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+        session.execute(sql, same.key_hash, same.key_digest, id)

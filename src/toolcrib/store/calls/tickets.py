@@ -7,20 +7,22 @@ from dataclasses import fields
 from operator import attrgetter, itemgetter
 from typing import Any
 
+from toolcrib.base import clock
 from toolcrib.store.calls.durable_call import DurableCall, Requirement, State, StoredDecision
+from toolcrib.store.calls.leases import ALIVE_UNTIL
 from toolcrib.store.db.database import Database, Session
 from toolcrib.store.db.encryption import Cipher, is_encrypted
 from toolcrib.store.db.signing import Signer
 from toolcrib.store.log.call_rows import insert_row, stored_form, update_row
 from toolcrib.store.log.events import add_event
-from toolcrib.store.log.records import COLUMN_NAMES, CallRow
+from toolcrib.store.log.records import COLUMN_NAMES, COLUMNS, CallRow
 from toolcrib.store.log.seals import TICKETS, call_entry, ticket_entry
 from toolcrib.store.principals import StoredPrincipal
 
 _OWN = {
     each.name: "last_progress" if each.name == "progress" else each.name
     for each in fields(DurableCall)
-    if each.name not in ("row", "events", "is_forged")
+    if each.name not in ("row", "events", "is_forged", "is_lost")
 }
 """A call's fields, and their columns in `toolcrib_tickets`."""
 _NAMES = ("id", *_OWN.values(), "queue_tool", "queue_version", "signature")
@@ -28,7 +30,7 @@ _FLAGS = [each.name for each in fields(DurableCall) if each.type is bool and eac
 _own_values, _own_columns = attrgetter(*_OWN), itemgetter(*_OWN.values())
 JOINED = "toolcrib_tickets t JOIN toolcrib_calls c ON c.id = t.id"
 OPEN = "t.state <> 'done'"  # The partial index is used only if its condition is spelt out.
-_SELECT = f"SELECT c.{', c.'.join(COLUMN_NAMES)}, t.{', t.'.join(_NAMES)} FROM {JOINED}"
+_SELECT = f"SELECT c.{', c.'.join(COLUMN_NAMES)}, t.{', t.'.join(_NAMES)}, {ALIVE_UNTIL.format('t.runner')} FROM {JOINED}"
 
 
 _SECRET = ("payload", "resolved", "answer")
@@ -38,22 +40,35 @@ _SMALL = 10_000
 
 
 class Stored:
-    """The rows as they are in the store."""
+    """The rows as they are in the store. `ticket` is empty for a call that has been running with none."""
 
-    def __init__(self, row: CallRow, ticket: Mapping[str, Any]) -> None:
+    def __init__(self, row: CallRow, ticket: Mapping[str, Any], alive_until: float | None = None) -> None:
         self.row = row
         self.ticket = ticket
-        self._entries: tuple[str, str] | None = None
+        self._alive_until = alive_until or 0
+        self._entries: tuple[str, ...] | None = None
 
     @property
-    def entries(self) -> tuple[str, str]:
-        self._entries = self._entries or (call_entry(self.row), ticket_entry(self.ticket))
+    def entries(self) -> tuple[str, ...]:
+        if self._entries is None:
+            self._entries = (call_entry(self.row), *([ticket_entry(self.ticket)] if self.ticket else ()))
         return self._entries
 
     def is_signed_by(self, signer: Signer) -> bool:
         return signer.has_signed(_signed_text(self.entries), self.ticket["signature"])
 
-    def call(self, database: Database) -> DurableCall:
+    def call(self, database: Database, own_lease: str = "-") -> DurableCall:
+        call = self._checked(database)
+        # One that release 0.2 started has a deadline in place of a lease.
+        is_leased = call.deadline or self._alive_until > clock.now() or call.runner.startswith(own_lease)
+        call.is_lost = call.state is State.RUNNING and not is_leased
+        return call
+
+    def _checked(self, database: Database) -> DurableCall:
+        if not self.ticket:
+            with suppress(ValueError, LookupError, TypeError):
+                return DurableCall.of_running(self.row)
+            return self._forged(database.cipher)
         if self.ticket["state"] == State.DONE or not database.shared:
             return _parsed(self, database.cipher)
         own = database.signer.signed.get(self.row.id)
@@ -65,8 +80,9 @@ class Stored:
 
     def _forged(self, cipher: Cipher) -> DurableCall:
         """Nothing in it is trusted, or even sure to parse."""
-        call = DurableCall(self.row, State.RUNNING, StoredPrincipal({"id": "anonymous", "roles": []}), "")
-        with suppress(ValueError, TypeError):
+        nobody = StoredPrincipal({"id": "anonymous", "roles": []})
+        call = DurableCall(self.row._replace(runner=""), State.RUNNING, nobody, "")
+        with suppress(ValueError, LookupError, TypeError):
             call = _parsed(self, cipher)
         call.is_forged = True
         return call
@@ -75,9 +91,17 @@ class Stored:
 def select(session: Session, where: str, *parameters: Any) -> list[Stored]:
     split = len(COLUMN_NAMES)
     return [
-        Stored(CallRow._make(row[:split]), dict(zip(_NAMES, row[split:], strict=True)))
+        Stored(CallRow._make(row[:split]), dict(zip(_NAMES, row[split:-1], strict=True)), row[-1])
         for row in session.query(f"{_SELECT} WHERE {where}", *parameters)
     ]
+
+
+def by_id(session: Session, id: str, lock: str = "") -> Stored | None:
+    """Also of a call that runs with no ticket. It gets one when it is saved."""
+    for found in select(session, f"t.id = ? {lock}", id):
+        return found
+    sql = f"SELECT {COLUMNS}, {ALIVE_UNTIL.format('runner')} FROM toolcrib_calls WHERE id = ? AND runner <> ''"
+    return next((Stored(CallRow._make(row[:-1]), {}, row[-1]) for row in session.query(f"{sql} {lock}", id)), None)
 
 
 def read(session: Session, where: str, *parameters: Any) -> list[DurableCall]:
@@ -107,9 +131,11 @@ def save(
                 signed[call.id] = new
     if found:
         update_row(session, found.row, row)
-        session.update(TICKETS, found.ticket, ticket)
     else:
         insert_row(session, row)
+    if found and found.ticket:
+        session.update(TICKETS, found.ticket, ticket)
+    else:
         session.insert(TICKETS, ticket)
     for kind, actor, detail in call.events:
         add_event(session, kind, tool=row.tool, call_id=call.id, actor=actor, detail=detail)
@@ -139,7 +165,7 @@ def wrongly_signed(session: Session) -> list[str]:
     return ids + [id for (id,) in session.query(sql)]
 
 
-def _signed_text(entries: tuple[str, str]) -> str:
+def _signed_text(entries: tuple[str, ...]) -> str:
     return f"unfinished {entries[0]} {entries[1]}"
 
 

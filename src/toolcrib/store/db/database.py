@@ -4,8 +4,9 @@ import json
 import time
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from hashlib import sha256
 from queue import Empty, SimpleQueue
 from typing import Any, ClassVar, Protocol
 
@@ -18,6 +19,7 @@ from toolcrib.store.db.signing import Signer
 
 Row = tuple[Any, ...]
 
+_encode = json.JSONEncoder(sort_keys=True).encode
 _SLACK_SECONDS = 0.1
 """A connection's timeout is changed only if it is further out than this, which saves two statements."""
 
@@ -41,6 +43,7 @@ class Session:
         self.added: list[str] = []
         """The entries of sealed rows that this transaction wrote, and those that it replaced or deleted."""
         self.removed: list[str] = []
+        self.after_commit: list[Callable[[], object]] = []
 
     def query(self, sql: str, *parameters: Any) -> list[Row]:
         return self.database.send(self.connection, sql, parameters).fetchall()  # type: ignore[no-any-return]
@@ -64,17 +67,43 @@ class Session:
             sql = f"UPDATE {table} SET {' = ?, '.join(changes)} = ? WHERE id = ?"
             self.execute(sql, *changes.values(), old["id"])
 
-    def lock(self, name: str) -> None:
-        """Until this transaction ends, keep out every other one that asks for the same name."""
-        if self.database.lock_sql:
-            self.query(self.database.lock_sql, f"toolcrib {name}")
+    def insert_rows(self, table: str, names: tuple[str, ...], rows: Sequence[Row], conflict: str = "") -> None:
+        for source, values in self.database.as_table(table, names, rows):
+            self.execute(f"INSERT INTO {table} ({', '.join(names)}) {source} {conflict}", *values)
+
+    def update_rows(self, table: str, names: tuple[str, ...], rows: Sequence[Row], where: str) -> set[str]:
+        """Each row starts with its id. Returns the ids of those that met the condition."""
+        changes = ", ".join(f"{name} = new.{name}" for name in names[1:])
+        sql = f"UPDATE {table} SET {changes} FROM ({{}}) AS new WHERE {table}.id = new.id AND {where} RETURNING {table}.id"
+        parts = self.database.as_table(table, names, rows)
+        return {id for source, values in parts for (id,) in self.query(sql.format(source), *values)}
+
+    def lock(self, *names: str) -> None:
+        """Until this transaction ends, keep out every other one that asks for any of these names."""
+        if names and self.database.has_locks:
+            self._lock("pg_advisory_xact_lock", names)
+
+    def lock_shared(self, name: str) -> None:
+        if self.database.has_locks:
+            self._lock("pg_advisory_xact_lock_shared", [name])
+
+    def try_lock(self, *names: str) -> set[str]:
+        """Like `lock`, without waiting. Returns the names that others hold."""
+        rows = self._lock("pg_try_advisory_xact_lock", names) if names and self.database.has_locks else ()
+        return {name for name, is_taken in rows if not is_taken}
+
+    def _lock(self, function: str, names: Collection[str]) -> list[Row]:
+        # In one order, so that two transactions never wait for each other.
+        sql = f"SELECT name, {function}(hashtextextended('toolcrib ' || name, 0)) FROM unnest(?::text[]) name"
+        return self.query(sql, sorted(set(names)))
 
 
 class Database(ABC):
     """A small pool. It connects on demand, so an outage fails at once and its end is seen at once."""
 
     errors: ClassVar[tuple[type[Exception], ...]]
-    lock_sql: ClassVar[str]
+    has_locks: ClassVar[bool]
+    """Otherwise a write transaction has the whole store to itself."""
     has_table_sql: ClassVar[str]
     dialect: ClassVar[str]
     """Marks the statements of a migration that are for this database alone."""
@@ -85,7 +114,7 @@ class Database(ABC):
     """The quickest function that gives about the size of a text."""
     snapshot_sql: ClassVar[str]
     types: ClassVar[Mapping[str, str]]
-    """What `{id}` and `{serial}` stand for in migrations."""
+    """What `{id}`, `{serial}` and `{keyed}` stand for in migrations."""
 
     def __init__(self, name: str, *, shared: bool, connections: int, writers: int) -> None:
         self.name = name
@@ -123,6 +152,10 @@ class Database(ABC):
     @abstractmethod
     def insert_many(self, session: Session, table: str, columns: Mapping[str, Sequence[Any]]) -> int:
         """Rows given by column, `as_stored`. Leaves out those whose key is taken, and counts the rest."""
+
+    @abstractmethod
+    def as_table(self, table: str, names: tuple[str, ...], rows: Sequence[Row]) -> Iterator[tuple[str, Sequence[Any]]]:
+        """Queries, with their parameters, that together give these rows for those columns of the table."""
 
     @abstractmethod
     def insert_numbered(self, session: Session, sql: str, values: Sequence[Any]) -> int:
@@ -202,6 +235,8 @@ class Database(ABC):
                 if committing and isinstance(error, self.errors) and not self.is_usable(session.connection):
                     raise UnconfirmedError(str(self.failure(error))) from error
                 raise
+        for action in session.after_commit:
+            action()
 
     def writing(self, *, even_closed: bool = False) -> AbstractContextManager[Session]:
         """A session for statements that write."""
@@ -297,6 +332,10 @@ def _places(count: int) -> SimpleQueue[None]:
     return places
 
 
+def among(values: Sized) -> str:
+    return f"IN ({','.join('?' * len(values))})"
+
+
 def row_limit(limit: int) -> int:
     """A user's `limit`, as both databases read it alike."""
     expect(type(limit) is int and limit >= 0, "limit", "a whole number, 0 or more", limit)
@@ -305,9 +344,7 @@ def row_limit(limit: int) -> int:
 
 def digest(*parts: object) -> str:
     """A short name to store for some JSON data."""
-    from hashlib import sha256
-
-    return sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    return sha256(_encode(parts).encode()).hexdigest()
 
 
 def text_in(values: Sequence[Any]) -> str:

@@ -19,7 +19,7 @@ from psycopg.sql import Literal
 from toolcrib.base.deadlines import BUSY_SECONDS, LEASE_SECONDS, call_deadline
 from toolcrib.base.errors import StoreError, log
 from toolcrib.base.limits import MIB
-from toolcrib.store.db.database import Database, Session, storable
+from toolcrib.store.db.database import Database, Row, Session, storable
 
 # Without these, a server that vanishes without a word would hold a call for many minutes.
 _DEFAULTS = {
@@ -29,6 +29,7 @@ _DEFAULTS = {
     "keepalives_interval": 2,
     "tcp_user_timeout": 10_000,
 }
+_STATEMENT_ROWS = 4096
 _SILENCE_SECONDS = 30
 """A frozen server's kernel still answers keepalives. Every usual statement must fit in this."""
 _UNHURRIED_SECONDS = 600
@@ -84,7 +85,7 @@ class _Connection(psycopg.Connection[Any]):
 
 class Postgres(Database):
     errors = (psycopg.Error,)
-    lock_sql = "SELECT pg_advisory_xact_lock(hashtextextended(?, 0))"
+    has_locks = True
     has_table_sql = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = current_schema()"
     dialect = "POSTGRES"
     has_segments = False
@@ -92,7 +93,7 @@ class Postgres(Database):
     skip_locked = "FOR UPDATE SKIP LOCKED"
     size_of = "octet_length"
     snapshot_sql = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-    types: ClassVar = {"id": 'TEXT COLLATE "C"', "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"}
+    types: ClassVar = {"id": 'TEXT COLLATE "C"', "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "keyed": ""}
 
     def __init__(self, url: str) -> None:
         try:
@@ -194,6 +195,12 @@ class Postgres(Database):
             " ON CONFLICT DO NOTHING",
             json.dumps(rows, ensure_ascii=False),
         )
+
+    def as_table(self, table: str, names: tuple[str, ...], rows: Sequence[Row]) -> Iterator[tuple[str, Sequence[Any]]]:
+        sql = f"SELECT {', '.join(names)} FROM json_populate_recordset(NULL::{table}, ?)"
+        for start in range(0, len(rows), _STATEMENT_ROWS):
+            named = [dict(zip(names, storable(row), strict=True)) for row in rows[start : start + _STATEMENT_ROWS]]
+            yield sql, [json.dumps(named, ensure_ascii=False)]
 
     def insert_numbered(self, session: Session, sql: str, values: Sequence[Any]) -> int:
         return int(session.query(f"{sql} RETURNING number", *values)[0][0])

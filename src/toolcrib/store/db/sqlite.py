@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from toolcrib.base.deadlines import BUSY_SECONDS, run_until
 from toolcrib.base.errors import StoreError, log
 from toolcrib.base.limits import MIB
-from toolcrib.store.db.database import Database, Session, storable, text_in
+from toolcrib.store.db.database import Database, Row, Session, storable, text_in
 
 _OLDEST = (3, 35)
 """The first with RETURNING."""
@@ -36,14 +36,14 @@ class _Connection(sqlite3.Connection):
 
 class SQLite(Database):
     errors = (sqlite3.Error, OSError)
-    lock_sql = ""  # A write transaction already has the whole file.
+    has_locks = False
     has_table_sql = "SELECT 1 FROM sqlite_master WHERE name = ?"
     dialect = "SQLITE"
     has_segments = True
     for_update = skip_locked = ""
     size_of = "length"
     snapshot_sql = "BEGIN"
-    types: ClassVar = {"id": "TEXT", "serial": "INTEGER PRIMARY KEY AUTOINCREMENT"}
+    types: ClassVar = {"id": "TEXT", "serial": "INTEGER PRIMARY KEY AUTOINCREMENT", "keyed": "WITHOUT ROWID"}
 
     def __init__(self, path: str) -> None:
         if sqlite3.sqlite_version_info < _OLDEST:
@@ -172,6 +172,13 @@ class SQLite(Database):
             session.connection, _insert_sql(table, tuple(columns), tuple(varied), size), values
         ).rowcount
 
+    def as_table(self, table: str, names: tuple[str, ...], rows: Sequence[Row]) -> Iterator[tuple[str, Sequence[Any]]]:
+        start = 0
+        while left := len(rows) - start:
+            size = min(1 << left.bit_length() - 1, _STATEMENT_ROWS)  # A power of two, so that few are cached.
+            yield _values_sql(names, size), [value for row in rows[start : start + size] for value in row]
+            start += size
+
     def insert_numbered(self, session: Session, sql: str, values: Sequence[Any]) -> int:
         return self.send(session.connection, sql, values).lastrowid or 0
 
@@ -231,6 +238,13 @@ def _insert_sql(table: str, columns: tuple[str, ...], varied: tuple[str, ...], s
     return (
         f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) SELECT {selected} FROM (VALUES {rows}) LIMIT ?"
     )
+
+
+@lru_cache(maxsize=256)
+def _values_sql(names: tuple[str, ...], size: int) -> str:
+    selected = ", ".join(f"column{place} AS {name}" for place, name in enumerate(names, 1))
+    rows = ",".join([f"({','.join('?' * len(names))})"] * size)
+    return f"SELECT {selected} FROM (VALUES {rows}) WHERE true"  # Or ON CONFLICT would be read as a join's.
 
 
 def _pragma(session: Session, name: str) -> int:

@@ -1,1 +1,1 @@
-"""What the policy looks back on: conversations' logs, and spending."""
+"""What the policy looks back on: conversations' logs, their labels, and spending."""

@@ -4,16 +4,17 @@ from collections.abc import Iterable
 
 from toolcrib.base.calls import identity
 from toolcrib.base.scope import Scope
-from toolcrib.store.db.database import Reader, Session, digest
+from toolcrib.store.db.database import Reader, Row, Session, digest
+
+_COLUMNS = ("subject", "conversation", "at")
+_KEEP_LATEST = (
+    "ON CONFLICT (subject, conversation) DO UPDATE SET at = excluded.at"
+    " WHERE excluded.at > toolcrib_labels.at"
+)
 
 
-def take(session: Session, scope: Scope, labels: Iterable[str], now: float) -> None:
-    for label in sorted(labels):
-        session.execute(
-            "INSERT INTO toolcrib_labels VALUES (?, ?, ?)"
-            " ON CONFLICT (subject, conversation) DO UPDATE SET at = excluded.at",
-            *(_subject(scope, label), scope.id, now),
-        )
+def take(session: Session, taken: Iterable[tuple[Scope, Iterable[str]]], now: float) -> None:
+    _save(session, {(_subject(scope, label), scope.id, now) for scope, labels in taken for label in labels})
 
 
 def has_taken(reader: Reader, scope: Scope, label: str, since: float) -> bool:
@@ -23,6 +24,15 @@ def has_taken(reader: Reader, scope: Scope, label: str, since: float) -> bool:
         return bool(reader.query(f"{sql} at > ? LIMIT 1", subject, since))
     where = "conversation IN (?, '') AND (conversation <> '' OR at > ?)"
     return bool(reader.query(sql + where, subject, scope.id, since))
+
+
+def carry_over(old: Reader, new: Session) -> None:
+    _save(new, old.query("SELECT subject, conversation, at FROM toolcrib_labels"))
+
+
+def _save(session: Session, rows: Iterable[Row]) -> None:
+    # In one order, so that two transactions never wait for each other.
+    session.insert_rows("toolcrib_labels", _COLUMNS, sorted(rows), _KEEP_LATEST)
 
 
 def _subject(scope: Scope, label: str) -> str:

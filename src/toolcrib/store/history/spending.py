@@ -1,162 +1,217 @@
-"""What quotas count: for each counter and tool, a running total, and each call's part in it.
+"""What quotas count.
 
-Nothing here knows of entries, so that changing one resets nothing. Whoever writes holds `lock`.
+A *spend* says what one call spent, whatever the policy was. A *measure* is one way of adding spends up, and
+has a *counter* for each key. A *charge* is one spend's part in one counter, until it expires. Counters can be
+rebuilt from the spends, which is why editing a quota resets nothing.
+
+Whoever writes a counter holds its lock, and shares `LOCK`. Whoever builds a measure holds `LOCK` alone.
 """
 
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from decimal import Context, Decimal
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
 from functools import reduce
-from itertools import chain
 from typing import NamedTuple
 
-from toolcrib.store.db.database import Reader, Session
+from toolcrib.base.decimals import EXACT
+from toolcrib.store.db.database import Reader, Row, Session, among
 
-EXACT = Context(prec=300)
-"""Enough for any sum of the amounts that are let in."""
-_MOST_READ = 1000
-_MICRO = 1_000_000
-
-Counts = Callable[[str, Collection[str]], bool]
-"""Whether the calls of a tool, given its name and labels, count."""
-
-
-class Spender(NamedTuple):
-    """A counter, and columns of the last call that added to it."""
-
-    counter: str
-    principal: str
-    tenant: str
-    conversation: str
-    owner: str
-    arguments: str
-    resolved_masked: str | None
+LOCK = "quotas"
+_FOREVER = 1e12
+_PAGE = 1000
+_SPEND = ("call_id", "at", "tool", "details")
+_TOTAL = ("counter", "total", "as_of", "behind_since")
+_CHARGE = ("call_id", "counter", "expires", "amount")
+_REPLACE = (
+    "ON CONFLICT (counter) DO UPDATE"
+    " SET total = excluded.total, as_of = excluded.as_of, behind_since = excluded.behind_since"
+)
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
-def lock(session: Session) -> None:
-    session.lock("quotas")
+class Spend(NamedTuple):
+    call_id: str
+    at: float
+    tool: str
+    labels: Sequence[str]
+    """The tool's."""
+    names: Sequence[str]
+    """Of the named quotas that covered it."""
+    unseen: Sequence[str]
+    """Labels that its conversation is known not to have taken."""
+    keys: Mapping[str, str]
+    """Hashes, by `per`."""
+    amounts: Mapping[str, str]
+    """By `sum`, which is empty for a count."""
+    former: Mapping[str, str]
+    """If release 0.2 counted it: the amounts, by that release's names for the counters."""
 
 
-def spent(reader: Reader, counter: str, counts: Counts, since: float) -> dict[str, Decimal]:
-    """By tool, after `since`. With 0, of all time."""
-    rows = reader.query(
-        "SELECT tool, labels, total, (SELECT total_before FROM toolcrib_spending s"
-        " WHERE s.counter = c.counter AND s.tool = c.tool AND s.at > ? ORDER BY s.at LIMIT 1)"
-        " FROM toolcrib_counters c WHERE counter = ?",
-        *(round(since * _MICRO), counter),
-    )
-    return {
-        tool: EXACT.subtract(Decimal(total), Decimal(before or total) if since else Decimal(0))
-        for tool, labels, total, before in rows
-        if counts(tool, json.loads(labels))
-    }
+@dataclass(slots=True)
+class Counter:
+    """It never runs backwards. A clock that is behind it counts what had not expired by that clock."""
+
+    name: str
+    seconds: float | None
+    total: Decimal = Decimal(0)
+    """Of the charges that expire after `as_of`."""
+    as_of: float = 0
+    behind_since: float = 0
+    """When a clock was first found to be behind `as_of`, by that clock."""
+    spent: Decimal = Decimal(0)
+    """By the clock of whoever loaded it."""
+    is_changed: bool = False
+
+    def charge(self, call_id: str, amount: Decimal) -> Row:
+        self.total, self.spent = EXACT.add(self.total, amount), EXACT.add(self.spent, amount)
+        self.is_changed = True
+        return call_id, self.name, self.as_of + (self.seconds or _FOREVER), str(amount)
 
 
-def total(amounts: Collection[Decimal]) -> Decimal:
+def total(amounts: Iterable[Decimal]) -> Decimal:
     return reduce(EXACT.add, amounts, Decimal(0))
 
 
-def oldest(
-    reader: Reader, counter: str, tools: Collection[str], since: float
-) -> Iterator[tuple[float, Decimal]]:
-    """The first spendings after `since`, with their times."""
-    sql = "SELECT at, amount FROM toolcrib_spending WHERE counter = ? AND tool = ? AND at > ?"
-    sql += " ORDER BY at LIMIT ?"
-    rows = (reader.query(sql, counter, tool, round(since * _MICRO), _MOST_READ) for tool in tools)
-    return ((at / _MICRO, Decimal(amount)) for at, amount in sorted(chain(*rows))[:_MOST_READ])
-
-
-def tools(reader: Reader) -> list[tuple[str, list[str]]]:
-    """Those that have ever spent, with their labels."""
-    rows = reader.query("SELECT DISTINCT tool, labels FROM toolcrib_counters")
-    return [(tool, json.loads(labels)) for tool, labels in rows]
-
-
-def latest(reader: Reader, tools: Sequence[str], since: float) -> list[Spender]:
-    """Of the counters that these tools added to last, newest first. One whose call was pruned is left out."""
-    counters = (
-        f"SELECT counter, tool, at FROM toolcrib_counters WHERE tool IN ({','.join('?' * len(tools))})"
-        f" AND at > ? ORDER BY at DESC LIMIT {_MOST_READ}"
-    )
-    spent = "SELECT call_id FROM toolcrib_spending WHERE counter = k.counter AND tool = k.tool"
+def load(reader: Reader, windows: Mapping[str, float | None], now: float) -> dict[str, Counter]:
+    """These counters, given with the seconds of their windows, brought up to `now`."""
+    counters = {name: Counter(name, seconds, as_of=now) for name, seconds in windows.items()}
     rows = reader.query(
-        "SELECT k.counter, c.principal, c.tenant, c.conversation, c.owner, c.arguments, t.resolved_masked"
-        f" FROM ({counters}) AS k JOIN toolcrib_calls c ON c.id = ({spent} ORDER BY at DESC LIMIT 1)"
-        " LEFT JOIN toolcrib_tickets t ON t.id = c.id ORDER BY k.at DESC",
-        *(*tools, round(since * _MICRO)),
+        "SELECT t.counter, total, as_of, behind_since, amount FROM toolcrib_totals t"
+        " LEFT JOIN toolcrib_charges c ON c.counter = t.counter"
+        " AND expires > CASE WHEN as_of < ? THEN as_of ELSE ? END"
+        " AND expires <= CASE WHEN as_of < ? THEN ? ELSE as_of END"
+        f" WHERE t.counter {among(counters)}",
+        *(now, now, now, now, *counters),
     )
-    return list(map(Spender._make, rows))
+    between: dict[Row, list[Decimal]] = {}
+    for row in rows:
+        between.setdefault(row[:4], []).extend([Decimal(row[4])] if row[4] else ())
+    for (name, stored, as_of, behind_since), amounts in between.items():
+        counter = counters[name]
+        if now >= as_of:
+            counter.total = counter.spent = EXACT.subtract(Decimal(stored), total(amounts))
+            counter.is_changed = bool(amounts or behind_since)
+        else:
+            counter.total, counter.as_of = Decimal(stored), as_of
+            counter.spent, counter.is_changed = total([counter.total, *amounts]), True
+            counter.behind_since = min(behind_since or now, now)
+    return counters
 
 
-def everything(reader: Reader) -> list[tuple[str, str, str, str, str, float]]:
-    """Each spending's tool, the tool's labels, and its call, counter, amount and time, oldest first."""
-    rows = reader.query(
-        "SELECT tool, labels, call_id, counter, amount, s.at FROM toolcrib_spending s"
-        " JOIN toolcrib_counters USING (counter, tool) ORDER BY s.at"
-    )
-    return [
-        (tool, labels, id, counter, amount, at / _MICRO) for tool, labels, id, counter, amount, at in rows
-    ]
+def catch_up(session: Session, counter: Counter, now: float) -> None:
+    """If the clock stays behind for a whole window, it was the other that was wrong. Its charges move."""
+    if counter.seconds and counter.behind_since and now - counter.behind_since >= counter.seconds:
+        end = now + counter.seconds
+        sql = "UPDATE toolcrib_charges SET expires = ? WHERE counter = ? AND expires > ?"
+        session.execute(sql, end, counter.name, end)
+        counter.total, counter.as_of, counter.behind_since = counter.spent, now, 0
 
 
-def has_counted(reader: Reader, call_id: str, counter: str) -> bool:
-    rows = reader.query("SELECT counter FROM toolcrib_spending WHERE call_id = ?", call_id)
-    return (counter,) in rows
+def save(session: Session, spends: Sequence[Spend], charges: Sequence[Row], counters: Iterable[Counter]) -> None:
+    session.insert_rows("toolcrib_spends", _SPEND, [(*each[:3], _encode(each[3:])) for each in spends])
+    session.insert_rows("toolcrib_charges", _CHARGE, charges)
+    changed = [(c.name, str(c.total), c.as_of, c.behind_since) for c in counters if c.is_changed]
+    session.insert_rows("toolcrib_totals", _TOTAL, changed, _REPLACE)
+
+
+def fill(session: Session, seconds: float | None, parts: Iterable[tuple[str, Spend, Decimal]], now: float) -> None:
+    """Make the counters of a new measure, from each spend's part in each."""
+    counters: dict[str, Counter] = {}
+    charges = []
+    for name, spend, amount in parts:
+        counter = counters.get(name) or counters.setdefault(name, Counter(name, seconds, as_of=now))
+        counter.as_of, counter.is_changed = max(counter.as_of, spend.at), True
+        charges.append((spend.call_id, name, spend.at + (seconds or _FOREVER), str(amount)))
+    for _, name, expires, text in charges:
+        if expires > (counter := counters[name]).as_of:
+            counter.total = EXACT.add(counter.total, Decimal(text))
+    save(session, (), charges, counters.values())
+
+
+def spends_since(reader: Reader, since: float) -> Iterator[list[Spend]]:
+    sql = f"SELECT {', '.join(_SPEND)} FROM toolcrib_spends WHERE call_id > ? AND at > ? ORDER BY call_id"
+    after = ""
+    while rows := reader.query(f"{sql} LIMIT {_PAGE}", after, since):
+        yield [Spend(*row[:3], *json.loads(row[3])) for row in rows]
+        after = rows[-1][0]
 
 
 def has_spent(reader: Reader, call_id: str) -> bool:
-    return bool(reader.query("SELECT 1 FROM toolcrib_spending WHERE call_id = ? LIMIT 1", call_id))
+    return bool(reader.query("SELECT 1 FROM toolcrib_spends WHERE call_id = ?", call_id))
 
 
-def spend(
-    session: Session,
-    call_id: str,
-    tool: str,
-    labels: Sequence[str],
-    amounts: Mapping[str, Decimal],
-    now: float,
-) -> None:
-    """`amounts` is by counter."""
-    marks = ",".join("?" * len(amounts))
-    sql = f"SELECT counter, total, at FROM toolcrib_counters WHERE tool = ? AND counter IN ({marks})"
-    known = {counter: (so_far, at) for counter, so_far, at in session.query(sql, tool, *amounts)}
-    totals: list[object] = []
-    parts: list[object] = []
-    for counter, amount in amounts.items():
-        before, last = known.get(counter, ("0", 0))
-        at = max(round(now * _MICRO), last + 1)  # In order, whatever the machines' clocks say.
-        totals += counter, tool, json.dumps(labels), str(EXACT.add(Decimal(before), amount)), at
-        parts += counter, tool, at, call_id, str(amount), before
-    session.execute(
-        f"INSERT INTO toolcrib_counters VALUES {','.join(['(?,?,?,?,?)'] * len(amounts))}"
-        " ON CONFLICT (counter, tool) DO UPDATE"
-        " SET labels = excluded.labels, total = excluded.total, at = excluded.at",
-        *totals,
+def next_to_expire(reader: Reader, names: Sequence[str], now: float, limit: int) -> list[tuple[float, Decimal]]:
+    sql = "SELECT expires, amount FROM toolcrib_charges WHERE counter = ? AND expires > ?"
+    rows = [row for name in names for row in reader.query(f"{sql} ORDER BY expires LIMIT ?", name, now, limit)]
+    return [(expires, Decimal(amount)) for expires, amount in sorted(rows)[:limit]]
+
+
+def last_charged(reader: Reader, prefix: str, now: float) -> list[tuple[str, str]]:
+    """The counters whose names start so, each with the call that added to it last, newest first."""
+    last = "SELECT {} FROM toolcrib_charges c WHERE c.counter = t.counter ORDER BY expires DESC, call_id DESC LIMIT 1"
+    rows = reader.query(
+        f"SELECT counter, ({last.format('call_id')}), ({last.format('expires')}) FROM (SELECT counter"
+        f" FROM toolcrib_totals WHERE counter > ? AND counter < ? ORDER BY as_of DESC LIMIT {_PAGE}) AS t",
+        *(prefix, f"{prefix}~"),
     )
-    session.execute(
-        f"INSERT INTO toolcrib_spending VALUES {','.join(['(?,?,?,?,?,?)'] * len(amounts))}", *parts
-    )
+    live = sorted(((expires, id, name) for name, id, expires in rows if id and expires > now), reverse=True)
+    return [(name, id) for _, id, name in live]
 
 
-def give_back(session: Session, call_id: str) -> None:
-    """As if the call had spent nothing. The totals of those that came after it are rewritten."""
-    if not has_spent(session, call_id):
-        return
-    lock(session)
-    sql = "DELETE FROM toolcrib_spending WHERE call_id = ? RETURNING counter, tool, at, amount"
-    for counter, tool, at, amount in session.query(sql, call_id):
-        where = "WHERE counter = ? AND tool = ?"
-        for (so_far,) in session.query(f"SELECT total FROM toolcrib_counters {where}", counter, tool):
-            session.execute(
-                f"UPDATE toolcrib_counters SET total = ? {where}", _less(so_far, amount), counter, tool
-            )
-        sql = f"SELECT at, total_before FROM toolcrib_spending {where} AND at > ?"
-        for later, before in session.query(sql, counter, tool, at):
-            session.execute(
-                f"UPDATE toolcrib_spending SET total_before = ? {where} AND at = ?",
-                *(_less(before, amount), counter, tool, later),
-            )
+def counters_of(reader: Reader, call_ids: Collection[str]) -> list[str]:
+    sql = f"SELECT counter FROM toolcrib_charges WHERE call_id {among(call_ids)}"
+    return [name for (name,) in reader.query(sql, *call_ids)] if call_ids else []
 
 
-def _less(first: str, second: str) -> str:
-    return str(EXACT.subtract(Decimal(first), Decimal(second)))
+def give_back(session: Session, call_ids: Collection[str]) -> None:
+    """As if these calls had spent nothing."""
+    session.lock_shared(LOCK)
+    session.lock(*counters_of(session, call_ids))
+    session.execute(f"DELETE FROM toolcrib_spends WHERE call_id {among(call_ids)}", *call_ids)
+    _uncharge(session, f"call_id {among(call_ids)}", *call_ids)
+
+
+def prune(session: Session, after: str, before: float) -> str:
+    """Drop what expired `before`, for a page of calls. Returns the last of their ids, or "" at the end."""
+    sql = f"SELECT call_id FROM toolcrib_spends WHERE call_id > ? AND at < ? ORDER BY call_id LIMIT {_PAGE}"
+    if not (ids := [id for (id,) in session.query(sql, after, before)]):
+        return ""
+    session.lock(LOCK)
+    names = _uncharge(session, f"call_id {among(ids)} AND expires < ?", *ids, before)
+    for table, key, values in (("toolcrib_spends", "call_id", ids), ("toolcrib_totals", "counter", names)):
+        is_charged = f"EXISTS (SELECT 1 FROM toolcrib_charges c WHERE c.{key} = {table}.{key})"
+        # A spend of release 0.2 may belong to a quota that no call has met since.
+        kept = " AND details LIKE '%{}]'" if key == "call_id" else ""
+        if values:
+            session.execute(f"DELETE FROM {table} WHERE {key} {among(values)} AND NOT {is_charged}{kept}", *values)
+    return str(ids[-1])
+
+
+def _uncharge(session: Session, where: str, *values: object) -> list[str]:
+    """Delete these charges, take them out of their counters, and name those."""
+    gone = defaultdict(list)
+    sql = f"DELETE FROM toolcrib_charges WHERE {where} RETURNING counter, expires, amount"
+    for name, expires, amount in session.query(sql, *values):
+        gone[name].append((expires, Decimal(amount)))
+    sql = f"SELECT {', '.join(_TOTAL)} FROM toolcrib_totals WHERE counter {among(gone)}"
+    changed = [
+        (name, str(EXACT.subtract(Decimal(stored), counted)), as_of, behind_since)
+        for name, stored, as_of, behind_since in (session.query(sql, *gone) if gone else ())
+        if (counted := total(amount for expires, amount in gone[name] if expires > as_of))
+    ]
+    session.insert_rows("toolcrib_totals", _TOTAL, changed, _REPLACE)
+    return list(gone)
+
+
+def carry_over(old: Reader, new: Session) -> None:
+    """The measures are dropped, so each is built again from the spends of both stores."""
+    new.lock(LOCK)
+    for spends in spends_since(old, 0):
+        rows = [(*each[:3], _encode(each[3:])) for each in spends]
+        new.insert_rows("toolcrib_spends", _SPEND, rows, "ON CONFLICT DO NOTHING")
+        ids = [each.call_id for each in spends]  # Their charges keep them from being pruned meanwhile.
+        sql = f"SELECT {', '.join(_CHARGE)} FROM toolcrib_charges WHERE call_id {among(ids)}"
+        new.insert_rows("toolcrib_charges", _CHARGE, old.query(sql, *ids), "ON CONFLICT DO NOTHING")
+    new.execute("DELETE FROM toolcrib_measures")

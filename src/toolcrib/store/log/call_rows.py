@@ -1,18 +1,30 @@
 """Reading and writing the rows of `toolcrib_calls`."""
 
+import json
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import accumulate
+from operator import attrgetter, itemgetter
 from typing import Any
 
+from toolcrib.base import clock
 from toolcrib.base.limits import MIB
-from toolcrib.store.db.database import Database, Reader, Session
+from toolcrib.base.scope import Scope
+from toolcrib.store.db.database import Database, Reader, Session, among
+from toolcrib.store.history import labels
 from toolcrib.store.log import segments
 from toolcrib.store.log.records import COLUMN_NAMES, COLUMNS, CallRow
 from toolcrib.store.log.seals import CALLS, call_entries, call_entry, plain_entries
 
 _PAGE_ROWS = 1000
 _PAGE_BYTES = 16 * MIB
+_OUTCOME = ("id", "status", "duration_ms", "text", "whole", "kind", "detail", "reason", "labels", "runner")
+_OUTCOME_COLUMNS = tuple(COLUMN_NAMES[CallRow._fields.index(name)] for name in _OUTCOME)
+_outcome = attrgetter(*_OUTCOME)
+_with_outcome = itemgetter(
+    *(place + len(CallRow._fields) * (name in _OUTCOME) for place, name in enumerate(CallRow._fields))
+)
+"""Given the columns of two rows: the first, with the outcome of the second."""
 
 
 class _TakenError(Exception):
@@ -46,25 +58,63 @@ def save_row(session: Session, row: CallRow) -> None:
     session.added.append(call_entry(row))
 
 
+def read_rows(reader: Reader, ids: Sequence[str]) -> dict[str, CallRow]:
+    rows = reader.query(f"SELECT {COLUMNS} FROM {CALLS} WHERE id {among(ids)}", *ids) if ids else ()
+    return {row[0]: CallRow._make(row) for row in rows}
+
+
 def save_rows(database: Database, rows: Sequence[CallRow]) -> None:
     """A batch in one commit. It works after `close` too: a call that was running must still go on record."""
-    columns = list(zip(*rows, strict=True))
-    entries = plain_entries(columns) if database.shared else []
-    if entries is None:
-        stored = [stored_form(database, row, None) for row in rows]
-        columns, entries = list(zip(*stored, strict=True)), call_entries(stored)
-    named: dict[str, Sequence[Any]] = dict(zip(COLUMN_NAMES, columns, strict=True))
     with suppress(_TakenError), database.transaction(durable=False, even_closed=True) as session:
-        if database.has_segments:
-            named["segment"] = segments.assign(session, named["id"])
-        if database.insert_many(session, CALLS, named) < len(rows):
-            raise _TakenError
-        session.added = entries
+        add_rows(session, rows)
+        _take_labels(session, rows)
         return
     # A late outcome, or a batch whose commit landed unconfirmed.
     with database.transaction(durable=False, even_closed=True) as session:
         for row in rows:
             save_row(session, row)
+        _take_labels(session, rows)
+
+
+def add_rows(session: Session, rows: Sequence[CallRow]) -> None:
+    """Add the records of new calls, and seal them."""
+    database, columns = session.database, list(zip(*rows, strict=True))
+    entries = plain_entries(columns) if database.shared else []
+    if entries is None:
+        stored = [stored_form(database, row, None) for row in rows]
+        columns, entries = list(zip(*stored, strict=True)), call_entries(stored)
+    named: dict[str, Sequence[Any]] = dict(zip(COLUMN_NAMES, columns, strict=True))
+    if database.has_segments:
+        named["segment"] = segments.assign(session, named["id"])
+    if database.insert_many(session, CALLS, named) < len(rows):
+        raise _TakenError
+    session.added += entries
+
+
+def end_rows(session: Session, changes: Sequence[tuple[CallRow, CallRow]]) -> set[str]:
+    """Put their outcomes into the records of calls that run with no ticket, given as they were added.
+
+    Returns the ids of those that still had none. The others are left as they are.
+    """
+    database = session.database
+    outcomes = [database.as_stored(_outcome(new)) for _, new in changes]
+    ended = session.update_rows(CALLS, _OUTCOME_COLUMNS, list(map(tuple, outcomes)), f"{CALLS}.runner <> ''")
+    for old, new in changes if database.shared else ():
+        if old.id in ended:
+            old = stored_form(database, old, None)
+            session.removed.append(call_entry(old))
+            session.added.append(call_entry(database.as_stored(_with_outcome((*old, *new)))))  # type: ignore[arg-type]
+    return ended
+
+
+def _take_labels(session: Session, rows: Sequence[CallRow]) -> None:
+    """Those that no entry names yet. One may, by the time that the conversation goes on."""
+    taken = {(row.principal, row.tenant, row.owner, row.conversation, row.labels): row for row in rows if row.labels}
+    labels.take(
+        session,
+        [(Scope(row.conversation_owner(), row.conversation), json.loads(row.labels)) for row in taken.values()],
+        clock.now(),
+    )
 
 
 def stored_form(database: Database, row: CallRow, found: CallRow | None) -> CallRow:

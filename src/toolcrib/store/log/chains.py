@@ -29,7 +29,7 @@ class Head(NamedTuple):
     chain: int
     log: str
     pruned: int
-    pruned_hash: str
+    base_hash: str
     number: int
     hash: str
     signature: str = ""
@@ -140,7 +140,7 @@ def extend(session: Session, head: Head, at: float, added: Sequence[str], remove
 
 def save_head(session: Session, head: Head) -> None:
     session.execute(
-        "UPDATE toolcrib_chains SET pruned = ?, pruned_hash = ?, number = ?, hash = ?, signature = ?"
+        "UPDATE toolcrib_chains SET pruned = ?, base_hash = ?, number = ?, hash = ?, signature = ?"
         " WHERE chain = ?",
         *(*head[2:-1], session.database.signer.sign(head.text()), head.chain),
     )

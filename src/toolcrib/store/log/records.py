@@ -79,6 +79,11 @@ class CallRow(NamedTuple):
     labels: str = ""
     origin: str = ""
     """The release that wrote it, if that was before records were sealed."""
+    runner: str = ""
+    """The lease of its process, while it runs with no ticket."""
+    context: str = ""
+    """JSON, for a call that was committed before it ran: its `caller`, whether it is `idempotent`, and what
+    defaults and validators `resolved`, with secrets masked."""
 
     def is_from(self, caller: Principal) -> bool:
         return caller.id == self.principal and (caller.tenant or "") == self.tenant
@@ -94,10 +99,19 @@ class CallRow(NamedTuple):
     def with_outcome(self, status: Status, reason: Reason) -> "CallRow":
         return self._replace(status=status.value, text=str(reason), reason=dump_reason(reason))
 
+    def effective_arguments(self) -> dict[str, Any] | None:
+        """As the handler got them, as far as that was kept, with secrets masked."""
+        sent = parsed(self.arguments)
+        return sent | json.loads(self.context or "{}").get("resolved", {}) if isinstance(sent, dict) else None
+
+    @property
+    def value_text(self) -> str:
+        """Without a first line that is only for the model."""
+        whole = self.whole or self.text
+        return whole.partition("\n")[2] if self.kind.startswith("noted") else whole
+
     def result(self) -> Result:
-        whole, kind = self.whole or self.text, self.kind.removeprefix("noted ")
-        if kind != self.kind:  # The first line is for the model, and no part of the value.
-            whole = whole.partition("\n")[2]
+        whole, kind = self.value_text, self.kind.removeprefix("noted ")
         value = parsed(whole) if kind == "json" else whole if kind == "text" else None
         repairs = tuple(map(str, load_repairs(self.repairs)))
         return Result(

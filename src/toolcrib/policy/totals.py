@@ -1,0 +1,119 @@
+"""The quotas of some calls, within one transaction: their counters are locked, read and written together."""
+
+from collections.abc import Collection, Iterable, Sequence
+from datetime import UTC, datetime
+from decimal import Decimal
+from math import ceil
+from typing import NamedTuple
+
+from toolcrib.base import reasons
+from toolcrib.base.decimals import EXACT
+from toolcrib.base.messages import Reason
+from toolcrib.policy import measures
+from toolcrib.policy.judgement import Judgement, Objection
+from toolcrib.policy.measures import Built, Measures
+from toolcrib.policy.quotas import Charge, Measure, plain, spend_of
+from toolcrib.store.db.database import Row, Session
+from toolcrib.store.history import spending
+from toolcrib.store.history.spending import Counter, Spend
+
+_READ = (16, 1000)
+"""How many charges are looked through for the time at which enough is free again."""
+
+
+class UnbuiltError(Exception):
+    """A quota is new to the store. Build its measure in a transaction of its own, and try again."""
+
+    def __init__(self, measure: Measure, sums: Collection[str]) -> None:
+        self.measure, self.sums = measure, sums
+
+
+class Bill(NamedTuple):
+    """One call's part."""
+
+    spend: Spend
+    checks: Sequence[tuple[Charge, Sequence[str]]]
+    """Each of its quotas, with the counters that hold what is spent of it."""
+    shares: Sequence[tuple[Built, str, Decimal]]
+    """What it adds to each counter."""
+    windows: dict[str, float | None]
+    """By the names of all those counters."""
+
+
+def bill_for(judgement: Judgement, known: Measures, now: float) -> Bill:
+    call, charges = judgement.call, judgement.charges
+    sums = {each.entry.sum or "" for each in call.coverage.quotas}
+    spend = spend_of(call, charges, judgement.past.unseen)
+    checks, shares, windows = [], [], {}
+    for charge in charges:
+        if (built := known.get(charge.measure, now)) is None:
+            raise UnbuiltError(charge.measure, sums)
+        names = [built.counter(charge.key), *built.gaps(call.facts.caller, call.scope, call.facts.args)]
+        checks.append((charge, names))
+        windows |= dict.fromkeys(names, charge.measure.seconds)
+    for built in known.counting(spend):
+        if share := measures.share_of(built.measure, spend, call.facts.args, sums - {built.measure.sum}):
+            shares.append((built, *share))
+            windows[built.counter(share[0])] = built.measure.seconds
+    return Bill(spend, checks, shares, windows)
+
+
+class Totals:
+    """The transaction holds the locks on these bills' counters."""
+
+    def __init__(self, session: Session, bills: Iterable[Bill], now: float) -> None:
+        self._session, self._now = session, now
+        windows = {name: seconds for bill in bills for name, seconds in bill.windows.items()}
+        self._counters: dict[str, Counter] = spending.load(session, windows, now) if windows else {}
+        for counter in self._counters.values():
+            spending.catch_up(session, counter, now)
+        self._spends: list[Spend] = []
+        self._charges: list[Row] = []
+        self._expiring: dict[object, list[tuple[float, Decimal]]] = {}
+
+    def spent(self, names: Iterable[str]) -> Decimal:
+        return spending.total(self._counters[name].spent for name in names)
+
+    def shortfalls(self, bill: Bill) -> list[Objection]:
+        objections = []
+        for charge, names in bill.checks:
+            if charge.limit is not None and charge.amount > (left := EXACT.subtract(charge.limit, self.spent(names))):
+                why = self._why(charge, charge.limit, left, names)
+                objections.append(Objection(charge.quota, "rate_limited", why))
+        return objections
+
+    def take(self, bill: Bill) -> None:
+        at = self._now
+        for built, key, amount in bill.shares:
+            counter = self._counters[built.counter(key)]
+            self._charges.append(counter.charge(bill.spend.call_id, amount))
+            at = max(at, counter.as_of)
+            if not built.has_gaps and not measures.is_key(key):
+                measures.note_gap(self._session, built)
+        self._spends.append(Spend(bill.spend.call_id, at, *bill.spend[2:]))
+
+    def save(self) -> None:
+        spending.save(self._session, self._spends, self._charges, self._counters.values())
+
+    def _why(self, charge: Charge, limit: Decimal, left: Decimal, names: Sequence[str]) -> Reason:
+        until, seconds = reasons.NOT_RENEWED(), charge.measure.seconds
+        if seconds and charge.amount <= limit:
+            freed_at = self._freed_at(names, EXACT.subtract(charge.amount, left), seconds)
+            moment = f"{datetime.fromtimestamp(ceil(freed_at), UTC):%Y-%m-%dT%H:%M:%SZ}"
+            until = reasons.RENEWED_AT(time=moment, retry_seconds=ceil(freed_at - self._now))
+        elif seconds:
+            until = reasons.OVER_WHOLE_QUOTA()
+        values = {"entry": charge.quota.name, "limit": plain(limit), "left": plain(max(left, Decimal(0))), "until": until}
+        summed = charge.measure.sum
+        return reasons.QUOTA_SPENT(name=summed, **values) if summed else reasons.CALLS_SPENT(**values)
+
+    def _freed_at(self, names: Sequence[str], missing: Decimal, seconds: float) -> float:
+        latest = self._now + seconds  # By then all that is counted has gone.
+        for limit in _READ:
+            if (asked := (*names, limit)) not in self._expiring:
+                self._expiring[asked] = spending.next_to_expire(self._session, names, self._now, limit)
+            freed = Decimal(0)
+            for expires, amount in self._expiring[asked]:
+                if (freed := EXACT.add(freed, amount)) >= missing:
+                    return min(expires, latest + seconds)
+        return latest
