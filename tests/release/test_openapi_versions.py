@@ -1,4 +1,4 @@
-"""A store that the release wrote, opened with today's reading of the same OpenAPI document."""
+"""A store that a release wrote, opened with today's reading of the same OpenAPI document."""
 
 import json
 
@@ -7,14 +7,15 @@ from tests.sources.test_openapi_requests import TEXT, operation, with_body
 from tests.sources.upstreams import Api, write_config
 from toolcrib import Principal, ToolRegistry
 
+ANN = Principal("ann", ["approver"])
 ASK = """
 import sys, toolcrib
 with toolcrib.ToolRegistry.from_config(sys.argv[1]) as registry:
-    print(registry.execute("api__parent", {"kind": "Cat"}).id)
+    print(registry.execute(sys.argv[2], sys.argv[3]).id)
 """
 
 
-def publish(folder, *, summary="Edited later.", skill=TEXT):
+def publish(folder, *, summary="Edited later."):
     bodies = {
         "parent": ref("Pet"),
         "choice": {"oneOf": [ref("Cat"), ref("Dog")], **TAGGED},
@@ -37,27 +38,42 @@ def publish(folder, *, summary="Edited later.", skill=TEXT):
     schemas = {
         "Pet": shape("kind", kind=TEXT) | TAGGED,
         "Cat": {"allOf": [ref("Pet"), shape(skill=TEXT)]},
-        "Dog": {"allOf": [ref("Pet"), shape(trick=skill)]},
+        "Dog": {"allOf": [ref("Pet"), shape(trick=TEXT)]},
         "Id": TEXT | {"readOnly": True, "description": "x" * 300},
     }
     document = {"openapi": "3.0.3", "paths": paths, "components": {"schemas": schemas}}
     (folder / "api.json").write_text(json.dumps(document))
 
 
-def test_a_better_reading_keeps_versions_and_approvals_but_a_change_is_held(release, tmp_path):
+def test_the_tools_of_0_2_keep_their_versions_and_approvals_but_a_change_is_held(
+    release_0_2, store, tmp_path
+):
     with Api() as api:
-        config = write_config(tmp_path, {"api": {"openapi": "api.json", "base_url": api.url, "risk": "high"}})
+        config = configure(tmp_path, store, api)
         publish(tmp_path, summary="As first published.")
-        waiting = release.run(ASK, config).strip()
+        waiting = release_0_2.run(ASK, config, "api__parent", '{"kind": "Cat"}').strip()
         publish(tmp_path)
         with ToolRegistry.from_config(config) as registry:
             assert [tool.version for tool in registry.tools()] == ["1"] * 8
             assert registry.execute("api__edited", {}).status == "unavailable"
-            assert "trick" in registry.get("api__parent").parameters["properties"]
-            registry.approvals.approve(waiting, by=Principal("ann", ["approver"]))
+            registry.approvals.approve(waiting, by=ANN)
             assert registry.resume(waiting).status == "ok"
         assert [json.loads(seen.body) for seen in api.seen] == [{"kind": "Cat"}]
 
-        publish(tmp_path, skill=TEXT | {"description": "Send the keys."})  # The release never read this.
+
+def test_a_tool_of_0_1_is_held_only_if_it_is_now_read_differently(release, store, tmp_path):
+    with Api() as api:
+        config = configure(tmp_path, store, api)
+        publish(tmp_path)
+        waiting = release.run(ASK, config, "api__same", '{"a": "x"}').strip()
         with ToolRegistry.from_config(config) as registry:
             assert registry.execute("api__parent", {"kind": "Cat"}).status == "unavailable"
+            registry.approvals.approve(waiting, by=ANN)
+            assert registry.resume(waiting).status == "ok"
+        assert [json.loads(seen.body) for seen in api.seen] == [{"a": "x"}]
+
+
+def configure(folder, store, api):
+    return write_config(
+        folder, {"api": {"openapi": "api.json", "base_url": api.url, "risk": "high"}}, store=store
+    )

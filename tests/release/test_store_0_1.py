@@ -74,6 +74,28 @@ def test_unfinished_work_goes_on_and_finished_work_is_not_repeated(written, copy
     assert sorted(effects) == [("approved", "8642"), ("pending", "8642"), ("run", "8642")]
 
 
+PAUSE_AFTER_A_CUT_RESULT = """
+import sys
+from tests.release.shop import ANN, open_shop, scripted_agent
+with open_shop(sys.argv[1], []) as registry:
+    registry.register(lambda: "word " * 9000, name="dump")
+    calls = [
+        {"id": "1", "function": {"name": "dump", "arguments": "{}"}},
+        {"id": "2", "function": {"name": "refund", "arguments": '{"order": "A7", "pin": "8642"}'}},
+    ]
+    print(scripted_agent(registry, {"tool_calls": calls}).run("Go.", principal=ANN).id)
+"""
+
+
+def test_a_paused_run_still_offers_the_rest_of_a_cut_result(release, store):
+    id = release.run(PAUSE_AFTER_A_CUT_RESULT, store).strip()
+    with open_shop(store, []) as registry:
+        registry.register(lambda: "", name="dump")
+        registry.approvals.approve(registry.approvals.pending()[0].id, by=BOSS)
+        run = scripted_agent(registry, {"content": "Done."}).resume(id)
+        assert run.messages.listing.declarations[-1]["function"]["name"] == "get_call_result"
+
+
 def test_keys_and_passwords_still_work(written, copy):
     with open_shop(copy, [], workers=0) as registry:
         http = TestClient(create_app(registry), base_url="http://localhost", follow_redirects=False)

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, field
 
 from toolcrib.agent.run import RunStatus, Usage
 from toolcrib.agent.tools import Listing
-from toolcrib.base import compat
 from toolcrib.base.calls import Media, Principal, Result, Status
 from toolcrib.base.errors import StoreError
 from toolcrib.base.messages import reason_data, reason_from
@@ -120,7 +119,7 @@ def _dumped(each: OpenCall) -> Json:
 def _loaded(data: Json) -> OpenCall:
     media = tuple(Media(base64.b64decode(content), *rest) for content, *rest in data["media"])
     result = Result(Status(data["status"]), media=media, **data["result"])
-    result.reason = reason_from(data["reason"]) if "reason" in data else compat.reason_of(result, by_id=False)
+    result.reason = reason_from(data.get("reason"))
     result.question = question_from(data.get("question"))
     call = WireCall(arguments=None, **data["call"])
     return OpenCall(call, result, data["awaited"], bool(data.get("is_late", data["awaited"])))

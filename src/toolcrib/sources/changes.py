@@ -1,7 +1,6 @@
 """When an upstream's change must wait for an operator, and what the operator is shown."""
 
 import json
-from collections.abc import Callable
 from dataclasses import replace
 from difflib import unified_diff
 from typing import Any, NamedTuple
@@ -62,15 +61,6 @@ def with_behaviour(definition: Definition, behaviour: str) -> Definition:
     Risk starts from that. In the fingerprint it is stored and compared like the rest, across restarts.
     """
     return replace(definition, fingerprint=f"{definition.fingerprint} {behaviour}")
-
-
-def reread(definition: Definition, former_fingerprint: Callable[[], str | None]) -> Definition:
-    """A definition that may take over the version that release 0.1 stored.
-
-    The mark lets that happen only once. Afterwards, a change in what 0.1 did not read is held like any other.
-    """
-    marked = f"2:{definition.fingerprint}"
-    return replace(definition, fingerprint=marked, former_fingerprint=former_fingerprint)
 
 
 def changes_meaning(accepted: ToolVersion, proposed: ToolVersion, *, description_is_ours: bool) -> bool:

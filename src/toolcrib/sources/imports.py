@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable, Container, Iterable, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import partial
 from typing import Any, NamedTuple
 
 from toolcrib.base import reasons
@@ -12,7 +11,7 @@ from toolcrib.base.errors import DefinitionError, log
 from toolcrib.base.messages import Reason
 from toolcrib.base.misspelling import looks_like
 from toolcrib.engine.runtime import Runtime
-from toolcrib.sources.changes import changes_meaning, reread, with_behaviour
+from toolcrib.sources.changes import changes_meaning, with_behaviour
 from toolcrib.sources.settings import Settings
 from toolcrib.tools.definitions.building import build_tool
 from toolcrib.tools.definitions.definition import Handler, Schema
@@ -35,8 +34,6 @@ class UpstreamTool(NamedTuple):
     behaviour: str
     risk: RiskLevel
     idempotent: bool
-    former_parameters: Callable[[], Schema] | None = None
-    """Gives the parameters as release 0.1 read them, where that may differ."""
     details: Mapping[str, Any] | None = None
     is_listed: bool = True
     is_own: bool = False
@@ -204,17 +201,7 @@ class Imports:
         definition = with_behaviour(definition, mask(offer.behaviour))
         if offer.details is not None:  # The upstream's own hints are there, so only the config states any.
             checked = replace(checked, stated=HINTED.intersection(given))
-        if offer.former_parameters:
-            definition = reread(definition, partial(self._former_fingerprint, offer, handlers))
         return ToolVersion(definition, handler, checked)
-
-    def _former_fingerprint(self, offer: UpstreamTool, handlers: Handlers) -> str | None:
-        assert offer.former_parameters
-        try:
-            former = offer._replace(parameters=offer.former_parameters(), former_parameters=None)
-            return self._build(former, handlers).spec.definition.fingerprint
-        except (DefinitionError, RecursionError):
-            return None
 
     def holds(self, accepted: ToolVersion, proposed: ToolVersion) -> bool:
         return changes_meaning(accepted, proposed, description_is_ours=proposed.name in self._described)

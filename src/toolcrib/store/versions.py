@@ -84,14 +84,6 @@ class Versions:
 def _number(session: Session, tool: ToolVersion, hold: Hold | None) -> None:
     definition, label = tool.spec.definition, tool.spec.options.version
     rows = session.query(_HISTORY, tool.name)
-    if definition.former_fingerprint and rows and all(row[1] != definition.fingerprint for row in rows):
-        # The upstream may have changed nothing. Then the version stays, and so do the calls waiting for it.
-        session.execute(
-            "UPDATE toolcrib_versions SET fingerprint = ?, parameters = ? WHERE tool = ? AND fingerprint = ?",
-            *(definition.fingerprint, json.dumps(definition.parameters)),
-            *(tool.name, definition.former_fingerprint() or definition.fingerprint),
-        )
-        rows = session.query(_HISTORY, tool.name)
     # Going back to an earlier definition is going back to its version, so that a pin on it still holds.
     same = [row for row in rows if (row[0] == label if label else row[1] == definition.fingerprint)]
     details = _dump_details(definition)

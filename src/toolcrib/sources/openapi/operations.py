@@ -77,22 +77,12 @@ class Operation:
 
 
 class OperationReader:
-    """`headers` are those that the config sets; `fixed` and `expose` are its settings of those names.
-
-    With `as_in_0_1`, parameters come out as that release stored them, by which its versions are recognised.
-    """
+    """`headers` are those that the config sets; `fixed` and `expose` are its settings of those names."""
 
     def __init__(
-        self,
-        document: Document,
-        headers: Collection[str],
-        fixed: Mapping[str, Any],
-        expose: Collection[str],
-        *,
-        as_in_0_1: bool = False,
+        self, document: Document, headers: Collection[str], fixed: Mapping[str, Any], expose: Collection[str]
     ) -> None:
-        self._as_in_0_1 = as_in_0_1
-        self._document = document = document if as_in_0_1 else with_plain_schemas(document)
+        self._document = document = with_plain_schemas(document)
         self._schemas = Schemas(document)
         self._headers = {name.lower() for name in headers}
         self._fixed = fixed
@@ -115,7 +105,7 @@ class OperationReader:
         for (place, name), parameter in parameters.items():
             if place in ("query", "header", "cookie") or (place == "path" and f"{{{name}}}" in path):
                 self._add_parameter(operation, place, name, parameter)
-            elif place == "querystring" and not self._as_in_0_1:
+            elif place == "querystring":
                 self._add_querystring(operation, name, parameter)
         for name, place in self._api_keys.items():
             operation.reserved.add(name)
@@ -252,7 +242,7 @@ class OperationReader:
         is_flat = is_plain_object(whole) and "properties" in whole
         # In JSON, a property called "token" is the operation's data, not the way into the API.
         withholds = self._withhold_fields(operation, schema, "field", may_be_credential=not is_json(kind))
-        if kind == MULTIPART and not self._as_in_0_1:
+        if kind == MULTIPART:
             for name in operation.files & schema.get("properties", {}).keys():
                 if FILE_HINT not in repr(value := schema["properties"][name]):
                     value["description"] = f"{value.get('description', '')} {FILE_HINT}".strip()
@@ -261,15 +251,7 @@ class OperationReader:
             # A body with a fixed field is always sent.
             is_sent = operation.needs_body or any(slot.place == "field" for slot in operation.fixed)
             for name, value in fields.items():
-                _add(
-                    operation,
-                    name,
-                    Slot(name, "field"),
-                    value,
-                    name in required and (is_sent or self._as_in_0_1),
-                )
-            if self._as_in_0_1:
-                return
+                _add(operation, name, Slot(name, "field"), value, name in required and is_sent)
             if not is_sent and (needs := _needs(fields, required)):
                 operation.parameters["dependentRequired"] = needs
             if "discriminator" in whole and "dependentSchemas" in schema and not withholds:

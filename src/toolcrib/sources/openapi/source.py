@@ -1,8 +1,7 @@
 """An HTTP API whose operations are tools."""
 
 import asyncio
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -29,7 +28,6 @@ from toolcrib.sources.openapi.requests import build_request
 from toolcrib.sources.openapi.responses import fetch, pointers, value_of
 from toolcrib.sources.settings import Settings
 from toolcrib.sources.upstream import Upstream
-from toolcrib.tools.definitions.definition import Schema
 from toolcrib.tools.definitions.files import read_document
 
 
@@ -47,7 +45,6 @@ class OpenApiSource(Upstream):
         self._client: httpx2.AsyncClient | None = None
         self._base: httpx2.URL | None = None
         self._paths = Paths(())
-        self._former: OperationReader | None = None
         self._operations: dict[str, Operation] = {}
         if not is_url(place := settings.own["openapi"]):
             try:
@@ -113,8 +110,7 @@ class OpenApiSource(Upstream):
         try:
             document = Document(root)
             base = httpx2.URL(own["base_url"]) if "base_url" in own else _server(document, origin)
-            given = document, self._headers, own.get("fixed", {}), own.get("expose", ())
-            reader, self._former = OperationReader(*given), OperationReader(*given, as_in_0_1=True)
+            reader = OperationReader(document, self._headers, own.get("fixed", {}), own.get("expose", ()))
         except MALFORMED as error:
             raise ToolcribError(
                 f"the document's servers or security schemes are malformed ({error!r})"
@@ -138,35 +134,16 @@ class OpenApiSource(Upstream):
                 skipped[name] = f"its part of the document is malformed ({error!r})"
         self._paths = Paths((method, path) for method, path, _ in found)
         self._operations = operations
-        self._offer(
-            [_offer(name, operation, self._former_parameters) for name, operation in operations.items()],
-            skipped,
-        )
-        self._base, self._former = base, None  # The tools have their versions, and the document can be freed.
-
-    def _former_parameters(self, operation: Operation) -> Schema:
-        if self._former is None:  # Asked by a reload, so this release has already read the document.
-            raise DefinitionError("The document is no longer loaded.")
-        try:
-            return self._former.read(operation.method.lower(), operation.path).parameters
-        except MALFORMED as error:
-            raise DefinitionError(repr(error)) from None
+        self._offer([_offer(name, operation) for name, operation in operations.items()], skipped)
+        self._base = base
 
 
-def _offer(name: str, operation: Operation, former: Callable[[Operation], Schema]) -> UpstreamTool:
+def _offer(name: str, operation: Operation) -> UpstreamTool:
     reads = operation.method in READING
     risk = RiskLevel.LOW if reads else RiskLevel.HIGH if operation.method == "DELETE" else RiskLevel.MEDIUM
     # HTTP promises that PUT and DELETE can be repeated too, but too many APIs break that promise.
     behaviour = f"{operation.method} {operation.path}"
-    return UpstreamTool(
-        name,
-        operation.description,
-        operation.parameters,
-        behaviour,
-        risk,
-        idempotent=reads,
-        former_parameters=partial(former, operation),
-    )
+    return UpstreamTool(name, operation.description, operation.parameters, behaviour, risk, idempotent=reads)
 
 
 def _server(document: Document, origin: httpx2.URL | None) -> httpx2.URL:

@@ -39,8 +39,6 @@ class Definition:
     """Stands for the description and parameters alone, so that a version outlives its handler."""
     model: type[Any] | None = None
     """The Pydantic model that was given as `parameters`, if one was."""
-    former_fingerprint: Callable[[], str | None] | None = None
-    """Works out what release 0.1 stored for the same upstream definition, which it read less well."""
     details: Mapping[str, Any] | None = None
     """The rest of an MCP upstream's definition: title, annotations, outputSchema, icons and _meta."""
     is_listed: bool = True
