@@ -12,6 +12,7 @@ from toolcrib import Limits, Principal, ToolcribError
 from toolcrib.review.entries import hints_of
 from toolcrib.sources.changes import held_changes
 from toolcrib.tools.definitions.schemas import normalise
+from toolcrib.tools.definitions.tool import version_of
 
 CITY = {"type": "object", "properties": {"city": {"enum": ["北京", "上海"]}, "day": {"type": "string"}}}
 WEATHER = definition("weather", "Get the weather.", {"destructiveHint": False}, inputSchema=CITY)
@@ -72,6 +73,12 @@ def test_risk_starts_from_annotations(start):
     hints = [{"readOnlyHint": True}, {"destructiveHint": False}, {"destructiveHint": True}, {}]
     registry = start(*(definition(f"t{number}", hints=each) for number, each in enumerate(hints)))
     assert [registry.get(f"up__t{number}").risk for number in range(4)] == ["low", "medium", "high", "high"]
+
+
+def test_only_the_read_only_hint_makes_a_tool_read_only(start):
+    hints = [{"readOnlyHint": True}, {"idempotentHint": True, "destructiveHint": False}, {}]
+    registry = start(*(definition(f"t{n}", hints=each, read_only=True) for n, each in enumerate(hints)))
+    assert [version_of(tool).spec.options.read_only for tool in registry.tools()] == [True, False, False]
 
 
 def test_keys_of_a_definition_set_no_options(start):

@@ -8,6 +8,7 @@ import pytest
 from tests.sources.upstreams import Api
 from tests.support import eventually, free_port
 from toolcrib import Media, ToolcribError
+from toolcrib.tools.definitions.tool import version_of
 
 JSON = {"Content-Type": "application/json"}
 PETS = {"/pets": {method: {"operationId": method} for method in ("get", "post", "put", "delete")}}
@@ -21,6 +22,13 @@ def test_risk_starts_from_the_method_and_the_config_has_the_last_word(serve):
     assert risks == {"api__get": "low", "api__post": "medium", "replace_pets": "high", "api__delete": "high"}
     assert [tool.name for tool in registry.tools(group="danger")] == ["replace_pets"]
     assert registry.execute("api__delete", {}).status == "pending"
+
+
+def test_a_get_is_read_only_unless_the_config_says_otherwise(serve):
+    registry = serve(
+        PETS | {"/ping": {"get": {"operationId": "ping"}}}, tools={"api__ping": {"read_only": False}}
+    )
+    assert [tool.name for tool in registry.tools() if version_of(tool).spec.options.read_only] == ["api__get"]
 
 
 def test_tools_can_be_included_and_excluded(serve):

@@ -32,6 +32,10 @@ def test_exactly_the_tools_with_effects_need_approval(everything):
     }
 
 
+def test_exactly_the_low_risk_tools_are_read_only(everything):
+    assert all(version_of(tool).spec.options.read_only == (tool.risk == "low") for tool in everything)
+
+
 def test_the_linter_is_quiet_on_the_definitions(everything):
     scenes = {name: [tool.name for tool in everything if name in tool.groups] for name in toolkits.__all__}
     assert lint([describe(version_of(tool)) for tool in everything], scenes=scenes) == []

@@ -71,7 +71,7 @@ class OnDemand:
         # A tool that has one of the two names is still there, through call_tool.
         self.residents = {tool.name: tool for tool in residents if tool.name not in (SEARCH.name, CALL.name)}
         # `_search` keeps to the limit itself: a schema that is cut short is of no use.
-        options = Options(version="1", idempotent=True, max_result_chars=2**62, stated=HINTED)
+        options = Options(version="1", read_only=True, idempotent=True, max_result_chars=2**62, stated=HINTED)
         self.search_tool = ToolVersion(SEARCH, Handler(self._search, is_async=False), options)
         self.call_tool = ToolVersion(
             CALL, None, Options(version="1", risk=RiskLevel.HIGH, stated=HINTED - {"idempotent"})

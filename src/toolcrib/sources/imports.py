@@ -34,6 +34,7 @@ class UpstreamTool(NamedTuple):
     behaviour: str
     risk: RiskLevel
     idempotent: bool
+    read_only: bool = False
     details: Mapping[str, Any] | None = None
     is_listed: bool = True
     is_own: bool = False
@@ -187,6 +188,7 @@ class Imports:
         options: dict[str, Any] = {
             "risk": offer.risk,
             "idempotent": offer.idempotent,
+            "read_only": offer.read_only,
             "timeout_seconds": _TIMEOUT_SECONDS,
             **given,
         }

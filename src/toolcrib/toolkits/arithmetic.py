@@ -26,7 +26,7 @@ def calculator() -> Toolkit:
     return [add, subtract, multiply, divide]
 
 
-@tool(idempotent=True, examples=[{"a": 3, "b": 5}])
+@tool(read_only=True, idempotent=True, examples=[{"a": 3, "b": 5}])
 def add(a: Number, b: Number) -> int | float | str:
     """Add two numbers and return their exact sum, a + b (加法). Takes numbers only, not expressions.
 
@@ -37,7 +37,7 @@ def add(a: Number, b: Number) -> int | float | str:
     return _work_out(_EXACT.add, a, b)
 
 
-@tool(idempotent=True, examples=[{"a": 10, "b": 4.5}])
+@tool(read_only=True, idempotent=True, examples=[{"a": 10, "b": 4.5}])
 def subtract(a: Number, b: Number) -> int | float | str:
     """Subtract b from a and return the exact difference, a - b (减法). Takes numbers only, not expressions.
 
@@ -48,7 +48,7 @@ def subtract(a: Number, b: Number) -> int | float | str:
     return _work_out(_EXACT.subtract, a, b)
 
 
-@tool(idempotent=True, examples=[{"a": 8, "b": 2}])
+@tool(read_only=True, idempotent=True, examples=[{"a": 8, "b": 2}])
 def multiply(a: Number, b: Number) -> int | float | str:
     """Multiply two factors and return their exact product, a * b (乘法). Takes numbers only, not expressions.
 
@@ -59,7 +59,7 @@ def multiply(a: Number, b: Number) -> int | float | str:
     return _work_out(_EXACT.multiply, a, b)
 
 
-@tool(idempotent=True, examples=[{"a": 1, "b": 8}])
+@tool(read_only=True, idempotent=True, examples=[{"a": 1, "b": 8}])
 def divide(a: Number, b: Number) -> int | float | str:
     """Divide a by b and return the quotient, a / b (除法). Only one that never ends is rounded, to 28 digits.
 

@@ -54,6 +54,7 @@ def feature_offers(client: Client) -> list[UpstreamTool]:
         UpstreamTool(
             *(name, description, {"type": "object", "properties": properties}, "read-only", RiskLevel.LOW),
             idempotent=True,
+            read_only=True,
             is_listed=False,
         )
         for name, is_there, description, properties in methods

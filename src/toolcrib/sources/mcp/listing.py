@@ -125,7 +125,7 @@ def _offer(tool: Tool, details: Message) -> UpstreamTool:
     hints = tool.annotations or ToolAnnotations()
     idempotent = bool(hints.read_only_hint or hints.idempotent_hint)
     risk = hinted_risk(given_hints(hints))
-    if risk is RiskLevel.LOW:
+    if read_only := risk is RiskLevel.LOW:
         behaviour = "read-only"
     else:
         behaviour = "additive" if risk is RiskLevel.MEDIUM else "destructive"
@@ -134,5 +134,5 @@ def _offer(tool: Tool, details: Message) -> UpstreamTool:
     if schema.keys() <= {"type", "$schema", "title", "description"}:
         schema = schema | {"additionalProperties": True}  # The protocol's way to say "any arguments".
     return UpstreamTool(
-        tool.name, tool.description or "", schema, behaviour, risk, idempotent, details=details
+        tool.name, tool.description or "", schema, behaviour, risk, idempotent, read_only, details=details
     )

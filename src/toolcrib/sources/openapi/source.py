@@ -143,7 +143,9 @@ def _offer(name: str, operation: Operation) -> UpstreamTool:
     risk = RiskLevel.LOW if reads else RiskLevel.HIGH if operation.method == "DELETE" else RiskLevel.MEDIUM
     # HTTP promises that PUT and DELETE can be repeated too, but too many APIs break that promise.
     behaviour = f"{operation.method} {operation.path}"
-    return UpstreamTool(name, operation.description, operation.parameters, behaviour, risk, idempotent=reads)
+    return UpstreamTool(
+        name, operation.description, operation.parameters, behaviour, risk, idempotent=reads, read_only=reads
+    )
 
 
 def _server(document: Document, origin: httpx2.URL | None) -> httpx2.URL:

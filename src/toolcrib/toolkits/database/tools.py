@@ -29,7 +29,7 @@ def sql(
     database = _open(str(url), Bounds(tables, max_rows, timeout_seconds))
     backstop = timeout_seconds + GRACE_SECONDS
 
-    @tool(idempotent=True, timeout_seconds=backstop)
+    @tool(read_only=True, idempotent=True, timeout_seconds=backstop)
     def list_tables(offset: Annotated[int, Field(ge=0)] = 0) -> str:
         """List the database's tables and views by name (数据库表). Use it first; it shows no columns.
 
@@ -39,7 +39,7 @@ def sql(
         names = [name if kind == "table" else f"{name} ({kind})" for name, kind in database.tables().items()]
         return page("\n".join(names), offset) or "There are no tables that may be read."
 
-    @tool(idempotent=True, timeout_seconds=backstop, examples=[{"table": "orders"}])
+    @tool(read_only=True, idempotent=True, timeout_seconds=backstop, examples=[{"table": "orders"}])
     def describe_table(table: Annotated[str, Field(min_length=1, max_length=300)]) -> str:
         """Show one table's columns, types and keys (表结构). Use it before writing SQL; it shows no rows.
 
@@ -60,6 +60,7 @@ def sql(
         description=f"Run one read-only {database.title} SELECT query (查询数据) and return its columns "
         f"and at most {max_rows} rows. It cannot change data. "
         "Count and sum in SQL, to keep results small.",
+        read_only=True,
         idempotent=True,
         timeout_seconds=backstop,
         examples=[{"sql": "SELECT status, count(*) FROM orders GROUP BY status"}],

@@ -43,7 +43,12 @@ def search(
     """
     library = _Library(Root(root, exclude), {f".{suffix.lstrip('*.').lower()}" for suffix in suffixes})
 
-    @tool(idempotent=True, timeout_seconds=timeout_seconds, examples=[{"query": "refund policy"}])
+    @tool(
+        read_only=True,
+        idempotent=True,
+        timeout_seconds=timeout_seconds,
+        examples=[{"query": "refund policy"}],
+    )
     def search(
         query: Annotated[str, Field(min_length=1, max_length=1000)],
         limit: Annotated[int, Field(ge=1, le=20)] = 5,

@@ -46,7 +46,12 @@ def files(
     changing = threading.Lock()  # Two edits in one reply run side by side, and one would undo the other.
     resolved = AfterValidator(folder.resolved)  # So the policy and the approver see what will be opened.
 
-    @tool(idempotent=True, timeout_seconds=timeout_seconds, examples=[{"path": "src", "pattern": "*.py"}])
+    @tool(
+        read_only=True,
+        idempotent=True,
+        timeout_seconds=timeout_seconds,
+        examples=[{"path": "src", "pattern": "*.py"}],
+    )
     def list_files(
         path: Annotated[RelativePath, resolved] = ".",
         pattern: Annotated[str, Field(max_length=200)] = "",
@@ -70,7 +75,9 @@ def files(
             lines.append(f"[There are more. Read on with offset={offset + len(lines)}.]")
         return "\n".join(lines) or "No files."
 
-    @tool(idempotent=True, timeout_seconds=timeout_seconds, examples=[{"path": "notes/plan.md"}])
+    @tool(
+        read_only=True, idempotent=True, timeout_seconds=timeout_seconds, examples=[{"path": "notes/plan.md"}]
+    )
     def read_file(
         path: Annotated[RelativePath, resolved], offset: Offset = 0, line: Annotated[int, Field(ge=1)] = 1
     ) -> str:

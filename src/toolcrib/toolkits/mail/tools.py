@@ -67,6 +67,7 @@ def email(
 
     @tool(
         labels="untrusted",
+        read_only=True,
         idempotent=True,
         timeout_seconds=backstop,
         examples=[{"limit": 1}, {"query": "invoice"}],
@@ -93,6 +94,7 @@ def email(
 
     @tool(
         labels="untrusted",
+        read_only=True,
         idempotent=True,
         timeout_seconds=backstop,
         examples=[{"email_id": "1700000000-42"}],
@@ -183,7 +185,7 @@ def _contact_search(contacts: str | Path | None) -> Callable[..., Any]:
     if path:
         read_contacts(path)  # A file that cannot be read is refused now, not at the first search.
 
-    @tool(idempotent=True, timeout_seconds=30, examples=[{"query": "张伟"}])
+    @tool(read_only=True, idempotent=True, timeout_seconds=30, examples=[{"query": "张伟"}])
     def search_contacts(query: Annotated[str, Field(min_length=1, max_length=200)]) -> dict[str, Any]:
         """Find a person's address in the address book (通讯录联系人). It does not search the inbox.
 

@@ -70,6 +70,7 @@ def http(
         description="Get a web page as readable text, or data from an API, with a GET request (抓取网页). "
         f"It runs no JavaScript, and reaches only {hosts}.",
         labels=["untrusted", "outbound"],  # A URL can carry data out.
+        read_only=True,
         idempotent=True,
         timeout_seconds=backstop,
         examples=[{"url": "https://example.com/guide"}],

@@ -95,6 +95,10 @@ def options_in(entry: Mapping[str, Any]) -> dict[str, Any]:
             _refuse_guard_in(entry["name"], key, value)
         if key in ("name", "description", "parameters") or key in _FOREIGN or value is None:
             continue
+        if key == "read_only" and value is False and "risk" not in entry:
+            raise DefinitionError(
+                f"Tool {entry['name']!r}: 'read_only' is no guard. Give it a 'risk'{_USES['risk']}."
+            )
         if key in OPTION_NAMES:
             options[key] = value
         elif key == "input_examples":
