@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple, TypedDict
 
 from toolcrib.base.calls import RiskLevel
+from toolcrib.base.durations import seconds_in
 from toolcrib.base.errors import DefinitionError
 from toolcrib.base.text import did_you_mean
 from toolcrib.tools.definitions.personal_data import KINDS, Mask, read_masks
@@ -66,15 +67,11 @@ def listed(value: Any) -> list[Any]:
     return list(value) if is_list else [] if value is None else [value]
 
 
-_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
-_UNITS |= {"s": 1, "sec": 1, "min": 60, "h": 3600, "秒": 1, "分钟": 60, "小时": 3600, "天": 86400}
-
-
 def _rate(value: str) -> Rate:
-    match = re.fullmatch(r"([1-9]\d*) *(?:/|per) *([1-9]\d*)? *(\w+?)s?", str.lower(value).strip())
-    if not match or match[3] not in _UNITS:
+    match = re.fullmatch(r"([1-9]\d*) *(?:/|per)(.+)", str.strip(value), re.IGNORECASE)
+    if not match or not (seconds := seconds_in(match[2])) or seconds % 1:
         raise ValueError
-    return Rate(int(match[1]), int(match[2] or 1) * _UNITS[match[3]])
+    return Rate(int(match[1]), int(seconds))
 
 
 _FLAG = ("true or false", _when(lambda value: isinstance(value, bool)))
