@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from types import MappingProxyType
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import pytest
 
 from toolcrib import Limits, RiskLevel, Selection, ToolcribError
-from toolcrib.base.validation import Must, check_fields
+from toolcrib.base.validation import Must, check_fields, validate
 from toolcrib.server import create_app
 
 JWT = {"issuer": "https://id.test", "audience": "shop"}
@@ -94,13 +94,32 @@ def test_a_field_may_hold_an_enum_a_function_or_dataclasses(name, right, wrong):
         Plan(**{name: wrong})
 
 
-def test_default_settings_do_not_import_pydantic(tmp_path):
-    (tmp_path / "toolcrib.toml").touch()
+def test_checking_settings_does_not_import_pydantic(tmp_path):
+    (tmp_path / "toolcrib.toml").write_text("limits.result_chars = 5")
     program = (
-        "import sys; from toolcrib import Limits, Policy, Selection, ToolRegistry;"
-        "ToolRegistry(limits=Limits(), policy=Policy(), selection=Selection()).close();"
+        "import sys; from toolcrib import Policy, Quota, ToolRegistry;"
+        "r = ToolRegistry(policy=Policy(quotas=[Quota(tool='*', at_most=5)]));"
+        "r.register(lambda: 1, name='a', risk='low');"
         "ToolRegistry.from_config().close();"
-        "Limits(background_workers=0);"
         "print([name for name in sys.modules if name.startswith('pydantic')])"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "[]\n"
+
+
+@pytest.mark.parametrize(
+    ("annotation", "given", "kept"),
+    [(int, "5", 5), (float, "0.5", 0.5), (bool, "False", False), (tuple[str, ...], ["a"], ("a",))],
+)
+def test_what_a_variable_or_toml_gives_is_converted_only_on_request(annotation, given, kept):
+    assert repr(validate("setting", annotation, given, strict=False)) == repr(kept)
+    with pytest.raises(ToolcribError, match="setting must be"):
+        validate("setting", annotation, given)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "given"),
+    [(int, "5.5"), (bool, "maybe"), (Sequence[str], "text"), (list[str], {"a": 1}), (Literal[False], 0)],
+)
+def test_what_has_no_one_reading_is_never_converted(annotation, given):
+    with pytest.raises(ToolcribError, match="setting must be"):
+        validate("setting", annotation, given, strict=False)

@@ -20,6 +20,7 @@ from toolcrib.base.errors import DefinitionError, ToolcribError
 from toolcrib.base.limits import Limits
 from toolcrib.base.questions import Answer
 from toolcrib.base.scope import Scope, conversation_id
+from toolcrib.base.validation import AnyText, validate
 from toolcrib.engine.backend import Backend
 from toolcrib.engine.call.view import Middleware
 from toolcrib.engine.runtime import Runtime
@@ -67,8 +68,7 @@ class ToolRegistry:
         expect(isinstance(policy, Policy | None), "policy", "a Policy", policy)
         expect(isinstance(limits, Limits | None), "limits", "a Limits", limits)
         expect(isinstance(selection, Selection | None), "selection", "a Selection", selection)
-        if not isinstance(encryption_key, str | None):
-            raise ToolcribError("encryption_key must be text.")
+        validate("encryption_key", AnyText | None, encryption_key)
         key, kept = (
             key_bytes(audit_key),
             None if retention is None else duration_seconds("retention", retention),

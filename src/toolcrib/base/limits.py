@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from toolcrib.base.validation import Count, Must, check_fields
+from toolcrib.base.validation import Count, CountOrZero, Must, check_fields
 
 MIB = 1024 * 1024
 
@@ -31,7 +31,7 @@ class Limits:
     """How long a handler's question waits for its answer."""
     threads_per_tool: Count = 32
     """Each tool has threads of its own, so that a stuck one starves only itself."""
-    background_workers: Annotated[int, Must("a whole number, 0 or more", ge=0, quote=True)] = 8
+    background_workers: CountOrZero = 8
     """Queued calls of each tool that this process runs at once. With 0 it leaves them to other processes."""
     buffered_records: Count = 50_000
     """Records held while the store is down. Beyond this, low-risk calls are refused too."""
@@ -39,4 +39,4 @@ class Limits:
     """Records that an in-memory registry keeps."""
 
     def __post_init__(self) -> None:
-        check_fields(Limits, self, background_workers=0)  # Every short command sets it, and must start fast.
+        check_fields(Limits, self)

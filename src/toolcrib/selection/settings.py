@@ -1,11 +1,12 @@
 """How a registry ranks its tools."""
 
+import re
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import Annotated, Any
 
 from toolcrib.base.checks import Url
-from toolcrib.base.validation import Count, Must, check_fields
+from toolcrib.base.validation import Count, Flag, Must, check_fields
 
 _Embeddings = Annotated[
     bool | str | PathLike[str],
@@ -13,7 +14,11 @@ _Embeddings = Annotated[
 ]
 _Chooser = Annotated[
     str,
-    Must("like 'openai:MODEL' (base_url names any compatible endpoint)", pattern="^openai:.", quote=True),
+    Must(
+        "like 'openai:MODEL' (base_url names any compatible endpoint)",
+        re.compile("openai:.").match,
+        quote=True,
+    ),
 ]
 
 
@@ -31,7 +36,7 @@ class Selection:
     """Passed to the SDK as it is."""
     resident_after_calls: Count | None = None
     """A tool that this process has called so often becomes resident. The five most called are kept."""
-    learn: bool = False
+    learn: Flag = False
     """Rank by what each tool has been used for, too. What is learnt is kept in the store."""
 
     def __post_init__(self) -> None:

@@ -25,7 +25,7 @@ class TokenSettings:
     issuer: Text
     audience: Annotated[Text | Sequence[Text], Must("a name or a list", bool, quote=True)]
     jwks_url: OptionalText = None
-    secret: Annotated[str, Must("32 characters or more", min_length=32)] | None = field(
+    secret: Annotated[str, Must("32 characters or more", lambda secret: len(secret) >= 32)] | None = field(
         default=None, repr=False
     )
     subject_claim: Annotated[Text, Must("a claim's name", quote=True)] = "sub"

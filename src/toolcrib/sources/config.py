@@ -7,38 +7,28 @@ from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from toolcrib.base.calls import Principal
-from toolcrib.base.checks import make
+from toolcrib.base.checks import check_keys, make
 from toolcrib.base.errors import ToolcribError
 from toolcrib.base.limits import Limits
 from toolcrib.base.own_files import protect
-from toolcrib.base.text import did_you_mean, read_text
+from toolcrib.base.text import read_text
 from toolcrib.base.toml import parse_toml
+from toolcrib.base.validation import AnyText, Must, validate
 from toolcrib.policy.entries import KINDS, Policy
 from toolcrib.selection.settings import Selection
 from toolcrib.sources.environment import expand
 
 T = TypeVar("T")
 
-_TEXTS = ("store", "redis", "keys", "audit_key", "retention")
-_TABLES = (
-    "sources",
-    "scenes",
-    "groups",
-    "tools",
-    "local",
-    "policy",
-    "limits",
-    "selection",
-    "server",
-    "console",
-)
-_KEYS: dict[str, tuple[type, str]] = {
-    **dict.fromkeys(_TEXTS, (str, "text")),
-    **dict.fromkeys(_TABLES, (dict, "a table")),
-    "middleware": (list, 'a list such as ["module:function"]'),
+_Table = Annotated[dict[str, Any], Must("a table")]
+_KEYS = {
+    **dict.fromkeys(("store", "redis", "keys", "audit_key", "retention"), AnyText),
+    **dict.fromkeys(("sources", "scenes", "groups", "tools", "local"), _Table),
+    **dict.fromkeys(("policy", "limits", "selection", "server", "console"), _Table),
+    "middleware": Annotated[list[Any], Must('a list such as ["module:function"]')],
 }
 
 
@@ -144,14 +134,10 @@ def read_config(path: str | PathLike[str]) -> Config:
         config = Config(file.parent.resolve() / file.name, parse_toml(read_text(file)))
     except ValueError as error:
         raise ToolcribError(f"{file} is not valid TOML: {error}.") from error
+    check_keys(str(config.path), config.data, _KEYS)
     for key, value in config.data.items():
-        if key not in _KEYS:
-            raise config.error(f"there is no key {key!r}.{did_you_mean(key, _KEYS)}")
-        kind, expected = _KEYS[key]
-        if not isinstance(value, kind):
-            raise config.error(f"{key} must be {expected}.")
+        validate(f"{config.path}: {key}", _KEYS[key], value)
     for section in ("sources", "tools"):
         for name, table in config.table(section).items():
-            if not isinstance(table, dict):
-                raise config.error(f"{section}.{name} must be a table: [{section}.{name}].")
+            validate(f"{config.path}: [{section}.{name}]", _Table, table)
     return config

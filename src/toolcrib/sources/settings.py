@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypedDict
 from toolcrib.base.checks import Url, check_keys
 from toolcrib.base.errors import ToolcribError
 from toolcrib.base.limits import MIB
-from toolcrib.base.validation import Count, Flag, Must, validate
+from toolcrib.base.validation import Count, Flag, Must, Seconds, validate
 from toolcrib.sources.environment import expand, read_env_file
 from toolcrib.sources.secrets import Secrets, secrets_of
 from toolcrib.tools.definitions.options import OPTIONS, read_options
@@ -49,7 +49,7 @@ class OwnKeys(TypedDict, total=False):
     per_caller: Flag
     errors_have_no_effect: Flag
     max_processes: Annotated[int, Must("a whole number, 2 or more", ge=2, quote=True)]
-    idle_seconds: Annotated[float, Must("a number above 0", gt=0, lt=1e9, quote=True)]
+    idle_seconds: Seconds
     url: Url
     base_url: Url
     headers: Annotated[dict[_HeaderName, _Line], Must("a table of header names and one-line text values")]
@@ -80,7 +80,7 @@ class Settings:
     secrets: Secrets = field(compare=False)
     include: _Patterns = ("*",)
     exclude: _Patterns = ()
-    connect_timeout_seconds: Annotated[float, Must("a number above 0", gt=0, lt=1e9, quote=True)] = 15
+    connect_timeout_seconds: Seconds = 15
     max_response_bytes: Count = 16 * MIB
     standby: bool = field(default=False, compare=False)
     """Not a key: it connects, and registers nothing until it is adopted."""

@@ -3,18 +3,18 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any, ParamSpec
-
-from pydantic import Field
 
 from toolcrib.base.checks import check_keys
 from toolcrib.base.errors import ToolcribError
-from toolcrib.base.validation import validate
+from toolcrib.base.validation import Must, validate
 
 P = ParamSpec("P")
 Toolkit = list[Callable[..., Any]]
-Seconds = Annotated[float, Field(gt=0, le=86_400)]
-Count = Annotated[int, Field(gt=0)]
+Seconds = Annotated[float, Must("a number above 0, up to 86400", gt=0, le=86_400, quote=True)]
+Location = Annotated[str | Path, Must("text or a Path")]
+Names = Annotated[tuple[str, ...], Must("a list of names", quote=True)]
 
 # A toolkit stops its own work on time and says why. The pipeline's timeout is a backstop, this much later.
 GRACE_SECONDS = 10
@@ -34,7 +34,7 @@ def factory(make: Callable[P, Toolkit]) -> Callable[P, Toolkit]:
             raise ToolcribError(f"{toolkit}: {error}.") from None
         for name, value in options.arguments.items():
             # Not strict: `${VAR}` in a config gives a number as text, and TOML has no tuples.
-            where = f"{toolkit}, option {name}"
+            where = f"{toolkit}: {name}"
             options.arguments[name] = validate(where, known[name].annotation, value, strict=False)
         return make(*options.args, **options.kwargs)
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from toolcrib.base.checks import make
 from toolcrib.base.errors import ToolcribError
+from toolcrib.base.validation import AnyText, validate
 from toolcrib.engine.runtime import Runtime
 from toolcrib.sources.config import Config
 from toolcrib.sources.environment import expand
@@ -107,8 +108,7 @@ def _remote(
 def _local(
     runtime: Runtime, config: Config, name: str, kind: str, table: dict[str, Any], before: Local | None
 ) -> Local:
-    if not isinstance(target := expand(table.pop(kind)), str):
-        raise ToolcribError(f"{kind} must be text.")
+    target = validate(kind, AnyText, expand(table.pop(kind)))
     added = {key: expand(table.pop(key)) for key in _ADDED_OPTIONS if key in table}
     overrides = config.table("tools")
     origin = kind, target, dict(table), kind == "file" and _digest(config.folder / target)

@@ -8,15 +8,20 @@ from pydantic import Field
 
 from toolcrib.base.errors import ToolcribError, ToolError, needs_extra
 from toolcrib.base.text import did_you_mean
+from toolcrib.base.validation import Count, Must
 from toolcrib.toolkits.database.backend import CELL_CHARS, Backend, Bounds, Column, not_allowed
-from toolcrib.toolkits.factory import GRACE_SECONDS, Count, Seconds, Toolkit, factory
+from toolcrib.toolkits.factory import GRACE_SECONDS, Location, Seconds, Toolkit, factory
 from toolcrib.toolkits.results import fitting, page, shortened
 from toolcrib.tools.definitions.marking import tool
 
 
 @factory
 def sql(
-    url: str | Path, *, tables: list[str] | None = None, max_rows: Count = 100, timeout_seconds: Seconds = 10
+    url: Location,
+    *,
+    tables: Annotated[list[str], Must("a list of names", quote=True)] | None = None,
+    max_rows: Count = 100,
+    timeout_seconds: Seconds = 10,
 ) -> Toolkit:
     """`list_tables`, `describe_table` and `query_data`, which read a database and cannot change it.
 

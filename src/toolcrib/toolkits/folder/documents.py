@@ -2,14 +2,14 @@
 
 import stat
 import threading
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
 from toolcrib.base.errors import ToolError
 from toolcrib.base.text import visible
-from toolcrib.toolkits.factory import Seconds, Toolkit, factory
+from toolcrib.toolkits.factory import Location, Names, Seconds, Toolkit, factory
 from toolcrib.toolkits.folder.contents import form_of, plain
 from toolcrib.toolkits.folder.passages import Passage, passages
 from toolcrib.toolkits.folder.root import Root
@@ -27,10 +27,10 @@ _DOCUMENT_BYTES = 8 << 20
 
 @factory
 def search(
-    root: str | Path,
+    root: Location,
     *,
-    suffixes: tuple[str, ...] = SUFFIXES,
-    exclude: tuple[str, ...] = (),
+    suffixes: Names = SUFFIXES,
+    exclude: Names = (),
     timeout_seconds: Seconds = 60,
 ) -> Toolkit:
     """`search`: ranked passages, with their sources, from a folder of Chinese and English documents.

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from itertools import islice
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from toolcrib.base.errors import ToolError
 from toolcrib.base.text import visible
-from toolcrib.toolkits.factory import Seconds, Toolkit, factory
+from toolcrib.base.validation import Flag
+from toolcrib.toolkits.factory import Location, Names, Seconds, Toolkit, factory
 from toolcrib.toolkits.folder.contents import read_page, sample
 from toolcrib.toolkits.folder.editing import EDIT_BYTES, edited, rewritten
 from toolcrib.toolkits.folder.root import Root
@@ -27,10 +27,10 @@ Offset = Annotated[int, Field(ge=0)]
 
 @factory
 def files(
-    root: str | Path,
+    root: Location,
     *,
-    read_only: bool = False,
-    exclude: tuple[str, ...] = (),
+    read_only: Flag = False,
+    exclude: Names = (),
     timeout_seconds: Seconds = 30,
 ) -> Toolkit:
     """`list_files`, `read_file`, `write_file` and `edit_file`, inside one folder. Changes need approval.

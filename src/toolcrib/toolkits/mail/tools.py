@@ -8,7 +8,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from toolcrib.base.errors import ToolcribError, ToolError, log, needs_extra
-from toolcrib.toolkits.factory import GRACE_SECONDS, Seconds, Toolkit, factory
+from toolcrib.base.validation import AnyText
+from toolcrib.toolkits.factory import GRACE_SECONDS, Location, Seconds, Toolkit, factory
 from toolcrib.toolkits.mail import messages
 from toolcrib.toolkits.mail.contacts import find, read_contacts
 from toolcrib.toolkits.mail.mailboxes import Mailbox, Maildir
@@ -30,14 +31,14 @@ Recipient = Annotated[str, Field(max_length=320), AfterValidator(_one_address)]
 @factory
 def email(
     *,
-    address: str | None = None,
-    maildir: str | Path | None = None,
-    imap: str | None = None,
-    smtp: str | None = None,
-    username: str | None = None,
-    password: str | None = None,
-    sent_folder: str | None = None,
-    contacts: str | Path | None = None,
+    address: AnyText | None = None,
+    maildir: Location | None = None,
+    imap: AnyText | None = None,
+    smtp: AnyText | None = None,
+    username: AnyText | None = None,
+    password: AnyText | None = None,
+    sent_folder: AnyText | None = None,
+    contacts: Location | None = None,
     timeout_seconds: Seconds = 30,
 ) -> Toolkit:
     """`list_emails`, `read_email`, `send_email` and `search_contacts`. Sending needs approval.

@@ -8,7 +8,8 @@ from pydantic import Field
 
 from toolcrib.base.calls import Context
 from toolcrib.base.errors import ToolcribError, ToolError, needs_extra
-from toolcrib.toolkits.factory import GRACE_SECONDS, Seconds, Toolkit, factory
+from toolcrib.base.validation import Must
+from toolcrib.toolkits.factory import GRACE_SECONDS, Location, Names, Seconds, Toolkit, factory
 from toolcrib.toolkits.folder.root import Root
 from toolcrib.toolkits.sandbox import bubblewrap
 from toolcrib.toolkits.sandbox.runs import WORKSPACE, Confines, Output, RunError
@@ -25,12 +26,12 @@ _DIALECTS = {
 @factory
 def code(
     *,
-    sandbox: Literal["monty", "bubblewrap"] = "monty",
-    root: str | Path | None = None,
-    exclude: tuple[str, ...] = (),
-    packages: str | Path | None = None,
+    sandbox: Annotated[Literal["monty", "bubblewrap"], Must("'monty' or 'bubblewrap'", quote=True)] = "monty",
+    root: Location | None = None,
+    exclude: Names = (),
+    packages: Location | None = None,
     timeout_seconds: Seconds = 10,
-    memory_mb: Annotated[int, Field(ge=32)] = 512,
+    memory_mb: Annotated[int, Must("a whole number, 32 or more", ge=32, quote=True)] = 512,
 ) -> Toolkit:
     """`run_python` and `run_bash`, in a sandbox with no network, host files or host environment.
 

@@ -9,7 +9,8 @@ from pydantic import Field
 
 from toolcrib.base.errors import ConnectionLostError, FailedUpstreamError, ToolError, needs_extra
 from toolcrib.base.text import decode
-from toolcrib.toolkits.factory import GRACE_SECONDS, Count, Seconds, Toolkit, factory
+from toolcrib.base.validation import Count, Flag, Must
+from toolcrib.toolkits.factory import GRACE_SECONDS, Seconds, Toolkit, factory
 from toolcrib.toolkits.markup import readable
 from toolcrib.toolkits.results import PAGE_CHARS, page, shortened
 from toolcrib.toolkits.web.addresses import read_rule
@@ -20,8 +21,12 @@ if TYPE_CHECKING:
     from toolcrib.toolkits.web.client import Answer
 
 Url = Annotated[str, Field(min_length=1, max_length=8000, description="The full URL, with any query string.")]
-_HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
-_HeaderValue = Annotated[str, Field(pattern=r"^[!-~]([ -~]*[!-~])?$")]
+_HeaderName = Annotated[str, Must("a header's name", re.compile(r"[A-Za-z0-9_-]+").fullmatch)]
+_HeaderValue = Annotated[str, Must("one line", re.compile(r"[!-~]([ -~]*[!-~])?").fullmatch)]
+_Headers = Annotated[
+    dict[str, dict[_HeaderName, _HeaderValue]],
+    Must("a table for each host, of names and one-line ASCII values"),
+]
 _ORDINARY_HEADER = re.compile(r"accept|content-|user-agent|origin|referer|.*version$", re.I)
 _TEXTUAL = re.compile(r"text/.*|.*[/+-](json|ndjson|xml|yaml|javascript|toml|urlencoded)")
 _ESCAPED = re.compile(r"\\\\|(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")
@@ -30,10 +35,10 @@ _META_CHARSET = re.compile(rb"""<(?:meta[^<>]{1,200}charset|\?xml[^<>]{1,50}enco
 
 @factory
 def http(
-    allow: str | Annotated[list[str], Field(min_length=1)],
+    allow: Annotated[str | list[str], Must("a host or a list of hosts", bool)],
     *,
-    headers: dict[str, dict[_HeaderName, _HeaderValue]] | None = None,
-    read_only: bool = False,
+    headers: _Headers | None = None,
+    read_only: Flag = False,
     timeout_seconds: Seconds = 20,
     max_bytes: Count = 2_000_000,
 ) -> Toolkit:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple, TypedDict
 
 from toolcrib.base.calls import RiskLevel
+from toolcrib.base.checks import check_keys
 from toolcrib.base.durations import seconds_in
-from toolcrib.base.errors import DefinitionError
-from toolcrib.base.text import did_you_mean
+from toolcrib.base.errors import DefinitionError, ToolcribError
+from toolcrib.base.validation import AnyText, Count, CountOrZero, Flag, Must, Seconds, validate
 from toolcrib.tools.definitions.personal_data import KINDS, Mask, read_masks
 
 
@@ -18,10 +19,8 @@ class Rate(NamedTuple):
 
 
 class Option(NamedTuple):
-    expected: str
-    """Completes "must be"."""
-    read: Callable[[Any], Any]
-    """Gives the value in the form that the pipeline reads, or raises `ValueError` or `TypeError`."""
+    takes: Any
+    """An annotation whose `Must` gives the value in the form that the pipeline reads."""
     published: Any = None
     """Its type in a tool's JSON data, if REST, the command line and a remote registry are told of it."""
     is_guard: bool = False
@@ -32,21 +31,14 @@ class Option(NamedTuple):
     """A list that adds to those given elsewhere for the tool. Only "!name" takes something out."""
 
 
-def _when(test: Callable[[Any], object]) -> Callable[[Any], Any]:
-    def read(value: Any) -> Any:
-        if not test(value):
-            raise ValueError
-        return value
-
-    return read
-
-
-_word = _when(lambda value: isinstance(value, str) and value.strip())
-_mapping = _when(lambda value: isinstance(value, Mapping))
+_Word = Annotated[str, Must("non-empty text", str.strip, quote=True)]
 
 
 def _words(value: str | Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(map(_word, [value] if isinstance(value, str) else value)))
+    words = tuple(dict.fromkeys([value] if isinstance(value, str) else value))
+    if not all(map(str.strip, words)):
+        raise ValueError
+    return words
 
 
 def _joined(read: Callable[[Any], tuple[Any, ...]]) -> Callable[[Any], tuple[Any, ...]]:
@@ -68,71 +60,69 @@ def listed(value: Any) -> list[Any]:
 
 
 def _rate(value: str) -> Rate:
-    match = re.fullmatch(r"([1-9]\d*) *(?:/|per)(.+)", str.strip(value), re.IGNORECASE)
+    match = re.fullmatch(r"([1-9]\d*) *(?:/|per)(.+)", value.strip(), re.IGNORECASE)
     if not match or not (seconds := seconds_in(match[2])) or seconds % 1:
         raise ValueError
     return Rate(int(match[1]), int(seconds))
 
 
-_FLAG = ("true or false", _when(lambda value: isinstance(value, bool)))
-_FUNCTION = ("a function", _when(callable))
-_WORDS = ("a name or a list of names", _words)
-_JOINED_WORDS = (_WORDS[0], _joined(_words))
-_TEXT = ("text", _when(lambda value: isinstance(value, str)))
-_LABEL = ("text such as '2'", lambda value: str(value) if type(value) is int else _word(value))
-_RISK = ("'low', 'medium' or 'high'", lambda value: RiskLevel(str.lower(value)))
-_RATE = ("like '10/minute' or '5/30 seconds'", _rate)
-_SECONDS = ("a number above 0", _when(lambda value: type(value) in (int, float) and 0 < value < 1e9))
-_COUNT = ("a whole number, 0 or more", _when(lambda value: type(value) is int and value >= 0))
-_SIZE = ("a whole number above 0", _when(lambda value: type(value) is int and value > 0))
-_MASKS = (
-    f"a list of {', '.join(map(repr, KINDS))} or tables of a regular expression as `pattern` and a `name`",
-    _joined(read_masks),
-)
-_EXAMPLES = ("a list of argument objects", lambda value: tuple(map(_mapping, value)))
+_Function = Annotated[Callable[..., Any], Must("a function", quote=True)]
+_Words = Annotated[Any, Must("a name or a list of names", read=_words, quote=True)]
+_JoinedWords = Annotated[Any, Must("a name or a list of names", read=_joined(_words), quote=True)]
+_Label = Annotated[_Word | int, Must("text such as '2'", read=str, quote=True)]
+_Risk = Annotated[
+    str, Must("'low', 'medium' or 'high'", read=lambda text: RiskLevel(text.lower()), quote=True)
+]
+_Rate = Annotated[str, Must("like '10/minute' or '5/30 seconds'", read=_rate, quote=True)]
+_Masks = Annotated[
+    Any,
+    Must(
+        f"a list of {', '.join(map(repr, KINDS))} "
+        "or tables of a regular expression as `pattern` and a `name`",
+        read=_joined(read_masks),
+        quote=True,
+    ),
+]
+_Examples = Annotated[Sequence[Mapping[Any, Any]], Must("a list of argument objects", quote=True)]
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Options:
     """The options as the pipeline reads them."""
 
-    name: Annotated[str | None, Option("non-empty text", _word)] = None
-    description: Annotated[str | None, Option(*_TEXT)] = None
-    group: Annotated[tuple[str, ...], Option(*_WORDS)] = ()
-    version: Annotated[str | None, Option(*_LABEL)] = None
-    risk: Annotated[RiskLevel, Option(*_RISK, published=RiskLevel, is_guard=True, per_source=True)] = (
+    name: Annotated[str | None, Option(_Word)] = None
+    description: Annotated[str | None, Option(AnyText)] = None
+    group: Annotated[tuple[str, ...], Option(_Words)] = ()
+    version: Annotated[str | None, Option(_Label)] = None
+    risk: Annotated[RiskLevel, Option(_Risk, published=RiskLevel, is_guard=True, per_source=True)] = (
         RiskLevel.LOW
     )
     roles: Annotated[
-        tuple[str, ...], Option(*_WORDS, published=list[str], is_guard=True, per_source=True)
+        tuple[str, ...], Option(_Words, published=list[str], is_guard=True, per_source=True)
     ] = ()
     labels: Annotated[
         tuple[str, ...],
-        Option(*_JOINED_WORDS, published=list[str], is_guard=True, per_source=True, joins=True),
+        Option(_JoinedWords, published=list[str], is_guard=True, per_source=True, joins=True),
     ] = ()
     rate_limit: Annotated[
-        Rate | None, Option(*_RATE, published=str | None, is_guard=True, per_source=True)
+        Rate | None, Option(_Rate, published=str | None, is_guard=True, per_source=True)
     ] = None
-    timeout_seconds: Annotated[float | None, Option(*_SECONDS, published=float | None, per_source=True)] = (
-        None
-    )
-    retries: Annotated[int, Option(*_COUNT, published=int)] = 0
-    idempotent: Annotated[bool, Option(*_FLAG, published=bool)] = False
-    read_only: Annotated[bool, Option(*_FLAG, published=bool)] = False
-    background: Annotated[bool, Option(*_FLAG, published=bool)] = False
-    inline: Annotated[bool, Option(*_FLAG)] = False
-    resident: Annotated[bool, Option(*_FLAG, published=bool)] = False
-    examples: Annotated[
-        tuple[Mapping[str, Any], ...], Option(*_EXAMPLES, published=list[dict[str, Any]])
-    ] = ()
+    timeout_seconds: Annotated[float | None, Option(Seconds, published=float | None, per_source=True)] = None
+    retries: Annotated[int, Option(CountOrZero, published=int)] = 0
+    idempotent: Annotated[bool, Option(Flag, published=bool)] = False
+    read_only: Annotated[bool, Option(Flag, published=bool)] = False
+    background: Annotated[bool, Option(Flag, published=bool)] = False
+    inline: Annotated[bool, Option(Flag)] = False
+    resident: Annotated[bool, Option(Flag, published=bool)] = False
+    examples: Annotated[tuple[Mapping[str, Any], ...], Option(_Examples, published=list[dict[str, Any]])] = ()
     redact: Annotated[
-        tuple[str, ...], Option(*_JOINED_WORDS, published=list[str], is_guard=True, joins=True)
+        tuple[str, ...], Option(_JoinedWords, published=list[str], is_guard=True, joins=True)
     ] = ()
-    editable: Annotated[tuple[str, ...], Option(*_WORDS, published=list[str])] = ()
-    mask: Annotated[tuple[Mask, ...], Option(*_MASKS, is_guard=True, per_source=True, joins=True)] = ()
-    max_result_chars: Annotated[int | None, Option(*_SIZE, published=int | None, per_source=True)] = None
-    health_check: Annotated[Callable[[], Any] | None, Option(*_FUNCTION)] = None
-    approval_note: Annotated[Callable[[Mapping[str, Any]], Any] | None, Option(*_FUNCTION)] = None
+    editable: Annotated[tuple[str, ...], Option(_Words, published=list[str])] = ()
+    mask: Annotated[tuple[Mask, ...], Option(_Masks, is_guard=True, per_source=True, joins=True)] = ()
+    max_result_chars: Annotated[int | None, Option(Count, published=int | None, per_source=True)] = None
+    health_check: Annotated[Callable[[], Any] | None, Option(_Function)] = None
+    approval_note: Annotated[Callable[[Mapping[str, Any]], Any] | None, Option(_Function)] = None
     stated: frozenset[str] = frozenset()
     """Not an option: those of `HINTED` that somebody gave, as opposed to leaving their default."""
 
@@ -186,26 +176,21 @@ def read_options(tool: str, given: Mapping[str, Any], kind: str = "Tool") -> Opt
     """Check the options of a tool, or of another `kind` of thing. One set to None keeps its default."""
     if not given:
         return _DEFAULTS
-    values = {}
-    for key, value in given.items():
-        if (option := OPTIONS.get(key)) is None:
-            raise DefinitionError(f"{kind} {tool!r}: there is no option {key!r}.{did_you_mean(key, OPTIONS)}")
-        if value is None:
-            continue
-        try:
-            values[key] = option.read(value)
-        except (TypeError, ValueError):
-            raise DefinitionError(
-                f"{kind} {tool!r}: {key} must be {option.expected}, not {value!r}."
-            ) from None
+    try:
+        check_keys(where := f"{kind} {tool!r}", given, OPTIONS, "option")
+        values = {
+            key: validate(f"{where}: {key}", OPTIONS[key].takes, value)
+            for key, value in given.items()
+            if value is not None
+        }
+    except ToolcribError as error:
+        raise DefinitionError(str(error)) from None
     options = Options(**values, stated=HINTED.intersection(values))
     if options.retries and not options.idempotent:
-        raise DefinitionError(
-            f"{kind} {tool!r}: retries could repeat an effect, so they need idempotent=True."
-        )
+        raise DefinitionError(f"{where}: retries could repeat an effect, so they need idempotent=True.")
     if options.inline and (options.timeout_seconds or options.background):
         raise DefinitionError(
-            f"{kind} {tool!r}: an inline handler stays on its caller's thread, "
+            f"{where}: an inline handler stays on its caller's thread, "
             "so it can neither time out nor run in the background."
         )
     return options
