@@ -3,11 +3,8 @@
 import codecs
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import lru_cache
-from itertools import pairwise
 from pathlib import Path
 
 from toolcrib.base.errors import ToolcribError
@@ -16,9 +13,6 @@ _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "cp1
 # What senders mean by these labels, as browsers and mail programs read them.
 _SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "iso8859-1": "cp1252"}
 _ASCII_RUN = re.compile(rb"([\t-~]{2})[\t-~]+([\t-~]{2})")
-_MOST_COMPARED = 40
-_SHORTLIST = 5
-_PIECES = 8
 
 
 def read_text(path: str | Path) -> str:
@@ -84,36 +78,9 @@ def is_hidden(character: str) -> bool:
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that offers near names, with a leading space; empty if there are none."""
-    from difflib import get_close_matches
+    from rapidfuzz import fuzz, process  # Only a mistake pays for the import.
 
-    name, names = name[:200], list(known)
-    near = get_close_matches(name, names if len(names) <= _MOST_COMPARED else _shortlist(name, names), n=3)
-    return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
-
-
-def _shortlist(name: str, names: list[str]) -> list[str]:
-    """The few that have most in common with `name`. A full comparison costs a hundred times as much."""
-    word, words = _bare(name), _all_bare(tuple(names))
-    width = max(len(word) // 4, 2 if len(word) > 3 else 1)
-    starts = (max(len(word) - width, 0) * step // (_PIECES - 1) for step in range(_PIECES))
-    shared: Counter[str] = Counter()
-    for piece in dict.fromkeys(word[start : start + width] for start in starts):
-        shared.update([each for each in words if piece in each])
-    pairs = set(pairwise(f" {word} "))
-
-    def distance(other: str) -> int:
-        return len(pairs.symmetric_difference(pairwise(f" {other} "))) + abs(len(other) - len(word))
-
-    likely = sorted(shared, key=shared.__getitem__, reverse=True)[:_MOST_COMPARED]
-    nearest = set(sorted(likely, key=distance)[:_SHORTLIST])
-    return [each for each, bare in zip(names, words, strict=True) if bare in nearest][:_MOST_COMPARED]
-
-
-def _bare(name: str) -> str:
-    """Without case or separators, which is how names are most often got wrong."""
-    return name.lower().replace("_", "").replace("-", "")
-
-
-@lru_cache(4)
-def _all_bare(names: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(map(_bare, names))
+    near = process.extract(
+        name[:200], list(known), scorer=fuzz.ratio, processor=str.lower, score_cutoff=60, limit=3
+    )
+    return f" Did you mean {' or '.join(repr(found) for found, *_ in near)}?" if near else ""
