@@ -58,6 +58,16 @@ def test_importing_the_registry_loads_nothing_heavy():
     assert {name.partition(".")[0] for name in loaded} & set(HEAVY.split()) == set()
 
 
+def test_registering_a_function_loads_nothing_that_only_other_kinds_of_tool_need():
+    program = (
+        "import sys, toolcrib; toolcrib.ToolRegistry().register(lambda: 1, name='a'); print(*sys.modules)"
+    )
+    loaded = {name.removeprefix("toolcrib.tools.") for name in run(program).stdout.split()}
+    assert "definitions.building" in loaded
+    unneeded = {f"definitions.{name}" for name in ("binding", "foreign", "references", "wrappings")}
+    assert loaded & {*unneeded, "arguments.near_json", "toolcrib.api.guarding"} == set()
+
+
 @pytest.mark.parametrize(
     ("absent", "use", "extra"),
     [

@@ -7,7 +7,6 @@ from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, cast, overload
 
 from toolcrib.api.conversation import Conversation
-from toolcrib.api.guarding import Guard
 from toolcrib.api.toolset import ToolSet, checked_key, listed_tools, selected_tools
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.decisions import Approvals
@@ -160,6 +159,7 @@ class ToolRegistry:
 
         They give the function's value, or raise `CallRefused`.
         """
+        from toolcrib.api.guarding import Guard
 
         def guard(function: F) -> F:
             return cast(F, Guard(self._runtime, function, options).wrapper)

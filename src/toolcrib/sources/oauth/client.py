@@ -47,7 +47,7 @@ class OAuthClient:
             self._app = self._make_app(server)
         except (ToolcribError, ValueError) as error:
             raise ToolcribError(f"Source {source!r}: {error}") from None
-        self.logins = stored and Logins(runtime, source, self.url, self._make_app, server, stored)
+        self.logins = Logins(runtime, source, self.url, self._make_app, server, stored) if stored else None
         """None for a service account."""
         self.service = None if stored else self.bearer(EVERYONE)
 

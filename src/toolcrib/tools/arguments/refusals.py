@@ -15,6 +15,8 @@ Path = tuple[str | int, ...]
 
 _MOST_CHARS = 1800  # Leaves the pipeline room to name the tool, within the promised 2,000.
 MOST_PROBLEMS = 200
+# The parser's own ceiling, which holds whatever the configured limit is.
+DEEPEST = 200
 
 
 class InvalidArguments(ToolcribError):
@@ -113,3 +115,9 @@ def counted(count: float, noun: str) -> str:
 
 def clip(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def too_deep(most_depth: int) -> InvalidArguments:
+    return InvalidArguments(
+        f"The arguments are nested more than {min(most_depth, DEEPEST)} levels deep. Send a flatter value."
+    )

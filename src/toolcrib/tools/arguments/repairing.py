@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from toolcrib.base import reasons
 from toolcrib.base.messages import Reason
-from toolcrib.tools.arguments.parsing import encode, parse, same
+from toolcrib.tools.arguments.near_json import same
+from toolcrib.tools.arguments.parsing import encode, parse
 from toolcrib.tools.arguments.refusals import MOST_PROBLEMS, InvalidArguments, Path, spell
 from toolcrib.tools.arguments.rules import TYPE_NAMES, Node, closest
 

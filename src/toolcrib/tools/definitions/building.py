@@ -1,8 +1,12 @@
-"""Makes a tool from a function, a Pydantic model or a definition."""
+"""Makes a tool from a function, a Pydantic model or a definition.
+
+What only definitions and other frameworks' tools need is imported on first use, which keeps start-up quick.
+"""
 
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from inspect import isfunction
 from typing import Any
 
 from toolcrib.base.calls import RiskLevel
@@ -10,11 +14,8 @@ from toolcrib.base.errors import DefinitionError
 from toolcrib.base.limits import Limits
 from toolcrib.base.text import did_you_mean, visible
 from toolcrib.tools.definitions.additional_properties import parts_of
-from toolcrib.tools.definitions.binding import bind_model, bind_schema
 from toolcrib.tools.definitions.definition import Definition, Schema, given_hints, hinted_risk
 from toolcrib.tools.definitions.docstrings import read_docstring
-from toolcrib.tools.definitions.foreign.adapting import handler_of, options_of
-from toolcrib.tools.definitions.foreign.readers import read_foreign
 from toolcrib.tools.definitions.handlers import make_build, make_handler
 from toolcrib.tools.definitions.marking import marked_options
 from toolcrib.tools.definitions.options import OPTIONS, Options, listed, overlaid, read_options
@@ -35,7 +36,6 @@ from toolcrib.tools.definitions.secrecy import (
 from toolcrib.tools.definitions.shapes import copy_json
 from toolcrib.tools.definitions.signatures import Signature, name_of, read_signature
 from toolcrib.tools.definitions.tool import ToolSpec, ToolVersion
-from toolcrib.tools.definitions.wrappings import OPTION_NAMES, options_in, unwrap
 
 
 def build_tool(
@@ -45,17 +45,14 @@ def build_tool(
     limits: Limits,
 ) -> ToolVersion:
     """A checked tool. `options` win over those that the definition or a marked function carries."""
-    given = {key: value for key, value in options.items() if value is not None or key not in OPTION_NAMES}
-    if handler is None and (foreign := read_foreign(source)):
-        source = handler_of(foreign)
-        given = options_of(foreign, overlaid(marked_options(source), given))
-        if foreign.parameters is not None:
-            handler = source
-            source = {"name": foreign.name, "description": "", "parameters": foreign.parameters}
+    given = {key: value for key, value in options.items() if value is not None or key not in OPTIONS}
+    is_plain = isinstance(source, dict) or (isfunction(source) and not hasattr(source, "__fastmcp__"))
+    if handler is None and not is_plain:
+        source, handler, given = _adapted(source, given)
     if _is_model(source):
         source = {"name": name_of(source), "parameters": source}
     if isinstance(source, Mapping):
-        return _from_definition(unwrap(source), handler, given, limits)
+        return _from_definition(source, handler, given, limits)
     if not callable(source):
         raise DefinitionError(
             f"A tool is made from a function, a Pydantic model or a definition, not from {source!r:.80}."
@@ -65,6 +62,20 @@ def build_tool(
             f"Tool {name_of(source)!r}: a function is its own handler; do not pass another."
         )
     return _from_function(source, overlaid(marked_options(source), given), limits)
+
+
+def _adapted(source: Any, given: dict[str, Any]) -> tuple[Any, Callable[..., Any] | None, dict[str, Any]]:
+    """Another framework's tool as a function, or a definition and its handler, with its options."""
+    from toolcrib.tools.definitions.foreign.adapting import handler_of, options_of
+    from toolcrib.tools.definitions.foreign.readers import read_foreign
+
+    if not (foreign := read_foreign(source)):
+        return source, None, given
+    handler = handler_of(foreign)
+    given = options_of(foreign, overlaid(marked_options(handler), given))
+    if foreign.parameters is None:
+        return handler, None, given
+    return {"name": foreign.name, "description": "", "parameters": foreign.parameters}, handler, given
 
 
 def bind(tool: ToolVersion, handler: Callable[..., Any]) -> None:
@@ -85,6 +96,8 @@ def bind(tool: ToolVersion, handler: Callable[..., Any]) -> None:
 
 
 def _attach(tool: ToolVersion, handler: Callable[..., Any]) -> None:
+    from toolcrib.tools.definitions.binding import bind_model, bind_schema
+
     definition, options = tool.spec.definition, tool.spec.options
     name = definition.name
     signature = read_signature(name, handler)
@@ -131,8 +144,11 @@ def _from_function(function: Callable[..., Any], given: Mapping[str, Any], limit
 
 
 def _from_definition(
-    entry: dict[str, Any], handler: Callable[..., Any] | None, given: Mapping[str, Any], limits: Limits
+    source: Mapping[str, Any], handler: Callable[..., Any] | None, given: Mapping[str, Any], limits: Limits
 ) -> ToolVersion:
+    from toolcrib.tools.definitions.wrappings import options_in, unwrap
+
+    entry = unwrap(source)
     name = given.get("name", entry["name"])
     marked = {k: v for k, v in (marked_options(handler) or {}).items() if k not in ("name", "description")}
     given = overlaid(_raised_by_hints(overlaid(marked, options_in(entry)), entry), given)

@@ -5,9 +5,11 @@ Patterns read ASCII, to which full-width characters have been folded. None relie
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 Span = tuple[int, int]
+_compiled = cache(re.compile)
 
 FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {
     **dict.fromkeys((0xA0, 0x2009, 0x202F, 0x3000), ord(" ")),
@@ -19,12 +21,13 @@ FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {
 class Mask(NamedTuple):
     name: str
     """What stands in its place, in square brackets."""
-    patterns: tuple[re.Pattern[str], ...]
+    patterns: tuple[str, ...]
+    """Compiled on first use, since most programs mask nothing."""
     is_valid: Callable[[str], bool] | None = None
     """Checks a match, without its spaces and hyphens."""
 
     def spans(self, text: str) -> Iterator[Span]:
-        for pattern in self.patterns:
+        for pattern in map(_compiled, self.patterns):
             position = 0
             while position < len(text) and (match := pattern.search(text, position)):
                 start, end = match.span()
@@ -57,15 +60,13 @@ def _is_cn_id(number: str) -> bool:
     return sum(value << place for place, value in enumerate(reversed(values))) % 11 == 1
 
 
-def _numbers(*forms: str, beside: str = "0-9") -> tuple[re.Pattern[str], ...]:
+def _numbers(*forms: str, beside: str = "0-9") -> tuple[str, ...]:
     """Whole numbers only: not a part of a longer one, nor the digits after a decimal point."""
-    return tuple(
-        re.compile(rf"(?<![{beside}])(?<!\b0\.)(?:{form})(?![{beside}])", re.ASCII) for form in forms
-    )
+    return tuple(rf"(?a)(?<![{beside}])(?<!\b0\.)(?:{form})(?![{beside}])" for form in forms)
 
 
 _BUILT_IN = [
-    Mask("email", (re.compile(r"(?<![\w.%+-])[\w.%+-]++@(?:[A-Za-z\d-]++\.)+[A-Za-z]{2,}", re.ASCII),)),
+    Mask("email", (r"(?a)(?<![\w.%+-])[\w.%+-]++@(?:[A-Za-z\d-]++\.)+[A-Za-z]{2,}",)),
     Mask(
         "phone",
         _numbers(
@@ -113,4 +114,4 @@ def _read(given: object) -> Mask:
         raise ValueError from None
     if pattern.fullmatch(""):
         raise ValueError
-    return Mask(name, (pattern,))
+    return Mask(name, (given["pattern"],))

@@ -11,7 +11,6 @@ import jsonschema_rs
 from toolcrib.base.errors import DefinitionError
 from toolcrib.base.limits import Limits
 from toolcrib.base.text import did_you_mean
-from toolcrib.tools.definitions import references
 from toolcrib.tools.definitions.additional_properties import close_objects
 from toolcrib.tools.definitions.definition import Schema
 from toolcrib.tools.definitions.faults import SchemaFault
@@ -70,6 +69,8 @@ def _normalise(schema: Any, limits: Limits) -> Schema:
         raise SchemaFault((), f"{size:,} bytes are over the limit of {limits.schema_bytes:,} (schema_bytes).")
     root: Schema = json.loads(text)
     if has_references := any(f'"${kind}":' in text for kind in ("ref", "dynamicRef", "recursiveRef")):
+        from toolcrib.tools.definitions import references
+
         references.link(root)
     _modernise_all(root, limits)
     if has_references:

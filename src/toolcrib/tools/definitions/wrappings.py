@@ -9,13 +9,12 @@ from toolcrib.base.errors import DefinitionError
 from toolcrib.tools.definitions.definition import Schema
 from toolcrib.tools.definitions.guard_keys import find_guard, find_guard_in, is_note
 from toolcrib.tools.definitions.injection import refuse_injected_fields
-from toolcrib.tools.definitions.options import ToolOptions
+from toolcrib.tools.definitions.options import OPTIONS
 from toolcrib.tools.definitions.quirks import modernise
 from toolcrib.tools.definitions.walking import Place, transform
 
 SCHEMA_KEYS = ("parameters", "inputSchema", "input_schema", "parametersJsonSchema", "parameters_json_schema")
 DECLARATION_KEYS = ("functionDeclarations", "function_declarations")
-OPTION_NAMES = frozenset(ToolOptions.__annotations__)
 
 _FOREIGN = frozenset(
     {"title", "annotations", "outputSchema", "output_schema", "icons", "execution", "_meta", "meta"}
@@ -46,7 +45,7 @@ _MISPLACED = {
     "disabled": "is not part of a definition. Use enable() and disable()",
 }
 _SYNONYMS = {word: key for key, words in _MEANT.items() for word in words.split()}
-_SYNONYMS |= {key.replace("_", "").lower(): key for key in (*OPTION_NAMES, *SCHEMA_KEYS)}
+_SYNONYMS |= {key.replace("_", "").lower(): key for key in (*OPTIONS, *SCHEMA_KEYS)}
 
 
 def unwrap(entry: Mapping[str, Any]) -> dict[str, Any]:
@@ -99,7 +98,7 @@ def options_in(entry: Mapping[str, Any]) -> dict[str, Any]:
             raise DefinitionError(
                 f"Tool {entry['name']!r}: 'read_only' is no guard. Give it a 'risk'{_USES['risk']}."
             )
-        if key in OPTION_NAMES:
+        if key in OPTIONS:
             options[key] = value
         elif key == "input_examples":
             options.setdefault("examples", value)
