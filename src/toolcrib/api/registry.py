@@ -7,7 +7,6 @@ from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, cast, overload
 
 from toolcrib.api.conversation import Conversation
-from toolcrib.api.guarding import Guard
 from toolcrib.api.toolset import ToolSet, checked_key, listed_tools, selected_tools
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.decisions import Approvals
@@ -20,6 +19,7 @@ from toolcrib.base.errors import DefinitionError, ToolcribError
 from toolcrib.base.limits import Limits
 from toolcrib.base.questions import Answer
 from toolcrib.base.scope import Scope, conversation_id
+from toolcrib.base.validation import AnyText, validate
 from toolcrib.engine.backend import Backend
 from toolcrib.engine.call.view import Middleware
 from toolcrib.engine.runtime import Runtime
@@ -67,8 +67,7 @@ class ToolRegistry:
         expect(isinstance(policy, Policy | None), "policy", "a Policy", policy)
         expect(isinstance(limits, Limits | None), "limits", "a Limits", limits)
         expect(isinstance(selection, Selection | None), "selection", "a Selection", selection)
-        if not isinstance(encryption_key, str | None):
-            raise ToolcribError("encryption_key must be text.")
+        validate("encryption_key", AnyText | None, encryption_key)
         key, kept = (
             key_bytes(audit_key),
             None if retention is None else duration_seconds("retention", retention),
@@ -160,6 +159,7 @@ class ToolRegistry:
 
         They give the function's value, or raise `CallRefused`.
         """
+        from toolcrib.api.guarding import Guard
 
         def guard(function: F) -> F:
             return cast(F, Guard(self._runtime, function, options).wrapper)

@@ -2,14 +2,14 @@
 
 import stat
 import threading
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
 from toolcrib.base.errors import ToolError
 from toolcrib.base.text import visible
-from toolcrib.toolkits.factory import Seconds, Toolkit, factory
+from toolcrib.toolkits.factory import Location, Names, Seconds, Toolkit, factory
 from toolcrib.toolkits.folder.contents import form_of, plain
 from toolcrib.toolkits.folder.passages import Passage, passages
 from toolcrib.toolkits.folder.root import Root
@@ -27,10 +27,10 @@ _DOCUMENT_BYTES = 8 << 20
 
 @factory
 def search(
-    root: str | Path,
+    root: Location,
     *,
-    suffixes: tuple[str, ...] = SUFFIXES,
-    exclude: tuple[str, ...] = (),
+    suffixes: Names = SUFFIXES,
+    exclude: Names = (),
     timeout_seconds: Seconds = 60,
 ) -> Toolkit:
     """`search`: ranked passages, with their sources, from a folder of Chinese and English documents.
@@ -43,7 +43,12 @@ def search(
     """
     library = _Library(Root(root, exclude), {f".{suffix.lstrip('*.').lower()}" for suffix in suffixes})
 
-    @tool(idempotent=True, timeout_seconds=timeout_seconds, examples=[{"query": "refund policy"}])
+    @tool(
+        read_only=True,
+        idempotent=True,
+        timeout_seconds=timeout_seconds,
+        examples=[{"query": "refund policy"}],
+    )
     def search(
         query: Annotated[str, Field(min_length=1, max_length=1000)],
         limit: Annotated[int, Field(ge=1, le=20)] = 5,

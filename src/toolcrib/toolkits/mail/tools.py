@@ -8,7 +8,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from toolcrib.base.errors import ToolcribError, ToolError, log, needs_extra
-from toolcrib.toolkits.factory import GRACE_SECONDS, Seconds, Toolkit, factory
+from toolcrib.base.validation import AnyText
+from toolcrib.toolkits.factory import GRACE_SECONDS, Location, Seconds, Toolkit, factory
 from toolcrib.toolkits.mail import messages
 from toolcrib.toolkits.mail.contacts import find, read_contacts
 from toolcrib.toolkits.mail.mailboxes import Mailbox, Maildir
@@ -30,14 +31,14 @@ Recipient = Annotated[str, Field(max_length=320), AfterValidator(_one_address)]
 @factory
 def email(
     *,
-    address: str | None = None,
-    maildir: str | Path | None = None,
-    imap: str | None = None,
-    smtp: str | None = None,
-    username: str | None = None,
-    password: str | None = None,
-    sent_folder: str | None = None,
-    contacts: str | Path | None = None,
+    address: AnyText | None = None,
+    maildir: Location | None = None,
+    imap: AnyText | None = None,
+    smtp: AnyText | None = None,
+    username: AnyText | None = None,
+    password: AnyText | None = None,
+    sent_folder: AnyText | None = None,
+    contacts: Location | None = None,
     timeout_seconds: Seconds = 30,
 ) -> Toolkit:
     """`list_emails`, `read_email`, `send_email` and `search_contacts`. Sending needs approval.
@@ -67,6 +68,7 @@ def email(
 
     @tool(
         labels="untrusted",
+        read_only=True,
         idempotent=True,
         timeout_seconds=backstop,
         examples=[{"limit": 1}, {"query": "invoice"}],
@@ -93,6 +95,7 @@ def email(
 
     @tool(
         labels="untrusted",
+        read_only=True,
         idempotent=True,
         timeout_seconds=backstop,
         examples=[{"email_id": "1700000000-42"}],
@@ -183,7 +186,7 @@ def _contact_search(contacts: str | Path | None) -> Callable[..., Any]:
     if path:
         read_contacts(path)  # A file that cannot be read is refused now, not at the first search.
 
-    @tool(idempotent=True, timeout_seconds=30, examples=[{"query": "张伟"}])
+    @tool(read_only=True, idempotent=True, timeout_seconds=30, examples=[{"query": "张伟"}])
     def search_contacts(query: Annotated[str, Field(min_length=1, max_length=200)]) -> dict[str, Any]:
         """Find a person's address in the address book (通讯录联系人). It does not search the inbox.
 
