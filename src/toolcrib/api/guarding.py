@@ -14,7 +14,7 @@ from toolcrib.base.drivers import Driver, Work, run_sync
 from toolcrib.base.errors import DefinitionError, ToolError
 from toolcrib.base.scope import CURRENT, Scope, current_caller, current_scope, in_scope
 from toolcrib.engine.call.direct import CallRefused, DirectArguments
-from toolcrib.engine.call.state import CallState
+from toolcrib.engine.run.execution import Execution
 from toolcrib.engine.runtime import Runtime
 from toolcrib.tools.definitions.building import build_tool
 from toolcrib.tools.definitions.hiding import Proceed, hiding
@@ -73,7 +73,7 @@ class Guard:
     def _as_handler(self) -> Iterator[bool]:
         """Whether a pipeline is calling the function as a handler. A recursive call is a new call."""
         call = CURRENT.get()
-        handler = call.tool.spec.handler if isinstance(call, CallState) and call.is_running else None
+        handler = call.call.plan.handler if isinstance(call, Execution) and call.is_running else None
         if not handler or self not in guards_of(handler.function) or (call, self) in _entered.get():
             yield False
             return
@@ -129,10 +129,10 @@ class Guard:
 def _run(proceed: Proceed, _: object) -> Any:
     """The handler: the function itself, with what its direct caller gave beside the arguments."""
     call = CURRENT.get()
-    if not isinstance(call, CallState) or not isinstance(direct := call.raw, DirectArguments):
+    if not isinstance(call, Execution) or not isinstance(direct := call.call.raw, DirectArguments):
         return proceed({})
     # Other code ran while the approver decided, and it holds the same objects.
-    if call.requirement and not call.was_retried and (changed := direct.changed()):
+    if call.needs_approval and not call.was_retried and (changed := direct.changed()):
         raise ToolError(str(reasons.MODIFIED_WHILE_WAITING(name=changed[0])), status="denied")
 
     def kept(value: Any) -> Any:

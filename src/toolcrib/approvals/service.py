@@ -118,7 +118,7 @@ class ApprovalService:
             edit = self.try_edit(seen, by, via, arguments, revision, proven=bool(second_factor))
         with self._calls.transaction(seen.id) as (session, call):
             if call.state is State.PENDING:
-                self.drop_lapsed(session, call)
+                drop_lapsed(session, call)
             if edit:  # They must be fit to approve both forms.
                 admit(session, _undecided(call), revision)
                 call.revise(edit, by.id)
@@ -156,16 +156,17 @@ class ApprovalService:
                 call.log("cancelled", by.id, reason)
                 call.end(Status.CANCELLED, reasons.WITHDRAWN(note=reason and reasons.BECAUSE(text=reason)))
 
-    def drop_lapsed(self, session: Session, call: DurableCall) -> None:
-        """Take back the approvals of those who have since lost their account, their key or the role."""
-        for decision in call.decisions[:]:
-            then, requirement = decision.principal, requirement_of(call)
-            today = current_principal(session, then)
-            if today is None or (
-                disqualification(requirement, today, call) and not disqualification(requirement, then, call)
-            ):
-                call.decisions.remove(decision)
-                call.log("approval lapsed", decision.by, reasons.APPROVER_GONE())
+
+def drop_lapsed(session: Session, call: DurableCall) -> None:
+    """Take back the approvals of those who have since lost their account, their key or the role."""
+    for decision in call.decisions[:]:
+        then, requirement = decision.principal, requirement_of(call)
+        today = current_principal(session, then)
+        if today is None or (
+            disqualification(requirement, today, call) and not disqualification(requirement, then, call)
+        ):
+            call.decisions.remove(decision)
+            call.log("approval lapsed", decision.by, reasons.APPROVER_GONE())
 
 
 def _admit(

@@ -42,6 +42,10 @@ class StoreError(ToolcribError):
     reason = reasons.STORE_ERROR()
 
 
+class UnconfirmedError(StoreError):
+    """The connection was lost during a commit, which may have landed."""
+
+
 class NotFoundError(ToolcribError, LookupError):
     """No such tool, version, scene, call or run."""
 

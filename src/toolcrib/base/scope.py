@@ -14,10 +14,12 @@ T = TypeVar("T")
 class Enclosing(Protocol):
     """A call whose handler makes calls of its own."""
 
-    id: str
-    principal: Principal
-    scope: "Scope | None"
-
+    @property
+    def id(self) -> str: ...
+    @property
+    def principal(self) -> Principal: ...
+    @property
+    def scope(self) -> "Scope | None": ...
     @property
     def is_running(self) -> bool: ...
     def carry(self, labels: frozenset[str]) -> None: ...
@@ -45,7 +47,11 @@ class Scope:
     def enclosing_ids(self) -> list[str]:
         """Of the running calls whose handlers are making this one."""
         outer = self.within
-        return [outer.id, *(outer.scope.enclosing_ids() if outer.scope else ())] if outer and outer.is_running else []
+        return (
+            [outer.id, *(outer.scope.enclosing_ids() if outer.scope else ())]
+            if outer and outer.is_running
+            else []
+        )
 
     def deps_for(self, is_typed: bool) -> Any:
         return self.deps if is_typed or not self.typed_only else None

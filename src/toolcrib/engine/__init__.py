@@ -1,1 +1,1 @@
-"""The local backend: every call goes through its phases."""
+"""Where calls run. `flow.py` takes each through its phases: prepare, decide, start, run and finish."""

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
+from time import perf_counter
 from typing import TYPE_CHECKING, Any, Protocol
 
 from toolcrib.approvals.approval import Approver
@@ -17,20 +18,22 @@ from toolcrib.base.drivers import Driver, Threads, Work
 from toolcrib.base.errors import DefinitionError, StoreError, ToolcribError, log
 from toolcrib.base.limits import Limits
 from toolcrib.base.scope import Scope, current_caller, current_scope
+from toolcrib.engine.admission import Admission
 from toolcrib.engine.backend import Offered, not_found
-from toolcrib.engine.call.leases import Leases
 from toolcrib.engine.call.rates import RedisRates
-from toolcrib.engine.call.results import RESULT_TOOL
-from toolcrib.engine.call.state import CallState
+from toolcrib.engine.call.request import Request
+from toolcrib.engine.call.results import RESULT_TOOL, Outcome
 from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.engine.catalog.health import Health
 from toolcrib.engine.catalog.references import dangling_scenes
 from toolcrib.engine.catalog.scenes import Scenes
-from toolcrib.engine.pipeline.approval import ApprovalStep
-from toolcrib.engine.pipeline.asking import Asking
-from toolcrib.engine.pipeline.pipeline import Pipeline
-from toolcrib.engine.pipeline.policy import PolicyStep
-from toolcrib.engine.pipeline.recording import Recorder
+from toolcrib.engine.finish import Recorder
+from toolcrib.engine.flow import Engine
+from toolcrib.engine.ledger.ledger import Ledger
+from toolcrib.engine.plans import Plans
+from toolcrib.engine.run.asking import Asking
+from toolcrib.engine.run.runner import Runner
+from toolcrib.engine.start import Starter
 from toolcrib.engine.stored.editing import Editor
 from toolcrib.engine.stored.queue import Queue
 from toolcrib.engine.stored.result_tool import result_tool
@@ -43,7 +46,8 @@ from toolcrib.selection.ranking import Ranking
 from toolcrib.selection.settings import Selection
 from toolcrib.store.calls.durable_call import DurableCall, State
 from toolcrib.store.db.database import Database
-from toolcrib.store.history.labels import take
+from toolcrib.store.history.labels import take_now
+from toolcrib.store.log.records import new_id
 from toolcrib.store.retention import Retention
 from toolcrib.store.runs import Expiry
 from toolcrib.store.store import Store
@@ -114,38 +118,25 @@ class Runtime:
         self.ranking = Ranking(selection, catalog.subscribe, learning)
         self.health = Health(limits.health_interval_seconds, threads.loop, catalog.changed)
 
-        leases = Leases(store)
         compiled = CompiledPolicy(policy)
-        judging = PolicyStep(compiled, Unknown(tuple(names_of(compiled)), catalog.everything), store, leases)
-        self.editor = editor = Editor(
-            catalog, judging, limits, threads.blocking, lambda caller: self.calls.current(caller)
-        )
-        approvals = ApprovalService(store, on_ready=lambda: self.queue.poke(), judge_edit=editor.judge)
-        recorder = Recorder(store, leases, limits, threads.blocking)
-        self.pipeline = pipeline = Pipeline(
-            recorder,
-            judging,
-            ApprovalStep(
-                store.calls,
-                leases,
-                approvals,
-                policy=judging,
-                approver=approver,
-                limits=limits,
-                on_stored=self._stored,
-            ),
-            Asking(store.calls, leases, recorder, limits, threads),
-            store.calls,
-            limits=limits,
-            shared_rates=shared_rates,
-            on_change=catalog.changed,
+        self.plans = plans = Plans(compiled, Unknown(tuple(names_of(compiled)), catalog.everything), limits)
+        self.editor = Editor(store.database, catalog, plans, threads.blocking)
+        approvals = ApprovalService(store, on_ready=lambda: self.queue.poke(), judge_edit=self.editor.judge)
+        self.ledger = ledger = Ledger(store, plans, threads.ticker.start)
+        recorder = Recorder(store, ledger, threads.blocking)
+        asking = Asking(store.calls, ledger.running, recorder, limits, threads)
+        runner = Runner(asking, catalog.changed)
+        starter = Starter(store.calls, approvals, approver)
+        admission = Admission(runner, shared_rates)
+        self.engine = engine = Engine(
+            store, plans, admission, starter, ledger, runner, recorder, threads.blocking, self._stored
         )
         self.shared_rates, self.observers = shared_rates, recorder.observers
-        self.middleware, self.changing = pipeline.layers, pipeline.changing
-        calls = CallService(store, catalog, pipeline, leases, approvals, limits, self._catch_up)
+        self.middleware, self.changing = plans.layers, plans.changing
+        calls = CallService(engine, catalog, approvals, asking, limits, self._catch_up)
         self.calls: CallService = calls
         self.queue: Queue = Queue(
-            calls, store.calls, catalog, pipeline.layers, threads.loop, limits.background_workers
+            calls, store.calls, catalog, plans.layers, threads.loop, limits.background_workers
         )
         self.result_tool = result_tool(calls, self._page_size)
         self._closed = False
@@ -154,13 +145,13 @@ class Runtime:
         """The next call must do more than run: see `_take_care`."""
 
         ticker = threads.ticker
-        ticker.jobs += [leases.heartbeat, self.health.run_due, self.queue.dispatch, store.calls.sweep]
+        ticker.jobs += [ledger.heartbeat, self.health.run_due, self.queue.dispatch, store.calls.sweep]
         ticker.jobs.append(Expiry(store.database))
         if retention_seconds:
             ticker.jobs.append(Retention(store.database, retention_seconds))
             ticker.start()
         if learning:
-            pipeline.recorder.observers.append(learning.credits.observe)
+            recorder.observers.append(learning.credits.observe)
             ticker.jobs.append(learning.sync)
             ticker.start()
         if store.database.shared:
@@ -173,22 +164,24 @@ class Runtime:
 
     @property
     def policy(self) -> CompiledPolicy:
-        return self.pipeline.policy.compiled
+        return self.plans.policy
 
     @property
     def approver(self) -> Approver | None:
-        return self.pipeline.approval.approver
+        return self.engine.starter.approver
 
     @approver.setter
     def approver(self, approver: Approver | None) -> None:
-        self.pipeline.approval.approver = approver
+        self.engine.starter.approver = approver
 
     def use_policy(self, policy: CompiledPolicy, unknown: Unknown) -> None:
         """Call it while `changing`."""
-        self.pipeline.policy.compiled, self.pipeline.policy.unknown = policy, unknown
+        self.plans.policy, self.plans.unknown = policy, unknown
+        with suppress(StoreError):  # Labels that no entry named are stored with their calls' records.
+            self.store.writer.flush()
 
     def coverage(self, tool: ToolVersion) -> Coverage:
-        return self.pipeline.policy.coverage(tool)
+        return self.plans.coverage(tool)
 
     # Defining
 
@@ -197,17 +190,17 @@ class Runtime:
         if any(tool.name == RESULT_TOOL for tool in tools):
             raise DefinitionError(f"Tool {RESULT_TOOL!r}: that name is toolcrib's own. Choose another.")
         for tool in () if replace else tools:  # An upstream's change must not take its other tools down.
-            for problem in problems_with_tool(self.pipeline.policy.compiled, tool):
+            for problem in problems_with_tool(self.plans.policy, tool):
                 if problem.is_fatal:
                     raise DefinitionError(problem.message)
         self.catalog.add(tools, replace=replace, hold=hold)
-        if self.pipeline.policy.unknown.names or any(tool.spec.options.mask for tool in tools):
-            with self.pipeline.changing():
+        if self.plans.unknown.names or any(tool.spec.options.mask for tool in tools):
+            with self.changing():
                 self._show_to_policy(tools)
         self._watch(tools)
 
     def exchange(self, old: Sequence[ToolVersion], new: Sequence[ToolVersion]) -> None:
-        """See `Catalog.exchange`. Call it while the pipeline is `changing`."""
+        """See `Catalog.exchange`. Call it while `changing`."""
         self._show_to_policy(new)
         for tool in old:
             self.health.forget(tool.name)
@@ -219,9 +212,8 @@ class Runtime:
         return self.loader.reload(by)
 
     def _show_to_policy(self, tools: Sequence[ToolVersion]) -> None:
-        step = self.pipeline.policy
-        step.unknown = step.unknown.after(tools)
-        step.masks |= {mask.name for tool in tools for mask in tool.spec.options.mask}
+        self.plans.unknown = self.plans.unknown.after(tools)
+        self.plans.masks |= {mask.name for tool in tools for mask in tool.spec.options.mask}
 
     def _watch(self, tools: Sequence[ToolVersion]) -> None:
         for tool in tools:
@@ -240,9 +232,9 @@ class Runtime:
 
     def dangling(self) -> list[Problem]:
         """Entries and scenes that name something which nothing has."""
-        step, tools = self.pipeline.policy, [*self.catalog.serving.values(), *self.catalog.unlisted.values()]
+        tools = [*self.catalog.serving.values(), *self.catalog.unlisted.values()]
         absent = tuple(f"{source.name}__" for source in self.sources if source.may_have_more)
-        found = problems(step.compiled, step.unknown, tools, absent, self.catalog.has_had)
+        found = problems(self.plans.policy, self.plans.unknown, tools, absent, self.catalog.has_had)
         return [*dict.fromkeys(found), *dangling_scenes(self.catalog.scenes)]
 
     def warn(self, problems: Sequence[Problem]) -> None:
@@ -308,19 +300,18 @@ class Runtime:
         )
 
     def may_pause(self, tool: ToolVersion) -> bool:
-        return self.pipeline.policy.coverage(tool).may_pause
+        return self.plans.coverage(tool).may_pause
 
     def dependencies(self, tool: ToolVersion) -> Dependencies:
-        return self.pipeline.policy.coverage(tool).dependencies
+        return self.plans.coverage(tool).dependencies
 
     def needs_history(self, tool: ToolVersion) -> bool:
-        return self.pipeline.policy.compiled.needs_history(tool) and tool.name != RESULT_TOOL
+        return self.plans.policy.needs_history(tool) and tool.name != RESULT_TOOL
 
     def take_labels(self, labels: frozenset[str], principal: Principal) -> None:
         scope = current_scope() or Scope(principal)
-        if taken := labels & self.pipeline.policy.compiled.tightening:
-            with self.store.database.transaction() as session:
-                take(session, scope, taken, time.time())
+        if taken := labels & self.plans.policy.tightening:
+            take_now(self.store.database, scope, taken)
             if scope.within:
                 scope.within.carry(taken)
 
@@ -342,11 +333,13 @@ class Runtime:
                 offered = [each.name for each in self.tools(principal).tools]
                 return not_found(self, name, arguments, principal, driver, offered)
             tool = found
-        call = CallState(tool, arguments, principal, driver, key, on_progress)
-        work = self.pipeline.run(call)
-        if self.pipeline.policy.compiled.reads_history and (key or tool.chain.may_pause):
-            return self.calls.delivery.to_repeat(call, work)
-        return work
+        plan = self.plans.of(tool)
+        call = Request(
+            new_id(), plan, arguments, principal, current_scope(), driver, perf_counter(), key, on_progress
+        )
+        if (key or plan.coverage.may_pause) and self.plans.policy.reads_history:
+            return self.calls.delivery.to_repeat(call, self.engine.run(call))
+        return self.engine.run(call)
 
     def refuse(
         self,
@@ -363,9 +356,10 @@ class Runtime:
                 f"[{len(arguments)} characters]" if isinstance(arguments, str | bytes) else "[not kept]"
             )
             tool = ToolVersion(Definition(tool, "", {"type": "object"}, ""), None, Options())
-        return self.pipeline.run(
-            CallState(tool, arguments, principal, driver, detail=detail), refusal=refusal
+        call = Request(
+            new_id(), self.plans.of(tool), arguments, principal, current_scope(), driver, perf_counter()
         )
+        return self.engine.run(call, refusal=Outcome(refusal, detail=detail))
 
     def close(self) -> None:
         self.ranking.close()
@@ -379,7 +373,7 @@ class Runtime:
             if self.ranking.learning:
                 self.ranking.learning.close()
         try:
-            self.calls.leases.close()
+            self.ledger.close()
         finally:
             self.threads.loop.close()
             self.store.writer.close()
@@ -391,7 +385,7 @@ class Runtime:
         """Take no more calls from the queue, and give those that run some time to end."""
         self.queue.workers = 0
         deadline = time.monotonic() + seconds
-        while (self.calls.leases or self.queue) and time.monotonic() < deadline:
+        while (self.ledger.running or self.queue) and time.monotonic() < deadline:
             time.sleep(0.02)
 
     def _take_care(self) -> None:

@@ -51,7 +51,9 @@ def of_call(database: Database, judgement: Judgement) -> list[Balance]:
     for quota, measure, key, amount, limit in judgement.charges:
         built = _built(database, measure, call.coverage.quotas)
         spent = _spent(database, built, key, call.facts.caller, call.scope, call.facts.args)
-        balances.append(Balance(quota, _holder(quota, call.facts.caller, call.scope, call.masked()), spent, limit, amount))
+        balances.append(
+            Balance(quota, _holder(quota, call.facts.caller, call.scope, call.masked()), spent, limit, amount)
+        )
     return balances
 
 
@@ -95,14 +97,24 @@ def _built(database: Database, measure: Measure, beside: tuple[Compiled[Quota], 
 
 
 def _balance(
-    database: Database, quota: Compiled[Quota], built: Built, key: str, caller: Principal, scope: Scope, args: Arguments
+    database: Database,
+    quota: Compiled[Quota],
+    built: Built,
+    key: str,
+    caller: Principal,
+    scope: Scope,
+    args: Arguments,
 ) -> Balance:
     most = quota.entry.at_most
     limit = None if isinstance(most, str) or callable(most) else Decimal(str(most))
-    return Balance(quota, _holder(quota, caller, scope, args), _spent(database, built, key, caller, scope, args), limit)
+    return Balance(
+        quota, _holder(quota, caller, scope, args), _spent(database, built, key, caller, scope, args), limit
+    )
 
 
-def _spent(database: Database, built: Built, key: str, caller: Principal, scope: Scope, args: Arguments) -> Decimal:
+def _spent(
+    database: Database, built: Built, key: str, caller: Principal, scope: Scope, args: Arguments
+) -> Decimal:
     windows = dict.fromkeys([built.counter(key), *built.gaps(caller, scope, args)], built.measure.seconds)
     return spending.total(each.spent for each in spending.load(database, windows, clock.now()).values())
 

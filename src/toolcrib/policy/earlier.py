@@ -49,11 +49,16 @@ class Trace(NamedTuple):
 
     def claims(self, lease: str) -> list[Claim]:
         return [
-            *(Claim(self.call_id, each, self.conversation, Kind.UNSURE.value, lease) for each in self.subjects),
+            *(
+                Claim(self.call_id, each, self.conversation, Kind.UNSURE.value, lease)
+                for each in self.subjects
+            ),
             *(Claim(self.call_id, each, "", Kind.USED.value, lease) for each in self.things),
         ]
 
-    def read(self, now: float, began: int, result: str, decimals: Iterable[Path]) -> list[conversations.Entry]:
+    def read(
+        self, now: float, began: int, result: str, decimals: Iterable[Path]
+    ) -> list[conversations.Entry]:
         contents = ("", "", "")
         if self.arguments:
             paths = [*(("args", *each) for each in self.decimals), *(("result", *each) for each in decimals)]
@@ -64,7 +69,10 @@ class Trace(NamedTuple):
         ]
 
     def no_read(self, now: float, kind: Kind) -> list[conversations.Entry]:
-        return [conversations.Entry(each, self.conversation, self.call_id, kind.value, now) for each in self.subjects]
+        return [
+            conversations.Entry(each, self.conversation, self.call_id, kind.value, now)
+            for each in self.subjects
+        ]
 
     def used_up(self, now: float) -> list[conversations.Entry]:
         return [conversations.Entry(each, "", self.call_id, Kind.USED.value, now) for each in self.things]
@@ -88,7 +96,9 @@ def trace_of(call: Candidate, things: Sequence[str]) -> Trace | None:
     if not subjects or not coverage.is_read:
         return Trace(call.id, call.scope.id, subjects, things, "", ()) if subjects or things else None
     decimals = list(decimal_paths(call.facts.args, lambda value: value))
-    return Trace(call.id, call.scope.id, subjects, things, json.dumps(call.masked(), ensure_ascii=False), decimals)
+    return Trace(
+        call.id, call.scope.id, subjects, things, json.dumps(call.masked(), ensure_ascii=False), decimals
+    )
 
 
 def thing_of(call: Candidate, same: Sequence[str]) -> str | None:

@@ -21,7 +21,9 @@ def former_counters(measure: Measure, caller: Principal, scope: Scope, arguments
         keys = [own.get(name, (owner, scope.id))]
     else:
         with suppress(LookupError, TypeError):
-            keys = [(caller.tenant, {name: canonical(each)}) for each in _spellings(value_at(arguments, name))]
+            keys = [
+                (caller.tenant, {name: canonical(each)}) for each in _spellings(value_at(arguments, name))
+            ]
     return {digest(measure.sum or None, measure.seen, measure.per, key)[:32] for key in keys}
 
 

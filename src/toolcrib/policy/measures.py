@@ -54,6 +54,9 @@ class Measures:
         self._built = {each.measure: each for each in built}
         self._counting: dict[object, list[Built]] = {}
 
+    def __len__(self) -> int:
+        return len(self._built)
+
     def refreshed(self, reader: Reader) -> "Measures":
         checksum = reader.query("SELECT count(*), sum(id), sum(has_gaps) FROM toolcrib_measures")
         if checksum == self._checksum:
@@ -83,7 +86,9 @@ def build(database: Database, measure: Measure, sums: Collection[str], now: floa
 def _build(session: Session, measure: Measure, sums: Collection[str], now: float) -> None:
     built = Built(int.from_bytes(os.urandom(5)), measure, now, has_gaps=False)
     parts, has_gaps = [], False
-    for page in spending.spends_since(session, now - measure.seconds - _SKEW_SECONDS if measure.seconds else 0):
+    for page in spending.spends_since(
+        session, now - measure.seconds - _SKEW_SECONDS if measure.seconds else 0
+    ):
         spends = list(filter(measure.counts, page))
         records = read_rows(session, [each.call_id for each in spends if not _is_enough(each, measure)])
         for spend in spends:
@@ -96,12 +101,15 @@ def _build(session: Session, measure: Measure, sums: Collection[str], now: float
     session.execute(sql, built.id, json.dumps(measure), now, now, int(has_gaps))
 
 
-def retire_others(session: Session, own: Collection[Measure], now: float) -> None:
+def retire_others(database: Database, own: Collection[Measure], now: float) -> None:
     """Stop adding to those that no process has had for a day. Their counters go as their charges expire."""
-    session.lock(spending.LOCK)
-    texts = list(map(json.dumps, own))
-    session.execute(f"UPDATE toolcrib_measures SET used_at = ? WHERE definition {among(texts)}", now, *texts)
-    session.execute("DELETE FROM toolcrib_measures WHERE used_at < ?", now - _UNUSED_SECONDS)
+    texts = ["", *map(json.dumps, own)]
+    with database.transaction(durable=False) as session:
+        session.lock(spending.LOCK)
+        session.execute(
+            f"UPDATE toolcrib_measures SET used_at = ? WHERE definition {among(texts)}", now, *texts
+        )
+        session.execute("DELETE FROM toolcrib_measures WHERE used_at < ?", now - _UNUSED_SECONDS)
 
 
 def note_gap(session: Session, built: Built) -> None:
@@ -118,7 +126,9 @@ def any_key(keys: Mapping[str, str]) -> str:
     return f"*{keys['tenant']}"
 
 
-def share_of(measure: Measure, spend: Spend, arguments: Arguments, sums: Collection[str]) -> tuple[str, Decimal] | None:
+def share_of(
+    measure: Measure, spend: Spend, arguments: Arguments, sums: Collection[str]
+) -> tuple[str, Decimal] | None:
     """The key that a spend counts against, and with how much."""
     key = key_of(measure.per, spend.keys, arguments)
     if key is None and measure.per == "conversation":
@@ -126,7 +136,9 @@ def share_of(measure: Measure, spend: Spend, arguments: Arguments, sums: Collect
     known = spend.amounts.get(measure.sum)
     if (amount := Decimal(known) if known else amount_in(arguments, measure.sum)) is None:
         # If its own sum is gone from the policy, this one has taken its place.
-        replaced = [Decimal(text) if name else None for name, text in spend.amounts.items() if name not in sums]
+        replaced = [
+            Decimal(text) if name else None for name, text in spend.amounts.items() if name not in sums
+        ]
         if not replaced:
             return None
         amount = max((each for each in replaced if each is not None), default=_EVERYTHING)
@@ -139,7 +151,9 @@ def _is_enough(spend: Spend, measure: Measure) -> bool:
     return not spend.former and has_key and measure.sum in ("", *spend.amounts)
 
 
-def _shares(measure: Measure, spend: Spend, record: CallRow | None, sums: Collection[str]) -> Iterator[tuple[str, Decimal]]:
+def _shares(
+    measure: Measure, spend: Spend, record: CallRow | None, sums: Collection[str]
+) -> Iterator[tuple[str, Decimal]]:
     given = (record.effective_arguments() if record else None) or {}
     arguments = {name: value for name, value in given.items() if REDACTED not in str(value)}
     if spend.former and record:

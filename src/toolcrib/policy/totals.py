@@ -13,7 +13,7 @@ from toolcrib.policy import measures
 from toolcrib.policy.judgement import Judgement, Objection
 from toolcrib.policy.measures import Built, Measures
 from toolcrib.policy.quotas import Charge, Measure, plain, spend_of
-from toolcrib.store.db.database import Row, Session
+from toolcrib.store.db.database import Database, Row, Session
 from toolcrib.store.history import spending
 from toolcrib.store.history.spending import Counter, Spend
 
@@ -52,10 +52,30 @@ def bill_for(judgement: Judgement, known: Measures, now: float) -> Bill:
         checks.append((charge, names))
         windows |= dict.fromkeys(names, charge.measure.seconds)
     for built in known.counting(spend):
-        if share := measures.share_of(built.measure, spend, call.facts.args, sums - {built.measure.sum}):
+        if share := measures.share_of(built.measure, spend, call.facts.args, sums):
             shares.append((built, *share))
             windows[built.counter(share[0])] = built.measure.seconds
     return Bill(spend, checks, shares, windows)
+
+
+def checked(database: Database, judgement: Judgement, now: float, *, take: bool = False) -> Judgement:
+    """With its quotas' objections, for a call that is not being started. `take` is for a store with one user."""
+    while judgement.charges and not judgement.refusal:
+        try:
+            bill = bill_for(judgement, Measures().refreshed(database), now)
+        except UnbuiltError as error:
+            measures.build(database, error.measure, error.sums, now)
+            continue
+        with database.transaction(durable=False) as session:
+            session.lock_shared(spending.LOCK)
+            session.lock(*bill.windows)
+            totals = Totals(session, [bill], now)
+            judgement = judgement.with_objections(totals.shortfalls(bill))
+            if take and not judgement.refusal:
+                totals.take(bill)
+            totals.save()
+        break
+    return judgement
 
 
 class Totals:
@@ -77,7 +97,9 @@ class Totals:
     def shortfalls(self, bill: Bill) -> list[Objection]:
         objections = []
         for charge, names in bill.checks:
-            if charge.limit is not None and charge.amount > (left := EXACT.subtract(charge.limit, self.spent(names))):
+            if charge.limit is not None and charge.amount > (
+                left := EXACT.subtract(charge.limit, self.spent(names))
+            ):
                 why = self._why(charge, charge.limit, left, names)
                 objections.append(Objection(charge.quota, "rate_limited", why))
         return objections
@@ -103,7 +125,12 @@ class Totals:
             until = reasons.RENEWED_AT(time=moment, retry_seconds=ceil(freed_at - self._now))
         elif seconds:
             until = reasons.OVER_WHOLE_QUOTA()
-        values = {"entry": charge.quota.name, "limit": plain(limit), "left": plain(max(left, Decimal(0))), "until": until}
+        values = {
+            "entry": charge.quota.name,
+            "limit": plain(limit),
+            "left": plain(max(left, Decimal(0))),
+            "until": until,
+        }
         summed = charge.measure.sum
         return reasons.QUOTA_SPENT(name=summed, **values) if summed else reasons.CALLS_SPENT(**values)
 

@@ -53,7 +53,8 @@ def recorded_calls(database: Database, first_id: str, tenant: str | None) -> Ite
     while rows := database.query(sql, first_id, tenant or ""):
         for caller, *columns in rows:
             row = CallRow(*columns)
-            yield _recorded(row, StoredPrincipal(json.loads(caller)) if caller else None)
+            stored = json.loads(caller) if caller else json.loads(row.context or "{}").get("caller")
+            yield _recorded(row, StoredPrincipal(stored) if stored else None)
         first_id = row.id
 
 

@@ -11,20 +11,23 @@ from toolcrib.base.calls import Principal, RiskLevel, Status
 from toolcrib.base.decimals import Path
 from toolcrib.base.drivers import Driver
 from toolcrib.base.limits import Limits
-from toolcrib.engine.call.candidates import candidate_of
-from toolcrib.engine.call.state import CallState
+from toolcrib.engine import prepare
+from toolcrib.engine.call.request import Request
+from toolcrib.engine.decide import candidate_of
+from toolcrib.engine.plans import Plan
 from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel_values import UndecidedError, Unreadable
 from toolcrib.policy.checking import needed_arguments
 from toolcrib.policy.coverage import CompiledPolicy, Coverage
-from toolcrib.policy.judgement import Judgement, cause_of
+from toolcrib.policy.earlier import Read
+from toolcrib.policy.judgement import Judgement, cause_of, judge, look_back
+from toolcrib.policy.totals import checked
 from toolcrib.review.past_calls import PastCall
 from toolcrib.store import open_database
-from toolcrib.store.history import earlier_calls, spending
-from toolcrib.store.log.call_rows import save_row
-from toolcrib.store.log.records import CallRow, parsed
-from toolcrib.tools.arguments.checking import Checker
-from toolcrib.tools.arguments.secrets import REDACTED, find_secrets
+from toolcrib.store.history import conversations, labels
+from toolcrib.store.history.conversations import Kind
+from toolcrib.store.log.records import parsed
+from toolcrib.tools.arguments.secrets import REDACTED
 from toolcrib.tools.definitions.definition import Handler
 from toolcrib.tools.definitions.tool import ToolVersion
 
@@ -55,7 +58,7 @@ class Replay:
         self, policy: CompiledPolicy, tools: Mapping[str, ToolVersion], limits: Limits, driver: Driver
     ) -> None:
         self._policy, self._tools, self._limits, self._driver = policy, tools, limits, driver
-        self._known: dict[str, tuple[ToolVersion, Checker, Coverage]] = {}
+        self._plans: dict[str, Plan] = {}
         self._database = open_database(None)
         self._cut: set[str] = set()
 
@@ -69,31 +72,32 @@ class Replay:
         findings: list[Finding] = []
         if masked := _masked_names(call.arguments):
             call, findings = _without(call, masked)
-        judgement = Judgement(call, self._database)
-        unjudged = self._unjudged(judgement)
-        if unjudged:  # The others are judged as if those entries were not there.
+        judgement = judge(call, look_back(self._database, call))
+        if unjudged := self._unjudged(judgement):  # The others are judged as if those entries were not there.
             findings += unjudged
             call = call._replace(coverage=_leaving_out(call.coverage, {each.entry for each in unjudged}))
-            judgement = Judgement(call, self._database)
-        findings += _findings(judgement)
-        if not judgement.refusal and past.status in _STARTED and call.coverage.writes_store:
-            self._run(judgement, past)
-        return findings
+            judgement = judge(call, judgement.past)
+        has_run = past.status in _STARTED
+        has_spent = has_run and not (past.status is Status.ERROR and past.had_no_effect)
+        judgement = checked(self._database, judgement, call.now, take=has_spent)
+        if has_run and not judgement.refusal:
+            self._remember(judgement, past)
+        return [*findings, *_findings(judgement)]
 
     def _candidate(self, past: PastCall) -> Candidate | None:
-        tool, checker, coverage = self._known.get(past.tool) or self._learn(past.tool)
-        call = CallState(tool, past.arguments, past.caller, self._driver, id=past.id, scope=past.scope)
-        build = tool.spec.handler.build if tool.spec.handler else None
+        plan = self._plans.get(past.tool) or self._learn(past.tool)
+        call = Request(past.id, plan, past.arguments, past.caller, past.scope, self._driver)
         try:
-            call.values, call.arguments_json, _ = checker.check(past.arguments)
-            call.values = build(call.values) if build else call.values
+            prepared = prepare.build(call, prepare.check(call))
         except Exception:  # noqa: BLE001 - the user's validators may raise anything
             sent = parsed(past.arguments) if isinstance(past.arguments, str) else past.arguments
             if not isinstance(sent, dict) or not _masked_names(sent):
                 return None
-            call.tool = _as_plain_json(tool)  # A mask need not fit the schema.
-            call.values, call.arguments_json = sent, json.dumps(sent)
-        candidate = candidate_of(call, coverage, past.at)
+            plan = Plan(
+                _as_plain_json(plan.tool), plan.coverage, (), self._limits
+            )  # A mask need not fit the schema.
+            call, prepared = call._replace(plan=plan), prepare.as_stored(plan, json.dumps(sent))
+        candidate = candidate_of(call, prepared, past.at)
         if past.is_caller_whole:
             return candidate
         caller = SimpleNamespace(id=past.caller.id, tenant=past.caller.tenant)
@@ -102,67 +106,62 @@ class Replay:
         )
         return candidate._replace(facts=candidate.facts._replace(caller=cast(Principal, caller)))
 
-    def _learn(self, name: str) -> tuple[ToolVersion, Checker, Coverage]:
+    def _learn(self, name: str) -> Plan:
         tool = self._tools[name]
-        definition = tool.spec.definition
-        checker = Checker(
-            definition, self._limits, find_secrets(definition.parameters, tool.spec.options.redact)
-        )
-        self._known[name] = (
-            tool if tool.spec.handler else _as_plain_json(tool),
-            checker,
-            self._policy.coverage(tool),
-        )
-        return self._known[name]
+        runnable = tool if tool.spec.handler else _as_plain_json(tool)
+        return self._plans.setdefault(name, Plan(runnable, self._policy.coverage(tool), (), self._limits))
 
     def _unjudged(self, judgement: Judgement) -> list[Finding]:
+        entries = judgement.call.coverage.entries
         lacks = {
             name: str(error)
             for name, error in judgement.errors.items()
             if isinstance(error, _NotRecordedError)
         }
         lacks |= {
-            entry.name: "the record lacks the whole of the earlier result"
-            for entry, id in judgement.earlier_ids
-            if entry.condition and id in self._cut
+            each.name: "the record lacks the whole of the earlier result"
+            for each in entries
+            if each.condition
+            and isinstance(read := judgement.past.reads.get(each.name), Read)
+            and read.entry.call_id in self._cut
         }
-        entries = judgement.call.coverage.entries
         return [
             Finding(e.name, "unjudged", e.entry.enforce, lacks[e.name]) for e in entries if e.name in lacks
         ]
 
-    def _run(self, judgement: Judgement, past: PastCall) -> None:
+    def _remember(self, judgement: Judgement, past: PastCall) -> None:
         """Leave what the call would have left. One that was held is taken to have been approved."""
+        call, trace = judgement.call, judgement.trace
+        has_failed = past.status is Status.ERROR
         with self._database.transaction(durable=False) as session:
-            judgement.call = _as_recorded(judgement.call)
-            judgement.start(session, past.at)
-            if past.status is Status.ERROR and past.had_no_effect:
-                earlier_calls.forget(session, past.id)
-                spending.give_back(session, past.id)
-            elif past.status is Status.ERROR and judgement.call.tool.risk is RiskLevel.LOW:
-                earlier_calls.forget(session, past.id)
-            elif judgement.call.coverage.sames:
-                text = json.dumps(past.result)
-                save_row(
-                    session,
-                    CallRow(
-                        past.id, past.tool, "", "", "", past.status.value, 0, "", "", text, "", "json", ""
-                    ),
+            labels.take(session, [(call.scope, call.coverage.labels)], call.now)
+            if trace is None or (trace.things and has_failed and past.had_no_effect):
+                return
+            if past.status is Status.OK:
+                text, began = json.dumps(past.result, ensure_ascii=False), conversations.last_number(session)
+                entries = trace.read(call.now, began, text, _fractions(past.result))
+            elif has_failed and call.tool.risk is RiskLevel.LOW:
+                entries = trace.no_read(call.now, Kind.FAILED)
+            else:
+                entries = trace.no_read(
+                    call.now, Kind.DECLINED if has_failed and past.had_no_effect else Kind.UNSURE
                 )
-                if past.status is Status.OK:
-                    earlier_calls.succeed(
-                        session, past.id, past.at.timestamp(), list(_fractions(past.result))
-                    )
-                if not past.is_result_whole:
-                    self._cut.add(past.id)
+            conversations.append(session, [*trace.used_up(call.now), *entries])
+        if not past.is_result_whole:
+            self._cut.add(past.id)
 
 
 def _findings(judgement: Judgement) -> Iterator[Finding]:
+    reasons = {each.entry.name: each.why for each in judgement.objections}
     for verdict in judgement.verdicts:
-        error, why = judgement.errors.get(verdict.entry), judgement.reasons.get(verdict.entry, "")
+        error, why = judgement.errors.get(verdict.entry), reasons.get(verdict.entry, "")
         words = f"It could not be decided: {cause_of(error)}." if error else str(why)
         yield Finding(verdict.entry, verdict.effect, verdict.enforced, words)
-    if judgement.requirement and not any(each.enforced for each in judgement.verdicts):
+    if (
+        judgement.requirement
+        and not judgement.refusal
+        and not any(each.enforced for each in judgement.verdicts)
+    ):
         yield Finding(THRESHOLD, "held", True, "")
 
 
@@ -178,13 +177,6 @@ def _without(call: Candidate, masked: set[str]) -> tuple[Candidate, list[Finding
     coverage = replace(coverage, sames=frozenset(same for same in coverage.sames if masked.isdisjoint(same)))
     facts = call.facts._replace(args={**call.facts.args, **gaps})
     return call._replace(coverage=coverage, arguments={**call.arguments, **gaps}, facts=facts), findings
-
-
-def _as_recorded(call: Candidate) -> Candidate:
-    args = {
-        name: REDACTED if isinstance(each, Unreadable) else each for name, each in call.facts.args.items()
-    }
-    return call._replace(facts=call.facts._replace(args=args))
 
 
 def _leaving_out(coverage: Coverage, names: set[str]) -> Coverage:

@@ -81,14 +81,21 @@ def prune(database: Database, before: datetime, actor: str) -> int:
     return count
 
 
-def _prune_history(database: Database, before: float) -> None:
+def prune_spending(database: Database, before: float) -> None:
     after: str | None = ""
-    has_entries = True
-    while has_entries or after is not None:
+    while after is not None:
         with database.transaction(durable=False) as session:
-            has_entries = has_entries and conversations.prune(session, before)
-            after = None if after is None else spending.prune(session, after, before) or None
+            after = spending.prune(session, after, before) or None
         database.yield_to_writers()
+
+
+def _prune_history(database: Database, before: float) -> None:
+    has_more = True
+    while has_more:
+        with database.transaction(durable=False) as session:
+            has_more = conversations.prune(session, before)
+        database.yield_to_writers()
+    prune_spending(database, before)
 
 
 def trim(database: Database, keep: int) -> None:

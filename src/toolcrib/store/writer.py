@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from itertools import accumulate
 
+from toolcrib.base import clock
 from toolcrib.base.deadlines import BUSY_SECONDS
 from toolcrib.base.drivers import Driver
 from toolcrib.base.errors import StoreError, log
@@ -18,7 +19,7 @@ from toolcrib.store.db.database import Database
 from toolcrib.store.log.call_rows import save_rows
 from toolcrib.store.log.events import add_event
 from toolcrib.store.log.records import CallRow
-from toolcrib.store.retention import trim
+from toolcrib.store.retention import prune_spending, trim
 
 _BATCH = 1024
 _BATCH_SECONDS = 0.025
@@ -28,6 +29,7 @@ _BACKLOG = 2048
 """With more than this waiting, callers pause for the writer, which many busy threads could starve."""
 _BATCH_CHARACTERS = 2 * MIB
 """With more than this waiting, a call whose own record is large waits for the writer before it returns."""
+_STALLED_SECONDS = 0.5
 _HUNG_SECONDS = 1
 _BUFFERED_CHARACTERS = 128 * MIB
 _MOST_COUNTED_TOOLS = 1000
@@ -48,7 +50,7 @@ class Writer(ForkAware):
     def _reset(self) -> None:
         self._rows: list[CallRow] = []  # A row leaves only once it is committed.
         self._turned_away: Counter[str] = Counter()
-        self._characters = self._durable_calls = 0
+        self._characters = self._committed = 0
         self._lock = threading.Lock()
         self._flushing = threading.Lock()
         self._wrote: Future[None] = Future()
@@ -105,10 +107,10 @@ class Writer(ForkAware):
             self.is_behind = False
         elif self._is_at_limit:
             await driver.wait(wrote, BUSY_SECONDS)
-        elif driver.blocking:
+        elif time.monotonic() < self._hung_at - _HUNG_SECONDS + _STALLED_SECONDS:
             await driver.wait(wrote, _BATCH_SECONDS)
-        else:  # Each wait would leave a callback on a write that hangs, for the garbage collector to walk.
-            await driver.sleep(_BATCH_SECONDS)
+        elif not driver.blocking:  # The writer waits for the store, and gains nothing from the caller's time.
+            await driver.sleep(0)
 
     def _wake_callers(self) -> None:
         wrote, self._wrote = self._wrote, Future()
@@ -120,13 +122,17 @@ class Writer(ForkAware):
             has_room = tool in self._turned_away or len(self._turned_away) < _MOST_COUNTED_TOOLS
             self._turned_away[tool if has_room else "*"] += 1
 
-    def count_durable_call(self) -> None:
-        """Durable calls are not written here, but fill an in-memory store just the same."""
-        self._durable_calls += 1
-        if not self._database.shared and self._durable_calls > self._backlog:
-            self._durable_calls = 0
-            with suppress(StoreError):
-                trim(self._database, self._limits.memory_records)
+    def count_committed(self, count: int) -> None:
+        """What the ledger commits is not written here, but fills an in-memory store just the same."""
+        if self._database.shared:
+            return
+        before, self._committed = self._committed, self._committed + count
+        keep = self._limits.memory_records
+        with suppress(StoreError):
+            if before // (self._backlog + 1) != self._committed // (self._backlog + 1):
+                trim(self._database, keep)
+            if before // keep != self._committed // keep:
+                prune_spending(self._database, clock.now())
 
     def waiting(self) -> list[CallRow]:
         return self._rows[:]

@@ -1,1 +1,1 @@
-"""A call's values, and what is made of them."""
+"""The values that the phases of a call work with: its request, its outcome and its record."""

@@ -11,6 +11,7 @@ from toolcrib.base.errors import (
     FailedUpstreamError,
     NotConnectedError,
     NotReachedError,
+    StoreError,
     ToolError,
     UpstreamError,
     UpstreamUnavailableError,
@@ -20,7 +21,10 @@ from toolcrib.base.messages import Reason
 from toolcrib.base.parts import RelayedError
 from toolcrib.base.questions import UnansweredError
 from toolcrib.engine.call.direct import CallRefused
-from toolcrib.engine.call.state import CallState
+from toolcrib.engine.call.request import Request
+from toolcrib.engine.call.resolving import NotRestorableError
+from toolcrib.engine.call.results import Outcome, because
+from toolcrib.engine.prepare import Prepared
 from toolcrib.tools.arguments.refusals import InvalidArguments, explain_validation_error
 
 
@@ -28,13 +32,25 @@ class TimedOutError(Exception):
     """Ours, as opposed to a `TimeoutError` that the handler raised."""
 
 
-def explain(call: CallState, error: BaseException) -> Result:
+def explain(call: Request, prepared: Prepared | None, error: BaseException, *, started: bool) -> Outcome:
     """The outcome of user code that raised. Only a message meant for the model reaches it."""
-    result = _explain(call, error)
-    return call.masker.failure(result) if call.masker else result
+    masker = call.plan.masker
+    if refusal := _refusal(call, prepared, error):
+        return Outcome(masker.failure(refusal) if masker else refusal)
+    detail = "".join(traceback.format_exception(error))
+    detail = prepared.scrub(detail) if prepared else detail
+    detail = (masker.text(detail) if masker else detail)[-20_000:]
+    if call.plan.secrets or masker:  # A log handler would print the exception's own message, unscrubbed.
+        log.error("Call %s to %s failed\n%s", call.id, call.name, detail)
+    else:
+        log.error("Call %s to %s failed", call.id, call.name, exc_info=error)
+    fault = _fault(call, error, started=started)
+    return Outcome(masker.failure(fault) if masker else fault, detail=detail, is_fault=True)
 
 
-def _explain(call: CallState, error: BaseException) -> Result:
+def _refusal(call: Request, prepared: Prepared | None, error: BaseException) -> Result | None:
+    if isinstance(error, NotRestorableError):
+        return outcome(Status.DENIED, reasons.VALUES_CHANGED(name=str(error)))
     if isinstance(error, RelayedError):
         return Result(Status.ERROR, str(error), media=error.media, reason=error.reason, parts=error.parts)
     if isinstance(error, UnansweredError):
@@ -45,7 +61,7 @@ def _explain(call: CallState, error: BaseException) -> Result:
     if isinstance(error, CallRefused) and not reasons.TOOL_FAILED.matches(error.reason):
         # No fault of this tool's. Nor a `ToolError`: it may have done part of its work, and keeps its quota.
         status = Status.UNKNOWN if error.result.status is Status.UNKNOWN else Status.ERROR
-        return outcome(status, reasons.INNER_CALL(name=call.tool.name, text=str(error)))
+        return outcome(status, reasons.INNER_CALL(name=call.name, text=str(error)))
     if isinstance(error, NotConnectedError):
         return outcome(Status.DENIED, error.reason)
     if isinstance(error, InvalidArguments):
@@ -55,13 +71,14 @@ def _explain(call: CallState, error: BaseException) -> Result:
         text = error.strerror or str(error) or "Permission denied."
         return Result(Status.DENIED, text, reason=reasons.PERMISSION_ERROR())
     if (core := sys.modules.get("pydantic_core")) and isinstance(error, core.ValidationError):
-        text = explain_validation_error(
-            error, call.secrets, call.sent_arguments() if call.arguments_json else None
-        )
+        text = explain_validation_error(error, call.plan.secrets, prepared.sent if prepared else None)
         return Result(Status.INVALID, text, reason=reasons.INVALID_ARGUMENTS())
     if isinstance(error, AtCapacityError):
-        return outcome(Status.UNAVAILABLE, reasons.UNAVAILABLE(name=call.tool.name, why=error.reason))
-    note_fault(call, error)
+        return outcome(Status.UNAVAILABLE, reasons.UNAVAILABLE(name=call.name, why=error.reason))
+    return None
+
+
+def _fault(call: Request, error: BaseException, *, started: bool) -> Result:
     if isinstance(error, UpstreamError):
         status = Status.UNAVAILABLE if isinstance(error, UpstreamUnavailableError) else Status.ERROR
         return Result(status, str(error), reason=reasons.UPSTREAM_ERROR())
@@ -69,31 +86,26 @@ def _explain(call: CallState, error: BaseException) -> Result:
         why = error.reason
         if not reasons.UPSTREAM_REFUSED_CREDENTIAL.matches(why):
             why = reasons.NOTHING_SENT(problem=str(error).rstrip("."))
-        return outcome(Status.UNAVAILABLE, reasons.UNAVAILABLE(name=call.tool.name, why=why))
+        return outcome(Status.UNAVAILABLE, reasons.UNAVAILABLE(name=call.name, why=why))
     if isinstance(error, ConnectionLostError):
-        return cut_short(call, reasons.CONNECTION_LOST(problem=str(error).rstrip(".")), Status.TIMEOUT)
-    return outcome(Status.ERROR, reasons.TOOL_FAILED(name=call.tool.name, id=call.id))
+        why = reasons.CONNECTION_LOST(problem=str(error).rstrip("."))
+        return cut_short(call, why, Status.TIMEOUT, started=started).result
+    return outcome(Status.ERROR, reasons.TOOL_FAILED(name=call.name, id=call.id))
 
 
-def note_fault(call: CallState, error: BaseException) -> None:
-    call.faulted = True
-    detail = call.scrub("".join(traceback.format_exception(error)))
-    call.detail = (call.masker.text(detail) if call.masker else detail)[-20_000:]
-    if call.secrets or call.masker:  # A log handler would print the exception's own message, unscrubbed.
-        log.error("Call %s to %s failed\n%s", call.id, call.tool.name, call.detail)
-    else:
-        log.error("Call %s to %s failed", call.id, call.tool.name, exc_info=error)
+def cut_short(call: Request, why: Reason, status: Status, *, started: bool) -> Outcome:
+    return because(*ended_early(why, status, safe=not started or call.plan.options.idempotent))
 
 
-def cut_short(call: CallState, why: Reason, status: Status) -> Result:
-    return outcome(*ended_early(why, status, safe=not call.started or call.tool.spec.options.idempotent))
+def out_of_service(call: Request, why: Reason, *, is_kept: bool) -> Outcome:
+    """A call that has a ticket goes back to the store, to run when the tool is in service again."""
+    unavailable = reasons.CANNOT_RUN_YET if is_kept else reasons.UNAVAILABLE
+    return Outcome(outcome(Status.UNAVAILABLE, unavailable(name=call.name, why=why)), put_back=True)
 
 
-def out_of_service(call: CallState, why: Reason) -> Result:
-    """A call that holds its lease goes back to the store, to run when the tool is in service again."""
-    call.put_back = True
-    unavailable = reasons.CANNOT_RUN_YET if call.runner else reasons.UNAVAILABLE
-    return outcome(Status.UNAVAILABLE, unavailable(name=call.tool.name, why=why))
+def store_down(call: Request, error: StoreError) -> Outcome:
+    log.error("%s Call %s to %s was not started.", error, call.id, call.name)
+    return Outcome(outcome(Status.UNAVAILABLE, reasons.STORE_DOWN()), detail=str(error), put_back=True)
 
 
 def store_unreachable(id: str) -> Result:

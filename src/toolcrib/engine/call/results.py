@@ -3,13 +3,28 @@
 from dataclasses import dataclass
 from typing import Any
 
-from toolcrib.base.calls import Media, Result, Status
+from toolcrib.base.calls import Media, Result, Status, outcome
+from toolcrib.base.messages import Reason
 from toolcrib.base.parts import Relayed, read
 from toolcrib.base.serialization import to_text
-from toolcrib.engine.call.state import CallState
+from toolcrib.engine.call.masking import Masker
 
 RESULT_TOOL = "get_call_result"
 _OK = Status.OK
+
+
+@dataclass(slots=True)
+class Outcome:
+    """A result, with what only the engine and operators learn of it."""
+
+    result: Result
+    kind: str = "text"
+    """How its text gives its value back: "text" or "json", after "noted" if its first line is no part of it."""
+    detail: str = ""
+    is_fault: bool = False
+    """The tool itself failed, as opposed to refusing."""
+    put_back: bool = False
+    """A stored call goes back to the store, to run later."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,30 +35,29 @@ class Noted:
     note: str
 
 
-def shape(call: CallState, value: Any) -> Result:
-    if call.masker and type(value) is not Noted:
-        value = call.masker.value(value)
+def because(status: Status, reason: Reason, id: str = "") -> Outcome:
+    return Outcome(outcome(status, reason, id))
+
+
+def shape(masker: Masker | None, value: Any) -> Outcome:
+    if masker and type(value) is not Noted:
+        value = masker.value(value)
     if type(value) is str:
-        return Result(_OK, value, value)
+        return Outcome(Result(_OK, value, value))
     if type(value) is Noted:
-        result = shape(call, value.value)
-        kind = "noted json" if result.text is call.json_text else "noted text"
-        note = call.masker.text(value.note) if call.masker else value.note
-        result.text = f"{note}\n{result.text}"
-        call.noted = result.text, kind
-        return result
+        inner = shape(masker, value.value)
+        inner.result.text = f"{masker.text(value.note) if masker else value.note}\n{inner.result.text}"
+        return Outcome(inner.result, "noted json" if inner.kind == "json" else "noted text")
     if type(value) is Relayed:
         reading = read(value.parts)
-        call.json_text = reading.text if reading.is_json else None
-        return Result(_OK, reading.text, reading.value, media=reading.media, parts=value.parts)
+        result = Result(_OK, reading.text, reading.value, media=reading.media, parts=value.parts)
+        return Outcome(result, "json" if reading.is_json else "text")
     parts = value if isinstance(value, list | tuple) else (value,)
     if Media in map(type, parts):
         media = tuple(part for part in parts if isinstance(part, Media))
         lines = (part if isinstance(part, str) else to_text(part) for part in parts)
-        return Result(_OK, "\n".join(lines), value, media=media)
-    text = call.json_text = to_text(value)
-    call.json_value = value
-    return Result(_OK, text, value)
+        return Outcome(Result(_OK, "\n".join(lines), value, media=media))
+    return Outcome(Result(_OK, to_text(value), value), "json")
 
 
 def cut(id: str, whole: str, offset: int, size: int) -> str:

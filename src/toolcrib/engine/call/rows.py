@@ -2,14 +2,16 @@
 
 import json
 import time
+from functools import lru_cache
 
 from toolcrib.base import reasons
-from toolcrib.base.calls import Result, RiskLevel, Status
-from toolcrib.base.limits import Limits
+from toolcrib.base.calls import RiskLevel, Status
 from toolcrib.base.messages import Reason
 from toolcrib.base.parts import rewritten
-from toolcrib.engine.call.results import cut
-from toolcrib.engine.call.state import CallState
+from toolcrib.engine.call.request import Request
+from toolcrib.engine.call.results import Outcome, cut
+from toolcrib.engine.prepare import Prepared
+from toolcrib.engine.run.execution import Execution
 from toolcrib.store.log.records import CallRow, dump_owner, dump_reason, dump_repairs, dump_verdicts
 from toolcrib.tools.arguments.secrets import for_the_record
 
@@ -20,25 +22,27 @@ _TEXT_OF = {member: member.value for member in (*Status, *RiskLevel)}
 """SQLite's driver is slow to bind an enum, and `.value` is slow too."""
 
 
-def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
-    """Also cuts a long result's text, since the row keeps the rest, and scrubs its parts."""
-    tool, text, whole = call.tool, result.text, ""
-    options, scope = tool.spec.options, call.scope
-    kind = "" if result.status is not _OK else "json" if text is call.json_text else "text"
-    if call.noted and kind and text is call.noted[0]:
-        kind = call.noted[1]
-    if call.revision and call.started:
-        text = result.text = _edit_note(call) + (" " if kind.startswith("noted") else "\n") + text
+def row_of(
+    call: Request, prepared: Prepared | None, outcome: Outcome, execution: Execution | None, runner: str = ""
+) -> CallRow:
+    """Also completes the result: gives it its id, cuts a long text, whose rest the row keeps, and scrubs its parts."""
+    plan, scope, result = call.plan, call.scope, outcome.result
+    tool, options, limits, secrets = plan.tool, plan.options, plan.limits, plan.secrets
+    text, whole, kind = result.text, "", outcome.kind if result.status is _OK else ""
+    repairs = prepared.repairs if prepared else ()
+    result.id, result.repairs = call.id, tuple(map(str, repairs)) if repairs else ()
+    if repairs and prepared and prepared.revision and execution and execution.started:
+        text = result.text = _edit_note(repairs) + (" " if kind.startswith("noted") else "\n") + text
         kind = kind and f"noted {kind.removeprefix('noted ')}"
     if not text.isascii():
         text = result.text = text.encode(errors="replace").decode()  # No API takes a lone surrogate.
-    arguments = call.arguments_json or for_the_record(call.raw, call.secrets, limits)
+    arguments = prepared.text if prepared else for_the_record(call.raw, secrets, limits)
     has_leak = False
-    if call.secrets and call.arguments_json:
-        arguments = json.dumps(call.secrets.mask(call.sent_arguments()), ensure_ascii=False)
-        text = call.scrub(text)
+    if secrets and prepared:
+        arguments = json.dumps(prepared.masked_sent(), ensure_ascii=False)
+        text = prepared.scrub(text)
         if result.parts:
-            result.parts = rewritten(result.parts, call.secrets.scrubber(call.sent_arguments()))
+            result.parts = rewritten(result.parts, secrets.scrubber(prepared.sent))
         # Wording: only whether it changed.
         has_leak = text != result.text
     size = options.max_result_chars or limits.result_chars
@@ -55,6 +59,13 @@ def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
         # Without its values, which are as long as the text was.
         result.reason = Reason((result.reason or reasons.TRUNCATED).code, {"truncated": True})
     reason = Reason(result.reason.code) if has_leak and result.reason and not whole else result.reason
+    policy = labels = context = ""
+    seconds = time.perf_counter() - call.began
+    if execution:
+        seconds -= execution.idle_seconds
+        labels = _dump_labels(execution.labels) if execution.labels else ""
+        if execution.judgement:
+            policy, context = dump_verdicts(execution.judgement.verdicts), execution.context_text
     values = (
         call.id,
         tool.name,
@@ -62,32 +73,39 @@ def row_of(call: CallState, result: Result, limits: Limits) -> CallRow:
         _TEXT_OF[options.risk],
         call.principal.id,
         _TEXT_OF[result.status],
-        (time.perf_counter() - call.began) * 1000,
+        seconds * 1000,
         arguments,
-        dump_repairs(call.repairs) if call.repairs else "",
+        dump_repairs(repairs) if repairs else "",
         text,
         whole,
         kind,
-        call.detail and _clipped(call.detail, limits.kept_chars),
+        outcome.detail and _clipped(outcome.detail, limits.kept_chars),
         dump_reason(reason) if reason else "",
         call.principal.tenant or "",
         scope.id if scope else "",
         dump_owner(scope.owner, call.principal) if scope else "",
-        dump_verdicts(call.verdicts) if call.verdicts else "",
-        json.dumps(sorted(call.labels), ensure_ascii=False) if call.labels else "",
+        policy,
+        labels,
         "",
+        runner,
+        context,
     )
     return _new(CallRow, values)
+
+
+@lru_cache(maxsize=1024)
+def _dump_labels(labels: frozenset[str]) -> str:
+    return json.dumps(sorted(labels), ensure_ascii=False)
 
 
 def _clipped(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most]}\n{reasons.PART_KEPT(kept=most, length=len(text))}"
 
 
-def _edit_note(call: CallState) -> str:
+def _edit_note(repairs: tuple[Reason, ...]) -> str:
     """One line that tells the model what approvers changed."""
     changes: dict[str, object] = {}
-    for repair in filter(reasons.EDITED.matches, call.repairs):
+    for repair in filter(reasons.EDITED.matches, repairs):
         changes |= dict.fromkeys(json.loads(repair.values["before"])) | json.loads(repair.values["after"])
     after = json.dumps(changes, ensure_ascii=False)
     return str(reasons.RAN_EDITED(after=after if len(after) <= _NOTE_CHARS else f"{after[:_NOTE_CHARS]}…"))

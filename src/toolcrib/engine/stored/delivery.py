@@ -1,19 +1,19 @@
 """A stored result brings its labels to whichever conversation reads it, and outdates its `earlier`."""
 
 import json
-import time
 from collections.abc import Callable
 
+from toolcrib.base import clock
 from toolcrib.base.calls import Result, Status
 from toolcrib.base.drivers import Work
 from toolcrib.base.errors import StoreError, log
 from toolcrib.base.scope import Scope, current_scope
 from toolcrib.engine.call.outcomes import store_unreachable
-from toolcrib.engine.call.state import CallState
+from toolcrib.engine.call.request import Request
 from toolcrib.engine.catalog.catalog import Catalog
-from toolcrib.engine.pipeline.policy import PolicyStep
+from toolcrib.engine.plans import Plans
 from toolcrib.store.db.database import Database
-from toolcrib.store.history import earlier_calls, labels
+from toolcrib.store.history import conversations, labels
 from toolcrib.store.log.records import CallRow
 
 _WITH_HANDLERS_WORDS = (Status.OK, Status.ERROR, Status.RUNNING)
@@ -21,23 +21,23 @@ _WITH_HANDLERS_WORDS = (Status.OK, Status.ERROR, Status.RUNNING)
 
 class Delivery:
     def __init__(
-        self, database: Database, catalog: Catalog, policy: PolicyStep, read: Callable[[str], CallRow | None]
+        self, database: Database, catalog: Catalog, plans: Plans, read: Callable[[str], CallRow | None]
     ) -> None:
         self._database = database
         self._catalog = catalog
-        self._policy = policy
+        self._plans = plans
         self._read = read
 
     @property
     def is_needed(self) -> bool:
-        return self._policy.compiled.reads_history
+        return self._plans.policy.reads_history
 
     def by_id(self, result: Result) -> Result:
         """Outside any conversation or handler, the reader is taken to be the call's own conversation."""
         scope = current_scope()
         return self._deliver(result, scope if scope and (scope.id or scope.within) else None)
 
-    async def to_repeat(self, call: CallState, work: Work[Result]) -> Result:
+    async def to_repeat(self, call: Request, work: Work[Result]) -> Result:
         """For a new call, which a key or a waiting twin may answer with another's result."""
         id, reader = call.id, call.scope or Scope(call.principal)
         result = await work
@@ -59,9 +59,9 @@ class Delivery:
         carried, is_joined = self._carried(row), reader.id not in ("", row.conversation)
         if carried or is_joined:
             with self._database.transaction() as session:
-                labels.take(session, reader, carried, time.time())
+                labels.take(session, [(reader, carried)], clock.now())
                 if is_joined:
-                    earlier_calls.join(session, row.id, reader.id)
+                    conversations.join(session, row.id, reader.id)
         if carried and reader.within:
             reader.within.carry(carried)
 
@@ -70,4 +70,4 @@ class Delivery:
         # The call may be older than the entry that names a label.
         if row.status in _WITH_HANDLERS_WORDS and (tool := self._catalog.serving.get(row.tool)):
             carried += tool.spec.options.labels
-        return self._policy.compiled.watched.intersection(carried)
+        return self._plans.policy.watched.intersection(carried)

@@ -1,47 +1,43 @@
 """Judges a waiting call as it is, or as if its caller had sent an approver's changes. Nothing is stored."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from toolcrib.approvals.service import EditRefusedError
-from toolcrib.base import reasons
-from toolcrib.base.calls import Principal, Result
+from toolcrib.base import clock, reasons
+from toolcrib.base.deadlines import StoreBudget
 from toolcrib.base.drivers import Driver, run_sync
-from toolcrib.base.limits import Limits
-from toolcrib.engine.call.identity import fingerprint
+from toolcrib.engine import prepare
 from toolcrib.engine.call.outcomes import explain
-from toolcrib.engine.call.preparing import rebuild_values
-from toolcrib.engine.call.state import CallState
+from toolcrib.engine.call.request import Request
 from toolcrib.engine.catalog.catalog import Catalog
-from toolcrib.engine.pipeline.approval import approval_note
-from toolcrib.engine.pipeline.policy import PolicyStep
+from toolcrib.engine.decide import decide
+from toolcrib.engine.plans import Plans
+from toolcrib.engine.prepare import Prepared
+from toolcrib.engine.start import approval_note, context_of
 from toolcrib.policy.judgement import Judgement
+from toolcrib.policy.totals import checked
 from toolcrib.store.calls.durable_call import DurableCall, Edit
+from toolcrib.store.db.database import Database
+from toolcrib.store.principals import current_principal
 from toolcrib.tools.arguments.from_python import to_arguments
-from toolcrib.tools.arguments.secrets import REDACTED, find_secrets
+from toolcrib.tools.arguments.secrets import REDACTED
 
 Json = dict[str, Any]
 
 
 class Editor:
-    def __init__(
-        self,
-        catalog: Catalog,
-        policy: PolicyStep,
-        limits: Limits,
-        driver: Driver,
-        current: Callable[[Principal], Principal | None],
-    ) -> None:
+    def __init__(self, database: Database, catalog: Catalog, plans: Plans, driver: Driver) -> None:
+        self._database = database
         self._catalog = catalog
-        self._policy = policy
-        self._limits = limits
+        self._plans = plans
         self._driver = driver
-        self._current = current
 
-    def judge(self, durable: DurableCall, given: Mapping[str, Any]) -> Edit | None:
+    def judge(self, ticket: DurableCall, given: Mapping[str, Any]) -> Edit | None:
         """None if nothing changes. Raises `EditRefusedError`."""
-        shown = durable.shown_arguments()
+        shown = ticket.shown_arguments()
         try:
             given = to_arguments(given)
         except ValueError as error:
@@ -50,85 +46,87 @@ class Editor:
         changes = {name: value for name, value in given.items() if name not in shown or value != shown[name]}
         if not changes:
             return None
-        call = self._as_it_stands(durable)
-        editable = [name for name in durable.editable_names if name in call.tool.spec.options.editable]
+        call = self._as_it_stands(ticket)
+        editable = [name for name in ticket.editable_names if name in call.plan.options.editable]
         for name in changes:
             if name not in editable:
                 raise EditRefusedError(reasons.NOT_EDITABLE(name=name[:200]))
-        first = fingerprint(call)
-        self._apply(call, durable, changes, shown)
-        run_sync(self._policy.judge_again(call, durable))
-        if call.judgement and call.judgement.refusal:
-            raise EditRefusedError(reasons.EDIT_FAILS(why=call.judgement.refusal[1]))
-
-        sent, masked = call.sent_arguments(), call.masked_arguments()
+        first = prepare.as_stored(call.plan, ticket.payload)
+        edited = _edited(call, first, ticket, changes, shown)
+        judgement = self._decide(call, edited)
+        if judgement.refusal:
+            raise EditRefusedError(reasons.EDIT_FAILS(why=judgement.refusal[1]))
+        masked = edited.masked()
         return Edit(
-            payload=call.arguments_json,
-            arguments=_text(call.secrets.mask(sent) if call.secrets else sent),
-            resolved=json.dumps(call.resolved),
-            resolved_masked=json.dumps(call.masked_changes()),
-            fingerprint=fingerprint(call),
-            first_fingerprint=durable.first_fingerprint or first,
-            note=run_sync(approval_note(call, masked)) if call.tool.spec.options.approval_note else "",
-            requirement=call.requirement,
-            verdicts=call.verdicts,
+            payload=edited.text,
+            arguments=_text(edited.masked_sent()),
+            resolved=json.dumps(edited.resolved),
+            resolved_masked=json.dumps(edited.masked_changes()),
+            context=context_of(edited, None),
+            fingerprint=edited.fingerprint(call.principal),
+            first_fingerprint=ticket.first_fingerprint or first.fingerprint(call.principal),
+            note=run_sync(approval_note(call, edited)) if call.plan.options.approval_note else "",
+            requirement=judgement.requirement,
+            verdicts=judgement.verdicts,
             change=reasons.EDITED(
                 before=_text({name: shown[name] for name in changes if name in shown}),
                 after=_text({name: masked[name] for name in changes if name in masked}),
             ),
         )
 
-    def judge_unchanged(self, durable: DurableCall) -> Judgement | None:
+    def judge_unchanged(self, ticket: DurableCall) -> Judgement | None:
         """What the policy would say if it ran now. None if this process could not run it."""
         try:
-            call = self._as_it_stands(durable)
-            _refuse(rebuild_values(call, durable.resolved))
+            call = self._as_it_stands(ticket)
+            return self._decide(call, _built(call, ticket.payload, ticket.resolved))
         except EditRefusedError:
             return None
-        run_sync(self._policy.judge_again(call, durable))
-        return call.judgement
 
-    def _as_it_stands(self, durable: DurableCall) -> CallState:
+    def _decide(self, call: Request, prepared: Prepared) -> Judgement:
+        judgement = run_sync(decide(self._database, call, prepared, StoreBudget()))
+        return checked(self._database, judgement, clock.now())
+
+    def _as_it_stands(self, ticket: DurableCall) -> Request:
         """The call of its own caller, in its own conversation."""
-        if durable.attempts:
+        if ticket.attempts:
             raise EditRefusedError(reasons.EDIT_AFTER_START())
-        if durable.is_locked:
+        if ticket.is_locked:
             raise EditRefusedError(reasons.EDIT_FAILS(why=reasons.NO_ENCRYPTION_KEY()))
-        tool = self._catalog.registered(durable.row.tool, durable.row.version)
+        tool = self._catalog.registered(ticket.row.tool, ticket.row.version)
         if tool is None or tool.spec.handler is None:
-            raise EditRefusedError(reasons.NO_HANDLER_HERE(version=durable.row.version))
-        if (caller := self._current(durable.caller.principal())) is None:
+            raise EditRefusedError(reasons.NO_HANDLER_HERE(version=ticket.row.version))
+        with self._database.session() as session:
+            caller = current_principal(session, ticket.caller.principal())
+        if caller is None:
             raise EditRefusedError(reasons.EDIT_FAILS(why=reasons.CALLER_GONE()))
-        call = CallState(tool, durable.payload, caller, self._driver, id=durable.id, scope=durable.scope())
-        call.arguments_json = durable.payload
-        call.secrets = find_secrets(tool.spec.definition.parameters, tool.spec.options.redact)
-        return call
-
-    def _apply(self, call: CallState, durable: DurableCall, changes: Json, shown: Json) -> None:
-        from toolcrib.tools.arguments.checking import (
-            Checker,  # A program that only lists tools need not load it.
-        )
-
-        sent = call.sent_arguments()
-        approved = sent | json.loads(durable.resolved or "{}")
-        # A default such as a fresh id stays as the approver saw it. One that follows from an edit moves.
-        again = approved if rebuild_values(call, "") else call.effective_arguments()
-        kept = {k: v for k, v in approved.items() if k not in changes and again.get(k) != v}
-        edited = sent | {k: _unmasked(k, v, shown.get(k), approved.get(k)) for k, v in changes.items()}
-        try:
-            checker = Checker(call.tool.spec.definition, self._limits, call.secrets)
-            call.arguments_json = checker.check(edited)[1]
-        except Exception as error:  # noqa: BLE001 - as in the step `validation`
-            _refuse(explain(call, error))
-        _refuse(rebuild_values(call, ""))
-        call.effective_arguments()
-        if kept:
-            _refuse(rebuild_values(call, json.dumps((call.resolved or {}) | kept)))
+        return Request(ticket.id, self._plans.of(tool), ticket.payload, caller, ticket.scope(), self._driver)
 
 
-def _refuse(refusal: Result | None) -> None:
-    if refusal:
-        raise EditRefusedError(reasons.EDIT_FAILS(why=refusal.text))
+def _edited(call: Request, first: Prepared, ticket: DurableCall, changes: Json, shown: Json) -> Prepared:
+    approved = again = first.sent | json.loads(ticket.resolved or "{}")
+    # A default such as a fresh id stays as the approver saw it. One that follows from an edit moves.
+    with suppress(EditRefusedError):
+        again = _built(call, first.text).effective()
+    kept = {k: v for k, v in approved.items() if k not in changes and again.get(k) != v}
+    sent = first.sent | {k: _unmasked(k, v, shown.get(k), approved.get(k)) for k, v in changes.items()}
+    with _refusing(call, first):
+        text = prepare.check(call._replace(raw=sent)).text
+    edited = _built(call, text)
+    return _built(call, text, json.dumps(edited.resolved | kept)) if kept else edited
+
+
+def _built(call: Request, text: str, resolved: str = "") -> Prepared:
+    with _refusing(call, stored := prepare.as_stored(call.plan, text)):
+        return prepare.build(call, stored, resolved)
+
+
+@contextmanager
+def _refusing(call: Request, prepared: Prepared) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # noqa: BLE001 - the user's validators may raise anything
+        why = explain(call, prepared, error, started=False).result.text
+        raise EditRefusedError(reasons.EDIT_FAILS(why=why)) from None
 
 
 def _unmasked(name: str, given: Any, shown: Any, real: Any) -> Any:

@@ -6,8 +6,8 @@ from typing import Any
 from toolcrib.base.calls import Status
 from toolcrib.base.errors import ToolError
 from toolcrib.base.parts import Relayed
+from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import RESULT_TOOL, cut
-from toolcrib.engine.call.state import CallState
 from toolcrib.engine.stored.service import CallService, row_in
 from toolcrib.tools.definitions.definition import Definition, Handler
 from toolcrib.tools.definitions.options import HINTED, Options
@@ -31,7 +31,7 @@ DEFINITION = Definition(
 
 
 def result_tool(calls: CallService, page_size: Callable[[str], int]) -> ToolVersion:
-    async def get_call_result(call: CallState, /, id: str, offset: int = 0) -> Any:
+    async def get_call_result(call: Request, /, id: str, offset: int = 0) -> Any:
         # With this call's own driver, so that an async handler runs on its caller's loop.
         result = await calls.run_if_ready(id, call.principal, call.driver)
         if result.status is Status.NOT_FOUND:

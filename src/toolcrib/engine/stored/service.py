@@ -15,20 +15,19 @@ from toolcrib.base.errors import NotFoundError, StoreError, ToolcribError, log
 from toolcrib.base.limits import Limits
 from toolcrib.base.messages import Reason
 from toolcrib.base.questions import Answer
-from toolcrib.base.scope import Scope
-from toolcrib.engine.call.leases import Leases
+from toolcrib.base.scope import Scope, current_scope
 from toolcrib.engine.call.outcomes import store_unreachable
-from toolcrib.engine.call.state import CallState
+from toolcrib.engine.call.request import Request
 from toolcrib.engine.catalog.catalog import Catalog
-from toolcrib.engine.pipeline.pipeline import Pipeline
+from toolcrib.engine.flow import Engine
+from toolcrib.engine.run.asking import Asking
 from toolcrib.engine.stored.calls import Calls, Decider
 from toolcrib.engine.stored.decider import LocalDecider
 from toolcrib.engine.stored.delivery import Delivery
-from toolcrib.store.calls import late_handlers
+from toolcrib.store.calls import leases
 from toolcrib.store.calls.durable_call import DurableCall, State
-from toolcrib.store.log.records import CallRow, Record, load_repairs
+from toolcrib.store.log.records import CallRow, Record
 from toolcrib.store.principals import current_principal
-from toolcrib.store.store import Store
 from toolcrib.tools.arguments.refusals import InvalidArguments
 
 Found = DurableCall | CallRow
@@ -39,31 +38,30 @@ _LONGEST_SLEEP_SECONDS = 3600  # A lock's timeout must be finite.
 class CallService(Calls):
     def __init__(
         self,
-        store: Store,
+        engine: Engine,
         catalog: Catalog,
-        pipeline: Pipeline,
-        leases: Leases,
         approvals: ApprovalService,
+        asking: Asking,
         limits: Limits,
         catch_up: Callable[[], None],
     ) -> None:
         self.approvals = approvals
-        self.leases = leases
         self.is_draining = False
         """A server is stopping, so no wait may hold it up."""
-        self._store = store
+        self._engine = engine
+        self._store = engine.store
         self._catalog = catalog
-        self._pipeline = pipeline
+        self._asking = asking
         self._limits = limits
         self._catch_up = catch_up
-        self.delivery = Delivery(store.database, catalog, pipeline.policy, self._row)
+        self.delivery = Delivery(engine.store.database, catalog, engine.plans, self._row)
 
     # Who reaches a call
 
     def read(self, id: str, principal: Principal | None) -> Found | None:
         id, store = str(id), self._store
         found = (
-            self.leases.waiting(id)
+            self._engine.ledger.waiting(id)
             or store.writer.find(id)
             or store.calls.get(id)
             or store.audit.committed(id)
@@ -133,8 +131,7 @@ class CallService(Calls):
             return _down(id, error)
         if isinstance(call, Result):
             return call
-        call.on_progress, call.budget = on_progress, budget
-        return await self._pipeline.run(call, resumed=found)
+        return await self._engine.run(call._replace(on_progress=on_progress), found, budget=budget)
 
     async def wait(
         self,
@@ -173,7 +170,7 @@ class CallService(Calls):
         return await driver.call(self._reply, id, principal, answer)
 
     def needs_this_thread(self, id: str) -> bool:
-        return self._pipeline.asking.runs_here(id)
+        return self._asking.runs_here(id)
 
     def _reply(self, id: str, principal: Principal | None, answer: Answer) -> Result:
         from toolcrib.engine.call.answers import checked_answer
@@ -210,7 +207,7 @@ class CallService(Calls):
         try:
             with self._store.calls.transaction(id) as (session, call):
                 if call.state is State.RUNNING:
-                    late_handlers.add(session, id)
+                    leases.add_late(session, id, call.runner)
                 if call.state is not State.DONE:
                     call.log("cancelled", actor.id if (actor := by or principal) else "")
                     if call.attempts:
@@ -219,7 +216,9 @@ class CallService(Calls):
                         call.end(Status.CANCELLED, reasons.CANCELLED_BEFORE_START())
         except StoreError as error:
             return _down(id, error)
-        self.leases.cancel(id)
+        except NotFoundError:  # It had no ticket, and has just ended.
+            return self.result(id, principal)
+        self._engine.ledger.running.cancel(id)
         return self.delivery.by_id(call.result())
 
     def settle(self, id: str, status: str, by: Principal | None, note: str) -> Result:
@@ -230,7 +229,7 @@ class CallService(Calls):
         found = self.read(id, None)
         if found is None or (by and not reaches(by, row_in(found).tenant)):
             raise NotFoundError(reasons.NO_SUCH_CALL(id=str(id)))
-        if row_in(found).status == Status.UNKNOWN and self.leases.is_running(id):
+        if row_in(found).status == Status.UNKNOWN and self._engine.ledger.running.is_running(id):
             raise ToolcribError(reasons.STILL_RUNNING(id=id))
         finding = reasons.SETTLED_OK if status == Status.OK else reasons.SETTLED_ERROR
         note = str(note).rstrip()
@@ -254,10 +253,8 @@ class CallService(Calls):
         except StoreError as error:
             return _down(id, error)
 
-    def _to_run(
-        self, durable: DurableCall, principal: Principal | None, driver: Driver
-    ) -> CallState | Result:
-        """The call as the pipeline takes it, or why it does not run now."""
+    def _to_run(self, durable: DurableCall, principal: Principal | None, driver: Driver) -> Request | Result:
+        """The call as the engine takes it, or why it does not run now."""
         # Another process's rollback or disable must count now, not within the second.
         self._catch_up()
         self._catalog.refresh()
@@ -277,10 +274,8 @@ class CallService(Calls):
             return outcome(
                 Status.UNAVAILABLE, reasons.CANNOT_RUN_YET(name=durable.row.tool, why=tool), durable.id
             )
-        call = CallState(tool, durable.payload, caller, driver, id=durable.id, arguments_json=durable.payload)
-        call.stored, call.scope = durable.result(), durable.scope(call.scope)
-        call.repairs = load_repairs(durable.row.repairs)
-        return call
+        plan, scope = self._engine.plans.of(tool), current_scope()
+        return Request(durable.id, plan, durable.payload, caller, scope, driver, time.perf_counter())
 
 
 def row_in(found: Found) -> CallRow:

@@ -269,17 +269,6 @@ class DurableCall:
         self.make_ready()
         self.log("put back", detail=why)
 
-    def undo_unconfirmed_claim(self, fingerprint: str, *, keep: bool) -> None:
-        """Undo a claim whose runner never heard that it had won.
-
-        The call can still run if it is to be kept, unless its lease has lapsed, which erased its arguments.
-        """
-        why = reasons.STORE_LOST_AT_START()
-        if self.state is State.RUNNING and keep and self.payload:
-            self.release(fingerprint, why)
-        elif self.state is State.RUNNING or self.row.status == Status.UNKNOWN:
-            self.end(*ended_early(why, Status.TIMEOUT, safe=True))
-
     def finish(self, row: CallRow, result: Result | None = None) -> None:
         """End with the runner's own record."""
         detail = "\n\n".join(filter(None, [self.note, row.detail]))

@@ -102,7 +102,15 @@ class DurableCalls:
                 raise KeyReusedError
             return call
         twins = tickets.read(session, _JOINABLE, *[same.fingerprint] * 2) if same.fingerprint else ()
-        return next((each for each in twins if not each.is_overdue and each.caller.is_like(same.caller)), None)
+        return next(
+            (each for each in twins if not each.is_overdue and each.caller.is_like(same.caller)), None
+        )
+
+    def add_running(self, call: DurableCall) -> None:
+        with self._database.transaction() as session:
+            session.lock(call.id)
+            tickets.save(session, call)
+            self.lease.renew(session)
 
     def get(self, id: str) -> DurableCall | None:
         with self._database.session() as session:
@@ -118,15 +126,17 @@ class DurableCalls:
         return found.call(self._database, self.lease.id) if found else None
 
     @contextmanager
-    def editing(self, id: str) -> Iterator[DurableCall]:
+    def editing(self, id: str, *, durable: bool = True) -> Iterator[DurableCall]:
         """The call, locked and up to date. Changes commit when the block ends, unless it raises."""
-        with self.transaction(id) as (_, call):
+        with self.transaction(id, durable=durable) as (_, call):
             yield call
 
     @contextmanager
-    def transaction(self, id: str, *, lapse: bool = True) -> Iterator[tuple[Session, DurableCall]]:
+    def transaction(
+        self, id: str, *, lapse: bool = True, durable: bool = True
+    ) -> Iterator[tuple[Session, DurableCall]]:
         """`editing`, for a block that also reads or writes other tables."""
-        with self._database.transaction() as session:
+        with self._database.transaction(durable=durable) as session:
             session.lock(id)
             with self.changing(session, id, lapse=lapse) as call:
                 yield session, call

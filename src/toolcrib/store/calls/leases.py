@@ -60,4 +60,6 @@ def is_late(reader: Reader, id: str) -> bool:
 
 def late_under(reader: Reader, lease: Lease) -> list[str]:
     """This process's calls that have been ended, here or elsewhere, while their handlers run."""
-    return [id for (id,) in reader.query("SELECT call_id FROM toolcrib_late_handlers WHERE lease = ?", lease.id)]
+    return [
+        id for (id,) in reader.query("SELECT call_id FROM toolcrib_late_handlers WHERE lease = ?", lease.id)
+    ]

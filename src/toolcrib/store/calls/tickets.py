@@ -100,8 +100,12 @@ def by_id(session: Session, id: str, lock: str = "") -> Stored | None:
     """Also of a call that runs with no ticket. It gets one when it is saved."""
     for found in select(session, f"t.id = ? {lock}", id):
         return found
-    sql = f"SELECT {COLUMNS}, {ALIVE_UNTIL.format('runner')} FROM toolcrib_calls WHERE id = ? AND runner <> ''"
-    return next((Stored(CallRow._make(row[:-1]), {}, row[-1]) for row in session.query(f"{sql} {lock}", id)), None)
+    sql = (
+        f"SELECT {COLUMNS}, {ALIVE_UNTIL.format('runner')} FROM toolcrib_calls WHERE id = ? AND runner <> ''"
+    )
+    return next(
+        (Stored(CallRow._make(row[:-1]), {}, row[-1]) for row in session.query(f"{sql} {lock}", id)), None
+    )
 
 
 def read(session: Session, where: str, *parameters: Any) -> list[DurableCall]:

@@ -52,6 +52,8 @@ class Watchers(ForkAware):
                         del self._watches[id]
 
     def wake(self, id: str) -> None:
+        if id not in self._watches:
+            return
         with self._lock:
             watches = self._watches.pop(id, ())
         for watch in watches:

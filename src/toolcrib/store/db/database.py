@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Protocol
 
 from toolcrib.base.checks import expect
 from toolcrib.base.deadlines import BUSY_SECONDS, store_deadline
-from toolcrib.base.errors import StoreError
+from toolcrib.base.errors import StoreError, UnconfirmedError
 from toolcrib.base.threads import at_fork
 from toolcrib.store.db.encryption import Cipher
 from toolcrib.store.db.signing import Signer
@@ -22,10 +22,6 @@ Row = tuple[Any, ...]
 _encode = json.JSONEncoder(sort_keys=True).encode
 _SLACK_SECONDS = 0.1
 """A connection's timeout is changed only if it is further out than this, which saves two statements."""
-
-
-class UnconfirmedError(StoreError):
-    """The connection was lost during a commit, which may have landed."""
 
 
 class Reader(Protocol):
@@ -67,7 +63,9 @@ class Session:
             sql = f"UPDATE {table} SET {' = ?, '.join(changes)} = ? WHERE id = ?"
             self.execute(sql, *changes.values(), old["id"])
 
-    def insert_rows(self, table: str, names: tuple[str, ...], rows: Sequence[Row], conflict: str = "") -> None:
+    def insert_rows(
+        self, table: str, names: tuple[str, ...], rows: Sequence[Row], conflict: str = ""
+    ) -> None:
         for source, values in self.database.as_table(table, names, rows):
             self.execute(f"INSERT INTO {table} ({', '.join(names)}) {source} {conflict}", *values)
 
@@ -83,9 +81,9 @@ class Session:
         if names and self.database.has_locks:
             self._lock("pg_advisory_xact_lock", names)
 
-    def lock_shared(self, name: str) -> None:
-        if self.database.has_locks:
-            self._lock("pg_advisory_xact_lock_shared", [name])
+    def lock_shared(self, *names: str) -> None:
+        if names and self.database.has_locks:
+            self._lock("pg_advisory_xact_lock_shared", names)
 
     def try_lock(self, *names: str) -> set[str]:
         """Like `lock`, without waiting. Returns the names that others hold."""
@@ -154,7 +152,9 @@ class Database(ABC):
         """Rows given by column, `as_stored`. Leaves out those whose key is taken, and counts the rest."""
 
     @abstractmethod
-    def as_table(self, table: str, names: tuple[str, ...], rows: Sequence[Row]) -> Iterator[tuple[str, Sequence[Any]]]:
+    def as_table(
+        self, table: str, names: tuple[str, ...], rows: Sequence[Row]
+    ) -> Iterator[tuple[str, Sequence[Any]]]:
         """Queries, with their parameters, that together give these rows for those columns of the table."""
 
     @abstractmethod

@@ -93,7 +93,11 @@ class Postgres(Database):
     skip_locked = "FOR UPDATE SKIP LOCKED"
     size_of = "octet_length"
     snapshot_sql = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-    types: ClassVar = {"id": 'TEXT COLLATE "C"', "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "keyed": ""}
+    types: ClassVar = {
+        "id": 'TEXT COLLATE "C"',
+        "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+        "keyed": "",
+    }
 
     def __init__(self, url: str) -> None:
         try:
@@ -196,10 +200,14 @@ class Postgres(Database):
             json.dumps(rows, ensure_ascii=False),
         )
 
-    def as_table(self, table: str, names: tuple[str, ...], rows: Sequence[Row]) -> Iterator[tuple[str, Sequence[Any]]]:
+    def as_table(
+        self, table: str, names: tuple[str, ...], rows: Sequence[Row]
+    ) -> Iterator[tuple[str, Sequence[Any]]]:
         sql = f"SELECT {', '.join(names)} FROM json_populate_recordset(NULL::{table}, ?)"
         for start in range(0, len(rows), _STATEMENT_ROWS):
-            named = [dict(zip(names, storable(row), strict=True)) for row in rows[start : start + _STATEMENT_ROWS]]
+            named = [
+                dict(zip(names, storable(row), strict=True)) for row in rows[start : start + _STATEMENT_ROWS]
+            ]
             yield sql, [json.dumps(named, ensure_ascii=False)]
 
     def insert_numbered(self, session: Session, sql: str, values: Sequence[Any]) -> int:

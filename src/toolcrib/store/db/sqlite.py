@@ -172,7 +172,9 @@ class SQLite(Database):
             session.connection, _insert_sql(table, tuple(columns), tuple(varied), size), values
         ).rowcount
 
-    def as_table(self, table: str, names: tuple[str, ...], rows: Sequence[Row]) -> Iterator[tuple[str, Sequence[Any]]]:
+    def as_table(
+        self, table: str, names: tuple[str, ...], rows: Sequence[Row]
+    ) -> Iterator[tuple[str, Sequence[Any]]]:
         start = 0
         while left := len(rows) - start:
             size = min(1 << left.bit_length() - 1, _STATEMENT_ROWS)  # A power of two, so that few are cached.

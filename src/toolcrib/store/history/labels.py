@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
+from toolcrib.base import clock
 from toolcrib.base.calls import identity
 from toolcrib.base.scope import Scope
-from toolcrib.store.db.database import Reader, Row, Session, digest
+from toolcrib.store.db.database import Database, Reader, Row, Session, digest
 
 _COLUMNS = ("subject", "conversation", "at")
 _KEEP_LATEST = (
@@ -15,6 +16,11 @@ _KEEP_LATEST = (
 
 def take(session: Session, taken: Iterable[tuple[Scope, Iterable[str]]], now: float) -> None:
     _save(session, {(_subject(scope, label), scope.id, now) for scope, labels in taken for label in labels})
+
+
+def take_now(database: Database, scope: Scope, labels: Iterable[str]) -> None:
+    with database.transaction() as session:
+        take(session, [(scope, labels)], clock.now())
 
 
 def has_taken(reader: Reader, scope: Scope, label: str, since: float) -> bool:

@@ -109,14 +109,18 @@ def catch_up(session: Session, counter: Counter, now: float) -> None:
         counter.total, counter.as_of, counter.behind_since = counter.spent, now, 0
 
 
-def save(session: Session, spends: Sequence[Spend], charges: Sequence[Row], counters: Iterable[Counter]) -> None:
+def save(
+    session: Session, spends: Sequence[Spend], charges: Sequence[Row], counters: Iterable[Counter]
+) -> None:
     session.insert_rows("toolcrib_spends", _SPEND, [(*each[:3], _encode(each[3:])) for each in spends])
     session.insert_rows("toolcrib_charges", _CHARGE, charges)
     changed = [(c.name, str(c.total), c.as_of, c.behind_since) for c in counters if c.is_changed]
     session.insert_rows("toolcrib_totals", _TOTAL, changed, _REPLACE)
 
 
-def fill(session: Session, seconds: float | None, parts: Iterable[tuple[str, Spend, Decimal]], now: float) -> None:
+def fill(
+    session: Session, seconds: float | None, parts: Iterable[tuple[str, Spend, Decimal]], now: float
+) -> None:
     """Make the counters of a new measure, from each spend's part in each."""
     counters: dict[str, Counter] = {}
     charges = []
@@ -142,9 +146,13 @@ def has_spent(reader: Reader, call_id: str) -> bool:
     return bool(reader.query("SELECT 1 FROM toolcrib_spends WHERE call_id = ?", call_id))
 
 
-def next_to_expire(reader: Reader, names: Sequence[str], now: float, limit: int) -> list[tuple[float, Decimal]]:
+def next_to_expire(
+    reader: Reader, names: Sequence[str], now: float, limit: int
+) -> list[tuple[float, Decimal]]:
     sql = "SELECT expires, amount FROM toolcrib_charges WHERE counter = ? AND expires > ?"
-    rows = [row for name in names for row in reader.query(f"{sql} ORDER BY expires LIMIT ?", name, now, limit)]
+    rows = [
+        row for name in names for row in reader.query(f"{sql} ORDER BY expires LIMIT ?", name, now, limit)
+    ]
     return [(expires, Decimal(amount)) for expires, amount in sorted(rows)[:limit]]
 
 
@@ -185,7 +193,9 @@ def prune(session: Session, after: str, before: float) -> str:
         # A spend of release 0.2 may belong to a quota that no call has met since.
         kept = " AND details LIKE '%{}]'" if key == "call_id" else ""
         if values:
-            session.execute(f"DELETE FROM {table} WHERE {key} {among(values)} AND NOT {is_charged}{kept}", *values)
+            session.execute(
+                f"DELETE FROM {table} WHERE {key} {among(values)} AND NOT {is_charged}{kept}", *values
+            )
     return str(ids[-1])
 
 

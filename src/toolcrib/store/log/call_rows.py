@@ -8,6 +8,7 @@ from operator import attrgetter, itemgetter
 from typing import Any
 
 from toolcrib.base import clock
+from toolcrib.base.errors import StoreError
 from toolcrib.base.limits import MIB
 from toolcrib.base.scope import Scope
 from toolcrib.store.db.database import Database, Reader, Session, among
@@ -27,7 +28,7 @@ _with_outcome = itemgetter(
 """Given the columns of two rows: the first, with the outcome of the second."""
 
 
-class _TakenError(Exception):
+class _TakenError(StoreError):
     """A batch has a call that is on record already."""
 
 
@@ -87,7 +88,7 @@ def add_rows(session: Session, rows: Sequence[CallRow]) -> None:
     if database.has_segments:
         named["segment"] = segments.assign(session, named["id"])
     if database.insert_many(session, CALLS, named) < len(rows):
-        raise _TakenError
+        raise _TakenError("The call is on record already.")
     session.added += entries
 
 
@@ -109,10 +110,17 @@ def end_rows(session: Session, changes: Sequence[tuple[CallRow, CallRow]]) -> se
 
 def _take_labels(session: Session, rows: Sequence[CallRow]) -> None:
     """Those that no entry names yet. One may, by the time that the conversation goes on."""
-    taken = {(row.principal, row.tenant, row.owner, row.conversation, row.labels): row for row in rows if row.labels}
+    taken = {
+        (row.principal, row.tenant, row.owner, row.conversation, row.labels): row
+        for row in rows
+        if row.labels
+    }
     labels.take(
         session,
-        [(Scope(row.conversation_owner(), row.conversation), json.loads(row.labels)) for row in taken.values()],
+        [
+            (Scope(row.conversation_owner(), row.conversation), json.loads(row.labels))
+            for row in taken.values()
+        ],
         clock.now(),
     )
 

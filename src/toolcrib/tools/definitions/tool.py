@@ -64,7 +64,7 @@ class VersionState:
 class ToolVersion:
     """One version of a tool, as toolcrib's own code holds it. Users get its `view`."""
 
-    __slots__ = ("_view", "chain", "created_at", "name", "shared", "spec", "state", "version")
+    __slots__ = ("_view", "created_at", "name", "plan", "shared", "spec", "state", "version")
 
     def __init__(self, definition: Definition, handler: Handler | None, options: Options) -> None:
         self.spec = ToolSpec(definition, handler, options)
@@ -74,8 +74,8 @@ class ToolVersion:
         self.created_at = time.time()
         self.shared = SharedState()
         self.state = VersionState()
-        self.chain: Any = None
-        """The pipeline keeps its composed steps here."""
+        self.plan: Any = None
+        """The engine keeps here what its calls go through."""
         self._view: Tool | None = None
 
     @property

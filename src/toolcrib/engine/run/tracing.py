@@ -1,22 +1,25 @@
-"""The step that makes a call an OpenTelemetry span, by the GenAI conventions."""
+"""A call as an OpenTelemetry span, by the GenAI conventions."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from toolcrib.base.calls import Result, Status
 from toolcrib.base.drivers import Work
 from toolcrib.base.tracing import answering, captures_content, model_call_id
-from toolcrib.engine.call.state import CallState
+from toolcrib.store.log.records import CallRow
+from toolcrib.tools.definitions.tool import ToolVersion
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer
 
 
-async def traced(tracer: Tracer, call: CallState, work: Work[Result]) -> Result:
+async def traced(
+    tracer: Tracer, tool: ToolVersion, work: Work[Result], record: Callable[[], CallRow | None]
+) -> Result:
     from opentelemetry.trace import StatusCode
 
-    tool = call.tool
     attributes = {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": tool.name,
@@ -32,7 +35,7 @@ async def traced(tracer: Tracer, call: CallState, work: Work[Result]) -> Result:
         if result.status not in (Status.OK, Status.PENDING, Status.RUNNING):
             span.set_attribute("error.type", result.status.value)
             span.set_status(StatusCode.ERROR)
-        if (row := call.row) and captures_content():  # As recorded, so with secrets masked.
+        if (row := record()) and captures_content():  # As recorded, so with secrets masked.
             span.set_attributes(
                 {"gen_ai.tool.call.arguments": row.arguments, "gen_ai.tool.call.result": row.text}
             )

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 from toolcrib.base.questions import Answer, Form
 from toolcrib.engine.call.outcomes import TimedOutError
-from toolcrib.engine.call.state import CallState
+from toolcrib.engine.run.execution import Execution
 
 _CLEAN_UP_SECONDS = 1
 """How long a cancelled handler may take over its `finally` blocks before the caller goes on."""
 
 
-class Request(NamedTuple):
+class Inquiry(NamedTuple):
     """A handler's question. The handler may stop waiting at any moment, which cancels `reply`."""
 
     form: Form
@@ -33,22 +33,22 @@ class Request(NamedTuple):
 class HandlerTask:
     """Made and watched on the handler's event loop. Questions may come from any loop."""
 
-    def __init__(self, call: CallState, work: Awaitable[Any], seconds: float | None) -> None:
-        self.call = call
+    def __init__(self, execution: Execution, work: Awaitable[Any], seconds: float | None) -> None:
+        self.execution = execution
         self.outcome: Future[Any] = Future()
         self._seconds_left = seconds
-        self._requests: deque[Request] = deque()
+        self._requests: deque[Inquiry] = deque()
         self._is_watched = True
         self.loop = loop = asyncio.get_running_loop()
         self._woken = asyncio.Event()
         self._task = task = loop.create_task(self._run(work))
         task.add_done_callback(self._on_end)
-        call.interrupt = lambda: loop.is_closed() or loop.call_soon_threadsafe(task.cancel)
-        call.asker = self._ask
-        if call.cancelled:
+        execution.interrupt = lambda: loop.is_closed() or loop.call_soon_threadsafe(task.cancel)
+        execution.asker = self._ask
+        if execution.cancelled:
             loop.call_soon(task.cancel)
 
-    async def next_request(self) -> Request | None:
+    async def next_request(self) -> Inquiry | None:
         """None once the handler has ended. Only the time spent in here counts towards its timeout."""
         left, began, is_late = self._seconds_left, time.monotonic(), False
 
@@ -78,16 +78,16 @@ class HandlerTask:
         return None
 
     def cancel(self) -> None:
-        self.call.cancel()
+        self.execution.cancel()
         self._task.cancel()
 
     def stop(self) -> None:
         """Stop watching the handler, and cancel it if it has not ended."""
         if self._is_watched:
-            self._is_watched, self.call.interrupt, self.call.asker = False, None, None
+            self._is_watched, self.execution.interrupt, self.execution.asker = False, None, None
             if not self._task.done():
                 self._task.cancel()
-                self.call.late = self.outcome  # It may refuse to be cancelled.
+                self.execution.late = self.outcome  # It may refuse to be cancelled.
         while self._requests:
             self._requests.popleft().settle(Answer("unasked"))
 
@@ -98,8 +98,8 @@ class HandlerTask:
             self.outcome.set_exception(error)
 
     async def _ask(self, form: Form) -> Answer:
-        self._requests.append(request := Request(form, Future()))
-        if not self._is_watched or self.call.cancelled:
+        self._requests.append(request := Inquiry(form, Future()))
+        if not self._is_watched or self.execution.cancelled:
             request.settle(Answer("unasked"))
         else:
             self.loop.call_soon_threadsafe(self._woken.set)

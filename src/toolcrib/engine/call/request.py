@@ -1,0 +1,33 @@
+"""A call as it was asked for."""
+
+from typing import Any, NamedTuple
+
+from toolcrib.base.calls import Principal, Progress
+from toolcrib.base.drivers import Driver
+from toolcrib.base.scope import Scope
+from toolcrib.engine.plans import Plan
+
+
+class Request(NamedTuple):
+    id: str
+    plan: Plan
+    raw: object
+    principal: Principal
+    scope: Scope | None
+    """None for a call outside any conversation or handler."""
+    driver: Driver
+    began: float = 0
+    """By the performance counter."""
+    key: str | None = None
+    on_progress: Progress | None = None
+
+    @property
+    def name(self) -> str:
+        return self.plan.tool.name
+
+    @property
+    def deps(self) -> Any:
+        """None for a background tool, which outlives the request that they belong to."""
+        if self.scope is None or self.plan.options.background:
+            return None
+        return self.scope.deps_for(self.plan.tool.takes_deps)

@@ -1,0 +1,203 @@
+"""The last phase: whatever happened, the call ends with one outcome, on record."""
+
+import json
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from toolcrib.base import clock, reasons
+from toolcrib.base.calls import Result, Status, ended_early
+from toolcrib.base.decimals import decimal_paths
+from toolcrib.base.drivers import Driver, Work, run_sync
+from toolcrib.base.errors import StoreError
+from toolcrib.base.parts import read
+from toolcrib.base.scope import Observed
+from toolcrib.base.serialization import members_of
+from toolcrib.base.threads import ForkAware, Workers
+from toolcrib.engine.call.outcomes import explain
+from toolcrib.engine.call.request import Request
+from toolcrib.engine.call.results import Outcome, because, shape
+from toolcrib.engine.call.rows import row_of
+from toolcrib.engine.ledger.jobs import Finish
+from toolcrib.engine.ledger.ledger import Ledger
+from toolcrib.engine.prepare import Prepared
+from toolcrib.engine.run.execution import Execution, Permit
+from toolcrib.engine.run.middleware import shown
+from toolcrib.policy.earlier import Trace
+from toolcrib.store.history.conversations import Entry, Kind
+from toolcrib.store.log.records import CallRow
+from toolcrib.store.store import Store
+
+_OK = Status.OK
+_FAILED = (Status.ERROR, Status.INVALID, Status.DENIED, Status.UNAVAILABLE)
+_DID_NOTHING = (reasons.TOOL_ERROR, reasons.UNAVAILABLE, reasons.NOT_CONNECTED)
+"""The handler said so itself, or never reached its upstream. After any other failure it may have paid."""
+_LATE_NOTICE_SECONDS = 0.5
+"""How long a caller waits for other processes to be told that its handler goes on."""
+
+Observer = Callable[[Observed], None]
+"""Told of each call, with its status and seconds. Must be quick, and never raise."""
+
+
+class Recorder(ForkAware):
+    def __init__(self, store: Store, ledger: Ledger, blocking: Driver) -> None:
+        self.observers: list[Observer] = []
+        self._writer = store.writer
+        self._audit = store.audit
+        self._ledger = ledger
+        self._blocking = blocking
+        self._late = Workers("late", 4)
+        super().__init__()
+
+    def _reset(self) -> None:
+        self._counting = threading.Lock()
+
+    def close(
+        self, call: Request, prepared: Prepared | None, outcome: Outcome, execution: Execution | None
+    ) -> CallRow:
+        """Complete the result, count the call, and make its record."""
+        row = row_of(call, prepared, outcome, execution)
+        stats, latency_ms, status = call.plan.tool.shared.stats, row.duration_ms, outcome.result.status
+        with self._counting:
+            if execution and execution.started:
+                stats.calls += 1
+                stats.total_latency_ms += latency_ms
+                if latency_ms > stats.max_latency_ms:
+                    stats.max_latency_ms = latency_ms
+                if status is not _OK:
+                    stats.errors += 1
+            else:
+                stats.refusals += 1
+        if execution:
+            execution.is_over = True
+        if self.observers:
+            self.observe(call, call.id, status, latency_ms / 1000)
+        return row
+
+    def observe(self, call: Request, id: str, status: Status, seconds: float) -> None:
+        tool = call.plan.tool
+        for observer in self.observers:
+            observer(Observed(id, tool.name, tool.version, call.principal, call.scope, status, seconds))
+
+    async def commit(self, execution: Execution, row: CallRow, outcome: Outcome, driver: Driver) -> None:
+        """For a call that has a permit, or whose handler goes on. Others need only the writer."""
+        permit, late = execution.permit, execution.late
+        held = self._late.submit(self._ledger.running.hold_late, row.id) if late and not late.done() else None
+        try:
+            try:
+                if held:
+                    await driver.wait(held, _LATE_NOTICE_SECONDS)
+            finally:
+                if not execution.runner:
+                    self._writer.add(row)
+                if permit:
+                    await self._ledger.finish(_finish(execution, permit, row, outcome), driver)
+        finally:
+            if late:
+                late.add_done_callback(
+                    lambda ended: self._late.submit(self._end_late, execution, ended, held)
+                )
+
+    async def record_rest(self, execution: Execution, rest: Work[Outcome], driver: Driver) -> None:
+        """Record the outcome of a call that was `pending` with a question, as the middleware leaves it."""
+        outcome = because(*ended_early(reasons.CANCELLED(), Status.CANCELLED, safe=False))
+        try:
+            outcome = await shown(execution, execution.call._replace(driver=driver), await rest)
+        except GeneratorExit:  # A coroutine that is being closed may not await.
+            driver = self._blocking
+            raise
+        finally:
+            if not execution.given_up:
+                row = self.close(execution.call, execution.prepared, outcome, execution)
+                await self.commit(execution, row, outcome, driver)
+
+    def _end_late(self, execution: Execution, ended: Future[Any], held: Future[None] | None) -> None:
+        try:
+            if not ended.cancelled():
+                self._record_late(execution, ended)
+            elif permit := execution.permit:  # It has stopped, and has nothing to add to its record.
+                self._release_things(execution, permit)
+        finally:
+            if held:
+                held.result()
+                self._ledger.running.release_late(execution.id)
+
+    def _release_things(self, execution: Execution, permit: Permit) -> None:
+        if permit.judgement and permit.judgement.trace and permit.judgement.trace.things:
+            call = execution.call
+            outcome = because(
+                *ended_early(reasons.CANCELLED(), Status.CANCELLED, safe=call.plan.options.idempotent)
+            )
+            row = row_of(call, execution.prepared, outcome, execution)
+            run_sync(
+                self._ledger.finish(_finish(execution, permit, row, outcome, is_late=True), self._blocking)
+            )
+
+    def _record_late(self, execution: Execution, ended: Future[Any]) -> None:
+        call, error = execution.call._replace(driver=self._blocking), ended.exception()
+        own = execution.outcome = (
+            explain(call, execution.prepared, error, started=True)
+            if error
+            else shape(call.plan.masker, ended.result())
+        )
+        outcome = run_sync(shown(execution, call, own))
+        outcome.result.status = own.result.status
+        outcome.detail = (
+            f"The handler finished after its caller had stopped waiting.\n{outcome.detail}".strip()
+        )
+        row = row_of(call, execution.prepared, outcome, execution)
+        if permit := execution.permit:
+            run_sync(
+                self._ledger.finish(_finish(execution, permit, row, outcome, is_late=True), self._blocking)
+            )
+        try:
+            if not execution.runner:
+                self._audit.add_late(row)
+        except StoreError:
+            self._writer.add(row)
+
+
+def _finish(
+    execution: Execution, permit: Permit, row: CallRow, outcome: Outcome, *, is_late: bool = False
+) -> Finish:
+    job = Finish(execution, permit, row, outcome.result, put_back=outcome.put_back, is_late=is_late)
+    job.has_ticket = execution.is_kept
+    if (judgement := permit.judgement) is None:
+        return job
+    own = execution.outcome.result if execution.outcome else None
+    is_only_try = permit.attempt == 1 and not execution.was_retried
+    did_nothing = bool(
+        is_only_try and own and own.reason and any(each.matches(own.reason) for each in _DID_NOTHING)
+    )
+    never_ran = is_only_try and not execution.started
+    job.gives_back = bool(judgement.charges) and (never_ran or did_nothing)
+    # Its own `ToolError` says that what it relied on is as it was.
+    has_declined = did_nothing and own and reasons.TOOL_ERROR.matches(own.reason)
+    if (trace := judgement.trace) and not never_ran and not (has_declined and trace.things):
+        job.keeps_things = row.status == Status.UNKNOWN or execution.is_running
+        now = clock.now()
+        if own and own.status is _OK and row.status == _OK:
+            job.entries = _as_read(trace, now, permit.began, row, outcome.result)
+        elif own and own.status in _FAILED and not execution.call.plan.is_risky:
+            job.entries = trace.no_read(now, Kind.FAILED)
+        else:  # A risky tool that crashed may have changed things first.
+            job.entries = trace.no_read(now, Kind.DECLINED if did_nothing else Kind.UNSURE)
+        if not job.keeps_things:
+            job.entries = [*trace.used_up(now), *job.entries]
+    return job
+
+
+def _as_read(trace: Trace, now: float, began: int, row: CallRow, result: Result) -> list[Entry]:
+    """As it is on record, so with no secrets, and whole."""
+    if not trace.arguments:
+        return trace.read(now, began, "", ())
+    text = row.value_text if row.kind else "null"
+    # An upstream's structured content may have text beside it, which the record's text has too.
+    if result.parts and not (reading := read(result.parts)).media:
+        text = (
+            reading.value if isinstance(reading.value, str) else json.dumps(reading.value, ensure_ascii=False)
+        )
+    return trace.read(
+        now, began, text, decimal_paths(result.value, members_of) if row.kind.endswith("json") else ()
+    )

@@ -1,0 +1,374 @@
+"""One call's way through the phases.
+
+    prepare -> decide -> start -> run -> finish
+
+A new call passes admission first, and the middleware surrounds the three in the middle. A resumed call is
+started before either, so that they run only for the one who takes it.
+"""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from toolcrib.base import reasons
+from toolcrib.base.attributes import UnstorableError
+from toolcrib.base.calls import Result, Status, ended_early
+from toolcrib.base.deadlines import StoreBudget
+from toolcrib.base.drivers import Driver, Work
+from toolcrib.base.errors import StoreError, UnconfirmedError
+from toolcrib.base.scope import Scope
+from toolcrib.base.tracing import tracer
+from toolcrib.engine import prepare
+from toolcrib.engine.admission import Admission
+from toolcrib.engine.call.outcomes import cut_short, explain, out_of_service, store_down, store_unreachable
+from toolcrib.engine.call.request import Request
+from toolcrib.engine.call.results import Outcome, because
+from toolcrib.engine.decide import decide
+from toolcrib.engine.finish import Recorder
+from toolcrib.engine.ledger.jobs import Answer, Claim, Open, Start
+from toolcrib.engine.ledger.ledger import Ledger
+from toolcrib.engine.plans import Plans
+from toolcrib.engine.prepare import Prepared
+from toolcrib.engine.run import middleware
+from toolcrib.engine.run.execution import Execution
+from toolcrib.engine.run.runner import Runner
+from toolcrib.engine.run.tracing import traced
+from toolcrib.engine.start import Starter, sameness
+from toolcrib.store.calls.durable_call import DurableCall, State
+from toolcrib.store.calls.durable_calls import KeyReusedError
+from toolcrib.store.history import labels
+from toolcrib.store.log.records import CallRow, load_repairs, new_id
+from toolcrib.store.store import Store
+from toolcrib.tools.arguments.refusals import InvalidArguments
+
+
+class Engine(NamedTuple):
+    """What all the calls of one registry share."""
+
+    store: Store
+    plans: Plans
+    admission: Admission
+    starter: Starter
+    ledger: Ledger
+    runner: Runner
+    recorder: Recorder
+    blocking: Driver
+    on_stored: Callable[[DurableCall], object]
+    """Called on the caller's own thread, once its call has a ticket."""
+
+    def run(
+        self,
+        call: Request,
+        ticket: DurableCall | None = None,
+        refusal: Outcome | None = None,
+        budget: StoreBudget | None = None,
+    ) -> Work[Result]:
+        """Take a call to its outcome: a new one, a stored one that is ready, or one already refused."""
+        flow = Flow(self, call, budget)
+        work = flow.run(ticket, refusal)
+        return traced(listener, call.plan.tool, work, lambda: flow.row) if (listener := tracer()) else work
+
+
+class Flow:
+    """Keeps what the phases have returned, so that the call can be put on record wherever it ends."""
+
+    prepared: Prepared | None = None
+    execution: Execution | None = None
+    stored: Result | None = None
+    """The call's status, if it is on record and does not run here."""
+    row: CallRow | None = None
+    _has_twin = False
+    _is_abandoned = False
+
+    def __init__(self, engine: Engine, call: Request, budget: StoreBudget | None) -> None:
+        self._engine, self._call, self._budget = engine, call, budget
+
+    @property
+    def budget(self) -> StoreBudget:
+        """All that the call waits for the store on its way to the handler."""
+        self._budget = self._budget or StoreBudget()
+        return self._budget
+
+    async def run(self, ticket: DurableCall | None, outcome: Outcome | None) -> Result:
+        engine, driver = self._engine, self._call.driver
+        writer = engine.store.writer
+        if writer.full:
+            writer.turn_away(self._call.name)
+            return (
+                store_unreachable(ticket.id)
+                if ticket
+                else because(Status.UNAVAILABLE, reasons.STORE_DOWN(), self._call.id).result
+            )
+        try:
+            if writer.is_behind:
+                self.stored = ticket and ticket.result()
+                await writer.pause(driver)
+            outcome = outcome or await (self._resumed(ticket) if ticket else self._new())
+        except Exception as error:  # noqa: BLE001 - an outcome is returned, not raised
+            outcome = self._explain(error)
+        except BaseException as error:
+            if not (self.execution and self.execution.paused):
+                # A coroutine that is being closed may not await.
+                await self._finish(
+                    self._cancelled(), engine.blocking if isinstance(error, GeneratorExit) else driver
+                )
+            raise
+        execution = self.execution
+        if self.stored or (execution and (execution.permit or execution.late or execution.given_up)):
+            return await self._finish(outcome, driver)
+        row = self.row = engine.recorder.close(self._call, self.prepared, outcome, execution)
+        if writer.add(row):
+            await writer.catch_up(driver)
+        return outcome.result
+
+    async def _new(self) -> Outcome:
+        call, admission = self._call, self._engine.admission
+        plan = call.plan
+        if (
+            answer := admission.of_caller(call)
+            or (call.key and await self._repeated_key())
+            or admission.of_tool(call)
+        ):
+            return answer
+        if admission.asks_elsewhere(call) and (refusal := await admission.elsewhere(call, self.budget)):
+            return refusal
+        self.prepared = prepare.check(call)
+        # Before approval, so that nobody is asked about a call that its validators refuse.
+        prepared = self.prepared = prepare.build(call, self.prepared)
+        if plan.is_plain and not call.key and not plan.layers:
+            self.execution = Execution(call, prepared)
+            return await self._engine.runner.run(self.execution)
+        if plan.coverage.may_pause and (answer := await self._repeated_edit(prepared)):
+            return answer
+        self.execution = Execution(call, prepared)
+        return await self._in_middleware(self.execution, self._start_and_run)
+
+    async def _resumed(self, ticket: DurableCall) -> Outcome:
+        admission = self._engine.admission
+        if answer := await self._claim(ticket):
+            return answer
+        assert self.execution is not None
+        call = self._call
+        if refusal := admission.of_caller(call, is_resumed=True) or admission.of_tool(call, is_resumed=True):
+            return refusal
+        if admission.asks_elsewhere(call) and (
+            refusal := await admission.elsewhere(call, self.budget, is_resumed=True)
+        ):
+            return refusal
+        return await self._in_middleware(self.execution, self._run)
+
+    # Repeats. The ledger looks again, under a lock, as it stores a ticket.
+
+    async def _repeated_key(self) -> Outcome | None:
+        """A key is answered even past a rate limit or an outage."""
+        call, calls = self._call, self._engine.store.calls
+        try:
+            same = sameness(call, prepare.check(call), may_join=False)
+            ticket = await call.driver.call(calls.find, same, budget=self.budget)
+            if ticket is None or ticket.state is State.READY or ticket.is_overdue:
+                return None
+            return self._as_stored(await call.driver.call(calls.join, same, budget=self.budget) or ticket)
+        except InvalidArguments:
+            return None
+        except (KeyReusedError, StoreError) as error:
+            return self._explain(error)
+
+    async def _repeated_edit(self, prepared: Prepared) -> Outcome | None:
+        """Before the middleware and the policy, so that they see the arguments that will run."""
+        call, calls = self._call, self._engine.store.calls
+        coverage = call.plan.coverage
+        # Its twin may wait in another conversation, where the policy said otherwise.
+        if not (call.plan.options.editable or coverage.looks_back or coverage.quotas):
+            return None
+        same = sameness(call, prepared, may_join=True)
+        twin = await call.driver.call(calls.find, same, budget=self.budget)
+        self._has_twin = twin is not None
+        if not (twin and twin.revision and not twin.is_overdue):
+            return None
+        twin = await call.driver.call(calls.join, same, budget=self.budget) or twin
+        is_runnable = (
+            twin.state is State.READY and not twin.background and twin.row.version == call.plan.tool.version
+        )
+        return await self._resumed(twin) if is_runnable else self._as_stored(twin)
+
+    # Starting
+
+    async def _start_and_run(self) -> Outcome:
+        try:
+            answer = None if self._call.plan.is_plain and not self._call.key else await self._start()
+        except (KeyReusedError, StoreError, UnstorableError) as error:
+            answer = self._explain(error)
+        outcome = answer or await self._run()
+        outcome.result.id = outcome.result.id or self._call.id
+        return outcome
+
+    async def _start(self) -> Outcome | None:
+        """None if the call may now run."""
+        engine, call, execution = self._engine, self._call, self.execution
+        assert execution is not None
+        judgement = await decide(engine.store.database, call, execution.prepared, self.budget)
+        execution.judgement, refusal = judgement, judgement.refusal
+        if self._is_abandoned:
+            return self._cancelled()
+        job: Start | Open | None = None
+        if self._has_twin or (not refusal and engine.starter.needs_ticket(call, judgement)):
+            job = await engine.starter.with_ticket(execution, judgement, has_twin=self._has_twin)
+        elif not refusal:
+            job = engine.starter.without_ticket(execution, judgement)
+        if job is None:
+            return because(*refusal) if refusal else None
+        answer = await self._commit(job)
+        if answer.ticket:
+            engine.on_stored(answer.ticket)
+            return None if answer.permit else await self._follow(execution, answer.ticket)
+        return because(*refusal) if answer.judgement and (refusal := answer.judgement.refusal) else None
+
+    async def _follow(self, execution: Execution, ticket: DurableCall) -> Outcome | None:
+        """A call that was stored and not started, or the one that it repeats, may be ready by now."""
+        engine, call = self._engine, self._call
+        if ticket.is_overdue:
+            ticket = await call.driver.call(engine.store.calls.get, ticket.id, budget=self.budget) or ticket
+        if ticket.row.version != call.plan.tool.version:  # Found by its key. Only its own version may run it.
+            return self._as_stored(ticket)
+        ticket = await engine.starter.ask(call, execution.prepared, ticket, self.budget)
+        # One that was edited on the way here waits for `resume`: middleware saw other arguments.
+        if ticket.state is not State.READY or ticket.background or ticket.revision:
+            return self._as_stored(ticket)
+        if ticket.id != call.id:
+            return await self._claim(ticket)
+        return await self._take(execution, ticket)  # Judged again, since the approver may have taken minutes.
+
+    async def _claim(self, ticket: DurableCall) -> Outcome | None:
+        """Take a stored call that is ready, as it was approved. None if it may now run."""
+        self.stored, call = ticket.result(), self._call
+        caller = ticket.caller.resumed_by(call.principal)
+        call = self._call = call._replace(id=ticket.id, principal=caller, scope=ticket.scope(call.scope))
+        if ticket.needs_deps and call.deps is None:
+            return out_of_service(call, reasons.DEPS_NOT_BROUGHT(), is_kept=True)
+        prepared = prepare.as_stored(
+            call.plan, ticket.payload, load_repairs(ticket.row.repairs), ticket.revision
+        )
+        refusal = None
+        try:
+            prepared = prepare.build(call, prepared, ticket.resolved)
+        except Exception as error:  # noqa: BLE001 - the user's validators may raise anything
+            refusal = explain(call, prepared, error, started=False)
+        self.prepared, self.execution = prepared, Execution(call, prepared)
+        try:
+            return await self._take(self.execution, ticket, is_judged=not refusal) or refusal
+        except StoreError:
+            return Outcome(store_unreachable(call.id))
+
+    async def _take(
+        self, execution: Execution, ticket: DurableCall, *, is_judged: bool = True
+    ) -> Outcome | None:
+        database, judgement = self._engine.store.database, None
+        if is_judged:
+            judgement = await decide(
+                database, self._call, execution.prepared, self.budget, bool(ticket.attempts)
+            )
+        answer = await self._commit(Claim(execution, judgement))
+        return None if answer.permit else self._as_stored(answer.ticket or ticket)
+
+    async def _commit(self, job: Start | Open | Claim) -> Answer:
+        try:
+            await self._engine.ledger.start(job, self.budget)
+        finally:  # If the caller is cancelled meanwhile, what was committed must still be known.
+            if answer := job.answer:
+                job.execution.judgement = answer.judgement
+                self.stored = answer.ticket.result() if answer.ticket and not answer.permit else None
+                if answer.permit and self.row:  # A middleware gave up on it, and it is on record already.
+                    await self._finish(self._cancelled(), job.execution.call.driver)
+        assert answer is not None
+        return answer
+
+    def _as_stored(self, ticket: DurableCall) -> Outcome:
+        self.stored = ticket.result()
+        return Outcome(self.stored)
+
+    # Running
+
+    async def _run(self) -> Outcome:
+        execution = self.execution
+        assert execution is not None
+        if execution.cancelled or self._is_abandoned:
+            return self._cancelled()
+        if execution.runner and (why := self._call.plan.tool.outage(self._call.principal)):
+            return out_of_service(
+                self._call, why, is_kept=execution.is_kept
+            )  # A person may have taken minutes.
+        return await self._engine.runner.run(execution)
+
+    async def _in_middleware(self, execution: Execution, inner: middleware.Inner) -> Outcome:
+        if not self._call.plan.layers:
+            return await inner()
+        passage = await middleware.pass_through(self._call, execution.prepared, inner, self._abandon)
+        execution = self.execution or execution
+        outcome = middleware.outcome_of(passage, execution, self.stored)
+        carried, name = self._engine.plans.carried, self._call.name
+        if execution.started:
+            carried[name] |= execution.labels
+        elif outcome.result.status is Status.OK and not self.stored:  # From a cache, say.
+            await self._take_labels(execution, self._call.plan.labels | carried[name])
+        return outcome
+
+    def _abandon(self) -> None:
+        self._is_abandoned = True
+        if self.execution:
+            self.execution.cancel()
+
+    async def _take_labels(self, execution: Execution, taken: frozenset[str]) -> None:
+        call = self._call
+        execution.carry(taken)
+        if not taken.isdisjoint(self._engine.plans.policy.watched):
+            await call.driver.call(
+                labels.take_now, self._engine.store.database, call.scope or Scope(call.principal), taken
+            )
+
+    # Finishing
+
+    async def _finish(self, outcome: Outcome, driver: Driver) -> Result:
+        call, execution, result, recorder = self._call, self.execution, outcome.result, self._engine.recorder
+        if execution and execution.paused:
+            recorder.observe(call, call.id, Status.PENDING, time.perf_counter() - call.began)
+            return (
+                result if result.question else execution.paused
+            )  # Whatever a middleware says, it does wait.
+        if stored := self.stored or (execution and execution.given_up):
+            if stored.status not in (Status.PENDING, Status.RUNNING):
+                return stored  # As recorded: middleware must not work on its own output.
+            result.id, result.repairs = stored.id, stored.repairs
+            recorder.observe(call, stored.id, result.status, time.perf_counter() - call.began)
+            return result
+        row = self.row = recorder.close(call, self.prepared, outcome, execution)
+        if execution:
+            await recorder.commit(execution, row, outcome, driver)
+        else:
+            self._engine.store.writer.add(row)
+        return result
+
+    def _cancelled(self) -> Outcome:
+        started = bool(self.execution and self.execution.started)
+        return cut_short(self._call, reasons.CANCELLED(), Status.CANCELLED, started=started)
+
+    def _explain(self, error: Exception) -> Outcome:
+        call = self._call
+        if isinstance(error, KeyReusedError):
+            return because(Status.INVALID, reasons.KEY_REUSED())
+        if isinstance(error, UnstorableError):
+            return because(Status.DENIED, error.reason)
+        if not isinstance(error, StoreError):
+            return explain(
+                call, self.prepared, error, started=bool(self.execution and self.execution.started)
+            )
+        outcome = store_down(call, error)
+        if self.stored:  # One on record may yet be approved and run.
+            return Outcome(self.stored)
+        if isinstance(error, UnconfirmedError):  # It may have landed. This refusal must not overwrite it.
+            self._call = call._replace(id=new_id())
+            if call.plan.options.background and not (self.execution and self.execution.needs_approval):
+                why = reasons.STORE_LOST_AT_QUEUEING(id=call.id)
+                outcome.result = because(
+                    *ended_early(why, Status.TIMEOUT, safe=call.plan.options.idempotent)
+                ).result
+        return outcome

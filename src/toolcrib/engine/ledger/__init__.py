@@ -1,0 +1,1 @@
+"""The one owner of the transactions that start and finish calls."""

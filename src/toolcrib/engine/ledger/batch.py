@@ -1,0 +1,271 @@
+"""One transaction that starts and finishes calls. A refusal writes nothing, and so undoes no other call."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from toolcrib.approvals.requirements import is_met
+from toolcrib.approvals.service import drop_lapsed
+from toolcrib.base.calls import Status
+from toolcrib.base.errors import NotFoundError
+from toolcrib.base.scope import Scope
+from toolcrib.engine.ledger.jobs import Answer, Claim, Finish, Job, Open, Start
+from toolcrib.engine.run.execution import Permit
+from toolcrib.policy.judgement import Judgement
+from toolcrib.policy.measures import Measures
+from toolcrib.policy.totals import Bill, Totals, bill_for
+from toolcrib.store.audit_log import beside_settlement
+from toolcrib.store.calls import leases, tickets
+from toolcrib.store.calls.durable_call import ENDED_EARLY, DurableCall, State
+from toolcrib.store.calls.durable_calls import DurableCalls, add_key
+from toolcrib.store.db.database import Session
+from toolcrib.store.history import conversations, labels, spending
+from toolcrib.store.log.call_rows import add_rows, end_rows, read_row, save_row
+from toolcrib.store.log.events import add_event
+from toolcrib.store.log.records import CallRow, dump_verdicts, load_reason
+
+
+class Batch:
+    """What is the same for many calls is gathered, and written in one statement for each table."""
+
+    def __init__(
+        self, session: Session, calls: DurableCalls, measures: Measures, now: Callable[[], float]
+    ) -> None:
+        self.measures = measures
+        self.answers: dict[Job, Answer] = {}
+        self._session, self._calls, self._clock = session, calls, now
+        self._bills: dict[Job, Bill] = {}
+        self._rows: list[CallRow] = []
+        self._claims: list[conversations.Claim] = []
+        self._labels: list[tuple[Scope, Sequence[str]]] = []
+        self._began: int | None = None
+
+    def run(self, jobs: Sequence[Job], *, may_wait: bool) -> None:
+        """A job that gets no answer is to be tried again, by a batch that may wait for locks."""
+        session, lease = self._session, self._calls.lease
+        jobs = self._lock(jobs, may_wait=may_wait)
+        now = self._clock()
+        self._totals = Totals(session, self._bills.values(), now)
+        given_back = self._finish([job for job in jobs if isinstance(job, Finish)])
+        for job in jobs:
+            if isinstance(job, Start):
+                self.answers[job] = self._start(job)
+            elif isinstance(job, Open):
+                self.answers[job] = self._open(job)
+            elif isinstance(job, Claim):
+                self.answers[job] = self._claim(job)
+        self._totals.save()
+        if given_back:
+            spending.give_back(session, given_back)
+        conversations.claim(session, self._claims)
+        labels.take(session, self._labels, now)
+        if self._rows:
+            add_rows(session, self._rows)
+        if lease.is_due and any(answer.permit for answer in self.answers.values()):
+            lease.renew(session)
+
+    def _lock(self, jobs: Sequence[Job], *, may_wait: bool) -> Sequence[Job]:
+        """In one order: the shared ones, the jobs' own, and then counters. Gives the jobs that have theirs."""
+        session = self._session
+        spenders = [(job, job.judgement) for job in jobs if job.judgement and job.judgement.charges]
+        givers = [job.row.id for job in jobs if isinstance(job, Finish) and job.gives_back]
+        if session.database.has_locks:
+            # With the first, whoever undoes an unconfirmed start can wait to see it land.
+            starts = [self._calls.lease.id] if not all(isinstance(job, Finish) for job in jobs) else []
+            session.lock_shared(*starts, *([spending.LOCK] if spenders or givers else ()))
+            session.lock(*(name for job in jobs for name in job.locks))
+        if spenders:
+            self.measures, now = self.measures.refreshed(session), self._clock()
+            self._bills = {job: bill_for(judgement, self.measures, now) for job, judgement in spenders}
+        if not session.database.has_locks:
+            return jobs
+        counters = [name for bill in self._bills.values() for name in bill.windows]
+        if may_wait:
+            session.lock(*counters, *spending.counters_of(session, givers))
+        elif taken := session.try_lock(*counters):
+            self._bills = {job: bill for job, bill in self._bills.items() if taken.isdisjoint(bill.windows)}
+            left = {job for job, _ in spenders}.difference(self._bills)
+            return [job for job in jobs if job not in left]
+        return jobs
+
+    # Starting
+
+    def _start(self, job: Start) -> Answer:
+        judgement = self._checked(job, job.judgement)
+        if judgement.refusal:
+            return Answer(judgement)
+        began, row = self._take(job, judgement), job.row
+        if row is None:
+            return Answer(judgement, Permit(judgement, began) if judgement.trace else None)
+        if judgement is not job.judgement:
+            row = row._replace(policy=dump_verdicts(judgement.verdicts))
+        self._rows.append(row)
+        return Answer(judgement, Permit(judgement, began, row.runner, row))
+
+    def _open(self, job: Open) -> Answer:
+        if earlier := self._calls.join_in(self._session, job.same):
+            return Answer(job.judgement, None, earlier)
+        # Also for one that will wait, so that nobody is asked in vain.
+        judgement, permit = self._checked(job, job.judgement), None
+        if judgement.refusal:  # Nothing of it is stored, so that its key can be used again.
+            return Answer(judgement)
+        row = job.ticket.row._replace(policy=dump_verdicts(judgement.verdicts))
+        ticket = replace(job.ticket, row=row, events=job.ticket.events[:])  # The batch may be tried again.
+        if ticket.state is State.READY and not ticket.background:
+            permit = self._let_run(job, judgement, ticket)
+        tickets.save(self._session, ticket)
+        add_key(self._session, job.same, ticket.id)
+        return Answer(judgement, permit, ticket)
+
+    def _claim(self, job: Claim) -> Answer:
+        call, judgement, permit = job.execution.call, job.judgement, None
+        with self._calls.changing(self._session, call.id) as ticket:
+            if ticket.state is State.READY and ticket.revision == job.execution.prepared.revision:
+                # A version does not cover options, which a deployment may have changed since.
+                ticket.idempotent &= call.plan.options.idempotent
+                if ticket.attempts and not ticket.idempotent:
+                    ticket.give_up()
+                elif judgement is None:
+                    permit = self._let_run(job, None, ticket)
+                else:
+                    judgement = self._checked(job, judgement)
+                    permit = self._resume(job, judgement, ticket)
+        return Answer(judgement, permit, ticket)
+
+    def _resume(self, job: Claim, judgement: Judgement, ticket: DurableCall) -> Permit | None:
+        """Today's policy must be content with it, and with its approvals, from people who still have access."""
+        verdicts, refusal = judgement.verdicts, judgement.refusal
+        if refusal:  # Its record goes on saying why it was held.
+            verdicts = (*(each for each in ticket.row.record().policy if each.effect == "held"), *verdicts)
+        ticket.row = ticket.row._replace(policy=dump_verdicts(verdicts))
+        if refusal and ticket.attempts:  # It may have run, which a refusal would deny.
+            return ticket.give_up()
+        if refusal:
+            ticket.log("refused", detail=refusal[1])
+            return ticket.end(*refusal)
+        if judgement.requirement:
+            drop_lapsed(self._session, ticket)
+            if not is_met(judgement.requirement, ticket):
+                prepared = job.execution.prepared
+                ticket.fingerprint = prepared.fingerprint(job.execution.principal)
+                if not ticket.resolved_masked:  # Whoever is asked now must see what will run.
+                    ticket.resolved = json.dumps(prepared.resolved)
+                    ticket.resolved_masked = json.dumps(prepared.masked_changes())
+                return ticket.ask(judgement.requirement)
+        return self._let_run(job, judgement, ticket)
+
+    def _let_run(self, job: Job, judgement: Judgement | None, ticket: DurableCall) -> Permit:
+        ticket.claim(self._calls.lease.new_runner())
+        began = self._take(job, judgement) if judgement else 0
+        return Permit(judgement, began, ticket.runner, None, ticket.attempts)
+
+    def _checked(self, job: Job, judgement: Judgement) -> Judgement:
+        """With what only this transaction can tell: whether its reads still hold, and its quotas have room."""
+        if judgement.reads and not judgement.refusal:
+            conversations.claim(self._session, self._claims)
+            self._claims = []
+            judgement = judgement.with_objections(judgement.outdated(self._session))
+        if job in self._bills and not judgement.refusal:
+            judgement = judgement.with_objections(self._totals.shortfalls(self._bills[job]))
+        return judgement
+
+    def _take(self, job: Job, judgement: Judgement) -> int:
+        """Its quotas, its claims and its labels. Gives the log's last number, if the call may be a read."""
+        call = judgement.call
+        if job in self._bills:
+            self._totals.take(self._bills[job])
+        if taken := call.tool.spec.options.labels:
+            self._labels.append((call.scope, taken))
+        if judgement.trace:
+            self._claims += judgement.trace.claims(self._calls.lease.id)
+            if self._began is None and judgement.trace.subjects:
+                self._began = conversations.last_number(self._session)
+        return self._began or 0
+
+    # Finishing
+
+    def _finish(self, jobs: Sequence[Finish]) -> list[str]:
+        """Gives the ids of the calls whose quotas are to be given back."""
+        if not jobs:
+            return []
+        session, own = self._session, []
+        usual = [(job.permit.row, job.row) for job in jobs if job.permit.row and not job.locks]
+        ended = end_rows(session, usual) if usual else ()
+        for job in jobs:
+            is_own: bool | None = True
+            if job.locks:
+                is_own = self._finish_stored(job)
+            elif job.permit.row and job.row.id not in ended:
+                job.has_ticket, is_own = True, None
+            if is_own is not None:
+                self.answers[job] = Answer()
+                own += [job] if is_own else []
+        traced = [job for job in own if job.permit.judgement and job.permit.judgement.trace]
+        if traced:
+            conversations.release(session, [job.row.id for job in traced if not job.keeps_things])
+            conversations.release(
+                session, [job.row.id for job in traced if job.keeps_things], but_things=True
+            )
+            conversations.append(session, [entry for job in traced for entry in job.entries])
+        return [job.row.id for job in own if job.gives_back]
+
+    def _finish_stored(self, job: Finish) -> bool | None:
+        """Whether the call is still this runner's. None to try again."""
+        session, row = self._session, job.row
+        with suppress(NotFoundError), self._calls.changing(session, row.id) as ticket:
+            is_own = ticket.runner == job.permit.runner
+            if is_own and not self._respend(job, ticket.row):
+                return None
+            if is_own and ticket.state is State.RUNNING:
+                _end_own(ticket, job)
+            else:
+                _end_late(session, ticket, job)
+                if is_own and not job.execution.is_running:
+                    leases.remove_late(session, row.id)
+            return is_own
+        if (stored := read_row(session, row.id)) and job.is_late:
+            if not self._respend(job, stored):
+                return None
+            add_event(session, "finished late", tool=row.tool, call_id=row.id, detail=row.status)
+            if row.status not in ENDED_EARLY:
+                save_row(session, beside_settlement(session, stored, row))
+        elif not stored and job.execution.started and not job.is_late:  # It was never known to be stored.
+            save_row(session, row)
+        return stored is not None or not job.is_late
+
+    def _respend(self, job: Finish, stored: CallRow) -> bool:
+        """A call that was wrongly settled as having done nothing takes its quotas again. False if not yet."""
+        judgement = job.permit.judgement
+        if not (judgement and judgement.charges and stored.is_settled) or job.gives_back:
+            return True
+        if not spending.has_spent(self._session, stored.id):
+            job.spends_again = True
+            if job not in self._bills:
+                return False
+            self._totals.take(self._bills[job])
+        return True
+
+
+def _end_own(ticket: DurableCall, job: Finish) -> None:
+    execution, row = job.execution, job.row
+    is_cancelled = row.status == Status.CANCELLED
+    if ticket.payload and not execution.started and (job.put_back or is_cancelled):
+        ticket.release(
+            execution.prepared.fingerprint(execution.principal), load_reason(row.reason) or row.text
+        )
+    elif is_cancelled and ticket.background and not execution.cancelled:
+        ticket.lapse()  # Nobody asked for that: the loop that it ran on has ended.
+    else:
+        ticket.finish(row, job.result)
+
+
+def _end_late(session: Session, ticket: DurableCall, job: Finish) -> None:
+    """The call was cancelled, timed out or given up for lost while its runner went on."""
+    is_own, stored, row = ticket.runner == job.permit.runner, ticket.row, job.row
+    if is_own and not job.execution.started and stored.status == Status.UNKNOWN:
+        ticket.finish(row, job.result)  # Only its runner knows that it never started.
+    elif row.status not in ENDED_EARLY and row != stored:
+        ticket.log("finished late", detail=row.status)
+        if is_own and (ticket.state is State.READY or stored.status in ENDED_EARLY or stored.is_settled):
+            ticket.finish(beside_settlement(session, stored, row), job.result)

@@ -1,0 +1,152 @@
+"""Commits the starts and finishes of calls, together if several are waiting."""
+
+import threading
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+
+from toolcrib.base import clock, reasons
+from toolcrib.base.batching import Batcher
+from toolcrib.base.calls import Status
+from toolcrib.base.deadlines import StoreBudget
+from toolcrib.base.drivers import Driver, Work
+from toolcrib.base.errors import StoreError, UnconfirmedError, log
+from toolcrib.base.threads import ForkAware
+from toolcrib.engine.call.outcomes import cut_short
+from toolcrib.engine.call.rows import row_of
+from toolcrib.engine.ledger.batch import Batch
+from toolcrib.engine.ledger.jobs import Claim, Finish, Job, Open, Start
+from toolcrib.engine.ledger.running import RunningCalls
+from toolcrib.engine.plans import Plans
+from toolcrib.engine.run.execution import Permit
+from toolcrib.policy import measures
+from toolcrib.policy.measures import Measures
+from toolcrib.policy.quotas import measure_of
+from toolcrib.policy.totals import UnbuiltError
+from toolcrib.store.log.records import CallRow
+from toolcrib.store.store import Store
+
+_HOUR = 3600
+
+
+class Ledger(ForkAware):
+    def __init__(self, store: Store, plans: Plans, on_commit: Callable[[], object]) -> None:
+        self.running = RunningCalls(store)
+        self._store, self._plans, self._on_commit = store, plans, on_commit
+        self._measures = Measures()
+        self._retired_at = 0.0
+        database = store.database
+        too_late = partial(database.failure, "it is locked, or too busy to answer in time")
+        patient = partial(self._commit, may_wait=True)
+        self._patient: Batcher[Job] = Batcher(patient, too_late, threads=1, size=256)
+        self._quick = self._patient
+        if database.has_locks:
+            # Jobs that wait for a lock, or need statements of their own, must not hold up the others.
+            self._patient = Batcher(patient, too_late, threads=4, size=8)
+            crowded: Batcher[Job] = Batcher(patient, too_late, threads=1, size=256, overflow=self._patient)
+            quick = partial(self._commit, may_wait=False)
+            self._quick = Batcher(quick, too_late, threads=1, size=256, overflow=crowded)
+        super().__init__()
+
+    def _reset(self) -> None:
+        self._unwritten: list[Finish] = []
+        self._retrying = threading.Lock()
+
+    def start(self, job: Start | Open | Claim, budget: StoreBudget) -> Work[None]:
+        """Leaves its `answer` in the job, even if the caller is cancelled meanwhile."""
+        is_quick = type(job) is Start and not job.judgement.reads
+        return (self._quick if is_quick else self._patient).submit(job, job.execution.call.driver, budget)
+
+    async def finish(self, job: Finish, driver: Driver) -> None:
+        """If the store is down, the outcome is kept, and committed when it is back."""
+        try:
+            await (self._patient if job.gives_back or job.locks else self._quick).submit(
+                job, driver, StoreBudget()
+            )
+        except StoreError as error:
+            log.error("%s The outcome of call %s is held in memory until it is back.", error, job.row.id)
+        finally:
+            if job.answer is None:
+                self._unwritten.append(job)
+
+    def waiting(self, id: str) -> CallRow | None:
+        """An outcome that is not committed yet."""
+        return next(
+            (job.row for job in self._unwritten[::-1] if job.row.id == id and job.execution.started), None
+        )
+
+    def heartbeat(self) -> None:
+        self.running.heartbeat()
+        self._retry()
+        if self._measures and abs(clock.now() - self._retired_at) > _HOUR:
+            policy = self._plans.policy
+            own = {
+                measure_of(q.entry, policy.policy, has_conversation=c)
+                for q in policy.quotas
+                for c in (True, False)
+            }
+            measures.retire_others(self._store.database, own, clock.now())
+            self._retired_at = clock.now()
+
+    def close(self) -> None:
+        self._retry()
+        self.running.give_up()
+
+    def _retry(self) -> None:
+        with self._retrying:
+            if self._unwritten:
+                with self._store.database.transaction(durable=False) as session:
+                    session.lock(self._store.calls.lease.id)  # An unconfirmed commit may be on its way.
+            while self._unwritten:
+                if not self._commit(self._unwritten[:1], may_wait=True):
+                    del self._unwritten[0]
+
+    def _commit(self, jobs: Sequence[Job], *, may_wait: bool) -> Collection[Job]:
+        """Returns those that are to be tried again."""
+        store = self._store
+        while True:
+            try:
+                with store.database.transaction(durable=any(map(_is_durable, jobs))) as session:
+                    batch = Batch(session, store.calls, self._measures, clock.now)
+                    batch.run(jobs, may_wait=may_wait)
+                break
+            except UnbuiltError as error:
+                measures.build(store.database, error.measure, error.sums, clock.now())
+            except UnconfirmedError:
+                self._unwritten += [
+                    _undoing(job, each.permit) for job, each in batch.answers.items() if each.permit
+                ]
+                raise
+        self._measures = batch.measures
+        for job, answer in batch.answers.items():
+            job.answer = answer
+            if answer.permit:
+                self.running.add(job.execution, answer.permit)
+            elif type(job) is Finish:
+                self.running.remove(job.execution)
+                store.calls.watchers.wake(job.row.id)
+        store.writer.count_committed(len(jobs))
+        self._on_commit()
+        return [job for job in jobs if job not in batch.answers] if len(batch.answers) < len(jobs) else ()
+
+
+def _is_durable(job: Job) -> bool:
+    """What is only remembered survives a killed process, and need not wait for the disk."""
+    if isinstance(job, Start):
+        return bool(job.row or job.judgement.call.coverage.labels)
+    return not isinstance(job, Finish) or bool(job.permit.runner)
+
+
+def _undoing(job: Job, permit: Permit) -> Finish:
+    """For a start that may have landed. Its caller is told to try again, and only a key makes that the same call."""
+    execution = job.execution
+    outcome = cut_short(execution.call, reasons.STORE_LOST_AT_START(), Status.TIMEOUT, started=False)
+    is_kept = isinstance(job, Claim) or (isinstance(job, Open) and bool(job.same.key_hash))
+    return Finish(
+        execution,
+        permit,
+        row_of(execution.call, execution.prepared, outcome, execution),
+        outcome.result,
+        gives_back=permit.attempt == 1,
+        put_back=is_kept,
+        has_ticket=True,
+    )

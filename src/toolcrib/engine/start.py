@@ -1,0 +1,155 @@
+"""The third phase: what must be in the store before a call runs, and asking the approver function."""
+
+import json
+from collections.abc import Awaitable
+from contextlib import suppress
+from typing import Any
+
+from toolcrib.approvals.approval import Approver, approval_of
+from toolcrib.approvals.service import ApprovalService
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal, Result, Status, identity
+from toolcrib.base.deadlines import StoreBudget
+from toolcrib.base.errors import ApprovalError, log
+from toolcrib.base.threads import Workers
+from toolcrib.engine.call.request import Request
+from toolcrib.engine.call.results import Outcome, because
+from toolcrib.engine.call.rows import row_of
+from toolcrib.engine.ledger.jobs import Open, Start
+from toolcrib.engine.prepare import Prepared
+from toolcrib.engine.run.execution import Execution
+from toolcrib.policy.judgement import Judgement
+from toolcrib.store.calls.durable_call import DurableCall, State
+from toolcrib.store.calls.durable_calls import DurableCalls, Sameness
+from toolcrib.store.db.database import digest
+from toolcrib.store.principals import StoredPrincipal
+
+
+class Starter:
+    def __init__(self, calls: DurableCalls, approvals: ApprovalService, approver: Approver | None) -> None:
+        self.approver = approver
+        self._calls = calls
+        self._approvals = approvals
+        self._askers = Workers("approver", 256)
+
+    def needs_ticket(self, call: Request, judgement: Judgement) -> bool:
+        """Only a call that can be resumed has one."""
+        plan = call.plan
+        may_run_again = plan.is_risky and plan.options.idempotent
+        return bool(judgement.requirement or call.key or plan.options.background or may_run_again)
+
+    def without_ticket(self, execution: Execution, judgement: Judgement) -> Start | None:
+        """None if the store need not hear of the call before it runs."""
+        call, trace = execution.call, judgement.trace
+        is_committed = call.plan.is_risky or judgement.charges or (trace and trace.things)
+        if not (is_committed or trace or call.plan.coverage.labels):
+            return None
+        execution.context_text = context_of(
+            execution.prepared, StoredPrincipal.of(call.principal, strict=False)
+        )
+        if not is_committed:
+            return Start(execution, judgement, None)
+        running = because(Status.RUNNING, reasons.RUNNING(id=call.id))
+        return Start(
+            execution, judgement, row_of(call, execution.prepared, running, execution, self._calls.lease.id)
+        )
+
+    async def with_ticket(self, execution: Execution, judgement: Judgement, *, has_twin: bool) -> Open:
+        """Raises `UnstorableError` for a caller who could not be brought back."""
+        call, prepared, requirement = execution.call, execution.prepared, judgement.requirement
+        options = call.plan.options
+        # A call that runs at once keeps its caller in memory, so that one may have any attributes.
+        caller = StoredPrincipal.of(call.principal, strict=bool(requirement or options.background))
+        note = await approval_note(call, prepared) if options.approval_note else ""
+        execution.context_text = context_of(prepared, None)
+        ticket = DurableCall(
+            row_of(call, prepared, Outcome(Result(Status.PENDING), detail=note), execution),
+            State.PENDING,
+            caller,
+            prepared.text,
+            json.dumps(prepared.resolved),
+            json.dumps(prepared.masked_changes()) if requirement or options.approval_note else "",
+            note=note,
+            background=options.background,
+            idempotent=options.idempotent and caller.is_complete,
+            has_secrets=call.plan.secrets is not None,
+            editable=json.dumps(options.editable) if options.editable else "",
+            run_id=call.scope.run_id if call.scope else "",
+            needs_deps=call.deps is not None,
+        )
+        same = sameness(call, prepared, may_join=bool(requirement or has_twin))
+        if requirement:
+            ticket.ask(requirement)
+            # While the approver function is deciding, each call is its own question.
+            ticket.fingerprint = "" if self.approver else same.fingerprint
+        else:
+            ticket.log("requested", call.principal.id, note)
+            ticket.make_ready()
+        return Open(execution, judgement, ticket, same)
+
+    async def ask(
+        self, call: Request, prepared: Prepared, ticket: DurableCall, budget: StoreBudget
+    ) -> DurableCall:
+        """The call as the approver function leaves it."""
+        approver, answer = self.approver, None
+        if approver is None or ticket.state is not State.PENDING:
+            return ticket
+        try:
+            if call.driver.blocking:
+                answer = await _awaited(call, approver(approval_of(ticket)))
+            else:
+                asked = self._askers.submit(approver, approval_of(ticket))
+                await call.driver.wait(asked)
+                answer = await _awaited(call, asked.result())
+        except Exception:
+            log.exception("The approver failed, so call %s stays pending", ticket.id)
+        fingerprint = prepared.fingerprint(call.principal)
+        return await call.driver.call(self._take_answer, ticket, answer, fingerprint, budget=budget)
+
+    def _take_answer(self, ticket: DurableCall, answer: object, fingerprint: str) -> DurableCall:
+        if isinstance(answer, bool) and ticket.requirement:  # Not "no", which is true.
+            # It may be decided elsewhere meanwhile, expired, or in need of a second factor.
+            with suppress(ApprovalError):
+                by = Principal("approver callback", ticket.requirement.roles)
+                self._approvals.decide(ticket.id, by, approved=answer, revision=ticket.revision)
+        with self._calls.editing(ticket.id) as latest:
+            if latest.state is State.PENDING and not latest.revision:
+                latest.fingerprint = fingerprint
+        return latest
+
+
+def context_of(prepared: Prepared, caller: StoredPrincipal | None) -> str:
+    """See `CallRow.context`. A ticket has the caller itself."""
+    context = {"caller": caller.data, "idempotent": prepared.plan.options.idempotent} if caller else {}
+    if changes := prepared.masked_changes():
+        context["resolved"] = changes
+    return json.dumps(context) if context else ""
+
+
+def sameness(call: Request, prepared: Prepared, *, may_join: bool) -> Sameness:
+    """A key belongs to one caller. It leaves out the version, so that a retry survives a deployment."""
+    key = (
+        (digest(identity(call.principal), call.key), digest(call.key, call.name, prepared.sent))
+        if call.key
+        else ("", "")
+    )
+    return Sameness(call.principal, *key, prepared.fingerprint(call.principal) if may_join else "")
+
+
+async def approval_note(call: Request, prepared: Prepared) -> str:
+    write: Any = call.plan.options.approval_note
+    try:
+        arguments = json.loads(json.dumps(prepared.masked()))  # Its own, to change as it likes.
+        return str(await _awaited(call, await call.driver.offload(write, arguments)))[:20_000]
+    except Exception:
+        log.exception("The approval_note of %s failed", call.name)
+        return "The note on this call could not be made."
+
+
+async def _awaited(call: Request, answer: Any) -> Any:
+    """What a user's function gave, whether it is sync or async."""
+
+    async def wait() -> Any:
+        return await answer
+
+    return await call.driver.run(wait()) if isinstance(answer, Awaitable) else answer
