@@ -67,12 +67,10 @@ class Admission:
                 wait = own if wait is None else 0
             if wait:
                 return _rate_limited(call, rate, wait)
+        if not (handler and handler.refusal):
+            return None
         try:
-            why = (
-                handler
-                and handler.refusal
-                and await call.driver.call(handler.refusal, call.principal, budget=budget)
-            )
+            why = await call.driver.call(handler.refusal, call.principal, budget=budget)
         except StoreError as error:
             return store_down(call, error)
         return because(Status.DENIED, why) if why else None

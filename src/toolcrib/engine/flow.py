@@ -99,9 +99,10 @@ class Flow:
                 if ticket
                 else because(Status.UNAVAILABLE, reasons.STORE_DOWN(), self._call.id).result
             )
+        if ticket:
+            self.stored = ticket.result()
         try:
             if writer.is_behind:
-                self.stored = ticket and ticket.result()
                 await writer.pause(driver)
             outcome = outcome or await (self._resumed(ticket) if ticket else self._new())
         except Exception as error:  # noqa: BLE001 - an outcome is returned, not raised
@@ -185,7 +186,8 @@ class Flow:
         self._has_twin = twin is not None
         if not (twin and twin.revision and not twin.is_overdue):
             return None
-        twin = await call.driver.call(calls.join, same, budget=self.budget) or twin
+        if (twin := await call.driver.call(calls.join, same, budget=self.budget)) is None:
+            return None
         is_runnable = (
             twin.state is State.READY and not twin.background and twin.row.version == call.plan.tool.version
         )
@@ -227,7 +229,8 @@ class Flow:
         """A call that was stored and not started, or the one that it repeats, may be ready by now."""
         engine, call = self._engine, self._call
         if ticket.is_overdue:
-            ticket = await call.driver.call(engine.store.calls.get, ticket.id, budget=self.budget) or ticket
+            lapsed = await call.driver.call(engine.store.calls.get, ticket.id, budget=self.budget)
+            ticket = lapsed or ticket
         if ticket.row.version != call.plan.tool.version:  # Found by its key. Only its own version may run it.
             return self._as_stored(ticket)
         ticket = await engine.starter.ask(call, execution.prepared, ticket, self.budget)

@@ -76,7 +76,7 @@ def problems(
                 f"The entry {each.name} {effect} for {text!r}: no tool has that name.{hint}",
                 is_fatal,
             )
-    covered_by = defaultdict(list)
+    covered_by: dict[str, list[ToolVersion]] = defaultdict(list)
     for tool in tools:
         for each in policy.concerning(tool):
             covered_by[each.name] += [tool] if covers(each.entry, tool) else []

@@ -44,7 +44,8 @@ def bill_for(judgement: Judgement, known: Measures, now: float) -> Bill:
     call, charges = judgement.call, judgement.charges
     sums = {each.entry.sum or "" for each in call.coverage.quotas}
     spend = spend_of(call, charges, judgement.past.unseen)
-    checks, shares, windows = [], [], {}
+    checks, shares = [], []
+    windows: dict[str, float | None] = {}
     for charge in charges:
         if (built := known.get(charge.measure, now)) is None:
             raise UnbuiltError(charge.measure, sums)

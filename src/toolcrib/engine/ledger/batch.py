@@ -139,21 +139,23 @@ class Batch:
         if refusal:  # Its record goes on saying why it was held.
             verdicts = (*(each for each in ticket.row.record().policy if each.effect == "held"), *verdicts)
         ticket.row = ticket.row._replace(policy=dump_verdicts(verdicts))
-        if refusal and ticket.attempts:  # It may have run, which a refusal would deny.
-            return ticket.give_up()
-        if refusal:
-            ticket.log("refused", detail=refusal[1])
-            return ticket.end(*refusal)
-        if judgement.requirement:
+        if requirement := None if refusal else judgement.requirement:
             drop_lapsed(self._session, ticket)
-            if not is_met(judgement.requirement, ticket):
-                prepared = job.execution.prepared
-                ticket.fingerprint = prepared.fingerprint(job.execution.principal)
-                if not ticket.resolved_masked:  # Whoever is asked now must see what will run.
-                    ticket.resolved = json.dumps(prepared.resolved)
-                    ticket.resolved_masked = json.dumps(prepared.masked_changes())
-                return ticket.ask(judgement.requirement)
-        return self._let_run(job, judgement, ticket)
+        if refusal and ticket.attempts:  # It may have run, which a refusal would deny.
+            ticket.give_up()
+        elif refusal:
+            ticket.log("refused", detail=refusal[1])
+            ticket.end(*refusal)
+        elif requirement and not is_met(requirement, ticket):
+            prepared = job.execution.prepared
+            ticket.fingerprint = prepared.fingerprint(job.execution.principal)
+            if not ticket.resolved_masked:  # Whoever is asked now must see what will run.
+                ticket.resolved = json.dumps(prepared.resolved)
+                ticket.resolved_masked = json.dumps(prepared.masked_changes())
+            ticket.ask(requirement)
+        else:
+            return self._let_run(job, judgement, ticket)
+        return None
 
     def _let_run(self, job: Job, judgement: Judgement | None, ticket: DurableCall) -> Permit:
         ticket.claim(self._calls.lease.new_runner())

@@ -129,7 +129,7 @@ async def shown(execution: Execution, call: Request, outcome: Outcome) -> Outcom
 
 
 def _answered(execution: Execution, result: Result, given: Outcome | None, *, is_stored: bool) -> Outcome:
-    inner = given and given.result
+    inner = given.result if given else None
     # Wording: only whether a middleware changed it.
     text_was_left = result.text == (inner.text if inner else "")
     if result.status == Status.OK and text_was_left and (inner is None or result.value is not inner.value):
