@@ -13,7 +13,13 @@ from typing import TYPE_CHECKING, Any
 from toolcrib.agent import spans
 from toolcrib.agent.apis.base import Api, Choice, Ending, RejectedCallError, Turn, check_rejected_call
 from toolcrib.agent.choosing import read_choice
-from toolcrib.agent.conversations import check_same_conversation, late_results, scope_to_resume
+from toolcrib.agent.conversations import (
+    check_same_conversation,
+    foreign_messages,
+    late_results,
+    messages_from,
+    scope_to_resume,
+)
 from toolcrib.agent.model import Connection
 from toolcrib.agent.nesting import Nested
 from toolcrib.agent.output import OutputType, WrongAnswerError
@@ -86,6 +92,8 @@ class Loop:
         if isinstance(history, History) and history.backend_id == id(setup.backend):
             earlier = history.listing
         self.tools = await self._driver.offload(self._tools_for, setup.scene, caller, earlier)
+        if history:
+            await self._driver.call(self._bring_labels, history, caller)
         self.tools.dispatcher.credit_to(text)
         self._choice, self._principal = read_choice(choice, self._api, self.tools), caller
         self.state = State(
@@ -120,7 +128,7 @@ class Loop:
             state.caller, self._principal = StoredPrincipal.of(caller, strict=False), principal
             self.tools = await call(self._tools_for, state.listing.scene, caller, state.listing)
             self.scope = scope_to_resume(self.run.id, state, given)
-            self._take_newer(history)
+            await call(self._take_newer, history, caller)
             if state.has_ended:
                 if state.status == "done" and self._setup.output:
                     with suppress(WrongAnswerError):  # Masking a secret may have spoilt it.
@@ -142,16 +150,23 @@ class Loop:
 
     def show(self, state: State) -> Run:
         """A stored run as it stands. Nothing is run, and no lease is taken."""
-        self.state = state
+        self.state, self.scope = state, state.scope(self.run.id)
         self.tools = self._tools_for(state.listing.scene, state.caller.principal(), state.listing)
         self._publish()
         return self.run
 
-    def _take_newer(self, history: list[Any]) -> None:
+    def _bring_labels(self, history: list[Any], caller: Principal) -> None:
+        foreign = foreign_messages(self._backend, self.scope, caller, history)
+        if foreign and (labels := self.tools.labels_in(self._sendable(foreign))):
+            with pinned(self.scope):
+                self._backend.take_labels(labels, caller)
+
+    def _take_newer(self, history: list[Any], caller: Principal) -> None:
         check_same_conversation(self.run.id, self.state, history)
         messages = self._sendable(history)
         is_part_of_own = messages == self._sendable(self._messages())[: len(messages)]
         if not is_part_of_own and digest(messages) not in self.state.pauses:
+            self._bring_labels(history, caller)
             self.state.move_on(messages)
 
     async def _guarded(self) -> Events:
@@ -346,9 +361,9 @@ class Loop:
     def _publish(self) -> None:
         run, state = self.run, self.state
         run.status, run.output, run.usage, run.reason = state.status, state.output, state.usage, state.reason
-        run.messages = history = History(self._messages())
+        run.messages = history = History(messages_from(self.scope, self._messages()))
         history.listing = state.listing = self.tools.listing
-        history.conversation_id = run.conversation_id = state.conversation or None
+        run.conversation_id = state.conversation or None
         history.backend_id = id(self._setup.backend)
         # Identical calls share one approval.
         run.pending = list(

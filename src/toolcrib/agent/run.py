@@ -49,7 +49,7 @@ class Run:
     value: Any = None
     """The validated answer, once the run of an Agent with an `output_type` is `done`."""
     conversation_id: str | None = None
-    """None for a run on a plain-list history, and for those that follow it."""
+    """None for a run on messages that no run gave, as from JSON, and for those that follow it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,10 +42,9 @@ class Listing:
 
 
 class History(list[Json]):
-    """`Run.messages`. Passed back as `history`, it brings the conversation and its tool list along."""
+    """`Run.messages`. Passed back as `history`, it brings the conversation's tool list along."""
 
     listing: Listing | None = None
-    conversation_id: str | None = None
     backend_id = 0
     """A conversation that is handed to an agent on another registry needs that one's tools."""
 
@@ -128,12 +127,28 @@ class AgentTools:
     def secrets_in(self, messages: list[Json]) -> Iterator[tuple[Secrets, Json]]:
         """The arguments of each call in the conversation to a tool that has secret ones."""
         # Not only the listed tools: one that is no longer offered may have been called under an alias.
-        wire = Wire([*self._backend.served().values()], self._api.format, server=self._api.server)
+        for call in self._calls_in(messages, [*self._backend.served().values()]):
+            if (found := self._secrets_of(call.name, call.arguments)) is not None:
+                yield found
+
+    def labels_in(self, messages: list[Json]) -> frozenset[str]:
+        """Those of the tools that these messages call, whether or not this caller is offered them."""
+        tools = {
+            name: tool
+            for name, tool in self._backend.served().items()
+            if tool.spec.options.labels and self._backend.needs_history(tool)
+        }
+        names = {
+            str((as_object(call.arguments) or {}).get("name")) if call.name == CALL.name else call.name
+            for call in self._calls_in(messages, [*tools.values()])
+        }
+        return frozenset(label for name in names & tools.keys() for label in tools[name].spec.options.labels)
+
+    def _calls_in(self, messages: list[Json], tools: list[ToolVersion]) -> Iterator[WireCall]:
+        wire = Wire(tools, self._api.format, server=self._api.server)
         for message in messages:
             with suppress(ToolcribError):  # Not a message of the model's.
-                for call in wire.calls(message):
-                    if (found := self._secrets_of(call.name, call.arguments)) is not None:
-                        yield found
+                yield from wire.calls(message)
 
     def masked(self, call: WireCall) -> str:
         secrets, arguments = self._secrets_of(call.name, call.arguments) or (None, call.arguments)
