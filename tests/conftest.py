@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 import toolcrib
 from tests.openid_provider import OpenIDProvider
 from tests.services import Postgres, Redis
+from toolcrib.base import clock as package_clock
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -17,6 +18,18 @@ settings.load_profile("seeded")
 def registry():
     with toolcrib.ToolRegistry() as registry:
         yield registry
+
+
+class Clock:
+    def move(self, seconds):
+        """Forwards or backwards, for every registry in this process."""
+        package_clock.offset += seconds
+
+
+@pytest.fixture
+def clock():
+    yield Clock()
+    package_clock.offset = 0.0
 
 
 @pytest.fixture(params=["sync", "async"])
