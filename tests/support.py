@@ -13,6 +13,8 @@ import pytest
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("TOOLCRIB_TEST_DATA", ROOT.parent / "shared" / "data"))
 COMMAND = [sys.executable, "-m", "toolcrib"]
+PATIENCE_SECONDS = 15
+"""How long a test waits for what must happen, before it fails."""
 
 
 def data_path(relative):
@@ -48,7 +50,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def eventually(check, seconds=15):
+def eventually(check, seconds=PATIENCE_SECONDS):
     """The first true value that `check` returns."""
     deadline = time.monotonic() + seconds
     while not (value := check()):
