@@ -46,11 +46,12 @@ class Postgres:
             self.stop("immediate")
         shutil.rmtree(self.folder)
 
-    def new_database(self):
+    def new_database(self, like="template1"):
+        """Empty, or a copy of the database at that URL."""
         name = f"test_{uuid.uuid4().hex}"
         server = f"postgresql://postgres@127.0.0.1:{self.port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2]}")
         return f"{server}/{name}"
 
 

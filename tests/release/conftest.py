@@ -8,7 +8,7 @@ import pytest
 from tests.support import ROOT, missing
 
 RELEASE_0_1 = "ac503a59db62947b5b2d2ba2f91634eb4caf15b4"
-RELEASE_0_2 = "f41f25fc80a84b70307191367392ea7217ef9cad"
+RELEASE_0_2 = "bc5b0af4dca5fd98292d8edf62518d46799edf5d"
 
 
 class Release:
