@@ -12,7 +12,7 @@ import psycopg
 import pytest
 
 from tests.policy.gates import Held, gate
-from tests.store.by_hand import editor
+from tests.store.by_hand import editor, tables_of
 from tests.support import PATIENCE_SECONDS, eventually
 from toolcrib import Policy, Principal, Quota, Require, ToolError, ToolRegistry
 
@@ -116,12 +116,8 @@ def test_a_refusal_costs_the_same_however_many_tools_have_spent(store, work):
 
 
 def test_spending_goes_with_pruning_once_its_window_has_ended(store, clock):
-    tables = (
-        "pg_tables WHERE schemaname = 'public'" if "://" in store else "sqlite_master WHERE type = 'table'"
-    )
-    column, left = "tablename" if "://" in store else "name", []
     with paying(store, window="1 hour") as registry, editor(store) as sql:
-        names = [row["name"] for row in sql(f"SELECT {column} AS name FROM {tables}")]
+        names, left = tables_of(store), []
         for calls in 1, MANY:
             for n in range(calls):
                 assert registry.conversation(principal=Principal(f"u{n % 3}")).execute("pay").status == "ok"

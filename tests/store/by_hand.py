@@ -33,6 +33,14 @@ def insert(sql, table, row):
     sql(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({','.join('?' * len(row))})", *row.values())
 
 
+def tables_of(store):
+    listing = "SELECT name FROM sqlite_master WHERE type = 'table'"
+    if "://" in str(store):
+        listing = "SELECT tablename AS name FROM pg_tables WHERE schemaname = current_schema()"
+    with editor(store) as sql:
+        return [row["name"] for row in sql(listing)]
+
+
 def copy_of(sql, *tables):
     return {table: sql(f"SELECT * FROM {table}") for table in tables}
 
