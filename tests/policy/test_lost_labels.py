@@ -20,9 +20,9 @@ def send(registry, id):
 @pytest.mark.parametrize(
     "before", [{}, {"rules": [Rule(tool="refund", seen="outbound")]}], ids=["no policy", "another label"]
 )
-def test_a_rule_that_is_added_after_the_read_holds(guarded, store, execute, before):
+def test_a_rule_that_is_added_after_the_read_holds(guarded, store, before):
     with guarded(store, **before) as old:
-        assert execute(old.conversation("read", principal=ANN), "fetch").text == PAGE
+        assert old.conversation("read", principal=ANN).execute("fetch").text == PAGE
         old.conversation("clean", principal=ANN).execute("query_order", {"order_id": "A7"})
     new = guarded(store, rules=[ASK])
     assert [send(new, "read"), send(new, "clean")] == ["pending", "ok"]
@@ -43,8 +43,8 @@ def test_a_rule_that_is_added_later_knows_what_a_handler_read(guarded, store):
     assert send(new, "read") == "denied"
 
 
-def test_an_answer_from_a_middlewares_cache_brings_the_tools_labels(guarded, store, execute):
-    registry = guarded(store, rules=[ASK])
+def test_an_answer_from_a_middlewares_cache_brings_the_tools_labels(guarded, tmp_path, execute):
+    registry = guarded(tmp_path / "a.db", rules=[ASK])
 
     @registry.use
     async def cache(call, next):

@@ -47,7 +47,7 @@ if __name__ == "__main__":
     ToolRegistry().close()  # Imports what each try would.
     last, code = 0, -signal.SIGKILL
     while code == -signal.SIGKILL:
-        last += 1 + last // 6
+        last += 1 + last // 4
         if (child := os.fork()) == 0:
             open_until(sys.argv[1], last)
         code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])

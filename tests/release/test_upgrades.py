@@ -152,7 +152,7 @@ for change in (
     lambda: registry.cancel(sys.argv[3]),
     lambda: registry.disable("wire"),
     lambda: registry.audit.prune(timedelta(0)),
-    registry.close,
+    registry.audit.count,  # Writes the buffered records.
 ):
     with suppress(toolcrib.StoreError):
         change()
