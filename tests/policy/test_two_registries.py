@@ -179,7 +179,6 @@ class Trial:
         self.model, self.held, self.certain = Model(), {}, set()
         self.replicas = [self.open(edition) for edition in [Edition.random(self.chance)] * 2]
         self.last_read = None
-        stack.callback(lambda: [held.finish() for held in self.held.values()])
 
     def open(self, edition):
         registry = self.stack.enter_context(ToolRegistry(self.store, policy=edition.policy()))
@@ -242,10 +241,12 @@ def test_two_registries_agree_with_the_model(store, seed, clock):
     with ExitStack() as stack:
         trial = Trial(seed, store, clock, stack)
         steps = {trial.call: 77, trial.finish: 15, trial.jump: 6, trial.edit: 2}
-        for step in trial.chance.choices(list(steps), list(steps.values()), k=STEPS):
-            step()
-        while trial.held:
-            trial.finish()
+        try:
+            for step in trial.chance.choices(list(steps), list(steps.values()), k=STEPS):
+                step()
+        finally:
+            while trial.held:
+                trial.finish()
         assert trial.replicas[0][0].audit.verify() == []
     # A trial in which the model had no firm opinion would prove nothing.
     assert {("refund", "runs"), ("refund", "denied"), ("tip", "runs")} <= trial.certain
