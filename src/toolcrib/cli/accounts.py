@@ -11,8 +11,8 @@ from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, TenantOpti
 from toolcrib.cli.printing import print_json, print_table, say
 
 if TYPE_CHECKING:
+    from toolcrib.api.host import Account, Accounts
     from toolcrib.cli.context import Opened
-    from toolcrib.store.identity.accounts import Account, Accounts
 
 app = typer.Typer(name="accounts", no_args_is_help=True, help="Manage who can sign in to the web console.")
 
@@ -73,9 +73,8 @@ def reset(
         account = _accounts(here).change(_reached(here, name), enabled=True, by=here.operator.id)
         if factors:
             with needs_extra("server"):
-                from toolcrib.approvals.factors.second_factors import SecondFactors
-            runtime = here.runtime
-            SecondFactors(runtime.store.database, runtime.calls.approvals).reset(account, by=here.operator.id)
+                second_factors = here.host.second_factors()
+            second_factors.reset(account, by=here.operator.id)
         if not account.subject:
             _print_link(here, account, as_json)
         elif as_json:
@@ -163,11 +162,8 @@ def _data(account: Account) -> dict[str, object]:
 
 
 def _accounts(here: Opened) -> Accounts:
-    from toolcrib.store.identity.accounts import Accounts
-
-    database = here.runtime.store.database
-    if not database.shared:
+    if here.host.is_in_memory:
         raise ToolcribError(
             "This registry is in memory, so no server could see its accounts. Give it a store."
         )
-    return Accounts(database)
+    return here.host.accounts

@@ -24,12 +24,11 @@ def list_pending(
     app: AppOption = None,
 ) -> None:
     """List the calls that wait for a decision."""
-    from toolcrib.approvals.approval import approval_of
     from toolcrib.approvals.terminal import describe_verdicts
 
     with opened(config, app, sources=False) as at:
         viewer = replace(at.operator, tenant=at.tenant(tenant))
-        pending = list(map(approval_of, at.runtime.calls.approvals.pending(1000, viewer)))
+        pending = [call.approval for call in at.host.reach(viewer).pending(1000)]
     if as_json:
         return print_json(pending)
     rows = (
@@ -53,11 +52,10 @@ def list_pending(
 @app.command()
 def show(id: str, as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
     """Show exactly what a call would run, and the decisions so far."""
-    from toolcrib.approvals.approval import approval_of
     from toolcrib.approvals.terminal import describe
 
     with opened(config, app, sources=False) as at:
-        approval = approval_of(at.runtime.calls.approvals.get(id, at.operator))
+        approval = at.host.reach(at.operator).held_call(id).approval
     if as_json:
         return print_json(approval)
     say(describe(approval))

@@ -134,7 +134,7 @@ def export(
     start, end = (read_time(each) if each else None for each in (since, until))
     with _existing(config, app) as at:
         tenant = at.tenant(tenant)
-        if output and _is_part_of(at.runtime.store.database.name, output):
+        if output and _is_part_of(at.host.store_name, output):
             raise ToolcribError(f"{output} belongs to the store itself. Name another file.")
         if output and is_own(str(output.resolve())):
             raise ToolcribError(f"{output} is one of the registry's own files. Name another.")
@@ -189,15 +189,14 @@ def verify(
     from rich.console import Console
     from rich.progress import Progress
 
-    from toolcrib.store.verifying import milestones
-
     bar = Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
     with _existing(config, app) as at, bar:
         at.require_no_tenant()
-        task, log = bar.add_task("Verifying", total=None), at.runtime.store.audit
-        found = log.verify(checkpoint, lambda done, total: bar.update(task, completed=done, total=total))
-        rows, has_key = int(bar.tasks[0].completed), bool(log.database.signer.key)
-        events = [] if found else milestones(log.database)
+        task = bar.add_task("Verifying", total=None)
+        found, events = at.host.verify(
+            checkpoint, lambda done, total: bar.update(task, completed=done, total=total)
+        )
+        rows, has_key = int(bar.tasks[0].completed), at.host.has_audit_key
     if as_json:
         data = {"problems": list(map(str, found)), "rows": rows, "has_key": has_key}
         print_json(data | {"events": events})
@@ -234,8 +233,7 @@ def set_key(
     config: ConfigOption = None,
 ) -> None:
     """Seal the log with the config's audit_key, for the first time or in place of another."""
-    from toolcrib.store.db.signing import key_bytes
-    from toolcrib.store.rekeying import change_key
+    from toolcrib.api.host import change_key, key_bytes
 
     location, key = bare_store(store, config, key_env)
     if not key:

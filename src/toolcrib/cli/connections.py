@@ -71,11 +71,9 @@ def logout(
 @app.command()
 def rekey(config: ConfigOption = None) -> None:
     """Encrypt all stored tokens and other secrets under the first encryption key."""
-    from toolcrib.store import encrypting
-
     with opened(config, None, sources=False) as at:
         at.require_no_tenant()
-        done, unreadable = encrypting.rekey(at.runtime.store.database)
+        done, unreadable = at.host.encrypt_again()
     say(f"Encrypted under the first key: {done}.")
     if unreadable:
         say(f"Left alone, since no key decrypts them: {unreadable}. Add their key, and run this again.")

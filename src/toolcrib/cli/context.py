@@ -16,9 +16,9 @@ from toolcrib.base.errors import ToolcribError
 from toolcrib.cli.printing import say
 
 if TYPE_CHECKING:
+    from toolcrib.api.host import Host, Runtime
     from toolcrib.api.registry import ToolRegistry
     from toolcrib.base.calls import Principal
-    from toolcrib.engine.runtime import Runtime
     from toolcrib.sources.config import Config
 
 ConfigOption = Annotated[
@@ -52,12 +52,11 @@ class Opened(NamedTuple):
     registry: ToolRegistry
     config: Config
     """Empty with `--app`, unless `--config` is given too."""
+    host: Host
 
     @property
     def runtime(self) -> Runtime:
-        from toolcrib.api.registry import runtime_of
-
-        return runtime_of(self.registry)
+        return self.host.runtime
 
     @property
     def local(self) -> Principal:
@@ -69,8 +68,7 @@ class Opened(NamedTuple):
         """Who decides and manages. Whoever can open the store may: this puts a name on record."""
         from toolcrib.base.calls import Principal
 
-        roles = [rule.role for rule in self.runtime.policy.policy.rules if rule.role]
-        return Principal(operator_id(), ["approver", *roles], tenant=self.tenant())
+        return Principal(operator_id(), ["approver", *self.host.approving_roles], tenant=self.tenant())
 
     def tenant(self, named: str | None = None) -> str | None:
         """The tenant that a command keeps to. Where [local] has one, no other can be named."""
@@ -107,7 +105,7 @@ def require_no_tenant(config: Config) -> None:
 
 def bare_store(store: str | None, config: Path | None, key_env: str | None) -> tuple[str, bytes]:
     """A store's location and audit key, for a command that opens no registry on it."""
-    from toolcrib.store.db.signing import key_bytes
+    from toolcrib.api.host import key_bytes
 
     location, settings = store_location(store, config)
     return location, key_bytes(variable(key_env) if key_env else settings.audit_key())
@@ -150,7 +148,8 @@ def opened(
     One that needs just the store passes `sources=False`, so that a broken source cannot get in its way.
     One that must leave the store as it is passes `store=False`, and one that reports mistakes `strict=False`.
     """
-    from toolcrib.api.registry import ToolRegistry, registry_from, runtime_of
+    from toolcrib.api.host import Host
+    from toolcrib.api.registry import ToolRegistry, registry_from
     from toolcrib.sources.config import Config, read_config
 
     settings = (
@@ -174,16 +173,17 @@ def opened(
         registry = (
             _import_registry(app) if app else registry_from(ToolRegistry, Config(settings.path, data, strict))
         )
+    host = Host(registry)
     if not long_lived:
-        runtime_of(registry).queue.workers = 0
+        host.runtime.queue.workers = 0
     with registry:
         guards = [key for key in ("policy", "tools", "middleware") if key in settings.data]
-        if app and sources and guards and runtime_of(registry).loader is None:
+        if app and sources and guards and host.runtime.loader is None:
             raise settings.error(
                 f"with --app, your code makes the registry, so {' and '.join(guards)} here would guard "
                 "nothing. Make it with ToolRegistry.from_config, or move them into the code."
             )
-        yield Opened(registry, settings)
+        yield Opened(registry, settings, host)
 
 
 def _say_what_is_ignored(settings: Config, *, is_read: bool) -> None:

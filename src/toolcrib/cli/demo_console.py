@@ -7,14 +7,14 @@ import webbrowser
 from dataclasses import replace
 from pathlib import Path
 
-from toolcrib.api.registry import ToolRegistry, runtime_of
+from toolcrib.api.host import Host
+from toolcrib.api.registry import ToolRegistry
 from toolcrib.base.errors import ToolcribError, needs_extra
 from toolcrib.cli.printing import say
 from toolcrib.cli.server import run_server
 from toolcrib.demos.demo import Demo, Language, Text
 from toolcrib.demos.playing import arguments_of
 from toolcrib.sources.config import Config
-from toolcrib.store.identity.accounts import Accounts
 
 _INVITATION = Text(
     "Open the console with this one-time link:\n  {link}\n"
@@ -29,7 +29,7 @@ def serve_demo(demo: Demo, folder: Path, language: Language, port: int) -> None:
 
     # A visitor may look round first, so the request waits for longer than usual.
     with ToolRegistry(folder / "toolcrib.db", policy=replace(demo.policy, expires_seconds=3600)) as registry:
-        accounts, password = Accounts(runtime_of(registry).store.database), secrets.token_urlsafe(12)
+        accounts, password = Host(registry).accounts, secrets.token_urlsafe(12)
         if not accounts.is_empty() and accounts.find("demo") is None:
             raise ToolcribError(f"{folder} holds a store with real accounts. Give the demo another --folder.")
         user = demo.set_up(registry, folder, language)

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from toolcrib.api.host import Runtime
 from toolcrib.base.errors import ToolcribError
-from toolcrib.engine.runtime import Runtime
 
 
 @contextmanager

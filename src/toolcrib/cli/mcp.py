@@ -18,8 +18,8 @@ from toolcrib.cli.printing import say
 from toolcrib.server.mcp import snippets
 
 if TYPE_CHECKING:
+    from toolcrib.approvals.approval import Approval
     from toolcrib.cli.context import Opened
-    from toolcrib.store.calls.durable_call import DurableCall
 
 app = typer.Typer(name="mcp")
 
@@ -115,10 +115,10 @@ def _endpoint(url: str, scene: str | None, on_demand: bool) -> str:
     return parts._replace(path=path, query="on_demand=true" if on_demand else "").geturl()
 
 
-def _where(here: Opened, options: list[str], call: DurableCall) -> str:
-    if not here.runtime.store.database.shared:
+def _where(here: Opened, options: list[str], approval: Approval) -> str:
+    if here.host.is_in_memory:
         return "Nobody can decide it from outside, since this registry is in memory: it needs a store."
-    if call.requirement and call.requirement.second_factor:
+    if approval.second_factor:
         return "It needs a second factor, so a person decides it in the web console of `toolcrib serve`."
-    command = shlex.join(["toolcrib", "approvals", "approve", call.id, *options])
+    command = shlex.join(["toolcrib", "approvals", "approve", approval.id, *options])
     return f"A person decides it in a terminal, with `{command}`. Do not run that yourself."

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -63,25 +63,12 @@ def replay(
     as_json: JsonOption = False,
 ) -> None:
     """Show what the policy would have refused or held. It runs no handler, and writes nothing."""
-    from toolcrib.review.replay import Replay
-
     if file and (since or tenant):
         raise ToolcribError(
             "--since and --tenant choose among the store's records. Leave them out with a file."
         )
-    with (
-        opened(config, app, store=False) as at,
-        _past_calls(at, file, since, tenant, is_app=bool(app)) as calls,
-    ):
-        runtime = at.runtime
-        parts = (
-            runtime.policy,
-            runtime.catalog.serving,
-            runtime.limits,
-            runtime.threads.blocking,
-        )
-        with closing(Replay(*parts)) as judge:
-            report = _report(judge, calls)
+    with opened(config, app, store=False) as at, closing(at.host.replay()) as judge:
+        report = _report(judge, _past_calls(at, file, since, tenant, is_app=bool(app)))
     if as_json:
         print_json(report)
     else:
@@ -94,27 +81,17 @@ def _covered(tool: dict[str, Any]) -> tuple[object, ...]:
     return tool["tool"], tool["risk"], ", ".join(tool["labels"]) or None, ", ".join(names) or "nothing"
 
 
-@contextmanager
 def _past_calls(
     at: Opened, file: Path | None, since: str | None, tenant: str | None, *, is_app: bool
-) -> Iterator[Iterable[PastCall]]:
-    from toolcrib.review.past_calls import calls_in_file, recorded_calls
-    from toolcrib.store import open_database
-    from toolcrib.store.log.records import first_id_at
+) -> Iterable[PastCall]:
+    from toolcrib.api.host import first_id_at
+    from toolcrib.review.past_calls import calls_in_file
 
-    when = read_time(since) if since else None
-    first = (
-        first_id_at(datetime.now(UTC) - when if isinstance(when, timedelta) else when)
-        if when is not None
-        else ""
-    )
     if file:
-        yield calls_in_file(file)
-    elif is_app:
-        yield recorded_calls(at.runtime.store.database, first, at.tenant(tenant))
-    else:
-        with closing(open_database(at.config.store(), to_read=True)) as database:
-            yield recorded_calls(database, first, at.tenant(tenant))
+        return calls_in_file(file)
+    when = read_time(since) if since else datetime.min
+    first = first_id_at(datetime.now(UTC) - when if isinstance(when, timedelta) else when)
+    return at.host.recorded_calls(first, at.tenant(tenant), None if is_app else at.config.store())
 
 
 def _report(judge: Replay, calls: Iterable[PastCall]) -> dict[str, Any]:

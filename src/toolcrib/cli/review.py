@@ -14,7 +14,7 @@ from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, SceneOptio
 from toolcrib.cli.printing import print_json, say
 
 if TYPE_CHECKING:
-    from toolcrib.engine.catalog.catalog import Catalog
+    from toolcrib.api.host import Catalog
     from toolcrib.review.findings import Finding
     from toolcrib.tools.definitions.tool import ToolVersion
 

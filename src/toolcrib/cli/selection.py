@@ -105,17 +105,16 @@ def learn_queries(
 ) -> None:
     """Teach selection which tools your tasks need, or clear what it has learnt."""
     from toolcrib.selection.evaluation import read_queries
-    from toolcrib.store.lessons import Lessons
 
     if forget == (file is not None):
         raise ToolcribError("Give either a file of queries or --forget.")
     queries = read_queries(file) if file else []
     with opened(config, app, sources=not forget) as at:
-        database, tenant = at.runtime.store.database, at.tenant(tenant)
-        if not database.shared:
+        tenant = at.tenant(tenant)
+        if at.host.is_in_memory:
             raise ToolcribError("This registry's store is in memory, so nothing that it learns would last.")
         if forget:
-            Lessons(database).forget(tenant)
+            at.host.lessons.forget(tenant)
         else:
             at.runtime.teach(tenant, [(query.text, query.relevant) for query in queries])
     say("Cleared what was learnt." if forget else f"Learnt {len(queries)} queries.")

@@ -14,10 +14,10 @@ from toolcrib.cli.printing import local_time, print_json, print_table, say
 from toolcrib.cli.times import TIME_HELP, read_deadline
 
 if TYPE_CHECKING:
+    from toolcrib.api.host import Keys
     from toolcrib.api.registry import ToolRegistry
     from toolcrib.cli.context import Opened
     from toolcrib.sources.config import Config
-    from toolcrib.store.identity.keys import Keys
 
 # What a demo's server says too, in the demo's language.
 _SERVING = {"en": "Serving {count} tools at {url}", "zh": "已提供 {count} 个工具，地址是 {url}"}
@@ -42,8 +42,8 @@ def serve(
     app: AppOption = None,
 ) -> None:
     """Serve the registry over REST and MCP, with the web console."""
-    with opened(config, app, long_lived=True) as (registry, settings):
-        run_server(registry, settings, host=host, port=port, auth=False if no_auth else None)
+    with opened(config, app, long_lived=True) as here:
+        run_server(here.registry, here.config, host=host, port=port, auth=False if no_auth else None)
 
 
 def run_server(
@@ -60,7 +60,6 @@ def run_server(
         from toolcrib.server.settings import Settings
         from toolcrib.server.tables import check_tables
     from toolcrib.cli.hangup import reloading_on_hangup
-    from toolcrib.store.identity.accounts import Accounts
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     log.setLevel(logging.INFO)
@@ -80,7 +79,7 @@ def run_server(
             say("Authentication is off: anyone on this machine can call.", err=True)
         elif service.settings.jwt is None and not service.access.keys.active_ids():
             say(_NO_KEY[language], err=True)
-        accounts = Accounts(service.runtime.store.database)
+        accounts = service.host.accounts
         if service.settings.console.get("enabled", True) and accounts.is_empty():
             link = f"{service.console_url}/welcome/{accounts.link('first')}"
             say(f"Create the console's first administrator with this one-time link:\n  {link}", err=True)
@@ -105,7 +104,7 @@ def create(
     app: AppOption = None,
 ) -> None:
     """Make a key and print it, this once."""
-    from toolcrib.store.identity.keys import key_data
+    from toolcrib.api.host import key_data
 
     expires_at = None if expires is None else read_deadline(expires)
     with opened(config, app, sources=False) as here:
@@ -127,7 +126,7 @@ def list_keys(
     app: AppOption = None,
 ) -> None:
     """Every key with its expiry and last use, revoked ones too."""
-    from toolcrib.store.identity.keys import key_data
+    from toolcrib.api.host import key_data
 
     with opened(config, app, sources=False) as here:
         found = _keys(here).all(here.tenant(tenant))
@@ -161,7 +160,7 @@ def revoke(
     app: AppOption = None,
 ) -> None:
     """Stop a key from working, on every replica within a second."""
-    from toolcrib.store.identity.keys import key_data
+    from toolcrib.api.host import key_data
 
     with opened(config, app, sources=False) as here:
         key = _keys(here).revoke(name, tenant=here.tenant(), by=here.operator.id)
@@ -172,9 +171,6 @@ def revoke(
 
 
 def _keys(here: Opened) -> Keys:
-    from toolcrib.store.identity.keys import Keys
-
-    database = here.runtime.store.database
-    if not database.shared:
+    if here.host.is_in_memory:
         raise ToolcribError("This registry is in memory, so no server could see its keys. Give it a store.")
-    return Keys(database)
+    return here.host.keys

@@ -38,7 +38,7 @@ _NOT_CARRIED = (
 @app.command()
 def backup(file: Path, store: StoreOption = None, config: ConfigOption = None) -> None:
     """Copy a SQLite store to a new file. It may be in use."""
-    from toolcrib.store.backups import back_up
+    from toolcrib.api.host import back_up
 
     back_up(store_location(store, config)[0], file)
     say(f"Wrote {file}. It holds arguments, results and credentials: keep it private.")
@@ -53,10 +53,10 @@ def restore(
     config: ConfigOption = None,
 ) -> None:
     """Replace toolcrib's tables in a SQLite store with a backup's. Unfinished calls become unknown."""
-    from toolcrib.store import backups
+    from toolcrib.api import host
 
     location, key = bare_store(store, config, key_env)
-    unknown, replaced = backups.restore(location, file, operator_id(), key)
+    unknown, replaced = host.restore(location, file, operator_id(), key)
     _report(unknown, as_json, is_carried=bool(replaced), saved=replaced)
     if not as_json:
         say("Restart any process that has the store open: it remembers later versions and lessons.")
@@ -76,7 +76,7 @@ def restored(
     config: ConfigOption = None,
 ) -> None:
     """Make unfinished calls unknown, after a restore by other means. Run it before serving again."""
-    from toolcrib.store.backups import mark_restored, take_over
+    from toolcrib.api.host import mark_restored, take_over
 
     location, key = bare_store(store, config, key_env)
     if replaced == location:

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import NamedTuple
 
+from toolcrib.api.host import KEY_PREFIX, SECRET_PREFIX, Host
 from toolcrib.approvals.access import ADMIN, APPROVER, DELEGATE, is_delegate, reaches
 from toolcrib.base import reasons
 from toolcrib.base.attributes import decode_attributes, encode_attributes
@@ -18,12 +19,9 @@ from toolcrib.base.calls import ANONYMOUS, Principal
 from toolcrib.base.checks import make
 from toolcrib.base.errors import StoreError, ToolcribError, log
 from toolcrib.base.threads import Workers
-from toolcrib.engine.runtime import Runtime
 from toolcrib.server.replies import Refusal, unauthorized, unchecked
 from toolcrib.server.settings import Settings, are_texts
 from toolcrib.server.tokens import Tokens, TokenSettings
-from toolcrib.store.identity.keys import PREFIX, Keys
-from toolcrib.store.principals import KEY_PREFIX
 
 FRESH_SECONDS = 1
 """How long a credential is trusted without another look, and so how long a revoked key lives on."""
@@ -47,10 +45,10 @@ class _CheckedKey(NamedTuple):
 
 
 class Access:
-    def __init__(self, runtime: Runtime, settings: Settings) -> None:
-        self.keys = Keys(runtime.store.database)
+    def __init__(self, host: Host, settings: Settings) -> None:
+        self.keys = host.keys
         self._required = settings.auth
-        self._driver = runtime.threads.awaiting
+        self._driver = host.runtime.threads.awaiting
         self._tokens = None
         if settings.jwt is not None:
             self._tokens = Tokens(make(TokenSettings, "[server.jwt]", settings.jwt))
@@ -63,7 +61,7 @@ class Access:
         """Uses that are yet to be written, by key id."""
         # Apart, so that a slow identity provider does not hold up keys.
         self._key_workers, self._token_workers = Workers("keys", 4), Workers("tokens", 4)
-        runtime.threads.ticker.jobs.extend([self._forget_revoked, self._write_uses])
+        host.runtime.threads.ticker.jobs.extend([self._forget_revoked, self._write_uses])
 
     async def principal(self, headers: Mapping[bytes, bytes], resources: tuple[str, ...] = ()) -> Principal:
         """The caller, given `dict(scope["headers"])`. Raises a `Refusal`: 401, 403, or 503 on a fault.
@@ -86,7 +84,7 @@ class Access:
             raise unauthorized("Send an API key or a JWT as `Authorization: Bearer ...`.")
         # Requests that arrive together share one look.
         if (looking := self._looking.get(credential)) is None:
-            workers = self._key_workers if token.startswith(PREFIX) else self._token_workers
+            workers = self._key_workers if token.startswith(SECRET_PREFIX) else self._token_workers
             looking = workers.submit(self._check, credential, token), time.monotonic()
             self._looking[credential] = looking
             looking[0].add_done_callback(lambda _: self._looking.pop(credential, None))
@@ -100,7 +98,7 @@ class Access:
 
     def _check(self, credential: _Credential, token: str) -> Principal:
         began = time.monotonic()
-        if self._tokens and not token.startswith(PREFIX):
+        if self._tokens and not token.startswith(SECRET_PREFIX):
             caller = self._tokens.principal(token, credential[1])
         else:
             caller = self._owner(token)

@@ -11,10 +11,10 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from toolcrib.api.host import Host, Runtime
 from toolcrib.base.calls import Status
 from toolcrib.base.errors import StoreError
 from toolcrib.base.scope import Observed
-from toolcrib.engine.runtime import Runtime
 
 _BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120)
 _UNLISTED = "(other)"
@@ -24,8 +24,8 @@ _UNLISTED = "(other)"
 class Metrics(Collector):
     """Counts in plain lists, since the library's labelled metrics would cost more than the call itself."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(self, host: Host) -> None:
+        self._host = host
         self._lock = threading.Lock()
         self._calls: Counter[tuple[str, Status]] = Counter()
         self._buckets: defaultdict[str, list[int]] = defaultdict(lambda: [0] * (len(_BOUNDS) + 1))
@@ -33,14 +33,14 @@ class Metrics(Collector):
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
-        runtime.observers.append(self._observe)
+        host.runtime.observers.append(self._observe)
 
     def text(self) -> bytes:
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
         yield from self._counts()
-        runtime = self._runtime
+        runtime = self._host.runtime
         outages = Counter(tool.outage() is None for tool in list(runtime.catalog.serving.values()))
         tools = GaugeMetricFamily("toolcrib_tools", "Registered tools.", labels=["state"])
         tools.add_metric(["in_service"], outages[True])
@@ -50,12 +50,12 @@ class Metrics(Collector):
         for source in runtime.sources:
             sources.add_metric([source.name], source.tried and not source.problem)
         yield sources
-        yield GaugeMetricFamily("toolcrib_store_up", "1 while the store answers.", store_is_up(runtime))
+        yield GaugeMetricFamily("toolcrib_store_up", "1 while the store answers.", self._host.is_store_up())
         yield GaugeMetricFamily(
             "toolcrib_rate_limits_shared", "1 while Redis answers.", shares_rates(runtime)
         )
         with suppress(StoreError):
-            waiting = runtime.calls.approvals.count_pending()
+            waiting = self._host.reach().count_pending()
             yield GaugeMetricFamily("toolcrib_approvals_pending", "Calls that wait for a person.", waiting)
 
     def _counts(self) -> list[Metric]:
@@ -75,14 +75,6 @@ class Metrics(Collector):
             self._calls[name, status] += 1
             self._buckets[name][bisect_left(_BOUNDS, seconds)] += 1
             self._seconds[name] += seconds
-
-
-def store_is_up(runtime: Runtime) -> bool:
-    try:
-        runtime.store.database.query("SELECT 1 FROM toolcrib_migrations LIMIT 1")
-    except StoreError:
-        return False
-    return True
 
 
 def shares_rates(runtime: Runtime) -> bool:

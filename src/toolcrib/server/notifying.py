@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from toolcrib.approvals.notifications.channels import Channel
-from toolcrib.approvals.notifications.notifier import Notifier, Target
+from toolcrib.approvals.notifications.notifier import Target
 from toolcrib.approvals.notifications.webhooks import Receiver
 from toolcrib.approvals.notifications.wording import LANGUAGES
 from toolcrib.base.calls import checked_id
@@ -63,7 +63,7 @@ def notify_from(service: Service) -> None:
 
     @asynccontextmanager
     async def sending() -> AsyncIterator[None]:
-        notifier = Notifier(service.runtime.store.database, service.runtime.calls.approvals, targets, url)
+        notifier = service.host.start_notifier(targets, url)
         try:
             yield
         finally:

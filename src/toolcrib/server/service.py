@@ -5,19 +5,20 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from contextvars import Context
 
-from toolcrib.api.registry import ToolRegistry, runtime_of
+from toolcrib.api.host import Host
+from toolcrib.api.registry import ToolRegistry
 from toolcrib.base.errors import log
 from toolcrib.server.access import Access
 from toolcrib.server.settings import Settings
-from toolcrib.store.db.sqlite import SQLite
 
 
 class Service:
     def __init__(self, registry: ToolRegistry, settings: Settings) -> None:
         self.registry = registry
-        self.runtime = runtime = runtime_of(registry)
+        self.host = Host(registry)
+        self.runtime = runtime = self.host.runtime
         self.settings = settings
-        self.access = Access(runtime, settings)
+        self.access = Access(self.host, settings)
         self.url = settings.public_url.rstrip("/") if settings.public_url else None
         """For links. Without `public_url`, `serve` sets it once it listens; a mounted app has none."""
         self.console_url = self.url
@@ -32,7 +33,7 @@ class Service:
 
         runtime.queue.runs_approved = True
         runtime.threads.ticker.start()
-        if runtime.shared_rates is None and not isinstance(runtime.store.database, SQLite):
+        if runtime.shared_rates is None and self.host.may_have_replicas:
             log.warning("No Redis is configured, so each replica keeps rate limits by itself.")
 
     async def start(self) -> None:

@@ -7,12 +7,12 @@ from typing import Annotated, Any
 
 import jwt
 
+from toolcrib.api.host import TOKEN_PREFIX
 from toolcrib.base.calls import Principal, checked_id
 from toolcrib.base.errors import ToolcribError
 from toolcrib.base.validation import Must, OptionalText, Text, check_fields
 from toolcrib.server.replies import unauthorized
 from toolcrib.server.signing_keys import SigningKeys, is_safe
-from toolcrib.store.principals import TOKEN_PREFIX
 
 _SECRET_ALGORITHMS = ["HS256", "HS384", "HS512"]
 CLOCK_SKEW_SECONDS = 5

@@ -4,12 +4,11 @@ import re
 import time
 from datetime import UTC, datetime
 
+from toolcrib.api.host import OUTCOMES, CallFilter, NameMatch, first_id_at
 from toolcrib.approvals.access import reaches
 from toolcrib.base.calls import Status
 from toolcrib.server.console.requests import PageError, PageRequest
 from toolcrib.server.console.statistics import SPANS
-from toolcrib.store.log.counts import OUTCOMES, CallFilter, NameMatch
-from toolcrib.store.log.records import first_id_at
 
 STATUSES = OUTCOMES | {status.value: (status.value,) for status in Status}
 """What `status=` takes: a kind of outcome, or one status."""

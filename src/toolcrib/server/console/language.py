@@ -7,10 +7,10 @@ from functools import cache
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from toolcrib.api.host import Record
 from toolcrib.base import reasons
 from toolcrib.base.messages import Reason, render
 from toolcrib.server.console.labels import LABELS
-from toolcrib.store.log.records import Record
 
 LANGUAGES = ("en", "zh")
 

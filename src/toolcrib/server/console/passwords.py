@@ -9,8 +9,8 @@ from functools import cache
 from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 
+from toolcrib.api.host import Account, folded
 from toolcrib.server.console.requests import PageError, PageRequest
-from toolcrib.store.identity.accounts import Account, folded
 
 SHORTEST, LONGEST = 12, 256
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from toolcrib.api.host import plain
 from toolcrib.base.text import is_hidden, visible
-from toolcrib.policy.quotas import plain
 
 _MOST_NODES = 500
 _DEEPEST = 5

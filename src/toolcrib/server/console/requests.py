@@ -14,16 +14,15 @@ from urllib.parse import quote, unquote, urlencode, urlsplit
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from toolcrib.api.host import Account, Reach
 from toolcrib.approvals.access import ADMIN, Via, manages_tools, sees_all_approvals
 from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal
 from toolcrib.base.errors import NotFoundError, StoreError, ToolcribError, log
 from toolcrib.server.console.language import LANGUAGES, Translator, catalog, preferred_language
-from toolcrib.server.console.scope import Scope
 from toolcrib.server.console.state import ConsoleState
 from toolcrib.server.replies import route_path
-from toolcrib.store.identity.accounts import Account
 
 THEMES = ("auto", "light", "dark")
 CONFIRMED_COOKIE = "toolcrib_confirmed"
@@ -79,8 +78,9 @@ class PageRequest:
         return self.account.principal
 
     @cached_property
-    def scope(self) -> Scope:
-        return Scope(self.console, self.principal)
+    def reach(self) -> Reach:
+        """Pages read calls, approvals and other people's accounts only here."""
+        return self.console.host.reach(self.principal, Via.CONSOLE)
 
     @property
     def client_address(self) -> str:
@@ -126,12 +126,12 @@ class PageRequest:
     @cached_property
     def pending_count(self) -> int:
         """How many requests are in this person's inbox."""
-        return self.scope.count_pending()
+        return self.reach.count_pending()
 
     @cached_property
     def unknown_count(self) -> int:
         """How many calls wait for this person to settle them."""
-        return self.scope.count_unknown() if self.is_admin else 0
+        return self.reach.count_unknown() if self.is_admin else 0
 
     # URLs
 

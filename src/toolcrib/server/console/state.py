@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from toolcrib.approvals.access import ADMIN, APPROVER
-from toolcrib.approvals.factors.second_factors import SecondFactors
 from toolcrib.server.console.rendering import environment
 from toolcrib.server.console.settings import ConsoleSettings
 from toolcrib.server.console.statistics import Statistics
 from toolcrib.server.console.verification import Verifier
 from toolcrib.server.service import Service
-from toolcrib.store.identity.accounts import Accounts
 
 if TYPE_CHECKING:
     from toolcrib.server.console.openid import Provider
@@ -23,11 +21,12 @@ class ConsoleState:
         self.service = service
         self.settings = settings
         self.registry = service.registry
-        self.runtime = runtime = service.runtime
-        self.accounts = Accounts(runtime.store.database)
-        self.factors = SecondFactors(runtime.store.database, runtime.calls.approvals)
-        self.statistics = Statistics(runtime.store.database)
-        self.verifier = Verifier(runtime.store.audit)
+        self.host = host = service.host
+        self.runtime = host.runtime
+        self.accounts = host.accounts
+        self.factors = host.second_factors()
+        self.statistics = Statistics()
+        self.verifier = Verifier(host)
         self.provider: Provider | None = None
         if settings.sso is not None:
             from toolcrib.server.console import openid  # Authlib is slow to import.
@@ -45,6 +44,4 @@ class ConsoleState:
     @property
     def roles(self) -> list[str]:
         """The roles that mean something here, under the policy in force."""
-        return list(
-            dict.fromkeys([APPROVER, ADMIN, *(r.role for r in self.runtime.policy.policy.rules if r.role)])
-        )
+        return list(dict.fromkeys([APPROVER, ADMIN, *self.host.approving_roles]))

@@ -13,9 +13,8 @@ from concurrent import futures
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from toolcrib.api.host import Counts, Reach
 from toolcrib.base.threads import Workers
-from toolcrib.store.db.database import Database
-from toolcrib.store.log.counts import Counts, count_calls
 
 
 class Span(NamedTuple):
@@ -64,25 +63,24 @@ class _Cache:
 
 
 class Statistics:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self) -> None:
         self._caches: dict[tuple[str, str | None], _Cache] = defaultdict(_Cache)
         self._lock = threading.Lock()
         self._workers = Workers("charts", 2)
 
-    def summary(self, name: str, tenant: str | None) -> Summary | None:
+    def summary(self, name: str, reach: Reach) -> Summary | None:
         """The latest figures for a span, brought up to date if that is quick. None until the first count."""
         with self._lock:
-            cache = self._caches[name, tenant]
+            cache = self._caches[name, reach.tenant]
             if time.monotonic() < cache.paused_until:
                 return cache.summary
             cache.paused_until = math.inf
-        work = self._workers.submit(self._update, cache, SPANS[name], tenant)
+        work = self._workers.submit(self._update, cache, SPANS[name], reach)
         if futures.wait([work], _WAIT_SECONDS).done:
             work.result()  # Raises if the store is down.
         return cache.summary
 
-    def _update(self, cache: _Cache, span: Span, tenant: str | None) -> None:
+    def _update(self, cache: _Cache, span: Span, reach: Reach) -> None:
         began = time.monotonic()
         try:
             newest = int(time.time()) // span.bar_seconds * span.bar_seconds
@@ -93,16 +91,16 @@ class Statistics:
                 if start not in cache.bars or cache.bars[start].due_at <= time.time()
             ]
             for start in due:
-                cache.bars[start] = self._count(start, start + span.bar_seconds, tenant)
+                cache.bars[start] = self._count(start, start + span.bar_seconds, reach)
             if due or cache.summary is None:
                 cache.bars = {start: cache.bars[start] for start in starts}
                 cache.summary = _summarise(list(cache.bars.values()))
         finally:
             cache.paused_until = time.monotonic() + _PAUSE_FACTOR * (time.monotonic() - began)
 
-    def _count(self, start: int, end: float, tenant: str | None) -> Bar:
+    def _count(self, start: int, end: float, reach: Reach) -> Bar:
         began = time.time()
-        counts = count_calls(self._database, start, end := min(end, began), tenant)
+        counts = reach.counts(start, end := min(end, began))
         pause = max(0, began - end) / 10
         if counts.waiting or counts.statuses["unknown"]:
             pause = min(pause, _RECOUNT_OPEN_CALLS_SECONDS)

@@ -1,10 +1,8 @@
 """Whether a tool is in service, and why not."""
 
+from toolcrib.api.host import FAILED, CallFilter, NameMatch, Reach, Record
 from toolcrib.base import reasons
 from toolcrib.base.calls import Status
-from toolcrib.server.console.scope import Scope
-from toolcrib.store.log.counts import FAILED, CallFilter, NameMatch
-from toolcrib.store.log.records import Record
 from toolcrib.tools.definitions.tool import ToolVersion
 
 _MOST_FAULTS = 10
@@ -25,12 +23,12 @@ def state_of(tool: ToolVersion) -> str:
     return "unbound" if tool.spec.handler is None else "serving"
 
 
-def breaker_faults(scope: Scope, tool: ToolVersion) -> list[Record]:
+def breaker_faults(reach: Reach, tool: ToolVersion) -> list[Record]:
     """The latest calls that counted against its breaker. A handler's own `ToolError` does not."""
     own = CallFilter(tool=NameMatch(tool.name))
-    failed = scope.records(own._replace(statuses=FAILED), _MOST_READ)
+    failed = reach.records(own._replace(statuses=FAILED), _MOST_READ)
     # These have a traceback, unlike the calls that the open breaker has since turned away.
-    unreached = scope.records(own._replace(statuses=(Status.UNAVAILABLE,), has_detail=True), _MOST_FAULTS)
+    unreached = reach.records(own._replace(statuses=(Status.UNAVAILABLE,), has_detail=True), _MOST_FAULTS)
     faults = [
         record
         for record in failed + unreached

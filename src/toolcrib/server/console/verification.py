@@ -5,13 +5,10 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from toolcrib.api.host import AuditEvent, Checkpoint, Host
 from toolcrib.base.errors import log
 from toolcrib.base.messages import Reason
 from toolcrib.base.threads import Workers
-from toolcrib.store.audit_log import AuditLog
-from toolcrib.store.log.chains import Checkpoint
-from toolcrib.store.log.events import AuditEvent
-from toolcrib.store.verifying import milestones
 
 
 class Check(NamedTuple):
@@ -23,7 +20,7 @@ class Check(NamedTuple):
     """None until the whole log has been read."""
     has_failed: bool = False
     events: Sequence[AuditEvent] = ()
-    """For an intact log, its `milestones`."""
+    """For an intact log, the latest of each change to the whole of it."""
 
     @property
     def is_running(self) -> bool:
@@ -31,9 +28,9 @@ class Check(NamedTuple):
 
 
 class Verifier:
-    def __init__(self, audit: AuditLog) -> None:
+    def __init__(self, host: Host) -> None:
         self.latest: Check | None = None
-        self._audit = audit
+        self._host = host
         self._lock = threading.Lock()
         self._workers = Workers("verify", 1)
 
@@ -54,8 +51,7 @@ class Verifier:
             self.latest = check = check._replace(rows=rows, total=total)
 
         try:
-            problems = self._audit.verify(checkpoint, report)
-            events = [] if problems else milestones(self._audit.database)
+            problems, events = self._host.verify(checkpoint, report)
         except Exception:
             log.exception("The audit log could not be verified.")
             self.latest = check._replace(has_failed=True)

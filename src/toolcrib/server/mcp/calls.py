@@ -1,6 +1,5 @@
 """From a client's request to a call through the pipeline, and back."""
 
-import json
 from collections.abc import Callable
 from typing import Any
 
@@ -8,14 +7,11 @@ import mcp_types as types
 from mcp.shared.exceptions import MCPError
 
 from toolcrib.api.dispatch import SEARCH_HINT, inner_call, unusable
+from toolcrib.api.host import Host, Pause, StoredCall, not_found, pause_of, store_unreachable
 from toolcrib.base.calls import Progress, Result, Status
 from toolcrib.base.errors import StoreError, log
 from toolcrib.base.questions import nobody_to_ask
 from toolcrib.base.scope import entered
-from toolcrib.engine.backend import not_found
-from toolcrib.engine.call.outcomes import store_unreachable
-from toolcrib.engine.runtime import Runtime
-from toolcrib.engine.stored.calls import Pause, pause_of
 from toolcrib.server.mcp.client import Client, Exchange
 from toolcrib.server.mcp.confirming import Confirmations, Outcome
 from toolcrib.server.mcp.dialogs import Dialogs
@@ -23,20 +19,16 @@ from toolcrib.server.mcp.listings import Listing
 from toolcrib.server.mcp.outputs import output_of
 from toolcrib.server.mcp.questions import Questions, read_state
 from toolcrib.server.mcp.results import call_result
-from toolcrib.store.calls.durable_call import DurableCall
-from toolcrib.tools.arguments.checking import Checker
-from toolcrib.tools.arguments.refusals import InvalidArguments
-from toolcrib.tools.arguments.secrets import find_secrets
 from toolcrib.tools.definitions.tool import ToolVersion
 
 
 class Calls:
-    def __init__(self, runtime: Runtime, listing: Callable[[Client], Listing]) -> None:
-        self._runtime = runtime
+    def __init__(self, host: Host, listing: Callable[[Client], Listing]) -> None:
+        self._runtime = runtime = host.runtime
         self._listing = listing
         self._driver = runtime.threads.awaiting
         self.dialogs = Dialogs()
-        self._confirmations = Confirmations(runtime, self.dialogs)
+        self._confirmations = Confirmations(host, self.dialogs)
         self._questions = Questions(runtime, self.dialogs)
 
     async def call_tool(self, exchange: Exchange, report: Progress | None = None) -> dict[str, Any]:
@@ -89,12 +81,12 @@ class Calls:
                 outcome = await self._confirmations.ask(exchange, outcome, report)
         else:
             try:
-                call = await self._driver.call(runtime.calls.read, id, caller)
+                call = await self._confirmations.stored(id, caller)
             except StoreError as error:
                 log.error("%s", error)
                 return store_unreachable(id)
             # All but the id is read from the store, so altering the state can only make this fail.
-            if not (isinstance(call, DurableCall) and self._goes_on(call, answered, tool, arguments)):
+            if not (call and _goes_on(call, answered, tool, arguments)):
                 why = "This requestState belongs to no such call of yours. Send the call again without it."
                 await runtime.refuse(tool, arguments, caller, self._driver, unusable(why))
                 raise MCPError(types.INVALID_PARAMS, why)
@@ -122,20 +114,8 @@ class Calls:
             return await runtime.call(runtime.result_tool, arguments, caller, self._driver)
         return outcome
 
-    def _goes_on(self, call: DurableCall, answered: int | None, tool: ToolVersion, arguments: object) -> bool:
-        """Whether a request that brings this call's `requestState` is that call again."""
-        if answered is None and call.requirement is None:
-            return False
-        if answered is not None and not call.attempts:
-            return False
-        secrets = find_secrets(tool.spec.definition.parameters, tool.spec.options.redact)
-        try:
-            given = json.loads(
-                Checker(tool.spec.definition, self._runtime.limits, secrets).check(arguments)[1]
-            )
-        except InvalidArguments:
-            return False
-        payload = "" if call.is_locked else call.payload
-        if secrets and not payload:  # Only the masked record is kept.
-            given = secrets.mask(given)
-        return call.row.tool == tool.name and given == json.loads(payload or call.row.arguments)
+
+def _goes_on(call: StoredCall, answered: int | None, tool: ToolVersion, arguments: object) -> bool:
+    """Whether a request that brings this call's `requestState` is that call again."""
+    has_asked = call.has_approval if answered is None else call.has_started
+    return has_asked and call.is_repeated_by(tool, arguments)

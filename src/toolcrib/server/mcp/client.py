@@ -8,10 +8,10 @@ from mcp.server.context import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
+from toolcrib.approvals.approval import Approval
 from toolcrib.base.calls import Principal
 from toolcrib.base.errors import ToolcribError
 from toolcrib.base.scope import Scope, conversation_id
-from toolcrib.store.calls.durable_call import DurableCall
 
 Request = ServerRequestContext[Any, Any]
 
@@ -22,7 +22,7 @@ class Client(NamedTuple):
     caller: Principal
     scene: str | None
     on_demand: bool
-    where: Callable[[DurableCall], str]
+    where: Callable[[Approval], str]
     """A sentence that tells the model where a person decides this call."""
     session: str | None = None
     """The HTTP session of a client with the older handshake."""

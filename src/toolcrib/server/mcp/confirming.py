@@ -9,19 +9,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from toolcrib.approvals.access import Via, objection
-from toolcrib.approvals.approval import approval_of
+from toolcrib.api.host import RESULT_TOOL, Host, Pause, StoredCall, pause_of, store_unreachable
+from toolcrib.approvals.access import Via
 from toolcrib.approvals.terminal import describe
 from toolcrib.base.calls import Principal, Progress, Result, Status
 from toolcrib.base.errors import ApprovalError, StoreError, log
-from toolcrib.engine.call.outcomes import store_unreachable
-from toolcrib.engine.call.results import RESULT_TOOL
-from toolcrib.engine.runtime import Runtime
-from toolcrib.engine.stored.calls import Pause, pause_of
 from toolcrib.server.mcp.client import Client, Exchange, Request
 from toolcrib.server.mcp.dialogs import Dialogs
 from toolcrib.server.mcp.forms import input_required
-from toolcrib.store.calls.durable_call import DurableCall, State
 
 _KEY = "confirm"
 _NO_FIELDS: dict[str, Any] = {"type": "object", "properties": {}}
@@ -34,19 +29,19 @@ Outcome = Result | dict[str, Any]
 
 
 class Confirmations:
-    def __init__(self, runtime: Runtime, dialogs: Dialogs) -> None:
-        self._runtime, self._calls, self._driver = runtime, runtime.calls, runtime.threads.awaiting
+    def __init__(self, host: Host, dialogs: Dialogs) -> None:
+        self._host, self._calls, self._driver = host, host.runtime.calls, host.runtime.threads.awaiting
         self._dialogs = dialogs
 
     async def ask(self, exchange: Exchange, pending: Result, report: Progress | None) -> Outcome:
         """Take a call that has just turned out `pending` as far as its caller can."""
         client, request = exchange.client, exchange.session_request
         try:
-            call = await self._stored(pending.id, client.caller)
+            call = await self.stored(pending.id, client.caller)
         except StoreError as error:
             log.error("%s", error)
             return pending
-        if call is None or call.state is not State.PENDING:
+        if call is None or not call.awaits_decision:
             return pending
         if (question := _question(exchange, call)) is None:
             return _waiting(pending, client, call)
@@ -54,7 +49,7 @@ class Confirmations:
             return _input_required(call, question)
         return await self._act(client, call, await self._elicit(request, call, question), report)
 
-    async def answered(self, exchange: Exchange, call: DurableCall, report: Progress | None) -> Outcome:
+    async def answered(self, exchange: Exchange, call: StoredCall, report: Progress | None) -> Outcome:
         """Go on with a call that comes again with its user's decision."""
         client = exchange.client
         action = (exchange.params.get("inputResponses") or {}).get(_KEY, {}).get("action")
@@ -62,23 +57,23 @@ class Confirmations:
             return _input_required(call, question)
         return await self._act(client, call, action, report)
 
-    async def _stored(self, id: str, caller: Principal) -> DurableCall | None:
-        found = await self._driver.call(self._calls.read, id, caller)
-        return found if isinstance(found, DurableCall) else None
+    async def stored(self, id: str, caller: Principal) -> StoredCall | None:
+        found = await self._driver.call(self._host.reach(caller, Via.DIALOG).own_call, id)
+        return found if isinstance(found, StoredCall) else None
 
-    async def _elicit(self, request: Request, call: DurableCall, question: str) -> str | None:
+    async def _elicit(self, request: Request, call: StoredCall, question: str) -> str | None:
         try:
             reply = await self._dialogs.show(request, call.id, _form(question), call.deadline)
         except asyncio.CancelledError:  # The caller has left, and would never hear that it had run.
-            await self._driver.call(self._calls.cancel, call.id, call.caller.principal())
+            await self._driver.call(self._calls.cancel, call.id, call.approval.principal)
             raise
         return reply.action if reply else None
 
     async def _act(
-        self, client: Client, call: DurableCall, action: str | None, report: Progress | None
+        self, client: Client, call: StoredCall, action: str | None, report: Progress | None
     ) -> Result:
         id, caller = call.id, client.caller
-        if action in ("accept", "decline") and _is_callers_to_confirm(client, call):
+        if action in ("accept", "decline") and call.objection(proven=False) is None:
             try:
                 await self._driver.call(self._decide, id, caller, action == "accept")
             except StoreError as error:
@@ -94,18 +89,14 @@ class Confirmations:
 
     def _decide(self, id: str, caller: Principal, approved: bool) -> None:
         with suppress(ApprovalError):  # Decided or expired meanwhile, which its result will say.
-            self._calls.approvals.decide(id, caller, Via.DIALOG, approved=approved, reason=_REASON)
+            self._host.reach(caller, Via.DIALOG).decide(id, approved=approved, reason=_REASON)
 
 
-def _is_callers_to_confirm(client: Client, call: DurableCall) -> bool:
-    return objection(call, client.caller, Via.DIALOG, proven=False) is None
-
-
-def _question(exchange: Exchange, call: DurableCall) -> str | None:
+def _question(exchange: Exchange, call: StoredCall) -> str | None:
     """What to ask, or None if this client cannot ask or its user may not answer."""
-    if not exchange.takes_forms or not _is_callers_to_confirm(exchange.client, call):
+    if not exchange.takes_forms or call.objection(proven=False):
         return None
-    question = f"{describe(approval_of(call))}\nRun it? 是否执行？"
+    question = f"{describe(call.approval)}\nRun it? 是否执行？"
     return question if len(question) <= _LONGEST_QUESTION else None
 
 
@@ -113,10 +104,10 @@ def _form(question: str) -> dict[str, Any]:
     return {"mode": "form", "message": question, "requestedSchema": _NO_FIELDS}
 
 
-def _input_required(call: DurableCall, question: str) -> dict[str, Any]:
+def _input_required(call: StoredCall, question: str) -> dict[str, Any]:
     return input_required(_KEY, _form(question), call.id)
 
 
-def _waiting(result: Result, client: Client, call: DurableCall) -> Result:
+def _waiting(result: Result, client: Client, call: StoredCall) -> Result:
     then = f'Once it is decided, call {RESULT_TOOL} with {{"id": "{call.id}"}} for its result.'
-    return replace(result, text=f"{result.text} {client.where(call)} {then}")
+    return replace(result, text=f"{result.text} {client.where(call.approval)} {then}")

@@ -16,6 +16,7 @@ from pydantic_core import to_json
 from starlette.datastructures import URL
 from starlette.types import Message, Receive, Scope, Send
 
+from toolcrib.approvals.approval import Approval
 from toolcrib.base.calls import identity
 from toolcrib.base.errors import NotFoundError
 from toolcrib.base.tracing import tracer
@@ -27,7 +28,6 @@ from toolcrib.server.mcp.server import ToolServer
 from toolcrib.server.mcp.sessions import IDLE_SECONDS, Sessions
 from toolcrib.server.replies import Refusal, read_body, route_path, send_json
 from toolcrib.server.service import Service
-from toolcrib.store.calls.durable_call import DurableCall
 from toolcrib.tools.definitions.tool import ToolVersion
 
 _METADATA = "/.well-known/oauth-protected-resource"
@@ -119,9 +119,9 @@ class Mcp:
         conversation = requested_scope(caller, headers).id
         return Client(caller, scene, on_demand, where, session, conversation, portable_names, wanted.stream)
 
-    def _where(self, scope: Scope, call: DurableCall) -> str:
+    def _where(self, scope: Scope, approval: Approval) -> str:
         url = self._service.console_url or self._url(scope)
-        return f"A person decides it at {url}/approvals/{call.id} ."
+        return f"A person decides it at {url}/approvals/{approval.id} ."
 
     def _url(self, scope: Scope) -> str:
         host = quote(dict(scope["headers"]).get(b"host", b""), safe=":[]")

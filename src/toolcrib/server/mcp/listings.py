@@ -8,8 +8,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from toolcrib.engine.call.results import RESULT_TOOL
-from toolcrib.engine.runtime import Runtime
+from toolcrib.api.host import RESULT_TOOL, Runtime
 from toolcrib.selection.on_demand import OnDemand
 from toolcrib.selection.ranking import Ranking
 from toolcrib.server.mcp.client import Client

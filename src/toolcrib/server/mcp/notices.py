@@ -10,9 +10,9 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from mcp.shared import subscriptions as events
 from mcp.shared.exceptions import MCPError
 
+from toolcrib.api.host import Catalog
 from toolcrib.base import reasons
 from toolcrib.base.scope import entered
-from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.server.mcp.client import Client, Exchange, Request
 from toolcrib.server.mcp.listings import Listing
 from toolcrib.server.mcp.reading import Reading

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import jsonschema_rs
 from pydantic import TypeAdapter
 
+from toolcrib.api.host import Runtime
 from toolcrib.base.calls import Media
-from toolcrib.engine.runtime import Runtime
 from toolcrib.tools.arguments.secrets import find_secrets
 from toolcrib.tools.definitions.definition import Schema
 from toolcrib.tools.definitions.signatures import layers_of, resolve_hint

@@ -8,7 +8,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_PARAMS
 from pydantic_core import to_json
 
-from toolcrib.engine.runtime import Runtime
+from toolcrib.api.host import Runtime
 from toolcrib.server.mcp.listings import Listing
 from toolcrib.server.mcp.outputs import output_of
 from toolcrib.tools.definitions.tool import ToolVersion

@@ -7,9 +7,9 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
+from toolcrib.api.host import Runtime
 from toolcrib.base.calls import Result, Status
 from toolcrib.base.questions import Answer, Question
-from toolcrib.engine.runtime import Runtime
 from toolcrib.server.mcp.client import Exchange
 from toolcrib.server.mcp.confirming import Outcome
 from toolcrib.server.mcp.dialogs import Dialogs

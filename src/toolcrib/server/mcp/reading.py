@@ -6,11 +6,11 @@ from typing import Any
 import mcp_types as types
 from mcp.shared.exceptions import MCPError
 
+from toolcrib.api.host import Runtime
 from toolcrib.base import reasons
 from toolcrib.base.calls import Result, Status
 from toolcrib.base.messages import Reason
 from toolcrib.base.questions import nobody_to_ask
-from toolcrib.engine.runtime import Runtime
 from toolcrib.server.mcp.calls import Calls
 from toolcrib.server.mcp.client import Client, Exchange
 from toolcrib.server.mcp.listings import Listing

@@ -9,7 +9,8 @@ from mcp.server import NotificationOptions, Server
 from mcp.server.context import CallNext, HandlerResult
 from mcp.server.models import InitializationOptions
 
-from toolcrib.api.registry import ToolRegistry, runtime_of
+from toolcrib.api.host import Host
+from toolcrib.api.registry import ToolRegistry
 from toolcrib.base.scope import entered
 from toolcrib.base.tracing import tracer
 from toolcrib.server.mcp.calls import Calls
@@ -28,10 +29,11 @@ class ToolServer(Server[Any]):
 
     def __init__(self, registry: ToolRegistry, client_of: Callable[[Request], Client]) -> None:
         super().__init__("toolcrib", version=version("toolcrib"), on_subscriptions_listen=self._listen)
-        self._runtime = runtime = runtime_of(registry)
+        host = Host(registry)
+        self._runtime = runtime = host.runtime
         runtime.queue.loop.adopt()
         self.listing = listings(runtime)
-        self.calls = Calls(runtime, self.listing)
+        self.calls = Calls(host, self.listing)
         self._client_of = client_of
         self._reading = Reading(runtime, self.listing, self.calls)
         self._notices = Notices(runtime.catalog, self.listing, self._reading)

@@ -39,7 +39,7 @@ class Rest:
         )
         api.state.service = service
         api.state.digests = tools.Digests()
-        api.state.metrics = Metrics(service.runtime)
+        api.state.metrics = Metrics(service.host)
         api.state.shown = Shown(service.runtime.catalog)
         for router in (calls.router, tools.router, approvals.router, probes.router, probes.guarded):
             api.include_router(router)

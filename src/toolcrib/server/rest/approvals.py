@@ -5,7 +5,6 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from toolcrib.approvals.access import Via
-from toolcrib.approvals.approval import approval_of
 from toolcrib.base.calls import Principal
 from toolcrib.base.shapes import to_data
 from toolcrib.server.rest import shapes
@@ -20,14 +19,14 @@ def list_approvals(
     service: Server, caller: Caller, limit: Annotated[int, Query(ge=1, le=1000)] = 100
 ) -> Response:
     """The waiting calls that are yours, or yours to decide; soonest to expire first."""
-    visible = service.runtime.calls.approvals.pending(limit, caller, Via.API)
-    return Json({"approvals": [to_data(approval_of(call)) for call in visible]})
+    visible = service.host.reach(caller, Via.API).pending(limit)
+    return Json({"approvals": [to_data(call.approval) for call in visible]})
 
 
 @router.get("/approvals/{id}", response_model=shapes.Approval)
 def get_approval(service: Server, caller: Caller, id: str) -> Response:
     """One approval, decided or not."""
-    return Json(to_data(approval_of(service.runtime.calls.approvals.get(id, caller, Via.API))))
+    return Json(to_data(service.host.reach(caller, Via.API).held_call(id).approval))
 
 
 @router.post("/approvals/{id}/approve", response_model=shapes.Approval)
@@ -43,6 +42,6 @@ def reject(service: Server, caller: Caller, id: str, body: shapes.Reason | None 
 
 
 def _decide(service: Service, by: Principal, id: str, body: shapes.Reason | None, *, approved: bool) -> Json:
-    approvals, details = service.runtime.calls.approvals, dict(body) if body else {}
-    approvals.get(id, by)  # Another tenant's is not found. A refusal would say that it exists.
-    return Json(to_data(approvals.decide(id, by, Via.API, approved=approved, **details)))
+    service.host.reach(by).held_call(id)  # Another tenant's is not found. A refusal would say that it exists.
+    details = dict(body) if body else {}
+    return Json(to_data(service.host.reach(by, Via.API).decide(id, approved=approved, **details)))

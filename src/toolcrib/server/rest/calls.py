@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import Depends, Header, Query, Request, Response
 from pydantic import AwareDatetime
 
+from toolcrib.api.host import Record
 from toolcrib.approvals.access import ADMIN, reaches, reads_all_calls
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, Result, Status
@@ -16,7 +17,6 @@ from toolcrib.server.replies import Refusal
 from toolcrib.server.rest import shapes
 from toolcrib.server.rest.common import IN_CONVERSATION, Admin, Caller, Json, Server, guarded_router
 from toolcrib.server.service import Service
-from toolcrib.store.log.records import Record
 from toolcrib.tools.providers.wire import Wire
 
 router = guarded_router("calls")

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from toolcrib.server.access import require_no_tenant
-from toolcrib.server.metrics import shares_rates, store_is_up
+from toolcrib.server.metrics import shares_rates
 from toolcrib.server.rest import shapes
 from toolcrib.server.rest.common import Caller, Json, Server, guarded_router
 
@@ -31,7 +31,7 @@ def readyz(service: Server) -> Response:
     states = Counter(
         "connecting" if not source.tried else "down" if source.problem else "up" for source in runtime.sources
     )
-    has_store = store_is_up(runtime)
+    has_store = service.host.is_store_up()
     ready = has_store and not states["connecting"]
     report = {
         "ready": ready,

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
+from toolcrib.api import host
 from toolcrib.approvals import approval
 from toolcrib.base import calls, messages, questions
 from toolcrib.base.shapes import shape_of
-from toolcrib.store.log import records
 from toolcrib.tools.definitions.options import OPTIONS
 
 Format = Literal["openai", "openai-responses", "anthropic", "gemini", "mcp"]
@@ -122,9 +122,9 @@ Result = _model(
     text="What the model reads.",
     question="Only while the call waits for an answer.",
 )
-Verdict = _model(records.Verdict)
+Verdict = _model(host.Verdict)
 Record = _model(
-    records.Record,
+    host.Record,
     arguments="With secrets masked.",
     detail="Such as a traceback. Empty except for an admin.",
     migrated="Written by release 0.1, and sealed only later.",

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 from fastapi import Header, Query, Request, Response
 
+from toolcrib.api.host import no_such_tool
 from toolcrib.api.toolset import dispatcher_of
 from toolcrib.approvals.access import ADMIN, manages_tools
 from toolcrib.base.calls import Principal
 from toolcrib.base.errors import NotFoundError
 from toolcrib.base.serialization import to_text
-from toolcrib.engine.catalog.catalog import no_such_tool
 from toolcrib.server.access import require, require_no_tenant
 from toolcrib.server.replies import Refusal
 from toolcrib.server.rest import shapes

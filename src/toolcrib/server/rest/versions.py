@@ -2,7 +2,7 @@
 
 import time
 
-from toolcrib.engine.catalog.catalog import Catalog
+from toolcrib.api.host import Catalog
 from toolcrib.tools.definitions.tool import ToolVersion
 
 GRACE_SECONDS = 600

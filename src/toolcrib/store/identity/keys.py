@@ -18,7 +18,7 @@ from toolcrib.store.db.database import Database
 from toolcrib.store.log.events import add_event
 from toolcrib.store.principals import WORKS
 
-PREFIX = "tcrib_"
+SECRET_PREFIX = "tcrib_"
 """Tells a key from a JWT, and lets a secret scanner find one."""
 
 
@@ -67,7 +67,7 @@ class Keys:
         if not all(role.strip() for role in roles):
             raise ToolcribError("A role's name cannot be empty.")
         stored_tenant = "" if tenant is None else checked_id("A tenant", tenant, 200)
-        id, now = PREFIX + secrets.token_hex(6), time.time()
+        id, now = SECRET_PREFIX + secrets.token_hex(6), time.time()
         end = expires_at.timestamp() if expires_at else 0
         if expires_at and end <= now:
             raise ToolcribError(f"The key would have expired already, at {expires_at:%Y-%m-%d %H:%M:%S}.")

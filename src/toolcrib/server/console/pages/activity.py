@@ -7,14 +7,11 @@ from typing import Any
 
 from starlette.responses import Response, StreamingResponse
 
+from toolcrib.api.host import MOST_COUNTED, OUTCOMES, Counts, StoredCall
 from toolcrib.base.calls import Status
 from toolcrib.base.errors import NotFoundError
 from toolcrib.server.console.filters import PERIODS, call_filter, given_filters, time_range
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
-from toolcrib.server.console.scope import MOST_COUNTED
-from toolcrib.store.export import record_lines
-from toolcrib.store.log.counts import OUTCOMES, Counts
-from toolcrib.store.log.records import load_repairs
 
 _PAGE = 50
 _FORMATS = {"csv": "text/csv", "jsonl": "application/jsonl"}
@@ -26,10 +23,10 @@ def log(request: PageRequest) -> Response:
     if re.fullmatch(r"[0-9a-f]{26}", filters["tool"]):  # A model quotes a call's id when something fails.
         return request.redirect(request.url("/activity", filters["tool"]))
     wanted, before = call_filter(request), request.query.get("before", "")
-    records = request.scope.records(wanted._replace(before=before or wanted.before), _PAGE + 1)
+    records = request.reach.records(wanted._replace(before=before or wanted.before), _PAGE + 1)
     totals: Counter[str] | None
     if before or len(records) > _PAGE:
-        totals = request.scope.totals(wanted, None if "count" in request.query else MOST_COUNTED)
+        totals = request.reach.totals(wanted, None if "count" in request.query else MOST_COUNTED)
     else:  # These are all that match, and finding so few may have taken a scan.
         totals = Counter(record.status for record in records)
     return request.render(
@@ -44,7 +41,7 @@ def log(request: PageRequest) -> Response:
         statuses=list(Status),
         outcomes=OUTCOMES,
         spans=PERIODS,
-        entries=[each.name for each in request.console.runtime.policy.entries if request.can_manage],
+        entries=[each.name for each in request.console.host.policy.entries if request.can_manage],
     )
 
 
@@ -52,15 +49,14 @@ def newer(request: PageRequest) -> Response:
     """The sign that calls have come since the list was drawn. The list itself stays still, to be read."""
     wanted = call_filter(request)
     wanted = wanted._replace(after=max(wanted.after, request.query.get("after", "")))
-    has_newer = bool(request.scope.records(wanted, 1))
+    has_newer = bool(request.reach.records(wanted, 1))
     return request.render("activity_newer.html", has_newer=has_newer, filters=given_filters(request))
 
 
 def export(request: PageRequest, format: str) -> Response:
     if format not in _FORMATS:
         raise NotFoundError(format)
-    database = request.console.runtime.store.database
-    lines = record_lines(database, request.scope.all_records(call_filter(request)), format)
+    lines = request.reach.export(call_filter(request), format)
 
     def chunk() -> bytes:
         """Many lines, since each chunk costs a hop to a thread and back."""
@@ -76,14 +72,14 @@ def export(request: PageRequest, format: str) -> Response:
 
 
 def show(request: PageRequest, id: str, **context: Any) -> Response:
-    row, call = request.scope.call(id)
+    call = request.reach.call(id)
     return request.render(
         "call.html",
-        record=row.record(),
-        repairs=load_repairs(row.repairs),
-        events=request.scope.events(id),
-        call=call,
-        has_conversation=bool(request.scope.conversation(row)),
+        record=call.record,
+        repairs=call.repairs,
+        events=request.registry.audit.events(call_id=id),
+        call=call if isinstance(call, StoredCall) else None,
+        has_conversation=bool(call.conversation),
         **context,
     )
 
@@ -94,14 +90,14 @@ def settle(request: PageRequest, id: str) -> Response:
             400, request.translate("This form is out of date. Go back, reload the page and try again.")
         )
     note = request.form.get("note", "").strip()[:2000]
-    request.console.runtime.calls.settle(request.scope.call(id)[0].id, status, request.principal, note)
+    request.console.runtime.calls.settle(request.reach.call(id).id, status, request.principal, note)
     if inbox := request.form.get("next"):
         return request.redirect_back(inbox)
     return request.redirect(request.url("/activity", id), notice="The call is settled.")
 
 
 def cancel(request: PageRequest, id: str) -> Response:
-    request.console.runtime.calls.cancel(request.scope.call(id)[0].id, None, by=request.principal)
+    request.console.runtime.calls.cancel(request.reach.call(id).id, None, by=request.principal)
     return request.redirect(request.url("/activity", id))
 
 

@@ -8,21 +8,17 @@ from typing import Any, NamedTuple
 
 from starlette.responses import JSONResponse, Response
 
-from toolcrib.approvals.access import Via, objection
-from toolcrib.approvals.approval import Approval, approval_of
+from toolcrib.api.host import CallFilter, Record, StoredCall, parsed
+from toolcrib.approvals.approval import Approval
 from toolcrib.approvals.service import DecisionError
 from toolcrib.base import reasons
 from toolcrib.base.calls import RiskLevel, Status
 from toolcrib.base.errors import NotFoundError
 from toolcrib.base.messages import Reason
-from toolcrib.policy import balances
 from toolcrib.server.console.edit_form import EditForm
 from toolcrib.server.console.filters import name_match
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
 from toolcrib.server.console.second_factor import handle_factor_form
-from toolcrib.store.calls.durable_call import DurableCall
-from toolcrib.store.log.counts import CallFilter
-from toolcrib.store.log.records import Record, load_repairs, parsed
 
 _PAGE = 25
 _EARLIER = 10
@@ -48,16 +44,16 @@ class ApprovalView(NamedTuple):
 def inbox(request: PageRequest) -> Response:
     filters = {name: request.query.get(name, "").strip() for name in _FILTERS}
     if any(filters.values()):
-        calls = [call for call in request.scope.pending(request.pending_count) if _matches(call, filters)]
+        calls = [call for call in request.reach.pending(request.pending_count) if _matches(call, filters)]
         total = len(calls)
     else:
-        calls, total = request.scope.pending(request.page_number * _PAGE), request.pending_count
+        calls, total = request.reach.pending(request.page_number * _PAGE), request.pending_count
     number = min(request.page_number, math.ceil(total / _PAGE) or 1)  # Pages empty as people decide.
     shown = {call.id: call for call in calls[(number - 1) * _PAGE : number * _PAGE]}
     # One that was just decided here stays in its place, with its outcome, so that the others do not move.
     for id in request.query.getlist("keep")[-_PAGE:]:
         with suppress(NotFoundError):
-            shown[id] = request.scope.approval(id)
+            shown[id] = request.reach.held_call(id)
     unknown = CallFilter(name_match(filters["tool"]), name_match(filters["principal"]), (Status.UNKNOWN,))
     return request.render(
         "approvals.html",
@@ -67,8 +63,8 @@ def inbox(request: PageRequest) -> Response:
         risks=list(RiskLevel),
         number=number,
         has_more=total > number * _PAGE,
-        unknown=request.scope.records(unknown, _PAGE) if request.unknown_count else [],
-        decided=[(at, _view(request, call)) for at, call in request.scope.latest_decided(10)],
+        unknown=request.reach.records(unknown, _PAGE) if request.unknown_count else [],
+        decided=[(at, _view(request, call)) for at, call in request.reach.latest_decided(10)],
     )
 
 
@@ -78,20 +74,21 @@ def count(request: PageRequest) -> Response:
 
 
 def show(request: PageRequest, id: str, **context: Any) -> Response:
-    call = request.scope.approval(id)
-    conversation = request.scope.conversation(call.row)
-    earlier = request.scope.records(conversation._replace(before=id), _EARLIER + 1) if conversation else []
+    call = request.reach.held_call(id)
+    conversation = call.conversation
+    earlier = request.reach.records(conversation._replace(before=id), _EARLIER + 1) if conversation else []
     return request.render(
         "approval.html",
         view=_view(request, call),
-        repairs=load_repairs(call.row.repairs),
-        events=request.scope.events(id),
+        repairs=call.repairs,
+        events=request.registry.audit.events(call_id=id),
         kinds=request.console.factors.kinds(request.account),
         form=EditForm(request, call),
         has_conversation=bool(conversation),
         earlier=earlier[:_EARLIER][::-1],
         has_earlier=len(earlier) > _EARLIER,
-        balances=_balances(request, call),
+        # Users' code runs for these, so a live page does not ask again every second.
+        balances=[] if request.is_live else call.balances(),
         **context,
     )
 
@@ -99,11 +96,12 @@ def show(request: PageRequest, id: str, **context: Any) -> Response:
 def review_edit(request: PageRequest, id: str, **context: Any) -> Response:
     """Both forms of the call, to be approved. Nothing is changed yet."""
     with _deciding(request, id, approved=True) as call:
-        if (preview := (form := EditForm(request, call)).preview()) is None:
+        form = EditForm(request, call)
+        if (preview := call.preview(form.changes, form.revision)) is None:
             raise PageError(400, request.translate("You have changed nothing."))
     return request.render(
         "approval_edit.html",
-        approval=approval_of(call),
+        approval=call.approval,
         form=form,
         preview=preview,
         kinds=request.console.factors.kinds(request.account),
@@ -114,9 +112,7 @@ def review_edit(request: PageRequest, id: str, **context: Any) -> Response:
 def approve(request: PageRequest, id: str) -> Response:
     with _deciding(request, id, approved=True) as call:
         form = EditForm(request, call)
-        request.console.runtime.calls.approvals.decide(
-            id, request.principal, Via.CONSOLE, approved=True, arguments=form.changes, revision=form.revision
-        )
+        request.reach.decide(id, approved=True, arguments=form.changes, revision=form.revision)
     return _back(request, id)
 
 
@@ -134,27 +130,16 @@ def prove(request: PageRequest, id: str) -> Response:
 def reject(request: PageRequest, id: str) -> Response:
     with _deciding(request, id, approved=False):
         reason = request.form.get("reason", "").strip()
-        request.console.runtime.calls.approvals.decide(
-            id, request.principal, Via.CONSOLE, approved=False, reason=reason
-        )
+        request.reach.decide(id, approved=False, reason=reason)
     return _back(request, id)
 
 
 def _refused(request: PageRequest, id: str, **context: Any) -> Response:
     """The page that the approval was sent from, as long as its changes could still be approved."""
     with suppress(PageError):
-        if EditForm(request, request.scope.approval(id)).changes:
+        if EditForm(request, request.reach.held_call(id)).changes:
             return review_edit(request, id, **context)
     return show(request, id, **context)
-
-
-def _balances(request: PageRequest, call: DurableCall) -> list[balances.Balance]:
-    """Users' validators and conditions run for this, so a live page does not ask again every second."""
-    runtime = request.console.runtime
-    is_wanted = call.is_waiting and not request.is_live and runtime.policy.policy.quotas
-    judgement = runtime.editor.judge_unchanged(call) if is_wanted else None
-    found = balances.of_call(runtime.store.database, judgement) if judgement else []
-    return request.scope.own_balances(found)
 
 
 def _back(request: PageRequest, id: str) -> Response:
@@ -162,20 +147,18 @@ def _back(request: PageRequest, id: str) -> Response:
     return request.redirect_back(request.form.get("next") or f"/approvals/{id}")
 
 
-def _matches(call: DurableCall, filters: dict[str, str]) -> bool:
+def _matches(call: StoredCall, filters: dict[str, str]) -> bool:
     names = (
-        (name_match(filters["tool"]), call.row.tool),
-        (name_match(filters["principal"]), call.row.principal),
+        (name_match(filters["tool"]), call.tool),
+        (name_match(filters["principal"]), call.principal),
     )
-    return filters["risk"] in ("", call.row.risk) and all(
-        match.matches(name) for match, name in names if match
-    )
+    return filters["risk"] in ("", call.risk) and all(match.matches(name) for match, name in names if match)
 
 
 @contextmanager
-def _deciding(request: PageRequest, id: str, *, approved: bool) -> Iterator[DurableCall]:
+def _deciding(request: PageRequest, id: str, *, approved: bool) -> Iterator[StoredCall]:
     """Puts a refusal in the reader's language: often, someone else was a moment quicker."""
-    call = request.scope.approval(id)
+    call = request.reach.held_call(id)
     try:
         if approved and (why := _rolled_back(request, call)):
             raise DecisionError(id, request.principal, why, approved=True)
@@ -198,32 +181,26 @@ def _objection(request: PageRequest, why: Reason | None) -> str:
     return request.translator.reason(why)
 
 
-def _rolled_back(request: PageRequest, call: DurableCall) -> Reason | None:
+def _rolled_back(request: PageRequest, call: StoredCall) -> Reason | None:
     """A call to another version than the pinned one cannot run, so approving it would only mislead."""
-    found = request.console.runtime.catalog.runnable(call.row.tool, call.row.version)
+    found = request.console.runtime.catalog.runnable(call.tool, call.version)
     return found if isinstance(found, Reason) and reasons.ROLLED_BACK.matches(found) else None
 
 
-def _view(request: PageRequest, call: DurableCall) -> ApprovalView:
+def _view(request: PageRequest, call: StoredCall) -> ApprovalView:
     description = ""
     with suppress(NotFoundError):  # Another replica may be the one that has this tool.
-        description = request.registry.get(call.row.tool, call.row.version).description
+        description = request.registry.get(call.tool, call.version).description
     return ApprovalView(
-        approval_of(call),
-        call.row.record(),
+        call.approval,
+        call.record,
         description,
-        is_long=len(call.row.arguments)
-        + len(call.resolved_masked)
-        + len(call.note)
-        + len(call.row.repairs) * bool(call.revision)
-        > _INBOX_CHARS,
-        objection=_objection(
-            request, objection(call, request.principal, Via.CONSOLE) or _rolled_back(request, call)
-        ),
-        may_reject=objection(call, request.principal, Via.CONSOLE, approved=False) is None,
+        is_long=call.length > _INBOX_CHARS,
+        objection=_objection(request, call.objection() or _rolled_back(request, call)),
+        may_reject=call.objection(approved=False) is None,
         edits=[
             (parsed(str(each.values["before"])), parsed(str(each.values["after"])))
-            for each in load_repairs(call.row.repairs)
+            for each in call.repairs
             if reasons.EDITED.matches(each)
         ],
     )

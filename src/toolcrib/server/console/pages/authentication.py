@@ -5,10 +5,10 @@ from typing import Any
 
 from starlette.responses import Response
 
+from toolcrib.api.host import Account, Link
 from toolcrib.server.console.language import LANGUAGES
 from toolcrib.server.console.passwords import check_password, new_password
 from toolcrib.server.console.requests import THEMES, Access, Page, PageError, PageRequest
-from toolcrib.store.identity.accounts import Account, Link
 
 _YEAR = 365 * 24 * 3600
 

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from starlette.responses import Response
 
+from toolcrib.api.host import ACCOUNT_PREFIX, TOKEN_PREFIX
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal
 from toolcrib.base.errors import NotFoundError
@@ -15,7 +16,6 @@ from toolcrib.server.console.requests import Access, Page, PageError, PageReques
 from toolcrib.server.service import Service
 from toolcrib.sources.oauth.logins import Logins, State, owner_of
 from toolcrib.sources.upstream import Upstream
-from toolcrib.store.principals import ACCOUNT_PREFIX, TOKEN_PREFIX
 
 
 def console_for(service: Service, caller: Principal) -> str | None:

@@ -13,7 +13,7 @@ from toolcrib.server.console.tool_health import state_of
 def overview(request: PageRequest) -> Response:
     runtime = request.console.runtime
     span = asked if (asked := request.query.get("span", "")) in SPANS else "day"
-    summary = request.scope.summary(span)
+    summary = request.console.statistics.summary(span, request.reach)
     out_of_service: dict[str, list[str]] = {"breaker": [], "unhealthy": [], "held": [], "unbound": []}
     for tool in list(runtime.catalog.serving.values()):
         if (state := state_of(tool)) in out_of_service:
@@ -27,7 +27,7 @@ def overview(request: PageRequest) -> Response:
         charts=charts,
         out_of_service={state: names for state, names in out_of_service.items() if names},
         sources=runtime.sources,
-        store_problem=runtime.store.writer.problem,
+        store_problem=request.console.host.store_problem,
     )
 
 

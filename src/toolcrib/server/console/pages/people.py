@@ -5,12 +5,12 @@ from typing import Any
 
 from starlette.responses import Response
 
+from toolcrib.api.host import Account
 from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.approvals.notifications.channels import Channel
 from toolcrib.base import reasons
 from toolcrib.server.console.passwords import confirm_password
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
-from toolcrib.store.identity.accounts import Account
 
 _LINK_COOKIE = "toolcrib_link"
 _LINK_SHOWN_SECONDS = 300
@@ -19,8 +19,8 @@ _LINK_SHOWN_SECONDS = 300
 def listing(request: PageRequest, **context: Any) -> Response:
     return request.render(
         "people.html",
-        accounts=request.scope.accounts(),
-        events=request.scope.changes(15),
+        accounts=request.reach.accounts(),
+        events=request.reach.changes(15),
         roles=_roles(request) if request.form else ["approver"],
         **context,
     )
@@ -35,7 +35,7 @@ def create(request: PageRequest) -> Response:
 
 
 def show(request: PageRequest, name: str, **context: Any) -> Response:
-    account = request.scope.account(name)
+    account = request.reach.account(name)
     token = request.http.cookies.get(_LINK_COOKIE, "")
     has_link = token and request.console.accounts.read_link(token) == ("password", account.name)
     # A refused form comes back as it was left, unless it was filled in for an account that has since changed.
@@ -54,7 +54,7 @@ def show(request: PageRequest, name: str, **context: Any) -> Response:
 
 def change(request: PageRequest, name: str) -> Response:
     accounts, by, revision = request.console.accounts, request.principal.id, request.form.get("revision")
-    account = request.scope.account(name)
+    account = request.reach.account(name)
     account.check_revision(revision)
     confirm_password(request)
     match request.form.get("action"):

@@ -7,22 +7,19 @@ from datetime import UTC, datetime
 
 from starlette.responses import Response
 
+from toolcrib.api.host import KINDS, Entry, Verdict, first_id_at, time_of
 from toolcrib.base.serialization import to_text
-from toolcrib.policy import balances
-from toolcrib.policy.entries import KINDS, Entry
 from toolcrib.server.console.requests import Access, Page, PageRequest
 from toolcrib.server.console.statistics import SPANS
-from toolcrib.store.log.records import Verdict, first_id_at, time_of
 
 _MOST_HOLDERS = 10
 
 
 def show(request: PageRequest) -> Response:
-    runtime = request.console.runtime
-    compiled = runtime.policy
+    compiled = request.console.host.policy
     span = asked if (asked := request.query.get("span", "")) in SPANS else "day"
     start = first_id_at(datetime.fromtimestamp(time.time() - SPANS[span].seconds, UTC))
-    counts, after = request.scope.verdicts(start)
+    counts, after = request.reach.verdicts(start)
     verdicts: dict[str, list[tuple[Verdict, int]]] = defaultdict(list)
     for verdict, calls in counts.most_common():
         verdicts[verdict.entry].append((verdict, calls))
@@ -36,7 +33,7 @@ def show(request: PageRequest) -> Response:
             for field, kind in KINDS.items()
         },
         verdicts=verdicts,
-        balances=balances.latest(runtime.store.database, compiled, _MOST_HOLDERS),
+        balances=request.reach.latest_balances(_MOST_HOLDERS),
         span=span,
         spans=SPANS,
         since=time_of(after),

@@ -13,11 +13,11 @@ from urllib.parse import parse_qsl, urlencode
 
 from starlette.responses import Response
 
+from toolcrib.api.host import CONFIRMED_SECONDS, Account
 from toolcrib.base.calls import Principal, identity
 from toolcrib.base.errors import NotFoundError, ToolcribError, log
 from toolcrib.server.console.pages.authentication import start_session
 from toolcrib.server.console.requests import CONFIRMED_COOKIE, Access, Page, PageError, PageRequest
-from toolcrib.store.identity.accounts import CONFIRMED_SECONDS, Account
 
 if TYPE_CHECKING:
     from toolcrib.server.console.openid import Attempt, Provider

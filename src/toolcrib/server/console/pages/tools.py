@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from anyio import from_thread
 from starlette.responses import Response
 
+from toolcrib.api.host import MOST_COUNTED, CallFilter, Counts, NameMatch, first_id_at
 from toolcrib.base.calls import Result, Status
 from toolcrib.base.errors import NotFoundError
 from toolcrib.base.questions import nobody_to_ask
-from toolcrib.engine.stored.service import row_in
 from toolcrib.review.diff import Change, diff
 from toolcrib.review.entries import describe
 from toolcrib.review.findings import Finding
@@ -24,11 +24,8 @@ from toolcrib.server.console.labels import LABELS
 from toolcrib.server.console.rendering import as_json
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
 from toolcrib.server.console.schemas import parameters_of
-from toolcrib.server.console.scope import MOST_COUNTED
 from toolcrib.server.console.tool_health import breaker_faults, state_of
 from toolcrib.sources.changes import diff_entry, parameter_lines
-from toolcrib.store.log.counts import CallFilter, Counts, NameMatch
-from toolcrib.store.log.records import first_id_at, load_repairs
 from toolcrib.tools.arguments.secrets import REDACTED
 from toolcrib.tools.definitions.tool import ToolVersion
 
@@ -147,7 +144,7 @@ def _render(request: PageRequest, tool: ToolVersion, tab: str, **context: Any) -
         tab=tab,
         state=state,
         pinned=request.console.runtime.catalog.pinned(tool.name),
-        faults=breaker_faults(request.scope, tool) if state == "breaker" and request.is_admin else [],
+        faults=breaker_faults(request.reach, tool) if state == "breaker" and request.is_admin else [],
         **context,
     )
 
@@ -159,7 +156,7 @@ def _confirmation(request: PageRequest, target: ToolVersion, *, pins: bool) -> R
     switch = as_json([tool.version, runtime.catalog.pinned(tool.name), target.version])
     if confirmed == switch:
         return None
-    waiting = (call.row for call in request.scope.pending(request.pending_count) if pins)
+    waiting = (call for call in request.reach.pending(request.pending_count) if pins)
     return _render(
         request,
         tool,
@@ -170,7 +167,7 @@ def _confirmation(request: PageRequest, target: ToolVersion, *, pins: bool) -> R
         is_stale=confirmed is not None,
         asks_now=runtime.may_pause(tool),
         asks_then=runtime.may_pause(target),
-        stranded=sum(row.tool == tool.name and row.version != target.version for row in waiting),
+        stranded=sum(call.tool == tool.name and call.version != target.version for call in waiting),
         changes=_compare(tool, target).changes,
     )
 
@@ -208,7 +205,7 @@ def _definition(request: PageRequest, tool: ToolVersion) -> dict[str, Any]:
     ]
     findings.sort(key=lambda finding: list(LABELS["severity"]).index(finding.severity))
     since = first_id_at(datetime.now(UTC) - timedelta(days=1))
-    totals = request.scope.totals(CallFilter(tool=NameMatch(tool.name), after=since))
+    totals = request.reach.totals(CallFilter(tool=NameMatch(tool.name), after=since))
     return {
         "parameters": parameters_of(tool),
         "findings": findings,
@@ -230,7 +227,7 @@ def _versions(request: PageRequest, tool: ToolVersion) -> dict[str, Any]:
         "history": history[::-1],
         "withdrawn": [each.version for each in history if request.console.runtime.catalog.is_withdrawn(each)],
         "comparison": _compare(old, new) if old.version != new.version else None,
-        "events": request.scope.changes(20, tool.name),
+        "events": request.reach.changes(20, tool.name),
     }
 
 
@@ -244,12 +241,11 @@ def _compare(old: ToolVersion, new: ToolVersion) -> Comparison:
 
 def _try(request: PageRequest, tool: ToolVersion, call_id: str = "") -> dict[str, Any]:
     parameters = [each for each in parameters_of(tool) if each.control]
-    row = None
-    if id := call_id or request.query.get("call"):
-        if (found := request.console.runtime.calls.read(id, request.principal)) is None:
-            raise NotFoundError(id)
-        row = row_in(found)
-    record = row.record() if row else None
+    id = call_id or request.query.get("call")
+    call = request.reach.own_call(id) if id else None
+    if id and call is None:
+        raise NotFoundError(id)
+    record = call.record if call else None
     examples = tool.spec.options.examples
     arguments = record.arguments if record else dict(examples[0]) if examples else {}
     if isinstance(arguments, dict):  # Or the mask would be sent in place of the secret.
@@ -260,7 +256,7 @@ def _try(request: PageRequest, tool: ToolVersion, call_id: str = "") -> dict[str
         "json": arguments if isinstance(arguments, str) else as_json(arguments, 2),
         "wrong": set(),
         "record": record,
-        "repairs": load_repairs(row.repairs) if row else (),
+        "repairs": call.repairs if call else (),
         "is_permitted": tool.permits(request.principal),
     }
 

@@ -8,7 +8,7 @@ from toolcrib.server.console.requests import Access, Page, PageError, PageReques
 
 
 def show(request: PageRequest, **context: Any) -> Response:
-    has_key = bool(request.console.runtime.store.database.signer.key)
+    has_key = request.console.host.has_audit_key
     return request.render(
         "verification.html", check=request.console.verifier.latest, has_key=has_key, **context
     )

@@ -1,0 +1,145 @@
+"""What one person reaches of the calls, approvals, spending and accounts.
+
+For someone with a tenant, whatever belongs to another looks as if it did not exist.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+
+from toolcrib.api.host.views import CallView, StoredCall, within_reach
+from toolcrib.approvals.access import Via, reaches
+from toolcrib.base.calls import Principal, Status
+from toolcrib.base.errors import NotFoundError, StoreError
+from toolcrib.base.scope import Scope
+from toolcrib.engine.runtime import Runtime
+from toolcrib.policy import balances
+from toolcrib.store.calls.durable_call import DurableCall
+from toolcrib.store.export import record_lines
+from toolcrib.store.identity.accounts import Account, Accounts
+from toolcrib.store.log.counts import (
+    CallFilter,
+    Counts,
+    count_calls,
+    count_statuses,
+    count_verdicts,
+    find_calls,
+)
+from toolcrib.store.log.events import AuditEvent, read_events
+from toolcrib.store.log.records import Record, Verdict
+from toolcrib.store.verifying import general_events
+
+MOST_COUNTED = 10_000
+"""A page counts no more calls than this unless it is asked to, since a million take seconds."""
+MOST_VERDICTS = 50_000
+
+
+class Reach:
+    def __init__(self, runtime: Runtime, viewer: Principal, via: Via) -> None:
+        self._runtime, self._viewer, self._via = runtime, viewer, via
+        self._store, self._database = runtime.store, runtime.store.database
+        self._approvals = runtime.calls.approvals
+        self._view = partial(StoredCall, runtime=runtime, viewer=viewer, via=via)
+        self.tenant = viewer.tenant
+        self.decide = partial(self._approvals.decide, by=viewer, via=via)
+
+    # Calls
+
+    def records(self, wanted: CallFilter, limit: int) -> list[Record]:
+        """Newest first."""
+        self._catch_up()
+        return find_calls(self._database, self._own(wanted), limit)
+
+    def export(self, wanted: CallFilter, format: str) -> Iterator[str]:
+        def records(wanted: CallFilter) -> Iterator[Record]:
+            while page := self.records(wanted, 1000):
+                yield from page
+                wanted = wanted._replace(before=page[-1].id)
+
+        return record_lines(self._database, records(wanted), format)
+
+    def totals(self, wanted: CallFilter, most: int | None = MOST_COUNTED) -> Counter[str] | None:
+        """By status. None if more than `most` calls match."""
+        self._catch_up()
+        return count_statuses(self._database, self._own(wanted), most)
+
+    def count_unknown(self) -> int:
+        totals = self.totals(CallFilter(statuses=(Status.UNKNOWN,)))
+        return MOST_COUNTED if totals is None else totals.total()
+
+    def counts(self, start: float, end: float) -> Counts:
+        """Of the calls that began in a span."""
+        return count_calls(self._database, start, end, self.tenant)
+
+    def call(self, id: str) -> CallView:
+        stored = self._store.calls.get(id)  # First, since looking expires what is overdue.
+        if (row := self._store.audit.get(id)) is None or not reaches(self._viewer, row.tenant):
+            raise NotFoundError(id)
+        return self._view(replace(stored, row=row)) if stored else CallView(row, self._viewer)
+
+    def own_call(self, id: str) -> CallView | None:
+        """One that they made themselves."""
+        found = self._runtime.calls.read(id, self._viewer)
+        return (
+            self._view(found) if isinstance(found, DurableCall) else found and CallView(found, self._viewer)
+        )
+
+    def _own(self, wanted: CallFilter) -> CallFilter:
+        return wanted._replace(tenant=self.tenant or wanted.tenant)
+
+    def _catch_up(self) -> None:
+        with suppress(StoreError):  # A store that takes no writes, such as a full one, can still be read.
+            self._store.writer.flush()
+
+    # What the policy did
+
+    def verdicts(self, after: str) -> tuple[Counter[Verdict], str]:
+        """As `count_verdicts` gives them. They are every tenant's."""
+        assert self.tenant is None, "The policy's page is for those who reach all tenants."
+        self._catch_up()
+        return count_verdicts(self._database, after, MOST_VERDICTS)
+
+    def latest_balances(self, limit: int) -> dict[str, list[balances.Balance]]:
+        """By each quota's name, those who spent from it last."""
+        latest = balances.latest(self._database, self._runtime.policy, limit)
+        return {name: within_reach(self._viewer, found) for name, found in latest.items()}
+
+    def balances_of(self, conversation: Scope) -> list[balances.Balance]:
+        found = balances.of_conversation(self._database, self._runtime.policy, conversation)
+        return within_reach(self._viewer, found)
+
+    # Approvals
+
+    def pending(self, limit: int) -> list[StoredCall]:
+        """Soonest to expire first."""
+        return list(map(self._view, self._approvals.pending(limit, self._viewer, self._via)))
+
+    def count_pending(self) -> int:
+        return self._approvals.count_pending(self._viewer, self._via)
+
+    def latest_decided(self, limit: int) -> list[tuple[datetime, StoredCall]]:
+        decided = self._approvals.latest_decided(limit, self._viewer, self._via)
+        return [(at, self._view(call)) for at, call in decided]
+
+    def held_call(self, id: str) -> StoredCall:
+        """One that needs, or needed, approval."""
+        return self._view(self._approvals.get(id, self._viewer, self._via))
+
+    # Accounts
+
+    def accounts(self) -> list[Account]:
+        return [each for each in Accounts(self._database).all() if reaches(self._viewer, each.tenant)]
+
+    def account(self, name: str) -> Account:
+        if not reaches(self._viewer, (account := Accounts(self._database).get(name)).tenant):
+            raise NotFoundError(name)
+        return account
+
+    def changes(self, limit: int, tool: str = "") -> list[AuditEvent]:
+        """To a tool; or else to accounts, keys and the config. Newest first."""
+        if not tool and not self.tenant:  # With `retention`, hourly pruning would push out all the others.
+            return general_events(self._database, limit, but="pruned")
+        return read_events(self._database, call_id="", tool=tool, limit=limit, tenant=self.tenant)[::-1]
