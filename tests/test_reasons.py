@@ -52,7 +52,7 @@ def names_used():
 @pytest.mark.parametrize("module", [reasons, review_reasons])
 def test_english_text_has_chinese_that_needs_no_other_values(module):
     for _, message in declared(module):
-        english, chinese = message.texts["en"], message.texts["zh"]
+        english, chinese = message.phrase
         assert bool(english) == bool(chinese), message.code
         assert placeholders(chinese) <= placeholders(english), message.code
 

@@ -1,9 +1,24 @@
-"""Reason codes, and the text in each language that is made from them. `reasons.py` lists the codes."""
+"""Text in English and Chinese. Both stand side by side in a `Phrase`, where the text is used.
+
+What is stored, sent or decided on is a `Reason`: the code of a `Message`, which `reasons.py` lists.
+"""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-_TEXTS: dict[str, dict[str, str]] = {}
+
+class Phrase(NamedTuple):
+    en: str
+    zh: str
+
+    def __call__(self, language: str, /, **values: object) -> str:
+        """In that language, or else in English. Any values fill the names in braces."""
+        text = self.zh if language == "zh" else self.en
+        return text.format_map(values) if values else text
+
+
+LANGUAGES = Phrase._fields
+_PHRASES: dict[str, Phrase] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,9 +40,9 @@ class Message:
     """
 
     def __init__(self, code: str, en: str = "", zh: str = "") -> None:
-        assert code not in _TEXTS, f"The code {code} is declared twice."
+        assert code not in _PHRASES, f"The code {code} is declared twice."
         self.code = code
-        self.texts = _TEXTS[code] = {"en": en, "zh": zh}
+        self.phrase = _PHRASES[code] = Phrase(en, zh)
 
     def __call__(self, **values: Any) -> Reason:
         return Reason(self.code, values)
@@ -43,7 +58,7 @@ def render(reason: Reason, language: str = "en") -> str:
         for name, value in reason.values.items()
     }
     try:
-        return _TEXTS[reason.code][language].format_map(values)
+        return _PHRASES[reason.code](language).format_map(values)
     except KeyError:
         return ""
 

@@ -475,7 +475,7 @@ CLEARED = Message(
 )
 QUEUED = Message("queued", f"This call is queued in the background. {_BY_ID}", "这次调用正在后台排队。")
 RUNNING = Message("running", f"This call is running. {_BY_ID}", "这次调用正在执行。")
-RUNNING_IN_BACKGROUND = Message("running_in_background", RUNNING.texts["en"], "这次调用正在后台执行。")
+RUNNING_IN_BACKGROUND = Message("running_in_background", RUNNING.phrase.en, "这次调用正在后台执行。")
 
 # How a stored call ended without running. `note` is a person's reason, if they gave one.
 

@@ -10,13 +10,14 @@ from pathlib import Path
 from toolcrib.api.host import Host
 from toolcrib.api.registry import ToolRegistry
 from toolcrib.base.errors import ToolcribError, needs_extra
+from toolcrib.base.messages import Phrase
 from toolcrib.cli.printing import say
 from toolcrib.cli.server import run_server
-from toolcrib.demos.demo import Demo, Language, Text
+from toolcrib.demos.demo import Demo, Language
 from toolcrib.demos.playing import arguments_of
 from toolcrib.sources.config import Config
 
-_INVITATION = Text(
+_INVITATION = Phrase(
     "Open the console with this one-time link:\n  {link}\n"
     "To sign in again, the account is demo and the password {password}\nCtrl-C stops.",
     "用这个一次性链接打开控制台：\n  {link}\n如需再次登录，账号是 demo，密码是 {password}\n按 Ctrl-C 停止。",
@@ -47,7 +48,7 @@ def serve_demo(demo: Demo, folder: Path, language: Language, port: int) -> None:
 
         def invite(url: str) -> None:
             link = f"{url}/welcome/{accounts.link('entry', 'demo')}"
-            say(_INVITATION(language).format(link=link, password=password), err=True)
+            say(_INVITATION(language, link=link, password=password), err=True)
             if sys.stderr.isatty():  # Opening may block until the browser is closed.
                 threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
 

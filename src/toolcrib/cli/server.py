@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from toolcrib.base.errors import ToolcribError, log, needs_extra
+from toolcrib.base.messages import Phrase
 from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, TenantOption, opened
 from toolcrib.cli.printing import local_time, print_json, print_table, say
 from toolcrib.cli.times import TIME_HELP, read_deadline
@@ -20,11 +21,11 @@ if TYPE_CHECKING:
     from toolcrib.sources.config import Config
 
 # What a demo's server says too, in the demo's language.
-_SERVING = {"en": "Serving {count} tools at {url}", "zh": "已提供 {count} 个工具，地址是 {url}"}
-_NO_KEY = {
-    "en": "There is no API key yet. Make one with `toolcrib keys create NAME`.",
-    "zh": "还没有 API 密钥，可以用 `toolcrib keys create NAME` 创建。",
-}
+_SERVING = Phrase("Serving {count} tools at {url}", "已提供 {count} 个工具，地址是 {url}")
+_NO_KEY = Phrase(
+    "There is no API key yet. Make one with `toolcrib keys create NAME`.",
+    "还没有 API 密钥，可以用 `toolcrib keys create NAME` 创建。",
+)
 
 app = typer.Typer()
 keys = typer.Typer(no_args_is_help=True, help="Create, list and revoke the server's API keys.")
@@ -74,11 +75,11 @@ def run_server(
         service.runtime.loader.checks.append(lambda config: check_tables(settings(config)))
 
     def announce() -> None:
-        say(_SERVING[language].format(count=len(service.runtime.catalog.serving), url=server.url), err=True)
+        say(_SERVING(language, count=len(service.runtime.catalog.serving), url=server.url), err=True)
         if not service.settings.auth:
             say("Authentication is off: anyone on this machine can call.", err=True)
         elif service.settings.jwt is None and not service.access.keys.active_ids():
-            say(_NO_KEY[language], err=True)
+            say(_NO_KEY(language), err=True)
         accounts = service.host.accounts
         if service.settings.console.get("enabled", True) and accounts.is_empty():
             link = f"{service.console_url}/welcome/{accounts.link('first')}"

@@ -6,22 +6,23 @@ from collections.abc import Callable
 from toolcrib.api.registry import ToolRegistry
 from toolcrib.approvals.approval import Approval
 from toolcrib.base.calls import Principal, Result
-from toolcrib.demos.demo import Demo, Language, Step, Text
+from toolcrib.base.messages import Phrase
+from toolcrib.demos.demo import Demo, Language, Step
 
 MANAGER = Principal("manager", roles=["approver"])
 
-_NOTICE = Text(
+_NOTICE = Phrase(
     "No model runs here: the calls come from a script. The checks, results and records are real.",
     "这里没有运行模型：调用来自脚本，而检查、结果和记录都是真实的。",
 )
-_USER = Text("user", "用户")
-_MODEL = Text("scripted call", "脚本调用")
-_REPAIRED = Text("repaired", "已修复")
-_WAITS = Text("It has not run, and waits for a person.", "尚未执行，等待人工批准。")
-_BY_SCRIPT = Text(
+_USER = Phrase("user", "用户")
+_MODEL = Phrase("scripted call", "脚本调用")
+_REPAIRED = Phrase("repaired", "已修复")
+_WAITS = Phrase("It has not run, and waits for a person.", "尚未执行，等待人工批准。")
+_BY_SCRIPT = Phrase(
     "Nobody is at a terminal, so the script approves as manager.", "终端无人应答，由脚本以 manager 身份批准。"
 )
-_AUDIT = Text("The audit trail", "审计记录")
+_AUDIT = Phrase("The audit trail", "审计记录")
 
 
 def play(
@@ -62,7 +63,7 @@ def play(
 
 
 def arguments_of(step: Step, language: Language, earlier: list[str]) -> str:
-    if isinstance(step.arguments, Text):
+    if isinstance(step.arguments, Phrase):
         return step.arguments(language)
     if isinstance(step.arguments, str):
         return step.arguments
@@ -70,7 +71,7 @@ def arguments_of(step: Step, language: Language, earlier: list[str]) -> str:
 
 
 def _decide(
-    registry: ToolRegistry, id: str, ask: Callable[[Approval], bool | None], tell: Callable[[Text], None]
+    registry: ToolRegistry, id: str, ask: Callable[[Approval], bool | None], tell: Callable[[Phrase], None]
 ) -> Result:
     answer = ask(registry.approvals.get(id))
     if answer is None:

@@ -13,22 +13,23 @@ from pydantic import Field
 from toolcrib.api.registry import ToolRegistry
 from toolcrib.base.calls import Context, Principal
 from toolcrib.base.errors import ToolError
-from toolcrib.demos.demo import Demo, Language, Step, Text
+from toolcrib.base.messages import Phrase
+from toolcrib.demos.demo import Demo, Language, Step
 from toolcrib.demos.shop_data import HELP_PAGES, REFUND_DAYS, REFUND_POLICY, fill
 from toolcrib.policy.entries import Policy, Quota, Require
 from toolcrib.tools.definitions.marking import tool
 
 OrderId = Annotated[str, Field(pattern=r"^ORD[0-9]{10}$", description="The order number: ORD and 10 digits.")]
 
-_NOT_YOURS = Text("This customer has no order {}.", "该顾客名下没有订单 {}。")
-_NOT_SHIPPED = Text(
+_NOT_YOURS = Phrase("This customer has no order {}.", "该顾客名下没有订单 {}。")
+_NOT_SHIPPED = Phrase(
     "Order {} has not been shipped, so there is nothing to track.", "订单 {} 尚未发货，暂无物流信息。"
 )
-_TOO_OLD = Text(
+_TOO_OLD = Phrase(
     "Order {} was placed {} days ago. Refunds end after {} days.",
     "订单 {} 已下单 {} 天，超过了 {} 天的退款期限。",
 )
-_NO_PAGE = Text(
+_NO_PAGE = Phrase(
     "Nothing found. The help pages cover returns, refund times, invoices and membership.",
     "没有找到相关内容。帮助页面涵盖：退货、退款时效、发票、会员。",
 )
@@ -109,8 +110,8 @@ class Shop:
         with self._transaction() as db:
             order = db.execute("SELECT * FROM orders WHERE id = ?", [arguments["order_id"]]).fetchone()
         if order is None:
-            return Text("There is no such order.", "没有这个订单。")(self._language)
-        words = Text(
+            return Phrase("There is no such order.", "没有这个订单。")(self._language)
+        words = Phrase(
             "{item}, CNY {0}, ordered by {customer} on {placed_on}",
             "{item}，{0} 元，{customer} 于 {placed_on} 下单",
         )
@@ -165,68 +166,68 @@ def set_up(registry: ToolRegistry, folder: Path, language: Language = "en") -> P
 
 
 REFUND = Step(
-    Text("A risky call waits for approval", "高风险调用需要批准"),
+    Phrase("A risky call waits for approval", "高风险调用需要批准"),
     "apply_refund",
-    Text(
+    Phrase(
         '{"order_id": "ORD1234567890", "amount": 200, "reason": "The left side is silent"}',
         '{"order_id": "ORD1234567890", "amount": 200, "reason": "左耳没有声音"}',
     ),
-    user=Text("The left side is silent. Please refund 200 yuan.", "左耳没有声音，我要退 200 元。"),
+    user=Phrase("The left side is silent. Please refund 200 yuan.", "左耳没有声音，我要退 200 元。"),
 )
 
 DEMO = Demo(
-    title=Text("Customer service for a small shop", "网店客服"),
-    system=Text(
+    title=Phrase("Customer service for a small shop", "网店客服"),
+    system=Phrase(
         "You are a shop's customer-service agent. Use the tools for facts, and never invent an order number: "
         "ask for it. Answer briefly, in the customer's language.",
         "你是网店客服。请用工具查询事实，不要编造订单号，缺少时请向顾客询问。用顾客的语言简短作答。",
     ),
     set_up=set_up,
     policy=POLICY,
-    try_saying=Text("What is the status of order ORD1234567890?", "帮我查一下订单 ORD1234567890"),
+    try_saying=Phrase("What is the status of order ORD1234567890?", "帮我查一下订单 ORD1234567890"),
     script=[
         Step(
-            Text("A good call", "正常的调用"),
+            Phrase("A good call", "正常的调用"),
             "query_order",
             '{"order_id": "ORD1234567890"}',
-            user=Text("Have my headphones arrived?", "我的耳机到了吗？"),
+            user=Phrase("Have my headphones arrived?", "我的耳机到了吗？"),
         ),
         Step(
-            Text("Broken JSON with one reading is repaired", "只有一种理解的错误 JSON 会被修复"),
+            Phrase("Broken JSON with one reading is repaired", "只有一种理解的错误 JSON 会被修复"),
             "query_logistics",
             "{'order_id': 'ORD1234567891',}",
-            user=Text("And where is my keyboard?", "键盘到哪儿了？"),
+            user=Phrase("And where is my keyboard?", "键盘到哪儿了？"),
         ),
         Step(
-            Text(
+            Phrase(
                 "Wrong arguments are refused, in words that a model can act on",
                 "错误的参数会被拒绝，并告诉模型怎么改",
             ),
             "query_order",
             '{"order_id": "12345"}',
-            user=Text("Look up order 12345.", "查一下订单 12345。"),
+            user=Phrase("Look up order 12345.", "查一下订单 12345。"),
         ),
         Step(
-            Text("Another customer's order is denied", "不能查看别人的订单"),
+            Phrase("Another customer's order is denied", "不能查看别人的订单"),
             "query_order",
             '{"order_id": "ORD9876543210"}',
-            user=Text("What is in ORD9876543210?", "ORD9876543210 买了什么？"),
+            user=Phrase("What is in ORD9876543210?", "ORD9876543210 买了什么？"),
         ),
         Step(
-            Text("The policy wants an order looked up before its refund", "策略要求先查询订单，再退款"),
+            Phrase("The policy wants an order looked up before its refund", "策略要求先查询订单，再退款"),
             "apply_refund",
-            Text(
+            Phrase(
                 '{"order_id": "ORD1234567892", "amount": 129, "reason": "Ordered by mistake"}',
                 '{"order_id": "ORD1234567892", "amount": 129, "reason": "拍错了"}',
             ),
-            user=Text("Refund the lamp, ORD1234567892.", "台灯 ORD1234567892 帮我退了。"),
+            user=Phrase("Refund the lamp, ORD1234567892.", "台灯 ORD1234567892 帮我退了。"),
         ),
         REFUND,
         Step(
-            Text("Refunds never add up to more than the order's total", "多次退款之和不会超过订单总额"),
+            Phrase("Refunds never add up to more than the order's total", "多次退款之和不会超过订单总额"),
             "apply_refund",
             REFUND.arguments,
-            user=Text("Refund another 200.", "再退 200 元。"),
+            user=Phrase("Refund another 200.", "再退 200 元。"),
         ),
     ],
 )

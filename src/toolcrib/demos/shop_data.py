@@ -4,7 +4,8 @@ import sqlite3
 from datetime import date, timedelta
 from typing import NamedTuple
 
-from toolcrib.demos.demo import Language, Text
+from toolcrib.base.messages import Phrase
+from toolcrib.demos.demo import Language
 
 REFUND_DAYS = 7
 
@@ -28,43 +29,43 @@ _ORDERS = [
     (
         "ORD1234567890",
         "ann",
-        Text("Headphones", "蓝牙耳机"),
+        Phrase("Headphones", "蓝牙耳机"),
         29900,
         3,
         "delivered",
-        Text("Front door", "已签收"),
+        Phrase("Front door", "已签收"),
     ),
     (
         "ORD1234567891",
         "ann",
-        Text("Keyboard", "机械键盘"),
+        Phrase("Keyboard", "机械键盘"),
         45900,
         2,
         "shipped",
-        Text("Hangzhou depot", "杭州转运中心"),
+        Phrase("Hangzhou depot", "杭州转运中心"),
     ),
-    ("ORD1234567892", "ann", Text("Desk lamp", "台灯"), 12900, 0, "paid", None),
+    ("ORD1234567892", "ann", Phrase("Desk lamp", "台灯"), 12900, 0, "paid", None),
     (
         "ORD1234567893",
         "ann",
-        Text("Kettle", "电热水壶"),
+        Phrase("Kettle", "电热水壶"),
         8900,
         20,
         "delivered",
-        Text("Parcel locker", "快递柜"),
+        Phrase("Parcel locker", "快递柜"),
     ),
     (
         "ORD9876543210",
         "bo",
-        Text("Monitor", "显示器"),
+        Phrase("Monitor", "显示器"),
         159900,
         1,
         "shipped",
-        Text("Shenzhen depot", "深圳转运中心"),
+        Phrase("Shenzhen depot", "深圳转运中心"),
     ),
 ]
 
-REFUND_POLICY = Text(
+REFUND_POLICY = Phrase(
     f"An order can be refunded, up to its total, within {REFUND_DAYS} days of being placed. A manager approves "
     "each refund. The money returns to the original payment method in 3 to 5 working days.",
     f"下单后 {REFUND_DAYS} 天内可申请退款，累计不超过订单总额。退款需经主管批准，款项将在 3 至 5 个工作日内原路退回。",
@@ -73,13 +74,13 @@ REFUND_POLICY = Text(
 
 class Page(NamedTuple):
     keywords: tuple[str, ...]
-    text: Text
+    text: Phrase
 
 
 HELP_PAGES = [
     Page(
         ("return", "exchange", "send back", "退货", "换货", "退换"),
-        Text(
+        Phrase(
             f"Returns: send an item back within {REFUND_DAYS} days of ordering, complete and in its packaging. "
             "We pay the postage if it is faulty.",
             f"退货：下单后 {REFUND_DAYS} 天内，商品及包装完好即可退货。如有质量问题，运费由我们承担。",
@@ -87,21 +88,21 @@ HELP_PAGES = [
     ),
     Page(
         ("refund", "money", "how long", "退款", "到账", "多久"),
-        Text(
+        Phrase(
             "Refund times: an approved refund reaches the original payment method in 3 to 5 working days.",
             "退款时效：退款批准后，3 至 5 个工作日内原路到账。",
         ),
     ),
     Page(
         ("invoice", "receipt", "tax", "发票", "开票", "收据", "税"),
-        Text(
+        Phrase(
             "Invoices: ask on the order's page within 90 days. An electronic invoice arrives by email in a day.",
             "发票：下单后 90 天内可在订单页申请，电子发票将在一天内发送到您的邮箱。",
         ),
     ),
     Page(
         ("member", "points", "vip", "loyalty", "discount", "会员", "积分", "折扣", "优惠"),
-        Text(
+        Phrase(
             "Membership: it is free. Members earn a point for each yuan spent, and ship free from 1,000 points.",
             "会员：免费注册，每消费 1 元得 1 积分，满 1000 积分享包邮。",
         ),

@@ -10,10 +10,10 @@ from typing import Annotated, Any
 from toolcrib.approvals.notifications.channels import Channel
 from toolcrib.approvals.notifications.notifier import Target
 from toolcrib.approvals.notifications.webhooks import Receiver
-from toolcrib.approvals.notifications.wording import LANGUAGES
 from toolcrib.base.calls import checked_id
 from toolcrib.base.checks import is_url, make
 from toolcrib.base.errors import ToolcribError
+from toolcrib.base.messages import LANGUAGES
 from toolcrib.base.validation import Must, OptionalText, Text, check_fields
 from toolcrib.server.service import Service
 

@@ -19,7 +19,7 @@ from toolcrib import Principal, Status, ToolError
 from toolcrib.base.errors import ConnectionLostError
 from toolcrib.review.findings import RULES
 from toolcrib.server.console.labels import LABELS
-from toolcrib.server.console.language import Translator, catalog
+from toolcrib.server.console.language import Translator
 from toolcrib.store.log.call_rows import save_rows
 from toolcrib.store.log.counts import OUTCOMES, count_calls
 from toolcrib.store.log.records import CallRow, first_id_at
@@ -386,8 +386,9 @@ def test_everything_has_its_chinese():
     def blanks(text):
         return {name for _, name, _, _ in string.Formatter().parse(text) if name}
 
-    assert set(catalog()) == set(phrases())
-    assert all(blanks(english) == blanks(chinese) for english, chinese in catalog().items())
+    chinese = dict(found := phrases())
+    assert [each for each in found if not each.zh or blanks(each.en) != blanks(each.zh)] == []
+    assert [each for each in found if each.zh != chinese[each.en]] == [], "Translate a phrase in one way."
     assert set(LABELS["status"]) == set(LABELS["meaning"]) == set(Status)
     kinds = [status for kind in ("failed", "refused", "waiting") for status in OUTCOMES[kind]]
     assert sorted(["ok", *kinds]) == sorted(Status)

@@ -10,10 +10,23 @@ from time import time
 from typing import NamedTuple
 
 from toolcrib.approvals.approval import Approval
+from toolcrib.base.messages import Phrase
 
-LANGUAGES = ("en", "zh")
-_LABELS = {"en": ("Tenant: ", "Conversation: "), "zh": ("租户：", "会话：")}
-_RISKS = {"low": "低", "medium": "中", "high": "高"}
+_NEEDED = Phrase("Approval needed: {tool}", "待审批：{tool}")
+_REQUEST = Phrase(
+    "{who} asks to call {tool} ({risk} risk). The request expires in {minutes} min.\n{ids}Review it: {link}",
+    "{who} 请求调用 {tool}（{risk}风险），{minutes} 分钟后过期。\n{ids}查看并审批：{link}",
+)
+_TENANT = Phrase("Tenant: {id}\n", "租户：{id}\n")
+_CONVERSATION = Phrase("Conversation: {id}\n", "会话：{id}\n")
+_RISKS = {"low": Phrase("low", "低"), "medium": Phrase("medium", "中"), "high": Phrase("high", "高")}
+_YOUR_CODE = Phrase("Your toolcrib code", "toolcrib 验证码")
+_CODE = Phrase(
+    "{code} is your code to {purpose}. It works once, for {minutes} min. Tell it to nobody.",
+    "验证码 {code}，用于{purpose}，{minutes} 分钟内有效。请勿告诉他人。",
+)
+_TO_APPROVE = Phrase("approve {tool} (call {id})", "批准 {tool}（调用 {id}）")
+_TO_CHANGE = Phrase("change your second factors", "更改您的第二验证方式")
 
 
 class Message(NamedTuple):
@@ -24,25 +37,16 @@ class Message(NamedTuple):
 def request_message(language: str, approval: Approval, link: str) -> Message:
     tool, who = _inert(approval.tool), _inert(approval.principal.id)
     minutes = ceil((approval.expires_at.timestamp() - time()) / 60) if approval.expires_at else 0
-    ids = (approval.tenant, approval.conversation)
-    about = "".join(f"{label}{_inert(id)}\n" for label, id in zip(_LABELS[language], ids, strict=True) if id)
-    if language == "zh":
-        asks = f"{who} 请求调用 {tool}（{_RISKS[approval.risk]}风险），{minutes} 分钟后过期。"
-        return Message(f"待审批：{tool}", f"{asks}\n{about}查看并审批：{link}")
-    asks = f"{who} asks to call {tool} ({approval.risk} risk). The request expires in {minutes} min."
-    return Message(f"Approval needed: {tool}", f"{asks}\n{about}Review it: {link}")
+    about = ((_TENANT, approval.tenant), (_CONVERSATION, approval.conversation))
+    ids, risk = "".join(line(language, id=_inert(id)) for line, id in about if id), _RISKS[approval.risk]
+    body = _REQUEST(language, who=who, tool=tool, risk=risk(language), minutes=minutes, ids=ids, link=link)
+    return Message(_NEEDED(language, tool=tool), body)
 
 
 def code_message(language: str, code: str, tool: str | None, id: str, minutes: int) -> Message:
     """It says what the code is for, so that its reader notices one that they did not ask for."""
-    if language.startswith("zh"):
-        purpose = f"批准 {_inert(tool)}（调用 {id}）" if tool else "更改您的第二验证方式"
-        return Message(
-            "toolcrib 验证码", f"验证码 {code}，用于{purpose}，{minutes} 分钟内有效。请勿告诉他人。"
-        )
-    purpose = f"approve {_inert(tool)} (call {id})" if tool else "change your second factors"
-    body = f"{code} is your code to {purpose}. It works once, for {minutes} min. Tell it to nobody."
-    return Message("Your toolcrib code", body)
+    purpose = _TO_APPROVE(language, tool=_inert(tool), id=id) if tool else _TO_CHANGE(language)
+    return Message(_YOUR_CODE(language), _CODE(language, code=code, purpose=purpose, minutes=minutes))
 
 
 def _inert(name: str) -> str:

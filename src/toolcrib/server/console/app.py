@@ -103,7 +103,12 @@ class ConsoleApp:
             request.signed_in = self._console.accounts.of_session(request.token)
             if request.signed_in is None and page.access is not Access.PUBLIC:
                 if http.method == "POST":
-                    raise PageError(401, request.translate("You are signed out, so nothing was changed."))
+                    raise PageError(
+                        401,
+                        request.translate(
+                            "You are signed out, so nothing was changed.", "登录已失效，操作没有执行。"
+                        ),
+                    )
                 wanted = "" if request.path == "/" else request.path_and_query
                 return request.finish(request.redirect(request.url("/sign-in", next=wanted)))
             request.require(page.access.allows(request))
@@ -133,7 +138,11 @@ def _checked_form(request: PageRequest, body: bytes) -> dict[str, str]:
     is_cross_origin = request.http.headers.get("sec-fetch-site", "same-origin") != "same-origin"
     if is_cross_origin or not hmac.compare_digest(form.get("csrf", "").encode(), request.csrf.encode()):
         raise PageError(
-            403, request.translate("This form is out of date. Go back, reload the page and try again.")
+            403,
+            request.translate(
+                "This form is out of date. Go back, reload the page and try again.",
+                "表单已失效，请返回并刷新页面后重试。",
+            ),
         )
     return form
 

@@ -48,6 +48,9 @@ class EditForm:
         if any(key.startswith(FIELD_PREFIX) and key not in self.typed for key in self._request.form):
             raise PageError(
                 409,
-                self._request.translate("This server cannot change these arguments, so nothing was done."),
+                self._request.translate(
+                    "This server cannot change these arguments, so nothing was done.",
+                    "本服务器无法修改这些参数，因此未做任何操作。",
+                ),
             )
         return changes_from(self.typed, self._shown, self.parameters)

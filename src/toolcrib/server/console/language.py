@@ -1,20 +1,17 @@
-"""English and Simplified Chinese. The English text is the key to `zh.toml`."""
+"""Text and times in a reader's language and zone."""
 
 import re
-import tomllib
 from datetime import UTC, datetime, tzinfo
-from functools import cache
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from toolcrib.api.host import Record
 from toolcrib.base import reasons
-from toolcrib.base.messages import Reason, render
+from toolcrib.base.messages import LANGUAGES, Phrase, Reason, render
 from toolcrib.server.console.labels import LABELS
 
-LANGUAGES = ("en", "zh")
-
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_DAY = Phrase("{day} {name}", "{month}月{day}日")
+_DAY_AND_YEAR = Phrase("{day} {name} {year}", "{year}年{month}月{day}日")
 
 
 class Translator:
@@ -23,15 +20,15 @@ class Translator:
     def __init__(self, language: str, zone: str) -> None:
         self.language = language
         self.zone = _zone(zone)
-        self._chinese = language == "zh"
 
-    def translate(self, text: str, /, **values: object) -> str:
-        return (catalog().get(text, text) if self._chinese else text).format(**values)
+    def translate(self, en: str, zh: str, /, **values: object) -> str:
+        """For a phrase that is written where it is shown. In a template it is called `_`."""
+        return Phrase(en, zh)(self.language, **values)
 
     def label(self, kind: str, code: str) -> str:
         """The name of a status, a risk or the like. One that we do not know is shown as its code."""
-        text = LABELS[kind].get(code)
-        return code if text is None else self.translate(text)
+        phrase = LABELS[kind].get(code)
+        return phrase(self.language) if phrase else code
 
     def reason(self, reason: Reason | None) -> str:
         """Empty where there is none, or its text is somebody else's."""
@@ -46,10 +43,8 @@ class Translator:
 
     def day(self, moment: datetime) -> str:
         at = moment.astimezone(self.zone)
-        is_this_year = at.year == datetime.now(self.zone).year
-        if self._chinese:
-            return f"{'' if is_this_year else f'{at.year}年'}{at.month}月{at.day}日"
-        return f"{at.day} {_MONTHS[at.month - 1]}{'' if is_this_year else f' {at.year}'}"
+        form = _DAY if at.year == datetime.now(self.zone).year else _DAY_AND_YEAR
+        return form(self.language, year=at.year, month=at.month, name=_MONTHS[at.month - 1], day=at.day)
 
     def clock(self, moment: datetime, *, seconds: bool = True) -> str:
         return moment.astimezone(self.zone).strftime("%H:%M:%S" if seconds else "%H:%M")
@@ -58,21 +53,16 @@ class Translator:
         if ms is None:
             return "–"
         if ms < 1000:
-            return self.translate("{n} ms", n=_short(ms))
+            return self.translate("{n} ms", "{n} 毫秒", n=_short(ms))
         if ms < 120_000:
-            return self.translate("{n} s", n=_short(ms / 1000))
-        return self.translate("{n} min", n=_short(ms / 60_000))
+            return self.translate("{n} s", "{n} 秒", n=_short(ms / 1000))
+        return self.translate("{n} min", "{n} 分钟", n=_short(ms / 60_000))
 
 
 def preferred_language(accept_language: str) -> str:
     """The first of ours in a browser's list, which browsers send in order of preference."""
     wanted = (part.strip()[:2].lower() for part in accept_language.split(","))
     return next((language for language in wanted if language in LANGUAGES), "en")
-
-
-@cache
-def catalog() -> dict[str, str]:
-    return tomllib.loads(Path(__file__).with_name("zh.toml").read_text(encoding="utf-8"))
 
 
 def _short(number: float) -> str:

@@ -20,7 +20,9 @@ from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal
 from toolcrib.base.errors import NotFoundError, StoreError, ToolcribError, log
-from toolcrib.server.console.language import LANGUAGES, Translator, catalog, preferred_language
+from toolcrib.base.messages import LANGUAGES
+from toolcrib.server.console.labels import Notice
+from toolcrib.server.console.language import Translator, preferred_language
 from toolcrib.server.console.state import ConsoleState
 from toolcrib.server.replies import route_path
 
@@ -120,7 +122,11 @@ class PageRequest:
     def require(self, is_allowed: bool) -> None:
         if not is_allowed:
             raise PageError(
-                403, self.translate("Your account lacks the role for this. Ask an administrator.")
+                403,
+                self.translate(
+                    "Your account lacks the role for this. Ask an administrator.",
+                    "你的账号没有所需的角色，请联系管理员。",
+                ),
             )
 
     @cached_property
@@ -176,10 +182,11 @@ class PageRequest:
         """The page's script is asking, to bring it up to date."""
         return "x-live" in self.http.headers
 
-    def render(self, template: str, *, status: int = 200, notice: str = "", **values: Any) -> Response:
-        # Only our own sentences are shown, whoever set the cookie.
+    def render(
+        self, template: str, *, status: int = 200, notice: Notice | None = None, **values: Any
+    ) -> Response:
         if not notice and not self.is_live:
-            notice = unquote(self.http.cookies.get("toolcrib_notice", ""))
+            notice = Notice.__members__.get(self.http.cookies.get("toolcrib_notice", ""))
         if notice:
             self.set_cookie("toolcrib_notice", "", 0)
         shared = {
@@ -191,14 +198,14 @@ class PageRequest:
             "label": self.translator.label,
             "now": time.time(),
             "zone": f"UTC{datetime.now(self.translator.zone).isoformat()[-6:]}",
-            "notice": self.translate(notice) if notice in catalog() and "{" not in notice else "",
+            "notice": notice.value(self.translator.language) if notice else "",
             "error": "",
         }
         return HTMLResponse(self.console.templates.get_template(template).render(shared | values), status)
 
-    def redirect(self, url: str, *, notice: str = "") -> Response:
+    def redirect(self, url: str, *, notice: Notice | None = None) -> Response:
         if notice:
-            self.set_cookie("toolcrib_notice", quote(notice), 30)
+            self.set_cookie("toolcrib_notice", notice.name, 30)
         return RedirectResponse(url, 303)
 
     def error_context(self, error: ToolcribError) -> dict[str, Any]:
@@ -209,10 +216,21 @@ class PageRequest:
         elif isinstance(error, FactorError):
             status = 429 if any(limit.matches(error.reason) for limit in _FACTOR_LIMITS) else 403
         elif isinstance(error, NotFoundError):
-            status, text = 404, self.translate("There is nothing at this address. It may have been removed.")
+            status, text = (
+                404,
+                self.translate(
+                    "There is nothing at this address. It may have been removed.",
+                    "找不到这个页面，内容可能已被删除。",
+                ),
+            )
         elif isinstance(error, StoreError):
             log.error("%s", error)
-            status, text = 503, self.translate("The store cannot be reached. Try again shortly.")
+            status, text = (
+                503,
+                self.translate(
+                    "The store cannot be reached. Try again shortly.", "暂时无法连接数据库，请稍后再试。"
+                ),
+            )
         return {"status": status, "error": text}
 
     def use_token(self, token: str) -> None:

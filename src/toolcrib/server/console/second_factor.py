@@ -5,6 +5,7 @@ from collections.abc import Callable
 from starlette.responses import JSONResponse, Response
 
 from toolcrib.base.errors import ToolcribError
+from toolcrib.server.console.labels import Notice
 from toolcrib.server.console.requests import PageRequest
 
 
@@ -14,7 +15,7 @@ def handle_factor_form(request: PageRequest, subject: str, page: str, use: Calla
     match step := request.form.get("step", ""):
         case "send":
             factors.send_code(account, subject, language=request.translator.language)
-            return request.redirect(page, notice="A code is on its way. It works for five minutes.")
+            return request.redirect(page, notice=Notice.CODE_SENT)
         case "options":
             return passkey_options(request, lambda: factors.ask_passkey(account, subject, url=request.origin))
         case _:

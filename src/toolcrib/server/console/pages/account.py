@@ -17,6 +17,7 @@ from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.approvals.factors.second_factors import SETTINGS
 from toolcrib.base import reasons
 from toolcrib.base.errors import ToolcribError
+from toolcrib.server.console.labels import Notice
 from toolcrib.server.console.pages import connections
 from toolcrib.server.console.pages.authentication import start_session
 from toolcrib.server.console.passwords import confirm_password, new_password
@@ -43,9 +44,7 @@ def change_password(request: PageRequest) -> Response:
     confirm_password(request)
     accounts.set_password(name, new_password(request))
     start_session(request, accounts.get(name))
-    return request.redirect(
-        request.url("/account"), notice="Your password is changed, and other devices are signed out."
-    )
+    return request.redirect(request.url("/account"), notice=Notice.PASSWORD_CHANGED)
 
 
 def unlock(request: PageRequest) -> Response:
@@ -91,7 +90,7 @@ def add_passkey(request: PageRequest) -> Response:
 def remove_factor(request: PageRequest) -> Response:
     confirm_password(request)
     request.console.factors.remove(request.account, request.form.get("factor", ""))
-    return request.redirect(request.url("/account"), notice="The second factor is removed.")
+    return request.redirect(request.url("/account"), notice=Notice.FACTOR_REMOVED)
 
 
 def _setup_page(request: PageRequest, setup: Setup, **context: Any) -> Response:
@@ -104,7 +103,7 @@ def _name(request: PageRequest) -> str:
 
 
 def _added(request: PageRequest) -> Response:
-    return request.redirect(request.url("/account"), notice="The second factor is added.")
+    return request.redirect(request.url("/account"), notice=Notice.FACTOR_ADDED)
 
 
 pages = [

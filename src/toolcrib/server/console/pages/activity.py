@@ -11,6 +11,7 @@ from toolcrib.api.host import MOST_COUNTED, OUTCOMES, Counts, StoredCall
 from toolcrib.base.calls import Status
 from toolcrib.base.errors import NotFoundError
 from toolcrib.server.console.filters import PERIODS, call_filter, given_filters, time_range
+from toolcrib.server.console.labels import Notice
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
 
 _PAGE = 50
@@ -87,13 +88,17 @@ def show(request: PageRequest, id: str, **context: Any) -> Response:
 def settle(request: PageRequest, id: str) -> Response:
     if (status := request.form.get("status", "")) not in (Status.OK, Status.ERROR):
         raise PageError(
-            400, request.translate("This form is out of date. Go back, reload the page and try again.")
+            400,
+            request.translate(
+                "This form is out of date. Go back, reload the page and try again.",
+                "表单已失效，请返回并刷新页面后重试。",
+            ),
         )
     note = request.form.get("note", "").strip()[:2000]
     request.console.runtime.calls.settle(request.reach.call(id).id, status, request.principal, note)
     if inbox := request.form.get("next"):
         return request.redirect_back(inbox)
-    return request.redirect(request.url("/activity", id), notice="The call is settled.")
+    return request.redirect(request.url("/activity", id), notice=Notice.SETTLED)
 
 
 def cancel(request: PageRequest, id: str) -> Response:

@@ -17,6 +17,7 @@ from toolcrib.base.errors import NotFoundError
 from toolcrib.base.messages import Reason
 from toolcrib.server.console.edit_form import EditForm
 from toolcrib.server.console.filters import name_match
+from toolcrib.server.console.labels import Notice
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
 from toolcrib.server.console.second_factor import handle_factor_form
 
@@ -98,7 +99,7 @@ def review_edit(request: PageRequest, id: str, **context: Any) -> Response:
     with _deciding(request, id, approved=True) as call:
         form = EditForm(request, call)
         if (preview := call.preview(form.changes, form.revision)) is None:
-            raise PageError(400, request.translate("You have changed nothing."))
+            raise PageError(400, request.translate("You have changed nothing.", "你没有修改任何参数。"))
     return request.render(
         "approval_edit.html",
         approval=call.approval,
@@ -123,7 +124,7 @@ def prove(request: PageRequest, id: str) -> Response:
         response = handle_factor_form(request, id, request.url("/approvals", id), use)
     # A redirect would lose the changes, and the code would then approve the call without them.
     if form.changes and request.form.get("step") == "send":
-        return review_edit(request, id, notice="A code is on its way. It works for five minutes.")
+        return review_edit(request, id, notice=Notice.CODE_SENT)
     return response
 
 
@@ -165,7 +166,9 @@ def _deciding(request: PageRequest, id: str, *, approved: bool) -> Iterator[Stor
         yield call
     except DecisionError as error:
         message = request.translate(
-            "Your decision was not recorded: {why}.", why=_objection(request, error.why)
+            "Your decision was not recorded: {why}.",
+            "你的决定没有生效：{why}。",
+            why=_objection(request, error.why),
         )
         raise PageError(409 if error.is_too_late else 403, message) from error
 
@@ -173,11 +176,15 @@ def _deciding(request: PageRequest, id: str, *, approved: bool) -> Iterator[Stor
 def _objection(request: PageRequest, why: Reason | None) -> str:
     # These are worded for someone who is elsewhere.
     if reasons.OTHER_REVISION.matches(why):
-        return request.translate("someone has changed its arguments, so read them again")
+        return request.translate(
+            "someone has changed its arguments, so read them again", "有人修改了它的参数，请重新查看"
+        )
     if reasons.APPROVED_BEFORE.matches(why):
-        return request.translate("you have approved it already, and it needs another person")
+        return request.translate(
+            "you have approved it already, and it needs another person", "你已经批准过，还需要另一个人批准"
+        )
     if reasons.FACTOR_NEEDED.matches(why):
-        return request.translate("it needs a second factor")
+        return request.translate("it needs a second factor", "需要通过二次验证")
     return request.translator.reason(why)
 
 

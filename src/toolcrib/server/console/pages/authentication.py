@@ -6,7 +6,7 @@ from typing import Any
 from starlette.responses import Response
 
 from toolcrib.api.host import Account, Link
-from toolcrib.server.console.language import LANGUAGES
+from toolcrib.base.messages import LANGUAGES
 from toolcrib.server.console.passwords import check_password, new_password
 from toolcrib.server.console.requests import THEMES, Access, Page, PageError, PageRequest
 
@@ -63,7 +63,7 @@ def start_session(request: PageRequest, account: Account | None) -> None:
     accounts = request.console.accounts
     token = account and accounts.open_session(account, request.console.settings.session_hours * 3600)
     if not token:
-        raise PageError(401, request.translate("The name or the password is wrong."))
+        raise PageError(401, request.translate("The name or the password is wrong.", "账号或密码不正确。"))
     if request.signed_in:
         accounts.close_session(request.token)
     request.use_token(token)
@@ -77,7 +77,11 @@ def _link(request: PageRequest, token: str) -> tuple[Link, str]:
 
 def _link_expired(request: PageRequest) -> PageError:
     return PageError(
-        410, request.translate("This link has been used or has expired. Ask an administrator for a new one.")
+        410,
+        request.translate(
+            "This link has been used or has expired. Ask an administrator for a new one.",
+            "链接已使用或已过期，请向管理员索取新链接。",
+        ),
     )
 
 

@@ -12,6 +12,7 @@ from toolcrib.api.host import ACCOUNT_PREFIX, TOKEN_PREFIX
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal
 from toolcrib.base.errors import NotFoundError
+from toolcrib.server.console.labels import Notice
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
 from toolcrib.server.service import Service
 from toolcrib.sources.oauth.logins import Logins, State, owner_of
@@ -40,16 +41,16 @@ def begin(request: PageRequest, source: str) -> Response:
 def finish(request: PageRequest, source: str, issuer: str) -> Response:
     address = request.origin + request.prefix + request.path_and_query
     _source(request, source).finish(request.principal, request.token, address)
-    return request.redirect(request.url("/account"), notice="Your account is connected.")
+    return request.redirect(request.url("/account"), notice=Notice.CONNECTED)
 
 
 def remove(request: PageRequest) -> Response:
     logins = _source(request, request.form.get("source", ""))
     if logins.remove(request.principal, by=request.principal):
-        return request.redirect(request.url("/account"), notice="The connection is removed.")
+        return request.redirect(request.url("/account"), notice=Notice.DISCONNECTED)
     return request.redirect(
         request.url("/account"),
-        notice="The connection is removed. To be sure, withdraw the access at that service too.",
+        notice=Notice.DISCONNECTED_HERE,
     )
 
 

@@ -9,6 +9,7 @@ from toolcrib.api.host import Account
 from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.approvals.notifications.channels import Channel
 from toolcrib.base import reasons
+from toolcrib.server.console.labels import Notice
 from toolcrib.server.console.passwords import confirm_password
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
 
@@ -70,9 +71,13 @@ def change(request: PageRequest, name: str) -> Response:
             return _with_link(request, account)
         case _:
             raise PageError(
-                400, request.translate("This form is out of date. Go back, reload the page and try again.")
+                400,
+                request.translate(
+                    "This form is out of date. Go back, reload the page and try again.",
+                    "表单已失效，请返回并刷新页面后重试。",
+                ),
             )
-    return request.redirect(request.url("/people", account.name), notice="Saved.")
+    return request.redirect(request.url("/people", account.name), notice=Notice.SAVED)
 
 
 def _with_link(request: PageRequest, account: Account) -> Response:
@@ -102,7 +107,9 @@ def _contact(request: PageRequest, account: Account) -> str | None:
         if contact:
             Channel(contact)
     except ValueError:
-        raise PageError(400, request.translate("That is not an Apprise address.")) from None
+        raise PageError(
+            400, request.translate("That is not an Apprise address.", "这不是有效的 Apprise 地址。")
+        ) from None
     return contact
 
 

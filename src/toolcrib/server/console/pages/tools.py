@@ -20,7 +20,7 @@ from toolcrib.review.findings import Finding
 from toolcrib.review.lint import lint
 from toolcrib.review.set_rules import check_likeness
 from toolcrib.server.console.argument_form import arguments_from, form_from, wrong_names
-from toolcrib.server.console.labels import LABELS
+from toolcrib.server.console.labels import LABELS, Notice
 from toolcrib.server.console.rendering import as_json
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
 from toolcrib.server.console.schemas import parameters_of
@@ -90,32 +90,36 @@ def change(request: PageRequest, name: str) -> Response:
     match action:
         case "enable":
             registry.enable(name, by=by)
-            return request.redirect(page(), notice="The tool is enabled.")
+            return request.redirect(page(), notice=Notice.ENABLED)
         case "disable":
             registry.disable(name, by=by)
-            return request.redirect(page(), notice="The tool is disabled.")
+            return request.redirect(page(), notice=Notice.DISABLED)
         case "close":
             request.console.runtime.catalog.change(name, "close breaker", by)
-            return request.redirect(page(), notice="The breaker is closed.")
+            return request.redirect(page(), notice=Notice.BREAKER_CLOSED)
         case "rollback" if version:
             target = request.console.runtime.get(name, version)
             if target.spec.handler and (question := _confirmation(request, target, pins=True)):
                 return question
             registry.rollback(name, version, by=by)
-            return request.redirect(page(tab="versions"), notice="The tool is pinned to that version.")
+            return request.redirect(page(tab="versions"), notice=Notice.PINNED)
         case "unpin":
             target = request.console.runtime.catalog.latest(registry.get(name).name)
             if question := _confirmation(request, target, pins=False):
                 return question
             registry.unpin(name, by=by)
-            return request.redirect(page(tab="versions"), notice="The tool follows its latest version again.")
+            return request.redirect(page(tab="versions"), notice=Notice.UNPINNED)
         case "accept" if version:  # The one that was shown, though the upstream may have changed again.
             registry.accept(name, version, by=by)
-            return request.redirect(page(tab="versions"), notice="The change is accepted.")
+            return request.redirect(page(tab="versions"), notice=Notice.ACCEPTED)
         case "try":
             return _call(request, request.console.runtime.get(name))
     raise PageError(
-        400, request.translate("This form is out of date. Go back, reload the page and try again.")
+        400,
+        request.translate(
+            "This form is out of date. Go back, reload the page and try again.",
+            "表单已失效，请返回并刷新页面后重试。",
+        ),
     )
 
 

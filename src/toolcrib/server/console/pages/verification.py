@@ -16,7 +16,12 @@ def show(request: PageRequest, **context: Any) -> Response:
 
 def start(request: PageRequest) -> Response:
     if not request.console.verifier.start(request.form.get("checkpoint", "").strip() or None):
-        raise PageError(409, request.translate("The log is being verified already. Wait for that to end."))
+        raise PageError(
+            409,
+            request.translate(
+                "The log is being verified already. Wait for that to end.", "日志正在校验中，请等它结束。"
+            ),
+        )
     return request.redirect(request.url("/activity/verification"))
 
 
