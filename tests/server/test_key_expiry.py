@@ -28,7 +28,7 @@ def registry(store):
 def later(monkeypatch, seconds):
     """Move the clock by which keys expire."""
     clock = type("Clock", (), {"time": lambda: time.time() + seconds, "monotonic": time.monotonic})
-    for module in ("store.keys", "store.principals", "server.access"):
+    for module in ("store.identity.keys", "store.principals", "server.access"):
         monkeypatch.setattr(f"toolcrib.{module}.time", clock)
 
 
