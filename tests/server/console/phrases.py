@@ -1,6 +1,7 @@
 """Every phrase that the console can show, found in its source."""
 
 import ast
+import re
 from pathlib import Path
 
 from jinja2 import nodes
@@ -21,8 +22,8 @@ def phrases():
                 found.append(Phrase(*(each.value for each in call.args)))
     for path in sorted(FOLDER.rglob("*.py")):
         for call in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(call, ast.Call) and ast.unparse(call.func).endswith(
-                ("request.translate", "self.translate")
-            ):
-                found.append(Phrase(*(each.value for each in call.args)))
+            name = ast.unparse(call.func) if isinstance(call, ast.Call) else ""
+            if re.fullmatch(r"(self|.*request)\.(translate|refusal)", name):
+                texts = [each.value for each in call.args[-2:] if isinstance(each, ast.Constant)]
+                found += [Phrase(*texts)] if texts else []
     return list(dict.fromkeys(found))

@@ -27,7 +27,7 @@ from toolcrib.server.console.pages import (
     tools,
     verification,
 )
-from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
+from toolcrib.server.console.requests import Access, Page, PageRequest
 from toolcrib.server.console.settings import ConsoleSettings
 from toolcrib.server.console.state import ConsoleState
 from toolcrib.server.replies import Refusal
@@ -103,11 +103,8 @@ class ConsoleApp:
             request.signed_in = self._console.accounts.of_session(request.token)
             if request.signed_in is None and page.access is not Access.PUBLIC:
                 if http.method == "POST":
-                    raise PageError(
-                        401,
-                        request.translate(
-                            "You are signed out, so nothing was changed.", "登录已失效，操作没有执行。"
-                        ),
+                    raise request.refusal(
+                        401, "You are signed out, so nothing was changed.", "登录已失效，操作没有执行。"
                     )
                 wanted = "" if request.path == "/" else request.path_and_query
                 return request.finish(request.redirect(request.url("/sign-in", next=wanted)))
@@ -137,13 +134,7 @@ def _checked_form(request: PageRequest, body: bytes) -> dict[str, str]:
         form = {}
     is_cross_origin = request.http.headers.get("sec-fetch-site", "same-origin") != "same-origin"
     if is_cross_origin or not hmac.compare_digest(form.get("csrf", "").encode(), request.csrf.encode()):
-        raise PageError(
-            403,
-            request.translate(
-                "This form is out of date. Go back, reload the page and try again.",
-                "表单已失效，请返回并刷新页面后重试。",
-            ),
-        )
+        raise request.stale_form(403)
     return form
 
 

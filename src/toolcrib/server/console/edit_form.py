@@ -5,7 +5,7 @@ from typing import Any
 
 from toolcrib.api.host import StoredCall
 from toolcrib.server.console.argument_form import changes_from, spelt_form_from
-from toolcrib.server.console.requests import PageError, PageRequest
+from toolcrib.server.console.requests import PageRequest
 from toolcrib.server.console.schemas import FIELD_PREFIX, Parameter, parameters_of
 
 
@@ -46,11 +46,9 @@ class EditForm:
     def changes(self) -> dict[str, Any]:
         # On a replica without the tool, leaving them out would approve the call as it was.
         if any(key.startswith(FIELD_PREFIX) and key not in self.typed for key in self._request.form):
-            raise PageError(
+            raise self._request.refusal(
                 409,
-                self._request.translate(
-                    "This server cannot change these arguments, so nothing was done.",
-                    "本服务器无法修改这些参数，因此未做任何操作。",
-                ),
+                "This server cannot change these arguments, so nothing was done.",
+                "本服务器无法修改这些参数，因此未做任何操作。",
             )
         return changes_from(self.typed, self._shown, self.parameters)

@@ -64,4 +64,4 @@ def name_match(text: str) -> NameMatch | None:
 
 
 def _no_such_filter(request: PageRequest) -> PageError:
-    return PageError(400, request.translate("There is no such filter.", "筛选条件无效。"))
+    return request.refusal(400, "There is no such filter.", "筛选条件无效。")

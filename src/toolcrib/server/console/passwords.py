@@ -10,7 +10,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 
 from toolcrib.api.host import Account, folded
-from toolcrib.server.console.requests import PageError, PageRequest
+from toolcrib.server.console.requests import PageRequest
 
 SHORTEST, LONGEST = 12, 256
 
@@ -23,16 +23,14 @@ def new_password(request: PageRequest) -> str:
     """The hash of the password that a form proposes."""
     password = _normal(request.form.get("new_password", ""))
     if not SHORTEST <= len(password) <= LONGEST or len(set(password)) < 5:
-        raise PageError(
+        raise request.refusal(
             400,
-            request.translate(
-                "Use {n} characters or more, and not just a few repeated.",
-                "密码至少需要 {n} 个字符，且不能只是几个字符的重复。",
-                n=SHORTEST,
-            ),
+            "Use {n} characters or more, and not just a few repeated.",
+            "密码至少需要 {n} 个字符，且不能只是几个字符的重复。",
+            n=SHORTEST,
         )
     if password != _normal(request.form.get("repeated", "")):
-        raise PageError(400, request.translate("The two passwords differ.", "两次输入的密码不一致。"))
+        raise request.refusal(400, "The two passwords differ.", "两次输入的密码不一致。")
     return hashed(password)
 
 
@@ -51,13 +49,11 @@ def check_password(request: PageRequest, name: str) -> Account | None:
     target = f"{name} {account.password_hash if account else ''}"
     allowances = {f"pair {address} {target}": 5, f"name {target}": 25, f"address {address}": 50}
     if wait := accounts.take_try(allowances, _WINDOW_SECONDS):
-        raise PageError(
+        raise request.refusal(
             429,
-            request.translate(
-                "Too many tries. Try again in {n} min.",
-                "尝试次数过多，请 {n} 分钟后再试。",
-                n=math.ceil(wait / 60),
-            ),
+            "Too many tries. Try again in {n} min.",
+            "尝试次数过多，请 {n} 分钟后再试。",
+            n=math.ceil(wait / 60),
         )
     try:
         with _hashing:
@@ -74,14 +70,11 @@ def confirm_password(request: PageRequest) -> None:
     """Ask for the password again, before a change that a stolen session must not be able to make."""
     if request.account.has_only_sign_on:
         if not request.is_confirmed:
-            raise PageError(
-                403,
-                request.translate(
-                    "First confirm that it is you, with single sign-on.", "请先通过单点登录验证身份。"
-                ),
+            raise request.refusal(
+                403, "First confirm that it is you, with single sign-on.", "请先通过单点登录验证身份。"
             )
     elif check_password(request, request.account.name) is None:
-        raise PageError(403, request.translate("That is not your current password.", "当前密码不正确。"))
+        raise request.refusal(403, "That is not your current password.", "当前密码不正确。")
 
 
 def _normal(password: str) -> str:

@@ -119,14 +119,22 @@ class PageRequest:
         """Has an inbox, if only for the calls that a policy rule gives to one of their roles."""
         return self.has_role(*self.console.roles)
 
+    def refusal(self, status: int, en: str, zh: str, /, **values: object) -> PageError:
+        return PageError(status, self.translate(en, zh, **values))
+
+    def stale_form(self, status: int = 400) -> PageError:
+        return self.refusal(
+            status,
+            "This form is out of date. Go back, reload the page and try again.",
+            "表单已失效，请返回并刷新页面后重试。",
+        )
+
     def require(self, is_allowed: bool) -> None:
         if not is_allowed:
-            raise PageError(
+            raise self.refusal(
                 403,
-                self.translate(
-                    "Your account lacks the role for this. Ask an administrator.",
-                    "你的账号没有所需的角色，请联系管理员。",
-                ),
+                "Your account lacks the role for this. Ask an administrator.",
+                "你的账号没有所需的角色，请联系管理员。",
             )
 
     @cached_property

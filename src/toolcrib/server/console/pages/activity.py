@@ -12,7 +12,7 @@ from toolcrib.base.calls import Status
 from toolcrib.base.errors import NotFoundError
 from toolcrib.server.console.filters import PERIODS, call_filter, given_filters, time_range
 from toolcrib.server.console.labels import Notice
-from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
+from toolcrib.server.console.requests import Access, Page, PageRequest
 
 _PAGE = 50
 _FORMATS = {"csv": "text/csv", "jsonl": "application/jsonl"}
@@ -87,13 +87,7 @@ def show(request: PageRequest, id: str, **context: Any) -> Response:
 
 def settle(request: PageRequest, id: str) -> Response:
     if (status := request.form.get("status", "")) not in (Status.OK, Status.ERROR):
-        raise PageError(
-            400,
-            request.translate(
-                "This form is out of date. Go back, reload the page and try again.",
-                "表单已失效，请返回并刷新页面后重试。",
-            ),
-        )
+        raise request.stale_form()
     note = request.form.get("note", "").strip()[:2000]
     request.console.runtime.calls.settle(request.reach.call(id).id, status, request.principal, note)
     if inbox := request.form.get("next"):

@@ -99,7 +99,7 @@ def review_edit(request: PageRequest, id: str, **context: Any) -> Response:
     with _deciding(request, id, approved=True) as call:
         form = EditForm(request, call)
         if (preview := call.preview(form.changes, form.revision)) is None:
-            raise PageError(400, request.translate("You have changed nothing.", "你没有修改任何参数。"))
+            raise request.refusal(400, "You have changed nothing.", "你没有修改任何参数。")
     return request.render(
         "approval_edit.html",
         approval=call.approval,
@@ -165,12 +165,12 @@ def _deciding(request: PageRequest, id: str, *, approved: bool) -> Iterator[Stor
             raise DecisionError(id, request.principal, why, approved=True)
         yield call
     except DecisionError as error:
-        message = request.translate(
+        raise request.refusal(
+            409 if error.is_too_late else 403,
             "Your decision was not recorded: {why}.",
             "你的决定没有生效：{why}。",
             why=_objection(request, error.why),
-        )
-        raise PageError(409 if error.is_too_late else 403, message) from error
+        ) from error
 
 
 def _objection(request: PageRequest, why: Reason | None) -> str:

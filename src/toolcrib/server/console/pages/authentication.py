@@ -63,7 +63,7 @@ def start_session(request: PageRequest, account: Account | None) -> None:
     accounts = request.console.accounts
     token = account and accounts.open_session(account, request.console.settings.session_hours * 3600)
     if not token:
-        raise PageError(401, request.translate("The name or the password is wrong.", "账号或密码不正确。"))
+        raise request.refusal(401, "The name or the password is wrong.", "账号或密码不正确。")
     if request.signed_in:
         accounts.close_session(request.token)
     request.use_token(token)
@@ -76,12 +76,10 @@ def _link(request: PageRequest, token: str) -> tuple[Link, str]:
 
 
 def _link_expired(request: PageRequest) -> PageError:
-    return PageError(
+    return request.refusal(
         410,
-        request.translate(
-            "This link has been used or has expired. Ask an administrator for a new one.",
-            "链接已使用或已过期，请向管理员索取新链接。",
-        ),
+        "This link has been used or has expired. Ask an administrator for a new one.",
+        "链接已使用或已过期，请向管理员索取新链接。",
     )
 
 

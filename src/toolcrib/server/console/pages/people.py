@@ -11,7 +11,7 @@ from toolcrib.approvals.notifications.channels import Channel
 from toolcrib.base import reasons
 from toolcrib.server.console.labels import Notice
 from toolcrib.server.console.passwords import confirm_password
-from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
+from toolcrib.server.console.requests import Access, Page, PageRequest
 
 _LINK_COOKIE = "toolcrib_link"
 _LINK_SHOWN_SECONDS = 300
@@ -70,13 +70,7 @@ def change(request: PageRequest, name: str) -> Response:
         case "link":
             return _with_link(request, account)
         case _:
-            raise PageError(
-                400,
-                request.translate(
-                    "This form is out of date. Go back, reload the page and try again.",
-                    "表单已失效，请返回并刷新页面后重试。",
-                ),
-            )
+            raise request.stale_form()
     return request.redirect(request.url("/people", account.name), notice=Notice.SAVED)
 
 
@@ -107,9 +101,7 @@ def _contact(request: PageRequest, account: Account) -> str | None:
         if contact:
             Channel(contact)
     except ValueError:
-        raise PageError(
-            400, request.translate("That is not an Apprise address.", "这不是有效的 Apprise 地址。")
-        ) from None
+        raise request.refusal(400, "That is not an Apprise address.", "这不是有效的 Apprise 地址。") from None
     return contact
 
 

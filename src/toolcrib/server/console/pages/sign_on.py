@@ -17,7 +17,7 @@ from toolcrib.api.host import CONFIRMED_SECONDS, Account
 from toolcrib.base.calls import Principal, identity
 from toolcrib.base.errors import NotFoundError, ToolcribError, log
 from toolcrib.server.console.pages.authentication import start_session
-from toolcrib.server.console.requests import CONFIRMED_COOKIE, Access, Page, PageError, PageRequest
+from toolcrib.server.console.requests import CONFIRMED_COOKIE, Access, Page, PageRequest
 
 if TYPE_CHECKING:
     from toolcrib.server.console.openid import Attempt, Provider
@@ -42,20 +42,17 @@ def come_back(request: PageRequest) -> Response:
     note = request.http.cookies.get(_COOKIE, "")
     attempt, purpose = _attempt(request, note), dict(parse_qsl(note))
     if not note or not hmac.compare_digest(request.query.get("state", "").encode(), attempt.state.encode()):
-        raise PageError(
+        raise request.refusal(
             400,
-            request.translate(
-                "This sign-in is out of date, or began in another browser. Try again.",
-                "本次登录已失效，或是在其他浏览器中发起的，请重试。",
-            ),
+            "This sign-in is out of date, or began in another browser. Try again.",
+            "本次登录已失效，或是在其他浏览器中发起的，请重试。",
         )
     request.set_cookie(_COOKIE, "", 0)
     if "code" not in request.query:
         said = [request.query.get(name, "")[:300] for name in ("error", "error_description")]
         log.warning("The identity provider refused a sign-in: %r", said)
-        raise PageError(
-            403,
-            request.translate("Your identity provider did not sign you in.", "身份提供方没有通过你的登录。"),
+        raise request.refusal(
+            403, "Your identity provider did not sign you in.", "身份提供方没有通过你的登录。"
         )
     with _asking(request) as provider:
         person = provider.principal(attempt, request.query["code"])
@@ -70,31 +67,24 @@ def _account(request: PageRequest, person: Principal) -> Account:
     names = [name for claim in _NAME_CLAIMS if isinstance(name := person.attributes.get(claim), str)]
     account = request.console.accounts.sign_on(person, names)
     if not account.enabled:
-        raise PageError(
-            403,
-            request.translate(
-                "Your account is disabled. Ask an administrator.", "你的账号已停用，请联系管理员。"
-            ),
+        raise request.refusal(
+            403, "Your account is disabled. Ask an administrator.", "你的账号已停用，请联系管理员。"
         )
     return account
 
 
 def _confirm(request: PageRequest, person: Principal) -> None:
     if not request.signed_in or identity(person) != identity(request.principal):
-        raise PageError(
+        raise request.refusal(
             403,
-            request.translate(
-                "You signed in as someone else, so nothing is confirmed.",
-                "你登录的是另一个账号，身份验证未通过。",
-            ),
+            "You signed in as someone else, so nothing is confirmed.",
+            "你登录的是另一个账号，身份验证未通过。",
         )
     if time.time() > (person.attributes.get("auth_time") or 0) + CONFIRMED_SECONDS:
-        raise PageError(
+        raise request.refusal(
             403,
-            request.translate(
-                "Your identity provider did not ask you to sign in again, so nothing is confirmed.",
-                "身份提供方没有要求你重新登录，身份验证未通过。",
-            ),
+            "Your identity provider did not ask you to sign in again, so nothing is confirmed.",
+            "身份提供方没有要求你重新登录，身份验证未通过。",
         )
     account = _account(request, person)  # With today's roles.
     # A cookie of its own, so that whoever stole the session's earlier gains nothing.
@@ -120,12 +110,10 @@ def _asking(request: PageRequest) -> Iterator[Provider]:
         yield provider
     except ToolcribError as error:
         log.error("Single sign-on failed: %s", error)
-        raise PageError(
+        raise request.refusal(
             502,
-            request.translate(
-                "Single sign-on failed. An administrator can see why in the server's log.",
-                "单点登录失败，管理员可以在服务器日志中查看原因。",
-            ),
+            "Single sign-on failed. An administrator can see why in the server's log.",
+            "单点登录失败，管理员可以在服务器日志中查看原因。",
         ) from None
 
 

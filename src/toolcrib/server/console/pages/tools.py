@@ -22,7 +22,7 @@ from toolcrib.review.set_rules import check_likeness
 from toolcrib.server.console.argument_form import arguments_from, form_from, wrong_names
 from toolcrib.server.console.labels import LABELS, Notice
 from toolcrib.server.console.rendering import as_json
-from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
+from toolcrib.server.console.requests import Access, Page, PageRequest
 from toolcrib.server.console.schemas import parameters_of
 from toolcrib.server.console.tool_health import breaker_faults, state_of
 from toolcrib.sources.changes import diff_entry, parameter_lines
@@ -114,13 +114,7 @@ def change(request: PageRequest, name: str) -> Response:
             return request.redirect(page(tab="versions"), notice=Notice.ACCEPTED)
         case "try":
             return _call(request, request.console.runtime.get(name))
-    raise PageError(
-        400,
-        request.translate(
-            "This form is out of date. Go back, reload the page and try again.",
-            "表单已失效，请返回并刷新页面后重试。",
-        ),
-    )
+    raise request.stale_form()
 
 
 def _refused(request: PageRequest, name: str, **context: Any) -> Response:

@@ -4,7 +4,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
+from toolcrib.server.console.requests import Access, Page, PageRequest
 
 
 def show(request: PageRequest, **context: Any) -> Response:
@@ -16,11 +16,8 @@ def show(request: PageRequest, **context: Any) -> Response:
 
 def start(request: PageRequest) -> Response:
     if not request.console.verifier.start(request.form.get("checkpoint", "").strip() or None):
-        raise PageError(
-            409,
-            request.translate(
-                "The log is being verified already. Wait for that to end.", "日志正在校验中，请等它结束。"
-            ),
+        raise request.refusal(
+            409, "The log is being verified already. Wait for that to end.", "日志正在校验中，请等它结束。"
         )
     return request.redirect(request.url("/activity/verification"))
 
