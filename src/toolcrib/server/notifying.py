@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from toolcrib.approvals.notifications.channels import Channel
-from toolcrib.approvals.notifications.notifier import Notifier, Target
+from toolcrib.approvals.notifications.notifier import Target
 from toolcrib.approvals.notifications.webhooks import Receiver
-from toolcrib.approvals.notifications.wording import LANGUAGES
 from toolcrib.base.calls import checked_id
 from toolcrib.base.checks import is_url, make
 from toolcrib.base.errors import ToolcribError
+from toolcrib.base.messages import LANGUAGES
 from toolcrib.base.validation import Must, OptionalText, Text, check_fields
 from toolcrib.server.service import Service
 
@@ -63,7 +63,7 @@ def notify_from(service: Service) -> None:
 
     @asynccontextmanager
     async def sending() -> AsyncIterator[None]:
-        notifier = Notifier(service.runtime.store.database, service.runtime.calls.approvals, targets, url)
+        notifier = service.host.start_notifier(targets, url)
         try:
             yield
         finally:

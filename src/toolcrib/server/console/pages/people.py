@@ -5,12 +5,13 @@ from typing import Any
 
 from starlette.responses import Response
 
+from toolcrib.api.host import Account
 from toolcrib.approvals.factors.errors import FactorError
 from toolcrib.approvals.notifications.channels import Channel
 from toolcrib.base import reasons
+from toolcrib.server.console.labels import Notice
 from toolcrib.server.console.passwords import confirm_password
-from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
-from toolcrib.store.identity.accounts import Account
+from toolcrib.server.console.requests import Access, Page, PageRequest
 
 _LINK_COOKIE = "toolcrib_link"
 _LINK_SHOWN_SECONDS = 300
@@ -19,8 +20,8 @@ _LINK_SHOWN_SECONDS = 300
 def listing(request: PageRequest, **context: Any) -> Response:
     return request.render(
         "people.html",
-        accounts=request.scope.accounts(),
-        events=request.scope.changes(15),
+        accounts=request.reach.accounts(),
+        events=request.reach.changes(15),
         roles=_roles(request) if request.form else ["approver"],
         **context,
     )
@@ -35,7 +36,7 @@ def create(request: PageRequest) -> Response:
 
 
 def show(request: PageRequest, name: str, **context: Any) -> Response:
-    account = request.scope.account(name)
+    account = request.reach.account(name)
     token = request.http.cookies.get(_LINK_COOKIE, "")
     has_link = token and request.console.accounts.read_link(token) == ("password", account.name)
     # A refused form comes back as it was left, unless it was filled in for an account that has since changed.
@@ -54,7 +55,7 @@ def show(request: PageRequest, name: str, **context: Any) -> Response:
 
 def change(request: PageRequest, name: str) -> Response:
     accounts, by, revision = request.console.accounts, request.principal.id, request.form.get("revision")
-    account = request.scope.account(name)
+    account = request.reach.account(name)
     account.check_revision(revision)
     confirm_password(request)
     match request.form.get("action"):
@@ -69,10 +70,8 @@ def change(request: PageRequest, name: str) -> Response:
         case "link":
             return _with_link(request, account)
         case _:
-            raise PageError(
-                400, request.translate("This form is out of date. Go back, reload the page and try again.")
-            )
-    return request.redirect(request.url("/people", account.name), notice="Saved.")
+            raise request.stale_form()
+    return request.redirect(request.url("/people", account.name), notice=Notice.SAVED)
 
 
 def _with_link(request: PageRequest, account: Account) -> Response:
@@ -102,7 +101,7 @@ def _contact(request: PageRequest, account: Account) -> str | None:
         if contact:
             Channel(contact)
     except ValueError:
-        raise PageError(400, request.translate("That is not an Apprise address.")) from None
+        raise request.refusal(400, "That is not an Apprise address.", "这不是有效的 Apprise 地址。") from None
     return contact
 
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from starlette.responses import Response
 
-from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
+from toolcrib.server.console.requests import Access, Page, PageRequest
 
 
 def show(request: PageRequest, **context: Any) -> Response:
-    has_key = bool(request.console.runtime.store.database.signer.key)
+    has_key = request.console.host.has_audit_key
     return request.render(
         "verification.html", check=request.console.verifier.latest, has_key=has_key, **context
     )
@@ -16,7 +16,9 @@ def show(request: PageRequest, **context: Any) -> Response:
 
 def start(request: PageRequest) -> Response:
     if not request.console.verifier.start(request.form.get("checkpoint", "").strip() or None):
-        raise PageError(409, request.translate("The log is being verified already. Wait for that to end."))
+        raise request.refusal(
+            409, "The log is being verified already. Wait for that to end.", "日志正在校验中，请等它结束。"
+        )
     return request.redirect(request.url("/activity/verification"))
 
 
