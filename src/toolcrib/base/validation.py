@@ -81,6 +81,8 @@ def validate(name: str, annotation: Any, value: object, *, strict: bool = True) 
 
 def _read(annotation: Any, value: Any, strict: bool) -> Any:
     """Raises `TypeError` or `ValueError`."""
+    if type(value) is annotation or annotation is Any:
+        return value
     kind, parts = get_origin(annotation) or annotation, get_args(annotation)
     if kind is Annotated:
         value = _read(parts[0], value, strict)
@@ -110,7 +112,7 @@ def _is_a(kind: Any, parts: tuple[Any, ...], value: object) -> bool:
         return any(isinstance(value, type(choice)) and value == choice for choice in parts)
     if kind in (int, float):
         return isinstance(value, int | kind) and not isinstance(value, bool)
-    return kind is Any or (isinstance(value, kind) and (kind is not Sequence or _is_list(value)))
+    return isinstance(value, kind) and (kind is not Sequence or _is_list(value))
 
 
 def _is_list(value: object) -> bool:
