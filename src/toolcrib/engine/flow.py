@@ -168,7 +168,8 @@ class Flow:
             ticket = await call.driver.call(calls.find, same, budget=self.budget)
             if ticket is None or ticket.state is State.READY or ticket.is_overdue:
                 return None
-            return self._as_stored(await call.driver.call(calls.join, same, budget=self.budget) or ticket)
+            joined = await call.driver.call(calls.join, same, budget=self.budget)
+            return self._as_stored(joined or ticket)
         except InvalidArguments:
             return None
         except (KeyReusedError, StoreError) as error:
