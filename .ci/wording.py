@@ -48,6 +48,6 @@ def decisions(source: str) -> Iterator[int]:
 
 
 if __name__ == "__main__":
-    files = [path for path in sorted(Path("src").rglob("*.py")) if path.name != "compat.py"]
+    files = sorted(Path("src").rglob("*.py"))
     found = [f"{path}:{line}" for path in files for line in decisions(path.read_text(encoding="utf-8"))]
     sys.exit("\n".join([*found, __doc__]) if found else 0)

@@ -7,7 +7,7 @@ from toolcrib.approvals.requirements import approvers_of, disqualification, lack
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, RiskLevel
 from toolcrib.base.messages import Reason
-from toolcrib.store.calls.durable_call import DurableCall, State
+from toolcrib.store.calls.ticket import State, Ticket
 from toolcrib.store.log.records import CallRow
 from toolcrib.store.principals import KEY_PREFIX
 
@@ -66,7 +66,7 @@ def sees_all_approvals(viewer: Principal, via: Via) -> bool:
     return via is Via.CODE or ADMIN in viewer.roles or (via is Via.CONSOLE and APPROVER in viewer.roles)
 
 
-def may_see(call: DurableCall, viewer: Principal, via: Via) -> bool:
+def may_see(call: Ticket, viewer: Principal, via: Via) -> bool:
     """Whether they may see this approval."""
     if not reaches(viewer, call.row.tenant):
         return False
@@ -80,7 +80,7 @@ def may_see(call: DurableCall, viewer: Principal, via: Via) -> bool:
 
 
 def objection(
-    call: DurableCall, by: Principal, via: Via, *, approved: bool = True, proven: bool = True
+    call: Ticket, by: Principal, via: Via, *, approved: bool = True, proven: bool = True
 ) -> Reason | None:
     """Why this person cannot make this decision now, or None if they can."""
     requirement, is_high = requirement_of(call), call.row.risk == RiskLevel.HIGH

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, RiskLevel, Status
 from toolcrib.base.shapes import to_data
-from toolcrib.store.calls.durable_call import DurableCall, Requirement, State
+from toolcrib.store.calls.ticket import Requirement, State, Ticket
 from toolcrib.store.log.records import Verdict, load_reason
 
 ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "cancelled"]
@@ -69,7 +69,7 @@ class Approval:
 Approver = Callable[[Approval], bool | Awaitable[bool | None] | None]
 
 
-def approval_of(call: DurableCall) -> Approval:
+def approval_of(call: Ticket) -> Approval:
     record, requirement = call.row.record(), requirement_of(call)
     return Approval(
         id=call.id,
@@ -105,7 +105,7 @@ def approval_of(call: DurableCall) -> Approval:
     )
 
 
-def requirement_of(call: DurableCall) -> Requirement:
+def requirement_of(call: Ticket) -> Requirement:
     assert call.requirement is not None, "Only a call that needed approval has one."
     return call.requirement
 
@@ -113,7 +113,7 @@ def requirement_of(call: DurableCall) -> Requirement:
 approval_data = to_data
 
 
-def status_of(call: DurableCall) -> ApprovalStatus:
+def status_of(call: Ticket) -> ApprovalStatus:
     if call.state is State.PENDING:
         return "pending"
     if not all(each.approved for each in call.decisions):

@@ -3,10 +3,10 @@
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal
 from toolcrib.base.messages import Reason
-from toolcrib.store.calls.durable_call import DurableCall, Requirement
+from toolcrib.store.calls.ticket import Requirement, Ticket
 
 
-def disqualification(requirement: Requirement, by: Principal, call: DurableCall) -> Reason | None:
+def disqualification(requirement: Requirement, by: Principal, call: Ticket) -> Reason | None:
     """Why this person's word does not count for this call, or None if it does."""
     if by.id == call.row.principal:
         return None if requirement.self_approval else reasons.OWN_CALL()
@@ -17,7 +17,7 @@ def lacking_role(requirement: Requirement, by: Principal) -> Reason | None:
     return next((reasons.ROLE_NEEDED(role=role) for role in requirement.roles if role not in by.roles), None)
 
 
-def approvers_of(requirement: Requirement, call: DurableCall) -> set[str]:
+def approvers_of(requirement: Requirement, call: Ticket) -> set[str]:
     """Those whose approval counts under this requirement, which may be stricter than when they gave it."""
     return {
         each.by
@@ -28,5 +28,5 @@ def approvers_of(requirement: Requirement, call: DurableCall) -> set[str]:
     }
 
 
-def is_met(requirement: Requirement, call: DurableCall) -> bool:
+def is_met(requirement: Requirement, call: Ticket) -> bool:
     return len(approvers_of(requirement, call)) >= requirement.approvers

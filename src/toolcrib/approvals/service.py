@@ -1,6 +1,5 @@
 """Listing and deciding approvals, for every front end and from any process."""
 
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -9,12 +8,12 @@ from typing import Any
 from toolcrib.approvals.access import Via, may_see, objection, sees_all_approvals
 from toolcrib.approvals.approval import Approval, approval_of, requirement_of
 from toolcrib.approvals.requirements import disqualification, is_met
-from toolcrib.base import reasons
+from toolcrib.base import clock, reasons
 from toolcrib.base.calls import ANONYMOUS, Principal, Status
 from toolcrib.base.errors import ApprovalError, NotFoundError
 from toolcrib.base.messages import Reason
-from toolcrib.store.calls.durable_call import DurableCall, Edit, State, StoredDecision
-from toolcrib.store.calls.durable_calls import Decided
+from toolcrib.store.calls.ticket import Edit, State, StoredDecision, Ticket
+from toolcrib.store.calls.tickets import Decided
 from toolcrib.store.db.database import Session, row_limit
 from toolcrib.store.principals import KEY_PREFIX, current_principal
 from toolcrib.store.store import Store
@@ -31,7 +30,7 @@ _ABOUT_THE_CALL = (
 )
 """Refusals that anyone would meet, as opposed to those about who decides."""
 
-JudgeEdit = Callable[[DurableCall, Mapping[str, Any]], Edit | None]
+JudgeEdit = Callable[[Ticket, Mapping[str, Any]], Edit | None]
 
 
 class EditRefusedError(ApprovalError):
@@ -59,14 +58,14 @@ class ApprovalService:
         self._calls = store.calls
         self._on_ready = on_ready
 
-    def pending(self, limit: int, viewer: Principal = ANONYMOUS, via: Via = Via.CODE) -> list[DurableCall]:
+    def pending(self, limit: int, viewer: Principal = ANONYMOUS, via: Via = Via.CODE) -> list[Ticket]:
         """The calls that wait for a decision, soonest to expire first."""
         if sees_all_approvals(viewer, via):
             return self._calls.pending(limit, viewer.tenant)
         calls = self._calls.pending(_MOST_READ, viewer.tenant)
         return [call for call in calls if may_see(call, viewer, via)][:limit]
 
-    def decidable(self, limit: int, by: Principal, via: Via = Via.CODE) -> list[DurableCall]:
+    def decidable(self, limit: int, by: Principal, via: Via = Via.CODE) -> list[Ticket]:
         """Those of `pending` that this person may approve now, given any second factor that is needed."""
         calls = self._calls.pending(_MOST_READ, by.tenant)
         return [call for call in calls if objection(call, by, via) is None][: row_limit(limit)]
@@ -80,7 +79,7 @@ class ApprovalService:
         decided = self._calls.latest_decided(limit, viewer.tenant)
         return [each for each in decided if may_see(each.call, viewer, via)]
 
-    def get(self, id: str, viewer: Principal = ANONYMOUS, via: Via = Via.CODE) -> DurableCall:
+    def get(self, id: str, viewer: Principal = ANONYMOUS, via: Via = Via.CODE) -> Ticket:
         """One that the viewer may not see looks just like one that does not exist."""
         call = self._calls.get(str(id))
         if call is None or call.requirement is None or not may_see(call, viewer, via):
@@ -125,13 +124,13 @@ class ApprovalService:
             today = admit(session, call, call.revision if edit else revision)
             _add_decision(call, today, approved, reason, second_factor)
         # After a dialog the call runs in its own request, where it can report progress and be cancelled.
-        if call.state is State.READY and (via is not Via.DIALOG or call.background):
+        if call.state is State.QUEUED or (call.state is State.CLEARED and via is not Via.DIALOG):
             self._on_ready()
         return approval_of(call)
 
     def try_edit(
         self,
-        call: DurableCall,
+        call: Ticket,
         by: Principal,
         via: Via,
         arguments: Mapping[str, Any],
@@ -157,7 +156,7 @@ class ApprovalService:
                 call.end(Status.CANCELLED, reasons.WITHDRAWN(note=reason and reasons.BECAUSE(text=reason)))
 
 
-def drop_lapsed(session: Session, call: DurableCall) -> None:
+def drop_lapsed(session: Session, call: Ticket) -> None:
     """Take back the approvals of those who have since lost their account, their key or the role."""
     for decision in call.decisions[:]:
         then, requirement = decision.principal, requirement_of(call)
@@ -173,7 +172,7 @@ def _admit(
     by: Principal,
     via: Via,
     session: Session,
-    call: DurableCall,
+    call: Ticket,
     revision: int | None,
     *,
     approved: bool,
@@ -189,12 +188,12 @@ def _admit(
     return today
 
 
-def _undecided(call: DurableCall) -> DurableCall:
+def _undecided(call: Ticket) -> Ticket:
     """Someone who has approved a call may still edit it, since their approval then lapses."""
     return replace(call, decisions=[]) if call.state is State.PENDING else call
 
 
-def _add_decision(call: DurableCall, by: Principal, approved: bool, reason: str, second_factor: str) -> None:
+def _add_decision(call: Ticket, by: Principal, approved: bool, reason: str, second_factor: str) -> None:
     key_id = by.attributes.get("key_id") if by.id.startswith(KEY_PREFIX) else None
     call.decisions.append(
         StoredDecision(
@@ -202,7 +201,7 @@ def _add_decision(call: DurableCall, by: Principal, approved: bool, reason: str,
             roles=by.roles,
             approved=approved,
             reason=reason,
-            at=time.time(),
+            at=clock.now(),
             second_factor=second_factor,
             key_id=key_id and str(key_id),
         )

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from toolcrib.base import clock
 from toolcrib.base.errors import ToolcribError
 from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, Opened, TenantOption, opened
 from toolcrib.cli.printing import print_json, print_table, say
@@ -90,7 +91,7 @@ def _past_calls(
     if file:
         return calls_in_file(file)
     when = read_time(since) if since else datetime.min
-    first = first_id_at(datetime.now(UTC) - when if isinstance(when, timedelta) else when)
+    first = first_id_at(clock.moment() - when if isinstance(when, timedelta) else when)
     return at.host.recorded_calls(first, at.tenant(tenant), None if is_app else at.config.store())
 
 

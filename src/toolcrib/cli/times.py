@@ -2,8 +2,9 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
+from toolcrib.base import clock
 from toolcrib.base.durations import duration_seconds
 from toolcrib.base.errors import ToolcribError
 
@@ -25,7 +26,7 @@ def read_deadline(text: str) -> datetime:
     """An age counts from now on."""
     when = read_time(text)
     if isinstance(when, timedelta):
-        return datetime.now(UTC) + when
+        return clock.moment() + when
     if not 1970 < when.year < 3000:  # Beyond what every system's calendar can hold.
         raise ToolcribError(f"The time {text!r} is too far from today.")
     return when

@@ -1,7 +1,7 @@
 """The second phase: what the policy says of a call."""
 
 import json
-from datetime import UTC, datetime
+from datetime import datetime
 
 from toolcrib.base import clock
 from toolcrib.base.deadlines import StoreBudget
@@ -37,7 +37,7 @@ async def decide(
 
 
 def _decide(database: Database, call: Request, prepared: Prepared, has_spent: bool) -> Judgement:
-    candidate, past = candidate_of(call, prepared, datetime.fromtimestamp(clock.now(), UTC)), _NO_PAST
+    candidate, past = candidate_of(call, prepared, clock.moment()), _NO_PAST
     if candidate.coverage.looks_back:
         with database.session() as session:
             past = look_back(session, candidate)

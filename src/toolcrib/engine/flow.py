@@ -34,8 +34,8 @@ from toolcrib.engine.run.execution import Execution
 from toolcrib.engine.run.runner import Runner
 from toolcrib.engine.run.tracing import traced
 from toolcrib.engine.start import Starter, sameness
-from toolcrib.store.calls.durable_call import DurableCall, State
-from toolcrib.store.calls.durable_calls import KeyReusedError
+from toolcrib.store.calls.ticket import State, Ticket
+from toolcrib.store.calls.tickets import KeyReusedError
 from toolcrib.store.history import labels
 from toolcrib.store.log.records import CallRow, load_repairs, new_id
 from toolcrib.store.store import Store
@@ -53,13 +53,13 @@ class Engine(NamedTuple):
     runner: Runner
     recorder: Recorder
     blocking: Driver
-    on_stored: Callable[[DurableCall], object]
+    on_stored: Callable[[Ticket], object]
     """Called on the caller's own thread, once its call has a ticket."""
 
     def run(
         self,
         call: Request,
-        ticket: DurableCall | None = None,
+        ticket: Ticket | None = None,
         refusal: Outcome | None = None,
         budget: StoreBudget | None = None,
     ) -> Work[Result]:
@@ -89,7 +89,7 @@ class Flow:
         self._budget = self._budget or StoreBudget()
         return self._budget
 
-    async def run(self, ticket: DurableCall | None, outcome: Outcome | None) -> Result:
+    async def run(self, ticket: Ticket | None, outcome: Outcome | None) -> Result:
         engine, driver = self._engine, self._call.driver
         writer = engine.store.writer
         if writer.full:
@@ -144,7 +144,7 @@ class Flow:
         self.execution = Execution(call, prepared)
         return await self._in_middleware(self.execution, self._start_and_run)
 
-    async def _resumed(self, ticket: DurableCall) -> Outcome:
+    async def _resumed(self, ticket: Ticket) -> Outcome:
         admission = self._engine.admission
         if answer := await self._claim(ticket):
             return answer
@@ -166,7 +166,7 @@ class Flow:
         try:
             same = sameness(call, prepare.check(call), may_join=False)
             ticket = await call.driver.call(calls.find, same, budget=self.budget)
-            if ticket is None or ticket.state is State.READY or ticket.is_overdue:
+            if ticket is None or ticket.is_ready or ticket.is_overdue:
                 return None
             joined = await call.driver.call(calls.join, same, budget=self.budget)
             return self._as_stored(joined or ticket)
@@ -189,9 +189,7 @@ class Flow:
             return None
         if (twin := await call.driver.call(calls.join, same, budget=self.budget)) is None:
             return None
-        is_runnable = (
-            twin.state is State.READY and not twin.background and twin.row.version == call.plan.tool.version
-        )
+        is_runnable = twin.state is State.CLEARED and twin.row.version == call.plan.tool.version
         return await self._resumed(twin) if is_runnable else self._as_stored(twin)
 
     # Starting
@@ -226,7 +224,7 @@ class Flow:
             return None if answer.permit else await self._follow(execution, answer.ticket)
         return because(*refusal) if answer.judgement and (refusal := answer.judgement.refusal) else None
 
-    async def _follow(self, execution: Execution, ticket: DurableCall) -> Outcome | None:
+    async def _follow(self, execution: Execution, ticket: Ticket) -> Outcome | None:
         """A call that was stored and not started, or the one that it repeats, may be ready by now."""
         engine, call = self._engine, self._call
         if ticket.is_overdue:
@@ -236,13 +234,13 @@ class Flow:
             return self._as_stored(ticket)
         ticket = await engine.starter.ask(call, execution.prepared, ticket, self.budget)
         # One that was edited on the way here waits for `resume`: middleware saw other arguments.
-        if ticket.state is not State.READY or ticket.background or ticket.revision:
+        if ticket.state is not State.CLEARED or ticket.revision:
             return self._as_stored(ticket)
         if ticket.id != call.id:
             return await self._claim(ticket)
         return await self._take(execution, ticket)  # Judged again, since the approver may have taken minutes.
 
-    async def _claim(self, ticket: DurableCall) -> Outcome | None:
+    async def _claim(self, ticket: Ticket) -> Outcome | None:
         """Take a stored call that is ready, as it was approved. None if it may now run."""
         self.stored, call = ticket.result(), self._call
         caller = ticket.caller.resumed_by(call.principal)
@@ -263,9 +261,7 @@ class Flow:
         except StoreError:
             return Outcome(store_unreachable(call.id))
 
-    async def _take(
-        self, execution: Execution, ticket: DurableCall, *, is_judged: bool = True
-    ) -> Outcome | None:
+    async def _take(self, execution: Execution, ticket: Ticket, *, is_judged: bool = True) -> Outcome | None:
         database, judgement = self._engine.store.database, None
         if is_judged:
             judgement = await decide(
@@ -286,7 +282,7 @@ class Flow:
         assert answer is not None
         return answer
 
-    def _as_stored(self, ticket: DurableCall) -> Outcome:
+    def _as_stored(self, ticket: Ticket) -> Outcome:
         self.stored = ticket.result()
         return Outcome(self.stored)
 

@@ -56,7 +56,7 @@ class Plans(ForkAware):
         self.layers: list[Middleware] = []
         self.masks: frozenset[str] = frozenset()
         self.carried: dict[str, frozenset[str]] = defaultdict(frozenset)
-        """By tool: the labels that its results have carried, which a middleware's cache may give out again."""
+        """By tool: the labels that its results have carried, which a middleware's cache may give again."""
         self._limits = limits
         self._revision = 0
         super().__init__()

@@ -44,7 +44,7 @@ from toolcrib.policy.entries import Policy
 from toolcrib.policy.names import Unknown, names_of
 from toolcrib.selection.ranking import Ranking
 from toolcrib.selection.settings import Selection
-from toolcrib.store.calls.durable_call import DurableCall, State
+from toolcrib.store.calls.ticket import Ticket
 from toolcrib.store.db.database import Database
 from toolcrib.store.history.labels import take_now
 from toolcrib.store.log.records import new_id
@@ -403,12 +403,12 @@ class Runtime:
                 self.catalog.refresh()
             self.threads.ticker.start()
 
-    def _stored(self, call: DurableCall) -> None:
+    def _stored(self, call: Ticket) -> None:
         """On the caller's own thread, once its call is in the store."""
         self.threads.ticker.start()
         if self.queue.runs_approved:
             self.queue.loop.adopt(replace=False)
-        if call.state is State.READY:
+        if call.is_ready:
             self.queue.poke()
 
     def _page_size(self, name: str) -> int:

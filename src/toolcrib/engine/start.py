@@ -19,14 +19,14 @@ from toolcrib.engine.ledger.jobs import Open, Start
 from toolcrib.engine.prepare import Prepared
 from toolcrib.engine.run.execution import Execution
 from toolcrib.policy.judgement import Judgement
-from toolcrib.store.calls.durable_call import DurableCall, State
-from toolcrib.store.calls.durable_calls import DurableCalls, Sameness
+from toolcrib.store.calls.ticket import State, Ticket
+from toolcrib.store.calls.tickets import Sameness, Tickets
 from toolcrib.store.db.database import digest
 from toolcrib.store.principals import StoredPrincipal
 
 
 class Starter:
-    def __init__(self, calls: DurableCalls, approvals: ApprovalService, approver: Approver | None) -> None:
+    def __init__(self, calls: Tickets, approvals: ApprovalService, approver: Approver | None) -> None:
         self.approver = approver
         self._calls = calls
         self._approvals = approvals
@@ -62,7 +62,7 @@ class Starter:
         caller = StoredPrincipal.of(call.principal, strict=bool(requirement or options.background))
         note = await approval_note(call, prepared) if options.approval_note else ""
         execution.context_text = context_of(prepared, None)
-        ticket = DurableCall(
+        ticket = Ticket(
             row_of(call, prepared, Outcome(Result(Status.PENDING), detail=note), execution),
             State.PENDING,
             caller,
@@ -87,9 +87,7 @@ class Starter:
             ticket.make_ready()
         return Open(execution, judgement, ticket, same)
 
-    async def ask(
-        self, call: Request, prepared: Prepared, ticket: DurableCall, budget: StoreBudget
-    ) -> DurableCall:
+    async def ask(self, call: Request, prepared: Prepared, ticket: Ticket, budget: StoreBudget) -> Ticket:
         """The call as the approver function leaves it."""
         approver, answer = self.approver, None
         if approver is None or ticket.state is not State.PENDING:
@@ -106,7 +104,7 @@ class Starter:
         fingerprint = prepared.fingerprint(call.principal)
         return await call.driver.call(self._take_answer, ticket, answer, fingerprint, budget=budget)
 
-    def _take_answer(self, ticket: DurableCall, answer: object, fingerprint: str) -> DurableCall:
+    def _take_answer(self, ticket: Ticket, answer: object, fingerprint: str) -> Ticket:
         if isinstance(answer, bool) and ticket.requirement:  # Not "no", which is true.
             # It may be decided elsewhere meanwhile, expired, or in need of a second factor.
             with suppress(ApprovalError):

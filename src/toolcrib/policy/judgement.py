@@ -19,7 +19,7 @@ from toolcrib.policy.entries import Entry, Quota, Require, Rule
 from toolcrib.policy.facts import Earlier
 from toolcrib.policy.quotas import Charge
 from toolcrib.policy.rules import requirement_for
-from toolcrib.store.calls.durable_call import Requirement
+from toolcrib.store.calls.ticket import Requirement
 from toolcrib.store.db.database import Reader
 from toolcrib.store.history import labels
 from toolcrib.store.log.records import Verdict

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from toolcrib.base.calls import RiskLevel
 from toolcrib.policy.coverage import Coverage
 from toolcrib.policy.entries import Rule
-from toolcrib.store.calls.durable_call import Requirement
+from toolcrib.store.calls.ticket import Requirement
 
 
 def requirement_for(

@@ -60,7 +60,7 @@ def bill_for(judgement: Judgement, known: Measures, now: float) -> Bill:
 
 
 def checked(database: Database, judgement: Judgement, now: float, *, take: bool = False) -> Judgement:
-    """With its quotas' objections, for a call that is not being started. `take` is for a store with one user."""
+    """With its quotas' objections, for a call that is not being started. Only replay may `take`."""
     while judgement.charges and not judgement.refusal:
         try:
             bill = bill_for(judgement, Measures().refreshed(database), now)

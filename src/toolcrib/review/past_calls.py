@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
-from toolcrib.base import reasons
+from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Principal, Status
 from toolcrib.base.errors import ToolcribError
 from toolcrib.base.scope import Scope
@@ -91,7 +91,7 @@ class _Conversation(BaseModel, coerce_numbers_to_str=True):
 
 def calls_in_file(path: Path) -> Iterator[PastCall]:
     """Conversations, in JSON Lines, JSON or YAML. A result that starts with "Error" had no effect."""
-    at = datetime.now(UTC)
+    at = clock.moment()
     for number, row in enumerate(read_rows(path), 1):
         try:
             conversation = _Conversation.model_validate(row)

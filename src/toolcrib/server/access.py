@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from toolcrib.api.host import KEY_PREFIX, SECRET_PREFIX, Host
 from toolcrib.approvals.access import ADMIN, APPROVER, DELEGATE, is_delegate, reaches
-from toolcrib.base import reasons
+from toolcrib.base import clock, reasons
 from toolcrib.base.attributes import decode_attributes, encode_attributes
 from toolcrib.base.calls import ANONYMOUS, Principal
 from toolcrib.base.checks import make
@@ -125,14 +125,14 @@ class Access:
         self._checked[secret] = _CheckedKey(
             caller, began, key.expires_at.timestamp() if key.expires_at else math.inf
         )
-        if key.last_used_at is None or time.time() >= key.last_used_at.timestamp() + _USE_SECONDS:
-            self._used[key.id] = time.time()
+        if key.last_used_at is None or clock.now() >= key.last_used_at.timestamp() + _USE_SECONDS:
+            self._used[key.id] = clock.now()
         return caller
 
     def _recent(self, secret: str) -> Principal | None:
         """The owner of a key that is trusted through an outage. All that is risky needs the store anyway."""
         checked = self._checked.get(secret)
-        if checked and time.monotonic() < checked.at + OUTAGE_SECONDS and time.time() < checked.expires_at:
+        if checked and time.monotonic() < checked.at + OUTAGE_SECONDS and clock.now() < checked.expires_at:
             return checked.owner
         return None
 

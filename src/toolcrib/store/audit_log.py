@@ -3,16 +3,16 @@
 import sys
 from collections import Counter
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import TypedDict
 
-from toolcrib.base import reasons
+from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Principal, Status, identity
 from toolcrib.base.checks import expect
 from toolcrib.base.errors import StoreError, ToolcribError
 from toolcrib.base.messages import Reason
 from toolcrib.store.calls import leases
-from toolcrib.store.calls.durable_calls import DurableCalls
+from toolcrib.store.calls.tickets import Tickets
 from toolcrib.store.db.database import Database, Session, row_limit
 from toolcrib.store.history import conversations, spending
 from toolcrib.store.log.call_rows import read_row, save_row
@@ -36,7 +36,7 @@ class Filters(TypedDict, total=False):
 
 
 class AuditLog:
-    def __init__(self, database: Database, writer: Writer, calls: DurableCalls) -> None:
+    def __init__(self, database: Database, writer: Writer, calls: Tickets) -> None:
         self.database = database
         self._writer = writer
         self._calls = calls
@@ -146,7 +146,7 @@ def beside_settlement(session: Session, stored: CallRow | None, late: CallRow) -
 
 def _moment(when: datetime | timedelta) -> datetime:
     if isinstance(when, timedelta):
-        return datetime.now(UTC) - when
+        return clock.moment() - when
     if not isinstance(when, datetime):
         raise ToolcribError(f"A time is a datetime, or a timedelta back from now, not {when!r}.")
     return when

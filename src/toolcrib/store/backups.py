@@ -4,11 +4,10 @@ import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from toolcrib.base import reasons
+from toolcrib.base import clock, reasons
 from toolcrib.base.errors import StoreError
 from toolcrib.base.limits import Limits
 from toolcrib.store import open_database
@@ -55,7 +54,7 @@ def restore(store: str, file: Path, actor: str, audit_key: bytes) -> Restored:
             if not audit_key and any(is_keyed(head.signature) for head in chains.heads(session)):
                 raise StoreError(reasons.AUDIT_KEY_NEEDED(store=str(path)))  # Or it would lose its key.
             saved = (
-                path.with_name(f"{path.name}-replaced-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}")
+                path.with_name(f"{path.name}-replaced-{clock.moment():%Y%m%dT%H%M%S.%f}")
                 if is_there
                 else None
             )

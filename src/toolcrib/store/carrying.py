@@ -4,8 +4,8 @@ import json
 
 from toolcrib.base import reasons
 from toolcrib.base.calls import Status, ended_early
-from toolcrib.store.calls import tickets
-from toolcrib.store.calls.durable_call import State
+from toolcrib.store.calls import ticket_rows
+from toolcrib.store.calls.ticket import State
 from toolcrib.store.db.database import Session
 from toolcrib.store.db.encryption import is_encrypted
 from toolcrib.store.history import conversations, labels, spending
@@ -113,10 +113,10 @@ def _keyed_calls(old: Session, new: Session, actor: str, is_intact: bool) -> Non
         )
         if new.query("SELECT 1 FROM toolcrib_calls WHERE id = ?", id):
             continue
-        for call in tickets.read(old, "t.id = ?", id):
+        for call in ticket_rows.read(old, "t.id = ?", id):
             call.is_forged = False
             if call.state is not State.DONE or not is_intact:
                 call.decisions, call.media = call.decisions if is_intact else [], ""
                 call.end(*ended_early(reasons.RESTORED(), Status.UNKNOWN, safe=False))
             call.log("restored", actor, reasons.CARRIED_OVER())
-            tickets.save(new, call)
+            ticket_rows.save(new, call)

@@ -5,9 +5,9 @@ no settings and does no extra work.
 """
 
 import hashlib
-import time
 from typing import NamedTuple
 
+from toolcrib.base import clock
 from toolcrib.store.db.database import Database
 
 SENDING_SECONDS = 60
@@ -37,7 +37,7 @@ class Deliveries:
             " ON d.target = ? AND d.call_id = t.id AND d.deadline = t.deadline"
             " WHERE t.state <> 'done' AND t.state = 'pending' AND t.deadline > ?"
             f" AND (d.due_at IS NULL OR d.due_at <= ?){own} ORDER BY attempt, t.deadline LIMIT 1",
-            *(self._target, time.time(), time.time(), *self._tenant),
+            *(self._target, clock.now(), clock.now(), *self._tenant),
         ):
             with self._database.transaction(durable=False) as session:
                 if session.execute(
@@ -45,7 +45,7 @@ class Deliveries:
                     " ON CONFLICT (target, call_id, deadline)"
                     " DO UPDATE SET attempts = excluded.attempts, due_at = excluded.due_at"
                     " WHERE d.attempts < excluded.attempts",
-                    *(self._target, *rows[0], time.time() + SENDING_SECONDS),
+                    *(self._target, *rows[0], clock.now() + SENDING_SECONDS),
                 ):
                     return Delivery(*rows[0])
         return None
@@ -54,7 +54,7 @@ class Deliveries:
         with self._database.transaction(durable=False) as session:
             session.execute(
                 f"UPDATE toolcrib_deliveries SET due_at = ? WHERE {_WHICH} AND attempts = ?",
-                *(time.time() + seconds, self._target, *delivery),
+                *(clock.now() + seconds, self._target, *delivery),
             )
 
     def finish(self, delivery: Delivery) -> None:
@@ -68,4 +68,4 @@ class Deliveries:
         """Of every target. Rows outlast their deadline a little, since replicas' clocks differ."""
         with self._database.transaction(durable=False) as session:
             session.lock("deliveries")
-            session.execute("DELETE FROM toolcrib_deliveries WHERE deadline < ?", time.time() - 600)
+            session.execute("DELETE FROM toolcrib_deliveries WHERE deadline < ?", clock.now() - 600)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from toolcrib.store.calls import tickets
+from toolcrib.store.calls import ticket_rows
 from toolcrib.store.db.database import Database
 from toolcrib.store.db.encryption import MARK, is_encrypted
 from toolcrib.store.identity import connections
@@ -39,12 +39,12 @@ def _encrypt(database: Database, test: str) -> Counter[bool]:
             with database.transaction() as session:
                 sql = f"UPDATE {table} SET {column} = ? WHERE {key} = ? AND {column} = ?"
                 session.execute(sql, cipher.hide(value), id, stored)
-    waiting = f"{tickets.OPEN} AND t.has_secrets = 1 AND t.payload {test}"
+    waiting = f"{ticket_rows.OPEN} AND t.has_secrets = 1 AND t.payload {test}"
     for (id,) in database.query(f"SELECT t.id FROM toolcrib_tickets t WHERE {waiting}"):
         with database.transaction() as session:
             session.lock(id)
-            for found in tickets.select(session, f"t.id = ? {database.for_update}", id):
+            for found in ticket_rows.select(session, f"t.id = ? {database.for_update}", id):
                 if not (call := found.call(database)).is_forged:
                     counts[not call.is_locked] += 1
-                    tickets.save(session, call, found, encrypt_anew=True)
+                    ticket_rows.save(session, call, found, encrypt_anew=True)
     return counts

@@ -1,10 +1,10 @@
 """Principals in the store: as they were when they asked, and whether they still have access."""
 
 import json
-import time
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from toolcrib.base import clock
 from toolcrib.base.attributes import UnstorableError, are_same, decode_attributes, encode_attributes
 from toolcrib.base.calls import Principal
 from toolcrib.store.db.database import Session
@@ -88,7 +88,7 @@ def current_principal(session: Session, principal: Principal) -> Principal | Non
     elif principal.id.startswith(KEY_PREFIX):
         name, id = principal.id.removeprefix(KEY_PREFIX).partition("/")[0], principal.attributes.get("key_id")
         keys = session.query(
-            f"SELECT id, tenant, {WORKS} FROM toolcrib_api_keys WHERE name = ?", time.time(), name
+            f"SELECT id, tenant, {WORKS} FROM toolcrib_api_keys WHERE name = ?", clock.now(), name
         )
         for key_id, tenant, works in keys:
             if works and id in (None, key_id):

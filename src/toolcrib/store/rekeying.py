@@ -6,7 +6,7 @@ from pathlib import Path
 
 from toolcrib.base.errors import StoreError
 from toolcrib.store import open_database
-from toolcrib.store.calls import tickets
+from toolcrib.store.calls import ticket_rows
 from toolcrib.store.log import chains
 from toolcrib.store.log.events import add_event
 
@@ -19,12 +19,12 @@ def change_key(location: str, old_key: bytes, key: bytes, actor: str) -> None:
         chains.unlock(database, old_key)
         old = database.signer
         with database.transaction() as session:
-            for _ in tickets.unfinished(session, database.for_update):
+            for _ in ticket_rows.unfinished(session, database.for_update):
                 pass  # Calls are locked before chains, as in every other transaction.
             found = chains.heads(session, database.for_update)
             database.signer = replace(old, key=key)
             for head in found:
                 if head.is_signed_by(old):
                     chains.save_head(session, head)
-            tickets.sign_unfinished(session, old)
+            ticket_rows.sign_unfinished(session, old)
             add_event(session, "audit key changed" if old_key else "audit key set", tool="", actor=actor)

@@ -48,7 +48,7 @@ class Retention(ForkAware):
 
     def _prune(self) -> None:
         try:
-            prune(self._database, datetime.fromtimestamp(max(time.time() - self._seconds, 0), UTC), "")
+            prune(self._database, datetime.fromtimestamp(max(clock.now() - self._seconds, 0), UTC), "")
         except ToolcribError as error:
             if not self._database.is_closed:
                 log.warning("Old calls were not pruned this time. %s", error)

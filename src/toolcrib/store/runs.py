@@ -3,7 +3,7 @@
 import secrets
 import time
 
-from toolcrib.base import reasons
+from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Principal
 from toolcrib.base.deadlines import LEASE_SECONDS
 from toolcrib.base.errors import NotFoundError, ToolcribError
@@ -21,7 +21,7 @@ class Expiry:
     def __call__(self) -> None:
         if time.monotonic() < self._due:
             return
-        self._due, now = time.monotonic() + 1, time.time()
+        self._due, now = time.monotonic() + 1, clock.now()
         expired = "FROM toolcrib_runs WHERE expires_at < ? AND held_until < ?"
         if self._database.query(f"SELECT 1 {expired} LIMIT 1", now, now):
             with self._database.transaction(durable=False) as session:
@@ -34,7 +34,7 @@ def unfinished_runs(database: Database, caller: Principal) -> list[tuple[str, st
     rows = database.query(
         "SELECT id, state FROM toolcrib_runs"
         " WHERE principal = ? AND tenant = ? AND ended = 0 AND expires_at >= ? ORDER BY expires_at",
-        *(*_columns_of(caller), time.time()),
+        *(*_columns_of(caller), clock.now()),
     )
     return [(id, _revealed(database, state)) for id, state in rows]
 
@@ -69,13 +69,13 @@ class StoredRun:
                     self._id,
                     *_columns_of(caller),
                     self._database.cipher.hide(state),
-                    time.time() + self._keep_seconds,
+                    clock.now() + self._keep_seconds,
                 ),
             )
 
     def claim(self, caller: Principal | None) -> str | None:
         """Take the lease and return the state; None while somebody else has it."""
-        now = time.time()
+        now = clock.now()
         with self._database.transaction(durable=False) as session:
             session.lock(self._id)
             rows = session.query(
@@ -100,12 +100,12 @@ class StoredRun:
 
     def renew(self) -> None:
         if self.held and time.monotonic() > self._renewed_at + LEASE_SECONDS / 6:
-            self._update("held_until = ?", time.time() + LEASE_SECONDS)
+            self._update("held_until = ?", clock.now() + LEASE_SECONDS)
             self._renewed_at = time.monotonic()
 
     def save(self, state: str, ended: bool = False) -> None:
         """What was saved survives a crash, and the next to resume goes on from there."""
-        expires_at = time.time() + self._keep_seconds
+        expires_at = clock.now() + self._keep_seconds
         if not self._update(
             "state = ?, ended = ?, expires_at = ?", self._database.cipher.hide(state), int(ended), expires_at
         ):

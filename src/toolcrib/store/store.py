@@ -5,7 +5,7 @@ from os import PathLike
 from toolcrib.base.limits import Limits
 from toolcrib.store import open_database
 from toolcrib.store.audit_log import AuditLog
-from toolcrib.store.calls.durable_calls import DurableCalls
+from toolcrib.store.calls.tickets import Tickets
 from toolcrib.store.db.encryption import Cipher
 from toolcrib.store.encrypting import encrypt_clear
 from toolcrib.store.log import chains
@@ -26,5 +26,5 @@ class Store:
             self.database.close()
             raise
         self.writer = Writer(self.database, limits)
-        self.calls = DurableCalls(self.database)
+        self.calls = Tickets(self.database)
         self.audit = AuditLog(self.database, self.writer, self.calls)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from toolcrib.base import reasons
 from toolcrib.base.errors import StoreError
 from toolcrib.base.messages import Reason
-from toolcrib.store.calls.tickets import wrongly_signed
+from toolcrib.store.calls.ticket_rows import wrongly_signed
 from toolcrib.store.db.database import Database, Session
 from toolcrib.store.log import chains, segments
 from toolcrib.store.log.call_rows import page_of_ids

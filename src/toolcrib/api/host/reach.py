@@ -17,7 +17,7 @@ from toolcrib.base.errors import NotFoundError, StoreError
 from toolcrib.base.scope import Scope
 from toolcrib.engine.runtime import Runtime
 from toolcrib.policy import balances
-from toolcrib.store.calls.durable_call import DurableCall
+from toolcrib.store.calls.ticket import Ticket
 from toolcrib.store.export import record_lines
 from toolcrib.store.identity.accounts import Account, Accounts
 from toolcrib.store.log.counts import (
@@ -83,9 +83,7 @@ class Reach:
     def own_call(self, id: str) -> CallView | None:
         """One that they made themselves."""
         found = self._runtime.calls.read(id, self._viewer)
-        return (
-            self._view(found) if isinstance(found, DurableCall) else found and CallView(found, self._viewer)
-        )
+        return self._view(found) if isinstance(found, Ticket) else found and CallView(found, self._viewer)
 
     def _own(self, wanted: CallFilter) -> CallFilter:
         return wanted._replace(tenant=self.tenant or wanted.tenant)

@@ -11,7 +11,7 @@ from toolcrib.base.calls import Principal
 from toolcrib.base.messages import Reason
 from toolcrib.engine.runtime import Runtime
 from toolcrib.policy.balances import Balance, of_call
-from toolcrib.store.calls.durable_call import DurableCall, State
+from toolcrib.store.calls.ticket import State, Ticket
 from toolcrib.store.log.counts import CallFilter
 from toolcrib.store.log.records import CallRow, Record, Verdict, load_repairs, parsed
 from toolcrib.tools.arguments.checking import Checker
@@ -63,14 +63,14 @@ class CallView:
 class StoredCall(CallView):
     """One that can wait, and be resumed or cancelled."""
 
-    def __init__(self, call: DurableCall, runtime: Runtime, viewer: Principal, via: Via) -> None:
+    def __init__(self, call: Ticket, runtime: Runtime, viewer: Principal, via: Via) -> None:
         super().__init__(call.row, viewer)
         self._call, self._runtime, self._via = call, runtime, via
         self.has_approval = call.requirement is not None
         self.awaits_decision = call.state is State.PENDING
         self.has_started = bool(call.attempts)
         self.deadline = call.deadline
-        self.progress = call.progress if call.state is State.RUNNING else ""
+        self.progress = call.progress if call.has_runner else ""
 
     @cached_property
     def approval(self) -> Approval:

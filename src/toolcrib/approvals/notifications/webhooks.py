@@ -1,12 +1,12 @@
 """Telling an outside approval system, signed as Standard Webhooks asks."""
 
 import json
-from datetime import UTC, datetime
 
 import httpx2
 from standardwebhooks import Webhook
 
 from toolcrib.approvals.approval import Approval
+from toolcrib.base import clock
 from toolcrib.base.errors import NotReachedError
 from toolcrib.base.shapes import to_data
 
@@ -26,7 +26,7 @@ class Receiver:
             "timestamp": approval.created_at.isoformat(),
             "data": to_data(approval) | {"url": link},
         }
-        body, now = json.dumps(event).encode(), datetime.now(UTC)
+        body, now = json.dumps(event).encode(), clock.moment()
         headers = {
             "content-type": "application/json",
             "webhook-id": message_id,

@@ -19,7 +19,7 @@ class Outcome:
 
     result: Result
     kind: str = "text"
-    """How its text gives its value back: "text" or "json", after "noted" if its first line is no part of it."""
+    """How its text gives its value back: "text" or "json", after "noted" if the first line is a note."""
     detail: str = ""
     is_fault: bool = False
     """The tool itself failed, as opposed to refusing."""

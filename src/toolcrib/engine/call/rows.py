@@ -25,7 +25,7 @@ _TEXT_OF = {member: member.value for member in (*Status, *RiskLevel)}
 def row_of(
     call: Request, prepared: Prepared | None, outcome: Outcome, execution: Execution | None, runner: str = ""
 ) -> CallRow:
-    """Also completes the result: gives it its id, cuts a long text, whose rest the row keeps, and scrubs its parts."""
+    """Also gives the result its id, cuts its text if that is long, and scrubs its parts."""
     plan, scope, result = call.plan, call.scope, outcome.result
     tool, options, limits, secrets = plan.tool, plan.options, plan.limits, plan.secrets
     text, whole, kind = result.text, "", outcome.kind if result.status is _OK else ""

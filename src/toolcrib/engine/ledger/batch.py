@@ -16,9 +16,9 @@ from toolcrib.policy.judgement import Judgement
 from toolcrib.policy.measures import Measures
 from toolcrib.policy.totals import Bill, Totals, bill_for
 from toolcrib.store.audit_log import beside_settlement
-from toolcrib.store.calls import leases, tickets
-from toolcrib.store.calls.durable_call import ENDED_EARLY, DurableCall, State
-from toolcrib.store.calls.durable_calls import DurableCalls, add_key
+from toolcrib.store.calls import leases, ticket_rows
+from toolcrib.store.calls.ticket import ENDED_EARLY, State, Ticket
+from toolcrib.store.calls.tickets import Tickets, add_key
 from toolcrib.store.db.database import Session
 from toolcrib.store.history import conversations, labels, spending
 from toolcrib.store.log.call_rows import add_rows, end_rows, read_row, save_row
@@ -30,7 +30,7 @@ class Batch:
     """What is the same for many calls is gathered, and written in one statement for each table."""
 
     def __init__(
-        self, session: Session, calls: DurableCalls, measures: Measures, now: Callable[[], float]
+        self, session: Session, calls: Tickets, measures: Measures, now: Callable[[], float]
     ) -> None:
         self.measures = measures
         self.answers: dict[Job, Answer] = {}
@@ -66,7 +66,7 @@ class Batch:
             lease.renew(session)
 
     def _lock(self, jobs: Sequence[Job], *, may_wait: bool) -> Sequence[Job]:
-        """In one order: the shared ones, the jobs' own, and then counters. Gives the jobs that have theirs."""
+        """In one order: the shared ones, the jobs' own, then counters. Gives the jobs that have theirs."""
         session = self._session
         spenders = [(job, job.judgement) for job in jobs if job.judgement and job.judgement.charges]
         givers = [job.row.id for job in jobs if isinstance(job, Finish) and job.gives_back]
@@ -112,16 +112,16 @@ class Batch:
             return Answer(judgement)
         row = job.ticket.row._replace(policy=dump_verdicts(judgement.verdicts))
         ticket = replace(job.ticket, row=row, events=job.ticket.events[:])  # The batch may be tried again.
-        if ticket.state is State.READY and not ticket.background:
+        if ticket.state is State.CLEARED:
             permit = self._let_run(job, judgement, ticket)
-        tickets.save(self._session, ticket)
+        ticket_rows.save(self._session, ticket)
         add_key(self._session, job.same, ticket.id)
         return Answer(judgement, permit, ticket)
 
     def _claim(self, job: Claim) -> Answer:
         call, judgement, permit = job.execution.call, job.judgement, None
         with self._calls.changing(self._session, call.id) as ticket:
-            if ticket.state is State.READY and ticket.revision == job.execution.prepared.revision:
+            if ticket.is_ready and ticket.revision == job.execution.prepared.revision:
                 # A version does not cover options, which a deployment may have changed since.
                 ticket.idempotent &= call.plan.options.idempotent
                 if ticket.attempts and not ticket.idempotent:
@@ -133,8 +133,8 @@ class Batch:
                     permit = self._resume(job, judgement, ticket)
         return Answer(judgement, permit, ticket)
 
-    def _resume(self, job: Claim, judgement: Judgement, ticket: DurableCall) -> Permit | None:
-        """Today's policy must be content with it, and with its approvals, from people who still have access."""
+    def _resume(self, job: Claim, judgement: Judgement, ticket: Ticket) -> Permit | None:
+        """Today's policy must be content with it, and with approvals from people who still have access."""
         verdicts, refusal = judgement.verdicts, judgement.refusal
         if refusal:  # Its record goes on saying why it was held.
             verdicts = (*(each for each in ticket.row.record().policy if each.effect == "held"), *verdicts)
@@ -157,13 +157,13 @@ class Batch:
             return self._let_run(job, judgement, ticket)
         return None
 
-    def _let_run(self, job: Job, judgement: Judgement | None, ticket: DurableCall) -> Permit:
+    def _let_run(self, job: Job, judgement: Judgement | None, ticket: Ticket) -> Permit:
         ticket.claim(self._calls.lease.new_runner())
         began = self._take(job, judgement) if judgement else 0
         return Permit(judgement, began, ticket.runner, None, ticket.attempts)
 
     def _checked(self, job: Job, judgement: Judgement) -> Judgement:
-        """With what only this transaction can tell: whether its reads still hold, and its quotas have room."""
+        """With what only this transaction can tell: that its reads still hold, and its quotas have room."""
         if judgement.reads and not judgement.refusal:
             conversations.claim(self._session, self._claims)
             self._claims = []
@@ -219,7 +219,7 @@ class Batch:
             is_own = ticket.runner == job.permit.runner
             if is_own and not self._respend(job, ticket.row):
                 return None
-            if is_own and ticket.state is State.RUNNING:
+            if is_own and ticket.has_runner:
                 _end_own(ticket, job)
             else:
                 _end_late(session, ticket, job)
@@ -249,7 +249,7 @@ class Batch:
         return True
 
 
-def _end_own(ticket: DurableCall, job: Finish) -> None:
+def _end_own(ticket: Ticket, job: Finish) -> None:
     execution, row = job.execution, job.row
     is_cancelled = row.status == Status.CANCELLED
     if ticket.payload and not execution.started and (job.put_back or is_cancelled):
@@ -262,12 +262,12 @@ def _end_own(ticket: DurableCall, job: Finish) -> None:
         ticket.finish(row, job.result)
 
 
-def _end_late(session: Session, ticket: DurableCall, job: Finish) -> None:
+def _end_late(session: Session, ticket: Ticket, job: Finish) -> None:
     """The call was cancelled, timed out or given up for lost while its runner went on."""
     is_own, stored, row = ticket.runner == job.permit.runner, ticket.row, job.row
     if is_own and not job.execution.started and stored.status == Status.UNKNOWN:
         ticket.finish(row, job.result)  # Only its runner knows that it never started.
     elif row.status not in ENDED_EARLY and row != stored:
         ticket.log("finished late", detail=row.status)
-        if is_own and (ticket.state is State.READY or stored.status in ENDED_EARLY or stored.is_settled):
+        if is_own and (ticket.is_ready or stored.status in ENDED_EARLY or stored.is_settled):
             ticket.finish(beside_settlement(session, stored, row), job.result)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from toolcrib.base.calls import Result
 from toolcrib.engine.run.execution import Execution, Permit
 from toolcrib.policy.judgement import Judgement
-from toolcrib.store.calls.durable_call import DurableCall
-from toolcrib.store.calls.durable_calls import Sameness
+from toolcrib.store.calls.ticket import Ticket
+from toolcrib.store.calls.tickets import Sameness
 from toolcrib.store.history.conversations import Entry
 from toolcrib.store.log.records import CallRow
 
@@ -19,7 +19,7 @@ class Answer(NamedTuple):
     judgement: Judgement | None = None
     """With what the transaction has added to it."""
     permit: Permit | None = None
-    ticket: DurableCall | None = None
+    ticket: Ticket | None = None
     """The call's own, or that of the call which it repeats."""
 
 
@@ -44,7 +44,7 @@ class Open:
 
     execution: Execution
     judgement: Judgement
-    ticket: DurableCall
+    ticket: Ticket
     same: Sameness
     answer: Answer | None = None
 

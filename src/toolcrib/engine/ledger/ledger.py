@@ -137,7 +137,7 @@ def _is_durable(job: Job) -> bool:
 
 
 def _undoing(job: Job, permit: Permit) -> Finish:
-    """For a start that may have landed. Its caller is told to try again, and only a key makes that the same call."""
+    """Of a start that may have landed. Its caller is to try again, which only a key makes the same call."""
     execution = job.execution
     outcome = cut_short(execution.call, reasons.STORE_LOST_AT_START(), Status.TIMEOUT, started=False)
     is_kept = isinstance(job, Claim) or (isinstance(job, Open) and bool(job.same.key_hash))

@@ -7,7 +7,7 @@ from toolcrib.base.errors import NotFoundError, StoreError
 from toolcrib.base.threads import ForkAware
 from toolcrib.engine.run.execution import Execution, Permit
 from toolcrib.store.calls import leases
-from toolcrib.store.calls.durable_call import DurableCall, State
+from toolcrib.store.calls.ticket import Ticket
 from toolcrib.store.store import Store
 
 _REPORTING_SECONDS = 0.25
@@ -86,5 +86,5 @@ class RunningCalls(ForkAware):
             execution.cancel()
 
 
-def is_runner_of(execution: Execution, ticket: DurableCall) -> bool:
-    return ticket.state is State.RUNNING and ticket.runner == execution.runner
+def is_runner_of(execution: Execution, ticket: Ticket) -> bool:
+    return ticket.has_runner and ticket.runner == execution.runner

@@ -24,8 +24,8 @@ from toolcrib.engine.call.rows import row_of
 from toolcrib.engine.finish import Recorder
 from toolcrib.engine.ledger.running import RunningCalls, is_runner_of
 from toolcrib.engine.run.execution import Execution, Permit
-from toolcrib.store.calls.durable_call import DurableCall, State
-from toolcrib.store.calls.durable_calls import DurableCalls
+from toolcrib.store.calls.ticket import State, Ticket
+from toolcrib.store.calls.tickets import Tickets
 from toolcrib.store.principals import StoredPrincipal
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ _RETRY_SECONDS = 1
 
 class Asking(ForkAware):
     def __init__(
-        self, calls: DurableCalls, running: RunningCalls, recorder: Recorder, limits: Limits, threads: Threads
+        self, calls: Tickets, running: RunningCalls, recorder: Recorder, limits: Limits, threads: Threads
     ) -> None:
         self._calls = calls
         self._running = running
@@ -122,11 +122,11 @@ class Asking(ForkAware):
             ticket = self._adopt(execution, question)
         execution.question = ticket.result()
 
-    def _adopt(self, execution: Execution, question: Question) -> DurableCall:
+    def _adopt(self, execution: Execution, question: Question) -> Ticket:
         """Store a call that is already running. It never runs from the store, so its arguments stay out."""
         call = execution.call
         row = row_of(call, execution.prepared, Outcome(Result(Status.RUNNING)), execution)
-        ticket = DurableCall(row, State.READY, StoredPrincipal.of(call.principal, strict=False), "")
+        ticket = Ticket(row, State.CLEARED, StoredPrincipal.of(call.principal, strict=False), "")
         ticket.run_id = call.scope.run_id if call.scope else ""
         ticket.claim(self._calls.lease.new_runner())
         ticket.put_question(question)
@@ -170,7 +170,7 @@ class Asking(ForkAware):
                 with watchers.watching(execution.id) as watch:
                     is_unwanted = request.reply.done() or task.outcome.done()
                     try:
-                        durable = await self._driver.call(self._look, execution, is_unwanted)
+                        ticket = await self._driver.call(self._look, execution, is_unwanted)
                     except (StoreError, NotFoundError):
                         if is_unwanted:
                             return None
@@ -178,19 +178,19 @@ class Asking(ForkAware):
                             return task.cancel()
                         await self._driver.sleep(_RETRY_SECONDS)
                         continue
-                    if durable is None or not is_runner_of(execution, durable):  # Expired or cancelled.
+                    if ticket is None or not is_runner_of(execution, ticket):  # Expired or cancelled.
                         return task.cancel()
-                    if durable.open_question is None:
-                        answer = Answer(*json.loads(durable.answer)) if durable.answer else None
+                    if ticket.open_question is None:
+                        answer = Answer(*json.loads(ticket.answer)) if ticket.answer else None
                         return None
-                    watch.seen = durable.stage
+                    watch.seen = ticket.state
                     await self._driver.wait(watch.changed, max(expiry - clock.now(), 0.01))
         finally:
             execution.question = None
             execution.idle_seconds += time.perf_counter() - began
             request.settle(answer or Answer("unasked"))
 
-    def _look(self, execution: Execution, is_unwanted: bool) -> DurableCall | None:
+    def _look(self, execution: Execution, is_unwanted: bool) -> Ticket | None:
         if not execution.runner:  # The registry was closed.
             return None
         if not is_unwanted:

@@ -19,7 +19,7 @@ from toolcrib.engine.prepare import Prepared
 from toolcrib.engine.start import approval_note, context_of
 from toolcrib.policy.judgement import Judgement
 from toolcrib.policy.totals import checked
-from toolcrib.store.calls.durable_call import DurableCall, Edit
+from toolcrib.store.calls.ticket import Edit, Ticket
 from toolcrib.store.db.database import Database
 from toolcrib.store.principals import current_principal
 from toolcrib.tools.arguments.from_python import to_arguments
@@ -35,7 +35,7 @@ class Editor:
         self._plans = plans
         self._driver = driver
 
-    def judge(self, ticket: DurableCall, given: Mapping[str, Any]) -> Edit | None:
+    def judge(self, ticket: Ticket, given: Mapping[str, Any]) -> Edit | None:
         """None if nothing changes. Raises `EditRefusedError`."""
         shown = ticket.shown_arguments()
         try:
@@ -74,7 +74,7 @@ class Editor:
             ),
         )
 
-    def judge_unchanged(self, ticket: DurableCall) -> Judgement | None:
+    def judge_unchanged(self, ticket: Ticket) -> Judgement | None:
         """What the policy would say if it ran now. None if this process could not run it."""
         try:
             call = self._as_it_stands(ticket)
@@ -86,7 +86,7 @@ class Editor:
         judgement = run_sync(decide(self._database, call, prepared, StoreBudget()))
         return checked(self._database, judgement, clock.now())
 
-    def _as_it_stands(self, ticket: DurableCall) -> Request:
+    def _as_it_stands(self, ticket: Ticket) -> Request:
         """The call of its own caller, in its own conversation."""
         if ticket.attempts:
             raise EditRefusedError(reasons.EDIT_AFTER_START())
@@ -102,7 +102,7 @@ class Editor:
         return Request(ticket.id, self._plans.of(tool), ticket.payload, caller, ticket.scope(), self._driver)
 
 
-def _edited(call: Request, first: Prepared, ticket: DurableCall, changes: Json, shown: Json) -> Prepared:
+def _edited(call: Request, first: Prepared, ticket: Ticket, changes: Json, shown: Json) -> Prepared:
     approved = again = first.sent | json.loads(ticket.resolved or "{}")
     # A default such as a fresh id stays as the approver saw it. One that follows from an edit moves.
     with suppress(EditRefusedError):

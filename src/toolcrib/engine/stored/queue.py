@@ -12,7 +12,7 @@ from toolcrib.engine.call.view import Middleware
 from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.engine.stored.application_loop import ApplicationLoop
 from toolcrib.engine.stored.service import CallService
-from toolcrib.store.calls.durable_calls import DurableCalls, Lane
+from toolcrib.store.calls.tickets import Lane, Tickets
 from toolcrib.tools.definitions.tool import ToolVersion
 
 
@@ -20,7 +20,7 @@ class Queue(ForkAware):
     def __init__(
         self,
         service: CallService,
-        calls: DurableCalls,
+        calls: Tickets,
         catalog: Catalog,
         layers: list[Middleware],
         loop: LoopThread,

@@ -57,5 +57,5 @@ def result_tool(calls: CallService, page_size: Callable[[str], int]) -> ToolVers
         return [text, *result.media] if result.media and not offset else text
 
     # Its pages are cut already, to the size that the original tool asks for.
-    options = Options(version="1", idempotent=True, max_result_chars=2**62, stated=HINTED)
+    options = Options(version="1", idempotent=True, read_only=True, max_result_chars=2**62, stated=HINTED)
     return ToolVersion(DEFINITION, Handler(get_call_result, is_async=True, takes_call=True), options)

@@ -25,12 +25,12 @@ from toolcrib.engine.stored.calls import Calls, Decider
 from toolcrib.engine.stored.decider import LocalDecider
 from toolcrib.engine.stored.delivery import Delivery
 from toolcrib.store.calls import leases
-from toolcrib.store.calls.durable_call import DurableCall, State
+from toolcrib.store.calls.ticket import State, Ticket
 from toolcrib.store.log.records import CallRow, Record
 from toolcrib.store.principals import current_principal
 from toolcrib.tools.arguments.refusals import InvalidArguments
 
-Found = DurableCall | CallRow
+Found = Ticket | CallRow
 
 _LONGEST_SLEEP_SECONDS = 3600  # A lock's timeout must be finite.
 
@@ -121,9 +121,9 @@ class CallService(Calls):
         """Only a worker takes a call from the background queue."""
         budget = budget or StoreBudget()
         found = await driver.call(self._look, id, principal, budget=budget)
-        if not isinstance(found, DurableCall) or found.state is not State.READY:
+        if not isinstance(found, Ticket) or not found.is_ready:
             return _result(found)
-        if found.background and not as_worker:
+        if found.state is State.QUEUED and not as_worker:
             return found.result()
         try:
             call = await driver.call(self._to_run, found, principal, driver, budget=budget)
@@ -146,7 +146,7 @@ class CallService(Calls):
             with self._store.calls.watchers.watching(str(id)) as watch:
                 budget = StoreBudget()
                 found = await driver.call(self._look, id, principal, budget=budget)
-                if isinstance(found, DurableCall) and found.state is State.READY and not found.background:
+                if isinstance(found, Ticket) and found.state is State.CLEARED:
                     result = await self.run_if_ready(id, principal, driver, on_progress, budget=budget)
                 else:
                     result = _result(found)
@@ -155,7 +155,7 @@ class CallService(Calls):
                     break
                 if self.is_draining and seconds is not None:
                     break
-                watch.seen = found.stage if isinstance(found, DurableCall) else ()
+                watch.seen = found.state if isinstance(found, Ticket) else ()
                 await driver.wait(watch.changed, min(left, _LONGEST_SLEEP_SECONDS))
         return await self._delivered(result, driver)
 
@@ -176,7 +176,7 @@ class CallService(Calls):
         from toolcrib.engine.call.answers import checked_answer
 
         found = self._look(id, principal)
-        if not isinstance(found, DurableCall) or found.state is State.DONE:
+        if not isinstance(found, Ticket) or found.state is State.DONE:
             return self.delivery.by_id(_result(found))
         if not found.question:
             return outcome(Status.INVALID, reasons.NO_QUESTION(id=id), id)
@@ -202,11 +202,11 @@ class CallService(Calls):
 
     def cancel(self, id: str, principal: Principal | None, by: Principal | None = None) -> Result:
         found = self._look(id, principal)
-        if not isinstance(found, DurableCall) or found.state is State.DONE:
+        if not isinstance(found, Ticket) or found.state is State.DONE:
             return self.delivery.by_id(_result(found))
         try:
             with self._store.calls.transaction(id) as (session, call):
-                if call.state is State.RUNNING:
+                if call.has_runner:
                     leases.add_late(session, id, call.runner)
                 if call.state is not State.DONE:
                     call.log("cancelled", actor.id if (actor := by or principal) else "")
@@ -253,33 +253,33 @@ class CallService(Calls):
         except StoreError as error:
             return _down(id, error)
 
-    def _to_run(self, durable: DurableCall, principal: Principal | None, driver: Driver) -> Request | Result:
+    def _to_run(self, ticket: Ticket, principal: Principal | None, driver: Driver) -> Request | Result:
         """The call as the engine takes it, or why it does not run now."""
         # Another process's rollback or disable must count now, not within the second.
         self._catch_up()
         self._catalog.refresh()
-        if (caller := principal or self.current(durable.caller.principal())) is None:
-            with self._store.calls.editing(durable.id) as durable:
-                if durable.state is State.READY:
-                    durable.end(Status.DENIED, reasons.CALLER_GONE())
-            return durable.result()
-        tool = self._catalog.runnable(durable.row.tool, durable.row.version)
+        if (caller := principal or self.current(ticket.caller.principal())) is None:
+            with self._store.calls.editing(ticket.id) as ticket:
+                if ticket.is_ready:
+                    ticket.end(Status.DENIED, reasons.CALLER_GONE())
+            return ticket.result()
+        tool = self._catalog.runnable(ticket.row.tool, ticket.row.version)
         if not isinstance(tool, Reason):
             tool = tool.outage(caller) or tool
-        if principal is None and not durable.caller.is_complete:
+        if principal is None and not ticket.caller.is_complete:
             tool = reasons.ATTRIBUTES_NOT_KEPT()
-        if durable.is_locked:
+        if ticket.is_locked:
             tool = reasons.NO_ENCRYPTION_KEY()
         if isinstance(tool, Reason):
             return outcome(
-                Status.UNAVAILABLE, reasons.CANNOT_RUN_YET(name=durable.row.tool, why=tool), durable.id
+                Status.UNAVAILABLE, reasons.CANNOT_RUN_YET(name=ticket.row.tool, why=tool), ticket.id
             )
         plan, scope = self._engine.plans.of(tool), current_scope()
-        return Request(durable.id, plan, durable.payload, caller, scope, driver, time.perf_counter())
+        return Request(ticket.id, plan, ticket.payload, caller, scope, driver, time.perf_counter())
 
 
 def row_in(found: Found) -> CallRow:
-    return found.row if isinstance(found, DurableCall) else found
+    return found.row if isinstance(found, Ticket) else found
 
 
 def _result(found: Found | Result) -> Result:

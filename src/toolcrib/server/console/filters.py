@@ -1,11 +1,11 @@
 """The filters of Activity, as an address spells them."""
 
 import re
-import time
 from datetime import UTC, datetime
 
 from toolcrib.api.host import OUTCOMES, CallFilter, NameMatch, first_id_at
 from toolcrib.approvals.access import reaches
+from toolcrib.base import clock
 from toolcrib.base.calls import Status
 from toolcrib.server.console.requests import PageError, PageRequest
 from toolcrib.server.console.statistics import SPANS
@@ -28,9 +28,13 @@ def call_filter(request: PageRequest) -> CallFilter:
     request.require(not given["tenant"] or reaches(request.principal, given["tenant"]))
     since, until = time_range(request)
     if given["span"] == "today":
-        since = datetime.now(request.translator.zone).replace(hour=0, minute=0, second=0, microsecond=0)
+        since = (
+            clock.moment()
+            .astimezone(request.translator.zone)
+            .replace(hour=0, minute=0, second=0, microsecond=0)
+        )
     elif given["span"]:
-        since = datetime.fromtimestamp(time.time() - SPANS[given["span"]].seconds, UTC)
+        since = datetime.fromtimestamp(clock.now() - SPANS[given["span"]].seconds, UTC)
     return CallFilter(
         tool=name_match(given["tool"]),
         principal=name_match(given["principal"]),

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo
 
 from toolcrib.api.host import Record
-from toolcrib.base import reasons
+from toolcrib.base import clock, reasons
 from toolcrib.base.messages import LANGUAGES, Phrase, Reason, render
 from toolcrib.server.console.labels import LABELS
 
@@ -43,7 +43,7 @@ class Translator:
 
     def day(self, moment: datetime) -> str:
         at = moment.astimezone(self.zone)
-        form = _DAY if at.year == datetime.now(self.zone).year else _DAY_AND_YEAR
+        form = _DAY if at.year == clock.moment().astimezone(self.zone).year else _DAY_AND_YEAR
         return form(self.language, year=at.year, month=at.month, name=_MONTHS[at.month - 1], day=at.day)
 
     def clock(self, moment: datetime, *, seconds: bool = True) -> str:

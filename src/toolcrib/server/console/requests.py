@@ -3,9 +3,7 @@
 import hashlib
 import re
 import secrets
-import time
 from collections.abc import Callable
-from datetime import datetime
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,7 +15,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from toolcrib.api.host import Account, Reach
 from toolcrib.approvals.access import ADMIN, Via, manages_tools, sees_all_approvals
 from toolcrib.approvals.factors.errors import FactorError
-from toolcrib.base import reasons
+from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Principal
 from toolcrib.base.errors import NotFoundError, StoreError, ToolcribError, log
 from toolcrib.base.messages import LANGUAGES
@@ -204,8 +202,8 @@ class PageRequest:
             "_": self.translate,
             "translator": self.translator,
             "label": self.translator.label,
-            "now": time.time(),
-            "zone": f"UTC{datetime.now(self.translator.zone).isoformat()[-6:]}",
+            "now": clock.now(),
+            "zone": f"UTC{clock.moment().astimezone(self.translator.zone).isoformat()[-6:]}",
             "notice": notice.value(self.translator.language) if notice else "",
             "error": "",
         }

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from toolcrib.api.host import Counts, Reach
+from toolcrib.base import clock
 from toolcrib.base.threads import Workers
 
 
@@ -83,12 +84,12 @@ class Statistics:
     def _update(self, cache: _Cache, span: Span, reach: Reach) -> None:
         began = time.monotonic()
         try:
-            newest = int(time.time()) // span.bar_seconds * span.bar_seconds
+            newest = int(clock.now()) // span.bar_seconds * span.bar_seconds
             starts = range(newest - span.seconds + span.bar_seconds, newest + 1, span.bar_seconds)
             due = [
                 start
                 for start in starts
-                if start not in cache.bars or cache.bars[start].due_at <= time.time()
+                if start not in cache.bars or cache.bars[start].due_at <= clock.now()
             ]
             for start in due:
                 cache.bars[start] = self._count(start, start + span.bar_seconds, reach)
@@ -99,7 +100,7 @@ class Statistics:
             cache.paused_until = time.monotonic() + _PAUSE_FACTOR * (time.monotonic() - began)
 
     def _count(self, start: int, end: float, reach: Reach) -> Bar:
-        began = time.time()
+        began = clock.now()
         counts = reach.counts(start, end := min(end, began))
         pause = max(0, began - end) / 10
         if counts.waiting or counts.statuses["unknown"]:

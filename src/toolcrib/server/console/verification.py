@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import NamedTuple
 
 from toolcrib.api.host import AuditEvent, Checkpoint, Host
+from toolcrib.base import clock
 from toolcrib.base.errors import log
 from toolcrib.base.messages import Reason
 from toolcrib.base.threads import Workers
@@ -41,7 +42,7 @@ class Verifier:
         with self._lock:
             if self.latest and self.latest.is_running:
                 return False
-            self.latest = check = Check(datetime.now(UTC), bool(checkpoint))
+            self.latest = check = Check(clock.moment(), bool(checkpoint))
         self._workers.submit(self._run, check, checkpoint)
         return True
 

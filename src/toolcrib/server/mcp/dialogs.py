@@ -1,6 +1,5 @@
 """Questions to a client of the older protocol, which wait inside its request."""
 
-import time
 from typing import Any
 
 import anyio
@@ -8,6 +7,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import ElicitResult
 from pydantic import ValidationError
 
+from toolcrib.base import clock
 from toolcrib.base.errors import log
 from toolcrib.server.mcp.client import Request
 
@@ -20,7 +20,7 @@ class Dialogs:
         self, request: Request, id: str, form: dict[str, Any], until: float
     ) -> ElicitResult | None:
         """None if no answer came."""
-        with anyio.move_on_after(until - time.time()) as dialog:
+        with anyio.move_on_after(until - clock.now()) as dialog:
             self._open.add(dialog)
             try:
                 return await request.session.elicit_form(

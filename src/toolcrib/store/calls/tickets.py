@@ -1,208 +1,266 @@
-"""A durable call as its two rows, sealed and signed. Only a call that bears its signature is run."""
+"""Tickets in the store. Each change takes the call's lock, and commits with its record and events."""
 
-import json
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import fields
-from operator import attrgetter, itemgetter
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import partial
+from typing import NamedTuple
 
 from toolcrib.base import clock
-from toolcrib.store.calls.durable_call import DurableCall, Requirement, State, StoredDecision
-from toolcrib.store.calls.leases import ALIVE_UNTIL
-from toolcrib.store.db.database import Database, Session
-from toolcrib.store.db.encryption import Cipher, is_encrypted
-from toolcrib.store.db.signing import Signer
-from toolcrib.store.log.call_rows import insert_row, stored_form, update_row
+from toolcrib.base.calls import Principal
+from toolcrib.base.errors import NotFoundError, StoreError
+from toolcrib.store.calls import ticket_rows
+from toolcrib.store.calls.leases import IS_LOST, Lease
+from toolcrib.store.calls.ticket import State, Ticket
+from toolcrib.store.calls.ticket_rows import JOINED, OPEN
+from toolcrib.store.calls.watchers import Watchers
+from toolcrib.store.db.database import Database, Session, among, row_limit
+from toolcrib.store.history import conversations
 from toolcrib.store.log.events import add_event
-from toolcrib.store.log.records import COLUMN_NAMES, COLUMNS, CallRow
-from toolcrib.store.log.seals import TICKETS, call_entry, ticket_entry
-from toolcrib.store.principals import StoredPrincipal
 
-_OWN = {
-    each.name: "last_progress" if each.name == "progress" else each.name
-    for each in fields(DurableCall)
-    if each.name not in ("row", "events", "is_forged", "is_lost")
-}
-"""A call's fields, and their columns in `toolcrib_tickets`."""
-_NAMES = ("id", *_OWN.values(), "queue_tool", "queue_version", "signature")
-_FLAGS = [each.name for each in fields(DurableCall) if each.type is bool and each.name in _OWN]
-_own_values, _own_columns = attrgetter(*_OWN), itemgetter(*_OWN.values())
-JOINED = "toolcrib_tickets t JOIN toolcrib_calls c ON c.id = t.id"
-OPEN = "t.state <> 'done'"  # The partial index is used only if its condition is spelt out.
-_SELECT = f"SELECT c.{', c.'.join(COLUMN_NAMES)}, t.{', t.'.join(_NAMES)}, {ALIVE_UNTIL.format('t.runner')} FROM {JOINED}"
-
-
-_SECRET = ("payload", "resolved", "answer")
-_REMEMBERED = 64
-_SMALL = 10_000
-"""Characters of arguments."""
+_QUEUED = "t.state = 'ready' AND (t.background = 1 OR t.requirement <> '')"  # As the partial index spells it.
+_LANE = "t.queue_tool, t.queue_version, t.background"
+_PENDING = f"{OPEN} AND t.state = 'pending' AND t.deadline >= ? AND ? IN ('', c.tenant)"
+_JOINABLE = (
+    "(t.fingerprint = ? AND t.fingerprint <> '')"
+    " OR (t.first_fingerprint = ? AND t.first_fingerprint <> '' AND t.state <> 'running')"
+)
+_WITHOUT_TICKET = "SELECT id FROM toolcrib_calls WHERE status <> 'ok' AND status = 'running' AND runner <> ''"
+_OVERDUE = (
+    f"SELECT id FROM toolcrib_tickets t WHERE {OPEN} AND t.state IN ('pending', 'ready', 'running')"
+    " AND t.deadline > 0 AND t.deadline < ? UNION ALL"
+    f" SELECT id FROM toolcrib_tickets t WHERE {OPEN} AND t.state = 'running' AND t.deadline = 0"
+    f" AND {IS_LOST.format('runner')} UNION ALL {_WITHOUT_TICKET} AND {IS_LOST.format('runner')}"
+    " LIMIT 100"  # Bounded, so that the lease is renewed in time.
+)
+_DECIDING = "kind IN ('approved', 'rejected', 'expired', 'cancelled')"
 
 
-class Stored:
-    """The rows as they are in the store. `ticket` is empty for a call that has been running with none."""
+class Sameness(NamedTuple):
+    """What makes a new call a repeat of a stored one. Either part may be empty."""
 
-    def __init__(self, row: CallRow, ticket: Mapping[str, Any], alive_until: float | None = None) -> None:
-        self.row = row
-        self.ticket = ticket
-        self._alive_until = alive_until or 0
-        self._entries: tuple[str, ...] | None = None
+    caller: Principal
+    key_hash: str = ""
+    """Whose idempotency key, and which."""
+    key_digest: str = ""
+    """What call that key stands for."""
+    fingerprint: str = ""
+    """For joining an identical call that has yet to run."""
 
     @property
-    def entries(self) -> tuple[str, ...]:
-        if self._entries is None:
-            self._entries = (call_entry(self.row), *([ticket_entry(self.ticket)] if self.ticket else ()))
-        return self._entries
+    def locks(self) -> list[str]:
+        return [name for name in (self.key_hash, self.fingerprint) if name]
 
-    def is_signed_by(self, signer: Signer) -> bool:
-        return signer.has_signed(_signed_text(self.entries), self.ticket["signature"])
 
-    def call(self, database: Database, own_lease: str = "-") -> DurableCall:
-        call = self._checked(database)
-        # One that release 0.2 started has a deadline in place of a lease.
-        is_leased = call.deadline or self._alive_until > clock.now() or call.runner.startswith(own_lease)
-        call.is_lost = call.state is State.RUNNING and not is_leased
+class Lane(NamedTuple):
+    """Queued calls that a process can run either all or none of."""
+
+    tool: str
+    version: str
+    background: bool
+
+
+class Decided(NamedTuple):
+    at: datetime
+    call: Ticket
+
+
+class KeyReusedError(Exception):
+    """The key stands for another call."""
+
+
+class Tickets:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.lease = Lease()
+        self.watchers = Watchers(self._states)
+
+    def find(self, same: Sameness) -> Ticket | None:
+        """The call that a new one would repeat. Raises `KeyReusedError`."""
+        with self._database.session() as session:
+            return self._repeated(session, same)
+
+    def join(self, same: Sameness) -> Ticket | None:
+        with self._database.transaction() as session:
+            session.lock(*same.locks)
+            return self.join_in(session, same)
+
+    def join_in(self, session: Session, same: Sameness) -> Ticket | None:
+        """`find`, with the repeat put on that call's record. The transaction holds `same.locks`."""
+        if call := self._repeated(session, same):
+            add_event(session, "asked again", tool=call.row.tool, call_id=call.id, actor=call.row.principal)
+            add_key(session, same, call.id)
         return call
 
-    def _checked(self, database: Database) -> DurableCall:
-        if not self.ticket:
-            with suppress(ValueError, LookupError, TypeError):
-                return DurableCall.of_running(self.row)
-            return self._forged(database.cipher)
-        if self.ticket["state"] == State.DONE or not database.shared:
-            return _parsed(self, database.cipher)
-        own = database.signer.signed.get(self.row.id)
-        if own and own.row == self.row and own.ticket == self.ticket:
-            self._entries = own.entries
-        elif not self.is_signed_by(database.signer):
-            return self._forged(database.cipher)
-        return _parsed(self, database.cipher)
+    def _repeated(self, session: Session, same: Sameness) -> Ticket | None:
+        """One id with other attributes is another caller."""
+        sql = "SELECT digest, ticket_id FROM toolcrib_idempotency_keys WHERE key_hash = ?"
+        for digest, id in session.query(sql, same.key_hash) if same.key_hash else ():
+            call = self._read(session, id)
+            is_waiting = call and call.is_waiting and not call.is_forged
+            if digest != same.key_digest or (call and is_waiting and not call.caller.is_like(same.caller)):
+                raise KeyReusedError
+            return call
+        twins = ticket_rows.read(session, _JOINABLE, *[same.fingerprint] * 2) if same.fingerprint else ()
+        return next(
+            (each for each in twins if not each.is_overdue and each.caller.is_like(same.caller)), None
+        )
 
-    def _forged(self, cipher: Cipher) -> DurableCall:
-        """Nothing in it is trusted, or even sure to parse."""
-        nobody = StoredPrincipal({"id": "anonymous", "roles": []})
-        call = DurableCall(self.row._replace(runner=""), State.RUNNING, nobody, "")
-        with suppress(ValueError, LookupError, TypeError):
-            call = _parsed(self, cipher)
-        call.is_forged = True
+    def add_running(self, call: Ticket) -> None:
+        with self._database.transaction() as session:
+            session.lock(call.id)
+            ticket_rows.save(session, call)
+            self.lease.renew(session)
+
+    def get(self, id: str) -> Ticket | None:
+        with self._database.session() as session:
+            call = self._read(session, id)
+        if call and call.is_overdue:
+            with suppress(NotFoundError), self.editing(id) as call:
+                return call
+            return None
         return call
 
+    def _read(self, session: Session, id: str) -> Ticket | None:
+        found = ticket_rows.by_id(session, id)
+        return found.call(self._database, self.lease.id) if found else None
 
-def select(session: Session, where: str, *parameters: Any) -> list[Stored]:
-    split = len(COLUMN_NAMES)
-    return [
-        Stored(CallRow._make(row[:split]), dict(zip(_NAMES, row[split:-1], strict=True)), row[-1])
-        for row in session.query(f"{_SELECT} WHERE {where}", *parameters)
-    ]
+    @contextmanager
+    def editing(self, id: str, *, durable: bool = True) -> Iterator[Ticket]:
+        """The call, locked and up to date. Changes commit when the block ends, unless it raises."""
+        with self.transaction(id, durable=durable) as (_, call):
+            yield call
+
+    @contextmanager
+    def transaction(
+        self, id: str, *, lapse: bool = True, durable: bool = True
+    ) -> Iterator[tuple[Session, Ticket]]:
+        """`editing`, for a block that also reads or writes other tables."""
+        with self._database.transaction(durable=durable) as session:
+            session.lock(id)
+            with self.changing(session, id, lapse=lapse) as call:
+                yield session, call
+
+    @contextmanager
+    def changing(self, session: Session, id: str, *, lapse: bool = True) -> Iterator[Ticket]:
+        """`editing`, within a transaction that holds the lock on `id`."""
+        if not (found := ticket_rows.by_id(session, id, self._database.for_update)):
+            raise NotFoundError(f"There is no call {id!r} that waits, runs or was approved.")
+        call = found.call(self._database, self.lease.id)
+        had_secrets = call.has_secrets and bool(call.payload)
+        if lapse and call.is_overdue:
+            call.lapse()
+        yield call
+        if had_secrets and not call.payload:
+            session.after_commit.append(self._purge)
+        if ticket_rows.save(session, call, found):
+            session.after_commit.append(partial(self.watchers.wake, id))
+
+    def _purge(self) -> None:
+        with suppress(StoreError):
+            self._database.purge()
+
+    def _states(self, ids: Sequence[str]) -> dict[str, State]:
+        """An overdue one is left out, so that its waiter reads and ends it."""
+        rows = self._database.query(
+            "SELECT c.id, coalesce(t.state, 'running'), t.background, c.status FROM toolcrib_calls c"
+            f" LEFT JOIN toolcrib_tickets t ON t.id = c.id WHERE c.id {among(ids)}"
+            " AND (c.runner <> '' OR t.deadline = 0 OR t.deadline >= ?)",
+            *(*ids, clock.now()),
+        )
+        return {id: ticket_rows.state_of(*rest) for id, *rest in rows}
+
+    def pending(self, limit: int, tenant: str | None = None) -> list[Ticket]:
+        """Those that wait for a decision, soonest to expire first. None stands for every tenant."""
+        where = f"{_PENDING} ORDER BY t.deadline LIMIT ?"
+        with self._database.session() as session:
+            found = ticket_rows.read(session, where, clock.now(), tenant or "", row_limit(limit))
+        for call in found:
+            if call.is_forged:
+                self.get(call.id)  # Which ends it.
+        return [call for call in found if not call.is_forged]
+
+    def count_pending(self, tenant: str | None = None) -> int:
+        sql = f"SELECT count(*) FROM {JOINED} WHERE {_PENDING}"
+        return int(self._database.query(sql, clock.now(), tenant or "")[0][0])
+
+    def latest_decided(self, limit: int, tenant: str | None = None) -> list[Decided]:
+        """The calls that needed approval and no longer wait for it, the last to be decided first."""
+        index = self._database.indexed_by("toolcrib_events_deciding")
+        later = f"FROM toolcrib_events WHERE call_id = e.call_id AND number > e.number AND {_DECIDING}"
+        rows = self._database.query(
+            f"SELECT at, call_id FROM toolcrib_events e {index} JOIN toolcrib_tickets t ON t.id = e.call_id"
+            f" WHERE e.{_DECIDING} AND t.requirement <> '' AND t.state <> 'pending'"
+            " AND ? IN ('', (SELECT tenant FROM toolcrib_calls WHERE id = e.call_id))"
+            f" AND NOT EXISTS (SELECT 1 {later}) ORDER BY e.number DESC LIMIT ?",
+            *(tenant or "", limit),
+        )
+        return [Decided(datetime.fromtimestamp(at, UTC), call) for at, id in rows if (call := self.get(id))]
+
+    def lanes(self) -> list[Lane]:
+        """Those with calls that are cleared to run, the longest waiting first. One index probe finds each."""
+        queued = f"toolcrib_tickets t {self._database.indexed_by('toolcrib_tickets_queued')} WHERE {_QUEUED}"
+        first = f"SELECT t.id, {_LANE} FROM {queued} AND {{}} ORDER BY {_LANE}, t.id LIMIT 1"
+        # A comparison of whole rows would do, but SQLite steps through the equal ones to get past them.
+        later_tool = first.format("t.queue_tool > ?")
+        later_version = first.format("t.queue_tool = ? AND t.queue_version > ?")
+        in_background = first.format("t.queue_tool = ? AND t.queue_version = ? AND t.background > ?")
+        heads = []
+        with self._database.session() as session:
+            rows = session.query(later_tool, "")
+            while rows:
+                id, tool, version, background = rows[0]
+                heads.append((id, Lane(tool, version, bool(background))))
+                rows = (
+                    ([] if background else session.query(in_background, tool, version, 0))
+                    or session.query(later_version, tool, version)
+                    or session.query(later_tool, tool)
+                )
+        return [lane for _, lane in sorted(heads)]
+
+    def ready(self, lane: Lane, limit: int, *, but_for: Principal | None = None) -> list[str]:
+        """The ids of a lane's oldest calls, leaving out those of one caller."""
+        sql = (
+            f"SELECT t.id FROM toolcrib_tickets t {self._database.indexed_by('toolcrib_tickets_queued')}"
+            f" WHERE {_QUEUED} AND t.queue_tool = ? AND t.queue_version = ? AND t.background = ?"
+        )
+        values = [lane.tool, lane.version, int(lane.background)]
+        if but_for:
+            sql += " AND (SELECT c.principal <> ? OR c.tenant <> ? FROM toolcrib_calls c WHERE c.id = t.id)"
+            values += [but_for.id, but_for.tenant or ""]
+        return [id for (id,) in self._database.query(f"{sql} ORDER BY t.id LIMIT ?", *values, limit)]
+
+    def sweep(self) -> None:
+        """Expire old approvals, and give up on calls whose process has gone."""
+        now, own = clock.now(), self.lease.id
+        with self._database.session() as session:
+            overdue = session.query(_OVERDUE, now, own, now, own, now)
+            has_lost_claims = conversations.has_lost_claims(session, own)
+        for (id,) in overdue:
+            with suppress(NotFoundError), self.editing(id):
+                pass
+        if has_lost_claims:
+            with self._database.transaction(durable=False) as session:
+                conversations.sweep(session, own)
+
+    def end_restored(self, actor: str) -> list[str]:
+        """End every unfinished call of a restored store as `unknown`, and return their ids."""
+        ended = []
+        sql = f"SELECT id FROM toolcrib_tickets t WHERE {OPEN} UNION {_WITHOUT_TICKET} ORDER BY id"
+        for (id,) in self._database.query(sql):
+            # One that is overdue now may have been approved and run in time.
+            with self.transaction(id, lapse=False) as (_, call):
+                if call.state is not State.DONE:
+                    call.end_restored(actor)
+                    ended.append(id)
+        return ended
+
+    def sweep_if_possible(self) -> None:
+        with suppress(StoreError):
+            self.sweep()
 
 
-def by_id(session: Session, id: str, lock: str = "") -> Stored | None:
-    """Also of a call that runs with no ticket. It gets one when it is saved."""
-    for found in select(session, f"t.id = ? {lock}", id):
-        return found
-    sql = (
-        f"SELECT {COLUMNS}, {ALIVE_UNTIL.format('runner')} FROM toolcrib_calls WHERE id = ? AND runner <> ''"
-    )
-    return next(
-        (Stored(CallRow._make(row[:-1]), {}, row[-1]) for row in session.query(f"{sql} {lock}", id)), None
-    )
-
-
-def read(session: Session, where: str, *parameters: Any) -> list[DurableCall]:
-    return [each.call(session.database) for each in select(session, where, *parameters)]
-
-
-def save(
-    session: Session, call: DurableCall, found: Stored | None = None, *, encrypt_anew: bool = False
-) -> bool:
-    """Write a call with its events, in place of `found`, and say whether anything changed."""
-    database = session.database
-    row, ticket = stored_form(database, call.row, found.row if found else None), _ticket(database, call)
-    if database.cipher:
-        _encrypt(database.cipher, ticket, {} if encrypt_anew or not found else found.ticket)
-    if found and not call.events and found.row == row and {**found.ticket, "signature": ""} == ticket:
-        return False
-    if database.shared and not call.is_forged:  # A forgery is ended, but its rows stay unsealed.
-        new, signed = Stored(row, ticket), database.signer.signed
-        session.added += new.entries
-        session.removed += found.entries if found else ()
-        signed.pop(call.id, None)
-        if call.state is not State.DONE:
-            ticket["signature"] = database.signer.sign(_signed_text(new.entries))
-            if len(signed) >= _REMEMBERED:
-                signed.clear()
-            if len(call.payload) < _SMALL and not call.has_secrets:
-                signed[call.id] = new
-    if found:
-        update_row(session, found.row, row)
-    else:
-        insert_row(session, row)
-    if found and found.ticket:
-        session.update(TICKETS, found.ticket, ticket)
-    else:
-        session.insert(TICKETS, ticket)
-    for kind, actor, detail in call.events:
-        add_event(session, kind, tool=row.tool, call_id=call.id, actor=actor, detail=detail)
-    call.events.clear()
-    return True
-
-
-def unfinished(session: Session, lock: str = "") -> Iterator[Stored]:
-    after = ""
-    while page := select(session, f"{OPEN} AND t.id > ? ORDER BY t.id LIMIT 100 {lock}", after):
-        yield from page
-        after = page[-1].row.id
-
-
-def sign_unfinished(session: Session, old: Signer | None) -> None:
-    """Sign those that `old` had signed; or with None, all."""
-    for each in unfinished(session):
-        if old is None or each.is_signed_by(old):
-            signature = session.database.signer.sign(_signed_text(each.entries))
-            session.update(TICKETS, each.ticket, {"signature": signature})
-
-
-def wrongly_signed(session: Session) -> list[str]:
-    """The ids of unfinished calls that lack their signature, and of finished ones that have any."""
-    ids = [each.row.id for each in unfinished(session) if not each.is_signed_by(session.database.signer)]
-    sql = f"SELECT id FROM {TICKETS} WHERE state = 'done' AND signature <> ''"
-    return ids + [id for (id,) in session.query(sql)]
-
-
-def _signed_text(entries: tuple[str, ...]) -> str:
-    return f"unfinished {entries[0]} {entries[1]}"
-
-
-def _ticket(database: Database, call: DurableCall) -> dict[str, Any]:
-    ticket = dict(
-        zip(_NAMES, (call.id, *_own_values(call), call.row.tool, call.row.version, ""), strict=True)
-    )
-    ticket["state"] = call.state.value
-    ticket["caller"] = json.dumps(call.caller.data)
-    ticket["requirement"] = json.dumps(call.requirement._asdict()) if call.requirement else ""
-    ticket["decisions"] = json.dumps([each._asdict() for each in call.decisions]) if call.decisions else "[]"
-    for name in _FLAGS:
-        ticket[name] = int(ticket[name])
-    if call.needs_deps:  # No queue has deps to bring, so it is in no lane.
-        ticket["queue_tool"] = ""
-    stored = database.as_stored(values := list(ticket.values()))
-    return ticket if stored is values else dict(zip(ticket, stored, strict=True))
-
-
-def _encrypt(cipher: Cipher, ticket: dict[str, Any], before: Mapping[str, Any]) -> None:
-    """An answer may hold a secret whatever the tool takes. What has not changed keeps its encrypted form."""
-    for name in _SECRET if ticket["has_secrets"] else ("answer",):
-        is_same = is_encrypted(old := before.get(name, "")) and cipher.reveal(old) == ticket[name]
-        ticket[name] = old if is_same else cipher.hide(ticket[name])
-
-
-def _parsed(stored: Stored, cipher: Cipher) -> DurableCall:
-    own = dict(zip(_OWN, _own_columns(stored.ticket), strict=True))
-    if cipher:
-        own |= {name: cipher.reveal(str(own[name])) for name in _SECRET}
-    own["state"] = State(own["state"])
-    own["caller"] = StoredPrincipal(json.loads(own["caller"]))
-    own["requirement"] = Requirement(**json.loads(own["requirement"])) if own["requirement"] else None
-    decisions = () if own["decisions"] == "[]" else json.loads(own["decisions"])
-    own["decisions"] = [StoredDecision(**each) for each in decisions]
-    return DurableCall(stored.row, **own)
+def add_key(session: Session, same: Sameness, id: str) -> None:
+    if same.key_hash:
+        sql = "INSERT INTO toolcrib_idempotency_keys VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+        session.execute(sql, same.key_hash, same.key_digest, id)

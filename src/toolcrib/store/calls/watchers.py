@@ -18,14 +18,14 @@ _BATCH = 500
 class Watch:
     changed: Future[None] = field(default_factory=Future)
     seen: object = None
-    """The call's stage as the waiter read it. Until that is set, only this process's changes count."""
+    """The call's state as the waiter read it. Until that is set, only this process's changes count."""
 
 
 class Watchers(ForkAware):
     """This process's changes wake a waiter at once. One thread looks for other processes', for everyone."""
 
-    def __init__(self, stages: Callable[[Sequence[str]], Mapping[str, object]]) -> None:
-        self._stages = stages
+    def __init__(self, states: Callable[[Sequence[str]], Mapping[str, object]]) -> None:
+        self._states = states
         self._poller = Workers("watchers", 1)
         super().__init__()
 
@@ -77,13 +77,13 @@ class Watchers(ForkAware):
                 self.wake_all()  # Each finds that out for itself, and tells its caller.
 
     def _wake_changed(self, ids: list[str]) -> None:
-        stages = self._stages(ids)
+        states = self._states(ids)
         with self._lock:
             changed = {
                 id
                 for id in ids
                 for watch in self._watches.get(id, ())
-                if watch.seen is not None and watch.seen != stages.get(id)
+                if watch.seen is not None and watch.seen != states.get(id)
             }
         for id in changed:
             self.wake(id)

@@ -72,7 +72,8 @@ class Session:
     def update_rows(self, table: str, names: tuple[str, ...], rows: Sequence[Row], where: str) -> set[str]:
         """Each row starts with its id. Returns the ids of those that met the condition."""
         changes = ", ".join(f"{name} = new.{name}" for name in names[1:])
-        sql = f"UPDATE {table} SET {changes} FROM ({{}}) AS new WHERE {table}.id = new.id AND {where} RETURNING {table}.id"
+        sql = f"UPDATE {table} SET {changes} FROM ({{}}) AS new WHERE {table}.id = new.id AND {where}"
+        sql += f" RETURNING {table}.id"
         parts = self.database.as_table(table, names, rows)
         return {id for source, values in parts for (id,) in self.query(sql.format(source), *values)}
 

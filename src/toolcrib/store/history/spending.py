@@ -158,7 +158,8 @@ def next_to_expire(
 
 def last_charged(reader: Reader, prefix: str, now: float) -> list[tuple[str, str]]:
     """The counters whose names start so, each with the call that added to it last, newest first."""
-    last = "SELECT {} FROM toolcrib_charges c WHERE c.counter = t.counter ORDER BY expires DESC, call_id DESC LIMIT 1"
+    last = "SELECT {} FROM toolcrib_charges c WHERE c.counter = t.counter"
+    last += " ORDER BY expires DESC, call_id DESC LIMIT 1"
     rows = reader.query(
         f"SELECT counter, ({last.format('call_id')}), ({last.format('expires')}) FROM (SELECT counter"
         f" FROM toolcrib_totals WHERE counter > ? AND counter < ? ORDER BY as_of DESC LIMIT {_PAGE}) AS t",

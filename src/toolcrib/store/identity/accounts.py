@@ -7,13 +7,12 @@ import hashlib
 import json
 import re
 import secrets
-import time
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from toolcrib.base import reasons
+from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Principal, checked_id
 from toolcrib.base.errors import NotFoundError, ToolcribError
 from toolcrib.base.text import is_hidden
@@ -186,7 +185,7 @@ class Accounts:
             "SELECT 1 FROM toolcrib_account_tokens"
             " WHERE hash = ? AND kind = 'confirmed' AND account = ? AND expires_at > ?"
         )
-        return bool(self._database.query(sql, _hash(token), account.name, time.time()))
+        return bool(self._database.query(sql, _hash(token), account.name, clock.now()))
 
     # One-time links
 
@@ -238,7 +237,7 @@ class Accounts:
         rows = self._database.query(
             f"{_SELECT} JOIN toolcrib_account_tokens ON account = name"
             " WHERE hash = ? AND kind = 'session' AND expires_at > ? AND enabled = 1",
-            *(_hash(token), time.time()),
+            *(_hash(token), clock.now()),
         )
         return replace(_account(self._database, rows[0]), session=_hash(token)) if rows else None
 
@@ -253,7 +252,7 @@ class Accounts:
 
         A try is counted before its password is checked, so that parallel guesses gain nothing.
         """
-        now = time.time()
+        now = clock.now()
         with self._database.transaction(durable=False) as session:
             session.lock("password tries")
             session.execute("DELETE FROM toolcrib_password_tries WHERE expires_at < ?", now)
@@ -346,7 +345,7 @@ def _sign_out(session: Session, name: str) -> None:
 
 
 def _issue(session: Session, kind: str, name: str, seconds: float) -> str:
-    token, now = secrets.token_urlsafe(32), time.time()
+    token, now = secrets.token_urlsafe(32), clock.now()
     session.execute("DELETE FROM toolcrib_account_tokens WHERE expires_at < ?", now)
     session.execute(
         "INSERT INTO toolcrib_account_tokens VALUES (?, ?, ?, ?)", _hash(token), kind, name, now + seconds
@@ -359,7 +358,7 @@ def _read_link(session: Session, token: str) -> tuple[Link, str] | None:
         "SELECT kind, account FROM toolcrib_account_tokens"
         " WHERE hash = ? AND kind IN ('first', 'password', 'entry') AND expires_at > ?"
         " AND (kind <> 'first' OR NOT EXISTS (SELECT 1 FROM toolcrib_accounts))",
-        *(_hash(token), time.time()),
+        *(_hash(token), clock.now()),
     )
     return (rows[0][0], rows[0][1]) if rows else None
 

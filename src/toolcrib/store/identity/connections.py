@@ -1,9 +1,9 @@
 """What OAuth keeps for each caller and source, encrypted."""
 
-import time
 from collections import Counter
 from typing import NamedTuple
 
+from toolcrib.base import clock
 from toolcrib.base.errors import log
 from toolcrib.store.db.database import Database, Reader
 from toolcrib.store.db.encryption import VARIABLE
@@ -39,7 +39,7 @@ class Connections:
             if value is None:
                 session.execute("DELETE FROM toolcrib_connections WHERE id = ?", slot.id)
                 return True
-            now = time.time()
+            now = clock.now()
             session.execute(
                 "INSERT INTO toolcrib_connections VALUES (?, ?, ?, ?, ?, ?, ?)"
                 " ON CONFLICT (id) DO UPDATE SET sealed = excluded.sealed, expires_at = excluded.expires_at",
@@ -62,7 +62,7 @@ class Connections:
         sql = (
             "SELECT sealed FROM toolcrib_connections WHERE id = ? AND (expires_at IS NULL OR expires_at > ?)"
         )
-        for (sealed,) in reader.query(sql, slot.id, time.time()):
+        for (sealed,) in reader.query(sql, slot.id, clock.now()):
             if (value := self._cipher.decrypt(sealed)) is None and not self._has_warned:
                 self._has_warned = True
                 log.error("Source %r has connections that no key in %s decrypts.", self._source, VARIABLE)
@@ -72,7 +72,7 @@ class Connections:
 
 def remove_expired(database: Database) -> None:
     with database.transaction(durable=False) as session:
-        session.execute("DELETE FROM toolcrib_connections WHERE expires_at <= ?", time.time())
+        session.execute("DELETE FROM toolcrib_connections WHERE expires_at <= ?", clock.now())
 
 
 def rekey(database: Database) -> Counter[bool]:

@@ -1,10 +1,10 @@
 """Second factors, and the challenges that wait for an answer."""
 
-import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
+from toolcrib.base import clock
 from toolcrib.store.db.database import Database
 from toolcrib.store.db.encryption import is_encrypted
 from toolcrib.store.log.events import add_event
@@ -20,7 +20,7 @@ class Factor:
     name: str
     material: str = field(repr=False)
     counter: int = field(repr=False)
-    created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    created_at: datetime = field(default_factory=clock.moment)
 
 
 class Factors:
@@ -77,7 +77,7 @@ class Challenges:
         self._database = database
 
     def put(self, person: str, kind: str, subject: str, value: str, seconds: float) -> None:
-        now = time.time()
+        now = clock.now()
         if kind == "authenticator":  # The seed that is being enrolled.
             value = self._database.cipher.hide(value)
         with self._database.transaction(durable=False) as session:
@@ -90,14 +90,14 @@ class Challenges:
             )
 
     def get(self, person: str, kind: str, subject: str) -> str | None:
-        rows = self._database.query(f"SELECT value {_CHALLENGE}", person, kind, subject, time.time())
+        rows = self._database.query(f"SELECT value {_CHALLENGE}", person, kind, subject, clock.now())
         value = self._database.cipher.reveal(rows[0][0]) if rows else None
         return None if value and is_encrypted(value) else value
 
     def spend(self, person: str, kind: str, subject: str, value: str) -> bool:
         """True for only one of any who have answered this challenge."""
         with self._database.transaction() as session:
-            asked = person, kind, subject, time.time()
+            asked = person, kind, subject, clock.now()
             return any(
                 self._database.cipher.reveal(stored) == value
                 and session.execute(f"DELETE {_CHALLENGE} AND value = ?", *asked, stored)

@@ -3,13 +3,13 @@
 import json
 import re
 import secrets
-import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any, Literal
 
+from toolcrib.base import clock
 from toolcrib.base.calls import checked_id
 from toolcrib.base.errors import NotFoundError, ToolcribError
 from toolcrib.base.shapes import to_data
@@ -37,7 +37,7 @@ class ApiKey:
 
     @property
     def state(self) -> Literal["active", "expired", "revoked"]:
-        if self.expires_at and self.expires_at <= (self.revoked_at or datetime.now(UTC)):
+        if self.expires_at and self.expires_at <= (self.revoked_at or clock.moment()):
             return "expired"
         return "revoked" if self.revoked_at else "active"
 
@@ -67,7 +67,7 @@ class Keys:
         if not all(role.strip() for role in roles):
             raise ToolcribError("A role's name cannot be empty.")
         stored_tenant = "" if tenant is None else checked_id("A tenant", tenant, 200)
-        id, now = SECRET_PREFIX + secrets.token_hex(6), time.time()
+        id, now = SECRET_PREFIX + secrets.token_hex(6), clock.now()
         end = expires_at.timestamp() if expires_at else 0
         if expires_at and end <= now:
             raise ToolcribError(f"The key would have expired already, at {expires_at:%Y-%m-%d %H:%M:%S}.")
@@ -100,7 +100,7 @@ class Keys:
         if (key := active.get(name_or_id)) is None:
             raise NotFoundError(f"There is no active key {name_or_id!r}.{did_you_mean(name_or_id, active)}")
         with self._database.transaction() as session:
-            session.execute("UPDATE toolcrib_api_keys SET revoked_at = ? WHERE id = ?", time.time(), key.id)
+            session.execute("UPDATE toolcrib_api_keys SET revoked_at = ? WHERE id = ?", clock.now(), key.id)
             add_event(session, "key_revoked", tool="", actor=by, detail=key.name)
         return self._read("id = ?", key.id)[0]
 
@@ -110,10 +110,10 @@ class Keys:
 
     def find(self, secret: str) -> ApiKey | None:
         """The entry of a key that works."""
-        return next(iter(self._read(f"hash = ? AND {WORKS}", _hash(secret), time.time())), None)
+        return next(iter(self._read(f"hash = ? AND {WORKS}", _hash(secret), clock.now())), None)
 
     def active_ids(self) -> set[str]:
-        rows = self._database.query(f"SELECT id FROM toolcrib_api_keys WHERE {WORKS}", time.time())
+        rows = self._database.query(f"SELECT id FROM toolcrib_api_keys WHERE {WORKS}", clock.now())
         return {id for (id,) in rows}
 
     def note_uses(self, times: Mapping[str, float]) -> None:

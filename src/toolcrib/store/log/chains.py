@@ -8,11 +8,10 @@ signed. That vouches for all its links, and so changing the key rewrites nothing
 import base64
 import json
 import os
-import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from toolcrib.base import reasons
+from toolcrib.base import clock, reasons
 from toolcrib.base.errors import StoreError, ToolcribError
 from toolcrib.store.db.database import Database, Reader, Session
 from toolcrib.store.db.signing import Signer, is_keyed
@@ -107,7 +106,7 @@ def _seal(session: Session) -> None:
         while rows := session.query(f"{_HEADS} WHERE chain > ? ORDER BY chain LIMIT 1 {lock}", after):
             # A head that was changed by hand is left as it is, for `verify` to find.
             if (head := Head._make(rows[0])).is_signed_by(database.signer):
-                return save_head(session, extend(session, head, time.time(), session.added, session.removed))
+                return save_head(session, extend(session, head, clock.now(), session.added, session.removed))
             after = head.chain
     # A restore may have brought another log with the same key, which the next transaction can use.
     database.signer = _signer_of(database, heads(session), database.signer.key)

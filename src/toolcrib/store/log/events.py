@@ -1,12 +1,12 @@
 """Who did what to a call or a tool, and when. An event commits with the change that it tells of."""
 
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from toolcrib.base import clock
 from toolcrib.base.messages import Reason
 from toolcrib.store.db.database import Database, Session
 from toolcrib.store.log.records import dump_reason, load_reason
@@ -45,7 +45,7 @@ def add_event(
 ) -> int:
     """Returns its number."""
     reason = dump_reason(detail) if isinstance(detail, Reason) else ""
-    values = session.database.as_stored((time.time(), call_id, tool, kind, actor, str(detail), reason))
+    values = session.database.as_stored((clock.now(), call_id, tool, kind, actor, str(detail), reason))
     number = session.database.insert_numbered(session, _INSERT, values)
     if session.database.shared:
         session.added.append(event_entry(dict(zip(_NAMES, values, strict=True), number=number)))

@@ -2,12 +2,11 @@
 
 import json
 import os
-import time
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
-from toolcrib.base import reasons
+from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Principal, Result, Status, identity
 from toolcrib.base.messages import Reason, reason_data, reason_from
 
@@ -20,7 +19,7 @@ if hasattr(os, "register_at_fork"):
 def new_id() -> str:
     """Microseconds and 48 random bits, in hex: ids sort by time and cannot be guessed."""
     try:
-        return (time.time_ns() // 1000).to_bytes(7).hex() + _random.pop()
+        return int(clock.now() * 1e6).to_bytes(7).hex() + _random.pop()
     except IndexError:
         _random.extend(os.urandom(6 * 256).hex(" ", 6).split())
         return new_id()

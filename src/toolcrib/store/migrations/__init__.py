@@ -1,15 +1,15 @@
 """Numbered migrations: `NNNN_subject.sql`, never changed once released.
 
-One text serves both databases; `{id}`, `{serial}` and `{keyed}` stand for what differs. A statement that starts
-with `SQLITE:` or `POSTGRES:` is for that database alone. What SQL cannot do is in a module beside it, which
-a line `PYTHON: name;` runs: its function `migrate` takes the session.
+One text serves both databases; `{id}`, `{serial}` and `{keyed}` stand for what differs. A statement that
+starts with `SQLITE:` or `POSTGRES:` is for that database alone. What SQL cannot do is in a module beside it,
+which a line `PYTHON: name;` runs: its function `migrate` takes the session.
 """
 
 import re
-import time
 from importlib import import_module
 from pathlib import Path
 
+from toolcrib.base import clock
 from toolcrib.base.errors import StoreError
 from toolcrib.store.db.database import Database, Session
 
@@ -39,7 +39,7 @@ def migrate(database: Database, audit_key: bytes) -> None:
                     import_module(f"{__name__}.{rest}").migrate(session)
                 elif only not in ("SQLITE", "POSTGRES"):
                     session.execute(statement)
-            session.execute("INSERT INTO toolcrib_migrations VALUES (?, ?)", number, time.time())
+            session.execute("INSERT INTO toolcrib_migrations VALUES (?, ?)", number, clock.now())
         if _SEALING not in applied:  # After all the scripts, since it is today's code that reads the rows.
             from toolcrib.store.migrations.first_seals import seal_existing
 

@@ -1,6 +1,6 @@
 """The second half of migration 18: start the chains, and seal what release 0.1 wrote."""
 
-from toolcrib.store.calls.tickets import sign_unfinished
+from toolcrib.store.calls.ticket_rows import sign_unfinished
 from toolcrib.store.db.database import Session
 from toolcrib.store.log import chains
 from toolcrib.store.log.events import add_event

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from toolcrib.base import reasons
+from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Principal, RiskLevel, identity
 from toolcrib.base.messages import Reason
 from toolcrib.tools.definitions.definition import Definition, Handler, Schema
@@ -71,7 +71,7 @@ class ToolVersion:
         self.name = definition.name
         # The store has the last word on these two, when the tool is registered.
         self.version = options.version or ""
-        self.created_at = time.time()
+        self.created_at = clock.now()
         self.shared = SharedState()
         self.state = VersionState()
         self.plan: Any = None

@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from datetime import UTC, datetime
 from typing import Any
 
 from starlette.responses import Response, StreamingResponse
 
 from toolcrib.api.host import MOST_COUNTED, OUTCOMES, Counts, StoredCall
+from toolcrib.base import clock
 from toolcrib.base.calls import Status
 from toolcrib.base.errors import NotFoundError
 from toolcrib.server.console.filters import PERIODS, call_filter, given_filters, time_range
@@ -67,7 +67,7 @@ def export(request: PageRequest, format: str) -> Response:
             size += len(line)
         return "".join(parts).encode(errors="backslashreplace")
 
-    name = f"toolcrib-{datetime.now(UTC):%Y%m%d-%H%M%S}.{format}"
+    name = f"toolcrib-{clock.moment():%Y%m%d-%H%M%S}.{format}"
     headers = {"content-disposition": f'attachment; filename="{name}"'}
     return StreamingResponse(iter(chunk, b""), headers=headers, media_type=_FORMATS[format])
 

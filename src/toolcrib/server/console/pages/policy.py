@@ -1,6 +1,5 @@
 """The policy in force: its entries, what each has done or would have, and what is left of its quotas."""
 
-import time
 from collections import defaultdict
 from dataclasses import fields
 from datetime import UTC, datetime
@@ -8,6 +7,7 @@ from datetime import UTC, datetime
 from starlette.responses import Response
 
 from toolcrib.api.host import KINDS, Entry, Verdict, first_id_at, time_of
+from toolcrib.base import clock
 from toolcrib.base.serialization import to_text
 from toolcrib.server.console.requests import Access, Page, PageRequest
 from toolcrib.server.console.statistics import SPANS
@@ -18,7 +18,7 @@ _MOST_HOLDERS = 10
 def show(request: PageRequest) -> Response:
     compiled = request.console.host.policy
     span = asked if (asked := request.query.get("span", "")) in SPANS else "day"
-    start = first_id_at(datetime.fromtimestamp(time.time() - SPANS[span].seconds, UTC))
+    start = first_id_at(datetime.fromtimestamp(clock.now() - SPANS[span].seconds, UTC))
     counts, after = request.reach.verdicts(start)
     verdicts: dict[str, list[tuple[Verdict, int]]] = defaultdict(list)
     for verdict, calls in counts.most_common():

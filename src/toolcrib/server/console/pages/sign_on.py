@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import hmac
 import secrets
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -14,6 +13,7 @@ from urllib.parse import parse_qsl, urlencode
 from starlette.responses import Response
 
 from toolcrib.api.host import CONFIRMED_SECONDS, Account
+from toolcrib.base import clock
 from toolcrib.base.calls import Principal, identity
 from toolcrib.base.errors import NotFoundError, ToolcribError, log
 from toolcrib.server.console.pages.authentication import start_session
@@ -80,7 +80,7 @@ def _confirm(request: PageRequest, person: Principal) -> None:
             "You signed in as someone else, so nothing is confirmed.",
             "你登录的是另一个账号，身份验证未通过。",
         )
-    if time.time() > (person.attributes.get("auth_time") or 0) + CONFIRMED_SECONDS:
+    if clock.now() > (person.attributes.get("auth_time") or 0) + CONFIRMED_SECONDS:
         raise request.refusal(
             403,
             "Your identity provider did not ask you to sign in again, so nothing is confirmed.",

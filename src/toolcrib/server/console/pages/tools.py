@@ -1,7 +1,7 @@
 """Finding a tool; its schema, findings, health and versions; changing it; and trying a call."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from difflib import unified_diff
 from functools import partial
 from itertools import islice
@@ -11,6 +11,7 @@ from anyio import from_thread
 from starlette.responses import Response
 
 from toolcrib.api.host import MOST_COUNTED, CallFilter, Counts, NameMatch, first_id_at
+from toolcrib.base import clock
 from toolcrib.base.calls import Result, Status
 from toolcrib.base.errors import NotFoundError
 from toolcrib.base.questions import nobody_to_ask
@@ -202,7 +203,7 @@ def _definition(request: PageRequest, tool: ToolVersion) -> dict[str, Any]:
         flaw.of(name) for name, flaw in check_likeness(entries) if name == tool.name
     ]
     findings.sort(key=lambda finding: list(LABELS["severity"]).index(finding.severity))
-    since = first_id_at(datetime.now(UTC) - timedelta(days=1))
+    since = first_id_at(clock.moment() - timedelta(days=1))
     totals = request.reach.totals(CallFilter(tool=NameMatch(tool.name), after=since))
     return {
         "parameters": parameters_of(tool),

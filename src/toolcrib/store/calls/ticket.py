@@ -1,16 +1,15 @@
 """A call that can be resumed: it waits for people, runs in the background, has a key, or may run again.
 
-    pending --approved--> ready --claimed--> running --> done
+    pending --approved--> cleared or queued --claimed--> running (or asking) --> done
 
-A running call has the status `pending` while its handler waits for an answer.
-Every change of state is made here, in memory. `DurableCalls.editing` holds the lock and commits it.
+Every change of state is made here, in memory. `Tickets.editing` holds the lock and commits it.
 """
 
 import base64
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from toolcrib.base import clock, reasons
@@ -33,11 +32,17 @@ _MOST_MEDIA_BYTES = 128 * MIB
 ENDED_EARLY = (Status.UNKNOWN, Status.TIMEOUT, Status.CANCELLED)
 
 
-class State(StrEnum):
-    PENDING = "pending"
-    READY = "ready"
-    RUNNING = "running"
-    DONE = "done"
+class State(Enum):
+    PENDING = auto()
+    """It waits for people to decide."""
+    CLEARED = auto()
+    """It waits for someone to resume it."""
+    QUEUED = auto()
+    """It waits for a background worker."""
+    RUNNING = auto()
+    ASKING = auto()
+    """Its handler waits for the user's answer."""
+    DONE = auto()
 
 
 class Requirement(NamedTuple):
@@ -85,7 +90,7 @@ class Edit(NamedTuple):
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class DurableCall:
+class Ticket:
     """A call with its approval, its lease and what it needs in order to run."""
 
     row: CallRow
@@ -128,7 +133,7 @@ class DurableCall:
     """It is running, and its runner's lease has lapsed."""
 
     @classmethod
-    def of_running(cls, row: CallRow) -> "DurableCall":
+    def of_running(cls, row: CallRow) -> "Ticket":
         """For a call that started with no ticket. It has no arguments, so it is never started again."""
         context = json.loads(row.context)
         call = cls(row._replace(runner=""), State.RUNNING, StoredPrincipal(context["caller"]), "")
@@ -153,21 +158,23 @@ class DurableCall:
 
     @property
     def open_question(self) -> Question | None:
-        is_open = self.question and self.row.status == Status.PENDING
-        return question_from(json.loads(self.question)) if is_open else None
+        return question_from(json.loads(self.question)) if self.state is State.ASKING else None
 
     @property
     def _is_unanswered(self) -> bool:
         return (question := self.open_question) is not None and question.expires_at.timestamp() < clock.now()
 
     @property
-    def stage(self) -> tuple[str, str]:
-        """What a waiter waits to see change."""
-        return self.state, self.row.status
+    def is_waiting(self) -> bool:
+        return self.state is State.PENDING or self.is_ready
 
     @property
-    def is_waiting(self) -> bool:
-        return self.state in (State.PENDING, State.READY)
+    def is_ready(self) -> bool:
+        return self.state in (State.CLEARED, State.QUEUED)
+
+    @property
+    def has_runner(self) -> bool:
+        return self.state in (State.RUNNING, State.ASKING)
 
     def scope(self, here: Scope | None = None) -> Scope:
         """Where the call was first made, which is where it stays, with any deps that `here` brings."""
@@ -231,11 +238,11 @@ class DurableCall:
         """Let any process that has the handler run it."""
         if self.background:
             self.deadline = 0
-            self._move(State.READY, Status.RUNNING, reasons.QUEUED(id=self.id))
+            self._move(State.QUEUED, Status.RUNNING, reasons.QUEUED(id=self.id))
         else:
             seconds = self.requirement.expires_seconds if self.requirement else _UNAPPROVED_SECONDS
             self.deadline = clock.now() + seconds
-            self._move(State.READY, Status.PENDING, reasons.CLEARED(id=self.id))
+            self._move(State.CLEARED, Status.PENDING, reasons.CLEARED(id=self.id))
 
     def claim(self, runner: str) -> None:
         self.runner, self.fingerprint = runner, ""
@@ -249,7 +256,7 @@ class DurableCall:
         number = json.loads(self.question)["number"] + 1 if self.question else 1
         self.question, self.answer = json.dumps(question_data(replace(question, number=number))), ""
         self.idempotent = False
-        self._move(State.RUNNING, Status.PENDING, reasons.ASKING(id=self.id))
+        self._move(State.ASKING, Status.PENDING, reasons.ASKING(id=self.id))
         self.log("question asked", detail=question.message)
 
     def take_answer(self, answer: Answer, by: str, shown: str) -> None:
@@ -303,7 +310,7 @@ class DurableCall:
         """Act on a deadline that has passed, or on a forgery."""
         if self.is_forged:
             self.log("forgery found", detail=reasons.FORGED())
-            if self.state is State.RUNNING or self.attempts:
+            if self.has_runner or self.attempts:
                 self.end(*ended_early(reasons.CHANGED_WHILE_RUNNING(), Status.UNKNOWN, safe=False))
             else:
                 self.end(Status.DENIED, reasons.FORGED())
@@ -312,7 +319,7 @@ class DurableCall:
             self.log("expired")
             self.interrupt(reasons.QUESTION_EXPIRED(), Status.UNKNOWN)
             return
-        if self.state is State.RUNNING:
+        if self.has_runner:
             self.log("lost", detail=reasons.LEASE_LAPSED())
             self.is_lost = False
             if self.idempotent and self.payload and self.attempts < _MOST_ATTEMPTS:
