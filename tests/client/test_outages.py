@@ -118,7 +118,7 @@ def test_with_the_store_down_a_plain_call_is_sent_once_with_no_key(
 
     registry.register(lambda: effects.append("paid"), name="pay", risk="medium")
     remote = connect(flaky.url, flaky.key)
-    monkeypatch.setattr(registry._runtime.store.calls, "replay", down)
+    monkeypatch.setattr(registry._runtime.store.calls, "find", down)
     assert remote.execute("ship").value == 1
     assert remote.execute("ship", idempotency_key="mine").status == "unavailable"
     assert remote.execute("pay").status == "unavailable"

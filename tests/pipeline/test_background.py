@@ -103,7 +103,7 @@ def test_an_interrupted_call_is_not_run_again_once_its_tool_is_no_longer_idempot
         id = before.execute("mail").id
         eventually(lambda: runs)
         before._runtime.queue.workers = 0
-        before._runtime.calls.leases.close()  # As `close` would, without its 5 s of grace.
+        before._runtime.ledger.close()  # As `close` would, without its 5 s of grace.
         release.set()
     with ToolRegistry(store) as after:
         after.register(mail, background=True)

@@ -18,6 +18,8 @@ class Call(NamedTuple):
     key: str
     amount: int
     fails: bool
+    number: int = 0
+    relies: bool = False
 
 
 def random_entry(chance):
@@ -62,12 +64,17 @@ def expected(entries, started, call):
         if isinstance(entry, Require) and not entry.after:
             return call.amount >= 5 and "denied"
         if isinstance(entry, Require):
-            found = [
-                e
-                for e in near
-                if e.tool in entry.after and not e.fails and (not entry.same or e.key == call.key)
-            ]
-            return (not found or (entry.that and call.amount > found[-1].amount)) and "denied"
+            reads = [e for e in near if e.tool in entry.after and (not entry.same or e.key == call.key)]
+            reads = [e for e in reads if not (e.fails and e.relies)]
+            if not reads or reads[-1].fails:
+                return "denied"
+            later = [each for each, _ in started if each.number > reads[-1].number and not each.fails]
+            is_used_up = any(
+                e.relies and (e.caller.tenant, e.key) == (call.caller.tenant, call.key) for e in later
+            )
+            return (
+                (entry.same and is_used_up) or (entry.that and call.amount > reads[-1].amount)
+            ) and "denied"
         shares = {
             "caller": lambda e: e.caller == call.caller,
             "tenant": lambda e: e.caller.tenant == call.caller.tenant,
@@ -82,9 +89,10 @@ def expected(entries, started, call):
         ]
         return sum(e.amount if entry.sum else 1 for e in [*counted, call]) > entry.at_most and "rate_limited"
 
-    statuses = [status(e) for e in entries if e.enforce and covers(e, call.tool) and (is_seen or not e.seen)]
+    applied = [e for e in entries if e.enforce and covers(e, call.tool) and (is_seen or not e.seen)]
+    statuses, relies = list(map(status, applied)), any(e.same and e.that for e in applied)
     refusal = next((each for each in ("denied", "rate_limited", "pending") if each in statuses), None)
-    return refusal or ("error" if call.fails else "ok"), is_seen
+    return refusal or ("error" if call.fails else "ok"), is_seen, relies
 
 
 def handler(key: str, amount: int, fails: bool):
@@ -115,9 +123,9 @@ def test_the_registry_agrees_with_the_model(seed):
                 result = registry.conversation(call.chat, principal=call.caller).execute(call.tool, arguments)
             else:
                 result = registry.execute(call.tool, arguments, principal=call.caller)
-            status, is_seen = expected(entries, started, call)
+            status, is_seen, relies = expected(entries, started, call)
             assert result.status == status, (call, result.text)
             if status == "pending":
                 registry.cancel(result.id)
             elif status in ("ok", "error"):
-                started.append((call, is_seen))
+                started.append((call._replace(number=len(started), relies=relies), is_seen))

@@ -87,22 +87,24 @@ def test_replay_judges_the_record_and_says_what_it_lacks(folder):
         chat = registry.conversation(principal=Principal("ann", ["staff"]))
         chat.execute("refund", {"order_id": "A7", "amount": 1})
         chat.execute("query_order", {"order_id": "A7"})
-        for amount in (100, 60, 60, "lots"):
-            chat.execute("refund", {"order_id": "A7", "amount": amount})
+        for amounts in ((100, 60, 60), (60, "lots")):  # The first that is paid uses the read up.
+            for amount in amounts:
+                chat.execute("refund", {"order_id": "A7", "amount": amount})
+            chat.execute("query_order", {"order_id": "A7"})
         chat.execute("refund", {"order_id": "A7", "amount": 5, "pin": 1234})
         chat.execute("close_account")
     before = dump(), (folder / "paid").read_text()
 
     report = json.loads(run_command(folder, "policy", "replay", "--json").stdout)
     assert {each["entry"]: [call["effect"] for call in each["calls"]] for each in report["entries"]} == {
-        "先查询": ["denied", "denied"],
-        "staff": ["unjudged"],
+        "先查询": ["denied", "denied", "denied"],
+        "staff": ["unjudged"] * 3,
         "careful": ["held", "held"],
         "daily": ["rate_limited"],
         "pin": ["unjudged"],
         "threshold": ["held"],
     }
-    assert [report[key] for key in ("calls", "skipped", "refused", "held", "unjudged")] == [8, 1, 3, 1, 2]
+    assert [report[key] for key in ("calls", "skipped", "refused", "held", "unjudged")] == [11, 1, 4, 1, 4]
     printed = run_command(folder, "policy", "replay", "--since", "1h").stdout
     assert "the record lacks pin, which is masked" in printed and "lacks the caller's roles" in printed
     assert (dump(), (folder / "paid").read_text()) == before

@@ -59,7 +59,7 @@ class Call:
     began: int = 0
     ended: float = math.inf
     minute: int = 0
-    """What the clock said as it began."""
+    """The latest that the clock had said as it began. A quota does not run backwards."""
     age: int = 0
     """The sum of the clock's jumps forwards since then: the most time that can seem to have passed."""
     may_have_lapsed: bool = False
@@ -89,10 +89,10 @@ class Call:
 
 class Model:
     def __init__(self):
-        self.started, self.minute, self._ticks = [], 0, count(1)
+        self.started, self.minute, self._latest, self._ticks = [], 0, 0, count(1)
 
     def start(self, call):
-        call.began, call.minute = next(self._ticks), self.minute
+        call.began, call.minute = next(self._ticks), self._latest
         self.started.append(call)
 
     def end(self, call):
@@ -100,6 +100,7 @@ class Model:
 
     def jump(self, minutes):
         self.minute += minutes
+        self._latest = max(self._latest, self.minute)
         for each in self.started:
             each.age += max(minutes, 0)
             each.may_have_lapsed |= each.is_running

@@ -1,7 +1,6 @@
 """Keys that expire, and when they were last used."""
 
 import json
-import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -15,7 +14,9 @@ from toolcrib.server import access
 
 @pytest.fixture
 def registry(store):
-    with ToolRegistry(store=store, policy=Policy(rules=[Rule(risk="high", approvers=2)])) as registry:
+    with ToolRegistry(
+        store=store, policy=Policy(rules=[Rule(risk="high", approvers=2, expires_seconds=7200)])
+    ) as registry:
 
         @registry.tool(risk="high")
         def refund() -> str:
@@ -25,21 +26,16 @@ def registry(store):
         yield registry
 
 
-def later(monkeypatch, seconds):
-    """Move the clock by which keys expire."""
-    clock = type("Clock", (), {"time": lambda: time.time() + seconds, "monotonic": time.monotonic})
-    for module in ("store.identity.keys", "store.principals", "server.access"):
-        monkeypatch.setattr(f"toolcrib.{module}.time", clock)
-
-
-def test_an_expired_key_is_refused_its_approval_lapses_and_its_name_is_free(registry, serve, monkeypatch):
+def test_an_expired_key_is_refused_its_approval_lapses_and_its_name_is_free(
+    registry, serve, monkeypatch, clock
+):
     monkeypatch.setattr(access, "FRESH_SECONDS", 0)
     server = serve(registry)
     http = server.client("approver", name="trial", expires_at=datetime.now(UTC) + timedelta(hours=1))
     id = registry.execute("refund").id
     assert len(http.post(f"/v1/approvals/{id}/approve").json()["decisions"]) == 1
 
-    later(monkeypatch, 3601)
+    clock.move(3601)
     assert http.get("/v1/tools").status_code == 401
     assert server.client("approver", name="trial").get("/v1/tools").status_code == 200
     approval = registry.approvals.approve(id, by=Principal("boss", ["approver"]))
@@ -47,7 +43,7 @@ def test_an_expired_key_is_refused_its_approval_lapses_and_its_name_is_free(regi
     assert [key.state for key in server.service.access.keys.all()] == ["expired", "active"]
 
 
-def test_an_outage_does_not_lengthen_a_keys_life(registry, serve, monkeypatch):
+def test_an_outage_does_not_lengthen_a_keys_life(registry, serve, monkeypatch, clock):
     monkeypatch.setattr(access, "FRESH_SECONDS", 0)
     server = serve(registry)
     http = server.client(expires_at=datetime.now(UTC) + timedelta(minutes=1))
@@ -59,11 +55,11 @@ def test_an_outage_does_not_lengthen_a_keys_life(registry, serve, monkeypatch):
     for read in ("find", "active_ids"):
         monkeypatch.setattr(server.service.access.keys, read, down)
     assert http.get("/v1/tools").status_code == 200
-    later(monkeypatch, 61)
+    clock.move(61)
     assert http.get("/v1/tools").status_code == 503
 
 
-def test_last_use_is_written_once_a_minute(registry, serve, monkeypatch):
+def test_last_use_is_written_once_a_minute(registry, serve, monkeypatch, clock):
     monkeypatch.setattr(access, "FRESH_SECONDS", 0)
     server = serve(registry)
     keys, http, other = server.service.access.keys, server.client(), server.client()
@@ -74,7 +70,7 @@ def test_last_use_is_written_once_a_minute(registry, serve, monkeypatch):
         each.get("/v1/tools")
     eventually(lambda: keys.all()[1].last_used_at)
     assert keys.all()[0].last_used_at == first
-    later(monkeypatch, 61)
+    clock.move(61)
     http.get("/v1/tools")
     eventually(lambda: keys.all()[0].last_used_at > first)
 

@@ -14,7 +14,7 @@ from toolcrib.base.drivers import Driver, Work, run_sync
 from toolcrib.base.errors import DefinitionError, ToolError
 from toolcrib.base.scope import CURRENT, Scope, current_caller, current_scope, in_scope
 from toolcrib.engine.call.direct import CallRefused, DirectArguments
-from toolcrib.engine.run.execution import Execution
+from toolcrib.engine.call.execution import Execution
 from toolcrib.engine.runtime import Runtime
 from toolcrib.tools.definitions.building import build_tool
 from toolcrib.tools.definitions.hiding import Proceed, hiding

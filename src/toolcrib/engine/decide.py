@@ -8,9 +8,9 @@ from toolcrib.base.deadlines import StoreBudget
 from toolcrib.base.decimals import with_decimals
 from toolcrib.base.errors import log
 from toolcrib.base.scope import Scope
+from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.view import frozen
-from toolcrib.engine.prepare import Prepared
 from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.facts import Facts
 from toolcrib.policy.judgement import Judgement, Past, cause_of, judge, look_back

@@ -15,15 +15,15 @@ from toolcrib.base.parts import read
 from toolcrib.base.scope import Observed
 from toolcrib.base.serialization import members_of
 from toolcrib.base.threads import ForkAware, Workers
+from toolcrib.engine.call.execution import Execution, Permit
 from toolcrib.engine.call.outcomes import explain
+from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import Outcome, because, shape
 from toolcrib.engine.call.rows import row_of
 from toolcrib.engine.ledger.jobs import Finish
 from toolcrib.engine.ledger.ledger import Ledger
-from toolcrib.engine.prepare import Prepared
-from toolcrib.engine.run.execution import Execution, Permit
-from toolcrib.engine.run.middleware import shown
+from toolcrib.engine.middleware import shown
 from toolcrib.policy.earlier import Trace
 from toolcrib.store.history.conversations import Entry, Kind
 from toolcrib.store.log.records import CallRow

@@ -18,9 +18,11 @@ from toolcrib.base.drivers import Driver, Work
 from toolcrib.base.errors import StoreError, UnconfirmedError
 from toolcrib.base.scope import Scope
 from toolcrib.base.tracing import tracer
-from toolcrib.engine import prepare
+from toolcrib.engine import middleware, prepare
 from toolcrib.engine.admission import Admission
+from toolcrib.engine.call.execution import Execution
 from toolcrib.engine.call.outcomes import cut_short, explain, out_of_service, store_down, store_unreachable
+from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import Outcome, because
 from toolcrib.engine.decide import decide
@@ -28,12 +30,9 @@ from toolcrib.engine.finish import Recorder
 from toolcrib.engine.ledger.jobs import Answer, Claim, Open, Start
 from toolcrib.engine.ledger.ledger import Ledger
 from toolcrib.engine.plans import Plans
-from toolcrib.engine.prepare import Prepared
-from toolcrib.engine.run import middleware
-from toolcrib.engine.run.execution import Execution
 from toolcrib.engine.run.runner import Runner
-from toolcrib.engine.run.tracing import traced
 from toolcrib.engine.start import Starter, sameness
+from toolcrib.engine.tracing import traced
 from toolcrib.store.calls.ticket import State, Ticket
 from toolcrib.store.calls.tickets import KeyReusedError
 from toolcrib.store.history import labels

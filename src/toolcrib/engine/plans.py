@@ -1,51 +1,19 @@
-"""What the calls of each tool go through, worked out once, and again after any change."""
+"""Each tool's plan, worked out at its first call, and again after any change."""
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from toolcrib.base.calls import RiskLevel
 from toolcrib.base.limits import Limits
-from toolcrib.base.threads import ForkAware, Workers
-from toolcrib.engine.call.masking import Masker
+from toolcrib.base.threads import ForkAware
+from toolcrib.engine.call.plan import Plan
 from toolcrib.engine.call.results import RESULT_TOOL
 from toolcrib.engine.call.view import Middleware
-from toolcrib.engine.run.breaker import Breaker
 from toolcrib.policy.coverage import CompiledPolicy, Coverage
 from toolcrib.policy.names import Unknown
-from toolcrib.tools.arguments.secrets import find_secrets
 from toolcrib.tools.definitions.tool import ToolVersion
-
-
-class Plan:
-    def __init__(
-        self,
-        tool: ToolVersion,
-        coverage: Coverage,
-        layers: Sequence[Middleware],
-        limits: Limits,
-        revision: int = 0,
-    ) -> None:
-        from toolcrib.tools.arguments.checking import Checker  # Only listing tools need not load it.
-
-        self.tool, self.spec, self.revision = tool, tool.spec, revision
-        self.coverage, self.layers, self.limits = coverage, layers, limits
-        definition, self.handler, self.options = self.spec
-        self.secrets = find_secrets(definition.parameters, self.options.redact)
-        self.checker = Checker(definition, limits, self.secrets)
-        self.masker = Masker(self.options.mask) if self.options.mask else None
-        self.roles, self.labels = frozenset(self.options.roles), frozenset(self.options.labels)
-        self.is_risky = tool.risk is not RiskLevel.LOW
-        self.is_plain = not (coverage.is_judged or self.is_risky or self.options.background)
-        """Without a key, its calls need nothing of the policy or the store."""
-        self.breaker = Breaker(tool, limits)
-        # Its own, so that a slow handler or condition holds up no other tool.
-        self.threads = Workers(f"tool-{tool.name}", limits.threads_per_tool)
-        self.judges = (
-            Workers(f"policy-{tool.name}", limits.threads_per_tool) if coverage.has_functions else None
-        )
 
 
 class Plans(ForkAware):

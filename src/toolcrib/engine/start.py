@@ -12,12 +12,12 @@ from toolcrib.base.calls import Principal, Result, Status, identity
 from toolcrib.base.deadlines import StoreBudget
 from toolcrib.base.errors import ApprovalError, log
 from toolcrib.base.threads import Workers
+from toolcrib.engine.call.execution import Execution
+from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import Outcome, because
 from toolcrib.engine.call.rows import row_of
 from toolcrib.engine.ledger.jobs import Open, Start
-from toolcrib.engine.prepare import Prepared
-from toolcrib.engine.run.execution import Execution
 from toolcrib.policy.judgement import Judgement
 from toolcrib.store.calls.ticket import State, Ticket
 from toolcrib.store.calls.tickets import Sameness, Tickets

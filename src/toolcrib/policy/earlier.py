@@ -11,8 +11,8 @@ from toolcrib.base.folding import folded
 from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel_values import MASKED_VALUE
 from toolcrib.policy.conditions import value_at
-from toolcrib.policy.coverage import Compiled
-from toolcrib.policy.entries import Entry
+from toolcrib.policy.coverage import Compiled, matches
+from toolcrib.policy.entries import Entry, names_in
 from toolcrib.store.db.database import Reader, digest
 from toolcrib.store.history import conversations
 from toolcrib.store.history.conversations import Claim, Kind, Search
@@ -83,11 +83,22 @@ def find(reader: Reader, call: Candidate, entry: Compiled[Entry]) -> Read | Miss
         return Missing.NEVER_MADE
     subjects = [each for tool in entry.after if (each := _subject(call, tool, entry.same))]
     own_calls = (call.id, *call.scope.enclosing_ids())
-    search = Search(subjects, call.scope.id, call.remembered_since, thing, own_calls, entry.may_rely)
+    search = Search(subjects, call.scope.id, call.remembered_since, thing, own_calls)
     if (last := conversations.latest(reader, search)) is None:
         return Missing.OUTDATED if conversations.is_being_read(reader, search) else Missing.NEVER_MADE
     read = Read(search, last)
-    return read if last.kind == Kind.OK and not read.is_outdated(reader) else Missing.OUTDATED
+    is_usable = last.kind == Kind.OK and not (last.touched_by and _was_relied_on(call, entry, last))
+    return read if is_usable and not read.is_outdated(reader) else Missing.OUTDATED
+
+
+def _was_relied_on(call: Candidate, entry: Compiled[Entry], read: conversations.Entry) -> bool:
+    """Release 0.2 did not note that, so today's policy stands in for its own."""
+    policy = call.coverage.policy
+    alike = [each for each in (*policy.require, *policy.rules) if set(names_in(each.same)) == set(entry.same)]
+    tools = json.loads(read.touched_by)
+    return entry.may_rely and any(
+        matches(each, tool, names_in(each.label)) for each in alike for tool in tools
+    )
 
 
 def trace_of(call: Candidate, things: Sequence[str]) -> Trace | None:

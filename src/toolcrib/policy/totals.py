@@ -106,14 +106,12 @@ class Totals:
         return objections
 
     def take(self, bill: Bill) -> None:
-        at = self._now
         for built, key, amount in bill.shares:
             counter = self._counters[built.counter(key)]
             self._charges.append(counter.charge(bill.spend.call_id, amount))
-            at = max(at, counter.as_of)
             if not built.has_gaps and not measures.is_key(key):
                 measures.note_gap(self._session, built)
-        self._spends.append(Spend(bill.spend.call_id, at, *bill.spend[2:]))
+        self._spends.append(Spend(bill.spend.call_id, self._now, *bill.spend[2:]))
 
     def save(self) -> None:
         spending.save(self._session, self._spends, self._charges, self._counters.values())

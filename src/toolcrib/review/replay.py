@@ -12,9 +12,9 @@ from toolcrib.base.decimals import Path
 from toolcrib.base.drivers import Driver
 from toolcrib.base.limits import Limits
 from toolcrib.engine import prepare
+from toolcrib.engine.call.plan import Plan
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.decide import candidate_of
-from toolcrib.engine.plans import Plan
 from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel_values import UndecidedError, Unreadable
 from toolcrib.policy.checking import needed_arguments

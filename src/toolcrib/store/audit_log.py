@@ -11,7 +11,7 @@ from toolcrib.base.calls import Principal, Status, identity
 from toolcrib.base.checks import expect
 from toolcrib.base.errors import StoreError, ToolcribError
 from toolcrib.base.messages import Reason
-from toolcrib.store.calls import leases
+from toolcrib.store import leases
 from toolcrib.store.calls.tickets import Tickets
 from toolcrib.store.db.database import Database, Session, row_limit
 from toolcrib.store.history import conversations, spending

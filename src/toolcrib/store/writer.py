@@ -1,5 +1,6 @@
 """Low-risk records on their way to the store: buffered, and committed in batches."""
 
+import json
 import math
 import threading
 import time
@@ -14,9 +15,11 @@ from toolcrib.base.deadlines import BUSY_SECONDS
 from toolcrib.base.drivers import Driver
 from toolcrib.base.errors import StoreError, log
 from toolcrib.base.limits import MIB, Limits
+from toolcrib.base.scope import Scope
 from toolcrib.base.threads import ForkAware
-from toolcrib.store.db.database import Database
-from toolcrib.store.log.call_rows import save_rows
+from toolcrib.store.db.database import Database, Session
+from toolcrib.store.history import labels
+from toolcrib.store.log.call_rows import TakenError, add_rows, save_row
 from toolcrib.store.log.events import add_event
 from toolcrib.store.log.records import CallRow
 from toolcrib.store.retention import prune_spending, trim
@@ -180,7 +183,7 @@ class Writer(ForkAware):
             rows = rows[: bisect(list(accumulate(map(_size, rows))), 2 * _BATCH_CHARACTERS) or 1]
         self._hung_at = time.monotonic() + _HUNG_SECONDS
         try:
-            save_rows(self._database, rows)
+            _save(self._database, rows)
         finally:
             self._hung_at = math.inf
         with self._lock:
@@ -238,6 +241,32 @@ class Writer(ForkAware):
         if lost:
             for row in self.waiting():
                 log.critical("The store was down at exit, so this is the only copy of: %r", row.record())
+
+
+def _save(database: Database, rows: list[CallRow]) -> None:
+    """In one commit. It works after `close` too: a call that was running must still go on record."""
+    with suppress(TakenError), database.transaction(durable=False, even_closed=True) as session:
+        add_rows(session, rows)
+        return _take_labels(session, rows)
+    # A late outcome, or a batch whose commit landed unconfirmed.
+    with database.transaction(durable=False, even_closed=True) as session:
+        for row in rows:
+            save_row(session, row)
+        return _take_labels(session, rows)
+
+
+def _take_labels(session: Session, rows: list[CallRow]) -> None:
+    """Those that no entry names yet. One may, by the time that the conversation goes on."""
+    distinct = {
+        (row.principal, row.tenant, row.owner, row.conversation, row.labels): row
+        for row in rows
+        if row.labels
+    }
+    taken = [
+        (Scope(row.conversation_owner(), row.conversation), json.loads(row.labels))
+        for row in distinct.values()
+    ]
+    labels.take(session, taken, clock.now())
 
 
 def _size(row: CallRow) -> int:

@@ -1,1 +1,1 @@
-"""The values that the phases of a call work with: its request, its outcome and its record."""
+"""What the phases of a call take and give: its plan, request, arguments, execution, outcome and record."""

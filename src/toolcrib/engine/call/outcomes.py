@@ -21,10 +21,10 @@ from toolcrib.base.messages import Reason
 from toolcrib.base.parts import RelayedError
 from toolcrib.base.questions import UnansweredError
 from toolcrib.engine.call.direct import CallRefused
+from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.resolving import NotRestorableError
 from toolcrib.engine.call.results import Outcome, because
-from toolcrib.engine.prepare import Prepared
 from toolcrib.tools.arguments.refusals import InvalidArguments, explain_validation_error
 
 

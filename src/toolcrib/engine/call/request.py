@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from toolcrib.base.calls import Principal, Progress
 from toolcrib.base.drivers import Driver
 from toolcrib.base.scope import Scope
-from toolcrib.engine.plans import Plan
+from toolcrib.engine.call.plan import Plan
 
 
 class Request(NamedTuple):

@@ -8,10 +8,10 @@ from toolcrib.base import reasons
 from toolcrib.base.calls import RiskLevel, Status
 from toolcrib.base.messages import Reason
 from toolcrib.base.parts import rewritten
+from toolcrib.engine.call.execution import Execution
+from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import Outcome, cut
-from toolcrib.engine.prepare import Prepared
-from toolcrib.engine.run.execution import Execution
 from toolcrib.store.log.records import CallRow, dump_owner, dump_reason, dump_repairs, dump_verdicts
 from toolcrib.tools.arguments.secrets import for_the_record
 

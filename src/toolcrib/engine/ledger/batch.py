@@ -10,13 +10,14 @@ from toolcrib.approvals.service import drop_lapsed
 from toolcrib.base.calls import Status
 from toolcrib.base.errors import NotFoundError
 from toolcrib.base.scope import Scope
+from toolcrib.engine.call.execution import Permit
 from toolcrib.engine.ledger.jobs import Answer, Claim, Finish, Job, Open, Start
-from toolcrib.engine.run.execution import Permit
 from toolcrib.policy.judgement import Judgement
 from toolcrib.policy.measures import Measures
 from toolcrib.policy.totals import Bill, Totals, bill_for
+from toolcrib.store import leases
 from toolcrib.store.audit_log import beside_settlement
-from toolcrib.store.calls import leases, ticket_rows
+from toolcrib.store.calls import ticket_rows
 from toolcrib.store.calls.ticket import ENDED_EARLY, State, Ticket
 from toolcrib.store.calls.tickets import Tickets, add_key
 from toolcrib.store.db.database import Session

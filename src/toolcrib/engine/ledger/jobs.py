@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from toolcrib.base.calls import Result
-from toolcrib.engine.run.execution import Execution, Permit
+from toolcrib.engine.call.execution import Execution, Permit
 from toolcrib.policy.judgement import Judgement
 from toolcrib.store.calls.ticket import Ticket
 from toolcrib.store.calls.tickets import Sameness

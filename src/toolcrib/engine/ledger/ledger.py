@@ -11,13 +11,13 @@ from toolcrib.base.deadlines import StoreBudget
 from toolcrib.base.drivers import Driver, Work
 from toolcrib.base.errors import StoreError, UnconfirmedError, log
 from toolcrib.base.threads import ForkAware
+from toolcrib.engine.call.execution import Permit
 from toolcrib.engine.call.outcomes import cut_short
 from toolcrib.engine.call.rows import row_of
 from toolcrib.engine.ledger.batch import Batch
 from toolcrib.engine.ledger.jobs import Claim, Finish, Job, Open, Start
 from toolcrib.engine.ledger.running import RunningCalls
 from toolcrib.engine.plans import Plans
-from toolcrib.engine.run.execution import Permit
 from toolcrib.policy import measures
 from toolcrib.policy.measures import Measures
 from toolcrib.policy.quotas import measure_of

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from toolcrib.base.errors import NotFoundError, StoreError
 from toolcrib.base.threads import ForkAware
-from toolcrib.engine.run.execution import Execution, Permit
-from toolcrib.store.calls import leases
+from toolcrib.engine.call.execution import Execution, Permit
+from toolcrib.store import leases
 from toolcrib.store.calls.ticket import Ticket
 from toolcrib.store.store import Store
 
@@ -49,8 +49,8 @@ class RunningCalls(ForkAware):
         """Tell every process that this call's handler goes on after its caller has stopped waiting."""
         self._late.add(id)
         with suppress(StoreError), self._database.transaction(durable=False) as session:
-            leases.add_late(session, id, self._calls.lease.id)
             self._calls.lease.renew(session)
+            leases.add_late(session, id, self._calls.lease.id)
 
     def release_late(self, id: str) -> None:
         self._late.discard(id)

@@ -1,1 +1,1 @@
-"""The phase in which the handler runs, with the middleware, breaker and questions around it."""
+"""The phase in which the handler runs, and may ask questions."""

@@ -19,11 +19,11 @@ from toolcrib.base.errors import DefinitionError, NotFoundError, StoreError, Unc
 from toolcrib.base.limits import Limits
 from toolcrib.base.questions import Answer, Form, Question, UnansweredError
 from toolcrib.base.threads import ForkAware
+from toolcrib.engine.call.execution import Execution, Permit
 from toolcrib.engine.call.results import Outcome
 from toolcrib.engine.call.rows import row_of
 from toolcrib.engine.finish import Recorder
 from toolcrib.engine.ledger.running import RunningCalls, is_runner_of
-from toolcrib.engine.run.execution import Execution, Permit
 from toolcrib.store.calls.ticket import State, Ticket
 from toolcrib.store.calls.tickets import Tickets
 from toolcrib.store.principals import StoredPrincipal

@@ -12,8 +12,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from toolcrib.base.questions import Answer, Form
+from toolcrib.engine.call.execution import Execution
 from toolcrib.engine.call.outcomes import TimedOutError
-from toolcrib.engine.run.execution import Execution
 
 _CLEAN_UP_SECONDS = 1
 """How long a cancelled handler may take over its `finally` blocks before the caller goes on."""

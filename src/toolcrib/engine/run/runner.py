@@ -16,11 +16,11 @@ from toolcrib.base.messages import Reason
 from toolcrib.base.questions import HAS_USER
 from toolcrib.base.scope import CURRENT, leave
 from toolcrib.base.threads import ForkAware
+from toolcrib.engine.call.execution import Execution
 from toolcrib.engine.call.outcomes import TimedOutError, cut_short, explain, out_of_service
 from toolcrib.engine.call.results import Outcome, shape
 from toolcrib.engine.prepare import as_stored, build
 from toolcrib.engine.run.asking import Asking
-from toolcrib.engine.run.execution import Execution
 
 
 class _NoThreadError(Exception):

@@ -11,11 +11,11 @@ from toolcrib.base.deadlines import StoreBudget
 from toolcrib.base.drivers import Driver, run_sync
 from toolcrib.engine import prepare
 from toolcrib.engine.call.outcomes import explain
+from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.engine.decide import decide
 from toolcrib.engine.plans import Plans
-from toolcrib.engine.prepare import Prepared
 from toolcrib.engine.start import approval_note, context_of
 from toolcrib.policy.judgement import Judgement
 from toolcrib.policy.totals import checked

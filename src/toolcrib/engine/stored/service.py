@@ -24,7 +24,7 @@ from toolcrib.engine.run.asking import Asking
 from toolcrib.engine.stored.calls import Calls, Decider
 from toolcrib.engine.stored.decider import LocalDecider
 from toolcrib.engine.stored.delivery import Delivery
-from toolcrib.store.calls import leases
+from toolcrib.store import leases
 from toolcrib.store.calls.ticket import State, Ticket
 from toolcrib.store.log.records import CallRow, Record
 from toolcrib.store.principals import current_principal

@@ -9,11 +9,11 @@ from typing import Any
 
 from toolcrib.base import clock
 from toolcrib.base.calls import Status
-from toolcrib.store.calls.leases import ALIVE_UNTIL
 from toolcrib.store.calls.ticket import Requirement, State, StoredDecision, Ticket
 from toolcrib.store.db.database import Database, Session
 from toolcrib.store.db.encryption import Cipher, is_encrypted
 from toolcrib.store.db.signing import Signer
+from toolcrib.store.leases import ALIVE_UNTIL
 from toolcrib.store.log.call_rows import insert_row, stored_form, update_row
 from toolcrib.store.log.events import add_event
 from toolcrib.store.log.records import COLUMN_NAMES, COLUMNS, CallRow

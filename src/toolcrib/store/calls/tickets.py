@@ -10,12 +10,12 @@ from toolcrib.base import clock
 from toolcrib.base.calls import Principal
 from toolcrib.base.errors import NotFoundError, StoreError
 from toolcrib.store.calls import ticket_rows
-from toolcrib.store.calls.leases import IS_LOST, Lease
 from toolcrib.store.calls.ticket import State, Ticket
 from toolcrib.store.calls.ticket_rows import JOINED, OPEN
 from toolcrib.store.calls.watchers import Watchers
 from toolcrib.store.db.database import Database, Session, among, row_limit
 from toolcrib.store.history import conversations
+from toolcrib.store.leases import IS_LOST, Lease
 from toolcrib.store.log.events import add_event
 
 _QUEUED = "t.state = 'ready' AND (t.background = 1 OR t.requirement <> '')"  # As the partial index spells it.

@@ -10,8 +10,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from toolcrib.base import clock
-from toolcrib.store.calls.leases import IS_LOST
 from toolcrib.store.db.database import Reader, Session, among
+from toolcrib.store.leases import IS_LOST
 
 _EVERYTHING = "*"
 """A thing that every read is about."""
@@ -44,6 +44,8 @@ class Entry(NamedTuple):
     result: str = ""
     decimals: str = ""
     """JSON: the paths to what was a `Decimal` in those two."""
+    touched_by: str = ""
+    """JSON, for a read of release 0.2: the other tools that were then called with one of its values."""
 
 
 class Claim(NamedTuple):
@@ -65,7 +67,6 @@ class Search(NamedTuple):
     thing: str
     own_calls: Sequence[str]
     """The call that asks, and those whose handlers made it. Their claims are its own."""
-    may_rely: bool
 
 
 _COLUMNS = ", ".join(Entry._fields)
@@ -131,18 +132,16 @@ def is_outdated(reader: Reader, search: Search, read: Entry) -> bool:
     """In one statement, so that a call which ends meanwhile is seen either by its claim or by its entry."""
     subjects, own = search.subjects, search.own_calls
     here, conversation = _within(search)
-    # The last is for a read that was migrated: see `first_history.py`.
-    things = (search.thing, _EVERYTHING, f"?{read.call_id}" if search.may_rely else "")
     later = "SELECT 1 FROM toolcrib_history WHERE number > ? AND call_id NOT IN (?, ?) AND subject"
     since = (read.began, read.call_id, own[0])
     return bool(
         reader.query(
             f"{later} {among(subjects)} {here} AND (kind <> 'declined' OR subject = ?)"
-            f" UNION ALL {later} IN (?, ?, ?)"
+            f" UNION ALL {later} IN (?, ?)"
             f" UNION ALL SELECT 1 FROM toolcrib_claims WHERE call_id NOT {among(own)}"
             f" AND (subject = ? OR subject {among(subjects)} {here}) LIMIT 1",
             *(*since, *subjects, *conversation, read.subject),
-            *(*since, *things),
+            *(*since, search.thing, _EVERYTHING),
             *(*own, search.thing, *subjects, *conversation),
         )
     )

@@ -101,12 +101,19 @@ def load(reader: Reader, windows: Mapping[str, float | None], now: float) -> dic
 
 
 def catch_up(session: Session, counter: Counter, now: float) -> None:
-    """If the clock stays behind for a whole window, it was the other that was wrong. Its charges move."""
+    """If a clock stays behind for a whole window, it was the other that was wrong.
+
+    Each charge is then dated by its call's own clock, or if that is still ahead, by when that was noticed.
+    """
     if counter.seconds and counter.behind_since and now - counter.behind_since >= counter.seconds:
-        end = now + counter.seconds
-        sql = "UPDATE toolcrib_charges SET expires = ? WHERE counter = ? AND expires > ?"
-        session.execute(sql, end, counter.name, end)
-        counter.total, counter.as_of, counter.behind_since = counter.spent, now, 0
+        own = "SELECT at FROM toolcrib_spends s WHERE s.call_id = toolcrib_charges.call_id AND at <= ?"
+        rows = session.query(
+            f"UPDATE toolcrib_charges SET expires = ? + coalesce(({own}), ?)"
+            " WHERE counter = ? AND expires > ? RETURNING expires, amount",
+            *(counter.seconds, now, counter.behind_since, counter.name, now),
+        )
+        counter.total = counter.spent = total(Decimal(amount) for expires, amount in rows if expires > now)
+        counter.as_of, counter.behind_since = now, 0
 
 
 def save(
@@ -162,7 +169,7 @@ def last_charged(reader: Reader, prefix: str, now: float) -> list[tuple[str, str
     last += " ORDER BY expires DESC, call_id DESC LIMIT 1"
     rows = reader.query(
         f"SELECT counter, ({last.format('call_id')}), ({last.format('expires')}) FROM (SELECT counter"
-        f" FROM toolcrib_totals WHERE counter > ? AND counter < ? ORDER BY as_of DESC LIMIT {_PAGE}) AS t",
+        f" FROM toolcrib_totals WHERE counter >= ? AND counter < ? ORDER BY as_of DESC LIMIT {_PAGE}) AS t",
         *(prefix, f"{prefix}~"),
     )
     live = sorted(((expires, id, name) for name, id, expires in rows if id and expires > now), reverse=True)

@@ -1,18 +1,13 @@
 """Reading and writing the rows of `toolcrib_calls`."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import accumulate
 from operator import attrgetter, itemgetter
 from typing import Any
 
-from toolcrib.base import clock
 from toolcrib.base.errors import StoreError
 from toolcrib.base.limits import MIB
-from toolcrib.base.scope import Scope
 from toolcrib.store.db.database import Database, Reader, Session, among
-from toolcrib.store.history import labels
 from toolcrib.store.log import segments
 from toolcrib.store.log.records import COLUMN_NAMES, COLUMNS, CallRow
 from toolcrib.store.log.seals import CALLS, call_entries, call_entry, plain_entries
@@ -28,7 +23,7 @@ _with_outcome = itemgetter(
 """Given the columns of two rows: the first, with the outcome of the second."""
 
 
-class _TakenError(StoreError):
+class TakenError(StoreError):
     """A batch has a call that is on record already."""
 
 
@@ -64,19 +59,6 @@ def read_rows(reader: Reader, ids: Sequence[str]) -> dict[str, CallRow]:
     return {row[0]: CallRow._make(row) for row in rows}
 
 
-def save_rows(database: Database, rows: Sequence[CallRow]) -> None:
-    """A batch in one commit. It works after `close` too: a call that was running must still go on record."""
-    with suppress(_TakenError), database.transaction(durable=False, even_closed=True) as session:
-        add_rows(session, rows)
-        _take_labels(session, rows)
-        return
-    # A late outcome, or a batch whose commit landed unconfirmed.
-    with database.transaction(durable=False, even_closed=True) as session:
-        for row in rows:
-            save_row(session, row)
-        _take_labels(session, rows)
-
-
 def add_rows(session: Session, rows: Sequence[CallRow]) -> None:
     """Add the records of new calls, and seal them."""
     database, columns = session.database, list(zip(*rows, strict=True))
@@ -88,7 +70,7 @@ def add_rows(session: Session, rows: Sequence[CallRow]) -> None:
     if database.has_segments:
         named["segment"] = segments.assign(session, named["id"])
     if database.insert_many(session, CALLS, named) < len(rows):
-        raise _TakenError("The call is on record already.")
+        raise TakenError("The call is on record already.")
     session.added += entries
 
 
@@ -106,23 +88,6 @@ def end_rows(session: Session, changes: Sequence[tuple[CallRow, CallRow]]) -> se
             session.removed.append(call_entry(old))
             session.added.append(call_entry(database.as_stored(_with_outcome((*old, *new)))))  # type: ignore[arg-type]
     return ended
-
-
-def _take_labels(session: Session, rows: Sequence[CallRow]) -> None:
-    """Those that no entry names yet. One may, by the time that the conversation goes on."""
-    taken = {
-        (row.principal, row.tenant, row.owner, row.conversation, row.labels): row
-        for row in rows
-        if row.labels
-    }
-    labels.take(
-        session,
-        [
-            (Scope(row.conversation_owner(), row.conversation), json.loads(row.labels))
-            for row in taken.values()
-        ],
-        clock.now(),
-    )
 
 
 def stored_form(database: Database, row: CallRow, found: CallRow | None) -> CallRow:

@@ -28,7 +28,8 @@ CREATE TABLE toolcrib_history (
     began BIGINT NOT NULL DEFAULT 0,
     arguments TEXT NOT NULL DEFAULT '',
     result TEXT NOT NULL DEFAULT '',
-    decimals TEXT NOT NULL DEFAULT ''
+    decimals TEXT NOT NULL DEFAULT '',
+    touched_by TEXT NOT NULL DEFAULT ''
 );
 CREATE INDEX toolcrib_history_by_conversation ON toolcrib_history (subject, conversation, number);
 CREATE INDEX toolcrib_history_by_subject ON toolcrib_history (subject, number);

@@ -11,7 +11,18 @@ from toolcrib.base.parts import read
 from toolcrib.store.db.database import Row, Session
 from toolcrib.store.log.records import parsed, seconds_of
 
-_ENTRY = ("subject", "conversation", "call_id", "kind", "at", "began", "arguments", "result", "decimals")
+_ENTRY = (
+    "subject",
+    "conversation",
+    "call_id",
+    "kind",
+    "at",
+    "began",
+    "arguments",
+    "result",
+    "decimals",
+    "touched_by",
+)
 _PAGE = 1000
 
 
@@ -33,12 +44,10 @@ def _reads(session: Session) -> None:
     began = 0
     for subject, conversation, id, at, arguments, decimals, tenant, tool, is_ok in rows:
         contents = (arguments, _result(session, id), decimals) if is_ok else ("", "", "")
-        entries = [(subject, conversation, id, "ok" if is_ok else "unsure", at, began, *contents)]
-        later = (touched.get((tenant, *each), {}).items() for each in _values(arguments))
-        # Nothing says which calls relied on it. Any later one that named one of its values may have.
-        if any(other != tool and when > at for tools in later for other, when in tools):
-            entries.append((f"?{id}", "", "", "used", at, 0, "", "", ""))
-        session.insert_rows("toolcrib_history", _ENTRY, entries)
+        later = (each for value in _values(arguments) for each in touched.get((tenant, *value), {}).items())
+        others = sorted({other for other, when in later if other != tool and when > at})
+        entry = (subject, conversation, id, "ok" if is_ok else "unsure", at, began, *contents)
+        session.insert_rows("toolcrib_history", _ENTRY, [(*entry, json.dumps(others) if others else "")])
         [(began,)] = session.query("SELECT max(number) FROM toolcrib_history")
 
 

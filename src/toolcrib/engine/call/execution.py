@@ -8,9 +8,9 @@ from toolcrib.base.calls import Context, Principal, Result
 from toolcrib.base.errors import ToolcribError
 from toolcrib.base.questions import Answer, Asker, Form
 from toolcrib.base.scope import Scope
+from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import Outcome
-from toolcrib.engine.prepare import Prepared
 from toolcrib.policy.judgement import Judgement
 from toolcrib.store.log.records import CallRow
 

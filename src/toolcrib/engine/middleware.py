@@ -13,12 +13,12 @@ from toolcrib.base.calls import Result, Status
 from toolcrib.base.drivers import BlockingDriver, Work, run_sync
 from toolcrib.base.errors import ToolcribError
 from toolcrib.base.threads import fulfil
+from toolcrib.engine.call.execution import Execution
 from toolcrib.engine.call.outcomes import cut_short, explain
+from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import Outcome, shape
 from toolcrib.engine.call.view import Call, frozen
-from toolcrib.engine.prepare import Prepared
-from toolcrib.engine.run.execution import Execution
 
 Inner = Callable[[], Work[Outcome]]
 

@@ -1,0 +1,42 @@
+"""What the calls of one tool go through."""
+
+from collections.abc import Sequence
+
+from toolcrib.base.calls import RiskLevel
+from toolcrib.base.limits import Limits
+from toolcrib.base.threads import Workers
+from toolcrib.engine.call.breaker import Breaker
+from toolcrib.engine.call.masking import Masker
+from toolcrib.engine.call.view import Middleware
+from toolcrib.policy.coverage import Coverage
+from toolcrib.tools.arguments.secrets import find_secrets
+from toolcrib.tools.definitions.tool import ToolVersion
+
+
+class Plan:
+    def __init__(
+        self,
+        tool: ToolVersion,
+        coverage: Coverage,
+        layers: Sequence[Middleware],
+        limits: Limits,
+        revision: int = 0,
+    ) -> None:
+        from toolcrib.tools.arguments.checking import Checker  # Only listing tools need not load it.
+
+        self.tool, self.spec, self.revision = tool, tool.spec, revision
+        self.coverage, self.layers, self.limits = coverage, layers, limits
+        definition, self.handler, self.options = self.spec
+        self.secrets = find_secrets(definition.parameters, self.options.redact)
+        self.checker = Checker(definition, limits, self.secrets)
+        self.masker = Masker(self.options.mask) if self.options.mask else None
+        self.roles, self.labels = frozenset(self.options.roles), frozenset(self.options.labels)
+        self.is_risky = tool.risk is not RiskLevel.LOW
+        self.is_plain = not (coverage.is_judged or self.is_risky or self.options.background)
+        """Without a key, its calls need nothing of the policy or the store."""
+        self.breaker = Breaker(tool, limits)
+        # Its own, so that a slow handler or condition holds up no other tool.
+        self.threads = Workers(f"tool-{tool.name}", limits.threads_per_tool)
+        self.judges = (
+            Workers(f"policy-{tool.name}", limits.threads_per_tool) if coverage.has_functions else None
+        )
