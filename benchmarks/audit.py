@@ -27,8 +27,7 @@ from pathlib import Path
 from tests.release.conftest import check_out
 from tests.services import Postgres
 from toolcrib import Principal, ToolRegistry
-from toolcrib.store import open_database
-from toolcrib.store.log.call_rows import save_rows
+from toolcrib.store import open_database, writer
 from toolcrib.store.log.records import CallRow
 
 FILL = """
@@ -167,11 +166,12 @@ def pages(store, _, rows):
     with ToolRegistry(store) as registry:
         database = registry._runtime.store.database
         for first in range(0, rows, 1000):
-            save_rows(database, [row(n) for n in range(first, first + 1000)])
+            writer.save_rows(database, [row(n) for n in range(first, first + 1000)])
         servers = []
         if "://" in store:
             registry._runtime.threads.ticker.stop()  # So that no connection is opened later.
-            with database.session() as session, database.unhurried(session):
+            with database.session() as session:
+                database.take_time(session.connection)
                 session.execute("VACUUM ANALYZE")  # Autovacuum would, within a minute.
                 session.execute("SET max_parallel_workers_per_gather = 0")
                 servers = session.query(

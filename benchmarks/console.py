@@ -28,8 +28,8 @@ from toolcrib.server.service import Service
 from toolcrib.server.serving import Server
 from toolcrib.server.settings import Settings
 from toolcrib.store.identity.accounts import Accounts
-from toolcrib.store.log.call_rows import save_rows
 from toolcrib.store.log.records import CallRow, Verdict, dump_verdicts
+from toolcrib.store.writer import save_rows
 
 STATUSES = {"ok": 92, "error": 3, "invalid": 2, "denied": 2, "timeout": 0.9, "unknown": 0.1}
 ROUNDS = 10

@@ -4,9 +4,9 @@ import random
 from collections import Counter
 
 from toolcrib import ToolRegistry
-from toolcrib.store.log.call_rows import save_rows
 from toolcrib.store.log.counts import CallFilter, NameMatch, find_calls
 from toolcrib.store.log.records import CallRow, time_of
+from toolcrib.store.writer import save_rows
 
 CHOICES = {
     "tool": ["查询", "查询", "refund"],

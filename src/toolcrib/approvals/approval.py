@@ -9,7 +9,7 @@ from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, RiskLevel, Status
 from toolcrib.base.shapes import to_data
 from toolcrib.store.calls.ticket import Requirement, State, Ticket
-from toolcrib.store.log.records import Verdict, load_reason
+from toolcrib.store.log.records import Verdict, load_reason, load_verdicts, time_of
 
 ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "cancelled"]
 
@@ -70,26 +70,26 @@ Approver = Callable[[Approval], bool | Awaitable[bool | None] | None]
 
 
 def approval_of(call: Ticket) -> Approval:
-    record, requirement = call.row.record(), requirement_of(call)
+    row, requirement = call.row, requirement_of(call)
     return Approval(
         id=call.id,
         status=status_of(call),
-        tool=record.tool,
-        version=record.version,
-        risk=RiskLevel(record.risk),
+        tool=row.tool,
+        version=row.version,
+        risk=RiskLevel(row.risk),
         principal=call.caller.principal(),
         arguments=call.shown_arguments(),
         note=call.note,
-        created_at=record.created_at,
+        created_at=time_of(row.id),
         expires_at=datetime.fromtimestamp(call.deadline, UTC) if call.is_waiting and call.deadline else None,
         approvers=requirement.approvers,
         second_factor=requirement.second_factor,
         roles=tuple(requirement.roles),
         self_approval=requirement.self_approval,
-        conversation=record.conversation,
-        tenant=record.tenant,
+        conversation=row.conversation or None,
+        tenant=row.tenant or None,
         run_id=call.run_id or None,
-        policy=record.policy,
+        policy=load_verdicts(row.policy),
         editable=call.editable_names,
         revision=call.revision,
         decisions=tuple(

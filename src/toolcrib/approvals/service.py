@@ -1,6 +1,7 @@
 """Listing and deciding approvals, for every front end and from any process."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -112,10 +113,10 @@ class ApprovalService:
         reason = str(reason or "")[:_REASON_CHARS]
         admit = partial(_admit, by, via, approved=approved, proven=bool(second_factor))
 
-        seen, edit = self.get(id), None
+        edit = None
         if approved and arguments:
-            edit = self.try_edit(seen, by, via, arguments, revision, proven=bool(second_factor))
-        with self._calls.transaction(seen.id) as (session, call):
+            edit = self.try_edit(self.get(id), by, via, arguments, revision, proven=bool(second_factor))
+        with self._deciding(str(id)) as (session, call):
             if call.state is State.PENDING:
                 drop_lapsed(session, call)
             if edit:  # They must be fit to approve both forms.
@@ -127,6 +128,17 @@ class ApprovalService:
         if call.state is State.QUEUED or (call.state is State.CLEARED and via is not Via.DIALOG):
             self._on_ready()
         return approval_of(call)
+
+    @contextmanager
+    def _deciding(self, id: str) -> Iterator[tuple[Session, Ticket]]:
+        try:
+            with self._calls.transaction(id) as (session, call):
+                if call.requirement is None:
+                    raise NotFoundError(id)
+                yield session, call
+        except (NotFoundError, DecisionError):
+            self.get(id)  # It raises in its own words; or commits a lapse, which the refusal has undone.
+            raise
 
     def try_edit(
         self,

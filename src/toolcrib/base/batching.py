@@ -5,14 +5,18 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from toolcrib.base.deadlines import StoreBudget, run_until
 from toolcrib.base.drivers import Driver
-from toolcrib.base.errors import UnconfirmedError
-from toolcrib.base.threads import ForkAware, Workers
+from toolcrib.base.errors import StoreError, UnconfirmedError
+from toolcrib.base.threads import ForkAware
 
 J = TypeVar("J")
+
+_BRIEF_SECONDS = 0.002
+_IDLE_SECONDS = 5
 
 
 class _Waiter(Generic[J]):
@@ -44,13 +48,13 @@ class Batcher(ForkAware, Generic[J]):
         self._run, self._too_late = run, too_late
         self._threads, self._size = threads, size
         self._overflow = overflow or self
-        self._workers = Workers("ledger", threads)
         super().__init__()
 
     def _reset(self) -> None:
         self._lock = threading.Lock()
         self._queue: deque[_Waiter[J]] = deque()
-        self._busy = 0
+        self._turns: SimpleQueue[None] = SimpleQueue()
+        self._busy = self._idle = 0
 
     async def submit(self, job: J, driver: Driver, budget: StoreBudget) -> None:
         """Whether this returns or raises, the job has been done or never will be. Cancellation waits."""
@@ -73,26 +77,50 @@ class Batcher(ForkAware, Generic[J]):
     def _block(self, waiter: _Waiter[J]) -> None:
         waiter.woken = threading.Lock()
         waiter.woken.acquire()
-        with self._lock:
-            if is_own_turn := self._busy < self._threads:
-                self._busy += 1
-            else:
-                self._queue.append(waiter)
-        if is_own_turn:  # A lone caller is spared two switches of thread.
+        if self._take_turn():  # A lone caller is spared two switches of thread.
             try:
                 waiter.turn.acquire()
                 self._do([waiter])
             finally:
-                with self._lock:
-                    if not (has_more := bool(self._queue)):
-                        self._busy -= 1
-                if has_more:
-                    self._workers.submit(self._serve)
+                self._end_turn()
+        else:
+            self._enqueue(waiter)
         if not waiter.is_done and not waiter.woken.acquire(
             timeout=max(waiter.deadline - time.monotonic(), 0)
         ):
             self._expire(waiter)
             waiter.woken.acquire()
+
+    def try_now(self, job: J) -> bool:
+        """Do a brief job on this thread, even an event loop's, unless that would mean waiting."""
+        if not self._take_turn():
+            return False
+        try:
+            return not run_until(time.monotonic() + _BRIEF_SECONDS, self._run, [job])
+        except StoreError:
+            return False
+        finally:
+            self._end_turn()
+
+    def _take_turn(self) -> bool:
+        with self._lock:
+            self._busy += (is_free := self._busy < self._threads)
+        return is_free
+
+    def _end_turn(self) -> None:
+        with self._lock:
+            if self._queue:
+                self._hand_over()
+            else:
+                self._busy -= 1
+
+    def _hand_over(self) -> None:
+        """Give a turn to a thread. The lock is held."""
+        self._turns.put(None)
+        if self._idle:
+            self._idle -= 1
+        else:
+            threading.Thread(target=self._serve, name="toolcrib-ledger", daemon=True).start()
 
     async def _await(self, waiter: _Waiter[J]) -> None:
         import asyncio
@@ -120,20 +148,30 @@ class Batcher(ForkAware, Generic[J]):
     def _enqueue(self, waiter: _Waiter[J]) -> None:
         with self._lock:
             self._queue.append(waiter)
-            if needs_thread := self._busy < self._threads:
+            if self._busy < self._threads:
                 self._busy += 1
-        if needs_thread:
-            self._workers.submit(self._serve)
+                self._hand_over()
 
     def _serve(self) -> None:
         while True:
-            with self._lock:
-                if not self._queue:
-                    self._busy -= 1
-                    return
-                waiters = [self._queue.popleft() for _ in range(min(len(self._queue), self._size))]
-            if waiters := [each for each in waiters if each.turn.acquire(False)]:
-                self._do(waiters)
+            try:
+                self._turns.get(timeout=_IDLE_SECONDS)
+            except Empty:
+                with self._lock:
+                    if self._turns.empty():
+                        self._idle -= 1
+                        return
+                continue
+            while waiters := self._next_batch():
+                if waiters := [each for each in waiters if each.turn.acquire(False)]:
+                    self._do(waiters)
+
+    def _next_batch(self) -> list[_Waiter[J]]:
+        """An empty one ends this thread's turn."""
+        with self._lock:
+            if not self._queue:
+                self._busy, self._idle = self._busy - 1, self._idle + 1
+            return [self._queue.popleft() for _ in range(min(len(self._queue), self._size))]
 
     def _do(self, waiters: Sequence[_Waiter[J]]) -> None:
         try:

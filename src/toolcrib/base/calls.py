@@ -87,7 +87,8 @@ def checked_id(what: str, id: object, most: int = 400) -> str:
     if (
         not isinstance(id, str)
         or not 0 < len(id) <= most
-        or any(c == "\0" or "\ud800" <= c <= "\udfff" for c in id)
+        or "\0" in id
+        or (not id.isascii() and any("\ud800" <= c <= "\udfff" for c in id))
     ):
         raise ToolcribError(f"{what} must be text of 1 to {most} characters, not {id!r:.80}.")
     return id

@@ -153,7 +153,12 @@ def in_scope(
     """`work(*arguments)`, in `scope` if there is one."""
 
     async def scoped(scope: Scope) -> T:
-        with entered(scope):
+        token, opened = CURRENT.set(scope := scope_in_force(scope)), _open.set(block := [scope])
+        try:  # As `entered` does, at a fraction of its cost.
             return await work(*arguments)
+        finally:
+            block.clear()
+            leave(opened)
+            leave(token)
 
     return work(*arguments) if scope is None else scoped(scope)

@@ -47,7 +47,7 @@ def call(
         result = at.registry.execute(name, text, principal=at.local, idempotency_key=idempotency_key)
         if result.status == "running":  # There may be no other process to take it from the queue.
             result = run_sync(
-                runtime.calls.resume(result.id, at.local, runtime.threads.blocking, as_worker=True)
+                runtime.calls.run_if_ready(result.id, at.local, runtime.threads.blocking, as_worker=True)
             )
     if result.status == "pending" and not as_json:
         say(f"To go on: toolcrib approvals approve {result.id}, then repeat this command.", err=True)
@@ -86,7 +86,9 @@ def resume(
         nobody_to_ask(),
     ):
         runtime = at.runtime
-        result = run_sync(runtime.calls.resume(id, at.owner(id), runtime.threads.blocking, as_worker=True))
+        result = run_sync(
+            runtime.calls.run_if_ready(id, at.owner(id), runtime.threads.blocking, as_worker=True)
+        )
     print_result(result, as_json)
 
 

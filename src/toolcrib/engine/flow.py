@@ -73,8 +73,8 @@ class Flow:
 
     prepared: Prepared | None = None
     execution: Execution | None = None
-    stored: Result | None = None
-    """The call's status, if it is on record and does not run here."""
+    stored: Ticket | None = None
+    """The call's ticket, unless it runs here."""
     row: CallRow | None = None
     _has_twin = False
     _is_abandoned = False
@@ -98,8 +98,7 @@ class Flow:
                 if ticket
                 else because(Status.UNAVAILABLE, reasons.STORE_DOWN(), self._call.id).result
             )
-        if ticket:
-            self.stored = ticket.result()
+        self.stored = ticket
         try:
             if writer.is_behind:
                 await writer.pause(driver)
@@ -189,7 +188,8 @@ class Flow:
         if (twin := await call.driver.call(calls.join, same, budget=self.budget)) is None:
             return None
         is_runnable = twin.state is State.CLEARED and twin.row.version == call.plan.tool.version
-        return await self._resumed(twin) if is_runnable else self._as_stored(twin)
+        stored = self._as_stored(twin)
+        return await self._resumed(twin) if is_runnable else stored
 
     # Starting
 
@@ -236,12 +236,13 @@ class Flow:
         if ticket.state is not State.CLEARED or ticket.revision:
             return self._as_stored(ticket)
         if ticket.id != call.id:
+            self.stored = ticket
             return await self._claim(ticket)
         return await self._take(execution, ticket)  # Judged again, since the approver may have taken minutes.
 
     async def _claim(self, ticket: Ticket) -> Outcome | None:
         """Take a stored call that is ready, as it was approved. None if it may now run."""
-        self.stored, call = ticket.result(), self._call
+        call = self._call
         caller = ticket.caller.resumed_by(call.principal)
         call = self._call = call._replace(id=ticket.id, principal=caller, scope=ticket.scope(call.scope))
         if ticket.needs_deps and call.deps is None:
@@ -275,15 +276,15 @@ class Flow:
         finally:  # If the caller is cancelled meanwhile, what was committed must still be known.
             if answer := job.answer:
                 job.execution.judgement = answer.judgement
-                self.stored = answer.ticket.result() if answer.ticket and not answer.permit else None
+                self.stored = None if answer.permit else answer.ticket
                 if answer.permit and self.row:  # A middleware gave up on it, and it is on record already.
                     await self._finish(self._cancelled(), job.execution.call.driver)
         assert answer is not None
         return answer
 
     def _as_stored(self, ticket: Ticket) -> Outcome:
-        self.stored = ticket.result()
-        return Outcome(self.stored)
+        self.stored = ticket
+        return Outcome(ticket.result())
 
     # Running
 
@@ -303,7 +304,7 @@ class Flow:
             return await inner()
         passage = await middleware.pass_through(self._call, execution.prepared, inner, self._abandon)
         execution = self.execution or execution
-        outcome = middleware.outcome_of(passage, execution, self.stored)
+        outcome = middleware.outcome_of(passage, execution, self.stored.result() if self.stored else None)
         carried, name = self._engine.plans.carried, self._call.name
         if execution.started:
             carried[name] |= execution.labels
@@ -334,9 +335,9 @@ class Flow:
                 result if result.question else execution.paused
             )  # Whatever a middleware says, it does wait.
         if stored := self.stored or (execution and execution.given_up):
-            if stored.status not in (Status.PENDING, Status.RUNNING):
-                return stored  # As recorded: middleware must not work on its own output.
-            result.id, result.repairs = stored.id, stored.repairs
+            if stored.state is State.DONE:
+                return stored.result()  # As recorded: middleware must not work on its own output.
+            result.id, result.repairs = stored.id, tuple(map(str, load_repairs(stored.row.repairs)))
             recorder.observe(call, stored.id, result.status, time.perf_counter() - call.began)
             return result
         row = self.row = recorder.close(call, self.prepared, outcome, execution)
@@ -362,7 +363,7 @@ class Flow:
             )
         outcome = store_down(call, error)
         if self.stored:  # One on record may yet be approved and run.
-            return Outcome(self.stored)
+            return Outcome(self.stored.result())
         if isinstance(error, UnconfirmedError):  # It may have landed. This refusal must not overwrite it.
             self._call = call._replace(id=new_id())
             if call.plan.options.background and not (self.execution and self.execution.needs_approval):

@@ -1,8 +1,7 @@
 """The first phase: from what the model sent to the handler's values."""
 
-import json
-
 from toolcrib.base.messages import Reason
+from toolcrib.base.serialization import load_json
 from toolcrib.engine.call.direct import DirectArguments
 from toolcrib.engine.call.plan import Plan
 from toolcrib.engine.call.prepared import Prepared
@@ -25,12 +24,13 @@ def build(call: Request, checked: Prepared, resolved: str = "") -> Prepared:
     values = handler.build(sent) if handler.build else sent
     if type(call.raw) is DirectArguments:
         values = call.raw.with_originals(handler, sent, values)
-    changes = json.loads(resolved) if resolved else None
-    if changes is not None:
-        values = restore(handler, definition.parameters, sent, values, changes)
+    prepared = Prepared(call.plan, values, checked.text, checked.repairs, checked.revision)
+    if not resolved or (resolved == "{}" and prepared.is_as_sent):
+        return prepared
+    values = restore(handler, definition.parameters, prepared.sent, values, changes := load_json(resolved))
     return Prepared(call.plan, values, checked.text, checked.repairs, checked.revision, changes)
 
 
 def as_stored(plan: Plan, text: str, repairs: tuple[Reason, ...] = (), revision: int = 0) -> Prepared:
     """Arguments that were checked before, ready to `build` again."""
-    return Prepared(plan, json.loads(text), text, repairs, revision)
+    return Prepared(plan, load_json(text), text, repairs, revision)

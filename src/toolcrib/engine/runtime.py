@@ -122,7 +122,7 @@ class Runtime:
         self.plans = plans = Plans(compiled, Unknown(tuple(names_of(compiled)), catalog.everything), limits)
         self.editor = Editor(store.database, catalog, plans, threads.blocking)
         approvals = ApprovalService(store, on_ready=lambda: self.queue.poke(), judge_edit=self.editor.judge)
-        self.ledger = ledger = Ledger(store, plans, threads.ticker.start)
+        self.ledger = ledger = Ledger(store, plans, threads.ticker)
         recorder = Recorder(store, ledger, threads.blocking)
         asking = Asking(store.calls, ledger.running, recorder, limits, threads)
         runner = Runner(asking, catalog.changed)

@@ -11,6 +11,7 @@ from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, Result, Status, identity
 from toolcrib.base.deadlines import StoreBudget
 from toolcrib.base.errors import ApprovalError, log
+from toolcrib.base.serialization import dump_json
 from toolcrib.base.threads import Workers
 from toolcrib.engine.call.execution import Execution
 from toolcrib.engine.call.prepared import Prepared
@@ -67,8 +68,8 @@ class Starter:
             State.PENDING,
             caller,
             prepared.text,
-            json.dumps(prepared.resolved),
-            json.dumps(prepared.masked_changes()) if requirement or options.approval_note else "",
+            dump_json(prepared.resolved),
+            dump_json(prepared.masked_changes()) if requirement or options.approval_note else "",
             note=note,
             background=options.background,
             idempotent=options.idempotent and caller.is_complete,
@@ -121,7 +122,7 @@ def context_of(prepared: Prepared, caller: StoredPrincipal | None) -> str:
     context = {"caller": caller.data, "idempotent": prepared.plan.options.idempotent} if caller else {}
     if changes := prepared.masked_changes():
         context["resolved"] = changes
-    return json.dumps(context) if context else ""
+    return dump_json(context) if context else ""
 
 
 def sameness(call: Request, prepared: Prepared, *, may_join: bool) -> Sameness:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from toolcrib.base.calls import identity
 from toolcrib.base.decimals import Path, decimal_paths, with_decimals
 from toolcrib.base.folding import folded
+from toolcrib.base.serialization import dump_json, load_json
 from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel_values import MASKED_VALUE
 from toolcrib.policy.conditions import value_at
@@ -106,10 +107,10 @@ def trace_of(call: Candidate, things: Sequence[str]) -> Trace | None:
     subjects = [each for same in coverage.sames if (each := _subject(call, call.tool.name, same))]
     if not subjects or not coverage.is_read:
         return Trace(call.id, call.scope.id, subjects, things, "", ()) if subjects or things else None
-    decimals = list(decimal_paths(call.facts.args, lambda value: value))
-    return Trace(
-        call.id, call.scope.id, subjects, things, json.dumps(call.masked(), ensure_ascii=False), decimals
+    decimals = (
+        [] if call.facts.args is call.arguments else list(decimal_paths(call.facts.args, lambda value: value))
     )
+    return Trace(call.id, call.scope.id, subjects, things, dump_json(call.masked()), decimals)
 
 
 def thing_of(call: Candidate, same: Sequence[str]) -> str | None:
@@ -138,7 +139,7 @@ def contents(entry: conversations.Entry, masks: Iterable[str]) -> tuple[Any, Any
             return list(map(hidden, value))
         return MASKED_VALUE if isinstance(value, str) and is_masked(value) else value
 
-    data = {"args": json.loads(entry.arguments), "result": parsed(entry.result)}
+    data = {"args": load_json(entry.arguments), "result": parsed(entry.result)}
     data = with_decimals(data, json.loads(entry.decimals or "[]"))
     if any("\\u" in text or is_masked(text) for text in (entry.arguments, entry.result)):
         data = hidden(data)

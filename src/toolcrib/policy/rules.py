@@ -11,6 +11,8 @@ from toolcrib.store.calls.ticket import Requirement
 def requirement_for(
     coverage: Coverage, risk: RiskLevel, matched: Sequence[Rule], undecided: Sequence[Rule] = ()
 ) -> Requirement | None:
+    if not matched and not undecided:
+        return _demand(coverage, risk, ())
     # An undecided rule may tighten or loosen, so the call must do both with it and without it.
     readings = [matched, *([*matched, rule] for rule in undecided)]
     demands = [demand for rules in readings if (demand := _demand(coverage, risk, rules))]

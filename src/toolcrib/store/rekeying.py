@@ -1,12 +1,12 @@
 """Setting the audit key of a store that is in use, or changing it."""
 
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 from toolcrib.base.errors import StoreError
 from toolcrib.store import open_database
 from toolcrib.store.calls import ticket_rows
+from toolcrib.store.db.signing import Signer
 from toolcrib.store.log import chains
 from toolcrib.store.log.events import add_event
 
@@ -22,7 +22,7 @@ def change_key(location: str, old_key: bytes, key: bytes, actor: str) -> None:
             for _ in ticket_rows.unfinished(session, database.for_update):
                 pass  # Calls are locked before chains, as in every other transaction.
             found = chains.heads(session, database.for_update)
-            database.signer = replace(old, key=key)
+            database.signer = Signer(old.log, key)
             for head in found:
                 if head.is_signed_by(old):
                     chains.save_head(session, head)

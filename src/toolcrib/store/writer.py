@@ -183,7 +183,7 @@ class Writer(ForkAware):
             rows = rows[: bisect(list(accumulate(map(_size, rows))), 2 * _BATCH_CHARACTERS) or 1]
         self._hung_at = time.monotonic() + _HUNG_SECONDS
         try:
-            _save(self._database, rows)
+            save_rows(self._database, rows)
         finally:
             self._hung_at = math.inf
         with self._lock:
@@ -243,7 +243,7 @@ class Writer(ForkAware):
                 log.critical("The store was down at exit, so this is the only copy of: %r", row.record())
 
 
-def _save(database: Database, rows: list[CallRow]) -> None:
+def save_rows(database: Database, rows: list[CallRow]) -> None:
     """In one commit. It works after `close` too: a call that was running must still go on record."""
     with suppress(TakenError), database.transaction(durable=False, even_closed=True) as session:
         add_rows(session, rows)

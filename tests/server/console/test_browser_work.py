@@ -18,8 +18,8 @@ from tests.sources.upstreams import Api
 from tests.support import data_path, free_port
 from toolcrib import Principal, ToolError, ToolRegistry
 from toolcrib.base.errors import ConnectionLostError
-from toolcrib.store.log.call_rows import save_rows
 from toolcrib.store.log.records import CallRow, first_id_at
+from toolcrib.store.writer import save_rows
 from toolcrib.tools.definitions.building import build_tool
 
 BOB = Principal("bob", ["approver"])

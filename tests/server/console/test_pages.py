@@ -20,9 +20,9 @@ from toolcrib.base.errors import ConnectionLostError
 from toolcrib.review.findings import RULES
 from toolcrib.server.console.labels import LABELS
 from toolcrib.server.console.language import Translator
-from toolcrib.store.log.call_rows import save_rows
 from toolcrib.store.log.counts import OUTCOMES, count_calls
 from toolcrib.store.log.records import CallRow, first_id_at
+from toolcrib.store.writer import save_rows
 from toolcrib.tools.definitions.building import build_tool
 
 

@@ -12,6 +12,7 @@ from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import Outcome
 from toolcrib.policy.judgement import Judgement
+from toolcrib.store.calls.ticket import Ticket
 from toolcrib.store.log.records import CallRow
 
 
@@ -56,8 +57,8 @@ class Execution:
     """What its caller was told at the first question. The outcome is recorded after that caller has left."""
     idle_seconds = 0.0
     """Spent waiting for answers. The user's time is not the tool's."""
-    given_up: Result | None = None
-    """Its status, once the registry has closed without waiting for it."""
+    given_up: Ticket | None = None
+    """Its ticket, once the registry has closed without waiting for it."""
 
     def __init__(
         self,

@@ -1,12 +1,14 @@
 """What the calls of one tool go through."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from toolcrib.base.calls import RiskLevel
 from toolcrib.base.limits import Limits
 from toolcrib.base.threads import Workers
 from toolcrib.engine.call.breaker import Breaker
 from toolcrib.engine.call.masking import Masker
+from toolcrib.engine.call.resolving import has_inner_defaults
 from toolcrib.engine.call.view import Middleware
 from toolcrib.policy.coverage import Coverage
 from toolcrib.tools.arguments.secrets import find_secrets
@@ -40,3 +42,11 @@ class Plan:
         self.judges = (
             Workers(f"policy-{tool.name}", limits.threads_per_tool) if coverage.has_functions else None
         )
+
+    @cached_property
+    def defaulted(self) -> frozenset[str] | None:
+        """The arguments for which the schema has a default. None if it has others, further in."""
+        schema = self.spec.definition.parameters
+        nodes = schema.get("properties", {}).items()
+        names = frozenset(name for name, node in nodes if isinstance(node, dict) and "default" in node)
+        return None if has_inner_defaults(schema) else names

@@ -1,13 +1,13 @@
 """A call's valid arguments."""
 
-import json
 from typing import Any
 
 from toolcrib.base.calls import Principal, identity
 from toolcrib.base.decimals import Path
 from toolcrib.base.messages import Reason
+from toolcrib.base.serialization import load_json
 from toolcrib.engine.call.plan import Plan
-from toolcrib.engine.call.resolving import decimals_in, resolve
+from toolcrib.engine.call.resolving import decimals_in, is_as_sent, resolve
 from toolcrib.store.db.database import digest
 
 Json = dict[str, Any]
@@ -16,7 +16,7 @@ Json = dict[str, Any]
 class Prepared:
     """What follows from them is worked out when it is first asked for."""
 
-    __slots__ = ("_resolved", "_sent", "plan", "repairs", "revision", "text", "values")
+    __slots__ = ("_is_as_sent", "_resolved", "_sent", "plan", "repairs", "revision", "text", "values")
 
     def __init__(
         self,
@@ -37,19 +37,28 @@ class Prepared:
         """Which form of a stored call they were made from."""
         self._resolved = resolved
         self._sent: Json | None = None
+        self._is_as_sent: bool | None = None
 
     @property
     def sent(self) -> Json:
         if self._sent is None:
-            self._sent = json.loads(self.text)
+            self._sent = load_json(self.text)
         return self._sent
 
     @property
     def resolved(self) -> Json:
         """What defaults and validators changed. Ask before the handler runs."""
         if self._resolved is None:
-            self._resolved = self._resolve(reveal=True)
+            self._resolved = {} if self.is_as_sent else self._resolve(reveal=True)
         return self._resolved
+
+    @property
+    def is_as_sent(self) -> bool:
+        if self._is_as_sent is None:
+            handler, defaulted = self.plan.handler, self.plan.defaulted
+            has_all = defaulted is not None and self.sent.keys() >= defaulted
+            self._is_as_sent = bool(handler and has_all and is_as_sent(handler, self.sent, self.values))
+        return self._is_as_sent
 
     def effective(self) -> Json:
         """The arguments as the handler gets them."""
@@ -69,7 +78,7 @@ class Prepared:
     def decimal_paths(self) -> list[Path]:
         """Where the handler gets a `Decimal`."""
         handler = self.plan.handler
-        return decimals_in(handler, self.values) if handler and (handler.build or handler.defaults) else []
+        return [] if not handler or self.is_as_sent else decimals_in(handler, self.values)
 
     def fingerprint(self, caller: Principal) -> str:
         """What an approval is bound to."""

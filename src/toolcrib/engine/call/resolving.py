@@ -5,6 +5,7 @@ runs later is held to it.
 """
 
 import json
+import marshal
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
@@ -28,7 +29,6 @@ Json = dict[str, Any]
 
 _ABSENT: Any = Parameter.empty
 _SCALARS = (str, int, bool, float)
-_FLAT = frozenset({"type", "properties", "required", "additionalProperties", "title", "description"})
 _LIST_ITERATOR: Any = type(iter([]))
 
 
@@ -38,8 +38,6 @@ class NotRestorableError(Exception):
 
 def resolve(handler: Handler, schema: Schema, sent: Json, values: Json, *, reveal: bool = True) -> Json:
     """The arguments that differ from `sent`, given the handler's `values`. `reveal` is for `Secret` types."""
-    if _is_as_sent(handler, schema, sent, values):
-        return {}
     declared = {name for part in parts_of(schema, [schema]) for name in part.get("properties", ())}
     # A parameter that the schema does not declare is the handler's own business, such as a connection.
     given = {key: value for key, value in _by_key(handler, values).items() if key in sent or key in declared}
@@ -82,14 +80,23 @@ def decimals_in(handler: Handler, values: Json) -> list[Path]:
     return list(decimal_paths(_by_key(handler, values), members))
 
 
-def _is_as_sent(handler: Handler, schema: Schema, sent: Json, values: Json) -> bool:
-    """A shortcut for the usual call: every argument is given, is a scalar, and was left as it came."""
-    if handler.model_parameter or handler.keys or not schema.keys() <= _FLAT:
+def is_as_sent(handler: Handler, sent: Json, values: Json) -> bool:
+    """A shortcut for the usual call: its values are JSON data, and were left exactly as they came."""
+    if handler.model_parameter or handler.keys or not handler.defaults.keys() <= values.keys():
         return False
-    for name, value in values.items():
-        if type(value) not in _SCALARS or type(value) is not type(sent.get(name)) or value != sent[name]:
-            return False
-    return schema.get("properties", sent).keys() <= sent.keys() == values.keys()
+    try:
+        return marshal.dumps(values, 2) == marshal.dumps(sent, 2)  # Unlike `==`, it tells true from 1.
+    except ValueError:
+        return False
+
+
+def has_inner_defaults(schema: Schema) -> bool:
+    """Whether a call that gives every argument may still be given a default."""
+    properties = schema.get("properties", {}).values()
+    inner = [
+        {k: v for k, v in each.items() if k != "default"} for each in properties if isinstance(each, dict)
+    ]
+    return '"default"' in json.dumps([inner, {k: v for k, v in schema.items() if k != "properties"}])
 
 
 def _is_root_model(value: Any) -> bool:

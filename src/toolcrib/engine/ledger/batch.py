@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from toolcrib.approvals.requirements import is_met
 from toolcrib.approvals.service import drop_lapsed
@@ -41,13 +40,15 @@ class Batch:
         self._claims: list[conversations.Claim] = []
         self._labels: list[tuple[Scope, Sequence[str]]] = []
         self._began: int | None = None
+        self._totals: Totals
 
     def run(self, jobs: Sequence[Job], *, may_wait: bool) -> None:
         """A job that gets no answer is to be tried again, by a batch that may wait for locks."""
         session, lease = self._session, self._calls.lease
         jobs = self._lock(jobs, may_wait=may_wait)
         now = self._clock()
-        self._totals = Totals(session, self._bills.values(), now)
+        if self._bills:
+            self._totals = Totals(session, self._bills.values(), now)
         given_back = self._finish([job for job in jobs if isinstance(job, Finish)])
         for job in jobs:
             if isinstance(job, Start):
@@ -56,11 +57,14 @@ class Batch:
                 self.answers[job] = self._open(job)
             elif isinstance(job, Claim):
                 self.answers[job] = self._claim(job)
-        self._totals.save()
+        if self._bills:
+            self._totals.save()
         if given_back:
             spending.give_back(session, given_back)
-        conversations.claim(session, self._claims)
-        labels.take(session, self._labels, now)
+        if self._claims:
+            conversations.claim(session, self._claims)
+        if self._labels:
+            labels.take(session, self._labels, now)
         if self._rows:
             add_rows(session, self._rows)
         if lease.is_due and any(answer.permit for answer in self.answers.values()):
@@ -111,8 +115,9 @@ class Batch:
         judgement, permit = self._checked(job, job.judgement), None
         if judgement.refusal:  # Nothing of it is stored, so that its key can be used again.
             return Answer(judgement)
-        row = job.ticket.row._replace(policy=dump_verdicts(judgement.verdicts))
-        ticket = replace(job.ticket, row=row, events=job.ticket.events[:])  # The batch may be tried again.
+        ticket = job.ticket.copy()  # The batch may be tried again.
+        if judgement is not job.judgement:
+            ticket.row = ticket.row._replace(policy=dump_verdicts(judgement.verdicts))
         if ticket.state is State.CLEARED:
             permit = self._let_run(job, judgement, ticket)
         ticket_rows.save(self._session, ticket)
@@ -204,19 +209,22 @@ class Batch:
             if is_own is not None:
                 self.answers[job] = Answer()
                 own += [job] if is_own else []
-        traced = [job for job in own if job.permit.judgement and job.permit.judgement.trace]
-        if traced:
-            conversations.release(session, [job.row.id for job in traced if not job.keeps_things])
+        traces = {job: trace for job in own if (trace := job.permit.judgement and job.permit.judgement.trace)}
+        if traces:
+            done = {job: trace for job, trace in traces.items() if trace.things and not job.keeps_things}
             conversations.release(
-                session, [job.row.id for job in traced if job.keeps_things], but_things=True
+                session, [job.row.id for job in traces], [s for t in traces.values() for s in t.subjects]
             )
-            conversations.append(session, [entry for job in traced for entry in job.entries])
+            conversations.release(
+                session, [job.row.id for job in done], [s for t in done.values() for s in t.things]
+            )
+            conversations.append(session, [entry for job in traces for entry in job.entries])
         return [job.row.id for job in own if job.gives_back]
 
     def _finish_stored(self, job: Finish) -> bool | None:
         """Whether the call is still this runner's. None to try again."""
         session, row = self._session, job.row
-        with suppress(NotFoundError), self._calls.changing(session, row.id) as ticket:
+        with suppress(NotFoundError), self._calls.changing(session, row.id, has_run=True) as ticket:
             is_own = ticket.runner == job.permit.runner
             if is_own and not self._respend(job, ticket.row):
                 return None

@@ -1,16 +1,16 @@
 """Commits the starts and finishes of calls, together if several are waiting."""
 
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 from toolcrib.base import clock, reasons
 from toolcrib.base.batching import Batcher
 from toolcrib.base.calls import Status
 from toolcrib.base.deadlines import StoreBudget
-from toolcrib.base.drivers import Driver, Work
+from toolcrib.base.drivers import Driver
 from toolcrib.base.errors import StoreError, UnconfirmedError, log
-from toolcrib.base.threads import ForkAware
+from toolcrib.base.threads import ForkAware, Ticker
 from toolcrib.engine.call.execution import Permit
 from toolcrib.engine.call.outcomes import cut_short
 from toolcrib.engine.call.rows import row_of
@@ -29,14 +29,13 @@ _HOUR = 3600
 
 
 class Ledger(ForkAware):
-    def __init__(self, store: Store, plans: Plans, on_commit: Callable[[], object]) -> None:
+    def __init__(self, store: Store, plans: Plans, ticker: Ticker) -> None:
         self.running = RunningCalls(store)
-        self._store, self._plans, self._on_commit = store, plans, on_commit
+        self._store, self._plans, self._ticker = store, plans, ticker
         self._measures = Measures()
         self._retired_at = 0.0
         database = store.database
-        too_late = partial(database.failure, "it is locked, or too busy to answer in time")
-        patient = partial(self._commit, may_wait=True)
+        too_late, patient = database.too_busy, partial(self._commit, may_wait=True)
         self._patient: Batcher[Job] = Batcher(patient, too_late, threads=1, size=256)
         self._quick = self._patient
         if database.has_locks:
@@ -44,24 +43,25 @@ class Ledger(ForkAware):
             self._patient = Batcher(patient, too_late, threads=4, size=8)
             crowded: Batcher[Job] = Batcher(patient, too_late, threads=1, size=256, overflow=self._patient)
             quick = partial(self._commit, may_wait=False)
-            self._quick = Batcher(quick, too_late, threads=1, size=256, overflow=crowded)
+            self._quick = Batcher(quick, too_late, threads=2, size=256, overflow=crowded)
         super().__init__()
 
     def _reset(self) -> None:
         self._unwritten: list[Finish] = []
         self._retrying = threading.Lock()
 
-    def start(self, job: Start | Open | Claim, budget: StoreBudget) -> Work[None]:
+    async def start(self, job: Start | Open | Claim, budget: StoreBudget) -> None:
         """Leaves its `answer` in the job, even if the caller is cancelled meanwhile."""
-        is_quick = type(job) is Start and not job.judgement.reads
-        return (self._quick if is_quick else self._patient).submit(job, job.execution.call.driver, budget)
+        driver, is_quick = job.execution.call.driver, type(job) is Start and not job.judgement.reads
+        if not self._is_done_at_once(job, driver):
+            await (self._quick if is_quick else self._patient).submit(job, driver, budget)
 
     async def finish(self, job: Finish, driver: Driver) -> None:
         """If the store is down, the outcome is kept, and committed when it is back."""
         try:
-            await (self._patient if job.gives_back or job.locks else self._quick).submit(
-                job, driver, StoreBudget()
-            )
+            if not self._is_done_at_once(job, driver):
+                lane = self._patient if job.gives_back or job.locks else self._quick
+                await lane.submit(job, driver, StoreBudget())
         except StoreError as error:
             log.error("%s The outcome of call %s is held in memory until it is back.", error, job.row.id)
         finally:
@@ -90,6 +90,12 @@ class Ledger(ForkAware):
     def close(self) -> None:
         self._retry()
         self.running.give_up()
+
+    def _is_done_at_once(self, job: Job, driver: Driver) -> bool:
+        """On SQLite, a commit that does not wait for the disk costs an event loop less than a switch of thread."""
+        return not (
+            driver.blocking or self._store.database.has_locks or _is_durable(job)
+        ) and self._quick.try_now(job)
 
     def _retry(self) -> None:
         with self._retrying:
@@ -125,7 +131,8 @@ class Ledger(ForkAware):
                 self.running.remove(job.execution)
                 store.calls.watchers.wake(job.row.id)
         store.writer.count_committed(len(jobs))
-        self._on_commit()
+        if not self._ticker.running:
+            self._ticker.start()
         return [job for job in jobs if job not in batch.answers] if len(batch.answers) < len(jobs) else ()
 
 

@@ -80,7 +80,7 @@ class RunningCalls(ForkAware):
                 with suppress(NotFoundError), self._calls.editing(execution.id) as ticket:
                     if is_runner_of(execution, ticket):
                         ticket.lapse()
-                    execution.given_up = ticket.result()  # Whatever it does from now on goes unheard.
+                    execution.given_up = ticket  # Whatever it does from now on goes unheard.
             self.remove(execution)
             execution.permit = None
             execution.cancel()

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 
 from toolcrib.base import clock
-from toolcrib.base.calls import Result, Status
+from toolcrib.base.calls import Result, Status, identity
 from toolcrib.base.drivers import Work
 from toolcrib.base.errors import StoreError, log
 from toolcrib.base.scope import Scope, current_scope
@@ -71,3 +71,12 @@ class Delivery:
         if row.status in _WITH_HANDLERS_WORDS and (tool := self._catalog.serving.get(row.tool)):
             carried += tool.spec.options.labels
         return self._plans.policy.watched.intersection(carried)
+
+
+def is_at_home(row: CallRow) -> bool:
+    """Whether it is being read in its own conversation, and by no handler."""
+    scope = current_scope()
+    if scope is None or not (scope.id or scope.within):
+        return True
+    own = (row.conversation, identity(row.conversation_owner()))
+    return not scope.within and own == (scope.id, identity(scope.owner))

@@ -17,13 +17,14 @@ from toolcrib.base.messages import Reason
 from toolcrib.base.questions import Answer
 from toolcrib.base.scope import Scope, current_scope
 from toolcrib.engine.call.outcomes import store_unreachable
+from toolcrib.engine.call.plan import Plan
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.engine.flow import Engine
 from toolcrib.engine.run.asking import Asking
 from toolcrib.engine.stored.calls import Calls, Decider
 from toolcrib.engine.stored.decider import LocalDecider
-from toolcrib.engine.stored.delivery import Delivery
+from toolcrib.engine.stored.delivery import Delivery, is_at_home
 from toolcrib.store import leases
 from toolcrib.store.calls.ticket import State, Ticket
 from toolcrib.store.log.records import CallRow, Record
@@ -97,41 +98,44 @@ class CallService(Calls):
         return self.delivery.by_id(_result(self._look(id, principal)))
 
     async def resume(
-        self,
-        id: str,
-        principal: Principal | None,
-        driver: Driver,
-        on_progress: Progress | None = None,
-        *,
-        as_worker: bool = False,
+        self, id: str, principal: Principal | None, driver: Driver, on_progress: Progress | None = None
     ) -> Result:
-        result = await self.run_if_ready(id, principal, driver, on_progress, as_worker=as_worker)
-        return await self._delivered(result, driver)
+        result, ticket = await self._run_if_ready(id, principal, driver, on_progress, StoreBudget())
+        # A call takes its labels as it starts, which is enough if it is read where it was made.
+        return result if ticket and is_at_home(ticket.row) else await self._delivered(result, driver)
 
     async def run_if_ready(
+        self, id: str, principal: Principal | None, driver: Driver, *, as_worker: bool = False
+    ) -> Result:
+        """Only a worker takes a call from the background queue."""
+        return (await self._run_if_ready(id, principal, driver, None, StoreBudget(), as_worker))[0]
+
+    async def _run_if_ready(
         self,
         id: str,
         principal: Principal | None,
         driver: Driver,
-        on_progress: Progress | None = None,
-        *,
+        on_progress: Progress | None,
+        budget: StoreBudget,
         as_worker: bool = False,
-        budget: StoreBudget | None = None,
-    ) -> Result:
-        """Only a worker takes a call from the background queue."""
-        budget = budget or StoreBudget()
-        found = await driver.call(self._look, id, principal, budget=budget)
-        if not isinstance(found, Ticket) or not found.is_ready:
-            return _result(found)
-        if found.state is State.QUEUED and not as_worker:
-            return found.result()
-        try:
-            call = await driver.call(self._to_run, found, principal, driver, budget=budget)
-        except StoreError as error:
-            return _down(id, error)
-        if isinstance(call, Result):
-            return call
-        return await self._engine.run(call._replace(on_progress=on_progress), found, budget=budget)
+    ) -> tuple[Result, Ticket | None]:
+        """With its ticket, if it was ready."""
+        ready = await driver.call(self._to_run, id, principal, as_worker, budget=budget)
+        if isinstance(ready, Result):
+            return ready, None
+        ticket, plan, caller = ready
+        call = Request(
+            ticket.id,
+            plan,
+            ticket.payload,
+            caller,
+            current_scope(),
+            driver,
+            time.perf_counter(),
+            None,
+            on_progress,
+        )
+        return await self._engine.run(call, ticket, budget=budget), ticket
 
     async def wait(
         self,
@@ -147,7 +151,7 @@ class CallService(Calls):
                 budget = StoreBudget()
                 found = await driver.call(self._look, id, principal, budget=budget)
                 if isinstance(found, Ticket) and found.state is State.CLEARED:
-                    result = await self.run_if_ready(id, principal, driver, on_progress, budget=budget)
+                    result, _ = await self._run_if_ready(id, principal, driver, on_progress, budget)
                 else:
                     result = _result(found)
                 left = deadline - time.monotonic()
@@ -253,8 +257,23 @@ class CallService(Calls):
         except StoreError as error:
             return _down(id, error)
 
-    def _to_run(self, ticket: Ticket, principal: Principal | None, driver: Driver) -> Request | Result:
-        """The call as the engine takes it, or why it does not run now."""
+    def _to_run(
+        self, id: str, principal: Principal | None, as_worker: bool
+    ) -> tuple[Ticket, Plan, Principal] | Result:
+        """What it takes to run the call, or why it does not run now."""
+        found = self._look(id, principal)
+        if not isinstance(found, Ticket) or not (
+            found.is_ready if as_worker else found.state is State.CLEARED
+        ):
+            return _result(found)
+        try:
+            return self._runnable(found, principal)
+        except StoreError as error:
+            return _down(id, error)
+
+    def _runnable(
+        self, ticket: Ticket, principal: Principal | None
+    ) -> tuple[Ticket, Plan, Principal] | Result:
         # Another process's rollback or disable must count now, not within the second.
         self._catch_up()
         self._catalog.refresh()
@@ -274,8 +293,7 @@ class CallService(Calls):
             return outcome(
                 Status.UNAVAILABLE, reasons.CANNOT_RUN_YET(name=ticket.row.tool, why=tool), ticket.id
             )
-        plan, scope = self._engine.plans.of(tool), current_scope()
-        return Request(ticket.id, plan, ticket.payload, caller, scope, driver, time.perf_counter())
+        return ticket, self._engine.plans.of(tool), caller
 
 
 def row_in(found: Found) -> CallRow:

@@ -8,8 +8,9 @@ Every change of state is made here, in memory. `Tickets.editing` holds the lock 
 import base64
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from toolcrib.base import clock, reasons
@@ -19,6 +20,7 @@ from toolcrib.base.messages import Reason
 from toolcrib.base.parts import read
 from toolcrib.base.questions import Answer, Question, question_data, question_from
 from toolcrib.base.scope import Scope
+from toolcrib.base.serialization import load_json
 from toolcrib.store.db.encryption import is_encrypted
 from toolcrib.store.log.events import NewEvent
 from toolcrib.store.log.records import CallRow, Verdict, dump_repairs, dump_verdicts, load_repairs, parsed
@@ -183,11 +185,11 @@ class Ticket:
 
     @property
     def editable_names(self) -> tuple[str, ...]:
-        return tuple(json.loads(self.editable or "[]"))
+        return tuple(load_json(self.editable or "[]"))
 
     def shown_arguments(self) -> dict[str, Any]:
         """What will run, with secrets masked."""
-        return dict(parsed(self.row.arguments) | json.loads(self.resolved_masked or "{}"))
+        return dict(parsed(self.row.arguments) | load_json(self.resolved_masked or "{}"))
 
     def result(self) -> Result:
         result = self.row.result()
@@ -195,13 +197,20 @@ class Ticket:
             return replace(result, question=question)
         if self.state is State.RUNNING and self.progress:
             return replace(result, text=f"{result.text} Progress: {self.progress}")
-        kept = json.loads(self.media or "[]")
+        if not self.media:
+            return result
+        kept = json.loads(self.media)
         if isinstance(kept, dict):
             reading = read(kept)
             value = reading.value if result.status is Status.OK else None
             return replace(result, value=value, media=reading.media, parts=kept)
         media = (Media(base64.b64decode(data), *rest) for data, *rest in kept)
         return replace(result, media=tuple(media))
+
+    def copy(self) -> "Ticket":
+        call = Ticket(*_VALUES(self))
+        call.decisions, call.events = self.decisions[:], self.events[:]
+        return call
 
     def log(self, kind: str, actor: str = "", detail: str | Reason = "") -> None:
         self.events.append(NewEvent(kind, actor, detail))
@@ -346,3 +355,6 @@ class Ticket:
 
     def _move(self, state: State, status: Status, reason: Reason) -> None:
         self.state, self.row = state, self.row.with_outcome(status, reason)
+
+
+_VALUES = attrgetter(*(each.name for each in fields(Ticket)))

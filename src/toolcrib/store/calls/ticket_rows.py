@@ -1,6 +1,5 @@
 """A ticket and its record as two rows, sealed and signed. Only a call that bears its signature is run."""
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields
@@ -9,6 +8,7 @@ from typing import Any
 
 from toolcrib.base import clock
 from toolcrib.base.calls import Status
+from toolcrib.base.serialization import dump_json, load_json
 from toolcrib.store.calls.ticket import Requirement, State, StoredDecision, Ticket
 from toolcrib.store.db.database import Database, Session
 from toolcrib.store.db.encryption import Cipher, is_encrypted
@@ -52,7 +52,9 @@ class Stored:
     def __init__(self, row: CallRow, ticket: Mapping[str, Any], alive_until: float | None = None) -> None:
         self.row = row
         self.ticket = ticket
-        self._alive_until = alive_until or 0
+        self.alive_until = alive_until
+        self.own: Ticket | None = None
+        """Set if this process has signed it, so that it needs neither checking nor parsing."""
         self._entries: tuple[str, ...] | None = None
 
     @property
@@ -67,23 +69,21 @@ class Stored:
     def call(self, database: Database, own_lease: str = "-") -> Ticket:
         call = self._checked(database)
         # One that release 0.2 started has a deadline in place of a lease.
-        is_leased = call.deadline or self._alive_until > clock.now() or call.runner.startswith(own_lease)
+        is_leased = (
+            call.deadline or (self.alive_until or 0) > clock.now() or call.runner.startswith(own_lease)
+        )
         call.is_lost = call.has_runner and not is_leased
         return call
 
     def _checked(self, database: Database) -> Ticket:
+        if self.own:
+            return self.own.copy()
         if not self.ticket:
             with suppress(ValueError, LookupError, TypeError):
                 return Ticket.of_running(self.row)
             return self._forged(database.cipher)
-        if self.ticket["state"] == "done" or not database.shared:
-            return _parsed(self, database.cipher)
-        own = database.signer.signed.get(self.row.id)
-        if own and own.row == self.row and own.ticket == self.ticket:
-            self._entries = own.entries
-        elif not self.is_signed_by(database.signer):
-            return self._forged(database.cipher)
-        return _parsed(self, database.cipher)
+        is_sound = self.ticket["state"] == "done" or not database.shared or self.is_signed_by(database.signer)
+        return _parsed(self, database.cipher) if is_sound else self._forged(database.cipher)
 
     def _forged(self, cipher: Cipher) -> Ticket:
         """Nothing in it is trusted, or even sure to parse."""
@@ -103,11 +103,21 @@ def state_of(stored: str, is_background: int, status: str) -> State:
 
 
 def select(session: Session, where: str, *parameters: Any) -> list[Stored]:
-    split = len(COLUMN_NAMES)
-    return [
-        Stored(CallRow._make(row[:split]), dict(zip(_NAMES, row[split:-1], strict=True)), row[-1])
-        for row in session.query(f"{_SELECT} WHERE {where}", *parameters)
-    ]
+    split, signed, found = len(COLUMN_NAMES), session.database.signer.signed, []
+    for row in session.query(f"{_SELECT} WHERE {where}", *parameters):
+        stored = signed.get(row[0])
+        if not stored or row[:-1] != (*stored.row, *stored.ticket.values()):
+            stored = Stored(CallRow._make(row[:split]), dict(zip(_NAMES, row[split:-1], strict=True)))
+        stored.alive_until = row[-1]
+        found.append(stored)
+    return found
+
+
+def as_signed(session: Session, id: str, lock: str = "") -> Stored | None:
+    """As this process has signed it, if nobody has signed it since. A change by hand is left for `verify`."""
+    own = session.database.signer.signed.get(id)
+    sql = f"SELECT signature FROM {TICKETS} WHERE id = ? {lock}"
+    return own if own and session.query(sql, id) == [(own.ticket["signature"],)] else None
 
 
 def by_id(session: Session, id: str, lock: str = "") -> Stored | None:
@@ -143,8 +153,9 @@ def save(session: Session, call: Ticket, found: Stored | None = None, *, encrypt
             ticket["signature"] = database.signer.sign(_signed_text(new.entries))
             if len(signed) >= _REMEMBERED:
                 signed.clear()
-            if len(call.payload) < _SMALL and not call.has_secrets:
-                signed[call.id] = new
+            if len(call.payload) < _SMALL and not call.has_secrets and not call.answer:
+                new.own, signed[call.id] = call.copy(), new
+                new.own.row, new.own.events = row, []
     if found:
         update_row(session, found.row, row)
     else:
@@ -190,9 +201,9 @@ def _ticket(database: Database, call: Ticket) -> dict[str, Any]:
         zip(_NAMES, (call.id, *_own_values(call), call.row.tool, call.row.version, ""), strict=True)
     )
     ticket["state"] = _STORED_STATES[call.state]
-    ticket["caller"] = json.dumps(call.caller.data)
-    ticket["requirement"] = json.dumps(call.requirement._asdict()) if call.requirement else ""
-    ticket["decisions"] = json.dumps([each._asdict() for each in call.decisions]) if call.decisions else "[]"
+    ticket["caller"] = dump_json(call.caller.data)
+    ticket["requirement"] = dump_json(call.requirement._asdict()) if call.requirement else ""
+    ticket["decisions"] = dump_json([each._asdict() for each in call.decisions]) if call.decisions else "[]"
     for name in _FLAGS:
         ticket[name] = int(ticket[name])
     if call.needs_deps:  # No queue has deps to bring, so it is in no lane.
@@ -213,8 +224,8 @@ def _parsed(stored: Stored, cipher: Cipher) -> Ticket:
     if cipher:
         own |= {name: cipher.reveal(str(own[name])) for name in _SECRET}
     own["state"] = state_of(own["state"], own["background"], stored.row.status)
-    own["caller"] = StoredPrincipal(json.loads(own["caller"]))
-    own["requirement"] = Requirement(**json.loads(own["requirement"])) if own["requirement"] else None
-    decisions = () if own["decisions"] == "[]" else json.loads(own["decisions"])
+    own["caller"] = StoredPrincipal(load_json(own["caller"]))
+    own["requirement"] = Requirement(**load_json(own["requirement"])) if own["requirement"] else None
+    decisions = () if own["decisions"] == "[]" else load_json(own["decisions"])
     own["decisions"] = [StoredDecision(**each) for each in decisions]
     return Ticket(stored.row, **own)

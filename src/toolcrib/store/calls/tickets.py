@@ -101,7 +101,11 @@ class Tickets:
             if digest != same.key_digest or (call and is_waiting and not call.caller.is_like(same.caller)):
                 raise KeyReusedError
             return call
-        twins = ticket_rows.read(session, _JOINABLE, *[same.fingerprint] * 2) if same.fingerprint else ()
+        sql, twice = f"SELECT id FROM toolcrib_tickets t WHERE {_JOINABLE}", [same.fingerprint] * 2
+        twins = filter(
+            None,
+            [self._read(session, id) for (id,) in session.query(sql, *twice)] if same.fingerprint else (),
+        )
         return next(
             (each for each in twins if not each.is_overdue and each.caller.is_like(same.caller)), None
         )
@@ -142,9 +146,13 @@ class Tickets:
                 yield session, call
 
     @contextmanager
-    def changing(self, session: Session, id: str, *, lapse: bool = True) -> Iterator[Ticket]:
-        """`editing`, within a transaction that holds the lock on `id`."""
-        if not (found := ticket_rows.by_id(session, id, self._database.for_update)):
+    def changing(
+        self, session: Session, id: str, *, lapse: bool = True, has_run: bool = False
+    ) -> Iterator[Ticket]:
+        """`editing`, within a transaction that holds the lock on `id`. One that `has_run` needs less checking."""
+        lock = self._database.for_update
+        found = ticket_rows.as_signed(session, id, lock) if has_run else None
+        if not (found := found or ticket_rows.by_id(session, id, lock)):
             raise NotFoundError(f"There is no call {id!r} that waits, runs or was approved.")
         call = found.call(self._database, self.lease.id)
         had_secrets = call.has_secrets and bool(call.payload)
@@ -263,4 +271,4 @@ class Tickets:
 def add_key(session: Session, same: Sameness, id: str) -> None:
     if same.key_hash:
         sql = "INSERT INTO toolcrib_idempotency_keys VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
-        session.execute(sql, same.key_hash, same.key_digest, id)
+        session.write(sql, same.key_hash, same.key_digest, id)

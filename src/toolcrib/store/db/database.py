@@ -4,11 +4,11 @@ import json
 import time
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Sized
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from queue import Empty, SimpleQueue
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 from toolcrib.base.checks import expect
 from toolcrib.base.deadlines import BUSY_SECONDS, store_deadline
@@ -20,6 +20,8 @@ from toolcrib.store.db.signing import Signer
 Row = tuple[Any, ...]
 
 _encode = json.JSONEncoder(sort_keys=True).encode
+_LOCK = "SELECT name, {}(hashtextextended('toolcrib ' || name, 0)) FROM unnest(?::text[]) name"
+"""Names are given sorted, so that two transactions never wait for each other."""
 _SLACK_SECONDS = 0.1
 """A connection's timeout is changed only if it is further out than this, which saves two statements."""
 
@@ -31,15 +33,52 @@ class Reader(Protocol):
 
 
 class Session:
-    """One connection. Statements take `?` parameters on both databases."""
+    """One connection, for the length of a `with` block. Statements take `?` parameters on both databases."""
 
-    def __init__(self, database: "Database", connection: Any) -> None:
+    connection: Any = None
+
+    def __init__(self, database: "Database", *, writes: bool = False, even_closed: bool = False) -> None:
         self.database = database
-        self.connection = connection
         self.added: list[str] = []
         """The entries of sealed rows that this transaction wrote, and those that it replaced or deleted."""
         self.removed: list[str] = []
         self.after_commit: list[Callable[[], object]] = []
+        self._writes, self._even_closed = writes, even_closed
+        self._places: list[SimpleQueue[None]] = []
+        self._is_hurried = False
+
+    def __enter__(self) -> Self:
+        """Its waits for other writers, for a connection and for a lock end by one deadline."""
+        database, deadline = self.database, store_deadline()
+        try:
+            self.connection = database.take(self._places, deadline, self._writes, self._even_closed)
+            if (left := deadline - time.monotonic()) < BUSY_SECONDS - _SLACK_SECONDS:
+                self._is_hurried = True
+                database.set_lock_timeout(self.connection, max(left, 0.001))
+            self._begin()
+        except BaseException as error:
+            self._leave(error)
+            raise
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._leave(error)
+
+    def _begin(self) -> None:
+        pass
+
+    def _leave(self, error: BaseException | None) -> None:
+        database = self.database
+        try:
+            if self._writes and not error and not self._is_hurried:
+                database.after_write(self)
+            if self._is_hurried:
+                with suppress(*database.errors):
+                    database.set_lock_timeout(self.connection, BUSY_SECONDS)
+        finally:
+            database.put_back(self.connection, self._places)
+        if error and isinstance(error, database.errors):
+            raise database.failure(error) from error
 
     def query(self, sql: str, *parameters: Any) -> list[Row]:
         return self.database.send(self.connection, sql, parameters).fetchall()  # type: ignore[no-any-return]
@@ -53,48 +92,92 @@ class Session:
         """The number of rows changed."""
         return self.database.send(self.connection, sql, parameters).rowcount  # type: ignore[no-any-return]
 
+    def write(self, sql: str, *parameters: Any) -> None:
+        """For a statement whose answer is not needed. In a transaction it may travel with the next one."""
+        self.database.post(self.connection, sql, parameters)
+
     def insert(self, table: str, row: Mapping[str, Any]) -> None:
         marks = ",".join("?" * len(row))
-        self.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", *row.values())
+        self.write(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", *row.values())
 
     def update(self, table: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
         """Write only the columns that differ, which leaves most indexes alone."""
         if changes := {name: value for name, value in new.items() if old[name] != value}:
             sql = f"UPDATE {table} SET {' = ?, '.join(changes)} = ? WHERE id = ?"
-            self.execute(sql, *changes.values(), old["id"])
+            self.write(sql, *changes.values(), old["id"])
 
     def insert_rows(
         self, table: str, names: tuple[str, ...], rows: Sequence[Row], conflict: str = ""
     ) -> None:
-        for source, values in self.database.as_table(table, names, rows):
-            self.execute(f"INSERT INTO {table} ({', '.join(names)}) {source} {conflict}", *values)
+        for source, values in self.database.as_table(table, names, rows) if rows else ():
+            self.write(f"INSERT INTO {table} ({', '.join(names)}) {source} {conflict}", *values)
 
     def update_rows(self, table: str, names: tuple[str, ...], rows: Sequence[Row], where: str) -> set[str]:
         """Each row starts with its id. Returns the ids of those that met the condition."""
-        changes = ", ".join(f"{name} = new.{name}" for name in names[1:])
-        sql = f"UPDATE {table} SET {changes} FROM ({{}}) AS new WHERE {table}.id = new.id AND {where}"
+        if len(rows) == 1:  # At a third of the cost.
+            [(id, *values)], sql = rows, f"UPDATE {table} SET {' = ?, '.join(names[1:])} = ? WHERE id = ?"
+            return {id} if self.execute(f"{sql} AND {where}", *values, id) else set()
+        changes = ", ".join(f"{name} = new.column{place}" for place, name in enumerate(names[1:], 2))
+        sql = f"UPDATE {table} SET {changes} FROM ({{}}) AS new WHERE {table}.id = new.column1 AND {where}"
         sql += f" RETURNING {table}.id"
         parts = self.database.as_table(table, names, rows)
         return {id for source, values in parts for (id,) in self.query(sql.format(source), *values)}
 
     def lock(self, *names: str) -> None:
-        """Until this transaction ends, keep out every other one that asks for any of these names."""
+        """From the next statement until this transaction ends, keep out those that ask for any of these names."""
         if names and self.database.has_locks:
-            self._lock("pg_advisory_xact_lock", names)
+            self.write(_LOCK.format("pg_advisory_xact_lock"), sorted(set(names)))
 
     def lock_shared(self, *names: str) -> None:
         if names and self.database.has_locks:
-            self._lock("pg_advisory_xact_lock_shared", names)
+            self.write(_LOCK.format("pg_advisory_xact_lock_shared"), list(names))
 
     def try_lock(self, *names: str) -> set[str]:
         """Like `lock`, without waiting. Returns the names that others hold."""
-        rows = self._lock("pg_try_advisory_xact_lock", names) if names and self.database.has_locks else ()
+        rows = self.query(_LOCK.format("pg_try_advisory_xact_lock"), list(set(names))) if names else ()
         return {name for name, is_taken in rows if not is_taken}
 
-    def _lock(self, function: str, names: Collection[str]) -> list[Row]:
-        # In one order, so that two transactions never wait for each other.
-        sql = f"SELECT name, {function}(hashtextextended('toolcrib ' || name, 0)) FROM unnest(?::text[]) name"
-        return self.query(sql, sorted(set(names)))
+
+class Transaction(Session):
+    """Commits on success. Every commit survives a killed process; a durable one, a power cut too."""
+
+    def __init__(self, database: "Database", durable: bool, even_closed: bool, unhurried: bool) -> None:
+        Session.__init__(self, database, writes=True, even_closed=even_closed)
+        self._durable, self._unhurried = durable, unhurried
+
+    def _begin(self) -> None:
+        if self._unhurried:
+            self.database.take_time(self.connection)
+        self.database.begin(self, durable=self._durable)
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        database, is_committing = self.database, False
+        if error:
+            return self._undo(error)
+        try:
+            if database.seal and (self.added or self.removed):
+                database.seal(self)
+            is_committing = True
+            database.send(self.connection, "COMMIT", ())
+        except BaseException as failure:
+            is_lost = is_committing and isinstance(failure, database.errors)
+            self._undo(failure, is_lost=is_lost)
+            raise
+        self._leave(None)
+        for action in self.after_commit:
+            action()
+        return None
+
+    def _undo(self, error: BaseException, *, is_lost: bool = False) -> None:
+        database = self.database
+        try:
+            with suppress(*database.errors):
+                database.roll_back(self.connection)
+            if is_lost and not database.is_usable(self.connection):
+                error = UnconfirmedError(str(database.failure(error)))
+                raise error
+        finally:
+            self._leave(error)
 
 
 class Database(ABC):
@@ -113,7 +196,7 @@ class Database(ABC):
     """The quickest function that gives about the size of a text."""
     snapshot_sql: ClassVar[str]
     types: ClassVar[Mapping[str, str]]
-    """What `{id}`, `{serial}` and `{keyed}` stand for in migrations."""
+    """What names in braces stand for in migrations. `counted` may reuse a last row's number, unlike `serial`."""
 
     def __init__(self, name: str, *, shared: bool, connections: int, writers: int) -> None:
         self.name = name
@@ -156,7 +239,7 @@ class Database(ABC):
     def as_table(
         self, table: str, names: tuple[str, ...], rows: Sequence[Row]
     ) -> Iterator[tuple[str, Sequence[Any]]]:
-        """Queries, with their parameters, that together give these rows for those columns of the table."""
+        """Queries, with their parameters, that give these rows in the table's types, as `column1` and so on."""
 
     @abstractmethod
     def insert_numbered(self, session: Session, sql: str, values: Sequence[Any]) -> int:
@@ -170,6 +253,12 @@ class Database(ABC):
     def as_stored(self, values: Sequence[Any]) -> Sequence[Any]:
         """Parameters as they will be read back, which is the form to seal."""
 
+    def post(self, connection: Any, sql: str, parameters: Sequence[Any]) -> None:
+        self.send(connection, sql, parameters)
+
+    def roll_back(self, connection: Any) -> None:
+        self.send(connection, "ROLLBACK", ())
+
     def is_usable(self, connection: Any) -> bool:
         return True
 
@@ -180,9 +269,8 @@ class Database(ABC):
     def purge(self) -> None:  # noqa: B027 - most databases offer no way
         """Remove the copies that the database itself keeps of what was just erased."""
 
-    def unhurried(self, session: Session) -> AbstractContextManager[None]:
-        """Around transactions whose statements, or the pauses between them, grow with the size of the log."""
-        return nullcontext()
+    def take_time(self, connection: Any) -> None:  # noqa: B027 - most databases never hurry
+        """For a session whose statements, or the pauses between them, grow with the size of the log."""
 
     def reopens(self) -> bool:
         """Whether a record can still be written after `close`."""
@@ -205,7 +293,8 @@ class Database(ABC):
     @contextmanager
     def snapshot(self) -> Iterator[Session]:
         """A session that reads the store as of one moment."""
-        with self.session() as session, self.unhurried(session):
+        with self.session() as session:
+            self.take_time(session.connection)
             session.execute(self.snapshot_sql)
             try:
                 yield session
@@ -213,69 +302,46 @@ class Database(ABC):
                 with suppress(*self.errors):
                     session.execute("ROLLBACK")
 
-    @contextmanager
     def transaction(
         self, *, durable: bool = True, even_closed: bool = False, unhurried: bool = False
-    ) -> Iterator[Session]:
-        """Commits on success. Every commit survives a killed process; a durable one, a power cut too."""
-        with (
-            self.writing(even_closed=even_closed) as session,
-            self.unhurried(session) if unhurried else nullcontext(),
-        ):
-            self.begin(session, durable=durable)
-            committing = False
-            try:
-                yield session
-                if self.seal and (session.added or session.removed):
-                    self.seal(session)
-                committing = True
-                session.execute("COMMIT")
-            except BaseException as error:
-                with suppress(*self.errors):
-                    session.execute("ROLLBACK")
-                if committing and isinstance(error, self.errors) and not self.is_usable(session.connection):
-                    raise UnconfirmedError(str(self.failure(error))) from error
-                raise
-        for action in session.after_commit:
-            action()
+    ) -> Transaction:
+        return Transaction(self, durable, even_closed, unhurried)
 
-    def writing(self, *, even_closed: bool = False) -> AbstractContextManager[Session]:
+    def writing(self) -> Session:
         """A session for statements that write."""
-        return self._session(self._writers, even_closed)
+        return Session(self, writes=True)
 
-    def session(self) -> AbstractContextManager[Session]:
-        return self._session(None, even_closed=False)
+    def session(self) -> Session:
+        return Session(self)
 
-    @contextmanager
-    def _session(self, writers: SimpleQueue[None] | None, even_closed: bool) -> Iterator[Session]:
-        """Its waits for other writers, for a connection and for a lock end by one deadline."""
+    def take(self, held: list[SimpleQueue[None]], deadline: float, writes: bool, even_closed: bool) -> Any:
+        """A connection. Even if this raises, `put_back` the places that it has added to `held`."""
         if self._closed and not (even_closed and self.reopens()):
             raise StoreError(f"The store {self.name} is closed.")
-        deadline, held = store_deadline(), []
-        connection, is_hurried = None, False
         try:
-            for places in (self._free,) if writers is None else (writers, self._free):
-                self._acquire(places, deadline)
+            for places in (self._writers, self._free) if writes else (self._free,):
+                if (left := deadline - time.monotonic()) <= 0:
+                    raise Empty
+                places.get(timeout=left)
                 held.append(places)
-            connection = self._take(deadline - time.monotonic())
-            left = deadline - time.monotonic()
-            if is_hurried := left < BUSY_SECONDS - _SLACK_SECONDS:
-                self.set_lock_timeout(connection, max(left, 0.001))
-            yield (session := Session(self, connection))
-            if writers is not None:
-                self.after_write(session)
-        except self.errors as error:
-            raise self.failure(error) from error
-        finally:
-            if connection is not None:
-                if is_hurried:
-                    with suppress(*self.errors):
-                        self.set_lock_timeout(connection, BUSY_SECONDS)
-                self._idle.append(connection)
-            if self._closed:
-                self._disconnect()
-            while held:
-                held.pop().put(None)
+            while not self.is_usable(connection := self._idle.pop()):
+                connection.close()
+        except Empty:
+            raise self.too_busy() from None
+        except IndexError:
+            return self.connect(deadline - time.monotonic())
+        return connection
+
+    def put_back(self, connection: Any, held: list[SimpleQueue[None]]) -> None:
+        if connection is not None:
+            self._idle.append(connection)
+        if self._closed:
+            self._disconnect()
+        while held:
+            held.pop().put(None)
+
+    def too_busy(self) -> StoreError:
+        return self.failure("it is locked, or too busy to answer in time")
 
     def failure(self, cause: object) -> StoreError:
         return StoreError(f"The store {self.name} cannot be used: {' '.join(str(cause).split())}.")
@@ -283,22 +349,6 @@ class Database(ABC):
     def close(self) -> None:
         self._closed = True
         self._disconnect()
-
-    def _acquire(self, places: SimpleQueue[None], deadline: float) -> None:
-        try:
-            if (left := deadline - time.monotonic()) > 0:
-                return places.get(timeout=left)
-        except Empty:
-            pass
-        raise self.failure("it is locked, or too busy to answer in time")
-
-    def _take(self, seconds: float) -> Any:
-        try:
-            while not self.is_usable(connection := self._idle.pop()):
-                connection.close()
-        except IndexError:
-            return self.connect(seconds)
-        return connection
 
     def _disconnect(self) -> None:
         with suppress(IndexError):
@@ -348,14 +398,12 @@ def digest(*parts: object) -> str:
     return sha256(_encode(parts).encode()).hexdigest()
 
 
-def text_in(values: Sequence[Any]) -> str:
-    return "".join([value for value in values if isinstance(value, str)])
-
-
 def storable(parameters: Sequence[Any]) -> list[Any]:
     """Replace what a database refuses in text (NUL, lone surrogates), so that no record is lost to it."""
     return [
-        value.replace("\0", "\u2400").encode(errors="replace").decode() if isinstance(value, str) else value
+        value.replace("\0", "\u2400").encode(errors="replace").decode()
+        if isinstance(value, str) and ("\0" in value or not value.isascii())
+        else value
         for value in parameters
     ]
 

@@ -4,12 +4,12 @@ Each transaction makes the settings that it needs, for itself alone. A session's
 behind a pooler such as PgBouncer the session is another program's a moment later.
 """
 
-import json
 import math
 import selectors
 import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import nullcontext
+from queue import SimpleQueue
 from typing import Any, ClassVar
 
 import psycopg
@@ -19,6 +19,7 @@ from psycopg.sql import Literal
 from toolcrib.base.deadlines import BUSY_SECONDS, LEASE_SECONDS, call_deadline
 from toolcrib.base.errors import StoreError, log
 from toolcrib.base.limits import MIB
+from toolcrib.base.serialization import dump_json
 from toolcrib.store.db.database import Database, Row, Session, storable
 
 # Without these, a server that vanishes without a word would hold a call for many minutes.
@@ -30,6 +31,7 @@ _DEFAULTS = {
     "tcp_user_timeout": 10_000,
 }
 _STATEMENT_ROWS = 4096
+_MOST_POSTED = 16
 _SILENCE_SECONDS = 30
 """A frozen server's kernel still answers keepalives. Every usual statement must fit in this."""
 _UNHURRIED_SECONDS = 600
@@ -61,6 +63,8 @@ _STORES = """
 class _Connection(psycopg.Connection[Any]):
     """One that gives up on a server that has stopped answering."""
 
+    posted: list[tuple[str, Sequence[Any]]]
+    """Statements that wait to be sent with the next."""
     is_unhurried = False
     lock_seconds: float = BUSY_SECONDS
 
@@ -96,6 +100,7 @@ class Postgres(Database):
     types: ClassVar = {
         "id": 'TEXT COLLATE "C"',
         "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+        "counted": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
         "keyed": "",
     }
 
@@ -125,7 +130,7 @@ class Postgres(Database):
         except psycopg.OperationalError:
             self._is_unreachable = True
             raise
-        self._is_unreachable = False
+        self._is_unreachable, connection.posted = False, []
         # One record that the database cannot hold would keep all later ones waiting behind it.
         if (encoding := connection.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
             connection.close()
@@ -156,14 +161,26 @@ class Postgres(Database):
         connection.lock_seconds = seconds
 
     def send(self, connection: _Connection, sql: str, parameters: Sequence[Any]) -> Any:
-        sql = sql.replace("%", "%%").replace("?", "%s")
+        earlier, connection.posted = connection.posted, []
+        if not earlier and connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+            if sql.startswith("BEGIN"):
+                return connection.execute(f"{sql}; {self._settings_sql(connection)}")
+            earlier = [(self._settings_sql(connection), ())]  # A pipeline is one transaction.
+        with connection.pipeline() if earlier else nullcontext():  # And one round trip.
+            for text, values in (*earlier, (sql, parameters)):
+                cursor = connection.execute(text.replace("%", "%%").replace("?", "%s"), storable(values))
+        return cursor
+
+    def post(self, connection: _Connection, sql: str, parameters: Sequence[Any]) -> None:
+        if connection.posted or connection.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE:
+            connection.posted.append((sql, parameters))
+        if not 0 < len(connection.posted) < _MOST_POSTED:
+            self.send(connection, *(connection.posted.pop() if connection.posted else (sql, parameters)))
+
+    def roll_back(self, connection: _Connection) -> None:
+        connection.posted = []
         if connection.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE:
-            return connection.execute(sql, storable(parameters))
-        if sql.startswith("BEGIN"):
-            return connection.execute(f"{sql}; {self._settings_sql(connection)}")
-        with connection.pipeline():  # The two are one transaction, and one round trip.
-            connection.execute(self._settings_sql(connection))
-            return connection.execute(sql, storable(parameters))
+            connection.execute("ROLLBACK")
 
     def _settings_sql(self, connection: _Connection) -> str:
         idle = _UNHURRIED_SECONDS if connection.is_unhurried else _ABANDONED_SECONDS
@@ -178,44 +195,43 @@ class Postgres(Database):
             return not selector.select(0)
 
     def begin(self, session: Session, *, durable: bool) -> None:
-        session.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+        settings = self._settings_sql(session.connection)
+        session.connection.posted = [("BEGIN ISOLATION LEVEL READ COMMITTED", ()), (settings, ())]
 
-    @contextmanager
-    def unhurried(self, session: Session) -> Iterator[None]:
-        session.connection.is_unhurried = True
-        try:
-            yield
-        finally:
-            session.connection.is_unhurried = False
+    def take_time(self, connection: _Connection) -> None:
+        connection.is_unhurried = True
+
+    def put_back(self, connection: Any, held: list[SimpleQueue[None]]) -> None:
+        if connection is not None:
+            connection.is_unhurried = False
+        super().put_back(connection, held)
 
     def as_stored(self, values: Sequence[Any]) -> Sequence[Any]:
         return storable(values)
 
     def insert_many(self, session: Session, table: str, columns: Mapping[str, Sequence[Any]]) -> int:
-        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         names = ", ".join(columns)
         return session.execute(
             f"INSERT INTO {table} ({names}) SELECT {names} FROM json_populate_recordset(NULL::{table}, ?)"
             " ON CONFLICT DO NOTHING",
-            json.dumps(rows, ensure_ascii=False),
+            _as_json(tuple(columns), list(zip(*columns.values(), strict=True))),
         )
 
     def as_table(
         self, table: str, names: tuple[str, ...], rows: Sequence[Row]
     ) -> Iterator[tuple[str, Sequence[Any]]]:
-        sql = f"SELECT {', '.join(names)} FROM json_populate_recordset(NULL::{table}, ?)"
+        selected = ", ".join(f"{name} AS column{place}" for place, name in enumerate(names, 1))
+        sql = f"SELECT {selected} FROM json_populate_recordset(NULL::{table}, ?)"
         for start in range(0, len(rows), _STATEMENT_ROWS):
-            named = [
-                dict(zip(names, storable(row), strict=True)) for row in rows[start : start + _STATEMENT_ROWS]
-            ]
-            yield sql, [json.dumps(named, ensure_ascii=False)]
+            yield sql, [_as_json(names, rows[start : start + _STATEMENT_ROWS])]
 
     def insert_numbered(self, session: Session, sql: str, values: Sequence[Any]) -> int:
         return int(session.query(f"{sql} RETURNING number", *values)[0][0])
 
     def shrink(self, deleted: int) -> None:
         """Otherwise autovacuum makes the space free for new rows."""
-        with self.writing() as session, self.unhurried(session):
+        with self.writing() as session:
+            self.take_time(session.connection)
             size = " + ".join(f"pg_total_relation_size('{each}')" for each in _PRUNED_TABLES)
             ((left, size),) = session.query(f"SELECT count(*), {size} FROM toolcrib_calls")
             if deleted * 3 > left and size * left / (left + deleted) < _REWRITTEN_BYTES:
@@ -232,3 +248,9 @@ class Postgres(Database):
             log.warning("%s keeps its size, and will reuse the space: its tables are in use.", self.name)
         finally:
             self.set_lock_timeout(session.connection, BUSY_SECONDS)
+
+
+def _as_json(names: Sequence[str], rows: Sequence[Row]) -> str:
+    text = dump_json([dict(zip(names, row, strict=True)) for row in rows])
+    is_storable = "\\u0000" not in text and "\\ud" not in text
+    return text if is_storable else dump_json([dict(zip(names, storable(row), strict=True)) for row in rows])

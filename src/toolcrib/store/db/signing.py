@@ -1,7 +1,6 @@
 """The audit key, and the signatures made with it."""
 
 import hmac
-from dataclasses import dataclass, field
 from typing import Any
 
 from toolcrib.base.errors import ToolcribError
@@ -9,19 +8,21 @@ from toolcrib.base.errors import ToolcribError
 _SHORTEST_KEY = 16
 
 
-@dataclass(frozen=True, slots=True)
 class Signer:
     """With no key anyone can sign, so a signature then shows only accidents and careless changes."""
 
-    log: str = ""
-    """The log's random name, so that nothing signed in one store passes in another with the same key."""
-    key: bytes = field(default=b"", repr=False)
-    signed: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
-    """Some calls that it has just signed, by id. One that is read back unchanged needs no check."""
+    def __init__(self, log: str = "", key: bytes = b"") -> None:
+        self.log, self.key = log, key
+        """The log's random name, so that nothing signed in one store passes in another with the same key."""
+        self.signed: dict[str, Any] = {}
+        """Some calls that it has just signed, by id. One that is read back unchanged needs no check."""
+        self.head: Any = None
+        """Likewise, the head of the chain that it signed last."""
+        self._keyed = hmac.new(key, f"{log} ".encode(), "sha256")
 
     def sign(self, text: str) -> str:
-        digest = hmac.digest(self.key, f"{self.log} {text}".encode(), "sha256").hex()[:32]
-        return f"key:{digest}" if self.key else digest
+        (mac := self._keyed.copy()).update(text.encode())
+        return f"key:{mac.hexdigest()[:32]}" if self.key else mac.hexdigest()[:32]
 
     def has_signed(self, text: str, signature: object) -> bool:
         return isinstance(signature, str) and hmac.compare_digest(

@@ -6,21 +6,23 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
 
 from toolcrib.base.deadlines import BUSY_SECONDS, run_until
 from toolcrib.base.errors import StoreError, log
 from toolcrib.base.limits import MIB
-from toolcrib.store.db.database import Database, Row, Session, storable, text_in
+from toolcrib.store.db.database import Database, Row, Session, storable
 
 _OLDEST = (3, 35)
 """The first with RETURNING."""
 _LOG_BYTES = 8 * MIB
 """A write-ahead log that outgrows this is copied into the file, and cut back to this when it starts over."""
+_LOOK_SECONDS = 0.02
 _STATEMENT_ROWS = 1024
 _SELDOM_SAME = frozenset(("id", "duration_ms", "arguments", "text"))
-_PAGES_FREED = 2048
+_PAGES_FREED = 4096
 """In one transaction."""
 _NUMBERED_ANEW = """
     SELECT name FROM sqlite_master m WHERE type = 'table' AND rootpage AND name NOT GLOB 'toolcrib_*'
@@ -43,7 +45,12 @@ class SQLite(Database):
     for_update = skip_locked = ""
     size_of = "length"
     snapshot_sql = "BEGIN"
-    types: ClassVar = {"id": "TEXT", "serial": "INTEGER PRIMARY KEY AUTOINCREMENT", "keyed": "WITHOUT ROWID"}
+    types: ClassVar = {
+        "id": "TEXT",
+        "serial": "INTEGER PRIMARY KEY AUTOINCREMENT",
+        "counted": "INTEGER PRIMARY KEY",
+        "keyed": "WITHOUT ROWID",
+    }
 
     def __init__(self, path: str) -> None:
         if sqlite3.sqlite_version_info < _OLDEST:
@@ -56,6 +63,7 @@ class SQLite(Database):
         # With one writer, threads queue here rather than in SQLite, which would have them sleep and poll.
         super().__init__(name, shared=shared, connections=8 if shared else 1, writers=1)
         self._log = Path(f"{os.path.realpath(name)}-wal")
+        self._looked_at = 0.0
 
     def connect(self, seconds: float) -> sqlite3.Connection:
         if self.shared and not Path(self.name).exists():
@@ -71,7 +79,6 @@ class SQLite(Database):
         )
         try:
             if self.shared:
-                connection.execute("PRAGMA page_size = 8192")  # Takes effect on a new file only.
                 if not Path(self.name).stat().st_size:
                     connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
                 _enter_wal_mode(connection, seconds)
@@ -123,9 +130,11 @@ class SQLite(Database):
         return self.shared and Path(self.name).exists()
 
     def after_write(self, session: Session) -> None:
-        with suppress(*self.errors):  # The write has landed, and the next one will try again.
-            if self.shared and self._log.stat().st_size > _LOG_BYTES:
-                self._checkpoint(session)
+        if self.shared and (now := time.monotonic()) > self._looked_at + _LOOK_SECONDS:
+            self._looked_at = now
+            with suppress(*self.errors):  # The write has landed, and a later one will try again.
+                if self._log.stat().st_size > _LOG_BYTES:
+                    self._checkpoint(session)
 
     def _checkpoint(self, session: Session) -> None:
         """Copy the log into the file, with every writer locked out.
@@ -139,7 +148,9 @@ class SQLite(Database):
 
     def as_stored(self, values: Sequence[Any]) -> Sequence[Any]:
         try:
-            text_in(values).encode()
+            for value in values:
+                if type(value) is str and not value.isascii():
+                    value.encode()
         except UnicodeEncodeError:
             return storable(values)
         return values
@@ -178,7 +189,7 @@ class SQLite(Database):
         start = 0
         while left := len(rows) - start:
             size = min(1 << left.bit_length() - 1, _STATEMENT_ROWS)  # A power of two, so that few are cached.
-            yield _values_sql(names, size), [value for row in rows[start : start + size] for value in row]
+            yield _values_sql(len(names), size), [*chain.from_iterable(rows[start : start + size])]
             start += size
 
     def insert_numbered(self, session: Session, sql: str, values: Sequence[Any]) -> int:
@@ -243,10 +254,8 @@ def _insert_sql(table: str, columns: tuple[str, ...], varied: tuple[str, ...], s
 
 
 @lru_cache(maxsize=256)
-def _values_sql(names: tuple[str, ...], size: int) -> str:
-    selected = ", ".join(f"column{place} AS {name}" for place, name in enumerate(names, 1))
-    rows = ",".join([f"({','.join('?' * len(names))})"] * size)
-    return f"SELECT {selected} FROM (VALUES {rows}) WHERE true"  # Or ON CONFLICT would be read as a join's.
+def _values_sql(width: int, size: int) -> str:
+    return "VALUES " + ",".join([f"({','.join('?' * width)})"] * size)
 
 
 def _pragma(session: Session, name: str) -> int:

@@ -81,14 +81,15 @@ def append(session: Session, entries: Sequence[Entry]) -> None:
 
 
 def claim(session: Session, claims: Sequence[Claim]) -> None:
-    again = "ON CONFLICT (call_id, subject) DO UPDATE SET lease = excluded.lease"
+    again = "ON CONFLICT (subject, call_id) DO UPDATE SET lease = excluded.lease"
     session.insert_rows("toolcrib_claims", Claim._fields, claims, again)
 
 
-def release(session: Session, ids: Sequence[str], *, but_things: bool = False) -> None:
-    if ids:
-        kept = " AND kind <> 'used'" if but_things else ""
-        session.execute(f"DELETE FROM toolcrib_claims WHERE call_id {among(ids)}{kept}", *ids)
+def release(session: Session, ids: Sequence[str], subjects: Sequence[str]) -> None:
+    """Those calls' claims on any of these subjects or things."""
+    if subjects:
+        sql = f"DELETE FROM toolcrib_claims WHERE subject {among(subjects)} AND (call_id || '') {among(ids)}"
+        session.write(sql, *subjects, *ids)
 
 
 def settle(session: Session, id: str) -> None:

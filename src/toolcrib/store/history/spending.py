@@ -7,7 +7,6 @@ rebuilt from the spends, which is why editing a quota resets nothing.
 Whoever writes a counter holds its lock, and shares `LOCK`. Whoever builds a measure holds `LOCK` alone.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from toolcrib.base.decimals import EXACT
+from toolcrib.base.serialization import dump_json, load_json
 from toolcrib.store.db.database import Reader, Row, Session, among
 
 LOCK = "quotas"
@@ -28,7 +28,6 @@ _REPLACE = (
     "ON CONFLICT (counter) DO UPDATE"
     " SET total = excluded.total, as_of = excluded.as_of, behind_since = excluded.behind_since"
 )
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Spend(NamedTuple):
@@ -119,7 +118,7 @@ def catch_up(session: Session, counter: Counter, now: float) -> None:
 def save(
     session: Session, spends: Sequence[Spend], charges: Sequence[Row], counters: Iterable[Counter]
 ) -> None:
-    session.insert_rows("toolcrib_spends", _SPEND, [(*each[:3], _encode(each[3:])) for each in spends])
+    session.insert_rows("toolcrib_spends", _SPEND, [(*each[:3], dump_json(each[3:])) for each in spends])
     session.insert_rows("toolcrib_charges", _CHARGE, charges)
     changed = [(c.name, str(c.total), c.as_of, c.behind_since) for c in counters if c.is_changed]
     session.insert_rows("toolcrib_totals", _TOTAL, changed, _REPLACE)
@@ -145,7 +144,7 @@ def spends_since(reader: Reader, since: float) -> Iterator[list[Spend]]:
     sql = f"SELECT {', '.join(_SPEND)} FROM toolcrib_spends WHERE call_id > ? AND at > ? ORDER BY call_id"
     after = ""
     while rows := reader.query(f"{sql} LIMIT {_PAGE}", after, since):
-        yield [Spend(*row[:3], *json.loads(row[3])) for row in rows]
+        yield [Spend(*row[:3], *load_json(row[3])) for row in rows]
         after = rows[-1][0]
 
 
@@ -227,7 +226,7 @@ def carry_over(old: Reader, new: Session) -> None:
     """The measures are dropped, so each is built again from the spends of both stores."""
     new.lock(LOCK)
     for spends in spends_since(old, 0):
-        rows = [(*each[:3], _encode(each[3:])) for each in spends]
+        rows = [(*each[:3], dump_json(each[3:])) for each in spends]
         new.insert_rows("toolcrib_spends", _SPEND, rows, "ON CONFLICT DO NOTHING")
         ids = [each.call_id for each in spends]  # Their charges keep them from being pruned meanwhile.
         sql = f"SELECT {', '.join(_CHARGE)} FROM toolcrib_charges WHERE call_id {among(ids)}"

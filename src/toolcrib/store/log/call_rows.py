@@ -14,13 +14,20 @@ from toolcrib.store.log.seals import CALLS, call_entries, call_entry, plain_entr
 
 _PAGE_ROWS = 1000
 _PAGE_BYTES = 16 * MIB
+_INSERTS = [
+    f"INSERT INTO {CALLS} ({', '.join(names)}) VALUES ({','.join('?' * len(names))}) ON CONFLICT DO NOTHING"
+    for names in (COLUMN_NAMES, (*COLUMN_NAMES, "segment"))
+]
 _OUTCOME = ("id", "status", "duration_ms", "text", "whole", "kind", "detail", "reason", "labels", "runner")
 _OUTCOME_COLUMNS = tuple(COLUMN_NAMES[CallRow._fields.index(name)] for name in _OUTCOME)
 _outcome = attrgetter(*_OUTCOME)
 _with_outcome = itemgetter(
-    *(place + len(CallRow._fields) * (name in _OUTCOME) for place, name in enumerate(CallRow._fields))
+    *(
+        len(CallRow._fields) + _OUTCOME.index(name) if name in _OUTCOME else place
+        for place, name in enumerate(CallRow._fields)
+    )
 )
-"""Given the columns of two rows: the first, with the outcome of the second."""
+"""Given a row's columns and then an outcome's, the row with that outcome."""
 
 
 class TakenError(StoreError):
@@ -61,6 +68,9 @@ def read_rows(reader: Reader, ids: Sequence[str]) -> dict[str, CallRow]:
 
 def add_rows(session: Session, rows: Sequence[CallRow]) -> None:
     """Add the records of new calls, and seal them."""
+    if len(rows) == 1:  # Going by columns pays only for many.
+        insert_row(session, row := stored_form(session.database, rows[0], None))
+        return session.added.append(call_entry(row))
     database, columns = session.database, list(zip(*rows, strict=True))
     entries = plain_entries(columns) if database.shared else []
     if entries is None:
@@ -71,7 +81,7 @@ def add_rows(session: Session, rows: Sequence[CallRow]) -> None:
         named["segment"] = segments.assign(session, named["id"])
     if database.insert_many(session, CALLS, named) < len(rows):
         raise TakenError("The call is on record already.")
-    session.added += entries
+    return session.added.extend(entries)
 
 
 def end_rows(session: Session, changes: Sequence[tuple[CallRow, CallRow]]) -> set[str]:
@@ -80,13 +90,13 @@ def end_rows(session: Session, changes: Sequence[tuple[CallRow, CallRow]]) -> se
     Returns the ids of those that still had none. The others are left as they are.
     """
     database = session.database
-    outcomes = [database.as_stored(_outcome(new)) for _, new in changes]
-    ended = session.update_rows(CALLS, _OUTCOME_COLUMNS, list(map(tuple, outcomes)), f"{CALLS}.runner <> ''")
-    for old, new in changes if database.shared else ():
-        if old.id in ended:
-            old = stored_form(database, old, None)
+    outcomes = [tuple(database.as_stored(_outcome(new))) for _, new in changes]
+    ended = session.update_rows(CALLS, _OUTCOME_COLUMNS, outcomes, f"{CALLS}.runner <> ''")
+    for (row, _), outcome in zip(changes, outcomes, strict=True) if database.shared else ():
+        if row.id in ended:
+            old = tuple(database.as_stored(row))
             session.removed.append(call_entry(old))
-            session.added.append(call_entry(database.as_stored(_with_outcome((*old, *new)))))  # type: ignore[arg-type]
+            session.added.append(call_entry(_with_outcome(old + outcome)))
     return ended
 
 
@@ -100,10 +110,9 @@ def stored_form(database: Database, row: CallRow, found: CallRow | None) -> Call
 
 def insert_row(session: Session, row: CallRow) -> None:
     """Whoever calls this or `update_row` seals the row."""
-    named = _named(row)
-    if session.database.has_segments:
-        (named["segment"],) = segments.assign(session, [row.id])
-    session.insert(CALLS, named)
+    segment = segments.assign(session, [row.id]) if session.database.has_segments else ()
+    if not session.execute(_INSERTS[len(segment)], *row, *segment):
+        raise TakenError("The call is on record already.")
 
 
 def update_row(session: Session, old: CallRow, new: CallRow) -> None:

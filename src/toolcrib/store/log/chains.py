@@ -11,6 +11,8 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import jiter
+
 from toolcrib.base import clock, reasons
 from toolcrib.base.errors import StoreError, ToolcribError
 from toolcrib.store.db.database import Database, Reader, Session
@@ -57,6 +59,11 @@ class Link(NamedTuple):
 
 
 _HEADS = f"SELECT {', '.join(Head._fields)} FROM toolcrib_chains"
+_ADVANCE = (
+    "UPDATE toolcrib_chains SET number = ?, hash = ?, signature = ? WHERE chain ="
+    f" (SELECT chain FROM toolcrib_chains WHERE {' = ? AND '.join(Head._fields)} = ? {{}})"
+)
+_ADD_LINK = "INSERT INTO toolcrib_seals VALUES (?,?,?,?,?,?)"
 
 
 def heads(reader: Reader, lock: str = "") -> list[Head]:
@@ -99,18 +106,33 @@ def _signer_of(database: Database, found: Sequence[Head], key: bytes) -> Signer:
 
 
 def _seal(session: Session) -> None:
-    """The head is read every time, since another process may have extended or restored the log."""
-    database = session.database
+    database, now = session.database, clock.now()
+    if (head := database.signer.head) and _extend_own(session, head, now):
+        return None
     for lock in (database.skip_locked, database.for_update):
         after = PRUNING
         while rows := session.query(f"{_HEADS} WHERE chain > ? ORDER BY chain LIMIT 1 {lock}", after):
             # A head that was changed by hand is left as it is, for `verify` to find.
             if (head := Head._make(rows[0])).is_signed_by(database.signer):
-                return save_head(session, extend(session, head, clock.now(), session.added, session.removed))
+                new = extend(session, head, now, session.added, session.removed)
+                database.signer.head = save_head(session, new)
+                return None
             after = head.chain
     # A restore may have brought another log with the same key, which the next transaction can use.
     database.signer = _signer_of(database, heads(session), database.signer.key)
     raise database.failure("its audit log has been replaced")
+
+
+def _extend_own(session: Session, head: Head, now: float) -> bool:
+    """Without reading or checking its head, unless another process has extended or restored the log since."""
+    signer, link = session.database.signer, _link(head, now, session.added, session.removed)
+    new = Head(*head[:4], link.number, link.hash)
+    new = Head(*new[:-1], signer.sign(new.text()))
+    if session.execute(_ADVANCE.format(session.database.skip_locked), *new[4:], *head):
+        session.write(_ADD_LINK, *link)
+        signer.head = new
+        return True
+    return False
 
 
 def seal_pruning(session: Session, head: Head, at: float) -> None:
@@ -131,18 +153,23 @@ def hold(session: Session, chain: int) -> Head:
 
 def extend(session: Session, head: Head, at: float, added: Sequence[str], removed: Sequence[str]) -> Head:
     """Add a link. The head that is returned has yet to be saved."""
+    session.write(_ADD_LINK, *(link := _link(head, at, added, removed)))
+    return Head(*head[:4], link.number, link.hash)
+
+
+def _link(head: Head, at: float, added: Sequence[str], removed: Sequence[str]) -> Link:
     link = Link(head.chain, head.number + 1, float(at), _listed(added), _listed(removed))
-    digest = link.hash_after(head.hash)
-    session.execute("INSERT INTO toolcrib_seals VALUES (?,?,?,?,?,?)", *link[:-1], digest)
-    return Head(*head[:4], link.number, digest)
+    return Link(*link[:-1], link.hash_after(head.hash))
 
 
-def save_head(session: Session, head: Head) -> None:
-    session.execute(
+def save_head(session: Session, head: Head) -> Head:
+    head = head._replace(signature=session.database.signer.sign(head.text()))
+    session.write(
         "UPDATE toolcrib_chains SET pruned = ?, base_hash = ?, number = ?, hash = ?, signature = ?"
         " WHERE chain = ?",
-        *(*head[2:-1], session.database.signer.sign(head.text()), head.chain),
+        *(*head[2:], head.chain),
     )
+    return head
 
 
 class Checkpoint(NamedTuple):
@@ -178,6 +205,4 @@ class Checkpoint(NamedTuple):
 
 
 def _listed(entries: Sequence[str]) -> str:
-    from jiter import to_json
-
-    return to_json(entries).decode() if entries else "[]"
+    return jiter.to_json(entries).decode() if entries else "[]"

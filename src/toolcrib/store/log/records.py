@@ -2,14 +2,19 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass, field
+import re
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
+
+import jiter
 
 from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Principal, Result, Status, identity
 from toolcrib.base.messages import Reason, reason_data, reason_from
+from toolcrib.base.serialization import dump_json, load_json
 
+_EXPONENT = re.compile(r"[eE]\+?\d{2}|\d{200}")
 _random: list[str] = []
 """Drawn in bulk, since a system call for each id would cost a tenth of a whole call."""
 if hasattr(os, "register_at_fork"):
@@ -184,7 +189,14 @@ def load_owner(column: str, caller: Principal) -> Principal:
 
 
 def dump_verdicts(verdicts: tuple[Verdict, ...]) -> str:
-    return json.dumps(list(map(asdict, verdicts)), ensure_ascii=False) if verdicts else ""
+    return (
+        json.dumps(
+            [{"entry": v.entry, "effect": v.effect, "enforced": v.enforced} for v in verdicts],
+            ensure_ascii=False,
+        )
+        if verdicts
+        else ""
+    )
 
 
 def load_verdicts(column: str) -> tuple[Verdict, ...]:
@@ -203,20 +215,18 @@ def load_repairs(column: str) -> tuple[Reason, ...]:
 
 
 def dump_reason(reason: Reason | None) -> str:
-    return json.dumps(reason_data(reason)) if reason else ""
+    return dump_json(reason_data(reason)) if reason else ""
 
 
 def load_reason(text: str) -> Reason | None:
-    return reason_from(json.loads(text)) if text else None
+    return reason_from(load_json(text)) if text else None
 
 
 def parsed(text: str) -> Any:
     """JSON data if the text is that, or else the text."""
-    from jiter import from_json
-
     try:
-        data = from_json(text.encode(errors="replace"), allow_inf_nan=False, catch_duplicate_keys=True)
-        if "e" in text or "E" in text:
+        data = jiter.from_json(text.encode(errors="replace"), allow_inf_nan=False, catch_duplicate_keys=True)
+        if _EXPONENT.search(text):
             json.dumps(data, allow_nan=False)  # jiter reads 1e999 as infinity, which is not JSON data.
     except ValueError:
         return text

@@ -19,7 +19,7 @@ CREATE TABLE toolcrib_late_handlers (
 
 -- What the policy looks back on: see conversations.py.
 CREATE TABLE toolcrib_history (
-    number {serial},
+    number {counted},
     subject {id} NOT NULL,
     conversation {id} NOT NULL,
     call_id {id} NOT NULL,
@@ -41,9 +41,8 @@ CREATE TABLE toolcrib_claims (
     conversation {id} NOT NULL,
     kind TEXT NOT NULL,  -- of the entry that takes its place, if nothing more is heard of the call
     lease {id} NOT NULL,
-    PRIMARY KEY (call_id, subject)
+    PRIMARY KEY (subject, call_id)
 ) {keyed};
-CREATE INDEX toolcrib_claims_by_subject ON toolcrib_claims (subject);
 
 -- What quotas count: see spending.py. Amounts are exact decimals, as text.
 CREATE TABLE toolcrib_spends (

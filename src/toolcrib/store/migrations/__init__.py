@@ -1,6 +1,6 @@
 """Numbered migrations: `NNNN_subject.sql`, never changed once released.
 
-One text serves both databases; `{id}`, `{serial}` and `{keyed}` stand for what differs. A statement that
+One text serves both databases; names in braces stand for the types that differ. A statement that
 starts with `SQLITE:` or `POSTGRES:` is for that database alone. What SQL cannot do is in a module beside it,
 which a line `PYTHON: name;` runs: its function `migrate` takes the session.
 """
