@@ -1,12 +1,14 @@
 """The public surface, one fact a line, and the command reference.
 
-`python -m tests.release.surface` adds new facts to surface.txt and rewrites docs/reference/commands.md.
+`python -m tests.release.surface` adds new facts to surface.txt and rewrites docs/reference/commands.md
+and the schema of a new SQLite store.
 It never removes a fact: programs depend on them.
 """
 
 import enum
 import inspect
 import re
+from contextlib import closing
 from importlib import import_module
 from pathlib import Path
 
@@ -27,7 +29,9 @@ from toolcrib.server.tokens import TokenSettings
 from toolcrib.sources import config
 from toolcrib.sources import settings as sources
 from toolcrib.sources.loading.sources import _KINDS
+from toolcrib.store import migrations
 from toolcrib.store.audit import Audit
+from toolcrib.store.db.sqlite import SQLite
 from toolcrib.store.log.events import AuditEvent
 from toolcrib.store.log.records import Verdict
 from toolcrib.tools.definitions.options import ToolOptions
@@ -198,7 +202,22 @@ def reference():
     return "\n".join(lines) + "\n"
 
 
+def new_store():
+    """What the migrations make of an empty store, but for its chains, which each store starts by itself."""
+    with closing(SQLite(":memory:")) as database, database.transaction() as session:
+        migrations.run_scripts(session, set(), b"")
+        session.execute("DELETE FROM toolcrib_chains")
+        numbers = session.query("DELETE FROM toolcrib_migrations RETURNING number")
+        made = [" ".join(each.split()) for each in session.connection.iterdump() if "toolcrib_" in each]
+    applied = f"INSERT INTO toolcrib_migrations VALUES {', '.join(f'({n}, 0)' for (n,) in numbers)};"
+    statements = [each for each in made if "sqlite_sequence" not in each]
+    return "\n".join(
+        ["-- Made from the migrations by `python -m tests.release.surface`.", *statements, applied, ""]
+    )
+
+
 if __name__ == "__main__":
+    migrations.NEW_STORE.write_text(new_store(), encoding="utf-8")
     known = SNAPSHOT.read_text(encoding="utf-8").splitlines() if SNAPSHOT.exists() else []
     SNAPSHOT.write_text("\n".join(sorted({*known, *facts()})) + "\n", encoding="utf-8")
     REFERENCE.write_text(reference(), encoding="utf-8")

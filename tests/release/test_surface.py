@@ -82,3 +82,7 @@ def test_registering_a_function_loads_nothing_that_only_other_kinds_of_tool_need
 def test_a_missing_extra_names_its_install_command(absent, use, extra):
     done = run(f"import sys; sys.modules[{absent!r}] = None\nfrom toolcrib import *\n{use}")
     assert f"pip install 'toolcrib[{extra}]'" in done.stderr.splitlines()[-1]
+
+
+def test_a_new_store_is_what_the_migrations_make():
+    assert surface.migrations.NEW_STORE.read_text(encoding="utf-8") == surface.new_store(), UPDATE

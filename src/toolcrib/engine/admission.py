@@ -49,12 +49,6 @@ class Admission:
             return _rate_limited(call, rate, wait) if wait else None
         return None
 
-    def asks_elsewhere(self, call: Request) -> bool:
-        plan = call.plan
-        return bool(
-            (self._shared_rates and plan.options.rate_limit) or (plan.handler and plan.handler.refusal)
-        )
-
     async def elsewhere(
         self, call: Request, budget: StoreBudget, *, is_resumed: bool = False
     ) -> Outcome | None:

@@ -4,6 +4,7 @@ import json
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import Any
 
 from toolcrib.base import clock, reasons
@@ -103,7 +104,7 @@ class Recorder(ForkAware):
         """Record the outcome of a call that was `pending` with a question, as the middleware leaves it."""
         outcome = because(*ended_early(reasons.CANCELLED(), Status.CANCELLED, safe=False))
         try:
-            outcome = await shown(execution, execution.call._replace(driver=driver), await rest)
+            outcome = await shown(execution, replace(execution.call, driver=driver), await rest)
         except GeneratorExit:  # A coroutine that is being closed may not await.
             driver = self._blocking
             raise
@@ -135,7 +136,7 @@ class Recorder(ForkAware):
             )
 
     def _record_late(self, execution: Execution, ended: Future[Any]) -> None:
-        call, error = execution.call._replace(driver=self._blocking), ended.exception()
+        call, error = replace(execution.call, driver=self._blocking), ended.exception()
         own = execution.outcome = (
             explain(call, execution.prepared, error, started=True)
             if error

@@ -8,7 +8,7 @@ started before either, so that they run only for the one who takes it.
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from toolcrib.base import reasons
 from toolcrib.base.attributes import UnstorableError
@@ -41,7 +41,8 @@ from toolcrib.store.store import Store
 from toolcrib.tools.arguments.refusals import InvalidArguments
 
 
-class Engine(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Engine:
     """What all the calls of one registry share."""
 
     store: Store
@@ -71,16 +72,26 @@ class Engine(NamedTuple):
 class Flow:
     """Keeps what the phases have returned, so that the call can be put on record wherever it ends."""
 
-    prepared: Prepared | None = None
-    execution: Execution | None = None
-    stored: Ticket | None = None
-    """The call's ticket, unless it runs here."""
-    row: CallRow | None = None
-    _has_twin = False
-    _is_abandoned = False
+    __slots__ = (
+        "_budget",
+        "_call",
+        "_engine",
+        "_has_twin",
+        "_is_abandoned",
+        "execution",
+        "prepared",
+        "row",
+        "stored",
+    )
 
     def __init__(self, engine: Engine, call: Request, budget: StoreBudget | None) -> None:
         self._engine, self._call, self._budget = engine, call, budget
+        self.prepared: Prepared | None = None
+        self.execution: Execution | None = None
+        self.stored: Ticket | None = None
+        """The call's ticket, unless it runs here."""
+        self.row: CallRow | None = None
+        self._has_twin = self._is_abandoned = False
 
     @property
     def budget(self) -> StoreBudget:
@@ -89,8 +100,8 @@ class Flow:
         return self._budget
 
     async def run(self, ticket: Ticket | None, outcome: Outcome | None) -> Result:
-        engine, driver = self._engine, self._call.driver
-        writer = engine.store.writer
+        engine, call = self._engine, self._call
+        writer, driver = engine.store.writer, call.driver
         if writer.full:
             writer.turn_away(self._call.name)
             return (
@@ -102,7 +113,11 @@ class Flow:
         try:
             if writer.is_behind:
                 await writer.pause(driver)
-            outcome = outcome or await (self._resumed(ticket) if ticket else self._new())
+            if outcome or ticket or call.key or not call.plan.is_direct:
+                outcome = outcome or await (self._resumed(ticket) if ticket else self._new())
+            elif not (outcome := engine.admission.of_caller(call) or engine.admission.of_tool(call)):
+                self.execution = Execution(call, self._prepare())
+                outcome = await engine.runner.run(self.execution)
         except Exception as error:  # noqa: BLE001 - an outcome is returned, not raised
             outcome = self._explain(error)
         except BaseException as error:
@@ -122,25 +137,25 @@ class Flow:
 
     async def _new(self) -> Outcome:
         call, admission = self._call, self._engine.admission
-        plan = call.plan
         if (
             answer := admission.of_caller(call)
             or (call.key and await self._repeated_key())
             or admission.of_tool(call)
         ):
             return answer
-        if admission.asks_elsewhere(call) and (refusal := await admission.elsewhere(call, self.budget)):
+        if refusal := await admission.elsewhere(call, self.budget):
             return refusal
-        self.prepared = prepare.check(call)
-        # Before approval, so that nobody is asked about a call that its validators refuse.
-        prepared = self.prepared = prepare.build(call, self.prepared)
-        if plan.is_plain and not call.key and not plan.layers:
-            self.execution = Execution(call, prepared)
-            return await self._engine.runner.run(self.execution)
-        if plan.coverage.may_pause and (answer := await self._repeated_edit(prepared)):
+        prepared = self._prepare()
+        if call.plan.coverage.may_pause and (answer := await self._repeated_edit(prepared)):
             return answer
         self.execution = Execution(call, prepared)
         return await self._in_middleware(self.execution, self._start_and_run)
+
+    def _prepare(self) -> Prepared:
+        """Before approval, so that nobody is asked about a call that its validators refuse."""
+        self.prepared = prepare.check(self._call)
+        self.prepared = prepare.build(self._call, self.prepared)
+        return self.prepared
 
     async def _resumed(self, ticket: Ticket) -> Outcome:
         admission = self._engine.admission
@@ -150,9 +165,7 @@ class Flow:
         call = self._call
         if refusal := admission.of_caller(call, is_resumed=True) or admission.of_tool(call, is_resumed=True):
             return refusal
-        if admission.asks_elsewhere(call) and (
-            refusal := await admission.elsewhere(call, self.budget, is_resumed=True)
-        ):
+        if refusal := await admission.elsewhere(call, self.budget, is_resumed=True):
             return refusal
         return await self._in_middleware(self.execution, self._run)
 
@@ -244,7 +257,7 @@ class Flow:
         """Take a stored call that is ready, as it was approved. None if it may now run."""
         call = self._call
         caller = ticket.caller.resumed_by(call.principal)
-        call = self._call = call._replace(id=ticket.id, principal=caller, scope=ticket.scope(call.scope))
+        call = self._call = replace(call, id=ticket.id, principal=caller, scope=ticket.scope(call.scope))
         if ticket.needs_deps and call.deps is None:
             return out_of_service(call, reasons.DEPS_NOT_BROUGHT(), is_kept=True)
         prepared = prepare.as_stored(
@@ -365,7 +378,7 @@ class Flow:
         if self.stored:  # One on record may yet be approved and run.
             return Outcome(self.stored.result())
         if isinstance(error, UnconfirmedError):  # It may have landed. This refusal must not overwrite it.
-            self._call = call._replace(id=new_id())
+            self._call = replace(call, id=new_id())
             if call.plan.options.background and not (self.execution and self.execution.needs_approval):
                 why = reasons.STORE_LOST_AT_QUEUEING(id=call.id)
                 outcome.result = because(

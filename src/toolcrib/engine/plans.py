@@ -19,13 +19,15 @@ from toolcrib.tools.definitions.tool import ToolVersion
 class Plans(ForkAware):
     """Change its policy, middleware and masks only while it is `changing`."""
 
-    def __init__(self, policy: CompiledPolicy, unknown: Unknown, limits: Limits) -> None:
+    def __init__(
+        self, policy: CompiledPolicy, unknown: Unknown, limits: Limits, *, shares_rates: bool
+    ) -> None:
         self.policy, self.unknown = policy, unknown
         self.layers: list[Middleware] = []
         self.masks: frozenset[str] = frozenset()
         self.carried: dict[str, frozenset[str]] = defaultdict(frozenset)
         """By tool: the labels that its results have carried, which a middleware's cache may give again."""
-        self._limits = limits
+        self._limits, self._shares_rates = limits, shares_rates
         self._revision = 0
         super().__init__()
 
@@ -44,7 +46,9 @@ class Plans(ForkAware):
         while plan is None or plan.spec is not tool.spec or plan.revision != self._revision:
             with self._changing:
                 revision, layers = self._revision, tuple(self.layers)
-            plan = tool.plan = Plan(tool, self.coverage(tool), layers, self._limits, revision)
+            plan = tool.plan = Plan(
+                tool, self.coverage(tool), layers, self._limits, revision, shares_rates=self._shares_rates
+            )
         return plan
 
     def coverage(self, tool: ToolVersion) -> Coverage:

@@ -11,7 +11,8 @@ from toolcrib.engine.call.resolving import restore
 
 def check(call: Request) -> Prepared:
     """Against the schema. Raises `InvalidArguments`."""
-    return Prepared(call.plan, *call.plan.checker.check(call.raw))
+    values, text, repairs = call.plan.checker.check(call.raw)
+    return Prepared(call.plan, values, text, repairs)
 
 
 def build(call: Request, checked: Prepared, resolved: str = "") -> Prepared:

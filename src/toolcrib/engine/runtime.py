@@ -119,7 +119,9 @@ class Runtime:
         self.health = Health(limits.health_interval_seconds, threads.loop, catalog.changed)
 
         compiled = CompiledPolicy(policy)
-        self.plans = plans = Plans(compiled, Unknown(tuple(names_of(compiled)), catalog.everything), limits)
+        self.plans = plans = Plans(
+            compiled, Unknown(tuple(names_of(compiled)), catalog.everything), limits, shares_rates=bool(redis)
+        )
         self.editor = Editor(store.database, catalog, plans, threads.blocking)
         approvals = ApprovalService(store, on_ready=lambda: self.queue.poke(), judge_edit=self.editor.judge)
         self.ledger = ledger = Ledger(store, plans, threads.ticker)

@@ -9,13 +9,13 @@ import ipaddress
 import os
 import posixpath
 import re
+import sys
 from collections.abc import Callable, Mapping
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
 from typing import Any, NoReturn
-from uuid import UUID
 
 Number = int | float
 # The keys that an expression reads below a value. None is the whole value, and {} only whether it is there.
@@ -106,7 +106,7 @@ def to_cel(value: Any, selection: Selection = None) -> Any:
         return to_number(value)
     if isinstance(value, Mapping):
         return {to_cel(key): to_cel(item) for key, item in value.items()}
-    if isinstance(value, (str, UUID, PurePath)):
+    if isinstance(value, (str, PurePath, getattr(sys.modules.get("uuid"), "UUID", str))):
         return to_cel("".join(str(value)))
     if isinstance(value, datetime) and value.utcoffset() is not None:
         from google.protobuf.timestamp_pb2 import Timestamp

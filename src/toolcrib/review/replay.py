@@ -96,7 +96,7 @@ class Replay:
             plan = Plan(
                 _as_plain_json(plan.tool), plan.coverage, (), self._limits
             )  # A mask need not fit the schema.
-            call, prepared = call._replace(plan=plan), prepare.as_stored(plan, json.dumps(sent))
+            call, prepared = replace(call, plan=plan), prepare.as_stored(plan, json.dumps(sent))
         candidate = candidate_of(call, prepared, past.at)
         if past.is_caller_whole:
             return candidate

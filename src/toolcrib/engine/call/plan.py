@@ -23,6 +23,8 @@ class Plan:
         layers: Sequence[Middleware],
         limits: Limits,
         revision: int = 0,
+        *,
+        shares_rates: bool = False,
     ) -> None:
         from toolcrib.tools.arguments.checking import Checker  # Only listing tools need not load it.
 
@@ -36,6 +38,9 @@ class Plan:
         self.is_risky = tool.risk is not RiskLevel.LOW
         self.is_plain = not (coverage.is_judged or self.is_risky or self.options.background)
         """Without a key, its calls need nothing of the policy or the store."""
+        asks_elsewhere = (shares_rates and self.options.rate_limit) or (self.handler and self.handler.refusal)
+        self.is_direct = self.is_plain and not layers and not asks_elsewhere
+        """Nor do they wait for anything else on their way to the handler."""
         self.breaker = Breaker(tool, limits)
         # Its own, so that a slow handler or condition holds up no other tool.
         self.threads = Workers(f"tool-{tool.name}", limits.threads_per_tool)

@@ -1,6 +1,7 @@
 """A call as it was asked for."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from toolcrib.base.calls import Principal, Progress
 from toolcrib.base.drivers import Driver
@@ -8,7 +9,10 @@ from toolcrib.base.scope import Scope
 from toolcrib.engine.call.plan import Plan
 
 
-class Request(NamedTuple):
+@dataclass(slots=True, eq=False, repr=False)
+class Request:
+    """It never changes. Freezing it would add a twentieth to the cost of a call."""
+
     id: str
     plan: Plan
     raw: object

@@ -18,6 +18,7 @@ from toolcrib.base.scope import CURRENT, leave
 from toolcrib.base.threads import ForkAware
 from toolcrib.engine.call.execution import Execution
 from toolcrib.engine.call.outcomes import TimedOutError, cut_short, explain, out_of_service
+from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import Outcome, shape
 from toolcrib.engine.prepare import as_stored, build
 from toolcrib.engine.run.asking import Asking
@@ -43,24 +44,26 @@ class Runner(ForkAware):
                 self._named.discard(each)
         return bool(self._named)
 
-    async def run(self, execution: Execution) -> Outcome:
-        call = execution.call
-        plan, caller = call.plan, call.principal
-        state = plan.tool.state
-        is_trial = bool(state.open_until) and plan.breaker.admit(caller)
-        if is_trial and isinstance(is_trial, Reason):
-            return out_of_service(call, is_trial, is_kept=execution.is_kept)
+    def run(self, execution: Execution) -> Work[Outcome]:
+        plan = execution.call.plan
         if plan.labels:
             execution.carry(plan.labels)
-        if plan.options.retries:
-            outcome = await self._with_retries(execution)
-        else:
-            outcome = await self._attempt(execution, execution.prepared.values)
-        if (outcome.is_fault or state.failures) and plan.breaker.count(
-            caller, outcome, is_trial=bool(is_trial)
-        ):
-            self._on_breaker(call.name)
+        if plan.tool.state.open_until or plan.options.retries:
+            return self._warily(execution)
+        return self._attempt(execution, execution.prepared.values, True)
+
+    async def _warily(self, execution: Execution) -> Outcome:
+        call = execution.call
+        is_trial = bool(call.plan.tool.state.open_until) and call.plan.breaker.admit(call.principal)
+        if isinstance(is_trial, Reason):
+            return out_of_service(call, is_trial, is_kept=execution.is_kept)
+        outcome = await self._with_retries(execution)
+        self._count(call, outcome, is_trial=is_trial)
         return outcome
+
+    def _count(self, call: Request, outcome: Outcome, *, is_trial: bool = False) -> None:
+        if call.plan.breaker.count(call.principal, outcome, is_trial=is_trial):
+            self._on_breaker(call.name)
 
     async def _with_retries(self, execution: Execution) -> Outcome:
         call, first = execution.call, execution.prepared
@@ -83,17 +86,17 @@ class Runner(ForkAware):
             )
         return outcome
 
-    async def _attempt(self, execution: Execution, values: dict[str, Any]) -> Outcome:
+    async def _attempt(
+        self, execution: Execution, values: dict[str, Any], is_counted: bool = False
+    ) -> Outcome:
         call = execution.call
         plan, driver = call.plan, call.driver
         handler, seconds = plan.handler, plan.options.timeout_seconds
         assert handler is not None, "Admission refuses a tool that has no handler."
         if handler.context_parameter:
             values = {**values, handler.context_parameter: _context(execution)}
-        if (
-            is_named := call.principal is not ANONYMOUS
-            and call.principal != ANONYMOUS
-            and not handler.takes_call
+        if is_named := not handler.takes_call and (
+            call.principal.id != ANONYMOUS.id or call.principal != ANONYMOUS
         ):
             self._named.add(execution)
         token = CURRENT.set(execution)
@@ -134,6 +137,8 @@ class Runner(ForkAware):
             elif is_named:
                 self._named.discard(execution)
         execution.outcome = outcome
+        if is_counted and (outcome.is_fault or plan.tool.state.failures):
+            self._count(call, outcome)
         return outcome
 
     async def _as_a_task(self, execution: Execution, work: Awaitable[Any], seconds: float | None) -> Any:

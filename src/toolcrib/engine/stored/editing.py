@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from toolcrib.approvals.service import EditRefusedError
@@ -110,7 +111,7 @@ def _edited(call: Request, first: Prepared, ticket: Ticket, changes: Json, shown
     kept = {k: v for k, v in approved.items() if k not in changes and again.get(k) != v}
     sent = first.sent | {k: _unmasked(k, v, shown.get(k), approved.get(k)) for k, v in changes.items()}
     with _refusing(call, first):
-        text = prepare.check(call._replace(raw=sent)).text
+        text = prepare.check(replace(call, raw=sent)).text
     edited = _built(call, text)
     return _built(call, text, json.dumps(edited.resolved | kept)) if kept else edited
 

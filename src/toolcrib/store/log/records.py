@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
@@ -24,7 +25,7 @@ if hasattr(os, "register_at_fork"):
 def new_id() -> str:
     """Microseconds and 48 random bits, in hex: ids sort by time and cannot be guessed."""
     try:
-        return int(clock.now() * 1e6).to_bytes(7).hex() + _random.pop()
+        return int((time.time() + clock.offset) * 1e6).to_bytes(7).hex() + _random.pop()
     except IndexError:
         _random.extend(os.urandom(6 * 256).hex(" ", 6).split())
         return new_id()

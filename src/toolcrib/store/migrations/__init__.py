@@ -12,7 +12,10 @@ from pathlib import Path
 from toolcrib.base import clock
 from toolcrib.base.errors import StoreError
 from toolcrib.store.db.database import Database, Session
+from toolcrib.store.log import chains
 
+NEW_STORE = Path(__file__).with_name("new_store.sql")
+"""What the scripts make of an empty SQLite file, at a tenth of their cost."""
 _SEALING = 18
 
 
@@ -24,26 +27,36 @@ def migrate(database: Database, audit_key: bytes) -> None:
             return
     with database.transaction(unhurried=True) as session:
         session.lock("migrations")
-        session.execute(
-            "CREATE TABLE IF NOT EXISTS toolcrib_migrations"
-            " (number INTEGER PRIMARY KEY, applied_at DOUBLE PRECISION NOT NULL)"
-        )
         applied = _applied(database, session, set(scripts))
-        for number in sorted(scripts.keys() - applied):
-            script = re.sub(r"--.*", "", scripts[number].read_text(encoding="utf-8"))
-            for statement in filter(str.strip, script.format_map(database.types).split(";")):
-                only, _, rest = statement.strip().partition(": ")
-                if only == database.dialect:
-                    session.execute(rest)
-                elif only == "PYTHON":
-                    import_module(f"{__name__}.{rest}").migrate(session)
-                elif only not in ("SQLITE", "POSTGRES"):
-                    session.execute(statement)
-            session.execute("INSERT INTO toolcrib_migrations VALUES (?, ?)", number, clock.now())
-        if _SEALING not in applied:  # After all the scripts, since it is today's code that reads the rows.
-            from toolcrib.store.migrations.first_seals import seal_existing
+        if applied or database.dialect != "SQLITE":
+            run_scripts(session, applied, audit_key)
+        else:
+            for statement in NEW_STORE.read_text(encoding="utf-8").splitlines()[1:]:
+                session.execute(statement)
+            chains.create(session, audit_key)
 
-            seal_existing(session, audit_key, is_new=not applied)
+
+def run_scripts(session: Session, applied: set[int], audit_key: bytes) -> None:
+    database, scripts = session.database, _scripts()
+    session.execute(
+        "CREATE TABLE IF NOT EXISTS toolcrib_migrations"
+        " (number INTEGER PRIMARY KEY, applied_at DOUBLE PRECISION NOT NULL)"
+    )
+    for number in sorted(scripts.keys() - applied):
+        script = re.sub(r"--.*", "", scripts[number].read_text(encoding="utf-8"))
+        for statement in filter(str.strip, script.format_map(database.types).split(";")):
+            only, _, rest = statement.strip().partition(": ")
+            if only == database.dialect:
+                session.execute(rest)
+            elif only == "PYTHON":
+                import_module(f"{__name__}.{rest}").migrate(session)
+            elif only not in ("SQLITE", "POSTGRES"):
+                session.execute(statement)
+        session.execute("INSERT INTO toolcrib_migrations VALUES (?, ?)", number, clock.now())
+    if _SEALING not in applied:  # After all the scripts, since it is today's code that reads the rows.
+        from toolcrib.store.migrations.first_seals import seal_existing
+
+        seal_existing(session, audit_key, is_new=not applied)
 
 
 def require_current(database: Database) -> None:
