@@ -66,7 +66,7 @@ class Engine:
         """Take a call to its outcome: a new one, a stored one that is ready, or one already refused."""
         flow = Flow(self, call, budget)
         work = flow.run(ticket, refusal)
-        return traced(listener, call.plan.tool, work, lambda: flow.row) if (listener := tracer()) else work
+        return traced(listener, call.plan.tool, work, flow.record) if (listener := tracer()) else work
 
 
 class Flow:
@@ -98,6 +98,9 @@ class Flow:
         """All that the call waits for the store on its way to the handler."""
         self._budget = self._budget or StoreBudget()
         return self._budget
+
+    def record(self) -> CallRow | None:
+        return self.row
 
     async def run(self, ticket: Ticket | None, outcome: Outcome | None) -> Result:
         engine, call = self._engine, self._call
@@ -153,8 +156,9 @@ class Flow:
 
     def _prepare(self) -> Prepared:
         """Before approval, so that nobody is asked about a call that its validators refuse."""
-        self.prepared = prepare.check(self._call)
-        self.prepared = prepare.build(self._call, self.prepared)
+        call = self._call
+        self.prepared = prepare.check(call)
+        self.prepared = prepare.build(call, self.prepared)
         return self.prepared
 
     async def _resumed(self, ticket: Ticket) -> Outcome:

@@ -17,7 +17,7 @@ def check(call: Request) -> Prepared:
 
 def build(call: Request, checked: Prepared, resolved: str = "") -> Prepared:
     """With the handler's types, as they were when they were `resolved`. Its validators may raise anything."""
-    definition, handler, _ = call.plan.spec
+    handler = call.plan.handler
     assert handler is not None, "Admission refuses a tool that has no handler."
     if not handler.build and not resolved and type(call.raw) is not DirectArguments:
         return checked
@@ -28,7 +28,9 @@ def build(call: Request, checked: Prepared, resolved: str = "") -> Prepared:
     prepared = Prepared(call.plan, values, checked.text, checked.repairs, checked.revision)
     if not resolved or (resolved == "{}" and prepared.is_as_sent):
         return prepared
-    values = restore(handler, definition.parameters, prepared.sent, values, changes := load_json(resolved))
+    values = restore(
+        handler, call.plan.spec.definition.parameters, prepared.sent, values, changes := load_json(resolved)
+    )
     return Prepared(call.plan, values, checked.text, checked.repairs, checked.revision, changes)
 
 

@@ -262,6 +262,8 @@ class Runtime:
         return self.store.database
 
     def caller(self, principal: Principal | None) -> Principal:
+        if type(principal) is Principal:
+            return principal
         return current_caller() if principal is None else caller_of(principal)
 
     def scenes(self) -> Scenes:
@@ -328,7 +330,7 @@ class Runtime:
     ) -> Work[Result]:
         if self._needs_care or self.threads.ticker.interrupted:
             self._take_care()
-        if not isinstance(tool, ToolVersion):
+        if type(tool) is not ToolVersion:
             name = tool if isinstance(tool, str) else repr(tool)
             found = self.result_tool if name == RESULT_TOOL else self.catalog.serving.get(name)
             if found is None:
@@ -339,7 +341,7 @@ class Runtime:
         call = Request(
             new_id(), plan, arguments, principal, current_scope(), driver, perf_counter(), key, on_progress
         )
-        if (key or plan.coverage.may_pause) and self.plans.policy.reads_history:
+        if (key or plan.may_pause) and self.plans.policy.reads_history:
             return self.calls.delivery.to_repeat(call, self.engine.run(call))
         return self.engine.run(call)
 

@@ -9,6 +9,7 @@ from collections import Counter
 from concurrent.futures import Future
 from contextlib import suppress
 from itertools import accumulate
+from operator import attrgetter
 
 from toolcrib.base import clock
 from toolcrib.base.deadlines import BUSY_SECONDS
@@ -37,6 +38,7 @@ _HUNG_SECONDS = 1
 _BUFFERED_CHARACTERS = 128 * MIB
 _MOST_COUNTED_TOOLS = 1000
 """There is no end to the names that a model can invent."""
+_LABELLED = attrgetter("principal", "tenant", "owner", "conversation", "labels")
 _SMALL = 1000
 """Rows of fewer characters are bounded by their number alone."""
 
@@ -257,11 +259,7 @@ def save_rows(database: Database, rows: list[CallRow]) -> None:
 
 def _take_labels(session: Session, rows: list[CallRow]) -> None:
     """Those that no entry names yet. One may, by the time that the conversation goes on."""
-    distinct = {
-        (row.principal, row.tenant, row.owner, row.conversation, row.labels): row
-        for row in rows
-        if row.labels
-    }
+    distinct = {_LABELLED(row): row for row in filter(attrgetter("labels"), rows)}
     taken = [
         (Scope(row.conversation_owner(), row.conversation), json.loads(row.labels))
         for row in distinct.values()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from toolcrib.base.calls import Context, Principal, Result
@@ -29,16 +30,18 @@ class Permit(NamedTuple):
     attempt: int = 1
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Execution:
-    # Most calls never change these, so they are spared setting them.
+    call: Request
+    prepared: Prepared
     judgement: Judgement | None = None
     permit: Permit | None = None
-    context_text = ""
+    context_text: str = ""
     """For its record's `context`, if it is started in the store."""
-    started = False
-    was_retried = False
-    cancelled = False
-    is_over = False
+    started: bool = False
+    was_retried: bool = False
+    cancelled: bool = False
+    is_over: bool = False
     """Its record has been made."""
     outcome: Outcome | None = None
     """What the handler gave, before any middleware."""
@@ -46,7 +49,7 @@ class Execution:
     """A handler that went on after the caller stopped waiting."""
     labels: frozenset[str] = frozenset()
     """Those that its result carries: its tool's, and what its handler's own calls took."""
-    progress = ""
+    progress: str = ""
     context: Context | None = None
     interrupt: Callable[[], object] | None = None
     asker: Asker | None = None
@@ -55,17 +58,10 @@ class Execution:
     """The call's status while its handler waits for an answer."""
     paused: Result | None = None
     """What its caller was told at the first question. The outcome is recorded after that caller has left."""
-    idle_seconds = 0.0
+    idle_seconds: float = 0.0
     """Spent waiting for answers. The user's time is not the tool's."""
     given_up: Ticket | None = None
     """Its ticket, once the registry has closed without waiting for it."""
-
-    def __init__(
-        self,
-        call: Request,
-        prepared: Prepared,
-    ) -> None:
-        self.call, self.prepared = call, prepared
 
     @property
     def id(self) -> str:

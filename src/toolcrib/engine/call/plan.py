@@ -41,6 +41,9 @@ class Plan:
         asks_elsewhere = (shares_rates and self.options.rate_limit) or (self.handler and self.handler.refusal)
         self.is_direct = self.is_plain and not layers and not asks_elsewhere
         """Nor do they wait for anything else on their way to the handler."""
+        self.may_pause = coverage.may_pause
+        self.page_chars = self.options.max_result_chars or limits.result_chars
+        self.risk: str = tool.risk.value
         self.breaker = Breaker(tool, limits)
         # Its own, so that a slow handler or condition holds up no other tool.
         self.threads = Workers(f"tool-{tool.name}", limits.threads_per_tool)

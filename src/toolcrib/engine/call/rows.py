@@ -5,7 +5,7 @@ import time
 from functools import lru_cache
 
 from toolcrib.base import reasons
-from toolcrib.base.calls import RiskLevel, Status
+from toolcrib.base.calls import Status
 from toolcrib.base.messages import Reason
 from toolcrib.base.parts import rewritten
 from toolcrib.engine.call.execution import Execution
@@ -18,7 +18,7 @@ from toolcrib.tools.arguments.secrets import for_the_record
 _OK = Status.OK
 _NOTE_CHARS = 2000
 _new = tuple.__new__  # A NamedTuple's own constructor would add a fiftieth to the cost of a call.
-_TEXT_OF = {member: member.value for member in (*Status, *RiskLevel)}
+_TEXT_OF = {member: member.value for member in Status}
 """SQLite's driver is slow to bind an enum, and `.value` is slow too."""
 
 
@@ -27,7 +27,7 @@ def row_of(
 ) -> CallRow:
     """Also gives the result its id, cuts its text if that is long, and scrubs its parts."""
     plan, scope, result = call.plan, call.scope, outcome.result
-    tool, options, limits, secrets = plan.tool, plan.options, plan.limits, plan.secrets
+    tool, limits, secrets, size = plan.tool, plan.limits, plan.secrets, plan.page_chars
     text, whole, kind = result.text, "", outcome.kind if result.status is _OK else ""
     repairs = prepared.repairs if prepared else ()
     result.id, result.repairs = call.id, tuple(map(str, repairs)) if repairs else ()
@@ -45,7 +45,6 @@ def row_of(
             result.parts = rewritten(result.parts, secrets.scrubber(prepared.sent))
         # Wording: only whether it changed.
         has_leak = text != result.text
-    size = options.max_result_chars or limits.result_chars
     if len(result.text) > size or len(text) > limits.kept_chars:
         tool.shared.has_cut_results = True
         # Later pages come from the scrubbed copy, so the first does too, or the offsets would not meet.
@@ -70,7 +69,7 @@ def row_of(
         call.id,
         tool.name,
         tool.version,
-        _TEXT_OF[options.risk],
+        plan.risk,
         call.principal.id,
         _TEXT_OF[result.status],
         seconds * 1000,

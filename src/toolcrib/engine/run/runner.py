@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import CancelledError
 from functools import partial
+from types import CoroutineType
 from typing import Any
 
 from toolcrib.base import reasons
@@ -110,7 +111,7 @@ class Runner(ForkAware):
             else:
                 value = await _on_a_thread(execution, partial(handler.function, **values), seconds)
             # A plain wrapper may hide an async function.
-            if hasattr(value, "__await__") and isinstance(value, Awaitable):
+            if type(value) is CoroutineType or (hasattr(value, "__await__") and isinstance(value, Awaitable)):
                 if seconds or execution.permit or driver.blocking or handler.context_parameter:
                     ended = await driver.run(self._as_a_task(execution, value, seconds))
                     if execution.paused:
