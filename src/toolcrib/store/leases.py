@@ -34,9 +34,9 @@ class Lease(ForkAware):
     def renew(self, session: Session) -> None:
         now = clock.now()
         if not self._renewed_at:
-            session.write("DELETE FROM toolcrib_leases WHERE alive_until < ?", now - _FORGOTTEN_SECONDS)
-            session.write(f"DELETE FROM toolcrib_late_handlers WHERE {ALIVE_UNTIL.format('lease')} IS NULL")
-        session.write(
+            session.execute("DELETE FROM toolcrib_leases WHERE alive_until < ?", now - _FORGOTTEN_SECONDS)
+            session.execute(f"DELETE FROM toolcrib_late_handlers WHERE {ALIVE_UNTIL.format('lease')} IS NULL")
+        session.execute(
             "INSERT INTO toolcrib_leases VALUES (?, ?)"
             " ON CONFLICT (id) DO UPDATE SET alive_until = excluded.alive_until",
             *(self.id, now + LEASE_SECONDS),
@@ -46,11 +46,11 @@ class Lease(ForkAware):
 
 def add_late(session: Session, id: str, runner: str) -> None:
     sql = "INSERT INTO toolcrib_late_handlers VALUES (?, ?) ON CONFLICT DO NOTHING"
-    session.write(sql, id, runner[:_LENGTH])
+    session.execute(sql, id, runner[:_LENGTH])
 
 
 def remove_late(session: Session, id: str) -> None:
-    session.write("DELETE FROM toolcrib_late_handlers WHERE call_id = ?", id)
+    session.execute("DELETE FROM toolcrib_late_handlers WHERE call_id = ?", id)
 
 
 def is_late(reader: Reader, id: str) -> bool:

@@ -45,4 +45,6 @@ def frozen(data: Any) -> Any:
     """A read-only copy of JSON data that still compares and serialises as JSON data."""
     if isinstance(data, dict):
         return _FrozenDict({key: frozen(value) for key, value in data.items()})
-    return _FrozenList(map(frozen, data)) if isinstance(data, list) else data
+    if isinstance(data, list):
+        return _FrozenList([each if type(each) is str else frozen(each) for each in data])
+    return data

@@ -92,7 +92,7 @@ class Ledger(ForkAware):
         self.running.give_up()
 
     def _is_done_at_once(self, job: Job, driver: Driver) -> bool:
-        """On SQLite, a commit that does not wait for the disk costs an event loop less than a switch of thread."""
+        """On SQLite, a commit that need not reach the disk costs a loop less than a switch of thread."""
         return not (
             driver.blocking or self._store.database.has_locks or _is_durable(job)
         ) and self._quick.try_now(job)

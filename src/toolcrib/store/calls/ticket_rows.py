@@ -41,8 +41,8 @@ _STORED_STATES = {each: each.name.lower() for each in State} | {
     State.ASKING: "running",
 }
 _SECRET = ("payload", "resolved", "answer")
-_REMEMBERED = 64
-_SMALL = 10_000
+_REMEMBERED = 32
+_SMALL = 250_000
 """Characters of arguments."""
 
 

@@ -149,7 +149,7 @@ class Tickets:
     def changing(
         self, session: Session, id: str, *, lapse: bool = True, has_run: bool = False
     ) -> Iterator[Ticket]:
-        """`editing`, within a transaction that holds the lock on `id`. One that `has_run` needs less checking."""
+        """`editing`, in a transaction that holds the lock on `id`. One that `has_run` is checked less."""
         lock = self._database.for_update
         found = ticket_rows.as_signed(session, id, lock) if has_run else None
         if not (found := found or ticket_rows.by_id(session, id, lock)):
@@ -271,4 +271,4 @@ class Tickets:
 def add_key(session: Session, same: Sameness, id: str) -> None:
     if same.key_hash:
         sql = "INSERT INTO toolcrib_idempotency_keys VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
-        session.write(sql, same.key_hash, same.key_digest, id)
+        session.execute(sql, same.key_hash, same.key_digest, id)

@@ -92,25 +92,21 @@ class Session:
         """The number of rows changed."""
         return self.database.send(self.connection, sql, parameters).rowcount  # type: ignore[no-any-return]
 
-    def write(self, sql: str, *parameters: Any) -> None:
-        """For a statement whose answer is not needed. In a transaction it may travel with the next one."""
-        self.database.post(self.connection, sql, parameters)
-
     def insert(self, table: str, row: Mapping[str, Any]) -> None:
         marks = ",".join("?" * len(row))
-        self.write(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", *row.values())
+        self.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", *row.values())
 
     def update(self, table: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
         """Write only the columns that differ, which leaves most indexes alone."""
         if changes := {name: value for name, value in new.items() if old[name] != value}:
             sql = f"UPDATE {table} SET {' = ?, '.join(changes)} = ? WHERE id = ?"
-            self.write(sql, *changes.values(), old["id"])
+            self.execute(sql, *changes.values(), old["id"])
 
     def insert_rows(
         self, table: str, names: tuple[str, ...], rows: Sequence[Row], conflict: str = ""
     ) -> None:
         for source, values in self.database.as_table(table, names, rows) if rows else ():
-            self.write(f"INSERT INTO {table} ({', '.join(names)}) {source} {conflict}", *values)
+            self.execute(f"INSERT INTO {table} ({', '.join(names)}) {source} {conflict}", *values)
 
     def update_rows(self, table: str, names: tuple[str, ...], rows: Sequence[Row], where: str) -> set[str]:
         """Each row starts with its id. Returns the ids of those that met the condition."""
@@ -124,13 +120,13 @@ class Session:
         return {id for source, values in parts for (id,) in self.query(sql.format(source), *values)}
 
     def lock(self, *names: str) -> None:
-        """From the next statement until this transaction ends, keep out those that ask for any of these names."""
+        """Until this transaction ends, keep out every other one that asks for any of these names."""
         if names and self.database.has_locks:
-            self.write(_LOCK.format("pg_advisory_xact_lock"), sorted(set(names)))
+            self.execute(_LOCK.format("pg_advisory_xact_lock"), sorted(set(names)))
 
     def lock_shared(self, *names: str) -> None:
         if names and self.database.has_locks:
-            self.write(_LOCK.format("pg_advisory_xact_lock_shared"), list(names))
+            self.execute(_LOCK.format("pg_advisory_xact_lock_shared"), list(names))
 
     def try_lock(self, *names: str) -> set[str]:
         """Like `lock`, without waiting. Returns the names that others hold."""
@@ -172,7 +168,7 @@ class Transaction(Session):
         database = self.database
         try:
             with suppress(*database.errors):
-                database.roll_back(self.connection)
+                self.execute("ROLLBACK")
             if is_lost and not database.is_usable(self.connection):
                 error = UnconfirmedError(str(database.failure(error)))
                 raise error
@@ -196,7 +192,7 @@ class Database(ABC):
     """The quickest function that gives about the size of a text."""
     snapshot_sql: ClassVar[str]
     types: ClassVar[Mapping[str, str]]
-    """What names in braces stand for in migrations. `counted` may reuse a last row's number, unlike `serial`."""
+    """What names in braces stand for in migrations. Only `serial` never gives a number out again."""
 
     def __init__(self, name: str, *, shared: bool, connections: int, writers: int) -> None:
         self.name = name
@@ -239,7 +235,7 @@ class Database(ABC):
     def as_table(
         self, table: str, names: tuple[str, ...], rows: Sequence[Row]
     ) -> Iterator[tuple[str, Sequence[Any]]]:
-        """Queries, with their parameters, that give these rows in the table's types, as `column1` and so on."""
+        """Queries and parameters that give these rows in the table's types, as `column1` and so on."""
 
     @abstractmethod
     def insert_numbered(self, session: Session, sql: str, values: Sequence[Any]) -> int:
@@ -252,12 +248,6 @@ class Database(ABC):
     @abstractmethod
     def as_stored(self, values: Sequence[Any]) -> Sequence[Any]:
         """Parameters as they will be read back, which is the form to seal."""
-
-    def post(self, connection: Any, sql: str, parameters: Sequence[Any]) -> None:
-        self.send(connection, sql, parameters)
-
-    def roll_back(self, connection: Any) -> None:
-        self.send(connection, "ROLLBACK", ())
 
     def is_usable(self, connection: Any) -> bool:
         return True

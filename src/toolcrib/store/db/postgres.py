@@ -8,7 +8,6 @@ import math
 import selectors
 import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from queue import SimpleQueue
 from typing import Any, ClassVar
 
@@ -31,7 +30,6 @@ _DEFAULTS = {
     "tcp_user_timeout": 10_000,
 }
 _STATEMENT_ROWS = 4096
-_MOST_POSTED = 16
 _SILENCE_SECONDS = 30
 """A frozen server's kernel still answers keepalives. Every usual statement must fit in this."""
 _UNHURRIED_SECONDS = 600
@@ -63,8 +61,6 @@ _STORES = """
 class _Connection(psycopg.Connection[Any]):
     """One that gives up on a server that has stopped answering."""
 
-    posted: list[tuple[str, Sequence[Any]]]
-    """Statements that wait to be sent with the next."""
     is_unhurried = False
     lock_seconds: float = BUSY_SECONDS
 
@@ -130,7 +126,7 @@ class Postgres(Database):
         except psycopg.OperationalError:
             self._is_unreachable = True
             raise
-        self._is_unreachable, connection.posted = False, []
+        self._is_unreachable = False
         # One record that the database cannot hold would keep all later ones waiting behind it.
         if (encoding := connection.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
             connection.close()
@@ -161,26 +157,15 @@ class Postgres(Database):
         connection.lock_seconds = seconds
 
     def send(self, connection: _Connection, sql: str, parameters: Sequence[Any]) -> Any:
-        earlier, connection.posted = connection.posted, []
-        if not earlier and connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE:
-            if sql.startswith("BEGIN"):
-                return connection.execute(f"{sql}; {self._settings_sql(connection)}")
-            earlier = [(self._settings_sql(connection), ())]  # A pipeline is one transaction.
-        with connection.pipeline() if earlier else nullcontext():  # And one round trip.
-            for text, values in (*earlier, (sql, parameters)):
-                cursor = connection.execute(text.replace("%", "%%").replace("?", "%s"), storable(values))
-        return cursor
-
-    def post(self, connection: _Connection, sql: str, parameters: Sequence[Any]) -> None:
-        if connection.posted or connection.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE:
-            connection.posted.append((sql, parameters))
-        if not 0 < len(connection.posted) < _MOST_POSTED:
-            self.send(connection, *(connection.posted.pop() if connection.posted else (sql, parameters)))
-
-    def roll_back(self, connection: _Connection) -> None:
-        connection.posted = []
+        sql = sql.replace("%", "%%").replace("?", "%s")
+        # Not in a pipeline: a client that stalled half way through one would keep its locks for ever.
         if connection.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE:
-            connection.execute("ROLLBACK")
+            return connection.execute(sql, storable(parameters))
+        if sql.startswith("BEGIN"):
+            return connection.execute(f"{sql}; {self._settings_sql(connection)}")
+        with connection.pipeline():  # The two are one transaction, and one round trip.
+            connection.execute(self._settings_sql(connection))
+            return connection.execute(sql, storable(parameters))
 
     def _settings_sql(self, connection: _Connection) -> str:
         idle = _UNHURRIED_SECONDS if connection.is_unhurried else _ABANDONED_SECONDS
@@ -195,8 +180,7 @@ class Postgres(Database):
             return not selector.select(0)
 
     def begin(self, session: Session, *, durable: bool) -> None:
-        settings = self._settings_sql(session.connection)
-        session.connection.posted = [("BEGIN ISOLATION LEVEL READ COMMITTED", ()), (settings, ())]
+        session.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
 
     def take_time(self, connection: _Connection) -> None:
         connection.is_unhurried = True

@@ -89,7 +89,7 @@ def release(session: Session, ids: Sequence[str], subjects: Sequence[str]) -> No
     """Those calls' claims on any of these subjects or things."""
     if subjects:
         sql = f"DELETE FROM toolcrib_claims WHERE subject {among(subjects)} AND (call_id || '') {among(ids)}"
-        session.write(sql, *subjects, *ids)
+        session.execute(sql, *subjects, *ids)
 
 
 def settle(session: Session, id: str) -> None:

@@ -108,7 +108,7 @@ def _signer_of(database: Database, found: Sequence[Head], key: bytes) -> Signer:
 def _seal(session: Session) -> None:
     database, now = session.database, clock.now()
     if (head := database.signer.head) and _extend_own(session, head, now):
-        return None
+        return
     for lock in (database.skip_locked, database.for_update):
         after = PRUNING
         while rows := session.query(f"{_HEADS} WHERE chain > ? ORDER BY chain LIMIT 1 {lock}", after):
@@ -116,7 +116,7 @@ def _seal(session: Session) -> None:
             if (head := Head._make(rows[0])).is_signed_by(database.signer):
                 new = extend(session, head, now, session.added, session.removed)
                 database.signer.head = save_head(session, new)
-                return None
+                return
             after = head.chain
     # A restore may have brought another log with the same key, which the next transaction can use.
     database.signer = _signer_of(database, heads(session), database.signer.key)
@@ -129,7 +129,7 @@ def _extend_own(session: Session, head: Head, now: float) -> bool:
     new = Head(*head[:4], link.number, link.hash)
     new = Head(*new[:-1], signer.sign(new.text()))
     if session.execute(_ADVANCE.format(session.database.skip_locked), *new[4:], *head):
-        session.write(_ADD_LINK, *link)
+        session.execute(_ADD_LINK, *link)
         signer.head = new
         return True
     return False
@@ -153,7 +153,7 @@ def hold(session: Session, chain: int) -> Head:
 
 def extend(session: Session, head: Head, at: float, added: Sequence[str], removed: Sequence[str]) -> Head:
     """Add a link. The head that is returned has yet to be saved."""
-    session.write(_ADD_LINK, *(link := _link(head, at, added, removed)))
+    session.execute(_ADD_LINK, *(link := _link(head, at, added, removed)))
     return Head(*head[:4], link.number, link.hash)
 
 
@@ -164,7 +164,7 @@ def _link(head: Head, at: float, added: Sequence[str], removed: Sequence[str]) -
 
 def save_head(session: Session, head: Head) -> Head:
     head = head._replace(signature=session.database.signer.sign(head.text()))
-    session.write(
+    session.execute(
         "UPDATE toolcrib_chains SET pruned = ?, base_hash = ?, number = ?, hash = ?, signature = ?"
         " WHERE chain = ?",
         *(*head[2:], head.chain),

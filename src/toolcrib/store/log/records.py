@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -15,7 +14,6 @@ from toolcrib.base.calls import Principal, Result, Status, identity
 from toolcrib.base.messages import Reason, reason_data, reason_from
 from toolcrib.base.serialization import dump_json, load_json
 
-_EXPONENT = re.compile(r"[eE]\+?\d{2}|\d{200}")
 _random: list[str] = []
 """Drawn in bulk, since a system call for each id would cost a tenth of a whole call."""
 if hasattr(os, "register_at_fork"):
@@ -227,8 +225,7 @@ def parsed(text: str) -> Any:
     """JSON data if the text is that, or else the text."""
     try:
         data = jiter.from_json(text.encode(errors="replace"), allow_inf_nan=False, catch_duplicate_keys=True)
-        if _EXPONENT.search(text):
-            json.dumps(data, allow_nan=False)  # jiter reads 1e999 as infinity, which is not JSON data.
+        jiter.to_json(data, allow_inf_nan=False)  # It reads 1e999 as infinity, which is not JSON data.
     except ValueError:
         return text
     return data

@@ -84,7 +84,7 @@ def inspect(value: object, most_depth: int) -> None:
             for key, member in value.items() if isinstance(value, dict) else enumerate(value):
                 if isinstance(key, str):
                     yield from problems(key, (*path, key))
-                if type(member) is not int:
+                if type(member) is not int and not (type(member) is str and member.isascii()):
                     yield from problems(member, (*path, key))
         elif isinstance(value, float) and not isfinite(value):
             yield f"{spell(path)}: expected a finite number; got NaN, infinity or one that is too large."

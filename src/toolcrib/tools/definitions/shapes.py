@@ -43,7 +43,9 @@ def copy_json(value: Any) -> Any:
     """A handler may edit its lists and dicts; the record and any retry must still see what was sent."""
     if isinstance(value, dict):
         return {key: copy_json(item) for key, item in value.items()}
-    return [copy_json(item) for item in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [item if type(item) is str else copy_json(item) for item in value]
+    return value
 
 
 def whole(value: Any) -> Any:
