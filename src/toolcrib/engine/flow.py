@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from toolcrib.base import reasons
 from toolcrib.base.attributes import UnstorableError
-from toolcrib.base.calls import Result, Status, ended_early
+from toolcrib.base.calls import Result, Status
 from toolcrib.base.deadlines import StoreBudget
 from toolcrib.base.drivers import Driver, Work
 from toolcrib.base.errors import StoreError, UnconfirmedError
@@ -69,29 +69,20 @@ class Engine:
         return traced(listener, call.plan.tool, work, flow.record) if (listener := tracer()) else work
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Flow:
     """Keeps what the phases have returned, so that the call can be put on record wherever it ends."""
 
-    __slots__ = (
-        "_budget",
-        "_call",
-        "_engine",
-        "_has_twin",
-        "_is_abandoned",
-        "execution",
-        "prepared",
-        "row",
-        "stored",
-    )
-
-    def __init__(self, engine: Engine, call: Request, budget: StoreBudget | None) -> None:
-        self._engine, self._call, self._budget = engine, call, budget
-        self.prepared: Prepared | None = None
-        self.execution: Execution | None = None
-        self.stored: Ticket | None = None
-        """The call's ticket, unless it runs here."""
-        self.row: CallRow | None = None
-        self._has_twin = self._is_abandoned = False
+    engine: Engine
+    call: Request
+    _budget: StoreBudget | None
+    prepared: Prepared | None = None
+    execution: Execution | None = None
+    stored: Ticket | None = None
+    """The call's ticket, unless it runs here."""
+    row: CallRow | None = None
+    _has_twin: bool = False
+    _is_abandoned: bool = False
 
     @property
     def budget(self) -> StoreBudget:
@@ -103,15 +94,12 @@ class Flow:
         return self.row
 
     async def run(self, ticket: Ticket | None, outcome: Outcome | None) -> Result:
-        engine, call = self._engine, self._call
+        engine, call = self.engine, self.call
         writer, driver = engine.store.writer, call.driver
         if writer.full:
-            writer.turn_away(self._call.name)
-            return (
-                store_unreachable(ticket.id)
-                if ticket
-                else because(Status.UNAVAILABLE, reasons.STORE_DOWN(), self._call.id).result
-            )
+            writer.turn_away(call.name)
+            refusal = because(Status.UNAVAILABLE, reasons.STORE_DOWN(), call.id)
+            return store_unreachable(call.id) if ticket else refusal.result
         self.stored = ticket
         try:
             if writer.is_behind:
@@ -125,29 +113,26 @@ class Flow:
             outcome = self._explain(error)
         except BaseException as error:
             if not (self.execution and self.execution.paused):
-                # A coroutine that is being closed may not await.
-                await self._finish(
-                    self._cancelled(), engine.blocking if isinstance(error, GeneratorExit) else driver
-                )
+                is_closed = isinstance(error, GeneratorExit)  # Such a coroutine may not await.
+                await self._finish(self._cancelled(), engine.blocking if is_closed else driver)
             raise
         execution = self.execution
         if self.stored or (execution and (execution.permit or execution.late or execution.given_up)):
             return await self._finish(outcome, driver)
-        row = self.row = engine.recorder.close(self._call, self.prepared, outcome, execution)
+        row = self.row = engine.recorder.close(self.call, self.prepared, outcome, execution)
         if writer.add(row):
             await writer.catch_up(driver)
         return outcome.result
 
     async def _new(self) -> Outcome:
-        call, admission = self._call, self._engine.admission
-        if (
-            answer := admission.of_caller(call)
+        call, admission = self.call, self.engine.admission
+        if answer := (
+            admission.of_caller(call)
             or (call.key and await self._repeated_key())
             or admission.of_tool(call)
+            or await admission.elsewhere(call, self.budget)
         ):
             return answer
-        if refusal := await admission.elsewhere(call, self.budget):
-            return refusal
         prepared = self._prepare()
         if call.plan.coverage.may_pause and (answer := await self._repeated_edit(prepared)):
             return answer
@@ -156,28 +141,29 @@ class Flow:
 
     def _prepare(self) -> Prepared:
         """Before approval, so that nobody is asked about a call that its validators refuse."""
-        call = self._call
+        call = self.call
         self.prepared = prepare.check(call)
         self.prepared = prepare.build(call, self.prepared)
         return self.prepared
 
     async def _resumed(self, ticket: Ticket) -> Outcome:
-        admission = self._engine.admission
+        admission = self.engine.admission
         if answer := await self._claim(ticket):
             return answer
         assert self.execution is not None
-        call = self._call
-        if refusal := admission.of_caller(call, is_resumed=True) or admission.of_tool(call, is_resumed=True):
-            return refusal
-        if refusal := await admission.elsewhere(call, self.budget, is_resumed=True):
-            return refusal
-        return await self._in_middleware(self.execution, self._run)
+        call = self.call
+        return (
+            admission.of_caller(call, is_resumed=True)
+            or admission.of_tool(call, is_resumed=True)
+            or await admission.elsewhere(call, self.budget, is_resumed=True)
+            or await self._in_middleware(self.execution, self._run)
+        )
 
     # Repeats. The ledger looks again, under a lock, as it stores a ticket.
 
     async def _repeated_key(self) -> Outcome | None:
         """A key is answered even past a rate limit or an outage."""
-        call, calls = self._call, self._engine.store.calls
+        call, calls = self.call, self.engine.store.calls
         try:
             same = sameness(call, prepare.check(call), may_join=False)
             ticket = await call.driver.call(calls.find, same, budget=self.budget)
@@ -192,7 +178,7 @@ class Flow:
 
     async def _repeated_edit(self, prepared: Prepared) -> Outcome | None:
         """Before the middleware and the policy, so that they see the arguments that will run."""
-        call, calls = self._call, self._engine.store.calls
+        call, calls = self.call, self.engine.store.calls
         coverage = call.plan.coverage
         # Its twin may wait in another conversation, where the policy said otherwise.
         if not (call.plan.options.editable or coverage.looks_back or coverage.quotas):
@@ -212,16 +198,16 @@ class Flow:
 
     async def _start_and_run(self) -> Outcome:
         try:
-            answer = None if self._call.plan.is_plain and not self._call.key else await self._start()
+            answer = None if self.call.plan.is_plain and not self.call.key else await self._start()
         except (KeyReusedError, StoreError, UnstorableError) as error:
             answer = self._explain(error)
         outcome = answer or await self._run()
-        outcome.result.id = outcome.result.id or self._call.id
+        outcome.result.id = outcome.result.id or self.call.id
         return outcome
 
     async def _start(self) -> Outcome | None:
         """None if the call may now run."""
-        engine, call, execution = self._engine, self._call, self.execution
+        engine, call, execution = self.engine, self.call, self.execution
         assert execution is not None
         judgement = await decide(engine.store.database, call, execution.prepared, self.budget)
         execution.judgement, refusal = judgement, judgement.refusal
@@ -242,7 +228,7 @@ class Flow:
 
     async def _follow(self, execution: Execution, ticket: Ticket) -> Outcome | None:
         """A call that was stored and not started, or the one that it repeats, may be ready by now."""
-        engine, call = self._engine, self._call
+        engine, call = self.engine, self.call
         if ticket.is_overdue:
             lapsed = await call.driver.call(engine.store.calls.get, ticket.id, budget=self.budget)
             ticket = lapsed or ticket
@@ -259,9 +245,9 @@ class Flow:
 
     async def _claim(self, ticket: Ticket) -> Outcome | None:
         """Take a stored call that is ready, as it was approved. None if it may now run."""
-        call = self._call
+        call = self.call
         caller = ticket.caller.resumed_by(call.principal)
-        call = self._call = replace(call, id=ticket.id, principal=caller, scope=ticket.scope(call.scope))
+        call = self.call = replace(call, id=ticket.id, principal=caller, scope=ticket.scope(call.scope))
         if ticket.needs_deps and call.deps is None:
             return out_of_service(call, reasons.DEPS_NOT_BROUGHT(), is_kept=True)
         prepared = prepare.as_stored(
@@ -279,17 +265,17 @@ class Flow:
             return Outcome(store_unreachable(call.id))
 
     async def _take(self, execution: Execution, ticket: Ticket, *, is_judged: bool = True) -> Outcome | None:
-        database, judgement = self._engine.store.database, None
+        database, judgement = self.engine.store.database, None
         if is_judged:
             judgement = await decide(
-                database, self._call, execution.prepared, self.budget, bool(ticket.attempts)
+                database, self.call, execution.prepared, self.budget, bool(ticket.attempts)
             )
         answer = await self._commit(Claim(execution, judgement))
         return None if answer.permit else self._as_stored(answer.ticket or ticket)
 
     async def _commit(self, job: Start | Open | Claim) -> Answer:
         try:
-            await self._engine.ledger.start(job, self.budget)
+            await self.engine.ledger.start(job, self.budget)
         finally:  # If the caller is cancelled meanwhile, what was committed must still be known.
             if answer := job.answer:
                 job.execution.judgement = answer.judgement
@@ -310,23 +296,22 @@ class Flow:
         assert execution is not None
         if execution.cancelled or self._is_abandoned:
             return self._cancelled()
-        if execution.runner and (why := self._call.plan.tool.outage(self._call.principal)):
-            return out_of_service(
-                self._call, why, is_kept=execution.is_kept
-            )  # A person may have taken minutes.
-        return await self._engine.runner.run(execution)
+        # A person may have taken minutes.
+        if execution.runner and (why := self.call.plan.tool.outage(self.call.principal)):
+            return out_of_service(self.call, why, is_kept=execution.is_kept)
+        return await self.engine.runner.run(execution)
 
     async def _in_middleware(self, execution: Execution, inner: middleware.Inner) -> Outcome:
-        if not self._call.plan.layers:
+        if not self.call.plan.layers:
             return await inner()
-        passage = await middleware.pass_through(self._call, execution.prepared, inner, self._abandon)
+        passage = await middleware.pass_through(self.call, execution.prepared, inner, self._abandon)
         execution = self.execution or execution
         outcome = middleware.outcome_of(passage, execution, self.stored.result() if self.stored else None)
-        carried, name = self._engine.plans.carried, self._call.name
+        carried, name = self.engine.plans.carried, self.call.name
         if execution.started:
             carried[name] |= execution.labels
         elif outcome.result.status is Status.OK and not self.stored:  # From a cache, say.
-            await self._take_labels(execution, self._call.plan.labels | carried[name])
+            await self._take_labels(execution, self.call.plan.labels | carried[name])
         return outcome
 
     def _abandon(self) -> None:
@@ -335,22 +320,20 @@ class Flow:
             self.execution.cancel()
 
     async def _take_labels(self, execution: Execution, taken: frozenset[str]) -> None:
-        call = self._call
+        call = self.call
         execution.carry(taken)
-        if not taken.isdisjoint(self._engine.plans.policy.watched):
+        if not taken.isdisjoint(self.engine.plans.policy.watched):
             await call.driver.call(
-                labels.take_now, self._engine.store.database, call.scope or Scope(call.principal), taken
+                labels.take_now, self.engine.store.database, call.scope or Scope(call.principal), taken
             )
 
     # Finishing
 
     async def _finish(self, outcome: Outcome, driver: Driver) -> Result:
-        call, execution, result, recorder = self._call, self.execution, outcome.result, self._engine.recorder
-        if execution and execution.paused:
+        call, execution, result, recorder = self.call, self.execution, outcome.result, self.engine.recorder
+        if execution and execution.paused:  # Whatever a middleware says, it does wait.
             recorder.observe(call, call.id, Status.PENDING, time.perf_counter() - call.began)
-            return (
-                result if result.question else execution.paused
-            )  # Whatever a middleware says, it does wait.
+            return result if result.question else execution.paused
         if stored := self.stored or (execution and execution.given_up):
             if stored.state is State.DONE:
                 return stored.result()  # As recorded: middleware must not work on its own output.
@@ -361,31 +344,30 @@ class Flow:
         if execution:
             await recorder.commit(execution, row, outcome, driver)
         else:
-            self._engine.store.writer.add(row)
+            self.engine.store.writer.add(row)
         return result
 
+    @property
+    def _has_started(self) -> bool:
+        return bool(self.execution and self.execution.started)
+
     def _cancelled(self) -> Outcome:
-        started = bool(self.execution and self.execution.started)
-        return cut_short(self._call, reasons.CANCELLED(), Status.CANCELLED, started=started)
+        return cut_short(self.call, reasons.CANCELLED(), Status.CANCELLED, started=self._has_started)
 
     def _explain(self, error: Exception) -> Outcome:
-        call = self._call
+        call = self.call
         if isinstance(error, KeyReusedError):
             return because(Status.INVALID, reasons.KEY_REUSED())
         if isinstance(error, UnstorableError):
             return because(Status.DENIED, error.reason)
         if not isinstance(error, StoreError):
-            return explain(
-                call, self.prepared, error, started=bool(self.execution and self.execution.started)
-            )
+            return explain(call, self.prepared, error, started=self._has_started)
         outcome = store_down(call, error)
         if self.stored:  # One on record may yet be approved and run.
             return Outcome(self.stored.result())
         if isinstance(error, UnconfirmedError):  # It may have landed. This refusal must not overwrite it.
-            self._call = replace(call, id=new_id())
+            self.call = replace(call, id=new_id())
             if call.plan.options.background and not (self.execution and self.execution.needs_approval):
                 why = reasons.STORE_LOST_AT_QUEUEING(id=call.id)
-                outcome.result = because(
-                    *ended_early(why, Status.TIMEOUT, safe=call.plan.options.idempotent)
-                ).result
+                outcome.result = cut_short(call, why, Status.TIMEOUT, started=True).result
         return outcome

@@ -1,11 +1,12 @@
 """One transaction that starts and finishes calls. A refusal writes nothing, and so undoes no other call."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from toolcrib.approvals.requirements import is_met
 from toolcrib.approvals.service import drop_lapsed
+from toolcrib.base import clock
 from toolcrib.base.calls import Status
 from toolcrib.base.errors import NotFoundError
 from toolcrib.base.scope import Scope
@@ -29,12 +30,10 @@ from toolcrib.store.log.records import CallRow, dump_verdicts, load_reason
 class Batch:
     """What is the same for many calls is gathered, and written in one statement for each table."""
 
-    def __init__(
-        self, session: Session, calls: Tickets, measures: Measures, now: Callable[[], float]
-    ) -> None:
+    def __init__(self, session: Session, calls: Tickets, measures: Measures) -> None:
         self.measures = measures
         self.answers: dict[Job, Answer] = {}
-        self._session, self._calls, self._clock = session, calls, now
+        self._session, self._calls = session, calls
         self._bills: dict[Job, Bill] = {}
         self._rows: list[CallRow] = []
         self._claims: list[conversations.Claim] = []
@@ -46,7 +45,7 @@ class Batch:
         """A job that gets no answer is to be tried again, by a batch that may wait for locks."""
         session, lease = self._session, self._calls.lease
         jobs = self._lock(jobs, may_wait=may_wait)
-        now = self._clock()
+        now = clock.now()
         if self._bills:
             self._totals = Totals(session, self._bills.values(), now)
         given_back = self._finish([job for job in jobs if isinstance(job, Finish)])
@@ -81,7 +80,7 @@ class Batch:
             session.lock_shared(*starts, *([spending.LOCK] if spenders or givers else ()))
             session.lock(*(name for job in jobs for name in job.locks))
         if spenders:
-            self.measures, now = self.measures.refreshed(session), self._clock()
+            self.measures, now = self.measures.refreshed(session), clock.now()
             self._bills = {job: bill_for(judgement, self.measures, now) for job, judgement in spenders}
         if not session.database.has_locks:
             return jobs

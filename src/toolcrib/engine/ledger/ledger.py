@@ -93,9 +93,8 @@ class Ledger(ForkAware):
 
     def _is_done_at_once(self, job: Job, driver: Driver) -> bool:
         """On SQLite, a commit that need not reach the disk costs a loop less than a switch of thread."""
-        return not (
-            driver.blocking or self._store.database.has_locks or _is_durable(job)
-        ) and self._quick.try_now(job)
+        is_brief = not (driver.blocking or self._store.database.has_locks or _is_durable(job))
+        return is_brief and self._quick.try_now(job)
 
     def _retry(self) -> None:
         with self._retrying:
@@ -110,14 +109,15 @@ class Ledger(ForkAware):
         """Returns those that are to be tried again."""
         store = self._store
         while True:
+            transaction = store.database.transaction(durable=any(map(_is_durable, jobs)))
+            batch = Batch(transaction, store.calls, self._measures)
             try:
-                with store.database.transaction(durable=any(map(_is_durable, jobs))) as session:
-                    batch = Batch(session, store.calls, self._measures, clock.now)
+                with transaction:
                     batch.run(jobs, may_wait=may_wait)
                 break
             except UnbuiltError as error:
                 measures.build(store.database, error.measure, error.sums, clock.now())
-            except UnconfirmedError:
+            except (UnconfirmedError, KeyboardInterrupt):  # Either may come just after the commit.
                 self._unwritten += [
                     _undoing(job, each.permit) for job, each in batch.answers.items() if each.permit
                 ]

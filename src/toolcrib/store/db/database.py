@@ -45,7 +45,7 @@ class Session:
         self.after_commit: list[Callable[[], object]] = []
         self._writes, self._even_closed = writes, even_closed
         self._places: list[SimpleQueue[None]] = []
-        self._is_hurried = False
+        self._seconds = BUSY_SECONDS
 
     def __enter__(self) -> Self:
         """Its waits for other writers, for a connection and for a lock end by one deadline."""
@@ -53,7 +53,7 @@ class Session:
         try:
             self.connection = database.take(self._places, deadline, self._writes, self._even_closed)
             if (left := deadline - time.monotonic()) < BUSY_SECONDS - _SLACK_SECONDS:
-                self._is_hurried = True
+                self._seconds = left
                 database.set_lock_timeout(self.connection, max(left, 0.001))
             self._begin()
         except BaseException as error:
@@ -70,9 +70,9 @@ class Session:
     def _leave(self, error: BaseException | None) -> None:
         database = self.database
         try:
-            if self._writes and not error and not self._is_hurried:
+            if self._writes and not error and self._seconds > _SLACK_SECONDS:  # It may take a while.
                 database.after_write(self)
-            if self._is_hurried:
+            if self.connection is not None and self._seconds < BUSY_SECONDS:
                 with suppress(*database.errors):
                     database.set_lock_timeout(self.connection, BUSY_SECONDS)
         finally:
