@@ -61,7 +61,7 @@ def of_conversation(database: Database, policy: CompiledPolicy, scope: Scope) ->
     """Each quota that counts for the conversation or its owner, unless an argument says which."""
     balances = []
     for quota in policy.quotas:
-        measure = measure_of(quota.entry, policy.policy, has_conversation=bool(scope.id))
+        measure = measure_of(quota, policy.policy.memory_seconds, has_conversation=bool(scope.id))
         if (key := key_of(measure.per, keys_of(scope.owner, scope), {})) is not None:
             built = _built(database, measure, policy.quotas)
             balances.append(_balance(database, quota, built, key, scope.owner, scope, {}))
@@ -75,7 +75,9 @@ def latest(database: Database, policy: CompiledPolicy, limit: int) -> dict[str, 
 
 def _latest(database: Database, policy: CompiledPolicy, quota: Compiled[Quota]) -> Iterator[Balance]:
     """A counter's name is a hash, so whose it is must be read from a call that added to it."""
-    usual, pooled = (measure_of(quota.entry, policy.policy, has_conversation=each) for each in (True, False))
+    usual, pooled = (
+        measure_of(quota, policy.policy.memory_seconds, has_conversation=each) for each in (True, False)
+    )
     kept = {_built(database, usual, policy.quotas), Measures().refreshed(database).get(pooled, clock.now())}
     found = [
         (id, built, name.removeprefix(built.counter("")))

@@ -17,7 +17,7 @@ from toolcrib.tools.definitions.tool import ToolVersion
 E = TypeVar("E", bound=Entry, covariant=True)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Compiled(Generic[E]):
     """An entry, ready to apply."""
 

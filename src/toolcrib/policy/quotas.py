@@ -16,7 +16,7 @@ from toolcrib.base.scope import Scope
 from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.conditions import Arguments, value_at
 from toolcrib.policy.coverage import Compiled, matches
-from toolcrib.policy.entries import Policy, Quota, names_in
+from toolcrib.policy.entries import Quota, names_in
 from toolcrib.store.db.database import digest
 from toolcrib.store.history.spending import Spend
 
@@ -52,18 +52,19 @@ class Charge(NamedTuple):
     """None if it could not be worked out, which only a quota that is not enforced lets pass."""
 
 
-def measure_of(quota: Quota, policy: Policy, *, has_conversation: bool) -> Measure:
+@lru_cache(maxsize=4096)
+def measure_of(compiled: Compiled[Quota], memory_seconds: float, *, has_conversation: bool) -> Measure:
+    quota = compiled.entry
     tools, labels = (None if each is None else names_in(each) for each in (quota.tool, quota.label))
-    per, seconds = quota.per, _seconds(quota.window) if quota.window else None
+    per, seconds = quota.per, duration_seconds("window", quota.window) if quota.window else None
     if per == "conversation" and not has_conversation:
-        per, seconds = "owner", min(seconds or inf, policy.memory_seconds)
-    seen = tuple(sorted(names_in(quota.seen)))
-    return Measure(tools, labels, quota.name or "", seen, quota.sum or "", per, seconds)
+        per, seconds = "owner", min(seconds or inf, memory_seconds)
+    return Measure(tools, labels, quota.name or "", compiled.seen, quota.sum or "", per, seconds)
 
 
 def charge_for(call: Candidate, quota: Compiled[Quota]) -> Charge | Reason:
     """With no limit yet; or why the call cannot be counted."""
-    measure = measure_of(quota.entry, call.coverage.policy, has_conversation=bool(call.scope.id))
+    measure = measure_of(quota, call.coverage.policy.memory_seconds, has_conversation=bool(call.scope.id))
     if (amount := amount_in(call.facts.args, measure.sum)) is None:
         return reasons.BAD_AMOUNT(name=measure.sum)
     if (key := key_of(measure.per, keys_of(call.facts.caller, call.scope), call.facts.args)) is None:
@@ -71,12 +72,12 @@ def charge_for(call: Candidate, quota: Compiled[Quota]) -> Charge | Reason:
     return Charge(quota, measure, key, amount)
 
 
-def spend_of(call: Candidate, charges: Sequence[Charge], unseen: frozenset[str]) -> Spend:
+def spend_of(call: Candidate, charges: Sequence[Charge], unseen: frozenset[str], now: float) -> Spend:
     keys = {**keys_of(call.facts.caller, call.scope), **{each.measure.per: each.key for each in charges}}
     amounts = {each.measure.sum: str(each.amount) for each in charges}
     names = [each.measure.name for each in charges if each.measure.name]
     labels = call.tool.spec.options.labels
-    return Spend(call.id, call.now, call.tool.name, labels, names, sorted(unseen), keys, amounts, {})
+    return Spend(call.id, now, call.tool.name, labels, names, sorted(unseen), keys, amounts, {})
 
 
 def keys_of(caller: Principal, scope: Scope) -> Mapping[str, str]:
@@ -114,11 +115,6 @@ def seconds_to_wait(shortfall: Reason) -> float:
 def plain(number: Decimal) -> str:
     """With no exponent, and no zeros at the end of a fraction."""
     return f"{EXACT.normalize(number):f}"
-
-
-@lru_cache(maxsize=1024)
-def _seconds(window: str) -> float:
-    return duration_seconds("window", window)
 
 
 @lru_cache(maxsize=4096)

@@ -43,17 +43,18 @@ class Bill(NamedTuple):
 def bill_for(judgement: Judgement, known: Measures, now: float) -> Bill:
     call, charges = judgement.call, judgement.charges
     sums = {each.entry.sum or "" for each in call.coverage.quotas}
-    spend = spend_of(call, charges, judgement.past.unseen)
-    checks, shares = [], []
+    spend = spend_of(call, charges, judgement.past.unseen, now)
+    checks, shares, own = [], [], {}
     windows: dict[str, float | None] = {}
     for charge in charges:
         if (built := known.get(charge.measure, now)) is None:
             raise UnbuiltError(charge.measure, sums)
         names = [built.counter(charge.key), *built.gaps(call.facts.caller, call.scope, call.facts.args)]
         checks.append((charge, names))
+        own[built.id] = charge.key, charge.amount
         windows |= dict.fromkeys(names, charge.measure.seconds)
     for built in known.counting(spend):
-        if share := measures.share_of(built.measure, spend, call.facts.args, sums):
+        if share := own.get(built.id) or measures.share_of(built.measure, spend, call.facts.args, sums):
             shares.append((built, *share))
             windows[built.counter(share[0])] = built.measure.seconds
     return Bill(spend, checks, shares, windows)
@@ -111,7 +112,7 @@ class Totals:
             self._charges.append(counter.charge(bill.spend.call_id, amount))
             if not built.has_gaps and not measures.is_key(key):
                 measures.note_gap(self._session, built)
-        self._spends.append(Spend(bill.spend.call_id, self._now, *bill.spend[2:]))
+        self._spends.append(bill.spend)
 
     def save(self) -> None:
         spending.save(self._session, self._spends, self._charges, self._counters.values())

@@ -80,7 +80,7 @@ class Ledger(ForkAware):
         if self._measures and abs(clock.now() - self._retired_at) > _HOUR:
             policy = self._plans.policy
             own = {
-                measure_of(q.entry, policy.policy, has_conversation=c)
+                measure_of(q, policy.policy.memory_seconds, has_conversation=c)
                 for q in policy.quotas
                 for c in (True, False)
             }

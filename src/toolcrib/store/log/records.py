@@ -100,7 +100,7 @@ class CallRow(NamedTuple):
         return reasons.SETTLED_OK.matches(reason) or reasons.SETTLED_ERROR.matches(reason)
 
     def with_outcome(self, status: Status, reason: Reason) -> "CallRow":
-        return self._replace(status=status.value, text=str(reason), reason=dump_reason(reason))
+        return self._replace(status=str(status), text=str(reason), reason=dump_reason(reason))
 
     def effective_arguments(self) -> dict[str, Any] | None:
         """As the handler got them, as far as that was kept, with secrets masked."""
