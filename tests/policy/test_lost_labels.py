@@ -28,6 +28,17 @@ def test_a_rule_that_is_added_after_the_read_holds(guarded, store, before):
     assert [send(new, "read"), send(new, "clean")] == ["pending", "ok"]
 
 
+def test_a_label_that_is_given_with_the_rule_holds_for_past_calls(guarded, store):
+    with guarded(store) as old:
+        old.register(lambda: PAGE, name="browse")
+        old.conversation("read", principal=ANN).execute("browse")
+        old.conversation("refused", principal=ANN).execute("browse", {"no": "such argument"})
+    new = guarded(store, rules=[ASK])
+    assert send(new, "clean") == "ok"
+    new.register(lambda: PAGE, name="browse", labels=["untrusted"])
+    assert [send(new, "read"), send(new, "refused")] == ["pending", "ok"]
+
+
 def test_a_rule_that_is_added_after_pruning_holds(guarded, store):
     with guarded(store) as old:
         old.conversation("read", principal=ANN).execute("fetch")

@@ -15,6 +15,7 @@ from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.facts import Facts
 from toolcrib.policy.judgement import Judgement, Past, cause_of, judge, look_back
 from toolcrib.store.db.database import Database
+from toolcrib.store.history import labels
 
 _NO_PAST = Past()
 
@@ -38,6 +39,9 @@ async def decide(
 
 def _decide(database: Database, call: Request, prepared: Prepared, has_spent: bool) -> Judgement:
     candidate, past = candidate_of(call, prepared, clock.moment()), _NO_PAST
+    if call.plan.labelled:
+        labels.take_from_records(database, call.plan.labelled)
+        call.plan.labelled = ()
     if candidate.coverage.looks_back:
         with database.session() as session:
             past = look_back(session, candidate)

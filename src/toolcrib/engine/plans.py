@@ -46,9 +46,15 @@ class Plans(ForkAware):
         while plan is None or plan.spec is not tool.spec or plan.revision != self._revision:
             with self._changing:
                 revision, layers = self._revision, tuple(self.layers)
-            plan = tool.plan = Plan(
+            plan = Plan(
                 tool, self.coverage(tool), layers, self._limits, revision, shares_rates=self._shares_rates
             )
+            if asked := plan.coverage.dependencies.labels & self.policy.tightening:
+                tools = self.unknown.tools()
+                plan.labelled = {
+                    (t.name, label) for t in tools for label in asked.intersection(t.spec.options.labels)
+                }
+            tool.plan = plan
         return plan
 
     def coverage(self, tool: ToolVersion) -> Coverage:

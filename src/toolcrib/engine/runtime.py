@@ -196,7 +196,10 @@ class Runtime:
                 if problem.is_fatal:
                     raise DefinitionError(problem.message)
         self.catalog.add(tools, replace=replace, hold=hold)
-        if self.plans.unknown.names or any(tool.spec.options.mask for tool in tools):
+        options, watched = [tool.spec.options for tool in tools], self.plans.policy.watched
+        if self.plans.unknown.names or any(
+            each.mask or watched.intersection(each.labels) for each in options
+        ):
             with self.changing():
                 self._show_to_policy(tools)
         self._watch(tools)

@@ -1,6 +1,6 @@
 """What the calls of one tool go through."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from toolcrib.base.calls import RiskLevel
@@ -44,6 +44,8 @@ class Plan:
         self.may_pause = coverage.may_pause
         self.page_chars = self.options.max_result_chars or limits.result_chars
         self.risk: str = tool.risk.value
+        self.labelled: Collection[tuple[str, str]] = ()
+        """Tools with the labels that its entries ask about, until the store is known to have their calls'."""
         self.breaker = Breaker(tool, limits)
         # Its own, so that a slow handler or condition holds up no other tool.
         self.threads = Workers(f"tool-{tool.name}", limits.threads_per_tool)

@@ -1,11 +1,12 @@
 """The labels that conversations have taken. Nothing prunes them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from toolcrib.base import clock
-from toolcrib.base.calls import identity
+from toolcrib.base.calls import Principal, identity
 from toolcrib.base.scope import Scope
-from toolcrib.store.db.database import Database, Reader, Row, Session, digest
+from toolcrib.store.db.database import Database, Reader, Row, Session, among, digest
+from toolcrib.store.log.records import load_owner, seconds_of
 
 _COLUMNS = ("subject", "conversation", "at")
 _KEEP_LATEST = (
@@ -21,6 +22,28 @@ def take(session: Session, taken: Iterable[tuple[Scope, Iterable[str]]], now: fl
 def take_now(database: Database, scope: Scope, labels: Iterable[str]) -> None:
     with database.transaction() as session:
         take(session, [(scope, labels)], clock.now())
+
+
+def take_from_records(database: Database, labelled: Collection[tuple[str, str]]) -> None:
+    """Once for each tool and label: its calls may be older than the label. A row of its own notes that."""
+    notes = {digest("tool", *each): each for each in labelled}
+    done = database.query(f"SELECT subject FROM toolcrib_labels WHERE subject {among(notes)}", *notes)
+    if not (new := {note: each for note, each in notes.items() if (note,) not in done}):
+        return
+    tools, rows = {tool for tool, _ in new.values()}, {(note, ""): 0.0 for note in new}
+    with database.snapshot() as session:
+        calls = session.query(
+            "SELECT tool, principal, tenant, owner, conversation, max(id) FROM toolcrib_calls"
+            f" WHERE tool {among(tools)} AND status IN ('ok', 'error', 'running', 'unknown', 'timeout')"
+            " GROUP BY 1, 2, 3, 4, 5",
+            *tools,
+        )
+    for tool, principal, tenant, owner, conversation, id in calls:
+        scope = Scope(load_owner(owner, Principal(principal, tenant=tenant or None)), conversation)
+        for key in ((_subject(scope, label), conversation) for name, label in new.values() if name == tool):
+            rows[key] = max(rows.get(key, 0), seconds_of(id))
+    with database.transaction(unhurried=True) as session:
+        _save(session, [(*key, at) for key, at in rows.items()])
 
 
 def has_taken(reader: Reader, scope: Scope, label: str, since: float) -> bool:
