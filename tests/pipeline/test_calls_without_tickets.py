@@ -119,3 +119,30 @@ def test_refusals_and_failures_undo_no_other_call_that_is_committed_with_them(re
     results += [registry.execute("tip", A7, principal=Principal("bob")) for _ in range(4)]
     assert [each.status for each in results].count("ok") == 3
     assert {r.id: r.status for r in registry.audit.query(limit=100)} == {r.id: r.status for r in results}
+
+
+def test_calls_that_wait_for_one_tenants_counter_hold_up_no_other_tenant(postgres_url):
+    with ToolRegistry(
+        postgres_url, policy=Policy(quotas=[Quota(tool="tip", at_most=99, per="tenant")])
+    ) as registry:
+        registry.register(lambda: "Thanks.", name="tip")
+        ann, bob, database = (
+            Principal("ann", tenant="a"),
+            Principal("bob", tenant="b"),
+            registry._runtime.store.database,
+        )
+        registry.execute("tip", principal=ann)
+        [(counter,)] = database.query("SELECT counter FROM toolcrib_totals")
+
+        async def both():
+            with database.transaction() as stalled:
+                stalled.lock(counter)
+                keys = [None, *map(str, range(8))]
+                waiting = asyncio.gather(
+                    *(registry.aexecute("tip", principal=ann, idempotency_key=k) for k in keys)
+                )
+                others = [await registry.aexecute("tip", principal=bob, idempotency_key=k) for k in keys]
+                assert not waiting.done()
+            return [*others, *await waiting]
+
+        assert {each.status for each in asyncio.run(both())} == {"ok"}

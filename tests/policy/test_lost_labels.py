@@ -97,3 +97,23 @@ def test_a_thread_that_is_given_the_handlers_context_reads_for_its_conversation(
 
     assert registry.conversation("c", principal=ANN).execute("research").text == PAGE
     assert [send(registry, "c"), send(registry, "clean")] == ["pending", "ok"]
+
+
+def test_a_shared_cache_brings_a_handlers_labels_to_another_replica(guarded, store):
+    cache = {}
+
+    async def cached(call, next):
+        if call.tool.name != "research":
+            return await next(call)
+        cache["page"] = cache.get("page") or (await next(call)).text
+        return Result(Status.OK, cache["page"])
+
+    def researcher(registry):
+        return lambda: registry.execute("fetch").text
+
+    for id in "first", "second":
+        registry = guarded(store, rules=[ASK])
+        registry.register(researcher(registry), name="research")
+        registry.use(cached)
+        assert registry.conversation(id, principal=ANN).execute("research").text == PAGE
+        assert send(registry, id) == "pending"

@@ -167,3 +167,22 @@ def test_a_quota_with_no_window_outlasts_time_pruning_and_edits(under, store, cl
     assert pay(1) == "rate_limited"
     _, pay = under(store, window=None, per="args.order")
     assert pay(1) == "rate_limited"
+
+
+def test_a_quota_may_be_named_and_its_tool_renamed_afterwards(under, store):
+    assert under(store, name=None)[1](100) == "ok"
+    assert under(store)[1](1) == "rate_limited"
+    assert under(store, tool="issue_refund")[1](1) == "rate_limited"
+
+
+def test_a_tool_that_is_taken_out_of_a_quota_takes_its_calls_along(under, store):
+    with ToolRegistry(store, policy=Policy(quotas=[Quota(name="cap", tool="*", at_most=5)])) as wide:
+        wide.register(lambda: "A page.", name="fetch")
+        assert wide.execute("fetch", principal=ANN).status == "ok"
+    assert under(store, sum=None, at_most=1)[1](1) == "ok"
+
+
+@pytest.mark.parametrize("mark", ["\ufe0f", "\u034f", "\u3164", "\x00", "\x7f", "\U000e0100"])
+def test_a_character_that_shows_as_nothing_makes_no_new_key(under, mark):
+    _, pay = under(per="args.order")
+    assert [pay(100), pay(1, f"A{mark}7")] == ["ok", "rate_limited"]

@@ -1,10 +1,12 @@
 """No call runs on a read that another call has used up, in any conversation or process of that tenant."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import timedelta
+from decimal import Decimal
 from functools import partial
 
 import pytest
@@ -12,6 +14,7 @@ import pytest
 from tests.policy.gates import Held, gate
 from tests.support import PATIENCE_SECONDS
 from toolcrib import Policy, Principal, Quota, Require, Rule, ToolError, ToolRegistry
+from toolcrib.store.backups import back_up, restore
 
 ANN, BOB = Principal("ann", tenant="acme"), Principal("bob", tenant="acme")
 ELSEWHERE, BOSS = Principal("ann", tenant="globex"), Principal("boss", ["approver"])
@@ -281,3 +284,87 @@ def test_a_call_that_uses_no_result_or_names_no_thing_uses_nothing_up(replica, e
 )
 def test_a_call_that_has_not_started_uses_nothing_up(replica, policy, status):
     assert statuses(reader(replica(**policy)), "refund", "exchange") == [status, "ok"]
+
+
+def test_a_handler_that_calls_as_another_tenants_principal_uses_up_its_conversations_read(replica):
+    registry = replica()
+    billing = Principal("billing")
+    registry.register(lambda: registry.execute("refund", A7, principal=billing).status, name="take_back")
+    chat = registry.conversation("c", principal=ANN)
+    chat.execute("look", A7)
+    assert [chat.execute("take_back").value, chat.execute("refund", A7).status] == ["ok", "denied"]
+
+
+def test_a_middleware_that_fails_on_an_unknown_outcome_leaves_the_thing_undecided(replica):
+    registry = replica()
+
+    @registry.tool(name="exchange", version="2", timeout_seconds=0.01)
+    async def exchange(order: str):
+        await asyncio.sleep(PATIENCE_SECONDS)
+
+    @registry.use
+    async def careless(call, next):
+        result = await next(call)
+        assert result.value["status"]
+        return result
+
+    chat = registry.conversation("c", principal=ANN)
+    assert [chat.execute(name, A7).status for name in ("look", "exchange", "look")] == ["ok", "unknown", "ok"]
+    assert chat.execute("refund", A7).reason.code == "thing_undecided"
+
+
+def test_of_calls_that_start_together_only_the_first_passes_a_rule_about_repeats(replica, store):
+    everyone = threading.Barrier(4)
+    has_met = set()
+
+    def meet(_):
+        """Each has looked back before any of them starts."""
+        if threading.get_ident() not in has_met:
+            has_met.add(threading.get_ident())
+            everyone.wait(PATIENCE_SECONDS)
+        return True
+
+    again = Rule(tool="refund", after="refund", same="order")
+    chat = replica(store, require=[Require(tool="refund", that=meet)], rules=[again]).conversation(
+        "c", principal=ANN
+    )
+    with ThreadPoolExecutor(4) as pool:
+        statuses = sorted(pool.map(lambda _: chat.execute("refund", A7).status, range(4)))
+    assert statuses == ["ok", "pending", "pending", "pending"]
+
+
+def test_a_rule_that_asks_after_a_call_goes_on_asking_once_that_is_pruned(replica, store):
+    registry = replica(store, require=(), rules=[Rule(tool="refund", after="look")])
+    chat, other = (registry.conversation(id, principal=ANN) for id in "ab")
+    chat.execute("look", A7)
+    registry.audit.prune(timedelta(0))
+    assert [other.execute("refund", B8).status, chat.execute("refund", A7).status] == ["ok", "pending"]
+
+
+def test_a_restore_keeps_a_thing_undecided_until_its_call_is_settled(replica, tmp_path):
+    path = str(tmp_path / "shop.db")
+    with replica(path) as before:
+        chat = before.conversation("c", principal=ANN)
+        chat.execute("look", A7)
+        back_up(path, tmp_path / "backup.db")
+        with pytest.raises(KeyboardInterrupt):
+            chat.execute("refund", A7 | {"how": "is lost"})
+    restore(path, tmp_path / "backup.db", "operator", b"")
+    registry = replica(path)
+    chat, [lost] = registry.conversation("c", principal=ANN), registry.audit.query(status="unknown")
+    assert [chat.execute(name, A7).status for name in ("look", "refund")] == ["ok", "denied"]
+    registry.settle(lost.id, "error")
+    assert [chat.execute(name, A7).status for name in ("look", "refund")] == ["ok", "ok"]
+    assert registry.audit.verify() == []
+
+
+def test_the_log_keeps_no_key_of_a_secret_mapping(replica, tmp_path):
+    with replica(tmp_path / "shop.db") as registry:
+
+        @registry.tool(name="look", version="2", redact=["cards"])
+        def look(order: str, cards: dict[str, Decimal]):
+            return {"status": "delivered"}
+
+        chat = registry.conversation("c", principal=ANN)
+        assert chat.execute("look", A7 | {"cards": {"4111-secret": 5}}).status == "ok"
+    assert not any(b"4111-secret" in each.read_bytes() for each in tmp_path.glob("shop.db*"))

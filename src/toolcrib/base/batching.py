@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
@@ -34,20 +34,18 @@ class _Waiter(Generic[J]):
 
 
 class Batcher(ForkAware, Generic[J]):
-    """`run` does a batch, all or nothing, and returns the jobs that it has left for `overflow` to do."""
+    """`run` does a batch, all or nothing. It returns the jobs that it has left, and who is to do each."""
 
     def __init__(
         self,
-        run: Callable[[list[J]], Collection[J]],
+        run: Callable[[list[J]], "Mapping[J, Batcher[J]]"],
         too_late: Callable[[], Exception],
         *,
         threads: int,
         size: int,
-        overflow: "Batcher[J] | None" = None,
     ) -> None:
         self._run, self._too_late = run, too_late
         self._threads, self._size = threads, size
-        self._overflow = overflow or self
         super().__init__()
 
     def _reset(self) -> None:
@@ -186,7 +184,7 @@ class Batcher(ForkAware, Generic[J]):
         for waiter in waiters if left else ():
             if waiter.job in left:
                 waiter.turn.release()
-                self._overflow._enqueue(waiter)  # noqa: SLF001 - one of its own kind
+                left[waiter.job]._enqueue(waiter)  # noqa: SLF001 - one of its own kind
                 if time.monotonic() > waiter.deadline:
                     self._expire(waiter)
         return _wake([each for each in waiters if each.job not in left] if left else waiters, None)

@@ -8,6 +8,10 @@ from typing import Any
 
 from toolcrib.base.decimals import EXACT
 
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
+"""Marks and fillers that show as nothing."""
 _NUMBER = re.compile(r"[-+]?(?:\d{1,100}\.?\d{0,100}|\.\d{1,100})(?:e[-+]?\d{1,3})?")
 
 
@@ -18,8 +22,8 @@ def folded(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(folded, value))
     text = str(value)
-    if not text.isascii():
-        visible = "".join(each for each in text if unicodedata.category(each) != "Cf")
+    if not (text.isascii() and text.isprintable()):
+        visible = "".join(c for c in _BLANK.sub("", text) if unicodedata.category(c) not in ("Cc", "Cf"))
         # Upper case first, or the dotless i would stay apart from the I that it becomes.
         text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", visible).upper().casefold())
     text = text.lower().strip()

@@ -250,6 +250,12 @@ CALL_AGAIN = Message(
     "An earlier result may be out of date. Call {tools}{values} again first.",
     "之前的结果可能已经过时，请先重新调用 {tools}{values}。",
 )
+THING_UNDECIDED = Message(
+    "thing_undecided",
+    "Another call{values} is still running, or its outcome is unknown. Once it has ended, or an operator has "
+    "settled it, call {tools} again first.",
+    "另一次调用{values}仍在运行，或者结果未知。请等它结束或由运维人员确认结果后，先重新调用 {tools}。",
+)
 WITH_VALUES = Message("with_values", " with {values}", "（{values}）")
 ARGUMENT_NEEDED = Message(
     "argument_needed", "The policy needs this call to give {names}.", "策略要求这次调用提供 {names}。"

@@ -178,7 +178,7 @@ def _finish(
     if (trace := judgement.trace) and not never_ran and not (has_declined and trace.things):
         job.keeps_things = row.status == Status.UNKNOWN or execution.is_running
         now = clock.now()
-        if own and own.status is _OK and row.status == _OK:
+        if own and own.status is _OK and row.status == _OK and not is_late:
             job.entries = _as_read(trace, now, permit.began, row, outcome.result)
         elif own and own.status in _FAILED and not execution.call.plan.is_risky:
             job.entries = trace.no_read(now, Kind.FAILED)

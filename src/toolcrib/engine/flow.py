@@ -16,7 +16,6 @@ from toolcrib.base.calls import Result, Status
 from toolcrib.base.deadlines import StoreBudget
 from toolcrib.base.drivers import Driver, Work
 from toolcrib.base.errors import StoreError, UnconfirmedError
-from toolcrib.base.scope import Scope
 from toolcrib.base.tracing import tracer
 from toolcrib.engine import middleware, prepare
 from toolcrib.engine.admission import Admission
@@ -25,6 +24,7 @@ from toolcrib.engine.call.outcomes import cut_short, explain, out_of_service, st
 from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import Outcome, because
+from toolcrib.engine.carried import CarriedLabels
 from toolcrib.engine.decide import decide
 from toolcrib.engine.finish import Recorder
 from toolcrib.engine.ledger.jobs import Answer, Claim, Open, Start
@@ -35,7 +35,6 @@ from toolcrib.engine.start import Starter, sameness
 from toolcrib.engine.tracing import traced
 from toolcrib.store.calls.ticket import State, Ticket
 from toolcrib.store.calls.tickets import KeyReusedError
-from toolcrib.store.history import labels
 from toolcrib.store.log.records import CallRow, load_repairs, new_id
 from toolcrib.store.store import Store
 from toolcrib.tools.arguments.refusals import InvalidArguments
@@ -52,6 +51,7 @@ class Engine:
     ledger: Ledger
     runner: Runner
     recorder: Recorder
+    carried: CarriedLabels
     blocking: Driver
     on_stored: Callable[[Ticket], object]
     """Called on the caller's own thread, once its call has a ticket."""
@@ -205,8 +205,8 @@ class Flow:
         outcome.result.id = outcome.result.id or self.call.id
         return outcome
 
-    async def _start(self) -> Outcome | None:
-        """None if the call may now run."""
+    async def _start(self, tries: int = 3) -> Outcome | None:
+        """None if the call may now run. One that another call overtakes is decided again."""
         engine, call, execution = self.engine, self.call, self.execution
         assert execution is not None
         judgement = await decide(engine.store.database, call, execution.prepared, self.budget)
@@ -221,6 +221,8 @@ class Flow:
         if job is None:
             return because(*refusal) if refusal else None
         answer = await self._commit(job)
+        if answer.judgement and answer.judgement.is_overtaken and tries > 1:
+            return await self._start(tries - 1)
         if answer.ticket:
             engine.on_stored(answer.ticket)
             return None if answer.permit else await self._follow(execution, answer.ticket)
@@ -307,25 +309,14 @@ class Flow:
         passage = await middleware.pass_through(self.call, execution.prepared, inner, self._abandon)
         execution = self.execution or execution
         outcome = middleware.outcome_of(passage, execution, self.stored.result() if self.stored else None)
-        carried, name = self.engine.plans.carried, self.call.name
-        if execution.started:
-            carried[name] |= execution.labels
-        elif outcome.result.status is Status.OK and not self.stored:  # From a cache, say.
-            await self._take_labels(execution, self.call.plan.labels | carried[name])
+        if execution.started or (outcome.result.status is Status.OK and not self.stored):
+            await self.engine.carried.through_middleware(execution)
         return outcome
 
     def _abandon(self) -> None:
         self._is_abandoned = True
         if self.execution:
             self.execution.cancel()
-
-    async def _take_labels(self, execution: Execution, taken: frozenset[str]) -> None:
-        call = self.call
-        execution.carry(taken)
-        if not taken.isdisjoint(self.engine.plans.policy.watched):
-            await call.driver.call(
-                labels.take_now, self.engine.store.database, call.scope or Scope(call.principal), taken
-            )
 
     # Finishing
 

@@ -148,7 +148,8 @@ def _answered(execution: Execution, result: Result, given: Outcome | None, *, is
 def _failed(execution: Execution, error: Exception) -> Outcome:
     outcome = explain(execution.call, execution.prepared, error, started=execution.started)
     if execution.outcome and execution.started:
-        own = execution.outcome.result.status
+        if (own := execution.outcome.result.status) is Status.UNKNOWN:
+            outcome.result.status = own
         outcome.result.text += (
             f" The tool had already run, with the outcome {own}; only its result is withheld."
         )

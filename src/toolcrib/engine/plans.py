@@ -1,7 +1,6 @@
 """Each tool's plan, worked out at its first call, and again after any change."""
 
 import threading
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -25,8 +24,6 @@ class Plans(ForkAware):
         self.policy, self.unknown = policy, unknown
         self.layers: list[Middleware] = []
         self.masks: frozenset[str] = frozenset()
-        self.carried: dict[str, frozenset[str]] = defaultdict(frozenset)
-        """By tool: the labels that its results have carried, which a middleware's cache may give again."""
         self._limits, self._shares_rates = limits, shares_rates
         self._revision = 0
         super().__init__()

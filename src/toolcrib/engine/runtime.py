@@ -23,6 +23,7 @@ from toolcrib.engine.backend import Offered, not_found
 from toolcrib.engine.call.rates import RedisRates
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import RESULT_TOOL, Outcome
+from toolcrib.engine.carried import CarriedLabels
 from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.engine.catalog.health import Health
 from toolcrib.engine.catalog.references import dangling_scenes
@@ -119,6 +120,7 @@ class Runtime:
         self.health = Health(limits.health_interval_seconds, threads.loop, catalog.changed)
 
         compiled = CompiledPolicy(policy)
+        compiled.has_tool = self._has_tool
         self.plans = plans = Plans(
             compiled, Unknown(tuple(names_of(compiled)), catalog.everything), limits, shares_rates=bool(redis)
         )
@@ -129,9 +131,19 @@ class Runtime:
         asking = Asking(store.calls, ledger.running, recorder, limits, threads)
         runner = Runner(asking, catalog.changed)
         starter = Starter(store.calls, approvals, approver)
+        carried = CarriedLabels(store.database, plans)
         admission = Admission(runner, shared_rates)
         self.engine = engine = Engine(
-            store, plans, admission, starter, ledger, runner, recorder, threads.blocking, self._stored
+            store,
+            plans,
+            admission,
+            starter,
+            ledger,
+            runner,
+            recorder,
+            carried,
+            threads.blocking,
+            self._stored,
         )
         self.shared_rates, self.observers = shared_rates, recorder.observers
         self.middleware, self.changing = plans.layers, plans.changing
@@ -178,9 +190,12 @@ class Runtime:
 
     def use_policy(self, policy: CompiledPolicy, unknown: Unknown) -> None:
         """Call it while `changing`."""
-        self.plans.policy, self.plans.unknown = policy, unknown
+        self.plans.policy, self.plans.unknown, policy.has_tool = policy, unknown, self._has_tool
         with suppress(StoreError):  # Labels that no entry named are stored with their calls' records.
             self.store.writer.flush()
+
+    def _has_tool(self, name: str) -> bool:
+        return name in self.catalog.serving
 
     def coverage(self, tool: ToolVersion) -> Coverage:
         return self.plans.coverage(tool)

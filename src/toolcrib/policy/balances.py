@@ -9,7 +9,7 @@ from toolcrib.base import clock
 from toolcrib.base.calls import Principal
 from toolcrib.base.decimals import EXACT
 from toolcrib.base.scope import Scope
-from toolcrib.policy import measures
+from toolcrib.policy import measures, rebuilding
 from toolcrib.policy.conditions import Arguments, value_at
 from toolcrib.policy.coverage import Compiled, CompiledPolicy
 from toolcrib.policy.entries import Quota
@@ -45,11 +45,11 @@ class Balance(NamedTuple):
         return None if self.limit is None else max(EXACT.subtract(self.limit, self.spent), Decimal(0))
 
 
-def of_call(database: Database, judgement: Judgement) -> list[Balance]:
+def of_call(database: Database, policy: CompiledPolicy, judgement: Judgement) -> list[Balance]:
     """Each quota that a waiting call would spend from."""
     call, balances = judgement.call, []
     for quota, measure, key, amount, limit in judgement.charges:
-        built = _built(database, measure, call.coverage.quotas)
+        built = _built(database, measure, policy)
         spent = _spent(database, built, key, call.facts.caller, call.scope, call.facts.args)
         balances.append(
             Balance(quota, _holder(quota, call.facts.caller, call.scope, call.masked()), spent, limit, amount)
@@ -63,7 +63,7 @@ def of_conversation(database: Database, policy: CompiledPolicy, scope: Scope) ->
     for quota in policy.quotas:
         measure = measure_of(quota, policy.policy.memory_seconds, has_conversation=bool(scope.id))
         if (key := key_of(measure.per, keys_of(scope.owner, scope), {})) is not None:
-            built = _built(database, measure, policy.quotas)
+            built = _built(database, measure, policy)
             balances.append(_balance(database, quota, built, key, scope.owner, scope, {}))
     return balances
 
@@ -78,7 +78,7 @@ def _latest(database: Database, policy: CompiledPolicy, quota: Compiled[Quota]) 
     usual, pooled = (
         measure_of(quota, policy.policy.memory_seconds, has_conversation=each) for each in (True, False)
     )
-    kept = {_built(database, usual, policy.quotas), Measures().refreshed(database).get(pooled, clock.now())}
+    kept = {_built(database, usual, policy), Measures().refreshed(database).get(pooled, clock.now())}
     found = [
         (id, built, name.removeprefix(built.counter("")))
         for built in filter(None, kept)
@@ -92,9 +92,9 @@ def _latest(database: Database, policy: CompiledPolicy, quota: Compiled[Quota]) 
             yield _balance(database, quota, built, key, caller, scope, row.effective_arguments() or {})
 
 
-def _built(database: Database, measure: Measure, beside: tuple[Compiled[Quota], ...]) -> Built:
+def _built(database: Database, measure: Measure, policy: CompiledPolicy) -> Built:
     while (built := Measures().refreshed(database).get(measure, clock.now())) is None:
-        measures.build(database, measure, {each.entry.sum or "" for each in beside}, clock.now())
+        rebuilding.build(database, measure, policy, clock.now())
     return built
 
 

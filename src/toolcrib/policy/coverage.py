@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -67,6 +67,8 @@ class Coverage:
     """The `same` of each entry whose `after` names the tool."""
     is_read: bool = False
     """Whether a condition of one of those can read its arguments or its result."""
+    is_lasting: bool = False
+    """Whether a rule among those asks merely because the tool was called."""
     dependencies: Dependencies = Dependencies()  # noqa: RUF009 - a tuple
     mistakes: tuple[tuple[Compiled[Entry], Reason], ...] = ()
     """Entries that seem to be meant for the tool, and are misspelt."""
@@ -97,6 +99,8 @@ class Coverage:
 class CompiledPolicy:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
+        self.has_tool: Callable[[str], bool] = lambda _: False
+        """Set by the registry that uses it."""
         self._require = _compiled("require", policy.require)
         self.quotas = _compiled("quotas", policy.quotas)
         self._rules = _compiled("rules", policy.rules)
@@ -145,6 +149,7 @@ class CompiledPolicy:
             self.watched.intersection(tool.spec.options.labels),
             frozenset(each.same for each in naming),
             any(each.condition and each.condition.reads_earlier for each in naming),
+            any(isinstance(each.entry, Rule) and not each.condition for each in naming),
             Dependencies(
                 frozenset(rivals.union(*(each.after for each in own))),
                 frozenset(label for each in own for label in each.seen),

@@ -26,13 +26,18 @@ class Missing(Enum):
     NEVER_MADE = auto()
     OUTDATED = auto()
     """A call has, or may have, changed things since the latest result."""
+    UNDECIDED = auto()
+    """A call that relied on the thing is running, or `unknown`."""
 
 
 class Read(NamedTuple):
     search: Search
-    entry: conversations.Entry
+    entry: conversations.Entry | None
+    """None if no such call has been made, which a rule may go by too."""
 
     def is_outdated(self, reader: Reader) -> bool:
+        if self.entry is None:
+            return conversations.was_made(reader, self.search)
         return conversations.is_outdated(reader, self.search, self.entry)
 
 
@@ -47,6 +52,7 @@ class Trace(NamedTuple):
     arguments: str
     """Empty if no condition reads this tool's calls."""
     decimals: Sequence[Path]
+    is_lasting: int
 
     def claims(self, lease: str) -> list[Claim]:
         return [
@@ -62,16 +68,27 @@ class Trace(NamedTuple):
     ) -> list[conversations.Entry]:
         contents = ("", "", "")
         if self.arguments:
-            paths = [*(("args", *each) for each in self.decimals), *(("result", *each) for each in decimals)]
+            paths = [*_shown("args", self.decimals, self.arguments), *_shown("result", decimals, result)]
             contents = (self.arguments, result, json.dumps(paths) if paths else "")
         return [
-            conversations.Entry(each, self.conversation, self.call_id, Kind.OK.value, now, began, *contents)
+            conversations.Entry(
+                each,
+                self.conversation,
+                self.call_id,
+                Kind.OK.value,
+                now,
+                began,
+                *contents,
+                is_lasting=self.is_lasting,
+            )
             for each in self.subjects
         ]
 
     def no_read(self, now: float, kind: Kind) -> list[conversations.Entry]:
         return [
-            conversations.Entry(each, self.conversation, self.call_id, kind.value, now)
+            conversations.Entry(
+                each, self.conversation, self.call_id, kind.value, now, is_lasting=self.is_lasting
+            )
             for each in self.subjects
         ]
 
@@ -80,16 +97,18 @@ class Trace(NamedTuple):
 
 
 def find(reader: Reader, call: Candidate, entry: Compiled[Entry]) -> Read | Missing:
-    if (thing := thing_of(call, entry.same)) is None:
+    if (thing := thing_of(call, entry.same, call.scope.owner.tenant)) is None:
         return Missing.NEVER_MADE
     subjects = [each for tool in entry.after if (each := _subject(call, tool, entry.same))]
     own_calls = (call.id, *call.scope.enclosing_ids())
     search = Search(subjects, call.scope.id, call.remembered_since, thing, own_calls)
-    if (last := conversations.latest(reader, search)) is None:
-        return Missing.OUTDATED if conversations.is_being_read(reader, search) else Missing.NEVER_MADE
-    read = Read(search, last)
-    is_usable = last.kind == Kind.OK and not (last.touched_by and _was_relied_on(call, entry, last))
-    return read if is_usable and not read.is_outdated(reader) else Missing.OUTDATED
+    read = Read(search, last := conversations.latest(reader, search))
+    is_usable = not last or (
+        last.kind == Kind.OK and not (last.touched_by and _was_relied_on(call, entry, last))
+    )
+    if is_usable and not read.is_outdated(reader):
+        return read
+    return Missing.UNDECIDED if conversations.is_undecided(reader, search) else Missing.OUTDATED
 
 
 def _was_relied_on(call: Candidate, entry: Compiled[Entry], read: conversations.Entry) -> bool:
@@ -106,20 +125,26 @@ def trace_of(call: Candidate, things: Sequence[str]) -> Trace | None:
     coverage = call.coverage
     subjects = [each for same in coverage.sames if (each := _subject(call, call.tool.name, same))]
     if not subjects or not coverage.is_read:
-        return Trace(call.id, call.scope.id, subjects, things, "", ()) if subjects or things else None
+        return (
+            Trace(call.id, call.scope.id, subjects, things, "", (), int(coverage.is_lasting))
+            if subjects or things
+            else None
+        )
     decimals = (
         [] if call.facts.args is call.arguments else list(decimal_paths(call.facts.args, lambda value: value))
     )
-    return Trace(call.id, call.scope.id, subjects, things, dump_json(call.masked()), decimals)
+    return Trace(
+        call.id, call.scope.id, subjects, things, dump_json(call.masked()), decimals, int(coverage.is_lasting)
+    )
 
 
-def thing_of(call: Candidate, same: Sequence[str]) -> str | None:
+def thing_of(call: Candidate, same: Sequence[str], tenant: str | None) -> str | None:
     """What a read with these arguments is about: empty with no `same`, and None if one is missing."""
     try:
         values = {name: folded(value_at(call.facts.args, name)) for name in same}
     except (LookupError, TypeError):
         return None
-    return digest("thing", call.facts.caller.tenant, values)[:32] if same else ""
+    return digest("thing", tenant, values)[:32] if same else ""
 
 
 def contents(entry: conversations.Entry, masks: Iterable[str]) -> tuple[Any, Any]:
@@ -144,6 +169,17 @@ def contents(entry: conversations.Entry, masks: Iterable[str]) -> tuple[Any, Any
     if any("\\u" in text or is_masked(text) for text in (entry.arguments, entry.result)):
         data = hidden(data)
     return data["args"], data["result"]
+
+
+def _shown(root: str, paths: Iterable[Path], text: str) -> list[Path]:
+    """A key that the masked text lacks may be a secret."""
+    paths = list(paths)
+    hidden = {
+        key
+        for key in {step for path in paths for step in path}
+        if isinstance(key, str) and dump_json(key) not in text
+    }
+    return [(root, *path) for path in paths if hidden.isdisjoint(path)]
 
 
 def _subject(call: Candidate, tool: str, same: Sequence[str]) -> str | None:

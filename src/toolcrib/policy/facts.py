@@ -23,7 +23,7 @@ class Earlier:
         return self._result
 
     def __repr__(self) -> str:
-        return f"Earlier(args={self.args!r}, result={self._result!r})"
+        return f"Earlier(args={self.args!r}, result={self.result!r})"
 
 
 class Facts(NamedTuple):

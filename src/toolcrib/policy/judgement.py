@@ -24,6 +24,12 @@ from toolcrib.store.db.database import Reader
 from toolcrib.store.history import labels
 from toolcrib.store.log.records import Verdict
 
+_WHY = {
+    Missing.NEVER_MADE: reasons.CALL_FIRST,
+    Missing.OUTDATED: reasons.CALL_AGAIN,
+    Missing.UNDECIDED: reasons.THING_UNDECIDED,
+}
+
 
 class Past(NamedTuple):
     """What a call's entries need to know of its conversation."""
@@ -53,6 +59,8 @@ class Judgement(NamedTuple):
     trace: Trace | None
     errors: Mapping[str, Exception]
     """Why entries could not be decided, by their names."""
+    is_overtaken: bool = False
+    """What it went by had changed when the call came to start."""
 
     @property
     def refusal(self) -> tuple[Status, Reason] | None:
@@ -70,12 +78,13 @@ class Judgement(NamedTuple):
     def with_objections(self, more: Sequence[Objection]) -> "Judgement":
         return self._replace(objections=(*self.objections, *more)) if more else self
 
-    def outdated(self, reader: Reader) -> list[Objection]:
-        """For the first of its reads that no longer holds."""
+    def checked_again(self, reader: Reader) -> "Judgement":
+        """With an objection for the first of its reads that no longer holds."""
         for entry, read in self.reads:
             if read.is_outdated(reader):
-                return [Objection(entry, "denied", _why_missing(self.call, entry, Missing.OUTDATED))]
-        return []
+                objection = Objection(entry, "denied", _why_missing(self.call, entry, Missing.OUTDATED))
+                return self._replace(objections=(*self.objections, objection), is_overtaken=True)
+        return self
 
 
 def look_back(reader: Reader, call: Candidate) -> Past:
@@ -156,16 +165,22 @@ class _Conditions:
         call, condition, facts = self._call, entry.condition, self._call.facts
         if entry.after:
             read = self._past.reads[entry.name]
+            found = read.entry if isinstance(read, Read) else None
             is_needed = condition is not None and condition.reads_earlier
-            if isinstance(read, Missing) or (is_needed and not read.entry.arguments):
-                self._rely(entry)  # If people let the call run all the same, it uses up others' reads.
-                return _why_missing(call, entry, read if isinstance(read, Missing) else Missing.OUTDATED)
-            if entry.entry.enforce:
+            if isinstance(read, Read) and entry.entry.enforce:
                 self.reads.setdefault(id(read), (entry, read))
+            if found is None or (is_needed and not found.arguments):
+                self._rely(entry)  # If people let the call run all the same, it uses up others' reads.
+                missing = (
+                    read if isinstance(read, Missing) else Missing.OUTDATED if found else Missing.NEVER_MADE
+                )
+                return _why_missing(call, entry, missing)
             if is_needed:
-                if (call_id := read.entry.call_id) not in self._contents:
-                    self._contents[call_id] = earlier.contents(read.entry, call.coverage.masks)
-                facts = facts._replace(earlier=Earlier(*self._contents[call_id], lambda: self._rely(entry)))
+                if found.call_id not in self._contents:
+                    self._contents[found.call_id] = earlier.contents(found, call.coverage.masks)
+                facts = facts._replace(
+                    earlier=Earlier(*self._contents[found.call_id], lambda: self._rely(entry))
+                )
         try:
             return condition.evaluate(call.arguments, facts) if condition else True
         except Exception as error:  # noqa: BLE001 - whatever went wrong, the stricter reading holds
@@ -173,8 +188,10 @@ class _Conditions:
             return reasons.UNDECIDED(entry=entry.name)
 
     def _rely(self, entry: Compiled[Entry]) -> None:
-        if entry.may_rely and (thing := earlier.thing_of(self._call, entry.same)):
-            self.things.add(thing)
+        """A handler may call as someone of another tenant, on what its own conversation has read."""
+        call = self._call
+        for tenant in {call.scope.owner.tenant, call.facts.caller.tenant} if entry.may_rely else ():
+            self.things.update(filter(None, [earlier.thing_of(call, entry.same, tenant)]))
 
 
 def _ruling(
@@ -210,8 +227,7 @@ def _why_missing(call: Candidate, entry: Compiled[Entry], missing: Missing) -> R
     if call.values(entry.same) is None:
         return reasons.ARGUMENT_NEEDED(names=", ".join(entry.same))
     values = reasons.WITH_VALUES(values=call.described(entry.same)) if entry.same else ""
-    why = reasons.CALL_FIRST if missing is Missing.NEVER_MADE else reasons.CALL_AGAIN
-    return why(tools=" or ".join(entry.after), values=values)
+    return _WHY[missing](tools=" or ".join(entry.after), values=values)
 
 
 def cause_of(error: Exception) -> str:

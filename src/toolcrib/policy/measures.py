@@ -1,28 +1,25 @@
-"""The measures that a store keeps counters for, and building one from what was spent.
+"""The measures that a store keeps counters for.
 
 Every process adds its spends to all of them, whatever its own policy is. So replicas with different
 policies count each other's calls, and an edit that is undone finds its totals whole.
 """
 
 import json
-import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
 from toolcrib.base.calls import Principal
 from toolcrib.base.scope import Scope
 from toolcrib.policy.conditions import Arguments
+from toolcrib.policy.coverage import matches
 from toolcrib.policy.former_counters import former_counters
 from toolcrib.policy.quotas import KEY_LENGTH, MOST_DIGITS, Measure, amount_in, key_of, keys_of
 from toolcrib.store.db.database import Database, Reader, Session, among
 from toolcrib.store.history import spending
 from toolcrib.store.history.spending import Spend
-from toolcrib.store.log.call_rows import read_rows
-from toolcrib.store.log.records import CallRow
-from toolcrib.tools.arguments.secrets import REDACTED
 
-_SKEW_SECONDS = 60
+SKEW_SECONDS = 60
 """A measure that was built later than this, by the clock, may lack spends that have not expired."""
 _UNUSED_SECONDS = 24 * 3600
 _EVERYTHING = Decimal(10) ** MOST_DIGITS
@@ -31,9 +28,17 @@ _EVERYTHING = Decimal(10) ** MOST_DIGITS
 class Built(NamedTuple):
     id: int
     measure: Measure
+    renamed: Collection[str]
+    """Tools that it no longer covers. Their past calls still count, as do an older replica's."""
     at: float
     has_gaps: bool
     """Some of its spends could not be given a key. Their counters are named by `gaps`."""
+
+    def counts(self, spend: Spend, *, is_new: bool = False) -> bool:
+        measure = self.measure
+        was_covered = spend.tool in self.renamed and (not is_new or measure.name in spend.names)
+        is_covered = was_covered or matches(measure, spend.tool, spend.labels)
+        return is_covered and not (measure.seen and set(measure.seen).issubset(spend.unseen))
 
     def counter(self, key: str) -> str:
         return f"{self.id:010x}{key}"
@@ -61,55 +66,36 @@ class Measures:
         checksum = reader.query("SELECT count(*), sum(id), sum(has_gaps) FROM toolcrib_measures")
         if checksum == self._checksum:
             return self
-        rows = reader.query("SELECT id, definition, built_at, has_gaps FROM toolcrib_measures")
-        return Measures(checksum, [Built(id, _parsed(text), at, bool(gaps)) for id, text, at, gaps in rows])
+        rows = reader.query("SELECT id, definition, renamed, built_at, has_gaps FROM toolcrib_measures")
+        built = [Built(id, _parsed(text), json.loads(renamed), *rest) for id, text, renamed, *rest in rows]
+        return Measures(checksum, built)
+
+    def named(self, name: str) -> list[Built]:
+        return [each for each in self._built.values() if name and each.measure.name == name]
 
     def get(self, measure: Measure, now: float) -> Built | None:
         built = self._built.get(measure)
-        return built if built and built.at <= now + _SKEW_SECONDS else None
+        return built if built and built.at <= now + SKEW_SECONDS else None
 
     def counting(self, spend: Spend) -> list[Built]:
         kind = (spend.tool, tuple(spend.labels), tuple(spend.names), tuple(spend.unseen))
         if kind not in self._counting:
-            self._counting[kind] = [each for each in self._built.values() if each.measure.counts(spend)]
+            self._counting[kind] = [each for each in self._built.values() if each.counts(spend, is_new=True)]
         return self._counting[kind]
-
-
-def build(database: Database, measure: Measure, sums: Collection[str], now: float) -> None:
-    """`sums` are those of all the quotas that are now beside it."""
-    with database.transaction(durable=False, unhurried=True) as session:
-        session.lock(spending.LOCK)
-        if not Measures().refreshed(session).get(measure, now):
-            _build(session, measure, sums, now)
-
-
-def _build(session: Session, measure: Measure, sums: Collection[str], now: float) -> None:
-    built = Built(int.from_bytes(os.urandom(5)), measure, now, has_gaps=False)
-    parts, has_gaps = [], False
-    for page in spending.spends_since(
-        session, now - measure.seconds - _SKEW_SECONDS if measure.seconds else 0
-    ):
-        spends = list(filter(measure.counts, page))
-        records = read_rows(session, [each.call_id for each in spends if not _is_enough(each, measure)])
-        for spend in spends:
-            for key, amount in _shares(measure, spend, records.get(spend.call_id), sums):
-                parts.append((built.counter(key), spend, amount))
-                has_gaps |= not is_key(key)
-    spending.fill(session, measure.seconds, parts, now)
-    session.execute("DELETE FROM toolcrib_measures WHERE definition = ?", json.dumps(measure))
-    sql = "INSERT INTO toolcrib_measures VALUES (?, ?, ?, ?, ?)"
-    session.execute(sql, built.id, json.dumps(measure), now, now, int(has_gaps))
 
 
 def retire_others(database: Database, own: Collection[Measure], now: float) -> None:
     """Stop adding to those that no process has had for a day. Their counters go as their charges expire."""
-    texts = ["", *map(json.dumps, own)]
+    texts, unused = ["", *map(json.dumps, own)], now - _UNUSED_SECONDS
     with database.transaction(durable=False) as session:
-        session.lock(spending.LOCK)
+        session.lock("measures")
         session.execute(
             f"UPDATE toolcrib_measures SET used_at = ? WHERE definition {among(texts)}", now, *texts
         )
-        session.execute("DELETE FROM toolcrib_measures WHERE used_at < ?", now - _UNUSED_SECONDS)
+        if session.query(
+            "SELECT 1 FROM toolcrib_measures WHERE used_at < ?", unused
+        ) and not session.try_lock(spending.LOCK):
+            session.execute("DELETE FROM toolcrib_measures WHERE used_at < ?", unused)
 
 
 def note_gap(session: Session, built: Built) -> None:
@@ -127,51 +113,20 @@ def any_key(keys: Mapping[str, str]) -> str:
 
 
 def share_of(
-    measure: Measure, spend: Spend, arguments: Arguments, sums: Collection[str]
+    measure: Measure, spend: Spend, arguments: Arguments, sums: Collection[str], *, is_whole: bool = True
 ) -> tuple[str, Decimal] | None:
-    """The key that a spend counts against, and with how much."""
+    """The key that a spend counts against, and with how much. `sums` are those of its tool's quotas."""
     key = key_of(measure.per, spend.keys, arguments)
     if key is None and measure.per == "conversation":
         return None
     known = spend.amounts.get(measure.sum)
     if (amount := Decimal(known) if known else amount_in(arguments, measure.sum)) is None:
         # If its own sum is gone from the policy, this one has taken its place.
-        replaced = [
-            Decimal(text) if name else None for name, text in spend.amounts.items() if name not in sums
-        ]
-        if not replaced:
+        replaced = [Decimal(text) for name, text in spend.amounts.items() if name and name not in sums]
+        if not replaced and (is_whole or "" in sums or "" not in spend.amounts):
             return None
-        amount = max((each for each in replaced if each is not None), default=_EVERYTHING)
+        amount = max(replaced, default=_EVERYTHING)
     return any_key(spend.keys) if key is None else key, amount
-
-
-def _is_enough(spend: Spend, measure: Measure) -> bool:
-    """Whether it can be counted without its call's record."""
-    has_key = measure.per in spend.keys or not measure.per.startswith("args.")
-    return not spend.former and has_key and measure.sum in ("", *spend.amounts)
-
-
-def _shares(
-    measure: Measure, spend: Spend, record: CallRow | None, sums: Collection[str]
-) -> Iterator[tuple[str, Decimal]]:
-    given = (record.effective_arguments() if record else None) or {}
-    arguments = {name: value for name, value in given.items() if REDACTED not in str(value)}
-    if spend.former and record:
-        caller = Principal(record.principal, tenant=record.tenant or None)
-        scope = Scope(record.conversation_owner(), record.conversation)
-        spend = spend._replace(keys=keys_of(caller, scope))
-        key = key_of(measure.per, spend.keys, arguments)
-        for name in former_counters(measure, caller, scope, arguments):
-            if name in spend.former and key is not None:
-                yield key, Decimal(spend.former[name])
-                return
-        # It was counted in some other way: under a quota that has been edited since, or a masked value.
-        if key is not None and not measure.seen and (share := share_of(measure, spend, arguments, sums)):
-            yield share
-    if spend.former:
-        yield from ((name, Decimal(amount)) for name, amount in spend.former.items())
-    elif share := share_of(measure, spend, arguments, sums):
-        yield share
 
 
 def _parsed(definition: str) -> Measure:

@@ -15,7 +15,7 @@ from toolcrib.base.messages import Reason
 from toolcrib.base.scope import Scope
 from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.conditions import Arguments, value_at
-from toolcrib.policy.coverage import Compiled, matches
+from toolcrib.policy.coverage import Compiled
 from toolcrib.policy.entries import Quota, names_in
 from toolcrib.store.db.database import digest
 from toolcrib.store.history.spending import Spend
@@ -36,11 +36,6 @@ class Measure(NamedTuple):
     per: str
     """As a quota's; or "owner", for all of the owner's calls, with those that their handlers made."""
     seconds: float | None
-
-    def counts(self, spend: Spend) -> bool:
-        """Also what was spent under its name, so that renaming a tool resets nothing."""
-        is_covered = self.name in spend.names or matches(self, spend.tool, spend.labels)
-        return is_covered and not (self.seen and set(self.seen).issubset(spend.unseen))
 
 
 class Charge(NamedTuple):

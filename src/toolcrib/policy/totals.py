@@ -1,6 +1,6 @@
 """The quotas of some calls, within one transaction: their counters are locked, read and written together."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from math import ceil
@@ -9,7 +9,8 @@ from typing import NamedTuple
 from toolcrib.base import reasons
 from toolcrib.base.decimals import EXACT
 from toolcrib.base.messages import Reason
-from toolcrib.policy import measures
+from toolcrib.policy import measures, rebuilding
+from toolcrib.policy.coverage import CompiledPolicy
 from toolcrib.policy.judgement import Judgement, Objection
 from toolcrib.policy.measures import Built, Measures
 from toolcrib.policy.quotas import Charge, Measure, plain, spend_of
@@ -24,8 +25,8 @@ _READ = (16, 1000)
 class UnbuiltError(Exception):
     """A quota is new to the store. Build its measure in a transaction of its own, and try again."""
 
-    def __init__(self, measure: Measure, sums: Collection[str]) -> None:
-        self.measure, self.sums = measure, sums
+    def __init__(self, measure: Measure) -> None:
+        self.measure = measure
 
 
 class Bill(NamedTuple):
@@ -48,7 +49,7 @@ def bill_for(judgement: Judgement, known: Measures, now: float) -> Bill:
     windows: dict[str, float | None] = {}
     for charge in charges:
         if (built := known.get(charge.measure, now)) is None:
-            raise UnbuiltError(charge.measure, sums)
+            raise UnbuiltError(charge.measure)
         names = [built.counter(charge.key), *built.gaps(call.facts.caller, call.scope, call.facts.args)]
         checks.append((charge, names))
         own[built.id] = charge.key, charge.amount
@@ -60,13 +61,15 @@ def bill_for(judgement: Judgement, known: Measures, now: float) -> Bill:
     return Bill(spend, checks, shares, windows)
 
 
-def checked(database: Database, judgement: Judgement, now: float, *, take: bool = False) -> Judgement:
+def checked(
+    database: Database, policy: CompiledPolicy, judgement: Judgement, now: float, *, take: bool = False
+) -> Judgement:
     """With its quotas' objections, for a call that is not being started. Only replay may `take`."""
     while judgement.charges and not judgement.refusal:
         try:
             bill = bill_for(judgement, Measures().refreshed(database), now)
         except UnbuiltError as error:
-            measures.build(database, error.measure, error.sums, now)
+            rebuilding.build(database, error.measure, policy, now)
             continue
         with database.transaction(durable=False) as session:
             session.lock_shared(spending.LOCK)

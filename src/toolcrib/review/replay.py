@@ -79,7 +79,7 @@ class Replay:
             judgement = judge(call, judgement.past)
         has_run = past.status in _STARTED
         has_spent = has_run and not (past.status is Status.ERROR and past.had_no_effect)
-        judgement = checked(self._database, judgement, call.now, take=has_spent)
+        judgement = checked(self._database, self._policy, judgement, call.now, take=has_spent)
         if has_run and not judgement.refusal:
             self._remember(judgement, past)
         return [*findings, *_findings(judgement)]
@@ -123,6 +123,7 @@ class Replay:
             for each in entries
             if each.condition
             and isinstance(read := judgement.past.reads.get(each.name), Read)
+            and read.entry
             and read.entry.call_id in self._cut
         }
         return [

@@ -10,6 +10,7 @@ from toolcrib.store.db.database import Session
 from toolcrib.store.db.encryption import is_encrypted
 from toolcrib.store.history import conversations, labels, spending
 from toolcrib.store.log import chains
+from toolcrib.store.log.call_rows import read_row, save_row
 from toolcrib.store.principals import ACCOUNT_PREFIX, TOKEN_PREFIX
 
 
@@ -25,6 +26,12 @@ def carry_over(old: Session, new: Session, actor: str, *, is_intact: bool) -> No
     for history in (spending, labels, conversations):
         history.carry_over(old, new)
     _keyed_calls(old, new, actor, is_intact)
+    for id in conversations.undecided_calls(
+        old
+    ):  # What they relied on stays undecided until they are settled.
+        if not read_row(new, id) and (row := read_row(old, id)):
+            unknown = ended_early(reasons.RESTORED(), Status.UNKNOWN, safe=False)
+            save_row(new, row.with_outcome(*unknown)._replace(runner=""))
 
 
 def _follows(old: Session, new: Session) -> bool:

@@ -101,21 +101,18 @@ def _prune_history(database: Database, before: float) -> None:
 def trim(database: Database, keep: int) -> None:
     """Hold an in-memory store to about its newest `keep` calls, and to fewer if they are very large.
 
-    Durable calls are counted apart, so that a flood of plain calls cannot evict an idempotency key.
+    Calls with tickets are counted apart, so that a flood of plain calls cannot evict an idempotency key.
     """
     with database.transaction(durable=False) as session:
         _drop_plain(session, keep)
         finished = session.query(
             "SELECT id FROM toolcrib_tickets WHERE rowid <= (SELECT max(rowid) FROM toolcrib_tickets) - ?"
-            " AND state = 'done' LIMIT 2000",
+            " AND state = 'done' AND id NOT IN (SELECT call_id FROM toolcrib_claims) LIMIT 2000",
             keep,
         )
         if finished:
             _delete(session, [id for (id,) in finished])
         segments.drop_empty(session)
-        sql = "SELECT at FROM toolcrib_history WHERE number = (SELECT max(number) FROM toolcrib_history) - ?"
-        for (at,) in session.query(sql, keep):
-            conversations.prune(session, at)
 
 
 def _drop_plain(session: Session, keep: int) -> None:
@@ -129,6 +126,10 @@ def _drop_plain(session: Session, keep: int) -> None:
             f" AND runner = '' AND NOT {_DURABLE} AND id NOT IN (SELECT call_id FROM toolcrib_claims)",
             keep,
         )
+        sql = "SELECT at FROM toolcrib_history WHERE number = (SELECT max(number) FROM toolcrib_history) - ?"
+        for (at,) in session.query(sql, keep):
+            while conversations.prune(session, at):
+                pass
         if keep <= 100 or used() < _MEMORY_BYTES:
             return
         keep //= 2

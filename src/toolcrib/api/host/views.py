@@ -93,7 +93,7 @@ class StoredCall(CallView):
         runtime = self._runtime
         is_wanted = self._call.is_waiting and runtime.policy.policy.quotas
         judgement = runtime.editor.judge_unchanged(self._call) if is_wanted else None
-        found = of_call(runtime.store.database, judgement) if judgement else []
+        found = of_call(runtime.store.database, runtime.policy, judgement) if judgement else []
         return within_reach(self._viewer, found)
 
     def preview(self, changes: Mapping[str, Any], revision: int | None) -> Preview | None:

@@ -1,7 +1,7 @@
 """One transaction that starts and finishes calls. A refusal writes nothing, and so undoes no other call."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from toolcrib.approvals.requirements import is_met
@@ -33,6 +33,8 @@ class Batch:
     def __init__(self, session: Session, calls: Tickets, measures: Measures) -> None:
         self.measures = measures
         self.answers: dict[Job, Answer] = {}
+        self.blocked: dict[Job, str] = {}
+        """Those that could not have a lock without waiting, each with its name."""
         self._session, self._calls = session, calls
         self._bills: dict[Job, Bill] = {}
         self._rows: list[CallRow] = []
@@ -73,25 +75,33 @@ class Batch:
         """In one order: the shared ones, the jobs' own, then counters. Gives the jobs that have theirs."""
         session = self._session
         spenders = [(job, job.judgement) for job in jobs if job.judgement and job.judgement.charges]
-        givers = [job.row.id for job in jobs if isinstance(job, Finish) and job.gives_back]
+        givers = [job for job in jobs if isinstance(job, Finish) and job.gives_back]
         if session.database.has_locks:
             # With the first, whoever undoes an unconfirmed start can wait to see it land.
             starts = [self._calls.lease.id] if not all(isinstance(job, Finish) for job in jobs) else []
             session.lock_shared(*starts, *([spending.LOCK] if spenders or givers else ()))
-            session.lock(*(name for job in jobs for name in job.locks))
+            jobs = self._with_locks({job: job.locks for job in jobs}, may_wait=may_wait)
         if spenders:
             self.measures, now = self.measures.refreshed(session), clock.now()
             self._bills = {job: bill_for(judgement, self.measures, now) for job, judgement in spenders}
-        if not session.database.has_locks:
-            return jobs
-        counters = [name for bill in self._bills.values() for name in bill.windows]
-        if may_wait:
-            session.lock(*counters, *spending.counters_of(session, givers))
-        elif taken := session.try_lock(*counters):
-            self._bills = {job: bill for job, bill in self._bills.items() if taken.isdisjoint(bill.windows)}
-            left = {job for job, _ in spenders}.difference(self._bills)
-            return [job for job in jobs if job not in left]
+        if session.database.has_locks:
+            counters = {job: list(self._bills[job].windows) if job in self._bills else [] for job in jobs}
+            counters |= {
+                job: spending.counters_of(session, [job.row.id]) for job in givers if job in counters
+            }
+            jobs = self._with_locks(counters, may_wait=may_wait)
+            self._bills = {job: bill for job, bill in self._bills.items() if job not in self.blocked}
         return jobs
+
+    def _with_locks(self, wanted: Mapping[Job, Sequence[str]], *, may_wait: bool) -> list[Job]:
+        names = [name for each in wanted.values() for name in each]
+        if may_wait:
+            self._session.lock(*names)
+        elif taken := self._session.try_lock(*names):
+            self.blocked |= {
+                job: min(held) for job, each in wanted.items() if (held := taken.intersection(each))
+            }
+        return [job for job in wanted if job not in self.blocked]
 
     # Starting
 
@@ -172,7 +182,7 @@ class Batch:
         if judgement.reads and not judgement.refusal:
             conversations.claim(self._session, self._claims)
             self._claims = []
-            judgement = judgement.with_objections(judgement.outdated(self._session))
+            judgement = judgement.checked_again(self._session)
         if job in self._bills and not judgement.refusal:
             judgement = judgement.with_objections(self._totals.shortfalls(self._bills[job]))
         return judgement

@@ -1,8 +1,9 @@
 """Commits the starts and finishes of calls, together if several are waiting."""
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import partial
+from weakref import WeakValueDictionary
 
 from toolcrib.base import clock, reasons
 from toolcrib.base.batching import Batcher
@@ -18,7 +19,7 @@ from toolcrib.engine.ledger.batch import Batch
 from toolcrib.engine.ledger.jobs import Claim, Finish, Job, Open, Start
 from toolcrib.engine.ledger.running import RunningCalls
 from toolcrib.engine.plans import Plans
-from toolcrib.policy import measures
+from toolcrib.policy import measures, rebuilding
 from toolcrib.policy.measures import Measures
 from toolcrib.policy.quotas import measure_of
 from toolcrib.policy.totals import UnbuiltError
@@ -35,32 +36,43 @@ class Ledger(ForkAware):
         self._measures = Measures()
         self._retired_at = 0.0
         database = store.database
-        too_late, patient = database.too_busy, partial(self._commit, may_wait=True)
-        self._patient: Batcher[Job] = Batcher(patient, too_late, threads=1, size=256)
-        self._quick = self._patient
-        if database.has_locks:
-            # Jobs that wait for a lock, or need statements of their own, must not hold up the others.
-            self._patient = Batcher(patient, too_late, threads=4, size=8)
-            crowded: Batcher[Job] = Batcher(patient, too_late, threads=1, size=256, overflow=self._patient)
-            quick = partial(self._commit, may_wait=False)
-            self._quick = Batcher(quick, too_late, threads=2, size=256, overflow=crowded)
+        # On PostgreSQL each statement is a round trip, so jobs that need their own go in another lane.
+        self._quick = self._lane(threads=2 if database.has_locks else 1, size=256)
+        self._slow = self._lane(threads=3, size=8) if database.has_locks else self._quick
         super().__init__()
 
     def _reset(self) -> None:
         self._unwritten: list[Finish] = []
         self._retrying = threading.Lock()
+        self._queues: WeakValueDictionary[str, Batcher[Job]] = WeakValueDictionary()
+
+    def _lane(self, *, threads: int, size: int, may_wait: bool = False) -> Batcher[Job]:
+        return Batcher(
+            partial(self._commit, may_wait=may_wait),
+            self._store.database.too_busy,
+            threads=threads,
+            size=size,
+        )
+
+    def _queue_for(self, lock: str | None) -> Batcher[Job]:
+        """Jobs that must wait for one lock do so together, and hold up no others."""
+        if lock is None:
+            return self._slow
+        return self._queues.get(lock) or self._queues.setdefault(
+            lock, self._lane(threads=1, size=256, may_wait=True)
+        )
 
     async def start(self, job: Start | Open | Claim, budget: StoreBudget) -> None:
         """Leaves its `answer` in the job, even if the caller is cancelled meanwhile."""
         driver, is_quick = job.execution.call.driver, type(job) is Start and not job.judgement.reads
         if not self._is_done_at_once(job, driver):
-            await (self._quick if is_quick else self._patient).submit(job, driver, budget)
+            await (self._quick if is_quick else self._slow).submit(job, driver, budget)
 
     async def finish(self, job: Finish, driver: Driver) -> None:
         """If the store is down, the outcome is kept, and committed when it is back."""
         try:
             if not self._is_done_at_once(job, driver):
-                lane = self._patient if job.gives_back or job.locks else self._quick
+                lane = self._slow if job.gives_back or job.locks else self._quick
                 await lane.submit(job, driver, StoreBudget())
         except StoreError as error:
             log.error("%s The outcome of call %s is held in memory until it is back.", error, job.row.id)
@@ -105,8 +117,8 @@ class Ledger(ForkAware):
                 if not self._commit(self._unwritten[:1], may_wait=True):
                     del self._unwritten[0]
 
-    def _commit(self, jobs: Sequence[Job], *, may_wait: bool) -> Collection[Job]:
-        """Returns those that are to be tried again."""
+    def _commit(self, jobs: Sequence[Job], *, may_wait: bool) -> dict[Job, Batcher[Job]]:
+        """Returns those that are to be tried again, and where."""
         store = self._store
         while True:
             transaction = store.database.transaction(durable=any(map(_is_durable, jobs)))
@@ -116,7 +128,7 @@ class Ledger(ForkAware):
                     batch.run(jobs, may_wait=may_wait)
                 break
             except UnbuiltError as error:
-                measures.build(store.database, error.measure, error.sums, clock.now())
+                rebuilding.build(store.database, error.measure, self._plans.policy, clock.now())
             except (UnconfirmedError, KeyboardInterrupt):  # Either may come just after the commit.
                 self._unwritten += [
                     _undoing(job, each.permit) for job, each in batch.answers.items() if each.permit
@@ -133,7 +145,7 @@ class Ledger(ForkAware):
         store.writer.count_committed(len(jobs))
         if not self._ticker.running:
             self._ticker.start()
-        return [job for job in jobs if job not in batch.answers] if len(batch.answers) < len(jobs) else ()
+        return {job: self._queue_for(batch.blocked.get(job)) for job in jobs if job not in batch.answers}
 
 
 def _is_durable(job: Job) -> bool:

@@ -77,9 +77,11 @@ class RunningCalls(ForkAware):
         """On what still runs, so that nobody has to wait for the lease to lapse."""
         for execution in list(self._held):
             if execution.runner:
-                with suppress(NotFoundError), self._calls.editing(execution.id) as ticket:
+                with suppress(NotFoundError), self._calls.transaction(execution.id) as (session, ticket):
                     if is_runner_of(execution, ticket):
                         ticket.lapse()
+                    if execution.started and not execution.interrupt:  # A thread cannot be stopped.
+                        leases.add_late(session, execution.id, execution.runner)
                     execution.given_up = ticket  # Whatever it does from now on goes unheard.
             self.remove(execution)
             execution.permit = None

@@ -85,7 +85,7 @@ class Editor:
 
     def _decide(self, call: Request, prepared: Prepared) -> Judgement:
         judgement = run_sync(decide(self._database, call, prepared, StoreBudget()))
-        return checked(self._database, judgement, clock.now())
+        return checked(self._database, self._plans.policy, judgement, clock.now())
 
     def _as_it_stands(self, ticket: Ticket) -> Request:
         """The call of its own caller, in its own conversation."""

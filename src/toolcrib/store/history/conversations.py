@@ -46,6 +46,8 @@ class Entry(NamedTuple):
     """JSON: the paths to what was a `Decimal` in those two."""
     touched_by: str = ""
     """JSON, for a read of release 0.2: the other tools that were then called with one of its values."""
+    is_lasting: int = 0
+    """That the call was made is kept past pruning, as a label is."""
 
 
 class Claim(NamedTuple):
@@ -148,7 +150,21 @@ def is_outdated(reader: Reader, search: Search, read: Entry) -> bool:
     )
 
 
-def is_being_read(reader: Reader, search: Search) -> bool:
+def is_undecided(reader: Reader, search: Search) -> bool:
+    sql = f"SELECT 1 FROM toolcrib_claims WHERE subject = ? AND call_id NOT {among(search.own_calls)}"
+    return bool(search.thing and reader.query(sql, search.thing, *search.own_calls))
+
+
+def was_made(reader: Reader, search: Search) -> bool:
+    """Whether there is a call, ended or running, or the trace of one that was pruned."""
+    where = "conversation = ?" if search.conversation else "at > ?"
+    sql = f"SELECT 1 FROM toolcrib_labels WHERE subject {among(search.subjects)} AND {where} LIMIT 1"
+    is_pruned = reader.query(sql, *search.subjects, search.conversation or search.since)
+    # In this order, so that a call which ends meanwhile is seen either by its claim or by its entry.
+    return bool(is_pruned or _is_being_read(reader, search) or latest(reader, search))
+
+
+def _is_being_read(reader: Reader, search: Search) -> bool:
     here, conversation = _within(search)
     sql = f"SELECT 1 FROM toolcrib_claims WHERE subject {among(search.subjects)} {here} AND call_id <> ?"
     return bool(reader.query(sql, *search.subjects, *conversation, search.own_calls[0]))
@@ -169,6 +185,10 @@ def join(session: Session, id: str, conversation: str) -> None:
     append(session, [Entry(each, conversation, id, Kind.UNSURE.value, clock.now()) for each in new])
 
 
+def undecided_calls(reader: Reader) -> list[str]:
+    return [id for (id,) in reader.query("SELECT DISTINCT call_id FROM toolcrib_claims WHERE kind = 'used'")]
+
+
 def outdate_all(session: Session) -> None:
     """After a restore, anything may have changed since it was read."""
     append(session, [Entry(_EVERYTHING, "", "", Kind.USED.value, clock.now())])
@@ -177,10 +197,10 @@ def outdate_all(session: Session) -> None:
 def carry_over(old: Reader, new: Session) -> None:
     """Which calls were made, and which things are undecided. Their results stay behind."""
     made = old.query(
-        "SELECT subject, conversation, max(call_id), 'unsure', max(at) FROM toolcrib_history"
+        "SELECT subject, conversation, max(call_id), 'unsure', max(at), max(is_lasting) FROM toolcrib_history"
         " WHERE kind IN ('ok', 'unsure') GROUP BY subject, conversation"
     )
-    append(new, [Entry(*row) for row in made])
+    append(new, [Entry(*row[:-1])._replace(is_lasting=row[-1]) for row in made])
     claim(new, list(map(Claim._make, old.query(f"SELECT {', '.join(Claim._fields)} FROM toolcrib_claims"))))
     outdate_all(new)
 
@@ -194,6 +214,12 @@ def prune(session: Session, before: float) -> bool:
     old = rows[: next((place for place, row in enumerate(rows) if row[1] >= before), len(rows))]
     if not old or (len(old) == 1 and old[0][2] == _EVERYTHING):
         return False
+    session.execute(
+        "INSERT INTO toolcrib_labels SELECT subject, conversation, max(at) FROM toolcrib_history"
+        " WHERE number <= ? AND is_lasting = 1 AND kind IN ('ok', 'unsure') GROUP BY 1, 2"
+        " ON CONFLICT (subject, conversation) DO UPDATE SET at = excluded.at",
+        old[-1][0],
+    )
     session.execute("DELETE FROM toolcrib_history WHERE number < ?", old[-1][0])
     session.execute(
         "UPDATE toolcrib_history SET subject = ?, conversation = '', call_id = '', kind = 'used',"

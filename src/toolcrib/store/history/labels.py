@@ -24,6 +24,17 @@ def take_now(database: Database, scope: Scope, labels: Iterable[str]) -> None:
         take(session, [(scope, labels)], clock.now())
 
 
+def note_carried(database: Database, tool: str, labels: Iterable[str]) -> None:
+    """This tool's results have carried them, and a cache may give those out again, in any process."""
+    with database.transaction() as session:
+        _save(session, [(digest("carried", tool), label, 0) for label in labels])
+
+
+def carried_by(reader: Reader, tool: str) -> frozenset[str]:
+    rows = reader.query("SELECT conversation FROM toolcrib_labels WHERE subject = ?", digest("carried", tool))
+    return frozenset(label for (label,) in rows)
+
+
 def take_from_records(database: Database, labelled: Collection[tuple[str, str]]) -> None:
     """Once for each tool and label: its calls may be older than the label. A row of its own notes that."""
     notes = {digest("tool", *each): each for each in labelled}

@@ -190,10 +190,11 @@ def give_back(session: Session, call_ids: Collection[str]) -> None:
 
 def prune(session: Session, after: str, before: float) -> str:
     """Drop what expired `before`, for a page of calls. Returns the last of their ids, or "" at the end."""
-    sql = f"SELECT call_id FROM toolcrib_spends WHERE call_id > ? AND at < ? ORDER BY call_id LIMIT {_PAGE}"
+    sql = "SELECT call_id FROM toolcrib_spends WHERE call_id > ? AND at < ? ORDER BY call_id LIMIT 200"
     if not (ids := [id for (id,) in session.query(sql, after, before)]):
         return ""
-    session.lock(LOCK)
+    session.lock_shared(LOCK)
+    session.lock(*counters_of(session, ids))
     names = _uncharge(session, f"call_id {among(ids)} AND expires < ?", *ids, before)
     for table, key, values in (("toolcrib_spends", "call_id", ids), ("toolcrib_totals", "counter", names)):
         is_charged = f"EXISTS (SELECT 1 FROM toolcrib_charges c WHERE c.{key} = {table}.{key})"
@@ -223,7 +224,7 @@ def _uncharge(session: Session, where: str, *values: object) -> list[str]:
 
 
 def carry_over(old: Reader, new: Session) -> None:
-    """The measures are dropped, so each is built again from the spends of both stores."""
+    """Each measure is dated so that it is built again from the spends of both stores."""
     new.lock(LOCK)
     for spends in spends_since(old, 0):
         rows = [(*each[:3], dump_json(each[3:])) for each in spends]
@@ -231,4 +232,4 @@ def carry_over(old: Reader, new: Session) -> None:
         ids = [each.call_id for each in spends]  # Their charges keep them from being pruned meanwhile.
         sql = f"SELECT {', '.join(_CHARGE)} FROM toolcrib_charges WHERE call_id {among(ids)}"
         new.insert_rows("toolcrib_charges", _CHARGE, old.query(sql, *ids), "ON CONFLICT DO NOTHING")
-    new.execute("DELETE FROM toolcrib_measures")
+    new.execute("UPDATE toolcrib_measures SET built_at = ?, id = id + 1", _FOREVER)

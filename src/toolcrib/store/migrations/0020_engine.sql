@@ -29,7 +29,8 @@ CREATE TABLE toolcrib_history (
     arguments TEXT NOT NULL DEFAULT '',
     result TEXT NOT NULL DEFAULT '',
     decimals TEXT NOT NULL DEFAULT '',
-    touched_by TEXT NOT NULL DEFAULT ''
+    touched_by TEXT NOT NULL DEFAULT '',
+    is_lasting INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX toolcrib_history_by_conversation ON toolcrib_history (subject, conversation, number);
 CREATE INDEX toolcrib_history_by_subject ON toolcrib_history (subject, number);
@@ -55,6 +56,7 @@ CREATE TABLE toolcrib_spends (
 CREATE TABLE toolcrib_measures (
     id BIGINT NOT NULL PRIMARY KEY,
     definition TEXT NOT NULL,
+    renamed TEXT NOT NULL,
     built_at DOUBLE PRECISION NOT NULL,
     used_at DOUBLE PRECISION NOT NULL,
     has_gaps INTEGER NOT NULL

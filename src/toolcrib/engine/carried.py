@@ -1,0 +1,33 @@
+"""A middleware may answer in a handler's place, as a cache does. Its answer brings the same labels."""
+
+from contextlib import suppress
+
+from toolcrib.base.errors import StoreError
+from toolcrib.base.scope import Scope
+from toolcrib.engine.call.execution import Execution
+from toolcrib.engine.plans import Plans
+from toolcrib.store.db.database import Database
+from toolcrib.store.history import labels
+
+
+class CarriedLabels:
+    def __init__(self, database: Database, plans: Plans) -> None:
+        self._database, self._plans = database, plans
+        self._noted: set[tuple[str, frozenset[str]]] = set()
+
+    async def through_middleware(self, execution: Execution) -> None:
+        """Note what a handler's own calls have brought; or if it never ran, bring all that is noted."""
+        call, nested = execution.call, execution.labels - execution.call.plan.labels
+        if not execution.started:
+            execution.carry(call.plan.labels)
+            if self._plans.policy.watched:
+                await call.driver.call(self._bring, execution)
+        elif nested and (call.name, nested) not in self._noted:
+            with suppress(StoreError):
+                await call.driver.call(labels.note_carried, self._database, call.name, nested)
+                self._noted.add((call.name, nested))
+
+    def _bring(self, execution: Execution) -> None:
+        execution.carry(labels.carried_by(self._database, execution.call.name))
+        if execution.labels & self._plans.policy.watched:
+            labels.take_now(self._database, execution.scope or Scope(execution.principal), execution.labels)
