@@ -37,7 +37,8 @@ class RemoteBackend:
         self.limits = Limits()
         self.threads = Threads()
         self.calls = RemoteCalls(connection, catalog)
-        self.result_tool = ToolVersion(DEFINITION, None, Options(version="1", idempotent=True, stated=HINTED))
+        options = Options(version="1", idempotent=True, read_only=True, stated=HINTED)
+        self.result_tool = ToolVersion(DEFINITION, None, options)
         self._connection = connection
         self._catalog = catalog
 

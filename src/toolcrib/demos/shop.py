@@ -42,7 +42,13 @@ class Shop:
         with self._transaction() as db:
             fill(db, language)
 
-    @tool(group="orders", roles="customer", idempotent=True, examples=[{"order_id": "ORD1234567890"}])
+    @tool(
+        group="orders",
+        roles="customer",
+        read_only=True,
+        idempotent=True,
+        examples=[{"order_id": "ORD1234567890"}],
+    )
     def query_order(self, order_id: OrderId, context: Context) -> dict[str, Any]:
         """Get the status, item and amount of one of the customer's own orders. 查询订单的状态、商品和金额。"""
         with self._transaction() as db:
@@ -50,7 +56,13 @@ class Shop:
         shown = {key: order[key] for key in ("item", "status", "placed_on")}
         return {"order_id": order_id, **shown, "total": _yuan(order["cents"]), "currency": "CNY"}
 
-    @tool(group="orders", roles="customer", idempotent=True, examples=[{"order_id": "ORD1234567891"}])
+    @tool(
+        group="orders",
+        roles="customer",
+        read_only=True,
+        idempotent=True,
+        examples=[{"order_id": "ORD1234567891"}],
+    )
     def query_logistics(self, order_id: OrderId, context: Context) -> dict[str, Any]:
         """Track where a parcel is, only once its order has been shipped. 查询已发货订单的物流。"""
         with self._transaction() as db:
@@ -89,12 +101,12 @@ class Shop:
             db.execute("INSERT INTO refund_payments VALUES (?, ?, ?, ?, ?)", payment)
         return {"order_id": order_id, "refunded": amount, "currency": "CNY"}
 
-    @tool(group="knowledge", idempotent=True)
+    @tool(group="knowledge", read_only=True, idempotent=True)
     def query_refund_policy(self) -> str:
         """Get the rules on which orders can be refunded. It does not refund anything. 查询退款政策。"""
         return REFUND_POLICY(self._language)
 
-    @tool(group="knowledge", idempotent=True, examples=[{"keyword": "invoice"}])
+    @tool(group="knowledge", read_only=True, idempotent=True, examples=[{"keyword": "invoice"}])
     def search_product_info(self, keyword: Annotated[str, Field(min_length=1, max_length=200)]) -> str:
         """Search help on returns, refund times, invoices and membership, not orders. 搜索退货、发票、会员等帮助。
 

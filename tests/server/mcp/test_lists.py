@@ -50,6 +50,7 @@ async def test_annotations_follow_risk_and_chinese_names_get_an_alias(registry, 
         (False, False, None),
         (False, True, None),
     ]
+    assert tools["low"].meta == {"toolcrib/read_only": False}
     assert tools["查天气"].annotations is None, "nobody stated its risk"
     exported = {entry["name"]: entry.get("annotations") for entry in registry.tools().export("mcp")}
     assert exported["high"] == hints[2].model_dump(by_alias=True, exclude_none=True)

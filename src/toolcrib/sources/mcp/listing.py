@@ -14,7 +14,7 @@ from toolcrib.base.calls import RiskLevel
 from toolcrib.base.errors import ToolcribError
 from toolcrib.sources.imports import UpstreamTool
 from toolcrib.sources.mcp.link import Message
-from toolcrib.tools.definitions.definition import given_hints, hinted_risk
+from toolcrib.tools.definitions.definition import READ_ONLY_META, given_hints, hinted_risk
 from toolcrib.tools.definitions.quirks import restore_objects
 
 _MOST_PAGES = 10_000
@@ -125,11 +125,14 @@ def _offer(tool: Tool, details: Message) -> UpstreamTool:
     hints = tool.annotations or ToolAnnotations()
     idempotent = bool(hints.read_only_hint or hints.idempotent_hint)
     risk = hinted_risk(given_hints(hints))
-    if read_only := risk is RiskLevel.LOW:
+    # toolcrib gives the hint for any low-risk tool, even one that writes.
+    read_only = details.get("_meta", {}).get(READ_ONLY_META, risk is RiskLevel.LOW) is True
+    if risk is RiskLevel.LOW:
         behaviour = "read-only"
     else:
         behaviour = "additive" if risk is RiskLevel.MEDIUM else "destructive"
         behaviour += ", idempotent" if idempotent else ""
+        behaviour += ", changes nothing" if read_only else ""  # It loosens the policy, so it is reviewed.
     schema = tool.input_schema
     if schema.keys() <= {"type", "$schema", "title", "description"}:
         schema = schema | {"additionalProperties": True}  # The protocol's way to say "any arguments".

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 
 from toolcrib.base.calls import Media, Result, RiskLevel, is_truncated
+from toolcrib.tools.definitions.definition import READ_ONLY_META
 from toolcrib.tools.providers.adapting import Shown
 from toolcrib.tools.providers.formats.common import (
     Answers,
@@ -30,8 +31,13 @@ def _declared(shown: Shown) -> Json:
     if "risk" in options.stated:
         hints["readOnlyHint"] = options.risk is RiskLevel.LOW
         hints["destructiveHint"] = options.risk is RiskLevel.HIGH
+    elif options.read_only and options.risk is RiskLevel.LOW:
+        hints["readOnlyHint"] = True
     if "idempotent" in options.stated:
         hints["idempotentHint"] = options.idempotent
+    meta = details.get("_meta", {})
+    if options.read_only != meta.get(READ_ONLY_META, hints.get("readOnlyHint", False)):
+        details["_meta"] = meta | {READ_ONLY_META: options.read_only}
     entry = {"name": shown.name, "description": shown.description, "inputSchema": shown.parameters}
     return entry | details | ({"annotations": hints} if hints else {})
 
