@@ -51,7 +51,6 @@ class Imports:
         source: str,
         runtime: Runtime,
         settings: Settings,
-        overrides: Mapping[str, Mapping[str, Any]],
         refusal: Callable[[Principal], Reason | None] | None,
     ) -> None:
         self._refusal = refusal
@@ -59,7 +58,7 @@ class Imports:
         self._runtime = runtime
         self._catalog = runtime.catalog
         self._settings = settings
-        self._overrides = {k: v for k, v in overrides.items() if k.startswith(f"{source}__")}
+        self._overrides = settings.overrides
         for name, options in self._overrides.items():
             # A slip in the config is an error now, not a skipped tool later. Whether the tool is
             # idempotent, as retries need, is known only when the upstream offers it.

@@ -78,6 +78,10 @@ class Settings:
     options: Mapping[str, Any] = field(compare=False)
     """Options for each of its tools."""
     secrets: Secrets = field(compare=False)
+    folder: Path = field(compare=False)
+    """The config's, from which paths count."""
+    overrides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, compare=False)
+    """The `[tools]` tables of its own tools."""
     include: _Patterns = ("*",)
     exclude: _Patterns = ()
     connect_timeout_seconds: Seconds = 15
@@ -94,9 +98,7 @@ class Settings:
         return matches(self.include) and not matches(self.exclude)
 
 
-def read_settings(
-    source: str, given: Mapping[str, Any], own_keys: Collection[str], folder: Path = Path()
-) -> Settings:
+def read_settings(source: str, given: Mapping[str, Any], own_keys: Collection[str], folder: Path) -> Settings:
     """Raises `ToolcribError`."""
     check_keys(f"Source {source!r}", given, [*own_keys, *_COMMON, *_TOOL_OPTIONS], "setting")
     annotations = OwnKeys.__annotations__ | Settings.__annotations__
@@ -117,4 +119,4 @@ def read_settings(
     options = {key: values.pop(key) for key in _TOOL_OPTIONS if key in values}
     read_options(source, options, "Source")
     common = {key: values.pop(key) for key in _COMMON if key in values}
-    return Settings(values, options, Secrets(secrets_of(values, variables)), **common)
+    return Settings(values, options, Secrets(secrets_of(values, variables)), folder, **common)

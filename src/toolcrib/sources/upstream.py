@@ -41,13 +41,7 @@ _FAULT_CHARS = 2000  # A whole error page would hide what follows it: whether th
 class Upstream(ForkAware, ABC):
     """One source. Its connection lives on the registry's loop, whichever loop a call comes from."""
 
-    def __init__(
-        self,
-        runtime: Runtime,
-        name: str,
-        settings: Settings,
-        overrides: Mapping[str, Mapping[str, Any]],
-    ) -> None:
+    def __init__(self, runtime: Runtime, name: str, settings: Settings) -> None:
         self._keeper: futures.Future[None] | None = None
         super().__init__()
         self.name = name
@@ -58,7 +52,7 @@ class Upstream(ForkAware, ABC):
         self.logins = self.oauth.logins if self.oauth else None
         """Set if each caller reaches it as themselves."""
         self._refusal = self.logins.refusal if self.logins else None
-        self._imports = Imports(name, runtime, settings, overrides, self._refusal)
+        self._imports = Imports(name, runtime, settings, self._refusal)
         self._runtime = runtime
         self._offered: tuple[list[UpstreamTool], Mapping[str, str]] = [], {}
         self._is_serving = not settings.standby
@@ -106,11 +100,9 @@ class Upstream(ForkAware, ABC):
         self._settings.secrets.guard_logs()
         self._keeper = self._loop.submit(self._keep())
 
-    def draft(
-        self, settings: Settings, overrides: Mapping[str, Mapping[str, Any]], taken: Container[str]
-    ) -> Imports:
+    def draft(self, settings: Settings, taken: Container[str]) -> Imports:
         """Its tools as other options would make them. Hold `lock` from here to `adopt`."""
-        imports = Imports(self.name, self._runtime, settings, overrides, self._refusal)
+        imports = Imports(self.name, self._runtime, settings, self._refusal)
         imports.draft(self._offered[0], self._handler, self._offered[1], taken)
         return imports
 

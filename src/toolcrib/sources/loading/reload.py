@@ -113,7 +113,7 @@ class Reload(ExitStack):
             with naming(config, name):
                 if isinstance(source, Remote):
                     taken = {RESULT_TOOL, *(tool.name for tool in tools)}
-                    self._drafts[name] = source.upstream.draft(source.settings, config.table("tools"), taken)
+                    self._drafts[name] = source.upstream.draft(source.settings, taken)
                     fresh = self._drafts[name].tools
                 else:
                     fresh = source.tools

@@ -95,13 +95,13 @@ def _remote(
 ) -> Remote:
     is_api = "openapi" in table and "command" not in table
     importer = import_module(f"toolcrib.sources.{'openapi' if is_api else 'mcp'}")
-    settings: Settings = importer.read(name, table, config.folder)
     overrides = {key: value for key, value in config.table("tools").items() if key.startswith(f"{name}__")}
+    settings: Settings = replace(importer.read(name, table, config.folder), overrides=overrides)
     origin = settings, is_api and _digest(config.folder / Path(settings.own["openapi"]).expanduser())
     options = settings.options, overrides
     if before and before.origin == origin:
         return before if before.options == options else Remote(origin, before.upstream, options, settings)
-    upstream = importer.connect(runtime, name, replace(settings, standby=standby), overrides, config.folder)
+    upstream = importer.connect(runtime, name, replace(settings, standby=standby))
     return Remote(origin, upstream, options, settings)
 
 

@@ -30,9 +30,7 @@ def read(name: str, table: Mapping[str, Any], folder: Path) -> Settings:
     return settings
 
 
-def connect(
-    runtime: Runtime, name: str, settings: Settings, overrides: Mapping[str, Mapping[str, Any]], folder: Path
-) -> Upstream:
+def connect(runtime: Runtime, name: str, settings: Settings) -> Upstream:
     """Start to connect. Its tools are there after `.wait()`, if the server is up."""
     with needs_extra("mcp"):
         from toolcrib.sources.mcp.per_caller import PerCallerSource
@@ -43,6 +41,6 @@ def connect(
             from toolcrib.sources.mcp.personal import PersonalMcpSource
 
             kind = PersonalMcpSource
-        source = kind(runtime, name, settings, overrides, folder)
+        source = kind(runtime, name, settings)
     source.start()
     return source

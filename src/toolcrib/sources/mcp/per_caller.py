@@ -7,7 +7,6 @@ import asyncio
 import contextvars
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -29,15 +28,8 @@ _IDLE_SECONDS = 600
 
 
 class PerCallerSource(McpSource):
-    def __init__(
-        self,
-        runtime: Runtime,
-        name: str,
-        settings: Settings,
-        overrides: Mapping[str, Mapping[str, Any]],
-        folder: Path,
-    ) -> None:
-        super().__init__(runtime, name, settings, overrides, folder)
+    def __init__(self, runtime: Runtime, name: str, settings: Settings) -> None:
+        super().__init__(runtime, name, settings)
         self._places = settings.own.get("max_processes", _MAX_PROCESSES) - 1
         self._processes: set[_CallersProcess] = set()
         """Those that are ending too: each keeps its place until it is gone. Used only on the loop."""
@@ -57,7 +49,7 @@ class PerCallerSource(McpSource):
             ):
                 return own
             if len(self._processes) < self._places:
-                process = _CallersProcess(self._runtime, self.name, self._settings, self._folder, owner)
+                process = _CallersProcess(self._runtime, self.name, self._settings, owner)
                 self._processes.add(process)
                 process.life.add_done_callback(self._forget)
                 return process
@@ -83,8 +75,8 @@ class PerCallerSource(McpSource):
 class _CallersProcess(McpSource):
     """Starts at once, and lasts until it is idle or fails. It registers nothing, and is not started again."""
 
-    def __init__(self, runtime: Runtime, name: str, settings: Settings, folder: Path, owner: str) -> None:
-        super().__init__(runtime, name, replace(settings, standby=True), {}, folder)
+    def __init__(self, runtime: Runtime, name: str, settings: Settings, owner: str) -> None:
+        super().__init__(runtime, name, replace(settings, standby=True))
         self.owner = owner
         self._started = asyncio.Event()
         self._alive = anyio.CancelScope()

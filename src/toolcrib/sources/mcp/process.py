@@ -27,10 +27,10 @@ _GRACE_SECONDS = 2
 class ProcessLink:
     _input: asyncio.StreamWriter
 
-    def __init__(self, source: str, settings: Settings, folder: Path, on_end: Callable[[], None]) -> None:
+    def __init__(self, source: str, settings: Settings, on_end: Callable[[], None]) -> None:
         self._source = source
         self._settings = settings
-        self._folder = folder
+        self._folder = settings.folder
         self._on_end = on_end
         self._last_words: deque[str] = deque(maxlen=3)
         self.ending: str | None = None

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from importlib.metadata import version
 from math import inf
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -48,18 +47,10 @@ _FEATURES_SECONDS = 2
 class McpSource(Upstream):
     _link: Link
 
-    def __init__(
-        self,
-        runtime: Runtime,
-        name: str,
-        settings: Settings,
-        overrides: Mapping[str, Mapping[str, Any]],
-        folder: Path,
-    ) -> None:
-        super().__init__(runtime, name, settings, overrides)
+    def __init__(self, runtime: Runtime, name: str, settings: Settings) -> None:
+        super().__init__(runtime, name, settings)
         self.features = Features()
         self._catalog = runtime.catalog
-        self._folder = folder
         self._lister = Lister()
         self._caller: Caller | None = None
         self._methods: frozenset[str] = frozenset()
@@ -87,12 +78,12 @@ class McpSource(Upstream):
 
     async def _serve_process(self) -> None:
         try:
-            await self._connect(ProcessLink(self.name, self._settings, self._folder, self._on_end), "auto")
+            await self._connect(ProcessLink(self.name, self._settings, self._on_end), "auto")
         except Exception:
             if not self._link.ending:
                 raise
             # Some older servers exit on any first request but the handshake.
-            await self._connect(ProcessLink(self.name, self._settings, self._folder, self._on_end), "legacy")
+            await self._connect(ProcessLink(self.name, self._settings, self._on_end), "legacy")
 
     def _new_client(self, link: Link, mode: str, users: Users) -> Client:
         return Client(

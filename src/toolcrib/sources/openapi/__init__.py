@@ -20,12 +20,10 @@ def read(name: str, table: Mapping[str, Any], folder: Path) -> Settings:
     return read_settings(name, table, _KEYS, folder)
 
 
-def connect(
-    runtime: Runtime, name: str, settings: Settings, overrides: Mapping[str, Mapping[str, Any]], folder: Path
-) -> Upstream:
+def connect(runtime: Runtime, name: str, settings: Settings) -> Upstream:
     """A file is read now; a URL is fetched in the background, which `.wait()` waits for."""
     with needs_extra("http"):
         from toolcrib.sources.openapi.source import OpenApiSource
-    source = OpenApiSource(runtime, name, settings, overrides, folder)
+    source = OpenApiSource(runtime, name, settings)
     source.start()
     return source

@@ -32,15 +32,8 @@ from toolcrib.tools.definitions.files import read_document
 
 
 class OpenApiSource(Upstream):
-    def __init__(
-        self,
-        runtime: Runtime,
-        name: str,
-        settings: Settings,
-        overrides: Mapping[str, Mapping[str, Any]],
-        folder: Path,
-    ) -> None:
-        super().__init__(runtime, name, settings, overrides)
+    def __init__(self, runtime: Runtime, name: str, settings: Settings) -> None:
+        super().__init__(runtime, name, settings)
         self._headers: Mapping[str, str] = settings.own.get("headers", {})
         self._client: httpx2.AsyncClient | None = None
         self._base: httpx2.URL | None = None
@@ -48,7 +41,7 @@ class OpenApiSource(Upstream):
         self._operations: dict[str, Operation] = {}
         if not is_url(place := settings.own["openapi"]):
             try:
-                self._load(read_document(folder / Path(place).expanduser()))
+                self._load(read_document(settings.folder / Path(place).expanduser()))
             except ToolcribError as error:
                 raise ToolcribError(f"Source {name!r}: {settings.secrets.mask(str(error))}") from None
 
