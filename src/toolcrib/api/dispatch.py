@@ -271,8 +271,7 @@ async def inner_call(
     try:
         name, inner = fixed.unwrap(arguments)
     except InvalidArguments as error:
-        refusal = Result(Status.INVALID, str(error), reason=reasons.INVALID_ARGUMENTS())
-        return await _refuse_wrapper(backend, fixed, principal, driver, refusal)
+        return await _refuse_wrapper(backend, fixed, principal, driver, error.as_result())
     if tool := find(name):
         return tool, inner
     result = await not_found(backend, name, inner, principal, driver, list(fixed.tools))

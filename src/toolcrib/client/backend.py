@@ -5,7 +5,6 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from toolcrib.base import reasons
 from toolcrib.base.calls import ANONYMOUS, Principal, Progress, Result, RiskLevel, Status, is_truncated
 from toolcrib.base.checks import caller_of
 from toolcrib.base.drivers import Driver, Threads, Work
@@ -163,7 +162,7 @@ class RemoteBackend:
         try:
             values, _, repairs = Checker(tool.spec.definition, self.limits, None).check(arguments)
         except InvalidArguments as refusal:
-            return Result(Status.INVALID, str(refusal), reason=reasons.INVALID_ARGUMENTS())
+            return refusal.as_result()
         found = handler.function(**values)
         return Result(Status.OK, to_text(found), found, repairs=tuple(map(str, repairs)))
 

@@ -52,12 +52,7 @@ class RemoteCalls(Calls):
         try:
             body = encode(arguments)
         except InvalidArguments as refusal:
-            return await self.report(
-                tool,
-                Result(Status.INVALID, str(refusal), reason=reasons.INVALID_ARGUMENTS()),
-                principal,
-                driver,
-            )
+            return await self.report(tool, refusal.as_result(), principal, driver)
         deliver = partial(self._deliver, tool, body, principal, driver)
         if key or _is_safe(tool):
             return await deliver(key)

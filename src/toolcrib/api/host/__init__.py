@@ -7,8 +7,6 @@ no registry has open.
 from toolcrib.api.host.host import Host as Host
 from toolcrib.api.host.reach import MOST_COUNTED as MOST_COUNTED
 from toolcrib.api.host.reach import Reach as Reach
-from toolcrib.api.host.views import CallView as CallView
-from toolcrib.api.host.views import Preview as Preview
 from toolcrib.api.host.views import StoredCall as StoredCall
 from toolcrib.engine.backend import not_found as not_found
 from toolcrib.engine.call.outcomes import store_unreachable as store_unreachable

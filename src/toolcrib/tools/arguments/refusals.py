@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Protocol
 
+from toolcrib.base import reasons
+from toolcrib.base.calls import Result, Status
 from toolcrib.base.errors import ToolcribError
 from toolcrib.base.text import visible
 
@@ -24,6 +26,9 @@ class InvalidArguments(ToolcribError):
 
     def __init__(self, message: str) -> None:
         super().__init__(clip(visible(message[: _MOST_CHARS + 1]), _MOST_CHARS))
+
+    def as_result(self) -> Result:
+        return Result(Status.INVALID, str(self), reason=reasons.INVALID_ARGUMENTS())
 
 
 class Scrubber(Protocol):
