@@ -4,11 +4,11 @@ The list that the model sees is made once. Changing it would empty the provider'
 Claude models refuse a history whose thinking was done with other tools in view.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from toolcrib.agent.apis.base import Api, as_object
 from toolcrib.api.dispatch import Dispatcher
@@ -16,14 +16,10 @@ from toolcrib.base.calls import Principal, Result, Status, is_truncated
 from toolcrib.base.errors import ToolcribError
 from toolcrib.engine.backend import Backend
 from toolcrib.selection.on_demand import CALL
-from toolcrib.selection.ranking import Ranking
 from toolcrib.tools.arguments.secrets import Secrets, find_secrets, for_the_record
 from toolcrib.tools.definitions.tool import ToolVersion
 from toolcrib.tools.providers.formats.common import Json
 from toolcrib.tools.providers.wire import Wire, WireCall
-
-if TYPE_CHECKING:
-    from toolcrib.selection.selector import Selector
 
 _MOST_LISTED = 15
 
@@ -49,20 +45,6 @@ class History(list[Json]):
     """A conversation that is handed to an agent on another registry needs that one's tools."""
 
 
-class _AsListed(Ranking):
-    """Keeps a conversation's residents. A tool that became one since would be neither listed nor searched."""
-
-    def __init__(self, ranking: Ranking, listed: Collection[str]) -> None:
-        super().__init__(None, lambda _: None, ranking.learning)
-        self._shared, self._listed = ranking, listed
-
-    def residents(self, tools: Iterable[ToolVersion]) -> list[ToolVersion]:
-        return [tool for tool in tools if tool.name in self._listed]
-
-    def selector(self) -> "Selector":
-        return self._shared.selector()
-
-
 class AgentTools:
     def __init__(
         self,
@@ -82,15 +64,18 @@ class AgentTools:
             earlier = None
 
         on_demand = earlier.on_demand if earlier else len(whole.tools) > _MOST_LISTED
+        residents = None
         if earlier:
             # One that has since gone out of service stays listed, and answers `unavailable`.
             kept = {name: tool for name in earlier.versions if (tool := served.get(name))}
             tools = (kept | whole.named if on_demand else kept).values()
-            whole = Dispatcher(backend, caller, tools, _AsListed(whole.ranking, kept))
+            whole = Dispatcher(backend, caller, tools, whole.ranking)
+            # A tool that has become a resident since would be neither listed nor searched.
+            residents = [tool for tool in whole.tools if tool.name in kept]
         from_the_start = api.format == "anthropic" and len(whole.tools) > 0
         whole.offers_results |= earlier.with_results if earlier else from_the_start
         self._whole = whole
-        self.dispatcher = whole.on_demand() if on_demand else whole
+        self.dispatcher = whole.on_demand(residents) if on_demand else whole
         listed = self.dispatcher.listed()
         self.wire = Wire(listed, api.format, server=api.server)
         self.listing = earlier or Listing(

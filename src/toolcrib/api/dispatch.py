@@ -71,8 +71,9 @@ class Dispatcher:
     def reachable(self) -> Mapping[str, ToolVersion]:
         return self.named
 
-    def on_demand(self) -> Dispatcher:
-        return OnDemandDispatcher(self, OnDemand(self.named, self.ranking, self.backend.limits))
+    def on_demand(self, residents: Iterable[ToolVersion] | None = None) -> Dispatcher:
+        residents = self.ranking.residents(self.tools) if residents is None else residents
+        return OnDemandDispatcher(self, OnDemand(self.named, residents, self.ranking, self.backend.limits))
 
     def listed(self) -> tuple[ToolVersion, ...]:
         """What a model is shown."""
@@ -202,7 +203,7 @@ class OnDemandDispatcher(Dispatcher):
     def sliced(self, index: slice) -> Dispatcher:
         return OnDemandDispatcher(self._whole, self._fixed, self.tools[index])
 
-    def on_demand(self) -> Dispatcher:
+    def on_demand(self, residents: Iterable[ToolVersion] | None = None) -> Dispatcher:
         return self
 
     def reachable(self) -> Mapping[str, ToolVersion]:

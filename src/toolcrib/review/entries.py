@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from toolcrib.tools.definitions.definition import hinted_risk
-from toolcrib.tools.definitions.tool import ToolVersion
+from toolcrib.tools.definitions.tool import ToolVersion, shown_data
 
 # What MCP takes a hint to be when a server leaves it out.
 _HINTS = {"readOnlyHint": False, "destructiveHint": True, "idempotentHint": False, "openWorldHint": True}
@@ -12,14 +12,7 @@ _HINTS = {"readOnlyHint": False, "destructiveHint": True, "idempotentHint": Fals
 
 def describe(tool: ToolVersion) -> dict[str, Any]:
     """A registered tool as an entry for `diff` and `lint`."""
-    entry: dict[str, Any] = {
-        "name": tool.name,
-        "description": tool.description,
-        "parameters": tool.view.parameters,
-        "risk": tool.risk.value,
-    }
-    if examples := tool.spec.options.examples:
-        entry["examples"] = [dict(example) for example in examples]
+    entry = shown_data(tool) | {"risk": tool.risk.value}
     guards = {"roles": tool.spec.options.roles, "redact": tool.spec.options.redact}
     return entry | {key: list(names) for key, names in guards.items() if names}
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from toolcrib.selection.ranking import Ranking
 from toolcrib.tools.arguments.secrets import find_secrets
 from toolcrib.tools.definitions.definition import Definition, Handler
 from toolcrib.tools.definitions.options import HINTED, Options
-from toolcrib.tools.definitions.tool import ToolVersion
+from toolcrib.tools.definitions.tool import ToolVersion, shown_data
 
 if TYPE_CHECKING:
     from toolcrib.tools.arguments.checking import Checker
@@ -63,11 +63,16 @@ CALL = Definition(
 class OnDemand:
     """The residents among `tools`, and the two tools that lead to the rest."""
 
-    def __init__(self, tools: Mapping[str, ToolVersion], ranking: Ranking, limits: Limits) -> None:
+    def __init__(
+        self,
+        tools: Mapping[str, ToolVersion],
+        residents: Iterable[ToolVersion],
+        ranking: Ranking,
+        limits: Limits,
+    ) -> None:
         self.tools = tools
         self._ranking = ranking
         self._limits = limits
-        residents = ranking.residents(tools.values())
         # A tool that has one of the two names is still there, through call_tool.
         self.residents = {tool.name: tool for tool in residents if tool.name not in (SEARCH.name, CALL.name)}
         # `_search` keeps to the limit itself: a schema that is cut short is of no use.
@@ -109,13 +114,7 @@ class OnDemand:
         found: list[dict[str, Any]] = []
         room = self._limits.result_chars
         for tool in (self.tools[served.name] for served in ranked):
-            entry: dict[str, Any] = {
-                "name": tool.name,
-                "description": tool.description,
-                "parameters": tool.view.parameters,
-            }
-            if examples := tool.spec.options.examples:
-                entry["examples"] = [dict(example) for example in examples]
+            entry = shown_data(tool)
             size = len(json.dumps(entry, ensure_ascii=False, default=str))
             if size <= room or not found:
                 found.append(entry)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Literal, TextIO, Unpack
 
 from toolcrib.base import reasons
@@ -61,7 +62,8 @@ class Audit:
         self, file: TextIO, format: Literal["jsonl", "csv"] = "jsonl", **filters: Unpack[Filters]
     ) -> None:
         """Write every matching record with its decisions, newest first, in bounded memory."""
-        file.writelines(export_lines(self._log(), format, filters))
+        log = self._log()
+        file.writelines(export_lines(log.database, partial(log.query, filters), format))
 
     def count(self, **filters: Unpack[Filters]) -> Counter[str]:
         """How many records match, by status. Takes the filters of `query`."""

@@ -55,6 +55,7 @@ class _Assembler:
 
 class Anthropic(Api):
     format = provider = "anthropic"
+    assembler = _Assembler
 
     def __init__(self, model: str, settings: Mapping[str, Any]) -> None:
         super().__init__(model, settings)
@@ -92,9 +93,6 @@ class Anthropic(Api):
             # Left with its default timeout, the SDK refuses to wait for an answer that may be this long.
             options["timeout"] = max(600, tokens / _TOKENS_A_SECOND)
         return partial(client.messages.create, **options)
-
-    def assembler(self) -> _Assembler:
-        return _Assembler()
 
     def said(self, reply: Json) -> list[Json]:
         return [{"role": "assistant", "content": reply["content"]}]

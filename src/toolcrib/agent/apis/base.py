@@ -78,6 +78,7 @@ class Api(ABC):
     """Set where the server has schema rules of its own."""
     id_key: ClassVar[str] = "id"
     """Where a call keeps the id that must be unique."""
+    assembler: ClassVar[type[Assembler]]
 
     def __init__(self, model: str, settings: Mapping[str, Any]) -> None:
         self.model = model
@@ -95,9 +96,6 @@ class Api(ABC):
 
     @abstractmethod
     def method(self, client: Any, *, stream: bool, is_async: bool) -> Callable[..., Any]: ...
-
-    @abstractmethod
-    def assembler(self) -> Assembler: ...
 
     @abstractmethod
     def turn(self, reply: Json) -> Turn: ...

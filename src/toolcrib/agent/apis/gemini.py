@@ -64,6 +64,7 @@ class Gemini(Api):
     format = "gemini"
     provider = "gcp.gemini"
     operation = "generate_content"
+    assembler = _Assembler
 
     def connect(self, is_async: bool) -> Any:
         with needs_extra("gemini"):
@@ -101,9 +102,6 @@ class Gemini(Api):
     def close(self, client: Any, is_async: bool) -> Any:
         client.close()
         return client.aio.aclose() if is_async else None
-
-    def assembler(self) -> _Assembler:
-        return _Assembler()
 
     def user(self, text: str) -> Json:
         return {"role": "user", "parts": [{"text": text}]}

@@ -31,6 +31,7 @@ def openai_client(is_async: bool, **options: Any) -> Any:
 class OpenAIChat(Api):
     format = "openai"
     provider = "openai"
+    assembler = ChatAssembler
 
     def connect(self, is_async: bool) -> Any:
         return openai_client(is_async)
@@ -49,9 +50,6 @@ class OpenAIChat(Api):
     def method(self, client: Any, *, stream: bool, is_async: bool) -> Callable[..., Any]:
         streamed = {"stream": True, "stream_options": {"include_usage": True}} if stream else {}
         return partial(client.chat.completions.create, **streamed)
-
-    def assembler(self) -> ChatAssembler:
-        return ChatAssembler()
 
     def said(self, reply: Json) -> list[Json]:
         return [reply["choices"][0]["message"]]

@@ -37,6 +37,7 @@ class OpenAIResponses(Api):
     format = "openai-responses"
     provider = "openai"
     id_key = "call_id"
+    assembler = _Assembler
 
     def connect(self, is_async: bool) -> Any:
         return openai_client(is_async)
@@ -53,9 +54,6 @@ class OpenAIResponses(Api):
 
     def method(self, client: Any, *, stream: bool, is_async: bool) -> Callable[..., Any]:
         return partial(client.responses.create, **({"stream": True} if stream else {}))
-
-    def assembler(self) -> _Assembler:
-        return _Assembler()
 
     def said(self, reply: Json) -> list[Json]:
         return list(reply["output"])

@@ -18,7 +18,7 @@ from toolcrib.base.scope import Scope
 from toolcrib.engine.runtime import Runtime
 from toolcrib.policy import balances
 from toolcrib.store.calls.ticket import Ticket
-from toolcrib.store.export import record_lines
+from toolcrib.store.export import export_lines
 from toolcrib.store.identity.accounts import Account, Accounts
 from toolcrib.store.log.counts import (
     CallFilter,
@@ -54,12 +54,10 @@ class Reach:
         return find_calls(self._database, self._own(wanted), limit)
 
     def export(self, wanted: CallFilter, format: str) -> Iterator[str]:
-        def records(wanted: CallFilter) -> Iterator[Record]:
-            while page := self.records(wanted, 1000):
-                yield from page
-                wanted = wanted._replace(before=page[-1].id)
+        def page(before: str | None, limit: int) -> list[Record]:
+            return self.records(wanted._replace(before=before or wanted.before), limit)
 
-        return record_lines(self._database, records(wanted), format)
+        return export_lines(self._database, page, format)
 
     def totals(self, wanted: CallFilter, most: int | None = MOST_COUNTED) -> Counter[str] | None:
         """By status. None if more than `most` calls match."""

@@ -6,20 +6,16 @@ is always there, an open breaker hides nothing, and no tool becomes resident by 
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from toolcrib.api.host import RESULT_TOOL, Runtime
 from toolcrib.selection.on_demand import OnDemand
-from toolcrib.selection.ranking import Ranking
+from toolcrib.selection.residents import residents_of
 from toolcrib.server.mcp.client import Client
 from toolcrib.server.mcp.outputs import keeps_its_form
 from toolcrib.server.mcp.shelves import Shelves
 from toolcrib.sources.mcp.source import McpSource
 from toolcrib.tools.definitions.tool import ToolVersion
 from toolcrib.tools.providers.adapting import TARGETS, tool_aliases
-
-if TYPE_CHECKING:
-    from toolcrib.selection.selector import Selector
 
 _REMEMBERED = 64
 
@@ -42,7 +38,8 @@ class Listing:
     def fixed(self) -> OnDemand | None:
         if not self._on_demand:
             return None
-        return OnDemand(self.in_service, _NoEarnedResidents(self._runtime.ranking), self._runtime.limits)
+        residents = residents_of(self.in_service.values(), None)  # Without `resident_after_calls`.
+        return OnDemand(self.in_service, residents, self._runtime.ranking, self._runtime.limits)
 
     @cached_property
     def listed(self) -> list[ToolVersion]:
@@ -121,14 +118,3 @@ def mcp_sources(runtime: Runtime) -> list[McpSource]:
 
 def _is_in_service(tool: ToolVersion) -> bool:
     return tool.shared.enabled and not tool.state.held and tool.state.unhealthy is None
-
-
-class _NoEarnedResidents(Ranking):
-    """The registry's own index, without its `resident_after_calls`."""
-
-    def __init__(self, ranking: Ranking) -> None:
-        super().__init__(None, lambda _: None, ranking.learning)
-        self._shared = ranking
-
-    def selector(self) -> "Selector":
-        return self._shared.selector()

@@ -197,6 +197,13 @@ def version_of(tool: Tool) -> ToolVersion:
     return tool._tool  # noqa: SLF001 - the one place where a Tool hands over what it shows
 
 
+def shown_data(tool: ToolVersion) -> dict[str, Any]:
+    """A copy of what a model that finds the tool reads of it."""
+    entry = {"name": tool.name, "description": tool.description, "parameters": tool.view.parameters}
+    examples = [dict(example) for example in tool.spec.options.examples]
+    return entry | ({"examples": examples} if examples else {})
+
+
 def tool_data(tool: ToolVersion) -> dict[str, Any]:
     """A tool as JSON data, for the command line and REST. It shares the schema: do not change it."""
     return {
