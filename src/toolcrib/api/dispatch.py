@@ -71,8 +71,9 @@ class Dispatcher:
     def reachable(self) -> Mapping[str, ToolVersion]:
         return self.named
 
-    def on_demand(self) -> Dispatcher:
-        return OnDemandDispatcher(self, OnDemand(self.named, self.ranking, self.backend.limits))
+    def on_demand(self, residents: Iterable[ToolVersion] | None = None) -> Dispatcher:
+        residents = self.ranking.residents(self.tools) if residents is None else residents
+        return OnDemandDispatcher(self, OnDemand(self.named, residents, self.ranking, self.backend.limits))
 
     def listed(self) -> tuple[ToolVersion, ...]:
         """What a model is shown."""
@@ -202,7 +203,7 @@ class OnDemandDispatcher(Dispatcher):
     def sliced(self, index: slice) -> Dispatcher:
         return OnDemandDispatcher(self._whole, self._fixed, self.tools[index])
 
-    def on_demand(self) -> Dispatcher:
+    def on_demand(self, residents: Iterable[ToolVersion] | None = None) -> Dispatcher:
         return self
 
     def reachable(self) -> Mapping[str, ToolVersion]:
@@ -271,8 +272,7 @@ async def inner_call(
     try:
         name, inner = fixed.unwrap(arguments)
     except InvalidArguments as error:
-        refusal = Result(Status.INVALID, str(error), reason=reasons.INVALID_ARGUMENTS())
-        return await _refuse_wrapper(backend, fixed, principal, driver, refusal)
+        return await _refuse_wrapper(backend, fixed, principal, driver, error.as_result())
     if tool := find(name):
         return tool, inner
     result = await not_found(backend, name, inner, principal, driver, list(fixed.tools))

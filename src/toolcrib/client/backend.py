@@ -5,7 +5,6 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from toolcrib.base import reasons
 from toolcrib.base.calls import ANONYMOUS, Principal, Progress, Result, RiskLevel, Status, is_truncated
 from toolcrib.base.checks import caller_of
 from toolcrib.base.drivers import Driver, Threads, Work
@@ -37,7 +36,8 @@ class RemoteBackend:
         self.limits = Limits()
         self.threads = Threads()
         self.calls = RemoteCalls(connection, catalog)
-        self.result_tool = ToolVersion(DEFINITION, None, Options(version="1", idempotent=True, stated=HINTED))
+        options = Options(version="1", idempotent=True, read_only=True, stated=HINTED)
+        self.result_tool = ToolVersion(DEFINITION, None, options)
         self._connection = connection
         self._catalog = catalog
 
@@ -162,7 +162,7 @@ class RemoteBackend:
         try:
             values, _, repairs = Checker(tool.spec.definition, self.limits, None).check(arguments)
         except InvalidArguments as refusal:
-            return Result(Status.INVALID, str(refusal), reason=reasons.INVALID_ARGUMENTS())
+            return refusal.as_result()
         found = handler.function(**values)
         return Result(Status.OK, to_text(found), found, repairs=tuple(map(str, repairs)))
 
