@@ -305,7 +305,7 @@ def test_a_middleware_that_fails_on_an_unknown_outcome_leaves_the_thing_undecide
     @registry.use
     async def careless(call, next):
         result = await next(call)
-        assert result.value["status"]
+        assert call.tool.name != "exchange" or result.value["status"]
         return result
 
     chat = registry.conversation("c", principal=ANN)

@@ -132,10 +132,10 @@ def _answered(execution: Execution, result: Result, given: Outcome | None, *, is
     inner = given.result if given else None
     # Wording: only whether a middleware changed it.
     text_was_left = result.text == (inner.text if inner else "")
-    if result.status == Status.OK and text_was_left and (inner is None or result.value is not inner.value):
-        return shape(
-            execution.call.plan.masker, result.value
-        )  # The model must not go on reading the old value.
+    is_own_text = bool(result.text) and not result.id and result.value is None  # As a cache makes one.
+    has_new_value = not is_own_text and (inner is None or result.value is not inner.value)
+    if result.status == Status.OK and text_was_left and has_new_value:
+        return shape(execution.call.plan.masker, result.value)  # The model must not read the old value.
     if inner and result.parts is inner.parts and (result.text, result.media) != (inner.text, inner.media):
         result.parts = None  # They still hold what the middleware took out.
     if inner and result.status is inner.status and (text_was_left or is_stored):
