@@ -3,9 +3,10 @@ import sys
 
 import pytest
 
-from tests.store.chaos import BOSS, kill_at_random, kill_line_by_line, race, reckon
+from tests.store.chaos import BOSS, crowd, kill_at_random, kill_line_by_line, race, reckon, reckon_spending
 from tests.support import eventually
 from toolcrib import ToolcribError, ToolRegistry
+from toolcrib.base.deadlines import LEASE_SECONDS
 
 DIES_AT_WORK = """
 import os, sys, toolcrib
@@ -21,7 +22,6 @@ def test_eight_processes_resuming_200_approved_calls_cause_200_effects(store, tm
 
 
 def kill_workers(store, folder):
-    folder.mkdir()
     for name in ("wire", "sync"):
         assert subprocess.run([sys.executable, "-c", DIES_AT_WORK, store, name], check=False).returncode == -9
     assert kill_line_by_line(store, folder, step=53) > 10
@@ -50,10 +50,14 @@ def check_the_aftermath(store, folder):
             registry.settle(lost.id, "ok")
 
 
-def test_killed_calls_become_unknown_and_only_idempotent_ones_run_again(tmp_path, postgres_url):
-    """Both databases in one test, so that they sit out their leases together."""
-    stores = {str(tmp_path / "a.db"): tmp_path / "sqlite", postgres_url: tmp_path / "postgres"}
-    for store, folder in stores.items():
-        kill_workers(store, folder)
-    for store, folder in stores.items():
-        check_the_aftermath(store, folder)
+def test_killed_calls_become_unknown_and_only_idempotent_ones_run_again(store, tmp_path, clock):
+    kill_workers(store, tmp_path)
+    clock.move(LEASE_SECONDS)
+    check_the_aftermath(store, tmp_path)
+
+
+def test_callers_killed_while_they_share_commits_keep_to_their_quota(store, tmp_path, clock):
+    kill_at_random(store, tmp_path, kills=3, seed=1, work=crowd)
+    clock.move(LEASE_SECONDS)
+    counts = reckon_spending(store, tmp_path)
+    assert counts["effects"] and counts["shared_batches"] and not any(counts["faults"].values()), counts
