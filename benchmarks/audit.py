@@ -32,7 +32,7 @@ from toolcrib.store.log.records import CallRow
 
 FILL = """
 import random, sys, time, toolcrib
-from toolcrib.store.log.records import CallRow
+from toolcrib.store.records import CallRow
 with toolcrib.ToolRegistry(sys.argv[1]) as registry:
     dice, count, database = random.Random(0), int(sys.argv[2]), registry._runtime.database
     start = time.time_ns() // 1000 - count * 1000

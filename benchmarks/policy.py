@@ -1,12 +1,12 @@
 """What a policy adds to a call, beside Microsoft's `govern`; and whether that grows with the store.
 
 Times are the CPU time of the whole process, on SQLite. For the second part, one real call's rows are copied
-until the store has that many records, spendings and earlier calls.
+until the store has that many records, spends, charges and reads.
 
 The peer needs an older `cryptography` than we test with, so it goes in a folder of its own.
 
     pip install --target .cache/govern agent-governance-toolkit-core==5.0.0
-    PYTHONPATH=.cache/govern python benchmarks/policy.py [--records 1000000]
+    PYTHONPATH=.cache/govern python benchmarks/policy.py [--records 1000000] [--only-growth]
 """
 
 import argparse
@@ -39,8 +39,10 @@ def registry_with(store, policy):
     registry = ToolRegistry(store, policy=policy)
     registry.register_all([forecast, aforecast], **GUARDS)
     registry.register(lambda order_id: {"total": 80}, name="query_order", description="")
-    for name in ("refund", "pay"):
-        registry.register(lambda order_id, amount: "sunny", name=name, description="")
+    for name in ("refund", "pay"):  # Read-only, so that one read serves for every refund.
+        registry.register(
+            lambda order_id, amount: "sunny", name=name, description="", read_only=name == "refund"
+        )
     return registry
 
 
@@ -70,15 +72,16 @@ def one_call(folder, stack):
 
 
 def fill(path, count):
-    """Copy the latest row of each table that a policy reads, with other ids, conversations and times."""
+    """Copy the first row of each table that a policy reads, with other ids, conversations and times."""
     varied = {
         "toolcrib_calls": {"id": "printf('0%025x', n)", "conversation": "'c' || (n / 10)"},
-        "toolcrib_earlier_calls": {
+        "toolcrib_history": {
             "call_id": "printf('0%025x', n)",
             "conversation": "'c' || n",
-            "started_at": "started_at - n / 100.0",
+            "at": "at - n / 100.0",
         },
-        "toolcrib_spending": {"call_id": "printf('0%025x', n)", "at": "at - n * 100000"},
+        "toolcrib_spends": {"call_id": "printf('0%025x', n)", "at": "at - n / 100.0"},
+        "toolcrib_charges": {"call_id": "printf('0%025x', n)", "expires": "expires - n / 100.0"},
     }
     with closing(sqlite3.connect(path)) as db, db:
         for table, changes in varied.items():
@@ -91,9 +94,10 @@ def fill(path, count):
                 f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < ?)"
                 f" INSERT INTO {table} ({', '.join(columns)})"
                 f" SELECT {', '.join(changes.get(each, each) for each in columns)}"
-                f" FROM numbers, (SELECT * FROM {table} ORDER BY rowid LIMIT 1)",
+                f" FROM numbers, (SELECT * FROM {table} LIMIT 1)",
                 [count],
             )
+        db.execute("UPDATE toolcrib_totals SET total = CAST(total + ? AS TEXT)", [count])
 
 
 def growth(folder, stack, records):
@@ -105,6 +109,7 @@ def growth(folder, stack, records):
         chat.execute("query_order", {"order_id": "A7"})
         chat.execute("pay", order)
         if size:
+            registry.audit.query(limit=1)  # Waits for the writer.
             fill(path, size)
         for kind, tool in (("after", "refund"), ("a quota", "pay")):
             contestants[kind, size] = (
@@ -123,6 +128,9 @@ def growth(folder, stack, records):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=1_000_000)
+    parser.add_argument("--only-growth", action="store_true", help="the second part, which needs no peer")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as opened:
-        one_call(Path(scratch), opened)
-        growth(Path(scratch), opened, parser.parse_args().records)
+        if not options.only_growth:
+            one_call(Path(scratch), opened)
+        growth(Path(scratch), opened, options.records)
