@@ -12,6 +12,7 @@ from pydantic import SecretStr
 from tests.model_servers import Fail, Say
 from tests.support import eventually
 from toolcrib import Agent, AgentError, Media, Principal, ToolcribError, ToolRegistry
+from toolcrib.base.deadlines import LEASE_SECONDS
 
 ANN, BOSS = Principal("ann", ["customer"]), Principal("boss", ["approver"])
 SECRET = "hunter2-密码-9f8e7d"
@@ -130,11 +131,9 @@ def test_only_its_caller_resumes_a_run_and_with_the_roles_of_today(registry, cha
     assert (agent.resume(run.id, principal=Principal("ann")).output, effects) == ("Sorry.", [])
 
 
-def test_a_process_killed_in_a_call_leaves_a_run_that_repeats_nothing(tmp_path, chat, effects):
+def test_a_process_killed_in_a_call_leaves_a_run_that_repeats_nothing(tmp_path, chat, effects, clock):
     code = f"""
 import os, sys, toolcrib
-from toolcrib.store import runs
-runs.LEASE_SECONDS = 0.5
 registry = toolcrib.ToolRegistry(sys.argv[1])
 @registry.tool(risk="high", roles="customer")
 def pay(amount: int): return "paid in the child"
@@ -147,6 +146,7 @@ toolcrib.Agent({chat.model!r}, registry).resume(sys.argv[2])
         agent = Agent(chat.model, registry)
         run = approved(agent, registry)
         assert subprocess.run([sys.executable, "-c", code, tmp_path / "t.db", run.id]).returncode == 9
+        clock.move(LEASE_SECONDS)
         assert agent.resume(run.id).output == "I cannot tell."
     assert chat.results()[0] == "paid in the child" and "may or may not" in chat.results()[1]
     assert effects == []
@@ -209,11 +209,12 @@ def test_a_secret_is_erased_though_its_aliased_tool_is_no_longer_offered(vault, 
     assert agent.resume(run.id).status == "done" and not on_disk(tmp_path)
 
 
-def test_a_run_that_nobody_resumes_is_forgotten(vault, tmp_path, chat):
+def test_a_run_that_nobody_resumes_is_forgotten(vault, tmp_path, chat, clock):
     chat.script += [Say(calls=[("log_in", {"password": SECRET})])]
-    agent = Agent(chat.model, vault, keep_seconds=0.01)
+    agent = Agent(chat.model, vault, keep_seconds=600)
     run = agent.run("Log in.")
     vault.cancel(run.pending[0].id)
+    clock.move(600)
     eventually(lambda: not on_disk(tmp_path))
     with pytest.raises(ToolcribError, match="expired"):
         agent.resume(run.id)

@@ -93,11 +93,12 @@ def test_a_rejection_is_final_and_its_reason_reaches_the_model(shop, effects):
     assert "金额不对" in result.text
 
 
-def test_approvals_expire_before_and_after_the_decision(shop, effects):
-    registry = shop(policy=Policy(expires_seconds=1.5))
+def test_approvals_expire_before_and_after_the_decision(shop, effects, clock):
+    registry = shop(policy=Policy(expires_seconds=600))
     approved = ask(registry, 1).id
     registry.approvals.approve(approved, by=BOSS)
     undecided = ask(registry, 2).id
+    clock.move(599.9)  # The rest passes during the wait.
     assert "expired" in registry.wait(undecided, timeout_seconds=30).text
     with pytest.raises(ApprovalError, match="already expired"):
         registry.approvals.approve(undecided, by=BOSS)

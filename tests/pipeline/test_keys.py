@@ -1,4 +1,3 @@
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 from toolcrib import Policy, Principal, ToolRegistry
@@ -71,14 +70,14 @@ def test_a_key_does_not_carry_an_approval_over_to_another_version(registry):
     assert registry.resume(id).value == "old"
 
 
-def test_an_expired_approval_is_denied_at_once_by_its_key_and_in_the_record():
-    with ToolRegistry(policy=Policy(expires_seconds=0.01)) as registry:
+def test_an_expired_approval_is_denied_at_once_by_its_key_and_in_the_record(clock):
+    with ToolRegistry(policy=Policy(expires_seconds=600)) as registry:
         registry.register(lambda: "paid", name="pay", risk="high")
         registry.execute("pay", idempotency_key="k")
-        time.sleep(0.02)
+        clock.move(600)
         assert registry.execute("pay", idempotency_key="k").status == "denied"
         id = registry.execute("pay").id
-        time.sleep(0.02)
+        clock.move(600)
         assert registry.audit.get(id).status == "denied"
 
 

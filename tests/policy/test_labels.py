@@ -1,7 +1,6 @@
 """Once a conversation has read untrusted text, it cannot shed the label."""
 
 import asyncio
-import time
 from datetime import timedelta
 
 import pytest
@@ -29,14 +28,14 @@ def test_a_person_is_asked_once_untrusted_text_was_read(guarded, store):
     assert registry.conversation("d", principal=ANN).execute("send").id == waiting.id
 
 
-def test_no_conversation_counts_in_all_of_them_for_a_time_and_the_reverse(guarded):
-    registry = guarded(**DENY, memory_seconds=0.5)
+def test_no_conversation_counts_in_all_of_them_for_a_time_and_the_reverse(guarded, clock):
+    registry = guarded(**DENY, memory_seconds=600)
     registry.execute("fetch", principal=ANN)
     kept = registry.conversation(principal=BOSS)
     kept.execute("fetch")
     assert is_labelled(registry.conversation(principal=ANN))
     assert registry.execute("send", principal=BOSS).status == "denied"
-    time.sleep(0.5)
+    clock.move(600)
     assert not is_labelled(registry.conversation(principal=ANN))
     assert registry.execute("send", principal=BOSS).status == "ok" and is_labelled(kept)
 

@@ -4,7 +4,6 @@ import random
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from decimal import Decimal
@@ -62,10 +61,10 @@ def test_who_shares_a_quota(guarded, per, allowed):
     assert found == allowed
 
 
-def test_the_window_rolls(guarded):
-    chat = guarded(quotas=[Quota(tool="refund", at_most=1, window="0.5 seconds")]).conversation()
+def test_the_window_rolls(guarded, clock):
+    chat = guarded(quotas=[Quota(tool="refund", at_most=1, window="10 minutes")]).conversation()
     assert [refund(chat, 1).status for _ in range(2)] == ["ok", "rate_limited"]
-    time.sleep(0.5)
+    clock.move(600)
     assert refund(chat, 1).status == "ok"
 
 

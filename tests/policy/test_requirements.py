@@ -100,12 +100,13 @@ def test_the_latest_ok_call_is_earlier(guarded, shop):
     assert [chat.execute("refund", A7 | {"amount": n}).status for n in (11, 10)] == ["denied", "ok"]
 
 
-def test_a_call_with_no_conversation_goes_by_what_its_caller_did_lately(guarded):
-    registry = guarded(require=[READ_FIRST], memory_seconds=0.5)
+def test_a_call_with_no_conversation_goes_by_what_its_caller_did_lately(guarded, clock):
+    registry = guarded(require=[READ_FIRST], memory_seconds=600)
     registry.conversation(principal=ANN).execute("query_order", A7)
     assert registry.execute("refund", REFUND, principal=ANN).status == "ok"
+    registry.conversation(principal=ANN).execute("query_order", A7)  # The refund used the first read up.
     assert registry.execute("refund", REFUND, principal=BOSS).status == "denied"
-    time.sleep(0.5)
+    clock.move(600)
     assert registry.execute("refund", REFUND, principal=ANN).status == "denied"
 
 

@@ -49,15 +49,6 @@ def desk(shop):
     return Desk(shop(policy=POLICY))
 
 
-@pytest.fixture
-def later(monkeypatch):
-    def move(seconds):
-        clock = time.time
-        monkeypatch.setattr(time, "time", lambda: clock() + seconds)
-
-    return move
-
-
 @contextmanager
 def refused(why):
     with pytest.raises(FactorError) as caught:
@@ -132,13 +123,13 @@ def test_a_code_by_email_serves_one_person_and_one_approval(desk, mailbox):
     assert desk.factors.approve(ann, first, "code", code).status == "approved"
 
 
-def test_challenges_expire_and_are_cleared_away(desk, receiver, later):
+def test_challenges_expire_and_are_cleared_away(desk, receiver, clock):
     ann, id = desk.person(), desk.ask()
     device = desk.passkey(ann)
     ann = desk.accounts.change("ann", contact=receiver.address, by="test")
     desk.factors.send_code(ann, id)
     signed = device.get(desk.factors.ask_passkey(ann, id, url=URL))
-    later(301)
+    clock.move(301)
 
     for kind, proof in (("code", last_code(receiver)), ("passkey", signed)):
         with refused("factor_expired"):
@@ -147,7 +138,7 @@ def test_challenges_expire_and_are_cleared_away(desk, receiver, later):
     assert len(desk.registry._runtime.store.database.query("SELECT 1 FROM toolcrib_challenges")) == 1
 
 
-def test_tries_hold_across_processes_approvals_and_new_codes(desk, shop, receiver, later):
+def test_tries_hold_across_processes_approvals_and_new_codes(desk, shop, receiver, clock):
     ann, other = desk.person(), Desk(shop(policy=POLICY))
     code = desk.app(ann)
     ann = desk.accounts.change("ann", contact=receiver.address, by="test")
@@ -159,16 +150,16 @@ def test_tries_hold_across_processes_approvals_and_new_codes(desk, shop, receive
     desk.factors.send_code(ann, id := desk.ask())
     with refused("too_many_tries"):
         desk.factors.approve(ann, id, "code", last_code(receiver))
-    later(901)
+    clock.move(901)
     assert desk.factors.approve(ann, id, "authenticator", code()).status == "approved"
 
 
-def test_a_patient_guesser_gets_twenty_tries_a_day(desk, later):
+def test_a_patient_guesser_gets_twenty_tries_a_day(desk, clock):
     ann, id, outcomes = desk.person(), desk.ask(), []
     desk.app(ann)
     for _ in range(6):
         outcomes += race([lambda: desk.factors.approve(ann, id, "authenticator", "0")] * 5)
-        later(901)
+        clock.move(901)
     assert outcomes == ["factor_wrong"] * 20 + ["too_many_tries"] * 10
 
 
@@ -203,7 +194,7 @@ def test_a_code_that_cannot_or_should_not_be_sent(desk, receiver):
             desk.factors.send_code(desk.person(name, contact), id)
 
 
-def test_a_passkey_signs_for_one_approval_on_our_site_with_its_user_verified(desk, later):
+def test_a_passkey_signs_for_one_approval_on_our_site_with_its_user_verified(desk, clock):
     ann, bob, first, second = desk.person(), desk.person("bob"), desk.ask(), desk.ask()
     device, bobs = desk.passkey(ann), desk.passkey(bob)
     options = desk.factors.ask_passkey(ann, first, url=URL)
@@ -216,7 +207,7 @@ def test_a_passkey_signs_for_one_approval_on_our_site_with_its_user_verified(des
     ):
         with refused("factor_wrong"):
             desk.factors.approve(ann, first, "passkey", proof, url=URL)
-    later(901)
+    clock.move(901)
 
     signed = device.get(desk.factors.ask_passkey(ann, first, url=URL), count=7)
     assert desk.factors.approve(ann, first, "passkey", signed, url=f"{URL}:443/crib").status == "approved"
@@ -240,12 +231,12 @@ def test_enrolling_needs_a_working_factor(desk):
     assert factors.kinds(ann) == []
 
 
-def test_a_password_alone_cannot_change_the_factors(desk, later):
+def test_a_password_alone_cannot_change_the_factors(desk, clock):
     ann, factors = desk.person(), desk.factors
     early = pyotp.TOTP(factors.begin_authenticator(ann).secret)
     device = desk.passkey(ann)
     [enrolled] = factors.enrolled(ann)
-    later(301)
+    clock.move(301)
     for change in (
         lambda: desk.passkey(ann),
         lambda: factors.add_authenticator(ann, early.at(time.time())),

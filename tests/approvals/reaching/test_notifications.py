@@ -1,6 +1,5 @@
 import base64
 import threading
-import time
 
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
@@ -94,7 +93,7 @@ def test_a_failed_webhook_is_retried_after_a_restart_with_the_same_id(shop, rece
     assert "it answered 307. Next try in 1 s" in caplog.text
 
 
-def test_a_hung_receiver_holds_up_nothing_and_a_dead_sender_is_replaced(shop, receivers, monkeypatch):
+def test_a_hung_receiver_holds_up_nothing_and_a_dead_sender_is_replaced(shop, receivers, clock):
     registry, hung, chat = shop(policy=Policy(expires_seconds=3600)), receivers(), receivers()
     hung.answering.clear()
     with served(registry, drain_seconds=0, notifications={"to": [chat.address], **hook(hung)}):
@@ -106,8 +105,7 @@ def test_a_hung_receiver_holds_up_nothing_and_a_dead_sender_is_replaced(shop, re
         eventually(lambda: third in str(chat.posts))
         assert announced(hung) == [first]
 
-    clock = time.time
-    monkeypatch.setattr(time, "time", lambda: clock() + 61)
+    clock.move(61)
     hung.answering = threading.Event()  # The first request stays hung.
     hung.answering.set()
     with served(shop(), notifications=hook(hung)):
@@ -124,15 +122,14 @@ def test_a_call_that_has_to_ask_again_is_announced_again(shop, receiver):
     assert len({post.headers["webhook-id"] for post in receiver.posts}) == 2
 
 
-def test_old_deliveries_are_forgotten(shop, receiver, monkeypatch):
+def test_old_deliveries_are_forgotten(shop, receiver, clock):
     def rows():
         return registry._runtime.store.database.query("SELECT target FROM toolcrib_deliveries")
 
     with served(registry := shop(), notifications=hook(receiver)):
         refund(registry)
         assert receiver.url not in str(eventually(rows))
-    clock = time.time
-    monkeypatch.setattr(time, "time", lambda: clock() + 3600)
+    clock.move(3600)
     with served(shop(), notifications=hook(receiver)):
         eventually(lambda: not rows())
 

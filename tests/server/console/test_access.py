@@ -1,7 +1,6 @@
 """Who gets in, and what each may do."""
 
 import re
-import time
 
 import pytest
 
@@ -145,10 +144,10 @@ def test_signing_in_and_out_each_end_the_old_token(registry, visitor):
         assert thief.get("/account").status_code == 303
 
 
-def test_sessions_and_links_expire(registry, visitor, monkeypatch):
-    ann, link, now = visitor("ann"), accounts_of(registry).link("password", "ann"), time.time
+def test_sessions_and_links_expire(registry, visitor, clock):
+    ann, link = visitor("ann"), accounts_of(registry).link("password", "ann")
     assert ann.get("/account").status_code == ann.get(f"/welcome/{link}").status_code == 200
-    monkeypatch.setattr(time, "time", lambda: now() + 25 * 3600)
+    clock.move(25 * 3600)
     assert (ann.get("/account").status_code, ann.get(f"/welcome/{link}").status_code) == (303, 410)
 
 
