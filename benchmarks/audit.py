@@ -172,7 +172,7 @@ def pages(store, _, rows):
             registry._runtime.threads.ticker.stop()  # So that no connection is opened later.
             with database.session() as session:
                 database.take_time(session.connection)
-                session.execute("VACUUM ANALYZE")  # Autovacuum would, within a minute.
+                session.connection.execute("VACUUM ANALYZE")  # Autovacuum would, within a minute.
                 session.execute("SET max_parallel_workers_per_gather = 0")
                 servers = session.query(
                     "SELECT pid FROM pg_stat_activity"

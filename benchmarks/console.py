@@ -113,7 +113,7 @@ def serve(store, tools, rows, pipe):
             links[name] = accounts.link("entry", name)
         if store.startswith("postgres"):  # As autovacuum would have done while such a log grew.
             with registry._runtime.store.database.session() as session:
-                session.execute("VACUUM ANALYZE")
+                session.connection.execute("VACUUM ANALYZE")
         server = Server(
             Service(registry, Settings(port=0)), lambda: pipe.send((server.url, links, waiting.id))
         )
