@@ -32,7 +32,7 @@ from toolcrib.store.log.records import CallRow
 
 FILL = """
 import random, sys, time, toolcrib
-from toolcrib.store.log.records import CallRow
+from toolcrib.store.records import CallRow
 with toolcrib.ToolRegistry(sys.argv[1]) as registry:
     dice, count, database = random.Random(0), int(sys.argv[2]), registry._runtime.database
     start = time.time_ns() // 1000 - count * 1000
@@ -172,7 +172,7 @@ def pages(store, _, rows):
             registry._runtime.threads.ticker.stop()  # So that no connection is opened later.
             with database.session() as session:
                 database.take_time(session.connection)
-                session.execute("VACUUM ANALYZE")  # Autovacuum would, within a minute.
+                session.connection.execute("VACUUM ANALYZE")  # Autovacuum would, within a minute.
                 session.execute("SET max_parallel_workers_per_gather = 0")
                 servers = session.query(
                     "SELECT pid FROM pg_stat_activity"
