@@ -28,7 +28,7 @@ _EVERYTHING = Decimal(10) ** MOST_DIGITS
 class Built(NamedTuple):
     id: int
     measure: Measure
-    renamed: Collection[str]
+    renamed: frozenset[str]
     """Tools that it no longer covers. Their past calls still count, as do an older replica's."""
     at: float
     has_gaps: bool
@@ -67,7 +67,10 @@ class Measures:
         if checksum == self._checksum:
             return self
         rows = reader.query("SELECT id, definition, renamed, built_at, has_gaps FROM toolcrib_measures")
-        built = [Built(id, _parsed(text), json.loads(renamed), *rest) for id, text, renamed, *rest in rows]
+        built = [
+            Built(id, _parsed(text), frozenset(json.loads(renamed)), *rest)
+            for id, text, renamed, *rest in rows
+        ]
         return Measures(checksum, built)
 
     def named(self, name: str) -> list[Built]:

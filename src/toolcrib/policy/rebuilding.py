@@ -31,7 +31,7 @@ def build(database: Database, measure: Measure, policy: CompiledPolicy, now: flo
             return
         spends = [spend for page in spending.spends_since(session, since) for spend in page]
         renamed = _renamed(measure, known.named(measure.name), spends, policy) if measure.name else []
-        built = Built(int.from_bytes(os.urandom(5)), measure, renamed, now, has_gaps=False)
+        built = Built(int.from_bytes(os.urandom(5)), measure, frozenset(renamed), now, has_gaps=False)
         shares = list(_all_shares(session, measure, list(filter(built.counts, spends)), policy))
         spending.fill(session, measure.seconds, ((built.counter(k), *rest) for k, rest in shares), now)
         session.execute("DELETE FROM toolcrib_measures WHERE definition = ?", json.dumps(measure))
