@@ -3,17 +3,17 @@
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal
 from toolcrib.base.messages import Reason
-from toolcrib.store.calls.ticket import Requirement, Ticket
+from toolcrib.store.calls.ticket import Requirement, StoredDecision, Ticket
 
 
-def disqualification(requirement: Requirement, by: Principal, call: Ticket) -> Reason | None:
+def disqualification(requirement: Requirement, by: Principal | StoredDecision, call: Ticket) -> Reason | None:
     """Why this person's word does not count for this call, or None if it does."""
     if by.id == call.row.principal:
         return None if requirement.self_approval else reasons.OWN_CALL()
     return lacking_role(requirement, by)
 
 
-def lacking_role(requirement: Requirement, by: Principal) -> Reason | None:
+def lacking_role(requirement: Requirement, by: Principal | StoredDecision) -> Reason | None:
     return next((reasons.ROLE_NEEDED(role=role) for role in requirement.roles if role not in by.roles), None)
 
 
@@ -24,7 +24,7 @@ def approvers_of(requirement: Requirement, call: Ticket) -> set[str]:
         for each in call.decisions
         if each.approved
         and (each.second_factor or not requirement.second_factor)
-        and disqualification(requirement, each.principal, call) is None
+        and disqualification(requirement, each, call) is None
     }
 
 

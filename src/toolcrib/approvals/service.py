@@ -1,7 +1,6 @@
 """Listing and deciding approvals, for every front end and from any process."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -116,29 +115,24 @@ class ApprovalService:
         edit = None
         if approved and arguments:
             edit = self.try_edit(self.get(id), by, via, arguments, revision, proven=bool(second_factor))
-        with self._deciding(str(id)) as (session, call):
-            if call.state is State.PENDING:
-                drop_lapsed(session, call)
-            if edit:  # They must be fit to approve both forms.
-                admit(session, _undecided(call), revision)
-                call.revise(edit, by.id)
-            today = admit(session, call, call.revision if edit else revision)
-            _add_decision(call, today, approved, reason, second_factor)
+        try:
+            with self._calls.transaction(str(id)) as (session, call):
+                if call.requirement is None:
+                    raise NotFoundError(id)
+                if call.state is State.PENDING:
+                    drop_lapsed(session, call)
+                if edit:  # They must be fit to approve both forms.
+                    admit(session, _undecided(call), revision)
+                    call.revise(edit, by.id)
+                today = admit(session, call, call.revision if edit else revision)
+                _add_decision(call, today, approved, reason, second_factor)
+        except (NotFoundError, DecisionError):
+            self.get(id)  # It raises in its own words; or commits a lapse, which the refusal has undone.
+            raise
         # After a dialog the call runs in its own request, where it can report progress and be cancelled.
         if call.state is State.QUEUED or (call.state is State.CLEARED and via is not Via.DIALOG):
             self._on_ready()
         return approval_of(call)
-
-    @contextmanager
-    def _deciding(self, id: str) -> Iterator[tuple[Session, Ticket]]:
-        try:
-            with self._calls.transaction(id) as (session, call):
-                if call.requirement is None:
-                    raise NotFoundError(id)
-                yield session, call
-        except (NotFoundError, DecisionError):
-            self.get(id)  # It raises in its own words; or commits a lapse, which the refusal has undone.
-            raise
 
     def try_edit(
         self,

@@ -33,7 +33,7 @@ def encode_attributes(attributes: Mapping[str, Any]) -> Any:
         except (TypeError, RecursionError) as error:
             kind = str(error) if isinstance(error, TypeError) else type(value).__name__
             raise UnstorableError(reasons.ATTRIBUTE_NOT_STORABLE(name=str(name), type=kind)) from None
-    return _encode(dict(attributes))
+    return _encode(dict(attributes)) if attributes else {}
 
 
 def decode_attributes(data: Any) -> Any:

@@ -2,8 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -22,14 +21,13 @@ class StoreBudget:
     def __init__(self) -> None:
         self.seconds = BUSY_SECONDS
 
-    @contextmanager
-    def spending(self) -> Iterator[float]:
-        """Gives the deadline, by the monotonic clock."""
-        deadline = time.monotonic() + self.seconds
-        try:
-            yield deadline
-        finally:
-            self.seconds = deadline - time.monotonic()
+    def __enter__(self) -> float:
+        """The block's time is spent. Gives the deadline, by the monotonic clock."""
+        self._deadline = time.monotonic() + self.seconds
+        return self._deadline
+
+    def __exit__(self, *_: object) -> None:
+        self.seconds = self._deadline - time.monotonic()
 
 
 def run_until(deadline: float | None, function: Callable[..., T], /, *arguments: Any) -> T:

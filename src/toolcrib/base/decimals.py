@@ -9,6 +9,7 @@ Path = Sequence[str | int]
 EXACT = Context(prec=300)
 """Enough for any sum of the amounts that are let in."""
 _PLAIN = (str, int, float, bool, type(None))
+_KNOWN = (dict, list, tuple, Decimal, Mapping)
 _DEEPEST = 64
 
 
@@ -16,16 +17,18 @@ def decimal_paths(value: Any, members: Callable[[Any], Any], path: Path = ()) ->
     """`members` turns an object into the mapping, list or `Decimal` that its JSON shows."""
     if type(value) in _PLAIN or len(path) > _DEEPEST:
         return
-    if not isinstance(value, Decimal | Mapping | list | tuple):
+    if not isinstance(value, _KNOWN):
         value = members(value)
     if isinstance(value, Decimal):
         yield path
-    elif isinstance(value, Mapping):
+    elif isinstance(value, (dict, Mapping)):
         for key, each in value.items():
-            yield from decimal_paths(each, members, (*path, str(key)))
+            if type(each) not in _PLAIN:
+                yield from decimal_paths(each, members, (*path, str(key)))
     elif isinstance(value, list | tuple | set | frozenset):
         for index, each in enumerate(value):
-            yield from decimal_paths(each, members, (*path, index))
+            if type(each) not in _PLAIN:
+                yield from decimal_paths(each, members, (*path, index))
 
 
 def with_decimals(data: Any, paths: Iterable[Path]) -> Any:

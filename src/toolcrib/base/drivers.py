@@ -81,7 +81,7 @@ class BlockingDriver:
     async def call(
         self, function: Callable[..., T], /, *arguments: Any, budget: StoreBudget | None = None
     ) -> T:
-        with (budget or StoreBudget()).spending() as deadline:
+        with budget or StoreBudget() as deadline:
             return run_until(deadline, function, *arguments)
 
     async def offload(self, function: Callable[..., T], /, *arguments: Any) -> T:
@@ -129,7 +129,7 @@ class AsyncDriver:
         import asyncio
 
         budget = budget or StoreBudget()
-        with budget.spending() as deadline:
+        with budget as deadline:
             future: Future[T] = self._store_workers.submit(run_until, deadline, function, *arguments)
             cancellation = None
             try:

@@ -55,7 +55,8 @@ def _decide(database: Database, call: Request, prepared: Prepared, has_spent: bo
 
 def candidate_of(call: Request, prepared: Prepared, now: datetime) -> Candidate:
     tool = call.plan.tool
-    arguments = args = frozen(prepared.effective())
+    # Only an entry's condition could change them.
+    arguments = args = frozen(prepared.effective()) if call.plan.coverage.entries else prepared.effective()
     if paths := prepared.decimal_paths():
         args = frozen(with_decimals(json.loads(json.dumps(arguments)), paths))
     facts = Facts(args, call.principal, tool.view, None, now)

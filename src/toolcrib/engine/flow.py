@@ -64,9 +64,29 @@ class Engine:
         budget: StoreBudget | None = None,
     ) -> Work[Result]:
         """Take a call to its outcome: a new one, a stored one that is ready, or one already refused."""
+        writer, listener = self.store.writer, tracer()
+        is_usual = not (ticket or refusal or call.key or listener or writer.is_behind or writer.full)
+        if is_usual and call.plan.is_direct:
+            return self._run_plain(call)
         flow = Flow(self, call, budget)
         work = flow.run(ticket, refusal)
-        return traced(listener, call.plan.tool, work, flow.record) if (listener := tracer()) else work
+        return traced(listener, call.plan.tool, work, flow.record) if listener else work
+
+    async def _run_plain(self, call: Request) -> Result:
+        """It has nothing to decide or start, and needs a `Flow` only if it ends in an unusual way."""
+        prepared = execution = None
+        try:
+            if not (outcome := self.admission.of_caller(call) or self.admission.of_tool(call)):
+                prepared = prepare.check(call)
+                prepared = prepare.build(call, prepared)
+                outcome = await self.runner.run(execution := Execution(call, prepared))
+        except BaseException as error:  # noqa: BLE001 - `fail` raises what is no outcome
+            return await Flow(self, call, None, prepared, execution).fail(error)
+        if execution and (execution.permit or execution.late or execution.given_up):
+            return await Flow(self, call, None, prepared, execution).finish(outcome, call.driver)
+        if self.store.writer.add(self.recorder.close(call, prepared, outcome, execution)):
+            await self.store.writer.catch_up(call.driver)
+        return outcome.result
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -94,8 +114,7 @@ class Flow:
         return self.row
 
     async def run(self, ticket: Ticket | None, outcome: Outcome | None) -> Result:
-        engine, call = self.engine, self.call
-        writer, driver = engine.store.writer, call.driver
+        call, writer, driver = self.call, self.engine.store.writer, self.call.driver
         if writer.full:
             writer.turn_away(call.name)
             refusal = because(Status.UNAVAILABLE, reasons.STORE_DOWN(), call.id)
@@ -104,25 +123,10 @@ class Flow:
         try:
             if writer.is_behind:
                 await writer.pause(driver)
-            if outcome or ticket or call.key or not call.plan.is_direct:
-                outcome = outcome or await (self._resumed(ticket) if ticket else self._new())
-            elif not (outcome := engine.admission.of_caller(call) or engine.admission.of_tool(call)):
-                self.execution = Execution(call, self._prepare())
-                outcome = await engine.runner.run(self.execution)
-        except Exception as error:  # noqa: BLE001 - an outcome is returned, not raised
-            outcome = self._explain(error)
-        except BaseException as error:
-            if not (self.execution and self.execution.paused):
-                is_closed = isinstance(error, GeneratorExit)  # Such a coroutine may not await.
-                await self._finish(self._cancelled(), engine.blocking if is_closed else driver)
-            raise
-        execution = self.execution
-        if self.stored or (execution and (execution.permit or execution.late or execution.given_up)):
-            return await self._finish(outcome, driver)
-        row = self.row = engine.recorder.close(self.call, self.prepared, outcome, execution)
-        if writer.add(row):
-            await writer.catch_up(driver)
-        return outcome.result
+            outcome = outcome or await (self._resumed(ticket) if ticket else self._new())
+        except BaseException as error:  # noqa: BLE001 - `fail` raises what is no outcome
+            return await self.fail(error)
+        return await self.finish(outcome, driver)
 
     async def _new(self) -> Outcome:
         call, admission = self.call, self.engine.admission
@@ -130,21 +134,16 @@ class Flow:
             admission.of_caller(call)
             or (call.key and await self._repeated_key())
             or admission.of_tool(call)
-            or await admission.elsewhere(call, self.budget)
+            or (call.plan.asks_elsewhere and await admission.elsewhere(call, self.budget))
         ):
             return answer
-        prepared = self._prepare()
+        # Before approval, so that nobody is asked about a call that its validators refuse.
+        self.prepared = prepare.check(call)
+        self.prepared = prepared = prepare.build(call, self.prepared)
         if call.plan.coverage.may_pause and (answer := await self._repeated_edit(prepared)):
             return answer
         self.execution = Execution(call, prepared)
         return await self._in_middleware(self.execution, self._start_and_run)
-
-    def _prepare(self) -> Prepared:
-        """Before approval, so that nobody is asked about a call that its validators refuse."""
-        call = self.call
-        self.prepared = prepare.check(call)
-        self.prepared = prepare.build(call, self.prepared)
-        return self.prepared
 
     async def _resumed(self, ticket: Ticket) -> Outcome:
         admission = self.engine.admission
@@ -155,7 +154,7 @@ class Flow:
         return (
             admission.of_caller(call, is_resumed=True)
             or admission.of_tool(call, is_resumed=True)
-            or await admission.elsewhere(call, self.budget, is_resumed=True)
+            or (call.plan.asks_elsewhere and await admission.elsewhere(call, self.budget, is_resumed=True))
             or await self._in_middleware(self.execution, self._run)
         )
 
@@ -283,7 +282,7 @@ class Flow:
                 job.execution.judgement = answer.judgement
                 self.stored = None if answer.permit else answer.ticket
                 if answer.permit and self.row:  # A middleware gave up on it, and it is on record already.
-                    await self._finish(self._cancelled(), job.execution.call.driver)
+                    await self.finish(self._cancelled(), job.execution.call.driver)
         assert answer is not None
         return answer
 
@@ -320,7 +319,16 @@ class Flow:
 
     # Finishing
 
-    async def _finish(self, outcome: Outcome, driver: Driver) -> Result:
+    async def fail(self, error: BaseException) -> Result:
+        """An error becomes the outcome. A cancellation is put on record, and raised again."""
+        if isinstance(error, Exception):
+            return await self.finish(self._explain(error), self.call.driver)
+        if not (self.execution and self.execution.paused):
+            is_closed = isinstance(error, GeneratorExit)  # Such a coroutine may not await.
+            await self.finish(self._cancelled(), self.engine.blocking if is_closed else self.call.driver)
+        raise error
+
+    async def finish(self, outcome: Outcome, driver: Driver) -> Result:
         call, execution, result, recorder = self.call, self.execution, outcome.result, self.engine.recorder
         if execution and execution.paused:  # Whatever a middleware says, it does wait.
             recorder.observe(call, call.id, Status.PENDING, time.perf_counter() - call.began)
@@ -332,10 +340,10 @@ class Flow:
             recorder.observe(call, stored.id, result.status, time.perf_counter() - call.began)
             return result
         row = self.row = recorder.close(call, self.prepared, outcome, execution)
-        if execution:
+        if execution and (execution.permit or execution.late):
             await recorder.commit(execution, row, outcome, driver)
-        else:
-            self.engine.store.writer.add(row)
+        elif self.engine.store.writer.add(row) and result.status is not Status.CANCELLED:
+            await self.engine.store.writer.catch_up(driver)
         return result
 
     @property

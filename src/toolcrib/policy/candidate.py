@@ -53,6 +53,8 @@ class Candidate(NamedTuple):
 
 
 def canonical(value: Any) -> Any:
+    if type(value) is str:
+        return value
     if isinstance(value, Mapping):
         return {key: canonical(each) for key, each in value.items()}
     if isinstance(value, list):

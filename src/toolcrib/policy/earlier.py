@@ -21,6 +21,8 @@ from toolcrib.store.log.records import parsed
 from toolcrib.tools.arguments.secrets import REDACTED
 from toolcrib.tools.definitions.personal_data import KINDS
 
+_OK, _UNSURE, _USED = Kind.OK.value, Kind.UNSURE.value, Kind.USED.value
+
 
 class Missing(Enum):
     NEVER_MADE = auto()
@@ -55,13 +57,8 @@ class Trace(NamedTuple):
     is_lasting: int
 
     def claims(self, lease: str) -> list[Claim]:
-        return [
-            *(
-                Claim(self.call_id, each, self.conversation, Kind.UNSURE.value, lease)
-                for each in self.subjects
-            ),
-            *(Claim(self.call_id, each, "", Kind.USED.value, lease) for each in self.things),
-        ]
+        own = [Claim(self.call_id, each, self.conversation, _UNSURE, lease) for each in self.subjects]
+        return own + [Claim(self.call_id, each, "", _USED, lease) for each in self.things]
 
     def read(
         self, now: float, began: int, result: str, decimals: Iterable[Path]
@@ -72,14 +69,7 @@ class Trace(NamedTuple):
             contents = (self.arguments, result, json.dumps(paths) if paths else "")
         return [
             conversations.Entry(
-                each,
-                self.conversation,
-                self.call_id,
-                Kind.OK.value,
-                now,
-                began,
-                *contents,
-                is_lasting=self.is_lasting,
+                each, self.conversation, self.call_id, _OK, now, began, *contents, is_lasting=self.is_lasting
             )
             for each in self.subjects
         ]
@@ -93,7 +83,7 @@ class Trace(NamedTuple):
         ]
 
     def used_up(self, now: float) -> list[conversations.Entry]:
-        return [conversations.Entry(each, "", self.call_id, Kind.USED.value, now) for each in self.things]
+        return [conversations.Entry(each, "", self.call_id, _USED, now) for each in self.things]
 
 
 def find(reader: Reader, call: Candidate, entry: Compiled[Entry]) -> Read | Missing:
@@ -173,7 +163,8 @@ def contents(entry: conversations.Entry, masks: Iterable[str]) -> tuple[Any, Any
 
 def _shown(root: str, paths: Iterable[Path], text: str) -> list[Path]:
     """A key that the masked text lacks may be a secret."""
-    paths = list(paths)
+    if not (paths := list(paths)):
+        return []
     hidden = {
         key
         for key in {step for path in paths for step in path}

@@ -4,7 +4,7 @@
 The transaction that starts the call then checks that what they read still holds, and takes the quotas.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from toolcrib.base import reasons
@@ -65,15 +65,17 @@ class Judgement(NamedTuple):
     @property
     def refusal(self) -> tuple[Status, Reason] | None:
         """Of two spent quotas, the model must hear of the one that is renewed last."""
-        if not (enforced := [each for each in self.objections if each.entry.entry.enforce]):
+        if not (enforced := self.objections and [e for e in self.objections if e.entry.entry.enforce]):
             return None
         worst = max(enforced, key=lambda each: quotas.seconds_to_wait(each.why))
         return Status(worst.effect), worst.why
 
     @property
     def verdicts(self) -> tuple[Verdict, ...]:
+        if not self.objections:
+            return tuple(self.rulings)
         objected = [Verdict(entry.name, effect, entry.entry.enforce) for entry, effect, _ in self.objections]
-        return (*objected, *(() if objected and self.refusal else self.rulings))
+        return (*objected, *(() if self.refusal else self.rulings))
 
     def with_objections(self, more: Sequence[Objection]) -> "Judgement":
         return self._replace(objections=(*self.objections, *more)) if more else self
@@ -103,7 +105,10 @@ def look_back(reader: Reader, call: Candidate) -> Past:
 
 def judge(call: Candidate, past: Past, *, has_spent: bool = False) -> Judgement:
     """`has_spent` is for a call that is started again, and took its quotas the first time."""
-    coverage, conditions = call.coverage, _Conditions(call, past)
+    coverage = call.coverage
+    if not (coverage.entries or coverage.mistakes or coverage.is_risky):
+        return Judgement(call, past, (), (), None, (), (), earlier.trace_of(call, ()), {})
+    conditions = _Conditions(call, past)
     objections = [Objection(entry, "denied", why) for entry, why in coverage.mistakes]
     objections += filter(None, map(conditions.unmet, coverage.require))
     charges: list[Charge] = []
@@ -219,8 +224,8 @@ def _is_seen(entry: Compiled[Entry], unseen: frozenset[str]) -> bool:
     return not entry.seen or not unseen.issuperset(entry.seen)
 
 
-def _any_enforced(objections: Iterable[Objection]) -> bool:
-    return any(each.entry.entry.enforce for each in objections)
+def _any_enforced(objections: Sequence[Objection]) -> bool:
+    return bool(objections) and any(each.entry.entry.enforce for each in objections)
 
 
 def _why_missing(call: Candidate, entry: Compiled[Entry], missing: Missing) -> Reason:

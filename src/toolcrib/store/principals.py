@@ -45,6 +45,10 @@ class StoredPrincipal(NamedTuple):
     def is_complete(self) -> bool:
         return isinstance(self.data, list) or self.data["attributes"] is not None
 
+    @property
+    def _has_attributes(self) -> bool:
+        return isinstance(self.data, list) or bool(self.data["attributes"])
+
     def principal(self) -> Principal:
         data = self.data
         if isinstance(data, list):
@@ -60,7 +64,7 @@ class StoredPrincipal(NamedTuple):
 
     def resumed_by(self, caller: Principal) -> Principal:
         """Who the call runs as: with the attributes that it was asked with, and the roles of today."""
-        if not self.is_complete:
+        if not self.is_complete or (not caller.attributes and not self._has_attributes):
             return caller
         attributes = dict(self.principal().attributes)
         if isinstance(self.data, list):  # Where only text is left of a value, the caller's own is better.

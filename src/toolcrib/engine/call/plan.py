@@ -38,8 +38,10 @@ class Plan:
         self.is_risky = tool.risk is not RiskLevel.LOW
         self.is_plain = not (coverage.is_judged or self.is_risky or self.options.background)
         """Without a key, its calls need nothing of the policy or the store."""
-        asks_elsewhere = (shares_rates and self.options.rate_limit) or (self.handler and self.handler.refusal)
-        self.is_direct = self.is_plain and not layers and not asks_elsewhere
+        self.asks_elsewhere = bool(
+            (shares_rates and self.options.rate_limit) or (self.handler and self.handler.refusal)
+        )
+        self.is_direct = self.is_plain and not layers and not self.asks_elsewhere
         """Nor do they wait for anything else on their way to the handler."""
         self.may_pause = coverage.may_pause
         self.page_chars = self.options.max_result_chars or limits.result_chars

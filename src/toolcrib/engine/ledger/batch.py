@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 
 from toolcrib.approvals.requirements import is_met
 from toolcrib.approvals.service import drop_lapsed
@@ -75,8 +76,8 @@ class Batch:
         """In one order: the shared ones, the jobs' own, then counters. Gives the jobs that have theirs."""
         session = self._session
         spenders = [(job, job.judgement) for job in jobs if job.judgement and job.judgement.charges]
-        givers = [job for job in jobs if isinstance(job, Finish) and job.gives_back]
         if session.database.has_locks:
+            givers = [job for job in jobs if isinstance(job, Finish) and job.gives_back]
             # With the first, whoever undoes an unconfirmed start can wait to see it land.
             starts = [self._calls.lease.id] if not all(isinstance(job, Finish) for job in jobs) else []
             session.lock_shared(*starts, *([spending.LOCK] if spenders or givers else ()))
@@ -218,17 +219,24 @@ class Batch:
             if is_own is not None:
                 self.answers[job] = Answer()
                 own += [job] if is_own else []
-        traces = {job: trace for job in own if (trace := job.permit.judgement and job.permit.judgement.trace)}
-        if traces:
-            done = {job: trace for job, trace in traces.items() if trace.things and not job.keeps_things}
-            conversations.release(
-                session, [job.row.id for job in traces], [s for t in traces.values() for s in t.subjects]
-            )
-            conversations.release(
-                session, [job.row.id for job in done], [s for t in done.values() for s in t.things]
-            )
-            conversations.append(session, [entry for job in traces for entry in job.entries])
+        self._remember(own)
         return [job.row.id for job in own if job.gives_back]
+
+    def _remember(self, jobs: Sequence[Finish]) -> None:
+        """Entries take the place of their claims."""
+        subjects: dict[str, Sequence[str]] = {}
+        things: dict[str, Sequence[str]] = {}
+        entries: list[conversations.Entry] = []
+        for job in jobs:
+            if trace := job.permit.judgement and job.permit.judgement.trace:
+                subjects[trace.call_id] = trace.subjects
+                entries += job.entries
+                if trace.things and not job.keeps_things:
+                    things[trace.call_id] = trace.things
+        for held in filter(None, (subjects, things)):
+            conversations.release(self._session, list(held), [*chain.from_iterable(held.values())])
+        if entries:
+            conversations.append(self._session, entries)
 
     def _finish_stored(self, job: Finish) -> bool | None:
         """Whether the call is still this runner's. None to try again."""

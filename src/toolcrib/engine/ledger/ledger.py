@@ -64,14 +64,14 @@ class Ledger(ForkAware):
 
     async def start(self, job: Start | Open | Claim, budget: StoreBudget) -> None:
         """Leaves its `answer` in the job, even if the caller is cancelled meanwhile."""
-        driver, is_quick = job.execution.call.driver, type(job) is Start and not job.judgement.reads
-        if not self._is_done_at_once(job, driver):
-            await (self._quick if is_quick else self._slow).submit(job, driver, budget)
+        if not self._is_done_at_once(job):
+            lane = self._quick if type(job) is Start and not job.judgement.reads else self._slow
+            await lane.submit(job, job.execution.call.driver, budget)
 
     async def finish(self, job: Finish, driver: Driver) -> None:
         """If the store is down, the outcome is kept, and committed when it is back."""
         try:
-            if not self._is_done_at_once(job, driver):
+            if not self._is_done_at_once(job):
                 lane = self._slow if job.gives_back or job.locks else self._quick
                 await lane.submit(job, driver, StoreBudget())
         except StoreError as error:
@@ -103,10 +103,9 @@ class Ledger(ForkAware):
         self._retry()
         self.running.give_up()
 
-    def _is_done_at_once(self, job: Job, driver: Driver) -> bool:
-        """On SQLite, a commit that need not reach the disk costs a loop less than a switch of thread."""
-        is_brief = not (driver.blocking or self._store.database.has_locks or _is_durable(job))
-        return is_brief and self._quick.try_now(job)
+    def _is_done_at_once(self, job: Job) -> bool:
+        """On SQLite, a commit that need not reach the disk costs less than waiting for a turn would."""
+        return not (self._store.database.has_locks or _is_durable(job)) and self._quick.try_now(job)
 
     def _retry(self) -> None:
         with self._retrying:
@@ -145,6 +144,8 @@ class Ledger(ForkAware):
         store.writer.count_committed(len(jobs))
         if not self._ticker.running:
             self._ticker.start()
+        if len(batch.answers) == len(jobs):
+            return {}
         return {job: self._queue_for(batch.blocked.get(job)) for job in jobs if job not in batch.answers}
 
 

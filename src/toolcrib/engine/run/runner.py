@@ -112,7 +112,7 @@ class Runner(ForkAware):
                 value = await _on_a_thread(execution, partial(handler.function, **values), seconds)
             # A plain wrapper may hide an async function.
             if type(value) is CoroutineType or (hasattr(value, "__await__") and isinstance(value, Awaitable)):
-                if seconds or execution.permit or driver.blocking or handler.context_parameter:
+                if seconds or driver.blocking or handler.context_parameter or execution.runner:
                     ended = await driver.run(self._as_a_task(execution, value, seconds))
                     if execution.paused:
                         return Outcome(execution.paused)

@@ -69,6 +69,10 @@ class StoredDecision(NamedTuple):
     """Which API key decided, since a later key can have the same name."""
 
     @property
+    def id(self) -> str:
+        return self.by
+
+    @property
     def principal(self) -> Principal:
         return Principal(self.by, self.roles, {"key_id": self.key_id} if self.key_id else None)
 
@@ -181,7 +185,9 @@ class Ticket:
     def scope(self, here: Scope | None = None) -> Scope:
         """Where the call was first made, which is where it stays, with any deps that `here` brings."""
         own = Scope(self.row.conversation_owner(), self.row.conversation, self.run_id)
-        return own if here is None or self.background else own.resumed_from(here, self.caller.principal())
+        if here is None or self.background or (here.deps is None and here.parallel is None):
+            return own
+        return own.resumed_from(here, self.caller.principal())
 
     @property
     def editable_names(self) -> tuple[str, ...]:

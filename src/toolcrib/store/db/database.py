@@ -1,12 +1,16 @@
 """Connections and transactions. A dialect supplies only what differs."""
 
 import json
+import threading
 import time
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from hashlib import sha256
+from itertools import compress
+from operator import ne
 from queue import Empty, SimpleQueue
 from typing import Any, ClassVar, Protocol, Self
 
@@ -23,7 +27,7 @@ _encode = json.JSONEncoder(sort_keys=True).encode
 _LOCK = "SELECT name, {}(hashtextextended('toolcrib ' || name, 0)) FROM unnest(?::text[]) name"
 """Names are given sorted, so that two transactions never wait for each other."""
 _SLACK_SECONDS = 0.1
-"""A connection's timeout is changed only if it is further out than this, which saves two statements."""
+"""A connection's timeout is shortened only by more than this, which saves a statement."""
 
 
 class Reader(Protocol):
@@ -44,7 +48,7 @@ class Session:
         self.removed: list[str] = []
         self.after_commit: list[Callable[[], object]] = []
         self._writes, self._even_closed = writes, even_closed
-        self._places: list[SimpleQueue[None]] = []
+        self._places: list[Places] = []
         self._seconds = BUSY_SECONDS
 
     def __enter__(self) -> Self:
@@ -53,8 +57,8 @@ class Session:
         try:
             self.connection = database.take(self._places, deadline, self._writes, self._even_closed)
             if (left := deadline - time.monotonic()) < BUSY_SECONDS - _SLACK_SECONDS:
-                self._seconds = left
-                database.set_lock_timeout(self.connection, max(left, 0.001))
+                self._seconds = max(left, 0.001)
+            database.set_lock_timeout(self.connection, self._seconds)
             self._begin()
         except BaseException as error:
             self._leave(error)
@@ -72,9 +76,6 @@ class Session:
         try:
             if self._writes and not error and self._seconds > _SLACK_SECONDS:  # It may take a while.
                 database.after_write(self)
-            if self.connection is not None and self._seconds < BUSY_SECONDS:
-                with suppress(*database.errors):
-                    database.set_lock_timeout(self.connection, BUSY_SECONDS)
         finally:
             database.put_back(self.connection, self._places)
         if error and isinstance(error, database.errors):
@@ -98,7 +99,7 @@ class Session:
 
     def update(self, table: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
         """Write only the columns that differ, which leaves most indexes alone."""
-        if changes := {name: value for name, value in new.items() if old[name] != value}:
+        if changes := dict(compress(new.items(), map(ne, map(old.get, new), new.values()))):
             sql = f"UPDATE {table} SET {' = ?, '.join(changes)} = ? WHERE id = ?"
             self.execute(sql, *changes.values(), old["id"])
 
@@ -106,7 +107,7 @@ class Session:
         self, table: str, names: tuple[str, ...], rows: Sequence[Row], conflict: str = ""
     ) -> None:
         for source, values in self.database.as_table(table, names, rows) if rows else ():
-            self.execute(f"INSERT INTO {table} ({', '.join(names)}) {source} {conflict}", *values)
+            self.database.send(self.connection, _insert_sql(table, names, source, conflict), values)
 
     def update_rows(self, table: str, names: tuple[str, ...], rows: Sequence[Row], where: str) -> set[str]:
         """Each row starts with its id. Returns the ids of those that met the condition."""
@@ -219,7 +220,7 @@ class Database(ABC):
 
     @abstractmethod
     def connect(self, seconds: float) -> Any:
-        """A new connection, within that time. It waits `BUSY_SECONDS` for a lock."""
+        """A new connection, within that time."""
 
     @abstractmethod
     def set_lock_timeout(self, connection: Any, seconds: float) -> None: ...
@@ -308,31 +309,28 @@ class Database(ABC):
     def session(self) -> Session:
         return Session(self)
 
-    def take(self, held: list[SimpleQueue[None]], deadline: float, writes: bool, even_closed: bool) -> Any:
+    def take(self, held: "list[Places]", deadline: float, writes: bool, even_closed: bool) -> Any:
         """A connection. Even if this raises, `put_back` the places that it has added to `held`."""
         if self._closed and not (even_closed and self.reopens()):
             raise StoreError(f"The store {self.name} is closed.")
         try:
             for places in (self._writers, self._free) if writes else (self._free,):
-                if (left := deadline - time.monotonic()) <= 0:
-                    raise Empty
-                places.get(timeout=left)
+                if (left := deadline - time.monotonic()) <= 0 or not places.acquire(True, left):
+                    raise self.too_busy()
                 held.append(places)
             while not self.is_usable(connection := self._idle.pop()):
                 connection.close()
-        except Empty:
-            raise self.too_busy() from None
         except IndexError:
             return self.connect(deadline - time.monotonic())
         return connection
 
-    def put_back(self, connection: Any, held: list[SimpleQueue[None]]) -> None:
+    def put_back(self, connection: Any, held: "list[Places]") -> None:
         if connection is not None:
             self._idle.append(connection)
         if self._closed:
             self._disconnect()
         while held:
-            held.pop().put(None)
+            held.pop().release()
 
     def too_busy(self) -> StoreError:
         return self.failure("it is locked, or too busy to answer in time")
@@ -351,17 +349,15 @@ class Database(ABC):
 
     def _before_fork(self) -> None:
         # A connection carried across a fork can corrupt a SQLite file, or garble a PostgreSQL session.
-        with suppress(Empty):
-            while self._paused < self._size:
-                self._free.get(timeout=BUSY_SECONDS)
-                self._paused += 1
+        while self._paused < self._size and self._free.acquire(True, BUSY_SECONDS):
+            self._paused += 1
         if self.shared:
             self._disconnect()
 
     def _after_fork_in_parent(self) -> None:
         paused, self._paused = self._paused, 0
         for _ in range(paused):
-            self._free.put(None)
+            self._free.release()
 
     def _after_fork_in_child(self) -> None:
         self._paused = 0
@@ -369,12 +365,37 @@ class Database(ABC):
         self._writers = _places(self._most_writers)
 
 
-def _places(count: int) -> SimpleQueue[None]:
-    """As a semaphore, at a tenth of the cost."""
-    places: SimpleQueue[None] = SimpleQueue()
-    for _ in range(count):
-        places.put(None)
-    return places
+@lru_cache(maxsize=256)
+def _insert_sql(table: str, names: tuple[str, ...], source: str, conflict: str) -> str:
+    return f"INSERT INTO {table} ({', '.join(names)}) {source} {conflict}"
+
+
+class Places(Protocol):
+    def acquire(self, blocking: bool, timeout: float, /) -> bool: ...
+    def release(self) -> None: ...
+
+
+class _Several:
+    """As a semaphore, at a fifth of the cost."""
+
+    def __init__(self, count: int) -> None:
+        self._free: SimpleQueue[bool] = SimpleQueue()
+        for _ in range(count):
+            self.release()
+
+    def acquire(self, blocking: bool, timeout: float, /) -> bool:
+        try:
+            return self._free.get(blocking, timeout)
+        except Empty:
+            return False
+
+    def release(self) -> None:
+        self._free.put(True)
+
+
+def _places(count: int) -> Places:
+    """A lock's waiter takes it without the GIL. A queue's would keep losing it to the thread that runs."""
+    return threading.Lock() if count == 1 else _Several(count)
 
 
 def among(values: Sized) -> str:

@@ -8,7 +8,6 @@ import math
 import selectors
 import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from queue import SimpleQueue
 from typing import Any, ClassVar
 
 import psycopg
@@ -19,7 +18,7 @@ from toolcrib.base.deadlines import BUSY_SECONDS, LEASE_SECONDS, call_deadline
 from toolcrib.base.errors import StoreError, log
 from toolcrib.base.limits import MIB
 from toolcrib.base.serialization import dump_json
-from toolcrib.store.db.database import Database, Row, Session, storable
+from toolcrib.store.db.database import Database, Places, Row, Session, storable
 
 # Without these, a server that vanishes without a word would hold a call for many minutes.
 _DEFAULTS = {
@@ -185,7 +184,7 @@ class Postgres(Database):
     def take_time(self, connection: _Connection) -> None:
         connection.is_unhurried = True
 
-    def put_back(self, connection: Any, held: list[SimpleQueue[None]]) -> None:
+    def put_back(self, connection: Any, held: list[Places]) -> None:
         if connection is not None:
             connection.is_unhurried = False
         super().put_back(connection, held)
@@ -230,8 +229,6 @@ class Postgres(Database):
                 session.execute(f"ANALYZE {table}")
         except psycopg.errors.LockNotAvailable:
             log.warning("%s keeps its size, and will reuse the space: its tables are in use.", self.name)
-        finally:
-            self.set_lock_timeout(session.connection, BUSY_SECONDS)
 
 
 def _as_json(names: Sequence[str], rows: Sequence[Row]) -> str:

@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import Any, ClassVar
 
-from toolcrib.base.deadlines import BUSY_SECONDS, run_until
+from toolcrib.base.deadlines import run_until
 from toolcrib.base.errors import StoreError, log
 from toolcrib.base.limits import MIB
 from toolcrib.store.db.database import Database, Row, Session, storable
@@ -22,6 +22,7 @@ _LOG_BYTES = 8 * MIB
 _LOOK_SECONDS = 0.02
 _STATEMENT_ROWS = 1024
 _SELDOM_SAME = frozenset(("id", "duration_ms", "arguments", "text"))
+_is_text = str.__instancecheck__
 _PAGES_FREED = 4096
 """In one transaction."""
 _NUMBERED_ANEW = """
@@ -34,6 +35,7 @@ _NUMBERED_ANEW = """
 class _Connection(sqlite3.Connection):
     is_durable = False
     """Whether its commits are flushed to the disk."""
+    lock_ms = 0
 
 
 class SQLite(Database):
@@ -87,7 +89,6 @@ class SQLite(Database):
                 connection.execute("PRAGMA secure_delete = ON")
                 connection.execute("PRAGMA wal_autocheckpoint = 0")  # See `_checkpoint`.
                 connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}").fetchall()
-            self.set_lock_timeout(connection, BUSY_SECONDS)
         except (sqlite3.Error, StoreError):
             connection.close()
             raise
@@ -108,8 +109,10 @@ class SQLite(Database):
                     "As its owner, give it the mode 600, or 660 to share it with a group"
                 ) from error
 
-    def set_lock_timeout(self, connection: sqlite3.Connection, seconds: float) -> None:
-        connection.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}").fetchall()
+    def set_lock_timeout(self, connection: _Connection, seconds: float) -> None:
+        if connection.lock_ms != (milliseconds := round(seconds * 1000)):
+            connection.execute(f"PRAGMA busy_timeout = {milliseconds}").fetchall()
+            connection.lock_ms = milliseconds
 
     def send(self, connection: sqlite3.Connection, sql: str, parameters: Sequence[Any]) -> sqlite3.Cursor:
         try:
@@ -148,9 +151,8 @@ class SQLite(Database):
 
     def as_stored(self, values: Sequence[Any]) -> Sequence[Any]:
         try:
-            for value in values:
-                if type(value) is str and not value.isascii():
-                    value.encode()
+            for text in filterfalse(str.isascii, filter(_is_text, values)):
+                text.encode()
         except UnicodeEncodeError:
             return storable(values)
         return values
@@ -232,11 +234,8 @@ class SQLite(Database):
     def _purge(self) -> None:
         with self.writing() as session:
             self.set_lock_timeout(session.connection, 0.1)  # A long reader must not hold up a call.
-            try:
-                # This kind locks writers out by itself, but goes ahead beside one that outlasts the timeout.
-                session.query("PRAGMA wal_checkpoint(TRUNCATE)")
-            finally:
-                self.set_lock_timeout(session.connection, BUSY_SECONDS)
+            # This kind locks writers out by itself, but goes ahead beside one that outlasts the timeout.
+            session.query("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def failure(self, cause: object) -> Any:
         if getattr(cause, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from toolcrib.base import clock
-from toolcrib.base.calls import Principal, identity
+from toolcrib.base.calls import identity
 from toolcrib.base.scope import Scope
 from toolcrib.store.db.database import Database, Reader, Row, Session, among, digest
 from toolcrib.store.log.records import load_owner, seconds_of
@@ -50,7 +50,7 @@ def take_from_records(database: Database, labelled: Collection[tuple[str, str]])
             *tools,
         )
     for tool, principal, tenant, owner, conversation, id in calls:
-        scope = Scope(load_owner(owner, Principal(principal, tenant=tenant or None)), conversation)
+        scope = Scope(load_owner(owner, principal, tenant), conversation)
         for key in ((_subject(scope, label), conversation) for name, label in new.values() if name == tool):
             rows[key] = max(rows.get(key, 0), seconds_of(id))
     with database.transaction(unhurried=True) as session:

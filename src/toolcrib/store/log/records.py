@@ -5,6 +5,7 @@ import os
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import jiter
@@ -92,7 +93,7 @@ class CallRow(NamedTuple):
         return caller.id == self.principal and (caller.tenant or "") == self.tenant
 
     def conversation_owner(self) -> Principal:
-        return load_owner(self.owner, Principal(self.principal, tenant=self.tenant or None))
+        return load_owner(self.owner, self.principal, self.tenant)
 
     @property
     def is_settled(self) -> bool:
@@ -182,9 +183,10 @@ def dump_owner(owner: Principal, caller: Principal) -> str:
     return "" if identity(owner) == identity(caller) else json.dumps([owner.tenant, owner.id])
 
 
-def load_owner(column: str, caller: Principal) -> Principal:
-    tenant, id = json.loads(column) if column else (caller.tenant, caller.id)
-    return Principal(id, tenant=tenant)
+@lru_cache(maxsize=256)
+def load_owner(column: str, caller: str, tenant: str) -> Principal:
+    within, id = json.loads(column) if column else (tenant or None, caller)
+    return Principal(id, tenant=within)
 
 
 def dump_verdicts(verdicts: tuple[Verdict, ...]) -> str:

@@ -12,7 +12,8 @@ import struct
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
-from itertools import repeat
+from itertools import compress, repeat
+from operator import ne
 from typing import Any
 
 from toolcrib.base import reasons
@@ -24,6 +25,7 @@ CALLS, TICKETS, EVENTS = "toolcrib_calls", "toolcrib_tickets", "toolcrib_events"
 _NUL = "\0"
 _DURATION = 6
 """The one column of a call that is not text."""
+_REALS = ("at", "deadline", f"{_DURATION:02}")
 _PIECE = 2047
 """hashlib gives up the GIL for more than this, and beside a busy thread waits 5 ms to get it back."""
 _encode = json.JSONEncoder(sort_keys=True, check_circular=False, default=repr).encode
@@ -69,10 +71,10 @@ def plain_entries(columns: Sequence[Sequence[Any]]) -> list[str] | None:
         parts[_DURATION] = struct.pack(f">{len(ids)}d", *parts[_DURATION]).hex(" ", 8).split()
         while parts[-1].count("") == len(ids):
             parts.pop()
-        if any(_NUL in "".join(part) for part in parts):
+        texts = list(map(_NUL.join, zip(*parts, strict=True)))
+        if "".join(texts).count(_NUL) != len(ids) * (len(parts) - 1):
             return None
-        texts = map(_NUL.join, zip(*parts, strict=True))
-        data = list(map(str.encode, map(str.rstrip, texts, repeat(_NUL))))
+        data = list(map(str.encode, texts if all(parts[-1]) else map(str.rstrip, texts, repeat(_NUL))))
         if max(map(len, data)) > _PIECE:
             return [f"c{id} {hash_of(each)}" for id, each in zip(ids, data, strict=True)]
         return [f"c{id} {each.hexdigest()[:32]}" for id, each in zip(ids, map(sha256, data), strict=True)]
@@ -93,9 +95,8 @@ def name_of(entry: str) -> str:
 
 def _hash_of_named(columns: Mapping[str, Any]) -> str:
     """A whole number has one spelling, whether a database gives it back as 1 or as 1.0."""
-    named = {
-        name: int(value) if type(value) is float and value.is_integer() else value
-        for name, value in columns.items()
-        if value != ""
-    }
+    named = dict(compress(columns.items(), map(ne, columns.values(), repeat(""))))
+    for name in named.keys() & _REALS:
+        if type(value := named[name]) is float and value.is_integer():
+            named[name] = int(value)
     return hash_of(_encode(named).encode())

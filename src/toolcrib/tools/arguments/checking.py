@@ -18,6 +18,7 @@ from toolcrib.tools.definitions.definition import Definition
 Checked = tuple[dict[str, Any], str, tuple[Reason, ...]]
 
 _INFINITY = float("inf")
+_are_simple = frozenset((str, int, bool, type(None))).issuperset
 
 
 class Checker:
@@ -54,23 +55,27 @@ class Checker:
         except ValueError:
             arguments = None
         plain = None
-        if type(arguments) is dict:
-            for name, value in arguments.items():
-                kind = type(value)
-                if kind is float:
-                    if abs(value) == _INFINITY or (name not in self._reals and value.is_integer()):
-                        break
-                elif (kind is dict or kind is list) and not self._is_plain(value, self._most_depth - 1):
-                    break
-            else:
-                if self._is_valid is not None and self._is_valid(arguments):
-                    return arguments, raw if type(raw) is str else data.decode(), ()
-                plain = arguments
+        if type(arguments) is dict and (
+            _are_simple(map(type, arguments.values())) or self._are_plain(arguments)
+        ):
+            if self._is_valid is not None and self._is_valid(arguments):
+                return arguments, raw if type(raw) is str else data.decode(), ()
+            plain = arguments
         try:
             with self._rules.trial(len(data)):
                 return self._check_slowly(*(self._parse(data) if plain is None else (plain, [])))
         except RecursionError:
             raise InvalidArguments("The arguments are nested too deeply. Send a flatter value.") from None
+
+    def _are_plain(self, arguments: dict[str, Any]) -> bool:
+        for name, value in arguments.items():
+            kind = type(value)
+            if kind is float:
+                if abs(value) == _INFINITY or (name not in self._reals and value.is_integer()):
+                    return False
+            elif (kind is dict or kind is list) and not self._is_plain(value, self._most_depth - 1):
+                return False
+        return True
 
     def _is_plain(self, container: Any, room: int) -> bool:
         """Within the depth limit, with no `1e999` (read as infinity) and no `5.0` that may be an integer."""
