@@ -74,7 +74,7 @@ with toolcrib.ToolRegistry(sys.argv[1]) as registry:
     print((time.process_time() - began[0]) / 200 * 1000, (written() - began[1]) / 200 / 1000)
 """
 BACKLOG = """
-import os, resource, sys, time, toolcrib
+import os, sys, time, toolcrib
 from toolcrib.store import writer
 answered, late = {}, []
 def save_rows(database, rows, original=writer.save_rows):
@@ -90,8 +90,9 @@ with toolcrib.ToolRegistry(sys.argv[1]) as registry:
         id = registry.execute("fetch", {"n": n}).id
         answered[id] = time.monotonic()
 late.sort()
+peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])  # ru_maxrss has the parent's.
 print(f"a batch's oldest record committed after {late[len(late) // 2] * 1000:.0f} ms by the clock, at worst"
-      f" {late[-1] * 1000:.0f}; peak {resource.getrusage(0).ru_maxrss // 1024} MiB")
+      f" {late[-1] * 1000:.0f}; peak {peak // 1024} MiB")
 """
 
 

@@ -17,8 +17,9 @@ from toolcrib.store.db.database import Database, Row, Session, storable
 
 _OLDEST = (3, 35)
 """The first with RETURNING."""
-_LOG_BYTES = 8 * MIB
-"""A write-ahead log that outgrows this is copied into the file, and cut back to this when it starts over."""
+_LOG_BYTES = 4 * MIB
+"""A write-ahead log that outgrows this is copied into the file, and cut back to this when it starts over.
+Records wait during the copy, and twice this would keep some waiting for more than 100 ms."""
 _LOOK_SECONDS = 0.02
 _STATEMENT_ROWS = 1024
 _SELDOM_SAME = frozenset(("id", "duration_ms", "arguments", "text"))

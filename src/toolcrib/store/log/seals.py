@@ -71,9 +71,9 @@ def plain_entries(columns: Sequence[Sequence[Any]]) -> list[str] | None:
         parts[_DURATION] = struct.pack(f">{len(ids)}d", *parts[_DURATION]).hex(" ", 8).split()
         while parts[-1].count("") == len(ids):
             parts.pop()
-        texts = list(map(_NUL.join, zip(*parts, strict=True)))
-        if "".join(texts).count(_NUL) != len(ids) * (len(parts) - 1):
+        if any(_NUL in "".join(part) for part in parts):
             return None
+        texts = map(_NUL.join, zip(*parts, strict=True))
         data = list(map(str.encode, texts if all(parts[-1]) else map(str.rstrip, texts, repeat(_NUL))))
         if max(map(len, data)) > _PIECE:
             return [f"c{id} {hash_of(each)}" for id, each in zip(ids, data, strict=True)]
