@@ -182,7 +182,7 @@ def test_a_tool_that_is_taken_out_of_a_quota_takes_its_calls_along(under, store)
     assert under(store, sum=None, at_most=1)[1](1) == "ok"
 
 
-@pytest.mark.parametrize("mark", ["\ufe0f", "\u034f", "\u3164", "\x00", "\x7f", "\U000e0100"])
+@pytest.mark.parametrize("mark", ["\ufe0f", "\u034f", "\u3164", "\u2800", "\x00", "\x7f", "\U000e0100"])
 def test_a_character_that_shows_as_nothing_makes_no_new_key(under, mark):
     _, pay = under(per="args.order")
     assert [pay(100), pay(1, f"A{mark}7")] == ["ok", "rate_limited"]
