@@ -97,6 +97,36 @@ def test_what_was_spent_for_a_key_counts_though_its_call_was_pruned(registry):
     assert spend(registry, "refund", 31, 30, 1, order="Z9") == ["rate_limited", "ok", "rate_limited"]
 
 
+LOSES_A_SHIPMENT = """
+class Interrupted:
+    def append(self, effect):
+        raise KeyboardInterrupt
+
+with open_bank(sys.argv[1], Interrupted()) as registry, suppress(KeyboardInterrupt):
+    chat = registry.conversation(principal=ANN)
+    chat.execute("look", A7)
+    chat.execute("ship", A7)
+"""
+
+
+def test_a_call_that_was_left_unknown_keeps_its_thing_undecided(release_0_2, store, effects):
+    release_0_2.run(BANK.partition('if __name__ == "__main__"')[0] + LOSES_A_SHIPMENT, store)
+    with bank.open_bank(store, effects) as registry:
+
+        def look_and_ship(caller):
+            chat = registry.conversation(principal=caller)
+            chat.execute("look", A7)
+            return chat.execute("ship", A7)
+
+        refusal = look_and_ship(BOB)
+        assert (refusal.status, effects) == ("denied", [])
+        assert refusal.reason.code == "thing_undecided"
+        assert look_and_ship(ELSEWHERE).status == "ok"
+        (lost,) = registry.audit.query(status="unknown")
+        registry.settle(lost.id, "error")
+        assert look_and_ship(BOB).status == "ok"
+
+
 def kill_upgrades_of(store):
     command = [sys.executable, "-m", "tests.release.killed_upgrades", store]
     kills = subprocess.check_output(command, cwd=ROOT, text=True).splitlines()

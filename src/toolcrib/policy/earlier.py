@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from toolcrib.base.calls import identity
 from toolcrib.base.decimals import Path, decimal_paths, with_decimals
-from toolcrib.base.folding import folded
 from toolcrib.base.serialization import dump_json, load_json
 from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel_values import MASKED_VALUE
@@ -131,10 +130,10 @@ def trace_of(call: Candidate, things: Sequence[str]) -> Trace | None:
 def thing_of(call: Candidate, same: Sequence[str], tenant: str | None) -> str | None:
     """What a read with these arguments is about: empty with no `same`, and None if one is missing."""
     try:
-        values = {name: folded(value_at(call.facts.args, name)) for name in same}
+        values = {name: value_at(call.facts.args, name) for name in same}
     except (LookupError, TypeError):
         return None
-    return digest("thing", tenant, values)[:32] if same else ""
+    return conversations.thing(tenant, values) if same else ""
 
 
 def contents(entry: conversations.Entry, masks: Iterable[str]) -> tuple[Any, Any]:

@@ -5,12 +5,13 @@ whole tenant; its entries belong to no conversation. From its start to its end, 
 subjects, and on the things that it relies on.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
 from toolcrib.base import clock
-from toolcrib.store.db.database import Reader, Session, among
+from toolcrib.base.folding import folded
+from toolcrib.store.db.database import Reader, Session, among, digest
 from toolcrib.store.leases import IS_LOST
 
 _EVERYTHING = "*"
@@ -72,6 +73,11 @@ class Search(NamedTuple):
 
 
 _COLUMNS = ", ".join(Entry._fields)
+
+
+def thing(tenant: str | None, values: Mapping[str, object]) -> str:
+    """The one that these arguments name."""
+    return digest("thing", tenant, folded(values))[:32]
 
 
 def last_number(reader: Reader) -> int:

@@ -3,12 +3,13 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import combinations, groupby
 from typing import Any
 
 from toolcrib.base.folding import folded
 from toolcrib.base.parts import read
 from toolcrib.store.db.database import Row, Session
+from toolcrib.store.history import conversations
 from toolcrib.store.log.records import parsed, seconds_of
 
 _ENTRY = (
@@ -24,10 +25,13 @@ _ENTRY = (
     "touched_by",
 )
 _PAGE = 1000
+_LONGEST_SAME = 4
+"""Bounds the claims of a call with many arguments."""
 
 
 def migrate(session: Session) -> None:
     _reads(session)
+    _undecided(session)
     _spending(session)
 
 
@@ -51,6 +55,18 @@ def _reads(session: Session) -> None:
         [(began,)] = session.query("SELECT max(number) FROM toolcrib_history")
 
 
+def _undecided(session: Session) -> None:
+    """What a call relied on was not noted, so one with no outcome claims whatever a read could be about."""
+    reads = session.query("SELECT arguments FROM toolcrib_earlier_calls")
+    names = {name for (arguments,) in reads for name in _sent(arguments)}
+    sql = "SELECT id, tenant, arguments FROM toolcrib_calls WHERE id > ? AND status IN ('running', 'unknown')"
+    for id, tenant, arguments in _paged(session, f"{sql} ORDER BY id", "") if names else ():
+        shared = [each for each in _sent(arguments).items() if each[0] in names]
+        sames = (dict(same) for size in range(_LONGEST_SAME) for same in combinations(shared, size + 1))
+        things = (conversations.thing(tenant or None, same) for same in sames)
+        conversations.claim(session, [conversations.Claim(id, each, "", "used", "") for each in things])
+
+
 def _last_touched(session: Session, first_id: str) -> dict[tuple[str, ...], dict[str, float]]:
     """By tenant, argument and value: when each tool last started a call with it."""
     touched: dict[tuple[str, ...], dict[str, float]] = defaultdict(dict)
@@ -67,8 +83,11 @@ def _last_touched(session: Session, first_id: str) -> dict[tuple[str, ...], dict
 
 
 def _values(arguments: str) -> list[tuple[str, str]]:
-    sent = parsed(arguments)
-    return [(name, json.dumps(folded(each))) for name, each in sent.items()] if isinstance(sent, dict) else []
+    return [(name, json.dumps(folded(each))) for name, each in _sent(arguments).items()]
+
+
+def _sent(arguments: str) -> dict[str, Any]:
+    return sent if isinstance(sent := parsed(arguments), dict) else {}
 
 
 def _result(session: Session, id: str) -> str:
