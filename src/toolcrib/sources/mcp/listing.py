@@ -80,7 +80,9 @@ class Lister:
             if error.code != METHOD_NOT_FOUND or has.tools or not (has.resources or has.prompts):
                 raise
             tools = []
-        return [_offer(tool, self._details[tool.name]) for tool in tools], self._unreadable
+        is_toolcrib = bool(client.server_info and client.server_info.name == "toolcrib")
+        offers = [_offer(tool, self._details[tool.name], is_toolcrib=is_toolcrib) for tool in tools]
+        return offers, self._unreadable
 
     async def __call__(self, message: Any, call_next: Any) -> dict[str, Any]:
         result: dict[str, Any] = await call_next(message)
@@ -120,13 +122,15 @@ def _details(entry: Message) -> Message:
     return found
 
 
-def _offer(tool: Tool, details: Message) -> UpstreamTool:
+def _offer(tool: Tool, details: Message, *, is_toolcrib: bool) -> UpstreamTool:
     # By the protocol's defaults, a tool that says nothing of itself is destructive and not idempotent.
     hints = tool.annotations or ToolAnnotations()
     idempotent = bool(hints.read_only_hint or hints.idempotent_hint)
     risk = hinted_risk(given_hints(hints))
     # toolcrib gives the hint for any low-risk tool, even one that writes.
-    read_only = details.get("_meta", {}).get(READ_ONLY_META, risk is RiskLevel.LOW) is True
+    read_only = (
+        details.get("_meta", {}).get(READ_ONLY_META, risk is RiskLevel.LOW and not is_toolcrib) is True
+    )
     if risk is RiskLevel.LOW:
         behaviour = "read-only"
     else:

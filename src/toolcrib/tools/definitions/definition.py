@@ -10,7 +10,7 @@ from toolcrib.base.messages import Reason
 Schema = dict[str, Any]
 
 READ_ONLY_META = "toolcrib/read_only"
-"""In a tool's `_meta`: its `read_only`, where `readOnlyHint` would tell a gateway otherwise."""
+"""In a tool's `_meta`: its `read_only`, which toolcrib's `readOnlyHint` does not tell."""
 _RISK_HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint")
 
 

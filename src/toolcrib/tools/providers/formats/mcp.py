@@ -36,7 +36,8 @@ def _declared(shown: Shown) -> Json:
     if "idempotent" in options.stated:
         hints["idempotentHint"] = options.idempotent
     meta = details.get("_meta", {})
-    if options.read_only != meta.get(READ_ONLY_META, hints.get("readOnlyHint", False)):
+    is_own_reader = options.read_only and not shown.tool.spec.definition.details  # Others' come whole.
+    if is_own_reader or options.read_only != meta.get(READ_ONLY_META, hints.get("readOnlyHint", False)):
         details["_meta"] = meta | {READ_ONLY_META: options.read_only}
     entry = {"name": shown.name, "description": shown.description, "inputSchema": shown.parameters}
     return entry | details | ({"annotations": hints} if hints else {})
