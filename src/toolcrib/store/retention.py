@@ -12,7 +12,7 @@ from toolcrib.base.errors import ToolcribError, log
 from toolcrib.base.limits import MIB
 from toolcrib.base.threads import ForkAware, Workers
 from toolcrib.store.compacting import compact
-from toolcrib.store.db.database import Database, Session
+from toolcrib.store.db.database import Database, Session, among
 from toolcrib.store.history import conversations, spending
 from toolcrib.store.log import chains, segments
 from toolcrib.store.log.call_rows import page_of_ids
@@ -136,10 +136,9 @@ def _drop_plain(session: Session, keep: int) -> None:
 
 
 def _delete(session: Session, ids: list[str]) -> None:
-    among = f"IN ({','.join('?' * len(ids))})"
-    tickets = session.mappings(f"DELETE FROM {TICKETS} WHERE id {among} RETURNING *", *ids)
-    calls = session.query(f"DELETE FROM {CALLS} WHERE id {among} RETURNING {COLUMNS}", *ids)
-    events = session.mappings(f"DELETE FROM {EVENTS} WHERE call_id {among} RETURNING *", *ids)
+    tickets = session.mappings(f"DELETE FROM {TICKETS} WHERE id {among(ids)} RETURNING *", *ids)
+    calls = session.query(f"DELETE FROM {CALLS} WHERE id {among(ids)} RETURNING {COLUMNS}", *ids)
+    events = session.mappings(f"DELETE FROM {EVENTS} WHERE call_id {among(ids)} RETURNING *", *ids)
     if session.database.shared:
         session.removed += (*call_entries(calls), *map(ticket_entry, tickets), *map(event_entry, events))
-    session.execute(f"DELETE FROM toolcrib_idempotency_keys WHERE ticket_id {among}", *ids)
+    session.execute(f"DELETE FROM toolcrib_idempotency_keys WHERE ticket_id {among(ids)}", *ids)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from toolcrib.base import clock
 from toolcrib.base.messages import Reason
-from toolcrib.store.db.database import Database, Session
+from toolcrib.store.db.database import Database, Session, among
 from toolcrib.store.log.records import dump_reason, load_reason
 from toolcrib.store.log.seals import event_entry
 from toolcrib.store.principals import ACCOUNT_PREFIX
@@ -57,7 +57,7 @@ def decisions_on(database: Database, ids: Sequence[str]) -> dict[str, list[dict[
     found = defaultdict(list)
     for id, kind, actor, at, detail in database.query(
         f"SELECT call_id, kind, actor, at, detail FROM toolcrib_events"
-        f" WHERE call_id IN ({','.join('?' * len(ids))}) AND kind IN {_DECISIONS} ORDER BY call_id, number",
+        f" WHERE call_id {among(ids)} AND kind IN {_DECISIONS} ORDER BY call_id, number",
         *ids,
     ):
         when = datetime.fromtimestamp(at, UTC).isoformat()

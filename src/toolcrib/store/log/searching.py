@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from toolcrib.store.db.database import Database
+from toolcrib.store.db.database import Database, among
 from toolcrib.store.log import segments
 from toolcrib.store.log.records import COLUMNS, CallRow
 
@@ -95,7 +95,7 @@ class Search(NamedTuple):
         if by_id and (self.low or self.high != "g"):
             tests.append(("id >= ? AND id < ?", self.low, self.high))
         for column, values in self.values.items():
-            tests.append((f"{column} IN ({','.join('?' * len(values))})", *values))
+            tests.append((f"{column} {among(values)}", *values))
         if self.entry:
             start = json.dumps({"entry": self.entry}, ensure_ascii=False)[:-1] + ","
             tests.append(("policy <> '' AND replace(policy, ?, '') <> policy", start))
