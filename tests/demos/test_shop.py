@@ -14,13 +14,10 @@ def tools(tmp_path):
 
 
 def refund(tools, order_id, amount=10):
-    tools.execute("query_order", {"order_id": order_id})
     return tools.execute("apply_refund", {"order_id": order_id, "amount": amount, "reason": "坏了"})
 
 
-def test_an_order_is_looked_up_first_and_never_refunded_past_its_total(tools, tmp_path):
-    unread = tools.execute("apply_refund", {"order_id": "ORD1234567890", "amount": 1, "reason": "坏了"})
-    assert unread.text == "Call query_order with order_id ORD1234567890 first."
+def test_an_order_is_never_refunded_past_its_total(tools, tmp_path):
     statuses = [refund(tools, "ORD1234567890", amount).status for amount in (200, 200, 99, 0.01)]
     assert statuses == ["ok", "rate_limited", "ok", "rate_limited"]
     assert "(daily) has 201 left of 500" in refund(tools, "ORD1234567891", 202).text
@@ -29,7 +26,7 @@ def test_an_order_is_looked_up_first_and_never_refunded_past_its_total(tools, tm
 
 
 def test_the_shops_rules_hold(tools):
-    assert "20 days ago" in refund(tools, "ORD1234567893").text
+    assert "Refunds end 7 days" in refund(tools, "ORD1234567893").text
     assert "not been shipped" in tools.execute("query_logistics", {"order_id": "ORD1234567892"}).text
     assert tools.execute("query_order", {"order_id": "ORD123"}).status == "invalid"
 

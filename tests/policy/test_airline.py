@@ -7,6 +7,9 @@ import pytest
 
 from tests.support import data_path, read_jsonl, run_command
 from toolcrib import Principal, ToolError, ToolRegistry
+from toolcrib.testing import assert_policy
+
+KINDS = ("certificate", "credit_card", "gift_card")
 
 
 def is_allowed(tool, args, known):
@@ -56,11 +59,14 @@ def breaches(conversations):
     return found
 
 
+def source():
+    return f"[sources.airline]\nfile = {json.dumps(str(data_path('airline/tools.json')))}\n"
+
+
 @pytest.fixture
 def config(tmp_path):
-    source = f"[sources.airline]\nfile = {json.dumps(str(data_path('airline/tools.json')))}\n"
     (path := tmp_path / "toolcrib.toml").write_text(
-        Path(__file__).with_name("airline.toml").read_text() + source
+        Path(__file__).with_name("airline.toml").read_text() + source()
     )
     return path
 
@@ -86,9 +92,92 @@ def test_the_rules_deny_what_a_plain_judge_denies(config, conversations, breache
 def test_and_so_does_a_replay(config, breaches):
     report = json.loads(
         run_command(
-            config.parent, "policy", "replay", data_path("airline/conversations.jsonl"), "--json"
+            config.parent,
+            "policy",
+            "replay",
+            data_path("airline/conversations.jsonl"),
+            "--json",
+            "--error-prefix",
+            "Error",
         ).stdout
     )
     assert {call["id"] for entry in report["entries"] for call in entry["calls"]} == set(breaches)
     assert [report[key] for key in ("calls", "refused", "refused_that_took_effect")] == [577, 25, 21]
     assert not (config.parent / "toolcrib.db").exists()
+
+
+def person(membership):
+    methods = {f"{kind}_{n}": {"source": kind} for kind in KINDS for n in range(4)}
+    return {"membership": membership, "payment_methods": methods, "reservations": ["R1"]}
+
+
+def case(membership, *calls, cabin="economy", insurance="no"):
+    trip = {"user_id": "u", "cabin": cabin, "insurance": insurance, "passengers": [{}, {}]}
+    return {
+        "lookups": [
+            {"tool": "get_user_details", "arguments": {"user_id": "u"}, "result": person(membership)},
+            {"tool": "get_reservation_details", "arguments": {"reservation_id": "R1"}, "result": trip},
+        ],
+        "calls": [
+            {"tool": tool, "arguments": arguments, "expect": expect} for tool, arguments, expect in calls
+        ],
+    }
+
+
+def booking(expect, *, cabin="economy", bags=(0, 0), paid_with=("credit_card_0",)):
+    arguments = {
+        "user_id": "u",
+        "origin": "JFK",
+        "destination": "SEA",
+        "flight_type": "one_way",
+        "cabin": cabin,
+    }
+    arguments |= {"flights": [], "insurance": "no", "total_baggages": bags[0], "nonfree_baggages": bags[1]}
+    arguments["passengers"] = [{"first_name": "Mia", "last_name": "Li", "dob": "1990-04-05"}] * 2
+    arguments["payment_methods"] = [{"payment_id": each, "amount": 1} for each in paid_with]
+    return "book_reservation", arguments, expect
+
+
+def more_bags(expect, total, paid, payment="gift_card_0"):
+    arguments = {
+        "reservation_id": "R1",
+        "total_baggages": total,
+        "nonfree_baggages": paid,
+        "payment_id": payment,
+    }
+    return "update_reservation_baggages", arguments, expect
+
+
+def certificate(expect, amount):
+    return "send_certificate", {"user_id": "u", "amount": amount}, expect
+
+
+def test_bags_payment_and_compensation_can_be_written_too(config):
+    config.write_text(Path(__file__).with_name("airline_money.toml").read_text() + source())
+    cases = [
+        case(
+            tier,
+            booking("ok", cabin=cabin, bags=(7, 7 - 2 * free)),
+            booking("denied", cabin=cabin, bags=(7, 6 - 2 * free)),
+        )
+        for tier, allowance in {"regular": (0, 1, 2), "silver": (1, 2, 3), "gold": (2, 3, 3)}.items()
+        for cabin, free in zip(("basic_economy", "economy", "business"), allowance, strict=True)
+    ]
+    gifts = [f"gift_card_{n}" for n in range(4)]
+    cancelled = ("cancel_reservation", {"reservation_id": "R1"}, "ok")
+    cases += [
+        case("silver", more_bags("ok", 5, 1), more_bags("denied", 5, 0), more_bags("denied", 3, 1)),
+        case(
+            "silver", more_bags("denied", 5, 1, "certificate_0"), more_bags("denied", 5, 1, "credit_card_9")
+        ),
+        case("gold", booking("ok", paid_with=["certificate_0", "credit_card_0", *gifts[:3]])),
+        case("gold", *(booking("denied", paid_with=[f"{kind}_0", f"{kind}_1"]) for kind in KINDS[:2])),
+        case("gold", booking("denied", paid_with=gifts), booking("denied", paid_with=["credit_card_9"])),
+        case("regular", certificate("denied", 200)),
+        case("regular", certificate("ok", 200), certificate("denied", 150), insurance="yes"),
+        case("regular", certificate("ok", 200), cabin="business"),
+        case("gold", certificate("denied", 100), cancelled, certificate("ok", 100)),
+    ]
+    (file := config.with_name("cases.json")).write_text(json.dumps(cases))
+    report = assert_policy(config, file)
+    assert (report.checked, report.undecided, report.unexercised) == (35, [], [])

@@ -9,8 +9,11 @@ from uuid import UUID
 
 import pytest
 
+from toolcrib import Policy, Require
 from toolcrib.base.errors import ToolcribError
-from toolcrib.policy.cel import Expression, UndecidedError
+from toolcrib.policy.cel.frame import Frame
+from toolcrib.policy.cel.values import UndecidedError
+from toolcrib.policy.conditions import from_cel
 
 Level = StrEnum("Level", ["high"])
 NOW = datetime(2024, 5, 15, 15, tzinfo=UTC)
@@ -20,17 +23,14 @@ RESULT = OrderedDict(total=Decimal("1201.00"), flights=FLIGHTS, unread=Decimal("
 
 
 def facts(**args):
-    return SimpleNamespace(
-        args=args,
-        caller=SimpleNamespace(id="小王", roles=("support",), tenant=None, attributes=ATTRIBUTES),
-        tool=SimpleNamespace(name="refund", risk=Level.high, labels=("money",)),
-        earlier=SimpleNamespace(args={"order": "A7"}, result=RESULT),
-        now=NOW,
-    )
+    caller = SimpleNamespace(id="小王", roles=("support",), tenant=None, attributes=ATTRIBUTES)
+    frame = Frame({}, args, caller, SimpleNamespace(name="refund", risk=Level.high, labels=("money",)), NOW)
+    frame.earlier = SimpleNamespace(args={"order": "A7"}, result=RESULT)
+    return frame
 
 
 def condition(text):
-    return Expression(text, has_earlier=True, gives="bool")
+    return from_cel(text, "bool")
 
 
 def judge(text, **args):
@@ -53,7 +53,7 @@ def nothing_is_printed(capfd):
         ("args.n == 600 && args.n in [1, 600.0]", lambda n: n == 600),
         ("size([1]) + args.n - 0.5 == 601", lambda n: n > 600),
         ("args.n % 2 == 0", lambda n: n == 600),
-        ("args.n / 16 >= 37.5", lambda n: True),
+        ("args.n / 16.0 >= 37.5", lambda n: True),
         ("math.ceil(args.n) > 600 && math.round(args.n) == 601.0", lambda n: n > 600),
         ("[601, args.n, 0.5].sort()[1] == args.n", lambda n: True),
         ("[601, args.n].sortBy(x, -x)[0] == 601", lambda n: True),
@@ -69,6 +69,29 @@ def test_every_kind_of_number_works_alike(text, expected, amount):
     ("text", "args"),
     [
         ("args.a + args.b <= 0.3 && 0.1 + 0.2 == 0.3", {"a": 0.1, "b": Decimal("0.2")}),
+        (
+            "args.a > 1 && args.b > 1 && args.c > 1",
+            {"a": 2**64, "b": 1e17, "c": Decimal("1.00000000000000000001")},
+        ),
+        ("args.a * 1.1 <= 500 && args.a + 10 > 43.3 && args.a / 3.0 * 3 == args.a", {"a": 100 / 3}),
+        (
+            "int(args.a / 10.0) * 10 == 20 && args.a / double(args.b) == 2.5 && 10 / 2 == 5",
+            {"a": 25, "b": 10},
+        ),
+        ("sum(args.a) == 0.6 && sum([]) == 0", {"a": [0.1, Decimal("0.2"), 0.3]}),
+        (
+            "args.?a.optMap(n, size(n)).orValue(0) == 2 && !args.?b.optFlatMap(n, n.?c).hasValue()",
+            {"a": "退款"},
+        ),
+        (
+            "args.b - args.a == duration('3h') && args.a + duration('3h') == args.b && args.a < now",
+            {"a": "2024-05-15T09:00:00+08:00", "b": "2024-05-15T04:00:00Z"},
+        ),
+        ("args.a.all(x, args.a.exists_one(y, x == y))", {"a": list(range(500))}),
+        (
+            "size(args.a.filter(x, x.endsWith('0')).map(x, x + '!').distinct()) == 20000",
+            {"a": list(map(str, range(200_000)))},
+        ),
         ("args.a != 9007199254740992 && args.a - 1 == 9007199254740992", {"a": 2**53 + 1}),
         ("args.a != double(args.b) && args.a > 0.5", {"a": 2**63 + 1, "b": 2**63}),
         ("args.a[0] == 1 && args.a[args.i] == 2 && size(args.a) < 2.5", {"a": [1, 2], "i": 1.0}),
@@ -89,6 +112,7 @@ def test_every_kind_of_number_works_alike(text, expected, amount):
         ("type(args.a) == string && args.a.lowerAscii().matches('^a+$')", {"a": "AA"}),
         ("cel.bind(r, earlier.args, r.order == 'A7') && double('0.1') * 3 <= 0.3", {}),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_conditions_that_hold(text, args):
     assert judge(text, **args) is True
@@ -102,14 +126,17 @@ def test_conditions_that_hold(text, args):
         ("{'a': true}[args.a]", "secret", "missing"),
         ("args.a", "secret", "true or false"),
         ("args.a == 'x'", "x\0secret", "NUL"),
-        ("args.a == 'x'", "secret\ud800", "cannot read"),
+        ("args.a.matches('x')", "secret\ud800", "wrong type"),
         ("caller.attributes.other != 1", 1, "cannot read"),
-        ("args.a * args.a > 1", 2**40, "exactly"),
+        ("args.a * args.a > 1", 2**40, "too large"),
         ("1 % args.a > 1", 0, "out of range"),
-        *[
-            ("args.a > 1", number, "exactly")
-            for number in (2**64, -(2**63) - 1, 1e17, float("nan"), Decimal("1.00000000000000000001"))
-        ],
+        ("args.a > 1", float("nan"), "not finite"),
+        ("args.a + 1 > 1", Decimal("1e999999999"), "too large"),
+        ("args.a - args.a < duration('1h')", "2024-05-15T10:00:00", "wrong type"),
+        ("args.a[3] == 1", ["secret"], r"args.a\[3\] is missing"),
+        ("size(lists.range(args.a)) > 0", 10**12, "budget of 1,000,000 steps"),
+        ("args.a.all(x, args.a.exists_one(y, x == y))", list(range(1100)), "budget of 1,000,000 steps"),
+        ("args.a.all(x, x in args.a)", [str(n) for n in range(20_000)], "budget of 1,000,000 steps"),
         *[
             ("!inside(args.a, '/srv')", path, "absolute")
             for path in (
@@ -137,14 +164,6 @@ def test_doubt_is_undecided_and_shows_no_value(text, value, cause):
     with pytest.raises(UndecidedError, match=cause) as caught:
         judge(text, a=value)
     assert "secret" not in str(caught.value)
-
-
-def test_a_missing_earlier_call_is_undecided_only_where_it_matters():
-    first = facts(a=1)
-    first.earlier = None
-    assert condition("earlier.result.total > 1 || args.a == 1").evaluate(first) is True
-    with pytest.raises(UndecidedError, match="no earlier call"):
-        condition("earlier.result.total > 1").evaluate(first)
 
 
 @pytest.mark.parametrize(
@@ -187,11 +206,16 @@ def test_host(url, name):
         ("earlier.result.total > 1", "Add after"),
         ("args.a + 1", "true or false"),
         ("caller.id", "true or false"),
-        ("args.a / 3 > 1", "Multiply"),
-        ("args.a / args.b > 1", "Multiply"),
+        (
+            "args.a / 10 * 10 == args.a",
+            r"Write args.a / 10.0 for the exact quotient, or int\(args.a / 10.0\)",
+        ),
+        ("(args.a + 1) / args.b > 1", r"Write \(args.a \+ 1\) / double\(args.b\)"),
+        ("7 / 2 == 3", "drops the remainder"),
+        ("lookup(args.a, {}).ok", "written out"),
+        ("size(calls([args.a])) > 0", "written out"),
+        ("size(calls([])) > 0", "written out"),
         ("args.a % 0 > 1", "zero"),
-        ("math.sqrt(args.a) > 1", "Square"),
-        ("args.a < 1e30", "whole number"),
         ("now > timestamp('2024-05-15')", "zone"),
         ("now - now > duration('2d')", "hours"),
         ("args.a.matches('(')", "regular expression"),
@@ -205,20 +229,18 @@ def test_host(url, name):
 )
 def test_mistakes_are_found_at_start(text, remedy):
     with pytest.raises(ToolcribError, match=remedy):
-        Expression(text, has_earlier=False, gives="bool")
+        Policy(require=[Require(that=text)])
 
 
 def test_an_amount_is_an_exact_decimal():
-    amount = Expression("args.a", has_earlier=False, gives="number")
+    amount = from_cel("args.a", "number")
     assert amount.evaluate(facts(a=80.1)) == Decimal("80.1")
-    assert Expression("args.a * 3", has_earlier=False, gives="number").evaluate(facts(a=0.1)) == Decimal(
-        "0.3"
-    )
+    assert from_cel("args.a * 3", "number").evaluate(facts(a=0.1)) == Decimal("0.3")
     for wrong in (True, "80", None):
         with pytest.raises(UndecidedError):
             amount.evaluate(facts(a=wrong))
     with pytest.raises(ToolcribError, match="a number"):
-        Expression("args.a > 1", has_earlier=False, gives="number")
+        from_cel("args.a > 1", "number")
 
 
 def test_the_arguments_that_it_reads_are_known():
@@ -232,7 +254,7 @@ def test_the_arguments_that_it_reads_are_known():
 
 
 def test_threads_share_an_expression():
-    amount = Expression("args.a + 0.5", has_earlier=False, gives="number")
+    amount = from_cel("args.a + 0.5", "number")
     with ThreadPoolExecutor(8) as pool:
         answers = list(pool.map(lambda a: amount.evaluate(facts(a=a)), range(2000)))
     assert answers == [a + Decimal("0.5") for a in range(2000)]

@@ -122,3 +122,12 @@ def test_replay_reads_a_list_of_conversations(folder):
     calls = [{"tool": "refund", "arguments": {"order_id": "A7", "amount": 1}}]
     (folder / "calls.json").write_text(json.dumps([{"id": 1, "calls": calls}], indent=2))
     assert "1 would have been refused" in run_command(folder, "policy", "replay", "calls.json").stdout
+
+
+def test_check_lists_every_entry_however_many_there_are(folder):
+    entries = (
+        f'[[policy.require]]\nname = "a business rule number {n}"\ntool = "refund"\nthat = false\n'
+        for n in range(12)
+    )
+    (folder / "toolcrib.toml").write_text(SOURCE + "".join(entries))
+    assert "number 11" in run_command(folder, "policy", "check").stdout

@@ -17,6 +17,7 @@ from tests.server.serving import http_client
 from tests.sources.upstreams import Api, McpUpstream, ScriptedMcp, write_config
 from tests.support import COMMAND, eventually
 from toolcrib import Principal, ToolRegistry
+from toolcrib.api.host import CallFilter, Host
 
 SHOP = '''
 from dataclasses import replace
@@ -416,3 +417,26 @@ def test_fifty_reloads_under_steady_calls_fail_none_and_leak_nothing(tmp_path):
             eventually(lambda: len(children(pid)) == 2 and pipes_and_sockets(pid) <= held + 1, 30)
             server.process.terminate()
             assert server.process.wait(30) == 0 and "Traceback" not in server.log
+
+
+def test_a_change_of_policy_is_on_record_and_an_unnamed_entry_keeps_its_own_history(start):
+    small, odd = ({"tool": "refund", "that": each} for each in ("args.amount < 10", "args.amount % 2 == 1"))
+    app = start(policy={"require": [small]})
+    denied = app.registry.audit.get(app.registry.execute("refund", {"amount": 11}).id)
+    app.reloaded(policy={"require": [odd, small]})
+    other = app.registry.execute("refund", {"amount": 2}).id
+    reach = Host(app.registry).reach()
+    assert sorted((each.entry, n) for each, n in reach.verdicts("")[0].items()) == [
+        ("require[1]", 1),
+        ("require[2]", 1),
+    ]
+    calls = [[each.id for each in reach.records(CallFilter(entry=f"require[{n}]"), 10)] for n in (1, 2)]
+    assert calls == [[other], [denied.id]]
+    for _ in range(2):
+        app.reloaded()
+    inserted, deleted, same = (each.detail for each in app.registry.audit.events() if each.kind == "reload")
+    assert (
+        f"from {denied.policy_version} to" in inserted
+        and "Added: require[1]. Changed: -. Removed: -." in inserted
+    )
+    assert "Removed: require[1], require[2]." in deleted and "policy" not in same

@@ -38,6 +38,7 @@ ROUTES = {
     "POST /v1/reload": 403,
     "POST /v1/refusals": 200,
     "POST /v1/labels": 200,
+    "POST /v1/user-messages": 200,
     "GET /v1/calls": 200,
     "GET /v1/calls?conversation=chat": 200,
     f"GET /v1/calls?principal=key:{MARK}": 200,
@@ -59,6 +60,7 @@ BODIES = {
     "rollback": {"version": "1"},
     "refusals": {"tool": "x", "status": "not_found", "text": "No."},
     "labels": {"labels": ["untrusted"]},
+    "user-messages": {"text": "Hello."},
     "answer": {"data": {}},
     "settle": {"status": "ok"},
 }
@@ -88,6 +90,7 @@ REFUSED = [
     "approvals reject {id}",
     "audit --tenant {mark}",
     "audit show {id}",
+    "policy explain {id}",
     "audit export --tenant {mark}",
     "audit prune --older-than 0s",
     "audit verify",
@@ -115,7 +118,7 @@ REFUSED = [
 ]
 # These read only definitions or files.
 COMMON = {"demo", "init", "list", "show", "export", "health", "search", "eval", "diff", "lint", "import"}
-COMMON |= {"sources", "changes list", "mcp snippet", "policy check"}
+COMMON |= {"sources", "changes list", "mcp snippet", "policy check", "policy test"}
 # These only pass on the calls of [local], or of a server's own callers.
 SERVING = {"chat", "mcp", "serve"}
 

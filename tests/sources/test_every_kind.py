@@ -79,3 +79,19 @@ def test_mask_and_labels_hold_for_python_rest_mcp_and_the_record(kind, gateway, 
     assert len(texts) == 6
     for text in texts:
         assert MASKED in text and not [each for each in PRIVATE if each in text]
+
+
+def test_a_policy_looks_up_a_tool_of_each_kind_and_reads_it_unmasked(kind, gateway, tmp_path, execute):
+    settings, name, arguments = kind
+    (tmp_path / "outbox.py").write_text(OUTBOX)
+    that = f"lookup('{name}', {json.dumps(arguments, ensure_ascii=False)}).contains('{PRIVATE[1]}')"
+    registry = gateway(
+        {"s": settings | {"mask": MASK}, "out": {"module": "outbox"}},
+        tools={name: {"read_only": True}},
+        policy={"require": [{"tool": "send", "that": that}]},
+    )
+    if "file" in settings:
+        registry.bind_handler(name, lambda: TEXT)
+    assert execute(registry, "send").status == "ok"
+    [record] = registry.audit.query(tool=name)
+    assert record.status == "ok" and MASKED in record.text

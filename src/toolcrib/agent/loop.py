@@ -85,7 +85,14 @@ class Loop:
         self._span: Span | None = None
 
     async def start(
-        self, text: str, history: list[Any], caller: Principal, scope: Scope, choice: object
+        self,
+        text: str,
+        history: list[Any],
+        caller: Principal,
+        scope: Scope,
+        choice: object,
+        *,
+        is_users: bool,
     ) -> Events:
         setup, self.scope = self._setup, scope
         earlier = None
@@ -96,6 +103,8 @@ class Loop:
             await self._driver.call(self._bring_labels, history, caller)
         self.tools.dispatcher.credit_to(text)
         self._choice, self._principal = read_choice(choice, self._api, self.tools), caller
+        if scope.id and is_users:
+            await self._driver.offload(self._backend.add_user_message, scope, text)
         self.state = State(
             format=self._api.format,
             caller=StoredPrincipal.of(caller, strict=False),

@@ -7,9 +7,11 @@ from typing import Any, Self, TypeVar
 
 from toolcrib.api.toolset import ToolSet, checked_key, listed_tools, selected_tools
 from toolcrib.base.calls import Principal, Result
+from toolcrib.base.checks import expect
 from toolcrib.base.drivers import Work, async_twin, run_sync
+from toolcrib.base.errors import ToolcribError
 from toolcrib.base.questions import Answer
-from toolcrib.base.scope import Scope, entered, in_scope
+from toolcrib.base.scope import Scope, current_scope, entered, in_scope
 from toolcrib.engine.backend import Backend, acting_caller
 from toolcrib.store.log.records import Record
 
@@ -55,6 +57,18 @@ class Conversation:
         return self._backend.calls.records(self._scope)
 
     arecords = async_twin(records)
+
+    def add_user_message(self, text: str) -> None:
+        """Tell the policy what the user has said, for `user_messages`. `Agent` does so for a run's prompt.
+
+        Raises inside a handler, where a model may have written it, and if it is needed and cannot be kept.
+        """
+        expect(isinstance(text, str), "text", "text", text)
+        if (here := current_scope()) and here.within:
+            raise ToolcribError("A handler cannot add a user message, since a model may have written it.")
+        self._backend.add_user_message(self._scope, text)
+
+    aadd_user_message = async_twin(add_user_message)
 
     def tools(self, *, scene: str | None = None, group: str | None = None) -> ToolSet:
         return listed_tools(self._backend, self._scope.owner, scene, group, self._scope)

@@ -58,7 +58,8 @@ def oversees(viewer: Principal, call: CallRow) -> bool:
 
 def acts_for(viewer: Principal, call: CallRow) -> bool:
     """Whether theirs is the key that made this call for one of its users."""
-    return reaches(viewer, call.tenant) and is_delegate(viewer) and call.principal.startswith(f"{viewer.id}/")
+    is_its_users = call.principal.startswith(f"{viewer.id}/") and not call.lookup_for
+    return reaches(viewer, call.tenant) and is_delegate(viewer) and is_its_users
 
 
 def sees_all_approvals(viewer: Principal, via: Via) -> bool:

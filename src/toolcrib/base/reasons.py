@@ -113,6 +113,11 @@ RELOADED = Message(
     "The config was reloaded. Tools: {added} added, {changed} changed, {removed} removed.",
     "配置已重新加载。工具：新增 {added} 个，变更 {changed} 个，移除 {removed} 个。",
 )
+POLICY_RELOADED = Message(
+    "policy_reloaded",
+    "{tools} The policy changed from {was} to {now}. Added: {added}. Changed: {changed}. Removed: {removed}.",
+    "{tools}策略已从 {was} 变为 {now}。新增：{added}。变更：{changed}。移除：{removed}。",
+)
 RELOAD_REFUSED = Message(
     "reload_refused",
     "The config was not reloaded, and nothing has changed. {problem}",
@@ -256,6 +261,24 @@ THING_UNDECIDED = Message(
     "settled it, call {tools} again first.",
     "另一次调用{values}仍在运行，或者结果未知。请等它结束或由运维人员确认结果后，先重新调用 {tools}。",
 )
+STEP_MISSING = Message(
+    "step_missing",
+    "This call is allowed only after another{values}, which has not been made.",
+    "这次调用要在另一次调用{values}之后才能进行，而那次调用还没有发生。",
+)
+STEP_OUTDATED = Message(
+    "step_outdated",
+    "This call rests on an earlier one{values}, whose result may be out of date.",
+    "这次调用依赖之前的一次调用{values}，而那次调用的结果可能已经过时。",
+)
+THING_UNKNOWN = Message(
+    "thing_unknown",
+    "An earlier call about the same thing has an unknown outcome. An operator must settle it first.",
+    "之前针对同一对象的一次调用结果未知，需要先由运维人员确认结果。",
+)
+THING_BUSY = Message(
+    "thing_busy", "another call about the same thing is still at work", "针对同一对象的另一次调用仍在进行"
+)
 WITH_VALUES = Message("with_values", " with {values}", "（{values}）")
 ARGUMENT_NEEDED = Message(
     "argument_needed", "The policy needs this call to give {names}.", "策略要求这次调用提供 {names}。"
@@ -269,6 +292,11 @@ QUOTA_SPENT = Message(
     "quota_spent",
     "Refused: the quota on {name} ({entry}) has {left} left of {limit}. {until}",
     "已拒绝：{name} 的配额（{entry}）上限为 {limit}，还剩 {left}。{until}",
+)
+OVER_QUOTA = Message(
+    "over_quota",
+    "Refused: the quota ({entry}) has too little left. {until}",
+    "已拒绝：配额（{entry}）余量不足。{until}",
 )
 CALLS_SPENT = Message(
     "calls_spent",

@@ -79,7 +79,7 @@ def audit(
             r.tenant,
             r.conversation,
             r.status,
-            describe_verdicts(r.policy) or None,
+            f"lookup for {r.lookup_for}" if r.lookup_for else describe_verdicts(r.policy) or None,
             compact(r.arguments),
         )
         for r in records

@@ -159,13 +159,10 @@ def opened(
     )
     if app and long_lived:
         _say_what_is_ignored(settings, is_read=config is not None)
-    data = dict(settings.data)
+    data = dict((settings if store else settings.without_store()).data)
     if not sources:
         left_out = ("sources", "scenes", "tools", "middleware")
         data = {key: value for key, value in data.items() if key not in left_out}
-    if not store:
-        data["store"] = ":memory:"
-        data = {key: value for key, value in data.items() if key not in ("audit_key", "keys")}
     if not long_lived:
         data.pop("retention", None)
         data["limits"] = settings.table("limits") | {"background_workers": 0}

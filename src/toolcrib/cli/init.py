@@ -25,7 +25,7 @@ def init(
     ] = False,
     keys: Annotated[bool, typer.Option("--keys", help="Write only the key file.")] = False,
 ) -> None:
-    """Write a toolcrib.toml, a module with two tools, and a private key file. Overwrites nothing."""
+    """Write a config, two tools, a policy with its test, and a private key file. Overwrites nothing."""
     template = _TEMPLATES / ("scenes" if scenes else "starter")
     files = {
         folder / path.relative_to(template).with_suffix(""): path.read_bytes()

@@ -1,10 +1,9 @@
-"""Checking a policy, and trying it on past calls."""
+"""Checking, testing, explaining and replaying a policy."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable
-from contextlib import closing
+from dataclasses import asdict
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -19,12 +18,12 @@ from toolcrib.cli.times import TIME_HELP, read_time
 
 if TYPE_CHECKING:
     from toolcrib.review.past_calls import PastCall
-    from toolcrib.review.replay import Replay
 
-app = typer.Typer(name="policy", no_args_is_help=True, help="Check a policy, and try it on past calls.")
+app = typer.Typer(name="policy", no_args_is_help=True, help="Check, test, explain and replay a policy.")
 
-_EFFECTS = ("denied", "rate_limited", "held", "waived", "unjudged")
-_EXAMPLES = 5
+_ErrorPrefix = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="In a file, a result that starts with this is an error.")
+]
 
 
 @app.command()
@@ -44,7 +43,10 @@ def check(config: ConfigOption = None, app: AppOption = None, as_json: JsonOptio
         print_json({"tools": tools, "problems": problems})
     else:
         print_table(
-            ("tool", "risk", "labels", "covered by"), map(_covered, tools), empty="There are no tools."
+            ("tool", "risk", "labels", "covered by"),
+            map(_covered, tools),
+            empty="There are no tools.",
+            is_whole=True,
         )
         for problem in problems:
             say(f"error: {problem}")
@@ -53,27 +55,76 @@ def check(config: ConfigOption = None, app: AppOption = None, as_json: JsonOptio
 
 
 @app.command()
-def replay(
-    file: Annotated[
-        Path | None, typer.Argument(help="Conversations, as JSON Lines. By default, the store's records.")
-    ] = None,
-    since: Annotated[str | None, typer.Option(help=TIME_HELP)] = None,
-    tenant: TenantOption = None,
+def test(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Conversations, in JSON Lines, JSON or YAML.")
+    ],
+    error_prefix: _ErrorPrefix = None,
     config: ConfigOption = None,
     app: AppOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show what the policy would have refused or held. It runs no handler, and writes nothing."""
+    """Judge calls that say what they `expect`, with no store and no handler. Exits 1 on a difference."""
+    from toolcrib.review.policy_tests import run_tests
+
+    with opened(config, app, store=False) as at:
+        report = run_tests(at.runtime, files, error_prefix)
+    _print(asdict(report), str(report).split("\n"), as_json)
+    if report.differences:
+        raise typer.Exit(1)
+
+
+@app.command()
+def explain(
+    call_id: str, config: ConfigOption = None, app: AppOption = None, as_json: JsonOption = False
+) -> None:
+    """Show the entries that covered a call, what decided each, and the values that it read."""
+    from toolcrib.review.explaining import lines_of
+
+    with opened(config, app, sources=False) as at:
+        found = at.host.reach(at.operator).explanation(call_id)
+    _print(found, lines_of(found), as_json)
+
+
+@app.command()
+def replay(
+    file: Annotated[
+        Path | None, typer.Argument(help="Conversations or message lists. By default, the store's records.")
+    ] = None,
+    since: Annotated[str | None, typer.Option(help=TIME_HELP)] = None,
+    tenant: TenantOption = None,
+    fail_on_change: Annotated[
+        bool, typer.Option("--fail-on-change", help="Exit 1 if any call would be treated differently.")
+    ] = False,
+    error_prefix: _ErrorPrefix = None,
+    config: ConfigOption = None,
+    app: AppOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show for which past calls the policy is stricter or looser. Runs no handler, and writes nothing."""
+    from toolcrib.review.conversation_files import calls_in_file
+    from toolcrib.review.replay_report import lines_of
+
     if file and (since or tenant):
         raise ToolcribError(
             "--since and --tenant choose among the store's records. Leave them out with a file."
         )
-    with opened(config, app, store=False) as at, closing(at.host.replay()) as judge:
-        report = _report(judge, _past_calls(at, file, since, tenant, is_app=bool(app)))
+    if error_prefix and not file:
+        raise ToolcribError("--error-prefix is for a file. The store's records say how each call ended.")
+    with opened(config, app, store=False) as at:
+        report = at.host.replay(
+            calls_in_file(file, error_prefix) if file else _recorded(at, since, tenant, is_app=bool(app))
+        )
+    _print(report, lines_of(report), as_json)
+    if fail_on_change and report["changes"]:
+        raise typer.Exit(1)
+
+
+def _print(data: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
     if as_json:
-        print_json(report)
+        print_json(data)
     else:
-        _print_report(report)
+        say("\n".join(lines))
 
 
 def _covered(tool: dict[str, Any]) -> tuple[object, ...]:
@@ -82,64 +133,9 @@ def _covered(tool: dict[str, Any]) -> tuple[object, ...]:
     return tool["tool"], tool["risk"], ", ".join(tool["labels"]) or None, ", ".join(names) or "nothing"
 
 
-def _past_calls(
-    at: Opened, file: Path | None, since: str | None, tenant: str | None, *, is_app: bool
-) -> Iterable[PastCall]:
+def _recorded(at: Opened, since: str | None, tenant: str | None, *, is_app: bool) -> Iterable[PastCall]:
     from toolcrib.api.host import first_id_at
-    from toolcrib.review.past_calls import calls_in_file
 
-    if file:
-        return calls_in_file(file)
     when = read_time(since) if since else datetime.min
     first = first_id_at(clock.moment() - when if isinstance(when, timedelta) else when)
     return at.host.recorded_calls(first, at.tenant(tenant), None if is_app else at.config.store())
-
-
-def _report(judge: Replay, calls: Iterable[PastCall]) -> dict[str, Any]:
-    totals = Counter(
-        dict.fromkeys(("calls", "skipped", "refused", "refused_that_took_effect", "held", "unjudged"), 0)
-    )
-    entries: dict[str, dict[str, Any]] = {}
-    for call in calls:
-        findings = judge.judge(call)
-        effects = {each.effect for each in findings or () if each.enforced}
-        is_refused = bool(effects & {"denied", "rate_limited"})
-        totals.update(
-            calls=1,
-            skipped=findings is None,
-            refused=is_refused,
-            refused_that_took_effect=is_refused and call.status == "ok",
-            held="held" in effects,
-            unjudged=any(each.effect == "unjudged" for each in findings or ()),
-        )
-        for name, effect, enforced, why in findings or ():
-            empty = {"entry": name, "enforced": enforced, **dict.fromkeys(_EFFECTS, 0), "calls": []}
-            entry = entries.setdefault(name, empty)
-            entry[effect] += 1
-            entry["calls"].append(
-                {"id": call.id, "conversation": call.scope.id or None, "tool": call.tool}
-                | {"was": call.status, "effect": effect, "why": why}
-            )
-    return {**totals, "entries": list(entries.values())}
-
-
-def _print_report(report: dict[str, Any]) -> None:
-    say(
-        "Of {calls} calls, {refused} would have been refused "
-        "({refused_that_took_effect} of them had taken effect) "
-        "and {held} held for approval.".format_map(report)
-    )
-    if report["unjudged"]:
-        say(f"For {report['unjudged']}, the record lacks what an entry needs.")
-    if report["skipped"]:
-        say(
-            f"{report['skipped']} would not have reached the policy: "
-            "no such tool, invalid, or refused before it."
-        )
-    for entry in report["entries"]:
-        counts = ", ".join(f"{entry[effect]} {effect}" for effect in _EFFECTS if entry[effect])
-        say(f"\n{entry['entry']}{'' if entry['enforced'] else ' (not enforced)'}: {counts}")
-        for call in sorted(entry["calls"], key=lambda call: call["effect"] != "unjudged")[:_EXAMPLES]:
-            say("  {id}  {tool}  was {was}, now {effect}  {why}".format_map(call).rstrip())
-        if (more := len(entry["calls"]) - _EXAMPLES) > 0:
-            say(f"  and {more} more, which --json lists")

@@ -36,8 +36,13 @@ def local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str) -> None:
-    """One line a row. Only the last column is ever shortened. A column that is all None is left out."""
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str, is_whole: bool = False
+) -> None:
+    """One line a row. Only the last column is ever shortened, and never if it `is_whole`.
+
+    A column that is all None is left out.
+    """
     from rich.cells import cell_len, set_cell_size
 
     if not (rows := list(rows)):
@@ -48,7 +53,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, emp
     widths = [max(map(cell_len, column)) + 2 for column in zip(*lines, strict=True)][:-1]
     room = max(30, shutil.get_terminal_size((160, 0)).columns - sum(widths))
     for *first, last in lines:
-        end = last if cell_len(last) <= room else set_cell_size(last, room - 1) + "…"
+        end = last if is_whole or cell_len(last) <= room else set_cell_size(last, room - 1) + "…"
         print(("".join(map(set_cell_size, first, widths)) + end).rstrip())
 
 

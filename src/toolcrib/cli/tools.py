@@ -33,6 +33,8 @@ def list_tools(
             return "held" if tool.state.held else "out of service" if tool.shared.enabled else "disabled"
         if not tool.permits(local):
             return f"needs role {' or '.join(tool.spec.options.roles)}"
+        if not at.runtime.permits(local, tool):
+            return "denied by the policy"
         return "ready" if tool.spec.handler else "no handler"
 
     if as_json:

@@ -10,11 +10,11 @@ from toolcrib.base.checks import caller_of
 from toolcrib.base.drivers import Driver, Threads, Work
 from toolcrib.base.errors import NotFoundError, ToolcribError
 from toolcrib.base.limits import Limits
-from toolcrib.base.scope import current_caller, current_scope
+from toolcrib.base.scope import Scope, current_caller, current_scope, pinned
 from toolcrib.base.serialization import to_text
 from toolcrib.client.calls import RemoteCalls
 from toolcrib.client.catalog import UNREACHABLE, RemoteCatalog, tool_of
-from toolcrib.client.connection import Connection, segment
+from toolcrib.client.connection import Connection, RefusedError, segment
 from toolcrib.engine.backend import Offered
 from toolcrib.engine.catalog.scenes import Scenes
 from toolcrib.engine.stored.result_tool import DEFINITION
@@ -123,6 +123,20 @@ class RemoteBackend:
 
     def take_labels(self, labels: frozenset[str], principal: Principal) -> None:
         self._look("POST", "labels", principal, body={"labels": sorted(labels)})
+
+    def add_user_message(self, scope: Scope, text: str) -> None:
+        """A server that is down, or of release 0.2, stops no run whose policy does not read it."""
+        try:
+            if not self.is_stale or self._catalog.listing(scope.owner).reads_user_messages:
+                with pinned(scope):
+                    self._connection.data(
+                        "POST", "user-messages", scope.owner, body={"text": text}, seconds=_LOOK_SECONDS
+                    )
+        except (*UNREACHABLE, RefusedError) as error:
+            if self._catalog.listing(scope.owner).reads_user_messages:
+                raise ToolcribError(
+                    f"The user's message was not kept, and the policy reads it: {error}."
+                ) from error
 
     async def call(
         self,

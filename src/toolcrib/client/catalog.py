@@ -13,7 +13,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from toolcrib.base.calls import ANONYMOUS, Principal
+from toolcrib.base.calls import ANONYMOUS, Principal, identity
 from toolcrib.base.errors import ConnectionLostError, NotReachedError, ToolcribError, log
 from toolcrib.base.text import read_text
 from toolcrib.client.connection import Connection, OldServerError, RefusedError, is_from_0_1
@@ -30,11 +30,12 @@ _FRESH_SECONDS = 1
 _LISTING_SECONDS = 5
 _MOST_LISTINGS = 64
 _FORMAT = 1
+_FLAGS = ("is_personal", "reads_user_messages")
 
 
 @dataclass(slots=True)
 class Listing:
-    """The tools of one set of roles."""
+    """The tools of one set of roles, or of one caller."""
 
     principal: Principal
     tools: dict[str, ToolVersion] = field(default_factory=dict)
@@ -43,6 +44,9 @@ class Listing:
     """None until the list has been had, from the server or from disk."""
     etag: str = ""
     fresh_until: float = 0
+    is_personal: bool = False
+    """The policy hides tools by more than roles."""
+    reads_user_messages: bool = False
 
 
 class RemoteCatalog:
@@ -74,9 +78,15 @@ class RemoteCatalog:
 
     def listing(self, principal: Principal) -> Listing:
         """At most a second old while the server answers. Raises if it does not, and nothing was kept."""
-        # Callers with the same roles are shown the same tools. Nothing of the key can be read from this.
         roles = None if principal == ANONYMOUS else sorted(principal.roles)
-        name = sha256(json.dumps([*self._owner, roles]).encode()).hexdigest()
+        listing = self._listing(principal, roles)
+        if listing.is_personal and roles is not None:
+            return self._listing(principal, [roles, identity(principal), repr(dict(principal.attributes))])
+        return listing
+
+    def _listing(self, principal: Principal, audience: object) -> Listing:
+        # Nothing of the key can be read from this.
+        name = sha256(json.dumps([*self._owner, audience]).encode()).hexdigest()
         with self._lock:
             listing = self._listings.get(name) or self._open(name, principal)
             if (began := time.monotonic()) >= listing.fresh_until:
@@ -146,6 +156,7 @@ class RemoteCatalog:
         scenes.groups = dict(whole["groups"])
         scenes.scenes = {name: tuple(groups) for name, groups in whole["scenes"].items()}
         listing.etag, listing.tools, listing.scenes = whole["etag"], tools, scenes
+        listing.is_personal, listing.reads_user_messages = (bool(whole.get(each)) for each in _FLAGS)
         listing.ranking = Ranking.of(tools.values())
 
     def _load(self) -> Json:
@@ -203,4 +214,4 @@ def _all_pages(fetch: Callable[..., tuple[Json | None, str]], known: str) -> Jso
         tools += page["tools"]
         if page["digest"] != first["digest"]:  # It changed meanwhile, so the next look must read it again.
             etag = ""
-    return {"etag": etag, "tools": tools, "groups": first["groups"], "scenes": first["scenes"]}
+    return {"etag": etag, "tools": tools} | {key: first.get(key) for key in ("groups", "scenes", *_FLAGS)}

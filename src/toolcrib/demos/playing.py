@@ -58,6 +58,7 @@ def play(
             e for e in registry.audit.events(call_id=record.id) if e.kind in ("approved", "rejected")
         )
         decided = "".join(f"  {event.kind} by {event.actor}" for event in decisions)
+        decided += "  (the policy's lookup)" * bool(record.lookup_for)
         when = f"{record.created_at.astimezone():%H:%M:%S}"
         say(f"   {when}  {record.principal}  {record.tool:<20} {record.risk:<6} {record.status}{decided}")
 

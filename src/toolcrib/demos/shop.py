@@ -17,6 +17,7 @@ from toolcrib.base.messages import Phrase
 from toolcrib.demos.demo import Demo, Language, Step
 from toolcrib.demos.shop_data import HELP_PAGES, REFUND_DAYS, REFUND_POLICY, fill
 from toolcrib.policy.entries import Policy, Quota, Require
+from toolcrib.policy.facts import Facts
 from toolcrib.tools.definitions.marking import tool
 
 OrderId = Annotated[str, Field(pattern=r"^ORD[0-9]{10}$", description="The order number: ORD and 10 digits.")]
@@ -24,10 +25,6 @@ OrderId = Annotated[str, Field(pattern=r"^ORD[0-9]{10}$", description="The order
 _NOT_YOURS = Phrase("This customer has no order {}.", "该顾客名下没有订单 {}。")
 _NOT_SHIPPED = Phrase(
     "Order {} has not been shipped, so there is nothing to track.", "订单 {} 尚未发货，暂无物流信息。"
-)
-_TOO_OLD = Phrase(
-    "Order {} was placed {} days ago. Refunds end after {} days.",
-    "订单 {} 已下单 {} 天，超过了 {} 天的退款期限。",
 )
 _NO_PAGE = Phrase(
     "Nothing found. The help pages cover returns, refund times, invoices and membership.",
@@ -93,10 +90,7 @@ class Shop:
             reason: Why the customer wants the refund, in their words.
         """
         with self._transaction() as db:
-            order = self._own_order(db, order_id, context)
-            age = (date.today() - date.fromisoformat(order["placed_on"])).days
-            if age > REFUND_DAYS:
-                raise ToolError(_TOO_OLD(self._language).format(order_id, age, REFUND_DAYS))
+            self._own_order(db, order_id, context)
             payment = (context.call_id, order_id, int(amount * 100), reason, date.today().isoformat())
             db.execute("INSERT INTO refund_payments VALUES (?, ?, ?, ?, ?)", payment)
         return {"order_id": order_id, "refunded": amount, "currency": "CNY"}
@@ -148,18 +142,33 @@ def _yuan(cents: int) -> Decimal:
     return Decimal(cents).scaleb(-2)
 
 
+def _order(arguments: Mapping[str, Any], facts: Facts) -> Any:
+    return facts.lookup("query_order", {"order_id": arguments["order_id"]})
+
+
+def _is_recent(arguments: Mapping[str, Any], facts: Facts) -> bool:
+    return (date.today() - date.fromisoformat(_order(arguments, facts)["placed_on"])).days <= REFUND_DAYS
+
+
 # With functions, since the core install has no CEL.
 POLICY = Policy(
-    require=[Require(name="look up first", tool="apply_refund", after="query_order", same="order_id")],
+    require=[
+        Require(
+            name="recent",
+            tool="apply_refund",
+            that=_is_recent,
+            uses="query_order",
+            message=f"Refunds end {REFUND_DAYS} days after the order. 下单 {REFUND_DAYS} 天后不能再退款。",
+        )
+    ],
     quotas=[
         Quota(
             name="order total",
             tool="apply_refund",
             sum="amount",
             per="args.order_id",
-            after="query_order",
-            same="order_id",
-            at_most=lambda _, facts: facts.earlier.result["total"],
+            at_most=lambda arguments, facts: _order(arguments, facts)["total"],
+            uses="query_order",
         ),
         Quota(name="daily", tool="apply_refund", sum="amount", at_most=500, window="1 day"),
     ],
@@ -226,13 +235,16 @@ DEMO = Demo(
             user=Phrase("What is in ORD9876543210?", "ORD9876543210 买了什么？"),
         ),
         Step(
-            Phrase("The policy wants an order looked up before its refund", "策略要求先查询订单，再退款"),
+            Phrase(
+                "The policy looks the order up itself, and finds it too old",
+                "策略自己查询订单，发现已过退款期限",
+            ),
             "apply_refund",
             Phrase(
-                '{"order_id": "ORD1234567892", "amount": 129, "reason": "Ordered by mistake"}',
-                '{"order_id": "ORD1234567892", "amount": 129, "reason": "拍错了"}',
+                '{"order_id": "ORD1234567893", "amount": 89, "reason": "It leaks"}',
+                '{"order_id": "ORD1234567893", "amount": 89, "reason": "漏水"}',
             ),
-            user=Phrase("Refund the lamp, ORD1234567892.", "台灯 ORD1234567892 帮我退了。"),
+            user=Phrase("Refund the kettle, ORD1234567893.", "电热水壶 ORD1234567893 帮我退了。"),
         ),
         REFUND,
         Step(

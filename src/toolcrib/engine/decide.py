@@ -1,9 +1,12 @@
 """The second phase: what the policy says of a call."""
 
 import json
+import random
+import time
 from datetime import datetime
 
 from toolcrib.base import clock
+from toolcrib.base.calls import Status
 from toolcrib.base.deadlines import StoreBudget
 from toolcrib.base.decimals import with_decimals
 from toolcrib.base.errors import log
@@ -11,54 +14,117 @@ from toolcrib.base.scope import Scope
 from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.view import frozen
+from toolcrib.engine.lookups import Lookups, Run
+from toolcrib.engine.plans import Plans
 from toolcrib.policy.candidate import Candidate
-from toolcrib.policy.facts import Facts
-from toolcrib.policy.judgement import Judgement, Past, cause_of, judge, look_back
+from toolcrib.policy.inquiry import Inquiry, Past, look_back
+from toolcrib.policy.judgement import Judgement, judge, unjudged
 from toolcrib.store.db.database import Database
 from toolcrib.store.history import labels
 
+WAIT_SECONDS = 10
+"""For other calls that rely on the same lookup. Well within what clients wait for a tool."""
+
 _NO_PAST = Past()
+_PAUSES = (0.002, 0.1)
 
 
-async def decide(
-    database: Database, call: Request, prepared: Prepared, budget: StoreBudget, has_spent: bool = False
-) -> Judgement:
-    """Neither the store nor a user's function may hold up an event loop."""
-    plan, arguments = call.plan, (database, call, prepared, has_spent)
-    if plan.judges and not call.driver.blocking:
-        judged = plan.judges.submit(_decide, *arguments)
-        try:
-            await call.driver.wait(judged)
-        finally:
-            judged.cancel()
-        return judged.result()
-    if plan.coverage.looks_back:
-        return await call.driver.call(_decide, *arguments, budget=None if plan.judges else budget)
-    return _decide(*arguments)
+class Decider:
+    def __init__(self, database: Database, plans: Plans, run: Run) -> None:
+        self._database, self._plans, self._run = database, plans, run
 
+    async def decide(
+        self,
+        call: Request,
+        prepared: Prepared,
+        budget: StoreBudget,
+        deadline: float,
+        *,
+        has_spent: bool = False,
+    ) -> Judgement:
+        """It waits until `deadline` for calls that use what it has looked up, and then looks again."""
+        while True:
+            candidate = candidate_of(call, prepared, clock.moment())
+            if judgement := unjudged(candidate):
+                return judgement
+            inquiry = Inquiry(candidate, await self._past(call, candidate, budget))
+            judgement = await self._judge(call, inquiry, has_spent)
+            while judgement.reliance and (
+                users := await call.driver.call(judgement.reliance.users, self._database, budget=budget)
+            ):
+                if not (unknown := {thing for thing, status in users if status == Status.UNKNOWN}):
+                    break
+                inquiry.undecided = unknown.union(inquiry.undecided)
+                judgement = await self._judge(call, inquiry, has_spent)
+            else:
+                for cause in judgement.causes:
+                    log.warning("The policy's %s The stricter reading holds.", cause)
+                return judgement
+            if not await self._wait(call, judgement, deadline):
+                return judgement._replace(is_contested=True)
 
-def _decide(database: Database, call: Request, prepared: Prepared, has_spent: bool) -> Judgement:
-    candidate, past = candidate_of(call, prepared, clock.moment()), _NO_PAST
-    if call.plan.labelled:
-        labels.take_from_records(database, call.plan.labelled)
-        call.plan.labelled = ()
-    if candidate.coverage.looks_back:
-        with database.session() as session:
-            past = look_back(session, candidate)
-    judgement = judge(candidate, past, has_spent=has_spent)
-    for entry, error in judgement.errors.items():
-        log.warning(
-            "The policy's %s could not be decided, so the stricter reading holds: %s.", entry, cause_of(error)
-        )
-    return judgement
+    async def preview(self, call: Request, prepared: Prepared, *, may_look_up: bool) -> Judgement:
+        """For a call that is not being started, and so waits for no other."""
+        candidate = candidate_of(call, prepared, clock.moment())
+        inquiry = Inquiry(candidate, await self._past(call, candidate, StoreBudget()))
+        return await self._judge(call, inquiry, False, may_look_up)
+
+    async def _past(self, call: Request, candidate: Candidate, budget: StoreBudget) -> Past:
+        if not candidate.coverage.looks_back:
+            return _NO_PAST
+        return await call.driver.call(self._look_back, call, candidate, budget=budget)
+
+    def _look_back(self, call: Request, candidate: Candidate) -> Past:
+        if call.plan.labelled:
+            labels.take_from_records(self._database, call.plan.labelled)
+            call.plan.labelled = ()
+        with self._database.session() as session:
+            return look_back(session, candidate)
+
+    async def _judge(
+        self, call: Request, inquiry: Inquiry, has_spent: bool, may_look_up: bool = True
+    ) -> Judgement:
+        """Neither a user's function nor a long condition may hold up an event loop."""
+        driver, lookups = call.driver, None
+        inquiry.is_hurried = not (driver.blocking or call.plan.coverage.has_functions)
+        while True:
+            if driver.blocking or inquiry.is_hurried:
+                judgement = judge(inquiry, has_spent, may_look_up)
+            else:
+                judged = call.plan.judges.submit(judge, inquiry, has_spent, may_look_up)
+                try:
+                    await driver.wait(judged)
+                finally:
+                    judged.cancel()
+                judgement = judged.result()
+            if judgement:
+                return judgement
+            if wanted := inquiry.wanted:
+                lookups = lookups or Lookups(self._plans, self._run, call, inquiry.call)
+                inquiry.lookups[wanted.key] = await lookups.make(wanted)
+            else:
+                inquiry.is_hurried = False
+
+    async def _wait(self, call: Request, judgement: Judgement, deadline: float) -> bool:
+        """Until no call that uses its things is at work. False if the time is up first."""
+        assert judgement.reliance is not None
+        pause, longest = _PAUSES
+        while time.monotonic() < deadline:
+            users = await call.driver.call(judgement.reliance.users, self._database)
+            if all(status in ("", Status.UNKNOWN) for _, status in users):
+                return True
+            await call.driver.sleep(pause * random.uniform(0.5, 1.5))
+            pause = min(pause * 1.5, longest)
+        return False
 
 
 def candidate_of(call: Request, prepared: Prepared, now: datetime) -> Candidate:
-    tool = call.plan.tool
-    # Only an entry's condition could change them.
-    arguments = args = frozen(prepared.effective()) if call.plan.coverage.entries else prepared.effective()
+    plan, scope = call.plan, call.scope or Scope(call.principal)
+    # Only a function could change them.
+    arguments = args = frozen(prepared.effective()) if plan.coverage.has_functions else prepared.effective()
     if paths := prepared.decimal_paths():
         args = frozen(with_decimals(json.loads(json.dumps(arguments)), paths))
-    facts = Facts(args, call.principal, tool.view, None, now)
-    scope = call.scope or Scope(call.principal)
-    return Candidate(call.id, tool, call.plan.coverage, scope, arguments, facts, prepared.masked)
+    scrub = prepared.scrub if plan.secrets else None
+    return Candidate(
+        call.id, plan.tool, plan.coverage, scope, arguments, args, call.principal, now, prepared.masked, scrub
+    )

@@ -1,20 +1,19 @@
 """The last phase: whatever happened, the call ends with one outcome, on record."""
 
-import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
 
 from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Result, Status, ended_early
-from toolcrib.base.decimals import decimal_paths
+from toolcrib.base.decimals import Path, decimal_paths
 from toolcrib.base.drivers import Driver, Work, run_sync
 from toolcrib.base.errors import StoreError
 from toolcrib.base.parts import read
-from toolcrib.base.scope import Observed
-from toolcrib.base.serialization import members_of
+from toolcrib.base.scope import Observed, Scope
+from toolcrib.base.serialization import dump_json, members_of
 from toolcrib.base.threads import ForkAware, Workers
 from toolcrib.engine.call.execution import Execution, Permit
 from toolcrib.engine.call.outcomes import explain
@@ -22,15 +21,19 @@ from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import Outcome, because, shape
 from toolcrib.engine.call.rows import row_of
+from toolcrib.engine.decide import candidate_of
 from toolcrib.engine.ledger.jobs import Finish
 from toolcrib.engine.ledger.ledger import Ledger
 from toolcrib.engine.middleware import shown
-from toolcrib.policy.earlier import Trace
+from toolcrib.policy.earlier import UNKNOWN_RESULT, Trace, as_data, trace_of
+from toolcrib.store.history import transcripts
 from toolcrib.store.history.conversations import Entry, Kind
+from toolcrib.store.history.transcripts import Line
 from toolcrib.store.log.records import CallRow
 from toolcrib.store.store import Store
 
 _OK = Status.OK
+_MAY_HAVE_RUN = (_OK, Status.UNKNOWN)
 _FAILED = (Status.ERROR, Status.INVALID, Status.DENIED, Status.UNAVAILABLE)
 _DID_NOTHING = (reasons.TOOL_ERROR, reasons.UNAVAILABLE, reasons.NOT_CONNECTED)
 """The handler said so itself, or never reached its upstream. After any other failure it may have paid."""
@@ -45,7 +48,7 @@ class Recorder(ForkAware):
     def __init__(self, store: Store, ledger: Ledger, blocking: Driver) -> None:
         self.observers: list[Observer] = []
         self._writer = store.writer
-        self._audit = store.audit
+        self._audit, self._database = store.audit, store.database
         self._ledger = ledger
         self._blocking = blocking
         self._late = Workers("late", 4)
@@ -72,7 +75,10 @@ class Recorder(ForkAware):
                 stats.refusals += 1
         if execution:
             execution.is_over = True
-        if self.observers:
+        is_gap = (scope := call.scope) and scope.id and call.plan.leaves_gaps and status in _MAY_HAVE_RUN
+        if is_gap and scope and not (execution and execution.runner):
+            self._writer.add_gap(scope, row.tool)
+        if self.observers and not call.lookup:
             self.observe(call, call.id, status, latency_ms / 1000)
         return row
 
@@ -100,6 +106,15 @@ class Recorder(ForkAware):
                     lambda ended: self._late.submit(self._end_late, execution, ended, held)
                 )
 
+    async def keep_answer(self, execution: Execution, row: CallRow, result: Result, driver: Driver) -> None:
+        """A middleware has answered in the handler's place, as a cache does. That is among `calls` too."""
+        trace = trace_of(candidate_of(execution.call, execution.prepared, clock.moment()), ())
+        if trace and (line := _as_said(trace, row, result)):
+            try:
+                await driver.call(transcripts.add, self._database, line)
+            except StoreError:
+                self._writer.add_gap(execution.scope or Scope(execution.principal), row.tool)
+
     async def record_rest(self, execution: Execution, rest: Work[Outcome], driver: Driver) -> None:
         """Record the outcome of a call that was `pending` with a question, as the middleware leaves it."""
         outcome = because(*ended_early(reasons.CANCELLED(), Status.CANCELLED, safe=False))
@@ -125,7 +140,7 @@ class Recorder(ForkAware):
                 self._ledger.running.release_late(execution.id)
 
     def _release_things(self, execution: Execution, permit: Permit) -> None:
-        if permit.judgement and permit.judgement.trace and permit.judgement.trace.things:
+        if (trace := permit.judgement and permit.judgement.trace) and (trace.things or trace.line):
             call = execution.call
             outcome = because(
                 *ended_early(reasons.CANCELLED(), Status.CANCELLED, safe=call.plan.options.idempotent)
@@ -177,8 +192,14 @@ def _finish(
     has_declined = did_nothing and own and reasons.TOOL_ERROR.matches(own.reason)
     if (trace := judgement.trace) and not never_ran and not (has_declined and trace.things):
         job.keeps_things = row.status == Status.UNKNOWN or execution.is_running
-        now = clock.now()
-        if own and own.status is _OK and row.status == _OK and not is_late:
+        now, is_ok = clock.now(), own is not None and own.status is _OK
+        if is_ok and row.status == _OK:
+            job.line = _as_said(trace, row, outcome.result)
+        elif (
+            job.keeps_things or is_ok or not execution.started
+        ) and not execution.call.plan.options.read_only:
+            job.line = trace.line  # It may have done something that its record does not show.
+        if is_ok and row.status == _OK and not is_late:
             job.entries = _as_read(trace, now, permit.began, row, outcome.result)
         elif own and own.status in _FAILED and not execution.call.plan.is_risky:
             job.entries = trace.no_read(now, Kind.FAILED)
@@ -190,15 +211,29 @@ def _finish(
 
 
 def _as_read(trace: Trace, now: float, began: int, row: CallRow, result: Result) -> list[Entry]:
-    """As it is on record, so with no secrets, and whole."""
-    if not trace.arguments:
+    if not (trace.arguments and trace.subjects):
         return trace.read(now, began, "", ())
-    text = row.value_text if row.kind else "null"
+    text, _, decimals = _as_recorded(row, result)
+    return trace.read(now, began, text, decimals)
+
+
+def _as_said(trace: Trace, row: CallRow, result: Result) -> Line | None:
+    if not trace.line:
+        return None
+    text, is_json, decimals = _as_recorded(row, result)
+    return trace.said(text if is_json else dump_json(as_data(text)), decimals)
+
+
+def _as_recorded(row: CallRow, result: Result) -> tuple[str, bool, Iterable[Path]]:
+    """The whole result without its secrets, whether that is JSON, and where it had a `Decimal`."""
     # An upstream's structured content may have text beside it, which the record's text has too.
     if result.parts and not (reading := read(result.parts)).media:
-        text = (
-            reading.value if isinstance(reading.value, str) else json.dumps(reading.value, ensure_ascii=False)
+        return (
+            (reading.value, False, ())
+            if isinstance(reading.value, str)
+            else (dump_json(reading.value), True, ())
         )
-    return trace.read(
-        now, began, text, decimal_paths(result.value, members_of) if row.kind.endswith("json") else ()
-    )
+    if not row.kind:
+        return UNKNOWN_RESULT, True, ()
+    is_json = row.kind.endswith("json")
+    return row.value_text, is_json, decimal_paths(result.value, members_of) if is_json else ()

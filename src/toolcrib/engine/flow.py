@@ -25,7 +25,7 @@ from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import Outcome, because
 from toolcrib.engine.carried import CarriedLabels
-from toolcrib.engine.decide import decide
+from toolcrib.engine.decide import WAIT_SECONDS, Decider
 from toolcrib.engine.finish import Recorder
 from toolcrib.engine.ledger.jobs import Answer, Claim, Open, Start
 from toolcrib.engine.ledger.ledger import Ledger
@@ -47,6 +47,7 @@ class Engine:
     store: Store
     plans: Plans
     admission: Admission
+    decider: Decider
     starter: Starter
     ledger: Ledger
     runner: Runner
@@ -140,6 +141,8 @@ class Flow:
         # Before approval, so that nobody is asked about a call that its validators refuse.
         self.prepared = prepare.check(call)
         self.prepared = prepared = prepare.build(call, self.prepared)
+        if call.lookup:
+            call.lookup.arguments = prepared.effective()
         if call.plan.coverage.may_pause and (answer := await self._repeated_edit(prepared)):
             return answer
         self.execution = Execution(call, prepared)
@@ -204,11 +207,26 @@ class Flow:
         outcome.result.id = outcome.result.id or self.call.id
         return outcome
 
-    async def _start(self, tries: int = 3) -> Outcome | None:
+    async def _start(self) -> Outcome | None:
         """None if the call may now run. One that another call overtakes is decided again."""
-        engine, call, execution = self.engine, self.call, self.execution
+        execution, deadline, tries = self.execution, time.monotonic() + WAIT_SECONDS, 3
         assert execution is not None
-        judgement = await decide(engine.store.database, call, execution.prepared, self.budget)
+        while isinstance(answer := await self._decide_and_commit(execution, deadline), Answer):
+            judgement = answer.judgement
+            if judgement and judgement.is_contested and time.monotonic() < deadline:
+                continue
+            if judgement and judgement.is_overtaken and (tries := tries - 1):
+                continue
+            if answer.ticket:
+                self.engine.on_stored(answer.ticket)
+                return None if answer.permit else await self._follow(execution, answer.ticket)
+            return because(*refusal) if judgement and (refusal := judgement.refusal) else None
+        return answer
+
+    async def _decide_and_commit(self, execution: Execution, deadline: float) -> Answer | Outcome | None:
+        """The ledger's answer, or what becomes of a call that it need not hear of."""
+        engine, call = self.engine, self.call
+        judgement = await engine.decider.decide(call, execution.prepared, self.budget, deadline)
         execution.judgement, refusal = judgement, judgement.refusal
         if self._is_abandoned:
             return self._cancelled()
@@ -219,13 +237,7 @@ class Flow:
             job = engine.starter.without_ticket(execution, judgement)
         if job is None:
             return because(*refusal) if refusal else None
-        answer = await self._commit(job)
-        if answer.judgement and answer.judgement.is_overtaken and tries > 1:
-            return await self._start(tries - 1)
-        if answer.ticket:
-            engine.on_stored(answer.ticket)
-            return None if answer.permit else await self._follow(execution, answer.ticket)
-        return because(*refusal) if answer.judgement and (refusal := answer.judgement.refusal) else None
+        return await self._commit(job)
 
     async def _follow(self, execution: Execution, ticket: Ticket) -> Outcome | None:
         """A call that was stored and not started, or the one that it repeats, may be ready by now."""
@@ -266,13 +278,23 @@ class Flow:
             return Outcome(store_unreachable(call.id))
 
     async def _take(self, execution: Execution, ticket: Ticket, *, is_judged: bool = True) -> Outcome | None:
-        database, judgement = self.engine.store.database, None
-        if is_judged:
-            judgement = await decide(
-                database, self.call, execution.prepared, self.budget, bool(ticket.attempts)
-            )
-        answer = await self._commit(Claim(execution, judgement))
-        return None if answer.permit else self._as_stored(answer.ticket or ticket)
+        call, decide, deadline = self.call, self.engine.decider.decide, time.monotonic() + WAIT_SECONDS
+        while True:
+            judgement = None
+            if is_judged:
+                judgement = await decide(
+                    call, execution.prepared, self.budget, deadline, has_spent=bool(ticket.attempts)
+                )
+            answer = await self._commit(Claim(execution, judgement))
+            if not (
+                answer.judgement
+                and answer.judgement.is_contested
+                and answer.ticket
+                and answer.ticket.is_ready
+            ):
+                return None if answer.permit else self._as_stored(answer.ticket or ticket)
+            if time.monotonic() >= deadline:
+                return out_of_service(call, reasons.THING_BUSY(), is_kept=True)
 
     async def _commit(self, job: Start | Open | Claim) -> Answer:
         try:
@@ -340,6 +362,8 @@ class Flow:
             recorder.observe(call, stored.id, result.status, time.perf_counter() - call.began)
             return result
         row = self.row = recorder.close(call, self.prepared, outcome, execution)
+        if execution and call.plan.coverage.is_kept and not execution.started and result.status is Status.OK:
+            await recorder.keep_answer(execution, row, result, driver)
         if execution and (execution.permit or execution.late):
             await recorder.commit(execution, row, outcome, driver)
         elif self.engine.store.writer.add(row) and result.status is not Status.CANCELLED:

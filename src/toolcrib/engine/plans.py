@@ -57,7 +57,7 @@ class Plans(ForkAware):
     def coverage(self, tool: ToolVersion) -> Coverage:
         # Asking after a call must not need an approval or a quota of its own.
         if tool.name == RESULT_TOOL:
-            return Coverage(self.policy.policy)
+            return Coverage(self.policy)
         coverage = self.policy.coverage(tool)
         if self.unknown.names or self.masks:
             return replace(coverage, mistakes=tuple(self.unknown.mistakes(tool)), masks=self.masks)

@@ -28,6 +28,7 @@ from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.engine.catalog.health import Health
 from toolcrib.engine.catalog.references import dangling_scenes
 from toolcrib.engine.catalog.scenes import Scenes
+from toolcrib.engine.decide import Decider
 from toolcrib.engine.finish import Recorder
 from toolcrib.engine.flow import Engine
 from toolcrib.engine.ledger.ledger import Ledger
@@ -42,12 +43,17 @@ from toolcrib.engine.stored.service import CallService
 from toolcrib.policy.checking import Problem, problems, problems_with_tool
 from toolcrib.policy.coverage import CompiledPolicy, Coverage, Dependencies
 from toolcrib.policy.entries import Policy
+from toolcrib.policy.hiding import Hidden
 from toolcrib.policy.names import Unknown, names_of
+from toolcrib.policy.recalling import message
 from toolcrib.selection.ranking import Ranking
 from toolcrib.selection.settings import Selection
+from toolcrib.store import policies
 from toolcrib.store.calls.ticket import Ticket
 from toolcrib.store.db.database import Database
+from toolcrib.store.history import transcripts
 from toolcrib.store.history.labels import take_now
+from toolcrib.store.history.transcripts import MESSAGES
 from toolcrib.store.log.records import new_id
 from toolcrib.store.retention import Retention
 from toolcrib.store.runs import Expiry
@@ -120,11 +126,12 @@ class Runtime:
         self.health = Health(limits.health_interval_seconds, threads.loop, catalog.changed)
 
         compiled = CompiledPolicy(policy)
-        compiled.has_tool = self._has_tool
+        compiled.find_tool = catalog.find
         self.plans = plans = Plans(
             compiled, Unknown(tuple(names_of(compiled)), catalog.everything), limits, shares_rates=bool(redis)
         )
-        self.editor = Editor(store.database, catalog, plans, threads.blocking)
+        decider = Decider(store.database, plans, lambda lookup: self.engine.run(lookup))
+        self.editor = Editor(store.database, catalog, plans, decider, threads.blocking)
         approvals = ApprovalService(store, on_ready=lambda: self.queue.poke(), judge_edit=self.editor.judge)
         self.ledger = ledger = Ledger(store, plans, threads.ticker)
         recorder = Recorder(store, ledger, threads.blocking)
@@ -133,10 +140,11 @@ class Runtime:
         starter = Starter(store.calls, approvals, approver)
         carried = CarriedLabels(store.database, plans)
         admission = Admission(runner, shared_rates)
-        self.engine = engine = Engine(
+        self.engine: Engine = Engine(
             store,
             plans,
             admission,
+            decider,
             starter,
             ledger,
             runner,
@@ -147,7 +155,7 @@ class Runtime:
         )
         self.shared_rates, self.observers = shared_rates, recorder.observers
         self.middleware, self.changing = plans.layers, plans.changing
-        calls = CallService(engine, catalog, approvals, asking, limits, self._catch_up)
+        calls = CallService(self.engine, catalog, approvals, asking, limits, self._catch_up)
         self.calls: CallService = calls
         self.queue: Queue = Queue(
             calls, store.calls, catalog, plans.layers, threads.loop, limits.background_workers
@@ -157,6 +165,9 @@ class Runtime:
         self._warned: set[Problem] = set()
         self._needs_care = True
         """The next call must do more than run: see `_take_care`."""
+
+        with suppress(StoreError):  # A store that takes no writes can still be read.
+            self.keep_policy(compiled)
 
         ticker = threads.ticker
         ticker.jobs += [ledger.heartbeat, self.health.run_due, self.queue.dispatch, store.calls.sweep]
@@ -188,14 +199,26 @@ class Runtime:
     def approver(self, approver: Approver | None) -> None:
         self.engine.starter.approver = approver
 
+    def keep_policy(self, policy: CompiledPolicy) -> None:
+        policies.keep(
+            self.store.database, policy.version, policy.text, reads_transcripts=bool(policy.recalled)
+        )
+
     def use_policy(self, policy: CompiledPolicy, unknown: Unknown) -> None:
         """Call it while `changing`."""
-        self.plans.policy, self.plans.unknown, policy.has_tool = policy, unknown, self._has_tool
-        with suppress(StoreError):  # Labels that no entry named are stored with their calls' records.
+        policy.find_tool = self.catalog.find
+        self.plans.policy, self.plans.unknown = policy, unknown
+        with suppress(
+            StoreError
+        ):  # Labels and gaps that no entry named are stored with their calls' records.
             self.store.writer.flush()
 
-    def _has_tool(self, name: str) -> bool:
-        return name in self.catalog.serving
+    def hidden_from(self, caller: Principal) -> Hidden:
+        return Hidden(self.plans.policy, caller)
+
+    def permits(self, caller: Principal, tool: ToolVersion) -> bool:
+        """Whether they may know of it."""
+        return tool.permits(caller) and tool not in self.hidden_from(caller)
 
     def coverage(self, tool: ToolVersion) -> Coverage:
         return self.plans.coverage(tool)
@@ -298,7 +321,9 @@ class Runtime:
 
     def tools(self, caller: Principal, scene: str | None = None, group: str | None = None) -> Offered:
         self._catch_up()
-        is_offered = self.catalog.offer(caller, self.catalog.scenes.scope(scene, group))
+        is_offered = self.catalog.offer(
+            caller, self.catalog.scenes.scope(scene, group), self.hidden_from(caller)
+        )
         return Offered(filter(is_offered, list(self.catalog.serving.values())), self.ranking)
 
     def select(self, caller: Principal, task: str, limit: int, scene: str | None) -> Offered:
@@ -314,7 +339,7 @@ class Runtime:
         return self.ranking.selector().rank(
             task,
             limit=limit,
-            allowed=self.catalog.offer(caller, scope),
+            allowed=self.catalog.offer(caller, scope, self.hidden_from(caller)),
             groups=self.catalog.scenes.groups,
             scope=scope,
             roles=caller.roles,
@@ -336,6 +361,12 @@ class Runtime:
             take_now(self.store.database, scope, taken)
             if scope.within:
                 scope.within.carry(taken)
+
+    def add_user_message(self, scope: Scope, text: str) -> None:
+        if MESSAGES in self.plans.policy.recalled:
+            transcripts.add(self.store.database, message(scope, text))
+        else:
+            self.store.writer.add_gap(scope, MESSAGES)
 
     def call(
         self,

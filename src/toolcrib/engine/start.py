@@ -36,7 +36,7 @@ class Starter:
     def needs_ticket(self, call: Request, judgement: Judgement) -> bool:
         """Only a call that can be resumed has one."""
         plan = call.plan
-        may_run_again = plan.is_risky and plan.options.idempotent
+        may_run_again = plan.is_risky and plan.options.idempotent and not call.lookup
         return bool(judgement.requirement or call.key or plan.options.background or may_run_again)
 
     def without_ticket(self, execution: Execution, judgement: Judgement) -> Start | None:

@@ -50,9 +50,9 @@ def of_call(database: Database, policy: CompiledPolicy, judgement: Judgement) ->
     call, balances = judgement.call, []
     for quota, measure, key, amount, limit in judgement.charges:
         built = _built(database, measure, policy)
-        spent = _spent(database, built, key, call.facts.caller, call.scope, call.facts.args)
+        spent = _spent(database, built, key, call.caller, call.scope, call.args)
         balances.append(
-            Balance(quota, _holder(quota, call.facts.caller, call.scope, call.masked()), spent, limit, amount)
+            Balance(quota, _holder(quota, call.caller, call.scope, call.masked()), spent, limit, amount)
         )
     return balances
 

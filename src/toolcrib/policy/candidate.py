@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from toolcrib.base.calls import Principal
 from toolcrib.base.decimals import EXACT
 from toolcrib.base.scope import Scope
 from toolcrib.policy.conditions import Arguments, value_at
 from toolcrib.policy.coverage import Coverage
-from toolcrib.policy.facts import Facts
 from toolcrib.tools.definitions.tool import ToolVersion
 
 
@@ -20,13 +21,18 @@ class Candidate(NamedTuple):
     scope: Scope
     arguments: Arguments
     """What the handler will get, as read-only JSON data."""
-    facts: Facts
+    args: Arguments
+    """The same, except that a `Decimal` is still one."""
+    caller: Principal
+    moment: datetime
     masked: Callable[[], Arguments]
     """Gives `arguments` without their secrets."""
+    scrub: Callable[[str], str] | None
+    """Takes those out of a text. None if the tool has none."""
 
     @property
     def now(self) -> float:
-        return self.facts.now.timestamp()
+        return self.moment.timestamp()
 
     @property
     def remembered_since(self) -> float:
@@ -36,7 +42,7 @@ class Candidate(NamedTuple):
     def values(self, names: Iterable[str]) -> dict[str, Any] | None:
         """These arguments, in a form that is equal for equal values. None if one is missing."""
         try:
-            return {name: canonical(value_at(self.facts.args, name)) for name in names}
+            return {name: canonical(value_at(self.args, name)) for name in names}
         except (LookupError, TypeError):
             return None
 

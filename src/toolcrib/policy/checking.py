@@ -12,6 +12,8 @@ from toolcrib.policy.names import Name, Unknown
 from toolcrib.policy.parameters import can_be, choices_of, declared, has_argument
 from toolcrib.tools.definitions.tool import ToolVersion
 
+_EFFECTS = {"after": "is never met", "lookup": "can make no lookup", "calls": "finds no calls"}
+
 
 class Problem(NamedTuple):
     path: str
@@ -23,6 +25,10 @@ class Problem(NamedTuple):
 
 def problems_with_tool(policy: CompiledPolicy, tool: ToolVersion) -> Iterator[Problem]:
     """Arguments and choices that entries need of this tool, and that it does not have."""
+    for each in policy.naming:
+        for looked_up, given in each.condition.lookups if each.condition else ():
+            if looked_up == tool.name and (fault := _fault_in_lookup(tool, given)):
+                yield Problem(_path(each), f"The entry {each.name} looks up {tool.name}, {fault}", True)
     for each in policy.concerning(tool):
         named = names_in(each.entry.tool)
         if covers(each.entry, tool):
@@ -68,8 +74,8 @@ def problems(
             if is_pattern(text) and name.key == "tool":
                 is_fatal = bool(meant) or not _may_come(text, unknown.prefixes)
             else:
-                is_fatal = not was_offered(text)
-            effect = "is never met" if name.key == "after" else "guards nothing"
+                is_fatal = not (was_offered(text) or (absent and is_pattern(text)))
+            effect = _EFFECTS.get(name.key, "guards nothing")
             hint = near or did_you_mean(text, names)
             yield Problem(
                 _path(each),
@@ -85,14 +91,23 @@ def problems(
         for text in sorted(
             needed_arguments(each) | (each.condition.optional_arguments if each.condition else set())
         ):
-            if covered and not any(has_argument(tool, text) for tool in covered):
+            sharing = (tool for other in _sharing(policy, each, text) for tool in covered_by[other.name])
+            if covered and not any(has_argument(tool, text) for tool in (*covered, *sharing)):
                 near = did_you_mean(text, [known for tool in covered for known in declared(tool) or ()])
                 message = (
                     f"The entry {each.name} reads the argument {text!r}, which none of its tools has.{near}"
                 )
                 yield Problem(_path(each), message, not _may_cover(each, absent))
-    for tool in tools if policy.entries else ():
+    for tool in tools if policy.entries or policy.naming else ():
         yield from problems_with_tool(policy, tool)
+
+
+def _sharing(policy: CompiledPolicy, each: Compiled[Entry], argument: str) -> Iterator[Compiled[Entry]]:
+    """A variable may test for an argument that only other entries' tools have."""
+    if each.condition and each.condition.variables and argument not in needed_arguments(each):
+        for other in policy.entries:
+            if other.condition and other.condition.variables and argument in other.condition.arguments:
+                yield other
 
 
 def needed_arguments(each: Compiled[Entry]) -> set[str]:
@@ -101,6 +116,18 @@ def needed_arguments(each: Compiled[Entry]) -> set[str]:
     if isinstance(entry, Quota):
         names.update(names_in(entry.sum), [entry.per.removeprefix("args.")] if "." in entry.per else [])
     return names
+
+
+def _fault_in_lookup(tool: ToolVersion, given: Collection[str] | None) -> str:
+    if not tool.spec.options.read_only:
+        return "which is not read-only. If it changes nothing, give it read_only = true."
+    known = sorted(declared(tool) or ())
+    for name in sorted(given or ()):
+        if not has_argument(tool, name):
+            hint = did_you_mean(name, known) or f" It has {', '.join(known) or 'none'}."
+            return f"which has no argument {name!r}.{hint}"
+    required = () if given is None else tool.spec.definition.parameters.get("required", ())
+    return next((f"without its argument {name!r}." for name in required if name not in (given or ())), "")
 
 
 def _missing(

@@ -2,18 +2,22 @@
 
 import inspect
 import operator
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from math import isfinite
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
+from toolcrib.base.errors import ToolcribError, needs_extra
 from toolcrib.base.validation import Must
-from toolcrib.policy.cel import Expression, UndecidedError
-from toolcrib.policy.comparing import as_number, is_among
+from toolcrib.policy.cel.comparing import as_number, is_among
+from toolcrib.policy.cel.frame import Frame, Part, Program
+from toolcrib.policy.cel.values import UndecidedError, plain
 from toolcrib.policy.facts import Facts
 
 Arguments = Mapping[str, Any]
+Path = tuple[str, ...]
 
 _ORDERINGS = {"above": operator.gt, "at_least": operator.ge, "below": operator.lt, "at_most": operator.le}
 
@@ -52,72 +56,115 @@ Limit = Annotated[
 ]
 
 
-class Condition(NamedTuple):
-    evaluate: Callable[[Arguments, Facts], Any]
+@dataclass(frozen=True)
+class Condition:
+    """With what it reads, as far as can be seen. A path starts with a fact, as ("args", "env") does."""
+
+    evaluate: Program
     """Raises if it cannot be decided."""
-    arguments: frozenset[str] = frozenset()
-    """The names that it reads, as far as can be seen."""
-    optional_arguments: frozenset[str] = frozenset()
-    earlier_arguments: frozenset[str] = frozenset()
-    compared: frozenset[tuple[tuple[str, ...], str]] = frozenset()
-    """Each path, such as ("args", "env"), with a text that it is compared with."""
-    reads_earlier: bool = False
-    reads_result: bool = False
-    """That of `earlier`. Both are true of a function that can."""
+    read: frozenset[Path] = frozenset()
+    optional: frozenset[Path] = frozenset()
+    """Those that it tests for, or can do without."""
+    compared: frozenset[tuple[Path, str]] = frozenset()
+    """Each path with a text that it is compared with."""
+    variables: frozenset[str] = frozenset()
+    lookups: frozenset[tuple[str, frozenset[str] | None]] = frozenset()
+    """Each tool with the names of its arguments, if those are written out."""
+    calls: frozenset[str] = frozenset()
+    """A function may also look these up."""
     is_function: bool = False
 
+    @cached_property
+    def facts(self) -> frozenset[str]:
+        return frozenset(path[0] for path in self.read | self.optional)
 
-def condition_of(written: Written, *, has_earlier: bool) -> Condition:
-    """Raises `ToolcribError` for CEL that cannot work."""
-    if isinstance(written, str):
-        return _cel(written, has_earlier, "bool")
-    if isinstance(written, bool):
-        return Condition(lambda _, __: written)
-    if isinstance(written, Mapping):
-        compared = frozenset(
-            (("args", *path.split(".")), bound)
-            for path, tests in written.items()
-            for bound in (tests.get("equals"), *tests.get("one_of", ()))
-            if isinstance(bound, str)
+    @cached_property
+    def arguments(self) -> frozenset[str]:
+        return _names_below(("args",), self.read | self.optional)
+
+    @cached_property
+    def optional_arguments(self) -> frozenset[str]:
+        return _names_below(("args",), (path for path in self.optional if len(path) == 2))
+
+    @property
+    def earlier_arguments(self) -> frozenset[str]:
+        return _names_below(("earlier", "args"), self.read | self.optional)
+
+    @cached_property
+    def reads_result(self) -> bool:
+        """That of `earlier`."""
+        return any(path[0] == "earlier" and path[1:2] != ("args",) for path in self.read | self.optional)
+
+    @property
+    def may_look_up(self) -> bool:
+        return bool(self.lookups or (self.is_function and self.calls))
+
+    def including(self, variables: Mapping[str, "Condition"]) -> "Condition":
+        """With all that its variables read, where each of `variables` is complete already."""
+        if not (inner := [variables[name] for name in self.variables]):
+            return self
+        read, optional, compared, lookups, calls = (
+            frozenset().union(*(getattr(each, field) for each in (self, *inner)))
+            for field in ("read", "optional", "compared", "lookups", "calls")
         )
-        return Condition(partial(_passes_all, written), frozenset(written), compared=compared)
-    return _function(written, bool)
+        # One that tells tools apart may read a variable only for those that have its arguments.
+        if self.is_function or ("tool", "name") in read or _names_below(("args",), optional):
+            optional |= {path[:2] for path in read - self.read if path[0] == "args"}
+        return replace(self, read=read, optional=optional, compared=compared, lookups=lookups, calls=calls)
 
 
-def limit_of(written: Limit, *, has_earlier: bool) -> Condition:
-    """A quota's `at_most`, as a condition that gives a `Decimal`."""
-    if isinstance(written, str):
-        return _cel(written, has_earlier, "number")
+def condition_of(
+    written: Written | Limit, uses: Iterable[str], variables: Iterable[str], *, is_limit: bool
+) -> Condition:
+    """A quota's limit gives a `Decimal`. Raises `ToolcribError` for what cannot work."""
     if callable(written):
-        return _function(written, _number)
-    number = _number(written)
-    return Condition(lambda _, __: number)
+        return _from_function(written, frozenset(uses), variables, is_limit=is_limit)
+    if isinstance(written, str):
+        return from_cel(written, "number" if is_limit else "bool")
+    if not isinstance(written, Mapping):
+        constant = _number(written) if is_limit else written
+        return Condition(lambda _: constant)
+    compared = frozenset(
+        (("args", *path.split(".")), bound)
+        for path, tests in written.items()
+        for bound in (tests.get("equals"), *tests.get("one_of", ()))
+        if isinstance(bound, str)
+    )
+    parts = [(Part(f"args.{path}", partial(_argument, path)), tests) for path, tests in written.items()]
+    read = frozenset({("args",), *(("args", path) for path in written)})
+    return Condition(partial(_passes_all, parts), read, compared=compared)
 
 
 @lru_cache(maxsize=1024)
-def _cel(text: str, has_earlier: bool, gives: Literal["bool", "number"]) -> Condition:
-    cel = Expression(text, has_earlier=has_earlier, gives=gives)
-    return Condition(
-        lambda _, facts: cel.evaluate(facts),
-        cel.arguments,
-        cel.optional_arguments,
-        cel.earlier_arguments,
-        cel.compared,
-        reads_earlier=cel.reads_earlier,
-        reads_result=cel.reads_result,
-    )
+def from_cel(text: str, gives: Literal["bool", "number", "value"]) -> Condition:
+    with needs_extra("policy"):
+        from toolcrib.policy.cel.expression import Expression
+    try:
+        expression = Expression(text, gives)
+    except ToolcribError as error:
+        raise ToolcribError(f"Cannot use `{text[:500]}`: {error!s:.2000}.") from None
+    found = expression.reading
+    sets = (found.read, found.optional, found.compared, found.variables, found.lookups, found.calls)
+    return Condition(expression.evaluate, *map(frozenset, sets))  # type: ignore[arg-type]
 
 
-def _function(function: Callable[..., object], convert: Callable[[object], Any]) -> Condition:
+def _from_function(
+    function: Callable[..., object], listed: frozenset[str], variables: Iterable[str], *, is_limit: bool
+) -> Condition:
+    """Each name `listed` is `user_messages`, one of the policy's `variables`, or else a tool."""
     takes_facts = _takes_facts(function)
+    if listed and not takes_facts:
+        raise ToolcribError("with `uses`, the function needs a second parameter: (arguments, facts).")
 
-    def evaluate(arguments: Arguments, facts: Facts) -> Any:
-        answer = function(arguments, facts) if takes_facts else function(arguments)
+    def evaluate(frame: Frame) -> Any:
+        answer = function(frame.arguments, Facts(frame, listed)) if takes_facts else function(frame.arguments)
         if isinstance(answer, Awaitable):
             raise UndecidedError("its function is async")
-        return convert(answer)
+        return _number(answer) if is_limit else bool(answer)
 
-    return Condition(evaluate, reads_earlier=takes_facts, reads_result=takes_facts, is_function=True)
+    facts, named = listed & {"user_messages"}, listed.intersection(variables)
+    read = frozenset((each,) for each in ("args", *facts, *["earlier"] * takes_facts))
+    return Condition(evaluate, read, variables=named, calls=listed - facts - named, is_function=True)
 
 
 def value_at(arguments: Arguments, path: str) -> Any:
@@ -142,10 +189,27 @@ def _number(value: object) -> Decimal:
     return number
 
 
-def _passes_all(table: Mapping[str, Mapping[str, Any]], _: Arguments, facts: Facts) -> bool:
-    return all(
-        _passes(value_at(facts.args, path), *test) for path, tests in table.items() for test in tests.items()
-    )
+def _names_below(prefix: Path, paths: Iterable[Path]) -> frozenset[str]:
+    size = len(prefix)
+    return frozenset(path[size] for path in paths if len(path) > size and path[:size] == prefix)
+
+
+def _argument(path: str, frame: Frame) -> Any:
+    try:
+        return value_at(frame.args, path)
+    except (LookupError, TypeError):
+        raise UndecidedError(f"args.{path} is missing") from None
+
+
+def _passes_all(parts: Iterable[tuple[Part, Mapping[str, Any]]], frame: Frame) -> bool:
+    for part, tests in parts:
+        value = frame.read[part] = plain(part.program and part.program(frame))
+        for test, bound in tests.items():
+            frame.deciding[:] = [f"{part.text} {test} {bound!r}"]
+            if not _passes(value, test, bound):
+                return False
+    frame.deciding.clear()
+    return True
 
 
 def _passes(value: Any, test: str, bound: Any) -> bool:
@@ -159,4 +223,4 @@ def _passes(value: Any, test: str, bound: Any) -> bool:
         return any(
             value == each if isinstance(each, str) else is_among(as_number(value), [each]) for each in bounds
         )
-    return is_among(value, bounds if isinstance(value, str) else map(as_number, bounds))
+    return is_among(value, bounds if isinstance(value, str) else list(map(as_number, bounds)))

@@ -2,16 +2,28 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Generic, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
 
 from toolcrib.base.calls import RiskLevel
 from toolcrib.base.messages import Reason
 from toolcrib.policy.conditions import Condition
-from toolcrib.policy.entries import Entry, Policy, Quota, Require, Rule, condition_in, names_in
+from toolcrib.policy.entries import (
+    Entry,
+    Policy,
+    Quota,
+    Require,
+    Rule,
+    condition_in,
+    named,
+    names_in,
+    variables_of,
+)
+from toolcrib.policy.versions import text_of, version_of
+from toolcrib.store.history.transcripts import MESSAGES
 from toolcrib.tools.definitions.tool import ToolVersion
 
 E = TypeVar("E", bound=Entry, covariant=True)
@@ -29,10 +41,21 @@ class Compiled(Generic[E]):
     same: tuple[str, ...]
 
     @property
+    def is_relying(self) -> bool:
+        """Whether a call relies on what its condition reads. A quota does its own counting."""
+        return self.entry.enforce and not isinstance(self.entry, Quota)
+
+    @property
     def may_rely(self) -> bool:
-        """Whether a call that it lets through may use up a read. A quota does its own counting."""
-        reads_result = self.condition is not None and self.condition.reads_result
-        return bool(self.same) and reads_result and self.entry.enforce and not isinstance(self.entry, Quota)
+        """Whether a call that it lets through may use up the read that `after` finds."""
+        return bool(self.same and self.condition and self.condition.reads_result and self.is_relying)
+
+    @property
+    def recalled(self) -> frozenset[str]:
+        """The tools whose `calls` it reads, and `MESSAGES` if it reads those."""
+        if not (condition := self.condition):
+            return frozenset()
+        return condition.calls | {MESSAGES} if "user_messages" in condition.facts else condition.calls
 
 
 class Selector(Protocol):
@@ -46,17 +69,19 @@ class Dependencies(NamedTuple):
     """The calls that bear on how a tool's call is judged."""
 
     tools: frozenset[str] = frozenset()
+    """Names or patterns."""
     labels: frozenset[str] = frozenset()
 
     def include(self, tool: ToolVersion) -> bool:
-        return tool.name in self.tools or not self.labels.isdisjoint(tool.spec.options.labels)
+        is_named = any(names_tool(each, tool.name) for each in self.tools)
+        return is_named or not self.labels.isdisjoint(tool.spec.options.labels)
 
 
 @dataclass(frozen=True)
 class Coverage:
     """What a policy has to do with one tool."""
 
-    policy: Policy
+    compiled: "CompiledPolicy"
     is_risky: bool = False
     require: tuple[Compiled[Require], ...] = ()
     quotas: tuple[Compiled[Quota], ...] = ()
@@ -70,10 +95,16 @@ class Coverage:
     is_lasting: bool = False
     """Whether a rule among those asks merely because the tool was called."""
     dependencies: Dependencies = Dependencies()  # noqa: RUF009 - a tuple
+    is_kept: bool = False
+    """Whether some condition reads its `calls`."""
     mistakes: tuple[tuple[Compiled[Entry], Reason], ...] = ()
     """Entries that seem to be meant for the tool, and are misspelt."""
     masks: frozenset[str] = frozenset()
     """The names of the owner's own masks, which may stand in an earlier result."""
+
+    @property
+    def policy(self) -> Policy:
+        return self.compiled.policy
 
     @cached_property
     def entries(self) -> tuple[Compiled[Entry], ...]:
@@ -81,7 +112,9 @@ class Coverage:
 
     @cached_property
     def is_judged(self) -> bool:
-        return bool(self.entries or self.mistakes or self.is_risky or self.labels or self.sames)
+        return bool(
+            self.entries or self.mistakes or self.is_risky or self.labels or self.sames or self.is_kept
+        )
 
     @cached_property
     def may_pause(self) -> bool:
@@ -89,7 +122,15 @@ class Coverage:
 
     @cached_property
     def looks_back(self) -> bool:
-        return any(each.seen or each.after for each in self.entries)
+        return bool(self.recalled or self.relies_on_lookups or any(e.seen or e.after for e in self.entries))
+
+    @cached_property
+    def recalled(self) -> frozenset[str]:
+        return frozenset().union(*(each.recalled for each in self.entries))
+
+    @cached_property
+    def relies_on_lookups(self) -> bool:
+        return any(each.is_relying and each.condition and each.condition.may_look_up for each in self.entries)
 
     @cached_property
     def has_functions(self) -> bool:
@@ -99,12 +140,17 @@ class Coverage:
 class CompiledPolicy:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
-        self.has_tool: Callable[[str], bool] = lambda _: False
+        self.text = text_of(policy)
+        self.version = version_of(self.text)
+        self.find_tool: Callable[[str], ToolVersion | None] = lambda _: None
         """Set by the registry that uses it."""
-        self._require = _compiled("require", policy.require)
-        self.quotas = _compiled("quotas", policy.quotas)
-        self._rules = _compiled("rules", policy.rules)
-        self.entries: tuple[Compiled[Entry], ...] = (*self._require, *self.quotas, *self._rules)
+        self._variables = variables_of(policy)
+        self.definitions = {name: each.evaluate for name, each in self._variables.items()}
+        self.require: tuple[Compiled[Require], ...] = self._compiled("require")
+        self.quotas: tuple[Compiled[Quota], ...] = self._compiled("quotas")
+        self._rules: tuple[Compiled[Rule], ...] = self._compiled("rules")
+        self.entries: tuple[Compiled[Entry], ...] = (*self.require, *self.quotas, *self._rules)
+        self.recalled = frozenset().union(*(each.recalled for each in self.entries))
         self.watched = frozenset(label for each in self.entries for label in each.seen)
         """The labels that conversations take. Others only choose which tools an entry covers."""
         self.tightening = self.watched.difference(
@@ -117,6 +163,44 @@ class CompiledPolicy:
             for name in (*(names_in(each.entry.tool) or ("*",)), *each.after):
                 self._by_start[re.split(r"[*?[]", name)[0]].add(place)
 
+    def _compiled(self, kind: str) -> tuple[Compiled[Any], ...]:
+        return tuple(
+            Compiled(
+                entry,
+                name,
+                (condition := condition_in(entry, self._variables)) and condition.including(self._variables),
+                tuple(sorted(names_in(entry.seen))),
+                names_in(entry.after),
+                tuple(sorted(names_in(entry.same))),
+            )
+            for name, entry in named(self.policy, kind)
+        )
+
+    @cached_property
+    def standing(self) -> list[Compiled[Require]]:
+        """The requirements whose answer depends on nothing but the caller and the tool."""
+        return [
+            each
+            for each in self.require
+            if (condition := each.condition)
+            and each.entry.enforce
+            and condition.facts <= {"caller", "tool"}
+            and not (each.seen or each.after or condition.lookups or condition.calls)
+        ]
+
+    @cached_property
+    def naming(self) -> list[Compiled[Entry]]:
+        """Whatever names a tool in its condition. A variable stands as an entry that covers none."""
+        nothing = Require(tool=" ", that=False)
+        variables = [
+            Compiled(nothing, f"variables.{n}", each, (), (), ()) for n, each in self._variables.items()
+        ]
+        return [
+            e
+            for e in (*variables, *self.entries)
+            if e.condition and (e.condition.lookups or e.condition.calls)
+        ]
+
     def concerning(self, tool: ToolVersion) -> list[Compiled[Entry]]:
         """In order, with no need to try them all: those that may cover the tool, or name it in `after`."""
         starts = (tool.name[:length] for length in range(len(tool.name) + 1))
@@ -125,9 +209,11 @@ class CompiledPolicy:
 
     def needs_history(self, tool: ToolVersion) -> bool:
         def needs(each: Compiled[Entry]) -> bool:
-            is_named = Dependencies(frozenset(each.after), frozenset(each.seen)).include(tool)
+            is_named = Dependencies(each.recalled.union(each.after), frozenset(each.seen)).include(tool)
             is_counted = isinstance(each.entry, Quota) and each.entry.per == "conversation"
-            return is_named or (bool(each.after or each.seen or is_counted) and covers(each.entry, tool))
+            return is_named or (
+                bool(each.after or each.seen or each.recalled or is_counted) and covers(each.entry, tool)
+            )
 
         return any(each.entry.enforce and needs(each) for each in self.entries)
 
@@ -141,19 +227,20 @@ class CompiledPolicy:
         # Of two calls that one `after` names, which ran last decides what `earlier` is.
         rivals = {name for each in naming for name in each.after}
         return Coverage(
-            self.policy,
+            self,
             threshold != "never" and tool.risk.rank >= RiskLevel(threshold).rank,
             covering(Require),
             covering(Quota),
             covering(Rule),
             self.watched.intersection(tool.spec.options.labels),
             frozenset(each.same for each in naming),
-            any(each.condition and each.condition.reads_earlier for each in naming),
+            any(each.condition and "earlier" in each.condition.facts for each in naming),
             any(isinstance(each.entry, Rule) and not each.condition for each in naming),
             Dependencies(
-                frozenset(rivals.union(*(each.after for each in own))),
+                frozenset(rivals.union(*(each.recalled.union(each.after) for each in own)) - {MESSAGES}),
                 frozenset(label for each in own for label in each.seen),
             ),
+            any(names_tool(each, tool.name) for each in self.recalled),
         )
 
 
@@ -175,17 +262,3 @@ def matches(entry: Selector, name: str, labels: Collection[str]) -> bool:
 
 def names_tool(pattern: str, name: str) -> bool:
     return name == pattern or fnmatchcase(name, pattern)
-
-
-def _compiled(field: str, entries: Iterable[E]) -> tuple[Compiled[E], ...]:
-    return tuple(
-        Compiled(
-            entry,
-            entry.name or f"{field}[{place}]",
-            condition_in(entry),
-            tuple(sorted(names_in(entry.seen))),
-            names_in(entry.after),
-            tuple(sorted(names_in(entry.same))),
-        )
-        for place, entry in enumerate(entries, 1)
-    )

@@ -5,22 +5,27 @@ from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from toolcrib.base.calls import identity
+from toolcrib.base import reasons
+from toolcrib.base.calls import RiskLevel, identity
 from toolcrib.base.decimals import Path, decimal_paths, with_decimals
+from toolcrib.base.messages import Reason
 from toolcrib.base.serialization import dump_json, load_json
 from toolcrib.policy.candidate import Candidate
-from toolcrib.policy.cel_values import MASKED_VALUE
+from toolcrib.policy.cel.values import MASKED_VALUE
 from toolcrib.policy.conditions import value_at
-from toolcrib.policy.coverage import Compiled, matches
-from toolcrib.policy.entries import Entry, names_in
+from toolcrib.policy.coverage import Compiled, covers, matches
+from toolcrib.policy.entries import Entry, Rule, names_in
 from toolcrib.store.db.database import Reader, digest
-from toolcrib.store.history import conversations
+from toolcrib.store.history import conversations, transcripts
 from toolcrib.store.history.conversations import Claim, Kind, Search
+from toolcrib.store.history.transcripts import Line
 from toolcrib.store.log.records import parsed
 from toolcrib.tools.arguments.secrets import REDACTED
 from toolcrib.tools.definitions.personal_data import KINDS
 
 _OK, _UNSURE, _USED = Kind.OK.value, Kind.UNSURE.value, Kind.USED.value
+UNKNOWN_RESULT = dump_json(REDACTED)
+"""For one that was too long to keep, or that nobody saw."""
 
 
 class Missing(Enum):
@@ -29,6 +34,13 @@ class Missing(Enum):
     """A call has, or may have, changed things since the latest result."""
     UNDECIDED = auto()
     """A call that relied on the thing is running, or `unknown`."""
+
+
+_WHY = {
+    Missing.NEVER_MADE: reasons.CALL_FIRST,
+    Missing.OUTDATED: reasons.CALL_AGAIN,
+    Missing.UNDECIDED: reasons.THING_UNDECIDED,
+}
 
 
 class Read(NamedTuple):
@@ -54,6 +66,8 @@ class Trace(NamedTuple):
     """Empty if no condition reads this tool's calls."""
     decimals: Sequence[Path]
     is_lasting: int
+    line: Line | None
+    """In its conversation's transcript, as it is while the call runs."""
 
     def claims(self, lease: str) -> list[Claim]:
         own = [Claim(self.call_id, each, self.conversation, _UNSURE, lease) for each in self.subjects]
@@ -63,15 +77,24 @@ class Trace(NamedTuple):
         self, now: float, began: int, result: str, decimals: Iterable[Path]
     ) -> list[conversations.Entry]:
         contents = ("", "", "")
-        if self.arguments:
-            paths = [*_shown("args", self.decimals, self.arguments), *_shown("result", decimals, result)]
-            contents = (self.arguments, result, json.dumps(paths) if paths else "")
+        if self.arguments and self.subjects:
+            contents = (self.arguments, result, self._paths(result, decimals))
         return [
             conversations.Entry(
                 each, self.conversation, self.call_id, _OK, now, began, *contents, is_lasting=self.is_lasting
             )
             for each in self.subjects
         ]
+
+    def said(self, result: str, decimals: Iterable[Path]) -> Line | None:
+        """Its line once it has ended `ok`. `result` is JSON."""
+        return self.line and self.line._replace(
+            is_open=0, result=result, decimals=self._paths(result, decimals)
+        )
+
+    def _paths(self, result: str, decimals: Iterable[Path]) -> str:
+        paths = [*self.decimals, *shown_paths(decimals, result, "result")]
+        return json.dumps(paths) if paths else ""
 
     def no_read(self, now: float, kind: Kind) -> list[conversations.Entry]:
         return [
@@ -110,37 +133,75 @@ def _was_relied_on(call: Candidate, entry: Compiled[Entry], read: conversations.
     )
 
 
+def why_missing(call: Candidate, entry: Compiled[Entry], missing: Missing) -> Reason:
+    """It never tells the model to call a tool that changes things."""
+    if call.values(entry.same) is None:
+        return reasons.ARGUMENT_NEEDED(names=", ".join(entry.same))
+    values = reasons.WITH_VALUES(values=call.described(entry.same)) if entry.same else ""
+    if tools := _reading(call, entry.after):
+        return _WHY[missing](tools=" or ".join(tools), values=values)
+    return (reasons.STEP_MISSING if missing is Missing.NEVER_MADE else reasons.STEP_OUTDATED)(values=values)
+
+
+def was_never_made(why: Reason) -> bool:
+    return reasons.CALL_FIRST.matches(why) or reasons.STEP_MISSING.matches(why)
+
+
+def _reading(call: Candidate, names: Sequence[str]) -> list[str]:
+    """Those that are `read_only`; or else those of low risk that need no earlier call themselves."""
+    policy = call.coverage.compiled
+    tools = list(filter(None, map(policy.find_tool, names)))
+    guards = [each.entry for each in policy.entries if each.after and not isinstance(each.entry, Rule)]
+    return [tool.name for tool in tools if tool.spec.options.read_only] or [
+        tool.name for tool in tools if tool.risk is RiskLevel.LOW and not any(covers(e, tool) for e in guards)
+    ]
+
+
 def trace_of(call: Candidate, things: Sequence[str]) -> Trace | None:
-    coverage = call.coverage
+    coverage, is_kept = call.coverage, call.coverage.is_kept and bool(call.scope.id)
     subjects = [each for same in coverage.sames if (each := _subject(call, call.tool.name, same))]
-    if not subjects or not coverage.is_read:
-        return (
-            Trace(call.id, call.scope.id, subjects, things, "", (), int(coverage.is_lasting))
-            if subjects or things
-            else None
+    if not (subjects or things or is_kept):
+        return None
+    arguments, decimals, line = "", list[Path](), None
+    if is_kept or (subjects and coverage.is_read):
+        arguments = dump_json(call.masked())
+        decimals += [] if call.args is call.arguments else decimal_paths(call.args, lambda value: value)
+        decimals = shown_paths(decimals, arguments, "args")
+    if is_kept:
+        key = transcripts.key_of(call.scope)
+        line = Line(
+            key, call.tool.name, call.id, call.now, arguments, UNKNOWN_RESULT, json.dumps(decimals), 1
         )
-    decimals = (
-        [] if call.facts.args is call.arguments else list(decimal_paths(call.facts.args, lambda value: value))
-    )
     return Trace(
-        call.id, call.scope.id, subjects, things, dump_json(call.masked()), decimals, int(coverage.is_lasting)
+        call.id, call.scope.id, subjects, things, arguments, decimals, int(coverage.is_lasting), line
     )
 
 
 def thing_of(call: Candidate, same: Sequence[str], tenant: str | None) -> str | None:
     """What a read with these arguments is about: empty with no `same`, and None if one is missing."""
     try:
-        values = {name: value_at(call.facts.args, name) for name in same}
+        values = {name: value_at(call.args, name) for name in same}
     except (LookupError, TypeError):
         return None
     return conversations.thing(tenant, values) if same else ""
 
 
-def contents(entry: conversations.Entry, masks: Iterable[str]) -> tuple[Any, Any]:
-    """Its arguments and its result.
+def contents(arguments: str, result: str, decimals: str, masks: Iterable[str]) -> tuple[Any, Any]:
+    """A call's arguments and its result, from their stored forms."""
+    data = with_decimals(
+        {"args": load_json(arguments), "result": parsed(result)}, json.loads(decimals or "[]")
+    )
+    data = without_masks(data, arguments + result, masks)
+    return data["args"], data["result"]
 
-    A mask equals no real value, so `!=` would always hold. Whatever holds one cannot be read at all.
-    """
+
+def as_data(text: str) -> Any:
+    """A result that is text, for `lookup` and `calls`. "12345" may well be an id, so it stays text."""
+    return data if isinstance(data := parsed(text), dict | list) else text
+
+
+def without_masks(data: Any, text: str, masks: Iterable[str], unreadable: Any = MASKED_VALUE) -> Any:
+    """A mask equals no real value, so `!=` would always hold. Whatever holds one cannot be read at all."""
     marks = [REDACTED, "[Left out:", *(f"[{name}]" for name in (*KINDS, "masked", *masks))]
 
     def is_masked(text: str) -> bool:
@@ -148,19 +209,15 @@ def contents(entry: conversations.Entry, masks: Iterable[str]) -> tuple[Any, Any
 
     def hidden(value: Any) -> Any:
         if isinstance(value, dict):
-            return MASKED_VALUE if any(map(is_masked, value)) else {k: hidden(v) for k, v in value.items()}
+            return unreadable if any(map(is_masked, value)) else {k: hidden(v) for k, v in value.items()}
         if isinstance(value, list):
             return list(map(hidden, value))
-        return MASKED_VALUE if isinstance(value, str) and is_masked(value) else value
+        return unreadable if isinstance(value, str) and is_masked(value) else value
 
-    data = {"args": load_json(entry.arguments), "result": parsed(entry.result)}
-    data = with_decimals(data, json.loads(entry.decimals or "[]"))
-    if any("\\u" in text or is_masked(text) for text in (entry.arguments, entry.result)):
-        data = hidden(data)
-    return data["args"], data["result"]
+    return hidden(data) if "\\u" in text or is_masked(text) else data
 
 
-def _shown(root: str, paths: Iterable[Path], text: str) -> list[Path]:
+def shown_paths(paths: Iterable[Path], text: str, *root: str) -> list[Path]:
     """A key that the masked text lacks may be a secret."""
     if not (paths := list(paths)):
         return []
@@ -169,7 +226,7 @@ def _shown(root: str, paths: Iterable[Path], text: str) -> list[Path]:
         for key in {step for path in paths for step in path}
         if isinstance(key, str) and dump_json(key) not in text
     }
-    return [(root, *path) for path in paths if hidden.isdisjoint(path)]
+    return [(*root, *path) for path in paths if hidden.isdisjoint(path)]
 
 
 def _subject(call: Candidate, tool: str, same: Sequence[str]) -> str | None:

@@ -1,17 +1,20 @@
 """A policy as users write it. Each entry is checked as it is made, as far as it can be without the tools."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Annotated
+from typing import Annotated, Any
 
 from toolcrib.base.calls import RiskLevel
 from toolcrib.base.durations import duration_seconds
 from toolcrib.base.errors import ToolcribError
+from toolcrib.base.text import did_you_mean
 from toolcrib.base.validation import Flag, Must, Text, check_fields
-from toolcrib.policy.conditions import Condition, Limit, Written, condition_of, limit_of
+from toolcrib.policy.cel.names import FACTS, RESERVED
+from toolcrib.policy.conditions import Condition, Limit, Written, condition_of, from_cel
 
 PER = ("caller", "tenant", "conversation", "everyone")
+_KEYWORDS = ("true", "false", "null", "in")
 
 
 def names_in(given: str | Iterable[str] | None) -> tuple[str, ...]:
@@ -57,6 +60,8 @@ class Entry:
     """Tools. The conversation's latest `ok` call to one of them is `earlier` in a condition."""
     same: _Names | None = None
     """Arguments that must be equal in that call."""
+    uses: _Names | None = None
+    """What its function reads on `facts`: tools to look up or find calls of, variables, `user_messages`."""
     name: Text | None = None
     """For records and errors. By default its place, such as `require[1]`."""
     enforce: Flag = True
@@ -68,9 +73,9 @@ class Entry:
             _check(self)
         except ToolcribError as error:
             raise ToolcribError(f"{self.name}: {error}" if self.name else str(error)) from None
-        for field in ("tool", "label", "seen", "after", "same"):
-            if isinstance(names := getattr(self, field), list):
-                object.__setattr__(self, field, tuple(names))
+        for key in ("tool", "label", "seen", "after", "same", "uses"):
+            if isinstance(names := getattr(self, key), list):
+                object.__setattr__(self, key, tuple(names))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -92,6 +97,8 @@ class Quota(Entry):
     per: _Per = "caller"
     window: Annotated[str, Must("text such as '1 day'", quote=True)] | None = None
     """Rolling. Without one, it never ends."""
+    message: Text | None = None
+    """What the model also reads when it is spent."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -122,17 +129,27 @@ class Policy:
     """How long a call waits for its decision, and then how long it may wait to be run."""
     memory_seconds: _Seconds = 8 * 3600
     """A call with no conversation is judged by what its caller has done in this time."""
+    variables: Annotated[Mapping[str, str], Must("a table of names, each with its CEL text", quote=True)] = (
+        field(default_factory=dict, hash=False)
+    )
+    """Each is worked out when a condition first reads it, and may use those before it."""
     require: Annotated[Sequence[Require], Must("a list of Require", quote=True)] = ()
     quotas: Annotated[Sequence[Quota], Must("a list of Quota", quote=True)] = ()
     rules: Annotated[Sequence[Rule], Must("a list of Rule", quote=True)] = ()
     """Where several apply, the strictest of each demand holds."""
 
     def __post_init__(self) -> None:
-        for field in KINDS:
-            entries = getattr(self, field)
-            object.__setattr__(self, field, tuple(entries) if isinstance(entries, Iterable) else entries)
+        for kind in KINDS:
+            entries = getattr(self, kind)
+            object.__setattr__(self, kind, tuple(entries) if isinstance(entries, Iterable) else entries)
         check_fields(Policy, self)
-        names = [entry.name for field in KINDS for entry in getattr(self, field) if entry.name]
+        object.__setattr__(self, "variables", dict(self.variables))
+        variables = variables_of(self)
+        for kind in KINDS:
+            for name, entry in named(self, kind):
+                if condition := condition_in(entry, variables):
+                    _check_defined(name, condition, variables)
+        names = [name for kind in KINDS for name, _ in named(self, kind)]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise ToolcribError(f"Two entries have the name {twice!r}. Give each its own.")
 
@@ -141,13 +158,50 @@ KINDS: dict[str, type[Entry]] = {"require": Require, "quotas": Quota, "rules": R
 """By their field in a policy, in the order that they are applied."""
 
 
-def condition_in(entry: Entry) -> Condition | None:
+def named(policy: Policy, kind: str) -> list[tuple[str, Any]]:
+    """The entries of one of `KINDS`, each with its name, or else its place."""
+    return [(each.name or f"{kind}[{place}]", each) for place, each in enumerate(getattr(policy, kind), 1)]
+
+
+def condition_in(entry: Entry, variables: Iterable[str] = ()) -> Condition | None:
     """What it computes for each call: for a quota, the limit."""
-    has_earlier = entry.after is not None
-    if isinstance(entry, Quota):
-        return limit_of(entry.at_most, has_earlier=has_earlier)
-    written = entry.that if isinstance(entry, Require) else entry.when if isinstance(entry, Rule) else None
-    return None if written is None else condition_of(written, has_earlier=has_earlier)
+    written = next((getattr(entry, key) for key in ("that", "at_most", "when") if hasattr(entry, key)), None)
+    if entry.uses and not callable(written):
+        raise ToolcribError("uses says what a function reads, and this entry has none. Leave it out.")
+    if written is None:
+        return None
+    return condition_of(written, names_in(entry.uses), variables, is_limit=isinstance(entry, Quota))
+
+
+def variables_of(policy: Policy) -> dict[str, Condition]:
+    """Each with all that it reads, through others too."""
+    variables: dict[str, Condition] = {}
+    for name, text in policy.variables.items():
+        where = f"The variable {name}"
+        if not (name.isascii() and name.isidentifier()) or name in {*RESERVED, *_KEYWORDS}:
+            raise ToolcribError(
+                f"{where} needs another name: ASCII letters, digits and _, and no word of CEL's."
+            )
+        try:
+            condition = from_cel(text, "value")
+        except ToolcribError as error:
+            raise ToolcribError(f"{where}: {error}") from None
+        if "earlier" in condition.facts:
+            raise ToolcribError(f"{where} reads `earlier`, which only an entry with `after` has.")
+        if later := condition.variables.intersection(policy.variables).difference(variables):
+            raise ToolcribError(f"{where} uses {min(later)} before it is defined. It may use those above it.")
+        _check_defined(where, condition, variables)
+        variables[name] = condition.including(variables)
+    return variables
+
+
+def _check_defined(where: str, condition: Condition, variables: Mapping[str, Condition]) -> None:
+    for name in sorted(condition.variables.difference(variables)):
+        known = [*FACTS, *variables]
+        raise ToolcribError(
+            f"{where}: it reads {name}, which is not defined.{did_you_mean(name, known)} "
+            f"The variables are {', '.join(known)}. Put text in quotes."
+        )
 
 
 def _check(entry: Entry) -> None:
@@ -166,6 +220,8 @@ def _check(entry: Entry) -> None:
     if isinstance(entry, Quota) and entry.window is not None:
         duration_seconds("window", entry.window)
     condition = condition_in(entry)
+    if condition and "earlier" in condition.facts and not (entry.after or condition.is_function):
+        raise ToolcribError('it reads `earlier`, but names no earlier call. Add after = ["tool_name"].')
     for path, name in sorted(condition.compared) if condition and entry.tool else ():
         if path == ("tool", "name") and not any(fnmatchcase(name, each) for each in names_in(entry.tool)):
             raise ToolcribError(f"tool.name is never {name!r} here, since tool = {entry.tool!r}.")

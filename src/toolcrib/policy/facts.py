@@ -1,10 +1,15 @@
-"""What a condition is given."""
+"""What a function condition is given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from fractions import Fraction
+from typing import Any
 
 from toolcrib.base.calls import Principal
+from toolcrib.base.serialization import load_json, to_text
+from toolcrib.policy.cel.arithmetic import to_decimal
+from toolcrib.policy.cel.frame import Frame, Part
+from toolcrib.policy.cel.values import UndecidedError
 from toolcrib.tools.definitions.tool import Tool
 
 
@@ -26,12 +31,72 @@ class Earlier:
         return f"Earlier(args={self.args!r}, result={self.result!r})"
 
 
-class Facts(NamedTuple):
-    """The variables of CEL, and the second argument of a function."""
+class Called(dict[str, Any]):
+    """One of `calls`. Its keys are attributes too, as those of `earlier` are."""
 
-    args: Mapping[str, Any]
-    """As the handler will get them: JSON data, except that a `Decimal` is still one."""
-    caller: Principal
-    tool: Tool
-    earlier: Earlier | None
-    now: datetime
+    def __getattr__(self, name: str) -> Any:
+        return self[name] if name in self else super().__getattribute__(name)
+
+
+class Facts:
+    """What CEL can read. Whatever the entry's `uses` does not list is undecided."""
+
+    def __init__(self, frame: Frame, uses: Collection[str]) -> None:
+        self._frame, self._uses = frame, uses
+        self.args: Mapping[str, Any] = frame.args
+        """As the handler will get them: JSON data, except that a `Decimal` is still one."""
+        self.caller: Principal = frame.caller
+        self.tool: Tool = frame.tool
+        self.earlier: Earlier | None = frame.earlier
+        self.now: datetime = frame.now
+
+    def lookup(self, tool: str, arguments: Mapping[str, Any] | None = None) -> Any:
+        """The function is stopped here while the lookup is made, and then called again from its start."""
+        _check_listed(tool, self._uses)
+        return _copy(self._frame.lookup(tool, load_json(to_text(arguments or {}))))
+
+    def calls(self, tools: str | Sequence[str]) -> list[Called]:
+        tools = (tools,) if isinstance(tools, str) else tuple(tools)
+        for each in tools:
+            _check_listed(each, self._uses)
+        found = self._frame.read[Part(f"calls({', '.join(tools)})")] = self._frame.calls(tools)
+        return [Called(_copy(each)) for each in found]
+
+    @property
+    def user_messages(self) -> list[str]:
+        _check_listed("user_messages", self._uses)
+        return list(self._frame.user_messages)
+
+    @property
+    def variables(self) -> Mapping[str, Any]:
+        return _Variables(self._frame, self._uses)
+
+
+class _Variables(Mapping[str, Any]):
+    def __init__(self, frame: Frame, uses: Collection[str]) -> None:
+        self._frame, self._names = frame, [name for name in frame.definitions if name in uses]
+
+    def __getitem__(self, name: str) -> Any:
+        _check_listed(name, self._names)
+        value = self._frame.read[Part(name, lambda frame: frame.variable(name))] = self._frame.variable(name)
+        return _copy(value)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def _check_listed(name: str, uses: Collection[str]) -> None:
+    if name not in uses:
+        raise UndecidedError(f"its function reads {name[:100]}, which its `uses` does not list")
+
+
+def _copy(value: Any) -> Any:
+    """Its own, so that it cannot change what other conditions read."""
+    if isinstance(value, dict):
+        return {key: _copy(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_copy, value))
+    return to_decimal(value) if type(value) is Fraction else value

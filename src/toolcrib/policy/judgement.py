@@ -1,7 +1,7 @@
 """Judging one call: requirements, then quotas, then approval, so that nobody is asked in vain.
 
-`look_back` reads the store, and `judge` runs the conditions, which are users' code, outside any transaction.
-The transaction that starts the call then checks that what they read still holds, and takes the quotas.
+It runs outside any transaction, since conditions are users' code, and lookups their tools. The transaction
+that starts the call then checks that what they read still holds, and takes the quotas.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,32 +12,17 @@ from toolcrib.base.calls import Status
 from toolcrib.base.messages import Reason
 from toolcrib.policy import earlier, quotas
 from toolcrib.policy.candidate import Candidate
-from toolcrib.policy.cel import UndecidedError
 from toolcrib.policy.coverage import Compiled
 from toolcrib.policy.earlier import Missing, Read, Trace
 from toolcrib.policy.entries import Entry, Quota, Require, Rule
-from toolcrib.policy.facts import Earlier
+from toolcrib.policy.explaining import explanation
+from toolcrib.policy.inquiry import Answer, Inquiry, Interruption, Past
+from toolcrib.policy.lookups import Reliance
 from toolcrib.policy.quotas import Charge
 from toolcrib.policy.rules import requirement_for
 from toolcrib.store.calls.ticket import Requirement
 from toolcrib.store.db.database import Reader
-from toolcrib.store.history import labels
 from toolcrib.store.log.records import Verdict
-
-_WHY = {
-    Missing.NEVER_MADE: reasons.CALL_FIRST,
-    Missing.OUTDATED: reasons.CALL_AGAIN,
-    Missing.UNDECIDED: reasons.THING_UNDECIDED,
-}
-
-
-class Past(NamedTuple):
-    """What a call's entries need to know of its conversation."""
-
-    unseen: frozenset[str] = frozenset()
-    """The labels that they ask about, and that it has not taken."""
-    reads: Mapping[str, Read | Missing] = {}
-    """By the name of each entry that has `after`."""
 
 
 class Objection(NamedTuple):
@@ -57,14 +42,38 @@ class Judgement(NamedTuple):
     reads: Sequence[tuple[Compiled[Entry], Read]]
     """Those that must still hold when the call starts."""
     trace: Trace | None
-    errors: Mapping[str, Exception]
-    """Why entries could not be decided, by their names."""
+    answers: Mapping[str, Answer] = {}
+    """By the name of each entry that was asked."""
+    reliance: Reliance | None = None
+    explanation: str = ""
     is_overtaken: bool = False
-    """What it went by had changed when the call came to start."""
+    """A read that it went by was outdated when the call came to start."""
+    is_contested: bool = False
+    """Another call has changed, or is changing, what its lookups or its transcript said. Decide again."""
+
+    @property
+    def may_be_overtaken(self) -> bool:
+        return bool(self.reads or self.reliance or self.past.transcript)
+
+    @property
+    def causes(self) -> list[str]:
+        """A line for each condition that gave no answer, unless a plain refusal comes first."""
+        first = next((self.answers.get(e.entry.name) for e in self.objections if e.entry.entry.enforce), None)
+        if first and first.value is False:
+            return []
+        return [
+            f"{name} could not be decided: {each.cause}." for name, each in self.answers.items() if each.error
+        ]
+
+    def with_causes(self, detail: str) -> str:
+        """For a record, after what operators read there already."""
+        return "\n".join(filter(None, [detail, *causes])) if (causes := self.causes) else detail
 
     @property
     def refusal(self) -> tuple[Status, Reason] | None:
         """Of two spent quotas, the model must hear of the one that is renewed last."""
+        if self.is_contested:
+            return Status.UNAVAILABLE, reasons.UNAVAILABLE(name=self.call.tool.name, why=reasons.THING_BUSY())
         if not (enforced := self.objections and [e for e in self.objections if e.entry.entry.enforce]):
             return None
         worst = max(enforced, key=lambda each: quotas.seconds_to_wait(each.why))
@@ -72,8 +81,8 @@ class Judgement(NamedTuple):
 
     @property
     def verdicts(self) -> tuple[Verdict, ...]:
-        if not self.objections:
-            return tuple(self.rulings)
+        if self.is_contested or not self.objections:
+            return () if self.is_contested else tuple(self.rulings)
         objected = [Verdict(entry.name, effect, entry.entry.enforce) for entry, effect, _ in self.objections]
         return (*objected, *(() if self.refusal else self.rulings))
 
@@ -81,122 +90,121 @@ class Judgement(NamedTuple):
         return self._replace(objections=(*self.objections, *more)) if more else self
 
     def checked_again(self, reader: Reader) -> "Judgement":
-        """With an objection for the first of its reads that no longer holds."""
+        """With what has happened to its facts since they were read."""
         for entry, read in self.reads:
             if read.is_outdated(reader):
-                objection = Objection(entry, "denied", _why_missing(self.call, entry, Missing.OUTDATED))
+                objection = Objection(
+                    entry, "denied", earlier.why_missing(self.call, entry, Missing.OUTDATED)
+                )
                 return self._replace(objections=(*self.objections, objection), is_overtaken=True)
+        transcript, reliance = self.past.transcript, self.reliance
+        if (transcript and transcript.has_changed(reader)) or (reliance and reliance.users(reader)):
+            return self._replace(is_contested=True)
         return self
 
 
-def look_back(reader: Reader, call: Candidate) -> Past:
-    entries, since = call.coverage.entries, call.remembered_since
-    asked = {label for each in entries for label in each.seen}
-    unseen = frozenset(label for label in asked if not labels.has_taken(reader, call.scope, label, since))
-    found: dict[object, Read | Missing] = {}
-    reads = {}
-    for each in entries:
-        if each.after and _is_seen(each, unseen):
-            if (search := (each.after, each.same, each.may_rely)) not in found:
-                found[search] = earlier.find(reader, call, each)
-            reads[each.name] = found[search]
-    return Past(unseen, reads)
+def unjudged(call: Candidate) -> Judgement | None:
+    """For a call that the policy only remembers, if it does that."""
+    if call.coverage.entries or call.coverage.mistakes or call.coverage.is_risky:
+        return None
+    return Judgement(call, Past(), (), (), None, (), (), earlier.trace_of(call, ()))
 
 
-def judge(call: Candidate, past: Past, *, has_spent: bool = False) -> Judgement:
-    """`has_spent` is for a call that is started again, and took its quotas the first time."""
-    coverage = call.coverage
-    if not (coverage.entries or coverage.mistakes or coverage.is_risky):
-        return Judgement(call, past, (), (), None, (), (), earlier.trace_of(call, ()), {})
-    conditions = _Conditions(call, past)
-    objections = [Objection(entry, "denied", why) for entry, why in coverage.mistakes]
-    objections += filter(None, map(conditions.unmet, coverage.require))
-    charges: list[Charge] = []
-    if coverage.quotas and not has_spent and not _any_enforced(objections):
-        for quota in coverage.quotas:
-            if _is_seen(quota, past.unseen):
-                charge, why = conditions.charge(quota)
-                charges += [charge] if charge else []
-                objections += [Objection(quota, "denied", why)] if why else []
-    rulings: Sequence[Verdict] = ()
-    requirement = None
-    if (coverage.rules or coverage.is_risky) and not _any_enforced(objections):
-        rulings, requirement = _ruling(call, [(rule, conditions.matches(rule)) for rule in coverage.rules])
-    things = [] if call.tool.spec.options.read_only else list(conditions.things)
-    trace = earlier.trace_of(call, things) if things or coverage.sames else None
-    reads = list(conditions.reads.values())
-    return Judgement(call, past, objections, rulings, requirement, charges, reads, trace, conditions.errors)
+def judge(inquiry: Inquiry, has_spent: bool = False, may_look_up: bool = True) -> Judgement | None:
+    """None if it was interrupted: see to that, and call it again.
+
+    `has_spent` is for a call that is started again, and took its quotas the first time. Without
+    `may_look_up`, an entry that needs a lookup is passed over.
+    """
+    try:
+        return _Judge(inquiry, may_look_up).judgement(has_spent)
+    except Interruption:
+        return None
 
 
-class _Conditions:
-    """Evaluates entries for one call, and notes what they went by."""
+class _Judge:
+    def __init__(self, inquiry: Inquiry, may_look_up: bool) -> None:
+        self._inquiry, self._may_look_up = inquiry, may_look_up
+        self._objections: list[Objection] = []
+        self._is_refused = False
 
-    def __init__(self, call: Candidate, past: Past) -> None:
-        self.errors: dict[str, Exception] = {}
-        self.reads: dict[int, tuple[Compiled[Entry], Read]] = {}
-        self.things: set[str] = set()
-        self._call, self._past = call, past
-        self._contents: dict[str, tuple[Any, Any]] = {}
+    def judgement(self, has_spent: bool) -> Judgement:
+        inquiry, call, past = self._inquiry, self._inquiry.call, self._inquiry.past
+        coverage, charges = call.coverage, list[Charge]()
+        for entry, why in coverage.mistakes:
+            self._deny(entry, why)
+        for each in coverage.require:
+            if past.has_seen(each) and (answer := self._value(each)) not in (True, None):
+                self._deny(each, _why_unmet(each, answer))
+        if coverage.quotas and not has_spent and not self._is_refused:
+            charges += filter(None, map(self._charge, filter(past.has_seen, coverage.quotas)))
+        rulings: Sequence[Verdict] = ()
+        requirement = reliance = None
+        if (coverage.rules or coverage.is_risky) and not self._is_refused:
+            rulings, requirement = _ruling(call, [(rule, self._matches(rule)) for rule in coverage.rules])
+        looked_at = set().union(*map(inquiry.looked_at, coverage.entries)) if inquiry.lookups else set()
+        # If people let a call run on a thing that is undecided, that stands in its way no longer.
+        if checked := looked_at.difference(inquiry.undecided):
+            reliance = Reliance(list(checked), past.began, (call.id, *call.scope.enclosing_ids()))
+        things = [] if call.tool.spec.options.read_only else list(inquiry.things | looked_at)
+        trace = earlier.trace_of(call, things) if things or coverage.sames or coverage.is_kept else None
+        reads, explained = list(inquiry.reads.values()), explanation(inquiry) if coverage.entries else ""
+        return Judgement(
+            call,
+            past,
+            self._objections,
+            rulings,
+            requirement,
+            charges,
+            reads,
+            trace,
+            inquiry.answers,
+            reliance,
+            explained,
+        )
 
-    def unmet(self, requirement: Compiled[Require]) -> Objection | None:
-        if not _is_seen(requirement, self._past.unseen) or (answer := self._evaluate(requirement)) is True:
-            return None
-        message = requirement.entry.message
-        if isinstance(answer, Reason):
-            why = reasons.WITH_MESSAGE(why=answer, message=message) if message else answer
-        elif message:
-            why = reasons.REQUIREMENT_NOT_MET(message=message)
-        else:
-            why = reasons.NOT_ALLOWED(entry=requirement.name)
-        return Objection(requirement, "denied", why)
-
-    def charge(self, quota: Compiled[Quota]) -> tuple[Charge | None, Reason | None]:
-        """What the call would spend, and why that cannot be checked."""
-        if isinstance(charge := quotas.charge_for(self._call, quota), Reason):
-            return None, charge
-        limit = self._evaluate(quota)
-        return (charge, limit) if isinstance(limit, Reason) else (charge._replace(limit=limit), None)
-
-    def matches(self, rule: Compiled[Rule]) -> bool | None:
-        """None if it cannot be decided."""
-        answer = _is_seen(rule, self._past.unseen) and self._evaluate(rule)
-        if not isinstance(answer, Reason):
-            return bool(answer)
-        # With no `when`, the earlier call is itself the condition.
-        return False if not rule.condition and reasons.CALL_FIRST.matches(answer) else None
-
-    def _evaluate(self, entry: Compiled[Entry]) -> Any:
-        """The value of its condition, true if it has none; or the `Reason` why there is no value."""
-        call, condition, facts = self._call, entry.condition, self._call.facts
-        if entry.after:
-            read = self._past.reads[entry.name]
-            found = read.entry if isinstance(read, Read) else None
-            is_needed = condition is not None and condition.reads_earlier
-            if isinstance(read, Read) and entry.entry.enforce:
-                self.reads.setdefault(id(read), (entry, read))
-            if found is None or (is_needed and not found.arguments):
-                self._rely(entry)  # If people let the call run all the same, it uses up others' reads.
-                missing = (
-                    read if isinstance(read, Missing) else Missing.OUTDATED if found else Missing.NEVER_MADE
-                )
-                return _why_missing(call, entry, missing)
-            if is_needed:
-                if found.call_id not in self._contents:
-                    self._contents[found.call_id] = earlier.contents(found, call.coverage.masks)
-                facts = facts._replace(
-                    earlier=Earlier(*self._contents[found.call_id], lambda: self._rely(entry))
-                )
+    def _value(self, entry: Compiled[Entry]) -> Any:
+        """None if it is passed over. No lookup is made for a call that is refused already."""
         try:
-            return condition.evaluate(call.arguments, facts) if condition else True
-        except Exception as error:  # noqa: BLE001 - whatever went wrong, the stricter reading holds
-            self.errors[entry.name] = error
-            return reasons.UNDECIDED(entry=entry.name)
+            return self._inquiry.answer(entry).value
+        except Interruption:
+            if not self._inquiry.wanted or (self._may_look_up and not self._is_refused):
+                raise
+            return None
 
-    def _rely(self, entry: Compiled[Entry]) -> None:
-        """A handler may call as someone of another tenant, on what its own conversation has read."""
-        call = self._call
-        for tenant in {call.scope.owner.tenant, call.facts.caller.tenant} if entry.may_rely else ():
-            self.things.update(filter(None, [earlier.thing_of(call, entry.same, tenant)]))
+    def _deny(self, entry: Compiled[Entry], why: Reason) -> None:
+        self._objections.append(Objection(entry, "denied", why))
+        self._is_refused |= entry.entry.enforce
+
+    def _charge(self, quota: Compiled[Quota]) -> Charge | None:
+        if isinstance(charge := quotas.charge_for(self._inquiry.call, quota), Reason):
+            self._deny(quota, charge)
+            return None
+        if isinstance(limit := self._value(quota), Reason):
+            self._deny(quota, limit)
+            return charge
+        return charge._replace(limit=limit)
+
+    def _matches(self, rule: Compiled[Rule]) -> bool | None:
+        """None if it cannot be decided."""
+        answer = self._inquiry.past.has_seen(rule) and self._value(rule)
+        if not isinstance(answer, Reason):
+            return answer
+        # With no `when`, the earlier call is itself the condition.
+        return False if not rule.condition and earlier.was_never_made(answer) else None
+
+
+def _why_unmet(requirement: Compiled[Require], answer: Reason | bool) -> Reason:
+    """Its message says that its condition is false, so it is given only then."""
+    message = requirement.entry.message
+    if not isinstance(answer, Reason):
+        return (
+            reasons.REQUIREMENT_NOT_MET(message=message)
+            if message
+            else reasons.NOT_ALLOWED(entry=requirement.name)
+        )
+    is_false = not requirement.condition and earlier.was_never_made(answer)
+    return reasons.WITH_MESSAGE(why=answer, message=message) if message and is_false else answer
 
 
 def _ruling(
@@ -218,23 +226,3 @@ def _ruling(
             elif not holds and answer and coverage.is_risky and not (is_enforced and requirement):
                 verdicts.append(Verdict(rule.name, "waived", is_enforced))
     return verdicts, requirement
-
-
-def _is_seen(entry: Compiled[Entry], unseen: frozenset[str]) -> bool:
-    return not entry.seen or not unseen.issuperset(entry.seen)
-
-
-def _any_enforced(objections: Sequence[Objection]) -> bool:
-    return bool(objections) and any(each.entry.entry.enforce for each in objections)
-
-
-def _why_missing(call: Candidate, entry: Compiled[Entry], missing: Missing) -> Reason:
-    if call.values(entry.same) is None:
-        return reasons.ARGUMENT_NEEDED(names=", ".join(entry.same))
-    values = reasons.WITH_VALUES(values=call.described(entry.same)) if entry.same else ""
-    return _WHY[missing](tools=" or ".join(entry.after), values=values)
-
-
-def cause_of(error: Exception) -> str:
-    """Why an entry could not be decided, without any value, which may be a secret."""
-    return str(error) if isinstance(error, UndecidedError) else f"it raised {type(error).__name__}"

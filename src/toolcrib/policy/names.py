@@ -17,7 +17,9 @@ from toolcrib.tools.definitions.tool import ToolVersion
 
 class Name(NamedTuple):
     entry: Compiled[Entry]
-    key: Literal["tool", "after", "label", "seen", "tool.name", "tool.labels", "argument", "value"]
+    key: Literal[
+        "tool", "after", "lookup", "calls", "label", "seen", "tool.name", "tool.labels", "argument", "value"
+    ]
     written: str
     path: tuple[str, ...] = ()
     """Of a value: the argument that it is compared with."""
@@ -42,7 +44,7 @@ class Name(NamedTuple):
     def meant_in(self, tool: ToolVersion) -> list[str]:
         """What this tool has that may have been meant."""
         entry = self.entry.entry
-        if self.key not in ("tool", "after", "label", "seen") and not covers(entry, tool):
+        if self.key not in ("tool", "after", "lookup", "calls", "label", "seen") and not covers(entry, tool):
             return []
         if self.key == "value":
             choices = choices_of(tool, self.path)
@@ -52,6 +54,7 @@ class Name(NamedTuple):
         else:
             own = tool.spec.options.labels if self.is_label else [tool.name]
         beside = names_in(getattr(entry, self.key, None))  # In one list, each name means itself.
+        beside = tuple(self.entry.recalled) if self.key == "calls" else beside
         is_same = operator.eq if self.is_label else names_tool
         return [
             each
@@ -78,7 +81,11 @@ class Unknown:
         """Why its calls must be denied: an entry seems to be meant for it, and does not guard it."""
         for name in self.names:
             meant = self._meant_in(name, tool)
-            if not meant and name.key in ("after", "seen") and covers(name.entry.entry, tool):
+            if (
+                not meant
+                and name.key in ("after", "lookup", "calls", "seen")
+                and covers(name.entry.entry, tool)
+            ):
                 meant = self.meant(name)
             if meant:
                 yield (
@@ -99,6 +106,12 @@ class Unknown:
 
 
 def names_of(policy: CompiledPolicy) -> Iterator[Name]:
+    for each in policy.naming:
+        assert each.condition is not None
+        yield from (
+            Name(each, "lookup", tool) for tool in sorted({tool for tool, _ in each.condition.lookups})
+        )
+        yield from (Name(each, "calls", tool) for tool in sorted(each.condition.calls))
     for each in policy.entries:
         for key in ("tool", "after", "label", "seen"):
             yield from (Name(each, key, text) for text in names_in(getattr(each.entry, key)))

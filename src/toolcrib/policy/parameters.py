@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from toolcrib.policy.comparing import as_number
+from toolcrib.policy.cel.comparing import as_number
 from toolcrib.tools.definitions.additional_properties import parts_of
 from toolcrib.tools.definitions.definition import Schema
 from toolcrib.tools.definitions.tool import ToolVersion

@@ -44,7 +44,7 @@ class Charge(NamedTuple):
     key: str
     amount: Decimal
     limit: Decimal | None = None
-    """None if it could not be worked out, which only a quota that is not enforced lets pass."""
+    """None if it could not be worked out, which only a quota that is not enforced lets pass, or was not."""
 
 
 @lru_cache(maxsize=4096)
@@ -60,15 +60,15 @@ def measure_of(compiled: Compiled[Quota], memory_seconds: float, *, has_conversa
 def charge_for(call: Candidate, quota: Compiled[Quota]) -> Charge | Reason:
     """With no limit yet; or why the call cannot be counted."""
     measure = measure_of(quota, call.coverage.policy.memory_seconds, has_conversation=bool(call.scope.id))
-    if (amount := amount_in(call.facts.args, measure.sum)) is None:
+    if (amount := amount_in(call.args, measure.sum)) is None:
         return reasons.BAD_AMOUNT(name=measure.sum)
-    if (key := key_of(measure.per, keys_of(call.facts.caller, call.scope), call.facts.args)) is None:
+    if (key := key_of(measure.per, keys_of(call.caller, call.scope), call.args)) is None:
         return reasons.ARGUMENT_NEEDED(names=measure.per.removeprefix("args."))
     return Charge(quota, measure, key, amount)
 
 
 def spend_of(call: Candidate, charges: Sequence[Charge], unseen: frozenset[str], now: float) -> Spend:
-    keys = {**keys_of(call.facts.caller, call.scope), **{each.measure.per: each.key for each in charges}}
+    keys = {**keys_of(call.caller, call.scope), **{each.measure.per: each.key for each in charges}}
     amounts = {each.measure.sum: str(each.amount) for each in charges}
     names = [each.measure.name for each in charges if each.measure.name]
     labels = call.tool.spec.options.labels
@@ -104,6 +104,7 @@ def amount_in(arguments: Arguments, summed: str) -> Decimal | None:
 
 def seconds_to_wait(shortfall: Reason) -> float:
     until = shortfall.values.get("until")
+    until = until and until.values.get("why", until)  # Beside the quota's message.
     return float(until.values.get("retry_seconds", inf)) if until else inf
 
 

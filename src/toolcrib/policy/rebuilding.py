@@ -48,13 +48,13 @@ def _renamed(
     """Tools that were counted under its name. `before` are the measures that have had that."""
     tools = {tool for each in before for tool in each.measure.tool or () if not is_pattern(tool)}
     for spend in spends:
-        is_former = not policy.has_tool(spend.tool) and _has_same_sum(spend, measure)
+        is_former = not policy.find_tool(spend.tool) and _has_same_sum(spend, measure)
         if is_former or measure.name in spend.names or any(each.counts(spend) for each in before):
             tools.add(spend.tool)
     # Taking out a tool that is still there is no renaming.
     own, labels = measure.tool or ["*"], measure.label or ()
     if any(all(matches(each.measure, tool, labels) for tool in own) for each in before):
-        tools = {tool for tool in tools if not policy.has_tool(tool)}
+        tools = {tool for tool in tools if not policy.find_tool(tool)}
     tools.update(*(each.renamed for each in before))
     return sorted(tool for tool in tools if not matches(measure, tool, ()))
 

@@ -50,12 +50,12 @@ def bill_for(judgement: Judgement, known: Measures, now: float) -> Bill:
     for charge in charges:
         if (built := known.get(charge.measure, now)) is None:
             raise UnbuiltError(charge.measure)
-        names = [built.counter(charge.key), *built.gaps(call.facts.caller, call.scope, call.facts.args)]
+        names = [built.counter(charge.key), *built.gaps(call.caller, call.scope, call.args)]
         checks.append((charge, names))
         own[built.id] = charge.key, charge.amount
         windows |= dict.fromkeys(names, charge.measure.seconds)
     for built in known.counting(spend):
-        if share := own.get(built.id) or measures.share_of(built.measure, spend, call.facts.args, sums):
+        if share := own.get(built.id) or measures.share_of(built.measure, spend, call.args, sums):
             shares.append((built, *share))
             windows[built.counter(share[0])] = built.measure.seconds
     return Bill(spend, checks, shares, windows)
@@ -128,6 +128,12 @@ class Totals:
             until = reasons.RENEWED_AT(time=moment, retry_seconds=ceil(freed_at - self._now))
         elif seconds:
             until = reasons.OVER_WHOLE_QUOTA()
+        if message := charge.quota.entry.message:
+            until = reasons.WITH_MESSAGE(why=until, message=message)
+        if (
+            charge.quota.condition and charge.quota.condition.may_look_up
+        ):  # Its figures would show the lookup.
+            return reasons.OVER_QUOTA(entry=charge.quota.name, until=until)
         values = {
             "entry": charge.quota.name,
             "limit": plain(limit),

@@ -1,21 +1,27 @@
-"""Calls to replay a policy on: from the audit log, or from a file of conversations."""
+"""Calls to try a policy on, and reading them from the audit log."""
 
 import json
-from collections.abc import Iterator
-from datetime import datetime, timedelta
-from pathlib import Path
+import re
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, Field, ValidationError
-
-from toolcrib.base import clock, reasons
-from toolcrib.base.calls import Principal, Status
-from toolcrib.base.errors import ToolcribError
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal, Status, identity
+from toolcrib.base.decimals import Path, with_decimals
 from toolcrib.base.scope import Scope
 from toolcrib.store.db.database import Database
-from toolcrib.store.log.records import COLUMNS, CallRow, load_reason, parsed, time_of
+from toolcrib.store.history import transcripts
+from toolcrib.store.history.transcripts import EVERYTHING, MESSAGES, Line
+from toolcrib.store.log.call_rows import read_rows
+from toolcrib.store.log.records import COLUMNS, CallRow, load_reason, load_verdicts, seconds_of, time_of
+from toolcrib.store.log.searching import Search
 from toolcrib.store.principals import StoredPrincipal
-from toolcrib.tools.definitions.files import read_rows
+
+ALLOWED, HELD = "allowed", "held"
+STARTED = (Status.OK, Status.ERROR, Status.UNKNOWN, Status.TIMEOUT, Status.RUNNING)
+REFUSED = (Status.DENIED, Status.RATE_LIMITED)
 
 _BEFORE_THE_POLICY = (
     reasons.NO_PERMISSION,
@@ -24,6 +30,16 @@ _BEFORE_THE_POLICY = (
     reasons.KEY_REUSED,
     reasons.INVALID_ARGUMENTS,
 )
+_BY_TIMING = (reasons.THING_UNKNOWN, reasons.THING_UNDECIDED)
+_FRACTION = re.compile(r"-?\d+\.\d+")
+
+
+class PastLookup(NamedTuple):
+    tool: str
+    arguments: object
+    result: Any
+    status: str
+    """Empty if its result was too long to keep."""
 
 
 class PastCall(NamedTuple):
@@ -35,6 +51,16 @@ class PastCall(NamedTuple):
     scope: Scope
     status: Status
     result: Any = None
+    decimals: Sequence[Path] = ()
+    lookups: Sequence[PastLookup] = ()
+    was: Sequence[str] = (ALLOWED,)
+    """What the policy did, in order: `ALLOWED`, `HELD` or one of `REFUSED`. Empty if that is not known."""
+    refused_by: Collection[str] = ()
+    expect: Status | None = None
+    messages: Sequence[Line] = ()
+    """What the user has said since the conversation's last call."""
+    gaps: Collection[str] = ()
+    """In the conversation before this call."""
     had_no_effect: bool = True
     """If it failed: whether that is known to have changed nothing."""
     is_caller_whole: bool = False
@@ -42,25 +68,42 @@ class PastCall(NamedTuple):
     is_result_whole: bool = True
     is_refused_early: bool = False
     """For something that comes before the policy, such as a role."""
+    is_test: bool = False
+    """It says all that there is to know, so a lookup that it lacks has failed."""
 
 
-def recorded_calls(database: Database, first_id: str, tenant: str | None) -> Iterator[PastCall]:
+def recorded_calls(
+    database: Database, first_id: str, tenant: str | None, *, has_transcripts: bool
+) -> Iterator[PastCall]:
     """Oldest first. A record has its caller's roles and attributes only if it was stored before it ran."""
+    ticket = "(SELECT {} FROM toolcrib_tickets t WHERE t.id = c.id)"
     sql = (
-        f"SELECT (SELECT caller FROM toolcrib_tickets t WHERE t.id = c.id), {COLUMNS} FROM toolcrib_calls c"
-        " WHERE id > ? AND ? IN ('', tenant) ORDER BY id LIMIT 1000"
+        f"SELECT {ticket.format('caller')}, {ticket.format('requirement')}, {COLUMNS} FROM toolcrib_calls c"
+        " WHERE id > ? AND ? IN ('', tenant) AND lookup_for = '' ORDER BY id LIMIT 1000"
     )
-    while rows := database.query(sql, first_id, tenant or ""):
-        for caller, *columns in rows:
+    unread: dict[str, deque[Line]] = {}
+    after = first_id
+    while rows := database.query(sql, after, tenant or ""):
+        for caller, requirement, *columns in rows:
             row = CallRow(*columns)
             stored = json.loads(caller) if caller else json.loads(row.context or "{}").get("caller")
-            yield _recorded(row, StoredPrincipal(stored) if stored else None)
-        first_id = row.id
+            call = _recorded(row, StoredPrincipal(stored) if stored else None, was_held=bool(requirement))
+            if has_transcripts and row.conversation:
+                call = _with_transcript(database, call, unread, first_id)
+            yield call._replace(lookups=list(map(_looked_up, lookups_of(database, row))))
+        after = row.id
 
 
-def _recorded(row: CallRow, stored: StoredPrincipal | None) -> PastCall:
+def lookups_of(database: Database, row: CallRow) -> list[CallRow]:
+    """Those by which it was last judged, as far as they are on record."""
+    ids = json.loads(row.explanation or "{}").get("lookups", ())
+    return sorted(read_rows(database, ids).values())
+
+
+def _recorded(row: CallRow, stored: StoredPrincipal | None, *, was_held: bool) -> PastCall:
     reason, value = load_reason(row.reason), row.result().value
-    is_cut = bool(reason and "truncated" in reason.values and not row.whole)
+    refusals = [each for each in load_verdicts(row.policy) if each.enforced and each.effect in REFUSED]
+    was = [HELD] * was_held + [row.status] * bool(refusals) or [ALLOWED] * (row.status in STARTED)
     return PastCall(
         row.id,
         time_of(row.id),
@@ -69,49 +112,51 @@ def _recorded(row: CallRow, stored: StoredPrincipal | None) -> PastCall:
         stored.principal() if stored else Principal(row.principal, tenant=row.tenant or None),
         Scope(row.conversation_owner(), row.conversation),
         Status(row.status),
-        parsed(value) if isinstance(value, str) else value,
+        value,
+        () if isinstance(value, str) else list(_fractions(value)),
+        was=() if any(each.matches(reason) for each in _BY_TIMING) else was,
+        refused_by={each.entry for each in refusals},
         had_no_effect=reason is None or reasons.TOOL_ERROR.matches(reason) or row.is_settled,
         is_caller_whole=bool(stored and stored.is_complete),
-        is_result_whole=not is_cut and not row.is_settled,
+        is_result_whole=bool(row.kind) and not row.is_settled,
         is_refused_early=any(each.matches(reason) for each in _BEFORE_THE_POLICY),
     )
 
 
-class _Call(BaseModel):
-    tool: str
-    arguments: str | dict[str, Any] = "{}"
-    result: Any = None
+def _looked_up(row: CallRow) -> PastLookup:
+    value = with_decimals(row.result().value, json.loads(row.context or "{}").get("decimals", ()))
+    return PastLookup(
+        row.tool, row.arguments, value, row.status if row.kind or row.status != Status.OK else ""
+    )
 
 
-class _Conversation(BaseModel, coerce_numbers_to_str=True):
-    id: str = Field(min_length=1)
-    caller: str = Field("anonymous", min_length=1, max_length=400)
-    calls: list[_Call]
-
-
-def calls_in_file(path: Path) -> Iterator[PastCall]:
-    """Conversations, in JSON Lines, JSON or YAML. A result that starts with "Error" had no effect."""
-    at = clock.moment()
-    for number, row in enumerate(read_rows(path), 1):
-        try:
-            conversation = _Conversation.model_validate(row)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise ToolcribError(
-                f"{path}, entry {number}: {'.'.join(map(str, fault['loc'])) or 'the entry'}: "
-                f"{fault['msg']}. Each entry is like "
-                '{"id": "1", "caller": "ann", "calls": [{"tool": "t", "arguments": {}, "result": "..."}]}.'
-            ) from None
-        for place, call in enumerate(conversation.calls, 1):
-            caller, is_text = Principal(conversation.caller), isinstance(call.result, str)
-            at += timedelta(milliseconds=1)
-            yield PastCall(
-                f"{conversation.id}#{place}",
-                at,
-                call.tool,
-                call.arguments,
-                caller,
-                Scope(caller, conversation.id),
-                Status.ERROR if is_text and call.result.startswith("Error") else Status.OK,
-                parsed(call.result) if is_text else call.result,
+def _with_transcript(
+    database: Database, call: PastCall, unread: dict[str, deque[Line]], first_id: str
+) -> PastCall:
+    """Calls come from their records. Those that were pruned, or lie before `first_id`, leave gaps."""
+    key, now, gaps = transcripts.key_of(call.scope), seconds_of(call.id), set()
+    if key not in unread:
+        unread[key] = deque(transcripts.lines_of(database, key, [MESSAGES]))
+        noted = transcripts.gaps_in(database, key)
+        gaps = {tool for tool, at in noted.items() if at < now or tool in (MESSAGES, EVERYTHING)}
+        if seconds_of(first_id):
+            before = Search({"conversation": [call.scope.id], "lookup_for": [""]}, high=first_id).newest(
+                database, 2**31
             )
+            owner = identity(call.scope.owner)
+            gaps |= {
+                e.tool for e in before if e.status in STARTED and identity(e.conversation_owner()) == owner
+            }
+    messages = []
+    while unread[key] and unread[key][0].at <= now:
+        messages.append(unread[key].popleft())
+    return call._replace(messages=messages, gaps=gaps)
+
+
+def _fractions(data: Any, path: Path = ()) -> Iterator[Path]:
+    """A record does not say what was a Decimal, so text such as "80.00" is taken for one."""
+    if isinstance(data, str) and _FRACTION.fullmatch(data):
+        yield path
+    elif isinstance(data, dict | list):
+        for key, each in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from _fractions(each, (*path, key))

@@ -1,48 +1,60 @@
 """What a policy would have done to past calls. They are judged like live ones, on a store in memory."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
 from toolcrib.base.calls import Principal, RiskLevel, Status
-from toolcrib.base.decimals import Path
-from toolcrib.base.drivers import Driver
-from toolcrib.base.limits import Limits
+from toolcrib.base.serialization import dump_json, to_text
 from toolcrib.engine import prepare
 from toolcrib.engine.call.plan import Plan
+from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.decide import candidate_of
+from toolcrib.engine.runtime import Runtime
 from toolcrib.policy.candidate import Candidate
-from toolcrib.policy.cel_values import UndecidedError, Unreadable
+from toolcrib.policy.cel.values import UndecidedError, Unreadable
 from toolcrib.policy.checking import needed_arguments
-from toolcrib.policy.coverage import CompiledPolicy, Coverage
-from toolcrib.policy.earlier import Read
-from toolcrib.policy.judgement import Judgement, cause_of, judge, look_back
+from toolcrib.policy.coverage import Coverage
+from toolcrib.policy.earlier import UNKNOWN_RESULT, Read, as_data, without_masks
+from toolcrib.policy.inquiry import Inquiry, Past, look_back
+from toolcrib.policy.judgement import Judgement, judge
+from toolcrib.policy.lookups import Lookup, Wanted, failed, things_of
+from toolcrib.policy.recalling import GapError
 from toolcrib.policy.totals import checked
-from toolcrib.review.past_calls import PastCall
+from toolcrib.review.past_calls import ALLOWED, HELD, STARTED, PastCall
 from toolcrib.store import open_database
-from toolcrib.store.history import conversations, labels
+from toolcrib.store.history import conversations, labels, transcripts
 from toolcrib.store.history.conversations import Kind
 from toolcrib.store.log.records import parsed
 from toolcrib.tools.arguments.secrets import REDACTED
 from toolcrib.tools.definitions.definition import Handler
 from toolcrib.tools.definitions.tool import ToolVersion
+from toolcrib.tools.providers.wire import Wire
 
 THRESHOLD = "threshold"
 """Stands for an entry where a call is held for its risk alone."""
-_STARTED = (Status.OK, Status.ERROR, Status.UNKNOWN, Status.TIMEOUT, Status.RUNNING)
-_FRACTION = re.compile(r"-?\d+\.\d+")
+UNJUDGED = "unjudged"
 
 
 class Finding(NamedTuple):
     entry: str
     effect: str
-    """A verdict's, or "unjudged" where the record lacks what the entry needs."""
+    """A verdict's, or `UNJUDGED` where the record lacks what the entry needs."""
     enforced: bool
     why: str
+
+
+class Judged(NamedTuple):
+    outcome: str
+    """`ALLOWED`, `HELD`, or the status of its refusal."""
+    findings: list[Finding]
+    judgement: Judgement | None = None
+    """None for a call that would never have reached the policy."""
+    why: str = ""
+    """That it would not."""
 
 
 class _NotRecordedError(UndecidedError):
@@ -54,48 +66,57 @@ def _lacking(what: str) -> Unreadable:
 
 
 class Replay:
-    def __init__(
-        self, policy: CompiledPolicy, tools: Mapping[str, ToolVersion], limits: Limits, driver: Driver
-    ) -> None:
-        self._policy, self._tools, self._limits, self._driver = policy, tools, limits, driver
-        self._plans: dict[str, Plan] = {}
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._plans = runtime, dict[str, Plan]()
+        self._wire = Wire(list(runtime.catalog.serving.values()), "openai")
         self._database = open_database(None)
         self._cut: set[str] = set()
 
     def close(self) -> None:
         self._database.close()
 
-    def judge(self, past: PastCall) -> list[Finding] | None:
-        """None for a call that would never have reached the policy. Give them in order."""
-        if past.is_refused_early or past.tool not in self._tools or (call := self._candidate(past)) is None:
-            return None
+    def judge(self, past: PastCall) -> Judged:
+        """Give them in order."""
+        if past.messages or past.gaps:
+            with self._database.transaction(durable=False) as session:
+                transcripts.save(session, past.messages)
+                transcripts.note_gaps(
+                    session, ((transcripts.key_of(past.scope), each) for each in past.gaps), 0
+                )
+        if isinstance(call := self._candidate(past), Judged):
+            return call
         findings: list[Finding] = []
-        if masked := _masked_names(call.arguments):
+        if not past.is_test and (masked := _masked_names(call.arguments)):
             call, findings = _without(call, masked)
-        judgement = judge(call, look_back(self._database, call))
-        if unjudged := self._unjudged(judgement):  # The others are judged as if those entries were not there.
+        judgement = self._decide(call, look_back(self._database, call), past)
+        # The others are judged as if those entries were not there, and may then need lookups of their own.
+        while unjudged := self._unjudged(judgement):
             findings += unjudged
             call = call._replace(coverage=_leaving_out(call.coverage, {each.entry for each in unjudged}))
-            judgement = judge(call, judgement.past)
-        has_run = past.status in _STARTED
+            judgement = self._decide(call, judgement.past, past)
+        has_run = past.status in STARTED
         has_spent = has_run and not (past.status is Status.ERROR and past.had_no_effect)
-        judgement = checked(self._database, self._policy, judgement, call.now, take=has_spent)
+        judgement = checked(self._database, self._runtime.policy, judgement, call.now, take=has_spent)
         if has_run and not judgement.refusal:
             self._remember(judgement, past)
-        return [*findings, *_findings(judgement)]
+        outcome = refusal[0] if (refusal := judgement.refusal) else HELD if judgement.requirement else ALLOWED
+        return Judged(outcome, [*findings, *_findings(judgement)], judgement)
 
-    def _candidate(self, past: PastCall) -> Candidate | None:
-        plan = self._plans.get(past.tool) or self._learn(past.tool)
-        call = Request(past.id, plan, past.arguments, past.caller, past.scope, self._driver)
+    def _candidate(self, past: PastCall) -> Candidate | Judged:
+        name, arguments = self._wire.restore(past.tool, past.arguments)
+        if (tool := self._runtime.catalog.find(name)) is None:
+            return Judged(Status.NOT_FOUND, [], why=f"There is no tool {name!r}.")
+        if past.is_refused_early or (past.is_caller_whole and not tool.permits(past.caller)):
+            return Judged(Status.DENIED, [], why="The caller lacks the tool's roles.")
+        call = self._request(past, tool, arguments)
         try:
-            prepared = prepare.build(call, prepare.check(call))
-        except Exception:  # noqa: BLE001 - the user's validators may raise anything
-            sent = parsed(past.arguments) if isinstance(past.arguments, str) else past.arguments
-            if not isinstance(sent, dict) or not _masked_names(sent):
-                return None
-            plan = Plan(
-                _as_plain_json(plan.tool), plan.coverage, (), self._limits
-            )  # A mask need not fit the schema.
+            prepared = _prepared(call)
+        except Exception as error:  # noqa: BLE001 - the user's validators may raise anything
+            sent = parsed(arguments) if isinstance(arguments, str) else arguments
+            if past.is_test or not isinstance(sent, dict) or not _masked_names(sent):
+                return Judged(Status.INVALID, [], why=str(error))
+            # A mask need not fit the schema.
+            plan = Plan(_as_plain_json(tool), call.plan.coverage, (), self._runtime.limits)
             call, prepared = replace(call, plan=plan), prepare.as_stored(plan, json.dumps(sent))
         candidate = candidate_of(call, prepared, past.at)
         if past.is_caller_whole:
@@ -104,19 +125,66 @@ class Replay:
         caller.roles, caller.attributes = (
             _lacking(f"the caller's {each}") for each in ("roles", "attributes")
         )
-        return candidate._replace(facts=candidate.facts._replace(caller=cast(Principal, caller)))
+        return candidate._replace(caller=cast(Principal, caller))
 
-    def _learn(self, name: str) -> Plan:
-        tool = self._tools[name]
-        runnable = tool if tool.spec.handler else _as_plain_json(tool)
-        return self._plans.setdefault(name, Plan(runnable, self._policy.coverage(tool), (), self._limits))
+    def _request(self, past: PastCall, tool: ToolVersion, arguments: object) -> Request:
+        if tool.name not in self._plans:
+            runnable = tool if tool.spec.handler else _as_plain_json(tool)
+            self._plans[tool.name] = Plan(runnable, self._runtime.coverage(tool), (), self._runtime.limits)
+        return Request(
+            past.id,
+            self._plans[tool.name],
+            arguments,
+            past.caller,
+            past.scope,
+            self._runtime.threads.blocking,
+        )
+
+    def _decide(self, call: Candidate, known: Past, past: PastCall) -> Judgement:
+        inquiry = Inquiry(call, known)
+        while True:
+            if (judgement := judge(inquiry)) is None:
+                assert inquiry.wanted is not None
+                inquiry.lookups[inquiry.wanted.key] = self._look_up(call, inquiry.wanted, past)
+            elif users := judgement.reliance and judgement.reliance.users(self._database):
+                inquiry.undecided = {*inquiry.undecided, *(thing for thing, _ in users)}
+            else:
+                return judgement
+
+    def _look_up(self, call: Candidate, wanted: Wanted, past: PastCall) -> Lookup:
+        """The last that was given for the same arguments."""
+        name, tool = wanted.tool, self._runtime.catalog.find(wanted.tool)
+        if tool is None or not tool.spec.options.read_only:
+            return failed(f"no read_only tool has the name {name}")
+        if (asked := self._try(past, tool, to_text(wanted.arguments))) is None:
+            return failed(f"the lookup with {name} ended invalid")
+        things = things_of(call, name, wanted.arguments, asked.effective())
+        for each in reversed(past.lookups):
+            given = self._try(past, tool, each.arguments) if each.tool == name and each.status else None
+            if given and (given.sent == asked.sent or given.effective() == asked.effective()):
+                if each.status != Status.OK:
+                    return failed(f"the lookup with {name} ended {each.status}")._replace(things=things)
+                value = as_data(each.result) if isinstance(each.result, str) else each.result
+                if not past.is_test:
+                    lacking = _lacking(f"a value of the lookup with {name}, which is masked")
+                    value = without_masks(value, to_text(value), call.coverage.masks, lacking)
+                return Lookup(value, value, things)
+        if past.is_test:
+            return failed(f"its `lookups` have no result of {name} for {asked.text}")._replace(things=things)
+        return Lookup(lacking := _lacking(f"the lookup with {name}"), lacking)
+
+    def _try(self, past: PastCall, tool: ToolVersion, arguments: object) -> Prepared | None:
+        try:
+            return _prepared(self._request(past, tool, arguments))
+        except Exception:  # noqa: BLE001 - the user's validators may raise anything
+            return None
 
     def _unjudged(self, judgement: Judgement) -> list[Finding]:
         entries = judgement.call.coverage.entries
         lacks = {
-            name: str(error)
-            for name, error in judgement.errors.items()
-            if isinstance(error, _NotRecordedError)
+            name: str(answer.error)
+            for name, answer in judgement.answers.items()
+            if isinstance(answer.error, _NotRecordedError | GapError)
         }
         lacks |= {
             each.name: "the record lacks the whole of the earlier result"
@@ -126,21 +194,25 @@ class Replay:
             and read.entry
             and read.entry.call_id in self._cut
         }
-        return [
-            Finding(e.name, "unjudged", e.entry.enforce, lacks[e.name]) for e in entries if e.name in lacks
-        ]
+        return [Finding(e.name, UNJUDGED, e.entry.enforce, lacks[e.name]) for e in entries if e.name in lacks]
 
     def _remember(self, judgement: Judgement, past: PastCall) -> None:
         """Leave what the call would have left. One that was held is taken to have been approved."""
-        call, trace = judgement.call, judgement.trace
+        call, trace, result = judgement.call, judgement.trace, past.result
         has_failed = past.status is Status.ERROR
         with self._database.transaction(durable=False) as session:
             labels.take(session, [(call.scope, call.coverage.labels)], call.now)
             if trace is None or (trace.things and has_failed and past.had_no_effect):
                 return
+            line = trace.line if past.status in (Status.UNKNOWN, Status.RUNNING) else None
             if past.status is Status.OK:
-                text, began = json.dumps(past.result, ensure_ascii=False), conversations.last_number(session)
-                entries = trace.read(call.now, began, text, _fractions(past.result))
+                text = (
+                    _as_kept(self._plans[call.tool.name], result) if past.is_result_whole else UNKNOWN_RESULT
+                )
+                entries = trace.read(call.now, conversations.last_number(session), text, past.decimals)
+                line = trace.said(
+                    dump_json(as_data(text)) if isinstance(result, str) else text, past.decimals
+                )
             elif has_failed and call.tool.risk is RiskLevel.LOW:
                 entries = trace.no_read(call.now, Kind.FAILED)
             else:
@@ -148,36 +220,49 @@ class Replay:
                     call.now, Kind.DECLINED if has_failed and past.had_no_effect else Kind.UNSURE
                 )
             conversations.append(session, [*trace.used_up(call.now), *entries])
+            if past.status is Status.UNKNOWN:
+                conversations.claim(session, trace._replace(subjects=()).claims(""))
+            transcripts.save(session, [line] if line else [])
         if not past.is_result_whole:
             self._cut.add(past.id)
+
+
+def _prepared(call: Request) -> Prepared:
+    return prepare.build(call, prepare.check(call))
+
+
+def _as_kept(plan: Plan, result: Any) -> str:
+    text = result if isinstance(result, str) else to_text(result)
+    return plan.masker.text(text) if plan.masker else text
 
 
 def _findings(judgement: Judgement) -> Iterator[Finding]:
     reasons = {each.entry.name: each.why for each in judgement.objections}
     for verdict in judgement.verdicts:
-        error, why = judgement.errors.get(verdict.entry), reasons.get(verdict.entry, "")
-        words = f"It could not be decided: {cause_of(error)}." if error else str(why)
+        answer, why = judgement.answers.get(verdict.entry), reasons.get(verdict.entry, "")
+        words = f"It could not be decided: {answer.cause}." if answer and answer.error else str(why)
         yield Finding(verdict.entry, verdict.effect, verdict.enforced, words)
     if (
         judgement.requirement
         and not judgement.refusal
         and not any(each.enforced for each in judgement.verdicts)
     ):
-        yield Finding(THRESHOLD, "held", True, "")
+        yield Finding(THRESHOLD, HELD, True, "")
 
 
 def _without(call: Candidate, masked: set[str]) -> tuple[Candidate, list[Finding]]:
     """The call with its masked arguments unreadable, and the entries that are known to need them."""
     findings = [
-        Finding(each.name, "unjudged", each.entry.enforce, f"the record lacks {min(names)}, which is masked")
+        Finding(each.name, UNJUDGED, each.entry.enforce, f"the record lacks {min(names)}, which is masked")
         for each in call.coverage.entries
         if (names := masked & {name.partition(".")[0] for name in needed_arguments(each)})
     ]
     gaps = {name: _lacking(f"{name}, which is masked") for name in masked}
     coverage = _leaving_out(call.coverage, {each.entry for each in findings})
     coverage = replace(coverage, sames=frozenset(same for same in coverage.sames if masked.isdisjoint(same)))
-    facts = call.facts._replace(args={**call.facts.args, **gaps})
-    return call._replace(coverage=coverage, arguments={**call.arguments, **gaps}, facts=facts), findings
+    return call._replace(
+        coverage=coverage, arguments={**call.arguments, **gaps}, args={**call.args, **gaps}
+    ), findings
 
 
 def _leaving_out(coverage: Coverage, names: set[str]) -> Coverage:
@@ -195,12 +280,3 @@ def _masked_names(arguments: Mapping[str, Any]) -> set[str]:
 
 def _as_plain_json(tool: ToolVersion) -> ToolVersion:
     return ToolVersion(tool.spec.definition, Handler(dict, is_async=False), tool.spec.options)
-
-
-def _fractions(data: Any, path: Path = ()) -> Iterator[Path]:
-    """A record does not say what was a Decimal, so text such as "80.00" is taken for one."""
-    if isinstance(data, str) and _FRACTION.fullmatch(data):
-        yield path
-    elif isinstance(data, dict | list):
-        for key, each in data.items() if isinstance(data, dict) else enumerate(data):
-            yield from _fractions(each, (*path, key))

@@ -3,7 +3,7 @@
 import getpass
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -55,6 +55,11 @@ class Config:
 
     def store(self) -> str:
         return self.located(expand(self.data.get("store", "toolcrib.db")))
+
+    def without_store(self) -> "Config":
+        """For what must leave the store as it is."""
+        data = {key: value for key, value in self.data.items() if key not in ("audit_key", "keys")}
+        return replace(self, data=data | {"store": ":memory:"})
 
     def audit_key(self) -> str | None:
         return expand(self.data["audit_key"]) if "audit_key" in self.data else self._keys.get("audit_key")

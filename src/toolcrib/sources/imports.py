@@ -16,6 +16,7 @@ from toolcrib.sources.settings import Settings
 from toolcrib.tools.definitions.building import build_tool
 from toolcrib.tools.definitions.definition import Handler, Schema
 from toolcrib.tools.definitions.options import HINTED, listed, overlaid, read_options
+from toolcrib.tools.definitions.overrides import overrides_for
 from toolcrib.tools.definitions.tool import ToolVersion
 from toolcrib.tools.definitions.walking import Place, transform
 
@@ -66,7 +67,8 @@ class Imports:
             if "version" in options:
                 raise DefinitionError(f"Tool {name!r}: an imported tool's versions are numbered for it.")
         self._described = {v.get("name", k) for k, v in self._overrides.items() if "description" in v}
-        self._unmatched = set(self._overrides)
+        self._own_tables = [name for name in self._overrides if name.startswith(f"{source}__")]
+        self._unmatched = set(self._own_tables)
         self._imported: dict[str, tuple[UpstreamTool, ToolVersion]] = {}
         self.skipped: dict[str, str] = {}
         """Why each tool that the upstream has is not one of ours, unless the config excludes it."""
@@ -99,8 +101,9 @@ class Imports:
             self._runtime.remove(name)
         self._imported = wanted
         if not any(offer.is_own for offer, _ in wanted.values()):
-            for name in self._unmatched - {f"{self._source}__{key}" for key in wanted}:
-                log.warning("[tools.%s] names no tool of the source %r", name, self._source)
+            for name in self._unmatched:
+                if not any(fnmatchcase(f"{self._source}__{key}", name) for key in wanted):
+                    log.warning("[tools.%s] names no tool of the source %r", name, self._source)
             self._unmatched.clear()
         self._report(fresh, self._settings.secrets.mask(skipped))
 
@@ -166,7 +169,7 @@ class Imports:
         names = [*offered, *(f"{self._source}__{name}" for name in offered)]
         return [
             guard
-            for guard in (*self._settings.exclude, *self._overrides)
+            for guard in (*self._settings.exclude, *self._own_tables)
             if not any(fnmatchcase(name, guard) for name in names) and not self._catalog.has_had(guard)
         ]
 
@@ -183,7 +186,9 @@ class Imports:
         mask = self._settings.secrets.mask
         name = f"{self._source}__{mask(offer.name)}"
         schema = transform(mask(offer.parameters), _without_write_only)
-        given = overlaid(self._settings.options, self._overrides.get(name))
+        whole = f"{self._source}__*"  # The source's own table is one for all its tools.
+        tables = {**self._overrides, whole: overlaid(self._settings.options, self._overrides.get(whole))}
+        given = overrides_for(name, tables)
         options: dict[str, Any] = {
             "risk": offer.risk,
             "idempotent": offer.idempotent,
@@ -205,7 +210,8 @@ class Imports:
         return ToolVersion(definition, handler, checked)
 
     def holds(self, accepted: ToolVersion, proposed: ToolVersion) -> bool:
-        return changes_meaning(accepted, proposed, description_is_ours=proposed.name in self._described)
+        is_ours = any(fnmatchcase(proposed.name, each) for each in self._described)
+        return changes_meaning(accepted, proposed, description_is_ours=is_ours)
 
     def _report(self, fresh: Iterable[ToolVersion], skipped: dict[str, str]) -> None:
         for tool in fresh:

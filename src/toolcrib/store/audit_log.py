@@ -14,7 +14,7 @@ from toolcrib.base.messages import Reason
 from toolcrib.store import leases
 from toolcrib.store.calls.tickets import Tickets
 from toolcrib.store.db.database import Database, Session, row_limit
-from toolcrib.store.history import conversations, spending
+from toolcrib.store.history import conversations, spending, transcripts
 from toolcrib.store.log.call_rows import read_row, save_row
 from toolcrib.store.log.chains import Checkpoint
 from toolcrib.store.log.events import AuditEvent, add_event, read_events
@@ -41,12 +41,14 @@ class AuditLog:
         self._writer = writer
         self._calls = calls
 
-    def query(self, filters: Filters, before: str | None, limit: int) -> list[Record]:
-        return [row.record() for row in self._rows(filters, before, row_limit(limit))]
+    def query(
+        self, filters: Filters, before: str | None, limit: int, *, has_lookups: bool = True
+    ) -> list[Record]:
+        return [row.record() for row in self._rows(filters, before, row_limit(limit), has_lookups)]
 
     def conversation(self, owner: Principal, id: str) -> list[Record]:
         """Oldest first. With the calls that handlers made in it as other callers."""
-        rows = self._rows({"conversation": id}, None, row_limit(sys.maxsize))
+        rows = self._rows({"conversation": id}, None, row_limit(sys.maxsize), False)
         return [row.record() for row in rows[::-1] if identity(row.conversation_owner()) == identity(owner)]
 
     def get(self, id: str) -> CallRow | None:
@@ -92,6 +94,7 @@ class AuditLog:
                 raise ToolcribError(reasons.STILL_RUNNING(id=id))
             save_row(session, row.with_outcome(status, finding))
             conversations.settle(session, id)
+            transcripts.settle(session, row, took_effect=status is Status.OK)
             if status is Status.ERROR:
                 spending.give_back(session, [id])
             add_event(session, "settled", tool=row.tool, call_id=id, actor=actor, detail=finding)
@@ -103,8 +106,9 @@ class AuditLog:
             session.lock(row.id)
             save_row(session, beside_settlement(session, read_row(session, row.id), row))
 
-    def _rows(self, filters: Filters, before: str | None, limit: int) -> list[CallRow]:
+    def _rows(self, filters: Filters, before: str | None, limit: int, has_lookups: bool) -> list[CallRow]:
         search = _search(filters, before)
+        search = search if has_lookups else search._replace(values={**search.values, "lookup_for": [""]})
         self._calls.sweep_if_possible()
         waiting = self._writer.waiting()  # Read first: a row may be committed while we query.
         rows = {row.id: row for row in (*search.newest(self.database, limit), *waiting)}

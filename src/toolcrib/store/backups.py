@@ -14,7 +14,7 @@ from toolcrib.store import open_database
 from toolcrib.store.carrying import carry_over
 from toolcrib.store.db.database import Session
 from toolcrib.store.db.signing import is_keyed
-from toolcrib.store.history import conversations
+from toolcrib.store.history import conversations, transcripts
 from toolcrib.store.log import chains
 from toolcrib.store.log.events import add_event
 from toolcrib.store.store import Store
@@ -76,6 +76,7 @@ def mark_restored(location: str, actor: str, audit_key: bytes) -> list[str]:
         ids = store.calls.end_restored(actor)
         with store.database.transaction() as session:
             conversations.outdate_all(session)
+            transcripts.doubt_all(session)
             detail = reasons.RESTORED_WITH_CALLS(count=len(ids))
             add_event(session, "restored", tool="", actor=actor, detail=detail)
     return ids

@@ -4,11 +4,12 @@ import json
 
 from toolcrib.base import reasons
 from toolcrib.base.calls import Status, ended_early
+from toolcrib.store import policies
 from toolcrib.store.calls import ticket_rows
 from toolcrib.store.calls.ticket import State
 from toolcrib.store.db.database import Session
 from toolcrib.store.db.encryption import is_encrypted
-from toolcrib.store.history import conversations, labels, spending
+from toolcrib.store.history import conversations, labels, spending, transcripts
 from toolcrib.store.log import chains
 from toolcrib.store.log.call_rows import read_row, save_row
 from toolcrib.store.principals import ACCOUNT_PREFIX, TOKEN_PREFIX
@@ -23,7 +24,7 @@ def carry_over(old: Session, new: Session, actor: str, *, is_intact: bool) -> No
     else:
         new.execute("DELETE FROM toolcrib_account_tokens")
     new.execute("DELETE FROM toolcrib_challenges")
-    for history in (spending, labels, conversations):
+    for history in (spending, labels, conversations, transcripts, policies):
         history.carry_over(old, new)
     _keyed_calls(old, new, actor, is_intact)
     for id in conversations.undecided_calls(

@@ -4,6 +4,7 @@ What quotas have counted stays until its window ends, and the labels that conver
 """
 
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from datetime import UTC, datetime
 
@@ -13,7 +14,7 @@ from toolcrib.base.limits import MIB
 from toolcrib.base.threads import ForkAware, Workers
 from toolcrib.store.compacting import compact
 from toolcrib.store.db.database import Database, Session, among
-from toolcrib.store.history import conversations, spending
+from toolcrib.store.history import conversations, spending, transcripts
 from toolcrib.store.log import chains, segments
 from toolcrib.store.log.call_rows import page_of_ids
 from toolcrib.store.log.events import add_event
@@ -82,10 +83,14 @@ def prune(database: Database, before: datetime, actor: str) -> int:
 
 
 def prune_spending(database: Database, before: float) -> None:
+    _in_steps(database, spending.prune, before)
+
+
+def _in_steps(database: Database, step: Callable[[Session, str, float], str], before: float) -> None:
     after: str | None = ""
     while after is not None:
         with database.transaction(durable=False) as session:
-            after = spending.prune(session, after, before) or None
+            after = step(session, after, before) or None
         database.yield_to_writers()
 
 
@@ -93,9 +98,10 @@ def _prune_history(database: Database, before: float) -> None:
     has_more = True
     while has_more:
         with database.transaction(durable=False) as session:
-            has_more = conversations.prune(session, before)
+            has_more = conversations.prune(session, before) | transcripts.prune(session, before)
         database.yield_to_writers()
     prune_spending(database, before)
+    _in_steps(database, transcripts.prune_gaps, before)
 
 
 def trim(database: Database, keep: int) -> None:
@@ -130,6 +136,7 @@ def _drop_plain(session: Session, keep: int) -> None:
         for (at,) in session.query(sql, keep):
             while conversations.prune(session, at):
                 pass
+        transcripts.trim(session, keep)
         if keep <= 100 or used() < _MEMORY_BYTES:
             return
         keep //= 2

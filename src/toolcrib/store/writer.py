@@ -19,7 +19,7 @@ from toolcrib.base.limits import MIB, Limits
 from toolcrib.base.scope import Scope
 from toolcrib.base.threads import ForkAware
 from toolcrib.store.db.database import Database, Session
-from toolcrib.store.history import labels
+from toolcrib.store.history import labels, transcripts
 from toolcrib.store.log.call_rows import TakenError, add_rows, save_row
 from toolcrib.store.log.events import add_event
 from toolcrib.store.log.records import CallRow
@@ -50,10 +50,13 @@ class Writer(ForkAware):
         # In memory there is no thread: the caller who fills a batch writes it.
         most = min(_BACKLOG, limits.buffered_records) if database.shared else min(256, limits.memory_records)
         self._backlog = most - 1
+        self.notes_gaps = database.shared
+        """Not where no other policy can ever read the store."""
         super().__init__()
 
     def _reset(self) -> None:
         self._rows: list[CallRow] = []  # A row leaves only once it is committed.
+        self._gaps: list[transcripts.Gap] = []
         self._turned_away: Counter[str] = Counter()
         self._characters = self._committed = 0
         self._lock = threading.Lock()
@@ -77,6 +80,13 @@ class Writer(ForkAware):
             self._attend(_size(row))
             return is_large and self._characters > _BATCH_CHARACTERS
         return False
+
+    def add_gap(self, scope: Scope, tool: str) -> None:
+        """Something happened in this conversation that its transcript does not keep."""
+        if self.notes_gaps and self._gaps[-1:] != [gap := (transcripts.key_of(scope), tool)]:
+            self._gaps.append(gap)
+            if not self._active:
+                self._attend(0)
 
     def _attend(self, size: int) -> None:
         """Everything that adding a small row to a running writer does not need."""
@@ -149,11 +159,15 @@ class Writer(ForkAware):
     def flush(self, most: int | None = None) -> None:
         """Commit what is waiting now, or the oldest `most` of it. On failure it goes on waiting."""
         with self._flushing:
-            if not (left := len(self._rows[:most])) and not self._turned_away:
+            if not (left := len(self._rows[:most])) and not self._turned_away and not self._gaps:
                 return
             try:
                 if self._turned_away:
                     self._write_counts()
+                if gaps := self._gaps[:]:
+                    with self._database.transaction(durable=False, even_closed=True) as session:
+                        transcripts.note_gaps(session, gaps, clock.now())
+                    del self._gaps[: len(gaps)]
                 while left:
                     left -= self._write(self._rows[: min(left, _BACKLOG)])
                 if not self._database.shared:
@@ -231,10 +245,10 @@ class Writer(ForkAware):
                 if exiting or time.monotonic() > idle_until:
                     # Before looking at the rows: `add` does the two the other way round.
                     self._active = False
-                    if lost or not self._rows:
+                    if lost or not (self._rows or self._gaps):
                         break
                     self._active = True
-            if self._rows:
+            if self._rows or self._gaps:
                 idle_until = time.monotonic() + 1
                 if not self._try_flush():
                     if exiting:

@@ -18,7 +18,9 @@ from toolcrib.engine.stored.calls import Pause as Pause
 from toolcrib.engine.stored.calls import pause_of as pause_of
 from toolcrib.policy.entries import KINDS as KINDS
 from toolcrib.policy.entries import Entry as Entry
+from toolcrib.policy.hiding import Hidden as Hidden
 from toolcrib.policy.quotas import plain as plain
+from toolcrib.store.audit_log import Filters as Filters
 from toolcrib.store.backups import back_up as back_up
 from toolcrib.store.backups import mark_restored as mark_restored
 from toolcrib.store.backups import restore as restore

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from toolcrib.api.host.reach import Reach
 from toolcrib.api.registry import ToolRegistry, runtime_of
@@ -14,8 +14,10 @@ from toolcrib.base.calls import ANONYMOUS, Principal
 from toolcrib.base.errors import StoreError
 from toolcrib.base.messages import Reason
 from toolcrib.policy.coverage import CompiledPolicy
+from toolcrib.policy.hiding import is_personal
 from toolcrib.store import encrypting, open_database
 from toolcrib.store.db.sqlite import SQLite
+from toolcrib.store.history.transcripts import MESSAGES
 from toolcrib.store.identity.accounts import Accounts
 from toolcrib.store.identity.keys import Keys
 from toolcrib.store.lessons import Lessons
@@ -25,7 +27,6 @@ from toolcrib.store.verifying import Progress, milestones
 if TYPE_CHECKING:
     from toolcrib.approvals.factors.second_factors import SecondFactors
     from toolcrib.review.past_calls import PastCall
-    from toolcrib.review.replay import Replay
 
 
 class Host:
@@ -57,11 +58,19 @@ class Host:
         """Those that its rules ask of approvers."""
         return [rule.role for rule in self.policy.policy.rules if rule.role]
 
-    def replay(self) -> Replay:
-        from toolcrib.review.replay import Replay
+    @property
+    def listing_flags(self) -> dict[str, bool]:
+        """What a client must know of it beside the tools, as far as it is so."""
+        flags = {
+            "is_personal": is_personal(self.policy),
+            "reads_user_messages": MESSAGES in self.policy.recalled,
+        }
+        return {name: True for name, is_so in flags.items() if is_so}
 
-        runtime = self.runtime
-        return Replay(self.policy, runtime.catalog.serving, runtime.limits, runtime.threads.blocking)
+    def replay(self, calls: Iterable[PastCall]) -> dict[str, Any]:
+        from toolcrib.review.replay_report import replayed
+
+        return replayed(self.runtime, calls)
 
     def recorded_calls(self, first_id: str, tenant: str | None, store: str | None) -> Iterator[PastCall]:
         """From this registry's store, or from another, which is only read."""
@@ -70,7 +79,7 @@ class Host:
         with (
             nullcontext(self._database) if store is None else closing(open_database(store, to_read=True))
         ) as database:
-            yield from recorded_calls(database, first_id, tenant)
+            yield from recorded_calls(database, first_id, tenant, has_transcripts=bool(self.policy.recalled))
 
     # Reaching approvers
 

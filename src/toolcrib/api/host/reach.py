@@ -3,20 +3,25 @@
 For someone with a tenant, whatever belongs to another looks as if it did not exist.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
+from typing import Any
 
 from toolcrib.api.host.views import CallView, StoredCall, within_reach
-from toolcrib.approvals.access import Via, reaches
+from toolcrib.approvals.access import Via, reaches, reads_all_calls
+from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, Status
 from toolcrib.base.errors import NotFoundError, StoreError
 from toolcrib.base.scope import Scope
 from toolcrib.engine.runtime import Runtime
 from toolcrib.policy import balances
+from toolcrib.policy.versions import is_place, successors
+from toolcrib.store import policies
+from toolcrib.store.audit_log import Filters
 from toolcrib.store.calls.ticket import Ticket
 from toolcrib.store.export import export_lines
 from toolcrib.store.identity.accounts import Account, Accounts
@@ -44,6 +49,7 @@ class Reach:
         self._approvals = runtime.calls.approvals
         self._view = partial(StoredCall, runtime=runtime, viewer=viewer, via=via)
         self.tenant = viewer.tenant
+        self._reads_lookups = via is Via.CODE or reads_all_calls(viewer)
         self.decide = partial(self._approvals.decide, by=viewer, via=via)
 
     # Calls
@@ -52,6 +58,10 @@ class Reach:
         """Newest first."""
         self._catch_up()
         return find_calls(self._database, self._own(wanted), limit)
+
+    def page(self, filters: Filters, before: str | None, limit: int) -> list[Record]:
+        """As `Audit.query`. The filters must keep to their tenant."""
+        return self._store.audit.query(filters, before, limit, has_lookups=self._reads_lookups)
 
     def export(self, wanted: CallFilter, format: str) -> Iterator[str]:
         def page(before: str | None, limit: int) -> list[Record]:
@@ -78,13 +88,35 @@ class Reach:
             raise NotFoundError(id)
         return self._view(replace(stored, row=row)) if stored else CallView(row, self._viewer)
 
+    def explanation(self, id: str) -> dict[str, Any]:
+        """How the policy judged a call. It shows what was looked up."""
+        from toolcrib.review.explaining import explained
+
+        self._catch_up()
+        if (row := self._store.audit.get(id)) is None or not (
+            self._reads_lookups and reaches(self._viewer, row.tenant)
+        ):
+            raise NotFoundError(reasons.NO_SUCH_CALL(id=id))
+        return explained(self._database, row)
+
     def own_call(self, id: str) -> CallView | None:
         """One that they made themselves."""
         found = self._runtime.calls.read(id, self._viewer)
         return self._view(found) if isinstance(found, Ticket) else found and CallView(found, self._viewer)
 
     def _own(self, wanted: CallFilter) -> CallFilter:
-        return wanted._replace(tenant=self.tenant or wanted.tenant)
+        names: dict[str, list[str]] = defaultdict(list)
+        for version, renamed in self._successors().items() if is_place(wanted.entry) else ():
+            for old in (old for old, new in renamed.items() if new == wanted.entry):
+                names[old].append(version)
+        return wanted._replace(
+            tenant=self.tenant or wanted.tenant, entry_names=names, has_lookups=self._reads_lookups
+        )
+
+    def _successors(self) -> dict[str, dict[str, str]]:
+        """For each version of the policy, what its entries are called now."""
+        now = self._runtime.policy.text
+        return {version: successors(text, now) for version, text in policies.texts(self._database).items()}
 
     def _catch_up(self) -> None:
         with suppress(StoreError):  # A store that takes no writes, such as a full one, can still be read.
@@ -93,10 +125,19 @@ class Reach:
     # What the policy did
 
     def verdicts(self, after: str) -> tuple[Counter[Verdict], str]:
-        """As `count_verdicts` gives them. They are every tenant's."""
+        """Under their entries' present names, with the id that they follow. They are every tenant's."""
         assert self.tenant is None, "The policy's page is for those who reach all tenants."
         self._catch_up()
-        return count_verdicts(self._database, after, MOST_VERDICTS)
+        (found, after), names = count_verdicts(self._database, after, MOST_VERDICTS), self._successors()
+        counts = Counter[Verdict]()
+        for (version, verdict), calls in found.items():
+            if (
+                name := names.get(version, {}).get(verdict.entry)
+                if is_place(verdict.entry)
+                else verdict.entry
+            ):
+                counts[replace(verdict, entry=name)] += calls
+        return counts, after
 
     def latest_balances(self, limit: int) -> dict[str, list[balances.Balance]]:
         """By each quota's name, those who spent from it last."""

@@ -1,6 +1,8 @@
 """What the calls of one tool go through."""
 
 from collections.abc import Collection, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 
 from toolcrib.base.calls import RiskLevel
@@ -9,6 +11,7 @@ from toolcrib.base.threads import Workers
 from toolcrib.engine.call.breaker import Breaker
 from toolcrib.engine.call.masking import Masker
 from toolcrib.engine.call.resolving import has_inner_defaults
+from toolcrib.engine.call.results import RESULT_TOOL
 from toolcrib.engine.call.view import Middleware
 from toolcrib.policy.coverage import Coverage
 from toolcrib.tools.arguments.secrets import find_secrets
@@ -51,9 +54,24 @@ class Plan:
         self.breaker = Breaker(tool, limits)
         # Its own, so that a slow handler or condition holds up no other tool.
         self.threads = Workers(f"tool-{tool.name}", limits.threads_per_tool)
-        self.judges = (
-            Workers(f"policy-{tool.name}", limits.threads_per_tool) if coverage.has_functions else None
-        )
+        self.leaves_gaps = not coverage.is_kept and tool.name != RESULT_TOOL
+        """In the transcripts of their conversations."""
+        self.policy_version = coverage.compiled.version
+
+    @cached_property
+    def judges(self) -> Workers:
+        return Workers(f"policy-{self.tool.name}", self.limits.threads_per_tool)
+
+    @cached_property
+    def for_lookups(self) -> "Plan":
+        """With no role, rate, middleware or policy, and leaving nothing in the conversation."""
+        plan = copy(self)
+        plan.options = replace(self.options, rate_limit=None, background=False, idempotent=True)
+        plan.coverage, plan.layers = Coverage(self.coverage.compiled), ()
+        plan.roles = plan.labels = frozenset()
+        plan.may_pause = plan.leaves_gaps = plan.is_direct = False
+        plan.is_plain, plan.asks_elsewhere = not self.is_risky, bool(self.handler and self.handler.refusal)
+        return plan
 
     @cached_property
     def defaulted(self) -> frozenset[str] | None:

@@ -6,6 +6,7 @@ from typing import Any
 from toolcrib.base.calls import Principal, Progress
 from toolcrib.base.drivers import Driver
 from toolcrib.base.scope import Scope
+from toolcrib.engine.call.lookup import ForPolicy
 from toolcrib.engine.call.plan import Plan
 
 
@@ -24,6 +25,7 @@ class Request:
     """By the performance counter."""
     key: str | None = None
     on_progress: Progress | None = None
+    lookup: ForPolicy | None = None
 
     @property
     def name(self) -> str:

@@ -58,13 +58,15 @@ def row_of(
         # Without its values, which are as long as the text was.
         result.reason = Reason((result.reason or reasons.TRUNCATED).code, {"truncated": True})
     reason = Reason(result.reason.code) if has_leak and result.reason and not whole else result.reason
-    policy = labels = context = ""
+    policy = labels = context = explanation = ""
+    detail = outcome.detail and _clipped(outcome.detail, limits.kept_chars)
     seconds = time.perf_counter() - call.began
     if execution:
         seconds -= execution.idle_seconds
         labels = _dump_labels(execution.labels) if execution.labels else ""
-        if execution.judgement:
-            policy, context = dump_verdicts(execution.judgement.verdicts), execution.context_text
+        if judgement := execution.judgement:
+            policy, context = dump_verdicts(judgement.verdicts), execution.context_text
+            explanation, detail = judgement.explanation, judgement.with_causes(detail)
     values = (
         call.id,
         tool.name,
@@ -78,7 +80,7 @@ def row_of(
         text,
         whole,
         kind,
-        outcome.detail and _clipped(outcome.detail, limits.kept_chars),
+        detail,
         dump_reason(reason) if reason else "",
         call.principal.tenant or "",
         scope.id if scope else "",
@@ -88,8 +90,12 @@ def row_of(
         "",
         runner,
         context,
+        plan.policy_version,
+        explanation,
+        "",
     )
-    return _new(CallRow, values)
+    row: CallRow = _new(CallRow, values)
+    return call.lookup.recorded(row) if call.lookup else row
 
 
 @lru_cache(maxsize=1024)

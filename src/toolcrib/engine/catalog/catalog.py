@@ -15,6 +15,7 @@ from toolcrib.base.messages import Reason
 from toolcrib.base.text import did_you_mean
 from toolcrib.base.threads import ForkAware
 from toolcrib.engine.catalog.scenes import Scenes
+from toolcrib.policy.hiding import Hidden
 from toolcrib.store.versions import Hold, Setting, Versions
 from toolcrib.tools.definitions.marking import guards_of
 from toolcrib.tools.definitions.notebooks import current_cell
@@ -224,13 +225,17 @@ class Catalog(ForkAware):
     def pinned(self, name: str) -> str | None:
         return self._settings.get(name, _UNTOUCHED).pinned or None
 
-    def offer(self, principal: Principal, scope: frozenset[str] | None) -> Callable[[ToolVersion], bool]:
+    def offer(
+        self, principal: Principal, scope: frozenset[str] | None, hidden: Hidden
+    ) -> Callable[[ToolVersion], bool]:
         """A test for the tools that this caller is shown."""
+        hides_any = bool(hidden)
         return lambda tool: (  # It runs for every tool, so it calls only what it must.
             (scope is None or tool.is_within(scope))
             and (not tool.spec.options.roles or tool.permits(principal))
             and tool.outage(principal) is None
             and not (tool.spec.handler and tool.spec.handler.is_direct_only)
+            and not (hides_any and tool in hidden)
         )
 
     def change(self, name: str, kind: str, by: Principal | None, version: str = "") -> None:

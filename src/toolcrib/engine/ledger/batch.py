@@ -22,7 +22,7 @@ from toolcrib.store.calls import ticket_rows
 from toolcrib.store.calls.ticket import ENDED_EARLY, State, Ticket
 from toolcrib.store.calls.tickets import Tickets, add_key
 from toolcrib.store.db.database import Session
-from toolcrib.store.history import conversations, labels, spending
+from toolcrib.store.history import conversations, labels, spending, transcripts
 from toolcrib.store.log.call_rows import add_rows, end_rows, read_row, save_row
 from toolcrib.store.log.events import add_event
 from toolcrib.store.log.records import CallRow, dump_verdicts, load_reason
@@ -31,16 +31,18 @@ from toolcrib.store.log.records import CallRow, dump_verdicts, load_reason
 class Batch:
     """What is the same for many calls is gathered, and written in one statement for each table."""
 
-    def __init__(self, session: Session, calls: Tickets, measures: Measures) -> None:
+    def __init__(self, session: Session, calls: Tickets, measures: Measures, *, notes_gaps: bool) -> None:
         self.measures = measures
         self.answers: dict[Job, Answer] = {}
         self.blocked: dict[Job, str] = {}
         """Those that could not have a lock without waiting, each with its name."""
-        self._session, self._calls = session, calls
+        self._session, self._calls, self._notes_gaps = session, calls, notes_gaps
         self._bills: dict[Job, Bill] = {}
         self._rows: list[CallRow] = []
         self._claims: list[conversations.Claim] = []
         self._labels: list[tuple[Scope, Sequence[str]]] = []
+        self._lines: list[transcripts.Line] = []
+        self._gaps: list[transcripts.Gap] = []
         self._began: int | None = None
         self._totals: Totals
 
@@ -63,8 +65,9 @@ class Batch:
             self._totals.save()
         if given_back:
             spending.give_back(session, given_back)
-        if self._claims:
-            conversations.claim(session, self._claims)
+        self._write_traces()
+        if self._gaps:
+            transcripts.note_gaps(session, self._gaps, now)
         if self._labels:
             labels.take(session, self._labels, now)
         if self._rows:
@@ -146,7 +149,7 @@ class Batch:
                     permit = self._let_run(job, None, ticket)
                 else:
                     judgement = self._checked(job, judgement)
-                    permit = self._resume(job, judgement, ticket)
+                    permit = None if judgement.is_contested else self._resume(job, judgement, ticket)
         return Answer(judgement, permit, ticket)
 
     def _resume(self, job: Claim, judgement: Judgement, ticket: Ticket) -> Permit | None:
@@ -154,7 +157,12 @@ class Batch:
         verdicts, refusal = judgement.verdicts, judgement.refusal
         if refusal:  # Its record goes on saying why it was held.
             verdicts = (*(each for each in ticket.row.record().policy if each.effect == "held"), *verdicts)
-        ticket.row = ticket.row._replace(policy=dump_verdicts(verdicts))
+        ticket.row = ticket.row._replace(
+            policy=dump_verdicts(verdicts),
+            policy_version=job.execution.call.plan.policy_version,
+            explanation=judgement.explanation,
+            detail=judgement.with_causes(ticket.note) if judgement.causes else ticket.row.detail,
+        )
         if requirement := None if refusal else judgement.requirement:
             drop_lapsed(self._session, ticket)
         if refusal and ticket.attempts:  # It may have run, which a refusal would deny.
@@ -180,23 +188,34 @@ class Batch:
 
     def _checked(self, job: Job, judgement: Judgement) -> Judgement:
         """With what only this transaction can tell: that its reads still hold, and its quotas have room."""
-        if judgement.reads and not judgement.refusal:
-            conversations.claim(self._session, self._claims)
-            self._claims = []
+        if judgement.may_be_overtaken and not judgement.refusal:
+            self._write_traces()
             judgement = judgement.checked_again(self._session)
         if job in self._bills and not judgement.refusal:
             judgement = judgement.with_objections(self._totals.shortfalls(self._bills[job]))
         return judgement
 
+    def _write_traces(self) -> None:
+        if self._claims:
+            conversations.claim(self._session, self._claims)
+        if self._lines:
+            transcripts.save(self._session, self._lines)
+        self._claims, self._lines = [], []
+
     def _take(self, job: Job, judgement: Judgement) -> int:
         """Its quotas, its claims and its labels. Gives the log's last number, if the call may be a read."""
-        call = judgement.call
+        call, plan, lease = judgement.call, job.execution.call.plan, self._calls.lease.id
         if job in self._bills:
             self._totals.take(self._bills[job])
-        if taken := call.tool.spec.options.labels:
-            self._labels.append((call.scope, taken))
+        if plan.labels:
+            self._labels.append((call.scope, plan.options.labels))
+        is_committed = not isinstance(job, Start) or job.row  # Others leave their gaps with their records.
+        if is_committed and plan.leaves_gaps and call.scope.id and self._notes_gaps:
+            self._gaps.append((transcripts.key_of(call.scope), call.tool.name))
         if judgement.trace:
-            self._claims += judgement.trace.claims(self._calls.lease.id)
+            self._claims += judgement.trace.claims(lease)
+            if line := judgement.trace.line:
+                self._lines.append(line._replace(lease=lease) if plan.options.read_only else line)
             if self._began is None and judgement.trace.subjects:
                 self._began = conversations.last_number(self._session)
         return self._began or 0
@@ -231,12 +250,17 @@ class Batch:
             if trace := job.permit.judgement and job.permit.judgement.trace:
                 subjects[trace.call_id] = trace.subjects
                 entries += job.entries
+                if job.line:
+                    self._lines.append(job.line)
+                elif trace.line:
+                    transcripts.drop(self._session, trace.line)
                 if trace.things and not job.keeps_things:
                     things[trace.call_id] = trace.things
         for held in filter(None, (subjects, things)):
             conversations.release(self._session, list(held), [*chain.from_iterable(held.values())])
         if entries:
             conversations.append(self._session, entries)
+        self._write_traces()
 
     def _finish_stored(self, job: Finish) -> bool | None:
         """Whether the call is still this runner's. None to try again."""

@@ -10,6 +10,7 @@ from toolcrib.policy.judgement import Judgement
 from toolcrib.store.calls.ticket import Ticket
 from toolcrib.store.calls.tickets import Sameness
 from toolcrib.store.history.conversations import Entry
+from toolcrib.store.history.transcripts import Line
 from toolcrib.store.log.records import CallRow
 
 
@@ -76,6 +77,8 @@ class Finish:
     row: CallRow
     result: Result
     entries: Sequence[Entry] = ()
+    line: Line | None = None
+    """In its conversation's transcript. None takes out the one that it had."""
     keeps_things: bool = False
     """It may yet take effect, so what it relied on stays undecided."""
     gives_back: bool = False
@@ -102,11 +105,12 @@ Job = Start | Open | Claim | Finish
 
 def _reading_locks(judgement: Judgement) -> list[str]:
     """Of two calls that would outdate each other's reads, the second must see the claims of the first."""
-    if not judgement.reads or not (trace := judgement.trace):
+    if not judgement.may_be_overtaken or not (trace := judgement.trace):
         return []
     searches = [read.search for _, read in judgement.reads]
     return [
         *trace.subjects,
         *trace.things,
+        *([judgement.past.transcript.key] if judgement.past.transcript else ()),
         *(name for each in searches for name in (*each.subjects, each.thing) if name),
     ]

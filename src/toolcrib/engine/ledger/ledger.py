@@ -65,7 +65,7 @@ class Ledger(ForkAware):
     async def start(self, job: Start | Open | Claim, budget: StoreBudget) -> None:
         """Leaves its `answer` in the job, even if the caller is cancelled meanwhile."""
         if not self._is_done_at_once(job):
-            lane = self._quick if type(job) is Start and not job.judgement.reads else self._slow
+            lane = self._quick if type(job) is Start and not job.judgement.may_be_overtaken else self._slow
             await lane.submit(job, job.execution.call.driver, budget)
 
     async def finish(self, job: Finish, driver: Driver) -> None:
@@ -121,7 +121,7 @@ class Ledger(ForkAware):
         store = self._store
         while True:
             transaction = store.database.transaction(durable=any(map(_is_durable, jobs)))
-            batch = Batch(transaction, store.calls, self._measures)
+            batch = Batch(transaction, store.calls, self._measures, notes_gaps=store.writer.notes_gaps)
             try:
                 with transaction:
                     batch.run(jobs, may_wait=may_wait)

@@ -130,7 +130,7 @@ class Runner(ForkAware):
                 raise
             outcome = failure
         else:
-            outcome = shape(plan.masker, value)
+            outcome = shape(plan.masker, call.lookup.take(value) if call.lookup else value)
         finally:
             leave(token)
             if is_named and (execution.late or execution.paused):  # It goes on, and stays until another such.

@@ -8,14 +8,13 @@ from typing import Any
 
 from toolcrib.approvals.service import EditRefusedError
 from toolcrib.base import clock, reasons
-from toolcrib.base.deadlines import StoreBudget
 from toolcrib.base.drivers import Driver, run_sync
 from toolcrib.engine import prepare
 from toolcrib.engine.call.outcomes import explain
 from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.catalog.catalog import Catalog
-from toolcrib.engine.decide import decide
+from toolcrib.engine.decide import Decider
 from toolcrib.engine.plans import Plans
 from toolcrib.engine.start import approval_note, context_of
 from toolcrib.policy.judgement import Judgement
@@ -30,10 +29,13 @@ Json = dict[str, Any]
 
 
 class Editor:
-    def __init__(self, database: Database, catalog: Catalog, plans: Plans, driver: Driver) -> None:
+    def __init__(
+        self, database: Database, catalog: Catalog, plans: Plans, decider: Decider, driver: Driver
+    ) -> None:
         self._database = database
         self._catalog = catalog
         self._plans = plans
+        self._decider = decider
         self._driver = driver
 
     def judge(self, ticket: Ticket, given: Mapping[str, Any]) -> Edit | None:
@@ -54,7 +56,8 @@ class Editor:
                 raise EditRefusedError(reasons.NOT_EDITABLE(name=name[:200]))
         first = prepare.as_stored(call.plan, ticket.payload)
         edited = _edited(call, first, ticket, changes, shown)
-        judgement = self._decide(call, edited)
+        # No approver has its caller's deps. What is passed over is judged when the call runs.
+        judgement = self._decide(call, edited, may_look_up=not ticket.needs_deps)
         if judgement.refusal:
             raise EditRefusedError(reasons.EDIT_FAILS(why=judgement.refusal[1]))
         masked = edited.masked()
@@ -69,6 +72,8 @@ class Editor:
             note=run_sync(approval_note(call, edited)) if call.plan.options.approval_note else "",
             requirement=judgement.requirement,
             verdicts=judgement.verdicts,
+            policy_version=call.plan.policy_version,
+            explanation=judgement.explanation,
             change=reasons.EDITED(
                 before=_text({name: shown[name] for name in changes if name in shown}),
                 after=_text({name: masked[name] for name in changes if name in masked}),
@@ -76,15 +81,15 @@ class Editor:
         )
 
     def judge_unchanged(self, ticket: Ticket) -> Judgement | None:
-        """What the policy would say if it ran now. None if this process could not run it."""
+        """What the policy would say now, bar its lookups. None if this process could not run it."""
         try:
             call = self._as_it_stands(ticket)
-            return self._decide(call, _built(call, ticket.payload, ticket.resolved))
+            return self._decide(call, _built(call, ticket.payload, ticket.resolved), may_look_up=False)
         except EditRefusedError:
             return None
 
-    def _decide(self, call: Request, prepared: Prepared) -> Judgement:
-        judgement = run_sync(decide(self._database, call, prepared, StoreBudget()))
+    def _decide(self, call: Request, prepared: Prepared, *, may_look_up: bool) -> Judgement:
+        judgement = run_sync(self._decider.preview(call, prepared, may_look_up=may_look_up))
         return checked(self._database, self._plans.policy, judgement, clock.now())
 
     def _as_it_stands(self, ticket: Ticket) -> Request:

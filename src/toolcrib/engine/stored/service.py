@@ -67,7 +67,9 @@ class CallService(Calls):
             or store.calls.get(id)
             or store.audit.committed(id)
         )
-        return found if found and (principal is None or row_in(found).is_from(principal)) else None
+        if found is None or principal is None:
+            return found
+        return found if (row := row_in(found)).is_from(principal) and not row.lookup_for else None
 
     def scope(self, viewer: Principal, id: str) -> Principal | None:
         """The `principal` with which a server's caller reaches this call: None for one that they oversee."""

@@ -7,7 +7,7 @@ is always there, an open breaker hides nothing, and no tool becomes resident by 
 from collections.abc import Callable
 from functools import cached_property
 
-from toolcrib.api.host import RESULT_TOOL, Runtime
+from toolcrib.api.host import RESULT_TOOL, Hidden, Runtime
 from toolcrib.selection.on_demand import OnDemand
 from toolcrib.selection.residents import residents_of
 from toolcrib.server.mcp.client import Client
@@ -21,10 +21,12 @@ _REMEMBERED = 64
 
 
 class Listing:
-    """For one set of roles, one scene and one revision of the catalog. Each part is made on first use."""
+    """For callers with the same rights, one scene and one revision of the catalog. Parts are made on use."""
 
-    def __init__(self, runtime: Runtime, client: Client, scope: frozenset[str] | None) -> None:
-        self._runtime = runtime
+    def __init__(
+        self, runtime: Runtime, client: Client, scope: frozenset[str] | None, hidden: Hidden
+    ) -> None:
+        self._runtime, self._hidden = runtime, hidden
         self._caller, self._scope, self._on_demand = client.caller, scope, client.on_demand
         self._naming = TARGETS["anthropic" if client.portable_names else "mcp"]
         self.shelves = Shelves(mcp_sources(runtime), self._covers, _is_in_service)
@@ -89,7 +91,7 @@ class Listing:
         return {alias: name for name, alias in self.aliases.items()}
 
     def _covers(self, tool: ToolVersion) -> bool:
-        return tool.is_within(self._scope) and tool.permits(self._caller)
+        return tool.is_within(self._scope) and tool.permits(self._caller) and tool not in self._hidden
 
 
 def listings(runtime: Runtime) -> Callable[[Client], Listing]:
@@ -103,10 +105,10 @@ def listings(runtime: Runtime) -> Callable[[Client], Listing]:
         if revision != catalog.revision or len(known) > _REMEMBERED:
             revision = catalog.revision
             known.clear()
-        scope = catalog.scenes.scope(client.scene)
-        key = (client.caller.roles, scope, client.on_demand, client.portable_names)
+        scope, hidden = catalog.scenes.scope(client.scene), runtime.hidden_from(client.caller)
+        key = (client.caller.roles, hidden.key, scope, client.on_demand, client.portable_names)
         if key not in known:
-            known[key] = Listing(runtime, client, scope)
+            known[key] = Listing(runtime, client, scope, hidden)
         return known[key]
 
     return listing

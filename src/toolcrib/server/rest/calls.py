@@ -5,12 +5,12 @@ from typing import Annotated, Any
 from fastapi import Depends, Header, Query, Request, Response
 from pydantic import AwareDatetime
 
-from toolcrib.api.host import Record
-from toolcrib.approvals.access import ADMIN, reaches, reads_all_calls
+from toolcrib.api.host import Filters, Record
+from toolcrib.approvals.access import ADMIN, Via, reaches, reads_all_calls
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, Result, Status
 from toolcrib.base.questions import Answer
-from toolcrib.base.scope import current_scope
+from toolcrib.base.scope import Scope, current_scope
 from toolcrib.base.shapes import result_data, to_data
 from toolcrib.server.access import outside_tenant, require
 from toolcrib.server.replies import Refusal
@@ -99,6 +99,13 @@ def take_labels(service: Server, caller: Caller, body: shapes.Labels) -> Respons
     return Json({"labels": body.labels})
 
 
+@router.post("/user-messages", response_model=shapes.MessageAdded)
+def add_user_message(service: Server, body: shapes.UserMessage) -> Response:
+    """Tell the policy what the user has said, in your conversation that the header names."""
+    service.runtime.add_user_message(scope := _named_conversation(), body.text)
+    return Json({"conversation": scope.id})
+
+
 @router.get("/calls", response_model=shapes.RecordPage)
 def list_calls(
     service: Server,
@@ -121,7 +128,7 @@ def list_calls(
         require(caller, ADMIN)
         if not reaches(caller, tenant):
             raise outside_tenant(caller)
-    records = service.registry.audit.query(
+    filters = Filters(
         tool=tool,
         principal=principal if is_admin else caller,
         status=status,
@@ -130,9 +137,8 @@ def list_calls(
         tenant=tenant or caller.tenant or (None if is_admin else ""),
         since=since,
         until=until,
-        before=cursor,
-        limit=limit + 1,
     )
+    records = service.host.reach(caller, Via.API).page(filters, cursor, limit + 1)
     calls = [_shown(record, caller) for record in records[:limit]]
     return Json({"calls": calls, "next_cursor": calls[-1]["id"] if len(records) > limit else None})
 
@@ -140,9 +146,7 @@ def list_calls(
 @router.get("/conversation", response_model=shapes.Conversation)
 def get_conversation(service: Server, caller: Caller) -> Response:
     """The calls of your conversation that the header names, oldest first."""
-    scope = current_scope()
-    if scope is None or not scope.id:
-        raise Refusal(400, "Name the conversation in the header Toolcrib-Conversation.")
+    scope = _named_conversation()
     # A handler may have made some as another caller, with rights that this one lacks.
     calls = [
         _shown(record, caller)
@@ -189,6 +193,12 @@ def cancel(service: Server, caller: Caller, owner: Owner, id: str) -> Response:
 def settle(service: Server, admin: Admin, id: str, body: shapes.Settlement) -> Response:
     """Record what became of an `unknown` call. For an admin."""
     return Json(result_data(service.registry.settle(id, body.status, by=admin, note=body.note)))
+
+
+def _named_conversation() -> Scope:
+    if (scope := current_scope()) is None or not scope.id:
+        raise Refusal(400, "Name the conversation in the header Toolcrib-Conversation.")
+    return scope
 
 
 def _shown(record: Record, viewer: Principal) -> dict[str, Any]:

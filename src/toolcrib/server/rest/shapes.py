@@ -79,6 +79,14 @@ class Labels(Request):
     labels: list[str]
 
 
+class UserMessage(Request):
+    text: str
+
+
+class MessageAdded(BaseModel):
+    conversation: str
+
+
 class ReasonCode(BaseModel):
     code: Annotated[str, Field(description="Stays the same when the text is reworded.")]
     values: dict[str, Any]
@@ -183,6 +191,10 @@ class ToolPage(Tools):
     digest: Annotated[str, Field(description="Stands for the whole list, across its pages.")]
     groups: Annotated[dict[str, str], Field(description="Descriptions by name.")]
     scenes: Annotated[dict[str, list[str]], Field(description="Groups by scene.")]
+    is_personal: Annotated[bool, Field(description="Others with your roles may get another list.")] = False
+    reads_user_messages: Annotated[bool, Field(description="The policy needs POST /v1/user-messages.")] = (
+        False
+    )
 
 
 class RecordPage(BaseModel):

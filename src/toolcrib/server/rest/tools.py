@@ -48,7 +48,7 @@ def list_tools(
     else:
         offered = dispatcher_of(registry.tools(scene=scene, group=group, principal=caller))
         tools = offered.listed() if format else offered.tools
-    scenes = {"groups": registry.groups, "scenes": registry.scenes}
+    scenes = {"groups": registry.groups, "scenes": registry.scenes} | service.host.listing_flags
     digest = _hash([request.app.state.digests.of(service, tools, revision), scenes])
     etag = f'"{_hash([digest, format, strict, limit, cursor])}"'
     headers = {"etag": etag, "cache-control": "private, no-cache"}
@@ -140,9 +140,9 @@ def _changed(service: Service, by: Principal, change: Callable[..., None], name:
 
 
 def _visible(service: Service, caller: Principal, name: str) -> ToolVersion:
-    """A tool that the caller has no role for looks just like one that does not exist."""
+    """A tool that is hidden from the caller looks just like one that does not exist."""
     tool = service.runtime.catalog.serving.get(name)
-    if tool and (tool.permits(caller) or manages_tools(caller)):
+    if tool and (service.runtime.permits(caller, tool) or manages_tools(caller)):
         return tool
     known = [each.name for each in service.registry.tools(principal=caller)]
     raise NotFoundError(no_such_tool(name, known))

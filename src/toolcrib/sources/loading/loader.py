@@ -10,6 +10,7 @@ from toolcrib.base.errors import StoreError, ToolcribError, log
 from toolcrib.base.messages import Reason
 from toolcrib.base.threads import ForkAware
 from toolcrib.engine.runtime import Runtime
+from toolcrib.policy import versions
 from toolcrib.sources.config import Config, read_config
 from toolcrib.sources.loading.reload import Loaded, Reload
 from toolcrib.sources.loading.sources import Local, Remote, naming, open_source
@@ -28,6 +29,7 @@ class Loader(ForkAware):
         self._runtime, self._first = runtime, config
         self._retired: list[Remote] = []
         self._is_closed = False
+        runtime.store.writer.notes_gaps = True
         layers, catalog = read_middleware(config), runtime.catalog
         sources: dict[str, Local | Remote] = {}
         for name in config.table("sources"):
@@ -88,6 +90,14 @@ class Loader(ForkAware):
         with Reload(self._runtime, config, self._loaded) as reload:
             changes = reload.prepare()
             done = reasons.RELOADED(**{key: len(names) for key, names in changes.items()})
+            old, new = self._runtime.policy, reload.policy
+            if old.version != new.version:
+                self._runtime.keep_policy(new)
+                edits = {
+                    key: ", ".join(names) or "-"
+                    for key, names in versions.changes(old.text, new.text).items()
+                }
+                done = reasons.POLICY_RELOADED(tools=done, was=old.version, now=new.version, **edits)
             self._record("reload", by, done)  # The last step that can fail.
             self._loaded = reload.apply()
         self._retired = [each for each in self._retired if not each.upstream.has_ended] + reload.retired

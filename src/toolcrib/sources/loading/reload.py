@@ -47,7 +47,7 @@ class Reload(ExitStack):
     def prepare(self) -> dict[str, list[str]]:
         """Raises `ToolcribError`, or names the tools that will be added, changed and removed."""
         config, catalog = self._config, self._runtime.catalog
-        self._policy, self._layers = CompiledPolicy(config.policy()), read_middleware(config)
+        self.policy, self._layers = CompiledPolicy(config.policy()), read_middleware(config)
         self._open_sources()
         for source in _remotes(self._before.sources) + _remotes(self._sources):
             self.enter_context(source.upstream.lock)  # From here on, no upstream's own change comes between.
@@ -55,7 +55,7 @@ class Reload(ExitStack):
         self._scenes = read_scenes(config, tools)
         upstreams = [source.upstream for source in _remotes(self._sources)]
         served = {tool.name: tool for tool in tools}
-        self._unknown, self._problems = check_names(config, self._policy, served, upstreams, catalog)
+        self._unknown, self._problems = check_names(config, self.policy, served, upstreams, catalog)
         catalog.number(self._new, self._holds)
         old, new = ({tool.name: tool for tool in each} for each in (self._old, self._new))
         return {
@@ -72,7 +72,7 @@ class Reload(ExitStack):
         for source in self.retired:
             source.upstream.retire()
         with runtime.changing():
-            runtime.use_policy(self._policy, self._unknown)
+            runtime.use_policy(self.policy, self._unknown)
             runtime.middleware[: before.layers] = self._layers
             runtime.sources = list(upstreams)
             runtime.exchange(self._old, self._new)

@@ -19,6 +19,7 @@ from toolcrib.sources.environment import expand
 from toolcrib.sources.modules import import_from
 from toolcrib.tools.definitions.collecting import build_all
 from toolcrib.tools.definitions.options import read_options
+from toolcrib.tools.definitions.overrides import may_name
 from toolcrib.tools.definitions.tool import ToolVersion
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ def _remote(
 ) -> Remote:
     is_api = "openapi" in table and "command" not in table
     importer = import_module(f"toolcrib.sources.{'openapi' if is_api else 'mcp'}")
-    overrides = {key: value for key, value in config.table("tools").items() if key.startswith(f"{name}__")}
+    overrides = {key: value for key, value in config.table("tools").items() if may_name(key, name)}
     settings: Settings = replace(importer.read(name, table, config.folder), overrides=overrides)
     origin = settings, is_api and _digest(config.folder / Path(settings.own["openapi"]).expanduser())
     options = settings.options, overrides

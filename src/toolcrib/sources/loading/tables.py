@@ -13,12 +13,13 @@ from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.engine.catalog.scenes import Scenes
 from toolcrib.engine.runtime import Source
 from toolcrib.policy.checking import Problem, problems
-from toolcrib.policy.coverage import CompiledPolicy
+from toolcrib.policy.coverage import CompiledPolicy, names_tool
 from toolcrib.policy.entries import names_in
 from toolcrib.policy.names import Unknown, names_of
 from toolcrib.sources.config import Config
 from toolcrib.sources.environment import expand
 from toolcrib.sources.modules import import_from
+from toolcrib.tools.definitions.overrides import may_name
 from toolcrib.tools.definitions.tool import ToolVersion
 
 
@@ -93,10 +94,12 @@ def check_names(
         return name.startswith(upstreams) and catalog.has_had(name)
 
     coming = [config.table("sources")[name] for name in down]
+    renamed = [name for name, options in config.table("tools").items() if options.get("name") in served]
     for name, options in config.table("tools").items():
-        if name.startswith(absent):
+        final = options.get("name", name)
+        if any(may_name(name, source) for source in down):
             coming.append(options)
-        elif (final := options.get("name", name)) not in served and not (
+        elif not any(names_tool(final, each) for each in (*served, *renamed)) and not (
             name.startswith(upstreams) and catalog.has_had(final)
         ):
             skipped = [f"{each.name}__{tool}" for each in sources for tool in each.summary()["skipped"]]

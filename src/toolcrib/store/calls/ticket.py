@@ -91,6 +91,8 @@ class Edit(NamedTuple):
     note: str
     requirement: Requirement | None
     verdicts: tuple[Verdict, ...]
+    policy_version: str
+    explanation: str
     change: Reason
     """The changed arguments in both forms, masked."""
 
@@ -243,6 +245,8 @@ class Ticket:
             repairs=dump_repairs((*load_repairs(self.row.repairs), edit.change)),
             detail=edit.note,
             policy=dump_verdicts(edit.verdicts),
+            policy_version=edit.policy_version,
+            explanation=edit.explanation,
         )
         self.log("edited", by, edit.change)
         for decision in self.decisions:

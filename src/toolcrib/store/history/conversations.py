@@ -161,6 +161,17 @@ def is_undecided(reader: Reader, search: Search) -> bool:
     return bool(search.thing and reader.query(sql, search.thing, *search.own_calls))
 
 
+def users_of(reader: Reader, things: Sequence[str], began: int, own: Sequence[str]) -> list[tuple[str, str]]:
+    """Each thing with the status of a call that holds it, or "" for one that has used it since `began`."""
+    status = "coalesce((SELECT status FROM toolcrib_calls c WHERE c.id = call_id), 'running')"
+    return reader.query(
+        f"SELECT subject, {status} FROM toolcrib_claims WHERE subject {among(things)}"
+        f" AND call_id NOT {among(own)} UNION ALL SELECT subject, '' FROM toolcrib_history"
+        f" WHERE subject {among(things)} AND number > ?",
+        *(*things, *own, *things, began),
+    )
+
+
 def was_made(reader: Reader, search: Search) -> bool:
     """Whether there is a call, ended or running, or the trace of one that was pruned."""
     where = "conversation = ?" if search.conversation else "at > ?"

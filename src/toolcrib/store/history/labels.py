@@ -46,7 +46,7 @@ def take_from_records(database: Database, labelled: Collection[tuple[str, str]])
         calls = session.query(
             "SELECT tool, principal, tenant, owner, conversation, max(id) FROM toolcrib_calls"
             f" WHERE tool {among(tools)} AND status IN ('ok', 'error', 'running', 'unknown', 'timeout')"
-            " GROUP BY 1, 2, 3, 4, 5",
+            " AND lookup_for = '' GROUP BY 1, 2, 3, 4, 5",
             *tools,
         )
     for tool, principal, tenant, owner, conversation, id in calls:

@@ -3,7 +3,7 @@
 import json
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import accumulate
@@ -55,6 +55,9 @@ class CallFilter(NamedTuple):
     """Of the conversation. Another caller's use of its id is another conversation."""
     entry: str = ""
     """Of the policy, which has left a verdict on the call."""
+    entry_names: Mapping[str, Sequence[str]] = {}
+    """See `Search.entry`. For one that is named by its place."""
+    has_lookups: bool = True
 
 
 @dataclass(slots=True)
@@ -134,14 +137,15 @@ def count_calls(database: Database, start: float, end: float, tenant: str | None
     return counts
 
 
-def count_verdicts(database: Database, after: str, most: int) -> tuple[Counter[Verdict], str]:
-    """Those on the latest `most` calls that have any, and the id after which they were counted."""
+def count_verdicts(database: Database, after: str, most: int) -> tuple[Counter[tuple[str, Verdict]], str]:
+    """Those on the latest `most` calls that have any, by policy version, and the id that they follow."""
     index = database.indexed_by("toolcrib_calls_by_policy")
     judged = f"FROM toolcrib_calls {index} WHERE policy <> '' AND id > ?"
     beyond = database.query(f"SELECT id {judged} ORDER BY id DESC LIMIT 1 OFFSET ?", after, most)
-    after, counts = beyond[0][0] if beyond else after, Counter[Verdict]()
-    for verdicts, calls in database.query(f"SELECT policy, count(*) {judged} GROUP BY 1", after):
-        counts.update(dict.fromkeys(load_verdicts(verdicts), calls))
+    after, counts = beyond[0][0] if beyond else after, Counter[tuple[str, Verdict]]()
+    sql = f"SELECT policy_version, policy, count(*) {judged} GROUP BY 1, 2"
+    for version, verdicts, calls in database.query(sql, after):
+        counts.update({(version, each): calls for each in load_verdicts(verdicts)})
     return counts, after
 
 
@@ -160,10 +164,13 @@ def _search(database: Database, wanted: CallFilter) -> Search:
     for column, value in (("tenant", wanted.tenant), ("conversation", wanted.conversation)):
         if value:
             values[column] = [value]
+    if not wanted.has_lookups:
+        values["lookup_for"] = [""]
     if owner := wanted.owner:
         is_owned = "(owner = ? OR (owner = '' AND principal = ? AND tenant = ?))"
         tests.append((is_owned, json.dumps([owner.tenant, owner.id]), owner.id, owner.tenant or ""))
-    return Search(values, wanted.after and f"{wanted.after}0", wanted.before or "g", tests, wanted.entry)
+    entry = wanted.entry_names or ({wanted.entry: ()} if wanted.entry else {})
+    return Search(values, wanted.after and f"{wanted.after}0", wanted.before or "g", tests, entry)
 
 
 def _lower(text: str) -> str:

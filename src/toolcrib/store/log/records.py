@@ -87,7 +87,10 @@ class CallRow(NamedTuple):
     """The lease of its process, while it runs with no ticket."""
     context: str = ""
     """JSON, for a call that was committed before it ran: its `caller`, whether it is `idempotent`, and what
-    defaults and validators `resolved`, with secrets masked."""
+    defaults and validators `resolved`, with secrets masked. A lookup's has the paths to its `decimals`."""
+    policy_version: str = ""
+    explanation: str = ""
+    lookup_for: str = ""
 
     def is_from(self, caller: Principal) -> bool:
         return caller.id == self.principal and (caller.tenant or "") == self.tenant
@@ -141,6 +144,8 @@ class CallRow(NamedTuple):
             tenant=self.tenant or None,
             policy=load_verdicts(self.policy),
             migrated=bool(self.origin),
+            policy_version=self.policy_version or None,
+            lookup_for=self.lookup_for or None,
         )
 
 
@@ -176,6 +181,10 @@ class Record:
     """The entries that refused or held the call, or would have."""
     migrated: bool = False
     """Release 0.1 wrote it, and it was sealed only when the store was upgraded."""
+    policy_version: str | None = None
+    """A digest of the policy that judged the call. None before release 0.3."""
+    lookup_for: str | None = None
+    """If the policy made this call itself: the id of the call that it was judging."""
 
 
 def dump_owner(owner: Principal, caller: Principal) -> str:

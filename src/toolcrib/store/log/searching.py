@@ -19,7 +19,7 @@ _COMPOUND = {
 """The indexes that narrow by more than one column."""
 _PROBED = 10_000
 """An index with fewer matches than this is quick to read whole, whatever the other filters drop."""
-_LISTED = COLUMNS.replace("whole", "''")
+_LISTED = COLUMNS.replace("whole", "''").replace("explanation", "''")
 """A page of records has no use for uncut results, which may be megabytes each."""
 
 
@@ -31,8 +31,8 @@ class Search(NamedTuple):
     """Ids run from `low` up to, but not including, `high`."""
     tests: Sequence[tuple[Any, ...]] = ()
     """Further conditions, each as SQL followed by its parameters."""
-    entry: str = ""
-    """The name of an entry of the policy that has left a verdict."""
+    entry: Mapping[str, Sequence[str]] = {}
+    """The names of an entry that has left a verdict, each with any policy versions that it holds for."""
 
     def matches(self, row: CallRow) -> bool:
         """For a row that is not stored yet. `tests` and `entry` are not applied."""
@@ -80,7 +80,7 @@ class Search(NamedTuple):
         def size(index: str) -> int:
             columns = _COMPOUND.get(index, (index,))
             values = {c: v for c, v in self.values.items() if c in columns}
-            narrowed = Search(values, self.low, self.high, entry=self.entry if index == "policy" else "")
+            narrowed = Search(values, self.low, self.high, entry=self.entry if index == "policy" else {})
             source, parameters = narrowed.source(database, index, by_id=not _is_by_segment(index))
             sql = f"SELECT count(*) FROM (SELECT 1 {source} LIMIT {_PROBED})"
             return int(database.query(sql, *parameters)[0][0])
@@ -97,8 +97,7 @@ class Search(NamedTuple):
         for column, values in self.values.items():
             tests.append((f"{column} {among(values)}", *values))
         if self.entry:
-            start = json.dumps({"entry": self.entry}, ensure_ascii=False)[:-1] + ","
-            tests.append(("policy <> '' AND replace(policy, ?, '') <> policy", start))
+            tests.append(_has_verdict(self.entry))
         # A partial index is used only if its condition is spelt out.
         tests += [
             (f"{name} <> '{_UNLISTED[name]}'",) for name in self._indexes() if _UNLISTED[name] is not None
@@ -108,6 +107,16 @@ class Search(NamedTuple):
         hint = database.indexed_by(f"toolcrib_calls_by_{index}") if index else ""
         where = " AND ".join(test[0] for test in tests) or "TRUE"
         return f"FROM toolcrib_calls {hint} WHERE {where}", [value for test in tests for value in test[1:]]
+
+
+def _has_verdict(entry: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
+    tests, values = [], []
+    for name, versions in entry.items():
+        tests.append(
+            "replace(policy, ?, '') <> policy" + f" AND policy_version {among(versions)}" * bool(versions)
+        )
+        values += [json.dumps({"entry": name}, ensure_ascii=False)[:-1] + ",", *versions]
+    return f"policy <> '' AND ({' OR '.join(tests)})", *values
 
 
 def _is_by_segment(index: str) -> bool:

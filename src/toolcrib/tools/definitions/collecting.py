@@ -9,6 +9,7 @@ from toolcrib.base.limits import Limits
 from toolcrib.tools.definitions.building import build_tool
 from toolcrib.tools.definitions.marking import marked_options
 from toolcrib.tools.definitions.options import listed, overlaid
+from toolcrib.tools.definitions.overrides import overrides_for
 from toolcrib.tools.definitions.tool import ToolVersion
 
 
@@ -20,7 +21,7 @@ def build_all(
     prefix: str | None = None,
     overrides: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> list[ToolVersion]:
-    """`overrides` holds more options by final name. A `group` in `options` adds to each tool's own."""
+    """`overrides` holds more options by name or pattern. A `group` in `options` adds to each tool's own."""
     is_list = isinstance(source, Iterable) and not isinstance(source, str | bytes | Mapping)
     common = {key: value for key, value in options.items() if key != "group"}
     group = options.get("group") or ()
@@ -28,7 +29,7 @@ def build_all(
     for each in source if is_list else _marked_in(source):  # type: ignore[attr-defined]
         tool = build_tool(each, None, common, limits)  # Its own name and groups are known only now.
         name = f"{prefix}__{tool.name}" if prefix else tool.name
-        more = {"name": name, **(overrides or {}).get(name, {})}
+        more = {"name": name, **overrides_for(name, overrides or {}, tool.spec.options)}
         if group or more != {"name": tool.name}:
             groups = [*listed(group), *listed(more.get("group", tool.groups))]
             tool = build_tool(each, None, overlaid(common, more, {"group": groups}), limits)

@@ -256,7 +256,7 @@ def _try(request: PageRequest, tool: ToolVersion, call_id: str = "") -> dict[str
         "wrong": set(),
         "record": record,
         "repairs": call.repairs if call else (),
-        "is_permitted": tool.permits(request.principal),
+        "is_permitted": request.console.runtime.permits(request.principal, tool),
     }
 
 

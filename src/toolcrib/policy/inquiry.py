@@ -1,0 +1,192 @@
+"""Running the conditions of one call's entries, each once, and noting what they went by.
+
+Nothing here waits. A condition that needs a lookup is interrupted, and run again when that has been made.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from toolcrib.base import reasons
+from toolcrib.base.messages import Reason
+from toolcrib.policy import earlier
+from toolcrib.policy.candidate import Candidate
+from toolcrib.policy.cel.frame import MOST_STEPS, Frame, Part
+from toolcrib.policy.cel.values import UndecidedError, plain
+from toolcrib.policy.coverage import Compiled
+from toolcrib.policy.earlier import Missing, Read
+from toolcrib.policy.entries import Entry
+from toolcrib.policy.facts import Earlier
+from toolcrib.policy.lookups import MOST_LOOKUPS, Lookup, Wanted
+from toolcrib.policy.recalling import Transcript
+from toolcrib.store.db.database import Reader
+from toolcrib.store.history import conversations, labels
+
+_HURRIED_STEPS = 2000
+"""About a millisecond of an event loop's time."""
+
+
+class Past(NamedTuple):
+    """What a call's entries need to know of its conversation."""
+
+    unseen: frozenset[str] = frozenset()
+    """The labels that they ask about, and that it has not taken."""
+    reads: Mapping[str, Read | Missing] = {}
+    """By the name of each entry that has `after`."""
+    transcript: Transcript | None = None
+    began: int = 0
+    """The number of the log's last entry, if they may look something up."""
+
+    def has_seen(self, entry: Compiled[Entry]) -> bool:
+        return not entry.seen or not self.unseen.issuperset(entry.seen)
+
+
+def look_back(reader: Reader, call: Candidate) -> Past:
+    coverage, since = call.coverage, call.remembered_since
+    asked = {label for each in coverage.entries for label in each.seen}
+    past = Past(frozenset(label for label in asked if not labels.has_taken(reader, call.scope, label, since)))
+    found: dict[object, Read | Missing] = {}
+    reads, transcript = {}, None
+    for each in coverage.entries:
+        if each.after and past.has_seen(each):
+            if (search := (each.after, each.same, each.may_rely)) not in found:
+                found[search] = earlier.find(reader, call, each)
+            reads[each.name] = found[search]
+    if coverage.recalled and call.scope.id:
+        transcript = Transcript(reader, call.scope, coverage.recalled, call.id, coverage.masks)
+    began = conversations.last_number(reader) if coverage.relies_on_lookups else 0
+    return Past(past.unseen, reads, transcript, began)
+
+
+class Answer(NamedTuple):
+    value: Any
+    """That of the entry's condition, true if it has none, or the `Reason` why there is no value."""
+    error: Exception | None = None
+    deciding: Sequence[str] = ()
+    read: Mapping[Part, Any] = {}
+    looked_up: Collection[str] = ()
+    earlier: Earlier | None = None
+
+    @property
+    def cause(self) -> str:
+        """Why it could not be decided, without any value, which may be a secret."""
+        if self.error is None:
+            return str(self.value) if isinstance(self.value, Reason) else ""
+        return (
+            str(self.error)
+            if isinstance(self.error, UndecidedError)
+            else f"it raised {type(self.error).__name__}"
+        )
+
+
+class Interruption(BaseException):
+    """Of a kind that a function's `except Exception` lets through."""
+
+
+class Inquiry(Frame):
+    is_hurried = False
+    """It is on an event loop, so a long condition is interrupted, with nothing `wanted`."""
+    wanted: Wanted | None = None
+    undecided: Collection[str] = ()
+    """The things that a call with an unknown outcome relied on."""
+    _is_enforced = True
+
+    def __init__(self, call: Candidate, past: Past) -> None:
+        super().__init__(
+            call.coverage.compiled.definitions, call.args, call.caller, call.tool.view, call.moment
+        )
+        self.call, self.past, self.arguments = call, past, call.arguments
+        self.answers: dict[str, Answer] = {}
+        self.lookups: dict[str, Lookup] = {}
+        self.reads: dict[int, tuple[Compiled[Entry], Read]] = {}
+        """Those that must still hold when the call starts."""
+        self.things: set[str] = set()
+        """What those were about, where the call relies on them."""
+        self._contents: dict[str, tuple[Any, Any]] = {}
+        self._spent: dict[str, int] = {}
+        self._tried: set[str] = set()
+
+    def answer(self, entry: Compiled[Entry]) -> Answer:
+        """Raises `Interruption`."""
+        if (answer := self.answers.get(entry.name)) is None:
+            answer = self.answers[entry.name] = self._evaluate(entry)
+        if self.undecided and not self.looked_at(entry).isdisjoint(self.undecided):
+            why = reasons.THING_UNKNOWN()
+            answer = self.answers[entry.name] = answer._replace(value=why, error=None)
+        return answer
+
+    def looked_at(self, entry: Compiled[Entry]) -> set[str]:
+        """The things of the lookups that the call relies on through this entry."""
+        keys = answer.looked_up if entry.is_relying and (answer := self.answers.get(entry.name)) else ()
+        return {thing for key in keys for thing in self.lookups[key].things}
+
+    def _evaluate(self, entry: Compiled[Entry]) -> Answer:
+        self.earlier = None
+        if entry.after and (why := self._find_earlier(entry)):
+            return Answer(why)
+        if entry.condition is None:
+            return Answer(True)
+        self.read, self.looked_up, self.deciding, self.wanted = {}, set(), [], None
+        self._is_enforced, spent, failure = entry.entry.enforce, self._spent.get(entry.name, 0), None
+        self.steps = steps = min(MOST_STEPS - spent, _HURRIED_STEPS if self.is_hurried else MOST_STEPS)
+        try:
+            value = entry.condition.evaluate(self)
+        except Exception as error:  # noqa: BLE001 - whatever went wrong, the stricter reading holds
+            value, failure = reasons.UNDECIDED(entry=entry.name), error
+        finally:
+            if self.wanted:  # Even if a function has caught the interruption.
+                self._spent[entry.name] = spent + steps - self.steps
+                raise Interruption
+        return Answer(value, failure, self.deciding, self.read, self.looked_up, self.earlier)
+
+    def run_out(self) -> None:
+        if self.is_hurried:
+            raise Interruption
+        super().run_out()
+
+    def lookup(self, tool: str, arguments: Mapping[str, Any]) -> Any:
+        key = (wanted := Wanted(tool, arguments)).key
+        self.spend(5 + len(key) // 200)
+        if self._is_enforced:
+            self._tried.discard(key)
+        if (found := self.lookups.get(key)) is None:
+            # An entry that is only being tried must not leave the others short.
+            if len(self.lookups) - len(self._tried) * self._is_enforced >= MOST_LOOKUPS:
+                raise UndecidedError(f"it needs more than {MOST_LOOKUPS} lookups")
+            self._tried.update(() if self._is_enforced else [key])
+            self.wanted = wanted
+            raise Interruption
+        self.looked_up.add(key)
+        return plain(found.value)
+
+    def calls(self, tools: Sequence[str]) -> list[Any]:
+        return self.past.transcript.calls(tools) if self.past.transcript else super().calls(tools)
+
+    @property
+    def user_messages(self) -> list[str]:
+        return self.past.transcript.user_messages if self.past.transcript else super().user_messages
+
+    def _find_earlier(self, entry: Compiled[Entry]) -> Reason | None:
+        """Set `earlier`, or say why there is none."""
+        read = self.past.reads[entry.name]
+        found = read.entry if isinstance(read, Read) else None
+        is_needed = entry.condition is not None and "earlier" in entry.condition.facts
+        if isinstance(read, Read) and entry.entry.enforce:
+            self.reads.setdefault(id(read), (entry, read))
+        if found is None or (is_needed and not found.arguments):
+            self._rely(entry)  # If people let the call run all the same, it uses up others' reads.
+            missing = read if isinstance(read, Missing) else Missing.OUTDATED if found else Missing.NEVER_MADE
+            return earlier.why_missing(self.call, entry, missing)
+        if is_needed:
+            if found.call_id not in self._contents:
+                masks = self.call.coverage.masks
+                self._contents[found.call_id] = earlier.contents(
+                    found.arguments, found.result, found.decimals, masks
+                )
+            self.earlier = Earlier(*self._contents[found.call_id], lambda: self._rely(entry))
+        return None
+
+    def _rely(self, entry: Compiled[Entry]) -> None:
+        """A handler may call as someone of another tenant, on what its own conversation has read."""
+        call = self.call
+        for tenant in {call.scope.owner.tenant, call.caller.tenant} if entry.may_rely else ():
+            self.things.update(filter(None, [earlier.thing_of(call, entry.same, tenant)]))

@@ -1,0 +1,59 @@
+"""`lookup`: what the policy has asked a tool, and whether that still holds."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from toolcrib.policy.candidate import Candidate
+from toolcrib.policy.cel.values import UndecidedError, Unreadable
+from toolcrib.store.db.database import Reader
+from toolcrib.store.history import conversations
+
+MOST_LOOKUPS = 50
+"""For one call."""
+
+_spell = json.JSONEncoder(sort_keys=True, default=str).encode
+
+
+class Wanted(NamedTuple):
+    tool: str
+    arguments: Mapping[str, Any]
+
+    @property
+    def key(self) -> str:
+        return f"{self.tool} {_spell(self.arguments)}"
+
+
+class Lookup(NamedTuple):
+    """One that was made."""
+
+    value: Any
+    """An `Unreadable` if it failed."""
+    shown: Any
+    """The same object, unless something in it is masked."""
+    things: Collection[str] = ()
+    id: str = ""
+    """Of its record."""
+
+
+def failed(cause: str) -> Lookup:
+    return Lookup(value := Unreadable(UndecidedError, cause), value)
+
+
+class Reliance(NamedTuple):
+    """The things that a call's lookups were about."""
+
+    things: Sequence[str]
+    began: int
+    """The number of the log's last entry, before the first of them was made."""
+    own_calls: Sequence[str]
+
+    def users(self, reader: Reader) -> list[tuple[str, str]]:
+        """Each thing that another call is using or has used since, with that call's status if it goes on."""
+        return conversations.users_of(reader, self.things, self.began, self.own_calls)
+
+
+def things_of(call: Candidate, tool: str, asked: Mapping[str, Any], used: Mapping[str, Any]) -> set[str]:
+    """By its arguments as they were written, and with the tool's defaults and validators."""
+    tenants, distinct = {call.scope.owner.tenant, call.caller.tenant}, [asked] + [used] * (used != asked)
+    return {conversations.thing(tenant, {"": {tool: form}}) for tenant in tenants for form in distinct}

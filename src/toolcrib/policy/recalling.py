@@ -1,0 +1,90 @@
+"""`calls` and `user_messages`: a conversation's transcript, as conditions read it."""
+
+from bisect import bisect
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from toolcrib.base import clock
+from toolcrib.base.scope import Scope
+from toolcrib.base.serialization import dump_json, load_json
+from toolcrib.policy.cel.values import UndecidedError, Unreadable
+from toolcrib.policy.coverage import names_tool
+from toolcrib.policy.earlier import contents
+from toolcrib.store.db.database import Reader, storable
+from toolcrib.store.history import transcripts
+from toolcrib.store.history.transcripts import EVERYTHING, MESSAGES, Line
+from toolcrib.store.log.records import new_id
+
+
+class GapError(UndecidedError):
+    pass
+
+
+class Transcript:
+    """The part that one call's entries can read, as it stood."""
+
+    def __init__(
+        self, reader: Reader, scope: Scope, wanted: Collection[str], own_id: str, masks: Iterable[str]
+    ) -> None:
+        self.key, self._wanted, self._own_id, self._masks = transcripts.key_of(scope), wanted, own_id, masks
+        self._lines = self._read(reader, is_whole=True)
+        self._gaps = transcripts.gaps_in(reader, self.key)  # Second, since pruning turns lines into gaps.
+        self._calls: dict[Sequence[str], list[Any]] = {}
+
+    def has_changed(self, reader: Reader) -> bool:
+        now, then = self._read(reader, is_whole=False), self._lines
+        return [(e.call_id, e.is_open) for e in now] != [(e.call_id, e.is_open) for e in then]
+
+    def calls(self, tools: Sequence[str]) -> list[Any]:
+        if tools not in self._calls:
+            self._calls[tools] = [self._call(place) for place in self._places(tools)]
+        return self._calls[tools]
+
+    @cached_property
+    def user_messages(self) -> list[str]:
+        return [load_json(self._lines[place].result) for place in self._places([MESSAGES])]
+
+    def _read(self, reader: Reader, *, is_whole: bool) -> list[Line]:
+        tools = self._wanted
+        if any(not set(each).isdisjoint("*?[") for each in tools):
+            tools = [tool for tool in transcripts.tools_in(reader, self.key) if _is_among(tool, self._wanted)]
+        return transcripts.lines_of(reader, self.key, tools, self._own_id, is_whole=is_whole)
+
+    def _places(self, tools: Sequence[str]) -> list[int]:
+        for tool in self._gaps:
+            if tool == EVERYTHING or _is_among(tool, tools):
+                what = {MESSAGES: "a user message", EVERYTHING: "some of it"}.get(tool, f"a call to {tool}")
+                raise GapError(f"the conversation has a gap: {what} was not kept, or was pruned")
+        places = [place for place, line in enumerate(self._lines) if _is_among(line.tool, tools)]
+        for line in map(self._lines.__getitem__, places):
+            if line.is_open:
+                raise UndecidedError(
+                    f"call {line.call_id} to {line.tool} is running, or its outcome is unknown"
+                )
+        return places
+
+    def _call(self, place: int) -> dict[str, Any]:
+        line = self._lines[place]
+        args, result = contents(line.arguments, line.result, line.decimals, self._masks)
+        turn = bisect(self._turns, place) if isinstance(self._turns, list) else self._turns
+        return {"tool": line.tool, "args": args, "result": result, "turn": turn}
+
+    @cached_property
+    def _turns(self) -> list[int] | Unreadable:
+        if MESSAGES not in self._wanted:
+            return Unreadable(UndecidedError, "`turn` counts user messages, so read user_messages too")
+        try:
+            return self._places([MESSAGES])
+        except GapError as error:
+            return Unreadable(GapError, str(error))
+
+
+def message(scope: Scope, text: str) -> Line:
+    return Line(
+        transcripts.key_of(scope), MESSAGES, new_id(), clock.now(), result=dump_json(storable([text])[0])
+    )
+
+
+def _is_among(tool: str, wanted: Collection[str]) -> bool:
+    return tool in wanted or (tool != MESSAGES and any(names_tool(each, tool) for each in wanted))

@@ -1,0 +1,50 @@
+"""The config's `[tools]` tables. Each is for one tool, or for all that match a pattern."""
+
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from toolcrib.base.errors import DefinitionError
+from toolcrib.base.misspelling import is_pattern
+from toolcrib.tools.definitions.options import OPTIONS, Options, overlaid, read_options
+
+Tables = Mapping[str, Mapping[str, Any]]
+
+
+def overrides_for(name: str, tables: Tables, own: Options | None = None) -> dict[str, Any]:
+    """A narrower pattern beats a wider one, and the tool's name beats both. Lists that guard it join.
+
+    No pattern loosens a guard that is in the tool's `own` options, since it may not have been written for it.
+    """
+    exact = tables.get(name, {})
+    matching = {key: table for key, table in tables.items() if key != name and fnmatchcase(name, key)}
+    widest_first = sorted(matching, key=lambda key: sum(fnmatchcase(key, other) for other in matching))
+    options = overlaid(*map(matching.get, widest_first))
+    if "name" in options:
+        raise DefinitionError(f"Tool {name!r}: a pattern under [tools] cannot give a name.")
+    for option in [
+        each for each in options if each in OPTIONS and not OPTIONS[each].joins and each not in exact
+    ]:
+        setters = [key for key in widest_first if option in matching[key]]
+        rivals = [
+            key for key in setters if not any(fnmatchcase(each, key) for each in setters if each != key)
+        ]
+        values = [matching[key][option] for key in rivals] or [options[option]]
+        if option == "risk":
+            risks = [read_options(name, {"risk": each}).risk for each in values] + ([own.risk] if own else [])
+            options["risk"] = max(risks, key=lambda risk: risk.rank)
+        elif any(each != values[0] for each in values):
+            raise DefinitionError(
+                f"Tool {name!r}: {' and '.join(map(repr, rivals))} give it different values of {option}. "
+                f"Set that under [tools.{name}]."
+            )
+        elif own and OPTIONS[option].is_guard and getattr(own, option):
+            del options[option]
+    return overlaid(options, exact)
+
+
+def may_name(key: str, source: str) -> bool:
+    """Whether a table may be for a tool of this source, whose names start with its own."""
+    prefix = f"{source}__"
+    return key.startswith(prefix) or (is_pattern(key) and prefix.startswith(re.split(r"[*?[]", key)[0]))
