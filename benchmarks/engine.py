@@ -8,6 +8,10 @@ figure is the median of the rounds, and a ratio the median of the rounds' ratios
 of the whole process (for REST and MCP, of the server), on a SQLite file. The PostgreSQL rows are calls a
 second, through a proxy that adds 2 ms to each round trip. Large arguments are 100 KB, in 1,000 texts.
 
+A `lookup` row is a read-only call whose condition makes two lookups, and a `claim` row the same for a call
+that writes. Both stand against 0.2's read and the call that goes by it. `calls` is a condition that reads
+`calls` after 5,000 other calls, against the same in a new conversation.
+
 The peers are in the `bench` group: a DBOS workflow of one step, and LangGraph's `interrupt()` and resume
 on a SQLite checkpointer.
 """
@@ -58,9 +62,13 @@ def all_rows():
         for mode in MODES:
             settings = {"kind": "quota", "mode": mode, "callers": callers}
             yield f"{name}/{mode}", Row("direct", settings, targets, 1 if name == "postgres" else 0.5)
+    for mode in MODES:
+        yield f"lookup/{mode}", Row("direct", {"kind": "lookup", "mode": mode}, (0.3, 0.3))
+        yield f"claim/{mode}", Row("direct", {"kind": "claim", "mode": mode})
+    yield "calls", Row("recalling", {"others": 5000}, (), 0.05)
     yield "plain", Row("plain", {}, (1.0, 0.7))
     yield "import", Row("start", {}, (1.0, 0.7))
-    for kind in KINDS:
+    for kind in (*KINDS, "lookup"):
         yield f"python/{kind}/large", Row("direct", {"kind": kind, "mode": "sync", "size": "large"}, (), 0.15)
         for size in ("small", "large"):
             settings = {"kind": kind, "size": size}
@@ -183,6 +191,8 @@ def speed(rows, rounds, trees, now, stack):
     new_database = None
     for name, row in rows.items():
         entries, is_rate = [(ask, row) for ask in trees], name.startswith("postgres")
+        if name == "calls":  # Against itself, in a new conversation.
+            entries[1] = stack.enter_context(contestant(now)), row._replace(settings={"others": 0})
         if is_rate:
             new_database = new_database or stack.enter_context(distant_postgres())
             entries = [

@@ -32,6 +32,9 @@ from toolcrib.testing import ScriptedModel
 
 MEI = Principal("mei", roles=["approver"])
 TOOLS = {"read": "query_order", "quota": "pay", "approval": "transfer"}
+TOOLS |= {"lookup": "check", "claim": "cancel"}
+CAN_LOOK_UP = "variables" in Policy.__dataclass_fields__
+"""Release 0.2 cannot, so there the model reads first, and the call goes by `after`."""
 LINES = {"small": json.dumps(["One line."]), "large": json.dumps([f"{n:<96}" for n in range(1000)])}
 CALLS_IN_A_CONVERSATION = 10
 RUNNING = "Status: running"
@@ -51,16 +54,25 @@ async def async_handler(order_id: str, amount: int, lines: list[str]) -> dict:
 
 def shop(store, mode):
     delivered = "earlier.result.status == 'delivered'"
-    policy = Policy(
-        require=[Require(tool="refund", after="query_order", same="order_id", that=delivered)],
-        quotas=[Quota(tool="pay", sum="amount", at_most=10**12, window="1 day")],
-    )
+    require = [Require(tool="refund", after="query_order", same="order_id", that=delivered)]
+    if CAN_LOOK_UP:
+        both = "lookup('get_order', ID).status == 'delivered' && lookup('get_user', ID).total >= args.amount"
+        both = both.replace("ID", "{'order_id': args.order_id, 'amount': 0, 'lines': []}")
+        require.append(Require(tool=["check", "cancel"], that=both))
+        require.append(Require(tool="recall", that="calls('find_*')[0].result.total >= args.amount"))
+    policy = Policy(require=require, quotas=[Quota(tool="pay", sum="amount", at_most=10**12, window="1 day")])
     registry = ToolRegistry(store, policy=policy, audit_key=AUDIT_KEY)
-    for name in ("query_order", "refund", "pay", "transfer"):
-        function = handler if mode == "sync" else async_handler
+    function = handler if mode == "sync" else async_handler
+    for name in ("query_order", "refund", "pay", "transfer", "cancel"):
         registry.register(function, name=name, risk="high" if name == "transfer" else "low")
+    for name in ("get_order", "get_user", "check", "find_user", "recall") if CAN_LOOK_UP else ():
+        registry.register(function, name=name, read_only=True)
     registry.register(lambda: cpu_seconds(registry), name="cpu_seconds", description="")
     return registry
+
+
+def tools_for(kind):
+    return ["query_order", "refund"] if kind in ("lookup", "claim") and not CAN_LOOK_UP else [TOOLS[kind]]
 
 
 def cpu_seconds(registry):
@@ -97,7 +109,8 @@ def new_file():
 def call(registry, kind, size, caller):
     id, arguments = next_call(size)
     chat = registry.conversation(id, principal=caller)
-    result = chat.execute(TOOLS[kind], arguments)
+    for name in tools_for(kind):
+        result = chat.execute(name, arguments)
     if kind == "approval":
         registry.approvals.approve(result.id, by=MEI)
         result = chat.resume(result.id)
@@ -107,7 +120,8 @@ def call(registry, kind, size, caller):
 async def acall(registry, kind, size, caller):
     id, arguments = next_call(size)
     chat = registry.conversation(id, principal=caller)
-    result = await chat.aexecute(TOOLS[kind], arguments)
+    for name in tools_for(kind):
+        result = await chat.aexecute(name, arguments)
     if kind == "approval":
         await registry.approvals.aapprove(result.id, by=MEI)
         result = await chat.aresume(result.id)
@@ -138,6 +152,17 @@ def direct(kind, mode, size="small", callers=1, store=None):
 
 
 @contextmanager
+def recalling(others):
+    """A call whose condition reads `calls`, in a conversation that has so many others."""
+    with shop(new_file(), "sync") as registry:
+        chat = registry.conversation(principal=ANN)
+        for name in ("find_user", *["get_user", "query_order"] * (others // 2)):
+            chat.execute(name, next_call("small")[1])
+        work = repeated(lambda: chat.execute("recall", next_call("small")[1]).status == "ok")
+        yield timed(work, lambda: cpu_seconds(registry))
+
+
+@contextmanager
 def plain():
     with guarded(new_file()) as registry, asyncio.Runner() as runner:
         calls = ours_spread(registry)
@@ -159,7 +184,7 @@ def agent(kind, size):
 
         def once():
             id, arguments = next_call(size)
-            model = ScriptedModel([(TOOLS[kind], arguments), "Done."])
+            model = ScriptedModel([*((name, arguments) for name in tools_for(kind)), "Done."])
             agent = Agent(model, registry)
             run = agent.run("Go on.", conversation=registry.conversation(id, principal=ANN))
             if kind == "approval":
@@ -240,7 +265,8 @@ def served(kind, size, front):
 
     def once():
         (chat, arguments), through = next_call(size), rest if front == "rest" else mcp
-        id, text = through(TOOLS[kind], arguments, chat)
+        for name in tools_for(kind):
+            id, text = through(name, arguments, chat)
         if kind == "approval":
             send(f"/v1/approvals/{id}/approve", "{}", mei)
             while (text := through("get_call_result", f'{{"id": "{id}"}}', chat)[1]).startswith(RUNNING):

@@ -296,6 +296,15 @@ def test_the_second_call_waits_for_the_first_and_looks_again(guarded, shop, stor
         assert waiting.result().status == second and len(shop.asked) == 3
 
 
+def test_a_repeat_that_looked_up_beside_the_first_gets_its_result(shop, store):
+    with ToolRegistry(store, policy=Policy(variables=ORDER, require=[DELIVERED])) as registry:
+        registry.register(lambda order_id: gate() or shop.orders[order_id], name="get_order", read_only=True)
+        registry.register(shop.refund)
+        with Held(lambda: registry.execute("refund", A7, idempotency_key="k")) as repeat:
+            first = registry.execute("refund", A7, idempotency_key="k")
+        assert (repeat.result.id, repeat.result.status, shop.paid) == (first.id, "ok", ["A7"])
+
+
 def test_other_things_and_other_tenants_do_not_wait(guarded, store):
     registry = guarded(store)
     with Held(lambda: registry.execute("refund", A7, principal=ANN)):

@@ -162,6 +162,17 @@ def test_a_caches_answer_is_among_the_calls(guarded):
     assert answer(chat)
 
 
+def test_a_refusal_that_a_middleware_calls_ok_is_not(guarded):
+    registry = guarded("size(calls('pay')) > 0")
+
+    @registry.use
+    async def soften(call, next):
+        return Result(Status.OK, (await next(call)).text)
+
+    chat = registry.conversation()
+    assert all("does not allow" in chat.execute("pay").text for _ in range(2))
+
+
 def test_a_yes_confirms_one_write_and_cannot_be_saved_up(guarded, store):
     chat = guarded(CONFIRMED, store).conversation()
 

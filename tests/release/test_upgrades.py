@@ -13,7 +13,7 @@ from tests.release import bank, shop
 from tests.release.bank import A7, ANN, BOB, BOSS, ELSEWHERE
 from tests.store.by_hand import copy_of, editor, tables_of
 from tests.support import ROOT
-from toolcrib import ToolRegistry
+from toolcrib import Policy, Require, ToolRegistry
 
 BANK = Path(bank.__file__).read_text(encoding="utf-8")
 WRITE_SHOP = "import json, sys; from tests.release import shop; print(json.dumps(shop.write(sys.argv[1])))"
@@ -65,6 +65,23 @@ def test_waiting_calls_run_once_and_labels_hold(registry, written, effects):
     sends = [("new", ANN), ("工单", ELSEWHERE), ("pruned", ANN), ("new", BOB)]
     statuses = [registry.conversation(id, principal=caller).execute("send").status for id, caller in sends]
     assert statuses == ["ok", "ok", "pending", "pending"]
+
+
+def test_a_conversation_that_was_under_way_has_gaps_where_it_made_calls(copy):
+    asked = {
+        "any": "size(calls('*')) >= 0",
+        "other": "size(calls('other')) == 0",
+        "said": "size(user_messages) == 0",
+    }
+    with ToolRegistry(
+        copy, policy=Policy(require=[Require(tool=k, that=v) for k, v in asked.items()])
+    ) as registry:
+        for name in asked:
+            registry.register(lambda: None, name=name)
+        for id, expected in (("工单", ["denied", "ok", "denied"]), ("new", ["ok"] * 3)):
+            assert [
+                registry.conversation(id, principal=ANN).execute(name).status for name in asked
+            ] == expected
 
 
 def test_an_earlier_read_allows_one_call_in_its_own_conversation(registry, effects):

@@ -8,14 +8,13 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
-from toolcrib.base.deadlines import StoreBudget, run_until
+from toolcrib.base.deadlines import BRIEF_SECONDS, StoreBudget, run_until
 from toolcrib.base.drivers import Driver
 from toolcrib.base.errors import StoreError, UnconfirmedError
 from toolcrib.base.threads import ForkAware
 
 J = TypeVar("J")
 
-_BRIEF_SECONDS = 0.002
 _IDLE_SECONDS = 5
 
 
@@ -94,7 +93,7 @@ class Batcher(ForkAware, Generic[J]):
         if not self._take_turn():
             return False
         try:
-            return not run_until(time.monotonic() + _BRIEF_SECONDS, self._run, [job])
+            return not run_until(time.monotonic() + BRIEF_SECONDS, self._run, [job])
         except StoreError:
             return False
         finally:

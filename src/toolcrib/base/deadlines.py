@@ -9,6 +9,8 @@ T = TypeVar("T")
 
 BUSY_SECONDS = 9.5
 """After this the store counts as down, which leaves time to give the refusal within the promised 10 s."""
+BRIEF_SECONDS = 0.002
+"""The most that an event loop waits for the store."""
 LEASE_SECONDS = 12
 """A process that has not been heard of for this long is taken for dead."""
 

@@ -3,13 +3,16 @@
 import json
 import random
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
+from typing import Any, TypeVar
 
 from toolcrib.base import clock
 from toolcrib.base.calls import Status
-from toolcrib.base.deadlines import StoreBudget
+from toolcrib.base.deadlines import BRIEF_SECONDS, StoreBudget, run_until
 from toolcrib.base.decimals import with_decimals
-from toolcrib.base.errors import log
+from toolcrib.base.errors import StoreError, log
 from toolcrib.base.scope import Scope
 from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
@@ -21,6 +24,8 @@ from toolcrib.policy.inquiry import Inquiry, Past, look_back
 from toolcrib.policy.judgement import Judgement, judge, unjudged
 from toolcrib.store.db.database import Database
 from toolcrib.store.history import labels
+
+T = TypeVar("T")
 
 WAIT_SECONDS = 10
 """For other calls that rely on the same lookup. Well within what clients wait for a tool."""
@@ -50,7 +55,7 @@ class Decider:
             inquiry = Inquiry(candidate, await self._past(call, candidate, budget))
             judgement = await self._judge(call, inquiry, has_spent)
             while judgement.reliance and (
-                users := await call.driver.call(judgement.reliance.users, self._database, budget=budget)
+                users := await self._glance(call, budget, judgement.reliance.users, self._database)
             ):
                 if not (unknown := {thing for thing, status in users if status == Status.UNKNOWN}):
                     break
@@ -72,7 +77,16 @@ class Decider:
     async def _past(self, call: Request, candidate: Candidate, budget: StoreBudget) -> Past:
         if not candidate.coverage.looks_back:
             return _NO_PAST
+        if not candidate.coverage.reads_history:
+            return await self._glance(call, budget, self._look_back, call, candidate)
         return await call.driver.call(self._look_back, call, candidate, budget=budget)
+
+    async def _glance(self, call: Request, budget: StoreBudget, read: Callable[..., T], *arguments: Any) -> T:
+        """On SQLite, one probe of an index costs an event loop less than handing it to a thread would."""
+        if not (call.driver.blocking or self._database.has_locks):
+            with suppress(StoreError):
+                return run_until(time.monotonic() + BRIEF_SECONDS, read, *arguments)
+        return await call.driver.call(read, *arguments, budget=budget)
 
     def _look_back(self, call: Request, candidate: Candidate) -> Past:
         if call.plan.labelled:

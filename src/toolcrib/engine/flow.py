@@ -231,7 +231,9 @@ class Flow:
         if self._is_abandoned:
             return self._cancelled()
         job: Start | Open | None = None
-        if self._has_twin or (not refusal and engine.starter.needs_ticket(call, judgement)):
+        # While it waited, a call with its key may have changed what it looked up. That call is its answer.
+        may_repeat = self._has_twin or (call.key and judgement.may_be_overtaken)
+        if may_repeat or (not refusal and engine.starter.needs_ticket(call, judgement)):
             job = await engine.starter.with_ticket(execution, judgement, has_twin=self._has_twin)
         elif not refusal:
             job = engine.starter.without_ticket(execution, judgement)
@@ -362,7 +364,12 @@ class Flow:
             recorder.observe(call, stored.id, result.status, time.perf_counter() - call.began)
             return result
         row = self.row = recorder.close(call, self.prepared, outcome, execution)
-        if execution and call.plan.coverage.is_kept and not execution.started and result.status is Status.OK:
+        if (
+            execution
+            and call.plan.coverage.is_kept
+            and not execution.judgement
+            and result.status is Status.OK
+        ):
             await recorder.keep_answer(execution, row, result, driver)
         if execution and (execution.permit or execution.late):
             await recorder.commit(execution, row, outcome, driver)

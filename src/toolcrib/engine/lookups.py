@@ -28,7 +28,7 @@ class Lookups:
         self._scrubs = [candidate.scrub] if candidate.scrub else []
 
     async def make(self, wanted: Wanted) -> Lookup:
-        call, (name, arguments) = self._call, wanted
+        call, (name, arguments, _) = self._call, wanted
         tool = call.plan.coverage.compiled.find_tool(name)
         if tool is None or not tool.spec.options.read_only:
             return failed(f"no read_only tool has the name {name}")

@@ -122,7 +122,11 @@ class Coverage:
 
     @cached_property
     def looks_back(self) -> bool:
-        return bool(self.recalled or self.relies_on_lookups or any(e.seen or e.after for e in self.entries))
+        return self.reads_history or self.relies_on_lookups
+
+    @cached_property
+    def reads_history(self) -> bool:
+        return bool(self.recalled) or any(each.seen or each.after for each in self.entries)
 
     @cached_property
     def recalled(self) -> frozenset[str]:

@@ -12,7 +12,7 @@ from toolcrib.policy.cel.frame import Frame, Part
 from toolcrib.policy.cel.values import NUMBERS, Maybe, UndecidedError, plain
 from toolcrib.policy.earlier import Read
 from toolcrib.policy.inquiry import Answer, Inquiry, Interruption
-from toolcrib.policy.lookups import Wanted
+from toolcrib.policy.lookups import key_of
 from toolcrib.tools.arguments.secrets import REDACTED
 from toolcrib.tools.definitions.secrecy import CREDENTIAL
 
@@ -67,7 +67,7 @@ class _Masked(Frame):
         raise Interruption
 
     def lookup(self, tool: str, arguments: Mapping[str, Any]) -> Any:
-        found = self._inquiry.lookups.get(Wanted(tool, arguments).key)
+        found = self._inquiry.lookups.get(key_of(tool, arguments))
         return plain(found.shown) if found else super().lookup(tool, arguments)
 
     def calls(self, tools: Sequence[str]) -> list[Any]:

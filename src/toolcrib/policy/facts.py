@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import datetime
+from fnmatch import fnmatchcase
 from fractions import Fraction
 from typing import Any
 
 from toolcrib.base.calls import Principal
+from toolcrib.base.misspelling import is_pattern
 from toolcrib.base.serialization import load_json, to_text
 from toolcrib.policy.cel.arithmetic import to_decimal
 from toolcrib.policy.cel.frame import Frame, Part
@@ -52,13 +54,13 @@ class Facts:
 
     def lookup(self, tool: str, arguments: Mapping[str, Any] | None = None) -> Any:
         """The function is stopped here while the lookup is made, and then called again from its start."""
-        _check_listed(tool, self._uses)
+        _check_listed(tool, self._uses, is_tool=True)
         return _copy(self._frame.lookup(tool, load_json(to_text(arguments or {}))))
 
     def calls(self, tools: str | Sequence[str]) -> list[Called]:
         tools = (tools,) if isinstance(tools, str) else tuple(tools)
         for each in tools:
-            _check_listed(each, self._uses)
+            _check_listed(each, self._uses, is_tool=True)
         found = self._frame.read[Part(f"calls({', '.join(tools)})")] = self._frame.calls(tools)
         return [Called(_copy(each)) for each in found]
 
@@ -88,8 +90,9 @@ class _Variables(Mapping[str, Any]):
         return len(self._names)
 
 
-def _check_listed(name: str, uses: Collection[str]) -> None:
-    if name not in uses:
+def _check_listed(name: str, uses: Collection[str], *, is_tool: bool = False) -> None:
+    is_matched = is_tool and not is_pattern(name) and any(fnmatchcase(name, each) for each in uses)
+    if name not in uses and not is_matched:
         raise UndecidedError(f"its function reads {name[:100]}, which its `uses` does not list")
 
 

@@ -16,7 +16,7 @@ from toolcrib.policy.coverage import Compiled
 from toolcrib.policy.earlier import Missing, Read
 from toolcrib.policy.entries import Entry
 from toolcrib.policy.facts import Earlier
-from toolcrib.policy.lookups import MOST_LOOKUPS, Lookup, Wanted
+from toolcrib.policy.lookups import MOST_LOOKUPS, Lookup, Wanted, key_of
 from toolcrib.policy.recalling import Transcript
 from toolcrib.store.db.database import Reader
 from toolcrib.store.history import conversations, labels
@@ -144,7 +144,7 @@ class Inquiry(Frame):
         super().run_out()
 
     def lookup(self, tool: str, arguments: Mapping[str, Any]) -> Any:
-        key = (wanted := Wanted(tool, arguments)).key
+        key = key_of(tool, arguments)
         self.spend(5 + len(key) // 200)
         if self._is_enforced:
             self._tried.discard(key)
@@ -153,7 +153,7 @@ class Inquiry(Frame):
             if len(self.lookups) - len(self._tried) * self._is_enforced >= MOST_LOOKUPS:
                 raise UndecidedError(f"it needs more than {MOST_LOOKUPS} lookups")
             self._tried.update(() if self._is_enforced else [key])
-            self.wanted = wanted
+            self.wanted = Wanted(tool, arguments, key)
             raise Interruption
         self.looked_up.add(key)
         return plain(found.value)

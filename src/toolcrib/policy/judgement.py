@@ -46,6 +46,8 @@ class Judgement(NamedTuple):
     """By the name of each entry that was asked."""
     reliance: Reliance | None = None
     explanation: str = ""
+    causes: Sequence[str] = ()
+    """A line for each condition that gave no answer, before the call was refused."""
     is_overtaken: bool = False
     """A read that it went by was outdated when the call came to start."""
     is_contested: bool = False
@@ -55,19 +57,9 @@ class Judgement(NamedTuple):
     def may_be_overtaken(self) -> bool:
         return bool(self.reads or self.reliance or self.past.transcript)
 
-    @property
-    def causes(self) -> list[str]:
-        """A line for each condition that gave no answer, unless a plain refusal comes first."""
-        first = next((self.answers.get(e.entry.name) for e in self.objections if e.entry.entry.enforce), None)
-        if first and first.value is False:
-            return []
-        return [
-            f"{name} could not be decided: {each.cause}." for name, each in self.answers.items() if each.error
-        ]
-
     def with_causes(self, detail: str) -> str:
         """For a record, after what operators read there already."""
-        return "\n".join(filter(None, [detail, *causes])) if (causes := self.causes) else detail
+        return "\n".join(filter(None, [detail, *self.causes])) if self.causes else detail
 
     @property
     def refusal(self) -> tuple[Status, Reason] | None:
@@ -126,6 +118,7 @@ class _Judge:
     def __init__(self, inquiry: Inquiry, may_look_up: bool) -> None:
         self._inquiry, self._may_look_up = inquiry, may_look_up
         self._objections: list[Objection] = []
+        self._causes: list[str] = []
         self._is_refused = False
 
     def judgement(self, has_spent: bool) -> Judgement:
@@ -161,16 +154,20 @@ class _Judge:
             inquiry.answers,
             reliance,
             explained,
+            self._causes,
         )
 
     def _value(self, entry: Compiled[Entry]) -> Any:
         """None if it is passed over. No lookup is made for a call that is refused already."""
         try:
-            return self._inquiry.answer(entry).value
+            answer = self._inquiry.answer(entry)
         except Interruption:
             if not self._inquiry.wanted or (self._may_look_up and not self._is_refused):
                 raise
             return None
+        if answer.error and not self._is_refused:
+            self._causes.append(f"{entry.name} could not be decided: {answer.cause}.")
+        return answer.value
 
     def _deny(self, entry: Compiled[Entry], why: Reason) -> None:
         self._objections.append(Objection(entry, "denied", why))

@@ -1,6 +1,5 @@
 """`lookup`: what the policy has asked a tool, and whether that still holds."""
 
-import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,16 +11,15 @@ from toolcrib.store.history import conversations
 MOST_LOOKUPS = 50
 """For one call."""
 
-_spell = json.JSONEncoder(sort_keys=True, default=str).encode
-
 
 class Wanted(NamedTuple):
     tool: str
     arguments: Mapping[str, Any]
+    key: str
 
-    @property
-    def key(self) -> str:
-        return f"{self.tool} {_spell(self.arguments)}"
+
+def key_of(tool: str, arguments: Mapping[str, Any]) -> str:
+    return tool + repr(sorted(map(repr, arguments.items())))
 
 
 class Lookup(NamedTuple):
@@ -56,4 +54,4 @@ class Reliance(NamedTuple):
 def things_of(call: Candidate, tool: str, asked: Mapping[str, Any], used: Mapping[str, Any]) -> set[str]:
     """By its arguments as they were written, and with the tool's defaults and validators."""
     tenants, distinct = {call.scope.owner.tenant, call.caller.tenant}, [asked] + [used] * (used != asked)
-    return {conversations.thing(tenant, {"": {tool: form}}) for tenant in tenants for form in distinct}
+    return {conversations.thing(tenant, form, tool) for tenant in tenants for form in distinct}

@@ -84,5 +84,5 @@ def _spelt(value: Any) -> Any:
     name = getattr(value, "__name__", type(value).__name__)
     try:
         return f"{name}() #{version_of(inspect.getsource(value))[:6]}"
-    except (OSError, TypeError):
+    except Exception:  # noqa: BLE001 - it has no file, or that has changed since
         return f"{name}()"

@@ -12,6 +12,8 @@ from toolcrib.engine.call.results import Noted
 from toolcrib.policy.earlier import as_data, shown_paths
 from toolcrib.store.log.records import CallRow
 
+_SCRUBBED = ("arguments", "repairs", "text", "whole", "detail", "context")
+
 
 @dataclass(slots=True, eq=False, repr=False)
 class ForPolicy:
@@ -38,10 +40,10 @@ class ForPolicy:
         return self.value
 
     def recorded(self, row: CallRow) -> CallRow:
-        texts = {name: getattr(row, name) for name in ("arguments", "text", "whole", "detail", "context")}
         for scrub in self.scrubs:
-            texts = {name: text and scrub(text) for name, text in texts.items()}
-        if paths := shown_paths(self.decimals, texts["whole"] or texts["text"]):
-            texts["context"] = json.dumps(json.loads(texts["context"] or "{}") | {"decimals": paths})
-        self.row = row._replace(lookup_for=self.call_id, reason="" if self.scrubs else row.reason, **texts)
-        return self.row
+            texts = {name: scrub(text) for name in _SCRUBBED if (text := getattr(row, name))}
+            row = row._replace(reason="", **texts)  # type: ignore[arg-type]
+        if paths := shown_paths(self.decimals, row.value_text):
+            row = row._replace(context=json.dumps(json.loads(row.context or "{}") | {"decimals": paths}))
+        self.row = row
+        return row

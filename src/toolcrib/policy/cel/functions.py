@@ -67,7 +67,9 @@ def item(holder: Any, key: Any) -> Maybe:
 
 def exported(value: Any, spend: Spend, *, may_round: bool = False) -> Any:
     """In Python's built-in types, for the library or a tool."""
-    if (kind := type(value := plain(value))) is str:
+    if (kind := type(value := plain(value))) is int or (kind is str and len(value) < _TEXT_PER_STEP):
+        return value
+    if kind is str:
         spend(len(value) // _TEXT_PER_STEP)
     elif kind in DOUBLES:
         if (number := exact(value)).denominator == 1 and -(2**53) < number < 2**53 and not may_round:
@@ -77,8 +79,9 @@ def exported(value: Any, spend: Spend, *, may_round: bool = False) -> Any:
         return double
     elif isinstance(value, list | dict):
         spend(len(value))
-        inner = partial(exported, spend=spend, may_round=may_round)
-        return list(map(inner, value)) if isinstance(value, list) else {k: inner(value[k]) for k in value}
+        if isinstance(value, list):
+            return [exported(each, spend, may_round=may_round) for each in value]
+        return {key: exported(each, spend, may_round=may_round) for key, each in value.items()}
     return int(value) if kind is Unsigned else value
 
 

@@ -132,7 +132,7 @@ class Reading:
             close = difflib.get_close_matches(keys[0], fields, n=1)
             hint = f" Did you mean {fact}.{close[0]}?" if close else ""
             raise ToolcribError(f"{fact} has no {keys[0]!r}.{hint} Its fields are {', '.join(fields)}")
-        if fields and len(keys) == 1 and paths is self.optional and path[1] not in ("roles", "labels"):
+        if fields and len(keys) == 1 and paths is self.optional:
             raise ToolcribError(f"{fact}.{keys[0]} is always there. Write {fact}.{keys[0]} != null")
         paths.add(path)
 

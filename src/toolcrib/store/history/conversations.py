@@ -75,9 +75,9 @@ class Search(NamedTuple):
 _COLUMNS = ", ".join(Entry._fields)
 
 
-def thing(tenant: str | None, values: Mapping[str, object]) -> str:
-    """The one that these arguments name."""
-    return digest("thing", tenant, folded(values))[:32]
+def thing(tenant: str | None, values: Mapping[str, object], tool: str = "") -> str:
+    """The one that these arguments name, as those of `same` or of a lookup with that tool."""
+    return digest(f"thing{tool}", tenant, folded(values))[:32]
 
 
 def last_number(reader: Reader) -> int:
