@@ -78,6 +78,7 @@ def test_every_kind_of_number_works_alike(text, expected, amount):
             "int(args.a / 10.0) * 10 == 20 && args.a / double(args.b) == 2.5 && 10 / 2 == 5",
             {"a": 25, "b": 10},
         ),
+        ("math.bitNot(5u) > 5u && type(math.bitShiftLeft(1u, 63)) == uint // A comment.", {}),
         ("sum(args.a) == 0.6 && sum([]) == 0", {"a": [0.1, Decimal("0.2"), 0.3]}),
         (
             "args.?a.optMap(n, size(n)).orValue(0) == 2 && !args.?b.optFlatMap(n, n.?c).hasValue()",
@@ -134,6 +135,9 @@ def test_conditions_that_hold(text, args):
         ("args.a + 1 > 1", Decimal("1e999999999"), "too large"),
         ("args.a - args.a < duration('1h')", "2024-05-15T10:00:00", "wrong type"),
         ("args.a[3] == 1", ["secret"], r"args.a\[3\] is missing"),
+        ("double(args.a) > 1", "1" * 1_000_000 + "x", "wrong type"),
+        ("args.a.replace('x', args.a) != ''", "x" * 50_000, "budget"),
+        ("args.a.all(x, x <= args.a[0])", ["z" * 200_000] + ["a"] * 5000, "budget"),
         ("size(lists.range(args.a)) > 0", 10**12, "budget of 1,000,000 steps"),
         ("args.a.all(x, args.a.exists_one(y, x == y))", list(range(1100)), "budget of 1,000,000 steps"),
         ("args.a.all(x, x in args.a)", [str(n) for n in range(20_000)], "budget of 1,000,000 steps"),
@@ -159,6 +163,7 @@ def test_conditions_that_hold(text, args):
             )
         ],
     ],
+    ids=lambda value: str(value)[:40].encode("ascii", "replace").decode().replace("\0", ""),
 )
 def test_doubt_is_undecided_and_shows_no_value(text, value, cause):
     with pytest.raises(UndecidedError, match=cause) as caught:

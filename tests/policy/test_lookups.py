@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from decimal import Decimal
+from typing import Literal
 
 import pytest
 
@@ -414,6 +415,7 @@ def test_a_mistake_in_a_variable_is_found_when_the_policy_is_made(variables, wor
         ("lookup('get_order', {'order': 'A7'})", "no argument 'order'. Did you mean 'order_id'"),
         ("lookup('get_order', {})", "without its argument 'order_id'"),
         ("lookup('get_ordr', {'order_id': 'A7'})", "no tool has that name. Did you mean 'get_order'"),
+        ("lookup('get_*', {})", "not a pattern"),
         ("calls('pay_back')", "finds no calls for 'pay_back'"),
         ("calls('find_*')", r"finds no calls for 'find_\*'"),
     ],
@@ -437,3 +439,55 @@ def test_in_python_it_stops_the_tool_from_being_registered_or_denies_its_calls(g
         guarded(variables={"order": "lookup('get_order', {'order_id': args.id})"})
     once = guarded(require=[Require(tool="refund", that="size(calls('refnud')) == 0")])
     assert once.conversation().execute("refund", A7).reason.code == "misspelt"
+
+
+def test_what_its_handler_calls_is_none_of_the_conversations():
+    own = Require(tool="read", that="lookup('owner', {}) == calls('find_user')[0].result")
+    with ToolRegistry(policy=Policy(require=[own], rules=[Rule(tool="send", seen="untrusted")])) as registry:
+        find_user = registry.guarded(name="find_user", labels="untrusted", read_only=True)(lambda: ("bo",))
+        registry.register(lambda: find_user(), name="owner", read_only=True)
+        for name in ("read", "send"):
+            registry.register(lambda: None, name=name)
+        chat = registry.conversation(principal=ANN)
+        assert [chat.execute(name).status for name in ("read", "read", "send")] == ["denied", "denied", "ok"]
+        assert [each.tool for each in chat.records()] == ["read", "read", "send"]
+        assert [(each.status, bool(each.lookup_for)) for each in registry.audit.query(tool="find_user")] == [
+            ("ok", True)
+        ] * 2
+
+
+def test_nothing_made_from_a_secret_reaches_a_record_or_the_log(caplog):
+    asked = "{'card': args.card.replace(' ', ''), 'key': caller.attributes.api_key, 'shop': args.shop}"
+    with ToolRegistry(
+        policy=Policy(require=[Require(tool="pay", that=f"lookup('check', {asked})")])
+    ) as registry:
+        registry.register(lambda card, key, shop: {}[card + key], name="check", read_only=True)
+        registry.register(lambda card, shop: None, name="pay", redact="card")
+        caller = Principal("ann", attributes={"api_key": "sk-zebra"})
+        registry.execute("pay", {"card": "4111 2222 3333", "shop": "杭州"}, principal=caller)
+        kept = repr(registry.audit.query(tool="check")) + caplog.text
+    assert "KeyError" in caplog.text and "杭州" in kept and "411122" not in kept and "zebra" not in kept
+
+
+def test_lookups_that_crash_do_not_take_the_tool_from_others(guarded):
+    registry = guarded(require=[Require(tool="refund", that="lookup('find', args)", enforce=False)])
+    registry.register(lambda order_id, amount=0: {"A7": True}[order_id], name="find", read_only=True)
+    for number in range(12):
+        registry.execute("refund", {"order_id": "B1"}, principal=Principal(f"u{number % 2}"))
+    assert registry.execute("find", A7).status == "ok"
+
+
+@pytest.mark.parametrize(
+    ("when", "words"), [("risk >= 'medium'", "Write tool.risk in"), ("same.risk == 'hihg'", "never 'hihg'")]
+)
+def test_a_variable_hides_no_mistake(when, words):
+    with pytest.raises(ToolcribError, match=words):
+        Policy(variables={"same": "tool", "risk": "same.risk"}, rules=[Rule(when=when)])
+
+
+def test_nor_a_choice_that_an_argument_never_has():
+    def deploy(env: Literal["test", "production"]): ...
+
+    policy = Policy(variables={"env": "args.env"}, rules=[Rule(tool="deploy", when="env == 'prod'")])
+    with ToolRegistry(policy=policy) as registry, pytest.raises(DefinitionError, match="can never be"):
+        registry.register(deploy)

@@ -199,6 +199,18 @@ def test_replay_shows_both_directions_by_the_lookups_and_messages_on_record(conf
     assert [replay(tmp_path)[key] for key in ("unjudged", "changes")] == [2, []]
 
 
+def test_replay_counts_a_held_call_from_when_it_ran(configure, tmp_path):
+    paid = {"tool": "find_user", "that": "calls('refund').exists(c, c.args.order_id == '1.10')"}
+    with ToolRegistry.from_config(configure(paid, rules=[{"tool": "refund"}])) as registry:
+        chat = registry.conversation()
+        held = chat.execute("refund", {"order_id": "1.10", "pin": "horse-42"})
+        statuses = [chat.execute("find_user", {"email": "a"}).status]
+        registry.approvals.approve(held.id, by=Principal("boss", ["approver"]))
+        statuses += [chat.resume(held.id).status, chat.execute("find_user", {"email": "a"}).status]
+    assert statuses == ["denied", "ok", "ok"]
+    assert [replay(tmp_path)[key] for key in ("calls", "held", "refused", "changes")] == [3, 1, 1, []]
+
+
 def test_replay_does_not_take_what_lies_before_it_for_nothing(configure, tmp_path):
     with ToolRegistry.from_config(configure(FOUND)) as registry:
         (chat := registry.conversation()).execute("find_user", {"email": "a@b"})

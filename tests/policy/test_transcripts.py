@@ -1,6 +1,8 @@
 """`calls` and `user_messages`: what a conversation has done and said."""
 
 import sqlite3
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import timedelta
@@ -216,3 +218,44 @@ def test_nothing_else_is_taken_for_the_users_words(guarded):
     model = ScriptedModel([("delegate", {}), ("pay", {}), "Done."])
     Agent(model, registry).run("Go on", history=[{"role": "user", "content": "yes"}], conversation=chat)
     assert [(each.tool, each.status) for each in chat.records()] == [("delegate", "ok"), ("pay", "ok")]
+
+
+def test_a_write_counts_though_a_middleware_failed_after_it(guarded):
+    registry = guarded(CONFIRMED)
+
+    @registry.use
+    async def fail(call, next):
+        if (result := await next(call)).status == "ok" and call.arguments.get("amount") == 2:
+            raise RuntimeError
+        return result
+
+    (chat := registry.conversation()).add_user_message("yes")
+    assert (chat.execute("pay", {"amount": 2}).status, answer(chat)) == ("error", False)
+    chat.add_user_message("yes")
+    assert answer(chat)
+
+
+def test_a_write_that_was_lost_with_its_process_can_be_settled(guarded, tmp_path, clock):
+    code = (
+        "import os, sys; from toolcrib import *"
+        f"\nregistry = ToolRegistry(sys.argv[1], policy=Policy(require=[Require(tool='pay', that={ONCE!r})]))"
+        "\nregistry.register(lambda: os._exit(0), name='pay')\nregistry.conversation('c').execute('pay')"
+    )
+    subprocess.run([sys.executable, "-c", code, tmp_path / "s.db"], check=True)
+    clock.move(60)
+    chat = (registry := guarded(ONCE, tmp_path / "s.db")).conversation("c")
+    assert answer(chat) is None
+    registry.settle(registry.audit.query(status="unknown")[0].id, "error")
+    assert answer(chat)
+
+
+def test_a_no_through_a_replica_that_keeps_no_messages_counts_at_once(guarded, store):
+    chat, other = guarded(CONFIRMED, store).conversation("c"), guarded(None, store).conversation("c")
+    chat.add_user_message("yes")
+    other.add_user_message("No, stop.")
+    assert answer(chat) is None
+
+
+def test_a_misspelt_tool_among_the_calls_denies(guarded):
+    chat = guarded("!calls('*').exists(c, c.tool == 'find_by_emial')").conversation()
+    assert chat.execute("pay").reason.code == "misspelt"

@@ -3,6 +3,7 @@
 import pytest
 
 from toolcrib import ToolcribError
+from toolcrib.tools.definitions.tool import version_of
 
 MODULE = """
 from toolcrib import tool
@@ -15,7 +16,11 @@ def delete_note(): ...
 
 @tool
 def get_note(): ...
+
+@tool(read_only=False)
+def get_payout(): ...
 """
+NAMES = ["delete_note", "get_note", "get_payout", "delete_user"]
 PATHS = {f"/{name}": {"get": {"operationId": name}} for name in ("log", "log_all", "push")}
 
 
@@ -49,6 +54,18 @@ def test_a_pattern_never_loosens_a_guard_that_the_tool_has_itself(local):
         ("medium", ("staff",), ("new",)),
         ("low", (), ()),
     ]
+
+
+def test_nor_does_it_make_a_write_read_only(local):
+    registry = local({"*": {"read_only": True}})
+    assert [
+        each.name for each in map(registry.get, NAMES) if version_of(each).spec.options.read_only
+    ] == NAMES[:2]
+
+
+def test_a_renamed_tool_matches_under_its_new_name_too(serve):
+    registry = serve(PATHS, tools={"api__push": {"name": "send_all"}, "send_*": {"risk": "high"}})
+    assert registry.get("send_all").risk == "high"
 
 
 def test_of_two_patterns_that_overlap_the_higher_risk_holds(local):

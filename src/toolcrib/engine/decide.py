@@ -19,7 +19,7 @@ from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.view import frozen
 from toolcrib.engine.lookups import Lookups, Run
 from toolcrib.engine.plans import Plans
-from toolcrib.policy.candidate import Candidate
+from toolcrib.policy.candidate import Candidate, Scrub, without_credentials
 from toolcrib.policy.inquiry import Inquiry, Past, look_back
 from toolcrib.policy.judgement import Judgement, judge, unjudged
 from toolcrib.store.db.database import Database
@@ -114,7 +114,7 @@ class Decider:
             if judgement:
                 return judgement
             if wanted := inquiry.wanted:
-                lookups = lookups or Lookups(self._plans, self._run, call, inquiry.call)
+                lookups = lookups or Lookups(self._plans, self._run, call, inquiry)
                 inquiry.lookups[wanted.key] = await lookups.make(wanted)
             else:
                 inquiry.is_hurried = False
@@ -138,7 +138,20 @@ def candidate_of(call: Request, prepared: Prepared, now: datetime) -> Candidate:
     arguments = args = frozen(prepared.effective()) if plan.coverage.has_functions else prepared.effective()
     if paths := prepared.decimal_paths():
         args = frozen(with_decimals(json.loads(json.dumps(arguments)), paths))
-    scrub = prepared.scrub if plan.secrets else None
+    scrub: Scrub | None = prepared.scrub if plan.secrets else None
+    caller = None
+    if call.principal.attributes and plan.coverage.reads_attributes:
+        caller, scrub = without_credentials(call.principal, scrub)
     return Candidate(
-        call.id, plan.tool, plan.coverage, scope, arguments, args, call.principal, now, prepared.masked, scrub
+        call.id,
+        plan.tool,
+        plan.coverage,
+        scope,
+        arguments,
+        args,
+        call.principal,
+        now,
+        prepared.masked,
+        scrub,
+        caller,
     )

@@ -195,10 +195,10 @@ def _finish(
         now, is_ok = clock.now(), own is not None and own.status is _OK
         if is_ok and row.status == _OK:
             job.line = _as_said(trace, row, outcome.result)
-        elif (
-            job.keeps_things or is_ok or not execution.started
-        ) and not execution.call.plan.options.read_only:
-            job.line = trace.line  # It may have done something that its record does not show.
+        elif not execution.call.plan.options.read_only:
+            # If only a middleware failed, the call was made, though nobody got its result.
+            is_open = job.keeps_things or not execution.started
+            job.line = trace.line if is_open else trace.said(UNKNOWN_RESULT, ()) if is_ok else None
         if is_ok and row.status == _OK and not is_late:
             job.entries = _as_read(trace, now, permit.began, row, outcome.result)
         elif own and own.status in _FAILED and not execution.call.plan.is_risky:

@@ -1,7 +1,9 @@
 """Making the lookups that a call's conditions ask for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from time import perf_counter
+from typing import Any
 
 from toolcrib.base.calls import Result, Status
 from toolcrib.base.drivers import Work
@@ -12,10 +14,11 @@ from toolcrib.engine.call.execution import Execution
 from toolcrib.engine.call.lookup import ForPolicy
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.plans import Plans
-from toolcrib.policy.candidate import Candidate
-from toolcrib.policy.cel.values import MASKED_VALUE
+from toolcrib.policy.cel.values import MASKED_VALUE, Unreadable
+from toolcrib.policy.inquiry import Inquiry
 from toolcrib.policy.lookups import Lookup, Wanted, failed, things_of
 from toolcrib.store.log.records import new_id, parsed
+from toolcrib.tools.arguments.secrets import scrubber_of
 
 Run = Callable[[Request], Work[Result]]
 
@@ -23,17 +26,27 @@ Run = Callable[[Request], Work[Result]]
 class Lookups:
     """Those of one call."""
 
-    def __init__(self, plans: Plans, run: Run, call: Request, candidate: Candidate) -> None:
-        self._plans, self._run, self._call, self._candidate = plans, run, call, candidate
-        self._scrubs = [candidate.scrub] if candidate.scrub else []
+    def __init__(self, plans: Plans, run: Run, call: Request, inquiry: Inquiry) -> None:
+        self._plans, self._run, self._call, self._inquiry = plans, run, call, inquiry
+        self._scrubs = [scrub] if (scrub := inquiry.call.scrub) else []
+
+    def _not_on_record(self, values: list[Any]) -> list[Any]:
+        """Those that stand nowhere in the clear, and so may have been made from a secret."""
+        inquiry, transcript = self._inquiry, self._inquiry.past.transcript
+        found = (each.shown for each in inquiry.lookups.values() if type(each.shown) is not Unreadable)
+        known = [inquiry.call.masked(), inquiry.caller.id, *found, *(transcript.texts if transcript else ())]
+        clear = to_text(known) + inquiry.call.coverage.compiled.text
+        return [each for each in values if to_text(each).strip('"') not in clear]
 
     async def make(self, wanted: Wanted) -> Lookup:
         call, (name, arguments, _) = self._call, wanted
         tool = call.plan.coverage.compiled.find_tool(name)
         if tool is None or not tool.spec.options.read_only:
             return failed(f"no read_only tool has the name {name}")
-        if _is_within(call.scope, name):
+        if any(each.name == name for each in enclosing_lookups(call.scope)):
             return failed(f"the lookup with {name} would make itself again")
+        if self._scrubs and (unknown := self._not_on_record(list(_leaves(arguments)))):
+            self._scrubs.append(scrubber_of(unknown))
         plan, asking = self._plans.of(tool).for_lookups, ForPolicy(call.id, tuple(self._scrubs))
         request = Request(
             new_id(),
@@ -50,7 +63,10 @@ class Lookups:
             result = await self._run(request)
         finally:
             leave(token)
-        things, row = things_of(self._candidate, name, arguments, asking.arguments or arguments), asking.row
+        things, row = (
+            things_of(self._inquiry.call, name, arguments, asking.arguments or arguments),
+            asking.row,
+        )
         if result.status is not Status.OK or row is None:
             return failed(f"the lookup with {name} ended {result.status}")._replace(
                 things=things, id=request.id
@@ -65,10 +81,25 @@ class Lookups:
         return Lookup(asking.value, shown, things, request.id)
 
 
-def _is_within(scope: Scope | None, tool: str) -> bool:
-    """Whether a handler that serves a lookup with this tool has made the call."""
+def enclosing_lookups(scope: Scope | None) -> Iterator[Request]:
+    """Those whose handlers have made a call in this scope, innermost first."""
     while scope and isinstance(outer := scope.within, Execution):
-        if outer.call.lookup and outer.call.name == tool:
-            return True
+        if outer.call.lookup:
+            yield outer.call
         scope = outer.scope
-    return False
+
+
+def as_made_within(call: Request) -> Request:
+    """What a lookup's handler calls is the policy's too."""
+    if (outer := next(enclosing_lookups(call.scope), None)) and (asking := outer.lookup):
+        inner = ForPolicy(asking.call_id, asking.scrubs, is_inner=True)
+        return replace(call, plan=call.plan.within_lookups, lookup=inner)
+    return call
+
+
+def _leaves(data: Any) -> Iterator[Any]:
+    if isinstance(data, dict | list):
+        for each in data.values() if isinstance(data, dict) else data:
+            yield from _leaves(each)
+    elif data is not None and type(data) is not bool:
+        yield data

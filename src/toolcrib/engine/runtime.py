@@ -32,6 +32,7 @@ from toolcrib.engine.decide import Decider
 from toolcrib.engine.finish import Recorder
 from toolcrib.engine.flow import Engine
 from toolcrib.engine.ledger.ledger import Ledger
+from toolcrib.engine.lookups import as_made_within
 from toolcrib.engine.plans import Plans
 from toolcrib.engine.run.asking import Asking
 from toolcrib.engine.run.runner import Runner
@@ -366,7 +367,7 @@ class Runtime:
         if MESSAGES in self.plans.policy.recalled:
             transcripts.add(self.store.database, message(scope, text))
         else:
-            self.store.writer.add_gap(scope, MESSAGES)
+            self.store.writer.commit_gap(scope, MESSAGES)
 
     def call(
         self,
@@ -390,6 +391,8 @@ class Runtime:
         call = Request(
             new_id(), plan, arguments, principal, current_scope(), driver, perf_counter(), key, on_progress
         )
+        if call.scope and call.scope.within:
+            call = as_made_within(call)
         if (key or plan.may_pause) and self.plans.policy.reads_history:
             return self.calls.delivery.to_repeat(call, self.engine.run(call))
         return self.engine.run(call)

@@ -42,7 +42,12 @@ class Starter:
     def without_ticket(self, execution: Execution, judgement: Judgement) -> Start | None:
         """None if the store need not hear of the call before it runs."""
         call, trace = execution.call, judgement.trace
-        is_committed = call.plan.is_risky or judgement.charges or (trace and trace.things)
+        options = call.plan.options
+        # Whatever may leave something undecided needs a record by which to settle it.
+        may_leave_doubt = trace and (
+            trace.things or (trace.line and not (options.read_only or options.idempotent))
+        )
+        is_committed = call.plan.is_risky or judgement.charges or may_leave_doubt
         if not (is_committed or trace or call.plan.coverage.labels):
             return None
         execution.context_text = context_of(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -11,7 +12,11 @@ from toolcrib.base.decimals import EXACT
 from toolcrib.base.scope import Scope
 from toolcrib.policy.conditions import Arguments, value_at
 from toolcrib.policy.coverage import Coverage
+from toolcrib.tools.arguments.secrets import REDACTED, scrubber_of
+from toolcrib.tools.definitions.secrecy import CREDENTIAL
 from toolcrib.tools.definitions.tool import ToolVersion
+
+Scrub = Callable[[str], str]
 
 
 class Candidate(NamedTuple):
@@ -27,8 +32,10 @@ class Candidate(NamedTuple):
     moment: datetime
     masked: Callable[[], Arguments]
     """Gives `arguments` without their secrets."""
-    scrub: Callable[[str], str] | None
-    """Takes those out of a text. None if the tool has none."""
+    scrub: Scrub | None
+    """Takes those, and the caller's, out of a text. None if there are none."""
+    masked_caller: Principal | None
+    """None if conditions can read no secret of theirs."""
 
     @property
     def now(self) -> float:
@@ -56,6 +63,25 @@ class Candidate(NamedTuple):
             return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:200]
 
         return ", ".join(f"{name} {shown(name)}" for name in names)
+
+
+def without_credentials(caller: Principal, scrub: Scrub | None) -> tuple[Principal | None, Scrub | None]:
+    """Nothing marks the secrets among attributes, so they go by their names. `scrub` gets to know them."""
+    secrets: list[Any] = []
+
+    def masked(value: Any, name: object = "") -> Any:
+        if CREDENTIAL.search(str(name)) and value and type(value) is not bool:
+            secrets.append(value)
+            return REDACTED
+        if isinstance(value, Mapping):
+            return {key: masked(each, key) for key, each in value.items()}
+        return list(map(masked, value)) if isinstance(value, list | tuple) else value
+
+    attributes = masked(caller.attributes)
+    if not secrets:
+        return None, scrub
+    own = scrubber_of(secrets)
+    return replace(caller, attributes=attributes), lambda text: own(scrub(text) if scrub else text)
 
 
 def canonical(value: Any) -> Any:

@@ -72,6 +72,10 @@ class Condition:
     """Each tool with the names of its arguments, if those are written out."""
     calls: frozenset[str] = frozenset()
     """A function may also look these up."""
+    ordered: frozenset[Path] = frozenset()
+    """Those that it compares by size."""
+    alias: Path = ()
+    """The one that all of it stands for, if any."""
     is_function: bool = False
 
     @cached_property
@@ -103,14 +107,33 @@ class Condition:
         """With all that its variables read, where each of `variables` is complete already."""
         if not (inner := [variables[name] for name in self.variables]):
             return self
-        read, optional, compared, lookups, calls = (
-            frozenset().union(*(getattr(each, field) for each in (self, *inner)))
-            for field in ("read", "optional", "compared", "lookups", "calls")
+
+        def resolved(path: Path) -> Path:
+            alias = variables[path[0]].alias if path and path[0] in self.variables else ()
+            return (*alias, *path[1:]) if alias else path
+
+        own = replace(
+            self,
+            compared=frozenset((resolved(path), text) for path, text in self.compared),
+            ordered=frozenset(map(resolved, self.ordered)),
+            alias=resolved(self.alias),
+        )
+        read, optional, compared, lookups, calls, ordered = (
+            frozenset().union(*(getattr(each, field) for each in (own, *inner)))
+            for field in ("read", "optional", "compared", "lookups", "calls", "ordered")
         )
         # One that tells tools apart may read a variable only for those that have its arguments.
         if self.is_function or ("tool", "name") in read or _names_below(("args",), optional):
             optional |= {path[:2] for path in read - self.read if path[0] == "args"}
-        return replace(self, read=read, optional=optional, compared=compared, lookups=lookups, calls=calls)
+        return replace(
+            own,
+            read=read,
+            optional=optional,
+            compared=compared,
+            lookups=lookups,
+            calls=calls,
+            ordered=ordered,
+        )
 
 
 def condition_of(
@@ -144,8 +167,17 @@ def from_cel(text: str, gives: Literal["bool", "number", "value"]) -> Condition:
     except ToolcribError as error:
         raise ToolcribError(f"Cannot use `{text[:500]}`: {error!s:.2000}.") from None
     found = expression.reading
-    sets = (found.read, found.optional, found.compared, found.variables, found.lookups, found.calls)
-    return Condition(expression.evaluate, *map(frozenset, sets))  # type: ignore[arg-type]
+    return Condition(
+        expression.evaluate,
+        frozenset(found.read),
+        frozenset(found.optional),
+        frozenset(found.compared),
+        frozenset(found.variables),
+        frozenset(found.lookups),
+        frozenset(found.calls),
+        frozenset(found.ordered),
+        found.alias,
+    )
 
 
 def _from_function(

@@ -137,6 +137,12 @@ class Coverage:
         return any(each.is_relying and each.condition and each.condition.may_look_up for each in self.entries)
 
     @cached_property
+    def reads_attributes(self) -> bool:
+        return any(
+            e.condition and (e.condition.is_function or "caller" in e.condition.facts) for e in self.entries
+        )
+
+    @cached_property
     def has_functions(self) -> bool:
         return any(each.condition and each.condition.is_function for each in self.entries)
 

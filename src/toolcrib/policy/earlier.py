@@ -11,7 +11,7 @@ from toolcrib.base.decimals import Path, decimal_paths, with_decimals
 from toolcrib.base.messages import Reason
 from toolcrib.base.serialization import dump_json, load_json
 from toolcrib.policy.candidate import Candidate
-from toolcrib.policy.cel.values import MASKED_VALUE
+from toolcrib.policy.cel.values import MASKED_VALUE, Unreadable
 from toolcrib.policy.conditions import value_at
 from toolcrib.policy.coverage import Compiled, covers, matches
 from toolcrib.policy.entries import Entry, Rule, names_in
@@ -165,7 +165,9 @@ def trace_of(call: Candidate, things: Sequence[str]) -> Trace | None:
     arguments, decimals, line = "", list[Path](), None
     if is_kept or (subjects and coverage.is_read):
         arguments = dump_json(call.masked())
-        decimals += [] if call.args is call.arguments else decimal_paths(call.args, lambda value: value)
+        if call.args is not call.arguments:
+            known = {name: each for name, each in call.args.items() if type(each) is not Unreadable}
+            decimals += decimal_paths(known, lambda value: value)
         decimals = shown_paths(decimals, arguments, "args")
     if is_kept:
         key = transcripts.key_of(call.scope)

@@ -149,6 +149,7 @@ class Policy:
             for name, entry in named(self, kind):
                 if condition := condition_in(entry, variables):
                     _check_defined(name, condition, variables)
+                    _check_risks(f"{name}: ", condition.including(variables))
         names = [name for kind in KINDS for name, _ in named(self, kind)]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise ToolcribError(f"Two entries have the name {twice!r}. Give each its own.")
@@ -204,6 +205,14 @@ def _check_defined(where: str, condition: Condition, variables: Mapping[str, Con
         )
 
 
+def _check_risks(where: str, condition: Condition) -> None:
+    if ("tool", "risk") in condition.ordered:
+        raise ToolcribError(f"{where}as text, 'high' is below 'low'. Write tool.risk in ['medium', 'high'].")
+    for path, text in sorted(condition.compared):
+        if path == ("tool", "risk") and text not in list(RiskLevel):
+            raise ToolcribError(f"{where}tool.risk is 'low', 'medium' or 'high', never {text!r}.")
+
+
 def _check(entry: Entry) -> None:
     if entry.tool is not None and not names_in(entry.tool):
         raise ToolcribError("tool is an empty list, so it covers nothing. Leave it out to cover every tool.")
@@ -220,6 +229,8 @@ def _check(entry: Entry) -> None:
     if isinstance(entry, Quota) and entry.window is not None:
         duration_seconds("window", entry.window)
     condition = condition_in(entry)
+    if condition:
+        _check_risks("", condition)
     if condition and "earlier" in condition.facts and not (entry.after or condition.is_function):
         raise ToolcribError('it reads `earlier`, but names no earlier call. Add after = ["tool_name"].')
     for path, name in sorted(condition.compared) if condition and entry.tool else ():

@@ -1,6 +1,5 @@
 """What a call's record keeps of how its entries were decided, for operators."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from typing import Any
@@ -14,7 +13,6 @@ from toolcrib.policy.earlier import Read
 from toolcrib.policy.inquiry import Answer, Inquiry, Interruption
 from toolcrib.policy.lookups import key_of
 from toolcrib.tools.arguments.secrets import REDACTED
-from toolcrib.tools.definitions.secrecy import CREDENTIAL
 
 _CHARS, _ITEMS = 200, 6
 
@@ -34,7 +32,7 @@ def explanation(inquiry: Inquiry) -> str:
                 shown["answer"] = _brief(answer.value, None) if is_shown else REDACTED
             shown["deciding"] = answer.deciding
             shown["read"] = {
-                part.text: _brief(masked.value_of(part, answer) if masked else value, call.scrub, part.text)
+                part.text: _brief(masked.value_of(part, answer) if masked else value, call.scrub)
                 for part, value in answer.read.items()
             }
             if entry.after and isinstance(read := past.reads[entry.name], Read) and read.entry:
@@ -49,11 +47,9 @@ class _Masked(Frame):
     """Works values out again from what is on record, since one made from a secret would give it away."""
 
     def __init__(self, inquiry: Inquiry) -> None:
-        super().__init__(
-            inquiry.definitions, inquiry.call.masked(), inquiry.caller, inquiry.tool, inquiry.now
-        )
-        if not inquiry.call.scrub:
-            self.args = inquiry.args
+        call = inquiry.call
+        args, caller = call.masked() if call.scrub else call.args, call.masked_caller or call.caller
+        super().__init__(inquiry.definitions, args, caller, inquiry.tool, inquiry.now)
         self._inquiry = inquiry
 
     def value_of(self, part: Part, answer: Answer) -> Any:
@@ -78,14 +74,12 @@ class _Masked(Frame):
         return self._inquiry.user_messages
 
 
-def _brief(value: Any, scrub: Callable[[str], str] | None, name: str = "", depth: int = 2) -> Any:
-    """As JSON data of a bounded size. Nothing marks a caller's secrets, so those go by their names."""
+def _brief(value: Any, scrub: Callable[[str], str] | None, depth: int = 2) -> Any:
+    """As JSON data of a bounded size."""
     try:
         kind = type(value := plain(value.value if type(value) is Maybe else value))
     except UndecidedError as error:
         return f"[{error}]"
-    if name.startswith("caller") and any(map(CREDENTIAL.search, re.findall(r"[\w-]+", name))):
-        return REDACTED
     if kind is bool or value is None or (kind in (int, float) and abs(value) < 2**63):
         return value
     if kind in NUMBERS and to_decimal(double := float(value := to_decimal(value))) == value:
@@ -94,9 +88,9 @@ def _brief(value: Any, scrub: Callable[[str], str] | None, name: str = "", depth
         most = _ITEMS if depth else 0
         more = [f"… {len(value) - most} more"] * (len(value) > most)
         if isinstance(value, list):
-            return [_brief(each, scrub, name, depth - 1) for each in value[:most]] + more
+            return [_brief(each, scrub, depth - 1) for each in value[:most]] + more
         keys = {key: str(_brief(key, scrub)) for key in islice(value, most)}
-        shown = {text: _brief(value[key], scrub, f"{name}.{text}", depth - 1) for key, text in keys.items()}
+        shown = {text: _brief(value[key], scrub, depth - 1) for key, text in keys.items()}
         return shown | dict.fromkeys(more)
     text = scrub(str(value)) if scrub else str(value)
     return text if len(text) <= _CHARS else f"{text[:_CHARS]}…"

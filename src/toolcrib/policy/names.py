@@ -54,7 +54,11 @@ class Name(NamedTuple):
         else:
             own = tool.spec.options.labels if self.is_label else [tool.name]
         beside = names_in(getattr(entry, self.key, None))  # In one list, each name means itself.
-        beside = tuple(self.entry.recalled) if self.key == "calls" else beside
+        beside = (
+            tuple(self.entry.recalled)
+            if self.written in self.entry.recalled and self.key == "calls"
+            else beside
+        )
         is_same = operator.eq if self.is_label else names_tool
         return [
             each
@@ -121,6 +125,8 @@ def names_of(policy: CompiledPolicy) -> Iterator[Name]:
                 match path:
                     case ("tool", "name"):
                         yield Name(each, "tool.name", text)
+                    case ("calls", "tool"):
+                        yield Name(each, "calls", text)
                     case ("tool", "labels"):
                         yield Name(each, "tool.labels", text)
                     case ("args", _, *_):

@@ -45,6 +45,10 @@ class Transcript:
     def user_messages(self) -> list[str]:
         return [load_json(self._lines[place].result) for place in self._places([MESSAGES])]
 
+    @property
+    def texts(self) -> list[str]:
+        return [line.arguments + line.result for line in self._lines if line.tool != MESSAGES]
+
     def _read(self, reader: Reader, *, is_whole: bool) -> list[Line]:
         tools = self._wanted
         if any(not set(each).isdisjoint("*?[") for each in tools):

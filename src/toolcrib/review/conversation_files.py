@@ -29,7 +29,7 @@ class _Lookup(BaseModel):
     status: Status = Status.OK
 
 
-class _Step(_Lookup):
+class _Step(_Lookup, coerce_numbers_to_str=True):
     """A call, or what the user said."""
 
     user: str = ""
@@ -40,7 +40,8 @@ class _Step(_Lookup):
     @model_validator(mode="before")
     @classmethod
     def _said(cls, data: Any) -> Any:
-        return {"tool": ""} | data if isinstance(data, dict) and "user" in data else data
+        is_message = isinstance(data, dict) and "user" in data and "expect" not in data
+        return {"tool": ""} | data if is_message else data
 
 
 class _Conversation(BaseModel, coerce_numbers_to_str=True):
@@ -58,7 +59,7 @@ def calls_in_file(
     rows, at = read_rows(path), clock.moment()
     for number, row in enumerate([rows] if is_message(rows[0]) else rows, 1):
         conversation, caller = _read(f"{path}, entry {number}", row)
-        scope, at = Scope(caller, conversation.id or str(number)), conversation.now or at
+        scope, at = Scope(caller, conversation.id or f"entry {number}"), conversation.now or at
         lookups, said = conversation.lookups, []
         for place, step in enumerate(conversation.calls, 1):
             lookups, at = [*lookups, *step.lookups], step.now or at + timedelta(milliseconds=1)

@@ -4,7 +4,8 @@ import json
 import re
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
+from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
 from toolcrib.base import reasons
@@ -68,6 +69,9 @@ class PastCall(NamedTuple):
     is_result_whole: bool = True
     is_refused_early: bool = False
     """For something that comes before the policy, such as a role."""
+    starts_later: bool = False
+    """It was held. It comes again when it starts, as one that `is_resumed`."""
+    is_resumed: bool = False
     is_test: bool = False
     """It says all that there is to know, so a lookup that it lacks has failed."""
 
@@ -76,22 +80,52 @@ def recorded_calls(
     database: Database, first_id: str, tenant: str | None, *, has_transcripts: bool
 ) -> Iterator[PastCall]:
     """Oldest first. A record has its caller's roles and attributes only if it was stored before it ran."""
-    ticket = "(SELECT {} FROM toolcrib_tickets t WHERE t.id = c.id)"
-    sql = (
-        f"SELECT {ticket.format('caller')}, {ticket.format('requirement')}, {COLUMNS} FROM toolcrib_calls c"
-        " WHERE id > ? AND ? IN ('', tenant) AND lookup_for = '' ORDER BY id LIMIT 1000"
-    )
     unread: dict[str, deque[Line]] = {}
-    after = first_id
+    for call in _in_order(database, first_id, tenant):
+        yield (
+            _with_transcript(database, call, unread, first_id) if has_transcripts and call.scope.id else call
+        )
+
+
+def _in_order(database: Database, after: str, tenant: str | None) -> Iterator[PastCall]:
+    ticket = "(SELECT {} FROM toolcrib_tickets t WHERE t.id = c.id)"
+    started = "(SELECT min(at) FROM toolcrib_events e WHERE e.call_id = c.id AND e.kind = 'started')"
+    sql = (
+        f"SELECT {ticket.format('caller')}, {ticket.format('requirement')}, {started}, {COLUMNS}"
+        " FROM toolcrib_calls c WHERE id > ? AND ? IN ('', tenant) AND lookup_for = '' ORDER BY id LIMIT 1000"
+    )
+    waiting: list[tuple[float, str, PastCall]] = []
     while rows := database.query(sql, after, tenant or ""):
-        for caller, requirement, *columns in rows:
+        for caller, requirement, started_at, *columns in rows:
             row = CallRow(*columns)
+            while waiting and waiting[0][0] <= seconds_of(row.id):
+                yield heappop(waiting)[-1]
             stored = json.loads(caller) if caller else json.loads(row.context or "{}").get("caller")
             call = _recorded(row, StoredPrincipal(stored) if stored else None, was_held=bool(requirement))
-            if has_transcripts and row.conversation:
-                call = _with_transcript(database, call, unread, first_id)
-            yield call._replace(lookups=list(map(_looked_up, lookups_of(database, row))))
+            call = call._replace(
+                lookups=list(map(_looked_up, lookups_of(database, row))), decimals=_decimals(database, call)
+            )
+            if requirement and started_at:
+                resumed = call._replace(at=datetime.fromtimestamp(started_at, UTC), is_resumed=True)
+                heappush(waiting, (started_at, row.id, resumed))
+                call = call._replace(starts_later=True)
+            yield call
         after = row.id
+    yield from (call for _, _, call in sorted(waiting))
+
+
+def _decimals(database: Database, call: PastCall) -> list[Path]:
+    """As the policy of that time kept them, or else by their looks."""
+    if call.result is None or isinstance(call.result, str):
+        return []
+    kept = database.query(
+        "SELECT decimals FROM toolcrib_history WHERE call_id = ? AND arguments <> '' UNION ALL"
+        " SELECT decimals FROM toolcrib_transcripts WHERE conversation = ? AND tool = ? AND call_id = ?",
+        *(call.id, transcripts.key_of(call.scope), call.tool, call.id),
+    )
+    if not kept:
+        return list(_fractions(call.result))
+    return [path[1:] for path in json.loads(kept[0][0] or "[]") if path[0] == "result"]
 
 
 def lookups_of(database: Database, row: CallRow) -> list[CallRow]:
@@ -113,7 +147,6 @@ def _recorded(row: CallRow, stored: StoredPrincipal | None, *, was_held: bool) -
         Scope(row.conversation_owner(), row.conversation),
         Status(row.status),
         value,
-        () if isinstance(value, str) else list(_fractions(value)),
         was=() if any(each.matches(reason) for each in _BY_TIMING) else was,
         refused_by={each.entry for each in refusals},
         had_no_effect=reason is None or reasons.TOOL_ERROR.matches(reason) or row.is_settled,
@@ -134,7 +167,7 @@ def _with_transcript(
     database: Database, call: PastCall, unread: dict[str, deque[Line]], first_id: str
 ) -> PastCall:
     """Calls come from their records. Those that were pruned, or lie before `first_id`, leave gaps."""
-    key, now, gaps = transcripts.key_of(call.scope), seconds_of(call.id), set()
+    key, now, gaps = transcripts.key_of(call.scope), call.at.timestamp(), set()
     if key not in unread:
         unread[key] = deque(transcripts.lines_of(database, key, [MESSAGES]))
         noted = transcripts.gaps_in(database, key)

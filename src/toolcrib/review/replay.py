@@ -94,7 +94,7 @@ class Replay:
             findings += unjudged
             call = call._replace(coverage=_leaving_out(call.coverage, {each.entry for each in unjudged}))
             judgement = self._decide(call, judgement.past, past)
-        has_run = past.status in STARTED
+        has_run = past.status in STARTED and not past.starts_later
         has_spent = has_run and not (past.status is Status.ERROR and past.had_no_effect)
         judgement = checked(self._database, self._runtime.policy, judgement, call.now, take=has_spent)
         if has_run and not judgement.refusal:
@@ -207,7 +207,9 @@ class Replay:
             line = trace.line if past.status in (Status.UNKNOWN, Status.RUNNING) else None
             if past.status is Status.OK:
                 text = (
-                    _as_kept(self._plans[call.tool.name], result) if past.is_result_whole else UNKNOWN_RESULT
+                    _as_kept(self._plans[call.tool.name], call, result)
+                    if past.is_result_whole
+                    else UNKNOWN_RESULT
                 )
                 entries = trace.read(call.now, conversations.last_number(session), text, past.decimals)
                 line = trace.said(
@@ -231,8 +233,9 @@ def _prepared(call: Request) -> Prepared:
     return prepare.build(call, prepare.check(call))
 
 
-def _as_kept(plan: Plan, result: Any) -> str:
+def _as_kept(plan: Plan, call: Candidate, result: Any) -> str:
     text = result if isinstance(result, str) else to_text(result)
+    text = call.scrub(text) if call.scrub else text
     return plan.masker.text(text) if plan.masker else text
 
 

@@ -19,9 +19,16 @@ _EXAMPLES = 5
 
 def replayed(runtime: Runtime, calls: Iterable[PastCall]) -> Json:
     totals, entries, changes = Counter(dict.fromkeys(_TOTALS, 0)), dict[str, Json](), []
+    let_wait: set[str] = set()
     with closing(Replay(runtime)) as replay:
         for call in calls:
+            if call.is_resumed:  # It has been counted, and now takes effect.
+                if call.id in let_wait:
+                    replay.judge(call)
+                continue
             judged = replay.judge(call)
+            if call.starts_later and judged.outcome not in REFUSED:
+                let_wait.add(call.id)
             shown = {"id": call.id, "conversation": call.scope.id or None, "tool": call.tool}
             is_refused = bool(judged.judgement) and judged.outcome in REFUSED
             totals.update(

@@ -12,7 +12,7 @@ from itertools import accumulate
 from operator import attrgetter
 
 from toolcrib.base import clock
-from toolcrib.base.deadlines import BUSY_SECONDS
+from toolcrib.base.deadlines import BUSY_SECONDS, run_until
 from toolcrib.base.drivers import Driver
 from toolcrib.base.errors import StoreError, log
 from toolcrib.base.limits import MIB, Limits
@@ -87,6 +87,19 @@ class Writer(ForkAware):
             self._gaps.append(gap)
             if not self._active:
                 self._attend(0)
+
+    def commit_gap(self, scope: Scope, tool: str) -> None:
+        """`add_gap`, so that other processes know at once, unless the store keeps it waiting."""
+        if self.notes_gaps and not self.problem:
+            with suppress(StoreError):
+                return run_until(
+                    time.monotonic() + _STALLED_SECONDS, self._save_gaps, [(transcripts.key_of(scope), tool)]
+                )
+        return self.add_gap(scope, tool)
+
+    def _save_gaps(self, gaps: list[transcripts.Gap]) -> None:
+        with self._database.transaction(durable=False, even_closed=True) as session:
+            transcripts.note_gaps(session, gaps, clock.now())
 
     def _attend(self, size: int) -> None:
         """Everything that adding a small row to a running writer does not need."""
@@ -165,8 +178,7 @@ class Writer(ForkAware):
                 if self._turned_away:
                     self._write_counts()
                 if gaps := self._gaps[:]:
-                    with self._database.transaction(durable=False, even_closed=True) as session:
-                        transcripts.note_gaps(session, gaps, clock.now())
+                    self._save_gaps(gaps)
                     del self._gaps[: len(gaps)]
                 while left:
                     left -= self._write(self._rows[: min(left, _BACKLOG)])

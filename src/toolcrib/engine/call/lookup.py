@@ -21,6 +21,8 @@ class ForPolicy:
     """Of the call that is being judged."""
     scrubs: Sequence[Callable[[str], str]]
     """For what that call and its earlier lookups keep off the record, which this one's arguments may hold."""
+    is_inner: bool = False
+    """A lookup's handler has made it, and gets its result as from any call."""
     value: Any = None
     """The result as JSON data, before any mask."""
     decimals: Sequence[Path] = ()
@@ -30,6 +32,8 @@ class ForPolicy:
 
     def take(self, value: Any) -> Any:
         """Keep what the handler returned, and give what is to go on record."""
+        if self.is_inner:
+            return value
         value = value.value if type(value) is Noted else value
         value = read(value.parts).value if type(value) is Relayed else value
         if isinstance(value, str):

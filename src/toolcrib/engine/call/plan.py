@@ -74,6 +74,14 @@ class Plan:
         return plan
 
     @cached_property
+    def within_lookups(self) -> "Plan":
+        """For a call that a lookup's handler makes. It is judged, but is none of the conversation's."""
+        plan = copy(self)
+        plan.coverage = replace(self.coverage, labels=frozenset(), sames=frozenset(), is_kept=False)
+        plan.labels, plan.leaves_gaps = frozenset(), not self.options.read_only
+        return plan
+
+    @cached_property
     def defaulted(self) -> frozenset[str] | None:
         """The arguments for which the schema has a default. None if it has others, further in."""
         schema = self.spec.definition.parameters

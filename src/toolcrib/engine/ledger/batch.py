@@ -215,7 +215,8 @@ class Batch:
         if judgement.trace:
             self._claims += judgement.trace.claims(lease)
             if line := judgement.trace.line:
-                self._lines.append(line._replace(lease=lease) if plan.options.read_only else line)
+                is_safe = plan.options.read_only or (plan.options.idempotent and isinstance(job, Start))
+                self._lines.append(line._replace(lease=lease) if is_safe else line)
             if self._began is None and judgement.trace.subjects:
                 self._began = conversations.last_number(self._session)
         return self._began or 0

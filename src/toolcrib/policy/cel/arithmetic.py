@@ -13,7 +13,7 @@ from typing import Any
 from toolcrib.policy.cel.values import BAD_TYPE, DOUBLES, NUMBERS, UndecidedError, Unsigned, plain
 
 TOO_LARGE = "a number is too large, or has too many digits"
-NUMBER = re.compile(r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,4})?\s*")
+NUMBER = re.compile(r"\s*[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,4})?\s*")
 
 _MOST_DIGITS = 1000
 """More than any double has, and few enough that no sum is slow."""

@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 from toolcrib.policy.cel.arithmetic import NUMBER, as_time, exact, to_decimal
+from toolcrib.policy.cel.frame import TEXT_PER_STEP
 from toolcrib.policy.cel.values import BAD_TYPE, NUMBERS, Maybe, UndecidedError, kind_of, plain
 
 Order = Callable[[Any, Any], bool]
@@ -29,6 +30,8 @@ _QUICK = 10
 
 def equal(value: Any, other: Any, spend: Spend = int) -> bool:
     """Of `plain` values. Undecided between kinds: "12345" may be the number, and ["ann"] may be the text."""
+    if type(value) is str and len(value) > TEXT_PER_STEP:
+        spend(len(value) // TEXT_PER_STEP)
     if type(value) is type(other) and type(value) in (str, int, bool):
         return bool(value == other)
     kind, other_kind = kind_of(value), kind_of(other)
@@ -55,7 +58,9 @@ def is_among(value: Any, others: Collection[Any], spend: Spend = int) -> bool:
         return True
     spend(len(others) // _QUICK)
     is_alike = kind in (str, int) and set(map(type, others)) <= {kind}
-    if is_alike and (kind is int or "\0" not in "".join(others)):
+    text = "".join(others) if is_alike and kind is str else ""
+    spend(len(text) // (_QUICK * TEXT_PER_STEP))
+    if is_alike and "\0" not in text:
         return value in others
     spend(len(others))
     return _any(True, ((value, other) for other in others), spend)

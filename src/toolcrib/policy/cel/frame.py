@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from toolcrib.policy.cel.values import UndecidedError
 
 MOST_STEPS = 1_000_000
-"""For one condition. A step is about one item of a list, and so many take about a second."""
+"""For one condition. A step is about one item of a list, and so many take one to four seconds."""
+TEXT_PER_STEP = 200
 
 Program = Callable[["Frame"], Any]
 

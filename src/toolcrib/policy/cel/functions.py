@@ -11,6 +11,7 @@ from typing import Any
 from toolcrib.policy.cel import arithmetic, library
 from toolcrib.policy.cel.arithmetic import as_time, bounded, exact, rounded
 from toolcrib.policy.cel.comparing import Spend, distinct, equal, is_among, ordered, sort_by
+from toolcrib.policy.cel.frame import TEXT_PER_STEP
 from toolcrib.policy.cel.places import host, inside
 from toolcrib.policy.cel.values import (
     BAD_TYPE,
@@ -28,7 +29,6 @@ Function = Callable[..., Any]
 
 ORDERS = {"_<_": operator.lt, "_<=_": operator.le, "_>_": operator.gt, "_>=_": operator.ge}
 _LIBRARY_STEPS = 5
-_TEXT_PER_STEP = 200
 _TYPE_NAMES: dict[type, str] = {
     **{kind: kind.__name__ for kind in (bool, bytes, int, list)},
     **dict.fromkeys(DOUBLES, "double"),
@@ -67,10 +67,10 @@ def item(holder: Any, key: Any) -> Maybe:
 
 def exported(value: Any, spend: Spend, *, may_round: bool = False) -> Any:
     """In Python's built-in types, for the library or a tool."""
-    if (kind := type(value := plain(value))) is int or (kind is str and len(value) < _TEXT_PER_STEP):
+    if (kind := type(value := plain(value))) is int or (kind is str and len(value) < TEXT_PER_STEP):
         return value
     if kind is str:
-        spend(len(value) // _TEXT_PER_STEP)
+        spend(len(value) // TEXT_PER_STEP)
     elif kind in DOUBLES:
         if (number := exact(value)).denominator == 1 and -(2**53) < number < 2**53 and not may_round:
             return int(number)
@@ -82,7 +82,7 @@ def exported(value: Any, spend: Spend, *, may_round: bool = False) -> Any:
         if isinstance(value, list):
             return [exported(each, spend, may_round=may_round) for each in value]
         return {key: exported(each, spend, may_round=may_round) for key, each in value.items()}
-    return int(value) if kind is Unsigned else value
+    return value
 
 
 def _by_library(name: str, count: int, *, is_method: bool) -> Function:
@@ -90,20 +90,27 @@ def _by_library(name: str, count: int, *, is_method: bool) -> Function:
     is_of_time = is_method and name.startswith("get")
 
     def call(spend: Spend, first: Any, *others: Any) -> Any:
-        spend(_LIBRARY_STEPS)
+        spend(_LIBRARY_STEPS + _growth(name, first, *others) // TEXT_PER_STEP * 10)
         operands = (as_time(first) if is_of_time else first, *others)
         return plain(run(*[exported(each, spend, may_round=may_round) for each in operands]))
 
     return call
 
 
+def _growth(name: str, first: Any, *others: Any) -> int:
+    """At most how many characters it adds, which can be the product of its operands' sizes."""
+    if name == "replace":
+        return int(expect(str, first).count(others[0]) * len(others[1]))
+    return len(first) * len(others[0]) if name == "join" and others else 0
+
+
 def _by_size(function: Function) -> Function:
-    """One whose work grows with its operands."""
+    """One whose work grows with the lists that it is given."""
 
     def call(spend: Spend, *operands: Any) -> Any:
         for each in operands:
-            if isinstance(each, list | str | bytes):
-                spend(len(each) if isinstance(each, list) else len(each) // _TEXT_PER_STEP)
+            if isinstance(each, list):
+                spend(len(each))
         return function(*operands)
 
     return call
@@ -152,6 +159,7 @@ QUICK: dict[str, Function] = {
     "size": len,
     "startsWith": lambda text, start: str.startswith(text, expect(str, start)),
     "endsWith": lambda text, end: str.endswith(text, expect(str, end)),
+    "contains": str.__contains__,
     "int": partial(_whole, "int"),
     "uint": partial(_whole, "uint"),
     "double": arithmetic.to_double,
@@ -171,14 +179,13 @@ QUICK: dict[str, Function] = {
     "optional.ofNonZeroValue": lambda value: Maybe(value) if value else NONE,
     "optional.none": lambda: NONE,
 }
-"""Each takes no longer for larger operands."""
+"""None takes longer for a longer list."""
 
 _COUNTED: dict[str, Function] = {
     "_==_": lambda spend, left, right: equal(left, right, spend),
     "_!=_": lambda spend, left, right: not equal(left, right, spend),
     "@in": lambda spend, value, others: is_among(value, expect(list | dict, others), spend),
     "_+_": _by_size(arithmetic.add),
-    "contains": _by_size(str.__contains__),
     "sum": _by_size(lambda numbers: arithmetic.total(expect(list, numbers))),
     "sort": _by_size(lambda items: sort_by(expect(list, items), items)),
     "@sortByAssociatedKeys": _by_size(sort_by),

@@ -16,6 +16,7 @@ from google.protobuf import (
     duration_pb2,
     message_factory,
     timestamp_pb2,
+    wrappers_pb2,
 )
 
 from toolcrib.policy.cel.names import RESERVED
@@ -196,7 +197,9 @@ def function(name: str, count: int, *, is_method: bool) -> Callable[..., Any]:
 
 
 def _as_message(value: Any) -> Any:
-    """Where it does not know a value's type, the library takes times only as protobuf has them."""
+    """Where it does not know a value's type, the library takes these only as protobuf has them."""
+    if type(value) is Unsigned:
+        return wrappers_pb2.UInt64Value(value=value)
     if isinstance(value, datetime):
         (timestamp := timestamp_pb2.Timestamp()).FromDatetime(value)
         return timestamp

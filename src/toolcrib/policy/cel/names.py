@@ -19,4 +19,6 @@ TYPES = (
     "type",
     "uint",
 )
-RESERVED = frozenset({*FACTS, *TYPES, "cel", "dyn", "google", "lists", "math", "optional", "strings"})
+RESERVED = frozenset(
+    {*FACTS, *TYPES, "calls", "cel", "dyn", "google", "lists", "math", "optional", "strings"}
+)

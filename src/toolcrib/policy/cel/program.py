@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 from toolcrib.policy.cel import functions
-from toolcrib.policy.cel.frame import Frame, Part, Program
+from toolcrib.policy.cel.frame import TEXT_PER_STEP, Frame, Part, Program
 from toolcrib.policy.cel.functions import expect, exported, item
 from toolcrib.policy.cel.library import children
 from toolcrib.policy.cel.names import FACTS, FIELDS, TYPES
@@ -215,6 +215,9 @@ def _applied(
 
     def apply(frame: Frame) -> Any:
         values = [operand(frame) for operand in operands]
+        for each in values:
+            if type(each) in (str, bytes) and len(each) > TEXT_PER_STEP:
+                frame.spend(len(each) // TEXT_PER_STEP)
         try:
             return function(*values)
         except _MissingError:

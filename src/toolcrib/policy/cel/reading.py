@@ -1,10 +1,11 @@
 """What can be told of a condition before it runs: its mistakes, and what it reads."""
 
 import difflib
+from functools import partial
 from typing import Any
 
-from toolcrib.base.calls import RiskLevel
 from toolcrib.base.errors import ToolcribError
+from toolcrib.base.misspelling import is_pattern
 from toolcrib.policy.cel import functions
 from toolcrib.policy.cel.arithmetic import exact
 from toolcrib.policy.cel.library import FunctionError, children
@@ -41,10 +42,11 @@ class Reading:
         self.lookups: set[tuple[str, frozenset[str] | None]] = set()
         """Each tool with the names of its arguments, if those are written out."""
         self.calls: set[str] = set()
+        self.ordered: set[Path] = set()
+        """Those that it compares by size. These and `compared` may start with a variable, or with "calls"."""
+        self.alias = self._origin(tree, {}, set())
+        """The path that all of it stands for, if any."""
         self._note_texts(tree, {})
-        for path, literal in sorted(self.compared):
-            if path == ("tool", "risk") and literal not in list(RiskLevel):
-                raise ToolcribError(f"tool.risk is 'low', 'medium' or 'high', never {literal!r}")
         self._visit(tree, frozenset())
 
     def _visit(self, node: Any, bound: frozenset[str]) -> None:
@@ -82,14 +84,7 @@ class Reading:
         call, loop = node.call, node.loop
         defaults: set[str] = set()
 
-        def path_of(each: Any) -> Path:
-            if each.call.function == "orValue":
-                defaults.add(each.call.args[0].constant.string)
-                return path_of(each.call.target)
-            if each.HasField("select") and (outer := path_of(each.select.operand)):
-                return (*outer, each.select.field)
-            return bound.get(each.ident.name) or self._path(each, frozenset(bound))
-
+        path_of = partial(self._origin, bound=bound, defaults=defaults)
         if call.function in _EQUALITIES:
             for one, other in (call.args, reversed(call.args)):
                 texts = [each.constant for each in (other, *other.list.elements)]
@@ -99,13 +94,26 @@ class Reading:
                         for each in texts
                         if each.HasField("string") and each.string not in defaults
                     }
-        elif call.function in functions.ORDERS and ("tool", "risk") in map(path_of, call.args):
-            raise ToolcribError("as text, 'high' is below 'low'. Write tool.risk in ['medium', 'high']")
+        elif call.function in functions.ORDERS:
+            self.ordered.update(filter(None, map(path_of, call.args)))
         inner = bound
         if node.HasField("loop"):
             inner = bound | {loop.variable: path_of(loop.range), loop.accumulator: path_of(loop.start)}
         for place, child in enumerate(children(node)):
             self._note_texts(child, inner if place > 1 else bound)
+
+    def _origin(self, node: Any, bound: dict[str, Path], defaults: set[str]) -> Path:
+        """Where its value comes from, unchanged. The texts that `orValue` may give go into `defaults`."""
+        call, name = node.call, node.ident.name
+        if call.function == "orValue":
+            defaults.add(call.args[0].constant.string)
+            return self._origin(call.target, bound, defaults)
+        if node.HasField("select") and (outer := self._origin(node.select.operand, bound, defaults)):
+            return (*outer, node.select.field)
+        if name in bound:
+            return bound[name]
+        other = "calls" if call.function == "calls" else name
+        return self._path(node, frozenset(bound)) or ((other,) if other else ())
 
     def _path(self, node: Any, bound: frozenset[str]) -> Path:
         """The fact and constant keys that `node` stands for, or () if it is anything else."""
@@ -142,6 +150,8 @@ class Reading:
         if name == "calls":
             self.calls.update(tools or ())
         elif name == "lookup":
+            if is_pattern(operands[0].constant.string):
+                raise ToolcribError("lookup() takes one tool's name, not a pattern")
             keys = [entry.key.constant.string for entry in operands[1].struct.entries]
             is_known = operands[1].HasField("struct") and all(keys)
             self.lookups.add((operands[0].constant.string, frozenset(keys) if is_known else None))

@@ -19,8 +19,10 @@ _MOST_CHARS = 300
 
 class Source:
     def __init__(self, text: str, positions: dict[int, int]) -> None:
-        self._text, self._positions = text, positions
-        tokens = [each for each in _TOKEN.finditer(text) if not each[0].startswith("//")]
+        self._text = _TOKEN.sub(
+            lambda each: " " * len(each[0]) if each[0].startswith("//") else each[0], text
+        )
+        self._positions, tokens = positions, list(_TOKEN.finditer(self._text))
         self._starts, self._words = [each.start() for each in tokens], [each[0] for each in tokens]
 
     def text_of(self, node: Any) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from toolcrib.base.checks import make
 from toolcrib.base.errors import ToolcribError
+from toolcrib.base.misspelling import is_pattern
 from toolcrib.base.validation import AnyText, validate
 from toolcrib.engine.runtime import Runtime
 from toolcrib.sources.config import Config
@@ -96,7 +98,13 @@ def _remote(
 ) -> Remote:
     is_api = "openapi" in table and "command" not in table
     importer = import_module(f"toolcrib.sources.{'openapi' if is_api else 'mcp'}")
-    overrides = {key: value for key, value in config.table("tools").items() if may_name(key, name)}
+    tables = config.table("tools")
+    renamed = [str(each["name"]) for key, each in tables.items() if "name" in each and may_name(key, name)]
+    overrides = {
+        key: each
+        for key, each in tables.items()
+        if may_name(key, name) or (is_pattern(key) and any(fnmatchcase(new, key) for new in renamed))
+    }
     settings: Settings = replace(importer.read(name, table, config.folder), overrides=overrides)
     origin = settings, is_api and _digest(config.folder / Path(settings.own["openapi"]).expanduser())
     options = settings.options, overrides

@@ -41,7 +41,7 @@ class Line(NamedTuple):
     is_open: int = 0
     """The call is running, or `unknown`."""
     lease: str = ""
-    """Of an open call that changes nothing, and so does not count if its process is lost."""
+    """Of an open call that will not be `unknown` if its process is lost, and then does not count."""
 
 
 _ENDING = "ON CONFLICT (conversation, tool, call_id) DO UPDATE SET " + ", ".join(

@@ -124,7 +124,7 @@ class Options:
     health_check: Annotated[Callable[[], Any] | None, Option(_Function)] = None
     approval_note: Annotated[Callable[[Mapping[str, Any]], Any] | None, Option(_Function)] = None
     stated: frozenset[str] = frozenset()
-    """Not an option: those of `HINTED` that somebody gave, as opposed to leaving their default."""
+    """Not an option: those of `HINTED` and `read_only` that somebody gave, rather than left to default."""
 
 
 OPTIONS: dict[str, Option] = {
@@ -185,7 +185,7 @@ def read_options(tool: str, given: Mapping[str, Any], kind: str = "Tool") -> Opt
         }
     except ToolcribError as error:
         raise DefinitionError(str(error)) from None
-    options = Options(**values, stated=HINTED.intersection(values))
+    options = Options(**values, stated=(HINTED | {"read_only"}).intersection(values))
     if options.retries and not options.idempotent:
         raise DefinitionError(f"{where}: retries could repeat an effect, so they need idempotent=True.")
     if options.inline and (options.timeout_seconds or options.background):

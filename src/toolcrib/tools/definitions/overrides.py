@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
+from toolcrib.base.calls import RiskLevel
 from toolcrib.base.errors import DefinitionError
 from toolcrib.base.misspelling import is_pattern
 from toolcrib.tools.definitions.options import OPTIONS, Options, overlaid, read_options
@@ -18,30 +19,44 @@ def overrides_for(name: str, tables: Tables, own: Options | None = None) -> dict
     No pattern loosens a guard that is in the tool's `own` options, since it may not have been written for it.
     """
     exact = tables.get(name, {})
-    matching = {key: table for key, table in tables.items() if key != name and fnmatchcase(name, key)}
-    widest_first = sorted(matching, key=lambda key: sum(fnmatchcase(key, other) for other in matching))
+    names = (name, str(exact.get("name", name)))
+    matching = {
+        key: each
+        for key, each in tables.items()
+        if is_pattern(key) and any(fnmatchcase(n, key) for n in names)
+    }
+    widest_first = sorted(matching, key=lambda key: sum(_is_narrower(key, other) for other in matching))
     options = overlaid(*map(matching.get, widest_first))
     if "name" in options:
         raise DefinitionError(f"Tool {name!r}: a pattern under [tools] cannot give a name.")
-    for option in [
-        each for each in options if each in OPTIONS and not OPTIONS[each].joins and each not in exact
-    ]:
-        setters = [key for key in widest_first if option in matching[key]]
-        rivals = [
-            key for key in setters if not any(fnmatchcase(each, key) for each in setters if each != key)
-        ]
-        values = [matching[key][option] for key in rivals] or [options[option]]
+    for option in [each for each in options if each in OPTIONS and not OPTIONS[each].joins]:
+        setters = [key for key in matching if option in matching[key]]
+        rivals = [key for key in setters if not any(_is_narrower(each, key) for each in setters)]
+        values = [matching[key][option] for key in rivals]
         if option == "risk":
             risks = [read_options(name, {"risk": each}).risk for each in values] + ([own.risk] if own else [])
             options["risk"] = max(risks, key=lambda risk: risk.rank)
-        elif any(each != values[0] for each in values):
+        elif option not in exact and any(each != values[0] for each in values):
             raise DefinitionError(
                 f"Tool {name!r}: {' and '.join(map(repr, rivals))} give it different values of {option}. "
                 f"Set that under [tools.{name}]."
             )
-        elif own and OPTIONS[option].is_guard and getattr(own, option):
+        elif own and _is_guarded(own, option):
             del options[option]
     return overlaid(options, exact)
+
+
+def _is_narrower(pattern: str, other: str) -> bool:
+    def is_within(inner: str, outer: str) -> bool:
+        return fnmatchcase(inner.replace("*", "*" * 20), outer)  # So that no ? stands for a *.
+
+    return is_within(pattern, other) and not is_within(other, pattern)
+
+
+def _is_guarded(own: Options, option: str) -> bool:
+    if option in ("read_only", "idempotent"):  # Each lets its calls past some guard.
+        return not getattr(own, option) and (option in own.stated or own.risk is not RiskLevel.LOW)
+    return OPTIONS[option].is_guard and bool(getattr(own, option))
 
 
 def may_name(key: str, source: str) -> bool:
