@@ -1,8 +1,11 @@
 """What a condition can know, on both backends."""
 
+import asyncio
+
 import pytest
 
 import toolcrib
+from tests.server.mcp.clients import MODERN, connected
 from tests.server.serving import served
 from toolcrib import Agent, Policy, Principal, Require, ToolcribError, ToolRegistry
 from toolcrib.testing import ScriptedModel
@@ -58,3 +61,17 @@ def test_a_message_that_the_policy_reads_is_never_lost_in_silence(registry):
         remote.tools()
     with remote, pytest.raises(ToolcribError, match="was not kept"):
         remote.conversation().add_user_message("No, stop.")
+
+
+def test_an_mcp_client_shares_the_conversation_that_rest_tells_of_the_user(registry):
+    async def refund(url, key, headers):
+        async with connected(f"{url}/mcp", MODERN, key, headers) as client:
+            await client.call_tool("find_user", {})
+            return (await client.call_tool("refund", A7)).model_dump_json()
+
+    with served(registry) as server:
+        key, headers = server.key(), {"Toolcrib-Conversation": "c"}
+        refused = asyncio.run(refund(server.url, key, headers))
+        server.client_with(key).post("/v1/user-messages", json={"text": "退款"}, headers=headers)
+        assert "Refunded." in asyncio.run(refund(server.url, key, headers))
+    assert "does not allow" in refused and "vip" not in refused

@@ -491,3 +491,13 @@ def test_nor_a_choice_that_an_argument_never_has():
     policy = Policy(variables={"env": "args.env"}, rules=[Rule(tool="deploy", when="env == 'prod'")])
     with ToolRegistry(policy=policy) as registry, pytest.raises(DefinitionError, match="can never be"):
         registry.register(deploy)
+
+
+def test_an_edit_and_a_background_call_are_judged_by_fresh_lookups(guarded, shop, store):
+    registry = guarded(store, write={"editable": "order_id", "background": True}, rules=[Rule(tool="refund")])
+    held = registry.execute("refund", A7)
+    with pytest.raises(ToolcribError, match="Not delivered"):
+        registry.approvals.approve(held.id, by=BOSS, arguments={"order_id": "订单8"})
+    shop.orders["A7"] = {"status": "lost"}
+    registry.approvals.approve(held.id, by=BOSS)
+    assert registry.wait(held.id, PATIENCE_SECONDS).text == "Not delivered." and shop.paid == []
