@@ -52,21 +52,22 @@ async def async_handler(order_id: str, amount: int, lines: list[str]) -> dict:
     return {"status": "delivered", "total": 80}
 
 
-def shop(store, mode):
+def shop(store, mode, *more):
+    """Both releases get the same tools, since an agent's run exports them all."""
     delivered = "earlier.result.status == 'delivered'"
     require = [Require(tool="refund", after="query_order", same="order_id", that=delivered)]
     if CAN_LOOK_UP:
         both = "lookup('get_order', ID).status == 'delivered' && lookup('get_user', ID).total >= args.amount"
         both = both.replace("ID", "{'order_id': args.order_id, 'amount': 0, 'lines': []}")
         require.append(Require(tool=["check", "cancel"], that=both))
-        require.append(Require(tool="recall", that="calls('find_*')[0].result.total >= args.amount"))
-    policy = Policy(require=require, quotas=[Quota(tool="pay", sum="amount", at_most=10**12, window="1 day")])
+    quota = Quota(tool="pay", sum="amount", at_most=10**12, window="1 day")
+    policy = Policy(require=[*require, *more], quotas=[quota])
     registry = ToolRegistry(store, policy=policy, audit_key=AUDIT_KEY)
     function = handler if mode == "sync" else async_handler
     for name in ("query_order", "refund", "pay", "transfer", "cancel"):
         registry.register(function, name=name, risk="high" if name == "transfer" else "low")
-    for name in ("get_order", "get_user", "check", "find_user", "recall") if CAN_LOOK_UP else ():
-        registry.register(function, name=name, read_only=True)
+    for name in ("get_order", "get_user", "check", "find_user", "recall"):
+        registry.register(function, name=name, **({"read_only": True} if CAN_LOOK_UP else {}))
     registry.register(lambda: cpu_seconds(registry), name="cpu_seconds", description="")
     return registry
 
@@ -154,7 +155,8 @@ def direct(kind, mode, size="small", callers=1, store=None):
 @contextmanager
 def recalling(others):
     """A call whose condition reads `calls`, in a conversation that has so many others."""
-    with shop(new_file(), "sync") as registry:
+    entry = Require(tool="recall", that="calls('find_*')[0].result.total >= args.amount")
+    with shop(new_file(), "sync", entry) as registry:
         chat = registry.conversation(principal=ANN)
         for name in ("find_user", *["get_user", "query_order"] * (others // 2)):
             chat.execute(name, next_call("small")[1])

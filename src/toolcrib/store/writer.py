@@ -89,12 +89,12 @@ class Writer(ForkAware):
                 self._attend(0)
 
     def commit_gap(self, scope: Scope, tool: str) -> None:
-        """`add_gap`, so that other processes know at once, unless the store keeps it waiting."""
+        """`add_gap`, at once if another process may be reading, unless the store keeps it waiting."""
         if self.notes_gaps and not self.problem:
             with suppress(StoreError):
-                return run_until(
-                    time.monotonic() + _STALLED_SECONDS, self._save_gaps, [(transcripts.key_of(scope), tool)]
-                )
+                deadline = time.monotonic() + _STALLED_SECONDS
+                if run_until(deadline, transcripts.are_read, self._database):
+                    return run_until(deadline, self._save_gaps, [(transcripts.key_of(scope), tool)])
         return self.add_gap(scope, tool)
 
     def _save_gaps(self, gaps: list[transcripts.Gap]) -> None:

@@ -124,9 +124,14 @@ def prune(session: Session, before: float) -> bool:
     return bool(old)
 
 
+def are_read(reader: Reader) -> bool:
+    """By any policy that has been in force on this store."""
+    return bool(reader.query("SELECT 1 FROM toolcrib_policies WHERE reads_transcripts = 1 LIMIT 1"))
+
+
 def prune_gaps(session: Session, after: str, before: float) -> str:
     """Of some conversations that ended before then. Gives the key to go on from, if there are more."""
-    if session.query("SELECT 1 FROM toolcrib_policies WHERE reads_transcripts = 1"):
+    if are_read(session):
         return ""
     sql = "SELECT conversation, max(latest) FROM toolcrib_gaps WHERE conversation > ? GROUP BY 1 ORDER BY 1"
     rows = session.query(f"{sql} LIMIT {_PAGE}", after)
