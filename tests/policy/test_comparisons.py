@@ -135,3 +135,18 @@ def test_inside_does_not_answer_for_a_path_that_a_link_takes_elsewhere(tmp_path)
         ("alias", "docs/a", True),
     ]:
         assert answer(f"inside(args.x, '{tmp_path / folder}')", f"{tmp_path}/{path}") is expected
+
+
+@pytest.mark.parametrize(
+    ("that", "expected"),
+    [
+        (lambda arguments: arguments["x"] <= 5 or "金额太大", None),
+        (lambda arguments: (arguments["x"] <= 5, "Too much"), None),
+        (lambda arguments: (each <= 5 for each in [arguments["x"]]), None),
+        (lambda arguments: "", False),
+        (lambda arguments: None, False),
+        (lambda arguments: arguments["x"], True),
+    ],
+)
+def test_a_function_that_answers_with_a_complaint_does_not_allow(that, expected):
+    assert answer(that, 9) is expected

@@ -2,7 +2,7 @@
 
 import inspect
 import operator
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property, lru_cache, partial
@@ -192,7 +192,7 @@ def _from_function(
         answer = function(frame.arguments, Facts(frame, listed)) if takes_facts else function(frame.arguments)
         if isinstance(answer, Awaitable):
             raise UndecidedError("its function is async")
-        return _number(answer) if is_limit else bool(answer)
+        return _number(answer) if is_limit else _truth(answer)
 
     facts, named = listed & {"user_messages"}, listed.intersection(variables)
     read = frozenset((each,) for each in ("args", *facts, *["earlier"] * takes_facts))
@@ -213,6 +213,13 @@ def _takes_facts(function: Callable[..., Any]) -> bool:
     except ValueError:  # Some built-in functions have none.
         return False
     return sum(each.default is each.empty and each.kind < each.VAR_POSITIONAL for each in parameters) == 2
+
+
+def _truth(answer: object) -> bool:
+    """To Python, "Too much", `(False, "why")` and a generator without its `all` are true."""
+    if answer and isinstance(answer, str | tuple | Iterator):
+        raise UndecidedError(f"its function returned a {type(answer).__name__}, and not True or False")
+    return bool(answer)
 
 
 def _number(value: object) -> Decimal:
