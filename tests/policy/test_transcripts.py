@@ -235,6 +235,48 @@ def test_a_write_counts_though_a_middleware_failed_after_it(guarded):
     assert answer(chat)
 
 
+@pytest.mark.parametrize(("how", "status"), [("crash", "error"), ("unknown", "timeout")])
+def test_a_failed_write_that_may_have_taken_effect_uses_up_its_yes(guarded, store, how, status):
+    chat = guarded(CONFIRMED, store, idempotent=True).conversation()
+    chat.add_user_message("yes")
+    assert (chat.execute("pay", {"how": how}).status, answer(chat)) == (status, None)
+    chat.add_user_message("yes")
+    assert [answer(chat), answer(chat)] == [True, False]
+
+
+def test_replay_agrees_that_a_crash_uses_up_its_yes(tmp_path):
+    (tmp_path / "app.py").write_text(
+        "from toolcrib import *"
+        f"\nregistry = ToolRegistry('s.db', policy=Policy(require=[Require(tool='pay', that={CONFIRMED!r})]))"
+        "\nregistry.register(lambda amount: 1 / amount, name='pay')"
+        "\nif __name__ == '__main__':\n    (chat := registry.conversation()).add_user_message('yes')"
+        "\n    print(*(chat.execute('pay', {'amount': each}).status for each in (0, 1)))",
+        encoding="utf-8",
+    )
+    live = subprocess.run(
+        [sys.executable, "app.py"], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    replayed = run_command(tmp_path, "policy", "replay", "--app", "app:registry", "--fail-on-change")
+    assert (live.stdout, replayed.returncode) == ("error denied\n", 0)
+    assert "Of 2 calls, 1 would have been refused" in replayed.stdout
+
+
+def test_an_idempotent_write_that_was_lost_with_its_process_uses_up_its_yes(guarded, tmp_path, clock):
+    code = (
+        "import os, sys; from toolcrib import *"
+        f"\npolicy = Policy(require=[Require(tool='pay', that={CONFIRMED!r})])"
+        "\nregistry = ToolRegistry(sys.argv[1], policy=policy)"
+        "\nregistry.register(lambda: os._exit(0), name='pay', idempotent=True)"
+        "\n(chat := registry.conversation('c')).add_user_message('yes')\nchat.execute('pay')"
+    )
+    subprocess.run([sys.executable, "-c", code, tmp_path / "s.db"], check=True)
+    clock.move(60)
+    chat = guarded(CONFIRMED, tmp_path / "s.db").conversation("c")
+    assert answer(chat) is None
+    chat.add_user_message("yes")
+    assert answer(chat)
+
+
 def test_a_write_that_was_lost_with_its_process_can_be_settled(guarded, tmp_path, clock):
     code = (
         "import os, sys; from toolcrib import *"

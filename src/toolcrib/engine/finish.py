@@ -196,9 +196,10 @@ def _finish(
         if is_ok and row.status == _OK:
             job.line = _as_said(trace, row, outcome.result)
         elif not execution.call.plan.options.read_only:
-            # If only a middleware failed, the call was made, though nobody got its result.
-            is_open = job.keeps_things or not execution.started
-            job.line = trace.line if is_open else trace.said(UNKNOWN_RESULT, ()) if is_ok else None
+            if job.keeps_things or not execution.started:
+                job.line = trace.line
+            elif not did_nothing:  # If only a middleware failed, it was made, though nobody got its result.
+                job.line = trace.said(UNKNOWN_RESULT if is_ok else transcripts.FAILED, ())
         if is_ok and row.status == _OK and not is_late:
             job.entries = _as_read(trace, now, permit.began, row, outcome.result)
         elif own and own.status in _FAILED and not execution.call.plan.is_risky:

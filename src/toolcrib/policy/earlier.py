@@ -87,7 +87,7 @@ class Trace(NamedTuple):
         ]
 
     def said(self, result: str, decimals: Iterable[Path]) -> Line | None:
-        """Its line once it has ended `ok`. `result` is JSON."""
+        """Its line once it has ended. `result` is JSON, or `FAILED`."""
         return self.line and self.line._replace(
             is_open=0, result=result, decimals=self._paths(result, decimals)
         )

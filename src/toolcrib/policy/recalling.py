@@ -13,7 +13,7 @@ from toolcrib.policy.coverage import names_tool
 from toolcrib.policy.earlier import contents
 from toolcrib.store.db.database import Reader, storable
 from toolcrib.store.history import transcripts
-from toolcrib.store.history.transcripts import EVERYTHING, MESSAGES, Line
+from toolcrib.store.history.transcripts import EVERYTHING, FAILED, MESSAGES, Line
 from toolcrib.store.log.records import new_id
 
 
@@ -61,12 +61,17 @@ class Transcript:
                 what = {MESSAGES: "a user message", EVERYTHING: "some of it"}.get(tool, f"a call to {tool}")
                 raise GapError(f"the conversation has a gap: {what} was not kept, or was pruned")
         places = [place for place, line in enumerate(self._lines) if _is_among(line.tool, tools)]
-        for line in map(self._lines.__getitem__, places):
+        for place in places:
+            call = f"call {(line := self._lines[place]).call_id} to {line.tool}"
             if line.is_open:
-                raise UndecidedError(
-                    f"call {line.call_id} to {line.tool} is running, or its outcome is unknown"
-                )
-        return places
+                raise UndecidedError(f"{call} is running, or its outcome is unknown")
+            if line.result == FAILED and self._is_in_this_turn(place):  # Or one yes could confirm two writes.
+                raise UndecidedError(f"{call} failed since the user last spoke, and may have taken effect")
+        return [place for place in places if self._lines[place].result != FAILED]
+
+    def _is_in_this_turn(self, place: int) -> bool:
+        """Never where the entries read no user messages, and so have no turns."""
+        return MESSAGES in self._wanted and all(line.tool != MESSAGES for line in self._lines[place:])
 
     def _call(self, place: int) -> dict[str, Any]:
         line = self._lines[place]

@@ -204,7 +204,11 @@ class Replay:
             labels.take(session, [(call.scope, call.coverage.labels)], call.now)
             if trace is None or (trace.things and has_failed and past.had_no_effect):
                 return
-            line = trace.line if past.status in (Status.UNKNOWN, Status.RUNNING) else None
+            line = None
+            if past.status in (Status.UNKNOWN, Status.RUNNING):
+                line = trace.line
+            elif not (call.tool.spec.options.read_only or (has_failed and past.had_no_effect)):
+                line = trace.said(transcripts.FAILED, ())
             if past.status is Status.OK:
                 text = (
                     _as_kept(self._plans[call.tool.name], call, result)

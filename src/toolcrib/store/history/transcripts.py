@@ -19,6 +19,8 @@ MESSAGES = ""
 """In the place of a tool's name, for what the user said."""
 EVERYTHING = "*"
 """The same, for a gap that could hide anything."""
+FAILED = ""
+"""In the place of a result, for a call that did not end `ok`, and may have taken effect."""
 
 _TABLE = "toolcrib_transcripts"
 _PAGE = 500
@@ -35,13 +37,13 @@ class Line(NamedTuple):
     at: float
     arguments: str = ""
     result: str = ""
-    """JSON, as the arguments are. Of a message, its text."""
+    """JSON, as the arguments are. Of a message, its text. Or else `FAILED`."""
     decimals: str = ""
     """JSON: the paths to what was a `Decimal` in those two."""
     is_open: int = 0
     """The call is running, or `unknown`."""
     lease: str = ""
-    """Of an open call that will not be `unknown` if its process is lost, and then does not count."""
+    """Of an open call that will not be `unknown` if its process is lost. It has then `FAILED`."""
 
 
 _ENDING = "ON CONFLICT (conversation, tool, call_id) DO UPDATE SET " + ", ".join(
@@ -108,11 +110,14 @@ def lines_of(
     """Oldest first. Unless `is_whole`, they have no contents."""
     contents = "arguments, result, decimals" if is_whole else "'', '', ''"
     sql = (
-        f"SELECT conversation, tool, call_id, at, {contents}, is_open FROM {_TABLE} WHERE conversation = ?"
-        f" AND tool {among(tools)} AND call_id <> ? AND (lease = '' OR NOT {IS_LOST.format('lease')})"
+        f"SELECT lease <> '' AND {IS_LOST.format('lease')}, conversation, tool, call_id, at, {contents},"
+        f" is_open FROM {_TABLE} WHERE conversation = ? AND tool {among(tools)} AND call_id <> ?"
         " ORDER BY number + 0"  # Or a planner may walk the whole table in that order.
     )
-    return [Line(*row) for row in reader.query(sql, key, *tools, but, "", clock.now())] if tools else []
+    rows = reader.query(sql, "", clock.now(), key, *tools, but) if tools else []
+    return [
+        Line(*row)._replace(result=FAILED, is_open=0) if is_lost else Line(*row) for is_lost, *row in rows
+    ]
 
 
 def prune(session: Session, before: float) -> bool:
