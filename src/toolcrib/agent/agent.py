@@ -18,7 +18,7 @@ from toolcrib.base.calls import Principal, identity
 from toolcrib.base.checks import caller_of, expect
 from toolcrib.base.drivers import async_twin, run_sync
 from toolcrib.base.errors import ToolcribError
-from toolcrib.base.scope import Scope, current_scope
+from toolcrib.base.scope import Scope, is_in_handler
 from toolcrib.store.runs import unfinished_runs
 
 ToolChoice = str | Mapping[str, Any] | None
@@ -218,7 +218,7 @@ class Agent:
         principal, given = _caller_in(principal, conversation)
         caller = self._setup.backend.caller(principal)
         scope = scope_to_start(run_id, caller, given, messages)
-        is_users = not ((here := current_scope()) and here.within)  # In a handler, a model wrote the prompt.
+        is_users = not is_in_handler()  # In a handler, a model wrote the prompt.
         loop = self._loop(run_id, blocking, stream)
         return loop.start(text, messages, caller, scope, tool_choice, is_users=is_users)
 

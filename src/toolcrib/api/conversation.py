@@ -11,7 +11,7 @@ from toolcrib.base.checks import expect
 from toolcrib.base.drivers import Work, async_twin, run_sync
 from toolcrib.base.errors import ToolcribError
 from toolcrib.base.questions import Answer
-from toolcrib.base.scope import Scope, current_scope, entered, in_scope
+from toolcrib.base.scope import Scope, entered, in_scope, is_in_handler
 from toolcrib.engine.backend import Backend, acting_caller
 from toolcrib.store.log.records import Record
 
@@ -64,7 +64,7 @@ class Conversation:
         Raises inside a handler, where a model may have written it, and if it is needed and cannot be kept.
         """
         expect(isinstance(text, str), "text", "text", text)
-        if (here := current_scope()) and here.within:
+        if is_in_handler():
             raise ToolcribError("A handler cannot add a user message, since a model may have written it.")
         self._backend.add_user_message(self._scope, text)
 

@@ -14,6 +14,11 @@ def is_pattern(name: str) -> bool:
     return _WILDCARD.search(name) is not None
 
 
+def literal_start(pattern: str) -> str:
+    """What every name that it matches starts with."""
+    return re.split(r"[*?[]", pattern)[0]
+
+
 def looks_like(written: str, name: str) -> bool:
     """But for case, separators, a source's prefix and a slip or two. `written` may be a pattern."""
     if len(several := re.split(r"[,|，、]", written)) > 1:  # A list, written as one name.

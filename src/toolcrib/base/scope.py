@@ -104,6 +104,11 @@ def current_scope() -> Scope | None:
     return replace(found.scope or Scope(found.principal), within=found)
 
 
+def is_in_handler() -> bool:
+    """Or in a task that one has started."""
+    return bool((scope := current_scope()) and scope.within)
+
+
 def current_caller() -> Principal:
     """Whose call it is if it names nobody: the running handler's caller, or the open conversation's.
 

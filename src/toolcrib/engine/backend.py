@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from toolcrib.base.calls import ANONYMOUS, Principal, Progress, Result, Status, outcome
 from toolcrib.base.drivers import Driver, Threads, Work
 from toolcrib.base.limits import Limits
-from toolcrib.base.scope import Scope, current_scope
+from toolcrib.base.scope import Scope, is_in_handler
 from toolcrib.engine.catalog.catalog import no_such_tool
 from toolcrib.engine.catalog.scenes import Scenes
 from toolcrib.engine.stored.calls import Calls
@@ -104,6 +104,6 @@ def acting_caller(backend: Backend, named: Principal, conversation: Scope | None
 
     It may be kept and used for other callers, so it is never bound to the one for whom it was made.
     """
-    if named is not ANONYMOUS or (conversation and not ((now := current_scope()) and now.within)):
+    if named is not ANONYMOUS or (conversation and not is_in_handler()):
         return named
     return backend.caller(None)

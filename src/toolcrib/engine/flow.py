@@ -288,12 +288,8 @@ class Flow:
                     call, execution.prepared, self.budget, deadline, has_spent=bool(ticket.attempts)
                 )
             answer = await self._commit(Claim(execution, judgement))
-            if not (
-                answer.judgement
-                and answer.judgement.is_contested
-                and answer.ticket
-                and answer.ticket.is_ready
-            ):
+            is_contested = answer.judgement and answer.judgement.is_contested
+            if not (is_contested and answer.ticket and answer.ticket.is_ready):
                 return None if answer.permit else self._as_stored(answer.ticket or ticket)
             if time.monotonic() >= deadline:
                 return out_of_service(call, reasons.THING_BUSY(), is_kept=True)

@@ -16,7 +16,7 @@ from toolcrib.engine.call.request import Request
 from toolcrib.engine.plans import Plans
 from toolcrib.policy.cel.values import MASKED_VALUE, Unreadable
 from toolcrib.policy.inquiry import Inquiry
-from toolcrib.policy.lookups import Lookup, Wanted, failed, things_of
+from toolcrib.policy.lookups import Lookup, Wanted, ended, failed, things_of, tool_for
 from toolcrib.store.log.records import new_id, parsed
 from toolcrib.tools.arguments.secrets import scrubber_of
 
@@ -40,9 +40,8 @@ class Lookups:
 
     async def make(self, wanted: Wanted) -> Lookup:
         call, (name, arguments, _) = self._call, wanted
-        tool = call.plan.coverage.compiled.find_tool(name)
-        if tool is None or not tool.spec.options.read_only:
-            return failed(f"no read_only tool has the name {name}")
+        if isinstance(tool := tool_for(self._inquiry.call, name), Lookup):
+            return tool
         if any(each.name == name for each in enclosing_lookups(call.scope)):
             return failed(f"the lookup with {name} would make itself again")
         if self._scrubs and (unknown := self._not_on_record(list(_leaves(arguments)))):
@@ -63,14 +62,9 @@ class Lookups:
             result = await self._run(request)
         finally:
             leave(token)
-        things, row = (
-            things_of(self._inquiry.call, name, arguments, asking.arguments or arguments),
-            asking.row,
-        )
-        if result.status is not Status.OK or row is None:
-            return failed(f"the lookup with {name} ended {result.status}")._replace(
-                things=things, id=request.id
-            )
+        things = things_of(self._inquiry.call, name, arguments, asking.arguments or arguments)
+        if result.status is not Status.OK or (row := asking.row) is None:
+            return ended(name, result.status, things, request.id)
         shown = asking.value
         if plan.masker or plan.secrets or self._scrubs:
             shown = (

@@ -209,9 +209,8 @@ class Runtime:
         """Call it while `changing`."""
         policy.find_tool = self.catalog.find
         self.plans.policy, self.plans.unknown = policy, unknown
-        with suppress(
-            StoreError
-        ):  # Labels and gaps that no entry named are stored with their calls' records.
+        # Labels and gaps that no entry named are stored with their calls' records.
+        with suppress(StoreError):
             self.store.writer.flush()
 
     def hidden_from(self, caller: Principal) -> Hidden:

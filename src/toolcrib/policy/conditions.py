@@ -118,22 +118,18 @@ class Condition:
             ordered=frozenset(map(resolved, self.ordered)),
             alias=resolved(self.alias),
         )
-        read, optional, compared, lookups, calls, ordered = (
-            frozenset().union(*(getattr(each, field) for each in (own, *inner)))
+        joined: dict[str, Any] = {
+            field: frozenset().union(*(getattr(each, field) for each in (own, *inner)))
             for field in ("read", "optional", "compared", "lookups", "calls", "ordered")
-        )
+        }
         # One that tells tools apart may read a variable only for those that have its arguments.
-        if self.is_function or ("tool", "name") in read or _names_below(("args",), optional):
-            optional |= {path[:2] for path in read - self.read if path[0] == "args"}
-        return replace(
-            own,
-            read=read,
-            optional=optional,
-            compared=compared,
-            lookups=lookups,
-            calls=calls,
-            ordered=ordered,
-        )
+        if (
+            self.is_function
+            or ("tool", "name") in joined["read"]
+            or _names_below(("args",), joined["optional"])
+        ):
+            joined["optional"] |= {path[:2] for path in joined["read"] - self.read if path[0] == "args"}
+        return replace(own, **joined)
 
 
 def condition_of(

@@ -1,6 +1,5 @@
 """Which entries cover a tool, and which depend on its calls. Only those cost its calls anything."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
 
 from toolcrib.base.calls import RiskLevel
 from toolcrib.base.messages import Reason
+from toolcrib.base.misspelling import literal_start
 from toolcrib.policy.conditions import Condition
 from toolcrib.policy.entries import (
     Entry,
@@ -171,7 +171,7 @@ class CompiledPolicy:
         self._by_start: dict[str, set[int]] = defaultdict(set)
         for place, each in enumerate(self.entries):
             for name in (*(names_in(each.entry.tool) or ("*",)), *each.after):
-                self._by_start[re.split(r"[*?[]", name)[0]].add(place)
+                self._by_start[literal_start(name)].add(place)
 
     def _compiled(self, kind: str) -> tuple[Compiled[Any], ...]:
         return tuple(

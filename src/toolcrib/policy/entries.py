@@ -14,6 +14,7 @@ from toolcrib.policy.cel.names import FACTS, RESERVED
 from toolcrib.policy.conditions import Condition, Limit, Written, condition_of, from_cel
 
 PER = ("caller", "tenant", "conversation", "everyone")
+CONDITION_KEYS = ("that", "at_most", "when")
 _KEYWORDS = ("true", "false", "null", "in")
 
 
@@ -166,7 +167,7 @@ def named(policy: Policy, kind: str) -> list[tuple[str, Any]]:
 
 def condition_in(entry: Entry, variables: Iterable[str] = ()) -> Condition | None:
     """What it computes for each call: for a quota, the limit."""
-    written = next((getattr(entry, key) for key in ("that", "at_most", "when") if hasattr(entry, key)), None)
+    written = next((getattr(entry, key) for key in CONDITION_KEYS if hasattr(entry, key)), None)
     if entry.uses and not callable(written):
         raise ToolcribError("uses says what a function reads, and this entry has none. Leave it out.")
     if written is None:

@@ -73,8 +73,10 @@ class Judgement(NamedTuple):
 
     @property
     def verdicts(self) -> tuple[Verdict, ...]:
-        if self.is_contested or not self.objections:
-            return () if self.is_contested else tuple(self.rulings)
+        if self.is_contested:
+            return ()
+        if not self.objections:
+            return tuple(self.rulings)
         objected = [Verdict(entry.name, effect, entry.entry.enforce) for entry, effect, _ in self.objections]
         return (*objected, *(() if self.refusal else self.rulings))
 

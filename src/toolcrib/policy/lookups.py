@@ -7,6 +7,7 @@ from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel.values import UndecidedError, Unreadable
 from toolcrib.store.db.database import Reader
 from toolcrib.store.history import conversations
+from toolcrib.tools.definitions.tool import ToolVersion
 
 MOST_LOOKUPS = 50
 """For one call."""
@@ -34,8 +35,19 @@ class Lookup(NamedTuple):
     """Of its record."""
 
 
-def failed(cause: str) -> Lookup:
-    return Lookup(value := Unreadable(UndecidedError, cause), value)
+def failed(cause: str, things: Collection[str] = (), id: str = "") -> Lookup:
+    return Lookup(value := Unreadable(UndecidedError, cause), value, things, id)
+
+
+def ended(name: str, status: str, things: Collection[str] = (), id: str = "") -> Lookup:
+    """With a status other than `ok`."""
+    return failed(f"the lookup with {name} ended {status}", things, id)
+
+
+def tool_for(call: Candidate, name: str) -> ToolVersion | Lookup:
+    """The tool that may be looked up under this name, or else the failure."""
+    tool = call.coverage.compiled.find_tool(name)
+    return tool if tool and tool.spec.options.read_only else failed(f"no read_only tool has the name {name}")
 
 
 class Reliance(NamedTuple):

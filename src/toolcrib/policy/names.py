@@ -54,11 +54,8 @@ class Name(NamedTuple):
         else:
             own = tool.spec.options.labels if self.is_label else [tool.name]
         beside = names_in(getattr(entry, self.key, None))  # In one list, each name means itself.
-        beside = (
-            tuple(self.entry.recalled)
-            if self.written in self.entry.recalled and self.key == "calls"
-            else beside
-        )
+        if self.key == "calls" and self.written in self.entry.recalled:
+            beside = tuple(self.entry.recalled)
         is_same = operator.eq if self.is_label else names_tool
         return [
             each

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from toolcrib.base import clock
+from toolcrib.base.misspelling import is_pattern
 from toolcrib.base.scope import Scope
 from toolcrib.base.serialization import dump_json, load_json
 from toolcrib.policy.cel.values import UndecidedError, Unreadable
@@ -51,7 +52,7 @@ class Transcript:
 
     def _read(self, reader: Reader, *, is_whole: bool) -> list[Line]:
         tools = self._wanted
-        if any(not set(each).isdisjoint("*?[") for each in tools):
+        if any(map(is_pattern, tools)):
             tools = [tool for tool in transcripts.tools_in(reader, self.key) if _is_among(tool, self._wanted)]
         return transcripts.lines_of(reader, self.key, tools, self._own_id, is_whole=is_whole)
 

@@ -130,9 +130,8 @@ class Totals:
             until = reasons.OVER_WHOLE_QUOTA()
         if message := charge.quota.entry.message:
             until = reasons.WITH_MESSAGE(why=until, message=message)
-        if (
-            charge.quota.condition and charge.quota.condition.may_look_up
-        ):  # Its figures would show the lookup.
+        # Its figures would show the lookup.
+        if charge.quota.condition and charge.quota.condition.may_look_up:
             return reasons.OVER_QUOTA(entry=charge.quota.name, until=until)
         values = {
             "entry": charge.quota.name,

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from toolcrib.policy.entries import CONDITION_KEYS
 from toolcrib.policy.versions import entries_in
 from toolcrib.review.past_calls import lookups_of
 from toolcrib.store import policies
@@ -12,7 +13,6 @@ from toolcrib.store.log.records import CallRow, Verdict, load_verdicts, parsed
 
 Json = dict[str, Any]
 
-_CONDITIONS = ("that", "at_most", "when")
 _RESULT_CHARS = 300
 
 
@@ -68,14 +68,14 @@ def entry_lines(entry: Json) -> Iterator[str]:
     yield f"{entry['entry']}{' (not enforced)' * ('enforce' in written)}: {did}"
     yield from (
         f"  {key}: {' '.join(_text(written[key], bare=True).split())}"
-        for key in _CONDITIONS
+        for key in CONDITION_KEYS
         if key in written
     )
     if "earlier" in entry:
         yield f"  earlier call: {entry['earlier']}"
     if "cause" in entry:
         yield f"  undecided: {entry['cause']}"
-    elif "answer" in entry and not written.keys().isdisjoint(_CONDITIONS):
+    elif "answer" in entry and not written.keys().isdisjoint(CONDITION_KEYS):
         yield f"  it gave: {_text(entry['answer'])}"
     yield from (f"  decided by: {part}" for part in entry.get("deciding", ()))
     yield from (f"    {name} = {_text(value)}" for name, value in entry.get("read", {}).items())

@@ -21,7 +21,7 @@ from toolcrib.policy.coverage import Coverage
 from toolcrib.policy.earlier import UNKNOWN_RESULT, Read, as_data, without_masks
 from toolcrib.policy.inquiry import Inquiry, Past, look_back
 from toolcrib.policy.judgement import Judgement, judge
-from toolcrib.policy.lookups import Lookup, Wanted, failed, things_of
+from toolcrib.policy.lookups import Lookup, Wanted, ended, failed, things_of, tool_for
 from toolcrib.policy.recalling import GapError
 from toolcrib.policy.totals import checked
 from toolcrib.review.past_calls import ALLOWED, HELD, STARTED, PastCall
@@ -153,24 +153,23 @@ class Replay:
 
     def _look_up(self, call: Candidate, wanted: Wanted, past: PastCall) -> Lookup:
         """The last that was given for the same arguments."""
-        name, tool = wanted.tool, self._runtime.catalog.find(wanted.tool)
-        if tool is None or not tool.spec.options.read_only:
-            return failed(f"no read_only tool has the name {name}")
+        if isinstance(tool := tool_for(call, name := wanted.tool), Lookup):
+            return tool
         if (asked := self._try(past, tool, to_text(wanted.arguments))) is None:
-            return failed(f"the lookup with {name} ended invalid")
+            return ended(name, Status.INVALID)
         things = things_of(call, name, wanted.arguments, asked.effective())
         for each in reversed(past.lookups):
             given = self._try(past, tool, each.arguments) if each.tool == name and each.status else None
             if given and (given.sent == asked.sent or given.effective() == asked.effective()):
                 if each.status != Status.OK:
-                    return failed(f"the lookup with {name} ended {each.status}")._replace(things=things)
+                    return ended(name, each.status, things)
                 value = as_data(each.result) if isinstance(each.result, str) else each.result
                 if not past.is_test:
                     lacking = _lacking(f"a value of the lookup with {name}, which is masked")
                     value = without_masks(value, to_text(value), call.coverage.masks, lacking)
                 return Lookup(value, value, things)
         if past.is_test:
-            return failed(f"its `lookups` have no result of {name} for {asked.text}")._replace(things=things)
+            return failed(f"its `lookups` have no result of {name} for {asked.text}", things)
         return Lookup(lacking := _lacking(f"the lookup with {name}"), lacking)
 
     def _try(self, past: PastCall, tool: ToolVersion, arguments: object) -> Prepared | None:

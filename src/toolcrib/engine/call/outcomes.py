@@ -42,9 +42,8 @@ def explain(call: Request, prepared: Prepared | None, error: BaseException, *, s
     for scrub in (scrubs := call.lookup.scrubs if call.lookup else ()):
         detail = scrub(detail)
     detail = (masker.text(detail) if masker else detail)[-20_000:]
-    if (
-        call.plan.secrets or masker or scrubs
-    ):  # A log handler would print the exception's message, unscrubbed.
+    # A log handler would print the exception's message, unscrubbed.
+    if call.plan.secrets or masker or scrubs:
         log.error("Call %s to %s failed\n%s", call.id, call.name, detail)
     else:
         log.error("Call %s to %s failed", call.id, call.name, exc_info=error)

@@ -63,9 +63,8 @@ class Runner(ForkAware):
         return outcome
 
     def _count(self, call: Request, outcome: Outcome, *, is_trial: bool = False) -> None:
-        if (
-            call.lookup and not is_trial
-        ):  # Or any caller could open the breaker, past the tool's roles and rate.
+        # Or any caller could open the breaker, past the tool's roles and rate.
+        if call.lookup and not is_trial:
             return
         if call.plan.breaker.count(call.principal, outcome, is_trial=is_trial):
             self._on_breaker(call.name)

@@ -1,13 +1,12 @@
 """The config's `[tools]` tables. Each is for one tool, or for all that match a pattern."""
 
-import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
 from toolcrib.base.calls import RiskLevel
 from toolcrib.base.errors import DefinitionError
-from toolcrib.base.misspelling import is_pattern
+from toolcrib.base.misspelling import is_pattern, literal_start
 from toolcrib.tools.definitions.options import OPTIONS, Options, overlaid, read_options
 
 Tables = Mapping[str, Mapping[str, Any]]
@@ -62,4 +61,4 @@ def _is_guarded(own: Options, option: str) -> bool:
 def may_name(key: str, source: str) -> bool:
     """Whether a table may be for a tool of this source, whose names start with its own."""
     prefix = f"{source}__"
-    return key.startswith(prefix) or (is_pattern(key) and prefix.startswith(re.split(r"[*?[]", key)[0]))
+    return key.startswith(prefix) or (is_pattern(key) and prefix.startswith(literal_start(key)))
