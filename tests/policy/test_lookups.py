@@ -287,12 +287,17 @@ def test_a_waiting_call_holds_nothing_and_looks_again_when_it_runs(guarded, shop
 
 @pytest.mark.parametrize("spelling", ["A7", " a7"])
 @pytest.mark.parametrize(("error", "second"), [(None, "denied"), (ToolError("Declined."), "error")])
-def test_the_second_call_waits_for_the_first_and_looks_again(guarded, shop, store, spelling, error, second):
+def test_the_second_call_waits_for_the_first_and_looks_again(
+    guarded, shop, store, spelling, error, second, monkeypatch
+):
     one, other, shop.error = guarded(store), guarded(store), error
+    # Were the first to decline before the second has seen it at work, one look would be enough.
+    is_waiting, wait = threading.Event(), flow.Decider._wait
+    monkeypatch.setattr(flow.Decider, "_wait", lambda *given: is_waiting.set() or wait(*given))
     with ThreadPoolExecutor() as pool:
         with Held(one.conversation().execute, "refund", A7):
             waiting = pool.submit(other.conversation().execute, "refund", {"order_id": spelling})
-            eventually(lambda: len(shop.asked) == 2)
+            eventually(lambda: is_waiting.is_set() and len(shop.asked) == 2)
             assert not waiting.done()
         assert waiting.result().status == second and len(shop.asked) == 3
 
