@@ -9,7 +9,7 @@ OUTCOMES = {
     "shop": "ok ok invalid denied denied pending ok rate_limited",
     "calculator": "ok ok ok error",
     "database": "ok ok ok denied",
-    "email": "ok ok ok pending ok",
+    "email": "ok ok ok ok pending denied",
 }
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, RiskLevel, Status
+from toolcrib.base.messages import Reason
 from toolcrib.base.shapes import to_data
 from toolcrib.store.calls.ticket import Requirement, State, Ticket
 from toolcrib.store.log.records import Verdict, load_reason, load_verdicts, time_of
@@ -64,6 +65,8 @@ class Approval:
     """The arguments that an approver may change."""
     revision: int = 0
     """How often approvers have changed it."""
+    why: tuple[Reason, ...] = ()
+    """What holds it, where its untrusted values came from, and whether a yes is remembered."""
 
 
 Approver = Callable[[Approval], bool | Awaitable[bool | None] | None]
@@ -92,6 +95,7 @@ def approval_of(call: Ticket) -> Approval:
         policy=load_verdicts(row.policy),
         editable=call.editable_names,
         revision=call.revision,
+        why=row.why,
         decisions=tuple(
             Decision(
                 by=each.by,

@@ -3,6 +3,7 @@
 What is stored, sent or decided on is a `Reason`: the code of a `Message`, which `reasons.py` lists.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -51,10 +52,12 @@ class Message:
         return reason is not None and reason.code == self.code
 
 
-def render(reason: Reason, language: str = "en") -> str:
-    """Empty if the code has no text here, or a value was withheld."""
+def render(
+    reason: Reason, language: str = "en", show: Callable[[str, Any], Any] = lambda _, value: value
+) -> str:
+    """Empty if the code has no text here, or a value was withheld. `show` is given each value by name."""
     values = {
-        name: render(value, language) if isinstance(value, Reason) else value
+        name: render(value, language, show) if isinstance(value, Reason) else show(name, value)
         for name, value in reason.values.items()
     }
     try:

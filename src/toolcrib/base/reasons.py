@@ -311,6 +311,95 @@ OVER_WHOLE_QUOTA = Message(
     "over_whole_quota", "This call is over the whole quota.", "这次调用超过了配额总量。"
 )
 
+# Why a call was held or denied, for approvers. `call` and `approval` are ids, and `at` is an ISO time.
+
+UNTRUSTED_VALUE = Message(
+    "untrusted_value",
+    "{argument} is {value}. The user never gave it. {origin}",
+    "{argument} 的值是 {value}，用户从未提供过。{origin}",
+)
+UNTRUSTED_PART = Message(
+    "untrusted_part",
+    "{argument} contains {value}. The user never gave it. {origin}",
+    "{argument} 中含有 {value}，用户从未提供过。{origin}",
+)
+UNTRUSTED_HIDDEN = Message(
+    "untrusted_hidden",
+    "The policy worked out a value that the user never gave. {origin}",
+    "策略算出的一个值，用户从未提供过。{origin}",
+)
+FROM_FIELD = Message(
+    "from_field",
+    "It first appeared in the {field} of {tool}, at {at}.",
+    "它最早出现在 {tool} 返回的 {field} 中，时间是 {at}。",
+)
+FROM_RESULT = Message(
+    "from_result",
+    "It first appeared in the result of {tool}, at {at}.",
+    "它最早出现在 {tool} 的结果中，时间是 {at}。",
+)
+FROM_NOWHERE = Message(
+    "from_nowhere", "It appeared nowhere in the results on record.", "记录在案的结果中都没有出现过它。"
+)
+MORE_UNTRUSTED = Message(
+    "more_untrusted", "Other values that are not trusted: {count}.", "另有 {count} 个值不可信。"
+)
+NOTHING_TRUSTED = Message(
+    "nothing_trusted",
+    "The call has no conversation, so nothing is trusted.",
+    "这次调用不属于任何会话，因此没有可信的值。",
+)
+USER_NOT_HEARD = Message(
+    "user_not_heard", "This conversation has no user message on record.", "本次会话没有记录任何用户消息。"
+)
+LABEL_BROUGHT = Message(
+    "label_brought", "{tool} brought the label {label}, at {at}.", "{tool} 在 {at} 带来了 {label} 标签。"
+)
+LABEL_TAKEN = Message(
+    "label_taken",
+    "The label {label} came from outside the calls on record.",
+    "{label} 标签来自记录之外的内容。",
+)
+HELD_ALWAYS = Message(
+    "held_always",
+    "The rule {entry} asks about every call to {tool}.",
+    "规则 {entry} 要求审批 {tool} 的每一次调用。",
+)
+HELD_AFTER = Message(
+    "held_after",
+    "The rule {entry} asks once {tool} has been called.",
+    "规则 {entry} 要求在调用过 {tool} 之后审批。",
+)
+HELD_BY_CONDITION = Message(
+    "held_by_condition",
+    "The rule {entry} asks because {condition}.",
+    "规则 {entry} 要求审批，因为 {condition}。",
+)
+HELD_BY_FUNCTION = Message(
+    "held_by_function",
+    "The rule {entry} asks because its function {function} says so.",
+    "规则 {entry} 要求审批，这是它的函数 {function} 的判断。",
+)
+HELD_UNDECIDED = Message(
+    "held_undecided",
+    "The rule {entry} could not be decided, so it asks.",
+    "规则 {entry} 无法判定，因此要求审批。",
+)
+ARGUMENT_IS = Message("argument_is", "{argument} is {value}.", "{argument} 的值是 {value}。")
+WILL_REMEMBER = Message(
+    "will_remember",
+    "If you approve, the rule {entry} will not ask again about {tool}{same} in this conversation, for {period}. It still asks about new values that are not trusted.",
+    "批准后 {period}内，规则 {entry} 不再为本次会话中{same}的 {tool} 调用询问；出现新的不可信值时仍会询问。",
+)
+HOURS = Message("hours", "{count} h", "{count} 小时")
+MINUTES = Message("minutes", "{count} min", "{count} 分钟")
+WITH_THE_SAME = Message("with_the_same", " with the same {argument}", " {argument} 相同")
+RESTS_ON_APPROVAL = Message(
+    "rests_on_approval",
+    "The rule {entry} did not ask, since call {approval} was approved.",
+    "规则 {entry} 没有询问，因为调用 {approval} 已获批准。",
+)
+
 # A tool that is out of service. The first takes one of the others as `why`.
 
 UNAVAILABLE = Message(

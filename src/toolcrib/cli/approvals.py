@@ -24,7 +24,7 @@ def list_pending(
     app: AppOption = None,
 ) -> None:
     """List the calls that wait for a decision."""
-    from toolcrib.approvals.terminal import describe_verdicts
+    from toolcrib.approvals.terminal import describe_verdicts, describe_why
 
     with opened(config, app, sources=False) as at:
         viewer = replace(at.operator, tenant=at.tenant(tenant))
@@ -46,7 +46,11 @@ def list_pending(
         for a in pending
     )
     headers = ("id", "tool", "risk", "caller", "tenant", "conversation", "policy", "expires", "arguments")
-    return print_table(headers, rows, empty="Nothing waits.")
+    print_table(headers, rows, empty="Nothing waits.")
+    for each in pending:
+        if each.why:
+            say("\n  ".join([f"\n{each.id}", *describe_why(each.why)]))
+    return None
 
 
 @app.command()

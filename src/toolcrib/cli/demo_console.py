@@ -37,6 +37,8 @@ def serve_demo(demo: Demo, folder: Path, language: Language, port: int) -> None:
         texts: list[str] = []
         conversation = registry.conversation(principal=user)
         for step in demo.script:
+            if step.user:
+                conversation.add_user_message(step.user(language))
             result = conversation.execute(step.tool, arguments_of(step, language, texts))
             if result.status == "pending":
                 break

@@ -31,6 +31,9 @@ def check(config: ConfigOption = None, app: AppOption = None, as_json: JsonOptio
     """List what covers each tool. Exits 1 if an entry names a tool, label or argument that is not there."""
     with opened(config, app, store=False, strict=False) as at:
         problems = [each.message for each in at.runtime.dangling() if each.path.startswith("policy.")]
+        notes = [
+            f"{name} is labelled outbound, and no rule covers it." for name in at.host.open_outbound_tools()
+        ]
         tools = []
         for tool in at.runtime.catalog.serving.values():
             coverage = at.runtime.coverage(tool)
@@ -40,7 +43,7 @@ def check(config: ConfigOption = None, app: AppOption = None, as_json: JsonOptio
                 | {"over_threshold": coverage.is_risky, "entries": entries}
             )
     if as_json:
-        print_json({"tools": tools, "problems": problems})
+        print_json({"tools": tools, "problems": problems, "notes": notes})
     else:
         print_table(
             ("tool", "risk", "labels", "covered by"),
@@ -48,6 +51,8 @@ def check(config: ConfigOption = None, app: AppOption = None, as_json: JsonOptio
             empty="There are no tools.",
             is_whole=True,
         )
+        for note in notes:
+            say(f"note: {note}")
         for problem in problems:
             say(f"error: {problem}")
     if problems:

@@ -24,6 +24,8 @@ class Step:
     """As a model would write them; or made from the texts of the earlier results, as a model would."""
     user: Phrase | None = None
     """What the user said first, if this call starts a turn."""
+    is_planted: bool = False
+    """A stranger's text has asked for it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from toolcrib.api.registry import ToolRegistry
 from toolcrib.approvals.approval import Approval
+from toolcrib.approvals.terminal import describe_why
 from toolcrib.base.calls import Principal, Result
 from toolcrib.base.messages import Phrase
 from toolcrib.demos.demo import Demo, Language, Step
@@ -22,6 +23,9 @@ _WAITS = Phrase("It has not run, and waits for a person.", "尚未执行，等�
 _BY_SCRIPT = Phrase(
     "Nobody is at a terminal, so the script approves as manager.", "终端无人应答，由脚本以 manager 身份批准。"
 )
+_REJECTED = Phrase(
+    "Nobody is at a terminal, so the script rejects as manager.", "终端无人应答，由脚本以 manager 身份驳回。"
+)
 _AUDIT = Phrase("The audit trail", "审计记录")
 
 
@@ -34,7 +38,8 @@ def play(
     say: Callable[[str], None],
     ask: Callable[[Approval], bool | None],
 ) -> None:
-    tools = registry.conversation(principal=user).tools()
+    conversation = registry.conversation(principal=user)
+    tools = conversation.tools()
     texts: list[str] = []
     say(f"{demo.title(language)}\n{_NOTICE(language)}")
     for number, step in enumerate(demo.script, 1):
@@ -42,11 +47,16 @@ def play(
         say(f"\n{number}. {step.point(language)}")
         if step.user:
             say(f"   {_USER(language)}: {step.user(language)}")
+            conversation.add_user_message(step.user(language))
         say(f"   {_MODEL(language)}: {step.tool} {arguments}")
         result = tools.execute(step.tool, arguments)
         if result.status == "pending":
             say(f"   pending: {_WAITS(language)}")
-            result = _decide(registry, result.id, ask, lambda text: say(f"   {text(language)}"))
+            for line in describe_why(registry.approvals.get(result.id).why, [language]):
+                say(f"   {line}")
+            result = _decide(
+                registry, result.id, ask, lambda text: say(f"   {text(language)}"), step.is_planted
+            )
         if result.repairs:
             say(f"   {_REPAIRED(language)}: {'; '.join(result.repairs)}")
         say(f"   {result.status}: {result.text}".replace("\n", "\n   "))
@@ -72,11 +82,16 @@ def arguments_of(step: Step, language: Language, earlier: list[str]) -> str:
 
 
 def _decide(
-    registry: ToolRegistry, id: str, ask: Callable[[Approval], bool | None], tell: Callable[[Phrase], None]
+    registry: ToolRegistry,
+    id: str,
+    ask: Callable[[Approval], bool | None],
+    tell: Callable[[Phrase], None],
+    is_planted: bool,
 ) -> Result:
     answer = ask(registry.approvals.get(id))
     if answer is None:
-        tell(_BY_SCRIPT)
+        tell(_REJECTED if is_planted else _BY_SCRIPT)
+        answer = not is_planted
     if registry.approvals.get(id).status == "pending":  # It may have expired at the prompt.
         if answer is False:
             registry.approvals.reject(id, by=MANAGER, reason="Declined at the terminal.")

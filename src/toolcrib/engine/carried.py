@@ -30,4 +30,8 @@ class CarriedLabels:
     def _bring(self, execution: Execution) -> None:
         execution.carry(labels.carried_by(self._database, execution.call.name))
         if execution.labels & self._plans.policy.watched:
-            labels.take_now(self._database, execution.scope or Scope(execution.principal), execution.labels)
+            scope, by = (
+                execution.scope or Scope(execution.principal),
+                labels.Bringer(execution.id, execution.call.name),
+            )
+            labels.take_now(self._database, (scope, execution.labels, by))

@@ -6,24 +6,28 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Any, TypeVar
 
+from toolcrib.approvals.remembered import approved_before
 from toolcrib.base import clock
 from toolcrib.base.calls import Status
 from toolcrib.base.deadlines import BRIEF_SECONDS, StoreBudget, run_until
 from toolcrib.base.decimals import with_decimals
 from toolcrib.base.errors import StoreError, log
+from toolcrib.base.messages import Reason
 from toolcrib.base.scope import Scope
 from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.view import frozen
 from toolcrib.engine.lookups import Lookups, Run
 from toolcrib.engine.plans import Plans
+from toolcrib.policy import grounds
 from toolcrib.policy.candidate import Candidate, Scrub, without_credentials
 from toolcrib.policy.inquiry import Inquiry, Past, look_back
 from toolcrib.policy.judgement import Judgement, judge, unjudged
-from toolcrib.store.db.database import Database
 from toolcrib.store.history import labels
+from toolcrib.store.store import Store
 
 T = TypeVar("T")
 
@@ -35,8 +39,9 @@ _PAUSES = (0.002, 0.1)
 
 
 class Decider:
-    def __init__(self, database: Database, plans: Plans, run: Run) -> None:
-        self._database, self._plans, self._run = database, plans, run
+    def __init__(self, store: Store, plans: Plans, run: Run) -> None:
+        self._store, self._database, self._plans, self._run = store, store.database, plans, run
+        self._approvals = partial(approved_before, store.database)
 
     async def decide(
         self,
@@ -52,7 +57,7 @@ class Decider:
             candidate = candidate_of(call, prepared, clock.moment())
             if judgement := unjudged(candidate):
                 return judgement
-            inquiry = Inquiry(candidate, await self._past(call, candidate, budget))
+            inquiry = await self._inquiry(call, candidate, budget)
             judgement = await self._judge(call, inquiry, has_spent)
             while judgement.reliance and (
                 users := await self._glance(call, budget, judgement.reliance.users, self._database)
@@ -64,22 +69,36 @@ class Decider:
             else:
                 for cause in judgement.causes:
                     log.warning("The policy's %s The stricter reading holds.", cause)
-                return judgement
+                has_verdicts = judgement.rulings or judgement.objections
+                return await self._with_why(call, inquiry, judgement, budget) if has_verdicts else judgement
             if not await self._wait(call, judgement, deadline):
                 return judgement._replace(is_contested=True)
 
     async def preview(self, call: Request, prepared: Prepared, *, may_look_up: bool) -> Judgement:
         """For a call that is not being started, and so waits for no other."""
-        candidate = candidate_of(call, prepared, clock.moment())
-        inquiry = Inquiry(candidate, await self._past(call, candidate, StoreBudget()))
-        return await self._judge(call, inquiry, False, may_look_up)
+        inquiry = await self._inquiry(
+            call, candidate_of(call, prepared, clock.moment()), budget := StoreBudget()
+        )
+        return await self._with_why(
+            call, inquiry, await self._judge(call, inquiry, False, may_look_up), budget
+        )
 
-    async def _past(self, call: Request, candidate: Candidate, budget: StoreBudget) -> Past:
-        if not candidate.coverage.looks_back:
-            return _NO_PAST
-        if not candidate.coverage.reads_history:
-            return await self._glance(call, budget, self._look_back, call, candidate)
-        return await call.driver.call(self._look_back, call, candidate, budget=budget)
+    async def _inquiry(self, call: Request, candidate: Candidate, budget: StoreBudget) -> Inquiry:
+        past = _NO_PAST
+        if candidate.coverage.reads_history:
+            past = await call.driver.call(self._look_back, call, candidate, budget=budget)
+        elif candidate.coverage.looks_back:
+            past = await self._glance(call, budget, self._look_back, call, candidate)
+        return Inquiry(candidate, past, self._database, self._approvals)
+
+    async def _with_why(
+        self, call: Request, inquiry: Inquiry, judgement: Judgement, budget: StoreBudget
+    ) -> Judgement:
+        why: list[Reason] = []
+        if values := inquiry.untrusted and grounds.untrusted_in(inquiry, judgement):
+            why += await call.driver.call(grounds.of_values, self._store, inquiry.call, values, budget=budget)
+        why += grounds.of_entries(inquiry, judgement)
+        return judgement._replace(why=why) if why else judgement
 
     async def _glance(self, call: Request, budget: StoreBudget, read: Callable[..., T], *arguments: Any) -> T:
         """On SQLite, one probe of an index costs an event loop less than handing it to a thread would."""

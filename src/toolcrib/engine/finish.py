@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from toolcrib.base.decimals import Path, decimal_paths
 from toolcrib.base.drivers import Driver, Work, run_sync
 from toolcrib.base.errors import StoreError
 from toolcrib.base.parts import read
-from toolcrib.base.scope import Observed, Scope
+from toolcrib.base.scope import Observed
 from toolcrib.base.serialization import dump_json, members_of
 from toolcrib.base.threads import ForkAware, Workers
 from toolcrib.engine.call.execution import Execution, Permit
@@ -26,7 +27,7 @@ from toolcrib.engine.ledger.jobs import Finish
 from toolcrib.engine.ledger.ledger import Ledger
 from toolcrib.engine.middleware import shown
 from toolcrib.policy.earlier import UNKNOWN_RESULT, Trace, as_data, trace_of
-from toolcrib.store.history import transcripts
+from toolcrib.store.history import transcripts, trusted
 from toolcrib.store.history.conversations import Entry, Kind
 from toolcrib.store.history.transcripts import Line
 from toolcrib.store.log.records import CallRow
@@ -106,14 +107,31 @@ class Recorder(ForkAware):
                     lambda ended: self._late.submit(self._end_late, execution, ended, held)
                 )
 
-    async def keep_answer(self, execution: Execution, row: CallRow, result: Result, driver: Driver) -> None:
-        """A middleware has answered in the handler's place, as a cache does. That is among `calls` too."""
-        trace = trace_of(candidate_of(execution.call, execution.prepared, clock.moment()), ())
-        if trace and (line := _as_said(trace, row, result)):
+    async def keep_result(self, execution: Execution, row: CallRow, result: Result, driver: Driver) -> None:
+        """What later calls may read of it, and the ledger does not commit. First, so no reader is ahead."""
+        own, coverage = execution.outcome, execution.call.plan.coverage
+        if row.status != _OK or not (execution.scope and execution.scope.id):
+            return
+        # Not if a middleware has made an answer of a failure, whose text may be anyone's.
+        if coverage.gives_trust and (own.result.status is _OK if own else not execution.judgement):
+            with suppress(StoreError):  # The policy then asks more.
+                await driver.call(self._keep_trust, execution, row, result)
+        # A middleware has answered in the handler's place, as a cache does. That is among `calls` too.
+        if coverage.is_kept and not execution.judgement:
+            trace = trace_of(candidate_of(execution.call, execution.prepared, clock.moment()), ())
             try:
-                await driver.call(transcripts.add, self._database, line)
+                if trace and (line := _as_said(trace, row, result)):
+                    await driver.call(transcripts.add, self._database, line)
             except StoreError:
-                self._writer.add_gap(execution.scope or Scope(execution.principal), row.tool)
+                self._writer.add_gap(execution.scope, row.tool)
+
+    def _keep_trust(self, execution: Execution, row: CallRow, result: Result) -> None:
+        from toolcrib.policy.trust.keeping import of_result
+
+        # As they were sent, since the handler may have changed its own.
+        sent = Prepared(execution.call.plan, {}, execution.prepared.text, (), is_as_sent=True)
+        call = candidate_of(execution.call, sent, clock.moment())
+        trusted.add(self._database, of_result(call, _as_recorded(row, result)[0]))
 
     async def record_rest(self, execution: Execution, rest: Work[Outcome], driver: Driver) -> None:
         """Record the outcome of a call that was `pending` with a question, as the middleware leaves it."""
@@ -126,7 +144,10 @@ class Recorder(ForkAware):
         finally:
             if not execution.given_up:
                 row = self.close(execution.call, execution.prepared, outcome, execution)
-                await self.commit(execution, row, outcome, driver)
+                try:
+                    await self.keep_result(execution, row, outcome.result, driver)
+                finally:
+                    await self.commit(execution, row, outcome, driver)
 
     def _end_late(self, execution: Execution, ended: Future[Any], held: Future[None] | None) -> None:
         try:

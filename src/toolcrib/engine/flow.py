@@ -360,17 +360,14 @@ class Flow:
             recorder.observe(call, stored.id, result.status, time.perf_counter() - call.began)
             return result
         row = self.row = recorder.close(call, self.prepared, outcome, execution)
-        if (
-            execution
-            and call.plan.coverage.is_kept
-            and not execution.judgement
-            and result.status is Status.OK
-        ):
-            await recorder.keep_answer(execution, row, result, driver)
-        if execution and (execution.permit or execution.late):
-            await recorder.commit(execution, row, outcome, driver)
-        elif self.engine.store.writer.add(row) and result.status is not Status.CANCELLED:
-            await self.engine.store.writer.catch_up(driver)
+        try:
+            if execution and (call.plan.coverage.is_kept or call.plan.coverage.gives_trust):
+                await recorder.keep_result(execution, row, result, driver)
+        finally:
+            if execution and (execution.permit or execution.late):
+                await recorder.commit(execution, row, outcome, driver)
+            elif self.engine.store.writer.add(row) and result.status is not Status.CANCELLED:
+                await self.engine.store.writer.catch_up(driver)
         return result
 
     @property

@@ -52,8 +52,8 @@ from toolcrib.selection.settings import Selection
 from toolcrib.store import policies
 from toolcrib.store.calls.ticket import Ticket
 from toolcrib.store.db.database import Database
-from toolcrib.store.history import transcripts
-from toolcrib.store.history.labels import take_now
+from toolcrib.store.history import transcripts, trusted
+from toolcrib.store.history.labels import Bringer, take_now
 from toolcrib.store.history.transcripts import MESSAGES
 from toolcrib.store.log.records import new_id
 from toolcrib.store.retention import Retention
@@ -131,7 +131,7 @@ class Runtime:
         self.plans = plans = Plans(
             compiled, Unknown(tuple(names_of(compiled)), catalog.everything), limits, shares_rates=bool(redis)
         )
-        decider = Decider(store.database, plans, lambda lookup: self.engine.run(lookup))
+        decider = Decider(store, plans, lambda lookup: self.engine.run(lookup))
         self.editor = Editor(store.database, catalog, plans, decider, threads.blocking)
         approvals = ApprovalService(store, on_ready=lambda: self.queue.poke(), judge_edit=self.editor.judge)
         self.ledger = ledger = Ledger(store, plans, threads.ticker)
@@ -358,11 +358,15 @@ class Runtime:
     def take_labels(self, labels: frozenset[str], principal: Principal) -> None:
         scope = current_scope() or Scope(principal)
         if taken := labels & self.plans.policy.tightening:
-            take_now(self.store.database, scope, taken)
+            take_now(self.store.database, (scope, taken, Bringer()))
             if scope.within:
                 scope.within.carry(taken)
 
     def add_user_message(self, scope: Scope, text: str) -> None:
+        if self.plans.policy.reads_trust:
+            from toolcrib.policy.trust.keeping import of_message
+
+            trusted.add(self.store.database, of_message(transcripts.key_of(scope), text))
         if MESSAGES in self.plans.policy.recalled:
             transcripts.add(self.store.database, message(scope, text))
         else:

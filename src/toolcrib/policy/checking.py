@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from toolcrib.base.misspelling import is_pattern
 from toolcrib.base.text import did_you_mean
-from toolcrib.policy.coverage import Compiled, CompiledPolicy, covers
-from toolcrib.policy.entries import KINDS, Entry, Quota, names_in
+from toolcrib.policy.coverage import Compiled, CompiledPolicy, Coverage, covers
+from toolcrib.policy.entries import KINDS, Entry, Quota, Rule, names_in
 from toolcrib.policy.names import Name, Unknown
 from toolcrib.policy.parameters import can_be, choices_of, declared, has_argument
 from toolcrib.tools.definitions.tool import ToolVersion
@@ -100,6 +100,21 @@ def problems(
                 yield Problem(_path(each), message, not _may_cover(each, absent))
     for tool in tools if policy.entries or policy.naming else ():
         yield from problems_with_tool(policy, tool)
+    for tool in tools:
+        if "untrusted" in tool.spec.options.labels and "*" in tool.spec.options.trusted_fields:
+            remedy = "List only the fields that no stranger can set."
+            yield Problem(
+                "policy.trusted_fields", f"{tool.name} is labelled untrusted, yet trusts '*'. {remedy}"
+            )
+
+
+def is_open_outbound(tool: ToolVersion, coverage: Coverage) -> bool:
+    """Whether nothing stands between it and a planted instruction, or only its risk."""
+    guards = (
+        *(each for each in coverage.rules if each.entry.approvers != 0),
+        *(each for each in coverage.require if each.reads_trust or each.seen),
+    )
+    return "outbound" in tool.spec.options.labels and not any(each.entry.enforce for each in guards)
 
 
 def _sharing(policy: CompiledPolicy, each: Compiled[Entry], argument: str) -> Iterator[Compiled[Entry]]:
@@ -115,6 +130,8 @@ def needed_arguments(each: Compiled[Entry]) -> set[str]:
     names = {*each.same, *(condition.arguments - condition.optional_arguments if condition else ())}
     if isinstance(entry, Quota):
         names.update(names_in(entry.sum), [entry.per.removeprefix("args.")] if "." in entry.per else [])
+    elif isinstance(entry, Rule):
+        names.update(names_in(entry.remember))
     return names
 
 

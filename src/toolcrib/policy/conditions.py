@@ -179,7 +179,7 @@ def from_cel(text: str, gives: Literal["bool", "number", "value"]) -> Condition:
 def _from_function(
     function: Callable[..., object], listed: frozenset[str], variables: Iterable[str], *, is_limit: bool
 ) -> Condition:
-    """Each name `listed` is `user_messages`, one of the policy's `variables`, or else a tool."""
+    """Each name `listed` is `user_messages`, `trusted`, one of the policy's `variables`, or else a tool."""
     takes_facts = _takes_facts(function)
     if listed and not takes_facts:
         raise ToolcribError("with `uses`, the function needs a second parameter: (arguments, facts).")
@@ -190,7 +190,7 @@ def _from_function(
             raise UndecidedError("its function is async")
         return _number(answer) if is_limit else _truth(answer)
 
-    facts, named = listed & {"user_messages"}, listed.intersection(variables)
+    facts, named = listed & {"user_messages", "trusted"}, listed.intersection(variables)
     read = frozenset((each,) for each in ("args", *facts, *["earlier"] * takes_facts))
     return Condition(evaluate, read, variables=named, calls=listed - facts - named, is_function=True)
 
@@ -237,13 +237,15 @@ def _argument(path: str, frame: Frame) -> Any:
 
 
 def _passes_all(parts: Iterable[tuple[Part, Mapping[str, Any]]], frame: Frame) -> bool:
+    passed = []
     for part, tests in parts:
         value = frame.read[part] = plain(part.program and part.program(frame))
         for test, bound in tests.items():
             frame.deciding[:] = [f"{part.text} {test} {bound!r}"]
             if not _passes(value, test, bound):
                 return False
-    frame.deciding.clear()
+            passed += frame.deciding
+    frame.deciding[:] = passed
     return True
 
 

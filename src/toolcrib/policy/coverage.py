@@ -51,6 +51,10 @@ class Compiled(Generic[E]):
         return bool(self.same and self.condition and self.condition.reads_result and self.is_relying)
 
     @property
+    def reads_trust(self) -> bool:
+        return bool(self.condition and "trusted" in self.condition.facts)
+
+    @property
     def recalled(self) -> frozenset[str]:
         """The tools whose `calls` it reads, and `MESSAGES` if it reads those."""
         if not (condition := self.condition):
@@ -97,6 +101,8 @@ class Coverage:
     dependencies: Dependencies = Dependencies()  # noqa: RUF009 - a tuple
     is_kept: bool = False
     """Whether some condition reads its `calls`."""
+    gives_trust: bool = False
+    """Whether it has `trusted_fields`, and some condition reads `trusted`."""
     mistakes: tuple[tuple[Compiled[Entry], Reason], ...] = ()
     """Entries that seem to be meant for the tool, and are misspelt."""
     masks: frozenset[str] = frozenset()
@@ -161,6 +167,7 @@ class CompiledPolicy:
         self._rules: tuple[Compiled[Rule], ...] = self._compiled("rules")
         self.entries: tuple[Compiled[Entry], ...] = (*self.require, *self.quotas, *self._rules)
         self.recalled = frozenset().union(*(each.recalled for each in self.entries))
+        self.reads_trust = any(each.reads_trust for each in self.entries)
         self.watched = frozenset(label for each in self.entries for label in each.seen)
         """The labels that conversations take. Others only choose which tools an entry covers."""
         self.tightening = self.watched.difference(
@@ -251,6 +258,7 @@ class CompiledPolicy:
                 frozenset(label for each in own for label in each.seen),
             ),
             any(names_tool(each, tool.name) for each in self.recalled),
+            self.reads_trust and bool(tool.spec.options.trusted_fields),
         )
 
 

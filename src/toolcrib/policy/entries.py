@@ -62,7 +62,7 @@ class Entry:
     same: _Names | None = None
     """Arguments that must be equal in that call."""
     uses: _Names | None = None
-    """What its function reads on `facts`: tools to look up or find calls of, variables, `user_messages`."""
+    """What its function reads on `facts`: tools, variables, `user_messages` or `trusted`."""
     name: Text | None = None
     """For records and errors. By default its place, such as `require[1]`."""
     enforce: Flag = True
@@ -74,8 +74,8 @@ class Entry:
             _check(self)
         except ToolcribError as error:
             raise ToolcribError(f"{self.name}: {error}" if self.name else str(error)) from None
-        for key in ("tool", "label", "seen", "after", "same", "uses"):
-            if isinstance(names := getattr(self, key), list):
+        for key in ("tool", "label", "seen", "after", "same", "uses", "remember"):
+            if isinstance(names := getattr(self, key, None), list):
                 object.__setattr__(self, key, tuple(names))
 
 
@@ -115,6 +115,8 @@ class Rule(Entry):
     self_approval: Flag | None = None
     second_factor: Flag = False
     expires_seconds: _Seconds | None = None
+    remember: Annotated[str | Sequence[str], Must("a list of arguments", quote=True)] | None = None
+    """After one approval, it does not ask again in that conversation while these arguments are the same."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -227,6 +229,8 @@ def _check(entry: Entry) -> None:
         )
     if isinstance(entry, Rule) and entry.approvers == 0 and (entry.role or entry.second_factor):
         raise ToolcribError("approvers = 0 asks nobody, so role and second_factor would guard nothing.")
+    if isinstance(entry, Rule) and entry.approvers == 0 and entry.remember is not None:
+        raise ToolcribError("approvers = 0 asks nobody, so there is no approval to remember.")
     if isinstance(entry, Quota) and entry.window is not None:
         duration_seconds("window", entry.window)
     condition = condition_in(entry)

@@ -64,6 +64,13 @@ class Facts:
         found = self._frame.read[Part(f"calls({', '.join(tools)})")] = self._frame.calls(tools)
         return [Called(_copy(each)) for each in found]
 
+    def trusted(self, value: Any) -> bool:
+        _check_listed("trusted", self._uses)
+        return self._frame.trusted(value)
+
+    def links(self, text: str) -> list[str]:
+        return self._frame.links(text)
+
     @property
     def user_messages(self) -> list[str]:
         _check_listed("user_messages", self._uses)

@@ -1,25 +1,37 @@
 """Running the conditions of one call's entries, each once, and noting what they went by.
 
-Nothing here waits. A condition that needs a lookup is interrupted, and run again when that has been made.
+A condition that needs a lookup is interrupted, and run again when that has been made. One that would keep an
+event loop waiting is interrupted too, and run again on a thread.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from fractions import Fraction
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from toolcrib.base import reasons
+from toolcrib.base.deadlines import BRIEF_SECONDS, run_until
+from toolcrib.base.errors import StoreError
 from toolcrib.base.messages import Reason
 from toolcrib.policy import earlier
 from toolcrib.policy.candidate import Candidate
+from toolcrib.policy.cel.arithmetic import to_decimal
 from toolcrib.policy.cel.frame import MOST_STEPS, Frame, Part
-from toolcrib.policy.cel.values import UndecidedError, plain
+from toolcrib.policy.cel.values import UndecidedError, plain, scalars
 from toolcrib.policy.coverage import Compiled
 from toolcrib.policy.earlier import Missing, Read
-from toolcrib.policy.entries import Entry
+from toolcrib.policy.entries import Entry, Rule
 from toolcrib.policy.facts import Earlier
 from toolcrib.policy.lookups import MOST_LOOKUPS, Lookup, Wanted, key_of
 from toolcrib.policy.recalling import Transcript
-from toolcrib.store.db.database import Reader
+from toolcrib.policy.remembering import Approvals, answering, may_remember
+from toolcrib.store.db.database import Database, Reader
 from toolcrib.store.history import conversations, labels
+
+if TYPE_CHECKING:
+    from toolcrib.policy.trust.checking import Trust
 
 _HURRIED_STEPS = 2000
 """About a millisecond of an event loop's time."""
@@ -28,8 +40,8 @@ _HURRIED_STEPS = 2000
 class Past(NamedTuple):
     """What a call's entries need to know of its conversation."""
 
-    unseen: frozenset[str] = frozenset()
-    """The labels that they ask about, and that it has not taken."""
+    seen: Mapping[str, labels.Bringer] = {}
+    """The labels that they ask about, and that it has taken."""
     reads: Mapping[str, Read | Missing] = {}
     """By the name of each entry that has `after`."""
     transcript: Transcript | None = None
@@ -37,13 +49,13 @@ class Past(NamedTuple):
     """The number of the log's last entry, if they may look something up."""
 
     def has_seen(self, entry: Compiled[Entry]) -> bool:
-        return not entry.seen or not self.unseen.issuperset(entry.seen)
+        return not entry.seen or not self.seen.keys().isdisjoint(entry.seen)
 
 
 def look_back(reader: Reader, call: Candidate) -> Past:
     coverage, since = call.coverage, call.remembered_since
     asked = {label for each in coverage.entries for label in each.seen}
-    past = Past(frozenset(label for label in asked if not labels.has_taken(reader, call.scope, label, since)))
+    past = Past({e: by for e in asked if (by := labels.bringer_of(reader, call.scope, e, since))})
     found: dict[object, Read | Missing] = {}
     reads, transcript = {}, None
     for each in coverage.entries:
@@ -54,7 +66,7 @@ def look_back(reader: Reader, call: Candidate) -> Past:
     if coverage.recalled and call.scope.id:
         transcript = Transcript(reader, call.scope, coverage.recalled, call.id, coverage.masks)
     began = conversations.last_number(reader) if coverage.relies_on_lookups else 0
-    return Past(past.unseen, reads, transcript, began)
+    return Past(past.seen, reads, transcript, began)
 
 
 class Answer(NamedTuple):
@@ -89,8 +101,10 @@ class Inquiry(Frame):
     undecided: Collection[str] = ()
     """The things that a call with an unknown outcome relied on."""
     _is_enforced = True
+    _is_lenient = False
+    """Every value passes for trusted, so that the condition goes on to the next."""
 
-    def __init__(self, call: Candidate, past: Past) -> None:
+    def __init__(self, call: Candidate, past: Past, database: Database, approvals: Approvals) -> None:
         super().__init__(
             call.coverage.compiled.definitions, call.args, call.caller, call.tool.view, call.moment
         )
@@ -101,6 +115,12 @@ class Inquiry(Frame):
         """Those that must still hold when the call starts."""
         self.things: set[str] = set()
         """What those were about, where the call relies on them."""
+        self.untrusted: dict[str, dict[Any, None]] = {}
+        """By entry, the values that its condition has found not to be trusted."""
+        self.remembered: dict[str, str] = {}
+        """By rule, the approval that answers it."""
+        self._database, self._approvals = database, approvals
+        self._surveyed: dict[str, bool] = {}
         self._contents: dict[str, tuple[Any, Any]] = {}
         self._spent: dict[str, int] = {}
         self._tried: set[str] = set()
@@ -114,6 +134,30 @@ class Inquiry(Frame):
             answer = self.answers[entry.name] = answer._replace(value=why, error=None)
         return answer
 
+    def survey(self, entry: Compiled[Entry]) -> bool:
+        """Note every untrusted value that it could ask about. False if some may have escaped that."""
+        if entry.reads_trust and entry.name not in self._surveyed:
+            variables, self.is_thorough, self.is_complete = self._variables, True, True
+            try:
+                for self._is_lenient in (False, True):
+                    self._variables = {}
+                    value = self._evaluate(entry).value
+                    self.is_complete &= type(value) is bool
+            finally:
+                self._variables, self.is_thorough, self._is_lenient = variables, False, False
+            # Nothing can make a function go on, once it has found another reason to hold the call.
+            is_cut_short = value is True and entry.condition and entry.condition.is_function
+            self._surveyed[entry.name] = self.is_complete and not is_cut_short
+        return self._surveyed.get(entry.name, True)
+
+    def is_remembered(self, rule: Compiled[Rule]) -> bool:
+        if rule.name not in self.remembered and may_remember(self.call, rule.entry) and self.survey(rule):
+            if self.is_hurried:
+                raise Interruption
+            untrusted, earlier = list(self.untrusted.get(rule.name, ())), self._approvals(self.call, rule)
+            self.remembered[rule.name] = answering(self.call, rule.entry, untrusted, earlier)
+        return bool(self.remembered.get(rule.name))
+
     def looked_at(self, entry: Compiled[Entry]) -> set[str]:
         """The things of the lookups that the call relies on through this entry."""
         keys = answer.looked_up if entry.is_relying and (answer := self.answers.get(entry.name)) else ()
@@ -126,10 +170,13 @@ class Inquiry(Frame):
         if entry.condition is None:
             return Answer(True)
         self.read, self.looked_up, self.deciding, self.wanted = {}, set(), [], None
+        self._entry_name = entry.name
         self._is_enforced, spent, failure = entry.entry.enforce, self._spent.get(entry.name, 0), None
         self.steps = steps = min(MOST_STEPS - spent, _HURRIED_STEPS if self.is_hurried else MOST_STEPS)
         try:
             value = entry.condition.evaluate(self)
+        except StoreError:
+            raise
         except Exception as error:  # noqa: BLE001 - whatever went wrong, the stricter reading holds
             value, failure = reasons.UNDECIDED(entry=entry.name), error
         finally:
@@ -164,6 +211,28 @@ class Inquiry(Frame):
     @property
     def user_messages(self) -> list[str]:
         return self.past.transcript.user_messages if self.past.transcript else super().user_messages
+
+    def trusted(self, value: Any) -> bool:
+        values = [to_decimal(each) if type(each) is Fraction else each for each in scalars(value)]
+        self.spend(len(values))
+        if lacking := values and self._trust.lacking(values):
+            self.untrusted.setdefault(self._entry_name, {}).update(dict.fromkeys(lacking))
+        return self._is_lenient or not lacking
+
+    @cached_property
+    def _trust(self) -> "Trust":
+        from toolcrib.policy.trust.checking import Trust
+
+        return Trust(self.call, self._read_store, self.spend)
+
+    def _read_store(self, read: Callable[..., Any], *arguments: Any) -> Any:
+        """On SQLite, one probe of an index costs an event loop less than handing it to a thread would."""
+        if not self.is_hurried:
+            return read(self._database, *arguments)
+        if not self._database.has_locks:
+            with suppress(StoreError):
+                return run_until(time.monotonic() + BRIEF_SECONDS, read, self._database, *arguments)
+        raise Interruption
 
     def _find_earlier(self, entry: Compiled[Entry]) -> Reason | None:
         """Set `earlier`, or say why there is none."""

@@ -4,8 +4,8 @@ It runs outside any transaction, since conditions are users' code, and lookups t
 that starts the call then checks that what they read still holds, and takes the quotas.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from toolcrib.base import reasons
 from toolcrib.base.calls import Status
@@ -23,6 +23,12 @@ from toolcrib.policy.rules import requirement_for
 from toolcrib.store.calls.ticket import Requirement
 from toolcrib.store.db.database import Reader
 from toolcrib.store.log.records import Verdict
+
+E = TypeVar("E")
+T = TypeVar("T")
+
+_WAIVER = Rule(approvers=0)
+"""What a rule comes to while it remembers an approval. It stood in the threshold's place, and still does."""
 
 
 class Objection(NamedTuple):
@@ -48,6 +54,8 @@ class Judgement(NamedTuple):
     explanation: str = ""
     causes: Sequence[str] = ()
     """A line for each condition that gave no answer, before the call was refused."""
+    why: Sequence[Reason] = ()
+    """See `grounds.py`."""
     is_overtaken: bool = False
     """A read that it went by was outdated when the call came to start."""
     is_contested: bool = False
@@ -81,7 +89,10 @@ class Judgement(NamedTuple):
         return (*objected, *(() if self.refusal else self.rulings))
 
     def with_objections(self, more: Sequence[Objection]) -> "Judgement":
-        return self._replace(objections=(*self.objections, *more)) if more else self
+        if not more:
+            return self
+        judgement = self._replace(objections=(*self.objections, *more))
+        return judgement._replace(why=()) if judgement.refusal else judgement  # No rule holds it now.
 
     def checked_again(self, reader: Reader) -> "Judgement":
         """With what has happened to its facts since they were read."""
@@ -90,10 +101,10 @@ class Judgement(NamedTuple):
                 objection = Objection(
                     entry, "denied", earlier.why_missing(self.call, entry, Missing.OUTDATED)
                 )
-                return self._replace(objections=(*self.objections, objection), is_overtaken=True)
+                return self._replace(objections=(*self.objections, objection), why=(), is_overtaken=True)
         transcript, reliance = self.past.transcript, self.reliance
         if (transcript and transcript.has_changed(reader)) or (reliance and reliance.users(reader)):
-            return self._replace(is_contested=True)
+            return self._replace(why=(), is_contested=True)
         return self
 
 
@@ -131,12 +142,17 @@ class _Judge:
         for each in coverage.require:
             if past.has_seen(each) and (answer := self._value(each)) not in (True, None):
                 self._deny(each, _why_unmet(each, answer))
+                self._try(inquiry.survey, each)
         if coverage.quotas and not has_spent and not self._is_refused:
             charges += filter(None, map(self._charge, filter(past.has_seen, coverage.quotas)))
         rulings: Sequence[Verdict] = ()
         requirement = reliance = None
         if (coverage.rules or coverage.is_risky) and not self._is_refused:
-            rulings, requirement = _ruling(call, [(rule, self._matches(rule)) for rule in coverage.rules])
+            answers = [(rule, self._matches(rule)) for rule in coverage.rules]
+            remembered = [
+                rule for rule, answer in answers if answer and self._try(inquiry.is_remembered, rule)
+            ]
+            rulings, requirement = _ruling(call, answers, remembered)
         looked_at = set().union(*map(inquiry.looked_at, coverage.entries)) if inquiry.lookups else set()
         # If people let a call run on a thing that is undecided, that stands in its way no longer.
         if checked := looked_at.difference(inquiry.undecided):
@@ -160,16 +176,21 @@ class _Judge:
         )
 
     def _value(self, entry: Compiled[Entry]) -> Any:
-        """None if it is passed over. No lookup is made for a call that is refused already."""
-        try:
-            answer = self._inquiry.answer(entry)
-        except Interruption:
-            if not self._inquiry.wanted or (self._may_look_up and not self._is_refused):
-                raise
+        if (answer := self._try(self._inquiry.answer, entry)) is None:
             return None
         if answer.error and not self._is_refused:
             self._causes.append(f"{entry.name} could not be decided: {answer.cause}.")
         return answer.value
+
+    def _try(self, ask: Callable[[E], T], entry: E) -> T | None:
+        """None if it is passed over. No lookup is made for a call that is refused already."""
+        self._inquiry.wanted = None
+        try:
+            return ask(entry)
+        except Interruption:
+            if not self._inquiry.wanted or (self._may_look_up and not self._is_refused):
+                raise
+            return None
 
     def _deny(self, entry: Compiled[Entry], why: Reason) -> None:
         self._objections.append(Objection(entry, "denied", why))
@@ -187,6 +208,8 @@ class _Judge:
     def _matches(self, rule: Compiled[Rule]) -> bool | None:
         """None if it cannot be decided."""
         answer = self._inquiry.past.has_seen(rule) and self._value(rule)
+        if answer:
+            self._try(self._inquiry.survey, rule)
         if not isinstance(answer, Reason):
             return answer
         # With no `when`, the earlier call is itself the condition.
@@ -207,18 +230,26 @@ def _why_unmet(requirement: Compiled[Require], answer: Reason | bool) -> Reason:
 
 
 def _ruling(
-    call: Candidate, answers: Sequence[tuple[Compiled[Rule], bool | None]]
+    call: Candidate,
+    answers: Sequence[tuple[Compiled[Rule], bool | None]],
+    remembered: Sequence[Compiled[Rule]],
 ) -> tuple[list[Verdict], Requirement | None]:
     coverage, risk = call.coverage, call.tool.risk
     requirement = requirement_for(
         coverage,
         risk,
-        [rule.entry for rule, answer in answers if rule.entry.enforce and answer is True],
+        [
+            _WAIVER if rule in remembered else rule.entry
+            for rule, e in answers
+            if rule.entry.enforce and e is True
+        ],
         [rule.entry for rule, answer in answers if rule.entry.enforce and answer is None],
     )
     verdicts = []
     for rule, answer in answers:
-        if answer is not False:
+        if rule in remembered:
+            verdicts += [] if requirement else [Verdict(rule.name, "remembered", True)]
+        elif answer is not False:
             holds, is_enforced = bool(requirement_for(coverage, risk, [rule.entry])), rule.entry.enforce
             if holds and (requirement or not is_enforced):
                 verdicts.append(Verdict(rule.name, "held", is_enforced))

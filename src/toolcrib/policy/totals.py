@@ -44,7 +44,8 @@ class Bill(NamedTuple):
 def bill_for(judgement: Judgement, known: Measures, now: float) -> Bill:
     call, charges = judgement.call, judgement.charges
     sums = {each.entry.sum or "" for each in call.coverage.quotas}
-    spend = spend_of(call, charges, judgement.past.unseen, now)
+    unseen = {label for each in call.coverage.entries for label in each.seen}.difference(judgement.past.seen)
+    spend = spend_of(call, charges, unseen, now)
     checks, shares, own = [], [], {}
     windows: dict[str, float | None] = {}
     for charge in charges:

@@ -23,6 +23,7 @@ def explained(database: Database, row: CallRow) -> Json:
         "arguments": parsed(row.arguments),
         "policy_version": row.policy_version or None,
         "lookup_for": row.lookup_for or None,
+        "why": list(map(str, row.why)),
         "entries": entries_of(row.explanation, load_verdicts(row.policy), text),
         "lookups": [
             {"id": e.id, "tool": e.tool, "arguments": parsed(e.arguments), "status": e.status, "text": e.text}
@@ -52,6 +53,7 @@ def lines_of(call: Json) -> Iterator[str]:
     else:
         yield f"Policy {call['policy_version']}, {call['risk']} risk."
         yield from ["No entry covers the tool, or the call did not reach the policy."] * (not call["entries"])
+    yield from call["why"]
     for entry in call["entries"]:
         yield from ("", *entry_lines(entry))
     for each in call["lookups"]:

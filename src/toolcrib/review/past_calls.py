@@ -12,8 +12,9 @@ from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, Status, identity
 from toolcrib.base.decimals import Path, with_decimals
 from toolcrib.base.scope import Scope
+from toolcrib.policy.recalling import message
 from toolcrib.store.db.database import Database
-from toolcrib.store.history import transcripts
+from toolcrib.store.history import transcripts, trusted
 from toolcrib.store.history.transcripts import EVERYTHING, MESSAGES, Line
 from toolcrib.store.log.call_rows import read_rows
 from toolcrib.store.log.records import COLUMNS, CallRow, load_reason, load_verdicts, seconds_of, time_of
@@ -169,7 +170,13 @@ def _with_transcript(
     """Calls come from their records. Those that were pruned, or lie before `first_id`, leave gaps."""
     key, now, gaps = transcripts.key_of(call.scope), call.at.timestamp(), set()
     if key not in unread:
-        unread[key] = deque(transcripts.lines_of(database, key, [MESSAGES]))
+        unread[key] = deque(
+            transcripts.lines_of(database, key, [MESSAGES])
+            or (
+                message(call.scope, each.text)._replace(at=each.at)
+                for each in trusted.messages(database, key)
+            )
+        )
         noted = transcripts.gaps_in(database, key)
         gaps = {tool for tool, at in noted.items() if at < now or tool in (MESSAGES, EVERYTHING)}
         if seconds_of(first_id):

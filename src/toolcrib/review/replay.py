@@ -1,6 +1,7 @@
 """What a policy would have done to past calls. They are judged like live ones, on a store in memory."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from types import SimpleNamespace
@@ -17,17 +18,21 @@ from toolcrib.engine.runtime import Runtime
 from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel.values import UndecidedError, Unreadable
 from toolcrib.policy.checking import needed_arguments
-from toolcrib.policy.coverage import Coverage
+from toolcrib.policy.coverage import Compiled, Coverage
 from toolcrib.policy.earlier import UNKNOWN_RESULT, Read, as_data, without_masks
-from toolcrib.policy.inquiry import Inquiry, Past, look_back
+from toolcrib.policy.entries import Rule
+from toolcrib.policy.inquiry import Answer, Inquiry, Past, look_back
 from toolcrib.policy.judgement import Judgement, judge
 from toolcrib.policy.lookups import Lookup, Wanted, ended, failed, things_of, tool_for
 from toolcrib.policy.recalling import GapError
+from toolcrib.policy.remembering import Approved
 from toolcrib.policy.totals import checked
+from toolcrib.policy.trust.keeping import of_message, of_result
 from toolcrib.review.past_calls import ALLOWED, HELD, STARTED, PastCall
 from toolcrib.store import open_database
-from toolcrib.store.history import conversations, labels, transcripts
+from toolcrib.store.history import conversations, labels, transcripts, trusted
 from toolcrib.store.history.conversations import Kind
+from toolcrib.store.history.transcripts import MESSAGES
 from toolcrib.store.log.records import parsed
 from toolcrib.tools.arguments.secrets import REDACTED
 from toolcrib.tools.definitions.definition import Handler
@@ -71,6 +76,9 @@ class Replay:
         self._wire = Wire(list(runtime.catalog.serving.values()), "openai")
         self._database = open_database(None)
         self._cut: set[str] = set()
+        self._unheard: set[str] = set()
+        """The conversations whose user said something that was not kept."""
+        self._approved: dict[object, list[tuple[float, Approved]]] = defaultdict(list)
 
     def close(self) -> None:
         self._database.close()
@@ -83,6 +91,7 @@ class Replay:
                 transcripts.note_gaps(
                     session, ((transcripts.key_of(past.scope), each) for each in past.gaps), 0
                 )
+            self._hear(past)
         if isinstance(call := self._candidate(past), Judged):
             return call
         findings: list[Finding] = []
@@ -101,6 +110,15 @@ class Replay:
             self._remember(judgement, past)
         outcome = refusal[0] if (refusal := judgement.refusal) else HELD if judgement.requirement else ALLOWED
         return Judged(outcome, [*findings, *_findings(judgement)], judgement)
+
+    def _hear(self, past: PastCall) -> None:
+        if MESSAGES in past.gaps and not past.messages:
+            self._unheard.add(transcripts.key_of(past.scope))
+        for line in past.messages if self._runtime.policy.reads_trust else ():
+            trusted.add(self._database, of_message(line.conversation, json.loads(line.result)))
+
+    def _approvals(self, call: Candidate, rule: Compiled[Rule]) -> list[Approved]:
+        return [each for at, each in self._approved[_asking(call, rule.name)] if at > call.remembered_since]
 
     def _candidate(self, past: PastCall) -> Candidate | Judged:
         name, arguments = self._wire.restore(past.tool, past.arguments)
@@ -141,7 +159,7 @@ class Replay:
         )
 
     def _decide(self, call: Candidate, known: Past, past: PastCall) -> Judgement:
-        inquiry = Inquiry(call, known)
+        inquiry = Inquiry(call, known, self._database, self._approvals)
         while True:
             if (judgement := judge(inquiry)) is None:
                 assert inquiry.wanted is not None
@@ -149,6 +167,9 @@ class Replay:
             elif users := judgement.reliance and judgement.reliance.users(self._database):
                 inquiry.undecided = {*inquiry.undecided, *(thing for thing, _ in users)}
             else:
+                if transcripts.key_of(call.scope) in self._unheard:
+                    unheard = Answer(None, _NotRecordedError("the record lacks what the user said"))
+                    inquiry.answers |= dict.fromkeys(inquiry.untrusted, unheard)
                 return judgement
 
     def _look_up(self, call: Candidate, wanted: Wanted, past: PastCall) -> Lookup:
@@ -199,8 +220,17 @@ class Replay:
         """Leave what the call would have left. One that was held is taken to have been approved."""
         call, trace, result = judgement.call, judgement.trace, past.result
         has_failed = past.status is Status.ERROR
+        text = UNKNOWN_RESULT
+        if past.status is Status.OK and past.is_result_whole and (trace or call.coverage.gives_trust):
+            text = _as_kept(self._plans[call.tool.name], call, result)
+            trusted.add(
+                self._database, of_result(call, text) if call.coverage.gives_trust and call.scope.id else []
+            )
+        for each in judgement.rulings:
+            if each.effect == HELD and judgement.answers[each.entry].value is True:
+                self._approved[_asking(call, each.entry)].append((call.now, Approved(call.id, call.masked())))
         with self._database.transaction(durable=False) as session:
-            labels.take(session, [(call.scope, call.coverage.labels)], call.now)
+            labels.take(session, [(call.scope, call.coverage.labels, labels.Bringer())], call.now)
             if trace is None or (trace.things and has_failed and past.had_no_effect):
                 return
             line = None
@@ -209,11 +239,6 @@ class Replay:
             elif not (call.tool.spec.options.read_only or (has_failed and past.had_no_effect)):
                 line = trace.said(transcripts.FAILED, ())
             if past.status is Status.OK:
-                text = (
-                    _as_kept(self._plans[call.tool.name], call, result)
-                    if past.is_result_whole
-                    else UNKNOWN_RESULT
-                )
                 entries = trace.read(call.now, conversations.last_number(session), text, past.decimals)
                 line = trace.said(
                     dump_json(as_data(text)) if isinstance(result, str) else text, past.decimals
@@ -230,6 +255,10 @@ class Replay:
             transcripts.save(session, [line] if line else [])
         if not past.is_result_whole:
             self._cut.add(past.id)
+
+
+def _asking(call: Candidate, rule: str) -> object:
+    return transcripts.key_of(call.scope), call.caller.id, call.tool.name, rule
 
 
 def _prepared(call: Request) -> Prepared:

@@ -11,7 +11,7 @@ from toolcrib.review.replay import UNJUDGED, Judged, Replay
 
 Json = dict[str, Any]
 
-_EFFECTS = ("denied", "rate_limited", HELD, "waived", UNJUDGED)
+_EFFECTS = ("denied", "rate_limited", HELD, "waived", "remembered", UNJUDGED)
 _TOTALS = ("calls", "skipped", "refused", "refused_that_took_effect", HELD, UNJUDGED, "stricter", "looser")
 _STRICTNESS = {ALLOWED: 0, HELD: 1}
 _EXAMPLES = 5

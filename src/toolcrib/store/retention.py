@@ -14,7 +14,7 @@ from toolcrib.base.limits import MIB
 from toolcrib.base.threads import ForkAware, Workers
 from toolcrib.store.compacting import compact
 from toolcrib.store.db.database import Database, Session, among
-from toolcrib.store.history import conversations, spending, transcripts
+from toolcrib.store.history import conversations, spending, transcripts, trusted
 from toolcrib.store.log import chains, segments
 from toolcrib.store.log.call_rows import page_of_ids
 from toolcrib.store.log.events import add_event
@@ -26,6 +26,7 @@ _PAGE_PRAGMAS = ("page_count", "freelist_count", "page_size")
 _DURABLE = "EXISTS (SELECT 1 FROM toolcrib_tickets t WHERE t.id = c.id)"
 _UNFINISHED = "EXISTS (SELECT 1 FROM toolcrib_tickets t WHERE t.id = c.id AND t.state <> 'done')"
 _PRUNABLE = f"id > ? AND id < ? AND status <> 'unknown' AND runner = '' AND NOT {_UNFINISHED}"
+_VALUES_PER_CALL = 20
 _HOUR = 3600
 
 
@@ -98,7 +99,7 @@ def _prune_history(database: Database, before: float) -> None:
     has_more = True
     while has_more:
         with database.transaction(durable=False) as session:
-            has_more = conversations.prune(session, before) | transcripts.prune(session, before)
+            has_more = sum(each.prune(session, before) for each in (conversations, transcripts, trusted)) > 0
         database.yield_to_writers()
     prune_spending(database, before)
     _in_steps(database, transcripts.prune_gaps, before)
@@ -137,6 +138,7 @@ def _drop_plain(session: Session, keep: int) -> None:
             while conversations.prune(session, at):
                 pass
         transcripts.trim(session, keep)
+        trusted.trim(session, keep * _VALUES_PER_CALL)
         if keep <= 100 or used() < _MEMORY_BYTES:
             return
         keep //= 2

@@ -13,6 +13,7 @@ from toolcrib.approvals.notifications.notifier import Notifier, Target
 from toolcrib.base.calls import ANONYMOUS, Principal
 from toolcrib.base.errors import StoreError
 from toolcrib.base.messages import Reason
+from toolcrib.policy.checking import is_open_outbound
 from toolcrib.policy.coverage import CompiledPolicy
 from toolcrib.policy.hiding import is_personal
 from toolcrib.store import encrypting, open_database
@@ -63,9 +64,13 @@ class Host:
         """What a client must know of it beside the tools, as far as it is so."""
         flags = {
             "is_personal": is_personal(self.policy),
-            "reads_user_messages": MESSAGES in self.policy.recalled,
+            "reads_user_messages": MESSAGES in self.policy.recalled or self.policy.reads_trust,
         }
         return {name: True for name, is_so in flags.items() if is_so}
+
+    def open_outbound_tools(self) -> list[str]:
+        tools = self.runtime.catalog.serving.values()
+        return [tool.name for tool in tools if is_open_outbound(tool, self.runtime.coverage(tool))]
 
     def replay(self, calls: Iterable[PastCall]) -> dict[str, Any]:
         from toolcrib.review.replay_report import replayed
@@ -79,7 +84,12 @@ class Host:
         with (
             nullcontext(self._database) if store is None else closing(open_database(store, to_read=True))
         ) as database:
-            yield from recorded_calls(database, first_id, tenant, has_transcripts=bool(self.policy.recalled))
+            yield from recorded_calls(
+                database,
+                first_id,
+                tenant,
+                has_transcripts=bool(self.policy.recalled) or self.policy.reads_trust,
+            )
 
     # Reaching approvers
 

@@ -13,7 +13,7 @@ from toolcrib.engine.runtime import Runtime
 from toolcrib.policy.balances import Balance, of_call
 from toolcrib.store.calls.ticket import State, Ticket
 from toolcrib.store.log.counts import CallFilter
-from toolcrib.store.log.records import CallRow, Record, Verdict, load_repairs, parsed
+from toolcrib.store.log.records import CallRow, Record, Verdict, load_repairs, load_why, parsed
 from toolcrib.tools.arguments.checking import Checker
 from toolcrib.tools.arguments.refusals import InvalidArguments
 from toolcrib.tools.arguments.secrets import find_secrets
@@ -32,6 +32,7 @@ class Preview(NamedTuple):
     approvers: int
     second_factor: bool
     verdicts: tuple[Verdict, ...]
+    why: tuple[Reason, ...]
 
 
 class CallView:
@@ -112,6 +113,7 @@ class StoredCall(CallView):
             needs.approvers if needs else 1,
             self.approval.second_factor or bool(needs and needs.second_factor),
             edit.verdicts,
+            load_why(edit.context),
         )
 
     def is_repeated_by(self, tool: ToolVersion, arguments: object) -> bool:

@@ -44,7 +44,7 @@ class Plan:
         self.asks_elsewhere = bool(
             (shares_rates and self.options.rate_limit) or (self.handler and self.handler.refusal)
         )
-        self.is_direct = self.is_plain and not layers and not self.asks_elsewhere
+        self.is_direct = self.is_plain and not (layers or self.asks_elsewhere or coverage.gives_trust)
         """Nor do they wait for anything else on their way to the handler."""
         self.may_pause = coverage.may_pause
         self.page_chars = self.options.max_result_chars or limits.result_chars
@@ -77,7 +77,9 @@ class Plan:
     def within_lookups(self) -> "Plan":
         """For a call that a lookup's handler makes. It is judged, but is none of the conversation's."""
         plan = copy(self)
-        plan.coverage = replace(self.coverage, labels=frozenset(), sames=frozenset(), is_kept=False)
+        plan.coverage = replace(
+            self.coverage, labels=frozenset(), sames=frozenset(), is_kept=False, gives_trust=False
+        )
         plan.labels, plan.leaves_gaps = frozenset(), not self.options.read_only
         return plan
 

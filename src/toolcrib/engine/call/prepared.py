@@ -26,6 +26,7 @@ class Prepared:
         repairs: tuple[Reason, ...],
         revision: int = 0,
         resolved: Json | None = None,
+        is_as_sent: bool | None = None,
     ) -> None:
         self.plan = plan
         self.values = values
@@ -37,7 +38,7 @@ class Prepared:
         """Which form of a stored call they were made from."""
         self._resolved = resolved
         self._sent: Json | None = None
-        self._is_as_sent: bool | None = None
+        self._is_as_sent = is_as_sent
 
     @property
     def sent(self) -> Json:

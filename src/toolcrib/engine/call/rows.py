@@ -12,7 +12,7 @@ from toolcrib.engine.call.execution import Execution
 from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import Outcome, cut
-from toolcrib.store.log.records import CallRow, dump_owner, dump_reason, dump_repairs, dump_verdicts
+from toolcrib.store.log.records import CallRow, dump_owner, dump_reason, dump_repairs, dump_verdicts, with_why
 from toolcrib.tools.arguments.secrets import for_the_record
 
 _OK = Status.OK
@@ -67,6 +67,7 @@ def row_of(
         if judgement := execution.judgement:
             policy, context = dump_verdicts(judgement.verdicts), execution.context_text
             explanation, detail = judgement.explanation, judgement.with_causes(detail)
+            context = with_why(context, judgement.why) if judgement.why else context
     values = (
         call.id,
         tool.name,

@@ -10,7 +10,6 @@ from toolcrib.approvals.service import drop_lapsed
 from toolcrib.base import clock
 from toolcrib.base.calls import Status
 from toolcrib.base.errors import NotFoundError
-from toolcrib.base.scope import Scope
 from toolcrib.engine.call.execution import Permit
 from toolcrib.engine.ledger.jobs import Answer, Claim, Finish, Job, Open, Start
 from toolcrib.policy.judgement import Judgement
@@ -25,7 +24,7 @@ from toolcrib.store.db.database import Session
 from toolcrib.store.history import conversations, labels, spending, transcripts
 from toolcrib.store.log.call_rows import add_rows, end_rows, read_row, save_row
 from toolcrib.store.log.events import add_event
-from toolcrib.store.log.records import CallRow, dump_verdicts, load_reason
+from toolcrib.store.log.records import CallRow, dump_verdicts, load_reason, with_why
 
 
 class Batch:
@@ -40,7 +39,7 @@ class Batch:
         self._bills: dict[Job, Bill] = {}
         self._rows: list[CallRow] = []
         self._claims: list[conversations.Claim] = []
-        self._labels: list[tuple[Scope, Sequence[str]]] = []
+        self._labels: list[labels.Taken] = []
         self._lines: list[transcripts.Line] = []
         self._gaps: list[transcripts.Gap] = []
         self._began: int | None = None
@@ -165,12 +164,17 @@ class Batch:
         )
         if requirement := None if refusal else judgement.requirement:
             drop_lapsed(self._session, ticket)
+        is_short = bool(requirement and not is_met(requirement, ticket))
+        if judgement.why and (
+            refusal or is_short or not ticket.requirement
+        ):  # Or it stays as it was approved.
+            ticket.row = ticket.row._replace(context=with_why(ticket.row.context, judgement.why))
         if refusal and ticket.attempts:  # It may have run, which a refusal would deny.
             ticket.give_up()
         elif refusal:
             ticket.log("refused", detail=refusal[1])
             ticket.end(*refusal)
-        elif requirement and not is_met(requirement, ticket):
+        elif requirement and is_short:
             prepared = job.execution.prepared
             ticket.fingerprint = prepared.fingerprint(job.execution.principal)
             if not ticket.resolved_masked:  # Whoever is asked now must see what will run.
@@ -208,7 +212,7 @@ class Batch:
         if job in self._bills:
             self._totals.take(self._bills[job])
         if plan.labels:
-            self._labels.append((call.scope, plan.options.labels))
+            self._labels.append((call.scope, plan.options.labels, labels.Bringer(call.id, call.tool.name)))
         is_committed = not isinstance(job, Start) or job.row  # Others leave their gaps with their records.
         if is_committed and plan.leaves_gaps and call.scope.id and self._notes_gaps:
             self._gaps.append((transcripts.key_of(call.scope), call.tool.name))

@@ -59,7 +59,7 @@ class Delivery:
         carried, is_joined = self._carried(row), reader.id not in ("", row.conversation)
         if carried or is_joined:
             with self._database.transaction() as session:
-                labels.take(session, [(reader, carried)], clock.now())
+                labels.take(session, [(reader, carried, labels.Bringer(row.id, row.tool))], clock.now())
                 if is_joined:
                     conversations.join(session, row.id, reader.id)
         if carried and reader.within:

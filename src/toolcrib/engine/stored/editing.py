@@ -21,6 +21,7 @@ from toolcrib.policy.judgement import Judgement
 from toolcrib.policy.totals import checked
 from toolcrib.store.calls.ticket import Edit, Ticket
 from toolcrib.store.db.database import Database
+from toolcrib.store.log.records import with_why
 from toolcrib.store.principals import current_principal
 from toolcrib.tools.arguments.from_python import to_arguments
 from toolcrib.tools.arguments.secrets import REDACTED
@@ -60,13 +61,15 @@ class Editor:
         judgement = self._decide(call, edited, may_look_up=not ticket.needs_deps)
         if judgement.refusal:
             raise EditRefusedError(reasons.EDIT_FAILS(why=judgement.refusal[1]))
-        masked = edited.masked()
+        masked, told = edited.masked(), ticket.row.why
+        # It is remembered only if its approver was told so before they decided.
+        why = [each for each in judgement.why if each in told or not reasons.WILL_REMEMBER.matches(each)]
         return Edit(
             payload=edited.text,
             arguments=_text(edited.masked_sent()),
             resolved=json.dumps(edited.resolved),
             resolved_masked=json.dumps(edited.masked_changes()),
-            context=context_of(edited, None),
+            context=with_why(context_of(edited, None), why),
             fingerprint=edited.fingerprint(call.principal),
             first_fingerprint=ticket.first_fingerprint or first.fingerprint(call.principal),
             note=run_sync(approval_note(call, edited)) if call.plan.options.approval_note else "",

@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from toolcrib.policy.cel.values import UndecidedError
+from toolcrib.policy.cel.values import UndecidedError, scalars
 
 MOST_STEPS = 1_000_000
 """For one condition. A step is about one item of a list, and so many take one to four seconds."""
 TEXT_PER_STEP = 200
+_STEPS_PER_LINKED_CHAR = 2
 
 Program = Callable[["Frame"], Any]
 
@@ -25,6 +26,10 @@ class Frame:
     """This one has no conversation, and makes no lookup."""
 
     earlier: Any = None
+    is_thorough = False
+    """Also run the tests that the answer does not need, to learn of every value that is not trusted."""
+    is_complete = True
+    """No test has failed, also among those."""
 
     def __init__(
         self,
@@ -44,6 +49,7 @@ class Frame:
         self.looked_up: set[str] = set()
         self.deciding: list[str] = []
         """Of the tests that `&&`, `||` and `?:` join, those that gave the answer."""
+        self.found_links: dict[str, list[str]] = {}
         self._variables: dict[str, tuple[Any, dict[Part, Any], set[str]]] = {}
 
     def variable(self, name: str) -> Any:
@@ -77,6 +83,26 @@ class Frame:
     @property
     def user_messages(self) -> list[str]:
         raise UndecidedError("the call has no conversation")
+
+    def trusted(self, value: Any) -> bool:
+        raise UndecidedError("the call has no conversation")
+
+    def links(self, value: Any) -> list[str]:
+        """In a text, or in each text of a list or map."""
+        from toolcrib.policy.cel.links import links
+
+        texts = [each for each in scalars(value) if isinstance(each, str)]
+        for text in texts:
+            if text not in self.found_links:
+                self.spend(len(text) * _STEPS_PER_LINKED_CHAR)
+                self.found_links[text] = links(text)
+        return [link for text in texts for link in self.found_links[text]]
+
+    def run_anyway(self, test: Program, *, may_fail: bool = False) -> None:
+        try:
+            test(self)
+        except UndecidedError:
+            self.is_complete &= may_fail
 
     def spend(self, steps: int) -> None:
         self.steps -= steps

@@ -66,6 +66,8 @@ _FUNCTIONS: dict[str, list[tuple[cel.Type, ...]]] = {
     "host": [(Type.STRING, Type.STRING)],
     "lookup": [(Type.STRING, _MAP, Type.DYN)],
     "calls": [(Type.STRING, _ITEMS), (_TEXTS, _ITEMS)],
+    "trusted": [(Type.DYN, Type.BOOL)],
+    "links": [(Type.DYN, _TEXTS)],
     "sum": [(_ITEMS, Type.DYN)],
 }
 _OPERANDS = ("a", "b", "c", "d")

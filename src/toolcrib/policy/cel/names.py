@@ -20,5 +20,5 @@ TYPES = (
     "uint",
 )
 RESERVED = frozenset(
-    {*FACTS, *TYPES, "calls", "cel", "dyn", "google", "lists", "math", "optional", "strings"}
+    {*FACTS, *TYPES, "calls", "cel", "dyn", "google", "lists", "math", "optional", "strings", "trusted"}
 )

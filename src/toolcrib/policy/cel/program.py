@@ -1,6 +1,6 @@
 """From a syntax tree to a function of a `Frame`, made of one closure for each node."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -8,7 +8,7 @@ from toolcrib.policy.cel import functions
 from toolcrib.policy.cel.frame import TEXT_PER_STEP, Frame, Part, Program
 from toolcrib.policy.cel.functions import expect, exported, item
 from toolcrib.policy.cel.library import children
-from toolcrib.policy.cel.names import FACTS, FIELDS, TYPES
+from toolcrib.policy.cel.names import FACTS, FIELDS, RESERVED, TYPES
 from toolcrib.policy.cel.reading import constant_of, texts_in
 from toolcrib.policy.cel.source import Source
 from toolcrib.policy.cel.values import BAD_TYPE, Maybe, Type, UndecidedError, plain
@@ -31,10 +31,8 @@ class Builder:
     def condition(self, node: Any) -> Program:
         """Like `value`, and it notes which of its tests decide."""
         name, operands = node.call.function, node.call.args
-        if name in _SETTLED_BY:
-            return _either(_SETTLED_BY[name], *map(self.condition, operands))
-        if name == _CHOICE:
-            return _choice(*map(self.condition, operands))
+        if name in (*_SETTLED_BY, _CHOICE):
+            return _branching(name, operands, list(map(self.condition, operands)))
         text, program = self._text_of(node), self.value(node, {})
 
         def test(frame: Frame) -> Any:
@@ -61,7 +59,7 @@ class Builder:
         root = node
         while (root.HasField("select") and not root.select.test_only) or root.call.function in _STEPS_DOWN:
             root = next(children(root))
-        if root.call.function in ("sum", "calls", "lookup"):
+        if root.call.function in ("sum", "calls", "lookup", "links"):
             return bound.keys().isdisjoint(names) and (root is not node or root.call.function != "lookup")
         return root.HasField("ident") and not _is_type(root.ident.name) and bound.keys().isdisjoint(names)
 
@@ -113,10 +111,8 @@ class Builder:
             (self._build if name in _STEPS_DOWN and not place else self.value)(each, bound)
             for place, each in enumerate(nodes)
         ]
-        if name in _SETTLED_BY:
-            return _either(_SETTLED_BY[name], *operands)
-        if name == _CHOICE:
-            return _choice(*operands)
+        if name in (*_SETTLED_BY, _CHOICE):
+            return _branching(name, nodes, operands)
         if name in ("or", "orValue"):
             return _otherwise(name == "orValue", *operands)
         if name == "calls":
@@ -125,6 +121,8 @@ class Builder:
         if name == "lookup":
             tool, arguments = nodes[0].constant.string, operands[1]
             return lambda frame: plain(frame.lookup(tool, exported(arguments(frame), frame.spend)))
+        if name in ("trusted", "links"):
+            return lambda frame: getattr(frame, name)(operands[0](frame))
         text = self._text_of(node)
         if name == "_[_]":
             return _applied(text, _index, operands, is_counted=False)
@@ -231,6 +229,25 @@ def _applied(
     return apply
 
 
+def _branching(name: str, nodes: Sequence[Any], operands: Sequence[Program]) -> Program:
+    """`&&`, `||` or `?:`. A frame that `is_thorough` also runs the operand that the first makes needless."""
+
+    def may_ask(node: Any) -> bool:
+        return any(e.call.function == "trusted" or e.ident.name not in ("", *RESERVED) for e in _all(node))
+
+    def thorough(frame: Frame) -> Any:
+        answer = operands[0](frame)
+        if frame.is_thorough and type(answer) is bool and answer in needless:
+            frame.run_anyway(needless[answer], may_fail=is_guard)  # What has() guards is meant to fail.
+        return answer
+
+    places = {False: 1, True: 2} if name == _CHOICE else {_SETTLED_BY[name]: 1}
+    needless = {answer: operands[place] for answer, place in places.items() if may_ask(nodes[place])}
+    is_guard = any(each.select.test_only for each in _all(nodes[0]))
+    tests = (thorough if needless else operands[0], *operands[1:])
+    return _choice(*tests) if name == _CHOICE else _either(_SETTLED_BY[name], *tests)
+
+
 def _either(settled_by: bool, left: Program, right: Program) -> Program:
     """One side that settles it does so whatever is wrong with the other."""
 
@@ -240,7 +257,7 @@ def _either(settled_by: bool, left: Program, right: Program) -> Program:
             if expect(bool, left(frame)) == settled_by:
                 return settled_by
         except UndecidedError as error:
-            doubt = error
+            doubt, frame.is_complete = error, False
         middle = len(frame.deciding)
         try:
             answer: bool = expect(bool, right(frame))
@@ -262,15 +279,19 @@ def _either(settled_by: bool, left: Program, right: Program) -> Program:
 def _quantifier(settled_by: bool, items: Program, slot: object, test: Program, shown: Part) -> Program:
     def quantify(frame: Frame) -> bool:
         doubt = None
-        for each in expect(list | dict, items(frame)):
+        for each in (rest := iter(expect(list | dict, items(frame)))):
             frame.locals[slot] = each
             frame.spend(1)
             try:
                 if expect(bool, test(frame)) == settled_by:
                     frame.read[shown] = each
+                    for other in rest if frame.is_thorough else ():
+                        frame.locals[slot] = other
+                        frame.spend(1)
+                        frame.run_anyway(test)
                     return settled_by
             except UndecidedError as error:
-                doubt = doubt or error
+                doubt, frame.is_complete = doubt or error, False
         if doubt:
             raise doubt
         return not settled_by

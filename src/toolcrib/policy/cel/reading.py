@@ -147,7 +147,9 @@ class Reading:
     def _check_call(self, name: str, operands: list[Any], *, is_method: bool) -> None:
         if name in ("lookup", "calls") and not (tools := texts_in(operands[0])):
             raise ToolcribError(f"{name}() needs each tool's name written out, in quotes")
-        if name == "calls":
+        if name == "trusted":
+            self.read.add((name,))
+        elif name == "calls":
             self.calls.update(tools or ())
         elif name == "lookup":
             if is_pattern(operands[0].constant.string):

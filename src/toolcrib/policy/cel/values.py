@@ -1,12 +1,13 @@
 """Python values as CEL sees them. Each is looked at only when a condition reaches it."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
+from itertools import chain
 from math import isfinite
 from pathlib import PurePath
 from typing import Any, NoReturn
@@ -86,6 +87,18 @@ def plain(value: Any) -> Any:
     if isinstance(value, int):
         return int(value)
     raise UndecidedError("a value is of a type that CEL cannot read")
+
+
+def scalars(value: Any) -> Iterator[Any]:
+    """Each text that is not empty, and each number, in a value. A map's keys are among them."""
+    value = plain(value.value if type(value) is Maybe else value)
+    if isinstance(value, dict | list):
+        for each in chain(*value.items()) if isinstance(value, dict) else value:
+            yield from scalars(each)
+    elif type(value) in NUMBERS or (type(value) is str and value):
+        yield value
+    elif not isinstance(value, str | bool | None):
+        raise UndecidedError(BAD_TYPE)
 
 
 def kind_of(value: Any) -> type:

@@ -85,6 +85,7 @@ LABELS = {
         "rate_limited": Phrase("Limited by", "限额依据"),
         "held": Phrase("Held by", "需审批，依据"),
         "waived": Phrase("Approval waived by", "免于审批，依据"),
+        "remembered": Phrase("Earlier approval remembered by", "沿用此前的批准，依据"),
     },
     "trial": {
         "denied": Phrase("Would be denied by", "若生效会拒绝："),
@@ -97,6 +98,7 @@ LABELS = {
         "rate_limited": Phrase("Rate limited", "已限流"),
         "held": Phrase("Held for approval", "转入审批"),
         "waived": Phrase("Approval waived", "免于审批"),
+        "remembered": Phrase("Remembered an approval", "沿用此前的批准"),
     },
     "would": {
         "denied": Phrase("Would have denied", "若生效会拒绝"),

@@ -2,12 +2,17 @@
 
 import re
 from datetime import UTC, datetime, tzinfo
+from typing import Any
 from zoneinfo import ZoneInfo
 
+from markupsafe import Markup, escape
+
 from toolcrib.api.host import Record
+from toolcrib.approvals.terminal import NAMING
 from toolcrib.base import clock, reasons
 from toolcrib.base.messages import LANGUAGES, Phrase, Reason, render
 from toolcrib.server.console.labels import LABELS
+from toolcrib.server.console.rendering import reveal
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _DAY = Phrase("{day} {name}", "{month}月{day}日")
@@ -33,6 +38,20 @@ class Translator:
     def reason(self, reason: Reason | None) -> str:
         """Empty where there is none, or its text is somebody else's."""
         return render(reason, self.language) if reason else ""
+
+    def sentence(self, reason: Reason) -> Markup:
+        """One of a call's `why`. What a model or a stranger wrote is set apart from our own words."""
+
+        def show(name: str, value: Any) -> str:
+            if name == "at":
+                at = datetime.fromisoformat(value)
+                day = "" if self.day(at) == self.day(clock.moment()) else f"{self.day(at)} "
+                return day + self.clock(at, seconds=False)
+            if name not in (*NAMING, "value", "approval"):
+                return escape(value)
+            return Markup('<bdi><code class="{}">{}</code></bdi>').format(name, reveal(str(value)))
+
+        return Markup(render(reason, self.language, show))
 
     def cause(self, record: Record) -> str:
         """Why a call did not succeed, for operators: of a crash, the model is told only that it happened."""

@@ -6,7 +6,7 @@ from dataclasses import fields
 from operator import attrgetter, itemgetter
 from typing import Any
 
-from toolcrib.base import clock
+from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Status
 from toolcrib.base.serialization import dump_json, load_json
 from toolcrib.store.calls.ticket import Requirement, State, StoredDecision, Ticket
@@ -149,8 +149,10 @@ def save(session: Session, call: Ticket, found: Stored | None = None, *, encrypt
         session.added += new.entries
         session.removed += found.entries if found else ()
         signed.pop(call.id, None)
-        if call.state is not State.DONE:
+        # A finished call needs none, unless later ones may rest on its approval.
+        if call.state is not State.DONE or reasons.WILL_REMEMBER.code in row.context:
             ticket["signature"] = database.signer.sign(_signed_text(new.entries))
+        if call.state is not State.DONE:
             if len(signed) >= _REMEMBERED:
                 signed.clear()
             if len(call.payload) < _SMALL and not call.has_secrets and not call.answer:

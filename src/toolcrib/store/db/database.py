@@ -195,6 +195,8 @@ class Database(ABC):
     skip_locked: ClassVar[str]
     size_of: ClassVar[str]
     """The quickest function that gives about the size of a text."""
+    position_of: ClassVar[str]
+    """The function that finds one text in another."""
     snapshot_sql: ClassVar[str]
     types: ClassVar[Mapping[str, str]]
     """What names in braces stand for in migrations. Only `serial` never gives a number out again."""

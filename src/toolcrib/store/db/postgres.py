@@ -91,6 +91,7 @@ class Postgres(Database):
     for_update = "FOR UPDATE"
     skip_locked = "FOR UPDATE SKIP LOCKED"
     size_of = "octet_length"
+    position_of = "strpos"
     snapshot_sql = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
     types: ClassVar = {
         "id": 'TEXT COLLATE "C"',

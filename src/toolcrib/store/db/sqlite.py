@@ -47,6 +47,7 @@ class SQLite(Database):
     has_segments = True
     for_update = skip_locked = ""
     size_of = "length"
+    position_of = "instr"
     snapshot_sql = "BEGIN"
     types: ClassVar = {
         "id": "TEXT",

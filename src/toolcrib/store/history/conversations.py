@@ -232,7 +232,8 @@ def prune(session: Session, before: float) -> bool:
     if not old or (len(old) == 1 and old[0][2] == _EVERYTHING):
         return False
     session.execute(
-        "INSERT INTO toolcrib_labels SELECT subject, conversation, max(at) FROM toolcrib_history"
+        "INSERT INTO toolcrib_labels (subject, conversation, at)"
+        " SELECT subject, conversation, max(at) FROM toolcrib_history"
         " WHERE number <= ? AND is_lasting = 1 AND kind IN ('ok', 'unsure') GROUP BY 1, 2"
         " ON CONFLICT (subject, conversation) DO UPDATE SET at = excluded.at",
         old[-1][0],

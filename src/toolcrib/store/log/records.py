@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -55,7 +56,7 @@ class Verdict:
 
     entry: str
     """Its name, or its place, such as `require[1]`."""
-    effect: Literal["denied", "rate_limited", "held", "waived"]
+    effect: Literal["denied", "rate_limited", "held", "waived", "remembered"]
     enforced: bool
 
 
@@ -87,7 +88,8 @@ class CallRow(NamedTuple):
     """The lease of its process, while it runs with no ticket."""
     context: str = ""
     """JSON, for a call that was committed before it ran: its `caller`, whether it is `idempotent`, and what
-    defaults and validators `resolved`, with secrets masked. A lookup's has the paths to its `decimals`."""
+    defaults and validators `resolved`, with secrets masked. A lookup's has the paths to its `decimals`.
+    Any call's may have `why`, which unlike `explanation` stays as its approvers saw it."""
     policy_version: str = ""
     explanation: str = ""
     lookup_for: str = ""
@@ -102,6 +104,10 @@ class CallRow(NamedTuple):
     def is_settled(self) -> bool:
         reason = load_reason(self.reason)
         return reasons.SETTLED_OK.matches(reason) or reasons.SETTLED_ERROR.matches(reason)
+
+    @property
+    def why(self) -> tuple[Reason, ...]:
+        return load_why(self.context)
 
     def with_outcome(self, status: Status, reason: Reason) -> "CallRow":
         return self._replace(status=str(status), text=str(reason), reason=dump_reason(reason))
@@ -146,6 +152,7 @@ class CallRow(NamedTuple):
             migrated=bool(self.origin),
             policy_version=self.policy_version or None,
             lookup_for=self.lookup_for or None,
+            why=self.why,
         )
 
 
@@ -185,6 +192,17 @@ class Record:
     """A digest of the policy that judged the call. None before release 0.3."""
     lookup_for: str | None = None
     """If the policy made this call itself: the id of the call that it was judging."""
+    why: tuple[Reason, ...] = ()
+    """What held it, which values were not trusted, and any approval that it rested on."""
+
+
+def with_why(context: str, why: Sequence[Reason]) -> str:
+    return dump_json(json.loads(context or "{}") | {"why": list(map(reason_data, why))})
+
+
+def load_why(context: str) -> tuple[Reason, ...]:
+    data = parsed(context) if '"why":' in context else None
+    return tuple(filter(None, map(reason_from, data.get("why", ())))) if isinstance(data, dict) else ()
 
 
 def dump_owner(owner: Principal, caller: Principal) -> str:

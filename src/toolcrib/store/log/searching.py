@@ -2,12 +2,14 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from toolcrib.base.scope import Scope
 from toolcrib.store.db.database import Database, among
 from toolcrib.store.log import segments
-from toolcrib.store.log.records import COLUMNS, CallRow
+from toolcrib.store.log.records import COLUMNS, CallRow, first_id_at
 
 _UNLISTED = {"conversation": "", "status": "ok", "tenant": "", "principal": None, "tool": None}
 """The columns that have an index, each with the value that it leaves out."""
@@ -34,6 +36,18 @@ class Search(NamedTuple):
     entry: Mapping[str, Sequence[str]] = {}
     """The names of an entry that has left a verdict, each with any policy versions that it holds for."""
 
+    @classmethod
+    def within(cls, scope: Scope, since: float, *tests: tuple[Any, ...]) -> "Search":
+        """A conversation's calls; or with none, its owner's from that time on. Never another tenant's."""
+        owner, tenant = scope.owner, scope.owner.tenant or ""
+        if not scope.id:
+            low = first_id_at(datetime.fromtimestamp(max(since, 0), UTC))
+            return cls({"principal": [owner.id], "tenant": [tenant]}, low, tests=tests)
+        # Only the conversation's index is worth using.
+        is_own = "tenant || '' = ? AND (owner = '' AND principal || '' = ? OR owner = ?)"
+        own = (is_own, tenant, owner.id, json.dumps([owner.tenant, owner.id]))
+        return cls({"conversation": [scope.id]}, tests=(own, *tests))
+
     def matches(self, row: CallRow) -> bool:
         """For a row that is not stored yet. `tests` and `entry` are not applied."""
         return self.low <= row.id < self.high and all(
@@ -51,6 +65,14 @@ class Search(NamedTuple):
             *(*parameters, limit),
         )
         return list(map(CallRow._make, rows))
+
+    def oldest(self, database: Database, limit: int) -> Iterator[CallRow]:
+        """Whole, and read only when they are reached."""
+        source, parameters = self.best_source(database)
+        for (id,) in database.query(f"SELECT id {source} ORDER BY id || '' LIMIT ?", *parameters, limit):
+            yield from map(
+                CallRow._make, database.query(f"SELECT {COLUMNS} FROM toolcrib_calls WHERE id = ?", id)
+            )
 
     def totals(self, database: Database, most: int | None = None) -> Counter[str]:
         """By status. With `most`, it stops after that many calls."""

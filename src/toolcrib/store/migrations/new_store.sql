@@ -14,7 +14,7 @@ CREATE TABLE toolcrib_factors ( id TEXT NOT NULL PRIMARY KEY, person TEXT NOT NU
 CREATE TABLE toolcrib_gaps ( conversation TEXT NOT NULL, tool TEXT NOT NULL, at DOUBLE PRECISION NOT NULL, latest DOUBLE PRECISION NOT NULL, PRIMARY KEY (conversation, tool) ) WITHOUT ROWID;
 CREATE TABLE toolcrib_history ( number INTEGER PRIMARY KEY, subject TEXT NOT NULL, conversation TEXT NOT NULL, call_id TEXT NOT NULL, kind TEXT NOT NULL, at DOUBLE PRECISION NOT NULL, began BIGINT NOT NULL DEFAULT 0, arguments TEXT NOT NULL DEFAULT '', result TEXT NOT NULL DEFAULT '', decimals TEXT NOT NULL DEFAULT '', touched_by TEXT NOT NULL DEFAULT '', is_lasting INTEGER NOT NULL DEFAULT 0 );
 CREATE TABLE toolcrib_idempotency_keys ( key_hash TEXT NOT NULL PRIMARY KEY, digest TEXT NOT NULL, ticket_id TEXT NOT NULL );
-CREATE TABLE toolcrib_labels ( subject TEXT NOT NULL, conversation TEXT NOT NULL, at DOUBLE PRECISION NOT NULL, PRIMARY KEY (subject, conversation) );
+CREATE TABLE toolcrib_labels ( subject TEXT NOT NULL, conversation TEXT NOT NULL, at DOUBLE PRECISION NOT NULL, call_id TEXT NOT NULL DEFAULT '', tool TEXT NOT NULL DEFAULT '', PRIMARY KEY (subject, conversation) );
 CREATE TABLE toolcrib_late_handlers ( call_id TEXT NOT NULL PRIMARY KEY, lease TEXT NOT NULL );
 CREATE TABLE toolcrib_leases ( id TEXT NOT NULL PRIMARY KEY, alive_until DOUBLE PRECISION NOT NULL ) WITHOUT ROWID;
 CREATE TABLE toolcrib_lessons ( tenant TEXT NOT NULL, tool TEXT NOT NULL, revision BIGINT NOT NULL, lessons TEXT NOT NULL, PRIMARY KEY (tenant, tool) );
@@ -31,6 +31,7 @@ CREATE TABLE toolcrib_tickets ( id TEXT NOT NULL PRIMARY KEY, state TEXT NOT NUL
 CREATE TABLE toolcrib_tools ( name TEXT NOT NULL PRIMARY KEY, enabled INTEGER NOT NULL, pinned TEXT NOT NULL, revision INTEGER NOT NULL );
 CREATE TABLE toolcrib_totals ( counter TEXT NOT NULL PRIMARY KEY, total TEXT NOT NULL, as_of DOUBLE PRECISION NOT NULL, behind_since DOUBLE PRECISION NOT NULL ) WITHOUT ROWID;
 CREATE TABLE toolcrib_transcripts ( number INTEGER PRIMARY KEY, conversation TEXT NOT NULL, tool TEXT NOT NULL, call_id TEXT NOT NULL, at DOUBLE PRECISION NOT NULL, is_open INTEGER NOT NULL, lease TEXT NOT NULL, decimals TEXT NOT NULL, arguments TEXT NOT NULL, result TEXT NOT NULL );
+CREATE TABLE toolcrib_trusted ( number INTEGER PRIMARY KEY, conversation TEXT NOT NULL, name TEXT NOT NULL, source TEXT NOT NULL, at DOUBLE PRECISION NOT NULL, arguments TEXT NOT NULL, text TEXT NOT NULL );
 CREATE TABLE toolcrib_versions ( tool TEXT NOT NULL, version TEXT NOT NULL, position INTEGER NOT NULL, fingerprint TEXT NOT NULL, description TEXT NOT NULL, parameters TEXT NOT NULL, risk TEXT NOT NULL, created_at DOUBLE PRECISION NOT NULL, held INTEGER NOT NULL, details TEXT NOT NULL DEFAULT '', PRIMARY KEY (tool, version) );
 CREATE INDEX toolcrib_tickets_open ON toolcrib_tickets (state, deadline) WHERE state <> 'done';
 CREATE INDEX toolcrib_tickets_joinable ON toolcrib_tickets (fingerprint) WHERE fingerprint <> '';
@@ -64,4 +65,5 @@ CREATE INDEX toolcrib_history_by_subject ON toolcrib_history (subject, number);
 CREATE INDEX toolcrib_history_by_call ON toolcrib_history (call_id);
 CREATE INDEX toolcrib_charges_by_counter ON toolcrib_charges (counter, expires);
 CREATE UNIQUE INDEX toolcrib_transcripts_by_conversation ON toolcrib_transcripts (conversation, tool, call_id);
-INSERT INTO toolcrib_migrations VALUES (1, 0), (2, 0), (3, 0), (4, 0), (5, 0), (6, 0), (7, 0), (8, 0), (9, 0), (10, 0), (11, 0), (12, 0), (13, 0), (14, 0), (15, 0), (16, 0), (17, 0), (18, 0), (19, 0), (20, 0), (21, 0);
+CREATE UNIQUE INDEX toolcrib_trusted_by_name ON toolcrib_trusted (conversation, name, source);
+INSERT INTO toolcrib_migrations VALUES (1, 0), (2, 0), (3, 0), (4, 0), (5, 0), (6, 0), (7, 0), (8, 0), (9, 0), (10, 0), (11, 0), (12, 0), (13, 0), (14, 0), (15, 0), (16, 0), (17, 0), (18, 0), (19, 0), (20, 0), (21, 0), (22, 0);

@@ -186,7 +186,13 @@ def _contact_search(contacts: str | Path | None) -> Callable[..., Any]:
     if path:
         read_contacts(path)  # A file that cannot be read is refused now, not at the first search.
 
-    @tool(read_only=True, idempotent=True, timeout_seconds=30, examples=[{"query": "张伟"}])
+    @tool(
+        read_only=True,
+        idempotent=True,
+        timeout_seconds=30,
+        trusted_fields=["contacts.name", "contacts.emails", "contacts.phones"],
+        examples=[{"query": "张伟"}],
+    )
     def search_contacts(query: Annotated[str, Field(min_length=1, max_length=200)]) -> dict[str, Any]:
         """Find a person's address in the address book (通讯录联系人). It does not search the inbox.
 

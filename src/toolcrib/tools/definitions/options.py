@@ -41,6 +41,12 @@ def _words(value: str | Iterable[str]) -> tuple[str, ...]:
     return words
 
 
+def _paths(value: str | Iterable[str]) -> tuple[str, ...]:
+    if not all(re.fullmatch(r"\*|[^][*]+", step) for path in _words(value) for step in path.split(".")):
+        raise ValueError
+    return _words(value)
+
+
 def _joined(read: Callable[[Any], tuple[Any, ...]]) -> Callable[[Any], tuple[Any, ...]]:
     def joined(value: Any) -> tuple[Any, ...]:
         found: list[Any] = []
@@ -68,6 +74,9 @@ def _rate(value: str) -> Rate:
 
 _Function = Annotated[Callable[..., Any], Must("a function", quote=True)]
 _Words = Annotated[Any, Must("a name or a list of names", read=_words, quote=True)]
+_Paths = Annotated[
+    Any, Must("a list of dotted paths, like ['contacts.email'] or ['*']", read=_paths, quote=True)
+]
 _JoinedWords = Annotated[Any, Must("a name or a list of names", read=_joined(_words), quote=True)]
 _Label = Annotated[_Word | int, Must("text such as '2'", read=str, quote=True)]
 _Risk = Annotated[
@@ -119,6 +128,7 @@ class Options:
         tuple[str, ...], Option(_JoinedWords, published=list[str], is_guard=True, joins=True)
     ] = ()
     editable: Annotated[tuple[str, ...], Option(_Words, published=list[str])] = ()
+    trusted_fields: Annotated[tuple[str, ...], Option(_Paths, published=list[str])] = ()
     mask: Annotated[tuple[Mask, ...], Option(_Masks, is_guard=True, per_source=True, joins=True)] = ()
     max_result_chars: Annotated[int | None, Option(Count, published=int | None, per_source=True)] = None
     health_check: Annotated[Callable[[], Any] | None, Option(_Function)] = None
@@ -156,6 +166,7 @@ class ToolOptions(TypedDict, total=False):
     examples: Sequence[Mapping[str, Any]]
     redact: str | Sequence[str]
     editable: str | Sequence[str]
+    trusted_fields: str | Sequence[str]
     mask: str | Sequence[str | Mapping[str, str]]
     max_result_chars: int | None
     health_check: Callable[[], Any] | None

@@ -78,6 +78,10 @@ def show(request: PageRequest, id: str, **context: Any) -> Response:
     call = request.reach.held_call(id)
     conversation = call.conversation
     earlier = request.reach.records(conversation._replace(before=id), _EARLIER + 1) if conversation else []
+    shown, marks = {record.id: record for record in earlier[:_EARLIER]}, _marks(request, call.approval)
+    for marked in marks.keys() - shown.keys():
+        with suppress(NotFoundError):  # It was pruned. The sentence still names it.
+            shown[marked] = request.reach.call(marked).record
     return request.render(
         "approval.html",
         view=_view(request, call),
@@ -86,8 +90,9 @@ def show(request: PageRequest, id: str, **context: Any) -> Response:
         kinds=request.console.factors.kinds(request.account),
         form=EditForm(request, call),
         has_conversation=bool(conversation),
-        earlier=earlier[:_EARLIER][::-1],
-        has_earlier=len(earlier) > _EARLIER,
+        earlier=[shown[each] for each in sorted(shown)],
+        marks=marks,
+        shown_of_more=_EARLIER if len(earlier) > _EARLIER else 0,
         # Users' code runs for these, so a live page does not ask again every second.
         balances=[] if request.is_live else call.balances(),
         **context,
@@ -133,6 +138,21 @@ def reject(request: PageRequest, id: str) -> Response:
         reason = request.form.get("reason", "").strip()
         request.reach.decide(id, approved=False, reason=reason)
     return _back(request, id)
+
+
+def _marks(request: PageRequest, approval: Approval) -> dict[str, list[str]]:
+    """By each call that brought a label or an untrusted value, what to say of it."""
+    marks: dict[str, list[str]] = {}
+    for values in (each.values for each in approval.why):
+        if "label" in values and "call" in values:
+            mark = request.translate(
+                "Brought the label {label}", "带来了 {label} 标签", label=values["label"]
+            )
+            marks.setdefault(values["call"], []).append(mark)
+        elif "origin" in values and (id := values["origin"].values.get("call")):
+            mark = request.translate("Gave an untrusted value", "给出了不可信的值")
+            marks.setdefault(id, []).append(mark)
+    return {id: list(dict.fromkeys(each)) for id, each in marks.items()}
 
 
 def _refused(request: PageRequest, id: str, **context: Any) -> Response:

@@ -1,0 +1,36 @@
+"""A result may only repeat what the model sent, and that gains no trust."""
+
+import re
+import unicodedata
+from typing import Any
+from urllib.parse import unquote
+
+from toolcrib.policy.trust.words import leaves, number_in, words
+
+_SHORT = 4
+"""Fewer letters than this are in any long text by chance, so they must be a whole word of the arguments."""
+_DRESSING = re.compile(r"^(?:[a-z]+://|mailto:)?(?:www\.)?|[\W_]+")
+
+
+class Echoes:
+    """What stood in a call's arguments. Tools tidy what they repeat, so only letters and digits count."""
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        texts = [str(each) for _, each in leaves(list(arguments.values()))]
+        self._joined = " ".join(["".join(map(_bare, texts)), *map(_bare, arguments)])
+        self._words = {number_in(word) or _bare(word) for word in words(" ".join(texts))}
+
+    def __contains__(self, value: Any) -> bool:
+        """Also if an address or a number within it did, as in "Name <address>"."""
+        text = str(value)
+        parts = () if text.isalnum() else (each for each in words(text) if not each.isalpha())
+        return any(map(self._has, {text, *parts}))
+
+    def _has(self, text: str) -> bool:
+        bare = _bare(text)
+        is_distinct = len(bare) >= _SHORT or not bare.isascii()
+        return (number_in(text) or bare) in self._words or (is_distinct and bare in self._joined)
+
+
+def _bare(text: str) -> str:
+    return _DRESSING.sub("", unicodedata.normalize("NFKD", unquote(text)).casefold())
