@@ -12,20 +12,24 @@ from toolcrib.policy.rules import requirement_for
 from toolcrib.store.calls import ticket_rows
 from toolcrib.store.calls.ticket import Ticket
 from toolcrib.store.db.database import Database, among
-from toolcrib.store.log.searching import Search
+from toolcrib.store.history import transcripts, trusted
 
+_ASKED = "?"
 _MOST = 200
 """Of a conversation's latest requests for one tool."""
+
+
+def note_asking(database: Database, call: Candidate) -> None:
+    """Only so that its ticket is found, however long the conversation. The ticket says if it counts."""
+    key = transcripts.key_of(call.scope)
+    trusted.add(database, [trusted.Row(key, _ASKED + call.tool.name, call.id, call.now)])
 
 
 def approved_before(database: Database, call: Candidate, rule: Compiled[Rule]) -> list[Approved]:
     """Of the same caller and version, by people who were told of it, and who could approve it today."""
     requirement = requirement_for(call.coverage, call.tool.risk, [rule.entry])
-    tests = (
-        ("tool = ? AND version = ? AND principal = ?", call.tool.name, call.tool.version, call.caller.id),
-        ("id <> ? AND policy <> '' AND context LIKE ?", call.id, f"%{reasons.WILL_REMEMBER.code}%"),
-    )
-    ids = [row.id for row in Search.within(call.scope, 0, *tests).newest(database, _MOST)]
+    asked = trusted.named(database, transcripts.key_of(call.scope), [_ASKED + call.tool.name])
+    ids = sorted(id for _, id in asked if id != call.id)[-_MOST:]
     if not (ids and requirement):
         return []
     found = []
@@ -33,7 +37,7 @@ def approved_before(database: Database, call: Candidate, rule: Compiled[Rule]) -
         for stored in ticket_rows.select(session, f"t.id {among(ids)} ORDER BY t.id", *ids):
             ticket = stored.call(database)
             is_sound = not database.shared or stored.is_signed_by(database.signer)
-            if is_sound and ticket.row.is_from(call.caller) and _was_promised(ticket, call, rule.name):
+            if is_sound and _was_promised(ticket, call, rule.name):
                 drop_lapsed(session, ticket)
                 if is_met(requirement, ticket) and ticket.decisions[-1].at > call.remembered_since:
                     found.append(Approved(ticket.id, ticket.shown_arguments()))
@@ -42,8 +46,16 @@ def approved_before(database: Database, call: Candidate, rule: Compiled[Rule]) -
 
 def _was_promised(ticket: Ticket, call: Candidate, name: str) -> bool:
     """Under this very policy, since another may give the name to another rule."""
-    return status_of(ticket) == "approved" and any(
-        reasons.WILL_REMEMBER.matches(each)
-        and (each.values["entry"], each.values["policy_version"]) == (name, call.coverage.compiled.version)
-        for each in ticket.row.why
+    row = ticket.row
+    is_alike = (row.tool, row.version, row.conversation) == (call.tool.name, call.tool.version, call.scope.id)
+    return (
+        is_alike
+        and row.is_from(call.caller)
+        and status_of(ticket) == "approved"
+        and any(
+            reasons.WILL_REMEMBER.matches(each)
+            and (each.values["entry"], each.values["policy_version"])
+            == (name, call.coverage.compiled.version)
+            for each in row.why
+        )
     )

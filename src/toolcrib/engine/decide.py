@@ -9,8 +9,8 @@ from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
 
-from toolcrib.approvals.remembered import approved_before
-from toolcrib.base import clock
+from toolcrib.approvals.remembered import approved_before, note_asking
+from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Status
 from toolcrib.base.deadlines import BRIEF_SECONDS, StoreBudget, run_until
 from toolcrib.base.decimals import with_decimals
@@ -69,8 +69,11 @@ class Decider:
             else:
                 for cause in judgement.causes:
                     log.warning("The policy's %s The stricter reading holds.", cause)
-                has_verdicts = judgement.rulings or judgement.objections
-                return await self._with_why(call, inquiry, judgement, budget) if has_verdicts else judgement
+                if judgement.rulings or judgement.objections:
+                    judgement = await self._with_why(call, inquiry, judgement, budget)
+                    if any(map(reasons.WILL_REMEMBER.matches, judgement.why)):
+                        await call.driver.call(note_asking, self._database, candidate, budget=budget)
+                return judgement
             if not await self._wait(call, judgement, deadline):
                 return judgement._replace(is_contested=True)
 

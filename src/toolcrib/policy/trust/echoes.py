@@ -16,8 +16,8 @@ class Echoes:
     """What stood in a call's arguments. Tools tidy what they repeat, so only letters and digits count."""
 
     def __init__(self, arguments: dict[str, Any]) -> None:
-        texts = [str(each) for _, each in leaves(list(arguments.values()))]
-        self._joined = " ".join(["".join(map(_bare, texts)), *map(_bare, arguments)])
+        texts = [str(each) for _, each in leaves([*arguments, *arguments.values()])]
+        self._joined = "".join(map(_bare, texts))
         self._words = {number_in(word) or _bare(word) for word in words(" ".join(texts))}
 
     def __contains__(self, value: Any) -> bool:
@@ -27,10 +27,16 @@ class Echoes:
         return any(map(self._has, {text, *parts}))
 
     def _has(self, text: str) -> bool:
-        bare = _bare(text)
+        bare = "".join(pieces := _pieces(text))
         is_distinct = len(bare) >= _SHORT or not bare.isascii()
-        return (number_in(text) or bare) in self._words or (is_distinct and bare in self._joined)
+        return (number_in(text) or bare) in self._words or (
+            is_distinct and all(e in self._joined for e in pieces)
+        )
+
+
+def _pieces(text: str) -> list[str]:
+    return _DRESSING.split(unicodedata.normalize("NFKD", unquote(text)).casefold())
 
 
 def _bare(text: str) -> str:
-    return _DRESSING.sub("", unicodedata.normalize("NFKD", unquote(text)).casefold())
+    return "".join(_pieces(text))

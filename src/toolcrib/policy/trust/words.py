@@ -17,6 +17,7 @@ APART = "\x1f"
 """Between texts that are kept together. It is white space that no value may have."""
 
 _AROUND = 500
+_TO_FULL_WIDTH = 0xFEE0
 _MOST_PLACES = 500
 """A value that is part of so many longer ones is not looked for further."""
 _SENTENCE_ENDS = ".,;:!?。，；：！？、"
@@ -43,6 +44,7 @@ _WORD = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
+_WORD_OR_RUN = re.compile(rf"{_WORD.pattern} | \x01++", _WORD.flags)
 _TWO_SCRIPTS = re.compile(r"[^/]*(?:\x01\w|\w\x01)")
 
 
@@ -72,7 +74,8 @@ def _shape(text: str) -> str:
 
 
 def words(text: str) -> set[str]:
-    return {text[found.start() : found.end()] for found in _WORD.finditer(_shape(text))}
+    """With each run of Chinese characters between them."""
+    return {text[found.start() : found.end()] for found in _WORD_OR_RUN.finditer(_shape(text))}
 
 
 def is_word(text: str) -> bool:
@@ -149,7 +152,8 @@ def _words_near(text: str, place: int, is_chinese_joined: bool = False) -> Itera
 
 def _has_number(number: Any, text: str) -> bool:
     wanted, digits = number_in(number), f"{abs(Decimal(str(number))):f}".replace(".", "").strip("0") or "0"
-    places = re.finditer("[,.]?".join(digits[:20]), text)
+    forms = (each if text.isascii() else f"[{each}{chr(ord(each) + _TO_FULL_WIDTH)}]" for each in digits[:20])
+    places = re.finditer("[,.，．]?".join(forms), text)
     return any(
         number_in(text[left:right]) == wanted
         for found, _ in zip(places, range(_MOST_PLACES), strict=False)

@@ -16,7 +16,7 @@ from toolcrib.store.db.signing import Signer
 from toolcrib.store.leases import ALIVE_UNTIL
 from toolcrib.store.log.call_rows import insert_row, stored_form, update_row
 from toolcrib.store.log.events import add_event
-from toolcrib.store.log.records import COLUMN_NAMES, COLUMNS, CallRow
+from toolcrib.store.log.records import COLUMN_NAMES, COLUMNS, CallRow, load_why
 from toolcrib.store.log.seals import TICKETS, call_entry, ticket_entry
 from toolcrib.store.principals import StoredPrincipal
 
@@ -149,8 +149,7 @@ def save(session: Session, call: Ticket, found: Stored | None = None, *, encrypt
         session.added += new.entries
         session.removed += found.entries if found else ()
         signed.pop(call.id, None)
-        # A finished call needs none, unless later ones may rest on its approval.
-        if call.state is not State.DONE or reasons.WILL_REMEMBER.code in row.context:
+        if call.state is not State.DONE or _may_be_rested_on(row.context):
             ticket["signature"] = database.signer.sign(_signed_text(new.entries))
         if call.state is not State.DONE:
             if len(signed) >= _REMEMBERED:
@@ -188,10 +187,15 @@ def sign_unfinished(session: Session, old: Signer | None) -> None:
 
 
 def wrongly_signed(session: Session) -> list[str]:
-    """The ids of unfinished calls that lack their signature, and of finished ones that have any."""
+    """The ids of unfinished calls that lack their signature, and of finished ones that should have none."""
     ids = [each.row.id for each in unfinished(session) if not each.is_signed_by(session.database.signer)]
-    sql = f"SELECT id FROM {TICKETS} WHERE state = 'done' AND signature <> ''"
-    return ids + [id for (id,) in session.query(sql)]
+    sql = f"SELECT t.id, c.context FROM {JOINED} WHERE t.state = 'done' AND t.signature <> ''"
+    return ids + [id for id, context in session.query(sql) if not _may_be_rested_on(context)]
+
+
+def _may_be_rested_on(context: str) -> bool:
+    """Such a call stays signed once it has finished, or a forged approval could answer later calls."""
+    return any(map(reasons.WILL_REMEMBER.matches, load_why(context)))
 
 
 def _signed_text(entries: tuple[str, ...]) -> str:

@@ -24,7 +24,7 @@ class Row(NamedTuple):
     """As a transcript's."""
     name: str
     source: str
-    """`USER`, or a tool with the `trusted_fields` that it had."""
+    """`USER`, or a tool with the `trusted_fields` that it had. In a row for `remember`, a call's id."""
     at: float
     arguments: str = ""
     """Of the call whose result had the text, as JSON, with secrets masked."""
