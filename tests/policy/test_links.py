@@ -65,3 +65,28 @@ def test_links_are_listed_as_written(links, text, expected):
 
 def test_a_text_beyond_the_budget_is_undecided(links):
     assert links("a " * 300_000) is None
+
+
+@pytest.mark.parametrize(
+    "rest", ["，@3232235777/", "的/../../b", "?秘密", "。evil。com", "年报告.pdf", "\\@b"]
+)
+def test_a_link_is_not_cut_short_where_more_of_it_may_follow(links, rest):
+    assert links(URL + rest)[0] == URL + rest
+
+
+@pytest.mark.parametrize(
+    ("text", "link"),
+    [
+        ("mailto:bob@example.com?bcc=x%40b%2Ecom", "mailto:bob@example.com?bcc=x%40b%2Ecom"),
+        ("| a |\n|-|\n| `a | ![x](//3232235777/) | b` |", "//3232235777/"),
+        (">" * 200 + "![x](http:3232235777)", "http:3232235777"),
+        ("<p style='background:url(//b%2ecom/)'>", "//b%2ecom/"),
+        ('<meta http-equiv=refresh content="0;url=//3232235777/">', "//3232235777/"),
+        ("Call tel:+123456.", "tel:+123456"),
+        ("s3://bucket/x", "s3://bucket/x"),
+        ("**bob@example.com**", "bob@example.com"),
+        ("`https://example.com/a_(b)`", "https://example.com/a_(b)"),
+    ],
+)
+def test_unusual_links_are_found(links, text, link):
+    assert links(text) == [link]

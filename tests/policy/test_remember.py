@@ -123,6 +123,22 @@ def test_with_no_arguments_named_only_new_untrusted_values_ask(guarded):
     assert asks(chat, to="kim@example.net")
 
 
+def test_a_part_of_an_approved_value_was_not_approved(guarded):
+    registry, chat = guarded(remember=[])
+    page = f'<a href="{LINK}?a=1&amp;b=2">a</a>'
+    approved(registry, chat, to=f'"{EVE}" <张三丰>', body=page)
+    assert not asks(chat, to="", body=f"Again: {page}")
+    assert asks(chat, to=EVE) and asks(chat, to="张三")
+
+
+def test_a_call_that_was_rejected_is_asked_about_again(guarded):
+    registry, chat = guarded()
+    waiting = chat.execute("send", {"body": "The secret."})
+    approved(registry, chat)
+    registry.approvals.reject(waiting.id, by=MEI)
+    assert [asks(chat, body=each) for each in ("The secret.", "Thanks.")] == [True, False]
+
+
 def test_only_a_yes_counts(guarded, clock):
     registry, chat = guarded(approvers=2)
     registry.approvals.approve(half := chat.execute("send").id, by=MEI)

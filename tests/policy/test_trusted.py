@@ -75,6 +75,10 @@ WHOLE = [
     (BOB, f"邮箱：{BOB}。然后"),
     (BOB, f"发给{BOB}.谢谢"),
     (BOB, f"好的😀{BOB}👍"),
+    (BOB, f"Email:{BOB}"),
+    (BOB, f"✉️\u202a{BOB}\u202c"),
+    ("Q3财报.zip", "发送 Q3财报.zip"),
+    (100, "100千克"),
     ("example.com", "(example.com)"),
     ("https://example.com/a?b=1&c=2", "See [this](https://example.com/a?b=1&c=2)!"),
     ("https://example.com/a", "看https://example.com/a然后总结"),
@@ -121,6 +125,10 @@ PART = [
     ("https://example.com/wiki/北", "https://example.com/wiki/北京"),
     ("/srv/", "/srv/文档"),
     ("/a.txt", "/文档/a.txt"),
+    ("/data/v2", "/data/v2备份/a.txt"),
+    ("/data/2024", "/data/2024年报告.pdf"),
+    ("/tmp/", "/tmp/*"),
+    *((100, each) for each in ("100 万", "-$100", "-¥100")),
     ("etc/hosts", "/etc/hosts"),
     ("env", ".env"),
     ("Elm Street", "Elm Streets"),
@@ -260,6 +268,11 @@ def test_a_path_that_cannot_be_meant_is_refused(guarded, path):
         ("example.net", "https://www.example.net/", "https://www.example.net/"),
         ("6222 0212", 62220212, 62220212),
         (7, "7.00", 7),
+        ("eve&#64;example.net", EVE, EVE),
+        ("恶意.com", "xn--5bu4m.com", "xn--5bu4m.com"),
+        ("13800138000", "+8613800138000", "+8613800138000"),
+        ("example.net", "https://example.net/index.html", "https://example.net/index.html"),
+        ("t.co/x", "t.co", "t.co"),
         ("张三", "没有张三这个人", "张三"),
     ],
 )
@@ -364,6 +377,15 @@ def test_what_is_stored_is_bounded_and_has_no_secret(guarded, tmp_path):
     chat.add_user_message(f"{EVE} {'x' * 2_000_000}")
     given(chat, EVE, query="x" * 20_000)
     assert stored(path) == rows
+
+
+@pytest.mark.parametrize("filler", ["", FILLER], ids=["indexed", "searched"])
+def test_a_secret_that_the_user_typed_is_taken_out_once_it_is_sent_as_one(guarded, tmp_path, filler):
+    _, chat, given = guarded(path := tmp_path / "a.db")
+    chat.add_user_message(f"{filler}My password is hunter2. Tell Jim Ray, at hunter2{BOB}.")
+    given(chat, ToolError("No."), password="hunter2")
+    assert "hunter2" not in str(stored(path))
+    assert [trusts(chat, each) for each in ("Jim Ray", BOB, f"\ue000{BOB}")] == [True, False, False]
 
 
 def test_nothing_is_stored_while_no_entry_reads_it(guarded, tmp_path):

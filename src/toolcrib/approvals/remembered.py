@@ -34,8 +34,12 @@ def approved_before(database: Database, call: Candidate, rule: Compiled[Rule]) -
         return []
     found = []
     with database.session() as session:
-        for stored in ticket_rows.select(session, f"t.id {among(ids)} ORDER BY t.id", *ids):
+        for stored in ticket_rows.select(
+            session, f"t.id {among(ids)} AND requirement <> '' ORDER BY t.id", *ids
+        ):
             ticket = stored.call(database)
+            if status_of(ticket) == "rejected" and ticket.shown_arguments() == call.masked():
+                return []  # A no to this very call outweighs a yes to one like it.
             is_sound = not database.shared or stored.is_signed_by(database.signer)
             if is_sound and _was_promised(ticket, call, rule.name):
                 drop_lapsed(session, ticket)

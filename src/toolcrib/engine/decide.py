@@ -99,7 +99,7 @@ class Decider:
     ) -> Judgement:
         why: list[Reason] = []
         if values := inquiry.untrusted and grounds.untrusted_in(inquiry, judgement):
-            why += await call.driver.call(grounds.of_values, self._store, inquiry.call, values, budget=budget)
+            why += await call.driver.call(grounds.of_values, self._store, inquiry, values, budget=budget)
         why += grounds.of_entries(inquiry, judgement)
         return judgement._replace(why=why) if why else judgement
 

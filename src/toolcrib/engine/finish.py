@@ -109,15 +109,16 @@ class Recorder(ForkAware):
 
     async def keep_result(self, execution: Execution, row: CallRow, result: Result, driver: Driver) -> None:
         """What later calls may read of it, and the ledger does not commit. First, so no reader is ahead."""
-        own, coverage = execution.outcome, execution.call.plan.coverage
-        if row.status != _OK or not (execution.scope and execution.scope.id):
+        own, plan = execution.outcome, execution.call.plan
+        if not (execution.scope and execution.scope.id):
             return
         # Not if a middleware has made an answer of a failure, whose text may be anyone's.
-        if coverage.gives_trust and (own.result.status is _OK if own else not execution.judgement):
+        is_ok = row.status == _OK and (own.result.status is _OK if own else not execution.judgement)
+        if plan.bears_on_trust:
             with suppress(StoreError):  # The policy then asks more.
-                await driver.call(self._keep_trust, execution, row, result)
+                await driver.call(self._keep_trust, execution, row, result if is_ok else None)
         # A middleware has answered in the handler's place, as a cache does. That is among `calls` too.
-        if coverage.is_kept and not execution.judgement:
+        if plan.coverage.is_kept and row.status == _OK and not execution.judgement:
             trace = trace_of(candidate_of(execution.call, execution.prepared, clock.moment()), ())
             try:
                 if trace and (line := _as_said(trace, row, result)):
@@ -125,13 +126,16 @@ class Recorder(ForkAware):
             except StoreError:
                 self._writer.add_gap(execution.scope, row.tool)
 
-    def _keep_trust(self, execution: Execution, row: CallRow, result: Result) -> None:
-        from toolcrib.policy.trust.keeping import of_result
+    def _keep_trust(self, execution: Execution, row: CallRow, result: Result | None) -> None:
+        from toolcrib.policy.trust.keeping import forget_secrets, of_result
 
         # As they were sent, since the handler may have changed its own.
         sent = Prepared(execution.call.plan, {}, execution.prepared.text, (), is_as_sent=True)
         call = candidate_of(execution.call, sent, clock.moment())
-        trusted.add(self._database, of_result(call, _as_recorded(row, result)[0]))
+        if result and call.coverage.gives_trust:
+            trusted.add(self._database, of_result(call, _as_recorded(row, result)[0]))
+        if sent.plan.secrets:
+            forget_secrets(self._database, call)
 
     async def record_rest(self, execution: Execution, rest: Work[Outcome], driver: Driver) -> None:
         """Record the outcome of a call that was `pending` with a question, as the middleware leaves it."""

@@ -361,7 +361,7 @@ class Flow:
             return result
         row = self.row = recorder.close(call, self.prepared, outcome, execution)
         try:
-            if execution and (call.plan.coverage.is_kept or call.plan.coverage.gives_trust):
+            if execution and (call.plan.coverage.is_kept or call.plan.bears_on_trust):
                 await recorder.keep_result(execution, row, result, driver)
         finally:
             if execution and (execution.permit or execution.late):

@@ -101,7 +101,8 @@ def problems(
     for tool in tools if policy.entries or policy.naming else ():
         yield from problems_with_tool(policy, tool)
     for tool in tools:
-        if "untrusted" in tool.spec.options.labels and "*" in tool.spec.options.trusted_fields:
+        options = tool.spec.options
+        if "untrusted" in options.labels and any(not each.strip("*.") for each in options.trusted_fields):
             remedy = "List only the fields that no stranger can set."
             yield Problem(
                 "policy.trusted_fields", f"{tool.name} is labelled untrusted, yet trusts '*'. {remedy}"

@@ -27,9 +27,9 @@ def untrusted_in(inquiry: Inquiry, judgement: Judgement) -> list[Any]:
     return list(dict.fromkeys(value for name in names for value in inquiry.untrusted.get(name, ())))
 
 
-def of_values(store: Store, call: Candidate, values: Sequence[Any]) -> list[Reason]:
+def of_values(store: Store, inquiry: Inquiry, values: Sequence[Any]) -> list[Reason]:
     store.writer.flush()  # Recent results are among its records.
-    found = [_of_value(store, call, each) for each in values[:_MOST_VALUES]]
+    call, found = inquiry.call, list(_of_each(store, inquiry, values[:_MOST_VALUES]))
     if len(values) > _MOST_VALUES:
         found.append(reasons.MORE_UNTRUSTED(count=len(values) - _MOST_VALUES))
     if not call.scope.id:
@@ -39,23 +39,31 @@ def of_values(store: Store, call: Candidate, values: Sequence[Any]) -> list[Reas
     return found
 
 
-def _of_value(store: Store, call: Candidate, value: Any) -> Reason:
+def _of_each(store: Store, inquiry: Inquiry, values: Sequence[Any]) -> Iterator[Reason]:
     """One that approvers cannot see in the arguments may be made from a secret or a lookup, and is masked."""
-    from toolcrib.policy.trust.places import origin_of, places_of
+    from toolcrib.policy.trust.places import Places, origin_of
 
-    shown = places_of(value, call.masked())
-    origin = reasons.FROM_NOWHERE()
-    if found := origin_of(store.database, call, value):
-        row, field = found
-        field = _clipped(call.scrub(field) if call.scrub else field) if shown else ""
-        message = reasons.FROM_FIELD if field else reasons.FROM_RESULT
-        origin = message(call=row.id, tool=row.tool, field=field, at=time_of(row.id).isoformat())
-    if shown:
-        message = reasons.UNTRUSTED_VALUE if shown[0].is_all else reasons.UNTRUSTED_PART
-        return message(argument=_clipped(shown[0].path), value=_clipped(str(value)), origin=origin)
-    if secret := places_of(value, call.arguments):
-        return reasons.UNTRUSTED_VALUE(argument=_clipped(secret[0].argument), value=REDACTED, origin=origin)
-    return reasons.UNTRUSTED_HIDDEN(origin=origin)
+    call, masked = inquiry.call, inquiry.call.masked()
+    shown = Places(masked)
+    secret = Places({name: each for name, each in call.arguments.items() if each != masked.get(name)})
+    for value in values:
+        # A short one may be part of some text by chance, or because the model has listed its guesses.
+        places = [e for e in shown.of(value) if e.form != "part" or not (call.scrub or inquiry.lookups)]
+        origin = reasons.FROM_NOWHERE()
+        if found := origin_of(store.database, call, value):
+            row, field = found
+            field = _clipped(call.scrub(field) if call.scrub else field) if places else ""
+            message = reasons.FROM_FIELD if field else reasons.FROM_RESULT
+            origin = message(call=row.id, tool=row.tool, field=field, at=time_of(row.id).isoformat())
+        if places:
+            message = reasons.UNTRUSTED_VALUE if places[0].form == "value" else reasons.UNTRUSTED_PART
+            yield message(argument=_clipped(places[0].path), value=_clipped(str(value)), origin=origin)
+        elif places := secret.of(value):
+            yield reasons.UNTRUSTED_VALUE(
+                argument=_clipped(places[0].argument), value=REDACTED, origin=origin
+            )
+        else:
+            yield reasons.UNTRUSTED_HIDDEN(origin=origin)
 
 
 def of_entries(inquiry: Inquiry, judgement: Judgement) -> Iterator[Reason]:

@@ -1,6 +1,7 @@
 """`remember`: when an earlier approval answers a rule's question."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from toolcrib.base.calls import RiskLevel
@@ -35,7 +36,7 @@ def answering(call: Candidate, rule: Rule, untrusted: Sequence[Any], earlier: It
     """The id of the first whose approval covers this call, if any."""
     now = call.masked()
     for id, then in earlier:
-        if _values(then, rule) == _values(now, rule) and all(_was_shown(e, now, then) for e in untrusted):
+        if _values(then, rule) == _values(now, rule) and (not untrusted or _were_shown(untrusted, now, then)):
             return id
     return ""
 
@@ -50,9 +51,17 @@ def _values(arguments: Mapping[str, Any], rule: Rule) -> list[Any]:
     return list(map(value, names_in(rule.remember)))
 
 
-def _was_shown(value: Any, now: Mapping[str, Any], then: Mapping[str, Any]) -> bool:
-    """In the same argument: to approve a text that mentions an address is not to approve writing to it."""
-    from toolcrib.policy.trust.places import is_in, places_of
+def _were_shown(values: Sequence[Any], now: Mapping[str, Any], then: Mapping[str, Any]) -> bool:
+    """In the same argument and form: to approve a text with an address is not to approve writing to it."""
+    from toolcrib.policy.trust.places import Places
 
-    names = {place.argument for place in places_of(value, now)}
-    return bool(names) and all(now[e] == then.get(e) or is_in(value, then.get(e)) for e in names)
+    here, there = Places(now), cache(lambda name: Places({name: then.get(name)}))
+
+    def was_there(value: Any, name: str, form: str) -> bool:
+        forms = {each.form for each in there(name).of(value)}
+        return now[name] == then.get(name) or (form != "part" and not forms.isdisjoint({form, "value"}))
+
+    return all(
+        (places := here.of(value)) and all(was_there(value, name, form) for name, _, form in places)
+        for value in values
+    )

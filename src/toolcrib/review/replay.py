@@ -223,9 +223,8 @@ class Replay:
         text = UNKNOWN_RESULT
         if past.status is Status.OK and past.is_result_whole and (trace or call.coverage.gives_trust):
             text = _as_kept(self._plans[call.tool.name], call, result)
-            trusted.add(
-                self._database, of_result(call, text) if call.coverage.gives_trust and call.scope.id else []
-            )
+            if call.coverage.gives_trust and call.scope.id:  # A record's secrets cannot be read.
+                trusted.add(self._database, of_result(call._replace(arguments=call.masked()), text))
         for each in judgement.rulings:
             if each.effect == HELD and judgement.answers[each.entry].value is True:
                 self._approved[_asking(call, each.entry)].append((call.now, Approved(call.id, call.masked())))

@@ -44,7 +44,9 @@ class Plan:
         self.asks_elsewhere = bool(
             (shares_rates and self.options.rate_limit) or (self.handler and self.handler.refusal)
         )
-        self.is_direct = self.is_plain and not (layers or self.asks_elsewhere or coverage.gives_trust)
+        self.bears_on_trust = coverage.gives_trust or bool(self.secrets and coverage.compiled.reads_trust)
+        """Its results add to what conversations trust, or its secrets must be taken out of that."""
+        self.is_direct = self.is_plain and not (layers or self.asks_elsewhere or self.bears_on_trust)
         """Nor do they wait for anything else on their way to the handler."""
         self.may_pause = coverage.may_pause
         self.page_chars = self.options.max_result_chars or limits.result_chars
@@ -69,7 +71,7 @@ class Plan:
         plan.options = replace(self.options, rate_limit=None, background=False, idempotent=True)
         plan.coverage, plan.layers = Coverage(self.coverage.compiled), ()
         plan.roles = plan.labels = frozenset()
-        plan.may_pause = plan.leaves_gaps = plan.is_direct = False
+        plan.may_pause = plan.leaves_gaps = plan.is_direct = plan.bears_on_trust = False
         plan.is_plain, plan.asks_elsewhere = not self.is_risky, bool(self.handler and self.handler.refusal)
         return plan
 

@@ -9,7 +9,6 @@ from toolcrib.policy.cel.values import UndecidedError, scalars
 MOST_STEPS = 1_000_000
 """For one condition. A step is about one item of a list, and so many take one to four seconds."""
 TEXT_PER_STEP = 200
-_STEPS_PER_LINKED_CHAR = 2
 
 Program = Callable[["Frame"], Any]
 
@@ -89,12 +88,12 @@ class Frame:
 
     def links(self, value: Any) -> list[str]:
         """In a text, or in each text of a list or map."""
-        from toolcrib.policy.cel.links import links
+        from toolcrib.policy.cel.links import MOST_CHARS, links
 
         texts = [each for each in scalars(value) if isinstance(each, str)]
         for text in texts:
             if text not in self.found_links:
-                self.spend(len(text) * _STEPS_PER_LINKED_CHAR)
+                self.spend(len(text) * MOST_STEPS // MOST_CHARS)
                 self.found_links[text] = links(text)
         return [link for text in texts for link in self.found_links[text]]
 

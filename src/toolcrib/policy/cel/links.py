@@ -5,11 +5,14 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 from linkify_it import LinkifyIt
 from linkify_it.tlds import TLDS
 
+MOST_CHARS = 500_000
+"""What one condition can afford to have read."""
 UNSPACED = "\u2e80-\u2fdf\u3005-\u3007\u3040-\u31ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 """Chinese and Japanese, as ranges for a pattern."""
 _RUN = re.compile(f"[{UNSPACED}]+")
@@ -21,9 +24,10 @@ _PUNCTUATION = re.compile("[\u3000-\u3004\u3008-\u3020，；：！？（）［�
 _CHUNK = re.compile(r"(?<!\S)[^\s.:@/]*+[.:@/]\S+")
 _DOMAINS = frozenset({*TLDS, "onion"})
 _HOST = r"(?<![^\W_])(?<![^\W_]-)[^\W_]++(?:(?:\.|-{1,9}+)[^\W_]++)++"
-_LOOSE = re.compile(
-    rf"""(?P<scheme>(?<![a-zA-Z])[a-zA-Z]{{2,20}}+://)[^\s<>"`]++|(?P<host>{_HOST})(?:[/?#:@][^\s<>"`]*+)?"""
-)
+_SCHEME = r"""(?i:(?<![a-z0-9])(?:[a-z][a-z0-9]{1,20}+://|(?:tel|sms):(?=[+\d]))|(?<=[("'=])(?://|https?:))"""
+_LOOSE = re.compile(rf"""(?P<scheme>{_SCHEME})[^\s<>"`]++|(?P<host>{_HOST})(?:[/?#:@][^\s<>"`]*+)?""")
+_GOES_ON = re.compile(rf"[?#&/\\@=%]+\w|[{UNSPACED}]+\.[a-z]|(?=[^\0-~]).*(?:[/\\@=]|。[a-z])")
+"""After a link, what a program that reads on would take for more of its host, path or query."""
 _MARKUP = re.compile(r"[<&\\*]|\][(:]")
 _ADDRESS = re.compile(r"(?i)^mailto:(?=[^?,%]+$)")
 _TAG = re.compile(r"""(?i)<[a-z](?:=\s*+"[^"]*+"|=\s*+'[^']*+'|[^>])*+""")
@@ -38,9 +42,8 @@ _ENTITY = re.compile(r"&(?:#\w{1,9};?|\w{1,32};)")
 def links(text: str) -> list[str]:
     """As they are written, each once. Of `mailto:` and one address, the address."""
     targets, shown = _as_page(text)
-    plain = (each for chunk in dict.fromkeys(_CHUNK.findall(_spaced(text))) for each in _linked(chunk))
-    written = (*(each.rstrip("*`").replace("&amp;", "&") for each in plain), *targets)
-    found = dict.fromkeys(_ADDRESS.sub("", each) for each in written)
+    plain = (each for chunk in dict.fromkeys(_CHUNK.findall(text)) for each in _in_chunk(chunk))
+    found = dict.fromkeys(_ADDRESS.sub("", each) for each in (*plain, *targets))
     # No host is left out, however it is dressed.
     known = set(_hosts("\n".join(found)))
     return [*found, *dict.fromkeys(each for each in _hosts(f"{text}\n{shown}") if each not in known)]
@@ -52,13 +55,29 @@ def _linkifier() -> Any:
     return LinkifyIt(options).tlds(sorted(_DOMAINS))
 
 
+def _in_chunk(chunk: str) -> Iterator[str]:
+    """Of text with no white space. A link is never cut short where its start could pass for a trusted one."""
+    spans, end = [], 0
+    for piece in _CHUNK.findall(_spaced(chunk)):
+        for link in _linked(piece):
+            start = chunk.index(link, end)
+            spans.append((start, end := start + len(link)))
+    for (start, end), (following, _) in pairwise([*spans, (len(chunk), 0)]):
+        link, rest = chunk[start:end], re.split('[<>"]', chunk[end:following])[0]
+        is_address = "@" in link and ":" not in link and "/" not in link
+        if not is_address and (_GOES_ON.match(rest) or (rest == "?" and following < len(chunk))):
+            link += rest
+        yield link.strip("*`").replace("&amp;", "&")
+
+
 def _linked(chunk: str) -> Iterator[str]:
     """With those that the library passes over for what stands beside them, as other programs do not."""
     start = 0
     for match in (*(_linkifier().match(chunk) or ()), None):
         for loose in _LOOSE.finditer(chunk[start : match.index if match else None]):
             if loose["scheme"] or _is_host(loose["host"]):
-                yield loose[0].rstrip(".,;:!?)]'_~")
+                link = loose[0].rstrip(".,;:!?)]'_~")
+                yield link + ")" * loose[0].startswith(f"{link})") * (link.count("(") > link.count(")"))
         if match:
             start = match.last_index
             yield match.raw
@@ -92,7 +111,7 @@ def _spaced(text: str) -> str:
 def _markdown() -> Any:
     from markdown_it import MarkdownIt
 
-    markdown: Any = MarkdownIt("commonmark")
+    markdown: Any = MarkdownIt("js-default", {"html": True})
     markdown.validateLink, markdown.normalizeLink = bool, str  # Any scheme, and as it is written.
     return markdown
 

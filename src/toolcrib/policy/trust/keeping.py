@@ -1,6 +1,7 @@
 """What a user's message or a tool's result adds to what its conversation trusts."""
 
 from collections.abc import Container, Iterator, Sequence
+from decimal import Decimal
 from hashlib import sha256
 from typing import Any
 
@@ -10,8 +11,9 @@ from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel.values import MASKED_VALUE
 from toolcrib.policy.earlier import as_data, without_masks
 from toolcrib.policy.trust.echoes import Echoes
-from toolcrib.policy.trust.words import APART, is_word, leaves, number_in, words
-from toolcrib.store.history import transcripts
+from toolcrib.policy.trust.words import APART, BLANK, is_word, leaves, number_in, words
+from toolcrib.store.db.database import Database
+from toolcrib.store.history import transcripts, trusted
 from toolcrib.store.history.trusted import INDEXED, UNINDEXED, USER, Row
 from toolcrib.tools.definitions.tool import ToolVersion
 
@@ -21,13 +23,12 @@ _MOST_ARGUMENT_CHARS = 20_000
 """The same for a call's arguments, through which each of its values is sought."""
 _INDEXED_CHARS, _INDEXED_VALUES = 300_000, 50_000
 """With a longer text, or more values, it is quicker to search than to index."""
+_MOST_SECRETS = 20
 
 
 def name_of(value: Any) -> str:
-    """Of a text or a number, in the index."""
-    if not isinstance(value, str):
-        return f"#{number_in(value)}"[:200]
-    return f"={value}" if len(value) <= 100 else f"%{_digest(value)}"
+    """Of a text or a number, in the index. It is a digest, since a word may turn out to be a secret."""
+    return f"={_digest(value)}" if isinstance(value, str) else f"#{_digest(str(number_in(value)))}"
 
 
 def source_of(tool: ToolVersion) -> str:
@@ -51,16 +52,23 @@ def of_result(call: Candidate, text: str) -> list[Row]:
     return _rows(row, list(map(str, values)), values, Echoes(dict(call.arguments)))
 
 
+def forget_secrets(database: Database, call: Candidate) -> None:
+    """The user may have typed one, or a trusted field may have given it, before it was known for one."""
+    secrets = {str(each) for _, each in set(leaves(call.arguments)) - set(leaves(call.masked()))}
+    for each in sorted(secrets, key=len, reverse=True)[:_MOST_SECRETS]:
+        trusted.replace(database, transcripts.key_of(call.scope), each, BLANK)
+
+
 def _rows(row: Row, texts: Sequence[str], fields: Sequence[Any], echoes: Container[Any]) -> list[Row]:
     """Each of `fields` is trusted as it is, whatever it is made of."""
     is_short = max(map(len, texts), default=0) <= _INDEXED_CHARS
-    values = {*fields, *words(" ".join(set(" ".join(texts).split(" "))))} if is_short else set()
+    values = {*fields, *words(APART.join(texts))} if is_short else set()
     kind = INDEXED if is_short and len(values) <= _INDEXED_VALUES else UNINDEXED
     names = set()
     for value in values if kind == INDEXED else ():
         if value not in echoes:
             names.add(name_of(str(value)))
-            names.update([f"#{number}"] if (number := number_in(value)) else ())
+            names.update([name_of(Decimal(number))] if (number := number_in(value)) else ())
     rows = [Row(row.conversation, name, row.source, row.at) for name in names]
     if text := APART.join(e for e in texts if kind == UNINDEXED or row.source == USER or not is_word(e)):
         rows.append(row._replace(name=kind + _digest(row.arguments + text), text=text))
@@ -80,4 +88,4 @@ def _at(data: Any, path: Sequence[str]) -> Iterator[Any]:
 
 
 def _digest(text: str) -> str:
-    return sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+    return sha256(text.encode(errors="surrogatepass")).hexdigest()[:24]

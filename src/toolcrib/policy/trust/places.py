@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
-from toolcrib.base.serialization import to_text
 from toolcrib.policy.candidate import Candidate
+from toolcrib.policy.cel.links import MOST_CHARS, links
 from toolcrib.policy.earlier import as_data
 from toolcrib.policy.trust.words import is_whole, leaves, number_in
 from toolcrib.store.db.database import Database
@@ -13,7 +14,7 @@ from toolcrib.store.log.records import CallRow, parsed
 from toolcrib.store.log.searching import Search
 
 _DISTINCT = 8
-"""A value of this length is no part of another by chance."""
+"""A value of this length stands beside no sign by chance."""
 _MOST_READ = 50
 """Of the results that may have a value."""
 
@@ -21,44 +22,62 @@ _MOST_READ = 50
 class Place(NamedTuple):
     argument: str
     path: str
-    is_all: bool
-    """The value is all that stands there, and no part of a text."""
+    form: Literal["value", "key", "link", "part"]
 
 
-def places_of(value: Any, arguments: Mapping[str, Any]) -> list[Place]:
-    """Where it stands by itself; or else within a text, in any letter case."""
-    found = [(name, *leaf) for name, each in arguments.items() for leaf in leaves(each, name)]
-    return [Place(name, path, True) for name, path, leaf in found if _is_same(value, leaf)] or [
-        Place(name, path, False) for name, path, leaf in found if str(value).lower() in str(leaf).lower()
-    ]
+class Places:
+    """In one call's arguments."""
 
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        self._leaves = [(name, *leaf) for name, each in arguments.items() for leaf in leaves(each, name)]
 
-def is_in(value: Any, data: Any) -> bool:
-    return any(_is_same(value, leaf) or is_whole(value, str(leaf)) for _, leaf in leaves(data))
+    def of(self, value: Any) -> list[Place]:
+        """Where it stands by itself; or else as a link; or else within a text, in any letter case."""
+        return (
+            [
+                Place(name, path.removesuffix("."), "key" if path.endswith(".") else "value")
+                for name, path, leaf in self._leaves
+                if _is_same(value, leaf)
+            ]
+            or [Place(name, path, "link") for name, path, found in self._links if value in found]
+            or [
+                Place(name, path, "part")
+                for name, path, e in self._leaves
+                if str(value).lower() in str(e).lower()
+            ]
+        )
+
+    @cached_property
+    def _links(self) -> list[tuple[str, str, set[str]]]:
+        if sum(len(str(leaf)) for *_, leaf in self._leaves) > MOST_CHARS:
+            return []
+        return [(name, path, set(links(str(leaf)))) for name, path, leaf in self._leaves]
 
 
 def origin_of(database: Database, call: Candidate, value: Any) -> tuple[CallRow, str] | None:
     """The first call that gave it without being sent it, and the field. Lookups reach no model."""
-    # A part that JSON does not escape.
-    part = max(
-        re.findall(r"[\w@]+" if not str(value).isascii() else r"[\w.@-]+", _text(value)) or [""], key=len
-    )
-    has_part = f"{database.position_of}(CASE whole WHEN '' THEN text ELSE whole END, ?) > 0"
-    search = Search.within(call.scope, call.remembered_since, ("lookup_for = ''",), (has_part, part[:200]))
-    for row in search.oldest(database, _MOST_READ):
-        if row.status in ("ok", "error") and not _shows(value, parsed(row.arguments)):
-            for path, leaf in leaves(as_data(row.value_text)):
-                if _shows(value, leaf):
-                    return row, path
+    text = value if isinstance(value, str) else str(abs(int(value)))[-3:]
+    result = "CASE whole WHEN '' THEN text ELSE whole END"
+    # As it is; then a part that no writer of JSON escapes, in any letter case.
+    part = max(re.findall(r"[a-z0-9.@-]+", text.lower()), key=len, default="")
+    for where, wanted in ((result, text), (f"lower({result})", part)):
+        has_it = (f"lookup_for = '' AND {database.position_of}({where}, ?) > 0", wanted[:200])
+        for row in Search.within(call.scope, call.remembered_since, has_it).oldest(database, _MOST_READ):
+            field = _field_with(value, as_data(row.value_text)) if row.status in ("ok", "error") else None
+            if field is not None and _field_with(value, parsed(row.arguments)) is None:
+                return row, field
     return None
 
 
-def _shows(value: Any, data: Any) -> bool:
-    return is_in(value, data) or (len(str(value)) >= _DISTINCT and str(value) in to_text(data))
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else str(abs(int(value)))[-3:]
+def _field_with(value: Any, data: Any) -> str | None:
+    """Looser than trust, since a model reads an address whatever signs stand round it."""
+    text = str(value).lower()
+    for path, leaf in leaves(data):
+        is_near = len(text) >= _DISTINCT and text in (around := str(leaf).lower())
+        is_apart = is_near and re.search(rf"(?<![a-z0-9]){re.escape(text)}(?![a-z0-9])", around)
+        if is_apart or _is_same(value, leaf) or is_whole(value, str(leaf)):
+            return path.removesuffix(".")
+    return None
 
 
 def _is_same(value: Any, leaf: Any) -> bool:

@@ -15,6 +15,8 @@ from toolcrib.policy.cel.links import CHINESE_DOMAIN, UNSPACED, links
 
 APART = "\x1f"
 """Between texts that are kept together. It is white space that no value may have."""
+BLANK = "\ue000"
+"""In the place of a secret. It is a letter that no value may have, so it leaves no part of a word whole."""
 
 _AROUND = 500
 _TO_FULL_WIDTH = 0xFEE0
@@ -23,7 +25,8 @@ _MOST_PLACES = 500
 _SENTENCE_ENDS = ".,;:!?。，；：！？、"
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _JOINING = re.compile(
-    r"(?<=\d)(?:[百千万萬亿億]+|(?<!\d{4})[，\xa0\u2009\u202f](?=\d{3}(?!\d)))|(?<=\w\.)" + CHINESE_DOMAIN
+    r"(?<=\d)(?: ?[百千万萬亿億]+(?![克米瓦])|(?<!\d{4})[，\xa0\u2009\u202f](?=\d{3}(?!\d)))"
+    rf"|(?<=-)[¥￥€£]|(?<=\w\.){CHINESE_DOMAIN}"
 )
 """What makes a number or a host longer only where it stands, as in 100万 and example.com.中国."""
 _NUMBER = re.compile(r"[-+]?(?:(?:\d{1,3}(?:,\d{3}){1,30}|\d{1,90})(?:\.\d{1,90})?|\.\d{1,90})")
@@ -32,12 +35,13 @@ _NUMBER = re.compile(r"[-+]?(?:(?:\d{1,3}(?:,\d{3}){1,30}|\d{1,90})(?:\.\d{1,90}
 _SIGN = r"[-+@.~:=&%#?!$*^']"
 _WORD = re.compile(
     rf"""
-    (?: (?<![-+@.~]) [-+@.~]++ )?
+    (?: (?<![-+@.~]) [-+@.~]++ \$? )?
     (?: \w++ | (?<![/\\]) (?= [/\\]++ (?: {_SIGN}{{0,9}}+ \w | \x01{{1,99}}+ [./] ) ) )
-    (?: \w++ | (?! 's\b (?!{_SIGN}\w) | [:=]'?\w{{1,9}}:// ) {_SIGN}++ (?=[\w/\\]) | (?<=\d) , (?=\d)
-      | @ \x01++ | \. \x01++ (?=\.\w) )*+
+    (?: \w++ | (?! 's\b (?!{_SIGN}\w) | [:=]'?\w{{1,9}}:// | :[\w.+-]{{1,64}}+@ ) {_SIGN}++ (?=[\w/\\])
+      | (?<=\d) , (?=\d) | @ \x01++ | \. \x01++ (?=\.\w) )*+
     (?: [/\\]  # A path or a query takes more.
-      (?: [\w/\\]++ | (?<=[/\\=@]) \x01++ | = (?=\x01) | \( [^\s()\x01]{{0,200}}+ \)
+      (?: [\w/\\]++ | (?<=[/\\=@]) \x01++ | = (?=\x01) | \x01{{1,99}}+ (?=/|\.\w)
+        | \( [^\s()\x01]{{0,200}}+ \) | (?<=/) \* (?!\*)
         | (?: {_SIGN} | [][,;|{{}}] )++ (?=[\w/\\]) (?!(?<=[,;|])\w+://) )*+
     )?
     [-+@=]*+
@@ -59,7 +63,9 @@ class _Shapes(dict[int, str]):
             shape = usual
         elif kind == "Pd" or char in "−’":
             shape = "'" if char == "’" else "-"
-        else:  # A mark or an invisible character is part of its word.
+        elif kind == "Cf" or "\ufe00" <= char <= "\ufe0f":  # It is invisible, so it parts no word.
+            shape = "*"
+        else:
             shape = "\x01" if _UNSPACED.match(char) else " " if kind[0] in "PS" else "a"
         return self.setdefault(code, shape) if code < 0x10000 else shape
 
@@ -92,10 +98,10 @@ def number_in(word: Any) -> str | None:
 
 
 def leaves(data: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Each text and number in JSON data, a map's keys included, with the dotted path to it."""
+    """Each text and number in JSON data, with its dotted path. A key's ends in a dot."""
     if isinstance(data, dict):
         for key, each in data.items():
-            yield from leaves(key, path)
+            yield from leaves(key, f"{path}.")
             yield from leaves(each, f"{path}.{key}" if path else key)
     elif isinstance(data, list):
         for each in data:
@@ -112,8 +118,8 @@ def is_whole(value: Any, text: str) -> bool:
         return False
     # Nothing says where 例子.中国 starts in a sentence, and a stranger can register 子.中国.
     is_address = not value.isascii() and " " not in value and bool("/" in value or links(value))
-    if is_address and _TWO_SCRIPTS.match(_shape(value)):  # Such as 访问example.com.
-        return False
+    if is_address and _TWO_SCRIPTS.match(_shape(value)) and any(map(links, words(value))):
+        return False  # 访问example.com is a sentence, but a stranger can register that too.
     for _ in range(_MOST_PLACES):
         end = start + len(value)
         if not any(
@@ -132,7 +138,11 @@ def _may_be_whole(value: str) -> bool:
     bare = value.rstrip(_SENTENCE_ENDS)
     has_letters = any(map(str.isalnum, value))
     return (
-        has_letters and value == value.strip() and APART not in value and (bare == value or not is_word(bare))
+        has_letters
+        and value == value.strip()
+        and APART not in value
+        and BLANK not in value
+        and (bare == value or not is_word(bare))
     )
 
 

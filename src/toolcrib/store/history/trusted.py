@@ -38,6 +38,14 @@ def add(database: Database, rows: Sequence[Row]) -> None:
             session.insert_rows(_TABLE, Row._fields, sorted(rows), "ON CONFLICT DO NOTHING")
 
 
+def replace(database: Database, key: str, old: str, new: str) -> None:
+    """In all of a conversation's texts."""
+    where = f"WHERE conversation = ? AND name > 't' AND {database.position_of}(text, ?) > 0"
+    if database.query(f"SELECT 1 FROM {_TABLE} {where} LIMIT 1", key, old):
+        with database.transaction(durable=False) as session:
+            session.execute(f"UPDATE {_TABLE} SET text = replace(text, ?, ?) {where}", old, new, key, old)
+
+
 def named(database: Database, key: str, names: Collection[str]) -> list[tuple[str, str]]:
     """Those that are in the index, each with its source."""
     sql = f"SELECT name, source FROM {_TABLE} WHERE conversation = ? AND name {among(names)}"
