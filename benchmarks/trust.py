@@ -17,7 +17,11 @@ from toolcrib import Policy, Principal, Require, Rule, ToolRegistry
 
 ANN = Principal("ann")
 POLICY = Policy(
-    require=[Require(tool="send", that="trusted(args.to)"), Require(tool="plain", that="args.to != ''")],
+    require=[
+        Require(tool="send", that="trusted(args.to)"),
+        Require(tool="other", that="!trusted(args.to)"),
+        Require(tool="plain", that="args.to != ''"),
+    ],
     rules=[Rule(tool="mail", when="!trusted(args.to) || !trusted(links(args.body))", remember=["to"])],
 )
 HAN = [chr(code) for code in range(0x4E00, 0x5A00)]
@@ -26,7 +30,7 @@ HAN = [chr(code) for code in range(0x4E00, 0x5A00)]
 def registry_on(store):
     registry, book = ToolRegistry(store, policy=POLICY), []
     registry.register(lambda: book, name="contacts", description="", trusted_fields=["*"])
-    for name in ("send", "plain", "mail"):
+    for name in ("send", "other", "plain", "mail"):
         registry.register(lambda to, body="": "sent", name=name, description="")
     return registry, book
 
@@ -68,7 +72,7 @@ def growth(registry, book, rng):
         "addresses": lambda: f"{rng.randbytes(5).hex()}@example.com",
         "Chinese names": lambda: "".join(rng.choices(HAN, k=3)),
     }
-    print("With 10 and with 10,000 values, in µs: a call whose value is trusted, and one that is denied")
+    print("With 10 and with 10,000 values, in µs: a value that is trusted, one that is not, and a denial")
     for kind, make in kinds.items():
         for give in (in_one_result, in_one_message, in_a_result_each, in_a_message_each):
             chats = [registry.conversation(principal=ANN) for _ in range(2)]
@@ -76,8 +80,12 @@ def growth(registry, book, rng):
             give(chats[0], values[5000:5010])
             give(chats[1], values)
             figures = []
-            for status, to in (("ok", values[5005]), ("denied", make())):
-                few, many = medians(*(sending(each, "send", status, to=to) for each in chats), rounds=100)
+            for tool, status, to in (
+                ("send", "ok", values[5005]),
+                ("other", "ok", make()),
+                ("send", "denied", make()),
+            ):
+                few, many = medians(*(sending(each, tool, status, to=to) for each in chats), rounds=100)
                 figures.append(f"{few:7.0f} {many:7.0f} ({many / few:.2f})")
             print(f"  {kind + ' ' + give.__name__.replace('_', ' '):<34}", *figures)
 

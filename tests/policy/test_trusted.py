@@ -273,7 +273,7 @@ def test_a_path_that_cannot_be_meant_is_refused(guarded, path):
         ("13800138000", "+8613800138000", "+8613800138000"),
         ("example.net", "https://example.net/index.html", "https://example.net/index.html"),
         ("t.co/x", "t.co", "t.co"),
-        ("张三", "没有张三这个人", "张三"),
+        ("张三", "没有张三这个人。", "张三"),
     ],
 )
 def test_a_value_gains_nothing_by_being_echoed(guarded, query, result, echo, filler):
@@ -286,8 +286,9 @@ def test_a_value_gains_nothing_by_being_echoed(guarded, query, result, echo, fil
 def test_a_search_by_part_of_a_name_still_gives_trust(guarded):
     _, chat, given = guarded()
     given(chat, ["Bob Smith", BOB], query="Bob")
-    given(chat, "找到了张伟和李娜", query="张")
-    assert trusts(chat, ["Bob Smith", BOB, "张伟"])
+    given(chat, ["找到了张伟和李娜。", "张三丰"], query="张")
+    assert trusts(chat, ["Bob Smith", BOB, "张伟", "张三丰"])
+    assert not trusts(chat, "张三")
 
 
 def test_a_handler_that_empties_its_arguments_hides_no_echo(guarded):

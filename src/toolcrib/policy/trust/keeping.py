@@ -11,7 +11,7 @@ from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel.values import MASKED_VALUE
 from toolcrib.policy.earlier import as_data, without_masks
 from toolcrib.policy.trust.echoes import Echoes
-from toolcrib.policy.trust.words import APART, BLANK, is_word, leaves, number_in, words
+from toolcrib.policy.trust.words import APART, BLANK, is_one_value, leaves, number_in, words
 from toolcrib.store.db.database import Database
 from toolcrib.store.history import transcripts, trusted
 from toolcrib.store.history.trusted import INDEXED, UNINDEXED, USER, Row
@@ -70,7 +70,7 @@ def _rows(row: Row, texts: Sequence[str], fields: Sequence[Any], echoes: Contain
             names.add(name_of(str(value)))
             names.update([name_of(Decimal(number))] if (number := number_in(value)) else ())
     rows = [Row(row.conversation, name, row.source, row.at) for name in names]
-    if text := APART.join(e for e in texts if kind == UNINDEXED or row.source == USER or not is_word(e)):
+    if text := APART.join(e for e in texts if kind == UNINDEXED or row.source == USER or not is_one_value(e)):
         rows.append(row._replace(name=kind + _digest(row.arguments + text), text=text))
     return rows
 

@@ -1,5 +1,6 @@
 """Where a value stands in a call's arguments, and where it first appeared in its conversation."""
 
+import json
 import re
 from collections.abc import Mapping
 from functools import cached_property
@@ -57,15 +58,19 @@ class Places:
 def origin_of(database: Database, call: Candidate, value: Any) -> tuple[CallRow, str] | None:
     """The first call that gave it without being sent it, and the field. Lookups reach no model."""
     text = value if isinstance(value, str) else str(abs(int(value)))[-3:]
-    result = "CASE whole WHEN '' THEN text ELSE whole END"
-    # As it is; then a part that no writer of JSON escapes, in any letter case.
-    part = max(re.findall(r"[a-z0-9.@-]+", text.lower()), key=len, default="")
-    for where, wanted in ((result, text), (f"lower({result})", part)):
-        has_it = (f"lookup_for = '' AND {database.position_of}({where}, ?) > 0", wanted[:200])
-        for row in Search.within(call.scope, call.remembered_since, has_it).oldest(database, _MOST_READ):
-            field = _field_with(value, as_data(row.value_text)) if row.status in ("ok", "error") else None
-            if field is not None and _field_with(value, parsed(row.arguments)) is None:
-                return row, field
+    result, position = "CASE whole WHEN '' THEN text ELSE whole END", database.position_of
+    escaped = json.dumps(text[:200])[1:-1].lower()  # As some writer of JSON may have it.
+    forms = {escaped, escaped.replace("/", "\\/")}
+    tests = " OR ".join(
+        [f"{position}({result}, ?) > 0", *[f"{position}(lower({result}), ?) > 0"] * len(forms)]
+    )
+    search = Search.within(
+        call.scope, call.remembered_since, (f"lookup_for = '' AND ({tests})", text[:200], *forms)
+    )
+    for row in search.oldest(database, _MOST_READ):
+        field = _field_with(value, as_data(row.value_text)) if row.status in ("ok", "error") else None
+        if field is not None and _field_with(value, parsed(row.arguments)) is None:
+            return row, field
     return None
 
 

@@ -88,6 +88,11 @@ def is_word(text: str) -> bool:
     return bool(_WORD.fullmatch(_shape(text)))
 
 
+def is_one_value(field: str) -> bool:
+    """A field's ends show where a Chinese name ends too, so 张三丰 there does not vouch for 张三."""
+    return bool(_WORD_OR_RUN.fullmatch(_shape(field)))
+
+
 def number_in(word: Any) -> str | None:
     """Its value, in a form that is equal for equal numbers."""
     if isinstance(word, str):
