@@ -21,8 +21,8 @@ MOST_CHARS = 2_000_000
 """Of one message, or of one result's trusted fields. More gives no trust at all."""
 _MOST_ARGUMENT_CHARS = 20_000
 """The same for a call's arguments, through which each of its values is sought."""
-_INDEXED_CHARS, _INDEXED_VALUES = 300_000, 50_000
-"""With a longer text, or more values, it is quicker to search than to index."""
+_INDEXED_CHARS, _INDEXED_WORDS, _INDEXED_VALUES = 300_000, 12_000, 50_000
+"""Of one text, of a message, and of a result. Beyond them, indexing would keep the caller waiting."""
 _MOST_SECRETS = 20
 
 
@@ -63,7 +63,9 @@ def _rows(row: Row, texts: Sequence[str], fields: Sequence[Any], echoes: Contain
     """Each of `fields` is trusted as it is, whatever it is made of."""
     is_short = max(map(len, texts), default=0) <= _INDEXED_CHARS
     values = {*fields, *words(APART.join(texts))} if is_short else set()
-    kind = INDEXED if is_short and len(values) <= _INDEXED_VALUES else UNINDEXED
+    kind = (
+        INDEXED if is_short and len(values) <= (_INDEXED_VALUES if fields else _INDEXED_WORDS) else UNINDEXED
+    )
     names = set()
     for value in values if kind == INDEXED else ():
         if value not in echoes:
