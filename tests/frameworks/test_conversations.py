@@ -72,6 +72,18 @@ def test_the_thread_is_the_conversation(host, run):
     assert sends(host) == [("乙", "ok"), ("甲", "denied")]
 
 
+@each_framework
+def test_only_what_the_application_adds_to_a_thread_is_trusted(run):
+    with ToolRegistry(policy=Policy(require=[Require(tool="send", that="trusted(args.text)")])) as host:
+        Shop().add_to(host)
+        host.conversation("甲", principal=ANN).add_user_message("Say hi.")
+        for text, thread in ("hi", "甲"), ("hi", "乙"), ("go", "甲"):  # "go" is the framework's own prompt.
+            chat = host.conversation(thread, principal=ANN)  # The Agents SDK has no thread of its own.
+            tools = chat.tools() if run is openai_agents else host.tools(principal=ANN)
+            run(tools, [("send", {"text": text})], thread)
+        assert sends(host) == [("甲", "ok"), ("乙", "denied"), ("甲", "denied")]
+
+
 def test_a_session_id_is_the_conversation_outside_a_graph(host):
     tools = {tool.name: tool for tool in loops.LangChain(host.tools()).tools}
     for name in "fetch", "send":

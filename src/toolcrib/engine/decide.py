@@ -79,12 +79,10 @@ class Decider:
 
     async def preview(self, call: Request, prepared: Prepared, *, may_look_up: bool) -> Judgement:
         """For a call that is not being started, and so waits for no other."""
-        inquiry = await self._inquiry(
-            call, candidate_of(call, prepared, clock.moment()), budget := StoreBudget()
-        )
-        return await self._with_why(
-            call, inquiry, await self._judge(call, inquiry, False, may_look_up), budget
-        )
+        candidate, budget = candidate_of(call, prepared, clock.moment()), StoreBudget()
+        inquiry = await self._inquiry(call, candidate, budget)
+        judgement = await self._judge(call, inquiry, False, may_look_up)
+        return await self._with_why(call, inquiry, judgement, budget)
 
     async def _inquiry(self, call: Request, candidate: Candidate, budget: StoreBudget) -> Inquiry:
         past = _NO_PAST

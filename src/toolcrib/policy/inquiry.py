@@ -101,6 +101,7 @@ class Inquiry(Frame):
     undecided: Collection[str] = ()
     """The things that a call with an unknown outcome relied on."""
     _is_enforced = True
+    _entry_name = ""
     _is_lenient = False
     """Every value passes for trusted, so that the condition goes on to the next."""
 
@@ -139,8 +140,8 @@ class Inquiry(Frame):
         if entry.reads_trust and entry.name not in self._surveyed:
             variables, self.is_thorough, self.is_complete = self._variables, True, True
             try:
-                for self._is_lenient in (False, True):
-                    self._variables = {}
+                for is_lenient in (False, True):
+                    self._variables, self._is_lenient = {}, is_lenient
                     value = self._evaluate(entry).value
                     self.is_complete &= type(value) is bool
             finally:

@@ -165,9 +165,8 @@ class Batch:
         if requirement := None if refusal else judgement.requirement:
             drop_lapsed(self._session, ticket)
         is_short = bool(requirement and not is_met(requirement, ticket))
-        if judgement.why and (
-            refusal or is_short or not ticket.requirement
-        ):  # Or it stays as it was approved.
+        runs_as_approved = ticket.requirement and not (refusal or is_short)
+        if judgement.why and not runs_as_approved:
             ticket.row = ticket.row._replace(context=with_why(ticket.row.context, judgement.why))
         if refusal and ticket.attempts:  # It may have run, which a refusal would deny.
             ticket.give_up()
