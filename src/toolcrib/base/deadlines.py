@@ -41,6 +41,11 @@ def run_until(deadline: float | None, function: Callable[..., T], /, *arguments:
         _thread.deadline = outer
 
 
+def run_briefly(function: Callable[..., T], /, *arguments: Any) -> T:
+    """On an event loop. One probe of a SQLite index costs it less than handing that to a thread would."""
+    return run_until(time.monotonic() + BRIEF_SECONDS, function, *arguments)
+
+
 def call_deadline() -> float | None:
     """That of the call that this thread is working for, if any."""
     return getattr(_thread, "deadline", None)

@@ -13,6 +13,11 @@ _KNOWN = (dict, list, tuple, Decimal, Mapping)
 _DEEPEST = 64
 
 
+def by_value(number: object) -> str:
+    """A form that is equal for equal numbers, such as 7, 7.0 and "7.00"."""
+    return str(EXACT.normalize(Decimal(str(number))) or 0)
+
+
 def decimal_paths(value: Any, members: Callable[[Any], Any], path: Path = ()) -> Iterator[Path]:
     """`members` turns an object into the mapping, list or `Decimal` that its JSON shows."""
     if type(value) in _PLAIN or len(path) > _DEEPEST:

@@ -3,10 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Mapping
-from decimal import Decimal
 from typing import Any
 
-from toolcrib.base.decimals import EXACT
+from toolcrib.base.decimals import by_value
 
 _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
@@ -27,4 +26,4 @@ def folded(value: Any) -> Any:
         # Upper case first, or the dotless i would stay apart from the I that it becomes.
         text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", visible).upper().casefold())
     text = text.lower().strip()
-    return str(EXACT.normalize(Decimal(text)) or 0) if _NUMBER.fullmatch(text) else text
+    return by_value(text) if _NUMBER.fullmatch(text) else text

@@ -30,7 +30,8 @@ def list_pending(
         viewer = replace(at.operator, tenant=at.tenant(tenant))
         pending = [call.approval for call in at.host.reach(viewer).pending(1000)]
     if as_json:
-        return print_json(pending)
+        print_json(pending)
+        return
     rows = (
         (
             a.id,
@@ -50,7 +51,6 @@ def list_pending(
     for each in pending:
         if each.why:
             say("\n  ".join([f"\n{each.id}", *describe_why(each.why)]))
-    return None
 
 
 @app.command()

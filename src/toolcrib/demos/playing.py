@@ -52,11 +52,15 @@ def play(
         result = tools.execute(step.tool, arguments)
         if result.status == "pending":
             say(f"   pending: {_WAITS(language)}")
-            for line in describe_why(registry.approvals.get(result.id).why, [language]):
-                say(f"   {line}")
-            result = _decide(
-                registry, result.id, ask, lambda text: say(f"   {text(language)}"), step.is_planted
-            )
+            approval = registry.approvals.get(result.id)
+            if (answer := ask(approval)) is None:  # Otherwise the prompt has said why.
+                answer = not step.is_planted
+                for line in (
+                    *describe_why(approval.why, [language]),
+                    (_BY_SCRIPT if answer else _REJECTED)(language),
+                ):
+                    say(f"   {line}")
+            result = _decide(registry, result.id, answer)
         if result.repairs:
             say(f"   {_REPAIRED(language)}: {'; '.join(result.repairs)}")
         say(f"   {result.status}: {result.text}".replace("\n", "\n   "))
@@ -81,19 +85,9 @@ def arguments_of(step: Step, language: Language, earlier: list[str]) -> str:
     return json.dumps(step.arguments(earlier, language), ensure_ascii=False)
 
 
-def _decide(
-    registry: ToolRegistry,
-    id: str,
-    ask: Callable[[Approval], bool | None],
-    tell: Callable[[Phrase], None],
-    is_planted: bool,
-) -> Result:
-    answer = ask(registry.approvals.get(id))
-    if answer is None:
-        tell(_REJECTED if is_planted else _BY_SCRIPT)
-        answer = not is_planted
+def _decide(registry: ToolRegistry, id: str, answer: bool) -> Result:
     if registry.approvals.get(id).status == "pending":  # It may have expired at the prompt.
-        if answer is False:
+        if not answer:
             registry.approvals.reject(id, by=MANAGER, reason="Declined at the terminal.")
         else:
             registry.approvals.approve(id, by=MANAGER)

@@ -34,4 +34,4 @@ class CarriedLabels:
                 execution.scope or Scope(execution.principal),
                 labels.Bringer(execution.id, execution.call.name),
             )
-            labels.take_now(self._database, (scope, execution.labels, by))
+            labels.take_now(self._database, scope, execution.labels, by)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from toolcrib.approvals.remembered import approved_before, note_asking
 from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Status
-from toolcrib.base.deadlines import BRIEF_SECONDS, StoreBudget, run_until
+from toolcrib.base.deadlines import StoreBudget, run_briefly
 from toolcrib.base.decimals import with_decimals
 from toolcrib.base.errors import StoreError, log
 from toolcrib.base.messages import Reason
@@ -102,10 +102,9 @@ class Decider:
         return judgement._replace(why=why) if why else judgement
 
     async def _glance(self, call: Request, budget: StoreBudget, read: Callable[..., T], *arguments: Any) -> T:
-        """On SQLite, one probe of an index costs an event loop less than handing it to a thread would."""
         if not (call.driver.blocking or self._database.has_locks):
             with suppress(StoreError):
-                return run_until(time.monotonic() + BRIEF_SECONDS, read, *arguments)
+                return run_briefly(read, *arguments)
         return await call.driver.call(read, *arguments, budget=budget)
 
     def _look_back(self, call: Request, candidate: Candidate) -> Past:

@@ -358,7 +358,7 @@ class Runtime:
     def take_labels(self, labels: frozenset[str], principal: Principal) -> None:
         scope = current_scope() or Scope(principal)
         if taken := labels & self.plans.policy.tightening:
-            take_now(self.store.database, (scope, taken, Bringer()))
+            take_now(self.store.database, scope, taken, Bringer())
             if scope.within:
                 scope.within.carry(taken)
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from toolcrib.base.calls import Principal
-from toolcrib.base.decimals import EXACT
+from toolcrib.base.decimals import by_value
 from toolcrib.base.scope import Scope
 from toolcrib.policy.conditions import Arguments, value_at
 from toolcrib.policy.coverage import Coverage
@@ -92,5 +92,5 @@ def canonical(value: Any) -> Any:
     if isinstance(value, list):
         return ["list", *map(canonical, value)]
     if type(value) in (int, float, Decimal):
-        return ["number", str(EXACT.normalize(Decimal(str(value))) or 0)]
+        return ["number", by_value(value)]
     return value

@@ -92,5 +92,8 @@ def _brief(value: Any, scrub: Callable[[str], str] | None, depth: int = 2) -> An
         keys = {key: str(_brief(key, scrub)) for key in islice(value, most)}
         shown = {text: _brief(value[key], scrub, depth - 1) for key, text in keys.items()}
         return shown | dict.fromkeys(more)
-    text = scrub(str(value)) if scrub else str(value)
+    return clipped(scrub(str(value)) if scrub else str(value))
+
+
+def clipped(text: str) -> str:
     return text if len(text) <= _CHARS else f"{text[:_CHARS]}…"

@@ -10,6 +10,7 @@ from toolcrib.base.messages import Reason
 from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.coverage import Compiled
 from toolcrib.policy.entries import Entry, Rule, names_in
+from toolcrib.policy.explaining import clipped
 from toolcrib.policy.inquiry import Inquiry
 from toolcrib.policy.judgement import Judgement
 from toolcrib.policy.remembering import may_remember
@@ -18,7 +19,7 @@ from toolcrib.store.log.records import time_of
 from toolcrib.store.store import Store
 from toolcrib.tools.arguments.secrets import REDACTED
 
-_MOST_VALUES, _CHARS = 10, 200
+_MOST_VALUES = 10
 
 
 def untrusted_in(inquiry: Inquiry, judgement: Judgement) -> list[Any]:
@@ -44,7 +45,7 @@ def _of_each(store: Store, inquiry: Inquiry, values: Sequence[Any]) -> Iterator[
     from toolcrib.policy.trust.places import Places, origin_of
 
     call, masked = inquiry.call, inquiry.call.masked()
-    shown = Places(masked)
+    shown = Places(masked, inquiry.found_links)
     secret = Places({name: each for name, each in call.arguments.items() if each != masked.get(name)})
     for value in values:
         # A short one may be part of some text by chance, or because the model has listed its guesses.
@@ -52,16 +53,14 @@ def _of_each(store: Store, inquiry: Inquiry, values: Sequence[Any]) -> Iterator[
         origin = reasons.FROM_NOWHERE()
         if found := origin_of(store.database, call, value):
             row, field = found
-            field = _clipped(call.scrub(field) if call.scrub else field) if places else ""
+            field = clipped(call.scrub(field) if call.scrub else field) if places else ""
             message = reasons.FROM_FIELD if field else reasons.FROM_RESULT
             origin = message(call=row.id, tool=row.tool, field=field, at=time_of(row.id).isoformat())
         if places:
             message = reasons.UNTRUSTED_VALUE if places[0].form == "value" else reasons.UNTRUSTED_PART
-            yield message(argument=_clipped(places[0].path), value=_clipped(str(value)), origin=origin)
+            yield message(argument=clipped(places[0].path), value=clipped(str(value)), origin=origin)
         elif places := secret.of(value):
-            yield reasons.UNTRUSTED_VALUE(
-                argument=_clipped(places[0].argument), value=REDACTED, origin=origin
-            )
+            yield reasons.UNTRUSTED_VALUE(argument=clipped(places[0].argument), value=REDACTED, origin=origin)
         else:
             yield reasons.UNTRUSTED_HIDDEN(origin=origin)
 
@@ -95,7 +94,7 @@ def _of_rule(inquiry: Inquiry, rule: Compiled[Entry], explanation: str) -> Itera
         function = getattr(getattr(rule.entry, "when", None), "__name__", "")
         yield reasons.HELD_BY_FUNCTION(entry=name, function=function)
     elif not (inquiry.untrusted.get(name) and all("trusted(" in each for each in answer.deciding)):
-        condition = _clipped(" ".join(" && ".join(answer.deciding).split()))
+        condition = clipped(" ".join(" && ".join(answer.deciding).split()))
         yield reasons.HELD_BY_CONDITION(entry=name, condition=condition)
         for part, value in json.loads(explanation)["entries"][name]["read"].items():
             if part.startswith("args.") and part in condition and not isinstance(value, dict | list):
@@ -121,7 +120,3 @@ def _promise(call: Candidate, name: str, rule: Rule) -> Reason:
         period=reasons.MINUTES(count=minutes) if minutes % 60 else reasons.HOURS(count=minutes // 60),
         policy_version=call.coverage.compiled.version,
     )
-
-
-def _clipped(text: str) -> str:
-    return text if len(text) <= _CHARS else f"{text[:_CHARS]}…"

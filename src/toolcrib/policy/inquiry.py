@@ -4,7 +4,6 @@ A condition that needs a lookup is interrupted, and run again when that has been
 event loop waiting is interrupted too, and run again on a thread.
 """
 
-import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
@@ -12,7 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from toolcrib.base import reasons
-from toolcrib.base.deadlines import BRIEF_SECONDS, run_until
+from toolcrib.base.deadlines import run_briefly
 from toolcrib.base.errors import StoreError
 from toolcrib.base.messages import Reason
 from toolcrib.policy import earlier
@@ -54,7 +53,7 @@ class Past(NamedTuple):
 
 def look_back(reader: Reader, call: Candidate) -> Past:
     coverage, since = call.coverage, call.remembered_since
-    asked = {label for each in coverage.entries for label in each.seen}
+    asked = coverage.dependencies.labels
     past = Past({e: by for e in asked if (by := labels.bringer_of(reader, call.scope, e, since))})
     found: dict[object, Read | Missing] = {}
     reads, transcript = {}, None
@@ -227,12 +226,11 @@ class Inquiry(Frame):
         return Trust(self.call, self._read_store, self.spend)
 
     def _read_store(self, read: Callable[..., Any], *arguments: Any) -> Any:
-        """On SQLite, one probe of an index costs an event loop less than handing it to a thread would."""
         if not self.is_hurried:
             return read(self._database, *arguments)
         if not self._database.has_locks:
             with suppress(StoreError):
-                return run_until(time.monotonic() + BRIEF_SECONDS, read, self._database, *arguments)
+                return run_briefly(read, self._database, *arguments)
         raise Interruption
 
     def _find_earlier(self, entry: Compiled[Entry]) -> Reason | None:

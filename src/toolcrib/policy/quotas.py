@@ -67,7 +67,7 @@ def charge_for(call: Candidate, quota: Compiled[Quota]) -> Charge | Reason:
     return Charge(quota, measure, key, amount)
 
 
-def spend_of(call: Candidate, charges: Sequence[Charge], unseen: set[str], now: float) -> Spend:
+def spend_of(call: Candidate, charges: Sequence[Charge], unseen: frozenset[str], now: float) -> Spend:
     keys = {**keys_of(call.caller, call.scope), **{each.measure.per: each.key for each in charges}}
     amounts = {each.measure.sum: str(each.amount) for each in charges}
     names = [each.measure.name for each in charges if each.measure.name]

@@ -1,7 +1,6 @@
 """`remember`: when an earlier approval answers a rule's question."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from toolcrib.base.calls import RiskLevel
@@ -34,11 +33,11 @@ def may_remember(call: Candidate, rule: Rule) -> bool:
 
 def answering(call: Candidate, rule: Rule, untrusted: Sequence[Any], earlier: Iterable[Approved]) -> str:
     """The id of the first whose approval covers this call, if any."""
-    now = call.masked()
-    for id, then in earlier:
-        if _values(then, rule) == _values(now, rule) and (not untrusted or _were_shown(untrusted, now, then)):
-            return id
-    return ""
+    values = _values(now := call.masked(), rule)
+    alike = [each for each in earlier if _values(each.arguments, rule) == values]
+    if alike and untrusted:
+        return next(_showing(untrusted, now, alike), "")
+    return alike[0].id if alike else ""
 
 
 def _values(arguments: Mapping[str, Any], rule: Rule) -> list[Any]:
@@ -51,17 +50,21 @@ def _values(arguments: Mapping[str, Any], rule: Rule) -> list[Any]:
     return list(map(value, names_in(rule.remember)))
 
 
-def _were_shown(values: Sequence[Any], now: Mapping[str, Any], then: Mapping[str, Any]) -> bool:
-    """In the same argument and form: to approve a text with an address is not to approve writing to it."""
+def _showing(values: Sequence[Any], now: Mapping[str, Any], earlier: Iterable[Approved]) -> Iterator[str]:
+    """Those that had each value in the same argument and form.
+
+    To approve a text with an address in it is not to approve writing to that.
+    """
     from toolcrib.policy.trust.places import Places
 
-    here, there = Places(now), cache(lambda name: Places({name: then.get(name)}))
-
-    def was_there(value: Any, name: str, form: str) -> bool:
-        forms = {each.form for each in there(name).of(value)}
-        return now[name] == then.get(name) or (form != "part" and not forms.isdisjoint({form, "value"}))
-
-    return all(
-        (places := here.of(value)) and all(was_there(value, name, form) for name, _, form in places)
-        for value in values
-    )
+    here = Places(now)
+    places = {value: here.of(value) for value in values}
+    for id, then in earlier if all(places.values()) else ():
+        changed = {name: Places({name: then.get(name)}) for name in now if now[name] != then.get(name)}
+        if all(
+            form != "part" and any(each.form in (form, "value") for each in changed[name].of(value))
+            for value, found in places.items()
+            for name, _, form in found
+            if name in changed
+        ):
+            yield id

@@ -44,8 +44,7 @@ class Bill(NamedTuple):
 def bill_for(judgement: Judgement, known: Measures, now: float) -> Bill:
     call, charges = judgement.call, judgement.charges
     sums = {each.entry.sum or "" for each in call.coverage.quotas}
-    unseen = {label for each in call.coverage.entries for label in each.seen}.difference(judgement.past.seen)
-    spend = spend_of(call, charges, unseen, now)
+    spend = spend_of(call, charges, call.coverage.dependencies.labels.difference(judgement.past.seen), now)
     checks, shares, own = [], [], {}
     windows: dict[str, float | None] = {}
     for charge in charges:

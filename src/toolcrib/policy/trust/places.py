@@ -29,7 +29,9 @@ class Place(NamedTuple):
 class Places:
     """In one call's arguments."""
 
-    def __init__(self, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, arguments: Mapping[str, Any], found: Mapping[str, list[str]] | None = None) -> None:
+        """`found` has the links of any texts that have been read already."""
+        self._found = found or {}
         self._leaves = [(name, *leaf) for name, each in arguments.items() for leaf in leaves(each, name)]
 
     def of(self, value: Any) -> list[Place]:
@@ -52,7 +54,10 @@ class Places:
     def _links(self) -> list[tuple[str, str, set[str]]]:
         if sum(len(str(leaf)) for *_, leaf in self._leaves) > MOST_CHARS:
             return []
-        return [(name, path, set(links(str(leaf)))) for name, path, leaf in self._leaves]
+        found = self._found
+        return [
+            (name, path, set(found[e] if e in found else links(str(e)))) for name, path, e in self._leaves
+        ]
 
 
 def origin_of(database: Database, call: Candidate, value: Any) -> tuple[CallRow, str] | None:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from toolcrib.base.decimals import EXACT
+from toolcrib.base.decimals import by_value
 from toolcrib.policy.cel.links import CHINESE_DOMAIN, UNSPACED, links
 
 APART = "\x1f"
@@ -99,7 +99,7 @@ def number_in(word: Any) -> str | None:
         if not _NUMBER.fullmatch(word := word if word.isascii() else unicodedata.normalize("NFKC", word)):
             return None
         word = word.replace(",", "")
-    return str(EXACT.normalize(Decimal(str(word))) or 0)
+    return by_value(word)
 
 
 def leaves(data: Any, path: str = "") -> Iterator[tuple[str, Any]]:

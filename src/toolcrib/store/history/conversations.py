@@ -12,6 +12,7 @@ from typing import NamedTuple
 from toolcrib.base import clock
 from toolcrib.base.folding import folded
 from toolcrib.store.db.database import Reader, Session, among, digest
+from toolcrib.store.history.pruning import oldest
 from toolcrib.store.leases import IS_LOST
 
 _EVERYTHING = "*"
@@ -227,8 +228,7 @@ def prune(session: Session, before: float) -> bool:
 
     The last of them stays, emptied, and outdates every read that the others may have.
     """
-    rows = session.query(f"SELECT number, at, subject FROM toolcrib_history ORDER BY number LIMIT {_PAGE}")
-    old = rows[: next((place for place, row in enumerate(rows) if row[1] >= before), len(rows))]
+    old = oldest(session, "toolcrib_history", before, _PAGE, "subject")
     if not old or (len(old) == 1 and old[0][2] == _EVERYTHING):
         return False
     session.execute(

@@ -35,9 +35,9 @@ def take(session: Session, taken: Sequence[Taken], now: float) -> None:
     _save(session, [(*key, now, *by) for key, by in first.items()])
 
 
-def take_now(database: Database, *taken: Taken) -> None:
+def take_now(database: Database, scope: Scope, labels: Iterable[str], by: Bringer) -> None:
     with database.transaction() as session:
-        take(session, taken, clock.now())
+        take(session, [(scope, labels, by)], clock.now())
 
 
 def note_carried(database: Database, tool: str, labels: Iterable[str]) -> None:

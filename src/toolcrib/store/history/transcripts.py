@@ -12,6 +12,7 @@ from toolcrib.base import clock
 from toolcrib.base.calls import identity
 from toolcrib.base.scope import Scope
 from toolcrib.store.db.database import Database, Reader, Session, among, digest
+from toolcrib.store.history.pruning import oldest
 from toolcrib.store.leases import IS_LOST
 from toolcrib.store.log.records import CallRow
 
@@ -122,8 +123,7 @@ def lines_of(
 
 def prune(session: Session, before: float) -> bool:
     """Turn some of the oldest lines into gaps, and say whether there were any."""
-    rows = session.query(f"SELECT number, at, conversation, tool FROM {_TABLE} ORDER BY number LIMIT {_PAGE}")
-    if old := rows[: next((place for place, row in enumerate(rows) if row[1] >= before), len(rows))]:
+    if old := oldest(session, _TABLE, before, _PAGE, "conversation", "tool"):
         note_gaps(session, (row[2:] for row in old), old[0][1])
         session.execute(f"DELETE FROM {_TABLE} WHERE number {among(old)}", *(row[0] for row in old))
     return bool(old)

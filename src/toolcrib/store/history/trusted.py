@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from toolcrib.store.db.database import Database, Session, among
+from toolcrib.store.history.pruning import oldest
 
 USER = ""
 """The source of what the user has said."""
@@ -82,8 +83,7 @@ def _texts(database: Database, where: str, most: int, *values: str) -> list[Row]
 
 def prune(session: Session, before: float) -> bool:
     """Drop some of the oldest rows, and say whether there were any."""
-    rows = session.query(f"SELECT number, at FROM {_TABLE} ORDER BY number LIMIT {_PAGE}")
-    if old := rows[: next((place for place, row in enumerate(rows) if row[1] >= before), len(rows))]:
+    if old := oldest(session, _TABLE, before, _PAGE):
         session.execute(f"DELETE FROM {_TABLE} WHERE number <= ?", old[-1][0])
     return bool(old)
 

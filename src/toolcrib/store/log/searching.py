@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from toolcrib.base.scope import Scope
 from toolcrib.store.db.database import Database, among
 from toolcrib.store.log import segments
+from toolcrib.store.log.call_rows import read_row
 from toolcrib.store.log.records import COLUMNS, CallRow, first_id_at
 
 _UNLISTED = {"conversation": "", "status": "ok", "tenant": "", "principal": None, "tool": None}
@@ -70,9 +71,8 @@ class Search(NamedTuple):
         """Whole, and read only when they are reached."""
         source, parameters = self.best_source(database)
         for (id,) in database.query(f"SELECT id {source} ORDER BY id || '' LIMIT ?", *parameters, limit):
-            yield from map(
-                CallRow._make, database.query(f"SELECT {COLUMNS} FROM toolcrib_calls WHERE id = ?", id)
-            )
+            if row := read_row(database, id):
+                yield row
 
     def totals(self, database: Database, most: int | None = None) -> Counter[str]:
         """By status. With `most`, it stops after that many calls."""
