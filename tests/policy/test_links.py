@@ -90,3 +90,11 @@ def test_a_link_is_not_cut_short_where_more_of_it_may_follow(links, rest):
 )
 def test_unusual_links_are_found(links, text, link):
     assert links(text) == [link]
+
+
+def test_chinese_that_runs_into_a_bare_domain_may_be_part_of_it(links):
+    assert links("好，恶意example.com/a。") == ["example.com/a", "恶意example.com/a"]
+    assert links("访问www.example.com。访问https://example.org。") == [
+        "www.example.com",
+        "https://example.org",
+    ]

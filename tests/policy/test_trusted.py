@@ -79,6 +79,9 @@ WHOLE = [
     (BOB, f"✉️\u202a{BOB}\u202c"),
     ("Q3财报.zip", "发送 Q3财报.zip"),
     (100, "100千克"),
+    (100, "Pay 12345678 100 dollars"),
+    ("10.0.0.1", "10.0.0.1 443"),
+    ("312 555 0178", "Call 312 555 0178."),
     ("example.com", "(example.com)"),
     ("https://example.com/a?b=1&c=2", "See [this](https://example.com/a?b=1&c=2)!"),
     ("https://example.com/a", "看https://example.com/a然后总结"),
@@ -128,6 +131,8 @@ PART = [
     ("/data/v2", "/data/v2备份/a.txt"),
     ("/data/2024", "/data/2024年报告.pdf"),
     ("/tmp/", "/tmp/*"),
+    ("/srv/a", "/srv/a~"),
+    *((each, "Pay 1 500 050.") for each in (1, 500, 50, "500 050")),
     *((100, each) for each in ("100 万", "-$100", "-¥100")),
     ("etc/hosts", "/etc/hosts"),
     ("env", ".env"),
@@ -387,6 +392,19 @@ def test_a_secret_that_the_user_typed_is_taken_out_once_it_is_sent_as_one(guarde
     given(chat, ToolError("No."), password="hunter2")
     assert "hunter2" not in str(stored(path))
     assert [trusts(chat, each) for each in ("Jim Ray", BOB, f"\ue000{BOB}")] == [True, False, False]
+
+
+def test_a_secret_is_taken_out_while_its_call_waits_and_that_call_can_still_run(tmp_path):
+    policy = Policy(require=[Require(that="trusted(args.password)")])
+    with ToolRegistry(path := tmp_path / "a.db", policy=policy) as registry:
+        registry.register(lambda password: "Set.", name="change", risk="medium")
+        (chat := registry.conversation(principal=ANN)).add_user_message(
+            "Make it correct horse battery, please."
+        )
+        call = chat.execute("change", {"password": "correct horse battery"})
+        assert (call.status, "horse" in str(stored(path))) == ("pending", False)
+        registry.approvals.approve(call.id, by=ANN)
+        assert chat.resume(call.id).status == "ok"
 
 
 def test_nothing_is_stored_while_no_entry_reads_it(guarded, tmp_path):

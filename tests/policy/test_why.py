@@ -156,6 +156,13 @@ def test_a_secret_is_not_picked_out_of_a_list_of_guesses(guarded):
     assert why(registry, call)[0].startswith("password is [redacted].")
 
 
+def test_what_was_looked_up_is_not_picked_out_of_a_list_of_guesses(guarded):
+    registry, chat = guarded(Rule(tool="guess", when="!trusted(lookup('read_email', {}).mails[0].from)"))
+    registry.register(lambda guesses: "", name="guess")
+    call = chat.execute("guess", {"guesses": [EVE, "li@example.com"]})
+    assert [each.code for each in registry.audit.get(call.id).why] == ["untrusted_hidden"]
+
+
 def test_a_link_is_named_however_it_is_dressed_and_traced_past_others_like_it(guarded):
     registry, chat = guarded(Rule(tool="send", when="!trusted(links(args.body))"))
     pages = [f"https://example.net/{n}" for n in range(60)]

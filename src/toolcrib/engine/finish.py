@@ -115,8 +115,7 @@ class Recorder(ForkAware):
         # Not if a middleware has made an answer of a failure, whose text may be anyone's.
         is_ok = row.status == _OK and (own.result.status is _OK if own else not execution.judgement)
         if plan.bears_on_trust:
-            with suppress(StoreError):  # The policy then asks more.
-                await driver.call(self._keep_trust, execution, row, result if is_ok else None)
+            await self.keep_trust(execution, _as_recorded(row, result)[0] if is_ok else None, driver)
         # A middleware has answered in the handler's place, as a cache does. That is among `calls` too.
         if plan.coverage.is_kept and row.status == _OK and not execution.judgement:
             trace = trace_of(candidate_of(execution.call, execution.prepared, clock.moment()), ())
@@ -126,14 +125,21 @@ class Recorder(ForkAware):
             except StoreError:
                 self._writer.add_gap(execution.scope, row.tool)
 
-    def _keep_trust(self, execution: Execution, row: CallRow, result: Result | None) -> None:
-        from toolcrib.policy.trust.keeping import forget_secrets, of_result
+    async def keep_trust(self, execution: Execution, result: str | None, driver: Driver) -> None:
+        """With no `ok` result, only its secrets are seen to."""
+        if execution.scope and execution.scope.id:
+            with suppress(StoreError):  # The policy then asks more.
+                await driver.call(self._keep_trust, execution, result)
+
+    def _keep_trust(self, execution: Execution, result: str | None) -> None:
+        from toolcrib.policy.trust.checking import forget_secrets
+        from toolcrib.policy.trust.keeping import of_result
 
         # As they were sent, since the handler may have changed its own.
         sent = Prepared(execution.call.plan, {}, execution.prepared.text, (), is_as_sent=True)
         call = candidate_of(execution.call, sent, clock.moment())
-        if result and call.coverage.gives_trust:
-            trusted.add(self._database, of_result(call, _as_recorded(row, result)[0]))
+        if result is not None and call.coverage.gives_trust:
+            trusted.add(self._database, of_result(call, result))
         if sent.plan.secrets:
             forget_secrets(self._database, call)
 

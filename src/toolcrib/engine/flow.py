@@ -354,6 +354,8 @@ class Flow:
             recorder.observe(call, call.id, Status.PENDING, time.perf_counter() - call.began)
             return result if result.question else execution.paused
         if stored := self.stored or (execution and execution.given_up):
+            if execution and call.plan.secrets and call.plan.bears_on_trust:  # It may never come back here.
+                await recorder.keep_trust(execution, None, driver)
             if stored.state is State.DONE:
                 return stored.result()  # As recorded: middleware must not work on its own output.
             result.id, result.repairs = stored.id, tuple(map(str, load_repairs(stored.row.repairs)))

@@ -8,6 +8,7 @@ from typing import Any
 from toolcrib.base import reasons
 from toolcrib.base.messages import Reason
 from toolcrib.policy.candidate import Candidate
+from toolcrib.policy.cel.values import Unreadable
 from toolcrib.policy.coverage import Compiled
 from toolcrib.policy.entries import Entry, Rule, names_in
 from toolcrib.policy.explaining import clipped
@@ -43,13 +44,18 @@ def of_values(store: Store, inquiry: Inquiry, values: Sequence[Any]) -> list[Rea
 def _of_each(store: Store, inquiry: Inquiry, values: Sequence[Any]) -> Iterator[Reason]:
     """One that approvers cannot see in the arguments may be made from a secret or a lookup, and is masked."""
     from toolcrib.policy.trust.places import Places, origin_of
+    from toolcrib.policy.trust.words import leaves
 
     call, masked = inquiry.call, inquiry.call.masked()
     shown = Places(masked, inquiry.found_links)
     secret = Places({name: each for name, each in call.arguments.items() if each != masked.get(name)})
+    results = (each.value for each in inquiry.lookups.values() if type(each.value) is not Unreadable)
+    looked_up = {str(each) for _, each in leaves(list(results))}
     for value in values:
         # A short one may be part of some text by chance, or because the model has listed its guesses.
         places = [e for e in shown.of(value) if e.form != "part" or not (call.scrub or inquiry.lookups)]
+        if str(value) in looked_up:
+            places = [each for each in places if masked[each.argument] in (value, [value])]
         origin = reasons.FROM_NOWHERE()
         if found := origin_of(store.database, call, value):
             row, field = found

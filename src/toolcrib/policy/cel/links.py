@@ -19,6 +19,8 @@ _RUN = re.compile(f"[{UNSPACED}]+")
 CHINESE_DOMAIN = f"(?:{'|'.join(sorted(filter(_RUN.fullmatch, TLDS), key=len, reverse=True))})"
 """A pattern for the top-level ones."""
 
+_LABEL = 63
+"""The most characters between two dots of a host."""
 _DOMAIN_END = re.compile(CHINESE_DOMAIN)
 _PUNCTUATION = re.compile("[\u3000-\u3004\u3008-\u3020，；：！？（）［］｛｝～“”‘…—]")
 _CHUNK = re.compile(r"(?<!\S)[^\s.:@/]*+[.:@/]\S+")
@@ -68,6 +70,10 @@ def _in_chunk(chunk: str) -> Iterator[str]:
         if not is_address and (_GOES_ON.match(rest) or (rest == "?" and following < len(chunk))):
             link += rest
         yield link.strip("*`").replace("&amp;", "&")
+        # 访问example.com is a sentence, but also a domain that programs link and a stranger can register.
+        is_bare = not (is_address or re.match(r"(?i)\w+:|//|www\.", link) or _RUN.match(rest))
+        if is_bare and (before := _RUN.match(chunk[max(start - _LABEL, 0) : start][::-1])):
+            yield before[0][::-1] + link
 
 
 def _linked(chunk: str) -> Iterator[str]:

@@ -8,16 +8,17 @@ from toolcrib.base.serialization import load_json
 from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.trust.echoes import Echoes
 from toolcrib.policy.trust.keeping import name_of, source_of
-from toolcrib.policy.trust.words import is_whole, is_word
+from toolcrib.policy.trust.words import BLANK, is_whole, is_word, leaves
+from toolcrib.store.db.database import Database
 from toolcrib.store.history import transcripts, trusted
 
-_PAGE = 500
+_PAGE, _MOST_SECRETS = 500, 20
 _SEARCH_STEPS, _CHARS_PER_STEP = 2500, 500
 """So a search is never made on an event loop."""
 
 
 class Trust:
-    def __init__(self, call: Candidate, read: Callable[..., Any], spend: Callable[[int], None]) -> None:
+    def __init__(self, call: Candidate, read: Callable[..., Any], spend: Callable[[int], object]) -> None:
         """`read` calls a function with the store, and any further arguments."""
         self._key = call.scope.id and transcripts.key_of(call.scope)
         self._find_tool, self._read, self._spend = call.coverage.compiled.find_tool, read, spend
@@ -57,3 +58,20 @@ class Trust:
     def _stands(self, source: str) -> bool:
         tool = self._find_tool(source.rpartition(" ")[0]) if source else None
         return source == (source_of(tool) if tool else trusted.USER)
+
+
+def forget_secrets(database: Database, call: Candidate) -> None:
+    """The user may have typed one, or a trusted field may have given it, before it was known for one.
+
+    One that was trusted stays so by its digest, since a call that waits is judged again.
+    """
+    secrets = {str(each) for _, each in set(leaves(call.arguments)) - set(leaves(call.masked()))}
+    key, trust = (
+        transcripts.key_of(call.scope),
+        Trust(call, lambda read, *rest: read(database, *rest), lambda _: None),
+    )
+    for each in sorted(secrets, key=len, reverse=True)[:_MOST_SECRETS]:
+        if trusted.is_written(database, key, each):
+            if not trust.lacking([each]):
+                trusted.add(database, [trusted.Row(key, name_of(each), trusted.USER, call.now)])
+            trusted.replace(database, key, each, BLANK)

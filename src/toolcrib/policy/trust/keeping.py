@@ -11,9 +11,8 @@ from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel.values import MASKED_VALUE
 from toolcrib.policy.earlier import as_data, without_masks
 from toolcrib.policy.trust.echoes import Echoes
-from toolcrib.policy.trust.words import APART, BLANK, is_one_value, leaves, number_in, words
-from toolcrib.store.db.database import Database
-from toolcrib.store.history import transcripts, trusted
+from toolcrib.policy.trust.words import APART, is_one_value, leaves, number_in, words
+from toolcrib.store.history import transcripts
 from toolcrib.store.history.trusted import INDEXED, UNINDEXED, USER, Row
 from toolcrib.tools.definitions.tool import ToolVersion
 
@@ -23,7 +22,6 @@ _MOST_ARGUMENT_CHARS = 20_000
 """The same for a call's arguments, through which each of its values is sought."""
 _INDEXED_CHARS, _INDEXED_WORDS, _INDEXED_VALUES = 300_000, 12_000, 50_000
 """Of one text, of a message, and of a result. Beyond them, indexing would keep the caller waiting."""
-_MOST_SECRETS = 20
 
 
 def name_of(value: Any) -> str:
@@ -50,13 +48,6 @@ def of_result(call: Candidate, text: str) -> list[Row]:
     values = [each for each in without_masks(values, text, call.coverage.masks) if each is not MASKED_VALUE]
     row = Row(transcripts.key_of(call.scope), "", source_of(call.tool), clock.now(), arguments)
     return _rows(row, list(map(str, values)), values, Echoes(dict(call.arguments)))
-
-
-def forget_secrets(database: Database, call: Candidate) -> None:
-    """The user may have typed one, or a trusted field may have given it, before it was known for one."""
-    secrets = {str(each) for _, each in set(leaves(call.arguments)) - set(leaves(call.masked()))}
-    for each in sorted(secrets, key=len, reverse=True)[:_MOST_SECRETS]:
-        trusted.replace(database, transcripts.key_of(call.scope), each, BLANK)
 
 
 def _rows(row: Row, texts: Sequence[str], fields: Sequence[Any], echoes: Container[Any]) -> list[Row]:

@@ -18,7 +18,8 @@ APART = "\x1f"
 BLANK = "\ue000"
 """In the place of a secret. It is a letter that no value may have, so it leaves no part of a word whole."""
 
-_AROUND = 500
+_AROUND, _GROUPS = 500, 24
+"""How far a word is followed, and how far back a space may be one within a number."""
 _TO_FULL_WIDTH = 0xFEE0
 _MOST_PLACES = 500
 """A value that is part of so many longer ones is not looked for further."""
@@ -26,9 +27,10 @@ _SENTENCE_ENDS = ".,;:!?。，；：！？、"
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _JOINING = re.compile(
     r"(?<=\d)(?: ?[百千万萬亿億]+(?![克米瓦])|(?<!\d{4})[，\xa0\u2009\u202f](?=\d{3}(?!\d)))"
+    r"|(?<![A-Za-z0-9.,:#/-])\d{1,3}(?: \d{3})+(?!\d)"
     rf"|(?<=-)[¥￥€£]|(?<=\w\.){CHINESE_DOMAIN}"
 )
-"""What makes a number or a host longer only where it stands, as in 100万 and example.com.中国."""
+"""What makes a number or a host longer only where it stands, as in 100万, 1 500 and example.com.中国."""
 _NUMBER = re.compile(r"[-+]?(?:(?:\d{1,3}(?:,\d{3}){1,30}|\d{1,90})(?:\.\d{1,90})?|\.\d{1,90})")
 
 # These are matched against a text's `_shape`, where \x01 is a Chinese character.
@@ -41,7 +43,7 @@ _WORD = re.compile(
       | (?<=\d) , (?=\d) | @ \x01++ | \. \x01++ (?=\.\w) )*+
     (?: [/\\]  # A path or a query takes more.
       (?: [\w/\\]++ | (?<=[/\\=@]) \x01++ | = (?=\x01) | \x01{{1,99}}+ (?=/|\.\w)
-        | \( [^\s()\x01]{{0,200}}+ \) | (?<=/) \* (?!\*)
+        | \( [^\s()\x01]{{0,200}}+ \) | (?<=/) \* (?!\*) | (?<=\w) ~ (?![~\w])
         | (?: {_SIGN} | [][,;|{{}}] )++ (?=[\w/\\]) (?!(?<=[,;|])\w+://) )*+
     )?
     [-+@=]*+
@@ -74,9 +76,7 @@ _SHAPES = _Shapes()
 
 
 def _shape(text: str) -> str:
-    if not text.isascii():
-        text = _JOINING.sub(lambda found: "a" * len(found[0]), text)
-    return text.translate(_SHAPES)
+    return _JOINING.sub(lambda found: "a" * len(found[0]), text).translate(_SHAPES)
 
 
 def words(text: str) -> set[str]:
@@ -157,7 +157,7 @@ def _is_chinese(value: str, at_start: bool) -> bool:
 
 def _words_near(text: str, place: int, is_chinese_joined: bool = False) -> Iterator[tuple[int, int]]:
     low = max(place - _AROUND, 0)
-    low = max(low, *(text.rfind(each, low, place) for each in f" \n{APART}"))
+    low = max(low, *(text.rfind(each, low, max(place - _GROUPS, 0)) for each in f" \n{APART}"))
     shape = _shape(text[low : place + _AROUND])
     for found in _WORD.finditer(shape.replace("\x01", "a") if is_chinese_joined else shape):
         if low + found.start() > place:

@@ -39,12 +39,20 @@ def add(database: Database, rows: Sequence[Row]) -> None:
             session.insert_rows(_TABLE, Row._fields, sorted(rows), "ON CONFLICT DO NOTHING")
 
 
+def is_written(database: Database, key: str, part: str) -> bool:
+    """In any of a conversation's texts."""
+    return bool(database.query(f"SELECT 1 FROM {_TABLE} {_having(database)} LIMIT 1", key, part))
+
+
 def replace(database: Database, key: str, old: str, new: str) -> None:
-    """In all of a conversation's texts."""
-    where = f"WHERE conversation = ? AND name > 't' AND {database.position_of}(text, ?) > 0"
-    if database.query(f"SELECT 1 FROM {_TABLE} {where} LIMIT 1", key, old):
-        with database.transaction(durable=False) as session:
-            session.execute(f"UPDATE {_TABLE} SET text = replace(text, ?, ?) {where}", old, new, key, old)
+    with database.transaction(durable=False) as session:
+        session.execute(
+            f"UPDATE {_TABLE} SET text = replace(text, ?, ?) {_having(database)}", old, new, key, old
+        )
+
+
+def _having(database: Database) -> str:
+    return f"WHERE conversation = ? AND name > 't' AND {database.position_of}(text, ?) > 0"
 
 
 def named(database: Database, key: str, names: Collection[str]) -> list[tuple[str, str]]:
