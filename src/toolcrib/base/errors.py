@@ -89,6 +89,10 @@ class AtCapacityError(NotReachedError):
     """Nothing was sent for want of room. That is no fault, so it does not count against the breaker."""
 
 
+class NoTokenError(NotReachedError):
+    """Nothing was sent for want of an access token. Others' may be good, so the breaker does not count it."""
+
+
 class UpstreamError(ToolcribError):
     """From a handler that calls another system: it answered that it failed. A fault that the model reads."""
 

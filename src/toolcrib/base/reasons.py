@@ -519,6 +519,31 @@ CLIENT_NEEDED = Message(
     "and set issuer and client_id under [sources.{source}].",
     "{issuer} 只接受手动注册的客户端。需要管理员先注册，并在 [sources.{source}] 中设置 issuer 和 client_id。",
 )
+SET_ASSUME_PKCE = Message(
+    "set_assume_pkce",
+    "{problem}. If it does support S256, as Entra does, an operator can set assume_pkce = true "
+    "under [sources.{source}], or give authorization_url and token_url there",
+    "{problem}。如果它其实支持 S256（如 Entra），管理员可以在 [sources.{source}] 中设置 assume_pkce = true，"
+    "或填写 authorization_url 和 token_url",
+)
+SET_ISSUER = Message(
+    "set_issuer",
+    "{problem}. An operator who trusts the first address can set issuer to it under [sources.{source}]",
+    "{problem}。如果信任前一个地址，管理员可以在 [sources.{source}] 中把 issuer 设为该地址",
+)
+SET_RESOURCE = Message(
+    "set_resource",
+    "{problem}. An operator can set resource under [sources.{source}] to the issuer's name for the upstream, "
+    "or resource = false if it takes none, as with Entra",
+    "{problem}。管理员可以在 [sources.{source}] 中把 resource 设为该上游在授权服务器上的名称；"
+    "如果授权服务器不接受此参数（如 Entra），则设置 resource = false",
+)
+TOKEN_REFUSED = Message(
+    "token_refused",
+    "{source} has no usable access token ({problem}), so the call did not run. Trying again will not help: "
+    "an operator must check the source's OAuth settings, and the log",
+    "{source} 没有可用的访问令牌（{problem}），调用未执行。重试无效，需要管理员检查该来源的 OAuth 设置和日志",
+)
 NO_SUCH_RESOURCE = Message("no_such_resource", "There is no resource {uri!r}.", "没有资源 {uri!r}。")
 AMBIGUOUS_RESOURCE = Message(
     "ambiguous_resource",

@@ -10,7 +10,7 @@ import typer
 
 from toolcrib.base.errors import ToolcribError
 from toolcrib.cli.context import ConfigOption, Opened, TenantOption, opened
-from toolcrib.cli.printing import say
+from toolcrib.cli.printing import say, warnings_shown
 
 if TYPE_CHECKING:
     from toolcrib.base.calls import Principal
@@ -46,7 +46,7 @@ def login(
 
     with opened(config, None, sources=False) as at:
         who = _caller(at, caller, tenant)
-        with _logins(at, source) as logins:
+        with _logins(at, source) as logins, warnings_shown("toolcrib.oauth"):
             logins.log_in(who, show, port, by=at.operator)
     say(f"{who.id} is connected to {source}.")
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import logging
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -19,6 +21,22 @@ if TYPE_CHECKING:
 
 def say(text: str = "", *, err: bool = False) -> None:
     print(visible(text), file=sys.stderr if err else sys.stdout)
+
+
+class _Say(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(f"Warning: {record.getMessage()}", err=True)
+
+
+@contextmanager
+def warnings_shown(logger: str = "toolcrib") -> Iterator[None]:
+    """For a command whose result would mislead without them, as when ranking goes on though a model fails."""
+    log = logging.getLogger(logger)
+    log.addHandler(handler := _Say(logging.WARNING))
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
 
 
 def print_json(data: object) -> None:

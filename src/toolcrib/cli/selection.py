@@ -1,18 +1,15 @@
 """Selecting tools for a task: search, eval, learn."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from toolcrib.base.errors import ToolcribError, log
+from toolcrib.base.errors import ToolcribError
 from toolcrib.base.text import did_you_mean
 from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, SceneOption, opened
-from toolcrib.cli.printing import print_json, print_table, say
+from toolcrib.cli.printing import print_json, print_table, say, warnings_shown
 
 app = typer.Typer()
 
@@ -31,7 +28,7 @@ def search(
     """Rank the tools that you may call for a task, best first."""
     from toolcrib.tools.definitions.tool import tool_data, version_of
 
-    with opened(config, app) as at, _warnings_shown():
+    with opened(config, app) as at, warnings_shown():
         tools = at.registry.select(" ".join(task), limit=limit, scene=scene, principal=at.local)
     if as_json:
         return print_json([tool_data(version_of(tool)) for tool in tools])
@@ -57,7 +54,7 @@ def evaluate_selection(
     from toolcrib.selection.evaluation import cross_validate, evaluate, read_queries
 
     queries = read_queries(file)
-    with opened(config, app) as at, _warnings_shown():
+    with opened(config, app) as at, warnings_shown():
         registry, caller = at.registry, at.local
         offered = {tool.name for tool in registry.tools(scene=scene, principal=caller)}
         # A wrong label counts as a miss, but no better description would mend it.
@@ -118,18 +115,3 @@ def learn_queries(
         else:
             at.runtime.teach(tenant, [(query.text, query.relevant) for query in queries])
     say("Cleared what was learnt." if forget else f"Learnt {len(queries)} queries.")
-
-
-class _Say(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        say(f"Warning: {record.getMessage()}", err=True)
-
-
-@contextmanager
-def _warnings_shown() -> Iterator[None]:
-    """Ranking goes on when a model fails, and whoever reads the result must know that it did."""
-    log.addHandler(handler := _Say(logging.WARNING))
-    try:
-        yield
-    finally:
-        log.removeHandler(handler)

@@ -11,7 +11,7 @@ import typer
 
 from toolcrib.base.errors import ToolcribError
 from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, opened
-from toolcrib.cli.printing import print_json, print_table, say
+from toolcrib.cli.printing import print_json, print_table, say, warnings_shown
 
 if TYPE_CHECKING:
     from toolcrib.sources.changes import Held
@@ -69,7 +69,7 @@ def _append(path: Path, tables: str) -> None:
 @app.command()
 def sources(as_json: JsonOption = False, config: ConfigOption = None, app: AppOption = None) -> None:
     """List the upstreams, with the reason for each tool that was skipped."""
-    with opened(config, app) as at:
+    with warnings_shown("toolcrib.oauth"), opened(config, app) as at:
         found = [source.summary() for source in at.runtime.sources]
     if as_json:
         return print_json(found)

@@ -21,6 +21,7 @@ CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 OAUTH_KEYS = (
     *("auth", "scopes", "issuer", "resource", "authorization_url", "token_url"),
     *("client_id", "client_secret", "private_key", "client_metadata_url"),
+    *("assume_pkce", "authorization_params"),
 )
 
 _TOOL_OPTIONS = tuple(name for name, option in OPTIONS.items() if option.per_source)
@@ -60,7 +61,9 @@ class OwnKeys(TypedDict, total=False):
     auth: Annotated[Literal["oauth", "client_credentials"], Must('"oauth" or "client_credentials"')]
     scopes: Annotated[list[_Text], Must('a list such as ["repo"]')]
     issuer: Url
-    resource: Annotated[_Text, Must("a URI", bool)]
+    resource: Annotated[_Text | Flag, Must("a URI, or false", lambda value: value not in ("", True))]
+    assume_pkce: Flag
+    authorization_params: Annotated[dict[_Text, _Text], Must("a table of text values")]
     client_id: Annotated[_Text, Must("text", bool)]
     client_secret: Annotated[_Text, Must("text", bool)]
     private_key: Annotated[_Text, Must("a key in PEM", bool)]

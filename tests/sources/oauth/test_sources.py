@@ -96,6 +96,14 @@ CLIENT = {"auth": "oauth", "issuer": "http://127.0.0.1:9", "client_id": "id"}
         (CLIENT | {"auth": "client_credentials"}, "client_secret or private_key"),
         (CLIENT | {"private_key": "hush-hush"}, "key in PEM"),
         (CLIENT | {"token_url": "http://127.0.0.1:9/token"}, "needs authorization_url"),
+        (CLIENT | {"resource": False}, "needs issuer and scopes"),
+        ({"auth": "oauth", "resource": False, "scopes": ["a"]}, "needs issuer and scopes"),
+        (CLIENT | {"resource": True}, "a URI, or false"),
+        (CLIENT | {"authorization_params": {"max_age": 0}}, "text"),
+        *(
+            (CLIENT | {"authorization_params": {name: ""}}, f"cannot set {name}")
+            for name in ("state", "Redirect_URI", "code_challenge_method", "resource", "request_uri")
+        ),
         ({"auth": "oauth", "openapi": "api.json"}, "needs base_url"),
     ],
 )

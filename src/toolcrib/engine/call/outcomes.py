@@ -10,6 +10,7 @@ from toolcrib.base.errors import (
     ConnectionLostError,
     FailedUpstreamError,
     NotConnectedError,
+    NoTokenError,
     NotReachedError,
     StoreError,
     ToolError,
@@ -76,7 +77,7 @@ def _refusal(call: Request, prepared: Prepared | None, error: BaseException) -> 
     if (core := sys.modules.get("pydantic_core")) and isinstance(error, core.ValidationError):
         text = explain_validation_error(error, call.plan.secrets, prepared.sent if prepared else None)
         return Result(Status.INVALID, text, reason=reasons.INVALID_ARGUMENTS())
-    if isinstance(error, AtCapacityError):
+    if isinstance(error, AtCapacityError | NoTokenError):
         return outcome(Status.UNAVAILABLE, reasons.UNAVAILABLE(name=call.name, why=error.reason))
     return None
 

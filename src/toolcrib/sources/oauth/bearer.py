@@ -3,9 +3,10 @@
 from collections.abc import AsyncGenerator, Callable
 
 import httpx2
-from mcp.client.oauth import AuthorizationRequiredError, Challenge, UserAuth
+from mcp.client.oauth import AuthorizationRequiredError, Challenge, OAuthError, UserAuth
 
 from toolcrib.sources.http import StatusError, same_origin
+from toolcrib.sources.oauth.problems import problem_of
 
 Flow = AsyncGenerator[httpx2.Request, httpx2.Response]
 
@@ -13,8 +14,8 @@ Flow = AsyncGenerator[httpx2.Request, httpx2.Response]
 class Bearer(httpx2.Auth):
     """Raises the SDK's `OAuthError`, or `StatusError` where connecting again would not help."""
 
-    def __init__(self, user: UserAuth, on_token: Callable[[str], object]) -> None:
-        self._user = user
+    def __init__(self, source: str, user: UserAuth, on_token: Callable[[str], object]) -> None:
+        self._source, self._user = source, user
         self._url = httpx2.URL(user.server_url)
         self._on_token = on_token
 
@@ -23,7 +24,7 @@ class Bearer(httpx2.Auth):
             yield request
             return
         await request.aread()
-        token = await self._user.get_access_token()
+        token = await self._token()
         for is_last in (False, True):
             self._on_token(token)
             request.headers["Authorization"] = f"Bearer {token}"
@@ -33,7 +34,14 @@ class Bearer(httpx2.Auth):
             await _discard(response)
             if is_last or (challenge.insufficient_scope and await self._has_asked_for(challenge)):
                 raise StatusError(response.status_code, response.headers)
-            token = await self._user.get_access_token(rejected_token=token, challenge=challenge)
+            token = await self._token(token, challenge)
+
+    async def _token(self, rejected: str | None = None, challenge: Challenge | None = None) -> str:
+        try:
+            return await self._user.get_access_token(rejected_token=rejected, challenge=challenge)
+        except OAuthError as error:
+            error.args = (str(problem_of(self._source, error)),)  # It may become the source's `problem`.
+            raise
 
     async def _has_asked_for(self, challenge: Challenge) -> bool:
         tokens = await self._user.get_tokens()

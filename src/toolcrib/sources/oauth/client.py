@@ -1,31 +1,29 @@
 """One source as an OAuth client: whose token a call gets, and what its failures mean."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import httpx2
 from mcp.client.oauth import (
     AuthorizationRequiredError,
-    Challenge,
-    Discovery,
     InMemoryOAuthStore,
     OAuthApp,
     OAuthError,
-    OAuthSteps,
+    OAuthUnavailableError,
     ServerSettings,
-    StepContext,
 )
 
+from toolcrib.base import reasons
 from toolcrib.base.calls import Principal
-from toolcrib.base.errors import NotConnectedError, NotReachedError, ToolcribError
+from toolcrib.base.errors import NotConnectedError, NoTokenError, ToolcribError
 from toolcrib.engine.runtime import Runtime
 from toolcrib.sources.http import trusted
 from toolcrib.sources.imports import CONTEXT
 from toolcrib.sources.oauth.bearer import Bearer
 from toolcrib.sources.oauth.logins import Logins, owner_of
 from toolcrib.sources.oauth.settings import server_settings
+from toolcrib.sources.oauth.steps import Steps
 from toolcrib.sources.oauth.storage import Storage
 from toolcrib.sources.secrets import EVERYONE
 from toolcrib.sources.settings import Settings
@@ -56,7 +54,7 @@ class OAuthClient:
 
     def bearer(self, owner: str) -> Bearer:
         user = self._app.auth(self.url, user_id=owner, account=self._source)
-        return Bearer(user, partial(self._secrets.add, owner))
+        return Bearer(self._source, user, partial(self._secrets.add, owner))
 
     def guarded(self, handle: Handle) -> Handle:
         """A handler whose results have no token in them, and whose OAuth failures are outcomes."""
@@ -70,7 +68,10 @@ class OAuthClient:
                     if self.logins and isinstance(error, AuthorizationRequiredError):
                         raise NotConnectedError(await self.logins.required(caller, error.challenge)) from None
                     why = self._secrets.mask(str(error))
-                    raise NotReachedError(f"{self._source} gave no access token: {why}") from None
+                    if not isinstance(error, OAuthUnavailableError):
+                        raise NoTokenError(reasons.TOKEN_REFUSED(source=self._source, problem=why)) from None
+                    why = f"{self._source} gave no access token: {why}"
+                    raise NoTokenError(reasons.NOTHING_SENT(problem=why)) from None
 
         return guard
 
@@ -80,20 +81,9 @@ class OAuthClient:
             store=self._store,
             client_metadata_url=self._own.get("client_metadata_url"),
             server_settings={self.url: server},
-            steps=_ApiSteps() if "openapi" in self._own else None,
+            steps=Steps(self._source, self._secrets, is_api="openapi" in self._own),
             http_client_factory=_http_client,
         )
-
-
-class _ApiSteps(OAuthSteps):
-    async def discover(self, ctx: StepContext, /) -> Discovery:
-        """The SDK would post an MCP request to find the metadata, which an API might act on."""
-        if not (ctx.challenge and ctx.challenge.resource_metadata_url):
-            url = httpx2.URL(ctx.server_url)
-            place = url.join(f"/.well-known/oauth-protected-resource{url.path.rstrip('/')}")
-            params = (ctx.challenge.params if ctx.challenge else {}) | {"resource_metadata": str(place)}
-            ctx = replace(ctx, challenge=Challenge(server_url=ctx.server_url, params=params))
-        return await super().discover(ctx)
 
 
 def _http_client() -> httpx2.AsyncClient:

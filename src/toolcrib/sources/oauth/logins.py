@@ -23,12 +23,13 @@ from mcp.client.oauth import (
     authorize_in_browser,
 )
 
-from toolcrib.base import reasons
+from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Principal, identity
 from toolcrib.base.drivers import Work
 from toolcrib.base.errors import StoreError, ToolcribError
 from toolcrib.base.messages import Reason
 from toolcrib.engine.runtime import Runtime
+from toolcrib.sources.oauth.problems import problem_of
 from toolcrib.sources.oauth.storage import slot_of
 from toolcrib.store.db.database import digest
 from toolcrib.store.identity.connections import Connections, Slot, remove_expired
@@ -66,11 +67,12 @@ class Logins:
 
     def state(self, caller: Principal) -> State:
         """As the store has it. A revocation shows only after the next call."""
-        stored = self._stored.get(self._slot("tokens", caller))
-        return "not_authorized" if stored is None else StoredTokens.model_validate_json(stored).status.state
+        stored = self._tokens(caller)
+        return stored.status.state if stored else "not_authorized"
 
     def refusal(self, caller: Principal) -> Reason | None:
-        return None if self.state(caller) == "authorized" else self._invitation(caller)
+        stored = self._tokens(caller)
+        return None if stored and _may_work(stored) else self._invitation(caller)
 
     def owners(self) -> dict[str, str]:
         """See `Connections.versions`."""
@@ -80,17 +82,18 @@ class Logins:
         """Why a call was refused. The scopes that it lacked are kept here, where no browser can edit them."""
         if challenge:
             with suppress(StoreError):
-                await self._runtime.threads.awaiting.call(self._keep, caller, challenge.model_dump_json())
+                await self._runtime.threads.awaiting.call(self._keep, caller, challenge)
         return self._invitation(caller)
 
     def begin(self, caller: Principal, session: str, console_url: str) -> str:
         """Where to send the browser of `session`, which alone can finish."""
         remove_expired(self._runtime.store.database)
         user = self._user(caller, f"{console_url}/connect/{quote(self.source, safe='')}/{self._callback}")
-        return self._run(user.start_authorization(self._challenge(caller), session_id=session)).url
+        return self._run(caller, user.start_authorization(self._challenge(caller), session_id=session)).url
 
     def finish(self, caller: Principal, session: str, callback_url: str) -> None:
-        if not self._run(self._user(caller).finish_authorization(callback_url, session_id=session)).repeated:
+        finishing = self._user(caller).finish_authorization(callback_url, session_id=session)
+        if not self._run(caller, finishing).repeated:
             self._record("connected", caller, caller)
 
     def log_in(
@@ -98,13 +101,13 @@ class Logins:
     ) -> None:
         """Connect through a browser on this machine, which comes back to a port on loopback."""
         user = self._user(caller, f"http://127.0.0.1:{port}/{self._callback}")
-        self._run(authorize_in_browser(user, self._challenge(caller), open_url=open_url))
+        self._run(caller, authorize_in_browser(user, self._challenge(caller), open_url=open_url))
         self._record("connected", caller, by)
 
     def remove(self, caller: Principal, *, by: Principal) -> bool:
         """Delete the tokens. Gives whether their issuer has revoked them too."""
         had_one = self.state(caller) != "not_authorized"
-        is_revoked = self._run(self._user(caller).delete_tokens())
+        is_revoked = self._run(caller, self._user(caller).delete_tokens())
         if had_one:
             self._record("disconnected", caller, by)
         return is_revoked
@@ -128,20 +131,29 @@ class Logins:
         context = AuthContext(server_url=self.url, user_id=owner_of(caller), account=self.source)
         return slot_of(StoreKey(kind=kind, context=context))
 
+    def _tokens(self, caller: Principal) -> StoredTokens | None:
+        stored = self._stored.get(self._slot("tokens", caller))
+        return StoredTokens.model_validate_json(stored) if stored else None
+
     def _challenge(self, caller: Principal) -> Challenge | None:
         stored = self._stored.get(self._slot("challenge", caller))
         return Challenge.model_validate_json(stored) if stored else self.challenge
 
-    def _keep(self, caller: Principal, challenge: str | None) -> None:
+    def _keep(self, caller: Principal, challenge: Challenge | None) -> None:
+        """Add to what their next login asks for. None forgets it all."""
         slot = self._slot("challenge", caller)
-        self._stored.swap(slot, self._stored.get(slot), challenge, _CHALLENGE_SECONDS)
+        while True:  # Until no other call has come between.
+            kept = self._stored.get(slot)
+            new = _joined(Challenge.model_validate_json(kept), challenge) if kept and challenge else challenge
+            if self._stored.swap(slot, kept, new.model_dump_json() if new else None, _CHALLENGE_SECONDS):
+                return
 
     def _record(self, kind: str, caller: Principal, by: Principal) -> None:
         self._keep(caller, None)
         with self._runtime.store.database.transaction() as session:
             add_event(session, kind, tool="", actor=by.id, detail=f"{self.source}: {caller.id}")
 
-    def _run(self, work: Work[T]) -> T:
+    def _run(self, caller: Principal, work: Work[T]) -> T:
         try:
             return self._runtime.threads.loop.submit(work).result()
         except PreRegistrationRequiredError as error:
@@ -149,6 +161,29 @@ class Logins:
         except OAuthError as error:
             if error.reason in ("wrong_user", "wrong_session"):
                 raise ToolcribError(reasons.NOT_YOUR_CONNECTION()) from None
+            if error.error_code in ("access_denied", "invalid_scope"):
+                self._keep(
+                    caller, None
+                )  # Or one scope that cannot be had would stand in the way of the others.
             if error.reason == "access_denied":
                 raise ToolcribError(reasons.CONNECTION_DECLINED(source=self.source)) from None
-            raise ToolcribError(reasons.CONNECTING_FAILED(source=self.source, problem=str(error))) from None
+            problem = problem_of(self.source, error)
+            raise ToolcribError(reasons.CONNECTING_FAILED(source=self.source, problem=problem)) from None
+
+
+def _may_work(stored: StoredTokens) -> bool:
+    """Only `invalid_grant` ends a connection (RFC 6749, 5.2). After another refusal the SDK sets a pause."""
+    if stored.status.state == "authorized":
+        return True
+    if not (stored.tokens and stored.failure and stored.failure.retry_at):
+        return False
+    return not stored.tokens.expired or clock.now() >= stored.failure.retry_at
+
+
+def _joined(old: Challenge, new: Challenge) -> Challenge:
+    """The newer one, asking also for the scopes that earlier calls lacked."""
+    if not old.insufficient_scope:
+        return new
+    scopes = " ".join(dict.fromkeys([*old.scopes, *(new.scopes if new.insufficient_scope else ())]))
+    params = new.params | {"error": "insufficient_scope", "scope": scopes}
+    return Challenge(server_url=new.server_url, params=params)
