@@ -471,7 +471,7 @@ class Runtime:
             self.queue.poke()
 
     def _page_size(self, name: str) -> int:
-        tool = self.catalog.serving.get(name)
+        tool = self.catalog.find(name)
         return (tool and tool.spec.options.max_result_chars) or self.limits.result_chars
 
 

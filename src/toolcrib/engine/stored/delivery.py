@@ -68,7 +68,7 @@ class Delivery:
     def _carried(self, row: CallRow) -> frozenset[str]:
         carried = json.loads(row.labels or "[]")
         # The call may be older than the entry that names a label.
-        if row.status in _WITH_HANDLERS_WORDS and (tool := self._catalog.serving.get(row.tool)):
+        if row.status in _WITH_HANDLERS_WORDS and (tool := self._catalog.find(row.tool)):
             carried += tool.spec.options.labels
         return self._plans.policy.watched.intersection(carried)
 
