@@ -49,6 +49,7 @@ class OwnKeys(TypedDict, total=False):
     cwd: Annotated[_Text, Must("a folder's path")]
     per_caller: Flag
     errors_have_no_effect: Flag
+    apps: Flag
     max_processes: Annotated[int, Must("a whole number, 2 or more", ge=2, quote=True)]
     idle_seconds: Seconds
     url: Url
