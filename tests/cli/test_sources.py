@@ -163,6 +163,161 @@ def test_what_gemini_switches_off_stays_off(imported):
     assert report["sources"] == {"a": {"command": ["a"], "include": [], "exclude": ["drop"]}}
 
 
+def test_opencodes_first_layout(imported):
+    text = """{
+      "mcp": { // 本地
+        "servers": {
+          "type": "local", "command": ["my notes", "a && b", "--token", "{env:NOTES}"],
+          "environment": {"SITE": "华北", "KEY": "{file:~/.keys/notes.txt}"}, "timeout": 5000,
+        },
+        "wiki": {"type": "remote", "url": "http://127.0.0.1", "oauth": false,
+                 "headers": {"X-Key": "{env:WIKI}"}},
+        "off": {"type": "remote", "url": "http://127.0.0.1", "enabled": false},
+      },
+    }"""
+    report = imported(text, "opencode.jsonc")
+    assert report["sources"] == {
+        "servers": {
+            "command": ["my notes", "a && b", "--token", "${NOTES}"],
+            "env": {"SITE": "华北", "KEY": "${SERVERS_NOTES}"},
+        },
+        "wiki": {"url": "http://127.0.0.1", "headers": {"X-Key": "${WIKI}"}},
+    }
+    assert report["variables"].keys() == {"NOTES", "SERVERS_NOTES", "WIKI"}
+    assert (report["skipped"], report["left_out"]) == ({"off": "it is disabled"}, {"servers": ["timeout"]})
+
+
+def test_opencodes_second_layout(imported):
+    servers = {
+        "a": {"type": "local", "command": ["a"], "timeout": {"execution": 1500, "catalog": 9}},
+        "off": {"type": "local", "command": ["b"], "disabled": True},
+    }
+    report = imported(
+        json.dumps({"mcp": {"timeout": {"startup": 30000, "execution": 1}, "servers": servers}})
+    )
+    assert report["sources"] == {
+        "a": {"command": ["a"], "connect_timeout_seconds": 30, "timeout_seconds": 1.5}
+    }
+    assert report["left_out"] == {"a": ["timeout.catalog"]}
+
+
+@pytest.mark.parametrize(
+    ("switches", "choice"),
+    [
+        ({"tools": {"git": False}}, None),
+        ({"tools": {"gi*": False}}, None),
+        ({"permission": "deny"}, None),
+        ({"permission": {"git_*": {"*": "deny"}}}, None),
+        ({"tools": {"github_*": False, "bash": False}, "permission": {"git_log": "ask"}}, {}),
+        ({"tools": {"git_push": False, "git_*": True}}, {}),
+        ({"tools": {"git_push": False}}, {"exclude": ["push"]}),
+        ({"permission": {"*_push": "deny"}}, {"exclude": ["*_push", "push"]}),
+        ({"permission": {"*": "deny", "git_log": "allow"}}, {"include": ["log"]}),
+        (
+            {"permissions": [7, {"action": "git_push", "resource": "*", "effect": "deny"}]},
+            {"exclude": ["push"]},
+        ),
+    ],
+)
+def test_tools_that_opencode_switches_off_stay_off(imported, switches, choice):
+    report = imported(json.dumps({"mcp": {"git": {"type": "local", "command": ["g"]}}} | switches))
+    assert report["sources"].get("git") == (None if choice is None else {"command": ["g"]} | choice)
+
+
+def test_zed(imported):
+    text = """// Zed settings
+    {
+      "agent": {"tool_permissions": {"tools": {"mcp:new:drop": {"default": "deny"}, "mcp:old:x": {}}}},
+      "context_servers": {
+        "new": {"source": "custom", "command": "db", "args": ["-r"], "env": null, "enabled": true},
+        "old": {"command": {"path": "db", "args": ["-r"], "env": {"API_KEY": "madeup"}}, "settings": {}},
+        "web": {"url": "http://127.0.0.1", "headers": {"Authorization": "Bearer madeup"}},
+        "off": {"command": "db", "enabled": false},
+        "extension": {"settings": {"token": "madeup"}},
+      },
+    }"""
+    report = imported(text, "settings.json")
+    assert report["sources"] == {
+        "new": {"command": ["db", "-r"], "exclude": ["drop"]},
+        "old": {"command": ["db", "-r"], "env": {"API_KEY": "${API_KEY}"}},
+        "web": {"url": "http://127.0.0.1", "headers": {"Authorization": "Bearer ${WEB_TOKEN}"}},
+    }
+    assert (list(report["skipped"]), report["left_out"]) == (["off", "extension"], {})
+    assert "extension of Zed" in report["skipped"]["extension"]
+
+
+CLIENT = {"issuer": "${S_ISSUER}", "client_id": "id", "client_secret": "${S_CLIENT_SECRET}"}
+ISSUER = "http://127.0.0.1:9"
+
+
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [
+        ({"oauth": {}}, {}),
+        ({"auth": "oauth"}, {}),
+        (
+            {"oauth": {"clientId": "id", "clientSecret": SECRET, "scope": "a b"}},
+            CLIENT | {"scopes": ["a", "b"]},
+        ),
+        ({"oauth": {"client_id": "id", "client_secret": 1234}}, CLIENT),
+        ({"oauth": {"client_id": "id", "client_secret": f"${{X:-{SECRET}}}"}}, CLIENT),
+        (
+            {"auth": {"CLIENT_ID": "id", "CLIENT_SECRET": "${env:MINE}"}},
+            CLIENT | {"client_secret": "${MINE}"},
+        ),
+        ({"scopes": ["a"], "oauth_resource": "api://x"}, {"scopes": ["a"], "resource": "api://x"}),
+        (
+            {
+                "oauth": {
+                    "clientId": "id",
+                    "authServerMetadataUrl": f"{ISSUER}/t/.well-known/openid-configuration",
+                }
+            },
+            {"client_id": "id", "issuer": f"{ISSUER}/t"},
+        ),
+        (
+            {"oauth": {"clientId": "id", "authorizationUrl": ISSUER, "tokenUrl": ISSUER, "audiences": ["x"]}},
+            {"client_id": "id", "authorization_url": ISSUER, "token_url": ISSUER}
+            | {"authorization_params": {"audience": "x"}},
+        ),
+    ],
+)
+def test_an_oauth_block_becomes_settings_that_load(given, written, take_over, run, tmp_path, monkeypatch):
+    with Api() as api:
+        api.answer = lambda seen: (401, {}, b"")
+        said = take_over({"s": {"url": api.url} | given}).output
+        config = (tmp_path / "toolcrib.toml").read_text()
+        assert tomllib.loads(config)["sources"]["s"] == {"url": api.url, "auth": "oauth"} | written
+        assert SECRET not in said and "Not carried" not in said and "toolcrib login s" in said
+        for name in ("TOOLCRIB_ENCRYPTION_KEY", "S_CLIENT_SECRET", "MINE"):
+            monkeypatch.setenv(name, "k" * 32)
+        monkeypatch.setenv("S_ISSUER", api.url)
+        assert "nobody has connected" in run("sources").output
+
+
+@pytest.mark.parametrize(
+    ("given", "auth", "left_out"),
+    [
+        ({"oauth": {"enabled": False, "clientId": "id"}}, None, None),
+        ({"oauth": {"clientId": "id"}, "headers": {"authorization": "x"}}, None, ["oauth"]),
+        (
+            {"oauth": {"scopes": ["a"]}, "authProviderType": "google_credentials"},
+            None,
+            ["oauth", "authProviderType"],
+        ),
+        (
+            {"oauth": {"clientSecret": SECRET, "callbackPort": 1}},
+            "oauth",
+            ["oauth.clientSecret", "oauth.callbackPort"],
+        ),
+    ],
+)
+def test_oauth_settings_that_cannot_be_used_are_left_out(imported, given, auth, left_out):
+    report = imported({"url": "http://127.0.0.1"} | given)
+    assert (report["sources"]["s"].get("auth"), report["left_out"].get("s")) == (auth, left_out)
+    assert SECRET not in str(report)
+
+
 def test_every_setting_that_is_not_carried_over_is_named(take_over):
     entry = {"type": "http", "url": "http://127.0.0.1", "autoApprove": ["x"], "env": {"A": "1"}, "oauth": {}}
     assert "Not carried over for s: autoApprove, env." in take_over({"s": entry}).output

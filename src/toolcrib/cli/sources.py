@@ -49,6 +49,8 @@ def import_servers(
         say(f"Not carried over for {name}: {', '.join(settings)}.", err=dry_run)
     for variable, source in found.variables.items():
         say(f"Set {variable} in the environment for {source}. Its value was not copied.", err=dry_run)
+    for name, steps in found.to_do.items():
+        say(f"For {name}: " + "; ".join(steps), err=dry_run)
     return None
 
 

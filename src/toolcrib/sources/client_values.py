@@ -27,7 +27,8 @@ _RANDOM = re.compile(
     re.I,
 )
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
-_EDITOR_VARIABLE = re.compile(r"\$\{(?:env:(\w+)|input:([^}]+))\}")
+_EDITOR_VARIABLE = re.compile(r"\$?\{env:(\w+)\}|\$\{input:([^}]+)\}")
+_FILE = re.compile(r"\{file:([^}]+)\}")  # opencode puts the file's text there, which is mostly a key.
 
 
 @dataclass(slots=True)
@@ -46,13 +47,14 @@ class Values:
         for variable in _VARIABLE.findall(text):
             if variable not in os.environ:  # Until it is set, the whole config is refused.
                 self.reference(variable)
+        text = _FILE.sub(lambda found: self.new_variable(Path(found[1]).stem), text)
         return _EDITOR_VARIABLE.sub(lambda found: self.reference(found[1] or _identifier(found[2])), text)
 
     def text(self, value: Any, name: str = "") -> str:
         """Without credentials, too. `name` is that of its variable, header or flag."""
         text = _SECRET_VALUE.sub(lambda found: self._hide(found, "token"), self.plain(value))
         if _is_secret(name, text) and "${" not in text and not _is_ordinary(text):
-            return self._new_variable(name or "key")
+            return self.new_variable(name or "key")
         if (found := _CONNECTION_STRING.fullmatch(text)) and not _SECRET_NAME.search(found["name"]):
             # Field by field, or a password's variable would stand for all that follows it.
             fields = (field.partition("=") for field in text.split(";"))
@@ -62,6 +64,11 @@ class Values:
         for pattern in (_HEADER, _JSON_FIELD, _ASSIGNMENT):
             text = pattern.sub(self._hide_named, text)
         return _URL.sub(lambda url: url["origin"] + _URL_PIECE.sub(self._hide_random, url["rest"]), text)
+
+    def secret(self, value: str, name: str) -> str:
+        """For what is known to be one, however it looks."""
+        text = self.plain(value)
+        return text if _VARIABLE.fullmatch(text) else self.new_variable(name)
 
     def reference(self, variable: str) -> str:
         self.variables.setdefault(variable, self.source)
@@ -78,9 +85,9 @@ class Values:
     def _hide(self, found: re.Match[str], name: str) -> str:
         if "${" in found["secret"] or _is_ordinary(found["secret"]):
             return found[0]
-        return _with_secret(found, self._new_variable(name))
+        return _with_secret(found, self.new_variable(name))
 
-    def _new_variable(self, name: str) -> str:
+    def new_variable(self, name: str) -> str:
         # A name that already is a variable's stays, unless another server has it for another value.
         is_variable = re.fullmatch(r"[A-Z][A-Z0-9_]*", name) and name not in self.variables
         variable = name if is_variable else _identifier(f"{_identifier(self.source)}_{name}").upper()

@@ -3,23 +3,24 @@
 import json
 import re
 import shlex
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import json5
-
 from toolcrib.base.errors import ToolcribError
-from toolcrib.base.text import read_text
+from toolcrib.sources.client_layouts import project_servers, read_client_file, servers_in
 from toolcrib.sources.client_values import Values
-from toolcrib.tools.definitions.files import read_document
 
-_SERVER_KEYS = ("mcpServers", "mcp_servers", "servers")
-_SECONDS = {"startup_timeout_sec": "connect_timeout_seconds", "tool_timeout_sec": "timeout_seconds"}
+# With how many of each make a second. A bare `timeout` has no unit that the clients agree on.
+_TIMEOUTS = {
+    "startup_timeout_sec": ("connect_timeout_seconds", 1),
+    "tool_timeout_sec": ("timeout_seconds", 1),
+    "timeout.startup": ("connect_timeout_seconds", 1000),
+    "timeout.execution": ("timeout_seconds", 1000),
+}
 # These say nothing that the source needs. The transport is found from the address.
-_IMPLIED = ("type", "transport", "transportType", "disabled", "enabled")
+_IMPLIED = ("type", "transport", "transportType", "disabled", "enabled", "source")
 _KINDS: dict[type, str] = {list: "a list", dict: "an object", str: "text"}
 
 
@@ -31,6 +32,8 @@ class Conversion:
     skipped: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, list[str]] = field(default_factory=dict)
     """By source, the settings that were not carried over."""
+    to_do: dict[str, list[str]] = field(default_factory=dict)
+    """By source, what else the user must do before it works."""
 
     def as_toml(self) -> str:
         return "".join(
@@ -45,8 +48,8 @@ def convert(path: Path, taken: Collection[str]) -> Conversion:
     found = Conversion()
     folder = path.absolute().parent
     workspace = folder.parent if folder.name.startswith(".") else folder  # As in .vscode/.
-    document = _read(path)
-    for title, entry in _servers(document, path).items():
+    document = read_client_file(path)
+    for title, entry in servers_in(document, path).items():
         name = re.sub(r"[^\w-]+", "-", str(title)).strip("-") or "server"
         try:
             if name in taken or name in found.sources:
@@ -59,51 +62,11 @@ def convert(path: Path, taken: Collection[str]) -> Conversion:
         found.variables = reader.values.variables
         if unread := reader.unread():
             found.left_out[name] = unread
-    for project, title in _project_servers(document):
+        if reader.to_do:
+            found.to_do[name] = reader.to_do
+    for project, title in project_servers(document):
         found.skipped[f"{title} in {project}"] = "it belongs to one project; import it from a file of its own"
     return found
-
-
-def _read(path: Path) -> Any:
-    text = read_text(path)
-    if not text.lstrip().startswith(("{", "/")) or path.suffix.lower() in (".yaml", ".yml"):
-        return read_document(path)
-    if text.lstrip().startswith("{"):
-        with suppress(ToolcribError):  # json5 is slow, and some clients keep megabytes of history here.
-            return read_document(path)
-    try:
-        return json5.loads(text, allow_duplicate_keys=False)
-    except (ValueError, RecursionError) as error:
-        raise ToolcribError(f"{path} is not valid JSON: {str(error).replace('<string>:', 'line ')}") from None
-
-
-def _project_servers(document: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Claude Code keeps each project's servers beside the user's own."""
-    projects = document.get("projects")
-    for project, settings in projects.items() if isinstance(projects, dict) else ():
-        match settings:
-            case {"mcpServers": dict(servers)}:
-                yield from ((project, title) for title in servers)
-
-
-def _servers(document: Any, path: Path) -> dict[str, Any]:
-    if isinstance(document, dict):
-        section = document["mcp"] if isinstance(document.get("mcp"), dict) else {}
-        for servers in (holder.get(key) for holder in (section, document) for key in _SERVER_KEYS):
-            if isinstance(servers, dict):
-                return {
-                    n: entry if _is_on(section, n) else {"disabled": True} for n, entry in servers.items()
-                }
-    raise ToolcribError(
-        f'{path} lists no MCP servers: it should be like {{"mcpServers": {{"time": {{...}}}}}}.'
-    )
-
-
-def _is_on(section: dict[str, Any], name: str) -> bool:
-    """Gemini CLI switches servers off in lists of their names."""
-    allowed, excluded = section.get("allowed"), section.get("excluded")
-    is_allowed = not isinstance(allowed, list) or name in allowed
-    return is_allowed and not (isinstance(excluded, list) and name in excluded)
 
 
 class _Entry:
@@ -113,7 +76,10 @@ class _Entry:
         if not isinstance(entry, dict):
             raise ToolcribError("its entry is not an object")
         self._left = {key: value for key, value in entry.items() if value is not None}
+        if isinstance(self._left.get("timeout"), dict):
+            self._unpack("timeout")
         self.values = values
+        self.to_do: list[str] = []
 
     def unread(self) -> list[str]:
         return [
@@ -125,8 +91,10 @@ class _Entry:
             raise ToolcribError("it is disabled")
         if url := self._take(str, "url", "serverUrl", "httpUrl", "baseUrl"):
             table = self._over_http(url)
-        elif command := self._take(str, "command").strip():
-            table = self._over_stdio(command)
+        elif words := self._command():
+            table = self._over_stdio(words)
+        elif "settings" in self._left:
+            raise ToolcribError("an extension of Zed starts it, so the file has no command for it")
         else:
             raise ToolcribError("it has neither a command nor a url")
         excluded = [
@@ -135,9 +103,9 @@ class _Entry:
             for name in self._take(list, key)
         ]
         table["exclude"] = list(map(str, excluded))
-        for theirs, ours in _SECONDS.items():
-            if type(seconds := self._left.get(theirs, 0)) in (int, float) and seconds > 0:
-                table[ours] = self._left.pop(theirs)
+        for theirs, (ours, units) in _TIMEOUTS.items():
+            if type(self._left.get(theirs)) in (int, float) and 0 < self._left[theirs] < 1e12:
+                table[ours] = self._left.pop(theirs) / units
         table = {key: value for key, value in table.items() if value}
         for key in ("includeTools", "enabled_tools"):
             if key in self._left:  # An empty list allows no tool.
@@ -152,10 +120,68 @@ class _Entry:
             headers[name] = self.values.reference(str(variable))
         if variable := self._take(str, "bearer_token_env_var"):
             headers["Authorization"] = f"Bearer {self.values.reference(variable)}"
-        return {"url": url, "headers": headers}
+        table = {"url": url, "headers": headers}
+        # A source cannot have both, and it is the header that the client sends.
+        return table if any(name.lower() == "authorization" for name in headers) else table | self._oauth()
 
-    def _over_stdio(self, command: str) -> dict[str, Any]:
-        words, assigned = _split(self.values.plain(command), self.values.workspace), {}
+    def _oauth(self) -> dict[str, Any]:
+        block = next((key for key in ("oauth", "auth") if isinstance(self._left.get(key), dict)), None)
+        if self._left.get("oauth") is False or (block and self._left[block].get("enabled") is False):
+            del self._left[block or "oauth"]
+            return {}
+        if self._left.get("authProviderType", "dynamic_discovery") != "dynamic_discovery":
+            return {}  # Gemini CLI then uses the Google credentials of its machine.
+        if block:
+            self._unpack(block)
+        elif flag := next((key for key in ("oauth", "auth") if self._left.get(key) in (True, "oauth")), None):
+            del self._left[flag]
+        elif not self._left.keys() & {"scopes", "oauth_resource"}:  # Codex has these in the entry itself.
+            return {}
+
+        def take(*names: str) -> str:
+            """Clients spell a name as clientId, client_id or CLIENT_ID. A list becomes its words."""
+            spelt = (
+                key for key in self._left if re.sub(rf"^({block}\.|oauth_)|_", "", str(key)).lower() in names
+            )
+            value = self._left.pop(next(spelt, ""), "")
+            return " ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+        plain, name = self.values.plain, self.values.source
+        self._left.pop(f"{block}.enabled", None)
+        table: dict[str, Any] = {"auth": "oauth", "scopes": plain(take("scopes", "scope")).split()}
+        table["resource"] = plain(take("resource"))
+        if audience := plain(take("audiences", "audience")):
+            table["authorization_params"] = {"audience": audience}
+        # Where the metadata is, less the part that every such address has.
+        table["issuer"] = re.sub(r"/\.well-known/[\w-]+", "", plain(take("issuer", "authservermetadataurl")))
+        if client_id := take("clientid"):
+            table["client_id"] = plain(client_id)
+            if secret := take("clientsecret"):
+                table["client_secret"] = self.values.secret(secret, "client_secret")
+            if self._left.get(f"{block}.authorizationUrl") and self._left.get(f"{block}.tokenUrl"):
+                table["authorization_url"] = plain(take("authorizationurl"))
+                table["token_url"] = self.values.text(take("tokenurl"))
+            elif not table["issuer"]:  # The client let the upstream choose who gets the secret. We do not.
+                table["issuer"] = self.values.new_variable("issuer")
+                self.to_do.append(
+                    f"{table['issuer'][2:-1]} is the URL of the issuer that registered its client"
+                )
+            self.to_do.append(
+                "add the redirect URI http://127.0.0.1:8765/callback to its client at the issuer"
+            )
+        login = shlex.join(["toolcrib", "login", name, *(("--port", "8765") if client_id else ())])
+        self.to_do.append(f"set TOOLCRIB_ENCRYPTION_KEY if you have no such key yet, and run: {login}")
+        return table
+
+    def _command(self) -> list[str]:
+        if isinstance(self._left.get("command"), list):  # opencode's, which no shell reads.
+            words = [self.values.plain(word) for word in self._take(list, "command")]
+            return words if words and words[0] else []
+        line = self._take(str, "command").strip()
+        return _split(self.values.plain(line), self.values.workspace) if line else []
+
+    def _over_stdio(self, words: list[str]) -> dict[str, Any]:
+        assigned = {}
         while len(words) > 1 and re.match(r"\w+=", words[0]):
             name, _, value = words.pop(0).partition("=")
             assigned[name] = self.values.text(value, name)
@@ -170,9 +196,15 @@ class _Entry:
             env_file = str(self.values.workspace / env_file)
         return {
             "command": spelt,
-            "env": passed | self._table("env") | assigned,
+            "env": passed | self._table("env") | self._table("environment") | assigned,
             "env_file": env_file,
             "cwd": self.values.plain(self._take(str, "cwd")),
+        }
+
+    def _unpack(self, key: str) -> None:
+        """So that each setting inside it that is left can be named."""
+        self._left |= {
+            f"{key}.{name}": value for name, value in self._left.pop(key).items() if value is not None
         }
 
     def _table(self, key: str) -> dict[str, str]:
