@@ -1,7 +1,9 @@
 """JWTs, from a loopback stand-in for an identity provider."""
 
 import asyncio
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import jwt
@@ -78,12 +80,20 @@ def test_a_token_is_checked_against_its_issuers_keys(provider, whoami):
         assert ask(bad).status_code == 401
 
 
-def test_with_the_provider_down_tokens_wait_and_keys_work(provider, whoami):
+@pytest.fixture
+def keys_clock(monkeypatch):
+    """The time by which signing keys age. It stands still unless `now` is changed."""
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(signing_keys, "time", clock)
+    return clock
+
+
+def test_with_the_provider_down_tokens_wait_and_keys_work(provider, whoami, keys_clock):
     provider.status = 500
     ask = whoami(issuer="https://id.test", jwks_url=f"{provider.url}/keys")
     assert ask(token("https://id.test", provider.key)).status_code == 503
     assert ask(None).status_code == 200
-    provider.status = 200
+    provider.status, keys_clock.now = 200, 2
     assert ask(token("https://id.test", provider.key)).status_code == 200
 
 
@@ -105,12 +115,13 @@ def test_with_a_tenant_claim_a_token_that_lacks_it_is_refused(whoami, registry):
 
 @pytest.fixture
 def site():
-    """Serves `site.pages`: JSON data, or a path to redirect to."""
+    """Serves `site.pages`: JSON data, a path to redirect to, or a function that gives either."""
     site = SimpleNamespace(pages={}, asked=[])
 
     def page(request):
         site.asked.append(request.url.path)
         found = site.pages.get(request.url.path)
+        found = found() if callable(found) else found
         return (
             RedirectResponse(found) if isinstance(found, str) else JSONResponse(found, 200 if found else 404)
         )
@@ -177,14 +188,58 @@ def test_a_redirect_to_an_unsafe_url_is_not_followed(site, whoami, monkeypatch):
     assert site.asked == ["/old"]
 
 
-def test_a_key_with_no_id_can_be_rotated(site, whoami, monkeypatch):
-    monkeypatch.setattr(signing_keys, "RECHECK_SECONDS", 0)
+def test_a_key_with_no_id_can_be_rotated(site, whoami, keys_clock):
     ask = whoami(issuer="id", jwks_url=f"{site.url}/keys")
     old, new = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     for key in (old, new):
         site.pages["/keys"] = {"keys": [public(key)]}
+        keys_clock.now += 30
         assert ask(token("id", key, kid=None)).status_code == 200
     assert ask(token("id", old, kid=None)).status_code == 401
+
+
+def test_keys_that_cannot_be_fetched_are_asked_for_ever_less_often(site, whoami, keys_clock):
+    ask, key = whoami(issuer="id", jwks_url=f"{site.url}/keys"), ec.generate_private_key(ec.SECP256R1())
+    fetches = []
+    for keys_clock.now in (0, 1, 2, 5, 6, 13, 14, 30, 59, 60, 90):
+        assert ask(token("id", key)).status_code == 503
+        fetches += [keys_clock.now] * (len(site.asked) - len(fetches))
+    assert fetches == [0, 2, 6, 14, 30, 60, 90]
+
+
+def test_held_keys_serve_for_an_hour_of_an_outage_and_nobody_queues(site, whoami, keys_clock):
+    key, unknown = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+    ask = whoami(issuer="id", jwks_url=f"{site.url}/keys")
+    site.pages["/keys"] = {"keys": [public(key)]}
+    assert ask(token("id", key)).status_code == 200
+    site.pages["/keys"], keys_clock.now = None, 300
+    assert [ask(token("id", each)).status_code for each in (key, unknown, key)] == [200, 503, 200]
+    assert len(site.asked) == 2
+
+    has_begun, may_end = threading.Event(), threading.Event()
+    site.pages["/keys"], keys_clock.now = lambda: has_begun.set() or (may_end.wait(10) and None), 3599
+    with ThreadPoolExecutor(1) as pool:
+        fetching = pool.submit(ask, token("id", key))
+        assert has_begun.wait(10)
+        assert (ask(token("id", key)).status_code, fetching.done()) == (200, False)
+        may_end.set()
+    keys_clock.now = 3600
+    assert (fetching.result().status_code, ask(token("id", key)).status_code) == (200, 503)
+
+
+def test_a_key_that_the_provider_withdraws_is_not_held(site, whoami, keys_clock):
+    ask, key = whoami(issuer="id", jwks_url=f"{site.url}/keys"), ec.generate_private_key(ec.SECP256R1())
+    for keys_clock.now, keys, status in ((0, [public(key)], 200), (300, [], 503)):
+        site.pages["/keys"] = {"keys": keys}
+        assert ask(token("id", key)).status_code == status
+
+
+@pytest.mark.parametrize("overage", [{"_claim_names": {"groups": "src1"}}, {"hasgroups": True}])
+def test_a_token_whose_groups_were_left_out_is_refused_if_they_are_the_roles(whoami, overage, caplog):
+    sent = token("shop", SECRET, "HS256", **overage)
+    assert whoami(issuer="shop", secret=SECRET)(sent).status_code == 200
+    reply = whoami(issuer="shop", secret=SECRET, roles_claim="groups")(sent)
+    assert (reply.status_code, "200 groups" in reply.text, "200 groups" in caplog.text) == (401, True, True)
 
 
 @pytest.mark.parametrize("public_url", [None, "https://tools.test/crib"])

@@ -25,6 +25,8 @@ _ALGORITHMS = {
     "OKP Ed448": ("EdDSA",),
 }
 KEPT_SECONDS = 300
+HELD_SECONDS = 3600
+"""How long after their fetch they serve if no newer can be had. A revoked key works that long at most."""
 RECHECK_SECONDS = 30
 """Anyone can send a token that no key fits, and must not have the provider asked each time."""
 FETCH_SECONDS = 5
@@ -36,25 +38,35 @@ class SigningKeys:
         self._issuer, self._url = issuer, url
         self._lock = threading.Lock()
         self._keys: list[dict[str, Any]] = []
-        self._fetched_at = self._asked_at = -math.inf
+        self._fetched_at = self._retry_at = -math.inf
+        self._pause = 0
+        """Between fetches while they fail, in seconds. 0 if the last did not."""
 
     def signer(self, token: str) -> jwt.PyJWK:
         """The key that signed it. Blocks while keys are fetched, and raises a `Refusal` if they cannot be."""
         header = jwt.get_unverified_header(token)
-        if time.monotonic() >= self._fetched_at + KEPT_SECONDS:
-            with self._lock:
-                if time.monotonic() >= self._fetched_at + KEPT_SECONDS:
-                    self._fetch()
-        if key := self._signer(token, header):
-            return key
-        with self._lock:  # The provider may have changed its keys, which need not have ids to tell by.
-            if time.monotonic() >= self._asked_at + RECHECK_SECONDS:
-                self._fetch()
-        if key := self._signer(token, header):
-            return key
+        # Two looks, as the provider may have changed its keys, which need not have ids to tell by.
+        for seconds in (KEPT_SECONDS, RECHECK_SECONDS):
+            self._renew(seconds)
+            if not self._older_than(HELD_SECONDS) and (key := self._signer(token, header)):
+                return key
+        if self._pause:
+            raise unchecked("the identity provider's keys cannot be fetched")
         raise jwt.InvalidSignatureError(
             "none of the issuer's keys signed it, with an algorithm that it allows"
         )
+
+    def _older_than(self, seconds: float) -> bool:
+        return time.monotonic() >= self._fetched_at + seconds
+
+    def _renew(self, seconds: float) -> None:
+        """Once the provider is known to be down, nobody waits for another's attempt."""
+        if self._older_than(seconds) and self._lock.acquire(blocking=not self._pause):
+            try:
+                if self._older_than(seconds) and time.monotonic() >= self._retry_at:
+                    self._fetch()
+            finally:
+                self._lock.release()
 
     def _signer(self, token: str, header: dict[str, Any]) -> jwt.PyJWK | None:
         id, algorithm = header.get("kid"), header.get("alg")
@@ -67,16 +79,24 @@ class SigningKeys:
         return None
 
     def _fetch(self) -> None:
-        self._asked_at = time.monotonic()
         try:
             self._url = self._url or str(discover(self._issuer)["jwks_uri"])
-            keys = [key for key in _get(self._url)["keys"] if isinstance(key, dict) and _algorithms(key)]
-            if not keys:
+            # Even if none is left: the provider has then withdrawn those that we hold.
+            self._keys = [
+                key for key in _get(self._url)["keys"] if isinstance(key, dict) and _algorithms(key)
+            ]
+            if not self._keys:
                 raise ValueError("there is no public signing key among them")
         except FETCH_FAULTS as error:
-            log.error("The signing keys of %s cannot be fetched: %r", self._issuer, error)
-            raise unchecked("the identity provider's keys cannot be fetched") from error
-        self._keys, self._fetched_at = keys, time.monotonic()
+            self._pause = min(2 * self._pause or 2, RECHECK_SECONDS)
+            self._retry_at = time.monotonic() + self._pause
+            left = max(self._fetched_at + HELD_SECONDS - time.monotonic(), 0) if self._keys else 0
+            message = (
+                "The signing keys of %s cannot be fetched: %r. Those that are held count for %d seconds more."
+            )
+            log.error(message, self._issuer, error, left)
+        else:
+            self._fetched_at, self._pause = time.monotonic(), 0
 
 
 def is_safe(url: str) -> bool:

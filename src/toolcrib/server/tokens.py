@@ -9,7 +9,7 @@ import jwt
 
 from toolcrib.api.host import TOKEN_PREFIX
 from toolcrib.base.calls import Principal, checked_id
-from toolcrib.base.errors import ToolcribError
+from toolcrib.base.errors import ToolcribError, log
 from toolcrib.base.validation import Must, OptionalText, Text, check_fields
 from toolcrib.server.replies import unauthorized
 from toolcrib.server.signing_keys import SigningKeys, is_safe
@@ -37,6 +37,10 @@ class TokenSettings:
     scopes: Annotated[Sequence[Text], Must("a list of scopes", quote=True)] = ()
     """What MCP clients are told to ask the issuer for. A token is not checked for them."""
 
+    @property
+    def audiences(self) -> Sequence[str]:
+        return [self.audience] if isinstance(self.audience, str) else self.audience
+
     def __post_init__(self) -> None:
         check_fields(TokenSettings, self)
         if self.secret and self.jwks_url:
@@ -50,14 +54,17 @@ class Tokens:
     def __init__(self, settings: TokenSettings) -> None:
         self._settings = settings
         self._keys = SigningKeys(settings.issuer, settings.jwks_url or None)
+        self._has_warned = False
 
     def principal(self, token: str, resources: Sequence[str] = ()) -> Principal:
         """Blocks while keys are fetched. Raises a `Refusal`. Any of `resources` will do as its audience."""
         return self.principal_of(self.claims(token, resources))
 
-    def claims(self, token: str, resources: Sequence[str] = ()) -> dict[str, Any]:
+    def claims(
+        self, token: str, resources: Sequence[str] = (), *, for_anyone: bool = False
+    ) -> dict[str, Any]:
+        """With `for_anyone`, it is left to the caller to check whom the token is meant for."""
         settings = self._settings
-        audiences = [settings.audience] if isinstance(settings.audience, str) else settings.audience
         try:
             key = settings.secret or self._keys.signer(token)
             claims = jwt.decode(
@@ -65,9 +72,9 @@ class Tokens:
                 key,
                 algorithms=_SECRET_ALGORITHMS if isinstance(key, str) else [key.algorithm_name],
                 issuer=settings.issuer,
-                audience=[*audiences, *resources],
+                audience=[*settings.audiences, *resources],
                 leeway=CLOCK_SKEW_SECONDS,
-                options={"require": ["exp", "iss", "aud", "sub"]},
+                options={"require": ["exp", "iss", "sub"], "verify_aud": not for_anyone},
             )
             json.dumps(claims, ensure_ascii=False).encode()  # They must be fit to store.
         except (jwt.PyJWTError, ValueError, TypeError, OverflowError) as error:
@@ -84,6 +91,16 @@ class Tokens:
             raise unauthorized(
                 f"This token is refused: its {settings.subject_claim} is not verified, and so names nobody."
             )
+        if _is_left_out(claims, settings.roles_claim):  # A rule against one of their groups would miss them.
+            why = (
+                f"The issuer left out the claim {settings.roles_claim!r}, as Entra does for a person in "
+                "over 200 groups. Have it send only the groups that are assigned to the application, "
+                "or use app roles."
+            )
+            if not self._has_warned:  # Many clients show nobody the words of a 401.
+                self._has_warned = True
+                log.warning("A token of %r is refused. %s", subject, why)
+            raise unauthorized(f"This token is refused. {why}")
         roles = _roles(claims, settings.roles_claim)
         try:
             tenant = _tenant(claims, settings.tenant_claim) if settings.tenant_claim else None
@@ -102,6 +119,14 @@ def claim_value(claims: dict[str, Any], claim: str) -> Any:
 def _tenant(claims: dict[str, Any], claim: str) -> str:
     value = claim_value(claims, claim)
     return checked_id(f"Its claim {claim!r}, the tenant,", str(value) if type(value) is int else value, 200)
+
+
+def _is_left_out(claims: dict[str, Any], claim: str) -> bool:
+    """The token says that the claim is to be had elsewhere (OpenID Connect Core, 5.6.2)."""
+    elsewhere = claim_value(claims, f"_claim_names.{claim}") or (
+        claim == "groups" and claims.get("hasgroups")
+    )
+    return bool(elsewhere) and claim_value(claims, claim) is None
 
 
 def _roles(claims: dict[str, Any], claim: str) -> list[str]:

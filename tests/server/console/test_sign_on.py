@@ -195,6 +195,38 @@ def test_claims_that_only_the_user_info_has_count_and_a_public_client_needs_no_j
     assert site.sign_in("ann", roles=["admin"], thin=True).get("/people").status_code == 200
 
 
+def test_an_access_token_that_lives_a_minute_still_reads_the_user_info(company, openid_provider):
+    openid_provider.set_token_seconds(60)
+    try:
+        assert company().sign_in("ann", roles=["admin"], thin=True).get("/people").status_code == 200
+    finally:
+        openid_provider.set_token_seconds(600)
+
+
+def test_roles_in_the_access_token_count_if_it_is_this_persons_and_for_us(company, openid_provider, caplog):
+    realm = company(jwt={"roles_claim": "realm_access.roles"})
+    plain = company(jwt={"subject_claim": "oid"})
+    realms, plains = (each.server.service.settings.console["sso"]["client_id"] for each in (realm, plain))
+    roles = {"roles": ["admin"], "realm_access": {"roles": ["admin"]}}
+    openid_provider.issue_by_default_for(API)
+    try:
+        for site, claims, is_admin in (
+            (realm, {"aud": "account", "azp": realms}, True),  # As Keycloak has it by default.
+            (realm, {"aud": "account", "azp": "another-client"}, False),
+            (realm, {"iss": "https://another.example"}, False),
+            (realm, {"exp": 1}, False),
+            (plain, {"sub": "for-the-api"}, True),
+            (plain, {"sub": "bob", "oid": None}, False),
+            (plain, {"aud": "another-api", "azp": plains}, False),
+        ):
+            caplog.clear()
+            ann = site.sign_in("ann", oid="42", in_access_token=roles | claims)
+            assert (ann.get("/people").status_code == 200) == is_admin, claims
+            assert ("signs in with no role: the claim" in caplog.text) != is_admin
+    finally:
+        openid_provider.issue_by_default_for(None)
+
+
 def test_a_provider_with_a_subject_for_each_application_needs_a_common_claim(
     registry, shop, company, openid_provider, caplog
 ):
@@ -212,7 +244,7 @@ def test_a_provider_with_a_subject_for_each_application_needs_a_common_claim(
 def test_passwords_work_when_sign_on_does_not(registry, company, openid_provider, caplog):
     site = company(client_secret="not the secret")
     site.sign_in("ann", 502)
-    assert "invalid_client" in caplog.text
+    assert "invalid_client: client authentication failed" in caplog.text
     assert "not the secret" not in caplog.text
     openid_provider.advertise(issuer="http://127.0.0.1/another")
     assert company().stranger().get("/sign-in/sso").status_code == 502

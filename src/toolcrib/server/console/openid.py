@@ -19,8 +19,11 @@ from toolcrib.base.errors import ToolcribError, log
 from toolcrib.server.console.settings import SignOnSettings
 from toolcrib.server.signing_keys import FETCH_FAULTS, FETCH_SECONDS, KEPT_SECONDS, discover, is_safe
 from toolcrib.server.tokens import CLOCK_SKEW_SECONDS, Tokens, TokenSettings, claim_value
+from toolcrib.sources.secrets import Secrets
 
 _SHARED = ("issuer", "subject_claim", "roles_claim", "tenant_claim")
+_KEYCLOAK_ROLES = ("realm_access.", "resource_access.")
+"""These say whose roles they are. A plain `roles` means those of the token's audience."""
 _FAULTS = (*FETCH_FAULTS, AuthlibBaseError, JoseError)
 
 
@@ -48,7 +51,7 @@ class Provider:
         shared = {key: value for key, value in asdict(settings).items() if key in _SHARED}
         self._tokens = Tokens(make(TokenSettings, "[console.sso]", shared | {"audience": settings.client_id}))
         self._needs_public_subjects = bool(api) and "subject_claim" not in table
-        self._api_claim = api.get("subject_claim", "sub") if api else None
+        self._api = make(TokenSettings, "[server.jwt]", api) if api else None
         self._known: tuple[dict[str, Any], float] = {}, 0
 
     def authorization_url(self, attempt: Attempt, *, afresh: bool) -> str:
@@ -83,10 +86,36 @@ class Provider:
                 if any(claim_value(claims, name) is None for name in wanted if name):
                     claims = _user_info(client, metadata, claims["sub"]) | claims
         except _FAULTS as error:
-            raise ToolcribError(f"{settings.issuer} gave no usable ID token: {error!r:.300}") from None
+            # Its `repr` would leave out the provider's description.
+            said = Secrets([settings.client_secret or ""]).mask(f"{type(error).__name__}: {error}")
+            raise ToolcribError(f"{settings.issuer} gave no usable ID token: {said!r:.1000}") from None
+        access_token, name = reply.get("access_token", ""), settings.roles_claim
+        if claim_value(claims, name) is None and (roles := self._roles_in(access_token, claims)) is not None:
+            claims[name] = roles
         person = self._tokens.principal_of(claims)
-        self._check_one_id(person.attributes["subject"], claims, reply.get("access_token", ""))
+        self._check_one_id(person.attributes["subject"], claims, access_token)
+        if claim_value(claims, name) is None:
+            log.warning(
+                "%r signs in with no role: the claim %r (roles_claim) is not in their ID token or user info, "
+                "nor in an access token for toolcrib.",
+                *(person.id, name),
+            )
         return person
+
+    def _roles_in(self, access_token: str, identity: dict[str, Any]) -> Any:
+        """Keycloak puts them only there. It counts if the issuer signed it, for this person and for us."""
+        settings, api, name = self._settings, self._api, self._settings.roles_claim
+        try:
+            access = self._tokens.claims(access_token, for_anyone=True)
+        except ToolcribError:  # It may well be opaque.
+            return None
+        audiences = access["aud"] if isinstance(access.get("aud"), list) else [access.get("aud")]
+        is_for_us = any(each in audiences for each in (settings.client_id, *(api.audiences if api else ())))
+        is_keycloaks = name.startswith(_KEYCLOAK_ROLES) and access.get("azp") == settings.client_id
+        is_theirs = access["sub"] == identity["sub"] or (
+            api and claim_value(access, api.subject_claim) == claim_value(identity, settings.subject_claim)
+        )
+        return claim_value(access, name) if is_theirs and (is_for_us or is_keycloaks) else None
 
     def _check_one_id(self, subject: str, identity: dict[str, Any], access_token: str) -> None:
         """Their agent calls with such a token. If that names them otherwise, they count as two people."""
@@ -94,7 +123,7 @@ class Provider:
         with suppress(jwt.PyJWTError):  # An opaque one tells nothing.
             access = jwt.decode(access_token, options={"verify_signature": False})  # It can only refuse.
             claims |= access if access.get("iss") == self._settings.issuer else {}
-        if self._api_claim and claim_value(claims, self._api_claim) not in (None, subject):
+        if self._api and claim_value(claims, api_claim := self._api.subject_claim) not in (None, subject):
             same = next((name for name, value in claims.items() if value == subject), None)
             remedy = (
                 f'Set subject_claim = "{same}" under [server.jwt], and '
@@ -103,7 +132,7 @@ class Provider:
                 else "Set subject_claim under [server.jwt] to a claim that all its tokens share"
             )
             raise ToolcribError(
-                f"The ID token's {self._settings.subject_claim} and the access token's {self._api_claim} "
+                f"The ID token's {self._settings.subject_claim} and the access token's {api_claim} "
                 f"differ, so a person could approve their own agent's calls. {remedy}."
             )
 
@@ -148,7 +177,8 @@ def _user_info(client: OAuth2Client, metadata: Mapping[str, Any], subject: str) 
     """Some providers keep claims out of the ID token. Without these, a person can only have less."""
     if is_safe(url := metadata.get("userinfo_endpoint", "")):
         try:
-            claims = client.get(url).raise_for_status().json()
+            # Left to itself, the client takes a token for expired a minute early, and sends nothing.
+            claims = client.get(url, auth=client.token_auth).raise_for_status().json()
         except (httpx2.HTTPError, AuthlibBaseError, ValueError) as error:
             log.warning("The identity provider's user info cannot be read: %r", error)
         else:
