@@ -29,14 +29,24 @@ def numbered(calls):
 
 
 class Loop:
-    """In `resume`, an answer is True, or the reason for a rejection; there is one for each pause."""
+    """In `resume`, an answer is True, or the reason for a rejection; there is one for each pause.
+
+    `tools` is a tool set for the adapter, or a list of the framework's own tools.
+    """
 
     def __init__(self, tools, approver=None):
-        self.tools = getattr(frameworks, self.adapter)(tools, approver=approver)
+        is_own = isinstance(tools, list)
+        self.tools = tools if is_own else getattr(frameworks, self.adapter)(tools, approver=approver)
 
 
 class LangChain(Loop):
     adapter = "langchain_tools"
+
+    @staticmethod
+    def own_tool(function):
+        from langchain_core.tools import tool
+
+        return tool(function)
 
     def graph(self, calls=()):
         from langchain.agents import create_agent
@@ -79,6 +89,8 @@ class LangChain(Loop):
                     "approved": answer is True,
                     "reason": answer is not True and answer,
                 }
+                if "tool_call_id" in pause.value
+                else answer
                 for pause, answer in zip(turn.pauses, answers, strict=True)
             }
         )
@@ -87,7 +99,7 @@ class LangChain(Loop):
         state = self.invoke(graph, given, {"configurable": {"thread_id": "t", **where}})
         saved = pickle.dumps((self.saver.storage["t"][""], dict(self.saver.writes), dict(self.saver.blobs)))
         results = sorted((m.tool_call_id, m.content) for m in state["messages"] if m.type == "tool")
-        pauses = sorted(state.get("__interrupt__", []), key=lambda pause: pause.value["tool_call_id"])
+        pauses = sorted(state.get("__interrupt__", []), key=lambda pause: pause.value.get("tool_call_id", ""))
         return Turn(pauses, saved, [content for _, content in results])
 
     def invoke(self, graph, given, config):
@@ -117,17 +129,31 @@ class AsyncToolNode(ToolNode):
 class PydanticAI(Loop):
     adapter = "pydantic_ai_toolset"
 
+    @staticmethod
+    def own_tool(function):
+        from pydantic_ai import Tool
+
+        return Tool(function)
+
+    def save(self, result):
+        return result.all_messages_json()
+
+    def load(self, saved):
+        from pydantic_ai import ModelMessagesTypeAdapter
+
+        return ModelMessagesTypeAdapter.validate_json(saved)
+
     def start(self, *calls):
         return self.run(calls, user_prompt="go")
 
     def resume(self, turn, *answers):
-        from pydantic_ai import DeferredToolResults, ModelMessagesTypeAdapter, ToolDenied
+        from pydantic_ai import DeferredToolResults, ToolDenied
 
         approvals = {
             id: ToolDenied(answer) if isinstance(answer, str) else answer
             for (id, _), answer in zip(turn.pauses, answers, strict=True)
         }
-        history = ModelMessagesTypeAdapter.validate_json(turn.saved)
+        history = self.load(turn.saved)
         return self.run(
             (), message_history=history, deferred_tool_results=DeferredToolResults(approvals=approvals)
         )
@@ -149,14 +175,35 @@ class PydanticAI(Loop):
             )
             return ModelResponse([TextPart("done")])
 
-        agent = Agent(FunctionModel(model), toolsets=[self.tools], output_type=[str, DeferredToolRequests])
+        tools = {"tools": self.tools} if isinstance(self.tools, list) else {"toolsets": [self.tools]}
+        agent = Agent(FunctionModel(model), **tools, output_type=[str, DeferredToolRequests])
         result = asyncio.run(agent.run(**given))
         pauses = [] if result.output == "done" else sorted(result.output.metadata.items())
-        return Turn(pauses, result.all_messages_json(), [read[id] for id in sorted(read)])
+        return Turn(pauses, self.save(result), [read[id] for id in sorted(read)])
+
+
+class AGUI(PydanticAI):
+    """Its history goes to a browser and back, in messages that carry no metadata."""
+
+    def save(self, result):
+        from pydantic_ai.ui.ag_ui import AGUIAdapter
+
+        return pickle.dumps(AGUIAdapter.dump_messages(result.all_messages()))
+
+    def load(self, saved):
+        from pydantic_ai.ui.ag_ui import AGUIAdapter
+
+        return AGUIAdapter.load_messages(pickle.loads(saved))
 
 
 class OpenAIAgents(Loop):
     adapter = "openai_agents_tools"
+
+    @staticmethod
+    def own_tool(function, **options):
+        from agents import function_tool
+
+        return function_tool(function, **options)
 
     def agent(self, calls=()):
         from agents import Agent

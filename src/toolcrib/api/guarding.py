@@ -1,19 +1,21 @@
 """Functions whose direct calls go through the pipeline."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import wraps
-from typing import Any
+from functools import partial, wraps
+from typing import Any, get_type_hints
 
-from toolcrib.api.origins import framework_thread, refusal_of_pooled
+from toolcrib.api.relays.origins import framework_call, framework_thread, refusal_of_pooled
+from toolcrib.api.relays.pauses import FrameworkCall, Pauses, digest
 from toolcrib.base import reasons
-from toolcrib.base.calls import Result, Status
+from toolcrib.base.calls import Principal, Result, Status
 from toolcrib.base.drivers import Driver, Work, run_sync
 from toolcrib.base.errors import DefinitionError, ToolError
-from toolcrib.base.scope import CURRENT, Scope, current_caller, current_scope, in_scope
-from toolcrib.engine.call.direct import CallRefused, DirectArguments
+from toolcrib.base.relay import Relay
+from toolcrib.base.scope import CURRENT, Scope, current_caller, current_scope, in_scope, is_in_handler
+from toolcrib.engine.call.direct import DirectArguments
 from toolcrib.engine.call.execution import Execution
 from toolcrib.engine.runtime import Runtime
 from toolcrib.tools.definitions.building import build_tool
@@ -85,24 +87,51 @@ class Guard:
 
     def _call(self, positional: tuple[Any, ...], named: dict[str, Any], driver: Driver) -> Work[Any]:
         """An open `with` block's conversation, or a running handler's, comes before a framework's."""
-        thread = "" if (here := current_scope()) and here.id else framework_thread()
-        scope = Scope(current_caller(), thread) if thread else None
-        return in_scope(scope, self._checked, positional, named, driver)
+        caller, here = current_caller(), current_scope()
+        thread = "" if here and here.id else framework_thread()
+        scope = Scope(caller, thread) if thread else None
+        if relay := framework_call(self.wrapper):
+            # A pause would start an enclosing handler again. Others are as well off without a key.
+            coverage = self._runtime.plans.coverage(self._tool)
+            relay.pauses &= bool(coverage.may_pause or coverage.quotas) and not is_in_handler()
+            relay.tool, scope = self._tool.name, replace(scope or here or Scope(caller), relay=relay)
+        given = self._bind(positional, named)
+        return in_scope(scope, self._checked, given, caller, relay or FrameworkCall(), driver)
 
-    async def _checked(self, positional: tuple[Any, ...], named: dict[str, Any], driver: Driver) -> Any:
-        caller = current_caller()
-        originals, hidden = self._split(self._bind(positional, named))
+    async def _checked(
+        self, given: Mapping[str, Any], caller: Principal, relay: FrameworkCall, driver: Driver
+    ) -> Any:
+        runtime, tool, (originals, hidden) = self._runtime, self._tool, self._split(given)
         try:
             arguments = DirectArguments(originals, hidden)
         except ValueError as error:
             refusal = Result(Status.INVALID, str(error), reason=reasons.INVALID_ARGUMENTS())
-            raise CallRefused(await self._runtime.refuse(self._tool, {}, caller, driver, refusal)) from None
-        if denial := refusal_of_pooled(self._runtime, self._tool, caller):
-            raise CallRefused(await self._runtime.refuse(self._tool, arguments, caller, driver, denial))
-        result = await self._runtime.call(self._tool, arguments, caller, driver)
-        if result.status is not Status.OK:
-            raise CallRefused(result) from arguments.error
+            return relay.refuse(await runtime.refuse(tool, {}, caller, driver, refusal), None)
+        if denial := refusal_of_pooled(runtime, tool, caller):
+            return relay.refuse(await runtime.refuse(tool, arguments, caller, driver, denial), None)
+        call = partial(runtime.call, tool, arguments, caller, driver)
+        if relay.framework:
+            what = (tool.name, arguments, relay.count(digest(tool.name, arguments))) if relay.pauses else ()
+            async with relay.at_work(driver):
+                result = await Pauses(runtime, caller, None, driver).see_through(relay, what, call)
+        else:
+            result = await call()
+        is_ok = result.status is Status.OK
+        if output := relay.output(result, result.value if is_ok else result.text):
+            return output
+        if not is_ok:
+            return relay.refuse(result, arguments.error)
+        if relay.pauses and not relay.has_started:
+            return self._as_declared(result.value)
         return result.value if arguments.iterator is None else arguments.iterator
+
+    def _as_declared(self, recorded: Any) -> Any:
+        """The value of a call that is not run again, with its type where the function names one."""
+        from pydantic import TypeAdapter
+
+        with suppress(Exception):  # It may name none, or one that JSON cannot make.
+            return TypeAdapter(get_type_hints(self.wrapper)["return"]).validate_python(recorded)
+        return recorded
 
     def _bind(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Mapping[str, Any]:
         """The arguments by parameter. Raises `TypeError` as the function would."""
@@ -135,6 +164,8 @@ def _run(proceed: Proceed, _: object) -> Any:
     if call.needs_approval and not call.was_retried and (changed := direct.changed()):
         raise ToolError(str(reasons.MODIFIED_WHILE_WAITING(name=changed[0])), status="denied")
 
+    relay = call.relay or Relay()
+
     def kept(value: Any) -> Any:
         if isinstance(value, Iterator):
             direct.iterator, value = value, f"[a {type(value).__name__}]"
@@ -145,7 +176,7 @@ def _run(proceed: Proceed, _: object) -> Any:
             return kept(await work)
 
     with _noting_errors(direct):
-        value = proceed(direct.hidden)
+        value = proceed({name: relay.for_handler(each) for name, each in direct.hidden.items()})
     return awaited(value) if hasattr(value, "__await__") else kept(value)
 
 

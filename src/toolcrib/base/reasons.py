@@ -451,6 +451,11 @@ DEPS_NOT_BROUGHT = Message(
     "it was started with deps, which are never stored, so resume it in a conversation that has deps",
     "发起时带有 deps，而 deps 不会保存，请在带有 deps 的会话中恢复",
 )
+RUN_NOT_BROUGHT = Message(
+    "run_not_brought",
+    "it needs the {framework} run that made it, so resume that run",
+    "需要发起它的 {framework} 运行，请恢复那次运行",
+)
 UPSTREAM_REFUSED_CREDENTIAL = Message(
     "upstream_refused_credential",
     "{source} answered HTTP {status}, so the call did not run. Trying again will not help: "
@@ -471,6 +476,11 @@ UPSTREAM_REFUSED_REQUEST = Message(
     "upstream_refused_request",
     "{source} refused the request with HTTP {status}.",
     "{source} 拒绝了请求（HTTP {status}）。",
+)
+UPSTREAM_REFUSED_SESSION = Message(
+    "upstream_refused_session",
+    "{source} refused to open a session for this user, so the call did not run: {problem}",
+    "{source} 拒绝为该用户建立会话，调用未执行：{problem}",
 )
 UPSTREAM_ASKED = Message(
     "upstream_asked",
@@ -621,6 +631,11 @@ NEEDS_APPROVAL = Message(
 CLEARED = Message(
     "cleared", f"This call is cleared to run and has not run yet. {_BY_ID}", "这次调用已获准，尚未执行。"
 )
+PAUSED = Message(
+    "paused",
+    "The tool has paused its agent's run, and starts again when that is resumed.",
+    "工具暂停了智能体的运行，恢复运行时会重新执行。",
+)
 QUEUED = Message("queued", f"This call is queued in the background. {_BY_ID}", "这次调用正在后台排队。")
 RUNNING = Message("running", f"This call is running. {_BY_ID}", "这次调用正在执行。")
 RUNNING_IN_BACKGROUND = Message("running_in_background", RUNNING.phrase.en, "这次调用正在后台执行。")
@@ -637,6 +652,14 @@ BECAUSE = Message("because", " The reason: {text}", "理由：{text}")
 EXPIRED = Message("expired", "The approval expired, so the call did not run.", "审批已过期，调用未执行。")
 CANCELLED_BEFORE_START = Message(
     "cancelled_before_start", "The call was cancelled before it started.", "调用在开始前已被取消。"
+)
+NOT_RESUMED = Message(
+    "not_resumed",
+    "The tool paused its agent's run, and did not go on from there.",
+    "工具暂停了智能体的运行，此后没有继续执行。",
+)
+DEFERRED = Message(
+    "deferred", "The tool left its result for the application to give", "工具把结果交由应用程序提供"
 )
 RUN_STOPPED_BEFORE = Message(
     "run_stopped_before",

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from toolcrib.base.calls import ANONYMOUS, Principal, Status, checked_id, identity
+from toolcrib.base.relay import Relay
 
 T = TypeVar("T")
 
@@ -22,6 +23,8 @@ class Enclosing(Protocol):
     def scope(self) -> "Scope | None": ...
     @property
     def is_running(self) -> bool: ...
+    @property
+    def relay(self) -> Relay | None: ...
     def carry(self, labels: frozenset[str]) -> None: ...
 
 
@@ -43,6 +46,7 @@ class Scope:
     parallel: bool | None = None
     backend: object = field(default=None, repr=False, compare=False)
     """That of the registry which made the conversation, if one did."""
+    relay: Relay | None = field(default=None, repr=False, compare=False)
 
     def enclosing_ids(self) -> list[str]:
         """Of the running calls whose handlers are making this one."""
@@ -101,7 +105,7 @@ def current_scope() -> Scope | None:
     found = CURRENT.get()
     if found is None or isinstance(found, Scope):
         return found
-    return replace(found.scope or Scope(found.principal), within=found)
+    return replace(found.scope or Scope(found.principal), within=found, relay=None)
 
 
 def is_in_handler() -> bool:
@@ -124,7 +128,7 @@ def scope_in_force(wanted: Scope) -> Scope:
     """`wanted`, unless a handler is running: nothing that it does can leave its conversation."""
     now = current_scope()
     if now and now.within and now.within.is_running:
-        return replace(now.with_deps_of(wanted), run_id=wanted.run_id or now.run_id)
+        return replace(now.with_deps_of(wanted), run_id=wanted.run_id or now.run_id, relay=wanted.relay)
     return wanted
 
 

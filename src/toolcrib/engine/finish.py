@@ -13,6 +13,7 @@ from toolcrib.base.decimals import Path, decimal_paths
 from toolcrib.base.drivers import Driver, Work, run_sync
 from toolcrib.base.errors import StoreError
 from toolcrib.base.parts import read
+from toolcrib.base.relay import Signal
 from toolcrib.base.scope import Observed
 from toolcrib.base.serialization import dump_json, members_of
 from toolcrib.base.threads import ForkAware, Workers
@@ -70,7 +71,7 @@ class Recorder(ForkAware):
                 stats.total_latency_ms += latency_ms
                 if latency_ms > stats.max_latency_ms:
                     stats.max_latency_ms = latency_ms
-                if status is not _OK:
+                if status is not _OK and not outcome.signal:
                     stats.errors += 1
             else:
                 stats.refusals += 1
@@ -214,6 +215,9 @@ def _finish(
         return job
     own = execution.outcome.result if execution.outcome else None
     is_only_try = permit.attempt == 1 and not execution.was_retried
+    if own and reasons.PAUSED.matches(own.reason):  # Like any call that waits, it holds nothing.
+        job.gives_back = bool(judgement.charges) and is_only_try and execution.signal is Signal.PAUSE_BEFORE
+        return job
     did_nothing = bool(
         is_only_try and own and own.reason and any(each.matches(own.reason) for each in _DID_NOTHING)
     )

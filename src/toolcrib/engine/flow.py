@@ -169,14 +169,14 @@ class Flow:
         try:
             same = sameness(call, prepare.check(call), may_join=False)
             ticket = await call.driver.call(calls.find, same, budget=self.budget)
-            if ticket is None or ticket.is_ready or ticket.is_overdue:
+            if ticket is None or ticket.is_overdue:
                 return None
-            joined = await call.driver.call(calls.join, same, budget=self.budget)
-            return self._as_stored(joined or ticket)
+            ticket = await call.driver.call(calls.join, same, budget=self.budget) or ticket
         except InvalidArguments:
             return None
         except (KeyReusedError, StoreError) as error:
             return self._explain(error)
+        return await self._as_repeat(ticket)
 
     async def _repeated_edit(self, prepared: Prepared) -> Outcome | None:
         """Before the middleware and the policy, so that they see the arguments that will run."""
@@ -190,11 +190,13 @@ class Flow:
         self._has_twin = twin is not None
         if not (twin and twin.revision and not twin.is_overdue):
             return None
-        if (twin := await call.driver.call(calls.join, same, budget=self.budget)) is None:
-            return None
-        is_runnable = twin.state is State.CLEARED and twin.row.version == call.plan.tool.version
-        stored = self._as_stored(twin)
-        return await self._resumed(twin) if is_runnable else stored
+        twin = await call.driver.call(calls.join, same, budget=self.budget)
+        return await self._as_repeat(twin) if twin else None
+
+    async def _as_repeat(self, ticket: Ticket) -> Outcome:
+        is_runnable = ticket.state is State.CLEARED and ticket.row.version == self.call.plan.tool.version
+        stored = self._as_stored(ticket)
+        return await self._resumed(ticket) if is_runnable else stored
 
     # Starting
 
@@ -265,6 +267,8 @@ class Flow:
         call = self.call = replace(call, id=ticket.id, principal=caller, scope=ticket.scope(call.scope))
         if ticket.needs_deps and call.deps is None:
             return out_of_service(call, reasons.DEPS_NOT_BROUGHT(), is_kept=True)
+        if ticket.framework and not call.relay and (ticket.is_paused or call.plan.tool.takes_deps):
+            return out_of_service(call, reasons.RUN_NOT_BROUGHT(framework=ticket.framework), is_kept=True)
         prepared = prepare.as_stored(
             call.plan, ticket.payload, load_repairs(ticket.row.repairs), ticket.revision
         )
@@ -273,7 +277,10 @@ class Flow:
             prepared = prepare.build(call, prepared, ticket.resolved)
         except Exception as error:  # noqa: BLE001 - the user's validators may raise anything
             refusal = explain(call, prepared, error, started=False)
-        self.prepared, self.execution = prepared, Execution(call, prepared)
+        self.prepared, self.execution = (
+            prepared,
+            Execution(call, prepared, has_paused_before=ticket.is_paused),
+        )
         try:
             return await self._take(self.execution, ticket, is_judged=not refusal) or refusal
         except StoreError:
@@ -349,7 +356,10 @@ class Flow:
         raise error
 
     async def finish(self, outcome: Outcome, driver: Driver) -> Result:
-        call, execution, result, recorder = self.call, self.execution, outcome.result, self.engine.recorder
+        call, execution, recorder = self.call, self.execution, self.engine.recorder
+        if execution and execution.outcome and execution.signal:  # No middleware can make an answer of it.
+            outcome = execution.outcome
+        result = outcome.result
         if execution and execution.paused:  # Whatever a middleware says, it does wait.
             recorder.observe(call, call.id, Status.PENDING, time.perf_counter() - call.began)
             return result if result.question else execution.paused

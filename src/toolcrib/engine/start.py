@@ -82,6 +82,9 @@ class Starter:
             editable=json.dumps(options.editable) if options.editable else "",
             run_id=call.scope.run_id if call.scope else "",
             needs_deps=call.deps is not None,
+            framework=call.relay.framework
+            if call.relay and call.relay.pauses and not options.background
+            else "",
         )
         same = sameness(call, prepared, may_join=bool(requirement or has_twin))
         if requirement:

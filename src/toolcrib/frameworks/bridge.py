@@ -1,24 +1,20 @@
 """What the adapters share: a tool set under its wire names, and taking a paused call to its end."""
 
-import json
 from collections.abc import AsyncIterator, Hashable
 from concurrent.futures import Future
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from copy import copy
 from dataclasses import replace
-from hashlib import sha256
 from threading import Lock
 from typing import Any, NamedTuple
 
-from toolcrib.api.origins import refusal_of_pooled
+from toolcrib.api.relays.origins import refusal_of_pooled
+from toolcrib.api.relays.pauses import FrameworkCall, Pauses
 from toolcrib.api.toolset import ToolSet, dispatcher_of
 from toolcrib.base.calls import Principal, Result
-from toolcrib.base.drivers import Driver, Work
-from toolcrib.base.errors import NotFoundError, ToolcribError, log
-from toolcrib.base.questions import Answer, nobody_to_ask
+from toolcrib.base.drivers import Driver
+from toolcrib.base.errors import ToolcribError
 from toolcrib.base.scope import Scope, current_scope, pinned, scope_in_force
-from toolcrib.engine.stored.calls import Pause, pause_of
-from toolcrib.tools.providers.formats.common import Json
 
 
 class Origin(NamedTuple):
@@ -40,7 +36,8 @@ class Bridge:
         self._tools = dispatcher = copy(dispatcher_of(tools))
         self._own, dispatcher.scope = dispatcher.scope, None  # `_turn` enters it, with the framework's deps.
         backend = dispatcher.backend
-        self._decider = backend.calls.decider(dispatcher.principal, approver)
+        self._approver = approver
+        self.pauses(backend.threads.blocking)  # A server refuses an approver that is not the key's own.
         # The frameworks adapt OpenAI's shape to other APIs, and its names are legal on all of them.
         self._wire = dispatcher.wire("openai-responses")
         self.declarations = self._wire.export()
@@ -62,55 +59,37 @@ class Bridge:
         is_related = any(tool.name in self._related for tool in tools)
         return is_related or self._scope(origin).is_serial(any(tool.takes_deps for tool in tools))
 
+    def pauses(self, driver: Driver) -> Pauses:
+        return Pauses(self._tools.backend, self._tools.principal, self._approver, driver)
+
     async def call(
-        self, name: str, arguments: object, origin: Origin, driver: Driver, key: str | None = None
+        self,
+        name: str,
+        arguments: object,
+        origin: Origin,
+        relay: FrameworkCall,
+        driver: Driver,
+        *,
+        id: str = "",
+        shown: object = None,
     ) -> Result:
-        async with self._turn(name, origin, driver):
-            tools, (name, arguments) = self._tools, self._wire.restore(name, arguments)
-            tool = tools.target(name, arguments)
+        """With an `id`, take that earlier call to its end. Raises the framework's signal to pause."""
+        tools, (own_name, restored) = self._tools, self._wire.restore(name, arguments)
+        tool = tools.target(own_name, restored)
+        relay.tool = tool.name if tool else ""
+
+        async def call(key: str | None) -> Result:
+            if id:
+                return await pauses.outcome(id)
             if tool and (denial := refusal_of_pooled(tools.backend, tool, tools.principal)):
                 # The tool's schema does not say which of `call_tool`'s arguments are secret.
-                kept = arguments if tool.name == name else "[not kept]"
+                kept = restored if tool.name == own_name else "[not kept]"
                 return await tools.backend.refuse(tool, kept, tools.principal, driver, denial)
-            return await self._unattended(tools.call(name, arguments, driver, key), driver)
+            return await tools.call(own_name, restored, driver, key)
 
-    async def outcome(self, name: str, id: str, origin: Origin, driver: Driver) -> Result:
-        """Run an earlier call if it is approved, or give what is on record. Never a second effect.
-
-        Raises in an outage: the call may still run, and a run that went on would never learn of it.
-        """
-        async with self._turn(name, origin, driver):
-            result = await self._unattended(
-                self._tools.backend.calls.finish(id, self._tools.principal, driver), driver
-            )
-        if pause_of(result) is Pause.OUTAGE:
-            raise ToolcribError(f"Call {id} has no outcome yet, so resume this run again. {result.text}")
-        return result
-
-    def request(self, id: str) -> Json | None:
-        """The approval as JSON data, if it still waits for a decision."""
-        with suppress(NotFoundError):
-            if (approval := self._decider.read(id))["status"] == "pending":
-                return approval
-        return None
-
-    def decide(self, id: str, *, approved: bool, reason: str = "") -> str:
-        """Why the decision did not count, or nothing."""
-        try:
-            (self._decider.approve if approved else self._decider.reject)(id, reason)
-        except ToolcribError as error:
-            log.warning("A framework's answer did not count: %s", error)
-            return str(error)
-        return ""
-
-    async def _unattended(self, work: Work[Result], driver: Driver) -> Result:
-        """The frameworks pause for a yes or a no, and have no place for a question."""
-        with nobody_to_ask():
-            result = await work
-        while result.question:  # The handler runs in another process, or from the queue.
-            answer = Answer("unasked", None, result.question.number)
-            result = await self._tools.backend.calls.answer(result.id, self._tools.principal, answer, driver)
-        return result
+        async with relay.at_work(driver), self._turn(name, origin, relay, driver):
+            pauses = self.pauses(driver)
+            return await pauses.see_through(relay, (name, arguments if shown is None else shown), call)
 
     def _scope(self, origin: Origin) -> Scope:
         """The tool set's own conversation, or an open `with` block's, comes before the framework's."""
@@ -123,9 +102,11 @@ class Bridge:
         return scope_in_force(scope)
 
     @asynccontextmanager
-    async def _turn(self, name: str, origin: Origin, driver: Driver) -> AsyncIterator[None]:
+    async def _turn(
+        self, name: str, origin: Origin, relay: FrameworkCall | None, driver: Driver
+    ) -> AsyncIterator[None]:
         """Enter the conversation. Serial calls of one reply go one at a time, as they come."""
-        scope = self._scope(origin)
+        scope = replace(self._scope(origin), relay=relay)
         if origin.reply is None or not self.is_serial(name, origin):
             with pinned(scope):
                 yield
@@ -151,7 +132,3 @@ class Bridge:
                 before.add_done_callback(leave)
             else:
                 leave()
-
-
-def digest(*parts: object) -> str:
-    return sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()

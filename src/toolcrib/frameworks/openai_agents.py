@@ -7,7 +7,6 @@ asks whether it needs approval. Invoking it then collects the outcome by its id.
 import json
 from collections.abc import Iterator
 from contextvars import ContextVar
-from functools import partial
 from itertools import count, takewhile
 from typing import Any, NamedTuple
 
@@ -15,7 +14,9 @@ from agents import Agent, AgentBase, FunctionTool, RunContextWrapper, Tool, Tool
 from agents.items import ToolApprovalItem
 from agents.tool_context import ToolContext
 
-from toolcrib.api.origins import framework_thread
+from toolcrib.api.relays.openai_agents import NestedPause, RunnerCall
+from toolcrib.api.relays.origins import framework_thread
+from toolcrib.api.relays.pauses import Reply
 from toolcrib.api.toolset import ToolSet
 from toolcrib.base.calls import Principal, Result, Status
 from toolcrib.frameworks.bridge import Bridge, Origin
@@ -60,29 +61,38 @@ class _Guarded:
             return note.paused
         if not self._bridge.may_pause(self._name, arguments):
             return False
-        result = await self._bridge.call(self._name, arguments, _origin(context), self._bridge.awaiting)
+        result = await self._call(context, arguments)
         self._add_note(context, note := _Note(call_id, result.id, result.status is Status.PENDING))
         _unpaused.set(None if note.paused else (call_id, result))
         return note.paused
 
     async def _invoke(self, context: ToolContext[Any], arguments: str) -> Any:
-        bridge, driver, note = self._bridge, self._bridge.awaiting, self._note(context, context.tool_call_id)
-        if note is None:
-            return _output(await bridge.call(self._name, arguments, _origin(context), driver))
-        if (ended := _unpaused.get()) and (ended[0], ended[1].id) == (note.call_id, note.id):
+        note = self._note(context, context.tool_call_id)
+        if note and (ended := _unpaused.get()) and (ended[0], ended[1].id) == (note.call_id, note.id):
             return _output(ended[1])
-        if note.paused and context.is_tool_approved(self._name, note.call_id):
-            await driver.call(partial(bridge.decide, note.id, approved=True))
-        return _output(await bridge.outcome(self._name, note.id, _origin(context), driver))
+        if note and note.paused and context.is_tool_approved(self._name, note.call_id):
+            await self._decide(Reply(note.id, True))
+        try:
+            return _output(await self._call(context, arguments, note.id if note else ""))
+        except NestedPause:
+            return None  # The SDK finds it by itself.
 
     async def _pass_on_rejections(self, context: _Context, agent: AgentBase[Any]) -> bool:
         """A rejected call never reaches its tool, but the SDK asks on resuming whether a tool is enabled."""
         for note in self._notes(context):
             if note.paused and context.is_tool_approved(self._name, note.call_id) is False:
                 reason = context.get_rejection_message(self._name, note.call_id) or ""
-                reject = partial(self._bridge.decide, note.id, approved=False, reason=reason)
-                await self._bridge.awaiting.call(reject)
+                await self._decide(Reply(note.id, False, reason))
         return True
+
+    async def _call(self, context: _Context, arguments: object, id: str = "") -> Result:
+        bridge = self._bridge
+        return await bridge.call(
+            self._name, arguments, _origin(context), RunnerCall(context), bridge.awaiting, id=id
+        )
+
+    async def _decide(self, reply: Reply) -> None:
+        await self._bridge.pauses(self._bridge.awaiting).decide(reply)
 
     # A saved state has no id of its own, and call ids recur between runs. The one place in it that a tool can
     # write to is its list of decisions, so each note is kept as the rejection of a call that does not exist.

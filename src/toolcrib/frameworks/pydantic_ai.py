@@ -1,24 +1,20 @@
-"""Pydantic AI.
-
-A paused call's approval id is noted in the metadata of the response that made the call, so it travels with
-the message history. A resume goes by that id, and never by the wire's call id alone.
-"""
+"""Pydantic AI."""
 
 import json
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from pydantic_ai import ApprovalRequired, BinaryContent, RunContext, ToolDefinition
+from pydantic_ai import BinaryContent, ModelRetry, RunContext, ToolDefinition
 from pydantic_ai.exceptions import ToolFailed
-from pydantic_ai.messages import ModelResponse, ToolReturnPart
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
-from toolcrib.api.origins import framework_thread
+from toolcrib.api.relays.origins import framework_thread
+from toolcrib.api.relays.pauses import FrameworkCall, Reply, digest
+from toolcrib.api.relays.pydantic_ai import AgentCall, last_response, load_note
 from toolcrib.api.toolset import ToolSet
 from toolcrib.base.calls import Principal, Result, Status
-from toolcrib.frameworks.bridge import Bridge, Origin, digest
+from toolcrib.frameworks.bridge import Bridge, Origin
 from toolcrib.tools.providers.formats.common import IMAGES, PDF, failed, split_media
 
 
@@ -48,47 +44,46 @@ class GuardedToolset(AbstractToolset[Any]):
         await self._pass_on_denials(ctx)
         origin = _origin(ctx)
         return {
-            name: replace(tool, tool_def=replace(tool.tool_def, sequential=True))
-            if self._bridge.is_serial(name, origin)
-            else tool
+            name: replace(
+                tool,
+                tool_def=replace(tool.tool_def, sequential=self._bridge.is_serial(name, origin)),
+                max_retries=ctx.max_retries,
+            )
             for name, tool in self._tools.items()
         }
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        bridge, driver, problem = self._bridge, self._bridge.awaiting, ""
+        bridge, driver, relay, id = self._bridge, self._bridge.awaiting, AgentCall(ctx), ""
         arguments = tool_args.as_sent() if isinstance(tool_args, _Arguments) else tool_args
-        response, call_id, same = _last_response(ctx)[0], str(ctx.tool_call_id), digest(name, tool_args)
-        note = _notes(response).get(call_id) if ctx.tool_call_approved else None
-        if note is None:
-            result = await bridge.call(name, arguments, _origin(ctx), driver)
-        else:
-            if note["call"] == same:
-                problem = await driver.call(partial(bridge.decide, note["id"], approved=True))
-            else:  # An approval covers the arguments that were shown, so `override_args` cannot use it.
-                reason = f"Make the call again, with these arguments: {json.dumps(tool_args, default=str)}"
-                await driver.call(partial(bridge.decide, note["id"], approved=False, reason=reason))
-            result = await bridge.outcome(name, note["id"], _origin(ctx), driver)
-        if result.status is Status.PENDING and response:
-            notes = _notes(response) | {call_id: {"id": result.id, "call": same}}
-            response.metadata = (response.metadata or {}) | {"toolcrib": notes}
-            request = await driver.call(bridge.request, result.id) or {"id": result.id}
-            raise ApprovalRequired(request | {"problem": problem})
+        note = await relay.last_pause(pauses := bridge.pauses(driver))
+        # An approval covers the arguments that were shown, so `override_args` cannot use it.
+        if note and not note.is_own and note.call != digest(name, tool_args):
+            reason = f"Make the call again, with these arguments: {json.dumps(tool_args, default=str)}"
+            await pauses.decide(Reply(id := note.id, False, reason))
+        relay.pauses &= not id and bridge.may_pause(name, arguments)
+        result = await bridge.call(name, arguments, _origin(ctx), relay, driver, id=id, shown=tool_args)
+        # Only a handler's own retry has a budget, and its end does not end the run.
+        if relay.is_retry(result) and ctx.retry < ctx.max_retries:
+            raise ModelRetry(result.text)
         if failed(result):
-            raise ToolFailed(result.text)  # Unlike ModelRetry, it has no budget whose end would end the run.
+            raise ToolFailed(result.text)
         return _content(result)
 
     async def _pass_on_denials(self, ctx: RunContext[Any]) -> None:
         """A denied call never reaches its tool. It shows in the history, just before the model reads it."""
-        bridge, (response, later) = self._bridge, _last_response(ctx)
-        for part in later:
-            note = _notes(response).get(part.tool_call_id)
-            if note and part.outcome == "denied" and part.tool_name in self._tools:
-                reject = partial(bridge.decide, note["id"], approved=False, reason=part.model_response_str())
-                if await bridge.awaiting.call(reject):
-                    continue
-                result = await bridge.outcome(part.tool_name, note["id"], _origin(ctx), bridge.awaiting)
+        bridge, pauses = self._bridge, self._bridge.pauses(self._bridge.awaiting)
+        for part in last_response(ctx)[1]:
+            if part.outcome != "denied" or part.tool_name not in self._tools:
+                continue
+            note = await load_note(ctx, part.tool_call_id, pauses)
+            if note and note.is_own:
+                await pauses.driver.call(pauses.backend.calls.cancel, note.id, pauses.caller)
+            elif note and not await pauses.decide(Reply(note.id, False, part.model_response_str())):
+                result = await bridge.call(
+                    part.tool_name, None, _origin(ctx), FrameworkCall(), pauses.driver, id=note.id
+                )
                 if result.status not in (Status.DENIED, Status.CANCELLED):  # It has run meanwhile.
                     part.content, part.outcome = result.text, "failed" if failed(result) else "success"
 
@@ -124,20 +119,6 @@ def _parsed(text: str) -> dict[str, Any]:
 
 def _origin(ctx: RunContext[Any]) -> Origin:
     return Origin(framework_thread(ctx), ctx.deps)
-
-
-def _last_response(ctx: RunContext[Any]) -> tuple[ModelResponse | None, list[ToolReturnPart]]:
-    """With the results that have followed it."""
-    later: list[ToolReturnPart] = []
-    for message in reversed(ctx.messages):
-        if isinstance(message, ModelResponse):
-            return message, later
-        later += [part for part in message.parts if isinstance(part, ToolReturnPart)]
-    return None, []
-
-
-def _notes(response: ModelResponse | None) -> dict[str, dict[str, str]]:
-    return dict(((response and response.metadata) or {}).get("toolcrib", {}))
 
 
 def _content(result: Result) -> Any:

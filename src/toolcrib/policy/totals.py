@@ -88,7 +88,12 @@ class Totals:
 
     def __init__(self, session: Session, bills: Iterable[Bill], now: float) -> None:
         self._session, self._now = session, now
-        windows = {name: seconds for bill in bills for name, seconds in bill.windows.items()}
+        self._windows = {name: seconds for bill in bills for name, seconds in bill.windows.items()}
+        self._credits: dict[str, dict[str, Decimal]] = {}
+        self._load()
+
+    def _load(self) -> None:
+        session, windows, now = self._session, self._windows, self._now
         self._counters: dict[str, Counter] = spending.load(session, windows, now) if windows else {}
         for counter in self._counters.values():
             spending.catch_up(session, counter, now)
@@ -99,17 +104,27 @@ class Totals:
     def spent(self, names: Iterable[str]) -> Decimal:
         return spending.total(self._counters[name].spent for name in names)
 
+    def credit(self, call_id: str) -> None:
+        """For a call that starts again. What it spent stays spent, until its new bill takes the place."""
+        if spending.has_spent(self._session, call_id):
+            self._credits[call_id] = spending.charges_of(self._session, call_id, self._now)
+
     def shortfalls(self, bill: Bill) -> list[Objection]:
-        objections = []
+        objections, own = [], self._credits.get(bill.spend.call_id)
         for charge, names in bill.checks:
-            if charge.limit is not None and charge.amount > (
-                left := EXACT.subtract(charge.limit, self.spent(names))
-            ):
+            spent = self.spent(names)
+            if own:
+                spent = EXACT.subtract(spent, spending.total(own[name] for name in names if name in own))
+            if charge.limit is not None and charge.amount > (left := EXACT.subtract(charge.limit, spent)):
                 why = self._why(charge, charge.limit, left, names)
                 objections.append(Objection(charge.quota, "rate_limited", why))
         return objections
 
     def take(self, bill: Bill) -> None:
+        if self._credits.pop(bill.spend.call_id, None) is not None:
+            self.save()
+            spending.give_back(self._session, [bill.spend.call_id])
+            self._load()
         for built, key, amount in bill.shares:
             counter = self._counters[built.counter(key)]
             self._charges.append(counter.charge(bill.spend.call_id, amount))

@@ -16,7 +16,7 @@ class CallRefused(ToolcribError):
     """A direct call to a guarded function did not end `ok`. If the function raised, that is the cause."""
 
     def __init__(self, result: Result) -> None:
-        super().__init__(result.text)
+        self.args = (result.text,)  # A subclass may also be another framework's exception.
         self.result = result
         self.reason = result.reason or self.reason
 

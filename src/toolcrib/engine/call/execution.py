@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from toolcrib.base.calls import Context, Principal, Result
 from toolcrib.base.errors import ToolcribError
 from toolcrib.base.questions import Answer, Asker, Form
+from toolcrib.base.relay import Relay, Signal
 from toolcrib.base.scope import Scope
 from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
@@ -40,6 +41,8 @@ class Execution:
     """For its record's `context`, if it is started in the store."""
     started: bool = False
     was_retried: bool = False
+    has_paused_before: bool = False
+    """Its handler has paused a framework's run, which now runs it again."""
     cancelled: bool = False
     is_over: bool = False
     """Its record has been made."""
@@ -74,6 +77,14 @@ class Execution:
     @property
     def scope(self) -> Scope | None:
         return self.call.scope
+
+    @property
+    def relay(self) -> Relay | None:
+        return self.call.relay
+
+    @property
+    def signal(self) -> Signal | None:
+        return self.outcome.signal if self.outcome else None
 
     @property
     def runner(self) -> str:

@@ -21,12 +21,20 @@ from toolcrib.base.errors import (
 from toolcrib.base.messages import Reason
 from toolcrib.base.parts import RelayedError
 from toolcrib.base.questions import UnansweredError
+from toolcrib.base.relay import Signal, kinds_of
 from toolcrib.engine.call.direct import CallRefused
 from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.resolving import NotRestorableError
 from toolcrib.engine.call.results import Outcome, because
 from toolcrib.tools.arguments.refusals import InvalidArguments, explain_validation_error
+
+_FOR_THE_MODEL = {
+    ("langchain_core", "ToolException"),
+    ("pydantic_ai", "ModelRetry"),
+    ("pydantic_ai", "ToolFailed"),
+}
+"""Other frameworks' forms of `ToolError`."""
 
 
 class TimedOutError(Exception):
@@ -66,6 +74,8 @@ def _refusal(call: Request, prepared: Prepared | None, error: BaseException) -> 
         # No fault of this tool's. Nor a `ToolError`: it may have done part of its work, and keeps its quota.
         status = Status.UNKNOWN if error.result.status is Status.UNKNOWN else Status.ERROR
         return outcome(status, reasons.INNER_CALL(name=call.name, text=str(error)))
+    if not (isinstance(error, CallRefused) or _FOR_THE_MODEL.isdisjoint(kinds_of(error))):
+        return Result(Status.ERROR, str(error), reason=reasons.TOOL_ERROR())
     if isinstance(error, NotConnectedError):
         return outcome(Status.DENIED, error.reason)
     if isinstance(error, InvalidArguments):
@@ -99,6 +109,15 @@ def _fault(call: Request, error: BaseException, *, started: bool) -> Result:
 
 def cut_short(call: Request, why: Reason, status: Status, *, started: bool) -> Outcome:
     return because(*ended_early(why, status, safe=not started or call.plan.options.idempotent))
+
+
+def signalled(signal: Signal, *, is_kept: bool) -> Outcome:
+    """With no ticket, a paused call ends here, and the framework makes a new one."""
+    if signal is Signal.HANDOFF:
+        return Outcome(Result(Status.OK), signal=signal)
+    if signal is Signal.DEFERRAL:
+        return Outcome(outcome(Status.UNKNOWN, reasons.MAY_HAVE_RUN(why=reasons.DEFERRED())), signal=signal)
+    return Outcome(outcome(Status.PENDING if is_kept else Status.CANCELLED, reasons.PAUSED()), signal=signal)
 
 
 def out_of_service(call: Request, why: Reason, *, is_kept: bool) -> Outcome:

@@ -5,6 +5,7 @@ from typing import Any
 
 from toolcrib.base.calls import Principal, Progress
 from toolcrib.base.drivers import Driver
+from toolcrib.base.relay import Relay
 from toolcrib.base.scope import Scope
 from toolcrib.engine.call.lookup import ForPolicy
 from toolcrib.engine.call.plan import Plan
@@ -30,6 +31,11 @@ class Request:
     @property
     def name(self) -> str:
         return self.plan.tool.name
+
+    @property
+    def relay(self) -> Relay | None:
+        relay = self.scope.relay if self.scope else None
+        return relay if relay and relay.tool == self.name and not self.lookup else None
 
     @property
     def deps(self) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 from toolcrib.base.calls import Media, Result, Status, outcome
 from toolcrib.base.messages import Reason
 from toolcrib.base.parts import Relayed, read
+from toolcrib.base.relay import Signal
 from toolcrib.base.serialization import to_text
 from toolcrib.engine.call.masking import Masker
 
@@ -25,6 +26,7 @@ class Outcome:
     """The tool itself failed, as opposed to refusing."""
     put_back: bool = False
     """A stored call goes back to the store, to run later."""
+    signal: Signal | None = None
 
 
 @dataclass(frozen=True, slots=True)

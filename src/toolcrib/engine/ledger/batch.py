@@ -7,7 +7,7 @@ from itertools import chain
 
 from toolcrib.approvals.requirements import is_met
 from toolcrib.approvals.service import drop_lapsed
-from toolcrib.base import clock
+from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Status
 from toolcrib.base.errors import NotFoundError
 from toolcrib.engine.call.execution import Permit
@@ -147,6 +147,8 @@ class Batch:
                 elif judgement is None:
                     permit = self._let_run(job, None, ticket)
                 else:
+                    if ticket.framework and job in self._bills:  # It may have spent before a pause.
+                        self._totals.credit(call.id)
                     judgement = self._checked(job, judgement)
                     permit = None if judgement.is_contested else self._resume(job, judgement, ticket)
         return Answer(judgement, permit, ticket)
@@ -310,10 +312,13 @@ def _end_own(ticket: Ticket, job: Finish) -> None:
         ticket.release(
             execution.prepared.fingerprint(execution.principal), load_reason(row.reason) or row.text
         )
+    elif execution.relay and reasons.PAUSED.matches(job.result.reason):
+        ticket.pause(execution.relay.framework)
     elif is_cancelled and ticket.background and not execution.cancelled:
         ticket.lapse()  # Nobody asked for that: the loop that it ran on has ended.
     else:
         ticket.finish(row, job.result)
+        ticket.state_update = execution.relay.state_update if execution.relay else ""
 
 
 def _end_late(session: Session, ticket: Ticket, job: Finish) -> None:

@@ -18,7 +18,7 @@ from toolcrib.base.questions import HAS_USER
 from toolcrib.base.scope import CURRENT, leave
 from toolcrib.base.threads import ForkAware
 from toolcrib.engine.call.execution import Execution
-from toolcrib.engine.call.outcomes import TimedOutError, cut_short, explain, out_of_service
+from toolcrib.engine.call.outcomes import TimedOutError, cut_short, explain, out_of_service, signalled
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import Outcome, shape
 from toolcrib.engine.prepare import as_stored, build
@@ -103,6 +103,8 @@ class Runner(ForkAware):
             call.principal.id != ANONYMOUS.id or call.principal != ANONYMOUS
         ):
             self._named.add(execution)
+        if relay := call.scope and call.relay:
+            relay.starting(is_approved=execution.needs_approval and not execution.has_paused_before)
         token = CURRENT.set(execution)
         try:
             if handler.takes_call:  # One of toolcrib's own, which waits only through the call's driver.
@@ -122,6 +124,8 @@ class Runner(ForkAware):
                     value = ended.result()
                 else:
                     value = await value
+            if relay:
+                value = relay.returned(value)
         except _NoThreadError:
             if not execution.started:
                 return out_of_service(call, reasons.BUSY(), is_kept=execution.is_kept)
@@ -202,6 +206,8 @@ async def _conclude(execution: Execution, rest: Work[Any]) -> Outcome:
 def _failure(execution: Execution, error: BaseException) -> Outcome | None:
     """None for what is not an outcome, such as the caller's own cancellation."""
     call = execution.call
+    if call.relay and (signal := call.relay.raised(error)):
+        return signalled(signal, is_kept=execution.is_kept)
     if _is_stray_cancellation(error):
         return cut_short(call, reasons.CANCELLED(), Status.CANCELLED, started=execution.started)
     if isinstance(error, Exception | SystemExit) and not isinstance(error, TimedOutError):

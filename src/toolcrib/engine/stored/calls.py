@@ -117,6 +117,10 @@ class Calls(ABC):
             return await self.wait(id, principal, driver, seconds)
         return result
 
+    def state_update(self, id: str) -> str:
+        """See `Relay.state_update`. A handler on a server has no framework to leave one for."""
+        return ""
+
     def needs_this_thread(self, id: str) -> bool:
         """Whether the call's handler runs on this thread's event loop."""
         return False

@@ -94,6 +94,10 @@ class CallService(Calls):
     def records(self, scope: Scope) -> list[Record]:
         return self._store.audit.conversation(scope.owner, scope.id)
 
+    def state_update(self, id: str) -> str:
+        found = self._store.calls.get(id)
+        return found.state_update if found else ""
+
     # Following it
 
     def result(self, id: str, principal: Principal | None) -> Result:
@@ -219,7 +223,8 @@ class CallService(Calls):
                     if call.attempts:
                         call.interrupt(reasons.CANCELLED_AFTER_START(), Status.CANCELLED)
                     else:
-                        call.end(Status.CANCELLED, reasons.CANCELLED_BEFORE_START())
+                        why = reasons.NOT_RESUMED if call.is_paused else reasons.CANCELLED_BEFORE_START
+                        call.end(Status.CANCELLED, why())
         except StoreError as error:
             return _down(id, error)
         except NotFoundError:  # It had no ticket, and has just ended.

@@ -137,6 +137,7 @@ LABELS = {
         "refused": Phrase("Refused by the policy", "被策略拒绝"),
         "started": Phrase("Started", "开始执行"),
         "put back": Phrase("Put back in the queue", "放回队列"),
+        "paused": Phrase("The tool paused its run", "工具暂停了运行"),
         "question asked": Phrase("Asked the user", "向用户提问"),
         "question answered": Phrase("The user answered", "用户已回答"),
         "question unanswered": Phrase("No answer was given", "未得到回答"),

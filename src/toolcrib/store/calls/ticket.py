@@ -23,10 +23,20 @@ from toolcrib.base.scope import Scope
 from toolcrib.base.serialization import load_json
 from toolcrib.store.db.encryption import is_encrypted
 from toolcrib.store.log.events import NewEvent
-from toolcrib.store.log.records import CallRow, Verdict, dump_repairs, dump_verdicts, load_repairs, parsed
+from toolcrib.store.log.records import (
+    CallRow,
+    Verdict,
+    dump_repairs,
+    dump_verdicts,
+    load_reason,
+    load_repairs,
+    parsed,
+)
 from toolcrib.store.principals import StoredPrincipal
 
 _UNAPPROVED_SECONDS = 300
+PAUSED_SECONDS = 7 * 86400
+"""How long a framework's run may stay paused, if no approval sets a time."""
 _MOST_ATTEMPTS = 3
 """An idempotent call that keeps killing its process is not run for ever."""
 _MOST_MEDIA_BYTES = 128 * MIB
@@ -133,6 +143,10 @@ class Ticket:
     question: str = ""
     """JSON: the handler's latest, whether or not it is still open."""
     answer: str = ""
+    framework: str = ""
+    """Whose run pauses while it waits. No queue runs it, since its handler may need that run."""
+    state_update: str = ""
+    """See `Relay.state_update`."""
     events: list[NewEvent] = field(default_factory=list)
     """What has happened since the call was read."""
     is_forged: bool = False
@@ -181,12 +195,17 @@ class Ticket:
         return self.state in (State.CLEARED, State.QUEUED)
 
     @property
+    def is_paused(self) -> bool:
+        return bool(self.framework) and reasons.PAUSED.matches(load_reason(self.row.reason))
+
+    @property
     def has_runner(self) -> bool:
         return self.state in (State.RUNNING, State.ASKING)
 
     def scope(self, here: Scope | None = None) -> Scope:
         """Where the call was first made, which is where it stays, with any deps that `here` brings."""
-        own = Scope(self.row.conversation_owner(), self.row.conversation, self.run_id)
+        relay = here.relay if here else None
+        own = Scope(self.row.conversation_owner(), self.row.conversation, self.run_id, relay=relay)
         if here is None or self.background or (here.deps is None and here.parallel is None):
             return own
         return own.resumed_from(here, self.caller.principal())
@@ -295,6 +314,15 @@ class Ticket:
         self.make_ready()
         self.log("put back", detail=why)
 
+    def pause(self, framework: str) -> None:
+        """Its handler has paused a framework's run. It keeps its approval, and is judged again to go on."""
+        self.framework, self.runner, self.attempts = framework, "", self.attempts - 1
+        self.deadline = clock.now() + (
+            self.requirement.expires_seconds if self.requirement else PAUSED_SECONDS
+        )
+        self._move(State.CLEARED, Status.PENDING, reasons.PAUSED())
+        self.log("paused")
+
     def finish(self, row: CallRow, result: Result | None = None) -> None:
         """End with the runner's own record."""
         detail = "\n\n".join(filter(None, [self.note, row.detail]))
@@ -349,6 +377,8 @@ class Ticket:
         self.log("expired")
         if self.attempts:
             self.give_up()
+        elif self.is_paused:
+            self.end(Status.CANCELLED, reasons.NOT_RESUMED())
         elif self.requirement:
             self.end(Status.DENIED, reasons.EXPIRED())
         else:

@@ -40,7 +40,8 @@ _STORED_STATES = {each: each.name.lower() for each in State} | {
     State.QUEUED: "ready",
     State.ASKING: "running",
 }
-_SECRET = ("payload", "resolved", "answer")
+_ALWAYS_SECRET = ("answer", "state_update")
+_SECRET = ("payload", "resolved", *_ALWAYS_SECRET)
 _REMEMBERED = 32
 _SMALL = 250_000
 """Characters of arguments."""
@@ -212,7 +213,7 @@ def _ticket(database: Database, call: Ticket) -> dict[str, Any]:
     ticket["decisions"] = dump_json([each._asdict() for each in call.decisions]) if call.decisions else "[]"
     for name in _FLAGS:
         ticket[name] = int(ticket[name])
-    if call.needs_deps:  # No queue has deps to bring, so it is in no lane.
+    if call.needs_deps or call.framework:  # No queue has deps or a run to bring, so it is in no lane.
         ticket["queue_tool"] = ""
     stored = database.as_stored(values := list(ticket.values()))
     return ticket if stored is values else dict(zip(ticket, stored, strict=True))
@@ -220,7 +221,7 @@ def _ticket(database: Database, call: Ticket) -> dict[str, Any]:
 
 def _encrypt(cipher: Cipher, ticket: dict[str, Any], before: Mapping[str, Any]) -> None:
     """An answer may hold a secret whatever the tool takes. What has not changed keeps its encrypted form."""
-    for name in _SECRET if ticket["has_secrets"] else ("answer",):
+    for name in _SECRET if ticket["has_secrets"] else _ALWAYS_SECRET:
         is_same = is_encrypted(old := before.get(name, "")) and cipher.reveal(old) == ticket[name]
         ticket[name] = old if is_same else cipher.hide(ticket[name])
 

@@ -152,6 +152,12 @@ def has_spent(reader: Reader, call_id: str) -> bool:
     return bool(reader.query("SELECT 1 FROM toolcrib_spends WHERE call_id = ?", call_id))
 
 
+def charges_of(reader: Reader, call_id: str, now: float) -> dict[str, Decimal]:
+    """Those that still count, by counter."""
+    sql = "SELECT counter, amount FROM toolcrib_charges WHERE call_id = ? AND expires > ?"
+    return {name: Decimal(amount) for name, amount in reader.query(sql, call_id, now)}
+
+
 def next_to_expire(
     reader: Reader, names: Sequence[str], now: float, limit: int
 ) -> list[tuple[float, Decimal]]:

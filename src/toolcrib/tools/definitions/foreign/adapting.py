@@ -6,17 +6,13 @@ from inspect import Parameter
 from typing import Any
 
 from toolcrib.base.calls import Context, RiskLevel
-from toolcrib.base.errors import DefinitionError, FailedUpstreamError, ToolError
-from toolcrib.tools.definitions.foreign.injected import injected_value, is_injected
-from toolcrib.tools.definitions.foreign.readers import Foreign, kinds_of
+from toolcrib.base.errors import DefinitionError, FailedUpstreamError
+from toolcrib.base.relay import kinds_of
+from toolcrib.tools.definitions.foreign.injected import current_relay, injected_value, is_injected
+from toolcrib.tools.definitions.foreign.readers import Foreign
 from toolcrib.tools.definitions.hiding import Proceed, hiding
 from toolcrib.tools.definitions.signatures import read_signature
 
-_ERRORS_FOR_THE_MODEL = {
-    ("langchain_core", "ToolException"),
-    ("pydantic_ai", "ModelRetry"),
-    ("fastmcp", "ToolError"),
-}
 # Typed, so that it gets a framework's own dependencies too.
 _CONTEXT = Parameter("toolcrib_context", Parameter.KEYWORD_ONLY, annotation=Context[Any])
 
@@ -69,6 +65,10 @@ def _unwrapped(tool: Foreign, value: Any) -> Any:
         return text if value.structured_content is None else value.structured_content
     if ("pydantic_ai", "ToolReturn") in kinds_of(value):
         return value.return_value if value.content is None else [value.return_value, value.content]
+    if ("langgraph", "Command") in kinds_of(value) and current_relay().framework != "LangGraph":
+        raise FailedUpstreamError(
+            f"The tool {tool.name} ran, but its Command needs a LangGraph run to apply it."
+        )
     return value[0] if tool.has_artifact else value
 
 
@@ -77,8 +77,7 @@ def _translating_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if _ERRORS_FOR_THE_MODEL.isdisjoint(kinds_of(error)):
+        if ("fastmcp", "ToolError") not in kinds_of(error):
             raise
-        # FastMCP's client raises its ToolError too, for whatever went wrong at a server.
-        kind = FailedUpstreamError if ("fastmcp", "ToolError") in kinds_of(error) else ToolError
-        raise kind(str(error)) from error
+        # FastMCP's client raises it too, for whatever went wrong at a server.
+        raise FailedUpstreamError(str(error)) from error

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 from toolcrib.base.calls import Context
 from toolcrib.base.errors import DefinitionError
+from toolcrib.base.relay import kinds_of
 from toolcrib.tools.definitions.definition import given_hints
+from toolcrib.tools.definitions.foreign.injected import tool_context
 from toolcrib.tools.definitions.guard_keys import find_guard_in
 from toolcrib.tools.definitions.signatures import read_signature, signature_of
 
@@ -73,16 +75,8 @@ def _langchain(tool: Any) -> Foreign:
 
 def _openai_agents(tool: Any) -> Foreign:
     async def invoke(toolcrib_context: Context[Any], **arguments: Any) -> Any:
-        from agents.tool_context import ToolContext
-
         text = json.dumps(arguments, ensure_ascii=False)
-        context = ToolContext(
-            toolcrib_context.deps,
-            tool_name=tool.name,
-            tool_call_id=toolcrib_context.call_id,
-            tool_arguments=text,
-        )
-        return await tool.on_invoke_tool(context, text)
+        return await tool.on_invoke_tool(tool_context(tool.name, toolcrib_context, text), text)
 
     function = getattr(tool, "__wrapped__", None)  # One that was made by hand has none.
     return Foreign(
@@ -173,8 +167,3 @@ _READERS: dict[tuple[str, str], Callable[[Any], Foreign]] = {
     ("pydantic_ai", "Tool"): _pydantic_ai,
     ("fastmcp", "Tool"): _fastmcp,
 }
-
-
-def kinds_of(value: object) -> list[tuple[str, str]]:
-    """The package and the name of its class, and of each base."""
-    return [(str(kind.__module__).partition(".")[0], kind.__name__) for kind in type(value).__mro__]

@@ -1,10 +1,10 @@
-"""The conversation of a call that another framework makes, through an adapter or a guarded function."""
+"""Which framework is making a call, and in which conversation."""
 
 import sys
 from contextlib import suppress
 from typing import Any
-from uuid import UUID
 
+from toolcrib.api.relays.pauses import FrameworkCall, is_made_up
 from toolcrib.base import reasons
 from toolcrib.base.calls import ANONYMOUS, Principal, Result, Status, outcome
 from toolcrib.base.errors import ToolcribError
@@ -12,6 +12,26 @@ from toolcrib.base.scope import conversation_id, current_scope
 from toolcrib.engine.backend import Backend
 from toolcrib.store.db.database import digest
 from toolcrib.tools.definitions.tool import ToolVersion
+
+
+def framework_call(function: object) -> FrameworkCall | None:
+    """For a guarded function. An agent inside a graph is likelier than a graph inside an agent's tool."""
+    with suppress(ImportError):  # An old release of one gets what any other program does.
+        if "agents" in sys.modules:
+            from toolcrib.api.relays.openai_agents import RunnerCall, is_being_invoked
+
+            if is_being_invoked(function):
+                return RunnerCall()
+        if (run := _ask("pydantic_ai._run_context", "get_current_run_context")) and run.tool_call_id:
+            from toolcrib.api.relays.pydantic_ai import AgentCall
+
+            return AgentCall(run)
+        metadata = (_ask("langchain_core.runnables", "ensure_config") or {}).get("metadata", {})
+        if "langgraph_checkpoint_ns" in metadata:
+            from toolcrib.api.relays.langgraph import GraphCall
+
+            return GraphCall(metadata.get("lc_tool_call_id"))
+    return None
 
 
 def framework_thread(pydantic_run: Any = None) -> str:
@@ -26,7 +46,7 @@ def framework_thread(pydantic_run: Any = None) -> str:
     ids = [given.get("thread_id"), given.get("session_id"), getattr(trace, "group_id", None)]
     run = pydantic_run or _ask("pydantic_ai._run_context", "get_current_run_context")
     if run and (id := run.conversation_id):
-        if not _is_made_up(id):
+        if not is_made_up(id):
             ids.insert(0, id)
         # A history without its id is given a new one, which would shed its labels.
         elif all(each.conversation_id == id for each in run.messages if each.kind == "response"):
@@ -56,9 +76,3 @@ def _ask(module: str, *path: str) -> Any:
     for name in path:
         found = getattr(found, name, None)
     return found and found()
-
-
-def _is_made_up(id: str) -> bool:
-    with suppress(ValueError):
-        return UUID(id).version == 7
-    return False
