@@ -3,6 +3,7 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from urllib.parse import parse_qsl, urlencode
 
 import httpx2
@@ -82,18 +83,18 @@ def service(site, source):
 @pytest.fixture
 def connected(site, source, tmp_path):
     """`connected(**settings)` is a gateway at which Ann has connected."""
-    opened = []
+    opened = ExitStack()
 
     def start(**settings):
-        opened.append(gateway := open_gateway(tmp_path, {"up": source | settings}))
+        opened.close()  # An earlier one would go on using her token, with its own settings.
+        gateway = opened.enter_context(open_gateway(tmp_path, {"up": source | settings}))
         log_in(gateway, ANN, site.authorize, "up")
         gateway.execute("up__connect", principal=ANN)
         eventually(lambda: len(gateway.tools()) == len(TOOLS))
         return gateway
 
-    yield start
-    for gateway in opened:
-        gateway.close()
+    with opened:
+        yield start
 
 
 @pytest.fixture
@@ -195,9 +196,9 @@ def test_a_dead_refresh_token_is_not_sent_again_and_only_the_log_has_the_reason(
 
 def test_one_callers_failing_refresh_opens_no_breaker(site, connected, wait):
     gateway = connected()
+    site.refusal = lambda form: "refresh_token" in form and reply(500, {})
     wait(601)
     log_in(gateway, BOB, site.authorize, "up")
-    site.refusal = lambda form: reply(500, {})
     for _ in range(10):
         assert "try again" in call(gateway).text
     assert call(gateway, caller=BOB).status == "ok"
@@ -218,6 +219,15 @@ def test_a_lasting_refusal_does_not_tell_the_model_to_try_again(
             assert code in result.text
             assert "too old" not in repr(result)
     assert "[redacted] is too old" in caplog.text
+
+
+def test_a_server_that_refuses_a_callers_session_does_not_tell_the_model_to_try_again(site, connected):
+    gateway = connected()
+    log_in(gateway, BOB, site.authorize, "up")
+    answer, bobs = site.answer, "Bearer 2 read"
+    site.answer = lambda seen: (400, {}, b"") if seen.headers["Authorization"] == bobs else answer(seen)
+    result = call(gateway, caller=BOB)
+    assert (result.status, "refused to open a session" in result.text) == ("error", True)
 
 
 def test_the_command_line_shows_what_the_issuer_said(site, service, tmp_path):

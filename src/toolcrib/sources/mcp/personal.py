@@ -9,14 +9,16 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 import anyio
+from mcp import MCPError
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 
 from toolcrib.base import reasons
 from toolcrib.base.calls import Context, RiskLevel
-from toolcrib.base.errors import ConnectionLostError, NotReachedError, StoreError, ToolcribError
+from toolcrib.base.errors import ConnectionLostError, NotReachedError, StoreError, ToolcribError, ToolError
 from toolcrib.sources.http import StatusError, failure
 from toolcrib.sources.imports import UpstreamTool
 from toolcrib.sources.mcp.features import READ, feature_offers
+from toolcrib.sources.mcp.results import outcome_of
 from toolcrib.sources.mcp.sessions import Sessions
 from toolcrib.sources.mcp.source import LIST_GAP_SECONDS, McpSource
 from toolcrib.sources.oauth.bearer import NoToken
@@ -149,6 +151,8 @@ class PersonalMcpSource(McpSource):
         if refusal := _refusal_in(error):
             return failure(self.name, refusal)
         self._stale.set()
+        if isinstance(error, MCPError) and isinstance(said := outcome_of(self.name, error, None), ToolError):
+            return ToolError(str(reasons.UPSTREAM_REFUSED_SESSION(source=self.name, problem=str(said))))
         return NotReachedError(f"{self.name} cannot be reached: {self._explain(error)}")
 
 
