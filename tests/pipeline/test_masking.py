@@ -12,7 +12,7 @@ import pytest
 from mcp import Client
 
 from tests.sources.upstreams import McpUpstream, definition, open_gateway
-from tests.support import eventually
+from tests.support import ROOT, eventually
 from toolcrib import Context, DefinitionError, Media, Policy, Principal, Require, ToolError, ToolRegistry
 from toolcrib.server.mcp.client import Client as McpClient
 from toolcrib.server.mcp.server import ToolServer
@@ -61,7 +61,7 @@ def masked(registry):
     ],
 )
 def test_each_kind_is_found_in_english_and_in_chinese_without_spaces(masked, kind, found):
-    for frame in ("{}", "Reach {}.", "客户是{}，请联系", "1.{}"):
+    for frame in ("{}", "Reach {}.", "客户是{}，请联系", "1.{0}\n2.{0}"):
         for each in found:
             if not (kind == "email" and frame[0] == "1"):
                 assert masked(frame.format(each)).text == frame.format(f"[{kind}]")
@@ -75,10 +75,84 @@ def test_each_kind_is_found_in_english_and_in_chinese_without_spaces(masked, kin
         "SO13812345678 and 2024010113812345678",
         "2024-01-15 10:30:00+08:00, 1735689600000 ms, 192.168.100.200",
         "0.4111111111111111, +12345678.90, react@18.2.0",
+        "region,ratio\neast,1.5083608265421726\nwest,6.6789781431331825",
+        f"比率为{wide('1.5083608265421726')}，市值15000000000.25元",
+        "-28.18578326737,-29.17627989835",
+        "loss=0.5083608265421726.pt 0.312 555 1024",
+        "[.5083608265421726, 1.5083608265421726e-05] at 39.1381234 2024-01-15, 116.13812345678",
+        "工单6040bc3b-0734-4324-8267-657a3ba6d3f2和v1.b18c8632-2266-4668-8665-0967dbc38a39",
+        "SM9f4111111111111111ab34cd56ef7890 65a4111111111111111bcdef",
+        "logo@2x.png 图标icon@1.5x.min.webp vue@3.4.0-rc.final getty@tty1.service git@example.com:a/b.git",
+        "order 7204418853, 203-5550143-1234567, ?q=order+7204418853, 512 300 1200.5",
+        "iPhone 1234567890, phone: 2024-01-15 10:30, 手机3999-4999元, name,phone\n1000000001,none",
     ],
 )
 def test_other_numbers_survive(masked, text):
     assert masked(text).text == text
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (f"cc{CARD} Visa{CARD}exp ID110105194912310038", "cc[card] Visa[card]exp ID[cn_id]"),
+        (f"{CARD}D25121010000000000", "[card]D25121010000000000"),
+        (f"13812345678.0,{CARD}.0,{CARD}.1225", "[phone].0,[card].0,[card].1225"),
+        ("13812345678.13912345678 010-62345678.13812345678", "[phone].[phone] [phone].[phone]"),
+        ("1．13812345678", "1．[phone]"),
+        ("+86 138 1234 5678 25岁, +1 202 555 0143 9 am", "[phone] 25岁, [phone] 9 am"),
+        ("+86.13812345678", "+86.[phone]"),
+        (f"?to=%2B8613812345678&q=a%20{CARD} 'a\\n13812345678'", "?to=%2B[phone]&q=a%20[card] 'a\\n[phone]'"),
+        ("ring(202)5550143 or 202-555-0143x12", "ring[phone] or [phone]x12"),
+        (f"{EMAIL}+bob@example.com {EMAIL}.png Ann—{EMAIL}", "[email] [email] Ann—[email]"),
+        ("6040bc3b-0734-4324-8267-657a3ba6d3f2@example.com", "[email]"),
+    ],
+)
+def test_a_value_is_found_where_it_touches_other_text(masked, text, expected):
+    assert masked(text).text == expected
+
+
+@pytest.mark.parametrize(
+    "number", ["2025550143", "07400 123456", "06 12 34 56 78", "8 (301) 123-45-67", wide("01062345678")]
+)
+def test_a_number_in_any_national_form_is_found_where_it_is_called_a_phone(masked, number):
+    assert masked(number).text == number
+    for frame in ("Tel. {} 9 am", "My phone number is {}.", "联系电话：{}，张三", "{{'fax': '{}'}}"):
+        assert masked(frame.format(number)).text == frame.format("[phone]")
+    data = {"homePhone": [number, f"{number} (old)"], "电话": 2025550143, "id": number}
+    assert masked([data, {"tel": None}, number]).value == [
+        {"homePhone": ["[phone]", "[phone] (old)"], "电话": "[phone]", "id": number},
+        {"tel": None},
+        number,
+    ]
+    assert masked(data, ["card"]).value == data
+
+
+@pytest.fixture
+def generated(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    import masking
+
+    return masking
+
+
+def test_generated_values_are_found_in_every_surrounding(masked, generated):
+    _, _, texts, expected = zip(*generated.personal_texts(random.Random(2), 1), strict=True)
+    assert masked(texts).value == list(expected)
+
+
+def test_generated_floats_uuids_hashes_and_file_names_survive(masked, generated):
+    for make in generated.harmless(random.Random(2)).values():
+        text = "\n".join(make() for _ in range(5000))
+        assert masked(text).value.splitlines() == text.splitlines()
+
+
+def test_long_repetitive_text_is_searched_to_its_end(masked, generated):
+    for unit in generated.HOSTILE:
+        assert masked(f"{unit * (50_000 // len(unit))}\n{CARD}").value.endswith("\n[card]")
+
+
+def test_a_pattern_of_ones_own_holds_inside_decimals_and_hides_more_than_its_groups(masked):
+    assert masked("1.5083608265421726", [{"pattern": r"508(36)"}, "card"]).text == "1.[masked]08265421726"
 
 
 def test_order_numbers_that_start_with_a_date_survive_whatever_their_last_digit(masked):

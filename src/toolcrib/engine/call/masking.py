@@ -13,16 +13,21 @@ from toolcrib.base.decimals import decimal_paths, with_decimals
 from toolcrib.base.messages import Reason
 from toolcrib.base.parts import Relayed, rewritten
 from toolcrib.base.serialization import members_of, to_text
-from toolcrib.tools.definitions.personal_data import FULL_WIDTH, KINDS, Mask
+from toolcrib.tools.definitions.look_alikes import Hit, without_look_alikes
+from toolcrib.tools.definitions.personal_data import FULL_WIDTH, KINDS, Mask, phone_length
 
 _JSON_START = re.compile(r'\s*[\[{"]')
-_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?')
-"""In valid JSON: a string, with its colon if it is a key, or a number."""
+_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?|}')
+"""In valid JSON: a string, with its colon if it is a key, a number, or the end of an object."""
+_DIGITS = re.compile(r"\d(?:\D{0,3}\d){6}")
+"""Every personal number has these. Most JSON values do not, and are spared the search."""
 
 
 class Masker:
     def __init__(self, masks: Sequence[Mask]) -> None:
-        self._masks = masks
+        self._numbers = [mask for mask in masks if mask.is_number]
+        self._others = [mask for mask in masks if not mask.is_number]
+        self._hides_phones = KINDS["phone"] in masks
         self._own = [mask for mask in masks if mask not in KINDS.values()]
 
     def text(self, text: str) -> str:
@@ -66,15 +71,21 @@ class Masker:
     def _json(self, text: str) -> str:
         keys: dict[str, str] = {}
         taken: Counter[str] = Counter()
+        key = ""
 
         def token(match: re.Match[str]) -> str:
+            nonlocal key
             quoted, colon = match.groups()
             if quoted is None:
-                whole = match[0].removesuffix(".0")
-                masked = self._plain(whole) if whole.isdecimal() else whole
-                return match[0] if masked == whole else json.dumps(masked, ensure_ascii=False)
-            plain = json.loads(quoted) if "\\" in quoted else quoted[1:-1]
-            if (masked := self.text(plain)) == plain:
+                plain = match[0].removesuffix(".0")
+            else:
+                plain = json.loads(quoted) if "\\" in quoted else quoted[1:-1]
+            if colon or match[0] == "}":
+                key = plain
+            masked = self.text(plain) if quoted or plain.isdecimal() else plain
+            if self._hides_phones and _DIGITS.search(masked) and (length := phone_length(key, masked)):
+                masked = "[phone]" + masked[length:]
+            if masked == plain:
                 return match[0]
             if colon:  # Keys that became equal are numbered, so that no value replaces another.
                 if plain not in keys:
@@ -87,15 +98,21 @@ class Masker:
 
     def _plain(self, text: str) -> str:
         folded = text if text.isascii() else text.translate(FULL_WIDTH)
-        found = [(*span, mask.name) for mask in self._masks for span in mask.spans(folded)]
+        found = _hits(self._others, folded)
+        if _DIGITS.search(folded) and (numbers := _hits(self._numbers, folded)):
+            found += without_look_alikes(numbers, folded, text)
         if folded != text:  # The user's own pattern may itself have full-width characters.
-            found += [(*span, mask.name) for mask in self._own for span in mask.spans(text)]
+            found += _hits(self._own, text)
         pieces, position = [], 0
         for start, end, name in sorted(found, key=lambda each: (each[0], -each[1])):
             if start >= position:
                 pieces += [text[position:start], f"[{name}]"]
             position = max(position, end)
         return "".join([*pieces, text[position:]])
+
+
+def _hits(masks: Sequence[Mask], text: str) -> list[Hit]:
+    return [(*span, mask.name) for mask in masks for span in mask.spans(text)]
 
 
 def _is_json(text: str) -> bool:
