@@ -187,3 +187,91 @@ def test_version_2_has_the_same_bodies_and_lists(serve, api):
     assert (form.target, form.body) == ("/form?n=3,4", b"ids=1&ids=2")
     assert file.parts["file"].get_payload() == "text"
     assert as_json.body == b'{"name":"Rex"}'
+
+
+BOOK = "^shelves/[^/]+/books/[^/]+$"
+
+
+def named(pattern=None, **more):
+    return parameter("name", "path", TEXT | ({"pattern": pattern} if pattern else {}), **more)
+
+
+@pytest.mark.parametrize(
+    ("placeholder", "declared"),
+    [
+        ("name", named(BOOK)),
+        ("name", named(r"shelves\/[^\/]+\/books\/[^\/]+")),
+        ("name", named("^[^/]+(?:/[^/]+)*$")),
+        ("name", parameter("name", "path", {"allOf": [{"$ref": "#/components/schemas/Book"}]})),
+        ("name", parameter("name", "path", TEXT | {"format": "path"})),
+        *(
+            ("name", named(**{flag: True}))
+            for flag in ("allowReserved", "x-multi-segment", "x-ms-skip-url-encoding")
+        ),
+        *(
+            (each, named())
+            for each in ("+name", "name+", "*name", "name=**", "name=shelves/*/books/*", "name:path")
+        ),
+    ],
+)
+def test_slashes_are_sent_where_the_document_says_so_and_nothing_else_is(serve, api, placeholder, declared):
+    schemas = {"components": {"schemas": {"Book": TEXT | {"pattern": BOOK}}}}
+    registry = serve({f"/v1/{{{placeholder}}}": {"get": operation(declared)}}, schemas)
+    assert registry.execute("api__op", {"name": "shelves/黑/books/a?b#c:d%"}).status == "ok"
+    assert api.seen[0].target == f"/v1/shelves/{BLACK}/books/a%3Fb%23c%3Ad%25"
+
+
+@pytest.mark.parametrize(
+    ("declared", "value"),
+    [
+        (named("^[A-Za-z0-9+/]+$"), "a/b"),
+        (named("^arn:[a-z]+/.+$"), "arn:a/b"),
+        (named("^(?!/).+$"), "a/b"),
+        (named("^[a-z]+/[a-z]+$", allowReserved=False), "a/b"),
+    ],
+)
+def test_a_pattern_that_only_allows_a_slash_leaves_it_escaped(serve, api, declared, value):
+    registry = serve({"/v1/{name}": {"get": operation(declared)}})
+    assert registry.execute("api__op", {"name": value}).status == "ok"
+    assert api.seen[0].target.endswith("a%2Fb")
+
+
+def test_a_value_with_slashes_cannot_climb_in_any_spelling(serve, api):
+    registry = serve({"/files/{+name}": {"get": operation(named())}})
+    climbs = ["..", ".", "", "%2e%2E", "%252e%252e", "%25%32%65.", "..;x", ".. ", "..%00", "．．", "‥"]
+    climbs += ["..\\b", "b%2f..", "b%5c..", "%c0%ae%c0%ae", "%u002e.", "%" + "25" * 50 + "2e."]
+    for climb in climbs:
+        for value in (f"{climb}/a", f"a/{climb}/b", f"a/{climb}"):
+            assert registry.execute("api__op", {"name": value}).status == "invalid", value
+    assert not api.seen
+    assert registry.execute("api__op", {"name": ".github/a..b/...c"}).status == "ok"
+
+
+def test_a_value_with_slashes_stays_in_the_operation_that_was_called(serve, api):
+    spanning = named(**{"x-multi-segment": True})
+    paths = {
+        "/branches/{name}": operation(spanning, name="branch"),
+        "/branches/{name}/protection": operation(spanning, name="protection"),
+        "/branches/{name}/keys/{key}": operation(spanning, name="excluded_keys"),
+        "/branches/admin/{a}/{b}": operation(name="excluded_admin"),
+        "/v1/{name}": operation(named("shelves/[^/]+"), name="shelf"),
+        "/v1/{name_1}": operation(named(BOOK) | {"name": "name_1"}, name="book"),
+        "/v1/{name=shelves/*}:export": operation(name="excluded_export"),
+    }
+    registry = serve({path: {"get": each} for path, each in paths.items()}, exclude=["excluded_*"])
+    for tool, value in [
+        ("branch", "main/protection"),
+        ("branch", "fix/a/Protection"),
+        ("branch", "fix/a%2Fprotection"),
+        ("branch", "fix/a/keys/1"),
+        ("protection", "admin/a"),
+        ("shelf", "shelves/4/books/19"),
+        ("shelf", "shelves/4/undocumented"),
+        ("shelf", "shelves/4:export"),
+    ]:
+        assert registry.execute(f"api__{tool}", {"name": value}).status == "invalid", value
+    for tool, value in [("branch", "fix/a"), ("protection", "fix/a"), ("shelf", "shelves/4")]:
+        registry.execute(f"api__{tool}", {"name": value})
+    registry.execute("api__book", {"name_1": "shelves/4/books/19"})
+    reached = ["/branches/fix/a", "/branches/fix/a/protection", "/v1/shelves/4", "/v1/shelves/4/books/19"]
+    assert [seen.target for seen in api.seen] == reached

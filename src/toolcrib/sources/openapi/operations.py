@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from toolcrib.base.errors import DefinitionError
@@ -19,12 +19,12 @@ from toolcrib.sources.openapi.media_types import (
     part_type,
     preference,
 )
+from toolcrib.sources.openapi.routes import PLACEHOLDER, Route, name_in, pattern_in, span_of
 from toolcrib.sources.openapi.schemas import FILE_HINT, Schemas, is_plain_object
 from toolcrib.sources.settings import HEADER_NAME
 from toolcrib.tools.definitions.definition import Schema
 
 READING = ("GET", "HEAD", "OPTIONS", "QUERY")
-PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 _DEFAULT_STYLES = {"path": "simple", "header": "simple", "query": "form", "cookie": "form", "field": "form"}
 _SWAGGER_STYLES = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
@@ -52,6 +52,8 @@ class Slot:
     """An OpenAPI style, or `json`."""
     explode: bool = True
     allow_reserved: bool = field(default=False, compare=False)
+    placeholder: str = field(default="", compare=False)
+    """For a part of the path, what stands between its braces."""
 
 
 @dataclass(slots=True)
@@ -95,16 +97,16 @@ class OperationReader:
             raise DefinitionError("TRACE would echo the request's credentials")
         if not path.startswith("/"):
             raise DefinitionError("its path does not start with a slash")
-        item = self._document.follow(self._document.root["paths"][path])
-        node = self._document.follow(item[method])
+        node, parameters = self._declared(method, path)
         operation = Operation(method.upper(), path, _describe(method, path, node))
-        declared = map(self._document.follow, [*item.get("parameters", ()), *node.get("parameters", ())])
-        parameters = {(parameter["in"], str(parameter["name"])): parameter for parameter in declared}
-        for name in PLACEHOLDER.findall(path):
+        placeholders = _placeholders(path, parameters)
+        for name in placeholders:
             parameters.setdefault(("path", name), {"in": "path", "name": name, "schema": {"type": "string"}})
         for (place, name), parameter in parameters.items():
-            if place in ("query", "header", "cookie") or (place == "path" and f"{{{name}}}" in path):
+            if place in ("query", "header", "cookie"):
                 self._add_parameter(operation, place, name, parameter)
+            elif place == "path" and name in placeholders:
+                self._add_parameter(operation, place, name, parameter, placeholders[name])
             elif place == "querystring":
                 self._add_querystring(operation, name, parameter)
         for name, place in self._api_keys.items():
@@ -122,7 +124,32 @@ class OperationReader:
             operation.parameters["$defs"] = needed
         return operation
 
-    def _add_parameter(self, operation: Operation, place: str, name: str, parameter: Node) -> None:
+    def route(self, method: str, path: str) -> Route:
+        """Also for an operation that cannot be a tool, since a value could lead to it."""
+        parameters: dict[tuple[str, str], Node] = {}
+        with suppress(DefinitionError, *MALFORMED):
+            _, parameters = self._declared(method, path)
+        spans = {}
+        for name, placeholder in _placeholders(path, parameters).items():
+            parameter = schema = parameters.get(("path", name), {})
+            with suppress(DefinitionError, *MALFORMED):
+                schema = self._schemas.merged(parameter["schema"])
+                for part in schema.get("allOf", ()):
+                    schema = self._schemas.merged(part) | schema
+            if span := span_of(placeholder, parameter, schema):
+                spans[placeholder] = span
+        return Route(path, spans)
+
+    def _declared(self, method: str, path: str) -> tuple[Node, dict[tuple[str, str], Node]]:
+        """An operation, and its parameters by place and name."""
+        item = self._document.follow(self._document.root["paths"][path])
+        node = self._document.follow(item[method])
+        declared = map(self._document.follow, [*item.get("parameters", ()), *node.get("parameters", ())])
+        return node, {(parameter["in"], str(parameter["name"])): parameter for parameter in declared}
+
+    def _add_parameter(
+        self, operation: Operation, place: str, name: str, parameter: Node, placeholder: str = ""
+    ) -> None:
         if place in ("header", "cookie") and not HEADER_NAME.fullmatch(name):
             raise DefinitionError(f"{name!r} cannot be the name of a {place}")
         if place == "header" and name.lower() in self._headers:
@@ -134,6 +161,10 @@ class OperationReader:
         for content in parameter.get("content", {}).values():
             schema, slot = content.get("schema", {}), Slot(name, place, "json")
         schema = self._schemas.convert(schema) if isinstance(schema, dict) else {}
+        if placeholder:
+            slot = replace(slot, placeholder=placeholder)
+            if pattern := pattern_in(placeholder):
+                schema.setdefault("pattern", pattern)
         if parameter.get("description"):
             schema["description"] = parameter["description"]
         if not self._withholds(operation, slot, schema, may_be_credential=place != "path"):
@@ -281,6 +312,11 @@ class OperationReader:
         alternatives = [part for key in ("allOf", "anyOf", "oneOf") for part in schema.get(key, ())]
         for part in (schema, *map(self._schemas.merged, alternatives)):
             yield from part.get("properties", {}).items()
+
+
+def _placeholders(path: str, declared: Collection[tuple[str, str]]) -> dict[str, str]:
+    """By the names of their parameters. `{proxy+}` may be declared with its sign, or without."""
+    return {each if ("path", each) in declared else name_in(each): each for each in PLACEHOLDER.findall(path)}
 
 
 def _needs(fields: Collection[str], required: Collection[str]) -> dict[str, list[str]]:

@@ -37,7 +37,7 @@ class OpenApiSource(Upstream):
         self._headers: Mapping[str, str] = settings.own.get("headers", {})
         self._client: httpx2.AsyncClient | None = None
         self._base: httpx2.URL | None = None
-        self._paths = Paths(())
+        self._paths = Paths({})
         self._operations: dict[str, Operation] = {}
         if not is_url(place := settings.own["openapi"]):
             try:
@@ -125,7 +125,7 @@ class OpenApiSource(Upstream):
                 skipped[name] = str(error)
             except MALFORMED as error:
                 skipped[name] = f"its part of the document is malformed ({error!r})"
-        self._paths = Paths((method, path) for method, path, _ in found)
+        self._paths = Paths({(method, path): reader.route(method, path) for method, path, _ in found})
         self._operations = operations
         self._offer([_offer(name, operation) for name, operation in operations.items()], skipped)
         self._base = base

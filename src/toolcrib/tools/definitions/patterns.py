@@ -38,8 +38,17 @@ def respell(pattern: str) -> str:
     """The pattern as it is if the validator takes it, or if no other spelling helps."""
     if _compiles(pattern):
         return pattern
-    respelt = "".join(map(_token, _TOKEN.findall(pattern)))
+    respelt = "".join(map(_token, tokens(pattern)))
     return respelt if _compiles(respelt) else pattern
+
+
+def tokens(pattern: str) -> list[str]:
+    """An escape, a class or a count is one."""
+    return _TOKEN.findall(pattern)
+
+
+def escaped(text: str) -> str:
+    return re.sub(r"[\\^$.*+?()[\]{}|]", r"\\\g<0>", text)
 
 
 def _compiles(pattern: str) -> bool:
@@ -73,7 +82,7 @@ def _escape(token: str) -> str:
     if not token.startswith("\\") or token == "\\":
         return token
     if token[1] == "Q":
-        return re.sub(r"[\\^$.*+?()[\]{}|]", r"\\\g<0>", token[2:].removesuffix(r"\E"))
+        return escaped(token[2:].removesuffix(r"\E"))
     if token[1] in "pP" and token[3:-1] in _CLASSES:
         return f"[{'^' * (token[1] == 'P')}{_CLASSES[token[3:-1]]}]"
     if token[1] == "u" and len(token) > 2:  # The two halves of one character.
