@@ -272,3 +272,99 @@ def test_utf_8_is_never_misread_wherever_a_page_ends(tmp_path_factory, unit, lea
     with ToolRegistry() as registry:
         registry.register_all(toolkits.files(folder))
         assert "".join(pages(lambda name, **values: registry.execute(name, values), "a.txt")) == text
+
+
+LOOK_ALIKES = [
+    ("9.15\u202fAM", "9.15 AM"),
+    ("a\u00a0b", "a b"),
+    ("会议\u3000纪要", "会议 纪要"),
+    ("cafe\u0301", "caf\u00e9"),
+    ("\u1112\u1161\u11ab", "\ud55c"),
+    ("d\u2019écran", "d'écran"),
+    ("\u2f2f资", "工资"),
+    ("plan\u200b", "plan"),
+]
+
+
+@pytest.mark.parametrize(("on_disk", "typed"), [*LOOK_ALIKES, ("caf\u00e9", "cafe\u0301")])
+def test_a_name_leads_to_the_only_one_that_looks_the_same_and_makes_no_twin(call, root, on_disk, typed):
+    (root / on_disk).mkdir()
+    (file := root / on_disk / on_disk).write_text("one")
+    path = f"{typed}/{typed}"
+    assert call("read_file", path=path).text == "one"
+    assert call("write_file", path=path, content="two").status == "ok"
+    assert call("edit_file", path=str(root / path), old_text="two", new_text="three").status == "ok"
+    assert call("write_file", path=f"{typed}/new", content="").status == "ok"
+    assert file.read_text() == "three"
+    assert {each.name for each in root.rglob("*")} == {"src", "app.py", on_disk, "new"}
+    assert call("list_files", path=typed, pattern=typed).text.endswith(" (5 bytes)")
+
+
+@pytest.mark.parametrize("names", [*LOOK_ALIKES, ("a\\u{202F}b", "a\u202fb"), ("a\nb", "a\\nb")])
+def test_names_that_look_the_same_are_listed_apart_and_each_opens_its_own_file(use, tmp_path, names):
+    for number, name in enumerate(names):
+        (tmp_path / f"{name}.txt").write_text("tea " * (number + 1))
+    call = use([*toolkits.files(tmp_path), *toolkits.search(tmp_path)])
+    listed = dict(line.split(" (")[::-1] for line in call("list_files").text.split("\n"))
+    odd, plain = listed["4 bytes)"], listed["8 bytes)"]
+    assert "\\u{" in odd and odd != plain
+    assert [call("read_file", path=each).text for each in (odd, plain)] == ["tea ", "tea tea "]
+    assert {each["source"] for each in call("search", query="tea").value["passages"]} == {odd, plain}
+
+
+def test_a_name_that_looks_like_two_others_is_refused_with_their_spellings(call, root):
+    for name in ("a\u202fb", "a\u00a0b"):
+        (root / name).write_text("kept")
+    for result in (call("read_file", path="a b"), call("write_file", path="a b", content="")):
+        assert result.status == "invalid" and r"a\u{00A0}b, a\u{202F}b" in result.text
+    assert not (root / "a b").exists()
+
+
+def test_a_listed_name_that_is_not_utf_8_is_refused_and_gets_no_twin(call, root):
+    (root / "src" / os.fsdecode("报告.txt".encode("gbk"))).touch()
+    listed = call("list_files", pattern="*.txt").text.split(" (")[0]
+    result = call("write_file", path=listed, content="")
+    assert result.status == "invalid" and "not valid UTF-8" in result.text
+    assert len(list((root / "src").iterdir())) == 2
+
+
+def test_no_spelling_of_a_name_gets_past_the_exclusions_or_the_root(use, root):
+    for name in (".env", "cafe\u0301.txt", "pay\u00a0roll"):
+        (root / name).write_text("hunter2")
+    (root / "way\u00a0out").symlink_to(root.parent / "root-private")
+    (root / "a\u00a0loop").symlink_to("a loop")
+    call = use(toolkits.files(root, exclude=["caf\u00e9*", "pay roll"]))
+    for path in (
+        *(".e\u200bnv", r"\u{002E}env", "cafe\u0301.txt", "pay\u00a0roll", "pay roll"),
+        *("way out/secret.txt", r"\u{002E}.\u{002F}root-private/secret.txt"),
+    ):
+        assert call("read_file", path=path).status == "denied", path
+    assert call("read_file", path="a loop").status == "invalid"
+    assert "caf" not in call("list_files").text
+
+
+def test_the_policy_sees_the_name_on_disk_and_not_its_look_alike(root):
+    (root / "a\u202fb").write_text("hunter2")
+    require = Require(
+        tool="read_file", that=lambda facts: facts.args["path"] != "a\u202fb", message="Not that."
+    )
+    with ToolRegistry(policy=Policy(require=[require])) as registry:
+        registry.register_all(toolkits.files(root))
+        for path in ("a b", r"a\u{202F}b"):
+            assert registry.execute("read_file", {"path": path}).status == "denied"
+
+
+def test_the_approver_is_told_the_exact_name_and_a_twin_made_since_stops_the_write(registry, root):
+    registry.register_all(toolkits.files(root))
+    (root / "a\u202fb").write_text("old")
+    edit = registry.execute("edit_file", {"path": "a b", "old_text": "old", "new_text": "new"})
+    write = registry.execute("write_file", {"path": "c d", "content": "new"})
+    approval = registry.approvals.get(edit.id)
+    assert approval.arguments["path"] == "a\u202fb" and r"a\u{202F}b" in approval.note
+    for name in ("a b", "c\u202fd"):
+        (root / name).write_text("old")
+    for each in (edit, write):
+        registry.approvals.approve(each.id, by=Principal("operator", roles=["approver"]))
+    assert [registry.resume(each.id).status for each in (edit, write)] == ["ok", "denied"]
+    assert [(root / name).read_text() for name in ("a\u202fb", "a b", "c\u202fd")] == ["new", "old", "old"]
+    assert not (root / "c d").exists()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fnmatch import translate
 
 from toolcrib.base.errors import ToolcribError
+from toolcrib.toolkits.folder.names import look
 
 # Writing under .git runs code at the next git command. The others hold credentials.
 _CREDENTIALS = """
@@ -28,10 +29,10 @@ class Exclusions:
 
     def __contains__(self, name: str) -> bool:
         """The last pattern that matches decides."""
-        name = name.casefold()
+        name = look(name).casefold()
         said = (is_excluded for pattern, is_excluded in reversed(self._own) if pattern.match(name))
         return next(said, self._built_in.match(_COPY.sub("", name)) is not None)
 
 
 def _any_of(patterns: Sequence[str]) -> re.Pattern[str]:
-    return re.compile("|".join(translate(pattern.casefold()) for pattern in patterns))
+    return re.compile("|".join(translate(look(pattern).casefold()) for pattern in patterns))

@@ -6,17 +6,18 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
 from toolcrib.base.errors import ToolError
-from toolcrib.base.text import visible
 from toolcrib.base.validation import Flag
 from toolcrib.toolkits.factory import Location, Names, Seconds, Toolkit, factory
 from toolcrib.toolkits.folder.contents import read_page, sample
 from toolcrib.toolkits.folder.editing import EDIT_BYTES, edited, rewritten
+from toolcrib.toolkits.folder.names import look, unspelt
 from toolcrib.toolkits.folder.root import Root
 from toolcrib.toolkits.results import fitting
 from toolcrib.tools.definitions.marking import tool
@@ -44,7 +45,7 @@ def files(
     """
     folder = Root(root, exclude)
     changing = threading.Lock()  # Two edits in one reply run side by side, and one would undo the other.
-    resolved = AfterValidator(folder.resolved)  # So the policy and the approver see what will be opened.
+    resolved = AfterValidator(folder.meant)  # So the policy and the approver see what will be opened.
 
     @tool(
         read_only=True,
@@ -54,7 +55,7 @@ def files(
     )
     def list_files(
         path: Annotated[RelativePath, resolved] = ".",
-        pattern: Annotated[str, Field(max_length=200)] = "",
+        pattern: Annotated[str, Field(max_length=200), AfterValidator(unspelt)] = "",
         offset: Offset = 0,
     ) -> str:
         """List a folder's entries, or find files by name (列出文件). It does not look inside files.
@@ -65,10 +66,11 @@ def files(
             offset: Where to read on, as given at the end of a long list.
         """
         folder.require_resolved(path)
+        spell, wanted = folder.spelling(), _anywhere(look(pattern))
         found = (
-            _listed(name, status)
+            _listed(spell(name), status)
             for name, status in folder.walk(path, deep=bool(pattern))
-            if not pattern or fnmatchcase(f"/{name}".casefold(), _anywhere(pattern))
+            if not pattern or fnmatchcase(f"/{look(name)}".casefold(), wanted)
         )
         lines, more = fitting(islice(found, offset, None), 500)
         if more:
@@ -76,7 +78,11 @@ def files(
         return "\n".join(lines) or "No files."
 
     @tool(
-        read_only=True, idempotent=True, timeout_seconds=timeout_seconds, examples=[{"path": "notes/plan.md"}]
+        read_only=True,
+        idempotent=True,
+        timeout_seconds=timeout_seconds,
+        examples=[{"path": "notes/plan.md"}],
+        approval_note=partial(_note, folder),
     )
     def read_file(
         path: Annotated[RelativePath, resolved], offset: Offset = 0, line: Annotated[int, Field(ge=1)] = 1
@@ -98,7 +104,7 @@ def files(
         risk="medium",
         timeout_seconds=timeout_seconds,
         examples=[{"path": "notes/todo.md", "content": "- Book the room\n"}],
-        approval_note=lambda arguments: _effect(folder, arguments["path"]),
+        approval_note=partial(_note, folder, is_write=True),
     )
     def write_file(path: Annotated[RelativePath, resolved], content: str) -> str:
         """Create a text file, or overwrite all of one (写入文件). To change only a part, use edit_file.
@@ -115,12 +121,13 @@ def files(
                     old = sample(file)
             data = rewritten(old, content)
             folder.write(path, data)
-        return f"Wrote {len(data)} bytes to {path}."
+        return f"Wrote {len(data)} bytes to {folder.spelling()(path)}."
 
     @tool(
         risk="medium",
         timeout_seconds=timeout_seconds,
         examples=[{"path": "app.py", "old_text": "retries = 1", "new_text": "retries = 3"}],
+        approval_note=partial(_note, folder),
     )
     def edit_file(
         path: Annotated[RelativePath, resolved],
@@ -146,7 +153,7 @@ def files(
                 )
             data, count = edited(data, old_text, new_text, replace_all)
             folder.write(path, data)
-        return f"Replaced {count} {'occurrence' if count == 1 else 'occurrences'} in {path}."
+        return f"Replaced {count} occurrence{'s' * (count != 1)} in {folder.spelling()(path)}."
 
     return [list_files, read_file] if read_only else [list_files, read_file, write_file, edit_file]
 
@@ -164,15 +171,21 @@ def _anywhere(pattern: str) -> str:
     return "*/" + pattern.casefold().replace("**/", "*").removeprefix("./")
 
 
-def _listed(name: str, status: os.stat_result) -> str:
-    shown = visible(name).replace("\n", "\\n")
+def _listed(shown: str, status: os.stat_result) -> str:
     if stat.S_ISDIR(status.st_mode):
         return f"{shown}/"
     return f"{shown} (link)" if stat.S_ISLNK(status.st_mode) else f"{shown} ({status.st_size} bytes)"
 
 
-def _effect(folder: Root, path: str) -> str:
+def _note(folder: Root, arguments: dict[str, Any], *, is_write: bool = False) -> str:
+    """For the approver, to whom two names may look the same."""
+    path, lines = arguments["path"], []
     try:
-        return "Overwrites an existing file." if folder.exists(path) else "Creates a new file."
+        folder.require_resolved(path)
+        if is_write:
+            lines.append("Overwrites an existing file." if folder.exists(path) else "Creates a new file.")
     except ToolError as error:
         return f"Will be refused: {error}"
+    if (shown := folder.spelling()(path)) != path:
+        lines.append(f"Its exact name is {shown}")
+    return " ".join(lines)
