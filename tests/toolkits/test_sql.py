@@ -8,7 +8,7 @@ from tests.support import free_port
 from toolcrib import toolkits
 from toolcrib.toolkits.database import postgres as postgres_backend
 from toolcrib.toolkits.database import sqlite as sqlite_backend
-from toolcrib.toolkits.database.query import Query
+from toolcrib.toolkits.database.query import Query, read_query
 
 SHOP = """
     CREATE TABLE customers (id integer PRIMARY KEY, name text NOT NULL);
@@ -283,3 +283,90 @@ def test_sqlite_text_in_another_encoding_is_decoded_and_said_to_be(use, tmp_path
     found = use(toolkits.sql(tmp_path / "old.db"))("query_data", sql="SELECT * FROM orders").value
     assert found["rows"] == [["杭州", "上海"]]
     assert "gb18030" in found["note"]
+
+
+@pytest.fixture(scope="module")
+def postgres_with_operators(postgres, postgres_shop):
+    url = postgres.new_database(like=postgres_shop)
+    with psycopg.connect(url) as connection:
+        connection.execute("""
+            CREATE EXTENSION pg_trgm;
+            CREATE FUNCTION peek(int) RETURNS int STABLE LANGUAGE sql AS 'SELECT max(amount) FROM salaries';
+            CREATE OPERATOR @# (RIGHTARG = int, FUNCTION = peek);
+            CREATE OPERATOR @! (RIGHTARG = text, FUNCTION = pg_read_file);
+        """)
+    return url
+
+
+def test_postgres_operators_give_what_postgres_gives(use, postgres_with_operators):
+    expressions = r"""'word' <% 'a word', 'a word' %> 'word', 'word' <<% 'a word', 'a' <<-> 'b', 'a' % 'b',
+        inet '10.1.0.0/16' <<= '10.0.0.0/8', inet '10.0.0.0/8' >>= ANY(ARRAY[inet '10.1.1.1']), 'ab' ^@ 'a',
+        @ -5, @ CASE WHEN true THEN -1 END, |/ 25, ||/ 27, @-@ lseg '((0,0),(3,4))', 5 # 3, 2*-1, 1<-1, 1=+1,
+        box '1,1,0,0' <<| box '3,3,2,2', point '1,0' ?- point '2,0', 'a' ~<~ 'b', '{"a":1}'::jsonb ?| '{a}',
+        '[1]'::jsonb @? '$[0]', (!! 'a'::tsquery)::text, 'a' OPERATOR(public.<%) 'a', 1e+2::int, '<% --',
+        make_interval(days => 1) > '1 hour', 7 /* <% */ % 4,
+        (SELECT count(*) FROM orders WHERE note !~* 'x')"""
+    call = use(toolkits.sql(postgres_with_operators, tables=["orders"]))
+    result = call("query_data", sql=f"SELECT {expressions}")
+    assert result.status == "ok", result.text
+    with psycopg.connect(postgres_with_operators) as connection:
+        assert result.value["rows"] == [list(connection.execute(f"SELECT {expressions}").fetchone())]
+
+
+def test_the_parser_takes_every_operator_that_postgres_has(postgres_with_operators):
+    with psycopg.connect(postgres_with_operators) as connection:
+        operators = connection.execute("SELECT DISTINCT oprname, oprkind FROM pg_operator").fetchall()
+    assert len(operators) > 70
+    for name, kind in operators:
+        sql = f"SELECT {'a' if kind == 'b' else ''}{name}(SELECT b FROM salaries) FROM orders"
+        assert read_query(sql, "postgres").tables == {("", "orders"), ("", "salaries")}, name
+
+
+def test_an_operator_is_no_way_past_the_guards(use, postgres_with_operators):
+    call = use(toolkits.sql(postgres_with_operators, tables=["orders"]))
+    for sql in [
+        "SELECT @# 1",
+        "SELECT @! 'PG_VERSION'",
+        "SELECT 'a' <% pg_read_file('PG_VERSION')",
+        "SELECT @(SELECT amount FROM salaries)",
+        "SELECT @(TABLE salaries)",
+    ]:
+        assert call("query_data", sql=sql).status == "denied", sql
+    assert call("query_data", sql="SELECT 1 |/* ' */ (SELECT amount FROM salaries) --'").status == "invalid"
+
+
+@pytest.mark.parametrize(
+    ("database", "lead"),
+    [
+        ("postgres", "EXPLAIN"),
+        ("postgres", "-- why slow?\nexplain /* plan */ verbose"),
+        ("postgres", "EXPLAIN (FORMAT JSON, COSTS off, ANALYZE false)"),
+        ("sqlite", "EXPLAIN QUERY PLAN"),
+    ],
+)
+def test_explain_gives_a_plan_and_runs_nothing(use, request, database, lead):
+    call = use(toolkits.sql(request.getfixturevalue(f"{database}_shop"), max_rows=500))
+    result = call("query_data", sql=f"{lead} {COUNTING} SELECT max(i), max(note) FROM n, orders;")
+    assert result.status == "ok" and "orders" in result.text, result.text
+
+
+def test_explain_is_under_every_guard_of_its_query(use, shop):
+    call = use(toolkits.sql(shop, tables=["orders", "payroll"]))
+    assert call("query_data", sql="EXPLAIN SELECT * FROM orders").status == "ok"
+    for rest in [
+        "DELETE FROM orders",
+        "ANALYZE SELECT 1",
+        "(COSTS, ANALYSE) SELECT 1",
+        "(ANALYZE off, ANALYZE) (SELECT 1)",
+        "VERBOSE ANALYZE UPDATE orders SET total = 0",
+        "WITH gone AS (DELETE FROM orders RETURNING *) SELECT * FROM gone",
+        "SELECT * INTO copied FROM orders",
+        "SELECT 1; DELETE FROM orders",
+        "EXPLAIN SELECT 1",
+        "SELECT * FROM salaries",
+        "SELECT * FROM payroll",
+        "SELECT * FROM toolcrib_calls",
+    ]:
+        assert call("query_data", sql=f"EXPLAIN {rest}").status == "denied", rest
+    for rest in ["", '("analyze") SELECT 1', '(ANALYZE off, "analyze") (SELECT 1)']:
+        assert call("query_data", sql=f"EXPLAIN {rest}").status in ("invalid", "denied"), rest

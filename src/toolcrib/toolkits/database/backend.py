@@ -57,5 +57,11 @@ def not_allowed(name: str, allowed: Collection[str]) -> ToolError:
     return ToolError(f"{name!r} is not among the tables that may be read.{hint}", status="denied")
 
 
+def shows_beyond(view: str) -> ToolError:
+    return ToolError(
+        f"A plan would show the tables behind the view {view!r}. Leave out EXPLAIN.", status="denied"
+    )
+
+
 def reaches_store() -> ToolError:
     return ToolError("The query could reach toolcrib's own tables, which cannot be read.", status="denied")

@@ -9,6 +9,7 @@ from typing import Any
 import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.types.string import TextLoader
 
 from toolcrib.base.errors import NotReachedError, ToolcribError, ToolError, log
 from toolcrib.toolkits.database.backend import (
@@ -19,6 +20,7 @@ from toolcrib.toolkits.database.backend import (
     Rows,
     not_allowed,
     reaches_store,
+    shows_beyond,
 )
 from toolcrib.toolkits.database.query import Query, read_query
 from toolcrib.toolkits.results import exact_number
@@ -79,6 +81,14 @@ _UNSAFE_FUNCTION = f"""
         AND NOT (pronamespace = 'pg_catalog'::regnamespace AND proname = ANY(%(harmless)s))
         AND (provolatile = 'v' OR proname ~ '_to_xml' OR prosrc ~* '{OWN_PREFIX}'
             OR (%(listed)s AND provolatile = 's'
+            AND (pronamespace <> 'pg_catalog'::regnamespace OR proname ~ '^pg_')))
+    LIMIT 1"""
+# An extension's operator, such as pg_trgm's `<%`, is in C and is stable because it reads a setting.
+_UNSAFE_OPERATOR = f"""
+    SELECT proname FROM pg_operator JOIN pg_proc f ON f.oid = oprcode JOIN pg_language l ON l.oid = prolang
+    WHERE oprname = ANY(%(operators)s)
+        AND (provolatile = 'v' OR proname ~ '_to_xml' OR prosrc ~* '{OWN_PREFIX}'
+            OR (%(listed)s AND provolatile = 's' AND lanname <> 'c'
             AND (pronamespace <> 'pg_catalog'::regnamespace OR proname ~ '^pg_')))
     LIMIT 1"""
 
@@ -142,6 +152,11 @@ class Postgres:
                 columns = cursor.execute(query.text).description or []
             if has_store and connection.execute(_STORE_LOCKED).fetchone() is not None:
                 raise reaches_store()
+            if query.explain:
+                connection.adapters.register_loader("json", TextLoader)
+                plan = connection.cursor().stream(query.explain + query.text)
+                lines = [[line] for (text,) in plan for line in text.split("\n")]
+                return Rows(["QUERY PLAN"], lines[: self._bounds.max_rows + 1])
             # The server cuts long values, so that a huge one never reaches this process.
             names = [f"c{place}" for place in range(len(columns))]
             cells = [
@@ -166,11 +181,18 @@ class Postgres:
                 [(resolved,)] = connection.execute(_RESOLVE, [schema, name])
                 if resolved not in allowed:
                     raise not_allowed(f"{schema}.{name}" if schema else name, allowed)
+                if query.explain and allowed[resolved] == "view":
+                    raise shows_beyond(resolved)
 
     def _check_functions(self, connection: Connection, query: Query, *, is_listed: bool) -> None:
         names = {"calls": list(query.calls), "attributes": list(query.attributes)}
         rules = {"harmless": _HARMLESS.split(), "listed": is_listed}
-        if found := connection.execute(_UNSAFE_FUNCTION, {**names, **rules}).fetchone():
+        found = connection.execute(_UNSAFE_FUNCTION, {**names, **rules}).fetchone()
+        if query.operators and not found:
+            found = connection.execute(
+                _UNSAFE_OPERATOR, {"operators": list(query.operators), **rules}
+            ).fetchone()
+        if found:
             raise ToolError(
                 f"The function {found[0]} is not allowed: it may have effects, or read beyond the tables.",
                 status="denied",

@@ -15,7 +15,19 @@ from toolcrib.base.errors import ToolError
 
 _OPENINGS = (TokenType.SELECT, TokenType.WITH, TokenType.VALUES, TokenType.L_PAREN)
 _CHANGES = (exp.DML, exp.DDL, exp.Drop, exp.Alter, exp.Command, exp.Into, exp.Lock)
-_ONLY_QUERIES = "Only one read-only query is allowed: SELECT, or WITH ... SELECT."
+_ONLY_QUERIES = "Only one read-only query is allowed: SELECT or WITH ... SELECT, or its EXPLAIN."
+_OPERATOR = re.compile(r"[-+*/<>=~!@#%^&|`?]+")
+_STANDARD_OPERATORS = {"", "*", "/", "%", "^", "<", ">", "=", "<=", ">=", "<>", "!=", "=>"}
+"""After the signs that follow are taken off. These have a part in the grammar, and the parser knows them."""
+_TYPES = re.compile(
+    "box|cidr|circle|jsonpath|line|lquery|lseg|ltree|macaddr|path|polygon|tsquery|tsvector", re.I
+)
+"""Those of such operators' values that the parser does not know."""
+_OPTION = r"(costs|verbose|settings|summary|buffers|memory|format)( \w+)?|analy[sz]e (false|off|0)"
+_PLAN_OPTIONS = {
+    "postgres": re.compile(rf"verbose\b|\( ?({_OPTION})( ?, ?({_OPTION}))* ?\)|", re.I | re.A),
+    "sqlite": re.compile(r"query plan\b|", re.I),
+}
 
 
 @dataclass(frozen=True)
@@ -31,16 +43,24 @@ class Query:
     """Every name before a bracket, in lower case."""
     attributes: frozenset[str]
     """Every name after a dot, in lower case. PostgreSQL reads `x.f` as `f(x)` if there is no such column."""
+    operators: frozenset[str] = frozenset()
+    """PostgreSQL's own, such as `<%`. Each calls a function."""
+    explain: str = ""
+    """What goes before the query, if only its plan is wanted."""
 
 
 def read_query(sql: str, dialect_name: Literal["sqlite", "postgres"]) -> Query:
     dialect = Dialect.get_or_raise(dialect_name)
     try:
-        tokens = dialect.tokenize(sql)
-        while tokens and tokens[-1].token_type is TokenType.SEMICOLON:
-            tokens.pop()
+        explain, sql = _split_explain(sql, dialect, _PLAN_OPTIONS[dialect_name])
+        tokens = _tokens(sql, dialect)
         _check_tokens(sql, tokens)
-        tree = dialect.parser().parse(tokens, sql)[0]
+        plain, parsed, operators = sql, tokens, {}
+        if dialect_name == "postgres":
+            operators = dict(_operators(sql, tokens))
+            plain = _simplified(sql, tokens, operators)
+            _check_tokens(plain, parsed := _tokens(plain, dialect))
+        tree = dialect.parser().parse(parsed, plain)[0]
     except ParseError as error:
         fault = error.errors[0] if error.errors else {}
         place = f" on line {fault['line']}, near {fault['highlight'][:80]!r}" if fault else ""
@@ -51,7 +71,7 @@ def read_query(sql: str, dialect_name: Literal["sqlite", "postgres"]) -> Query:
     if not isinstance(tree, exp.Query | exp.Values) or tree.find(*_CHANGES):
         raise ToolError(f"{_ONLY_QUERIES} This one writes or locks.", status="denied")
     tree = normalize_identifiers(tree, dialect=dialect)
-    pairs = list(pairwise(tokens))
+    pairs = list(pairwise(parsed))
     return Query(
         text=_without_comments(sql, tokens),
         backquoted=_without_comments(sql, tokens, backquote=True),
@@ -65,7 +85,60 @@ def read_query(sql: str, dialect_name: Literal["sqlite", "postgres"]) -> Query:
         ),
         calls=frozenset(a.text.lower() for a, b in pairs if b.token_type is TokenType.L_PAREN),
         attributes=frozenset(b.text.lower() for a, b in pairs if a.token_type is TokenType.DOT),
+        operators=frozenset(operators.values()),
+        explain=explain,
     )
+
+
+def _tokens(sql: str, dialect: Dialect) -> list[Token]:
+    tokens = dialect.tokenize(sql)
+    while tokens and tokens[-1].token_type is TokenType.SEMICOLON:
+        tokens.pop()
+    return tokens
+
+
+def _split_explain(sql: str, dialect: Dialect, options: re.Pattern[str]) -> tuple[str, str]:
+    """EXPLAIN with its options, and the query, which is then checked as any other."""
+    tokens = _tokens(sql, dialect)
+    if not tokens or sql[tokens[0].start : tokens[0].end + 1].upper() != "EXPLAIN":
+        return "", sql
+    sql = sql[tokens[0].end + 1 :]  # The parser would take all that follows for one string.
+    tokens = _tokens(sql, dialect)
+    sql = _without_comments(sql, tokens) if tokens else ""
+    given = options.match(sql)
+    assert given is not None, "It matches no options too."
+    if re.match(r"[\w ,(]*\banaly[sz]e\b", sql := sql[given.end() :], re.I):
+        raise ToolError("EXPLAIN ANALYZE would run the statement. Leave out ANALYZE.", status="denied")
+    return f"EXPLAIN {given[0]} ", sql
+
+
+def _operators(sql: str, tokens: list[Token]) -> Iterator[tuple[int, str]]:
+    """Those that standard SQL does not have, as PostgreSQL reads them, each with its place."""
+    signs = [" "] * len(sql)
+    for token in tokens:
+        if not _is_quoted(token) and token.token_type not in (TokenType.NUMBER, TokenType.HINT):
+            signs[token.start : token.end + 1] = sql[token.start : token.end + 1]
+    for run in _OPERATOR.finditer("".join(signs)):
+        if "--" in run[0] or "/*" in run[0]:  # A comment to PostgreSQL, and not to the parser.
+            raise ToolError("Put a space between an operator and a comment.", status="invalid")
+        operator = run[0] if set(run[0]) & set("~!@#%^&|`?") else run[0].rstrip("+-")
+        if operator not in _STANDARD_OPERATORS:
+            yield run.start(), operator
+
+
+def _simplified(sql: str, tokens: list[Token], operators: dict[int, str]) -> str:
+    """For the parser, which knows only some operators. Each becomes a plus, which may also lead a value."""
+    plain = list(sql)
+    for start, operator in operators.items():
+        plain[start : start + len(operator)] = "+".ljust(len(operator))
+    for kind, value in pairwise(tokens):  # As in box '1,1,0,0'.
+        if (
+            kind.token_type is TokenType.VAR
+            and value.token_type is TokenType.STRING
+            and _TYPES.fullmatch(kind.text)
+        ):
+            plain[kind.start : kind.end + 1] = " " * len(kind.text)
+    return "".join(plain)
 
 
 def _check_tokens(sql: str, tokens: list[Token]) -> None:

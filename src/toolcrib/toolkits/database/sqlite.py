@@ -20,6 +20,7 @@ from toolcrib.toolkits.database.backend import (
     Rows,
     not_allowed,
     reaches_store,
+    shows_beyond,
 )
 from toolcrib.toolkits.database.query import read_query
 
@@ -74,10 +75,14 @@ class Sqlite:
             raise reaches_store()
         if self._allowed is not None and (refused := named - _PLAIN_TABLE_FUNCTIONS - self._allowed):
             raise not_allowed(min(refused), self._allowed)
+        if self._allowed is not None and query.explain:
+            for name, kind in self.tables().items():
+                if kind == "view" and name.lower() in named:
+                    raise shows_beyond(name)
         seconds = self._bounds.timeout_seconds
         request = {
             "uri": self._uri,
-            "sql": query.text,
+            "sql": query.explain + query.text,
             "backquoted": query.backquoted,
             "hidden": _HIDDEN,
             "seconds": seconds,

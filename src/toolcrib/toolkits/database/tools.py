@@ -74,7 +74,9 @@ def sql(
         sql: Annotated[
             str,
             Field(
-                min_length=1, max_length=50_000, description="A single SELECT statement. WITH may lead it."
+                min_length=1,
+                max_length=50_000,
+                description="A single SELECT statement. WITH or EXPLAIN may lead it.",
             ),
         ],
     ) -> dict[str, Any]:
