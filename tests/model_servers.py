@@ -357,7 +357,7 @@ class GeminiServer(ModelServer):
             parts[0]["thoughtSignature"] = base64.b64encode(self.SIGNATURE).decode()
         content = {"role": "model", "parts": [{"text": say.text}] * bool(say.text) + parts}
         reason = say.ending or ("MAX_TOKENS" if say.cut_off else "STOP")
-        candidate = {"content": content, "finishReason": reason}
+        candidate = {"content": content, "finishReason": say.ending or reason}
         usage = {"promptTokenCount": 100, "candidatesTokenCount": 6, "thoughtsTokenCount": 4}
         return {"responseId": f"r{turn}", "candidates": [candidate], "usageMetadata": usage}
 

@@ -121,6 +121,62 @@ def test_a_channel_marker_is_cut_from_a_name_and_from_the_history(registry, ran,
     assert ran == ["York", "York"] and "find_train<|" not in json.dumps(run.messages)
 
 
+TAGGED = "<arg_key>origin</arg_key><arg_value>York</arg_value>"
+
+
+@pytest.mark.parametrize("format", ["openai", "openai-responses"])
+def test_arguments_left_in_a_name_are_read_and_the_history_is_mended(registry, ran, serve, format):
+    calls = [
+        (f"find_train{TAGGED}", {}),
+        (f"<tool_call>find_train\n{TAGGED}\n</tool_call>", ""),
+        ('find_train{"origin": "York"}', {}),
+        ("find_train</arg_value>", FIND[1]),
+        ("find_train\n", FIND[1]),
+    ]
+    server = serve(format)
+    server.script += [Say(calls=calls), Say("09:14")]
+    history = json.dumps(Agent(server.model, registry).run("When?").messages)
+
+    assert ran == ["York"] * 5 and "arg_" not in history and history.count("York") == 5
+
+
+@pytest.mark.parametrize(
+    ("rest", "arguments"),
+    [
+        ("<arg_key>folder</arg_key><arg_value>dra", {}),
+        ("<arg_key>folder</arg_key><arg_value>drafts</arg_value>", {"older_than": 3}),
+        (
+            "<arg_key>folder</arg_key><arg_value>a</arg_value><arg_key>folder</arg_key><arg_value>b</arg_value>",
+            {},
+        ),
+        ("<arg_key>folder</arg_key><arg_value>a<arg_key>older_than</arg_key><arg_value>3</arg_value>", {}),
+        ("<arg_value>drafts</arg_value>", {}),
+        ('(folder="drafts")', {}),
+    ],
+)
+def test_a_call_never_runs_without_what_was_left_in_its_name(registry, rest, arguments):
+    registry.register(lambda folder="all", older_than=0: "deleted", name="purge")
+    Agent(ScriptedModel([(f"purge{rest}", arguments), "Sorry."]), registry).run("Tidy up.")
+    assert [(each.tool, each.status) for each in registry.audit.query()] == [("purge", "invalid")]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        ("log_in<arg_key>password</arg_key><arg_value>hunter2hunter2</arg_value>", {}),
+        ("log_in<arg_key>password</arg_key><arg_value>hunter2hunter2", {}),
+        ("log_on<arg_key>password</arg_key><arg_value>hunter2hunter2</arg_value>", {}),
+        ("log_in", {"arguments": {"password": "hunter2hunter2"}}),
+        ("log_in", {"arguments": '{"password": "hunter2hunter2", "and": 1}'}),
+    ],
+)
+def test_a_secret_in_a_name_or_an_envelope_is_not_shown_or_recorded(registry, call):
+    registry.register(lambda password: "in", name="log_in")
+    events = list(Agent(ScriptedModel([call, "Done."]), registry).stream("Log in."))
+    shown = [(each.name, each.arguments, each.text) for each in events if each.name != "log_on"]
+    assert "hunter2" not in repr((shown, registry.audit.query()))
+
+
 class Trip(BaseModel):
     车次: str
     seats: int = Field(ge=1)

@@ -1,7 +1,9 @@
 """What each provider needs of a request, or means by a reply, through its real SDK."""
 
 import json
+import struct
 import warnings
+from base64 import b64decode
 
 import pytest
 
@@ -96,6 +98,92 @@ def test_anthropic_is_told_of_an_image_that_is_too_large(registry, claude):
     Agent(claude.model, registry).run("Look.")
     [[text, image]] = claude.results()
     assert len(image["source"]["data"]) == 5 * 2**20 and f"it has {most + 1:,} bytes" in text["text"]
+
+
+def header_of(kind, width, height):
+    return {
+        "png": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0),
+        "gif": b"GIF89a" + struct.pack("<HH", width, height),
+        "jpeg": b"\xff\xd8\xff\xc0\0\x0b\x08" + struct.pack(">HH", height, width),
+        "webp": b"RIFF\x16\0\0\0WEBPVP8X\n\0\0\0\0\0\0\0"
+        + b"".join((side - 1).to_bytes(3, "little") for side in (width, height)),
+    }[kind] + bytes(40)
+
+
+def images_in(request):
+    blocks = [block for message in request["messages"][1:] for block in message["content"]]
+    parts = [part for block in blocks if isinstance(block.get("content"), list) for part in block["content"]]
+    return [b64decode(part["source"]["data"]) for part in parts if part["type"] == "image"]
+
+
+@pytest.mark.parametrize("kind", ["png", "gif", "jpeg", "webp"])
+def test_anthropic_is_told_of_an_image_with_too_many_pixels(registry, kind):
+    images = [Media(header_of(kind, *size), f"image/{kind}") for size in [(1280, 8001), (8000, 8000)]]
+    registry.register(lambda: images, name="shot")
+    reply = {"content": [{"type": "tool_use", "id": "t", "name": "shot", "input": {}}]}
+    [text, image] = registry.tools().respond(reply, "anthropic")[0]["content"][0]["content"]
+
+    assert ("1280 x 8001 pixels" in text["text"], b64decode(image["source"]["data"])) == (
+        True,
+        images[1].data,
+    )
+
+
+@pytest.mark.parametrize(("side", "sent"), [(2000, 24), (2001, 20)])
+def test_anthropic_gets_only_the_newest_twenty_images_if_they_are_large(registry, claude, side, sent):
+    heights = iter(range(1, 25))
+    registry.register(
+        lambda: [Media(header_of("png", side, next(heights)), "image/png") for _ in range(8)], name="shot"
+    )
+    claude.script += [SHOT, SHOT, SHOT, Say("Seen.")]
+    run = Agent(claude.model, registry).run("Look.")
+
+    assert images_in(claude.requests[-1]) == [header_of("png", side, each) for each in range(25 - sent, 25)]
+    assert len(images_in({"messages": run.messages[:-1]})) == 24
+
+
+def test_an_image_that_anthropic_cannot_read_is_left_out_of_later_requests(registry, claude):
+    data = iter([header_of("png", 1, 1), b"not an image"])
+    registry.register(lambda: Media(next(data), "image/png"), name="shot")
+    claude.script += [SHOT, SHOT, Fail(400, "Could not process image"), Say("Seen.")]
+
+    assert Agent(claude.model, registry).run("Look.").status == "done"
+    assert images_in(claude.requests[-1]) == [header_of("png", 1, 1)]
+
+
+@pytest.mark.parametrize(
+    ("format", "ending"),
+    [
+        *(
+            ("openai", each)
+            for each in ("content_filter", "sensitive", "content_filter: PROHIBITED_CONTENT", "SAFETY")
+        ),
+        *(("gemini", each) for each in ("SAFETY", "PROHIBITED_CONTENT", "RECITATION", "SPII")),
+    ],
+)
+@pytest.mark.parametrize("calls", [(), [("shot", {})]])
+def test_a_content_filter_is_a_refusal_and_is_not_asked_again(registry, serve, format, ending, calls):
+    registry.register(lambda: "taken", name="shot")
+    server = serve(format)
+    server.script += [Say("Well", calls, ending=ending), Say("Hi.")]
+    run = Agent(server.model, registry).run("Go.")
+
+    assert (run.status, run.reason, len(server.requests)) == (
+        "limit",
+        f"The model refused to answer ({ending}).",
+        1,
+    )
+    assert [(each.status, "refusal" in each.text) for each in registry.audit.query()] == [
+        ("invalid", True)
+    ] * len(calls)
+
+
+def test_respond_does_not_ask_for_a_filtered_call_again(registry):
+    registry.register(lambda: "taken", name="shot")
+    call = {"type": "function_call", "call_id": "c", "name": "shot", "arguments": "{}"}
+    reply = {"output": [call], "status": "incomplete", "incomplete_details": {"reason": "content_filter"}}
+    [answer] = registry.tools().respond(reply, "openai-responses")
+    assert answer["output"] == "Not run: the reply that held this call ended in a refusal (content_filter)."
 
 
 def test_gemini_is_retried_and_has_a_timeout(registry, serve):

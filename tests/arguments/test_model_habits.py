@@ -52,3 +52,54 @@ def test_an_empty_string_that_a_field_cannot_take_counts_as_omitted(send, schema
 
 def test_an_empty_string_stays_where_it_is_valid(registry, echo):
     assert registry.execute(echo({"a": TEXT, "b": INTEGER}), {"a": "", "b": ""}).value == {"a": ""}
+
+
+WHERE = {"origin": "York", "seats": 2}
+
+
+@pytest.fixture
+def trains(registry):
+    properties = {"origin": {"type": "string"}, "seats": {"type": "integer"}}
+    definition = {
+        "name": "find",
+        "description": "Find.",
+        "parameters": {"type": "object", "properties": properties},
+    }
+    registry.register(definition, lambda **given: given)
+    return registry
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        {"arguments": WHERE},
+        {"parameters": {"origin": "York", "seats": "2"}},
+        {"name": "find", "arguments": '{"origin": "York", "seats": 2}'},
+        {"arguments": {"arguments": WHERE}},
+        "<arg_key>origin</arg_key>\n<arg_value>York</arg_value>\n<arg_key>seats</arg_key><arg_value>2</arg_value>",
+    ],
+)
+def test_arguments_are_taken_out_of_an_envelope(trains, sent):
+    result = trains.execute("find", sent)
+    assert (result.value, bool(result.repairs), trains.audit.query()[0].arguments) == (WHERE, True, WHERE)
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        {"arguments": WHERE, "seats": 3},
+        {"name": "book", "arguments": WHERE},
+        {"filter": WHERE},
+        {"args": [WHERE]},
+    ],
+)
+def test_an_envelope_with_another_reading_is_refused(trains, sent):
+    assert trains.execute("find", sent).status == "invalid"
+
+
+def test_a_tools_own_parameter_is_no_envelope(registry):
+    def relay(arguments: list[str] | None = None, origin: str = ""):
+        return origin
+
+    registry.register(relay)
+    assert "arguments: expected" in registry.execute("relay", {"arguments": {"origin": "York"}}).text

@@ -39,7 +39,7 @@ from toolcrib.engine.stored.calls import Pause, pause_of
 from toolcrib.store.db.database import digest
 from toolcrib.store.principals import StoredPrincipal
 from toolcrib.store.runs import StoredRun
-from toolcrib.tools.providers.formats.common import Json, WireCall, get, own_id
+from toolcrib.tools.providers.formats.common import Json, WireCall, get, own_id, unfinished
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
@@ -48,7 +48,6 @@ Events = AsyncGenerator[Event, None]
 
 _NOT_ALLOWED = "Not run: no tool may be used for this request. Answer in words."
 _BAD_CALLS = "was still making calls that the API rejects"
-_REFUSED = "Not run: the reply that held this call ended in a refusal."
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -261,7 +260,7 @@ class Loop:
             spans.note_turn(span, turn)
         ending = api.ending(turn.finish_reason)
         if ending is Ending.REFUSED:
-            calls = [replace(call, problem=_REFUSED) for call in calls]
+            calls = [replace(call, problem=unfinished(turn.finish_reason)) for call in calls]
         if calls:  # A tool is forced only once, or the model could never answer in words.
             self._choice = Choice()
         state.messages += self._sendable(turn.messages)
@@ -271,7 +270,8 @@ class Loop:
         ]
         state.output, state.usage = self._sendable(turn.text), state.usage + turn.usage
         if ending is Ending.REFUSED:
-            state.status, state.reason = "limit", "The model refused to answer."
+            by = "" if turn.finish_reason == "refusal" else f" ({turn.finish_reason})"
+            state.status, state.reason = "limit", f"The model refused to answer{by}."
         elif not calls:
             self._conclude(turn, ending)
         self._publish()

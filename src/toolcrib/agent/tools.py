@@ -16,6 +16,7 @@ from toolcrib.base.calls import Principal, Result, Status, is_truncated
 from toolcrib.base.errors import ToolcribError
 from toolcrib.engine.backend import Backend
 from toolcrib.selection.on_demand import CALL
+from toolcrib.tools.arguments.repairing import unwrapped
 from toolcrib.tools.arguments.secrets import Secrets, find_secrets, for_the_record
 from toolcrib.tools.definitions.tool import ToolVersion
 from toolcrib.tools.providers.formats.common import Json
@@ -144,7 +145,11 @@ class AgentTools:
         if self.listing.on_demand and name == CALL.name:
             name, values = str(values.get("name")), as_object(values.get("arguments")) or {}
         if tool := self._backend.served().get(name):
-            secrets = find_secrets(tool.spec.definition.parameters, tool.spec.options.redact)
+            schema = tool.spec.definition.parameters
+            secrets = find_secrets(schema, tool.spec.options.redact)
+            values = unwrapped(
+                values, name, schema.get("properties", ()), self._backend.limits.argument_depth
+            )
         else:  # With no schema to say which are secret, all of a vanished tool's are.
             secrets = find_secrets({}, tuple(values)) if name in self.listing.versions else None
         return (secrets, values) if secrets else None

@@ -1,5 +1,6 @@
 """Anthropic Messages."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any
 from toolcrib.agent.apis.base import Api, Choice, Turn, as_object, missing_key
 from toolcrib.agent.run import AgentError, Usage
 from toolcrib.base.errors import log, needs_extra
+from toolcrib.tools.providers.formats.anthropic_images import within_limits, without_latest
 from toolcrib.tools.providers.formats.common import Json, get
 
 _MAX_TOKENS = 8192  # The API has no default.
@@ -74,7 +76,7 @@ class Anthropic(Api):
         return client
 
     def request(self, system: str | None, messages: list[Json], tools: list[Json], choice: Choice) -> Json:
-        request: Json = {"model": self.model, "messages": messages}
+        request: Json = {"model": self.model, "messages": within_limits(messages)}
         if system:
             request["system"] = system
         if tools:
@@ -122,6 +124,10 @@ class Anthropic(Api):
         )
 
     def mend(self, messages: list[Json], error: AgentError) -> list[Json] | None:
+        # Wording: the error has no code. It may be a broken file, or one that is not of its stated type.
+        if re.search(r"HTTP 400: .*(\.image\.source|Could not process image)", str(error)):
+            log.warning("%s Asking again without the latest images.", error)
+            return without_latest(messages)
         # Newer models bind thinking to the tools and system prompt. After a deployment has changed either,
         # every request would be refused for as long as the old thinking stayed in the history.
         if not all(word in str(error) for word in ("HTTP 400", "signature", "thinking")):

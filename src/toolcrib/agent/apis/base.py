@@ -10,7 +10,8 @@ from typing import Any, ClassVar, Literal, Protocol
 from toolcrib.agent.run import AgentError, Usage
 from toolcrib.tools.arguments.parsing import encode, parse
 from toolcrib.tools.arguments.refusals import InvalidArguments
-from toolcrib.tools.providers.formats.common import Json, get
+from toolcrib.tools.providers.formats.common import Json, get, is_refusal
+from toolcrib.tools.providers.names import unmarked
 
 _DEEPEST = 100  # Levels of arguments. SDKs recurse through the history as they send it.
 
@@ -31,7 +32,7 @@ class Ending(Enum):
 _ENDINGS = (
     dict.fromkeys((None, "completed", "end_turn", "stop_sequence", "tool_use", "STOP"), Ending.WHOLE)
     | dict.fromkeys(("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL"), Ending.BAD_CALL)
-    | {"schema_enforcement_failed": Ending.BAD_CALL, "refusal": Ending.REFUSED, "pause_turn": Ending.PAUSED}
+    | {"schema_enforcement_failed": Ending.BAD_CALL, "pause_turn": Ending.PAUSED}
 )
 
 
@@ -109,7 +110,7 @@ class Api(ABC):
         """The messages in a reply, as the very dicts that it holds."""
 
     def ending(self, finish_reason: str | None) -> Ending:
-        return _ENDINGS.get(finish_reason, Ending.CUT_OFF)
+        return Ending.REFUSED if is_refusal(finish_reason) else _ENDINGS.get(finish_reason, Ending.CUT_OFF)
 
     def advice(self, status: int, error: object) -> str | None:
         """What the user can do about an HTTP error, whose body is `error`."""
@@ -153,8 +154,14 @@ def as_object(arguments: object) -> Json | None:
     return _read(arguments)[0]
 
 
-def as_text(arguments: object) -> str:
-    """Arguments to replay. Servers refuse a history with any that are not JSON; the record keeps those."""
+def replayed(call: Json) -> Json:
+    """A call's name and arguments, as a server will take them back."""
+    name, arguments = unmarked(call.get("name") or "unnamed", call.get("arguments"))
+    return {"name": name, "arguments": _as_text(arguments)}
+
+
+def _as_text(arguments: object) -> str:
+    """Servers refuse a history with any that are not JSON; the record keeps those."""
     value, repaired = _read(arguments)
     if value is not None and isinstance(arguments, str) and not repaired:
         return arguments

@@ -116,10 +116,11 @@ class Gemini(Api):
     def turn(self, reply: Json) -> Turn:
         usage = reply.get("usageMetadata", {})
         written = usage.get("candidatesTokenCount", 0) + usage.get("thoughtsTokenCount", 0)
+        blocked = reply.get("promptFeedback", {}).get("blockReason")
         return Turn(
             self.said(reply),
             _text(reply),
             Usage(usage.get("promptTokenCount", 0), written, 1),
-            reply.get("promptFeedback", {}).get("blockReason") or _candidate(reply).get("finishReason"),
+            f"content_filter: {blocked}" if blocked else _candidate(reply).get("finishReason"),
             reply.get("responseId"),
         )

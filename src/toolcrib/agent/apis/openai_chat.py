@@ -6,13 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar
 
-from toolcrib.agent.apis.base import Api, Choice, Ending, Turn, as_text, missing_key
+from toolcrib.agent.apis.base import Api, Choice, Ending, Turn, missing_key, replayed
 from toolcrib.agent.apis.chat_stream import ChatAssembler, text_of
 from toolcrib.agent.run import Usage
 from toolcrib.base.errors import needs_extra
-from toolcrib.tools.providers.formats.common import Json, get
+from toolcrib.tools.providers.formats.common import Json, get, is_refusal
 from toolcrib.tools.providers.formats.openai_chat import CUT_OFF
-from toolcrib.tools.providers.names import unmarked
 from toolcrib.tools.providers.problems import compact
 
 # The rest goes back as it came: every server has its own name for reasoning and its signatures.
@@ -60,7 +59,7 @@ class OpenAIChat(Api):
     def ending(self, finish_reason: str | None) -> Ending:
         if "MALFORMED_FUNCTION_CALL" in str(finish_reason).upper():  # Gemini's, in each gateway's spelling.
             return Ending.BAD_CALL
-        if finish_reason == "refusal":
+        if is_refusal(finish_reason):
             return Ending.REFUSED
         return Ending.CUT_OFF if finish_reason in CUT_OFF else Ending.WHOLE
 
@@ -92,14 +91,8 @@ class OpenAIChat(Api):
 
 
 def _replayed(call: Json) -> Json:
-    function = call.get("function", {})
-    return {k: v for k, v in call.items() if k != "index"} | {
-        "type": "function",
-        "function": {
-            "name": unmarked(function.get("name") or "unnamed"),
-            "arguments": as_text(function.get("arguments")),
-        },
-    }
+    kept = {k: v for k, v in call.items() if k != "index"}
+    return kept | {"type": "function", "function": replayed(call.get("function", {}))}
 
 
 class _ShortForm(OpenAIChat):

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from toolcrib.agent.apis.base import Api, Choice, Turn, as_text
+from toolcrib.agent.apis.base import Api, Choice, Turn, replayed
 from toolcrib.agent.apis.openai_chat import openai_client
 from toolcrib.agent.run import Usage
 from toolcrib.tools.providers.formats.common import Json
-from toolcrib.tools.providers.names import unmarked
 
 
 class _Assembler:
@@ -64,8 +63,7 @@ class OpenAIResponses(Api):
     def turn(self, reply: Json) -> Turn:
         items = [dict(item) for item in self.said(reply)]
         for call in self.calls_in(items):
-            call["name"] = unmarked(call.get("name") or "unnamed")
-            call["arguments"] = as_text(call.get("arguments"))
+            call |= replayed(call)
         # Reasoning that led to nothing, as in a reply that was cut off, is refused in a later request.
         while items and items[-1].get("type") == "reasoning":
             items.pop()

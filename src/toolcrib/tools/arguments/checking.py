@@ -10,7 +10,7 @@ from toolcrib.base.messages import Reason
 from toolcrib.tools.arguments.explaining import Explainer
 from toolcrib.tools.arguments.parsing import encode, inspect, parse
 from toolcrib.tools.arguments.refusals import InvalidArguments, refusal, show
-from toolcrib.tools.arguments.repairing import repair, with_integers
+from toolcrib.tools.arguments.repairing import repair, unwrapped, with_integers
 from toolcrib.tools.arguments.rules import Rules
 from toolcrib.tools.arguments.secrets import Secrets
 from toolcrib.tools.definitions.definition import Definition
@@ -24,14 +24,14 @@ _are_simple = frozenset((str, int, bool, type(None))).issuperset
 class Checker:
     """Safe to share between threads. Building one compiles the schema."""
 
-    __slots__ = ("_is_valid", "_most_bytes", "_most_depth", "_reals", "_rules", "_secrets")
+    __slots__ = ("_is_valid", "_most_bytes", "_most_depth", "_name", "_reals", "_rules", "_secrets")
 
     def __init__(self, definition: Definition, limits: Limits, secrets: Secrets | None) -> None:
         self._rules = rules = Rules(definition.parameters)
         self._is_valid = rules.quick_test()
         self._most_bytes = limits.argument_bytes
         self._most_depth = limits.argument_depth
-        self._secrets = secrets
+        self._name, self._secrets = definition.name, secrets
         self._reals = {
             name
             for name in definition.parameters.get("properties", ())
@@ -93,6 +93,8 @@ class Checker:
     def _check_slowly(self, arguments: dict[str, Any], repairs: list[Reason]) -> Checked:
         root = self._rules.root
         if not root.accepts(arguments):
+            if (inner := unwrapped(arguments, self._name, root.names, self._most_depth)) is not arguments:
+                arguments, repairs = inner, [*repairs, reasons.UNWRAPPED()]
             arguments, mended = repair(root, arguments, self._most_depth)
             if mended:
                 repairs += mended

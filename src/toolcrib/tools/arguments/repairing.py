@@ -1,6 +1,8 @@
 """Repairs that the schema guides. Only a value that it refuses is touched, and only given one reading."""
 
 import re
+from collections.abc import Collection
+from contextlib import suppress
 from itertools import islice
 from math import isfinite
 from typing import Any, NamedTuple
@@ -13,6 +15,7 @@ from toolcrib.tools.arguments.refusals import MOST_PROBLEMS, InvalidArguments, P
 from toolcrib.tools.arguments.rules import TYPE_NAMES, Node, closest
 
 _OMITTED = {None: reasons.OMITTED_NULL(), "": reasons.OMITTED_EMPTY()}
+_ENVELOPES = ("arguments", "args", "parameters", "params", "input", "kwargs")
 _MOST_NOTES = 20
 _MOST_FAULTS = 50_000  # Beyond this, repair would cost seconds. What is left is refused.
 # Not NFKC, which would read "1²" as 12.
@@ -32,6 +35,17 @@ def repair(node: Node, value: object, most_depth: int) -> tuple[Any, list[Reason
     value, notes = _Repairer(most_depth).mend(node, value)
     told = [reasons.REPAIRED_AT(path=spell(path), what=what) for path, what in islice(notes, _MOST_NOTES)]
     return value, told + [reasons.MORE_REPAIRS(count=len(notes) - len(told))] * (len(notes) > len(told))
+
+
+def unwrapped(arguments: dict[str, Any], tool: str, parameters: Collection[str], most_depth: int) -> Any:
+    """What is under `arguments` or the like, where the tool has no such parameter. Else the same object."""
+    rest = [key for key, value in arguments.items() if (key, value) != ("name", tool)]
+    if len(rest) != 1 or rest[0] not in _ENVELOPES or any(key in parameters for key in arguments):
+        return arguments
+    if isinstance(inner := arguments[rest[0]], str):
+        with suppress(InvalidArguments):
+            inner = parse(encode(inner), most_depth)[0]
+    return unwrapped(inner, tool, parameters, most_depth - 1) if isinstance(inner, dict) else arguments
 
 
 def with_integers(nodes: list[Node], value: Any) -> Any:

@@ -15,6 +15,8 @@ PARAMETER_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 MCP_TOOL_NAME = re.compile(r"[A-Za-z0-9._-]{1,128}")
 
 _STEM_CHARS = 55
+_MARKED = re.compile(r"\s*+(?:<tool_call>\s*+)?([^<{(]++)(.*)", re.DOTALL)
+_STRAY = re.compile(r"(?:\s|</?tool_call>|</arg_(?:key|value)>|\(\))*+")
 # A JSON or Python string, which may be unfinished, and the colon after it that makes it a key.
 _STRING = re.compile(r"""("(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?)(\s*+:)?""", re.DOTALL)
 
@@ -43,9 +45,18 @@ def _alias(name: str, fallback: str, salt: str) -> str:
     return f"{stem}_{hashlib.sha256((salt + name).encode(errors='surrogatepass')).hexdigest()[:8]}"
 
 
-def unmarked(name: str) -> str:
-    """A name without the channel marker that gpt-oss servers leave after it, such as `<|channel|>json`."""
-    return name.partition("<|")[0].strip() or name
+def unmarked(name: str, arguments: object) -> tuple[str, object]:
+    """A call without the markup that a server has left in its name, such as `<|channel|>json`.
+
+    Whatever may be arguments goes to them, to be read or refused there. None of it is dropped.
+    """
+    marked = _MARKED.fullmatch(name)
+    if not marked:
+        return name, arguments
+    if marked[2].startswith("<|") or _STRAY.fullmatch(marked[2]):
+        return marked[1].strip(), arguments
+    given = "" if arguments in (None, "", "{}", {}) else str(arguments)
+    return marked[1].strip(), marked[2].rstrip().removesuffix("</tool_call>") + given
 
 
 def rename_keys(arguments: object, names: Mapping[str, str]) -> object:

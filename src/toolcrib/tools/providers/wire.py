@@ -90,8 +90,10 @@ class Wire:
         return calls
 
     def restore(self, name: str, arguments: object) -> tuple[str, object]:
-        """One call's tool and parameter names, mapped back. An unknown tool's stay as they were sent."""
-        tool = self._named.get(name) or self._named.get(unmarked(name).removeprefix("functions."))
+        """One call's tool and parameter names, mapped back. An unknown tool's only lose their markup."""
+        if name not in self._named:
+            name, arguments = unmarked(name, arguments)
+        tool = self._named.get(name) or self._named.get(name.removeprefix("functions."))
         if tool is None:
             return name, arguments
         real = {alias: name for name, alias in parameter_aliases(tool, self._target).items()}

@@ -4,26 +4,25 @@ from collections.abc import Sequence
 
 from toolcrib.base.calls import Media, Result
 from toolcrib.tools.providers.adapting import Shown
+from toolcrib.tools.providers.formats.anthropic_images import excess_of, within_limits
 from toolcrib.tools.providers.formats.common import (
     IMAGES,
     PDF,
     Answers,
     Json,
     WireCall,
-    cut_off,
     encoded,
     failed,
     get,
     new_call,
     own_id,
     split_media,
+    unfinished,
     wrong_reply,
 )
 
 # The SDK's stream helper closes up half-written arguments, so only the stop reason shows a cut.
 _FINISHED = (None, "tool_use", "end_turn", "pause_turn", "stop_sequence")
-# 5 MiB as Base64, the lowest limit among Claude's hosts. A refused image would fail every later request too.
-_MOST_IMAGE_BYTES = 5 * 2**20 * 3 // 4
 
 
 def declare(tools: Sequence[Shown]) -> list[Json]:
@@ -39,7 +38,7 @@ def read(reply: object) -> list[WireCall]:
     if not isinstance(blocks, list | str) or get(reply, "tool_calls"):
         raise wrong_reply(reply, "anthropic", "a message with content blocks")
     reason = get(reply, "stop_reason")
-    problem = None if reason in _FINISHED else cut_off(reason)
+    problem = None if reason in _FINISHED else unfinished(reason)
     seen: set[str] = set()
     return [
         new_call(own_id(block, seen), get(block, "name"), get(block, "input"), problem)
@@ -58,12 +57,12 @@ def answer(answers: Answers) -> list[Json]:
         }
         for call, result in answers
     ]
-    return [{"role": "user", "content": blocks}]
+    return within_limits([{"role": "user", "content": blocks}])
 
 
 def _content(result: Result) -> str | list[Json]:
     # The API refuses anything but text in an error, and a text block that is empty.
-    text, media = split_media(result, () if failed(result) else IMAGES | {PDF}, _MOST_IMAGE_BYTES)
+    text, media = split_media(result, () if failed(result) else IMAGES | {PDF}, excess_of)
     if not media:
         return text or ("The call failed." if failed(result) else "")
     return [*([{"type": "text", "text": text}] if text.strip() else []), *map(_block, media)]

@@ -2,7 +2,7 @@
 
 import base64
 import secrets
-from collections.abc import Collection, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -13,6 +13,12 @@ from toolcrib.tools.providers.adapting import Shown
 Json = dict[str, Any]
 IMAGES = frozenset({"image/png", "image/jpeg", "image/webp", "image/gif"})
 PDF = "application/pdf"
+_REFUSALS = {
+    *("refusal", "content_filter", "content_filtered", "guardrail_intervened", "sensitive"),
+    # Gemini's
+    *("safety", "prohibited_content", "blocklist", "spii", "recitation", "model_armor", "escalation"),
+    *("image_safety", "image_prohibited_content", "image_recitation", "pup_limited_disabled"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +75,15 @@ def own_id(call: Any, seen: set[str], key: str = "id") -> str:
     return id
 
 
-def cut_off(reason: object) -> str:
+def is_refusal(reason: object) -> bool:
+    """Whether the model or a content filter declined. Gateways pass on any API's word for that."""
+    return str(reason).partition(":")[0].lower() in _REFUSALS
+
+
+def unfinished(reason: object) -> str:
+    """Why the calls of a reply that ended so do not run."""
+    if is_refusal(reason):
+        return f"Not run: the reply that held this call ended in a refusal ({reason})."
     return (
         f"Not run: the reply was cut off ({reason}), so its calls may be incomplete. "
         "Send the call again, with shorter arguments or fewer calls at once."
@@ -89,16 +103,15 @@ def failed(result: Result) -> bool:
 
 
 def split_media(
-    result: Result, accepted: Collection[str], most_image_bytes: int | None = None
+    result: Result, accepted: Collection[str], excess_of: Callable[[bytes], str | None] | None = None
 ) -> tuple[str, list[Media]]:
     """The result's text, which owns up to what the API cannot take, and the media that it can."""
     lines, taken = [result.text], []
     for media in result.media:
         if media.mime_type not in accepted:
             lines.append(f"[The {media.mime_type} cannot be shown here.]")
-        elif most_image_bytes and media.mime_type in IMAGES and len(media.data) > most_image_bytes:
-            size = f"{len(media.data):,} bytes, and the limit is {most_image_bytes:,}"
-            lines.append(f"[The {media.mime_type} cannot be shown here: it has {size}.]")
+        elif excess_of and media.mime_type in IMAGES and (excess := excess_of(media.data)):
+            lines.append(f"[The {media.mime_type} cannot be shown here: {excess}.]")
         else:
             taken.append(media)
     return "\n".join(lines), taken

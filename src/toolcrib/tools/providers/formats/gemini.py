@@ -9,12 +9,12 @@ from toolcrib.tools.providers.formats.common import (
     Answers,
     Json,
     WireCall,
-    cut_off,
     encoded,
     failed,
     get,
     new_call,
     split_media,
+    unfinished,
     wrong_reply,
 )
 
@@ -39,7 +39,7 @@ def read(reply: object) -> list[WireCall]:
     if get(content, "parts") is None and get(content, "role") != "model" and not (blocked or reason):
         raise wrong_reply(reply, "gemini", "a response with candidates, or the model's content")
     reason = getattr(reason, "value", reason)
-    problem = None if reason in _FINISHED else cut_off(reason)
+    problem = None if reason in _FINISHED else unfinished(reason)
     asked = (get(part, "function_call", "functionCall") for part in get(content, "parts") or ())
     return [
         new_call(get(call, "id"), get(call, "name"), get(call, "args"), problem) for call in asked if call

@@ -7,18 +7,19 @@ from toolcrib.tools.providers.formats.common import (
     Answers,
     Json,
     WireCall,
-    cut_off,
     get,
+    is_refusal,
     new_call,
     own_id,
     split_media,
+    unfinished,
     wrong_reply,
 )
 
 # Compatible servers have many words for a good end, such as "eos", so it is the bad ones that are listed.
 # "incomplete" is what the Agent calls a stream that ended without giving any reason.
 CUT_OFF = (
-    *("length", "max_tokens", "model_length", "model_context_window_exceeded", "content_filter", "sensitive"),
+    *("length", "max_tokens", "model_length", "model_context_window_exceeded"),
     *("insufficient_system_resource", "abort", "error", "network_error", "incomplete"),
 )
 
@@ -49,7 +50,7 @@ def read(reply: object) -> list[WireCall]:
     seen: set[str] = set()
     for call in get(message, "tool_calls") or ():
         asked = get(call, "function", "custom")
-        problem = cut_off(reason) if reason in CUT_OFF else None
+        problem = unfinished(reason) if reason in CUT_OFF or is_refusal(reason) else None
         calls.append(
             new_call(own_id(call, seen), get(asked, "name"), get(asked, "arguments", "input"), problem)
         )

@@ -10,12 +10,12 @@ from toolcrib.tools.providers.formats.common import (
     Answers,
     Json,
     WireCall,
-    cut_off,
     encoded,
     get,
     new_call,
     own_id,
     split_media,
+    unfinished,
     wrong_reply,
 )
 from toolcrib.tools.providers.formats.openai_chat import function
@@ -33,7 +33,7 @@ def read(reply: object) -> list[WireCall]:
         raise wrong_reply(reply, "openai-responses", "a response or its list of output items")
     calls = [item for item in items if get(item, "type") == "function_call"]
     statuses = [get(get(reply, "incomplete_details"), "reason"), *(get(x, "status") for x in [reply, *calls])]
-    problem = next((cut_off(status) for status in statuses if status not in _FINISHED), None)
+    problem = next((unfinished(status) for status in statuses if status not in _FINISHED), None)
     seen: set[str] = set()
     return [new_call(own_id(c, seen, "call_id"), get(c, "name"), get(c, "arguments"), problem) for c in calls]
 
