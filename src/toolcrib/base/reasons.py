@@ -560,6 +560,12 @@ AMBIGUOUS_RESOURCE = Message(
     "Several sources may have the resource {uri!r}. Ask for one of: {choices}.",
     "多个来源都可能有资源 {uri!r}，请改用以下之一：{choices}。",
 )
+AMBIGUOUS_TOOL = Message(
+    "ambiguous_tool",
+    "The apps of several sources may mean their own tool by {name!r}: {sources}. Connect to each by its own "
+    "scene, such as /mcp/SOURCE.",
+    "多个来源的应用都可能用 {name!r} 指自己的工具：{sources}。请分别连接各自的场景，例如 /mcp/SOURCE。",
+)
 NO_SUCH_PROMPT = Message("no_such_prompt", "There is no prompt {name!r}.", "没有提示词 {name!r}。")
 TOO_MANY_SUBSCRIPTIONS = Message(
     "too_many_subscriptions",
