@@ -143,6 +143,20 @@ def test_empty_lists_and_booleans_as_schemas(start, schema, arguments, refused):
     assert [registry.execute("up__act", given).status for given in (arguments, refused)] == ["ok", "invalid"]
 
 
+def test_an_empty_list_may_stand_for_any_whole_object(api, start):
+    answer = api.answer
+
+    def as_php(seen):
+        status, headers, body = answer(seen)
+        return status, headers, body.replace(b'"capabilities": {}', b'"capabilities": {"tools": []}')
+
+    api.answer = as_php
+    empty = dict.fromkeys(("inputSchema", "outputSchema", "annotations", "_meta"), ())
+    registry = start(definition("act") | empty, source={"risk": "low"})
+    assert registry.execute("up__act", {}).status == "ok"
+    assert registry.register({"name": "own", "inputSchema": []}).parameters["type"] == "object"
+
+
 def test_an_upstream_cannot_replace_another_tool(start, listed):
     registry = start(limits={"health_interval_seconds": 0.02})
     registry.register(lambda: "ours", name="up__weather")
@@ -240,7 +254,7 @@ def test_a_real_upgrade_holds_the_changed_tools_and_no_others(start):
     start(*old).close()
     registry = start(*new)
     held = held_changes(registry._runtime.catalog)
-    assert len(registry.tools()) + len(held) == len(new)
+    assert len(registry.tools()) + len(held) == len(new) - 1  # `ui_get` is for its app alone.
     before = {tool["name"]: meaning(tool) for tool in old}
     changed = {
         f"up__{tool['name']}" for tool in new if before.get(tool["name"], meaning(tool)) != meaning(tool)

@@ -285,7 +285,9 @@ class Catalog(ForkAware):
             stored = next(each for each in self._versions.history(name) if each.version == setting.pinned)
             tool = self._with_own_options(stored)
         tool.shared.enabled = setting.enabled
-        (self.serving if tool.spec.definition.is_listed else self.unlisted)[name] = tool
+        is_listed = tool.spec.definition.is_listed
+        (self.serving if is_listed else self.unlisted)[name] = tool
+        (self.unlisted if is_listed else self.serving).pop(name, None)
         self.changed(name)
 
     def _with_own_options(self, stored: ToolVersion) -> ToolVersion:

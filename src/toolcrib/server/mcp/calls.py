@@ -1,6 +1,7 @@
 """From a client's request to a call through the pipeline, and back."""
 
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import mcp_types as types
@@ -8,6 +9,7 @@ from mcp.shared.exceptions import MCPError
 
 from toolcrib.api.dispatch import SEARCH_HINT, inner_call, unusable
 from toolcrib.api.host import Host, Pause, StoredCall, not_found, pause_of, store_unreachable
+from toolcrib.base import reasons
 from toolcrib.base.calls import Progress, Result, Status
 from toolcrib.base.errors import StoreError, log
 from toolcrib.base.questions import nobody_to_ask
@@ -15,10 +17,12 @@ from toolcrib.base.scope import entered
 from toolcrib.server.mcp.client import Client, Exchange
 from toolcrib.server.mcp.confirming import Confirmations, Outcome
 from toolcrib.server.mcp.dialogs import Dialogs
-from toolcrib.server.mcp.listings import Listing
+from toolcrib.server.mcp.listings import Listing, mcp_sources
 from toolcrib.server.mcp.outputs import output_of
 from toolcrib.server.mcp.questions import Questions, read_state
-from toolcrib.server.mcp.results import call_result
+from toolcrib.server.mcp.results import FOR_A_PAGE, FOR_AN_APP, call_result, with_left_out
+from toolcrib.sources.mcp.apps import page_of
+from toolcrib.sources.mcp.passing import Given, giving
 from toolcrib.tools.definitions.tool import ToolVersion
 
 
@@ -41,35 +45,64 @@ class Calls:
         listing, caller, driver = self._listing(client), client.caller, runtime.threads.awaiting
         name, arguments = exchange.params["name"], exchange.params.get("arguments") or {}
 
-        if (tool := listing.find(name)) is None:
-            listed = [*(each.name for each in listing.listed), *listing.own]
+        tool = listing.find(name)
+        is_apps_name = client.shows_apps and not (name in listing.own or listing.reach(name))
+        if is_apps_name:
+            await self._refuse_if_shared(exchange, listing, name)
+        if tool is None:
+            listed = [*(listing.aliases.get(each, each) for each in sorted(listing.for_model)), *listing.own]
             result = await not_found(runtime, name, arguments, caller, driver, listed)
             raise MCPError(types.INVALID_PARAMS, result.text + (SEARCH_HINT if listing.fixed else ""))
 
         outcome: Outcome
+        left_out: list[str] = []
         if listing.fixed and tool is listing.fixed.call_tool:
             inner = await inner_call(runtime, listing.fixed, listing.reach, arguments, caller, driver)
-            outcome = inner if isinstance(inner, Result) else await self.run(exchange, *inner, report)
+            if isinstance(inner, Result):
+                outcome = inner
+            else:  # The client shows the page of the tool that it calls, and this one has none.
+                plain = exchange._replace(client=client._replace(shows_apps=False))
+                outcome, left_out = await self.run(plain, *inner, report)
         else:
-            outcome = await self.run(exchange, tool, arguments, report)
-        if not isinstance(outcome, Result):
-            return outcome
-        modern = exchange.is_modern
-        return call_result(outcome, output_of(runtime, tool, modern=modern), modern=modern)
+            outcome, left_out = await self.run(exchange, tool, arguments, report)
+        if isinstance(outcome, Result):
+            modern, has_page = exchange.is_modern, client.shows_apps and page_of(tool.spec.definition.details)
+            whole = FOR_AN_APP if is_apps_name else FOR_A_PAGE if has_page else ()
+            outcome = call_result(outcome, output_of(runtime, tool, modern=modern), whole, modern=modern)
+        return with_left_out(outcome, left_out)
+
+    async def _refuse_if_shared(self, exchange: Exchange, listing: Listing, name: str) -> None:
+        """An app's name for a tool, if another app may mean its own. That one's source may be down."""
+        runtime, sources = self._runtime, listing.apps.claimants(name)
+        for other in mcp_sources(runtime) if sources else ():
+            if other.may_have_more and other not in sources:
+                with suppress(StoreError):  # Then it counts.
+                    if not await self._driver.call(runtime.catalog.has_had, f"{other.name}__{name}"):
+                        continue
+                sources.append(other)
+        if len(sources) > 1:
+            why = reasons.AMBIGUOUS_TOOL(name=name, sources=", ".join(source.name for source in sources))
+            refusal = Result(Status.NOT_FOUND, str(why), reason=why)
+            await runtime.refuse(name, {}, exchange.client.caller, self._driver, refusal)
+            raise MCPError(types.INVALID_PARAMS, refusal.text)
 
     async def run(
         self, exchange: Exchange, tool: ToolVersion, arguments: object, report: Progress | None = None
-    ) -> Outcome:
-        """Make a call, or go on with one that has asked its caller something."""
-        if exchange.takes_forms:
-            return await self._run(exchange, tool, arguments, report)
-        with nobody_to_ask():
-            return await self._run(exchange, tool, arguments, report)
+    ) -> tuple[Outcome, list[str]]:
+        """Make a call, or go on with one that has asked its caller something.
+
+        Also gives the keys of the request's `_meta` that the tool's MCP server has not been sent.
+        """
+        given = Given(tool, exchange.meta, shows_apps=exchange.client.shows_apps)
+        with giving(given), nullcontext() if exchange.takes_forms else nobody_to_ask():
+            outcome = await self._run(exchange, given, arguments, report)
+        definition = tool.spec.definition
+        return outcome, [] if definition.details is None and definition.is_listed else given.left_out
 
     async def _run(
-        self, exchange: Exchange, tool: ToolVersion, arguments: object, report: Progress | None
+        self, exchange: Exchange, given: Given, arguments: object, report: Progress | None
     ) -> Outcome:
-        runtime, caller = self._runtime, exchange.client.caller
+        runtime, caller, tool = self._runtime, exchange.client.caller, given.tool
         state = exchange.params.get("requestState") if exchange.is_modern else None
         id, answered = (None, 1) if state is None else read_state(state)
         if tool is runtime.result_tool:
@@ -90,6 +123,8 @@ class Calls:
                 why = "This requestState belongs to no such call of yours. Send the call again without it."
                 await runtime.refuse(tool, arguments, caller, self._driver, unusable(why))
                 raise MCPError(types.INVALID_PARAMS, why)
+            if not call.has_approval:
+                given.take_meta()  # It went with the request that this one repeats.
             if answered is None:
                 outcome = await self._confirmations.answered(exchange, call, report)
             else:

@@ -12,6 +12,7 @@ from toolcrib.approvals.approval import Approval
 from toolcrib.base.calls import Principal
 from toolcrib.base.errors import ToolcribError
 from toolcrib.base.scope import Scope, conversation_id
+from toolcrib.sources.mcp.apps import shows_apps
 
 Request = ServerRequestContext[Any, Any]
 
@@ -31,6 +32,18 @@ class Client(NamedTuple):
     portable_names: bool = False
     takes_streams: bool = True
     """False if it accepts only JSON, so that nothing but the answer can reach it during a request."""
+    shows_apps: bool = False
+
+    def declaring(self, params: Mapping[str, Any] | None, request: Request | None = None) -> "Client":
+        """With what it says that it can do: in the request itself, or in the older protocol's handshake."""
+        extensions = None
+        if request and request.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            extensions = (has := request.session.client_capabilities) and has.extensions
+        else:
+            match params:
+                case {"_meta": {types.CLIENT_CAPABILITIES_META_KEY: {"extensions": declared}}}:
+                    extensions = declared
+        return self._replace(shows_apps=True) if shows_apps(extensions) else self
 
 
 class Exchange(NamedTuple):

@@ -139,7 +139,7 @@ class Mcp:
 
     def _schema_for_headers(self, name: str, client: Client | None = None) -> Mapping[str, Any] | None:
         """Without this the SDK would list every tool for each call."""
-        tool = self._server.listing(client or _client.get()).find(name)
+        tool = self._server.listing(client or _client.get()._replace(shows_apps=True)).find(name)
         return tool.spec.definition.parameters if tool and self._mirrors_arguments(tool) else None
 
     async def _through_sdk(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -155,6 +155,7 @@ class Mcp:
         body = await read_body(receive, self._service.runtime.limits.request_bytes)
         # The SDK also makes the request's span, and checks arguments that are repeated in headers.
         request = None if tracer() else plain_call(scope, body)
+        client = client.declaring(request["params"]) if request else client
         if request and not self._schema_for_headers(request["params"]["name"], client):
             work = self._server.calls.call_tool(Exchange(client, request["params"]))
             await FastPathCall(receive, send).serve(request["id"], work, self._server_info)

@@ -2,6 +2,8 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable
+from itertools import starmap
+from operator import itemgetter
 from typing import Any
 
 from mcp.shared.exceptions import MCPError
@@ -26,20 +28,24 @@ _PAGE_BYTES = 512 * 1024
 def tools_page(runtime: Runtime, listing: Listing, cursor: str | None, modern: bool) -> Entry:
     """A cursor is the last name given, so tools that come or go make no other repeat or go missing."""
 
-    def entry_of(tool: ToolVersion) -> Entry:
+    def entry_of(name: str, tool: ToolVersion) -> Entry:
         (entry,) = Wire([tool], "mcp").export()
         if output := output_of(runtime, tool, modern=modern):
             entry["outputSchema"] = output.schema
-        if alias := listing.aliases.get(tool.name):
+        if changed := listing.apps.meta(name, tool):
+            entry["_meta"] = entry.get("_meta", {}) | changed
+        if name != tool.name:
+            return entry | {"name": name}
+        if alias := listing.aliases.get(name):
             return {"title": tool.name} | entry | {"name": alias}
         return entry
 
     tools = listing.listed
-    start = bisect_right(tools, _read(cursor), key=lambda tool: tool.name) if cursor else 0
-    entries = _fitting(map(entry_of, tools[start : start + _PAGE_ENTRIES]))
+    start = bisect_right(tools, _read(cursor), key=itemgetter(0)) if cursor else 0
+    entries = _fitting(starmap(entry_of, tools[start : start + _PAGE_ENTRIES]))
     if (end := start + len(entries)) < len(tools):
-        return PRIVATE | {"tools": entries, "nextCursor": tools[end - 1].name.encode().hex()}
-    return PRIVATE | {"tools": [*entries, *map(entry_of, listing.own.values())]}
+        return PRIVATE | {"tools": entries, "nextCursor": tools[end - 1][0].encode().hex()}
+    return PRIVATE | {"tools": [*entries, *starmap(entry_of, listing.own.items())]}
 
 
 def entries_page(key: str, entries: list[Entry], cursor: str | None) -> Entry:

@@ -1,6 +1,7 @@
 """Reading an upstream's resources and prompts. Each read is a call of one of its source's unlisted tools."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import mcp_types as types
@@ -15,7 +16,7 @@ from toolcrib.server.mcp.calls import Calls
 from toolcrib.server.mcp.client import Client, Exchange
 from toolcrib.server.mcp.listings import Listing
 from toolcrib.server.mcp.pages import PRIVATE
-from toolcrib.server.mcp.results import stamped
+from toolcrib.server.mcp.results import stamped, with_left_out
 from toolcrib.server.mcp.shelves import Place, qualified
 from toolcrib.sources.mcp.features import COMPLETE, PROMPT, READ, SUBSCRIBE
 
@@ -100,10 +101,12 @@ class Reading:
         """An `ok` result, or a question for the client's user."""
         tool = self._listing(exchange.client).shelves.method(place.source, method)
         assert tool is not None, "A place is found only among the sources that have the method."
-        outcome = await self._calls.run(exchange, tool, arguments)
-        if isinstance(outcome, Result) and outcome.status is not Status.OK:
+        outcome, left_out = await self._calls.run(exchange, tool, arguments)
+        if not isinstance(outcome, Result):
+            return outcome
+        if outcome.status is not Status.OK:
             raise _error(exchange, outcome)
-        return outcome
+        return replace(outcome, parts=with_left_out(outcome.parts, left_out)) if outcome.parts else outcome
 
 
 def _given(exchange: Exchange, *keys: str) -> Answer:

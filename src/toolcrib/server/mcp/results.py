@@ -1,5 +1,6 @@
 """A call's outcome as a `CallToolResult`."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -12,6 +13,9 @@ from toolcrib.server.mcp.outputs import Output
 from toolcrib.tools.providers.formats.mcp import call_tool_result
 
 _STRUCTURED = "structuredContent"
+_LEFT_OUT = "toolcrib/left_out"
+FOR_A_PAGE, FOR_AN_APP = (_STRUCTURED,), (_STRUCTURED, "content")
+"""The parts that no model reads: of a result that a page shows, and of one that an app asked for."""
 
 
 def stamped(answer: dict[str, Any], result: Result) -> dict[str, Any]:
@@ -20,12 +24,22 @@ def stamped(answer: dict[str, Any], result: Result) -> dict[str, Any]:
     return answer | {"resultType": "complete", "_meta": answer.get("_meta", {}) | ours}
 
 
-def call_result(result: Result, output: Output | None, *, modern: bool) -> dict[str, Any]:
-    """`output` is what the tool was listed with. Its structured content is then whole, whatever was cut."""
+def with_left_out(answer: dict[str, Any], keys: list[str]) -> dict[str, Any]:
+    """Say which keys of the request's `_meta` did not go upstream. The upstream may be a gateway too."""
+    if not keys:
+        return answer
+    meta = answer.get("_meta", {})
+    further = meta.get(_LEFT_OUT)
+    return answer | {"_meta": meta | {_LEFT_OUT: keys + (further if isinstance(further, list) else [])}}
+
+
+def call_result(
+    result: Result, output: Output | None, whole: Collection[str], *, modern: bool
+) -> dict[str, Any]:
+    """The `whole` parts are never cut. Nor is structured content, if the tool was listed with an `output`."""
     answer = stamped(call_tool_result(result), result)
     if result.parts:
-        if output and _STRUCTURED in result.parts:
-            answer[_STRUCTURED] = result.parts[_STRUCTURED]
+        answer |= {k: v for k, v in result.parts.items() if k in whole or (output and k == _STRUCTURED)}
     elif result.status is Status.OK and result.value is not None and not isinstance(result.value, str):
         # From the text, not the value: what was cut from it, or masked by a middleware, stays out.
         text = to_text(result.value) if output and is_truncated(result) else result.text

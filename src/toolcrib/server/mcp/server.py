@@ -6,6 +6,7 @@ from typing import Any
 
 import mcp_types as types
 from mcp.server import NotificationOptions, Server
+from mcp.server.apps import EXTENSION_ID
 from mcp.server.context import CallNext, HandlerResult
 from mcp.server.models import InitializationOptions
 
@@ -34,7 +35,7 @@ class ToolServer(Server[Any]):
         runtime.queue.loop.adopt()
         self.listing = listings(runtime)
         self.calls = Calls(host, self.listing)
-        self._client_of = client_of
+        self._connected = client_of
         self._reading = Reading(runtime, self.listing, self.calls)
         self._notices = Notices(runtime.catalog, self.listing, self._reading)
         self._serve("tools/list", types.PaginatedRequestParams, self._list_tools)
@@ -55,11 +56,15 @@ class ToolServer(Server[Any]):
         self._notices.end_streams()
         self.calls.dialogs.end()
 
+    def _client_of(self, request: Request) -> Client:
+        return self._connected(request).declaring(request.params, request)
+
     def _serve_features(self, *_: object) -> None:
         """Once there is an MCP source, whatever it has now: one that is down may come up with more."""
         if self._has_features or not mcp_sources(self._runtime):
             return
         self._has_features = True
+        self.extensions[EXTENSION_ID] = {}
         self._serve_list("resources/list", "resources", "resources")
         self._serve_list("resources/templates/list", "resourceTemplates", "templates")
         self._serve_list("prompts/list", "prompts", "prompts")

@@ -1,19 +1,24 @@
 """The resources and prompts that one caller is offered, and which source a request for one means.
 
 A URI stays as its source gave it, so that links in results can be followed. One that two sources claim is
-listed as `toolcrib://SOURCE/URI`, and any URI can be asked for in that form.
+listed as `toolcrib://SOURCE/URI`, and any URI can be asked for in that form. An app's page must keep its
+scheme, so it is `ui://toolcrib/SOURCE/URI`.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from toolcrib.sources.mcp.apps import page_of
 from toolcrib.sources.mcp.features import INSTRUCTIONS, PROMPT, READ
 from toolcrib.sources.mcp.source import McpSource
 from toolcrib.tools.definitions.tool import ToolVersion
 
 Entry = dict[str, Any]
+
+_OURS, _OURS_FOR_PAGES = _PREFIXES = "toolcrib://", "ui://toolcrib/"
 
 
 class Place(NamedTuple):
@@ -23,7 +28,11 @@ class Place(NamedTuple):
 
 
 def qualified(source: McpSource, uri: str) -> str:
-    return f"toolcrib://{quote(source.name, safe='')}/{uri}"
+    return _prefix(source, _OURS_FOR_PAGES if _scheme(uri) == "ui" else _OURS) + uri
+
+
+def _prefix(source: McpSource, ours: str) -> str:
+    return f"{ours}{quote(source.name, safe='')}/"
 
 
 class Shelves:
@@ -52,9 +61,7 @@ class Shelves:
     @cached_property
     def resources(self) -> list[Entry]:
         return [
-            entry
-            if len(self.resource(entry["uri"])) == 1
-            else entry | {"uri": qualified(source, entry["uri"])}
+            entry | {"uri": self.uri(source, entry["uri"])}
             for source in self._serving(READ)
             for entry in source.features.resources
         ]
@@ -82,13 +89,17 @@ class Shelves:
             for entry in source.features.prompts
         ]
 
+    def uri(self, source: McpSource, own: str) -> str:
+        """How a client asks for a source's resource."""
+        return own if self.resource(own) == [Place(source, own)] else qualified(source, own)
+
     def resource(self, uri: str) -> list[Place]:
         """Where a URI or template may be: with those who list it, a template for it, or its scheme."""
         sources = self._having(READ)
-        for source in sources:
-            if uri.startswith(prefix := qualified(source, "")):
+        for source, ours in product(sources, _PREFIXES):
+            if uri.startswith(prefix := _prefix(source, ours)):
                 return [Place(source, uri.removeprefix(prefix))]
-        if uri.startswith("toolcrib://") and uri not in self._listers:
+        if uri.startswith(_PREFIXES) and uri not in self._listers:
             return []
         found = (
             self._listers.get(uri)
@@ -109,7 +120,8 @@ class Shelves:
     def _listers(self) -> dict[str, list[McpSource]]:
         found: dict[str, list[McpSource]] = {}
         for source in self._having(READ):
-            for uri in {entry["uri"] for entry in source.features.resources}:
+            pages = filter(None, (page_of(tool.spec.definition.details) for tool in source.tools))
+            for uri in {*pages, *(entry["uri"] for entry in source.features.resources)}:
                 found.setdefault(uri, []).append(source)
         return found
 

@@ -16,12 +16,14 @@ if TYPE_CHECKING:
 
 def read(name: str, table: Mapping[str, Any], folder: Path) -> Settings:
     if "command" not in table:
-        return read_settings(name, table, ("url", "headers", "errors_have_no_effect", *OAUTH_KEYS), folder)
+        return read_settings(
+            name, table, ("url", "headers", "errors_have_no_effect", "apps", *OAUTH_KEYS), folder
+        )
     bounds = ("max_processes", "idle_seconds")
     settings = read_settings(
         name,
         table,
-        ("command", "env", "env_file", "cwd", "per_caller", "errors_have_no_effect", *bounds),
+        ("command", "env", "env_file", "cwd", "per_caller", "errors_have_no_effect", "apps", *bounds),
         folder,
     )
     for key in bounds:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from contextvars import ContextVar
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import mcp_types as types
@@ -15,6 +14,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from toolcrib.base import reasons
 from toolcrib.base.calls import Progress
 from toolcrib.base.questions import UnansweredError
+from toolcrib.sources.mcp.apps import CAPABILITY
 from toolcrib.sources.mcp.eliciting import User, Users
 from toolcrib.sources.mcp.link import Message
 
@@ -25,6 +25,7 @@ _MOST_ROUNDS = 10
 _ROUND_SECONDS = 0.05
 
 _caught: ContextVar[list[Message]] = ContextVar("toolcrib_caught")
+_declared: ContextVar[Message | None] = ContextVar("toolcrib_declared", default=None)
 _LISTS = ("content", "contents", "messages", "resources", "resourceTemplates", "prompts")
 _EMPTY = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private", "completion": {"values": []}}
 _EMPTY |= {key: [] for key in _LISTS}
@@ -40,6 +41,20 @@ async def unchecked(message: Any, call_next: Any) -> Message:
     return dict(_EMPTY)
 
 
+async def declaring(message: Any, call_next: Any) -> Any:
+    """Another, since the SDK declares the same in each request. A list is for every kind of client."""
+    if types.CLIENT_CAPABILITIES_META_KEY in message.meta:
+        has = _capabilities(has_user=True, shows_apps=True) if (own := _declared.get()) is None else own
+        message = message.with_meta({types.CLIENT_CAPABILITIES_META_KEY: has})
+    return await call_next(message)
+
+
+def _capabilities(*, has_user: bool, shows_apps: bool) -> Message:
+    """A server that knows that nobody can be asked, or be shown its app, may have another way."""
+    has: Message = {"elicitation": {"form": {}}} if has_user else {}
+    return has | {"extensions": CAPABILITY} if shows_apps else has
+
+
 def _ignore(*_: object) -> None:
     pass
 
@@ -51,11 +66,18 @@ class Caller:
         self.direct: Direct | None = None
 
     async def request(
-        self, method: str, params: Message, report: Progress = _ignore, user: User | None = None
+        self,
+        method: str,
+        params: Message,
+        report: Progress = _ignore,
+        user: User | None = None,
+        *,
+        shows_apps: bool = False,
     ) -> Any:
         """The final result. Raises `MCPError`, or an outcome such as `NotReachedError`."""
         if self._client.protocol_version in MODERN_PROTOCOL_VERSIONS:
-            return await self._in_rounds(method, params, report, user)
+            has = _capabilities(has_user=bool(user and user.asker), shows_apps=shows_apps)
+            return await self._in_rounds(method, params, report, user, has)
         if user is None:
             return await self.through_sdk(method, params, report)
         try:
@@ -69,14 +91,15 @@ class Caller:
             raise user.failure
         return result
 
-    async def _in_rounds(self, method: str, params: Message, report: Progress, user: User | None) -> Any:
+    async def _in_rounds(
+        self, method: str, params: Message, report: Progress, user: User | None, has: Message
+    ) -> Any:
         """The newer protocol: a server that has questions is sent the request again, with their answers."""
-        has_user = bool(user and user.asker)
-        send = partial(self.direct.send, has_user=has_user) if self.direct else self.through_sdk
+        send = self.direct.send if self.direct else self.through_sdk
         state: Message = {}
         idle = 0
         while idle < _MOST_ROUNDS:
-            result = await send(method, params | state, report)
+            result = await send(method, params | state, report, has)
             if not (isinstance(result, dict) and result.get("resultType") == "input_required"):
                 return result
             state = {} if result.get("requestState") is None else {"requestState": result["requestState"]}
@@ -91,15 +114,18 @@ class Caller:
                 idle += 1
         raise ValueError(f"it was still not done after {_MOST_ROUNDS} rounds")
 
-    async def through_sdk(self, method: str, params: Message, report: Progress | None = None) -> Any:
+    async def through_sdk(
+        self, method: str, params: Message, report: Progress | None = None, has: Message | None = None
+    ) -> Any:
         async def relay(progress: float, total: float | None, message: str | None) -> None:
             (report or _ignore)(progress, total, message)
 
         request = types.Request[Message, str](method=method, params=params)
         caught: list[Message] = []
-        before = _caught.set(caught)
+        before, declared = _caught.set(caught), _declared.set(has)
         try:
             await self._client.session.send_request(request, types.Result, progress_callback=report and relay)
         finally:
             _caught.reset(before)
+            _declared.reset(declared)
         return caught[0]

@@ -58,11 +58,10 @@ class Direct:
     async def close(self) -> None:
         await self._session.close()
 
-    async def send(self, method: str, params: Message, report: Progress, *, has_user: bool) -> object:
+    async def send(self, method: str, params: Message, report: Progress, has: Message) -> object:
         id = next(self._ids)
-        # A server that knows that nobody can be asked may have another way.
-        has: Message = {"elicitation": {"form": {}}} if has_user else {}
-        meta = {**self._envelope, types.CLIENT_CAPABILITIES_META_KEY: has, "progressToken": id}
+        ours = {**self._envelope, types.CLIENT_CAPABILITIES_META_KEY: has, "progressToken": id}
+        meta = params.get("_meta", {}) | ours
         inject(meta)
         headers = {**self._headers, inbound.MCP_METHOD_HEADER: method}
         if key := inbound.NAME_BEARING_METHODS.get(method):

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from toolcrib.base.calls import RiskLevel
 from toolcrib.base.errors import ToolcribError
 from toolcrib.sources.imports import UpstreamTool
+from toolcrib.sources.mcp.apps import MODEL, is_for
 from toolcrib.sources.mcp.link import Message
 from toolcrib.tools.definitions.definition import READ_ONLY_META, given_hints, hinted_risk
 from toolcrib.tools.definitions.quirks import restore_objects
@@ -86,12 +87,16 @@ class Lister:
 
     async def __call__(self, message: Any, call_next: Any) -> dict[str, Any]:
         result: dict[str, Any] = await call_next(message)
+        if isinstance(has := result.get("capabilities"), dict):
+            return result | {"capabilities": {key: {} if each == [] else each for key, each in has.items()}}
         if message.method != "tools/list" or not isinstance(result.get("tools"), list):
             return result
         version = message.context.protocol_version
         readable = []
-        for entry in result["tools"]:
-            tool = {key: entry[key] for key in _USED_KEYS if key in entry} if isinstance(entry, dict) else {}
+        for given in result["tools"]:
+            # PHP and Lua write an empty object as `[]`.
+            entry = {k: v for k, v in given.items() if v not in (None, [])} if isinstance(given, dict) else {}
+            tool = {key: entry[key] for key in _USED_KEYS if key in entry}
             if isinstance(schema := tool.setdefault("inputSchema", {}), dict):
                 schema.setdefault("type", "object")
                 restore_objects(schema)
@@ -137,9 +142,11 @@ def _offer(tool: Tool, details: Message, *, is_toolcrib: bool) -> UpstreamTool:
         behaviour = "additive" if risk is RiskLevel.MEDIUM else "destructive"
         behaviour += ", idempotent" if idempotent else ""
         behaviour += ", changes nothing" if read_only else ""  # It loosens the policy, so it is reviewed.
+    if not (is_listed := is_for(MODEL, details)):
+        behaviour += ", not for the model"
     schema = tool.input_schema
     if schema.keys() <= {"type", "$schema", "title", "description"}:
         schema = schema | {"additionalProperties": True}  # The protocol's way to say "any arguments".
     return UpstreamTool(
-        tool.name, tool.description or "", schema, behaviour, risk, idempotent, read_only, details=details
+        tool.name, tool.description or "", schema, behaviour, risk, idempotent, read_only, details, is_listed
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import version
 from math import inf
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import anyio
 import mcp_types as types
 from mcp import Client
+from mcp.client.extension import advertise
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
@@ -25,13 +26,15 @@ from toolcrib.base.errors import (
 )
 from toolcrib.engine.runtime import Runtime
 from toolcrib.sources.imports import UpstreamTool
-from toolcrib.sources.mcp.calling import Caller, unchecked
+from toolcrib.sources.mcp.apps import CAPABILITY, page_of
+from toolcrib.sources.mcp.calling import Caller, declaring, unchecked
 from toolcrib.sources.mcp.eliciting import User, Users
 from toolcrib.sources.mcp.endpoint import EndpointLink, either_transport
 from toolcrib.sources.mcp.features import INSTRUCTIONS, SUBSCRIBE, Features, feature_offers, list_features
 from toolcrib.sources.mcp.link import Link
 from toolcrib.sources.mcp.listening import Listener, Watcher
 from toolcrib.sources.mcp.listing import Lister
+from toolcrib.sources.mcp.passing import passed
 from toolcrib.sources.mcp.process import ProcessLink
 from toolcrib.sources.mcp.results import outcome_of, relayed
 from toolcrib.sources.settings import Settings
@@ -50,6 +53,8 @@ class McpSource(Upstream):
     def __init__(self, runtime: Runtime, name: str, settings: Settings) -> None:
         super().__init__(runtime, name, settings)
         self.features = Features()
+        self.app_names: frozenset[str] = frozenset()
+        """If it has an app, its own names for all its tools, even those that we leave out."""
         self._catalog = runtime.catalog
         self._lister = Lister()
         self._caller: Caller | None = None
@@ -62,12 +67,23 @@ class McpSource(Upstream):
 
     def method(self, name: str) -> ToolVersion | None:
         """The unlisted tool for a method in `features.py`, if the server has it and we want it."""
-        return self._imports.tool(name) if name in self._methods else None
+        return self.tool(name) if name in self._methods else None
+
+    def tool(self, name: str) -> ToolVersion | None:
+        """By the server's own name for it."""
+        return self._imports.tool(name)
 
     def watch(self, uri: str, watcher: Watcher) -> Callable[[], object]:
         """Call `watcher`, on the source's loop, whenever a resource changes. Returns what ends that."""
         self._loop.submit(self._listener.watch(uri, watcher))
         return lambda: self._closed or self._loop.submit(self._listener.unwatch(uri, watcher))
+
+    def _offer(self, offers: Iterable[UpstreamTool], unreadable: Mapping[str, str]) -> None:
+        offers = list(offers)
+        tools = [offer for offer in offers if offer.details is not None]
+        has_app = any(page_of(tool.details) or not tool.is_listed for tool in tools)
+        self.app_names = frozenset([*(tool.name for tool in tools), *unreadable] if has_app else ())
+        super()._offer(offers, unreadable)
 
     async def _serve(self) -> None:
         if "command" in self._settings.own:
@@ -86,6 +102,8 @@ class McpSource(Upstream):
             await self._connect(ProcessLink(self.name, self._settings, self._on_end), "legacy")
 
     def _new_client(self, link: Link, mode: str, users: Users) -> Client:
+        # The older protocol declares once for all callers, and a server may then wait for a click.
+        extensions = CAPABILITY if self._settings.own.get("apps") else {}
         return Client(
             link.open(),
             mode=mode,
@@ -93,7 +111,8 @@ class McpSource(Upstream):
             message_handler=self._listener.on_message,
             elicitation_callback=users.elicit,
             elicitation_capabilities=types.ElicitationCapability(form=types.FormElicitationCapability()),
-            middleware=[self._lister, unchecked],
+            extensions=[advertise(*each) for each in extensions.items()],
+            middleware=[declaring, self._lister, unchecked],
             cache=None,
         )
 
@@ -212,12 +231,16 @@ class McpSource(Upstream):
             (name, arguments) if is_method else ("tools/call", {"name": name, "arguments": arguments})
         )
 
+        meta, shows_apps = passed()
+        params = params | {"_meta": meta} if meta else params
+
         def relay(progress: float, total: float | None, message: str | None) -> None:
             context.progress(progress, total, mask(message))
 
         self._calls += 1
         try:
-            return relayed(method, await caller.request(method, params, relay, User(context, mask)), mask)
+            result = await caller.request(method, params, relay, User(context, mask), shows_apps=shows_apps)
+            return relayed(method, result, mask)
         except MCPError as error:
             outcome = outcome_of(self.name, error, link.ending)
             if not isinstance(outcome, ToolError):

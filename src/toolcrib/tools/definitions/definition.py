@@ -44,7 +44,7 @@ class Definition:
     details: Mapping[str, Any] | None = None
     """The rest of an MCP upstream's definition: title, annotations, outputSchema, icons and _meta."""
     is_listed: bool = True
-    """False for what is guarded like a tool and never offered as one, such as reading a resource."""
+    """False for what is guarded like a tool and offered to no model: a resource's read, an app's own tool."""
 
     @property
     def reviewed_details(self) -> dict[str, Any] | None:

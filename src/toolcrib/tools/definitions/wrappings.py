@@ -68,7 +68,8 @@ def unwrap(entry: Mapping[str, Any]) -> dict[str, Any]:
     if flat.get("type") in ("function", "custom"):
         del flat["type"]
     name, description = flat.pop("name", None), flat.pop("description", None)
-    schemas = {key: schema for key in SCHEMA_KEYS if (schema := flat.pop(key, None)) is not None}
+    # PHP and Lua write an empty object as `[]`.
+    schemas = {key: schema for key in SCHEMA_KEYS if (schema := flat.pop(key, None)) not in (None, [])}
     if len(schemas) > 1:
         raise DefinitionError(f"Tool {name!r}: it has both {' and '.join(schemas)}. Keep one.")
     schema = next(iter(schemas.values()), {"type": "object", "properties": {}})
