@@ -117,9 +117,9 @@ async def test_only_a_client_that_shows_apps_reaches_an_apps_own_tool(start, pro
         assert [text(await client.call_tool(name)) for name in ("buy", "a__buy", "show")] == ["a"] * 3
 
 
-async def test_an_app_is_listed_its_own_names_and_no_tool_of_another_source(start, protocol):
+async def test_an_app_is_listed_its_own_names_and_no_tool_of_another_source(start):
     url = start(a=[SHOW, BUY], b=[definition("buy")])
-    async with connected(url, protocol, **HOST) as client:
+    async with connected(url, MODERN, **HOST) as client:
         assert await listed_ui(client) == {
             "a__buy": {"visibility": ["app"]},
             "a__show": {"resourceUri": PAGE},

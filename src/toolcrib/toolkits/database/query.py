@@ -135,6 +135,7 @@ def _simplified(sql: str, tokens: list[Token], operators: dict[int, str]) -> str
         if (
             kind.token_type is TokenType.VAR
             and value.token_type is TokenType.STRING
+            # Wording: this is SQL.
             and _TYPES.fullmatch(kind.text)
         ):
             plain[kind.start : kind.end + 1] = " " * len(kind.text)
