@@ -7,8 +7,9 @@ from dataclasses import replace
 from functools import partial, wraps
 from typing import Any, get_type_hints
 
-from toolcrib.api.relays.origins import framework_call, framework_thread, refusal_of_pooled
+from toolcrib.api.relays.origins import framework_thread, refusal_of_pooled
 from toolcrib.api.relays.pauses import FrameworkCall, Pauses, digest
+from toolcrib.api.relays.running import framework_call
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, Result, Status
 from toolcrib.base.drivers import Driver, Work, run_sync

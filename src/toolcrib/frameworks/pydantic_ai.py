@@ -10,7 +10,7 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
 from toolcrib.api.relays.origins import framework_thread
-from toolcrib.api.relays.pauses import FrameworkCall, Reply, digest
+from toolcrib.api.relays.pauses import FrameworkCall, Reply
 from toolcrib.api.relays.pydantic_ai import AgentCall, last_response, load_note
 from toolcrib.api.toolset import ToolSet
 from toolcrib.base.calls import Principal, Result, Status
@@ -59,7 +59,7 @@ class GuardedToolset(AbstractToolset[Any]):
         arguments = tool_args.as_sent() if isinstance(tool_args, _Arguments) else tool_args
         note = await relay.last_pause(pauses := bridge.pauses(driver))
         # An approval covers the arguments that were shown, so `override_args` cannot use it.
-        if note and not note.is_own and note.call != digest(name, tool_args):
+        if note and not note.is_own and note.call != relay.digest_of((name, tool_args)):
             reason = f"Make the call again, with these arguments: {json.dumps(tool_args, default=str)}"
             await pauses.decide(Reply(id := note.id, False, reason))
         relay.pauses &= not id and bridge.may_pause(name, arguments)

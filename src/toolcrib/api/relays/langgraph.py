@@ -72,7 +72,7 @@ class GraphCall(FrameworkCall):
         # One that was given without an id stays in the checkpoint, even once later ones have come.
         unaddressed = self._scratchpad.get_null_resume(by_id is not None)
         match answer := unaddressed if by_id is None else by_id.get(self._interrupt_id):
-            case {"id": str(id), "approved": bool(approved)} if by_id or (await pauses.read(id))["status"]:
+            case {"id": str(id), "approved": bool(approved)} if by_id or await pauses.read(id):
                 self._scratchpad.get_null_resume(True)
                 return key, Reply(id, approved, str(answer.get("reason") or ""))
         self._problem = "" if answer is None else _HOW

@@ -1,10 +1,10 @@
-"""Which framework is making a call, and in which conversation."""
+"""The conversation of a call that another framework makes."""
 
 import sys
 from contextlib import suppress
 from typing import Any
+from uuid import UUID
 
-from toolcrib.api.relays.pauses import FrameworkCall, is_made_up
 from toolcrib.base import reasons
 from toolcrib.base.calls import ANONYMOUS, Principal, Result, Status, outcome
 from toolcrib.base.errors import ToolcribError
@@ -14,37 +14,17 @@ from toolcrib.store.db.database import digest
 from toolcrib.tools.definitions.tool import ToolVersion
 
 
-def framework_call(function: object) -> FrameworkCall | None:
-    """For a guarded function. An agent inside a graph is likelier than a graph inside an agent's tool."""
-    with suppress(ImportError):  # An old release of one gets what any other program does.
-        if "agents" in sys.modules:
-            from toolcrib.api.relays.openai_agents import RunnerCall, is_being_invoked
-
-            if is_being_invoked(function):
-                return RunnerCall()
-        if (run := _ask("pydantic_ai._run_context", "get_current_run_context")) and run.tool_call_id:
-            from toolcrib.api.relays.pydantic_ai import AgentCall
-
-            return AgentCall(run)
-        metadata = (_ask("langchain_core.runnables", "ensure_config") or {}).get("metadata", {})
-        if "langgraph_checkpoint_ns" in metadata:
-            from toolcrib.api.relays.langgraph import GraphCall
-
-            return GraphCall(metadata.get("lc_tool_call_id"))
-    return None
-
-
-def framework_thread(pydantic_run: Any = None) -> str:
+def framework_thread(run: Any = None) -> str:
     """The id that the running framework has for its conversation, or nothing.
 
     All are asked in one order, so that tools agree when one framework runs inside another. An id that
     Pydantic AI made up comes last: an agent inside a graph gets a new one each time.
     """
-    config = _ask("langchain_core.runnables", "ensure_config") or {}
     # The SDK's own `get_current_trace` would start its exporter.
-    given, trace = config.get("configurable", {}), _ask("agents.tracing.scope", "Scope", "get_current_trace")
+    trace = _ask("agents.tracing.scope", "Scope", "get_current_trace")
+    given = langchain_config().get("configurable", {})
     ids = [given.get("thread_id"), given.get("session_id"), getattr(trace, "group_id", None)]
-    run = pydantic_run or _ask("pydantic_ai._run_context", "get_current_run_context")
+    run = run or pydantic_run()
     if run and (id := run.conversation_id):
         if not is_made_up(id):
             ids.insert(0, id)
@@ -68,6 +48,21 @@ def refusal_of_pooled(backend: Backend, tool: ToolVersion, caller: Principal) ->
     ):
         return None
     return outcome(Status.DENIED, reasons.CONVERSATION_UNKNOWN(name=tool.name))
+
+
+def is_made_up(id: str) -> bool:
+    """Whether Pydantic AI may have chosen this conversation id itself."""
+    with suppress(ValueError):
+        return UUID(id).version == 7
+    return False
+
+
+def langchain_config() -> Any:
+    return _ask("langchain_core.runnables", "ensure_config") or {}
+
+
+def pydantic_run() -> Any:
+    return _ask("pydantic_ai._run_context", "get_current_run_context")
 
 
 def _ask(module: str, *path: str) -> Any:

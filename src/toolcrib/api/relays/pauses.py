@@ -9,7 +9,6 @@ from contextlib import asynccontextmanager, suppress
 from hashlib import sha256
 from itertools import count
 from typing import Any, NamedTuple
-from uuid import UUID
 
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, Result, Status
@@ -90,12 +89,17 @@ class Pauses:
         result = await call(key)
         if reply and (pause_of(result) is Pause.OUTAGE or reasons.STORE_DOWN.matches(result.reason)):
             raise _unfinished(reply.id, result)
-        while not relay.signal and (pause := pause_of(result)) in (Pause.APPROVAL, Pause.RUNNING):
-            if pause is Pause.APPROVAL and (request := await self.read(result.id))["status"] == "pending":
-                await relay.pause(result, request | {"problem": problem}, self)
-                return result
+        is_held = reasons.NEEDS_APPROVAL.matches
+        # Another is running it, or it was approved for another version of the tool.
+        if pause_of(result) in (Pause.APPROVAL, Pause.RUNNING) and not (
+            relay.signal or is_held(result.reason)
+        ):
             result = await self.outcome(result.id)
-        if result.status is Status.PENDING and relay.signal:
+        if is_held(result.reason):
+            await relay.pause(
+                result, await self.read(result.id) | {"id": result.id, "problem": problem}, self
+            )
+        elif result.status is Status.PENDING and relay.signal:
             await relay.pause(result, None, self)
         elif result.status in (Status.OK, Status.ERROR) and not relay.has_started:
             relay.state_update = await self.driver.call(self.backend.calls.state_update, result.id)
@@ -112,10 +116,10 @@ class Pauses:
         return result
 
     async def read(self, id: str) -> Json:
-        """The approval as JSON data. Its status is empty if this caller has none with that id."""
+        """The approval as JSON data. Empty if this caller has none with that id."""
         with suppress(NotFoundError):
             return await self.driver.call(self._decider.read, id)
-        return {"status": ""}
+        return {}
 
     async def decide(self, reply: Reply) -> str:
         """Why the decision did not count, or nothing."""
@@ -130,13 +134,6 @@ class Pauses:
 
 def _unfinished(id: str, result: Result) -> ToolcribError:
     return ToolcribError(f"Call {id} has no outcome yet, so resume this run again. {result.text}")
-
-
-def is_made_up(id: str) -> bool:
-    """Whether Pydantic AI may have chosen this conversation id itself."""
-    with suppress(ValueError):
-        return UUID(id).version == 7
-    return False
 
 
 def next_number(anchor: object, what: str) -> int:

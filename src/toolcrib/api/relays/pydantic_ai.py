@@ -13,7 +13,8 @@ from pydantic_ai import ApprovalRequired, CallDeferred, ModelRetry, RunContext
 from pydantic_ai.exceptions import RunCancelled, ToolFailed, UsageLimitExceeded
 from pydantic_ai.messages import ModelResponse, ToolReturnPart
 
-from toolcrib.api.relays.pauses import FrameworkCall, Json, Pauses, Reply, digest, is_made_up, next_number
+from toolcrib.api.relays.origins import is_made_up
+from toolcrib.api.relays.pauses import FrameworkCall, Json, Pauses, Reply, digest, next_number
 from toolcrib.base import reasons
 from toolcrib.base.calls import Result, identity
 from toolcrib.base.relay import Signal
@@ -60,18 +61,22 @@ class AgentCall(FrameworkCall):
     def count(self, what: str) -> int:
         return next_number(self.context, what)
 
+    def digest_of(self, what: tuple[object, ...]) -> str:
+        """With the call's id, which is not in the store, so that no secret can be guessed from a note."""
+        return digest(self.context.tool_call_id, *what)
+
     async def last_pause(self, pauses: Pauses) -> Note | None:
         context = self.context
         return await load_note(context, context.tool_call_id, pauses) if context.tool_call_approved else None
 
     async def recall(self, what: tuple[object, ...], pauses: Pauses) -> tuple[str, Reply | None]:
-        self._call, reply = digest(*what), None
+        self._call, reply = self.digest_of(what), None
         if note := await self.last_pause(pauses):
             self._origin = note.origin or self._origin
             if not note.is_own:
                 self._is_approved = note.was_approved
                 reply = Reply(note.id, True) if note.call == self._call else None
-        return digest(self._origin, self.context.tool_call_id, self._call), reply
+        return digest(self._origin, self._call), reply
 
     async def pause(self, result: Result, request: Json | None, pauses: Pauses) -> None:
         context, response = self.context, last_response(self.context)[0]
