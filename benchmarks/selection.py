@@ -2,6 +2,7 @@
 
 python benchmarks/selection.py recall [--embeddings MODEL]
 python benchmarks/selection.py learning [--embeddings MODEL]
+python benchmarks/selection.py learning-noise [--seeds 10]
 python benchmarks/selection.py learnt-speed [--tasks 100000]
 python benchmarks/selection.py speed [--tools 100000]
 """
@@ -20,12 +21,12 @@ from pathlib import Path
 
 from toolcrib import Principal, Selection, ToolRegistry
 from toolcrib.api.registry import runtime_of
-from toolcrib.selection.evaluation import FOLDS, cross_validate, evaluate, learnt_from, read_queries
+from toolcrib.selection.evaluation import FOLDS, cross_validate, evaluate, folds_of_queries, read_queries
 from toolcrib.tools.definitions.files import read_definitions
 
 HERE = Path(__file__).parent
 DATA = Path(os.environ.get("TOOLCRIB_TEST_DATA", HERE.parent.parent / "shared" / "data"))
-SETS = ("bfcl", "seal-tools", "toole", "acebench-zh")
+SETS = ("bfcl", "seal-tools", "toole", "acebench-zh", "livemcpbench")
 
 
 def definitions(name):
@@ -68,12 +69,18 @@ def recall(embeddings):
 
 
 def learning(embeddings):
-    columns = ("without", "taught", "one caller", "never used")
+    columns = ("without", "taught", "ten callers", "one caller", "never used")
     print(f"{'recall@15':<28} {'queries':>8}", *(f"{column:>11}" for column in columns))
     for name, tools, asked in labelled_sets():
-        with ToolRegistry(selection=Selection(embeddings=embeddings)) as registry:
+        with ToolRegistry(selection=Selection(embeddings=embeddings, learn=True)) as registry:
             register(registry, tools)
-            results = with_and_without_learning(registry, asked)
+            results = [
+                evaluate(registry.select, asked),
+                after_learning(registry, "taught", folds_of_queries(asked)),
+                after_use(registry, asked, callers=10),
+                after_use(registry, asked, callers=1),
+                after_learning(registry, "never used", folds_of_tools(asked)),
+            ]
         rows = {name: asked}
         if name == "seal-tools":
             rows["seal-tools, several tools"] = [query for query in asked if len(query.relevant) > 1]
@@ -85,26 +92,44 @@ def learning(embeddings):
             )
 
 
-def with_and_without_learning(registry, asked):
-    def rank(task, learnt=None):
-        return runtime_of(registry).rank(Principal("ann"), task, 15, None, learnt)
+def learning_noise(seeds):
+    """The column "taught" again, with the queries shuffled before they are dealt into folds."""
+    for name, tools, asked in labelled_sets():
+        with ToolRegistry(selection=Selection(learn=True)) as registry:
+            register(registry, tools)
+            orders = (random.Random(seed).sample(asked, len(asked)) for seed in range(seeds))
+            recalls = [
+                after_learning(registry, f"seed {seed}", folds_of_queries(order)).recall
+                for seed, order in enumerate(orders)
+            ]
+        print(f"{name:<28} mean {statistics.fmean(recalls):.1%}:", *(f"{each:.1%}" for each in recalls))
 
-    # Folds of tools: a query is ranked after learning only queries that share no tool with its fold.
-    firsts = {
-        name: place % FOLDS for place, name in enumerate(sorted({query.relevant[0] for query in asked}))
-    }
-    unused = {}
+
+def folds_of_tools(asked):
+    """A query is ranked after learning only queries that share no tool with its fold."""
+    firsts = sorted({query.relevant[0] for query in asked})
     for fold in range(FOLDS):
-        tested = [query for query in asked if firsts[query.relevant[0]] == fold]
+        tested = [query for query in asked if query.relevant[0] in firsts[fold::FOLDS]]
         held_out = {name for query in tested for name in query.relevant}
-        learnt = learnt_from(query for query in asked if held_out.isdisjoint(query.relevant))
-        unused |= {query.text: learnt for query in tested}
-    return [
-        evaluate(rank, asked),
-        cross_validate(rank, asked),
-        cross_validate(rank, asked, caller="ann"),
-        evaluate(lambda task: rank(task, unused[task]), asked),
-    ]
+        yield [query for query in asked if held_out.isdisjoint(query.relevant)], tested
+
+
+def after_learning(registry, label, folds):
+    """Through `learn` and `select`, with a tenant for each fold."""
+    callers, asked = {}, []
+    for fold, (taught, tested) in enumerate(folds):
+        caller = Principal("ann", tenant=f"{label} {fold}")
+        for query in taught:
+            registry.learn(query.text, query.relevant, tenant=caller.tenant)
+        callers |= {query.text: caller for query in tested}
+        asked += tested
+    return evaluate(lambda task: registry.select(task, principal=callers[task]), asked)
+
+
+def after_use(registry, asked, callers):
+    """The sets have no arguments to make real calls with, so the lessons go straight to the ranking."""
+    rank, names = runtime_of(registry).rank, [f"caller {number}" for number in range(callers)]
+    return cross_validate(lambda task, learnt: rank(Principal("ann"), task, 15, None, learnt), asked, names)
 
 
 def recall_of(some, result):
@@ -200,15 +225,18 @@ def nothing(**arguments):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("measure", choices=["recall", "learning", "learnt-speed", "speed"])
+    parser.add_argument("measure", choices=["recall", "learning", "learning-noise", "learnt-speed", "speed"])
     parser.add_argument("--embeddings", default=False, help="a hub id or a folder")
     parser.add_argument("--tools", type=int, default=4000)
     parser.add_argument("--tasks", type=int, default=100_000)
+    parser.add_argument("--seeds", type=int, default=10)
     options = parser.parse_args()
     if options.measure == "recall":
         recall(options.embeddings)
     elif options.measure == "learning":
         learning(options.embeddings)
+    elif options.measure == "learning-noise":
+        learning_noise(options.seeds)
     elif options.measure == "learnt-speed":
         learnt_speed(options.tasks)
     else:

@@ -10,9 +10,9 @@ from tests.model_servers import SERVERS, Say
 from tests.server.mcp.clients import MODERN, connected
 from tests.server.serving import served
 from tests.support import data_path, eventually
-from toolcrib import Agent, Principal, Selection, ToolcribError, ToolRegistry
+from toolcrib import Agent, Policy, Principal, Require, Selection, ToolcribError, ToolRegistry
 from toolcrib.api.registry import runtime_of
-from toolcrib.selection.evaluation import cross_validate, evaluate, read_queries
+from toolcrib.selection.evaluation import evaluate, folds_of_queries, read_queries
 from toolcrib.selection.lessons import terms_to_learn
 from toolcrib.selection.terms import terms
 
@@ -136,6 +136,82 @@ def test_companions_and_neighbours_are_lifted(shop):
     assert ranked(shop, "delete", 4) == ["delete_file", "jipiao", "read_file", "create_directory"]
 
 
+class Office:
+    """Reports are written with `save`, which no task mentions. Twenty other tools match each task better."""
+
+    def __init__(self, registry, task, topics):
+        self.registry, self.task = registry, task.format(topics[-1])
+        self.past = [
+            (task.format(topic).split(",")[0], [f"past_{n}", "save"]) for n, topic in enumerate(topics[:-1])
+        ]
+        for n in range(20):
+            registry.register({"name": f"new_{n}", "description": self.task}, lambda: "")
+        for _, (name, _) in self.past:
+            registry.register({"name": name, "description": "Nothing."}, lambda: "")
+        registry.register({"name": "save", "description": "Nothing."}, lambda: "")
+
+    def teach(self, tools=slice(None)):
+        for task, names in self.past:
+            self.registry.learn(task, names[tools])
+
+    def selected(self, limit=15, **more):
+        return ranked(self.registry, self.task, limit, **more)
+
+
+REPORTS = (
+    "weekly market report on {}, with prices, charts, trends, risks, forecasts and sources",
+    ["wheat", "copper", "cotton", "gold"],
+)
+REPORTS_ZH = "{}报告, 包括价格、图表、趋势和来源", ["小麦", "铜矿", "棉花", "黄金"]
+
+
+@pytest.mark.parametrize("tasks", [REPORTS, REPORTS_ZH], ids=["English", "Chinese"])
+def test_a_step_that_tasks_only_imply_takes_one_of_the_last_places(shop, tasks):
+    office = Office(shop, *tasks)
+    before = office.selected()
+    office.teach()
+    assert office.selected() == [*before[:14], "save"]
+    assert office.selected(limit=2) == before[:2]
+    found = shop.tools().on_demand().execute("search_tools", {"query": office.task}).value
+    assert [each["name"] for each in found] == [*before[:7], "save"]
+
+
+def test_tasks_of_one_tool_take_no_place_from_unused_tools(shop):
+    office = Office(shop, *REPORTS)
+    before = office.selected()
+    office.teach(tools=slice(1, None))
+    assert office.selected() == before
+
+
+def test_a_habit_needs_two_callers_of_the_same_tenant(shop):
+    office = Office(shop, *REPORTS)
+    before, (task, names) = office.selected(), office.past[0]
+    for caller in [ANN] * 5 + [Principal("bob", tenant="globex"), BOB]:
+        assert office.selected(principal=ANN) == before
+        tools = shop.select(task, limit=99, principal=caller)
+        assert all(tools.execute(name).status == "ok" for name in names)
+        synced(shop)
+    assert "save" in office.selected(principal=ANN)
+
+
+def test_a_habit_never_shows_a_tool_that_the_caller_may_not_use(stocked):
+    policy = Policy(require=[Require(tool="save", that="'boss' in caller.roles")])
+    office = Office(stocked(selection=LEARN, policy=policy), *REPORTS)
+    before = office.selected()
+    office.teach()
+    assert office.selected() == before
+    assert "save" in office.selected(principal=Principal("bea", ["boss"]))
+
+
+def test_habits_take_at_most_a_third_of_the_places(shop):
+    office = Office(shop, *REPORTS)
+    before, usual = office.selected(), [tool.name for tool in shop.tools() if not tool.name.startswith("new")]
+    for task, _ in office.past:
+        shop.learn(task, usual[:9])
+    after = office.selected()
+    assert after[:10] == before[:10] and len({*after[10:]} & {*usual}) == 5
+
+
 def test_tenants_learn_apart(shop):
     use(shop, TASK, "tianqi", principal=ANN)
     shop.learn(TASK, ["jipiao"], tenant="globex")
@@ -212,11 +288,15 @@ def test_ids_addresses_and_numbers_are_left_out(task, kept):
     assert terms_to_learn(task) == sorted(set(terms(kept)))
 
 
-def test_learning_lifts_recall_on_toole():
-    queries = read_queries(data_path("selection/toole/queries.jsonl"))
-    with ToolRegistry() as registry:
-        for tool in registry.load(data_path("selection/toole/tools.jsonl")):
+@pytest.mark.parametrize(("name", "floor"), [("toole", 0.88), ("livemcpbench", 0.65)])
+def test_learning_lifts_recall_by_five_folds(name, floor):
+    queries, callers = read_queries(data_path(f"selection/{name}/queries.jsonl")), {}
+    with ToolRegistry(selection=LEARN) as registry:
+        for tool in registry.load(data_path(f"selection/{name}/tools.jsonl")):
             registry.bind_handler(tool.name, lambda **_: None)
-        rank = runtime_of(registry).rank
-        result = cross_validate(lambda task, learnt: rank(ANN, task, 15, None, learnt), queries)
-        assert evaluate(registry.select, queries).recall < 0.8 and result.recall >= 0.88
+        for fold, (taught, tested) in enumerate(folds_of_queries(queries)):
+            for query in taught:
+                registry.learn(query.text, query.relevant, tenant=f"fold {fold}")
+            callers |= {query.text: Principal("ann", tenant=f"fold {fold}") for query in tested}
+        after = evaluate(lambda task: registry.select(task, principal=callers[task]), queries)
+        assert evaluate(registry.select, queries).recall < floor - 0.05 and after.recall >= floor

@@ -1,7 +1,8 @@
 """Scores selection on labelled queries."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 from statistics import fmean
 
@@ -70,20 +71,27 @@ def evaluate(select: Callable[[str], Sequence[Tool | ToolVersion]], queries: Seq
     )
 
 
-def learnt_from(queries: Iterable[Query], caller: str = "") -> Learnt:
-    """What these queries would teach, or one caller's use of them. No store is touched."""
-    learnt = Learnt()
-    for tool, lessons in lessons_by_tool((caller, each.text, each.relevant) for each in queries).items():
-        learnt.put(tool, merged((), lessons))
-    return learnt
+def folds_of_queries(queries: Sequence[Query]) -> Iterator[tuple[list[Query], list[Query]]]:
+    """For each fifth of the queries: the others, and that fifth. Repeats of a text share a fifth."""
+    folds = {text: place % FOLDS for place, text in enumerate(dict.fromkeys(each.text for each in queries))}
+    for fold in range(FOLDS):
+        yield (
+            [each for each in queries if folds[each.text] != fold],
+            [each for each in queries if folds[each.text] == fold],
+        )
 
 
 def cross_validate(
-    rank: Callable[[str, Learnt], Sequence[ToolVersion]], queries: Sequence[Query], caller: str = ""
+    rank: Callable[[str, Learnt], Sequence[ToolVersion]],
+    queries: Sequence[Query],
+    callers: Sequence[str] = ("",),
 ) -> Evaluation:
-    """Each fifth of the queries is ranked after learning the others. Repeats of a text share a fifth."""
-    folds = {text: place % FOLDS for place, text in enumerate(dict.fromkeys(each.text for each in queries))}
-    learnt = [
-        learnt_from((each for each in queries if folds[each.text] != fold), caller) for fold in range(FOLDS)
-    ]
-    return evaluate(lambda task: rank(task, learnt[folds[task]]), queries)
+    """Each fifth is ranked as if the others had been taught, or used by `callers` in turn. Stores nothing."""
+    known: dict[str, Learnt] = {}
+    for taught, tested in folds_of_queries(queries):
+        learnt = Learnt()
+        tasks = ((caller, each.text, each.relevant) for caller, each in zip(cycle(callers), taught))
+        for tool, lessons in lessons_by_tool(tasks).items():
+            learnt.put(tool, merged((), lessons))
+        known |= {each.text: learnt for each in tested}
+    return evaluate(lambda task: rank(task, known[task]), queries)

@@ -3,7 +3,8 @@
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from toolcrib.base.threads import ForkAware
 from toolcrib.selection.lexical import Scores, TextIndex
 from toolcrib.selection.shelf import Shelf, Slots
 from toolcrib.store.lessons import Lesson
+from toolcrib.tools.definitions.tool import ToolVersion
 
 _MOST_TERMS = 400
 _MOST_COMPANIONS = 8
@@ -33,6 +35,8 @@ _SURE = 1.5
 _LEADERS = 3
 _COMPANION = 0.8
 _NEIGHBOUR = 0.1
+# In the last places, a chance of one in so many that a tool is needed is worth as much as the best score.
+_HABIT = 4
 
 
 class _Profile(NamedTuple):
@@ -41,17 +45,34 @@ class _Profile(NamedTuple):
     """How far each term is believed, from 0 to 1."""
     companions: dict[str, float]
     """How surely each is needed when this tool is, from 0 to 1."""
+    tasks: int
+    steps: float
+    """How many tools those tasks used, on average. A task of one tool implies no other, and counts as 0."""
 
 
 class Query(NamedTuple):
     """A task as the selector has scored it."""
 
-    terms: Mapping[str, float]
+    said: list[str]
+    """Its own terms: no numbers, and none from the thesaurus."""
     best_by_words: float
     shelf: Shelf
     slots: Slots
-    is_allowed: Callable[[int], bool]
-    """Of a place in `slots`."""
+    allowed: Callable[[ToolVersion], bool]
+
+    def tool(self, place: int) -> ToolVersion:
+        return self.shelf.tools[self.slots.item(place)]
+
+
+class Habits(NamedTuple):
+    """A second ranking for the last places, by which tools usually come with the task's words.
+
+    It finds the steps that a task only implies. The lift misses them, as no past task is like the whole.
+    """
+
+    scores: Scores
+    room: int
+    """How many places it asks for."""
 
 
 class Learnt(ForkAware):
@@ -63,6 +84,7 @@ class Learnt(ForkAware):
         """How far the store has been read."""
         self._index: TextIndex[str] = TextIndex()
         self._profiles: dict[str, _Profile] = {}
+        self._recurring: float | None = None
         self._shelved: tuple[object, NDArray[np.intp], NDArray[np.intp]] | None = None
 
     def _reset(self) -> None:
@@ -82,24 +104,42 @@ class Learnt(ForkAware):
         with self._lock:
             before = self._profiles.get(tool)
             if lessons:
-                self._profiles[tool] = _Profile(self._index.put_counts(tool, terms), believed, companions)
+                steps = fmean(len(each.companions) + 1 if each.companions else 0 for each in lessons)
+                slot = self._index.put_counts(tool, terms)
+                self._profiles[tool] = _Profile(slot, believed, companions, len(lessons), steps)
             else:
                 self._index.remove(tool)
                 self._profiles.pop(tool, None)
+            self._recurring = None
             if not (before and lessons and before.slot == self._profiles[tool].slot):
                 self._shelved = None
 
-    def adjust(self, scores: Scores, query: Query) -> None:
-        """Change the scores of `query.slots` in place."""
+    def adjust(self, scores: Scores, query: Query) -> Habits | None:
+        """Change the scores of `query.slots` in place, and rank them again where there are habits."""
         with self._lock:
             if not self._profiles:
-                return
+                return None
             best = max(scores.item(scores.argmax()), 0) or 1.0
             own, places = self._places(query)
             scores[places] *= _USED
             for place, lift in self._lifts(query, own, places):
                 scores[place] += _LIFT * best * lift
             self._lift_related(scores, query)
+            # What only one caller has said is no habit, however often they said it.
+            shares = self._index.shares(query.said, ignored=_ONE_CALLER)[own]
+            likeliest = (query.tool(places.item(at)).name for at, _ in _highest(shares, _MOST_LIFTED))
+            if not (room := round(fmean([self._profiles[name].steps for name in likeliest] or [0]))):
+                return None
+            by_habit = scores.copy()
+            by_habit[places] += _HABIT * best * self._chance_of_recurring() * shares
+            return Habits(by_habit, room)
+
+    def _chance_of_recurring(self) -> float:
+        """That a needed tool has been used before, by Good-Turing. Where none recurs, habits say nothing."""
+        if self._recurring is None:
+            tasks = [profile.tasks for profile in self._profiles.values()]
+            self._recurring = 1 - tasks.count(1) / sum(tasks)
+        return self._recurring
 
     def _places(self, query: Query) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """For the used tools that are in the running: their slots here, and their places in the scores."""
@@ -121,14 +161,14 @@ class Learnt(ForkAware):
         self, query: Query, own: NDArray[np.intp], places: NDArray[np.intp]
     ) -> list[tuple[int, float]]:
         """The places of the tools whose past tasks are most like this one, each with a lift from 0 to 1."""
-        said = [term for term, weight in query.terms.items() if weight == 1]  # Not the thesaurus's.
+        said = query.said
         matches = self._index.matches(said)[own]
         found: list[tuple[float, float, float, int]] = []
         for at, match in _highest(matches, _CANDIDATES):
             if len(found) == _MOST_LIFTED and match <= found[-1][0]:
                 break
-            if query.is_allowed(place := places.item(at)):
-                votes = self._profiles[query.shelf.tools[query.slots.item(place)].name].votes
+            if query.allowed(tool := query.tool(place := places.item(at))):
+                votes = self._profiles[tool.name].votes
                 shared = list(filter(None, map(votes.get, said)))
                 trust = sum(shared) / len(shared)
                 found.append((match * trust, trust, len(shared) / len(said), place))
@@ -147,9 +187,8 @@ class Learnt(ForkAware):
         shelf, slots = query.shelf, query.slots
         groups = set()
         for place, score in _highest(scores, _LEADERS):
-            if not query.is_allowed(place):
+            if not query.allowed(tool := query.tool(place)):
                 continue
-            tool = shelf.tools[slots.item(place)]
             if tool.groups and tool.groups[0] not in groups:  # An imported tool's first group is its source.
                 groups.add(tool.groups[0])
                 scores[_among(slots, shelf.neighbours(tool.groups[0]))[0]] += _NEIGHBOUR * score

@@ -48,6 +48,7 @@ class TextIndex(Generic[K]):
         self._lengths = array("f")
         self._damping: NDArray[np.floating] | None = None
         self._gains: dict[str, tuple[NDArray[np.intp], Scores]] = {}
+        self._shares: dict[tuple[str, float], Scores] = {}
 
     def __len__(self) -> int:
         return len(self._slots)
@@ -112,12 +113,25 @@ class TextIndex(Generic[K]):
 
     def matches(self, terms: Iterable[str]) -> Scores:
         """`scores` for terms of weight 1, in one pass. That is quicker where each term is in few entries."""
-        found = [self._gain(term) for term in terms if term in self._postings]
+        return self._summed([self._gain(term) for term in terms if term in self._postings])
+
+    def shares(self, terms: Iterable[str], *, ignored: float) -> Scores:
+        """Each slot's share of each term's occurrences, summed. So much of every count is `ignored`."""
+        return self._summed([self._share(term, ignored) for term in terms if term in self._postings])
+
+    def _summed(self, found: list[tuple[NDArray[np.intp], Scores]]) -> Scores:
         scores = np.zeros(len(self._lengths), np.float32)
         if found:
             slots, gains = zip(*found, strict=True)
             np.add.at(scores, np.concatenate(slots), np.concatenate(gains))
         return scores
+
+    def _share(self, term: str, ignored: float) -> tuple[NDArray[np.intp], Scores]:
+        slots, _ = self._gain(term)  # First, since it drops what a change has outdated.
+        if (term, ignored) not in self._shares:
+            counts = np.array(self._postings[term].counts, np.float32)
+            self._shares[term, ignored] = np.maximum(counts - ignored, 0) / counts.sum()
+        return slots, self._shares[term, ignored]
 
     def _gain(self, term: str) -> tuple[NDArray[np.intp], Scores]:
         """What `term` adds to each slot that has it. Worked out on first use after a change."""
@@ -126,6 +140,7 @@ class TextIndex(Generic[K]):
             relative = lengths * (len(self) / float(lengths.sum()))
             self._damping = _SATURATION * (1 - _LENGTH_PENALTY + _LENGTH_PENALTY * relative)
             self._gains.clear()
+            self._shares.clear()
         if term not in self._gains:
             postings = self._postings[term]
             slots, counts = np.array(postings.slots, np.intp), np.array(postings.counts, np.float32)

@@ -1,7 +1,7 @@
 """Chooses the few tools that a task needs."""
 
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from itertools import islice
 
 import numpy as np
@@ -10,7 +10,7 @@ from toolcrib.base.threads import ForkAware
 from toolcrib.selection import chooser, scoring
 from toolcrib.selection.endpoint import RemoteModel
 from toolcrib.selection.fields import summary, weighted_text
-from toolcrib.selection.learnt import Learnt, Query
+from toolcrib.selection.learnt import Habits, Learnt, Query
 from toolcrib.selection.lexical import Scores, TextIndex
 from toolcrib.selection.residents import Residents
 from toolcrib.selection.semantic import Meaning, VectorIndex
@@ -64,8 +64,8 @@ class Selector(ForkAware):
         with self._lock:
             self._catch_up()
             slots = self._shelf.scope(scope, roles)
-            scores = self._score(parts, meaning, slots, allowed, learnt)
-            best = self._best(slots, scores, limit, allowed)
+            scores, habits = self._score(parts, meaning, slots, allowed, learnt)
+            best = self._best(slots, scores, habits, limit, allowed, self._residents.among(allowed, limit))
             if (
                 self._chooser is None
                 or len(list(islice(self._walk(slots, scores, allowed), limit + 1))) <= limit
@@ -82,7 +82,8 @@ class Selector(ForkAware):
         with self._lock:
             # The model cannot ask for a tool that is in no group, so those stay in the running.
             slots = self._shelf.scope([*picked, None], roles)
-            return self._best(slots, self._score(parts, meaning, slots, allowed, learnt), limit, allowed)
+            scores, habits = self._score(parts, meaning, slots, allowed, learnt)
+            return self._best(slots, scores, habits, limit, allowed, self._residents.among(allowed, limit))
 
     def search(
         self,
@@ -99,10 +100,8 @@ class Selector(ForkAware):
         with self._lock:
             self._catch_up()
             slots = self._shelf.scope(scope, None)
-            best = islice(
-                self._walk(slots, self._score(parts, meaning, slots, allowed, learnt), allowed), limit
-            )
-            return [self._shelf.tools[slot] for slot in best]
+            scores, habits = self._score(parts, meaning, slots, allowed, learnt)
+            return self._best(slots, scores, habits, limit, allowed, [])
 
     def matches(self, query: str, *, limit: int, allowed: Allowed) -> list[ToolVersion]:
         """As `search`, for a person: with nothing learnt, and without the tools that do not match."""
@@ -111,7 +110,7 @@ class Selector(ForkAware):
         with self._lock:
             self._catch_up()
             slots = self._shelf.scope(None, None)
-            scores = self._score(parts, meaning, slots, allowed, None)
+            scores, _ = self._score(parts, meaning, slots, allowed, None)
             best = islice(self._walk(slots[scores > 0], scores[scores > 0], allowed), limit)
             return [self._shelf.tools[slot] for slot in best]
 
@@ -144,24 +143,20 @@ class Selector(ForkAware):
 
     def _score(
         self, parts: list[str], meaning: Meaning | None, slots: Slots, allowed: Allowed, learnt: Learnt | None
-    ) -> Scores:
+    ) -> tuple[Scores, Habits | None]:
         """A score for each of `slots`."""
         if not len(slots):
-            return np.zeros(0, np.float32)
+            return np.zeros(0, np.float32), None
         terms = [weighted_terms(part) for part in parts]
         rows = [self._words.scores(each) for each in terms]
         if len(slots) < len(rows[0]):
             rows = [row.take(slots) for row in rows]
         scores = self._combine(rows, meaning, slots)
-        if learnt:
-
-            def is_allowed(place: int) -> bool:
-                return allowed(self._shelf.tools[slots.item(place)])
-
-            learnt.adjust(
-                scores, Query(terms[0], rows[0].item(rows[0].argmax()), self._shelf, slots, is_allowed)
-            )
-        return scores
+        if learnt is None:
+            return scores, None
+        said = [term for term, weight in terms[0].items() if weight == 1]
+        query = Query(said, rows[0].item(rows[0].argmax()), self._shelf, slots, allowed)
+        return scores, learnt.adjust(scores, query)
 
     def _combine(self, rows: list[Scores], meaning: Meaning | None, slots: Slots) -> Scores:
         if self._vectors and meaning:
@@ -172,16 +167,30 @@ class Selector(ForkAware):
                 )
         return scoring.by_words(rows)
 
-    def _walk(self, slots: Slots, scores: Scores, allowed: Allowed) -> Iterator[int]:
+    def _walk(
+        self, slots: Slots, scores: Scores, allowed: Allowed, but: Container[int] = ()
+    ) -> Iterator[int]:
         ordered = (int(slots[place]) for place in scoring.best_first(scores))
-        return (slot for slot in ordered if allowed(self._shelf.tools[slot]))
+        return (slot for slot in ordered if slot not in but and allowed(self._shelf.tools[slot]))
 
-    def _best(self, slots: Slots, scores: Scores, limit: int, allowed: Allowed) -> list[ToolVersion]:
+    def _best(
+        self,
+        slots: Slots,
+        scores: Scores,
+        habits: Habits | None,
+        limit: int,
+        allowed: Allowed,
+        residents: list[int],
+    ) -> list[ToolVersion]:
+        """The residents, then the highest scores. Habits fill at most the last third of those places."""
+
         def standing(slot: int) -> float:
             place = slots.searchsorted(slot)
             return -float(scores[place]) if place < len(slots) and slots[place] == slot else np.inf
 
-        residents = set(sorted(self._residents.among(allowed, limit), key=standing)[:limit])
-        others = (slot for slot in self._walk(slots, scores, allowed) if slot not in residents)
-        chosen = sorted([*residents, *islice(others, limit - len(residents))])
-        return [self._shelf.tools[slot] for slot in sorted(chosen, key=standing)]
+        chosen = set(sorted(residents, key=standing)[:limit])
+        room = min(habits.room, (limit - len(chosen)) // 3) if habits else 0
+        chosen.update(islice(self._walk(slots, scores, allowed, chosen), limit - len(chosen) - room))
+        if habits:
+            chosen.update(islice(self._walk(slots, habits.scores, allowed, chosen), room))
+        return [self._shelf.tools[slot] for slot in sorted(sorted(chosen), key=standing)]
