@@ -132,12 +132,13 @@ def test_arguments_left_in_a_name_are_read_and_the_history_is_mended(registry, r
         ('find_train{"origin": "York"}', {}),
         ("find_train</arg_value>", FIND[1]),
         ("find_train\n", FIND[1]),
+        ('find_train<|channel|>commentary json<|message|>{"origin": "York"}', {}),
     ]
     server = serve(format)
     server.script += [Say(calls=calls), Say("09:14")]
     history = json.dumps(Agent(server.model, registry).run("When?").messages)
 
-    assert ran == ["York"] * 5 and "arg_" not in history and history.count("York") == 5
+    assert ran == ["York"] * 6 and "arg_" not in history and history.count("York") == 6
 
 
 @pytest.mark.parametrize(
@@ -152,6 +153,7 @@ def test_arguments_left_in_a_name_are_read_and_the_history_is_mended(registry, r
         ("<arg_key>folder</arg_key><arg_value>a<arg_key>older_than</arg_key><arg_value>3</arg_value>", {}),
         ("<arg_value>drafts</arg_value>", {}),
         ('(folder="drafts")', {}),
+        ("\nfolder\ndrafts", {}),
     ],
 )
 def test_a_call_never_runs_without_what_was_left_in_its_name(registry, rest, arguments):

@@ -142,6 +142,12 @@ def test_anthropic_gets_only_the_newest_twenty_images_if_they_are_large(registry
     assert len(images_in({"messages": run.messages[:-1]})) == 24
 
 
+def test_anthropic_gets_no_more_images_than_one_request_can_hold(registry):
+    registry.register(lambda: [Media(bytes(3_000_000), "image/png")] * 9, name="shot")
+    reply = {"content": [{"type": "tool_use", "id": "t", "name": "shot", "input": {}}]}
+    assert len(images_in({"messages": [{}, *registry.tools().respond(reply, "anthropic")]})) == 6
+
+
 def test_an_image_that_anthropic_cannot_read_is_left_out_of_later_requests(registry, claude):
     data = iter([header_of("png", 1, 1), b"not an image"])
     registry.register(lambda: Media(next(data), "image/png"), name="shot")

@@ -14,14 +14,24 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolNode, ToolRuntime
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, RetryPolicy, interrupt
 from pydantic import BaseModel, ValidationError
 from pydantic_ai import ApprovalRequired, CallDeferred, ModelRetry, RunContext, Tool
 
 from tests.frameworks import loops
 from tests.server.serving import served
 from tests.support import eventually
-from toolcrib import CallRefused, Policy, Principal, Quota, Require, ToolRegistry
+from toolcrib import (
+    CallRefused,
+    Policy,
+    Principal,
+    Quota,
+    Require,
+    Rule,
+    ToolcribError,
+    ToolError,
+    ToolRegistry,
+)
 from toolcrib.frameworks import langchain_tools, openai_agents_tools, pydantic_ai_toolset
 
 BOSS = Principal("boss", ["approver"])
@@ -41,7 +51,7 @@ def offered(registry, way, loop, *functions, **options):
     return registry.tools()
 
 
-def graph_of(node):
+def graph_of(node, **options):
     node = (
         ToolNode(node)
         if isinstance(node, list)
@@ -49,7 +59,7 @@ def graph_of(node):
         if callable(node)
         else ToolNode(langchain_tools(node))
     )
-    builder = StateGraph(State).add_node("work", node).add_edge(START, "work")
+    builder = StateGraph(State).add_node("work", node, **options).add_edge(START, "work")
     builder.add_node("after", lambda _: {"notes": ["handed off"]})
     return builder.compile(InMemorySaver(), store=InMemoryStore())
 
@@ -191,6 +201,18 @@ def test_a_paused_call_keeps_its_quota_and_counts_from_when_it_goes_on(store, cl
         assert registry.audit.verify() == []
 
 
+def test_an_error_after_a_pause_does_not_give_back_what_may_have_been_spent_before_it():
+    def hold() -> None:
+        """Hold a room, and then ask."""
+        raise ToolError(interrupt("Keep it?"))
+
+    with ToolRegistry(policy=Policy(quotas=[Quota(tool="hold", at_most=1, per="everyone")])) as registry:
+        graph = graph_of(offered(registry, "adapter", loops.LangChain, hold))
+        graph.invoke(asking(("hold", {})), THREAD)
+        graph.invoke(Command(resume="No."), THREAD)
+        assert (statuses(registry), registry.execute("hold").status) == (["error"], "rate_limited")
+
+
 def test_a_paused_call_is_judged_again_before_it_goes_on():
     is_open = [True]
     policy = Policy(require=[Require(tool="cancel", that=lambda *_: is_open[0], message="Closed.")])
@@ -307,6 +329,98 @@ def test_an_inner_call_that_waits_does_not_start_its_handler_again(registry, loo
     assert (turn.pauses, started, "needs a person's approval" in turn.read[0]) == ([], [1], True)
 
 
+@each_way
+def test_each_of_a_nodes_tools_gets_the_answers_to_its_own_questions(way):
+    def close(account: str) -> str:
+        """Close."""
+        return f"{interrupt(f'Close {account}?')} {interrupt(f'Tell {account}?')}"
+
+    with ToolRegistry(policy=Policy(quotas=[Quota(tool="close", at_most=2, per="everyone")])) as registry:
+        graph = graph_of(offered(registry, way, loops.LangChain, close))
+        state = graph.invoke(asking(("close", {"account": "A"}), ("close", {"account": "B"})), THREAD)
+        for _ in range(4):
+            [pause] = state["__interrupt__"]
+            state = graph.invoke(Command(resume={pause.id: pause.value}), THREAD)
+
+        assert [each.content for each in state["messages"][1:]] == ["Close A? Tell A?", "Close B? Tell B?"]
+        assert statuses(registry) == ["ok", "ok"]
+
+
+@each_way
+def test_threads_of_one_caller_share_no_call_that_reads_their_state(registry, way):
+    graph = graph_of(offered(registry, way, loops.LangChain, move, risk="medium"))
+    threads = {city: {"configurable": {"thread_id": city}} for city in ("苏州", "Hull")}
+    paused = {
+        city: graph.invoke(asking(("move", {"to": "York"})) | {"city": city}, threads[city])
+        for city in threads
+    }
+
+    for city, thread in threads.items():
+        assert graph.invoke(approving(paused[city]), thread)["messages"][-1].content.startswith(
+            f"From {city}"
+        )
+
+
+def test_identical_calls_that_share_an_approval_apply_its_command_once(registry):
+    graph = graph_of(offered(registry, "adapter", loops.LangChain, move, risk="medium"))
+    state = graph.invoke(approving(graph.invoke(asking(*[("move", {"to": "York"})] * 2), THREAD)), THREAD)
+    while "__interrupt__" in state:  # The other may have looked before the answer was passed on.
+        state = graph.invoke(approving(state), THREAD)
+    assert (state["notes"], len(state["messages"]), statuses(registry)) == (
+        ["moved", "handed off"],
+        3,
+        ["ok"],
+    )
+
+
+def test_a_secret_in_a_command_is_applied_but_not_stored(tmp_path):
+    def log_in(password: str) -> Command:
+        """Log in."""
+        return Command(update={"city": password}, goto="after")
+
+    with ToolRegistry(
+        tmp_path / "s.db", policy=Policy(quotas=[Quota(tool="*", at_most=1, per="everyone")])
+    ) as registry:
+        guarded = registry.guarded(log_in)
+        graph = graph_of(lambda _: (guarded("hunter2hunter2"), interrupt("And?"))[0])
+        graph.invoke({}, THREAD)
+        with pytest.raises(ToolcribError, match="held a secret"):
+            graph.invoke(Command(resume="yes"), THREAD)
+        assert statuses(registry) == ["ok"]
+
+
+def test_a_nodes_retry_repeats_the_guarded_call_that_failed_and_no_other():
+    tries = []
+    with ToolRegistry(policy=Policy(quotas=[Quota(tool="*", at_most=9, per="everyone")])) as registry:
+        pay = registry.guarded(name="pay")(lambda: tries.append("pay"))
+
+        @registry.guarded
+        def receipt() -> bytes:
+            """Print a receipt."""
+            tries.append("receipt")
+            return b"\xff\0" * (1 // (tries.count("receipt") - 1))
+
+        retry = RetryPolicy(initial_interval=0, jitter=False, retry_on=CallRefused)
+        graph = graph_of(lambda _: {"notes": [pay(), receipt(), interrupt("And?")]}, retry_policy=retry)
+        graph.invoke({}, THREAD)
+
+        assert graph.invoke(Command(resume="no"), THREAD)["notes"] == [None, b"\xff\0", "no"]
+        assert tries == ["pay", "receipt", "receipt"]
+
+
+def test_a_handler_that_calls_the_adapters_tools_does_not_wait_for_itself(registry):
+    registry.register(lambda: "paid", name="pay", risk="medium")
+    [pay] = langchain_tools(registry.tools())
+
+    async def check_out() -> str:
+        """Check out."""
+        return (await pay.ainvoke({"type": "tool_call", "id": "inner", "name": "pay", "args": {}})).content
+
+    registry.register(check_out, timeout_seconds=20)
+    state = asyncio.run(graph_of(registry.tools()).ainvoke(asking(("check_out", {})), THREAD))
+    assert "needs a person's approval" in state["messages"][-1].content
+
+
 # Pydantic AI
 
 
@@ -380,6 +494,71 @@ def test_a_yes_to_pydantic_ais_own_flag_is_no_approval_of_ours(registry):
     assert statuses(registry) == ["ok", "ok"]
 
 
+def test_a_yes_approves_only_the_guarded_call_that_was_shown(registry):
+    paid = []
+
+    @registry.guarded(risk="medium")
+    async def pay(to: str) -> None:
+        """Pay."""
+        paid.append(to)
+
+    async def pay_all() -> None:
+        """Pay everyone."""
+        for each in reversed(await asyncio.gather(pay("ann"), pay("eve"), return_exceptions=True)):
+            if each:
+                raise each
+
+    agent = loops.PydanticAI([Tool(pay_all)])
+    turn = agent.start(("pay_all", {}))
+    for count in 1, 2:
+        [(_, shown)] = turn.pauses
+        turn = agent.resume(turn, True)
+        assert paid[count - 1 :] == [shown["arguments"]["to"]]
+
+
+@pytest.mark.parametrize("loop", [loops.PydanticAI, loops.AGUI])
+def test_a_tool_around_a_guarded_function_still_asks_its_own_question(registry, loop):
+    sent = []
+    coupon = registry.guarded(name="coupon", risk="medium")(lambda: sent.append("coupon"))
+
+    def leave(ctx: RunContext[None]) -> str:
+        """Close the account."""
+        coupon()
+        if not ctx.tool_call_approved:
+            raise ApprovalRequired({"ask": "Close it?"})
+        return "closed"
+
+    agent = loop([Tool(leave)])
+    own = agent.resume(agent.start(("leave", {})), True)
+    assert (own.pauses[0][1], agent.resume(own, True).read, sent) == (
+        {"ask": "Close it?"},
+        ["closed"],
+        ["coupon"],
+    )
+
+
+@each_way
+def test_a_call_that_the_tool_itself_paused_has_one_effect_however_often_it_is_resumed(way):
+    def book(ctx: RunContext[None]) -> str:
+        """Book."""
+        if not ctx.tool_call_approved:
+            raise ApprovalRequired({"ask": "Sure?"})
+        return "booked"
+
+    with ToolRegistry(policy=Policy(quotas=[Quota(tool="book", at_most=1, per="everyone")])) as registry:
+        agent = loops.PydanticAI(offered(registry, way, loops.PydanticAI, book))
+        paused = agent.start(("book", {}))
+        assert [agent.resume(paused, True).read for _ in range(2)] == [["booked"]] * 2
+
+
+def test_an_agent_that_takes_no_deferred_calls_is_told_that_a_guarded_one_waits(registry):
+    from pydantic_ai import Agent
+    from pydantic_ai.models.test import TestModel
+
+    pay = Tool(registry.guarded(name="pay", risk="medium")(lambda: "paid"), name="pay")
+    assert "needs a person's approval" in Agent(TestModel(), tools=[pay]).run_sync("go").output
+
+
 @pytest.mark.parametrize("approved", [True, False])
 def test_an_answer_counts_over_ag_uis_own_protocol(shop, effects, approved):
     from pydantic_ai.ui.ag_ui import AGUIAdapter
@@ -409,7 +588,28 @@ def test_an_answer_counts_over_ag_uis_own_protocol(shop, effects, approved):
 # The OpenAI Agents SDK
 
 
-def test_an_agent_that_is_a_tool_pauses_the_run_that_called_it(registry):
+@pytest.fixture(params=[{}, {"rules": [Rule(tool="cashier", when="args.input == 'All.'")]}])
+def counting(request):
+    with ToolRegistry(
+        policy=Policy(quotas=[Quota(tool="cashier", at_most=1, per="everyone")], **request.param)
+    ) as registry:
+        yield registry
+
+
+def test_a_guarded_function_never_gets_its_own_refusal_as_a_value():
+    with ToolRegistry(policy=Policy(require=[Require(tool="size", that="args.depth < 1")])) as registry:
+
+        @registry.guarded
+        def size(depth: int) -> int:
+            """Count the files."""
+            return len(str(size(depth + 1)))
+
+        loops.OpenAIAgents([loops.OpenAIAgents.own_tool(size)]).start(("size", {"depth": 0}))
+        assert statuses(registry) == ["error", "denied"]
+
+
+def test_an_agent_that_is_a_tool_pauses_the_run_that_called_it_and_counts_once(counting):
+    registry = counting
     from agents import Agent, Runner, function_tool
     from agents.testing import ScriptedModel, assistant_message, function_call
 
@@ -429,4 +629,4 @@ def test_an_agent_that_is_a_tool_pauses_the_run_that_called_it(registry):
 
     assert (pause.name, asyncio.run(Runner.run(agent, state)).final_output) == ("pay", "cashier done")
     assert registry.audit.query()[0].text == "pay done"
-    assert statuses(registry) == ["cancelled", "ok"]
+    assert statuses(registry) == ["ok"]

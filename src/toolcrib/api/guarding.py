@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial, wraps
+from types import GenericAlias
 from typing import Any, get_type_hints
 
 from toolcrib.api.relays.origins import framework_thread, refusal_of_pooled
@@ -16,6 +17,7 @@ from toolcrib.base.drivers import Driver, Work, run_sync
 from toolcrib.base.errors import DefinitionError, ToolError
 from toolcrib.base.relay import Relay
 from toolcrib.base.scope import CURRENT, Scope, current_caller, current_scope, in_scope, is_in_handler
+from toolcrib.base.serialization import to_text
 from toolcrib.engine.call.direct import DirectArguments
 from toolcrib.engine.call.execution import Execution
 from toolcrib.engine.runtime import Runtime
@@ -91,10 +93,9 @@ class Guard:
         caller, here = current_caller(), current_scope()
         thread = "" if here and here.id else framework_thread()
         scope = Scope(caller, thread) if thread else None
-        if relay := framework_call(self.wrapper):
-            # A pause would start an enclosing handler again. Others are as well off without a key.
-            coverage = self._runtime.plans.coverage(self._tool)
-            relay.pauses &= bool(coverage.may_pause or coverage.quotas) and not is_in_handler()
+        if relay := framework_call(self.wrapper, is_nested=is_in_handler()):
+            coverage = self._runtime.plans.coverage(self._tool)  # Others are as well off without a key.
+            relay.pauses &= bool(coverage.may_pause or coverage.quotas)
             relay.tool, scope = self._tool.name, replace(scope or here or Scope(caller), relay=relay)
         given = self._bind(positional, named)
         return in_scope(scope, self._checked, given, caller, relay or FrameworkCall(), driver)
@@ -111,12 +112,7 @@ class Guard:
         if denial := refusal_of_pooled(runtime, tool, caller):
             return relay.refuse(await runtime.refuse(tool, arguments, caller, driver, denial), None)
         call = partial(runtime.call, tool, arguments, caller, driver)
-        if relay.framework:
-            what = (tool.name, arguments, relay.count(digest(tool.name, arguments))) if relay.pauses else ()
-            async with relay.at_work(driver):
-                result = await Pauses(runtime, caller, None, driver).see_through(relay, what, call)
-        else:
-            result = await call()
+        result = await (self._relayed(relay, call, arguments, caller, driver) if relay.framework else call())
         is_ok = result.status is Status.OK
         if output := relay.output(result, result.value if is_ok else result.text):
             return output
@@ -126,12 +122,33 @@ class Guard:
             return self._as_declared(result.value)
         return result.value if arguments.iterator is None else arguments.iterator
 
+    async def _relayed(
+        self,
+        relay: FrameworkCall,
+        call: Callable[..., Work[Result]],
+        arguments: object,
+        caller: Principal,
+        driver: Driver,
+    ) -> Result:
+        pauses, what = Pauses(self._runtime, caller, None, driver), (self._tool.name, arguments)
+        async with relay.at_work(driver):
+            for _ in range(relay.attempt):  # A retry goes past the failures that earlier attempts had.
+                result = await pauses.see_through(
+                    relay, (*what, relay.pauses and relay.count(digest(what))), call
+                )
+                if relay.has_started or not relay.pauses or result.status is not Status.ERROR:
+                    break
+        return result
+
     def _as_declared(self, recorded: Any) -> Any:
         """The value of a call that is not run again, with its type where the function names one."""
         from pydantic import TypeAdapter
 
         with suppress(Exception):  # It may name none, or one that JSON cannot make.
-            return TypeAdapter(get_type_hints(self.wrapper)["return"]).validate_python(recorded)
+            kind: Any = GenericAlias(list, get_type_hints(self.wrapper)["return"])  # A model takes no config.
+            return TypeAdapter(kind, config={"val_json_bytes": "base64"}).validate_json(to_text([recorded]))[
+                0
+            ]
         return recorded
 
     def _bind(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Mapping[str, Any]:

@@ -1,5 +1,6 @@
 """What a handler and another agent framework say to each other, past the pipeline."""
 
+from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any
 
@@ -17,6 +18,13 @@ class Signal(Enum):
     """The work is done, and the run goes on somewhere else."""
 
 
+class PausedError(Exception):
+    """For a framework that has no exception of its own for that."""
+
+    def __init__(self, signal: Signal) -> None:
+        self.signal = signal
+
+
 class Relay:
     """For one call to `tool`, and none that its handler or a middleware makes."""
 
@@ -24,18 +32,18 @@ class Relay:
     tool = ""
     pauses = False
     """Whether the run pauses while the call waits. No queue then runs the call without it."""
-    has_started = False
+    has_started = has_returned = False
     signal: BaseException | None = None
     """What the handler raised for the framework, to be raised again once the call is on record."""
-    state_update = ""
-    """The part of the handler's answer that is not for the model, kept for a repeat of the call."""
+    kept = ""
+    """Stored with the call's ticket: a paused handler's answers, or what a finished one left for its run."""
 
     def __init__(self, context: Any = None) -> None:
         self.context = context
         """The framework's own `ToolRuntime`, `RunContext` or `ToolContext`."""
 
-    def starting(self, *, is_approved: bool) -> None:
-        """`is_approved` if the last that the call waited for was an approval of ours."""
+    def starting(self, *, is_approved: bool, scrub: Callable[[str], str]) -> None:
+        """`is_approved` if the call last waited for an approval of ours. `scrub` takes out its secrets."""
         self.has_started = True
 
     def for_handler(self, injected: Any) -> Any:

@@ -269,6 +269,8 @@ class Flow:
             return out_of_service(call, reasons.DEPS_NOT_BROUGHT(), is_kept=True)
         if ticket.framework and not call.relay and (ticket.is_paused or call.plan.tool.takes_deps):
             return out_of_service(call, reasons.RUN_NOT_BROUGHT(framework=ticket.framework), is_kept=True)
+        if call.relay:
+            call.relay.kept = ticket.kept
         prepared = prepare.as_stored(
             call.plan, ticket.payload, load_repairs(ticket.row.repairs), ticket.revision
         )

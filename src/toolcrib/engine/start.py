@@ -140,7 +140,13 @@ def sameness(call: Request, prepared: Prepared, *, may_join: bool) -> Sameness:
         if call.key
         else ("", "")
     )
-    return Sameness(call.principal, *key, prepared.fingerprint(call.principal) if may_join else "")
+    # What its framework gives such a handler, such as a graph's state, is as much a part of the call.
+    handler = call.plan.handler
+    sees_run = call.relay and (call.plan.tool.takes_deps or (handler and handler.is_direct_only))
+    conversation = call.scope.id if call.scope and sees_run else None
+    return Sameness(
+        call.principal, *key, prepared.fingerprint(call.principal) if may_join else "", conversation
+    )
 
 
 async def approval_note(call: Request, prepared: Prepared) -> str:

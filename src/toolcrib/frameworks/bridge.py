@@ -51,6 +51,11 @@ class Bridge:
         """Without arguments: whether any call to this tool may."""
         return self._tools.may_pause(*self._wire.restore(name, arguments))
 
+    def is_agent(self, name: str, arguments: object) -> bool:
+        """Whether the tool was registered from an OpenAI agent's `as_tool`."""
+        tool = self._tools.target(*self._wire.restore(name, arguments))
+        return bool(tool and tool.spec.handler and getattr(tool.spec.handler.function, "is_agent", False))
+
     def is_serial(self, name: str, origin: Origin) -> bool:
         """Whether calls under this name must keep their order in a reply, for the policy or for deps."""
         name, reachable = self._wire.restore(name, None)[0], self._tools.reachable()

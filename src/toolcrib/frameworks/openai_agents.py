@@ -9,16 +9,18 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from itertools import count, takewhile
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 from agents import Agent, AgentBase, FunctionTool, RunContextWrapper, Tool, ToolOutputImage, ToolOutputText
 from agents.items import ToolApprovalItem
 from agents.tool_context import ToolContext
 
-from toolcrib.api.relays.openai_agents import NestedPause, RunnerCall
+from toolcrib.api.relays.openai_agents import RunnerCall
 from toolcrib.api.relays.origins import framework_thread
 from toolcrib.api.relays.pauses import Reply
 from toolcrib.api.toolset import ToolSet
 from toolcrib.base.calls import Principal, Result, Status
+from toolcrib.base.relay import PausedError
 from toolcrib.frameworks.bridge import Bridge, Origin
 from toolcrib.tools.providers.formats.common import IMAGES, Json, encoded, split_media
 
@@ -61,7 +63,8 @@ class _Guarded:
             return note.paused
         if not self._bridge.may_pause(self._name, arguments):
             return False
-        result = await self._call(context, arguments)
+        if (result := await self._call(context, call_id, arguments)) is None:
+            return False
         self._add_note(context, note := _Note(call_id, result.id, result.status is Status.PENDING))
         _unpaused.set(None if note.paused else (call_id, result))
         return note.paused
@@ -72,10 +75,8 @@ class _Guarded:
             return _output(ended[1])
         if note and note.paused and context.is_tool_approved(self._name, note.call_id):
             await self._decide(Reply(note.id, True))
-        try:
-            return _output(await self._call(context, arguments, note.id if note else ""))
-        except NestedPause:
-            return None  # The SDK finds it by itself.
+        result = await self._call(context, context.tool_call_id, arguments, note.id if note else "")
+        return result and _output(result)
 
     async def _pass_on_rejections(self, context: _Context, agent: AgentBase[Any]) -> bool:
         """A rejected call never reaches its tool, but the SDK asks on resuming whether a tool is enabled."""
@@ -85,11 +86,19 @@ class _Guarded:
                 await self._decide(Reply(note.id, False, reason))
         return True
 
-    async def _call(self, context: _Context, arguments: object, id: str = "") -> Result:
-        bridge = self._bridge
-        return await bridge.call(
-            self._name, arguments, _origin(context), RunnerCall(context), bridge.awaiting, id=id
-        )
+    async def _call(self, context: _Context, call_id: str, arguments: object, id: str = "") -> Result | None:
+        """None if the tool is an agent that has paused. The SDK finds that out, and invokes it again."""
+        bridge, relay = self._bridge, RunnerCall(context)
+        if bridge.is_agent(
+            self._name, arguments
+        ):  # With a ticket, it stays one call however often it pauses.
+            relay.key = uuid4().hex
+        try:
+            return await bridge.call(self._name, arguments, _origin(context), relay, bridge.awaiting, id=id)
+        except PausedError:
+            if not id and relay.result and relay.result.status is Status.PENDING:
+                self._add_note(context, _Note(call_id, relay.result.id, False))
+            return None
 
     async def _decide(self, reply: Reply) -> None:
         await self._bridge.pauses(self._bridge.awaiting).decide(reply)

@@ -62,7 +62,7 @@ class GuardedToolset(AbstractToolset[Any]):
         if note and not note.is_own and note.call != relay.digest_of((name, tool_args)):
             reason = f"Make the call again, with these arguments: {json.dumps(tool_args, default=str)}"
             await pauses.decide(Reply(id := note.id, False, reason))
-        relay.pauses &= not id and bridge.may_pause(name, arguments)
+        relay.pauses = not id and bool(note or ctx.tool_call_approved or bridge.may_pause(name, arguments))
         result = await bridge.call(name, arguments, _origin(ctx), relay, driver, id=id, shown=tool_args)
         # Only a handler's own retry has a budget, and its end does not end the run.
         if relay.is_retry(result) and ctx.retry < ctx.max_retries:
@@ -78,7 +78,7 @@ class GuardedToolset(AbstractToolset[Any]):
             if part.outcome != "denied" or part.tool_name not in self._tools:
                 continue
             note = await load_note(ctx, part.tool_call_id, pauses)
-            if note and note.is_own:
+            if note and note.is_own:  # It has ended, unless the tool's own question was for that call.
                 await pauses.driver.call(pauses.backend.calls.cancel, note.id, pauses.caller)
             elif note and not await pauses.decide(Reply(note.id, False, part.model_response_str())):
                 result = await bridge.call(

@@ -106,8 +106,7 @@ class Totals:
 
     def credit(self, call_id: str) -> None:
         """For a call that starts again. What it spent stays spent, until its new bill takes the place."""
-        if spending.has_spent(self._session, call_id):
-            self._credits[call_id] = spending.charges_of(self._session, call_id, self._now)
+        self._credits[call_id] = spending.charges_of(self._session, call_id, self._now)
 
     def shortfalls(self, bill: Bill) -> list[Objection]:
         objections, own = [], self._credits.get(bill.spend.call_id)

@@ -39,20 +39,23 @@ def unfinished_runs(database: Database, caller: Principal) -> list[tuple[str, st
     return [(id, _revealed(database, state)) for id, state in rows]
 
 
-def save_note(database: Database, id: str, caller: Principal, note: str, keep_seconds: float) -> None:
+def save_note(database: Database, ids: list[str], caller: Principal, note: str, keep_seconds: float) -> None:
     """On another framework's paused run, whose own state may lose it. It takes the place of the last."""
     with database.transaction() as session:
-        session.execute(
-            "INSERT INTO toolcrib_runs (id, principal, tenant, state, holder, held_until, expires_at, ended)"
-            " VALUES (?, ?, ?, ?, '', 0, ?, 1)"
-            " ON CONFLICT (id) DO UPDATE SET state = excluded.state, expires_at = excluded.expires_at",
-            *(id, *_columns_of(caller), note, clock.now() + keep_seconds),
-        )
+        for id in sorted(ids):
+            session.execute(
+                "INSERT INTO toolcrib_runs"
+                " (id, principal, tenant, state, holder, held_until, expires_at, ended)"
+                " VALUES (?, ?, ?, ?, '', 0, ?, 1)"
+                " ON CONFLICT (id) DO UPDATE SET state = excluded.state, expires_at = excluded.expires_at",
+                *(id, *_columns_of(caller), note, clock.now() + keep_seconds),
+            )
 
 
-def load_note(database: Database, id: str) -> str:
-    rows = database.query("SELECT state FROM toolcrib_runs WHERE id = ?", id)
-    return str(rows[0][0]) if rows else ""
+def load_note(database: Database, ids: list[str]) -> str:
+    """Under the first of these ids that has one."""
+    rows = (row for id in ids for row in database.query("SELECT state FROM toolcrib_runs WHERE id = ?", id))
+    return str(next(rows, [""])[0])
 
 
 def _revealed(database: Database, state: str) -> str:

@@ -8,11 +8,7 @@ from agents.tracing.scope import Scope
 
 from toolcrib.api.relays.pauses import FrameworkCall
 from toolcrib.base.calls import Result
-from toolcrib.base.relay import Signal
-
-
-class NestedPause(Exception):
-    """The tool is an agent, whose own run has paused."""
+from toolcrib.base.relay import PausedError, Signal
 
 
 class RunnerCall(FrameworkCall):
@@ -22,14 +18,14 @@ class RunnerCall(FrameworkCall):
         if call := getattr(self.context, "tool_call", None):
             nested = peek_agent_tool_run_result(call, scope_id=get_agent_tool_state_scope(self.context))
             if nested and nested.interruptions:
-                raise NestedPause
+                raise PausedError(Signal.PAUSE)  # The tool is an agent, whose own run has paused.
         return value
 
     def raised(self, error: BaseException) -> Signal | None:
-        if not isinstance(error, NestedPause):
+        if not isinstance(error, PausedError):
             return None
         self.signal = error
-        return Signal.PAUSE
+        return error.signal
 
     def refuse(self, result: Result, cause: Exception | None) -> Any:
         return result.text

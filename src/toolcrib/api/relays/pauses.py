@@ -34,6 +34,12 @@ class Reply(NamedTuple):
 class FrameworkCall(Relay):
     """As it stands, it is a direct call under no framework."""
 
+    attempt = 1
+    """Above 1 if the framework is trying a failed node again."""
+    key: str | None = None
+    """For one that does not pause."""
+    result: Result | None = None
+
     def count(self, what: str) -> int:
         """How many such calls the framework's tool has made before this one, since it last started."""
         return 0
@@ -45,6 +51,9 @@ class FrameworkCall(Relay):
     async def pause(self, result: Result, request: Json | None, pauses: "Pauses") -> None:
         """Make `signal` ask about `request`. With None, the handler has set a signal of its own."""
         raise NotImplementedError
+
+    async def answered(self, pauses: "Pauses") -> None:
+        """The call that the reply was for waits no longer."""
 
     @asynccontextmanager
     async def at_work(self, driver: Driver) -> AsyncIterator[None]:
@@ -73,10 +82,11 @@ class Pauses:
     ) -> Result:
         """Make the call with its key. Raises the framework's own signal if the run is to pause."""
         with nobody_to_ask():  # The frameworks pause for a yes or a no, and have no place for a question.
-            result = await (self._resumable(relay, what, call) if relay.pauses else call(None))
+            result = await (self._resumable(relay, what, call) if relay.pauses else call(relay.key))
         while result.question:  # The handler runs in another process, or from the queue.
             answer = Answer("unasked", None, result.question.number)
             result = await self.backend.calls.answer(result.id, self.caller, answer, self.driver)
+        relay.result = result
         if relay.signal:
             raise relay.signal
         return result
@@ -101,8 +111,10 @@ class Pauses:
             )
         elif result.status is Status.PENDING and relay.signal:
             await relay.pause(result, None, self)
-        elif result.status in (Status.OK, Status.ERROR) and not relay.has_started:
-            relay.state_update = await self.driver.call(self.backend.calls.state_update, result.id)
+        elif reply:
+            await relay.answered(self)
+        if result.status in (Status.OK, Status.ERROR) and not relay.has_started:
+            relay.kept = await self.driver.call(self.backend.calls.kept, result.id)
         return result
 
     async def outcome(self, id: str) -> Result:

@@ -7,9 +7,10 @@ of the response that made the call. A front end such as AG-UI drops that, so the
 import json
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from pydantic_ai import ApprovalRequired, CallDeferred, ModelRetry, RunContext
+from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.exceptions import RunCancelled, ToolFailed, UsageLimitExceeded
 from pydantic_ai.messages import ModelResponse, ToolReturnPart
 
@@ -42,7 +43,7 @@ class Note(NamedTuple):
     origin: str = ""
     """What its keys are made from."""
     is_own: bool = False
-    """The handler asked, and not the policy."""
+    """The next yes is for a question of the tool's own."""
     was_approved: bool = False
     """The framework had a yes already, to a question that was not ours."""
     run_id: str | None = None
@@ -50,13 +51,21 @@ class Note(NamedTuple):
 
 
 class AgentCall(FrameworkCall):
+    """The calls that one tool makes share its `RunContext`, and keep there what they have in common."""
+
     framework = "Pydantic AI"
 
     def __init__(self, context: RunContext[Any]) -> None:
         super().__init__(context)
-        self.pauses = True
-        self._origin, self._call = digest(context.run_id, context.run_step), ""
-        self._is_approved, self._asks_for_retry = context.tool_call_approved, False
+        self.pauses, self._asks_for_retry = True, False
+        self._response = response = last_response(context)[0]
+        self._run_id = response.run_id if response else None
+        made = (
+            (response.timestamp, self._run_id)
+            if response and self._run_id
+            else (context.run_step, context.run_id)
+        )
+        self._origin, self._call = digest(str(made[0]), made[1]), ""
 
     def count(self, what: str) -> int:
         return next_number(self.context, what)
@@ -66,35 +75,49 @@ class AgentCall(FrameworkCall):
         return digest(self.context.tool_call_id, *what)
 
     async def last_pause(self, pauses: Pauses) -> Note | None:
-        context = self.context
-        return await load_note(context, context.tool_call_id, pauses) if context.tool_call_approved else None
+        """A yes to our question is taken off the context, so that it answers none of the tool's own."""
+        context, shared = self.context, vars(self.context)
+        if context.tool_call_approved and (note := await load_note(context, context.tool_call_id, pauses)):
+            note = shared.setdefault("toolcrib note", note)
+            context.tool_call_approved = note.is_own or note.was_approved
+        return cast(Note | None, shared.get("toolcrib note"))
 
     async def recall(self, what: tuple[object, ...], pauses: Pauses) -> tuple[str, Reply | None]:
-        self._call, reply = self.digest_of(what), None
-        if note := await self.last_pause(pauses):
-            self._origin = note.origin or self._origin
-            if not note.is_own:
-                self._is_approved = note.was_approved
-                reply = Reply(note.id, True) if note.call == self._call else None
+        self._call, note = self.digest_of(what), await self.last_pause(pauses)
+        self._origin = (note and note.origin) or self._origin
+        reply = Reply(note.id, True) if note and not note.is_own and note.call == self._call else None
         return digest(self._origin, self._call), reply
 
     async def pause(self, result: Result, request: Json | None, pauses: Pauses) -> None:
-        context, response = self.context, last_response(self.context)[0]
-        run_id = response.run_id if response else None
-        note = Note(result.id, self._call, self._origin, not request, self._is_approved, run_id)._asdict()
-        if response:
-            notes = _notes(response) | {context.tool_call_id: note}
-            response.metadata = (response.metadata or {}) | {"toolcrib": notes}
-        name = _name_in_store(context, context.tool_call_id, pauses)
-        save = partial(runs.save_note, pauses.backend.run_database, name, pauses.caller)
-        await pauses.driver.call(save, json.dumps(note), PAUSED_SECONDS)
+        """Of calls that pause side by side, all raise the first one's signal, since only one is shown."""
         if request:
             self.signal = paused = RunPaused(result)
             paused.metadata = request
+        own, is_approved = self.signal, self.context.tool_call_approved
+        self.signal = vars(self.context).setdefault("toolcrib signal", own)
+        if self.signal is own:
+            await self._save(
+                Note(result.id, self._call, self._origin, not request, is_approved, self._run_id), pauses
+            )
+
+    async def answered(self, pauses: Pauses) -> None:
+        if "toolcrib signal" not in (shared := vars(self.context)):
+            await self._save(shared["toolcrib note"]._replace(is_own=True), pauses)
+
+    async def _save(self, note: Note, pauses: Pauses) -> None:
+        call_id = self.context.tool_call_id
+        if response := self._response:
+            notes = _notes(response) | {call_id: note._asdict()}
+            response.metadata = (response.metadata or {}) | {"toolcrib": notes}
+        save = partial(runs.save_note, pauses.backend.run_database, caller=pauses.caller)
+        names = _names_in_store(self.context, call_id, pauses)
+        await pauses.driver.call(
+            partial(save, names, note=json.dumps(note._asdict()), keep_seconds=PAUSED_SECONDS)
+        )
 
     def for_handler(self, injected: Any) -> Any:
-        """A yes to our question does not answer the handler's own."""
-        if isinstance(injected, RunContext) and injected.tool_call_approved and not self._is_approved:
+        """A tool set that wraps another gives it a copy of the context."""
+        if isinstance(injected, RunContext) and injected.tool_call_approved > self.context.tool_call_approved:
             return replace(injected, tool_call_approved=False)
         return injected
 
@@ -116,13 +139,24 @@ class AgentCall(FrameworkCall):
         raise error from cause
 
 
+def takes_deferred_calls(context: RunContext[Any]) -> bool:
+    """Otherwise a pause would end the run with an error. A run's own `output_type` is not to be seen here."""
+    handlers = {type(each).handle_deferred_tool_calls for each in context.capabilities.values()}
+    schema = getattr(context.agent, "_output_schema", None)
+    return bool(
+        handlers - {AbstractCapability.handle_deferred_tool_calls}
+        or not schema
+        or schema.allows_deferred_tools
+    )
+
+
 async def load_note(context: RunContext[Any], call_id: str, pauses: Pauses) -> Note | None:
     if (response := last_response(context)[0]) is None:
         return None
     if noted := _notes(response).get(call_id):
         return Note(**noted)
-    name = _name_in_store(context, call_id, pauses)
-    stored = await pauses.driver.call(runs.load_note, pauses.backend.run_database, name)
+    names = _names_in_store(context, call_id, pauses)
+    stored = await pauses.driver.call(runs.load_note, pauses.backend.run_database, names)
     note = Note(**json.loads(stored)) if stored else None
     return note if note and response.run_id in (None, note.run_id) else None
 
@@ -141,9 +175,10 @@ def _notes(response: ModelResponse) -> dict[str, Json]:
     return dict((response.metadata or {}).get("toolcrib", {}))
 
 
-def _name_in_store(context: RunContext[Any], call_id: str, pauses: Pauses) -> str:
-    """From what outlasts a front end: the call as the model made it, and a conversation that was named."""
-    response, thread = last_response(context)[0], context.conversation_id or ""
-    calls = [each for each in (response.tool_calls if response else ()) if each.tool_call_id == call_id]
-    made = [(each.tool_name, each.args_as_dict()) for each in calls]
-    return digest(identity(pauses.caller), "" if is_made_up(thread) else thread, call_id, made)
+def _names_in_store(context: RunContext[Any], call_id: str, pauses: Pauses) -> list[str]:
+    """From what outlasts a front end: the calls that the model made, and a conversation that was named."""
+    calls = [call for each in context.messages if isinstance(each, ModelResponse) for call in each.tool_calls]
+    made = [(each.tool_name, each.args_as_dict()) for each in calls if each.tool_call_id == call_id][-1:]
+    thread = context.conversation_id or ""
+    threads = [thread, ""] if is_made_up(thread) else [thread]
+    return [digest(identity(pauses.caller), each, call_id, made, len(calls)) for each in threads]

@@ -20,6 +20,9 @@ class CallRefused(ToolcribError):
         self.result = result
         self.reason = result.reason or self.reason
 
+    def __str__(self) -> str:
+        return self.result.text
+
     def __reduce__(self) -> tuple[object, ...]:
         return CallRefused, (self.result,)
 

@@ -147,8 +147,9 @@ class Batch:
                 elif judgement is None:
                     permit = self._let_run(job, None, ticket)
                 else:
-                    if ticket.framework and job in self._bills:  # It may have spent before a pause.
+                    if ticket.framework and job in self._bills and spending.has_spent(self._session, call.id):
                         self._totals.credit(call.id)
+                        job.execution.was_retried = True  # It may have acted before it paused.
                     judgement = self._checked(job, judgement)
                     permit = None if judgement.is_contested else self._resume(job, judgement, ticket)
         return Answer(judgement, permit, ticket)
@@ -313,12 +314,13 @@ def _end_own(ticket: Ticket, job: Finish) -> None:
             execution.prepared.fingerprint(execution.principal), load_reason(row.reason) or row.text
         )
     elif execution.relay and reasons.PAUSED.matches(job.result.reason):
-        ticket.pause(execution.relay.framework)
+        ticket.pause(execution.relay.framework, execution.relay.kept)
     elif is_cancelled and ticket.background and not execution.cancelled:
         ticket.lapse()  # Nobody asked for that: the loop that it ran on has ended.
     else:
         ticket.finish(row, job.result)
-        ticket.state_update = execution.relay.state_update if execution.relay else ""
+        if (relay := execution.relay) and relay.has_returned:
+            ticket.kept = relay.kept
 
 
 def _end_late(session: Session, ticket: Ticket, job: Finish) -> None:

@@ -166,7 +166,7 @@ def _undoing(job: Job, permit: Permit) -> Finish:
         permit,
         row_of(execution.call, execution.prepared, outcome, execution),
         outcome.result,
-        gives_back=permit.attempt == 1,
+        gives_back=permit.attempt == 1 and not execution.was_retried,
         put_back=is_kept,
         has_ticket=True,
     )

@@ -104,7 +104,8 @@ class Runner(ForkAware):
         ):
             self._named.add(execution)
         if relay := call.scope and call.relay:
-            relay.starting(is_approved=execution.needs_approval and not execution.has_paused_before)
+            is_approved = execution.needs_approval and not execution.has_paused_before
+            relay.starting(is_approved=is_approved, scrub=execution.prepared.scrub)
         token = CURRENT.set(execution)
         try:
             if handler.takes_call:  # One of toolcrib's own, which waits only through the call's driver.
@@ -125,6 +126,7 @@ class Runner(ForkAware):
                 else:
                     value = await value
             if relay:
+                relay.has_returned = True
                 value = relay.returned(value)
         except _NoThreadError:
             if not execution.started:

@@ -117,8 +117,8 @@ class Calls(ABC):
             return await self.wait(id, principal, driver, seconds)
         return result
 
-    def state_update(self, id: str) -> str:
-        """See `Relay.state_update`. A handler on a server has no framework to leave one for."""
+    def kept(self, id: str) -> str:
+        """See `Relay.kept`. A handler on a server has no framework to leave one for."""
         return ""
 
     def needs_this_thread(self, id: str) -> bool:

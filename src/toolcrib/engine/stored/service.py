@@ -94,9 +94,9 @@ class CallService(Calls):
     def records(self, scope: Scope) -> list[Record]:
         return self._store.audit.conversation(scope.owner, scope.id)
 
-    def state_update(self, id: str) -> str:
+    def kept(self, id: str) -> str:
         found = self._store.calls.get(id)
-        return found.state_update if found else ""
+        return found.kept if found else ""
 
     # Following it
 

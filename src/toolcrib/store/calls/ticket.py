@@ -145,8 +145,8 @@ class Ticket:
     answer: str = ""
     framework: str = ""
     """Whose run pauses while it waits. No queue runs it, since its handler may need that run."""
-    state_update: str = ""
-    """See `Relay.state_update`."""
+    kept: str = ""
+    """See `Relay.kept`."""
     events: list[NewEvent] = field(default_factory=list)
     """What has happened since the call was read."""
     is_forged: bool = False
@@ -314,9 +314,9 @@ class Ticket:
         self.make_ready()
         self.log("put back", detail=why)
 
-    def pause(self, framework: str) -> None:
+    def pause(self, framework: str, kept: str) -> None:
         """Its handler has paused a framework's run. It keeps its approval, and is judged again to go on."""
-        self.framework, self.runner, self.attempts = framework, "", self.attempts - 1
+        self.framework, self.kept, self.runner, self.attempts = framework, kept, "", self.attempts - 1
         self.deadline = clock.now() + (
             self.requirement.expires_seconds if self.requirement else PAUSED_SECONDS
         )
@@ -389,7 +389,7 @@ class Ticket:
         self._move(State.RUNNING, Status.RUNNING, running(id=self.id))
 
     def _close(self) -> None:
-        self.question = self.answer = ""
+        self.question = self.answer = self.kept = ""
         self.payload = self.resolved = self.fingerprint = self.first_fingerprint = ""
         self.state, self.deadline = State.DONE, 0
 

@@ -40,7 +40,7 @@ _STORED_STATES = {each: each.name.lower() for each in State} | {
     State.QUEUED: "ready",
     State.ASKING: "running",
 }
-_ALWAYS_SECRET = ("answer", "state_update")
+_ALWAYS_SECRET = ("answer", "kept")
 _SECRET = ("payload", "resolved", *_ALWAYS_SECRET)
 _REMEMBERED = 32
 _SMALL = 250_000

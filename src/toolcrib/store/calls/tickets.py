@@ -46,6 +46,8 @@ class Sameness(NamedTuple):
     """What call that key stands for."""
     fingerprint: str = ""
     """For joining an identical call that has yet to run."""
+    conversation: str | None = None
+    """Set if it may join only there."""
 
     @property
     def locks(self) -> list[str]:
@@ -106,9 +108,8 @@ class Tickets:
             None,
             [self._read(session, id) for (id,) in session.query(sql, *twice)] if same.fingerprint else (),
         )
-        return next(
-            (each for each in twins if not each.is_overdue and each.caller.is_like(same.caller)), None
-        )
+        near = (each for each in twins if same.conversation in (None, each.row.conversation))
+        return next((each for each in near if not each.is_overdue and each.caller.is_like(same.caller)), None)
 
     def add_running(self, call: Ticket) -> None:
         with self._database.transaction() as session:

@@ -15,8 +15,8 @@ PARAMETER_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 MCP_TOOL_NAME = re.compile(r"[A-Za-z0-9._-]{1,128}")
 
 _STEM_CHARS = 55
-_MARKED = re.compile(r"\s*+(?:<tool_call>\s*+)?([^<{(]++)(.*)", re.DOTALL)
-_STRAY = re.compile(r"(?:\s|</?tool_call>|</arg_(?:key|value)>|\(\))*+")
+_MARKED = re.compile(r"\s*+(?:<tool_call>\s*+)?([^<{(\n]++)(.*)", re.DOTALL)
+_STRAY = re.compile(r"\A(?:\s|<\|\w++\|>\w*+|\bjson\b|</?tool_call>|</arg_(?:key|value)>|\(\))*+")
 # A JSON or Python string, which may be unfinished, and the colon after it that makes it a key.
 _STRING = re.compile(r"""("(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?)(\s*+:)?""", re.DOTALL)
 
@@ -53,10 +53,9 @@ def unmarked(name: str, arguments: object) -> tuple[str, object]:
     marked = _MARKED.fullmatch(name)
     if not marked:
         return name, arguments
-    if marked[2].startswith("<|") or _STRAY.fullmatch(marked[2]):
+    if not (rest := _STRAY.sub("", marked[2]).rstrip().removesuffix("</tool_call>")):
         return marked[1].strip(), arguments
-    given = "" if arguments in (None, "", "{}", {}) else str(arguments)
-    return marked[1].strip(), marked[2].rstrip().removesuffix("</tool_call>") + given
+    return marked[1].strip(), rest + ("" if arguments in (None, "", "{}", {}) else str(arguments))
 
 
 def rename_keys(arguments: object, names: Mapping[str, str]) -> object:

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from toolcrib.base.calls import Context
 from toolcrib.base.errors import DefinitionError
-from toolcrib.base.relay import kinds_of
+from toolcrib.base.relay import PausedError, Signal, kinds_of
 from toolcrib.tools.definitions.definition import given_hints
-from toolcrib.tools.definitions.foreign.injected import tool_context
+from toolcrib.tools.definitions.foreign.injected import current_relay, tool_context
 from toolcrib.tools.definitions.guard_keys import find_guard_in
 from toolcrib.tools.definitions.signatures import read_signature, signature_of
 
@@ -74,10 +74,16 @@ def _langchain(tool: Any) -> Foreign:
 
 
 def _openai_agents(tool: Any) -> Foreign:
+    is_agent = getattr(tool, "_is_agent_tool", False)
+
     async def invoke(toolcrib_context: Context[Any], **arguments: Any) -> Any:
+        # An agent can pause its caller's run once the SDK invokes it, but not while that asks about approval.
+        if is_agent and kinds_of(current_relay().context)[0] == ("agents", "RunContextWrapper"):
+            raise PausedError(Signal.PAUSE_BEFORE)
         text = json.dumps(arguments, ensure_ascii=False)
         return await tool.on_invoke_tool(tool_context(tool.name, toolcrib_context, text), text)
 
+    vars(invoke)["is_agent"] = is_agent
     function = getattr(tool, "__wrapped__", None)  # One that was made by hand has none.
     return Foreign(
         tool.name,

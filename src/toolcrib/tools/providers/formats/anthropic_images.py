@@ -9,6 +9,8 @@ from toolcrib.tools.providers.formats.common import Json
 
 _MOST_BYTES = 5 * 2**20 * 3 // 4
 """5 MiB as Base64, the lowest limit among Claude's hosts."""
+_MOST_CHARS = 24_000_000
+"""Of all images. A request may have 32 MB."""
 _MOST_PIXELS = 8000
 _FEW, _MOST_PIXELS_OF_MANY, _MOST_IMAGES = 20, 2000, 100
 
@@ -23,15 +25,16 @@ def excess_of(image: bytes) -> str | None:
 
 def within_limits(messages: list[Json]) -> list[Json]:
     """Where there are too many images for their size, the older ones give way to a note."""
-    if len(list(_images_in(messages))) <= _FEW:
+    sizes = [len(block["source"]["data"]) for block in _images_in(messages)]
+    if len(sizes) <= _FEW and sum(sizes) <= _MOST_CHARS:
         return messages
-    messages, kept, longest = deepcopy(messages), 0, 0
+    messages, kept, longest, room = deepcopy(messages), 0, 0, _MOST_CHARS
     for block in reversed(list(_images_in(messages))):
-        side = max(longest, *_size_of(b64decode(block["source"]["data"])))
-        if kept >= (_FEW if side > _MOST_PIXELS_OF_MANY else _MOST_IMAGES):
+        side = max(longest, *_size_of(b64decode(data := block["source"]["data"])))
+        if len(data) > room or kept >= (_FEW if side > _MOST_PIXELS_OF_MANY else _MOST_IMAGES):
             _leave_out(block, f"the {kept} images after it leave no room")
         else:
-            kept, longest = kept + 1, side
+            kept, longest, room = kept + 1, side, room - len(data)
     return messages
 
 
