@@ -214,6 +214,12 @@ def test_opencodes_second_layout(imported):
         ({"permission": {"*_push": "deny"}}, {"exclude": ["*_push", "push"]}),
         ({"permission": {"*": "deny", "git_log": "allow"}}, {"include": ["log"]}),
         (
+            {"permission": {"g*_drop_*": "deny", "git?merge": "deny"}},
+            {"exclude": ["*_drop_*", "drop_*", "merge"]},
+        ),
+        ({"permission": {"git_rm*": "deny", "git_rm?": "allow"}}, {"exclude": ["rm*"]}),
+        ({"permission": {"*": "deny", "git_g*": "allow"}}, {"include": ["git__g*"]}),
+        (
             {"permissions": [7, {"action": "git_push", "resource": "*", "effect": "deny"}]},
             {"exclude": ["push"]},
         ),
@@ -222,6 +228,116 @@ def test_opencodes_second_layout(imported):
 def test_tools_that_opencode_switches_off_stay_off(imported, switches, choice):
     report = imported(json.dumps({"mcp": {"git": {"type": "local", "command": ["g"]}}} | switches))
     assert report["sources"].get("git") == (None if choice is None else {"command": ["g"]} | choice)
+
+
+def zed(**permissions):
+    return {"agent": {"tool_permissions": permissions}}
+
+
+@pytest.mark.parametrize(
+    ("own", "rest", "choice"),
+    [
+        ({}, zed(default="deny"), None),
+        (
+            {},
+            zed(default="deny", tools={"mcp:git:log": {"default": "allow"}, "mcp:git:x": {}}),
+            {"include": ["log"]},
+        ),
+        (
+            {},
+            zed(tools={"mcp:git:push": {"default": "allow", "always_deny": [{"pattern": ".*"}]}}),
+            {"exclude": ["push"]},
+        ),
+        ({"excludeTools": ["rm"]}, {"tools": {"git_push": False}}, {"exclude": ["push", "rm"]}),
+        ({"includeTools": ["log", "rm"]}, {"tools": {"*": False, "git_l*": True}}, {"include": ["log"]}),
+        ({"includeTools": ["log"], "enabled_tools": ["log", "rm"]}, {}, {"include": ["log"]}),
+        ({"disabled": "true"}, {}, None),
+        ({"enabled": 0}, {}, None),
+    ],
+)
+def test_every_denial_of_a_servers_tools_holds(imported, own, rest, choice):
+    report = imported(json.dumps({"context_servers": {"git": {"command": "g"} | own}} | rest))
+    assert report["sources"].get("git") == (None if choice is None else {"command": ["g"]} | choice)
+    assert not report["not_enforced"]
+
+
+@pytest.mark.parametrize(
+    ("rest", "place"),
+    [
+        ({"permission": {"git_*": "ask", "bash": "ask"}}, "permission.git_*"),
+        ({"permission": "ask"}, "permission"),
+        ({"permission": {"git_push": {"*": "allow", "main": "deny"}}}, "permission.git_push"),
+        (
+            {"permissions": [{"action": "git_push", "resource": "main", "effect": "deny"}]},
+            "permissions.git_push",
+        ),
+        ({"agent": {"build": {"tools": {"git_push": False, "bash": False}}}}, "agent.build.tools.git_push"),
+        ({"mode": {"plan": {"permission": {"*": "deny"}}}}, "mode.plan.permission.*"),
+        (zed(default="confirm"), "agent.tool_permissions.default"),
+        (zed(tools={"mcp:git:x": {"default": "confirm"}}), "agent.tool_permissions.tools.mcp:git:x"),
+        (zed(tools={"mcp:git:x": {"always_confirm": [{}]}}), "agent.tool_permissions.tools.mcp:git:x"),
+        ({"agent": {"always_allow_tool_actions": False}}, "agent.always_allow_tool_actions"),
+        ({"agent": {"profiles": {"safe": {"enable_all_context_servers": False}}}}, "agent.profiles.safe"),
+        (
+            {
+                "agent": {
+                    "profiles": {
+                        "p": {
+                            "enable_all_context_servers": True,
+                            "context_servers": {"git": {"tools": {"rm": False}}},
+                        }
+                    }
+                }
+            },
+            "agent.profiles.p",
+        ),
+        ({"tools": {"exclude": ["push"]}}, "tools.exclude"),
+        ({"excludeMCPServers": ["git"]}, "excludeMCPServers"),
+        ({"permissions": {"deny": ["mcp__git__push"]}}, "permissions.deny"),
+        (
+            {"projects": {"/a": {"disabledMcpServers": ["git"], "allowedTools": []}}},
+            "projects./a.disabledMcpServers",
+        ),
+        ({"approval_policy": "untrusted"}, "approval_policy"),
+        (
+            {"files.exclude": {"a": True}, "agent": {"build": {"tools": {"git_*": True, "web_*": False}}}},
+            None,
+        ),
+        (zed(default="allow", tools={"terminal": {"default": "confirm"}}), None),
+    ],
+)
+def test_a_restriction_that_is_not_carried_over_is_named(imported, run, rest, place):
+    report = imported(json.dumps({"mcpServers": {"git": {"command": "g"}}} | rest))
+    assert report["not_enforced"] == ({"git": [place]} if place else {})
+    assert (f"Not enforced for git: {place}. " in run("import", "client.json").output) == bool(place)
+
+
+def test_the_servers_of_a_second_list_are_named(imported):
+    a, b = {"command": "a"}, {"command": "b"}
+    lists = {"mcp": {"servers": {}, "a": b}, "mcpServers": {"a": a}, "context_servers": {"a": b, "b": b}}
+    report = imported(json.dumps(lists))
+    assert report["sources"] == {"a": {"command": ["a"]}}
+    assert list(report["skipped"]) == ["a in mcp", "a in context_servers", "b in context_servers"]
+
+
+@pytest.mark.parametrize("key", ["authorizationUrl", "tokenUrl", "issuer", "resource", "audience"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "http://127.0.0.1/?client_secret=madeup",
+        "http://a:4321@127.0.0.1",
+        "http://127.0.0.1/?key=${K:-madeup}",
+    ],
+)
+def test_no_secret_in_a_url_of_an_oauth_block_is_copied(imported, key, url):
+    block = {
+        "clientId": "id",
+        "authorizationUrl": "http://127.0.0.1",
+        "tokenUrl": "http://127.0.0.1",
+        key: url,
+    }
+    report = imported({"url": url, "oauth": block})
+    assert report["sources"] and "madeup" not in str(report) and "4321" not in str(report)
 
 
 def test_zed(imported):

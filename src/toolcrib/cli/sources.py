@@ -47,6 +47,12 @@ def import_servers(
         say(f"Skipped {name}: {reason}.", err=dry_run)
     for name, settings in found.left_out.items():
         say(f"Not carried over for {name}: {', '.join(settings)}.", err=dry_run)
+    for name, places in found.not_enforced.items():
+        say(
+            f"Not enforced for {name}: {', '.join(places)}. The client may hide its tools or ask first. "
+            'To do the same, set exclude, or risk = "high".',
+            err=dry_run,
+        )
     for variable, source in found.variables.items():
         say(f"Set {variable} in the environment for {source}. Its value was not copied.", err=dry_run)
     for name, steps in found.to_do.items():

@@ -27,6 +27,7 @@ _RANDOM = re.compile(
     re.I,
 )
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
+_WITH_DEFAULT = re.compile(r"\$\{(\w+):-[^}]+\}")
 _EDITOR_VARIABLE = re.compile(r"\$?\{env:(\w+)\}|\$\{input:([^}]+)\}")
 _FILE = re.compile(r"\{file:([^}]+)\}")  # opencode puts the file's text there, which is mostly a key.
 
@@ -59,7 +60,7 @@ class Values:
             # Field by field, or a password's variable would stand for all that follows it.
             fields = (field.partition("=") for field in text.split(";"))
             return ";".join(key + sign + self.text(value, key.strip()) for key, sign, value in fields)
-        text = _PASSWORD.sub(lambda found: self._hide(found, "password"), text)
+        text = _PASSWORD.sub(lambda found: self._hide(found, "password", is_sure=True), text)
         text = _USER.sub(self._hide_random, text)
         for pattern in (_HEADER, _JSON_FIELD, _ASSIGNMENT):
             text = pattern.sub(self._hide_named, text)
@@ -82,8 +83,10 @@ class Values:
     def _hide_random(self, found: re.Match[str]) -> str:
         return self._hide(found, "key") if _RANDOM.search(found["secret"]) else found[0]
 
-    def _hide(self, found: re.Match[str], name: str) -> str:
-        if "${" in found["secret"] or _is_ordinary(found["secret"]):
+    def _hide(self, found: re.Match[str], name: str, *, is_sure: bool = False) -> str:
+        if default := _WITH_DEFAULT.fullmatch(found["secret"]):
+            return _with_secret(found, self.reference(default[1]))
+        if "${" in found["secret"] or (not is_sure and _is_ordinary(found["secret"])):
             return found[0]
         return _with_secret(found, self.new_variable(name))
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from toolcrib.base.errors import ToolcribError
-from toolcrib.sources.client_layouts import project_servers, read_client_file, servers_in
+from toolcrib.sources.client_layouts import read_client_file, servers_in
+from toolcrib.sources.client_restrictions import Restrictions, restrictions_on
 from toolcrib.sources.client_values import Values
 
 # With how many of each make a second. A bare `timeout` has no unit that the clients agree on.
@@ -32,6 +33,8 @@ class Conversion:
     skipped: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, list[str]] = field(default_factory=dict)
     """By source, the settings that were not carried over."""
+    not_enforced: dict[str, list[str]] = field(default_factory=dict)
+    """By source, the places in the file that may restrict it, and that were not carried over."""
     to_do: dict[str, list[str]] = field(default_factory=dict)
     """By source, what else the user must do before it works."""
 
@@ -49,23 +52,29 @@ def convert(path: Path, taken: Collection[str]) -> Conversion:
     folder = path.absolute().parent
     workspace = folder.parent if folder.name.startswith(".") else folder  # As in .vscode/.
     document = read_client_file(path)
-    for title, entry in servers_in(document, path).items():
+    servers, passed_over = servers_in(document, path)
+    for title, entry in servers.items():
         name = re.sub(r"[^\w-]+", "-", str(title)).strip("-") or "server"
         try:
             if name in taken or name in found.sources:
                 raise ToolcribError(f"the config already has a source called {name}")
             reader = _Entry(entry, Values(name, workspace, dict(found.variables)))
-            found.sources[name] = reader.as_source()
+            restrictions = restrictions_on(str(title), document)
+            found.sources[name] = reader.as_source(restrictions)
         except ToolcribError as error:
             found.skipped[title] = str(error)
             continue
         found.variables = reader.values.variables
         if unread := reader.unread():
             found.left_out[name] = unread
+        if restrictions.others:
+            found.not_enforced[name] = restrictions.others
         if reader.to_do:
             found.to_do[name] = reader.to_do
-    for project, title in project_servers(document):
-        found.skipped[f"{title} in {project}"] = "it belongs to one project; import it from a file of its own"
+    for where in passed_over:
+        found.skipped[where] = (
+            "it is not in the file's main list of servers; import it from a file of its own"
+        )
     return found
 
 
@@ -86,8 +95,13 @@ class _Entry:
             str(key) for key, value in self._left.items() if key not in _IMPLIED and value not in ("", [], {})
         ]
 
-    def as_source(self) -> dict[str, Any]:
-        if self._left.get("disabled") is True or self._left.get("enabled") is False:
+    def as_source(self, restrictions: Restrictions) -> dict[str, Any]:
+        is_on = self._left.get("enabled", True) in (True, "true")
+        if (
+            not is_on
+            or self._left.get("disabled") not in (None, False, "false")
+            or restrictions.include == []
+        ):
             raise ToolcribError("it is disabled")
         if url := self._take(str, "url", "serverUrl", "httpUrl", "baseUrl"):
             table = self._over_http(url)
@@ -97,20 +111,17 @@ class _Entry:
             raise ToolcribError("an extension of Zed starts it, so the file has no command for it")
         else:
             raise ToolcribError("it has neither a command nor a url")
-        excluded = [
-            name
-            for key in ("disabledTools", "excludeTools", "disabled_tools")
-            for name in self._take(list, key)
-        ]
-        table["exclude"] = list(map(str, excluded))
+        for key in ("disabledTools", "excludeTools", "disabled_tools"):
+            restrictions.exclude += map(str, self._take(list, key))
+        for key in ("includeTools", "enabled_tools"):
+            if key in self._left:  # An empty list allows no tool.
+                restrictions.keep_only(list(map(str, self._take(list, key))))
         for theirs, (ours, units) in _TIMEOUTS.items():
             if type(self._left.get(theirs)) in (int, float) and 0 < self._left[theirs] < 1e12:
                 table[ours] = self._left.pop(theirs) / units
-        table = {key: value for key, value in table.items() if value}
-        for key in ("includeTools", "enabled_tools"):
-            if key in self._left:  # An empty list allows no tool.
-                table["include"] = list(map(str, self._take(list, key)))
-        return table
+        return {key: value for key, value in table.items() if value} | restrictions.as_table(
+            self.values.source
+        )
 
     def _over_http(self, url: str) -> dict[str, Any]:
         url, headers = self.values.text(url), self._table("headers") | self._table("http_headers")
@@ -146,21 +157,21 @@ class _Entry:
             value = self._left.pop(next(spelt, ""), "")
             return " ".join(map(str, value)) if isinstance(value, list) else str(value)
 
-        plain, name = self.values.plain, self.values.source
+        plain, text, name = self.values.plain, self.values.text, self.values.source
         self._left.pop(f"{block}.enabled", None)
         table: dict[str, Any] = {"auth": "oauth", "scopes": plain(take("scopes", "scope")).split()}
-        table["resource"] = plain(take("resource"))
+        table["resource"] = text(take("resource"))
         if audience := plain(take("audiences", "audience")):
-            table["authorization_params"] = {"audience": audience}
+            table["authorization_params"] = {"audience": text(audience) if "://" in audience else audience}
         # Where the metadata is, less the part that every such address has.
-        table["issuer"] = re.sub(r"/\.well-known/[\w-]+", "", plain(take("issuer", "authservermetadataurl")))
+        table["issuer"] = re.sub(r"/\.well-known/[\w-]+", "", text(take("issuer", "authservermetadataurl")))
         if client_id := take("clientid"):
             table["client_id"] = plain(client_id)
             if secret := take("clientsecret"):
                 table["client_secret"] = self.values.secret(secret, "client_secret")
             if self._left.get(f"{block}.authorizationUrl") and self._left.get(f"{block}.tokenUrl"):
-                table["authorization_url"] = plain(take("authorizationurl"))
-                table["token_url"] = self.values.text(take("tokenurl"))
+                table["authorization_url"] = text(take("authorizationurl"))
+                table["token_url"] = text(take("tokenurl"))
             elif not table["issuer"]:  # The client let the upstream choose who gets the secret. We do not.
                 table["issuer"] = self.values.new_variable("issuer")
                 self.to_do.append(
