@@ -2,7 +2,8 @@
 
 Personal values are generated in each usual form, and put in English, Chinese, CSV, URL and JSON surroundings.
 One counts as found only if it is wholly replaced and nothing beside it changes. Harmless values are searched
-a hundred to a text, and one counts as damaged if any of it changes. Times are CPU time, the best of three.
+a hundred to a text, and again each alone. One counts as damaged if any of it changes. Times are CPU time, the
+best of three.
 
 The library searches with the regions US and CN, since a mask is not told a region, and with its leniency
 `VALID`. As a validator, it keeps those of our hits that are a valid number in either region.
@@ -59,12 +60,13 @@ SURROUNDINGS = [
         "1.{}\n2.李四",
         "张三{}李四",
     ),
+    *("1.{0}\n3.{0}", "1.{}（张三）\n2.(none)"),
     *("7,{},12.50", "12.50,{},7", "1.5083608265421726;{};x", "a\t{}\t1", '"Ann","{}"', "| 1 | {} |"),
     *("https://example.com/a/{}?b=1", "https://example.com/?n={}&b=1", "card-{}", "user_{}.pdf"),
     *("20240115.{}.mp3", "6040bc3b-0734-4324-8267-657a3ba6d3f2:{}", "d41d8cd98f00b204e9800998ecf8427e {}"),
 ]
 # What would be part of an address, and so cannot stand beside one.
-PART_OF_AN_ADDRESS = re.compile(r"[A-Za-z\d_.-]\{\}|\{\}\.\w")
+PART_OF_AN_ADDRESS = re.compile(r"[A-Za-z\d_.-]\{0?\}|\{\}\.\w")
 WIDE = {code: code + 0xFEE0 for code in range(0x21, 0x7F)} | {0x20: 0x3000}
 HOSTILE = [
     "1",
@@ -152,6 +154,7 @@ def harmless(chance):
         ),
         "hashes": digest,
         "file names": file,
+        "part numbers": lambda: f"{chance.randrange(100, 1000)}-{chance.randrange(10**6, 10**7)}",
     }
 
 
@@ -166,10 +169,10 @@ def ambiguous(chance):
     }
 
 
-def damaged(mask, make, count):
+def damaged(mask, make, count, together=100):
     found = []
-    for _ in range(count // 100):
-        values = [make() for _ in range(100)]
+    for _ in range(count // together):
+        values = [make() for _ in range(together)]
         after = mask("\n".join(values)).split("\n")
         found += [old for old, new in zip(values, after, strict=True) if old != new]
     return found
@@ -273,8 +276,8 @@ def measure(mask, count, seed):
     for kind, total in totals.items():
         print(f"{kind}: {total - missed[kind]} found of {total}")
     for name, make in (harmless(chance) | ambiguous(chance)).items():
-        found = damaged(mask, make, count)
-        print(f"{name}: {len(found)} damaged of {count}", *found[:2])
+        found, alone = damaged(mask, make, count), damaged(mask, make, count, together=1)
+        print(f"{name}: {len(found)} damaged of {count}, and {len(alone)} alone", *(found + alone)[:2])
     for name, (text, size) in megabytes(chance).items():
         print(f"{name}: {seconds(mask, text) / size:.2f} s a megabyte")
     for unit in HOSTILE:

@@ -84,6 +84,12 @@ def test_each_kind_is_found_in_english_and_in_chinese_without_spaces(masked, kin
         "SM9f4111111111111111ab34cd56ef7890 65a4111111111111111bcdef",
         "logo@2x.png 图标icon@1.5x.min.webp vue@3.4.0-rc.final getty@tty1.service git@example.com:a/b.git",
         "order 7204418853, 203-5550143-1234567, ?q=order+7204418853, 512 300 1200.5",
+        "parts 610-2330093 and 401-000-1000 at 800/600 1024 in font@bold.woff2",
+        "1.13812345678",
+        "39.13812345678, 116.40741234567",
+        "east,1.13812345678\nwest,2.40741234567\nnorth,3.90741234567",
+        "The mean is 25.5083608265421726 s",
+        '{"lat": "39.13812345678", "lon": "116.40741234567"}',
         "iPhone 1234567890, phone: 2024-01-15 10:30, 手机3999-4999元, name,phone\n1000000001,none",
     ],
 )
@@ -100,7 +106,7 @@ def test_other_numbers_survive(masked, text):
         ("13812345678.13912345678 010-62345678.13812345678", "[phone].[phone] [phone].[phone]"),
         ("1．13812345678", "1．[phone]"),
         ("+86 138 1234 5678 25岁, +1 202 555 0143 9 am", "[phone] 25岁, [phone] 9 am"),
-        ("+86.13812345678", "+86.[phone]"),
+        ("+86.13812345678", "[phone]"),
         (f"?to=%2B8613812345678&q=a%20{CARD} 'a\\n13812345678'", "?to=%2B[phone]&q=a%20[card] 'a\\n[phone]'"),
         ("ring(202)5550143 or 202-555-0143x12", "ring[phone] or [phone]x12"),
         (f"{EMAIL}+bob@example.com {EMAIL}.png Ann—{EMAIL}", "[email] [email] Ann—[email]"),
@@ -108,6 +114,33 @@ def test_other_numbers_survive(masked, text):
     ],
 )
 def test_a_value_is_found_where_it_touches_other_text(masked, text, expected):
+    assert masked(text).text == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("1.110101199003077758", "1.[cn_id]"),
+        ("身份证：\n1.110101199003077758", "身份证：\n1.[cn_id]"),
+        ("1.6222021234567890128", "1.[card]"),
+        ("378282246310005.1227", "[card].1227"),
+        ("20240115.13812345678", "20240115.[phone]"),
+        ("1.13812345678（张三）", "1.[phone]（张三）"),
+        ("联系方式：\n3.13812345678", "联系方式：\n3.[phone]"),
+        ("1.13812345678（张三）\n2.010-62345678", "1.[phone]（张三）\n2.[phone]"),
+        ("1.13812345678\n3.13912345678", "1.[phone]\n3.[phone]"),
+        ("99.13812345678 100.13912345678", "99.[phone] 100.[phone]"),
+        ("1.13812345678 Ann 0.5083608265421726", "1.[phone] Ann 0.5083608265421726"),
+        ('["1.13812345678（张三）"]', '["1.[phone]（张三）"]'),
+        ('["1.13812345678", "2.13912345678"]', '["1.[phone]", "2.[phone]"]'),
+        (f'["1.{CARD}", "2.{CARD}"]', '["1.[card]", "2.[card]"]'),
+        ("备用电话1.13812345678，0.5083608265421726", "备用电话[phone]，0.5083608265421726"),
+        ('{"phone": "1.13812345678"}', '{"phone": "[phone]"}'),
+        ("tel:86.13812345678", "tel:[phone]"),
+        ("Tel .13812345678", "Tel .[phone]"),
+    ],
+)
+def test_a_value_beside_a_point_is_found_where_it_is_unlikely_to_be_a_decimal(masked, text, expected):
     assert masked(text).text == expected
 
 

@@ -19,6 +19,7 @@ from toolcrib.tools.definitions.personal_data import FULL_WIDTH, KINDS, Mask, ph
 _JSON_START = re.compile(r'\s*[\[{"]')
 _TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?|}')
 """In valid JSON: a string, with its colon if it is a key, a number, or the end of an object."""
+_QUOTED_DECIMAL = re.compile(r'"(\d+\.\d{11,})"')
 _DIGITS = re.compile(r"\d(?:\D{0,3}\d){6}")
 """Every personal number has these. Most JSON values do not, and are spared the search."""
 
@@ -72,6 +73,10 @@ class Masker:
         keys: dict[str, str] = {}
         taken: Counter[str] = Counter()
         key = ""
+        # Only together do "1.13812345678" and "2.13912345678" show that they are a list.
+        decimals = _QUOTED_DECIMAL.findall(text)
+        together = Masker(self._numbers).text("\n".join(decimals)).split("\n") if decimals else []
+        listed = dict(zip(decimals, together, strict=True))
 
         def token(match: re.Match[str]) -> str:
             nonlocal key
@@ -82,7 +87,7 @@ class Masker:
                 plain = json.loads(quoted) if "\\" in quoted else quoted[1:-1]
             if colon or match[0] == "}":
                 key = plain
-            masked = self.text(plain) if quoted or plain.isdecimal() else plain
+            masked = self.text(listed.get(plain, plain)) if quoted or plain.isdecimal() else plain
             if self._hides_phones and _DIGITS.search(masked) and (length := phone_length(key, masked)):
                 masked = "[phone]" + masked[length:]
             if masked == plain:

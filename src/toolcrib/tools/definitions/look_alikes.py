@@ -12,14 +12,17 @@ _IDENTIFIER = r"""(?aix)
     (?: [\da-f]{32,} | (?<![g-wyz]) [\da-f]{24,}+ (?![g-z]) )
 """
 _DECIMAL = r"""(?ax)
-    (?=[\d.]) (?! \d{16}\.\d\d | \d{17} )  # No float is so long before its point.
-    (?: (?<!\d) (?<!\d\.) (?P<whole>\d++) | (?<![^\s,;=(\[|-]) )
-    (?! (?:(?<=\+86)|(?<=\b0086)) \.\d{11}\b )  # As WHOIS writes a phone number.
-    (?! \.0++(?!\d) )  # A spreadsheet writes whole numbers so.
-    \. (?P<fraction>\d++) (?!\.\w)  # With another point, it is a name: 20240115.13812345678.mp3
+    (?=[\d.]) (?! \d{15}\.\d{3} | \d{16}\.\d\d | \d{17} )  # No float is so long before its point.
+    (?: (?<!\d) (?<!\d\.) \d++ | (?<![^\s,;=(\[|-]) )
+    \. (?!0++(?!\d))  # A spreadsheet writes whole numbers with ".0".
+    (?P<fraction>\d++) (?!\.\w)  # With another point, it is a name: 20240115.13812345678.mp3
 """
-_ITEM = re.compile(r"(?<![\d.+-])(\d{1,3})\.(?:\d|([^\W\d]))")
-"""The number of an item in a list, and its first letter if it is a word."""
+_ITEM = re.compile(r"(?<![+-])\d*\.\d++(?![eE][+-]?\d)")
+"""It could be an item of a list: it has no sign and no exponent."""
+_UNLIKE_A_FLOAT = re.compile(r"(?P<short>\d{0,2}\.\d{11})|20\d{6}\.\d{11}|\d*\.\d{18,}")
+"""A float seldom prints fewer than 14 digits, and never more than 17. The second form starts with a date."""
+_OTHER_ITEM = re.compile(r"(?<![A-Za-z\d_.-])(\d{1,3})\.(?:[(+]|[^\W\d])")
+_WORD = re.compile(r"[ ,:(-]{0,2}[^\W\d]")
 
 
 def without_look_alikes(hits: list[Hit], text: str, original: str) -> list[Hit]:
@@ -31,18 +34,28 @@ def without_look_alikes(hits: list[Hit], text: str, original: str) -> list[Hit]:
 
 
 def _decimals(hits: list[Hit], text: str, original: str) -> Iterator[re.Match[str]]:
-    """A point is no decimal point between two hits, or in a list such as "1.13812345678 2.13912345678"."""
     starts, ends = {hit[0] for hit in hits}, {hit[1] for hit in hits}
     decimals = list(re.finditer(_DECIMAL, text))
-    long = [each for each in decimals if len(each["fraction"]) > 10]
-    items = [each for each in long if each.start("fraction") in starts and _ITEM.match(text, each.start())]
-    numbers: set[int] = set()
-    if 2 * len(items) > len(long):  # Among real decimals, few are hits.
-        numbers = {int(each["whole"]) for each in items}
-        numbers |= {int(number) for number, letter in _ITEM.findall(text) if letter}
-    listed = set(items) if any(number + 1 in numbers for number in numbers if number) else set()
+    listed = _list_items([each for each in decimals if len(each["fraction"]) > 10], starts, text)
     for each in decimals:
         point = each.start("fraction") - 1
         is_punctuation = original[point] != "." and original[point + 1].isascii()  # "1．13812345678"
-        if not (each in listed or is_punctuation or (point in ends and point + 1 in starts)):
+        is_all_hits = each.start() in starts or point in ends  # "13812345678.13912345678"
+        if not (each in listed or is_punctuation or (is_all_hits and point + 1 in starts)):
             yield each
+
+
+def _list_items(decimals: list[re.Match[str]], starts: set[int], text: str) -> set[re.Match[str]]:
+    """Those whose point follows an item's number, as in "1.13812345678 2.13912345678"."""
+    items = [
+        each for each in decimals if each.start("fraction") in starts and _ITEM.match(text, each.start())
+    ]
+    odd = {each: found for each in items if (found := _UNLIKE_A_FLOAT.fullmatch(each[0]))}
+    if 2 * len(items) <= len(decimals):  # Among real decimals, few are hits. Then it takes a name after it.
+        return {each for each in odd if _WORD.match(text, each.end())}
+    numbers = {int(each[0].partition(".")[0] or 0) for each in items}
+    numbers.update(map(int, _OTHER_ITEM.findall(text)))
+    if any(numbers & {number + 1, number + 2} for number in numbers):
+        return set(items)
+    has_words = _WORD.search(text)  # A short one by itself may well be a rounded number.
+    return {each for each, found in odd.items() if has_words or not found["short"]}

@@ -74,14 +74,15 @@ _MAILBOX = rf"[{_LETTERS}\d_.%+-]"
 _NO_DOMAIN = (
     r"v?\d+\.\d+\.\d++(?!\.\d)"  # react@18.2.0.tgz
     r"|(?:\d(?:\.\d+)?x\b[\w.-]*|[\w-]+)"  # logo@2x.png
-    r"\.(?i:png|jpe?g|gif|svg|webp|avif|heic|ico|bmp|tiff?|pdf|mp4|css|js|json|service)(?!\.?[\w-])"
+    r"\.(?i:png|jpe?g|gif|svg|webp|avif|heic|ico|bmp|tiff?|pdf|mp4|woff2?|css|js|json|service)(?!\.?[\w-])"
 )
 _CALLED_A_PHONE = (
     r"(?a)(?=[PpTtCcMmFf电電手传傳座])"
     r"(?:(?<![A-Za-z])(?i:(?:tele|cell)?phone|mobile|tel|fax)|(?<=[a-z]{2})Phone|电话|電話|手机号|传真|傳真|座机)"
     r"(?i:[ _-]?(?:number|no)|号码?|號碼)?s?(?: is|[是为])?[ \t.:=#*\"']{0,6}"
     r"(?!\d{4}[/-]\d\d?[/-]\d\d?\b|\d\d?[/-]\d\d?[/-]\d{4}\b)"  # Not a date.
-    r"((?:\+\d{1,3}\.|\+|\()?\d(?:[ ()/-]{0,2}\d){8,14}?)"  # As short as may be, to spare the next number.
+    r"((?:\+\d{1,3}\.|\d{1,3}\.(?=1[3-9]\d{9}\b)|\+|\()?"  # A country's code, or an item's number.
+    r"\d(?:[ ()/-]{0,2}\d){8,14}?)"  # As short as may be, to spare the next number.
     r"(?![\dA-Za-z]|-\d|\.0*[1-9]|(?<= \d\d) \d\d\b)"
 )
 
@@ -98,14 +99,14 @@ _BUILT_IN = [
         (
             *_numbers(
                 # A Chinese mobile, but not the end of a coordinate and a year: "39.1381234 2024".
-                r"(?!(?<=\d\.)\d{5,10} )(?:(?:\+|00)?86[ -]?)?1[3-9]\d(?:[ -]?\d{4}[ -]?|\.\d{4}\.)\d{4}",
+                r"(?!(?<=\d\.)\d{5,10} )(?:(?:\+|00)86[ .-]?|86[ -]?)?"
+                r"1[3-9]\d(?:[ -]?\d{4}[ -]?|\.\d{4}\.)\d{4}",
                 # A Chinese landline.
                 r"(?:\(0\d{2,3}\)[ -]?|(?:0|(?:00)?86[ -]0?)\d{2,3}[ —-])[2-9]\d{2,3}[ -]?\d{4}",
                 # North America. The looser the form, the less may stand beside it.
                 r"(?:1[ -]?)?\([2-9]\d\d\)[ .-]?\d{3}[ .-]?\d{4}"
-                r"|(?:1-)?[2-9]\d\d(?:-\d{3}-|[.-][2-9]\d\d[.-])\d{4}"
-                r"|[2-9]\d\d[ /-][2-9]\d\d[ -]\d{4}(?!\.\d)"
-                r"|(?<!\d[.-])[2-9]\d\d-[2-9]\d{6}(?![.-]\d)",
+                r"|(?:1-)?(?:[2-9]\d\d[./-][2-9]\d\d[.-]|555-\d{3}-)\d{4}"
+                r"|[2-9]\d\d [2-9]\d\d[ -]\d{4}(?!\.\d)",
                 # Any country, with its code. Where the length is known, the next number is spared.
                 r"\+(?:1[ -]?(?:\(\d{3}\)|\d{3})[ -]?\d{3}|86[ -]?1[3-9]\d[ -]?\d{4})[ -]?\d{4}"
                 r"|\+[1-9]\d \d{2,5}/\d{5,8}"
