@@ -1,4 +1,5 @@
 import codecs
+import json
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -287,17 +288,42 @@ LOOK_ALIKES = [
 
 
 @pytest.mark.parametrize(("on_disk", "typed"), [*LOOK_ALIKES, ("caf\u00e9", "cafe\u0301")])
-def test_a_name_leads_to_the_only_one_that_looks_the_same_and_makes_no_twin(call, root, on_disk, typed):
+def test_a_look_alike_is_refused_with_a_spelling_that_opens_the_file(call, root, on_disk, typed):
     (root / on_disk).mkdir()
-    (file := root / on_disk / on_disk).write_text("one")
-    path = f"{typed}/{typed}"
-    assert call("read_file", path=path).text == "one"
-    assert call("write_file", path=path, content="two").status == "ok"
-    assert call("edit_file", path=str(root / path), old_text="two", new_text="three").status == "ok"
-    assert call("write_file", path=f"{typed}/new", content="").status == "ok"
-    assert file.read_text() == "three"
-    assert {each.name for each in root.rglob("*")} == {"src", "app.py", on_disk, "new"}
-    assert call("list_files", path=typed, pattern=typed).text.endswith(" (5 bytes)")
+    (file := root / on_disk / "a").write_text("one")
+    if (root / typed).exists():
+        pytest.skip("This file system takes the two for one name.")
+    for name, more in [("read_file", {}), ("write_file", {"content": "twin"})]:
+        refused = call(name, path=f"{typed}/a", **more)
+        assert refused.status == "invalid" and not (root / typed).exists()
+    exact = refused.text.rpartition("Send this: ")[2]
+    assert call("list_files", pattern=f"{typed}/a").text.startswith(f"{exact} (3 bytes)")
+    assert call("edit_file", path=exact, old_text="one", new_text="two").status == "ok"
+    assert file.read_text() == call("read_file", path=str(root / exact)).text == "two"
+
+
+@pytest.mark.parametrize(("on_disk", "typed"), LOOK_ALIKES)
+def test_a_path_that_a_rule_denies_is_denied_in_either_spelling_of_the_rule(root, on_disk, typed):
+    (root / on_disk).write_text("hunter2")
+
+    def read(denied, path):
+        require = Require(tool="read_file", that=f"args.path != {json.dumps(denied)}", message="No.")
+        with ToolRegistry(policy=Policy(require=[require])) as registry:
+            registry.register_all(toolkits.files(root))
+            listed = registry.execute("list_files", {"pattern": typed}).text.split(" (")[0]
+            assert "\\u{" in listed  # So the rule's author can see that it is not the plain name.
+            return registry.execute("read_file", {"path": path or listed})
+
+    assert read(typed, typed).status == read(on_disk, on_disk).status == read(on_disk, "").status == "denied"
+    assert (root / typed).exists() or read(on_disk, typed).status == "invalid"
+
+
+def test_a_list_keeps_chinese_quotes_and_decomposed_korean_readable(call, root):
+    for name in ("“十四五”规划", "\u1112\u1161\u11ab"):
+        (root / name).touch()
+    listed = call("list_files").text
+    assert "“十四五”规划 (0 bytes)" in listed and "(0 bytes) [\ud55c]" in listed
+    assert r"\u{201C}十四五\u{201D}" in call("read_file", path='"十四五"规划').text
 
 
 @pytest.mark.parametrize("names", [*LOOK_ALIKES, ("a\\u{202F}b", "a\u202fb"), ("a\nb", "a\\nb")])
@@ -305,7 +331,7 @@ def test_names_that_look_the_same_are_listed_apart_and_each_opens_its_own_file(u
     for number, name in enumerate(names):
         (tmp_path / f"{name}.txt").write_text("tea " * (number + 1))
     call = use([*toolkits.files(tmp_path), *toolkits.search(tmp_path)])
-    listed = dict(line.split(" (")[::-1] for line in call("list_files").text.split("\n"))
+    listed = dict(line.split(" [")[0].split(" (")[::-1] for line in call("list_files").text.split("\n"))
     odd, plain = listed["4 bytes)"], listed["8 bytes)"]
     assert "\\u{" in odd and odd != plain
     assert [call("read_file", path=each).text for each in (odd, plain)] == ["tea ", "tea tea "]
@@ -332,32 +358,45 @@ def test_no_spelling_of_a_name_gets_past_the_exclusions_or_the_root(use, root):
     for name in (".env", "cafe\u0301.txt", "pay\u00a0roll"):
         (root / name).write_text("hunter2")
     (root / "way\u00a0out").symlink_to(root.parent / "root-private")
-    (root / "a\u00a0loop").symlink_to("a loop")
     call = use(toolkits.files(root, exclude=["caf\u00e9*", "pay roll"]))
     for path in (
         *(".e\u200bnv", r"\u{002E}env", "cafe\u0301.txt", "pay\u00a0roll", "pay roll"),
-        *("way out/secret.txt", r"\u{002E}.\u{002F}root-private/secret.txt"),
+        *("way\u00a0out/secret.txt", r"\u{002E}.\u{002F}root-private/secret.txt"),
     ):
         assert call("read_file", path=path).status == "denied", path
-    assert call("read_file", path="a loop").status == "invalid"
+    assert call("read_file", path="way out/secret.txt").status == "invalid"
     assert "caf" not in call("list_files").text
 
 
-def test_the_policy_sees_the_name_on_disk_and_not_its_look_alike(root):
-    (root / "a\u202fb").write_text("hunter2")
-    require = Require(
-        tool="read_file", that=lambda facts: facts.args["path"] != "a\u202fb", message="Not that."
-    )
-    with ToolRegistry(policy=Policy(require=[require])) as registry:
-        registry.register_all(toolkits.files(root))
-        for path in ("a b", r"a\u{202F}b"):
-            assert registry.execute("read_file", {"path": path}).status == "denied"
+@pytest.mark.parametrize(
+    ("exclude", "hidden"),
+    [
+        (["*.log", "!ok.log"], {"ok\u200b.log"}),
+        (["*\u200b*"], {"ok\u200b.log"}),
+        (["*[a\u2010z]*"], {"cafe\u0301"}),
+        (["cafe*"], {"cafe\u0301"}),
+        (["!a b.key"], set()),
+    ],
+)
+def test_look_alikes_loosen_no_exclusion_and_hide_no_other_file(use, tmp_path, exclude, hidden):
+    names = {"ok.log", "ok\u200b.log", "cafe\u0301", "a\u00a0b.key"}
+    for name in names:
+        (tmp_path / name).touch()
+    call = use(toolkits.files(tmp_path, exclude=exclude))
+    denied = {name for name in names if call("read_file", path=name).status == "denied"}
+    assert denied == hidden | {"a\u00a0b.key"}
+    assert "00A0" not in call("read_file", path="a b.key").text
+
+
+def test_a_search_for_an_invisible_mark_finds_only_the_names_that_have_it(call, root):
+    (root / "a\u200b").touch()
+    assert call("list_files", pattern=r"*\u{200B}*").text == r"a\u{200B} (0 bytes)"
 
 
 def test_the_approver_is_told_the_exact_name_and_a_twin_made_since_stops_the_write(registry, root):
     registry.register_all(toolkits.files(root))
     (root / "a\u202fb").write_text("old")
-    edit = registry.execute("edit_file", {"path": "a b", "old_text": "old", "new_text": "new"})
+    edit = registry.execute("edit_file", {"path": r"a\u{202F}b", "old_text": "old", "new_text": "new"})
     write = registry.execute("write_file", {"path": "c d", "content": "new"})
     approval = registry.approvals.get(edit.id)
     assert approval.arguments["path"] == "a\u202fb" and r"a\u{202F}b" in approval.note
@@ -365,6 +404,6 @@ def test_the_approver_is_told_the_exact_name_and_a_twin_made_since_stops_the_wri
         (root / name).write_text("old")
     for each in (edit, write):
         registry.approvals.approve(each.id, by=Principal("operator", roles=["approver"]))
-    assert [registry.resume(each.id).status for each in (edit, write)] == ["ok", "denied"]
+    assert [registry.resume(each.id).status for each in (edit, write)] == ["ok", "invalid"]
     assert [(root / name).read_text() for name in ("a\u202fb", "a b", "c\u202fd")] == ["new", "old", "old"]
     assert not (root / "c d").exists()

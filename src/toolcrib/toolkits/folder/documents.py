@@ -2,7 +2,6 @@
 
 import stat
 import threading
-from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Annotated, Any, NamedTuple
 
@@ -11,6 +10,7 @@ from pydantic import Field
 from toolcrib.base.errors import ToolError
 from toolcrib.toolkits.factory import Location, Names, Seconds, Toolkit, factory
 from toolcrib.toolkits.folder.contents import form_of, plain
+from toolcrib.toolkits.folder.names import spelt
 from toolcrib.toolkits.folder.passages import Passage, passages
 from toolcrib.toolkits.folder.root import Root
 from toolcrib.toolkits.markup import readable
@@ -83,18 +83,17 @@ class _Library:
     def search(self, query: str, limit: int) -> dict[str, Any]:
         with self._lock:
             self._refresh()
-            spell = self._root.spelling()
-            found = [self._shown(spell, *key) for key, _ in self._index.search(query, limit)]
-            faults = [f"{spell(path)}: {d.fault}" for path, d in self._documents.items() if d.fault]
+            found = [self._shown(*key) for key, _ in self._index.search(query, limit)]
+            faults = [f"{spelt(path)}: {d.fault}" for path, d in self._documents.items() if d.fault]
         result: dict[str, Any] = {"passages": fitting(found, limit)[0]}
         if faults:
             result["not_searched"] = faults[:5] + [f"and {len(faults) - 5} more"] * (len(faults) > 5)
         return result
 
-    def _shown(self, spell: Callable[[str], str], path: str, place: int) -> dict[str, Any]:
+    def _shown(self, path: str, place: int) -> dict[str, Any]:
         passage = self._documents[path].passages[place]
         line = None if _suffix(path) in _HTML else passage.line  # Converting HTML loses its lines.
-        fields = {"source": spell(path), "line": line, "heading": passage.heading, "text": passage.text}
+        fields = {"source": spelt(path), "line": line, "heading": passage.heading, "text": passage.text}
         return {key: value for key, value in fields.items() if value}
 
     def _refresh(self) -> None:

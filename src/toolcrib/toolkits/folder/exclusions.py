@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fnmatch import translate
 
 from toolcrib.base.errors import ToolcribError
-from toolcrib.toolkits.folder.names import look
+from toolcrib.toolkits.folder.names import look, look_of_pattern
 
 # Writing under .git runs code at the next git command. The others hold credentials.
 _CREDENTIALS = """
@@ -25,14 +25,21 @@ class Exclusions:
         if slashed := [pattern for pattern in patterns if "/" in pattern]:
             raise ToolcribError(f"exclude matches single names, such as '*.key', so not {slashed[0]!r}.")
         self._built_in = _any_of(_CREDENTIALS.split())
-        self._own = [(_any_of([each.removeprefix("!")]), not each.startswith("!")) for each in patterns]
+        self._own = [
+            (_any_of([each[1:]]), False)
+            if each.startswith("!")
+            else (_any_of([each, look_of_pattern(each)]), True)
+            for each in patterns
+        ]
 
     def __contains__(self, name: str) -> bool:
-        """The last pattern that matches decides."""
-        name = look(name).casefold()
-        said = (is_excluded for pattern, is_excluded in reversed(self._own) if pattern.match(name))
-        return next(said, self._built_in.match(_COPY.sub("", name)) is not None)
+        """The last pattern that matches decides. An exclusion covers look-alikes, and an exception none."""
+        name, plain = name.casefold(), look(name).casefold()
+        for pattern, excludes in reversed(self._own):
+            if pattern.match(name) or (excludes and pattern.match(plain)):
+                return excludes
+        return any(self._built_in.match(_COPY.sub("", each)) for each in {name, plain})
 
 
 def _any_of(patterns: Sequence[str]) -> re.Pattern[str]:
-    return re.compile("|".join(translate(look(pattern).casefold()) for pattern in patterns))
+    return re.compile("|".join(translate(pattern.casefold()) for pattern in patterns))

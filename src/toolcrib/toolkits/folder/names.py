@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
 
 from toolcrib.base.text import is_hidden
 
@@ -17,6 +16,11 @@ def look(name: str) -> str:
     return name if name.isascii() else unicodedata.normalize("NFC", "".join(map(_plain, name)))
 
 
+def look_of_pattern(pattern: str) -> str:
+    """Unchanged if its wildcards could come to mean more, as without an invisible mark, or in a class."""
+    return look(pattern) if "[" not in pattern and all(map(_plain, pattern)) else pattern
+
+
 def _plain(character: str) -> str:
     kind = unicodedata.category(character)
     if kind == "Zs" or ord(character) in _RADICALS:
@@ -24,23 +28,20 @@ def _plain(character: str) -> str:
     return "" if kind in ("Cf", "Mn") and is_hidden(character) else character.translate(_PLAIN)
 
 
-def spelt(name: str, twins: Callable[[str], Iterable[str]]) -> str:
-    """With `\\u{202F}` for what cannot be seen, and for whatever tells it from a name that looks the same."""
-    if name.isascii() and name.isprintable() and "\\" not in name:
-        return name
-    plain = look(name)
-    has_twin = plain != name and any(other != name for other in twins(plain))
+def spelt(path: str, but: str = "\u201c\u201d") -> str:
+    """With `\\u{202F}` for what cannot be seen, or is not as it looks. Curly quotes are usual in Chinese."""
+    if path.isascii() and path.isprintable() and "\\" not in path:
+        return path
+    is_plain = look(path) == path
 
     def is_unclear(at: int, character: str) -> bool:
         if character.isascii():
-            return not character.isprintable() or bool(_ESCAPE.match(name, at))
-        is_odd_space = (
-            character.isspace() and character != "\u3000"
-        )  # That one is wide, and usual in Chinese.
-        differs = character not in plain or _plain(character) != character or unicodedata.combining(character)
-        return is_hidden(character) or is_odd_space or bool(has_twin and differs)
+            return not character.isprintable() or bool(_ESCAPE.match(path, at))
+        before = path[max(at - 3, 0) : at]  # An accent may join these.
+        differs = not is_plain and look(before + character) != look(before) + character
+        return is_hidden(character) or (differs and character not in but)
 
-    return "".join(f"\\u{{{ord(c):04X}}}" if is_unclear(at, c) else c for at, c in enumerate(name))
+    return "".join(f"\\u{{{ord(c):04X}}}" if is_unclear(at, c) else c for at, c in enumerate(path))
 
 
 def unspelt(path: str) -> str:

@@ -3,16 +3,15 @@
 import os
 import stat
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, partial
 from pathlib import Path
 from typing import BinaryIO
 
 from toolcrib.base.errors import ToolcribError, ToolError
 from toolcrib.base.own_files import is_own
 from toolcrib.toolkits.folder.exclusions import Exclusions
-from toolcrib.toolkits.folder.names import look, spelt, unspelt
+from toolcrib.toolkits.folder.names import look, spelt
 
 _MAX_DEPTH = 64
 
@@ -40,60 +39,26 @@ class Root:
             return path
         return str(Path(self._given if path.startswith("/") else "", *names))
 
-    def meant(self, path: str) -> str:
-        """`resolved`, for a path as `spelling` gives it or as someone would type it."""
-        path = unspelt(path)
-        with suppress(ToolError, UnicodeError):
-            return self.resolved(self._on_disk(path))
-        return path
-
     def require_resolved(self, path: str) -> None:
-        """The policy and the approver judged this path, so it must not have come to lead elsewhere."""
-        if self.resolved(self._on_disk(path)) != os.path.normpath(path):
+        """The policy and the approver judged this path, so it must not lead to any other."""
+        if self.resolved(path) != os.path.normpath(path):
+            raise ToolError(f"{path!r} now leads through a link. Make the call again.", status="denied")
+        if alike := ", ".join(spelt(each, but="") for each in self._look_alikes(self._names(path))[:10]):
             raise ToolError(
-                f"{path!r} now leads through a link, or to a name that looks the same. Make the call again.",
-                status="denied",
+                f"There is nothing at {path!r}, but a name looks the same. Send this: {alike}",
+                status="invalid",
             )
 
-    def spelling(self) -> Callable[[str], str]:
-        """Writes a resolved path so that it looks like no other. It lists each folder at most once."""
-        looks = cache(self._looks)
-
-        def spell(path: str) -> str:
-            base = Path(self._given if Path(path).is_relative_to(self._given) else "")
-            names = Path(path).relative_to(base).parts if base.parts else tuple(path.split("/"))
-            parts = [spelt(name, partial(twins, names[:at])) for at, name in enumerate(names)]
-            return str(base.joinpath(*parts))
-
-        def twins(folder: tuple[str, ...], plain: str) -> list[str]:
-            return looks(folder).get(plain, [])
-
-        return spell
-
-    def _on_disk(self, path: str) -> str:
-        """The path, with the one name that looks the same in place of each that is not there."""
-        for _ in range(_MAX_DEPTH):
-            names = self._names(path)
-            there = (os.path.lexists(self.path.joinpath(*names[: at + 1])) for at in range(len(names)))
-            at = next((at for at, is_there in enumerate(there) if not is_there), None)
-            if at is None or not (alike := self._looks(names[:at]).get(look(names[at]))):
-                return path
-            base = self._given if path.startswith("/") else ""
-            path, *others = (str(Path(base, *names[:at], name, *names[at + 1 :])) for name in alike)
-            if others:
-                choices = ", ".join(map(self.spelling(), [path, *others][:10]))
-                raise ToolError(
-                    f"Several names look like that. Give one as it is spelt here: {choices}", status="invalid"
-                )
-        raise ToolError(f"{path!r} leads through too many links.", status="invalid")
-
-    def _looks(self, names: tuple[str, ...]) -> dict[str, list[str]]:
-        """A folder's entries, by how they look."""
-        found: dict[str, list[str]] = {}
-        with suppress(OSError), self._folder(names) as folder:
-            for name in sorted(os.listdir(folder)):  # noqa: PTH208
-                found.setdefault(look(name), []).append(name)
-        return found
+    def _look_alikes(self, names: tuple[str, ...]) -> list[str]:
+        """The paths that have one in place of the first name that is not there."""
+        for at, name in enumerate(names):
+            if not os.path.lexists(self.path.joinpath(*names[: at + 1])):
+                with suppress(OSError), self._folder(names[:at]) as folder:
+                    plain, entries = look(name), os.listdir(folder)  # noqa: PTH208
+                    alike = sorted((*names[:at], each) for each in entries if look(each) == plain)
+                    return ["/".join(each + names[at + 1 :]) for each in alike if not self._is_excluded(each)]
+                break
+        return []
 
     def _is_excluded(self, names: tuple[str, ...]) -> bool:
         return names[-1] in self._exclusions or is_own(os.sep.join((str(self.path).rstrip(os.sep), *names)))  # noqa: PTH118

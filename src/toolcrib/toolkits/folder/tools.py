@@ -3,6 +3,7 @@
 import os
 import stat
 import threading
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -17,7 +18,7 @@ from toolcrib.base.validation import Flag
 from toolcrib.toolkits.factory import Location, Names, Seconds, Toolkit, factory
 from toolcrib.toolkits.folder.contents import read_page, sample
 from toolcrib.toolkits.folder.editing import EDIT_BYTES, edited, rewritten
-from toolcrib.toolkits.folder.names import look, unspelt
+from toolcrib.toolkits.folder.names import look, look_of_pattern, spelt, unspelt
 from toolcrib.toolkits.folder.root import Root
 from toolcrib.toolkits.results import fitting
 from toolcrib.tools.definitions.marking import tool
@@ -45,7 +46,8 @@ def files(
     """
     folder = Root(root, exclude)
     changing = threading.Lock()  # Two edits in one reply run side by side, and one would undo the other.
-    resolved = AfterValidator(folder.meant)  # So the policy and the approver see what will be opened.
+    # So the policy and the approver see what will be opened.
+    resolved = AfterValidator(lambda path: folder.resolved(unspelt(path)))
 
     @tool(
         read_only=True,
@@ -66,11 +68,13 @@ def files(
             offset: Where to read on, as given at the end of a long list.
         """
         folder.require_resolved(path)
-        spell, wanted = folder.spelling(), _anywhere(look(pattern))
+        exact, plain = _anywhere(pattern), _anywhere(look_of_pattern(pattern))
         found = (
-            _listed(spell(name), status)
+            _listed(name, status)
             for name, status in folder.walk(path, deep=bool(pattern))
-            if not pattern or fnmatchcase(f"/{look(name)}".casefold(), wanted)
+            if not pattern
+            or fnmatchcase(f"/{name}".casefold(), exact)
+            or fnmatchcase(f"/{look(name)}".casefold(), plain)
         )
         lines, more = fitting(islice(found, offset, None), 500)
         if more:
@@ -121,7 +125,7 @@ def files(
                     old = sample(file)
             data = rewritten(old, content)
             folder.write(path, data)
-        return f"Wrote {len(data)} bytes to {folder.spelling()(path)}."
+        return f"Wrote {len(data)} bytes to {spelt(path)}."
 
     @tool(
         risk="medium",
@@ -153,7 +157,7 @@ def files(
                 )
             data, count = edited(data, old_text, new_text, replace_all)
             folder.write(path, data)
-        return f"Replaced {count} occurrence{'s' * (count != 1)} in {folder.spelling()(path)}."
+        return f"Replaced {count} occurrence{'s' * (count != 1)} in {spelt(path)}."
 
     return [list_files, read_file] if read_only else [list_files, read_file, write_file, edit_file]
 
@@ -171,10 +175,12 @@ def _anywhere(pattern: str) -> str:
     return "*/" + pattern.casefold().replace("**/", "*").removeprefix("./")
 
 
-def _listed(shown: str, status: os.stat_result) -> str:
+def _listed(name: str, status: os.stat_result) -> str:
+    # Decomposed Korean cannot be read once it is spelt out.
+    shown, reading = spelt(name), "" if unicodedata.is_normalized("NFC", name) else f" [{spelt(look(name))}]"
     if stat.S_ISDIR(status.st_mode):
-        return f"{shown}/"
-    return f"{shown} (link)" if stat.S_ISLNK(status.st_mode) else f"{shown} ({status.st_size} bytes)"
+        return f"{shown}/{reading}"
+    return f"{shown} ({'link' if stat.S_ISLNK(status.st_mode) else f'{status.st_size} bytes'}){reading}"
 
 
 def _note(folder: Root, arguments: dict[str, Any], *, is_write: bool = False) -> str:
@@ -186,6 +192,6 @@ def _note(folder: Root, arguments: dict[str, Any], *, is_write: bool = False) ->
             lines.append("Overwrites an existing file." if folder.exists(path) else "Creates a new file.")
     except ToolError as error:
         return f"Will be refused: {error}"
-    if (shown := folder.spelling()(path)) != path:
+    if (shown := spelt(path)) != path:
         lines.append(f"Its exact name is {shown}")
     return " ".join(lines)
