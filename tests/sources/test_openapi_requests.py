@@ -200,8 +200,11 @@ def named(pattern=None, **more):
     ("placeholder", "declared"),
     [
         ("name", named(BOOK)),
+        ("name", named(r"\A(?<kind>shelves)/[^/]+/books/[^/]+\z")),
+        ("name", named(r"\Ashelves/[^/]+/books/[^/]+\z")),
         ("name", named(r"shelves\/[^\/]+\/books\/[^\/]+")),
-        ("name", named("^[^/]+(?:/[^/]+)*$")),
+        ("name", named("^(?:shelves|rooms)/[^/]+/.+/.+$")),
+        ("name", named("^shelves/.+$|^rooms/.+$")),
         ("name", parameter("name", "path", {"allOf": [{"$ref": "#/components/schemas/Book"}]})),
         ("name", parameter("name", "path", TEXT | {"format": "path"})),
         *(
@@ -227,13 +230,19 @@ def test_slashes_are_sent_where_the_document_says_so_and_nothing_else_is(serve, 
         (named("^[A-Za-z0-9+/]+$"), "a/b"),
         (named("^arn:[a-z]+/.+$"), "arn:a/b"),
         (named("^(?!/).+$"), "a/b"),
-        (named("^[a-z]+/[a-z]+$", allowReserved=False), "a/b"),
+        (named(r"^(?!(\.|/)).+$"), "a/b"),
+        (named(r"^(\d+|[\w.-]+/[\w.-]+)$"), "a/b"),
+        (named(r"^\d+$|^a/[^/]+$"), "a/b"),
+        (named("^[^/]+(?:/[^/]+)*$"), "a/b"),
+        (named("^a/?b$"), "a/b"),
+        (named(r"^[0-9.]+/\d+$"), "10.0.0.0/8"),
+        (named("^a/[^/]+$", allowReserved=False), "a/b"),
     ],
 )
-def test_a_pattern_that_only_allows_a_slash_leaves_it_escaped(serve, api, declared, value):
+def test_a_slash_stays_escaped_unless_a_resource_names_pattern_demands_it(serve, api, declared, value):
     registry = serve({"/v1/{name}": {"get": operation(declared)}})
     assert registry.execute("api__op", {"name": value}).status == "ok"
-    assert api.seen[0].target.endswith("a%2Fb")
+    assert api.seen[0].target.endswith(value.replace(":", "%3A").replace("/", "%2F"))
 
 
 def test_a_value_with_slashes_cannot_climb_in_any_spelling(serve, api):
@@ -275,3 +284,45 @@ def test_a_value_with_slashes_stays_in_the_operation_that_was_called(serve, api)
     registry.execute("api__book", {"name_1": "shelves/4/books/19"})
     reached = ["/branches/fix/a", "/branches/fix/a/protection", "/v1/shelves/4", "/v1/shelves/4/books/19"]
     assert [seen.target for seen in api.seen] == reached
+
+
+@pytest.mark.parametrize(
+    ("method", "other"),
+    [("head", "get"), ("get", "x-amazon-apigateway-any-method"), ("post", "x-yc-apigateway-any-method")],
+)
+def test_a_value_cannot_reach_a_route_that_serves_its_method_by_another_name(serve, api, method, other):
+    paths = {"/{+name}": {method: operation()}, "/admin/keys": {other: operation(name="keys")}}
+    registry = serve(paths, include=["op"], risk="low")
+    assert registry.execute("api__op", {"name": "admin/keys"}).status == "invalid" and not api.seen
+    assert registry.execute("api__op", {"name": "a/b"}).status != "invalid"
+
+
+@pytest.mark.parametrize(
+    ("path", "sent", "refused"),
+    [
+        ("/{+a}/blob/{+b}", ("x/y", "z/blobs"), [("x/blob/y", "z"), ("x", "y/Blob/z"), ("x/blob", "z")]),
+        ("/{+a}/{+b}", ("x", "y"), [("x/y", "z")]),
+        ("/{a}/{+b}", ("x", "y/z"), [("x/y", "z"), ("x%2Fy", "z")]),
+        ("/{a=x/*}/{+b}", ("x/1", "y/z"), [("x/1/y", "z")]),
+        ("/{+a}/blob/{b}", ("x/blob/y", "z"), [("x", "y/blob/z")]),
+    ],
+)
+def test_two_values_are_sent_only_if_their_path_splits_one_way(serve, api, path, sent, refused):
+    registry = serve({path: {"get": operation()}})
+    for a, b in [*refused, sent]:
+        assert registry.execute("api__op", {"a": a, "b": b}).status == ("ok" if (a, b) == sent else "invalid")
+    assert len(api.seen) == 1
+
+
+@pytest.mark.parametrize(
+    ("narrow", "wide"),
+    [(BOOK, "^shelves/.+$"), (r"^shelves/\d+/books/\d+$", BOOK), ("^shelves/4/.+$", "^shelves/.+$")],
+)
+def test_a_value_that_fits_two_patterns_belongs_to_the_narrower(serve, api, narrow, wide):
+    paths = {
+        "/v1/{name}": {"get": operation(named(narrow), name="narrow")},
+        "/v1/{other}": {"get": operation(named(wide) | {"name": "other"}, name="wide")},
+    }
+    registry, value = serve(paths), "shelves/4/books/19"
+    assert registry.execute("api__narrow", {"name": value}).status == "ok"
+    assert registry.execute("api__wide", {"other": value}).status == "invalid"

@@ -65,7 +65,8 @@ class Document:
             if isinstance(others := item.get("additionalOperations"), dict):
                 for method, operation in others.items():
                     skipped[name_of(method, path, operation)] = f"the method {method} is not supported"
-            yield from ((method, str(path), item) for method in _METHODS if method in item)
+            any_methods = (key for key in item if str(key).endswith("-any-method"))  # As API gateways write.
+            yield from ((method, str(path), item) for method in (*_METHODS, *any_methods) if method in item)
 
     def server(self, *holders: Node) -> str:
         """The URL, perhaps relative, that the first of `holders` names, or else the document."""

@@ -95,6 +95,8 @@ class OperationReader:
         """Raises `DefinitionError` with the reason why this operation cannot be a tool."""
         if method == "trace":
             raise DefinitionError("TRACE would echo the request's credentials")
+        if method.endswith("-any-method"):
+            raise DefinitionError("it is for any method, and a tool needs one")
         if not path.startswith("/"):
             raise DefinitionError("its path does not start with a slash")
         node, parameters = self._declared(method, path)

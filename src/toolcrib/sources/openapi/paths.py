@@ -3,43 +3,41 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from toolcrib.base.errors import ToolError
 from toolcrib.sources.openapi.operations import Operation, Slot
-from toolcrib.sources.openapi.routes import Route
+from toolcrib.sources.openapi.routes import MANY, ONE, Route
 from toolcrib.sources.openapi.styles import refusal
 from toolcrib.sources.settings import CONTROL
 
 _MOST_ESCAPINGS = 5
-_ODD_ESCAPE = re.compile("%c0%a([ef])|%u002([ef])", re.I)
-"""A dot or a slash, in overlong UTF-8 or as IIS spells it."""
-_ANY = "\0"
-"""Stands for a value that no route names."""
+_ODD_ESCAPE = re.compile("%c0%a([ef])|%u002([ef])", re.I)  # A dot or a slash, in overlong UTF-8 or for IIS.
 
 
-class Paths:
+class Paths(NamedTuple):
     """Knows every operation of a document, by method and path: those that the config excludes too."""
 
-    def __init__(self, routes: Mapping[tuple[str, str], Route]) -> None:
-        self._routes: dict[str, dict[str, Route]] = {}
-        for (method, path), route in routes.items():
-            self._routes.setdefault(method.upper(), {})[path] = route
+    routes: Mapping[tuple[str, str], Route]
 
     def fill(self, operation: Operation, values: Mapping[Slot, str]) -> str:
         """The operation's path with these escaped values. Raises `ToolError` if it would lead elsewhere."""
-        routes = self._routes[operation.method]
-        own, given = routes[operation.path], {}
+        own, given = self.routes[method := operation.method.lower(), operation.path], {}
         for slot, value in values.items():
             _check(slot, unquote(value))
             given[slot.placeholder] = value.replace("%2F", "/") if slot.placeholder in own.spans else value
         path = quote(own.filled(given), safe="/%:@!$&'()*+,;=")
         # Many servers unescape before they route, so an escaped slash may count as a slash.
-        readings = {unquote(path), _plainest(path) or path} if values else ()
-        strays = own.spans and not own.matches(own.filled(given | {k: unquote(given[k]) for k in own.spans}))
-        if strays or any(_takes(other, own, seen) for seen in readings for other in routes.values()):
+        loose, exact = _plainest(path) or path, own.filled(given | {k: unquote(given[k]) for k in own.spans})
+        seen = {unquote(path), loose}
+        shifts = any("/" in str(_plainest(given[key])) for key in given.keys() - own.spans)
+        strays = own.spans and (not own.matches(exact) or (shifts and own.matches(loose)))
+        methods = (method, method.replace("head", "get"), "-any-method")  # GET's handler often serves HEAD.
+        others = (route for (name, _), route in self.routes.items() if values and name.endswith(methods))
+        if strays or own.is_ambiguous(loose) or any(_takes(o, own, each) for o in others for each in seen):
             names = ", ".join(slot.name for slot in values)
-            raise ToolError(f"These values of {names} would lead to another operation.", status="invalid")
+            raise ToolError(f"These values of {names} could lead to another resource.", status="invalid")
         return path
 
 
@@ -47,9 +45,8 @@ def _takes(other: Route, own: Route, path: str) -> bool:
     """Whether a server may choose `other`. One that fits all of `own`'s paths must be tried after it."""
     if not other.matches(path) or other.pattern == own.pattern:
         return False
-    short = dict.fromkeys(own.pieces[1::2], _ANY)
-    samples = short, short | dict.fromkeys(own.spans, f"{_ANY}/{_ANY}")
-    return not (own.matches(path) and all(other.matches(own.filled(sample)) for sample in samples))
+    samples = (own.outline.replace(MANY, each) for each in (ONE, f"{ONE}/{ONE}"))
+    return not (own.matches(path) and all(map(other.matches, samples)))
 
 
 def _check(slot: Slot, value: str) -> None:

@@ -36,10 +36,10 @@ _SET = re.compile(r"\\([dDwWsSh]|[pP]\{.*)")
 @lru_cache(maxsize=1024)
 def respell(pattern: str) -> str:
     """The pattern as it is if the validator takes it, or if no other spelling helps."""
-    if _compiles(pattern):
+    if compiles(pattern):
         return pattern
     respelt = "".join(map(_token, tokens(pattern)))
-    return respelt if _compiles(respelt) else pattern
+    return respelt if compiles(respelt) else pattern
 
 
 def tokens(pattern: str) -> list[str]:
@@ -51,7 +51,7 @@ def escaped(text: str) -> str:
     return re.sub(r"[\\^$.*+?()[\]{}|]", r"\\\g<0>", text)
 
 
-def _compiles(pattern: str) -> bool:
+def compiles(pattern: str) -> bool:
     try:
         jsonschema_rs.Draft202012Validator({"pattern": pattern})
     except ValueError:
