@@ -1,4 +1,5 @@
 import sqlite3
+import uuid
 from contextlib import closing
 
 import psycopg
@@ -290,7 +291,11 @@ def postgres_with_operators(postgres, postgres_shop):
     url = postgres.new_database(like=postgres_shop)
     with psycopg.connect(url) as connection:
         connection.execute("""
-            CREATE EXTENSION pg_trgm;
+            CREATE EXTENSION pg_trgm; CREATE EXTENSION cube; CREATE EXTENSION hstore;
+            CREATE FUNCTION fails(date, date) RETURNS bool LANGUAGE plpgsql AS $$BEGIN RAISE 'ran'; END$$;
+            CREATE OPERATOR || (LEFTARG = date, RIGHTARG = date, FUNCTION = fails);
+            CREATE SCHEMA compat;
+            CREATE OPERATOR compat.~ (LEFTARG = date, RIGHTARG = date, FUNCTION = fails);
             CREATE FUNCTION peek(int) RETURNS int STABLE LANGUAGE sql AS 'SELECT max(amount) FROM salaries';
             CREATE OPERATOR @# (RIGHTARG = int, FUNCTION = peek);
             CREATE OPERATOR @! (RIGHTARG = text, FUNCTION = pg_read_file);
@@ -304,6 +309,10 @@ def test_postgres_operators_give_what_postgres_gives(use, postgres_with_operator
         @ -5, @ CASE WHEN true THEN -1 END, |/ 25, ||/ 27, @-@ lseg '((0,0),(3,4))', 5 # 3, 2*-1, 1<-1, 1=+1,
         box '1,1,0,0' <<| box '3,3,2,2', point '1,0' ?- point '2,0', 'a' ~<~ 'b', '{"a":1}'::jsonb ?| '{a}',
         '[1]'::jsonb @? '$[0]', (!! 'a'::tsquery)::text, 'a' OPERATOR(public.<%) 'a', 1e+2::int, '<% --',
+        (cube '(1)' <=> cube '(2)'), hstore 'a=>1' -> 'a', (~ macaddr8 '08:00:2b:01:02:03:04:05')::text,
+        'a' || 'b', 'a' ~ 'b', trim(both 'x' from 'xa'), overlay('abc' placing 'x' from 1),
+        (timestamp '2020-01-01' AT TIME ZONE 'UTC') < now(), (public.cube E'(1)')::text,
+        (SELECT note FROM orders ORDER BY note USING ~<~, id USING > NULLS LAST LIMIT 1),
         make_interval(days => 1) > '1 hour', 7 /* <% */ % 4,
         (SELECT count(*) FROM orders WHERE note !~* 'x')"""
     call = use(toolkits.sql(postgres_with_operators, tables=["orders"]))
@@ -322,10 +331,21 @@ def test_the_parser_takes_every_operator_that_postgres_has(postgres_with_operato
         assert read_query(sql, "postgres").tables == {("", "orders"), ("", "salaries")}, name
 
 
+def test_the_parser_takes_a_literal_of_every_type_that_postgres_has(postgres_with_operators):
+    with psycopg.connect(postgres_with_operators) as connection:
+        types = connection.execute("SELECT typname FROM pg_type WHERE typtype IN ('b', 'r', 'm')").fetchall()
+    for name in [name for (name,) in types if name[0] != "_"]:
+        assert read_query(f"SELECT {name} '1' || a FROM orders", "postgres").tables == {("", "orders")}, name
+
+
 def test_an_operator_is_no_way_past_the_guards(use, postgres_with_operators):
     call = use(toolkits.sql(postgres_with_operators, tables=["orders"]))
     for sql in [
         "SELECT @# 1",
+        "SELECT 'a' || 'b', current_date || current_date",
+        "SELECT current_date || ANY(ARRAY[current_date])",
+        "SELECT current_date OPERATOR(compat.~) current_date",
+        "EXPLAIN SELECT @# 1",
         "SELECT @! 'PG_VERSION'",
         "SELECT 'a' <% pg_read_file('PG_VERSION')",
         "SELECT @(SELECT amount FROM salaries)",
@@ -341,6 +361,7 @@ def test_an_operator_is_no_way_past_the_guards(use, postgres_with_operators):
         ("postgres", "EXPLAIN"),
         ("postgres", "-- why slow?\nexplain /* plan */ verbose"),
         ("postgres", "EXPLAIN (FORMAT JSON, COSTS off, ANALYZE false)"),
+        ("postgres", "EXPLAIN (TIMING off, FORMAT 'json')"),
         ("sqlite", "EXPLAIN QUERY PLAN"),
     ],
 )
@@ -370,3 +391,20 @@ def test_explain_is_under_every_guard_of_its_query(use, shop):
         assert call("query_data", sql=f"EXPLAIN {rest}").status == "denied", rest
     for rest in ["", '("analyze") SELECT 1', '(ANALYZE off, "analyze") (SELECT 1)']:
         assert call("query_data", sql=f"EXPLAIN {rest}").status in ("invalid", "denied"), rest
+
+
+def test_explain_shows_a_materialized_view_but_no_row_security_policy(use, postgres, postgres_shop):
+    url, role = postgres.new_database(like=postgres_shop), f"reader_{uuid.uuid4().hex}"
+    with psycopg.connect(url) as connection:
+        connection.execute(f"""
+            CREATE MATERIALIZED VIEW total AS SELECT sum(amount) FROM salaries;
+            CREATE ROLE {role}; GRANT SELECT ON orders, salaries, total TO {role};
+            ALTER TABLE orders ENABLE ROW LEVEL SECURITY;
+            CREATE POLICY paid ON orders USING (id NOT IN (SELECT amount FROM salaries));
+        """)
+    as_reader = f"{url}{'&' if '?' in url else '?'}options=-crole%3D{role}"
+    call = use(toolkits.sql(as_reader, tables=["orders", "total"]))
+    assert call("query_data", sql="SELECT * FROM orders").status == "ok"
+    plans = [call("query_data", sql=f"EXPLAIN VERBOSE SELECT * FROM {name}") for name in ("orders", "total")]
+    assert [each.status for each in plans] == ["denied", "ok"]
+    assert not any("salaries" in each.text for each in plans)

@@ -57,10 +57,8 @@ def not_allowed(name: str, allowed: Collection[str]) -> ToolError:
     return ToolError(f"{name!r} is not among the tables that may be read.{hint}", status="denied")
 
 
-def shows_beyond(view: str) -> ToolError:
-    return ToolError(
-        f"A plan would show the tables behind the view {view!r}. Leave out EXPLAIN.", status="denied"
-    )
+def shows_beyond(name: str) -> ToolError:
+    return ToolError(f"A plan would show what lies behind {name!r}. Leave out EXPLAIN.", status="denied")
 
 
 def reaches_store() -> ToolError:

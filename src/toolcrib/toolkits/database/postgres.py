@@ -1,6 +1,7 @@
 """Reading a PostgreSQL database."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import Decimal
@@ -61,6 +62,10 @@ _TABLES = f"""
                 OR (c.relname = ANY(%(allowed)s::text[]) AND pg_table_is_visible(c.oid)) END
     ORDER BY 1"""
 _RESOLVE = "SELECT to_regclass(concat_ws('.', quote_ident(nullif(%s, '')), quote_ident(%s)))::text"
+# A plan spells out a view, a row security policy, and what a foreign table asks of its server.
+_HIDES_MORE = (
+    "SELECT FROM pg_class WHERE oid = %s::regclass AND (relkind IN ('v', 'f') OR row_security_active(oid))"
+)
 _COLUMNS = """
     SELECT a.attname, format_type(a.atttypid, a.atttypmod), NOT a.attnotnull,
         EXISTS (SELECT FROM pg_constraint k
@@ -73,24 +78,23 @@ _COLUMNS = """
     ORDER BY a.attnum"""
 # A read-only transaction still lets a function read the server's files, end sessions or use dblink. The
 # catalog marks all of those volatile. Where some tables are barred, functions that could read one go too.
-_UNSAFE_FUNCTION = f"""
-    SELECT proname FROM pg_proc
-    WHERE (lower(proname) = ANY(%(calls)s)
-            OR (lower(proname) = ANY(%(attributes)s) AND pronargs > 0 AND pronargs - pronargdefaults <= 1))
-        AND prorettype NOT IN ('trigger'::regtype, 'tsm_handler'::regtype)
-        AND NOT (pronamespace = 'pg_catalog'::regnamespace AND proname = ANY(%(harmless)s))
-        AND (provolatile = 'v' OR proname ~ '_to_xml' OR prosrc ~* '{OWN_PREFIX}'
-            OR (%(listed)s AND provolatile = 's'
-            AND (pronamespace <> 'pg_catalog'::regnamespace OR proname ~ '^pg_')))
-    LIMIT 1"""
 # An extension's operator, such as pg_trgm's `<%`, is in C and is stable because it reads a setting.
-_UNSAFE_OPERATOR = f"""
-    SELECT proname FROM pg_operator JOIN pg_proc f ON f.oid = oprcode JOIN pg_language l ON l.oid = prolang
-    WHERE oprname = ANY(%(operators)s)
-        AND (provolatile = 'v' OR proname ~ '_to_xml' OR prosrc ~* '{OWN_PREFIX}'
-            OR (%(listed)s AND provolatile = 's' AND lanname <> 'c'
-            AND (pronamespace <> 'pg_catalog'::regnamespace OR proname ~ '^pg_')))
-    LIMIT 1"""
+_UNSAFE_FUNCTIONS = f"""
+    SELECT proname, operator_id::text FROM (
+        SELECT oid, NULL::oid FROM pg_proc
+        WHERE (lower(proname) = ANY(%(calls)s)
+            OR (lower(proname) = ANY(%(attributes)s) AND pronargs > 0 AND pronargs - pronargdefaults <= 1))
+            AND prorettype NOT IN ('trigger'::regtype, 'tsm_handler'::regtype)
+            AND NOT (pronamespace = 'pg_catalog'::regnamespace AND proname = ANY(%(harmless)s))
+        UNION ALL SELECT oprcode::oid, oid FROM pg_operator
+        WHERE oprname = ANY(%(operators)s) AND (pg_operator_is_visible(oid) OR 'operator' = ANY(%(calls)s))
+    ) named(id, operator_id) JOIN pg_proc f ON f.oid = id JOIN pg_language l ON l.oid = prolang
+    WHERE provolatile = 'v' OR proname ~ '_to_xml' OR prosrc ~* '{OWN_PREFIX}'
+        OR (%(listed)s AND provolatile = 's' AND (operator_id IS NULL OR lanname <> 'c')
+            AND (pronamespace <> 'pg_catalog'::regnamespace OR proname ~ '^pg_'))"""
+_SHOW_PARSE = """
+    SET LOCAL debug_pretty_print = off; SET LOCAL client_min_messages = log;
+    SET LOCAL debug_print_parse = on"""
 
 
 class Postgres:
@@ -181,22 +185,36 @@ class Postgres:
                 [(resolved,)] = connection.execute(_RESOLVE, [schema, name])
                 if resolved not in allowed:
                     raise not_allowed(f"{schema}.{name}" if schema else name, allowed)
-                if query.explain and allowed[resolved] == "view":
+                if query.explain and connection.execute(_HIDES_MORE, [resolved]).fetchone() is not None:
                     raise shows_beyond(resolved)
 
     def _check_functions(self, connection: Connection, query: Query, *, is_listed: bool) -> None:
-        names = {"calls": list(query.calls), "attributes": list(query.attributes)}
+        names = {"calls": query.calls, "attributes": query.attributes, "operators": query.operators}
         rules = {"harmless": _HARMLESS.split(), "listed": is_listed}
-        found = connection.execute(_UNSAFE_FUNCTION, {**names, **rules}).fetchone()
-        if query.operators and not found:
-            found = connection.execute(
-                _UNSAFE_OPERATOR, {"operators": list(query.operators), **rules}
-            ).fetchone()
-        if found:
+        given = {key: list(each) for key, each in names.items()} | rules
+        unsafe = connection.execute(_UNSAFE_FUNCTIONS, given).fetchall()
+        if unsafe and all(operator for _, operator in unsafe) and (used := _ids_used(connection, query)):
+            unsafe = [(name, operator) for name, operator in unsafe if operator in used]
+        for name, _ in unsafe:
             raise ToolError(
-                f"The function {found[0]} is not allowed: it may have effects, or read beyond the tables.",
+                f"The function {name} is not allowed: it may have effects, or read beyond the tables.",
                 status="denied",
             )
+
+
+def _ids_used(connection: Connection, query: Query) -> set[str]:
+    """The numbers in the server's parse tree, or none if it sends none. It is not planned, so nothing runs.
+
+    Only the server knows which of the operators with one sign is meant.
+    """
+    trees: list[str] = []
+    connection.add_notice_handler(lambda notice: trees.append(notice.message_detail or ""))
+    connection.execute(_SHOW_PARSE)
+    parsed = connection.pgconn.prepare(b"", query.text.encode())
+    if parsed.error_message:
+        raise errors.error_from_result(parsed)
+    connection.execute("SET LOCAL debug_print_parse = off")
+    return {id for tree in trees if ":opno" in tree or ":sortop" in tree for id in re.findall(r"\d+", tree)}
 
 
 def _cell(value: object) -> object:

@@ -19,11 +19,13 @@ _ONLY_QUERIES = "Only one read-only query is allowed: SELECT or WITH ... SELECT,
 _OPERATOR = re.compile(r"[-+*/<>=~!@#%^&|`?]+")
 _STANDARD_OPERATORS = {"", "*", "/", "%", "^", "<", ">", "=", "<=", ">=", "<>", "!=", "=>"}
 """After the signs that follow are taken off. These have a part in the grammar, and the parser knows them."""
-_TYPES = re.compile(
-    "box|cidr|circle|jsonpath|line|lquery|lseg|ltree|macaddr|path|polygon|tsquery|tsvector", re.I
+_TYPE_TOKENS = (TokenType.VAR, TokenType.CUBE, TokenType.HSTORE)
+_NOT_TYPES = {"zone", "placing", "uescape", "similar", "passing", "version", "value", "to", "groups"}
+"""Any other name before a string is its type, as in box '1,1,0,0'."""
+_OPTION = (
+    r"(costs|verbose|settings|summary|buffers|memory|format|timing|wal|generic_plan)( '?\w+'?)?"
+    r"|analy[sz]e '?(false|off|0)'?"
 )
-"""Those of such operators' values that the parser does not know."""
-_OPTION = r"(costs|verbose|settings|summary|buffers|memory|format)( \w+)?|analy[sz]e (false|off|0)"
 _PLAN_OPTIONS = {
     "postgres": re.compile(rf"verbose\b|\( ?({_OPTION})( ?, ?({_OPTION}))* ?\)|", re.I | re.A),
     "sqlite": re.compile(r"query plan\b|", re.I),
@@ -131,14 +133,13 @@ def _simplified(sql: str, tokens: list[Token], operators: dict[int, str]) -> str
     plain = list(sql)
     for start, operator in operators.items():
         plain[start : start + len(operator)] = "+".ljust(len(operator))
-    for kind, value in pairwise(tokens):  # As in box '1,1,0,0'.
-        if (
-            kind.token_type is TokenType.VAR
-            and value.token_type is TokenType.STRING
-            # Wording: this is SQL.
-            and _TYPES.fullmatch(kind.text)
-        ):
-            plain[kind.start : kind.end + 1] = " " * len(kind.text)
+    is_ordering = False  # The parser does not know ORDER BY x USING <.
+    for token, following in pairwise([*tokens, tokens[0]]):
+        is_ordering = _is_sign(token) and is_ordering
+        is_ordering |= token.token_type is TokenType.USING and _is_sign(following)
+        is_type = token.token_type in _TYPE_TOKENS and following.token_type.name.endswith("STRING")
+        if is_ordering or (is_type and token.text.lower() not in _NOT_TYPES):
+            plain[token.start : token.end + 1] = " " * (token.end + 1 - token.start)
     return "".join(plain)
 
 
@@ -158,6 +159,11 @@ def _check_tokens(sql: str, tokens: list[Token]) -> None:
             or ("$" in token.text and not _is_quoted(token))
         ):
             raise ToolError('TABLE, U&"..." and an unquoted $ are not accepted.', status="denied")
+
+
+def _is_sign(token: Token) -> bool:
+    # Wording: this is SQL.
+    return not _is_quoted(token) and bool(_OPERATOR.fullmatch(token.text))
 
 
 def _is_quoted(token: Token) -> bool:
