@@ -23,7 +23,11 @@ def list_tools(
     from toolcrib.tools.definitions.tool import ToolVersion, tool_data
 
     with opened(config, app) as at:
-        tools, local = at.runtime.catalog.within(scene, group), at.local
+        catalog, local = at.runtime.catalog, at.local
+        scope = catalog.scenes.scope(scene, group)
+        # Those with no details stand for a server's resources and prompts.
+        apps = [tool for tool in list(catalog.unlisted.values()) if tool.spec.definition.details is not None]
+        tools = catalog.within(scene, group) + [tool for tool in apps if tool.is_within(scope)]
         for source in at.runtime.sources:
             if source.problem:
                 say(f"The source {source.name} is down: {source.problem}", err=True)
@@ -31,6 +35,8 @@ def list_tools(
     def state(tool: ToolVersion) -> str:
         if tool.outage():
             return "held" if tool.state.held else "out of service" if tool.shared.enabled else "disabled"
+        if tool in apps:
+            return "only for its app"
         if not tool.permits(local):
             return f"needs role {' or '.join(tool.spec.options.roles)}"
         if not at.runtime.permits(local, tool):
@@ -38,7 +44,7 @@ def list_tools(
         return "ready" if tool.spec.handler else "no handler"
 
     if as_json:
-        return print_json([tool_data(tool) for tool in tools])
+        return print_json([tool_data(tool) | ({"app_only": True} if tool in apps else {}) for tool in tools])
     rows = ((t.name, t.version, t.risk, ",".join(t.groups), state(t), t.description) for t in tools)
     return print_table(("name", "version", "risk", "groups", "state", "description"), rows, empty="No tools.")
 

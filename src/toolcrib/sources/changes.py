@@ -11,6 +11,9 @@ from toolcrib.tools.definitions.definition import Definition, Schema
 from toolcrib.tools.definitions.tool import ToolVersion
 from toolcrib.tools.definitions.walking import Place, transform
 
+NOT_FOR_THE_MODEL = ", not for the model"
+"""Ends a behaviour. To gain it needs no review, since that only takes a tool from the model."""
+
 
 class Held(NamedTuple):
     accepted: ToolVersion
@@ -65,7 +68,7 @@ def with_behaviour(definition: Definition, behaviour: str) -> Definition:
 
 def changes_meaning(accepted: ToolVersion, proposed: ToolVersion, *, description_is_ours: bool) -> bool:
     """Every word counts, since a model obeys words. Spacing, and the order of keys and sets, do not."""
-    if _behaviour(accepted) != _behaviour(proposed):
+    if _behaviour(proposed) not in (_behaviour(accepted), _behaviour(accepted) + NOT_FOR_THE_MODEL):
         return True
     if not description_is_ours and accepted.description.split() != proposed.description.split():
         return True

@@ -74,7 +74,7 @@ class Imports:
         """Why each tool that the upstream has is not one of ours, unless the config excludes it."""
 
     def __len__(self) -> int:
-        return sum(offer.is_listed for offer, _ in self._imported.values())
+        return sum(offer.is_listed or offer.details is not None for offer, _ in self._imported.values())
 
     def tool(self, name: str) -> ToolVersion | None:
         """The version in use of what the upstream offers under this name."""

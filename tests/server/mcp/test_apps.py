@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from contextlib import ExitStack
 
 import pytest
@@ -9,12 +10,14 @@ from mcp.client.extension import advertise
 from mcp.server.apps import APP_MIME_TYPE, EXTENSION_ID, Apps, client_supports_apps
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.shared.exceptions import MCPError
+from typer.testing import CliRunner
 
 from tests.server.mcp.clients import LEGACY, MODERN, User, call_id, connected, names, status, text
 from tests.server.serving import hosted, served
-from tests.sources.upstreams import Api, ScriptedMcp, definition, open_gateway
+from tests.sources.upstreams import Api, ScriptedMcp, definition, open_gateway, write_config
 from tests.support import free_port
 from toolcrib import Principal
+from toolcrib.cli import build_app
 
 pytestmark = pytest.mark.anyio
 
@@ -101,6 +104,54 @@ def test_an_apps_own_tool_that_turns_to_the_model_is_held(gateway_of):
     gateway_of(BUY)[0].close()
     registry, _ = gateway_of(BUY | {"_meta": {}})
     assert registry.execute("a__buy", {}).status == "unavailable"
+
+
+async def test_a_tool_that_turns_from_the_model_to_its_app_is_not_held(start):
+    start(a=[SHOW, BUY | {"_meta": {}}])  # As a release that knew no apps stored it.
+    async with connected(start(a=[SHOW, BUY]), MODERN, **HOST) as client:
+        assert text(await client.call_tool("buy")) == "a"
+
+
+def test_an_operator_is_listed_an_apps_own_tools(tmp_path):
+    with ScriptedMcp(SHOW, BUY) as upstream:
+        write_config(tmp_path, {"a": {"url": upstream.url}})
+
+        def run(*words):
+            return (
+                CliRunner().invoke(build_app(), [*words, "--config", str(tmp_path / "toolcrib.toml")]).stdout
+            )
+
+        assert re.search(r"a__buy .* only for its app", run("list", "--group", "a"))
+        listed = {each["name"]: each.get("app_only") for each in json.loads(run("list", "--json"))}
+        assert listed == {"a__show": None, "a__buy": True}
+        assert json.loads(run("sources", "--json"))[0]["tools"] == 2
+
+
+async def test_a_tool_that_is_closed_to_widgets_is_the_models_alone(start):
+    url = start(a=[SHOW, definition("wipe", _meta={"openai/widgetAccessible": False})])
+    async with connected(url, MODERN, **HOST) as client:
+        ui = await listed_ui(client)
+        assert "wipe" not in ui and ui["a__wipe"] == {"visibility": ["model"]}
+        with pytest.raises(MCPError, match="no tool"):
+            await client.call_tool("wipe")
+        assert text(await client.call_tool("a__wipe")) == "a"
+
+
+async def test_meta_is_named_as_left_out_for_a_tool_that_is_no_mcp_servers(start, tmp_path, protocol):
+    paths = {"/x": {"get": {"operationId": "x"}}}
+    (tmp_path / "api.json").write_text(json.dumps({"openapi": "3.0.3", "paths": paths}))
+    url = start({"o": {"openapi": "api.json", "base_url": start.stack.enter_context(Api()).url}})
+
+    @start.registry.register
+    def own() -> str:
+        """Do a thing."""
+        return "done"
+
+    async with connected(url, protocol) as client:
+        for name in ("o__x", "own"):
+            result = await client.call_tool(name, meta={"acme/dry_run": True})
+            assert status(result) == "ok" and result.meta["toolcrib/left_out"] == ["acme/dry_run"]
+            assert "toolcrib/left_out" not in (await client.call_tool(name)).meta
 
 
 async def test_only_a_client_that_shows_apps_reaches_an_apps_own_tool(start, protocol):

@@ -61,7 +61,7 @@ class Apps:
         ui = dict(ui_of(own))
         if name != tool.name or not _is_for(MODEL, tool):
             ui["visibility"] = [APP]
-        elif source is None:
+        elif tool.name not in self.tools:
             ui["visibility"] = [MODEL]
         if source and (page := page_of(details)) and (uri := self._shelves.uri(source, page)) != page:
             ui["resourceUri"] = uri

@@ -91,13 +91,12 @@ class Calls:
     ) -> tuple[Outcome, list[str]]:
         """Make a call, or go on with one that has asked its caller something.
 
-        Also gives the keys of the request's `_meta` that the tool's MCP server has not been sent.
+        Also gives the keys of the request's `_meta` that have not been sent to an MCP server.
         """
         given = Given(tool, exchange.meta, shows_apps=exchange.client.shows_apps)
         with giving(given), nullcontext() if exchange.takes_forms else nobody_to_ask():
             outcome = await self._run(exchange, given, arguments, report)
-        definition = tool.spec.definition
-        return outcome, [] if definition.details is None and definition.is_listed else given.left_out
+        return outcome, given.left_out
 
     async def _run(
         self, exchange: Exchange, given: Given, arguments: object, report: Progress | None

@@ -25,7 +25,9 @@ def is_for(reader: str, details: Details) -> bool:
     """Whether a tool is for the model, or for the app. One whose visibility is malformed is for neither."""
     meta = meta_of(details)
     if (readers := ui_of(meta).get("visibility")) is None:
-        return reader == APP or meta.get("openai/visibility") != "private"
+        if reader == APP:
+            return meta.get("openai/widgetAccessible") is not False
+        return meta.get("openai/visibility") != "private"
     return reader in readers if isinstance(readers, list) else reader == readers
 
 

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from toolcrib.base.calls import RiskLevel
 from toolcrib.base.errors import ToolcribError
+from toolcrib.sources.changes import NOT_FOR_THE_MODEL
 from toolcrib.sources.imports import UpstreamTool
 from toolcrib.sources.mcp.apps import MODEL, is_for
 from toolcrib.sources.mcp.link import Message
@@ -143,7 +144,7 @@ def _offer(tool: Tool, details: Message, *, is_toolcrib: bool) -> UpstreamTool:
         behaviour += ", idempotent" if idempotent else ""
         behaviour += ", changes nothing" if read_only else ""  # It loosens the policy, so it is reviewed.
     if not (is_listed := is_for(MODEL, details)):
-        behaviour += ", not for the model"
+        behaviour += NOT_FOR_THE_MODEL
     schema = tool.input_schema
     if schema.keys() <= {"type", "$schema", "title", "description"}:
         schema = schema | {"additionalProperties": True}  # The protocol's way to say "any arguments".
