@@ -953,7 +953,9 @@ DROPPED_REPEATED_ARGUMENTS = Message(
     "dropped_repeated_arguments", "dropped an identical repeat of the arguments", "去掉了完全重复的参数"
 )
 UNWRAPPED = Message("unwrapped", "took the arguments out of an extra object", "去掉了参数外多余的一层对象")
-READ_TAGS = Message("read_tags", "read <arg_key> and <arg_value> tags as JSON", "把 <arg_key> 和 <arg_value> 标记读作 JSON")
+READ_TAGS = Message(
+    "read_tags", "read <arg_key> and <arg_value> tags as JSON", "把 <arg_key> 和 <arg_value> 标记读作 JSON"
+)
 DECODED_ARGUMENTS = Message(
     "decoded_arguments", "decoded arguments that were encoded as a string", "解析了被编码成字符串的参数"
 )
