@@ -213,6 +213,15 @@ def test_an_error_after_a_pause_does_not_give_back_what_may_have_been_spent_befo
         assert (statuses(registry), registry.execute("hold").status) == (["error"], "rate_limited")
 
 
+def test_outside_a_framework_a_handlers_tool_exception_is_a_fault_and_keeps_its_quota():
+    def pay() -> None:
+        raise ToolException("A later step failed.")
+
+    with ToolRegistry(policy=Policy(quotas=[Quota(tool="pay", at_most=1, per="everyone")])) as registry:
+        registry.register(pay)
+        assert [registry.execute("pay").reason.code for _ in range(2)] == ["tool_failed", "calls_spent"]
+
+
 def test_a_paused_call_is_judged_again_before_it_goes_on():
     is_open = [True]
     policy = Policy(require=[Require(tool="cancel", that=lambda *_: is_open[0], message="Closed.")])

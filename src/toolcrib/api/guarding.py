@@ -9,7 +9,7 @@ from types import GenericAlias
 from typing import Any, get_type_hints
 
 from toolcrib.api.relays.origins import framework_thread, refusal_of_pooled
-from toolcrib.api.relays.pauses import FrameworkCall, Pauses, digest
+from toolcrib.api.relays.pauses import FrameworkCall, Pauses
 from toolcrib.api.relays.running import framework_call
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, Result, Status
@@ -21,6 +21,7 @@ from toolcrib.base.serialization import to_text
 from toolcrib.engine.call.direct import DirectArguments
 from toolcrib.engine.call.execution import Execution
 from toolcrib.engine.runtime import Runtime
+from toolcrib.store.db.database import digest
 from toolcrib.tools.definitions.building import build_tool
 from toolcrib.tools.definitions.hiding import Proceed, hiding
 from toolcrib.tools.definitions.marking import GUARD, guards_of
@@ -133,9 +134,8 @@ class Guard:
         pauses, what = Pauses(self._runtime, caller, None, driver), (self._tool.name, arguments)
         async with relay.at_work(driver):
             for _ in range(relay.attempt):  # A retry goes past the failures that earlier attempts had.
-                result = await pauses.see_through(
-                    relay, (*what, relay.pauses and relay.count(digest(what))), call
-                )
+                number = relay.count(digest(what)) if relay.pauses else 0
+                result = await pauses.see_through(relay, (*what, number), call)
                 if relay.has_started or not relay.pauses or result.status is not Status.ERROR:
                     break
         return result
@@ -146,9 +146,8 @@ class Guard:
 
         with suppress(Exception):  # It may name none, or one that JSON cannot make.
             kind: Any = GenericAlias(list, get_type_hints(self.wrapper)["return"])  # A model takes no config.
-            return TypeAdapter(kind, config={"val_json_bytes": "base64"}).validate_json(to_text([recorded]))[
-                0
-            ]
+            adapter = TypeAdapter(kind, config={"val_json_bytes": "base64"})
+            [recorded] = adapter.validate_json(to_text([recorded]))
         return recorded
 
     def _bind(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Mapping[str, Any]:

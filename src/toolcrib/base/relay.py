@@ -4,6 +4,14 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any
 
+from toolcrib.base.errors import ToolcribError
+
+_TOOL_ERRORS = {
+    ("langchain_core", "ToolException"),
+    ("pydantic_ai", "ModelRetry"),
+    ("pydantic_ai", "ToolFailed"),
+}
+
 
 class Signal(Enum):
     """What a framework's own exception means for the call."""
@@ -57,6 +65,11 @@ class Relay:
     def raised(self, error: BaseException) -> Signal | None:
         """None for an ordinary failure."""
         return None
+
+
+def is_tool_error(error: BaseException) -> bool:
+    """Whether it is a framework's form of `ToolError`. A refusal of ours in that guise is none."""
+    return not (isinstance(error, ToolcribError) or _TOOL_ERRORS.isdisjoint(kinds_of(error)))
 
 
 def kinds_of(value: object) -> list[tuple[str, str]]:

@@ -279,10 +279,8 @@ class Flow:
             prepared = prepare.build(call, prepared, ticket.resolved)
         except Exception as error:  # noqa: BLE001 - the user's validators may raise anything
             refusal = explain(call, prepared, error, started=False)
-        self.prepared, self.execution = (
-            prepared,
-            Execution(call, prepared, has_paused_before=ticket.is_paused),
-        )
+        self.prepared = prepared
+        self.execution = Execution(call, prepared, has_paused_before=ticket.is_paused)
         try:
             return await self._take(self.execution, ticket, is_judged=not refusal) or refusal
         except StoreError:

@@ -63,7 +63,7 @@ class Starter:
     async def with_ticket(self, execution: Execution, judgement: Judgement, *, has_twin: bool) -> Open:
         """Raises `UnstorableError` for a caller who could not be brought back."""
         call, prepared, requirement = execution.call, execution.prepared, judgement.requirement
-        options = call.plan.options
+        options, relay = call.plan.options, call.relay
         # A call that runs at once keeps its caller in memory, so that one may have any attributes.
         caller = StoredPrincipal.of(call.principal, strict=bool(requirement or options.background))
         note = await approval_note(call, prepared) if options.approval_note else ""
@@ -82,9 +82,7 @@ class Starter:
             editable=json.dumps(options.editable) if options.editable else "",
             run_id=call.scope.run_id if call.scope else "",
             needs_deps=call.deps is not None,
-            framework=call.relay.framework
-            if call.relay and call.relay.pauses and not options.background
-            else "",
+            framework=relay.framework if relay and relay.pauses and not options.background else "",
         )
         same = sameness(call, prepared, may_join=bool(requirement or has_twin))
         if requirement:
@@ -144,9 +142,8 @@ def sameness(call: Request, prepared: Prepared, *, may_join: bool) -> Sameness:
     handler = call.plan.handler
     sees_run = call.relay and (call.plan.tool.takes_deps or (handler and handler.is_direct_only))
     conversation = call.scope.id if call.scope and sees_run else None
-    return Sameness(
-        call.principal, *key, prepared.fingerprint(call.principal) if may_join else "", conversation
-    )
+    fingerprint = prepared.fingerprint(call.principal) if may_join else ""
+    return Sameness(call.principal, *key, fingerprint, conversation)
 
 
 async def approval_note(call: Request, prepared: Prepared) -> str:

@@ -12,11 +12,11 @@ from pydantic import PrivateAttr
 
 from toolcrib.api.relays.langgraph import GraphCall
 from toolcrib.api.relays.origins import framework_thread
-from toolcrib.api.relays.pauses import digest
 from toolcrib.api.toolset import ToolSet
 from toolcrib.base.calls import Principal
 from toolcrib.base.drivers import Driver, run_sync
 from toolcrib.frameworks.bridge import Bridge, Origin
+from toolcrib.store.db.database import digest
 from toolcrib.tools.providers.formats.common import IMAGES, encoded, failed, split_media
 
 _RUNTIME = "toolcrib_runtime"

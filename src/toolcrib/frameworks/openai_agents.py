@@ -89,9 +89,8 @@ class _Guarded:
     async def _call(self, context: _Context, call_id: str, arguments: object, id: str = "") -> Result | None:
         """None if the tool is an agent that has paused. The SDK finds that out, and invokes it again."""
         bridge, relay = self._bridge, RunnerCall(context)
-        if bridge.is_agent(
-            self._name, arguments
-        ):  # With a ticket, it stays one call however often it pauses.
+        # With a ticket, it stays one call however often it pauses.
+        if bridge.is_agent(self._name, arguments):
             relay.key = uuid4().hex
         try:
             return await bridge.call(self._name, arguments, _origin(context), relay, bridge.awaiting, id=id)

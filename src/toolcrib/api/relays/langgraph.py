@@ -21,7 +21,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand, is_in
 from langgraph.prebuilt.tool_node import ToolInvocationError
 from langgraph.types import Command, Interrupt, Send
 
-from toolcrib.api.relays.pauses import FrameworkCall, Json, Pauses, Reply, digest, next_number
+from toolcrib.api.relays.pauses import FrameworkCall, Json, Pauses, Reply, next_number
 from toolcrib.base import reasons
 from toolcrib.base.calls import Result, Status
 from toolcrib.base.drivers import Driver
@@ -30,6 +30,7 @@ from toolcrib.base.relay import Signal
 from toolcrib.base.scope import leave
 from toolcrib.base.serialization import to_text
 from toolcrib.engine.call.direct import CallRefused
+from toolcrib.store.db.database import digest
 
 _HOW = 'Resume with {"id": the id of this approval, "approved": True or False}.'
 _SCRATCHPAD, _SEND, _BY_ID = "__pregel_scratchpad", "__pregel_send", "__pregel_resume_map"

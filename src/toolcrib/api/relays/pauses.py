@@ -3,10 +3,8 @@
 A framework resumes by making the call again. An idempotency key makes the two one call.
 """
 
-import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from hashlib import sha256
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -99,16 +97,13 @@ class Pauses:
         result = await call(key)
         if reply and (pause_of(result) is Pause.OUTAGE or reasons.STORE_DOWN.matches(result.reason)):
             raise _unfinished(reply.id, result)
-        is_held = reasons.NEEDS_APPROVAL.matches
+        is_held, is_open = reasons.NEEDS_APPROVAL.matches, pause_of(result) in (Pause.APPROVAL, Pause.RUNNING)
         # Another is running it, or it was approved for another version of the tool.
-        if pause_of(result) in (Pause.APPROVAL, Pause.RUNNING) and not (
-            relay.signal or is_held(result.reason)
-        ):
+        if is_open and not (relay.signal or is_held(result.reason)):
             result = await self.outcome(result.id)
         if is_held(result.reason):
-            await relay.pause(
-                result, await self.read(result.id) | {"id": result.id, "problem": problem}, self
-            )
+            request = await self.read(result.id) | {"id": result.id, "problem": problem}
+            await relay.pause(result, request, self)
         elif result.status is Status.PENDING and relay.signal:
             await relay.pause(result, None, self)
         elif reply:
@@ -151,7 +146,3 @@ def _unfinished(id: str, result: Result) -> ToolcribError:
 def next_number(anchor: object, what: str) -> int:
     """0 the first time, then 1. The count lasts as long as `anchor`, and so is kept on it."""
     return int(next(vars(anchor).setdefault(f"toolcrib {what}", count())))
-
-
-def digest(*parts: object) -> str:
-    return sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()

@@ -6,7 +6,6 @@ of the response that made the call. A front end such as AG-UI drops that, so the
 
 import json
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple, cast
 
 from pydantic_ai import ApprovalRequired, CallDeferred, ModelRetry, RunContext
@@ -15,13 +14,14 @@ from pydantic_ai.exceptions import RunCancelled, ToolFailed, UsageLimitExceeded
 from pydantic_ai.messages import ModelResponse, ToolReturnPart
 
 from toolcrib.api.relays.origins import is_made_up
-from toolcrib.api.relays.pauses import FrameworkCall, Json, Pauses, Reply, digest, next_number
+from toolcrib.api.relays.pauses import FrameworkCall, Json, Pauses, Reply, next_number
 from toolcrib.base import reasons
 from toolcrib.base.calls import Result, identity
 from toolcrib.base.relay import Signal
 from toolcrib.engine.call.direct import CallRefused
 from toolcrib.store import runs
 from toolcrib.store.calls.ticket import PAUSED_SECONDS
+from toolcrib.store.db.database import digest
 
 
 class ToolRefused(CallRefused, ToolFailed):
@@ -60,12 +60,9 @@ class AgentCall(FrameworkCall):
         self.pauses, self._asks_for_retry = True, False
         self._response = response = last_response(context)[0]
         self._run_id = response.run_id if response else None
-        made = (
-            (response.timestamp, self._run_id)
-            if response and self._run_id
-            else (context.run_step, context.run_id)
-        )
-        self._origin, self._call = digest(str(made[0]), made[1]), ""
+        self._origin, self._call = digest(context.run_id, context.run_step), ""
+        if response and response.run_id:  # This much is the same after any pause, even one that we never see.
+            self._origin = digest(response.run_id, response.timestamp.timestamp())
 
     def count(self, what: str) -> int:
         return next_number(self.context, what)
@@ -109,11 +106,9 @@ class AgentCall(FrameworkCall):
         if response := self._response:
             notes = _notes(response) | {call_id: note._asdict()}
             response.metadata = (response.metadata or {}) | {"toolcrib": notes}
-        save = partial(runs.save_note, pauses.backend.run_database, caller=pauses.caller)
-        names = _names_in_store(self.context, call_id, pauses)
-        await pauses.driver.call(
-            partial(save, names, note=json.dumps(note._asdict()), keep_seconds=PAUSED_SECONDS)
-        )
+        names, text = _names_in_store(self.context, call_id, pauses), json.dumps(note._asdict())
+        database = pauses.backend.run_database
+        await pauses.driver.call(runs.save_note, database, names, pauses.caller, text, PAUSED_SECONDS)
 
     def for_handler(self, injected: Any) -> Any:
         """A tool set that wraps another gives it a copy of the context."""

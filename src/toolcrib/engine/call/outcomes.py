@@ -21,20 +21,13 @@ from toolcrib.base.errors import (
 from toolcrib.base.messages import Reason
 from toolcrib.base.parts import RelayedError
 from toolcrib.base.questions import UnansweredError
-from toolcrib.base.relay import Signal, kinds_of
+from toolcrib.base.relay import Signal, is_tool_error
 from toolcrib.engine.call.direct import CallRefused
 from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.resolving import NotRestorableError
 from toolcrib.engine.call.results import Outcome, because
 from toolcrib.tools.arguments.refusals import InvalidArguments, explain_validation_error
-
-_FOR_THE_MODEL = {
-    ("langchain_core", "ToolException"),
-    ("pydantic_ai", "ModelRetry"),
-    ("pydantic_ai", "ToolFailed"),
-}
-"""Other frameworks' forms of `ToolError`."""
 
 
 class TimedOutError(Exception):
@@ -74,7 +67,7 @@ def _refusal(call: Request, prepared: Prepared | None, error: BaseException) -> 
         # No fault of this tool's. Nor a `ToolError`: it may have done part of its work, and keeps its quota.
         status = Status.UNKNOWN if error.result.status is Status.UNKNOWN else Status.ERROR
         return outcome(status, reasons.INNER_CALL(name=call.name, text=str(error)))
-    if not (isinstance(error, CallRefused) or _FOR_THE_MODEL.isdisjoint(kinds_of(error))):
+    if call.relay and is_tool_error(error):
         return Result(Status.ERROR, str(error), reason=reasons.TOOL_ERROR())
     if isinstance(error, NotConnectedError):
         return outcome(Status.DENIED, error.reason)

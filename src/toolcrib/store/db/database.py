@@ -23,7 +23,7 @@ from toolcrib.store.db.signing import Signer
 
 Row = tuple[Any, ...]
 
-_encode = json.JSONEncoder(sort_keys=True).encode
+_encode = json.JSONEncoder(sort_keys=True, default=repr).encode
 _LOCK = "SELECT name, {}(hashtextextended('toolcrib ' || name, 0)) FROM unnest(?::text[]) name"
 """Names are given sorted, so that two transactions never wait for each other."""
 _SLACK_SECONDS = 0.1

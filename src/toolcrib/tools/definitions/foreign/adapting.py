@@ -6,8 +6,8 @@ from inspect import Parameter
 from typing import Any
 
 from toolcrib.base.calls import Context, RiskLevel
-from toolcrib.base.errors import DefinitionError, FailedUpstreamError
-from toolcrib.base.relay import kinds_of
+from toolcrib.base.errors import DefinitionError, FailedUpstreamError, ToolError
+from toolcrib.base.relay import is_tool_error, kinds_of
 from toolcrib.tools.definitions.foreign.injected import current_relay, injected_value, is_injected
 from toolcrib.tools.definitions.foreign.readers import Foreign
 from toolcrib.tools.definitions.hiding import Proceed, hiding
@@ -77,6 +77,8 @@ def _translating_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if is_tool_error(error) and not current_relay().framework:  # A framework gets its own back.
+            raise ToolError(str(error)) from error
         if ("fastmcp", "ToolError") not in kinds_of(error):
             raise
         # FastMCP's client raises it too, for whatever went wrong at a server.
