@@ -3,6 +3,7 @@
 import asyncio
 import json
 import operator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from langchain_core.tools import InjectedToolCallId, ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolNode, ToolRuntime
+from langgraph.prebuilt.tool_node import ToolInvocationError
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, RetryPolicy, interrupt
@@ -313,6 +315,27 @@ def test_a_node_that_runs_again_repeats_no_guarded_call_and_keeps_its_own_answer
     [own] = state["__interrupt__"]
     state = graph.invoke(Command(resume={own.id: "no"} if by_id else "no"), THREAD)
     assert (own.value, state["notes"], paid) == ("And?", [1, 2, "no"], [5, 5])
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+@pytest.mark.parametrize("by_id", [False, True])
+def test_going_on_after_a_rejection_elsewhere_is_no_answer_to_the_nodes_next_question(
+    registry, by_id, is_nested
+):
+    pay = registry.guarded(name="pay", risk="high")(lambda: "paid")
+
+    def check_out(_):
+        with suppress(ToolInvocationError):
+            pay()
+        return {"notes": [interrupt("Wipe?")]}
+
+    inner = StateGraph(State).add_node(check_out).add_edge(START, "check_out").compile()
+    graph = graph_of((lambda state: inner.invoke(state)) if is_nested else check_out)
+    [ours] = graph.invoke({}, THREAD)["__interrupt__"]
+    registry.approvals.reject(ours.value["id"], by=BOSS)
+
+    [own] = graph.invoke(Command(resume={ours.id: True} if by_id else True), THREAD)["__interrupt__"]
+    assert (own.value, graph.invoke(Command(resume="no"), THREAD)["notes"]) == ("Wipe?", ["no"])
 
 
 @pytest.mark.parametrize("loop", [loops.LangChain, loops.PydanticAI, loops.OpenAIAgents])

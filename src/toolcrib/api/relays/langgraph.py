@@ -11,6 +11,7 @@ from base64 import b64decode, b64encode
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from inspect import getclosurevars
 from itertools import count
 from typing import Any
 
@@ -83,6 +84,8 @@ class GraphCall(FrameworkCall):
             case {"id": str(id), "approved": bool(approved)} if by_id or await pauses.read(id):
                 self._unaddressed(True)
                 return self._key, Reply(id, approved, str(answer.get("reason") or ""))
+        if unaddressed is not None and self._was_asked():  # If it was decided elsewhere, the node goes on.
+            self._unaddressed(True)
         self._problem = "" if answer is None else _HOW
         return self._key, None
 
@@ -99,6 +102,12 @@ class GraphCall(FrameworkCall):
     def _unaddressed(self) -> Any:
         """Gives the answer that came with no interrupt's id. With True, it uses that up."""
         return self._given[_SCRATCHPAD].get_null_resume
+
+    def _was_asked(self) -> bool:
+        """Whether the run paused for this call's approval. An async saver cannot be read from sync code."""
+        writes = getclosurevars(self._unaddressed).nonlocals.get("pending_writes", ())
+        shown = (each for _, channel, value in writes if channel == "__interrupt__" for each in value)
+        return any(each.id == self._interrupt_id("approval") for each in shown)
 
     def _interrupt_id(self, which: object) -> str:
         return digest(self._key, which)[:32]
