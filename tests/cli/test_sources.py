@@ -5,6 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.sources.upstreams import Api, McpUpstream, installed, write_config
+from toolcrib import ToolRegistry
 from toolcrib.cli import build_app
 
 SECRET = "sk-literal-secret"
@@ -208,7 +209,7 @@ def test_opencodes_second_layout(imported):
         ({"tools": {"gi*": False}}, None),
         ({"permission": "deny"}, None),
         ({"permission": {"git_*": {"*": "deny"}}}, None),
-        ({"tools": {"github_*": False, "bash": False}, "permission": {"git_log": "ask"}}, {}),
+        ({"tools": {"github_*": False, "bash": False}, "permission": {"git_log": "ask"}}, {"risk": "high"}),
         ({"tools": {"git_push": False, "git_*": True}}, {}),
         ({"tools": {"git_push": False}}, {"exclude": ["push"]}),
         ({"permission": {"*_push": "deny"}}, {"exclude": ["*_push", "push"]}),
@@ -264,8 +265,6 @@ def test_every_denial_of_a_servers_tools_holds(imported, own, rest, choice):
 @pytest.mark.parametrize(
     ("rest", "place"),
     [
-        ({"permission": {"git_*": "ask", "bash": "ask"}}, "permission.git_*"),
-        ({"permission": "ask"}, "permission"),
         ({"permission": {"git_push": {"*": "allow", "main": "deny"}}}, "permission.git_push"),
         (
             {"permissions": [{"action": "git_push", "resource": "main", "effect": "deny"}]},
@@ -273,9 +272,6 @@ def test_every_denial_of_a_servers_tools_holds(imported, own, rest, choice):
         ),
         ({"agent": {"build": {"tools": {"git_push": False, "bash": False}}}}, "agent.build.tools.git_push"),
         ({"mode": {"plan": {"permission": {"*": "deny"}}}}, "mode.plan.permission.*"),
-        (zed(default="confirm"), "agent.tool_permissions.default"),
-        (zed(tools={"mcp:git:x": {"default": "confirm"}}), "agent.tool_permissions.tools.mcp:git:x"),
-        (zed(tools={"mcp:git:x": {"always_confirm": [{}]}}), "agent.tool_permissions.tools.mcp:git:x"),
         ({"agent": {"always_allow_tool_actions": False}}, "agent.always_allow_tool_actions"),
         ({"agent": {"profiles": {"safe": {"enable_all_context_servers": False}}}}, "agent.profiles.safe"),
         (
@@ -310,6 +306,33 @@ def test_a_restriction_that_is_not_carried_over_is_named(imported, run, rest, pl
     report = imported(json.dumps({"mcpServers": {"git": {"command": "g"}}} | rest))
     assert report["not_enforced"] == ({"git": [place]} if place else {})
     assert (f"Not enforced for git: {place}. " in run("import", "client.json").output) == bool(place)
+
+
+@pytest.mark.parametrize(
+    ("rest", "risk"),
+    [
+        ({"permission": {"git_*": "ask", "bash": "ask"}}, "high"),
+        ({"permission": "ask"}, "high"),
+        ({"permission": {"*": "ask", "git_log": "allow"}}, "high"),
+        ({"permission": {"*": "ask", "git_*": "allow"}}, None),
+        ({"permission": {"git_push": {"*": "allow", "main": "deny"}}}, "high"),
+        (zed(default="confirm"), "high"),
+        (zed(tools={"mcp:git:x": {"default": "confirm"}}), "high"),
+        (zed(tools={"mcp:git:x": {"always_confirm": [{}]}}), "high"),
+        (zed(default="allow", tools={"terminal": {"default": "confirm"}}), None),
+    ],
+)
+def test_what_the_client_asks_about_needs_approval(imported, rest, risk):
+    report = imported(json.dumps({"mcpServers": {"git": {"command": "g"}}} | rest))
+    assert (report["sources"]["git"].get("risk"), bool(report["to_do"])) == (risk, bool(risk))
+
+
+def test_a_read_only_tool_that_the_client_asks_about_waits_once_it_is_imported(run, tmp_path):
+    servers = {"time": {"type": "local", "command": [installed("python/bin/mcp-server-time")]}}
+    (tmp_path / "client.json").write_text(json.dumps({"mcp": servers, "permission": {"*_time": "ask"}}))
+    assert "all its tools need approval" in run("import", "client.json").output
+    with ToolRegistry.from_config(tmp_path / "toolcrib.toml") as registry:
+        assert registry.execute("time__get_current_time", {"timezone": "UTC"}).status == "pending"
 
 
 def test_the_servers_of_a_second_list_are_named(imported):

@@ -20,11 +20,14 @@ class Restrictions:
     include: list[str] | None = None
     """None allows all."""
     exclude: list[str] = field(default_factory=list)
+    ask: list[str] = field(default_factory=list)
+    """The tools that are to need approval, whatever their server says of them."""
     others: list[str] = field(default_factory=list)
-    """The places of those that the two lists cannot say."""
+    """The places of those that the lists cannot say."""
 
     def switch(self, pattern: str, is_allowed: bool) -> None:
-        """The last switch that matches a tool decides. Where two lists cannot say that, less is allowed."""
+        """The last switch that matches a tool decides. Where the lists cannot say that, less is allowed."""
+        self.ask = [each for each in self.ask if not _covers(pattern, each)]
         if pattern == "*":
             self.include, self.exclude = None if is_allowed else [], []
         elif is_allowed:
@@ -37,11 +40,12 @@ class Restrictions:
         allowed = ["*"] if self.include is None else self.include
         self.include = [name for name in names if any(_covers(pattern, name) for pattern in allowed)]
 
-    def as_table(self, source: str) -> dict[str, list[str]]:
-        table = {"exclude": self.exclude} if self.exclude else {}
-        if (
-            self.include is not None
-        ):  # It is matched with SOURCE__TOOL too, where "g*" would allow all of git.
+    def as_table(self, source: str) -> dict[str, Any]:
+        table: dict[str, Any] = {"exclude": self.exclude} if self.exclude else {}
+        if self.ask:  # For all of it: a `[tools]` table that turned out to name no tool would be refused.
+            table["risk"] = "high"
+        # It is matched with SOURCE__TOOL too, where "g*" would allow all of git.
+        if self.include is not None:
             prefix = f"{source}__"
             table["include"] = [prefix + each if _after(prefix, each) else each for each in self.include]
         return table
@@ -66,7 +70,7 @@ def _read_zeds(found: Restrictions, server: str, document: dict[str, Any]) -> No
     if permissions.get("default") == "deny":
         found.switch("*", False)
     elif permissions.get("default", "allow") != "allow":
-        found.others.append("agent.tool_permissions.default")
+        found.ask.append("*")
     for key, rule in object_at(permissions, "tools").items():
         if (tool := str(key).removeprefix(f"mcp:{server}:")) == str(key):
             continue
@@ -77,7 +81,7 @@ def _read_zeds(found: Restrictions, server: str, document: dict[str, Any]) -> No
         if default in ("allow", "confirm"):
             found.switch(tool, True)
         if default not in (None, "allow") or questions:
-            found.others.append(f"agent.tool_permissions.tools.{key}")
+            found.ask.append(tool)
     for section in ("agent", "assistant"):
         for name, profile in object_at(document, section, "profiles").items():
             tools = object_at(profile, "context_servers", server, "tools")
@@ -90,8 +94,10 @@ def _read_opencodes(found: Restrictions, server: str, document: dict[str, Any]) 
         if effect in (True, "allow", "ask", False, "deny"):
             for pattern in patterns:
                 found.switch(pattern, effect not in (False, "deny"))
-        if effect not in (True, "allow", False, "deny"):
+        else:
             found.others.append(place)
+        if effect not in (True, "allow", False, "deny"):
+            found.ask += patterns
     for section in ("agent", "agents", "mode"):
         for name, agent in object_at(document, section).items():
             for place, _, effect in _opencodes_rules(server, object_at(agent)):

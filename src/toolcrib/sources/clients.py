@@ -36,7 +36,7 @@ class Conversion:
     not_enforced: dict[str, list[str]] = field(default_factory=dict)
     """By source, the places in the file that may restrict it, and that were not carried over."""
     to_do: dict[str, list[str]] = field(default_factory=dict)
-    """By source, what else the user must do before it works."""
+    """By source, what is left for the user to do."""
 
     def as_toml(self) -> str:
         return "".join(
@@ -67,6 +67,12 @@ def convert(path: Path, taken: Collection[str]) -> Conversion:
         found.variables = reader.values.variables
         if unread := reader.unread():
             found.left_out[name] = unread
+        if restrictions.ask:
+            asked = ", ".join(dict.fromkeys(restrictions.ask))
+            reader.to_do.append(
+                f"all its tools need approval, since the client restricts {asked}; "
+                "to ask about fewer, move its risk to a [tools] table"
+            )
         if restrictions.others:
             found.not_enforced[name] = restrictions.others
         if reader.to_do:
