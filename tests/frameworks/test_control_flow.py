@@ -488,8 +488,8 @@ def test_retries_past_their_budget_do_not_end_a_run_under_the_adapter(registry):
     assert ("Try again." in run.output, statuses(registry)) == (True, ["error"] * 3)
 
 
-@each_way
-def test_a_tool_that_asks_before_it_acts_holds_no_quota_meanwhile(way):
+@pytest.fixture
+def agent_with_one_booking(way):
     def book(ctx: RunContext[None]) -> str:
         """Book."""
         if not ctx.tool_call_approved:
@@ -497,9 +497,14 @@ def test_a_tool_that_asks_before_it_acts_holds_no_quota_meanwhile(way):
         return "booked"
 
     with ToolRegistry(policy=Policy(quotas=[Quota(tool="book", at_most=1, per="everyone")])) as registry:
-        agent = loops.PydanticAI(offered(registry, way, loops.PydanticAI, book))
-        agent.resume(agent.start(("book", {})), "no")
-        assert agent.resume(agent.start(("book", {})), True).read == ["booked"]
+        yield loops.PydanticAI(offered(registry, way, loops.PydanticAI, book))
+
+
+@each_way
+def test_a_tool_that_asks_before_it_acts_holds_no_quota_meanwhile(agent_with_one_booking):
+    agent = agent_with_one_booking
+    agent.resume(agent.start(("book", {})), "no")
+    assert agent.resume(agent.start(("book", {})), True).read == ["booked"]
 
 
 @each_way
@@ -570,17 +575,12 @@ def test_a_tool_around_a_guarded_function_still_asks_its_own_question(registry, 
 
 
 @each_way
-def test_a_call_that_the_tool_itself_paused_has_one_effect_however_often_it_is_resumed(way):
-    def book(ctx: RunContext[None]) -> str:
-        """Book."""
-        if not ctx.tool_call_approved:
-            raise ApprovalRequired({"ask": "Sure?"})
-        return "booked"
-
-    with ToolRegistry(policy=Policy(quotas=[Quota(tool="book", at_most=1, per="everyone")])) as registry:
-        agent = loops.PydanticAI(offered(registry, way, loops.PydanticAI, book))
-        paused = agent.start(("book", {}))
-        assert [agent.resume(paused, True).read for _ in range(2)] == [["booked"]] * 2
+def test_a_call_that_the_tool_itself_paused_has_one_effect_however_often_it_is_resumed(
+    agent_with_one_booking,
+):
+    agent = agent_with_one_booking
+    paused = agent.start(("book", {}))
+    assert [agent.resume(paused, True).read for _ in range(2)] == [["booked"]] * 2
 
 
 def test_an_agent_that_takes_no_deferred_calls_is_told_that_a_guarded_one_waits(registry):

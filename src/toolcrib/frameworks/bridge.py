@@ -108,7 +108,7 @@ class Bridge:
 
     @asynccontextmanager
     async def _turn(
-        self, name: str, origin: Origin, relay: FrameworkCall | None, driver: Driver
+        self, name: str, origin: Origin, relay: FrameworkCall, driver: Driver
     ) -> AsyncIterator[None]:
         """Enter the conversation. Serial calls of one reply go one at a time, as they come."""
         scope = replace(self._scope(origin), relay=relay)

@@ -59,7 +59,6 @@ class AgentCall(FrameworkCall):
         super().__init__(context)
         self.pauses, self._asks_for_retry = True, False
         self._response = response = last_response(context)[0]
-        self._run_id = response.run_id if response else None
         self._origin, self._call = digest(context.run_id, context.run_step), ""
         if response and response.run_id:  # This much is the same after any pause, even one that we never see.
             self._origin = digest(response.run_id, response.timestamp.timestamp())
@@ -93,9 +92,9 @@ class AgentCall(FrameworkCall):
         own, is_approved = self.signal, self.context.tool_call_approved
         self.signal = vars(self.context).setdefault("toolcrib signal", own)
         if self.signal is own:
-            await self._save(
-                Note(result.id, self._call, self._origin, not request, is_approved, self._run_id), pauses
-            )
+            run_id = self._response.run_id if self._response else None
+            note = Note(result.id, self._call, self._origin, not request, is_approved, run_id)
+            await self._save(note, pauses)
 
     async def answered(self, pauses: Pauses) -> None:
         if "toolcrib signal" not in (shared := vars(self.context)):

@@ -162,9 +162,8 @@ class Logins:
             if error.reason in ("wrong_user", "wrong_session"):
                 raise ToolcribError(reasons.NOT_YOUR_CONNECTION()) from None
             if error.error_code in ("access_denied", "invalid_scope"):
-                self._keep(
-                    caller, None
-                )  # Or one scope that cannot be had would stand in the way of the others.
+                # Or one scope that cannot be had would stand in the way of the others.
+                self._keep(caller, None)
             if error.reason == "access_denied":
                 raise ToolcribError(reasons.CONNECTION_DECLINED(source=self.source)) from None
             problem = problem_of(self.source, error)

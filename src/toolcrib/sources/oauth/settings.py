@@ -23,16 +23,8 @@ _NEEDS = {
 }
 # What the flow sets itself, or what would replace that. A signed `request` overrides every parameter.
 _RESERVED = (
-    *(
-        "response_type",
-        "response_mode",
-        "redirect_uri",
-        "scope",
-        "state",
-        "resource",
-        "request",
-        "request_uri",
-    ),
+    *("response_type", "response_mode", "redirect_uri", "scope", "state"),
+    *("resource", "request", "request_uri"),
     *("code", "code_challenge", "code_challenge_method", "code_verifier", "grant_type"),
     *("client_id", "client_secret", "client_assertion", "client_assertion_type"),
 )
