@@ -13,8 +13,8 @@ from toolcrib.store.log.records import dump_reason, load_reason
 from toolcrib.store.log.seals import event_entry
 from toolcrib.store.principals import ACCOUNT_PREFIX
 
-_NAMES = ("at", "call_id", "tool", "kind", "actor", "detail", "reason")
-_INSERT = f"INSERT INTO toolcrib_events ({', '.join(_NAMES)}, origin) VALUES (?, ?, ?, ?, ?, ?, ?, '')"
+_NAMES = ("at", "call_id", "tool", "kind", "actor", "detail", "reason", "tenant")
+_INSERT = f"INSERT INTO toolcrib_events ({', '.join(_NAMES)}, origin) VALUES (?, ?, ?, ?, ?, ?, ?, ?, '')"
 _DECISIONS = ("approved", "rejected", "edited", "approval lapsed", "expired", "cancelled", "settled")
 
 
@@ -41,11 +41,20 @@ class NewEvent(NamedTuple):
 
 
 def add_event(
-    session: Session, kind: str, *, tool: str, call_id: str = "", actor: str = "", detail: str | Reason = ""
+    session: Session,
+    kind: str,
+    *,
+    tool: str,
+    call_id: str = "",
+    actor: str = "",
+    detail: str | Reason = "",
+    tenant: str | None = None,
 ) -> int:
-    """Returns its number."""
+    """Returns its number. `tenant` is for an event about no call, which that tenant may then read."""
     reason = dump_reason(detail) if isinstance(detail, Reason) else ""
-    values = session.database.as_stored((clock.now(), call_id, tool, kind, actor, str(detail), reason))
+    values = session.database.as_stored(
+        (clock.now(), call_id, tool, kind, actor, str(detail), reason, tenant or "")
+    )
     number = session.database.insert_numbered(session, _INSERT, values)
     if session.database.shared:
         session.added.append(event_entry(dict(zip(_NAMES, values, strict=True), number=number)))
@@ -68,18 +77,19 @@ def decisions_on(database: Database, ids: Sequence[str]) -> dict[str, list[dict[
 def read_events(
     database: Database, *, call_id: str | None, tool: str | None, limit: int, tenant: str | None = None
 ) -> list[AuditEvent]:
-    """With a `tenant`, only what its accounts did."""
+    """With a `tenant`, only what is about its own, or was done by one of its password accounts."""
     wanted = {name: value for name, value in (("call_id", call_id), ("tool", tool)) if value is not None}
     where = " AND ".join(f"{name} = ?" for name in wanted) or "TRUE"
+    values = [*wanted.values(), *([tenant] * 2 if tenant else ())]
     if tenant:
-        where += f" AND actor IN (SELECT '{ACCOUNT_PREFIX}' || name FROM toolcrib_accounts WHERE tenant = ?)"
-        wanted["tenant"] = tenant
+        accounts = f"SELECT '{ACCOUNT_PREFIX}' || name FROM toolcrib_accounts WHERE tenant = ?"
+        where += f" AND (tenant = ? OR actor IN ({accounts}))"
     # A caller can repeat a call without end, which must not hide who approved it.
     repeats_last = "kind = 'asked again'," if call_id else ""
     rows = database.query(
         f"SELECT number, at, call_id, tool, kind, actor, detail, reason FROM toolcrib_events WHERE {where}"
         f" ORDER BY {repeats_last} number DESC LIMIT ?",
-        *wanted.values(),
+        *values,
         limit,
     )
     return [
