@@ -10,6 +10,7 @@ from mcp.client.oauth import (
     InMemoryOAuthStore,
     OAuthApp,
     OAuthError,
+    OAuthStore,
     OAuthUnavailableError,
     ServerSettings,
 )
@@ -21,13 +22,13 @@ from toolcrib.engine.runtime import Runtime
 from toolcrib.sources.http import trusted
 from toolcrib.sources.imports import CONTEXT
 from toolcrib.sources.oauth.bearer import Bearer
-from toolcrib.sources.oauth.logins import Logins, owner_of
+from toolcrib.sources.oauth.logins import Logins
 from toolcrib.sources.oauth.settings import server_settings
 from toolcrib.sources.oauth.steps import Steps
 from toolcrib.sources.oauth.storage import Storage
 from toolcrib.sources.secrets import EVERYONE
 from toolcrib.sources.settings import Settings
-from toolcrib.store.identity.connections import Connections
+from toolcrib.store.identity.connections import Connections, owner_of
 
 Handle = Callable[..., Awaitable[Any]]
 
@@ -41,8 +42,8 @@ class OAuthClient:
             server = server_settings(own)
             # A service account can always get another token, so its own is never stored.
             stored = None if server.grant else Connections(runtime.store.database, source)
-            self._store = Storage(stored, runtime.threads.awaiting) if stored else InMemoryOAuthStore()
-            self._app = self._make_app(server)
+            store = Storage(stored, runtime.threads.awaiting) if stored else InMemoryOAuthStore()
+            self._app = self._make_app(server, store)
         except (ToolcribError, ValueError) as error:
             raise ToolcribError(f"Source {source!r}: {error}") from None
         self.logins = Logins(runtime, source, self.url, self._make_app, server, stored) if stored else None
@@ -75,10 +76,10 @@ class OAuthClient:
 
         return guard
 
-    def _make_app(self, server: ServerSettings) -> OAuthApp:
+    def _make_app(self, server: ServerSettings, store: OAuthStore) -> OAuthApp:
         return OAuthApp(
             "toolcrib",
-            store=self._store,
+            store=store,
             client_metadata_url=self._own.get("client_metadata_url"),
             server_settings={self.url: server},
             steps=Steps(self._source, self._secrets, is_api="openapi" in self._own),

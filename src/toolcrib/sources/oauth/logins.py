@@ -24,27 +24,25 @@ from mcp.client.oauth import (
 )
 
 from toolcrib.base import clock, reasons
-from toolcrib.base.calls import Principal, identity
+from toolcrib.base.calls import Principal
 from toolcrib.base.drivers import Work
 from toolcrib.base.errors import StoreError, ToolcribError
 from toolcrib.base.messages import Reason
 from toolcrib.engine.runtime import Runtime
 from toolcrib.sources.oauth.problems import problem_of
-from toolcrib.sources.oauth.storage import slot_of
-from toolcrib.store.db.database import digest
-from toolcrib.store.identity.connections import Connections, Slot, remove_expired
-from toolcrib.store.log.events import add_event
+from toolcrib.sources.oauth.storage import Storage, slot_of
+from toolcrib.store.identity.connections import (
+    Connections,
+    Slot,
+    add_connection_event,
+    owner_of,
+    remove_expired,
+)
 
 T = TypeVar("T")
 State = Literal["not_authorized", "authorized", "expired"]
 
 _CHALLENGE_SECONDS = 24 * 3600
-_LETTERS = str.maketrans("0123456789", "ghijklmnop")
-
-
-def owner_of(caller: Principal) -> str:
-    """Names a caller in the store and in a link. It is no secret. With no digits, no `mask` breaks it."""
-    return digest(identity(caller))[:32].translate(_LETTERS)
 
 
 class Logins:
@@ -53,7 +51,7 @@ class Logins:
         runtime: Runtime,
         source: str,
         url: str,
-        make_app: Callable[[ServerSettings], OAuthApp],
+        make_app: Callable[[ServerSettings, Storage], OAuthApp],
         server: ServerSettings,
         stored: Connections,
     ) -> None:
@@ -124,7 +122,8 @@ class Logins:
         return reasons.NOT_CONNECTED(source=self.source, how=how)
 
     def _user(self, caller: Principal, redirect_uri: str | None = None) -> UserAuth:
-        app = self._make_app(replace(self._server, redirect_uri=redirect_uri))
+        store = Storage(self._stored, self._runtime.threads.awaiting, owner_of(caller))
+        app = self._make_app(replace(self._server, redirect_uri=redirect_uri), store)
         return app.auth(self.url, user_id=owner_of(caller), account=self.source)
 
     def _slot(self, kind: str, caller: Principal) -> Slot:
@@ -151,7 +150,7 @@ class Logins:
     def _record(self, kind: str, caller: Principal, by: Principal) -> None:
         self._keep(caller, None)
         with self._runtime.store.database.transaction() as session:
-            add_event(session, kind, tool="", actor=by.id, detail=f"{self.source}: {caller.id}")
+            add_connection_event(session, kind, self.source, caller, by.id)
 
     def _run(self, caller: Principal, work: Work[T]) -> T:
         try:

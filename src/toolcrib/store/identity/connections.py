@@ -4,9 +4,18 @@ from collections import Counter
 from typing import NamedTuple
 
 from toolcrib.base import clock
+from toolcrib.base.calls import Principal, identity
 from toolcrib.base.errors import log
-from toolcrib.store.db.database import Database, Reader
+from toolcrib.store.db.database import Database, Reader, Session, digest
 from toolcrib.store.db.encryption import VARIABLE
+from toolcrib.store.log.events import add_event
+
+_LETTERS = str.maketrans("0123456789", "ghijklmnop")
+
+
+def owner_of(caller: Principal) -> str:
+    """Names a caller in the store and in a link. It is no secret. With no digits, no `mask` breaks it."""
+    return digest(identity(caller))[:32].translate(_LETTERS)
 
 
 class Slot(NamedTuple):
@@ -68,6 +77,23 @@ class Connections:
                 log.error("Source %r has connections that no key in %s decrypts.", self._source, VARIABLE)
             return value
         return None
+
+
+def add_connection_event(session: Session, kind: str, source: str, caller: Principal, by: str) -> None:
+    add_event(session, kind, tool="", actor=by, detail=f"{source}: {caller.id}", tenant=caller.tenant)
+
+
+def remove_all(session: Session, caller: Principal) -> list[str]:
+    """Delete all that is kept for a caller, and name the sources to which they were connected.
+
+    It needs no key, and so tells no issuer.
+    """
+    owned, owner = "FROM toolcrib_connections WHERE owner = ?", owner_of(caller)
+    rows = session.query(f"SELECT id, source, kind {owned} ORDER BY id", owner)
+    for id, _, _ in rows:
+        session.lock(f"connection {id}")  # Or a refresh that has read its row would write it back.
+    session.execute(f"DELETE {owned}", owner)
+    return sorted({source for _, source, kind in rows if kind == "tokens"})
 
 
 def remove_expired(database: Database) -> None:
