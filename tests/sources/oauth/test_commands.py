@@ -5,11 +5,13 @@ import subprocess
 import pytest
 from typer.testing import CliRunner
 
-from tests.sources.oauth.protected import KEY, VARIABLE, connect, follow
+from tests.sources.oauth.protected import KEY, VARIABLE, connect, follow, logins_of
 from tests.sources.upstreams import open_gateway, write_config
 from tests.support import COMMAND
 from toolcrib import Principal, ToolcribError
+from toolcrib.api.registry import runtime_of
 from toolcrib.cli import build_app
+from toolcrib.store.identity.connections import owner_of, remove_all
 
 
 @pytest.fixture
@@ -32,6 +34,19 @@ def test_a_lone_user_logs_in_calls_and_logs_out(run, tmp_path, tracker, provider
     assert run("logout", "工单", "--caller", "somebody").exit_code == 1
     assert run("logout", "工单").output == "me is disconnected from 工单.\n"
     assert "nobody has connected" in run("sources").output
+
+
+def test_all_of_one_callers_rows_can_be_removed_with_their_unfinished_logins(
+    tmp_path, store, tracker, provider
+):
+    ann, namesake = Principal("ann", tenant="甲"), Principal("ann", tenant="乙")
+    with open_gateway(tmp_path, {"tracker": tracker.settings}, store=store) as gateway:
+        for caller in (ann, namesake):
+            connect(gateway, provider, caller)
+            logins_of(gateway).begin(caller, "session", "http://localhost")
+        with runtime_of(gateway).store.database.transaction() as session:
+            assert remove_all(session, ann) == ["tracker"]
+            assert session.query("SELECT DISTINCT owner FROM toolcrib_connections") == [(owner_of(namesake),)]
 
 
 @pytest.mark.parametrize(("name", "said"), [("trackr", "Did you mean"), ("plain", "does not have auth")])

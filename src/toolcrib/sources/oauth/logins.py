@@ -31,13 +31,8 @@ from toolcrib.base.messages import Reason
 from toolcrib.engine.runtime import Runtime
 from toolcrib.sources.oauth.problems import problem_of
 from toolcrib.sources.oauth.storage import Storage, slot_of
-from toolcrib.store.identity.connections import (
-    Connections,
-    Slot,
-    add_connection_event,
-    owner_of,
-    remove_expired,
-)
+from toolcrib.store.identity.connections import Connections, Slot, add_connection_event, remove_expired
+from toolcrib.store.identity.connections import owner_of as owner_of
 
 T = TypeVar("T")
 State = Literal["not_authorized", "authorized", "expired"]

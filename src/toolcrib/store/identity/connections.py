@@ -83,17 +83,25 @@ def add_connection_event(session: Session, kind: str, source: str, caller: Princ
     add_event(session, kind, tool="", actor=by, detail=f"{source}: {caller.id}", tenant=caller.tenant)
 
 
+def sources_of(reader: Reader, caller: Principal) -> list[str]:
+    """Those to which a caller is connected, whether or not the config still has them."""
+    sql = (
+        "SELECT DISTINCT source FROM toolcrib_connections WHERE owner = ? AND kind = 'tokens' ORDER BY source"
+    )
+    return [source for (source,) in reader.query(sql, owner_of(caller))]
+
+
 def remove_all(session: Session, caller: Principal) -> list[str]:
     """Delete all that is kept for a caller, and name the sources to which they were connected.
 
     It needs no key, and so tells no issuer.
     """
     owned, owner = "FROM toolcrib_connections WHERE owner = ?", owner_of(caller)
-    rows = session.query(f"SELECT id, source, kind {owned} ORDER BY id", owner)
-    for id, _, _ in rows:
+    for (id,) in session.query(f"SELECT id {owned} ORDER BY id", owner):
         session.lock(f"connection {id}")  # Or a refresh that has read its row would write it back.
+    sources = sources_of(session, caller)
     session.execute(f"DELETE {owned}", owner)
-    return sorted({source for _, source, kind in rows if kind == "tokens"})
+    return sources
 
 
 def remove_expired(database: Database) -> None:
