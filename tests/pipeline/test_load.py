@@ -93,7 +93,7 @@ def test_the_head_of_the_queue_is_found_in_the_same_steps_whatever_the_backlog(t
         with store.database.session() as session:
             session.connection.set_progress_handler(lambda: counted.append(threading.get_ident()), 1)
         [lane] = store.calls.lanes()
-        assert len(store.calls.ready(lane, 8)) == 8
+        assert len(store.calls.ready(lane, 8, lambda *_: False)) == 8
         return counted.count(threading.get_ident())
 
     with ToolRegistry(tmp_path / "store.db", limits=NO_WORKERS) as registry:

@@ -28,6 +28,7 @@ from toolcrib.selection.settings import Selection
 from toolcrib.store.audit import Audit
 from toolcrib.store.db.signing import key_bytes
 from toolcrib.store.log.records import new_id
+from toolcrib.store.suspensions import Suspension
 from toolcrib.tools.definitions.building import bind, build_tool
 from toolcrib.tools.definitions.collecting import build_all
 from toolcrib.tools.definitions.options import ToolOptions
@@ -287,6 +288,32 @@ class ToolRegistry:
 
     def disable(self, name: str, *, by: Principal | None = None) -> None:
         self._runtime.catalog.change(name, "disable", by)
+
+    def suspend(
+        self,
+        *,
+        principal: Principal | str | None = None,
+        tenant: str | None = None,
+        everyone: bool = False,
+        by: Principal | None = None,
+    ) -> None:
+        """Stop one caller, one tenant or everyone. New calls are `denied`, and waiting ones stay so."""
+        self._runtime.store.suspensions.add(principal, tenant, everyone, by)
+
+    def unsuspend(
+        self,
+        *,
+        principal: Principal | str | None = None,
+        tenant: str | None = None,
+        everyone: bool = False,
+        by: Principal | None = None,
+    ) -> bool:
+        """Lift the suspension that was made with the same arguments. False if there was none."""
+        return self._runtime.store.suspensions.remove(principal, tenant, everyone, by)
+
+    def suspensions(self, *, tenant: str | None = None) -> list[Suspension]:
+        """Those in force, oldest first. With `tenant`, its own and any of everyone."""
+        return self._runtime.store.suspensions.all(tenant)
 
     def versions(self, name: str) -> list[Tool]:
         """Every version in the store, oldest first."""

@@ -207,3 +207,5 @@ class Threads:
         self.blocking = BlockingDriver(self.loop)
         self.awaiting = AsyncDriver()
         self.ticker = Ticker()
+        self.watch = Ticker()
+        """For jobs that only read, and must not wait behind one that waits for a lock."""

@@ -105,6 +105,79 @@ MEDIA_NOT_KEPT = Message(
 PRUNED = Message(
     "pruned", "Calls from before {before} were deleted: {count}.", "已删除 {before} 之前的 {count} 次调用。"
 )
+UNREADABLE = Message(
+    "unreadable",
+    "This record cannot be read, so it was changed outside toolcrib. Its stored status is {status!r}.",
+    "这条记录无法读取，说明它在 toolcrib 之外被改动过。其中保存的状态是 {status!r}。",
+)
+
+# The feed
+
+NOT_A_CURSOR = Message(
+    "not_a_cursor",
+    "That is not a cursor. Pass one that the feed gave, or none.",
+    "这不是游标。请传入变更流给出的游标，或者不传。",
+)
+CURSOR_PRUNED = Message(
+    "cursor_pruned",
+    "Pruning has deleted changes that came after this cursor. Start again with no cursor, to read all that is left.",
+    "这个游标之后的部分变更已被清理。请不带游标重新开始，读取现存的全部记录。",
+)
+OTHER_LOGS_CURSOR = Message(
+    "other_logs_cursor",
+    "This cursor is another store's, or the store has since been restored from a backup. "
+    "Start again with no cursor, to read all that it holds.",
+    "这个游标属于另一个数据库，或者数据库此后从备份恢复过。请不带游标重新开始，读取现存的全部记录。",
+)
+
+# Suspending and erasing. `who` is one of the first four.
+
+CALLER = Message("caller", "the caller {id}", "调用方 {id}")
+TENANTS_CALLER = Message(
+    "tenants_caller", "the caller {id} of the tenant {tenant}", "租户 {tenant} 的调用方 {id}"
+)
+TENANT = Message("tenant", "the tenant {tenant}", "租户 {tenant}")
+EVERYONE = Message("everyone", "everyone", "所有人")
+SUSPENDED = Message(
+    "suspended",
+    "An operator has suspended {who}, so this call did not run. Make no more calls, and tell the user.",
+    "调用未执行。运维人员已暂停：{who}。",
+)
+WAITS_SUSPENDED = Message(
+    "waits_suspended",
+    "An operator has suspended {who}, so this call waits until that is lifted. Tell the user.",
+    "这次调用要等暂停解除后才会继续。运维人员已暂停：{who}。",
+)
+NAME_WHOM = Message(
+    "name_whom", "Name a caller or a tenant, or else everyone.", "请指定调用方或租户，或者只选择所有人。"
+)
+NO_SUCH_CALLER = Message(
+    "no_such_caller", "The tenant {tenant!r} has no caller {id!r}.", "租户 {tenant} 没有调用方 {id}。"
+)
+CALLER_ELSEWHERE = Message(
+    "caller_elsewhere",
+    "{id!r} is known only in another tenant, {tenant!r}. To mean that caller, name that tenant.",
+    "{id} 只出现在另一个租户 {tenant} 中。如果指的是它，请指定该租户。",
+)
+CALLER_WITHOUT_TENANT = Message(
+    "caller_without_tenant",
+    "{id!r} is known only with no tenant. To mean that caller, name no tenant.",
+    "{id} 不属于任何租户。如果指的是它，请不要指定租户。",
+)
+OWN_SUSPENSION = Message("own_suspension", "Nobody can lift their own suspension.", "不能解除对自己的暂停。")
+SUSPENDED_FROM_OUTSIDE = Message(
+    "suspended_from_outside",
+    "That suspension was made from outside the tenant, so only an administrator with no tenant can lift it.",
+    "这项暂停由租户之外的管理员设置，只有不属于任何租户的管理员才能解除。",
+)
+ERASED = Message(
+    "erased", "This call's arguments and result have been erased.", "这次调用的参数和结果已被抹除。"
+)
+ERASED_BUT_READ = Message(
+    "erased_but_read",
+    "The rows are erased, but SQLite keeps their old pages for a reader that is still at work. Erase again when that has ended.",
+    "数据行已抹除，但仍有读取在进行，SQLite 因此保留着旧的数据页。请等它结束后再抹除一次。",
+)
 
 # Reloading the config
 

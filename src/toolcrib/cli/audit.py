@@ -1,4 +1,4 @@
-"""Reading, exporting, checking and pruning the audit log."""
+"""Reading, exporting, checking, erasing and pruning the audit log."""
 
 import io
 import sys
@@ -29,7 +29,10 @@ app = typer.Typer(name="audit")
 
 ToolOption = Annotated[str | None, typer.Option(help="Only calls to this tool.")]
 PrincipalOption = Annotated[str | None, typer.Option(help="Only this caller's calls.")]
-StatusOption = Annotated[str | None, typer.Option(help="Only calls with this status.")]
+StatusOption = Annotated[
+    str | None,
+    typer.Option(help="Only calls whose callers got this status. `unsettled` finds those still unknown."),
+]
 InConversationOption = Annotated[str | None, typer.Option(help="Only calls in a conversation with this id.")]
 TimeOption = Annotated[str | None, typer.Option(help=TIME_HELP)]
 
@@ -49,7 +52,7 @@ def audit(
     config: ConfigOption = None,
     app: AppOption = None,
 ) -> None:
-    """List calls, newest first; or show, export, verify or prune them."""
+    """List calls, newest first; or show, export, follow, verify, erase or prune them."""
     if context.invoked_subcommand:
         if any((tool, principal, status, conversation, tenant, since, until, as_json)):
             raise typer.BadParameter(f"put options after `{context.invoked_subcommand}`, not before it.")
@@ -78,7 +81,7 @@ def audit(
             r.principal,
             r.tenant,
             r.conversation,
-            r.status,
+            f"{r.told.status}, then {r.status}" if r.told else r.status,
             f"lookup for {r.lookup_for}" if r.lookup_for else describe_verdicts(r.policy) or None,
             compact(r.arguments),
         )
@@ -103,7 +106,7 @@ def show(id: str, as_json: JsonOption = False, config: ConfigOption = None, app:
     if as_json:
         return print_json(data | {"events": events})
     for key, value in data.items():
-        if value not in ("", (), [], None):
+        if value not in ("", (), [], None) and (key, value) != ("erased", False):
             say(f"{key}: {compact(value)}")
     rows = ((local_time(event.at), event.kind, event.actor, event.detail) for event in events)
     return print_table(("time", "event", "by", "detail"), rows, empty="")
@@ -157,6 +160,51 @@ def export(
             raise
         except OSError as error:
             raise ToolcribError(f"Cannot write {output or 'the export'}: {error.strerror}.") from error
+
+
+@app.command()
+def follow(
+    after: Annotated[
+        str | None,
+        typer.Option(metavar="CURSOR", help="Start after this line's cursor, and not at the beginning."),
+    ] = None,
+    cursor_file: Annotated[
+        Path | None, typer.Option(help="Keep the cursor in this file, and go on from the one that it has.")
+    ] = None,
+    once: Annotated[
+        bool, typer.Option("--once", help="Stop at the end of the log, and wait for no more.")
+    ] = False,
+    tenant: TenantOption = None,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
+    """Print every record and event as it is written, as JSON Lines."""
+    from toolcrib.cli.following import print_changes
+
+    with _existing(config, app) as at:
+        print_changes(at.registry, after, cursor_file, at.tenant(tenant), once=once)
+
+
+@app.command()
+def erase(
+    principal: Annotated[str, typer.Argument(help="The caller's id, as the log has it.")],
+    tenant: TenantOption = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    app: AppOption = None,
+) -> None:
+    """Remove one person's arguments, results, messages, runs and connections. It cannot be undone."""
+    from toolcrib.api.host import described
+
+    with _existing(config, app) as at:
+        count = at.registry.audit.erase(principal, tenant=(tenant := at.tenant(tenant)), by=at.operator)
+        is_known = bool(at.registry.audit.query(principal=principal, tenant=tenant or "", limit=1))
+    if as_json:
+        print_json({"erased": count})
+    else:
+        say(f"Erased {described(tenant, principal)}. Calls changed: {count}. Backups still have them.")
+    if not is_known:
+        say("No call of theirs is on record, so check the spelling.", err=True)
 
 
 @app.command()

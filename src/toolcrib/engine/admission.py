@@ -3,7 +3,7 @@
 import math
 
 from toolcrib.base import reasons
-from toolcrib.base.calls import ANONYMOUS, Status, identity
+from toolcrib.base.calls import ANONYMOUS, Status, identity, outcome
 from toolcrib.base.deadlines import StoreBudget
 from toolcrib.base.errors import StoreError
 from toolcrib.engine.call.direct import DirectArguments
@@ -12,19 +12,23 @@ from toolcrib.engine.call.rates import LocalRates, RedisRates
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import Outcome, because
 from toolcrib.engine.run.runner import Runner
+from toolcrib.store.suspensions import Suspensions
 from toolcrib.tools.definitions.options import Rate
 
 
 class Admission:
     """Each method gives the refusal, if there is one. A resumed call is not counted again."""
 
-    def __init__(self, runner: Runner, shared_rates: RedisRates | None) -> None:
+    def __init__(self, runner: Runner, shared_rates: RedisRates | None, suspensions: Suspensions) -> None:
         self._runner = runner
+        self._suspensions = suspensions
         self._rates = LocalRates()
         self._shared_rates = shared_rates
 
     def of_caller(self, call: Request, *, is_resumed: bool = False) -> Outcome | None:
         plan, caller = call.plan, call.principal
+        if self._suspensions.names and (refusal := self.of_suspension(call, is_kept=is_resumed)):
+            return refusal
         if plan.roles and plan.roles.isdisjoint(caller.roles):
             return because(Status.DENIED, reasons.NO_PERMISSION(caller=caller.id, name=call.name))
         # A handler's own thread does not know whose call it serves. As `anonymous`, such a call would get
@@ -34,6 +38,15 @@ class Admission:
             if not (within and within.is_running) and self._runner.serves_named_callers():
                 return because(Status.DENIED, reasons.CALLER_UNKNOWN(name=call.name))
         return None
+
+    def of_suspension(self, call: Request, *, is_kept: bool) -> Outcome | None:
+        """A call that has a ticket goes back to the store. A lookup is the policy's own."""
+        owner = call.scope.owner if call.scope else call.principal
+        if call.lookup or not (who := self._suspensions.stopping(call.principal, owner)):
+            return None
+        if is_kept:
+            return Outcome(outcome(Status.PENDING, reasons.WAITS_SUSPENDED(who=who)), put_back=True)
+        return because(Status.DENIED, reasons.SUSPENDED(who=who))
 
     def of_tool(self, call: Request, *, is_resumed: bool = False) -> Outcome | None:
         plan = call.plan

@@ -325,6 +325,8 @@ class Flow:
         if execution.cancelled or self._is_abandoned:
             return self._cancelled()
         # A person may have taken minutes.
+        if refusal := self.engine.admission.of_suspension(self.call, is_kept=execution.is_kept):
+            return refusal
         if execution.runner and (why := self.call.plan.tool.outage(self.call.principal)):
             return out_of_service(self.call, why, is_kept=execution.is_kept)
         return await self.engine.runner.run(execution)

@@ -140,7 +140,7 @@ class Runtime:
         runner = Runner(asking, catalog.changed)
         starter = Starter(store.calls, approvals, approver)
         carried = CarriedLabels(store.database, plans)
-        admission = Admission(runner, shared_rates)
+        admission = Admission(runner, shared_rates, store.suspensions)
         self.engine: Engine = Engine(
             store,
             plans,
@@ -159,7 +159,7 @@ class Runtime:
         calls = CallService(self.engine, catalog, approvals, asking, limits, self._catch_up)
         self.calls: CallService = calls
         self.queue: Queue = Queue(
-            calls, store.calls, catalog, plans.layers, threads.loop, limits.background_workers
+            calls, store, catalog, plans.layers, threads.loop, limits.background_workers
         )
         self.result_tool = result_tool(calls, self._page_size)
         self._closed = False
@@ -182,6 +182,8 @@ class Runtime:
             ticker.start()
         if store.database.shared:
             ticker.jobs.append(catalog.refresh)
+            threads.watch.jobs.append(store.suspensions.refresh)
+            threads.watch.start()
             ticker.start()
         _open.add(self)
 
@@ -437,6 +439,7 @@ class Runtime:
             self.threads.loop.close()
             self.store.writer.close()
         self.threads.ticker.stop()
+        self.threads.watch.stop()
         self.store.database.close()
         _open.discard(self)
 
@@ -460,7 +463,10 @@ class Runtime:
         if self.threads.ticker.interrupted:
             with suppress(StoreError):
                 self.catalog.refresh()
+                self.store.suspensions.refresh()
             self.threads.ticker.start()
+            if self.threads.watch.interrupted:
+                self.threads.watch.start()
 
     def _stored(self, call: Ticket) -> None:
         """On the caller's own thread, once its call is in the store."""

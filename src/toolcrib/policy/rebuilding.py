@@ -88,6 +88,7 @@ def _shares(
     measure: Measure, spend: Spend, record: CallRow | None, policy: CompiledPolicy
 ) -> Iterator[tuple[str, Decimal]]:
     given = (record.effective_arguments() if record else None) or {}
+    is_on_record = bool(record and not record.is_erased)
     arguments = {name: value for name, value in given.items() if REDACTED not in str(value)}
     sums = {each.entry.sum or "" for each in policy.quotas if matches(each.entry, spend.tool, spend.labels)}
     if spend.former and record:
@@ -104,5 +105,5 @@ def _shares(
             yield share
     if spend.former:
         yield from ((name, Decimal(amount)) for name, amount in spend.former.items())
-    elif share := share_of(measure, spend, arguments, sums, is_whole=bool(record) and arguments == given):
+    elif share := share_of(measure, spend, arguments, sums, is_whole=is_on_record and arguments == given):
         yield share

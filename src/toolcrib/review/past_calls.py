@@ -17,7 +17,15 @@ from toolcrib.store.db.database import Database
 from toolcrib.store.history import transcripts, trusted
 from toolcrib.store.history.transcripts import EVERYTHING, MESSAGES, Line
 from toolcrib.store.log.call_rows import read_rows
-from toolcrib.store.log.records import COLUMNS, CallRow, load_reason, load_verdicts, seconds_of, time_of
+from toolcrib.store.log.records import (
+    COLUMNS,
+    ERASED,
+    CallRow,
+    load_reason,
+    load_verdicts,
+    seconds_of,
+    time_of,
+)
 from toolcrib.store.log.searching import Search
 from toolcrib.store.principals import StoredPrincipal
 
@@ -93,7 +101,8 @@ def _in_order(database: Database, after: str, tenant: str | None) -> Iterator[Pa
     started = "(SELECT min(at) FROM toolcrib_events e WHERE e.call_id = c.id AND e.kind = 'started')"
     sql = (
         f"SELECT {ticket.format('caller')}, {ticket.format('requirement')}, {started}, {COLUMNS}"
-        " FROM toolcrib_calls c WHERE id > ? AND ? IN ('', tenant) AND lookup_for = '' ORDER BY id LIMIT 1000"
+        " FROM toolcrib_calls c WHERE id > ? AND ? IN ('', tenant) AND lookup_for = ''"
+        f" AND value_kind <> '{ERASED}' ORDER BY id LIMIT 1000"
     )
     waiting: list[tuple[float, str, PastCall]] = []
     while rows := database.query(sql, after, tenant or ""):

@@ -1,10 +1,9 @@
 """Learning from use: takes credited tasks to the store, and what the store holds to the ranking."""
 
-import hashlib
 import threading
 from collections.abc import Container, Iterable, Sequence
 
-from toolcrib.base.calls import Principal, identity
+from toolcrib.base.calls import Principal
 from toolcrib.base.errors import StoreError, log
 from toolcrib.base.scope import current_scope
 from toolcrib.base.threads import ForkAware
@@ -12,7 +11,7 @@ from toolcrib.selection.crediting import Credits, Task
 from toolcrib.selection.learnt import Learnt
 from toolcrib.selection.lessons import lessons_by_tool
 from toolcrib.selection.task import shortened
-from toolcrib.store.lessons import Lessons
+from toolcrib.store.lessons import Lessons, name_of
 
 _MOST_TENANTS = 256
 """In memory. Another's lessons are read again at its next query."""
@@ -74,7 +73,7 @@ class Learning(ForkAware):
                 tenants.setdefault(task.caller.tenant, []).append((task, used))
             for tenant, tasks in tenants.items():
                 self._lessons.add(
-                    tenant, lessons_by_tool((_who(task), task.text, used) for task, used in tasks)
+                    tenant, lessons_by_tool((name_of(task.caller), task.text, used) for task, used in tasks)
                 )
                 for task, used in tasks:
                     self.credits.written(task, used)
@@ -93,7 +92,3 @@ class Learning(ForkAware):
                     for tool, lessons in self._lessons.changed(tenant, learnt.revision):
                         learnt.put(tool, lessons)
                     learnt.revision = revision
-
-
-def _who(task: Task) -> str:
-    return hashlib.sha256(identity(task.caller).encode()).hexdigest()[:12]

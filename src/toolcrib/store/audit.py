@@ -13,8 +13,10 @@ from toolcrib.base.drivers import async_twin
 from toolcrib.base.errors import NotFoundError
 from toolcrib.store.audit_log import AuditLog, Filters
 from toolcrib.store.export import export_lines
+from toolcrib.store.feed import Changes
 from toolcrib.store.log.events import AuditEvent
 from toolcrib.store.log.records import Record
+from toolcrib.store.naming import tenant_named
 
 
 class Audit:
@@ -69,6 +71,26 @@ class Audit:
         """How many records match, by status. Takes the filters of `query`."""
         return self._log().count(filters)
 
+    def changes(self, after: str | None = None, *, limit: int = 1000, tenant: str | None = None) -> Changes:
+        """The records and events that were written after a cursor, oldest first. Each has its own cursor.
+
+        A record comes again whenever it changes. Raises if pruning has passed the cursor.
+        """
+        tenant = tenant_named(tenant, None)
+        page = self._log().changes(after, limit, tenant)
+        while limit and page.has_more and not page:
+            page = self._log().changes(page.cursor, limit, tenant)
+        return page
+
+    def erase(
+        self, principal: Principal | str, *, tenant: str | None = None, by: Principal | None = None
+    ) -> int:
+        """Remove one person's arguments, results, messages, runs and connections, on record.
+
+        Their waiting calls are cancelled. Returns how many calls it changed.
+        """
+        return self._log().erase(principal, tenant, None if by is None else caller_of(by))
+
     def prune(self, older_than: datetime | timedelta, *, by: Principal | None = None) -> int:
         """Delete finished calls, with their events and idempotency keys, on record. Returns how many."""
         return self._log().prune(older_than, "" if by is None else caller_of(by).id)
@@ -87,4 +109,5 @@ class Audit:
     aquery = async_twin(query)
     aget = async_twin(get)
     aevents = async_twin(events)
+    achanges = async_twin(changes)
     acount = async_twin(count)

@@ -11,15 +11,18 @@ from toolcrib.base.calls import Principal, Status, identity
 from toolcrib.base.checks import expect
 from toolcrib.base.errors import StoreError, ToolcribError
 from toolcrib.base.messages import Reason
-from toolcrib.store import leases
+from toolcrib.store import erasing, leases
 from toolcrib.store.calls.tickets import Tickets
-from toolcrib.store.db.database import Database, Session, row_limit
+from toolcrib.store.db.database import Database, row_limit
+from toolcrib.store.feed import Changes, read_changes
 from toolcrib.store.history import conversations, spending, transcripts
 from toolcrib.store.log.call_rows import read_row, save_row
 from toolcrib.store.log.chains import Checkpoint
 from toolcrib.store.log.events import AuditEvent, add_event, read_events
-from toolcrib.store.log.records import CallRow, Record, first_id_at
-from toolcrib.store.log.searching import Search
+from toolcrib.store.log.late import late_record
+from toolcrib.store.log.records import CallRow, Record, first_id_at, with_told
+from toolcrib.store.log.searching import UNSETTLED, Search, with_statuses
+from toolcrib.store.naming import person_named
 from toolcrib.store.retention import prune
 from toolcrib.store.verifying import Progress, verify
 from toolcrib.store.writer import Writer
@@ -72,6 +75,18 @@ class AuditLog:
         self._writer.flush()
         return prune(self.database, _moment(older_than), actor)
 
+    def changes(self, after: str | None, limit: int, tenant: str | None) -> Changes:
+        self._calls.sweep_if_possible()
+        with suppress(StoreError):
+            self._writer.flush()
+        return read_changes(self.database, after, row_limit(limit), tenant)
+
+    def erase(self, principal: Principal | str, tenant: str | None, by: Principal | None) -> int:
+        self._writer.flush()
+        return erasing.erase(
+            self.database, person_named(self.database, principal, tenant, by), by.id if by else ""
+        )
+
     def checkpoint(self) -> str:
         self._writer.flush()
         return str(Checkpoint.of(self.database))
@@ -92,7 +107,7 @@ class AuditLog:
                 raise ToolcribError(reasons.NOT_UNKNOWN(id=id, status=row.status if row else "not on record"))
             if leases.is_late(session, id):
                 raise ToolcribError(reasons.STILL_RUNNING(id=id))
-            save_row(session, row.with_outcome(status, finding))
+            save_row(session, with_told(row.with_outcome(status, finding), row))
             conversations.settle(session, id)
             transcripts.settle(session, row, took_effect=status is Status.OK)
             if status is Status.ERROR:
@@ -104,7 +119,8 @@ class AuditLog:
         self._writer.flush()
         with self.database.transaction(durable=False) as session:
             session.lock(row.id)
-            save_row(session, beside_settlement(session, read_row(session, row.id), row))
+            save_row(session, late_record(session, read_row(session, row.id), row))
+        erasing.catch_up(self.database, [row.id])
 
     def _rows(self, filters: Filters, before: str | None, limit: int, has_lookups: bool) -> list[CallRow]:
         search = _search(filters, before)
@@ -119,7 +135,8 @@ def _search(filters: Filters, before: str | None) -> Search:
     wanted, since, until = _columns(filters), filters.get("since"), filters.get("until")
     low = "" if since is None else first_id_at(_moment(since))
     high = min(before or "g", "g" if until is None else first_id_at(_moment(until)))
-    return Search({column: [value] for column, value in wanted.items()}, low, high)
+    values = {column: [value] for column, value in wanted.items()}
+    return Search({**with_statuses(values.pop("status", ())), **values}, low, high)
 
 
 def _columns(filters: Filters) -> dict[str, str]:
@@ -127,25 +144,14 @@ def _columns(filters: Filters) -> dict[str, str]:
     for name in filters.keys() - Filters.__annotations__.keys():
         expect(False, "a filter", f"one of {', '.join(Filters.__annotations__)}", name)
     status, caller, tenant = filters.get("status"), filters.get("principal"), filters.get("tenant")
-    if status is not None and status not in list(Status):
-        raise ToolcribError(f"There is no status {status!r}. Choose from: {', '.join(Status)}.")
+    if status is not None and status not in (choices := [*Status, UNSETTLED]):
+        raise ToolcribError(f"There is no status {status!r}. Choose from: {', '.join(choices)}.")
     if isinstance(caller, Principal):
         tenant = caller.tenant if tenant is None else tenant
         caller = caller.id
     given = {"status": status, "principal": caller, "tool": filters.get("tool")}
     given |= {"conversation": filters.get("conversation"), "tenant": tenant}
     return {column: str(value) for column, value in given.items() if value is not None}
-
-
-def beside_settlement(session: Session, stored: CallRow | None, late: CallRow) -> CallRow:
-    """The record of a late outcome. Where an operator had found otherwise, it and the timeline say both."""
-    if stored is None or not stored.is_settled or stored.status == late.status:
-        return late
-    if late.status == Status.UNKNOWN:  # It adds nothing to what they found.
-        return stored
-    conflict = reasons.CONTRADICTS_SETTLEMENT(status=late.status, settled=stored.status)
-    add_event(session, "settlement contradicted", tool=late.tool, call_id=late.id, detail=conflict)
-    return late._replace(detail=f"{late.detail}\n{conflict} {stored.text}".strip())
 
 
 def _moment(when: datetime | timedelta) -> datetime:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from toolcrib.base import clock, reasons
 from toolcrib.base.errors import StoreError
 from toolcrib.base.limits import Limits
-from toolcrib.store import open_database
+from toolcrib.store import erasing, open_database
 from toolcrib.store.carrying import carry_over
 from toolcrib.store.db.database import Session
 from toolcrib.store.db.signing import is_keyed
@@ -83,7 +83,7 @@ def mark_restored(location: str, actor: str, audit_key: bytes) -> list[str]:
 
 
 def take_over(location: str, replaced: str, actor: str, audit_key: bytes) -> None:
-    """Give a restored store what the replaced one has spent and revoked. Repeating it does no harm."""
+    """Give a restored store what the replaced one has spent, revoked and erased. It can be repeated."""
     with closing(open_database(replaced, to_read=True)) as old, closing(open_database(location)) as new:
         chains.unlock(new, audit_key)
         try:
@@ -100,6 +100,7 @@ def take_over(location: str, replaced: str, actor: str, audit_key: bytes) -> Non
                     f"The replaced store cannot be read whole ({type(error).__name__}), so nothing "
                     "can be carried over. To restore without that, move the store away first."
                 ) from error
+        erasing.carry_over(old, new)
 
 
 def _about_backup(error: StoreError, file: Path, copy: Path) -> StoreError:

@@ -4,7 +4,7 @@ import json
 
 from toolcrib.base import reasons
 from toolcrib.base.calls import Status, ended_early
-from toolcrib.store import policies
+from toolcrib.store import policies, suspensions
 from toolcrib.store.calls import ticket_rows
 from toolcrib.store.calls.ticket import State
 from toolcrib.store.db.database import Session
@@ -18,7 +18,8 @@ from toolcrib.store.principals import ACCOUNT_PREFIX, TOKEN_PREFIX
 def carry_over(old: Session, new: Session, actor: str, *, is_intact: bool) -> None:
     """`is_intact` says that the old log verifies. Otherwise no outcome of it is sealed into the new one."""
     _revocations(old, new)
-    if _follows(old, new):
+    suspensions.carry_over(old, new, is_later=(is_later := _follows(old, new)))
+    if is_later:
         _accounts(old, new, is_intact)
         _removals(old, new)
     else:

@@ -3,8 +3,10 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from hashlib import sha256
 from typing import NamedTuple
 
+from toolcrib.base.calls import Principal, identity
 from toolcrib.store.db.database import Database, Session
 
 _MOST_LESSONS = 50
@@ -14,7 +16,7 @@ class Lesson(NamedTuple):
     """One task that a tool served."""
 
     caller: str
-    """A hash of who it was. Empty for what `learn` was given."""
+    """See `name_of`. Empty for what `learn` was given."""
     terms: list[str]
     companions: list[str]
     """The other tools that served it."""
@@ -75,6 +77,19 @@ class Lessons:
             since,
         )
         return ((tool, _parsed(text)) for tool, text in rows)
+
+
+def name_of(caller: Principal) -> str:
+    return sha256(identity(caller).encode()).hexdigest()[:12]
+
+
+def erase(session: Session, caller: Principal) -> None:
+    name, revision, tenant = name_of(caller), _next_revision(session), caller.tenant or ""
+    sql = "SELECT tool, lessons FROM toolcrib_lessons WHERE tenant = ? AND lessons LIKE ?"
+    for tool, text in session.query(sql, tenant, f"%{name}%"):
+        others = json.dumps([each for each in _parsed(text) if each.caller != name], ensure_ascii=False)
+        sql = "UPDATE toolcrib_lessons SET lessons = ?, revision = ? WHERE tenant = ? AND tool = ?"
+        session.execute(sql, others, revision, tenant, tool)
 
 
 def _revision(session: Session) -> int:

@@ -69,13 +69,15 @@ def prune(database: Database, before: datetime, actor: str) -> int:
             # Each step replaces the last one's event, so that it is true wherever pruning stops.
             sql = f"DELETE FROM {EVENTS} WHERE number = ? RETURNING *"
             session.removed += map(event_entry, session.mappings(sql, event))
+            chains.seal_pruning(session, head, seconds_of(after))
+            # Sealed like any other event, since the feed passes over the pruning chain.
             detail = reasons.PRUNED(count=count, before=before.isoformat(timespec="seconds"))
             event = add_event(session, "pruned", tool="", actor=actor, detail=detail)
-            chains.seal_pruning(session, head, seconds_of(after))
         database.yield_to_writers()
     _prune_history(database, min(seconds_of(end), clock.now()))
     if count:
-        compact(database, seconds_of(end))
+        if database.shared:
+            compact(database, seconds_of(end))
         if database.has_segments:
             with database.transaction(durable=False) as session:
                 segments.drop_empty(session)
@@ -119,6 +121,7 @@ def trim(database: Database, keep: int) -> None:
         )
         if finished:
             _delete(session, [id for (id,) in finished])
+            chains.forget(session, seconds_of(finished[-1][0]))
         segments.drop_empty(session)
 
 
@@ -128,11 +131,13 @@ def _drop_plain(session: Session, keep: int) -> None:
         return int((pages - free) * size)
 
     while True:
-        session.execute(
+        if session.execute(
             "DELETE FROM toolcrib_calls AS c WHERE rowid <= (SELECT max(rowid) FROM toolcrib_calls) - ?"
             f" AND runner = '' AND NOT {_DURABLE} AND id NOT IN (SELECT call_id FROM toolcrib_claims)",
             keep,
-        )
+        ):
+            oldest = "SELECT id FROM toolcrib_calls WHERE rowid > (SELECT max(rowid) FROM toolcrib_calls) - ?"
+            chains.forget(session, seconds_of(session.query(f"{oldest} ORDER BY rowid LIMIT 1", keep)[0][0]))
         sql = "SELECT at FROM toolcrib_history WHERE number = (SELECT max(number) FROM toolcrib_history) - ?"
         for (at,) in session.query(sql, keep):
             while conversations.prune(session, at):

@@ -7,7 +7,7 @@ from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Principal
 from toolcrib.base.deadlines import LEASE_SECONDS
 from toolcrib.base.errors import NotFoundError, ToolcribError
-from toolcrib.store.db.database import Database
+from toolcrib.store.db.database import Database, Session
 from toolcrib.store.db.encryption import is_encrypted
 
 
@@ -56,6 +56,10 @@ def load_note(database: Database, ids: list[str]) -> str:
     """Under the first of these ids that has one."""
     rows = (row for id in ids for row in database.query("SELECT state FROM toolcrib_runs WHERE id = ?", id))
     return str(next(rows, [""])[0])
+
+
+def erase(session: Session, caller: Principal) -> None:
+    session.execute("DELETE FROM toolcrib_runs WHERE principal = ? AND tenant = ?", *_columns_of(caller))
 
 
 def _revealed(database: Database, state: str) -> str:

@@ -9,6 +9,7 @@ from toolcrib.store.calls.tickets import Tickets
 from toolcrib.store.db.encryption import Cipher
 from toolcrib.store.encrypting import encrypt_clear
 from toolcrib.store.log import chains
+from toolcrib.store.suspensions import Suspensions
 from toolcrib.store.writer import Writer
 
 
@@ -28,3 +29,4 @@ class Store:
         self.writer = Writer(self.database, limits)
         self.calls = Tickets(self.database)
         self.audit = AuditLog(self.database, self.writer, self.calls)
+        self.suspensions = Suspensions(self.database, self.writer.flush, self.calls.watchers.wake_all)

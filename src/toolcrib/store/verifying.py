@@ -4,7 +4,6 @@ import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from datetime import UTC, datetime
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -17,8 +16,8 @@ from toolcrib.store.db.database import Database, Session
 from toolcrib.store.log import chains, segments
 from toolcrib.store.log.call_rows import page_of_ids
 from toolcrib.store.log.chains import Checkpoint, Head, Link
-from toolcrib.store.log.events import AuditEvent
-from toolcrib.store.log.records import COLUMNS, load_reason, seconds_of
+from toolcrib.store.log.events import AuditEvent, general_events
+from toolcrib.store.log.records import COLUMNS, seconds_of
 from toolcrib.store.log.seals import (
     CALLS,
     EVENTS,
@@ -34,7 +33,7 @@ Progress = Callable[[int, int], object]
 """Told how many rows have been read, and of how many."""
 
 _PAGE = 250
-_MILESTONES = ("migrated", "audit key set", "audit key changed", "restored", "pruned")
+_MILESTONES = ("migrated", "audit key set", "audit key changed", "restored", "pruned", "erased")
 
 
 class Change(NamedTuple):
@@ -217,16 +216,3 @@ def milestones(database: Database) -> list[AuditEvent]:
     """The latest of each change to the whole log, oldest first. A log is intact after these too."""
     found = (event for kind in _MILESTONES for event in general_events(database, 1, only=kind))
     return sorted(found, key=attrgetter("at"))
-
-
-def general_events(database: Database, limit: int, *, only: str = "", but: str = "") -> list[AuditEvent]:
-    """Those about no call or tool, newest first: of `only` one kind, or of all `but` one."""
-    rows = database.query(
-        f"SELECT at, kind, actor, detail, reason FROM {EVENTS}"
-        " WHERE call_id = '' AND tool = '' AND ? IN ('', kind) AND kind <> ? ORDER BY number DESC LIMIT ?",
-        *(only, but, limit),
-    )
-    return [
-        AuditEvent(datetime.fromtimestamp(at, UTC), "", "", kind, actor, detail, load_reason(reason))
-        for at, kind, actor, detail, reason in rows
-    ]

@@ -18,10 +18,12 @@ from toolcrib.base.errors import StoreError, log
 from toolcrib.base.limits import MIB, Limits
 from toolcrib.base.scope import Scope
 from toolcrib.base.threads import ForkAware
+from toolcrib.store import erasing
 from toolcrib.store.db.database import Database, Session
 from toolcrib.store.history import labels, transcripts
-from toolcrib.store.log.call_rows import TakenError, add_rows, save_row
+from toolcrib.store.log.call_rows import TakenError, add_rows, read_row, save_row
 from toolcrib.store.log.events import add_event
+from toolcrib.store.log.late import late_record
 from toolcrib.store.log.records import CallRow
 from toolcrib.store.retention import prune_spending, trim
 
@@ -273,14 +275,16 @@ class Writer(ForkAware):
 
 def save_rows(database: Database, rows: list[CallRow]) -> None:
     """In one commit. It works after `close` too: a call that was running must still go on record."""
-    with suppress(TakenError), database.transaction(durable=False, even_closed=True) as session:
-        add_rows(session, rows)
-        return _take_labels(session, rows)
-    # A late outcome, or a batch whose commit landed unconfirmed.
-    with database.transaction(durable=False, even_closed=True) as session:
-        for row in rows:
-            save_row(session, row)
-        return _take_labels(session, rows)
+    try:
+        with database.transaction(durable=False, even_closed=True) as session:
+            add_rows(session, rows)
+            _take_labels(session, rows)
+    except TakenError:  # A late outcome, or a batch whose commit landed unconfirmed.
+        with database.transaction(durable=False, even_closed=True) as session:
+            for row in rows:
+                save_row(session, late_record(session, read_row(session, row.id), row))
+            _take_labels(session, rows)
+    erasing.catch_up(database, [row.id for row in rows])
 
 
 def _take_labels(session: Session, rows: list[CallRow]) -> None:

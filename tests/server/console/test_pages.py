@@ -110,7 +110,7 @@ def test_a_tool_shows_its_findings_and_health(registry, ann):
     for _ in range(5):
         registry.execute("get_order", {"key": 1})
     page = ann.read("/tools/get_order")
-    for shown in ("A parameter has no type", "that of 'order_get'", "failed 5 times in a row"):
+    for shown in ("A parameter has no type", "that of 'order_get'", "keeps failing for anonymous"):
         assert shown in page
     assert "Breaker open get_order" in ann.read("/overview")
     ann.post("/tools/get_order", action="close")

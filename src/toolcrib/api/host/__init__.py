@@ -26,6 +26,8 @@ from toolcrib.store.backups import mark_restored as mark_restored
 from toolcrib.store.backups import restore as restore
 from toolcrib.store.backups import take_over as take_over
 from toolcrib.store.db.signing import key_bytes as key_bytes
+from toolcrib.store.feed import Change as Change
+from toolcrib.store.feed import Changes as Changes
 from toolcrib.store.identity.accounts import CONFIRMED_SECONDS as CONFIRMED_SECONDS
 from toolcrib.store.identity.accounts import Account as Account
 from toolcrib.store.identity.accounts import Accounts as Accounts
@@ -42,11 +44,15 @@ from toolcrib.store.log.counts import Counts as Counts
 from toolcrib.store.log.counts import NameMatch as NameMatch
 from toolcrib.store.log.events import AuditEvent as AuditEvent
 from toolcrib.store.log.records import Record as Record
+from toolcrib.store.log.records import Told as Told
 from toolcrib.store.log.records import Verdict as Verdict
 from toolcrib.store.log.records import first_id_at as first_id_at
 from toolcrib.store.log.records import parsed as parsed
 from toolcrib.store.log.records import time_of as time_of
+from toolcrib.store.log.searching import UNSETTLED as UNSETTLED
+from toolcrib.store.naming import described as described
 from toolcrib.store.principals import ACCOUNT_PREFIX as ACCOUNT_PREFIX
 from toolcrib.store.principals import KEY_PREFIX as KEY_PREFIX
 from toolcrib.store.principals import TOKEN_PREFIX as TOKEN_PREFIX
 from toolcrib.store.rekeying import change_key as change_key
+from toolcrib.store.suspensions import Suspension as Suspension

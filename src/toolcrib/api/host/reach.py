@@ -14,8 +14,9 @@ from typing import Any
 from toolcrib.api.host.views import CallView, StoredCall, within_reach
 from toolcrib.approvals.access import Via, reaches, reads_all_calls
 from toolcrib.base import reasons
-from toolcrib.base.calls import Principal, Status
+from toolcrib.base.calls import Principal
 from toolcrib.base.errors import NotFoundError, StoreError
+from toolcrib.base.messages import Reason
 from toolcrib.base.scope import Scope
 from toolcrib.engine.runtime import Runtime
 from toolcrib.policy import balances
@@ -24,6 +25,7 @@ from toolcrib.store import policies
 from toolcrib.store.audit_log import Filters
 from toolcrib.store.calls.ticket import Ticket
 from toolcrib.store.export import export_lines
+from toolcrib.store.feed import Changes
 from toolcrib.store.identity.accounts import Account, Accounts
 from toolcrib.store.log.counts import (
     CallFilter,
@@ -33,9 +35,11 @@ from toolcrib.store.log.counts import (
     count_verdicts,
     find_calls,
 )
-from toolcrib.store.log.events import AuditEvent, read_events
-from toolcrib.store.log.records import Record, Verdict
-from toolcrib.store.verifying import general_events
+from toolcrib.store.log.events import AuditEvent, general_events, read_events
+from toolcrib.store.log.records import Record, Verdict, load_owner
+from toolcrib.store.log.searching import UNSETTLED
+from toolcrib.store.naming import tenant_named
+from toolcrib.store.suspensions import Suspension
 
 MOST_COUNTED = 10_000
 """A page counts no more calls than this unless it is asked to, since a million take seconds."""
@@ -54,10 +58,10 @@ class Reach:
 
     # Calls
 
-    def records(self, wanted: CallFilter, limit: int) -> list[Record]:
-        """Newest first."""
+    def records(self, wanted: CallFilter, limit: int, *, from_start: bool = False) -> list[Record]:
+        """Newest first. With `from_start`, they are the oldest that match."""
         self._catch_up()
-        return find_calls(self._database, self._own(wanted), limit)
+        return find_calls(self._database, self._own(wanted), limit, from_start=from_start)
 
     def page(self, filters: Filters, before: str | None, limit: int) -> list[Record]:
         """As `Audit.query`. The filters must keep to their tenant."""
@@ -69,13 +73,17 @@ class Reach:
 
         return export_lines(self._database, page, format)
 
+    def feed(self, after: str | None, limit: int, tenant: str | None) -> Changes:
+        """For an administrator. Unlike `Audit.changes`, it may stop with none while it `has_more`."""
+        return self._store.audit.changes(after, limit, tenant_named(tenant, self._viewer))
+
     def totals(self, wanted: CallFilter, most: int | None = MOST_COUNTED) -> Counter[str] | None:
         """By status. None if more than `most` calls match."""
         self._catch_up()
         return count_statuses(self._database, self._own(wanted), most)
 
     def count_unknown(self) -> int:
-        totals = self.totals(CallFilter(statuses=(Status.UNKNOWN,)))
+        totals = self.totals(CallFilter(statuses=(UNSETTLED,)))
         return MOST_COUNTED if totals is None else totals.total()
 
     def counts(self, start: float, end: float) -> Counts:
@@ -147,6 +155,15 @@ class Reach:
     def balances_of(self, conversation: Scope) -> list[balances.Balance]:
         found = balances.of_conversation(self._database, self._runtime.policy, conversation)
         return within_reach(self._viewer, found)
+
+    # Suspensions
+
+    def suspensions(self) -> list[Suspension]:
+        return self._store.suspensions.all(self.tenant)
+
+    def suspension_of(self, id: str, tenant: str | None) -> Reason | None:
+        """Who is suspended, if that stops this caller."""
+        return self._store.suspensions.stopping(load_owner("", id, tenant or ""))
 
     # Approvals
 

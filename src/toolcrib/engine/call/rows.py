@@ -94,6 +94,7 @@ def row_of(
         plan.policy_version,
         explanation,
         call.lookup.call_id if call.lookup else "",
+        "",
     )
     row: CallRow = _new(CallRow, values)
     return call.lookup.recorded(row) if call.lookup else row

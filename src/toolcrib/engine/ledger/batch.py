@@ -16,14 +16,14 @@ from toolcrib.policy.judgement import Judgement
 from toolcrib.policy.measures import Measures
 from toolcrib.policy.totals import Bill, Totals, bill_for
 from toolcrib.store import leases
-from toolcrib.store.audit_log import beside_settlement
 from toolcrib.store.calls import ticket_rows
-from toolcrib.store.calls.ticket import ENDED_EARLY, State, Ticket
+from toolcrib.store.calls.ticket import State, Ticket
 from toolcrib.store.calls.tickets import Tickets, add_key
 from toolcrib.store.db.database import Session
 from toolcrib.store.history import conversations, labels, spending, transcripts
 from toolcrib.store.log.call_rows import add_rows, end_rows, read_row, save_row
 from toolcrib.store.log.events import add_event
+from toolcrib.store.log.late import ENDED_EARLY, late_record
 from toolcrib.store.log.records import CallRow, dump_verdicts, load_reason, with_why
 
 
@@ -288,7 +288,7 @@ class Batch:
                 return None
             add_event(session, "finished late", tool=row.tool, call_id=row.id, detail=row.status)
             if row.status not in ENDED_EARLY:
-                save_row(session, beside_settlement(session, stored, row))
+                save_row(session, late_record(session, stored, row))
         elif not stored and job.execution.started and not job.is_late:  # It was never known to be stored.
             save_row(session, row)
         return stored is not None or not job.is_late
@@ -331,4 +331,5 @@ def _end_late(session: Session, ticket: Ticket, job: Finish) -> None:
     elif row.status not in ENDED_EARLY and row != stored:
         ticket.log("finished late", detail=row.status)
         if is_own and (ticket.is_ready or stored.status in ENDED_EARLY or stored.is_settled):
-            ticket.finish(beside_settlement(session, stored, row), job.result)
+            ticket.row = late_record(session, stored, row._replace(context=stored.context))
+            ticket.finish(ticket.row, job.result)

@@ -23,6 +23,7 @@ from toolcrib.policy import measures, rebuilding
 from toolcrib.policy.measures import Measures
 from toolcrib.policy.quotas import measure_of
 from toolcrib.policy.totals import UnbuiltError
+from toolcrib.store import erasing
 from toolcrib.store.log.records import CallRow
 from toolcrib.store.store import Store
 
@@ -134,6 +135,7 @@ class Ledger(ForkAware):
                 ]
                 raise
         self._measures = batch.measures
+        erasing.catch_up(store.database, [job.execution.id for job in jobs])
         for job, answer in batch.answers.items():
             job.answer = answer
             if answer.permit:

@@ -3,8 +3,9 @@
 import threading
 from contextlib import suppress
 from contextvars import Context
+from functools import partial
 
-from toolcrib.base.calls import Status
+from toolcrib.base.calls import Principal, Status
 from toolcrib.base.drivers import BlockingDriver, run_sync
 from toolcrib.base.errors import StoreError, log
 from toolcrib.base.threads import ForkAware, LoopThread, Workers
@@ -12,7 +13,8 @@ from toolcrib.engine.call.view import Middleware
 from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.engine.stored.application_loop import ApplicationLoop
 from toolcrib.engine.stored.service import CallService
-from toolcrib.store.calls.tickets import Lane, Tickets
+from toolcrib.store.calls.tickets import Lane
+from toolcrib.store.store import Store
 from toolcrib.tools.definitions.tool import ToolVersion
 
 
@@ -20,7 +22,7 @@ class Queue(ForkAware):
     def __init__(
         self,
         service: CallService,
-        calls: Tickets,
+        store: Store,
         catalog: Catalog,
         layers: list[Middleware],
         loop: LoopThread,
@@ -33,7 +35,7 @@ class Queue(ForkAware):
         """A server also runs approved calls that are not background ones."""
         self.loop = ApplicationLoop(loop)
         self._service = service
-        self._calls = calls
+        self._calls, self._suspensions = store.calls, store.suspensions
         self._catalog = catalog
         self._layers = layers
         self._driver = BlockingDriver(self.loop)
@@ -59,9 +61,12 @@ class Queue(ForkAware):
             return
         for lane in self._calls.lanes():
             if self._room_for(lane.tool) > 0 and (tool := self._tool_for(lane)):
-                shut_out = tool.state.open_for if tool.outage() else None
                 # Some of these may be ours already, and not claimed yet. The others still fill the room.
-                self._start(tool, self._calls.ready(lane, self.workers, but_for=shut_out))
+                self._start(tool, self._calls.ready(lane, self.workers, partial(self._is_held, tool)))
+
+    def _is_held(self, tool: ToolVersion, caller: Principal, owner: Principal) -> bool:
+        """Such calls must not keep other callers' waiting behind them."""
+        return bool(tool.outage(caller) or self._suspensions.stopping(caller, owner))
 
     def _room_for(self, name: str) -> int:
         return self.workers - list(self._running.values()).count(name)

@@ -193,6 +193,8 @@ class CallService(Calls):
         question, shown = found.open_question, ""
         if question is None or answer.number not in (None, question.number):
             return self.delivery.by_id(found.result())
+        if waiting := self._while_suspended(found):
+            return replace(waiting, question=question)
         if answer.action == "accept":
             try:
                 data, shown = checked_answer(answer.data, question.schema, self._limits)
@@ -219,12 +221,7 @@ class CallService(Calls):
                 if call.has_runner:
                     leases.add_late(session, id, call.runner)
                 if call.state is not State.DONE:
-                    call.log("cancelled", actor.id if (actor := by or principal) else "")
-                    if call.attempts:
-                        call.interrupt(reasons.CANCELLED_AFTER_START(), Status.CANCELLED)
-                    else:
-                        why = reasons.NOT_RESUMED if call.is_paused else reasons.CANCELLED_BEFORE_START
-                        call.end(Status.CANCELLED, why())
+                    call.cancel(actor.id if (actor := by or principal) else "")
         except StoreError as error:
             return _down(id, error)
         except NotFoundError:  # It had no ticket, and has just ended.
@@ -281,9 +278,12 @@ class CallService(Calls):
     def _runnable(
         self, ticket: Ticket, principal: Principal | None
     ) -> tuple[Ticket, Plan, Principal] | Result:
-        # Another process's rollback or disable must count now, not within the second.
+        # Another process's rollback, disable or suspension must count now, not within the second.
         self._catch_up()
         self._catalog.refresh()
+        self._store.suspensions.refresh()
+        if waiting := self._while_suspended(ticket):
+            return waiting
         if (caller := principal or self.current(ticket.caller.principal())) is None:
             with self._store.calls.editing(ticket.id) as ticket:
                 if ticket.is_ready:
@@ -301,6 +301,10 @@ class CallService(Calls):
                 Status.UNAVAILABLE, reasons.CANNOT_RUN_YET(name=ticket.row.tool, why=tool), ticket.id
             )
         return ticket, self._engine.plans.of(tool), caller
+
+    def _while_suspended(self, ticket: Ticket) -> Result | None:
+        who = self._store.suspensions.stopping(*ticket.row.callers())
+        return outcome(Status.PENDING, reasons.WAITS_SUSPENDED(who=who), ticket.id) if who else None
 
 
 def row_in(found: Found) -> CallRow:

@@ -24,6 +24,7 @@ from toolcrib.server.console.pages import (
     people,
     policy,
     sign_on,
+    suspensions,
     tools,
     verification,
 )
@@ -42,6 +43,7 @@ PAGES = [
     *activity.pages,
     *conversation.pages,
     *overview.pages,
+    *suspensions.pages,
     *policy.pages,
     *people.pages,
     *account.pages,

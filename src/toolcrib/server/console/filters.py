@@ -14,7 +14,7 @@ STATUSES = OUTCOMES | {status.value: (status.value,) for status in Status}
 """What `status=` takes: a kind of outcome, or one status."""
 PERIODS = ("today", *SPANS)
 
-_NAMES = ("tool", "principal", "conversation", "tenant", "entry", "status", "span", "since", "until")
+_NAMES = ("tool", "principal", "exact", "conversation", "tenant", "entry", "status", "span", "since", "until")
 
 
 def given_filters(request: PageRequest) -> dict[str, str]:
@@ -36,8 +36,8 @@ def call_filter(request: PageRequest) -> CallFilter:
     elif given["span"]:
         since = datetime.fromtimestamp(clock.now() - SPANS[given["span"]].seconds, UTC)
     return CallFilter(
-        tool=name_match(given["tool"]),
-        principal=name_match(given["principal"]),
+        tool=name_match(given, "tool"),
+        principal=name_match(given, "principal"),
         conversation=given["conversation"],
         tenant=given["tenant"] or None,
         entry=given["entry"],
@@ -60,11 +60,11 @@ def time_range(request: PageRequest) -> tuple[datetime | None, datetime | None]:
     return moment("since"), moment("until")
 
 
-def name_match(text: str) -> NameMatch | None:
-    """Part of a name; or, in double quotes, the whole of it."""
-    if len(text) > 1 and text[0] == text[-1] == '"':
+def name_match(filters: dict[str, str], field: str) -> NameMatch | None:
+    """Part of a name; or, with `exact` or in double quotes, the whole of it."""
+    if len(text := filters[field]) > 1 and text[0] == text[-1] == '"':
         return NameMatch(text[1:-1])
-    return NameMatch(text, is_part=True) if text else None
+    return NameMatch(text, is_part=not filters.get("exact")) if text else None
 
 
 def _no_such_filter(request: PageRequest) -> PageError:

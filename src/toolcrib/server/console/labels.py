@@ -22,6 +22,8 @@ class Notice(Enum):
         "The connection is removed. To be sure, withdraw the access at that service too.",
         "连接已移除。为稳妥起见，请同时在该服务中撤销授权。",
     )
+    SUSPENDED = Phrase("The suspension is in force.", "暂停已生效。")
+    UNSUSPENDED = Phrase("The suspension is lifted.", "暂停已解除。")
     ENABLED = Phrase("The tool is enabled.", "工具已启用。")
     DISABLED = Phrase("The tool is disabled.", "工具已停用。")
     BREAKER_CLOSED = Phrase("The breaker is closed.", "已解除熔断。")
@@ -50,6 +52,7 @@ LABELS = {
         "refused": Phrase("Refused", "被拒绝"),
         "waiting": Phrase("Waiting or running", "等待或执行中"),
         "ran": Phrase("Ran", "已执行"),
+        "unsettled": Phrase("Yet to be settled", "待核实"),
         "found": Phrase("To a known tool", "针对已有工具"),
     },
     "meaning": {
@@ -143,7 +146,7 @@ LABELS = {
         "question unanswered": Phrase("No answer was given", "未得到回答"),
         "lost": Phrase("Lost from sight", "失去联系"),
         "restored": Phrase("Restored from a backup", "已从备份恢复"),
-        "finished late": Phrase("Finished late", "事后返回了结果"),
+        "finished late": Phrase("Finished late", "事后才完成"),
         "settled": Phrase("Settled", "已核实"),
         "settlement contradicted": Phrase("The outcome contradicts the settlement", "实际结果与核实结论不符"),
         "approval lapsed": Phrase("Approval no longer counts", "批准已失效"),
@@ -164,6 +167,9 @@ LABELS = {
         "factor removed": Phrase("Second factor removed", "移除二次验证"),
         "forgery found": Phrase("Found changed in the store", "发现在数据库中被改动"),
         "migrated": Phrase("Earlier records sealed", "已封存早期记录"),
+        "erased": Phrase("A person's data erased", "已抹除个人数据"),
+        "suspended": Phrase("Suspended", "已暂停"),
+        "unsuspended": Phrase("Suspension lifted", "已解除暂停"),
         "pruned": Phrase("Old calls deleted", "已删除旧调用"),
         "audit key set": Phrase("Audit key set", "已设置审计密钥"),
         "audit key changed": Phrase("Audit key changed", "已更换审计密钥"),

@@ -10,6 +10,7 @@ from markupsafe import Markup, escape
 from toolcrib.api.host import Record
 from toolcrib.approvals.terminal import NAMING
 from toolcrib.base import clock, reasons
+from toolcrib.base.calls import Status
 from toolcrib.base.messages import LANGUAGES, Phrase, Reason, render
 from toolcrib.server.console.labels import LABELS
 from toolcrib.server.console.rendering import reveal
@@ -54,7 +55,11 @@ class Translator:
         return Markup(render(reason, self.language, show))
 
     def cause(self, record: Record) -> str:
-        """Why a call did not succeed, for operators: of a crash, the model is told only that it happened."""
+        """What the caller got, for operators: of a crash, the model is told only that it happened."""
+        if record.told:
+            return self.reason(record.told.reason) or record.told.text
+        if record.status is Status.OK:
+            return record.text
         if reasons.TOOL_FAILED.matches(record.reason) and record.detail:
             frames_and_error = record.detail.rpartition("\n  ")[2]
             return frames_and_error.partition("\n")[2].strip() or record.detail

@@ -9,6 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from toolcrib.api.host import plain
+from toolcrib.base import reasons
 from toolcrib.base.text import is_hidden, visible
 
 _MOST_NODES = 500
@@ -38,6 +39,7 @@ def environment() -> Environment:
         "quoted": '"{}"'.format,
     }
     templates.tests["small"] = is_small
+    templates.tests["unreadable"] = lambda record: reasons.UNREADABLE.matches(record.reason)
     return templates
 
 

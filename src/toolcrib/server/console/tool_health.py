@@ -33,7 +33,10 @@ def breaker_faults(reach: Reach, tool: ToolVersion) -> list[Record]:
         record
         for record in failed + unreached
         if record.version == tool.version
-        and not any(each.matches(record.reason) for each in (reasons.TOOL_ERROR, reasons.FAILED_UPSTREAM))
+        and not any(
+            each.matches((record.told or record).reason)
+            for each in (reasons.TOOL_ERROR, reasons.FAILED_UPSTREAM)
+        )
     ]
     return sorted(faults, key=lambda record: record.id, reverse=True)[
         : min(tool.state.failures, _MOST_FAULTS)

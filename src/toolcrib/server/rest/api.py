@@ -7,6 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.types import Receive, Scope, Send
 
 from toolcrib.approvals.service import DecisionError
+from toolcrib.base import reasons
 from toolcrib.base.calls import Principal
 from toolcrib.base.errors import NotFoundError, StoreError, ToolcribError, log
 from toolcrib.base.scope import entered
@@ -15,12 +16,21 @@ from toolcrib.base.shapes import result_data
 from toolcrib.server.conversations import requested_scope
 from toolcrib.server.metrics import Metrics
 from toolcrib.server.replies import Refusal, read_body, route_path, send_json
-from toolcrib.server.rest import approvals, calls, probes, tools
+from toolcrib.server.rest import approvals, calls, operating, probes, tools
 from toolcrib.server.rest.common import CALLER, Json
 from toolcrib.server.rest.versions import Shown
 from toolcrib.server.service import Service
 
 _TOOLS, _CALL = "/v1/tools/", "/call"
+_STATUSES = {
+    each.code: status
+    for status, messages in {
+        400: (reasons.NOT_A_CURSOR, reasons.NAME_WHOM),
+        403: (reasons.OUTSIDE_TENANT, reasons.OWN_SUSPENSION, reasons.SUSPENDED_FROM_OUTSIDE),
+        410: (reasons.CURSOR_PRUNED, reasons.OTHER_LOGS_CURSOR),
+    }.items()
+    for each in messages
+}
 
 
 class Rest:
@@ -41,7 +51,14 @@ class Rest:
         api.state.digests = tools.Digests()
         api.state.metrics = Metrics(service.host)
         api.state.shown = Shown(service.runtime.catalog)
-        for router in (calls.router, tools.router, approvals.router, probes.router, probes.guarded):
+        for router in (
+            calls.router,
+            tools.router,
+            approvals.router,
+            operating.router,
+            probes.router,
+            probes.guarded,
+        ):
             api.include_router(router)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -85,5 +102,5 @@ async def _explain(_: Request, error: Exception) -> Response:
         assert isinstance(error, ToolcribError)
         is_forbidden = isinstance(error, DecisionError) and error.is_forbidden
         status = 404 if isinstance(error, NotFoundError) else 403 if is_forbidden else 409
-        refusal = Refusal(status, str(error), reason=error.reason)
+        refusal = Refusal(_STATUSES.get(error.reason.code, status), str(error), reason=error.reason)
     return Json(refusal.data(), refusal.status)

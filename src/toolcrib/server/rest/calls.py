@@ -1,6 +1,6 @@
 """Making calls, and following them by id."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Header, Query, Request, Response
 from pydantic import AwareDatetime
@@ -15,7 +15,7 @@ from toolcrib.base.shapes import result_data, to_data
 from toolcrib.server.access import outside_tenant, require
 from toolcrib.server.replies import Refusal
 from toolcrib.server.rest import shapes
-from toolcrib.server.rest.common import IN_CONVERSATION, Admin, Caller, Json, Server, guarded_router
+from toolcrib.server.rest.common import IN_CONVERSATION, Admin, Caller, Id, Json, Server, guarded_router
 from toolcrib.server.service import Service
 from toolcrib.tools.providers.wire import Wire
 
@@ -38,7 +38,6 @@ async def _owner(service: Server, caller: Caller, id: str) -> Principal | None:
 
 
 Owner = Annotated[Principal | None, Depends(_owner)]
-Id = Annotated[str | None, Query(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
 WaitSeconds = Annotated[float, Query(ge=0, le=60, description="How long to wait for the call to end.")]
 
 
@@ -112,7 +111,7 @@ def list_calls(
     caller: Caller,
     tool: str | None = None,
     principal: Annotated[str | None, Query(description="For an admin: one caller's.")] = None,
-    status: Status | None = None,
+    status: Annotated[Status | Literal["unsettled"] | None, Query(description="What the caller got.")] = None,
     conversation: Id = None,
     tenant: Id = None,
     since: AwareDatetime | None = None,

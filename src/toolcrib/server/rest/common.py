@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Header, Request, Response
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.security import HTTPBearer
 
 from toolcrib.approvals.access import ADMIN
@@ -64,6 +64,7 @@ async def _conversation(
 
 
 IN_CONVERSATION = [Depends(_conversation)]
+Id = Annotated[str | None, Query(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
 Server = Annotated[Service, Depends(_service)]
 Caller = Annotated[Principal, Depends(_caller)]
 Admin = Annotated[Principal, Depends(_admin)]

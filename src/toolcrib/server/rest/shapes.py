@@ -83,6 +83,25 @@ class UserMessage(Request):
     text: str
 
 
+class Person(Request):
+    principal: Annotated[str, Field(min_length=1, max_length=400)]
+    tenant: Annotated[
+        str | None, Field(min_length=1, max_length=200, description="By default, your own.")
+    ] = None
+
+
+class Callers(Request):
+    principal: Annotated[str | None, Field(min_length=1, max_length=400)] = None
+    tenant: Annotated[
+        str | None, Field(min_length=1, max_length=200, description="The principal's; or alone, all of it.")
+    ] = None
+    everyone: bool = False
+
+
+class Erased(BaseModel):
+    erased: Annotated[int, Field(description="How many calls were changed.")]
+
+
 class MessageAdded(BaseModel):
     conversation: str
 
@@ -131,12 +150,16 @@ Result = _model(
     question="Only while the call waits for an answer.",
 )
 Verdict = _model(host.Verdict)
+Told = _model(host.Told)
 Record = _model(
     host.Record,
     arguments="With secrets masked.",
     detail="Such as a traceback. Empty except for an admin.",
     migrated="Written by release 0.1, and sealed only later.",
 )
+Event = _model(host.AuditEvent)
+Change = _model(host.Change)
+Suspension = _model(host.Suspension)
 Decision = _model(approval.Decision)
 Approval = _model(
     approval.Approval,
@@ -200,6 +223,16 @@ class ToolPage(Tools):
 class RecordPage(BaseModel):
     calls: list[Record]  # type: ignore[valid-type]
     next_cursor: str | None
+
+
+class ChangePage(BaseModel):
+    changes: list[Change]  # type: ignore[valid-type]
+    cursor: Annotated[str, Field(description="For reading on, even if there were none.")]
+    has_more: Annotated[bool, Field(description="Whether reading on at once may give more.")]
+
+
+class Suspensions(BaseModel):
+    suspensions: list[Suspension]  # type: ignore[valid-type]
 
 
 class Conversation(BaseModel):

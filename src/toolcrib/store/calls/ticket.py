@@ -41,7 +41,6 @@ _MOST_ATTEMPTS = 3
 """An idempotent call that keeps killing its process is not run for ever."""
 _MOST_MEDIA_BYTES = 128 * MIB
 """An outcome that no database takes would keep all later ones waiting behind it."""
-ENDED_EARLY = (Status.UNKNOWN, Status.TIMEOUT, Status.CANCELLED)
 
 
 class State(Enum):
@@ -344,6 +343,26 @@ class Ticket:
         """End a started call whose outcome is not known. Its runner may still report one."""
         self.end(*ended_early(why, status, safe=self.idempotent))
 
+    def cancel(self, actor: str) -> None:
+        self.log("cancelled", actor)
+        if self.attempts:
+            self.interrupt(reasons.CANCELLED_AFTER_START(), Status.CANCELLED)
+        else:
+            why = reasons.NOT_RESUMED if self.is_paused else reasons.CANCELLED_BEFORE_START
+            self.end(Status.CANCELLED, why())
+
+    def erase(self) -> None:
+        """One that waits is cancelled. One that runs goes on, and is never started again."""
+        if self.state not in (State.RUNNING, State.DONE):
+            self.cancel("")
+        caller = self.caller.principal()
+        self.caller = StoredPrincipal.of(
+            Principal(caller.id, caller.roles, tenant=caller.tenant), strict=True
+        )
+        self.row, self.decisions = self.row.erased(), [each._replace(reason="") for each in self.decisions]
+        self.resolved_masked = self.note = self.progress = self.media = ""
+        self._drop_arguments()
+
     def give_up(self) -> None:
         """End a started call that lost its runner and is not to run again."""
         self.interrupt(reasons.PROCESS_LOST(), Status.TIMEOUT)
@@ -389,9 +408,12 @@ class Ticket:
         self._move(State.RUNNING, Status.RUNNING, running(id=self.id))
 
     def _close(self) -> None:
+        self._drop_arguments()
+        self.state, self.deadline = State.DONE, 0
+
+    def _drop_arguments(self) -> None:
         self.question = self.answer = self.kept = ""
         self.payload = self.resolved = self.fingerprint = self.first_fingerprint = ""
-        self.state, self.deadline = State.DONE, 0
 
     def _move(self, state: State, status: Status, reason: Reason) -> None:
         self.state, self.row = state, self.row.with_outcome(status, reason)

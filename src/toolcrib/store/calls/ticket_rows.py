@@ -145,7 +145,9 @@ def save(session: Session, call: Ticket, found: Stored | None = None, *, encrypt
         _encrypt(database.cipher, ticket, {} if encrypt_anew or not found else found.ticket)
     if found and not call.events and found.row == row and {**found.ticket, "signature": ""} == ticket:
         return False
-    if database.shared and not call.is_forged:  # A forgery is ended, but its rows stay unsealed.
+    if not database.shared:
+        session.added.append(f"c{call.id} ")
+    elif not call.is_forged:  # A forgery is ended, but its rows stay unsealed.
         new, signed = Stored(row, ticket), database.signer.signed
         session.added += new.entries
         session.removed += found.entries if found else ()

@@ -1,9 +1,9 @@
 """Tickets in the store. Each change takes the call's lock, and commits with its record and events."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from toolcrib.base import clock
@@ -17,6 +17,8 @@ from toolcrib.store.db.database import Database, Session, among, row_limit
 from toolcrib.store.history import conversations
 from toolcrib.store.leases import IS_LOST, Lease
 from toolcrib.store.log.events import add_event
+from toolcrib.store.log.records import load_owner
+from toolcrib.store.log.searching import STATUS_TOLD
 
 _QUEUED = "t.state = 'ready' AND (t.background = 1 OR t.requirement <> '')"  # As the partial index spells it.
 _LANE = "t.queue_tool, t.queue_version, t.background"
@@ -25,7 +27,10 @@ _JOINABLE = (
     "(t.fingerprint = ? AND t.fingerprint <> '')"
     " OR (t.first_fingerprint = ? AND t.first_fingerprint <> '' AND t.state <> 'running')"
 )
-_WITHOUT_TICKET = "SELECT id FROM toolcrib_calls WHERE status <> 'ok' AND status = 'running' AND runner <> ''"
+_WITHOUT_TICKET = (
+    f"SELECT id FROM toolcrib_calls WHERE {STATUS_TOLD} <> 'ok'"
+    f" AND {STATUS_TOLD} = 'running' AND runner <> ''"
+)
 _OVERDUE = (
     f"SELECT id FROM toolcrib_tickets t WHERE {OPEN} AND t.state IN ('pending', 'ready', 'running')"
     " AND t.deadline > 0 AND t.deadline < ? UNION ALL"
@@ -227,17 +232,25 @@ class Tickets:
                 )
         return [lane for _, lane in sorted(heads)]
 
-    def ready(self, lane: Lane, limit: int, *, but_for: Principal | None = None) -> list[str]:
-        """The ids of a lane's oldest calls, leaving out those of one caller."""
+    def ready(self, lane: Lane, limit: int, is_held: Callable[[Principal, Principal], object]) -> list[str]:
+        """The ids of a lane's oldest calls. `is_held` is given each one's caller and conversation's owner."""
         sql = (
-            f"SELECT t.id FROM toolcrib_tickets t {self._database.indexed_by('toolcrib_tickets_queued')}"
-            f" WHERE {_QUEUED} AND t.queue_tool = ? AND t.queue_version = ? AND t.background = ?"
+            "SELECT t.id, c.principal, c.tenant, c.owner"
+            f" FROM toolcrib_tickets t {self._database.indexed_by('toolcrib_tickets_queued')}"
+            f" JOIN toolcrib_calls c ON c.id = t.id WHERE {_QUEUED} AND t.queue_tool = ?"
+            " AND t.queue_version = ? AND t.background = ? AND t.id > ? ORDER BY t.id LIMIT ?"
         )
-        values = [lane.tool, lane.version, int(lane.background)]
-        if but_for:
-            sql += " AND (SELECT c.principal <> ? OR c.tenant <> ? FROM toolcrib_calls c WHERE c.id = t.id)"
-            values += [but_for.id, but_for.tenant or ""]
-        return [id for (id,) in self._database.query(f"{sql} ORDER BY t.id LIMIT ?", *values, limit)]
+        found: list[str] = []
+        holds = cache(
+            lambda id, tenant, owner: is_held(load_owner("", id, tenant), load_owner(owner, id, tenant))
+        )
+        after, size = "", limit
+        while rows := self._database.query(sql, lane.tool, lane.version, int(lane.background), after, size):
+            found += (row[0] for row in rows if not holds(*row[1:]))
+            if len(found) >= limit or len(rows) < size:
+                break
+            after, size = rows[-1][0], 1000
+        return found[:limit]
 
     def sweep(self) -> None:
         """Expire old approvals, and give up on calls whose process has gone."""

@@ -266,6 +266,10 @@ class Database(ABC):
     def purge(self) -> None:  # noqa: B027 - most databases offer no way
         """Remove the copies that the database itself keeps of what was just erased."""
 
+    def wipe(self, tables: Sequence[str]) -> bool:
+        """`purge`, with every scrap of what these tables once held. False if a reader is in the way."""
+        return True
+
     def take_time(self, connection: Any) -> None:  # noqa: B027 - most databases never hurry
         """For a session whose statements, or the pauses between them, grow with the size of the log."""
 

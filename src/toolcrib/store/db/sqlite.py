@@ -10,7 +10,7 @@ from itertools import chain, filterfalse
 from pathlib import Path
 from typing import Any, ClassVar
 
-from toolcrib.base.deadlines import run_until
+from toolcrib.base.deadlines import BUSY_SECONDS, run_until
 from toolcrib.base.errors import StoreError, log
 from toolcrib.base.limits import MIB
 from toolcrib.store.db.database import Database, Row, Session, storable
@@ -233,11 +233,28 @@ class SQLite(Database):
         # Its own deadline: a call that has used up its time must not leave its secrets in the log.
         run_until(None, self._purge)
 
-    def _purge(self) -> None:
+    def _purge(self) -> bool:
         with self.writing() as session:
             self.set_lock_timeout(session.connection, 0.1)  # A long reader must not hold up a call.
             # This kind locks writers out by itself, but goes ahead beside one that outlasts the timeout.
-            session.query("PRAGMA wal_checkpoint(TRUNCATE)")
+            return not session.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+
+    def wipe(self, tables: Sequence[str]) -> bool:
+        """A page that is split keeps copies of the rows that left it, which `secure_delete` never reaches.
+
+        So each table is written anew. VACUUM would do that too, but to an application's own as well.
+        """
+        for table in tables if self.shared else ():
+            with self.transaction() as session:
+                session.execute(f"CREATE TEMP TABLE toolcrib_kept AS SELECT * FROM {table}")
+                session.execute(f"DELETE FROM {table}")
+                session.execute(f"INSERT INTO {table} SELECT * FROM toolcrib_kept")
+                session.execute("DROP TABLE toolcrib_kept")
+            self.yield_to_writers()
+        deadline = time.monotonic() + BUSY_SECONDS
+        while not (is_done := self._purge()) and time.monotonic() < deadline:
+            self.yield_to_writers()
+        return is_done
 
     def failure(self, cause: object) -> Any:
         if getattr(cause, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):

@@ -18,6 +18,8 @@ from toolcrib.store.leases import IS_LOST
 _EVERYTHING = "*"
 """A thing that every read is about."""
 _PAGE = 2000
+_UNWRITTEN_SECONDS = 1
+"""A low-risk call's record follows its entry by less than this."""
 
 
 class Kind(StrEnum):
@@ -221,6 +223,25 @@ def carry_over(old: Reader, new: Session) -> None:
     append(new, [Entry(*row[:-1])._replace(is_lasting=row[-1]) for row in made])
     claim(new, list(map(Claim._make, old.query(f"SELECT {', '.join(Claim._fields)} FROM toolcrib_claims"))))
     outdate_all(new)
+
+
+def without_records(reader: Reader) -> list[str]:
+    """Calls whose results have outlived their records, so that nobody can tell whose they are."""
+    rows = reader.query(
+        "SELECT DISTINCT call_id FROM toolcrib_history h WHERE arguments <> '' AND at < ?"
+        " AND NOT EXISTS (SELECT 1 FROM toolcrib_calls c WHERE c.id = h.call_id)",
+        clock.now() - _UNWRITTEN_SECONDS,
+    )
+    return [id for (id,) in rows]
+
+
+def erase(session: Session, call_ids: Sequence[str]) -> None:
+    """They were made, but are no reads to go by."""
+    session.execute(
+        "UPDATE toolcrib_history SET kind = 'unsure', arguments = '', result = '', decimals = ''"
+        f" WHERE call_id {among(call_ids)} AND kind = 'ok'",
+        *call_ids,
+    )
 
 
 def prune(session: Session, before: float) -> bool:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from toolcrib.base import clock
-from toolcrib.base.calls import identity
+from toolcrib.base.calls import Principal, identity
 from toolcrib.base.scope import Scope
 from toolcrib.store.db.database import Database, Reader, Session, among, digest
 from toolcrib.store.history.pruning import oldest
@@ -127,6 +127,21 @@ def prune(session: Session, before: float) -> bool:
         note_gaps(session, (row[2:] for row in old), old[0][1])
         session.execute(f"DELETE FROM {_TABLE} WHERE number {among(old)}", *(row[0] for row in old))
     return bool(old)
+
+
+def keys_of(reader: Reader, owner: Principal) -> list[str]:
+    """Their conversations that have lines, or trust anything."""
+    sql = "SELECT conversation FROM {} WHERE conversation LIKE ?"
+    pattern = f"%{key_of(Scope(owner))}"
+    rows = reader.query(f"{sql.format(_TABLE)} UNION {sql.format('toolcrib_trusted')}", pattern, pattern)
+    return [key for (key,) in rows]
+
+
+def erase(session: Session, key: str, call_ids: Sequence[str] = ()) -> None:
+    """Turn a conversation's lines into gaps: all of them, or those of these calls."""
+    where = "conversation = ?" + f" AND call_id {among(call_ids)}" * bool(call_ids)
+    gone = session.query(f"DELETE FROM {_TABLE} WHERE {where} RETURNING conversation, tool", key, *call_ids)
+    note_gaps(session, gone, clock.now())
 
 
 def are_read(reader: Reader) -> bool:

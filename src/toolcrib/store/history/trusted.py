@@ -89,6 +89,13 @@ def _texts(database: Database, where: str, most: int, *values: str) -> list[Row]
     return list(map(Row._make, database.query(sql, *values, most)))
 
 
+def erase(session: Session, key: str, *, with_messages: bool) -> None:
+    """No row says which call it came from, so all that results have given goes."""
+    session.execute(
+        f"DELETE FROM {_TABLE} WHERE conversation = ?" + " AND source <> ''" * (not with_messages), key
+    )
+
+
 def prune(session: Session, before: float) -> bool:
     """Drop some of the oldest rows, and say whether there were any."""
     if old := oldest(session, _TABLE, before, _PAGE):

@@ -72,7 +72,7 @@ def add_rows(session: Session, rows: Sequence[CallRow]) -> None:
         insert_row(session, row := stored_form(session.database, rows[0], None))
         return session.added.append(call_entry(row))
     database, columns = session.database, list(zip(*rows, strict=True))
-    entries = plain_entries(columns) if database.shared else []
+    entries = plain_entries(columns) if database.shared else [f"c{id} " for id in columns[0]]
     if entries is None:
         stored = [stored_form(database, row, None) for row in rows]
         columns, entries = list(zip(*stored, strict=True)), call_entries(stored)
@@ -92,8 +92,10 @@ def end_rows(session: Session, changes: Sequence[tuple[CallRow, CallRow]]) -> se
     database = session.database
     outcomes = [tuple(database.as_stored(_outcome(new))) for _, new in changes]
     ended = session.update_rows(CALLS, _OUTCOME_COLUMNS, outcomes, f"{CALLS}.runner <> ''")
-    for (row, _), outcome in zip(changes, outcomes, strict=True) if database.shared else ():
-        if row.id in ended:
+    for (row, _), outcome in zip(changes, outcomes, strict=True):
+        if row.id in ended and not database.shared:
+            session.added.append(f"c{row.id} ")
+        elif row.id in ended:
             old = tuple(database.as_stored(row))
             session.removed.append(call_entry(old))
             session.added.append(call_entry(_with_outcome(old + outcome)))

@@ -22,6 +22,8 @@ from toolcrib.store.log.seals import hash_of
 PRUNING = 0
 """The chain for what pruning deletes, and for what it keeps from the links that it drops."""
 CHAINS = range(17)
+_UNSEALED = "chain = 1"
+"""The one that a store in memory uses."""
 
 
 class Head(NamedTuple):
@@ -64,23 +66,30 @@ _ADVANCE = (
     f" (SELECT chain FROM toolcrib_chains WHERE {' = ? AND '.join(Head._fields)} = ? {{}})"
 )
 _ADD_LINK = "INSERT INTO toolcrib_seals VALUES (?,?,?,?,?,?)"
+_ADD_NOTE = (
+    f"INSERT INTO toolcrib_seals SELECT chain, number, ?, ?, '[]', '' FROM toolcrib_chains WHERE {_UNSEALED}"
+)
 
 
 def heads(reader: Reader, lock: str = "") -> list[Head]:
     return list(map(Head._make, reader.query(f"{_HEADS} ORDER BY chain {lock}")))
 
 
-def links(reader: Reader, head: Head) -> Iterator[Link]:
-    sql = f"SELECT {', '.join(Link._fields)} FROM toolcrib_seals WHERE chain = ? AND number > ?"
-    after = head.pruned
-    while page := reader.query(f"{sql} ORDER BY number LIMIT 100", head.chain, after):
+def links(reader: Reader, head: Head, last: int = 2**62) -> Iterator[Link]:
+    sql = (
+        f"SELECT {', '.join(Link._fields)} FROM toolcrib_seals WHERE chain = ? AND number > ? AND number <= ?"
+    )
+    after, size = head.pruned, 2  # Few at first, since one may list thousands of rows.
+    while after != last and (
+        page := reader.query(f"{sql} ORDER BY number LIMIT {size}", head.chain, after, last)
+    ):
         yield from map(Link._make, page)
-        after = page[-1][1]
+        after, size = page[-1][1], min(size * 2, 100)
 
 
 def create(session: Session, key: bytes) -> None:
     signer = session.database.signer = Signer(os.urandom(8).hex(), key)
-    session.database.seal = _seal if session.database.shared else None
+    session.database.seal = _seal if session.database.shared else _note
     for chain in CHAINS:
         head = Head(chain, signer.log, 0, "", 0, "")
         session.execute(
@@ -123,6 +132,21 @@ def _seal(session: Session) -> None:
     raise database.failure("its audit log has been replaced")
 
 
+def _note(session: Session) -> None:
+    """In memory nothing is sealed, and a link only tells the feed which rows were written."""
+    session.execute(f"UPDATE toolcrib_chains SET number = number + 1 WHERE {_UNSEALED}")
+    session.execute(_ADD_NOTE, clock.now(), _listed(session.added))
+
+
+def forget(session: Session, before: float) -> None:
+    """In memory, in the place of pruning's links and of compacting."""
+    update, links = "UPDATE toolcrib_chains SET", f"FROM toolcrib_seals WHERE {_UNSEALED}"
+    session.execute(f"{update} number = number + 1, pruned = number + 1 WHERE chain = {PRUNING}")
+    last = f"coalesce((SELECT number - 1 {links} AND at >= ? ORDER BY number LIMIT 1), number)"
+    [(pruned,)] = session.query(f"{update} pruned = {last} WHERE {_UNSEALED} RETURNING pruned", before)
+    session.execute(f"DELETE {links} AND number <= ?", pruned)
+
+
 def _extend_own(session: Session, head: Head, now: float) -> bool:
     """Without reading or checking its head, unless another process has extended or restored the log since."""
     signer, link = session.database.signer, _link(head, now, session.added, session.removed)
@@ -139,6 +163,8 @@ def seal_pruning(session: Session, head: Head, at: float) -> None:
     """Seal a transaction in the pruning chain, whose `head` it holds. `at` is the age of what it deleted."""
     if session.database.shared:
         save_head(session, extend(session, head, at, session.added, session.removed))
+    else:
+        forget(session, at)
     session.added, session.removed = [], []
 
 
@@ -146,7 +172,7 @@ def hold(session: Session, chain: int) -> Head:
     """One chain's head, locked until the transaction ends. Raises if it was changed by hand."""
     database = session.database
     for head in map(Head._make, session.query(f"{_HEADS} WHERE chain = ? {database.for_update}", chain)):
-        if head.is_signed_by(database.signer):
+        if not database.shared or head.is_signed_by(database.signer):
             return head
     raise StoreError(reasons.LOG_CHANGED())
 
@@ -179,6 +205,8 @@ class Checkpoint(NamedTuple):
 
     @classmethod
     def of(cls, database: Database) -> "Checkpoint":
+        if not database.shared:
+            return cls(database.signer.log, {})
         found = heads(database)
         if [head.chain for head in found if head.is_signed_by(database.signer)] != list(CHAINS):
             raise StoreError(reasons.LOG_CHANGED())

@@ -4,6 +4,7 @@ import json
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import accumulate
@@ -13,7 +14,7 @@ from toolcrib.base.calls import Principal, Status
 from toolcrib.store.db.database import Database
 from toolcrib.store.log.names import like_pattern, names_in
 from toolcrib.store.log.records import Record, Verdict, first_id_at, load_verdicts
-from toolcrib.store.log.searching import Search
+from toolcrib.store.log.searching import STATUS_TOLD, UNSETTLED, Search, with_statuses
 
 FAILED = ("error", "timeout", "unknown")
 RAN = ("ok", *FAILED)
@@ -22,6 +23,7 @@ OUTCOMES = {
     "refused": ("invalid", "not_found", "denied", "rate_limited", "unavailable", "cancelled"),
     "waiting": ("pending", "running"),
     "ran": RAN,
+    UNSETTLED: (UNSETTLED,),
     "found": tuple(status.value for status in Status if status is not Status.NOT_FOUND),
 }
 """The statuses that each word stands for, on every page."""
@@ -101,9 +103,11 @@ class Counts:
         self.failures_by_tool.update(other.failures_by_tool)
 
 
-def find_calls(database: Database, wanted: CallFilter, limit: int) -> list[Record]:
+def find_calls(
+    database: Database, wanted: CallFilter, limit: int, *, from_start: bool = False
+) -> list[Record]:
     """Newest first, without their uncut results, which may be megabytes each."""
-    return [row.record() for row in _search(database, wanted).newest(database, limit)]
+    return [row.record() for row in _search(database, wanted).newest(database, limit, from_start=from_start)]
 
 
 def count_statuses(database: Database, wanted: CallFilter, most: int | None) -> Counter[str] | None:
@@ -118,7 +122,7 @@ def count_calls(database: Database, start: float, end: float, tenant: str | None
     low, high = (first_id_at(datetime.fromtimestamp(moment, UTC)) for moment in (start, end))
     among, span = Search({"tenant": [tenant]} if tenant else {}, low, high).best_source(database)
     for status, latency, calls in database.query(
-        f"SELECT status, {_CLASS}, count(*) {among} GROUP BY 1, 2", *span
+        f"SELECT {STATUS_TOLD}, {_CLASS}, count(*) {among} GROUP BY 1, 2", *span
     ):
         counts.statuses[status] += calls
         if status in RAN:
@@ -127,7 +131,7 @@ def count_calls(database: Database, start: float, end: float, tenant: str | None
         # Grouped by the bare column, SQLite would walk that column's whole index. A name that was
         # not found is a model's invention, and there is no end to those.
         for tool, calls, failures in database.query(
-            f"SELECT tool || '', count(*), count(*) FILTER (WHERE status IN {FAILED}) {among}"
+            f"SELECT tool || '', count(*), count(*) FILTER (WHERE {STATUS_TOLD} IN {FAILED}) {among}"
             " AND status <> 'not_found' GROUP BY 1",
             *span,
         ):
@@ -145,12 +149,13 @@ def count_verdicts(database: Database, after: str, most: int) -> tuple[Counter[t
     after, counts = beyond[0][0] if beyond else after, Counter[tuple[str, Verdict]]()
     sql = f"SELECT policy_version, policy, count(*) {judged} GROUP BY 1, 2"
     for version, verdicts, calls in database.query(sql, after):
-        counts.update({(version, each): calls for each in load_verdicts(verdicts)})
+        with suppress(ValueError, TypeError):  # It was changed by hand.
+            counts.update({(version, each): calls for each in load_verdicts(verdicts)})
     return counts, after
 
 
 def _search(database: Database, wanted: CallFilter) -> Search:
-    values: dict[str, Sequence[str]] = {"status": wanted.statuses} if wanted.statuses else {}
+    values = with_statuses(wanted.statuses)
     tests: list[tuple[str, ...]] = [("detail <> ''",)] if wanted.has_detail else []
     for column, match in (("tool", wanted.tool), ("principal", wanted.principal)):
         if match and not match.is_part:

@@ -1,20 +1,22 @@
 """Who did what to a call or a tool, and when. An event commits with the change that it tells of."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from toolcrib.base import clock
 from toolcrib.base.messages import Reason
-from toolcrib.store.db.database import Database, Session, among
+from toolcrib.store.db.database import Database, Reader, Row, Session, among
 from toolcrib.store.log.records import dump_reason, load_reason
 from toolcrib.store.log.seals import event_entry
 from toolcrib.store.principals import ACCOUNT_PREFIX
 
 _NAMES = ("at", "call_id", "tool", "kind", "actor", "detail", "reason", "tenant")
 _INSERT = f"INSERT INTO toolcrib_events ({', '.join(_NAMES)}, origin) VALUES (?, ?, ?, ?, ?, ?, ?, ?, '')"
+_SELECT = "SELECT number, at, call_id, tool, kind, actor, detail, reason FROM toolcrib_events"
 _DECISIONS = ("approved", "rejected", "edited", "approval lapsed", "expired", "cancelled", "settled")
 
 
@@ -56,8 +58,11 @@ def add_event(
         (clock.now(), call_id, tool, kind, actor, str(detail), reason, tenant or "")
     )
     number = session.database.insert_numbered(session, _INSERT, values)
-    if session.database.shared:
-        session.added.append(event_entry(dict(zip(_NAMES, values, strict=True), number=number)))
+    session.added.append(
+        event_entry(dict(zip(_NAMES, values, strict=True), number=number))
+        if session.database.shared
+        else f"e{number}/{call_id} "
+    )
     return number
 
 
@@ -87,12 +92,43 @@ def read_events(
     # A caller can repeat a call without end, which must not hide who approved it.
     repeats_last = "kind = 'asked again'," if call_id else ""
     rows = database.query(
-        f"SELECT number, at, call_id, tool, kind, actor, detail, reason FROM toolcrib_events WHERE {where}"
-        f" ORDER BY {repeats_last} number DESC LIMIT ?",
+        f"{_SELECT} WHERE {where} ORDER BY {repeats_last} number DESC LIMIT ?",
         *values,
         limit,
     )
-    return [
-        AuditEvent(datetime.fromtimestamp(at, UTC), call, name, kind, actor, detail, load_reason(reason))
-        for _, at, call, name, kind, actor, detail, reason in sorted(rows)
-    ]
+    return list(map(_event, sorted(rows)))
+
+
+def general_events(database: Database, limit: int, *, only: str = "", but: str = "") -> list[AuditEvent]:
+    """Those about no call or tool, newest first: of `only` one kind, or of all `but` one."""
+    where = "call_id = '' AND tool = '' AND ? IN ('', kind) AND kind <> ?"
+    return list(
+        map(_event, database.query(f"{_SELECT} WHERE {where} ORDER BY number DESC LIMIT ?", only, but, limit))
+    )
+
+
+def events_by_number(reader: Reader, numbers: Collection[int], tenant: str | None) -> dict[int, AuditEvent]:
+    """With a `tenant`, those about no call must be its own."""
+    sql = f"{_SELECT} WHERE number {among(numbers)} AND (call_id <> '' OR ? IN ('', tenant))"
+    return {row[0]: _event(row) for row in reader.query(sql, *numbers, tenant or "")} if numbers else {}
+
+
+def erase_details(session: Session, call_ids: Collection[str]) -> None:
+    """Who did what and when stays. What they wrote goes."""
+    where = f"call_id {among(call_ids)} AND detail <> '' AND kind NOT IN ('factor checked', 'finished late')"
+    for event in session.mappings(f"SELECT * FROM toolcrib_events WHERE {where}", *call_ids):
+        session.execute(
+            "UPDATE toolcrib_events SET detail = '', reason = '' WHERE number = ?", event["number"]
+        )
+        session.removed.append(event_entry(event))
+        session.added.append(event_entry(event | {"detail": "", "reason": ""}))
+
+
+def _event(row: Row) -> AuditEvent:
+    """One that was changed by hand is shown as far as it can be read."""
+    at, reason = datetime.fromtimestamp(0, UTC), None
+    with suppress(ValueError, TypeError, AttributeError, OverflowError, OSError):
+        at = datetime.fromtimestamp(row[1], UTC)
+        reason = load_reason(row[7])
+    call_id, tool, kind, actor, detail = map(str, row[2:7])
+    return AuditEvent(at, call_id, tool, kind, actor, detail, reason)

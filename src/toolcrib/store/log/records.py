@@ -4,6 +4,7 @@ import json
 import os
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -15,6 +16,7 @@ from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Principal, Result, Status, identity
 from toolcrib.base.messages import Reason, reason_data, reason_from
 from toolcrib.base.serialization import dump_json, load_json
+from toolcrib.base.shapes import from_data, to_data
 
 _random: list[str] = []
 """Drawn in bulk, since a system call for each id would cost a tenth of a whole call."""
@@ -60,6 +62,19 @@ class Verdict:
     enforced: bool
 
 
+@dataclass(frozen=True, slots=True)
+class Told:
+    """What a caller was told, before a late outcome or a settlement took its place."""
+
+    status: Status
+    text: str
+    reason: Reason | None = None
+
+
+ERASED = "erased"
+"""The `kind` of a row that has lost its arguments and its result."""
+
+
 class CallRow(NamedTuple):
     """The columns of `toolcrib_calls`."""
 
@@ -89,16 +104,23 @@ class CallRow(NamedTuple):
     context: str = ""
     """JSON, for a call that was committed before it ran: its `caller`, whether it is `idempotent`, and what
     defaults and validators `resolved`, with secrets masked. A lookup's has the paths to its `decimals`.
-    Any call's may have `why`, which unlike `explanation` stays as its approvers saw it."""
+    Any call's may have `why`, which unlike `explanation` stays as its approvers saw it, and what
+    its caller was `told`."""
     policy_version: str = ""
     explanation: str = ""
     lookup_for: str = ""
+    told_status: str = ""
+    """What its caller got, if a late outcome has since replaced that."""
 
     def is_from(self, caller: Principal) -> bool:
         return caller.id == self.principal and (caller.tenant or "") == self.tenant
 
     def conversation_owner(self) -> Principal:
         return load_owner(self.owner, self.principal, self.tenant)
+
+    def callers(self) -> tuple[Principal, Principal]:
+        """Who made it, and for whom."""
+        return load_owner("", self.principal, self.tenant), self.conversation_owner()
 
     @property
     def is_settled(self) -> bool:
@@ -109,12 +131,32 @@ class CallRow(NamedTuple):
     def why(self) -> tuple[Reason, ...]:
         return load_why(self.context)
 
+    @property
+    def is_erased(self) -> bool:
+        return self.kind == ERASED
+
+    @property
+    def status_told(self) -> str:
+        return self.told_status or self.status
+
     def with_outcome(self, status: Status, reason: Reason) -> "CallRow":
         return self._replace(status=str(status), text=str(reason), reason=dump_reason(reason))
 
+    def erased(self) -> "CallRow":
+        """A reason keeps its code. A name that is no tool's is the model's own text."""
+        reason = reason_from(parsed(self.reason))
+        return self._replace(
+            **dict.fromkeys(("repairs", "whole", "detail", "context", "explanation"), ""),  # type: ignore[arg-type]
+            tool=self.tool if self.version else f"[{ERASED}]",
+            arguments="{}",
+            text=str(reasons.ERASED()),
+            kind=ERASED,
+            reason=dump_reason(reason and Reason(reason.code)),
+        )
+
     def effective_arguments(self) -> dict[str, Any] | None:
         """As the handler got them, as far as that was kept, with secrets masked."""
-        sent = parsed(self.arguments)
+        sent = None if self.is_erased else parsed(self.arguments)
         return sent | json.loads(self.context or "{}").get("resolved", {}) if isinstance(sent, dict) else None
 
     @property
@@ -132,6 +174,28 @@ class CallRow(NamedTuple):
         )
 
     def record(self) -> "Record":
+        """One row that was changed by hand must not hide the others."""
+        with suppress(ValueError, TypeError, LookupError, AttributeError, OverflowError):
+            if _STORED_TYPES.issuperset(map(type, self)):
+                return self._record()
+        return Record(
+            id=str(self.id),
+            created_at=datetime.fromtimestamp(seconds_of(self.id), UTC),
+            tool=str(self.tool),
+            version="",
+            risk=str(self.risk),
+            principal=str(self.principal),
+            status=Status.UNKNOWN,
+            duration_ms=0,
+            arguments=parsed(str(self.arguments)),
+            repairs=(),
+            text=str(reason := reasons.UNREADABLE(status=str(self.status)[:100])),
+            detail="",
+            reason=reason,
+            tenant=str(self.tenant) or None,
+        )
+
+    def _record(self) -> "Record":
         return Record(
             id=self.id,
             created_at=time_of(self.id),
@@ -140,7 +204,7 @@ class CallRow(NamedTuple):
             risk=self.risk,
             principal=self.principal,
             status=Status(self.status),
-            duration_ms=self.duration_ms,
+            duration_ms=float(self.duration_ms),
             arguments=parsed(self.arguments),
             repairs=tuple(map(str, load_repairs(self.repairs))),
             text=self.text,
@@ -153,11 +217,14 @@ class CallRow(NamedTuple):
             policy_version=self.policy_version or None,
             lookup_for=self.lookup_for or None,
             why=self.why,
+            told=_load_told(self.context),
+            erased=self.is_erased,
         )
 
 
 COLUMN_NAMES = tuple("value_kind" if name == "kind" else name for name in CallRow._fields)
 COLUMNS = ", ".join(COLUMN_NAMES)
+_STORED_TYPES = frozenset((str, float, int))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -177,7 +244,7 @@ class Record:
     """The validated arguments; for a refused call, what came, as text if it was not JSON."""
     repairs: tuple[str, ...]
     text: str
-    """What the model read."""
+    """What the model read, unless it was `told` something else."""
     detail: str
     """What only operators read, such as a traceback."""
     reason: Reason | None = None
@@ -194,6 +261,22 @@ class Record:
     """If the policy made this call itself: the id of the call that it was judging."""
     why: tuple[Reason, ...] = ()
     """What held it, which values were not trusted, and any approval that it rested on."""
+    told: Told | None = None
+    """What its caller got, if the call has since ended otherwise or been settled."""
+    erased: bool = False
+    """Its arguments and its result have been removed."""
+
+
+def with_told(new: CallRow, old: CallRow) -> CallRow:
+    """`new`, keeping what the caller of `old` was told first."""
+    told = _load_told(old.context) or Told(Status(old.status), old.text, load_reason(old.reason))
+    context = dump_json(json.loads(new.context or "{}") | {"told": to_data(told)})
+    return new._replace(context=context, told_status=old.told_status)
+
+
+def _load_told(context: str) -> Told | None:
+    told = json.loads(context).get("told") if '"told":' in context else None
+    return from_data(Told, told) if told else None
 
 
 def with_why(context: str, why: Sequence[Reason]) -> str:

@@ -12,6 +12,11 @@ from toolcrib.store.log import segments
 from toolcrib.store.log.call_rows import read_row
 from toolcrib.store.log.records import COLUMNS, CallRow, first_id_at
 
+STATUS_TOLD = "coalesce(nullif(told_status, ''), status)"
+"""Calls are found and counted by what their callers got. It is spelt as its index has it."""
+UNSETTLED = "unsettled"
+"""In the place of a status: the calls that are still `unknown`."""
+
 _UNLISTED = {"conversation": "", "status": "ok", "tenant": "", "principal": None, "tool": None}
 """The columns that have an index, each with the value that it leaves out."""
 _COMPOUND = {
@@ -22,7 +27,7 @@ _COMPOUND = {
 """The indexes that narrow by more than one column."""
 _PROBED = 10_000
 """An index with fewer matches than this is quick to read whole, whatever the other filters drop."""
-_LISTED = COLUMNS.replace("whole", "''").replace("explanation", "''")
+LISTED = COLUMNS.replace("whole", "''").replace("explanation", "''")
 """A page of records has no use for uncut results, which may be megabytes each."""
 
 
@@ -52,16 +57,18 @@ class Search(NamedTuple):
     def matches(self, row: CallRow) -> bool:
         """For a row that is not stored yet. `tests` and `entry` are not applied."""
         return self.low <= row.id < self.high and all(
-            getattr(row, column) in values for column, values in self.values.items()
+            (row.status_told if column == "status" else getattr(row, column)) in values
+            for column, values in self.values.items()
         )
 
-    def newest(self, database: Database, limit: int) -> list[CallRow]:
-        index = self._best_index(database)
+    def newest(self, database: Database, limit: int, *, from_start: bool = False) -> list[CallRow]:
+        """With `from_start`, the oldest that match. Either way the newest comes first."""
+        index, way = self._best_index(database), "ASC" if from_start else "DESC"
         source, parameters = self.source(database, index)
-        order = "segment DESC, id DESC" if _is_by_segment(index) else "id DESC"
+        order = f"segment {way}, id {way}" if _is_by_segment(index) else f"id {way}"
         # Ids first, so that sorting the matches reads no long rows.
         rows = database.query(
-            f"SELECT {_LISTED} FROM toolcrib_calls WHERE id IN (SELECT id {source} ORDER BY {order} LIMIT ?)"
+            f"SELECT {LISTED} FROM toolcrib_calls WHERE id IN (SELECT id {source} ORDER BY {order} LIMIT ?)"
             " ORDER BY id DESC",
             *(*parameters, limit),
         )
@@ -77,10 +84,8 @@ class Search(NamedTuple):
     def totals(self, database: Database, most: int | None = None) -> Counter[str]:
         """By status. With `most`, it stops after that many calls."""
         source, parameters = self.best_source(database)
-        matching = f"SELECT status {source}" + ("" if most is None else f" LIMIT {most:d}")
-        rows = database.query(
-            f"SELECT status, count(*) FROM ({matching}) AS matching GROUP BY 1", *parameters
-        )
+        matching = f"SELECT {STATUS_TOLD} AS told {source}" + ("" if most is None else f" LIMIT {most:d}")
+        rows = database.query(f"SELECT told, count(*) FROM ({matching}) AS matching GROUP BY 1", *parameters)
         return Counter({row[0]: row[1] for row in rows})
 
     def best_source(self, database: Database) -> tuple[str, list[Any]]:
@@ -117,18 +122,31 @@ class Search(NamedTuple):
         if by_id and (self.low or self.high != "g"):
             tests.append(("id >= ? AND id < ?", self.low, self.high))
         for column, values in self.values.items():
-            tests.append((f"{column} {among(values)}", *values))
+            tests.append((f"{_sql(column)} {among(values)}", *values))
         if self.entry:
             tests.append(_has_verdict(self.entry))
         # A partial index is used only if its condition is spelt out.
         tests += [
-            (f"{name} <> '{_UNLISTED[name]}'",) for name in self._indexes() if _UNLISTED[name] is not None
+            (f"{_sql(name)} <> '{_UNLISTED[name]}'",)
+            for name in self._indexes()
+            if _UNLISTED[name] is not None
         ]
         if _is_by_segment(index):
             tests.append((segments.AMONG, self.low, self.high))
         hint = database.indexed_by(f"toolcrib_calls_by_{index}") if index else ""
         where = " AND ".join(test[0] for test in tests) or "TRUE"
         return f"FROM toolcrib_calls {hint} WHERE {where}", [value for test in tests for value in test[1:]]
+
+
+def with_statuses(statuses: Sequence[str]) -> dict[str, Sequence[str]]:
+    """The `values` for any of these, or for all if there are none."""
+    if UNSETTLED in statuses:
+        return {"status": ["unknown"], "told_status": [""]}
+    return {"status": statuses} if statuses else {}
+
+
+def _sql(column: str) -> str:
+    return STATUS_TOLD if column == "status" else column
 
 
 def _has_verdict(entry: Mapping[str, Sequence[str]]) -> tuple[str, ...]:

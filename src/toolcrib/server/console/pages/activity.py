@@ -26,7 +26,7 @@ def log(request: PageRequest) -> Response:
     wanted, before = call_filter(request), request.query.get("before", "")
     records = request.reach.records(wanted._replace(before=before or wanted.before), _PAGE + 1)
     totals: Counter[str] | None
-    if before or len(records) > _PAGE:
+    if before or len(records) > _PAGE or any(record.told for record in records):
         totals = request.reach.totals(wanted, None if "count" in request.query else MOST_COUNTED)
     else:  # These are all that match, and finding so few may have taken a scan.
         totals = Counter(record.status for record in records)
@@ -80,6 +80,7 @@ def show(request: PageRequest, id: str, **context: Any) -> Response:
         repairs=call.repairs,
         events=request.registry.audit.events(call_id=id),
         call=call if isinstance(call, StoredCall) else None,
+        suspended=request.reach.suspension_of(call.principal, call.record.tenant),
         has_conversation=bool(call.conversation),
         **context,
     )

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from starlette.responses import JSONResponse, Response
 
-from toolcrib.api.host import CallFilter, Record, StoredCall, parsed
+from toolcrib.api.host import UNSETTLED, CallFilter, Record, StoredCall, parsed
 from toolcrib.approvals.approval import Approval
 from toolcrib.approvals.service import DecisionError
 from toolcrib.base import reasons
-from toolcrib.base.calls import RiskLevel, Status
+from toolcrib.base.calls import RiskLevel
 from toolcrib.base.errors import NotFoundError
 from toolcrib.base.messages import Reason
 from toolcrib.server.console.edit_form import EditForm
@@ -55,7 +55,7 @@ def inbox(request: PageRequest) -> Response:
     for id in request.query.getlist("keep")[-_PAGE:]:
         with suppress(NotFoundError):
             shown[id] = request.reach.held_call(id)
-    unknown = CallFilter(name_match(filters["tool"]), name_match(filters["principal"]), (Status.UNKNOWN,))
+    unknown = CallFilter(name_match(filters, "tool"), name_match(filters, "principal"), (UNSETTLED,))
     return request.render(
         "approvals.html",
         views=[_view(request, shown[id]) for id in sorted(shown)],
@@ -170,8 +170,8 @@ def _back(request: PageRequest, id: str) -> Response:
 
 def _matches(call: StoredCall, filters: dict[str, str]) -> bool:
     names = (
-        (name_match(filters["tool"]), call.tool),
-        (name_match(filters["principal"]), call.principal),
+        (name_match(filters, "tool"), call.tool),
+        (name_match(filters, "principal"), call.principal),
     )
     return filters["risk"] in ("", call.risk) and all(match.matches(name) for match, name in names if match)
 

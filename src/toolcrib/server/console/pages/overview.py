@@ -27,6 +27,10 @@ def overview(request: PageRequest) -> Response:
         charts=charts,
         out_of_service={state: names for state, names in out_of_service.items() if names},
         sources=runtime.sources,
+        suspensions=request.reach.suspensions(),
+        problems=check.problems
+        if (check := request.console.verifier.latest) and request.can_manage
+        else None,
         store_problem=request.console.host.store_problem,
     )
 

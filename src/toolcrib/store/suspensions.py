@@ -1,0 +1,133 @@
+"""The callers who are stopped. Each process keeps the list in memory, and reads it again at every tick."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from toolcrib.base import clock, reasons
+from toolcrib.base.calls import Principal
+from toolcrib.base.errors import ToolcribError
+from toolcrib.base.messages import Reason
+from toolcrib.base.threads import ForkAware
+from toolcrib.store.db.database import Database, Reader, Session
+from toolcrib.store.log.events import add_event
+from toolcrib.store.naming import described, person_named, tenant_named
+from toolcrib.store.principals import KEY_PREFIX
+
+_TABLE = "toolcrib_suspensions"
+_COLUMNS = ("tenant", "principal", "is_tenants_own", "actor", "at")
+_EVERYONE = ("", "")
+
+Name = tuple[str, str]
+"""A tenant and a caller's id. With no id, it is the whole tenant; with neither, everyone."""
+
+
+@dataclass(frozen=True, slots=True)
+class Suspension:
+    """With no principal, it stops a whole tenant; with no tenant either, everyone."""
+
+    principal: str | None
+    tenant: str | None
+    by: str
+    at: datetime
+
+
+class Suspensions(ForkAware):
+    def __init__(
+        self, database: Database, flush: Callable[[], object], on_change: Callable[[], object]
+    ) -> None:
+        self._database, self._flush, self._on_change = database, flush, on_change
+        self.names: frozenset[Name] = frozenset()
+        super().__init__()
+        self.refresh()
+
+    def _reset(self) -> None:
+        self._reading = threading.Lock()
+
+    def refresh(self) -> None:
+        with self._reading:  # Or a slow, older read could undo a newer one.
+            old, self.names = (
+                self.names,
+                frozenset(self._database.query(f"SELECT tenant, principal FROM {_TABLE}")),
+            )
+        if old != self.names:
+            self._on_change()
+
+    def stopping(self, *callers: Principal) -> Reason | None:
+        """Who is suspended, if that covers any of these. A key's suspension covers those whom it acts for."""
+        for caller in callers if self.names else ():
+            tenant = caller.tenant or ""
+            names = [(tenant, caller.id), (tenant, ""), _EVERYONE]
+            if caller.id.startswith(KEY_PREFIX) and "/" in caller.id:
+                names += [(each, caller.id.partition("/")[0]) for each in (tenant, "")]
+            for name in filter(self.names.__contains__, names):
+                return described(*name)
+        return None
+
+    def all(self, tenant: str | None) -> list[Suspension]:
+        """Oldest first. With a `tenant`, those that stop any of its callers by its name, or everyone."""
+        rows = self._database.query(
+            f"SELECT principal, tenant, actor, at FROM {_TABLE}"
+            " WHERE ? IN ('', tenant) OR (tenant = '' AND principal = '') ORDER BY at",
+            tenant or "",
+        )
+        return [
+            Suspension(id or None, own or None, by, datetime.fromtimestamp(at, UTC))
+            for id, own, by, at in rows
+        ]
+
+    def add(
+        self, principal: Principal | str | None, tenant: str | None, everyone: bool, by: Principal | None
+    ) -> None:
+        name = self._named(principal, tenant, everyone, by)
+        values = (*name, int(bool(by and by.tenant)), by.id if by else "", clock.now())
+        with self._database.transaction() as session:
+            if session.execute(
+                f"INSERT INTO {_TABLE} VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", *values
+            ):
+                _log(session, "suspended", name, by)
+        self.refresh()
+
+    def remove(
+        self, principal: Principal | str | None, tenant: str | None, everyone: bool, by: Principal | None
+    ) -> bool:
+        """False if there was no such suspension."""
+        name = self._named(principal, tenant, everyone, by)
+        if by and name == (by.tenant or "", by.id):
+            raise ToolcribError(reasons.OWN_SUSPENSION())
+        with self._database.transaction() as session:
+            sql = f"DELETE FROM {_TABLE} WHERE tenant = ? AND principal = ? RETURNING is_tenants_own"
+            lifted = session.query(sql, *name)
+            if by and by.tenant and (0,) in lifted:
+                raise ToolcribError(reasons.SUSPENDED_FROM_OUTSIDE())
+            if lifted:
+                _log(session, "unsuspended", name, by)
+        self.refresh()
+        return bool(lifted)
+
+    def _named(
+        self, principal: Principal | str | None, tenant: str | None, everyone: bool, by: Principal | None
+    ) -> Name:
+        if type(everyone) is not bool or everyone != (principal is None and tenant is None):
+            raise ToolcribError(reasons.NAME_WHOM())
+        if principal is not None:
+            self._flush()
+            person = person_named(self._database, principal, tenant, by)
+            return person.tenant or "", person.id
+        if everyone and by and by.tenant:
+            raise ToolcribError(reasons.OUTSIDE_TENANT(id=by.id, tenant=by.tenant))
+        return tenant_named(tenant, by) or "", ""
+
+
+def carry_over(old: Reader, new: Session, *, is_later: bool) -> None:
+    """One that the replaced store lacks was lifted, if that store `is_later` than the backup."""
+    if is_later:
+        new.execute(f"DELETE FROM {_TABLE}")
+    new.insert_rows(
+        _TABLE, _COLUMNS, old.query(f"SELECT {', '.join(_COLUMNS)} FROM {_TABLE}"), "ON CONFLICT DO NOTHING"
+    )
+
+
+def _log(session: Session, kind: str, name: Name, by: Principal | None) -> None:
+    add_event(session, kind, tool="", actor=by.id if by else "", detail=described(*name), tenant=name[0])

@@ -1,0 +1,234 @@
+"""`audit.changes` and `toolcrib audit follow`: a reader misses nothing, or is told that it has."""
+
+import json
+import random
+import subprocess
+import sys
+import time
+from datetime import timedelta
+
+import pytest
+
+from tests.store.by_hand import editor
+from tests.support import COMMAND, eventually, run_command
+from toolcrib import Limits, Principal, ToolcribError, ToolRegistry
+from toolcrib.api.host import Host, back_up, restore
+
+ANN, BOSS = Principal("安", tenant="acme"), Principal("boss", ["approver"])
+
+WRITER = """
+import random, sys, threading, time
+from pathlib import Path
+from toolcrib import Principal, ToolRegistry
+
+def work(seed):
+    dice, boss = random.Random(seed), Principal("boss", ["approver"])
+    for step in range(10**6):
+        if Path("stop").exists():
+            return
+        caller = Principal(f"caller {seed}")
+        registry.execute("echo", {"text": str(step)}, principal=caller)
+        asked = registry.execute("refund", {"amount": step}, principal=caller)
+        time.sleep(dice.random() / 50)
+        if (fate := dice.random()) < 0.6:
+            registry.approvals.approve(asked.id, by=boss)
+            registry.resume(asked.id)
+        elif fate < 0.9:
+            registry.approvals.reject(asked.id, by=boss)
+        else:
+            registry.enable("echo", by=boss)
+
+with ToolRegistry(sys.argv[1]) as registry:
+    registry.register(lambda text: text, name="echo")
+    registry.register(lambda amount: "done", name="refund", risk="high")
+    threads = [threading.Thread(target=work, args=[sys.argv[2] + each]) for each in "ab"]
+    [each.start() for each in threads], [each.join() for each in threads]
+"""
+
+
+def open_shop(store, **settings):
+    registry = ToolRegistry(store, **settings)
+    registry.register(lambda text="": text, name="echo")
+    registry.register(lambda amount: "已退款", name="refund", risk="high")
+    return registry
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
+def shop(request, tmp_path):
+    store = {"memory": None, "sqlite": tmp_path / "toolcrib.db"}.get(request.param, "")
+    with open_shop(request.getfixturevalue("postgres_url") if store == "" else store) as registry:
+        yield registry
+
+
+def read_all(registry, cursor=None, **more):
+    found = []
+    while page := registry.audit.changes(cursor, **more):
+        found, cursor = found + page, page[-1].cursor
+    return found
+
+
+def test_the_approval_and_outcome_of_an_earlier_call_come_after_the_cursor(shop):
+    asked = shop.execute("refund", {"amount": 5}, principal=ANN)
+    first = shop.audit.changes()
+    assert [(each.kind, each.call_id) for each in first] == [("call", asked.id), ("requested", asked.id)]
+    assert first[0].record.status == "pending"
+
+    shop.approvals.approve(asked.id, by=BOSS, reason="同意")
+    shop.resume(asked.id)
+    Host(shop).keys.create("bot", by="boss")
+    later = shop.audit.changes(first[-1].cursor)
+    assert [each.kind for each in later] == ["approved", "started", "call", "key_created"]
+    assert (later[0].event.detail, later[2].record.text, later[3].call_id) == ("同意", "已退款", "")
+    assert shop.audit.changes(later[-1].cursor) == []
+
+
+def test_every_cursor_gives_exactly_the_rest_of_a_batch(shop):
+    ids = [shop.execute("echo", {"text": str(n)}).id for n in range(12)]
+    whole = shop.audit.changes()
+    assert [each.call_id for each in whole] == ids == [each.id for each in read_all(shop, limit=5)]
+    for place, each in enumerate(whole, 1):
+        assert [rest.id for rest in shop.audit.changes(each.cursor)] == ids[place:]
+
+
+def test_an_empty_log_gives_a_cursor_to_go_on_from(shop):
+    cursor = shop.audit.changes().cursor
+    made = shop.execute("echo")
+    assert [each.id for each in shop.audit.changes(cursor)] == [made.id]
+
+
+def test_pruning_is_an_error_only_for_a_cursor_that_it_has_passed(shop, clock):
+    Host(shop).keys.create("bot")
+    waiting = shop.execute("refund", {"amount": 1}).id
+    for _ in range(3):
+        shop.execute("echo")
+    read = shop.audit.changes()
+    clock.move(60)
+    assert shop.audit.prune(timedelta(seconds=30)) == 3
+    with pytest.raises(ToolcribError, match="Pruning has deleted"):
+        shop.audit.changes(read[-2].cursor)
+    assert [each.kind for each in shop.audit.changes(read[-1].cursor)] == ["pruned"]
+    if not Host(shop).is_in_memory:
+        again = {(each.kind, each.call_id) for each in read_all(shop, limit=1)}
+        assert again == {("key_created", ""), ("call", waiting), ("requested", waiting), ("pruned", "")}
+
+
+def test_an_outcome_that_was_pruned_before_its_link_is_an_error_too(shop, clock):
+    asked = shop.execute("refund", {"amount": 1})
+    cursor = shop.audit.changes().cursor
+    clock.move(60)
+    shop.approvals.reject(asked.id, by=BOSS)
+    assert shop.audit.prune(timedelta(seconds=30)) == 1
+    with pytest.raises(ToolcribError, match="Pruning has deleted"):
+        shop.audit.changes(cursor)
+    assert [each.kind for each in read_all(shop)] == ["pruned"]
+
+
+def test_a_reader_that_a_store_in_memory_outruns_is_told():
+    with open_shop(None, limits=Limits(memory_records=100)) as shop:
+        behind = near = shop.audit.changes().cursor
+        for _ in range(20):
+            ids = [shop.execute("echo").id for _ in range(30)]
+            page = shop.audit.changes(near)
+            assert [each.id for each in page] == ids
+            near = page.cursor
+        with pytest.raises(ToolcribError, match="Pruning has deleted"):
+            shop.audit.changes(behind)
+
+
+def test_a_tenants_feed_has_only_its_own_and_moves_past_the_rest(shop):
+    Host(shop).keys.create("theirs", tenant="acme")
+    Host(shop).keys.create("other", tenant="globex")
+    own = shop.execute("refund", {"amount": 1}, principal=ANN).id
+    shop.execute("refund", {"amount": 1}, principal=Principal("安", tenant="globex"))
+    shop.disable("echo")
+    page = shop.audit.changes(tenant="acme")
+    assert [(each.kind, each.call_id) for each in page] == [
+        ("key_created", ""),
+        ("call", own),
+        ("requested", own),
+    ]
+    assert shop.audit.changes(page.cursor) == []
+    assert len(read_all(shop, tenant="acme", limit=1)) == 3
+
+
+@pytest.mark.parametrize("text", ["nonsense", "1.2.3", "0123456789ab.0.0." + "9" * 30, 7])
+def test_what_is_no_cursor_is_refused(registry, text):
+    with pytest.raises(ToolcribError, match="not a cursor"):
+        registry.audit.changes(text)
+
+
+def test_a_cursor_from_before_a_restore_or_of_another_store_is_refused(tmp_path):
+    store = str(tmp_path / "toolcrib.db")
+    with open_shop(store) as shop, open_shop(tmp_path / "other.db") as other:
+        back_up(store, tmp_path / "copy.db")
+        shop.execute("refund", {"amount": 1})
+        other.execute("refund", {"amount": 1})
+        cursor = shop.audit.changes().cursor
+        with pytest.raises(ToolcribError, match="another store's"):
+            other.audit.changes(cursor)
+    restore(store, tmp_path / "copy.db", "boss", b"")
+    with open_shop(store) as shop, pytest.raises(ToolcribError, match="restored"):
+        shop.audit.changes(cursor)
+
+
+def test_a_row_that_was_changed_by_hand_does_not_stop_the_feed(store):
+    with open_shop(store) as shop:
+        ids = [shop.execute("refund", {"amount": n}).id for n in range(2)]
+        with editor(store) as sql:
+            sql("UPDATE toolcrib_calls SET status = 'weird' WHERE id = ?", ids[0])
+            sql("UPDATE toolcrib_events SET reason = '{'")
+        records = [each.record for each in shop.audit.changes() if each.record]
+        assert [each.reason.code for each in records] == ["unreadable", "needs_approval"]
+
+
+def test_a_reader_killed_at_random_beside_four_writers_ends_with_the_stores_state(store, tmp_path):
+    (tmp_path / "toolcrib.toml").write_text(f"store = {json.dumps(store)}\n")
+    open_shop(store).close()
+    follow = [*COMMAND, "audit", "follow", "--cursor-file", "cursor"]
+    writers = [
+        subprocess.Popen([sys.executable, "-c", WRITER, store, str(n)], cwd=tmp_path) for n in range(4)
+    ]
+    dice, lines = random.Random(29), []
+    try:
+        for _ in range(5):
+            with subprocess.Popen(follow, cwd=tmp_path, stdout=subprocess.PIPE) as reader:
+                lines += [reader.stdout.readline() for _ in range(dice.randrange(1, 400))]
+                time.sleep(dice.random() / 3)
+                reader.kill()
+                lines += reader.stdout.readlines()
+    finally:
+        (tmp_path / "stop").touch()
+        assert [each.wait(30) for each in writers] == [0] * 4
+    lines += run_command(tmp_path, *follow[len(COMMAND) :], "--once").stdout.splitlines()
+
+    seen = {each["id"]: each for each in map(json.loads, lines)}
+    with editor(store) as sql:
+        stored = {row["id"]: (row["status"], row["text"]) for row in sql("SELECT * FROM toolcrib_calls")}
+        stored |= {
+            str(row["number"]): (row["kind"], row["actor"]) for row in sql("SELECT * FROM toolcrib_events")
+        }
+    assert len(stored) > 500
+    assert stored == {
+        id: (e["record"]["status"], e["record"]["text"]) if e["record"] else (e["kind"], e["event"]["actor"])
+        for id, e in seen.items()
+    }
+
+
+def test_follow_waits_for_more_and_says_why_it_cannot_go_on(tmp_path, clock):
+    (tmp_path / "toolcrib.toml").write_text('store = "toolcrib.db"\n')
+    with open_shop(tmp_path / "toolcrib.db") as shop, (out := tmp_path / "out").open("w") as file:
+        early = shop.audit.changes().cursor
+        with subprocess.Popen(
+            [*COMMAND, "audit", "follow", "--after", early], cwd=tmp_path, stdout=file
+        ) as reader:
+            try:
+                for text in ("你好", "再见"):
+                    shop.execute("echo", {"text": text})
+                    eventually(lambda: text in out.read_text(encoding="utf-8"))  # noqa: B023
+            finally:
+                reader.kill()
+        clock.move(60)
+        shop.audit.prune(timedelta(seconds=30))
+    (tmp_path / "cursor").write_text(f"\ufeff{early}\r\n", encoding="utf-8")
+    done = run_command(tmp_path, "audit", "follow", "--cursor-file", "cursor")
+    assert (done.returncode, done.stdout) == (2, "") and "Pruning has deleted" in done.stderr
