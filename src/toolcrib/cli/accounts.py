@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from toolcrib.base.errors import NotFoundError, ToolcribError, needs_extra
+from toolcrib.cli.connections import disconnect_for_good
 from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, TenantOption, opened
 from toolcrib.cli.printing import print_json, print_table, say
 
@@ -97,10 +98,13 @@ def change(
     """Replace an account's roles or its contact. Empty text removes them."""
     _check_contact(contact)
     with opened(config, app, sources=False) as here:
-        account = _accounts(here).change(
-            _reached(here, name), roles=roles, contact=contact, by=here.operator.id
-        )
+        name = _reached(here, name)
         if subject is not None:
+            _check_joining(here, name, subject)
+        account = _accounts(here).change(name, roles=roles, contact=contact, by=here.operator.id)
+        if subject is not None:
+            for source in _accounts(here).connected_sources(account):
+                disconnect_for_good(here, source, account.principal)
             account = _accounts(here).set_subject(name, subject, by=here.operator.id)
             say(f"{account.name} now acts as {account.principal.id}.")
     say(f"{account.name} has the roles: {', '.join(account.roles) or 'none'}.")
@@ -121,6 +125,22 @@ def _reached(here: Opened, name: str) -> str:
     if not reaches(here.operator, _accounts(here).get(name).tenant):
         raise NotFoundError(f"There is no account {name!r}.")
     return name
+
+
+def _check_joining(here: Opened, name: str, subject: str) -> None:
+    """Sign-on looks for an account in the tenant that it is told, and would not find one in another."""
+    _accounts(here).check_subject(name, subject)
+    tenant, sso = _accounts(here).get(name).tenant, here.config.table("console").get("sso")
+    claims = here.config.table("server").get("jwt", {}) | (sso or {})
+    if tenant is None and "tenant_claim" in claims:
+        problem = f"{name} has no tenant, but tenant_claim gives everybody one"
+    elif tenant is not None and claims and "tenant_claim" not in claims:
+        problem = f"{name} is in the tenant {tenant!r}, but without tenant_claim sign-on names none"
+    else:
+        return
+    raise ToolcribError(
+        f"{problem}, so it cannot be joined. Disable it: its owner gets an account by signing on."
+    )
 
 
 def _check_contact(contact: str | None) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -45,7 +46,8 @@ def login(
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
     with opened(config, None, sources=False) as at:
-        who = _caller(at, caller, tenant)
+        named = _caller(at, caller, tenant)
+        who = _only(_in_tenants(at, named) or [named])
         with _logins(at, source) as logins, warnings_shown("toolcrib.oauth"):
             logins.log_in(who, show, port, by=at.operator)
     say(f"{who.id} is connected to {source}.")
@@ -57,15 +59,15 @@ def logout(
 ) -> None:
     """Remove a connection, and ask its issuer to revoke the tokens."""
     with opened(config, None, sources=False) as at:
-        who = _caller(at, caller, tenant)
+        named = _caller(at, caller, tenant)
         with _logins(at, source) as logins:
-            if logins.state(who) == "not_authorized":
-                say(f"{who.id} is not connected to {source}.")
-                raise typer.Exit(1)
-            is_revoked = logins.remove(who, by=at.operator)
-    say(f"{who.id} is disconnected from {source}.")
-    if not is_revoked:
-        say("Its issuer did not confirm that the tokens are revoked. Withdraw the access there too.")
+            for callers in ([named], _in_tenants(at, named)):
+                if connected := [each for each in callers if logins.state(each) != "not_authorized"]:
+                    who = _only(connected)
+                    return _say_disconnected(who, source, logins.remove(who, by=at.operator))
+    hint = "" if named.tenant else " If they are in a tenant, name it with --tenant."
+    say(f"{named.id} is not connected to {source}.{hint}")
+    raise typer.Exit(1)
 
 
 @app.command()
@@ -78,6 +80,20 @@ def rekey(config: ConfigOption = None) -> None:
     if unreadable:
         say(f"Left alone, since no key decrypts them: {unreadable}. Add their key, and run this again.")
         raise typer.Exit(1)
+
+
+def disconnect_for_good(at: Opened, source: str, who: Principal) -> None:
+    """For an id that is about to end. What cannot be revoked here is deleted with it."""
+    is_revoked = False
+    with suppress(ToolcribError), _logins(at, source) as logins:
+        is_revoked = logins.remove(who, by=at.operator)
+    _say_disconnected(who, source, is_revoked)
+
+
+def _say_disconnected(who: Principal, source: str, is_revoked: bool) -> None:
+    say(f"{who.id} is disconnected from {source}.")
+    if not is_revoked:
+        say("Its issuer did not confirm that the tokens are revoked. Withdraw the access there too.")
 
 
 @contextmanager
@@ -102,3 +118,23 @@ def _caller(at: Opened, id: str | None, tenant: str | None) -> Principal:
     from toolcrib.base.calls import Principal
 
     return Principal(at.local.id if id is None else id, tenant=at.tenant(tenant))
+
+
+def _in_tenants(at: Opened, caller: Principal) -> list[Principal]:
+    """A caller who was named without a tenant, in that of each account or key with their id."""
+    from toolcrib.api.host import KEY_PREFIX
+
+    if caller.tenant:
+        return []
+    tenants = [each.tenant for each in at.host.accounts.all() if each.principal.id == caller.id]
+    tenants += [
+        key.tenant for key in at.host.keys.all() if KEY_PREFIX + key.name == caller.id.partition("/")[0]
+    ]
+    return [replace(caller, tenant=tenant) for tenant in dict.fromkeys(tenants)]
+
+
+def _only(callers: list[Principal]) -> Principal:
+    if len(callers) > 1:
+        tenants = ", ".join(each.tenant or "none" for each in callers)
+        raise ToolcribError(f"{callers[0].id} is in several tenants ({tenants}). Name one with --tenant.")
+    return callers[0]

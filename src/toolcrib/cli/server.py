@@ -81,7 +81,7 @@ def run_server(
         elif service.settings.jwt is None and not service.access.keys.active_ids():
             say(_NO_KEY(language), err=True)
         accounts = service.host.accounts
-        if service.settings.console.get("enabled", True) and accounts.is_empty():
+        if service.settings.console.get("enabled", True) and not accounts.has_administrator():
             link = f"{service.console_url}/welcome/{accounts.link('first')}"
             say(f"Create the console's first administrator with this one-time link:\n  {link}", err=True)
         on_ready(service.console_url or server.url)

@@ -11,7 +11,7 @@ from toolcrib.api.host import TOKEN_PREFIX
 from toolcrib.base.calls import Principal, checked_id
 from toolcrib.base.errors import ToolcribError, log
 from toolcrib.base.validation import Must, OptionalText, Text, check_fields
-from toolcrib.server.replies import unauthorized
+from toolcrib.server.replies import Refusal, unauthorized
 from toolcrib.server.signing_keys import SigningKeys, is_safe
 
 _SECRET_ALGORITHMS = ["HS256", "HS384", "HS512"]
@@ -48,6 +48,17 @@ class TokenSettings:
         if not self.secret and not is_safe(self.jwks_url or self.issuer):
             name = "jwks_url" if self.jwks_url else "issuer"
             raise ToolcribError(f"{name} must be an https:// URL to find the signing keys at.")
+
+
+class NoTenant(Refusal):
+    """A sound token that puts its person in no tenant. Signing in again would not help them."""
+
+    def __init__(self, claim: str) -> None:
+        message = (
+            f"This token is refused: it names no tenant in its claim {claim!r}. "
+            "Ask whoever manages your identity provider to put you in one."
+        )
+        super().__init__(401, message, unauthorized(message).headers)
 
 
 class Tokens:
@@ -102,6 +113,8 @@ class Tokens:
                 log.warning("A token of %r is refused. %s", subject, why)
             raise unauthorized(f"This token is refused. {why}")
         roles = _roles(claims, settings.roles_claim)
+        if settings.tenant_claim and claim_value(claims, settings.tenant_claim) in (None, ""):
+            raise NoTenant(settings.tenant_claim)
         try:
             tenant = _tenant(claims, settings.tenant_claim) if settings.tenant_claim else None
             return Principal(TOKEN_PREFIX + subject, roles, {**claims, "subject": subject}, tenant)

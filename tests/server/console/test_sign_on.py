@@ -100,8 +100,8 @@ class TestOnBothStores:
         assert ann.get("/tools").status_code == 403
         account = accounts_of(registry).get("王.小明")
         assert (account.principal.id, account.tenant, account.roles) == ("jwt:u1", "茶行", ())
-        assert not is_signed_in(site.sign_in("u3", 502, groups=["admin"]))
-        assert "Its claim 'org', the tenant" in caplog.text
+        assert not is_signed_in(site.sign_in("u3", 403, groups=["admin"]))
+        assert "no tenant in its claim 'org'" in caplog.text
 
     def test_a_disabled_person_is_out_and_their_approval_lapses(self, registry, shop, company):
         site, id = company(), shop.ask("wipe")

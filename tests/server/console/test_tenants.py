@@ -132,7 +132,7 @@ def test_an_invitation_stays_in_the_inviters_tenant(registry, visitor):
     for name, tenant in (("a", ""), ("b", MARK)):
         wang.post("/people", name=name, tenant=tenant, password=PASSWORD)
     assert [accounts.get(name).tenant for name in ("li", "a", "b")] == ["乙"] * 3
-    assert "root" not in wang.read("/people")
+    assert "root" not in wang.read("/people").partition("Changes")[0]
     assert "Account created user:wang" in wang.read("/people")
 
 

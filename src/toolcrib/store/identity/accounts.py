@@ -10,13 +10,15 @@ import secrets
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from typing import Literal
 
 from toolcrib.base import clock, reasons
-from toolcrib.base.calls import Principal, checked_id
+from toolcrib.base.calls import Principal, checked_id, identity
 from toolcrib.base.errors import NotFoundError, ToolcribError
 from toolcrib.base.text import is_hidden
 from toolcrib.store.db.database import Database, Row, Session
+from toolcrib.store.identity import connections
 from toolcrib.store.log.events import add_event
 from toolcrib.store.principals import ACCOUNT_PREFIX, TOKEN_PREFIX
 
@@ -26,6 +28,14 @@ Link = Literal["first", "password", "entry"]
 """A one-time link creates the first administrator, sets a password, or signs in."""
 
 _SELECT = "SELECT name, roles, contact, password, enabled, tenant, subject FROM toolcrib_accounts"
+
+
+class _Footing(IntEnum):
+    """How sure an administrator's way in is."""
+
+    INVITED = 0  # The link may be lost, and soon expires.
+    PROVIDER = 1  # It may be down, or take the role away.
+    PASSWORD = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,19 +77,20 @@ class Accounts:
         self._database = database
 
     def all(self) -> list[Account]:
-        return [_account(self._database, row) for row in self._database.query(f"{_SELECT} ORDER BY name")]
+        return _read(self._database, "TRUE")
 
     def is_empty(self) -> bool:
         return not self._database.query(f"{_SELECT} LIMIT 1")
 
+    def has_administrator(self) -> bool:
+        """One for all tenants. Until there is, a `first` link works."""
+        return _has_administrator(self._database)
+
     def find(self, name: str) -> Account | None:
-        rows = self._database.query(f"{_SELECT} WHERE name = ?", folded(name))
-        return _account(self._database, rows[0]) if rows else None
+        return next(iter(_read(self._database, "name = ?", folded(name))), None)
 
     def get(self, name: str) -> Account:
-        if (account := self.find(name)) is None:
-            raise NotFoundError(f"There is no account {name!r}.")
-        return account
+        return _get(self._database, name)
 
     def create(
         self, name: str, roles: Iterable[str], *, contact: str = "", tenant: str | None = None, by: str
@@ -102,10 +113,7 @@ class Accounts:
         """Change what is given, if it is still at `revision`. Disabling also ends its sessions and links."""
         with self._database.transaction() as session:
             session.lock("accounts")
-            accounts = (_account(self._database, row) for row in session.query(_SELECT))
-            everyone = {account.name: account for account in accounts}
-            if (old := everyone.pop(folded(name), None)) is None:
-                raise NotFoundError(f"There is no account {name!r}.")
+            old = _get(session, name)
             old.check_revision(revision)
             if old.subject and roles is not None:
                 raise ToolcribError(reasons.MANAGED_BY_PROVIDER())
@@ -115,65 +123,44 @@ class Accounts:
                 contact=old.contact if contact is None else contact,
                 enabled=old.enabled if enabled is None else enabled,
             )
-            if not _manages(new) and _is_last_administrator(old, everyone.values()):
+            if not _is_administrator(new) and _is_last_way_in(session, old, _footing(old)):
                 raise ToolcribError(reasons.LAST_ADMINISTRATOR())
-            session.execute(
-                "UPDATE toolcrib_accounts SET roles = ?, contact = ?, enabled = ? WHERE name = ?",
-                *(json.dumps(new.roles), self._database.cipher.hide(new.contact), int(new.enabled), new.name),
-            )
-            if new.roles != old.roles:
-                _log(session, "roles changed", f"{new.name}: {', '.join(new.roles)}", by)
-            if new.contact != old.contact:
-                _log(session, "contact changed", new.name, by)
-                # The old address may be a lost phone.
-                session.lock("challenges")
-                session.execute(
-                    "DELETE FROM toolcrib_challenges WHERE person = ? AND kind = 'code'", new.principal.id
-                )
-            if new.enabled != old.enabled:
-                _log(session, "account enabled" if new.enabled else "account disabled", new.name, by)
-                _sign_out(session, new.name)
-        return new
+            return _update(session, old, new, by)
 
     def set_password(self, name: str, password_hash: str) -> None:
         """Also ends every session and link of the account."""
         with self._database.transaction() as session:
-            _set_password(session, name, password_hash)
+            _set_password(session, _get(session, name), password_hash)
 
     # Single sign-on
 
     def sign_on(self, person: Principal, names: Iterable[str]) -> Account:
-        """Their account, with their roles of today. A new one takes the first of `names` that is free."""
+        """Their account, with their roles of today. A new one takes the first of `names` that is free.
+
+        One that they have from before there were tenants moves into theirs, or it would go on reaching all.
+        """
         subject, roles = person.id.removeprefix(TOKEN_PREFIX), _roles(person.roles)
         with self._database.transaction() as session:
             session.lock("accounts")
-            if (account := _of_subject(session, subject, person.tenant)) is None:
-                name = _free_name(session, names)
-                return _create(
-                    session, Account(name, roles, tenant=person.tenant, subject=subject), person.id
-                )
-            if roles != account.roles:
-                sql = "UPDATE toolcrib_accounts SET roles = ? WHERE name = ?"
-                session.execute(sql, json.dumps(roles), account.name)
-                _log(session, "roles changed", f"{account.name}: {', '.join(roles)}", person.id)
-        return replace(account, roles=roles)
+            theirs = _of_subject(session, subject)
+            if old := theirs.get(person.tenant) or theirs.get(None):
+                return _update(session, old, replace(old, roles=roles, tenant=person.tenant), person.id)
+            name = _free_name(session, names)
+            return _create(session, Account(name, roles, tenant=person.tenant, subject=subject), person.id)
+
+    def check_subject(self, name: str, subject: str) -> None:
+        """Raise what `set_subject` would."""
+        _check_subject(self._database, self.get(name), subject)
 
     def set_subject(self, name: str, subject: str, *, by: str) -> Account:
         """Make a password account that person's for good: one id, however they sign in."""
-        old = self.get(name)
-        new = replace(old, subject=checked_id("A subject", subject, 255))
         with self._database.transaction() as session:
             session.lock("accounts")
-            if other := _of_subject(session, subject, old.tenant):
-                raise ToolcribError(f"That subject has the account {other.name} already.")
-            sql = "UPDATE toolcrib_accounts SET subject = ? WHERE name = ? AND subject = ''"
-            if not session.execute(sql, subject, old.name):
-                raise ToolcribError(f"{old.name} has a subject already, and it cannot be changed.")
-            sql = "UPDATE toolcrib_factors SET person = ? WHERE person = ?"
-            session.execute(sql, new.principal.id, old.principal.id)
-            _sign_out(session, old.name)
-            _log(session, "subject set", f"{old.name}: {new.principal.id}", by)
-        return new
+            _check_subject(session, old := _get(session, name), subject)
+            return _update(session, old, replace(old, subject=subject), by)
+
+    def connected_sources(self, account: Account) -> list[str]:
+        return connections.sources_of(self._database, account.principal)
 
     def confirm(self, account: Account) -> str:
         """A token that stands for the password of someone who has none, for a few minutes."""
@@ -192,15 +179,13 @@ class Accounts:
     def link(self, kind: Link, name: str = "", *, by: str = "") -> str:
         """A token that works once, for a day. It replaces the account's earlier one."""
         with self._database.transaction() as session:
-            if session.query(f"{_SELECT} WHERE name = ? AND subject <> ''", name):
-                raise ToolcribError(
-                    reasons.MANAGED_BY_PROVIDER()
-                )  # Whoever had the link would be that person.
             if name:
+                if (account := _get(session, name)).subject:  # Whoever had the link would be that person.
+                    raise ToolcribError(reasons.MANAGED_BY_PROVIDER())
                 session.execute(
                     "DELETE FROM toolcrib_account_tokens WHERE account = ? AND kind = ?", name, kind
                 )
-                _log(session, "link made", name, by)
+                _log(session, "link made", account, by)
             return _issue(session, kind, name, LINK_SECONDS)
 
     def read_link(self, token: str) -> tuple[Link, str] | None:
@@ -219,7 +204,7 @@ class Accounts:
             if kind == "first":
                 owner = _create(session, Account(checked_name(name), ("admin", "approver")), "").name
             if kind != "entry":
-                _set_password(session, owner, password_hash)
+                _set_password(session, _get(session, owner), password_hash)
         return self.get(owner)
 
     # Sessions
@@ -300,24 +285,53 @@ def _free_name(session: Session, wishes: Iterable[str]) -> str:
     return next(free, f"{names[0][:55] if names else 'person'}-{secrets.token_hex(4)}")
 
 
-def _of_subject(session: Session, subject: str, tenant: str | None) -> Account | None:
-    sql = f"{_SELECT} WHERE subject = ? AND tenant = ? AND subject <> ''"
-    rows = session.query(sql, subject, tenant or "")
-    return _account(session.database, rows[0]) if rows else None
+def _of_subject(reader: Database | Session, subject: str) -> dict[str | None, Account]:
+    """By tenant."""
+    return {each.tenant: each for each in _read(reader, "subject = ? AND subject <> ''", subject)}
+
+
+def _check_subject(reader: Database | Session, account: Account, subject: str) -> None:
+    for tenant, other in _of_subject(reader, checked_id("A subject", subject, 255)).items():
+        if account.tenant is None or tenant in (None, account.tenant):
+            raise ToolcribError(f"That subject has the account {other.name} already.")
+    if account.subject:
+        raise ToolcribError(f"{account.name} has a subject already, and it cannot be changed.")
+    if _is_last_way_in(reader, account, _Footing.PASSWORD):
+        raise ToolcribError(
+            f"The provider could take the role admin from {account.name}, and nobody would be left to manage "
+            "accounts. First run `toolcrib accounts create NAME --role admin`, and set that one's password."
+        )
 
 
 def _roles(roles: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted({role.strip() for role in roles} - {""}))
 
 
-def _manages(account: Account) -> bool:
-    return account.enabled and "admin" in account.roles and account.tenant is None
+def _is_administrator(account: Account) -> bool:
+    return account.enabled and "admin" in account.roles
 
 
-def _is_last_administrator(account: Account, others: Iterable[Account]) -> bool:
-    """An invitation is no stand-in for someone who can sign in: its link may be lost, and soon expires."""
-    return _manages(account) and not any(
-        _manages(other) and (other.password_hash or not account.password_hash) for other in others
+def _administrators(reader: Database | Session) -> list[Account]:
+    return list(filter(_is_administrator, _read(reader, "roles LIKE ?", '%"admin"%')))
+
+
+def _has_administrator(reader: Database | Session) -> bool:
+    return any(each.tenant is None for each in _administrators(reader))
+
+
+def _footing(account: Account) -> _Footing:
+    if account.subject:
+        return _Footing.PROVIDER
+    return _Footing.PASSWORD if account.password_hash else _Footing.INVITED
+
+
+def _is_last_way_in(reader: Database | Session, account: Account, needed: _Footing) -> bool:
+    """Whether it is an administrator, and no other who reaches as far has the `needed` footing."""
+    if account.tenant:  # A tenant need not be ready for the provider's outage.
+        needed = min(needed, _Footing.PROVIDER)
+    return _is_administrator(account) and not any(
+        other.name != account.name and other.tenant in (None, account.tenant) and _footing(other) >= needed
+        for other in _administrators(reader)
     )
 
 
@@ -328,16 +342,58 @@ def _create(session: Session, account: Account, by: str) -> Account:
         *(account.name, json.dumps(account.roles), contact, account.tenant or "", account.subject),
     ):
         raise ToolcribError(reasons.ACCOUNT_EXISTS(name=account.name))
-    session.execute("DELETE FROM toolcrib_account_tokens WHERE kind = 'first'")
-    _log(session, "account created", f"{account.name}: {', '.join(account.roles)}", by)
+    _end_first_links(session, account)
+    _log(session, "account created", account, by, ", ".join(account.roles))
     return account
 
 
-def _set_password(session: Session, name: str, password_hash: str) -> None:
+def _update(session: Session, old: Account, new: Account, by: str) -> Account:
+    """Store the difference, with its events and all that follows from it."""
+    if new == old:
+        return new
+    session.execute(
+        "UPDATE toolcrib_accounts SET roles = ?, contact = ?, enabled = ?, tenant = ?, subject = ?"
+        " WHERE name = ?",
+        *(json.dumps(new.roles), session.database.cipher.hide(new.contact), int(new.enabled)),
+        *(new.tenant or "", new.subject, new.name),
+    )
+    _end_first_links(session, new)
+    if new.roles != old.roles:
+        _log(session, "roles changed", new, by, ", ".join(new.roles))
+    if new.contact != old.contact:
+        _log(session, "contact changed", new, by)
+        # The old address may be a lost phone.
+        session.lock("challenges")
+        session.execute(
+            "DELETE FROM toolcrib_challenges WHERE person = ? AND kind = 'code'", new.principal.id
+        )
+    if new.enabled != old.enabled:
+        _log(session, "account enabled" if new.enabled else "account disabled", new, by)
+        _sign_out(session, new.name)
+    if new.subject != old.subject:
+        _log(session, "subject set", new, by, new.principal.id)
+        sql = "UPDATE toolcrib_factors SET person = ? WHERE person = ?"
+        session.execute(sql, new.principal.id, old.principal.id)
+    if new.tenant != old.tenant:
+        _log(session, "tenant set", new, by, new.tenant)
+    if identity(new.principal) != identity(old.principal):
+        _sign_out(session, new.name)
+        for source in connections.remove_all(session, old.principal):  # Nobody could see or use them now.
+            connections.add_connection_event(session, "disconnected", source, old.principal, by)
+    return new
+
+
+def _end_first_links(session: Session, account: Account) -> None:
+    """For good, or one would work again when the provider takes this administrator's role away."""
+    if _is_administrator(account) and account.tenant is None:
+        session.execute("DELETE FROM toolcrib_account_tokens WHERE kind = 'first'")
+
+
+def _set_password(session: Session, account: Account, password_hash: str) -> None:
     session.lock("accounts")
-    session.execute("UPDATE toolcrib_accounts SET password = ? WHERE name = ?", password_hash, name)
-    _sign_out(session, name)
-    _log(session, "password set", name, ACCOUNT_PREFIX + name)
+    session.execute("UPDATE toolcrib_accounts SET password = ? WHERE name = ?", password_hash, account.name)
+    _sign_out(session, account.name)
+    _log(session, "password set", account, account.principal.id)
 
 
 def _sign_out(session: Session, name: str) -> None:
@@ -356,19 +412,34 @@ def _issue(session: Session, kind: str, name: str, seconds: float) -> str:
 def _read_link(session: Session, token: str) -> tuple[Link, str] | None:
     rows = session.query(
         "SELECT kind, account FROM toolcrib_account_tokens"
-        " WHERE hash = ? AND kind IN ('first', 'password', 'entry') AND expires_at > ?"
-        " AND (kind <> 'first' OR NOT EXISTS (SELECT 1 FROM toolcrib_accounts))",
+        " WHERE hash = ? AND kind IN ('first', 'password', 'entry') AND expires_at > ?",
         *(_hash(token), clock.now()),
     )
-    return (rows[0][0], rows[0][1]) if rows else None
+    return next(
+        ((kind, name) for kind, name in rows if kind != "first" or not _has_administrator(session)), None
+    )
 
 
-def _log(session: Session, kind: str, detail: str, by: str) -> None:
-    add_event(session, kind, tool="", actor=by, detail=detail)
+def _log(session: Session, kind: str, account: Account, by: str, value: str | None = None) -> None:
+    detail = account.name if value is None else f"{account.name}: {value}"
+    add_event(session, kind, tool="", actor=by, detail=detail, tenant=account.tenant)
 
 
 def _hash(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def _read(reader: Database | Session, where: str, *values: object) -> list[Account]:
+    database = reader.database if isinstance(reader, Session) else reader
+    return [
+        _account(database, row) for row in reader.query(f"{_SELECT} WHERE {where} ORDER BY name", *values)
+    ]
+
+
+def _get(reader: Database | Session, name: str) -> Account:
+    for account in _read(reader, "name = ?", folded(name)):
+        return account
+    raise NotFoundError(f"There is no account {name!r}.")
 
 
 def _account(database: Database, row: Row) -> Account:

@@ -45,7 +45,7 @@ class Factors:
             for id, kind, name, material, counter, at in rows
         ]
 
-    def add(self, person: str, factor: Factor) -> bool:
+    def add(self, person: str, factor: Factor, *, tenant: str | None = None) -> bool:
         """False if somebody has it already."""
         material = (
             self._database.cipher.hide(factor.material) if factor.kind == "authenticator" else factor.material
@@ -57,13 +57,15 @@ class Factors:
                 factor.created_at.timestamp(),
             )
             if added:
-                add_event(session, "factor added", tool="", actor=person, detail=f"{person}: {factor.kind}")
+                detail = f"{person}: {factor.kind}"
+                add_event(session, "factor added", tool="", actor=person, detail=detail, tenant=tenant)
         return bool(added)
 
-    def remove(self, person: str, factor: Factor, by: str) -> None:
+    def remove(self, person: str, factor: Factor, by: str, *, tenant: str | None = None) -> None:
         with self._database.transaction() as session:
             if session.execute("DELETE FROM toolcrib_factors WHERE id = ? AND person = ?", factor.id, person):
-                add_event(session, "factor removed", tool="", actor=by, detail=f"{person}: {factor.kind}")
+                detail = f"{person}: {factor.kind}"
+                add_event(session, "factor removed", tool="", actor=by, detail=detail, tenant=tenant)
 
     def advance(self, factor: Factor, counter: int) -> bool:
         """True for only one of any who offer this counter, and for nobody who offers an older one."""

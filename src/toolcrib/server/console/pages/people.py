@@ -54,23 +54,26 @@ def show(request: PageRequest, name: str, **context: Any) -> Response:
 
 
 def change(request: PageRequest, name: str) -> Response:
-    accounts, by, revision = request.console.accounts, request.principal.id, request.form.get("revision")
+    """Every button saves the fields above it, and then does what it says."""
+    by, action, revision = request.principal.id, request.form.get("action", ""), request.form.get("revision")
     account = request.reach.account(name)
     account.check_revision(revision)
     confirm_password(request)
-    match request.form.get("action"):
-        case "save":
-            contact = _contact(request, account)
-            roles = None if account.subject else _roles(request)
-            accounts.change(name, roles=roles, contact=contact, revision=revision, by=by)
-        case "enable" | "disable" as action:
-            accounts.change(name, enabled=action == "enable", revision=revision, by=by)
-        case "reset":
-            request.console.factors.reset(account, by=by)
-        case "link":
-            return _with_link(request, account)
-        case _:
-            raise request.stale_form()
+    if action not in ("save", "enable", "disable", "reset", "link"):
+        raise request.stale_form()
+    has_roles = not account.subject and (action == "save" or "roles" in request.form)
+    request.console.accounts.change(
+        name,
+        roles=_roles(request) if has_roles else None,
+        contact=_contact(request, account),
+        enabled={"enable": True, "disable": False}.get(action),
+        revision=revision,
+        by=by,
+    )
+    if action == "link":
+        return _with_link(request, account)
+    if action == "reset":
+        request.console.factors.reset(account, by=by)
     return request.redirect(request.url("/people", account.name), notice=Notice.SAVED)
 
 

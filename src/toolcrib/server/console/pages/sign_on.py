@@ -18,6 +18,7 @@ from toolcrib.base.calls import Principal, identity
 from toolcrib.base.errors import NotFoundError, ToolcribError, log
 from toolcrib.server.console.pages.authentication import start_session
 from toolcrib.server.console.requests import CONFIRMED_COOKIE, Access, Page, PageRequest
+from toolcrib.server.tokens import NoTenant
 
 if TYPE_CHECKING:
     from toolcrib.server.console.openid import Attempt, Provider
@@ -110,6 +111,12 @@ def _asking(request: PageRequest) -> Iterator[Provider]:
         yield provider
     except ToolcribError as error:
         log.error("Single sign-on failed: %s", error)
+        if isinstance(error, NoTenant):
+            raise request.refusal(
+                403,
+                "Your identity provider names no tenant for you. Ask whoever manages it to put you in one.",
+                "身份提供方没有给出你所属的租户，请联系其管理员把你加入租户。",
+            ) from None
         raise request.refusal(
             502,
             "Single sign-on failed. An administrator can see why in the server's log.",
