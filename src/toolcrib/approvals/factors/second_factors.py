@@ -159,14 +159,14 @@ class SecondFactors:
         factor = next((each for each in self.enrolled(account) if each.id == factor_id), None)
         if factor is None:
             raise NotFoundError(f"{account.name} has no second factor {factor_id!r}.")
-        self._factors.remove(account.principal.id, factor, by=account.principal.id)
+        self._factors.remove(account.principal.id, factor, by=account.principal.id, tenant=account.tenant)
 
     def reset(self, account: Account, *, by: str) -> None:
         """Remove them all after a lost phone. For an operator, or an administrator other than the owner."""
         if by == account.principal.id:
             self._must_be_open(account)
         for factor in self.enrolled(account):
-            self._factors.remove(account.principal.id, factor, by)
+            self._factors.remove(account.principal.id, factor, by, tenant=account.tenant)
 
     def _tool(self, account: Account, id: str) -> str | None:
         """The tool that a proof would approve. Raises if it would be wasted."""
@@ -228,7 +228,7 @@ class SecondFactors:
             raise FactorError(reasons.TOO_MANY_FACTORS())
 
     def _add(self, account: Account, factor: Factor) -> Factor:
-        _demand(self._factors.add(account.principal.id, factor))
+        _demand(self._factors.add(account.principal.id, factor, tenant=account.tenant))
         self._open(account)  # They have just shown that they hold it.
         return factor
 
