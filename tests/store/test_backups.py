@@ -160,6 +160,16 @@ def test_a_restore_keeps_one_id_and_no_password_that_the_log_does_not_show():
         ]
 
 
+def test_an_account_that_moved_into_a_tenant_stays_there():
+    with ToolRegistry(STORE) as registry:
+        accounts = Accounts(runtime_of(registry).store.database)
+        accounts.sign_on(Principal("jwt:u1"), ["ann"])
+        command("store", "backup", "copy.db")
+        accounts.sign_on(Principal("jwt:u1", tenant="acme"), [])
+        command("store", "restore", "copy.db")
+        assert accounts.get("ann").tenant == "acme"
+
+
 def test_a_removed_factor_stays_removed_but_a_newer_backup_brings_its_own():
     with ToolRegistry(STORE) as registry:
         factors = Factors(runtime_of(registry).store.database)

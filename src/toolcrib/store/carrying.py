@@ -52,13 +52,16 @@ def _follows(old: Session, new: Session) -> bool:
 def _revocations(old: Session, new: Session) -> None:
     for id, at in old.query("SELECT id, revoked_at FROM toolcrib_api_keys WHERE revoked_at > 0"):
         new.execute("UPDATE toolcrib_api_keys SET revoked_at = ? WHERE id = ? AND revoked_at = 0", at, id)
-    for name, subject in old.query("SELECT name, subject FROM toolcrib_accounts WHERE subject <> ''"):
+    joined = "SELECT name, subject, tenant FROM toolcrib_accounts WHERE subject <> ''"
+    for name, subject, tenant in old.query(joined):
         # Or single sign-on would make them a second account.
         if new.execute(
             "UPDATE toolcrib_accounts SET subject = ? WHERE name = ? AND subject = ''", subject, name
         ):
             sql = "UPDATE toolcrib_factors SET person = ? WHERE person = ?"
             new.execute(sql, TOKEN_PREFIX + subject, ACCOUNT_PREFIX + name)
+        sql = "UPDATE toolcrib_accounts SET tenant = ? WHERE name = ? AND subject = ? AND tenant = ''"
+        new.execute(sql, tenant, name, subject)  # Or it would reach all tenants again.
     for account in old.query("SELECT * FROM toolcrib_accounts WHERE enabled = 0"):
         marks = ",".join("?" * len(account))
         new.execute(f"INSERT INTO toolcrib_accounts VALUES ({marks}) ON CONFLICT DO NOTHING", *account)

@@ -180,6 +180,7 @@ LABELS = {
         "key_created": Phrase("API key created", "创建 API 密钥"),
         "key_revoked": Phrase("API key revoked", "吊销 API 密钥"),
         "subject set": Phrase("Joined to single sign-on", "已关联单点登录"),
+        "tenant set": Phrase("Moved into a tenant", "已归入租户"),
         "password set": Phrase("Password set", "设置密码"),
         "link made": Phrase("One-time link made", "生成一次性链接"),
     },

@@ -88,6 +88,7 @@ def read_events(
     values = [*wanted.values(), *([tenant] * 2 if tenant else ())]
     if tenant:
         accounts = f"SELECT '{ACCOUNT_PREFIX}' || name FROM toolcrib_accounts WHERE tenant = ?"
+        accounts += " AND subject = ''"  # One that was joined may have reached all tenants under that id.
         where += f" AND (tenant = ? OR actor IN ({accounts}))"
     # A caller can repeat a call without end, which must not hide who approved it.
     repeats_last = "kind = 'asked again'," if call_id else ""
