@@ -159,7 +159,7 @@ def test_the_form_made_from_a_schema_sends_typed_arguments(registry, ann):
     typed = dict(zip(fields, ["007", "3", '{"city": "上海"}', "hunter2", '"sea"', "false", ""], strict=True))
     page = ann.get(ann.post("/tools/ship", action="try", **typed).headers["location"]).text
     assert got == [("007", 3, "上海", "hunter2", "sea", False, "-")]
-    assert ("007" in page, "hunter2" in page, "[redacted]" in page) == (True, False, False)
+    assert ("007" in page, "hunter2" in page, "Type it again" in page) == (True, False, True)
     assert registry.audit.query()[0].principal == "user:ann"
     refused = ann.post("/tools/ship", action="try", **typed | {fields[1]: "many"})
     assert "Invalid arguments" in text_of(refused)

@@ -29,13 +29,20 @@ def arguments_from(form: Mapping[str, str], parameters: list[Parameter]) -> dict
 
 
 def form_from(arguments: object, parameters: list[Parameter]) -> dict[str, str]:
-    """The fields that would make these arguments, but for secrets."""
+    """The fields that would make these arguments. A secret's is never to be shown."""
     given = arguments if isinstance(arguments, Mapping) else {}
     return {
-        each.key: value if isinstance(value, str) and each.control != "choice" else as_json(value)
+        each.key: _text(value, each)
         for each in parameters
-        if each.control not in ("", "secret") and (value := given.get(each.path)) is not None
+        if each.control and (value := given.get(each.path)) is not None
     }
+
+
+def fits_form(arguments: object, parameters: list[Parameter]) -> bool:
+    """Whether the fields can send just these. They cannot say null, empty text or an undeclared name."""
+    form = form_from(arguments, parameters)
+    again = arguments_from({key: text for key, text in form.items() if "\0" not in text}, parameters)
+    return json.dumps(again, sort_keys=True) == json.dumps(arguments, sort_keys=True)
 
 
 def spelt_form_from(shown: Mapping[str, Any], parameters: list[Parameter]) -> dict[str, str]:
@@ -86,8 +93,7 @@ def _spelt(text: str, control: str) -> str:
     if control == "choice":
         return text
     # Text that only looks like an escape has its backslash spelt out, so that it is read back as it was.
-    text = visible(_ESCAPE.sub(lambda found: r"\u{005C}" + found[0][1:], text))
-    return text.replace("\n", r"\u{000A}") if control == "line" else text
+    return visible(_ESCAPE.sub(lambda found: r"\u{005C}" + found[0][1:], text))
 
 
 def _unspelt(text: str, control: str) -> str:
@@ -98,6 +104,18 @@ def _unspelt(text: str, control: str) -> str:
     return text if control == "choice" else _ESCAPE.sub(character, _unix(text))
 
 
+def _text(value: object, parameter: Parameter) -> str:
+    """As JSON, but text goes without quotes wherever `_value` would still read it as that text."""
+    if not isinstance(value, str) or parameter.control == "choice":
+        return as_json(value)
+    is_whole = value and _unix(value) == value and not (parameter.control == "line" and "\n" in value)
+    return (
+        value
+        if parameter.control == "text" or (is_whole and _value(value, parameter) == value)
+        else as_json(value)
+    )
+
+
 def _value(text: str, parameter: Parameter) -> Any:
     if parameter.control in ("text", "secret") and parameter.type == "string":
         return text
@@ -105,7 +123,7 @@ def _value(text: str, parameter: Parameter) -> Any:
         value = json.loads(text, parse_float=_number, parse_constant=str)
     except (ValueError, ArithmeticError, RecursionError):
         return text
-    if not parameter.takes_text:
+    if not parameter.takes_text or text.startswith('"'):
         return value
     # Where text is welcome too, it stays text unless reading it as another type changes nothing.
     is_same = isinstance(value, dict | list) or (not isinstance(value, str) and as_json(value) == text)

@@ -20,11 +20,11 @@ from toolcrib.review.entries import describe
 from toolcrib.review.findings import Finding
 from toolcrib.review.lint import lint
 from toolcrib.review.set_rules import check_likeness
-from toolcrib.server.console.argument_form import arguments_from, form_from, wrong_names
+from toolcrib.server.console.argument_form import arguments_from, fits_form, form_from, wrong_names
 from toolcrib.server.console.labels import LABELS, Notice
 from toolcrib.server.console.rendering import as_json
 from toolcrib.server.console.requests import Access, Page, PageRequest
-from toolcrib.server.console.schemas import parameters_of
+from toolcrib.server.console.schemas import forms_of, parameters_of
 from toolcrib.server.console.tool_health import breaker_faults, state_of
 from toolcrib.sources.changes import diff_entry, parameter_lines
 from toolcrib.tools.arguments.secrets import REDACTED
@@ -174,6 +174,12 @@ def _confirmation(request: PageRequest, target: ToolVersion, *, pins: bool) -> R
 def _call(request: PageRequest, tool: ToolVersion) -> Response:
     typed = request.form
     arguments = typed.get("json") or arguments_from(typed, parameters_of(tool))
+    as_typed: dict[str, Any] = (
+        {"json": arguments, "in_json": True} if typed.get("json") else {"values": typed, "has_fields": True}
+    )
+    if any(REDACTED in text for text in typed.values()):  # It would be sent in place of the secret.
+        context = _try(request, tool) | as_typed | {"record": None, "lacks_secret": True}
+        return _render(request, tool, "try", status=400, **context)
 
     async def call() -> Result:
         with nobody_to_ask():
@@ -184,12 +190,10 @@ def _call(request: PageRequest, tool: ToolVersion) -> Response:
     if result.status is not Status.INVALID:
         return request.redirect(request.url("/tools", tool.name, tab="try", call=result.id))
     # No redirect, since the record does not hold what was typed.
-    context = _try(request, tool, result.id)
-    if isinstance(arguments, str):
-        context["json"] = arguments
-    else:
+    context = _try(request, tool, result.id) | as_typed
+    if not isinstance(arguments, str):
         depth = request.console.runtime.limits.argument_depth
-        context |= {"values": typed, "wrong": wrong_names(tool, arguments, depth)}
+        context["wrong"] = wrong_names(tool, arguments, depth)
     return _render(request, tool, "try", status=400, **context)
 
 
@@ -207,6 +211,7 @@ def _definition(request: PageRequest, tool: ToolVersion) -> dict[str, Any]:
     totals = request.reach.totals(CallFilter(tool=NameMatch(tool.name), after=since))
     return {
         "parameters": parameters_of(tool),
+        "forms": forms_of(tool),
         "findings": findings,
         "options": tool.spec.options,
         "totals": None if totals is None else Counts(totals),
@@ -247,13 +252,17 @@ def _try(request: PageRequest, tool: ToolVersion, call_id: str = "") -> dict[str
     record = call.record if call else None
     examples = tool.spec.options.examples
     arguments = record.arguments if record else dict(examples[0]) if examples else {}
-    if isinstance(arguments, dict):  # Or the mask would be sent in place of the secret.
-        arguments = {name: value for name, value in arguments.items() if REDACTED not in as_json(value)}
     return {
         "parameters": parameters,
+        "forms": forms_of(tool),
         "values": form_from(arguments, parameters),
         "json": arguments if isinstance(arguments, str) else as_json(arguments, 2),
+        "has_fields": not record or fits_form(arguments, parameters),
+        "in_json": False,
         "wrong": set(),
+        "mask": REDACTED,
+        "lacks_secret": False,
+        "call_id": id,
         "record": record,
         "repairs": call.repairs if call else (),
         "is_permitted": request.console.runtime.permits(request.principal, tool),
