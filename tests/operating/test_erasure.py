@@ -30,7 +30,7 @@ from toolcrib.api.host import Host, back_up, restore
 from toolcrib.store.db import sqlite
 from toolcrib.testing import ScriptedModel
 
-MARKER, KEY = "zebra7741", "a key for the tests, 第一把"
+MARKER, KEY = "zebrafink", "a key for the tests, 第一把"
 ANN = Principal("安", attributes={"email": MARKER}, tenant="acme")
 BOB, NAMESAKE = Principal("bob", tenant="acme"), Principal("安", tenant="globex")
 BOSS = Principal("boss", ["approver"])
@@ -98,7 +98,7 @@ def live(shop, who, word):
     assert shop.answer(chat.execute("ask", {"text": word}).id, {"text": word}).text == word
     assert chat.execute("ask", {"text": word}).question
     model = ScriptedModel([("refund", {"text": word}), "Done."])
-    assert Agent(shop, model=model, principal=who).run(f"I am {word}").status == "paused"
+    assert Agent(model, shop).run(f"I am {word}", principal=who).status == "paused"
     assert shop.select(f"find {word}", principal=who).execute("look", {"text": "x"}).status == "ok"
 
 
@@ -117,7 +117,7 @@ def in_file(store, word):
 
 def test_a_marker_is_nowhere_afterwards_and_the_log_verifies(store):
     with open_shop(store, selection=Selection(learn=True)) as shop:
-        for who, word in ((ANN, MARKER), (BOB, "bobword"), (NAMESAKE, "namesake")):
+        for who, word in ((ANN, MARKER), (BOB, "bobword"), (NAMESAKE, "otherword")):
             live(shop, who, word)
         checkpoint = shop.audit.checkpoint()
         names = ("calls", "tickets", "events", "history", "transcripts", "trusted", "runs", "lessons")
@@ -128,7 +128,7 @@ def test_a_marker_is_nowhere_afterwards_and_the_log_verifies(store):
         count = shop.audit.erase("安", tenant="acme", by=BOSS)
 
         assert (tables_with(store, MARKER), in_file(store, MARKER)) == (set(), 0)
-        assert tables_with(store, "bobword") == tables_with(store, "namesake") == places
+        assert tables_with(store, "bobword") == tables_with(store, "otherword") == places
         assert shop.audit.query(principal=BOB) == others
         own = shop.audit.query(principal=ANN)
         assert count == len(own) + 1 and all(each.erased and each.arguments == {} for each in own)

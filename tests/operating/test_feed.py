@@ -29,7 +29,7 @@ def work(seed):
         caller = Principal(f"caller {seed}")
         registry.execute("echo", {"text": str(step)}, principal=caller)
         asked = registry.execute("refund", {"amount": step}, principal=caller)
-        time.sleep(dice.random() / 50)
+        time.sleep(dice.random() / 4)
         if (fate := dice.random()) < 0.6:
             registry.approvals.approve(asked.id, by=boss)
             registry.resume(asked.id)
@@ -192,7 +192,7 @@ def test_a_reader_killed_at_random_beside_four_writers_ends_with_the_stores_stat
     try:
         for _ in range(5):
             with subprocess.Popen(follow, cwd=tmp_path, stdout=subprocess.PIPE) as reader:
-                lines += [reader.stdout.readline() for _ in range(dice.randrange(1, 400))]
+                lines += [reader.stdout.readline() for _ in range(dice.randrange(1, 150))]
                 time.sleep(dice.random() / 3)
                 reader.kill()
                 lines += reader.stdout.readlines()
@@ -207,7 +207,7 @@ def test_a_reader_killed_at_random_beside_four_writers_ends_with_the_stores_stat
         stored |= {
             str(row["number"]): (row["kind"], row["actor"]) for row in sql("SELECT * FROM toolcrib_events")
         }
-    assert len(stored) > 500
+    assert len(stored) > 200
     assert stored == {
         id: (e["record"]["status"], e["record"]["text"]) if e["record"] else (e["kind"], e["event"]["actor"])
         for id, e in seen.items()

@@ -111,6 +111,6 @@ def settle(
     config: ConfigOption = None,
     app: AppOption = None,
 ) -> None:
-    """Record what became of an unknown call. `toolcrib audit --status unknown` lists them."""
+    """Record what became of an unknown call. `toolcrib audit --status unsettled` lists them."""
     with opened(config, app, sources=False) as at:
         print_result(at.registry.settle(id, status, by=at.operator, note=note), as_json, fine=(status,))

@@ -52,12 +52,12 @@ def test_a_caller_is_suspended_from_its_call_and_that_shows_until_it_is_lifted(r
 
 def test_late_outcomes_count_as_failures_and_explain_the_breaker(reader, registry):
     release = threading.Event()
-    registry.register(lambda: release.wait(30) and "paid", name="pay", timeout_seconds=0.02)
-    results = [registry.execute("pay", principal=BOT) for _ in range(5)]
+    registry.register(lambda: release.wait(30) and "paid", name="transfer", timeout_seconds=0.02)
+    results = [registry.execute("transfer", principal=BOT) for _ in range(5)]
     release.set()
     eventually(lambda: all(registry.audit.get(each.id).status == "ok" for each in results))
 
-    reader.visit("/tools/pay")
+    reader.visit("/tools/transfer")
     expect(reader.locator("#breaker > p")).to_contain_text("key:bot1")
     expect(reader.locator("#breaker li", has_text="0.02")).to_have_count(5)
     reader.visit("/overview")

@@ -6,8 +6,8 @@ from typing import Any
 
 from starlette.responses import Response, StreamingResponse
 
-from toolcrib.api.host import MOST_COUNTED, OUTCOMES, Counts, StoredCall
-from toolcrib.base import clock
+from toolcrib.api.host import MOST_COUNTED, OUTCOMES, Counts, Record, StoredCall
+from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Status
 from toolcrib.base.errors import NotFoundError
 from toolcrib.server.console.filters import PERIODS, call_filter, given_filters, time_range
@@ -26,7 +26,7 @@ def log(request: PageRequest) -> Response:
     wanted, before = call_filter(request), request.query.get("before", "")
     records = request.reach.records(wanted._replace(before=before or wanted.before), _PAGE + 1)
     totals: Counter[str] | None
-    if before or len(records) > _PAGE or any(record.told for record in records):
+    if before or len(records) > _PAGE or any(map(_counts_otherwise, records)):
         totals = request.reach.totals(wanted, None if "count" in request.query else MOST_COUNTED)
     else:  # These are all that match, and finding so few may have taken a scan.
         totals = Counter(record.status for record in records)
@@ -44,6 +44,11 @@ def log(request: PageRequest) -> Response:
         spans=PERIODS,
         entries=[each.name for each in request.console.host.policy.entries if request.can_manage],
     )
+
+
+def _counts_otherwise(record: Record) -> bool:
+    """Than by its own status."""
+    return bool(record.told) or reasons.UNREADABLE.matches(record.reason)
 
 
 def newer(request: PageRequest) -> Response:
