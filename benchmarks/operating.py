@@ -85,9 +85,7 @@ def erase(registry, calls):
             longest, refused = max(longest, seconds), refused + (status != "ok")
         if at > ended:
             break
-    print(
-        f"  erasing {count} calls: {ended - began:.1f} s; a risky call waited {longest:.1f} s; {refused} refused"
-    )
+    print(f"  erasing {count} calls: {ended - began:.1f} s; longest wait {longest:.1f} s; {refused} refused")
 
 
 def measure(store, folder, rows):

@@ -141,11 +141,14 @@ def test_a_marker_is_nowhere_afterwards_and_the_log_verifies(store):
     assert (tables_with(store, MARKER), in_file(store, MARKER)) == (set(), 0)
 
 
-def test_no_copy_is_left_in_the_unused_parts_of_a_files_pages(tmp_path):
+@pytest.mark.parametrize("key", ["", "PRIMARY KEY"])
+def test_no_copy_is_left_in_the_unused_parts_of_a_files_pages(tmp_path, key):
     store, dice = str(tmp_path / "toolcrib.db"), random.Random(3)
     with open_shop(store) as shop:
         with closing(sqlite3.connect(store)) as own, own:
-            own.executescript("CREATE TABLE notes (text); INSERT INTO notes (rowid, text) VALUES (7, 'mine')")
+            own.executescript(
+                f"CREATE TABLE notes (text {key}); INSERT INTO notes (rowid, text) VALUES (7, 'mine')"
+            )
         asked = []
         for n in range(400):
             who, word = dice.choice([(ANN, MARKER), (BOB, "bobword")])

@@ -242,15 +242,20 @@ class SQLite(Database):
     def wipe(self, tables: Sequence[str]) -> bool:
         """A page that is split keeps copies of the rows that left it, which `secure_delete` never reaches.
 
-        So each table is written anew. VACUUM would do that too, but to an application's own as well.
+        So the file is written anew; or those tables alone, where VACUUM would harm an application's own.
         """
-        for table in tables if self.shared else ():
+        if not self.shared:
+            return True
+        with self.writing() as session:
+            if not (foreign := session.query(_NUMBERED_ANEW)):
+                session.connection.executescript("VACUUM")
+        for table in tables if foreign else ():
             with self.transaction() as session:
                 session.execute(f"CREATE TEMP TABLE toolcrib_kept AS SELECT * FROM {table}")
                 session.execute(f"DELETE FROM {table}")
                 session.execute(f"INSERT INTO {table} SELECT * FROM toolcrib_kept")
                 session.execute("DROP TABLE toolcrib_kept")
-            self.yield_to_writers()
+        self.yield_to_writers()
         deadline = time.monotonic() + BUSY_SECONDS
         while not (is_done := self._purge()) and time.monotonic() < deadline:
             self.yield_to_writers()
