@@ -139,10 +139,11 @@ class Reach:
                 counts[replace(verdict, entry=name)] += calls
         return counts, after
 
-    def latest_balances(self, limit: int) -> dict[str, list[balances.Balance]]:
-        """By each quota's name, those who spent from it last."""
-        latest = balances.latest(self._database, self._runtime.policy, limit)
-        return {name: within_reach(self._viewer, found) for name, found in latest.items()}
+    def lowest_balances(self, search: str) -> dict[str, list[balances.Balance]]:
+        """By each quota's name, those who have spent from it and match, with the least left first."""
+        self._catch_up()
+        lowest = balances.lowest(self._database, self._runtime.policy, search)
+        return {name: within_reach(self._viewer, found) for name, found in lowest.items()}
 
     def balances_of(self, conversation: Scope) -> list[balances.Balance]:
         found = balances.of_conversation(self._database, self._runtime.policy, conversation)
@@ -150,9 +151,9 @@ class Reach:
 
     # Approvals
 
-    def pending(self, limit: int) -> list[StoredCall]:
-        """Soonest to expire first."""
-        return list(map(self._view, self._approvals.pending(limit, self._viewer, self._via)))
+    def pending(self, limit: int, since: float = 0) -> list[StoredCall]:
+        """Soonest to expire first, from the deadline `since`."""
+        return list(map(self._view, self._approvals.pending(limit, self._viewer, self._via, since)))
 
     def count_pending(self) -> int:
         return self._approvals.count_pending(self._viewer, self._via)

@@ -179,11 +179,14 @@ class Tickets:
         )
         return {id: ticket_rows.state_of(*rest) for id, *rest in rows}
 
-    def pending(self, limit: int, tenant: str | None = None) -> list[Ticket]:
-        """Those that wait for a decision, soonest to expire first. None stands for every tenant."""
+    def pending(self, limit: int, tenant: str | None = None, since: float = 0) -> list[Ticket]:
+        """Those that wait for a decision, soonest to expire first, from the deadline `since`.
+
+        None stands for every tenant.
+        """
         where = f"{_PENDING} ORDER BY t.deadline LIMIT ?"
         with self._database.session() as session:
-            found = ticket_rows.read(session, where, clock.now(), tenant or "", row_limit(limit))
+            found = ticket_rows.read(session, where, max(clock.now(), since), tenant or "", row_limit(limit))
         for call in found:
             if call.is_forged:
                 self.get(call.id)  # Which ends it.
@@ -193,16 +196,16 @@ class Tickets:
         sql = f"SELECT count(*) FROM {JOINED} WHERE {_PENDING}"
         return int(self._database.query(sql, clock.now(), tenant or "")[0][0])
 
-    def latest_decided(self, limit: int, tenant: str | None = None) -> list[Decided]:
-        """The calls that needed approval and no longer wait for it, the last to be decided first."""
+    def latest_decided(self, limit: int, by: str, tenant: str | None = None) -> list[Decided]:
+        """The calls that needed approval and that this person decided or cancelled, the last first."""
         index = self._database.indexed_by("toolcrib_events_deciding")
-        later = f"FROM toolcrib_events WHERE call_id = e.call_id AND number > e.number AND {_DECIDING}"
+        later = f"call_id = e.call_id AND number > e.number AND actor = e.actor AND {_DECIDING}"
         rows = self._database.query(
             f"SELECT at, call_id FROM toolcrib_events e {index} JOIN toolcrib_tickets t ON t.id = e.call_id"
-            f" WHERE e.{_DECIDING} AND t.requirement <> '' AND t.state <> 'pending'"
+            f" WHERE e.{_DECIDING} AND e.actor = ? AND t.requirement <> ''"
             " AND ? IN ('', (SELECT tenant FROM toolcrib_calls WHERE id = e.call_id))"
-            f" AND NOT EXISTS (SELECT 1 {later}) ORDER BY e.number DESC LIMIT ?",
-            *(tenant or "", limit),
+            f" AND NOT EXISTS (SELECT 1 FROM toolcrib_events WHERE {later}) ORDER BY e.number DESC LIMIT ?",
+            *(by, tenant or "", limit),
         )
         return [Decided(datetime.fromtimestamp(at, UTC), call) for at, id in rows if (call := self.get(id))]
 
