@@ -73,6 +73,17 @@ LABELS = {
             "调用开始后失去了联系，可能已经生效。",
         ),
     },
+    # By a reason's code, where the meaning of its status would mislead.
+    "exact meaning": {
+        "paused": Phrase("The call waits for its agent's run to be resumed.", "调用正在等待智能体恢复运行。"),
+        **dict.fromkeys(
+            ("cleared", "queued"), Phrase("The call may run, and has not run yet.", "调用已获准，尚未执行。")
+        ),
+        **dict.fromkeys(
+            ("quota_spent", "calls_spent", "over_quota"),
+            Phrase("A quota had too little left, so the call did not run.", "配额余量不足，调用未执行。"),
+        ),
+    },
     "approval": {
         "pending": Phrase("Waiting", "等待中"),
         "approved": Phrase("Approved", "已批准"),

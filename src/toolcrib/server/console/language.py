@@ -35,6 +35,11 @@ class Translator:
         phrase = LABELS[kind].get(code)
         return phrase(self.language) if phrase else code
 
+    def meaning(self, record: Record) -> str:
+        """What has become of a call, in a sentence."""
+        exact = LABELS["exact meaning"].get(record.reason.code) if record.reason else None
+        return exact(self.language) if exact else self.label("meaning", record.status)
+
     def reason(self, reason: Reason | None) -> str:
         """Empty where there is none, or its text is somebody else's."""
         return render(reason, self.language) if reason else ""
