@@ -1,6 +1,6 @@
 """Listing and deciding approvals, for every front end and from any process."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,6 +17,7 @@ from toolcrib.store.calls.tickets import Decided
 from toolcrib.store.db.database import Session, row_limit
 from toolcrib.store.principals import KEY_PREFIX, current_principal
 from toolcrib.store.store import Store
+from toolcrib.tools.arguments.refusals import Fault
 
 _MOST_READ = 10_000
 """For someone who sees only some approvals, this many are looked through."""
@@ -36,12 +37,16 @@ JudgeEdit = Callable[[Ticket, Mapping[str, Any]], Edit | None]
 class EditRefusedError(ApprovalError):
     """From a `JudgeEdit`. Its reason completes `CANNOT_APPROVE`."""
 
+    faults: Sequence[Fault] = ()
+
 
 class DecisionError(ApprovalError):
-    def __init__(self, id: str, by: Principal, why: Reason, *, approved: bool) -> None:
+    def __init__(
+        self, id: str, by: Principal, why: Reason, *, approved: bool, faults: Sequence[Fault] = ()
+    ) -> None:
         refusal = reasons.CANNOT_APPROVE if approved else reasons.CANNOT_REJECT
         super().__init__(refusal(by=by.id, id=id, why=why))
-        self.why = why
+        self.why, self.faults = why, faults
         self.is_too_late = any(each.matches(why) for each in reasons.ALREADY.values())
         self.is_forbidden = not self.is_too_late and not any(each.matches(why) for each in _ABOUT_THE_CALL)
 
@@ -58,11 +63,13 @@ class ApprovalService:
         self._calls = store.calls
         self._on_ready = on_ready
 
-    def pending(self, limit: int, viewer: Principal = ANONYMOUS, via: Via = Via.CODE) -> list[Ticket]:
-        """The calls that wait for a decision, soonest to expire first."""
+    def pending(
+        self, limit: int, viewer: Principal = ANONYMOUS, via: Via = Via.CODE, since: float = 0
+    ) -> list[Ticket]:
+        """The calls that wait for a decision, soonest to expire first, from the deadline `since`."""
         if sees_all_approvals(viewer, via):
-            return self._calls.pending(limit, viewer.tenant)
-        calls = self._calls.pending(_MOST_READ, viewer.tenant)
+            return self._calls.pending(limit, viewer.tenant, since)
+        calls = self._calls.pending(_MOST_READ, viewer.tenant, since)
         return [call for call in calls if may_see(call, viewer, via)][:limit]
 
     def decidable(self, limit: int, by: Principal, via: Via = Via.CODE) -> list[Ticket]:
@@ -76,7 +83,7 @@ class ApprovalService:
         return len(self.pending(_MOST_READ, viewer, via))
 
     def latest_decided(self, limit: int, viewer: Principal, via: Via) -> list[Decided]:
-        decided = self._calls.latest_decided(limit, viewer.tenant)
+        decided = self._calls.latest_decided(limit, viewer.id, viewer.tenant)
         return [each for each in decided if may_see(each.call, viewer, via)]
 
     def get(self, id: str, viewer: Principal = ANONYMOUS, via: Via = Via.CODE) -> Ticket:
@@ -151,7 +158,7 @@ class ApprovalService:
         try:
             return self._judge_edit(call, arguments)
         except EditRefusedError as error:
-            raise DecisionError(call.id, by, error.reason, approved=True) from None
+            raise DecisionError(call.id, by, error.reason, approved=True, faults=error.faults) from None
 
     def withdraw(self, id: str, by: Principal, reason: str) -> None:
         """End a call that has not started, for someone who may not decide it."""

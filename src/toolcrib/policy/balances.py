@@ -1,13 +1,16 @@
 """What is spent of a quota and what is left, for people to read. No call is judged by these."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
-from itertools import islice
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 from toolcrib.base import clock
 from toolcrib.base.calls import Principal
 from toolcrib.base.decimals import EXACT
+from toolcrib.base.folding import folded
 from toolcrib.base.scope import Scope
 from toolcrib.policy import measures, rebuilding
 from toolcrib.policy.conditions import Arguments, value_at
@@ -19,6 +22,7 @@ from toolcrib.policy.quotas import Measure, key_of, keys_of, measure_of
 from toolcrib.store.db.database import Database
 from toolcrib.store.history import spending
 from toolcrib.store.log.call_rows import read_row
+from toolcrib.store.log.records import CallRow
 
 
 class Holder(NamedTuple):
@@ -34,27 +38,46 @@ class Holder(NamedTuple):
 class Balance(NamedTuple):
     quota: Compiled[Quota]
     holder: Holder
-    spent: Decimal
+    windows: Mapping[str, float | None]
+    """The counters that hold what is spent, with their seconds."""
     limit: Decimal | None
-    """None if it is worked out for each call, and there is no call."""
+    """None if it is worked out for each call, and no call tells it."""
     asked: Decimal | None = None
     """What a waiting call would spend."""
+    spent: Decimal = Decimal(0)
 
     @property
     def left(self) -> Decimal | None:
         return None if self.limit is None else max(EXACT.subtract(self.limit, self.spent), Decimal(0))
+
+    @property
+    def is_short(self) -> bool:
+        """Too little is left for the waiting call; or with none, nothing is."""
+        return self.left is not None and (not self.left if self.asked is None else self.asked > self.left)
+
+    @property
+    def refuses(self) -> bool:
+        return self.is_short and self.quota.entry.enforce
+
+
+def recounted(database: Database, balances: Sequence[Balance]) -> list[Balance]:
+    """With what is spent now."""
+    windows = {name: seconds for each in balances for name, seconds in each.windows.items()}
+    counters = spending.load(database, windows, clock.now()) if windows else {}
+    return [
+        each._replace(spent=spending.total(counters[name].spent for name in each.windows))
+        for each in balances
+    ]
 
 
 def of_call(database: Database, policy: CompiledPolicy, judgement: Judgement) -> list[Balance]:
     """Each quota that a waiting call would spend from."""
     call, balances = judgement.call, []
     for quota, measure, key, amount, limit in judgement.charges:
-        built = _built(database, measure, policy)
-        spent = _spent(database, built, key, call.caller, call.scope, call.args)
-        balances.append(
-            Balance(quota, _holder(quota, call.caller, call.scope, call.masked()), spent, limit, amount)
-        )
-    return balances
+        windows = _windows(_built(database, measure, policy), key, call.caller, call.scope, call.args)
+        holder = _holder(quota, call.caller, call.scope, call.masked())
+        balances.append(Balance(quota, holder, windows, limit, amount))
+    return recounted(database, balances)
 
 
 def of_conversation(database: Database, policy: CompiledPolicy, scope: Scope) -> list[Balance]:
@@ -63,33 +86,75 @@ def of_conversation(database: Database, policy: CompiledPolicy, scope: Scope) ->
     for quota in policy.quotas:
         measure = measure_of(quota, policy.policy.memory_seconds, has_conversation=bool(scope.id))
         if (key := key_of(measure.per, keys_of(scope.owner, scope), {})) is not None:
-            built = _built(database, measure, policy)
-            balances.append(_balance(database, quota, built, key, scope.owner, scope, {}))
-    return balances
+            balances.append(_balance(quota, _built(database, measure, policy), key, scope.owner, scope, {}))
+    return recounted(database, balances)
 
 
-def latest(database: Database, policy: CompiledPolicy, limit: int) -> dict[str, list[Balance]]:
-    """By each quota's name, those who spent from it last."""
-    return {quota.name: list(islice(_latest(database, policy, quota), limit)) for quota in policy.quotas}
+def lowest(database: Database, policy: CompiledPolicy, search: str) -> dict[str, list[Balance]]:
+    """By each quota's name, those who have spent from it and match `search`, with the least left first."""
+    found = {}
+    for quota in policy.quotas:
+        matching = [each for each in _spenders(database, policy, quota, search) if _is_found(each, search)]
+        found[quota.name] = sorted(
+            recounted(database, matching), key=lambda each: (each.left is None, each.left or 0, -each.spent)
+        )
+    return found
 
 
-def _latest(database: Database, policy: CompiledPolicy, quota: Compiled[Quota]) -> Iterator[Balance]:
-    """A counter's name is a hash, so whose it is must be read from a call that added to it."""
+def _spenders(
+    database: Database, policy: CompiledPolicy, quota: Compiled[Quota], name: str
+) -> Iterator[Balance]:
+    """Those who have spent most; and among any number of others, whoever has just this `name`."""
     usual, pooled = (
         measure_of(quota, policy.policy.memory_seconds, has_conversation=each) for each in (True, False)
     )
-    kept = {_built(database, usual, policy), Measures().refreshed(database).get(pooled, clock.now())}
-    found = [
-        (id, built, name.removeprefix(built.counter("")))
-        for built in filter(None, kept)
-        for name, id in spending.last_charged(database, built.counter(""), clock.now())
-    ]
-    for id, built, key in sorted(found, key=lambda each: each[0], reverse=True):
-        row = read_row(database, id)
+    now = clock.now()
+    for built in filter(
+        None, {_built(database, usual, policy), Measures().refreshed(database).get(pooled, now)}
+    ):
+        read = partial(_read, database, policy, quota, built)
+        most = read(spending.most_charged(database, built.counter(""), now))
+        yield from most.values()
+        tenants = {None, name, *(each.holder.tenant for each in most.values())} if name else ()
+        keys = {_key_named(built.measure.per, name, tenant) for tenant in tenants}
+        others = {built.counter(key) for key in keys if key}.difference(most)
+        yield from read(spending.last_charged(database, others, now)).values()
+
+
+def _read(
+    database: Database, policy: CompiledPolicy, quota: Compiled[Quota], built: Built, calls: Mapping[str, str]
+) -> dict[str, Balance]:
+    """A counter's name is a hash, so whose it is must be read from a call that added to it."""
+    balances = {}
+    for counter, id in calls.items():
+        key, row = counter.removeprefix(built.counter("")), read_row(database, id)
         if row and measures.is_key(key) and not (built.measure.per == "owner" and row.conversation):
             caller = Principal(row.principal, tenant=row.tenant or None)
             scope = Scope(row.conversation_owner(), row.conversation)
-            yield _balance(database, quota, built, key, caller, scope, row.effective_arguments() or {})
+            balance = _balance(quota, built, key, caller, scope, row.effective_arguments() or {})
+            if balance.limit is None and row.policy_version == policy.version:
+                balance = balance._replace(limit=_limit_met(row, quota))
+            balances[counter] = balance
+    return balances
+
+
+def _limit_met(row: CallRow, quota: Compiled[Quota]) -> Decimal | None:
+    with suppress(LookupError, ValueError, ArithmeticError):  # It may be masked.
+        return Decimal(str(json.loads(row.explanation)["entries"][quota.name]["answer"]))
+    return None
+
+
+def _key_named(per: str, name: str, tenant: str | None) -> str | None:
+    """The key of the caller, tenant or value that has this name."""
+    caller, value = Principal(name, tenant=tenant), cast(Any, name)
+    for step in reversed(per.split(".")[1:]):
+        value = {step: value}
+    return key_of(per, keys_of(caller, Scope(caller)), value)
+
+
+def _is_found(balance: Balance, search: str) -> bool:
+    names = [str(each) for each in (balance.quota.name, *balance.holder) if each is not None]
+    return any(search.casefold() in name.casefold() or folded(search) == folded(name) for name in names)
 
 
 def _built(database: Database, measure: Measure, policy: CompiledPolicy) -> Built:
@@ -99,26 +164,18 @@ def _built(database: Database, measure: Measure, policy: CompiledPolicy) -> Buil
 
 
 def _balance(
-    database: Database,
-    quota: Compiled[Quota],
-    built: Built,
-    key: str,
-    caller: Principal,
-    scope: Scope,
-    args: Arguments,
+    quota: Compiled[Quota], built: Built, key: str, caller: Principal, scope: Scope, args: Arguments
 ) -> Balance:
     most = quota.entry.at_most
     limit = None if isinstance(most, str) or callable(most) else Decimal(str(most))
-    return Balance(
-        quota, _holder(quota, caller, scope, args), _spent(database, built, key, caller, scope, args), limit
-    )
+    windows = _windows(built, key, caller, scope, args)
+    return Balance(quota, _holder(quota, caller, scope, args), windows, limit)
 
 
-def _spent(
-    database: Database, built: Built, key: str, caller: Principal, scope: Scope, args: Arguments
-) -> Decimal:
-    windows = dict.fromkeys([built.counter(key), *built.gaps(caller, scope, args)], built.measure.seconds)
-    return spending.total(each.spent for each in spending.load(database, windows, clock.now()).values())
+def _windows(
+    built: Built, key: str, caller: Principal, scope: Scope, args: Arguments
+) -> dict[str, float | None]:
+    return dict.fromkeys([built.counter(key), *built.gaps(caller, scope, args)], built.measure.seconds)
 
 
 def _holder(quota: Compiled[Quota], caller: Principal, scope: Scope, args: Arguments) -> Holder:

@@ -9,6 +9,9 @@ from toolcrib.store.identity.accounts import Accounts
 
 PASSWORD = "correct horse battery"
 MARKUP = "</textarea>\"'><img src=x onerror=alert(1)><script>alert(2)</script>"
+PHONE = {"width": 390, "height": 844}
+READERS = {"en": {}, "zh": {"locale": "zh-CN", "viewport": PHONE}}
+"""Options of `browse`: English at a desk, and Chinese on a phone."""
 
 _hash = cache(lambda: hashed(PASSWORD))
 

@@ -98,7 +98,6 @@ def test_a_request_says_why_it_is_held_what_came_before_and_what_is_left(registr
     expect(page.locator(f"#call-{small}")).to_contain_text("Denied")
     assert words(page.locator("#quotas .totals")) == expected
     shop.pay(20)
-    page.reload()
     expect(page.locator("#quotas li").last).to_contain_text("Too little is left")
 
 
@@ -107,11 +106,7 @@ def test_an_approver_changes_an_argument_and_sees_both_forms(registry, shop, ser
     page = browse(server.url, enrol(registry, "ann", "approver"))
     page.get_by_role("link", name="Change…").click()
     expect(page.locator("#edit label .name")).to_have_text(["amount", "note"])
-    for typed, why in (
-        ("40.00", "changed nothing"),
-        ("13", "Not thirteen"),
-        ("81", "80"),
-    ):
+    for typed, why in (("13", "Not thirteen"), ("81", "80")):
         change(page, amount=typed)
         expect(page.get_by_role("alert")).to_contain_text(why)
         expect(page.locator("#edit").get_by_label("amount")).to_have_value(typed)
@@ -119,7 +114,7 @@ def test_an_approver_changes_an_argument_and_sees_both_forms(registry, shop, ser
     with page.expect_navigation():
         press(page, "Approve")
     expect(page.get_by_role("alert")).to_contain_text("80")
-    page.goto(page.url.removesuffix("/edit") + "?edit=1")
+    page.goto(page.url + "?edit=1")
     page.locator("#edit").get_by_label("amount").fill("12.10")
     with page.expect_navigation():
         press(page, "Approve")
@@ -212,13 +207,13 @@ class TestOnBothStores:
         page = browse(f"{server.url}/policy", enrol(registry, "ann", "admin"))
         assert words(page.locator("#entry-小额 .totals")) == ["Would have denied 2 These calls"]
         assert words(page.locator("#entry-chat .balances li")) == [
-            "Conversation 工单 Caller agent Tenant 乙 Spent 2.5 Left 97.5 Limit 100",
             "Conversation 工单 Caller agent Tenant 甲 Spent 30 Left 70 Limit 100",
+            "Conversation 工单 Caller agent Tenant 乙 Spent 2.5 Left 97.5 Limit 100",
         ]
         assert words(page.locator("#entry-reads .balances li")) == [
             "Everyone together Spent 4 Left 46 Limit 50"
         ]
-        expect(page.locator("#entry-order .balances li")).to_contain_text(['"B2"', '"A1"'])
+        expect(page.locator("#entry-order .balances li")).to_contain_text(['"A1"', '"B2"'])
 
         page.locator("#entry-小额").get_by_role("link", name="These calls").click()
         expect(page.locator(".judged")).to_contain_text(["Would be denied by"] * 2)

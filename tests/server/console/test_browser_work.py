@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 import anyio
 from playwright.sync_api import expect
 
-from tests.server.console.people import PASSWORD, accounts_of, enrol, press
+from tests.server.console.people import PASSWORD, PHONE, accounts_of, enrol, press
 from tests.sources.upstreams import Api
 from tests.support import data_path, free_port
 from toolcrib import Principal, ToolError, ToolRegistry
@@ -23,7 +23,6 @@ from toolcrib.store.writer import save_rows
 from toolcrib.tools.definitions.building import build_tool
 
 BOB = Principal("bob", ["approver"])
-PHONE = {"width": 390, "height": 844}
 
 
 def go(page, path):
@@ -204,15 +203,9 @@ def test_every_choice_of_a_real_parameter_is_shown(tmp_path, serve, browse):
 
 
 def test_the_inbox_is_filtered_and_keeps_its_place(registry, shop, server, browse):
-    ids = [shop.ask(order=str(number)) for number in range(26)]
+    ids = [shop.ask(order=str(number)) for number in range(24)]
     wipe = shop.ask("wipe")
-    page = browse(f"{server.url}/approvals?page=2", enrol(registry, "ann", "approver"))
-    expect(page.locator(".request")).to_have_count(2)
-    for id in reversed(ids[:2]):
-        registry.approvals.reject(id, by=BOB)
-    expect(page.locator(".request")).to_have_count(25)
-    expect(page.locator("#decided a").first).to_have_attribute("href", f"/approvals/{ids[0]}")
-
+    page = browse(server.url, enrol(registry, "ann", "approver"))
     page.get_by_label("Tool", exact=True).fill("REF")
     page.get_by_label("Caller").fill("age")
     with page.expect_navigation():
@@ -250,10 +243,10 @@ def test_unknown_calls_have_a_badge_until_they_are_settled(registry, server, bro
     expect(page.locator("#unsettled")).to_have_text("2")
     expect(page.get_by_text("Nothing is waiting")).to_have_count(0)
     press(page.locator(f"#unknown-{first}"), "It did not take effect")
-    expect(page.locator(".request")).to_have_count(1)
+    expect(page.locator("#unsettled")).to_have_text("1")
     assert registry.result(first).status == "error"
 
-    page.locator(".request a").click()
+    page.locator(f"#unknown-{second} [data-item]").click()
     page.wait_for_url(f"**/{second}")
     registry.settle(second, "ok")
     expect(page.locator(".settle")).to_have_count(0)

@@ -61,7 +61,8 @@ def test_many_different_hidden_characters_are_all_spelt_out(shop, ann):
 def test_the_inbox_has_pages(shop, ann):
     for number in range(27):
         shop.ask(order=f"A{number}")
-    assert [len(items(ann.get(f"/approvals?page={page}"))) for page in (1, 2, "x")] == [25, 2, 25]
+    second = re.search(r'rel="next" href="(.*?)"', ann.get("/approvals").text)[1]
+    assert [len(items(ann.get(path))) for path in ("/approvals", second, "/approvals?since=x")] == [25, 2, 25]
 
 
 def test_an_unknown_call_is_settled_once(registry, ann):
@@ -214,7 +215,7 @@ class TestOnBothStores:
         ann.post(f"/approvals/{id}/reject")
         eventually(lambda: "Calls 9 Failed 2 22.2% Refused 2 22.2%" in ann.read("/overview"))
         assert "Most called check 8 refund 1 Most failures check 2" in ann.read("/overview")
-        assert "Recently decided refund agent" in ann.read("/approvals")
+        assert "refund agent" in ann.read("/approvals/decided")
 
     def test_part_of_a_name_matches_and_quotes_ask_for_all_of_it(self, registry, ann):
         callers = ["user:ann", "user:Anna", "50%_off!", "用户:李明", "É", *(f"key:{n}" for n in range(120))]
@@ -236,11 +237,12 @@ class TestOnBothStores:
             assert ann.get("/activity/export.jsonl", params={"principal": text}).text.count("\n") == calls
 
     def test_the_call_decided_last_comes_first(self, registry, shop, ann):
-        oldest, *others = [shop.ask("wipe"), *(shop.ask(order=str(n)) for n in range(11))]
-        registry.approvals.approve(oldest, by=Principal("bob", ["approver"]))
+        oldest, *others = [shop.ask("wipe"), *(shop.ask(order=str(n)) for n in range(3))]
+        ann.post(f"/approvals/{oldest}/approve")
+        registry.approvals.reject(others.pop(), by=Principal("cy", ["approver"]))
         for id in (*others, oldest):
-            registry.approvals.reject(id, by=Principal("cy", ["approver"]))
-        assert items(ann.get("/approvals")) == ["wipe"] + ["refund"] * 9
+            ann.post(f"/approvals/{id}/reject")
+        assert items(ann.get("/approvals/decided")) == ["wipe", "refund", "refund"]
 
     def test_a_long_log_is_counted_on_request(self, registry, ann):
         start = first_id_at(datetime.now(UTC))

@@ -77,7 +77,10 @@ def test_no_page_or_form_reaches_another_tenant(registry, visitor, make_first):
     people = [visitor(role, role, tenant=OWN.tenant) for role in ("approver", "admin")]
     before = state()
     for person in people:
-        queries = [*QUERIES, *(f"{name}={id}" for name in ("keep", "tab=try&call") for id in first.ids)]
+        queries = [
+            *QUERIES,
+            *(f"{name}={id}" for name in ("keep", "unknown", "tab=try&call") for id in first.ids),
+        ]
         for path in addresses("GET", first.ids):
             is_theirs = any(each in path for each in (MARK, *first.ids))
             for query in [""] if is_theirs else queries:

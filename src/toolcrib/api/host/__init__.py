@@ -16,6 +16,8 @@ from toolcrib.engine.catalog.catalog import no_such_tool as no_such_tool
 from toolcrib.engine.runtime import Runtime as Runtime
 from toolcrib.engine.stored.calls import Pause as Pause
 from toolcrib.engine.stored.calls import pause_of as pause_of
+from toolcrib.engine.stored.editing import Forecast as Forecast
+from toolcrib.engine.stored.editing import differing as differing
 from toolcrib.policy.entries import KINDS as KINDS
 from toolcrib.policy.entries import Entry as Entry
 from toolcrib.policy.hiding import Hidden as Hidden

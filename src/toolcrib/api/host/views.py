@@ -1,16 +1,18 @@
 """One call, as one person sees it. No front end knows how a call is stored, or which states it has."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from toolcrib.approvals.access import Via, objection, reaches
 from toolcrib.approvals.approval import Approval, approval_of
+from toolcrib.base import reasons
 from toolcrib.base.calls import Principal
 from toolcrib.base.messages import Reason
 from toolcrib.engine.runtime import Runtime
-from toolcrib.policy.balances import Balance, of_call
+from toolcrib.engine.stored.editing import Forecast, differing
+from toolcrib.policy.balances import Balance
 from toolcrib.store.calls.ticket import State, Ticket
 from toolcrib.store.log.counts import CallFilter
 from toolcrib.store.log.records import CallRow, Record, Verdict, load_repairs, load_why, parsed
@@ -69,6 +71,7 @@ class StoredCall(CallView):
         self._call, self._runtime, self._via = call, runtime, via
         self.has_approval = call.requirement is not None
         self.awaits_decision = call.state is State.PENDING
+        self.is_waiting = call.is_waiting
         self.has_started = bool(call.attempts)
         self.deadline = call.deadline
         self.progress = call.progress if call.has_runner else ""
@@ -89,13 +92,15 @@ class StoredCall(CallView):
         """Why this person cannot make that decision, if they cannot."""
         return objection(self._call, self._viewer, self._via, approved=approved, proven=proven)
 
-    def balances(self) -> list[Balance]:
-        """Each quota that it would spend from now. Users' validators and conditions run for this."""
-        runtime = self._runtime
-        is_wanted = self._call.is_waiting and runtime.policy.policy.quotas
-        judgement = runtime.editor.judge_unchanged(self._call) if is_wanted else None
-        found = of_call(runtime.store.database, runtime.policy, judgement) if judgement else []
-        return within_reach(self._viewer, found)
+    def forecast(self, *, is_fresh: bool) -> Forecast:
+        """Users' validators and conditions run for one that `is_fresh`, and now and then for others."""
+        if not self._call.is_waiting:
+            return Forecast()
+        refusal, found = self._runtime.editor.forecast(self._call, is_fresh=is_fresh)
+        shown = within_reach(self._viewer, found)
+        if not refusal and any(each.refuses for each in found if each not in shown):
+            refusal = reasons.OVER_QUOTA()
+        return Forecast(refusal, shown)
 
     def preview(self, changes: Mapping[str, Any], revision: int | None) -> Preview | None:
         """None if nothing changes. Raises `DecisionError`."""
@@ -103,12 +108,11 @@ class StoredCall(CallView):
         if edit is None:
             return None
         old, new = self.approval.arguments, parsed(edit.arguments) | json.loads(edit.resolved_masked or "{}")
-        same = {name for name in old.keys() & new.keys() if old[name] == new[name]}
-        needs = edit.requirement
+        changed, needs = differing(old, new), edit.requirement
         return Preview(
             new,
-            {name: value for name, value in old.items() if name not in same},
-            {name: value for name, value in new.items() if name not in same},
+            {name: value for name, value in old.items() if name in changed},
+            {name: value for name, value in new.items() if name in changed},
             edit.note,
             needs.approvers if needs else 1,
             self.approval.second_factor or bool(needs and needs.second_factor),
@@ -129,6 +133,6 @@ class StoredCall(CallView):
         return self.tool == tool.name and given == json.loads(payload or call.row.arguments)
 
 
-def within_reach(viewer: Principal, found: list[Balance]) -> list[Balance]:
+def within_reach(viewer: Principal, found: Iterable[Balance]) -> list[Balance]:
     """What everyone spends from tells of other tenants' calls."""
     return [each for each in found if reaches(viewer, each.holder.tenant)]

@@ -1,14 +1,17 @@
 """Judges a waiting call as it is, or as if its caller had sent an approver's changes. Nothing is stored."""
 
 import json
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 from toolcrib.approvals.service import EditRefusedError
 from toolcrib.base import clock, reasons
 from toolcrib.base.drivers import Driver, run_sync
+from toolcrib.base.messages import Reason
 from toolcrib.engine import prepare
 from toolcrib.engine.call.outcomes import explain
 from toolcrib.engine.call.prepared import Prepared
@@ -17,16 +20,28 @@ from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.engine.decide import Decider
 from toolcrib.engine.plans import Plans
 from toolcrib.engine.start import approval_note, context_of
-from toolcrib.policy.judgement import Judgement
+from toolcrib.policy.balances import Balance, of_call, recounted
 from toolcrib.policy.totals import checked
 from toolcrib.store.calls.ticket import Edit, Ticket
 from toolcrib.store.db.database import Database
 from toolcrib.store.log.records import with_why
 from toolcrib.store.principals import current_principal
 from toolcrib.tools.arguments.from_python import to_arguments
+from toolcrib.tools.arguments.refusals import Fault, InvalidArguments, faults_in
 from toolcrib.tools.arguments.secrets import REDACTED
 
 Json = dict[str, Any]
+
+_FORECAST_SECONDS = 30
+"""How long one serves those who keep asking, since users' validators and conditions run to make it."""
+
+
+class Forecast(NamedTuple):
+    """What a waiting call would meet if it ran now, bar the policy's lookups."""
+
+    refusal: Reason | None = None
+    """For anything but a lack of quota."""
+    balances: Sequence[Balance] = ()
 
 
 class Editor:
@@ -38,6 +53,7 @@ class Editor:
         self._plans = plans
         self._decider = decider
         self._driver = driver
+        self._forecasts: dict[object, tuple[float, Forecast]] = {}
 
     def judge(self, ticket: Ticket, given: Mapping[str, Any]) -> Edit | None:
         """None if nothing changes. Raises `EditRefusedError`."""
@@ -47,7 +63,7 @@ class Editor:
         except ValueError as error:
             raise EditRefusedError(reasons.EDIT_FAILS(why=str(error))) from None
         # Compared with the masked form, so that a refusal cannot confirm a guess at a secret.
-        changes = {name: value for name, value in given.items() if name not in shown or value != shown[name]}
+        changes = {name: given[name] for name in differing(shown, given) if name in given}
         if not changes:
             return None
         call = self._as_it_stands(ticket)
@@ -58,7 +74,8 @@ class Editor:
         first = prepare.as_stored(call.plan, ticket.payload)
         edited = _edited(call, first, ticket, changes, shown)
         # No approver has its caller's deps. What is passed over is judged when the call runs.
-        judgement = self._decide(call, edited, may_look_up=not ticket.needs_deps)
+        judgement = run_sync(self._decider.preview(call, edited, may_look_up=not ticket.needs_deps))
+        judgement = checked(self._database, self._plans.policy, judgement, clock.now())
         if judgement.refusal:
             raise EditRefusedError(reasons.EDIT_FAILS(why=judgement.refusal[1]))
         masked, told = edited.masked(), ticket.row.why
@@ -83,17 +100,34 @@ class Editor:
             ),
         )
 
-    def judge_unchanged(self, ticket: Ticket) -> Judgement | None:
-        """What the policy would say now, bar its lookups. None if this process could not run it."""
+    def forecast(self, ticket: Ticket, *, is_fresh: bool) -> Forecast:
+        """What is spent is always counted now. Unless it `is_fresh`, the call may not be judged again."""
+        key, now = (ticket.id, ticket.revision, self._plans.policy.version), time.monotonic()
+        until, (refusal, balances) = self._forecasts.get(key, (0, Forecast()))
+        if not is_fresh and now < until:
+            return Forecast(refusal, recounted(self._database, balances))
+        forecast = self._foresee(ticket)
+        kept = {name: each for name, each in self._forecasts.items() if now < each[0]}
+        self._forecasts = kept | {key: (now + _FORECAST_SECONDS, forecast)}
+        return forecast
+
+    def _foresee(self, ticket: Ticket) -> Forecast:
         try:
             call = self._as_it_stands(ticket)
-            return self._decide(call, _built(call, ticket.payload, ticket.resolved), may_look_up=False)
+        except EditRefusedError as error:  # Unless its caller is gone, another process may run it.
+            why = error.reason.values.get("why")
+            return Forecast(why if reasons.CALLER_GONE.matches(why) else None)
+        if not call.plan.tool.permits(call.principal):
+            return Forecast(reasons.NO_PERMISSION(caller=call.principal.id, name=call.name))
+        try:
+            prepared = _built(call, ticket.payload, ticket.resolved)
         except EditRefusedError:
-            return None
-
-    def _decide(self, call: Request, prepared: Prepared, *, may_look_up: bool) -> Judgement:
-        judgement = run_sync(self._decider.preview(call, prepared, may_look_up=may_look_up))
-        return checked(self._database, self._plans.policy, judgement, clock.now())
+            return Forecast(reasons.INVALID_ARGUMENTS())
+        if not (call.plan.coverage.entries or call.plan.coverage.mistakes):
+            return Forecast()
+        judgement = run_sync(self._decider.preview(call, prepared, may_look_up=False))
+        why = judgement.refusal[1] if judgement.refusal else None
+        return Forecast(why, of_call(self._database, self._plans.policy, judgement))
 
     def _as_it_stands(self, ticket: Ticket) -> Request:
         """The call of its own caller, in its own conversation."""
@@ -109,6 +143,19 @@ class Editor:
         if caller is None:
             raise EditRefusedError(reasons.EDIT_FAILS(why=reasons.CALLER_GONE()))
         return Request(ticket.id, self._plans.of(tool), ticket.payload, caller, ticket.scope(), self._driver)
+
+
+def differing(old: Json, new: Json) -> list[str]:
+    """The names whose values differ. `10.0` is `10`, but `true` is not `1`."""
+
+    def read(data: Json) -> Any:
+        return json.loads(_text(data), parse_int=number, parse_float=number)
+
+    def number(text: str) -> tuple[Decimal]:
+        return (Decimal(text),)
+
+    old, new = read(old), read(new)
+    return [name for name in new | old if name not in old or name not in new or old[name] != new[name]]
 
 
 def _edited(call: Request, first: Prepared, ticket: Ticket, changes: Json, shown: Json) -> Prepared:
@@ -134,8 +181,17 @@ def _refusing(call: Request, prepared: Prepared) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # noqa: BLE001 - the user's validators may raise anything
-        why = explain(call, prepared, error, started=False).result.text
-        raise EditRefusedError(reasons.EDIT_FAILS(why=why)) from None
+        from pydantic import ValidationError
+
+        result = explain(call, prepared, error, started=False).result
+        refused = EditRefusedError(reasons.EDIT_FAILS(why=result.text))
+        if isinstance(error, InvalidArguments):
+            refused.faults = error.faults
+        elif isinstance(error, ValidationError):
+            refused.faults = faults_in(error, result.text)
+        elif reasons.TOOL_ERROR.matches(result.reason):
+            refused.faults = [Fault((), "message", result.text.rstrip(".。"))]
+        raise refused from None
 
 
 def _unmasked(name: str, given: Any, shown: Any, real: Any) -> Any:

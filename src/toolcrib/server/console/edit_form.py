@@ -7,6 +7,7 @@ from toolcrib.api.host import StoredCall
 from toolcrib.server.console.argument_form import changes_from, spelt_form_from
 from toolcrib.server.console.requests import PageRequest
 from toolcrib.server.console.schemas import FIELD_PREFIX, Parameter, parameters_of
+from toolcrib.tools.arguments.secrets import find_secrets
 
 
 class EditForm:
@@ -25,6 +26,12 @@ class EditForm:
         tool = self._request.console.runtime.catalog.registered(call.tool, call.version) if names else None
         every = parameters_of(tool) if tool else []
         return [each for each in every if each.path in names and each.control not in ("", "secret")]
+
+    @property
+    def has_secrets(self) -> bool:
+        """A field that takes JSON may then hold one."""
+        tool = self._request.console.runtime.catalog.registered(self._call.tool, self._call.version)
+        return not tool or bool(find_secrets(tool.spec.definition.parameters, tool.spec.options.redact))
 
     @cached_property
     def typed(self) -> dict[str, str]:

@@ -19,6 +19,8 @@ from toolcrib.base.serialization import dump_json, load_json
 from toolcrib.store.db.database import Reader, Row, Session, among
 
 LOCK = "quotas"
+MOST_LISTED = 1000
+"""Of one quota's counters, for a person to look through."""
 _FOREVER = 1e12
 _PAGE = 1000
 _SPEND = ("call_id", "at", "tool", "details")
@@ -168,17 +170,24 @@ def next_to_expire(
     return [(expires, Decimal(amount)) for expires, amount in sorted(rows)[:limit]]
 
 
-def last_charged(reader: Reader, prefix: str, now: float) -> list[tuple[str, str]]:
-    """The counters whose names start so, each with the call that added to it last, newest first."""
-    last = "SELECT {} FROM toolcrib_charges c WHERE c.counter = t.counter"
-    last += " ORDER BY expires DESC, call_id DESC LIMIT 1"
+def most_charged(reader: Reader, prefix: str, now: float) -> dict[str, str]:
+    """`last_charged`, for the fullest of the counters whose names start so."""
     rows = reader.query(
-        f"SELECT counter, ({last.format('call_id')}), ({last.format('expires')}) FROM (SELECT counter"
-        f" FROM toolcrib_totals WHERE counter >= ? AND counter < ? ORDER BY as_of DESC LIMIT {_PAGE}) AS t",
-        *(prefix, f"{prefix}~"),
+        "SELECT counter FROM toolcrib_totals t WHERE counter >= ? AND counter < ?"
+        " AND EXISTS (SELECT 1 FROM toolcrib_charges c WHERE c.counter = t.counter AND expires > ?)"
+        " ORDER BY CAST(total AS DOUBLE PRECISION) DESC, as_of DESC LIMIT ?",
+        *(prefix, f"{prefix}~", now, MOST_LISTED),
     )
-    live = sorted(((expires, id, name) for name, id, expires in rows if id and expires > now), reverse=True)
-    return [(name, id) for _, id, name in live]
+    return last_charged(reader, [name for (name,) in rows], now)
+
+
+def last_charged(reader: Reader, names: Collection[str], now: float) -> dict[str, str]:
+    """For each of these counters that still holds something, the call that added to it last."""
+    sql = (
+        "SELECT counter, (SELECT call_id FROM toolcrib_charges c WHERE c.counter = t.counter AND expires > ?"
+        f" ORDER BY expires DESC, call_id DESC LIMIT 1) FROM toolcrib_totals t WHERE counter {among(names)}"
+    )
+    return {name: id for name, id in reader.query(sql, now, *names) if id} if names else {}
 
 
 def counters_of(reader: Reader, call_ids: Collection[str]) -> list[str]:

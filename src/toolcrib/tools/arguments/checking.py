@@ -100,7 +100,10 @@ class Checker:
                 repairs += mended
                 inspect(arguments, self._most_depth)
             if not root.accepts(arguments):
-                raise refusal(Explainer(arguments, self._secrets).problems(root, arguments))
+                explainer = Explainer(arguments, self._secrets)
+                error = refusal(explainer.problems(root, arguments))
+                error.faults = explainer.faults
+                raise error
         if self._rules.has_integers:
             arguments = with_integers([root], arguments)
         # Read back, since equal strings may have been decoded into one shared container.

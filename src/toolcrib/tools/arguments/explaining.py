@@ -1,11 +1,12 @@
 """Finds what is wrong with arguments that the schema refused."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from toolcrib.base.text import did_you_mean
 from toolcrib.tools.arguments.formats import SAMPLES
-from toolcrib.tools.arguments.refusals import Path, clip, counted, literal, show, spell
+from toolcrib.tools.arguments.refusals import Fault, Path, clip, counted, literal, show, spell
 from toolcrib.tools.arguments.rules import TYPE_NAMES, Node, closest
 from toolcrib.tools.arguments.secrets import Secrets
 
@@ -39,6 +40,8 @@ class Explainer:
     """The problems of one call's arguments, a line each, found only as they are asked for."""
 
     def __init__(self, arguments: dict[str, Any], secrets: Secrets | None) -> None:
+        self.faults: list[Fault] = []
+        """Those found so far that a keyword explains."""
         self._arguments = arguments
         self._secrets = secrets
         self._suggestions = self._compared = 0
@@ -59,6 +62,7 @@ class Explainer:
     def _find(self, node: Node, value: Any, path: Path, above: tuple[Node, ...]) -> Iterator[str]:
         whole = type(value) is float and value.is_integer()
         if ("integer" if whole else TYPE_NAMES[type(value)]) not in node.types:
+            self._note(path, {"enum": node.choices} if node.own_choices else {"type": node.types})
             yield self._wrong(path, _expected(node), value, node)
             return
         if isinstance(value, str) and (pattern := node.undecided_pattern(value)):
@@ -73,8 +77,13 @@ class Explainer:
         for part in parts:
             schema = part.schema
             if any(not part.meets(keyword, value) for keyword in ("enum", "const") if keyword in schema):
+                self._note(path, {"enum": part.own_choices})
                 yield self._wrong(path, _one_of(part.own_choices), value, part)
             elif broken := [k for k in _CONSTRAINTS if k in schema and not part.meets(k, value)]:
+                limits = {k: schema[k] for k in broken}
+                if "pattern" in limits and "number" in above[0].types:  # A `Decimal`, whose pattern is ours.
+                    limits = {"": None} if re.fullmatch(r"[-+.0-9eE]+", value) else {"type": {"number"}}
+                self._note(path, limits)
                 yield self._wrong(path, " and ".join(_constraint(k, schema[k]) for k in broken), value)
             if "not" in schema and part.at("not").accepts(value):
                 yield self._wrong(path, f"a value that does not fit {literal(schema['not'])}", value)
@@ -95,6 +104,7 @@ class Explainer:
                         p.at("properties", name) for p in parts if name in p.schema.get("properties", ())
                     ]
                     hint = f"; expected {_expected(wanted[0])}" if wanted else ""
+                    self._note((*path, name), {"required": None})
                     yield f"{spell((*path, name))}: required, but missing{hint}."
             for given, needs in part.schema.get("dependentRequired", {}).items():
                 for name in needs if given in value else ():
@@ -110,6 +120,7 @@ class Explainer:
                     told = True
                     known = _listing([known for known in node.names if known != name])
                     hint = f" The fields are: {known}." if known else " No fields are taken."
+                self._note((*path, name), {"additionalProperties": None})
                 yield f"{spell((*path, name))}: unknown field.{hint}"
             for part in parts:
                 if "propertyNames" in part.schema and not (rule := part.at("propertyNames")).accepts(name):
@@ -140,7 +151,12 @@ class Explainer:
                 + " Or ".join(dict.fromkeys(filter(None, faults)))
             )
         else:
+            self._note(path, {"enum": part.choices} if part.choices else {"": None})
             yield self._wrong(path, _either(map(_expected, union)), value, part)
+
+    def _note(self, path: Path, limits: dict[str, Any]) -> None:
+        if not self._is_comparing:
+            self.faults += (Fault(path, *each) for each in limits.items())
 
     def _wrong(self, path: Path, expected: str, value: object, node: Node | None = None) -> str:
         secret = self._secrets is not None and self._secrets.may_show_up(path, value, self._arguments)

@@ -1,9 +1,10 @@
 """The words in which arguments are refused: each wrong field, what was expected, and what came."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from toolcrib.base import reasons
 from toolcrib.base.calls import Result, Status
@@ -19,10 +20,31 @@ _MOST_CHARS = 1800  # Leaves the pipeline room to name the tool, within the prom
 MOST_PROBLEMS = 200
 # The parser's own ceiling, which holds whatever the configured limit is.
 DEEPEST = 200
+_KEYWORDS = {
+    "greater_than": "exclusiveMinimum",
+    "greater_than_equal": "minimum",
+    "less_than": "exclusiveMaximum",
+    "less_than_equal": "maximum",
+    "multiple_of": "multipleOf",
+    "decimal_max_digits": "maxDigits",
+    "decimal_max_places": "decimalPlaces",
+}
+"""By Pydantic's names. The schema cannot hold a `Decimal` that comes as text to these."""
+
+
+class Fault(NamedTuple):
+    """One problem as data, for a front end that words it for a person."""
+
+    path: Path
+    keyword: str = ""
+    """Of JSON Schema; or `message` for a validator's own words. Empty where there is no more to say."""
+    limit: Any = None
 
 
 class InvalidArguments(ToolcribError):
     """The message is for the model: short, printable, and enough to correct the call."""
+
+    faults: Sequence[Fault] = ()
 
     def __init__(self, message: str) -> None:
         super().__init__(clip(visible(message[: _MOST_CHARS + 1]), _MOST_CHARS))
@@ -66,8 +88,7 @@ def explain_validation_error(
 
     def lines() -> Iterable[str]:
         for problem in error.errors(include_url=False, include_context=False):
-            path, came = problem["loc"], problem["input"]
-            message = problem["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")
+            path, came, message = problem["loc"], problem["input"], _message(problem["msg"])
             if problem["type"] == "missing":
                 yield f"{spell(path)}: required, but missing."
             elif secrets is None:
@@ -79,6 +100,24 @@ def explain_validation_error(
                 yield f"{spell(path)}: {message.rstrip('.。')}."
 
     return str(refusal(lines()))
+
+
+def faults_in(error: "ValidationError", explained: str) -> list[Fault]:
+    """A validator's words are given only if they stand in `explained`, which has no secrets."""
+    faults = []
+    for problem in error.errors(include_url=False):
+        path, kind, words = problem["loc"], problem["type"], _message(problem["msg"]).rstrip(".。")
+        if words not in explained:
+            faults.append(Fault(path))
+        elif kind in _KEYWORDS and (limit := re.search(r"-?[0-9]\S*", words)):  # Its `ctx` is not kept.
+            faults.append(Fault(path, _KEYWORDS[kind], limit[0]))
+        else:
+            faults.append(Fault(path, "message" if kind in ("value_error", "assertion_error") else "", words))
+    return faults
+
+
+def _message(text: str) -> str:
+    return text.removeprefix("Value error, ").removeprefix("Assertion failed, ")
 
 
 def spell(path: Sequence[str | int]) -> str:

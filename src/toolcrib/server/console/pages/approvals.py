@@ -1,14 +1,14 @@
 """The inbox, one approval's page, and deciding."""
 
-import math
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from starlette.responses import JSONResponse, Response
 
-from toolcrib.api.host import CallFilter, Record, StoredCall, parsed
+from toolcrib.api.host import CallFilter, Forecast, Record, StoredCall, differing, parsed
 from toolcrib.approvals.approval import Approval
 from toolcrib.approvals.service import DecisionError
 from toolcrib.base import reasons
@@ -16,10 +16,14 @@ from toolcrib.base.calls import RiskLevel, Status
 from toolcrib.base.errors import NotFoundError
 from toolcrib.base.messages import Reason
 from toolcrib.server.console.edit_form import EditForm
+from toolcrib.server.console.faults import why_refused
 from toolcrib.server.console.filters import name_match
 from toolcrib.server.console.labels import Notice
+from toolcrib.server.console.obstacles import Obstacle, obstacles, rolled_back
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
 from toolcrib.server.console.second_factor import handle_factor_form
+
+T = TypeVar("T")
 
 _PAGE = 25
 _EARLIER = 10
@@ -40,33 +44,34 @@ class ApprovalView(NamedTuple):
     may_reject: bool
     edits: list[tuple[Any, Any]]
     """Each change by an approver: the arguments before it, and after."""
+    forecast: Forecast
+    obstacles: list[Obstacle]
+    terms: str
+    """Words for what a decision rests on. A page that lacks one of them is out of date."""
 
 
 def inbox(request: PageRequest) -> Response:
+    """A live page names the cards that it has, and they stay whatever becomes of them."""
     filters = {name: request.query.get(name, "").strip() for name in _FILTERS}
-    if any(filters.values()):
-        calls = [call for call in request.reach.pending(request.pending_count) if _matches(call, filters)]
-        total = len(calls)
-    else:
-        calls, total = request.reach.pending(request.page_number * _PAGE), request.pending_count
-    number = min(request.page_number, math.ceil(total / _PAGE) or 1)  # Pages empty as people decide.
-    shown = {call.id: call for call in calls[(number - 1) * _PAGE : number * _PAGE]}
-    # One that was just decided here stays in its place, with its outcome, so that the others do not move.
-    for id in request.query.getlist("keep")[-_PAGE:]:
-        with suppress(NotFoundError):
-            shown[id] = request.reach.held_call(id)
-    unknown = CallFilter(name_match(filters["tool"]), name_match(filters["principal"]), (Status.UNKNOWN,))
+    # A page starts at a deadline, since an offset would slide as the requests before it are decided.
+    since = text if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", text := request.query.get("since", "")) else ""
+    limit = request.pending_count if any(filters.values()) else _PAGE + 1
+    waiting = [call for call in request.reach.pending(limit, float(since or 0)) if _matches(call, filters)]
+    shown = _with_kept(request, "keep", {call.id: call for call in waiting}, request.reach.held_call)
+    following = next((call for call in waiting if call.id not in shown), None)
     return request.render(
         "approvals.html",
         views=[_view(request, shown[id]) for id in sorted(shown)],
-        total=total,
         filters=filters,
         risks=list(RiskLevel),
-        number=number,
-        has_more=total > number * _PAGE,
-        unknown=request.reach.records(unknown, _PAGE) if request.unknown_count else [],
-        decided=[(at, _view(request, call)) for at, call in request.reach.latest_decided(10)],
+        since=since,
+        following=following and dict(filters, since=since if following is waiting[0] else following.deadline),
+        unknown=_unknown(request, filters) if request.is_admin else [],
     )
+
+
+def decided(request: PageRequest) -> Response:
+    return request.render("approvals_decided.html", decided=request.reach.latest_decided(_PAGE))
 
 
 def count(request: PageRequest) -> Response:
@@ -74,7 +79,7 @@ def count(request: PageRequest) -> Response:
     return JSONResponse({"waiting": request.pending_count} | unknown)
 
 
-def show(request: PageRequest, id: str, **context: Any) -> Response:
+def show(request: PageRequest, id: str, *, is_same: bool = False, **context: Any) -> Response:
     call = request.reach.held_call(id)
     conversation = call.conversation
     earlier = request.reach.records(conversation._replace(before=id), _EARLIER + 1) if conversation else []
@@ -89,12 +94,11 @@ def show(request: PageRequest, id: str, **context: Any) -> Response:
         events=request.registry.audit.events(call_id=id),
         kinds=request.console.factors.kinds(request.account),
         form=EditForm(request, call),
+        is_same=is_same,
         has_conversation=bool(conversation),
         earlier=[shown[each] for each in sorted(shown)],
         marks=marks,
         shown_of_more=_EARLIER if len(earlier) > _EARLIER else 0,
-        # Users' code runs for these, so a live page does not ask again every second.
-        balances=[] if request.is_live else call.balances(),
         **context,
     )
 
@@ -103,10 +107,14 @@ def review_edit(request: PageRequest, id: str, **context: Any) -> Response:
     """Both forms of the call, to be approved. Nothing is changed yet."""
     with _deciding(request, id, approved=True) as call:
         form = EditForm(request, call)
-        if (preview := call.preview(form.changes, form.revision)) is None:
-            raise request.refusal(400, "You have changed nothing.", "你没有修改任何参数。")
+        preview = call.preview(form.changes, form.revision)
+    if preview is None:
+        # The terms come along only if it was Approve that they pressed.
+        is_approved = "terms" in request.form and not call.approval.second_factor and not context
+        return approve(request, id) if is_approved else show(request, id, is_same=True, **context)
     return request.render(
         "approval_edit.html",
+        obstacles=list(obstacles(request, call, Forecast())),
         approval=call.approval,
         form=form,
         preview=preview,
@@ -117,14 +125,14 @@ def review_edit(request: PageRequest, id: str, **context: Any) -> Response:
 
 def approve(request: PageRequest, id: str) -> Response:
     with _deciding(request, id, approved=True) as call:
-        form = EditForm(request, call)
+        form = _heeded(request, call)
         request.reach.decide(id, approved=True, arguments=form.changes, revision=form.revision)
     return _back(request, id)
 
 
 def prove(request: PageRequest, id: str) -> Response:
     with _deciding(request, id, approved=True) as call:
-        form, approve = EditForm(request, call), request.console.factors.approve
+        form, approve = _heeded(request, call), request.console.factors.approve
         use = partial(approve, request.account, id, arguments=form.changes, revision=form.revision)
         response = handle_factor_form(request, id, request.url("/approvals", id), use)
     # A redirect would lose the changes, and the code would then approve the call without them.
@@ -138,6 +146,43 @@ def reject(request: PageRequest, id: str) -> Response:
         reason = request.form.get("reason", "").strip()
         request.reach.decide(id, approved=False, reason=reason)
     return _back(request, id)
+
+
+def _with_kept(
+    request: PageRequest, name: str, listed: dict[str, T], find: Callable[[str], T]
+) -> dict[str, T]:
+    """A page, by id: those that the query keeps under this `name`, and as many of `listed` as still fit."""
+    shown: dict[str, T] = {}
+    for id in dict.fromkeys([*request.query.getlist(name)[:_PAGE], *listed]):
+        if len(shown) < _PAGE:
+            with suppress(NotFoundError):
+                shown[id] = listed.get(id) or find(id)
+    return shown
+
+
+def _unknown(request: PageRequest, filters: dict[str, str]) -> list[Record]:
+    wanted = CallFilter(name_match(filters["tool"]), name_match(filters["principal"]), (Status.UNKNOWN,))
+    listed = {each.id: each for each in request.reach.records(wanted, _PAGE)} if request.unknown_count else {}
+    shown = _with_kept(request, "unknown", listed, lambda id: request.reach.call(id).record)
+    return [shown[id] for id in sorted(shown, reverse=True)]
+
+
+def _heeded(request: PageRequest, call: StoredCall) -> EditForm:
+    """The form of an approval, if its page warned of all that now stands in the call's way."""
+    form = EditForm(request, call)
+    if call.objection() or form.revision not in (None, call.approval.revision):
+        return form  # It is refused for that.
+    # A changed call is judged as it is approved.
+    is_changed = form.changes and differing(call.approval.arguments, call.approval.arguments | form.changes)
+    for each in obstacles(request, call, Forecast() if is_changed else call.forecast(is_fresh=True)):
+        if each.code not in request.form.get("terms", "").split():
+            raise request.refusal(
+                409,
+                "Your approval was not recorded, since there is a new warning. {warning}",
+                "出现了新的警告，你的批准没有生效。{warning}",
+                warning=each.text,
+            )
+    return form
 
 
 def _marks(request: PageRequest, approval: Approval) -> dict[str, list[str]]:
@@ -181,10 +226,12 @@ def _deciding(request: PageRequest, id: str, *, approved: bool) -> Iterator[Stor
     """Puts a refusal in the reader's language: often, someone else was a moment quicker."""
     call = request.reach.held_call(id)
     try:
-        if approved and (why := _rolled_back(request, call)):
+        if approved and (why := rolled_back(request, call)):
             raise DecisionError(id, request.principal, why, approved=True)
         yield call
     except DecisionError as error:
+        if reasons.EDIT_FAILS.matches(error.why):
+            raise PageError(403, why_refused(request, error)) from error
         raise request.refusal(
             409 if error.is_too_late else 403,
             "Your decision was not recorded: {why}.",
@@ -208,34 +255,38 @@ def _objection(request: PageRequest, why: Reason | None) -> str:
     return request.translator.reason(why)
 
 
-def _rolled_back(request: PageRequest, call: StoredCall) -> Reason | None:
-    """A call to another version than the pinned one cannot run, so approving it would only mislead."""
-    found = request.console.runtime.catalog.runnable(call.tool, call.version)
-    return found if isinstance(found, Reason) and reasons.ROLLED_BACK.matches(found) else None
-
-
 def _view(request: PageRequest, call: StoredCall) -> ApprovalView:
     description = ""
     with suppress(NotFoundError):  # Another replica may be the one that has this tool.
         description = request.registry.get(call.tool, call.version).description
+    objection = call.objection() or rolled_back(request, call)
+    forecast = call.forecast(is_fresh=not request.is_live)
+    found = list(obstacles(request, call, forecast))
+    terms = [f"revision-{call.approval.revision}"]
+    if call.awaits_decision:
+        terms += [objection.code if objection else "open", *(each.code for each in found)]
     return ApprovalView(
         call.approval,
         call.record,
         description,
         is_long=call.length > _INBOX_CHARS,
-        objection=_objection(request, call.objection() or _rolled_back(request, call)),
+        objection=_objection(request, objection),
         may_reject=call.objection(approved=False) is None,
         edits=[
             (parsed(str(each.values["before"])), parsed(str(each.values["after"])))
             for each in call.repairs
             if reasons.EDITED.matches(each)
         ],
+        forecast=forecast,
+        obstacles=found,
+        terms=" ".join(terms),
     )
 
 
 pages = [
     Page("GET", "/approvals", Access.DECIDE, inbox),
     Page("GET", "/approvals/count", Access.DECIDE, count),
+    Page("GET", "/approvals/decided", Access.DECIDE, decided),
     Page("GET", "/approvals/{id}", Access.DECIDE, show),
     Page("POST", "/approvals/{id}/edit", Access.DECIDE, review_edit, on_error=show),
     Page("POST", "/approvals/{id}/approve", Access.DECIDE, approve, on_error=_refused),

@@ -12,7 +12,7 @@ from toolcrib.base.serialization import to_text
 from toolcrib.server.console.requests import Access, Page, PageRequest
 from toolcrib.server.console.statistics import SPANS
 
-_MOST_HOLDERS = 10
+_FEWEST_HOLDERS, _MOST_HOLDERS = 10, 50
 
 
 def show(request: PageRequest) -> Response:
@@ -23,6 +23,8 @@ def show(request: PageRequest) -> Response:
     verdicts: dict[str, list[tuple[Verdict, int]]] = defaultdict(list)
     for verdict, calls in counts.most_common():
         verdicts[verdict.entry].append((verdict, calls))
+    search = request.query.get("q", "").strip()
+    balances = request.reach.lowest_balances(search)
     return request.render(
         "policy.html",
         policy=compiled.policy,
@@ -31,9 +33,15 @@ def show(request: PageRequest) -> Response:
                 (each, _as_written(each.entry)) for each in compiled.entries if isinstance(each.entry, kind)
             ]
             for field, kind in KINDS.items()
+            if field == "quotas" or not search
         },
         verdicts=verdicts,
-        balances=request.reach.latest_balances(_MOST_HOLDERS),
+        search=search,
+        balances=balances,
+        shown={
+            name: min(max(sum(each.is_short for each in found), _FEWEST_HOLDERS), _MOST_HOLDERS)
+            for name, found in balances.items()
+        },
         span=span,
         spans=SPANS,
         since=time_of(after),

@@ -22,13 +22,41 @@ function countDown() {
 countDown();
 setInterval(countDown, 500);
 
-// Drafts outlast the page, which a refused code or a sent one replaces. They end with the tab or the session.
-const draftKey = ({ form }) => `${form.elements.csrf.value} ${form.getAttribute("action")}`;
-const restoreDrafts = (within) => all("[data-draft]", within).forEach((input) => (input.value ||= sessionStorage[draftKey(input)] ?? ""));
-restoreDrafts(document);
-document.addEventListener("input", ({ target }) => {
-  if (target.matches("[data-draft]")) sessionStorage[draftKey(target)] = target.value;
-});
+// What a tab remembers ends with the tab or the session.
+if (document.body.matches(".outside")) sessionStorage.clear();
+
+// A list's filters and page are kept for the links that lead back to it.
+if (document.querySelector(".filters")) sessionStorage[location.pathname] = location.search;
+for (const link of all(".back")) {
+  const query = new URLSearchParams(sessionStorage[link.pathname]);
+  new URLSearchParams(link.search).forEach((value, name) => query.set(name, value));
+  link.search = query;
+  link.addEventListener("click", () => (sessionStorage.back = link.pathname));
+}
+const isBack = sessionStorage.back === location.pathname || performance.getEntriesByType("navigation")[0]?.type === "back_forward";
+delete sessionStorage.back;
+// The answer to a form cannot be gone back to, so the page that has the form takes its place.
+all("[data-address]").forEach(({ dataset }) => history.replaceState(null, "", dataset.address + location.search + location.hash));
+
+// What was typed is there again on going back; and a draft always, since a refused code or a sent one replaces the page.
+// Only these fields are stored, since any other may hold a secret.
+const KEPT = `[data-draft], .fields :is([name=name], [name=tenant], [name^=role]), [data-no-secrets] .json,
+  [name^=argument-]:not([type=password], [type=hidden], .json)`;
+const valueOf = (field) => (field.type === "checkbox" ? "checked" : "value");
+const keyOf = ({ form, name, dataset }) =>
+  [form.getAttribute("action"), name, "draft" in dataset ? "" : (form.elements.revision?.value ?? location.search)].join(" ");
+function restore(fields) {
+  for (const field of fields) {
+    const typed = JSON.parse(sessionStorage[keyOf(field)] ?? "null");
+    if (typed === null || typed === field[valueOf(field)] || (field.value && "draft" in field.dataset)) continue;
+    field[valueOf(field)] = typed;
+    field.closest("details")?.toggleAttribute("open", true);
+    field.form.toggleAttribute("data-changed", true);
+  }
+}
+all("textarea.json").forEach((field) => (field.autocomplete = "off"));  // Or the browser would store it.
+restore(all(isBack ? KEPT : "[data-draft]"));
+addEventListener("pagehide", () => all(KEPT).forEach((field) => (sessionStorage[keyOf(field)] = JSON.stringify(field[valueOf(field)]))));
 
 // Calls `use` with each answer from `url()`, for as long as `pause` gives a number of seconds.
 // Returns a function that asks at once, and drops any answer that is still on its way.
@@ -58,11 +86,10 @@ function watch(url, use, pause) {
 
 // Puts `fresh` in the place of `old`, with what was typed into it and the focus.
 function replace(old, fresh) {
-  const [focused, height] = [document.activeElement, old.getBoundingClientRect().height];
+  const focused = document.activeElement;
   const hadFocus = old.contains(focused);
-  if (old.matches(".request")) fresh.style.minHeight = `${height}px`;  // So that those below it stay put.
   old.replaceWith(fresh);
-  if (hadFocus) fresh.querySelector("[data-item]")?.focus({ preventScroll: true });
+  if (hadFocus && !isTyping) fresh.querySelector("[data-item]")?.focus({ preventScroll: true });
   for (const input of all("input[aria-label]", old)) {
     const twin = all("input", fresh).find((each) => each.getAttribute("aria-label") === input.getAttribute("aria-label"));
     if (!twin) continue;
@@ -73,18 +100,55 @@ function replace(old, fresh) {
   }
 }
 
+// Brings a card that has buttons up to date, and keeps its size. What would need more room, such as an edit or a
+// warning, is announced over it, and it cannot be approved until its reader has asked to see that.
+function patch(card, fresh) {
+  for (const slot of all("[data-slot]", card)) {
+    const twin = fresh.querySelector(`[data-slot=${slot.dataset.slot}]`);
+    if (!twin || twin.innerHTML === (slot.source ?? slot.innerHTML)) continue;
+    slot.style.height = `${slot.getBoundingClientRect().height}px`;
+    slot.innerHTML = slot.source = twin.innerHTML;
+  }
+  card.toggleAttribute("data-ended", "ended" in fresh.dataset);
+  const news = card.querySelector(".news");
+  if (!news) return;
+  const seen = card.dataset.terms.split(" ");
+  news.hidden = fresh.dataset.terms.split(" ").every((term) => seen.includes(term));
+  all("form:not(.reject) button", card).forEach((button) => (button.disabled = !news.hidden));
+  const [text, show] = news.children;
+  const said = news.hidden ? "" : fresh.querySelector("template").innerHTML;
+  if (text.innerHTML !== said) text.innerHTML = said;
+  show.onclick = () => {
+    fresh.style.minHeight = `${card.getBoundingClientRect().height}px`;  // So that no button comes up to the pointer.
+    replace(card, fresh);
+    countDown();
+  };
+}
+let width = innerWidth;  // A phone's height changes as it scrolls.
+addEventListener("resize", () => {
+  if (width !== (width = innerWidth)) all("[data-slot], .request").forEach((each) => each.removeAttribute("style"));
+});
+
 // Only the children that changed are replaced. Returns a function that brings the region up to date now.
+// The inbox only grows, and only at its end: the server is told which cards it has, and goes on sending them.
 function keepLive(region) {
+  const isInbox = region.id === "inbox";
   const stateOf = (child) => child.dataset.state ?? child.outerHTML;
   const states = new Map([...region.children].map((child) => [child.id, stateOf(child)]));
+  const url = () => {
+    const address = new URL(region.dataset.url ?? location.href, location);
+    if (isInbox) all("[data-keep]", region).forEach((card) => address.searchParams.append(...card.dataset.keep.split("=")));
+    return address;
+  };
   const update = (html) => {
     const fresh = parse(html).getElementById(region.id);
     const children = [...fresh.children];
-    const tops = new Map([...region.children].map((child) => [child, child.getBoundingClientRect().top]));
-    for (const old of tops.keys()) {
+    for (const old of [...region.children]) {
       const child = children.find(({ id }) => id === old.id);
-      if (!child) old.remove();
-      else if (stateOf(child) !== states.get(old.id)) {
+      if (isInbox) old.classList.toggle("gone", !child);
+      else if (!child) old.remove();
+      if (child && "terms" in old.dataset) patch(old, child);
+      else if (child && stateOf(child) !== states.get(old.id)) {
         states.set(old.id, stateOf(child));
         replace(old, child);
       }
@@ -95,23 +159,15 @@ function keepLive(region) {
       if (!kept) {
         states.set(child.id, stateOf(child));
         child.classList.add("arrived");
-        restoreDrafts(child);
-      }
-      if (kept && kept === place) place = place.nextElementSibling;
-      else region.insertBefore(kept ?? child, place);
-    }
-    // A click meant for one request must not land on another that has just slid under the pointer.
-    // One that was replaced, as after an edit, is not in `tops`, and waits too.
-    for (const child of region.children) {
-      if (tops.get(child) === child.getBoundingClientRect().top) continue;
-      child.classList.add("moved");
-      clearTimeout(child.settling);
-      child.settling = setTimeout(() => child.classList.remove("moved"), 800);
+        restore(all("[data-draft]", child));
+        region.insertBefore(child, isInbox ? null : place);
+      } else if (kept === place) place = place.nextElementSibling;
+      else if (!isInbox) region.insertBefore(kept, place);
     }
     region.dataset.live = fresh.dataset.live ?? -1;
     countDown();
   };
-  return watch(() => region.dataset.url ?? location.href, update, () => Number(region.dataset.live));
+  return watch(url, update, () => Number(region.dataset.live));
 }
 const refresh = new Map(all("[data-live]").map((region) => [region.id, keepLive(region)]));
 
@@ -129,22 +185,9 @@ if (badges) {
   watch(() => badges.dataset.url, (text) => show(JSON.parse(text)), () => 2);
 }
 
-// The way back from a request is to the same filters and page of the inbox.
-if (refresh.has("inbox")) sessionStorage.inbox = location.search;
-for (const link of all(".back[href*='keep=']")) {
-  const query = new URLSearchParams(sessionStorage.inbox);
-  query.set("keep", new URL(link.href).searchParams.get("keep"));
-  link.search = query;
-}
-
-// In the inbox, a decision is sent without leaving the page. The server keeps the last ten in their places.
+// In the inbox, a decision is sent without leaving the page.
 async function decideInPlace(form, button) {
-  const [inbox, refusal] = ["inbox", "refusal"].map((id) => document.getElementById(id));
-  const url = new URL(inbox.dataset.url ?? location.href);
-  const kept = [...url.searchParams.getAll("keep"), form.dataset.inPlace].filter(Boolean).slice(-10);
-  url.searchParams.delete("keep");
-  kept.forEach((id) => url.searchParams.append("keep", id));
-  inbox.dataset.url = url;
+  const refusal = document.getElementById("refusal");
   const body = new URLSearchParams(new FormData(form));
   if (button?.name) body.set(button.name, button.value);
   let problem = refusal.dataset.unanswered;
@@ -157,12 +200,14 @@ async function decideInPlace(form, button) {
   refusal.setAttribute("role", "alert");
   refusal.textContent = problem;
   refusal.hidden = !problem;
+  if (!problem && form.contains(document.activeElement)) form.closest(".request").querySelector("[data-item]").focus({ preventScroll: true });
   await refresh.get("inbox")();
   form.removeAttribute("aria-busy");
 }
 document.getElementById("refusal").addEventListener("click", ({ target }) => (target.hidden = true));
 
 // Someone who has typed a change and then presses Approve means the changed call, so it is shown to them.
+// If what they typed comes to the same, the server takes that press as their approval.
 document.addEventListener("input", ({ target }) => target.closest("#edit form")?.toggleAttribute("data-changed", true));
 addEventListener(
   "submit",
@@ -171,7 +216,8 @@ addEventListener(
     if (!edit || !event.target.matches(".request form:not(.reject)")) return;
     event.preventDefault();
     event.stopPropagation();
-    edit.requestSubmit();
+    edit.elements.terms.value = event.target.elements.terms.value;
+    edit.requestSubmit(edit.elements.terms);
   },
   { capture: true },
 );
@@ -186,15 +232,29 @@ document.addEventListener("submit", (event) => {
   event.preventDefault();
   decideInPlace(form, event.submitter);
 });
-addEventListener("pageshow", () => all("[aria-busy]").forEach((form) => form.removeAttribute("aria-busy")));
+// On going back, filters say what the list below them was filtered by, and not what they were changed to.
+all(".filters").forEach((form) => form.addEventListener("submit", () => (form.autocomplete = "off")));
+addEventListener("pageshow", () => {
+  all("[aria-busy]").forEach((form) => form.removeAttribute("aria-busy"));
+  all(".filters[autocomplete=off]").forEach((form) => form.reset());
+});
 all(".filters select").forEach((select) => select.addEventListener("change", () => select.form.requestSubmit()));
 all("form[data-submit]").forEach((form) => form.requestSubmit());
 all("input[data-copy]").forEach((input) => input.addEventListener("focus", () => input.select()));
 
+// A field may go away while someone is typing in it. Their keys then do nothing, until they turn to something else.
+const FIELDS = "input, textarea, select";
+let isTyping = false;
+document.addEventListener("focusin", ({ target }) => (isTyping = target.matches(FIELDS)));
+document.addEventListener("pointerdown", () => (isTyping = false));
+document.addEventListener("input", () => (isTyping = true));
+
 // No key decides anything: approving always takes the button.
 let previous = "";
 document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, textarea, select")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches(FIELDS)) return;
+  if (event.key === "Escape") isTyping = false;
+  if (isTyping) return event.key.length === 1 && event.preventDefault();
   const [key, before] = [event.key, previous];
   previous = key;
   if (before === "g") {

@@ -1,0 +1,233 @@
+"""In Chromium: warnings before an approval, refused changes, and finding what is left of a quota."""
+
+from decimal import Decimal
+from types import SimpleNamespace
+from typing import Annotated, Literal
+
+import pytest
+from playwright.sync_api import expect
+from pydantic import AfterValidator, Field
+
+from tests.server.console.people import READERS, enrol, press, text_of
+from toolcrib import Policy, Principal, Quota, Require
+from toolcrib.store.history import spending
+
+BOB = Principal("bob", ["approver"])
+readers = pytest.mark.parametrize("language", READERS)
+
+
+@pytest.fixture
+def policy():
+    return Policy(
+        require=[Require(tool="refund", that="args.amount != 13")],
+        quotas=[
+            Quota(tool="refund", sum="amount", at_most=100, per="everyone", name="daily"),
+            Quota(tool="tip", sum="amount", at_most=10, per="caller", name="tips"),
+            Quota(tool="tip", sum="amount", at_most="size(args.order) * 2", per="args.order", name="order"),
+        ],
+    )
+
+
+@pytest.fixture
+def shop(registry):
+    """`ask` leaves a refund waiting, and `checked` lists the runs of its validator."""
+    checked = []
+
+    def check(order):
+        checked.append(order)
+        if order == "closed":
+            raise ValueError("订单已关闭")
+        return order
+
+    @registry.tool(risk="high", editable=["order", "amount", "fee", "lines", "flag"])
+    def refund(
+        order: Annotated[str, AfterValidator(check)],
+        amount: Annotated[float, Field(le=500)],
+        fee: Annotated[Decimal, Field(gt=0)] = Decimal(1),
+        lines: list[Literal["a", "b"]] = [],  # noqa: B006
+        flag: int | bool = 1,
+    ):
+        return f"paid {amount:g}"
+
+    registry.register(lambda order, amount: None, name="tip")
+
+    def ask(amount, order="A1", tenant=None):
+        caller = Principal("agent", tenant=tenant)
+        return registry.execute("refund", {"order": order, "amount": amount}, principal=caller).id
+
+    def pay(id):
+        registry.approvals.approve(id, by=BOB)
+        assert registry.wait(id, 15).status == "ok"
+
+    return SimpleNamespace(ask=ask, pay=pay, checked=checked)
+
+
+@pytest.fixture
+def console(registry, server, browse):
+    def open_page(path, language="en"):
+        return browse(server.url + path, enrol(registry, "ann", "approver", "admin"), **READERS[language])
+
+    return open_page
+
+
+@readers
+def test_a_disabled_tool_is_warned_of_before_and_after_approval(registry, shop, console, language):
+    id = shop.ask(10)
+    registry.disable("refund")
+    page, state = console("/approvals", language), {"en": "Disabled", "zh": "已停用"}[language]
+    expect(page.locator(".warnings")).to_contain_text(state)
+    page.locator(".primary").click()
+    expect(page.locator(".outcome")).to_contain_text({"en": "has not run yet", "zh": "尚未执行"}[language])
+    page.locator("[data-item]").click()
+    expect(page.locator("#outcome")).to_be_visible()
+    expect(page.locator(".warnings")).to_contain_text(state)
+    expect(page.locator("main")).not_to_contain_text({"en": "for a person", "zh": "等待人工"}[language])
+    registry.enable("refund")
+    expect(page.locator("#outcome")).to_contain_text("paid 10")
+    expect(page.locator(".warnings p")).to_have_count(0)
+    assert registry.result(id).status == "ok"
+
+
+@readers
+def test_a_quota_that_a_colleague_has_used_is_warned_of_with_its_figures(shop, console, language):
+    id, others = shop.ask(60), [shop.ask(70), shop.ask(5)]
+    page = console("/approvals", language)
+    card, left = page.locator(f"#request-{id}"), {"en": "has {} left of 100", "zh": "还剩 {}"}[language]
+    shop.pay(others[0])
+    expect(card.locator(".news")).to_contain_text(left.format(30))
+    expect(card.locator(".primary")).to_be_disabled()
+    card.locator(".news button").click()
+    shop.pay(others[1])
+    expect(card.locator(".warnings")).to_contain_text(left.format(25))
+    card.locator(".primary").click()
+    expect(card.locator(".outcome .is-rate_limited")).to_be_visible()
+    card.locator("[data-item]").click()
+    expect(page.locator("#outcome .verdict")).to_contain_text({"en": "quota", "zh": "配额"}[language])
+
+
+def test_an_approval_sent_before_the_warning_came_is_not_recorded(registry, shop, console):
+    id, other = shop.ask(60), shop.ask(70)
+    page = console(f"/approvals/{id}")
+    page.route(
+        "**/*", lambda route: route.abort() if "x-live" in route.request.headers else route.continue_()
+    )
+    shop.pay(other)
+    press(page, "Approve")
+    expect(page.get_by_role("alert")).to_contain_text("not recorded")
+    expect(page.locator(".warnings")).to_contain_text("has 30 left of 100")
+    assert registry.approvals.get(id).status == "pending"
+
+
+def test_a_live_page_has_current_figures_and_runs_no_validator(shop, visitor):
+    id, other, ann = shop.ask(60, "watched"), shop.ask(20), visitor("ann", "approver")
+    ann.get("/approvals")
+    shop.pay(other)
+    shop.checked.clear()
+    for path in ("/approvals", f"/approvals/{id}"):
+        page = text_of(ann.get(path, headers={"x-live": "1"}))
+    assert "Spent 20 Left 80" in page
+    assert shop.checked == []
+
+
+def test_a_tenant_is_warned_of_a_shared_quota_without_its_figures(shop, visitor):
+    shop.ask(60, tenant="a")
+    shop.pay(shop.ask(77, tenant="b"))
+    page = visitor("ann", "approver", tenant="a").read("/approvals")
+    assert "has too little left" in page
+    assert "daily" not in page
+
+
+def test_an_open_breaker_and_a_changed_policy_are_warned_of(registry, shop, visitor):
+    is_allowed = True
+
+    def check(order):
+        if not is_allowed:
+            raise ValueError("closed")
+        return order
+
+    @registry.tool(risk="high")
+    def wire(order: Annotated[str, AfterValidator(check)]):
+        raise RuntimeError
+
+    ids = [registry.execute("wire", {"order": str(number)}).id for number in range(6)]
+    ann = visitor("ann", "approver")
+    for id in ids[:5]:
+        registry.approvals.approve(id, by=BOB)
+        registry.wait(id, 15)
+    assert "Breaker open" in ann.read("/approvals")
+    is_allowed = False
+    assert "no longer accepts" in ann.read("/approvals")
+
+
+REFUSALS = [
+    ("amount", "很多", "amount must be a number", "amount 必须是数字"),
+    ("amount", "501", "amount must be at most 500", "amount 不能大于 500"),
+    ("amount", "13", "The policy does not allow", "策略不允许"),
+    ("fee", "lots", "fee must be a number", "fee 必须是数字"),
+    ("fee", "0.00", "fee must be more than 0", "fee 必须大于 0"),
+    ("lines", '["a", "c"]', 'lines[1] must be one of "a", "b"', 'lines[1] 必须是以下之一："a", "b"'),
+    ("order", "closed", "order: 订单已关闭", "order：订单已关闭"),
+]
+
+
+@readers
+def test_a_refused_change_is_explained_to_a_person_in_their_language(shop, console, language):
+    page = console(f"/approvals/{shop.ask(10)}?edit=1", language)
+    for name, typed, english, chinese in REFUSALS:
+        field = page.locator(f"[name=argument-{name.encode().hex()}]")
+        before = field.input_value()
+        field.fill(typed)
+        with page.expect_navigation():
+            page.locator("#edit button").first.click()
+        said = page.get_by_role("alert").inner_text()
+        assert {"en": english, "zh": chinese}[language] in said
+        assert "call again" not in said
+        field.fill(before)
+
+
+@pytest.mark.parametrize("is_reviewed", [False, True])
+def test_a_number_that_is_only_spelt_otherwise_is_approved(registry, shop, console, is_reviewed):
+    id = shop.ask(10)
+    page = console(f"/approvals/{id}?edit=1")
+    page.locator("#edit").get_by_label("amount").fill("10.0")
+    if is_reviewed:
+        with page.expect_navigation():
+            press(page, "Review the change")
+    press(page, "Approve")
+    expect(page.locator("#outcome")).to_contain_text("paid 10")
+    assert registry.approvals.get(id).revision == 0
+
+
+def test_true_in_place_of_one_is_a_change(registry, shop):
+    assert registry.approvals.approve(shop.ask(10), by=BOB, arguments={"flag": True}).revision == 1
+
+
+class TestOnBothStores:
+    @pytest.fixture
+    def location(self, store):
+        return store
+
+    def test_the_spent_come_first_and_any_other_is_found(self, registry, shop, console, monkeypatch):
+        for number in range(17):
+            order, amount = {0: ("large", 10), 1: ("B", 2)}.get(number, (f"order-{number}", number / 2))
+            caller = Principal(f"bot{number}", tenant="甲")
+            assert (
+                registry.execute("tip", {"order": order, "amount": amount}, principal=caller).status == "ok"
+            )
+        page = console("/policy", "zh")
+        callers, orders = (page.locator(f"#entry-{name} .balances li") for name in ("tips", "order"))
+        expect(callers.first).to_contain_text("bot0")
+        expect(orders.nth(1)).to_contain_text('"B"')
+        expect(orders.nth(1)).to_contain_text("剩余 0")
+
+        def search(text):
+            page.get_by_role("searchbox").fill(text)
+            with page.expect_navigation():
+                page.keyboard.press("Enter")
+
+        search("OT2")
+        expect(callers).to_contain_text(["剩余 9"])
+        expect(callers).to_have_count(1)
+        monkeypatch.setattr(spending, "MOST_LISTED", 3)
+        search("ORDER-3")
+        expect(orders).to_contain_text(["剩余 12.5"])
