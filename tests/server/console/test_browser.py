@@ -55,7 +55,7 @@ def test_a_reason_survives_new_arrivals_and_reaches_the_model(registry, shop, se
     expect(page.locator(".request")).to_have_count(2)
     page.keyboard.press("Enter")
 
-    expect(page.locator(".outcome")).to_contain_text("审批人驳回了这次调用。理由：超过七天")
+    expect(page.locator(".outcome").first).to_contain_text("审批人驳回了这次调用。理由：超过七天")
     assert registry.result(id).status == "denied"
     assert "超过七天" in registry.result(id).text
     assert shop.effects == []

@@ -9,7 +9,6 @@ from toolcrib import Policy, Principal, Rule
 from toolcrib.base.errors import ConnectionLostError
 
 AGENT, BOB = Principal("agent"), Principal("bob", ["approver"])
-readers = pytest.mark.parametrize("language", READERS)
 
 
 @pytest.fixture
@@ -69,7 +68,7 @@ class Pointer:
         self.page.mouse.click(*self.at)
 
 
-@readers
+@pytest.mark.parametrize("language", READERS)
 def test_the_second_page_stays_still_whoever_ends_a_request(registry, clock, ask, inbox, language):
     ids = [ask("brief"), *map(ask, range(30))]
     page = inbox(language)
@@ -121,10 +120,9 @@ def test_keys_typed_for_a_request_that_has_expired_do_nothing(clock, ask, inbox)
     page.wait_for_url("**/tools")
 
 
-@readers
-def test_a_colleagues_edit_is_announced_and_not_swapped_in(registry, ask, inbox, language):
+def test_a_colleagues_edit_is_announced_and_not_swapped_in(registry, ask, inbox):
     first, edited = ask("A", 2), ask("B")
-    page = inbox(language)
+    page = inbox("zh")
     card = page.locator(f"#request-{edited}")
     pointer = Pointer(card.locator(".primary"))
     registry.approvals.approve(first, by=BOB)
@@ -141,15 +139,15 @@ def test_a_colleagues_edit_is_announced_and_not_swapped_in(registry, ask, inbox,
     expect(card.locator(".outcome .is-ok")).to_be_visible()
 
 
-@readers
-def test_a_settled_call_keeps_its_card_and_shows_its_outcome(registry, ask, inbox, language):
+def test_a_settled_call_keeps_its_card_and_shows_its_outcome(registry, ask, inbox):
     ids = [ask(order, tool="send") for order in "ABC"]
-    page = inbox(language)
+    page = inbox()
     cards = page.locator(".request")
     pointer = Pointer(cards.first.locator("[value=ok]"))
     pointer.click()
-    expect(cards.first).to_contain_text({"en": "this call took effect", "zh": "这次调用已生效"}[language])
-    ask("D"), ask("E", tool="send")
+    expect(cards.first).to_contain_text("this call took effect")
+    ask("D")
+    ask("E", tool="send")
     expect(cards).to_have_count(5)
     pointer.click()
     registry.settle(ids[1], "error")

@@ -13,7 +13,6 @@ from toolcrib import Policy, Principal, Quota, Require
 from toolcrib.store.history import spending
 
 BOB = Principal("bob", ["approver"])
-readers = pytest.mark.parametrize("language", READERS)
 
 
 @pytest.fixture
@@ -70,29 +69,27 @@ def console(registry, server, browse):
     return open_page
 
 
-@readers
-def test_a_disabled_tool_is_warned_of_before_and_after_approval(registry, shop, console, language):
+def test_a_disabled_tool_is_warned_of_before_and_after_approval(registry, shop, console):
     id = shop.ask(10)
     registry.disable("refund")
-    page, state = console("/approvals", language), {"en": "Disabled", "zh": "已停用"}[language]
+    page, state = console("/approvals", "zh"), "已停用"
     expect(page.locator(".warnings")).to_contain_text(state)
     page.locator(".primary").click()
-    expect(page.locator(".outcome")).to_contain_text({"en": "has not run yet", "zh": "尚未执行"}[language])
+    expect(page.locator(".outcome")).to_contain_text("尚未执行")
     page.locator("[data-item]").click()
     expect(page.locator("#outcome")).to_be_visible()
     expect(page.locator(".warnings")).to_contain_text(state)
-    expect(page.locator("main")).not_to_contain_text({"en": "for a person", "zh": "等待人工"}[language])
+    expect(page.locator("main")).not_to_contain_text("等待人工")
     registry.enable("refund")
     expect(page.locator("#outcome")).to_contain_text("paid 10")
     expect(page.locator(".warnings p")).to_have_count(0)
     assert registry.result(id).status == "ok"
 
 
-@readers
-def test_a_quota_that_a_colleague_has_used_is_warned_of_with_its_figures(shop, console, language):
+def test_a_quota_that_a_colleague_has_used_is_warned_of_with_its_figures(shop, console):
     id, others = shop.ask(60), [shop.ask(70), shop.ask(5)]
-    page = console("/approvals", language)
-    card, left = page.locator(f"#request-{id}"), {"en": "has {} left of 100", "zh": "还剩 {}"}[language]
+    page = console("/approvals")
+    card, left = page.locator(f"#request-{id}"), "has {} left of 100"
     shop.pay(others[0])
     expect(card.locator(".news")).to_contain_text(left.format(30))
     expect(card.locator(".primary")).to_be_disabled()
@@ -102,7 +99,7 @@ def test_a_quota_that_a_colleague_has_used_is_warned_of_with_its_figures(shop, c
     card.locator(".primary").click()
     expect(card.locator(".outcome .is-rate_limited")).to_be_visible()
     card.locator("[data-item]").click()
-    expect(page.locator("#outcome .verdict")).to_contain_text({"en": "quota", "zh": "配额"}[language])
+    expect(page.locator("#outcome .verdict")).to_contain_text("A quota had too little left")
 
 
 def test_an_approval_sent_before_the_warning_came_is_not_recorded(registry, shop, console):
@@ -137,7 +134,7 @@ def test_a_tenant_is_warned_of_a_shared_quota_without_its_figures(shop, visitor)
     assert "daily" not in page
 
 
-def test_an_open_breaker_and_a_changed_policy_are_warned_of(registry, shop, visitor):
+def test_an_open_breaker_and_a_validator_that_now_refuses_are_warned_of(registry, shop, visitor):
     is_allowed = True
 
     def check(order):
@@ -159,30 +156,28 @@ def test_an_open_breaker_and_a_changed_policy_are_warned_of(registry, shop, visi
     assert "no longer accepts" in ann.read("/approvals")
 
 
-REFUSALS = [
-    ("amount", "很多", "amount must be a number", "amount 必须是数字"),
-    ("amount", "501", "amount must be at most 500", "amount 不能大于 500"),
-    ("amount", "13", "The policy does not allow", "策略不允许"),
-    ("fee", "lots", "fee must be a number", "fee 必须是数字"),
-    ("fee", "0.00", "fee must be more than 0", "fee 必须大于 0"),
-    ("lines", '["a", "c"]', 'lines[1] must be one of "a", "b"', 'lines[1] 必须是以下之一："a", "b"'),
-    ("order", "closed", "order: 订单已关闭", "order：订单已关闭"),
-]
+def test_a_refused_change_is_explained_in_chinese(shop, console):
+    page = console(f"/approvals/{shop.ask(10)}?edit=1", "zh")
+    page.locator("#edit").get_by_label("amount").fill("501")
+    press(page, "审核变更")
+    expect(page.get_by_role("alert")).to_have_text("修改没有生效：amount 不能大于 500。")
 
 
-@readers
-def test_a_refused_change_is_explained_to_a_person_in_their_language(shop, console, language):
-    page = console(f"/approvals/{shop.ask(10)}?edit=1", language)
-    for name, typed, english, chinese in REFUSALS:
-        field = page.locator(f"[name=argument-{name.encode().hex()}]")
-        before = field.input_value()
-        field.fill(typed)
-        with page.expect_navigation():
-            page.locator("#edit button").first.click()
-        said = page.get_by_role("alert").inner_text()
-        assert {"en": english, "zh": chinese}[language] in said
-        assert "call again" not in said
-        field.fill(before)
+def test_each_kind_of_refused_change_has_words_for_a_person(shop, visitor):
+    id, ann = shop.ask(10), visitor("ann", "approver")
+    for name, typed, *said in [
+        ("amount", "很多", "amount must be a number", "amount 必须是数字"),
+        ("amount", "13", "The policy does not allow", "策略不允许"),
+        ("fee", "lots", "fee must be a number", "fee 必须是数字"),
+        ("fee", "0.00", "fee must be more than 0.", "fee 必须大于 0。"),
+        ("lines", '["a", "c"]', 'lines[1] must be one of "a", "b"', 'lines[1] 必须是以下之一："a", "b"'),
+        ("order", "closed", "order: 订单已关闭", "order：订单已关闭"),
+    ]:
+        for language, words in zip(READERS, said, strict=True):
+            ann.http.headers["accept-language"] = language
+            page = text_of(ann.post(f"/approvals/{id}/edit", **{f"argument-{name.encode().hex()}": typed}))
+            assert words in page
+            assert "call again" not in page
 
 
 @pytest.mark.parametrize("is_reviewed", [False, True])

@@ -154,7 +154,8 @@ def test_a_tenants_administrator_tries_tools_and_sees_only_its_own_failures(regi
 
 def test_a_busier_tenant_does_not_crowd_out_recent_decisions(registry, visitor):
     enrol(registry, "bob", "approver")
-    for number, tenant in enumerate(["乙", *[MARK] * 10]):
+    li = visitor("li", "approver", tenant="乙")
+    for number, tenant in enumerate(["乙", *[MARK] * 25]):
         id = registry.execute("refund", {"order": str(number)}, principal=Principal("a", tenant=tenant)).id
-        registry.approvals.reject(id, by=Principal("user:bob"))
-    assert visitor("li", "approver", tenant="乙").read("/approvals").count("Rejected") == 1
+        registry.approvals.reject(id, by=Principal("user:bob" if number else "user:li"))
+    assert li.read("/approvals/decided").count("Rejected") == 1

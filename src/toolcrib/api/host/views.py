@@ -94,7 +94,7 @@ class StoredCall(CallView):
 
     def forecast(self, *, is_fresh: bool) -> Forecast:
         """Users' validators and conditions run for one that `is_fresh`, and now and then for others."""
-        if not self._call.is_waiting:
+        if not self.awaits_decision:  # Once approved it may start, and be counted against itself.
             return Forecast()
         refusal, found = self._runtime.editor.forecast(self._call, is_fresh=is_fresh)
         shown = within_reach(self._viewer, found)

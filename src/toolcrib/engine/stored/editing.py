@@ -121,8 +121,9 @@ class Editor:
             return Forecast(reasons.NO_PERMISSION(caller=call.principal.id, name=call.name))
         try:
             prepared = _built(call, ticket.payload, ticket.resolved)
-        except EditRefusedError:
-            return Forecast(reasons.INVALID_ARGUMENTS())
+        except EditRefusedError:  # Its own program may have what its validators need.
+            is_elsewhere = ticket.needs_deps or (call.plan.handler and call.plan.handler.is_direct_only)
+            return Forecast(None if is_elsewhere else reasons.INVALID_ARGUMENTS())
         if not (call.plan.coverage.entries or call.plan.coverage.mistakes):
             return Forecast()
         judgement = run_sync(self._decider.preview(call, prepared, may_look_up=False))

@@ -109,6 +109,8 @@ def faults_in(error: "ValidationError", explained: str) -> list[Fault]:
         path, kind, words = problem["loc"], problem["type"], _message(problem["msg"]).rstrip(".。")
         if words not in explained:
             faults.append(Fault(path))
+        elif kind == "decimal_parsing":
+            faults.append(Fault(path, "type", {"number"}))
         elif kind in _KEYWORDS and (limit := re.search(r"-?[0-9]\S*", words)):  # Its `ctx` is not kept.
             faults.append(Fault(path, _KEYWORDS[kind], limit[0]))
         else:

@@ -262,9 +262,9 @@ def _view(request: PageRequest, call: StoredCall) -> ApprovalView:
     objection = call.objection() or rolled_back(request, call)
     forecast = call.forecast(is_fresh=not request.is_live)
     found = list(obstacles(request, call, forecast))
-    terms = [f"revision-{call.approval.revision}"]
+    terms = [f"revision-{call.approval.revision}", *(each.code for each in found)]
     if call.awaits_decision:
-        terms += [objection.code if objection else "open", *(each.code for each in found)]
+        terms.append(objection.code if objection else "open")
     return ApprovalView(
         call.approval,
         call.record,

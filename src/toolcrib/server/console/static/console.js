@@ -104,10 +104,10 @@ function replace(old, fresh) {
 // warning, is announced over it, and it cannot be approved until its reader has asked to see that.
 function patch(card, fresh) {
   for (const slot of all("[data-slot]", card)) {
-    const twin = fresh.querySelector(`[data-slot=${slot.dataset.slot}]`);
-    if (!twin || twin.innerHTML === (slot.source ?? slot.innerHTML)) continue;
+    const html = fresh.querySelector(`[data-slot=${slot.dataset.slot}]`)?.innerHTML ?? "";
+    if (html === slot.innerHTML) continue;
     slot.style.height = `${slot.getBoundingClientRect().height}px`;
-    slot.innerHTML = slot.source = twin.innerHTML;
+    slot.innerHTML = html;
   }
   card.toggleAttribute("data-ended", "ended" in fresh.dataset);
   const news = card.querySelector(".news");
