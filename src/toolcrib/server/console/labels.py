@@ -77,7 +77,8 @@ LABELS = {
     "exact meaning": {
         "paused": Phrase("The call waits for its agent's run to be resumed.", "调用正在等待智能体恢复运行。"),
         **dict.fromkeys(
-            ("cleared", "queued"), Phrase("The call may run, and has not run yet.", "调用已获准，尚未执行。")
+            ("cleared", "queued"),
+            Phrase("The call is cleared, but has not run yet.", "调用已获准，尚未执行。"),
         ),
         **dict.fromkeys(
             ("quota_spent", "calls_spent", "over_quota"),
