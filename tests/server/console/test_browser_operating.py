@@ -5,13 +5,12 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from tests.server.console.people import enrol, press
+from tests.server.console.people import READERS, enrol, press
 from tests.store.by_hand import editor
 from tests.support import eventually
 from toolcrib import Principal
 
 BOT = Principal("key:bot1")
-READERS = {"en": {}, "zh": {"locale": "zh-CN", "viewport": {"width": 390, "height": 800}}}
 
 
 @pytest.fixture(params=READERS)
@@ -108,7 +107,7 @@ def test_whole_names_leaves_out_a_longer_one(reader, registry):
 def test_a_row_changed_by_hand_is_marked_and_found_from_the_overview(reader, registry, location):
     ids = [registry.execute("echo", principal=BOT).id for _ in range(6)]
     registry.audit.count()
-    changes = ("status = 'weird'", "policy = '{'", "duration_ms = 'x'", "reason = '['", "text = x'ff'")
+    changes = ("status = 'weird'", "policy = '{'", "duration_ms = 'x'", "owner = '['", "text = x'ff'")
     with editor(location) as sql:
         for id, change in zip(ids, changes, strict=False):
             sql(f"UPDATE toolcrib_calls SET {change} WHERE id = ?", id)
@@ -132,5 +131,5 @@ def test_an_erased_call_says_so(reader, registry):
     id = registry.execute("echo", {"n": 7741}, principal=BOT).id
     registry.audit.erase(BOT)
     reader.visit(f"/activity/{id}")
-    expect(reader.locator("#story .tag")).to_have_text(reader.say("Erased", "已抹除"))
+    expect(reader.locator("#story .arguments")).to_have_text(reader.say("Erased", "已抹除"))
     expect(reader.locator("#story pre")).to_have_count(0)

@@ -77,7 +77,10 @@ def test_no_page_or_form_reaches_another_tenant(registry, visitor, make_first):
     people = [visitor(role, role, tenant=OWN.tenant) for role in ("approver", "admin")]
     before = state()
     for person in people:
-        queries = [*QUERIES, *(f"{name}={id}" for name in ("keep", "tab=try&call") for id in first.ids)]
+        queries = [
+            *QUERIES,
+            *(f"{name}={id}" for name in ("keep", "unknown", "tab=try&call") for id in first.ids),
+        ]
         for path in addresses("GET", first.ids):
             is_theirs = any(each in path for each in (MARK, *first.ids))
             for query in [""] if is_theirs else queries:
@@ -151,7 +154,8 @@ def test_a_tenants_administrator_tries_tools_and_sees_only_its_own_failures(regi
 
 def test_a_busier_tenant_does_not_crowd_out_recent_decisions(registry, visitor):
     enrol(registry, "bob", "approver")
-    for number, tenant in enumerate(["乙", *[MARK] * 10]):
+    li = visitor("li", "approver", tenant="乙")
+    for number, tenant in enumerate(["乙", *[MARK] * 25]):
         id = registry.execute("refund", {"order": str(number)}, principal=Principal("a", tenant=tenant)).id
-        registry.approvals.reject(id, by=Principal("user:bob"))
-    assert visitor("li", "approver", tenant="乙").read("/approvals").count("Rejected") == 1
+        registry.approvals.reject(id, by=Principal("user:bob" if number else "user:li"))
+    assert li.read("/approvals/decided").count("Rejected") == 1

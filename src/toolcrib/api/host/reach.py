@@ -36,7 +36,7 @@ from toolcrib.store.log.counts import (
     find_calls,
 )
 from toolcrib.store.log.events import AuditEvent, general_events, read_events
-from toolcrib.store.log.records import Record, Verdict, load_owner
+from toolcrib.store.log.records import Record, Verdict
 from toolcrib.store.log.searching import UNSETTLED
 from toolcrib.store.naming import tenant_named
 from toolcrib.store.suspensions import Suspension
@@ -147,10 +147,11 @@ class Reach:
                 counts[replace(verdict, entry=name)] += calls
         return counts, after
 
-    def latest_balances(self, limit: int) -> dict[str, list[balances.Balance]]:
-        """By each quota's name, those who spent from it last."""
-        latest = balances.latest(self._database, self._runtime.policy, limit)
-        return {name: within_reach(self._viewer, found) for name, found in latest.items()}
+    def lowest_balances(self, search: str) -> dict[str, list[balances.Balance]]:
+        """By each quota's name, those who have spent from it and match, with the least left first."""
+        self._catch_up()
+        lowest = balances.lowest(self._database, self._runtime.policy, search)
+        return {name: within_reach(self._viewer, found) for name, found in lowest.items()}
 
     def balances_of(self, conversation: Scope) -> list[balances.Balance]:
         found = balances.of_conversation(self._database, self._runtime.policy, conversation)
@@ -161,15 +162,15 @@ class Reach:
     def suspensions(self) -> list[Suspension]:
         return self._store.suspensions.all(self.tenant)
 
-    def suspension_of(self, id: str, tenant: str | None) -> Reason | None:
-        """Who is suspended, if that stops this caller."""
-        return self._store.suspensions.stopping(load_owner("", id, tenant or ""))
+    def suspension_of(self, *callers: Principal) -> Reason | None:
+        """Who is suspended, if that stops any of these."""
+        return self._store.suspensions.stopping(*(e for e in callers if reaches(self._viewer, e.tenant)))
 
     # Approvals
 
-    def pending(self, limit: int) -> list[StoredCall]:
-        """Soonest to expire first."""
-        return list(map(self._view, self._approvals.pending(limit, self._viewer, self._via)))
+    def pending(self, limit: int, since: float = 0) -> list[StoredCall]:
+        """Soonest to expire first, from the deadline `since`."""
+        return list(map(self._view, self._approvals.pending(limit, self._viewer, self._via, since)))
 
     def count_pending(self) -> int:
         return self._approvals.count_pending(self._viewer, self._via)

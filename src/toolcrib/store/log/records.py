@@ -176,7 +176,7 @@ class CallRow(NamedTuple):
     def record(self) -> "Record":
         """One row that was changed by hand must not hide the others."""
         with suppress(ValueError, TypeError, LookupError, AttributeError, OverflowError):
-            if _STORED_TYPES.issuperset(map(type, self)):
+            if _STORED_TYPES.issuperset(map(type, self)) and self.callers():
                 return self._record()
         return Record(
             id=str(self.id),

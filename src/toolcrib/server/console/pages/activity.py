@@ -79,14 +79,15 @@ def export(request: PageRequest, format: str) -> Response:
 
 def show(request: PageRequest, id: str, **context: Any) -> Response:
     call = request.reach.call(id)
+    is_sound = not reasons.UNREADABLE.matches(call.record.reason)
     return request.render(
         "call.html",
         record=call.record,
-        repairs=call.repairs,
+        repairs=call.repairs if is_sound else (),
         events=request.registry.audit.events(call_id=id),
         call=call if isinstance(call, StoredCall) else None,
-        suspended=request.reach.suspension_of(call.principal, call.record.tenant),
-        has_conversation=bool(call.conversation),
+        suspended=is_sound and request.reach.suspension_of(*call.callers),
+        has_conversation=is_sound and bool(call.conversation),
         **context,
     )
 
