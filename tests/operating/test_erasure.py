@@ -1,5 +1,6 @@
 """`audit.erase`: a person's words leave every table, and no guard gets weaker."""
 
+import asyncio
 import random
 import sqlite3
 import threading
@@ -27,6 +28,7 @@ from toolcrib import (
     ToolRegistry,
 )
 from toolcrib.api.host import Host, back_up, restore
+from toolcrib.store import erasing
 from toolcrib.store.db import sqlite
 from toolcrib.testing import ScriptedModel
 
@@ -219,6 +221,58 @@ def test_a_call_that_is_running_elsewhere_is_erased_as_it_ends(store, options):
     assert (tables_with(store, MARKER), in_file(store, MARKER)) == (set(), 0)
     with open_shop(store) as shop:
         assert shop.audit.verify() == []
+
+
+def test_a_running_call_leaves_no_question_and_a_run_no_prompt(store):
+    async def ask_later(text: str, context: Context):
+        await asyncio.to_thread(shop.audit.erase, ANN)
+        return await context.ask(text, Reply)
+
+    with open_shop(store, policy=Policy(threshold="high")) as shop:
+        shop.register(ask_later, risk="medium")
+        shop.register(lambda: shop.audit.erase(ANN), name="forget")
+        asked = shop.execute("ask_later", {"text": MARKER}, principal=ANN)
+        assert (asked.status, tables_with(store, MARKER)) == ("error", set())
+        model = ScriptedModel([("forget", {}), ("refund", {"text": "new"})])
+        with pytest.raises(ToolcribError, match="erased meanwhile"):
+            Agent(model, shop).run(MARKER, principal=ANN)
+    assert (tables_with(store, MARKER), in_file(store, MARKER)) == (set(), 0)
+
+
+def test_it_finds_someone_who_only_spoke_and_calls_from_a_clock_that_is_ahead(store, clock):
+    with open_shop(store) as shop:
+        shop.conversation("c1", principal=ANN).add_user_message(MARKER)
+        clock.move(5)
+        shop.execute("pay", {"amount": 1, "text": MARKER}, principal=BOB)
+        clock.move(-5)
+        for who in (ANN, BOB):
+            shop.audit.erase(who.id, by=Principal("mei", tenant="acme"))
+        assert tables_with(store, MARKER) == set()
+
+
+def test_a_tenant_cannot_have_a_large_file_written_anew(tmp_path, monkeypatch):
+    monkeypatch.setattr(erasing, "_MOST_WIPED_BYTES", 1000)
+    with open_shop(store := str(tmp_path / "toolcrib.db")) as shop:
+        shop.execute("pay", {"amount": 1, "text": MARKER}, principal=ANN)
+        with pytest.raises(ToolcribError, match="who has no tenant"):
+            shop.audit.erase(ANN, by=Principal("mei", tenant="acme"))
+        assert tables_with(store, MARKER) == set() and shop.audit.erase(ANN) == 0
+
+
+def test_a_slow_rewriting_takes_no_running_call_for_lost(tmp_path, monkeypatch, clock):
+    def slowly(*_):
+        clock.move(60)
+        return operator.audit.get(id).status == "running"
+
+    release, store = threading.Event(), tmp_path / "toolcrib.db"
+    monkeypatch.setattr(sqlite.SQLite, "wipe", slowly)
+    with open_shop(store) as shop, open_shop(store) as operator:
+        shop.register(lambda: release.wait(30), name="slow", background=True)
+        id = shop.execute("slow", principal=BOB).id
+        eventually(lambda: "started" in [each.kind for each in shop.audit.events(call_id=id)])
+        operator.audit.erase(ANN)
+        release.set()
+        assert shop.wait(id, 15).status == "ok"
 
 
 def test_later_calls_are_kept_and_the_feed_tells_what_was_erased(registry):

@@ -107,9 +107,8 @@ def test_pruning_is_an_error_only_for_a_cursor_that_it_has_passed(shop, clock):
     with pytest.raises(ToolcribError, match="Pruning has deleted"):
         shop.audit.changes(read[-2].cursor)
     assert [each.kind for each in shop.audit.changes(read[-1].cursor)] == ["pruned"]
-    if not Host(shop).is_in_memory:
-        again = {(each.kind, each.call_id) for each in read_all(shop, limit=1)}
-        assert again == {("key_created", ""), ("call", waiting), ("requested", waiting), ("pruned", "")}
+    again = {(each.kind, each.call_id) for each in read_all(shop, limit=1)}
+    assert again == {("key_created", ""), ("call", waiting), ("requested", waiting), ("pruned", "")}
 
 
 def test_an_outcome_that_was_pruned_before_its_link_is_an_error_too(shop, clock):
@@ -149,6 +148,9 @@ def test_a_tenants_feed_has_only_its_own_and_moves_past_the_rest(shop):
     ]
     assert shop.audit.changes(page.cursor) == []
     assert len(read_all(shop, tenant="acme", limit=1)) == 3
+    for named in ({"tenant": "globex"}, {"principal": "someone"}, {"everyone": True}):
+        shop.suspend(**named)
+    assert [each.event.detail for each in shop.audit.changes(page.cursor, tenant="acme")] == ["everyone"]
 
 
 @pytest.mark.parametrize("text", ["nonsense", "1.2.3", "0123456789ab.0.0." + "9" * 30, 7])
@@ -201,7 +203,7 @@ def test_a_reader_killed_at_random_beside_four_writers_ends_with_the_stores_stat
         assert [each.wait(30) for each in writers] == [0] * 4
     lines += run_command(tmp_path, *follow[len(COMMAND) :], "--once").stdout.splitlines()
 
-    seen = {each["id"]: each for each in map(json.loads, lines)}
+    seen = {each["id"].partition("-")[0]: each for each in map(json.loads, lines)}
     with editor(store) as sql:
         stored = {row["id"]: (row["status"], row["text"]) for row in sql("SELECT * FROM toolcrib_calls")}
         stored |= {
@@ -227,6 +229,11 @@ def test_follow_waits_for_more_and_says_why_it_cannot_go_on(tmp_path, clock):
                     eventually(lambda: text in out.read_text(encoding="utf-8"))  # noqa: B023
             finally:
                 reader.kill()
+        (tmp_path / "cursor").write_text(shop.audit.changes().cursor)
+        again = run_command(
+            tmp_path, "audit", "follow", "--cursor-file", "cursor", "--after", early, "--once"
+        )
+        assert again.stdout.count("\n") == 2
         clock.move(60)
         shop.audit.prune(timedelta(seconds=30))
     (tmp_path / "cursor").write_text(f"\ufeff{early}\r\n", encoding="utf-8")

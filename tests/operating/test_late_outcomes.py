@@ -33,7 +33,8 @@ def test_a_call_that_finishes_late_is_counted_and_found_by_what_its_caller_got(s
         assert (record.told.status, record.told.text, record.told.reason) == (told, got.text, got.reason)
         assert registry.audit.count() == registry.audit.count(status=told) == {told: 1}
         assert registry.audit.query(status="ok") == registry.audit.query(status="unsettled") == []
-        assert registry.audit.verify() == []
+        registry.audit.erase("anonymous")
+        assert registry.audit.get(got.id).told.status == told and registry.audit.verify() == []
 
 
 def test_a_settled_call_keeps_what_was_told_and_counts_as_it_was_found(registry):
@@ -47,3 +48,13 @@ def test_a_settled_call_keeps_what_was_told_and_counts_as_it_was_found(registry)
     [record] = registry.audit.query(status="ok")
     assert (record.told.status, record.told.text) == ("unknown", got.text)
     assert registry.audit.query(status="unknown") == []
+
+
+def test_an_erased_call_that_is_unknown_still_warns_against_repeating_it(registry):
+    @registry.tool(timeout_seconds=0.01)
+    async def hang():
+        await asyncio.sleep(30)
+
+    registry.execute("hang", idempotency_key="k")
+    registry.audit.erase("anonymous")
+    assert "may have had its effect" in registry.execute("hang", idempotency_key="k").text

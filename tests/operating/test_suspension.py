@@ -94,6 +94,18 @@ def test_an_approved_call_waits_at_once_and_runs_when_it_is_lifted(open_shop, st
         assert (waiting.result().status, effects) == ("ok", [1])
 
 
+def test_a_repeat_with_its_key_still_learns_what_became_of_the_call(open_shop, effects):
+    with open_shop() as shop:
+        done, ready = (shop.execute(name, principal=BOT, idempotency_key=name) for name in ("act", "refund"))
+        shop.approvals.approve(ready.id, by=BOSS)
+        shop.suspend(principal=BOT)
+        again = [
+            shop.execute(name, principal=BOT, idempotency_key=name) for name in ("act", "refund", "later")
+        ]
+        assert [each.status for each in again] == ["ok", "pending", "denied"]
+        assert ([each.id for each in again[:2]], effects) == ([done.id, ready.id], [0])
+
+
 def test_queued_calls_wait_and_hold_up_nobody_else(open_shop, store, effects):
     with open_shop(store, limits=Limits(background_workers=0)) as caller:
         ids = [caller.execute("later", {"n": 1}, principal=BOT).id for _ in range(5)]
@@ -124,7 +136,8 @@ def test_an_answer_does_not_let_a_suspended_callers_handler_go_on(registry):
 
     id = registry.execute("ask", principal=BOT).id
     registry.suspend(principal=BOT)
-    assert registry.answer(id, {"yes": True}).question
+    held = registry.answer(id, {"yes": True})
+    assert (held.status, held.question) == ("pending", None) and registry.result(id).question
     registry.unsuspend(principal=BOT)
     assert registry.answer(id, {"yes": True}).value is True
 
@@ -153,9 +166,12 @@ def test_naming_nobody_or_too_much_is_an_error(registry, named):
 
 
 def test_an_id_of_another_tenant_is_an_error_that_names_the_tenant(registry):
+    registry.suspend(principal="key:bot1")  # A slip, before its first call.
     registry.execute("anything", principal=BOT)
+    assert [each.has_called for each in registry.suspensions()] == [False]
     with pytest.raises(ToolcribError, match="only in another tenant, 'acme'"):
         registry.suspend(principal="key:bot1")
+    assert registry.unsuspend(principal="key:bot1")
 
 
 def test_a_tenant_lifts_only_what_it_suspended_itself_and_nobody_their_own(registry):

@@ -173,6 +173,17 @@ SUSPENDED_FROM_OUTSIDE = Message(
 ERASED = Message(
     "erased", "This call's arguments and result have been erased.", "这次调用的参数和结果已被抹除。"
 )
+ERASED_UNKNOWN = Message(
+    "erased_unknown",
+    "It may have had its effect: check before you repeat it.",
+    "调用可能已经生效，重试前请先核实。",
+)
+ERASED_BUT_LARGE = Message(
+    "erased_but_large",
+    "The rows are erased, but scraps may be left in the SQLite file. It is too large for a tenant to have it "
+    "written anew, so ask an administrator who has no tenant to erase again.",
+    "数据行已抹除，但 SQLite 文件中可能还有残留。文件太大，不能由租户发起重写，请让不属于任何租户的管理员再抹除一次。",
+)
 ERASED_BUT_READ = Message(
     "erased_but_read",
     "The rows are erased, but SQLite keeps their old pages for a reader that is still at work. Erase again when that has ended.",

@@ -166,7 +166,7 @@ def export(
 def follow(
     after: Annotated[
         str | None,
-        typer.Option(metavar="CURSOR", help="Start after this line's cursor, and not at the beginning."),
+        typer.Option(metavar="CURSOR", help="Start after this cursor, whatever the file has."),
     ] = None,
     cursor_file: Annotated[
         Path | None, typer.Option(help="Keep the cursor in this file, and go on from the one that it has.")

@@ -122,11 +122,11 @@ def _note(text: str) -> None:
 def _decide(run: Run, registry: ToolRegistry, operator: Principal) -> bool:
     """Ask about each call that waits. Whether any of them no longer does."""
     from toolcrib import terminal_approver
+    from toolcrib.base import reasons
 
     if asking := [call for call in run.pending if call.question]:  # Another process runs their handlers.
-        for call in asking:
-            registry.answer(call.id, None)
-        return True
+        answered = [registry.answer(call.id, None) for call in asking]
+        return not all(reasons.WAITS_SUSPENDED.matches(each.reason) for each in answered)
     approvals = registry.approvals
     for call in run.pending:
         approval = approvals.get(call.id)

@@ -25,7 +25,7 @@ def print_changes(
     from toolcrib.base.shapes import to_data
 
     saved = _load(file) if file else None
-    cursor = saved or after
+    cursor = after or saved
     while True:
         try:
             page = registry.audit.changes(cursor, tenant=tenant)

@@ -93,7 +93,7 @@ def _report(unknown: list[str], as_json: bool, *, is_carried: bool, saved: Path 
         return print_json({"unknown": unknown, "replaced": saved and str(saved), "went_back": went_back})
     say(f"Unfinished calls that are now unknown, since they may have run: {len(unknown)}.")
     if unknown:
-        say("List them with `toolcrib audit --status unknown`, and end each with `toolcrib calls settle`.")
+        say("List them with `toolcrib audit --status unsettled`, and end each with `toolcrib calls settle`.")
     if saved:
         say(f"The replaced store, with its later records, is saved as {saved}.")
     if is_carried:

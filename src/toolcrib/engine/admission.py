@@ -27,8 +27,6 @@ class Admission:
 
     def of_caller(self, call: Request, *, is_resumed: bool = False) -> Outcome | None:
         plan, caller = call.plan, call.principal
-        if self._suspensions.names and (refusal := self.of_suspension(call, is_kept=is_resumed)):
-            return refusal
         if plan.roles and plan.roles.isdisjoint(caller.roles):
             return because(Status.DENIED, reasons.NO_PERMISSION(caller=caller.id, name=call.name))
         # A handler's own thread does not know whose call it serves. As `anonymous`, such a call would get
@@ -39,10 +37,12 @@ class Admission:
                 return because(Status.DENIED, reasons.CALLER_UNKNOWN(name=call.name))
         return None
 
-    def of_suspension(self, call: Request, *, is_kept: bool) -> Outcome | None:
+    def of_suspension(self, call: Request, *, is_kept: bool = False) -> Outcome | None:
         """A call that has a ticket goes back to the store. A lookup is the policy's own."""
+        if not self._suspensions.names or call.lookup:
+            return None
         owner = call.scope.owner if call.scope else call.principal
-        if call.lookup or not (who := self._suspensions.stopping(call.principal, owner)):
+        if not (who := self._suspensions.stopping(call.principal, owner)):
             return None
         if is_kept:
             return Outcome(outcome(Status.PENDING, reasons.WAITS_SUSPENDED(who=who)), put_back=True)

@@ -77,7 +77,12 @@ class Engine:
         """It has nothing to decide or start, and needs a `Flow` only if it ends in an unusual way."""
         prepared = execution = None
         try:
-            if not (outcome := self.admission.of_caller(call) or self.admission.of_tool(call)):
+            admission = self.admission
+            if not (
+                outcome := admission.of_caller(call)
+                or admission.of_suspension(call)
+                or admission.of_tool(call)
+            ):
                 prepared = prepare.check(call)
                 prepared = prepare.build(call, prepared)
                 outcome = await self.runner.run(execution := Execution(call, prepared))
@@ -134,6 +139,7 @@ class Flow:
         if answer := (
             admission.of_caller(call)
             or (call.key and await self._repeated_key())
+            or admission.of_suspension(call)
             or admission.of_tool(call)
             or (call.plan.asks_elsewhere and await admission.elsewhere(call, self.budget))
         ):
@@ -150,7 +156,7 @@ class Flow:
 
     async def _resumed(self, ticket: Ticket) -> Outcome:
         admission = self.engine.admission
-        if answer := await self._claim(ticket):
+        if answer := admission.of_suspension(self.call, is_kept=True) or await self._claim(ticket):
             return answer
         assert self.execution is not None
         call = self.call
@@ -164,7 +170,7 @@ class Flow:
     # Repeats. The ledger looks again, under a lock, as it stores a ticket.
 
     async def _repeated_key(self) -> Outcome | None:
-        """A key is answered even past a rate limit or an outage."""
+        """A key is answered even past a rate limit, an outage or a suspension."""
         call, calls = self.call, self.engine.store.calls
         try:
             same = sameness(call, prepare.check(call), may_join=False)

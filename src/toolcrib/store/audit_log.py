@@ -22,7 +22,7 @@ from toolcrib.store.log.events import AuditEvent, add_event, read_events
 from toolcrib.store.log.late import late_record
 from toolcrib.store.log.records import CallRow, Record, first_id_at, with_told
 from toolcrib.store.log.searching import UNSETTLED, Search, with_statuses
-from toolcrib.store.naming import person_named
+from toolcrib.store.naming import check_known, person_named
 from toolcrib.store.retention import prune
 from toolcrib.store.verifying import Progress, verify
 from toolcrib.store.writer import Writer
@@ -83,9 +83,8 @@ class AuditLog:
 
     def erase(self, principal: Principal | str, tenant: str | None, by: Principal | None) -> int:
         self._writer.flush()
-        return erasing.erase(
-            self.database, person_named(self.database, principal, tenant, by), by.id if by else ""
-        )
+        check_known(self.database, person := person_named(principal, tenant, by), by)
+        return erasing.erase(self.database, person, by)
 
     def checkpoint(self) -> str:
         self._writer.flush()

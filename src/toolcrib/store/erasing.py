@@ -14,6 +14,7 @@ from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Principal
 from toolcrib.base.deadlines import run_until
 from toolcrib.base.errors import ToolcribError, log
+from toolcrib.base.limits import MIB
 from toolcrib.base.scope import Scope
 from toolcrib.store import leases, lessons, runs
 from toolcrib.store.calls import ticket_rows
@@ -29,6 +30,8 @@ from toolcrib.store.naming import described
 _GRACE_SECONDS = 0.3
 """An erasure waits this long for what other processes are writing. So a quicker call need not look."""
 _STEP = 100
+_MOST_WIPED_BYTES = 256 * MIB
+"""For a tenant. Wiping holds up every writer, and with more, other tenants' calls might be refused."""
 _SELECT = "SELECT end_id, tenant, principal, actor FROM toolcrib_erasures"
 _TABLES = (
     "calls",
@@ -58,10 +61,9 @@ class Erasure(NamedTuple):
     def calls(self, reader: Reader, ids: Sequence[str] = ()) -> list[str]:
         """Of all, or of `ids`. With those that handlers made for them as other callers."""
         rows = reader.query(
-            "SELECT id FROM toolcrib_calls WHERE id || '' < ? AND (principal = ? AND tenant = ? OR owner = ?)"
+            "SELECT id FROM toolcrib_calls WHERE (principal = ? AND tenant = ? OR owner = ?)"
             + f" AND id {among(ids)}" * bool(ids),
             *(
-                self.end_id,
                 self.principal,
                 self.tenant,
                 json.dumps([self.tenant or None, self.principal]),
@@ -71,11 +73,16 @@ class Erasure(NamedTuple):
         return sorted(id for (id,) in rows)
 
 
-def erase(database: Database, person: Principal, actor: str) -> int:
+def erase(database: Database, person: Principal, by: Principal | None) -> int:
     """In small steps that let other writers in. Returns how many calls it changed."""
-    _record(database, erasure := Erasure(new_id(), person.tenant or "", person.id, actor))
+    _record(database, erasure := Erasure(new_id(), person.tenant or "", person.id, by.id if by else ""))
     time.sleep(_GRACE_SECONDS)
-    return _apply(database, erasure)
+    count = _apply(database, erasure)
+    if by and by.tenant and database.bytes_to_wipe() > _MOST_WIPED_BYTES:
+        database.purge()
+        raise ToolcribError(reasons.ERASED_BUT_LARGE())
+    _wipe(database)
+    return count
 
 
 def catch_up(database: Database, ids: Sequence[str]) -> None:
@@ -92,6 +99,7 @@ def carry_over(old: Database, new: Database) -> None:
     """Those that came after the backup. Each is noted last, so that one which is cut short is made again."""
     for erasure in map(Erasure._make, sorted(set(old.query(_SELECT)) - set(new.query(_SELECT)))):
         _apply(new, erasure)
+        _wipe(new)
         _record(new, erasure)
 
 
@@ -104,8 +112,10 @@ def _record(database: Database, erasure: Erasure) -> None:
 
 def _catch_up(database: Database, ids: Sequence[str], oldest: str) -> None:
     for erasure in map(Erasure._make, database.query(f"{_SELECT} WHERE end_id > ?", oldest)):
-        if _erase_calls(database, erasure.calls(database, ids)):
-            _wipe(database)
+        earlier = [id for id in ids if id < erasure.end_id]
+        if own := erasure.calls(database, earlier):
+            _erase_calls(database, own)
+            database.purge()  # What was written a moment ago has not been copied from page to page.
 
 
 def _apply(database: Database, erasure: Erasure) -> int:
@@ -125,7 +135,6 @@ def _apply(database: Database, erasure: Erasure) -> int:
         runs.erase(session, person)
         lessons.erase(session, person)
         connections.remove_all(session, person)
-    _wipe(database)
     return count
 
 
@@ -154,8 +163,7 @@ def _erase_call(session: Session, id: str) -> CallRow | None:
     """Gives its record as it was found."""
     database = session.database
     if found := ticket_rows.by_id(session, id, database.for_update):
-        call = found.call(database)
-        if call.state is State.ASKING:
+        if (call := found.call(database)).state is State.ASKING:
             leases.add_late(session, id, call.runner)
         call.erase()
         ticket_rows.save(session, call, found)
@@ -166,5 +174,7 @@ def _erase_call(session: Session, id: str) -> CallRow | None:
 
 
 def _wipe(database: Database) -> None:
-    if not database.wipe([f"toolcrib_{name}" for name in _TABLES]):
-        raise ToolcribError(reasons.ERASED_BUT_READ())
+    if database.bytes_to_wipe():
+        with leases.held_open(database):
+            if not database.wipe([f"toolcrib_{name}" for name in _TABLES]):
+                raise ToolcribError(reasons.ERASED_BUT_READ())

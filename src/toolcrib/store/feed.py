@@ -18,7 +18,7 @@ from toolcrib.store.db.database import Database, Session, among
 from toolcrib.store.log import chains
 from toolcrib.store.log.chains import PRUNING, Head
 from toolcrib.store.log.events import AuditEvent, events_by_number
-from toolcrib.store.log.records import CallRow, Record
+from toolcrib.store.log.records import CallRow, Record, first_id_at
 from toolcrib.store.log.seals import hash_of, name_of
 from toolcrib.store.log.searching import LISTED
 from toolcrib.store.verifying import change_of
@@ -159,5 +159,6 @@ def _look_up(
             changes[f"c{row[0]}"] = Change("", row[0], "call", row[0], record=CallRow._make(row).record())
     numbers = {int(name[1:].partition("/")[0]): name for name in own if name.startswith("e")}
     for number, event in events_by_number(session, numbers, tenant).items():
-        changes[numbers[number]] = Change("", str(number), event.kind, event.call_id, event=event)
+        id = f"{number}-{first_id_at(event.at)}"  # A restore gives numbers out again.
+        changes[numbers[number]] = Change("", id, event.kind, event.call_id, event=event)
     return changes, {name for name, id in calls.items() if id and id not in tenants}

@@ -3,10 +3,13 @@
 A handler that outlives its call is noted too, so that no process settles a call that may yet take effect.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from toolcrib.base import clock
 from toolcrib.base.deadlines import LEASE_SECONDS
 from toolcrib.base.threads import ForkAware
-from toolcrib.store.db.database import Reader, Session
+from toolcrib.store.db.database import Database, Reader, Session
 from toolcrib.store.log.records import new_id
 
 _LENGTH = len(new_id())
@@ -15,6 +18,7 @@ ALIVE_UNTIL = f"(SELECT alive_until FROM toolcrib_leases l WHERE l.id = substr({
 IS_LOST = f"(substr({{0}}, 1, {_LENGTH}) <> ? AND coalesce({ALIVE_UNTIL}, 0) < ?)"
 """The same, given this process's own lease and the time."""
 _FORGOTTEN_SECONDS = 3600
+_LONGEST_LOCK_SECONDS = 600
 
 
 class Lease(ForkAware):
@@ -42,6 +46,19 @@ class Lease(ForkAware):
             *(self.id, now + LEASE_SECONDS),
         )
         session.after_commit.append(lambda: setattr(self, "_renewed_at", now))
+
+
+@contextmanager
+def held_open(database: Database) -> Iterator[None]:
+    """Around work that locks every writer out, so that no process is taken for dead for not renewing."""
+    sql = "UPDATE toolcrib_leases SET alive_until = ? WHERE alive_until > ?"
+    with database.transaction(durable=False) as session:
+        session.execute(sql, clock.now() + _LONGEST_LOCK_SECONDS, clock.now())
+    try:
+        yield
+    finally:
+        with database.transaction(durable=False) as session:
+            session.execute(sql, *[clock.now() + LEASE_SECONDS] * 2)
 
 
 def add_late(session: Session, id: str, runner: str) -> None:

@@ -5,6 +5,7 @@ from toolcrib.base.calls import Principal, checked_id
 from toolcrib.base.errors import NotFoundError, ToolcribError
 from toolcrib.base.messages import Reason
 from toolcrib.store.db.database import Database
+from toolcrib.store.history.transcripts import keys_of
 from toolcrib.store.identity.connections import sources_of
 from toolcrib.store.log.searching import Search
 from toolcrib.store.principals import ACCOUNT_PREFIX, KEY_PREFIX, TOKEN_PREFIX
@@ -14,8 +15,6 @@ _KNOWN = (
     "SELECT tenant FROM toolcrib_accounts"
     f" WHERE ? IN ('{ACCOUNT_PREFIX}' || name, '{TOKEN_PREFIX}' || subject)",
     "SELECT tenant FROM toolcrib_runs WHERE principal = ?",
-    "SELECT tenant FROM toolcrib_suspensions WHERE principal = ?",
-    "SELECT tenant FROM toolcrib_erasures WHERE principal = ?",
 )
 
 
@@ -27,34 +26,37 @@ def tenant_named(tenant: str | None, by: Principal | None) -> str | None:
     return own if tenant is None else checked_id("A tenant", tenant, 200)
 
 
-def person_named(
-    database: Database, principal: Principal | str, tenant: str | None, by: Principal | None
-) -> Principal:
-    """Raises for an id that is known only in another tenant.
-
-    To someone who has a tenant, that looks like any id which theirs does not know.
-    """
+def person_named(principal: Principal | str, tenant: str | None, by: Principal | None) -> Principal:
     if isinstance(principal, Principal):
         if principal.tenant and tenant not in (None, principal.tenant):
             raise ToolcribError(reasons.OUTSIDE_TENANT(id=principal.id, tenant=principal.tenant))
         tenant, principal = principal.tenant or tenant, principal.id
-    person = Principal(principal, tenant=tenant_named(tenant, by))
+    return Principal(principal, tenant=tenant_named(tenant, by))
+
+
+def check_known(database: Database, person: Principal, by: Principal | None) -> None:
+    """Raises for an id that is known only in another tenant.
+
+    To someone who has a tenant, that looks like any id which theirs does not know.
+    """
     id, own = person.id, person.tenant or ""
     known = {each for (each,) in database.query(" UNION ".join(_KNOWN), *[id] * len(_KNOWN))}
-    if (
-        own in known
-        or sources_of(database, person)
-        or Search({"principal": [id], "tenant": [own]}).newest(database, 1)
-    ):
-        return person
-    if by and by.tenant:
-        raise NotFoundError(reasons.NO_SUCH_CALLER(id=id, tenant=own))
+    if own in known or has_called(database, own, id):
+        return
     for call in Search({"principal": [id]}).newest(database, 1):
         known.add(call.tenant)
-    if known:
-        why = reasons.CALLER_ELSEWHERE(id=id, tenant=max(known))
-        raise NotFoundError(why if max(known) else reasons.CALLER_WITHOUT_TENANT(id=id))
-    return person
+    if not (known or (by and by.tenant)) or sources_of(database, person) or keys_of(database, person):
+        return
+    if by and by.tenant:
+        raise NotFoundError(reasons.NO_SUCH_CALLER(id=id, tenant=own))
+    why = reasons.CALLER_ELSEWHERE(id=id, tenant=max(known))
+    raise NotFoundError(why if max(known) else reasons.CALLER_WITHOUT_TENANT(id=id))
+
+
+def has_called(database: Database, tenant: str, id: str) -> bool:
+    """With no id, whether anyone of the tenant has; with neither, anyone at all."""
+    values = {"principal": [id], "tenant": [tenant]} if id else {"tenant": [tenant]} if tenant else {}
+    return bool(Search(values).newest(database, 1))
 
 
 def described(tenant: str | None, id: str | None) -> Reason:

@@ -9,6 +9,7 @@ from toolcrib.base.deadlines import LEASE_SECONDS
 from toolcrib.base.errors import NotFoundError, ToolcribError
 from toolcrib.store.db.database import Database, Session
 from toolcrib.store.db.encryption import is_encrypted
+from toolcrib.store.log.records import new_id
 
 
 class Expiry:
@@ -77,7 +78,7 @@ class StoredRun:
 
     def __init__(self, database: Database, id: str, keep_seconds: float) -> None:
         self._database = database
-        self._id = id
+        self._id, self._began = id, new_id()
         self._keep_seconds = keep_seconds
         self._holder = secrets.token_hex(8)
         self._renewed_at = 0.0
@@ -85,6 +86,11 @@ class StoredRun:
 
     def create(self, caller: Principal, state: str) -> None:
         with self._database.transaction() as session:
+            sql = "SELECT 1 FROM toolcrib_erasures WHERE end_id > ? AND principal = ? AND tenant = ?"
+            if session.query(sql, self._began, *_columns_of(caller)):
+                raise ToolcribError(
+                    f"Run {self._id} cannot pause, since its caller's data was erased meanwhile."
+                )
             session.execute(
                 "INSERT INTO toolcrib_runs (id, principal, tenant, state, holder, held_until, expires_at)"
                 " VALUES (?, ?, ?, ?, '', 0, ?)",

@@ -2,17 +2,18 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Principal
-from toolcrib.base.errors import ToolcribError
+from toolcrib.base.errors import StoreError, ToolcribError
 from toolcrib.base.messages import Reason
 from toolcrib.base.threads import ForkAware
 from toolcrib.store.db.database import Database, Reader, Session
 from toolcrib.store.log.events import add_event
-from toolcrib.store.naming import described, person_named, tenant_named
+from toolcrib.store.naming import check_known, described, has_called, person_named, tenant_named
 from toolcrib.store.principals import KEY_PREFIX
 
 _TABLE = "toolcrib_suspensions"
@@ -31,6 +32,8 @@ class Suspension:
     tenant: str | None
     by: str
     at: datetime
+    has_called: bool
+    """Whether a call of theirs is on record. If none is, the name may be misspelt."""
 
 
 class Suspensions(ForkAware):
@@ -67,20 +70,28 @@ class Suspensions(ForkAware):
 
     def all(self, tenant: str | None) -> list[Suspension]:
         """Oldest first. With a `tenant`, those that stop any of its callers by its name, or everyone."""
+        with suppress(StoreError):
+            self._flush()
         rows = self._database.query(
             f"SELECT principal, tenant, actor, at FROM {_TABLE}"
             " WHERE ? IN ('', tenant) OR (tenant = '' AND principal = '') ORDER BY at",
             tenant or "",
         )
         return [
-            Suspension(id or None, own or None, by, datetime.fromtimestamp(at, UTC))
+            Suspension(
+                id or None,
+                own or None,
+                by,
+                datetime.fromtimestamp(at, UTC),
+                has_called(self._database, own, id),
+            )
             for id, own, by, at in rows
         ]
 
     def add(
         self, principal: Principal | str | None, tenant: str | None, everyone: bool, by: Principal | None
     ) -> None:
-        name = self._named(principal, tenant, everyone, by)
+        self._check(name := _named(principal, tenant, everyone, by), by)
         values = (*name, int(bool(by and by.tenant)), by.id if by else "", clock.now())
         with self._database.transaction() as session:
             if session.execute(
@@ -93,7 +104,7 @@ class Suspensions(ForkAware):
         self, principal: Principal | str | None, tenant: str | None, everyone: bool, by: Principal | None
     ) -> bool:
         """False if there was no such suspension."""
-        name = self._named(principal, tenant, everyone, by)
+        name = _named(principal, tenant, everyone, by)
         if by and name == (by.tenant or "", by.id):
             raise ToolcribError(reasons.OWN_SUSPENSION())
         with self._database.transaction() as session:
@@ -104,20 +115,27 @@ class Suspensions(ForkAware):
             if lifted:
                 _log(session, "unsuspended", name, by)
         self.refresh()
+        if not lifted:
+            self._check(name, by)
         return bool(lifted)
 
-    def _named(
-        self, principal: Principal | str | None, tenant: str | None, everyone: bool, by: Principal | None
-    ) -> Name:
-        if type(everyone) is not bool or everyone != (principal is None and tenant is None):
-            raise ToolcribError(reasons.NAME_WHOM())
-        if principal is not None:
-            self._flush()
-            person = person_named(self._database, principal, tenant, by)
-            return person.tenant or "", person.id
-        if everyone and by and by.tenant:
-            raise ToolcribError(reasons.OUTSIDE_TENANT(id=by.id, tenant=by.tenant))
-        return tenant_named(tenant, by) or "", ""
+    def _check(self, name: Name, by: Principal | None) -> None:
+        self._flush()
+        if name[1]:
+            check_known(self._database, Principal(name[1], tenant=name[0] or None), by)
+
+
+def _named(
+    principal: Principal | str | None, tenant: str | None, everyone: bool, by: Principal | None
+) -> Name:
+    if type(everyone) is not bool or everyone != (principal is None and tenant is None):
+        raise ToolcribError(reasons.NAME_WHOM())
+    if principal is not None:
+        person = person_named(principal, tenant, by)
+        return person.tenant or "", person.id
+    if everyone and by and by.tenant:
+        raise ToolcribError(reasons.OUTSIDE_TENANT(id=by.id, tenant=by.tenant))
+    return tenant_named(tenant, by) or "", ""
 
 
 def carry_over(old: Reader, new: Session, *, is_later: bool) -> None:

@@ -114,9 +114,9 @@ class Asking(ForkAware):
         question = self._question(execution, form)
         if execution.runner:
             with self._calls.editing(execution.id) as ticket:
-                if is_own := is_runner_of(execution, ticket):
+                if may_ask := is_runner_of(execution, ticket) and not ticket.row.is_erased:
                     ticket.put_question(question)
-            if not is_own:
+            if not may_ask:
                 raise UnansweredError(reasons.NOBODY_TO_ASK())
         else:
             ticket = self._adopt(execution, question)

@@ -193,8 +193,10 @@ class CallService(Calls):
         question, shown = found.open_question, ""
         if question is None or answer.number not in (None, question.number):
             return self.delivery.by_id(found.result())
-        if waiting := self._while_suspended(found):
-            return replace(waiting, question=question)
+        if waiting := self._while_suspended(
+            found
+        ):  # Without its question, or it would be asked at once again.
+            return waiting
         if answer.action == "accept":
             try:
                 data, shown = checked_answer(answer.data, question.schema, self._limits)

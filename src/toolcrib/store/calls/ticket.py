@@ -22,7 +22,7 @@ from toolcrib.base.questions import Answer, Question, question_data, question_fr
 from toolcrib.base.scope import Scope
 from toolcrib.base.serialization import load_json
 from toolcrib.store.db.encryption import is_encrypted
-from toolcrib.store.log.events import NewEvent
+from toolcrib.store.log.events import WORDLESS, NewEvent
 from toolcrib.store.log.records import (
     CallRow,
     Verdict,
@@ -361,6 +361,7 @@ class Ticket:
         )
         self.row, self.decisions = self.row.erased(), [each._replace(reason="") for each in self.decisions]
         self.resolved_masked = self.note = self.progress = self.media = ""
+        self.events = [each if each.kind in WORDLESS else each._replace(detail="") for each in self.events]
         self._drop_arguments()
 
     def give_up(self) -> None:

@@ -140,6 +140,8 @@ def read(session: Session, where: str, *parameters: Any) -> list[Ticket]:
 def save(session: Session, call: Ticket, found: Stored | None = None, *, encrypt_anew: bool = False) -> bool:
     """Write a call with its events, in place of `found`, and say whether anything changed."""
     database = session.database
+    if found and found.row.is_erased:  # It was running then.
+        call.erase()
     row, ticket = stored_form(database, call.row, found.row if found else None), _ticket(database, call)
     if database.cipher:
         _encrypt(database.cipher, ticket, {} if encrypt_anew or not found else found.ticket)

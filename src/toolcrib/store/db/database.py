@@ -266,6 +266,10 @@ class Database(ABC):
     def purge(self) -> None:  # noqa: B027 - most databases offer no way
         """Remove the copies that the database itself keeps of what was just erased."""
 
+    def bytes_to_wipe(self) -> int:
+        """How much `wipe` would write anew."""
+        return 0
+
     def wipe(self, tables: Sequence[str]) -> bool:
         """`purge`, with every scrap of what these tables once held. False if a reader is in the way."""
         return True

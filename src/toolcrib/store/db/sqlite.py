@@ -239,13 +239,15 @@ class SQLite(Database):
             # This kind locks writers out by itself, but goes ahead beside one that outlasts the timeout.
             return not session.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
 
+    def bytes_to_wipe(self) -> int:
+        with self.session() as session:
+            return _pragma(session, "page_count") * _pragma(session, "page_size") if self.shared else 0
+
     def wipe(self, tables: Sequence[str]) -> bool:
         """A page that is split keeps copies of the rows that left it, which `secure_delete` never reaches.
 
         So the file is written anew; or those tables alone, where VACUUM would harm an application's own.
         """
-        if not self.shared:
-            return True
         with self.writing() as session:
             if not (foreign := session.query(_NUMBERED_ANEW)):
                 session.connection.executescript("VACUUM")

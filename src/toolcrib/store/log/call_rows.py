@@ -52,7 +52,7 @@ def page_of_ids(session: Session, where: str, *parameters: Any) -> list[str]:
 def save_row(session: Session, row: CallRow) -> None:
     """Add or replace the record of a call that has no ticket, or has ended, and seal it."""
     found = read_row(session, row.id, session.database.for_update)
-    row = stored_form(session.database, row, found)
+    row = stored_form(session.database, row.erased() if found and found.is_erased else row, found)
     if found:
         update_row(session, found, row)
         session.removed.append(call_entry(found))

@@ -139,7 +139,7 @@ def _note(session: Session) -> None:
 
 
 def forget(session: Session, before: float) -> None:
-    """In memory, in the place of pruning's links and of compacting."""
+    """In memory: tell the feed that calls were deleted, and drop the links from before then."""
     update, links = "UPDATE toolcrib_chains SET", f"FROM toolcrib_seals WHERE {_UNSEALED}"
     session.execute(f"{update} number = number + 1, pruned = number + 1 WHERE chain = {PRUNING}")
     last = f"coalesce((SELECT number - 1 {links} AND at >= ? ORDER BY number LIMIT 1), number)"
@@ -164,7 +164,7 @@ def seal_pruning(session: Session, head: Head, at: float) -> None:
     if session.database.shared:
         save_head(session, extend(session, head, at, session.added, session.removed))
     else:
-        forget(session, at)
+        forget(session, 0)
     session.added, session.removed = [], []
 
 

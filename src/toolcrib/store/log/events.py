@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from toolcrib.base import clock
+from toolcrib.base import clock, reasons
 from toolcrib.base.messages import Reason
 from toolcrib.store.db.database import Database, Reader, Row, Session, among
 from toolcrib.store.log.records import dump_reason, load_reason
@@ -17,6 +17,8 @@ from toolcrib.store.principals import ACCOUNT_PREFIX
 _NAMES = ("at", "call_id", "tool", "kind", "actor", "detail", "reason", "tenant")
 _INSERT = f"INSERT INTO toolcrib_events ({', '.join(_NAMES)}, origin) VALUES (?, ?, ?, ?, ?, ?, ?, ?, '')"
 _SELECT = "SELECT number, at, call_id, tool, kind, actor, detail, reason FROM toolcrib_events"
+WORDLESS = ("factor checked", "finished late")
+"""The kinds whose details are only our own codes."""
 _DECISIONS = ("approved", "rejected", "edited", "approval lapsed", "expired", "cancelled", "settled")
 
 
@@ -109,14 +111,15 @@ def general_events(database: Database, limit: int, *, only: str = "", but: str =
 
 
 def events_by_number(reader: Reader, numbers: Collection[int], tenant: str | None) -> dict[int, AuditEvent]:
-    """With a `tenant`, those about no call must be its own."""
-    sql = f"{_SELECT} WHERE number {among(numbers)} AND (call_id <> '' OR ? IN ('', tenant))"
-    return {row[0]: _event(row) for row in reader.query(sql, *numbers, tenant or "")} if numbers else {}
+    """With a `tenant`, those about no call must be its own, or about everyone."""
+    sql = f"{_SELECT} WHERE number {among(numbers)} AND (call_id <> '' OR ? IN ('', tenant) OR reason = ?)"
+    values = (*numbers, tenant or "", dump_reason(reasons.EVERYONE()))
+    return {row[0]: _event(row) for row in reader.query(sql, *values)} if numbers else {}
 
 
 def erase_details(session: Session, call_ids: Collection[str]) -> None:
     """Who did what and when stays. What they wrote goes."""
-    where = f"call_id {among(call_ids)} AND detail <> '' AND kind NOT IN ('factor checked', 'finished late')"
+    where = f"call_id {among(call_ids)} AND detail <> '' AND kind NOT IN {WORDLESS}"
     for event in session.mappings(f"SELECT * FROM toolcrib_events WHERE {where}", *call_ids):
         session.execute(
             "UPDATE toolcrib_events SET detail = '', reason = '' WHERE number = ?", event["number"]

@@ -143,15 +143,22 @@ class CallRow(NamedTuple):
         return self._replace(status=str(status), text=str(reason), reason=dump_reason(reason))
 
     def erased(self) -> "CallRow":
-        """A reason keeps its code. A name that is no tool's is the model's own text."""
-        reason = reason_from(parsed(self.reason))
+        """Reasons keep their codes. A name that is no tool's is the model's own text."""
+        reason, text, context = reason_from(parsed(self.reason)), reasons.ERASED(), ""
+        if told := self.record().told:
+            kept = Told(told.status, str(text), told.reason and Reason(told.reason.code))
+            context = dump_json({"told": to_data(kept)})
         return self._replace(
-            **dict.fromkeys(("repairs", "whole", "detail", "context", "explanation"), ""),  # type: ignore[arg-type]
             tool=self.tool if self.version else f"[{ERASED}]",
             arguments="{}",
-            text=str(reasons.ERASED()),
+            repairs="",
+            text=f"{text} {reasons.ERASED_UNKNOWN()}" if self.status == Status.UNKNOWN else str(text),
+            whole="",
             kind=ERASED,
+            detail="",
             reason=dump_reason(reason and Reason(reason.code)),
+            context=context,
+            explanation="",
         )
 
     def effective_arguments(self) -> dict[str, Any] | None:
