@@ -90,6 +90,18 @@ def test_a_saved_run_has_one_effect_however_often_it_is_resumed(desk, effects):
 
 
 @each_pausing_loop
+def test_a_run_that_is_resumed_during_a_suspension_can_be_resumed_after_it(desk, effects):
+    registry, agent = desk()
+    paused = agent.start(DISCOUNT)
+    registry.suspend(everyone=True)
+    with pytest.raises(Exception, match="suspended everyone"):
+        agent.resume(paused, True)
+    assert effects() == []
+    registry.unsuspend(everyone=True)
+    assert agent.resume(paused, True).read == ["discount 5, effect 1"]
+
+
+@each_pausing_loop
 def test_a_second_run_with_the_same_call_id_needs_its_own_approval(desk, effects):
     agent = desk()[1]
     agent.resume(agent.start(DISCOUNT), True)

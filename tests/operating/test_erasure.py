@@ -235,7 +235,7 @@ def test_a_running_call_leaves_no_question_and_a_run_no_prompt(store):
         assert (asked.status, tables_with(store, MARKER)) == ("error", set())
         model = ScriptedModel([("forget", {}), ("refund", {"text": "new"})])
         with pytest.raises(ToolcribError, match="erased meanwhile"):
-            Agent(model, shop).run(MARKER, principal=ANN)
+            Agent(model, shop).run(MARKER, principal=Principal(ANN.id, tenant=ANN.tenant))
     assert (tables_with(store, MARKER), in_file(store, MARKER)) == (set(), 0)
 
 

@@ -7,8 +7,9 @@ import pytest
 from pydantic import BaseModel
 
 from tests.support import eventually, run_command
-from toolcrib import Context, Limits, Policy, Principal, Quota, ToolcribError, ToolRegistry
+from toolcrib import Agent, Context, Limits, Policy, Principal, Quota, ToolcribError, ToolRegistry
 from toolcrib.api.host import Host
+from toolcrib.testing import ScriptedModel
 
 BOT, OTHER = Principal("key:bot1", tenant="acme"), Principal("key:bot10", tenant="acme")
 NAMESAKE, BOSS = Principal("key:bot1", tenant="globex"), Principal("boss", ["approver"])
@@ -124,6 +125,18 @@ def test_a_call_whose_approver_was_still_deciding_keeps_its_approval_and_spends_
         assert (held.status, effects) == ("pending", [])
         shop.unsuspend(everyone=True)
         assert shop.resume(held.id).status == "ok"
+
+
+@pytest.mark.parametrize("is_approved_at_once", [True, False])
+def test_an_agents_run_stays_paused_until_it_is_lifted(open_shop, effects, is_approved_at_once):
+    with open_shop(approver=lambda _: shop.suspend(everyone=True) or is_approved_at_once or None) as shop:
+        agent = Agent(ScriptedModel([("refund", {"n": 1}), "Done."]), shop)
+        run = agent.run("Refund it.", principal=BOT)
+        for each in shop.approvals.pending():
+            shop.approvals.approve(each.id, by=BOSS)
+        assert (run.status, agent.resume(run.id).status, effects) == ("paused", "paused", [])
+        shop.unsuspend(everyone=True)
+        assert (agent.resume(run.id).output, effects) == ("Done.", [1])
 
 
 def test_an_answer_does_not_let_a_suspended_callers_handler_go_on(registry):

@@ -33,17 +33,7 @@ _STEP = 100
 _MOST_WIPED_BYTES = 256 * MIB
 """For a tenant. Wiping holds up every writer, and with more, other tenants' calls might be refused."""
 _SELECT = "SELECT end_id, tenant, principal, actor FROM toolcrib_erasures"
-_TABLES = (
-    "calls",
-    "tickets",
-    "events",
-    "history",
-    "transcripts",
-    "trusted",
-    "runs",
-    "lessons",
-    "connections",
-)
+_TABLES = "calls tickets events history transcripts trusted runs lessons connections"
 
 
 class Erasure(NamedTuple):
@@ -60,17 +50,10 @@ class Erasure(NamedTuple):
 
     def calls(self, reader: Reader, ids: Sequence[str] = ()) -> list[str]:
         """Of all, or of `ids`. With those that handlers made for them as other callers."""
-        rows = reader.query(
-            "SELECT id FROM toolcrib_calls WHERE (principal = ? AND tenant = ? OR owner = ?)"
-            + f" AND id {among(ids)}" * bool(ids),
-            *(
-                self.principal,
-                self.tenant,
-                json.dumps([self.tenant or None, self.principal]),
-                *ids,
-            ),
-        )
-        return sorted(id for (id,) in rows)
+        sql = "SELECT id FROM toolcrib_calls WHERE (principal = ? AND tenant = ? OR owner = ?)"
+        sql += f" AND id {among(ids)}" if ids else ""
+        owner = json.dumps([self.tenant or None, self.principal])
+        return sorted(id for (id,) in reader.query(sql, self.principal, self.tenant, owner, *ids))
 
 
 def erase(database: Database, person: Principal, by: Principal | None) -> int:
@@ -96,10 +79,13 @@ def catch_up(database: Database, ids: Sequence[str]) -> None:
 
 
 def carry_over(old: Database, new: Database) -> None:
-    """Those that came after the backup. Each is noted last, so that one which is cut short is made again."""
-    for erasure in map(Erasure._make, sorted(set(old.query(_SELECT)) - set(new.query(_SELECT)))):
+    """Those that came after the backup. They are noted last, so that any which is cut short is made again."""
+    missing = [Erasure(*row) for row in sorted(set(old.query(_SELECT)) - set(new.query(_SELECT)))]
+    for erasure in missing:
         _apply(new, erasure)
+    if missing:
         _wipe(new)
+    for erasure in missing:
         _record(new, erasure)
 
 
@@ -176,5 +162,5 @@ def _erase_call(session: Session, id: str) -> CallRow | None:
 def _wipe(database: Database) -> None:
     if database.bytes_to_wipe():
         with leases.held_open(database):
-            if not database.wipe([f"toolcrib_{name}" for name in _TABLES]):
+            if not database.wipe([f"toolcrib_{name}" for name in _TABLES.split()]):
                 raise ToolcribError(reasons.ERASED_BUT_READ())

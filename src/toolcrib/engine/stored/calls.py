@@ -22,7 +22,7 @@ class Pause(Enum):
     """Somebody else is running it."""
     BACKGROUND = auto()
     OUTAGE = auto()
-    """The store, the server or the tool cannot be reached. The call is kept, and may have run or run yet."""
+    """Something cannot be reached, or the caller is suspended. The call may have run, or run yet."""
 
 
 _OUTAGES = (
@@ -31,12 +31,13 @@ _OUTAGES = (
     reasons.RESUME_UNANSWERED,
     reasons.REQUEST_REFUSED,
     reasons.CANNOT_RUN_YET,
+    reasons.WAITS_SUSPENDED,
 )
 
 
 def pause_of(result: Result) -> Pause | None:
     """None if this is the call's outcome."""
-    if result.status is Status.PENDING:
+    if result.status is Status.PENDING and not reasons.WAITS_SUSPENDED.matches(result.reason):
         return Pause.QUESTION if result.question else Pause.APPROVAL
     if result.status is Status.RUNNING:
         is_queued = any(
