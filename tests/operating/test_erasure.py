@@ -5,7 +5,7 @@ import random
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -110,11 +110,11 @@ def tables_with(store, word):
 
 
 def in_file(store, word):
-    return (
-        sum(file.read_bytes().count(word.encode()) for file in Path(store).parent.glob("*.db*"))
-        if "://" not in store
-        else 0
-    )
+    count = 0
+    for end in () if "://" in store else ("-wal", ""):
+        with suppress(FileNotFoundError):  # The log goes with the last connection.
+            count += Path(store + end).read_bytes().count(word.encode())
+    return count
 
 
 def test_a_marker_is_nowhere_afterwards_and_the_log_verifies(store):
@@ -218,9 +218,24 @@ def test_a_call_that_is_running_elsewhere_is_erased_as_it_ends(store, options):
         release.set()
         id = call.result().id
         eventually(lambda: (record := shop.audit.get(id)).status == "ok" and record.erased)
-    assert (tables_with(store, MARKER), in_file(store, MARKER)) == (set(), 0)
+    assert tables_with(store, MARKER) == set()
+    eventually(lambda: not in_file(store, MARKER))  # A handler that timed out tidies up on its own thread.
     with open_shop(store) as shop:
         assert shop.audit.verify() == []
+
+
+def test_a_call_that_ends_after_its_registry_has_closed_is_erased_too(store):
+    begun, release = threading.Event(), threading.Event()
+    with open_shop(store) as operator, ThreadPoolExecutor() as pool:
+        with open_shop(store) as shop:
+            shop.register(lambda text: (begun.set(), release.wait(30), text), name="slow")
+            call = pool.submit(shop.execute, "slow", {"text": MARKER}, principal=ANN)
+            assert begun.wait(15)
+            operator.audit.erase(ANN)
+        release.set()
+        id = call.result().id
+        eventually(lambda: [each.id for each in operator.audit.query() if each.erased] == [id])
+    assert tables_with(store, MARKER) == set()
 
 
 def test_a_running_call_leaves_no_question_and_a_run_no_prompt(store):

@@ -62,7 +62,7 @@ def erase(database: Database, person: Principal, by: Principal | None) -> int:
     time.sleep(_GRACE_SECONDS)
     count = _apply(database, erasure)
     if by and by.tenant and database.bytes_to_wipe() > _MOST_WIPED_BYTES:
-        database.purge()
+        database.purge(waits=True)
         raise ToolcribError(reasons.ERASED_BUT_LARGE())
     _wipe(database)
     return count
@@ -72,9 +72,10 @@ def catch_up(database: Database, ids: Sequence[str]) -> None:
     """These calls have just been written. One that began before an erasure must not undo it."""
     if clock.now() - seconds_of(oldest := min(ids)) > _GRACE_SECONDS:
         try:
-            run_until(None, _catch_up, database, ids, oldest)
+            with database.even_closed():
+                run_until(None, _catch_up, database, ids, oldest)
         except ToolcribError as error:
-            if not database.is_closed:
+            if not database.is_closed or database.reopens():
                 log.error("%s If a caller was erased in the last moments, erase them again.", error)
 
 
@@ -101,7 +102,9 @@ def _catch_up(database: Database, ids: Sequence[str], oldest: str) -> None:
         earlier = [id for id in ids if id < erasure.end_id]
         if own := erasure.calls(database, earlier):
             _erase_calls(database, own)
-            database.purge()  # What was written a moment ago has not been copied from page to page.
+            # What was written a moment ago has not been copied from page to page.
+            if not database.purge(waits=True):
+                raise ToolcribError(reasons.ERASED_BUT_READ())
 
 
 def _apply(database: Database, erasure: Erasure) -> int:

@@ -100,7 +100,7 @@ class Writer(ForkAware):
         return self.add_gap(scope, tool)
 
     def _save_gaps(self, gaps: list[transcripts.Gap]) -> None:
-        with self._database.transaction(durable=False, even_closed=True) as session:
+        with self._database.even_closed(), self._database.transaction(durable=False) as session:
             transcripts.note_gaps(session, gaps, clock.now())
 
     def _attend(self, size: int) -> None:
@@ -276,11 +276,11 @@ class Writer(ForkAware):
 def save_rows(database: Database, rows: list[CallRow]) -> None:
     """In one commit. It works after `close` too: a call that was running must still go on record."""
     try:
-        with database.transaction(durable=False, even_closed=True) as session:
+        with database.even_closed(), database.transaction(durable=False) as session:
             add_rows(session, rows)
             _take_labels(session, rows)
     except TakenError:  # A late outcome, or a batch whose commit landed unconfirmed.
-        with database.transaction(durable=False, even_closed=True) as session:
+        with database.even_closed(), database.transaction(durable=False) as session:
             for row in rows:
                 save_row(session, late_record(session, read_row(session, row.id), row))
             _take_labels(session, rows)

@@ -7,6 +7,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import lru_cache
 from hashlib import sha256
 from itertools import compress
@@ -36,18 +37,21 @@ class Reader(Protocol):
     def query(self, sql: str, *parameters: Any) -> list[Row]: ...
 
 
+_is_finishing = ContextVar("is_finishing", default=False)
+
+
 class Session:
     """One connection, for the length of a `with` block. Statements take `?` parameters on both databases."""
 
     connection: Any = None
 
-    def __init__(self, database: "Database", *, writes: bool = False, even_closed: bool = False) -> None:
+    def __init__(self, database: "Database", *, writes: bool = False) -> None:
         self.database = database
         self.added: list[str] = []
         """The entries of sealed rows that this transaction wrote, and those that it replaced or deleted."""
         self.removed: list[str] = []
         self.after_commit: list[Callable[[], object]] = []
-        self._writes, self._even_closed = writes, even_closed
+        self._writes = writes
         self._places: list[Places] = []
         self._seconds = BUSY_SECONDS
 
@@ -55,7 +59,7 @@ class Session:
         """Its waits for other writers, for a connection and for a lock end by one deadline."""
         database, deadline = self.database, store_deadline()
         try:
-            self.connection = database.take(self._places, deadline, self._writes, self._even_closed)
+            self.connection = database.take(self._places, deadline, self._writes)
             if (left := deadline - time.monotonic()) < BUSY_SECONDS - _SLACK_SECONDS:
                 self._seconds = max(left, 0.001)
             database.set_lock_timeout(self.connection, self._seconds)
@@ -142,8 +146,8 @@ class Session:
 class Transaction(Session):
     """Commits on success. Every commit survives a killed process; a durable one, a power cut too."""
 
-    def __init__(self, database: "Database", durable: bool, even_closed: bool, unhurried: bool) -> None:
-        Session.__init__(self, database, writes=True, even_closed=even_closed)
+    def __init__(self, database: "Database", durable: bool, unhurried: bool) -> None:
+        Session.__init__(self, database, writes=True)
         self._durable, self._unhurried = durable, unhurried
 
     def _begin(self) -> None:
@@ -263,8 +267,12 @@ class Database(ABC):
         """Words that make a planner without statistics use this index."""
         return ""
 
-    def purge(self) -> None:  # noqa: B027 - most databases offer no way
-        """Remove the copies that the database itself keeps of what was just erased."""
+    def purge(self, *, waits: bool = False) -> bool:
+        """Remove the copies that the database itself keeps of what was just erased, if it offers a way.
+
+        False if a reader is in the way. One that `waits` gives readers some seconds to finish.
+        """
+        return True
 
     def bytes_to_wipe(self) -> int:
         """How much `wipe` would write anew."""
@@ -307,10 +315,17 @@ class Database(ABC):
                 with suppress(*self.errors):
                     session.execute("ROLLBACK")
 
-    def transaction(
-        self, *, durable: bool = True, even_closed: bool = False, unhurried: bool = False
-    ) -> Transaction:
-        return Transaction(self, durable, even_closed, unhurried)
+    def transaction(self, *, durable: bool = True, unhurried: bool = False) -> Transaction:
+        return Transaction(self, durable, unhurried)
+
+    @contextmanager
+    def even_closed(self) -> Iterator[None]:
+        """For what must be finished after `close`, such as the record of a call that was running."""
+        token = _is_finishing.set(True)
+        try:
+            yield
+        finally:
+            _is_finishing.reset(token)
 
     def writing(self) -> Session:
         """A session for statements that write."""
@@ -319,9 +334,9 @@ class Database(ABC):
     def session(self) -> Session:
         return Session(self)
 
-    def take(self, held: "list[Places]", deadline: float, writes: bool, even_closed: bool) -> Any:
+    def take(self, held: "list[Places]", deadline: float, writes: bool) -> Any:
         """A connection. Even if this raises, `put_back` the places that it has added to `held`."""
-        if self._closed and not (even_closed and self.reopens()):
+        if self._closed and not (_is_finishing.get() and self.reopens()):
             raise StoreError(f"The store {self.name} is closed.")
         try:
             for places in (self._writers, self._free) if writes else (self._free,):

@@ -229,9 +229,12 @@ class SQLite(Database):
     def indexed_by(self, index: str) -> str:
         return f"INDEXED BY {index}"
 
-    def purge(self) -> None:
+    def purge(self, *, waits: bool = False) -> bool:
         # Its own deadline: a call that has used up its time must not leave its secrets in the log.
-        run_until(None, self._purge)
+        deadline = time.monotonic() + BUSY_SECONDS * waits
+        while not (is_done := run_until(None, self._purge)) and time.monotonic() < deadline:
+            self.yield_to_writers()
+        return is_done
 
     def _purge(self) -> bool:
         with self.writing() as session:
@@ -258,10 +261,7 @@ class SQLite(Database):
                 session.execute(f"INSERT INTO {table} SELECT * FROM toolcrib_kept")
                 session.execute("DROP TABLE toolcrib_kept")
         self.yield_to_writers()
-        deadline = time.monotonic() + BUSY_SECONDS
-        while not (is_done := self._purge()) and time.monotonic() < deadline:
-            self.yield_to_writers()
-        return is_done
+        return self.purge(waits=True)
 
     def failure(self, cause: object) -> Any:
         if getattr(cause, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
