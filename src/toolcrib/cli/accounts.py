@@ -100,7 +100,7 @@ def change(
     with opened(config, app, sources=False) as here:
         name = _reached(here, name)
         if subject is not None:
-            _check_joining(here, name, subject)
+            _check_joining(here, name, subject, roles)
         account = _accounts(here).change(name, roles=roles, contact=contact, by=here.operator.id)
         if subject is not None:
             for source in _accounts(here).connected_sources(account):
@@ -127,9 +127,9 @@ def _reached(here: Opened, name: str) -> str:
     return name
 
 
-def _check_joining(here: Opened, name: str, subject: str) -> None:
+def _check_joining(here: Opened, name: str, subject: str, roles: list[str] | None) -> None:
     """Sign-on looks for an account in the tenant that it is told, and would not find one in another."""
-    _accounts(here).check_subject(name, subject)
+    _accounts(here).check_subject(name, subject, roles)
     tenant, sso = _accounts(here).get(name).tenant, here.config.table("console").get("sso")
     claims = here.config.table("server").get("jwt", {}) | (sso or {})
     if tenant is None and "tenant_claim" in claims:

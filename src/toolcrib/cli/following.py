@@ -23,8 +23,9 @@ def print_changes(
 ) -> None:
     """The cursor is saved after its lines are written, so a kill repeats some and loses none."""
     from toolcrib.base.shapes import to_data
+    from toolcrib.base.text import read_text
 
-    saved = _load(file) if file else None
+    saved = read_text(file).strip() if file and file.exists() else None
     cursor = after or saved
     while True:
         try:
@@ -46,13 +47,6 @@ def print_changes(
             if once:
                 return
             time.sleep(_POLL_SECONDS)
-
-
-def _load(file: Path) -> str:
-    try:
-        return file.read_text(encoding="utf-8-sig", errors="replace").strip() if file.exists() else ""
-    except OSError as error:
-        raise ToolcribError(f"Cannot read {file}: {error.strerror}.") from error
 
 
 def _save(file: Path, cursor: str) -> None:

@@ -22,7 +22,8 @@ from toolcrib.policy.quotas import Measure, key_of, keys_of, measure_of
 from toolcrib.store.db.database import Database
 from toolcrib.store.history import spending
 from toolcrib.store.log.call_rows import read_row
-from toolcrib.store.log.records import CallRow
+from toolcrib.store.log.counts import NameMatch
+from toolcrib.store.log.records import MALFORMED, CallRow
 
 
 class Holder(NamedTuple):
@@ -90,11 +91,13 @@ def of_conversation(database: Database, policy: CompiledPolicy, scope: Scope) ->
     return recounted(database, balances)
 
 
-def lowest(database: Database, policy: CompiledPolicy, search: str) -> dict[str, list[Balance]]:
+def lowest(database: Database, policy: CompiledPolicy, search: NameMatch) -> dict[str, list[Balance]]:
     """By each quota's name, those who have spent from it and match `search`, with the least left first."""
     found = {}
     for quota in policy.quotas:
-        matching = [each for each in _spenders(database, policy, quota, search) if _is_found(each, search)]
+        matching = [
+            each for each in _spenders(database, policy, quota, search.name) if _is_found(each, search)
+        ]
         found[quota.name] = sorted(
             recounted(database, matching), key=lambda each: (each.left is None, each.left or 0, -each.spent)
         )
@@ -128,7 +131,9 @@ def _read(
     balances = {}
     for counter, id in calls.items():
         key, row = counter.removeprefix(built.counter("")), read_row(database, id)
-        if row and measures.is_key(key) and not (built.measure.per == "owner" and row.conversation):
+        if not row or not measures.is_key(key) or (built.measure.per == "owner" and row.conversation):
+            continue
+        with suppress(*MALFORMED):
             caller = Principal(row.principal, tenant=row.tenant or None)
             scope = Scope(row.conversation_owner(), row.conversation)
             balance = _balance(quota, built, key, caller, scope, row.effective_arguments() or {})
@@ -152,9 +157,13 @@ def _key_named(per: str, name: str, tenant: str | None) -> str | None:
     return key_of(per, keys_of(caller, Scope(caller)), value)
 
 
-def _is_found(balance: Balance, search: str) -> bool:
+def _is_found(balance: Balance, search: NameMatch) -> bool:
     names = [str(each) for each in (balance.quota.name, *balance.holder) if each is not None]
-    return any(search.casefold() in name.casefold() or folded(search) == folded(name) for name in names)
+    text = search.name
+    return any(
+        (search.is_part and text.casefold() in name.casefold()) or folded(text) == folded(name)
+        for name in names
+    )
 
 
 def _built(database: Database, measure: Measure, policy: CompiledPolicy) -> Built:

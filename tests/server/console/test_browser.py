@@ -98,7 +98,7 @@ def test_a_call_that_needs_two_people_waits_for_the_second(registry, shop, serve
     shop.ask("wipe")
     ann, bob = (browse(server.url, enrol(registry, name, "approver")) for name in ("ann", "bob"))
     press(ann, "Approve")
-    expect(ann.locator(".request")).to_contain_text("you have approved it already")
+    expect(ann.locator(".request")).to_contain_text("Your approval is recorded")
     expect(bob.locator(".request")).to_contain_text("1 of 2 approvals")
     assert shop.effects == []
     press(bob, "Approve")

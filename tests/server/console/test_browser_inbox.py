@@ -40,8 +40,9 @@ def ask(registry):
 
 @pytest.fixture
 def inbox(registry, server, browse):
-    def open_inbox(language="en", path="/approvals"):
-        return browse(server.url + path, enrol(registry, "ann", "approver", "admin"), **READERS[language])
+    def open_inbox(language="en", path="/approvals", **options):
+        name = enrol(registry, "ann", "approver", "admin")
+        return browse(server.url + path, name, **READERS[language], **options)
 
     return open_inbox
 
@@ -164,6 +165,7 @@ def test_recently_decided_is_the_viewers_own_with_arguments(registry, ask, inbox
     expect(page.locator(f"#request-{own} .outcome")).to_contain_text("Denied")
     press(page.locator(f"#request-{half}"), "Approve")
     expect(page.locator(f"#request-{half}")).to_contain_text("1 of 2")
+    expect(page.locator(f"#request-{half} .news")).to_contain_text("Your approval is recorded")
     page.get_by_text("Recently decided").click()
     expect(page.locator("#decided li")).to_contain_text(['"order": "half"', '"order": "mine"'])
     expect(page.locator("#decided li")).to_have_count(2)
@@ -218,3 +220,27 @@ def test_going_back_keeps_a_typed_call_but_no_secret(registry, inbox):
     page.go_back()
     expect(fields.first).to_have_value("db1")
     assert "hunter2" not in str(page.locator("input, textarea").evaluate_all("all => all.map(e => e.value)"))
+    assert fields.evaluate_all("all => all.map(e => e.required)") == [False, True, True]
+
+
+def test_an_erased_request_leaves_the_open_page_and_the_tabs_storage(registry, ask, inbox):
+    page = inbox(path=f"/approvals/{ask('A', 7741)}")
+    page.locator(".back").click()
+    expect(page.locator("#inbox")).to_contain_text("7741")
+    registry.audit.erase(AGENT)
+    expect(page.locator("#inbox .arguments")).to_have_text("Erased")
+    assert "7741" not in page.evaluate(
+        "JSON.stringify(Object.values(sessionStorage).filter(e => e[0] == '\"'))"
+    )
+
+
+def test_without_scripts_approve_neither_drops_a_change_nor_leads_to_another(registry, ask, inbox):
+    first, _ = ask("A"), ask("B")
+    page = inbox(path=f"/approvals/{first}?edit=1", java_script_enabled=False)
+    expect(page.locator("#edit input:not([type=hidden])")).to_be_visible()
+    expect(page.locator(".request .primary")).to_be_hidden()
+    page.locator(".back").click()
+    press(page.locator(f"#request-{first}"), "Approve")
+    page.wait_for_url(f"**/approvals/{first}")
+    expect(page.locator(".request .primary")).to_have_count(0)
+    assert registry.wait(first, 15).status == "ok"

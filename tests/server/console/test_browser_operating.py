@@ -8,9 +8,14 @@ from playwright.sync_api import expect
 from tests.server.console.people import READERS, enrol, press
 from tests.store.by_hand import editor
 from tests.support import eventually
-from toolcrib import Principal
+from toolcrib import Policy, Principal, Quota
 
 BOT = Principal("key:bot1")
+
+
+@pytest.fixture
+def policy():
+    return Policy(quotas=[Quota(tool="refund", at_most=99, per="args.n")])
 
 
 @pytest.fixture(params=READERS)
@@ -45,8 +50,21 @@ def test_a_caller_is_suspended_from_its_call_and_that_shows_until_it_is_lifted(r
     reader.click("#suspended a")
     for left in (1, 0):
         reader.locator("#suspensions button").first.click()
+        reader.wait_for_url("**/overview")  # So that a second click lifts no other.
+        reader.visit("/overview/suspensions")
         expect(reader.locator("#suspensions button")).to_have_count(left)
     assert registry.execute("echo", principal=BOT).status == "ok"
+
+
+def test_a_slip_in_naming_a_caller_does_not_pass_for_a_suspension(reader, registry):
+    registry.execute("echo", principal=Principal("key:bot1", tenant="acme"))
+    reader.visit("/overview/suspensions")
+    for typed, said in (("key:bot1", "acme"), ("bot1", reader.say("misspelt", "拼写有误"))):
+        reader.fill("#suspend [name=principal]", typed)
+        press(reader, reader.say("Suspend", "暂停"))
+        expect(reader.get_by_role("alert")).to_contain_text(said)
+        expect(reader.locator("#suspend [name=principal]")).to_have_value(typed)
+        expect(reader.locator(".banner.good")).to_have_count(0)
 
 
 def test_late_outcomes_count_as_failures_and_explain_the_breaker(reader, registry):
@@ -125,6 +143,30 @@ def test_a_row_changed_by_hand_is_marked_and_found_from_the_overview(reader, reg
     expect(reader.locator("#outcome")).to_contain_text("weird")
     expect(reader.locator(".settle")).to_have_count(0)
     assert fits(reader)
+
+
+@pytest.mark.parametrize("is_waiting", [False, True])
+def test_an_approval_changed_by_hand_breaks_no_page(registry, location, visitor, is_waiting):
+    registry.register(lambda n: n, name="refund", risk="high")
+    ann = visitor("ann", "admin", "approver")
+    columns = {
+        "calls": ("risk", "arguments", "repairs", "reason", "owner", "policy", "context"),
+        "tickets": ("caller", "requirement", "decisions", "state"),
+    }
+    changes = [(table, column) for table in columns for column in columns[table]]
+    *ids, sound = (registry.execute("refund", {"n": n}, principal=BOT).id for n in range(len(changes) + 1))
+    for id in () if is_waiting else (*ids, sound):
+        ann.post(f"/approvals/{id}/approve")
+        assert registry.wait(id, 15).status == "ok"
+    registry.audit.count()
+    with editor(location) as sql:
+        for id, (table, column) in zip(ids, changes, strict=True):
+            sql(f"UPDATE toolcrib_{table} SET {column} = '[1]' WHERE id = ?", id)
+    assert sound in ann.get("/approvals", params={"keep": [*ids, sound]}).text
+    assert (sound in ann.get("/approvals/decided").text) is not is_waiting
+    for path in ("/policy", *(f"/activity/{id}" for id in ids)):
+        assert ann.get(path).status_code == 200, path
+    assert {ann.get(f"/approvals/{id}").status_code for id in ids} <= {200, 404}
 
 
 def test_an_erased_call_says_so(reader, registry):

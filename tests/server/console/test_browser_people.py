@@ -63,6 +63,14 @@ def test_an_account_that_sign_on_would_not_find_is_not_joined(registry, tmp_path
     assert accounts_of(registry).get("ann").principal == Principal("user:ann", ["approver"], tenant=tenant)
 
 
+def test_a_refused_join_gives_no_role(registry, tmp_path, run):
+    write_config(tmp_path, {})
+    enrol(registry, "ann", "approver")
+    with pytest.raises(ToolcribError, match="nobody would be left"):
+        run("accounts", "change", "ann", "--subject", "u1", "--role", "admin")
+    assert accounts_of(registry).get("ann").roles == ("approver",)
+
+
 def test_an_account_joined_before_there_were_tenants_moves_into_its_owners(registry, company, sign_on):
     accounts = accounts_of(registry)
     accounts.create("stranger", [], tenant="乙", by=f"user:{enrol(registry, 'ann', 'approver')}")

@@ -198,11 +198,11 @@ def test_each_kind_of_refused_change_has_words_for_a_person(shop, visitor):
             assert "call again" not in page
 
 
-@pytest.mark.parametrize("is_reviewed", [False, True])
-def test_a_number_that_is_only_spelt_otherwise_is_approved(registry, shop, console, is_reviewed):
+@pytest.mark.parametrize(("typed", "is_reviewed"), [("10.0", False), ("10.0", True), ('"10"', False)])
+def test_a_number_that_is_only_spelt_otherwise_is_approved(registry, shop, console, typed, is_reviewed):
     id = shop.ask(10)
     page = console(f"/approvals/{id}?edit=1")
-    page.locator("#edit").get_by_label("amount").fill("10.0")
+    page.locator("#edit").get_by_label("amount").fill(typed)
     if is_reviewed:
         with page.expect_navigation():
             press(page, "Review the change")
@@ -244,3 +244,12 @@ class TestOnBothStores:
         monkeypatch.setattr(spending, "MOST_LISTED", 3)
         search("ORDER-3")
         expect(orders).to_contain_text(["剩余 12.5"])
+
+
+def test_a_name_in_quotes_finds_only_that_holder(registry, shop, visitor):
+    for name in ("bot1", "bot12"):
+        registry.execute("tip", {"order": "ABC", "amount": 1}, principal=Principal(name))
+    ann = visitor("ann", "admin")
+    assert "bot12" in ann.get("/policy", params={"q": "bot1"}).text
+    page = ann.get("/policy", params={"q": '"bot1"'}).text
+    assert ">bot1<" in page and "bot12" not in page

@@ -30,6 +30,7 @@ from toolcrib.store.identity.accounts import Account, Accounts
 from toolcrib.store.log.counts import (
     CallFilter,
     Counts,
+    NameMatch,
     count_calls,
     count_statuses,
     count_verdicts,
@@ -147,7 +148,7 @@ class Reach:
                 counts[replace(verdict, entry=name)] += calls
         return counts, after
 
-    def lowest_balances(self, search: str) -> dict[str, list[balances.Balance]]:
+    def lowest_balances(self, search: NameMatch) -> dict[str, list[balances.Balance]]:
         """By each quota's name, those who have spent from it and match, with the least left first."""
         self._catch_up()
         lowest = balances.lowest(self._database, self._runtime.policy, search)
@@ -177,11 +178,13 @@ class Reach:
 
     def latest_decided(self, limit: int) -> list[tuple[datetime, StoredCall]]:
         decided = self._approvals.latest_decided(limit, self._viewer, self._via)
-        return [(at, self._view(call)) for at, call in decided]
+        return [(at, view) for at, call in decided if (view := self._view(call)).is_readable]
 
     def held_call(self, id: str) -> StoredCall:
         """One that needs, or needed, approval."""
-        return self._view(self._approvals.get(id, self._viewer, self._via))
+        if not (call := self._view(self._approvals.get(id, self._viewer, self._via))).is_readable:
+            raise NotFoundError(reasons.NO_SUCH_APPROVAL(id=id))
+        return call
 
     # Accounts
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from toolcrib.engine.stored.editing import Forecast, differing
 from toolcrib.policy.balances import Balance
 from toolcrib.store.calls.ticket import State, Ticket
 from toolcrib.store.log.counts import CallFilter
-from toolcrib.store.log.records import CallRow, Record, Verdict, load_repairs, load_why, parsed
+from toolcrib.store.log.records import MALFORMED, CallRow, Record, Verdict, load_repairs, load_why, parsed
 from toolcrib.tools.arguments.checking import Checker
 from toolcrib.tools.arguments.refusals import InvalidArguments
 from toolcrib.tools.arguments.secrets import find_secrets
@@ -84,6 +85,15 @@ class StoredCall(CallView):
     def approval(self) -> Approval:
         """Only if it `has_approval`."""
         return approval_of(self._call)
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether its `approval` can be shown. One whose rows were changed by hand may only be a `record`."""
+        with suppress(*MALFORMED):
+            return bool(self.has_approval and self.approval) and not reasons.UNREADABLE.matches(
+                self.record.reason
+            )
+        return False
 
     @property
     def length(self) -> int:

@@ -73,6 +73,8 @@ class Editor:
                 raise EditRefusedError(reasons.NOT_EDITABLE(name=name[:200]))
         first = prepare.as_stored(call.plan, ticket.payload)
         edited = _edited(call, first, ticket, changes, shown)
+        if not ticket.has_secrets and edited.text == first.text and not differing(shown, edited.masked()):
+            return None  # A repair has undone it, as when "10" is given for 10.
         # No approver has its caller's deps. What is passed over is judged when the call runs.
         judgement = run_sync(self._decider.preview(call, edited, may_look_up=not ticket.needs_deps))
         judgement = checked(self._database, self._plans.policy, judgement, clock.now())

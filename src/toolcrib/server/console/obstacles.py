@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from typing import NamedTuple
+from urllib.parse import quote
 
 from toolcrib.api.host import Forecast, StoredCall, plain
 from toolcrib.base import reasons
@@ -43,7 +44,7 @@ def obstacles(request: PageRequest, call: StoredCall, forecast: Forecast) -> Ite
                 name=each.quota.name,
                 **{name: plain(getattr(each, name)) for name in ("left", "limit", "asked")},
             )
-            yield Obstacle(reasons.QUOTA_SPENT.code, text)
+            yield Obstacle(f"{reasons.QUOTA_SPENT.code}-{quote(each.quota.name)}", text)
 
 
 def rolled_back(request: PageRequest, call: StoredCall) -> Reason | None:

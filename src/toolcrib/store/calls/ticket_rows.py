@@ -16,7 +16,7 @@ from toolcrib.store.db.signing import Signer
 from toolcrib.store.leases import ALIVE_UNTIL
 from toolcrib.store.log.call_rows import insert_row, stored_form, update_row
 from toolcrib.store.log.events import add_event
-from toolcrib.store.log.records import COLUMN_NAMES, COLUMNS, CallRow, load_why
+from toolcrib.store.log.records import COLUMN_NAMES, COLUMNS, MALFORMED, CallRow, load_why
 from toolcrib.store.log.seals import TICKETS, call_entry, ticket_entry
 from toolcrib.store.principals import StoredPrincipal
 
@@ -80,20 +80,25 @@ class Stored:
         if self.own:
             return self.own.copy()
         if not self.ticket:
-            with suppress(ValueError, LookupError, TypeError):
+            with suppress(*MALFORMED):
                 return Ticket.of_running(self.row)
             return self._forged(database.cipher)
-        is_sound = self.ticket["state"] == "done" or not database.shared or self.is_signed_by(database.signer)
+        if self.ticket["state"] == "done":
+            return self._as_far_as_readable(database.cipher, State.DONE)
+        is_sound = not database.shared or self.is_signed_by(database.signer)
         return _parsed(self, database.cipher) if is_sound else self._forged(database.cipher)
 
     def _forged(self, cipher: Cipher) -> Ticket:
-        """Nothing in it is trusted, or even sure to parse."""
-        nobody = StoredPrincipal({"id": "anonymous", "roles": []})
-        call = Ticket(self.row._replace(runner=""), State.RUNNING, nobody, "")
-        with suppress(ValueError, LookupError, TypeError):
-            call = _parsed(self, cipher)
+        """Nothing in it is trusted."""
+        call = self._as_far_as_readable(cipher, State.RUNNING)
         call.is_forged = True
         return call
+
+    def _as_far_as_readable(self, cipher: Cipher, state: State) -> Ticket:
+        with suppress(*MALFORMED):
+            return _parsed(self, cipher)
+        nobody = StoredPrincipal({"id": "anonymous", "roles": []})
+        return Ticket(self.row._replace(runner=""), state, nobody, "")
 
 
 def state_of(stored: str, is_background: int, status: str) -> State:

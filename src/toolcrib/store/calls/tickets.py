@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from toolcrib.store.calls.watchers import Watchers
 from toolcrib.store.db.database import Database, Session, among, row_limit
 from toolcrib.store.history import conversations
 from toolcrib.store.leases import IS_LOST, Lease
-from toolcrib.store.log.events import add_event
+from toolcrib.store.log.events import add_event, event_time
 from toolcrib.store.log.records import load_owner
 from toolcrib.store.log.searching import STATUS_TOLD
 
@@ -212,7 +212,7 @@ class Tickets:
             f" AND NOT EXISTS (SELECT 1 FROM toolcrib_events WHERE {later}) ORDER BY e.number DESC LIMIT ?",
             *(by, tenant or "", limit),
         )
-        return [Decided(datetime.fromtimestamp(at, UTC), call) for at, id in rows if (call := self.get(id))]
+        return [Decided(event_time(at), call) for at, id in rows if (call := self.get(id))]
 
     def lanes(self) -> list[Lane]:
         """Those with calls that are cleared to run, the longest waiting first. One index probe finds each."""

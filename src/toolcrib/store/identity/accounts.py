@@ -148,9 +148,10 @@ class Accounts:
             name = _free_name(session, names)
             return _create(session, Account(name, roles, tenant=person.tenant, subject=subject), person.id)
 
-    def check_subject(self, name: str, subject: str) -> None:
-        """Raise what `set_subject` would."""
-        _check_subject(self._database, self.get(name), subject)
+    def check_subject(self, name: str, subject: str, roles: Iterable[str] | None) -> None:
+        """Raise what `set_subject` would, once the account had been given any new `roles`."""
+        old = self.get(name)
+        _check_subject(self._database, old if roles is None else replace(old, roles=_roles(roles)), subject)
 
     def set_subject(self, name: str, subject: str, *, by: str) -> Account:
         """Make a password account that person's for good: one id, however they sign in."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from toolcrib.base import clock, reasons
 from toolcrib.base.messages import Reason
 from toolcrib.store.db.database import Database, Reader, Row, Session, among
-from toolcrib.store.log.records import dump_reason, load_reason
+from toolcrib.store.log.records import MALFORMED, dump_reason, load_reason
 from toolcrib.store.log.seals import event_entry
 from toolcrib.store.principals import ACCOUNT_PREFIX
 
@@ -76,7 +76,7 @@ def decisions_on(database: Database, ids: Sequence[str]) -> dict[str, list[dict[
         f" WHERE call_id {among(ids)} AND kind IN {_DECISIONS} ORDER BY call_id, number",
         *ids,
     ):
-        when = datetime.fromtimestamp(at, UTC).isoformat()
+        when = event_time(at).isoformat()
         found[id].append({"decision": kind, "by": actor, "at": when, "reason": detail})
     return found
 
@@ -130,9 +130,14 @@ def erase_details(session: Session, call_ids: Collection[str]) -> None:
 
 def _event(row: Row) -> AuditEvent:
     """One that was changed by hand is shown as far as it can be read."""
-    at, reason = datetime.fromtimestamp(0, UTC), None
-    with suppress(ValueError, TypeError, AttributeError, OverflowError, OSError):
-        at = datetime.fromtimestamp(row[1], UTC)
+    reason = None
+    with suppress(*MALFORMED):
         reason = load_reason(row[7])
     call_id, tool, kind, actor, detail = map(str, row[2:7])
-    return AuditEvent(at, call_id, tool, kind, actor, detail, reason)
+    return AuditEvent(event_time(row[1]), call_id, tool, kind, actor, detail, reason)
+
+
+def event_time(seconds: float) -> datetime:
+    with suppress(*MALFORMED):
+        return datetime.fromtimestamp(seconds, UTC)
+    return datetime.fromtimestamp(0, UTC)

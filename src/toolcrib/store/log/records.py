@@ -14,6 +14,7 @@ import jiter
 
 from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Principal, Result, Status, identity
+from toolcrib.base.errors import ToolcribError
 from toolcrib.base.messages import Reason, reason_data, reason_from
 from toolcrib.base.serialization import dump_json, load_json
 from toolcrib.base.shapes import from_data, to_data
@@ -182,7 +183,7 @@ class CallRow(NamedTuple):
 
     def record(self) -> "Record":
         """One row that was changed by hand must not hide the others."""
-        with suppress(ValueError, TypeError, LookupError, AttributeError, OverflowError):
+        with suppress(*MALFORMED):
             if _STORED_TYPES.issuperset(map(type, self)) and self.callers():
                 return self._record()
         return Record(
@@ -232,6 +233,8 @@ class CallRow(NamedTuple):
 COLUMN_NAMES = tuple("value_kind" if name == "kind" else name for name in CallRow._fields)
 COLUMNS = ", ".join(COLUMN_NAMES)
 _STORED_TYPES = frozenset((str, float, int))
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, OSError, ToolcribError)
+"""What reading may raise, if a row was changed by hand."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

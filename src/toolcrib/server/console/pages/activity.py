@@ -97,9 +97,7 @@ def settle(request: PageRequest, id: str) -> Response:
         raise request.stale_form()
     note = request.form.get("note", "").strip()[:2000]
     request.console.runtime.calls.settle(request.reach.call(id).id, status, request.principal, note)
-    if inbox := request.form.get("next"):
-        return request.redirect_back(inbox)
-    return request.redirect(request.url("/activity", id), notice=Notice.SETTLED)
+    return request.redirect(request.url("/activity", id), notice=None if request.is_live else Notice.SETTLED)
 
 
 def cancel(request: PageRequest, id: str) -> Response:

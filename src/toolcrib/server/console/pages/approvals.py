@@ -209,8 +209,8 @@ def _refused(request: PageRequest, id: str, **context: Any) -> Response:
 
 
 def _back(request: PageRequest, id: str) -> Response:
-    """To where the decision was made: the inbox, or the request's own page."""
-    return request.redirect_back(request.form.get("next") or f"/approvals/{id}")
+    """Not to the inbox, where a second click would land on the next request. Its script stays there."""
+    return request.redirect(request.url("/approvals", id))
 
 
 def _matches(call: StoredCall, filters: dict[str, str]) -> bool:
@@ -255,6 +255,17 @@ def _objection(request: PageRequest, why: Reason | None) -> str:
     return request.translator.reason(why)
 
 
+def _why_not(request: PageRequest, why: Reason) -> str:
+    if reasons.APPROVED_BEFORE.matches(why):
+        return request.translate(
+            "Your approval is recorded, and it needs another person's.",
+            "你的批准已记录，还需要另一个人批准。",
+        )
+    return request.translate(
+        "You cannot approve this: {why}.", "你不能批准这个请求：{why}。", why=_objection(request, why)
+    )
+
+
 def _view(request: PageRequest, call: StoredCall) -> ApprovalView:
     description = ""
     with suppress(NotFoundError):  # Another replica may be the one that has this tool.
@@ -270,7 +281,7 @@ def _view(request: PageRequest, call: StoredCall) -> ApprovalView:
         call.record,
         description,
         is_long=call.length > _INBOX_CHARS,
-        objection=_objection(request, objection),
+        objection=_why_not(request, objection) if objection else "",
         may_reject=call.objection(approved=False) is None,
         edits=[
             (parsed(str(each.values["before"])), parsed(str(each.values["after"])))

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from starlette.responses import Response
 
+from toolcrib.approvals.access import reaches
 from toolcrib.server.console import charts
 from toolcrib.server.console.requests import Access, Page, PageRequest
 from toolcrib.server.console.statistics import SPANS
@@ -16,7 +17,9 @@ def overview(request: PageRequest) -> Response:
     summary = request.console.statistics.summary(span, request.reach)
     out_of_service: dict[str, list[str]] = {"breaker": [], "unhealthy": [], "held": [], "unbound": []}
     for tool in list(runtime.catalog.serving.values()):
-        if (state := state_of(tool)) in out_of_service:
+        state, only = state_of(tool), tool.state.open_for
+        is_elsewhere = state == "breaker" and only and not reaches(request.principal, only.tenant)
+        if state in out_of_service and not is_elsewhere:
             out_of_service[state].append(tool.name)
     return request.render(
         "overview.html",

@@ -4,8 +4,9 @@ from typing import Any
 
 from starlette.responses import Response
 
+from toolcrib.base.errors import NotFoundError
 from toolcrib.server.console.labels import Notice
-from toolcrib.server.console.requests import Access, Page, PageRequest
+from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
 
 
 def show(request: PageRequest, **context: Any) -> Response:
@@ -18,21 +19,26 @@ def show(request: PageRequest, **context: Any) -> Response:
 
 
 def change(request: PageRequest) -> Response:
-    form = request.form
-    principal, tenant = (form.get(name, "").strip() or None for name in ("principal", "tenant"))
-    match form.get("action"):
-        case "suspend":
-            request.registry.suspend(principal=principal, tenant=tenant, by=request.principal)
-        case "everyone":
-            request.registry.suspend(everyone=True, by=request.principal)
-        case "lift":
+    action, by = request.form.get("action"), request.principal
+    principal, tenant = (request.form.get(name, "").strip() or None for name in ("principal", "tenant"))
+    try:
+        if action == "lift":
             everyone = not (principal or tenant)
-            request.registry.unsuspend(
-                principal=principal, tenant=tenant, everyone=everyone, by=request.principal
-            )
-            return request.redirect(request.url("/overview/suspensions"), notice=Notice.UNSUSPENDED)
-        case _:
+            request.registry.unsuspend(principal=principal, tenant=tenant, everyone=everyone, by=by)
+            # Not to the list, where a second click would lift the next one.
+            return request.redirect(request.url("/overview"), notice=Notice.UNSUSPENDED)
+        if action not in ("suspend", "everyone"):
             raise request.stale_form()
+        request.registry.suspend(principal=principal, tenant=tenant, everyone=action == "everyone", by=by)
+    except NotFoundError as error:  # It is the caller who was not found, and not the page.
+        raise PageError(404, request.translator.reason(error.reason)) from error
+    strangers = [(each.principal, each.tenant) for each in request.reach.suspensions() if not each.has_called]
+    if action == "suspend" and (principal, tenant or by.tenant) in strangers:
+        doubt = request.translate(
+            "That name is suspended, but no call on record has it. If it is misspelt, nobody is stopped.",
+            "该名称已被暂停，但调用记录中没有它。如果拼写有误，则没有拦住任何人。",
+        )
+        return show(request, error=doubt)
     return request.redirect(request.url("/overview/suspensions"), notice=Notice.SUSPENDED)
 
 

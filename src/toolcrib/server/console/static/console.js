@@ -56,7 +56,16 @@ function restore(fields) {
 }
 all("textarea.json").forEach((field) => (field.autocomplete = "off"));  // Or the browser would store it.
 restore(all(isBack ? KEPT : "[data-draft]"));
-addEventListener("pagehide", () => all(KEPT).forEach((field) => (sessionStorage[keyOf(field)] = JSON.stringify(field[valueOf(field)]))));
+// Of any other argument, only that it was filled is stored, so that it is not left out of the next try unnoticed.
+const unkept = all("[name^=argument-]:not([type=hidden])").filter((field) => !field.matches(KEPT));
+if (isBack) unkept.forEach((field) => (field.required ||= !field.value && sessionStorage[keyOf(field)] === "true"));
+addEventListener("pagehide", () => {
+  unkept.forEach((field) => (sessionStorage[keyOf(field)] = Boolean(field.value || field.required)));
+  for (const field of all(KEPT)) {
+    const isTyped = !field.closest("#edit form:not([data-changed])");
+    sessionStorage[keyOf(field)] = JSON.stringify(isTyped ? field[valueOf(field)] : null);
+  }
+});
 
 // Calls `use` with each answer from `url()`, for as long as `pause` gives a number of seconds.
 // Returns a function that asks at once, and drops any answer that is still on its way.
@@ -103,6 +112,12 @@ function replace(old, fresh) {
 // Brings a card that has buttons up to date, and keeps its size. What would need more room, such as an edit or a
 // warning, is announced over it, and it cannot be approved until its reader has asked to see that.
 function patch(card, fresh) {
+  const swap = () => {
+    fresh.style.minHeight = `${card.getBoundingClientRect().height}px`;  // So that no button comes up to the pointer.
+    replace(card, fresh);
+    countDown();
+  };
+  if (fresh.dataset.erased !== card.dataset.erased) return swap();
   for (const slot of all("[data-slot]", card)) {
     const html = fresh.querySelector(`[data-slot=${slot.dataset.slot}]`)?.innerHTML ?? "";
     if (html === slot.innerHTML) continue;
@@ -118,11 +133,7 @@ function patch(card, fresh) {
   const [text, show] = news.children;
   const said = news.hidden ? "" : fresh.querySelector("template").innerHTML;
   if (text.innerHTML !== said) text.innerHTML = said;
-  show.onclick = () => {
-    fresh.style.minHeight = `${card.getBoundingClientRect().height}px`;  // So that no button comes up to the pointer.
-    replace(card, fresh);
-    countDown();
-  };
+  show.onclick = swap;
 }
 let width = innerWidth;  // A phone's height changes as it scrolls.
 addEventListener("resize", () => {
@@ -192,7 +203,7 @@ async function decideInPlace(form, button) {
   if (button?.name) body.set(button.name, button.value);
   let problem = refusal.dataset.unanswered;
   try {
-    const response = await fetch(form.action, { method: "POST", body, redirect: "manual" });
+    const response = await fetch(form.action, { method: "POST", body, headers: { "x-live": "1" }, redirect: "manual" });
     problem = response.type === "opaqueredirect" ? "" : parse(await response.text()).querySelector("[role=alert]").textContent;
   } catch {
     // The decision may have arrived though its answer did not, which is what `problem` says.
