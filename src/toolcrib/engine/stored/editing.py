@@ -73,6 +73,7 @@ class Editor:
                 raise EditRefusedError(reasons.NOT_EDITABLE(name=name[:200]))
         first = prepare.as_stored(call.plan, ticket.payload)
         edited = _edited(call, first, ticket, changes, shown)
+        # Wording: these texts are the arguments, as JSON.
         if not ticket.has_secrets and edited.text == first.text and not differing(shown, edited.masked()):
             return None  # A repair has undone it, as when "10" is given for 10.
         # No approver has its caller's deps. What is passed over is judged when the call runs.
