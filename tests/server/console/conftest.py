@@ -71,7 +71,8 @@ def visitor(registry, server):
 
 @pytest.fixture(scope="module")  # No longer, since Playwright keeps a loop running on this thread.
 def browser():
-    if not (program := shutil.which("chromium")):
+    # The shell is the same engine with no window around it, at half the cost.
+    if not (program := shutil.which("chromium-headless-shell") or shutil.which("chromium")):
         missing("Chromium")
     expect.set_options(timeout=20_000)
     loopback_only = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1"
