@@ -195,16 +195,15 @@ def erase(
 ) -> None:
     """Remove one person's arguments, results, messages, runs and connections. It cannot be undone."""
     from toolcrib.api.host import described
+    from toolcrib.cli.suspending import warn_if_never_called
 
     with _existing(config, app) as at:
         count = at.registry.audit.erase(principal, tenant=(tenant := at.tenant(tenant)), by=at.operator)
-        is_known = bool(at.registry.audit.query(principal=principal, tenant=tenant or "", limit=1))
-    if as_json:
-        print_json({"erased": count})
-    else:
-        say(f"Erased {described(tenant, principal)}. Calls changed: {count}. Backups still have them.")
-    if not is_known:
-        say("No call of theirs is on record, so check the spelling.", err=True)
+        if as_json:
+            print_json({"erased": count})
+        else:
+            say(f"Erased {described(tenant, principal)}. Calls changed: {count}. Backups still have them.")
+        warn_if_never_called(at, principal, tenant)
 
 
 @app.command()

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, opened
+from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, Opened, opened
 from toolcrib.cli.printing import local_time, print_json, print_table, say
 
 app = typer.Typer()
@@ -28,8 +28,7 @@ def suspend(
     with opened(config, app, sources=False) as at:
         at.registry.suspend(principal=principal, tenant=tenant, everyone=everyone, by=at.operator)
         say(f"Suspended {described(tenant := at.tenant(tenant), principal)}.")
-        if not at.registry.audit.query(principal=principal, tenant=tenant, limit=1):
-            say("No call of theirs is on record, so check the spelling.", err=True)
+        warn_if_never_called(at, principal, tenant)
 
 
 @app.command()
@@ -66,3 +65,11 @@ def suspensions(as_json: JsonOption = False, config: ConfigOption = None, app: A
         return print_json(found)
     rows = ((str(described(each.tenant, each.principal)), local_time(each.at), each.by) for each in found)
     return print_table(("who", "since", "by"), rows, empty="Nobody is suspended.")
+
+
+def warn_if_never_called(at: Opened, principal: str | None, tenant: str | None) -> None:
+    """A caller who is named with no tenant has none."""
+    if not at.registry.audit.query(
+        principal=principal, tenant=tenant or ("" if principal else None), limit=1
+    ):
+        say("No call of theirs is on record, so check the spelling.", err=True)

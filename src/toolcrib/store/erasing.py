@@ -4,7 +4,6 @@ Who called what, when and with which status stays, and so do spending and labels
 any that change, so the log still verifies. Whatever the policy could read of them becomes undecided.
 """
 
-import json
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -24,7 +23,7 @@ from toolcrib.store.history import conversations, transcripts, trusted
 from toolcrib.store.identity import connections
 from toolcrib.store.log.call_rows import read_row, save_row
 from toolcrib.store.log.events import add_event, erase_details
-from toolcrib.store.log.records import CallRow, new_id, seconds_of
+from toolcrib.store.log.records import CallRow, new_id, owner_text, seconds_of
 from toolcrib.store.naming import described
 
 _GRACE_SECONDS = 0.3
@@ -52,7 +51,7 @@ class Erasure(NamedTuple):
         """Of all, or of `ids`. With those that handlers made for them as other callers."""
         sql = "SELECT id FROM toolcrib_calls WHERE (principal = ? AND tenant = ? OR owner = ?)"
         sql += f" AND id {among(ids)}" if ids else ""
-        owner = json.dumps([self.tenant or None, self.principal])
+        owner = owner_text(self.person)
         return sorted(id for (id,) in reader.query(sql, self.principal, self.tenant, owner, *ids))
 
 
@@ -157,8 +156,8 @@ def _erase_call(session: Session, id: str) -> CallRow | None:
         call.erase()
         ticket_rows.save(session, call, found)
         return found.row
-    if (row := read_row(session, id, database.for_update)) and row != row.erased():
-        save_row(session, row.erased())
+    if (row := read_row(session, id, database.for_update)) and row != (erased := row.erased()):
+        save_row(session, erased)
     return row
 
 

@@ -50,10 +50,8 @@ class Suspensions(ForkAware):
 
     def refresh(self) -> None:
         with self._reading:  # Or a slow, older read could undo a newer one.
-            old, self.names = (
-                self.names,
-                frozenset(self._database.query(f"SELECT tenant, principal FROM {_TABLE}")),
-            )
+            old = self.names
+            self.names = frozenset(self._database.query(f"SELECT tenant, principal FROM {_TABLE}"))
         if old != self.names:
             self._on_change()
 

@@ -193,10 +193,8 @@ class CallService(Calls):
         question, shown = found.open_question, ""
         if question is None or answer.number not in (None, question.number):
             return self.delivery.by_id(found.result())
-        if waiting := self._while_suspended(
-            found
-        ):  # Without its question, or it would be asked at once again.
-            return waiting
+        if waiting := self._while_suspended(found):
+            return waiting  # Without its question, or it would be asked at once again.
         if answer.action == "accept":
             try:
                 data, shown = checked_answer(answer.data, question.schema, self._limits)

@@ -36,8 +36,7 @@ def call_filter(request: PageRequest) -> CallFilter:
     elif given["span"]:
         since = datetime.fromtimestamp(clock.now() - SPANS[given["span"]].seconds, UTC)
     return CallFilter(
-        tool=name_match(given, "tool"),
-        principal=name_match(given, "principal"),
+        *name_matches(given),
         conversation=given["conversation"],
         tenant=given["tenant"] or None,
         entry=given["entry"],
@@ -60,11 +59,20 @@ def time_range(request: PageRequest) -> tuple[datetime | None, datetime | None]:
     return moment("since"), moment("until")
 
 
-def name_match(filters: dict[str, str], field: str) -> NameMatch | None:
-    """Part of a name; or, with `exact` or in double quotes, the whole of it."""
-    if len(text := filters[field]) > 1 and text[0] == text[-1] == '"':
+def name_matches(filters: dict[str, str]) -> tuple[NameMatch | None, NameMatch | None]:
+    """For the tool, and for the caller."""
+    tool, principal = (
+        name_match(text, is_whole=bool(filters["exact"])) if text else None
+        for text in (filters["tool"], filters["principal"])
+    )
+    return tool, principal
+
+
+def name_match(text: str, *, is_whole: bool = False) -> NameMatch:
+    """Part of a name; or, in double quotes, the whole of it."""
+    if len(text) > 1 and text[0] == text[-1] == '"':
         return NameMatch(text[1:-1])
-    return NameMatch(text, is_part=not filters.get("exact")) if text else None
+    return NameMatch(text, is_part=not is_whole)
 
 
 def _no_such_filter(request: PageRequest) -> PageError:

@@ -17,7 +17,7 @@ from toolcrib.store.leases import ALIVE_UNTIL
 from toolcrib.store.log.call_rows import insert_row, stored_form, update_row
 from toolcrib.store.log.events import add_event
 from toolcrib.store.log.records import COLUMN_NAMES, COLUMNS, MALFORMED, CallRow, load_why
-from toolcrib.store.log.seals import TICKETS, call_entry, ticket_entry
+from toolcrib.store.log.seals import TICKETS, call_entry, ticket_entry, unsealed_entry
 from toolcrib.store.principals import StoredPrincipal
 
 _OWN = {
@@ -153,7 +153,7 @@ def save(session: Session, call: Ticket, found: Stored | None = None, *, encrypt
     if found and not call.events and found.row == row and {**found.ticket, "signature": ""} == ticket:
         return False
     if not database.shared:
-        session.added.append(f"c{call.id} ")
+        session.added.append(unsealed_entry(call.id))
     elif not call.is_forged:  # A forgery is ended, but its rows stay unsealed.
         new, signed = Stored(row, ticket), database.signer.signed
         session.added += new.entries

@@ -17,7 +17,7 @@ from toolcrib.store.db.database import Database, Session, among, row_limit
 from toolcrib.store.history import conversations
 from toolcrib.store.leases import IS_LOST, Lease
 from toolcrib.store.log.events import add_event, event_time
-from toolcrib.store.log.records import load_owner
+from toolcrib.store.log.records import load_callers
 from toolcrib.store.log.searching import STATUS_TOLD
 
 _QUEUED = "t.state = 'ready' AND (t.background = 1 OR t.requirement <> '')"  # As the partial index spells it.
@@ -238,15 +238,13 @@ class Tickets:
     def ready(self, lane: Lane, limit: int, is_held: Callable[[Principal, Principal], object]) -> list[str]:
         """The ids of a lane's oldest calls. `is_held` is given each one's caller and conversation's owner."""
         sql = (
-            "SELECT t.id, c.principal, c.tenant, c.owner"
+            "SELECT t.id, c.owner, c.principal, c.tenant"
             f" FROM toolcrib_tickets t {self._database.indexed_by('toolcrib_tickets_queued')}"
             f" JOIN toolcrib_calls c ON c.id = t.id WHERE {_QUEUED} AND t.queue_tool = ?"
             " AND t.queue_version = ? AND t.background = ? AND t.id > ? ORDER BY t.id LIMIT ?"
         )
         found: list[str] = []
-        holds = cache(
-            lambda id, tenant, owner: is_held(load_owner("", id, tenant), load_owner(owner, id, tenant))
-        )
+        holds = cache(lambda *columns: is_held(*load_callers(*columns)))
         after, size = "", limit
         while rows := self._database.query(sql, lane.tool, lane.version, int(lane.background), after, size):
             found += (row[0] for row in rows if not holds(*row[1:]))

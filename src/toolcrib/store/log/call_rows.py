@@ -10,7 +10,7 @@ from toolcrib.base.limits import MIB
 from toolcrib.store.db.database import Database, Reader, Session, among
 from toolcrib.store.log import segments
 from toolcrib.store.log.records import COLUMN_NAMES, COLUMNS, CallRow
-from toolcrib.store.log.seals import CALLS, call_entries, call_entry, plain_entries
+from toolcrib.store.log.seals import CALLS, call_entries, call_entry, plain_entries, unsealed_entry
 
 _PAGE_ROWS = 1000
 _PAGE_BYTES = 16 * MIB
@@ -72,7 +72,7 @@ def add_rows(session: Session, rows: Sequence[CallRow]) -> None:
         insert_row(session, row := stored_form(session.database, rows[0], None))
         return session.added.append(call_entry(row))
     database, columns = session.database, list(zip(*rows, strict=True))
-    entries = plain_entries(columns) if database.shared else [f"c{id} " for id in columns[0]]
+    entries = plain_entries(columns) if database.shared else list(map(unsealed_entry, columns[0]))
     if entries is None:
         stored = [stored_form(database, row, None) for row in rows]
         columns, entries = list(zip(*stored, strict=True)), call_entries(stored)
@@ -94,7 +94,7 @@ def end_rows(session: Session, changes: Sequence[tuple[CallRow, CallRow]]) -> se
     ended = session.update_rows(CALLS, _OUTCOME_COLUMNS, outcomes, f"{CALLS}.runner <> ''")
     for (row, _), outcome in zip(changes, outcomes, strict=True):
         if row.id in ended and not database.shared:
-            session.added.append(f"c{row.id} ")
+            session.added.append(unsealed_entry(row.id))
         elif row.id in ended:
             old = tuple(database.as_stored(row))
             session.removed.append(call_entry(old))

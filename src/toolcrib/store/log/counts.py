@@ -1,6 +1,5 @@
 """What the console asks of the audit log: the calls that match a filter, and counts of them."""
 
-import json
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,7 +12,7 @@ from typing import NamedTuple
 from toolcrib.base.calls import Principal, Status
 from toolcrib.store.db.database import Database
 from toolcrib.store.log.names import like_pattern, names_in
-from toolcrib.store.log.records import Record, Verdict, first_id_at, load_verdicts
+from toolcrib.store.log.records import MALFORMED, Record, Verdict, first_id_at, load_verdicts, owner_text
 from toolcrib.store.log.searching import STATUS_TOLD, UNSETTLED, Search, with_statuses
 
 FAILED = ("error", "timeout", "unknown")
@@ -149,7 +148,7 @@ def count_verdicts(database: Database, after: str, most: int) -> tuple[Counter[t
     after, counts = beyond[0][0] if beyond else after, Counter[tuple[str, Verdict]]()
     sql = f"SELECT policy_version, policy, count(*) {judged} GROUP BY 1, 2"
     for version, verdicts, calls in database.query(sql, after):
-        with suppress(ValueError, TypeError):  # It was changed by hand.
+        with suppress(*MALFORMED):
             counts.update({(version, each): calls for each in load_verdicts(verdicts)})
     return counts, after
 
@@ -173,7 +172,7 @@ def _search(database: Database, wanted: CallFilter) -> Search:
         values["lookup_for"] = [""]
     if owner := wanted.owner:
         is_owned = "(owner = ? OR (owner = '' AND principal = ? AND tenant = ?))"
-        tests.append((is_owned, json.dumps([owner.tenant, owner.id]), owner.id, owner.tenant or ""))
+        tests.append((is_owned, owner_text(owner), owner.id, owner.tenant or ""))
     entry = wanted.entry_names or ({wanted.entry: ()} if wanted.entry else {})
     return Search(values, wanted.after and f"{wanted.after}0", wanted.before or "g", tests, entry)
 

@@ -121,7 +121,7 @@ class CallRow(NamedTuple):
 
     def callers(self) -> tuple[Principal, Principal]:
         """Who made it, and for whom."""
-        return load_owner("", self.principal, self.tenant), self.conversation_owner()
+        return load_callers(self.owner, self.principal, self.tenant)
 
     @property
     def is_settled(self) -> bool:
@@ -300,13 +300,21 @@ def load_why(context: str) -> tuple[Reason, ...]:
 
 def dump_owner(owner: Principal, caller: Principal) -> str:
     """Empty where the conversation is the caller's own, as it nearly always is."""
-    return "" if identity(owner) == identity(caller) else json.dumps([owner.tenant, owner.id])
+    return "" if identity(owner) == identity(caller) else owner_text(owner)
+
+
+def owner_text(owner: Principal) -> str:
+    return json.dumps([owner.tenant, owner.id])
 
 
 @lru_cache(maxsize=256)
 def load_owner(column: str, caller: str, tenant: str) -> Principal:
     within, id = json.loads(column) if column else (tenant or None, caller)
     return Principal(id, tenant=within)
+
+
+def load_callers(owner: str, caller: str, tenant: str) -> tuple[Principal, Principal]:
+    return load_owner("", caller, tenant), load_owner(owner, caller, tenant)
 
 
 def dump_verdicts(verdicts: tuple[Verdict, ...]) -> str:

@@ -89,6 +89,11 @@ def subject_of(name: str) -> Reason:
     return reasons.SEALED_CALL_EVENT(number=number, id=id) if id else reasons.SEALED_EVENT(number=number)
 
 
+def unsealed_entry(call_id: str) -> str:
+    """For a store in memory, where an entry only names its row to the feed."""
+    return f"c{call_id} "
+
+
 def name_of(entry: str) -> str:
     return entry.rpartition(" ")[0]
 

@@ -10,7 +10,7 @@ from toolcrib.base.scope import Scope
 from toolcrib.store.db.database import Database, among
 from toolcrib.store.log import segments
 from toolcrib.store.log.call_rows import read_row
-from toolcrib.store.log.records import COLUMNS, CallRow, first_id_at
+from toolcrib.store.log.records import COLUMNS, CallRow, first_id_at, owner_text
 
 STATUS_TOLD = "coalesce(nullif(told_status, ''), status)"
 """Calls are found and counted by what their callers got. It is spelt as its index has it."""
@@ -51,7 +51,7 @@ class Search(NamedTuple):
             return cls({"principal": [owner.id], "tenant": [tenant]}, low, tests=tests)
         # Only the conversation's index is worth using.
         is_own = "tenant || '' = ? AND (owner = '' AND principal || '' = ? OR owner = ?)"
-        own = (is_own, tenant, owner.id, json.dumps([owner.tenant, owner.id]))
+        own = (is_own, tenant, owner.id, owner_text(owner))
         return cls({"conversation": [scope.id]}, tests=(own, *tests))
 
     def matches(self, row: CallRow) -> bool:

@@ -17,7 +17,7 @@ from toolcrib.base.errors import NotFoundError
 from toolcrib.base.messages import Reason
 from toolcrib.server.console.edit_form import EditForm
 from toolcrib.server.console.faults import why_refused
-from toolcrib.server.console.filters import name_match
+from toolcrib.server.console.filters import name_matches
 from toolcrib.server.console.labels import Notice
 from toolcrib.server.console.obstacles import Obstacle, obstacles, rolled_back
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
@@ -161,7 +161,7 @@ def _with_kept(
 
 
 def _unknown(request: PageRequest, filters: dict[str, str]) -> list[Record]:
-    wanted = CallFilter(name_match(filters, "tool"), name_match(filters, "principal"), (UNSETTLED,))
+    wanted = CallFilter(*name_matches(filters), (UNSETTLED,))
     listed = {each.id: each for each in request.reach.records(wanted, _PAGE)} if request.unknown_count else {}
     shown = _with_kept(request, "unknown", listed, lambda id: request.reach.call(id).record)
     return [shown[id] for id in sorted(shown, reverse=True)]
@@ -214,10 +214,7 @@ def _back(request: PageRequest, id: str) -> Response:
 
 
 def _matches(call: StoredCall, filters: dict[str, str]) -> bool:
-    names = (
-        (name_match(filters, "tool"), call.tool),
-        (name_match(filters, "principal"), call.principal),
-    )
+    names = zip(name_matches(filters), (call.tool, call.principal), strict=True)
     return filters["risk"] in ("", call.risk) and all(match.matches(name) for match, name in names if match)
 
 

@@ -21,6 +21,7 @@ def overview(request: PageRequest) -> Response:
         is_elsewhere = state == "breaker" and only and not reaches(request.principal, only.tenant)
         if state in out_of_service and not is_elsewhere:
             out_of_service[state].append(tool.name)
+    check = request.console.verifier.latest
     return request.render(
         "overview.html",
         span=span,
@@ -31,9 +32,7 @@ def overview(request: PageRequest) -> Response:
         out_of_service={state: names for state, names in out_of_service.items() if names},
         sources=runtime.sources,
         suspensions=request.reach.suspensions(),
-        problems=check.problems
-        if (check := request.console.verifier.latest) and request.can_manage
-        else None,
+        problems=check.problems if check and request.can_manage else None,
         store_problem=request.console.host.store_problem,
     )
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from starlette.responses import Response
 
-from toolcrib.api.host import KINDS, Entry, NameMatch, Verdict, first_id_at, time_of
+from toolcrib.api.host import KINDS, Entry, Verdict, first_id_at, time_of
 from toolcrib.base import clock
 from toolcrib.base.serialization import to_text
 from toolcrib.server.console.filters import name_match
@@ -25,7 +25,7 @@ def show(request: PageRequest) -> Response:
     for verdict, calls in counts.most_common():
         verdicts[verdict.entry].append((verdict, calls))
     search = request.query.get("q", "").strip()[:200]
-    balances = request.reach.lowest_balances(name_match({"q": search}, "q") or NameMatch("", is_part=True))
+    balances = request.reach.lowest_balances(name_match(search))
     return request.render(
         "policy.html",
         policy=compiled.policy,
