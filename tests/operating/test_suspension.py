@@ -57,6 +57,19 @@ def test_exactly_those_who_are_named_are_denied_on_record(open_shop, execute, na
         assert [each.kind for each in shop.audit.events(call_id="")] == ["suspended", "unsuspended"]
 
 
+def test_an_approver_who_is_suspended_by_name_can_make_nothing_run(open_shop, effects):
+    with open_shop() as shop:
+        first, second = (shop.execute("refund", {"n": n}, principal=BOT).id for n in (1, 2))
+        shop.suspend(principal=BOSS)
+        with pytest.raises(ToolcribError, match="this approver is suspended"):
+            shop.approvals.approve(first, by=BOSS)
+        assert shop.approvals.get(first).status == "pending" and not effects
+        assert shop.approvals.reject(second, by=BOSS).status == "rejected"
+        shop.unsuspend(principal=BOSS)
+        shop.suspend(everyone=True)
+        assert shop.approvals.approve(first, by=BOSS).status == "approved"
+
+
 def test_it_reaches_a_running_process_and_one_that_starts_later(open_shop, store):
     with open_shop(store) as operator, open_shop(store) as running:
         operator.suspend(principal=BOT)

@@ -60,7 +60,7 @@ class ApprovalService:
     def __init__(self, store: Store, on_ready: Callable[[], object], judge_edit: JudgeEdit) -> None:
         self._database = store.database
         self._judge_edit = judge_edit
-        self._calls = store.calls
+        self._calls, self._suspensions = store.calls, store.suspensions
         self._on_ready = on_ready
 
     def pending(
@@ -116,6 +116,8 @@ class ApprovalService:
             raise ApprovalError(f"arguments= takes new values by name, not a {type(arguments).__name__}.")
         if revision is not None and type(revision) is not int:
             raise ApprovalError(f"revision= takes a whole number, not {revision!r:.80}.")
+        if approved and self._suspensions.singles_out(by):  # Or they could still make tools run.
+            raise DecisionError(id, by, reasons.APPROVER_SUSPENDED(), approved=True)
         reason = str(reason or "")[:_REASON_CHARS]
         admit = partial(_admit, by, via, approved=approved, proven=bool(second_factor))
 

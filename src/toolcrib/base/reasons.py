@@ -874,6 +874,7 @@ OUTSIDE_TENANT = Message(
     "{id} 属于租户 {tenant}，此操作超出了该租户的范围。",
 )
 ROLE_NEEDED = Message("role_needed", "that takes the role {role!r}", "需要 {role} 角色")
+APPROVER_SUSPENDED = Message("approver_suspended", "this approver is suspended", "该审批人已被暂停")
 APPROVED_BEFORE = Message(
     "approved_before",
     "they have approved it already, and it needs another person",

@@ -56,15 +56,16 @@ class Suspensions(ForkAware):
             self._on_change()
 
     def stopping(self, *callers: Principal) -> Reason | None:
-        """Who is suspended, if that covers any of these. A key's suspension covers those whom it acts for."""
+        """Who is suspended, if that covers any of these."""
         for caller in callers if self.names else ():
-            tenant = caller.tenant or ""
-            names = [(tenant, caller.id), (tenant, ""), _EVERYONE]
-            if caller.id.startswith(KEY_PREFIX) and "/" in caller.id:
-                names += [(each, caller.id.partition("/")[0]) for each in (tenant, "")]
-            for name in filter(self.names.__contains__, names):
-                return described(*name)
+            for name in (*_names_of(caller), (caller.tenant or "", ""), _EVERYONE):
+                if name in self.names:
+                    return described(*name)
         return None
+
+    def singles_out(self, person: Principal) -> bool:
+        """Whether they are suspended by name, and not just with their tenant or with everyone."""
+        return not self.names.isdisjoint(_names_of(person))
 
     def all(self, tenant: str | None) -> list[Suspension]:
         """Oldest first. With a `tenant`, those that stop any of its callers by its name, or everyone."""
@@ -121,6 +122,14 @@ class Suspensions(ForkAware):
         self._flush()
         if name[1]:
             check_known(self._database, Principal(name[1], tenant=name[0] or None), by)
+
+
+def _names_of(caller: Principal) -> list[Name]:
+    """A key's suspension covers those whom it acts for."""
+    names = [(tenant := caller.tenant or "", caller.id)]
+    if caller.id.startswith(KEY_PREFIX) and "/" in caller.id:
+        names += [(each, caller.id.partition("/")[0]) for each in (tenant, "")]
+    return names
 
 
 def _named(
