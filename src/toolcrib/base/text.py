@@ -36,11 +36,14 @@ def decode(data: bytes, declared: str | None = None, *, errors: str = "strict") 
 
 
 def encoding_of(data: bytes, declared: str | None = None) -> str:
-    """The charset that came with the bytes, if it names one; or else the one that chardet finds."""
+    """The charset that came with the bytes, if it names one; or else the one that they appear to be in."""
     with suppress(LookupError, ValueError):
         b" ".decode(name := codecs.lookup(declared or "").name, "replace")  # Not every codec is for text.
         if name != "ascii":  # Mail's default, which says nothing of any other byte.
             return _SUPERSETS.get(name, name)
+    with suppress(UnicodeError):  # Only other text pays for chardet's models, which are slow to load.
+        if "\0" not in (text := data.decode()):
+            return "utf-8-sig" if text.startswith("\ufeff") else "utf-8"
     import chardet
 
     # Runs of ASCII are shortened, because they outvote a few Chinese words among them.
