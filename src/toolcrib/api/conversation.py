@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, Self, TypeVar
 
-from toolcrib.api.toolset import ToolSet, checked_key, listed_tools, selected_tools
+from toolcrib.api.toolset import ToolSet, checked_error, checked_key, listed_tools, selected_tools
 from toolcrib.base.calls import Principal, Result
 from toolcrib.base.checks import expect
 from toolcrib.base.drivers import Work, async_twin, run_sync
@@ -91,6 +91,28 @@ class Conversation:
         return await self._do(
             self._backend.call, name, arguments, self.principal, self._threads.awaiting, key
         )
+
+    def authorize(self, name: str, arguments: object = None, *, idempotency_key: str | None = None) -> Result:
+        key = checked_key(idempotency_key)
+        return run_sync(
+            self._do(self._backend.authorize, name, arguments, self.principal, self._threads.blocking, key)
+        )
+
+    async def aauthorize(
+        self, name: str, arguments: object = None, *, idempotency_key: str | None = None
+    ) -> Result:
+        key = checked_key(idempotency_key)
+        return await self._do(
+            self._backend.authorize, name, arguments, self.principal, self._threads.awaiting, key
+        )
+
+    def report(self, id: str, value: object = None, *, error: object = None) -> Result:
+        calls, text = self._backend.calls, checked_error(value, error)
+        return run_sync(self._do(calls.report, id, self.principal, value, text, self._threads.blocking))
+
+    async def areport(self, id: str, value: object = None, *, error: object = None) -> Result:
+        calls, text = self._backend.calls, checked_error(value, error)
+        return await self._do(calls.report, id, self.principal, value, text, self._threads.awaiting)
 
     def result(self, id: str) -> Result:
         with entered(self._scope):

@@ -7,13 +7,13 @@ from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, cast, overload
 
 from toolcrib.api.conversation import Conversation
-from toolcrib.api.toolset import ToolSet, checked_key, listed_tools, selected_tools
+from toolcrib.api.toolset import ToolSet, checked_error, checked_key, listed_tools, selected_tools
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.decisions import Approvals
 from toolcrib.approvals.terminal import has_terminal, terminal_approver
 from toolcrib.base.calls import Principal, Result, RiskLevel
 from toolcrib.base.checks import caller_of, expect
-from toolcrib.base.drivers import async_twin, run_sync
+from toolcrib.base.drivers import Driver, Work, async_twin, run_sync
 from toolcrib.base.durations import duration_seconds
 from toolcrib.base.errors import DefinitionError, ToolcribError
 from toolcrib.base.limits import Limits
@@ -367,6 +367,38 @@ class ToolRegistry:
             checked_key(idempotency_key),
         )
 
+    def authorize(
+        self,
+        name: str,
+        arguments: object = None,
+        *,
+        principal: Principal | None = None,
+        idempotency_key: str | None = None,
+    ) -> Result:
+        """Check and start a call to a tool with no handler, which the caller will run and then `report`.
+
+        `running` means go ahead, once, with the arguments in its `value`. After `pending` and an approval,
+        ask again.
+        """
+        return run_sync(self._authorize(name, arguments, principal, self._threads.blocking, idempotency_key))
+
+    async def aauthorize(
+        self,
+        name: str,
+        arguments: object = None,
+        *,
+        principal: Principal | None = None,
+        idempotency_key: str | None = None,
+    ) -> Result:
+        return await self._authorize(name, arguments, principal, self._threads.awaiting, idempotency_key)
+
+    def _authorize(
+        self, name: str, arguments: object, principal: Principal | None, driver: Driver, key: str | None
+    ) -> Work[Result]:
+        return self._backend.authorize(
+            name, arguments, self._backend.caller(principal), driver, checked_key(key)
+        )
+
     def result(self, id: str, *, principal: Principal | None = None) -> Result:
         """A call's status or outcome. Here and below, `principal` limits it to that caller's calls."""
         return self._backend.calls.result(id, principal)
@@ -410,6 +442,19 @@ class ToolRegistry:
         return await self._backend.calls.answer(
             id, principal, Answer.of(data, number), self._threads.awaiting
         )
+
+    def report(
+        self, id: str, value: object = None, *, error: object = None, principal: Principal | None = None
+    ) -> Result:
+        """Say how an authorized call has ended: with its result, or an `error`. A repeat changes nothing."""
+        text = checked_error(value, error)
+        return run_sync(self._backend.calls.report(id, principal, value, text, self._threads.blocking))
+
+    async def areport(
+        self, id: str, value: object = None, *, error: object = None, principal: Principal | None = None
+    ) -> Result:
+        text = checked_error(value, error)
+        return await self._backend.calls.report(id, principal, value, text, self._threads.awaiting)
 
     def cancel(self, id: str, *, principal: Principal | None = None) -> Result:
         """Withdraw a call that waits, or ask a running one to stop, in whichever process it runs."""

@@ -124,6 +124,13 @@ def dispatcher_of(tools: ToolSet) -> Dispatcher:
     return tools._dispatcher  # noqa: SLF001 - the one place where a ToolSet hands over what it shows
 
 
+def checked_error(value: object, error: object) -> str | None:
+    """A report's, as text."""
+    expect(isinstance(error, str | Exception | None), "error", "text or an exception", error)
+    expect(error is None or value is None, "value", "left out of a report that has an error", value)
+    return None if error is None else str(error)
+
+
 def checked_key(key: str | None) -> str | None:
     if key is not None:
         expect(isinstance(key, str) and bool(key), "idempotency_key", "non-empty text", key)

@@ -26,7 +26,7 @@ class Via(Enum):
     API = auto()
     CONSOLE = auto()
     DIALOG = auto()
-    """An MCP client, which says that it asked its user."""
+    """An MCP client or a coding agent, which says that it asked its user."""
 
 
 def is_delegate(principal: Principal) -> bool:
@@ -103,6 +103,11 @@ def objection(
     if approved and requirement.second_factor and not proven:
         return reasons.FACTOR_NEEDED()
     return None
+
+
+def may_confirm_alone(call: Ticket, caller: Principal) -> bool:
+    """Whether a yes in the caller's own program is all that the call needs."""
+    return requirement_of(call).approvers == 1 and not objection(call, caller, Via.DIALOG, proven=False)
 
 
 def _acts_for_others(principal: Principal) -> bool:

@@ -12,7 +12,7 @@ from toolcrib.base import clock, reasons
 from toolcrib.base.calls import ANONYMOUS, Principal, Status
 from toolcrib.base.errors import ApprovalError, NotFoundError
 from toolcrib.base.messages import Reason
-from toolcrib.store.calls.ticket import Edit, State, StoredDecision, Ticket
+from toolcrib.store.calls.ticket import Edit, Requirement, State, StoredDecision, Ticket
 from toolcrib.store.calls.tickets import Decided
 from toolcrib.store.db.database import Session, row_limit
 from toolcrib.store.principals import KEY_PREFIX, current_principal
@@ -208,7 +208,21 @@ def _undecided(call: Ticket) -> Ticket:
     return replace(call, decisions=[]) if call.state is State.PENDING else call
 
 
+def confirm(call: Ticket, requirement: Requirement) -> None:
+    """Its caller was to ask its own user, and has reported that it ran. So they agreed."""
+    call.requirement = requirement
+    _note_decision(call, call.caller.principal(), True, str(reasons.CONFIRMED_IN_AGENT()), "")
+
+
 def _add_decision(call: Ticket, by: Principal, approved: bool, reason: str, second_factor: str) -> None:
+    _note_decision(call, by, approved, reason, second_factor)
+    if not approved:
+        call.end(Status.DENIED, reasons.REJECTED(note=reason and reasons.BECAUSE(text=reason)))
+    elif is_met(requirement_of(call), call):
+        call.make_ready()
+
+
+def _note_decision(call: Ticket, by: Principal, approved: bool, reason: str, second_factor: str) -> None:
     key_id = by.attributes.get("key_id") if by.id.startswith(KEY_PREFIX) else None
     call.decisions.append(
         StoredDecision(
@@ -224,7 +238,3 @@ def _add_decision(call: Ticket, by: Principal, approved: bool, reason: str, seco
     if second_factor:  # An event of its own, which no wording of a reason can imitate.
         call.log("factor checked", by.id, second_factor)
     call.log("approved" if approved else "rejected", by.id, reason)
-    if not approved:
-        call.end(Status.DENIED, reasons.REJECTED(note=reason and reasons.BECAUSE(text=reason)))
-    elif is_met(requirement_of(call), call):
-        call.make_ready()

@@ -15,6 +15,7 @@ INVALID_ARGUMENTS = Message("invalid_arguments")
 UNUSABLE_CALL = Message("unusable_call")
 MIDDLEWARE = Message("middleware")
 REFUSED_BY_CLIENT = Message("refused_by_client")
+REPORTED_ERROR = Message("reported_error")
 TRUNCATED = Message("truncated")
 RELAYED = Message("relayed", "{text}", "{text}")
 
@@ -729,6 +730,50 @@ PAUSED = Message(
 QUEUED = Message("queued", f"This call is queued in the background. {_BY_ID}", "这次调用正在后台排队。")
 RUNNING = Message("running", f"This call is running. {_BY_ID}", "这次调用正在执行。")
 RUNNING_IN_BACKGROUND = Message("running_in_background", RUNNING.phrase.en, "这次调用正在后台执行。")
+
+# Calls that their callers run
+
+GO_AHEAD = Message(
+    "go_ahead",
+    "Run this call once, with the arguments in its value, and report how it ends. Its id is {id}.",
+    "可以执行这次调用（仅一次），结束后请报告结果。",
+)
+ASK_USER_FIRST = Message(
+    "ask_user_first", "This call needs your approval.\n{why}", "这次调用需要你批准。\n{why}"
+)
+CONFIRMED_IN_AGENT = Message(
+    "confirmed_in_agent", "Answered in the agent's own prompt.", "已在智能体自己的提示中确认。"
+)
+AUTHORIZE_AGAIN = Message(
+    "authorize_again",
+    "This call is approved and has not run. Send the same request to authorize again.",
+    "这次调用已获准，等待调用方再次请求授权。",
+)
+GO_AHEAD_GIVEN = Message(
+    "go_ahead_given",
+    "Do not run this call: the go-ahead is given only once, and has gone to an earlier request.",
+    "不要执行这次调用：执行许可只发一次，已发给之前的请求。",
+)
+HAS_HANDLER = Message(
+    "has_handler",
+    "{name} has a handler, so it cannot be authorized to run elsewhere. Call it instead.",
+    "{name} 已有实现，不能授权在别处执行，请直接调用。",
+)
+NOTHING_TO_REPORT = Message(
+    "nothing_to_report",
+    "Call {id} was given no go-ahead by authorize, so it takes no report.",
+    "调用 {id} 没有获得执行许可，不接受结果报告。",
+)
+NOT_REPORTED = Message(
+    "not_reported",
+    "The program that was to run this call did not report in time",
+    "负责执行的程序没有按时报告结果",
+)
+REPORT_NOT_KEPT = Message(
+    "report_not_kept",
+    "[What was reported is not kept, since its secrets could not be masked.]",
+    "[无法遮蔽其中的机密，因此没有保留报告的内容。]",
+)
 
 # How a stored call ended without running. `note` is a person's reason, if they gave one.
 

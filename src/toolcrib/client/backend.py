@@ -154,6 +154,17 @@ class RemoteBackend:
             tool.shared.has_cut_results = True
         return result
 
+    def authorize(
+        self,
+        name: str,
+        arguments: object,
+        principal: Principal,
+        driver: Driver,
+        key: str | None = None,
+        asks_user: bool = False,
+    ) -> Work[Result]:
+        return self.calls.authorize(name, arguments, principal, driver, key, asks_user)
+
     def refuse(
         self,
         tool: ToolVersion | str,
@@ -162,7 +173,7 @@ class RemoteBackend:
         driver: Driver,
         refusal: Result,
     ) -> Work[Result]:
-        return self.calls.report(tool, refusal, principal, driver)
+        return self.calls.refuse(tool, refusal, principal, driver)
 
     def close(self) -> None:
         self._connection.close()

@@ -16,12 +16,13 @@ from toolcrib.base.drivers import Driver
 from toolcrib.base.errors import ConnectionLostError, NotFoundError, NotReachedError, ToolcribError
 from toolcrib.base.questions import Answer
 from toolcrib.base.scope import Scope
+from toolcrib.base.serialization import to_text
 from toolcrib.base.shapes import from_data
 from toolcrib.base.threads import Workers
 from toolcrib.client.catalog import UNREACHABLE, RemoteCatalog
 from toolcrib.client.connection import Connection, OldServerError, RefusedError, segment
 from toolcrib.client.decider import RemoteApprovals, RemoteDecider
-from toolcrib.engine.stored.calls import Calls, Decider
+from toolcrib.engine.stored.calls import Calls, Decider, ends_waiting
 from toolcrib.store.log.records import Record
 from toolcrib.tools.arguments.parsing import encode
 from toolcrib.tools.arguments.refusals import InvalidArguments
@@ -30,7 +31,6 @@ from toolcrib.tools.definitions.tool import ToolVersion
 _PAUSES = (0.05, 0.2, 0.75, 2)
 """Between tries. A call that has never left is tried only twice, so that `unavailable` comes quickly."""
 _POLL_SECONDS = 5
-_WAITING = (Status.PENDING, Status.RUNNING)
 _REFUSALS = (Status.INVALID, Status.NOT_FOUND, Status.DENIED, Status.RATE_LIMITED, Status.UNAVAILABLE)
 
 
@@ -52,7 +52,7 @@ class RemoteCalls(Calls):
         try:
             body = encode(arguments)
         except InvalidArguments as refusal:
-            return await self.report(tool, refusal.as_result(), principal, driver)
+            return await self.refuse(tool, refusal.as_result(), principal, driver)
         deliver = partial(self._deliver, tool, body, principal, driver)
         if key or _is_safe(tool):
             return await deliver(key)
@@ -67,15 +67,38 @@ class RemoteCalls(Calls):
             self._keyless_until = (now := time.monotonic()) + max(1, 3 * (now - began))
         return await deliver(None)
 
+    async def authorize(
+        self,
+        name: str,
+        arguments: object,
+        principal: Principal,
+        driver: Driver,
+        key: str | None,
+        asks_user: bool,
+    ) -> Result:
+        """If a go-ahead is lost on its way here, the retry is `unknown`."""
+        try:
+            body = encode(arguments)
+        except InvalidArguments as refusal:
+            return await self.refuse(name, refusal.as_result(), principal, driver)
+        action = "authorize?asks_user=true" if asks_user else "authorize"
+        return await self._deliver(name, body, principal, driver, key or uuid.uuid4().hex, action)
+
     async def _deliver(
-        self, tool: ToolVersion | str, body: bytes, principal: Principal, driver: Driver, key: str | None
+        self,
+        tool: ToolVersion | str,
+        body: bytes,
+        principal: Principal,
+        driver: Driver,
+        key: str | None,
+        action: str = "call",
     ) -> Result:
         name, query = (
             (tool.name, {"version": tool.version}) if isinstance(tool, ToolVersion) else (tool, None)
         )
         is_safe = _is_safe(tool)
         headers = {"idempotency-key": quote(key, safe=":/@=+,", errors="surrogatepass")} if key else None
-        path = f"tools/{segment(name)}/call"
+        path = f"tools/{segment(name)}/{action}"
         post = partial(self._ask, "POST", path, principal, query=query, body=body, headers=headers)
 
         lost: str | None = None
@@ -96,7 +119,9 @@ class RemoteCalls(Calls):
                 if lost is None:
                     return result
                 if result.status not in _REFUSALS:
-                    return await self._followed(result, tool, principal, driver)
+                    return (
+                        await self._followed(result, tool, principal, driver) if action == "call" else result
+                    )
                 # This may be how the first try ended, or a refusal of the retry alone.
                 lost += f", and the retry was {result.status} ({result.text.rstrip('.')})"
                 break
@@ -105,7 +130,7 @@ class RemoteCalls(Calls):
         result = outcome(*ended_early(reasons.ANSWER_LOST(problem=lost), Status.TIMEOUT, safe=is_safe))
         return replace(result, text=f"{result.text} Its idempotency key is {key}.") if key else result
 
-    async def report(
+    async def refuse(
         self, tool: ToolVersion | str, refusal: Result, principal: Principal, driver: Driver
     ) -> Result:
         """Put a refusal of this side's on the server's record, if the server is there."""
@@ -142,7 +167,7 @@ class RemoteCalls(Calls):
             poll = max(0.001, min(_POLL_SECONDS, deadline - began))
             try:
                 result = await self._aside(driver, partial(self._poll, id, principal, poll))
-                if result.status not in _WAITING or result.question:
+                if ends_waiting(result):
                     return result
             except UNREACHABLE as error:
                 result = outcome(Status.UNAVAILABLE, reasons.SERVER_UNREACHABLE(problem=str(error)), id)
@@ -159,6 +184,17 @@ class RemoteCalls(Calls):
         body = {"data": data, "number": answer.number, "asked": answer.action != "unasked"}
         post = partial(self._by_id, "POST", id, "/answer", principal, body=body, query={"wait_seconds": 0})
         return await self._aside(driver, post)
+
+    async def report(
+        self, id: str, principal: Principal | None, value: object, error: str | None, driver: Driver
+    ) -> Result:
+        body = to_text({"value": value} if error is None else {"error": error}).encode(errors="replace")
+        return await self._aside(driver, partial(self._by_id, "POST", id, "/report", principal, body=body))
+
+    def latest(self, scope: Scope, tool: str, status: str) -> list[Record]:
+        query = {"conversation": scope.id, "tool": tool, "status": status}
+        calls = self._connection.data("GET", "calls", scope.owner, query=query)["calls"]
+        return [from_data(Record, each) for each in calls]
 
     def records(self, scope: Scope) -> list[Record]:
         headers = {"toolcrib-conversation": quote(scope.id, safe="")}

@@ -78,6 +78,17 @@ class Backend(Protocol):
     ) -> Work[Result]:
         """Where every new call enters: by name for the version now served, or on a tool set's own."""
 
+    def authorize(
+        self,
+        name: str,
+        arguments: object,
+        principal: Principal,
+        driver: Driver,
+        key: str | None = None,
+        asks_user: bool = False,
+    ) -> Work[Result]:
+        """Start a call that its caller runs. With `asks_user`, one that they may confirm does not wait."""
+
     def refuse(
         self,
         tool: ToolVersion | str,

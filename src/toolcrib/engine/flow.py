@@ -3,7 +3,8 @@
     prepare -> decide -> start -> run -> finish
 
 A new call passes admission first, and the middleware surrounds the three in the middle. A resumed call is
-started before either, so that they run only for the one who takes it.
+started before either, so that they run only for the one who takes it. One that its caller runs stops after
+`start`, and its report enters at `finish`.
 """
 
 import time
@@ -31,7 +32,7 @@ from toolcrib.engine.ledger.jobs import Answer, Claim, Open, Start
 from toolcrib.engine.ledger.ledger import Ledger
 from toolcrib.engine.plans import Plans
 from toolcrib.engine.run.runner import Runner
-from toolcrib.engine.start import Starter, sameness
+from toolcrib.engine.start import Starter, granted, sameness
 from toolcrib.engine.tracing import traced
 from toolcrib.store.calls.ticket import State, Ticket
 from toolcrib.store.calls.tickets import KeyReusedError
@@ -109,6 +110,7 @@ class Flow:
     row: CallRow | None = None
     _has_twin: bool = False
     _is_abandoned: bool = False
+    _go_ahead: Outcome | None = None
 
     @property
     def budget(self) -> StoreBudget:
@@ -335,6 +337,9 @@ class Flow:
             return refusal
         if execution.runner and (why := self.call.plan.tool.outage(self.call.principal)):
             return out_of_service(self.call, why, is_kept=execution.is_kept)
+        if self.call.plan.runs_elsewhere:
+            self._go_ahead = granted(execution)
+            return Outcome(replace(self._go_ahead.result))
         return await self.engine.runner.run(execution)
 
     async def _in_middleware(self, execution: Execution, inner: middleware.Inner) -> Outcome:
@@ -367,6 +372,11 @@ class Flow:
         call, execution, recorder = self.call, self.execution, self.engine.recorder
         if execution and execution.outcome and execution.signal:  # No middleware can make an answer of it.
             outcome = execution.outcome
+        if call.plan.runs_elsewhere and outcome.result.status is Status.RUNNING:
+            if execution and self._go_ahead:
+                return await self._hand_over(execution, self._go_ahead.result, driver)
+            # It is a repeat's status, or a middleware's answer. Its caller would take either for a permit.
+            outcome = because(Status.UNKNOWN if self.stored else Status.DENIED, reasons.GO_AHEAD_GIVEN())
         result = outcome.result
         if execution and execution.paused:  # Whatever a middleware says, it does wait.
             recorder.observe(call, call.id, Status.PENDING, time.perf_counter() - call.began)
@@ -389,6 +399,13 @@ class Flow:
             elif self.engine.store.writer.add(row) and result.status is not Status.CANCELLED:
                 await self.engine.store.writer.catch_up(driver)
         return result
+
+    async def _hand_over(self, execution: Execution, go_ahead: Result, driver: Driver) -> Result:
+        """From here on, the call outlives this process."""
+        self.engine.ledger.running.remove(execution)
+        if self.call.plan.secrets and self.call.plan.bears_on_trust:
+            await self.engine.recorder.keep_trust(execution, None, driver)
+        return go_ahead
 
     @property
     def _has_started(self) -> bool:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.base import reasons
-from toolcrib.base.calls import Principal, Progress, Result, checked_id
+from toolcrib.base.calls import Principal, Progress, Result, Status, checked_id, outcome
 from toolcrib.base.checks import caller_of
 from toolcrib.base.drivers import Driver, Threads, Work
 from toolcrib.base.errors import DefinitionError, StoreError, ToolcribError, log
@@ -24,6 +24,7 @@ from toolcrib.engine.call.rates import RedisRates
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import RESULT_TOOL, Outcome
 from toolcrib.engine.carried import CarriedLabels
+from toolcrib.engine.catalog import agent_tools
 from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.engine.catalog.health import Health
 from toolcrib.engine.catalog.references import dangling_scenes
@@ -60,9 +61,7 @@ from toolcrib.store.retention import Retention
 from toolcrib.store.runs import Expiry
 from toolcrib.store.store import Store
 from toolcrib.store.versions import Hold, Versions
-from toolcrib.tools.definitions.definition import Definition
-from toolcrib.tools.definitions.options import Options
-from toolcrib.tools.definitions.tool import ToolVersion
+from toolcrib.tools.definitions.tool import ToolVersion, stand_in
 
 if TYPE_CHECKING:
     from toolcrib.selection.learning import Learning
@@ -279,6 +278,7 @@ class Runtime:
         """Entries and scenes that name something which nothing has."""
         tools = [*self.catalog.serving.values(), *self.catalog.unlisted.values()]
         absent = tuple(f"{source.name}__" for source in self.sources if source.may_have_more)
+        absent += (agent_tools.PREFIX,)
         found = problems(self.plans.policy, self.plans.unknown, tools, absent, self.catalog.has_had)
         return [*dict.fromkeys(found), *dangling_scenes(self.catalog.scenes)]
 
@@ -389,8 +389,7 @@ class Runtime:
             name = tool if isinstance(tool, str) else repr(tool)
             found = self.result_tool if name == RESULT_TOOL else self.catalog.serving.get(name)
             if found is None:
-                offered = [each.name for each in self.tools(principal).tools]
-                return not_found(self, name, arguments, principal, driver, offered)
+                return self._not_found(name, arguments, principal, driver)
             tool = found
         plan = self.plans.of(tool)
         call = Request(
@@ -401,6 +400,31 @@ class Runtime:
         if (key or plan.may_pause) and self.plans.policy.reads_history:
             return self.calls.delivery.to_repeat(call, self.engine.run(call))
         return self.engine.run(call)
+
+    def authorize(
+        self,
+        name: str,
+        arguments: object,
+        principal: Principal,
+        driver: Driver,
+        key: str | None = None,
+        asks_user: bool = False,
+    ) -> Work[Result]:
+        self._take_care()
+        if (tool := self.catalog.for_permits(name := str(name))) is None:
+            return self._not_found(name, arguments, principal, driver)
+        if self.catalog.has_handler(name):
+            refusal = outcome(Status.DENIED, reasons.HAS_HANDLER(name=name))
+            return self.refuse(tool, arguments, principal, driver, refusal)
+        plan, scope = self.plans.of(tool).for_permits, current_scope()
+        call = Request(
+            new_id(), plan, arguments, principal, scope, driver, perf_counter(), key, asks_user=asks_user
+        )
+        return self.calls.delivery.to_repeat(call, self.engine.run(call))
+
+    def _not_found(self, name: str, arguments: object, principal: Principal, driver: Driver) -> Work[Result]:
+        offered = [each.name for each in self.tools(principal).tools]
+        return not_found(self, name, arguments, principal, driver, offered)
 
     def refuse(
         self,
@@ -416,7 +440,7 @@ class Runtime:
             arguments = (
                 f"[{len(arguments)} characters]" if isinstance(arguments, str | bytes) else "[not kept]"
             )
-            tool = ToolVersion(Definition(tool, "", {"type": "object"}, ""), None, Options())
+            tool = stand_in(tool)
         call = Request(
             new_id(), self.plans.of(tool), arguments, principal, current_scope(), driver, perf_counter()
         )

@@ -5,19 +5,22 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any
 
+from toolcrib.approvals.access import may_confirm_alone
 from toolcrib.approvals.approval import Approver, approval_of
 from toolcrib.approvals.service import ApprovalService
+from toolcrib.approvals.terminal import describe_verdicts, describe_why
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, Result, Status, identity
 from toolcrib.base.deadlines import StoreBudget
 from toolcrib.base.errors import ApprovalError, log
-from toolcrib.base.serialization import dump_json
+from toolcrib.base.serialization import dump_json, load_json
 from toolcrib.base.threads import Workers
 from toolcrib.engine.call.execution import Execution
 from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import Outcome, because
 from toolcrib.engine.call.rows import row_of
+from toolcrib.engine.call.terms import NOT_STARTED
 from toolcrib.engine.ledger.jobs import Open, Start
 from toolcrib.policy.judgement import Judgement
 from toolcrib.store.calls.ticket import State, Ticket
@@ -37,7 +40,8 @@ class Starter:
         """Only a call that can be resumed has one."""
         plan = call.plan
         may_run_again = plan.is_risky and plan.options.idempotent and not call.lookup
-        return bool(judgement.requirement or call.key or plan.options.background or may_run_again)
+        is_followed = call.key or plan.options.background or plan.runs_elsewhere
+        return bool(judgement.requirement or is_followed or may_run_again)
 
     def without_ticket(self, execution: Execution, judgement: Judgement) -> Start | None:
         """None if the store need not hear of the call before it runs."""
@@ -83,12 +87,16 @@ class Starter:
             run_id=call.scope.run_id if call.scope else "",
             needs_deps=call.deps is not None,
             framework=relay.framework if relay and relay.pauses and not options.background else "",
+            permit=NOT_STARTED if call.plan.runs_elsewhere else "",
         )
         same = sameness(call, prepared, may_join=bool(requirement or has_twin))
         if requirement:
             ticket.ask(requirement)
             # While the approver function is deciding, each call is its own question.
             ticket.fingerprint = "" if self.approver else same.fingerprint
+            if call.asks_user and may_confirm_alone(ticket, call.principal):
+                ticket.requirement = None  # Until the report shows that they did.
+                ticket.make_ready()
         else:
             ticket.log("requested", call.principal.id, note)
             ticket.make_ready()
@@ -123,6 +131,18 @@ class Starter:
         return latest
 
 
+def granted(execution: Execution) -> Outcome:
+    """The go-ahead for a call that its caller runs, with the arguments to run it with."""
+    permit, why = execution.permit, reasons.GO_AHEAD(id=execution.id)
+    if permit and permit.is_unconfirmed and (judgement := execution.judgement):
+        lines = [describe_verdicts(judgement.verdicts), *describe_why(judgement.why)]
+        why = reasons.ASK_USER_FIRST(why="\n".join(filter(None, lines)))
+    go_ahead = because(Status.RUNNING, why, execution.id)
+    go_ahead.result.value = load_json(dump_json(execution.prepared.effective()))
+    go_ahead.result.repairs = tuple(map(str, execution.prepared.repairs))
+    return go_ahead
+
+
 def context_of(prepared: Prepared, caller: StoredPrincipal | None) -> str:
     """See `CallRow.context`. A ticket has the caller itself."""
     context = {"caller": caller.data, "idempotent": prepared.plan.options.idempotent} if caller else {}
@@ -134,7 +154,10 @@ def context_of(prepared: Prepared, caller: StoredPrincipal | None) -> str:
 def sameness(call: Request, prepared: Prepared, *, may_join: bool) -> Sameness:
     """A key belongs to one caller. It leaves out the version, so that a retry survives a deployment."""
     key = (
-        (digest(identity(call.principal), call.key), digest(call.key, call.name, prepared.sent))
+        (
+            digest(identity(call.principal), call.key),
+            digest(call.key, call.name, prepared.sent, *prepared.manner),
+        )
         if call.key
         else ("", "")
     )
@@ -142,6 +165,8 @@ def sameness(call: Request, prepared: Prepared, *, may_join: bool) -> Sameness:
     handler = call.plan.handler
     sees_run = call.relay and (call.plan.tool.takes_deps or (handler and handler.is_direct_only))
     conversation = call.scope.id if call.scope and sees_run else None
+    if call.plan.runs_elsewhere:  # Its result stays with its program, in the conversation that asked.
+        conversation = call.scope.id if call.scope else ""
     fingerprint = prepared.fingerprint(call.principal) if may_join else ""
     return Sameness(call.principal, *key, fingerprint, conversation)
 

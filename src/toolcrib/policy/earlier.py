@@ -158,11 +158,16 @@ def _reading(call: Candidate, names: Sequence[str]) -> list[str]:
 
 
 def trace_of(call: Candidate, things: Sequence[str]) -> Trace | None:
-    coverage, is_kept = call.coverage, call.coverage.is_kept and bool(call.scope.id)
-    subjects = [each for same in coverage.sames if (each := _subject(call, call.tool.name, same))]
+    subjects = [each for same in call.coverage.sames if (each := _subject(call, call.tool.name, same))]
+    return trace_with(call, subjects, things, is_kept=call.coverage.is_kept and bool(call.scope.id))
+
+
+def trace_with(
+    call: Candidate, subjects: Sequence[str], things: Sequence[str], *, is_kept: bool
+) -> Trace | None:
     if not (subjects or things or is_kept):
         return None
-    arguments, decimals, line = "", list[Path](), None
+    coverage, arguments, decimals, line = call.coverage, "", list[Path](), None
     if is_kept or (subjects and coverage.is_read):
         arguments = dump_json(call.masked())
         if call.args is not call.arguments:

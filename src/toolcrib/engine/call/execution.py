@@ -29,6 +29,8 @@ class Permit(NamedTuple):
     row: CallRow | None = None
     """Its record, if that was committed with no ticket."""
     attempt: int = 1
+    is_unconfirmed: bool = False
+    """Its caller is to run it only once its own user has agreed."""
 
 
 @dataclass(slots=True, eq=False, repr=False)

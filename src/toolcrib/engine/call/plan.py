@@ -15,6 +15,7 @@ from toolcrib.engine.call.results import RESULT_TOOL
 from toolcrib.engine.call.view import Middleware
 from toolcrib.policy.coverage import Coverage
 from toolcrib.tools.arguments.secrets import find_secrets
+from toolcrib.tools.definitions.definition import Handler
 from toolcrib.tools.definitions.tool import ToolVersion
 
 
@@ -59,6 +60,7 @@ class Plan:
         self.leaves_gaps = not coverage.is_kept and tool.name != RESULT_TOOL
         """In the transcripts of their conversations."""
         self.policy_version = coverage.compiled.version
+        self.runs_elsewhere = False
 
     @cached_property
     def judges(self) -> Workers:
@@ -83,6 +85,16 @@ class Plan:
             self.coverage, labels=frozenset(), sames=frozenset(), is_kept=False, gives_trust=False
         )
         plan.labels, plan.leaves_gaps = frozenset(), not self.options.read_only
+        return plan
+
+    @cached_property
+    def for_permits(self) -> "Plan":
+        """For a call that its caller runs. Nothing of ours may start it, or start it again."""
+        plan = copy(self)
+        plan.options = replace(self.options, background=False, idempotent=False)
+        plan.handler = Handler(dict, is_async=False)  # Never called. It takes its arguments as JSON.
+        plan.spec = self.spec._replace(handler=plan.handler)
+        plan.runs_elsewhere, plan.is_plain, plan.is_direct = True, False, False
         return plan
 
     @cached_property

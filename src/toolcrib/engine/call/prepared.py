@@ -83,7 +83,13 @@ class Prepared:
 
     def fingerprint(self, caller: Principal) -> str:
         """What an approval is bound to."""
-        return digest(identity(caller), self.plan.tool.name, self.plan.tool.version, self.sent)
+        tool = self.plan.tool
+        return digest(identity(caller), tool.name, tool.version, self.sent, *self.manner)
+
+    @property
+    def manner(self) -> tuple[str, ...]:
+        """For digests, so that a call which its caller runs is never taken for one that a handler runs."""
+        return ("elsewhere",) if self.plan.runs_elsewhere else ()
 
     def scrub(self, text: str) -> str:
         return self.plan.secrets.scrub(text, self.sent) if self.plan.secrets and text else text

@@ -27,6 +27,8 @@ class Request:
     key: str | None = None
     on_progress: Progress | None = None
     lookup: ForPolicy | None = None
+    asks_user: bool = False
+    """Its caller will run it, and can ask its own user first."""
 
     @property
     def name(self) -> str:

@@ -2,7 +2,6 @@
 
 import json
 import time
-from functools import lru_cache
 
 from toolcrib.base import reasons
 from toolcrib.base.calls import Status
@@ -12,7 +11,15 @@ from toolcrib.engine.call.execution import Execution
 from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import Outcome, cut
-from toolcrib.store.log.records import CallRow, dump_owner, dump_reason, dump_repairs, dump_verdicts, with_why
+from toolcrib.store.log.records import (
+    CallRow,
+    dump_labels,
+    dump_owner,
+    dump_reason,
+    dump_repairs,
+    dump_verdicts,
+    with_why,
+)
 from toolcrib.tools.arguments.secrets import for_the_record
 
 _OK = Status.OK
@@ -63,7 +70,7 @@ def row_of(
     seconds = time.perf_counter() - call.began
     if execution:
         seconds -= execution.idle_seconds
-        labels = _dump_labels(execution.labels) if execution.labels else ""
+        labels = dump_labels(execution.labels) if execution.labels else ""
         if judgement := execution.judgement:
             policy, context = dump_verdicts(judgement.verdicts), execution.context_text
             explanation, detail = judgement.explanation, judgement.with_causes(detail)
@@ -98,11 +105,6 @@ def row_of(
     )
     row: CallRow = _new(CallRow, values)
     return call.lookup.recorded(row) if call.lookup else row
-
-
-@lru_cache(maxsize=1024)
-def _dump_labels(labels: frozenset[str]) -> str:
-    return json.dumps(sorted(labels), ensure_ascii=False)
 
 
 def _clipped(text: str, most: int) -> str:

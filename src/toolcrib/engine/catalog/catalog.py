@@ -5,6 +5,7 @@ Calls read `serving` without a lock and never the store. `refresh` brings in oth
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,11 +15,13 @@ from toolcrib.base.errors import DefinitionError, NotFoundError, ToolcribError
 from toolcrib.base.messages import Reason
 from toolcrib.base.text import did_you_mean
 from toolcrib.base.threads import ForkAware
+from toolcrib.engine.catalog import agent_tools
 from toolcrib.engine.catalog.scenes import Scenes
 from toolcrib.policy.hiding import Hidden
 from toolcrib.store.versions import Hold, Setting, Versions
 from toolcrib.tools.definitions.marking import guards_of
 from toolcrib.tools.definitions.notebooks import current_cell
+from toolcrib.tools.definitions.overrides import Tables
 from toolcrib.tools.definitions.tool import ToolVersion, tool_data
 
 Listener = Callable[[str, ToolVersion | None], None]
@@ -41,6 +44,8 @@ class Catalog(ForkAware):
         self.unlisted: dict[str, ToolVersion] = {}
         """The same for what has versions and guards, but is not offered: see `Definition.is_listed`."""
         self.scenes = Scenes()
+        self.agent_tables: Tables | None = {}
+        """The config's options for a coding agent's tools. None if a source has their prefix."""
         self.revision = 0
         """Grows whenever a list of tools may have changed."""
 
@@ -156,6 +161,18 @@ class Catalog(ForkAware):
     def find(self, name: str) -> ToolVersion | None:
         """The version in use, listed or not."""
         return self.serving.get(name) or self.unlisted.get(name)
+
+    def for_permits(self, name: str) -> ToolVersion | None:
+        """`find`. An agent's tool needs no registering, so that callers cannot fill the store with names."""
+        tool = self.find(name)
+        if tool is None and name.startswith(agent_tools.PREFIX) and self.agent_tables is not None:
+            with suppress(DefinitionError):
+                return agent_tools.agent_tool(name, self.agent_tables)
+        return tool
+
+    def has_handler(self, name: str) -> bool:
+        """In any version."""
+        return any(tool.spec.handler for tool in list(self._registered.get(name, {}).values()))
 
     def get(self, name: str, version: str | None = None) -> ToolVersion:
         if (tool := self.find(name)) is None:

@@ -6,11 +6,12 @@ from contextlib import suppress
 from itertools import chain
 
 from toolcrib.approvals.requirements import is_met
-from toolcrib.approvals.service import drop_lapsed
+from toolcrib.approvals.service import confirm, drop_lapsed
 from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Status
 from toolcrib.base.errors import NotFoundError
 from toolcrib.engine.call.execution import Permit
+from toolcrib.engine.call.terms import REPORT_SECONDS, Terms
 from toolcrib.engine.ledger.jobs import Answer, Claim, Finish, Job, Open, Start
 from toolcrib.policy.judgement import Judgement
 from toolcrib.policy.measures import Measures
@@ -188,9 +189,14 @@ class Batch:
         return None
 
     def _let_run(self, job: Job, judgement: Judgement | None, ticket: Ticket) -> Permit:
+        plan, unconfirmed = job.execution.call.plan, None
         ticket.claim(self._calls.lease.new_runner())
         began = self._take(job, judgement) if judgement else 0
-        return Permit(judgement, began, ticket.runner, None, ticket.attempts)
+        if plan.runs_elsewhere and judgement:
+            unconfirmed = None if ticket.requirement else judgement.requirement
+            terms = json.dumps(Terms.of(plan, judgement, began, unconfirmed))
+            ticket.hand_over(terms, plan.options.timeout_seconds or REPORT_SECONDS, plan.labels)
+        return Permit(judgement, began, ticket.runner, None, ticket.attempts, bool(unconfirmed))
 
     def _checked(self, job: Job, judgement: Judgement) -> Judgement:
         """With what only this transaction can tell: that its reads still hold, and its quotas have room."""
@@ -210,7 +216,8 @@ class Batch:
 
     def _take(self, job: Job, judgement: Judgement) -> int:
         """Its quotas, its claims and its labels. Gives the log's last number, if the call may be a read."""
-        call, plan, lease = judgement.call, job.execution.call.plan, self._calls.lease.id
+        call, plan = judgement.call, job.execution.call.plan
+        lease = "" if plan.runs_elsewhere else self._calls.lease.id
         if job in self._bills:
             self._totals.take(self._bills[job])
         if plan.labels:
@@ -273,9 +280,13 @@ class Batch:
         """Whether the call is still this runner's. None to try again."""
         session, row = self._session, job.row
         with suppress(NotFoundError), self._calls.changing(session, row.id, has_run=True) as ticket:
-            is_own = ticket.runner == job.permit.runner
+            is_own, is_report = ticket.runner == job.permit.runner, ticket.permit and job.execution.started
+            if is_report and not ticket.awaits_report:
+                return False
             if is_own and not self._respend(job, ticket.row):
                 return None
+            if is_report and (unconfirmed := Terms.read(ticket.permit).unconfirmed):
+                confirm(ticket, unconfirmed)
             if is_own and ticket.has_runner:
                 _end_own(ticket, job)
             else:

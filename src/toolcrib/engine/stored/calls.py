@@ -47,6 +47,12 @@ def pause_of(result: Result) -> Pause | None:
     return Pause.OUTAGE if any(each.matches(result.reason) for each in _OUTAGES) else None
 
 
+def ends_waiting(result: Result) -> bool:
+    """Whether it is the outcome, or only the caller can take the call further."""
+    is_for_caller = result.question or reasons.AUTHORIZE_AGAIN.matches(result.reason)
+    return bool(is_for_caller) or result.status not in (Status.PENDING, Status.RUNNING)
+
+
 class Decider(Protocol):
     """Answers one caller's pauses. Every method blocks, and raises `NotFoundError` for another's call."""
 
@@ -91,8 +97,18 @@ class Calls(ABC):
         """Hand an answer to the call's handler, and give the call's status. A repeat changes nothing."""
 
     @abstractmethod
+    async def report(
+        self, id: str, principal: Principal | None, value: object, error: str | None, driver: Driver
+    ) -> Result:
+        """End an authorized call as its caller says, and give its outcome. A repeat changes nothing."""
+
+    @abstractmethod
     def records(self, scope: Scope) -> list[Record]:
         """A conversation's calls, oldest first."""
+
+    @abstractmethod
+    def latest(self, scope: Scope, tool: str, status: str) -> list[Record]:
+        """The owner's last hundred calls to a tool in a conversation with that status, newest first."""
 
     @abstractmethod
     def current(self, caller: Principal) -> Principal | None:

@@ -140,13 +140,14 @@ class Editor:
         if ticket.is_locked:
             raise EditRefusedError(reasons.EDIT_FAILS(why=reasons.NO_ENCRYPTION_KEY()))
         tool = self._catalog.registered(ticket.row.tool, ticket.row.version)
-        if tool is None or tool.spec.handler is None:
+        if tool is None or not (tool.spec.handler or ticket.permit):
             raise EditRefusedError(reasons.NO_HANDLER_HERE(version=ticket.row.version))
         with self._database.session() as session:
             caller = current_principal(session, ticket.caller.principal())
         if caller is None:
             raise EditRefusedError(reasons.EDIT_FAILS(why=reasons.CALLER_GONE()))
-        return Request(ticket.id, self._plans.of(tool), ticket.payload, caller, ticket.scope(), self._driver)
+        plan = self._plans.of(tool).for_permits if ticket.permit else self._plans.of(tool)
+        return Request(ticket.id, plan, ticket.payload, caller, ticket.scope(), self._driver)
 
 
 def differing(old: Json, new: Json) -> list[str]:

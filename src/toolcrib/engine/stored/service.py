@@ -22,10 +22,12 @@ from toolcrib.engine.call.request import Request
 from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.engine.flow import Engine
 from toolcrib.engine.run.asking import Asking
-from toolcrib.engine.stored.calls import Calls, Decider
+from toolcrib.engine.stored.calls import Calls, Decider, ends_waiting
 from toolcrib.engine.stored.decider import LocalDecider
 from toolcrib.engine.stored.delivery import Delivery, is_at_home
+from toolcrib.engine.stored.reporting import Reporter
 from toolcrib.store import leases
+from toolcrib.store.audit_log import Filters
 from toolcrib.store.calls.ticket import State, Ticket
 from toolcrib.store.log.records import CallRow, Record
 from toolcrib.store.principals import current_principal
@@ -55,6 +57,7 @@ class CallService(Calls):
         self._asking = asking
         self._limits = limits
         self._catch_up = catch_up
+        self._reporter = Reporter(engine, catalog.for_permits)
         self.delivery = Delivery(engine.store.database, catalog, engine.plans, self._row)
 
     # Who reaches a call
@@ -77,7 +80,7 @@ class CallService(Calls):
         return None if found and oversees(viewer, row_in(found)) else viewer
 
     def answerer(self, viewer: Principal, id: str) -> Principal | None:
-        """Like `scope`, for answering a question. No administrator speaks for another caller."""
+        """Like `scope`, for an answer or a report. No administrator speaks for another caller."""
         found = self.read(id, None) if is_delegate(viewer) else None
         return None if found and acts_for(viewer, row_in(found)) else viewer
 
@@ -93,6 +96,10 @@ class CallService(Calls):
 
     def records(self, scope: Scope) -> list[Record]:
         return self._store.audit.conversation(scope.owner, scope.id)
+
+    def latest(self, scope: Scope, tool: str, status: str) -> list[Record]:
+        filters = Filters(conversation=scope.id, principal=scope.owner, tool=tool, status=status)
+        return self._store.audit.query(filters, None, 100, has_lookups=False)
 
     def kept(self, id: str) -> str:
         found = self._store.calls.get(id)
@@ -161,7 +168,7 @@ class CallService(Calls):
                 else:
                     result = _result(found)
                 left = deadline - time.monotonic()
-                if result.status not in (Status.PENDING, Status.RUNNING) or result.question or left <= 0:
+                if ends_waiting(result) or left <= 0:
                     break
                 if self.is_draining and seconds is not None:
                     break
@@ -229,6 +236,20 @@ class CallService(Calls):
         self._engine.ledger.running.cancel(id)
         return self.delivery.by_id(call.result())
 
+    async def report(
+        self, id: str, principal: Principal | None, value: object, error: str | None, driver: Driver
+    ) -> Result:
+        found = await driver.call(self._look, id, principal)
+        if isinstance(found, Result):
+            return found
+        if not (isinstance(found, Ticket) and found.permit and found.runner):
+            return outcome(Status.INVALID, reasons.NOTHING_TO_REPORT(id=id), id)
+        if found.awaits_report:
+            await self._reporter.report(found, value, error, driver)
+            if self._engine.ledger.waiting(id):  # Its caller is to report again, in case this process ends.
+                return store_unreachable(id)
+        return await driver.call(self.result, id, principal)
+
     def settle(self, id: str, status: str, by: Principal | None, note: str) -> Result:
         if status not in (Status.OK, Status.ERROR):
             raise ToolcribError(
@@ -266,10 +287,10 @@ class CallService(Calls):
     ) -> tuple[Ticket, Plan, Principal] | Result:
         """What it takes to run the call, or why it does not run now."""
         found = self._look(id, principal)
-        if not isinstance(found, Ticket) or not (
-            found.is_ready if as_worker else found.state is State.CLEARED
-        ):
+        if not isinstance(found, Ticket) or found.permit:
             return _result(found)
+        if not (found.is_ready if as_worker else found.state is State.CLEARED):
+            return found.result()
         try:
             return self._runnable(found, principal)
         except StoreError as error:

@@ -79,6 +79,29 @@ async def call_tool(
     return Json(result_data(result))
 
 
+@router.post(
+    "/tools/{name:path}/authorize", response_model=shapes.Result, openapi_extra={"requestBody": _ARGUMENTS}
+)
+async def authorize(
+    request: Request,
+    service: Server,
+    caller: Caller,
+    name: str,
+    asks_user: Annotated[
+        bool, Query(description="You will ask your own user if the reason's code is `ask_user_first`.")
+    ] = False,
+    idempotency_key: Annotated[
+        str | None, Header(min_length=1, description="A repeat with this key is never `running`.")
+    ] = None,
+) -> Response:
+    """Check and start a call that you will run. `running` is the go-ahead, with the arguments in `value`."""
+    runtime, arguments = service.runtime, await request.body()
+    result = await runtime.authorize(
+        name, arguments, caller, runtime.threads.awaiting, idempotency_key, asks_user
+    )
+    return Json(result_data(result))
+
+
 @router.post("/refusals", response_model=shapes.Result)
 async def record_refusal(service: Server, caller: Caller, body: shapes.RefusedCall) -> Response:
     """Put on your record a call that your side refused, such as one to a tool that was not offered."""
@@ -180,6 +203,13 @@ async def answer(
     given = Answer.of(body.data, body.number) if body.asked else Answer("unasked", None, body.number)
     owner = await driver.call(calls.answerer, caller, id)
     return _by_id(await calls.answer(id, owner, given, driver, wait_seconds))
+
+
+@router.post("/calls/{id:path}/report", **_BY_ID)
+async def report(service: Server, caller: Caller, id: str, body: shapes.Report) -> Response:
+    """Say how your own authorized call has ended. A repeat changes nothing."""
+    owner = await service.runtime.threads.awaiting.call(service.runtime.calls.answerer, caller, id)
+    return _by_id(await service.registry.areport(id, body.value, error=body.error, principal=owner))
 
 
 @router.post("/calls/{id:path}/cancel", **_BY_ID)

@@ -69,6 +69,11 @@ class Answer(Request):
     asked: Annotated[bool, Field(description="False if you have nobody to ask.")] = True
 
 
+class Report(Request):
+    value: Annotated[Any, Field(description="The result, if the call succeeded.")] = None
+    error: Annotated[str | None, Field(description="What went wrong, if it failed.")] = None
+
+
 class RefusedCall(Request):
     tool: Annotated[str, Field(max_length=200)]
     status: Literal["invalid", "not_found", "denied"]

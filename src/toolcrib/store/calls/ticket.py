@@ -1,4 +1,4 @@
-"""A call that can be resumed: it waits for people, runs in the background, has a key, or may run again.
+"""A call that can be resumed: it waits for people, runs in the background or elsewhere, or may be repeated.
 
     pending --approved--> cleared or queued --claimed--> running (or asking) --> done
 
@@ -26,6 +26,7 @@ from toolcrib.store.log.events import WORDLESS, NewEvent
 from toolcrib.store.log.records import (
     CallRow,
     Verdict,
+    dump_labels,
     dump_repairs,
     dump_verdicts,
     load_reason,
@@ -146,6 +147,8 @@ class Ticket:
     """Whose run pauses while it waits. No queue runs it, since its handler may need that run."""
     kept: str = ""
     """See `Relay.kept`."""
+    permit: str = ""
+    """JSON, if its caller runs it: what the report will need. No process of ours takes it."""
     events: list[NewEvent] = field(default_factory=list)
     """What has happened since the call was read."""
     is_forged: bool = False
@@ -196,6 +199,11 @@ class Ticket:
     @property
     def is_paused(self) -> bool:
         return bool(self.framework) and reasons.PAUSED.matches(load_reason(self.row.reason))
+
+    @property
+    def awaits_report(self) -> bool:
+        is_open = self.has_runner or self.row.status == Status.UNKNOWN or self.row.is_settled
+        return bool(self.permit and self.runner) and is_open
 
     @property
     def has_runner(self) -> bool:
@@ -279,7 +287,8 @@ class Ticket:
         else:
             seconds = self.requirement.expires_seconds if self.requirement else _UNAPPROVED_SECONDS
             self.deadline = clock.now() + seconds
-            self._move(State.CLEARED, Status.PENDING, reasons.CLEARED(id=self.id))
+            why = reasons.AUTHORIZE_AGAIN() if self.permit else reasons.CLEARED(id=self.id)
+            self._move(State.CLEARED, Status.PENDING, why)
 
     def claim(self, runner: str) -> None:
         self.runner, self.fingerprint = runner, ""
@@ -287,6 +296,11 @@ class Ticket:
         self.deadline = 0
         self._run()
         self.log("started")
+
+    def hand_over(self, permit: str, seconds: float, labels: frozenset[str]) -> None:
+        """Its caller runs it. No lease tells whether they are alive, so it has a deadline."""
+        self.permit, self.runner, self.deadline = permit, "its caller", clock.now() + seconds
+        self.row = self.row._replace(labels=dump_labels(labels))
 
     def put_question(self, question: Question) -> None:
         """From now on the handler is never started again, since it would ask again."""
@@ -385,6 +399,10 @@ class Ticket:
         if self._is_unanswered:
             self.log("expired")
             self.interrupt(reasons.QUESTION_EXPIRED(), Status.UNKNOWN)
+            return
+        if self.has_runner and self.permit:
+            self.log("expired")
+            self.interrupt(reasons.NOT_REPORTED(), Status.UNKNOWN)
             return
         if self.has_runner:
             self.log("lost", detail=reasons.LEASE_LAPSED())

@@ -69,7 +69,7 @@ class Stored:
 
     def call(self, database: Database, own_lease: str = "-") -> Ticket:
         call = self._checked(database)
-        # One that release 0.2 started has a deadline in place of a lease.
+        # A permit has a deadline in place of a lease, and so has a call that release 0.2 started.
         is_leased = (
             call.deadline or (self.alive_until or 0) > clock.now() or call.runner.startswith(own_lease)
         )
@@ -222,7 +222,7 @@ def _ticket(database: Database, call: Ticket) -> dict[str, Any]:
     ticket["decisions"] = dump_json([each._asdict() for each in call.decisions]) if call.decisions else "[]"
     for name in _FLAGS:
         ticket[name] = int(ticket[name])
-    if call.needs_deps or call.framework:  # No queue has deps or a run to bring, so it is in no lane.
+    if call.needs_deps or call.framework or call.permit:  # Only its caller can go on, so it is in no lane.
         ticket["queue_tool"] = ""
     stored = database.as_stored(values := list(ticket.values()))
     return ticket if stored is values else dict(zip(ticket, stored, strict=True))

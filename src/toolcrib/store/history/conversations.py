@@ -61,6 +61,7 @@ class Claim(NamedTuple):
     kind: str
     """Of the entry that takes its place, if nothing more is heard of the call."""
     lease: str
+    """Empty if its caller runs the call."""
 
 
 class Search(NamedTuple):
@@ -118,8 +119,9 @@ def has_lost_claims(reader: Reader, own_lease: str) -> bool:
 
 
 _LOST = (
-    f"{IS_LOST.format('lease')} AND (kind <> 'used' OR NOT EXISTS (SELECT 1 FROM toolcrib_calls c"
-    " WHERE c.id = call_id AND c.status IN ('unknown', 'running', 'pending')))"
+    f"{IS_LOST.format('lease')} AND NOT EXISTS (SELECT 1 FROM toolcrib_calls c WHERE c.id = call_id"
+    " AND (kind = 'used' AND c.status IN ('unknown', 'running', 'pending')"
+    " OR lease = '' AND c.status = 'running'))"
 )
 
 

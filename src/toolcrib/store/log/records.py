@@ -332,6 +332,11 @@ def load_verdicts(column: str) -> tuple[Verdict, ...]:
     return tuple(Verdict(**each) for each in json.loads(column)) if column else ()
 
 
+@lru_cache(maxsize=1024)
+def dump_labels(labels: frozenset[str]) -> str:
+    return json.dumps(sorted(labels), ensure_ascii=False) if labels else ""
+
+
 def dump_repairs(repairs: tuple[Reason, ...]) -> str:
     return json.dumps(list(map(reason_data, repairs)), ensure_ascii=False)
 

@@ -193,6 +193,11 @@ class Tool:
         return f"Tool({self.name!r}, version={self.version!r}, risk={self.risk.value!r})"
 
 
+def stand_in(name: str) -> ToolVersion:
+    """For the record of a call to a tool that this process does not have."""
+    return ToolVersion(Definition(name, "", {"type": "object"}, ""), None, Options())
+
+
 def version_of(tool: Tool) -> ToolVersion:
     return tool._tool  # noqa: SLF001 - the one place where a Tool hands over what it shows
 

@@ -1,0 +1,52 @@
+"""What a ticket keeps of a call that its caller runs, so that any process can take the report."""
+
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from toolcrib.base import clock
+from toolcrib.engine.call.plan import Plan
+from toolcrib.policy import quotas
+from toolcrib.policy.candidate import Candidate
+from toolcrib.policy.earlier import trace_with
+from toolcrib.policy.inquiry import Past
+from toolcrib.policy.judgement import Judgement
+from toolcrib.store.calls.ticket import Requirement
+
+NOT_STARTED = "{}"
+REPORT_SECONDS = 3600
+"""For a tool with no timeout. It leaves time for a long build, or for a person to answer a prompt."""
+
+
+class Terms(NamedTuple):
+    """They hold nothing that the caller wrote, so erasure leaves them."""
+
+    started_at: float
+    began: int
+    """See `Permit.began`."""
+    is_masked: bool
+    """The tool's masks must be applied to its result."""
+    quotas: Sequence[str]
+    subjects: Sequence[str]
+    things: Sequence[str]
+    has_line: bool
+    unconfirmed: Requirement | None
+    """What the caller is to ask of its own user, before it runs the call."""
+
+    @classmethod
+    def of(cls, plan: Plan, judgement: Judgement, began: int, unconfirmed: Requirement | None) -> "Terms":
+        charged, trace = [each.quota.name for each in judgement.charges], judgement.trace
+        claims = (trace.subjects, trace.things, bool(trace.line)) if trace else ((), (), False)
+        return cls(clock.now(), began, bool(plan.masker), charged, *claims, unconfirmed)
+
+    @classmethod
+    def read(cls, text: str) -> "Terms":
+        terms = cls(*json.loads(text))
+        return terms._replace(unconfirmed=terms.unconfirmed and Requirement(*terms.unconfirmed))
+
+    def judgement(self, call: Candidate) -> Judgement:
+        """As far as finishing needs it. What was claimed is released, whatever the policy has become."""
+        charged = [quotas.charge_for(call, each) for each in call.coverage.quotas if each.name in self.quotas]
+        charges = [each for each in charged if isinstance(each, quotas.Charge)]
+        trace = trace_with(call, self.subjects, self.things, is_kept=self.has_line)
+        return Judgement(call, Past(), (), (), self.unconfirmed, charges, (), trace)

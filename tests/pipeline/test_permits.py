@@ -1,0 +1,96 @@
+"""Calls that their callers run, across processes and on both databases."""
+
+import sys
+import time
+from contextlib import ExitStack
+from subprocess import PIPE, Popen
+
+from tests.server.serving import served
+from toolcrib import Policy, Principal, Require, ToolRegistry
+
+ANN, BOSS = Principal("ann"), Principal("boss", ["approver"])
+PUSH = {"name": "push", "parameters": {"type": "object", "properties": {"branch": {"type": "string"}}}}
+STATUS = {"name": "status", "parameters": PUSH["parameters"]}
+
+
+def opened(store, **options):
+    registry = ToolRegistry(store, policy=Policy(require=[Require(tool="merge", after="status")]))
+    registry.register(PUSH, risk="medium", **options)
+    registry.register(STATUS)
+    registry.register(STATUS, name="merge")
+    return registry
+
+
+ASK = f"""
+import sys, toolcrib
+with toolcrib.ToolRegistry(sys.argv[1]) as registry:
+    registry.register({PUSH}, risk="medium")
+    input("ready\\n")
+    print(registry.authorize("push", principal=toolcrib.Principal("ann")).status)
+"""
+
+
+def test_of_eight_processes_that_authorize_one_approved_call_one_gets_the_permit(store):
+    with opened(store) as registry, ExitStack() as stack:
+        held = registry.authorize("push", principal=ANN)
+        registry.approvals.approve(held.id, by=BOSS)
+        command = [sys.executable, "-c", ASK, store]
+        askers = [stack.enter_context(Popen(command, stdin=PIPE, stdout=PIPE, bufsize=0)) for _ in range(8)]
+        assert [each.stdout.readline() for each in askers] == [b"ready\n"] * 8
+        for each in askers:
+            each.stdin.write(b"\n")
+        statuses = [each.stdout.read().decode().strip() for each in askers]
+        assert statuses.count("running") == 1
+        assert set(statuses) <= {"running", "unknown", "pending"}
+        assert registry.report(held.id, "pushed", principal=ANN).status == "ok"
+        assert registry.audit.verify() == []
+
+
+def test_a_permit_outlives_its_process_and_another_takes_the_report(store, clock):
+    with opened(store) as first:
+        permit = first.conversation("c", principal=ANN).authorize("status")
+    clock.move(600)
+    with opened(store) as second:
+        chat = second.conversation("c", principal=ANN)
+        assert [each.status for each in second.audit.query()] == ["running"]
+        assert chat.authorize("merge").status == "denied"
+        assert chat.report(permit.id, "clean").status == "ok"
+        assert chat.authorize("merge").status == "running"
+
+
+def test_a_process_without_the_tool_takes_a_report_and_keeps_what_it_cannot_mask_out(tmp_path):
+    with opened(tmp_path / "s.db", mask="email") as first, ToolRegistry(tmp_path / "s.db") as bare:
+        first.approvals.approve(first.authorize("push").id, by=BOSS)
+        assert bare.report(first.authorize("status").id, "clean").value == "clean"
+        masked = bare.report(first.authorize("push").id, "by ann@example.com")
+        assert (masked.status, masked.reason.code) == ("ok", "report_not_kept")
+
+
+def test_an_approval_to_run_elsewhere_starts_no_handler_in_a_server_that_has_one(tmp_path):
+    ran = []
+    with opened(tmp_path / "s.db") as asker, opened(tmp_path / "s.db") as host, served(host):
+        host.bind_handler("push", lambda branch="": ran.append(branch))
+        held = asker.authorize("push", principal=ANN)
+        host.approvals.approve(held.id, by=BOSS)
+        assert host.execute("push", principal=ANN).status == "pending"
+        assert host.resume(held.id).status == "pending"
+        time.sleep(0.3)  # The queue looks at once.
+        assert (asker.authorize("push", principal=ANN).status, ran) == ("running", [])
+
+
+def test_a_report_after_an_erasure_brings_nothing_back(store):
+    with opened(store) as registry:
+        permit = registry.authorize("status", {"branch": "机密"}, principal=ANN)
+        registry.audit.erase(ANN)
+        assert registry.report(permit.id, "机密 is clean").status == "ok"
+        assert "机密" not in repr(registry.audit.query())
+        assert registry.audit.verify() == []
+
+
+def test_no_administrator_reports_for_another_caller_over_rest(tmp_path):
+    with opened(tmp_path / "s.db") as registry, served(registry) as server:
+        caller, admin = server.client(), server.client("admin")
+        id = caller.post("/v1/tools/status/authorize", json={}).json()["id"]
+        assert admin.post(f"/v1/calls/{id}/report", json={"value": "forged"}).status_code == 404
+        assert caller.post(f"/v1/calls/{id}/report", json={"eror": "a slip"}).status_code == 422
+        assert caller.post(f"/v1/calls/{id}/report", json={"error": ""}).json()["status"] == "error"
