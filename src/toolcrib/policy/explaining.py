@@ -7,11 +7,12 @@ from typing import Any
 from toolcrib.base.messages import Reason
 from toolcrib.base.serialization import dump_json
 from toolcrib.policy.cel.arithmetic import to_decimal
-from toolcrib.policy.cel.frame import Frame, Part
-from toolcrib.policy.cel.values import NUMBERS, Maybe, UndecidedError, plain
+from toolcrib.policy.cel.frame import Part
+from toolcrib.policy.cel.values import NUMBERS, Maybe, OpenList, UndecidedError, plain
 from toolcrib.policy.earlier import Read
 from toolcrib.policy.inquiry import Answer, Inquiry, Interruption
 from toolcrib.policy.lookups import key_of
+from toolcrib.policy.shell.frame import ShellFrame
 from toolcrib.tools.arguments.secrets import REDACTED
 
 _CHARS, _ITEMS = 200, 6
@@ -43,7 +44,7 @@ def explanation(inquiry: Inquiry) -> str:
     )
 
 
-class _Masked(Frame):
+class _Masked(ShellFrame):
     """Works values out again from what is on record, since one made from a secret would give it away."""
 
     def __init__(self, inquiry: Inquiry) -> None:
@@ -85,6 +86,7 @@ def _brief(value: Any, scrub: Callable[[str], str] | None, depth: int = 2) -> An
     if kind in NUMBERS and to_decimal(double := float(value := to_decimal(value))) == value:
         return double
     if isinstance(value, dict | list):
+        value = list(iter(value)) if kind is OpenList else value
         most = _ITEMS if depth else 0
         more = [f"… {len(value) - most} more"] * (len(value) > most)
         if isinstance(value, list):

@@ -11,7 +11,7 @@ from toolcrib.base.misspelling import is_pattern
 from toolcrib.base.serialization import load_json, to_text
 from toolcrib.policy.cel.arithmetic import to_decimal
 from toolcrib.policy.cel.frame import Frame, Part
-from toolcrib.policy.cel.values import UndecidedError
+from toolcrib.policy.cel.values import OpenList, UndecidedError
 from toolcrib.tools.definitions.tool import Tool
 
 
@@ -34,7 +34,7 @@ class Earlier:
 
 
 class Called(dict[str, Any]):
-    """One of `calls`. Its keys are attributes too, as those of `earlier` are."""
+    """One of `calls` or `commands`. Its keys are attributes too, as those of `earlier` are."""
 
     def __getattr__(self, name: str) -> Any:
         return self[name] if name in self else super().__getattribute__(name)
@@ -70,6 +70,9 @@ class Facts:
 
     def links(self, text: str) -> list[str]:
         return self._frame.links(text)
+
+    def commands(self, text: str) -> list[Called]:
+        return [Called(_copy(each)) for each in self._frame.commands(text)]
 
     @property
     def user_messages(self) -> list[str]:
@@ -107,6 +110,6 @@ def _copy(value: Any) -> Any:
     """Its own, so that it cannot change what other conditions read."""
     if isinstance(value, dict):
         return {key: _copy(each) for key, each in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list) and type(value) is not OpenList:
         return list(map(_copy, value))
     return to_decimal(value) if type(value) is Fraction else value

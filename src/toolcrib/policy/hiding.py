@@ -5,10 +5,10 @@ from typing import Any
 
 from toolcrib.base import clock
 from toolcrib.base.calls import Principal, identity
-from toolcrib.policy.cel.frame import Frame
 from toolcrib.policy.cel.values import UndecidedError
 from toolcrib.policy.coverage import Compiled, CompiledPolicy, covers
 from toolcrib.policy.entries import Require
+from toolcrib.policy.shell.frame import ShellFrame
 from toolcrib.tools.definitions.tool import ToolVersion
 
 
@@ -37,7 +37,7 @@ class Hidden:
         return (*self._unmet, is_own and (identity(self._caller), repr(dict(self._caller.attributes))))
 
     def _is_met(self, entry: Compiled[Require], tool: Any) -> bool:
-        frame = Frame(self._policy.definitions, {}, self._caller, tool, clock.moment())
+        frame = ShellFrame(self._policy.definitions, {}, self._caller, tool, clock.moment())
         try:
             return bool(entry.condition and entry.condition.evaluate(frame))
         except UndecidedError:

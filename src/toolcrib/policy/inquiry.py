@@ -17,7 +17,7 @@ from toolcrib.base.messages import Reason
 from toolcrib.policy import earlier
 from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel.arithmetic import to_decimal
-from toolcrib.policy.cel.frame import MOST_STEPS, Frame, Part
+from toolcrib.policy.cel.frame import MOST_STEPS, Part
 from toolcrib.policy.cel.values import UndecidedError, plain, scalars
 from toolcrib.policy.coverage import Compiled
 from toolcrib.policy.earlier import Missing, Read
@@ -26,6 +26,7 @@ from toolcrib.policy.facts import Earlier
 from toolcrib.policy.lookups import MOST_LOOKUPS, Lookup, Wanted, key_of
 from toolcrib.policy.recalling import Transcript
 from toolcrib.policy.remembering import Approvals, answering, may_remember
+from toolcrib.policy.shell.frame import ShellFrame
 from toolcrib.store.db.database import Database, Reader
 from toolcrib.store.history import conversations, labels
 
@@ -93,7 +94,7 @@ class Interruption(BaseException):
     """Of a kind that a function's `except Exception` lets through."""
 
 
-class Inquiry(Frame):
+class Inquiry(ShellFrame):
     is_hurried = False
     """It is on an event loop, so a long condition is interrupted, with nothing `wanted`."""
     wanted: Wanted | None = None

@@ -10,7 +10,7 @@ from typing import Any
 
 from toolcrib.policy.cel.arithmetic import NUMBER, as_time, exact, to_decimal
 from toolcrib.policy.cel.frame import TEXT_PER_STEP
-from toolcrib.policy.cel.values import BAD_TYPE, NUMBERS, Maybe, UndecidedError, kind_of, plain
+from toolcrib.policy.cel.values import BAD_TYPE, NUMBERS, Maybe, OpenList, UndecidedError, kind_of, plain
 
 Order = Callable[[Any, Any], bool]
 Spend = Callable[[int], object]
@@ -56,6 +56,8 @@ def equal(value: Any, other: Any, spend: Spend = int) -> bool:
 def is_among(value: Any, others: Collection[Any], spend: Spend = int) -> bool:
     if (kind := type(value)) is str and isinstance(others, dict) and value in others:
         return True
+    if type(others) is OpenList:
+        others = list(iter(others))  # How many there are makes no difference here.
     spend(len(others) // _QUICK)
     is_alike = kind in (str, int) and set(map(type, others)) <= {kind}
     text = "".join(others) if is_alike and kind is str else ""

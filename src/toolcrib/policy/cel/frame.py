@@ -97,6 +97,9 @@ class Frame:
                 self.found_links[text] = links(text)
         return [link for text in texts for link in self.found_links[text]]
 
+    def commands(self, text: Any) -> list[dict[str, Any]]:
+        raise UndecidedError("no shell line can be read here")
+
     def run_anyway(self, test: Program, *, may_fail: bool = False) -> None:
         try:
             test(self)

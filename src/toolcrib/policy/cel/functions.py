@@ -18,6 +18,7 @@ from toolcrib.policy.cel.values import (
     DOUBLES,
     NONE,
     Maybe,
+    OpenList,
     Type,
     UndecidedError,
     Unsigned,
@@ -56,7 +57,8 @@ def item(holder: Any, key: Any) -> Maybe:
     if type(key) in DOUBLES and (number := exact(key)).denominator == 1:
         key = int(number)
     if isinstance(holder, list) and type(key) in (int, Unsigned):
-        return Maybe(plain(holder[key])) if 0 <= key < len(holder) else NONE
+        is_there = key >= 0 and (type(holder) is OpenList or key < len(holder))
+        return Maybe(plain(holder[key])) if is_there else NONE
     if expect(str | int, key) not in expect(dict, holder):
         if type(key) is not str:
             is_among(key, holder)  # Raises if it may be there as text, as every key of JSON data is.

@@ -68,6 +68,7 @@ _FUNCTIONS: dict[str, list[tuple[cel.Type, ...]]] = {
     "calls": [(Type.STRING, _ITEMS), (_TEXTS, _ITEMS)],
     "trusted": [(Type.DYN, Type.BOOL)],
     "links": [(Type.DYN, _TEXTS)],
+    "commands": [(Type.STRING, _ITEMS)],
     "sum": [(_ITEMS, Type.DYN)],
 }
 _OPERANDS = ("a", "b", "c", "d")

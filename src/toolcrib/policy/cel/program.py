@@ -59,7 +59,7 @@ class Builder:
         root = node
         while (root.HasField("select") and not root.select.test_only) or root.call.function in _STEPS_DOWN:
             root = next(children(root))
-        if root.call.function in ("sum", "calls", "lookup", "links"):
+        if root.call.function in ("sum", "calls", "lookup", "links", "commands"):
             return bound.keys().isdisjoint(names) and (root is not node or root.call.function != "lookup")
         return root.HasField("ident") and not _is_type(root.ident.name) and bound.keys().isdisjoint(names)
 
@@ -121,7 +121,7 @@ class Builder:
         if name == "lookup":
             tool, arguments = nodes[0].constant.string, operands[1]
             return lambda frame: plain(frame.lookup(tool, exported(arguments(frame), frame.spend)))
-        if name in ("trusted", "links"):
+        if name in ("trusted", "links", "commands"):
             return lambda frame: getattr(frame, name)(operands[0](frame))
         text = self._text_of(node)
         if name == "_[_]":
@@ -164,9 +164,9 @@ class Builder:
 
         def collect(frame: Frame) -> Any:
             results = []
-            for each in expect(list | dict, items(frame)):
+            frame.spend(len(found := expect(list | dict, items(frame))))
+            for each in found:
                 frame.locals[slot] = each
-                frame.spend(1)
                 if expect(bool, keeps(frame)):
                     results.append(made(frame))
             return len(results) == 1 if is_count else results

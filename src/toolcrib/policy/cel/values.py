@@ -36,6 +36,29 @@ class Unreadable(Mapping[str, Any]):
 MASKED_VALUE = Unreadable(UndecidedError, MASKED)
 
 
+class OpenList(list[Any]):
+    """Some of its items stand for any number of values, so its size is not known, nor any later place."""
+
+    def __init__(self, items: list[Any], fixed: int, cause: str) -> None:
+        super().__init__(items)
+        self.fixed, self._cause = fixed, cause
+        """So many at its start are each one value."""
+
+    def __getitem__(self, place: Any) -> Any:
+        start, stop = (place.start or 0, place.stop) if isinstance(place, slice) else (place, place + 1)
+        if stop is None or not 0 <= start <= stop <= self.fixed:
+            self._refuse()
+        return super().__getitem__(place)
+
+    def __contains__(self, value: object) -> bool:
+        return any(type(each) is not Unreadable and each == value for each in self) or self._refuse()
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise UndecidedError(self._cause)
+
+    __len__ = __eq__ = __ne__ = __add__ = __radd__ = __reversed__ = copy = pop = _refuse
+
+
 class Unsigned(int):
     """A `uint`."""
 

@@ -1,0 +1,1 @@
+"""The commands in a shell line, for `commands(text)`."""
