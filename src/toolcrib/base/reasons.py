@@ -775,6 +775,40 @@ REPORT_NOT_KEPT = Message(
     "[无法遮蔽其中的机密，因此没有保留报告的内容。]",
 )
 
+# A coding agent's hooks
+
+GUARDS_OWN_FILE = Message(
+    "guards_own_file",
+    "{path} belongs to the guard on your tools, so you may not touch it. Ask the user to.",
+    "{path} 属于防护本身，智能体不能访问。",
+)
+RUNS_TOOLCRIB = Message(
+    "runs_toolcrib",
+    "You may not run toolcrib, since it guards your tools. Ask the user to.",
+    "toolcrib 负责防护智能体的工具，智能体不能运行它。",
+)
+LINE_UNREADABLE = Message(
+    "line_unreadable",
+    "What this line would run cannot be told: {why}.",
+    "无法判断这行命令会运行什么：{why}。",
+)
+STILL_WAITING = Message(
+    "still_waiting",
+    "This call waits for a person's approval, and has not run. Tell the user, who can decide it with "
+    "`toolcrib approvals approve {id}` or in the console. Once they have, make the same call again.",
+    "这次调用仍在等待审批，尚未执行。",
+)
+APPROVED_CHANGED = Message(
+    "approved_changed",
+    "This call has not run, since it was approved only with other arguments: {arguments}",
+    "审批人修改了参数，因此这次调用没有执行：{arguments}",
+)
+REST_REFUSED = Message(
+    "rest_refused",
+    "It did not run, since the agent's call was refused as a whole.",
+    "智能体的这次调用整体被拒绝，因此没有执行。",
+)
+
 # How a stored call ended without running. `note` is a person's reason, if they gave one.
 
 REJECTED = Message(

@@ -7,12 +7,13 @@ Exit status: 0 for success, 1 for a refused call or findings, 2 for wrong usage 
 import io
 import sys
 from importlib import import_module
-from typing import Annotated, Any
-
-import typer
-from typer.core import TyperGroup
+from typing import TYPE_CHECKING
 
 from toolcrib.base.errors import ApprovalError, ToolcribError
+from toolcrib.hooks.agents import AGENTS
+
+if TYPE_CHECKING:
+    import typer
 
 _SUBJECTS = (
     "demo",
@@ -22,6 +23,7 @@ _SUBJECTS = (
     "calls",
     "chat",
     "policy",
+    "hook",
     "approvals",
     "suspending",
     "audit",
@@ -35,46 +37,11 @@ _SUBJECTS = (
     "connections",
 )
 
-_JOBS = {
-    "Get started": "demo init import",
-    "Look at tools": "list show export search sources health",
-    "Call tools": "call calls chat",
-    "Guard calls": "policy approvals suspend unsuspend suspensions",
-    "Keep the record": "audit store",
-    "Serve": "serve mcp keys accounts",
-    "Connect accounts at upstreams": "login logout rekey",
-    "Change what is served": "changes versions rollback unpin enable disable",
-    "Improve definitions and selection": "lint diff eval learn",
-}
 
+def build_app() -> "typer.Typer":
+    from toolcrib.cli.root import root_app
 
-class _CommandsByJob(TyperGroup):
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
-        width = max(map(len, self.commands))
-        for job, names in _JOBS.items():
-            with formatter.section(job):
-                formatter.write_dl(
-                    (name.ljust(width), self.commands[name].get_short_help_str(200)) for name in names.split()
-                )
-
-
-def build_app() -> typer.Typer:
-    app = typer.Typer(
-        cls=_CommandsByJob,
-        no_args_is_help=True,
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-    )
-
-    @app.callback()
-    def root(
-        _: Annotated[
-            bool, typer.Option("--version", is_eager=True, callback=_version, help="Print the version.")
-        ] = False,
-    ) -> None:
-        """A tool registry and guarded tool-calling runtime for LLM agents."""
-
+    app = root_app()
     for subject in _SUBJECTS:
         app.add_typer(import_module(f"toolcrib.cli.{subject}").app)
     return app
@@ -87,6 +54,11 @@ def main() -> None:
             stream.reconfigure(
                 encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace"
             )
+    match sys.argv[1:]:
+        case ["hook", agent, *words] if agent in AGENTS:
+            from toolcrib.hooks.main import run
+
+            run(AGENTS[agent], words)
     try:
         build_app()(prog_name="toolcrib")
     except ToolcribError as error:
@@ -94,11 +66,3 @@ def main() -> None:
 
         print(f"Error: {visible(str(error))}", file=sys.stderr)
         sys.exit(1 if isinstance(error, ApprovalError) else 2)
-
-
-def _version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(version("toolcrib"))
-        raise typer.Exit

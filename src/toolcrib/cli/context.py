@@ -168,7 +168,9 @@ def opened(
         data["limits"] = settings.table("limits") | {"background_workers": 0}
     with redirect_stdout(sys.stderr):  # A print in the user's module must not spoil JSON output.
         registry = (
-            _import_registry(app) if app else registry_from(ToolRegistry, Config(settings.path, data, strict))
+            _import_registry(app)
+            if app
+            else registry_from(ToolRegistry, Config(settings.path, data, strict, sources))
         )
     host = Host(registry)
     if not long_lived:

@@ -124,7 +124,7 @@ class RemoteBackend:
     def take_labels(self, labels: frozenset[str], principal: Principal) -> None:
         self._look("POST", "labels", principal, body={"labels": sorted(labels)})
 
-    def add_user_message(self, scope: Scope, text: str) -> None:
+    def add_user_message(self, scope: Scope, text: str | None) -> None:
         """A server that is down, or of release 0.2, stops no run whose policy does not read it."""
         try:
             if not self.is_stale or self._catalog.listing(scope.owner).reads_user_messages:

@@ -64,8 +64,8 @@ class Backend(Protocol):
     def take_labels(self, labels: frozenset[str], principal: Principal) -> None:
         """The current conversation has read text with these labels, which came from none of its calls."""
 
-    def add_user_message(self, scope: Scope, text: str) -> None:
-        """Raises if the policy reads user messages, and this one could not be kept."""
+    def add_user_message(self, scope: Scope, text: str | None) -> None:
+        """None leaves a gap. Raises if the policy reads user messages, and this one could not be kept."""
 
     def call(
         self,

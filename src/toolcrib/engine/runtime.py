@@ -364,12 +364,12 @@ class Runtime:
             if scope.within:
                 scope.within.carry(taken)
 
-    def add_user_message(self, scope: Scope, text: str) -> None:
-        if self.plans.policy.reads_trust:
+    def add_user_message(self, scope: Scope, text: str | None) -> None:
+        if text is not None and self.plans.policy.reads_trust:
             from toolcrib.policy.trust.keeping import of_message
 
             trusted.add(self.store.database, of_message(transcripts.key_of(scope), text))
-        if MESSAGES in self.plans.policy.recalled:
+        if text is not None and MESSAGES in self.plans.policy.recalled:
             transcripts.add(self.store.database, message(scope, text))
         else:
             self.store.writer.commit_gap(scope, MESSAGES)
@@ -435,6 +435,8 @@ class Runtime:
         refusal: Result,
         detail: str = "",
     ) -> Work[Result]:
+        if isinstance(tool, str) and tool.startswith(agent_tools.PREFIX):
+            tool = self.catalog.for_permits(tool) or tool
         if isinstance(tool, str):
             # With no schema to say which arguments are secret, only their length goes on record.
             arguments = (

@@ -12,8 +12,7 @@ from toolcrib.base.decimals import by_value
 from toolcrib.base.scope import Scope
 from toolcrib.policy.conditions import Arguments, value_at
 from toolcrib.policy.coverage import Coverage
-from toolcrib.tools.arguments.secrets import REDACTED, scrubber_of
-from toolcrib.tools.definitions.secrecy import CREDENTIAL
+from toolcrib.tools.arguments.secrets import masked_by_name
 from toolcrib.tools.definitions.tool import ToolVersion
 
 Scrub = Callable[[str], str]
@@ -67,20 +66,9 @@ class Candidate(NamedTuple):
 
 def without_credentials(caller: Principal, scrub: Scrub | None) -> tuple[Principal | None, Scrub | None]:
     """Nothing marks the secrets among attributes, so they go by their names. `scrub` gets to know them."""
-    secrets: list[Any] = []
-
-    def masked(value: Any, name: object = "") -> Any:
-        if CREDENTIAL.search(str(name)) and value and type(value) is not bool:
-            secrets.append(value)
-            return REDACTED
-        if isinstance(value, Mapping):
-            return {key: masked(each, key) for key, each in value.items()}
-        return list(map(masked, value)) if isinstance(value, list | tuple) else value
-
-    attributes = masked(caller.attributes)
-    if not secrets:
+    attributes, own = masked_by_name(caller.attributes)
+    if own is None:
         return None, scrub
-    own = scrubber_of(secrets)
     return replace(caller, attributes=attributes), lambda text: own(scrub(text) if scrub else text)
 
 

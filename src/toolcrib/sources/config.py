@@ -38,6 +38,8 @@ class Config:
     data: Mapping[str, Any]
     is_strict: bool = True
     """False for a command that lists a policy's mistakes, and makes no call."""
+    has_tools: bool = True
+    """False for a command that needs only the store."""
 
     @property
     def folder(self) -> Path:

@@ -13,6 +13,14 @@ PREFIX = f"{SOURCE}__"
 SHELL, READ, WRITE, FETCH = (f"{PREFIX}{kind}" for kind in ("shell", "read", "write", "fetch"))
 SUBJECTS = {SHELL: "command", READ: "path", WRITE: "path", FETCH: "url"}
 """The tools that all agents have, each with the argument that says what it acts on."""
+_NAMES = {
+    SHELL: "Bash PowerShell Monitor monitor run_shell_command",
+    READ: "Read Grep Glob read_file read_many_files grep_search glob list_directory view_image",
+    WRITE: "Write Edit MultiEdit NotebookEdit write_file replace edit notebook_edit apply_patch",
+    FETCH: "WebFetch web_fetch",
+}
+NATIVE = {name: tool for tool, names in _NAMES.items() for name in names.split()}
+"""The agents' own names for them."""
 
 _SEARCHES = ("WebSearch", "google_web_search", "web_search")
 _OPTIONS: Tables = {
@@ -33,5 +41,5 @@ def agent_tool(name: str, tables: Tables) -> ToolVersion:
     }
     tool = build_tool(definition, None, overlaid(_OPTIONS.get(name), overrides_for(name, tables)), Limits())
     tool.spec = tool.spec._replace(definition=replace(tool.spec.definition, is_listed=False))
-    tool.version = tool.version or "1"  # Only one that is registered gets a number from the store.
+    tool.version = tool.version or "1"  # Until the store numbers it, if it is registered.
     return tool

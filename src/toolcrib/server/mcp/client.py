@@ -71,6 +71,9 @@ class Exchange(NamedTuple):
     @property
     def scope(self) -> Scope:
         client, given = self.client, self.meta.get(_CONVERSATION)
+        match self.meta:
+            case {"x-codex-turn-metadata": {"session_id": session}} if not (given or client.conversation):
+                given = session  # The conversation that its hooks have.
         try:
             return Scope(client.caller, client.conversation if given is None else conversation_id(given))
         except ToolcribError as error:

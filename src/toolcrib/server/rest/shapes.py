@@ -85,7 +85,10 @@ class Labels(Request):
 
 
 class UserMessage(Request):
-    text: str
+    text: Annotated[
+        str | None,
+        Field(description="Null if you cannot tell what they said. `user_messages` is then undecided."),
+    ]
 
 
 class Person(Request):

@@ -12,6 +12,7 @@ from toolcrib.base.threads import ForkAware
 from toolcrib.engine.runtime import Runtime
 from toolcrib.policy import versions
 from toolcrib.sources.config import Config, read_config
+from toolcrib.sources.loading.agent_source import agent_source, agent_tables
 from toolcrib.sources.loading.reload import Loaded, Reload
 from toolcrib.sources.loading.sources import Local, Remote, naming, open_source
 from toolcrib.sources.loading.tables import check_names, read_middleware, read_scenes
@@ -40,6 +41,10 @@ class Loader(ForkAware):
             else:
                 with naming(config, name):
                     runtime.add(source.tools)
+        catalog.agent_tables = agent_tables(config)
+        for name, source in agent_source(config, runtime.policy).items():
+            runtime.add(source.tools)
+            sources[name] = source
         for upstream in runtime.sources:
             upstream.wait()
         served = {tool.name: catalog.get(tool.name) for tool in catalog.everything()}

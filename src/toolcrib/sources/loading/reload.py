@@ -13,6 +13,7 @@ from toolcrib.engine.catalog.scenes import Scenes
 from toolcrib.engine.runtime import Runtime
 from toolcrib.policy.coverage import CompiledPolicy
 from toolcrib.sources.config import Config
+from toolcrib.sources.loading.agent_source import agent_source, agent_tables
 from toolcrib.sources.loading.sources import Local, Remote, naming, open_source
 from toolcrib.sources.loading.tables import check_names, read_middleware, read_scenes
 from toolcrib.tools.definitions.options import OPTIONS
@@ -49,6 +50,7 @@ class Reload(ExitStack):
         config, catalog = self._config, self._runtime.catalog
         self.policy, self._layers = CompiledPolicy(config.policy()), read_middleware(config)
         self._open_sources()
+        self._sources |= agent_source(config, self.policy)
         for source in _remotes(self._before.sources) + _remotes(self._sources):
             self.enter_context(source.upstream.lock)  # From here on, no upstream's own change comes between.
         tools = self._build_tools()
@@ -75,6 +77,7 @@ class Reload(ExitStack):
             runtime.use_policy(self.policy, self._unknown)
             runtime.middleware[: before.layers] = self._layers
             runtime.sources = list(upstreams)
+            catalog.agent_tables = agent_tables(self._config)
             runtime.exchange(self._old, self._new)
             for name, each in self._sources.items():
                 if isinstance(each, Local):

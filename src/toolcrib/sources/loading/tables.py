@@ -9,6 +9,7 @@ from typing import Any
 from toolcrib.base.errors import ToolcribError
 from toolcrib.base.text import did_you_mean
 from toolcrib.engine.call.view import Middleware
+from toolcrib.engine.catalog.agent_tools import PREFIX, SOURCE
 from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.engine.catalog.scenes import Scenes
 from toolcrib.engine.runtime import Source
@@ -97,7 +98,7 @@ def check_names(
     renamed = [name for name, options in config.table("tools").items() if options.get("name") in served]
     for name, options in config.table("tools").items():
         final = options.get("name", name)
-        if any(may_name(name, source) for source in down):
+        if any(may_name(name, source) for source in down) or _is_for_agents(config, name):
             coming.append(options)
         elif not any(names_tool(final, each) for each in (*served, *renamed)) and not (
             name.startswith(upstreams) and catalog.has_had(final)
@@ -111,7 +112,8 @@ def check_names(
     names = tuple(
         name
         for name in names_of(policy)
-        if name.written not in promised and not _is_excluded(config, name.written)
+        if name.written not in promised
+        and not (_is_excluded(config, name.written) or _is_for_agents(config, name.written))
     )
     prefixes = tuple(
         f"{name}__"
@@ -128,6 +130,11 @@ def check_names(
     ):
         raise config.error("\n".join(fatal))
     return replace(unknown, tools=catalog.everything), found
+
+
+def _is_for_agents(config: Config, name: str) -> bool:
+    """A coding agent may have tools of any name."""
+    return name.startswith(PREFIX) and SOURCE not in config.table("sources")
 
 
 def _is_excluded(config: Config, name: str) -> bool:

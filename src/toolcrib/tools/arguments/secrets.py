@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -14,6 +14,7 @@ from toolcrib.tools.arguments.parsing import encode, parse
 from toolcrib.tools.arguments.refusals import InvalidArguments, Path
 from toolcrib.tools.arguments.rules import Node, Rules
 from toolcrib.tools.definitions.definition import Schema
+from toolcrib.tools.definitions.secrecy import CREDENTIAL
 from toolcrib.tools.definitions.walking import walk
 
 REDACTED = "[redacted]"
@@ -150,6 +151,21 @@ class Secrets:
         masked = _masked(arguments, self._root, [], wary=True)
         _masked(arguments, self._root, hidden)
         return _scrubbed(jiter.to_json(masked).decode(), _forms(hidden))
+
+
+def masked_by_name(data: Mapping[str, Any]) -> tuple[dict[str, Any], Callable[[str], str] | None]:
+    """For data with no schema: a copy without what is named like a credential, and a scrubber for that."""
+    secrets: list[Any] = []
+
+    def masked(value: Any, name: object = "") -> Any:
+        if CREDENTIAL.search(str(name)) and value and type(value) is not bool:
+            secrets.append(value)
+            return REDACTED
+        if isinstance(value, Mapping):
+            return {key: masked(each, key) for key, each in value.items()}
+        return list(map(masked, value)) if isinstance(value, list | tuple) else value
+
+    return masked(data), scrubber_of(secrets) if secrets else None
 
 
 def scrubber_of(secrets: Iterable[Any]) -> Callable[[str], str]:

@@ -1,0 +1,150 @@
+"""What the hook does at each event: judge a call before it runs, report how it ended, note a prompt."""
+
+import re
+import time
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from toolcrib.base import reasons
+from toolcrib.base.calls import Principal, Result, Status, outcome
+from toolcrib.base.drivers import run_sync
+from toolcrib.base.errors import ToolcribError
+from toolcrib.base.scope import Scope, conversation_id, entered
+from toolcrib.base.serialization import dump_json, load_json
+from toolcrib.engine.backend import Backend
+from toolcrib.engine.catalog.agent_tools import SHELL, WRITE
+from toolcrib.hooks import protection
+from toolcrib.hooks.actions import Action, ToolUse, commands_in
+from toolcrib.hooks.agents import Agent, Event
+from toolcrib.store.log.searching import UNSETTLED
+from toolcrib.tools.arguments.secrets import REDACTED
+
+_DOWNLOADERS = ("curl", "wget")
+_FAILED_IN_GEMINI = re.compile(r"\n(Exit Code: -?[1-9]\d*|Signal: \w+)\n(.*\n)?Process Group PGID: .*\n?.*\Z")
+_MOST_CHARS = 100_000
+"""Of a result. An agent's may hold a whole file or an image."""
+
+
+class RefusedError(Exception):
+    """Its text is for the model."""
+
+
+class Guard:
+    def __init__(
+        self, backend: Backend, caller: Principal, agent: Agent, event: Event, project: Path
+    ) -> None:
+        self._backend, self._driver, self._calls = backend, backend.threads.blocking, backend.calls
+        self._caller, self._agent, self._event, self._project = caller, agent, event, project
+        self._scope = Scope(caller, conversation_id(event.get("session_id")))
+
+    def before(self, deadline: float) -> str | None:
+        """What to ask the user, if anything. Raises unless all that the call does may go ahead."""
+        use, permits = ToolUse(self._agent, self._event, self._project), list[Result]()
+        actions = use.actions()
+        with entered(self._scope):
+            for action in actions:
+                if why := protection.objection(action, use.cwd):
+                    refusal = outcome(Status.DENIED, why)
+                    run_sync(self._backend.refuse(*action, self._caller, self._driver, refusal))
+                    raise RefusedError(why)
+            try:
+                for action in actions:
+                    permits.append(permit := self._permit(action, deadline))
+                    if permit.value != action.arguments:  # No agent takes other arguments without `allow`.
+                        raise RefusedError(reasons.APPROVED_CHANGED(arguments=dump_json(permit.value)[:2000]))
+                    if action.tool == SHELL and any(
+                        e["name"] in _DOWNLOADERS for e in commands_in(action.subject)
+                    ):
+                        self._backend.take_labels(frozenset({"untrusted"}), self._caller)
+            except Exception:
+                for permit in permits:
+                    self._withdraw(permit)
+                raise
+        questions = [each.text for each in permits if reasons.ASK_USER_FIRST.matches(each.reason)]
+        return "\n".join(dict.fromkeys(questions)) or None
+
+    def after(self) -> None:
+        use = ToolUse(self._agent, self._event, self._project)
+        value, error = _ending(self._event, use)
+        with entered(self._scope):
+            for id in filter(None, chain(map(self._id_of, use.actions()), self._lines_around(use))):
+                result = run_sync(self._calls.report(id, self._caller, value, error, self._driver))
+                if result.status not in (Status.OK, Status.ERROR):
+                    raise ToolcribError(result.text)
+
+    def prompt(self) -> None:
+        if (text := self._agent.users_words(self._event)) != "":
+            self._backend.add_user_message(self._scope, text)
+
+    def _permit(self, action: Action, deadline: float) -> Result:
+        asks_user = self._agent.can_ask(self._event)
+        while True:
+            result = run_sync(self._backend.authorize(*action, self._caller, self._driver, None, asks_user))
+            if result.status is Status.RUNNING:
+                return result
+            if result.status is not Status.PENDING:
+                raise RefusedError(result.text)
+            seconds = max(deadline - time.monotonic(), 0)
+            result = run_sync(self._calls.wait(result.id, self._caller, self._driver, seconds))
+            if reasons.NEEDS_APPROVAL.matches(result.reason):
+                raise RefusedError(reasons.STILL_WAITING(id=result.id))
+            # If it has run, an identical call has had this approval.
+            if result.status not in (Status.PENDING, Status.RUNNING, Status.OK, Status.ERROR) or not seconds:
+                raise RefusedError(result.text)
+
+    def _withdraw(self, permit: Result) -> None:
+        """A report would count as the user's yes, so one that they were to confirm is only cancelled."""
+        if reasons.ASK_USER_FIRST.matches(permit.reason):
+            self._calls.cancel(permit.id, self._caller)
+        else:
+            why = str(reasons.REST_REFUSED())
+            run_sync(self._calls.report(permit.id, self._caller, None, why, self._driver))
+
+    def _id_of(self, action: Action) -> str | None:
+        """Not every agent gives its calls ids, so the latest open call with these arguments is taken."""
+        for status in (Status.RUNNING, UNSETTLED):
+            for record in self._calls.latest(self._scope, action.tool, status):
+                if _is_same(record.arguments, action):
+                    return record.id
+        return None
+
+    def _lines_around(self, use: ToolUse) -> Iterator[str]:
+        """Codex announces a patch in a shell line as both, and tells only how the patch ended."""
+        if use.name == "apply_patch" and self._event.get("parent_tool_use_id"):
+            patch = str(use.input.get("command")).strip()
+            for tool in (SHELL, WRITE):
+                records = self._calls.latest(self._scope, tool, Status.RUNNING)
+                yield from (each.id for each in records if patch in str(each.arguments.get("command")))
+
+
+def _is_same(recorded: Any, action: Action) -> bool:
+    """A command may have changed the folder, and an agent may add to its input, such as a user's answers."""
+    return isinstance(recorded, dict) and all(
+        name == "cwd" or value == action.arguments.get(name) or REDACTED in dump_json(value)
+        for name, value in recorded.items()
+    )
+
+
+def _ending(event: Event, use: ToolUse) -> tuple[Any, str | None]:
+    """Its result, or else its error."""
+
+    def kept(data: Any) -> Any:
+        text = data if isinstance(data, str) else dump_json(data)
+        text = use.scrub(text) if use.scrub else text
+        if len(text) > _MOST_CHARS:
+            return f"{text[:_MOST_CHARS]}\n{reasons.PART_KEPT(kept=_MOST_CHARS, length=len(text))}"
+        return text if use.scrub or isinstance(data, str) else load_json(text)
+
+    response = event.get("tool_response")
+    if event["hook_event_name"] == "PostToolUseFailure":
+        return None, kept(str(event.get("error", "")))
+    if isinstance(response, dict) and "llmContent" in response:
+        shown = response["llmContent"]
+        if response.get("error") or (
+            use.name == "run_shell_command" and _FAILED_IN_GEMINI.search(str(shown))
+        ):
+            return None, kept(str(shown))
+        return kept(shown), None
+    return kept(response), None
