@@ -35,7 +35,7 @@ def check(config: ConfigOption = None, app: AppOption = None, as_json: JsonOptio
             f"{name} is labelled outbound, and no rule covers it." for name in at.host.open_outbound_tools()
         ]
         tools = []
-        for tool in at.runtime.catalog.serving.values():
+        for tool in at.host.guarded_tools():
             coverage = at.runtime.coverage(tool)
             entries = [{"name": each.name, "enforced": each.entry.enforce} for each in coverage.entries]
             tools.append(

@@ -19,6 +19,8 @@ class Agent(NamedTuple):
     """Those that we hook. The first comes before a call."""
     ticks_per_second: int = 1
     """For a hook's timeout."""
+    takes_comments: bool = False
+    """In that file. The others ignore all of it, hooks too, if it has any."""
     extras: Mapping[str, str] = {}
     """More keys for the hook that comes before a call."""
     next_step: str = "Start it again in this folder."
@@ -30,11 +32,10 @@ class Agent(NamedTuple):
         said = {"permissionDecision": decision, "permissionDecisionReason": reason}
         return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **said}}
 
-    def can_ask(self, event: Event) -> bool:
+    def can_ask(self) -> bool:
         """Given `ask`, Codex runs the call and Gemini CLI may hang. With nobody there, the others refuse."""
         if self.name == "claude":
-            is_prompting = event.get("permission_mode") not in ("bypassPermissions", "dontAsk")
-            return is_prompting and os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") != "0"
+            return os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") != "0"
         is_headless = "QWEN_CODE_PROJECT_DIR" in os.environ and "QWEN_CODE_MESSAGING_SOCKET" not in os.environ
         return self.name == "qwen" and not is_headless
 
@@ -67,8 +68,15 @@ AGENTS = {
             ".gemini/settings.json",
             ("BeforeTool", "AfterTool", "BeforeAgent"),
             ticks_per_second=1000,
+            takes_comments=True,
             next_step="Start it again here. It runs a project's hooks only if you trust the folder.",
         ),
-        Agent("qwen", ".qwen/settings.json", (*_USUAL, "PostToolUseFailure"), extras=_WAITING),
+        Agent(
+            "qwen",
+            ".qwen/settings.json",
+            (*_USUAL, "PostToolUseFailure"),
+            takes_comments=True,
+            extras=_WAITING,
+        ),
     )
 }

@@ -79,7 +79,7 @@ class Guard:
             self._backend.add_user_message(self._scope, text)
 
     def _permit(self, action: Action, deadline: float) -> Result:
-        asks_user = self._agent.can_ask(self._event)
+        asks_user = self._agent.can_ask()
         while True:
             result = run_sync(self._backend.authorize(*action, self._caller, self._driver, None, asks_user))
             if result.status is Status.RUNNING:

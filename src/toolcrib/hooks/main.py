@@ -69,7 +69,7 @@ def _answer(
     if options.url and not options.key_file:
         raise ToolcribError("--url needs --key-file.")
     project = Path(options.project or ("" if options.url else options.config.expanduser().parent)).resolve()
-    protection.protect_settings(project)
+    protection.protect_settings(agent, project)
     backend, caller = (
         opening.remote(options.url, options.key_file) if options.url else opening.local(options.config)
     )

@@ -12,6 +12,7 @@ from toolcrib.base.messages import Reason
 from toolcrib.base.own_files import is_own, protect
 from toolcrib.engine.catalog.agent_tools import READ, SHELL, WRITE
 from toolcrib.hooks.actions import Action, absolute, commands_in
+from toolcrib.hooks.agents import Agent
 from toolcrib.policy.cel.values import UndecidedError
 
 _SETTINGS = (
@@ -29,11 +30,15 @@ _OPEN_NOTHING = ("echo", "printf", "ls", "cd", "test", "[", "mkdir")
 _RUN_NO_ARGUMENT = (*_OPEN_NOTHING, "cat", "grep", "rg", "git", "find", "which")
 
 
-def protect_settings(project: Path) -> None:
+def protect_settings(agent: Agent, project: Path) -> None:
     """Also where they lead, if they are links."""
     for folder in (project, Path.home()):
-        for each in _SETTINGS:
+        # A variable in a plain .env switches the hooks of Qwen Code off.
+        for each in (*_SETTINGS, *([".env"] if agent.name == "qwen" else ())):
             protect(folder / each)
+    for moved in filter(None, map(os.environ.get, ("CLAUDE_CONFIG_DIR", "CODEX_HOME"))):
+        for each in _SETTINGS:
+            protect(Path(moved, Path(each).name))
 
 
 def objection(action: Action, cwd: Path) -> Reason | None:

@@ -19,25 +19,26 @@ _BLOCK = " || { echo 'toolcrib could not check this call, so it must not run.' >
 
 def with_hooks(text: str, agent: Agent, command: str | None) -> str:
     """With `command` in place of any hooks of ours; or with None, without them."""
+    parse = json5.loads if agent.takes_comments else json.loads
     try:
-        hooks = _without_ours(_parsed(text := text.strip() or "{}").get("hooks", {}), agent)
+        settings = parse(text := text.strip() or "{}")
+        hooks = _without_ours(settings.get("hooks", {}), agent)
+        is_off = settings.get("disableAllHooks") or settings.get("hooksConfig", {}).get("enabled") is False
     except (ValueError, TypeError, AttributeError) as error:
         raise ToolcribError(f"it is not JSON settings with a table of hooks ({error}).") from None
+    if command and is_off:
+        raise ToolcribError("it switches all hooks off. Take that setting out.")
     for event in agent.events if command else ():
         hook = {"type": "command", "command": command, "timeout": TIMEOUT_SECONDS * agent.ticks_per_second}
         if event == agent.events[0]:
             hook |= {"command": f"{command}{_BLOCK}", **agent.extras}
         hooks.setdefault(event, []).append({"hooks": [hook]})
-    changed, wanted = _spliced(text, hooks), {**_parsed(text), "hooks": hooks}
-    if {"hooks": {}, **_parsed(changed)} != wanted:
+    changed = _spliced(text, hooks, has_members=bool(settings))
+    if {"hooks": {}, **parse(changed)} != {**settings, "hooks": hooks}:
         raise ToolcribError(
             'its "hooks" cannot be told from the rest. Write that key once, in double quotes.'
         )
     return f"{changed}\n"
-
-
-def _parsed(text: str) -> Any:
-    return json5.loads(text)
 
 
 def _without_ours(hooks: dict[str, Any], agent: Agent) -> dict[str, list[Any]]:
@@ -57,7 +58,7 @@ def _without_ours(hooks: dict[str, Any], agent: Agent) -> dict[str, list[Any]]:
     return kept
 
 
-def _spliced(text: str, hooks: dict[str, Any]) -> str:
+def _spliced(text: str, hooks: dict[str, Any], *, has_members: bool) -> str:
     member = '"hooks": ' + json.dumps(hooks, ensure_ascii=False, indent=2).replace("\n", "\n  ")
     depth, opening, start = 0, 0, None
     for token in _TOKEN.finditer(text):
@@ -74,4 +75,4 @@ def _spliced(text: str, hooks: dict[str, Any]) -> str:
             return before.rstrip() + after.lstrip().removeprefix(",")
     if not hooks:
         return text
-    return f"{text[:opening]}\n  {member}{',' if _parsed(text) else chr(10)}{text[opening:]}"
+    return text[:opening] + f"\n  {member}" + ("," if has_members else "\n") + text[opening:]

@@ -35,7 +35,7 @@ from toolcrib.store.history.conversations import Kind
 from toolcrib.store.history.transcripts import MESSAGES
 from toolcrib.store.log.records import parsed
 from toolcrib.tools.arguments.secrets import REDACTED
-from toolcrib.tools.definitions.definition import Handler
+from toolcrib.tools.definitions.definition import PLAIN_JSON
 from toolcrib.tools.definitions.tool import ToolVersion
 from toolcrib.tools.providers.wire import Wire
 
@@ -122,7 +122,7 @@ class Replay:
 
     def _candidate(self, past: PastCall) -> Candidate | Judged:
         name, arguments = self._wire.restore(past.tool, past.arguments)
-        if (tool := self._runtime.catalog.find(name)) is None:
+        if (tool := self._runtime.catalog.for_permits(name)) is None:
             return Judged(Status.NOT_FOUND, [], why=f"There is no tool {name!r}.")
         if past.is_refused_early or (past.is_caller_whole and not tool.permits(past.caller)):
             return Judged(Status.DENIED, [], why="The caller lacks the tool's roles.")
@@ -313,4 +313,4 @@ def _masked_names(arguments: Mapping[str, Any]) -> set[str]:
 
 
 def _as_plain_json(tool: ToolVersion) -> ToolVersion:
-    return ToolVersion(tool.spec.definition, Handler(dict, is_async=False), tool.spec.options)
+    return ToolVersion(tool.spec.definition, PLAIN_JSON, tool.spec.options)

@@ -13,6 +13,7 @@ from toolcrib.approvals.notifications.notifier import Notifier, Target
 from toolcrib.base.calls import ANONYMOUS, Principal
 from toolcrib.base.errors import StoreError
 from toolcrib.base.messages import Reason
+from toolcrib.engine.catalog.agent_tools import PREFIX
 from toolcrib.policy.checking import is_open_outbound
 from toolcrib.policy.coverage import CompiledPolicy
 from toolcrib.policy.hiding import is_personal
@@ -24,6 +25,7 @@ from toolcrib.store.identity.keys import Keys
 from toolcrib.store.lessons import Lessons
 from toolcrib.store.log.events import AuditEvent
 from toolcrib.store.verifying import Progress, milestones
+from toolcrib.tools.definitions.tool import ToolVersion
 
 if TYPE_CHECKING:
     from toolcrib.approvals.factors.second_factors import SecondFactors
@@ -68,8 +70,16 @@ class Host:
         }
         return {name: True for name, is_so in flags.items() if is_so}
 
+    def guarded_tools(self) -> list[ToolVersion]:
+        """Those that are served, and a coding agent's own."""
+        catalog = self.runtime.catalog
+        return [
+            *catalog.serving.values(),
+            *(e for e in catalog.unlisted.values() if e.name.startswith(PREFIX)),
+        ]
+
     def open_outbound_tools(self) -> list[str]:
-        tools = self.runtime.catalog.serving.values()
+        tools = self.guarded_tools()
         return [tool.name for tool in tools if is_open_outbound(tool, self.runtime.coverage(tool))]
 
     def replay(self, calls: Iterable[PastCall]) -> dict[str, Any]:

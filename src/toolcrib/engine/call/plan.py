@@ -15,7 +15,7 @@ from toolcrib.engine.call.results import RESULT_TOOL
 from toolcrib.engine.call.view import Middleware
 from toolcrib.policy.coverage import Coverage
 from toolcrib.tools.arguments.secrets import find_secrets
-from toolcrib.tools.definitions.definition import Handler
+from toolcrib.tools.definitions.definition import PLAIN_JSON
 from toolcrib.tools.definitions.tool import ToolVersion
 
 
@@ -92,8 +92,7 @@ class Plan:
         """For a call that its caller runs. Nothing of ours may start it, or start it again."""
         plan = copy(self)
         plan.options = replace(self.options, background=False, idempotent=False)
-        plan.handler = Handler(dict, is_async=False)  # Never called. It takes its arguments as JSON.
-        plan.spec = self.spec._replace(handler=plan.handler)
+        plan.handler, plan.spec = PLAIN_JSON, self.spec._replace(handler=PLAIN_JSON)
         plan.runs_elsewhere, plan.is_plain, plan.is_direct = True, False, False
         return plan
 

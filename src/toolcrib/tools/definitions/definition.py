@@ -88,3 +88,7 @@ class Handler:
     """For one that acts as its caller: why it cannot do so for this one. Reads the store."""
     declared: Callable[..., Any] | None = None
     """The function as it was registered, for its return type."""
+
+
+PLAIN_JSON = Handler(dict, is_async=False)
+"""For preparing a call that no handler here will run."""
