@@ -59,6 +59,11 @@ def load_json(text: str) -> Any:
         return json.loads(text)
 
 
+def same_json(one: object, other: object) -> bool:
+    """Equal as JSON, where `1` is not `true`."""
+    return one == other and json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
+
+
 def members_of(value: Any) -> Any:
     """An object as the plain containers that `to_text` shows, with values such as Decimals still in them."""
     from pydantic_core import SchemaSerializer

@@ -22,7 +22,7 @@ from toolcrib.policy.quotas import Measure, key_of, keys_of, measure_of
 from toolcrib.store.db.database import Database
 from toolcrib.store.history import spending
 from toolcrib.store.log.call_rows import read_row
-from toolcrib.store.log.counts import NameMatch
+from toolcrib.store.log.names import NameMatch
 from toolcrib.store.log.records import MALFORMED, CallRow
 
 

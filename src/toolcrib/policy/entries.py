@@ -45,7 +45,7 @@ _Per = Annotated[
 ]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True, init=False, eq=False, repr=False)  # Each kind has its own.
 class Entry:
     """It covers the calls that match all of `tool`, `label` and `seen`. In a list, any one name matches."""
 

@@ -1,10 +1,12 @@
 """`registry.audit`: the public view of the audit log."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Literal, TextIO, Unpack
+from typing import TYPE_CHECKING, Literal, TextIO, Unpack
 
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, Status
@@ -13,10 +15,12 @@ from toolcrib.base.drivers import async_twin
 from toolcrib.base.errors import NotFoundError
 from toolcrib.store.audit_log import AuditLog, Filters
 from toolcrib.store.export import export_lines
-from toolcrib.store.feed import Changes
 from toolcrib.store.log.events import AuditEvent
 from toolcrib.store.log.records import Record
 from toolcrib.store.naming import tenant_named
+
+if TYPE_CHECKING:
+    from toolcrib.store.feed import Changes
 
 
 class Audit:

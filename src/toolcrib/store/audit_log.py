@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Principal, Status, identity
@@ -14,7 +14,6 @@ from toolcrib.base.messages import Reason
 from toolcrib.store import erasing, leases
 from toolcrib.store.calls.tickets import Tickets
 from toolcrib.store.db.database import Database, row_limit
-from toolcrib.store.feed import Changes, read_changes
 from toolcrib.store.history import conversations, spending, transcripts
 from toolcrib.store.log.call_rows import read_row, save_row
 from toolcrib.store.log.chains import Checkpoint
@@ -26,6 +25,9 @@ from toolcrib.store.naming import check_known, person_named
 from toolcrib.store.retention import prune
 from toolcrib.store.verifying import Progress, verify
 from toolcrib.store.writer import Writer
+
+if TYPE_CHECKING:
+    from toolcrib.store.feed import Changes
 
 
 class Filters(TypedDict, total=False):
@@ -75,7 +77,9 @@ class AuditLog:
         self._writer.flush()
         return prune(self.database, _moment(older_than), actor)
 
-    def changes(self, after: str | None, limit: int, tenant: str | None) -> Changes:
+    def changes(self, after: str | None, limit: int, tenant: str | None) -> "Changes":
+        from toolcrib.store.feed import read_changes  # Few programs follow the log.
+
         self._calls.sweep_if_possible()
         with suppress(StoreError):
             self._writer.flush()

@@ -1,6 +1,6 @@
 """Paused agent runs. Whoever resumes one holds a lease on it, so that only one model call follows."""
 
-import secrets
+import os
 import time
 
 from toolcrib.base import clock, reasons
@@ -80,7 +80,7 @@ class StoredRun:
         self._database = database
         self._id, self._began = id, new_id()
         self._keep_seconds = keep_seconds
-        self._holder = secrets.token_hex(8)
+        self._holder = os.urandom(8).hex()
         self._renewed_at = 0.0
         self.held = False
 

@@ -43,8 +43,8 @@ from toolcrib.store.log.counts import FAILED as FAILED
 from toolcrib.store.log.counts import OUTCOMES as OUTCOMES
 from toolcrib.store.log.counts import CallFilter as CallFilter
 from toolcrib.store.log.counts import Counts as Counts
-from toolcrib.store.log.counts import NameMatch as NameMatch
 from toolcrib.store.log.events import AuditEvent as AuditEvent
+from toolcrib.store.log.names import NameMatch as NameMatch
 from toolcrib.store.log.records import Record as Record
 from toolcrib.store.log.records import Told as Told
 from toolcrib.store.log.records import Verdict as Verdict

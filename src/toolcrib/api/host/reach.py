@@ -30,13 +30,13 @@ from toolcrib.store.identity.accounts import Account, Accounts
 from toolcrib.store.log.counts import (
     CallFilter,
     Counts,
-    NameMatch,
     count_calls,
     count_statuses,
     count_verdicts,
     find_calls,
 )
 from toolcrib.store.log.events import AuditEvent, general_events, read_events
+from toolcrib.store.log.names import NameMatch
 from toolcrib.store.log.records import Record, Verdict
 from toolcrib.store.log.searching import UNSETTLED
 from toolcrib.store.naming import tenant_named

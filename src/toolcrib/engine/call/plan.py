@@ -9,7 +9,6 @@ from toolcrib.base.calls import RiskLevel
 from toolcrib.base.limits import Limits
 from toolcrib.base.threads import Workers
 from toolcrib.engine.call.breaker import Breaker
-from toolcrib.engine.call.masking import Masker
 from toolcrib.engine.call.resolving import has_inner_defaults
 from toolcrib.engine.call.results import RESULT_TOOL
 from toolcrib.engine.call.view import Middleware
@@ -37,7 +36,11 @@ class Plan:
         definition, self.handler, self.options = self.spec
         self.secrets = find_secrets(definition.parameters, self.options.redact)
         self.checker = Checker(definition, limits, self.secrets)
-        self.masker = Masker(self.options.mask) if self.options.mask else None
+        self.masker = None
+        if self.options.mask:
+            from toolcrib.engine.call.masking import Masker
+
+            self.masker = Masker(self.options.mask)
         self.roles, self.labels = frozenset(self.options.roles), frozenset(self.options.labels)
         self.is_risky = tool.risk is not RiskLevel.LOW
         self.is_plain = not (coverage.is_judged or self.is_risky or self.options.background)

@@ -1,14 +1,16 @@
 """From what a handler returned to what the model reads."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from toolcrib.base.calls import Media, Result, Status, outcome
 from toolcrib.base.messages import Reason
 from toolcrib.base.parts import Relayed, read
 from toolcrib.base.relay import Signal
 from toolcrib.base.serialization import to_text
-from toolcrib.engine.call.masking import Masker
+
+if TYPE_CHECKING:
+    from toolcrib.engine.call.masking import Masker
 
 RESULT_TOOL = "get_call_result"
 _OK = Status.OK
@@ -41,7 +43,7 @@ def because(status: Status, reason: Reason, id: str = "") -> Outcome:
     return Outcome(outcome(status, reason, id))
 
 
-def shape(masker: Masker | None, value: Any) -> Outcome:
+def shape(masker: "Masker | None", value: Any) -> Outcome:
     if masker and type(value) is not Noted:
         value = masker.value(value)
     if type(value) is str:

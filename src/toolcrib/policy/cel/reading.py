@@ -1,6 +1,5 @@
 """What can be told of a condition before it runs: its mistakes, and what it reads."""
 
-import difflib
 from functools import partial
 from typing import Any
 
@@ -137,7 +136,9 @@ class Reading:
         fact, *keys = path
         fields = FIELDS.get(fact)
         if fields and keys and keys[0] not in fields:
-            close = difflib.get_close_matches(keys[0], fields, n=1)
+            from difflib import get_close_matches  # Only a mistake pays for the import.
+
+            close = get_close_matches(keys[0], fields, n=1)
             hint = f" Did you mean {fact}.{close[0]}?" if close else ""
             raise ToolcribError(f"{fact} has no {keys[0]!r}.{hint} Its fields are {', '.join(fields)}")
         if fields and len(keys) == 1 and paths is self.optional:

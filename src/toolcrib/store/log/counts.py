@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from toolcrib.base.calls import Principal, Status
 from toolcrib.store.db.database import Database
-from toolcrib.store.log.names import like_pattern, names_in
+from toolcrib.store.log.names import NameMatch, like_pattern, names_in
 from toolcrib.store.log.records import MALFORMED, Record, Verdict, first_id_at, load_verdicts, owner_text
 from toolcrib.store.log.searching import STATUS_TOLD, UNSETTLED, Search, with_statuses
 
@@ -31,15 +31,6 @@ _MOST_NAMES = 100
 
 _BOUNDS_MS = tuple(round(10 ** (step / 10), 5) for step in range(-20, 71))
 """Latency classes from 0.01 ms to nearly 3 hours, each about 26% wider than the last."""
-
-
-class NameMatch(NamedTuple):
-    name: str
-    is_part: bool = False
-    """Anywhere in the name, whatever the case of its ASCII letters."""
-
-    def matches(self, name: str) -> bool:
-        return _lower(self.name) in _lower(name) if self.is_part else self.name == name
 
 
 class CallFilter(NamedTuple):
@@ -175,11 +166,6 @@ def _search(database: Database, wanted: CallFilter) -> Search:
         tests.append((is_owned, owner_text(owner), owner.id, owner.tenant or ""))
     entry = wanted.entry_names or ({wanted.entry: ()} if wanted.entry else {})
     return Search(values, wanted.after and f"{wanted.after}0", wanted.before or "g", tests, entry)
-
-
-def _lower(text: str) -> str:
-    """As both databases do it: ASCII letters only."""
-    return text.encode(errors="replace").lower().decode()
 
 
 def _class_sql(low: int, high: int) -> str:

@@ -2,10 +2,20 @@
 
 import threading
 from functools import lru_cache
+from typing import NamedTuple
 
 from toolcrib.store.db.database import Database, Row
 
 _MOST_KEPT = 200_000
+
+
+class NameMatch(NamedTuple):
+    name: str
+    is_part: bool = False
+    """Anywhere in the name, whatever the case of its ASCII letters."""
+
+    def matches(self, name: str) -> bool:
+        return _lower(self.name) in _lower(name) if self.is_part else self.name == name
 
 
 class Names:
@@ -64,6 +74,10 @@ def names_in(database: Database, column: str) -> Names:
 
 
 def like_pattern(part: str) -> str:
-    """For `lower(...) LIKE ? ESCAPE '!'`. Both databases lower ASCII letters only."""
-    lowered = part.encode(errors="replace").lower().decode()
-    return f"%{lowered.replace('!', '!!').replace('%', '!%').replace('_', '!_')}%"
+    """For `lower(...) LIKE ? ESCAPE '!'`."""
+    return f"%{_lower(part).replace('!', '!!').replace('%', '!%').replace('_', '!_')}%"
+
+
+def _lower(text: str) -> str:
+    """As both databases do it: ASCII letters only."""
+    return text.encode(errors="replace").lower().decode()

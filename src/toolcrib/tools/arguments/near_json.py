@@ -8,6 +8,7 @@ import jiter
 
 from toolcrib.base import reasons
 from toolcrib.base.messages import Reason
+from toolcrib.base.serialization import same_json
 from toolcrib.tools.arguments.refusals import DEEPEST, InvalidArguments, clip, refusal, spell, too_deep
 
 # Repair runs in Python. No model writes this much, and megabytes of brackets would cost seconds.
@@ -39,10 +40,14 @@ _ESCAPE = re.compile(
 )
 _WORDS = {"True": "true", "False": "false", "None": "null"}
 _VISIBLE = re.compile(r"\S")
+_PAIR = re.compile(r"<arg_key>([^<]++)</arg_key>\s*+<arg_value>((?:[^<]++|<(?!/?arg_))*+)</arg_value>")
+_PAIRS = re.compile(rf"(?:\s*+{_PAIR.pattern})++\s*+")
 
 
 def read(data: bytes, most_depth: int, repairs: list[Reason], *, quote: bool) -> Any:
     """The one value that `data` spells. Adds to `repairs`, or raises `InvalidArguments`."""
+    if tagged := _tagged(data, repairs):
+        return tagged
     try:
         text = data.decode("utf-8-sig", "surrogatepass").strip()
     except UnicodeError:
@@ -57,9 +62,13 @@ def read(data: bytes, most_depth: int, repairs: list[Reason], *, quote: bool) ->
     return _read(respelt, repairs, quote and respelt == text) if text else None
 
 
-def same(one: object, other: object) -> bool:
-    """Equal as JSON, where `1` is not `true`."""
-    return one == other and json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
+def _tagged(data: bytes, repairs: list[Reason]) -> dict[str, str] | None:
+    """GLM's own form of arguments, if all of it is whole. The schema then says which texts are numbers."""
+    pairs = _PAIR.findall(text) if _PAIRS.fullmatch(text := data.decode(errors="surrogateescape")) else []
+    if not pairs or len(values := {key.strip(): value for key, value in pairs}) < len(pairs):
+        return None
+    repairs.append(reasons.READ_TAGS())
+    return values
 
 
 def _mend_backslashes(text: str, repairs: list[Reason]) -> str:
@@ -148,7 +157,7 @@ def _read(text: str, repairs: list[Reason], quote: bool) -> Any:
         found: dict[str, Any] = {}
         for name, value in pairs:
             if name in found:
-                if not same(found[name], value):
+                if not same_json(found[name], value):
                     raise refusal([f"{spell([name])}: given twice, with different values. Give it once."])
                 repairs.append(reasons.DROPPED_REPEATED_FIELD())
             found[name] = value
@@ -164,7 +173,7 @@ def _read(text: str, repairs: list[Reason], quote: bool) -> Any:
                 raise json.JSONDecodeError("Unexpected text after the value", text, position)
             another, position = decoder.raw_decode(text, position)
             repeats += 1
-            if repeats > _MOST_REPEATS or not same(first, another):
+            if repeats > _MOST_REPEATS or not same_json(first, another):
                 raise InvalidArguments(
                     "The arguments hold multiple JSON objects. Send exactly one; make a call for each."
                 )

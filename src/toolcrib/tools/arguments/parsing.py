@@ -8,13 +8,10 @@ from typing import Any
 
 import jiter
 
-from toolcrib.base import reasons
 from toolcrib.base.messages import Reason
 from toolcrib.tools.arguments.refusals import DEEPEST, Path, refusal, spell, too_deep
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_PAIR = re.compile(r"<arg_key>([^<]++)</arg_key>\s*+<arg_value>((?:[^<]++|<(?!/?arg_))*+)</arg_value>")
-_PAIRS = re.compile(rf"(?:\s*+{_PAIR.pattern})++\s*+")
 
 
 def encode(raw: object) -> bytes:
@@ -72,18 +69,9 @@ def parse(data: bytes, most_depth: int, *, quote: bool = False) -> tuple[Any, li
     except ValueError:
         from toolcrib.tools.arguments.near_json import read
 
-        value = _tagged(data, repairs) or read(data, most_depth, repairs, quote=quote)
+        value = read(data, most_depth, repairs, quote=quote)
     inspect(value, most_depth)
     return value, list(dict.fromkeys(repairs))
-
-
-def _tagged(data: bytes, repairs: list[Reason]) -> dict[str, str] | None:
-    """GLM's own form of arguments, if all of it is whole. The schema then says which texts are numbers."""
-    pairs = _PAIR.findall(text) if _PAIRS.fullmatch(text := data.decode(errors="surrogateescape")) else []
-    if not pairs or len(values := {key.strip(): value for key, value in pairs}) < len(pairs):
-        return None
-    repairs.append(reasons.READ_TAGS())
-    return values
 
 
 def inspect(value: object, most_depth: int) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from toolcrib.base import reasons
 from toolcrib.base.messages import Reason
-from toolcrib.tools.arguments.near_json import same
+from toolcrib.base.serialization import same_json
 from toolcrib.tools.arguments.parsing import encode, parse
 from toolcrib.tools.arguments.refusals import MOST_PROBLEMS, InvalidArguments, Path, spell
 from toolcrib.tools.arguments.rules import TYPE_NAMES, Node, closest
@@ -195,7 +195,9 @@ class _Repairer:
             valid = [mended for mended in plain if len(mended.notes) == fewest]
         if valid and self._faults <= _MOST_FAULTS:  # A branch that was cut short might have disagreed.
             return (
-                valid[0] if all(same(valid[0].value, other.value) for other in valid[1:]) else Mended(value)
+                valid[0]
+                if all(same_json(valid[0].value, other.value) for other in valid[1:])
+                else Mended(value)
             )
         # Still refused. With what can be repaired out of the way, the refusal names only real faults.
         near = closest(union, value)

@@ -1,6 +1,6 @@
 """Makes a tool from a function, a Pydantic model or a definition.
 
-What only definitions and other frameworks' tools need is imported on first use, which keeps start-up quick.
+What only one kind of tool needs is imported on first use, which keeps start-up quick.
 """
 
 import sys
@@ -15,7 +15,6 @@ from toolcrib.base.limits import Limits
 from toolcrib.base.text import did_you_mean, visible
 from toolcrib.tools.definitions.additional_properties import parts_of
 from toolcrib.tools.definitions.definition import Definition, Schema, given_hints, hinted_risk
-from toolcrib.tools.definitions.docstrings import read_docstring
 from toolcrib.tools.definitions.handlers import make_build, make_handler
 from toolcrib.tools.definitions.marking import marked_options
 from toolcrib.tools.definitions.options import OPTIONS, Options, listed, overlaid, read_options
@@ -124,6 +123,8 @@ def _hinted_secrets(definition: Definition, properties: list[Property]) -> list[
 
 
 def _from_function(function: Callable[..., Any], given: Mapping[str, Any], limits: Limits) -> ToolVersion:
+    from toolcrib.tools.definitions.docstrings import read_docstring
+
     name, options = _name_and_options(given.get("name") or name_of(function), given)
     signature = read_signature(name, function)
     if any(p.kind is p.VAR_POSITIONAL and p.annotation is p.empty for p in signature.parameters):

@@ -28,8 +28,8 @@ _ESCAPES = {r"\e": r"\x1b", r"\0": r"\x00", r"\h": r"[\t\p{Zs}]"}
 _OUTSIDE = {r"\Z": "$", r"\z": "$", r"\A": "^", "{": r"\{", "}": r"\}", "]": r"\]", "[^]": r"[\s\S]"}
 _PAIR = r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}"
 _ESCAPE = rf"\\Q.*?(?:\\E|\Z)|\\[pP]\{{[^}}]*\}}|{_PAIR}|\\0\d|\\."
-_TOKEN = re.compile(rf"{_ESCAPE}|\[(?:\\.|[^\]\\])*\]|\{{\d+(?:,\d*)?\}}|.", re.S)
-_MEMBER = re.compile(rf"{_ESCAPE}|.", re.S)
+_TOKEN = rf"(?s){_ESCAPE}|\[(?:\\.|[^\]\\])*\]|\{{\d+(?:,\d*)?\}}|."
+_MEMBER = rf"(?s){_ESCAPE}|."
 _SET = re.compile(r"\\([dDwWsSh]|[pP]\{.*)")
 
 
@@ -44,7 +44,7 @@ def respell(pattern: str) -> str:
 
 def tokens(pattern: str) -> list[str]:
     """An escape, a class or a count is one."""
-    return _TOKEN.findall(pattern)
+    return re.findall(_TOKEN, pattern)
 
 
 def escaped(text: str) -> str:
@@ -64,7 +64,7 @@ def _token(token: str) -> str:
         return _OUTSIDE[token]
     if not token.startswith("[") or token == "[":
         return _escape(token)
-    members = _MEMBER.findall(token[1:-1])
+    members = re.findall(_MEMBER, token[1:-1])
     spelt = []
     for at, member in enumerate(members):
         if member == "-" and any(map(_SET.fullmatch, members[max(at - 1, 0) : at + 2])):

@@ -41,19 +41,17 @@ class Mask(NamedTuple):
 
 
 # The prefixes and lengths that the networks issue. Luhn's digit alone passes a tenth of all order numbers.
-_ISSUED = re.compile(
-    r"""(4|5[0-8]|2[2-7]|35)\d*(?<=^\d{16})      # Visa, Mastercard, Maestro, Mir, JCB
-      | 4\d{12} | 4\d{18}                        # Visa's other lengths
-      | 3[47]\d{13} | 3[0689]\d{12}              # American Express, Diners Club
-      | (6\d|81|95)\d{14,17}                     # UnionPay, Discover, RuPay
-    """,
-    re.VERBOSE,
-)
+_ISSUED = r"""(?x)
+    (4|5[0-8]|2[2-7]|35)\d*(?<=^\d{16})        # Visa, Mastercard, Maestro, Mir, JCB
+    | 4\d{12} | 4\d{18}                        # Visa's other lengths
+    | 3[47]\d{13} | 3[0689]\d{12}              # American Express, Diners Club
+    | (6\d|81|95)\d{14,17}                     # UnionPay, Discover, RuPay
+"""
 
 
 def _is_card(digits: str) -> bool:
     doubled = sum(sum(divmod(2 * int(digit), 10)) for digit in digits[-2::-2])
-    return bool(_ISSUED.fullmatch(digits)) and (doubled + sum(map(int, digits[::-2]))) % 10 == 0
+    return bool(_compiled(_ISSUED).fullmatch(digits)) and (doubled + sum(map(int, digits[::-2]))) % 10 == 0
 
 
 def _is_cn_id(number: str) -> bool:
