@@ -4,7 +4,8 @@ import random
 from collections import Counter
 
 from toolcrib import ToolRegistry
-from toolcrib.store.log.counts import CallFilter, NameMatch, find_calls
+from toolcrib.store.log.counts import CallFilter, find_calls
+from toolcrib.store.log.names import NameMatch
 from toolcrib.store.log.records import CallRow, time_of
 from toolcrib.store.writer import save_rows
 

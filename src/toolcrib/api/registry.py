@@ -22,7 +22,6 @@ from toolcrib.base.scope import Scope, conversation_id
 from toolcrib.base.validation import AnyText, validate
 from toolcrib.engine.backend import Backend
 from toolcrib.engine.call.view import Middleware
-from toolcrib.engine.runtime import Runtime
 from toolcrib.policy.entries import Policy, Require
 from toolcrib.selection.settings import Selection
 from toolcrib.store.audit import Audit
@@ -35,6 +34,7 @@ from toolcrib.tools.definitions.options import ToolOptions
 from toolcrib.tools.definitions.tool import Tool
 
 if TYPE_CHECKING:
+    from toolcrib.engine.runtime import Runtime
     from toolcrib.sources.config import Config
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -64,6 +64,8 @@ class ToolRegistry:
         encryption_key: str | None = None,
         retention: str | None = None,
     ) -> None:
+        from toolcrib.engine.runtime import Runtime  # After `connect`, a registry needs no engine.
+
         expect(approver is None or callable(approver), "approver", "a function", approver)
         expect(isinstance(policy, Policy | None), "policy", "a Policy", policy)
         expect(isinstance(limits, Limits | None), "limits", "a Limits", limits)
@@ -272,7 +274,7 @@ class ToolRegistry:
         Handlers get `deps` as `Context.deps`. With them, a reply's calls run in order, unless `parallel`.
         """
         expect(isinstance(parallel, bool | None), "parallel", "True or False", parallel)
-        if deps is not None and not isinstance(self._backend, Runtime):
+        if deps is not None and not self._backend.is_local:
             raise ToolcribError("deps cannot reach a remote registry's handlers, which run on the server.")
         id = new_id() if id is None else conversation_id(id)
         return Conversation(
@@ -527,9 +529,9 @@ def runtime_of(registry: ToolRegistry) -> Runtime:
 
 
 def _local(backend: Backend) -> Runtime:
-    if not isinstance(backend, Runtime):
+    if not backend.is_local:
         raise ToolcribError(
             "A remote registry lists and calls tools. Define them on the server, "
             "and manage them through its REST API, console or command line."
         )
-    return backend
+    return cast("Runtime", backend)

@@ -3,12 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from toolcrib.approvals.approval import Approval, approval_of
-from toolcrib.approvals.service import ApprovalService
+from toolcrib.approvals.approval import Approval
 from toolcrib.base.calls import Principal
-from toolcrib.base.checks import caller_of
 from toolcrib.base.drivers import async_twin
-from toolcrib.base.errors import ApprovalError
 
 
 class ApprovalBackend(Protocol):
@@ -18,24 +15,6 @@ class ApprovalBackend(Protocol):
     def get(self, id: str) -> Approval: ...
     def decide(self, id: str, by: Principal | None, *, approved: bool, **details: Any) -> Approval:
         """`details` are the `reason`, and for an approval `arguments` and `revision`."""
-
-
-class LocalApprovals:
-    def __init__(self, service: ApprovalService) -> None:
-        self._service = service
-
-    def pending(self, by: Principal | None, limit: int) -> list[Approval]:
-        service = self._service
-        calls = service.pending(limit) if by is None else service.decidable(limit, caller_of(by))
-        return list(map(approval_of, calls))
-
-    def get(self, id: str) -> Approval:
-        return approval_of(self._service.get(id))
-
-    def decide(self, id: str, by: Principal | None, *, approved: bool, **details: Any) -> Approval:
-        if by is None:
-            raise ApprovalError("by= takes the Principal who decides, not None.")
-        return self._service.decide(id, by, approved=approved, **details)
 
 
 class Approvals:

@@ -16,8 +16,8 @@ from toolcrib.client.calls import RemoteCalls
 from toolcrib.client.catalog import UNREACHABLE, RemoteCatalog, tool_of
 from toolcrib.client.connection import Connection, RefusedError, segment
 from toolcrib.engine.backend import Offered
+from toolcrib.engine.call.results import RESULT_DEFINITION
 from toolcrib.engine.catalog.scenes import Scenes
-from toolcrib.engine.stored.result_tool import DEFINITION
 from toolcrib.policy.coverage import Dependencies
 from toolcrib.store import open_database
 from toolcrib.store.db.database import Database
@@ -32,12 +32,14 @@ _LOOK_SECONDS = 10
 
 
 class RemoteBackend:
+    is_local = False
+
     def __init__(self, connection: Connection, catalog: RemoteCatalog) -> None:
         self.limits = Limits()
         self.threads = Threads()
         self.calls = RemoteCalls(connection, catalog)
         options = Options(version="1", idempotent=True, read_only=True, stated=HINTED)
-        self.result_tool = ToolVersion(DEFINITION, None, options)
+        self.result_tool = ToolVersion(RESULT_DEFINITION, None, options)
         self._connection = connection
         self._catalog = catalog
 

@@ -1,6 +1,7 @@
 """One request to the server, and what can honestly be said when it fails."""
 
 import json
+import ssl
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
@@ -59,6 +60,8 @@ class Connection:
         self._http = httpx2.Client(
             headers={"authorization": f"Bearer {key}"} if key else {},
             limits=httpx2.Limits(max_connections=256, max_keepalive_connections=32),
+            # Certificates are slow to load. Plain HTTP follows no redirect, so its context can trust nobody.
+            verify=parts.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         )
 
     def ask(

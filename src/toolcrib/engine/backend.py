@@ -7,13 +7,12 @@ from toolcrib.base.calls import ANONYMOUS, Principal, Progress, Result, Status, 
 from toolcrib.base.drivers import Driver, Threads, Work
 from toolcrib.base.limits import Limits
 from toolcrib.base.scope import Scope, is_in_handler
-from toolcrib.engine.catalog.catalog import no_such_tool
 from toolcrib.engine.catalog.scenes import Scenes
 from toolcrib.engine.stored.calls import Calls
 from toolcrib.policy.coverage import Dependencies
 from toolcrib.selection.ranking import Ranking
 from toolcrib.store.db.database import Database
-from toolcrib.tools.definitions.tool import ToolVersion
+from toolcrib.tools.definitions.tool import ToolVersion, no_such_tool
 
 
 class Offered(NamedTuple):
@@ -36,6 +35,10 @@ class Backend(Protocol):
     @property
     def run_database(self) -> Database:
         """Where an agent keeps its paused runs."""
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it is a `Runtime`. A client can ask this without loading the engine."""
 
     @property
     def is_stale(self) -> bool:

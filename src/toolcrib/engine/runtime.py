@@ -98,6 +98,7 @@ class Loader(Protocol):
 
 
 class Runtime:
+    is_local = True
     is_stale = False
 
     def __init__(

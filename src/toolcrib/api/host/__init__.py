@@ -12,7 +12,6 @@ from toolcrib.engine.backend import not_found as not_found
 from toolcrib.engine.call.outcomes import store_unreachable as store_unreachable
 from toolcrib.engine.call.results import RESULT_TOOL as RESULT_TOOL
 from toolcrib.engine.catalog.catalog import Catalog as Catalog
-from toolcrib.engine.catalog.catalog import no_such_tool as no_such_tool
 from toolcrib.engine.runtime import Runtime as Runtime
 from toolcrib.engine.stored.calls import Pause as Pause
 from toolcrib.engine.stored.calls import pause_of as pause_of
@@ -58,3 +57,4 @@ from toolcrib.store.principals import KEY_PREFIX as KEY_PREFIX
 from toolcrib.store.principals import TOKEN_PREFIX as TOKEN_PREFIX
 from toolcrib.store.rekeying import change_key as change_key
 from toolcrib.store.suspensions import Suspension as Suspension
+from toolcrib.tools.definitions.tool import no_such_tool as no_such_tool

@@ -8,11 +8,27 @@ from toolcrib.base.messages import Reason
 from toolcrib.base.parts import Relayed, read
 from toolcrib.base.relay import Signal
 from toolcrib.base.serialization import to_text
+from toolcrib.tools.definitions.definition import Definition
 
 if TYPE_CHECKING:
     from toolcrib.engine.call.masking import Masker
 
 RESULT_TOOL = "get_call_result"
+RESULT_DEFINITION = Definition(
+    RESULT_TOOL,
+    "Get the result of one of your earlier tool calls by its id: one that runs in the background, waits for "
+    "approval, or whose result was truncated. It never starts a new call.",
+    {
+        "type": "object",
+        "properties": {
+            "id": {"type": "string", "description": "The id that the earlier call's answer gave."},
+            "offset": {"type": "integer", "minimum": 0, "description": "The character to read on from."},
+        },
+        "required": ["id"],
+        "additionalProperties": False,
+    },
+    fingerprint="",
+)
 _OK = Status.OK
 
 

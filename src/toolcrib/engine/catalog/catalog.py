@@ -13,7 +13,6 @@ from toolcrib.base import reasons
 from toolcrib.base.calls import Principal
 from toolcrib.base.errors import DefinitionError, NotFoundError, ToolcribError
 from toolcrib.base.messages import Reason
-from toolcrib.base.text import did_you_mean
 from toolcrib.base.threads import ForkAware
 from toolcrib.engine.catalog import agent_tools
 from toolcrib.engine.catalog.scenes import Scenes
@@ -22,7 +21,7 @@ from toolcrib.store.versions import Hold, Setting, Versions
 from toolcrib.tools.definitions.marking import guards_of
 from toolcrib.tools.definitions.notebooks import current_cell
 from toolcrib.tools.definitions.overrides import Tables
-from toolcrib.tools.definitions.tool import ToolVersion, tool_data
+from toolcrib.tools.definitions.tool import ToolVersion, no_such_tool, tool_data
 
 Listener = Callable[[str, ToolVersion | None], None]
 """Told, under the lock, of a name whose listing may have changed, and of the version now served."""
@@ -342,7 +341,3 @@ def refuse_duplicates(tools: Sequence[ToolVersion], beside: Iterable[ToolVersion
                 f"{what} {tool.name!r} is already registered. Use another name, or a new version=."
             )
         taken.add(label)
-
-
-def no_such_tool(name: str, known: list[str]) -> Reason:
-    return reasons.NO_SUCH_TOOL(name=name[:200], hint=did_you_mean(name, known))

@@ -7,27 +7,11 @@ from toolcrib.base.calls import Status
 from toolcrib.base.errors import ToolError
 from toolcrib.base.parts import Relayed
 from toolcrib.engine.call.request import Request
-from toolcrib.engine.call.results import RESULT_TOOL, cut
+from toolcrib.engine.call.results import RESULT_DEFINITION, cut
 from toolcrib.engine.stored.service import CallService, row_in
-from toolcrib.tools.definitions.definition import Definition, Handler
+from toolcrib.tools.definitions.definition import Handler
 from toolcrib.tools.definitions.options import HINTED, Options
 from toolcrib.tools.definitions.tool import ToolVersion
-
-DEFINITION = Definition(
-    RESULT_TOOL,
-    "Get the result of one of your earlier tool calls by its id: one that runs in the background, waits for "
-    "approval, or whose result was truncated. It never starts a new call.",
-    {
-        "type": "object",
-        "properties": {
-            "id": {"type": "string", "description": "The id that the earlier call's answer gave."},
-            "offset": {"type": "integer", "minimum": 0, "description": "The character to read on from."},
-        },
-        "required": ["id"],
-        "additionalProperties": False,
-    },
-    fingerprint="",
-)
 
 
 def result_tool(calls: CallService, page_size: Callable[[str], int]) -> ToolVersion:
@@ -58,4 +42,4 @@ def result_tool(calls: CallService, page_size: Callable[[str], int]) -> ToolVers
 
     # Its pages are cut already, to the size that the original tool asks for.
     options = Options(version="1", idempotent=True, read_only=True, max_result_chars=2**62, stated=HINTED)
-    return ToolVersion(DEFINITION, Handler(get_call_result, is_async=True, takes_call=True), options)
+    return ToolVersion(RESULT_DEFINITION, Handler(get_call_result, is_async=True, takes_call=True), options)

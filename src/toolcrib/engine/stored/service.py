@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from toolcrib.approvals.access import acts_for, is_delegate, oversees, reaches, reads_all_calls
-from toolcrib.approvals.decisions import ApprovalBackend, LocalApprovals
+from toolcrib.approvals.decisions import ApprovalBackend
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, Progress, Result, Status, outcome
@@ -23,7 +23,7 @@ from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.engine.flow import Engine
 from toolcrib.engine.run.asking import Asking
 from toolcrib.engine.stored.calls import Calls, Decider, ends_waiting
-from toolcrib.engine.stored.decider import LocalDecider
+from toolcrib.engine.stored.decider import LocalApprovals, LocalDecider
 from toolcrib.engine.stored.delivery import Delivery, is_at_home
 from toolcrib.engine.stored.reporting import Reporter
 from toolcrib.store import leases

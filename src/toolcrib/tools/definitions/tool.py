@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Principal, RiskLevel, identity
 from toolcrib.base.messages import Reason
+from toolcrib.base.text import did_you_mean
 from toolcrib.tools.definitions.definition import Definition, Handler, Schema
 from toolcrib.tools.definitions.options import Options, published_options
 
@@ -223,3 +224,7 @@ def tool_data(tool: ToolVersion) -> dict[str, Any]:
         "created_at": tool.view.created_at.isoformat(),
         "stats": asdict(tool.shared.stats),
     }
+
+
+def no_such_tool(name: str, known: list[str]) -> Reason:
+    return reasons.NO_SUCH_TOOL(name=name[:200], hint=did_you_mean(name, known))
