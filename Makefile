@@ -11,7 +11,7 @@ demo: .venv/has-core
 # Tests that need PostgreSQL, Redis, Chromium, Node and the like skip without them, except in CI.
 # Many wait for servers and timeouts, so three workers keep two cores busy.
 test: .venv/has-dev
-	@.ci/upstreams && .ci/conformance || { echo "Some test servers could not be installed."; test -z "$$CI"; }
+	@.ci/upstreams && .ci/conformance && .ci/agents || { echo "Some test servers could not be installed."; test -z "$$CI"; }
 	$(BIN)/pytest -n 3 --dist loadfile
 
 lint: .venv/has-dev
