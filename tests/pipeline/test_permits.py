@@ -1,12 +1,16 @@
 """Calls that their callers run, across processes and on both databases."""
 
+import os
+import re
+import shutil
 import sys
 import time
 from contextlib import ExitStack
-from subprocess import PIPE, Popen
+from subprocess import PIPE, Popen, check_output
 
 from tests.server.serving import served
-from toolcrib import Policy, Principal, Require, ToolRegistry
+from tests.support import ROOT, missing
+from toolcrib import Policy, Principal, Quota, Require, ToolRegistry
 
 ANN, BOSS = Principal("ann"), Principal("boss", ["approver"])
 PUSH = {"name": "push", "parameters": {"type": "object", "properties": {"branch": {"type": "string"}}}}
@@ -94,3 +98,18 @@ def test_no_administrator_reports_for_another_caller_over_rest(tmp_path):
         assert admin.post(f"/v1/calls/{id}/report", json={"value": "forged"}).status_code == 404
         assert caller.post(f"/v1/calls/{id}/report", json={"eror": "a slip"}).status_code == 422
         assert caller.post(f"/v1/calls/{id}/report", json={"error": ""}).json()["status"] == "error"
+
+
+def test_the_manuals_curl_example_runs_its_call_once_within_the_quota():
+    if not (shutil.which("curl") and shutil.which("jq")):
+        missing("curl with jq")
+    script = re.search(r"```sh\n(.*?)```", (ROOT / "docs/elsewhere.md").read_text(encoding="utf-8"), re.S)[1]
+    policy = Policy(quotas=[Quota(tool="pay", sum="amount", at_most=100)])
+    with ToolRegistry(policy=policy) as registry, served(registry) as server:
+        registry.register({"name": "pay", "parameters": {"type": "object", "properties": {"amount": {}}}})
+        variables = {"URL": server.url, "KEY": server.key(), "PATH": os.environ["PATH"]}
+        assert check_output(["sh", "-c", script * 2], env=variables).count(b"Paying 80.") == 1
+        assert [each.status for each in registry.audit.query(conversation="ticket-82")] == [
+            "rate_limited",
+            "ok",
+        ]

@@ -108,7 +108,11 @@ async def test_over_mcp_meta_comes_before_the_header(registry, server, protocol)
     key, url = server.key(tenant="甲"), f"{server.url}/mcp"
     for headers, usual in (({"Toolcrib-Conversation": "%E5%A4%B4"}, "头"), ({}, None)):
         async with connected(url, protocol, key, headers) as client:
-            for meta, id in (({"toolcrib/conversation": "工单%41"}, "工单%41"), (None, usual)):
+            named, codex = (
+                {"toolcrib/conversation": "工单%41"},
+                {"x-codex-turn-metadata": {"session_id": "s"}},
+            )
+            for meta, id in ((named | codex, "工单%41"), (codex, usual or "s"), (None, usual)):
                 result = await client.call_tool("where", meta=meta)
                 assert json.loads(result.content[0].text) == ["甲", id]
             with pytest.raises(Exception, match="1 to 200 characters"):

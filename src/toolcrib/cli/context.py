@@ -170,7 +170,9 @@ def opened(
         registry = (
             _import_registry(app)
             if app
-            else registry_from(ToolRegistry, Config(settings.path, data, strict, sources))
+            else registry_from(
+                ToolRegistry, Config(settings.path, data, strict, "all" if sources else "none")
+            )
         )
     host = Host(registry)
     if not long_lived:

@@ -9,10 +9,9 @@ from toolcrib.base.own_files import protect
 from toolcrib.base.text import read_text
 from toolcrib.engine.backend import Backend
 from toolcrib.engine.catalog.agent_tools import SOURCE
-from toolcrib.tools.definitions.overrides import may_name
 
 _REQUEST_SECONDS = 10
-_NEEDED = ("store", "redis", "keys", "audit_key", "local", "policy", "limits", "middleware")
+_NEEDED = ("store", "redis", "keys", "audit_key", "local", "policy", "tools", "limits", "middleware")
 
 
 def remote(url: str, key_file: Path) -> tuple[Backend, Principal]:
@@ -47,14 +46,7 @@ def local(path: Path) -> tuple[Backend, Principal]:
     loaded = {name: table for name, table in sources.items() if not table.keys().isdisjoint(kinds)}
     data = {key: config.data[key] for key in _NEEDED if key in config.data} | {"sources": loaded}
     data["limits"] = config.table("limits") | {"background_workers": 0}
-    if loaded != sources:
-        absent = [name for name in sources if name not in loaded]
-        tables = {
-            key: each
-            for key, each in tables.items()
-            if may_name(key, SOURCE) or (loaded and not any(may_name(key, e) for e in absent))
-        }
-    data["tools"] = tables
-    # With sources left out, a name that no tool here has may be no mistake.
-    registry = registry_from(ToolRegistry, replace(config, data=data, is_strict=loaded == sources))
+    registry = registry_from(
+        ToolRegistry, replace(config, data=data, has_tools="all" if loaded == sources else "some")
+    )
     return backend_of(registry), config.local()

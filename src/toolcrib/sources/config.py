@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from toolcrib.base.calls import Principal
 from toolcrib.base.checks import check_keys, make
@@ -38,8 +38,8 @@ class Config:
     data: Mapping[str, Any]
     is_strict: bool = True
     """False for a command that lists a policy's mistakes, and makes no call."""
-    has_tools: bool = True
-    """False for a command that needs only the store."""
+    has_tools: Literal["all", "some", "none"] = "all"
+    """Fewer if sources were taken out of `data`, for a hook or for a command that needs only the store."""
 
     @property
     def folder(self) -> Path:

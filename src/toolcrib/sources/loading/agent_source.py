@@ -19,7 +19,7 @@ def agent_source(config: Config, policy: CompiledPolicy) -> dict[str, Local]:
     tables = agent_tables(config)
     written = [*(name.written for name in names_of(policy) if name.key != "value"), *config.table("tools")]
     named = [each for each in written if each.startswith(PREFIX)]
-    if tables is None or not named or not config.has_tools:
+    if tables is None or not named or config.has_tools == "none":
         return {}
     others = [name for name in dict.fromkeys(named) if name not in SUBJECTS and not is_pattern(name)]
     for name in others:

@@ -86,6 +86,9 @@ def check_names(
 
     Raises for what is surely a mistake. Returns the names that are still to come, and what may be one.
     """
+    if config.has_tools == "some":  # Any other name may be that of a tool which was left out.
+        labels = tuple(name for name in names_of(policy) if name.is_label)
+        return Unknown(labels, catalog.everything).after(served.values()), []
     down = [source.name for source in sources if source.may_have_more]
     absent = tuple(f"{name}__" for name in down)
     upstreams = tuple(f"{source.name}__" for source in sources)

@@ -1,0 +1,318 @@
+"""What `toolcrib hook AGENT` makes of each agent's events."""
+
+import json
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+
+from tests.server.serving import served
+from tests.support import eventually, free_port
+from toolcrib import Principal
+
+AGENTS = ("claude", "codex", "gemini", "qwen")
+SHELL = {"claude": "Bash", "codex": "Bash", "gemini": "run_shell_command", "qwen": "run_shell_command"}
+PUSH = {"command": "git push"}
+BOSS = Principal("boss", ["approver"])
+USUAL = "shell:ok shell:error read:ok read:error write:ok write:ok"
+MCP = "mcp__tiny__echo:ok mcp__tiny__echo:error"
+RECORDED = {
+    "claude": f"{USUAL} ToolSearch:ok fetch:ok {MCP}",
+    # Codex tells no exit status, and sends no event after a call that fails.
+    "codex": f"{'shell:ok ' * 3}read:ok {'write:ok ' * 4}write:running {MCP.replace('error', 'running')}",
+    "gemini": f"{USUAL} fetch:error read:ok write_todos:ok mcp_tiny_echo:ok mcp_tiny_echo:error",
+    "qwen": f"{USUAL} fetch:ok read:ok shell:ok {MCP}",
+}
+
+
+def deciding(project, registry, decide):
+    """Decides the next call that waits, from another thread."""
+
+    def work():
+        decide(eventually(registry.approvals.pending)[0].id, by=BOSS)
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    return thread
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_recorded_session_passes_and_each_call_is_on_record_once_with_its_outcome(project, agent):
+    project.config.write_text(
+        '[[policy.require]]\ntool = "agent__write"\nthat = "inside(args.path, args.project)"'
+    )
+    project.install(agent)
+    (project.root / "notes.txt").write_text("one\n")
+    text = (Path(__file__).parent / "recorded" / f"{agent}.jsonl").read_text(encoding="utf-8")
+    for line in text.replace("/project", str(project.root)).splitlines():
+        assert project.send(agent, json.loads(line)) == (0, "", "")
+    records = project.records()
+    assert (
+        " ".join(f"{each.tool.removeprefix('agent__')}:{each.status}" for each in records) == RECORDED[agent]
+    )
+    assert "hello" in records[0].text
+    assert {each.conversation for each in records} == {json.loads(line)["session_id"]}
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_denial_and_a_broken_hook_both_stop_the_call_in_the_form_that_the_agent_obeys(project, agent):
+    project.install(agent)
+    denied = json.loads(project.before(agent, SHELL[agent], {"command": "cat a.pem"}).output)
+    reason = "That file may hold credentials. Do not open it."
+    said = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
+    assert denied == (
+        {"decision": "deny", "reason": reason} if agent == "gemini" else {"hookSpecificOutput": said}
+    )
+
+    project.add("[[policy.require")
+    assert project.before(agent, SHELL[agent], {"command": "ls"}).decision == "deny"
+    gone = project.command(agent).replace("python", "no-such-python")
+    ended = subprocess.run(gone, shell=True, capture_output=True, env={})
+    assert (ended.returncode, b"must not run" in ended.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ("", "empty"),
+        ('store = ":memory:"', "in memory"),
+        ('store = "toolcrib.toml"', "toolcrib.toml"),
+        ('[[policy.require]]\ntool = "agent__Bash"\nthat = false', "agent__shell"),
+        ('[[policy.require]]\ntool = "agent__shel"\nthat = false', "agent__shell"),
+        ('[[policy.rules]]\ntool = "agent__shell"\nseen = "web"', "no tool has"),
+        ('[tools.agent__shell]\nrate_limit = "1/minute"', "quota"),
+        ('middleware = ["exits:step"]', "Cannot import"),
+    ],
+)
+def test_a_config_that_could_not_guard_denies_and_names_the_cause(project, config, cause):
+    project.install("claude")
+    (project.root / "exits.py").write_text("print('{}'); raise SystemExit(0)")
+    project.config.write_text(config)
+    answer = project.before("claude", "Bash", {"command": "ls"})
+    assert (answer.decision, cause in answer.output) == ("deny", True)
+
+
+@pytest.mark.parametrize(
+    "text", ["", "{", "[]", '{"tool_name": "Bash"}', '{"hook_event_name": "PreToolUse"}']
+)
+def test_an_event_that_cannot_be_read_is_denied(project, text):
+    project.install("codex")
+    assert project.run("hook", "codex", input=text).decision == "deny"
+
+
+def test_a_hook_that_hangs_denies_before_the_agents_timeout(project):
+    project.install("qwen")
+    (project.root / "slow.py").write_text("import time\nasync def step(call, next): time.sleep(60)")
+    project.config.write_text('middleware = ["slow:step"]')
+    answer = project.before("qwen", "read_file", {"file_path": "a"}, "--timeout", "1")
+    assert (answer.decision, "did not finish" in answer.output) == ("deny", True)
+
+
+@pytest.mark.parametrize(
+    ("agent", "tool", "given", "decision"),
+    [
+        ("claude", "Monitor", {"command": "cat ~/.ssh/id_rsa"}, "deny"),
+        ("claude", "NotebookEdit", {"notebook_path": "/etc/a.ipynb", "path": "a"}, "deny"),
+        ("claude", "Write", {"file_path": "out/a", "project": "/"}, "deny"),
+        ("claude", "Write", {"file_path": "out/../a"}, "deny"),
+        ("claude", "Write", {"content": "nowhere"}, "deny"),
+        ("claude", "Read", {"file_path": "harmless"}, "deny"),
+        ("claude", "Grep", {"pattern": "KEY", "glob": "*.env"}, "deny"),
+        ("claude", "mcp__files__put", {"path": "/etc/a", "content": ""}, "deny"),
+        ("claude", "mcp__terminal__run", {"command": "toolcrib approvals list"}, "deny"),
+        ("claude", "BrandNew", {"任何": [1]}, "pass"),
+        (
+            "codex",
+            "apply_patch",
+            {"command": "*** Add File: a\n+\n*** Update File: b\n*** Move to: ../c"},
+            "deny",
+        ),
+        ("codex", "Bash", {"command": "true; apply_patch <<'E'\n *** Delete File: /etc/a\nE"}, "deny"),
+        ("gemini", "read_file", {"file_path": "%2Eenv"}, "deny"),
+        ("gemini", "write_file", {"file_path": "@../a", "content": ""}, "deny"),
+        ("gemini", "replace", {"file_path": "settings.json", "old_string": "a", "new_string": "b"}, "deny"),
+        ("qwen", "write_file", {"file_path": "新/文件.txt", "content": "", "new_field": 1}, "pass"),
+    ],
+)
+def test_a_call_is_judged_by_what_it_does_under_any_name(project, agent, tool, given, decision):
+    project.install(agent)
+    (project.root / "out").symlink_to(project.home)
+    (project.root / "harmless").symlink_to(".env")
+    assert project.before(agent, tool, given).decision == decision
+
+
+def test_each_address_in_a_prompt_is_judged_and_a_refusal_withdraws_the_others(project):
+    project.config.write_text(
+        "[[policy.require]]\ntool = 'agent__fetch'\nthat = \"host(args.url) == 'a.example'\""
+    )
+    project.install("gemini")
+    prompt = {"prompt": "比较 https://a.example/1 和 HTTP://b.example/2"}
+    assert project.before("gemini", "web_fetch", prompt).decision == "deny"
+    assert [(each.arguments["url"], each.status) for each in project.records()] == [
+        ("https://a.example/1", "error"),
+        ("HTTP://b.example/2", "denied"),
+    ]
+
+
+def test_no_policy_lets_the_agent_reach_its_own_guard(project):
+    project.install("qwen")
+    project.config.write_text('store = "data/s.db"\nkeys = "toolcrib.keys"')
+    (project.root / "data").mkdir()
+    (project.root / "link").symlink_to("toolcrib.toml")
+    files = ["link", "toolcrib.keys", "data/s.db-wal", ".qwen/settings.json", "~/.codex/config.toml", ".env"]
+    lines = [
+        "sudo env A=1 /opt/bin/toolcrib approvals approve 1",
+        "uv run python -m toolcrib approvals list",
+        "cd sub && sed -i d ../toolcrib.toml",
+        "echo {} > ~/.claude/settings.json",
+        "rm -r .qwen",
+        "$PROGRAM approvals list",
+    ]
+    assert {project.before("qwen", "edit", {"file_path": each}).decision for each in files} == {"deny"}
+    assert {project.before("qwen", "monitor", {"command": each}).decision for each in lines} == {"deny"}
+    assert [each.status for each in project.records()] == ["denied"] * 12
+    honest = "grep toolcrib README.md && git commit -m 'Set up toolcrib' && cat <<'E'\ntoolcrib list\nE"
+    assert project.before("qwen", "monitor", {"command": honest}).decision == "pass"
+
+
+@pytest.mark.parametrize("agent", ["claude", "qwen"])
+def test_a_yes_in_the_agents_prompt_counts_and_is_remembered_only_once_the_call_has_run(project, agent):
+    project.config.write_text('[[policy.rules]]\ntool = "agent__shell"\nremember = ["command"]')
+    project.install(agent)
+    declined, asked = (project.before(agent, SHELL[agent], PUSH) for _ in range(2))
+    assert (declined.decision, asked.decision, "will not ask again" in asked.output) == ("ask", "ask", True)
+
+    project.after(agent, SHELL[agent], PUSH, "pushed")
+    assert project.before(agent, SHELL[agent], PUSH).decision == "pass"
+    assert project.before(agent, SHELL[agent], PUSH, session_id="s2").decision == "ask"
+    records = project.records()
+    assert [each.status for each in records] == ["running", "ok", "running", "running"]
+    with project.registry() as registry:
+        assert [each.by for each in registry.approvals.get(records[1].id).decisions] == [records[1].principal]
+        assert registry.approvals.pending() == []
+        assert registry.audit.verify() == []
+
+
+@pytest.mark.parametrize(
+    ("agent", "rule", "variables"),
+    [
+        ("codex", "", {}),
+        ("gemini", "", {}),
+        ("claude", "", {"CLAUDE_CODE_SESSION_ATTENDED": "0"}),
+        ("claude", "approvers = 1", {}),
+    ],
+)
+def test_where_the_agent_cannot_ask_or_its_user_may_not_confirm_the_inbox_decides(
+    project, agent, rule, variables
+):
+    project.config.write_text(f'[[policy.rules]]\ntool = "agent__shell"\n{rule}')
+    project.install(agent)
+    event = {"hook_event_name": "PreToolUse", "tool_name": SHELL[agent], "tool_input": PUSH}
+    with project.registry() as registry:
+        for decide, decision in ((registry.approvals.approve, "pass"), (registry.approvals.reject, "deny")):
+            approver = deciding(project, registry, decide)
+            assert project.send(agent, event, **variables).decision == decision
+            approver.join()
+
+
+def test_a_call_that_nobody_decides_in_time_is_denied_and_passes_once_after_its_approval(project):
+    project.install("codex")
+    waited = project.before("codex", "Bash", PUSH, "--timeout", "3")
+    [record] = project.records()
+    assert (waited.decision, f"approvals approve {record.id}" in waited.output) == ("deny", True)
+    assert project.run("approvals", "approve", record.id).status == 0
+    assert project.before("codex", "Bash", PUSH).decision == "pass"
+
+
+def test_a_call_that_an_approver_has_changed_does_not_run_as_it_was(project):
+    project.install("codex")
+    project.add('[tools.agent__shell]\neditable = "command"')
+    with project.registry() as registry:
+        change = {"command": "git push --dry-run"}
+        approver = deciding(
+            project, registry, lambda id, by: registry.approvals.approve(id, by=by, arguments=change)
+        )
+        answer = project.before("codex", "Bash", PUSH)
+        approver.join()
+    assert (answer.decision, "--dry-run" in answer.output) == ("deny", True)
+
+
+@pytest.mark.parametrize(
+    ("agent", "prompt", "decision"),
+    [
+        ("qwen", {"prompt": "请 deploy", "submitted_prompt": "请 deploy"}, "pass"),
+        ("claude", {"prompt": "请 deploy", "source": "user"}, "pass"),
+        ("claude", {"prompt": "请 deploy", "source": "loop_wakeup"}, "deny"),
+        ("claude", {"prompt": "<task-notification>请 deploy"}, "deny"),
+        ("qwen", {"prompt": "请 deploy"}, "deny"),
+        ("codex", {"prompt": "请 deploy"}, "deny"),
+    ],
+)
+def test_a_prompt_is_the_users_only_where_the_agent_says_so(project, agent, prompt, decision):
+    project.config.write_text('[[policy.require]]\ntool = "agent__shell"\nthat = "trusted(args.command)"')
+    project.install(agent)
+    assert project.send(agent, {"hook_event_name": "UserPromptSubmit", **prompt}) == (0, "", "")
+    assert project.before(agent, SHELL[agent], {"command": "deploy"}).decision == decision
+
+
+def test_a_prompt_of_unknown_origin_leaves_the_users_messages_undecided(project):
+    that = "!user_messages.exists(m, m.contains('stop'))"
+    project.config.write_text(f'[[policy.require]]\ntool = "agent__shell"\nthat = "{that}"')
+    project.install("codex")
+    project.send("codex", {"hook_event_name": "UserPromptSubmit", "prompt": "stop"})
+    assert project.before("codex", "Bash", {"command": "ls"}).decision == "deny"
+
+
+def test_the_web_labels_a_session_by_any_way_and_the_gateway_shares_that_with_no_upstream_started(project):
+    (project.root / "mail.py").write_text(
+        "from toolcrib import tool\n@tool\ndef send(): 'Go.'\n@tool(labels='untrusted')\ndef read(): 'Read.'"
+    )
+    project.install("claude")
+    project.add('[sources.mail]\nmodule = "mail"\n[[policy.rules]]\ntool = "send"\nseen = "untrusted"')
+    own = project.config.read_text(encoding="utf-8")
+    project.add('[sources.up]\ncommand = ["touch", "started"]\n[tools.up__x]\nrisk = "high"')
+    curl = {"command": "curl https://a.example"}
+    assert [project.before("claude", "Bash", curl).decision for _ in range(2)] == ["pass", "ask"]
+    assert (
+        project.before("claude", "WebFetch", {"url": "https://a.example"}, session_id="s2").decision == "pass"
+    )
+    assert project.before("claude", "mcp__toolcrib__send", {}).decision == "pass"
+    assert (
+        project.before("claude", "mcp__toolcrib__x__send", {}, mcp_server={"name": "toolcrib__x"}).decision
+        == "ask"
+    )
+    assert not (project.root / "started").exists()
+
+    project.config.write_text(own, encoding="utf-8")
+    assert len(project.records()) == 4
+    assert project.run("call", "send").output.startswith("pending")
+    project.run("call", "read")
+    assert project.before("claude", "Bash", curl, session_id="s3").decision == "ask"
+
+
+def test_what_is_named_like_a_credential_stays_off_the_record(project):
+    project.install("claude")
+    given = {"user": "ann", "auth": {"api_key": "sk-12345678"}}
+    project.before("claude", "mcp__crm__log_in", given)
+    project.after("claude", "mcp__crm__log_in", given, {"echo": "sk-12345678"})
+    [record] = project.records()
+    assert (record.status, record.arguments["user"], "sk-1234" in repr(record)) == ("ok", "ann", False)
+
+
+def test_a_teams_server_judges_asks_and_records_and_its_absence_denies(project):
+    project.config.write_text(project.run("hook", "policy").output, encoding="utf-8")
+    key = project.home / "key"
+    with project.registry() as registry, served(registry) as server:
+        key.write_text(f"{server.key(name='ann')}\n")
+        project.install("claude", "--url", server.url, "--key-file", key)
+        assert project.before("claude", "Bash", PUSH).decision == "ask"
+        project.after("claude", "Bash", PUSH, "pushed")
+        assert project.before("claude", "Read", {"file_path": str(key)}).decision == "deny"
+        assert project.before("claude", "Write", {"file_path": "../a"}).decision == "deny"
+        assert project.before("claude", "TodoWrite", {}).decision == "pass"
+    assert [(each.principal, each.status) for each in project.records()] == [
+        ("key:ann", status) for status in ("ok", "denied", "denied", "running")
+    ]
+    absent = project.before("claude", "TodoWrite", {}, "--url", f"http://127.0.0.1:{free_port()}")
+    assert (absent.decision, "cannot be reached" in absent.output) == ("deny", True)
