@@ -9,6 +9,7 @@ from toolcrib.policy.shell.words import COMPUTED, EVALUATED, GAP, Word, need
 # The shell runs or expands these variables' values, or works them out as arithmetic.
 _LIVE = re.compile(r"BASH\w*|PS[0-4]|PROMPT_COMMAND|SHELLOPTS|ZDOTDIR|S?RANDOM|OPTIND|HISTCMD|SECONDS")
 _BINDING = {"alias", "bind", "compgen", "complete", "enable", "fc", "hash", "jobs", "let", "trap"}
+"""These run a text, or bind one to a name or an event."""
 _HARMLESS = {"-l", "-p", "-r"}
 _ARITHMETIC = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"}
 _NAMING = {
@@ -26,20 +27,20 @@ def check_variable(name: str) -> None:
 
 def check_builtin(name: str, args: list[Word]) -> None:
     if name in _BINDING:
-        need(all(each.shape in _HARMLESS for each in args), EVALUATED)
+        need(name not in ("fc", "let") and all(each.shape in _HARMLESS for each in args), EVALUATED)
     elif name in ("test", "["):
         check_test(args, is_keyword=False)
     elif name in ("set", "shopt"):
-        for each in takewhile(lambda word: word.shape != "--", args):
+        for each in takewhile(lambda word: name == "shopt" or word.shape != "--", args):
             # These turn arguments into assignments, and `!` into earlier text.
             need(each.is_known and not re.match(r"-\w*[kH]|keyword|hist", each.shape), EVALUATED)
-    elif name in ("printf", "wait"):
-        for option, value in split_options(args, "-v= -n -f")[0]:
+    elif name in ("printf", "wait") and not all(each.is_number for each in args):
+        is_text = args[0].shape.startswith("--")  # As in printf '--- a ---'.
+        for option, value in [] if is_text else split_options(args, "-v= -n -f")[0]:
             if option == "-v":
                 check_variable(value.shape)
     elif name == "getopts":
-        need(not any(each.is_open for each in args[:2]), COMPUTED)
-        for each in args[1:2]:
+        for each in split_options(args, "")[1][1:2]:
             check_variable(each.shape)
     elif name in _NAMING:
         options, operands = split_options(args, _NAMING[name])

@@ -6,7 +6,7 @@ from typing import Any
 from toolcrib.policy.cel.values import OpenList, UndecidedError, Unreadable
 from toolcrib.policy.shell.builtins import check_builtin
 from toolcrib.policy.shell.syntax import read
-from toolcrib.policy.shell.words import Budget, Command, Word, need
+from toolcrib.policy.shell.words import EVALUATED, Budget, Command, Word, need
 from toolcrib.policy.shell.wrappers import APPENDED, inner
 
 _CAUSE = "an argument or a file in the shell line is computed. Write it out, with no variable, ~ or pattern"
@@ -27,6 +27,7 @@ def _listed(source: Command | str, outer: list[Word], budget: Budget, depth: int
         name, files = program.base_name, command.files + outer
         budget.spend(depth, words=1 + len(args) + len(files))
         need(name not in _RESERVED and not name.startswith(("-", "=")))
+        need("[" not in program.shape[1:], EVALUATED)  # `a[ i ]=1` is one word, and an assignment.
         check_builtin(name, args)
         yield {
             "name": name,

@@ -8,7 +8,7 @@ UNKNOWN = "the shell line gives an unusual option to a program that runs others.
 def split_options(args: list[Word], known: str) -> tuple[list[tuple[str, Word]], list[Word]]:
     """`known` lists the options, with `=` after each that takes a value."""
     names, options, rest = known.split(), [], args[::-1]
-    while rest and rest[-1].shape.startswith(("-", GAP)) and not rest[-1].is_number:
+    while rest and (rest[-1].shape.startswith(("-", GAP)) or rest[-1].is_open):
         word = rest.pop()
         need(word.is_known, COMPUTED)
         if (text := word.shape) == "--":

@@ -13,7 +13,7 @@ _SINGLE = re.compile(r"'([^']*)'")
 # dash has no $'', so for it an escaped quote ends the text.
 _ESCAPING = re.compile(r"\$'((?:[^'\\]|\\[^'])*+)'")
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
-_BACKTICKS = re.compile(r"`([^`\\]*)`")
+_BACKTICKS = re.compile(r"`([^`\\\n]*)`")
 _SUM = re.compile(r"\$\(\((?:[\d \t+*/%<>=!&|^-]|\([\d \t+*/%-]*\))*+\)\)", re.ASCII)
 _VARIABLE = re.compile(
     r"""\$(?: [A-Za-z_]\w*+(?!\\\n) | [\d@*#?$!-] | \{ \#? (?P<name>\w+|[@*#?]) (?:\[(?:\d+|[@*])\])?
@@ -23,7 +23,7 @@ _VARIABLE = re.compile(
     re.ASCII | re.VERBOSE,
 )
 _LONE_DOLLAR = re.compile(r"\$(?![\w{(\[=~^+]|\\\n)", re.ASCII)
-_BRACES = re.compile(r"(?:,|\.\.).*\}", re.DOTALL)
+_BRACES = re.compile(r",|\.\.")
 
 
 class Scanner(ABC):
@@ -47,7 +47,7 @@ class Scanner(ABC):
 
     def word(self) -> Word:
         parts: list[Word] = []
-        bare = ""  # The word with all that is quoted or computed blanked out, as long as its shape.
+        bare: list[str] = []  # The shape, with all that is quoted or computed blanked out.
         while True:
             if found := self.take(_BARE):
                 parts.append(Word(found[0], found[0]))
@@ -55,10 +55,10 @@ class Scanner(ABC):
                 parts.append(part)
             else:
                 break
-            bare += found[0] if found else " " * len(parts[-1].shape)
+            bare.append(found[0] if found else " " * len(parts[-1].shape))
             self.budget.spend(self.depth, words=1)
         need(parts)
-        return _expanded(self._joined(parts), bare)
+        return _expanded(self._joined(parts), "".join(bare))
 
     def quoted(self, end: int | None = None) -> Word:
         """Up to a double quote, or else to the `end` of a heredoc."""
@@ -73,6 +73,7 @@ class Scanner(ABC):
                 parts.append(Word(value, value))
             else:
                 parts.append(self._expansion())
+        self.budget.spend(self.depth, words=len(parts) // 10)
         need(self.sees('"') if end is None else self.at == end)
         return self._joined(parts)
 
@@ -129,7 +130,7 @@ def _expanded(word: Word, bare: str) -> Word:
         return word
     shape, brace = word.shape, bare.find("{")
     places = [bare.find("*"), bare.find("?"), bare.find("[", 0, max(bare.rfind("]"), 0))]
-    if brace >= 0 and _BRACES.search(bare, brace, bare.rfind("}") + 1):
+    if brace >= 0 and _BRACES.search(bare, brace, max(bare.rfind("}"), 0)):
         places.append(brace)
     end = len(shape)
     if is_open := max(places) >= 0:

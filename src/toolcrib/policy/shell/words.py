@@ -7,6 +7,7 @@ from toolcrib.policy.cel.values import UndecidedError
 GAP = "\0"
 """In a shape, any text. No shell line holds this character."""
 MOST_CHARS, MOST_WORDS, MOST_DEPTH = 500_000, 50_000, 32
+"""A word counts each time that it is read or listed, so about 10,000 fit."""
 
 UNREAD = "the shell line cannot be read for certain. Write plain commands, joined by &&, | or new lines"
 COMPUTED = "the shell line computes a command, or may. Write each program's name and options out"

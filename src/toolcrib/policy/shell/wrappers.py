@@ -30,6 +30,7 @@ _OPTIONS = {
     "xargs": "-0 -r -t -x -a= -d= -I= -L= -n= -P= -s= --delimiter= --max-args= --max-procs= "
     "--no-run-if-empty --null",
 }
+"""Of each program whose operands are a command."""
 _ONE_OPERAND_FIRST = {"flock", "taskset", "timeout"}
 _ASSIGNING = {"env", "sudo", "time"}
 _SHELLS = {"sh", "bash", "rbash", "dash", "ash", "ksh", "zsh"}
@@ -60,8 +61,8 @@ def _wrapped(name: str, args: list[Word], command: Command) -> Iterator[Command 
     options = dict(found)
     if name == "env" and (split := options.get("-S") or options.get("--split-string")):
         need(len(found) == 1 and re.fullmatch(r"[\w ./=:,+-]*", split.shape), UNKNOWN)
-        need("-S" not in split.shape and "--split" not in split.shape, UNKNOWN)
-        tail = args[1 if split.text != args[0].text and args[0].text.endswith(split.text) else 2 :]
+        need(split.shape.strip()[:1] not in "-", UNKNOWN)
+        tail = args[2 if args[0].shape in options else 1 :]
         yield from _wrapped(name, [Word(each, each) for each in split.shape.split()] + tail, command)
         return
     start = int(name in _ONE_OPERAND_FIRST)
@@ -76,7 +77,7 @@ def _wrapped(name: str, args: list[Word], command: Command) -> Iterator[Command 
     elif name == "xargs":
         rest = rest or [Word("echo", "echo")]
         if marker := options.get("-I"):
-            need(marker.is_known and all(each.is_known or "/" not in marker.shape for each in rest), COMPUTED)
+            need(marker.is_known and marker.shape, COMPUTED)
             rest = [_replaced(each, marker.shape) for each in rest]
         is_appended = not marker or options.keys() & {"-L", "-n", "--max-args"}
         yield Command(rest + [APPENDED] * bool(is_appended), [])
@@ -137,8 +138,7 @@ def _executed(args: list[Word]) -> Iterator[list[Word]]:
             ]
         elif may_end and word.may_be(*_EXEC):
             # Were it `-exec`, the next word would be the program.
-            need(not word.is_known and re.fullmatch(r"-\w+|[()!;]|\{\}", args[place + 1].shape), COMPUTED)
-            need(args[place + 1].shape != "{}" or any(each.shape in _EXEC for each in args[:place]), COMPUTED)
+            need(not word.is_known and re.fullmatch(r"-\w+|[()!;]", args[place + 1].shape), COMPUTED)
         if word.shape == ";" or (word.shape == "+" and "{}" in args[place - 1].shape):
             end = place
         may_end |= word.may_be(";", "+")
