@@ -3,15 +3,19 @@
 import json
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import Decimal
 from threading import Lock
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from pydantic import BaseModel, Field, SecretStr, computed_field, field_serializer
 
 from toolcrib import ToolRegistry
+from toolcrib.base.serialization import report_text, to_text
 
 ORDERS = pd.DataFrame(
     {"order": ["甲", "乙"], "shipped": pd.to_datetime(["2026-03-02", None]), "kg": [1.5, None], "n": [1, 2]}
@@ -167,3 +171,15 @@ def test_a_repaired_model_still_hides_what_it_hides():
     payment, shown = Payment.model_construct(at=pd.NaT), {"paidAt": None, "card": "****", "pin": "**********"}
     assert read(payment) == shown and payment.at is pd.NaT
     assert read(Faulty(at=None)) == shown | {"fee": "[Left out: this field cannot be shown as text.]"}
+
+
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text()
+
+
+@given(st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(SCALARS, inner), max_leaves=8))
+@example({"price": Decimal(1)})
+@example({None: 1})
+@example(["\ud800"])
+@example([np.float64(1.5), {1}, b"text", Box("是", 1)])
+def test_a_report_reads_like_a_handlers_result(value):
+    assert report_text(value) == to_text(value)

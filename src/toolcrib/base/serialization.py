@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import marshal
 import re
 import sys
 from base64 import urlsafe_b64encode
@@ -42,6 +43,15 @@ def to_text(value: Any) -> str:
         return _encoder()(_Repair().of(value)).decode()
     except Exception:  # noqa: BLE001 - such as a value that another thread is changing
         return _encoder()(_left_out(value)).decode()
+
+
+def report_text(value: Any) -> str:
+    """The same as `to_text`. A report is mostly JSON data, in a process too brief to load that encoder."""
+    with suppress(ValueError, TypeError, RecursionError):
+        exact = marshal.dumps(value, 2)  # Unlike `==`, it tells each type from every other.
+        if exact == marshal.dumps(jiter.from_json(text := jiter.to_json(value, allow_inf_nan=False)), 2):
+            return text.decode()
+    return to_text(value)
 
 
 def dump_json(data: Any) -> str:

@@ -1,7 +1,7 @@
 """Calls over the network. A retry never repeats an effect, and an outcome that was not heard is `unknown`."""
 
+import os
 import time
-import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +16,7 @@ from toolcrib.base.drivers import Driver
 from toolcrib.base.errors import ConnectionLostError, NotFoundError, NotReachedError, ToolcribError
 from toolcrib.base.questions import Answer
 from toolcrib.base.scope import Scope
-from toolcrib.base.serialization import to_text
+from toolcrib.base.serialization import report_text
 from toolcrib.base.shapes import from_data
 from toolcrib.base.threads import Workers
 from toolcrib.client.catalog import UNREACHABLE, RemoteCatalog
@@ -60,7 +60,7 @@ class RemoteCalls(Calls):
         known, began = self._known(tool), time.monotonic()
         is_plain = known is None or (known.risk is RiskLevel.LOW and not known.spec.options.background)
         if not is_plain or began >= self._keyless_until:
-            result = await deliver(uuid.uuid4().hex)
+            result = await deliver(os.urandom(16).hex())
             if not (is_plain and reasons.STORE_DOWN.matches(result.reason)):
                 return result
             # A store that hangs must not cost every call its whole timeout.
@@ -82,7 +82,7 @@ class RemoteCalls(Calls):
         except InvalidArguments as refusal:
             return await self.refuse(name, refusal.as_result(), principal, driver)
         action = "authorize?asks_user=true" if asks_user else "authorize"
-        return await self._deliver(name, body, principal, driver, key or uuid.uuid4().hex, action)
+        return await self._deliver(name, body, principal, driver, key or os.urandom(16).hex(), action)
 
     async def _deliver(
         self,
@@ -188,7 +188,7 @@ class RemoteCalls(Calls):
     async def report(
         self, id: str, principal: Principal | None, value: object, error: str | None, driver: Driver
     ) -> Result:
-        body = to_text({"value": value} if error is None else {"error": error}).encode(errors="replace")
+        body = report_text({"value": value} if error is None else {"error": error}).encode(errors="replace")
         return await self._aside(driver, partial(self._by_id, "POST", id, "/report", principal, body=body))
 
     def latest(self, scope: Scope, tool: str, status: str) -> list[Record]:

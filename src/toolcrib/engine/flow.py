@@ -41,7 +41,7 @@ from toolcrib.store.store import Store
 from toolcrib.tools.arguments.refusals import InvalidArguments
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Engine:
     """What all the calls of one registry share."""
 

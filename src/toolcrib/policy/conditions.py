@@ -56,7 +56,7 @@ Limit = Annotated[
 ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Condition:
     """With what it reads, as far as can be seen. A path starts with a fact, as ("args", "env") does."""
 

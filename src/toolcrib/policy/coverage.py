@@ -29,7 +29,7 @@ from toolcrib.tools.definitions.tool import ToolVersion
 E = TypeVar("E", bound=Entry, covariant=True)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Compiled(Generic[E]):
     """An entry, ready to apply."""
 
@@ -81,7 +81,7 @@ class Dependencies(NamedTuple):
         return is_named or not self.labels.isdisjoint(tool.spec.options.labels)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Coverage:
     """What a policy has to do with one tool."""
 

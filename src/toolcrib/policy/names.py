@@ -64,7 +64,7 @@ class Name(NamedTuple):
         ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Unknown:
     names: tuple[Name, ...]
     tools: Callable[[], Iterable[ToolVersion]]

@@ -1,5 +1,6 @@
 """From what a handler returned to what the model reads."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -59,7 +60,7 @@ def because(status: Status, reason: Reason, id: str = "") -> Outcome:
     return Outcome(outcome(status, reason, id))
 
 
-def shape(masker: "Masker | None", value: Any) -> Outcome:
+def shape(masker: "Masker | None", value: Any, write: Callable[[Any], str] = to_text) -> Outcome:
     if masker and type(value) is not Noted:
         value = masker.value(value)
     if type(value) is str:
@@ -77,7 +78,7 @@ def shape(masker: "Masker | None", value: Any) -> Outcome:
         media = tuple(part for part in parts if isinstance(part, Media))
         lines = (part if isinstance(part, str) else to_text(part) for part in parts)
         return Outcome(Result(_OK, "\n".join(lines), value, media=media))
-    return Outcome(Result(_OK, to_text(value), value), "json")
+    return Outcome(Result(_OK, write(value), value), "json")
 
 
 def cut(id: str, whole: str, offset: int, size: int) -> str:

@@ -24,7 +24,7 @@ class Answer(NamedTuple):
     """The call's own, or that of the call which it repeats."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Start:
     """Start a call that could not be resumed, and so gets no ticket."""
 
@@ -39,7 +39,7 @@ class Start:
         return _reading_locks(self.judgement)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Open:
     """Store a new ticket, and start the call if nothing has to wait. A repeat gets the earlier call."""
 
@@ -54,7 +54,7 @@ class Open:
         return [self.ticket.id, *self.same.locks, *_reading_locks(self.judgement)]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Claim:
     """Start a stored call that is ready. Only one taker gets a permit."""
 
@@ -68,7 +68,7 @@ class Claim:
         return [self.execution.id, *(_reading_locks(self.judgement) if self.judgement else ())]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Finish:
     """Commit how a call with a permit has ended."""
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Result, Status
 from toolcrib.base.drivers import Driver
+from toolcrib.base.serialization import report_text
 from toolcrib.engine import prepare
 from toolcrib.engine.call.execution import Execution, Permit
 from toolcrib.engine.call.request import Request
@@ -62,6 +63,6 @@ def _outcome(call: Request, value: object, error: str | None, *, is_blind: bool)
         why = reasons.REPORT_NOT_KEPT()
         return Outcome(Result(Status.OK if error is None else Status.ERROR, str(why), reason=why), kind="")
     if error is None:
-        return shape(masker, value)
+        return shape(masker, value, report_text)
     failure = Result(Status.ERROR, error, reason=reasons.REPORTED_ERROR())
     return Outcome(masker.failure(failure) if masker else failure)

@@ -160,13 +160,16 @@ def _free_names(node: Any) -> set[str]:
 def children(node: Any) -> Iterator[Any]:
     if node.HasField("select"):
         yield node.select.operand
-    if node.call.HasField("target"):
-        yield node.call.target
-    yield from node.call.args
-    yield from node.list.elements
-    for entry in node.struct.entries:
-        yield from (entry.key, entry.value)
-    if node.HasField("loop"):
+    elif node.HasField("call"):
+        if node.call.HasField("target"):
+            yield node.call.target
+        yield from node.call.args
+    elif node.HasField("list"):
+        yield from node.list.elements
+    elif node.HasField("struct"):
+        for entry in node.struct.entries:
+            yield from (entry.key, entry.value)
+    elif node.HasField("loop"):
         yield from (node.loop.range, node.loop.start, node.loop.step, node.loop.result)
 
 

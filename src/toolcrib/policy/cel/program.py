@@ -1,6 +1,6 @@
 """From a syntax tree to a function of a `Frame`, made of one closure for each node."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -55,7 +55,7 @@ class Builder:
 
     def _is_shown(self, node: Any, bound: Bound) -> bool:
         """Whether it is a fact, a variable or a total, or some member of one."""
-        names = [each.ident.name for each in _all(node) if each.HasField("ident")]
+        names = (each.ident.name for each in _all(node) if each.HasField("ident"))
         root = node
         while (root.HasField("select") and not root.select.test_only) or root.call.function in _STEPS_DOWN:
             root = next(children(root))
@@ -174,8 +174,10 @@ class Builder:
         return collect
 
 
-def _all(node: Any) -> list[Any]:
-    return [node, *(each for child in children(node) for each in _all(child))]
+def _all(node: Any) -> Iterator[Any]:
+    yield node
+    for child in children(node):
+        yield from _all(child)
 
 
 def _is_type(name: str) -> bool:

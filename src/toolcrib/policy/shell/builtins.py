@@ -4,7 +4,7 @@ import re
 from itertools import pairwise, takewhile
 
 from toolcrib.policy.shell.options import split_options
-from toolcrib.policy.shell.words import COMPUTED, EVALUATED, GAP, Word, need
+from toolcrib.policy.shell.words import EVALUATED, GAP, Word, need
 
 # The shell runs or expands these variables' values, or works them out as arithmetic.
 _LIVE = re.compile(r"BASH\w*|PS[0-4]|PROMPT_COMMAND|SHELLOPTS|ZDOTDIR|S?RANDOM|OPTIND|HISTCMD|SECONDS")

@@ -34,7 +34,7 @@ _ADDED_OPTIONS = ("labels", "mask")
 """What a local source may add to all its tools. Other options' names are toolkits' own settings."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Local:
     """A source whose tools are in this process."""
 
@@ -46,7 +46,7 @@ class Local:
     tools: list[ToolVersion] = field(default_factory=list)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Remote:
     """An MCP server or an HTTP API."""
 

@@ -14,7 +14,7 @@ _POLL_SECONDS = 0.25
 _BATCH = 500
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Watch:
     changed: Future[None] = field(default_factory=Future)
     seen: object = None
