@@ -58,6 +58,14 @@ def test_importing_the_registry_loads_nothing_heavy():
     assert {name.partition(".")[0] for name in loaded} & set(HEAVY.split()) == set()
 
 
+def test_a_client_does_not_load_the_engine():
+    loaded = run("import sys; from toolcrib import connect; print(*sys.modules)").stdout.split()
+    assert "toolcrib.client.backend" in loaded
+    assert {"toolcrib.engine.runtime", "toolcrib.engine.flow", "toolcrib.approvals.service"}.isdisjoint(
+        loaded
+    )
+
+
 def test_registering_a_function_loads_nothing_that_only_other_kinds_of_tool_need():
     program = (
         "import sys, toolcrib; toolcrib.ToolRegistry().register(lambda: 1, name='a'); print(*sys.modules)"
