@@ -129,6 +129,7 @@ def test_a_hook_that_hangs_denies_before_the_agents_timeout(project):
             "deny",
         ),
         ("codex", "Bash", {"command": "true; apply_patch <<'E'\n *** Delete File: /etc/a\nE"}, "deny"),
+        ("codex", "Bash", {"command": "cd out && apply_patch <<'E'\n*** Add File: a\nE"}, "deny"),
         ("gemini", "read_file", {"file_path": "%2Eenv"}, "deny"),
         ("gemini", "write_file", {"file_path": "@../a", "content": ""}, "deny"),
         ("gemini", "replace", {"file_path": "settings.json", "old_string": "a", "new_string": "b"}, "deny"),
@@ -140,6 +141,20 @@ def test_a_call_is_judged_by_what_it_does_under_any_name(project, agent, tool, g
     (project.root / "out").symlink_to(project.home)
     (project.root / "harmless").symlink_to(".env")
     assert project.before(agent, tool, given).decision == decision
+
+
+def test_a_search_that_would_show_a_line_of_a_credential_file_is_judged_as_reading_it(project):
+    def decision(pattern, **more):
+        return project.before("qwen", "grep_search", {"pattern": pattern, **more}).decision
+
+    project.install("qwen")
+    (project.root / "api").mkdir()
+    (project.root / "api/.env.local").write_text("DB_URL=postgres://ann:pw@db")
+    assert [decision("db_url"), decision("audit_key"), decision("TODO")] == ["deny", "deny", "pass"]
+    assert decision("db_url", glob="**/*.{py,md}") == "pass"
+    subprocess.run(["git", "init", "-q"], cwd=project.root, check=True)
+    (project.root / ".gitignore").write_text(".env*")
+    assert [decision("db_url"), decision("db_url", glob="*")] == ["pass", "deny"]
 
 
 def test_each_address_in_a_prompt_is_judged_and_a_refusal_withdraws_the_others(project):

@@ -17,6 +17,7 @@ _FILTERS = ("glob", "include", "include_pattern")
 _WRITTEN = ("content", "new_string", "edits")
 _PATCHED = re.compile(r"^\s*\*\*\* (?:Add File|Update File|Delete File|Move to): (.*\S)", re.MULTILINE)
 _RUNS_PATCH = re.compile(r"\bapply_?patch\b")
+_CHANGES_FOLDER = re.compile(r"\s*cd +(.+?) *&&")
 _MOST_ACTIONS = 200
 
 
@@ -82,7 +83,8 @@ class ToolUse:
         command, paths = self._texts("command", "cmd"), self._texts(*_PATHS, "paths", "file_paths")
         if self.name == "apply_patch" or any(map(_RUNS_PATCH.search, command)):
             patches = "\n".join(self._texts("command", "cmd", "input", "patch"))
-            yield from self._files(WRITE, _PATCHED.findall(patches))
+            folder = Path(found[1].strip("'\"") if (found := _CHANGES_FOLDER.match(patches)) else "")
+            yield from self._files(WRITE, [str(folder / each) for each in _PATCHED.findall(patches)])
         if kind in (SHELL, None):
             yield from ((SHELL, each) for each in command)
         if kind is WRITE or (kind is None and not given.keys().isdisjoint(_WRITTEN)):
@@ -91,7 +93,7 @@ class ToolUse:
             folders = paths or ["."]
             # A search that is narrowed to some names reads files with those names.
             narrowed = [f"{folder}/{each}" for folder in folders for each in self._texts(*_FILTERS)]
-            yield from self._files(READ, folders + narrowed)
+            yield from self._files(READ, folders + narrowed + self._searched(folders))
         elif kind is None:
             yield from self._files(READ, self._texts("file_path", "filePath", "file_paths"))
         socket = given["ws"].get("url") if isinstance(given.get("ws"), dict) else None
@@ -99,6 +101,15 @@ class ToolUse:
         if kind is FETCH and not words:  # Gemini CLI takes each such word of its prompt for an address.
             words = " ".join(self._texts("prompt")).split()
         yield from ((FETCH, each) for each in words if "://" in each or (kind and each == given.get("url")))
+
+    def _searched(self, folders: list[str]) -> list[str]:
+        if self.name not in ("Grep", "grep_search"):
+            return []
+        from toolcrib.hooks.searches import credentials_shown
+
+        pattern, names = str(self.input.get("pattern")), self._texts(*_FILTERS)
+        places = [Path(path) for _, path in self._files(READ, folders)]
+        return [file for each in dict.fromkeys(places) for file in credentials_shown(each, pattern, names)]
 
     def _texts(self, *names: str) -> list[str]:
         values = [self.input.get(name) for name in names]

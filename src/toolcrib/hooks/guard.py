@@ -84,8 +84,9 @@ class Guard:
             result = run_sync(self._backend.authorize(*action, self._caller, self._driver, None, asks_user))
             if result.status is Status.RUNNING:
                 return result
-            if result.status is not Status.PENDING:
-                raise RefusedError(result.text)
+            if result.status is not Status.PENDING:  # The call may have several paths or addresses.
+                about = f" ({action.subject})" if action.subject and action.tool != SHELL else ""
+                raise RefusedError(result.text + about)
             seconds = max(deadline - time.monotonic(), 0)
             result = run_sync(self._calls.wait(result.id, self._caller, self._driver, seconds))
             if reasons.NEEDS_APPROVAL.matches(result.reason):

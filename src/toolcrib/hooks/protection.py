@@ -47,7 +47,9 @@ def objection(action: Action, cwd: Path) -> Reason | None:
             return next(_in_line(action.subject, cwd), None)
         except UndecidedError as error:
             return reasons.LINE_UNREADABLE(why=str(error).rstrip("."))
-    is_ours = action.tool in (READ, WRITE) and _is_ours(action.subject)
+    # Only writing a .env can switch hooks off. Reading it is for the policy to judge.
+    is_guarded = action.tool == WRITE or (action.tool == READ and Path(action.subject).name != ".env")
+    is_ours = is_guarded and _is_ours(action.subject)
     if is_ours or (action.tool == WRITE and _is_our_code(action.subject)):
         return reasons.GUARDS_OWN_FILE(path=action.subject)
     paths = (each for each in action.arguments.values() if isinstance(each, str) and len(each) < 1000)

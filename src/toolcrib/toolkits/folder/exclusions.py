@@ -5,16 +5,9 @@ from collections.abc import Sequence
 from fnmatch import translate
 
 from toolcrib.base.errors import ToolcribError
+from toolcrib.base.own_files import CREDENTIAL_FILES
 from toolcrib.toolkits.folder.names import look, look_of_pattern
 
-# Writing under .git runs code at the next git command. The others hold credentials.
-_CREDENTIALS = """
-    .git .git-credentials .env .env[._-]* *.env .envrc .dev.vars secrets.json secrets.toml secrets.y*ml
-    .ssh id_rsa* id_dsa* id_ecdsa* id_ed25519* .gnupg *.pem *.key *.p12 *.pfx *.ppk *.jks *.keystore *.kdbx
-    .netrc _netrc .npmrc .yarnrc.yml .pypirc .pgpass .my.cnf .htpasswd .vault-token .*_history
-    .aws .azure gcloud .kube kubeconfig .docker .dockercfg .s3cfg .boto *.tfstate *.tfstate.backup *.tfvars
-    credentials.json .credentials.json *_credentials.json client_secret*.json service[-_]account*.json
-    token.json .pg_service.conf *toolcrib.keys*"""
 _COPY = re.compile(r"(~|\.(bak|backup|old|orig|save|copy))$")
 
 
@@ -24,7 +17,9 @@ class Exclusions:
     def __init__(self, patterns: Sequence[str]) -> None:
         if slashed := [pattern for pattern in patterns if "/" in pattern]:
             raise ToolcribError(f"exclude matches single names, such as '*.key', so not {slashed[0]!r}.")
-        self._built_in = _any_of(_CREDENTIALS.split())
+        self._built_in = _any_of(
+            [".git", *CREDENTIAL_FILES]
+        )  # Writing there runs code at the next git command.
         self._own = [
             (_any_of([each[1:]]), False)
             if each.startswith("!")
