@@ -1,8 +1,10 @@
 """Random shell lines made of stub programs, and what real bash does with them."""
 
+import os
 import random
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -164,14 +166,20 @@ class Bash:
         for each in (given := [log := self._work / ".log", self._work / "a.x", self._work / "b.x"]):
             each.touch()
         places = {"PATH": f"{self._folder}/bin", "HOME": str(self._folder), "LOG": str(log)}
-        subprocess.run(
+        with subprocess.Popen(
             ["bash", "-c", "--", text],
             cwd=self._work,
             env=_VARIABLES | places,
-            input=b"",
-            capture_output=True,
-            timeout=10,
-        )
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        ) as bash:
+            try:
+                bash.communicate(timeout=10)
+            except subprocess.TimeoutExpired:  # A slip can make a loop endless.
+                os.killpg(bash.pid, signal.SIGKILL)
+                raise
         runs = log.read_bytes().decode(errors="replace").split("\036")[:-1]
         return [each.split("\037") for each in runs], {e.name for e in self._work.iterdir() if e not in given}
 

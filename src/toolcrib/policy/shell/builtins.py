@@ -54,9 +54,9 @@ def check_builtin(name: str, args: list[Word]) -> None:
 def check_test(words: list[Word], *, is_keyword: bool) -> None:
     """`-v` reads a subscript, and `[[` compares numbers as arithmetic. `[` finds its operators only late."""
     for left, right in pairwise(words):
-        if left.text == "-v" if is_keyword else left.may_be("-v"):
+        if left.written == "-v" if is_keyword else left.may_be("-v"):
             need(right.is_known and "[" not in right.shape, EVALUATED)
-        if is_keyword and (left.text in _ARITHMETIC or right.text in _ARITHMETIC):
+        if is_keyword and (left.written in _ARITHMETIC or right.written in _ARITHMETIC):
             need(left.is_number or right.is_number, EVALUATED)
     is_split = not is_keyword and any(each.is_open and each.may_be("-v") for each in words)
     need(not is_split, "the shell line tests a value that may become several words. Put it in double quotes")

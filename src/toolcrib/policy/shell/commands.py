@@ -33,7 +33,7 @@ def _listed(source: Command | str, outer: list[Word], budget: Budget, depth: int
             "name": name,
             "args": _values(args),
             "redirects": _values(files),
-            "words": [each.text for each in (program, *args, *files) if each != APPENDED],
+            "words": [each.written for each in (program, *args, *files) if each != APPENDED],
         }
         for each in inner(name.lower(), command):  # macOS finds `ENV` too.
             yield from _listed(each, files, budget, depth + 1)

@@ -28,7 +28,7 @@ _BRACES = re.compile(r",|\.\.")
 
 class Scanner(ABC):
     def __init__(self, text: str, budget: Budget, depth: int) -> None:
-        self.text, self.budget, self.depth, self.at = text, budget, depth, 0
+        self.source, self.budget, self.depth, self.at = text, budget, depth, 0
 
     @abstractmethod
     def substitution(self) -> str:
@@ -38,14 +38,15 @@ class Scanner(ABC):
     def backticks(self, script: str) -> None: ...
 
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if found := pattern.match(self.text, self.at):
+        if found := pattern.match(self.source, self.at):
             self.at = found.end()
         return found
 
     def sees(self, *starts: str) -> bool:
-        return self.text.startswith(starts, self.at)
+        return self.source.startswith(starts, self.at)
 
     def word(self) -> Word:
+        need(not self.sees("\\\n"))
         parts: list[Word] = []
         bare: list[str] = []  # The shape, with all that is quoted or computed blanked out.
         while True:
@@ -63,9 +64,9 @@ class Scanner(ABC):
     def quoted(self, end: int | None = None) -> Word:
         """Up to a double quote, or else to the `end` of a heredoc."""
         plain, escaped = (_QUOTED, '$`\\\n"') if end is None else (_IN_HEREDOC, "$`\\\n")
-        limit, parts = len(self.text) if end is None else end, []
+        limit, parts = len(self.source) if end is None else end, []
         while self.at < limit and not (end is None and self.sees('"')):
-            if found := plain.match(self.text, self.at, limit):
+            if found := plain.match(self.source, self.at, limit):
                 self.at = found.end()
                 parts.append(Word(found[0], found[0]))
             elif found := self.take(_ESCAPE):
@@ -78,7 +79,7 @@ class Scanner(ABC):
         return self._joined(parts)
 
     def _joined(self, parts: list[Word]) -> Word:
-        text, is_open = "".join(each.text for each in parts), any(each.is_open for each in parts)
+        text, is_open = "".join(each.written for each in parts), any(each.is_open for each in parts)
         return Word(text, GAP if is_open else "".join(each.shape for each in parts), is_open)
 
     def _part(self) -> Word | None:
@@ -86,7 +87,7 @@ class Scanner(ABC):
         if found := self.take(_SINGLE):
             return Word(found[1], found[1])
         if found := self.take(_ESCAPE):
-            need(found[1] != "\n" or self.text[self.at : self.at + 1] in " \t\n")
+            need(found[1] != "\n" or self.source[self.at : self.at + 1] in " \t\n")
             return Word(value := found[1].strip("\n"), value)
         if found := self.take(_ESCAPING):
             return Word(found[1], GAP)
@@ -97,12 +98,12 @@ class Scanner(ABC):
             return part
         if self.sees("<(", ">("):
             self.substitution()
-            return Word(self.text[start : self.at], f"/dev/fd/{GAP}")
+            return Word(self.source[start : self.at], f"/dev/fd/{GAP}")
         need(not self.sees("'", "\\", "$'", '$"'))
         if not self.sees("$", "`"):
             return None
         part = self._expansion()
-        return part if part.text == "$" else Word(part.text, GAP, is_open=True)
+        return part if part.written == "$" else Word(part.written, GAP, is_open=True)
 
     def _expansion(self) -> Word:
         """As it is between double quotes."""
@@ -121,7 +122,7 @@ class Scanner(ABC):
             shape = "$"
         else:
             raise UndecidedError(UNREAD)
-        return Word(self.text[start : self.at], shape, is_open)
+        return Word(self.source[start : self.at], shape, is_open)
 
 
 def _expanded(word: Word, bare: str) -> Word:
@@ -140,4 +141,4 @@ def _expanded(word: Word, bare: str) -> Word:
     if tilde := re.search(r"(?:^|(?<=[=:]))~[^/]*", bare[: end + 1]):
         rest = GAP if "~" in bare[tilde.start() + 1 :] or is_open else shape[tilde.end() :]
         shape = shape[: tilde.start()] + GAP + rest
-    return Word(word.text, shape, is_open)
+    return Word(word.written, shape, is_open)

@@ -60,15 +60,17 @@ class _Script(Scanner):
     def __init__(self, text: str, budget: Budget, depth: int) -> None:
         budget.spend(depth, chars=len(text), words=10)
         super().__init__(f"{text}\n", budget, depth)
-        self.root = _parse(self.text, budget)
+        self.root = _parse(self.source, budget)
         self.found: list[Command] = []
         self._heredoc: Heredoc | None = None
         """One whose text the cursor has yet to pass."""
+        self._last_heredoc = self._last_joint = -1
+        """Where the last one was, and the last keyword or operator other than a pipe."""
 
     def read(self) -> list[Command]:
         need(not self.root.has_error)
         self._walk(self.root.children)
-        self._skip_to(len(self.text))
+        self._skip_to(len(self.source))
         need(not self._heredoc)
         return self.found
 
@@ -84,18 +86,20 @@ class _Script(Scanner):
             raise UndecidedError(UNREAD)
         self.at, self._heredoc = start + 2, None
         self._walk(node.children[1:])
-        need(self.at == node.end_byte and self.text[self.at - 1] == ")" and not self._heredoc)
+        need(self.at == node.end_byte and self.source[self.at - 1] == ")" and not self._heredoc)
+        # bash 5.2 prints a substitution and parses it again, and loses a `;` that follows a heredoc.
+        need(self._last_heredoc < start or (self._last_joint < start and node.named_child_count == 1))
         self._heredoc = outer
-        is_cat = _CAT.match(self.text, start) and len(self.found) == first + 1
+        is_cat = _CAT.match(self.source, start) and len(self.found) == first + 1
         stdin = self.found[first].stdin if is_cat else None
         return stdin.shape.rstrip("\n") if stdin and stdin.is_known else GAP
 
     def _substitution_in_heredoc(self) -> str:
         """The tree has no heredocs, so it is parsed apart, up to the first bracket that completes it."""
         # One line only, since bash takes tabs and continuations out of a heredoc before it reads this.
-        end, limit = self.at, self.text.find("\n", self.at)
-        while end := self.text.find(")", end, limit) + 1:
-            script = _Script(self.text[self.at : end], self.budget, self.depth + 1)
+        end, limit = self.at, self.source.find("\n", self.at)
+        while end := self.source.find(")", end, limit) + 1:
+            script = _Script(self.source[self.at : end], self.budget, self.depth + 1)
             if not script.root.has_error:
                 script.substitution()
                 self.at += script.at
@@ -125,6 +129,7 @@ class _Script(Scanner):
                 self._simple()
             else:
                 need(not self.sees("(("), EVALUATED)
+                self._last_joint = self._last_joint if self.sees("| ", ")") else self.at
                 need(self.take(_TOKEN) and self.at == node.end_byte)
         self.depth -= 1
 
@@ -141,7 +146,7 @@ class _Script(Scanner):
     def _compound(self, node: Node) -> None:
         first = len(self.found)
         if variable := node.child_by_field_name("variable"):
-            check_variable(self.text[variable.start_byte : variable.end_byte])
+            check_variable(self.source[variable.start_byte : variable.end_byte])
         if self.sees("[[ ") and node.type not in _CLAUSES:
             self._test()
             need(self.at == node.end_byte)
@@ -161,7 +166,7 @@ class _Script(Scanner):
         while self.take(_IN_TEST) and not self.sees("]]"):
             need(not self.sees("#"))
             words.append(self.word())
-        need(self.text[self.at - 1] in " \t" and self.word().text == "]]")
+        need(self.source[self.at - 1] in " \t" and self.word().written == "]]")
         check_test(words, is_keyword=True)
 
     def _simple(self) -> None:
@@ -175,33 +180,33 @@ class _Script(Scanner):
         words: list[Word] = []
         files: list[Word] = []
         stdin, is_export, may_go_on = None, False, True
-        while self.take(_BLANKS) and not _END.match(self.text, self.at):
+        while self.take(_BLANKS) and not _END.match(self.source, self.at):
             if redirect := self.take(_REDIRECT):
                 given = self._redirect(redirect, files)
                 if int(redirect[1] or (0 if redirect[0][0] == "<" else 1)) == 0:
                     stdin = given
                 may_go_on &= bool(redirect[2])  # For dash, `&>` ends the command and another follows.
                 continue
-            start, assignment = self.at, _ASSIGNMENT.match(self.text, self.at)
+            start, assignment = self.at, _ASSIGNMENT.match(self.source, self.at)
             word = self.word()
             # Before a redirection, `{name}` assigns and a long number may be a descriptor.
-            need(may_go_on and not (self.sees("<", ">") and re.fullmatch(r"\{.*|\d+", word.text, re.S)))
+            need(may_go_on and not (self.sees("<", ">") and re.fullmatch(r"\{.*|\d+", word.written, re.S)))
             if assignment and not words:
                 check_variable(assignment[1])
                 if self.sees("(") and self.at == assignment.end():
                     self._array()
             elif assignment and is_export and word.is_open:  # Here a value is not split.
-                need("{" not in word.text.replace("${", ""))
-                words.append(Word(word.text, assignment[0] + GAP))
+                need("{" not in word.written.replace("${", ""))
+                words.append(Word(word.written, assignment[0] + GAP))
             else:
-                is_export |= not words and self.text[start : self.at] == "export"
+                is_export |= not words and self.source[start : self.at] == "export"
                 words.append(word)
         return Command(words, files, stdin)
 
     def _array(self) -> None:
         self.at += 1
         while self.take(_SPACE) and not self.sees(")"):
-            need(not self.sees("[", "#", "\\\n") and not self._heredoc, EVALUATED)
+            need(not self.sees("[", "#") and not self._heredoc, EVALUATED)
             self.word()
         self.at += 1
         need(self.sees(*" \t\n;&|)"))
@@ -216,17 +221,17 @@ class _Script(Scanner):
         if operator == "<<<":
             return word
         if operator in ("<&", ">&"):
-            if re.fullmatch(r"[0-9]+-?|-", self.text[start : self.at]):
+            if re.fullmatch(r"[0-9]+-?|-", self.source[start : self.at]):
                 return None
             need(re.fullmatch(r"[\w./][\w./-]*", word.shape))  # bash expands this word twice.
         files.append(word)
         return None
 
     def _read_heredoc(self, place: int) -> Word:
-        if self._heredoc or not (heredoc := heredoc_at(self.text, place)):
+        if self._heredoc or not (heredoc := heredoc_at(self.source, place)):
             raise UndecidedError(UNREAD)
-        text = shape = self.text[heredoc.start : heredoc.end]
-        self._heredoc = heredoc
+        text = shape = self.source[heredoc.start : heredoc.end]
+        self._heredoc, self._last_heredoc = heredoc, place
         if not heredoc.is_quoted:
             self.at = heredoc.start
             shape = self.quoted(heredoc.end).shape

@@ -16,8 +16,8 @@ TOO_LARGE = "the shell line is too long or too deeply nested. Split it into seve
 
 
 class Word(NamedTuple):
-    text: str
-    """As written, without its quotes."""
+    written: str
+    """Without its quotes."""
     shape: str
     """Its value, with a `GAP` for each part that is computed."""
     is_open: bool = False
@@ -29,7 +29,7 @@ class Word(NamedTuple):
 
     @property
     def is_number(self) -> bool:
-        return self.shape.isdecimal() or (self.shape == GAP and self.text in ("$?", "$#", "$$", "$!"))
+        return self.shape.isdecimal() or (self.shape == GAP and self.written in ("$?", "$#", "$$", "$!"))
 
     @property
     def base_name(self) -> str:

@@ -90,7 +90,7 @@ def _replaced(word: Word, marker: str, *, is_open: bool = False) -> Word:
     if word.is_known and marker not in word.shape:
         return word
     start = word.shape.partition(marker)[0] if word.is_known else ""
-    return Word(word.text, start + GAP, is_open or word.is_open)
+    return Word(word.written, start + GAP, is_open or word.is_open)
 
 
 def _scripts(name: str, args: list[Word], stdin: Word | None) -> Iterator[str]:
