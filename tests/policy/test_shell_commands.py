@@ -111,7 +111,7 @@ def test_words_keep_the_programs_path_and_what_would_be_expanded(commands):
         pytest.param(["a ${b[x]}", "a[ x ]=1", 'read "$x"', "printf $! -v $x", "[ $x ]"], id="subscript"),
         pytest.param(["a ${b:-`c`}", "a ${b@P}", "a >&'$(b)'", "a 'b", "a \0", "a &>b c"], id="syntax"),
         pytest.param(["a <<E\nE\\\n\nb\nE", "a <<E #\\\nE\nb\nE", "sh <<E\nread -n1\n#a\nE"], id="heredoc"),
-        pytest.param(["a $(b <<E\nE\ngit; push\n)", "bash <<<\\\n a"], id="misread"),
+        pytest.param(["a $(b <<E\nE\ngit; push\n)", "bash <<<\\\n a", "a b\\"], id="misread"),
         pytest.param(["a " + "b" * 500_000, "$(" * 40 + "a" + ")" * 40, "env " * 40 + "a"], id="size"),
     ],
 )

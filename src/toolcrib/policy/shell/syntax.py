@@ -39,6 +39,7 @@ _CAT = re.compile(r"""\$\(\s*cat +<<-? *['"]?\w+['"]?\n""")
 
 def read(text: str, budget: Budget, depth: int) -> list[Command]:
     need(not re.search(r"[\0\x01\x7f]", text))  # bash drops these, or marks its own quoting with them.
+    need(not text.endswith("\\"))  # It would escape the new line that is added.
     return _Script(text, budget, depth).read()
 
 
