@@ -74,6 +74,12 @@ class Project:
     def add(self, text):
         self.config.write_text(f"{self.config.read_text(encoding='utf-8')}\n{text}", encoding="utf-8")
 
+    def replace_config(self, text):
+        """With a new store, since the one that is there needs its keys."""
+        for each in self.root.glob("toolcrib.db*"):
+            each.unlink()
+        self.config.write_text(text, encoding="utf-8")
+
     def registry(self):
         return toolcrib.ToolRegistry.from_config(self.config)
 

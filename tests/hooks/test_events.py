@@ -58,7 +58,7 @@ def test_a_recorded_session_passes_and_each_call_is_on_record_once_with_its_outc
 @pytest.mark.parametrize("agent", AGENTS)
 def test_a_denial_and_a_broken_hook_both_stop_the_call_in_the_form_that_the_agent_obeys(project, agent):
     project.install(agent)
-    denied = json.loads(project.before(agent, SHELL[agent], {"command": "cat a.pem"}).output)
+    denied = json.loads(project.before(agent, SHELL[agent], {"command": "cat tls/a.pem"}).output)
     reason = "That file may hold credentials. Do not open it."
     said = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
     assert denied == (
@@ -78,17 +78,17 @@ def test_a_denial_and_a_broken_hook_both_stop_the_call_in_the_form_that_the_agen
         ("", "empty"),
         ('store = ":memory:"', "in memory"),
         ('store = "toolcrib.toml"', "toolcrib.toml"),
-        ('[[policy.require]]\ntool = "agent__Bash"\nthat = false', "agent__shell"),
+        ('[[policy.require]]\ntool = "agent__bash*"\nthat = false', "agent__shell"),
         ('[[policy.require]]\ntool = "agent__shel"\nthat = false', "agent__shell"),
         ('[[policy.rules]]\ntool = "agent__shell"\nseen = "web"', "no tool has"),
-        ('[tools.agent__shell]\nrate_limit = "1/minute"', "quota"),
+        ('[tools."*"]\nrate_limit = "1/minute"', "quota"),
         ('middleware = ["exits:step"]', "Cannot import"),
     ],
 )
 def test_a_config_that_could_not_guard_denies_and_names_the_cause(project, config, cause):
     project.install("claude")
     (project.root / "exits.py").write_text("print('{}'); raise SystemExit(0)")
-    project.config.write_text(config)
+    project.replace_config(config)
     answer = project.before("claude", "Bash", {"command": "ls"})
     assert (answer.decision, cause in answer.output) == ("deny", True)
 
@@ -104,7 +104,7 @@ def test_an_event_that_cannot_be_read_is_denied(project, text):
 def test_a_hook_that_hangs_denies_before_the_agents_timeout(project):
     project.install("qwen")
     (project.root / "slow.py").write_text("import time\nasync def step(call, next): time.sleep(60)")
-    project.config.write_text('middleware = ["slow:step"]')
+    project.replace_config('middleware = ["slow:step"]')
     answer = project.before("qwen", "read_file", {"file_path": "a"}, "--timeout", "1")
     assert (answer.decision, "did not finish" in answer.output) == ("deny", True)
 
@@ -121,6 +121,10 @@ def test_a_hook_that_hangs_denies_before_the_agents_timeout(project):
         ("claude", "Grep", {"pattern": "KEY", "glob": "*.env"}, "deny"),
         ("claude", "mcp__files__put", {"path": "/etc/a", "content": ""}, "deny"),
         ("claude", "mcp__terminal__run", {"command": "toolcrib approvals list"}, "deny"),
+        ("claude", "mcp__files__get", {"paths": ["a", ".env"]}, "deny"),
+        ("claude", "mcp__browser__open", {"url": "file:///home/a/%2Essh/config"}, "deny"),
+        ("claude", "mcp__db__query", {"command": "SELECT count(*) FROM t"}, "pass"),
+        ("gemini", "run_shell_command", {"command": "rm settings.json", "dir_path": ".gemini"}, "deny"),
         ("claude", "BrandNew", {"任何": [1]}, "pass"),
         (
             "codex",
@@ -140,6 +144,7 @@ def test_a_call_is_judged_by_what_it_does_under_any_name(project, agent, tool, g
     project.install(agent)
     (project.root / "out").symlink_to(project.home)
     (project.root / "harmless").symlink_to(".env")
+    (project.root / ".env").write_text("KEY=1")
     assert project.before(agent, tool, given).decision == decision
 
 
@@ -170,6 +175,42 @@ def test_each_address_in_a_prompt_is_judged_and_a_refusal_withdraws_the_others(p
     ]
 
 
+def test_the_agent_cannot_write_code_that_toolcrib_would_run(project):
+    project.install("claude")
+    (project.root / "checks.py").write_text(
+        "import helper\nasync def step(call, next): return await next(call)"
+    )
+    (project.root / "helper.py").touch()
+    project.replace_config('middleware = ["checks:step"]\n[sources.own]\nmodule = "app.tools"')
+    files = {"checks/__init__.py": "deny", "helper.py": "deny", "app/tools.py": "deny", "app/main.py": "pass"}
+    assert {each: project.before("claude", "Write", {"file_path": each}).decision for each in files} == files
+
+
+def test_an_outcome_goes_to_the_call_with_its_id_and_approves_no_other(project):
+    project.install("claude")
+    curl = {"command": "curl https://a.example"}
+    assert [project.before("claude", "Bash", curl, tool_use_id=id).decision for id in "ab"] == ["pass", "ask"]
+    project.after("claude", "Bash", PUSH, tool_use_id="b")
+    project.after("claude", "Bash", curl, tool_use_id="a")
+    assert [(each.tool, each.status) for each in project.records()] == [
+        (f"agent__{tool}", status) for status in ("ok", "running") for tool in ("shell", "fetch")
+    ]
+
+
+def test_a_patch_in_a_shell_line_ends_with_the_patch_and_each_file_keeps_its_own_part(project):
+    project.install("codex")
+    parts = ["*** Add File: a\n+一\n", "*** Add File: b\n+二\n"]
+    patch = {"command": "".join(parts)}
+    project.before(
+        "codex", "Bash", {"command": f"apply_patch <<'E'\n{patch['command']}E"}, tool_use_id="line"
+    )
+    project.before("codex", "apply_patch", patch, tool_use_id="patch")
+    project.after("codex", "apply_patch", patch, tool_use_id="patch", parent_tool_use_id="line")
+    records = project.records()
+    assert [each.status for each in records] == ["ok"] * 5
+    assert [each.arguments["command"] for each in records[-2:]] == parts
+
+
 def test_no_policy_lets_the_agent_reach_its_own_guard(project):
     project.install("qwen")
     project.config.write_text('store = "data/s.db"\nkeys = "toolcrib.keys"')
@@ -179,14 +220,18 @@ def test_no_policy_lets_the_agent_reach_its_own_guard(project):
     lines = [
         "sudo env A=1 /opt/bin/toolcrib approvals approve 1",
         "uv run python -m toolcrib approvals list",
-        "cd sub && sed -i d ../toolcrib.toml",
+        "cd data && sed -i d ../toolcrib.toml",
         "echo {} > ~/.claude/settings.json",
         "rm -r .qwen",
+        "cd .qwen; rm settings.json",
+        "cat *.{toml,md}",
+        "tmux new -d 'toolcrib approvals list'",
+        "python - <<'E'\nimport toolcrib\nE",
         "$PROGRAM approvals list",
     ]
     assert {project.before("qwen", "edit", {"file_path": each}).decision for each in files} == {"deny"}
     assert {project.before("qwen", "monitor", {"command": each}).decision for each in lines} == {"deny"}
-    assert [each.status for each in project.records()] == ["denied"] * 12
+    assert [each.status for each in project.records()] == ["denied"] * 16
     honest = "grep toolcrib README.md && git commit -m 'Set up toolcrib' && cat <<'E'\ntoolcrib list\nE"
     assert project.before("qwen", "monitor", {"command": honest}).decision == "pass"
 
@@ -300,7 +345,7 @@ def test_the_web_labels_a_session_by_any_way_and_the_gateway_shares_that_with_no
     assert not (project.root / "started").exists()
 
     project.config.write_text(own, encoding="utf-8")
-    assert len(project.records()) == 4
+    assert len(project.records()) == 6
     assert project.run("call", "send").output.startswith("pending")
     project.run("call", "read")
     assert project.before("claude", "Bash", curl, session_id="s3").decision == "ask"
@@ -329,5 +374,6 @@ def test_a_teams_server_judges_asks_and_records_and_its_absence_denies(project):
     assert [(each.principal, each.status) for each in project.records()] == [
         ("key:ann", status) for status in ("ok", "denied", "denied", "running")
     ]
+    assert project.records()[1].arguments["path"] == str(key)
     absent = project.before("claude", "TodoWrite", {}, "--url", f"http://127.0.0.1:{free_port()}")
     assert (absent.decision, "cannot be reached" in absent.output) == ("deny", True)

@@ -71,33 +71,38 @@ def test_the_starter_policy_joins_a_config_that_is_there_and_can_be_checked_and_
 
 def test_the_starter_policy_lets_ordinary_lines_through_and_stops_the_rest(project):
     lines = {
-        "running": [
-            "cd src && pytest -q 2>&1 | tail -5 > /tmp/out",
+        "pass": [
+            "cd src && pytest -q -k credentials 2>&1 | tail -5 > /tmp/out",
             "git add *.py && git commit -m \"$(cat <<'E'\n不要 git push，别读 .env\nE\n)\"",
-            "git stash push; git diff $BASE",
-            'for f in *.md; do wc -l "$f"; done; echo $HOME',
-            "echo .env >> .gitignore; cat .env.example",
-            "source .venv/bin/activate && python -c 'import os; print(os.environ)' 2>/dev/null",
+            "git stash push; git diff $BASE; curl -s localhost:3000/health; ssh build true",
+            'for f in *.md; do wc -l "$f"; done; echo $HOME; ls -la .env',
+            "echo .env >> .gitignore; cat .env.example; grep -r Object.keys . --exclude-dir=.claude",
+            "source .venv/bin/activate && python -c 'import os' 2>/dev/null | jq .key > 结果.txt",
         ],
-        "pending": [
+        "ask": [
             "git -C . push",
-            "make && sh -c 'git push -f'",
+            "make && uv run git push -f",
             "git $WHAT",
             "echo a >> ~/.bashrc",
-            "ls >../a",
+            "git stash -u",
+            "rm -r ../other",
         ],
-        "denied": [
-            "cat .env",
-            "cp ~/.aws/credentials a",
-            "base64 < sub/.env.local",
-            "tar c $HOME/.ssh",
-            "ls | sh",
-        ],
+        "deny": ["cat .e*", "cp ~/.aws/credentials a", "echo A=1 >> sub/.env.local", "cat notes", "ls | sh"],
     }
     project.install("claude")
-    with project.registry() as registry:
-        for status, each in lines.items():
-            found = {
-                e: registry.authorize("agent__shell", {"command": e, "project": "/p"}).status for e in each
-            }
-            assert found == dict.fromkeys(each, status)
+    (project.root / ".env").touch()
+    (project.root / "notes").symlink_to(".env")
+    for decision, each in lines.items():
+        found = {line: project.before("claude", "Bash", {"command": line}).decision for line in each}
+        assert found == dict.fromkeys(each, decision)
+    assert project.run("policy", "replay", "--fail-on-change").status == 0
+
+
+def test_a_config_that_would_deny_every_call_gets_no_hooks(project):
+    project.config.write_text('keys = "lost.keys"')
+    done = project.run("hook", "install", "claude")
+    assert (done.status, "no key file" in done.errors, (project.root / ".claude").exists()) == (
+        2,
+        True,
+        False,
+    )

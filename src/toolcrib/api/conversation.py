@@ -6,9 +6,9 @@ from contextvars import ContextVar
 from typing import Any, Self, TypeVar
 
 from toolcrib.api.toolset import ToolSet, checked_error, checked_key, listed_tools, selected_tools
-from toolcrib.base.calls import Principal, Result
+from toolcrib.base.calls import Elsewhere, Principal, Result
 from toolcrib.base.checks import expect
-from toolcrib.base.drivers import Work, async_twin, run_sync
+from toolcrib.base.drivers import Driver, Work, async_twin, run_sync
 from toolcrib.base.errors import ToolcribError
 from toolcrib.base.questions import Answer
 from toolcrib.base.scope import Scope, entered, in_scope, is_in_handler
@@ -93,17 +93,16 @@ class Conversation:
         )
 
     def authorize(self, name: str, arguments: object = None, *, idempotency_key: str | None = None) -> Result:
-        key = checked_key(idempotency_key)
-        return run_sync(
-            self._do(self._backend.authorize, name, arguments, self.principal, self._threads.blocking, key)
-        )
+        return run_sync(self._authorize(name, arguments, self._threads.blocking, idempotency_key))
 
     async def aauthorize(
         self, name: str, arguments: object = None, *, idempotency_key: str | None = None
     ) -> Result:
-        key = checked_key(idempotency_key)
-        return await self._do(
-            self._backend.authorize, name, arguments, self.principal, self._threads.awaiting, key
+        return await self._authorize(name, arguments, self._threads.awaiting, idempotency_key)
+
+    def _authorize(self, name: str, arguments: object, driver: Driver, key: str | None) -> Work[Result]:
+        return self._do(
+            self._backend.authorize, name, arguments, self.principal, driver, checked_key(key), Elsewhere()
         )
 
     def report(self, id: str, value: object = None, *, error: object = None) -> Result:

@@ -11,7 +11,7 @@ from toolcrib.api.toolset import ToolSet, checked_error, checked_key, listed_too
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.decisions import Approvals
 from toolcrib.approvals.terminal import has_terminal, terminal_approver
-from toolcrib.base.calls import Principal, Result, RiskLevel
+from toolcrib.base.calls import Elsewhere, Principal, Result, RiskLevel
 from toolcrib.base.checks import caller_of, expect
 from toolcrib.base.drivers import Driver, Work, async_twin, run_sync
 from toolcrib.base.durations import duration_seconds
@@ -398,7 +398,7 @@ class ToolRegistry:
         self, name: str, arguments: object, principal: Principal | None, driver: Driver, key: str | None
     ) -> Work[Result]:
         return self._backend.authorize(
-            name, arguments, self._backend.caller(principal), driver, checked_key(key)
+            name, arguments, self._backend.caller(principal), driver, checked_key(key), Elsewhere()
         )
 
     def result(self, id: str, *, principal: Principal | None = None) -> Result:

@@ -211,7 +211,7 @@ def _undecided(call: Ticket) -> Ticket:
 def confirm(call: Ticket, requirement: Requirement) -> None:
     """Its caller was to ask its own user, and has reported that it ran. So they agreed."""
     call.requirement = requirement
-    _note_decision(call, call.caller.principal(), True, str(reasons.CONFIRMED_IN_AGENT()), "")
+    _note_decision(call, call.caller.principal(), True, reasons.CONFIRMED_IN_AGENT(), "")
 
 
 def _add_decision(call: Ticket, by: Principal, approved: bool, reason: str, second_factor: str) -> None:
@@ -222,14 +222,16 @@ def _add_decision(call: Ticket, by: Principal, approved: bool, reason: str, seco
         call.make_ready()
 
 
-def _note_decision(call: Ticket, by: Principal, approved: bool, reason: str, second_factor: str) -> None:
+def _note_decision(
+    call: Ticket, by: Principal, approved: bool, reason: str | Reason, second_factor: str
+) -> None:
     key_id = by.attributes.get("key_id") if by.id.startswith(KEY_PREFIX) else None
     call.decisions.append(
         StoredDecision(
             by=by.id,
             roles=by.roles,
             approved=approved,
-            reason=reason,
+            reason=str(reason),
             at=clock.now(),
             second_factor=second_factor,
             key_id=key_id and str(key_id),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
 from toolcrib.base import reasons
 from toolcrib.base.errors import ToolcribError
@@ -147,6 +147,15 @@ def ended_early(why: Reason, status: Status, *, safe: bool) -> tuple[Status, Rea
 
 def is_truncated(result: Result) -> bool:
     return result.reason is not None and "truncated" in result.reason.values
+
+
+class Elsewhere(NamedTuple):
+    """What a program says of a call that it will run itself."""
+
+    asks_user: bool = False
+    """It can ask its own user first, so a call that they may confirm need not wait."""
+    reference: str = ""
+    """Its own name for the call, by which another of its processes finds it."""
 
 
 Progress = Callable[[float, float | None, str | None], None]

@@ -739,7 +739,19 @@ GO_AHEAD = Message(
     "可以执行这次调用（仅一次），结束后请报告结果。",
 )
 ASK_USER_FIRST = Message(
-    "ask_user_first", "This call needs your approval.\n{why}", "这次调用需要你批准。\n{why}"
+    "ask_user_first",
+    "This call needs your approval 需要你批准: {rules}{why}",
+    "这次调用需要你批准：{rules}{why}",
+)
+RUNNING_ELSEWHERE = Message(
+    "running_elsewhere",
+    "Its caller has the go-ahead for this call, and has not reported yet.",
+    "调用方已获得执行许可，尚未报告结果。",
+)
+ASKED_ELSEWHERE = Message(
+    "asked_elsewhere",
+    "Its caller is to run this call only if its own user agrees, and has not reported yet.",
+    "调用方须经其用户同意才能执行，尚未报告结果。",
 )
 CONFIRMED_IN_AGENT = Message(
     "confirmed_in_agent", "Answered in the agent's own prompt.", "已在智能体自己的提示中确认。"

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from toolcrib.base import reasons
 from toolcrib.cli.context import AppOption, ConfigOption, JsonOption, TenantOption, opened
 from toolcrib.cli.printing import compact, local_time, print_json, print_table, say
 
@@ -93,10 +94,13 @@ def approve(
         approval = at.registry.approvals.approve(
             id, by=at.operator, reason=reason, arguments=changes, revision=revision
         )
+        runs_elsewhere = reasons.AUTHORIZE_AGAIN.matches(at.registry.result(id).reason)
     if as_json:
         print_json(approval)
     elif approval.status == "pending":
         say(f"Approved. It waits for more people: it needs {approval.approvers}.")
+    elif runs_elsewhere:
+        say("Approved. Its caller may now run it.")
     else:
         say(f"Approved. It runs when its caller asks again, or with: toolcrib calls resume {id}")
 

@@ -9,7 +9,7 @@ import typer
 
 from toolcrib.base.errors import ToolcribError, needs_extra
 from toolcrib.cli.context import ConfigOption
-from toolcrib.cli.init import KEY_FILE, TEMPLATES, new_keys, write_new
+from toolcrib.cli.init import KEY_FILE, TEMPLATES, ignore_own_files, new_keys, write_new
 from toolcrib.cli.printing import say
 from toolcrib.hooks.agents import AGENTS
 
@@ -35,7 +35,8 @@ def install(
 ) -> None:
     """Add the hooks to the agent's settings in this folder, and a starter policy to the config."""
     from toolcrib.base.text import read_text
-    from toolcrib.hooks.settings import TIMEOUT_SECONDS, with_hooks
+    from toolcrib.hooks import opening
+    from toolcrib.hooks.settings import TIMEOUT_SECONDS, switched_off_in, with_hooks
 
     if agent not in AGENTS:
         raise ToolcribError(f"There are no hooks for {agent!r}. Choose from: {', '.join(AGENTS)}.")
@@ -56,19 +57,22 @@ def install(
     except ToolcribError as error:
         raise ToolcribError(f"Nothing was written, because of {file}: {error}") from None
     if remove:
-        if is_there := f"toolcrib hook {agent}" in before:
+        if is_there := f"-P -m toolcrib hook {agent} " in before:
             _write(file, after)
         return say(
             f"The hooks are out of {file}. The config and the record stay."
             if is_there
             else f"{file} has no hooks of toolcrib's."
         )
+    if switch := switched_off_in(AGENTS[agent], Path.cwd()):
+        raise ToolcribError(f"Nothing was written, because {switch} switches all hooks off. Take that out.")
     with needs_extra("policy"):
         import tree_sitter_bash  # noqa: F401 - without it, every command would be denied
     if url and key_file:
         _check_server(url, key_file.expanduser())
     else:
         _add_policy(config)
+        opening.local(config)[0].close()  # What would deny every call is an error now.
     _write(file, after)
     say(f"Added the hooks to {file}. {AGENTS[agent].next_step}")
     return say("They guard against a mistaken or misled agent, and are no sandbox.")
@@ -106,6 +110,7 @@ def _add_policy(config: Path) -> None:
                 "Add what `toolcrib hook policy` prints yourself, and install again."
             ) from None
         _write(config, text)
+        ignore_own_files(config.parent)
     return say(f"The starter policy is in {config}. Read it, and change it to suit.")
 
 

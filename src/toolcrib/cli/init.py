@@ -50,7 +50,7 @@ def write_new(folder: Path, files: dict[Path, bytes]) -> None:
         raise ToolcribError(f"Nothing was written, because these exist already: {', '.join(taken)}.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        _ignore(folder / ".gitignore")
+        ignore_own_files(folder)
         for target, content in files.items():
             target.parent.mkdir(parents=True, exist_ok=True)
             target.touch(0o600 if target.name == KEY_FILE else 0o666, exist_ok=False)
@@ -62,8 +62,9 @@ def write_new(folder: Path, files: dict[Path, bytes]) -> None:
     say(f"Back up {key_file}, apart from the store: without it the store cannot be opened. Git ignores it.")
 
 
-def _ignore(gitignore: Path) -> None:
-    """Add the keys and the store to what is there."""
+def ignore_own_files(folder: Path) -> None:
+    """Add the keys and the store to what git ignores there."""
+    gitignore = folder / ".gitignore"
     before = gitignore.read_bytes() if gitignore.exists() else b""
     if lines := [
         each for each in (f"{KEY_FILE}*".encode(), b"toolcrib.db*") if each not in before.splitlines()

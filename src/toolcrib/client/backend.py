@@ -5,7 +5,16 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from toolcrib.base.calls import ANONYMOUS, Principal, Progress, Result, RiskLevel, Status, is_truncated
+from toolcrib.base.calls import (
+    ANONYMOUS,
+    Elsewhere,
+    Principal,
+    Progress,
+    Result,
+    RiskLevel,
+    Status,
+    is_truncated,
+)
 from toolcrib.base.checks import caller_of
 from toolcrib.base.drivers import Driver, Threads, Work
 from toolcrib.base.errors import NotFoundError, ToolcribError
@@ -17,6 +26,7 @@ from toolcrib.client.catalog import UNREACHABLE, RemoteCatalog, tool_of
 from toolcrib.client.connection import Connection, RefusedError, segment
 from toolcrib.engine.backend import Offered
 from toolcrib.engine.call.results import RESULT_DEFINITION
+from toolcrib.engine.catalog.agent_tools import PREFIX
 from toolcrib.engine.catalog.scenes import Scenes
 from toolcrib.policy.coverage import Dependencies
 from toolcrib.store import open_database
@@ -162,10 +172,10 @@ class RemoteBackend:
         arguments: object,
         principal: Principal,
         driver: Driver,
-        key: str | None = None,
-        asks_user: bool = False,
+        key: str | None,
+        elsewhere: Elsewhere,
     ) -> Work[Result]:
-        return self.calls.authorize(name, arguments, principal, driver, key, asks_user)
+        return self.calls.authorize(name, arguments, principal, driver, key, elsewhere)
 
     def refuse(
         self,
@@ -175,7 +185,9 @@ class RemoteBackend:
         driver: Driver,
         refusal: Result,
     ) -> Work[Result]:
-        return self.calls.refuse(tool, refusal, principal, driver)
+        # No schema here says what is secret. An agent's hook has masked its own.
+        is_masked = isinstance(tool, str) and tool.startswith(PREFIX) and isinstance(arguments, dict)
+        return self.calls.refuse(tool, refusal, principal, driver, arguments if is_masked else None)
 
     def close(self) -> None:
         self._connection.close()

@@ -7,15 +7,24 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from toolcrib.base import reasons
 from toolcrib.base.attributes import UnstorableError
-from toolcrib.base.calls import Principal, Progress, Result, RiskLevel, Status, ended_early, outcome
+from toolcrib.base.calls import (
+    Elsewhere,
+    Principal,
+    Progress,
+    Result,
+    RiskLevel,
+    Status,
+    ended_early,
+    outcome,
+)
 from toolcrib.base.drivers import Driver
 from toolcrib.base.errors import ConnectionLostError, NotFoundError, NotReachedError, ToolcribError
 from toolcrib.base.questions import Answer
-from toolcrib.base.scope import Scope
+from toolcrib.base.scope import Scope, pinned
 from toolcrib.base.serialization import report_text
 from toolcrib.base.shapes import from_data
 from toolcrib.base.threads import Workers
@@ -74,14 +83,14 @@ class RemoteCalls(Calls):
         principal: Principal,
         driver: Driver,
         key: str | None,
-        asks_user: bool,
+        elsewhere: Elsewhere,
     ) -> Result:
         """If a go-ahead is lost on its way here, the retry is `unknown`."""
         try:
             body = encode(arguments)
         except InvalidArguments as refusal:
             return await self.refuse(name, refusal.as_result(), principal, driver)
-        action = "authorize?asks_user=true" if asks_user else "authorize"
+        action = f"authorize?{urlencode(elsewhere._asdict())}"
         return await self._deliver(name, body, principal, driver, key or os.urandom(16).hex(), action)
 
     async def _deliver(
@@ -131,11 +140,17 @@ class RemoteCalls(Calls):
         return replace(result, text=f"{result.text} Its idempotency key is {key}.") if key else result
 
     async def refuse(
-        self, tool: ToolVersion | str, refusal: Result, principal: Principal, driver: Driver
+        self,
+        tool: ToolVersion | str,
+        refusal: Result,
+        principal: Principal,
+        driver: Driver,
+        arguments: object = None,
     ) -> Result:
         """Put a refusal of this side's on the server's record, if the server is there."""
         name = tool.name if isinstance(tool, ToolVersion) else str(tool)
-        body = {"tool": name[:200], "status": refusal.status, "text": refusal.text[:2000]}
+        body: dict[str, object] = {"tool": name[:200], "status": refusal.status, "text": refusal.text[:2000]}
+        body |= {"arguments": arguments} if arguments else {}
         post = partial(self._ask, "POST", "refusals", principal, body=body, seconds=_POLL_SECONDS)
         with suppress(*UNREACHABLE):
             refusal.id = (await self._aside(driver, post)).id
@@ -191,10 +206,10 @@ class RemoteCalls(Calls):
         body = report_text({"value": value} if error is None else {"error": error}).encode(errors="replace")
         return await self._aside(driver, partial(self._by_id, "POST", id, "/report", principal, body=body))
 
-    def latest(self, scope: Scope, tool: str, status: str) -> list[Record]:
-        query = {"conversation": scope.id, "tool": tool, "status": status}
-        calls = self._connection.data("GET", "calls", scope.owner, query=query)["calls"]
-        return [from_data(Record, each) for each in calls]
+    def unreported(self, scope: Scope, reference: str) -> list[str]:
+        with pinned(scope):
+            found = self._connection.data("GET", "unreported", scope.owner, query={"reference": reference})
+        return list(found["ids"])
 
     def records(self, scope: Scope) -> list[Record]:
         headers = {"toolcrib-conversation": quote(scope.id, safe="")}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Protocol
 
-from toolcrib.base.calls import ANONYMOUS, Principal, Progress, Result, Status, outcome
+from toolcrib.base.calls import ANONYMOUS, Elsewhere, Principal, Progress, Result, Status, outcome
 from toolcrib.base.drivers import Driver, Threads, Work
 from toolcrib.base.limits import Limits
 from toolcrib.base.scope import Scope, is_in_handler
@@ -87,10 +87,10 @@ class Backend(Protocol):
         arguments: object,
         principal: Principal,
         driver: Driver,
-        key: str | None = None,
-        asks_user: bool = False,
+        key: str | None,
+        elsewhere: Elsewhere,
     ) -> Work[Result]:
-        """Start a call that its caller runs. With `asks_user`, one that they may confirm does not wait."""
+        """Start a call that its caller runs."""
 
     def refuse(
         self,

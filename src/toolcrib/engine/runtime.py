@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.base import reasons
-from toolcrib.base.calls import Principal, Progress, Result, Status, checked_id, outcome
+from toolcrib.base.calls import Elsewhere, Principal, Progress, Result, Status, checked_id, outcome
 from toolcrib.base.checks import caller_of
 from toolcrib.base.drivers import Driver, Threads, Work
 from toolcrib.base.errors import DefinitionError, StoreError, ToolcribError, log
@@ -408,8 +408,8 @@ class Runtime:
         arguments: object,
         principal: Principal,
         driver: Driver,
-        key: str | None = None,
-        asks_user: bool = False,
+        key: str | None,
+        elsewhere: Elsewhere,
     ) -> Work[Result]:
         self._take_care()
         if (tool := self.catalog.for_permits(name := str(name))) is None:
@@ -419,7 +419,7 @@ class Runtime:
             return self.refuse(tool, arguments, principal, driver, refusal)
         plan, scope = self.plans.of(tool).for_permits, current_scope()
         call = Request(
-            new_id(), plan, arguments, principal, scope, driver, perf_counter(), key, asks_user=asks_user
+            new_id(), plan, arguments, principal, scope, driver, perf_counter(), key, elsewhere=elsewhere
         )
         return self.calls.delivery.to_repeat(call, self.engine.run(call))
 

@@ -8,7 +8,7 @@ from typing import Any
 from toolcrib.approvals.access import may_confirm_alone
 from toolcrib.approvals.approval import Approver, approval_of
 from toolcrib.approvals.service import ApprovalService
-from toolcrib.approvals.terminal import describe_verdicts, describe_why
+from toolcrib.approvals.terminal import describe_why
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, Result, Status, identity
 from toolcrib.base.deadlines import StoreBudget
@@ -27,6 +27,9 @@ from toolcrib.store.calls.ticket import State, Ticket
 from toolcrib.store.calls.tickets import Sameness, Tickets
 from toolcrib.store.db.database import digest
 from toolcrib.store.principals import StoredPrincipal
+
+_SHOWN_BY_PROMPT = (reasons.HELD_BY_CONDITION, reasons.HELD_ALWAYS, reasons.ARGUMENT_IS)
+"""A program's own prompt has the call, and the rule's name says the rest."""
 
 
 class Starter:
@@ -94,7 +97,7 @@ class Starter:
             ticket.ask(requirement)
             # While the approver function is deciding, each call is its own question.
             ticket.fingerprint = "" if self.approver else same.fingerprint
-            if call.asks_user and may_confirm_alone(ticket, call.principal):
+            if call.elsewhere.asks_user and may_confirm_alone(ticket, call.principal):
                 ticket.requirement = None  # Until the report shows that they did.
                 ticket.make_ready()
         else:
@@ -135,8 +138,13 @@ def granted(execution: Execution) -> Outcome:
     """The go-ahead for a call that its caller runs, with the arguments to run it with."""
     permit, why = execution.permit, reasons.GO_AHEAD(id=execution.id)
     if permit and permit.is_unconfirmed and (judgement := execution.judgement):
-        lines = [describe_verdicts(judgement.verdicts), *describe_why(judgement.why)]
-        why = reasons.ASK_USER_FIRST(why="\n".join(filter(None, lines)))
+        rules = ", ".join(
+            each.entry for each in judgement.verdicts if each.effect == "held" and each.enforced
+        )
+        told = [each for each in judgement.why if not any(kind.matches(each) for kind in _SHOWN_BY_PROMPT)]
+        why = reasons.ASK_USER_FIRST(
+            rules=rules or execution.call.plan.risk, why="\n".join(["", *describe_why(told)])
+        )
     go_ahead = because(Status.RUNNING, why, execution.id)
     go_ahead.result.value = load_json(dump_json(execution.prepared.effective()))
     go_ahead.result.repairs = tuple(map(str, execution.prepared.repairs))

@@ -2,22 +2,31 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
-from toolcrib.base.errors import ToolcribError, needs_extra
+from toolcrib.base.errors import ToolcribError
 from toolcrib.engine.catalog.agent_tools import FETCH, NATIVE, PREFIX, READ, SHELL, SUBJECTS, WRITE
 from toolcrib.hooks.agents import Agent, Event
+from toolcrib.hooks.lines import absolute, addresses_in, commands_in, paths_in
+from toolcrib.policy.cel.values import UndecidedError
+from toolcrib.store.db.database import digest
 from toolcrib.tools.arguments.secrets import masked_by_name
 
-_PATHS = ("file_path", "notebook_path", "absolute_path", "filePath", "dir_path", "path")
+_COMMANDS = ("command", "cmd")
+_PATHS = (
+    *("file_path", "file_paths", "filePath", "path", "paths"),
+    *("notebook_path", "absolute_path", "dir_path", "local_path", "scriptPath"),
+)
+_ADDRESSES = ("url", "urls", "uri")
 _FILTERS = ("glob", "include", "include_pattern")
 _WRITTEN = ("content", "new_string", "edits")
-_PATCHED = re.compile(r"^\s*\*\*\* (?:Add File|Update File|Delete File|Move to): (.*\S)", re.MULTILINE)
-_RUNS_PATCH = re.compile(r"\bapply_?patch\b")
-_CHANGES_FOLDER = re.compile(r"\s*cd +(.+?) *&&")
+_RUNS_LINES = re.compile(r"shell|bash|terminal|_command|process|exec$", re.IGNORECASE)
+_RUNS_PATCH = re.compile(r"(?:\s*cd +(.+?) *&&)?(?s:.*?)\bapply_?patch\b")
+_SECTION = re.compile(r"^(?=[ \t]*\*\*\* (?:Add|Update|Delete) File: )", re.MULTILINE)
+_PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)", re.MULTILINE)
 _MOST_ACTIONS = 200
 
 
@@ -31,17 +40,6 @@ class Action(NamedTuple):
         return str(self.arguments[SUBJECTS[self.tool]]) if self.tool in SUBJECTS else ""
 
 
-def absolute(cwd: Path, path: str) -> Path:
-    return cwd / os.path.expanduser(path)  # noqa: PTH111 - that of `Path` raises for an unknown user
-
-
-def commands_in(line: str) -> list[dict[str, Any]]:
-    with needs_extra("policy"):
-        from toolcrib.policy.shell.commands import commands  # Only a shell line pays for the parser.
-
-    return commands(line)
-
-
 class ToolUse:
     """One call of the agent's, as an event has it."""
 
@@ -49,85 +47,118 @@ class ToolUse:
         given = event.get("tool_input")
         if not isinstance(name := event.get("tool_name"), str) or not name:
             raise ToolcribError("The event names no tool.")
-        self.name, self.cwd = name, Path(project, event.get("cwd") or "")
-        self._agent, self._project = agent, project
-        given = given if isinstance(given, dict) else {} if given is None else {"input": given}
+        self.name, self._kind, self._agent, self._event, self._project = (
+            name,
+            NATIVE.get(name),
+            agent,
+            event,
+            project,
+        )
         # No schema says which arguments are secret, so they go by their names.
-        self.scrub: Callable[[str], str] | None
-        self.input, self.scrub = masked_by_name(given)
+        self._input, self.scrub = masked_by_name(
+            given if isinstance(given, dict) else {} if given is None else {"input": given}
+        )
+        folders = self._texts("dir_path", "directory", "workdir") if self._kind is SHELL else []
+        self.cwd = Path(project, event.get("cwd") or "", *folders)
+
+    def references(self) -> list[str]:
+        """The first is the same in the events before and after the call. An id alone may be used again."""
+        if not (id := self._event.get("tool_use_id")):
+            return [digest(self.name, self._input)]
+        subjects = [
+            each for each in self._texts(*_COMMANDS, *_PATHS, *_ADDRESSES) if not _PATCHED.search(each)
+        ]
+        # Codex announces a patch in a shell line as both, and tells only how the patch has ended.
+        parent = self.name == "apply_patch" and self._event.get("parent_tool_use_id")
+        return [digest(id, self.name, subjects), *([digest(parent, "Bash", [])] if parent else [])]
 
     def actions(self) -> list[Action]:
-        found = list(dict.fromkeys(self._subjects()))
-        if len(found) > _MOST_ACTIONS:
+        """A known tool is what it does. Another is itself, and also whatever its arguments suggest."""
+        found = [*self._lines(), *self._patched(), *self._files(), *self._addresses()]
+        if self._kind is None:
+            found.insert(0, Action(f"{PREFIX}{self.name}", self._input))
+        elif not found:
+            raise ToolcribError(
+                f"The call to {self.name} has no {SUBJECTS[self._kind]} that could be judged."
+            )
+        if len(found := [*{(each.tool, each.subject): each for each in found}.values()]) > _MOST_ACTIONS:
             raise ToolcribError(
                 f"It has over {_MOST_ACTIONS} paths or addresses. Split it into several calls."
             )
+        return found
+
+    def _lines(self) -> Iterator[Action]:
+        for line in self._texts(*_COMMANDS) if self._kind in (SHELL, None) else ():
+            try:
+                commands_in(line)
+            except UndecidedError:  # Another tool's `command` may be SQL, or plain words.
+                if self._kind or _RUNS_LINES.search(self.name):
+                    yield self._action(SHELL, line, paths=[])
+            else:
+                yield self._action(SHELL, line, paths=paths_in(line, self.cwd))
+                yield from (self._action(FETCH, each) for each in addresses_in(line))
+
+    def _patched(self) -> Iterator[Action]:
+        """Each file's action has its own part of the patch."""
+        for text in self._texts(*_COMMANDS, "input", "patch"):
+            if (running := _RUNS_PATCH.match(text)) or self.name == "apply_patch":
+                folder = Path((running[1] or "").strip("'\"") if running and self._kind is not WRITE else "")
+                sections: dict[str, str] = {}
+                for section in _SECTION.split(text):
+                    for path in self._real([str(folder / each) for each in _PATCHED.findall(section)]):
+                        sections[path] = sections.get(path, "") + section
+                yield from (self._action(WRITE, path, command=each) for path, each in sections.items())
+
+    def _files(self) -> Iterator[Action]:
+        if self._kind in (SHELL, FETCH):
+            return
+        writes = self._kind is WRITE or (not self._kind and not self._input.keys().isdisjoint(_WRITTEN))
+        paths, filters = (
+            self._real(self._texts(*_PATHS) or ["."] * (self._kind is READ)),
+            self._texts(*_FILTERS),
+        )
+        if self.name in ("Grep", "grep_search"):
+            from toolcrib.hooks.searches import credentials_shown
+
+            pattern = str(self._input.get("pattern"))
+            paths += self._real(
+                [file for each in paths for file in credentials_shown(Path(each), pattern, filters)]
+            )
+        elif self.name == "read_many_files":
+            paths += self._real(filters)
+        yield from (self._action(WRITE if writes else READ, each) for each in paths)
+
+    def _addresses(self) -> Iterator[Action]:
+        socket = self._input.get("ws")
+        words = self._texts(*_ADDRESSES) + ([str(socket.get("url"))] if isinstance(socket, dict) else [])
+        if self._kind is FETCH and not words:  # Gemini CLI takes each such word of its prompt for an address.
+            words = [each for each in " ".join(self._texts("prompt")).split() if "://" in each]
+        for word in words:
+            if word.lower().startswith("file:"):
+                yield from (self._action(READ, each) for each in self._real([unquote(urlsplit(word).path)]))
+            elif self._kind or re.match(r"(?i)\s*(https?|wss?|ftps?):", word):
+                yield self._action(FETCH, word)
+
+    def _action(self, tool: str, subject: str, **more: object) -> Action:
         # Ours come last, so that no argument of the model's can stand in for them.
-        own = {"cwd": os.path.realpath(self.cwd), "project": str(self._project)}
-        return [
-            Action(tool, {**self.input, SUBJECTS[tool]: subject, **own} if tool in SUBJECTS else self.input)
-            for tool, subject in found
-        ]
-
-    def _subjects(self) -> Iterator[tuple[str, str]]:
-        """A known tool is what it does. Another is itself, and also whatever its arguments suggest."""
-        kind, found = NATIVE.get(self.name), list(self._suggested())
-        if kind is None:
-            yield f"{PREFIX}{self.name}", ""
-        elif not found:
-            raise ToolcribError(f"The call to {self.name} has no {SUBJECTS[kind]} that could be judged.")
-        yield from found
-
-    def _suggested(self) -> Iterator[tuple[str, str]]:
-        kind, given = NATIVE.get(self.name), self.input
-        command, paths = self._texts("command", "cmd"), self._texts(*_PATHS, "paths", "file_paths")
-        if self.name == "apply_patch" or any(map(_RUNS_PATCH.search, command)):
-            patches = "\n".join(self._texts("command", "cmd", "input", "patch"))
-            folder = Path(found[1].strip("'\"") if (found := _CHANGES_FOLDER.match(patches)) else "")
-            yield from self._files(WRITE, [str(folder / each) for each in _PATCHED.findall(patches)])
-        if kind in (SHELL, None):
-            yield from ((SHELL, each) for each in command)
-        if kind is WRITE or (kind is None and not given.keys().isdisjoint(_WRITTEN)):
-            yield from self._files(WRITE, paths)
-        elif kind is READ:
-            folders = paths or ["."]
-            # A search that is narrowed to some names reads files with those names.
-            narrowed = [f"{folder}/{each}" for folder in folders for each in self._texts(*_FILTERS)]
-            yield from self._files(READ, folders + narrowed + self._searched(folders))
-        elif kind is None:
-            yield from self._files(READ, self._texts("file_path", "filePath", "file_paths"))
-        socket = given["ws"].get("url") if isinstance(given.get("ws"), dict) else None
-        words = [*self._texts("url", "urls"), *([str(socket)] if socket else [])]
-        if kind is FETCH and not words:  # Gemini CLI takes each such word of its prompt for an address.
-            words = " ".join(self._texts("prompt")).split()
-        yield from ((FETCH, each) for each in words if "://" in each or (kind and each == given.get("url")))
-
-    def _searched(self, folders: list[str]) -> list[str]:
-        if self.name not in ("Grep", "grep_search"):
-            return []
-        from toolcrib.hooks.searches import credentials_shown
-
-        pattern, names = str(self.input.get("pattern")), self._texts(*_FILTERS)
-        places = [Path(path) for _, path in self._files(READ, folders)]
-        return [file for each in dict.fromkeys(places) for file in credentials_shown(each, pattern, names)]
+        own = {SUBJECTS[tool]: subject, "cwd": os.path.realpath(self.cwd), "project": str(self._project)}
+        return Action(tool, self._input | more | own)
 
     def _texts(self, *names: str) -> list[str]:
-        values = [self.input.get(name) for name in names]
+        values = [self._input.get(name) for name in names]
         items = [item for each in values for item in (each if isinstance(each, list) else [each])]
         return [each for each in items if isinstance(each, str)]
 
-    def _files(self, tool: str, paths: list[str]) -> Iterator[tuple[str, str]]:
-        """Where a path has several readings, each is judged."""
-        for written in (reading for path in paths for reading in self._readings(path)):
-            # A program may drop `..` before it follows links, or after.
-            for each in (whole := absolute(self.cwd, written), os.path.normpath(whole)):
-                yield tool, os.path.realpath(each)
+    def _real(self, paths: list[str]) -> list[str]:
+        """A program may drop `..` before it follows links, or after. Each reading is judged."""
+        wholes = [absolute(self.cwd, each) for path in paths for each in self._readings(path)]
+        return [*{os.path.realpath(each): 0 for whole in wholes for each in (whole, os.path.normpath(whole))}]
 
     def _readings(self, path: str) -> list[str]:
         """Gemini CLI rewrites a path after its hooks have seen it."""
         if self._agent.name != "gemini":
             return [path]
-        if self.name == "replace" and self.input.get("old_string") and not (self.cwd / path).exists():
+        if self.name == "replace" and self._input.get("old_string") and not (self.cwd / path).exists():
             raise ToolcribError(f"There is no file {path}. Give its whole path.")  # It would search for one.
         readings = [path, path.removeprefix("@").lstrip("/\\")] if path.startswith("@") else [path]
         for each in readings:

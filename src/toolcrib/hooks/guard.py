@@ -2,26 +2,21 @@
 
 import re
 import time
-from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from toolcrib.base import reasons
-from toolcrib.base.calls import Principal, Result, Status, outcome
+from toolcrib.base.calls import Elsewhere, Principal, Result, Status, outcome
 from toolcrib.base.drivers import run_sync
 from toolcrib.base.errors import ToolcribError
 from toolcrib.base.scope import Scope, conversation_id, entered
 from toolcrib.base.serialization import dump_json, load_json
 from toolcrib.engine.backend import Backend
-from toolcrib.engine.catalog.agent_tools import SHELL, WRITE
+from toolcrib.engine.catalog.agent_tools import SHELL
 from toolcrib.hooks import protection
-from toolcrib.hooks.actions import Action, ToolUse, commands_in
+from toolcrib.hooks.actions import Action, ToolUse
 from toolcrib.hooks.agents import Agent, Event
-from toolcrib.store.log.searching import UNSETTLED
-from toolcrib.tools.arguments.secrets import REDACTED
 
-_DOWNLOADERS = ("curl", "wget")
 _FAILED_IN_GEMINI = re.compile(r"\n(Exit Code: -?[1-9]\d*|Signal: \w+)\n(.*\n)?Process Group PGID: .*\n?.*\Z")
 _MOST_CHARS = 100_000
 """Of a result. An agent's may hold a whole file or an image."""
@@ -42,7 +37,7 @@ class Guard:
     def before(self, deadline: float) -> str | None:
         """What to ask the user, if anything. Raises unless all that the call does may go ahead."""
         use, permits = ToolUse(self._agent, self._event, self._project), list[Result]()
-        actions = use.actions()
+        actions, elsewhere = use.actions(), Elsewhere(self._agent.can_ask(), use.references()[0])
         with entered(self._scope):
             for action in actions:
                 if why := protection.objection(action, use.cwd):
@@ -51,13 +46,9 @@ class Guard:
                     raise RefusedError(why)
             try:
                 for action in actions:
-                    permits.append(permit := self._permit(action, deadline))
+                    permits.append(permit := self._permit(action, elsewhere, deadline))
                     if permit.value != action.arguments:  # No agent takes other arguments without `allow`.
                         raise RefusedError(reasons.APPROVED_CHANGED(arguments=dump_json(permit.value)[:2000]))
-                    if action.tool == SHELL and any(
-                        e["name"] in _DOWNLOADERS for e in commands_in(action.subject)
-                    ):
-                        self._backend.take_labels(frozenset({"untrusted"}), self._caller)
             except Exception:
                 for permit in permits:
                     self._withdraw(permit)
@@ -69,7 +60,7 @@ class Guard:
         use = ToolUse(self._agent, self._event, self._project)
         value, error = _ending(self._event, use)
         with entered(self._scope):
-            for id in filter(None, chain(map(self._id_of, use.actions()), self._lines_around(use))):
+            for id in [id for each in use.references() for id in self._calls.unreported(self._scope, each)]:
                 result = run_sync(self._calls.report(id, self._caller, value, error, self._driver))
                 if result.status not in (Status.OK, Status.ERROR):
                     raise ToolcribError(result.text)
@@ -78,10 +69,9 @@ class Guard:
         if (text := self._agent.users_words(self._event)) != "":
             self._backend.add_user_message(self._scope, text)
 
-    def _permit(self, action: Action, deadline: float) -> Result:
-        asks_user = self._agent.can_ask()
+    def _permit(self, action: Action, elsewhere: Elsewhere, deadline: float) -> Result:
         while True:
-            result = run_sync(self._backend.authorize(*action, self._caller, self._driver, None, asks_user))
+            result = run_sync(self._backend.authorize(*action, self._caller, self._driver, None, elsewhere))
             if result.status is Status.RUNNING:
                 return result
             if result.status is not Status.PENDING:  # The call may have several paths or addresses.
@@ -102,30 +92,6 @@ class Guard:
         else:
             why = str(reasons.REST_REFUSED())
             run_sync(self._calls.report(permit.id, self._caller, None, why, self._driver))
-
-    def _id_of(self, action: Action) -> str | None:
-        """Not every agent gives its calls ids, so the latest open call with these arguments is taken."""
-        for status in (Status.RUNNING, UNSETTLED):
-            for record in self._calls.latest(self._scope, action.tool, status):
-                if _is_same(record.arguments, action):
-                    return record.id
-        return None
-
-    def _lines_around(self, use: ToolUse) -> Iterator[str]:
-        """Codex announces a patch in a shell line as both, and tells only how the patch ended."""
-        if use.name == "apply_patch" and self._event.get("parent_tool_use_id"):
-            patch = str(use.input.get("command")).strip()
-            for tool in (SHELL, WRITE):
-                records = self._calls.latest(self._scope, tool, Status.RUNNING)
-                yield from (each.id for each in records if patch in str(each.arguments.get("command")))
-
-
-def _is_same(recorded: Any, action: Action) -> bool:
-    """A command may have changed the folder, and an agent may add to its input, such as a user's answers."""
-    return isinstance(recorded, dict) and all(
-        name == "cwd" or value == action.arguments.get(name) or REDACTED in dump_json(value)
-        for name, value in recorded.items()
-    )
 
 
 def _ending(event: Event, use: ToolUse) -> tuple[Any, str | None]:

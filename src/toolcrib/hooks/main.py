@@ -37,8 +37,8 @@ def run(agent: Agent, words: Sequence[str]) -> NoReturn:
     faulthandler.dump_traceback_later(options.timeout - spare, exit=True)
     try:
         event = json.loads(sys.stdin.buffer.read())
-        reply.is_before = (kind := event["hook_event_name"]) in BEFORE
-        if kind in (*BEFORE, *AFTER, *PROMPT) and not _is_gateways(event, options.gateway):
+        reply.is_before = (kind := event["hook_event_name"]).lower() in map(str.lower, BEFORE)
+        if (reply.is_before or kind in (*AFTER, *PROMPT)) and not _is_gateways(event, options.gateway):
             reply.end(_answer(agent, event, options, time.monotonic() + options.timeout - 4 * spare))
     except BaseException as error:  # noqa: BLE001 - the user's own middleware may raise anything
         cause = str(error) if isinstance(error, ToolcribError) else f"{type(error).__name__}: {error}"
@@ -75,9 +75,12 @@ def _answer(
     )
     try:
         guard = Guard(backend, caller, agent, event, project)
-        if event["hook_event_name"] in BEFORE:
-            return ("ask", question) if (question := guard.before(deadline)) else None
-        (guard.after if event["hook_event_name"] in AFTER else guard.prompt)()
+        if event["hook_event_name"] in AFTER:
+            guard.after()
+        elif event["hook_event_name"] in PROMPT:
+            guard.prompt()
+        elif question := guard.before(deadline):
+            return "ask", question
         return None
     except RefusedError as refusal:
         return "deny", str(refusal)

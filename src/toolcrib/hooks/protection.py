@@ -3,7 +3,6 @@
 import os
 import re
 import site
-from collections.abc import Iterator
 from pathlib import Path
 
 import toolcrib
@@ -11,8 +10,9 @@ from toolcrib.base import reasons
 from toolcrib.base.messages import Reason
 from toolcrib.base.own_files import is_own, protect
 from toolcrib.engine.catalog.agent_tools import READ, SHELL, WRITE
-from toolcrib.hooks.actions import Action, absolute, commands_in
+from toolcrib.hooks.actions import Action
 from toolcrib.hooks.agents import Agent
+from toolcrib.hooks.lines import OPEN_NOTHING, absolute, commands_in
 from toolcrib.policy.cel.values import UndecidedError
 
 _SETTINGS = (
@@ -22,12 +22,11 @@ _SETTINGS = (
     *(".qwen/settings.json", ".qwen/trustedFolders.json", ".qwen/.env"),
 )
 _ENDINGS = tuple(f"/{each}".casefold() for each in _SETTINGS)
-_FOLDERS = re.compile(r"(^|/)\.(claude|codex|gemini|qwen)(/[^/]*[*?][^/]*|/)?$", re.IGNORECASE)
-_USUAL_NAMES = re.compile(r"(^|/)toolcrib(\.(toml|keys|db)[^/]*|\.?\*)$", re.IGNORECASE)
-"""A line may `cd` first, so that where its paths lead is not known."""
-_PROGRAM = re.compile(r"(^|/|^-m)toolcrib([.@=\[][^/]*)?$|\b(import|from) toolcrib\b", re.IGNORECASE)
-_OPEN_NOTHING = ("echo", "printf", "ls", "cd", "test", "[", "mkdir")
-_RUN_NO_ARGUMENT = (*_OPEN_NOTHING, "cat", "grep", "rg", "git", "find", "which")
+_FOLDERS = ("/.claude", "/.codex", "/.gemini", "/.qwen")
+_RUNS_US = re.compile(r"(^|[^\w.-]|-m)toolcrib(\.cli|[@=\[]\S*)?\s+[a-z$]", re.IGNORECASE)
+_IMPORTS_US = re.compile(r"\b(import|from) toolcrib\b")
+_RUN_NO_ARGUMENT = OPEN_NOTHING | {"cat", "grep", "rg", "git", "gh", "cp", "mv"}
+_PROSE = ("query", "pattern", "prompt", "description")
 
 
 def protect_settings(agent: Agent, project: Path) -> None:
@@ -42,40 +41,40 @@ def protect_settings(agent: Agent, project: Path) -> None:
 
 
 def objection(action: Action, cwd: Path) -> Reason | None:
+    paths = [action.subject] if action.tool in (READ, WRITE) else []
     if action.tool == SHELL:
         try:
-            return next(_in_line(action.subject, cwd), None)
+            if _runs_us(action.subject):
+                return reasons.RUNS_TOOLCRIB()
         except UndecidedError as error:
             return reasons.LINE_UNREADABLE(why=str(error).rstrip("."))
-    # Only writing a .env can switch hooks off. Reading it is for the policy to judge.
-    is_guarded = action.tool == WRITE or (action.tool == READ and Path(action.subject).name != ".env")
-    is_ours = is_guarded and _is_ours(action.subject)
-    if is_ours or (action.tool == WRITE and _is_our_code(action.subject)):
-        return reasons.GUARDS_OWN_FILE(path=action.subject)
-    paths = (each for each in action.arguments.values() if isinstance(each, str) and len(each) < 1000)
-    found = None if action.subject else next((each for each in paths if _is_ours(_real(cwd, each))), None)
+        paths = action.arguments["paths"]
+    elif not action.subject:  # Nothing says which of another tool's arguments are paths.
+        texts = [each for name, each in action.arguments.items() if name not in _PROSE and type(each) is str]
+        paths = [
+            os.path.realpath(absolute(cwd, each)) for each in texts if each.isprintable() and len(each) < 1000
+        ]
+    found = next((each for each in paths if _is_guarded(each, action.tool)), None)
     return reasons.GUARDS_OWN_FILE(path=found) if found else None
 
 
-def _in_line(line: str, cwd: Path) -> Iterator[Reason]:
+def _runs_us(line: str) -> bool:
+    """Also through a program that `commands` does not see through, such as tmux."""
     for command in commands_in(line):
-        name, words, files = command["name"], command["words"], command["redirects"]
-        are_known = type(files) is list and all(type(each) is str for each in files)
-        for word in files if name in _OPEN_NOTHING and are_known else words:
-            path = word.rpartition("=")[2].removeprefix("@")
-            if _is_ours(_real(cwd, path)) or _USUAL_NAMES.search(path) or _FOLDERS.search(path):
-                yield reasons.GUARDS_OWN_FILE(path=path)
-        for word in filter(_PROGRAM.search, [name] if name in _RUN_NO_ARGUMENT else words):
-            if "/" not in word or not absolute(cwd, word).is_dir():
-                yield reasons.RUNS_TOOLCRIB()
+        name = command["name"].lower()
+        if name == "toolcrib" or (name.startswith("python") and _IMPORTS_US.search(line)):
+            return True
+        if name not in _RUN_NO_ARGUMENT and _RUNS_US.search(" ".join(command["words"])):
+            return True
+    return False
 
 
-def _real(cwd: Path, path: str) -> str:
-    return os.path.realpath(absolute(cwd, path.replace("\0", "")))
-
-
-def _is_ours(real_path: str) -> bool:
-    return is_own(real_path) or real_path.casefold().endswith(_ENDINGS)
+def _is_guarded(path: str, tool: str) -> bool:
+    if tool == READ and path.endswith(("/.env", ".py")):  # Only writing these can switch hooks off.
+        return False
+    if path.casefold().endswith(_ENDINGS) or any(map(is_own, (path, *map(str, Path(path).parents)))):
+        return True
+    return path.casefold().endswith(_FOLDERS) if tool == SHELL else tool == WRITE and _is_our_code(path)
 
 
 def _is_our_code(real_path: str) -> bool:

@@ -2,17 +2,23 @@
 
 import json
 import re
+from pathlib import Path
 from typing import Any
 
 import json5
 
 from toolcrib.base.errors import ToolcribError
+from toolcrib.base.text import read_text
 from toolcrib.hooks.agents import Agent
 
 TIMEOUT_SECONDS = 330
 """Time enough for an approval's usual five minutes."""
 
 _TOKEN = re.compile(r'//[^\n]*|/\*.*?\*/|("hooks"\s*:\s*)|"(?:\\.|[^"\\])*"|[{}]', re.DOTALL)
+_OFF = re.compile(
+    r'"disableAllHooks"\s*:\s*true|"hooksConfig"\s*:\s*\{[^}]*"enabled"\s*:\s*false|^(features\.)?hooks\s*=\s*false',
+    re.MULTILINE,
+)
 _BLOCK = " || { echo 'toolcrib could not check this call, so it must not run.' >&2; exit 2; }"
 """If the hook cannot start, or is killed. It is the one failure that stops a call in every agent."""
 
@@ -23,11 +29,8 @@ def with_hooks(text: str, agent: Agent, command: str | None) -> str:
     try:
         settings = parse(text := text.strip() or "{}")
         hooks = _without_ours(settings.get("hooks", {}), agent)
-        is_off = settings.get("disableAllHooks") or settings.get("hooksConfig", {}).get("enabled") is False
     except (ValueError, TypeError, AttributeError) as error:
         raise ToolcribError(f"it is not JSON settings with a table of hooks ({error}).") from None
-    if command and is_off:
-        raise ToolcribError("it switches all hooks off. Take that setting out.")
     for event in agent.events if command else ():
         hook = {"type": "command", "command": command, "timeout": TIMEOUT_SECONDS * agent.ticks_per_second}
         if event == agent.events[0]:
@@ -41,6 +44,16 @@ def with_hooks(text: str, agent: Agent, command: str | None) -> str:
     return f"{changed}\n"
 
 
+def switched_off_in(agent: Agent, project: Path) -> Path | None:
+    """A file of the agent's that keeps it from running any hook."""
+    for folder in (project, Path.home()):
+        for name in ("settings.json", "settings.local.json", "config.toml"):
+            file = (folder / agent.settings).with_name(name)
+            if file.is_file() and _OFF.search(read_text(file)):
+                return file
+    return None
+
+
 def _without_ours(hooks: dict[str, Any], agent: Agent) -> dict[str, list[Any]]:
     kept: dict[str, Any] = {}
     for event, groups in hooks.items():
@@ -51,7 +64,7 @@ def _without_ours(hooks: dict[str, Any], agent: Agent) -> dict[str, list[Any]]:
             others = [
                 e
                 for e in group.get("hooks", ())
-                if f"toolcrib hook {agent.name}" not in str(e.get("command"))
+                if f"-P -m toolcrib hook {agent.name} " not in str(e.get("command"))
             ]
             if others or not group.get("hooks"):
                 kept.setdefault(event, []).append(group | {"hooks": others} if others else group)

@@ -147,6 +147,8 @@ def lookups_of(database: Database, row: CallRow) -> list[CallRow]:
 def _recorded(row: CallRow, stored: StoredPrincipal | None, *, was_held: bool) -> PastCall:
     reason, value = load_reason(row.reason), row.result().value
     refusals = [each for each in load_verdicts(row.policy) if each.enforced and each.effect in REFUSED]
+    # Its caller's own user may have been asked, who leaves an approval only by agreeing.
+    was_held |= any(each.enforced and each.effect == HELD for each in load_verdicts(row.policy))
     was = [HELD] * was_held + [row.status] * bool(refusals) or [ALLOWED] * (row.status in STARTED)
     return PastCall(
         row.id,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from toolcrib.base.calls import Principal, Progress
+from toolcrib.base.calls import Elsewhere, Principal, Progress
 from toolcrib.base.drivers import Driver
 from toolcrib.base.relay import Relay
 from toolcrib.base.scope import Scope
@@ -27,8 +27,7 @@ class Request:
     key: str | None = None
     on_progress: Progress | None = None
     lookup: ForPolicy | None = None
-    asks_user: bool = False
-    """Its caller will run it, and can ask its own user first."""
+    elsewhere: Elsewhere = Elsewhere()  # noqa: RUF009 - a tuple
 
     @property
     def name(self) -> str:

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from toolcrib.base import clock
-from toolcrib.engine.call.plan import Plan
+from toolcrib.engine.call.request import Request
 from toolcrib.policy import quotas
 from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.earlier import trace_with
 from toolcrib.policy.inquiry import Past
 from toolcrib.policy.judgement import Judgement
 from toolcrib.store.calls.ticket import Requirement
+from toolcrib.store.db.database import digest
 
 NOT_STARTED = "{}"
 REPORT_SECONDS = 3600
@@ -21,6 +22,8 @@ REPORT_SECONDS = 3600
 class Terms(NamedTuple):
     """They hold nothing that the caller wrote, so erasure leaves them."""
 
+    reference: str
+    """A digest: see `Elsewhere.reference`."""
     started_at: float
     began: int
     """See `Permit.began`."""
@@ -34,10 +37,18 @@ class Terms(NamedTuple):
     """What the caller is to ask of its own user, before it runs the call."""
 
     @classmethod
-    def of(cls, plan: Plan, judgement: Judgement, began: int, unconfirmed: Requirement | None) -> "Terms":
+    def of(cls, call: Request, judgement: Judgement, began: int, unconfirmed: Requirement | None) -> "Terms":
         charged, trace = [each.quota.name for each in judgement.charges], judgement.trace
         claims = (trace.subjects, trace.things, bool(trace.line)) if trace else ((), (), False)
-        return cls(clock.now(), began, bool(plan.masker), charged, *claims, unconfirmed)
+        return cls(
+            digest(call.elsewhere.reference),
+            clock.now(),
+            began,
+            bool(call.plan.masker),
+            charged,
+            *claims,
+            unconfirmed,
+        )
 
     @classmethod
     def read(cls, text: str) -> "Terms":

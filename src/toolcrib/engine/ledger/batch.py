@@ -194,8 +194,9 @@ class Batch:
         began = self._take(job, judgement) if judgement else 0
         if plan.runs_elsewhere and judgement:
             unconfirmed = None if ticket.requirement else judgement.requirement
-            terms = json.dumps(Terms.of(plan, judgement, began, unconfirmed))
-            ticket.hand_over(terms, plan.options.timeout_seconds or REPORT_SECONDS, plan.labels)
+            terms = json.dumps(Terms.of(job.execution.call, judgement, began, unconfirmed))
+            why = reasons.ASKED_ELSEWHERE() if unconfirmed else reasons.RUNNING_ELSEWHERE()
+            ticket.hand_over(terms, plan.options.timeout_seconds or REPORT_SECONDS, plan.labels, why)
         return Permit(judgement, began, ticket.runner, None, ticket.attempts, bool(unconfirmed))
 
     def _checked(self, job: Job, judgement: Judgement) -> Judgement:

@@ -107,8 +107,8 @@ class Calls(ABC):
         """A conversation's calls, oldest first."""
 
     @abstractmethod
-    def latest(self, scope: Scope, tool: str, status: str) -> list[Record]:
-        """The owner's last hundred calls to a tool in a conversation with that status, newest first."""
+    def unreported(self, scope: Scope, reference: str) -> list[str]:
+        """The ids of the owner's permits in a conversation with that reference. Of equal ones, the latest."""
 
     @abstractmethod
     def current(self, caller: Principal) -> Principal | None:

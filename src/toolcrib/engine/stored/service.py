@@ -27,8 +27,8 @@ from toolcrib.engine.stored.decider import LocalApprovals, LocalDecider
 from toolcrib.engine.stored.delivery import Delivery, is_at_home
 from toolcrib.engine.stored.reporting import Reporter
 from toolcrib.store import leases
-from toolcrib.store.audit_log import Filters
 from toolcrib.store.calls.ticket import State, Ticket
+from toolcrib.store.db.database import digest
 from toolcrib.store.log.records import CallRow, Record
 from toolcrib.store.principals import current_principal
 from toolcrib.tools.arguments.refusals import InvalidArguments
@@ -97,9 +97,11 @@ class CallService(Calls):
     def records(self, scope: Scope) -> list[Record]:
         return self._store.audit.conversation(scope.owner, scope.id)
 
-    def latest(self, scope: Scope, tool: str, status: str) -> list[Record]:
-        filters = Filters(conversation=scope.id, principal=scope.owner, tool=tool, status=status)
-        return self._store.audit.query(filters, None, 100, has_lookups=False)
+    def unreported(self, scope: Scope, reference: str) -> list[str]:
+        found = self._store.calls.permits(scope, digest(reference))
+        return [
+            *{(each.row.tool, each.row.arguments): each.id for each in found if each.awaits_report}.values()
+        ]
 
     def kept(self, id: str) -> str:
         found = self._store.calls.get(id)

@@ -33,6 +33,7 @@ _OPTIONS = {
 """Of each program whose operands are a command."""
 _ONE_OPERAND_FIRST = {"flock", "taskset", "timeout"}
 _ASSIGNING = {"env", "sudo", "time"}
+_RUNNERS = {"uv", "poetry", "pdm", "pipenv", "hatch", "bundle"}
 _SHELLS = {"sh", "bash", "rbash", "dash", "ash", "ksh", "zsh"}
 _UNREAD = {"su", "runuser", "chroot", "nsenter", "unshare", "script", "parallel", "fish", "csh", "tcsh"}
 """These run commands too, by rules that are not known here."""
@@ -50,6 +51,10 @@ def inner(name: str, command: Command) -> Iterator[Command | str]:
         yield from _wrapped(name, args, command)
     elif name in _SHELLS:
         yield from _scripts(name, args, command.stdin)
+    elif name in _RUNNERS and args[1:] and args[0].shape in ("run", "exec"):
+        # Their options are too many to know, so with any it stays one command, as a script is.
+        if args[1].is_known and not args[1].shape.startswith("-"):
+            yield Command(args[1:], [], command.stdin)
     elif name == "find":
         yield from (Command(words, []) for words in _executed(args))
     elif name in ("source", ".") and args:

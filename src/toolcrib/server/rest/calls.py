@@ -8,7 +8,7 @@ from pydantic import AwareDatetime
 from toolcrib.api.host import Filters, Record
 from toolcrib.approvals.access import ADMIN, Via, reaches, reads_all_calls
 from toolcrib.base import reasons
-from toolcrib.base.calls import Principal, Result, Status
+from toolcrib.base.calls import Elsewhere, Principal, Result, Status
 from toolcrib.base.questions import Answer
 from toolcrib.base.scope import Scope, current_scope
 from toolcrib.base.shapes import result_data, to_data
@@ -90,6 +90,7 @@ async def authorize(
     asks_user: Annotated[
         bool, Query(description="You will ask your own user if the reason's code is `ask_user_first`.")
     ] = False,
+    reference: Annotated[str, Query(max_length=200, description="Your own name for the call.")] = "",
     idempotency_key: Annotated[
         str | None, Header(min_length=1, description="A repeat with this key is never `running`.")
     ] = None,
@@ -97,9 +98,15 @@ async def authorize(
     """Check and start a call that you will run. `running` is the go-ahead, with the arguments in `value`."""
     runtime, arguments = service.runtime, await request.body()
     result = await runtime.authorize(
-        name, arguments, caller, runtime.threads.awaiting, idempotency_key, asks_user
+        name, arguments, caller, runtime.threads.awaiting, idempotency_key, Elsewhere(asks_user, reference)
     )
     return Json(result_data(result))
+
+
+@router.get("/unreported", response_model=shapes.Ids)
+def unreported(service: Server, reference: Annotated[str, Query(max_length=200)] = "") -> Response:
+    """Your authorized calls with this `reference` that await a report, in the conversation that you name."""
+    return Json({"ids": service.runtime.calls.unreported(_named_conversation(), reference)})
 
 
 @router.post("/refusals", response_model=shapes.Result)
@@ -110,7 +117,9 @@ async def record_refusal(service: Server, caller: Caller, body: shapes.RefusedCa
         Result(Status(body.status), body.text, reason=reasons.REFUSED_BY_CLIENT()),
     )
     detail = "The client refused this call, and reported it."
-    result = await runtime.refuse(body.tool, None, caller, runtime.threads.awaiting, refusal, detail)
+    result = await runtime.refuse(
+        body.tool, body.arguments, caller, runtime.threads.awaiting, refusal, detail
+    )
     return Json(result_data(result))
 
 

@@ -78,6 +78,9 @@ class RefusedCall(Request):
     tool: Annotated[str, Field(max_length=200)]
     status: Literal["invalid", "not_found", "denied"]
     text: Annotated[str, Field(max_length=2000)]
+    arguments: Annotated[dict[str, Any] | None, Field(description="Kept only for a coding agent's tool.")] = (
+        None
+    )
 
 
 class Labels(Request):
@@ -108,6 +111,10 @@ class Callers(Request):
 
 class Erased(BaseModel):
     erased: Annotated[int, Field(description="How many calls were changed.")]
+
+
+class Ids(BaseModel):
+    ids: list[str]
 
 
 class MessageAdded(BaseModel):

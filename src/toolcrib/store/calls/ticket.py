@@ -297,10 +297,10 @@ class Ticket:
         self._run()
         self.log("started")
 
-    def hand_over(self, permit: str, seconds: float, labels: frozenset[str]) -> None:
+    def hand_over(self, permit: str, seconds: float, labels: frozenset[str], why: Reason) -> None:
         """Its caller runs it. No lease tells whether they are alive, so it has a deadline."""
         self.permit, self.runner, self.deadline = permit, "its caller", clock.now() + seconds
-        self.row = self.row._replace(labels=dump_labels(labels))
+        self.row = self.row.with_outcome(Status.RUNNING, why)._replace(labels=dump_labels(labels))
 
     def put_question(self, question: Question) -> None:
         """From now on the handler is never started again, since it would ask again."""

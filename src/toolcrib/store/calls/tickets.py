@@ -9,6 +9,7 @@ from typing import NamedTuple
 from toolcrib.base import clock
 from toolcrib.base.calls import Principal
 from toolcrib.base.errors import NotFoundError, StoreError
+from toolcrib.base.scope import Scope
 from toolcrib.store.calls import ticket_rows
 from toolcrib.store.calls.ticket import State, Ticket
 from toolcrib.store.calls.ticket_rows import JOINED, OPEN
@@ -196,6 +197,17 @@ class Tickets:
             if call.is_forged:
                 self.get(call.id)  # Which ends it.
         return [call for call in found if not call.is_forged]
+
+    def permits(self, scope: Scope, holding: str) -> list[Ticket]:
+        """The owner's calls in a conversation that have no outcome, and whose permits hold that text."""
+        where = (
+            "c.conversation = ? AND c.principal = ? AND c.tenant = ? AND c.status IN ('running', 'unknown')"
+            " AND t.permit LIKE ? ORDER BY t.id"
+        )
+        with self._database.session() as session:
+            return ticket_rows.read(
+                session, where, scope.id, scope.owner.id, scope.owner.tenant or "", f"%{holding}%"
+            )
 
     def count_pending(self, tenant: str | None = None) -> int:
         sql = f"SELECT count(*) FROM {JOINED} WHERE {_PENDING}"
