@@ -19,6 +19,7 @@ def pytest_collection_finish():
     """Every framework has been imported by now, and each full collection would walk through them all."""
     gc.collect()
     gc.freeze()
+    gc.set_threshold(50_000)  # Collecting less often saves a tenth of the run.
 
 
 @pytest.fixture

@@ -30,6 +30,9 @@ ROUTES = {
     "GET /v1/tools/{name}": 200,
     "GET /v1/tools/{name}/versions": 200,
     "POST /v1/tools/{name}/call": 200,
+    "POST /v1/tools/{name}/authorize": 200,
+    "GET /v1/unreported": 200,
+    "POST /v1/calls/{id}/report": 404,
     "POST /v1/tools/{name}/enable": 403,
     "POST /v1/tools/{name}/disable": 403,
     "POST /v1/tools/{name}/rollback": 403,
@@ -68,6 +71,7 @@ BODIES = {
     "labels": {"labels": ["untrusted"]},
     "user-messages": {"text": "Hello."},
     "answer": {"data": {}},
+    "report": {"value": "Done."},
     "settle": {"status": "ok"},
     **{path: {"principal": "nobody"} for path in ("erase", "suspend", "unsuspend")},
 }
@@ -132,7 +136,15 @@ REFUSED = [
 ]
 # These read only definitions or files.
 COMMON = {"demo", "init", "list", "show", "export", "health", "search", "eval", "diff", "lint", "import"}
-COMMON |= {"sources", "changes list", "mcp snippet", "policy check", "policy test"}
+COMMON |= {
+    "sources",
+    "changes list",
+    "mcp snippet",
+    "policy check",
+    "policy test",
+    "hook install",
+    "hook policy",
+}
 # These only pass on the calls of [local], or of a server's own callers.
 SERVING = {"chat", "mcp", "serve"}
 
