@@ -111,7 +111,10 @@ async def fill(project, count):
             permit = await session.aauthorize(f"agent__{tool}", subject | place)
             assert (await session.areport(permit.id, "done")).status == "ok", permit
 
-    user, place = Principal(os_user()), {"cwd": str(project), "project": str(project), "paths": []}
+    user, place = (
+        Principal(os_user()),
+        {"cwd": str(project), "project": str(project), "credentials": [], "writes": []},
+    )
     with ToolRegistry.from_config(project / "toolcrib.toml") as registry:
         numbers = iter(range(count))
         await asyncio.gather(*(work(numbers) for _ in range(64)))  # So that they share their commits.

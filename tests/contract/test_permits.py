@@ -189,12 +189,14 @@ def test_middleware_can_refuse_a_permit_and_filter_a_report_but_cannot_repeat_a_
 
     @registry.use
     async def step(call, next):
-        if call.tool.name == "close" or call.arguments.get("amount") == 13:
+        if call.arguments.get("amount") == 13:
             await next(call)
             raise PermissionError("Unlucky.")
         if call.tool.name == "send":
             return cached.setdefault("send", cached.get("send") or await next(call))
         result = await next(call)
+        if "poison" in result.text:
+            raise PermissionError("Withheld.")
         result.text = result.text.replace("secret", "…")
         return result
 
@@ -202,4 +204,5 @@ def test_middleware_can_refuse_a_permit_and_filter_a_report_but_cannot_repeat_a_
     assert refused.status == "denied"
     assert chat.report(refused.id, "paid").status == "denied"
     assert run(chat, "pay", {"amount": 100}, "a secret").text == "a …"
+    assert run(chat, "get_order", {}, "poison").status == "error"
     assert [chat.authorize("send", {"to": "x"}).status for _ in range(2)] == ["running", "denied"]

@@ -156,10 +156,12 @@ def test_a_search_that_would_show_a_line_of_a_credential_file_is_judged_as_readi
     (project.root / "api").mkdir()
     (project.root / "api/.env.local").write_text("DB_URL=postgres://ann:pw@db")
     assert [decision("db_url"), decision("audit_key"), decision("TODO")] == ["deny", "deny", "pass"]
-    assert decision("db_url", glob="**/*.{py,md}") == "pass"
+    assert {decision("db_url", glob=each) for each in ("**/*.{py,md}", "src/**")} == {"pass"}
     subprocess.run(["git", "init", "-q"], cwd=project.root, check=True)
     (project.root / ".gitignore").write_text(".env*")
     assert [decision("db_url"), decision("db_url", glob="*")] == ["pass", "deny"]
+    (project.root / ".gitignore").write_text("api/")
+    assert [decision("db_url"), decision("db_url", path="api")] == ["pass", "deny"]
 
 
 def test_each_address_in_a_prompt_is_judged_and_a_refusal_withdraws_the_others(project):
@@ -276,13 +278,15 @@ def test_where_the_agent_cannot_ask_or_its_user_may_not_confirm_the_inbox_decide
             approver.join()
 
 
-def test_a_call_that_nobody_decides_in_time_is_denied_and_passes_once_after_its_approval(project):
+def test_a_call_that_nobody_decides_in_time_is_denied_and_passes_once_all_of_it_is_approved(project):
+    project.config.write_text('[[policy.rules]]\ntool = "agent__write"')
     project.install("codex")
-    waited = project.before("codex", "Bash", PUSH, "--timeout", "3")
-    [record] = project.records()
-    assert (waited.decision, f"approvals approve {record.id}" in waited.output) == ("deny", True)
-    assert project.run("approvals", "approve", record.id).status == 0
-    assert project.before("codex", "Bash", PUSH).decision == "pass"
+    patch = {"command": "*** Delete File: a\n*** Delete File: b"}
+    waited = project.before("codex", "apply_patch", patch, "--timeout", "3")
+    first, second = project.records()
+    assert (waited.decision, f"approvals approve {first.id}" in waited.output) == ("deny", True)
+    assert [project.run("approvals", "approve", each.id).status for each in (first, second)] == [0, 0]
+    assert project.before("codex", "apply_patch", patch).decision == "pass"
 
 
 def test_a_call_that_an_approver_has_changed_does_not_run_as_it_was(project):

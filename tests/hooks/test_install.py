@@ -74,7 +74,7 @@ def test_the_starter_policy_lets_ordinary_lines_through_and_stops_the_rest(proje
         "pass": [
             "cd src && pytest -q -k credentials 2>&1 | tail -5 > /tmp/out",
             "git add *.py && git commit -m \"$(cat <<'E'\n不要 git push，别读 .env\nE\n)\"",
-            "git stash push; git diff $BASE; curl -s localhost:3000/health; ssh build true",
+            "git stash push; git diff $BASE; curl -o a.json localhost:$PORT/health; ssh build true",
             'for f in *.md; do wc -l "$f"; done; echo $HOME; ls -la .env',
             "echo .env >> .gitignore; cat .env.example; grep -r Object.keys . --exclude-dir=.claude",
             "source .venv/bin/activate && python -c 'import os' 2>/dev/null | jq .key > 结果.txt",
@@ -85,9 +85,17 @@ def test_the_starter_policy_lets_ordinary_lines_through_and_stops_the_rest(proje
             "git $WHAT",
             "echo a >> ~/.bashrc",
             "git stash -u",
-            "rm -r ../other",
+            "cd ~ && rm -r Documents",
+            "rm -r /tmp/*",
         ],
-        "deny": ["cat .e*", "cp ~/.aws/credentials a", "echo A=1 >> sub/.env.local", "cat notes", "ls | sh"],
+        "deny": [
+            "cat .e*",
+            "cp ~/.aws/credentials a",
+            "cat deploy/secrets.yaml",
+            "echo A=1 >> sub/.env.local",
+            "cat notes",
+            "ls | sh",
+        ],
     }
     project.install("claude")
     (project.root / ".env").touch()

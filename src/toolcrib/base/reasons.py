@@ -807,7 +807,7 @@ LINE_UNREADABLE = Message(
 STILL_WAITING = Message(
     "still_waiting",
     "This call waits for a person's approval, and has not run. Tell the user, who can decide it with "
-    "`toolcrib approvals approve {id}` or in the console. Once they have, make the same call again.",
+    "`toolcrib approvals approve {id}` or in the console. Once they have, repeat it with exactly the same arguments.",
     "这次调用仍在等待审批，尚未执行。",
 )
 APPROVED_CHANGED = Message(

@@ -10,7 +10,8 @@ from urllib.parse import unquote, urlsplit
 from toolcrib.base.errors import ToolcribError
 from toolcrib.engine.catalog.agent_tools import FETCH, NATIVE, PREFIX, READ, SHELL, SUBJECTS, WRITE
 from toolcrib.hooks.agents import Agent, Event
-from toolcrib.hooks.lines import absolute, addresses_in, commands_in, paths_in
+from toolcrib.hooks.credentials import is_credential, shown_by_search
+from toolcrib.hooks.lines import absolute, addresses_in, commands_in, paths_in, writes_in
 from toolcrib.policy.cel.values import UndecidedError
 from toolcrib.store.db.database import digest
 from toolcrib.tools.arguments.secrets import masked_by_name
@@ -22,6 +23,7 @@ _PATHS = (
 )
 _ADDRESSES = ("url", "urls", "uri")
 _FILTERS = ("glob", "include", "include_pattern")
+_SEARCHES = ("Grep", "grep_search", "read_many_files")
 _WRITTEN = ("content", "new_string", "edits")
 _RUNS_LINES = re.compile(r"shell|bash|terminal|_command|process|exec$", re.IGNORECASE)
 _RUNS_PATCH = re.compile(r"(?:\s*cd +(.+?) *&&)?(?s:.*?)\bapply_?patch\b")
@@ -93,9 +95,12 @@ class ToolUse:
                 commands_in(line)
             except UndecidedError:  # Another tool's `command` may be SQL, or plain words.
                 if self._kind or _RUNS_LINES.search(self.name):
-                    yield self._action(SHELL, line, paths=[])
+                    yield self._action(SHELL, line, paths=[], writes=[], credentials=[])
             else:
-                yield self._action(SHELL, line, paths=paths_in(line, self.cwd))
+                paths, writes = paths_in(line, self.cwd), writes_in(line, self.cwd)
+                yield self._action(
+                    SHELL, line, paths=paths, writes=writes, credentials=self._credentials(*paths)
+                )
                 yield from (self._action(FETCH, each) for each in addresses_in(line))
 
     def _patched(self) -> Iterator[Action]:
@@ -105,28 +110,24 @@ class ToolUse:
                 folder = Path((running[1] or "").strip("'\"") if running and self._kind is not WRITE else "")
                 sections: dict[str, str] = {}
                 for section in _SECTION.split(text):
-                    for path in self._real([str(folder / each) for each in _PATCHED.findall(section)]):
+                    for path in _PATCHED.findall(section):
                         sections[path] = sections.get(path, "") + section
-                yield from (self._action(WRITE, path, command=each) for path, each in sections.items())
+                for path, section in sections.items():
+                    yield from self._on_file(WRITE, str(folder / path), command=section)
 
     def _files(self) -> Iterator[Action]:
         if self._kind in (SHELL, FETCH):
             return
         writes = self._kind is WRITE or (not self._kind and not self._input.keys().isdisjoint(_WRITTEN))
-        paths, filters = (
-            self._real(self._texts(*_PATHS) or ["."] * (self._kind is READ)),
-            self._texts(*_FILTERS),
-        )
-        if self.name in ("Grep", "grep_search"):
-            from toolcrib.hooks.searches import credentials_shown
+        for path in self._texts(*_PATHS) or ["."] * (self._kind is READ):
+            for action in self._on_file(WRITE if writes else READ, path):
+                yield action
+                yield from self._searched(Path(action.subject)) if self.name in _SEARCHES else ()
 
-            pattern = str(self._input.get("pattern"))
-            paths += self._real(
-                [file for each in paths for file in credentials_shown(Path(each), pattern, filters)]
-            )
-        elif self.name == "read_many_files":
-            paths += self._real(filters)
-        yield from (self._action(WRITE if writes else READ, each) for each in paths)
+    def _searched(self, folder: Path) -> Iterator[Action]:
+        pattern, globs = str(self._input.get("pattern", "")), self._texts(*_FILTERS)
+        for file in shown_by_search(folder, pattern, globs, self._input.get("type")):
+            yield from self._on_file(READ, file)
 
     def _addresses(self) -> Iterator[Action]:
         socket = self._input.get("ws")
@@ -135,7 +136,7 @@ class ToolUse:
             words = [each for each in " ".join(self._texts("prompt")).split() if "://" in each]
         for word in words:
             if word.lower().startswith("file:"):
-                yield from (self._action(READ, each) for each in self._real([unquote(urlsplit(word).path)]))
+                yield from self._on_file(READ, unquote(urlsplit(word).path))
             elif self._kind or re.match(r"(?i)\s*(https?|wss?|ftps?):", word):
                 yield self._action(FETCH, word)
 
@@ -149,10 +150,15 @@ class ToolUse:
         items = [item for each in values for item in (each if isinstance(each, list) else [each])]
         return [each for each in items if isinstance(each, str)]
 
-    def _real(self, paths: list[str]) -> list[str]:
+    def _on_file(self, tool: str, path: str, **more: object) -> Iterator[Action]:
         """A program may drop `..` before it follows links, or after. Each reading is judged."""
-        wholes = [absolute(self.cwd, each) for path in paths for each in self._readings(path)]
-        return [*{os.path.realpath(each): 0 for whole in wholes for each in (whole, os.path.normpath(whole))}]
+        for whole in (absolute(self.cwd, each) for each in self._readings(path)):
+            named = os.path.normpath(whole)
+            for real in (os.path.realpath(whole), os.path.realpath(named)):
+                yield self._action(tool, real, credentials=self._credentials(named, real), **more)
+
+    def _credentials(self, *paths: str) -> list[str]:
+        return [each for each in dict.fromkeys(paths) if is_credential(each, self._project)]
 
     def _readings(self, path: str) -> list[str]:
         """Gemini CLI rewrites a path after its hooks have seen it."""

@@ -36,7 +36,7 @@ class Guard:
 
     def before(self, deadline: float) -> str | None:
         """What to ask the user, if anything. Raises unless all that the call does may go ahead."""
-        use, permits = ToolUse(self._agent, self._event, self._project), list[Result]()
+        use = ToolUse(self._agent, self._event, self._project)
         actions, elsewhere = use.actions(), Elsewhere(self._agent.can_ask(), use.references()[0])
         with entered(self._scope):
             for action in actions:
@@ -44,15 +44,7 @@ class Guard:
                     refusal = outcome(Status.DENIED, why)
                     run_sync(self._backend.refuse(*action, self._caller, self._driver, refusal))
                     raise RefusedError(why)
-            try:
-                for action in actions:
-                    permits.append(permit := self._permit(action, elsewhere, deadline))
-                    if permit.value != action.arguments:  # No agent takes other arguments without `allow`.
-                        raise RefusedError(reasons.APPROVED_CHANGED(arguments=dump_json(permit.value)[:2000]))
-            except Exception:
-                for permit in permits:
-                    self._withdraw(permit)
-                raise
+            permits = self._permits(actions, elsewhere, deadline)
         questions = [each.text for each in permits if reasons.ASK_USER_FIRST.matches(each.reason)]
         return "\n".join(dict.fromkeys(questions)) or None
 
@@ -69,21 +61,51 @@ class Guard:
         if (text := self._agent.users_words(self._event)) != "":
             self._backend.add_user_message(self._scope, text)
 
-    def _permit(self, action: Action, elsewhere: Elsewhere, deadline: float) -> Result:
-        while True:
+    def _permits(self, actions: list[Action], elsewhere: Elsewhere, deadline: float) -> list[Result]:
+        """All are asked for before any is waited for, so that people see the whole call, or none of it."""
+        permits: list[Result] = []
+        try:
+            while actions:
+                actions = self._wait(self._ask(actions, elsewhere, permits), deadline)
+        except Exception:
+            for permit in permits:
+                self._withdraw(permit)
+            raise
+        return permits
+
+    def _ask(self, actions: list[Action], elsewhere: Elsewhere, permits: list[Result]) -> dict[str, Action]:
+        """Adds to `permits`, and gives those that wait by their ids."""
+        waiting: dict[str, Action] = {}
+        for action in actions:
             result = run_sync(self._backend.authorize(*action, self._caller, self._driver, None, elsewhere))
+            if result.status is Status.PENDING:
+                waiting[result.id] = action
+                continue
             if result.status is Status.RUNNING:
-                return result
-            if result.status is not Status.PENDING:  # The call may have several paths or addresses.
-                about = f" ({action.subject})" if action.subject and action.tool != SHELL else ""
-                raise RefusedError(result.text + about)
+                permits.append(result)
+                if result.value == action.arguments:
+                    continue
+                # No agent takes other arguments without `allow`.
+                why = str(reasons.APPROVED_CHANGED(arguments=dump_json(result.value)[:2000]))
+            else:
+                why = result.text + (
+                    f" ({action.subject})" if action.subject and action.tool != SHELL else ""
+                )
+            for id in waiting:
+                self._calls.cancel(id, self._caller)
+            raise RefusedError(why)
+        return waiting
+
+    def _wait(self, waiting: dict[str, Action], deadline: float) -> list[Action]:
+        """Gives those to ask for again. If one has run meanwhile, an identical call has had its approval."""
+        for id in waiting:
             seconds = max(deadline - time.monotonic(), 0)
-            result = run_sync(self._calls.wait(result.id, self._caller, self._driver, seconds))
+            result = run_sync(self._calls.wait(id, self._caller, self._driver, seconds))
             if reasons.NEEDS_APPROVAL.matches(result.reason):
-                raise RefusedError(reasons.STILL_WAITING(id=result.id))
-            # If it has run, an identical call has had this approval.
+                raise RefusedError(reasons.STILL_WAITING(id=id))
             if result.status not in (Status.PENDING, Status.RUNNING, Status.OK, Status.ERROR) or not seconds:
                 raise RefusedError(result.text)
+        return list(waiting.values())
 
     def _withdraw(self, permit: Result) -> None:
         """A report would count as the user's yes, so one that they were to confirm is only cancelled."""

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,9 @@ _BRACES = re.compile(r"(?<!\$)\{([^{}]*,[^{}]*)\}")
 _HOME = re.compile(r"^\$(HOME|\{HOME\})(?=/|$)")
 _WILDCARD = re.compile(r"[*?[]")
 _MAY_BE_ADDRESS = re.compile(r"\w+://|[\w-]+(\.[\w-]+)+(:\d+)?(/|$)|localhost|.*[$`]")
-_LOOPBACK = re.compile(r"(https?://)?(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/|$)")
+_LOOPBACK = re.compile(r"(https?://)?(localhost|127\.0\.0\.1|\[::1\])(:(\d+|\$\w+))?(/|$)")
+_TAKES_VALUE = re.compile(r"-[doFHXuw]|--(data[\w-]*|form|header|json|output|request|user|write-out)")
+_CHANGE_OPERANDS = ("rm", "rmdir", "mv", "tee", "touch", "truncate", "mkdir")
 
 
 @lru_cache
@@ -37,46 +39,71 @@ def absolute(cwd: Path, path: str) -> Path:
 
 def paths_in(line: str, cwd: Path) -> list[str]:
     """Each as it is named and with its links resolved, from any folder that the line changes to."""
-    folders = [cwd]
-    for command in commands_in(line):
-        if command["name"] in ("cd", "pushd"):
-            folders.append(absolute(folders[-1], _HOME.sub("~", command["words"][-1])))
-    found = (
-        path for each in commands_in(line) for cwd in dict.fromkeys(folders) for path in _paths(each, cwd)
-    )
-    paths = list(islice(found, _MOST_PATHS + 1))
-    if len(paths) > _MOST_PATHS:
+    found = (path for cwd in _folders(line, cwd) for each in commands_in(line) for path in _paths(each, cwd))
+    if len(paths := list(islice(found, _MOST_PATHS + 1))) > _MOST_PATHS:
         raise ToolcribError(f"The line names over {_MOST_PATHS:,} files. Name their folder instead.")
-    return sorted({form(each) for each in paths for form in (os.path.normpath, os.path.realpath)})
+    return sorted({_printable(form(each)) for each in paths for form in (os.path.normpath, os.path.realpath)})
+
+
+def writes_in(line: str, cwd: Path) -> list[str]:
+    """Where its redirections and the usual file commands lead. One that starts with a variable stays so."""
+    words = [_HOME.sub("~", each) for command in commands_in(line) for each in _written(command)]
+    known = [each for word in words for each in unbraced(word) if not each.startswith("/dev/")]
+    return sorted(
+        {
+            each if each.startswith(("$", "`")) else _printable(os.path.realpath(absolute(folder, each)))
+            for folder in _folders(line, cwd)
+            for each in known
+        }
+    )
 
 
 def addresses_in(line: str) -> Iterator[str]:
     """What curl and wget fetch from other machines. One that is not written out is given as it stands."""
-    for command in commands_in(line):
-        if command["name"] in ("curl", "wget") and not {"--help", "--version"}.issuperset(
-            command["words"][1:]
-        ):
-            words = [each for each in command["words"][1:] if not each.startswith("-")]
-            urls = [each for each in words if re.match(r"\w+://", each)]
-            hosts = list(filter(_MAY_BE_ADDRESS.match, words))
-            outside = [each for each in urls if not _LOOPBACK.match(each)]
-            guessed = [each for each in hosts if not _LOOPBACK.match(each)][-1:]
-            yield from outside or guessed or ([] if hosts else [" ".join(command["words"])])
+    for words in (each["words"] for each in commands_in(line) if each["name"] in ("curl", "wget")):
+        operands = [each for before, each in pairwise(words) if not _TAKES_VALUE.fullmatch(before)]
+        hosts = [each for each in operands if not each.startswith("-") and _MAY_BE_ADDRESS.match(each)]
+        outside = [each for each in hosts if not _LOOPBACK.match(each)]
+        is_hidden = not hosts and not {"--help", "--version"}.issuperset(words[1:])
+        yield from (
+            [each for each in outside if "://" in each] or outside[-1:] or [" ".join(words)] * is_hidden
+        )
+
+
+def _folders(line: str, cwd: Path) -> list[Path]:
+    folders = [cwd]
+    for words in (each["words"] for each in commands_in(line) if each["name"] in ("cd", "pushd")):
+        given = next((each for each in words[1:] if not each.startswith("-")), "~")
+        folders.append(absolute(folders[-1], _HOME.sub("~", given)))
+    return list(dict.fromkeys(folders))
+
+
+def _written(command: Command) -> list[str]:
+    args, files = _split(command)
+    operands, name = [each for each in args if not each.startswith("-")], command["name"]
+    if name in ("cp", "ln") or (
+        name == "sed" and any(each.startswith(("-i", "--in-place")) for each in args)
+    ):
+        return files + operands[-1:]
+    return files + operands * (name in _CHANGE_OPERANDS)
+
+
+def _split(command: Command) -> tuple[list[str], list[str]]:
+    """Its arguments and its redirections, as they are written."""
+    words, files = command["words"][1:], command["redirects"]
+    count = sum(1 for _ in files) if isinstance(files, list) else 1
+    return words[: len(words) - count], words[len(words) - count :]
 
 
 def _paths(command: Command, cwd: Path) -> Iterator[Path]:
-    args, files = (_known(command[key]) for key in ("args", "redirects"))
-    words, redirects = command["words"], command["redirects"]
-    if command["name"] in OPEN_NOTHING and type(redirects) is list:
-        words = words[len(words) - len(redirects) :] if redirects else []
-    for word in words:
-        is_literal = word in args or word in files
+    (args, files), literals = _split(command), _known(command["args"]) | _known(command["redirects"])
+    for word in files if command["name"] in OPEN_NOTHING else args + files:
         if word.startswith(("--exclude", "--ignore")) or "://" in word.removeprefix("file://"):
             continue
         # A path may follow a name, as in `--file=a`, `-d@a` and `HEAD:a`.
         for name in {word, re.split(r"[=@:]", word)[-1]}:
-            for each in [name] if is_literal else _unbraced(_HOME.sub("~", name)):
-                yield from _matching(cwd, each, is_pattern=not is_literal, is_file=word in files)
+            for each in [name] if word in literals else unbraced(_HOME.sub("~", name)):
+                yield from _matching(cwd, each, is_pattern=word not in literals, is_file=word in files)
 
 
 def _matching(cwd: Path, name: str, *, is_pattern: bool, is_file: bool) -> Iterator[Path]:
@@ -84,18 +111,23 @@ def _matching(cwd: Path, name: str, *, is_pattern: bool, is_file: bool) -> Itera
     path, has_wildcard = absolute(cwd, name), _WILDCARD.search(name)
     if has_wildcard and is_pattern:
         yield from (cwd / each for each in glob.iglob(str(absolute(Path(), name)), root_dir=cwd))  # noqa: PTH207 - that of `Path` matches hidden files
-    looks_like_one = not has_wildcard and re.fullmatch(r"\S*/\S*|\.\w\S*", name)
+    looks_like_one = not has_wildcard and re.fullmatch(r"\S*/\S*|\.env\S*", name)
     if name and len(name) < 1000 and (is_file or looks_like_one or os.path.lexists(path)):
         yield path
+
+
+def _printable(path: str) -> str:
+    """A file's name need not be UTF-8."""
+    return path.encode(errors="replace").decode()
 
 
 def _known(values: Any) -> set[str]:
     return {each for each in values if type(each) is str} if isinstance(values, list) else set()
 
 
-def _unbraced(word: str) -> Iterator[str]:
+def unbraced(word: str) -> Iterator[str]:
     if not (braces := _BRACES.search(word)):
         yield word
         return
     for choice in braces[1].split(","):
-        yield from _unbraced(word[: braces.start()] + choice + word[braces.end() :])
+        yield from unbraced(word[: braces.start()] + choice + word[braces.end() :])

@@ -74,7 +74,7 @@ def _is_guarded(path: str, tool: str) -> bool:
         return False
     if path.casefold().endswith(_ENDINGS) or any(map(is_own, (path, *map(str, Path(path).parents)))):
         return True
-    return path.casefold().endswith(_FOLDERS) if tool == SHELL else tool == WRITE and _is_our_code(path)
+    return _is_our_code(path) if tool == WRITE else tool != READ and path.casefold().endswith(_FOLDERS)
 
 
 def _is_our_code(real_path: str) -> bool:

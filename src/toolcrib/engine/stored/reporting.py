@@ -36,7 +36,8 @@ class Reporter:
         is_blind = (ticket.has_secrets and not (tool and has_arguments)) or (terms.is_masked and not tool)
         own = execution.outcome = _outcome(call, value, error, is_blind=is_blind)
         outcome = await shown(execution, call, own)
-        outcome.result.status = own.result.status
+        if outcome.result.status is not Status.OK:  # It has run, whatever a middleware makes of it.
+            outcome.result.status = Status.ERROR
         made = recorder.close(call, execution.prepared, outcome, execution)
         row = ticket.row._replace(**{name: getattr(made, name) for name in _REPORTED})
         try:

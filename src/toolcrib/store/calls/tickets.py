@@ -199,15 +199,16 @@ class Tickets:
         return [call for call in found if not call.is_forged]
 
     def permits(self, scope: Scope, holding: str) -> list[Ticket]:
-        """The owner's calls in a conversation that have no outcome, and whose permits hold that text."""
-        where = (
-            "c.conversation = ? AND c.principal = ? AND c.tenant = ? AND c.status IN ('running', 'unknown')"
-            " AND t.permit LIKE ? ORDER BY t.id"
-        )
+        """The owner's in a conversation that hold this text: those that run, or else the `unknown` ones."""
+        # The conversation's own index would lead through all of its calls.
+        own = "(c.conversation || '') = ? AND (c.principal || '') = ? AND (c.tenant || '') = ?"
+        own += " AND t.permit LIKE ?"
+        values = (scope.id, scope.owner.id, scope.owner.tenant or "", f"%{holding}%")
+        is_unknown = f"{STATUS_TOLD} <> 'ok' AND {STATUS_TOLD} = 'unknown'"
         with self._database.session() as session:
-            return ticket_rows.read(
-                session, where, scope.id, scope.owner.id, scope.owner.tenant or "", f"%{holding}%"
-            )
+            found = ticket_rows.read(session, f"{OPEN} AND t.state = 'running' AND {own}", *values)
+            found = found or ticket_rows.read(session, f"{is_unknown} AND {own}", *values)
+        return sorted(found, key=lambda each: each.id)
 
     def count_pending(self, tenant: str | None = None) -> int:
         sql = f"SELECT count(*) FROM {JOINED} WHERE {_PENDING}"
