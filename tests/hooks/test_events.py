@@ -225,6 +225,7 @@ def test_no_policy_lets_the_agent_reach_its_own_guard(project):
         "cd data && sed -i d ../toolcrib.toml",
         "echo {} > ~/.claude/settings.json",
         "rm -r .qwen",
+        "cp drafts/toolcrib.toml .",
         "cd .qwen; rm settings.json",
         "cat *.{toml,md}",
         "tmux new -d 'toolcrib approvals list'",
@@ -233,7 +234,7 @@ def test_no_policy_lets_the_agent_reach_its_own_guard(project):
     ]
     assert {project.before("qwen", "edit", {"file_path": each}).decision for each in files} == {"deny"}
     assert {project.before("qwen", "monitor", {"command": each}).decision for each in lines} == {"deny"}
-    assert [each.status for each in project.records()] == ["denied"] * 16
+    assert [each.status for each in project.records()] == ["denied"] * 17
     honest = "grep toolcrib README.md && git commit -m 'Set up toolcrib' && cat <<'E'\ntoolcrib list\nE"
     assert project.before("qwen", "monitor", {"command": honest}).decision == "pass"
 

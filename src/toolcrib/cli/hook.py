@@ -36,7 +36,7 @@ def install(
     """Add the hooks to the agent's settings in this folder, and a starter policy to the config."""
     from toolcrib.base.text import read_text
     from toolcrib.hooks import opening
-    from toolcrib.hooks.settings import TIMEOUT_SECONDS, switched_off_in, with_hooks
+    from toolcrib.hooks.settings import TIMEOUT_SECONDS, mark_of, switched_off_in, with_hooks
 
     if agent not in AGENTS:
         raise ToolcribError(f"There are no hooks for {agent!r}. Choose from: {', '.join(AGENTS)}.")
@@ -57,7 +57,7 @@ def install(
     except ToolcribError as error:
         raise ToolcribError(f"Nothing was written, because of {file}: {error}") from None
     if remove:
-        if is_there := f"-P -m toolcrib hook {agent} " in before:
+        if is_there := mark_of(AGENTS[agent]) in before:
             _write(file, after)
         return say(
             f"The hooks are out of {file}. The config and the record stay."

@@ -49,13 +49,8 @@ class ToolUse:
         given = event.get("tool_input")
         if not isinstance(name := event.get("tool_name"), str) or not name:
             raise ToolcribError("The event names no tool.")
-        self.name, self._kind, self._agent, self._event, self._project = (
-            name,
-            NATIVE.get(name),
-            agent,
-            event,
-            project,
-        )
+        self.name, self._kind = name, NATIVE.get(name)
+        self._agent, self._event, self._project = agent, event, project
         # No schema says which arguments are secret, so they go by their names.
         self._input, self.scrub = masked_by_name(
             given if isinstance(given, dict) else {} if given is None else {"input": given}

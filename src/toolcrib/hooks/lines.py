@@ -81,11 +81,10 @@ def _folders(line: str, cwd: Path) -> list[Path]:
 def _written(command: Command) -> list[str]:
     args, files = _split(command)
     operands, name = [each for each in args if not each.startswith("-")], command["name"]
-    if name in ("cp", "ln") or (
-        name == "sed" and any(each.startswith(("-i", "--in-place")) for each in args)
-    ):
-        return files + operands[-1:]
-    return files + operands * (name in _CHANGE_OPERANDS)
+    if name in ("cp", "ln", "mv"):  # The last may be a folder, into which the others go.
+        files += (f"{operands[-1]}/{Path(each).name}" for each in operands[:-1])
+    is_in_place = name == "sed" and any(each.startswith(("-i", "--in-place")) for each in args)
+    return files + (operands[-1:] if is_in_place else operands * (name in _CHANGE_OPERANDS))
 
 
 def _split(command: Command) -> tuple[list[str], list[str]]:

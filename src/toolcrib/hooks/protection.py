@@ -48,7 +48,7 @@ def objection(action: Action, cwd: Path) -> Reason | None:
                 return reasons.RUNS_TOOLCRIB()
         except UndecidedError as error:
             return reasons.LINE_UNREADABLE(why=str(error).rstrip("."))
-        paths = action.arguments["paths"]
+        paths = action.arguments["paths"] + action.arguments["writes"]
     elif not action.subject:  # Nothing says which of another tool's arguments are paths.
         texts = [each for name, each in action.arguments.items() if name not in _PROSE and type(each) is str]
         paths = [

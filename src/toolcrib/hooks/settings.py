@@ -23,6 +23,11 @@ _BLOCK = " || { echo 'toolcrib could not check this call, so it must not run.' >
 """If the hook cannot start, or is killed. It is the one failure that stops a call in every agent."""
 
 
+def mark_of(agent: Agent) -> str:
+    """What tells a line that `install` wrote from any of the user's own."""
+    return f"-P -m toolcrib hook {agent.name} "
+
+
 def with_hooks(text: str, agent: Agent, command: str | None) -> str:
     """With `command` in place of any hooks of ours; or with None, without them."""
     parse = json5.loads if agent.takes_comments else json.loads
@@ -61,11 +66,7 @@ def _without_ours(hooks: dict[str, Any], agent: Agent) -> dict[str, list[Any]]:
             kept[event] = groups
             continue
         for group in groups:
-            others = [
-                e
-                for e in group.get("hooks", ())
-                if f"-P -m toolcrib hook {agent.name} " not in str(e.get("command"))
-            ]
+            others = [e for e in group.get("hooks", ()) if mark_of(agent) not in str(e.get("command"))]
             if others or not group.get("hooks"):
                 kept.setdefault(event, []).append(group | {"hooks": others} if others else group)
     return kept
