@@ -36,6 +36,8 @@ class Postgres:
 
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync=off -c max_connections=200"
+        # Vacuuming would visit every past test's database each minute, and a copy need not be logged.
+        options += " -c autovacuum=off -c wal_level=minimal -c max_wal_senders=0"
         self._run("pg_ctl", "start", "-w", "-l", self.folder / "log", "-o", options)
 
     def stop(self, mode="fast"):
@@ -51,7 +53,8 @@ class Postgres:
         name = f"test_{uuid.uuid4().hex}"
         server = f"postgresql://postgres@127.0.0.1:{self.port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2]}")
+            quickly = " STRATEGY FILE_COPY" if connection.info.server_version >= 150000 else ""
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2]}{quickly}")
         return f"{server}/{name}"
 
 
