@@ -82,16 +82,15 @@ def _run(program: list[str], source: str, confines: Confines, output: Output, co
 
 def _surroundings(confines: Confines) -> list[str]:
     python = _interpreter()
-    arguments = []
+    arguments = ["--proc", "/proc", "--dev", "/dev"]
+    for scratch in ("/tmp", "/dev/shm"):  # First, or they would cover a Python that is installed there.
+        arguments += ["--size", str(_SCRATCH_BYTES), "--tmpfs", scratch]
     for path in dict.fromkeys([*_SYSTEM.split(), str(python), str(Path(sys.base_prefix, sys.platlibdir))]):
         arguments += ["--ro-bind-try", path, path]
     for name in ("python", "python3"):
         arguments += ["--symlink", str(python), f"/python/{name}"]
     for folder, place in ((confines.root, WORKSPACE), (confines.packages, "/packages")):
         arguments += _mounted(folder, place) if folder else []
-    arguments += ["--proc", "/proc", "--dev", "/dev"]
-    for scratch in ("/tmp", "/dev/shm"):
-        arguments += ["--size", str(_SCRATCH_BYTES), "--tmpfs", scratch]
     for place in ("/", "/dev", "/proc"):  # The first two would take files without limit, in memory.
         arguments += ["--remount-ro", place]
     variables = {
