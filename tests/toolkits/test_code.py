@@ -107,7 +107,7 @@ def test_bash_runs_ordinary_pipelines_in_a_fresh_folder(bash):
         bash("echo 你好 > a; seq 3 | awk '{s += $1} END {print s}'; python3 -c 'print(7)'; cat a").text
         == "6\n7\n你好"
     )
-    assert bash("ls; echo oops >&2; exit 3").text == "oops\n[Exit status 3.]"
+    assert bash("find . -maxdepth 1 -type f; echo oops >&2; exit 3").text == "oops\n[Exit status 3.]"
 
 
 def test_bash_sees_nothing_of_the_host(bash, monkeypatch):
