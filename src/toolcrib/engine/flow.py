@@ -110,7 +110,7 @@ class Flow:
     row: CallRow | None = None
     _has_twin: bool = False
     _is_abandoned: bool = False
-    _go_ahead: Outcome | None = None
+    _go_ahead: Result | None = None
 
     @property
     def budget(self) -> StoreBudget:
@@ -339,7 +339,7 @@ class Flow:
             return out_of_service(self.call, why, is_kept=execution.is_kept)
         if self.call.plan.runs_elsewhere:
             self._go_ahead = granted(execution)
-            return Outcome(replace(self._go_ahead.result))
+            return Outcome(replace(self._go_ahead))
         return await self.engine.runner.run(execution)
 
     async def _in_middleware(self, execution: Execution, inner: middleware.Inner) -> Outcome:
@@ -374,7 +374,7 @@ class Flow:
             outcome = execution.outcome
         if call.plan.runs_elsewhere and outcome.result.status is Status.RUNNING:
             if execution and self._go_ahead:
-                return await self._hand_over(execution, self._go_ahead.result, driver)
+                return await self._hand_over(execution, self._go_ahead, driver)
             # It is a repeat's status, or a middleware's answer. Its caller would take either for a permit.
             outcome = because(Status.UNKNOWN if self.stored else Status.DENIED, reasons.GO_AHEAD_GIVEN())
         result = outcome.result

@@ -134,7 +134,7 @@ class Starter:
         return latest
 
 
-def granted(execution: Execution) -> Outcome:
+def granted(execution: Execution) -> Result:
     """The go-ahead for a call that its caller runs, with the arguments to run it with."""
     permit, why = execution.permit, reasons.GO_AHEAD(id=execution.id)
     if permit and permit.is_unconfirmed and (judgement := execution.judgement):
@@ -145,10 +145,9 @@ def granted(execution: Execution) -> Outcome:
         why = reasons.ASK_USER_FIRST(
             rules=rules or execution.call.plan.risk, why="\n".join(["", *describe_why(told)])
         )
-    go_ahead = because(Status.RUNNING, why, execution.id)
-    go_ahead.result.value = load_json(dump_json(execution.prepared.effective()))
-    go_ahead.result.repairs = tuple(map(str, execution.prepared.repairs))
-    return go_ahead
+    arguments = load_json(dump_json(execution.prepared.effective()))
+    repairs = tuple(map(str, execution.prepared.repairs))
+    return Result(Status.RUNNING, str(why), arguments, execution.id, repairs, reason=why)
 
 
 def context_of(prepared: Prepared, caller: StoredPrincipal | None) -> str:
