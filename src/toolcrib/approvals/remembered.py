@@ -4,9 +4,9 @@ from toolcrib.approvals.approval import status_of
 from toolcrib.approvals.requirements import is_met
 from toolcrib.approvals.service import drop_lapsed
 from toolcrib.base import reasons
-from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.coverage import Compiled
 from toolcrib.policy.entries import Rule
+from toolcrib.policy.proposed_call import ProposedCall
 from toolcrib.policy.remembering import Approved
 from toolcrib.policy.rules import requirement_for
 from toolcrib.store.calls import ticket_rows
@@ -19,13 +19,13 @@ _MOST = 200
 """Of a conversation's latest requests for one tool."""
 
 
-def note_asking(database: Database, call: Candidate) -> None:
+def note_asking(database: Database, call: ProposedCall) -> None:
     """Only so that its ticket is found, however long the conversation. The ticket says if it counts."""
     key = transcripts.key_of(call.scope)
     trusted.add(database, [trusted.Row(key, _ASKED + call.tool.name, call.id, call.now)])
 
 
-def approved_before(database: Database, call: Candidate, rule: Compiled[Rule]) -> list[Approved]:
+def approved_before(database: Database, call: ProposedCall, rule: Compiled[Rule]) -> list[Approved]:
     """Of the same caller and version, by people who were told of it, and who could approve it today."""
     requirement = requirement_for(call.coverage, call.tool.risk, [rule.entry])
     asked = trusted.named(database, transcripts.key_of(call.scope), [_ASKED + call.tool.name])
@@ -48,7 +48,7 @@ def approved_before(database: Database, call: Candidate, rule: Compiled[Rule]) -
     return found
 
 
-def _was_promised(ticket: Ticket, call: Candidate, name: str) -> bool:
+def _was_promised(ticket: Ticket, call: ProposedCall, name: str) -> bool:
     """Under this very policy, since another may give the name to another rule."""
     row = ticket.row
     is_alike = (row.tool, row.version, row.conversation) == (call.tool.name, call.tool.version, call.scope.id)

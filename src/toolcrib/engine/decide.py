@@ -22,10 +22,10 @@ from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.view import frozen
 from toolcrib.engine.lookups import Lookups, Run
 from toolcrib.engine.plans import Plans
-from toolcrib.policy import grounds
-from toolcrib.policy.candidate import Candidate, Scrub, without_credentials
-from toolcrib.policy.inquiry import Inquiry, Past, look_back
+from toolcrib.policy.evaluation import Evaluation, Past, look_back
 from toolcrib.policy.judgement import Judgement, judge, unjudged
+from toolcrib.policy.proposed_call import ProposedCall, Scrub, without_credentials
+from toolcrib.policy.why import untrusted_in, why_held, why_untrusted
 from toolcrib.store.history import labels
 from toolcrib.store.store import Store
 
@@ -54,51 +54,51 @@ class Decider:
     ) -> Judgement:
         """It waits until `deadline` for calls that use what it has looked up, and then looks again."""
         while True:
-            candidate = candidate_of(call, prepared, clock.moment())
-            if judgement := unjudged(candidate):
+            proposed = proposed_call(call, prepared, clock.moment())
+            if judgement := unjudged(proposed):
                 return judgement
-            inquiry = await self._inquiry(call, candidate, budget)
-            judgement = await self._judge(call, inquiry, has_spent)
+            evaluation = await self._evaluation(call, proposed, budget)
+            judgement = await self._judge(call, evaluation, has_spent)
             while judgement.reliance and (
                 users := await self._glance(call, budget, judgement.reliance.users, self._database)
             ):
                 if not (unknown := {thing for thing, status in users if status == Status.UNKNOWN}):
                     break
-                inquiry.undecided = unknown.union(inquiry.undecided)
-                judgement = await self._judge(call, inquiry, has_spent)
+                evaluation.undecided = unknown.union(evaluation.undecided)
+                judgement = await self._judge(call, evaluation, has_spent)
             else:
                 for cause in judgement.causes:
                     log.warning("The policy's %s The stricter reading holds.", cause)
                 if judgement.rulings or judgement.objections:
-                    judgement = await self._with_why(call, inquiry, judgement, budget)
+                    judgement = await self._with_why(call, evaluation, judgement, budget)
                     if any(map(reasons.WILL_REMEMBER.matches, judgement.why)):
-                        await call.driver.call(note_asking, self._database, candidate, budget=budget)
+                        await call.driver.call(note_asking, self._database, proposed, budget=budget)
                 return judgement
             if not await self._wait(call, judgement, deadline):
                 return judgement._replace(is_contested=True)
 
     async def preview(self, call: Request, prepared: Prepared, *, may_look_up: bool) -> Judgement:
         """For a call that is not being started, and so waits for no other."""
-        candidate, budget = candidate_of(call, prepared, clock.moment()), StoreBudget()
-        inquiry = await self._inquiry(call, candidate, budget)
-        judgement = await self._judge(call, inquiry, False, may_look_up)
-        return await self._with_why(call, inquiry, judgement, budget)
+        proposed, budget = proposed_call(call, prepared, clock.moment()), StoreBudget()
+        evaluation = await self._evaluation(call, proposed, budget)
+        judgement = await self._judge(call, evaluation, False, may_look_up)
+        return await self._with_why(call, evaluation, judgement, budget)
 
-    async def _inquiry(self, call: Request, candidate: Candidate, budget: StoreBudget) -> Inquiry:
+    async def _evaluation(self, call: Request, proposed: ProposedCall, budget: StoreBudget) -> Evaluation:
         past = _NO_PAST
-        if candidate.coverage.reads_history:
-            past = await call.driver.call(self._look_back, call, candidate, budget=budget)
-        elif candidate.coverage.looks_back:
-            past = await self._glance(call, budget, self._look_back, call, candidate)
-        return Inquiry(candidate, past, self._database, self._approvals)
+        if proposed.coverage.reads_history:
+            past = await call.driver.call(self._look_back, call, proposed, budget=budget)
+        elif proposed.coverage.looks_back:
+            past = await self._glance(call, budget, self._look_back, call, proposed)
+        return Evaluation(proposed, past, self._database, self._approvals)
 
     async def _with_why(
-        self, call: Request, inquiry: Inquiry, judgement: Judgement, budget: StoreBudget
+        self, call: Request, evaluation: Evaluation, judgement: Judgement, budget: StoreBudget
     ) -> Judgement:
         why: list[Reason] = []
-        if values := inquiry.untrusted and grounds.untrusted_in(inquiry, judgement):
-            why += await call.driver.call(grounds.of_values, self._store, inquiry, values, budget=budget)
-        why += grounds.of_entries(inquiry, judgement)
+        if values := evaluation.untrusted and untrusted_in(evaluation, judgement):
+            why += await call.driver.call(why_untrusted, self._store, evaluation, values, budget=budget)
+        why += why_held(evaluation, judgement)
         return judgement._replace(why=why) if why else judgement
 
     async def _glance(self, call: Request, budget: StoreBudget, read: Callable[..., T], *arguments: Any) -> T:
@@ -107,24 +107,24 @@ class Decider:
                 return run_briefly(read, *arguments)
         return await call.driver.call(read, *arguments, budget=budget)
 
-    def _look_back(self, call: Request, candidate: Candidate) -> Past:
+    def _look_back(self, call: Request, proposed: ProposedCall) -> Past:
         if call.plan.labelled:
             labels.take_from_records(self._database, call.plan.labelled)
             call.plan.labelled = ()
         with self._database.session() as session:
-            return look_back(session, candidate)
+            return look_back(session, proposed)
 
     async def _judge(
-        self, call: Request, inquiry: Inquiry, has_spent: bool, may_look_up: bool = True
+        self, call: Request, evaluation: Evaluation, has_spent: bool, may_look_up: bool = True
     ) -> Judgement:
         """Neither a user's function nor a long condition may hold up an event loop."""
         driver, lookups = call.driver, None
-        inquiry.is_hurried = not (driver.blocking or call.plan.coverage.has_functions)
+        evaluation.is_hurried = not (driver.blocking or call.plan.coverage.has_functions)
         while True:
-            if driver.blocking or inquiry.is_hurried:
-                judgement = judge(inquiry, has_spent, may_look_up)
+            if driver.blocking or evaluation.is_hurried:
+                judgement = judge(evaluation, has_spent, may_look_up)
             else:
-                judged = call.plan.judges.submit(judge, inquiry, has_spent, may_look_up)
+                judged = call.plan.judges.submit(judge, evaluation, has_spent, may_look_up)
                 try:
                     await driver.wait(judged)
                 finally:
@@ -132,11 +132,11 @@ class Decider:
                 judgement = judged.result()
             if judgement:
                 return judgement
-            if wanted := inquiry.wanted:
-                lookups = lookups or Lookups(self._plans, self._run, call, inquiry)
-                inquiry.lookups[wanted.key] = await lookups.make(wanted)
+            if wanted := evaluation.wanted:
+                lookups = lookups or Lookups(self._plans, self._run, call, evaluation)
+                evaluation.lookups[wanted.key] = await lookups.make(wanted)
             else:
-                inquiry.is_hurried = False
+                evaluation.is_hurried = False
 
     async def _wait(self, call: Request, judgement: Judgement, deadline: float) -> bool:
         """Until no call that uses its things is at work. False if the time is up first."""
@@ -151,7 +151,7 @@ class Decider:
         return False
 
 
-def candidate_of(call: Request, prepared: Prepared, now: datetime) -> Candidate:
+def proposed_call(call: Request, prepared: Prepared, now: datetime) -> ProposedCall:
     plan, scope = call.plan, call.scope or Scope(call.principal)
     # Only a function could change them.
     arguments = args = frozen(prepared.effective()) if plan.coverage.has_functions else prepared.effective()
@@ -161,7 +161,7 @@ def candidate_of(call: Request, prepared: Prepared, now: datetime) -> Candidate:
     caller = None
     if call.principal.attributes and plan.coverage.reads_attributes:
         caller, scrub = without_credentials(call.principal, scrub)
-    return Candidate(
+    return ProposedCall(
         call.id,
         plan.tool,
         plan.coverage,

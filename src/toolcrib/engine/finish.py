@@ -23,11 +23,12 @@ from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import Outcome, because, shape
 from toolcrib.engine.call.rows import row_of
-from toolcrib.engine.decide import candidate_of
+from toolcrib.engine.decide import proposed_call
 from toolcrib.engine.ledger.jobs import Finish
 from toolcrib.engine.ledger.ledger import Ledger
 from toolcrib.engine.middleware import shown
-from toolcrib.policy.earlier import UNKNOWN_RESULT, Trace, as_data, trace_of
+from toolcrib.policy.stored_values import UNKNOWN_RESULT, as_data
+from toolcrib.policy.traces import Trace, trace_of
 from toolcrib.store.history import transcripts, trusted
 from toolcrib.store.history.conversations import Entry, Kind
 from toolcrib.store.history.transcripts import Line
@@ -119,7 +120,7 @@ class Recorder(ForkAware):
             await self.keep_trust(execution, _as_recorded(row, result)[0] if is_ok else None, driver)
         # A middleware has answered in the handler's place, as a cache does. That is among `calls` too.
         if plan.coverage.is_kept and row.status == _OK and not execution.judgement:
-            trace = trace_of(candidate_of(execution.call, execution.prepared, clock.moment()), ())
+            trace = trace_of(proposed_call(execution.call, execution.prepared, clock.moment()), ())
             try:
                 if trace and (line := _as_said(trace, row, result)):
                     await driver.call(transcripts.add, self._database, line)
@@ -138,7 +139,7 @@ class Recorder(ForkAware):
 
         # As they were sent, since the handler may have changed its own.
         sent = Prepared(execution.call.plan, {}, execution.prepared.text, (), is_as_sent=True)
-        call = candidate_of(execution.call, sent, clock.moment())
+        call = proposed_call(execution.call, sent, clock.moment())
         if result is not None and call.coverage.gives_trust:
             trusted.add(self._database, of_result(call, result))
         if sent.plan.secrets:

@@ -15,7 +15,7 @@ from toolcrib.engine.call.lookup import ForPolicy
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.plans import Plans
 from toolcrib.policy.cel.values import MASKED_VALUE, Unreadable
-from toolcrib.policy.inquiry import Inquiry
+from toolcrib.policy.evaluation import Evaluation
 from toolcrib.policy.lookups import Lookup, Wanted, ended, failed, things_of, tool_for
 from toolcrib.store.log.records import new_id, parsed
 from toolcrib.tools.arguments.secrets import scrubber_of
@@ -26,21 +26,26 @@ Run = Callable[[Request], Work[Result]]
 class Lookups:
     """Those of one call."""
 
-    def __init__(self, plans: Plans, run: Run, call: Request, inquiry: Inquiry) -> None:
-        self._plans, self._run, self._call, self._inquiry = plans, run, call, inquiry
-        self._scrubs = [scrub] if (scrub := inquiry.call.scrub) else []
+    def __init__(self, plans: Plans, run: Run, call: Request, evaluation: Evaluation) -> None:
+        self._plans, self._run, self._call, self._evaluation = plans, run, call, evaluation
+        self._scrubs = [scrub] if (scrub := evaluation.call.scrub) else []
 
     def _not_on_record(self, values: list[Any]) -> list[Any]:
         """Those that stand nowhere in the clear, and so may have been made from a secret."""
-        inquiry, transcript = self._inquiry, self._inquiry.past.transcript
-        found = (each.shown for each in inquiry.lookups.values() if type(each.shown) is not Unreadable)
-        known = [inquiry.call.masked(), inquiry.caller.id, *found, *(transcript.texts if transcript else ())]
-        clear = to_text(known) + inquiry.call.coverage.compiled.text
+        evaluation, transcript = self._evaluation, self._evaluation.past.transcript
+        found = (each.shown for each in evaluation.lookups.values() if type(each.shown) is not Unreadable)
+        known = [
+            evaluation.call.masked(),
+            evaluation.caller.id,
+            *found,
+            *(transcript.texts if transcript else ()),
+        ]
+        clear = to_text(known) + evaluation.call.coverage.compiled.text
         return [each for each in values if to_text(each).strip('"') not in clear]
 
     async def make(self, wanted: Wanted) -> Lookup:
         call, (name, arguments, _) = self._call, wanted
-        if isinstance(tool := tool_for(self._inquiry.call, name), Lookup):
+        if isinstance(tool := tool_for(self._evaluation.call, name), Lookup):
             return tool
         if any(each.name == name for each in enclosing_lookups(call.scope)):
             return failed(f"the lookup with {name} would make itself again")
@@ -62,7 +67,7 @@ class Lookups:
             result = await self._run(request)
         finally:
             leave(token)
-        things = things_of(self._inquiry.call, name, arguments, asking.arguments or arguments)
+        things = things_of(self._evaluation.call, name, arguments, asking.arguments or arguments)
         if result.status is not Status.OK or (row := asking.row) is None:
             return ended(name, result.status, things, request.id)
         shown = asking.value

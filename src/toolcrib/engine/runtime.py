@@ -45,9 +45,9 @@ from toolcrib.engine.stored.service import CallService
 from toolcrib.policy.checking import Problem, problems, problems_with_tool
 from toolcrib.policy.coverage import CompiledPolicy, Coverage, Dependencies
 from toolcrib.policy.entries import Policy
-from toolcrib.policy.hiding import Hidden
 from toolcrib.policy.names import Unknown, names_of
-from toolcrib.policy.recalling import message
+from toolcrib.policy.transcript import message
+from toolcrib.policy.visibility import Hidden
 from toolcrib.selection.ranking import Ranking
 from toolcrib.selection.settings import Selection
 from toolcrib.store import policies

@@ -6,11 +6,11 @@ from typing import Any
 
 from toolcrib.base.messages import Reason
 from toolcrib.base.serialization import dump_json
+from toolcrib.policy.after import Read
 from toolcrib.policy.cel.arithmetic import to_decimal
 from toolcrib.policy.cel.frame import Part
 from toolcrib.policy.cel.values import NUMBERS, Maybe, OpenList, UndecidedError, plain
-from toolcrib.policy.earlier import Read
-from toolcrib.policy.inquiry import Answer, Inquiry, Interruption
+from toolcrib.policy.evaluation import Answer, Evaluation, Interruption
 from toolcrib.policy.lookups import key_of
 from toolcrib.policy.shell.frame import ShellFrame
 from toolcrib.tools.arguments.secrets import REDACTED
@@ -18,14 +18,14 @@ from toolcrib.tools.arguments.secrets import REDACTED
 _CHARS, _ITEMS = 200, 6
 
 
-def explanation(inquiry: Inquiry) -> str:
+def explanation(evaluation: Evaluation) -> str:
     """JSON. Each entry has its `answer`, or its `cause` for having none, unless it was not asked."""
-    call, past, entries = inquiry.call, inquiry.past, {}
-    has_secrets = call.scrub or any(each.shown is not each.value for each in inquiry.lookups.values())
-    masked = _Masked(inquiry) if has_secrets else None
+    call, past, entries = evaluation.call, evaluation.past, {}
+    has_secrets = call.scrub or any(each.shown is not each.value for each in evaluation.lookups.values())
+    masked = _Masked(evaluation) if has_secrets else None
     for entry in call.coverage.entries:
         shown: dict[str, Any] = {} if past.has_seen(entry) else {"unseen": entry.seen}
-        if answer := inquiry.answers.get(entry.name):
+        if answer := evaluation.answers.get(entry.name):
             if isinstance(answer.value, Reason):
                 shown["cause"] = answer.cause
             else:
@@ -40,18 +40,18 @@ def explanation(inquiry: Inquiry) -> str:
                 shown["earlier"] = read.entry.call_id
         entries[entry.name] = shown
     return dump_json(
-        {"entries": entries, "lookups": [each.id for each in inquiry.lookups.values() if each.id]}
+        {"entries": entries, "lookups": [each.id for each in evaluation.lookups.values() if each.id]}
     )
 
 
 class _Masked(ShellFrame):
     """Works values out again from what is on record, since one made from a secret would give it away."""
 
-    def __init__(self, inquiry: Inquiry) -> None:
-        call = inquiry.call
+    def __init__(self, evaluation: Evaluation) -> None:
+        call = evaluation.call
         args, caller = call.masked() if call.scrub else call.args, call.masked_caller or call.caller
-        super().__init__(inquiry.definitions, args, caller, inquiry.tool, inquiry.now)
-        self._inquiry = inquiry
+        super().__init__(evaluation.definitions, args, caller, evaluation.tool, evaluation.now)
+        self._evaluation = evaluation
 
     def value_of(self, part: Part, answer: Answer) -> Any:
         self.earlier = answer.earlier
@@ -64,15 +64,15 @@ class _Masked(ShellFrame):
         raise Interruption
 
     def lookup(self, tool: str, arguments: Mapping[str, Any]) -> Any:
-        found = self._inquiry.lookups.get(key_of(tool, arguments))
+        found = self._evaluation.lookups.get(key_of(tool, arguments))
         return plain(found.shown) if found else super().lookup(tool, arguments)
 
     def calls(self, tools: Sequence[str]) -> list[Any]:
-        return self._inquiry.calls(tools)
+        return self._evaluation.calls(tools)
 
     @property
     def user_messages(self) -> list[str]:
-        return self._inquiry.user_messages
+        return self._evaluation.user_messages
 
 
 def _brief(value: Any, scrub: Callable[[str], str] | None, depth: int = 2) -> Any:

@@ -10,16 +10,17 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from toolcrib.base import reasons
 from toolcrib.base.calls import Status
 from toolcrib.base.messages import Reason
-from toolcrib.policy import earlier, quotas
-from toolcrib.policy.candidate import Candidate
+from toolcrib.policy import after, quotas
+from toolcrib.policy.after import Missing, Read
 from toolcrib.policy.coverage import Compiled
-from toolcrib.policy.earlier import Missing, Read, Trace
 from toolcrib.policy.entries import Entry, Quota, Require, Rule
+from toolcrib.policy.evaluation import Answer, Evaluation, Interruption, Past
 from toolcrib.policy.explaining import explanation
-from toolcrib.policy.inquiry import Answer, Inquiry, Interruption, Past
 from toolcrib.policy.lookups import Reliance
+from toolcrib.policy.proposed_call import ProposedCall
 from toolcrib.policy.quotas import Charge
 from toolcrib.policy.rules import requirement_for
+from toolcrib.policy.traces import Trace, trace_of
 from toolcrib.store.calls.ticket import Requirement
 from toolcrib.store.db.database import Reader
 from toolcrib.store.log.records import Verdict
@@ -38,7 +39,7 @@ class Objection(NamedTuple):
 
 
 class Judgement(NamedTuple):
-    call: Candidate
+    call: ProposedCall
     past: Past
     objections: Sequence[Objection]
     """Also of entries that are not enforced."""
@@ -55,7 +56,7 @@ class Judgement(NamedTuple):
     causes: Sequence[str] = ()
     """A line for each condition that gave no answer, before the call was refused."""
     why: Sequence[Reason] = ()
-    """See `grounds.py`."""
+    """See `why.py`."""
     is_overtaken: bool = False
     """A read that it went by was outdated when the call came to start."""
     is_contested: bool = False
@@ -98,9 +99,7 @@ class Judgement(NamedTuple):
         """With what has happened to its facts since they were read."""
         for entry, read in self.reads:
             if read.is_outdated(reader):
-                objection = Objection(
-                    entry, "denied", earlier.why_missing(self.call, entry, Missing.OUTDATED)
-                )
+                objection = Objection(entry, "denied", after.why_missing(self.call, entry, Missing.OUTDATED))
                 return self._replace(objections=(*self.objections, objection), why=(), is_overtaken=True)
         transcript, reliance = self.past.transcript, self.reliance
         if (transcript and transcript.has_changed(reader)) or (reliance and reliance.users(reader)):
@@ -108,41 +107,41 @@ class Judgement(NamedTuple):
         return self
 
 
-def unjudged(call: Candidate) -> Judgement | None:
+def unjudged(call: ProposedCall) -> Judgement | None:
     """For a call that the policy only remembers, if it does that."""
     if call.coverage.entries or call.coverage.mistakes or call.coverage.is_risky:
         return None
-    return Judgement(call, Past(), (), (), None, (), (), earlier.trace_of(call, ()))
+    return Judgement(call, Past(), (), (), None, (), (), trace_of(call, ()))
 
 
-def judge(inquiry: Inquiry, has_spent: bool = False, may_look_up: bool = True) -> Judgement | None:
+def judge(evaluation: Evaluation, has_spent: bool = False, may_look_up: bool = True) -> Judgement | None:
     """None if it was interrupted: see to that, and call it again.
 
     `has_spent` is for a call that is started again, and took its quotas the first time. Without
     `may_look_up`, an entry that needs a lookup is passed over.
     """
     try:
-        return _Judge(inquiry, may_look_up).judgement(has_spent)
+        return _Judge(evaluation, may_look_up).judgement(has_spent)
     except Interruption:
         return None
 
 
 class _Judge:
-    def __init__(self, inquiry: Inquiry, may_look_up: bool) -> None:
-        self._inquiry, self._may_look_up = inquiry, may_look_up
+    def __init__(self, evaluation: Evaluation, may_look_up: bool) -> None:
+        self._evaluation, self._may_look_up = evaluation, may_look_up
         self._objections: list[Objection] = []
         self._causes: list[str] = []
         self._is_refused = False
 
     def judgement(self, has_spent: bool) -> Judgement:
-        inquiry, call, past = self._inquiry, self._inquiry.call, self._inquiry.past
+        evaluation, call, past = self._evaluation, self._evaluation.call, self._evaluation.past
         coverage, charges = call.coverage, list[Charge]()
         for entry, why in coverage.mistakes:
             self._deny(entry, why)
         for each in coverage.require:
             if past.has_seen(each) and (answer := self._value(each)) not in (True, None):
                 self._deny(each, _why_unmet(each, answer))
-                self._try(inquiry.survey, each)
+                self._try(evaluation.survey, each)
         if coverage.quotas and not has_spent and not self._is_refused:
             charges += filter(None, map(self._charge, filter(past.has_seen, coverage.quotas)))
         rulings: Sequence[Verdict] = ()
@@ -150,16 +149,19 @@ class _Judge:
         if (coverage.rules or coverage.is_risky) and not self._is_refused:
             answers = [(rule, self._matches(rule)) for rule in coverage.rules]
             remembered = [
-                rule for rule, answer in answers if answer and self._try(inquiry.is_remembered, rule)
+                rule for rule, answer in answers if answer and self._try(evaluation.is_remembered, rule)
             ]
             rulings, requirement = _ruling(call, answers, remembered)
-        looked_at = set().union(*map(inquiry.looked_at, coverage.entries)) if inquiry.lookups else set()
+        looked_at = set().union(*map(evaluation.looked_at, coverage.entries)) if evaluation.lookups else set()
         # If people let a call run on a thing that is undecided, that stands in its way no longer.
-        if checked := looked_at.difference(inquiry.undecided):
+        if checked := looked_at.difference(evaluation.undecided):
             reliance = Reliance(list(checked), past.began, (call.id, *call.scope.enclosing_ids()))
-        things = [] if call.tool.spec.options.read_only else list(inquiry.things | looked_at)
-        trace = earlier.trace_of(call, things) if things or coverage.sames or coverage.is_kept else None
-        reads, explained = list(inquiry.reads.values()), explanation(inquiry) if coverage.entries else ""
+        things = [] if call.tool.spec.options.read_only else list(evaluation.things | looked_at)
+        trace = trace_of(call, things) if things or coverage.sames or coverage.is_kept else None
+        reads, explained = (
+            list(evaluation.reads.values()),
+            explanation(evaluation) if coverage.entries else "",
+        )
         return Judgement(
             call,
             past,
@@ -169,14 +171,14 @@ class _Judge:
             charges,
             reads,
             trace,
-            inquiry.answers,
+            evaluation.answers,
             reliance,
             explained,
             self._causes,
         )
 
     def _value(self, entry: Compiled[Entry]) -> Any:
-        if (answer := self._try(self._inquiry.answer, entry)) is None:
+        if (answer := self._try(self._evaluation.answer, entry)) is None:
             return None
         if answer.error and not self._is_refused:
             self._causes.append(f"{entry.name} could not be decided: {answer.cause}.")
@@ -184,11 +186,11 @@ class _Judge:
 
     def _try(self, ask: Callable[[E], T], entry: E) -> T | None:
         """None if it is passed over. No lookup is made for a call that is refused already."""
-        self._inquiry.wanted = None
+        self._evaluation.wanted = None
         try:
             return ask(entry)
         except Interruption:
-            if not self._inquiry.wanted or (self._may_look_up and not self._is_refused):
+            if not self._evaluation.wanted or (self._may_look_up and not self._is_refused):
                 raise
             return None
 
@@ -197,7 +199,7 @@ class _Judge:
         self._is_refused |= entry.entry.enforce
 
     def _charge(self, quota: Compiled[Quota]) -> Charge | None:
-        if isinstance(charge := quotas.charge_for(self._inquiry.call, quota), Reason):
+        if isinstance(charge := quotas.charge_for(self._evaluation.call, quota), Reason):
             self._deny(quota, charge)
             return None
         if isinstance(limit := self._value(quota), Reason):
@@ -207,13 +209,13 @@ class _Judge:
 
     def _matches(self, rule: Compiled[Rule]) -> bool | None:
         """None if it cannot be decided."""
-        answer = self._inquiry.past.has_seen(rule) and self._value(rule)
+        answer = self._evaluation.past.has_seen(rule) and self._value(rule)
         if answer:
-            self._try(self._inquiry.survey, rule)
+            self._try(self._evaluation.survey, rule)
         if not isinstance(answer, Reason):
             return answer
         # With no `when`, the earlier call is itself the condition.
-        return False if not rule.condition and earlier.was_never_made(answer) else None
+        return False if not rule.condition and after.was_never_made(answer) else None
 
 
 def _why_unmet(requirement: Compiled[Require], answer: Reason | bool) -> Reason:
@@ -225,12 +227,12 @@ def _why_unmet(requirement: Compiled[Require], answer: Reason | bool) -> Reason:
             if message
             else reasons.NOT_ALLOWED(entry=requirement.name)
         )
-    is_false = not requirement.condition and earlier.was_never_made(answer)
+    is_false = not requirement.condition and after.was_never_made(answer)
     return reasons.WITH_MESSAGE(why=answer, message=message) if message and is_false else answer
 
 
 def _ruling(
-    call: Candidate,
+    call: ProposedCall,
     answers: Sequence[tuple[Compiled[Rule], bool | None]],
     remembered: Sequence[Compiled[Rule]],
 ) -> tuple[list[Verdict], Requirement | None]:

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel.values import UndecidedError, Unreadable
+from toolcrib.policy.proposed_call import ProposedCall
 from toolcrib.store.db.database import Reader
 from toolcrib.store.history import conversations
 from toolcrib.tools.definitions.tool import ToolVersion
@@ -44,7 +44,7 @@ def ended(name: str, status: str, things: Collection[str] = (), id: str = "") ->
     return failed(f"the lookup with {name} ended {status}", things, id)
 
 
-def tool_for(call: Candidate, name: str) -> ToolVersion | Lookup:
+def tool_for(call: ProposedCall, name: str) -> ToolVersion | Lookup:
     """The tool that may be looked up under this name, or else the failure."""
     tool = call.coverage.compiled.find_tool(name)
     return tool if tool and tool.spec.options.read_only else failed(f"no read_only tool has the name {name}")
@@ -63,7 +63,7 @@ class Reliance(NamedTuple):
         return conversations.users_of(reader, self.things, self.began, self.own_calls)
 
 
-def things_of(call: Candidate, tool: str, asked: Mapping[str, Any], used: Mapping[str, Any]) -> set[str]:
+def things_of(call: ProposedCall, tool: str, asked: Mapping[str, Any], used: Mapping[str, Any]) -> set[str]:
     """By its arguments as they were written, and with the tool's defaults and validators."""
     tenants, distinct = {call.scope.owner.tenant, call.caller.tenant}, [asked] + [used] * (used != asked)
     return {conversations.thing(tenant, form, tool) for tenant in tenants for form in distinct}

@@ -13,10 +13,10 @@ from toolcrib.base.durations import duration_seconds
 from toolcrib.base.folding import folded
 from toolcrib.base.messages import Reason
 from toolcrib.base.scope import Scope
-from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.conditions import Arguments, value_at
 from toolcrib.policy.coverage import Compiled
 from toolcrib.policy.entries import Quota, names_in
+from toolcrib.policy.proposed_call import ProposedCall
 from toolcrib.store.db.database import digest
 from toolcrib.store.history.spending import Spend
 
@@ -57,7 +57,7 @@ def measure_of(compiled: Compiled[Quota], memory_seconds: float, *, has_conversa
     return Measure(tools, labels, quota.name or "", compiled.seen, quota.sum or "", per, seconds)
 
 
-def charge_for(call: Candidate, quota: Compiled[Quota]) -> Charge | Reason:
+def charge_for(call: ProposedCall, quota: Compiled[Quota]) -> Charge | Reason:
     """With no limit yet; or why the call cannot be counted."""
     measure = measure_of(quota, call.coverage.policy.memory_seconds, has_conversation=bool(call.scope.id))
     if (amount := amount_in(call.args, measure.sum)) is None:
@@ -67,7 +67,7 @@ def charge_for(call: Candidate, quota: Compiled[Quota]) -> Charge | Reason:
     return Charge(quota, measure, key, amount)
 
 
-def spend_of(call: Candidate, charges: Sequence[Charge], unseen: frozenset[str], now: float) -> Spend:
+def spend_of(call: ProposedCall, charges: Sequence[Charge], unseen: frozenset[str], now: float) -> Spend:
     keys = {**keys_of(call.caller, call.scope), **{each.measure.per: each.key for each in charges}}
     amounts = {each.measure.sum: str(each.amount) for each in charges}
     names = [each.measure.name for each in charges if each.measure.name]

@@ -9,8 +9,8 @@ from toolcrib.base.calls import ANONYMOUS, Principal
 from toolcrib.base.misspelling import is_pattern
 from toolcrib.base.scope import Scope
 from toolcrib.policy.coverage import CompiledPolicy, matches
-from toolcrib.policy.former_counters import former_counters
-from toolcrib.policy.measures import SKEW_SECONDS, Built, Measures, is_key, share_of
+from toolcrib.policy.legacy_counters import legacy_counters
+from toolcrib.policy.quota_counters import SKEW_SECONDS, BuiltMeasure, Measures, is_key, share_of
 from toolcrib.policy.quotas import Measure, key_of, keys_of
 from toolcrib.store.db.database import Database, Reader
 from toolcrib.store.history import spending
@@ -31,7 +31,7 @@ def build(database: Database, measure: Measure, policy: CompiledPolicy, now: flo
             return
         spends = [spend for page in spending.spends_since(session, since) for spend in page]
         renamed = _renamed(measure, known.named(measure.name), spends, policy) if measure.name else []
-        built = Built(int.from_bytes(os.urandom(5)), measure, frozenset(renamed), now, has_gaps=False)
+        built = BuiltMeasure(int.from_bytes(os.urandom(5)), measure, frozenset(renamed), now, has_gaps=False)
         shares = list(_all_shares(session, measure, list(filter(built.counts, spends)), policy))
         spending.fill(session, measure.seconds, ((built.counter(k), *rest) for k, rest in shares), now)
         session.execute("DELETE FROM toolcrib_measures WHERE definition = ?", json.dumps(measure))
@@ -43,7 +43,7 @@ def build(database: Database, measure: Measure, policy: CompiledPolicy, now: flo
 
 
 def _renamed(
-    measure: Measure, before: Sequence[Built], spends: Sequence[Spend], policy: CompiledPolicy
+    measure: Measure, before: Sequence[BuiltMeasure], spends: Sequence[Spend], policy: CompiledPolicy
 ) -> list[str]:
     """Tools that were counted under its name. `before` are the measures that have had that."""
     tools = {tool for each in before for tool in each.measure.tool or () if not is_pattern(tool)}
@@ -73,7 +73,7 @@ def _all_shares(
 def _has_same_sum(spend: Spend, measure: Measure) -> bool:
     """For a spend of release 0.2, which kept no names, and counted each for everyone too."""
     shared = measure._replace(per="everyone")
-    return bool(spend.former) and not former_counters(shared, ANONYMOUS, Scope(ANONYMOUS), {}).isdisjoint(
+    return bool(spend.former) and not legacy_counters(shared, ANONYMOUS, Scope(ANONYMOUS), {}).isdisjoint(
         spend.former
     )
 
@@ -96,7 +96,7 @@ def _shares(
         scope = Scope(record.conversation_owner(), record.conversation)
         spend = spend._replace(keys=keys_of(caller, scope))
         key = key_of(measure.per, spend.keys, arguments)
-        for name in former_counters(measure, caller, scope, arguments):
+        for name in legacy_counters(measure, caller, scope, arguments):
             if name in spend.former and key is not None:
                 yield key, Decimal(spend.former[name])
                 return

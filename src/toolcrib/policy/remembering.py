@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from toolcrib.base.calls import RiskLevel
-from toolcrib.policy.candidate import Candidate, canonical
 from toolcrib.policy.conditions import value_at
 from toolcrib.policy.coverage import Compiled
 from toolcrib.policy.entries import Rule, names_in
 from toolcrib.policy.parameters import has_argument
+from toolcrib.policy.proposed_call import ProposedCall, canonical
 from toolcrib.tools.arguments.secrets import REDACTED
 
 
@@ -18,11 +18,11 @@ class Approved(NamedTuple):
     """As its approvers saw them."""
 
 
-Approvals = Callable[[Candidate, Compiled[Rule]], Iterable[Approved]]
+Approvals = Callable[[ProposedCall, Compiled[Rule]], Iterable[Approved]]
 """Gives the calls like this one that the rule has held, and whose approvals still count."""
 
 
-def may_remember(call: Candidate, rule: Rule) -> bool:
+def may_remember(call: ProposedCall, rule: Rule) -> bool:
     """A secret is not shown to approvers, so nobody can have agreed to its value."""
     if rule.remember is None or not (call.scope.id and rule.enforce) or call.tool.risk is RiskLevel.HIGH:
         return False
@@ -31,7 +31,7 @@ def may_remember(call: Candidate, rule: Rule) -> bool:
     return is_known and REDACTED not in str(_values(call.masked(), rule))
 
 
-def answering(call: Candidate, rule: Rule, untrusted: Sequence[Any], earlier: Iterable[Approved]) -> str:
+def answering(call: ProposedCall, rule: Rule, untrusted: Sequence[Any], earlier: Iterable[Approved]) -> str:
     """The id of the first whose approval covers this call, if any."""
     values = _values(now := call.masked(), rule)
     alike = [each for each in earlier if _values(each.arguments, rule) == values]

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from toolcrib.base import reasons
 from toolcrib.base.decimals import EXACT
 from toolcrib.base.messages import Reason
-from toolcrib.policy import measures, rebuilding
+from toolcrib.policy import quota_counters, rebuilding
 from toolcrib.policy.coverage import CompiledPolicy
 from toolcrib.policy.judgement import Judgement, Objection
-from toolcrib.policy.measures import Built, Measures
+from toolcrib.policy.quota_counters import BuiltMeasure, Measures
 from toolcrib.policy.quotas import Charge, Measure, plain, spend_of
 from toolcrib.store.db.database import Database, Row, Session
 from toolcrib.store.history import spending
@@ -35,7 +35,7 @@ class Bill(NamedTuple):
     spend: Spend
     checks: Sequence[tuple[Charge, Sequence[str]]]
     """Each of its quotas, with the counters that hold what is spent of it."""
-    shares: Sequence[tuple[Built, str, Decimal]]
+    shares: Sequence[tuple[BuiltMeasure, str, Decimal]]
     """What it adds to each counter."""
     windows: dict[str, float | None]
     """By the names of all those counters."""
@@ -55,7 +55,7 @@ def bill_for(judgement: Judgement, known: Measures, now: float) -> Bill:
         own[built.id] = charge.key, charge.amount
         windows |= dict.fromkeys(names, charge.measure.seconds)
     for built in known.counting(spend):
-        if share := own.get(built.id) or measures.share_of(built.measure, spend, call.args, sums):
+        if share := own.get(built.id) or quota_counters.share_of(built.measure, spend, call.args, sums):
             shares.append((built, *share))
             windows[built.counter(share[0])] = built.measure.seconds
     return Bill(spend, checks, shares, windows)
@@ -127,8 +127,8 @@ class Totals:
         for built, key, amount in bill.shares:
             counter = self._counters[built.counter(key)]
             self._charges.append(counter.charge(bill.spend.call_id, amount))
-            if not built.has_gaps and not measures.is_key(key):
-                measures.note_gap(self._session, built)
+            if not built.has_gaps and not quota_counters.is_key(key):
+                quota_counters.note_gap(self._session, built)
         self._spends.append(bill.spend)
 
     def save(self) -> None:

@@ -12,7 +12,7 @@ from toolcrib.base.calls import Principal, Status
 from toolcrib.base.checks import make
 from toolcrib.base.errors import ToolcribError
 from toolcrib.base.scope import Scope
-from toolcrib.policy.recalling import message
+from toolcrib.policy.transcript import message
 from toolcrib.review.message_lists import is_message, steps_in
 from toolcrib.review.past_calls import ALLOWED, HELD, REFUSED, STARTED, PastCall, PastLookup
 from toolcrib.tools.definitions.files import read_rows

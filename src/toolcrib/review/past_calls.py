@@ -12,7 +12,7 @@ from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, Status, identity
 from toolcrib.base.decimals import Path, with_decimals
 from toolcrib.base.scope import Scope
-from toolcrib.policy.recalling import message
+from toolcrib.policy.transcript import message
 from toolcrib.store.db.database import Database
 from toolcrib.store.history import transcripts, trusted
 from toolcrib.store.history.transcripts import EVERYTHING, MESSAGES, Line

@@ -13,20 +13,21 @@ from toolcrib.engine import prepare
 from toolcrib.engine.call.plan import Plan
 from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
-from toolcrib.engine.decide import candidate_of
+from toolcrib.engine.decide import proposed_call
 from toolcrib.engine.runtime import Runtime
-from toolcrib.policy.candidate import Candidate
+from toolcrib.policy.after import Read
 from toolcrib.policy.cel.values import UndecidedError, Unreadable
 from toolcrib.policy.checking import needed_arguments
 from toolcrib.policy.coverage import Compiled, Coverage
-from toolcrib.policy.earlier import UNKNOWN_RESULT, Read, as_data, without_masks
 from toolcrib.policy.entries import Rule
-from toolcrib.policy.inquiry import Answer, Inquiry, Past, look_back
+from toolcrib.policy.evaluation import Answer, Evaluation, Past, look_back
 from toolcrib.policy.judgement import Judgement, judge
 from toolcrib.policy.lookups import Lookup, Wanted, ended, failed, things_of, tool_for
-from toolcrib.policy.recalling import GapError
+from toolcrib.policy.proposed_call import ProposedCall
 from toolcrib.policy.remembering import Approved
+from toolcrib.policy.stored_values import UNKNOWN_RESULT, as_data, without_masks
 from toolcrib.policy.totals import checked
+from toolcrib.policy.transcript import GapError
 from toolcrib.policy.trust.keeping import of_message, of_result
 from toolcrib.review.past_calls import ALLOWED, HELD, STARTED, PastCall
 from toolcrib.store import open_database
@@ -92,7 +93,7 @@ class Replay:
                     session, ((transcripts.key_of(past.scope), each) for each in past.gaps), 0
                 )
             self._hear(past)
-        if isinstance(call := self._candidate(past), Judged):
+        if isinstance(call := self._proposed(past), Judged):
             return call
         findings: list[Finding] = []
         if not past.is_test and (masked := _masked_names(call.arguments)):
@@ -117,10 +118,10 @@ class Replay:
         for line in past.messages if self._runtime.policy.reads_trust else ():
             trusted.add(self._database, of_message(line.conversation, json.loads(line.result)))
 
-    def _approvals(self, call: Candidate, rule: Compiled[Rule]) -> list[Approved]:
+    def _approvals(self, call: ProposedCall, rule: Compiled[Rule]) -> list[Approved]:
         return [each for at, each in self._approved[_asking(call, rule.name)] if at > call.remembered_since]
 
-    def _candidate(self, past: PastCall) -> Candidate | Judged:
+    def _proposed(self, past: PastCall) -> ProposedCall | Judged:
         name, arguments = self._wire.restore(past.tool, past.arguments)
         if (tool := self._runtime.catalog.for_permits(name)) is None:
             return Judged(Status.NOT_FOUND, [], why=f"There is no tool {name!r}.")
@@ -136,14 +137,14 @@ class Replay:
             # A mask need not fit the schema.
             plan = Plan(_as_plain_json(tool), call.plan.coverage, (), self._runtime.limits)
             call, prepared = replace(call, plan=plan), prepare.as_stored(plan, json.dumps(sent))
-        candidate = candidate_of(call, prepared, past.at)
+        proposed = proposed_call(call, prepared, past.at)
         if past.is_caller_whole:
-            return candidate
+            return proposed
         caller = SimpleNamespace(id=past.caller.id, tenant=past.caller.tenant)
         caller.roles, caller.attributes = (
             _lacking(f"the caller's {each}") for each in ("roles", "attributes")
         )
-        return candidate._replace(caller=cast(Principal, caller))
+        return proposed._replace(caller=cast(Principal, caller))
 
     def _request(self, past: PastCall, tool: ToolVersion, arguments: object) -> Request:
         if tool.name not in self._plans:
@@ -158,21 +159,21 @@ class Replay:
             self._runtime.threads.blocking,
         )
 
-    def _decide(self, call: Candidate, known: Past, past: PastCall) -> Judgement:
-        inquiry = Inquiry(call, known, self._database, self._approvals)
+    def _decide(self, call: ProposedCall, known: Past, past: PastCall) -> Judgement:
+        evaluation = Evaluation(call, known, self._database, self._approvals)
         while True:
-            if (judgement := judge(inquiry)) is None:
-                assert inquiry.wanted is not None
-                inquiry.lookups[inquiry.wanted.key] = self._look_up(call, inquiry.wanted, past)
+            if (judgement := judge(evaluation)) is None:
+                assert evaluation.wanted is not None
+                evaluation.lookups[evaluation.wanted.key] = self._look_up(call, evaluation.wanted, past)
             elif users := judgement.reliance and judgement.reliance.users(self._database):
-                inquiry.undecided = {*inquiry.undecided, *(thing for thing, _ in users)}
+                evaluation.undecided = {*evaluation.undecided, *(thing for thing, _ in users)}
             else:
                 if transcripts.key_of(call.scope) in self._unheard:
                     unheard = Answer(None, _NotRecordedError("the record lacks what the user said"))
-                    inquiry.answers |= dict.fromkeys(inquiry.untrusted, unheard)
+                    evaluation.answers |= dict.fromkeys(evaluation.untrusted, unheard)
                 return judgement
 
-    def _look_up(self, call: Candidate, wanted: Wanted, past: PastCall) -> Lookup:
+    def _look_up(self, call: ProposedCall, wanted: Wanted, past: PastCall) -> Lookup:
         """The last that was given for the same arguments."""
         if isinstance(tool := tool_for(call, name := wanted.tool), Lookup):
             return tool
@@ -256,7 +257,7 @@ class Replay:
             self._cut.add(past.id)
 
 
-def _asking(call: Candidate, rule: str) -> object:
+def _asking(call: ProposedCall, rule: str) -> object:
     return transcripts.key_of(call.scope), call.caller.id, call.tool.name, rule
 
 
@@ -264,7 +265,7 @@ def _prepared(call: Request) -> Prepared:
     return prepare.build(call, prepare.check(call))
 
 
-def _as_kept(plan: Plan, call: Candidate, result: Any) -> str:
+def _as_kept(plan: Plan, call: ProposedCall, result: Any) -> str:
     text = result if isinstance(result, str) else to_text(result)
     text = call.scrub(text) if call.scrub else text
     return plan.masker.text(text) if plan.masker else text
@@ -284,7 +285,7 @@ def _findings(judgement: Judgement) -> Iterator[Finding]:
         yield Finding(THRESHOLD, HELD, True, "")
 
 
-def _without(call: Candidate, masked: set[str]) -> tuple[Candidate, list[Finding]]:
+def _without(call: ProposedCall, masked: set[str]) -> tuple[ProposedCall, list[Finding]]:
     """The call with its masked arguments unreadable, and the entries that are known to need them."""
     findings = [
         Finding(each.name, UNJUDGED, each.entry.enforce, f"the record lacks {min(names)}, which is masked")

@@ -17,7 +17,7 @@ from toolcrib.store.audit_log import AuditLog, Filters
 from toolcrib.store.export import export_lines
 from toolcrib.store.log.events import AuditEvent
 from toolcrib.store.log.records import Record
-from toolcrib.store.naming import tenant_named
+from toolcrib.store.targets import tenant_named
 
 if TYPE_CHECKING:
     from toolcrib.store.feed import Changes

@@ -18,11 +18,11 @@ from toolcrib.store.history import conversations, spending, transcripts
 from toolcrib.store.log.call_rows import read_row, save_row
 from toolcrib.store.log.chains import Checkpoint
 from toolcrib.store.log.events import AuditEvent, add_event, read_events
-from toolcrib.store.log.late import late_record
+from toolcrib.store.log.late_outcomes import late_record
 from toolcrib.store.log.records import CallRow, Record, first_id_at, with_told
 from toolcrib.store.log.searching import UNSETTLED, Search, with_statuses
-from toolcrib.store.naming import check_known, person_named
 from toolcrib.store.retention import prune
+from toolcrib.store.targets import check_known, person_named
 from toolcrib.store.verifying import Progress, verify
 from toolcrib.store.writer import Writer
 

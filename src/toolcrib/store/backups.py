@@ -11,12 +11,12 @@ from toolcrib.base import clock, reasons
 from toolcrib.base.errors import StoreError
 from toolcrib.base.limits import Limits
 from toolcrib.store import erasing, open_database
-from toolcrib.store.carrying import carry_over
 from toolcrib.store.db.database import Session
 from toolcrib.store.db.signing import is_keyed
 from toolcrib.store.history import conversations, transcripts
 from toolcrib.store.log import chains
 from toolcrib.store.log.events import add_event
+from toolcrib.store.restoring import carry_over
 from toolcrib.store.store import Store
 from toolcrib.store.verifying import verify
 

@@ -13,8 +13,8 @@ from toolcrib.base.messages import Reason
 from toolcrib.base.threads import ForkAware
 from toolcrib.store.db.database import Database, Reader, Session
 from toolcrib.store.log.events import add_event
-from toolcrib.store.naming import check_known, described, has_called, person_named, tenant_named
 from toolcrib.store.principals import KEY_PREFIX
+from toolcrib.store.targets import check_known, described, has_called, person_named, tenant_named
 
 _TABLE = "toolcrib_suspensions"
 _COLUMNS = ("tenant", "principal", "is_tenants_own", "actor", "at")

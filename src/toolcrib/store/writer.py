@@ -23,7 +23,7 @@ from toolcrib.store.db.database import Database, Session
 from toolcrib.store.history import labels, transcripts
 from toolcrib.store.log.call_rows import TakenError, add_rows, read_row, save_row
 from toolcrib.store.log.events import add_event
-from toolcrib.store.log.late import late_record
+from toolcrib.store.log.late_outcomes import late_record
 from toolcrib.store.log.records import CallRow
 from toolcrib.store.retention import prune_spending, trim
 

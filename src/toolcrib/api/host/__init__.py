@@ -19,8 +19,8 @@ from toolcrib.engine.stored.editing import Forecast as Forecast
 from toolcrib.engine.stored.editing import differing as differing
 from toolcrib.policy.entries import KINDS as KINDS
 from toolcrib.policy.entries import Entry as Entry
-from toolcrib.policy.hiding import Hidden as Hidden
 from toolcrib.policy.quotas import plain as plain
+from toolcrib.policy.visibility import Hidden as Hidden
 from toolcrib.store.audit_log import Filters as Filters
 from toolcrib.store.backups import back_up as back_up
 from toolcrib.store.backups import mark_restored as mark_restored
@@ -51,10 +51,10 @@ from toolcrib.store.log.records import first_id_at as first_id_at
 from toolcrib.store.log.records import parsed as parsed
 from toolcrib.store.log.records import time_of as time_of
 from toolcrib.store.log.searching import UNSETTLED as UNSETTLED
-from toolcrib.store.naming import described as described
 from toolcrib.store.principals import ACCOUNT_PREFIX as ACCOUNT_PREFIX
 from toolcrib.store.principals import KEY_PREFIX as KEY_PREFIX
 from toolcrib.store.principals import TOKEN_PREFIX as TOKEN_PREFIX
 from toolcrib.store.rekeying import change_key as change_key
 from toolcrib.store.suspensions import Suspension as Suspension
+from toolcrib.store.targets import described as described
 from toolcrib.tools.definitions.tool import no_such_tool as no_such_tool

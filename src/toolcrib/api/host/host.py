@@ -16,7 +16,7 @@ from toolcrib.base.messages import Reason
 from toolcrib.engine.catalog.agent_tools import PREFIX
 from toolcrib.policy.checking import is_open_outbound
 from toolcrib.policy.coverage import CompiledPolicy
-from toolcrib.policy.hiding import is_personal
+from toolcrib.policy.visibility import is_personal
 from toolcrib.store import encrypting, open_database
 from toolcrib.store.db.sqlite import SQLite
 from toolcrib.store.history.transcripts import MESSAGES

@@ -19,7 +19,7 @@ from toolcrib.base.errors import NotFoundError, StoreError
 from toolcrib.base.messages import Reason
 from toolcrib.base.scope import Scope
 from toolcrib.engine.runtime import Runtime
-from toolcrib.policy import balances
+from toolcrib.policy import quota_usage
 from toolcrib.policy.versions import is_place, successors
 from toolcrib.store import policies
 from toolcrib.store.audit_log import Filters
@@ -39,8 +39,8 @@ from toolcrib.store.log.events import AuditEvent, general_events, read_events
 from toolcrib.store.log.names import NameMatch
 from toolcrib.store.log.records import Record, Verdict
 from toolcrib.store.log.searching import UNSETTLED
-from toolcrib.store.naming import tenant_named
 from toolcrib.store.suspensions import Suspension
+from toolcrib.store.targets import tenant_named
 
 MOST_COUNTED = 10_000
 """A page counts no more calls than this unless it is asked to, since a million take seconds."""
@@ -148,14 +148,14 @@ class Reach:
                 counts[replace(verdict, entry=name)] += calls
         return counts, after
 
-    def lowest_balances(self, search: NameMatch) -> dict[str, list[balances.Balance]]:
+    def lowest_balances(self, search: NameMatch) -> dict[str, list[quota_usage.Balance]]:
         """By each quota's name, those who have spent from it and match, with the least left first."""
         self._catch_up()
-        lowest = balances.lowest(self._database, self._runtime.policy, search)
+        lowest = quota_usage.lowest(self._database, self._runtime.policy, search)
         return {name: within_reach(self._viewer, found) for name, found in lowest.items()}
 
-    def balances_of(self, conversation: Scope) -> list[balances.Balance]:
-        found = balances.of_conversation(self._database, self._runtime.policy, conversation)
+    def balances_of(self, conversation: Scope) -> list[quota_usage.Balance]:
+        found = quota_usage.of_conversation(self._database, self._runtime.policy, conversation)
         return within_reach(self._viewer, found)
 
     # Suspensions

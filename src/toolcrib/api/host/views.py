@@ -13,7 +13,7 @@ from toolcrib.base.calls import Principal
 from toolcrib.base.messages import Reason
 from toolcrib.engine.runtime import Runtime
 from toolcrib.engine.stored.editing import Forecast, differing
-from toolcrib.policy.balances import Balance
+from toolcrib.policy.quota_usage import Balance
 from toolcrib.store.calls.ticket import State, Ticket
 from toolcrib.store.log.counts import CallFilter
 from toolcrib.store.log.records import MALFORMED, CallRow, Record, Verdict, load_repairs, load_why, parsed

@@ -9,7 +9,7 @@ from toolcrib.base.decimals import Path, decimal_paths, with_decimals
 from toolcrib.base.parts import Relayed, read
 from toolcrib.base.serialization import load_json, members_of, to_text
 from toolcrib.engine.call.results import Noted
-from toolcrib.policy.earlier import as_data, shown_paths
+from toolcrib.policy.stored_values import as_data, shown_paths
 from toolcrib.store.log.records import CallRow
 
 _SCRUBBED = ("arguments", "repairs", "text", "whole", "detail", "context")

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from toolcrib.base import clock
 from toolcrib.engine.call.request import Request
 from toolcrib.policy import quotas
-from toolcrib.policy.candidate import Candidate
-from toolcrib.policy.earlier import trace_with
-from toolcrib.policy.inquiry import Past
+from toolcrib.policy.evaluation import Past
 from toolcrib.policy.judgement import Judgement
+from toolcrib.policy.proposed_call import ProposedCall
+from toolcrib.policy.traces import trace_with
 from toolcrib.store.calls.ticket import Requirement
 from toolcrib.store.db.database import digest
 
@@ -55,7 +55,7 @@ class Terms(NamedTuple):
         terms = cls(*json.loads(text))
         return terms._replace(unconfirmed=terms.unconfirmed and Requirement(*terms.unconfirmed))
 
-    def judgement(self, call: Candidate) -> Judgement:
+    def judgement(self, call: ProposedCall) -> Judgement:
         """As far as finishing needs it. What was claimed is released, whatever the policy has become."""
         charged = [quotas.charge_for(call, each) for each in call.coverage.quotas if each.name in self.quotas]
         charges = [each for each in charged if isinstance(each, quotas.Charge)]

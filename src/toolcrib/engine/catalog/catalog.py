@@ -16,7 +16,7 @@ from toolcrib.base.messages import Reason
 from toolcrib.base.threads import ForkAware
 from toolcrib.engine.catalog import agent_tools
 from toolcrib.engine.catalog.scenes import Scenes
-from toolcrib.policy.hiding import Hidden
+from toolcrib.policy.visibility import Hidden
 from toolcrib.store.versions import Hold, Setting, Versions
 from toolcrib.tools.definitions.marking import guards_of
 from toolcrib.tools.definitions.notebooks import current_cell

@@ -14,7 +14,7 @@ from toolcrib.engine.call.execution import Permit
 from toolcrib.engine.call.terms import REPORT_SECONDS, Terms
 from toolcrib.engine.ledger.jobs import Answer, Claim, Finish, Job, Open, Start
 from toolcrib.policy.judgement import Judgement
-from toolcrib.policy.measures import Measures
+from toolcrib.policy.quota_counters import Measures
 from toolcrib.policy.totals import Bill, Totals, bill_for
 from toolcrib.store import leases
 from toolcrib.store.calls import ticket_rows
@@ -24,7 +24,7 @@ from toolcrib.store.db.database import Session
 from toolcrib.store.history import conversations, labels, spending, transcripts
 from toolcrib.store.log.call_rows import add_rows, end_rows, read_row, save_row
 from toolcrib.store.log.events import add_event
-from toolcrib.store.log.late import ENDED_EARLY, late_record
+from toolcrib.store.log.late_outcomes import ENDED_EARLY, late_record
 from toolcrib.store.log.records import CallRow, dump_verdicts, load_reason, with_why
 
 

@@ -19,8 +19,8 @@ from toolcrib.engine.ledger.batch import Batch
 from toolcrib.engine.ledger.jobs import Claim, Finish, Job, Open, Start
 from toolcrib.engine.ledger.running import RunningCalls
 from toolcrib.engine.plans import Plans
-from toolcrib.policy import measures, rebuilding
-from toolcrib.policy.measures import Measures
+from toolcrib.policy import quota_counters, rebuilding
+from toolcrib.policy.quota_counters import Measures
 from toolcrib.policy.quotas import measure_of
 from toolcrib.policy.totals import UnbuiltError
 from toolcrib.store import erasing
@@ -97,7 +97,7 @@ class Ledger(ForkAware):
                 for q in policy.quotas
                 for c in (True, False)
             }
-            measures.retire_others(self._store.database, own, clock.now())
+            quota_counters.retire_others(self._store.database, own, clock.now())
             self._retired_at = clock.now()
 
     def close(self) -> None:

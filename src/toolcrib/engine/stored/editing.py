@@ -20,7 +20,7 @@ from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.engine.decide import Decider
 from toolcrib.engine.plans import Plans
 from toolcrib.engine.start import approval_note, context_of
-from toolcrib.policy.balances import Balance, of_call, recounted
+from toolcrib.policy.quota_usage import Balance, of_call, recounted
 from toolcrib.policy.totals import checked
 from toolcrib.store.calls.ticket import Edit, Ticket
 from toolcrib.store.db.database import Database

@@ -12,7 +12,7 @@ from toolcrib.engine.call.execution import Execution, Permit
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import Outcome, shape
 from toolcrib.engine.call.terms import Terms
-from toolcrib.engine.decide import candidate_of
+from toolcrib.engine.decide import proposed_call
 from toolcrib.engine.flow import Engine
 from toolcrib.engine.middleware import shown
 from toolcrib.store.calls.ticket import Ticket
@@ -53,7 +53,7 @@ class Reporter:
         began = time.perf_counter() - max(clock.now() - terms.started_at, 0)
         call = Request(ticket.id, plan, text, ticket.caller.principal(), ticket.scope(), driver, began)
         prepared = prepare.as_stored(plan, text)
-        judgement = terms.judgement(candidate_of(call, prepared, clock.moment()))
+        judgement = terms.judgement(proposed_call(call, prepared, clock.moment()))
         permit = Permit(judgement, terms.began, ticket.runner)
         return Execution(call, prepared, judgement, permit, started=True)
 

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from toolcrib.base.serialization import load_json
-from toolcrib.policy.candidate import Candidate
+from toolcrib.policy.proposed_call import ProposedCall
 from toolcrib.policy.trust.echoes import Echoes
 from toolcrib.policy.trust.keeping import name_of, source_of
 from toolcrib.policy.trust.words import BLANK, is_whole, is_word, leaves
@@ -18,7 +18,7 @@ _SEARCH_STEPS, _CHARS_PER_STEP = 2500, 500
 
 
 class Trust:
-    def __init__(self, call: Candidate, read: Callable[..., Any], spend: Callable[[int], object]) -> None:
+    def __init__(self, call: ProposedCall, read: Callable[..., Any], spend: Callable[[int], object]) -> None:
         """`read` calls a function with the store, and any further arguments."""
         self._key = call.scope.id and transcripts.key_of(call.scope)
         self._find_tool, self._read, self._spend = call.coverage.compiled.find_tool, read, spend
@@ -60,7 +60,7 @@ class Trust:
         return source == (source_of(tool) if tool else trusted.USER)
 
 
-def forget_secrets(database: Database, call: Candidate) -> None:
+def forget_secrets(database: Database, call: ProposedCall) -> None:
     """The user may have typed one, or a trusted field may have given it, before it was known for one.
 
     One that was trusted stays so by its digest, since a call that waits is judged again.

@@ -7,9 +7,9 @@ from typing import Any
 
 from toolcrib.base import clock
 from toolcrib.base.serialization import dump_json
-from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel.values import MASKED_VALUE
-from toolcrib.policy.earlier import as_data, without_masks
+from toolcrib.policy.proposed_call import ProposedCall
+from toolcrib.policy.stored_values import as_data, without_masks
 from toolcrib.policy.trust.echoes import Echoes
 from toolcrib.policy.trust.words import APART, is_one_value, leaves, number_in, words
 from toolcrib.store.history import transcripts
@@ -38,7 +38,7 @@ def of_message(key: str, text: str) -> list[Row]:
     return _rows(Row(key, "", USER, clock.now()), [text], (), ()) if len(text) <= MOST_CHARS else []
 
 
-def of_result(call: Candidate, text: str) -> list[Row]:
+def of_result(call: ProposedCall, text: str) -> list[Row]:
     """`text` is the result as it is on record."""
     data, paths = as_data(text), call.tool.spec.options.trusted_fields
     values = list(dict.fromkeys(e for path in paths for _, e in leaves(list(_at(data, path.split("."))))))

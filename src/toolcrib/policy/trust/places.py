@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel.links import MOST_CHARS, links
-from toolcrib.policy.earlier import as_data
+from toolcrib.policy.proposed_call import ProposedCall
+from toolcrib.policy.stored_values import as_data
 from toolcrib.policy.trust.words import is_whole, leaves, number_in
 from toolcrib.store.db.database import Database
 from toolcrib.store.log.records import CallRow, parsed
@@ -60,7 +60,7 @@ class Places:
         ]
 
 
-def origin_of(database: Database, call: Candidate, value: Any) -> tuple[CallRow, str] | None:
+def origin_of(database: Database, call: ProposedCall, value: Any) -> tuple[CallRow, str] | None:
     """The first call that gave it without being sent it, and the field. Lookups reach no model."""
     text = value if isinstance(value, str) else str(abs(int(value)))[-3:]
     result, position = "CASE whole WHEN '' THEN text ELSE whole END", database.position_of

@@ -103,7 +103,7 @@ def _result(session: Session, id: str) -> str:
 
 
 def _spending(session: Session) -> None:
-    """Its counters are hashes, which only a call with the same values can name: see `former_counters.py`."""
+    """Its counters are hashes, which only a call with the same values can name: see `legacy_counters.py`."""
     sql = (
         "SELECT call_id, at, tool, (SELECT labels FROM toolcrib_counters c WHERE c.counter = s.counter"
         " AND c.tool = s.tool), counter, amount FROM toolcrib_spending s WHERE call_id IN (SELECT DISTINCT"

@@ -7,13 +7,13 @@ from typing import Any
 
 from toolcrib.base.calls import Principal, identity
 from toolcrib.base.scope import Scope
-from toolcrib.policy.candidate import canonical
 from toolcrib.policy.conditions import Arguments, value_at
+from toolcrib.policy.proposed_call import canonical
 from toolcrib.policy.quotas import Measure
 from toolcrib.store.db.database import digest
 
 
-def former_counters(measure: Measure, caller: Principal, scope: Scope, arguments: Arguments) -> set[str]:
+def legacy_counters(measure: Measure, caller: Principal, scope: Scope, arguments: Arguments) -> set[str]:
     owner, name = identity(scope.owner), measure.per.removeprefix("args.")
     keys: list[object] = []
     if name == measure.per:

@@ -13,7 +13,7 @@ from toolcrib.base.calls import Principal
 from toolcrib.base.scope import Scope
 from toolcrib.policy.conditions import Arguments
 from toolcrib.policy.coverage import matches
-from toolcrib.policy.former_counters import former_counters
+from toolcrib.policy.legacy_counters import legacy_counters
 from toolcrib.policy.quotas import KEY_LENGTH, MOST_DIGITS, Measure, amount_in, key_of, keys_of
 from toolcrib.store.db.database import Database, Reader, Session, among
 from toolcrib.store.history import spending
@@ -25,7 +25,7 @@ _UNUSED_SECONDS = 24 * 3600
 _EVERYTHING = Decimal(10) ** MOST_DIGITS
 
 
-class Built(NamedTuple):
+class BuiltMeasure(NamedTuple):
     id: int
     measure: Measure
     renamed: frozenset[str]
@@ -47,17 +47,17 @@ class Built(NamedTuple):
         """The other counters that count against this call."""
         if not self.has_gaps:
             return []
-        names = (any_key(keys_of(caller, scope)), *former_counters(self.measure, caller, scope, arguments))
+        names = (any_key(keys_of(caller, scope)), *legacy_counters(self.measure, caller, scope, arguments))
         return list(map(self.counter, names))
 
 
 class Measures:
     """As they stood when they were read."""
 
-    def __init__(self, checksum: object = None, built: Sequence[Built] = ()) -> None:
+    def __init__(self, checksum: object = None, built: Sequence[BuiltMeasure] = ()) -> None:
         self._checksum = checksum
         self._built = {each.measure: each for each in built}
-        self._counting: dict[object, list[Built]] = {}
+        self._counting: dict[object, list[BuiltMeasure]] = {}
 
     def __len__(self) -> int:
         return len(self._built)
@@ -68,19 +68,19 @@ class Measures:
             return self
         rows = reader.query("SELECT id, definition, renamed, built_at, has_gaps FROM toolcrib_measures")
         built = [
-            Built(id, _parsed(text), frozenset(json.loads(renamed)), *rest)
+            BuiltMeasure(id, _parsed(text), frozenset(json.loads(renamed)), *rest)
             for id, text, renamed, *rest in rows
         ]
         return Measures(checksum, built)
 
-    def named(self, name: str) -> list[Built]:
+    def named(self, name: str) -> list[BuiltMeasure]:
         return [each for each in self._built.values() if name and each.measure.name == name]
 
-    def get(self, measure: Measure, now: float) -> Built | None:
+    def get(self, measure: Measure, now: float) -> BuiltMeasure | None:
         built = self._built.get(measure)
         return built if built and built.at <= now + SKEW_SECONDS else None
 
-    def counting(self, spend: Spend) -> list[Built]:
+    def counting(self, spend: Spend) -> list[BuiltMeasure]:
         kind = (spend.tool, tuple(spend.labels), tuple(spend.names), tuple(spend.unseen))
         if kind not in self._counting:
             self._counting[kind] = [each for each in self._built.values() if each.counts(spend, is_new=True)]
@@ -101,7 +101,7 @@ def retire_others(database: Database, own: Collection[Measure], now: float) -> N
             session.execute("DELETE FROM toolcrib_measures WHERE used_at < ?", unused)
 
 
-def note_gap(session: Session, built: Built) -> None:
+def note_gap(session: Session, built: BuiltMeasure) -> None:
     session.execute("UPDATE toolcrib_measures SET has_gaps = 1 WHERE id = ?", built.id)
 
 

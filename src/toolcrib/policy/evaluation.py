@@ -14,19 +14,19 @@ from toolcrib.base import reasons
 from toolcrib.base.deadlines import run_briefly
 from toolcrib.base.errors import StoreError
 from toolcrib.base.messages import Reason
-from toolcrib.policy import earlier
-from toolcrib.policy.candidate import Candidate
+from toolcrib.policy import after, stored_values
+from toolcrib.policy.after import Missing, Read
 from toolcrib.policy.cel.arithmetic import to_decimal
 from toolcrib.policy.cel.frame import MOST_STEPS, Part
 from toolcrib.policy.cel.values import UndecidedError, plain, scalars
 from toolcrib.policy.coverage import Compiled
-from toolcrib.policy.earlier import Missing, Read
 from toolcrib.policy.entries import Entry, Rule
 from toolcrib.policy.facts import Earlier
 from toolcrib.policy.lookups import MOST_LOOKUPS, Lookup, Wanted, key_of
-from toolcrib.policy.recalling import Transcript
+from toolcrib.policy.proposed_call import ProposedCall
 from toolcrib.policy.remembering import Approvals, answering, may_remember
 from toolcrib.policy.shell.frame import ShellFrame
+from toolcrib.policy.transcript import Transcript
 from toolcrib.store.db.database import Database, Reader
 from toolcrib.store.history import conversations, labels
 
@@ -52,7 +52,7 @@ class Past(NamedTuple):
         return not entry.seen or not self.seen.keys().isdisjoint(entry.seen)
 
 
-def look_back(reader: Reader, call: Candidate) -> Past:
+def look_back(reader: Reader, call: ProposedCall) -> Past:
     coverage, since = call.coverage, call.remembered_since
     asked = coverage.dependencies.labels
     past = Past({e: by for e in asked if (by := labels.bringer_of(reader, call.scope, e, since))})
@@ -61,7 +61,7 @@ def look_back(reader: Reader, call: Candidate) -> Past:
     for each in coverage.entries:
         if each.after and past.has_seen(each):
             if (search := (each.after, each.same, each.may_rely)) not in found:
-                found[search] = earlier.find(reader, call, each)
+                found[search] = after.find(reader, call, each)
             reads[each.name] = found[search]
     if coverage.recalled and call.scope.id:
         transcript = Transcript(reader, call.scope, coverage.recalled, call.id, coverage.masks)
@@ -94,7 +94,7 @@ class Interruption(BaseException):
     """Of a kind that a function's `except Exception` lets through."""
 
 
-class Inquiry(ShellFrame):
+class Evaluation(ShellFrame):
     is_hurried = False
     """It is on an event loop, so a long condition is interrupted, with nothing `wanted`."""
     wanted: Wanted | None = None
@@ -105,7 +105,7 @@ class Inquiry(ShellFrame):
     _is_lenient = False
     """Every value passes for trusted, so that the condition goes on to the next."""
 
-    def __init__(self, call: Candidate, past: Past, database: Database, approvals: Approvals) -> None:
+    def __init__(self, call: ProposedCall, past: Past, database: Database, approvals: Approvals) -> None:
         super().__init__(
             call.coverage.compiled.definitions, call.args, call.caller, call.tool.view, call.moment
         )
@@ -244,11 +244,11 @@ class Inquiry(ShellFrame):
         if found is None or (is_needed and not found.arguments):
             self._rely(entry)  # If people let the call run all the same, it uses up others' reads.
             missing = read if isinstance(read, Missing) else Missing.OUTDATED if found else Missing.NEVER_MADE
-            return earlier.why_missing(self.call, entry, missing)
+            return after.why_missing(self.call, entry, missing)
         if is_needed:
             if found.call_id not in self._contents:
                 masks = self.call.coverage.masks
-                self._contents[found.call_id] = earlier.contents(
+                self._contents[found.call_id] = stored_values.contents(
                     found.arguments, found.result, found.decimals, masks
                 )
             self.earlier = Earlier(*self._contents[found.call_id], lambda: self._rely(entry))
@@ -258,4 +258,4 @@ class Inquiry(ShellFrame):
         """A handler may call as someone of another tenant, on what its own conversation has read."""
         call = self.call
         for tenant in {call.scope.owner.tenant, call.caller.tenant} if entry.may_rely else ():
-            self.things.update(filter(None, [earlier.thing_of(call, entry.same, tenant)]))
+            self.things.update(filter(None, [after.thing_of(call, entry.same, tenant)]))

@@ -18,7 +18,7 @@ from toolcrib.tools.definitions.tool import ToolVersion
 Scrub = Callable[[str], str]
 
 
-class Candidate(NamedTuple):
+class ProposedCall(NamedTuple):
     id: str
     tool: ToolVersion
     coverage: Coverage

@@ -7,13 +7,13 @@ from typing import Any
 
 from toolcrib.base import reasons
 from toolcrib.base.messages import Reason
-from toolcrib.policy.candidate import Candidate
 from toolcrib.policy.cel.values import Unreadable
 from toolcrib.policy.coverage import Compiled
 from toolcrib.policy.entries import Entry, Rule, names_in
+from toolcrib.policy.evaluation import Evaluation
 from toolcrib.policy.explaining import clipped
-from toolcrib.policy.inquiry import Inquiry
 from toolcrib.policy.judgement import Judgement
+from toolcrib.policy.proposed_call import ProposedCall
 from toolcrib.policy.remembering import may_remember
 from toolcrib.store.history import transcripts, trusted
 from toolcrib.store.log.records import time_of
@@ -23,15 +23,15 @@ from toolcrib.tools.arguments.secrets import REDACTED
 _MOST_VALUES = 10
 
 
-def untrusted_in(inquiry: Inquiry, judgement: Judgement) -> list[Any]:
+def untrusted_in(evaluation: Evaluation, judgement: Judgement) -> list[Any]:
     """The values that its entries objected to."""
     names = [each.entry for each in judgement.verdicts if each.effect in ("held", "denied")]
-    return list(dict.fromkeys(value for name in names for value in inquiry.untrusted.get(name, ())))
+    return list(dict.fromkeys(value for name in names for value in evaluation.untrusted.get(name, ())))
 
 
-def of_values(store: Store, inquiry: Inquiry, values: Sequence[Any]) -> list[Reason]:
+def why_untrusted(store: Store, evaluation: Evaluation, values: Sequence[Any]) -> list[Reason]:
     store.writer.flush()  # Recent results are among its records.
-    call, found = inquiry.call, list(_of_each(store, inquiry, values[:_MOST_VALUES]))
+    call, found = evaluation.call, list(_of_each(store, evaluation, values[:_MOST_VALUES]))
     if len(values) > _MOST_VALUES:
         found.append(reasons.MORE_UNTRUSTED(count=len(values) - _MOST_VALUES))
     if not call.scope.id:
@@ -41,19 +41,19 @@ def of_values(store: Store, inquiry: Inquiry, values: Sequence[Any]) -> list[Rea
     return found
 
 
-def _of_each(store: Store, inquiry: Inquiry, values: Sequence[Any]) -> Iterator[Reason]:
+def _of_each(store: Store, evaluation: Evaluation, values: Sequence[Any]) -> Iterator[Reason]:
     """One that approvers cannot see in the arguments may be made from a secret or a lookup, and is masked."""
     from toolcrib.policy.trust.places import Places, origin_of
     from toolcrib.policy.trust.words import leaves
 
-    call, masked = inquiry.call, inquiry.call.masked()
-    shown = Places(masked, inquiry.found_links)
+    call, masked = evaluation.call, evaluation.call.masked()
+    shown = Places(masked, evaluation.found_links)
     secret = Places({name: each for name, each in call.arguments.items() if each != masked.get(name)})
-    results = (each.value for each in inquiry.lookups.values() if type(each.value) is not Unreadable)
+    results = (each.value for each in evaluation.lookups.values() if type(each.value) is not Unreadable)
     looked_up = {str(each) for _, each in leaves(list(results))}
     for value in values:
         # A short one may be part of some text by chance, or because the model has listed its guesses.
-        places = [e for e in shown.of(value) if e.form != "part" or not (call.scrub or inquiry.lookups)]
+        places = [e for e in shown.of(value) if e.form != "part" or not (call.scrub or evaluation.lookups)]
         if str(value) in looked_up:
             places = [each for each in places if masked[each.argument] in (value, [value])]
         origin = reasons.FROM_NOWHERE()
@@ -71,35 +71,35 @@ def _of_each(store: Store, inquiry: Inquiry, values: Sequence[Any]) -> Iterator[
             yield reasons.UNTRUSTED_HIDDEN(origin=origin)
 
 
-def of_entries(inquiry: Inquiry, judgement: Judgement) -> Iterator[Reason]:
-    call, promises = inquiry.call, []
+def why_held(evaluation: Evaluation, judgement: Judgement) -> Iterator[Reason]:
+    call, promises = evaluation.call, []
     effects = {each.entry: each.effect for each in judgement.verdicts if each.enforced}
     for each in call.coverage.entries:
         if (effect := effects.get(each.name)) == "remembered":
-            yield reasons.RESTS_ON_APPROVAL(entry=each.name, approval=inquiry.remembered[each.name])
+            yield reasons.RESTS_ON_APPROVAL(entry=each.name, approval=evaluation.remembered[each.name])
         elif effect == "held" and isinstance(rule := each.entry, Rule):
-            yield from _of_rule(inquiry, each, judgement.explanation)
-            if inquiry.answers[each.name].value is True and may_remember(call, rule):
+            yield from _of_rule(evaluation, each, judgement.explanation)
+            if evaluation.answers[each.name].value is True and may_remember(call, rule):
                 promises.append(_promise(call, each.name, rule))
         if effect in ("held", "denied"):
-            yield from _of_labels(inquiry, each)
+            yield from _of_labels(evaluation, each)
     yield from promises
 
 
-def _of_rule(inquiry: Inquiry, rule: Compiled[Entry], explanation: str) -> Iterator[Reason]:
+def _of_rule(evaluation: Evaluation, rule: Compiled[Entry], explanation: str) -> Iterator[Reason]:
     """Of the values that it read, only arguments: approvers may not read lookups or results."""
-    answer, name = inquiry.answers[rule.name], rule.name
+    answer, name = evaluation.answers[rule.name], rule.name
     if answer.value is not True:
         yield reasons.HELD_UNDECIDED(entry=name)
     elif rule.condition is None:
         if rule.after:
             yield reasons.HELD_AFTER(entry=name, tool=", ".join(rule.after))
         elif not rule.seen:
-            yield reasons.HELD_ALWAYS(entry=name, tool=inquiry.call.tool.name)
+            yield reasons.HELD_ALWAYS(entry=name, tool=evaluation.call.tool.name)
     elif rule.condition.is_function:
         function = getattr(getattr(rule.entry, "when", None), "__name__", "")
         yield reasons.HELD_BY_FUNCTION(entry=name, function=function)
-    elif not (inquiry.untrusted.get(name) and all("trusted(" in each for each in answer.deciding)):
+    elif not (evaluation.untrusted.get(name) and all("trusted(" in each for each in answer.deciding)):
         condition = clipped(" ".join(" && ".join(answer.deciding).split()))
         yield reasons.HELD_BY_CONDITION(entry=name, condition=condition)
         for part, value in json.loads(explanation)["entries"][name]["read"].items():
@@ -107,16 +107,16 @@ def _of_rule(inquiry: Inquiry, rule: Compiled[Entry], explanation: str) -> Itera
                 yield reasons.ARGUMENT_IS(argument=part.removeprefix("args."), value=value)
 
 
-def _of_labels(inquiry: Inquiry, entry: Compiled[Entry]) -> Iterator[Reason]:
+def _of_labels(evaluation: Evaluation, entry: Compiled[Entry]) -> Iterator[Reason]:
     for label in entry.seen:
-        if (taken := inquiry.past.seen.get(label)) and taken.call_id:
+        if (taken := evaluation.past.seen.get(label)) and taken.call_id:
             at = time_of(taken.call_id).isoformat()
             yield reasons.LABEL_BROUGHT(label=label, call=taken.call_id, tool=taken.tool, at=at)
         elif taken:
             yield reasons.LABEL_TAKEN(label=label)
 
 
-def _promise(call: Candidate, name: str, rule: Rule) -> Reason:
+def _promise(call: ProposedCall, name: str, rule: Rule) -> Reason:
     same = reasons.WITH_THE_SAME(argument=", ".join(names_in(rule.remember))) if rule.remember else ""
     minutes = ceil(call.coverage.policy.memory_seconds / 60)
     return reasons.WILL_REMEMBER(

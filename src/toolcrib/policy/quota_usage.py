@@ -12,12 +12,12 @@ from toolcrib.base.calls import Principal
 from toolcrib.base.decimals import EXACT
 from toolcrib.base.folding import folded
 from toolcrib.base.scope import Scope
-from toolcrib.policy import measures, rebuilding
+from toolcrib.policy import quota_counters, rebuilding
 from toolcrib.policy.conditions import Arguments, value_at
 from toolcrib.policy.coverage import Compiled, CompiledPolicy
 from toolcrib.policy.entries import Quota
 from toolcrib.policy.judgement import Judgement
-from toolcrib.policy.measures import Built, Measures
+from toolcrib.policy.quota_counters import BuiltMeasure, Measures
 from toolcrib.policy.quotas import Measure, key_of, keys_of, measure_of
 from toolcrib.store.db.database import Database
 from toolcrib.store.history import spending
@@ -125,13 +125,17 @@ def _spenders(
 
 
 def _read(
-    database: Database, policy: CompiledPolicy, quota: Compiled[Quota], built: Built, calls: Mapping[str, str]
+    database: Database,
+    policy: CompiledPolicy,
+    quota: Compiled[Quota],
+    built: BuiltMeasure,
+    calls: Mapping[str, str],
 ) -> dict[str, Balance]:
     """A counter's name is a hash, so whose it is must be read from a call that added to it."""
     balances = {}
     for counter, id in calls.items():
         key, row = counter.removeprefix(built.counter("")), read_row(database, id)
-        if not row or not measures.is_key(key) or (built.measure.per == "owner" and row.conversation):
+        if not row or not quota_counters.is_key(key) or (built.measure.per == "owner" and row.conversation):
             continue
         with suppress(*MALFORMED):
             caller = Principal(row.principal, tenant=row.tenant or None)
@@ -166,14 +170,14 @@ def _is_found(balance: Balance, search: NameMatch) -> bool:
     )
 
 
-def _built(database: Database, measure: Measure, policy: CompiledPolicy) -> Built:
+def _built(database: Database, measure: Measure, policy: CompiledPolicy) -> BuiltMeasure:
     while (built := Measures().refreshed(database).get(measure, clock.now())) is None:
         rebuilding.build(database, measure, policy, clock.now())
     return built
 
 
 def _balance(
-    quota: Compiled[Quota], built: Built, key: str, caller: Principal, scope: Scope, args: Arguments
+    quota: Compiled[Quota], built: BuiltMeasure, key: str, caller: Principal, scope: Scope, args: Arguments
 ) -> Balance:
     most = quota.entry.at_most
     limit = None if isinstance(most, str) or callable(most) else Decimal(str(most))
@@ -182,7 +186,7 @@ def _balance(
 
 
 def _windows(
-    built: Built, key: str, caller: Principal, scope: Scope, args: Arguments
+    built: BuiltMeasure, key: str, caller: Principal, scope: Scope, args: Arguments
 ) -> dict[str, float | None]:
     return dict.fromkeys([built.counter(key), *built.gaps(caller, scope, args)], built.measure.seconds)
 

@@ -11,7 +11,7 @@ from toolcrib.base.scope import Scope
 from toolcrib.base.serialization import dump_json, load_json
 from toolcrib.policy.cel.values import UndecidedError, Unreadable
 from toolcrib.policy.coverage import names_tool
-from toolcrib.policy.earlier import contents
+from toolcrib.policy.stored_values import contents
 from toolcrib.store.db.database import Reader, storable
 from toolcrib.store.history import transcripts
 from toolcrib.store.history.transcripts import EVERYTHING, FAILED, MESSAGES, Line
