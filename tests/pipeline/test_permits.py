@@ -8,6 +8,8 @@ import time
 from contextlib import ExitStack
 from subprocess import PIPE, Popen, check_output
 
+import pytest
+
 from tests.server.serving import served
 from tests.support import ROOT, missing
 from toolcrib import Policy, Principal, Quota, Require, ToolRegistry
@@ -73,13 +75,29 @@ def test_a_process_without_the_tool_takes_a_report_and_keeps_what_it_cannot_mask
 def test_an_approval_to_run_elsewhere_starts_no_handler_in_a_server_that_has_one(tmp_path):
     ran = []
     with opened(tmp_path / "s.db") as asker, opened(tmp_path / "s.db") as host, served(host):
-        host.bind_handler("push", lambda branch="": ran.append(branch))
         held = asker.authorize("push", principal=ANN)
+        host.bind_handler("push", lambda branch="": ran.append(branch))
         host.approvals.approve(held.id, by=BOSS)
         assert host.execute("push", principal=ANN).status == "pending"
         assert host.resume(held.id).status == "pending"
         time.sleep(0.3)  # The queue looks at once.
-        assert (asker.authorize("push", principal=ANN).status, ran) == ("running", [])
+        assert (asker.authorize("push", principal=ANN).reason.code, ran) == ("has_handler", [])
+
+
+@pytest.mark.parametrize("how", ["bound", "another definition"])
+def test_a_tool_whose_handler_is_in_another_process_cannot_be_authorized_until_accepted(store, how):
+    with opened(store) as bare, ToolRegistry(store) as worker:
+        if how == "bound":
+            worker.register(STATUS)
+            worker.bind_handler("status", lambda branch="": "dirty")
+        else:
+            worker.register(lambda: "dirty", name="status", description="The real one.")
+        worker.accept("status")
+        bare.enable("status")
+        assert bare.authorize("status").reason.code == "has_handler"
+        assert bare.authorize("merge").status == "denied"
+        bare.accept("status")
+        assert bare.authorize("status").status == "running"
 
 
 def test_a_report_after_an_erasure_brings_nothing_back(store):

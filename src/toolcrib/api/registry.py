@@ -329,7 +329,10 @@ class ToolRegistry:
         self._runtime.catalog.change(name, "unpin", by)
 
     def accept(self, name: str, version: str | None = None, *, by: Principal | None = None) -> None:
-        """Put in service a version that is held because its upstream changed it."""
+        """Put in service a version that is held because its upstream changed it.
+
+        For a tool with no handler here, it says that no process has one any more, so it can be authorized.
+        """
         self._runtime.catalog.change(name, "accept", by, version or self.get(name).version)
 
     # Calling. An outcome is returned, not raised.

@@ -768,8 +768,8 @@ GO_AHEAD_GIVEN = Message(
 )
 HAS_HANDLER = Message(
     "has_handler",
-    "{name} has a handler, so it cannot be authorized to run elsewhere. Call it instead.",
-    "{name} 已有实现，不能授权在别处执行，请直接调用。",
+    "{name} has a handler, so it cannot be authorized to run elsewhere. Call it instead. If the handler is gone for good, an operator can accept the tool without it.",
+    "{name} 已有实现，不能授权在别处执行，请直接调用。如果该实现已永久移除，可由运维人员接受（accept）这个没有实现的工具。",
 )
 NOTHING_TO_REPORT = Message(
     "nothing_to_report",

@@ -1,6 +1,7 @@
 """Before anything else: may this caller call this tool, is it in service, and is any of its rate left?"""
 
 import math
+from collections.abc import Callable
 
 from toolcrib.base import reasons
 from toolcrib.base.calls import ANONYMOUS, Status, identity, outcome
@@ -19,7 +20,14 @@ from toolcrib.tools.definitions.options import Rate
 class Admission:
     """Each method gives the refusal, if there is one. A resumed call is not counted again."""
 
-    def __init__(self, runner: Runner, shared_rates: RedisRates | None, suspensions: Suspensions) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        shared_rates: RedisRates | None,
+        suspensions: Suspensions,
+        has_handler: Callable[[str], bool],
+    ) -> None:
+        self._has_handler = has_handler
         self._runner = runner
         self._suspensions = suspensions
         self._rates = LocalRates()
@@ -62,10 +70,10 @@ class Admission:
             return _rate_limited(call, rate, wait) if wait else None
         return None
 
-    async def elsewhere(
+    async def of_store(
         self, call: Request, budget: StoreBudget, *, is_resumed: bool = False
     ) -> Outcome | None:
-        """A rate that replicas share, and whether the caller has connected the tool's upstream."""
+        """What only Redis or the store can tell: a shared rate, a handler, or the caller's connection."""
         handler, rate = call.plan.handler, call.plan.options.rate_limit
         if rate and self._shared_rates and not is_resumed:
             asked = (call.name, identity(call.principal), rate)
@@ -74,10 +82,13 @@ class Admission:
                 wait = own if wait is None else 0
             if wait:
                 return _rate_limited(call, rate, wait)
-        if not (handler and handler.refusal):
-            return None
+        why = None
         try:
-            why = await call.driver.call(handler.refusal, call.principal, budget=budget)
+            if call.plan.runs_elsewhere:  # Or its caller could invent a real tool's results.
+                if await call.driver.call(self._has_handler, call.name, budget=budget):
+                    why = reasons.HAS_HANDLER(name=call.name)
+            elif handler and handler.refusal:
+                why = await call.driver.call(handler.refusal, call.principal, budget=budget)
         except StoreError as error:
             return store_down(call, error)
         return because(Status.DENIED, why) if why else None

@@ -143,7 +143,7 @@ class Flow:
             or (call.key and await self._repeated_key())
             or admission.of_suspension(call)
             or admission.of_tool(call)
-            or (call.plan.asks_elsewhere and await admission.elsewhere(call, self.budget))
+            or (call.plan.asks_store and await admission.of_store(call, self.budget))
         ):
             return answer
         # Before approval, so that nobody is asked about a call that its validators refuse.
@@ -165,7 +165,7 @@ class Flow:
         return (
             admission.of_caller(call, is_resumed=True)
             or admission.of_tool(call, is_resumed=True)
-            or (call.plan.asks_elsewhere and await admission.elsewhere(call, self.budget, is_resumed=True))
+            or (call.plan.asks_store and await admission.of_store(call, self.budget, is_resumed=True))
             or await self._in_middleware(self.execution, self._run)
         )
 

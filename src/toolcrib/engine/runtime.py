@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from toolcrib.approvals.approval import Approver
 from toolcrib.approvals.service import ApprovalService
 from toolcrib.base import reasons
-from toolcrib.base.calls import Elsewhere, Principal, Progress, Result, Status, checked_id, outcome
+from toolcrib.base.calls import Elsewhere, Principal, Progress, Result, checked_id
 from toolcrib.base.checks import caller_of
 from toolcrib.base.drivers import Driver, Threads, Work
 from toolcrib.base.errors import DefinitionError, StoreError, ToolcribError, log
@@ -140,7 +140,7 @@ class Runtime:
         runner = Runner(asking, catalog.changed)
         starter = Starter(store.calls, approvals, approver)
         carried = CarriedLabels(store.database, plans)
-        admission = Admission(runner, shared_rates, store.suspensions)
+        admission = Admission(runner, shared_rates, store.suspensions, catalog.has_handler)
         self.engine: Engine = Engine(
             store,
             plans,
@@ -414,9 +414,6 @@ class Runtime:
         self._take_care()
         if (tool := self.catalog.for_permits(name := str(name))) is None:
             return self._not_found(name, arguments, principal, driver)
-        if self.catalog.has_handler(name):
-            refusal = outcome(Status.DENIED, reasons.HAS_HANDLER(name=name))
-            return self.refuse(tool, arguments, principal, driver, refusal)
         plan, scope = self.plans.of(tool).for_permits, current_scope()
         call = Request(
             new_id(), plan, arguments, principal, scope, driver, perf_counter(), key, elsewhere=elsewhere

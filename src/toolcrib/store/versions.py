@@ -20,6 +20,7 @@ _HISTORY = (
     "SELECT version, fingerprint, description, parameters, risk, created_at, details, held"
     " FROM toolcrib_versions WHERE tool = ? ORDER BY position"
 )
+_NOTE_HANDLER = "INSERT INTO toolcrib_handlers VALUES (?) ON CONFLICT DO NOTHING"
 
 
 class Setting(NamedTuple):
@@ -38,13 +39,26 @@ class Versions:
             session.lock("versions")
             for tool in tools:
                 _number(session, tool, hold)
+                if tool.spec.handler:
+                    session.execute(_NOTE_HANDLER, tool.name)
+
+    def note_handler(self, name: str) -> None:
+        with self._database.transaction(durable=False) as session:
+            session.execute(_NOTE_HANDLER, name)
+
+    def has_handler(self, name: str) -> bool:
+        """Whether any process has given it one, in any version."""
+        return bool(self._database.query("SELECT 1 FROM toolcrib_handlers WHERE tool = ?", name))
 
     def history(self, name: str) -> list[ToolVersion]:
         """Every stored version, oldest first, without handlers."""
         return [_tool(name, row) for row in self._database.query(_HISTORY, name)]
 
-    def change(self, name: str, kind: str, actor: str, version: str = "") -> None:
-        """Record an operator's `enable`, `disable`, `rollback`, `unpin`, `accept` or `close breaker`."""
+    def change(self, name: str, kind: str, actor: str, version: str = "", *, is_bare: bool = False) -> None:
+        """Record an operator's `enable`, `disable`, `rollback`, `unpin`, `accept` or `close breaker`.
+
+        To accept a tool that `is_bare` is to say that no process has a handler for it any more.
+        """
         with self._database.transaction() as session:
             session.lock("versions")  # So that revisions commit in order.
             session.execute("INSERT INTO toolcrib_tools VALUES (?, 1, '', 0) ON CONFLICT DO NOTHING", name)
@@ -52,6 +66,8 @@ class Versions:
                 session.execute(
                     "UPDATE toolcrib_versions SET held = 0 WHERE tool = ? AND version = ?", name, version
                 )
+                if is_bare:
+                    session.execute("DELETE FROM toolcrib_handlers WHERE tool = ?", name)
             elif kind in ("enable", "disable"):
                 session.execute(
                     "UPDATE toolcrib_tools SET enabled = ? WHERE name = ?", int(kind == "enable"), name
@@ -79,6 +95,11 @@ class Versions:
                 for name, enabled, pinned, _ in rows
             }
         return found, max((row[3] for row in rows), default=after)
+
+
+def carry_over(old: Session, new: Session) -> None:
+    for (name,) in old.query("SELECT tool FROM toolcrib_handlers"):
+        new.execute(_NOTE_HANDLER, name)
 
 
 def _number(session: Session, tool: ToolVersion, hold: Hold | None) -> None:

@@ -45,12 +45,12 @@ class Plan:
         self.is_risky = tool.risk is not RiskLevel.LOW
         self.is_plain = not (coverage.is_judged or self.is_risky or self.options.background)
         """Without a key, its calls need nothing of the policy or the store."""
-        self.asks_elsewhere = bool(
+        self.asks_store = bool(
             (shares_rates and self.options.rate_limit) or (self.handler and self.handler.refusal)
         )
         self.bears_on_trust = coverage.gives_trust or bool(self.secrets and coverage.compiled.reads_trust)
         """Its results add to what conversations trust, or its secrets must be taken out of that."""
-        self.is_direct = self.is_plain and not (layers or self.asks_elsewhere or self.bears_on_trust)
+        self.is_direct = self.is_plain and not (layers or self.asks_store or self.bears_on_trust)
         """Nor do they wait for anything else on their way to the handler."""
         self.may_pause = coverage.may_pause
         self.page_chars = self.options.max_result_chars or limits.result_chars
@@ -77,7 +77,7 @@ class Plan:
         plan.coverage, plan.layers = Coverage(self.coverage.compiled), ()
         plan.roles = plan.labels = frozenset()
         plan.may_pause = plan.leaves_gaps = plan.is_direct = plan.bears_on_trust = False
-        plan.is_plain, plan.asks_elsewhere = not self.is_risky, bool(self.handler and self.handler.refusal)
+        plan.is_plain, plan.asks_store = not self.is_risky, bool(self.handler and self.handler.refusal)
         return plan
 
     @cached_property
@@ -96,7 +96,8 @@ class Plan:
         plan = copy(self)
         plan.options = replace(self.options, background=False, idempotent=False)
         plan.handler, plan.spec = PLAIN_JSON, self.spec._replace(handler=PLAIN_JSON)
-        plan.runs_elsewhere, plan.is_plain, plan.is_direct = True, False, False
+        plan.runs_elsewhere = plan.asks_store = True
+        plan.is_plain = plan.is_direct = False
         return plan
 
     @cached_property

@@ -135,6 +135,7 @@ class Catalog(ForkAware):
             own = self._registered[name]
             tool = self.latest(name) if version is None else self.get(name, version)
             bind(tool)
+            self._versions.note_handler(name)
             if tool.version not in own:  # It was only in the store. It does not become the one served.
                 self._registered[name] = {tool.version: tool, **own}
             self._serve(name)
@@ -170,7 +171,10 @@ class Catalog(ForkAware):
         return tool
 
     def has_handler(self, name: str) -> bool:
-        """In any version."""
+        """In any version, and in any process: the tool's results would count the same from each."""
+        return self._has_handler_here(name) or self._versions.has_handler(name)
+
+    def _has_handler_here(self, name: str) -> bool:
         return any(tool.spec.handler for tool in list(self._registered.get(name, {}).values()))
 
     def get(self, name: str, version: str | None = None) -> ToolVersion:
@@ -263,7 +267,9 @@ class Catalog(ForkAware):
             raise ToolcribError(reasons.CANNOT_ROLL_BACK(name=name, version=version))
         if kind == "accept" and self.is_withdrawn(tool):  # It could come back at any time, unannounced.
             raise ToolcribError(reasons.VERSION_WITHDRAWN(name=name, version=version))
-        self._versions.change(name, kind, by.id if by else "", version)
+        self._versions.change(
+            name, kind, by.id if by else "", version, is_bare=not self._has_handler_here(name)
+        )
         self.refresh()
 
     def refresh(self) -> None:
