@@ -79,8 +79,9 @@ def write(path):
         return noted | {"checkpoint": registry.audit.checkpoint()}
 
 
-if __name__ == "__main__":
-    store = Path(__file__).with_name("store-0.2.db")
+def keep(release, write):
+    """A release's store, beside what its writer noted and a digest of each migration."""
+    store = Path(__file__).with_name(f"store-{release}.db")
     store.touch(exist_ok=False)
     migrations = sorted((Path(__file__).parents[2] / "src/toolcrib/store/migrations").glob("*.sql"))
     digests = {
@@ -88,3 +89,7 @@ if __name__ == "__main__":
     }
     contents = json.dumps(write(store) | {"migrations": digests}, ensure_ascii=False, indent=1)
     store.with_suffix(".json").write_text(contents + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    keep("0.2", write)

@@ -7,7 +7,7 @@ import pytest
 from tests.support import ROOT
 
 
-@pytest.mark.parametrize("release", ["0.1", "0.2"])
+@pytest.mark.parametrize("release", ["0.1", "0.2", "0.3"])
 def test_released_migrations_are_unchanged(release):
     """PostgreSQL stores were made by these same files."""
     noted = json.loads(Path(__file__).with_name(f"store-{release}.json").read_text(encoding="utf-8"))

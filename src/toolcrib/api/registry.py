@@ -45,10 +45,16 @@ R = TypeVar("R", bound="ToolRegistry")
 class ToolRegistry:
     """Tools, the guarded way to call them, and the record. Safe to use from many threads and tasks.
 
-    `store` is None (in memory), the path of a SQLite file, or a postgresql:// URL. `approver` decides
-    risky calls as they are made; returning None leaves one pending. `redis` is a URL that shares rate limits.
-    `audit_key` is a secret that seals the log, and `encryption_key` one that encrypts the secrets in the
-    store. `retention`, such as "90d", prunes older calls.
+    Args:
+        store: The path of a SQLite file, or a postgresql:// URL. None keeps everything in memory.
+        approver: Decides risky calls as they are made. Returning None leaves one pending.
+        policy: The rules that every call is checked against.
+        limits: Sizes, counts and intervals.
+        selection: How `select` ranks tools, and whether it learns.
+        redis: A URL, through which replicas share rate limits.
+        audit_key: A secret that seals the log.
+        encryption_key: A secret that encrypts the secrets in the store.
+        retention: Such as "90d". Older calls are pruned.
     """
 
     def __init__(
@@ -71,29 +77,18 @@ class ToolRegistry:
         expect(isinstance(limits, Limits | None), "limits", "a Limits", limits)
         expect(isinstance(selection, Selection | None), "selection", "a Selection", selection)
         validate("encryption_key", AnyText | None, encryption_key)
-        key, kept = (
-            key_bytes(audit_key),
-            None if retention is None else duration_seconds("retention", retention),
-        )
-        self._use(
-            Runtime(
-                store,
-                approver,
-                policy or Policy(),
-                limits or Limits(),
-                selection,
-                redis,
-                key,
-                encryption_key or "",
-                kept,
-            )
-        )
+        key = key_bytes(audit_key)
+        kept = None if retention is None else duration_seconds("retention", retention)
+        policy, limits = policy or Policy(), limits or Limits()
+        self._use(Runtime(store, approver, policy, limits, selection, redis, key, encryption_key or "", kept))
 
     def _use(self, backend: Backend) -> None:
         self._backend = backend
         self._threads = backend.threads
         self.approvals = Approvals(backend.calls.approval_backend())
+        """The calls that wait for a person, and deciding them."""
         self.audit = Audit(lambda: _local(backend).store.audit)
+        """The record: reading, following, verifying, pruning and erasing it."""
 
     @property
     def _runtime(self) -> Runtime:
@@ -203,6 +198,7 @@ class ToolRegistry:
         self._runtime.catalog.scenes.groups[name] = description
 
     def add_scene(self, name: str, groups: Iterable[str]) -> None:
+        """Name a set of groups, which `tools` and `select` then take as a `scene`."""
         self._runtime.add_scene(name, groups)
 
     def use(self, middleware: M) -> M:
@@ -289,6 +285,7 @@ class ToolRegistry:
         self._runtime.catalog.change(name, "enable", by)
 
     def disable(self, name: str, *, by: Principal | None = None) -> None:
+        """Take a tool out of service, in every process. Its calls are `unavailable`."""
         self._runtime.catalog.change(name, "disable", by)
 
     def suspend(
@@ -326,6 +323,7 @@ class ToolRegistry:
         self._runtime.catalog.change(name, "rollback", by, str(version))
 
     def unpin(self, name: str, *, by: Principal | None = None) -> None:
+        """Undo `rollback`, so that each process serves its latest version again."""
         self._runtime.catalog.change(name, "unpin", by)
 
     def accept(self, name: str, version: str | None = None, *, by: Principal | None = None) -> None:
@@ -345,7 +343,11 @@ class ToolRegistry:
         principal: Principal | None = None,
         idempotency_key: str | None = None,
     ) -> Result:
-        """Take a call through the pipeline. `arguments` is the model's text, or a mapping."""
+        """Check a call, run it if it may run, and record it. A refusal or failure is returned, not raised.
+
+        `arguments` is the model's text, or a mapping. A repeat with the same `idempotency_key` gets the
+        first call's outcome, and does not run.
+        """
         return run_sync(
             self._backend.call(
                 name,
@@ -405,7 +407,7 @@ class ToolRegistry:
         )
 
     def result(self, id: str, *, principal: Principal | None = None) -> Result:
-        """A call's status or outcome. Here and below, `principal` limits it to that caller's calls."""
+        """A call's status or outcome. As wherever an id is taken, `principal` limits it to their own."""
         return self._backend.calls.result(id, principal)
 
     async def aresult(self, id: str, *, principal: Principal | None = None) -> Result:

@@ -49,17 +49,23 @@ class Status(StrEnum):
     NOT_FOUND = "not_found"
     DENIED = "denied"
     RATE_LIMITED = "rate_limited"
+    """Past a rate limit or a quota."""
     UNAVAILABLE = "unavailable"
     PENDING = "pending"
+    """It waits for an approver, or for its user's answer."""
     RUNNING = "running"
     TIMEOUT = "timeout"
     CANCELLED = "cancelled"
     UNKNOWN = "unknown"
+    """It was cut short, and may have taken effect. It is not repeated."""
 
 
 @dataclass(frozen=True, slots=True, init=False)
 class Principal:
-    """A caller or an approver. The tenant and the id together say who it is."""
+    """A caller or an approver. The tenant and the id together say who it is.
+
+    Tools and rules ask for its `roles`, and conditions can read its `attributes`.
+    """
 
     id: str
     roles: tuple[str, ...]
@@ -124,6 +130,7 @@ class Result:
     value: Any = None
     id: str = ""
     repairs: tuple[str, ...] = ()
+    """What was changed in the arguments, by a repair or by an approver."""
     media: tuple[Media, ...] = ()
     reason: Reason | None = field(default=None, repr=False, compare=False)
     """Why, as a stable code with its values. An `ok` result has one only if its text was truncated."""
