@@ -71,14 +71,17 @@ class Conversation:
     aadd_user_message = async_twin(add_user_message)
 
     def tools(self, *, scene: str | None = None, group: str | None = None) -> ToolSet:
+        """The tools in service that its caller may call. Calls through them belong to this conversation."""
         return listed_tools(self._backend, self._scope.owner, scene, group, self._scope)
 
     def select(self, task: str, *, limit: int = 15, scene: str | None = None) -> ToolSet:
+        """Those of `tools` that suit a task best, best first."""
         return selected_tools(self._backend, self._scope.owner, task, limit, scene, self._scope)
 
     aselect = async_twin(select)
 
     def execute(self, name: str, arguments: object = None, *, idempotency_key: str | None = None) -> Result:
+        """As `ToolRegistry.execute`, judged by what this conversation has done."""
         key = checked_key(idempotency_key)
         return run_sync(
             self._do(self._backend.call, name, arguments, self.principal, self._threads.blocking, key)

@@ -57,6 +57,11 @@ class ToolRegistry:
         retention: Such as "90d". Older calls are pruned.
     """
 
+    approvals: Approvals
+    """The calls that wait for a person, and deciding them."""
+    audit: Audit
+    """The record: reading, following, verifying, pruning and erasing it."""
+
     def __init__(
         self,
         store: str | PathLike[str] | None = None,
@@ -86,9 +91,7 @@ class ToolRegistry:
         self._backend = backend
         self._threads = backend.threads
         self.approvals = Approvals(backend.calls.approval_backend())
-        """The calls that wait for a person, and deciding them."""
         self.audit = Audit(lambda: _local(backend).store.audit)
-        """The record: reading, following, verifying, pruning and erasing it."""
 
     @property
     def _runtime(self) -> Runtime:

@@ -218,6 +218,10 @@ def _finish(
     is_only_try = permit.attempt == 1 and not execution.was_retried
     if own and reasons.PAUSED.matches(own.reason):  # Like any call that waits, it holds nothing.
         job.gives_back = bool(judgement.charges) and is_only_try and execution.signal is Signal.PAUSE_BEFORE
+        if (trace := judgement.trace) and job.has_ticket and execution.signal is not Signal.PAUSE_BEFORE:
+            # It may have acted first. When it goes on, it passes over what it has left itself.
+            job.entries = [*trace.used_up(clock.now()), *trace.no_read(clock.now(), Kind.UNSURE)]
+            job.line = trace.said(transcripts.FAILED, ())
         return job
     did_nothing = bool(
         is_only_try and own and own.reason and any(each.matches(own.reason) for each in _DID_NOTHING)

@@ -17,6 +17,7 @@ from toolcrib.base.calls import Result, Status
 from toolcrib.base.deadlines import StoreBudget
 from toolcrib.base.drivers import Driver, Work
 from toolcrib.base.errors import StoreError, UnconfirmedError
+from toolcrib.base.in_call import in_call
 from toolcrib.base.tracing import tracer
 from toolcrib.engine import middleware, prepare
 from toolcrib.engine.admission import Admission
@@ -26,10 +27,12 @@ from toolcrib.engine.call.prepared import Prepared
 from toolcrib.engine.call.request import Request
 from toolcrib.engine.call.results import Outcome, because
 from toolcrib.engine.carried import CarriedLabels
+from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.engine.decide import WAIT_SECONDS, Decider
 from toolcrib.engine.finish import Recorder
 from toolcrib.engine.ledger.jobs import Answer, Claim, Open, Start
 from toolcrib.engine.ledger.ledger import Ledger
+from toolcrib.engine.lookups import as_made_within
 from toolcrib.engine.plans import Plans
 from toolcrib.engine.run.runner import Runner
 from toolcrib.engine.start import Starter, granted, sameness
@@ -46,6 +49,7 @@ class Engine:
     """What all the calls of one registry share."""
 
     store: Store
+    catalog: Catalog
     plans: Plans
     admission: Admission
     decider: Decider
@@ -71,7 +75,7 @@ class Engine:
         if is_usual and call.plan.is_direct:
             return self._run_plain(call)
         flow = Flow(self, call, budget)
-        work = flow.run(ticket, refusal)
+        work = in_call(flow.run(ticket, refusal))
         return traced(listener, call.plan.tool, work, flow.record) if listener else work
 
     async def _run_plain(self, call: Request) -> Result:
@@ -263,17 +267,23 @@ class Flow:
         # One that was edited on the way here waits for `resume`: middleware saw other arguments.
         if ticket.state is not State.CLEARED or ticket.revision:
             return self._as_stored(ticket)
-        if ticket.id != call.id:
-            self.stored = ticket
-            return await self._claim(ticket)
-        return await self._take(execution, ticket)  # Judged again, since the approver may have taken minutes.
+        # The approver may have taken minutes, so it is judged again, by today's policy.
+        tool, self.stored = call.plan.tool, ticket
+        if (pinned := engine.catalog.pinned(tool.name)) not in (None, tool.version):
+            why = reasons.ROLLED_BACK(version=tool.version, pinned=pinned)
+            return out_of_service(call, why, is_kept=True)
+        if not engine.plans.is_current(call.plan):
+            plan = engine.plans.for_permit(tool, call.raw) if ticket.permit else engine.plans.of(tool)
+            self.call = as_made_within(replace(call, plan=plan)) if call.lookup else replace(call, plan=plan)
+            return await self._claim(ticket) or engine.admission.of_caller(self.call, is_resumed=True)
+        return await (self._take(execution, ticket) if ticket.id == call.id else self._claim(ticket))
 
     async def _claim(self, ticket: Ticket) -> Outcome | None:
         """Take a stored call that is ready, as it was approved. None if it may now run."""
         call = self.call
         caller = ticket.caller.resumed_by(call.principal)
         call = self.call = replace(call, id=ticket.id, principal=caller, scope=ticket.scope(call.scope))
-        if ticket.needs_deps and call.deps is None:
+        if ticket.needs_deps and not call.has_deps:
             return out_of_service(call, reasons.DEPS_NOT_BROUGHT(), is_kept=True)
         if ticket.framework and not call.relay and (ticket.is_paused or call.plan.tool.takes_deps):
             return out_of_service(call, reasons.RUN_NOT_BROUGHT(framework=ticket.framework), is_kept=True)
@@ -348,9 +358,23 @@ class Flow:
         passage = await middleware.pass_through(self.call, execution.prepared, inner, self._abandon)
         execution = self.execution or execution
         outcome = middleware.outcome_of(passage, execution, self.stored.result() if self.stored else None)
-        if execution.started or (outcome.result.status is Status.OK and not self.stored):
+        is_in_handlers_place = not (execution.started or self.stored) and outcome.result.status is Status.OK
+        if is_in_handlers_place and (refusal := await self._judge_answer(execution)):
+            return refusal
+        if execution.started or is_in_handlers_place:
             await self.engine.carried.through_middleware(execution)
         return outcome
+
+    async def _judge_answer(self, execution: Execution) -> Outcome | None:
+        """A cache gives out nothing that a requirement denies."""
+        coverage = self.call.plan.coverage
+        if execution.judgement or not (coverage.require or coverage.mistakes):
+            return None
+        judgement = await self.engine.decider.preview(self.call, execution.prepared, may_look_up=True)
+        if not judgement.refusal:
+            return None
+        execution.judgement = judgement
+        return because(*judgement.refusal)
 
     def _abandon(self) -> None:
         self._is_abandoned = True

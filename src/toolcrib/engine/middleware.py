@@ -12,6 +12,7 @@ from toolcrib.base import reasons
 from toolcrib.base.calls import Result, Status
 from toolcrib.base.drivers import BlockingDriver, Work, run_sync
 from toolcrib.base.errors import ToolcribError
+from toolcrib.base.in_call import in_call
 from toolcrib.base.threads import fulfil
 from toolcrib.engine.call.execution import Execution
 from toolcrib.engine.call.outcomes import cut_short, explain
@@ -121,7 +122,7 @@ async def shown(execution: Execution, call: Request, outcome: Outcome) -> Outcom
 
     if not call.plan.layers:
         return outcome
-    passage = await pass_through(call, execution.prepared, replay)
+    passage = await in_call(pass_through(call, execution.prepared, replay))
     answered = outcome_of(passage, execution, None)
     if passage.inner is None:
         answered.result.status = outcome.result.status

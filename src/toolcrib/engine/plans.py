@@ -10,6 +10,7 @@ from toolcrib.base.threads import ForkAware
 from toolcrib.engine.call.plan import Plan
 from toolcrib.engine.call.results import RESULT_TOOL
 from toolcrib.engine.call.view import Middleware
+from toolcrib.engine.catalog import agent_tools
 from toolcrib.policy.coverage import CompiledPolicy, Coverage
 from toolcrib.policy.names import Unknown
 from toolcrib.tools.definitions.tool import ToolVersion
@@ -53,6 +54,15 @@ class Plans(ForkAware):
                 }
             tool.plan = plan
         return plan
+
+    def is_current(self, plan: Plan) -> bool:
+        return plan.revision == self._revision
+
+    def for_permit(self, tool: ToolVersion, arguments: object) -> Plan:
+        """No schema says which of a coding agent's arguments are secret, so they go by their names."""
+        plan = self.of(tool).for_permits
+        names = agent_tools.secret_names(arguments) if tool.name.startswith(agent_tools.PREFIX) else ()
+        return plan.redacting(names) if names else plan
 
     def coverage(self, tool: ToolVersion) -> Coverage:
         # Asking after a call must not need an approval or a quota of its own.

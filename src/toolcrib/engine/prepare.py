@@ -1,5 +1,6 @@
 """The first phase: from what the model sent to the handler's values."""
 
+from toolcrib.base.in_call import IN_CALL
 from toolcrib.base.messages import Reason
 from toolcrib.base.serialization import load_json
 from toolcrib.engine.call.direct import DirectArguments
@@ -22,7 +23,11 @@ def build(call: Request, checked: Prepared, resolved: str = "") -> Prepared:
     if not handler.build and not resolved and type(call.raw) is not DirectArguments:
         return checked
     sent = checked.values
-    values = handler.build(sent) if handler.build else sent
+    token = IN_CALL.set(True)  # A plain call has no `Flow` to do this.
+    try:
+        values = handler.build(sent) if handler.build else sent
+    finally:
+        IN_CALL.reset(token)
     if type(call.raw) is DirectArguments:
         values = call.raw.with_originals(handler, sent, values)
     prepared = Prepared(call.plan, values, checked.text, checked.repairs, checked.revision)

@@ -127,7 +127,7 @@ class Runtime:
         self.health = Health(limits.health_interval_seconds, threads.loop, catalog.changed)
 
         compiled = CompiledPolicy(policy)
-        compiled.find_tool = catalog.find
+        compiled.find_tool = catalog.for_permits
         self.plans = plans = Plans(
             compiled, Unknown(tuple(names_of(compiled)), catalog.everything), limits, shares_rates=bool(redis)
         )
@@ -143,6 +143,7 @@ class Runtime:
         admission = Admission(runner, shared_rates, store.suspensions, catalog.has_handler)
         self.engine: Engine = Engine(
             store,
+            catalog,
             plans,
             admission,
             decider,
@@ -156,7 +157,7 @@ class Runtime:
         )
         self.shared_rates, self.observers = shared_rates, recorder.observers
         self.middleware, self.changing = plans.layers, plans.changing
-        calls = CallService(self.engine, catalog, approvals, asking, limits, self._catch_up)
+        calls = CallService(self.engine, approvals, asking, limits, self._catch_up)
         self.calls: CallService = calls
         self.queue: Queue = Queue(
             calls, store, catalog, plans.layers, threads.loop, limits.background_workers
@@ -209,7 +210,7 @@ class Runtime:
 
     def use_policy(self, policy: CompiledPolicy, unknown: Unknown) -> None:
         """Call it while `changing`."""
-        policy.find_tool = self.catalog.find
+        policy.find_tool = self.catalog.for_permits
         self.plans.policy, self.plans.unknown = policy, unknown
         # Labels and gaps that no entry named are stored with their calls' records.
         with suppress(StoreError):
@@ -398,7 +399,7 @@ class Runtime:
         )
         if call.scope and call.scope.within:
             call = as_made_within(call)
-        if (key or plan.may_pause) and self.plans.policy.reads_history:
+        if (key or plan.may_pause) and self.calls.delivery.is_needed:
             return self.calls.delivery.to_repeat(call, self.engine.run(call))
         return self.engine.run(call)
 
@@ -414,10 +415,11 @@ class Runtime:
         self._take_care()
         if (tool := self.catalog.for_permits(name := str(name))) is None:
             return self._not_found(name, arguments, principal, driver)
-        plan, scope = self.plans.of(tool).for_permits, current_scope()
+        plan, scope = self.plans.for_permit(tool, arguments), current_scope()
         call = Request(
             new_id(), plan, arguments, principal, scope, driver, perf_counter(), key, elsewhere=elsewhere
         )
+        call = as_made_within(call)
         return self.calls.delivery.to_repeat(call, self.engine.run(call))
 
     def _not_found(self, name: str, arguments: object, principal: Principal, driver: Driver) -> Work[Result]:
@@ -441,9 +443,9 @@ class Runtime:
                 f"[{len(arguments)} characters]" if isinstance(arguments, str | bytes) else "[not kept]"
             )
             tool = stand_in(tool)
-        call = Request(
-            new_id(), self.plans.of(tool), arguments, principal, current_scope(), driver, perf_counter()
-        )
+        is_agents = tool.name.startswith(agent_tools.PREFIX) and not tool.spec.handler
+        plan = self.plans.for_permit(tool, arguments) if is_agents else self.plans.of(tool)
+        call = Request(new_id(), plan, arguments, principal, current_scope(), driver, perf_counter())
         return self.engine.run(call, refusal=Outcome(refusal, detail=detail))
 
     def close(self) -> None:

@@ -88,7 +88,7 @@ class Starter:
             has_secrets=call.plan.secrets is not None,
             editable=json.dumps(options.editable) if options.editable else "",
             run_id=call.scope.run_id if call.scope else "",
-            needs_deps=call.deps is not None,
+            needs_deps=call.has_deps,
             framework=relay.framework if relay and relay.pauses and not options.background else "",
             permit=NOT_STARTED if call.plan.runs_elsewhere else "",
         )
@@ -97,7 +97,7 @@ class Starter:
             ticket.ask(requirement)
             # While the approver function is deciding, each call is its own question.
             ticket.fingerprint = "" if self.approver else same.fingerprint
-            if call.elsewhere.asks_user and may_confirm_alone(ticket, call.principal):
+            if call.elsewhere.asks_user and not self.approver and may_confirm_alone(ticket, call.principal):
                 ticket.requirement = None  # Until the report shows that they did.
                 ticket.make_ready()
         else:

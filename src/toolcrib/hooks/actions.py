@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from toolcrib.base.errors import ToolcribError
-from toolcrib.engine.catalog.agent_tools import FETCH, NATIVE, PREFIX, READ, SHELL, SUBJECTS, WRITE
+from toolcrib.engine.catalog.agent_tools import (
+    FETCH,
+    GUESSED_FROM,
+    NATIVE,
+    PREFIX,
+    READ,
+    SHELL,
+    SUBJECTS,
+    WRITE,
+)
 from toolcrib.hooks.agents import Agent, Event
 from toolcrib.hooks.credentials import is_credential, shown_by_search
 from toolcrib.hooks.lines import absolute, addresses_in, commands_in, paths_in, writes_in
@@ -50,18 +59,18 @@ class ToolUse:
         if not isinstance(name := event.get("tool_name"), str) or not name:
             raise ToolcribError("The event names no tool.")
         self.name, self._kind = name, NATIVE.get(name)
+        self.tool = self._kind or f"{PREFIX}{name}"
         self._agent, self._event, self._project = agent, event, project
-        # No schema says which arguments are secret, so they go by their names.
-        self._input, self.scrub = masked_by_name(
-            given if isinstance(given, dict) else {} if given is None else {"input": given}
-        )
+        given = given if isinstance(given, dict) else {} if given is None else {"input": given}
+        self._input = {name: value for name, value in given.items() if name != GUESSED_FROM}
+        self._masked, self.scrub = masked_by_name(self._input)
         folders = self._texts("dir_path", "directory", "workdir") if self._kind is SHELL else []
         self.cwd = Path(project, event.get("cwd") or "", *folders)
 
     def references(self) -> list[str]:
         """The first is the same in the events before and after the call. An id alone may be used again."""
         if not (id := self._event.get("tool_use_id")):
-            return [digest(self.name, self._input)]
+            return [digest(self.name, self._masked)]
         subjects = [
             each for each in self._texts(*_COMMANDS, *_PATHS, *_ADDRESSES) if not _PATCHED.search(each)
         ]
@@ -73,7 +82,7 @@ class ToolUse:
         """A known tool is what it does. Another is itself, and also whatever its arguments suggest."""
         found = [*self._lines(), *self._patched(), *self._files(), *self._addresses()]
         if self._kind is None:
-            found.insert(0, Action(f"{PREFIX}{self.name}", self._input))
+            found.insert(0, Action(self.tool, self._input))
         elif not found:
             raise ToolcribError(
                 f"The call to {self.name} has no {SUBJECTS[self._kind]} that could be judged."
@@ -138,7 +147,7 @@ class ToolUse:
     def _action(self, tool: str, subject: str, **more: object) -> Action:
         # Ours come last, so that no argument of the model's can stand in for them.
         own = {SUBJECTS[tool]: subject, "cwd": os.path.realpath(self.cwd), "project": str(self._project)}
-        return Action(tool, self._input | more | own)
+        return Action(tool, self._input | more | own | ({} if self._kind else {GUESSED_FROM: self.name}))
 
     def _texts(self, *names: str) -> list[str]:
         values = [self._input.get(name) for name in names]

@@ -37,8 +37,14 @@ class Guard:
     def before(self, deadline: float) -> str | None:
         """What to ask the user, if anything. Raises unless all that the call does may go ahead."""
         use = ToolUse(self._agent, self._event, self._project)
-        actions, elsewhere = use.actions(), Elsewhere(self._agent.can_ask(), use.references()[0])
+        elsewhere = Elsewhere(self._agent.can_ask(), use.references()[0])
         with entered(self._scope):
+            try:
+                actions = use.actions()
+            except ToolcribError as error:
+                refusal = Result(Status.INVALID, str(error), reason=reasons.UNUSABLE_CALL())
+                run_sync(self._backend.refuse(use.tool, {}, self._caller, self._driver, refusal))
+                raise
             for action in actions:
                 if why := protection.objection(action, use.cwd):
                     refusal = outcome(Status.DENIED, why)

@@ -72,7 +72,7 @@ class Plan:
     @cached_property
     def for_lookups(self) -> "Plan":
         """With no role, rate, middleware or policy, and leaving nothing in the conversation."""
-        plan = copy(self)
+        plan = self._copy()
         plan.options = replace(self.options, rate_limit=None, background=False, idempotent=True)
         plan.coverage, plan.layers = Coverage(self.coverage.compiled), ()
         plan.roles = plan.labels = frozenset()
@@ -83,7 +83,7 @@ class Plan:
     @cached_property
     def within_lookups(self) -> "Plan":
         """For a call that a lookup's handler makes. It is judged, but is none of the conversation's."""
-        plan = copy(self)
+        plan = self._copy()
         plan.coverage = replace(
             self.coverage, labels=frozenset(), sames=frozenset(), is_kept=False, gives_trust=False
         )
@@ -93,12 +93,32 @@ class Plan:
     @cached_property
     def for_permits(self) -> "Plan":
         """For a call that its caller runs. Nothing of ours may start it, or start it again."""
-        plan = copy(self)
+        plan = self._copy()
         plan.options = replace(self.options, background=False, idempotent=False)
         plan.handler, plan.spec = PLAIN_JSON, self.spec._replace(handler=PLAIN_JSON)
         plan.runs_elsewhere = plan.asks_store = True
         plan.is_plain = plan.is_direct = False
         return plan
+
+    def redacting(self, names: Collection[str]) -> "Plan":
+        """For one call, in which these arguments are secret too."""
+        plan = self._copy()
+        plan.secrets = find_secrets(self.spec.definition.parameters, (*self.options.redact, *names))
+        plan.bears_on_trust |= self.coverage.compiled.reads_trust
+        return plan
+
+    def _copy(self) -> "Plan":
+        """Without the variants that were made of this one."""
+        plan = copy(self)
+        for name in ("for_lookups", "within_lookups", "for_permits"):
+            vars(plan).pop(name, None)
+        return plan
+
+    @property
+    def looks_up_with_deps(self) -> bool:
+        conditions = filter(None, (each.condition for each in self.coverage.entries))
+        tools = (self.coverage.compiled.find_tool(name) for each in conditions for name, _ in each.lookups)
+        return any(tool and tool.takes_deps for tool in tools)
 
     @cached_property
     def defaulted(self) -> frozenset[str] | None:

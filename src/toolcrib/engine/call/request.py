@@ -44,3 +44,9 @@ class Request:
         if self.scope is None or self.plan.options.background:
             return None
         return self.scope.deps_for(self.plan.tool.takes_deps)
+
+    @property
+    def has_deps(self) -> bool:
+        """For its handler, or for a lookup that judges it."""
+        is_given = self.scope and self.scope.deps is not None and not self.plan.options.background
+        return bool(is_given and (self.deps is not None or self.plan.looks_up_with_deps))

@@ -1,15 +1,18 @@
 """What a ticket keeps of a call that its caller runs, so that any process can take the report."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import NamedTuple
 
 from toolcrib.base import clock
 from toolcrib.engine.call.request import Request
-from toolcrib.policy import quotas
+from toolcrib.policy.coverage import Compiled
+from toolcrib.policy.entries import Quota
 from toolcrib.policy.evaluation import Past
 from toolcrib.policy.judgement import Judgement
 from toolcrib.policy.proposed_call import ProposedCall
+from toolcrib.policy.quotas import Charge, charge_for, measure_of
 from toolcrib.policy.traces import trace_with
 from toolcrib.store.calls.ticket import Requirement
 from toolcrib.store.db.database import digest
@@ -29,7 +32,8 @@ class Terms(NamedTuple):
     """See `Permit.began`."""
     is_masked: bool
     """The tool's masks must be applied to its result."""
-    quotas: Sequence[str]
+    quotas: Mapping[str, tuple[str, str]]
+    """By name, the key and the amount that it was charged."""
     subjects: Sequence[str]
     things: Sequence[str]
     has_line: bool
@@ -38,7 +42,7 @@ class Terms(NamedTuple):
 
     @classmethod
     def of(cls, call: Request, judgement: Judgement, began: int, unconfirmed: Requirement | None) -> "Terms":
-        charged, trace = [each.quota.name for each in judgement.charges], judgement.trace
+        charged, trace = {e.quota.name: (e.key, str(e.amount)) for e in judgement.charges}, judgement.trace
         claims = (trace.subjects, trace.things, bool(trace.line)) if trace else ((), (), False)
         return cls(
             digest(call.elsewhere.reference),
@@ -57,7 +61,14 @@ class Terms(NamedTuple):
 
     def judgement(self, call: ProposedCall) -> Judgement:
         """As far as finishing needs it. What was claimed is released, whatever the policy has become."""
-        charged = [quotas.charge_for(call, each) for each in call.coverage.quotas if each.name in self.quotas]
-        charges = [each for each in charged if isinstance(each, quotas.Charge)]
+        charges = [self._charge(call, each) for each in call.coverage.quotas if each.name in self.quotas]
         trace = trace_with(call, self.subjects, self.things, is_kept=self.has_line)
         return Judgement(call, Past(), (), (), self.unconfirmed, charges, (), trace)
+
+    def _charge(self, call: ProposedCall, quota: Compiled[Quota]) -> Charge:
+        """As it was taken, if the arguments that told it are erased."""
+        if isinstance(charge := charge_for(call, quota), Charge):
+            return charge
+        (key, amount), memory = self.quotas[quota.name], call.coverage.policy.memory_seconds
+        measure = measure_of(quota, memory, has_conversation=bool(call.scope.id))
+        return Charge(quota, measure, key, Decimal(amount))

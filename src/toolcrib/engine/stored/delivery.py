@@ -1,4 +1,7 @@
-"""A stored result brings its labels to whichever conversation reads it, and outdates its `earlier`."""
+"""A stored result brings its labels to whichever conversation reads it, and outdates its `earlier`.
+
+It is none of that conversation's `calls`, so those have a gap.
+"""
 
 import json
 from collections.abc import Callable
@@ -13,7 +16,7 @@ from toolcrib.engine.call.request import Request
 from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.engine.plans import Plans
 from toolcrib.store.db.database import Database
-from toolcrib.store.history import conversations, labels
+from toolcrib.store.history import conversations, labels, transcripts
 from toolcrib.store.log.records import CallRow
 
 _WITH_HANDLERS_WORDS = (Status.OK, Status.ERROR, Status.RUNNING)
@@ -30,7 +33,7 @@ class Delivery:
 
     @property
     def is_needed(self) -> bool:
-        return self._plans.policy.reads_history
+        return self._plans.policy.reads_history or bool(self._plans.policy.recalled)
 
     def by_id(self, result: Result) -> Result:
         """Outside any conversation or handler, the reader is taken to be the call's own conversation."""
@@ -62,6 +65,8 @@ class Delivery:
                 labels.take(session, [(reader, carried, labels.Bringer(row.id, row.tool))], clock.now())
                 if is_joined:
                     conversations.join(session, row.id, reader.id)
+                if is_joined and row.status in (Status.OK, Status.UNKNOWN):
+                    transcripts.note_gaps(session, [(transcripts.key_of(reader), row.tool)], clock.now())
         if carried and reader.within:
             reader.within.carry(carried)
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from toolcrib.approvals.service import EditRefusedError
 from toolcrib.base import clock, reasons
 from toolcrib.base.drivers import Driver, run_sync
+from toolcrib.base.in_call import in_call
 from toolcrib.base.messages import Reason
 from toolcrib.engine import prepare
 from toolcrib.engine.call.outcomes import explain
@@ -77,7 +78,7 @@ class Editor:
         if not ticket.has_secrets and edited.text == first.text and not differing(shown, edited.masked()):
             return None  # A repair has undone it, as when "10" is given for 10.
         # No approver has its caller's deps. What is passed over is judged when the call runs.
-        judgement = run_sync(self._decider.preview(call, edited, may_look_up=not ticket.needs_deps))
+        judgement = run_sync(in_call(self._decider.preview(call, edited, may_look_up=not ticket.needs_deps)))
         judgement = checked(self._database, self._plans.policy, judgement, clock.now())
         if judgement.refusal:
             raise EditRefusedError(reasons.EDIT_FAILS(why=judgement.refusal[1]))
@@ -92,7 +93,7 @@ class Editor:
             context=with_why(context_of(edited, None), why),
             fingerprint=edited.fingerprint(call.principal),
             first_fingerprint=ticket.first_fingerprint or first.fingerprint(call.principal),
-            note=run_sync(approval_note(call, edited)) if call.plan.options.approval_note else "",
+            note=run_sync(in_call(approval_note(call, edited))) if call.plan.options.approval_note else "",
             requirement=judgement.requirement,
             verdicts=judgement.verdicts,
             policy_version=call.plan.policy_version,
@@ -129,7 +130,7 @@ class Editor:
             return Forecast(None if is_elsewhere else reasons.INVALID_ARGUMENTS())
         if not (call.plan.coverage.entries or call.plan.coverage.mistakes):
             return Forecast()
-        judgement = run_sync(self._decider.preview(call, prepared, may_look_up=False))
+        judgement = run_sync(in_call(self._decider.preview(call, prepared, may_look_up=False)))
         why = judgement.refusal[1] if judgement.refusal else None
         return Forecast(why, of_call(self._database, self._plans.policy, judgement))
 
@@ -146,7 +147,7 @@ class Editor:
             caller = current_principal(session, ticket.caller.principal())
         if caller is None:
             raise EditRefusedError(reasons.EDIT_FAILS(why=reasons.CALLER_GONE()))
-        plan = self._plans.of(tool).for_permits if ticket.permit else self._plans.of(tool)
+        plan = self._plans.for_permit(tool, ticket.payload) if ticket.permit else self._plans.of(tool)
         return Request(ticket.id, plan, ticket.payload, caller, ticket.scope(), self._driver)
 
 

@@ -19,7 +19,6 @@ from toolcrib.base.scope import Scope, current_scope
 from toolcrib.engine.call.outcomes import store_unreachable
 from toolcrib.engine.call.plan import Plan
 from toolcrib.engine.call.request import Request
-from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.engine.flow import Engine
 from toolcrib.engine.run.asking import Asking
 from toolcrib.engine.stored.calls import Calls, Decider, ends_waiting
@@ -42,7 +41,6 @@ class CallService(Calls):
     def __init__(
         self,
         engine: Engine,
-        catalog: Catalog,
         approvals: ApprovalService,
         asking: Asking,
         limits: Limits,
@@ -53,11 +51,11 @@ class CallService(Calls):
         """A server is stopping, so no wait may hold it up."""
         self._engine = engine
         self._store = engine.store
-        self._catalog = catalog
+        self._catalog = catalog = engine.catalog
         self._asking = asking
         self._limits = limits
         self._catch_up = catch_up
-        self._reporter = Reporter(engine, catalog.for_permits)
+        self._reporter = Reporter(engine)
         self.delivery = Delivery(engine.store.database, catalog, engine.plans, self._row)
 
     # Who reaches a call
@@ -99,9 +97,8 @@ class CallService(Calls):
 
     def unreported(self, scope: Scope, reference: str) -> list[str]:
         found = self._store.calls.permits(scope, digest(reference))
-        return [
-            *{(each.row.tool, each.row.arguments): each.id for each in found if each.awaits_report}.values()
-        ]
+        rows = [each.row for each in found if each.awaits_report]
+        return [*{(row.tool, row.id if row.is_erased else row.arguments): row.id for row in rows}.values()]
 
     def kept(self, id: str) -> str:
         found = self._store.calls.get(id)
