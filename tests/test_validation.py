@@ -1,17 +1,13 @@
 import subprocess
 import sys
 import traceback
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from types import MappingProxyType
-from typing import Annotated, Any, Literal
 
 import pytest
 
-from toolcrib import Limits, RiskLevel, Selection, ToolcribError
-from toolcrib.base.validation import Must, check_fields, validate
+from toolcrib import Limits, Policy, RiskLevel, Rule, Selection, ToolcribError, toolkits
 from toolcrib.server import create_app
 
 JWT = {"issuer": "https://id.test", "audience": "shop"}
@@ -28,6 +24,7 @@ PASSWORD = "hunter2"
         ({"background_workers": False}, "background_workers must be a whole number, 0 or more, not False."),
         ({"breaker_pause_seconds": True}, "breaker_pause_seconds must be a number above 0, not True."),
         ({"breaker_pause_seconds": float("nan")}, "breaker_pause_seconds must be a number above 0, not nan."),
+        ({"question_seconds": float("inf")}, "question_seconds must be above 0 and at most 1e9, not inf."),
         (
             {"breaker_pause_seconds": Decimal(1)},
             "breaker_pause_seconds must be a number above 0, not Decimal('1').",
@@ -56,6 +53,7 @@ def test_a_table_may_be_any_mapping_and_false_leaves_a_url_out(registry):
         ({"auth": 0}, "auth must be true or false, not 0"),
         ({"colour": PASSWORD}, "no key 'colour'. It takes host, port"),
         ({"public_url": f"ftp://ann:{PASSWORD}@a.test"}, "public_url must be like"),
+        ({"jwt": JWT | {"jwks_url": 0}}, "jwks_url must be"),
         ({"jwt": PASSWORD}, "jwt must be a table"),
         ({"jwt": JWT | {"secret": PASSWORD}}, "secret must be 32 characters or more"),
         ({"jwt": JWT | {"jwks_url": f"http://ann:{PASSWORD}@id.test"}}, "jwks_url must be an https://"),
@@ -68,30 +66,20 @@ def test_a_wrong_setting_is_named_and_no_traceback_shows_a_credential(registry, 
     assert PASSWORD not in "".join(traceback.format_exception(caught.value))
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
-    risk: Annotated[RiskLevel | str, Must("a level", lambda risk: risk in list(RiskLevel))] = RiskLevel.LOW
-    when: Annotated[Callable[..., bool] | Mapping[str, Any], Must("a function or a table")] | None = None
-    limits: Annotated[Sequence[Limits], Must("a list of Limits")] = ()
-
-    def __post_init__(self):
-        check_fields(Plan, self)
-
-
 @pytest.mark.parametrize(
-    ("name", "right", "wrong"),
+    ("kind", "name", "right", "wrong"),
     [
-        ("risk", RiskLevel.HIGH, 3),
-        ("risk", "high", "hihg"),
-        ("when", callable, "always"),
-        ("when", MappingProxyType({"amount": 1}), [("amount", 1)]),
-        ("limits", [Limits()], [{"result_chars": 5}]),
+        (Rule, "risk", RiskLevel.HIGH, 3),
+        (Rule, "risk", "high", "hihg"),
+        (Rule, "when", lambda arguments: True, ["always"]),
+        (Policy, "variables", MappingProxyType({"cap": "1"}), [("cap", "1")]),
+        (Policy, "rules", [Rule(tool="refund")], [{"tool": "refund"}]),
     ],
 )
-def test_a_field_may_hold_an_enum_a_function_or_dataclasses(name, right, wrong):
-    assert getattr(Plan(**{name: right}), name) is right
-    with pytest.raises(ToolcribError, match=f"{name} must be a"):
-        Plan(**{name: wrong})
+def test_a_setting_may_hold_an_enum_a_function_a_mapping_or_entries(kind, name, right, wrong):
+    kind(**{name: right})
+    with pytest.raises(ToolcribError, match=f"{name} must be"):
+        kind(**{name: wrong})
 
 
 def test_checking_settings_does_not_import_pydantic(tmp_path):
@@ -106,20 +94,14 @@ def test_checking_settings_does_not_import_pydantic(tmp_path):
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "[]\n"
 
 
-@pytest.mark.parametrize(
-    ("annotation", "given", "kept"),
-    [(int, "5", 5), (float, "0.5", 0.5), (bool, "False", False), (tuple[str, ...], ["a"], ("a",))],
-)
-def test_what_a_variable_or_toml_gives_is_converted_only_on_request(annotation, given, kept):
-    assert repr(validate("setting", annotation, given, strict=False)) == repr(kept)
-    with pytest.raises(ToolcribError, match="setting must be"):
-        validate("setting", annotation, given)
+def test_a_toolkit_takes_numbers_and_flags_as_the_text_that_a_variable_gives(registry):
+    options = {"read_only": "True", "timeout_seconds": "0.5", "max_bytes": "5"}
+    assert [each.name for each in registry.register_all(toolkits.http(("a.test",), **options))] == ["fetch"]
 
 
 @pytest.mark.parametrize(
-    ("annotation", "given"),
-    [(int, "5.5"), (bool, "maybe"), (Sequence[str], "text"), (list[str], {"a": 1}), (Literal[False], 0)],
+    ("name", "given"), [("max_bytes", "5.5"), ("read_only", "maybe"), ("allow", {"example.com": 1})]
 )
-def test_what_has_no_one_reading_is_never_converted(annotation, given):
-    with pytest.raises(ToolcribError, match="setting must be"):
-        validate("setting", annotation, given, strict=False)
+def test_a_toolkits_option_that_has_no_one_reading_is_refused(name, given):
+    with pytest.raises(ToolcribError, match=f"{name} must be"):
+        toolkits.http(**{"allow": "example.com", name: given})

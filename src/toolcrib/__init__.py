@@ -1,12 +1,13 @@
 """A tool registry and guarded tool-calling runtime for LLM agents.
 
-Only the names in `__all__`, here and in `toolcrib.toolkits`, `toolcrib.frameworks` and
-`toolcrib.server`, are public. Each is imported on first use, which keeps start-up quick.
+Only the names in `__all__`, here and in `toolcrib.toolkits`, `toolcrib.frameworks`, `toolcrib.server`
+and `toolcrib.testing`, are public. Each is imported on first use, which keeps start-up quick.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+# Type checkers read these imports, and the API reference `__all__`. Neither can run the lookup in `_NAMES`.
 if TYPE_CHECKING:
     from toolcrib.agent.agent import Agent
     from toolcrib.agent.run import AgentError, Event, Run

@@ -56,6 +56,11 @@ class ToolError(ToolcribError):
     """Raised by a handler or a middleware to tell the model what went wrong.
 
     The message reaches the model as written. It is never retried, and never counts against the breaker.
+    From a handler it also says that nothing was done, so on a call's only try its quota is given back.
+
+    Args:
+        message: What the model reads.
+        status: The call's status. Any but these three raises `ToolcribError`.
     """
 
     reason = reasons.TOOL_ERROR()
@@ -98,7 +103,7 @@ class UpstreamError(ToolcribError):
 
 
 class UpstreamUnavailableError(UpstreamError):
-    """The same, where it asks to be tried later. The request did reach it, so its quota stays spent."""
+    """The other system asks to be tried later. The request did reach it, so its quota stays spent."""
 
 
 @contextmanager

@@ -24,11 +24,12 @@ _PHRASES: dict[str, Phrase] = {}
 
 @dataclass(frozen=True, slots=True)
 class Reason:
-    """Why something happened, for programs: the code stays the same when the text is reworded."""
+    """Why something happened, for programs. `str(reason)` gives it in English, or else gives the code."""
 
     code: str
+    """Such as `needs_approval`. It stays the same when the text is reworded."""
     values: dict[str, Any] = field(default_factory=dict, hash=False)
-    """JSON data. One that explains further is a `Reason` itself."""
+    """The particulars by name, as JSON data. One that explains further is a `Reason` itself."""
 
     def __str__(self) -> str:
         return render(self) or self.code

@@ -31,7 +31,7 @@ class Relayed:
 
 
 class RelayedError(ToolError):
-    """The same for a failure."""
+    """What a handler raises in order to pass on the parts of a failure."""
 
     def __init__(self, parts: Parts, *, had_no_effect: bool = False) -> None:
         reading = read(parts)

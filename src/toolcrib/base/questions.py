@@ -31,11 +31,13 @@ class Question:
     name: str
     """That of the handler's model in snake case, or an upstream's own key."""
     message: str
+    """What to show the user."""
     schema: dict[str, Any] = field(hash=False)
     """The JSON Schema of the answer, which is an object."""
     number: int
     """Its place among the call's questions, from 1."""
     expires_at: datetime
+    """With no answer by then, the handler is cancelled and the call is `unknown`."""
 
 
 class Answer(NamedTuple):

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_TICK_SECONDS = 0.25
+
 
 def at_fork(objects: weakref.WeakSet[Any], **methods: str) -> None:
     """Call the named method of each living object at those moments of a fork."""
@@ -154,8 +156,6 @@ def _host(loop: AbstractEventLoop, stopped: Any) -> None:
 class Ticker(ForkAware):
     """Runs a registry's periodic jobs on one thread, which ends when the registry is closed or dropped."""
 
-    SECONDS = 0.25
-
     def __init__(self) -> None:
         self.jobs: list[Callable[[], object]] = []
         self.running = False
@@ -177,9 +177,9 @@ class Ticker(ForkAware):
                     target=self._tick, args=arguments, name="toolcrib-upkeep", daemon=True
                 ).start()
 
-    @classmethod
-    def _tick(cls, reference: weakref.ref[Ticker], stopped: threading.Event) -> None:
-        while not stopped.wait(cls.SECONDS) and (ticker := reference()):
+    @staticmethod
+    def _tick(reference: weakref.ref[Ticker], stopped: threading.Event) -> None:
+        while not stopped.wait(_TICK_SECONDS) and (ticker := reference()):
             ticker.run_jobs()
             del ticker
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING
 
 from toolcrib.base.errors import log
+from toolcrib.base.scope import leave
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer
@@ -48,8 +49,7 @@ def answering(call_id: str) -> Iterator[None]:
     try:
         yield
     finally:
-        with suppress(ValueError):  # A dropped coroutine is closed in whichever context collects it.
-            model_call_id.reset(token)
+        leave(token)
 
 
 def captures_content() -> bool:
