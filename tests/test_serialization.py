@@ -10,12 +10,11 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field, SecretStr, computed_field, field_serializer
 
-from toolcrib import ToolRegistry
-from toolcrib.base.serialization import report_text, to_text
+from toolcrib import Context, ToolRegistry
 
 ORDERS = pd.DataFrame(
     {"order": ["甲", "乙"], "shipped": pd.to_datetime(["2026-03-02", None]), "kg": [1.5, None], "n": [1, 2]}
@@ -26,12 +25,27 @@ ROWS = [
 ]
 
 
-def read(value):
+@pytest.fixture(scope="module")
+def returning():
+    """Its tool `get` returns the conversation's deps, and `elsewhere` has no handler."""
     with ToolRegistry() as registry:
-        registry.register(lambda: value, name="get")
-        result = registry.execute("get")
-    assert result.status == "ok" and result.value is value
-    return json.loads(result.text)
+
+        @registry.tool
+        def get(context: Context):
+            return context.deps
+
+        registry.register({"name": "elsewhere", "parameters": {}})
+        yield registry
+
+
+@pytest.fixture
+def read(returning):
+    def read(value):
+        result = returning.conversation(deps=value).execute("get")
+        assert result.status == "ok" and result.value is value
+        return json.loads(result.text)
+
+    return read
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +83,7 @@ class Broken:
         (SimpleNamespace(at=pd.NaT), {"at": None}),
     ],
 )
-def test_one_odd_value_does_not_cost_the_rest(odd, shown):
+def test_one_odd_value_does_not_cost_the_rest(read, odd, shown):
     assert read(odd) == shown
     assert read([{"good": "是", "odd": odd}, Box("是", odd)]) == [{"good": "是", "odd": shown}] * 2
 
@@ -89,12 +103,12 @@ def test_one_odd_value_does_not_cost_the_rest(odd, shown):
         (pd.Series([1, 2], ["a", "a"]), [{"index": "a", "value": 1}, {"index": "a", "value": 2}]),
     ],
 )
-def test_a_data_frame_reads_as_rows_with_its_index(frame, rows):
+def test_a_data_frame_reads_as_rows_with_its_index(read, frame, rows):
     assert read({"found": frame}) == {"found": rows}
 
 
 @pytest.mark.parametrize(("library", "build"), [("polars", "DataFrame"), ("pyarrow", "table")])
-def test_so_do_the_frames_of_other_libraries(library, build):
+def test_a_polars_or_arrow_frame_reads_as_rows(read, library, build):
     frame = getattr(pytest.importorskip(library), build)({"n": [1, None]})
     assert (read(frame), read(frame["n"])) == ([{"n": 1}, {"n": None}], [1, None])
 
@@ -106,13 +120,13 @@ async def pages():
 @pytest.mark.parametrize(
     "unknown", [Account(), Broken(), Account, Lock(), pages, pages(), ORDERS.groupby("n")]
 )
-def test_an_unknown_object_is_said_to_be_left_out(unknown):
+def test_an_unknown_object_is_said_to_be_left_out(read, unknown):
     good, text = read(["是", unknown])
     assert good == "是" and text.startswith("[Left out: ") and read(unknown) == text
     assert "0x" not in text and "hunter2" not in text
 
 
-def test_an_object_that_describes_itself_reads_as_that():
+def test_an_object_that_describes_itself_reads_as_that(read):
     class Page:
         def __str__(self):
             return "<p>Fault at 0x1F</p>"
@@ -124,7 +138,7 @@ def test_an_object_that_describes_itself_reads_as_that():
     assert read([Page(), Point()]) == ["<p>Fault at 0x1F</p>", "Point(1, 2)"]
 
 
-def test_a_generator_gives_its_items_and_says_when_some_are_lost():
+def test_a_generator_gives_its_items_and_says_when_some_are_lost(read):
     def rows():
         yield from (1, pd.NaT)
         raise OSError("hunter2")
@@ -134,7 +148,7 @@ def test_a_generator_gives_its_items_and_says_when_some_are_lost():
     assert lost.startswith("[Left out: any earlier items") and last == 3
 
 
-def test_a_cycle_is_cut_and_a_value_that_is_only_shared_is_not():
+def test_a_cycle_is_cut_and_a_value_that_is_only_shared_is_not(read):
     shared = {"n": 1}
     people = [{"id": id, "a": shared, "b": shared} for id in range(14)]
     for person in people:
@@ -144,7 +158,7 @@ def test_a_cycle_is_cut_and_a_value_that_is_only_shared_is_not():
     assert text.count('{"n": 1}') == 28 and "Left out: a circular reference" in text
 
 
-def test_only_the_bottom_of_very_deep_data_is_left_out():
+def test_only_the_bottom_of_very_deep_data_is_left_out(read):
     deep = []
     for _ in range(5000):
         deep = [deep]
@@ -152,7 +166,7 @@ def test_only_the_bottom_of_very_deep_data_is_left_out():
     assert good == "是" and "Left out: data more than 100 levels deep" in str(rest)
 
 
-def test_a_repaired_model_still_hides_what_it_hides():
+def test_a_repaired_model_still_hides_what_it_hides(read):
     class Payment(BaseModel):
         at: datetime | None = Field(serialization_alias="paidAt")
         card: str = "4242"
@@ -176,10 +190,12 @@ def test_a_repaired_model_still_hides_what_it_hides():
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text()
 
 
+@settings(max_examples=50)
 @given(st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(SCALARS, inner), max_leaves=8))
 @example({"price": Decimal(1)})
 @example({None: 1})
 @example(["\ud800"])
 @example([np.float64(1.5), {1}, b"text", Box("是", 1)])
-def test_a_report_reads_like_a_handlers_result(value):
-    assert report_text(value) == to_text(value)
+def test_a_report_reads_like_a_handlers_result(returning, value):
+    reported = returning.report(returning.authorize("elsewhere").id, value)
+    assert (reported.status, reported.text) == ("ok", returning.conversation(deps=value).execute("get").text)

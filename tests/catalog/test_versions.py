@@ -2,9 +2,9 @@ import threading
 
 import pytest
 
+from tests.pipeline.insides import fail_once_to_read_versions
 from tests.support import eventually
-from toolcrib import DefinitionError, Principal, StoreError, ToolcribError, ToolRegistry
-from toolcrib.store.versions import Versions
+from toolcrib import DefinitionError, Principal, ToolcribError, ToolRegistry
 
 
 def add(registry, description, version=None):
@@ -95,13 +95,9 @@ def test_disabling_reaches_other_processes_and_older_tool_sets(store):
 
 
 def test_a_pin_arrives_even_if_the_store_fails_while_it_is_applied(tmp_path, monkeypatch):
-    def fail_once(*_):
-        monkeypatch.undo()
-        raise StoreError("down")
-
     with ToolRegistry(tmp_path / "a.db") as old, ToolRegistry(tmp_path / "a.db") as new:
         add(old, "Hello.")
         add(new, "Hi.")
-        monkeypatch.setattr(Versions, "history", fail_once)
+        fail_once_to_read_versions(monkeypatch)
         old.rollback("greet", "1")
         eventually(lambda: new.get("greet").version == "1")

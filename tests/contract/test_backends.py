@@ -47,7 +47,7 @@ def names(tools):
     return [tool.name for tool in tools]
 
 
-def test_it_is_a_registry_that_lists_by_role_scene_and_group(backend):
+def test_a_backend_is_a_registry_that_lists_by_role_scene_and_group(backend):
     assert type(backend) is ToolRegistry and not backend.stale
     assert names(backend.tools()) == ["add", "track"]
     assert names(backend.tools(scene="support", principal=ANN)) == ["refund", "track"]

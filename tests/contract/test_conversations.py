@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from toolcrib import Context, Principal, ToolcribError
-from toolcrib.base.scope import Scope, entered
+from toolcrib import Agent, Context, Principal, ToolcribError
+from toolcrib.testing import ScriptedModel
 
 ANN = Principal("ann", tenant="甲公司")
 NAMESAKES = [Principal("ann", tenant="other"), Principal("ann")]
@@ -68,12 +68,11 @@ def test_a_waiting_call_stays_in_the_conversation_that_made_it(backend, registry
 
 
 def test_an_approval_names_the_run(backend, registry):
-    with entered(Scope(ANN, "chat", run_id="run-1")):
-        id = backend.execute("refund", principal=ANN).id
-    assert registry.approvals.get(id).run_id == "run-1"
+    run = Agent(ScriptedModel([("refund", {})]), backend).run("退款", principal=ANN)
+    assert registry.approvals.get(run.pending[0].id).run_id == run.id
 
 
 @pytest.mark.parametrize("id", ["", "x" * 201, "a\0", 7])
-def test_an_unusable_id_is_refused(backend, id):
+def test_an_unusable_conversation_id_is_refused(backend, id):
     with pytest.raises(ToolcribError, match="1 to 200 characters"):
         backend.conversation(id)

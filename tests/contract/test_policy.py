@@ -4,10 +4,11 @@ import time
 
 import pytest
 
-from tests.policy.test_requirements import reply
-from toolcrib import Policy, Principal, Require, Rule, ToolRegistry
-from toolcrib.api.registry import backend_of
-from toolcrib.tools.definitions.tool import version_of
+from tests.scripts import calling
+from tests.server.serving import served
+from toolcrib import Agent, Policy, Principal, Require, Rule, ToolcribError, ToolRegistry
+from toolcrib.frameworks import openai_agents_tools
+from toolcrib.testing import ScriptedModel
 
 ANN = Principal("ann")
 
@@ -24,22 +25,26 @@ def registry():
         yield registry
 
 
-def test_the_tools_that_need_a_history_are_known(backend, registry):
+def test_a_server_lists_the_tools_that_need_a_history(registry):
     registry.register(lambda: None, name="other")
-    needing = [each.name for each in backend.tools() if backend_of(backend).needs_history(version_of(each))]
-    assert sorted(needing) == ["read", "send", "write"]
+    with served(registry) as server:
+        listed = server.client().get("/v1/tools").json()["tools"]
+    assert sorted(each["name"] for each in listed if each.get("needs_history")) == ["read", "send", "write"]
 
 
-def test_a_conversation_takes_the_labels_that_it_is_given(backend):
-    with backend.conversation("given", principal=ANN):
-        backend_of(backend).take_labels(frozenset({"untrusted", "unwatched"}), ANN)
+def test_a_history_needs_a_conversation_and_brings_its_labels_to_it(backend):
+    agent = Agent(ScriptedModel(["Done."]), backend)
+    history = [calling(("read", {})), {"role": "tool", "tool_call_id": "c0", "content": "A page."}]
+    with pytest.raises(ToolcribError, match="neither a caller nor a conversation"):
+        agent.run("Go on.", history=history)
+    agent.run("Go on.", history=history, conversation=backend.conversation("given", principal=ANN))
     sends = [backend.conversation(id, principal=ANN).execute("send").status for id in ("other", "given")]
     assert sends == ["ok", "pending"]
 
 
 def test_related_calls_of_one_reply_run_in_order(backend):
     tools = backend.conversation(principal=ANN).tools()
-    calls = reply(("write", {}), ("send", {}), ("read", {}), ("write", {}), ("send", {}))
+    calls = calling(("write", {}), ("send", {}), ("read", {}), ("write", {}), ("send", {}))
     assert [each.status for each in tools.respond(calls, "openai").results] == [
         "denied",
         "ok",
@@ -47,7 +52,11 @@ def test_related_calls_of_one_reply_run_in_order(backend):
         "ok",
         "pending",
     ]
-    assert [each.name for each in tools if backend_of(backend).may_pause(version_of(each))] == ["send"]
+
+
+def test_a_framework_is_told_which_tools_may_pause(backend):
+    tools = openai_agents_tools(backend.conversation(principal=ANN).tools())
+    assert [each.name for each in tools if each.needs_approval] == ["send"]
 
 
 def test_a_result_brings_its_labels_to_another_conversation(backend):

@@ -65,7 +65,7 @@ def test_a_wrong_answer_leaves_the_question_open(starts, backend):
     assert backend.answer(asked.id, {"city": "Oslo"}).status == "ok"
 
 
-def test_only_its_caller_answers(starts, backend):
+def test_only_a_calls_own_caller_answers_its_question(starts, backend):
     asked = backend.execute("ship", principal=ANN)
     for other in (Principal("bob", tenant="acme"), Principal("ann", tenant="rival"), Principal("ann")):
         assert backend.answer(asked.id, {"city": "Oslo"}, principal=other).status == "not_found"
@@ -99,7 +99,7 @@ def test_a_call_that_waits_for_approval_takes_no_answer(registry, backend):
     assert (refused.status, refused.reason.code) == ("invalid", "no_question")
 
 
-def test_async_callers(starts, backend):
+def test_an_async_caller_answers_a_question(starts, backend):
     async def main():
         asked = await backend.aexecute("ship")
         return await backend.aanswer(asked.id, {"city": "杭州"})

@@ -1,5 +1,6 @@
 """A call runs as the caller who asked for it, and counts only approvers who still have access."""
 
+import json
 from collections import namedtuple
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -11,7 +12,7 @@ import pytest
 
 from tests.server.serving import served
 from toolcrib import ApprovalError, Context, Policy, Principal, ToolRegistry
-from toolcrib.store.identity.accounts import Accounts
+from toolcrib.cli import main
 
 BOSS = Principal("boss", ["approver"])
 
@@ -39,11 +40,26 @@ def shop(store, seen):
     return open_registry
 
 
+@pytest.fixture
+def command(store, tmp_path, monkeypatch):
+    """Runs the command line on the shop's store."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "toolcrib.toml").write_text(f"store = {json.dumps(store)}")
+
+    def run(*words):
+        monkeypatch.setattr("sys.argv", ["toolcrib", *words])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        assert ending.value.code == 0
+
+    return run
+
+
 def ann(**attributes):
     return Principal("ann", attributes=attributes)
 
 
-def test_attributes_come_back_as_they_were(shop, seen):
+def test_a_callers_attributes_come_back_from_the_store_as_they_were(shop, seen):
     given = {
         "shops": {"12", "34"},
         "frozen": frozenset({(1, 2)}),
@@ -66,7 +82,7 @@ def test_attributes_come_back_as_they_were(shop, seen):
 
 
 @pytest.mark.parametrize("value", [object(), [{"deep": lambda: 1}], namedtuple("Pair", "a b")(1, 2)])
-def test_what_cannot_be_kept_is_refused_before_anyone_is_asked(value):
+def test_an_attribute_that_cannot_be_stored_is_refused_before_anyone_is_asked(value):
     asked = []
     with ToolRegistry(approver=asked.append) as registry:
         registry.register(lambda: None, name="refund", risk="high")
@@ -101,18 +117,15 @@ def test_a_newer_token_is_the_same_caller(shop):
         assert len({registry.execute("refund", principal=each).id for each in tokens}) == 1
 
 
-@pytest.mark.parametrize("change", [{"enabled": False}, {"roles": []}])
+@pytest.mark.parametrize("change", [("disable", "mei"), ("change", "mei", "--role", "")])
 @pytest.mark.parametrize("when", ["before the second approval", "after it"])
-def test_an_approval_lapses_with_its_approvers_account(shop, seen, change, when):
+def test_an_approval_lapses_with_its_approvers_account(shop, seen, command, change, when):
     with shop(approvers=2) as registry:
-        accounts = Accounts(registry._runtime.store.database)
-        mei = accounts.create("mei", ["approver"], by="").principal
+        command("accounts", "create", "mei", "--role", "approver")
+        mei = Principal("user:mei", ["approver"])
         id = registry.execute("refund").id
         registry.approvals.approve(id, by=mei)
-        steps = [
-            lambda: accounts.change("mei", **change, by=""),
-            lambda: registry.approvals.approve(id, by=BOSS),
-        ]
+        steps = [lambda: command("accounts", *change), lambda: registry.approvals.approve(id, by=BOSS)]
         for step in steps[::-1] if when == "after it" else steps:
             step()
         assert registry.resume(id).status == registry.approvals.get(id).status == "pending" and seen == []
@@ -124,16 +137,16 @@ def test_an_approval_lapses_with_its_approvers_account(shop, seen, change, when)
         assert registry.resume(id).status == "ok"
 
 
-def test_and_with_a_key_even_if_another_takes_its_name(shop, seen):
+def test_an_approval_lapses_with_its_approvers_key_even_if_another_takes_its_name(shop, seen, command):
     with shop(approvers=2) as registry, served(registry) as server:
         id = registry.execute("refund").id
         assert server.client("approver", name="desk").post(f"/v1/approvals/{id}/approve").status_code == 200
-        server.service.access.keys.revoke("desk")
+        command("keys", "revoke", "desk")
         server.key("approver", name="desk")
         assert registry.approvals.approve(id, by=BOSS).status == "pending" and seen == []
 
 
-def test_nor_does_a_key_let_it_join_the_waiting_call(shop, seen):
+def test_an_idempotency_key_joins_no_waiting_call_of_a_caller_with_other_attributes(shop, seen):
     with shop() as registry:
         first = registry.execute("refund", principal=ann(shop="A"), idempotency_key="k")
         registry.approvals.approve(first.id, by=BOSS)

@@ -34,7 +34,7 @@ def call_each(http, registry, loops, prefix=""):
     eventually(lambda: len(loops) == 3)
 
 
-def test_under_serve_with_middleware_too(registry, loops):
+def test_under_serve_handlers_and_middleware_run_on_the_servers_loop(registry, loops):
     in_middleware = set()
 
     @registry.use
@@ -47,7 +47,7 @@ def test_under_serve_with_middleware_too(registry, loops):
     assert set(loops) == in_middleware == {loops[0]}
 
 
-def test_in_a_mounted_app(registry, loops):
+def test_handlers_run_on_the_loop_of_a_mounted_app(registry, loops):
     app = FastAPI()
     app.mount("/tools", create_app(registry, auth=False))
     with hosted(app) as url, http_client(url) as http:
@@ -55,7 +55,7 @@ def test_in_a_mounted_app(registry, loops):
     assert len(set(loops)) == 1
 
 
-def test_when_only_the_applications_own_route_has_been_used(registry, loops):
+def test_a_handler_runs_on_the_apps_loop_when_only_its_own_route_has_been_used(registry, loops):
     app = FastAPI()
     app.mount("/tools", create_app(registry, auth=False))
 
@@ -79,7 +79,7 @@ def test_a_test_client_whose_loops_end_still_gets_its_calls_run(registry, loops)
     eventually(lambda: [record.status for record in registry.audit.query()] == ["ok"] * 3)
 
 
-def test_through_get_call_result(registry, loops):
+def test_a_handler_that_get_call_result_starts_runs_on_the_callers_loop(registry, loops):
     async def application():
         id = (await registry.aexecute("refund")).id
         registry.approvals.approve(id, by=BOSS)

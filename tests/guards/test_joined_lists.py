@@ -25,7 +25,7 @@ def customer(pin: str, name: str): return "ann@example.com 13812345678 411111111
         ("labels = []\nmask = []", ("untrusted", "shop"), "[email] 13812345678 [card]"),
     ],
 )
-def test_in_a_config(tmp_path, own, labels, text):
+def test_labels_masks_and_secrets_add_up_in_a_config(tmp_path, own, labels, text):
     (tmp_path / "joined_shop.py").write_text(MODULE)
     (path := tmp_path / "toolcrib.toml").write_text(
         '[sources.s]\nmodule = "joined_shop"\nlabels = ["shop"]\nmask = ["email"]\n'
@@ -37,7 +37,7 @@ def test_in_a_config(tmp_path, own, labels, text):
         assert registry.audit.query()[0].arguments == {"pin": "[redacted]", "name": "[redacted]"}
 
 
-def test_in_code(registry):
+def test_labels_add_up_in_code(registry):
     fetch, _ = registry.register_all(toolkits.http(["example.com"]), labels="metered")
     assert fetch.labels == ("untrusted", "outbound", "metered")
     handler = toolcrib.tool(labels="untrusted")(lambda: None)

@@ -17,7 +17,7 @@ ANN = Principal("ann", ["support"], tenant="acme")
 @pytest.mark.parametrize(
     "way", ["execute", "tools", "earlier tools", "conversation", "earlier conversation", "agent"]
 )
-def test_it_spends_the_same_quota(way, execute):
+def test_a_nested_call_spends_its_handlers_callers_quota(way, execute):
     with ToolRegistry(policy=Policy(quotas=[Quota(tool="refund", at_most=1, per="tenant")])) as registry:
         registry.register(lambda: None, name="refund")
         tools, chat = registry.tools(), registry.conversation()
@@ -101,7 +101,7 @@ def test_the_thread_of_an_approved_call_is_checked_too(registry, caller, status)
     assert registry.resume(id).value == status
 
 
-def test_it_has_the_callers_roles_and_may_name_another_caller(registry):
+def test_a_nested_call_has_the_callers_roles_and_may_name_another_caller(registry):
     registry.register(lambda: None, name="refund", roles="support")
     registry.register(lambda: [tool.name for tool in registry.tools()], name="list")
     registry.register(lambda: registry.execute("refund", principal=Principal("bot")).status, name="as_bot")

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from tests.store.by_hand import editor
 from tests.support import eventually
 from toolcrib import Policy, ToolcribError, ToolRegistry
 
@@ -30,10 +31,10 @@ def test_no_process_settles_a_call_whose_handler_still_runs(slow):
     eventually(lambda: elsewhere.result(id).value == "paid")
 
 
-def test_a_late_outcome_that_contradicts_a_settlement_is_recorded_beside_it(slow):
+def test_a_late_outcome_that_contradicts_a_settlement_is_recorded_beside_it(slow, store):
     here, elsewhere, id, go = slow
-    with elsewhere._runtime.store.database.transaction() as session:  # As when `here` has lost the store.
-        session.execute("DELETE FROM toolcrib_late_handlers")
+    with editor(store) as sql:  # As when `here` has lost the store.
+        sql("DELETE FROM toolcrib_late_handlers")
     elsewhere.settle(id, "error", note="银行未收到")
     go.set()
     record = eventually(lambda: (found := elsewhere.audit.get(id)).status == "ok" and found)
@@ -41,7 +42,7 @@ def test_a_late_outcome_that_contradicts_a_settlement_is_recorded_beside_it(slow
     assert {"settled", "settlement contradicted"} <= {event.kind for event in here.audit.events(call_id=id)}
 
 
-def test_nor_one_that_was_cancelled_until_its_handler_has_stopped(store):
+def test_no_process_settles_a_cancelled_call_until_its_handler_has_stopped(store):
     go = threading.Event()
     with ToolRegistry(store) as here, ToolRegistry(store) as elsewhere:
         here.register(lambda: go.wait(30) and "paid", name="pay", background=True)

@@ -1,9 +1,12 @@
 """A setting that can have no effect is reported."""
 
+from typing import get_args, get_type_hints
+
+import pytest
+
 from tests.server.processes import serving
 from tests.support import run_command
-from toolcrib import Policy, Rule, ToolRegistry
-from toolcrib.tools.definitions.options import OPTIONS, ToolOptions
+from toolcrib import DefinitionError, Policy, Rule, ToolRegistry
 
 
 def test_a_rule_or_scene_that_names_nothing_is_warned_of_at_the_first_call(caplog):
@@ -33,5 +36,8 @@ def test_serving_an_app_says_what_it_does_not_take_from_the_config(tmp_path):
     assert "policy here would guard nothing" in refused.stderr
 
 
-def test_type_checkers_know_every_option():
-    assert list(ToolOptions.__annotations__) == list(OPTIONS)
+def test_type_checkers_know_every_option(registry):
+    [typed] = get_args(get_type_hints(ToolRegistry.register)["options"])
+    with pytest.raises(DefinitionError) as caught:
+        registry.register(lambda: None, name="refund", xyzzy=1)
+    assert str(caught.value).endswith(f"It takes {', '.join(typed.__annotations__)}.")

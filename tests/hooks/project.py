@@ -3,13 +3,20 @@
 Run as a program, it loads toolcrib once and forks the `toolcrib` command for each request.
 """
 
+import gc
+import io
 import json
 import os
+import pkgutil
 import shlex
 import sys
 import tempfile
 import traceback
+from contextlib import chdir, redirect_stdout
+from importlib import import_module
 from typing import NamedTuple
+
+import typer
 
 import toolcrib
 import toolcrib.cli
@@ -110,11 +117,22 @@ def _fork(words, text, folder, variables):
     return [status, *(file.seek(0) or file.read() for file in files[1:])]
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as warm:
-        _fork(["hook", "install", "claude"], "", warm, {"HOME": warm})
-        with toolcrib.ToolRegistry.from_config(f"{warm}/toolcrib.toml") as registry:
+def _warm_up():
+    """Do once what each command would: the imports, and the building of the command line."""
+    command = typer.main.get_command(toolcrib.cli.build_app())
+    toolcrib.cli.build_app = lambda: command
+    for package in map(import_module, ("toolcrib.hooks", "toolcrib.policy.shell")):
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            import_module(module.name)
+    with tempfile.TemporaryDirectory() as folder, chdir(folder), redirect_stdout(io.StringIO()):
+        os.environ["HOME"] = folder
+        command(["hook", "install", "claude"], standalone_mode=False)
+        with toolcrib.ToolRegistry.from_config() as registry:
             registry.authorize("agent__shell", {"command": "ls"})
-    toolcrib.cli.build_app()
+    gc.freeze()  # Or a child's collections would copy every page.
+
+
+if __name__ == "__main__":
+    _warm_up()
     for line in sys.stdin:
         print(json.dumps(_fork(*json.loads(line))), flush=True)

@@ -1,13 +1,14 @@
 import asyncio
 import threading
 
+from tests.pipeline.insides import interrupt_running_calls
 from tests.support import eventually
 from toolcrib import Context, Limits, Principal, ToolRegistry
 
 ANN = Principal("ann")
 
 
-def test_it_answers_at_once_reports_progress_and_only_its_caller_reads_it(store):
+def test_a_background_call_answers_at_once_reports_progress_and_only_its_caller_reads_it(store):
     release = threading.Event()
     with ToolRegistry(store) as registry:
 
@@ -65,7 +66,7 @@ def test_another_process_can_cancel_a_running_call(store):
         assert worker.result(id).status == "unknown"
 
 
-def test_a_risky_one_is_queued_only_once_approved(registry):
+def test_a_risky_background_call_is_queued_only_once_approved(registry):
     registry.register(lambda: "sent", name="mail", background=True, risk="medium")
     asked = registry.execute("mail", principal=ANN)
     assert registry.wait(asked.id, timeout_seconds=0.3).status == "pending"
@@ -102,8 +103,7 @@ def test_an_interrupted_call_is_not_run_again_once_its_tool_is_no_longer_idempot
         before.register(mail, background=True, idempotent=True)
         id = before.execute("mail").id
         eventually(lambda: runs)
-        before._runtime.queue.workers = 0
-        before._runtime.ledger.close()  # As `close` would, without its 5 s of grace.
+        interrupt_running_calls(before)
         release.set()
     with ToolRegistry(store) as after:
         after.register(mail, background=True)

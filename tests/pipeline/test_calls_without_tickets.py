@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.pipeline.insides import stop_upkeep, store_of
 from tests.policy.gates import Held, gate
 from tests.support import eventually
 from toolcrib import Context, Policy, Principal, Quota, Require, ToolError, ToolRegistry
@@ -43,7 +44,7 @@ def running_id(registry):
     return record.id
 
 
-def test_another_process_sees_its_progress_and_waits_for_its_result(replica):
+def test_another_process_sees_a_calls_progress_and_waits_for_its_result(replica):
     (_, chat), (elsewhere, _) = replica(), replica()
     held = Held(chat.execute, "tip", A7)
     id = running_id(elsewhere)
@@ -52,7 +53,7 @@ def test_another_process_sees_its_progress_and_waits_for_its_result(replica):
     assert elsewhere.wait(id, timeout_seconds=10).value == {"is_open": True}
 
 
-def test_cancelled_by_another_process_it_is_unknown_until_its_handler_ends(replica):
+def test_a_call_that_another_process_cancels_is_unknown_until_its_handler_ends(replica):
     (_, chat), (elsewhere, _) = replica(), replica()
     held = Held(chat.execute, "tip", A7)
     id = running_id(elsewhere)
@@ -62,10 +63,10 @@ def test_cancelled_by_another_process_it_is_unknown_until_its_handler_ends(repli
 
 
 @pytest.mark.parametrize(("idempotent", "status"), [(False, "unknown"), (True, "timeout")])
-def test_when_its_process_is_lost_it_ends_and_keeps_its_quota(replica, clock, idempotent, status):
+def test_a_call_whose_process_is_lost_ends_and_keeps_its_quota(replica, clock, idempotent, status):
     (lost, chat), (elsewhere, other) = replica(idempotent=idempotent), replica()
     chat.execute("look", A7)
-    lost._runtime.threads.ticker.stop()
+    stop_upkeep(lost)
     held = Held(chat.execute, "refund", A7)
     id = running_id(elsewhere)
 
@@ -80,11 +81,11 @@ def test_when_its_process_is_lost_it_ends_and_keeps_its_quota(replica, clock, id
     held.finish()
 
 
-def test_ctrl_c_just_after_its_start_is_committed_leaves_nothing_held(replica, monkeypatch):
+def test_ctrl_c_just_after_a_calls_start_is_committed_leaves_nothing_held(replica, monkeypatch):
     registry, chat = replica()
     chat.execute("tip", A7)
     chat.execute("look", A7)
-    database = registry._runtime.store.database
+    database = store_of(registry).database
     send, has_claimed = database.send, []
 
     def interrupted(connection, sql, parameters):
@@ -126,11 +127,8 @@ def test_calls_that_wait_for_one_tenants_counter_hold_up_no_other_tenant(postgre
         postgres_url, policy=Policy(quotas=[Quota(tool="tip", at_most=99, per="tenant")])
     ) as registry:
         registry.register(lambda: "Thanks.", name="tip")
-        ann, bob, database = (
-            Principal("ann", tenant="a"),
-            Principal("bob", tenant="b"),
-            registry._runtime.store.database,
-        )
+        ann, bob = Principal("ann", tenant="a"), Principal("bob", tenant="b")
+        database = store_of(registry).database
         registry.execute("tip", principal=ann)
         [(counter,)] = database.query("SELECT counter FROM toolcrib_totals")
 

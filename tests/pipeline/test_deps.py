@@ -40,7 +40,7 @@ def approved(registry, deps="第一个请求"):
         "Context[list[Connection]] | None",
     ],
 )
-def test_every_spelling_gets_the_deps_and_hides_them(registry, hint):
+def test_every_spelling_of_context_gets_the_deps_and_hides_them(registry, hint):
     def look(context: hint):
         return context.deps == []
 
@@ -49,7 +49,7 @@ def test_every_spelling_gets_the_deps_and_hides_them(registry, hint):
     assert registry.execute("look").value is False
 
 
-def test_only_the_callers_own_resume_with_deps_runs_it(store):
+def test_only_the_callers_own_resume_with_deps_runs_a_call_that_had_them(store):
     with ToolRegistry(store) as first:
         first.register(whose, risk="high")
         id = approved(first)
@@ -95,7 +95,7 @@ def test_a_servers_queue_leaves_the_call_alone_and_a_client_has_no_deps(registry
             remote.conversation(deps="db")
 
 
-def test_a_background_tool_gets_none_and_a_nested_call_gets_them(registry):
+def test_a_background_tool_gets_no_deps_and_a_nested_call_gets_its_parents(registry):
     registry.register(whose)
     registry.register(whose, name="later", background=True)
     registry.register(lambda: registry.execute("whose").value, name="inherits")
@@ -123,7 +123,7 @@ def test_a_replys_calls_go_in_order(registry, run, given):
 
 
 @pytest.mark.parametrize(("parallel", "expected"), [(True, ["ok", "ok"]), (None, ["error", "error"])])
-def test_parallel_lets_them_overlap(registry, parallel, expected):
+def test_parallel_lets_calls_that_share_deps_overlap(registry, parallel, expected):
     both = threading.Barrier(2, timeout=10 if parallel else 0.1)
     registry.register(lambda: both.wait(), name="meet")
     calls = [{"id": id, "type": "function", "function": {"name": "meet", "arguments": "{}"}} for id in "ab"]
@@ -145,7 +145,7 @@ def test_a_run_that_had_deps_goes_on_only_with_deps(registry):
     assert (done.status, done.reason, done.messages[-2]["content"]) == ("done", "", "second")
 
 
-def test_the_async_twins(registry):
+def test_the_async_twins_select_decide_and_read_the_record(registry):
     registry.register(whose, risk="high")
 
     async def main():

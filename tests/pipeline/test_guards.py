@@ -168,7 +168,7 @@ def test_latency_is_counted(registry):
     assert registry.get("slow").stats.mean_latency_ms >= 20
 
 
-def test_misuse_raises(registry):
+def test_a_wrong_principal_or_a_closed_registry_raises(registry):
     with pytest.raises(ToolcribError, match="must be a Principal"):
         registry.execute("a", principal="ann")
     registry.close()

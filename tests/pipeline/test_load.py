@@ -7,11 +7,9 @@ import tracemalloc
 
 import pytest
 
+from tests.pipeline.insides import rate_limiter, stop_upkeep, store_of
 from tests.support import eventually
 from toolcrib import Limits, Principal, ToolRegistry
-from toolcrib.api.registry import backend_of
-from toolcrib.engine.call.rates import LocalRates
-from toolcrib.tools.definitions.options import Rate
 
 ANN, BOB, OTHER_ANN = Principal("ann"), Principal("bob"), Principal("ann", tenant="acme")
 NO_WORKERS = Limits(background_workers=0)
@@ -97,8 +95,8 @@ def test_the_head_of_the_queue_is_found_in_the_same_steps_whatever_the_backlog(t
         return counted.count(threading.get_ident())
 
     with ToolRegistry(tmp_path / "store.db", limits=NO_WORKERS) as registry:
-        store, found = backend_of(registry).store, []
-        backend_of(registry).threads.ticker.stop()
+        store, found = store_of(registry), []
+        stop_upkeep(registry)
         registry.register(divide, background=True)
         for more in (10, 200):
             for _ in range(more):
@@ -120,20 +118,20 @@ def test_waiters_read_their_calls_again_only_when_another_process_changes_them(s
     with ToolRegistry(store) as registry, ToolRegistry(store) as other:
         registry.register(divide, risk="high")
         ids, reads = [registry.execute("divide", {"by": by}, principal=ANN).id for by in range(1, 6)], []
-        calls = backend_of(registry).store.calls
+        calls = store_of(registry).calls
         monkeypatch.setattr(calls, "get", lambda id, get=calls.get: reads.append(id) or get(id))
         assert [result.status for result in asyncio.run(main())] == ["ok"] * 5
 
 
 def test_a_rate_window_is_small_and_takes_any_caller_key():
-    rates, rate = LocalRates(), Rate(2, 86400)
+    wait = rate_limiter(2)
     tracemalloc.start()
     for number in range(3000):
-        rates.take("tool", ("acme", number), rate)
+        wait(("acme", number))
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held / 3000 < 400
-    assert [rates.take("tool", ("acme", 0), rate) > 0 for _ in range(2)] == [False, True]
+    assert [wait(("acme", 0)) > 0 for _ in range(2)] == [False, True]
 
 
 @pytest.mark.parametrize(

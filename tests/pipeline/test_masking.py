@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 import pytest
-from mcp import Client
 
+from tests.server.mcp.clients import MODERN, connected
+from tests.server.serving import served
 from tests.sources.upstreams import McpUpstream, definition, open_gateway
 from tests.support import ROOT, eventually
-from toolcrib import Context, DefinitionError, Media, Policy, Principal, Require, ToolError, ToolRegistry
-from toolcrib.server.mcp.client import Client as McpClient
-from toolcrib.server.mcp.server import ToolServer
+from toolcrib import Context, DefinitionError, Media, Policy, Require, ToolError, ToolRegistry
 
 ALL = ["email", "phone", "card", "cn_id"]
 EMAIL, CARD = "ann@example.com", 4111111111111111
@@ -93,7 +92,7 @@ def test_each_kind_is_found_in_english_and_in_chinese_without_spaces(masked, kin
         "iPhone 1234567890, phone: 2024-01-15 10:30, 手机3999-4999元, name,phone\n1000000001,none",
     ],
 )
-def test_other_numbers_survive(masked, text):
+def test_numbers_that_are_no_card_phone_or_id_are_not_masked(masked, text):
     assert masked(text).text == text
 
 
@@ -198,7 +197,7 @@ def test_a_card_is_found_between_other_groups_of_digits(masked):
     assert masked("2024 4111 1111 1111 1111 123").text == "2024 [card] 123"
 
 
-def test_json_stays_json(masked):
+def test_masked_json_stays_json(masked):
     data = {
         "card": CARD,
         "float": float(CARD),
@@ -230,7 +229,7 @@ def test_objects_generators_and_text_files_are_masked(masked):
     )
 
 
-def test_a_pattern_of_ones_own(masked):
+def test_a_pattern_of_ones_own_masks_what_it_matches(masked):
     mask = [{"pattern": r"EMP-\d{4}", "name": "工号"}, {"pattern": "密码：.+"}]
     assert masked(f"员工{wide('EMP-1234')}的{EMAIL}密码：abc", mask).text == f"员工[工号]的{EMAIL}[masked]"
 
@@ -322,15 +321,15 @@ def test_every_part_of_an_mcp_answer_is_masked_for_python_and_for_an_mcp_client(
     upstream = McpUpstream(tmp_path)
     upstream.offer(definition("typed", outputSchema={"type": "object"}))
 
-    async def through_mcp(registry):
-        ann = McpClient(Principal("ann"), scene=None, on_demand=False, where=str)
-        async with Client(ToolServer(registry, lambda _: ann)) as client:
+    async def through_mcp(server):
+        async with connected(f"{server.url}/mcp", MODERN, server.key()) as client:
             assert not any(tool.output_schema for tool in (await client.list_tools()).tools)
             return (await client.call_tool("crm__reply", {"result": answer})).model_dump_json()
 
-    with open_gateway(tmp_path, {"crm": upstream.settings | {"mask": ALL}}) as registry:
+    sources = {"crm": upstream.settings | {"mask": ALL}}
+    with open_gateway(tmp_path, sources) as registry, served(registry) as server:
         results = [registry.execute("crm__reply", {"result": answer | {"isError": e}}) for e in (False, True)]
-        shown = [asyncio.run(through_mcp(registry)), *(f"{result!r} {result.parts}" for result in results)]
+        shown = [asyncio.run(through_mcp(server)), *(f"{result!r} {result.parts}" for result in results)]
     for result in results:
         assert result.parts["structuredContent"] == {"card": "[card]", "[email]": 1, "[email] (2)": 2}
         assert result.media[0].data == b"[email]"

@@ -67,7 +67,7 @@ def test_a_refusal_stops_the_call_and_is_on_record(registry, execute, ran, how):
     assert registry.approvals.pending() == []
 
 
-def test_arguments_cannot_be_changed(registry, execute, ran):
+def test_middleware_cannot_change_arguments(registry, execute, ran):
     @registry.use
     async def step(call, next):
         with pytest.raises(TypeError):
@@ -88,7 +88,7 @@ def test_a_changed_value_is_what_the_model_and_the_record_get(registry, execute,
     assert registry.result(result.id).value == {"phone": "hidden"}
 
 
-def test_it_runs_again_on_resume_and_cannot_run_a_call_twice(registry, ran):
+def test_middleware_runs_again_on_resume_and_cannot_run_a_call_twice(registry, ran):
     seen = []
 
     @registry.use

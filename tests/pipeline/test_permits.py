@@ -5,7 +5,6 @@ import re
 import shutil
 import sys
 import time
-from contextlib import ExitStack
 from subprocess import PIPE, Popen, check_output
 
 import pytest
@@ -28,24 +27,29 @@ def opened(store, **options):
 
 
 ASK = f"""
-import sys, toolcrib
+import os, sys, toolcrib
+with toolcrib.ToolRegistry() as warm:  # Imports what all eight need.
+    warm.register({PUSH}, risk="medium")
+    warm.authorize("push")
+for _ in range(3):
+    os.fork()
 with toolcrib.ToolRegistry(sys.argv[1]) as registry:
     registry.register({PUSH}, risk="medium")
-    input("ready\\n")
-    print(registry.authorize("push", principal=toolcrib.Principal("ann")).status)
+    os.write(1, b"ready\\n")
+    os.read(0, 1)
+    os.write(1, registry.authorize("push", principal=toolcrib.Principal("ann")).status.encode() + b"\\n")
 """
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system does not fork")
 def test_of_eight_processes_that_authorize_one_approved_call_one_gets_the_permit(store):
-    with opened(store) as registry, ExitStack() as stack:
+    with opened(store) as registry:
         held = registry.authorize("push", principal=ANN)
         registry.approvals.approve(held.id, by=BOSS)
-        command = [sys.executable, "-c", ASK, store]
-        askers = [stack.enter_context(Popen(command, stdin=PIPE, stdout=PIPE, bufsize=0)) for _ in range(8)]
-        assert [each.stdout.readline() for each in askers] == [b"ready\n"] * 8
-        for each in askers:
-            each.stdin.write(b"\n")
-        statuses = [each.stdout.read().decode().strip() for each in askers]
+        with Popen([sys.executable, "-c", ASK, store], stdin=PIPE, stdout=PIPE, text=True) as askers:
+            assert [askers.stdout.readline() for _ in range(8)] == ["ready\n"] * 8
+            statuses = askers.communicate("\n" * 8)[0].split()
+        assert len(statuses) == 8
         assert statuses.count("running") == 1
         assert set(statuses) <= {"running", "unknown", "pending"}
         assert registry.report(held.id, "pushed", principal=ANN).status == "ok"

@@ -109,7 +109,7 @@ def test_middleware_sees_the_outcome(registry):
 
 
 @pytest.mark.parametrize("options", [{"risk": "high"}, {"background": True}])
-def test_a_stored_call_asks_too(registry, options):
+def test_a_queued_or_approved_call_can_ask_a_question(registry, options):
     booking(registry, **options)
     id = registry.execute("book").id
     if "risk" in options:

@@ -45,7 +45,7 @@ def test_each_call_is_a_span_without_its_values():
     assert "ann" not in json.dumps([good["attributes"], refused["attributes"]])
 
 
-def test_values_can_be_switched_on_and_stay_masked():
+def test_a_spans_values_can_be_switched_on_and_stay_masked():
     attributes = spans(OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT="true")[1]["attributes"]
     assert json.loads(attributes["gen_ai.tool.call.arguments"]) == {"user": "ann", "pin": "[redacted]"}
 

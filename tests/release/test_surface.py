@@ -6,7 +6,6 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.release import surface
-from toolcrib.cli import build_app
 
 UPDATE = "run `python -m tests.release.surface` if this is meant"
 HEAVY = (
@@ -42,7 +41,7 @@ def test_the_command_reference_is_current():
 
 
 def test_help_lists_every_command_under_a_job():
-    shown = CliRunner().invoke(build_app(), ["--help"]).output
+    shown = CliRunner().invoke(surface.build_app(), ["--help"]).output
     names = [path.split()[1] for path, _ in surface.commands() if path.count(" ") == 1]
     assert sorted(re.findall(r"^  (\w+)  ", shown, re.M)) == sorted(names)
     assert "\nGuard calls:\n  policy " in shown

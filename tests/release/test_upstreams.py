@@ -43,7 +43,7 @@ def test_only_an_upstream_that_says_read_only_uses_no_read_up(release_0_2, tmp_p
             assert [each.status for each in results] == ["ok", "ok", again]
 
 
-def test_what_it_did_not_store_is_trusted_once(release, tmp_path):
+def test_what_release_0_1_did_not_store_of_an_upstream_is_trusted_once(release, tmp_path):
     send = definition("send", hints={"title": "发送"}, title="Send", outputSchema={"type": "object"})
     with ScriptedMcp(send, instructions="Send with care.") as upstream:
         config = write_config(tmp_path, {"up": {"url": upstream.url}})
