@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from toolcrib.selection.terms import words
 from toolcrib.tools.definitions.definition import Schema
 from toolcrib.tools.definitions.tool import ToolVersion
-from toolcrib.tools.definitions.walking import resolve, subschemas
+from toolcrib.tools.definitions.walking import choices_in, in_use
 
 _SENTENCE_END = re.compile(r"[.?!;]\s|[\n。？！；]")
 
@@ -26,14 +26,8 @@ def summary(tool: ToolVersion) -> str:
 
 def _schema_text(root: Schema) -> Iterator[str]:
     """Parameter names, descriptions and choices, at any depth. Unused `$defs` are left out."""
-    waiting, followed = [root], set()
-    while waiting:
-        schema = waiting.pop()
-        texts = (schema.get("description"), schema.get("const"), *schema.get("enum", ()))
-        yield from (text for text in texts if isinstance(text, str))
+    for schema in in_use(root, [root]):
+        yield from (
+            text for text in (schema.get("description"), *choices_in(schema)) if isinstance(text, str)
+        )
         yield from schema.get("properties", ())
-        waiting += (child for place, child in subschemas(schema) if place[0] not in ("$defs", "definitions"))
-        if (ref := schema.get("$ref")) and ref not in followed:
-            followed.add(ref)
-            if isinstance(target := resolve(root, ref), dict):
-                waiting.append(target)

@@ -9,7 +9,7 @@ from typing import Any
 from toolcrib.base.errors import DefinitionError
 from toolcrib.sources.openapi.document import MALFORMED, Document
 from toolcrib.tools.definitions.definition import Schema
-from toolcrib.tools.definitions.walking import Place, ref_to, transform
+from toolcrib.tools.definitions.walking import Place, choices_in, reachable, ref_to, transform
 
 # Before 3.1 nothing beside a `$ref` counts. These are kept, since authors mean them and they refuse no value.
 _NOTES = ("$ref", "title", "description", "default", "example", "deprecated", "readOnly", "nullable")
@@ -56,12 +56,12 @@ def _rewrite(document: Document, *changes: Change) -> Document:
 
 def _parts(document: Document, schema: Any) -> list[Schema]:
     """The schema and all that it takes in by `$ref` and `allOf`."""
-    parts = [schema] if isinstance(schema, dict) else []
-    for part in parts:
-        for other in [*([document.target(part["$ref"])] if "$ref" in part else ()), *part.get("allOf", ())]:
-            if isinstance(other, dict) and not any(other is known for known in parts):
-                parts.append(other)
-    return parts
+
+    def following(part: Schema) -> list[Schema]:
+        others = [*([document.target(part["$ref"])] if "$ref" in part else ()), *part.get("allOf", ())]
+        return [other for other in others if isinstance(other, dict)]
+
+    return reachable([schema] if isinstance(schema, dict) else [], following)
 
 
 def _properties(parts: list[Schema]) -> Iterator[tuple[str, Any]]:
@@ -186,7 +186,7 @@ def _tag_values(document: Document, node: Schema, ref: str) -> list[Any]:
     # A mapping's keys are text whatever the tag's type, and many documents leave the mapping to an `enum`.
     spelt = {str(value).lower() for value in names}
     for part in declared:
-        if listed := [part["const"]] if "const" in part else part.get("enum"):
+        if listed := choices_in(part):
             return [value for value in listed if str(value).lower() in spelt] or listed
     is_number = any(part.get("type") in ("integer", "number") for part in declared)
     return [

@@ -17,8 +17,17 @@ import jsonschema_rs
 
 from toolcrib.tools.arguments.formats import FORMATS
 from toolcrib.tools.definitions.definition import Schema
-from toolcrib.tools.definitions.options import listed
-from toolcrib.tools.definitions.walking import Place, place_of, ref_to, resolve, subschemas, walk
+from toolcrib.tools.definitions.walking import (
+    Place,
+    choices_in,
+    place_of,
+    reachable,
+    ref_to,
+    resolve,
+    subschemas,
+    types_in,
+    walk,
+)
 
 Test = Callable[[Any], bool]
 
@@ -58,7 +67,7 @@ class Rules:
         for _, part in walk(schema):
             size += 1
             patterns.update(part.get("patternProperties", ()), [part.get("pattern", "")])
-            self.has_integers |= "integer" in listed(part.get("type"))
+            self.has_integers |= "integer" in types_in(part)
             if "$ref" in part:
                 refs.add(part["$ref"])
         self._backtracking = {pattern for pattern in patterns if not _is_linear(pattern)}
@@ -249,12 +258,11 @@ class Node:
         return self.parts if len(self.possibilities) == len(self.parts) else self._reach(beside)
 
     def _reach(self, beside: Callable[["Node"], list["Node"]]) -> list["Node"]:
-        found, seen = [self], {self}
-        for node in found:
+        def following(node: Node) -> list[Node]:
             targets = [self._rules.target(node.schema["$ref"])] if "$ref" in node.schema else []
-            found += (new := [other for other in dict.fromkeys(targets + beside(node)) if other not in seen])
-            seen.update(new)
-        return found
+            return targets + beside(node)
+
+        return reachable([self], following)
 
     @cached_property
     def unions(self) -> list[list["Node"]]:
@@ -295,7 +303,7 @@ class Node:
 
     @property
     def own_choices(self) -> list[Any]:
-        return [self.schema["const"]] if "const" in self.schema else self.schema.get("enum", [])
+        return choices_in(self.schema)
 
     @cached_property
     def types(self) -> frozenset[str]:
@@ -324,10 +332,7 @@ def _types_given(known: dict[Node, frozenset[str]], node: Node, open_only: bool)
     for part in node.parts:
         if part.is_closed or (open_only and part.own_choices):
             return frozenset()
-        for named in (
-            listed(part.schema.get("type")),
-            [TYPE_NAMES[type(c)] for c in part.own_choices],
-        ):
+        for named in (types_in(part.schema), [TYPE_NAMES[type(c)] for c in part.own_choices]):
             if named:
                 types &= {*named, "integer"} if "number" in named else set(named)
         for union in part.unions:

@@ -14,7 +14,7 @@ from toolcrib.tools.arguments.parsing import encode, parse
 from toolcrib.tools.arguments.refusals import InvalidArguments, Path
 from toolcrib.tools.arguments.rules import Node, Rules
 from toolcrib.tools.definitions.definition import Schema
-from toolcrib.tools.definitions.secrecy import CREDENTIAL
+from toolcrib.tools.definitions.secrecy import CREDENTIAL, is_marked_secret
 from toolcrib.tools.definitions.walking import walk
 
 REDACTED = "[redacted]"
@@ -25,14 +25,10 @@ _SHORT = 6  # A shorter secret is removed only as a whole word, or "a" would bla
 
 def find_secrets(schema: Schema, redact: tuple[str, ...]) -> "Secrets | None":
     """None when the tool has no secret, which spares its calls all of this."""
-    if not redact and not any(_is_marked(part) for _, part in walk(schema)):
+    if not redact and not any(is_marked_secret(part) for _, part in walk(schema)):
         return None
     root = _Spot(frozenset({Rules(schema).root}), frozenset(redact), frozenset(redact))
     return Secrets(root) if redact or root.holds_secrets else None
-
-
-def _is_marked(schema: Schema) -> bool:
-    return schema.get("writeOnly") is True or schema.get("format") == "password"
 
 
 class _Spot:
@@ -45,7 +41,7 @@ class _Spot:
         self._inner: dict[str | int | None, _Spot] = {}
         self._slots = max((len(node.schema.get("prefixItems", ())) for node in self._nodes), default=0)
         self.names = {name for node in self._nodes for name in node.schema.get("properties", ())}
-        self.is_secret = "" in paths or any(_is_marked(node.schema) for node in self._nodes)
+        self.is_secret = "" in paths or any(is_marked_secret(node.schema) for node in self._nodes)
         self.types = {kind for node in nodes for kind in node.types}
 
     def at(self, key: str | int) -> "_Spot":
@@ -67,7 +63,7 @@ class _Spot:
     @cached_property
     def holds_secrets(self) -> bool:
         return bool(self._paths) or any(
-            _is_marked(node.schema) or name in self._redact for name, node in self.below()
+            is_marked_secret(node.schema) or name in self._redact for name, node in self.below()
         )
 
     def below(self) -> Iterator[tuple[str, Node]]:
@@ -84,7 +80,7 @@ class _Spot:
                 found += fresh
 
     def secret_names(self) -> set[str]:
-        marked = {name for name, node in self.below() if _is_marked(node.schema)}
+        marked = {name for name, node in self.below() if is_marked_secret(node.schema)}
         return marked | self._redact | {path.rpartition(".")[2] for path in self._redact}
 
 

@@ -11,7 +11,15 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from toolcrib.tools.definitions.definition import Schema
-from toolcrib.tools.definitions.walking import resolve, subschemas, walk
+from toolcrib.tools.definitions.walking import (
+    choices_in,
+    in_use,
+    reachable,
+    referred,
+    resolve,
+    subschemas,
+    walk,
+)
 
 _PARTS = frozenset({"allOf", "anyOf", "oneOf", "if", "then", "else", "dependentSchemas"})
 _TESTS = frozenset({"if", "not", "contains"})
@@ -52,19 +60,12 @@ def _is_scalar(node: Any) -> bool:
 
 def parts_of(root: Schema, heads: Iterable[Any]) -> list[Schema]:
     """These schemas, and all that describe the same value through composition or reference."""
-    found = {id(head): head for head in heads if isinstance(head, dict)}
-    parts = list(found.values())
-    for part in parts:
-        for other in _direct_parts(root, part):
-            if id(other) not in found:
-                found[id(other)] = other
-                parts.append(other)
-    return parts
+    schemas = (head for head in heads if isinstance(head, dict))
+    return reachable(schemas, lambda part: _direct_parts(root, part))
 
 
 def _direct_parts(root: Schema, node: Schema) -> Iterator[Schema]:
-    if "$ref" in node:
-        yield resolve(root, node["$ref"])
+    yield from referred(root, node)
     if not _PARTS.isdisjoint(node):
         yield from (child for step, child in subschemas(node) if step[0] in _PARTS)
 
@@ -90,7 +91,7 @@ def _tags(node: Schema) -> dict[str, list[Any]]:
     for name in node.get("required", ()):
         tag = node.get("properties", {}).get(name)
         if isinstance(tag, dict) and ("const" in tag or "enum" in tag):
-            tags[name] = [tag["const"]] if "const" in tag else tag["enum"]
+            tags[name] = choices_in(tag)
     return tags
 
 
@@ -167,13 +168,7 @@ class _Closer:
         for _, node in walk(self.root):
             if "oneOf" in node and not self._are_exclusive(node["oneOf"]):
                 asked += (branch for branch in node["oneOf"] if isinstance(branch, dict))
-        found: set[int] = set()
-        for node in asked:
-            if id(node) not in found:
-                found.add(id(node))
-                asked += (child for step, child in subschemas(node) if step[0] != "$defs")
-                asked += [resolve(self.root, node["$ref"])] if "$ref" in node else []
-        return found
+        return set(map(id, in_use(self.root, asked)))
 
     def _are_exclusive(self, branches: list[Any]) -> bool:
         """Whether the branches that take more than scalars are told apart by a required tag."""

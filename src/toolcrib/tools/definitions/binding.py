@@ -15,7 +15,7 @@ from toolcrib.tools.definitions.handlers import make_build, make_handler
 from toolcrib.tools.definitions.parameters import Property, key_of
 from toolcrib.tools.definitions.shapes import copy_json
 from toolcrib.tools.definitions.signatures import Signature
-from toolcrib.tools.definitions.walking import resolve
+from toolcrib.tools.definitions.walking import referred, types_in
 
 
 def bind_schema(
@@ -33,7 +33,7 @@ def bind_schema(
     parts = parts_of(schema, [schema])
     names = {name: None for part in parts for name in part.get("properties", ())}
     _check_names(tool, names, [found.key for found in properties], signature)
-    always = _always_sent(schema)
+    always = _always_sent(schema, schema)
     fitted = []
     for found in properties:
         node = declared.get(found.key)
@@ -109,12 +109,11 @@ def _undeclared(tool: str, name: str, declared: Collection[str]) -> DefinitionEr
     )
 
 
-def _always_sent(root: Schema, node: Any = None) -> set[str]:
-    node = root if node is None else node
+def _always_sent(root: Schema, node: Any) -> set[str]:
     if not isinstance(node, dict):
         return set()
     names = set(node.get("required", ()))
-    for part in [*node.get("allOf", ()), *([resolve(root, node["$ref"])] if "$ref" in node else [])]:
+    for part in [*node.get("allOf", ()), *referred(root, node)]:
         names |= _always_sent(root, part)
     for branches in filter(None, (node.get("anyOf"), node.get("oneOf"))):
         names |= set.intersection(*(_always_sent(root, branch) for branch in branches))
@@ -140,12 +139,8 @@ def _schema_default(tool: str, schema: Schema, found: Property, names: Collectio
 
 def _kinds(node: Schema) -> set[str]:
     """The JSON types, null aside, that a schema plainly states; empty if it does not."""
-    branches = node.get("anyOf", [node])
-    stated: list[Any] = [branch.get("type") if isinstance(branch, dict) else None for branch in branches]
-    if None in stated:
-        return set()
-    kinds = {kind for entry in stated for kind in (entry if isinstance(entry, list) else [entry])}
-    return kinds - {"null"}
+    stated = [types_in(branch) if isinstance(branch, dict) else [] for branch in node.get("anyOf", [node])]
+    return set().union(*stated) - {"null"} if all(stated) else set()
 
 
 def _check_type(tool: str, found: Property, node: Schema) -> None:

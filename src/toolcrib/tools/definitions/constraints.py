@@ -9,6 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from toolcrib.tools.definitions.definition import Schema
 from toolcrib.tools.definitions.shapes import BOUNDS
+from toolcrib.tools.definitions.walking import choices_in
 
 # Words wait under this key until the schema is whole, since a field's description replaces its type's.
 _WAITING = "x-toolcrib-unsaid"
@@ -49,8 +50,7 @@ def show_keys(node: Schema, key: Schema, resolve: Callable[[Schema], Schema]) ->
         if "anyOf" in part:
             branches = [as_text(branch) for branch in part["anyOf"] if branch != {"type": "null"}]
             return {} if {} in branches else {"anyOf": branches}
-        values = [True, False] if part.get("type") == "boolean" else []
-        values = [part["const"]] if "const" in part else part.get("enum", values)
+        values = choices_in(part) or ([True, False] if part.get("type") == "boolean" else [])
         if not all(isinstance(value, str) for value in values):
             texts = [v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in values]
             choices.extend(zip(texts, values, strict=True))

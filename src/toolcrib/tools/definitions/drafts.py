@@ -5,8 +5,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from toolcrib.tools.definitions.definition import Schema
-from toolcrib.tools.definitions.faults import SchemaFault
-from toolcrib.tools.definitions.walking import Place
+from toolcrib.tools.definitions.walking import Place, SchemaFault
 
 _ASSERTIONS = frozenset(
     {"type", "enum", "const", "format", "pattern", "minLength", "maxLength", "multipleOf"}

@@ -45,9 +45,6 @@ Scope = Callable[[], Mapping[str, Any]]
 
 def refuse_injected_parameter(tool: str, parameter: Parameter, scope: Scope) -> None:
     """Raises `DefinitionError` if the parameter is injected, or a field anywhere inside its type is."""
-    is_plain = type(parameter.default) in _PLAIN or parameter.default is Parameter.empty
-    if is_plain and type(parameter.annotation) is type and parameter.annotation in _PLAIN:
-        return
     search = _Search(tool, scope)
     search.check_marker(parameter.default, parameter.name)
     search.check_type(parameter.annotation, parameter.name, None)

@@ -5,6 +5,7 @@ from typing import Any
 
 from toolcrib.tools.definitions.definition import Schema
 from toolcrib.tools.definitions.patterns import respell
+from toolcrib.tools.definitions.walking import types_in
 
 _SPELLINGS = {
     "object": "object dict map hashmap",
@@ -57,12 +58,11 @@ def _spell_type(node: Schema) -> None:
         # YAML reads the bare word null as None.
         return _TYPES.get(str(kind).lower(), kind) if kind is None or isinstance(kind, str) else kind
 
-    given = node["type"]
-    kinds = [spell(kind) for kind in (given if isinstance(given, list) else [given])]
+    kinds = list(map(spell, types_in(node)))
     if "any" in kinds:
         del node["type"]
     else:
-        node["type"] = _distinct(kinds) if isinstance(given, list) else kinds[0]
+        node["type"] = _distinct(kinds) if isinstance(node["type"], list) else kinds[0]
 
 
 def _distinct(names: list[Any]) -> list[Any]:
@@ -120,7 +120,6 @@ def _allow_null(node: Schema) -> None:
         node["anyOf"] = [inner, {"type": "null"}]
         return
     if "type" in node:
-        kinds = node["type"] if isinstance(node["type"], list) else [node["type"]]
-        node["type"] = _distinct([*kinds, "null"])
+        node["type"] = _distinct([*types_in(node), "null"])
     if isinstance(node.get("enum"), list) and None not in node["enum"]:
         node["enum"] = [*node["enum"], None]

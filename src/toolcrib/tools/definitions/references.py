@@ -7,8 +7,7 @@ from urllib.parse import urljoin
 
 from toolcrib.tools.definitions.definition import Schema
 from toolcrib.tools.definitions.drafts import check_dynamic_target, check_siblings, ignores_siblings
-from toolcrib.tools.definitions.faults import SchemaFault
-from toolcrib.tools.definitions.walking import Place, place_of, ref_to, resolve, subschemas, walk
+from toolcrib.tools.definitions.walking import Place, SchemaFault, place_of, ref_to, resolve, subschemas, walk
 
 _MOST_PATHS = 2000
 _SAME_VALUE = frozenset({"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas"})

@@ -13,9 +13,8 @@ from toolcrib.base.limits import Limits
 from toolcrib.base.text import did_you_mean
 from toolcrib.tools.definitions.additional_properties import close_objects
 from toolcrib.tools.definitions.definition import Schema
-from toolcrib.tools.definitions.faults import SchemaFault
 from toolcrib.tools.definitions.quirks import modernise
-from toolcrib.tools.definitions.walking import Place, resolve, subschemas, transform, walk
+from toolcrib.tools.definitions.walking import Place, SchemaFault, resolve, subschemas, transform, walk
 
 _TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
 _DESCRIBING = {"properties", "patternProperties", "additionalProperties", "allOf", "anyOf", "oneOf"}

@@ -8,8 +8,14 @@ from toolcrib.base.errors import DefinitionError
 from toolcrib.base.text import did_you_mean
 from toolcrib.tools.definitions.additional_properties import parts_of
 from toolcrib.tools.definitions.definition import Schema
-from toolcrib.tools.definitions.options import listed
-from toolcrib.tools.definitions.walking import Place, resolve, subschemas, transform, walk
+from toolcrib.tools.definitions.walking import (
+    Place,
+    in_use,
+    reachable,
+    transform,
+    types_in,
+    walk,
+)
 
 CREDENTIAL = re.compile(
     r"(token|(secret|pass(w(or)?d|phrase|code)|pwd|authorization|cookie|credential"
@@ -37,24 +43,20 @@ def _is_credential(root: Schema, name: str, schema: object) -> bool:
     # A choice or a flag is no secret, and the approver needs to see it. Nor is a count such as max_token.
     plain = {"boolean", "null", *(("integer", "number") if name.lower().endswith("token") else ())}
     are_plain = [
-        "enum" in part or "const" in part or plain.issuperset(listed(part["type"]))
+        "enum" in part or "const" in part or plain.issuperset(types_in(part))
         for part in parts_of(root, [schema])
         if part.keys() & {"type", "enum", "const"}
     ]
     return not (are_plain and all(are_plain))
 
 
+def is_marked_secret(node: Schema) -> bool:
+    return node.get("writeOnly") is True or node.get("format") == "password"
+
+
 def holds_secret(root: Schema, node: Schema) -> bool:
-    """Whether the value that `node` describes is `writeOnly`, or has such a part."""
-    nodes, seen = [node], set()
-    for node in nodes:
-        if node.get("writeOnly") is True or node.get("format") == "password":
-            return True
-        nodes += (child for step, child in subschemas(node) if step[0] != "$defs")
-        if "$ref" in node and node["$ref"] not in seen:
-            seen.add(node["$ref"])
-            nodes.append(resolve(root, node["$ref"]))
-    return False
+    """Whether the value that `node` describes is marked as secret, or has such a part."""
+    return any(map(is_marked_secret, in_use(root, [node])))
 
 
 def without_redacted_defaults(root: Schema, paths: tuple[str, ...], unmarked: Collection[str]) -> Schema:
@@ -87,9 +89,7 @@ def check_redaction(tool: str, root: Schema, paths: tuple[str, ...]) -> None:
             continue  # A bare name is redacted at any depth.
         heads, rest = [root], path
         while rest:
-            parts = parts_of(root, heads)
-            while items := _items_missing_from(root, parts):
-                parts += items
+            parts = reachable(parts_of(root, heads), lambda part: _items_of(root, part))
             declared = [entry for part in parts for entry in part.get("properties", {}).items()]
             matching = (name for name, _ in declared if f"{rest}.".startswith(f"{name}."))
             if (name := max(matching, key=len, default=None)) is not None:
@@ -103,11 +103,9 @@ def check_redaction(tool: str, root: Schema, paths: tuple[str, ...]) -> None:
                 )
 
 
-def _items_missing_from(root: Schema, parts: list[Schema]) -> list[Schema]:
+def _items_of(root: Schema, part: Schema) -> list[Schema]:
     """A path passes through lists without naming them."""
-    items = [item for part in parts for item in (part.get("items"), *part.get("prefixItems", ()))]
-    known = set(map(id, parts))
-    return [item for item in parts_of(root, items) if id(item) not in known]
+    return parts_of(root, [part.get("items"), *part.get("prefixItems", ())])
 
 
 def _takes_any_name(parts: list[Schema], *, declares: bool) -> bool:

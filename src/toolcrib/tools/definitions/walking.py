@@ -4,12 +4,13 @@ A parameter may be called `title` or `$ref`, and a `default` may look like a sch
 as one. Boolean schemas (`true`, `false`) are left where they are.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
 from toolcrib.tools.definitions.definition import Schema
 
+T = TypeVar("T")
 Place = tuple[str | int, ...]
 """The keys that lead from one schema to another, such as `("properties", "city")`."""
 
@@ -22,6 +23,22 @@ _UNNAMED = frozenset(
     | {"allOf", "anyOf", "oneOf", "not", "if", "then", "else"}
 )
 _HOLDERS = _NAMED | _UNNAMED
+
+
+class SchemaFault(Exception):
+    """A fault in a schema, raised where the tool's name is not known."""
+
+    def __init__(self, place: Place, problem: str) -> None:
+        super().__init__(f"at {'.'.join(map(str, ('parameters', *place)))}, {problem}")
+
+
+def types_in(node: Schema) -> list[Any]:
+    kinds = node.get("type", [])
+    return kinds if isinstance(kinds, list) else [kinds]
+
+
+def choices_in(node: Schema) -> list[Any]:
+    return [node["const"]] if "const" in node else node.get("enum", [])
 
 
 def subschemas(schema: Schema) -> Iterator[tuple[Place, Schema]]:
@@ -73,10 +90,36 @@ def transform(schema: Schema, change: Callable[[Schema, Place], Schema], place: 
     return change(node, place)
 
 
+def reachable(starts: Iterable[T], following: Callable[[T], Iterable[T]]) -> list[T]:
+    """`starts`, and all that `following` leads to from them, nearest first. Each object is there once."""
+    seen = {id(each): each for each in starts}
+    found = list(seen.values())
+    for each in found:
+        for other in following(each):
+            if id(other) not in seen:
+                seen[id(other)] = other
+                found.append(other)
+    return found
+
+
+def in_use(root: Schema, heads: Iterable[Schema]) -> list[Schema]:
+    """These schemas, and all that they hold or refer to. That leaves out unused `$defs`."""
+
+    def following(node: Schema) -> list[Schema]:
+        return [child for step, child in subschemas(node) if step[0] != "$defs"] + referred(root, node)
+
+    return reachable(heads, following)
+
+
+def referred(root: Schema, node: Schema) -> list[Schema]:
+    """The target of the node's `$ref`, if it has one."""
+    return [resolve(root, node["$ref"])] if "$ref" in node else []
+
+
 def resolve(root: Schema, ref: str) -> Any:
     """What a local reference such as `#/$defs/Node` points at. Raises `LookupError` for any other.
 
-    Every `$ref` in a registered tool's schema is a JSON Pointer that resolves, to a dict or a boolean.
+    Every `$ref` in a registered tool's schema is a JSON Pointer that resolves to a dict.
     """
     target: Any = root
     for key in place_of(ref):

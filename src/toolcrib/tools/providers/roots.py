@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from toolcrib.tools.definitions.definition import Schema
-from toolcrib.tools.definitions.walking import resolve
+from toolcrib.tools.definitions.walking import choices_in, resolve
 from toolcrib.tools.providers.problems import Notes, compact
 from toolcrib.tools.providers.references import gather
 
@@ -87,9 +87,7 @@ def _form(shape: _Shape) -> str:
     fields = []
     for name in dict.fromkeys([*shape.properties, *shape.required]):
         schema = shape.properties.get(name)
-        values: list[Any] = []
-        if isinstance(schema, dict):
-            values = [schema["const"]] if "const" in schema else schema.get("enum", [])
+        values = choices_in(schema) if isinstance(schema, dict) else []
         mark = "" if name in shape.required else "?"
         fields.append(name + mark + ("=" + "|".join(map(compact, values)) if values else ""))
     # Nested unions that share definitions would otherwise double the text at every level.

@@ -6,7 +6,17 @@ from collections.abc import Callable
 from typing import Any
 
 from toolcrib.tools.definitions.definition import Schema
-from toolcrib.tools.definitions.walking import Place, resolve, subschemas, transform, walk
+from toolcrib.tools.definitions.walking import (
+    Place,
+    choices_in,
+    reachable,
+    referred,
+    resolve,
+    subschemas,
+    transform,
+    types_in,
+    walk,
+)
 from toolcrib.tools.providers.dialects import is_portable
 from toolcrib.tools.providers.problems import Notes
 from toolcrib.tools.providers.references import gather, recursive, stand_alone
@@ -71,7 +81,7 @@ def for_anthropic(schema: Schema, notes: Notes) -> Schema:
 
 def _enum_by_type(node: Schema, place: Place) -> Schema:
     """Anthropic refuses an enum beside a list of types, so each type gets a branch with its own values."""
-    values = [node["const"]] if "const" in node else node.get("enum")
+    values = choices_in(node)
     if not values or not isinstance(node.get("type"), list):
         return node
     branches = []
@@ -130,16 +140,16 @@ def _shape(node: Schema, place: Place) -> None:
     if "anyOf" in node or "$ref" in node:
         node.pop("type", None)
         return
-    if values := [node["const"]] if "const" in node else node.get("enum"):
+    if values := choices_in(node):
         if any(type(value) not in _TYPES for value in values):
             raise NotStrictError(place, "enum", "it takes only plain values in an enum")
         kinds = list(dict.fromkeys(_TYPES[type(value)] for value in values))
         node.setdefault("type", kinds[0] if len(kinds) == 1 else kinds)
     if "type" not in node:
         raise NotStrictError(place, "type", "this value may be of any type")
-    if "array" in _types(node) and not isinstance(node.get("items"), dict):
+    if "array" in types_in(node) and not isinstance(node.get("items"), dict):
         raise NotStrictError(place, "items", "the items may be of any type")
-    if "object" in _types(node):
+    if "object" in types_in(node):
         declared = node.setdefault("properties", {})
         others = node.get("additionalProperties", node.pop("unevaluatedProperties", not declared))
         if others is not False or not declared.keys() >= set(node.get("required", ())):
@@ -147,23 +157,15 @@ def _shape(node: Schema, place: Place) -> None:
         node["additionalProperties"] = False
 
 
-def _types(node: Schema) -> list[str]:
-    kinds = node.get("type", [])
-    return [kinds] if isinstance(kinds, str) else list(kinds)
-
-
 def _takes_null(node: Schema, root: Schema) -> bool:
-    waiting, seen = [node], set()
-    while waiting:
-        node = waiting.pop()
-        if ref := node.get("$ref"):
-            waiting += [] if ref in seen else [resolve(root, ref)]
-            seen.add(ref)
-        elif branches := node.get("anyOf") or node.get("oneOf"):
-            waiting += branches
-        elif None in node.get("enum", [node.get("const")]) and "null" in (_types(node) or ["null"]):
-            return True
-    return False
+    def branches(each: Schema) -> list[Schema]:
+        return referred(root, each) or each.get("anyOf") or each.get("oneOf") or []
+
+    return any(
+        None in each.get("enum", [each.get("const")]) and "null" in (types_in(each) or ["null"])
+        for each in reachable([node], branches)
+        if not branches(each)
+    )
 
 
 def _or_null(node: Schema) -> Schema:
@@ -178,7 +180,7 @@ def _or_null(node: Schema) -> Schema:
 def _check_openai_limits(schema: Schema) -> None:
     used: Counter[str] = Counter(levels=_levels(schema, schema, {}))
     for place, node in walk(schema):
-        values = [node["const"]] if "const" in node else node.get("enum", [])
+        values = choices_in(node)
         characters = sum(len(str(value)) for value in values)
         if len(values) > 250 and characters > 15_000:
             raise NotStrictError(place, "enum", "an enum of over 250 values may have 15,000 characters")
