@@ -6,7 +6,7 @@ from tests.providers.replies import FORMATS, declared
 from tests.wire_rules import RULES
 from toolcrib import DefinitionError, ToolRegistry
 from toolcrib.api.toolset import dispatcher_of
-from toolcrib.tools.providers.checking import PROVIDERS, check
+from toolcrib.tools.providers.checking import check
 
 NAMES = st.sampled_from(["a", "type", "properties", "名字", "$ref"])
 LEAVES = st.sampled_from(
@@ -53,7 +53,7 @@ def test_any_schema_exports_within_the_rules_and_loose_exports_lose_no_call(root
         except DefinitionError:
             assume(False)
         tools = registry.tools()
-        for provider in PROVIDERS:
+        for provider in (*FORMATS, "ollama", "llama.cpp"):
             check(dispatcher_of(tools).tools, provider)
         for format in FORMATS:
             RULES[format](tools.export(format, strict=True))

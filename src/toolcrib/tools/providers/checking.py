@@ -1,7 +1,6 @@
 """What a provider would refuse or see differently, found offline."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from toolcrib.base.errors import ToolcribError
 from toolcrib.tools.definitions.tool import ToolVersion
@@ -10,9 +9,6 @@ from toolcrib.tools.providers.adapting import TARGETS, Shown, adapt, too_many
 from toolcrib.tools.providers.problems import Problem, compact
 from toolcrib.tools.providers.references import gather
 
-__all__ = ["PROVIDERS", "Problem", "check"]
-
-PROVIDERS = tuple(TARGETS)
 # llama.cpp builds one grammar from all the tools, and unrolls each counted repetition in it.
 _GRAMMAR_REPEATS = 2_000
 _GRAMMAR_BYTES = 100_000
@@ -21,7 +17,7 @@ _GRAMMAR_BYTES = 100_000
 def check(tools: Sequence[ToolVersion], provider: str) -> list[Problem]:
     """The problems of exporting `tools` together, loose and strict. One of the whole set has the tool `*`."""
     if provider not in TARGETS:
-        raise ToolcribError(f"There is no provider {provider!r}. Choose from {', '.join(PROVIDERS)}.")
+        raise ToolcribError(f"There is no provider {provider!r}. Choose from {', '.join(TARGETS)}.")
     target = TARGETS[provider]
     loose = adapt(tools, target)
     problems = []
@@ -31,17 +27,7 @@ def check(tools: Sequence[ToolVersion], provider: str) -> list[Problem]:
         problems += _check_grammar(loose)
     for shown in loose + (adapt(tools, target, try_strict=True) if target.strict else []):
         problems += shown.notes.problems
-    if provider == "ollama":
-        problems = [_as_exported(problem) for problem in problems]
     return list(dict.fromkeys(problems))
-
-
-def _as_exported(problem: Problem) -> Problem:
-    """Only the Agent knows that it is speaking to Ollama; an export in OpenAI's format does not."""
-    if not problem.is_dropped:
-        return problem
-    message = f'{problem.message} That is with an ollama: Agent; export("openai") leaves it to be dropped.'
-    return replace(problem, severity="warning", message=message)
 
 
 def _check_grammar(tools: list[Shown]) -> list[Problem]:

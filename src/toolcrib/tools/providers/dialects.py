@@ -3,12 +3,18 @@
 import re
 
 from toolcrib.tools.definitions.definition import Schema
-from toolcrib.tools.definitions.walking import Place, transform
-from toolcrib.tools.providers.problems import Notes
-from toolcrib.tools.providers.references import inline, stand_alone
+from toolcrib.tools.definitions.walking import Place, resolve, transform
+from toolcrib.tools.providers.problems import Notes, describe, move_to_description
+from toolcrib.tools.providers.references import PREFIX, stand_alone
 
 _OLLAMA_KEEPS = {"type", "description", "enum", "items", "properties", "required", "anyOf"}
 _OLLAMA_KEEPS |= {"title", "additionalProperties"}  # Dropped too, but not worth the model's attention.
+# Only the Agent knows that it is speaking to Ollama; an export in OpenAI's format does not.
+_AGENT_ONLY = 'That is with an ollama: Agent; export("openai") leaves it to be dropped.'
+_TOLD = f"Ollama drops this keyword; it is told in the description instead. {_AGENT_ONLY}"
+_WRITTEN_OUT = f"The server drops references, so this one is written out. {_AGENT_ONLY}"
+# Shared definitions can double the size at every level when they are written out.
+_INLINED_NODES = 5_000
 
 
 def as_it_is(schema: Schema, notes: Notes) -> Schema:
@@ -64,16 +70,34 @@ def ollama(schema: Schema, notes: Notes) -> Schema:
         _const_as_enum(node, place, notes)
         if "oneOf" in node and "anyOf" not in node:
             node["anyOf"] = node.pop("oneOf")
-        notes.tell(
-            node,
-            place,
-            [k for k in node if k not in _OLLAMA_KEEPS],
-            "Ollama drops this keyword",
-            is_dropped=True,
-        )
+        for keyword in move_to_description(node, [k for k in node if k not in _OLLAMA_KEEPS]):
+            notes.add("warning", place, keyword, _TOLD)
         return node
 
-    return transform(inline(schema, notes), change)
+    return transform(_inline(schema, notes), change)
+
+
+def _inline(schema: Schema, notes: Notes) -> Schema:
+    """A gathered schema with its references written out, since Ollama would drop them."""
+    budget = _INLINED_NODES
+
+    def expand(source: Schema, at: Place, within: tuple[str, ...]) -> Schema:
+        def change(node: Schema, place: Place) -> Schema:
+            nonlocal budget
+            budget -= 1
+            if (ref := node.pop("$ref", None)) is None:
+                return node
+            target = resolve(schema, ref)
+            if ref not in within and budget > 0 and len(place) < 100 and len(within) < 16:
+                notes.add("warning", place, "$ref", _WRITTEN_OUT)
+                return expand(target, place, (*within, ref)) | node
+            notes.add("warning", place, "$ref", "Too deep to write out; the model is shown only its type.")
+            describe(node, f"(a nested {ref.removeprefix(PREFIX)})")
+            return {"type": target.get("type", "object")} | node
+
+        return transform(source, change, at)
+
+    return expand({k: v for k, v in schema.items() if k != "$defs"}, (), ())
 
 
 def is_portable(pattern: str) -> bool:

@@ -20,8 +20,6 @@ class Problem:
     keyword: str
     severity: Severity
     message: str
-    is_dropped: bool = False
-    """The server would drop the keyword without a word, had it not been adapted."""
 
 
 @dataclass(slots=True)
@@ -31,27 +29,22 @@ class Notes:
     tool: str
     problems: list[Problem] = field(default_factory=list)
 
-    def add(
-        self, severity: Severity, place: Place, keyword: str, message: str, *, is_dropped: bool = False
-    ) -> None:
+    def add(self, severity: Severity, place: Place, keyword: str, message: str) -> None:
         path = "/".join(["#", *map(str, place)])
-        self.problems.append(Problem(self.tool, path, keyword, severity, message, is_dropped))
+        self.problems.append(Problem(self.tool, path, keyword, severity, message))
 
-    def tell(
-        self, node: Schema, place: Place, keywords: Iterable[str], reason: str, *, is_dropped: bool = False
-    ) -> None:
+    def tell(self, node: Schema, place: Place, keywords: Iterable[str], reason: str) -> None:
         """Move keywords that the API cannot express into the node's description."""
-        moved = {keyword: node.pop(keyword) for keyword in keywords if keyword in node}
-        for keyword in moved:
-            self.add(
-                "info",
-                place,
-                keyword,
-                f"{reason}; it is told in the description instead.",
-                is_dropped=is_dropped,
-            )
-        if moved:
-            describe(node, "(" + ", ".join(f"{k}: {compact(v)}" for k, v in moved.items()) + ")")
+        for keyword in move_to_description(node, keywords):
+            self.add("info", place, keyword, f"{reason}; it is told in the description instead.")
+
+
+def move_to_description(node: Schema, keywords: Iterable[str]) -> list[str]:
+    """Returns those that the node had."""
+    moved = {keyword: node.pop(keyword) for keyword in keywords if keyword in node}
+    if moved:
+        describe(node, "(" + ", ".join(f"{k}: {compact(v)}" for k, v in moved.items()) + ")")
+    return list(moved)
 
 
 def describe(node: Schema, text: str) -> None:

@@ -4,13 +4,10 @@ import re
 from typing import Any
 
 from toolcrib.tools.definitions.definition import Schema
-from toolcrib.tools.definitions.walking import Place, place_of, resolve, transform, walk
-from toolcrib.tools.providers.problems import Notes, describe
+from toolcrib.tools.definitions.walking import place_of, resolve, transform, walk
 
 PREFIX = "#/$defs/"
 _BOOKKEEPING = ("$defs", "definitions", "$schema", "$id", "$anchor", "$comment")
-# Shared definitions can double the size at every level when they are written out.
-_INLINED_NODES = 5_000
 
 
 def gather(schema: Schema) -> Schema:
@@ -56,35 +53,6 @@ def recursive(schema: Schema) -> set[str]:
         for ref in finite:
             del needs[ref]
     return set(needs)
-
-
-def inline(schema: Schema, notes: Notes) -> Schema:
-    """A gathered schema with its references written out, for a server that would drop them."""
-    budget = _INLINED_NODES
-
-    def expand(source: Schema, at: Place, within: tuple[str, ...]) -> Schema:
-        def change(node: Schema, place: Place) -> Schema:
-            nonlocal budget
-            budget -= 1
-            if (ref := node.pop("$ref", None)) is None:
-                return node
-            target = resolve(schema, ref)
-            if ref not in within and budget > 0 and len(place) < 100 and len(within) < 16:
-                notes.add(
-                    "info",
-                    place,
-                    "$ref",
-                    "The server drops references, so this one is written out.",
-                    is_dropped=True,
-                )
-                return expand(target, place, (*within, ref)) | node
-            notes.add("warning", place, "$ref", "Too deep to write out; the model is shown only its type.")
-            describe(node, f"(a nested {ref.removeprefix(PREFIX)})")
-            return {"type": target.get("type", "object")} | node
-
-        return transform(source, change, at)
-
-    return expand({k: v for k, v in schema.items() if k != "$defs"}, (), ())
 
 
 def stand_alone(node: Schema) -> Schema:
