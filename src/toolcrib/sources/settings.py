@@ -18,12 +18,18 @@ from toolcrib.tools.definitions.options import OPTIONS, read_options
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
-OAUTH_KEYS = (
+_OAUTH_KEYS = (
     *("auth", "scopes", "issuer", "resource", "authorization_url", "token_url"),
     *("client_id", "client_secret", "private_key", "client_metadata_url"),
     *("assume_pkce", "authorization_params"),
 )
-
+_MCP_KEYS = ("errors_have_no_effect", "apps")
+_PER_CALLER_KEYS = ("max_processes", "idle_seconds")
+_KEYS_OF = {
+    "command": ("command", "env", "env_file", "cwd", "per_caller", *_MCP_KEYS, *_PER_CALLER_KEYS),
+    "url": ("url", "headers", *_MCP_KEYS, *_OAUTH_KEYS),
+    "openapi": ("openapi", "base_url", "headers", "fixed", "expose", "health_path", *_OAUTH_KEYS),
+}
 _TOOL_OPTIONS = tuple(name for name, option in OPTIONS.items() if option.per_source)
 _COMMON = ("include", "exclude", "connect_timeout_seconds", "max_response_bytes")
 
@@ -102,9 +108,9 @@ class Settings:
         return matches(self.include) and not matches(self.exclude)
 
 
-def read_settings(source: str, given: Mapping[str, Any], own_keys: Collection[str], folder: Path) -> Settings:
+def read_settings(source: str, kind: str, given: Mapping[str, Any], folder: Path) -> Settings:
     """Raises `ToolcribError`."""
-    check_keys(f"Source {source!r}", given, [*own_keys, *_COMMON, *_TOOL_OPTIONS], "setting")
+    check_keys(f"Source {source!r}", given, [*_KEYS_OF[kind], *_COMMON, *_TOOL_OPTIONS], "setting")
     annotations = OwnKeys.__annotations__ | Settings.__annotations__
     variables: dict[str, str] = {}
     try:
@@ -112,12 +118,13 @@ def read_settings(source: str, given: Mapping[str, Any], own_keys: Collection[st
         for key in values:
             if key not in _TOOL_OPTIONS:
                 validate(key, annotations[key], values[key])
-        if "auth" not in values and (key := next((key for key in OAUTH_KEYS if key in values), "")):
+        if "auth" not in values and (key := next((key for key in _OAUTH_KEYS if key in values), "")):
             raise ToolcribError(f'{key} needs auth = "oauth" or auth = "client_credentials".')
-        if "env_file" in values:
-            values["env"] = read_env_file(folder / Path(values.pop("env_file")).expanduser()) | values.get(
-                "env", {}
-            )
+        for key in _PER_CALLER_KEYS:
+            if key in values and not values.get("per_caller"):
+                raise ToolcribError(f"{key} needs per_caller = true.")
+        if file := values.pop("env_file", None):
+            values["env"] = read_env_file(folder / Path(file).expanduser()) | values.get("env", {})
     except ToolcribError as error:
         raise ToolcribError(f"Source {source!r}: {error}") from None
     options = {key: values.pop(key) for key in _TOOL_OPTIONS if key in values}

@@ -7,12 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from hashlib import sha256
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from toolcrib.base.checks import make
-from toolcrib.base.errors import ToolcribError
+from toolcrib.base.errors import ToolcribError, needs_extra
 from toolcrib.base.misspelling import is_pattern
 from toolcrib.base.validation import AnyText, validate
 from toolcrib.engine.runtime import Runtime
@@ -78,11 +77,16 @@ def open_source(
         kind = next((kind for kind in _KINDS if kind in table), None)
         if kind is None:
             raise ToolcribError(f"a source needs one of these keys: {', '.join(_KINDS)}.")
-        if kind in ("command", "url", "openapi"):
-            return _remote(
-                runtime, config, name, table, before if isinstance(before, Remote) else None, standby
-            )
-        return _local(runtime, config, name, kind, table, before if isinstance(before, Local) else None)
+        if kind in ("module", "file", "builtin"):
+            return _local(runtime, config, name, kind, table, before if isinstance(before, Local) else None)
+        settings = _upstream_settings(config, name, kind, table)
+        document = kind == "openapi" and _digest(config.folder / Path(settings.own["openapi"]).expanduser())
+        origin, options = (settings, document), (settings.options, settings.overrides)
+        if isinstance(before, Remote) and before.origin == origin:
+            return before if before.options == options else Remote(origin, before.upstream, options, settings)
+        upstream = _upstream_class(settings)(runtime, name, replace(settings, standby=standby))
+        upstream.start()
+        return Remote(origin, upstream, options, settings)
 
 
 @contextmanager
@@ -93,11 +97,9 @@ def naming(config: Config, source: str) -> Iterator[None]:
         raise type(error)(f"{config.path}: [sources.{source}]: {error}") from error
 
 
-def _remote(
-    runtime: Runtime, config: Config, name: str, table: dict[str, Any], before: Remote | None, standby: bool
-) -> Remote:
-    is_api = "openapi" in table and "command" not in table
-    importer = import_module(f"toolcrib.sources.{'openapi' if is_api else 'mcp'}")
+def _upstream_settings(config: Config, name: str, kind: str, table: dict[str, Any]) -> Settings:
+    from toolcrib.sources.settings import read_settings
+
     tables = config.table("tools")
     renamed = [str(each["name"]) for key, each in tables.items() if "name" in each and may_name(key, name)]
     overrides = {
@@ -105,13 +107,22 @@ def _remote(
         for key, each in tables.items()
         if may_name(key, name) or (is_pattern(key) and any(fnmatchcase(new, key) for new in renamed))
     }
-    settings: Settings = replace(importer.read(name, table, config.folder), overrides=overrides)
-    origin = settings, is_api and _digest(config.folder / Path(settings.own["openapi"]).expanduser())
-    options = settings.options, overrides
-    if before and before.origin == origin:
-        return before if before.options == options else Remote(origin, before.upstream, options, settings)
-    upstream = importer.connect(runtime, name, replace(settings, standby=standby))
-    return Remote(origin, upstream, options, settings)
+    return replace(read_settings(name, kind, table, config.folder), overrides=overrides)
+
+
+def _upstream_class(settings: Settings) -> type[Upstream]:
+    if "openapi" in settings.own:
+        with needs_extra("http"):
+            from toolcrib.sources.openapi.source import OpenApiSource
+        return OpenApiSource
+    with needs_extra("mcp"):
+        if settings.own.get("auth") == "oauth":
+            from toolcrib.sources.mcp.per_account import PerAccountSource
+
+            return PerAccountSource
+        from toolcrib.sources.mcp.per_caller import PerCallerSource
+        from toolcrib.sources.mcp.source import McpSource
+    return PerCallerSource if settings.own.get("per_caller") else McpSource
 
 
 def _local(

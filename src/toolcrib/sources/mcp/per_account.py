@@ -32,7 +32,7 @@ _POLL_SECONDS = 1
 """How soon a replica sees that somebody has connected through another."""
 
 
-class PersonalMcpSource(McpSource):
+class PerAccountSource(McpSource):
     oauth: OAuthClient
     logins: Logins
     _sessions: Sessions | None = None
