@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import httpx2
@@ -17,6 +16,7 @@ from toolcrib.base.errors import (
     ToolcribError,
     ToolError,
 )
+from toolcrib.base.text import file_text
 from toolcrib.engine.call.results import Noted
 from toolcrib.engine.runtime import Runtime
 from toolcrib.sources.http import TooLargeError, failure, new_client, same_origin
@@ -28,7 +28,7 @@ from toolcrib.sources.openapi.requests import build_request
 from toolcrib.sources.openapi.responses import fetch, pointers, value_of
 from toolcrib.sources.settings import Settings
 from toolcrib.sources.upstream import Upstream
-from toolcrib.tools.definitions.files import read_document
+from toolcrib.tools.definitions.files import parse_document, read_document
 
 
 class OpenApiSource(Upstream):
@@ -95,7 +95,10 @@ class OpenApiSource(Upstream):
             response, content, _ = await fetch(client, request, self._settings.max_response_bytes)
         if not response.is_success:
             raise ToolcribError(f"the request for its document was answered HTTP {response.status_code}")
-        await asyncio.to_thread(lambda: self._load(_parse(content), request.url))
+        name = "its document"
+        await asyncio.to_thread(
+            lambda: self._load(parse_document(file_text(content, name), name), request.url)
+        )
 
     def _load(self, root: Any, origin: httpx2.URL | None = None) -> None:
         own = self._settings.own
@@ -153,12 +156,3 @@ def _server(document: Document, origin: httpx2.URL | None) -> httpx2.URL:
             f"the document sends calls to another server, {named}. Set base_url to allow that."
         )
     return url
-
-
-def _parse(content: bytes) -> Any:
-    with TemporaryDirectory() as folder:
-        (path := Path(folder, "document")).write_bytes(content)
-        try:
-            return read_document(path)
-        except ToolcribError as error:
-            raise ToolcribError(str(error).replace(str(path), "its document")) from None

@@ -37,14 +37,16 @@ def read_definitions(path: str | Path) -> list[dict[str, Any]]:
 
 def read_document(path: str | Path) -> Any:
     """A file's content as JSON data; a list, if it holds several documents or is JSON Lines."""
-    documents = _read_documents(path)
-    if not documents:
+    protect(path)
+    return parse_document(read_text(path), path)
+
+
+def parse_document(text: str, path: str | Path) -> Any:
+    """The same for text that has been read. `path` names it in errors, and its suffix tells the format."""
+    if not (documents := _parse_documents(text, path)):
         raise DefinitionError(f"{path} is empty.")
-    return (
-        documents
-        if len(documents) > 1 or Path(path).suffix.lower() in (".jsonl", ".ndjson")
-        else documents[0]
-    )
+    is_list = len(documents) > 1 or Path(path).suffix.lower() in (".jsonl", ".ndjson")
+    return documents if is_list else documents[0]
 
 
 def read_rows(path: str | Path) -> list[Any]:
@@ -58,7 +60,11 @@ def read_rows(path: str | Path) -> list[Any]:
 
 def _read_documents(path: str | Path) -> list[Any]:
     protect(path)
-    text, suffix = read_text(path), Path(path).suffix.lower()
+    return _parse_documents(read_text(path), path)
+
+
+def _parse_documents(text: str, path: str | Path) -> list[Any]:
+    suffix = Path(path).suffix.lower()
     try:
         if suffix == ".toml":
             from toolcrib.base.toml import parse_toml
