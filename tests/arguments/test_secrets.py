@@ -103,6 +103,12 @@ def test_an_escaped_secret_is_scrubbed_from_the_log(registry, caplog, spell):
     assert "hunter2" not in caplog.text + repr(recorded(registry))
 
 
+def test_a_secret_is_scrubbed_with_its_slashes_escaped_as_php_does(registry):
+    define(registry, lambda key: json.dumps({"got": key}).replace("/", "\\/"))
+    registry.execute("use", {"key": "hunter2/a"})
+    assert json.loads(recorded(registry).text) == {"got": "[redacted]"}
+
+
 def test_a_scrubbed_result_is_still_json(registry):
     define(
         registry,

@@ -217,3 +217,9 @@ def test_a_credential_that_the_server_echoes_is_not_shown(use, site):
     headers = {site.host: {"Authorization": "Bearer sk-123456", "Accept-Language": "zh-Hans"}}
     text = use(toolkits.http([site.host], headers=headers))("fetch", url=f"http://{site.host}/").text
     assert "Bearer [redacted]" in text and "zh-Hans" in text
+
+
+def test_a_credential_is_not_shown_with_its_slashes_escaped_as_php_does(use, site):
+    site.routes["/"] = (401, {"Content-Type": "application/json"}, rb'{"bad key": "sk-123\/456"}')
+    call = use(toolkits.http([site.host], headers={site.host: {"X-Key": "sk-123/456"}}))
+    assert call("fetch", url=site.url).text.endswith('"[redacted]"}')

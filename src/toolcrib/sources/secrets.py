@@ -1,6 +1,5 @@
 """Keeps an upstream's credentials out of everything that comes back from it."""
 
-import json
 import logging
 import re
 import threading
@@ -12,11 +11,11 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import unquote
 
 from toolcrib.base.calls import Media
 from toolcrib.base.parts import Relayed, rewritten
-from toolcrib.tools.arguments.secrets import REDACTED
+from toolcrib.tools.arguments.secrets import REDACTED, spellings_of
 from toolcrib.tools.definitions.secrecy import CREDENTIAL
 
 EVERYONE = "everyone"
@@ -61,18 +60,8 @@ def _is_path(value: str) -> bool:
         return False
 
 
-def _spellings_of(values: Iterable[str]) -> list[str]:
-    spellings = {
-        spelling
-        for value in map(str.strip, values)
-        if len(value) >= _SHORTEST
-        for escaped in [json.dumps(value)[1:-1]]
-        for spelling in (
-            *(value, quote(value), quote(value, safe=""), quote_plus(value)),
-            *(escaped, escaped.replace("/", "\\/")),
-        )
-    }
-    return sorted(spellings, key=len, reverse=True)
+def _to_mask(values: Iterable[str]) -> list[str]:
+    return spellings_of(value for value in map(str.strip, values) if len(value) >= _SHORTEST)
 
 
 class Secrets(logging.Filter):
@@ -80,7 +69,7 @@ class Secrets(logging.Filter):
 
     def __init__(self, values: Iterable[str]) -> None:
         super().__init__()
-        self._spellings = self._lasting = _spellings_of(values)
+        self._spellings = self._lasting = _to_mask(values)
         self._watches: Counter[str] = Counter([EVERYONE])
         self._tokens: dict[str, list[list[str]]] = {}
         self._lock = threading.Lock()
@@ -100,7 +89,7 @@ class Secrets(logging.Filter):
                     self._gather()
 
     def add(self, owner: str, token: str) -> None:
-        spellings = _spellings_of([token])
+        spellings = _to_mask([token])
         with self._lock:
             if owner in self._watches and spellings not in (known := self._tokens.get(owner, [])):
                 self._tokens[owner] = [*known[-_MOST_TOKENS:], spellings]

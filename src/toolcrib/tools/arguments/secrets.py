@@ -129,7 +129,7 @@ class Secrets:
                 for member in value:
                     yield from hidden(member, depth + 1)
 
-        return _scrubbed(text, _forms([value] if self._names.intersection(path) else hidden(value, 0)))
+        return _scrubbed(text, spellings_of([value] if self._names.intersection(path) else hidden(value, 0)))
 
     def may_show_up(self, path: Path, value: object, arguments: dict[str, Any]) -> bool:
         """Whether quoting the refused `value` at `path` could give a secret away."""
@@ -146,7 +146,7 @@ class Secrets:
         hidden: list[Any] = []
         masked = _masked(arguments, self._root, [], wary=True)
         _masked(arguments, self._root, hidden)
-        return _scrubbed(jiter.to_json(masked).decode(), _forms(hidden))
+        return _scrubbed(jiter.to_json(masked).decode(), spellings_of(hidden))
 
 
 def masked_by_name(data: Mapping[str, Any]) -> tuple[dict[str, Any], Callable[[str], str] | None]:
@@ -166,7 +166,7 @@ def masked_by_name(data: Mapping[str, Any]) -> tuple[dict[str, Any], Callable[[s
 
 def scrubber_of(secrets: Iterable[Any]) -> Callable[[str], str]:
     """Takes these out of a text, whether plain or escaped."""
-    return partial(_scrubbed, forms=_forms(secrets))
+    return partial(_scrubbed, forms=spellings_of(secrets))
 
 
 def _is_misplaced(value: object, spot: _Spot) -> bool:
@@ -216,11 +216,13 @@ def _spellings(value: Any, depth: int = 0) -> Iterator[str]:
 
 def _escapes(text: str) -> set[str]:
     among_quotes = repr(text + '"')[1:-2]  # Beside a double quote, repr escapes the apostrophes.
-    json_forms = (json.dumps(text, ensure_ascii=only)[1:-1] for only in (True, False))
-    return {repr(text)[1:-1], ascii(text)[1:-1], among_quotes, *json_forms}
+    as_json = [json.dumps(text, ensure_ascii=only)[1:-1] for only in (True, False)]
+    as_php = (each.replace("/", "\\/") for each in as_json)
+    return {repr(text)[1:-1], ascii(text)[1:-1], among_quotes, *as_json, *as_php}
 
 
-def _forms(secrets: Iterable[Any]) -> list[str]:
+def spellings_of(secrets: Iterable[Any]) -> list[str]:
+    """Plain, and as they are escaped in JSON, Python or a URL. The longest come first."""
     return sorted({form for secret in secrets for form in _spellings(secret)}, key=len, reverse=True)
 
 
