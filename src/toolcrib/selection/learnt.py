@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from toolcrib.base.threads import ForkAware
 from toolcrib.selection.lexical import Scores, TextIndex
-from toolcrib.selection.shelf import Shelf, Slots
+from toolcrib.selection.slots import IndexedTools, Slots
 from toolcrib.store.lessons import Lesson
 from toolcrib.tools.definitions.tool import ToolVersion
 
@@ -56,12 +56,12 @@ class Query(NamedTuple):
     said: list[str]
     """Its own terms: no numbers, and none from the thesaurus."""
     best_by_words: float
-    shelf: Shelf
+    indexed: IndexedTools
     slots: Slots
     allowed: Callable[[ToolVersion], bool]
 
     def tool(self, place: int) -> ToolVersion:
-        return self.shelf.tools[self.slots.item(place)]
+        return self.indexed.tools[self.slots.item(place)]
 
 
 class Habits(NamedTuple):
@@ -85,7 +85,7 @@ class Learnt(ForkAware):
         self._index: TextIndex[str] = TextIndex()
         self._profiles: dict[str, _Profile] = {}
         self._recurring: float | None = None
-        self._shelved: tuple[object, NDArray[np.intp], NDArray[np.intp]] | None = None
+        self._mapping: tuple[object, NDArray[np.intp], NDArray[np.intp]] | None = None
 
     def _reset(self) -> None:
         self._lock = threading.Lock()
@@ -112,7 +112,7 @@ class Learnt(ForkAware):
                 self._profiles.pop(tool, None)
             self._recurring = None
             if not (before and lessons and before.slot == self._profiles[tool].slot):
-                self._shelved = None
+                self._mapping = None
 
     def adjust(self, scores: Scores, query: Query) -> Habits | None:
         """Change the scores of `query.slots` in place, and rank them again where there are habits."""
@@ -143,17 +143,15 @@ class Learnt(ForkAware):
 
     def _places(self, query: Query) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """For the used tools that are in the running: their slots here, and their places in the scores."""
-        shelf = query.shelf
-        if self._shelved is None or self._shelved[0] != shelf.revision:
-            known = shelf.slots.keys() & self._profiles.keys()
-            pairs = sorted((shelf.slots[name], self._profiles[name].slot) for name in known)
+        indexed = query.indexed
+        if self._mapping is None or self._mapping[0] != indexed.revision:
+            known = indexed.slots.keys() & self._profiles.keys()
+            pairs = sorted((indexed.slots[name], self._profiles[name].slot) for name in known)
             slots, own = np.array(pairs, np.intp).reshape(-1, 2).T.copy()
-            self._shelved = shelf.revision, own, slots
-        _, own, slots = self._shelved
-        if (
-            query.slots.item(-1) == len(query.slots) - 1 == len(shelf.slots) - 1
-        ):  # Every slot is its own place.
-            return own, slots
+            self._mapping = indexed.revision, own, slots
+        _, own, slots = self._mapping
+        if query.slots.item(-1) == len(query.slots) - 1 == len(indexed.slots) - 1:
+            return own, slots  # Every slot is its own place.
         places, found = _among(query.slots, slots)
         return own[found], places
 
@@ -184,17 +182,17 @@ class Learnt(ForkAware):
         ]
 
     def _lift_related(self, scores: Scores, query: Query) -> None:
-        shelf, slots = query.shelf, query.slots
+        indexed, slots = query.indexed, query.slots
         groups = set()
         for place, score in _highest(scores, _LEADERS):
             if not query.allowed(tool := query.tool(place)):
                 continue
             if tool.groups and tool.groups[0] not in groups:  # An imported tool's first group is its source.
                 groups.add(tool.groups[0])
-                scores[_among(slots, shelf.neighbours(tool.groups[0]))[0]] += _NEIGHBOUR * score
+                scores[_among(slots, indexed.neighbours(tool.groups[0]))[0]] += _NEIGHBOUR * score
             profile = self._profiles.get(tool.name)
             for name, share in profile.companions.items() if profile else ():
-                slot = shelf.slots.get(name, -1)
+                slot = indexed.slots.get(name, -1)
                 if (at := slots.searchsorted(slot)) < len(slots) and slots[at] == slot:
                     scores[at] = max(scores[at], _COMPANION * share * score)
 

@@ -15,7 +15,7 @@ from toolcrib.selection.lexical import Scores, TextIndex
 from toolcrib.selection.residents import Residents
 from toolcrib.selection.semantic import Meaning, VectorIndex
 from toolcrib.selection.settings import Selection
-from toolcrib.selection.shelf import Shelf, Slots
+from toolcrib.selection.slots import IndexedTools, Slots
 from toolcrib.selection.task import passages, weighted_terms
 from toolcrib.tools.definitions.tool import ToolVersion
 
@@ -29,8 +29,8 @@ class Selector(ForkAware):
         super().__init__()
         self._changes: dict[str, ToolVersion | None] = {}
         self._words: TextIndex[str] = TextIndex()
-        self._shelf = Shelf()
-        self._residents = Residents(self._shelf.tools, settings.resident_after_calls)
+        self._indexed = IndexedTools()
+        self._residents = Residents(self._indexed.tools, settings.resident_after_calls)
         self._vectors = VectorIndex(settings) if settings.embeddings else None
         self._chooser = RemoteModel(settings.chooser, settings) if settings.chooser else None
 
@@ -63,7 +63,7 @@ class Selector(ForkAware):
         meaning = self._vectors.read(parts) if self._vectors else None
         with self._lock:
             self._catch_up()
-            slots = self._shelf.scope(scope, roles)
+            slots = self._indexed.scope(scope, roles)
             scores, habits = self._score(parts, meaning, slots, allowed, learnt)
             best = self._best(slots, scores, habits, limit, allowed, self._residents.among(allowed, limit))
             if (
@@ -73,7 +73,7 @@ class Selector(ForkAware):
                 return best
             groups = groups if scope is None else {name: groups[name] for name in scope if name in groups}
             menu = chooser.menu(
-                (self._shelf.tools[slot] for slot in self._walk(slots, scores, allowed)), groups
+                (self._indexed.tools[slot] for slot in self._walk(slots, scores, allowed)), groups
             )
         # Other callers need not wait for the model.
         picked = chooser.choose(self._chooser, parts[0], menu)
@@ -81,7 +81,7 @@ class Selector(ForkAware):
             return best
         with self._lock:
             # The model cannot ask for a tool that is in no group, so those stay in the running.
-            slots = self._shelf.scope([*picked, None], roles)
+            slots = self._indexed.scope([*picked, None], roles)
             scores, habits = self._score(parts, meaning, slots, allowed, learnt)
             return self._best(slots, scores, habits, limit, allowed, self._residents.among(allowed, limit))
 
@@ -99,7 +99,7 @@ class Selector(ForkAware):
         meaning = self._vectors.read(parts) if self._vectors else None
         with self._lock:
             self._catch_up()
-            slots = self._shelf.scope(scope, None)
+            slots = self._indexed.scope(scope, None)
             scores, habits = self._score(parts, meaning, slots, allowed, learnt)
             return self._best(slots, scores, habits, limit, allowed, [])
 
@@ -109,10 +109,10 @@ class Selector(ForkAware):
         meaning = self._vectors.read(parts) if self._vectors else None
         with self._lock:
             self._catch_up()
-            slots = self._shelf.scope(None, None)
+            slots = self._indexed.scope(None, None)
             scores, _ = self._score(parts, meaning, slots, allowed, None)
             best = islice(self._walk(slots[scores > 0], scores[scores > 0], allowed), limit)
-            return [self._shelf.tools[slot] for slot in best]
+            return [self._indexed.tools[slot] for slot in best]
 
     def close(self) -> None:
         for part in (self._vectors, self._chooser):
@@ -131,11 +131,11 @@ class Selector(ForkAware):
 
     def _index(self, name: str, tool: ToolVersion | None) -> None:
         slot = self._words.remove(name)
-        if slot is not None and slot in self._shelf.tools:
-            self._shelf.remove(slot)
+        if slot is not None and slot in self._indexed.tools:
+            self._indexed.remove(slot)
         if tool is not None:
             slot = self._words.put(name, weighted_text(tool))
-            self._shelf.put(slot, tool)
+            self._indexed.put(slot, tool)
         if slot is not None:
             self._residents.changed(slot)
             if self._vectors:
@@ -155,7 +155,7 @@ class Selector(ForkAware):
         if learnt is None:
             return scores, None
         said = [term for term, weight in terms[0].items() if weight == 1]
-        query = Query(said, rows[0].item(rows[0].argmax()), self._shelf, slots, allowed)
+        query = Query(said, rows[0].item(rows[0].argmax()), self._indexed, slots, allowed)
         return scores, learnt.adjust(scores, query)
 
     def _combine(self, rows: list[Scores], meaning: Meaning | None, slots: Slots) -> Scores:
@@ -171,7 +171,7 @@ class Selector(ForkAware):
         self, slots: Slots, scores: Scores, allowed: Allowed, but: Container[int] = ()
     ) -> Iterator[int]:
         ordered = (int(slots[place]) for place in scoring.best_first(scores))
-        return (slot for slot in ordered if slot not in but and allowed(self._shelf.tools[slot]))
+        return (slot for slot in ordered if slot not in but and allowed(self._indexed.tools[slot]))
 
     def _best(
         self,
@@ -193,4 +193,4 @@ class Selector(ForkAware):
         chosen.update(islice(self._walk(slots, scores, allowed, chosen), limit - len(chosen) - room))
         if habits:
             chosen.update(islice(self._walk(slots, habits.scores, allowed, chosen), room))
-        return [self._shelf.tools[slot] for slot in sorted(sorted(chosen), key=standing)]
+        return [self._indexed.tools[slot] for slot in sorted(sorted(chosen), key=standing)]

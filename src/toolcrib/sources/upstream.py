@@ -24,7 +24,7 @@ from toolcrib.base.parts import Relayed, RelayedError
 from toolcrib.base.questions import UnansweredError
 from toolcrib.base.threads import ForkAware
 from toolcrib.engine.runtime import Runtime
-from toolcrib.sources.imports import CONTEXT, Imports, UpstreamTool
+from toolcrib.sources.imported_tools import CONTEXT, ImportedTools, UpstreamTool
 from toolcrib.sources.settings import Settings
 from toolcrib.tools.definitions.tool import ToolVersion
 
@@ -52,7 +52,7 @@ class Upstream(ForkAware, ABC):
         self.logins = self.oauth.logins if self.oauth else None
         """Set if each caller reaches it as themselves."""
         self._refusal = self.logins.refusal if self.logins else None
-        self._imports = Imports(name, runtime, settings, self._refusal)
+        self._imported = ImportedTools(name, runtime, settings, self._refusal)
         self._runtime = runtime
         self._offered: tuple[list[UpstreamTool], Mapping[str, str]] = [], {}
         self._is_serving = not settings.standby
@@ -70,7 +70,7 @@ class Upstream(ForkAware, ABC):
 
     @property
     def tools(self) -> list[ToolVersion]:
-        return self._imports.tools
+        return self._imported.tools
 
     @property
     def has_ended(self) -> bool:
@@ -84,32 +84,28 @@ class Upstream(ForkAware, ABC):
     def may_have_more(self) -> bool:
         return self.problem is not None
 
-    @property
-    def skipped(self) -> Mapping[str, str]:
-        return self._imports.skipped
-
     def summary(self) -> dict[str, Any]:
         return {
             "name": self.name,
             "problem": self.problem,
-            "tools": len(self._imports),
-            "skipped": self.skipped,
+            "tools": len(self._imported),
+            "skipped": self._imported.skipped,
         }
 
     def start(self) -> None:
         self._settings.secrets.guard_logs()
         self._keeper = self._loop.submit(self._keep())
 
-    def draft(self, settings: Settings, taken: Container[str]) -> Imports:
+    def draft(self, settings: Settings, taken: Container[str]) -> ImportedTools:
         """Its tools as other options would make them. Hold `lock` from here to `adopt`."""
-        imports = Imports(self.name, self._runtime, settings, self._refusal)
-        imports.draft(self._offered[0], self._handler, self._offered[1], taken)
-        return imports
+        draft = ImportedTools(self.name, self._runtime, settings, self._refusal)
+        draft.draft(self._offered[0], self._handler, self._offered[1], taken)
+        return draft
 
-    def adopt(self, draft: Imports) -> None:
+    def adopt(self, draft: ImportedTools) -> None:
         """Once the catalog has the draft's tools: keep those in step from now on."""
         draft.adopt()
-        self._imports, self._is_serving = draft, True
+        self._imported, self._is_serving = draft, True
         draft.set_problem(self.problem)
 
     def retire(self) -> None:
@@ -140,7 +136,7 @@ class Upstream(ForkAware, ABC):
         with self.lock:
             self._offered = list(offers), unreadable
             if self._is_serving:
-                self._imports.update(self._offered[0], self._handler, unreadable)
+                self._imported.update(self._offered[0], self._handler, unreadable)
 
     def _report(self, problem: str | None) -> None:
         problem = problem and self._settings.secrets.mask(problem)[:_FAULT_CHARS]
@@ -150,7 +146,7 @@ class Upstream(ForkAware, ABC):
             log.info("Source %r is in service", self.name)
         self.problem = problem
         if self._is_serving:
-            self._imports.set_problem(problem)
+            self._imported.set_problem(problem)
         self._settled.set()
 
     def _handler(self, name: str) -> Callable[..., Awaitable[Any]]:

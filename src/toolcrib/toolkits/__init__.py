@@ -5,7 +5,7 @@ Each factory returns a list of tools for `registry.register_all`, and is a `buil
 
 from toolcrib.toolkits.arithmetic import calculator
 from toolcrib.toolkits.database.tools import sql
-from toolcrib.toolkits.folder.documents import search
+from toolcrib.toolkits.folder.search import search
 from toolcrib.toolkits.folder.tools import files
 from toolcrib.toolkits.mail.tools import email
 from toolcrib.toolkits.sandbox.tools import code

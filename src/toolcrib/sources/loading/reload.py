@@ -20,7 +20,7 @@ from toolcrib.tools.definitions.options import OPTIONS
 from toolcrib.tools.definitions.tool import ToolVersion
 
 if TYPE_CHECKING:
-    from toolcrib.sources.imports import Imports
+    from toolcrib.sources.imported_tools import ImportedTools
 
 
 class Loaded(NamedTuple):
@@ -40,7 +40,7 @@ class Reload(ExitStack):
         self.retired: list[Remote] = []
         self._runtime, self._config, self._before = runtime, config, before
         self._sources: dict[str, Local | Remote] = {}
-        self._drafts: dict[str, Imports] = {}
+        self._drafts: dict[str, ImportedTools] = {}
         self._old: list[ToolVersion] = []
         self._new: list[ToolVersion] = []
         self._connections = self.enter_context(ExitStack())

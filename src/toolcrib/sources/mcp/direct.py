@@ -20,7 +20,7 @@ from yarl import URL
 from toolcrib.base.calls import Progress
 from toolcrib.base.errors import ConnectionLostError, NotReachedError
 from toolcrib.sources.http import KEEP_ALIVE_SECONDS, StatusError, bounded, failure, trusted
-from toolcrib.sources.imports import UpstreamTool
+from toolcrib.sources.imported_tools import UpstreamTool
 from toolcrib.sources.mcp.endpoint import STREAM, check_status
 from toolcrib.sources.mcp.link import Message, decode
 from toolcrib.sources.settings import Settings

@@ -11,10 +11,10 @@ from mcp_types import METHOD_NOT_FOUND
 
 from toolcrib.base.calls import RiskLevel
 from toolcrib.base.errors import log
-from toolcrib.sources.imports import UpstreamTool
-from toolcrib.sources.mcp.calling import Caller
+from toolcrib.sources.imported_tools import UpstreamTool
 from toolcrib.sources.mcp.link import Message
 from toolcrib.sources.mcp.listing import every_page, fault_in
+from toolcrib.sources.mcp.requester import Requester
 
 READ, SUBSCRIBE, PROMPT, COMPLETE = (
     "resources/read",
@@ -62,10 +62,10 @@ def feature_offers(client: Client) -> list[UpstreamTool]:
     ]
 
 
-async def list_features(source: str, client: Client, caller: Caller) -> Features:
+async def list_features(source: str, client: Client, requester: Requester) -> Features:
     async def entries(is_there: object, method: str, key: str) -> tuple[Message, ...]:
         async def fetch(cursor: str | None) -> tuple[list[Any], object]:
-            page = await caller.through_sdk(method, {} if cursor is None else {"cursor": cursor})
+            page = await requester.through_sdk(method, {} if cursor is None else {"cursor": cursor})
             return list(page.get(key) or ()), page.get("nextCursor")
 
         try:

@@ -12,7 +12,7 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY, ResourceUpdated
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from toolcrib.sources.mcp.calling import Caller
+from toolcrib.sources.mcp.requester import Requester
 
 _FIRST_PAUSE_SECONDS = 0.1
 _LIST_NOTICES = (
@@ -53,10 +53,10 @@ class Listener:
         ):
             self._updated(message.params.uri)
 
-    async def run(self, client: Client, caller: Caller) -> None:
+    async def run(self, client: Client, requester: Requester) -> None:
         """For as long as the connection lasts."""
         if client.protocol_version not in MODERN_PROTOCOL_VERSIONS:
-            await self._keep_subscribed(caller)
+            await self._keep_subscribed(requester)
         while True:  # A stream's resources are fixed when it opens.
             self._wanted_changed.clear()
             async with anyio.create_task_group() as tasks:
@@ -64,7 +64,7 @@ class Listener:
                 await self._wanted_changed.wait()
                 tasks.cancel_scope.cancel()
 
-    async def _keep_subscribed(self, caller: Caller) -> None:
+    async def _keep_subscribed(self, requester: Requester) -> None:
         subscribed: set[str] = set()
         while True:
             self._wanted_changed.clear()
@@ -72,7 +72,7 @@ class Listener:
             for uri in wanted ^ subscribed:
                 method = "resources/subscribe" if uri in wanted else "resources/unsubscribe"
                 with suppress(MCPError), anyio.move_on_after(self._longest_pause):
-                    await caller.through_sdk(method, {"uri": uri})
+                    await requester.through_sdk(method, {"uri": uri})
             subscribed = wanted
             await self._wanted_changed.wait()
 

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from toolcrib.base.calls import RiskLevel
 from toolcrib.base.errors import ToolcribError
 from toolcrib.sources.changes import NOT_FOR_THE_MODEL
-from toolcrib.sources.imports import UpstreamTool
+from toolcrib.sources.imported_tools import UpstreamTool
 from toolcrib.sources.mcp.apps import MODEL, is_for
 from toolcrib.sources.mcp.link import Message
 from toolcrib.tools.definitions.definition import READ_ONLY_META, given_hints, hinted_risk

@@ -16,7 +16,7 @@ from toolcrib.base import reasons
 from toolcrib.base.calls import Context, RiskLevel
 from toolcrib.base.errors import ConnectionLostError, NotReachedError, StoreError, ToolcribError, ToolError
 from toolcrib.sources.http import StatusError, failure
-from toolcrib.sources.imports import UpstreamTool
+from toolcrib.sources.imported_tools import UpstreamTool
 from toolcrib.sources.mcp.features import READ, feature_offers
 from toolcrib.sources.mcp.results import outcome_of
 from toolcrib.sources.mcp.sessions import Sessions
@@ -138,7 +138,7 @@ class PerAccountSource(McpSource):
             except Exception as error:  # noqa: BLE001 - whatever it was, the call was not sent
                 raise self._not_opened(error) from None
             try:
-                return await self._request(session.caller, session.link, name, arguments, context)
+                return await self._request(session.requester, session.link, name, arguments, context)
             except ToolcribError as error:
                 is_lost = session.link.has_lost_session
                 if is_lost or isinstance(error, ConnectionLostError):

@@ -16,9 +16,9 @@ from toolcrib.base import reasons
 from toolcrib.base.calls import Context, identity
 from toolcrib.base.errors import AtCapacityError, NotReachedError, log
 from toolcrib.engine.runtime import Runtime
-from toolcrib.sources.imports import UpstreamTool
-from toolcrib.sources.mcp.calling import Caller
+from toolcrib.sources.imported_tools import UpstreamTool
 from toolcrib.sources.mcp.features import SUBSCRIBE
+from toolcrib.sources.mcp.requester import Requester
 from toolcrib.sources.mcp.source import McpSource
 from toolcrib.sources.settings import Settings
 from toolcrib.tools.definitions.tool import ToolVersion
@@ -86,7 +86,7 @@ class _CallersProcess(McpSource):
 
     @property
     def is_usable(self) -> bool:
-        has_failed = self._started.is_set() and self._caller is None
+        has_failed = self._started.is_set() and self._requester is None
         return not (has_failed or self._alive.cancel_called)
 
     async def call(self, name: str, arguments: dict[str, Any], context: Context) -> Any:
@@ -94,7 +94,7 @@ class _CallersProcess(McpSource):
         self._alive.deadline = float("inf")
         try:
             await self._started.wait()
-            if self._caller is None:
+            if self._requester is None:
                 raise NotReachedError(f"your process of {self.name} could not be started")
             return await self._call(name, arguments, context)
         finally:
@@ -125,5 +125,5 @@ class _CallersProcess(McpSource):
     def _offer(self, offers: Iterable[UpstreamTool], unreadable: Mapping[str, str]) -> None:
         """Its list is asked for only as a health check."""
 
-    async def _list_features(self, client: Client, caller: Caller) -> None:
+    async def _list_features(self, client: Client, requester: Requester) -> None:
         """They are this caller's own."""

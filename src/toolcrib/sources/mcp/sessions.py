@@ -14,10 +14,10 @@ import httpx2
 from anyio.abc import TaskGroup
 from mcp import Client
 
-from toolcrib.sources.mcp.calling import Caller
 from toolcrib.sources.mcp.eliciting import Users
 from toolcrib.sources.mcp.endpoint import EndpointLink, either_transport
 from toolcrib.sources.mcp.link import Link
+from toolcrib.sources.mcp.requester import Requester
 from toolcrib.sources.settings import Settings
 
 _IDLE_SECONDS = 300
@@ -28,11 +28,11 @@ NewClient = Callable[[Link, str, Users], Client]
 
 class Session:
     client: Client
-    caller: Caller
+    requester: Requester
     link: EndpointLink
 
     def __init__(self) -> None:
-        self.users = 0
+        self.requests = 0
         self.is_spent = False
         """It takes no new request, and ends after its last."""
         self.failure: BaseException | None = None
@@ -41,7 +41,7 @@ class Session:
 
     def spend(self) -> None:
         self.is_spent = True
-        if not self.users:
+        if not self.requests:
             self.closing.set()
 
 
@@ -59,7 +59,7 @@ class Sessions:
             # With no context, or the first call's conversation and trace would stay with it.
             Context().run(self._tasks.start_soon, self._keep, owner, session, auth)
         self._open[owner] = session
-        session.users += 1
+        session.requests += 1
         if session.timer:
             session.timer.cancel()
         try:
@@ -68,8 +68,8 @@ class Sessions:
                 raise session.failure
             yield session
         finally:
-            session.users -= 1
-            if not session.users:
+            session.requests -= 1
+            if not session.requests:
                 self._rest(session)
 
     def _rest(self, session: Session) -> None:
@@ -78,7 +78,7 @@ class Sessions:
             return
         session.timer = asyncio.get_running_loop().call_later(_IDLE_SECONDS, session.spend)
         if len(self._open) > _MOST_IDLE:
-            for idle in [each for each in self._open.values() if not each.users][:-_MOST_IDLE]:
+            for idle in [each for each in self._open.values() if not each.requests][:-_MOST_IDLE]:
                 idle.spend()
 
     async def _keep(self, owner: str, session: Session, auth: httpx2.Auth) -> None:
@@ -87,7 +87,7 @@ class Sessions:
             with anyio.move_on_after(self._settings.connect_timeout_seconds) as scope:
                 async with self._new_client(link, mode, users) as client:
                     scope.deadline = inf
-                    session.client, session.caller, session.link = client, Caller(client, users), link
+                    session.client, session.requester, session.link = client, Requester(client, users), link
                     session.opened.set()
                     try:
                         await session.closing.wait()

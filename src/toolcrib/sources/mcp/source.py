@@ -25,9 +25,8 @@ from toolcrib.base.errors import (
     log,
 )
 from toolcrib.engine.runtime import Runtime
-from toolcrib.sources.imports import UpstreamTool
+from toolcrib.sources.imported_tools import UpstreamTool
 from toolcrib.sources.mcp.apps import CAPABILITY, page_of
-from toolcrib.sources.mcp.calling import Caller, declaring, unchecked
 from toolcrib.sources.mcp.eliciting import User, Users
 from toolcrib.sources.mcp.endpoint import EndpointLink, either_transport
 from toolcrib.sources.mcp.features import INSTRUCTIONS, SUBSCRIBE, Features, feature_offers, list_features
@@ -36,6 +35,7 @@ from toolcrib.sources.mcp.listening import Listener, Watcher
 from toolcrib.sources.mcp.listing import Lister
 from toolcrib.sources.mcp.passing import passed
 from toolcrib.sources.mcp.process import ProcessLink
+from toolcrib.sources.mcp.requester import Requester, declaring, unchecked
 from toolcrib.sources.mcp.results import outcome_of, relayed
 from toolcrib.sources.settings import Settings
 from toolcrib.sources.upstream import Upstream
@@ -55,9 +55,8 @@ class McpSource(Upstream):
         self.features = Features()
         self.app_names: frozenset[str] = frozenset()
         """If it has an app, its own names for all its tools, even those that we leave out."""
-        self._catalog = runtime.catalog
         self._lister = Lister()
-        self._caller: Caller | None = None
+        self._requester: Requester | None = None
         self._methods: frozenset[str] = frozenset()
         self._calls = 0
         self._stale = asyncio.Event()
@@ -71,7 +70,7 @@ class McpSource(Upstream):
 
     def tool(self, name: str) -> ToolVersion | None:
         """By the server's own name for it."""
-        return self._imports.tool(name)
+        return self._imported.tool(name)
 
     def watch(self, uri: str, watcher: Watcher) -> Callable[[], object]:
         """Call `watcher`, on the source's loop, whenever a resource changes. Returns what ends that."""
@@ -125,25 +124,25 @@ class McpSource(Upstream):
         with anyio.move_on_after(self._patience) as scope:
             async with client, anyio.create_task_group() as tasks:
                 connected, scope.deadline = True, inf
-                caller = Caller(client, users)
-                tasks.start_soon(self._listener.run, client, caller)
+                requester = Requester(client, users)
+                tasks.start_soon(self._listener.run, client, requester)
                 try:
-                    await self._watch(client, caller)
+                    await self._watch(client, requester)
                 except Exception as error:  # noqa: BLE001 - reported now, since closing can take seconds
                     self._report(self._explain(error))
                 finally:
-                    self._caller = None
+                    self._requester = None
                     scope.deadline = anyio.current_time() + 2  # A hung server may not take our goodbye.
                     tasks.cancel_scope.cancel()
-                    if caller.direct:
+                    if requester.direct:
                         with anyio.CancelScope(shield=True):
-                            await caller.direct.close()
+                            await requester.direct.close()
         if not connected:
             # A first start may have much to download. Ending it at the same point each time would never do.
             self._patience = min(2 * self._patience, 8 * self._settings.connect_timeout_seconds)
             raise TimeoutError
 
-    async def _watch(self, client: Client, caller: Caller) -> None:
+    async def _watch(self, client: Client, requester: Requester) -> None:
         """List everything after each notice and each interval. That is also the health check."""
         others: asyncio.Task[None] | None = None
         try:
@@ -151,11 +150,11 @@ class McpSource(Upstream):
                 self._stale.clear()
                 if offers := await self._list_tools(client):
                     if others is None or others.done():
-                        others = asyncio.create_task(self._list_features(client, caller))
+                        others = asyncio.create_task(self._list_features(client, requester))
                     await asyncio.wait([others], timeout=_FEATURES_SECONDS)
                     if not self._link.ending:
-                        self._go_direct(client, caller, offers)
-                        self._caller = caller
+                        self._go_direct(client, requester, offers)
+                        self._requester = requester
                         self._report(None)
                 await asyncio.sleep(LIST_GAP_SECONDS)
                 with anyio.move_on_after(self._health_seconds):
@@ -184,10 +183,10 @@ class McpSource(Upstream):
         await asyncio.to_thread(self._offer, offers, unreadable)
         return offers
 
-    async def _list_features(self, client: Client, caller: Caller) -> None:
+    async def _list_features(self, client: Client, requester: Requester) -> None:
         try:
             async with asyncio.timeout(self._patience):
-                found = await list_features(self.name, client, caller)
+                found = await list_features(self.name, client, requester)
         except Exception as error:  # noqa: BLE001 - its tools may work all the same
             why = self._settings.secrets.mask(self._explain(error))
             log.warning("Source %r did not list its resources and prompts: %s", self.name, why)
@@ -195,36 +194,36 @@ class McpSource(Upstream):
         found = Features(*(tuple(map(self._settings.secrets.mask, entries)) for entries in found))
         if found != self.features:
             self.features = found
-            await asyncio.to_thread(self._catalog.changed, f"{self.name}__{INSTRUCTIONS}")
+            await asyncio.to_thread(self._runtime.catalog.changed, f"{self.name}__{INSTRUCTIONS}")
 
-    def _go_direct(self, client: Client, caller: Caller, offers: list[UpstreamTool]) -> None:
+    def _go_direct(self, client: Client, requester: Requester, offers: list[UpstreamTool]) -> None:
         listing = self._link.listing if isinstance(self._link, EndpointLink) else None
         if listing is None or self.oauth or client.protocol_version not in MODERN_PROTOCOL_VERSIONS:
             return
         from toolcrib.sources.mcp.direct import Direct, is_proxied
 
-        if caller.direct is None and not is_proxied(self._settings.own["url"]):
+        if requester.direct is None and not is_proxied(self._settings.own["url"]):
             envelope = {
                 types.PROTOCOL_VERSION_META_KEY: client.protocol_version,
                 types.CLIENT_INFO_META_KEY: self._identity.model_dump(by_alias=True, exclude_none=True),
             }
-            caller.direct = Direct(self.name, self._settings, envelope)
-        if caller.direct:
-            caller.direct.follow(listing, offers)
+            requester.direct = Direct(self.name, self._settings, envelope)
+        if requester.direct:
+            requester.direct.follow(listing, offers)
 
     def _on_end(self) -> None:
-        self._caller = None
+        self._requester = None
         self._stale.set()
 
     async def _call(self, name: str, arguments: dict[str, Any], context: Context) -> Any:
-        if (caller := self._caller) is None:
+        if (requester := self._requester) is None:
             raise NotReachedError(f"{self.name} is not connected")
         if name == SUBSCRIBE and name in self._methods:
             return ""  # The call only asks leave. Clients share one subscription, which `watch` keeps.
-        return await self._request(caller, self._link, name, arguments, context)
+        return await self._request(requester, self._link, name, arguments, context)
 
     async def _request(
-        self, caller: Caller, link: Link, name: str, arguments: dict[str, Any], context: Context
+        self, requester: Requester, link: Link, name: str, arguments: dict[str, Any], context: Context
     ) -> Any:
         is_method, mask = name in self._methods, self._settings.secrets.mask
         method, params = (
@@ -239,7 +238,9 @@ class McpSource(Upstream):
 
         self._calls += 1
         try:
-            result = await caller.request(method, params, relay, User(context, mask), shows_apps=shows_apps)
+            result = await requester.request(
+                method, params, relay, User(context, mask), shows_apps=shows_apps
+            )
             return relayed(method, result, mask)
         except MCPError as error:
             outcome = outcome_of(self.name, error, link.ending)

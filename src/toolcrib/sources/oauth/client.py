@@ -20,7 +20,7 @@ from toolcrib.base.calls import Principal
 from toolcrib.base.errors import NotConnectedError, NoTokenError, ToolcribError
 from toolcrib.engine.runtime import Runtime
 from toolcrib.sources.http import trusted
-from toolcrib.sources.imports import CONTEXT
+from toolcrib.sources.imported_tools import CONTEXT
 from toolcrib.sources.oauth.bearer import Bearer
 from toolcrib.sources.oauth.logins import Logins
 from toolcrib.sources.oauth.settings import server_settings

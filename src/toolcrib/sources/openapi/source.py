@@ -20,7 +20,7 @@ from toolcrib.base.text import file_text
 from toolcrib.engine.call.results import Noted
 from toolcrib.engine.runtime import Runtime
 from toolcrib.sources.http import TooLargeError, failure, new_client, same_origin
-from toolcrib.sources.imports import UpstreamTool
+from toolcrib.sources.imported_tools import UpstreamTool
 from toolcrib.sources.openapi.document import MALFORMED, Document, name_of
 from toolcrib.sources.openapi.operations import READING, Operation, OperationReader
 from toolcrib.sources.openapi.paths import Paths

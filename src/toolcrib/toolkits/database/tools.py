@@ -81,9 +81,8 @@ def sql(
         ],
     ) -> dict[str, Any]:
         names, found, note = database.run(sql)
-        columns = [
-            shortened(name, 100) for name in names
-        ]  # SQLite names a column after its whole expression.
+        # SQLite names a column after its whole expression.
+        columns = [shortened(name, 100) for name in names]
         cut = (
             [shortened(cell, CELL_CHARS) if isinstance(cell, str) else cell for cell in row] for row in found
         )

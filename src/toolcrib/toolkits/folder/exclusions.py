@@ -17,9 +17,8 @@ class Exclusions:
     def __init__(self, patterns: Sequence[str]) -> None:
         if slashed := [pattern for pattern in patterns if "/" in pattern]:
             raise ToolcribError(f"exclude matches single names, such as '*.key', so not {slashed[0]!r}.")
-        self._built_in = _any_of(
-            [".git", *CREDENTIAL_FILES]
-        )  # Writing there runs code at the next git command.
+        # A write under .git runs code at the next git command.
+        self._built_in = _any_of([".git", *CREDENTIAL_FILES])
         self._own = [
             (_any_of([each[1:]]), False)
             if each.startswith("!")

@@ -20,13 +20,13 @@ class Root:
     """Links are resolved first, and the result is checked. It is then opened one name at a time with links
     refused, so a link that is swapped in after the check leads nowhere."""
 
-    def __init__(self, path: str | Path, exclude: tuple[str, ...]) -> None:
+    def __init__(self, path: str | Path, exclude: tuple[str, ...], option: str = "root") -> None:
         if os.open not in os.supports_dir_fd:
             raise ToolcribError("The files and search toolkits need Linux or macOS to confine paths.")
         self._given = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100 - it keeps links
         self.path = Path(path).expanduser().resolve()
         if not str(path) or not self.path.is_dir():
-            raise ToolcribError(f"root must be a folder, and there is none at {str(path)!r}.")
+            raise ToolcribError(f"{option} must be a folder, and there is none at {str(path)!r}.")
         if self._given.resolve() != self.path:
             self._given = self.path
         self._exclusions = Exclusions(exclude)

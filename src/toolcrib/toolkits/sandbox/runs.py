@@ -1,11 +1,13 @@
 """What both sandboxes share: the limits on a run, and what it prints."""
 
+import ast
 from dataclasses import dataclass
 
 from toolcrib.toolkits.folder.root import Root
 from toolcrib.toolkits.results import PAGE_CHARS
 
 WORKSPACE = "/workspace"
+UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 _KEPT_CHARS = PAGE_CHARS // 2
 _OUTPUT_CHARS = 1_000_000
 
@@ -47,3 +49,22 @@ class Output:
         dropped = self._count - len(self._start) - len(self._end)
         gap = f"\n[{dropped} characters left out]\n" if dropped else ""
         return f"{self._start}{gap}{self._end}".rstrip()
+
+
+def echoing(code: str) -> str:
+    """`code`, changed to print the value of a last expression as a notebook would. Lines keep their numbers.
+
+    The value becomes text inside the sandbox: a small structure can have an enormous `repr`.
+    """
+    code = code.replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        *_, last = ast.parse(code).body
+    except UNPARSABLE:
+        # Monty may know newer syntax, and must return no value. An unclosed bracket is reported on this line.
+        return f"{code}\nNone  # The code ends above this line."
+    if not isinstance(last, ast.Expr):
+        return code
+    lines = code.encode().split(b"\n")
+    line = lines[last.lineno - 1]
+    lines[last.lineno - 1] = line[: last.col_offset] + b"_ = " + line[last.col_offset :]
+    return b"\n".join([*lines, b"if _ is not None: print(repr(_))"]).decode()

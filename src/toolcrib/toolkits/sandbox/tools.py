@@ -1,19 +1,18 @@
 """The tools of the `code` toolkit."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from toolcrib.base.calls import Context
-from toolcrib.base.errors import ToolcribError, ToolError, needs_extra
+from toolcrib.base.errors import ToolError, needs_extra
 from toolcrib.base.validation import Must
 from toolcrib.toolkits.factory import GRACE_SECONDS, Location, Names, Seconds, Toolkit, factory
 from toolcrib.toolkits.folder.root import Root
 from toolcrib.toolkits.sandbox import bubblewrap
-from toolcrib.toolkits.sandbox.runs import WORKSPACE, Confines, Output, RunError
-from toolcrib.toolkits.sandbox.source import echoing, review_bash, review_python
+from toolcrib.toolkits.sandbox.review import review_bash, review_python
+from toolcrib.toolkits.sandbox.runs import WORKSPACE, Confines, Output, RunError, echoing
 from toolcrib.tools.definitions.marking import tool
 
 Source = Annotated[str, Field(min_length=1, max_length=100_000)]
@@ -50,7 +49,10 @@ def code(
             from toolcrib.toolkits.sandbox import monty
 
     confines = Confines(
-        timeout_seconds, memory_mb, _folder("root", root, exclude), _folder("packages", packages, exclude)
+        timeout_seconds,
+        memory_mb,
+        None if root is None else Root(root, exclude),
+        None if packages is None else Root(packages, exclude, "packages"),
     )
     files = f"read-only files in {WORKSPACE}" if root else "no host files"
     terms = f"Each run starts afresh, with no network, {files} and at most {timeout_seconds:g} s."
@@ -96,13 +98,3 @@ def _outcome(run: Callable[[Output], None]) -> str:
     except RunError as error:
         raise ToolError(f"{output}\n[{error}]".lstrip("\n")) from error
     return str(output) or "[Finished, with no output.]"
-
-
-def _folder(option: str, path: str | Path | None, exclude: tuple[str, ...]) -> Root | None:
-    if path is None:
-        return None
-    if not str(path) or not Path(path).expanduser().is_dir():
-        raise ToolcribError(
-            f"The code toolkit: {option} must be a folder, and there is none at {str(path)!r}."
-        )
-    return Root(path, exclude)

@@ -1,4 +1,4 @@
-"""Reading code without running it: a review for the approver, and the echo of a last expression.
+"""A review of code for the approver, made without running it.
 
 The review informs a person. It is easy to mislead, and nothing depends on it: the sandbox is the guard.
 """
@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 
 from toolcrib.base.text import is_hidden, visible
 from toolcrib.toolkits.results import shortened
+from toolcrib.toolkits.sandbox.runs import UNPARSABLE
 
 _PYTHON_RISKS = {
     "runs generated code": r"(builtins\.)?(eval|exec|compile|__import__)"
@@ -33,13 +34,12 @@ _BASH_RISKS = {
 # Words after which another command starts.
 _LEADS = re.compile(r"[!{]|do|elif|else|env|exec|if|nohup|sudo|then|time|timeout|until|while|xargs")
 _KEYWORDS = re.compile(r"[!{}]|do|done|elif|else|fi|for|if|then|until|while")
-_UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
 def review_python(code: str) -> str:
     try:
         nodes = list(ast.walk(ast.parse(code)))
-    except _UNPARSABLE as error:
+    except UNPARSABLE as error:
         return f"Not reviewed: the code cannot be parsed ({visible(str(error))})."
     modules: list[str] = []
     meanings: dict[str, str] = {}
@@ -105,22 +105,3 @@ def _report(title: str, names: list[str], risks: list[str], source: str) -> str:
     if len(risks) > 20:
         lines.append(f"And {len(risks) - 20} more.")
     return visible("\n".join(lines))
-
-
-def echoing(code: str) -> str:
-    """`code`, changed to print the value of a last expression as a notebook would. Lines keep their numbers.
-
-    The value becomes text inside the sandbox: a small structure can have an enormous `repr`.
-    """
-    code = code.replace("\r\n", "\n").replace("\r", "\n")
-    try:
-        *_, last = ast.parse(code).body
-    except _UNPARSABLE:
-        # Monty may know newer syntax, and must return no value. An unclosed bracket is reported on this line.
-        return f"{code}\nNone  # The code ends above this line."
-    if not isinstance(last, ast.Expr):
-        return code
-    lines = code.encode().split(b"\n")
-    line = lines[last.lineno - 1]
-    lines[last.lineno - 1] = line[: last.col_offset] + b"_ = " + line[last.col_offset :]
-    return b"\n".join([*lines, b"if _ is not None: print(repr(_))"]).decode()

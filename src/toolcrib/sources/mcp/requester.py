@@ -29,7 +29,7 @@ _declared: ContextVar[Message | None] = ContextVar("toolcrib_declared", default=
 _LISTS = ("content", "contents", "messages", "resources", "resourceTemplates", "prompts")
 _EMPTY = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private", "completion": {"values": []}}
 _EMPTY |= {key: [] for key in _LISTS}
-"""Passes for the result of any method that `Caller` sends."""
+"""Passes for the result of any method that `Requester` sends."""
 
 
 async def unchecked(message: Any, call_next: Any) -> Message:
@@ -59,7 +59,7 @@ def _ignore(*_: object) -> None:
     pass
 
 
-class Caller:
+class Requester:
     def __init__(self, client: Client, users: Users) -> None:
         self._client = client
         self._users = users

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
-from toolcrib.sources.client_layouts import object_at
+from toolcrib.sources.clients.layouts import object_at
 
 _RESTRICTS = re.compile(
     r"permission|approval|polic[yi]|^(?=.*(tool|mcp)).*(allow|den[yi]|exclu|enabled|disabl|block|core|access)",

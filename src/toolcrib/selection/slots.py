@@ -15,7 +15,7 @@ _REMEMBERED_SCOPES = 32
 _MOST_NEIGHBOURS = 100
 
 
-class Shelf:
+class IndexedTools:
     """Its owner keeps threads apart."""
 
     def __init__(self) -> None:

@@ -46,7 +46,7 @@ Handlers = Callable[[str], Callable[..., Awaitable[Any]]]
 """Gives the handler for an offer's name."""
 
 
-class Imports:
+class ImportedTools:
     def __init__(
         self,
         source: str,
@@ -69,37 +69,37 @@ class Imports:
         self._described = {v.get("name", k) for k, v in self._overrides.items() if "description" in v}
         self._own_tables = [name for name in self._overrides if name.startswith(f"{source}__")]
         self._unmatched = set(self._own_tables)
-        self._imported: dict[str, tuple[UpstreamTool, ToolVersion]] = {}
+        self._tools: dict[str, tuple[UpstreamTool, ToolVersion]] = {}
         self.skipped: dict[str, str] = {}
         """Why each tool that the upstream has is not one of ours, unless the config excludes it."""
 
     def __len__(self) -> int:
-        return sum(offer.is_listed or offer.details is not None for offer, _ in self._imported.values())
+        return sum(offer.is_listed or offer.details is not None for offer, _ in self._tools.values())
 
     def tool(self, name: str) -> ToolVersion | None:
         """The version in use of what the upstream offers under this name."""
-        found = self._imported.get(name)
+        found = self._tools.get(name)
         return self._catalog.find(found[1].name) if found else None
 
     @property
     def tools(self) -> list[ToolVersion]:
-        return [tool for _, tool in self._imported.values()]
+        return [tool for _, tool in self._tools.values()]
 
     def update(
         self, offers: Iterable[UpstreamTool], handlers: Handlers, unreadable: Mapping[str, str]
     ) -> None:
         """Serve these offers and no others. Blocks on the store."""
-        own = {tool.name for _, tool in self._imported.values()}
+        own = {tool.name for _, tool in self._tools.values()}
         wanted, skipped = self._choose(
             offers, handlers, unreadable, lambda name: name not in own and bool(self._catalog.find(name))
         )
         names = {tool.name for _, tool in wanted.values()}
-        fresh = [tool for key, (_, tool) in wanted.items() if tool is not self._imported.get(key, (0, 0))[1]]
+        fresh = [tool for key, (_, tool) in wanted.items() if tool is not self._tools.get(key, (0, 0))[1]]
         if fresh:
             self._runtime.add(fresh, replace=True, hold=self.holds)
         for name in filter(self._catalog.find, own - names):
             self._runtime.remove(name)
-        self._imported = wanted
+        self._tools = wanted
         if not any(offer.is_own for offer, _ in wanted.values()):
             for name in self._unmatched:
                 if not any(fnmatchcase(f"{self._source}__{key}", name) for key in wanted):
@@ -115,14 +115,14 @@ class Imports:
         taken: Container[str],
     ) -> None:
         """Build the tools, and leave it to the caller to register them."""
-        self._imported, skipped = self._choose(offers, handlers, unreadable, taken.__contains__)
+        self._tools, skipped = self._choose(offers, handlers, unreadable, taken.__contains__)
         self.skipped = self._settings.secrets.mask(skipped)
 
     def adopt(self) -> None:
         """Follow the drafted tools as the catalog has registered them."""
-        self._imported = {
+        self._tools = {
             key: (offer, self._catalog.registered(tool.name, tool.version) or tool)
-            for key, (offer, tool) in self._imported.items()
+            for key, (offer, tool) in self._tools.items()
         }
         skipped, self.skipped = self.skipped, {}
         self._report(self.tools, skipped)
@@ -151,7 +151,7 @@ class Imports:
                     f"the config's {guard!r} names no tool, and may be a misspelling of {name}"
                 )
                 continue
-            known = self._imported.get(offer.name)
+            known = self._tools.get(offer.name)
             try:
                 tool = known[1] if known and known[0] == offer else self._build(offer, handlers)
             except (DefinitionError, RecursionError) as error:
@@ -176,7 +176,7 @@ class Imports:
     def set_problem(self, problem: str | None) -> None:
         """Take every tool out of service for this reason; with None, put them back."""
         reason = reasons.RELAYED(text=problem) if problem else None
-        for _, tool in self._imported.values():
+        for _, tool in self._tools.values():
             if tool.state.unhealthy != reason:
                 tool.state.unhealthy = reason
                 tool.state.failures, tool.state.open_until = 0, 0  # The outage explains them.
