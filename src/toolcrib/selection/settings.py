@@ -24,7 +24,11 @@ _Chooser = Annotated[
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Selection:
-    """Given as `ToolRegistry(selection=...)`, or `[selection]` in the config. By default, words rank."""
+    """How `select` and `search_tools` rank tools. By default, they compare words.
+
+    Give it as `ToolRegistry(selection=...)`, or as `[selection]` in the config. A wrong value raises
+    `ToolcribError` at once. Models are loaded at the first query, which raises it if one cannot be.
+    """
 
     embeddings: _Embeddings = False
     """Rank by meaning too: True for the default model, a hub id, a folder, or `"openai:MODEL"`."""
@@ -33,7 +37,7 @@ class Selection:
     base_url: Url | None = None
     """The OpenAI-compatible endpoint of `openai:` models. By default, the SDK's own variables decide."""
     api_key: Any = field(default=None, repr=False)
-    """Passed to the SDK as it is."""
+    """The key for that endpoint. `OPENAI_API_KEY` is used only if `base_url` is not set either."""
     resident_after_calls: Count | None = None
     """A tool that this process has called so often becomes resident. The five most called are kept."""
     learn: Flag = False

@@ -1,6 +1,7 @@
 """Ready-made tools that are safe to hand to a model.
 
 Each factory returns a list of tools for `registry.register_all`, and is a `builtin` source in the config.
+It raises `ToolcribError` for an unknown or wrong option, or if an extra that it needs is not installed.
 """
 
 from toolcrib.toolkits.arithmetic import calculator

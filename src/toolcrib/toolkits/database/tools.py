@@ -30,6 +30,10 @@ def sql(
         tables: The only tables and views that may be read. By default, all.
         max_rows: The most rows in one result.
         timeout_seconds: When a query is stopped.
+
+    Raises:
+        ToolcribError: The SQLite file is not there, or `url` is of another kind. PostgreSQL is not contacted
+            until a call.
     """
     database = _open(str(url), Bounds(tables, max_rows, timeout_seconds))
     backstop = timeout_seconds + GRACE_SECONDS

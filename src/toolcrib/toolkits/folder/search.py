@@ -40,6 +40,9 @@ def search(
         suffixes: The kinds of file to index.
         exclude: Patterns for names of files and folders to leave out, as for `files`.
         timeout_seconds: The time limit. Indexing goes on past it, ready for the next search.
+
+    Raises:
+        ToolcribError: `root` is not a folder, or the system is neither Linux nor macOS.
     """
     library = _Library(Root(root, exclude), {f".{suffix.lstrip('*.').lower()}" for suffix in suffixes})
 

@@ -43,6 +43,9 @@ def files(
         exclude: Patterns for names of files and folders that stay out of reach, at any depth. They add
             to the usual credential files, and "!name" lets one of those through.
         timeout_seconds: The time limit of each tool.
+
+    Raises:
+        ToolcribError: `root` is not a folder, or the system is neither Linux nor macOS.
     """
     folder = Root(root, exclude)
     changing = threading.Lock()  # Two edits in one reply run side by side, and one would undo the other.

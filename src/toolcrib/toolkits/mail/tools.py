@@ -54,6 +54,10 @@ def email(
         sent_folder: The IMAP folder for copies of sent mail, if the provider does not keep them itself.
         contacts: A vCard or CSV file.
         timeout_seconds: How long to wait for a server's answer.
+
+    Raises:
+        ToolcribError: The options do not go together, or `contacts` cannot be read. No server is contacted
+            until a call.
     """
     if (imap or smtp) and not address:
         raise ToolcribError("The email toolkit needs address, the account's own, to use a server.")

@@ -43,6 +43,9 @@ def code(
         packages: A folder made by `pip install --target`, which Python in bubblewrap may import from.
         timeout_seconds: The limit on a run's time, and so on its CPU time.
         memory_mb: The limit on a run's memory.
+
+    Raises:
+        ToolcribError: `root` or `packages` is not a folder.
     """
     if sandbox == "monty":
         with needs_extra("toolkits"):  # Now, and not once a person has approved a call.

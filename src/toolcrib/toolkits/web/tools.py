@@ -51,6 +51,9 @@ def http(
         read_only: Leave out `api_call`.
         timeout_seconds: The time limit for a whole request, with its redirects.
         max_bytes: How much of a response is read.
+
+    Raises:
+        ToolcribError: An entry of `allow`, or a key of `headers`, is not a host.
     """
     with needs_extra("toolkits"):
         from toolcrib.toolkits.web.client import Client

@@ -20,7 +20,17 @@ def tool(function: F, /) -> F: ...
 @overload
 def tool(**options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
 def tool(function: F | None = None, /, **options: Unpack[ToolOptions]) -> F | Callable[[F], F]:
-    """Mark a function or method as a tool, with or without options. It stays an ordinary function."""
+    """Mark a function or method as a tool, as `@tool` or `@tool(risk="high")`.
+
+    It stays an ordinary function, whose direct calls are not guarded. `ToolRegistry.register_all` and a
+    `module` source in the config register what is marked in a module or an object.
+
+    Args:
+        options: Those of `ToolRegistry.register`. Any that are given at registration have priority.
+
+    Raises:
+        DefinitionError: An option is unknown, or has a wrong value.
+    """
 
     def mark(function: F) -> F:
         target = getattr(function, "__func__", function)

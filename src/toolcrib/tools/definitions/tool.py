@@ -24,16 +24,22 @@ class ToolSpec(NamedTuple):
 
 @dataclass(slots=True)
 class Stats:
-    """Counts of this process. `calls` reached the handler, and `errors` of them did not end `ok`."""
+    """What this process has counted for one tool, over all its versions."""
 
     calls: int = 0
+    """The calls that reached the handler."""
     errors: int = 0
+    """Those of `calls` that did not end `ok`."""
     refusals: int = 0
+    """The calls that were refused before the handler ran."""
     total_latency_ms: float = 0
+    """The time that `calls` took together."""
     max_latency_ms: float = 0
+    """The time that the slowest took."""
 
     @property
     def mean_latency_ms(self) -> float:
+        """0 until there has been a call."""
         return self.total_latency_ms / self.calls if self.calls else 0
 
 
@@ -132,7 +138,10 @@ class ToolVersion:
 
 
 class Tool:
-    """One version of a tool. Made by `ToolRegistry.register`."""
+    """A read-only view of one version of a tool, from `ToolRegistry.register`, `get` or a `ToolSet`.
+
+    `enabled`, `stats` and `outage` give the state at the moment when they are read.
+    """
 
     __slots__ = ("_tool",)
 
@@ -141,10 +150,12 @@ class Tool:
 
     @property
     def name(self) -> str:
+        """The name that calls and policy entries use, with any prefix. An export may give it an alias."""
         return self._tool.name
 
     @property
     def description(self) -> str:
+        """What the model is told that the tool does."""
         return self._tool.description
 
     @property
@@ -154,26 +165,32 @@ class Tool:
 
     @property
     def version(self) -> str:
+        """The `version` that was given, or else a number that counts up as the definition changes."""
         return self._tool.version
 
     @property
     def risk(self) -> RiskLevel:
+        """Under the default policy, calls of `medium` and `high` risk need approval."""
         return self._tool.risk
 
     @property
     def groups(self) -> tuple[str, ...]:
+        """The groups that it is in, by which scenes choose tools."""
         return self._tool.groups
 
     @property
     def roles(self) -> tuple[str, ...]:
+        """A caller needs any one of these. With none, anyone may call."""
         return self._tool.spec.options.roles
 
     @property
     def labels(self) -> tuple[str, ...]:
+        """Names that policy entries match, such as `"untrusted"`."""
         return self._tool.spec.options.labels
 
     @property
     def enabled(self) -> bool:
+        """False from `ToolRegistry.disable` until `enable`, for every version."""
         return self._tool.shared.enabled
 
     @property
@@ -183,6 +200,7 @@ class Tool:
 
     @property
     def stats(self) -> Stats:
+        """A copy of this process's counts of calls, errors and latency."""
         return replace(self._tool.shared.stats)
 
     @property
