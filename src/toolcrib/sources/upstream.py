@@ -207,14 +207,17 @@ class Upstream(ForkAware, ABC):
             self._scope.cancel()  # Unlike a task's cancellation, this lets the SDK end its process.
 
     def _explain(self, error: BaseException) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        if isinstance(error, TimeoutError):
+        if isinstance(error := first_error(error), TimeoutError):
             return "it did not answer in time"
         if isinstance(error, ValidationError):  # Its text quotes the input, cut where it may halve a secret.
             fault = error.errors()[0]
             return f"its answer is malformed at {'.'.join(map(str, fault['loc']))}: {fault['msg']}"
         return str(error) or type(error).__name__
+
+
+def first_error(error: BaseException) -> BaseException:
+    """Task groups wrap what their tasks raise."""
+    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def _oauth_client(runtime: Runtime, name: str, settings: Settings) -> "OAuthClient":

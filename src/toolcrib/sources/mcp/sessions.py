@@ -19,6 +19,7 @@ from toolcrib.sources.mcp.endpoint import EndpointLink, either_transport
 from toolcrib.sources.mcp.link import Link
 from toolcrib.sources.mcp.requester import Requester
 from toolcrib.sources.settings import Settings
+from toolcrib.sources.upstream import first_error
 
 _IDLE_SECONDS = 300
 _MOST_IDLE = 100
@@ -98,10 +99,8 @@ class Sessions:
         try:
             await either_transport(self._settings, session.spend, auth, connect)
         except Exception as error:  # noqa: BLE001 - it is raised for whoever waits
-            failure = error
+            failure = first_error(error)
         finally:
-            while isinstance(failure, BaseExceptionGroup):
-                failure = failure.exceptions[0]
             session.is_spent = True
             if not session.opened.is_set():
                 session.failure = failure

@@ -38,7 +38,7 @@ from toolcrib.sources.mcp.process import ProcessLink
 from toolcrib.sources.mcp.requester import Requester, declaring, unchecked
 from toolcrib.sources.mcp.results import outcome_of, relayed
 from toolcrib.sources.settings import Settings
-from toolcrib.sources.upstream import Upstream
+from toolcrib.sources.upstream import Upstream, first_error
 from toolcrib.tools.definitions.tool import ToolVersion
 
 # A server that sends change notices without end, or fails every call, costs no more than a list this often.
@@ -262,8 +262,7 @@ class McpSource(Upstream):
         return self._link.ending
 
     def _explain(self, error: BaseException) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = first_error(error)
         if isinstance(error, MCPError) and self._ending:
             return self._ending
         if isinstance(error, MCPError) and error.code == types.PARSE_ERROR:

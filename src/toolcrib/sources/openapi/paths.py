@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Mapping
-from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from toolcrib.base.errors import ToolError
@@ -15,30 +14,28 @@ from toolcrib.sources.settings import CONTROL
 _MOST_ESCAPINGS = 5
 _ODD_ESCAPE = re.compile("%c0%a([ef])|%u002([ef])", re.I)  # A dot or a slash, in overlong UTF-8 or for IIS.
 
+Routes = Mapping[tuple[str, str], Route]
+"""Every operation of a document, by method and path: those that the config excludes too."""
 
-class Paths(NamedTuple):
-    """Knows every operation of a document, by method and path: those that the config excludes too."""
 
-    routes: Mapping[tuple[str, str], Route]
-
-    def fill(self, operation: Operation, values: Mapping[Slot, str]) -> str:
-        """The operation's path with these escaped values. Raises `ToolError` if it would lead elsewhere."""
-        own, given = self.routes[method := operation.method.lower(), operation.path], {}
-        for slot, value in values.items():
-            _check(slot, unquote(value))
-            given[slot.placeholder] = value.replace("%2F", "/") if slot.placeholder in own.spans else value
-        path = quote(own.filled(given), safe="/%:@!$&'()*+,;=")
-        # Many servers unescape before they route, so an escaped slash may count as a slash.
-        loose, exact = _plainest(path) or path, own.filled(given | {k: unquote(given[k]) for k in own.spans})
-        seen = {unquote(path), loose}
-        shifts = any("/" in str(_plainest(given[key])) for key in given.keys() - own.spans)
-        strays = own.spans and (not own.matches(exact) or (shifts and own.matches(loose)))
-        methods = (method, method.replace("head", "get"), "-any-method")  # GET's handler often serves HEAD.
-        others = (route for (name, _), route in self.routes.items() if values and name.endswith(methods))
-        if strays or own.is_ambiguous(loose) or any(_takes(o, own, each) for o in others for each in seen):
-            names = ", ".join(slot.name for slot in values)
-            raise ToolError(f"These values of {names} could lead to another resource.", status="invalid")
-        return path
+def fill_path(routes: Routes, operation: Operation, values: Mapping[Slot, str]) -> str:
+    """The operation's path with these escaped values. Raises `ToolError` if it would lead elsewhere."""
+    own, given = routes[method := operation.method.lower(), operation.path], {}
+    for slot, value in values.items():
+        _check(slot, unquote(value))
+        given[slot.placeholder] = value.replace("%2F", "/") if slot.placeholder in own.spans else value
+    path = quote(own.filled(given), safe="/%:@!$&'()*+,;=")
+    # Many servers unescape before they route, so an escaped slash may count as a slash.
+    loose, exact = _plainest(path) or path, own.filled(given | {k: unquote(given[k]) for k in own.spans})
+    seen = {unquote(path), loose}
+    shifts = any("/" in str(_plainest(given[key])) for key in given.keys() - own.spans)
+    strays = own.spans and (not own.matches(exact) or (shifts and own.matches(loose)))
+    methods = (method, method.replace("head", "get"), "-any-method")  # GET's handler often serves HEAD.
+    others = (route for (name, _), route in routes.items() if values and name.endswith(methods))
+    if strays or own.is_ambiguous(loose) or any(_takes(o, own, each) for o in others for each in seen):
+        names = ", ".join(slot.name for slot in values)
+        raise ToolError(f"These values of {names} could lead to another resource.", status="invalid")
+    return path
 
 
 def _takes(other: Route, own: Route, path: str) -> bool:

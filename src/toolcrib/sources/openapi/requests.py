@@ -12,7 +12,7 @@ import httpx2
 from toolcrib.sources.http import as_utf8
 from toolcrib.sources.openapi.media_types import FORM, MULTIPART, is_json
 from toolcrib.sources.openapi.operations import Operation, Slot
-from toolcrib.sources.openapi.paths import Paths
+from toolcrib.sources.openapi.paths import Routes, fill_path
 from toolcrib.sources.openapi.styles import as_text, escape, inline, pairs, refusal
 from toolcrib.sources.settings import CONTROL
 
@@ -24,7 +24,7 @@ Part = tuple[str, tuple[str | None, bytes, str | None]]
 def build_request(
     client: httpx2.AsyncClient,
     base: httpx2.URL,
-    paths: Paths,
+    routes: Routes,
     operation: Operation,
     arguments: Mapping[str, Any],
 ) -> httpx2.Request:
@@ -52,7 +52,7 @@ def build_request(
             headers["Accept" if slot.name.lower() == "accept" else slot.name] = text
     if cookies:
         headers["Cookie"] = "; ".join(filter(None, [client.headers.get("Cookie"), *cookies]))
-    target = base.raw_path.decode().partition("?")[0].rstrip("/") + paths.fill(operation, in_path)
+    target = base.raw_path.decode().partition("?")[0].rstrip("/") + fill_path(routes, operation, in_path)
     if any(query):
         target += "?" + "&".join(filter(None, query))
     body = _body(operation, values, headers)

@@ -23,7 +23,7 @@ from toolcrib.sources.http import TooLargeError, failure, new_client, same_origi
 from toolcrib.sources.imported_tools import UpstreamTool
 from toolcrib.sources.openapi.document import MALFORMED, Document, name_of
 from toolcrib.sources.openapi.operations import READING, Operation, OperationReader
-from toolcrib.sources.openapi.paths import Paths
+from toolcrib.sources.openapi.paths import Routes
 from toolcrib.sources.openapi.requests import build_request
 from toolcrib.sources.openapi.responses import fetch, pointers, value_of
 from toolcrib.sources.settings import Settings
@@ -37,7 +37,7 @@ class OpenApiSource(Upstream):
         self._headers: Mapping[str, str] = settings.own.get("headers", {})
         self._client: httpx2.AsyncClient | None = None
         self._base: httpx2.URL | None = None
-        self._paths = Paths({})
+        self._routes: Routes = {}
         self._operations: dict[str, Operation] = {}
         if not is_url(place := settings.own["openapi"]):
             try:
@@ -61,7 +61,7 @@ class OpenApiSource(Upstream):
         if self._client is None or self._base is None:
             raise NotReachedError(f"{self.name} is not ready yet")
         try:
-            request = build_request(self._client, self._base, self._paths, self._operations[name], arguments)
+            request = build_request(self._client, self._base, self._routes, self._operations[name], arguments)
         except httpx2.InvalidURL as error:
             raise ToolError(f"These arguments do not fit into a URL: {error}.", status="invalid") from None
         auth = self.oauth.bearer(self.oauth.owner(context.principal)) if self.oauth else None
@@ -128,7 +128,7 @@ class OpenApiSource(Upstream):
                 skipped[name] = str(error)
             except MALFORMED as error:
                 skipped[name] = f"its part of the document is malformed ({error!r})"
-        self._paths = Paths({(method, path): reader.route(method, path) for method, path, _ in found})
+        self._routes = {(method, path): reader.route(method, path) for method, path, _ in found}
         self._operations = operations
         self._offer([_offer(name, operation) for name, operation in operations.items()], skipped)
         self._base = base

@@ -121,15 +121,12 @@ def _plain(name: str) -> str:
 
 
 def _described(column: Column) -> str:
+    quoted = '"' + column.name.replace('"', '""') + '"'
     parts = [
-        column.name if re.fullmatch(r"[^\W\dA-Z][^\WA-Z]*", column.name) else _quoted(column.name),
+        column.name if re.fullmatch(r"[^\W\dA-Z][^\WA-Z]*", column.name) else quoted,
         column.type,
         "PRIMARY KEY" if column.primary_key else "" if column.nullable else "NOT NULL",
         column.references and f"REFERENCES {column.references}",
         column.comment and f"-- {shortened(' '.join(column.comment.split()), 200)}",
     ]
     return "  " + " ".join(filter(None, parts))
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

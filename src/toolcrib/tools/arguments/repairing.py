@@ -51,8 +51,8 @@ def unwrapped(arguments: dict[str, Any], tool: str, parameters: Collection[str],
 def with_integers(nodes: list[Node], value: Any) -> Any:
     """A valid value with `5.0` as `5` where only integers are taken. To JSON they are one number."""
     if type(value) is float:
-        whole = nodes and value.is_integer() and abs(value) <= _EXACT
-        return int(value) if whole and _only_integers(nodes) else value
+        whole = value.is_integer() and abs(value) <= _EXACT
+        return int(value) if whole and any("number" not in node.types for node in nodes) else value
     if not isinstance(value, dict | list) or not nodes:
         return value
     parts = [part for node in nodes for part in _matched(node, value)]
@@ -63,10 +63,6 @@ def with_integers(nodes: list[Node], value: Any) -> Any:
             if new is not member:
                 changed[key] = new
     return _with(value, changed)
-
-
-def _only_integers(nodes: list[Node]) -> bool:
-    return any("number" not in node.types for node in nodes)
 
 
 def _matched(node: Node, value: object) -> list[Node]:

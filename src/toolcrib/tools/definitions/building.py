@@ -196,17 +196,13 @@ def _unmarked(given: Mapping[str, Any]) -> list[str]:
 def _name_and_options(name: Any, given: Mapping[str, Any]) -> tuple[str, Options]:
     if name is None:
         raise DefinitionError("A tool needs a name: put one in its definition, or pass name=.")
-    if not isinstance(name, str) or not name or name != name.strip() or not _is_plain(name):
+    if not (isinstance(name, str) and name and name.isprintable() and name == visible(name).strip()):
         raise DefinitionError(
             f"Tool {name!r:.80}: a name is one line of text, with no invisible characters or outer spaces."
         )
     if len(name) > 250:  # The audit log's indexes must be able to hold it.
         raise DefinitionError(f"Tool {name!r:.80}: a name has at most 250 characters.")
     return name, read_options(name, given)
-
-
-def _is_plain(name: str) -> bool:
-    return name.isprintable() and (name.isascii() or visible(name) == name)
 
 
 def _define(name: str, description: str, parameters: Schema, options: Options) -> Definition:
@@ -235,9 +231,7 @@ def _suited(definition: Definition, *, takes_any: bool) -> Definition:
     # The fingerprint is of the schema as written, so it tells whether its author stated the keyword.
     if fingerprint(definition.description, unstated) != definition.fingerprint:
         return definition
-    if takes_any:
-        return replace(definition, parameters=unstated | {"additionalProperties": True})
-    return replace(definition, parameters=unstated | {"additionalProperties": False})
+    return replace(definition, parameters=unstated | {"additionalProperties": takes_any})
 
 
 def _read_properties(
