@@ -2,11 +2,11 @@
 
 import re
 
-from toolcrib.tools.definitions.walking import walk
-
 FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 NEVER_STRICT = {"oneOf", "allOf", "not", "if", "default", "uniqueItems", "patternProperties", "propertyNames"}
 NEVER_STRICT |= {"contains", "minProperties", "maxProperties", "minLength", "maxLength", "prefixItems"}
+HOLD_ONE = {"items", "contains", "additionalProperties", "propertyNames", "not", "if", "then", "else"}
+HOLD_ONE |= {"unevaluatedItems", "unevaluatedProperties"}
 
 
 class Refused(Exception):
@@ -16,6 +16,20 @@ class Refused(Exception):
 def require(condition, why):
     if not condition:
         raise Refused(why)
+
+
+def walk(schema, place=()):
+    yield place, schema
+    for keyword, value in schema.items():
+        if keyword in ("properties", "patternProperties", "dependentSchemas", "$defs"):
+            children = value.items()
+        elif keyword in ("anyOf", "oneOf", "allOf", "prefixItems"):
+            children = enumerate(value)
+        else:
+            children = [("", value)] if keyword in HOLD_ONE else []
+        for key, child in children:
+            if isinstance(child, dict):
+                yield from walk(child, (*place, keyword, key))
 
 
 def _common(tools, schema_key, name, parameter):

@@ -14,12 +14,12 @@ def exactly(value):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
-def test_arguments_as_models_write_them(registry, execute, case):
+def test_arguments_as_models_write_them(registry, case):
     received = []
     definition = {"name": "tool", "description": "", "parameters": case["parameters"]}
     registry.register(definition, lambda **arguments: received.append(arguments))
 
-    result = execute(registry, "tool", case["raw"])
+    result = registry.execute("tool", case["raw"])
 
     if "error" in case["expect"]:
         assert (result.status, received) == ("invalid", [])

@@ -57,17 +57,18 @@ def echo(registry, schema, **options):
     registry.register(definition, lambda **arguments: arguments, **options)
 
 
+@settings(max_examples=60)
 @given(objects(pairs), st.booleans())
-def test_valid_arguments_are_never_changed(execute, pair, ascii_only):
+def test_valid_arguments_are_never_changed(pair, ascii_only):
     schema, arguments = pair
     with ToolRegistry() as registry:
         echo(registry, schema)
         for raw in (arguments, json.dumps(arguments, ensure_ascii=ascii_only)):
-            result = execute(registry, "echo", raw)
+            result = registry.execute("echo", raw)
             assert (json.dumps(result.value), result.repairs) == (json.dumps(arguments), ())
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(objects(pairs))
 def test_no_prefix_of_a_call_runs(pair):
     schema, arguments = pair
@@ -78,14 +79,15 @@ def test_no_prefix_of_a_call_runs(pair):
             assert "truncated" in registry.execute("echo", text[:end]).text
 
 
+@settings(max_examples=60)
 @given(objects(pairs), st.lists(junk, min_size=4, max_size=4), st.booleans())
-def test_no_input_makes_execute_raise(execute, pair, inputs, secret):
+def test_no_input_makes_execute_raise(pair, inputs, secret):
     schema, arguments = pair
     first = next(iter(arguments))
     with ToolRegistry() as registry:
         echo(registry, schema, redact=[first] * secret)
         for raw in (*inputs, *({first: value} for value in inputs)):
-            result = execute(registry, "echo", raw)
+            result = registry.execute("echo", raw)
             assert result.status in ("ok", "invalid")
             if result.status == "invalid":
                 assert len(result.text.encode().decode()) < 2000

@@ -88,7 +88,7 @@ def test_each_style_is_read_whole(registry, style):
 
 
 @pytest.mark.parametrize("doc", CHINESE)
-def test_chinese_is_read_as_well(registry, doc):
+def test_a_chinese_docstring_is_read(registry, doc):
     assert described(registry, doc) == ("查找酒店。", "城市，如：北京", "晚数")
 
 

@@ -25,7 +25,7 @@ def test_a_constraint_that_an_old_draft_ignores_is_refused(define, dialect, besi
         with_code(None, CODE | {"maxLength": 2}),
     ],
 )
-def test_it_is_enforced_in_an_all_of_or_a_later_draft(define, accepts, schema):
+def test_a_constraint_beside_a_reference_is_enforced_in_an_all_of_or_a_later_draft(define, accepts, schema):
     define(schema)
     assert accepts({"code": "ab"})
     assert not accepts({"code": "abc"})
@@ -76,14 +76,16 @@ def test_a_dynamic_reference_with_one_target_is_enforced(define, accepts, anchor
 
 
 @DYNAMIC
-def test_so_is_one_to_the_root_which_no_other_anchor_replaces(define, accepts, anchor, reference):
+def test_a_dynamic_reference_to_the_root_is_enforced_despite_other_anchors(
+    define, accepts, anchor, reference
+):
     define(anchor | part(reference) | {"$defs": {"Other": {"$id": "other"} | anchor}})
     assert accepts({"inner": {"count": 1}})
     assert not accepts({"inner": {"count": []}})
 
 
 @DYNAMIC
-def test_one_whose_target_another_anchor_can_replace_is_refused(define, anchor, reference):
+def test_a_dynamic_reference_whose_target_another_anchor_can_replace_is_refused(define, anchor, reference):
     base = {"$id": "part"} | anchor | part(reference)
     with pytest.raises(DefinitionError, match=r"Part\.properties\.inner.*several schemas.*Write a \$ref"):
         define(anchor | {"$ref": "part", "required": ["count"], "$defs": {"Part": base}})

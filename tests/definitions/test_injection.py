@@ -123,7 +123,7 @@ def test_an_injected_parameter_is_refused_however_its_function_is_registered(reg
 
 
 @pytest.mark.parametrize("function", [handler(Tenant), handler(default=fastapi.Depends(current_tenant))])
-def test_once_bound_it_is_hidden_and_cannot_be_overridden(registry, call, function):
+def test_an_injected_parameter_that_is_bound_is_hidden_and_cannot_be_overridden(registry, call, function):
     assert list(registry.register(partial(function, tenant="acme")).parameters["properties"]) == ["status"]
     assert call("orders") == "acme"
     assert registry.execute("orders", {"tenant": "other"}).status == "invalid"
@@ -188,14 +188,14 @@ def test_a_model_with_an_injected_field_is_refused(registry, model):
 
 
 @pytest.mark.parametrize("kind", [Marked, Defaulted, Early, Record, Keys, Row])
-def test_so_is_a_field_inside_a_parameter(registry, kind):
+def test_an_injected_field_inside_a_parameter_is_refused(registry, kind):
     def orders(queries: dict[str, list[kind]] | None): ...
 
     with refused("queries.tenant"):
         registry.register(orders)
 
 
-def test_so_is_a_field_that_names_local_types(registry):
+def test_an_injected_field_that_names_local_types_is_refused(registry):
     shop = Tenant
 
     @dataclass
@@ -209,7 +209,7 @@ def test_so_is_a_field_that_names_local_types(registry):
         registry.register(Search)
 
 
-def test_so_are_the_keys_of_kwargs(registry):
+def test_injected_keys_of_kwargs_are_refused(registry):
     def unpacked(**keys: Unpack[Keys]): ...
     def any_name(**tenant: Tenant): ...
 

@@ -80,7 +80,7 @@ def test_a_limit_without_a_keyword_is_told(registry, call, hint, words, right, w
     assert registry.execute("take", {"value": wrong}).status == "invalid"
 
 
-def test_the_words_follow_a_description_from_anywhere(registry):
+def test_the_words_for_a_limit_follow_a_description_from_anywhere(registry):
     @dataclass
     class Stay:
         """A stay.

@@ -2,6 +2,7 @@ import sys
 
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
 
 from toolcrib import DefinitionError
 
@@ -16,7 +17,9 @@ def greet({parameters}):
 def run(registry, tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # The shell replaces it.
-    shell = InteractiveShell.instance(user_ns={"registry": registry})
+    shell = InteractiveShell.instance(
+        user_ns={"registry": registry}, config=Config(HistoryManager=Config(enabled=False))
+    )
 
     def run(text):
         outcome = shell.run_cell(text)

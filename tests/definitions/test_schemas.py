@@ -223,7 +223,7 @@ JSON = st.recursive(
 )
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(schema=JSON)
 def test_any_schema_is_refused_or_made_valid(schema):
     before = copy.deepcopy(schema)

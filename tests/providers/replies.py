@@ -2,6 +2,8 @@
 
 import json
 
+from tests.in_process import json_from
+
 FORMATS = ["openai", "openai-responses", "anthropic", "gemini", "mcp"]
 MODEL_FORMATS = FORMATS[:4]
 
@@ -36,3 +38,10 @@ def reply_with(format, *calls, cut_off=False):
         content = {"role": "model", "parts": [{"functionCall": {"name": n, "args": a}} for _, n, a in calls]}
         return {"candidates": [{"content": content, "finishReason": "MAX_TOKENS" if cut_off else "STOP"}]}
     return [{"id": i, "method": "tools/call", "params": {"name": n, "arguments": a}} for i, n, a in calls]
+
+
+def lint(folder, definitions, provider):
+    """What `toolcrib lint` says that the provider would refuse or change."""
+    (folder / "tools.json").write_text(json.dumps(definitions))
+    findings = json_from(folder, "lint", "tools.json", "--provider", provider)
+    return [each for each in findings if each["rule"] == "provider"]

@@ -7,11 +7,10 @@ import jsonschema_rs
 import pytest
 from pydantic import BaseModel, Field
 
-from tests.providers.replies import FORMATS, MODEL_FORMATS, declared, reply_with
+from tests.in_process import run_in_process
+from tests.providers.replies import FORMATS, MODEL_FORMATS, declared, lint, reply_with
 from tests.wire_rules import RULES
 from toolcrib import ToolcribError
-from toolcrib.api.toolset import dispatcher_of
-from toolcrib.tools.providers.checking import check
 
 TEXT = {"type": "string"}
 
@@ -40,6 +39,18 @@ def exported(registry, format, strict=False):
     tools = registry.tools().export(format, strict=strict)
     RULES[format](tools)
     return declared(format, tools)
+
+
+@pytest.fixture
+def problems(registry, tmp_path):
+    """`problems(provider)` gives the tool, path, keyword and severity of what lint says of the registry."""
+
+    def problems(provider):
+        definitions = [{"name": tool.name, "parameters": tool.parameters} for tool in registry.tools()]
+        found = lint(tmp_path, definitions, provider)
+        return [(p["tool"], p["path"], p["message"].partition(":")[0], p["severity"]) for p in found]
+
+    return problems
 
 
 def answer(registry, format, name, arguments):
@@ -157,14 +168,12 @@ def test_optional_stays_optional_in_strict_mode(registry, format):
         ({"type": ["string", "null"]}, "required"),
     ],
 )
-def test_one_awkward_tool_stays_loose_and_lint_says_where(registry, awkward, keyword):
+def test_one_awkward_tool_stays_loose_and_lint_says_where(registry, problems, awkward, keyword):
     define(registry, "awkward", properties={"field": awkward})
     define(registry, "plain", properties={"field": TEXT})
     assert [is_strict for _, _, is_strict in exported(registry, "openai", strict=True)] == [False, True]
-    [problem] = [
-        each for each in check(dispatcher_of(registry.tools()).tools, "openai") if each.severity == "warning"
-    ]
-    assert (problem.tool, problem.path, problem.keyword) == ("awkward", "#/properties/field", keyword)
+    warnings = [each[:3] for each in problems("openai") if each[3] == "warning"]
+    assert warnings == [("awkward", "#/properties/field", keyword)]
 
 
 def test_openai_size_limits_leave_a_tool_loose(registry):
@@ -202,31 +211,27 @@ def test_an_export_is_a_fresh_copy(registry, format):
     assert tool.parameters == before == declared(format, tools.export(format))[0][1]
 
 
-def test_too_many_tools_are_noticed_before_the_request(registry):
+def test_too_many_tools_are_noticed_before_the_request(registry, problems):
     registry.register_all([{"name": f"t{number}"} for number in range(129)])
     with pytest.warns(UserWarning, match="129 tools are more than the 128"):
         registry.tools().export("openai")
-    assert [
-        each.keyword
-        for each in check(dispatcher_of(registry.tools()).tools, "openai")
-        if each.severity == "error"
-    ] == ["tools"]
+    assert problems("openai") == [("*", "#", "tools", "error")]
 
 
-def test_lint_covers_the_local_servers(registry):
+def test_lint_covers_the_local_servers(registry, problems):
     define(registry, properties={"body": TEXT | {"maxLength": 5000}, "code": TEXT | {"pattern": "[a-z]+"}})
     for provider, severity in ("llama.cpp", "error"), ("ollama", "warning"):
-        assert [
-            (p.path, p.keyword, p.severity) for p in check(dispatcher_of(registry.tools()).tools, provider)
-        ] == [
-            ("#/properties/body", "maxLength", severity),
-            ("#/properties/code", "pattern", severity),
+        assert problems(provider) == [
+            ("probe", "#/properties/body", "maxLength", severity),
+            ("probe", "#/properties/code", "pattern", severity),
         ]
-    assert check(dispatcher_of(registry.tools()).tools, "mcp") == []
+    assert problems("mcp") == []
 
 
-def test_an_unknown_format_or_provider_names_the_choices(registry):
+def test_an_unknown_format_or_provider_names_the_choices(registry, tmp_path):
     with pytest.raises(ToolcribError, match="openai, openai-responses, anthropic, gemini, mcp"):
         registry.tools().export("claude")
-    with pytest.raises(ToolcribError, match=r"ollama, llama\.cpp"):
-        check([], "claude")
+    (tmp_path / "tools.json").write_text('{"name": "probe"}')
+    assert (
+        "ollama, llama.cpp" in run_in_process(tmp_path, "lint", "tools.json", "--provider", "claude").stderr
+    )

@@ -2,11 +2,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from jsonschema_rs import is_valid
 
-from tests.providers.replies import FORMATS, declared
+from tests.providers.replies import FORMATS, declared, lint
 from tests.wire_rules import RULES
 from toolcrib import DefinitionError, ToolRegistry
-from toolcrib.api.toolset import dispatcher_of
-from toolcrib.tools.providers.checking import check
 
 NAMES = st.sampled_from(["a", "type", "properties", "名字", "$ref"])
 LEAVES = st.sampled_from(
@@ -44,21 +42,29 @@ SCHEMAS = st.recursive(
 VALUES = st.sampled_from([1, "a", None, [], {}, {"a": 1}])
 
 
-@settings(max_examples=120)
-@given(objects(SCHEMAS), combined(objects(SCHEMAS) | LEAVES), SCHEMAS, VALUES)
-def test_any_schema_exports_within_the_rules_and_loose_exports_lose_no_call(root, union, definition, value):
-    with ToolRegistry() as registry:
-        try:
-            tool = registry.register({"name": "t", "parameters": root | union | {"$defs": {"D": definition}}})
-        except DefinitionError:
-            assume(False)
-        tools = registry.tools()
-        for provider in (*FORMATS, "ollama", "llama.cpp"):
-            check(dispatcher_of(tools).tools, provider)
-        for format in FORMATS:
-            RULES[format](tools.export(format, strict=True))
-            RULES[format](loose := tools.export(format))
-            for arguments in {}, {"a": value}, {"a": value, "type": value}:
-                if not union:  # A merged union is only like the original.
-                    shown = declared(format, loose)[0][1]
-                    assert is_valid(shown, arguments) or not is_valid(tool.parameters, arguments)
+def test_any_schema_exports_within_the_rules_and_loose_exports_lose_no_call(tmp_path):
+    schemas = []
+
+    @settings(max_examples=80)
+    @given(objects(SCHEMAS), combined(objects(SCHEMAS) | LEAVES), SCHEMAS, VALUES)
+    def check(root, union, definition, value):
+        with ToolRegistry() as registry:
+            try:
+                tool = registry.register(
+                    {"name": "t", "parameters": root | union | {"$defs": {"D": definition}}}
+                )
+            except DefinitionError:
+                assume(False)
+            tools = registry.tools()
+            schemas.append(tool.parameters)
+            for format in FORMATS:
+                RULES[format](tools.export(format, strict=True))
+                RULES[format](loose := tools.export(format))
+                for arguments in {}, {"a": value}, {"a": value, "type": value}:
+                    if not union:  # A merged union is only like the original.
+                        shown = declared(format, loose)[0][1]
+                        assert is_valid(shown, arguments) or not is_valid(tool.parameters, arguments)
+
+    check()
+    definitions = [{"name": f"t{number}", "parameters": each} for number, each in enumerate(schemas)]
+    assert lint(tmp_path, definitions, "ollama") and lint(tmp_path, definitions, "llama.cpp")

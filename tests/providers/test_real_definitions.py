@@ -11,6 +11,11 @@ from tests.support import data_path, read_jsonl
 from tests.wire_rules import RULES
 from toolcrib import ToolRegistry
 
+# Gemini and MCP have no strict mode.
+EVERY_EXPORT = pytest.mark.parametrize(
+    ("format", "strict"), [*((each, False) for each in FORMATS), *((each, True) for each in FORMATS[:3])]
+)
+
 
 def sdk_check(format):
     """Raises unless an exported tool is of the SDK's type, with no field that the type lacks."""
@@ -55,8 +60,7 @@ def rows():
         yield [(tools[number : number + 1], row["arguments"]) for number, row in enumerate(rows)]
 
 
-@pytest.mark.parametrize("strict", [False, True])
-@pytest.mark.parametrize("format", FORMATS)
+@EVERY_EXPORT
 def test_every_catalog_tool_exports_within_the_rules(catalogs, format, strict):
     check = sdk_check(format)
     assert len(catalogs) == 251
@@ -69,12 +73,12 @@ def test_every_catalog_tool_exports_within_the_rules(catalogs, format, strict):
             check(each)
 
 
-@pytest.mark.parametrize("strict", [False, True])
-@pytest.mark.parametrize("format", FORMATS)
+@EVERY_EXPORT
 def test_every_call_fits_its_export_and_comes_back_intact(rows, format, strict):
     check = sdk_check(format)
     assert len(rows) == 600
-    for tools, arguments in rows:
+    # The Responses API is shown the schemas of Chat Completions, so only its wrapping is left to try.
+    for tools, arguments in rows[:: 20 if format == "openai-responses" else 1]:
         exported = tools.export(format, strict=strict)
         RULES[format](exported)
         check(exported[0])

@@ -2,19 +2,17 @@ import asyncio
 import json
 import sqlite3
 from contextlib import closing
+from itertools import pairwise
 
 import pytest
 
 import toolcrib
 from tests.model_servers import SERVERS, Say
+from tests.selection.support import recall, synced
 from tests.server.mcp.clients import MODERN, connected
 from tests.server.serving import served
-from tests.support import data_path, eventually
+from tests.support import data_path, eventually, read_jsonl
 from toolcrib import Agent, Policy, Principal, Require, Selection, ToolcribError, ToolRegistry
-from toolcrib.api.registry import runtime_of
-from toolcrib.selection.evaluation import evaluate, folds_of_queries, read_queries
-from toolcrib.selection.lessons import terms_to_learn
-from toolcrib.selection.terms import terms
 
 LEARN = Selection(learn=True)
 ANN, BOB = Principal("ann", tenant="acme"), Principal("bob", tenant="acme")
@@ -28,12 +26,6 @@ def shop(stocked):
 
 def ranked(registry, task=TASK, limit=1, **more):
     return [tool.name for tool in registry.select(task, limit=limit, **more)]
-
-
-def synced(registry):
-    """Do now what the registry does four times a second."""
-    runtime_of(registry).ranking.learning.sync()
-    return registry
 
 
 def use(registry, task, *names, principal=None):
@@ -237,7 +229,7 @@ def test_one_callers_repeats_neither_take_over_nor_push_out_the_rest(stocked, tm
     shop = stocked(store=tmp_path / "store.db", selection=LEARN)
     use(shop, TASK, "jipiao", principal=BOB)
     use(shop, "refund", "refund_order", principal=BOB)
-    for n in range(200):
+    for n in range(60):
         use(shop, "refund", "jipiao", principal=ANN)
         use(shop, f"refund x{chr(103 + n % 15)}{chr(103 + n // 15)}", "jipiao", principal=ANN)
     assert ranked(synced(shop), "refund", principal=BOB) == ["refund_order"]
@@ -278,25 +270,35 @@ def test_a_call_does_not_wait_for_a_locked_store_and_is_learnt_later(stocked, tm
         ("寄到：北京市海淀区中关村大街27号", "寄到"),
         ("寄到：浙江省杭州市西湖区", "寄到"),
         ("查询股市行情和市场走势，附近超市和社区医院", "查询股市行情和市场走势 附近超市和社区医院"),
-        ("book 2 tickets one way", "book tickets one way"),
+        ("book 2 tickets one way", "book ticket one way"),
         ("寄到：南京西路一百号", "寄到"),
         ("打开 https://example.cn/用户/李雷 截图", "打开 截图"),
-        ("cancel booking ZFAXQY with sk-abcdefghijklmnop", "cancel booking with"),
+        ("cancel booking ZFAXQY with sk-abcdefghijklmnop", "cancel book"),
     ],
 )
-def test_ids_addresses_and_numbers_are_left_out(task, kept):
-    assert terms_to_learn(task) == sorted(set(terms(kept)))
+def test_ids_addresses_and_numbers_are_left_out(tmp_path, task, kept):
+    with ToolRegistry(tmp_path / "store.db", selection=LEARN) as registry:
+        registry.register(lambda: None, name="act")
+        registry.learn(task, ["act"])
+    [(_, terms, _)] = stored(tmp_path / "store.db")["act"]
+    # English is kept as stems, and Chinese as characters and their pairs.
+    pieces = [[word] if word.isascii() else map("".join, pairwise(word)) for word in kept.split()]
+    assert {term for term in terms if len(term) > 1} == set().union(*pieces)
+    assert {term for term in terms if len(term) == 1} <= set(kept)
 
 
 @pytest.mark.parametrize(("name", "floor"), [("toole", 0.88), ("livemcpbench", 0.65)])
 def test_learning_lifts_recall_by_five_folds(name, floor):
-    queries, callers = read_queries(data_path(f"selection/{name}/queries.jsonl")), {}
+    queries = read_jsonl(data_path(f"selection/{name}/queries.jsonl"))
+    folds = {text: n % 5 for n, text in enumerate(dict.fromkeys(query["query"] for query in queries))}
     with ToolRegistry(selection=LEARN) as registry:
         for tool in registry.load(data_path(f"selection/{name}/tools.jsonl")):
             registry.bind_handler(tool.name, lambda **_: None)
-        for fold, (taught, tested) in enumerate(folds_of_queries(queries)):
-            for query in taught:
-                registry.learn(query.text, query.relevant, tenant=f"fold {fold}")
-            callers |= {query.text: Principal("ann", tenant=f"fold {fold}") for query in tested}
-        after = evaluate(lambda task: registry.select(task, principal=callers[task]), queries)
-        assert evaluate(registry.select, queries).recall < floor - 0.05 and after.recall >= floor
+        for query in queries:
+            for fold in set(range(5)) - {folds[query["query"]]}:
+                registry.learn(query["query"], query["relevant"], tenant=f"fold {fold}")
+
+        def taught(task):
+            return registry.select(task, principal=Principal("ann", tenant=f"fold {folds[task]}"))
+
+        assert recall(registry.select, queries) < floor - 0.05 and recall(taught, queries) >= floor

@@ -1,20 +1,20 @@
-import numpy as np
+import random
+
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toolcrib.selection.lexical import TextIndex
-from toolcrib.selection.scoring import best_first
+from toolcrib import ToolRegistry
 
-WORDS = ["order", "refund", "weather", "the", "退款", "天气预报", "getUserID", ""]
-texts = st.lists(st.sampled_from(WORDS), max_size=5).map(" ".join)
+WORDS = ["zebra", "quartz", "violin", "鹦鹉", "getKoalaID"]
 
 
-def index_of(entries):
-    index = TextIndex()
-    for key, text in entries.items():
-        index.put(key, [(text, 1)])
-    return index
+def add(registry, name, description):
+    registry.register({"name": name, "description": description})
+
+
+def ranked(registry, task, limit=15):
+    return [tool.name for tool in registry.select(task, limit=limit)]
 
 
 @pytest.mark.parametrize(
@@ -29,33 +29,43 @@ def index_of(entries):
         ("Größe ändern", "GRÖSSE"),
     ],
 )
-def test_text_is_found_however_its_words_are_written(text, query):
-    index = index_of({"wanted": text, "other": "the weather in a city 天气"})
-    assert [key for key, _ in index.search(query, 5)] == ["wanted"]
+def test_text_is_found_however_its_words_are_written(registry, text, query):
+    add(registry, "other", "the weather in a city 天气")
+    add(registry, "wanted", text)
+    assert ranked(registry, query) == ["wanted", "other"]
 
 
-def test_heavier_text_ranks_higher():
-    index = TextIndex()
-    index.put("body", [("order", 3), ("refund", 1)])
-    index.put("title", [("refund", 3), ("order", 1)])
-    assert [key for key, _ in index.search("refund", 5)] == ["title", "body"]
+def test_a_name_counts_most_and_then_the_first_sentence(registry):
+    add(registry, "quartz", "Violin. Zebra.")
+    add(registry, "violin", "Zebra. Quartz.")
+    add(registry, "zebra", "Quartz. Violin.")
+    assert ranked(registry, "zebra") == ["zebra", "violin", "quartz"]
 
 
-@given(st.lists(st.tuples(st.integers(0, 5), st.none() | texts), max_size=25), texts)
-def test_an_index_changed_step_by_step_scores_like_a_fresh_one(changes, query):
-    index, entries = TextIndex(), {}
-    for key, text in changes:
-        if text is None:
-            index.remove(key)
-            entries.pop(key, None)
-        else:
-            index.put(key, [(text, 1)])
-            entries[key] = text
-        assert dict(index.search(query, 10)) == pytest.approx(dict(index_of(entries).search(query, 10)))
+@settings(max_examples=30)
+@given(
+    st.lists(st.tuples(st.integers(0, 5), st.lists(st.sampled_from(WORDS), max_size=4)), max_size=20),
+    st.sampled_from(WORDS),
+)
+def test_a_catalog_changed_step_by_step_ranks_like_a_fresh_one(changes, word):
+    entries = {}
+    with ToolRegistry() as changed, ToolRegistry() as fresh:
+        for key, words in changes:
+            if entries.pop(name := f"tool_{key}", None):
+                changed.unregister(name)
+            if words:  # Each has a length of its own, so that no two tie.
+                entries[name] = " ".join(words + ["filler"] * 23 * key)
+                add(changed, name, entries[name])
+            changed.select(word)
+        for name, text in entries.items():
+            add(fresh, name, text)
+        matching = sum(word in text for text in entries.values())
+        assert ranked(changed, word)[:matching] == ranked(fresh, word)[:matching]
 
 
-@pytest.mark.parametrize("size", [0, 1, 64, 65, 1024, 5000])
-@pytest.mark.parametrize("distinct", [1, 3, 10_000])
-def test_walking_best_first_equals_a_stable_sort(size, distinct):
-    scores = np.random.default_rng(0).integers(distinct, size=size).astype(np.float32)
-    assert list(best_first(scores)) == np.argsort(-scores, kind="stable").tolist()
+@pytest.mark.parametrize(("size", "distinct"), [(64, 3), (65, 1), (65, 40), (1100, 3), (1100, 40)])
+def test_a_long_ranking_is_best_first_with_ties_in_the_order_of_registration(registry, size, distinct):
+    lengths = dict(enumerate(random.Random(0).choices(range(distinct), k=size)))
+    for number, length in lengths.items():
+        add(registry, f"tool_{number}", "zebra" + " filler" * length)
+    assert ranked(registry, "zebra", size) == [f"tool_{n}" for n in sorted(lengths, key=lengths.get)]

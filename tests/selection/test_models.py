@@ -5,9 +5,9 @@ import json
 import pytest
 
 from tests.loopback import LoopbackServer, QuietHandler
+from tests.selection.support import give_endpoints_no_pause
 from tests.support import missing, run_command
 from toolcrib import Principal, Selection, ToolcribError
-from toolcrib.selection import endpoint as endpoint_module
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 TOPICS = [("tianqi", "umbrella"), ("refund", "chargeback"), ("unicorn", "horse")]
@@ -147,7 +147,7 @@ def test_a_failing_endpoint_leaves_ranking_to_words_and_is_given_a_pause(embeddi
 
 
 def test_embeddings_come_back_with_their_endpoint(embedding, endpoint, monkeypatch):
-    monkeypatch.setattr(endpoint_module, "_PAUSE_SECONDS", 0)
+    give_endpoints_no_pause(monkeypatch)
     registry, endpoint.fault = embedding(), (500, {})
     assert registry.select("umbrella")[0].name != "tianqi"
     endpoint.fault = None

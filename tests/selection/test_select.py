@@ -4,11 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support import data_path
+from tests.selection.support import count_checked_and_ranked, recall
+from tests.support import data_path, read_jsonl
 from toolcrib import Principal, Selection, ToolcribError, ToolRegistry
-from toolcrib.selection.evaluation import evaluate, read_queries
-from toolcrib.selection.selector import Selector
-from toolcrib.tools.definitions.tool import version_of
 
 
 def names(tools):
@@ -99,14 +97,11 @@ def test_good_matches_that_are_disabled_do_not_shorten_the_list(stocked):
     assert len(registry.select("refund", limit=8)) == 8
 
 
-@pytest.mark.parametrize("narrowing", [{"scope": ["few"]}, {"roles": []}, {}])
-def test_few_tools_of_a_large_catalog_are_asked_about(registry, narrowing):
-    selector, asked = Selector(Selection()), []
-    for number in range(1000):
-        selector.put(version_of(add(registry, f"refund_{number}", group="many", roles=["admin"])))
-    selector.put(version_of(add(registry, "other", group="few")))
-    ranked = selector.rank("refund", limit=15, allowed=lambda t: not asked.append(t), groups={}, **narrowing)
-    assert len(asked) == len(ranked) == (1 if narrowing else 15)
+def test_few_tools_of_a_large_catalog_are_asked_about(registry):
+    tools = [add(registry, f"refund_{number}", group="many", roles=["admin"]) for number in range(300)]
+    tools.append(add(registry, "other", group="few"))
+    for narrowing, count in ({"scope": ["few"]}, 1), ({"roles": []}, 1), ({}, 15):
+        assert count_checked_and_ranked(tools, "refund", **narrowing) == (count, count)
 
 
 def test_residents_are_always_offered_within_the_limit(stocked):
@@ -160,5 +155,5 @@ def test_a_wrong_setting_is_named(options):
 def test_recall_on_public_sets(name, floor):
     with ToolRegistry() as registry:
         registry.load(data_path(f"selection/{name}/tools.jsonl"))
-        queries = read_queries(data_path(f"selection/{name}/queries.jsonl"))
-        assert evaluate(registry.select, queries).recall >= floor
+        queries = read_jsonl(data_path(f"selection/{name}/queries.jsonl"))
+        assert recall(registry.select, queries) >= floor

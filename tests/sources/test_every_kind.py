@@ -8,7 +8,7 @@ import pytest
 from mcp import Client
 
 from tests.server.serving import served
-from tests.sources.upstreams import McpUpstream
+from tests.sources.upstreams import ScriptedMcp, definition, notes_server
 
 PRIVATE = ("13812345678", "ann@example.com", "4111111111111111", "11010519491231002X", "EMP-0042")
 TEXT = "电话{}邮箱{}卡号{}证件{}工号{}订单4111111111111112".format(*PRIVATE)
@@ -38,8 +38,8 @@ def kind(request, tmp_path, api):
                 write("records.py", OUTBOX.replace("send", "read").replace('"sent"', repr(TEXT)))
                 yield {"module": "records"}, "read", {}
             case "file":
-                definition = {"name": "read", "description": "Read.", "parameters": {"type": "object"}}
-                yield {"file": write("read.json", [definition])}, "read", {}
+                entry = {"name": "read", "description": "Read.", "parameters": {"type": "object"}}
+                yield {"file": write("read.json", [entry])}, "read", {}
             case "builtin":
                 (tmp_path / "notes").mkdir()
                 write("notes/a.txt", TEXT)
@@ -48,10 +48,15 @@ def kind(request, tmp_path, api):
                 api.answer = lambda _: (200, {"Content-Type": "text/plain; charset=utf-8"}, TEXT.encode())
                 document = {"openapi": "3.1.0", "paths": {"/a": {"get": {"operationId": "read"}}}}
                 yield {"openapi": write("api.json", document), "base_url": api.url}, "s__read", {}
-            case _:
-                upstream = McpUpstream(tmp_path, "stdio" if request.param == "command" else "http")
-                settings = stack.enter_context(upstream).settings | {"connect_timeout_seconds": 60}
-                yield settings, "s__reply", {"result": {"content": [{"type": "text", "text": TEXT}]}}
+            case "command":
+                yield {"command": notes_server(tmp_path), "risk": "low"}, "s__note", {"text": TEXT}
+            case "url":
+                server = stack.enter_context(ScriptedMcp(definition("reply")))
+                yield (
+                    {"url": server.url},
+                    "s__reply",
+                    {"result": {"content": [{"type": "text", "text": TEXT}]}},
+                )
 
 
 def test_mask_and_labels_hold_for_python_rest_mcp_and_the_record(kind, gateway, tmp_path):
@@ -81,10 +86,13 @@ def test_mask_and_labels_hold_for_python_rest_mcp_and_the_record(kind, gateway, 
         assert MASKED in text and not [each for each in PRIVATE if each in text]
 
 
-def test_a_policy_looks_up_a_tool_of_each_kind_and_reads_it_unmasked(kind, gateway, tmp_path, execute):
+def test_a_policy_looks_up_a_tool_of_each_kind_and_reads_it_unmasked(kind, gateway, tmp_path):
     settings, name, arguments = kind
     (tmp_path / "outbox.py").write_text(OUTBOX)
-    that = f"lookup('{name}', {json.dumps(arguments, ensure_ascii=False)}).contains('{PRIVATE[1]}')"
+    text = f"lookup('{name}', {json.dumps(arguments, ensure_ascii=False)})" + ".notes[0]" * (
+        "command" in settings
+    )
+    that = f"{text}.contains('{PRIVATE[1]}')"
     registry = gateway(
         {"s": settings | {"mask": MASK}, "out": {"module": "outbox"}},
         tools={name: {"read_only": True}},
@@ -92,6 +100,6 @@ def test_a_policy_looks_up_a_tool_of_each_kind_and_reads_it_unmasked(kind, gatew
     )
     if "file" in settings:
         registry.bind_handler(name, lambda: TEXT)
-    assert execute(registry, "send").status == "ok"
+    assert registry.execute("send").status == "ok"
     [record] = registry.audit.query(tool=name)
     assert record.status == "ok" and MASKED in record.text

@@ -8,12 +8,20 @@ from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from mcp import Client
 
-from tests.sources.upstreams import McpUpstream, definition, open_gateway, write_config
+from tests.server.serving import served
+from tests.sources.upstreams import (
+    McpUpstream,
+    definition,
+    notes_server,
+    open_gateway,
+    problem,
+    set_patience,
+    write_config,
+)
 from tests.support import eventually, free_port
 from toolcrib import Media
-from toolcrib.base.calls import ANONYMOUS
-from toolcrib.base.drivers import run_sync
 
 TOKEN = "s3cret-upstream-token"
 UNGUARDED = {"up__hang": {"risk": "low"}, "up__crash": {"risk": "low"}}
@@ -95,12 +103,16 @@ def test_the_credential_reaches_the_upstream_and_nothing_else(pair, caplog):
 
 def test_progress_is_passed_on(pair):
     reports = []
-    runtime = pair[1]._runtime  # As the MCP server calls it: the library's `execute` takes no listener.
-    run_sync(
-        runtime.call(
-            "up__count", {}, ANONYMOUS, runtime.threads.blocking, on_progress=lambda *r: reports.append(r)
-        )
-    )
+
+    async def note(*report):
+        reports.append(report)
+
+    async def count(url):
+        async with Client(f"{url}/mcp") as client:
+            await client.call_tool("up__count", {}, progress_callback=note)
+
+    with served(pair[1], auth=False) as server:
+        asyncio.run(count(server.url))
     assert reports == [(1, 2, "第1步"), (2, 2, "第2步")]
 
 
@@ -146,7 +158,7 @@ def test_a_crash_is_unknown_and_the_connection_is_made_again(pair):
     eventually(lambda: registry.execute("up__echo", {}).status == "ok", 60)
 
 
-def test_dead_and_hanging_upstreams_take_out_only_their_own_tools(gateway, tmp_path, api):
+def test_dead_and_hanging_upstreams_take_out_only_their_own_tools(gateway, tmp_path, api, caplog):
     api.answer = lambda seen: (401, {}, b"")
     late = McpUpstream(tmp_path, "http")
     sources = {
@@ -158,26 +170,26 @@ def test_dead_and_hanging_upstreams_take_out_only_their_own_tools(gateway, tmp_p
         "late": late.settings,
     }
     registry = gateway(sources)
-    assert all(source.tried for source in registry._runtime.sources) and not registry.tools()
+    assert not registry.tools()
     with late:
         eventually(lambda: registry.execute("late__echo", {}).status == "ok", 60)
-    problems = {source.name: source.problem for source in registry._runtime.sources}
+    problems = {name: problem(caplog, name) for name in sources}
     assert "cannot start no-such-program" in problems["absent"]
     assert "did not answer" in problems["hanging"] and "HTTP 401" in problems["locked"]
     assert "connection" in problems["down"].lower()
-    eventually(lambda: "no database" in registry._runtime.sources[1].problem)
+    eventually(lambda: "no database" in problem(caplog, "failing"))
 
 
 def test_a_frozen_process_is_replaced_and_none_outlives_the_registry(gateway, tmp_path):
-    source = McpUpstream(tmp_path).settings | {"connect_timeout_seconds": 60}
+    source = {"command": notes_server(tmp_path), "risk": "low"}
     registry = gateway({"up": source}, limits={"health_interval_seconds": 0.05})
-    frozen = registry.execute("up__about", {}).value["pid"]
-    registry._runtime.sources[0]._patience = 0.3  # Short only now, so that a busy machine can still start it.
+    frozen = registry.execute("up__note", {}).value["pid"]
+    set_patience(registry, 0.3)  # Short only now, so that a busy machine can still start it.
     os.kill(frozen, signal.SIGSTOP)
     eventually(lambda: not registry.tools())
-    registry._runtime.sources[0]._patience = 60
+    set_patience(registry, 60)
     os.kill(frozen, signal.SIGCONT)
-    replacement = eventually(lambda: registry.execute("up__about", {}).value, 60)["pid"]
+    replacement = eventually(lambda: registry.execute("up__note", {}).value, 60)["pid"]
     registry.close()
     assert replacement != frozen
     for pid in (frozen, replacement):
@@ -220,15 +232,15 @@ def test_an_oversized_message_from_a_process_is_not_read(gateway):
 
 
 def test_a_forked_child_is_told_that_it_has_no_connection(tmp_path):
-    config = write_config(tmp_path, {"up": McpUpstream(tmp_path).settings | {"connect_timeout_seconds": 60}})
+    config = write_config(tmp_path, {"up": {"command": notes_server(tmp_path), "risk": "low"}})
     program = f"""
 import os, toolcrib
 with toolcrib.ToolRegistry.from_config({str(config)!r}) as registry:
     if os.fork() == 0:
-        print(registry.execute("up__echo", {{}}).text, flush=True)
+        print(registry.execute("up__note", {{}}).text, flush=True)
     else:
         os.wait()
-        print(registry.execute("up__echo", {{}}).status)
+        print(registry.execute("up__note", {{}}).status)
 """
     child, parent = subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()
     assert "before a fork" in child and parent == "ok"

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.sources.test_openapi_requests import TEXT, operation, parameter, with_body
+from tests.sources.upstreams import skipped
 
 JSON, FORM = "application/json", "application/x-www-form-urlencoded"
 TAGGED = {"discriminator": {"propertyName": "kind"}}
@@ -166,14 +167,14 @@ def test_reserved_characters_pass_where_allowed_but_end_no_value(serve, api):
     assert api.seen[0].target == "/x?p=a/b:c%2F%25%26q%23%2B"
 
 
-def test_the_methods_and_whole_queries_of_3_2(serve, api):
+def test_the_methods_and_whole_queries_of_3_2(serve, api, caplog):
     content = {FORM: {"schema": shape("api_key", q=TEXT, api_key=TEXT)}}
     query = operation({"name": "find", "in": "querystring", "content": content})
     paths = {"/x": {"query": query, "additionalOperations": {"COPY": operation(name="copy")}}}
     registry = serve(paths, {"openapi": "3.2.0"}, fixed={"api_key": "k"}, risk=None)
     assert registry.execute("api__op", {"find": {"q": "a b"}}).status == "ok"
     assert (api.seen[0].method, api.seen[0].query) == ("QUERY", {"q": ["a b"], "api_key": ["k"]})
-    assert "COPY" in registry._runtime.sources[0].skipped["copy"]
+    assert "COPY" in skipped(caplog)["copy"]
 
 
 @pytest.mark.parametrize("header", ["Link", "Location", "Operation-Location"])

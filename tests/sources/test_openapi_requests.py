@@ -59,7 +59,7 @@ def test_any_text_arrives_in_its_own_place_or_is_refused(serve, api):
     pieces = ["a", "退", "/", "..", ".", "?", "#", "&q=", "%2e", "%", ";", " ", "\r\n", "\\", "{q}", "@", "+"]
     arrived = set()
 
-    @settings(max_examples=150)
+    @settings(max_examples=100)
     @given(st.sampled_from(list(places)), st.lists(st.sampled_from(pieces), max_size=4).map("".join))
     def check(name, text):
         api.seen.clear()

@@ -5,10 +5,9 @@ import threading
 
 import pytest
 
-from tests.sources.upstreams import Api
+from tests.sources.upstreams import Api, problem, read_only_tools, skipped
 from tests.support import eventually, free_port
 from toolcrib import Media, ToolcribError
-from toolcrib.tools.definitions.tool import version_of
 
 JSON = {"Content-Type": "application/json"}
 PETS = {"/pets": {method: {"operationId": method} for method in ("get", "post", "put", "delete")}}
@@ -28,21 +27,21 @@ def test_a_get_is_read_only_unless_the_config_says_otherwise(serve):
     registry = serve(
         PETS | {"/ping": {"get": {"operationId": "ping"}}}, tools={"api__ping": {"read_only": False}}
     )
-    assert [tool.name for tool in registry.tools() if version_of(tool).spec.options.read_only] == ["api__get"]
+    assert read_only_tools(registry) == ["api__get"]
 
 
 def test_tools_can_be_included_and_excluded(serve):
     assert [tool.name for tool in serve(PETS, include=["p*"], exclude=["api__put"]).tools()] == ["api__post"]
 
 
-def test_an_unusable_operation_is_skipped_with_its_reason(serve, api):
+def test_an_unusable_operation_is_skipped_with_its_reason(serve, api, caplog):
     elsewhere = {"parameters": [{"$ref": f"{api.url}/shared.json#/id"}]}
     paths = {"/a": {"get": elsewhere, "put": {"parameters": [{}]}, "post": {}}, "@host/b": {"get": {}}}
     registry = serve(paths)
     assert [tool.name for tool in registry.tools()] == ["api__post_a"]
-    skipped = registry._runtime.sources[0].skipped
-    assert "never fetched" in skipped["get_a"] and "malformed" in skipped["put_a"]
-    assert "slash" in skipped["get_host_b"]
+    why = skipped(caplog)
+    assert "never fetched" in why["get_a"] and "malformed" in why["put_a"]
+    assert "slash" in why["get_host_b"]
     assert not api.seen
 
 
@@ -172,7 +171,7 @@ def test_the_documents_server_is_the_default(serve, api):
         serve(PETS, base_url=None)
 
 
-def test_a_remote_document_gets_no_credentials_and_is_waited_for(gateway, api):
+def test_a_remote_document_gets_no_credentials_and_is_waited_for(gateway, api, caplog):
     port = free_port()
     source = {
         "openapi": f"http://127.0.0.1:{port}/api.yaml",
@@ -180,7 +179,7 @@ def test_a_remote_document_gets_no_credentials_and_is_waited_for(gateway, api):
         "headers": {"X-Key": TOKEN},
     }
     registry = gateway({"api": source})
-    assert registry._runtime.sources[0].problem and not registry.tools()
+    assert problem(caplog, "api") and not registry.tools()
     with Api(port) as host:
         host.answer = lambda seen: (200, {}, b"openapi: 3.1.0\npaths: {/pets: {get: {}}}")
         eventually(registry.tools)
@@ -188,12 +187,12 @@ def test_a_remote_document_gets_no_credentials_and_is_waited_for(gateway, api):
     assert (host.seen[0].headers["X-Key"], api.seen[0].headers["X-Key"]) == (None, TOKEN)
 
 
-def test_a_remote_document_cannot_send_calls_elsewhere(gateway, api):
+def test_a_remote_document_cannot_send_calls_elsewhere(gateway, api, caplog):
     with Api() as other:
         document = {"openapi": "3.1.0", "servers": [{"url": other.url}], "paths": PETS}
         api.answer = lambda seen: (200, JSON, json.dumps(document).encode())
         registry = gateway({"api": {"openapi": f"{api.url}/openapi.json"}})
-        assert "Set base_url" in registry._runtime.sources[0].problem and not registry.tools()
+        assert "Set base_url" in problem(caplog, "api") and not registry.tools()
 
 
 def test_a_failing_health_path_takes_the_tools_out_until_it_recovers(gateway, api, tmp_path):

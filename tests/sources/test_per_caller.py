@@ -1,11 +1,9 @@
 """`per_caller`: a process of a stdio server for each caller."""
 
 import asyncio
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import httpx2
 import psutil
@@ -14,11 +12,10 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from tests.server.serving import served
-from tests.sources.upstreams import McpUpstream, write_config
+from tests.sources.upstreams import McpUpstream, notes_server, write_config
 from tests.support import eventually
 from toolcrib import Principal, ToolcribError
 
-SERVER = str(Path(__file__).with_name("stateful_upstream.py"))
 ANN, BOB = Principal("ann"), Principal("bob")
 # Ids repeat across tenants, and are different callers there.
 TWENTY = [Principal(f"用户{n}", tenant=tenant) for n in range(5) for tenant in (None, "a", "b", "茶行")]
@@ -26,7 +23,7 @@ TWENTY = [Principal(f"用户{n}", tenant=tenant) for n in range(5) for tenant in
 
 @pytest.fixture
 def source(tmp_path):
-    command = [sys.executable, "-S", SERVER, str(tmp_path)]
+    command = notes_server(tmp_path)
     return lambda **more: {"s": {"command": command, "per_caller": True, "risk": "low", **more}}
 
 

@@ -23,7 +23,7 @@ def is_given_back(registry, name, arguments):
         ({"code": -32602, "message": "The output is invalid"}, {}, False),
     ],
 )
-def test_an_mcp_failure(gateway, result, settings, expected):
+def test_an_mcp_failure_gives_a_quota_back_only_if_it_had_no_effect(gateway, result, settings, expected):
     with ScriptedMcp(definition("pay", hints={})) as server:
         registry = gateway({"up": {"url": server.url} | settings}, policy=ONCE)
         assert is_given_back(registry, "up__pay", {"result": result}) is expected
@@ -31,7 +31,7 @@ def test_an_mcp_failure(gateway, result, settings, expected):
 
 @pytest.mark.parametrize("kind", ["mcp", "openapi", "http"])
 @pytest.mark.parametrize(("status", "expected"), [(302, False), (500, False), (504, False), (409, True)])
-def test_an_http_status(gateway, tmp_path, kind, status, expected):
+def test_only_a_client_error_to_a_write_gives_a_quota_back(gateway, tmp_path, kind, status, expected):
     document = {"openapi": "3.0.3", "paths": {"/pay": {"post": {"operationId": "pay"}}}}
     (tmp_path / "api.json").write_text(json.dumps(document))
     with ScriptedMcp(definition("pay", hints={})) as server:
@@ -56,7 +56,9 @@ def test_an_http_status(gateway, tmp_path, kind, status, expected):
     ("status", "place", "expected"),
     [(503, "", False), (302, "/gone", False), (302, "ftp://127.0.0.1/gone", False), (404, "", True)],
 )
-def test_a_get_that_reached_its_server(gateway, tmp_path, kind, status, place, expected):
+def test_a_get_keeps_its_quota_unless_it_was_refused_at_once(
+    gateway, tmp_path, kind, status, place, expected
+):
     document = {"openapi": "3.0.3", "paths": {"/pay": {"get": {"operationId": "pay"}}}}
     (tmp_path / "api.json").write_text(json.dumps(document))
     with ScriptedMcp() as server:

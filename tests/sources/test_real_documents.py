@@ -5,11 +5,10 @@ import re
 from urllib.parse import unquote
 
 import pytest
+import yaml
 
 from tests.sources.upstreams import Api, open_gateway
 from tests.support import data_path
-from toolcrib.tools.definitions.files import read_document
-from toolcrib.tools.definitions.walking import resolve
 
 FILES = {
     "pets": ("petstore3.yaml", 19),
@@ -44,7 +43,11 @@ def call(world, name, arguments):
 def sample(root, schema, number=1):
     """A small value that this schema allows."""
     if "$ref" in schema:
-        return sample(root, resolve(root, schema["$ref"]) | {k: v for k, v in schema.items() if k != "$ref"})
+        return sample(
+            root,
+            root["$defs"][schema["$ref"].removeprefix("#/$defs/")]
+            | {k: v for k, v in schema.items() if k != "$ref"},
+        )
     if "const" in schema or "enum" in schema:
         return schema.get("const", schema.get("enum", [None])[0])
     for keyword in ("oneOf", "anyOf", "allOf"):
@@ -78,7 +81,8 @@ def test_every_operation_is_imported(world):
 def test_every_operation_arrives_where_its_document_says(world, source):
     file, count = FILES[source]
     called = 0
-    for path, item in read_document(data_path(f"openapi/{file}"))["paths"].items():
+    parse = yaml.safe_load if file.endswith(".yaml") else json.loads
+    for path, item in parse(data_path(f"openapi/{file}").read_bytes())["paths"].items():
         for method in item.keys() & {"get", "post", "put", "patch", "delete"}:
             name = f"{source}__{item[method]['operationId']}"
             schema = world[0].get(name).parameters

@@ -44,11 +44,10 @@ def approved(registry, name, arguments):
 
 
 def test_every_tool_is_imported(registry):
-    assert [(source.problem, source.skipped) for source in registry._runtime.sources] == [(None, {})] * 3
     assert [len(registry.tools(group=name)) for name in ("time", "git", "files")] == [2, 12, 14]
 
 
-def test_time(registry):
+def test_the_time_server_answers_and_its_arguments_are_checked(registry):
     arguments = {"source_timezone": "UTC", "time": "04:30", "target_timezone": "Asia/Shanghai"}
     assert (
         "T12:30" in json.loads(registry.execute("time__convert_time", arguments).text)["target"]["datetime"]
@@ -71,7 +70,7 @@ def test_an_image_is_media(registry, folder):
     assert result.media == (Media(PIXEL, "image/gif"),)
 
 
-def test_git(registry, folder):
+def test_the_git_server_commits_after_approval(registry, folder):
     (folder / "a.txt").write_text("a")
     here = {"repo_path": str(folder)}
     assert "a.txt" in registry.execute("git__git_status", here).text

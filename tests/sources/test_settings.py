@@ -2,16 +2,18 @@ import pytest
 
 from tests.support import free_port
 from toolcrib import ToolcribError
-from toolcrib.sources.environment import expand
 
 NOWHERE = f"http://127.0.0.1:{free_port()}/mcp"
 
 
-def test_variables_are_filled_in_through_lists_and_tables(monkeypatch):
+def test_variables_are_filled_in_through_lists_and_tables(serve, api, monkeypatch):
     monkeypatch.setenv("CITY", "北京 ${OTHER}")
+    monkeypatch.setenv("WANTED", "op")
     monkeypatch.delenv("OTHER", raising=False)
-    given = {"a": ["${CITY}", 3], "b": {"c": "${OTHER:-none}", "d": "$${CITY} $CITY"}}
-    assert expand(given) == {"a": ["北京 ${OTHER}", 3], "b": {"c": "none", "d": "${CITY} $CITY"}}
+    fixed = {"a": "${CITY}", "b": 3, "c": "${OTHER:-none}", "d": "$${CITY} $CITY"}
+    operation = {"operationId": "op", "parameters": [{"name": name, "in": "query"} for name in fixed]}
+    serve({"/x": {"get": operation}}, fixed=fixed, include=["${WANTED}"]).execute("api__op")
+    assert api.seen[0].query == {"a": ["北京 ${OTHER}"], "b": ["3"], "c": ["none"], "d": ["${CITY} $CITY"]}
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.sources.upstreams import read_only_tools
 from toolcrib import ToolcribError
-from toolcrib.tools.definitions.tool import version_of
 
 MODULE = """
 from toolcrib import tool
@@ -20,7 +20,6 @@ def get_note(): ...
 @tool(read_only=False)
 def get_payout(): ...
 """
-NAMES = ["delete_note", "get_note", "get_payout", "delete_user"]
 PATHS = {f"/{name}": {"get": {"operationId": name}} for name in ("log", "log_all", "push")}
 
 
@@ -56,11 +55,9 @@ def test_a_pattern_never_loosens_a_guard_that_the_tool_has_itself(local):
     ]
 
 
-def test_nor_does_it_make_a_write_read_only(local):
+def test_a_pattern_never_makes_a_write_read_only(local):
     registry = local({"*": {"read_only": True}})
-    assert [
-        each.name for each in map(registry.get, NAMES) if version_of(each).spec.options.read_only
-    ] == NAMES[:2]
+    assert read_only_tools(registry, ["admin"]) == ["delete_note", "get_note"]
 
 
 def test_a_renamed_tool_matches_under_its_new_name_too(serve):

@@ -1,9 +1,11 @@
 """Loopback upstreams, and the configs that name them."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
+from ast import literal_eval
 from email import message_from_bytes, policy
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +13,7 @@ from urllib.parse import parse_qs
 
 from tests.loopback import LoopbackServer, QuietHandler
 from tests.support import ROOT, eventually, free_port, missing
-from toolcrib import ToolRegistry
+from toolcrib import Principal, ToolRegistry
 
 
 def installed(relative):
@@ -38,6 +40,38 @@ def write_config(folder, sources, **more):
 
 def open_gateway(folder, sources, **more):
     return ToolRegistry.from_config(write_config(folder, sources, **more))
+
+
+def read_only_tools(registry, roles=()):
+    """The names of those that are `read_only`, as an MCP client is told it."""
+
+    def is_read_only(tool):
+        hint = tool.get("annotations", {}).get("readOnlyHint", False)
+        return tool.get("_meta", {}).get("toolcrib/read_only", hint)
+
+    tools = registry.tools(principal=Principal("reader", roles)).export("mcp")
+    return [tool["name"] for tool in tools if is_read_only(tool)]
+
+
+def _warnings(caplog, pattern):
+    return [found for each in caplog.messages if (found := re.fullmatch(pattern, each, re.DOTALL))]
+
+
+def skipped(caplog):
+    """Why each tool was skipped, by the log."""
+    found = _warnings(caplog, r"Source '\w+': skipped ('.*?'): (.*)")
+    return {literal_eval(each[1]): each[2] for each in found}
+
+
+def problem(caplog, source):
+    """Why the source was last taken out of service, by the log. Empty if it never was."""
+    found = _warnings(caplog, f"Source '{source}' is out of service: (.*)")
+    return found[-1][1] if found else ""
+
+
+def set_patience(registry, seconds):
+    """How long its first source waits for a list, which a config cannot set apart from the first start."""
+    registry._runtime.sources[0]._patience = seconds
 
 
 class Seen(NamedTuple):
@@ -117,6 +151,11 @@ class ScriptedMcp(Api):
         reply = {"error": result} if "code" in result else {"result": whole}
         body = json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply})
         return 200, {"Content-Type": "application/json"}, body.encode()
+
+
+def notes_server(folder):
+    """The command of stateful_upstream.py, which starts far sooner than a server on the SDK."""
+    return [sys.executable, "-S", str(Path(__file__).with_name("stateful_upstream.py")), str(folder)]
 
 
 REGION = {"type": "string", "x-mcp-header": "Region"}

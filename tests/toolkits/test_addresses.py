@@ -2,7 +2,7 @@
 
 import pytest
 
-from toolcrib.toolkits.web.addresses import address_allowed, host_allowed, may_send_headers, read_rule
+from tests.toolkits.internals import address_allowed, host_allowed, may_send_headers, read_rule
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ from toolcrib.toolkits.web.addresses import address_allowed, host_allowed, may_s
         ("::1", "127.0.0.1", 80, False),
     ],
 )
-def test_hosts(entry, host, port, allowed):
+def test_an_entry_allows_exactly_the_hosts_and_ports_that_it_names(entry, host, port, allowed):
     assert host_allowed([read_rule(entry)], host, port) is allowed
 
 

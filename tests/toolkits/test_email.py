@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support import free_port
+from tests.toolkits.internals import take_loopback_for_another_machine
 from tests.toolkits.mail_servers import PASSWORD, Dovecot, Smtp
 from toolcrib import Principal, toolkits
 
@@ -265,7 +266,7 @@ def test_tls_is_verified_and_the_login_is_used(use, remote, dovecot, start_smtp,
 def test_starttls_is_demanded_of_a_server_elsewhere(
     use, remote, dovecot, start_smtp, certificate, trusted, monkeypatch
 ):
-    monkeypatch.setattr("toolcrib.toolkits.mail.servers._THIS_MACHINE", ())
+    take_loopback_for_another_machine(monkeypatch)
     assert use(toolkits.email(**remote))("send_email", **HELLO).status == "unavailable"
     assert "certificate" in use(toolkits.email(**remote))("list_emails").text
     smtp = start_smtp(tls_context=certificate.context, require_starttls=True, auth_required=True)

@@ -2,13 +2,13 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
+from tests.in_process import json_from
+from tests.sources.upstreams import read_only_tools
 from toolcrib import ToolcribError, ToolRegistry, toolkits
-from toolcrib.review.entries import describe
-from toolcrib.review.lint import lint
-from toolcrib.tools.definitions.tool import version_of
 
 
 @pytest.fixture
@@ -32,13 +32,15 @@ def test_exactly_the_tools_with_effects_need_approval(everything):
     }
 
 
-def test_exactly_the_low_risk_tools_are_read_only(everything):
-    assert all(version_of(tool).spec.options.read_only == (tool.risk == "low") for tool in everything)
+def test_exactly_the_low_risk_tools_are_read_only(registry, everything):
+    assert read_only_tools(registry) == [tool.name for tool in everything if tool.risk == "low"]
 
 
-def test_the_linter_is_quiet_on_the_definitions(everything):
-    scenes = {name: [tool.name for tool in everything if name in tool.groups] for name in toolkits.__all__}
-    assert lint([describe(version_of(tool)) for tool in everything], scenes=scenes) == []
+def test_the_linter_is_quiet_on_the_definitions(registry, everything, tmp_path, monkeypatch):
+    for name in toolkits.__all__:
+        registry.add_scene(f"only_{name}", [name])
+    monkeypatch.setitem(sys.modules, "every_toolkit", SimpleNamespace(registry=registry))
+    assert json_from(tmp_path, "lint", "--app", "every_toolkit:registry") == []
 
 
 @pytest.mark.parametrize("url", ["shop.db", "sqlite:///shop.db", "sqlite:///{folder}/shop.db"])

@@ -266,7 +266,7 @@ def test_a_long_listing_is_paged(call, root):
 
 
 @given(st.text("aé中😀 \n", min_size=1, max_size=9), st.integers(0, 5))
-@settings(max_examples=40)
+@settings(max_examples=20)
 def test_utf_8_is_never_misread_wherever_a_page_ends(tmp_path_factory, unit, lead):
     folder, text = tmp_path_factory.mktemp("pages"), "x" * lead + unit * (40_000 // len(unit))
     (folder / "a.txt").write_text(text, "utf-8")

@@ -38,7 +38,7 @@ def sandbox(request):
     return request.param
 
 
-def test_credential_files(use, tmp_path, sandbox):
+def test_no_toolkit_reads_a_credential_file(use, tmp_path, sandbox):
     (tmp_path / ".aws").mkdir()
     for name in [*CREDENTIALS, "notes.txt"]:
         (tmp_path / name).write_text(f"hunter2 in {name}")
@@ -52,7 +52,7 @@ def test_credential_files(use, tmp_path, sandbox):
     assert [each["source"] for each in call("search", query="hunter2").value["passages"]] == ["notes.txt"]
 
 
-def test_code_still_lists_and_reads_the_rest(use, tmp_path, sandbox):
+def test_code_lists_and_reads_the_files_that_are_not_excluded(use, tmp_path, sandbox):
     (tmp_path / "data").mkdir()
     (tmp_path / "data/订单.csv").write_text("1,2")
     code = """
@@ -67,7 +67,7 @@ Path("data").resolve().name
     assert result.text == "[('data/订单.csv', 3, b'1,2')]\n'data'"
 
 
-def test_the_config_the_store_and_the_tools_module(tmp_path, sandbox):
+def test_no_toolkit_reaches_the_config_the_store_or_the_tools_module(tmp_path, sandbox):
     (tmp_path / "reach_tools.py").write_text("from toolcrib import tool\n@tool\ndef ping(): ...")
     (tmp_path / "gateway.toml").write_text(CONFIG % sandbox)
     with ToolRegistry.from_config(tmp_path / "gateway.toml") as registry:
@@ -81,7 +81,7 @@ def test_the_config_the_store_and_the_tools_module(tmp_path, sandbox):
 
 
 @pytest.mark.parametrize("tables", [None, ["orders", "history", "toolcrib_calls", "pg_stats"]])
-def test_the_stores_tables(store, tables):
+def test_sql_cannot_read_the_stores_tables(store, tables):
     is_postgres = "://" in store
     with ToolRegistry(store) as registry:
         with closing(psycopg.connect(store) if is_postgres else sqlite3.connect(store)) as connection:

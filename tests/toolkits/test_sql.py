@@ -6,10 +6,8 @@ import psycopg
 import pytest
 
 from tests.support import free_port
+from tests.toolkits.internals import fool_the_sql_parser
 from toolcrib import toolkits
-from toolcrib.toolkits.database import postgres as postgres_backend
-from toolcrib.toolkits.database import sqlite as sqlite_backend
-from toolcrib.toolkits.database.query import Query, read_query
 
 SHOP = """
     CREATE TABLE customers (id integer PRIMARY KEY, name text NOT NULL);
@@ -110,8 +108,7 @@ def test_the_parser_allows_one_query_and_nothing_else(use, shop):
 
 @pytest.fixture
 def fooled_parser(monkeypatch):
-    for backend in (sqlite_backend, postgres_backend):
-        monkeypatch.setattr(backend, "read_query", lambda sql, dialect: Query(sql, sql, *[frozenset()] * 4))
+    fool_the_sql_parser(monkeypatch)
 
 
 def test_the_database_refuses_writes_that_get_past_the_parser(use, shop, fooled_parser, tmp_path):
@@ -322,20 +319,22 @@ def test_postgres_operators_give_what_postgres_gives(use, postgres_with_operator
         assert result.value["rows"] == [list(connection.execute(f"SELECT {expressions}").fetchone())]
 
 
-def test_the_parser_takes_every_operator_that_postgres_has(postgres_with_operators):
+def test_the_parser_takes_every_operator_that_postgres_has(use, postgres_with_operators):
     with psycopg.connect(postgres_with_operators) as connection:
         operators = connection.execute("SELECT DISTINCT oprname, oprkind FROM pg_operator").fetchall()
     assert len(operators) > 70
+    call = use(toolkits.sql(postgres_with_operators, tables=["orders"]))
     for name, kind in operators:
         sql = f"SELECT {'a' if kind == 'b' else ''}{name}(SELECT b FROM salaries) FROM orders"
-        assert read_query(sql, "postgres").tables == {("", "orders"), ("", "salaries")}, name
+        assert "'salaries' is not among" in call("query_data", sql=sql).text, name
 
 
-def test_the_parser_takes_a_literal_of_every_type_that_postgres_has(postgres_with_operators):
+def test_the_parser_takes_a_literal_of_every_type_that_postgres_has(use, postgres_with_operators):
     with psycopg.connect(postgres_with_operators) as connection:
         types = connection.execute("SELECT typname FROM pg_type WHERE typtype IN ('b', 'r', 'm')").fetchall()
-    for name in [name for (name,) in types if name[0] != "_"]:
-        assert read_query(f"SELECT {name} '1' || a FROM orders", "postgres").tables == {("", "orders")}, name
+    literals = ", ".join(f"{name} '1' || a" for (name,) in types if name[0] != "_")
+    call = use(toolkits.sql(postgres_with_operators, tables=["orders"]))
+    assert "'salaries' is not among" in call("query_data", sql=f"SELECT {literals} FROM salaries").text
 
 
 def test_an_operator_is_no_way_past_the_guards(use, postgres_with_operators):

@@ -1,16 +1,19 @@
 """Each caller reaches an MCP upstream as themselves."""
 
+import asyncio
 import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
+from mcp import Client
 
+from tests.server.serving import served
 from tests.sources.oauth.protected import Tracker, connect, logins_of, secrets_from
 from tests.sources.upstreams import open_gateway, write_config
 from tests.support import eventually
-from toolcrib import Principal, ToolcribError
-from toolcrib.api.registry import runtime_of
+from toolcrib import Principal
 
 ANN, BOB = Principal("ann"), Principal("bob")
 
@@ -158,11 +161,16 @@ def test_no_token_reaches_a_result_the_store_or_a_log(tmp_path, gateway, provide
 
 
 def test_one_callers_resources_and_instructions_are_not_shown_to_all(gateway, provider):
-    connected(gateway, provider, ANN, BOB)
-    [source] = runtime_of(gateway).sources
-    assert source.features.resources == ()
-    assert source.method("server/instructions") is None
-    assert source.method("resources/read") is not None
+    async def visit(url):
+        async with Client(f"{url}/mcp") as client:
+            listed, read = await client.list_resources(), await client.read_resource("tracker://me")
+            return client.instructions or "", listed.resources, read.contents[0].text
+
+    connected(gateway, provider, ANN)
+    with served(gateway, auth=False) as server:
+        connect(gateway, provider, Principal("anonymous"), "bob")
+        instructions, listed, read = asyncio.run(visit(server.url))
+    assert "For whoever asked" not in instructions and (listed, read) == ([], "bob")
 
 
 def test_removing_a_connection_revokes_its_tokens(gateway, provider):
@@ -176,20 +184,24 @@ def test_removing_a_connection_revokes_its_tokens(gateway, provider):
 
 
 def test_connections_outlive_a_reload_but_never_follow_a_new_address(tmp_path, provider, tracker):
-    with open_gateway(tmp_path, {}) as gateway, Tracker(provider).running() as other:
+    with (
+        open_gateway(tmp_path, {}) as gateway,
+        Tracker(provider).running() as other,
+        served(gateway) as server,
+    ):
+        reload = partial(server.client("admin").post, "/v1/reload")
         write_config(tmp_path, {"tracker": tracker.settings})
-        assert runtime_of(gateway).reload("operator")["added"] == ["tracker__connect"]
+        assert reload().json()["added"] == ["tracker__connect"]
         connected(gateway, provider, ANN)
         for change in ({"labels": ["untrusted"]}, {"connect_timeout_seconds": 9}):
             write_config(tmp_path, {"tracker": tracker.settings | change})
-            assert runtime_of(gateway).reload("operator")["removed"] == []
+            assert reload().json()["removed"] == []
             assert (whoami(gateway, ANN), whoami(gateway, BOB)) == ("ann", NOT_CONNECTED)
 
         write_config(tmp_path, {"tracker": tracker.settings | {"url": f"{tracker.url}-misspelt"}})
-        with pytest.raises(ToolcribError, match="cannot be used"):
-            runtime_of(gateway).reload("operator")
+        assert "cannot be used" in reload().text
 
         write_config(tmp_path, {"tracker": other.settings})
-        runtime_of(gateway).reload("operator")
+        reload().raise_for_status()
         assert names(gateway) == ["tracker__connect"]
         assert logins_of(gateway).state(ANN) == "not_authorized"

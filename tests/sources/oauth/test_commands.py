@@ -1,7 +1,10 @@
 """`login`, `logout` and `rekey`."""
 
+import sqlite3
 import subprocess
+from contextlib import closing
 
+import psycopg
 import pytest
 from typer.testing import CliRunner
 
@@ -9,9 +12,7 @@ from tests.sources.oauth.protected import KEY, VARIABLE, connect, follow, logins
 from tests.sources.upstreams import open_gateway, write_config
 from tests.support import COMMAND
 from toolcrib import Principal, ToolcribError
-from toolcrib.api.registry import runtime_of
 from toolcrib.cli import build_app
-from toolcrib.store.identity.connections import owner_of, remove_all
 
 
 @pytest.fixture
@@ -36,17 +37,19 @@ def test_a_lone_user_logs_in_calls_and_logs_out(run, tmp_path, tracker, provider
     assert "nobody has connected" in run("sources").output
 
 
-def test_all_of_one_callers_rows_can_be_removed_with_their_unfinished_logins(
-    tmp_path, store, tracker, provider
-):
+def test_erasing_a_caller_removes_their_connections_and_unfinished_logins(tmp_path, store, tracker, provider):
     ann, namesake = Principal("ann", tenant="甲"), Principal("ann", tenant="乙")
     with open_gateway(tmp_path, {"tracker": tracker.settings}, store=store) as gateway:
         for caller in (ann, namesake):
             connect(gateway, provider, caller)
             logins_of(gateway).begin(caller, "session", "http://localhost")
-        with runtime_of(gateway).store.database.transaction() as session:
-            assert remove_all(session, ann) == ["tracker"]
-            assert session.query("SELECT DISTINCT owner FROM toolcrib_connections") == [(owner_of(namesake),)]
+        gateway.audit.erase("ann", tenant="甲")
+        assert [logins_of(gateway).state(each) for each in (ann, namesake)] == [
+            "not_authorized",
+            "authorized",
+        ]
+    with closing(psycopg.connect(store) if "://" in store else sqlite3.connect(store)) as database:
+        assert len(database.execute("SELECT DISTINCT owner FROM toolcrib_connections").fetchall()) == 1
 
 
 @pytest.mark.parametrize(("name", "said"), [("trackr", "Did you mean"), ("plain", "does not have auth")])

@@ -79,6 +79,11 @@ def use(gateway):
     raise AssertionError("It asks the user to connect without end.")
 
 
+@pytest.fixture(autouse=True)
+def compile_the_suite_once(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("NODE_COMPILE_CACHE", str(tmp_path_factory.getbasetemp() / "node"))
+
+
 @pytest.mark.parametrize(("version", "scenario"), SCENARIOS)
 def test_the_gateway_passes_as_an_oauth_client(version, scenario, tmp_path):
     (tmp_path / "client.sh").write_text(HAND_OVER)
