@@ -20,14 +20,21 @@ HERE = Path(__file__).parent
 WRITE = "import json, sys; from tests.release import shop; print(json.dumps(shop.write(sys.argv[1])))"
 
 
-@pytest.fixture(params=["store-0.1", "postgres"])
+@pytest.fixture(scope="module")
+def on_postgres(postgres, release):
+    """The release itself writes this store, once."""
+    url = postgres.new_database()
+    return url, json.loads(release.run(WRITE, url))
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
 def kept(request, tmp_path):
-    """A store's location, and what its writer noted. On PostgreSQL, the release itself writes one now."""
+    """A copy of a store, and what its writer noted."""
     noted = json.loads((HERE / "store-0.1.json").read_text(encoding="utf-8"))
-    if request.param != "postgres":
-        return shutil.copy(HERE / f"{request.param}.db", tmp_path), noted
-    url = request.getfixturevalue("postgres_url")
-    return url, noted | json.loads(request.getfixturevalue("release").run(WRITE, url))
+    if request.param == "sqlite":
+        return shutil.copy(HERE / "store-0.1.db", tmp_path), noted
+    url, its_own = request.getfixturevalue("on_postgres")
+    return request.getfixturevalue("postgres").new_database(like=url), noted | its_own
 
 
 @pytest.fixture
