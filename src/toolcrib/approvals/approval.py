@@ -35,6 +35,7 @@ class Approval:
     id: str
     """Also the call's id."""
     status: ApprovalStatus
+    """One of `pending`, `approved`, `rejected`, `expired` and `cancelled`."""
     tool: str
     version: str
     risk: RiskLevel
@@ -50,7 +51,9 @@ class Approval:
     approvers: int
     """How many people must approve."""
     second_factor: bool
+    """Whether each approver must give one."""
     decisions: tuple[Decision, ...]
+    """Those given so far, oldest first. An edit clears the earlier ones."""
     roles: tuple[str, ...] = ()
     """An approver has all of these."""
     self_approval: bool = False
@@ -126,9 +129,8 @@ def status_of(call: Ticket) -> ApprovalStatus:
         return "approved"
     if call.row.status == Status.CANCELLED:
         return "cancelled"
-    if (call.row.status == Status.UNKNOWN or call.row.is_settled) and len(call.decisions) < requirement_of(
-        call
-    ).approvers:
+    is_in_doubt = call.row.status == Status.UNKNOWN or call.row.is_settled
+    if is_in_doubt and len(call.decisions) < requirement_of(call).approvers:
         return "expired"  # A restore ended it while it waited.
     reason = load_reason(call.row.reason)  # None in a row that release 0.1 wrote.
     return "expired" if reason is None or reasons.EXPIRED.matches(reason) else "approved"

@@ -18,7 +18,11 @@ class ApprovalBackend(Protocol):
 
 
 class Approvals:
-    """After `connect`, the API key is the one who looks and decides, so `by` is left out."""
+    """`registry.approvals`: list and decide the calls that wait for people, from any process.
+
+    `by` is the `Principal` who looks or decides. After `connect` that is the API key, so `by` is left out.
+    Each method has an async form, such as `aapprove`.
+    """
 
     def __init__(self, backend: ApprovalBackend) -> None:
         self._backend = backend
@@ -28,7 +32,7 @@ class Approvals:
         return self._backend.pending(by, limit)
 
     def get(self, id: str) -> Approval:
-        """One approval, decided or not. Raises if the call never needed one."""
+        """One approval, decided or not. Raises `NotFoundError` if no call with this id needed one."""
         return self._backend.get(id)
 
     def approve(
@@ -40,16 +44,20 @@ class Approvals:
         arguments: Mapping[str, Any] | None = None,
         revision: int | None = None,
     ) -> Approval:
-        """Approve a call; `resume` or `wait` then runs it. Raises `ApprovalError` if `by` may not.
+        """Approve a call. Once enough people have, `resume` or `wait` runs it.
 
         `arguments` changes some that are `editable`. Once a call is edited, name the `revision` that you saw.
+        Raises `ApprovalError` if `by` may not approve, the call is no longer pending, or the edit is refused.
         """
         return self._backend.decide(
             id, by, approved=True, reason=reason, arguments=arguments, revision=revision
         )
 
     def reject(self, id: str, *, by: Principal | None = None, reason: str = "") -> Approval:
-        """End a call as `denied`; the model reads the reason. Raises `ApprovalError` if `by` may not."""
+        """End a call as `denied`. The model reads `reason`.
+
+        Raises `ApprovalError` if `by` may not decide, or the call is no longer pending.
+        """
         return self._backend.decide(id, by, approved=False, reason=reason)
 
     apending = async_twin(pending)

@@ -24,7 +24,10 @@ def has_terminal() -> bool:
 
 
 def terminal_approver(approval: Approval) -> bool | None:
-    """Show the tool, its risk and the arguments, and ask. With no one to answer, the call stays pending."""
+    """An `approver=` that shows the request on standard error, and asks for a yes on standard input.
+
+    Any other answer rejects. With no terminal, or at the end of input, the call stays pending.
+    """
     if not has_terminal():
         return None
     with _terminal:

@@ -27,6 +27,7 @@ def _are_names(given: str | Sequence[str]) -> bool:
 
 
 _Names = Annotated[str | Sequence[str], Must("a name or a list of names", _are_names, quote=True)]
+_Tools = Annotated[str | Sequence[str], Must("a name or pattern, or a list of them", quote=True)]
 _Seconds = Annotated[float, Must("above 0", gt=0, lt=1e10, quote=True)]
 _Risk = Annotated[
     RiskLevel | str, Must("'low', 'medium' or 'high'", list(RiskLevel).__contains__, quote=True)
@@ -47,11 +48,13 @@ _Per = Annotated[
 
 @dataclass(frozen=True, slots=True, kw_only=True, init=False, eq=False, repr=False)  # Each kind has its own.
 class Entry:
-    """It covers the calls that match all of `tool`, `label` and `seen`. In a list, any one name matches."""
+    """The keys that `Require`, `Quota` and `Rule` share.
 
-    tool: Annotated[str | Sequence[str], Must("a name or pattern, or a list of them", quote=True)] | None = (
-        None
-    )
+    An entry covers the calls that match all of `tool`, `label` and `seen`. In a list, any one name matches.
+    A mistake, such as bad CEL or `same` without `after`, raises `ToolcribError` when the entry is made.
+    """
+
+    tool: _Tools | None = None
     """A name, or a pattern such as `github__*`."""
     label: _Names | None = None
     """Tools with this label."""
@@ -81,53 +84,79 @@ class Entry:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Require(Entry):
-    """Must hold, or the call is `denied`."""
+    """A condition that the calls it covers must meet. If it is false or undecided, the call is `denied`.
+
+    It needs `that`, `after` or both. It also takes `tool`, `label`, `seen`, `same`, `uses`, `name` and
+    `enforce`, as every entry does. Raises `ToolcribError` for a mistake in any of them.
+    """
 
     that: Written | None = None
+    """CEL text, a table of tests, a function of `(arguments)` or `(arguments, facts)`, or False."""
     message: Text | None = None
     """What the model reads when it does not hold."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Quota(Entry):
-    """A total that the calls it covers never exceed. One that would is `rate_limited`."""
+    """A total that the calls it covers never exceed. One that would is `rate_limited`.
+
+    It also takes `tool`, `label`, `seen`, `after`, `same`, `uses`, `name` and `enforce`, as every entry
+    does. Raises `ToolcribError` for a mistake in any of them.
+    """
 
     at_most: Limit
+    """A number, or CEL text or a function that gives one for each call."""
     sum: Text | None = None
     """The argument to add up. Without one, it counts calls."""
     per: _Per = "caller"
+    """Who shares one total: `"caller"`, `"tenant"`, `"conversation"`, `"everyone"` or `"args.NAME"`."""
     window: Annotated[str, Must("text such as '1 day'", quote=True)] | None = None
-    """Rolling. Without one, it never ends."""
+    """A rolling period, such as `"1 day"`. Without one, the quota is never renewed."""
     message: Text | None = None
     """What the model also reads when it is spent."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rule(Entry):
-    """Changes what approval some calls need: those that it covers, where `risk` and `when` match too."""
+    """Asks for approval of the calls that it covers, where `risk` and `when` match too; or waives it.
+
+    If `when` is undecided, the call must meet the demands both with the rule and without it.
+    It also takes `tool`, `label`, `seen`, `after`, `same`, `uses`, `name` and `enforce`, as every entry
+    does. Raises `ToolcribError` for a mistake in any of them.
+    """
 
     risk: _Risk | None = None
     """This level or higher."""
     when: Written | None = None
+    """A condition, in any form that `Require.that` takes."""
     approvers: Annotated[int, Must("0 or more", ge=0, quote=True)] | None = None
     """How many people must approve; 0 waives approval."""
     role: Annotated[str, Must("a name", quote=True)] | None = None
+    """The role that an approver needs, in place of `approver`."""
     self_approval: Flag | None = None
+    """Whether the requester may decide. If the rule sets `approvers` or `role`, the default is no."""
     second_factor: Flag = False
+    """Each approver must give a passkey or a one-time code, in the console."""
     expires_seconds: _Seconds | None = None
+    """Replaces the policy's."""
     remember: Annotated[str | Sequence[str], Must("a list of arguments", quote=True)] | None = None
     """After one approval, it does not ask again in that conversation while these arguments are the same."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Policy:
-    """By default the requester or an `approver` confirms medium risk, and high risk needs another person."""
+    """What calls must meet before they run: requirements, then quotas, then approval.
+
+    By default the requester or an `approver` confirms medium risk, and high risk needs another person.
+    Raises `ToolcribError` for a bad setting, an undefined variable, or two entries with one name.
+    """
 
     threshold: _Threshold = RiskLevel.MEDIUM
     """The lowest risk that needs approval, or "never"."""
     self_approval: Flag = False
     """Let a lone user approve their own high-risk calls."""
     approvers: Annotated[int, Must("1 or more", ge=1, quote=True)] = 1
+    """How many different people must approve, unless a rule says otherwise."""
     expires_seconds: _Seconds = 300
     """How long a call waits for its decision, and then how long it may wait to be run."""
     memory_seconds: _Seconds = 8 * 3600

@@ -41,7 +41,11 @@ class Called(dict[str, Any]):
 
 
 class Facts:
-    """What CEL can read. Whatever the entry's `uses` does not list is undecided."""
+    """The second argument of a function condition: all that CEL can read.
+
+    Reading a tool, a variable, `user_messages` or `trusted` that the entry's `uses` does not list raises,
+    and so does a value that is masked or not known. Let that pass: the condition is then undecided.
+    """
 
     def __init__(self, frame: Frame, uses: Collection[str]) -> None:
         self._frame, self._uses = frame, uses
@@ -53,11 +57,15 @@ class Facts:
         self.now: datetime = frame.now
 
     def lookup(self, tool: str, arguments: Mapping[str, Any] | None = None) -> Any:
-        """The function is stopped here while the lookup is made, and then called again from its start."""
+        """The result of a `read_only` tool, which the policy calls itself, as JSON data.
+
+        The function is stopped here while the lookup is made, and then called again from its start.
+        """
         _check_listed(tool, self._uses, is_tool=True)
         return _copy(self._frame.lookup(tool, load_json(to_text(arguments or {}))))
 
     def calls(self, tools: str | Sequence[str]) -> list[Called]:
+        """This conversation's `ok` calls, oldest first, each with `tool`, `args`, `result` and `turn`."""
         tools = (tools,) if isinstance(tools, str) else tuple(tools)
         for each in tools:
             _check_listed(each, self._uses, is_tool=True)
@@ -65,22 +73,27 @@ class Facts:
         return [Called(_copy(each)) for each in found]
 
     def trusted(self, value: Any) -> bool:
+        """Whether each text and number in it stands whole in a user message or a trusted field."""
         _check_listed("trusted", self._uses)
         return self._frame.trusted(value)
 
     def links(self, text: str) -> list[str]:
+        """The URLs, bare domains and email addresses in a text."""
         return self._frame.links(text)
 
     def commands(self, text: str) -> list[Called]:
+        """The commands in a shell line, each with `name`, `args`, `redirects` and `words`."""
         return [Called(_copy(each)) for each in self._frame.commands(text)]
 
     @property
     def user_messages(self) -> list[str]:
+        """What the user has said in this conversation, oldest first."""
         _check_listed("user_messages", self._uses)
         return list(self._frame.user_messages)
 
     @property
     def variables(self) -> Mapping[str, Any]:
+        """The policy's variables that `uses` lists, by name."""
         return _Variables(self._frame, self._uses)
 
 

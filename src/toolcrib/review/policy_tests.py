@@ -18,11 +18,12 @@ from toolcrib.review.replay import Judged, Replay
 
 @dataclass(slots=True)
 class PolicyReport:
-    """As text, it is what `toolcrib policy test` prints."""
+    """What a policy's tests found. As text, it is what `toolcrib policy test` prints."""
 
     checked: int = 0
     """How many calls had an `expect`."""
     differences: list[dict[str, Any]] = field(default_factory=list)
+    """Each call that did not get it, with `file`, `id`, `tool`, `expected`, `got` and `why`."""
     undecided: list[str] = field(default_factory=list)
     """The calls that were stopped as expected, but by no condition that was false."""
     unexercised: list[str] = field(default_factory=list)

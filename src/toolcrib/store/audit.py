@@ -24,6 +24,12 @@ if TYPE_CHECKING:
 
 
 class Audit:
+    """`registry.audit`: read, export, verify, prune and erase the record of calls.
+
+    Its methods raise `StoreError` if the store cannot be used. Those that only read records have an async
+    form, such as `aquery`.
+    """
+
     def __init__(self, log: Callable[[], AuditLog]) -> None:
         self._log = log
 
@@ -40,7 +46,11 @@ class Audit:
         before: str | None = None,
         limit: int = 100,
     ) -> list[Record]:
-        """Records, newest first. For the next page, pass the last one's id as `before`."""
+        """Records, newest first. For the next page, pass the last one's id as `before`.
+
+        `status` goes by what the caller got, and `"unsettled"` finds the calls that are still `unknown`.
+        `since` and `until` are moments, or spans back from now. An unknown status raises `ToolcribError`.
+        """
         filters = Filters(
             tool=tool,
             principal=principal,
@@ -53,7 +63,7 @@ class Audit:
         return self._log().query(filters, before, limit)
 
     def get(self, id: str) -> Record:
-        """One call's record. Raises if there is none."""
+        """One call's record. Raises `NotFoundError` if there is none."""
         if (row := self._log().get(id)) is None:
             raise NotFoundError(reasons.NO_SUCH_CALL(id=str(id)))
         return row.record()
@@ -67,7 +77,10 @@ class Audit:
     def export(
         self, file: TextIO, format: Literal["jsonl", "csv"] = "jsonl", **filters: Unpack[Filters]
     ) -> None:
-        """Write every matching record with its decisions, newest first, in bounded memory."""
+        """Write every matching record with its decisions, newest first, in bounded memory.
+
+        Takes the filters of `query`. In CSV, a cell that a spreadsheet would run starts with `'`.
+        """
         log = self._log()
         file.writelines(export_lines(log.database, partial(log.query, filters), format))
 
@@ -78,7 +91,8 @@ class Audit:
     def changes(self, after: str | None = None, *, limit: int = 1000, tenant: str | None = None) -> Changes:
         """The records and events that were written after a cursor, oldest first. Each has its own cursor.
 
-        A record comes again whenever it changes. Raises if pruning has passed the cursor.
+        A record comes again whenever it changes. Raises `ToolcribError` if pruning has passed the cursor,
+        a restore has undone it, or it is another store's.
         """
         tenant = tenant_named(tenant, None)
         page = self._log().changes(after, limit, tenant)
@@ -89,18 +103,25 @@ class Audit:
     def erase(
         self, principal: Principal | str, *, tenant: str | None = None, by: Principal | None = None
     ) -> int:
-        """Remove one person's arguments, results, messages, runs and connections, on record.
+        """Remove one person's arguments, results, messages, runs and connections, on record and for good.
 
-        Their waiting calls are cancelled. Returns how many calls it changed.
+        Their waiting calls are cancelled, and the log still verifies. `by` is who erases. Returns how many
+        calls it changed. Raises `NotFoundError` for an id that is known only in another tenant.
         """
         return self._log().erase(principal, tenant, None if by is None else caller_of(by))
 
     def prune(self, older_than: datetime | timedelta, *, by: Principal | None = None) -> int:
-        """Delete finished calls, with their events and idempotency keys, on record. Returns how many."""
+        """Delete finished calls, with their events and idempotency keys, on record. Returns how many.
+
+        Calls that wait, run or are `unknown` stay, and so do labels and what quotas have counted.
+        """
         return self._log().prune(older_than, "" if by is None else caller_of(by).id)
 
     def checkpoint(self) -> str:
-        """One line that stands for all that any process has committed. Keep it away from the store."""
+        """One line that stands for all that any process has committed. Keep it away from the store.
+
+        Give it to `verify` later. Raises `StoreError` if the head of a chain was changed by hand.
+        """
         return self._log().checkpoint()
 
     def verify(self, checkpoint: str | None = None) -> list[str]:

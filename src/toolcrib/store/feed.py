@@ -38,13 +38,16 @@ class Change:
     id: str
     """The same whenever this record or event comes again."""
     kind: str
-    """ "call" for a record, or else the event's own."""
+    """`call` for a record, or else the kind of the event, such as `approved`."""
     call_id: str
+    """Empty for an event that is about no call."""
     record: Record | None = None
     event: AuditEvent | None = None
 
 
 class Changes(list[Change]):
+    """A page of `audit.changes`: a list of `Change`, oldest first."""
+
     cursor = ""
     """For reading on, even if there were none."""
     has_more = False

@@ -26,11 +26,12 @@ Name = tuple[str, str]
 
 @dataclass(frozen=True, slots=True)
 class Suspension:
-    """With no principal, it stops a whole tenant; with no tenant either, everyone."""
+    """Who is stopped. With no principal, it is a whole tenant; with no tenant either, everyone."""
 
     principal: str | None
     tenant: str | None
     by: str
+    """The id of whoever made it, if one was given."""
     at: datetime
     has_called: bool
     """Whether a call of theirs is on record. If none is, the name may be misspelt."""

@@ -31,6 +31,7 @@ class AuditEvent:
     """Empty for an event about a tool."""
     tool: str
     kind: str
+    """Such as `requested`, `approved`, `started` or `pruned`."""
     actor: str
     """A principal's id; empty for what toolcrib did by itself."""
     detail: str

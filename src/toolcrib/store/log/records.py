@@ -61,6 +61,7 @@ class Verdict:
     """Its name, or its place, such as `require[1]`."""
     effect: Literal["denied", "rate_limited", "held", "waived", "remembered"]
     enforced: bool
+    """False if the entry only recorded what it would have done."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -253,6 +254,7 @@ class Record:
     arguments: Any = field(hash=False)
     """The validated arguments; for a refused call, what came, as text if it was not JSON."""
     repairs: tuple[str, ...]
+    """What was changed in the arguments: each repair, and any edit by an approver."""
     text: str
     """What the model read, unless it was `told` something else."""
     detail: str
