@@ -72,10 +72,10 @@ class ApprovalService:
         calls = self._calls.pending(_MOST_READ, viewer.tenant, since)
         return [call for call in calls if may_see(call, viewer, via)][:limit]
 
-    def decidable(self, limit: int, by: Principal, via: Via = Via.CODE) -> list[Ticket]:
+    def decidable(self, limit: int, by: Principal) -> list[Ticket]:
         """Those of `pending` that this person may approve now, given any second factor that is needed."""
         calls = self._calls.pending(_MOST_READ, by.tenant)
-        return [call for call in calls if objection(call, by, via) is None][: row_limit(limit)]
+        return [call for call in calls if objection(call, by, Via.CODE) is None][: row_limit(limit)]
 
     def count_pending(self, viewer: Principal = ANONYMOUS, via: Via = Via.CODE) -> int:
         if sees_all_approvals(viewer, via):

@@ -157,14 +157,13 @@ def condition_of(
 @lru_cache(maxsize=1024)
 def from_cel(text: str, gives: Literal["bool", "number", "value"]) -> Condition:
     with needs_extra("policy"):
-        from toolcrib.policy.cel.expression import Expression
+        from toolcrib.policy.cel.expression import compile_cel
     try:
-        expression = Expression(text, gives)
+        evaluate, found = compile_cel(text, gives)
     except ToolcribError as error:
         raise ToolcribError(f"Cannot use `{text[:500]}`: {error!s:.2000}.") from None
-    found = expression.reading
     return Condition(
-        expression.evaluate,
+        evaluate,
         frozenset(found.read),
         frozenset(found.optional),
         frozenset(found.compared),

@@ -244,21 +244,21 @@ class CompiledPolicy:
         # Of two calls that one `after` names, which ran last decides what `earlier` is.
         rivals = {name for each in naming for name in each.after}
         return Coverage(
-            self,
-            threshold != "never" and tool.risk.rank >= RiskLevel(threshold).rank,
-            covering(Require),
-            covering(Quota),
-            covering(Rule),
-            self.watched.intersection(tool.spec.options.labels),
-            frozenset(each.same for each in naming),
-            any(each.condition and "earlier" in each.condition.facts for each in naming),
-            any(isinstance(each.entry, Rule) and not each.condition for each in naming),
-            Dependencies(
+            compiled=self,
+            is_risky=threshold != "never" and tool.risk.rank >= RiskLevel(threshold).rank,
+            require=covering(Require),
+            quotas=covering(Quota),
+            rules=covering(Rule),
+            labels=self.watched.intersection(tool.spec.options.labels),
+            sames=frozenset(each.same for each in naming),
+            is_read=any(each.condition and "earlier" in each.condition.facts for each in naming),
+            is_lasting=any(isinstance(each.entry, Rule) and not each.condition for each in naming),
+            dependencies=Dependencies(
                 frozenset(rivals.union(*(each.recalled.union(each.after) for each in own)) - {MESSAGES}),
                 frozenset(label for each in own for label in each.seen),
             ),
-            any(names_tool(each, tool.name) for each in self.recalled),
-            self.reads_trust and bool(tool.spec.options.trusted_fields),
+            is_kept=any(names_tool(each, tool.name) for each in self.recalled),
+            gives_trust=self.reads_trust and bool(tool.spec.options.trusted_fields),
         )
 
 

@@ -83,11 +83,9 @@ class Answer(NamedTuple):
         """Why it could not be decided, without any value, which may be a secret."""
         if self.error is None:
             return str(self.value) if isinstance(self.value, Reason) else ""
-        return (
-            str(self.error)
-            if isinstance(self.error, UndecidedError)
-            else f"it raised {type(self.error).__name__}"
-        )
+        if isinstance(self.error, UndecidedError):
+            return str(self.error)
+        return f"it raised {type(self.error).__name__}"
 
 
 class Interruption(BaseException):

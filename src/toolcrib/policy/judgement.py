@@ -222,11 +222,9 @@ def _why_unmet(requirement: Compiled[Require], answer: Reason | bool) -> Reason:
     """Its message says that its condition is false, so it is given only then."""
     message = requirement.entry.message
     if not isinstance(answer, Reason):
-        return (
-            reasons.REQUIREMENT_NOT_MET(message=message)
-            if message
-            else reasons.NOT_ALLOWED(entry=requirement.name)
-        )
+        if message:
+            return reasons.REQUIREMENT_NOT_MET(message=message)
+        return reasons.NOT_ALLOWED(entry=requirement.name)
     is_false = not requirement.condition and after.was_never_made(answer)
     return reasons.WITH_MESSAGE(why=answer, message=message) if message and is_false else answer
 

@@ -138,9 +138,7 @@ def _read(
         if not row or not quota_counters.is_key(key) or (built.measure.per == "owner" and row.conversation):
             continue
         with suppress(*MALFORMED):
-            caller = Principal(row.principal, tenant=row.tenant or None)
-            scope = Scope(row.conversation_owner(), row.conversation)
-            balance = _balance(quota, built, key, caller, scope, row.effective_arguments() or {})
+            balance = _balance(quota, built, key, row.caller(), row.scope(), row.effective_arguments() or {})
             if balance.limit is None and row.policy_version == policy.version:
                 balance = balance._replace(limit=_limit_met(row, quota))
             balances[counter] = balance

@@ -92,9 +92,8 @@ def key_of(per: str, keys: Mapping[str, str], arguments: Arguments) -> str | Non
 
 def amount_in(arguments: Arguments, summed: str) -> Decimal | None:
     try:
-        amount = Decimal(
-            str(value_at(arguments, summed)) if summed else 1
-        )  # Money often travels as "600.00".
+        # Money often travels as "600.00".
+        amount = Decimal(str(value_at(arguments, summed)) if summed else 1)
     except (LookupError, TypeError, InvalidOperation):
         return None
     if not amount.is_finite() or amount < 0 or amount.adjusted() >= MOST_DIGITS:

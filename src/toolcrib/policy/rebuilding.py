@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
-from toolcrib.base.calls import ANONYMOUS, Principal
+from toolcrib.base.calls import ANONYMOUS
 from toolcrib.base.misspelling import is_pattern
 from toolcrib.base.scope import Scope
 from toolcrib.policy.coverage import CompiledPolicy, matches
@@ -92,8 +92,7 @@ def _shares(
     arguments = {name: value for name, value in given.items() if REDACTED not in str(value)}
     sums = {each.entry.sum or "" for each in policy.quotas if matches(each.entry, spend.tool, spend.labels)}
     if spend.former and record:
-        caller = Principal(record.principal, tenant=record.tenant or None)
-        scope = Scope(record.conversation_owner(), record.conversation)
+        caller, scope = record.caller(), record.scope()
         spend = spend._replace(keys=keys_of(caller, scope))
         key = key_of(measure.per, spend.keys, arguments)
         for name in legacy_counters(measure, caller, scope, arguments):

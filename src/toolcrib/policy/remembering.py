@@ -55,7 +55,7 @@ def _showing(values: Sequence[Any], now: Mapping[str, Any], earlier: Iterable[Ap
 
     To approve a text with an address in it is not to approve writing to that.
     """
-    from toolcrib.policy.trust.places import Places
+    from toolcrib.policy.trust.origins import Places
 
     here = Places(now)
     places = {value: here.of(value) for value in values}

@@ -43,7 +43,7 @@ def why_untrusted(store: Store, evaluation: Evaluation, values: Sequence[Any]) -
 
 def _of_each(store: Store, evaluation: Evaluation, values: Sequence[Any]) -> Iterator[Reason]:
     """One that approvers cannot see in the arguments may be made from a secret or a lookup, and is masked."""
-    from toolcrib.policy.trust.places import Places, origin_of
+    from toolcrib.policy.trust.origins import Places, origin_of
     from toolcrib.policy.trust.words import leaves
 
     call, masked = evaluation.call, evaluation.call.masked()

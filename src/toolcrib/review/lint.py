@@ -10,15 +10,13 @@ from toolcrib.policy.checking import Problem
 from toolcrib.review import reasons
 from toolcrib.review.fields import fields_of
 from toolcrib.review.findings import RULES, Finding, Flaw
-from toolcrib.review.hidden_rules import check_hidden
+from toolcrib.review.hidden_text_rules import check_hidden
 from toolcrib.review.parameter_rules import check_parameters
 from toolcrib.review.set_rules import check_likeness, check_scenes
 from toolcrib.review.tool_rules import check_jobs, check_size, check_wording
 from toolcrib.tools.arguments.rules import Rules
 from toolcrib.tools.definitions.building import build_tool
 from toolcrib.tools.definitions.wrappings import unwrap
-
-__all__ = ["RULES", "Finding", "lint"]
 
 
 def lint(

@@ -146,17 +146,18 @@ def lookups_of(database: Database, row: CallRow) -> list[CallRow]:
 
 def _recorded(row: CallRow, stored: StoredPrincipal | None, *, was_held: bool) -> PastCall:
     reason, value = load_reason(row.reason), row.result().value
-    refusals = [each for each in load_verdicts(row.policy) if each.enforced and each.effect in REFUSED]
+    enforced = [each for each in load_verdicts(row.policy) if each.enforced]
+    refusals = [each for each in enforced if each.effect in REFUSED]
     # Its caller's own user may have been asked, who leaves an approval only by agreeing.
-    was_held |= any(each.enforced and each.effect == HELD for each in load_verdicts(row.policy))
+    was_held |= any(each.effect == HELD for each in enforced)
     was = [HELD] * was_held + [row.status] * bool(refusals) or [ALLOWED] * (row.status in STARTED)
     return PastCall(
         row.id,
         time_of(row.id),
         row.tool,
         row.arguments,
-        stored.principal() if stored else Principal(row.principal, tenant=row.tenant or None),
-        Scope(row.conversation_owner(), row.conversation),
+        stored.principal() if stored else row.caller(),
+        row.scope(),
         Status(row.status),
         value,
         was=() if any(each.matches(reason) for each in _BY_TIMING) else was,

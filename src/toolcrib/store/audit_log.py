@@ -61,8 +61,7 @@ class AuditLog:
         return self._writer.find(id) or self.committed(id)
 
     def committed(self, id: str) -> CallRow | None:
-        with self.database.session() as session:
-            return read_row(session, id)
+        return read_row(self.database, id)
 
     def events(self, call_id: str | None, tool: str | None, limit: int) -> list[AuditEvent]:
         return read_events(self.database, call_id=call_id, tool=tool, limit=row_limit(limit))

@@ -14,7 +14,6 @@ from toolcrib.base.calls import Principal
 from toolcrib.base.deadlines import run_until
 from toolcrib.base.errors import ToolcribError, log
 from toolcrib.base.limits import MIB
-from toolcrib.base.scope import Scope
 from toolcrib.store import leases, lessons, runs
 from toolcrib.store.calls import ticket_rows
 from toolcrib.store.calls.ticket import State
@@ -93,7 +92,7 @@ def _record(database: Database, erasure: Erasure) -> None:
     _, tenant, id, actor = erasure
     with database.transaction() as session:
         session.insert("toolcrib_erasures", erasure._asdict())
-        add_event(session, "erased", tool="", actor=actor, detail=described(tenant, id), tenant=tenant)
+        add_event(session, "erased", actor=actor, detail=described(tenant, id), tenant=tenant)
 
 
 def _catch_up(database: Database, ids: Sequence[str], oldest: str) -> None:
@@ -136,8 +135,7 @@ def _erase_calls(database: Database, ids: Sequence[str]) -> int:
                 if row := _erase_call(session, id):
                     count += row != row.erased()
                     if row.conversation:
-                        key = transcripts.key_of(Scope(row.conversation_owner(), row.conversation))
-                        by_conversation[key].append(id)
+                        by_conversation[transcripts.key_of(row.scope())].append(id)
             erase_details(session, step)
             conversations.erase(session, step)
             for key, own in sorted(by_conversation.items()):

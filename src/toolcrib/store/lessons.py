@@ -7,7 +7,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from toolcrib.base.calls import Principal, identity
-from toolcrib.store.db.database import Database, Session
+from toolcrib.store.db.database import Database, Reader, Session
 
 _MOST_LESSONS = 50
 
@@ -66,8 +66,7 @@ class Lessons:
         self._database.purge()
 
     def revision(self) -> int:
-        with self._database.session() as session:
-            return _revision(session)
+        return _revision(self._database)
 
     def changed(self, tenant: str | None, since: int) -> Iterator[tuple[str, list[Lesson]]]:
         """Each tool whose lessons have changed after that revision, with all of them."""
@@ -92,8 +91,8 @@ def erase(session: Session, caller: Principal) -> None:
         session.execute(sql, others, revision, tenant, tool)
 
 
-def _revision(session: Session) -> int:
-    return int(session.query("SELECT max(revision) FROM toolcrib_lessons")[0][0] or 0)
+def _revision(reader: Reader) -> int:
+    return int(reader.query("SELECT max(revision) FROM toolcrib_lessons")[0][0] or 0)
 
 
 def _next_revision(session: Session) -> int:

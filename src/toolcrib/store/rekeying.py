@@ -27,4 +27,4 @@ def change_key(location: str, old_key: bytes, key: bytes, actor: str) -> None:
                 if head.is_signed_by(old):
                     chains.save_head(session, head)
             ticket_rows.sign_unfinished(session, old)
-            add_event(session, "audit key changed" if old_key else "audit key set", tool="", actor=actor)
+            add_event(session, "audit key changed" if old_key else "audit key set", actor=actor)

@@ -28,9 +28,8 @@ def carry_over(old: Session, new: Session, actor: str, *, is_intact: bool) -> No
     for history in (spending, labels, conversations, transcripts, policies):
         history.carry_over(old, new)
     _keyed_calls(old, new, actor, is_intact)
-    for id in conversations.undecided_calls(
-        old
-    ):  # What they relied on stays undecided until they are settled.
+    # What they relied on stays undecided until they are settled.
+    for id in conversations.undecided_calls(old):
         if not read_row(new, id) and (row := read_row(old, id)):
             unknown = ended_early(reasons.RESTORED(), Status.UNKNOWN, safe=False)
             save_row(new, row.with_outcome(*unknown)._replace(runner=""))

@@ -72,7 +72,7 @@ def prune(database: Database, before: datetime, actor: str) -> int:
             chains.seal_pruning(session, head, seconds_of(after))
             # Sealed like any other event, since the feed passes over the pruning chain.
             detail = reasons.PRUNED(count=count, before=before.isoformat(timespec="seconds"))
-            event = add_event(session, "pruned", tool="", actor=actor, detail=detail)
+            event = add_event(session, "pruned", actor=actor, detail=detail)
         database.yield_to_writers()
     _prune_history(database, min(seconds_of(end), clock.now()))
     if count:

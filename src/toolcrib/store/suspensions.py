@@ -156,4 +156,4 @@ def carry_over(old: Reader, new: Session, *, is_later: bool) -> None:
 
 
 def _log(session: Session, kind: str, name: Name, by: Principal | None) -> None:
-    add_event(session, kind, tool="", actor=by.id if by else "", detail=described(*name), tenant=name[0])
+    add_event(session, kind, actor=by.id if by else "", detail=described(*name), tenant=name[0])

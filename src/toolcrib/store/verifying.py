@@ -202,14 +202,8 @@ def _differences(left: dict[str, int], unsigned: Sequence[str]) -> Iterator[Reas
         if f"c{id}" not in signs:
             signs.setdefault(f"t{id}", {True, False})
     for name, seen in sorted(signs.items()):
-        how = (
-            reasons.ROW_CHANGED
-            if len(seen) == 2
-            else reasons.ROW_DELETED
-            if True in seen
-            else reasons.ROW_ADDED
-        )
-        yield how(what=subject_of(name))
+        one_sided = reasons.ROW_DELETED if True in seen else reasons.ROW_ADDED
+        yield (reasons.ROW_CHANGED if len(seen) == 2 else one_sided)(what=subject_of(name))
 
 
 def milestones(database: Database) -> list[AuditEvent]:

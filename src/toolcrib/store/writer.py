@@ -291,12 +291,7 @@ def _take_labels(session: Session, rows: list[CallRow]) -> None:
     """Those that no entry names yet. One may, by the time that the conversation goes on."""
     distinct = {_LABELLED(row): row for row in filter(attrgetter("labels"), reversed(rows))}
     taken = [
-        (
-            Scope(row.conversation_owner(), row.conversation),
-            json.loads(row.labels),
-            labels.Bringer(row.id, row.tool),
-        )
-        for row in distinct.values()
+        (row.scope(), json.loads(row.labels), labels.Bringer(row.id, row.tool)) for row in distinct.values()
     ]
     labels.take(session, taken, clock.now())
 

@@ -12,7 +12,7 @@ from toolcrib.policy.cel import arithmetic, library
 from toolcrib.policy.cel.arithmetic import as_time, bounded, exact, rounded
 from toolcrib.policy.cel.comparing import Spend, distinct, equal, is_among, ordered, sort_by
 from toolcrib.policy.cel.frame import TEXT_PER_STEP
-from toolcrib.policy.cel.places import host, inside
+from toolcrib.policy.cel.paths_and_urls import host, inside
 from toolcrib.policy.cel.values import (
     BAD_TYPE,
     DOUBLES,

@@ -5,11 +5,11 @@ from operator import attrgetter
 from typing import Any
 
 from toolcrib.policy.cel import functions
+from toolcrib.policy.cel.analysis import constant_of, texts_in
 from toolcrib.policy.cel.frame import TEXT_PER_STEP, Frame, Part, Program
 from toolcrib.policy.cel.functions import expect, exported, item
 from toolcrib.policy.cel.library import children
 from toolcrib.policy.cel.names import FACTS, FIELDS, RESERVED, TYPES
-from toolcrib.policy.cel.reading import constant_of, texts_in
 from toolcrib.policy.cel.source import Source
 from toolcrib.policy.cel.values import BAD_TYPE, Maybe, Type, UndecidedError, plain
 
@@ -72,11 +72,8 @@ class Builder:
         if node.HasField("select"):
             return self._select(node, bound)
         if node.HasField("loop"):
-            return (
-                self._loop(node.loop, bound)
-                if node.loop.variable != "#unused"
-                else self._bind(node.loop, bound)
-            )
+            build = self._bind if node.loop.variable == "#unused" else self._loop
+            return build(node.loop, bound)
         if node.HasField("call"):
             return self._call(node, bound)
         operands = [self.value(child, bound) for child in children(node)]

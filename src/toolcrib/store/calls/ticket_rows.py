@@ -119,7 +119,7 @@ def select(session: Session, where: str, *parameters: Any) -> list[Stored]:
     return found
 
 
-def as_signed(session: Session, id: str, lock: str = "") -> Stored | None:
+def as_signed(session: Session, id: str, lock: str) -> Stored | None:
     """As this process has signed it, if nobody has signed it since. A change by hand is left for `verify`."""
     own = session.database.signer.signed.get(id)
     sql = f"SELECT signature FROM {TICKETS} WHERE id = ? {lock}"

@@ -109,11 +109,10 @@ class Tickets:
             if digest != same.key_digest or (call and is_waiting and not call.caller.is_like(same.caller)):
                 raise KeyReusedError
             return call
+        if not same.fingerprint:
+            return None
         sql, twice = f"SELECT id FROM toolcrib_tickets t WHERE {_JOINABLE}", [same.fingerprint] * 2
-        twins = filter(
-            None,
-            [self._read(session, id) for (id,) in session.query(sql, *twice)] if same.fingerprint else (),
-        )
+        twins = filter(None, [self._read(session, id) for (id,) in session.query(sql, *twice)])
         near = (each for each in twins if same.conversation in (None, each.row.conversation))
         return next((each for each in near if not each.is_overdue and each.caller.is_like(same.caller)), None)
 

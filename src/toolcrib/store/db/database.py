@@ -135,11 +135,9 @@ class Session:
 
     def try_lock(self, *names: str) -> set[str]:
         """Like `lock`, without waiting. Returns the names that others hold."""
-        rows = (
-            self.query(_LOCK.format("pg_try_advisory_xact_lock"), list(set(names)))
-            if names and self.database.has_locks
-            else ()
-        )
+        if not (names and self.database.has_locks):
+            return set()
+        rows = self.query(_LOCK.format("pg_try_advisory_xact_lock"), list(set(names)))
         return {name for name, is_taken in rows if not is_taken}
 
 

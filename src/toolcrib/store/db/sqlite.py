@@ -200,9 +200,8 @@ class SQLite(Database):
         return self.send(session.connection, sql, values).lastrowid or 0
 
     def yield_to_writers(self) -> None:
-        time.sleep(
-            0.02 if self.shared else 0
-        )  # Another process polls for the lock, and would never see it free.
+        # Another process polls for the lock, and would never see it free.
+        time.sleep(0.02 if self.shared else 0)
 
     def shrink(self, deleted: int) -> None:
         if not self.shared:

@@ -78,7 +78,7 @@ def drop(session: Session, line: Line) -> None:
 
 def settle(session: Session, row: CallRow, *, took_effect: bool) -> None:
     change = f"UPDATE {_TABLE} SET is_open = 0, lease = ''" if took_effect else f"DELETE FROM {_TABLE}"
-    key = key_of(Scope(row.conversation_owner(), row.conversation))
+    key = key_of(row.scope())
     session.execute(f"{change} WHERE conversation = ? AND tool = ? AND call_id = ?", key, row.tool, row.id)
 
 

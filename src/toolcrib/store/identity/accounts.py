@@ -30,7 +30,7 @@ Link = Literal["first", "password", "entry"]
 _SELECT = "SELECT name, roles, contact, password, enabled, tenant, subject FROM toolcrib_accounts"
 
 
-class _Footing(IntEnum):
+class _Certainty(IntEnum):
     """How sure an administrator's way in is."""
 
     INVITED = 0  # The link may be lost, and soon expires.
@@ -123,7 +123,7 @@ class Accounts:
                 contact=old.contact if contact is None else contact,
                 enabled=old.enabled if enabled is None else enabled,
             )
-            if not _is_administrator(new) and _is_last_way_in(session, old, _footing(old)):
+            if not _is_administrator(new) and _is_last_way_in(session, old, _certainty(old)):
                 raise ToolcribError(reasons.LAST_ADMINISTRATOR())
             return _update(session, old, new, by)
 
@@ -191,8 +191,7 @@ class Accounts:
 
     def read_link(self, token: str) -> tuple[Link, str] | None:
         """The kind and the account's name, without using the link up."""
-        with self._database.session() as session:
-            return _read_link(session, token)
+        return _read_link(self._database, token)
 
     def use_link(self, token: str, *, name: str = "", password_hash: str = "") -> Account | None:
         """Do what a link is for, or return None if it no longer works. `name` is for a `first` link."""
@@ -297,7 +296,7 @@ def _check_subject(reader: Database | Session, account: Account, subject: str) -
             raise ToolcribError(f"That subject has the account {other.name} already.")
     if account.subject:
         raise ToolcribError(f"{account.name} has a subject already, and it cannot be changed.")
-    if _is_last_way_in(reader, account, _Footing.PASSWORD):
+    if _is_last_way_in(reader, account, _Certainty.PASSWORD):
         raise ToolcribError(
             f"The provider could take the role admin from {account.name}, and nobody would be left to manage "
             "accounts. First run `toolcrib accounts create NAME --role admin`, and set that one's password."
@@ -320,18 +319,18 @@ def _has_administrator(reader: Database | Session) -> bool:
     return any(each.tenant is None for each in _administrators(reader))
 
 
-def _footing(account: Account) -> _Footing:
+def _certainty(account: Account) -> _Certainty:
     if account.subject:
-        return _Footing.PROVIDER
-    return _Footing.PASSWORD if account.password_hash else _Footing.INVITED
+        return _Certainty.PROVIDER
+    return _Certainty.PASSWORD if account.password_hash else _Certainty.INVITED
 
 
-def _is_last_way_in(reader: Database | Session, account: Account, needed: _Footing) -> bool:
-    """Whether it is an administrator, and no other who reaches as far has the `needed` footing."""
+def _is_last_way_in(reader: Database | Session, account: Account, needed: _Certainty) -> bool:
+    """Whether it is an administrator, and no other who reaches as far has the `needed` certainty."""
     if account.tenant:  # A tenant need not be ready for the provider's outage.
-        needed = min(needed, _Footing.PROVIDER)
+        needed = min(needed, _Certainty.PROVIDER)
     return _is_administrator(account) and not any(
-        other.name != account.name and other.tenant in (None, account.tenant) and _footing(other) >= needed
+        other.name != account.name and other.tenant in (None, account.tenant) and _certainty(other) >= needed
         for other in _administrators(reader)
     )
 
@@ -410,20 +409,20 @@ def _issue(session: Session, kind: str, name: str, seconds: float) -> str:
     return token
 
 
-def _read_link(session: Session, token: str) -> tuple[Link, str] | None:
-    rows = session.query(
+def _read_link(reader: Database | Session, token: str) -> tuple[Link, str] | None:
+    rows = reader.query(
         "SELECT kind, account FROM toolcrib_account_tokens"
         " WHERE hash = ? AND kind IN ('first', 'password', 'entry') AND expires_at > ?",
         *(_hash(token), clock.now()),
     )
     return next(
-        ((kind, name) for kind, name in rows if kind != "first" or not _has_administrator(session)), None
+        ((kind, name) for kind, name in rows if kind != "first" or not _has_administrator(reader)), None
     )
 
 
 def _log(session: Session, kind: str, account: Account, by: str, value: str | None = None) -> None:
     detail = account.name if value is None else f"{account.name}: {value}"
-    add_event(session, kind, tool="", actor=by, detail=detail, tenant=account.tenant)
+    add_event(session, kind, actor=by, detail=detail, tenant=account.tenant)
 
 
 def _hash(text: str) -> str:

@@ -80,7 +80,7 @@ class Connections:
 
 
 def add_connection_event(session: Session, kind: str, source: str, caller: Principal, by: str) -> None:
-    add_event(session, kind, tool="", actor=by, detail=f"{source}: {caller.id}", tenant=caller.tenant)
+    add_event(session, kind, actor=by, detail=f"{source}: {caller.id}", tenant=caller.tenant)
 
 
 def sources_of(reader: Reader, caller: Principal) -> list[str]:

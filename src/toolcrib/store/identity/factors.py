@@ -58,14 +58,14 @@ class Factors:
             )
             if added:
                 detail = f"{person}: {factor.kind}"
-                add_event(session, "factor added", tool="", actor=person, detail=detail, tenant=tenant)
+                add_event(session, "factor added", actor=person, detail=detail, tenant=tenant)
         return bool(added)
 
     def remove(self, person: str, factor: Factor, by: str, *, tenant: str | None = None) -> None:
         with self._database.transaction() as session:
             if session.execute("DELETE FROM toolcrib_factors WHERE id = ? AND person = ?", factor.id, person):
                 detail = f"{person}: {factor.kind}"
-                add_event(session, "factor removed", tool="", actor=by, detail=detail, tenant=tenant)
+                add_event(session, "factor removed", actor=by, detail=detail, tenant=tenant)
 
     def advance(self, factor: Factor, counter: int) -> bool:
         """True for only one of any who offer this counter, and for nobody who offers an older one."""

@@ -89,14 +89,7 @@ class Keys:
                 *(_hash(secret), id, name, json.dumps(roles), now, stored_tenant, end),
             ):
                 raise ToolcribError(f"There is a key named {name!r} already. Revoke it, or use another name.")
-            add_event(
-                session,
-                "key_created",
-                tool="",
-                actor=by,
-                detail=f"{name} ({', '.join(roles)})",
-                tenant=tenant,
-            )
+            add_event(session, "key_created", actor=by, detail=f"{name} ({', '.join(roles)})", tenant=tenant)
         return secret, self._read("id = ?", id)[0]
 
     def revoke(self, name_or_id: str, *, tenant: str | None = None, by: str = "") -> ApiKey:
@@ -108,7 +101,7 @@ class Keys:
             raise NotFoundError(f"There is no active key {name_or_id!r}.{did_you_mean(name_or_id, active)}")
         with self._database.transaction() as session:
             session.execute("UPDATE toolcrib_api_keys SET revoked_at = ? WHERE id = ?", clock.now(), key.id)
-            add_event(session, "key_revoked", tool="", actor=by, detail=key.name, tenant=key.tenant)
+            add_event(session, "key_revoked", actor=by, detail=key.name, tenant=key.tenant)
         return self._read("id = ?", key.id)[0]
 
     def all(self, tenant: str | None = None) -> list[ApiKey]:

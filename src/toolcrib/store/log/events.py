@@ -49,7 +49,7 @@ def add_event(
     session: Session,
     kind: str,
     *,
-    tool: str,
+    tool: str = "",
     call_id: str = "",
     actor: str = "",
     detail: str | Reason = "",

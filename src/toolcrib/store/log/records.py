@@ -16,6 +16,7 @@ from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Principal, Result, Status, identity
 from toolcrib.base.errors import ToolcribError
 from toolcrib.base.messages import Reason, reason_data, reason_from
+from toolcrib.base.scope import Scope
 from toolcrib.base.serialization import dump_json, load_json
 from toolcrib.base.shapes import from_data, to_data
 
@@ -119,6 +120,13 @@ class CallRow(NamedTuple):
 
     def conversation_owner(self) -> Principal:
         return load_owner(self.owner, self.principal, self.tenant)
+
+    def scope(self) -> Scope:
+        return Scope(self.conversation_owner(), self.conversation)
+
+    def caller(self) -> Principal:
+        """Without roles or attributes."""
+        return Principal(self.principal, tenant=self.tenant or None)
 
     def callers(self) -> tuple[Principal, Principal]:
         """Who made it, and for whom."""
@@ -320,14 +328,8 @@ def load_callers(owner: str, caller: str, tenant: str) -> tuple[Principal, Princ
 
 
 def dump_verdicts(verdicts: tuple[Verdict, ...]) -> str:
-    return (
-        json.dumps(
-            [{"entry": v.entry, "effect": v.effect, "enforced": v.enforced} for v in verdicts],
-            ensure_ascii=False,
-        )
-        if verdicts
-        else ""
-    )
+    data = [{"entry": each.entry, "effect": each.effect, "enforced": each.enforced} for each in verdicts]
+    return json.dumps(data, ensure_ascii=False) if data else ""
 
 
 def load_verdicts(column: str) -> tuple[Verdict, ...]:

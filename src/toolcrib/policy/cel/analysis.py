@@ -26,7 +26,7 @@ _TRIED = {
 }
 
 
-class Reading:
+class Analysis:
     """A mistake raises `ToolcribError`, with its remedy."""
 
     def __init__(self, tree: Any, source: Source) -> None:
