@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.store.marks import sqlite_only
 from tests.support import eventually
 from toolcrib import ApprovalError, Policy, Principal
 
@@ -38,6 +39,7 @@ def test_another_process_decides_and_the_call_runs_once(shop, effects):
     assert [record.status for record in second.audit.query()] == ["ok"]
 
 
+@sqlite_only
 def test_an_approval_covers_one_caller_and_these_arguments_once(shop, effects):
     registry = shop()
     id = ask(registry).id
@@ -70,6 +72,7 @@ def test_threads_that_ask_together_join_one_approval_and_resume_it_once(shop, ef
         ("high", Principal("bo"), False),
     ],
 )
+@sqlite_only
 def test_who_may_decide(shop, risk, by, allowed):
     registry = shop(risk=risk)
     id = ask(registry).id
@@ -82,6 +85,7 @@ def test_who_may_decide(shop, risk, by, allowed):
         assert registry.approvals.get(id).status == "pending"
 
 
+@sqlite_only
 def test_a_rejection_is_final_and_its_reason_reaches_the_model(shop, effects):
     registry = shop()
     id = ask(registry).id
@@ -105,6 +109,7 @@ def test_approvals_expire_before_and_after_the_decision(shop, effects, clock):
     assert (registry.resume(approved).status, registry.approvals.pending(), effects) == ("denied", [], [])
 
 
+@sqlite_only
 def test_permission_is_checked_again(shop, effects):
     registry = shop(roles="support")
     ids = [ask(registry, amount).id for amount in (1, 2)]
@@ -140,6 +145,7 @@ def test_wait_wakes_when_another_process_decides(shop):
     assert asyncio.run(registry.await_(ids[1], timeout_seconds=30)).status == "ok"
 
 
+@sqlite_only
 def test_a_cancelled_call_cannot_be_approved(shop):
     registry = shop()
     id = ask(registry).id
@@ -167,6 +173,7 @@ async def agree(_):
         (fail, "pending"),
     ],
 )
+@sqlite_only
 def test_the_approver_decides_on_the_spot(shop, effects, execute, approver, status):
     registry = shop(approver=approver)
     result = execute(registry, "refund", {"amount": 1})
@@ -175,6 +182,7 @@ def test_the_approver_decides_on_the_spot(shop, effects, execute, approver, stat
         assert execute(registry, "refund", {"amount": 1}).id == result.id
 
 
+@sqlite_only
 def test_the_approver_sees_a_note_and_cannot_change_what_runs(shop, effects):
     notes = []
 

@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field, SecretStr
 
 import toolcrib
 from tests.server.serving import served
-from tests.support import run_command
+from tests.store.command_line import run_command
+from tests.store.marks import sqlite_only
 from toolcrib import (
     Agent,
     ApprovalError,
@@ -48,6 +49,7 @@ def test_the_edited_call_runs_and_both_the_model_and_the_record_know(shop, effec
 
 
 @pytest.mark.parametrize(("amount", "key"), [(80, None), (50, None), (80, "first"), (80, "new")])
+@sqlite_only
 def test_a_repeat_reaches_the_edited_call(shop, effects, amount, key):
     registry, seen = shop(editable="amount"), []
     id = ask(registry, idempotency_key="first").id
@@ -165,6 +167,7 @@ def test_a_form_sent_back_whole_keeps_its_secrets_and_its_fresh_defaults(registr
     assert not [secret for secret in ("hunter22", "old-pin", "new-pin") if secret in visible]
 
 
+@sqlite_only
 def test_a_call_edited_while_the_approver_function_decides_never_runs_as_first_sent(shop, effects):
     def approver(approval):
         registry.approvals.approve(approval.id, by=MEI, arguments={"amount": 5})

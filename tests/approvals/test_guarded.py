@@ -121,7 +121,7 @@ def test_each_retry_of_a_registered_function_is_the_same_call(registry):
     assert tools_called(registry) == ["flaky"]
 
 
-def test_failures_and_bad_values(registry):
+def test_a_guarded_function_raises_for_failures_and_bad_values(registry):
     @registry.guarded
     def divide(by: int, note=None):
         return iter([1 / by])

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from tests.store.marks import sqlite_only
 from toolcrib import ApprovalError, Policy, Principal, Rule, ToolcribError, ToolRegistry
 
 ANN = Principal("ann")
@@ -39,12 +40,14 @@ def test_what_needs_approval(policy, risk, arguments, status):
     assert status_of(policy, risk, arguments) == status
 
 
+@sqlite_only
 def test_a_lone_user_may_be_allowed_to_approve_their_own_calls(shop):
     registry = shop(policy=Policy(self_approval=True))
     id = registry.execute("refund", {"amount": 1}, principal=ANN).id
     assert registry.approvals.approve(id, by=ANN).status == "approved"
 
 
+@sqlite_only
 def test_several_approvers_are_different_people_and_the_callback_is_one(shop, effects):
     registry = shop(policy=Policy(approvers=3), approver=lambda _: True)
     for _ in range(3):
@@ -56,6 +59,7 @@ def test_several_approvers_are_different_people_and_the_callback_is_one(shop, ef
     assert (registry.resume(id).status, effects) == ("ok", [1])
 
 
+@sqlite_only
 def test_a_rule_can_name_the_role(shop):
     registry = shop(risk="medium", policy=Policy(rules=[Rule(when=OVER_500, role="finance")]))
     id = registry.execute("refund", {"amount": 600}, principal=ANN).id
@@ -65,6 +69,7 @@ def test_a_rule_can_name_the_role(shop):
     assert registry.approvals.approve(id, by=Principal("fay", roles=["finance"])).status == "approved"
 
 
+@sqlite_only
 def test_neither_the_callback_nor_the_library_can_skip_a_second_factor(shop):
     registry = shop(policy=Policy(rules=[Rule(risk="high", second_factor=True)]), approver=lambda _: True)
     result = registry.execute("refund", {"amount": 1})

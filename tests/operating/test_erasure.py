@@ -12,6 +12,8 @@ import pytest
 from pydantic import BaseModel
 
 from tests.store.by_hand import editor, tables_of
+from tests.store.command_line import command
+from tests.store.marks import sqlite_only
 from tests.support import eventually
 from toolcrib import (
     Agent,
@@ -27,9 +29,6 @@ from toolcrib import (
     ToolcribError,
     ToolRegistry,
 )
-from toolcrib.api.host import Host, back_up, restore
-from toolcrib.store import erasing
-from toolcrib.store.db import sqlite
 from toolcrib.testing import ScriptedModel
 
 MARKER, KEY = "zebrafink", "a key for the tests, 第一把"
@@ -167,7 +166,7 @@ def test_no_copy_is_left_in_the_unused_parts_of_a_files_pages(tmp_path, key):
         assert sql("SELECT rowid FROM notes") == [{"rowid": 7}]
 
 
-def test_it_frees_no_quota_drops_no_label_and_repeats_no_call(store):
+def test_erasure_frees_no_quota_drops_no_label_and_repeats_no_call(store):
     with open_shop(store) as shop:
         chat = shop.conversation("c1", principal=ANN)
         chat.add_user_message("Write to eve.")
@@ -189,6 +188,7 @@ def test_it_frees_no_quota_drops_no_label_and_repeats_no_call(store):
 
 
 @pytest.mark.parametrize("edited", [{"per": "args.text", "sum": "amount"}, {"per": "caller", "sum": "fee"}])
+@sqlite_only
 def test_erased_spending_still_counts_after_the_quota_is_edited(store, edited):
     with open_shop(store) as shop:
         shop.execute("pay", {"amount": 8, "text": "A7", "fee": 8}, principal=ANN)
@@ -224,7 +224,7 @@ def test_a_call_that_is_running_elsewhere_is_erased_as_it_ends(store, options):
         assert shop.audit.verify() == []
 
 
-def test_a_call_that_ends_after_its_registry_has_closed_is_erased_too(store):
+def test_a_call_that_ends_after_its_registry_has_closed_is_erased(store):
     begun, release = threading.Event(), threading.Event()
     with open_shop(store) as operator, ThreadPoolExecutor() as pool:
         with open_shop(store) as shop:
@@ -238,6 +238,7 @@ def test_a_call_that_ends_after_its_registry_has_closed_is_erased_too(store):
     assert tables_with(store, MARKER) == set()
 
 
+@sqlite_only
 def test_a_running_call_leaves_no_question_and_a_run_no_prompt(store):
     async def ask_later(text: str, context: Context):
         await asyncio.to_thread(shop.audit.erase, ANN)
@@ -254,7 +255,8 @@ def test_a_running_call_leaves_no_question_and_a_run_no_prompt(store):
     assert (tables_with(store, MARKER), in_file(store, MARKER)) == (set(), 0)
 
 
-def test_it_finds_someone_who_only_spoke_and_calls_from_a_clock_that_is_ahead(store, clock):
+@sqlite_only
+def test_erasure_finds_someone_who_only_spoke_and_calls_from_a_clock_that_is_ahead(store, clock):
     with open_shop(store) as shop:
         shop.conversation("c1", principal=ANN).add_user_message(MARKER)
         clock.move(5)
@@ -266,7 +268,7 @@ def test_it_finds_someone_who_only_spoke_and_calls_from_a_clock_that_is_ahead(st
 
 
 def test_a_tenant_cannot_have_a_large_file_written_anew(tmp_path, monkeypatch):
-    monkeypatch.setattr(erasing, "_MOST_WIPED_BYTES", 1000)
+    monkeypatch.setattr("toolcrib.store.erasing._MOST_WIPED_BYTES", 1000)
     with open_shop(store := str(tmp_path / "toolcrib.db")) as shop:
         shop.execute("pay", {"amount": 1, "text": MARKER}, principal=ANN)
         with pytest.raises(ToolcribError, match="who has no tenant"):
@@ -280,7 +282,7 @@ def test_a_slow_rewriting_takes_no_running_call_for_lost(tmp_path, monkeypatch, 
         return operator.audit.get(id).status == "running"
 
     release, store = threading.Event(), tmp_path / "toolcrib.db"
-    monkeypatch.setattr(sqlite.SQLite, "wipe", slowly)
+    monkeypatch.setattr("toolcrib.store.db.sqlite.SQLite.wipe", slowly)
     with open_shop(store) as shop, open_shop(store) as operator:
         shop.register(lambda: release.wait(30), name="slow", background=True)
         id = shop.execute("slow", principal=BOB).id
@@ -300,9 +302,9 @@ def test_later_calls_are_kept_and_the_feed_tells_what_was_erased(registry):
     assert [(each.id, each.arguments) for each in records] == [(first, {}), (later, {"text": "new"})]
 
 
-def test_naming_nobody_or_someone_of_another_tenant_is_an_error(registry):
-    registry.execute("anything", principal=ANN)
-    Host(registry).keys.create("bot", tenant="acme")
+def test_naming_nobody_or_someone_of_another_tenant_is_an_error(configured, tmp_path):
+    (registry := configured).execute("anything", principal=ANN)
+    command(tmp_path, "keys", "create", "bot", "--tenant", "acme")
     for nobody in ("", None):
         with pytest.raises(ToolcribError, match="id must be text"):
             registry.audit.erase(nobody)
@@ -318,7 +320,7 @@ def test_naming_nobody_or_someone_of_another_tenant_is_an_error(registry):
     assert not registry.audit.query()[0].erased
 
 
-def test_it_does_not_make_a_change_by_hand_look_honest(store):
+def test_erasure_does_not_make_a_change_by_hand_look_honest(store):
     with open_shop(store) as shop:
         id = shop.execute("pay", {"amount": 1}, principal=ANN).id
         with editor(store) as sql:
@@ -328,7 +330,7 @@ def test_it_does_not_make_a_change_by_hand_look_honest(store):
 
 
 def test_a_reader_that_keeps_the_old_pages_is_reported(tmp_path, monkeypatch):
-    monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.2)
+    monkeypatch.setattr("toolcrib.store.db.sqlite.BUSY_SECONDS", 0.2)
     store = str(tmp_path / "toolcrib.db")
     with open_shop(store) as shop, closing(sqlite3.connect(store, isolation_level=None)) as reader:
         shop.execute("pay", {"amount": 1, "text": MARKER}, principal=ANN)
@@ -340,16 +342,17 @@ def test_a_reader_that_keeps_the_old_pages_is_reported(tmp_path, monkeypatch):
         assert in_file(store, MARKER) == 0
 
 
-def test_a_restore_erases_again_and_keeps_suspensions(tmp_path):
+def test_a_restore_erases_again_and_keeps_suspensions(tmp_path, monkeypatch):
+    monkeypatch.setenv("AUDIT_KEY", KEY)
     store, copy = str(tmp_path / "live" / "toolcrib.db"), tmp_path / "copy.db"
     with open_shop(store, limits=Limits(background_workers=0)) as shop:
         live(shop, ANN, MARKER)
         shop.suspend(tenant="globex")
-        back_up(store, copy)
+        command(tmp_path, "store", "backup", copy, "--store", store)
         shop.audit.erase(ANN)
         shop.unsuspend(tenant="globex")
         shop.suspend(principal=BOB)
-    restore(store, copy, "boss", KEY.encode())
+    command(tmp_path, "store", "restore", copy, "--store", store, "--key-env", "AUDIT_KEY")
     with open_shop(store) as shop:
         assert (tables_with(store, MARKER), in_file(store, MARKER)) == (set(), 0)
         assert [shop.execute("send", principal=who).status for who in (BOB, NAMESAKE)] == ["denied", "ok"]

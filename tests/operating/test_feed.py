@@ -10,9 +10,9 @@ from datetime import timedelta
 import pytest
 
 from tests.store.by_hand import editor
-from tests.support import COMMAND, eventually, run_command
+from tests.store.command_line import command, run_command
+from tests.support import COMMAND, eventually
 from toolcrib import Limits, Principal, ToolcribError, ToolRegistry
-from toolcrib.api.host import Host, back_up, restore
 
 ANN, BOSS = Principal("安", tenant="acme"), Principal("boss", ["approver"])
 
@@ -75,9 +75,9 @@ def test_the_approval_and_outcome_of_an_earlier_call_come_after_the_cursor(shop)
 
     shop.approvals.approve(asked.id, by=BOSS, reason="同意")
     shop.resume(asked.id)
-    Host(shop).keys.create("bot", by="boss")
+    shop.suspend(principal="bot", by=BOSS)
     later = shop.audit.changes(first[-1].cursor)
-    assert [each.kind for each in later] == ["approved", "started", "call", "key_created"]
+    assert [each.kind for each in later] == ["approved", "started", "call", "suspended"]
     assert (later[0].event.detail, later[2].record.text, later[3].call_id) == ("同意", "已退款", "")
     assert shop.audit.changes(later[-1].cursor) == []
 
@@ -97,7 +97,7 @@ def test_an_empty_log_gives_a_cursor_to_go_on_from(shop):
 
 
 def test_pruning_is_an_error_only_for_a_cursor_that_it_has_passed(shop, clock):
-    Host(shop).keys.create("bot")
+    shop.suspend(principal="bot")
     waiting = shop.execute("refund", {"amount": 1}).id
     for _ in range(3):
         shop.execute("echo")
@@ -108,10 +108,10 @@ def test_pruning_is_an_error_only_for_a_cursor_that_it_has_passed(shop, clock):
         shop.audit.changes(read[-2].cursor)
     assert [each.kind for each in shop.audit.changes(read[-1].cursor)] == ["pruned"]
     again = {(each.kind, each.call_id) for each in read_all(shop, limit=1)}
-    assert again == {("key_created", ""), ("call", waiting), ("requested", waiting), ("pruned", "")}
+    assert again == {("suspended", ""), ("call", waiting), ("requested", waiting), ("pruned", "")}
 
 
-def test_an_outcome_that_was_pruned_before_its_link_is_an_error_too(shop, clock):
+def test_an_outcome_that_was_pruned_before_its_link_is_an_error_for_a_cursor(shop, clock):
     asked = shop.execute("refund", {"amount": 1})
     cursor = shop.audit.changes().cursor
     clock.move(60)
@@ -135,14 +135,14 @@ def test_a_reader_that_a_store_in_memory_outruns_is_told():
 
 
 def test_a_tenants_feed_has_only_its_own_and_moves_past_the_rest(shop):
-    Host(shop).keys.create("theirs", tenant="acme")
-    Host(shop).keys.create("other", tenant="globex")
+    shop.suspend(principal="theirs", tenant="acme")
+    shop.suspend(principal="other", tenant="globex")
     own = shop.execute("refund", {"amount": 1}, principal=ANN).id
     shop.execute("refund", {"amount": 1}, principal=Principal("安", tenant="globex"))
     shop.disable("echo")
     page = shop.audit.changes(tenant="acme")
     assert [(each.kind, each.call_id) for each in page] == [
-        ("key_created", ""),
+        ("suspended", ""),
         ("call", own),
         ("requested", own),
     ]
@@ -151,6 +151,12 @@ def test_a_tenants_feed_has_only_its_own_and_moves_past_the_rest(shop):
     for named in ({"tenant": "globex"}, {"principal": "someone"}, {"everyone": True}):
         shop.suspend(**named)
     assert [each.event.detail for each in shop.audit.changes(page.cursor, tenant="acme")] == ["everyone"]
+
+
+def test_the_event_of_a_new_key_is_in_its_own_tenants_feed_alone(configured, tmp_path):
+    command(tmp_path, "keys", "create", "bot", "--tenant", "acme")
+    feeds = [configured.audit.changes(tenant=each) for each in ("acme", "globex")]
+    assert [[each.kind for each in feed] for feed in feeds] == [["key_created"], []]
 
 
 @pytest.mark.parametrize("text", ["nonsense", "1.2.3", "0123456789ab.0.0." + "9" * 30, 7])
@@ -162,13 +168,13 @@ def test_what_is_no_cursor_is_refused(registry, text):
 def test_a_cursor_from_before_a_restore_or_of_another_store_is_refused(tmp_path):
     store = str(tmp_path / "toolcrib.db")
     with open_shop(store) as shop, open_shop(tmp_path / "other.db") as other:
-        back_up(store, tmp_path / "copy.db")
+        command(tmp_path, "store", "backup", "copy.db", "--store", store)
         shop.execute("refund", {"amount": 1})
         other.execute("refund", {"amount": 1})
         cursor = shop.audit.changes().cursor
         with pytest.raises(ToolcribError, match="another store's"):
             other.audit.changes(cursor)
-    restore(store, tmp_path / "copy.db", "boss", b"")
+    command(tmp_path, "store", "restore", "copy.db", "--store", store)
     with open_shop(store) as shop, pytest.raises(ToolcribError, match="restored"):
         shop.audit.changes(cursor)
 

@@ -2,11 +2,12 @@
 
 import asyncio
 import threading
+from contextlib import suppress
 
 import pytest
 
 from tests.support import eventually
-from toolcrib import Policy, ToolRegistry
+from toolcrib import Policy, ToolcribError, ToolRegistry
 
 
 @pytest.mark.parametrize(
@@ -43,8 +44,12 @@ def test_a_settled_call_keeps_what_was_told_and_counts_as_it_was_found(registry)
         await asyncio.sleep(30)
 
     got = registry.execute("hang")
-    eventually(lambda: not registry._runtime.ledger.running.is_running(got.id))
-    registry.settle(got.id, "ok")
+
+    def settle():
+        with suppress(ToolcribError):  # Its handler is still being cancelled.
+            return registry.settle(got.id, "ok").status == "ok"
+
+    eventually(settle)
     [record] = registry.audit.query(status="ok")
     assert (record.told.status, record.told.text) == ("unknown", got.text)
     assert registry.audit.query(status="unknown") == []

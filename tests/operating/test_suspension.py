@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pydantic import BaseModel
 
-from tests.support import eventually, run_command
+from tests.store.command_line import command, run_command
+from tests.support import eventually
 from toolcrib import Agent, Context, Limits, Policy, Principal, Quota, ToolcribError, ToolRegistry
-from toolcrib.api.host import Host
 from toolcrib.testing import ScriptedModel
 
 BOT, OTHER = Principal("key:bot1", tenant="acme"), Principal("key:bot10", tenant="acme")
@@ -70,7 +70,7 @@ def test_an_approver_who_is_suspended_by_name_can_make_nothing_run(open_shop, ef
         assert shop.approvals.approve(first, by=BOSS).status == "approved"
 
 
-def test_it_reaches_a_running_process_and_one_that_starts_later(open_shop, store):
+def test_a_suspension_reaches_a_running_process_and_one_that_starts_later(open_shop, store):
     with open_shop(store) as operator, open_shop(store) as running:
         operator.suspend(principal=BOT)
         eventually(lambda: running.execute("act", principal=BOT).status == "denied")
@@ -80,7 +80,7 @@ def test_it_reaches_a_running_process_and_one_that_starts_later(open_shop, store
         eventually(lambda: running.execute("act", principal=BOT).status == "ok")
 
 
-def test_it_reaches_a_forked_child(open_shop, tmp_path):
+def test_a_suspension_reaches_a_forked_child(open_shop, tmp_path):
     def child():
         said.put(shop.execute("act", principal=BOT).status)
         eventually(lambda: shop.execute("act", principal=BOT).status == "denied")
@@ -168,14 +168,15 @@ def test_an_answer_does_not_let_a_suspended_callers_handler_go_on(registry):
     assert registry.answer(id, {"yes": True}).value is True
 
 
-def test_it_covers_those_whom_a_key_acts_for_and_what_a_handler_calls_for_them(open_shop):
+def test_a_suspension_covers_those_whom_a_key_acts_for_and_what_a_handler_calls_for_them(open_shop, tmp_path):
     def relay():
         shop.suspend(principal=OTHER)
         return shop.execute("act", principal=Principal("service")).status
 
-    with open_shop() as shop:
+    (tmp_path / "toolcrib.toml").write_text('store = "toolcrib.db"')
+    command(tmp_path, "keys", "create", "app", "--role", "delegate")
+    with open_shop(tmp_path / "toolcrib.db") as shop:
         shop.register(relay)
-        Host(shop).keys.create("app", ["delegate"])
         shop.suspend(principal="key:app")
         assert shop.execute("act", principal=Principal("key:app/ann", tenant="acme")).status == "denied"
         assert shop.execute("relay", principal=OTHER).value == "denied"

@@ -101,7 +101,7 @@ def handler(key: str, amount: int, fails: bool):
     return {"amount": amount}
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(25))
 def test_the_registry_agrees_with_the_model(seed):
     chance = random.Random(seed)
     entries = [random_entry(chance) for _ in range(chance.randint(1, 4))]

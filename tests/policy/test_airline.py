@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import data_path, read_jsonl, run_command
+from tests.store.command_line import run_command
+from tests.support import data_path, read_jsonl
 from toolcrib import Principal, ToolError, ToolRegistry
 from toolcrib.testing import assert_policy
 
@@ -89,7 +90,7 @@ def test_the_rules_deny_what_a_plain_judge_denies(config, conversations, breache
     assert denied == set(breaches)
 
 
-def test_and_so_does_a_replay(config, breaches):
+def test_a_replay_denies_what_a_plain_judge_denies(config, breaches):
     report = json.loads(
         run_command(
             config.parent,
@@ -152,7 +153,7 @@ def certificate(expect, amount):
     return "send_certificate", {"user_id": "u", "amount": amount}, expect
 
 
-def test_bags_payment_and_compensation_can_be_written_too(config):
+def test_rules_on_bags_payment_and_compensation_can_be_written(config):
     config.write_text(Path(__file__).with_name("airline_money.toml").read_text() + source())
     cases = [
         case(

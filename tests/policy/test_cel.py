@@ -1,40 +1,65 @@
+import inspect
 import multiprocessing
+import re
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from enum import StrEnum
-from types import SimpleNamespace
 from uuid import UUID
 
 import pytest
 
-from toolcrib import Policy, Require
-from toolcrib.base.errors import ToolcribError
-from toolcrib.policy.cel.frame import Frame
-from toolcrib.policy.cel.values import UndecidedError
-from toolcrib.policy.conditions import from_cel
+from toolcrib import DefinitionError, Policy, Principal, Quota, Require, ToolcribError, ToolRegistry
 
 Level = StrEnum("Level", ["high"])
-NOW = datetime(2024, 5, 15, 15, tzinfo=UTC)
-ATTRIBUTES = {"set": {"a"}, "id": UUID(int=1), "day": date(2024, 5, 1), "at": NOW, "other": object()}
+THEN = "timestamp('2024-05-15T15:00:00Z')"
+ATTRIBUTES = {
+    "set": {"a"},
+    "id": UUID(int=1),
+    "day": date(2024, 5, 1),
+    "level": Level.high,
+    "other": object(),
+}
+ATTRIBUTES |= {
+    "at": datetime(2024, 5, 15, 15, tzinfo=UTC),
+    "ordered": OrderedDict(a=1, unread=Decimal("NaN")),
+}
 FLIGHTS = [{"number": "H1", "date": "2024-05-20", "price": 10}, {"number": "H2", "date": "2024-05-14"}]
-RESULT = OrderedDict(total=Decimal("1201.00"), flights=FLIGHTS, unread=Decimal("NaN"))
 
 
-def facts(**args):
-    caller = SimpleNamespace(id="小王", roles=("support",), tenant=None, attributes=ATTRIBUTES)
-    frame = Frame({}, args, caller, SimpleNamespace(name="refund", risk=Level.high, labels=("money",)), NOW)
-    frame.earlier = SimpleNamespace(args={"order": "A7"}, result=RESULT)
-    return frame
+def taking(**kinds):
+    """A handler with these parameters, or else with any."""
+
+    def refund(**arguments): ...
+
+    parameters = [
+        inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, annotation=k) for n, k in kinds.items()
+    ]
+    refund.__signature__ = inspect.Signature([*parameters, *inspect.signature(refund).parameters.values()])
+    refund.__annotations__ = kinds
+    return refund
 
 
-def condition(text):
-    return from_cel(text, "bool")
+@contextmanager
+def guarded(text, **kinds):
+    entry = Require(tool="refund", that=text, after="look" if "earlier" in text else None)
+    with ToolRegistry(policy=Policy(require=[entry], threshold="never")) as registry:
+        registry.register(lambda order: {"total": Decimal("1201.00"), "flights": FLIGHTS}, name="look")
+        registry.register(taking(**kinds), risk="high", labels="money")
+        yield registry
 
 
-def judge(text, **args):
-    return condition(text).evaluate(facts(**args))
+def judge(text, attributes=ATTRIBUTES, **args):
+    """True, False, or why it is undecided."""
+    kinds = {name: Decimal for name, each in args.items() if isinstance(each, Decimal)}
+    with guarded(text, **kinds) as registry:
+        chat = registry.conversation(principal=Principal("小王", ["support"], attributes))
+        chat.execute("look", {"order": "A7"})
+        result = chat.execute("refund", args | {name: str(args[name]) for name in kinds})
+        assert result.status in ("ok", "denied"), result.text
+        return registry.audit.get(result.id).detail or result.status == "ok"
 
 
 @pytest.fixture(autouse=True)
@@ -79,7 +104,7 @@ def test_every_kind_of_number_works_alike(text, expected, amount):
             {"a": 25, "b": 10},
         ),
         ("math.bitNot(5u) > 5u && type(math.bitShiftLeft(1u, 63)) == uint // A comment.", {}),
-        ("sum(args.a) == 0.6 && sum([]) == 0", {"a": [0.1, Decimal("0.2"), 0.3]}),
+        ("sum(args.a + [args.b]) == 0.6 && sum([]) == 0", {"a": [0.1, 0.3], "b": Decimal("0.2")}),
         (
             "args.?a.optMap(n, size(n)).orValue(0) == 2 && !args.?b.optFlatMap(n, n.?c).hasValue()",
             {"a": "退款"},
@@ -101,9 +126,10 @@ def test_every_kind_of_number_works_alike(text, expected, amount):
         ("'support' in caller.roles && tool.risk == 'high' && 'money' in tool.labels", {}),
         ("caller.tenant == null && caller['id'] == caller.id", {}),
         ("'a' in caller.attributes.set && caller.attributes.id.endsWith('01')", {}),
-        ("caller.attributes.day < '2024-06' && caller.attributes.at == now", {}),
-        ("now - timestamp('2024-05-14T15:00:00Z') == duration('24h')", {}),
-        ("now.getHours('Asia/Shanghai') == 23", {}),
+        (f"caller.attributes.day < '2024-06' && caller.attributes.at == {THEN}", {}),
+        ("caller.attributes.level == 'high' && caller.attributes.ordered.a == 1", {}),
+        (f"{THEN} - timestamp('2024-05-14T15:00:00Z') == duration('24h') && now > {THEN}", {}),
+        (f"{THEN}.getHours('Asia/Shanghai') == 23", {}),
         ("has(args.a) && !has(args.b) && args.?b.orValue(1) == 1 && 'a' in args", {"a": 2**80}),
         ("size(args) == 2 && args.a == 1", {"a": 1, "b": 2}),
         ("args.a.all(tool, tool.role == 1 && tool.name == 2)", {"a": [{"role": 1, "name": 2}]}),
@@ -127,17 +153,14 @@ def test_conditions_that_hold(text, args):
         ("{'a': true}[args.a]", "secret", "missing"),
         ("args.a", "secret", "true or false"),
         ("args.a == 'x'", "x\0secret", "NUL"),
-        ("args.a.matches('x')", "secret\ud800", "wrong type"),
         ("caller.attributes.other != 1", 1, "cannot read"),
         ("args.a * args.a > 1", 2**40, "too large"),
         ("1 % args.a > 1", 0, "out of range"),
-        ("args.a > 1", float("nan"), "not finite"),
-        ("args.a + 1 > 1", Decimal("1e999999999"), "too large"),
         ("args.a - args.a < duration('1h')", "2024-05-15T10:00:00", "wrong type"),
         ("args.a[3] == 1", ["secret"], r"args.a\[3\] is missing"),
         ("double(args.a) > 1", "1" * 1_000_000 + "x", "wrong type"),
         ("args.a.replace('x', args.a) != ''", "x" * 50_000, "budget"),
-        ("args.a.all(x, x <= args.a[0])", ["z" * 200_000] + ["a"] * 5000, "budget"),
+        ("args.a.all(x, args.a[0] <= args.a[0])", ["z" * 200_000] + ["a"] * 5000, "budget"),
         ("size(lists.range(args.a)) > 0", 10**12, "budget of 1,000,000 steps"),
         ("args.a.all(x, args.a.exists_one(y, x == y))", list(range(1100)), "budget of 1,000,000 steps"),
         ("args.a.all(x, x in args.a)", [str(n) for n in range(20_000)], "budget of 1,000,000 steps"),
@@ -166,9 +189,24 @@ def test_conditions_that_hold(text, args):
     ids=lambda value: str(value)[:40].encode("ascii", "replace").decode().replace("\0", ""),
 )
 def test_doubt_is_undecided_and_shows_no_value(text, value, cause):
-    with pytest.raises(UndecidedError, match=cause) as caught:
-        judge(text, a=value)
-    assert "secret" not in str(caught.value)
+    why = judge(text, a=value)
+    assert re.search(cause, why)
+    assert "secret" not in why
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "cause"),
+    [
+        ("caller.attributes.a.matches('x')", "secret\ud800", "wrong type"),
+        ("caller.attributes.a > 1", float("nan"), "not finite"),
+        ("caller.attributes.a + 1 > 1", Decimal("1e999999999"), "too large"),
+    ],
+    ids=["surrogate", "nan", "huge"],
+)
+def test_an_attribute_that_no_argument_could_be_is_undecided(text, value, cause):
+    why = judge(text, {"a": value})
+    assert cause in why
+    assert "secret" not in why
 
 
 @pytest.mark.parametrize(
@@ -178,7 +216,7 @@ def test_doubt_is_undecided_and_shows_no_value(text, value, cause):
         *[(path, False) for path in ("/srv/docs2", "/", "/srv/Docs/a")],
     ],
 )
-def test_inside(path, expected):
+def test_inside_compares_whole_folder_names(path, expected):
     assert judge("inside(args.a, '/srv/docs/')", a=path) is expected
 
 
@@ -192,7 +230,7 @@ def test_inside(path, expected):
         ("http://[0:0::1]:80/", "::1"),
     ],
 )
-def test_host(url, name):
+def test_host_gives_lower_case_ascii(url, name):
     assert judge("host(args.a) == args.b", a=url, b=name) is True
 
 
@@ -237,40 +275,50 @@ def test_mistakes_are_found_at_start(text, remedy):
         Policy(require=[Require(that=text)])
 
 
-def test_an_amount_is_an_exact_decimal():
-    amount = from_cel("args.a", "number")
-    assert amount.evaluate(facts(a=80.1)) == Decimal("80.1")
-    assert from_cel("args.a * 3", "number").evaluate(facts(a=0.1)) == Decimal("0.3")
-    for wrong in (True, "80", None):
-        with pytest.raises(UndecidedError):
-            amount.evaluate(facts(a=wrong))
+def test_a_quotas_limit_is_an_exact_decimal():
+    def status(at_most, a, amount):
+        with ToolRegistry(policy=Policy(quotas=[Quota(sum="amount", at_most=at_most)])) as registry:
+            registry.register(taking())
+            return registry.execute("refund", {"a": a, "amount": amount}).status
+
+    for at_most, a, limit in (("args.a", 80.1, "80.1"), ("args.a * 3", 0.1, "0.3")):
+        assert [status(at_most, a, each) for each in (limit, f"{limit}{'0' * 20}1")] == ["ok", "rate_limited"]
+    assert {status("args.a", wrong, 0) for wrong in (True, "80", None)} == {"denied"}
     with pytest.raises(ToolcribError, match="a number"):
-        from_cel("args.a > 1", "number")
+        Quota(at_most="args.a > 1")
 
 
-def test_the_arguments_that_it_reads_are_known():
-    expression = condition(
+@pytest.mark.parametrize("lacking", list("abcg单efd"))
+def test_a_tool_must_have_the_arguments_that_a_condition_reads_without_testing_for_them(lacking):
+    that = (
         "has(args.a) && 'b' in args && has(args['单'].x) && args.?c.orValue(1) == earlier.args.d"
         " && 'x' in args.e && args.f.all(args, args.g)"
     )
-    assert expression.arguments == {"a", "b", "单", "c", "e", "f"}
-    assert expression.optional_arguments == {"a", "b", "c"}
-    assert expression.earlier_arguments == {"d"}
+    parameters = {"type": "object", "properties": {name: {} for name in "abcg单efd" if name != lacking}}
+    name, expected = (
+        "look" if lacking == "d" else "refund",
+        pytest.raises(DefinitionError, match=f"'{lacking}'"),
+    )
+    with (
+        ToolRegistry(policy=Policy(require=[Require(tool="refund", after="look", that=that)])) as registry,
+        nullcontext() if lacking in "abcg" else expected,
+    ):
+        assert registry.register({"name": name, "description": "", "parameters": parameters}).name == name
 
 
 def test_threads_share_an_expression():
-    amount = from_cel("args.a + 0.5", "number")
-    with ThreadPoolExecutor(8) as pool:
-        answers = list(pool.map(lambda a: amount.evaluate(facts(a=a)), range(2000)))
-    assert answers == [a + Decimal("0.5") for a in range(2000)]
+    with guarded("[args.a].all(each, each + 0.5 == args.b)") as registry, ThreadPoolExecutor(8) as pool:
+        results = pool.map(lambda a: registry.execute("refund", {"a": a, "b": a + a % 2 / 2}), range(400))
+        assert [each.status for each in results] == ["denied", "ok"] * 200
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 def test_an_expression_survives_a_fork():
-    expression = condition("args.a + 0.5 == 1.5")
+    text = "args.a + 0.5 == 1.5 && 'A'.lowerAscii() == 'a'"
+    assert judge(text, a=1) is True
 
     def check():
-        assert expression.evaluate(facts(a=1))
+        assert judge(text, a=1) is True
 
     child = multiprocessing.get_context("fork").Process(target=check)
     child.start()
@@ -279,8 +327,7 @@ def test_an_expression_survives_a_fork():
 
 
 def test_texts_that_hold_numbers_are_never_put_in_the_wrong_order():
-    with pytest.raises(UndecidedError, match=r"double\(\)"):
-        judge("args.a <= args.b", a="100", b="80.00")
+    assert "double()" in judge("args.a <= args.b", a="100", b="80.00")
     assert judge("double(args.a) <= double(args.b)", a="100", b="80.00") is False
     assert judge("args.a <= args.b && args.b < '90'", a="70", b="80.00") is True
     assert judge("args.a < args.b", a="2024-05-01", b="2024-10-01") is True

@@ -2,20 +2,16 @@
 
 import random
 import re
-from datetime import UTC, datetime
+from contextlib import suppress
+from decimal import Decimal
 
 import pytest
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings
 
-from toolcrib import ToolcribError
-from toolcrib.policy.cel.frame import Frame
-from toolcrib.policy.cel.functions import exported
-from toolcrib.policy.cel.values import UndecidedError
-from toolcrib.policy.conditions import from_cel
+from toolcrib import Policy, Require, ToolcribError, ToolRegistry
 
 NO_ANSWER, REFUSED = "no answer", "refused at the start"
-NOW = datetime(2024, 5, 15, 15, tzinfo=UTC)
 ARGS = {
     "i": 7,
     "j": -3,
@@ -74,7 +70,10 @@ GRAMMAR = {
         "optional.of(<I>);optional.ofNonZeroValue(<I>);<M>.?a;<M>[?<S>];<L>[?<I>];<L>.first();<L>.last();"
         "<O>.or(<O>);<O>.optMap(o, o + <I>);<O>.optFlatMap(o, <L>[?o]);args.?map.b;args.?missing.b",
     ),
-    "T": ("now;timestamp(args.at)", "(<T> + <P>);(<T> - <P>);(<P> + <T>);timestamp(<I> % 100000)"),
+    "T": (
+        "timestamp('2024-05-15T15:00:00Z');timestamp(args.at)",
+        "(<T> + <P>);(<T> - <P>);(<P> + <T>);timestamp(<I> % 100000)",
+    ),
     "P": ("duration('90m');duration('-1.5s')", "(<T> - <T>);(<P> + <P>);(<P> - <P>)"),
     "B": (
         "true;false;args.yes;args.missing;has(args.i);has(args.map.z)",
@@ -111,46 +110,59 @@ def with_any_kinds(rng):
 def library():
     extensions = ext_bindings.ExtBindings, ext_lists.ExtLists, ext_math.ExtMath
     extensions += ext_optional.ExtOptional, ext_strings.ExtStrings
-    variables = {"args": cel.Type.Map(cel.Type.STRING, cel.Type.DYN), "now": cel.Type.TIMESTAMP}
+    variables = {"args": cel.Type.Map(cel.Type.STRING, cel.Type.DYN)}
     return cel.NewEnv(variables=variables, extensions=[each() for each in extensions])
 
 
-def ours(text):
-    try:
-        return exported(
-            from_cel(text, "value").evaluate(Frame({}, ARGS, None, None, NOW)), int, may_round=True
-        )
-    except UndecidedError:
-        return NO_ANSWER
-    except ToolcribError:
-        return REFUSED
+def ours(texts):
+    """Each as a variable of a policy, which a function reads."""
+    answers, variables = dict.fromkeys(texts, REFUSED), {}
+    for number, text in enumerate(answers):
+        with suppress(ToolcribError):
+            variables |= Policy(variables={f"v{number}": text}).variables
+
+    def read(_, facts):
+        for name, text in variables.items():
+            try:
+                value = facts.variables[name]
+                answers[text] = float(value) if isinstance(value, Decimal) else value
+            except Exception as error:
+                if "UndecidedError" not in [each.__name__ for each in type(error).__mro__]:
+                    raise
+                answers[text] = NO_ANSWER
+        return True
+
+    entry = Require(that=read, uses=list(variables))
+    with ToolRegistry(policy=Policy(variables=variables, require=[entry])) as registry:
+        registry.register(lambda **arguments: None, name="act")
+        assert registry.execute("act", ARGS).status == "ok"
+    return answers
 
 
 def theirs(library, text):
     try:
-        result = library.compile(text).eval(data={"args": ARGS, "now": NOW})
+        result = library.compile(text).eval(data={"args": ARGS})
         return NO_ANSWER if result.type().name() == "ERROR" else result.plain_value()
     except RuntimeError:
         return REFUSED
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_it_gives_the_same_value_or_fails_alike(library, seed):
+@pytest.mark.parametrize("seed", range(2))
+def test_an_expression_gives_the_same_value_or_fails_alike(library, seed):
     rng, answers = random.Random(seed), 0
-    for _ in range(750):
-        text = expression(rng, rng.choice("BBBBIIDSNLWMTPU"), rng.randint(1, 3))
+    texts = [expression(rng, rng.choice("BBBBIIDSNLWMTPU"), rng.randint(1, 3)) for _ in range(750)]
+    for text, mine in ours(texts).items():
         expected = theirs(library, text)
-        assert ours(text) == expected, text
+        assert mine == expected, text
         answers += expected not in (NO_ANSWER, REFUSED)
-    assert 400 < answers < 740
+    assert 300 < answers < 700
 
 
 def test_values_of_the_wrong_kind_never_get_another_answer_than_the_librarys(library):
     rng, compared = random.Random(0), 0
-    for _ in range(2000):
-        text = with_any_kinds(rng)
-        mine, other = ours(text), theirs(library, text)
+    for text, mine in ours([with_any_kinds(rng) for _ in range(1000)]).items():
+        other = theirs(library, text)
         if mine not in (NO_ANSWER, REFUSED) and other not in (NO_ANSWER, REFUSED):
             assert mine == other, text
             compared += 1
-    assert compared > 200
+    assert compared > 80

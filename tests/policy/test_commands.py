@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support import run_command
+from tests.store.command_line import run_command
 from toolcrib import Principal, ToolRegistry
 
 TOOLS = """

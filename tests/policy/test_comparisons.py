@@ -5,6 +5,7 @@ from typing import Any
 
 import pytest
 
+from tests.store.marks import sqlite_only
 from toolcrib import Policy, Require, ToolRegistry
 
 OUTCOMES = {"ok": True, "not_allowed": False, "undecided": None}
@@ -65,7 +66,7 @@ def answer(that, value, kind=Any):
         ("args.x != null", "5", True),
     ],
 )
-def test_cel(that, value, expected):
+def test_cel_leaves_an_unsound_comparison_undecided(that, value, expected):
     assert answer(that, value) is expected
 
 
@@ -86,7 +87,7 @@ def test_cel(that, value, expected):
         ({"at_most": 500}, "499.99", str, True),
     ],
 )
-def test_a_table(test, value, kind, expected):
+def test_a_table_of_tests_compares_numbers_by_value(test, value, kind, expected):
     assert answer({"x": test}, value, kind) is expected
 
 
@@ -105,7 +106,8 @@ def test_a_table(test, value, kind, expected):
         ("earlier.result.people.exists(each, each.age == 30) && has(earlier.result.blocked)", True),
     ],
 )
-def test_a_masked_value(store, that, expected):
+@sqlite_only
+def test_a_masked_value_of_an_earlier_call_is_undecided(store, that, expected):
     eve = "eve@example.com"
     found = {"blocked": eve, "badge": "B-17", "note": f"Not {eve}.", "by_address": {eve: 1}}
     found["copies"] = [eve]

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from tests.store.internals import database_of
 from toolcrib import Context, Limits, Principal, Require, Rule
 
 ANN, BOSS = Principal("ann"), Principal("boss", ["approver"])
@@ -78,7 +79,7 @@ def test_a_handlers_calls_belong_to_its_conversation(guarded, options):
     assert is_labelled(reader)
 
 
-def test_a_failed_read_labels_too(guarded):
+def test_a_failed_read_labels_its_conversation(guarded):
     registry = guarded(**DENY)
     registry.register(lambda: 1 / 0, name="broken", labels="untrusted")
     chat = registry.conversation()
@@ -98,7 +99,7 @@ def test_neither_pruning_nor_a_full_memory_loses_a_label(guarded):
 def test_only_what_the_policy_names_needs_the_store(guarded, tmp_path):
     registry = guarded(tmp_path / "db", **DENY)
     id = registry.execute("fetch").id
-    registry._runtime.store.database.close()
+    database_of(registry).close()
     statuses = [registry.execute(name).status for name in ("fetch", "send")]
     assert statuses == ["unavailable", "unavailable"] and "Ignore" not in registry.result(id).text
     assert registry.execute("query_order", {"order_id": "A7"}).status == "ok"

@@ -13,6 +13,8 @@ from typing import Literal
 import pytest
 
 from tests.policy.gates import Held, gate
+from tests.store.internals import ConnectionLostError, shorten_waiting, watch_for_waiting
+from tests.store.marks import sqlite_only
 from tests.support import PATIENCE_SECONDS, eventually
 from toolcrib import (
     Context,
@@ -26,8 +28,6 @@ from toolcrib import (
     ToolError,
     ToolRegistry,
 )
-from toolcrib.base.errors import ConnectionLostError
-from toolcrib.engine import flow
 
 ANN, BOSS = Principal("ann", tenant="acme"), Principal("boss", ["approver"])
 ORDER = {"order": "lookup('get_order', {'order_id': args.order_id})"}
@@ -75,7 +75,8 @@ def guarded(shop):
         yield make
 
 
-def test_the_model_need_read_nothing_first(guarded, shop, store, execute):
+@sqlite_only
+def test_with_a_lookup_the_model_need_read_nothing_first(guarded, shop, store, execute):
     registry = guarded(store)
     assert execute(registry, "refund", A7).status == "ok"
     assert [execute(registry, "refund", {"order_id": id}).text for id in ("A7", "订单8")] == [
@@ -92,7 +93,7 @@ def test_a_lookup_that_fails_is_undecided_and_tells_only_operators_why(guarded):
     assert "the lookup with get_order ended error" in registry.audit.get(result.id).detail
 
 
-def test_it_runs_as_the_caller_with_their_deps_and_past_the_tools_own_guards(guarded, shop):
+def test_a_lookup_runs_as_the_caller_with_their_deps_and_past_the_tools_own_guards(guarded, shop):
     read = {"roles": "admin", "rate_limit": "1/day", "labels": "untrusted", "risk": "high"}
     never = [Require(tool="get_order", that=False), Require(tool="refund", seen="untrusted", that=False)]
     registry, passed = guarded(read=read, require=[DELIVERED, *never]), []
@@ -107,7 +108,7 @@ def test_it_runs_as_the_caller_with_their_deps_and_past_the_tools_own_guards(gua
     assert shop.asked == [("A7", ANN, "session"), ("B1", ANN, "session")] and passed == ["refund"] * 2
 
 
-def test_it_is_on_record_masked_and_out_of_the_callers_reach(guarded, store):
+def test_a_lookup_is_on_record_masked_and_out_of_the_callers_reach(guarded, store):
     own = Require(tool="refund", that="order.email == 'ann@example.com' && size(calls('get_order')) == 0")
     registry = guarded(store, read={"mask": "email"}, require=[own])
     chat = registry.conversation("c", principal=ANN)
@@ -132,7 +133,7 @@ def test_a_secret_that_is_passed_to_a_lookup_stays_off_its_record():
         assert "horse" not in repr(registry.audit.query())
 
 
-def test_each_is_made_once_and_only_when_read(guarded, shop):
+def test_each_lookup_is_made_once_and_only_when_read(guarded, shop):
     entries = [
         Require(tool="refund", that="args.amount < 5 || order.total >= args.amount"),
         Require(
@@ -144,13 +145,13 @@ def test_each_is_made_once_and_only_when_read(guarded, shop):
     assert registry.execute("refund", A7 | {"amount": "80"}).status == "ok" and len(shop.asked) == 1
 
 
-def test_none_is_made_for_a_call_that_is_refused_already(guarded, shop):
+def test_no_lookup_is_made_for_a_call_that_is_refused_already(guarded, shop):
     registry = guarded(require=[Require(tool="refund", that="args.amount < 5"), DELIVERED])
     assert registry.execute("refund", A7 | {"amount": 9}).status == "denied" and shop.asked == []
 
 
 @pytest.mark.parametrize(("count", "status"), [(50, "ok"), (51, "denied")])
-def test_a_call_makes_fifty_at_most_and_a_trial_entry_leaves_others_theirs(count, status):
+def test_a_call_makes_fifty_lookups_at_most_beside_those_of_a_trial_entry(count, status):
     each = "args.ids.all(id, lookup('find', {'id': id + %d}))"
     entries = [Require(tool="tag", that=each % 1000, enforce=False), Require(tool="tag", that=each % 0)]
     with ToolRegistry(policy=Policy(require=entries)) as registry:
@@ -173,7 +174,7 @@ def test_a_call_makes_fifty_at_most_and_a_trial_entry_leaves_others_theirs(count
     ],
     ids=["an id", "JSON text", "a decimal", "an iterator", "nothing", "a long one"],
 )
-def test_the_result_is_json_data(result, that):
+def test_a_lookups_result_is_json_data(result, that):
     policy = Policy(variables={"found": "lookup('find', {})"}, require=[Require(tool="act", that=that)])
     with ToolRegistry(policy=policy) as registry:
         registry.register(lambda: result, name="find", read_only=True)
@@ -181,7 +182,7 @@ def test_the_result_is_json_data(result, that):
         assert registry.execute("act").status == "ok"
 
 
-def test_it_has_its_tools_timeout(guarded):
+def test_a_lookup_has_its_tools_timeout(guarded):
     registry, released = (
         guarded(require=[Require(tool="refund", that="lookup('slow', {})")]),
         threading.Event(),
@@ -277,6 +278,7 @@ def test_a_quotas_limit_can_be_looked_up_and_its_refusal_does_not_show_it(guarde
     assert not any(figure in refusal.text + repr(refusal.reason) for figure in ("80", "10"))
 
 
+@sqlite_only
 def test_a_waiting_call_holds_nothing_and_looks_again_when_it_runs(guarded, shop, store):
     registry = guarded(store, rules=[Rule(tool="refund", when="args.amount > 50")])
     large = registry.execute("refund", A7 | {"amount": 60})
@@ -292,8 +294,7 @@ def test_the_second_call_waits_for_the_first_and_looks_again(
 ):
     one, other, shop.error = guarded(store), guarded(store), error
     # Were the first to decline before the second has seen it at work, one look would be enough.
-    is_waiting, wait = threading.Event(), flow.Decider._wait
-    monkeypatch.setattr(flow.Decider, "_wait", lambda *given: is_waiting.set() or wait(*given))
+    is_waiting = watch_for_waiting(monkeypatch)
     with ThreadPoolExecutor() as pool:
         with Held(one.conversation().execute, "refund", A7):
             waiting = pool.submit(other.conversation().execute, "refund", {"order_id": spelling})
@@ -311,6 +312,7 @@ def test_a_repeat_that_looked_up_beside_the_first_gets_its_result(shop, store):
         assert (repeat.result.id, repeat.result.status, shop.paid) == (first.id, "ok", ["A7"])
 
 
+@sqlite_only
 def test_other_things_and_other_tenants_do_not_wait(guarded, store):
     registry = guarded(store)
     with Held(lambda: registry.execute("refund", A7, principal=ANN)):
@@ -324,8 +326,9 @@ def test_read_only_calls_overlap(guarded):
         assert registry.execute("refund", A7).status == "ok"
 
 
+@sqlite_only
 def test_the_wait_is_bounded_and_an_approved_call_stays_ready(guarded, shop, store, monkeypatch, execute):
-    monkeypatch.setattr(flow, "WAIT_SECONDS", 0.1)
+    shorten_waiting(monkeypatch, 0.1)
     registry = guarded(store, rules=[Rule(tool="refund", when="args.amount > 50")])
     large = registry.execute("refund", A7 | {"amount": 60})
     registry.approvals.approve(large.id, by=BOSS)
@@ -437,7 +440,7 @@ def test_a_mistake_in_a_lookup_stops_a_config_from_loading(tmp_path, text, words
         ToolRegistry.from_config(config)
 
 
-def test_in_python_it_stops_the_tool_from_being_registered_or_denies_its_calls(guarded):
+def test_in_python_a_wrong_lookup_stops_the_registration_or_denies_the_calls(guarded):
     with pytest.raises(DefinitionError, match="not read-only"):
         guarded(read={"read_only": False})
     with pytest.raises(DefinitionError, match="'id', which refund does not have"):
@@ -446,7 +449,7 @@ def test_in_python_it_stops_the_tool_from_being_registered_or_denies_its_calls(g
     assert once.conversation().execute("refund", A7).reason.code == "misspelt"
 
 
-def test_what_its_handler_calls_is_none_of_the_conversations():
+def test_what_a_lookups_handler_calls_is_not_among_the_conversations_calls():
     own = Require(tool="read", that="lookup('owner', {}) == calls('find_user')[0].result")
     with ToolRegistry(policy=Policy(require=[own], rules=[Rule(tool="send", seen="untrusted")])) as registry:
         find_user = registry.guarded(name="find_user", labels="untrusted", read_only=True)(lambda: ("bo",))
@@ -490,7 +493,7 @@ def test_a_variable_hides_no_mistake(when, words):
         Policy(variables={"same": "tool", "risk": "same.risk"}, rules=[Rule(when=when)])
 
 
-def test_nor_a_choice_that_an_argument_never_has():
+def test_a_variable_hides_no_choice_that_an_argument_never_has():
     def deploy(env: Literal["test", "production"]): ...
 
     policy = Policy(variables={"env": "args.env"}, rules=[Rule(tool="deploy", when="env == 'prod'")])
@@ -498,6 +501,7 @@ def test_nor_a_choice_that_an_argument_never_has():
         registry.register(deploy)
 
 
+@sqlite_only
 def test_an_edit_and_a_background_call_are_judged_by_fresh_lookups(guarded, shop, store):
     registry = guarded(store, write={"editable": "order_id", "background": True}, rules=[Rule(tool="refund")])
     held = registry.execute("refund", A7)

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import pytest
 
+from tests.store.marks import sqlite_only
 from toolcrib import Principal, Require, Result, Rule, Status
 
 ANN = Principal("ann", tenant="acme")
@@ -39,6 +40,7 @@ def test_a_label_that_is_given_with_the_rule_holds_for_past_calls(guarded, store
     assert [send(new, "read"), send(new, "refused")] == ["pending", "ok"]
 
 
+@sqlite_only
 def test_a_rule_that_is_added_after_pruning_holds(guarded, store):
     with guarded(store) as old:
         old.conversation("read", principal=ANN).execute("fetch")
@@ -46,6 +48,7 @@ def test_a_rule_that_is_added_after_pruning_holds(guarded, store):
     assert send(guarded(store, rules=[ASK]), "read") == "pending"
 
 
+@sqlite_only
 def test_a_rule_that_is_added_later_knows_what_a_handler_read(guarded, store):
     with guarded(store) as old:
         old.register(lambda: old.execute("fetch").text, name="research")

@@ -80,7 +80,7 @@ def load(tmp_path):
         ("rules", "when = \"tool.name == 'refnud'\"", "Did you mean 'refund'"),
     ],
 )
-def test_it_is_refused_at_start(load, kind, entry, words):
+def test_a_mistake_in_a_config_is_refused_at_start(load, kind, entry, words):
     with pytest.raises(ToolcribError, match=words):
         load(f"[[policy.{kind}]]\n{entry}")
 
@@ -176,7 +176,7 @@ def test_a_choice_that_an_argument_does_not_have_is_a_mistake(when):
         assert registry.execute("deploy", {"env": "production"}).reason.code == "misspelt"
 
 
-def test_in_python_it_shows_as_the_tool_is_registered(guarded):
+def test_in_python_a_mistake_shows_as_the_tool_is_registered(guarded):
     with pytest.raises(DefinitionError, match=r"cap reads the argument 'total'"):
         guarded(quotas=[Quota(tool="refund", sum="total", at_most=1, name="cap")])
     with pytest.raises(ToolcribError, match="Two entries"):

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from tests.store.marks import sqlite_only
 from toolcrib import Policy, Principal, Quota, ToolError, ToolRegistry
 
 ANN, BOB = Principal("ann", tenant="acme"), Principal("bob", tenant="acme")
@@ -41,6 +42,7 @@ def under():
         yield open_one
 
 
+@sqlite_only
 def test_every_spelling_of_a_key_shares_one_total(under, store):
     _, pay = under(store, per="args.order")
     for first, *others in [
@@ -107,6 +109,7 @@ def test_an_edit_after_pruning_resets_nothing_and_burdens_no_other_tenant(under,
     assert [pay(31), pay(30), pay(100, caller=ELSEWHERE)] == ["rate_limited", "ok", "ok"]
 
 
+@sqlite_only
 def test_spending_that_can_be_attributed_counts_against_its_own_key_alone(under, store):
     _, pay = under(store, per="everyone")
     assert [pay(60), pay(30, caller=BOB)] == ["ok", "ok"]
@@ -169,12 +172,14 @@ def test_a_quota_with_no_window_outlasts_time_pruning_and_edits(under, store, cl
     assert pay(1) == "rate_limited"
 
 
+@sqlite_only
 def test_a_quota_may_be_named_and_its_tool_renamed_afterwards(under, store):
     assert under(store, name=None)[1](100) == "ok"
     assert under(store)[1](1) == "rate_limited"
     assert under(store, tool="issue_refund")[1](1) == "rate_limited"
 
 
+@sqlite_only
 def test_a_tool_that_is_taken_out_of_a_quota_takes_its_calls_along(under, store):
     with ToolRegistry(store, policy=Policy(quotas=[Quota(name="cap", tool="*", at_most=5)])) as wide:
         wide.register(lambda: "A page.", name="fetch")

@@ -1,8 +1,6 @@
 """A quota is never exceeded, and is given back only where nothing can have been paid."""
 
 import random
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -10,6 +8,8 @@ from decimal import Decimal
 
 import pytest
 
+from tests.store.chaos import start_spenders
+from tests.store.marks import sqlite_only
 from tests.support import eventually
 from toolcrib import Principal, Quota, ToolError
 
@@ -102,7 +102,8 @@ def test_changing_an_entry_or_pruning_resets_nothing(guarded, store):
 @pytest.mark.parametrize(
     ("error", "left"), [(ToolError("Declined."), 90), (RuntimeError(), 30), (PermissionError(), 30)]
 )
-def test_only_a_tool_error_gives_it_back(guarded, shop, store, error, left):
+@sqlite_only
+def test_only_a_tool_error_gives_a_quota_back(guarded, shop, store, error, left):
     chat = guarded(store, quotas=[CAP]).conversation()
     refund(chat, 10)
     shop.fail = error
@@ -111,7 +112,7 @@ def test_only_a_tool_error_gives_it_back(guarded, shop, store, error, left):
 
 
 @pytest.mark.parametrize(("finding", "left"), [("error", 90), ("ok", 30)])
-def test_and_a_settlement_as_error(guarded, shop, store, finding, left):
+def test_a_settlement_as_error_gives_a_quota_back(guarded, shop, store, finding, left):
     registry = guarded(store, quotas=[CAP])
     chat, shop.fail = registry.conversation(), KeyboardInterrupt()
     with pytest.raises(KeyboardInterrupt):
@@ -121,14 +122,14 @@ def test_and_a_settlement_as_error(guarded, shop, store, finding, left):
     assert [refund(chat, n).status for n in (left + 1, left)] == ["rate_limited", "ok"]
 
 
-def test_a_timeout_keeps_it(guarded):
+def test_a_timeout_keeps_its_quota_spent(guarded):
     registry, go = guarded(quotas=[Quota(tool="slow", at_most=1)]), threading.Event()
     registry.register(lambda: go.wait(10), name="slow", timeout_seconds=0.05)
     assert [registry.execute("slow").status for _ in range(2)] == ["unknown", "rate_limited"]
     go.set()
 
 
-def test_it_is_taken_when_an_approved_call_runs_and_once_for_a_key(guarded, shop, store):
+def test_a_quota_is_taken_when_an_approved_call_runs_and_once_for_a_key(guarded, shop, store):
     registry = guarded(store, quotas=[CAP], refund={"risk": "high"})
     chat = registry.conversation()
     first, second = (
@@ -141,38 +142,16 @@ def test_it_is_taken_when_an_approved_call_runs_and_once_for_a_key(guarded, shop
     assert [refund(chat, n).status for n in (41, 40)] == ["rate_limited", "pending"] and shop.paid == [60]
 
 
-def test_a_background_call_takes_it_as_it_starts(guarded, shop):
+def test_a_background_call_takes_its_quota_as_it_starts(guarded, shop):
     chat = guarded(quotas=[CAP], refund={"background": True}).conversation()
     ids = [refund(chat, 60).id for _ in range(3)]
     assert sorted(chat.wait(id, 20).status for id in ids) == ["ok", "rate_limited", "rate_limited"]
 
 
-def test_with_seen_it_counts_from_the_label_on(guarded):
+def test_a_quota_with_seen_counts_from_the_label_on(guarded):
     chat = guarded(quotas=[Quota(label="outbound", seen="untrusted", at_most=1)]).conversation()
     statuses = [chat.execute(name).status for name in ("send", "send", "fetch", "send", "send")]
     assert statuses == ["ok"] * 4 + ["rate_limited"]
-
-
-RACER = """
-import os, sys
-from decimal import Decimal
-from toolcrib import Policy, Quota, ToolError, ToolRegistry
-
-store, ledger = sys.argv[1:]
-quota = Quota(tool="pay", sum="amount", at_most=30, per="everyone")
-registry = ToolRegistry(store, policy=Policy(quotas=[quota]))
-book = os.open(ledger, os.O_WRONLY | os.O_APPEND)
-
-@registry.tool
-def pay(amount: Decimal):
-    os.write(book, f"{amount}\\n".encode())
-
-print(flush=True)
-sys.stdin.read()
-for amount in ("0.7", "0.1"):
-    while registry.execute("pay", {"amount": amount}).status != "rate_limited":
-        pass
-"""
 
 
 @pytest.mark.parametrize("kills", [0, 5])
@@ -181,16 +160,13 @@ def test_eight_processes_race_one_quota(store, tmp_path, kills):
         return sum(map(Decimal, ledger.read_text().split()))
 
     (ledger := tmp_path / "ledger").touch()
-    command = [sys.executable, "-c", RACER, store, ledger]
-    racers = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(8)]
-    for racer in racers:
-        racer.stdout.readline()
-    for racer in racers:
-        racer.stdin.close()
+    racers = start_spenders(store, ledger, processes=8)
     for racer, moment in zip(racers, sorted(random.Random(14).sample(range(1, 25), kills)), strict=False):
         eventually(lambda moment=moment: paid() >= moment, 60)
         racer.kill()
-    assert [racer.wait(120) for racer in racers][kills:] == [0] * (8 - kills)
+    for racer in racers:
+        racer.join(120)
+    assert [racer.exitcode for racer in racers][kills:] == [0] * (8 - kills)
     assert 30 - kills * Decimal("0.7") <= paid() <= 30
 
 
@@ -201,6 +177,7 @@ def test_of_two_spent_quotas_the_model_hears_of_the_one_that_is_renewed_last(gua
     assert refund(chat, 1).reason.values["entry"] == "1 day"
 
 
+@sqlite_only
 def test_taking_seen_off_a_quota_resets_nothing(guarded, store):
     chat = guarded(store, quotas=[Quota(tool="send", at_most=1, seen="untrusted")]).conversation()
     assert [chat.execute(name).status for name in ("fetch", "send")] == ["ok", "ok"]

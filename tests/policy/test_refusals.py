@@ -25,7 +25,7 @@ def test_the_message_is_given_only_where_the_condition_is_false():
     assert refusal("look") == "Call look with id 7 first. Not yours."
 
 
-def test_only_tools_that_read_are_named():
+def test_a_refusal_names_only_tools_that_read():
     that = "earlier.result.is_own"
     assert refusal(["cancel", "refund", "look"], that) == "Call look with id 7 first."
     assert refusal(["edit", "look"], that, read_only=True) == "Call look with id 7 first."
@@ -62,7 +62,7 @@ CALLERS = [
 ]
 
 
-def test_it_is_neither_listed_nor_found_here_or_through_a_server(registry):
+def test_a_tool_that_is_always_denied_is_neither_listed_nor_found_here_or_through_a_server(registry):
     with served(registry) as server, toolcrib.connect(server.url, api_key=server.key("delegate")) as remote:
         for backend in (registry, remote):
             for caller, expected in CALLERS:

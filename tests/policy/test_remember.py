@@ -5,8 +5,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from tests.store.command_line import command
 from toolcrib import Policy, Principal, Quota, Require, Rule, ToolcribError, ToolRegistry
-from toolcrib.api.host import Host
 
 ANN, MEI = Principal("ann"), Principal("mei", ["approver"])
 EVE, LINK = "eve@example.net", "https://example.net/x"
@@ -55,7 +55,7 @@ def test_a_second_call_rests_on_the_first_approval_in_any_process(guarded, store
     assert registry.audit.verify() == []
 
 
-def test_the_approver_is_told_first(guarded):
+def test_the_approver_is_told_that_a_yes_will_be_remembered(guarded):
     registry, chat = guarded()
     assert str(registry.approvals.get(chat.execute("send").id).why[-1]) == (
         "If you approve, the rule strangers will not ask again about send with the same to in this "
@@ -63,7 +63,7 @@ def test_the_approver_is_told_first(guarded):
     )
 
 
-def test_it_is_for_one_conversation_caller_tool_and_value(guarded):
+def test_a_remembered_approval_is_for_one_conversation_caller_tool_and_value(guarded):
     registry, chat = guarded()
     approved(registry, chat)
     assert not asks(chat, body="More.")
@@ -139,7 +139,7 @@ def test_a_call_that_was_rejected_is_asked_about_again(guarded):
     assert [asks(chat, body=each) for each in ("The secret.", "Thanks.")] == [True, False]
 
 
-def test_only_a_yes_counts(guarded, clock):
+def test_only_a_complete_approval_is_remembered(guarded, clock):
     registry, chat = guarded(approvers=2)
     registry.approvals.approve(half := chat.execute("send").id, by=MEI)
     assert asks(chat, body="While it waits.")
@@ -153,7 +153,7 @@ def test_an_edited_call_counts_as_it_was_approved(guarded):
     assert [asks(chat, to=each, body="More.") for each in ("kim@example.net", EVE)] == [False, True]
 
 
-def test_it_ends_after_memory_seconds_and_use_does_not_renew_it(guarded, clock):
+def test_a_remembered_approval_ends_after_memory_seconds_and_use_does_not_renew_it(guarded, clock):
     registry, chat = guarded(memory_seconds=100)
     approved(registry, chat)
     clock.move(60)
@@ -162,12 +162,13 @@ def test_it_ends_after_memory_seconds_and_use_does_not_renew_it(guarded, clock):
     assert asks(chat)
 
 
-def test_it_ends_when_the_approver_loses_access(guarded, store):
+def test_a_remembered_approval_ends_when_the_approver_loses_access(guarded, store, tmp_path):
+    (tmp_path / "toolcrib.toml").write_text(f"store = '{store}'")
     registry, chat = guarded(store)
-    account = (accounts := Host(registry).accounts).create("mei", ["approver"], by="")
-    approved(registry, chat, by=account.principal)
+    command(tmp_path, "accounts", "create", "mei", "--role", "approver")
+    approved(registry, chat, by=Principal("user:mei", ["approver"]))
     assert not asks(chat)
-    accounts.change("mei", roles=[], by="")
+    command(tmp_path, "accounts", "change", "mei", "--role", "support")
     assert asks(chat)
 
 
@@ -187,7 +188,7 @@ def test_an_approval_that_was_changed_in_the_store_counts_for_nothing(guarded, t
     assert asks(chat, to="x@y.z")
 
 
-def test_it_waives_nothing_else(guarded):
+def test_a_remembered_approval_waives_nothing_else(guarded):
     registry, chat = guarded(
         rules=[Rule(when="args.size == 1")],
         require=[Require(that="args.size != 2")],
@@ -214,13 +215,13 @@ def test_high_risk_a_secret_and_an_undecided_rule_are_never_remembered(guarded, 
     assert asks(chat, password="hunter2")
 
 
-def test_it_needs_a_conversation(guarded):
+def test_a_remembered_approval_needs_a_conversation(guarded):
     registry, _ = guarded()
     approved(registry, registry)
     assert asks(registry)
 
 
-def test_a_mistake_in_it_stops_the_start():
+def test_a_mistake_in_remember_stops_the_start():
     with pytest.raises(ToolcribError, match="no approval to remember"):
         Rule(approvers=0, remember=[])
     registry = ToolRegistry(policy=Policy(rules=[Rule(tool="send", remember="too")]))

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import data_path, read_jsonl, run_command
+from tests.store.command_line import run_command
+from tests.store.marks import sqlite_only
+from tests.support import data_path, read_jsonl
 from toolcrib import ToolError, ToolRegistry
 
 READS = {"get_user_details": "users", "get_order_details": "orders", "get_product_details": "products"}
@@ -66,6 +68,7 @@ class Shop:
                 yield self.call, chat.execute(self.call["tool"], self.call["arguments"])
 
 
+@sqlite_only
 def test_every_call_gets_what_the_rules_say_and_a_replay_agrees(config, store, stock, conversations):
     config.write_text(f"store = {json.dumps(str(store))}\n{config.read_text()}")
     with ToolRegistry.from_config(config) as registry:
@@ -83,17 +86,15 @@ def test_every_call_gets_what_the_rules_say_and_a_replay_agrees(config, store, s
     assert done.returncode == 0
 
 
-def test_the_same_conversations_pass_as_the_policys_tests(config, stock, conversations):
+def test_the_shops_conversations_pass_as_the_policys_tests(config, stock, conversations):
     rows = deepcopy(conversations)
     shop = Shop(stock)
     with ToolRegistry.from_config(config) as registry:
-        for call, result in shop.run(registry, rows):
-            made = registry.audit.query(since=registry.audit.get(result.id).created_at)
-            call["lookups"] = [
-                {"tool": each.tool, "arguments": each.arguments, "result": each.text, "status": each.status}
-                for each in made
-                if each.lookup_for == result.id
-            ]
+        calls = {result.id: call for call, result in shop.run(registry, rows)}
+        for each in registry.audit.query(limit=10**6):
+            if each.lookup_for:
+                lookup = {"tool": each.tool, "arguments": each.arguments, "result": each.text}
+                calls[each.lookup_for].setdefault("lookups", []).append(lookup | {"status": each.status})
     (config.parent / "cases.jsonl").write_text("\n".join(map(json.dumps, rows)))
     done = run_command(config.parent, "policy", "test", "cases.jsonl")
     assert done.returncode == 0 and done.stdout.startswith("2142 of 2142 calls were as expected.")

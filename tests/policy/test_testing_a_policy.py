@@ -1,11 +1,12 @@
 """`policy test`, `policy explain`, replay in both directions, and a policy's versions."""
 
 import json
+from functools import partial
 
 import pytest
 
 from tests.sources.upstreams import write_config
-from tests.support import run_command
+from tests.store.command_line import run_command
 from toolcrib import Policy, Principal, Require, ToolcribError, ToolRegistry
 from toolcrib.testing import assert_policy
 
@@ -181,7 +182,8 @@ def test_explain_shows_what_decided_under_the_policy_of_that_time_without_secret
     assert "no call" in run_command(tmp_path, "policy", "explain", "nope").stderr
 
 
-def test_replay_shows_both_directions_by_the_lookups_and_messages_on_record(configure, tmp_path):
+def test_replay_shows_both_directions_by_the_lookups_and_messages_on_record(configure, tmp_path, store):
+    configure = partial(configure, store=store)
     said = {"name": "said", "tool": "refund", "that": "'退款' in user_messages"}
     with ToolRegistry.from_config(configure(said, DELIVERED)) as registry:
         chat = registry.conversation()

@@ -11,9 +11,10 @@ from decimal import Decimal
 import pytest
 
 from tests.policy.gates import Held, gate
-from tests.support import run_command
+from tests.store.command_line import run_command
+from tests.store.internals import ConnectionLostError
+from tests.store.marks import sqlite_only
 from toolcrib import Agent, Policy, Principal, Require, Result, Status, ToolcribError, ToolError, ToolRegistry
-from toolcrib.base.errors import ConnectionLostError
 from toolcrib.testing import ScriptedModel
 
 ANN = Principal("ann")
@@ -81,18 +82,19 @@ def test_calls_are_this_conversations_ok_ones_oldest_first(guarded, store):
     assert seen == [("pay", Decimal("3.50"), {"paid": Decimal("3.50")}), ("find_by_email", None, "10086")]
 
 
-def test_they_add_up_exactly(guarded, store):
+@sqlite_only
+def test_earlier_calls_add_up_exactly(guarded, store):
     chat = guarded("sum(calls('pay').map(c, c.result.paid)) + args.amount <= 0.3", store).conversation()
     assert [answer(chat, {"amount": each}) for each in (0.1, 0.2, 0.01)] == [True, True, False]
 
 
-def test_a_secret_of_theirs_is_undecided(guarded):
+def test_a_secret_of_an_earlier_call_is_undecided(guarded):
     chat = guarded("calls('pay').all(c, c.args.pin != args.pin)").conversation()
     assert [answer(chat, {"pin": "horse-42"}) for _ in range(2)] == [True, None]
 
 
 @pytest.mark.parametrize("that", [ONCE, "size(user_messages) == 0"])
-def test_with_no_conversation_they_are_undecided(guarded, that):
+def test_with_no_conversation_calls_and_messages_are_undecided(guarded, that):
     assert answer(guarded(that)) is None
 
 
@@ -164,7 +166,7 @@ def test_a_caches_answer_is_among_the_calls(guarded):
     assert answer(chat)
 
 
-def test_a_refusal_that_a_middleware_calls_ok_is_not(guarded):
+def test_a_refusal_that_a_middleware_calls_ok_is_not_among_the_calls(guarded):
     registry = guarded("size(calls('pay')) > 0")
 
     @registry.use
@@ -205,7 +207,7 @@ def test_an_agent_adds_its_prompt_and_runs_the_calls_of_a_reply_in_order(guarded
     assert registry.audit.query(tool="pay")[0].status == "ok"
 
 
-def test_nothing_else_is_taken_for_the_users_words(guarded):
+def test_neither_a_history_nor_a_handlers_prompt_is_taken_for_the_users_words(guarded):
     registry = guarded("user_messages == ['Go on']")
     chat = registry.conversation(principal=ANN)
 
@@ -236,6 +238,7 @@ def test_a_write_counts_though_a_middleware_failed_after_it(guarded):
 
 
 @pytest.mark.parametrize(("how", "status"), [("crash", "error"), ("unknown", "timeout")])
+@sqlite_only
 def test_a_failed_write_that_may_have_taken_effect_uses_up_its_yes(guarded, store, how, status):
     chat = guarded(CONFIRMED, store, idempotent=True).conversation()
     chat.add_user_message("yes")

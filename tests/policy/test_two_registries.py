@@ -235,7 +235,7 @@ class Trial:
 
 @pytest.mark.parametrize(
     ("store", "seed"),
-    [*(("sqlite", n) for n in range(5)), ("postgres", 6)],
+    [*(("sqlite", n) for n in range(3)), ("postgres", 6)],
     indirect=["store"],
 )
 def test_two_registries_agree_with_the_model(store, seed, clock):

@@ -12,9 +12,10 @@ from functools import partial
 import pytest
 
 from tests.policy.gates import Held, gate
+from tests.store.command_line import command
+from tests.store.marks import sqlite_only
 from tests.support import PATIENCE_SECONDS
 from toolcrib import Policy, Principal, Quota, Require, Rule, ToolError, ToolRegistry
-from toolcrib.store.backups import back_up, restore
 
 ANN, BOB = Principal("ann", tenant="acme"), Principal("bob", tenant="acme")
 ELSEWHERE, BOSS = Principal("ann", tenant="globex"), Principal("boss", ["approver"])
@@ -57,6 +58,7 @@ def statuses(chat, *names, order=A7):
     return [chat.execute(name, order).status for name in names]
 
 
+@sqlite_only
 def test_one_read_allows_one_call(replica, store, execute):
     chat = replica(store).conversation(principal=ANN)
     names = ("look", "refund", "refund", "exchange", "look", "exchange", "refund")
@@ -159,7 +161,8 @@ def test_a_call_that_crashed_has_used_the_read_up(replica):
     assert statuses(chat, "refund", "look", "refund") == ["denied", "ok", "ok"]
 
 
-def test_its_own_result_is_a_fresh_read_in_its_own_conversation(replica, store):
+@sqlite_only
+def test_a_calls_own_result_is_a_fresh_read_in_its_own_conversation(replica, store):
     registry = replica(store, require=[OR_OWN_RESULT])
     chat, other = reader(registry), reader(registry)
     assert statuses(chat, "refund", "refund") == ["ok", "ok"]
@@ -167,6 +170,7 @@ def test_its_own_result_is_a_fresh_read_in_its_own_conversation(replica, store):
 
 
 @pytest.mark.parametrize("how", ["refuses", "crashes"])
+@sqlite_only
 def test_a_later_read_that_fails_outdates_the_earlier_one(replica, store, how):
     chat = reader(replica(store))
     chat.execute("look", B8)
@@ -185,6 +189,7 @@ def test_the_order_of_calls_does_not_come_from_the_clock(replica, store, clock):
         assert statuses(other, "refund", "look", "refund") == ["denied", "ok", "ok"]
 
 
+@sqlite_only
 def test_the_latest_read_counts_though_the_clock_went_back(replica, store, clock):
     registry = replica(store, require=[replace(DELIVERED, after=["look", "cancel"])])
     registry.register(lambda order: {"status": "cancelled"}, name="cancel")
@@ -245,6 +250,7 @@ def test_a_read_only_tool_uses_nothing_up(replica):
 
 
 @pytest.mark.parametrize("entry", [DELIVERED, OR_OWN_RESULT], ids=["after look", "after look or refund"])
+@sqlite_only
 def test_a_call_that_ends_in_its_own_tool_error_uses_nothing_up(replica, store, entry):
     registry = replica(store, require=[entry])
     chat, other = reader(registry), reader(registry, BOB)
@@ -346,10 +352,10 @@ def test_a_restore_keeps_a_thing_undecided_until_its_call_is_settled(replica, tm
     with replica(path) as before:
         chat = before.conversation("c", principal=ANN)
         chat.execute("look", A7)
-        back_up(path, tmp_path / "backup.db")
+        command(tmp_path, "store", "backup", "backup.db", "--store", path)
         with pytest.raises(KeyboardInterrupt):
             chat.execute("refund", A7 | {"how": "is lost"})
-    restore(path, tmp_path / "backup.db", "operator", b"")
+    command(tmp_path, "store", "restore", "backup.db", "--store", path)
     registry = replica(path)
     chat, [lost] = registry.conversation("c", principal=ANN), registry.audit.query(status="unknown")
     assert [chat.execute(name, A7).status for name in ("look", "refund")] == ["ok", "denied"]

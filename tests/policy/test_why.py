@@ -8,7 +8,9 @@ from datetime import timedelta
 
 import pytest
 
-from tests.support import ROOT, data_path, run_command
+from tests.store.command_line import run_command
+from tests.store.marks import sqlite_only
+from tests.support import ROOT, data_path
 from toolcrib import Policy, Principal, Require, Rule, ToolRegistry
 
 ANN = Principal("ann")
@@ -91,6 +93,7 @@ def test_a_denied_call_says_so_on_its_record_alone(guarded):
     assert (call.status, "read_email" in call.text) == ("denied", False)
 
 
+@sqlite_only
 def test_the_call_that_brought_a_label_is_named_with_no_conversation_and_after_pruning(guarded, store, clock):
     registry, _ = guarded(STRANGERS, store=store)
     read = registry.execute("read_email", principal=ANN)

@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from tests.support import run_command
+from tests.store.command_line import run_command
 
 SHOP = """
 from toolcrib import ToolRegistry

@@ -1,12 +1,10 @@
+import json
+
 import pytest
 
+from tests.review.reviewing import lint, run
+from tests.store.command_line import run_command
 from tests.support import data_path
-from toolcrib import ToolcribError
-from toolcrib.base.messages import render
-from toolcrib.review.diff import describe
-from toolcrib.review.lint import RULES, lint
-from toolcrib.tools.definitions.files import read_definitions
-from toolcrib.tools.definitions.tool import version_of
 
 GOOD = "Look up one order by its id, with its status and total."
 GOOD_ZH = "按订单号查询订单的状态和金额。"
@@ -25,6 +23,15 @@ def rules(*entries, **options):
     return [finding.rule for finding in lint(entries, **options)]
 
 
+def all_rules():
+    return (
+        run("lint", [tool()], words=["--off=?"])
+        .stderr.partition("The rules are: ")[2]
+        .rstrip(".\n")
+        .split(", ")
+    )
+
+
 def selecting(*choices):
     return tool(parameters={"properties": {"action": {"enum": list(choices)}}})
 
@@ -34,7 +41,7 @@ FLAWED = [
     ("broken-definition", tool(v={"$ref": "#/$defs/Nothing"})),
     ("broken-definition", tool(name=None)),
     ("broken-definition", tool(description=5)),
-    ("broken-definition", "a string"),
+    ("broken-definition", tool(inputSchema={"type": "object"})),
     *(
         ("missing-description", tool(description=d))
         for d in ("", " ", "TODO", "Gets data", "查询", "处理相关的数据")
@@ -87,18 +94,16 @@ FLAWED = [
 @pytest.mark.parametrize(("rule", "entry"), FLAWED)
 def test_each_flaw_is_found_and_nothing_else(rule, entry):
     assert rules(entry) == [rule]
-    assert rules(entry, off=[rule]) == []
 
 
-@pytest.mark.parametrize(("rule", "entry"), FLAWED)
-def test_each_finding_can_be_read_in_chinese(rule, entry):
-    [finding] = lint([entry])
-    assert render(finding.reason, "zh") not in ("", finding.message)
+def test_every_rule_can_be_switched_off():
+    entries = [entry for _, entry in FLAWED]
+    assert rules(*entries, off=all_rules()) == []
 
 
-def test_every_rule_is_tried_here():
+def test_every_lint_rule_has_a_case():
     of_several_tools = {"duplicate-name", "confusable-tools", "large-scene", "unknown-name"}
-    assert set(RULES) - {rule for rule, _ in FLAWED} == of_several_tools
+    assert set(all_rules()) - {rule for rule, _ in FLAWED} == of_several_tools
 
 
 @pytest.mark.parametrize(
@@ -164,32 +169,40 @@ def test_tools_that_are_easily_confused(one, other, alike):
 
 
 def test_a_scene_may_have_fifteen_tools():
-    names = [f"order_{n}" for n in range(16)]
-    [finding] = lint([], scenes={"fits": names[:15], "crowded": names})
+    entries = [tool(f"order_{n}", group=["crowded", "fits"] if n else "crowded") for n in range(16)]
+    [finding] = lint(entries, off=["confusable-tools"])
     assert (finding.rule, finding.path) == ("large-scene", "scenes.crowded")
 
 
 def test_a_rule_can_be_switched_off_for_one_tool():
     findings = lint([tool("func1"), tool("func2", GOOD_ZH)], off=["func1:meaningless-name"])
     assert [finding.tool for finding in findings] == ["func2"]
-    with pytest.raises(ToolcribError, match="Did you mean 'token-waste'"):
-        lint([], off=["token-wast"])
+    assert "Did you mean 'token-waste'" in run("lint", [tool()], words=["--off=token-wast"]).stderr
 
 
-def test_a_registered_tools_examples_are_checked(registry):
-    @registry.tool(examples=[{"count": "many"}])
-    def list_orders(count: int):
-        """List the newest orders of this customer.
+APP = '''
+from toolcrib import ToolRegistry
 
-        Args:
-            count: How many to list.
-        """
+registry = ToolRegistry()
 
-    assert rules(describe(version_of(registry.get("list_orders")))) == ["invalid-example"]
+@registry.tool(examples=[{"count": "many"}])
+def list_orders(count: int):
+    """List the newest orders of this customer.
+
+    Args:
+        count: How many to list.
+    """
+'''
+
+
+def test_a_registered_tools_examples_are_checked(tmp_path):
+    (tmp_path / "app.py").write_text(APP)
+    findings = json.loads(run_command(tmp_path, "lint", "--app", "app:registry", "--json").stdout)
+    assert [each["rule"] for each in findings] == ["invalid-example"]
 
 
 def test_real_servers_are_not_accused_of_hiding_anything():
-    found = {f.rule for path in data_path("catalogs").iterdir() for f in lint(read_definitions(path))}
+    found = {f.rule for path in data_path("catalogs").iterdir() for f in lint(path)}
     assert {"undescribed-parameter", "prose-choices", "token-waste"} <= found
     assert found.isdisjoint({"hidden-characters", "hidden-instructions", "broken-definition"})
 

@@ -76,6 +76,30 @@ def race(store, folder, *, processes, calls):
     return notes(folder / "effects")
 
 
+def _spend_all(store, ledger, start):
+    quota = Quota(tool="pay", sum="amount", at_most=30, per="everyone")
+    with ToolRegistry(store, policy=Policy(quotas=[quota])) as registry:
+        registry.register(lambda amount: note(ledger, amount), name="pay")
+        start.send("ready")
+        start.recv()
+        for amount in ("0.7", "0.1"):
+            while registry.execute("pay", {"amount": amount}).status != "rate_limited":
+                pass
+
+
+def start_spenders(store, ledger, *, processes):
+    """They start together, and each pays from one quota of 30 until nothing is left."""
+    pipes = [_processes.Pipe() for _ in range(processes)]
+    spenders = [_processes.Process(target=_spend_all, args=(store, ledger, theirs)) for _, theirs in pipes]
+    for spender in spenders:
+        spender.start()
+    for ours, _ in pipes:
+        assert ours.poll(60) and ours.recv()
+    for ours, _ in pipes:
+        ours.send("go")
+    return spenders
+
+
 def _catch_up(registry, folder):
     """As a restarted service would, it tries its last calls again."""
     for id in notes(folder / "asked")[-3:]:

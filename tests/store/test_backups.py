@@ -1,4 +1,5 @@
 import json
+import re
 import sqlite3
 import subprocess
 import threading
@@ -8,17 +9,13 @@ from pathlib import Path
 
 import psycopg
 import pytest
-from typer.testing import CliRunner
 
+from tests.store.command_line import run_command
+from tests.store.internals import Factor, accounts_of, factors_of
 from tests.support import eventually
-from toolcrib import Limits, Policy, Principal, Quota, Require, Rule, StoreError, ToolcribError, ToolRegistry
-from toolcrib.api.registry import runtime_of
-from toolcrib.cli import build_app
-from toolcrib.store.identity.accounts import Accounts
-from toolcrib.store.identity.factors import Factor, Factors
+from toolcrib import Limits, Policy, Principal, Quota, Require, Rule, ToolRegistry
 
 BOSS = Principal("boss", ["approver"])
-APP = build_app()
 STORE = "仓库 #1.db"
 
 
@@ -29,15 +26,15 @@ def folder(tmp_path, monkeypatch):
 
 
 def command(*words):
-    done = CliRunner().invoke(APP, words, catch_exceptions=False)
-    assert done.exit_code == 0, done.output
-    return done.output
+    done = run_command(Path.cwd(), *words)
+    assert done.returncode == 0, done.stderr
+    return done.stdout + done.stderr
 
 
 def refusal(*words):
-    done = CliRunner().invoke(APP, words)
-    assert isinstance(done.exception, ToolcribError), done.output
-    return str(done.exception)
+    done = run_command(Path.cwd(), *words)
+    assert done.returncode == 2, done.stdout
+    return done.stderr.removeprefix("Error: ")
 
 
 def sql(path, statement):
@@ -97,7 +94,7 @@ def test_a_restore_while_serving_runs_nothing_twice():
         assert (replaced.audit.get(later).status, replaced.audit.verify()) == ("pending", [])
 
 
-def test_a_call_that_has_expired_since_the_backup_is_unknown_too():
+def test_a_call_that_has_expired_since_the_backup_is_unknown():
     with shop(STORE, [], policy=Policy(expires_seconds=3600)) as registry:
         id = registry.execute("pay", {"order": "A"}).id
         command("store", "backup", "copy.db")
@@ -145,7 +142,7 @@ def test_what_was_withdrawn_stays_so_and_a_serving_process_follows():
 
 def test_a_restore_keeps_one_id_and_no_password_that_the_log_does_not_show():
     with ToolRegistry(STORE) as registry:
-        accounts = Accounts(runtime_of(registry).store.database)
+        accounts = accounts_of(registry)
         for name in ("ann", "bob"):
             accounts.create(name, [], by="admin")
             accounts.set_password(name, "first")
@@ -162,7 +159,7 @@ def test_a_restore_keeps_one_id_and_no_password_that_the_log_does_not_show():
 
 def test_an_account_that_moved_into_a_tenant_stays_there():
     with ToolRegistry(STORE) as registry:
-        accounts = Accounts(runtime_of(registry).store.database)
+        accounts = accounts_of(registry)
         accounts.sign_on(Principal("jwt:u1"), ["ann"])
         command("store", "backup", "copy.db")
         accounts.sign_on(Principal("jwt:u1", tenant="acme"), [])
@@ -172,7 +169,7 @@ def test_an_account_that_moved_into_a_tenant_stays_there():
 
 def test_a_removed_factor_stays_removed_but_a_newer_backup_brings_its_own():
     with ToolRegistry(STORE) as registry:
-        factors = Factors(runtime_of(registry).store.database)
+        factors = factors_of(registry)
         factors.add("user:ann", lost := Factor("1", "passkey", "lost", "", 0))
         command("store", "backup", "monday.db")
         factors.remove("user:ann", lost, "admin")
@@ -265,13 +262,12 @@ def test_a_wrong_file_is_refused_and_nothing_changes(words, cause):
             Path(name).write_bytes(content)
         sql("newer.db", "INSERT INTO toolcrib_migrations VALUES (9999, 0)")
         files = set(Path().iterdir())
-        with pytest.raises(StoreError, match=cause):
-            command("store", *words.split())
+        assert re.search(cause, refusal("store", *words.split()))
         assert (registry.result(id).status, set(Path().iterdir())) == ("pending", files)
         assert Path("copy.db").read_bytes() == whole
 
 
-def test_the_steps_for_postgresql(postgres, postgres_url):
+def test_the_documented_steps_restore_postgresql(postgres, postgres_url):
     effects = []
     with psycopg.connect(postgres_url, autocommit=True) as own:
         own.execute("CREATE TABLE orders AS SELECT 1 AS n")

@@ -4,9 +4,9 @@ import sys
 import pytest
 
 from tests.store.chaos import BOSS, crowd, kill_at_random, kill_line_by_line, race, reckon, reckon_spending
+from tests.store.internals import LEASE_SECONDS
 from tests.support import eventually
 from toolcrib import ToolcribError, ToolRegistry
-from toolcrib.base.deadlines import LEASE_SECONDS
 
 DIES_AT_WORK = """
 import os, sys, toolcrib

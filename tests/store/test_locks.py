@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 
 import psycopg
 
+from tests.store.marks import sqlite_only
 from toolcrib import Limits, Principal, ToolRegistry
 
 
@@ -52,6 +53,7 @@ def test_a_backlog_pauses_callers_and_not_their_loop(store, monkeypatch):
         assert len(registry.audit.query()) == 40
 
 
+@sqlite_only
 def test_what_needs_no_write_goes_on_beside_calls_that_wait_for_the_lock(store, redis_server):
     async def main():
         with locked(store):

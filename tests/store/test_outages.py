@@ -11,6 +11,7 @@ import psycopg
 import pytest
 
 from tests.services import Postgres
+from tests.store.marks import sqlite_only
 from tests.support import eventually, free_port
 from toolcrib import Limits, Principal, StoreError, ToolRegistry
 
@@ -202,6 +203,7 @@ def test_large_records_do_not_pile_up_behind_a_healthy_store(tmp_path, execute):
 
 
 @pytest.mark.parametrize("key", [None, "k"])
+@sqlite_only
 def test_a_result_beyond_the_limit_is_kept_in_part_and_says_so(store, key):
     with ToolRegistry(store, limits=Limits(result_chars=100, kept_chars=150)) as registry:
         registry.register(lambda: ["字" * 996], name="read")

@@ -86,7 +86,7 @@ def test_behind_pgbouncer_no_setting_reaches_the_application(pooled):
     assert [sql(pooled, SETTINGS) for _ in range(4)] == [before] * 4
 
 
-def test_behind_pgbouncer_none_of_the_applications_reaches_the_store(pooled):
+def test_behind_pgbouncer_no_setting_of_the_application_reaches_the_store(pooled):
     sql(pooled, "CREATE TABLE orders AS SELECT 0.1::float8 + 0.2 AS total")
     with ToolRegistry(pooled) as registry:
         registry.register(lambda: None, name="pay", risk="high")

@@ -7,11 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from tests.support import run_command
+from tests.store.command_line import run_command
+from tests.store.internals import Factor, accounts_of, challenges_of, factors_of
 from toolcrib import Agent, Principal, StoreError, ToolRegistry
-from toolcrib.api.registry import runtime_of
-from toolcrib.store.identity.accounts import Accounts
-from toolcrib.store.identity.factors import Challenges, Factor, Factors
 from toolcrib.testing import ScriptedModel
 
 MEI = Principal("mei", ["approver"])
@@ -52,21 +50,19 @@ def test_a_store_in_an_existing_file_and_an_export_are_their_owners_alone(tmp_pa
 def test_with_a_key_no_secret_is_stored_in_clear(tmp_path, first_key):
     store, script = tmp_path / "shop.db", [("pay", {"password": "run-SECRET"}), "Paid."]
     with shop(store, first_key) as registry:
-        database = runtime_of(registry).store.database
         asked = registry.execute("pay", {"password": "4111-SECRET"})
         run = Agent(ScriptedModel(script), registry).run("Pay.")
-        Factors(database).add("user:mei", Factor("1", "authenticator", "phone", "SEEDSECRET", 0))
-        Accounts(database).create("mei", [], contact="mailto://mei:SECRET@example.com", by="admin")
+        factors_of(registry).add("user:mei", Factor("1", "authenticator", "phone", "SEEDSECRET", 0))
+        accounts_of(registry).create("mei", [], contact="mailto://mei:SECRET@example.com", by="admin")
         if first_key:
-            Challenges(database).put("user:mei", "authenticator", "enrolling", "NEWSECRET", 60)
+            challenges_of(registry).put("user:mei", "authenticator", "enrolling", "NEWSECRET", 60)
     assert has_secret(tmp_path) is (first_key is None)
     with shop(store, KEY) as registry:
-        database = runtime_of(registry).store.database
         for approval in registry.approvals.pending():
             registry.approvals.approve(approval.id, by=MEI)
         assert registry.resume(asked.id).value == 11
-        assert Factors(database).of("user:mei")[0].material == "SEEDSECRET"
-        assert "SECRET" in Accounts(database).get("mei").contact
+        assert factors_of(registry).of("user:mei")[0].material == "SEEDSECRET"
+        assert "SECRET" in accounts_of(registry).get("mei").contact
         assert [each.id for each in Agent(ScriptedModel([]), registry).paused()] == [run.id]
         assert registry.audit.verify() == []
     assert not has_secret(tmp_path)

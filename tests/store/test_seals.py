@@ -2,6 +2,7 @@
 
 import asyncio
 import csv
+import hmac
 import io
 import json
 import random
@@ -9,17 +10,16 @@ import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 
 import psycopg
 import pytest
 
 from tests.store.by_hand import copy_of, editor, insert, put_back
-from tests.support import eventually, run_command
+from tests.store.command_line import command, run_command
+from tests.store.internals import stop_periodic_work
+from tests.support import eventually
 from toolcrib import Context, Limits, Principal, StoreError, ToolcribError, ToolRegistry
-from toolcrib.store import backups
-from toolcrib.store.db.signing import Signer
-from toolcrib.store.log import chains
-from toolcrib.store.rekeying import change_key
 
 KEY, NEW_KEY = "a key for the tests, 第一把", "another key for the tests"
 ANN = Principal("安", ["support"], tenant="acme")
@@ -83,7 +83,7 @@ def test_a_change_to_any_column_of_any_sealed_table_is_found(store):
     dice, tried = random.Random(16), set()
     with open_shop(store) as shop, editor(store) as sql:
         work(shop)
-        shop._runtime.threads.ticker.stop()  # It would end a call whose deadline was moved.
+        stop_periodic_work(shop)  # It would end a call whose deadline was moved.
         for table, key in KEYS.items():
             rows, where = sql(f"SELECT * FROM {table}"), " AND ".join(f"{each} = ?" for each in key)
             for column in rows[0]:
@@ -205,11 +205,19 @@ def test_a_checkpoint_finds_a_log_that_was_cut_short_or_rebuilt(store, tmp_path,
         assert "another log" in other.audit.verify(checkpoint)[0]
 
 
+@pytest.fixture
+def with_keys(tmp_path, monkeypatch):
+    """Runs a command that can read the variables KEY and NEW_KEY."""
+    monkeypatch.setenv("KEY", KEY)
+    monkeypatch.setenv("NEW_KEY", NEW_KEY)
+    return partial(command, tmp_path)
+
+
 def sign_without_the_key(sql, where="TRUE"):
     for row in sql(f"SELECT * FROM toolcrib_chains WHERE {where}"):
-        head = chains.Head(**row)
-        signature = Signer(head.log).sign(head.text())
-        sql("UPDATE toolcrib_chains SET signature = ? WHERE chain = ?", signature, head.chain)
+        head = tuple(row[name] for name in ("chain", "log", "pruned", "base_hash", "number", "hash"))
+        signature = hmac.digest(b"", f"{row['log']} head {head!a}".encode(), "sha256").hex()[:32]
+        sql("UPDATE toolcrib_chains SET signature = ? WHERE chain = ?", signature, row["chain"])
 
 
 def test_only_the_key_opens_a_keyed_store_and_only_it_reseals(store):
@@ -230,16 +238,16 @@ def test_only_the_key_opens_a_keyed_store_and_only_it_reseals(store):
             ToolRegistry(store, audit_key=KEY)
 
 
-def test_a_key_is_set_and_changed_with_calls_waiting(store):
+def test_a_key_is_set_and_changed_with_calls_waiting(store, with_keys):
     effects = []
     with open_shop(store, effects, audit_key=None) as before:
         id, checkpoint = ask(before, 1), before.audit.checkpoint()
-        change_key(store, b"", KEY.encode(), "ops")
+        with_keys("audit", "set-key", "--store", store, "--key-env", "KEY")
         with pytest.raises(StoreError, match="Give that key"):
             before.disable("echo")
     with open_shop(store, effects) as keyed:
         keyed.approvals.approve(id, by=BOSS)
-        change_key(store, KEY.encode(), NEW_KEY.encode(), "ops")
+        with_keys("audit", "set-key", "--store", store, "--key-env", "NEW_KEY", "--old-key-env", "KEY")
         assert keyed.cancel(id).status == "unavailable"
         with pytest.raises(StoreError, match="another audit_key"):
             keyed.disable("echo")
@@ -282,13 +290,13 @@ def test_a_forged_waiting_call_is_neither_run_nor_sealed_anew(store, is_approved
         assert not sql("SELECT 1 FROM toolcrib_tickets WHERE payload <> ''")
 
 
-def test_neither_the_queue_nor_a_new_key_lets_a_forgery_run(store):
+def test_neither_the_queue_nor_a_new_key_lets_a_forgery_run(store, with_keys):
     effects = []
     with open_shop(store, limits=Limits(background_workers=0)) as shop, editor(store) as sql:
         shop.register(lambda amount: effects.append(amount), name="job", background=True)
         forged, honest = (shop.execute("job", {"amount": amount}).id for amount in (1, 2))
         sql(f"{FORGERIES['arguments']} WHERE id = ?", forged)
-    change_key(store, KEY.encode(), NEW_KEY.encode(), "ops")
+    with_keys("audit", "set-key", "--store", store, "--key-env", "NEW_KEY", "--old-key-env", "KEY")
     with open_shop(store, audit_key=NEW_KEY) as shop:
         shop.register(lambda amount: effects.append(amount), name="job", background=True)
         eventually(lambda: shop.audit.count() == {"ok": 1, "denied": 1})
@@ -296,16 +304,16 @@ def test_neither_the_queue_nor_a_new_key_lets_a_forgery_run(store):
         assert {forged in each for each in shop.audit.verify()} == {True}
 
 
-def test_a_live_writer_goes_on_after_a_restore(tmp_path):
+def test_a_live_writer_goes_on_after_a_restore(tmp_path, with_keys):
     store = str(tmp_path / "a.db")
     open_shop(tmp_path / "another log.db").close()
     with open_shop(store) as shop:
         work(shop)
-        backups.back_up(store, tmp_path / "backup.db")
+        with_keys("store", "backup", "backup.db", "--store", store)
         ask(shop, 10)
         later = shop.audit.checkpoint()
         for file in ("backup.db", "another log.db"):
-            backups.restore(store, tmp_path / file, "ops", KEY.encode())
+            with_keys("store", "restore", file, "--store", store, "--key-env", "KEY")
             eventually(lambda: shop.execute("refund", {"amount": 11}).status == "pending")
             assert shop.audit.verify() == []
             assert shop.audit.verify(later)
@@ -342,7 +350,7 @@ def test_text_that_is_not_utf_8_is_named_and_hides_no_other_change(tmp_path):
         ]
 
 
-def test_the_commands(tmp_path, monkeypatch):
+def test_the_audit_commands_set_a_key_take_a_checkpoint_and_find_a_change(tmp_path, monkeypatch):
     with open_shop(tmp_path / "toolcrib.db", audit_key=None) as shop:
         id = shop.execute("echo").id
     (tmp_path / "toolcrib.toml").write_text('audit_key = "${AUDIT_KEY}"', encoding="utf-8")

@@ -2,12 +2,11 @@
 
 import random
 from collections import Counter
+from contextlib import nullcontext
 
-from toolcrib import ToolRegistry
-from toolcrib.store.log.counts import CallFilter, find_calls
-from toolcrib.store.log.names import NameMatch
-from toolcrib.store.log.records import CallRow, time_of
-from toolcrib.store.writer import save_rows
+from tests.store.by_hand import editor
+from tests.store.internals import callers_matching
+from toolcrib import Principal, ToolError, ToolRegistry
 
 CHOICES = {
     "tool": ["查询", "查询", "refund"],
@@ -18,36 +17,44 @@ CHOICES = {
 }
 
 
-def test_filters_and_pages_agree_with_a_scan(store):
-    dice, rows = random.Random(3), []
-    for number in range(7000):
-        at = (
-            1_700_000_000_000_000 + number - (dice.randrange(5000) if number % 50 == 0 else 0)
-        )  # A slow call.
-        row = CallRow(f"{at:014x}{number:012x}", "", "1", "low", "", "", 1.0, *[""] * 6)
-        rows.append(row._replace(**{name: dice.choice(values) for name, values in CHOICES.items()}))
-    with ToolRegistry(store) as registry:
-        database = registry._runtime.store.database
-        for start in range(0, len(rows), 500):
-            save_rows(database, rows[start : start + 500])
-        rows.sort(reverse=True)
+def handler(status: str):
+    if status == "error":
+        raise ToolError("No.")
+
+
+def make_call(registry, tool, principal, status, tenant, conversation):
+    caller = Principal(principal, tenant=tenant or None)
+    with registry.conversation(conversation, principal=caller) if conversation else nullcontext():
+        registry.execute(tool, {"status": status}, principal=caller)
+
+
+def test_filters_and_pages_agree_with_a_scan(store, clock):
+    dice = random.Random(3)
+    with ToolRegistry(store) as registry, editor(store) as sql:
+        for name in set(CHOICES["tool"]):
+            registry.register(handler, name=name)
+        for number in range(7000):
+            # A slow call's record is written after those of later calls.
+            clock.move(-(seconds := dice.randrange(5) if number % 50 == 0 else 0))
+            make_call(registry, **{name: dice.choice(values) for name, values in CHOICES.items()})
+            clock.move(seconds + 0.001)
+        assert registry.audit.count().total() == 7000
+        rows = sql(f"SELECT id, {', '.join(CHOICES)} FROM toolcrib_calls ORDER BY id DESC")
         for _ in range(60):
             wanted = {
                 name: dice.choice(list(dict.fromkeys(CHOICES[name])))
                 for name in dice.sample(list(CHOICES), dice.randrange(4))
             }
-            high, low = sorted(dice.sample(rows, 2), reverse=True)
-            found = [
-                r for r in rows if r.id >= low.id[:14] and all(getattr(r, c) == v for c, v in wanted.items())
-            ]
-            page = registry.audit.query(**wanted, since=time_of(low.id), before=high.id, limit=200)
-            assert [each.id for each in page] == [each.id for each in found if each.id < high.id][:200], (
+            low, high = sorted(each["id"] for each in dice.sample(rows, 2))
+            since = registry.audit.get(low).created_at
+            found = [row for row in rows if row["id"] >= low[:14] and wanted.items() <= row.items()]
+            page = registry.audit.query(**wanted, since=since, before=high, limit=200)
+            assert [each.id for each in page] == [row["id"] for row in found if row["id"] < high][:200], (
                 wanted
             )
-            assert registry.audit.count(**wanted, since=time_of(low.id)) == Counter(r.status for r in found)
-
-        part = CallFilter(principal=NameMatch("AROL", is_part=True))
-        assert find_calls(database, part, 10) == []
-        save_rows(database, [rows[-1]._replace(id=rows[-1].id[:-1] + "g", principal="carol")])
-        assert [each.principal for each in find_calls(database, part, 10)] == ["carol"]
+            assert registry.audit.count(**wanted, since=since) == Counter(row["status"] for row in found)
+        assert callers_matching(registry, "AROL") == []
+        clock.move(-60)
+        make_call(registry, "refund", "carol", "ok", "", "")
         assert registry.audit.verify() == []
+        assert callers_matching(registry, "AROL") == ["carol"]

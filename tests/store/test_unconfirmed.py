@@ -117,7 +117,7 @@ def test_a_call_with_neither_approval_nor_key_cannot_be_run_after_its_refusal(
         assert (shop.resume(first.id).status, effects) == ("timeout", ["pay"])
 
 
-def test_a_commit_that_lands_late_is_given_back_too(shop, effects, strand_a_commit):
+def test_a_claim_whose_commit_lands_late_is_given_back(shop, effects, strand_a_commit):
     lines = strand_a_commit()
     assert shop.execute("post", idempotency_key="k").status == "unavailable"
     time.sleep(0.6)  # The registry looks for the claim meanwhile.

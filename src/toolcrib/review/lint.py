@@ -43,8 +43,6 @@ def lint(
     versions = set()
     for number, given in enumerate(entries, 1):
         try:
-            if not isinstance(given, Mapping):
-                raise DefinitionError(f"A definition is an object, not {given!r:.80}.")
             entry = unwrap(given)
         except DefinitionError as error:
             found[f"#{number}"] = [Flaw("broken-definition", "definition", reasons.BROKEN(error=str(error)))]

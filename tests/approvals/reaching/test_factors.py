@@ -1,4 +1,3 @@
-import itertools
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,41 +6,13 @@ from contextlib import contextmanager
 import pyotp
 import pytest
 
+from tests.approvals.reaching.desk import SETTINGS, Desk, FactorError
 from tests.approvals.reaching.devices import URL, Passkey
+from tests.store.by_hand import editor
+from tests.store.marks import sqlite_only
 from toolcrib import ApprovalError, Policy, Rule
-from toolcrib.approvals.factors.errors import FactorError
-from toolcrib.approvals.factors.second_factors import SETTINGS, SecondFactors
-from toolcrib.store.identity.accounts import Accounts
 
 POLICY = Policy(expires_seconds=10**6, rules=[Rule(risk="high", second_factor=True)])
-
-
-class Desk:
-    """One process's view: its registry, and the second factors on its store."""
-
-    amounts = itertools.count(1)
-
-    def __init__(self, registry):
-        self.registry, runtime = registry, registry._runtime
-        self.factors = SecondFactors(runtime.store.database, runtime.calls.approvals)
-        self.accounts = Accounts(runtime.store.database)
-
-    def person(self, name="ann", contact="", roles=("approver",)):
-        return self.accounts.create(name, roles, contact=contact, by="test")
-
-    def ask(self):
-        return self.registry.execute("refund", {"amount": next(self.amounts)}).id
-
-    def app(self, person):
-        """An enrolled authenticator, as a function that gives a code not used yet."""
-        app = pyotp.parse_uri(self.factors.begin_authenticator(person).uri)
-        self.factors.add_authenticator(person, app.now(), name="phone")
-        return lambda: app.at(time.time() + 30)
-
-    def passkey(self, person):
-        device = Passkey()
-        self.factors.add_passkey(person, device.create(self.factors.begin_passkey(person, url=URL)), url=URL)
-        return device
 
 
 @pytest.fixture
@@ -104,15 +75,16 @@ def test_an_authenticators_code_approves_one_call_even_in_a_race(desk, shop):
     assert sorted(outcomes) == ["approved", "factor_used", "factor_used", "factor_used"]
 
 
-def test_a_code_by_email_serves_one_person_and_one_approval(desk, mailbox):
+def test_a_code_by_email_serves_one_person_and_one_approval(desk, mailbox, store):
     ann, bob = desk.person(contact=mailbox.address), desk.person("bob", mailbox.address)
     first, second = desk.ask(), desk.ask()
     desk.factors.send_code(ann, first, language="zh")
     code = code_in(mailbox[0].text)
 
     assert f"批准 refund（调用 {first}）" in mailbox[0].text
-    [(stored,)] = desk.registry._runtime.store.database.query("SELECT value FROM toolcrib_challenges")
-    assert code not in stored.split(":")
+    with editor(store) as sql:
+        [stored] = sql("SELECT value FROM toolcrib_challenges")
+    assert code not in stored["value"].split(":")
     for person, id in ((bob, first), (ann, second)):
         with refused("factor_expired"):
             desk.factors.approve(person, id, "code", code)
@@ -123,7 +95,7 @@ def test_a_code_by_email_serves_one_person_and_one_approval(desk, mailbox):
     assert desk.factors.approve(ann, first, "code", code).status == "approved"
 
 
-def test_challenges_expire_and_are_cleared_away(desk, receiver, clock):
+def test_challenges_expire_and_are_cleared_away(desk, receiver, clock, store):
     ann, id = desk.person(), desk.ask()
     device = desk.passkey(ann)
     ann = desk.accounts.change("ann", contact=receiver.address, by="test")
@@ -135,7 +107,8 @@ def test_challenges_expire_and_are_cleared_away(desk, receiver, clock):
         with refused("factor_expired"):
             desk.factors.approve(ann, id, kind, proof, url=URL)
     desk.factors.send_code(ann, desk.ask())
-    assert len(desk.registry._runtime.store.database.query("SELECT 1 FROM toolcrib_challenges")) == 1
+    with editor(store) as sql:
+        assert len(sql("SELECT 1 FROM toolcrib_challenges")) == 1
 
 
 def test_tries_hold_across_processes_approvals_and_new_codes(desk, shop, receiver, clock):
@@ -154,6 +127,7 @@ def test_tries_hold_across_processes_approvals_and_new_codes(desk, shop, receive
     assert desk.factors.approve(ann, id, "authenticator", code()).status == "approved"
 
 
+@sqlite_only
 def test_a_patient_guesser_gets_twenty_tries_a_day(desk, clock):
     ann, id, outcomes = desk.person(), desk.ask(), []
     desk.app(ann)
@@ -163,6 +137,7 @@ def test_a_patient_guesser_gets_twenty_tries_a_day(desk, clock):
     assert outcomes == ["factor_wrong"] * 20 + ["too_many_tries"] * 10
 
 
+@sqlite_only
 def test_right_proofs_use_up_no_tries(desk):
     ann = desk.person()
     device = desk.passkey(ann)
@@ -171,6 +146,7 @@ def test_right_proofs_use_up_no_tries(desk):
         assert desk.factors.approve(ann, id, "passkey", signed, url=URL).status == "approved"
 
 
+@sqlite_only
 def test_new_approvals_do_not_bring_endless_messages(desk, receiver):
     ann = desk.person(contact=receiver.address)
     for _ in range(10):
@@ -180,6 +156,7 @@ def test_new_approvals_do_not_bring_endless_messages(desk, receiver):
     assert len(receiver.posts) == 10
 
 
+@sqlite_only
 def test_a_code_that_cannot_or_should_not_be_sent(desk, receiver):
     id, receiver.status = desk.ask(), 500
     with pytest.raises(ApprovalError, match="role"):
@@ -194,6 +171,7 @@ def test_a_code_that_cannot_or_should_not_be_sent(desk, receiver):
             desk.factors.send_code(desk.person(name, contact), id)
 
 
+@sqlite_only
 def test_a_passkey_signs_for_one_approval_on_our_site_with_its_user_verified(desk, clock):
     ann, bob, first, second = desk.person(), desk.person("bob"), desk.ask(), desk.ask()
     device, bobs = desk.passkey(ann), desk.passkey(bob)
@@ -216,6 +194,7 @@ def test_a_passkey_signs_for_one_approval_on_our_site_with_its_user_verified(des
         desk.factors.approve(ann, second, "passkey", cloned, url=URL)
 
 
+@sqlite_only
 def test_enrolling_needs_a_working_factor(desk):
     ann, factors = desk.person(), desk.factors
     assert factors.begin_authenticator(ann) == factors.begin_authenticator(ann)

@@ -5,6 +5,8 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.server.serving import served
+from tests.store.by_hand import editor
+from tests.store.marks import sqlite_only
 from tests.support import eventually
 from toolcrib import Policy, Principal, Rule, ToolcribError
 from toolcrib.server import create_app
@@ -93,6 +95,7 @@ def test_a_failed_webhook_is_retried_after_a_restart_with_the_same_id(shop, rece
     assert "it answered 307. Next try in 1 s" in caplog.text
 
 
+@sqlite_only
 def test_a_hung_receiver_holds_up_nothing_and_a_dead_sender_is_replaced(shop, receivers, clock):
     registry, hung, chat = shop(policy=Policy(expires_seconds=3600)), receivers(), receivers()
     hung.answering.clear()
@@ -112,6 +115,7 @@ def test_a_hung_receiver_holds_up_nothing_and_a_dead_sender_is_replaced(shop, re
         eventually(lambda: announced(hung) == [first, third, first])
 
 
+@sqlite_only
 def test_a_call_that_has_to_ask_again_is_announced_again(shop, receiver):
     lenient, strict = shop(), shop(policy=Policy(rules=[Rule(approvers=2)]))
     with served(strict, notifications=hook(receiver)):
@@ -122,9 +126,10 @@ def test_a_call_that_has_to_ask_again_is_announced_again(shop, receiver):
     assert len({post.headers["webhook-id"] for post in receiver.posts}) == 2
 
 
-def test_old_deliveries_are_forgotten(shop, receiver, clock):
+def test_old_deliveries_are_forgotten(shop, store, receiver, clock):
     def rows():
-        return registry._runtime.store.database.query("SELECT target FROM toolcrib_deliveries")
+        with editor(store) as sql:
+            return sql("SELECT target FROM toolcrib_deliveries")
 
     with served(registry := shop(), notifications=hook(receiver)):
         refund(registry)
