@@ -1,6 +1,7 @@
 """`suspend` stops one caller, one tenant or everyone in every process, and loses nothing of theirs."""
 
 import multiprocessing
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -199,6 +200,26 @@ def test_an_id_of_another_tenant_is_an_error_that_names_the_tenant(registry):
     with pytest.raises(ToolcribError, match="only in another tenant, 'acme'"):
         registry.suspend(principal="key:bot1")
     assert registry.unsuspend(principal="key:bot1")
+
+
+def test_a_callers_first_call_that_lands_meanwhile_is_not_taken_for_another_tenants(
+    open_shop, tmp_path, monkeypatch
+):
+    def call_before_a_search(sql):
+        if "FROM toolcrib_calls WHERE id IN" in sql and "tenant IN" not in sql and not made:
+            made.append(other.execute("refund", principal=BOT))
+
+    def watched(*arguments, **options):
+        (connection := connect(*arguments, **options)).set_trace_callback(call_before_a_search)
+        return connection
+
+    connect, made = sqlite3.connect, []
+    with open_shop(tmp_path / "toolcrib.db") as other:
+        monkeypatch.setattr(sqlite3, "connect", watched)
+        with open_shop(tmp_path / "toolcrib.db") as shop:
+            shop.suspend(principal=BOT)
+            assert [each.status for each in made] == ["pending"]
+            assert shop.execute("act", principal=BOT).status == "denied"
 
 
 def test_a_tenant_lifts_only_what_it_suspended_itself_and_nobody_their_own(registry):

@@ -41,10 +41,10 @@ def check_known(database: Database, person: Principal, by: Principal | None) -> 
     """
     id, own = person.id, person.tenant or ""
     known = {each for (each,) in database.query(" UNION ".join(_KNOWN), *[id] * len(_KNOWN))}
+    # In this order, or a first call that is committed between the two would pass for another tenant's.
+    known.update(call.tenant for call in Search({"principal": [id]}).newest(database, 1))
     if own in known or has_called(database, own, id):
         return
-    for call in Search({"principal": [id]}).newest(database, 1):
-        known.add(call.tenant)
     if not (known or (by and by.tenant)) or sources_of(database, person) or keys_of(database, person):
         return
     if by and by.tenant:
