@@ -26,6 +26,9 @@ def work(seed):
     for step in range(10**6):
         if Path("stop").exists():
             return
+        if not Path("reading").exists():  # Or the log grows by however long a reader takes to start.
+            time.sleep(0.02)
+            continue
         caller = Principal(f"caller {seed}")
         registry.execute("echo", {"text": str(step)}, principal=caller)
         asked = registry.execute("refund", {"amount": step}, principal=caller)
@@ -191,7 +194,7 @@ def test_a_row_that_was_changed_by_hand_does_not_stop_the_feed(store):
 
 def test_a_reader_killed_at_random_beside_four_writers_ends_with_the_stores_state(store, tmp_path):
     (tmp_path / "toolcrib.toml").write_text(f"store = {json.dumps(store)}\n")
-    open_shop(store).close()
+    shop, reading = open_shop(store), tmp_path / "reading"
     follow = [*COMMAND, "audit", "follow", "--cursor-file", "cursor"]
     writers = [
         subprocess.Popen([sys.executable, "-c", WRITER, store, str(n)], cwd=tmp_path) for n in range(4)
@@ -200,11 +203,16 @@ def test_a_reader_killed_at_random_beside_four_writers_ends_with_the_stores_stat
     try:
         for _ in range(5):
             with subprocess.Popen(follow, cwd=tmp_path, stdout=subprocess.PIPE) as reader:
-                lines += [reader.stdout.readline() for _ in range(dice.randrange(1, 150))]
+                shop.execute("echo")
+                lines.append(reader.stdout.readline())
+                reading.touch()
+                lines += [reader.stdout.readline() for _ in range(dice.randrange(50, 150))]
                 time.sleep(dice.random() / 3)
                 reader.kill()
                 lines += reader.stdout.readlines()
+                reading.unlink()
     finally:
+        shop.close()
         (tmp_path / "stop").touch()
         assert [each.wait(30) for each in writers] == [0] * 4
     lines += run_command(tmp_path, *follow[len(COMMAND) :], "--once").stdout.splitlines()
@@ -215,7 +223,7 @@ def test_a_reader_killed_at_random_beside_four_writers_ends_with_the_stores_stat
         stored |= {
             str(row["number"]): (row["kind"], row["actor"]) for row in sql("SELECT * FROM toolcrib_events")
         }
-    assert len(stored) > 200
+    assert len(stored) > 100
     assert stored == {
         id: (e["record"]["status"], e["record"]["text"]) if e["record"] else (e["kind"], e["event"]["actor"])
         for id, e in seen.items()
