@@ -2,13 +2,15 @@
 
 import json
 import os
+import signal
 import subprocess
+from contextlib import ExitStack
+from functools import cache
 
 import httpx2
 import pytest
 
 from tests.server.mcp.clients import node_program
-from tests.server.mcp.test_conformance import HAND_OVER
 from tests.sources.oauth.protected import log_in
 from tests.sources.upstreams import open_gateway
 from tests.support import eventually
@@ -40,6 +42,11 @@ REFUSED = {
     *("iss-supported-missing", "iss-wrong-issuer", "iss-unexpected", "iss-normalized"),
     *("metadata-issuer-mismatch", "resource-mismatch", "scope-retry-limit"),
 }
+HAND_OVER = """name=${MCP_CONFORMANCE_SCENARIO#auth/}
+test -p $name.done || exit
+printf "%s %s" "$1" "$MCP_CONFORMANCE_CONTEXT" > $name && mv $name $name.given && cat $name.done
+"""
+"""The suite starts its client as a program. This one leaves the work to the test, and waits for it."""
 
 
 def get(url):
@@ -79,25 +86,44 @@ def use(gateway):
     raise AssertionError("It asks the user to connect without end.")
 
 
-@pytest.fixture(autouse=True)
-def compile_the_suite_once(monkeypatch, tmp_path_factory):
-    monkeypatch.setenv("NODE_COMPILE_CACHE", str(tmp_path_factory.getbasetemp() / "node"))
+@pytest.fixture(scope="module")
+def suite(tmp_path_factory):
+    """`suite(version)` is the folder of one run that has started all the scenarios of that version."""
+
+    @cache
+    def start(version):
+        folder = tmp_path_factory.mktemp("suite")
+        (folder / "client.sh").write_text(HAND_OVER)
+        for name in (name for each, name in SCENARIOS if each == version):
+            os.mkfifo(folder / f"{name}.done")
+        options = ["--command", "sh client.sh", "--timeout", "3600000", "--output-dir", "results"]
+        options += ["--suite", "all", "--spec-version", version] if version else ["--suite", "extensions"]
+        command = [*node_program("conformance"), "client", *options]
+        quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+        process = running.enter_context(subprocess.Popen(command, cwd=folder, process_group=0, **quiet))
+        running.callback(os.killpg, process.pid, signal.SIGKILL)  # With the clients that still wait.
+        return folder
+
+    with ExitStack() as running:
+        yield start
+
+
+def checks_of(folder, scenario):
+    """None until the suite has written them."""
+    for results in folder.glob(f"results/auth/{scenario}-[0-9]*/stdout.txt"):
+        return json.loads(results.with_name("checks.json").read_bytes())
+    return None
 
 
 @pytest.mark.parametrize(("version", "scenario"), SCENARIOS)
-def test_the_gateway_passes_as_an_oauth_client(version, scenario, tmp_path):
-    (tmp_path / "client.sh").write_text(HAND_OVER)
-    os.mkfifo(tmp_path / "done")
-    options = ["--command", "sh client.sh", "--scenario", f"auth/{scenario}"]
-    options += ["--spec-version", version] if version else []
-    with subprocess.Popen([*node_program("conformance"), "client", *options], cwd=tmp_path) as suite:
-        eventually((tmp_path / "given").exists, 60)
-        url, _, context = (tmp_path / "given").read_text(encoding="utf-8").partition(" ")
-        try:
-            source = settings_for(scenario, url, json.loads(context or "{}"))
-            with open_gateway(tmp_path, {"up": source}) as gateway:
-                has_run = use(gateway)
-        finally:
-            (tmp_path / "done").write_text("")
-    assert suite.returncode == 0
+def test_the_gateway_passes_as_an_oauth_client(suite, version, scenario, tmp_path):
+    given = suite(version) / f"{scenario}.given"
+    eventually(given.exists, 60)
+    url, _, context = given.read_text(encoding="utf-8").partition(" ")
+    with open_gateway(tmp_path, {"up": settings_for(scenario, url, json.loads(context or "{}"))}) as gateway:
+        has_run = use(gateway)
+    given.with_suffix(".done").write_text("")
+    checks = eventually(lambda: checks_of(given.parent, scenario))
+    assert [each for each in checks if each["status"] in ("FAILURE", "WARNING")] == []
+    assert any(each["status"] == "SUCCESS" for each in checks)
     assert has_run == (scenario not in REFUSED)
