@@ -107,7 +107,7 @@ class ImportedTools:
             self._unmatched.clear()
         self._report(fresh, self._settings.secrets.mask(skipped))
 
-    def draft(
+    def build(
         self,
         offers: Iterable[UpstreamTool],
         handlers: Handlers,
@@ -119,7 +119,7 @@ class ImportedTools:
         self.skipped = self._settings.secrets.mask(skipped)
 
     def adopt(self) -> None:
-        """Follow the drafted tools as the catalog has registered them."""
+        """Follow the tools that were built, as the catalog has registered them."""
         self._tools = {
             key: (offer, self._catalog.registered(tool.name, tool.version) or tool)
             for key, (offer, tool) in self._tools.items()

@@ -99,7 +99,7 @@ class Upstream(ForkAware, ABC):
     def draft(self, settings: Settings, taken: Container[str]) -> ImportedTools:
         """Its tools as other options would make them. Hold `lock` from here to `adopt`."""
         draft = ImportedTools(self.name, self._runtime, settings, self._refusal)
-        draft.draft(self._offered[0], self._handler, self._offered[1], taken)
+        draft.build(self._offered[0], self._handler, self._offered[1], taken)
         return draft
 
     def adopt(self, draft: ImportedTools) -> None:
