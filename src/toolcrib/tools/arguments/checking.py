@@ -8,7 +8,7 @@ from toolcrib.base import reasons
 from toolcrib.base.limits import Limits
 from toolcrib.base.messages import Reason
 from toolcrib.tools.arguments.explaining import Explainer
-from toolcrib.tools.arguments.parsing import encode, inspect, parse
+from toolcrib.tools.arguments.parsing import encode, inspect, parse, refuse_rounding
 from toolcrib.tools.arguments.refusals import InvalidArguments, refusal, show
 from toolcrib.tools.arguments.repairing import repair, unwrapped, with_integers
 from toolcrib.tools.arguments.rules import Rules
@@ -49,6 +49,8 @@ class Checker:
                 f"The arguments are too large: {len(data):,} bytes, and the limit is {self._most_bytes:,}. "
                 "Send less, or split the work over several calls."
             )
+        if self._rules.has_decimals:
+            refuse_rounding(data)
         # Nearly every call ends in this block, so it makes as few Python calls as it can.
         try:
             arguments = from_json(data, allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence, Set
+from decimal import Decimal
 from math import isfinite
 from pathlib import PurePath
 from typing import Any
@@ -12,6 +13,9 @@ from toolcrib.base.messages import Reason
 from toolcrib.tools.arguments.refusals import DEEPEST, Path, refusal, spell, too_deep
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_MANY_DIGITS = re.compile(rb"[\d.]{17}")
+_LONG_DECIMAL = re.compile(rb'"(?:[^"\\]|\\.)*+"?|(?=[\d.]{17})(\d++\.\d++)|\d++', re.DOTALL)
+"""Outside strings. Nothing backtracks, so the time is linear."""
 
 
 def encode(raw: object) -> bytes:
@@ -72,6 +76,13 @@ def parse(data: bytes, most_depth: int, *, quote: bool = False) -> tuple[Any, li
         value = read(data, most_depth, repairs, quote=quote)
     inspect(value, most_depth)
     return value, list(dict.fromkeys(repairs))
+
+
+def refuse_rounding(data: bytes) -> None:
+    """A JSON number is read as a float, which would change an amount that has more digits."""
+    for number in filter(None, _LONG_DECIMAL.findall(data)) if _MANY_DIGITS.search(data) else ():
+        if Decimal(number.decode()) != Decimal(repr(float(number))):
+            raise refusal(["A number has more digits than a JSON number keeps. Send it as a string."])
 
 
 def inspect(value: object, most_depth: int) -> None:

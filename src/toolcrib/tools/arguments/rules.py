@@ -61,13 +61,15 @@ class Rules:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self._nodes: dict[tuple[str, ...], Node] = {}
-        self.has_integers = False
+        self.has_integers = self.has_decimals = False
         patterns: set[str] = set()
         refs, size = set(), 0
         for _, part in walk(schema):
             size += 1
             patterns.update(part.get("patternProperties", ()), [part.get("pattern", "")])
             self.has_integers |= "integer" in types_in(part)
+            kinds = [each.get("type") for each in part.get("anyOf", ()) if isinstance(each, dict)]
+            self.has_decimals |= kinds[:2] == ["number", "string"]  # As a `Decimal` is shown.
             if "$ref" in part:
                 refs.add(part["$ref"])
         self._backtracking = {pattern for pattern in patterns if not _is_linear(pattern)}
