@@ -3,7 +3,7 @@
 import pytest
 
 from tests.server.serving import served
-from toolcrib import Policy, Principal, Quota, Require, ToolRegistry
+from toolcrib import Policy, Principal, Quota, Require, Rule, ToolRegistry
 
 ANN, BOSS = Principal("ann"), Principal("boss", ["approver"])
 SECRET = {"type": "string", "writeOnly": True}
@@ -86,3 +86,23 @@ def test_a_program_that_asks_its_own_user_does_not_get_past_the_approver_functio
         registry.register(bare("push"), risk="medium")
         answer = server.client().post("/v1/tools/push/authorize?asks_user=true", json={})
         assert answer.json()["status"] == "denied"
+
+
+@pytest.mark.parametrize(
+    ("report", "reason"), [({"value": 1}, "go_ahead"), ({"error": "No."}, "ask_user_first")]
+)
+def test_a_users_own_yes_is_remembered_only_if_the_call_ended_well(report, reason):
+    with (
+        ToolRegistry(policy=Policy(rules=[Rule(tool="push", remember=[])])) as registry,
+        served(registry) as server,
+    ):
+        registry.register(bare("push", branch={"type": "string"}))
+        http, headers = server.client(), {"Toolcrib-Conversation": "c"}
+
+        def push(branch):
+            return http.post(
+                "/v1/tools/push/authorize?asks_user=true", json={"branch": branch}, headers=headers
+            ).json()
+
+        http.post(f"/v1/calls/{push('a')['id']}/report", json=report)
+        assert push("b")["reason"]["code"] == reason

@@ -4,6 +4,7 @@ from toolcrib.approvals.approval import status_of
 from toolcrib.approvals.requirements import is_met
 from toolcrib.approvals.service import drop_lapsed
 from toolcrib.base import reasons
+from toolcrib.base.calls import Status
 from toolcrib.policy.coverage import Compiled
 from toolcrib.policy.entries import Rule
 from toolcrib.policy.proposed_call import ProposedCall
@@ -38,8 +39,10 @@ def approved_before(database: Database, call: ProposedCall, rule: Compiled[Rule]
             session, f"t.id {among(ids)} AND requirement <> '' ORDER BY t.id", *ids
         ):
             ticket = stored.call(database)
-            if status_of(ticket) == "rejected" and ticket.shown_arguments() == call.masked():
-                return []  # A no to this very call outweighs a yes to one like it.
+            if status_of(ticket) == "rejected":
+                if ticket.shown_arguments() == call.masked():
+                    return []  # A no to this very call outweighs any yes to one like it.
+                found.append(Approved(ticket.id, ticket.shown_arguments(), is_rejected=True))
             is_sound = not database.shared or stored.is_signed_by(database.signer)
             if is_sound and _was_promised(ticket, call, rule.name):
                 drop_lapsed(session, ticket)
@@ -56,6 +59,7 @@ def _was_promised(ticket: Ticket, call: ProposedCall, name: str) -> bool:
         is_alike
         and row.is_from(call.caller)
         and status_of(ticket) == "approved"
+        and not _may_have_been_declined(ticket)
         and any(
             reasons.WILL_REMEMBER.matches(each)
             and (each.values["entry"], each.values["policy_version"])
@@ -63,3 +67,9 @@ def _was_promised(ticket: Ticket, call: ProposedCall, name: str) -> bool:
             for each in row.why
         )
     )
+
+
+def _may_have_been_declined(ticket: Ticket) -> bool:
+    """A program that asked its own user may report their no as an error."""
+    was_asked = any(each.reason == str(reasons.CONFIRMED_IN_AGENT()) for each in ticket.decisions)
+    return was_asked and ticket.row.status != Status.OK

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from toolcrib.base import reasons
 from toolcrib.base.calls import RiskLevel, identity
@@ -11,9 +11,9 @@ from toolcrib.base.messages import Reason
 from toolcrib.policy.conditions import value_at
 from toolcrib.policy.coverage import Compiled, covers, matches
 from toolcrib.policy.entries import Entry, Rule, names_in
-from toolcrib.policy.proposed_call import ProposedCall
+from toolcrib.policy.proposed_call import ProposedCall, canonical
 from toolcrib.store.db.database import Reader, digest
-from toolcrib.store.history import conversations
+from toolcrib.store.history import conversations, unnoted
 from toolcrib.store.history.conversations import Kind, Search
 
 
@@ -54,8 +54,24 @@ def find(reader: Reader, call: ProposedCall, entry: Compiled[Entry]) -> Read | M
         last.kind == Kind.OK and not (last.touched_by and _was_relied_on(call, entry, last))
     )
     if is_usable and not read.is_outdated(reader):
-        return read
+        return Missing.OUTDATED if not last and _was_made_before(reader, call, entry) else read
     return Missing.UNDECIDED if conversations.is_undecided(reader, search) else Missing.OUTDATED
+
+
+def _was_made_before(reader: Reader, call: ProposedCall, entry: Compiled[Entry]) -> bool:
+    """Before this rule was written. Only a rule with no `when` lets a call pass for want of the other."""
+    if not (isinstance(entry.entry, Rule) and not entry.condition and call.scope.id):
+        return False
+
+    def may_be_same(arguments: Any) -> bool:
+        try:
+            then, now = ([value_at(each, name) for name in entry.same] for each in (arguments, call.masked()))
+        except (LookupError, TypeError):  # It was left to its default, or has been erased.
+            return True
+        return bool(canonical(then) == canonical(now))
+
+    version = call.coverage.compiled.version
+    return any(map(may_be_same, unnoted.arguments_of(reader, call.scope, entry.after, version)))
 
 
 def _was_relied_on(call: ProposedCall, entry: Compiled[Entry], read: conversations.Entry) -> bool:

@@ -9,7 +9,7 @@ from toolcrib.base.text import did_you_mean
 from toolcrib.policy.coverage import Compiled, CompiledPolicy, Coverage, covers
 from toolcrib.policy.entries import KINDS, Entry, Quota, Rule, names_in
 from toolcrib.policy.names import Name, Unknown
-from toolcrib.policy.parameters import can_be, choices_of, declared, has_argument
+from toolcrib.policy.parameters import can_be, choices_of, declared, has_argument, is_list
 from toolcrib.tools.definitions.tool import ToolVersion
 
 _EFFECTS = {"after": "is never met", "lookup": "can make no lookup", "calls": "finds no calls"}
@@ -34,6 +34,14 @@ def problems_with_tool(policy: CompiledPolicy, tool: ToolVersion) -> Iterator[Pr
         if covers(each.entry, tool):
             remedy = " If only some tools have it, test for it with has(), or name those tools."
             yield from _missing(each, tool, needed_arguments(each), tool.name in named, remedy)
+            members = each.condition.members if each.condition and named == (tool.name,) else ()
+            yield from _missing(each, tool, (e for e in members if has_argument(tool, _top(e))), True, "")
+            if isinstance(quota := each.entry, Quota) and is_list(tool, quota.per.partition(".")[2]):
+                message = (
+                    f"The quota {each.name} counts per {quota.per}, which is a list in {tool.name}, so "
+                    "another list would start a new count. Count per a single value."
+                )
+                yield Problem(_path(each), message, True)
         elif named == (tool.name,):
             message = f"The entry {each.name} guards nothing: {tool.name} lacks its label or its risk."
             yield Problem(_path(each), message, True)
@@ -153,12 +161,17 @@ def _missing(
 ) -> Iterator[Problem]:
     for name in sorted(names):
         if not has_argument(tool, name):
-            known = sorted(declared(tool) or ())
+            outer = name.rpartition(".")[0] if has_argument(tool, _top(name)) else ""
+            known = [f"{outer}.{member}".lstrip(".") for member in sorted(declared(tool, outer) or ())]
             hint = did_you_mean(name, known) or f" It has {', '.join(known) or 'none'}.{remedy}"
             message = (
                 f"The entry {each.name} reads the argument {name!r}, which {tool.name} does not have.{hint}"
             )
             yield Problem(_path(each), message, is_fatal)
+
+
+def _top(path: str) -> str:
+    return path.partition(".")[0]
 
 
 def _never(name: Name, choices: Iterable[str], *, is_fatal: bool) -> Problem:
@@ -170,10 +183,10 @@ def _never(name: Name, choices: Iterable[str], *, is_fatal: bool) -> Problem:
 
 
 def _may_come(pattern: str, prefixes: tuple[str, ...]) -> bool:
-    """A pattern may be for later tools. Not so if its source is not there, or it is several run together."""
+    """A pattern may be for later tools. Not so without its source, or if it is a list or a regex."""
     source, prefixed, _ = pattern.partition("__")
     has_source = not prefixed or is_pattern(source) or pattern.startswith(prefixes)
-    return has_source and set(pattern).isdisjoint("|,{} ，、")
+    return has_source and set(pattern).isdisjoint("|,{} ，、^$()+\\") and not pattern.startswith(".")
 
 
 def _may_cover(each: Compiled[Entry], absent: tuple[str, ...]) -> bool:

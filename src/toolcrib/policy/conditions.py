@@ -30,7 +30,7 @@ def _is_condition(given: object) -> bool:
 
     if not isinstance(given, Mapping):
         return given is not True and not inspect.iscoroutinefunction(given)
-    return all(tests and all(is_test(*test) for test in tests.items()) for tests in given.values())
+    return bool(given) and all(each and all(is_test(*e) for e in each.items()) for each in given.values())
 
 
 Written = Annotated[
@@ -89,6 +89,12 @@ class Condition:
     @cached_property
     def optional_arguments(self) -> frozenset[str]:
         return _names_below(("args",), (path for path in self.optional if len(path) == 2))
+
+    @property
+    def members(self) -> set[str]:
+        """The dotted paths that it reads inside arguments."""
+        paths = self.read | self.optional
+        return {".".join(path[1:]) for path in paths if path[0] == "args" and len(path) > 2}
 
     @property
     def earlier_arguments(self) -> frozenset[str]:

@@ -206,6 +206,15 @@ class CompiledPolicy:
         ]
 
     @cached_property
+    def relied_on(self) -> dict[str, set[tuple[str, ...]]]:
+        """By tool, the `same` of each entry that may rely on its result."""
+        found = defaultdict(set)
+        for each in self.entries:
+            for tool in each.after if each.may_rely else ():
+                found[tool].add(each.same)
+        return found
+
+    @cached_property
     def naming(self) -> list[Compiled[Entry]]:
         """Whatever names a tool in its condition. A variable stands as an entry that covers none."""
         nothing = Require(tool=" ", that=False)

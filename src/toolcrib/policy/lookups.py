@@ -1,9 +1,11 @@
 """`lookup`: what the policy has asked a tool, and whether that still holds."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from toolcrib.policy.cel.values import UndecidedError, Unreadable
+from toolcrib.policy.conditions import value_at
 from toolcrib.policy.proposed_call import ProposedCall
 from toolcrib.store.db.database import Reader
 from toolcrib.store.history import conversations
@@ -64,6 +66,14 @@ class Reliance(NamedTuple):
 
 
 def things_of(call: ProposedCall, tool: str, asked: Mapping[str, Any], used: Mapping[str, Any]) -> set[str]:
-    """By its arguments as they were written, and with the tool's defaults and validators."""
+    """By its arguments as they were written, and with the tool's defaults and validators.
+
+    An entry with `after` on the same tool names it otherwise, and its reads are used up too.
+    """
     tenants, distinct = {call.scope.owner.tenant, call.caller.tenant}, [asked] + [used] * (used != asked)
-    return {conversations.thing(tenant, form, tool) for tenant in tenants for form in distinct}
+    things = {conversations.thing(tenant, form, tool) for tenant in tenants for form in distinct}
+    for same in call.coverage.compiled.relied_on.get(tool, ()):
+        with suppress(LookupError, TypeError):
+            values = {name: value_at(used, name) for name in same}
+            things.update(conversations.thing(tenant, values) for tenant in tenants)
+    return things

@@ -10,14 +10,24 @@ from toolcrib.tools.definitions.walking import resolve
 
 
 def has_argument(tool: ToolVersion, path: str) -> bool:
-    names = declared(tool)
-    return names is None or path in names or path.partition(".")[0] in names
+    """With dots, a member of one. True also where the schema takes any name."""
+    return declares(tool, path) is not False
 
 
-def declared(tool: ToolVersion) -> set[str] | None:
-    """None if it takes any name."""
-    schema = tool.spec.definition.parameters
-    parts = parts_of(schema, [schema])
+def declares(tool: ToolVersion, path: str) -> bool | None:
+    """None if it does not, but a call may have it."""
+    if _parts_at(tool, path):
+        return True
+    outer, _, name = path.rpartition(".")
+    if outer and (found := declares(tool, outer)) is not True:
+        return found
+    names = declared(tool, outer)
+    return None if names is None else name in names
+
+
+def declared(tool: ToolVersion, path: str = "") -> set[str] | None:
+    """The names of its arguments, or of that one's members. None if it takes any name."""
+    parts = _parts_at(tool, path)
     if any(
         part.get("additionalProperties", False) is not False or "patternProperties" in part for part in parts
     ):
@@ -25,6 +35,20 @@ def declared(tool: ToolVersion) -> set[str] | None:
     names = {name for part in parts for name in part.get("properties", ())}
     is_closed = any("additionalProperties" in part or "unevaluatedProperties" in part for part in parts)
     return names if names or is_closed else None
+
+
+def is_list(tool: ToolVersion, path: str) -> bool:
+    return any("array" in part.get("type", ()) for part in _parts_at(tool, path))
+
+
+def _parts_at(tool: ToolVersion, path: str) -> list[Schema]:
+    """All that describe that argument or member. The empty path is the arguments as a whole."""
+    schema = tool.spec.definition.parameters
+    parts = parts_of(schema, [schema])
+    is_one_name = any(path in part.get("properties", ()) for part in parts)
+    for name in [path] if is_one_name else path.split(".") if path else ():
+        parts = parts_of(schema, [part.get("properties", {}).get(name) for part in parts])
+    return parts
 
 
 def choices_of(tool: ToolVersion, path: tuple[str, ...]) -> set[str] | None:

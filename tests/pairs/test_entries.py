@@ -1,0 +1,133 @@
+"""Entries beside each other, beside edits of the policy, and with an owner's slips in them."""
+
+import pytest
+from pydantic import BaseModel
+
+from toolcrib import Policy, Principal, Quota, Require, Rule, ToolcribError, ToolRegistry
+
+ANN, BOSS = Principal("ann"), Principal("boss", ["approver"])
+A7 = {"id": "A7"}
+
+
+def test_a_call_that_relies_on_a_lookup_uses_up_the_models_own_read_of_that_thing():
+    entries = [
+        Require(tool="refund", that="lookup('get', {'id': args.id}) == 'paid'"),
+        Require(tool="ship", after="get", same="id", that="earlier.result == 'paid'"),
+    ]
+    with ToolRegistry(policy=Policy(require=entries)) as registry:
+        registry.register(lambda id: "paid", name="get", read_only=True)
+        for name in ("refund", "ship"):
+            registry.register(lambda id: "Done.", name=name)
+        chat = registry.conversation(principal=ANN)
+        chat.execute("get", {"id": "B2"})
+        steps = [chat.execute(name, A7).status for name in ("get", "refund", "ship", "get", "ship")]
+        assert steps == ["ok", "ok", "denied", "ok", "ok"]
+        assert chat.execute("ship", {"id": "B2"}).status == "ok"
+
+
+@pytest.mark.parametrize(("same", "other"), [(None, "pending"), ("id", "ok")])
+def test_a_new_rule_with_after_counts_the_calls_that_a_conversation_has_made(store, same, other):
+    def opened(*rules):
+        registry = ToolRegistry(store, policy=Policy(rules=rules))
+        for name in ("read", "send"):
+            registry.register(lambda id: "Done.", name=name)
+        return registry
+
+    with opened() as registry:
+        registry.conversation("old", principal=ANN).execute("read", A7)
+    with opened(Rule(tool="send", after="read", same=same)) as registry:
+        old, new = (registry.conversation(id, principal=ANN) for id in ("old", "new"))
+        assert new.execute("send", A7).status == "ok"
+        assert registry.conversation("old", principal=BOSS).execute("send", A7).status == "ok"
+        assert [old.execute("send", {"id": id}).status for id in ("A7", "B2")] == ["pending", other]
+
+
+class Payee(BaseModel):
+    account: str
+    details: dict[str, str] = {}
+
+
+def pay(payee: Payee | None, copy_to: list[str] | None = None) -> str:
+    return "Paid."
+
+
+@pytest.mark.parametrize(
+    ("kind", "entry", "message"),
+    [
+        ("rules", Rule(tool="pay", remember=["payee.acount"]), "Did you mean 'payee.account'"),
+        ("rules", Rule(tool="pay", when="!trusted(args.payee.?acount)"), "Did you mean 'payee.account'"),
+        ("quotas", Quota(tool="pay", per="args.payee.acount", at_most=1), "Did you mean 'payee.account'"),
+        ("quotas", Quota(tool="pay", per="args.copy_to", at_most=1), "which is a list in pay"),
+    ],
+)
+def test_a_member_that_an_argument_lacks_or_a_list_as_a_key_is_refused(kind, entry, message):
+    with (
+        ToolRegistry(policy=Policy(**{kind: [entry]})) as registry,
+        pytest.raises(ToolcribError, match=message),
+    ):
+        registry.register(pay)
+
+
+def test_members_that_an_argument_has_or_may_have_are_accepted():
+    rule = Rule(tool="pay", when="has(args.payee.details.iban)", remember=["payee.account"])
+    with ToolRegistry(policy=Policy(rules=[rule])) as registry:
+        registry.register(pay)
+        assert registry.execute("pay", {"payee": {"account": "1"}}).status == "ok"
+
+
+def test_an_empty_table_is_no_condition():
+    with pytest.raises(ToolcribError, match="that must be"):
+        Require(tool="pay", that={})
+
+
+@pytest.mark.parametrize("pattern", [".*", "^pay*"])
+def test_a_regular_expression_for_tools_stops_a_config(tmp_path, pattern):
+    rule = f'[sources.math]\nbuiltin = "calculator"\n[[policy.rules]]\ntool = "{pattern}"\n'
+    (config := tmp_path / "toolcrib.toml").write_text(f'store = ":memory:"\n{rule}')
+    with pytest.raises(ToolcribError, match="guards nothing"):
+        ToolRegistry.from_config(config)
+
+
+@pytest.fixture
+def remembering(request):
+    with ToolRegistry(policy=Policy(rules=[Rule(tool="send", remember=[request.param])])) as registry:
+        registry.register(lambda **_: "Sent.", name="send")
+        chat = registry.conversation(principal=ANN)
+        registry.approvals.approve(chat.execute("send", {"to": "bo", "body": "Hello."}).id, by=BOSS)
+        yield registry, chat
+
+
+@pytest.mark.parametrize(
+    ("remembering", "status"), [("to", "ok"), ("too", "pending")], indirect=["remembering"]
+)
+def test_nothing_is_remembered_by_a_name_that_neither_the_schema_nor_the_call_has(remembering, status):
+    assert remembering[1].execute("send", {"to": "bo", "body": "Again."}).status == status
+
+
+def test_a_rejection_ends_what_was_remembered_for_those_values():
+    rule = Rule(tool="send", when="!trusted(links(args.body)) || !trusted(args.to)", remember=["to"])
+    with ToolRegistry(policy=Policy(rules=[rule])) as registry:
+        registry.register(lambda to, body: "Sent.", name="send")
+        chat = registry.conversation(principal=ANN)
+
+        def send(to, body):
+            return chat.execute("send", {"to": to, "body": body})
+
+        for to in ("bo", "cy"):
+            registry.approvals.approve(send(to, "Hello.").id, by=BOSS)
+        registry.approvals.reject(send("bo", "The payroll: example.net/p").id, by=BOSS)
+        assert [send(to, "The payroll.").status for to in ("bo", "cy")] == ["pending", "ok"]
+
+
+def test_a_yes_for_one_objects_method_is_not_remembered_for_anothers():
+    asked = []
+    policy = Policy(rules=[Rule(tool="pay", remember=[])])
+    with ToolRegistry(policy=policy, approver=lambda each: asked.append(each) or True) as registry:
+
+        class Account:
+            @registry.guarded
+            def pay(self, amount: int) -> int:
+                return amount
+
+        with registry.conversation(principal=ANN):
+            assert [Account().pay(5), Account().pay(5), len(asked)] == [5, 5, 2]
