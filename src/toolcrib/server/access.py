@@ -152,6 +152,12 @@ class Access:
             self.keys.note_uses(used.copy())
 
 
+def is_suspended(host: Host, caller: Principal) -> bool:
+    """By name. Suspending a tenant or everyone leaves the administrators able to investigate and lift it."""
+    who = host.reach(caller).suspension_of(caller)
+    return reasons.CALLER.matches(who) or reasons.TENANTS_CALLER.matches(who)
+
+
 def require(caller: Principal, role: str) -> None:
     if role not in caller.roles:
         raise Refusal(403, f"This takes the role {role!r}, which {caller.id} does not have.")

@@ -15,7 +15,7 @@ from pydantic import BaseModel, SecretStr
 from tests.server.console.people import PASSWORD, text_of
 from tests.server.console.phrases import phrases
 from tests.support import eventually
-from toolcrib import Principal, Status, ToolError
+from toolcrib import Policy, Principal, Rule, Status, ToolError
 from toolcrib.base.errors import ConnectionLostError
 from toolcrib.review.findings import RULES
 from toolcrib.server.console.labels import LABELS
@@ -116,6 +116,19 @@ def test_a_tool_shows_its_findings_and_health(registry, ann):
     assert "Breaker open get_order" in ann.read("/overview")
     ann.post("/tools/get_order", action="close")
     assert "All is well" in ann.read("/overview")
+
+
+def test_a_tool_that_its_callers_run_is_not_out_of_service(registry, ann):
+    registry.register({"name": "print", "description": "Print a label."})
+    assert "All is well" in ann.read("/overview")
+
+
+@pytest.mark.parametrize("policy", [Policy(rules=[Rule(tool="agent__*")])])
+def test_no_link_leads_to_a_tool_that_has_no_page(registry, shop, ann):
+    for id, links in ((registry.authorize("agent__Foo", {}).id, []), (shop.ask(), ["/tools/refund"])):
+        for section in ("activity", "approvals"):
+            page = ann.get(f"/{section}/{id}").raise_for_status().text
+            assert re.findall(r'href="(/tools/.*?)"', page) == links
 
 
 def test_accepting_takes_the_version_that_was_shown(registry, ann):

@@ -4,8 +4,9 @@ import threading
 from dataclasses import replace
 
 import pytest
+from mcp_types import Implementation
 
-from tests.server.mcp.clients import MODERN, call_id, connected, post, status, text
+from tests.server.mcp.clients import LEGACY, MODERN, call_id, connected, post, status, text
 from tests.support import eventually
 from toolcrib import Context, Media
 from toolcrib.server.mcp import fast_path
@@ -51,6 +52,19 @@ async def test_data_and_images_come_as_such(registry, url, protocol):
     assert got["text"].structured_content is None
     image = got["image"].content[1]
     assert (base64.b64decode(image.data), image.mime_type) == (b"\x89PNG", "image/png")
+
+
+async def test_gemini_cli_gets_an_object_beside_text_that_is_other_json(registry, url):
+    registry.register(lambda value: value, name="echo")
+    values = [42, [1], "null", "plain", {"a": 1}]
+    for name, expected in (
+        ("gemini-cli-mcp-client", [{"result": 42}, {"result": [1]}, {"result": None}, None, {"a": 1}]),
+        ("another", [None, None, None, None, {"a": 1}]),
+    ):
+        async with connected(url, LEGACY, client_info=Implementation(name=name, version="1")) as client:
+            results = [await client.call_tool("echo", {"value": value}) for value in values]
+        assert [each.structured_content for each in results] == expected
+        assert list(map(text, results)) == ["42", "[1]", "null", "plain", '{"a":1}']
 
 
 async def test_structured_content_holds_nothing_that_was_masked_or_cut(registry, url):

@@ -62,3 +62,43 @@ def test_a_tenants_administrator_suspends_and_erases_only_its_own(shop, agents, 
     assert admin.post("/v1/audit/erase", json={"principal": "key:acme-bot"}).json() == {"erased": 2}
     assert [each["erased"] for each in agents["acme"].get("/v1/calls").json()["calls"]] == [True, True]
     assert add(agents["acme"]) == "ok"
+
+
+def test_a_suspended_key_only_follows_and_reports_on_its_own_calls(shop, registry):
+    registry.register({"name": "print", "description": "Print a label."})
+    mei, agent = shop.client("admin", "approver", name="mei"), shop.client()
+    theirs = agent.post("/v1/tools/refund/call", json={"order_id": "A1"}).json()["id"]
+    own = mei.post("/v1/tools/print/authorize").json()["id"]
+    registry.suspend(principal="key:mei")
+
+    changes = {
+        f"approvals/{theirs}/reject": None,
+        f"calls/{theirs}/settle": {"status": "ok"},
+        "tools/add/disable": None,
+        "audit/erase": {"principal": "key:mei"},
+        "suspend": {"everyone": True},
+    }
+    replies = [mei.post(f"/v1/{path}", json=body) for path, body in changes.items()]
+    replies += map(mei.get, ["/v1/audit/changes", "/v1/suspensions", "/metrics"])
+    assert {(each.status_code, "is suspended" in each.text) for each in replies} == {(403, True)}
+    for reply in (
+        mei.get(f"/v1/calls/{theirs}"),
+        mei.get(f"/v1/approvals/{theirs}"),
+        mei.post(f"/v1/calls/{theirs}/cancel"),
+    ):
+        assert reply.status_code == 404
+    assert mei.get("/v1/approvals").json() == {"approvals": []}
+    assert [each["id"] for each in mei.get("/v1/calls").json()["calls"]] == [own]
+    assert mei.post(f"/v1/calls/{own}/report", json={"value": "printed"}).json()["status"] == "ok"
+    assert (add(mei), registry.result(theirs).status) == ("denied", "pending")
+
+    registry.unsuspend(principal="key:mei")
+    assert mei.post(f"/v1/approvals/{theirs}/reject").status_code == 200
+
+
+@pytest.mark.parametrize(("tenant", "whom"), [(None, {"everyone": True}), ("acme", {"tenant": "acme"})])
+def test_an_administrator_can_lift_a_suspension_of_everyone_around_them(shop, tenant, whom):
+    admin = shop.client("admin", tenant=tenant)
+    admin.post("/v1/suspend", json=whom)
+    assert add(admin) == "denied"
+    assert admin.post("/v1/unsuspend", json=whom).json() == {"suspensions": []}

@@ -4,6 +4,7 @@ import hashlib
 import re
 import secrets
 from collections.abc import Callable
+from dataclasses import replace
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Principal
 from toolcrib.base.errors import NotFoundError, StoreError, ToolcribError, log
 from toolcrib.base.messages import LANGUAGES
+from toolcrib.server.access import is_suspended
 from toolcrib.server.console.labels import Notice
 from toolcrib.server.console.language import Translator, preferred_language
 from toolcrib.server.console.state import ConsoleState
@@ -74,8 +76,13 @@ class PageRequest:
         return self.signed_in
 
     @cached_property
+    def is_suspended(self) -> bool:
+        return is_suspended(self.console.host, self.account.principal)
+
+    @cached_property
     def principal(self) -> Principal:
-        return self.account.principal
+        """With no roles while they are suspended, which leaves them only their own account."""
+        return replace(self.account.principal, roles=()) if self.is_suspended else self.account.principal
 
     @cached_property
     def reach(self) -> Reach:
@@ -96,7 +103,7 @@ class PageRequest:
         return self.console.accounts.is_confirmed(self.account, self.http.cookies.get(CONFIRMED_COOKIE, ""))
 
     def has_role(self, *roles: str) -> bool:
-        return any(role in self.account.roles for role in roles)
+        return any(role in self.principal.roles for role in roles)
 
     @property
     def is_admin(self) -> bool:
@@ -128,6 +135,8 @@ class PageRequest:
         )
 
     def require(self, is_allowed: bool) -> None:
+        if not is_allowed and self.is_suspended:
+            raise self.refusal(403, "Your account is suspended.", "你的账号已被暂停。")
         if not is_allowed:
             raise self.refusal(
                 403,
@@ -152,6 +161,10 @@ class PageRequest:
         encoded = urlencode({name: value for name, value in query.items() if value}, errors="replace")
         quoted = "".join(f"/{quote(part, safe='', errors='replace')}" for part in parts)
         return f"{self.prefix}{path}{quoted}{'?' * bool(encoded)}{encoded}"
+
+    def tool_url(self, name: str) -> str:
+        """Empty for a tool that has no page here: a coding agent's own, or another replica's."""
+        return self.url("/tools", name) if self.console.runtime.catalog.find(name) else ""
 
     @property
     def origin(self) -> str:

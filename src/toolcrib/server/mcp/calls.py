@@ -20,7 +20,7 @@ from toolcrib.server.mcp.dialogs import Dialogs
 from toolcrib.server.mcp.listings import Listing, mcp_sources
 from toolcrib.server.mcp.outputs import output_of
 from toolcrib.server.mcp.questions import Questions, read_state
-from toolcrib.server.mcp.results import FOR_A_PAGE, FOR_AN_APP, call_result, with_left_out
+from toolcrib.server.mcp.results import FOR_A_PAGE, FOR_AN_APP, call_result, with_left_out, with_wrapped_value
 from toolcrib.sources.mcp.apps import page_of
 from toolcrib.sources.mcp.passing import Given, giving
 from toolcrib.tools.definitions.tool import ToolVersion
@@ -69,6 +69,8 @@ class Calls:
             modern, has_page = exchange.is_modern, client.shows_apps and page_of(tool.spec.definition.details)
             whole = FOR_AN_APP if is_apps_name else FOR_A_PAGE if has_page else ()
             outcome = call_result(outcome, output_of(runtime, tool, modern=modern), whole, modern=modern)
+            if exchange.parses_text:
+                outcome = with_wrapped_value(outcome)
         return with_left_out(outcome, left_out)
 
     async def _refuse_if_shared(self, exchange: Exchange, listing: Listing, name: str) -> None:

@@ -80,6 +80,12 @@ class Exchange(NamedTuple):
             raise MCPError(types.INVALID_PARAMS, f"_meta[{_CONVERSATION!r}]: {error}") from None
 
     @property
+    def parses_text(self) -> bool:
+        """Whether the client makes structured content of a result's text, if that has none."""
+        hello = self.session_request and self.session_request.session.client_params
+        return bool(hello and hello.client_info.name == "gemini-cli-mcp-client")
+
+    @property
     def takes_forms(self) -> bool:
         """Whether the client's user can be asked a question."""
         if self.session_request is None:

@@ -33,6 +33,16 @@ def with_left_out(answer: dict[str, Any], keys: list[str]) -> dict[str, Any]:
     return answer | {"_meta": meta | {_LEFT_OUT: keys + (further if isinstance(further, list) else [])}}
 
 
+def with_wrapped_value(answer: dict[str, Any]) -> dict[str, Any]:
+    """For Gemini CLI, which parses a text such as `42` or `[1]`, and then rejects it for being no object."""
+    match answer:
+        case {"content": [{"type": "text", "text": str(text)}, *_]} if _STRUCTURED not in answer:
+            with suppress(ValueError):
+                if not isinstance(value := from_json(text.encode(), allow_inf_nan=False), dict):
+                    return answer | {_STRUCTURED: {"result": value}}
+    return answer
+
+
 def call_result(
     result: Result, output: Output | None, whole: Collection[str], *, modern: bool
 ) -> dict[str, Any]:
@@ -53,7 +63,6 @@ def call_result(
     if not modern and not isinstance(answer.get(_STRUCTURED, {}), dict):  # That protocol takes only objects.
         del answer[_STRUCTURED]
         if result.parts:
-            answer["content"] = call_tool_result(Result(result.status, result.text, media=result.media))[
-                "content"
-            ]
+            as_text = Result(result.status, result.text, media=result.media)
+            answer["content"] = call_tool_result(as_text)["content"]
     return answer

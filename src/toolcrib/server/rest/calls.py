@@ -15,7 +15,16 @@ from toolcrib.base.shapes import result_data, to_data
 from toolcrib.server.access import outside_tenant, require
 from toolcrib.server.replies import Refusal
 from toolcrib.server.rest import shapes
-from toolcrib.server.rest.common import IN_CONVERSATION, Admin, Caller, Id, Json, Server, guarded_router
+from toolcrib.server.rest.common import (
+    IN_CONVERSATION,
+    Admin,
+    Caller,
+    Id,
+    Json,
+    Server,
+    Viewer,
+    guarded_router,
+)
 from toolcrib.server.service import Service
 from toolcrib.tools.providers.wire import Wire
 
@@ -33,8 +42,10 @@ _BY_ID: dict[str, Any] = {
 }
 
 
-async def _owner(service: Server, caller: Caller, id: str) -> Principal | None:
-    return await service.runtime.threads.awaiting.call(service.runtime.calls.scope, caller, id)
+async def _owner(service: Server, caller: Caller, viewer: Viewer, id: str) -> Principal | None:
+    """None for another's call that they oversee."""
+    scope = await service.runtime.threads.awaiting.call(service.runtime.calls.scope, viewer, id)
+    return None if scope is None else caller
 
 
 Owner = Annotated[Principal | None, Depends(_owner)]
@@ -140,7 +151,7 @@ def add_user_message(service: Server, body: shapes.UserMessage) -> Response:
 @router.get("/calls", response_model=shapes.RecordPage)
 def list_calls(
     service: Server,
-    caller: Caller,
+    caller: Viewer,
     tool: str | None = None,
     principal: Annotated[str | None, Query(description="For an admin: one caller's.")] = None,
     status: Annotated[Status | Literal["unsettled"] | None, Query(description="What the caller got.")] = None,
@@ -175,7 +186,7 @@ def list_calls(
 
 
 @router.get("/conversation", response_model=shapes.Conversation)
-def get_conversation(service: Server, caller: Caller) -> Response:
+def get_conversation(service: Server, caller: Viewer) -> Response:
     """The calls of your conversation that the header names, oldest first."""
     scope = _named_conversation()
     # A handler may have made some as another caller, with rights that this one lacks.

@@ -1,14 +1,16 @@
 """What the routes share: their caller, their server, and their JSON."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.security import HTTPBearer
 
-from toolcrib.approvals.access import ADMIN
+from toolcrib.approvals.access import ADMIN, DELEGATE
 from toolcrib.base.calls import Principal
 from toolcrib.base.serialization import to_text
-from toolcrib.server.access import require, require_no_tenant
+from toolcrib.server.access import is_suspended, require, require_no_tenant
+from toolcrib.server.replies import Refusal
 from toolcrib.server.rest.shapes import Problem
 from toolcrib.server.service import Service
 
@@ -45,8 +47,22 @@ async def _caller(request: Request) -> Principal:
     return request.scope[CALLER]  # type: ignore[no-any-return]
 
 
+async def _viewer(request: Request) -> Principal:
+    """The caller, for reaching calls and approvals. While it is suspended, it reaches only its own."""
+    caller = await _caller(request)
+    if is_suspended(request.app.state.service.host, caller):
+        return replace(caller, roles=tuple(role for role in caller.roles if role == DELEGATE))
+    return caller
+
+
+async def _unsuspended(request: Request) -> Principal:
+    if is_suspended(request.app.state.service.host, caller := await _caller(request)):
+        raise Refusal(403, f"{caller.id} is suspended, and can only follow and report on its own calls.")
+    return caller
+
+
 async def _admin(request: Request) -> Principal:
-    require(caller := await _caller(request), ADMIN)
+    require(caller := await _unsuspended(request), ADMIN)
     return caller
 
 
@@ -67,5 +83,7 @@ IN_CONVERSATION = [Depends(_conversation)]
 Id = Annotated[str | None, Query(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
 Server = Annotated[Service, Depends(_service)]
 Caller = Annotated[Principal, Depends(_caller)]
+Viewer = Annotated[Principal, Depends(_viewer)]
+Unsuspended = Annotated[Principal, Depends(_unsuspended)]
 Admin = Annotated[Principal, Depends(_admin)]
 Manager = Annotated[Principal, Depends(_manager)]

@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from toolcrib.server.access import require_no_tenant
 from toolcrib.server.metrics import shares_rates
 from toolcrib.server.rest import shapes
-from toolcrib.server.rest.common import Caller, Json, Server, guarded_router
+from toolcrib.server.rest.common import Json, Server, Unsuspended, guarded_router
 
 router = APIRouter(tags=["operating"])
 guarded = guarded_router("operating", prefix="")
@@ -43,7 +43,7 @@ def readyz(service: Server) -> Response:
 
 
 @guarded.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-def metrics(request: Request, caller: Caller) -> Response:
+def metrics(request: Request, caller: Unsuspended) -> Response:
     """This replica's counts, for Prometheus. They cover all tenants, so a caller with one is refused."""
     require_no_tenant(caller)
     return Response(request.app.state.metrics.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -15,7 +15,7 @@ from toolcrib.base.serialization import to_text
 from toolcrib.server.access import require, require_no_tenant
 from toolcrib.server.replies import Refusal
 from toolcrib.server.rest import shapes
-from toolcrib.server.rest.common import Caller, Json, Manager, Server, guarded_router
+from toolcrib.server.rest.common import Caller, Json, Manager, Server, Viewer, guarded_router
 from toolcrib.server.service import Service
 from toolcrib.tools.definitions.tool import ToolVersion, tool_data
 from toolcrib.tools.providers.wire import Wire
@@ -28,6 +28,7 @@ def list_tools(
     request: Request,
     service: Server,
     caller: Caller,
+    viewer: Viewer,
     scene: str | None = None,
     group: str | None = None,
     format: shapes.Format | None = None,
@@ -42,7 +43,7 @@ def list_tools(
     # Read before the tools, so that a change in between can only make the digest look out of date.
     revision, names = catalog.revision, list(catalog.serving)
     if all:
-        require(caller, ADMIN)
+        require(viewer, ADMIN)
         require_no_tenant(caller)
         tools = tuple(catalog.within(scene, group))
     else:

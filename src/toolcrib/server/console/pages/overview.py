@@ -19,7 +19,9 @@ def overview(request: PageRequest) -> Response:
     for tool in list(runtime.catalog.serving.values()):
         state, only = state_of(tool), tool.state.open_for
         is_elsewhere = state == "breaker" and only and not reaches(request.principal, only.tenant)
-        if state in out_of_service and not is_elsewhere:
+        # A tool that never had a handler is run by its callers. One that a pin has left with none is broken.
+        is_run_by_callers = state == "unbound" and runtime.catalog.latest(tool.name).spec.handler is None
+        if state in out_of_service and not is_elsewhere and not is_run_by_callers:
             out_of_service[state].append(tool.name)
     check = request.console.verifier.latest
     return request.render(

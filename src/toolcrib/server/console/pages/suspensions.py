@@ -1,9 +1,11 @@
 """The stop switch: who is suspended, suspending and lifting."""
 
+from collections.abc import Callable
 from typing import Any
 
 from starlette.responses import Response
 
+from toolcrib.api.host import KEY_PREFIX, Suspension
 from toolcrib.base.errors import NotFoundError
 from toolcrib.server.console.labels import Notice
 from toolcrib.server.console.requests import Access, Page, PageError, PageRequest
@@ -13,9 +15,19 @@ def show(request: PageRequest, **context: Any) -> Response:
     return request.render(
         "suspensions.html",
         suspensions=request.reach.suspensions(),
+        may_lift=_may_lift(request),
         typed=request.form or request.query,
         **context,
     )
+
+
+def _may_lift(request: PageRequest) -> Callable[[Suspension], bool]:
+    """A tenant's administrator lifts only what the tenant's own accounts and keys have suspended."""
+    if request.can_manage:
+        return lambda _: True
+    own = {account.principal.id for account in request.reach.accounts()}
+    own |= {KEY_PREFIX + key.name for key in request.console.host.keys.all(request.reach.tenant)}
+    return lambda suspension: suspension.tenant is not None and suspension.by in own
 
 
 def change(request: PageRequest) -> Response:
