@@ -22,6 +22,9 @@ def assert_policy(
 ) -> PolicyReport:
     """As `toolcrib policy test`, for a registry or a config's path. No handler runs, and nothing is stored.
 
+    `files` hold conversations whose calls say what they `expect`. A result in them that starts with
+    `error_prefix` counts as an error.
+
     Raises `AssertionError` for a difference. What it returns lists the entries that are `unexercised`.
     """
     from toolcrib.review.policy_tests import run_tests

@@ -29,9 +29,15 @@ _PROMPT_SETTINGS = frozenset({"system", "instructions", "system_instruction"})
 class Agent:
     """A model that calls a registry's tools until it can answer. It holds no conversation: share it freely.
 
-    `model` is like "openai:gpt-4o-mini". `client` is that SDK's own, if the usual variables will not do.
-    `settings` go to the SDK with each request. A paused run can be resumed for `keep_seconds`.
-    With `output_type`, which is any type that Pydantic validates, the answer is also given as `Run.value`.
+    - `model` is `"PROVIDER:NAME"`, such as `"openai:gpt-4o-mini"`, or a `ScriptedModel`. The providers are
+      `openai`, `openai-responses`, `anthropic`, `gemini`, `deepseek`, `qwen` and `ollama`.
+    - `scene` limits the tools that the model is offered, and `strict` makes each strict where it can be.
+    - `max_iterations` (model turns) and `token_budget` each end a run with the status `limit`.
+    - `client` is that SDK's own, if the usual variables will not do. `settings` go with each request.
+    - `keep_seconds` is how long a paused run can be resumed.
+    - `output_type` is any type that Pydantic validates. The answer is then also given as `Run.value`.
+
+    Raises `ToolcribError` for an argument that cannot work.
     """
 
     def __init__(
@@ -86,6 +92,8 @@ class Agent:
         """Answer `text`, after the `messages` of an earlier run if they are given as `history`.
 
         Without a `conversation`, the run joins the one that those messages carry, or starts a new one.
+        `tool_choice` is `"auto"`, `"none"`, `"required"` or a tool's name. A tool is forced only once.
+        A call that needs a person ends the run as `paused`: see `resume`.
 
         Raises `AgentError` if the model cannot be asked. That, and any other exception that ends a run
         (`KeyboardInterrupt` and `CancelledError` too), has the run so far as its `.run`.
@@ -105,6 +113,7 @@ class Agent:
         conversation: Conversation | None = None,
         tool_choice: ToolChoice = None,
     ) -> Run:
+        """`run`, for async code."""
         return await _outcome(
             self._start(text, history, principal, conversation, tool_choice, blocking=False, stream=False)
         )
@@ -118,7 +127,7 @@ class Agent:
         conversation: Conversation | None = None,
         tool_choice: ToolChoice = None,
     ) -> Generator[Event, None, None]:
-        """`run`, as events. Each has the run so far, and the last is the `end`."""
+        """`run`, as `Event`s. The last is the `end`. Closing the stream early stops the run."""
         return _stepped(
             self._start(text, history, principal, conversation, tool_choice, blocking=True, stream=True)
         )
@@ -132,6 +141,7 @@ class Agent:
         conversation: Conversation | None = None,
         tool_choice: ToolChoice = None,
     ) -> AsyncGenerator[Event, None]:
+        """`stream`, for async code."""
         return self._start(text, history, principal, conversation, tool_choice, blocking=False, stream=True)
 
     def resume(
@@ -148,6 +158,8 @@ class Agent:
         that somebody else is resuming is waited for. `principal` limits it to that caller's runs.
         So does `conversation`, which also brings its `deps`. The run stays in its own conversation.
         `history` is the conversation's messages, if it has gone on since the pause.
+
+        Raises `ToolcribError` if there is no such run, or it began with another API; otherwise as `run` does.
         """
         return run_sync(
             _outcome(self._resume(run_id, history, principal, conversation, blocking=True, stream=False))
@@ -161,6 +173,7 @@ class Agent:
         principal: Principal | None = None,
         conversation: Conversation | None = None,
     ) -> Run:
+        """`resume`, for async code."""
         return await _outcome(
             self._resume(run_id, history, principal, conversation, blocking=False, stream=False)
         )
@@ -184,6 +197,7 @@ class Agent:
         principal: Principal | None = None,
         conversation: Conversation | None = None,
     ) -> AsyncGenerator[Event, None]:
+        """`stream_resume`, for async code."""
         return self._resume(run_id, history, principal, conversation, blocking=False, stream=True)
 
     def paused(

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from toolcrib.agent import spans
 from toolcrib.agent.apis.base import Api, Choice, Ending, RejectedCallError, Turn, check_rejected_call
-from toolcrib.agent.choosing import read_choice
 from toolcrib.agent.conversations import (
     check_same_conversation,
     foreign_messages,
@@ -26,6 +25,7 @@ from toolcrib.agent.output import OutputType, WrongAnswerError
 from toolcrib.agent.reply_text import holds_call
 from toolcrib.agent.run import AgentError, Event, Run, Usage
 from toolcrib.agent.state import OpenCall, State
+from toolcrib.agent.tool_choice import read_choice
 from toolcrib.agent.tools import AgentTools, History, Listing
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, Status, outcome

@@ -35,6 +35,7 @@ class Run:
     """One request of the user's, and all that followed from it."""
 
     id: str
+    """What `Agent.resume` takes."""
     status: RunStatus = "running"
     """`done`, `paused` or `limit`. An event's run may be `running`, and an exception's is `stopped`."""
     output: str = ""
@@ -44,6 +45,7 @@ class Run:
     pending: list[Result] = field(default_factory=list)
     """The calls that wait for a person. Each has a `question`, or else the `id` of its approval."""
     usage: Usage = Usage()
+    """`input_tokens`, `output_tokens`, `total_tokens` and `requests`, over all its turns."""
     reason: str = ""
     """Why the status is `limit`, or why a `resume` could not go on."""
     value: Any = None
@@ -58,10 +60,13 @@ class Event:
 
     type: Literal["text", "call", "result", "end"]
     run: Run = field(repr=False)
+    """The run so far."""
     text: str = ""
+    """A piece of the model's words, or what the model reads of a result."""
     call_id: str = ""
     """The same on a call and its result."""
     name: str = ""
+    """The tool's, on a call and its result."""
     arguments: str = ""
     """For showing: unchecked, cut short if they are long, and with secrets masked."""
     result: Result | None = None

@@ -179,7 +179,7 @@ def follow(
     app: AppOption = None,
 ) -> None:
     """Print every record and event as it is written, as JSON Lines."""
-    from toolcrib.cli.following import print_changes
+    from toolcrib.cli.feed import print_changes
 
     with _existing(config, app) as at:
         print_changes(at.registry, after, cursor_file, at.tenant(tenant), once=once)
@@ -195,7 +195,7 @@ def erase(
 ) -> None:
     """Remove one person's arguments, results, messages, runs and connections. It cannot be undone."""
     from toolcrib.api.host import described
-    from toolcrib.cli.suspending import warn_if_never_called
+    from toolcrib.cli.suspensions import warn_if_never_called
 
     with _existing(config, app) as at:
         count = at.registry.audit.erase(principal, tenant=(tenant := at.tenant(tenant)), by=at.operator)

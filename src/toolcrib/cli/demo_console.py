@@ -12,7 +12,7 @@ from toolcrib.api.registry import ToolRegistry
 from toolcrib.base.errors import ToolcribError, needs_extra
 from toolcrib.base.messages import Phrase
 from toolcrib.cli.printing import say
-from toolcrib.cli.server import run_server
+from toolcrib.cli.serve import run_server
 from toolcrib.demos.demo import Demo, Language
 from toolcrib.demos.playing import arguments_of
 from toolcrib.sources.config import Config

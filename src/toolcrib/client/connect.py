@@ -19,10 +19,13 @@ def connect(
     cache: str | PathLike[str] | None = None,
     timeout_seconds: float = 60,
 ) -> ToolRegistry:
-    """The registry that `toolcrib serve` offers at `url`. Raises if it refuses the key, not if it is down.
+    """The registry that `toolcrib serve` offers at `url`. It lists and calls like any other.
 
-    It lists and calls like any other. The key is the caller; `principal=` needs the role `delegate`.
-    `cache` is a file, or an existing folder, that keeps the tool list for a start while the server is down.
+    - `api_key` is an API key or a JWT, and is the caller. `principal=` on a call needs the role `delegate`.
+    - `cache` is a file, or an existing folder, that keeps the tool list for a start while the server is down.
+    - `timeout_seconds` is how long one request may take.
+
+    Raises `ToolcribError` if the server refuses the key, but not if it is down. Then `.stale` is true.
     """
     is_span = type(timeout_seconds) in (int, float) and 0 < timeout_seconds < 1e6
     expect(is_span, "timeout_seconds", "a number above 0", timeout_seconds)

@@ -26,6 +26,8 @@ def langchain_tools(tools: ToolSet, *, approver: Principal | None = None) -> lis
     """Tools for LangChain's `create_agent` and LangGraph's `ToolNode`.
 
     A pause is an interrupt whose value is the approval. Resume with `{"id": its id, "approved": True}`.
+    That is a decision by `approver`, or else by the set's principal, as far as the policy lets them decide.
+    Raises `ToolcribError` without the extra `langchain`.
     """
     with needs_extra("langchain"):
         from toolcrib.frameworks.langchain import adapted
@@ -33,14 +35,20 @@ def langchain_tools(tools: ToolSet, *, approver: Principal | None = None) -> lis
 
 
 def pydantic_ai_toolset(tools: ToolSet, *, approver: Principal | None = None) -> AbstractToolset[Any]:
-    """A toolset for Pydantic AI's `Agent(toolsets=[...])`. A pause is a `DeferredToolRequests` output."""
+    """A toolset for Pydantic AI's `Agent(toolsets=[...])`. A pause is a `DeferredToolRequests` output.
+
+    `approver` is as for `langchain_tools`. Raises `ToolcribError` without the extra `pydantic-ai`.
+    """
     with needs_extra("pydantic-ai"):
         from toolcrib.frameworks.pydantic_ai import GuardedToolset
     return GuardedToolset(tools, approver)
 
 
 def openai_agents_tools(tools: ToolSet, *, approver: Principal | None = None) -> list[Tool]:
-    """Tools for the OpenAI Agents SDK's `Agent(tools=...)`. A pause is one of `result.interruptions`."""
+    """Tools for the OpenAI Agents SDK's `Agent(tools=...)`. A pause is one of `result.interruptions`.
+
+    `approver` is as for `langchain_tools`. Raises `ToolcribError` without the extra `openai-agents`.
+    """
     with needs_extra("openai-agents"):
         from toolcrib.frameworks.openai_agents import adapted
     return adapted(tools, approver)

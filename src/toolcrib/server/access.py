@@ -1,4 +1,4 @@
-"""Who is asking: from a request's headers to a `Principal`, for REST and MCP alike.
+"""Who is asking: from a request's headers to a `Principal` and a conversation, for REST and MCP alike.
 
 Ids cannot collide: `key:NAME`, `key:NAME/ID` for someone that a key acts for, `jwt:SUBJECT` (also after
 single sign-on), a password account's `user:NAME`, and `anonymous`.
@@ -10,14 +10,16 @@ import time
 from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import NamedTuple
+from urllib.parse import unquote_to_bytes
 
 from toolcrib.api.host import KEY_PREFIX, SECRET_PREFIX, Host
 from toolcrib.approvals.access import ADMIN, APPROVER, DELEGATE, is_delegate, reaches
 from toolcrib.base import clock, reasons
 from toolcrib.base.attributes import decode_attributes, encode_attributes
-from toolcrib.base.calls import ANONYMOUS, Principal
+from toolcrib.base.calls import ANONYMOUS, Principal, checked_id
 from toolcrib.base.checks import make
 from toolcrib.base.errors import StoreError, ToolcribError, log
+from toolcrib.base.scope import Scope, conversation_id
 from toolcrib.base.threads import Workers
 from toolcrib.server.replies import Refusal, unauthorized, unchecked
 from toolcrib.server.settings import Settings, are_texts
@@ -208,3 +210,18 @@ def _acting_for(key: Principal, claim: bytes, typed: bytes | None) -> Principal:
     return Principal(
         f"{key.id}/{other.id}", roles, {**other.attributes, **key.attributes, "subject": other.id}, tenant
     )
+
+
+def requested_scope(caller: Principal, headers: Mapping[bytes, bytes]) -> Scope:
+    """Every request enters one, so that none is left in the context of the request before it."""
+    id, run = headers.get(b"toolcrib-conversation"), headers.get(b"toolcrib-run")
+    try:
+        return Scope(
+            caller,
+            "" if id is None else conversation_id(unquote_to_bytes(id).decode()),
+            "" if run is None else checked_id("A run's id", unquote_to_bytes(run).decode(), 200),
+        )
+    except (UnicodeError, ToolcribError) as error:
+        raise Refusal(
+            400, f"Toolcrib-Conversation and Toolcrib-Run each take an id in percent-encoded UTF-8. {error}"
+        ) from None

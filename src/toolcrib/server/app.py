@@ -9,18 +9,23 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from toolcrib.api.registry import ToolRegistry
 from toolcrib.base.checks import make
 from toolcrib.server.console.app import console_routes
+from toolcrib.server.console.settings import ConsoleSettings
 from toolcrib.server.guard import Guard
 from toolcrib.server.mcp.http import Mcp
 from toolcrib.server.replies import Refusal, route_path
 from toolcrib.server.rest.api import Rest
 from toolcrib.server.service import Service
 from toolcrib.server.settings import Settings
+from toolcrib.server.tokens import TokenSettings
 
 
 def create_app(registry: ToolRegistry, **settings: Any) -> "App":
-    """An ASGI app that serves a registry, by itself or mounted in yours. It does not close the registry.
+    """An ASGI app that serves a registry's REST API, MCP endpoint and web console.
 
-    The keywords are the keys of `[server]` in the config.
+    Run it with any ASGI server, or mount it in your own app. It does not close the registry.
+    The keywords are the keys of `[server]` in the config, and `console=` is the table `[console]`.
+
+    Raises `ToolcribError` for an unknown key, a wrong value, or a registry from `connect()`.
     """
     return App(Service(registry, make(Settings, "create_app", settings)))
 
@@ -37,7 +42,7 @@ class App:
         self._routes: dict[str, ASGIApp] = {"mcp": (mcp := Mcp(service)), ".well-known": mcp.metadata}
         self._routes |= console_routes(service)
         if service.settings.notifications:
-            from toolcrib.server.notifying import notify_from  # Apprise is slow to import.
+            from toolcrib.server.notifications import notify_from  # Apprise is slow to import.
 
             notify_from(service)
 
@@ -72,3 +77,18 @@ class App:
                 await send({"type": f"lifespan.{phase}.failed", "message": traceback.format_exc()})
                 break
             await send({"type": f"lifespan.{phase}.complete"})
+
+
+def check_tables(settings: Settings) -> None:
+    """Check the tables within `[server]` without using them, so that a reload refuses what a start would."""
+    if settings.jwt is not None:
+        make(TokenSettings, "[server.jwt]", settings.jwt)
+    console = make(ConsoleSettings, "[console]", settings.console)
+    if console.enabled and console.sso is not None:
+        from toolcrib.server.console.openid import Provider
+
+        Provider(console.sso, settings.jwt)
+    if settings.notifications:
+        from toolcrib.server.notifications import read_targets
+
+        read_targets(settings.notifications)

@@ -8,9 +8,9 @@ from ipaddress import ip_address
 from itertools import chain
 from urllib.parse import urlsplit
 
-from starlette.types import Message, Receive, Scope
+from starlette.types import Receive, Scope
 
-from toolcrib.server.replies import HEADER_BYTES, Refusal, headers_too_large, read_body, too_large
+from toolcrib.server.replies import HEADER_BYTES, Refusal, headers_too_large, read_body, replaying, too_large
 from toolcrib.server.settings import Settings, is_loopback
 
 _MOST_CONTAINERS = 500_000
@@ -59,12 +59,7 @@ class Guard:
         body = await read_body(receive, self._limit)
         if _containers(body) > _MOST_CONTAINERS and _containers(_STRING.sub(b"", body)) > _MOST_CONTAINERS:
             raise Refusal(413, f"The request body has over {_MOST_CONTAINERS:,} lists and objects.")
-        waiting = [{"type": "http.request", "body": body}]
-
-        async def replay() -> Message:
-            return waiting.pop() if waiting else await receive()
-
-        return replay
+        return replaying(body, receive)
 
     def _is_known(self, host: bytes) -> bool:
         # The check is against DNS rebinding, which needs a name. Probes and balancers send addresses.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from toolcrib.base import reasons
 from toolcrib.base.errors import ToolcribError
@@ -57,6 +57,16 @@ async def read_body(receive: Receive, limit: int) -> bytes:
             raise too_large(limit)
         if not message.get("more_body"):
             return b"".join(parts)
+
+
+def replaying(body: bytes, receive: Receive) -> Receive:
+    """For the next reader of a request whose body has been read."""
+    unread = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay
 
 
 def unauthorized(message: str) -> Refusal:

@@ -14,7 +14,7 @@ from sse_starlette.sse import AppStatus
 
 from toolcrib.base.errors import ToolcribError, log
 from toolcrib.server.app import App
-from toolcrib.server.connections import Connection
+from toolcrib.server.protocol import Protocol
 from toolcrib.server.service import Service
 
 _LOOPBACK = {"127.0.0.1": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::1": "::1", "::": "::1"}
@@ -44,7 +44,7 @@ class Server(uvicorn.Server):
         config = uvicorn.Config(
             App(service),
             lifespan="on",
-            http=Connection,
+            http=Protocol,
             ws="none",
             log_config=None,
             access_log=False,  # Every call is on record already.
@@ -72,7 +72,7 @@ class Server(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         if counter % 5 == 0:  # uvicorn ticks ten times a second. While we are too busy to, no client is late.
             for connection in list(self.server_state.connections):
-                if isinstance(connection, Connection):
+                if isinstance(connection, Protocol):
                     connection.tick(0.5, self._service.settings.read_timeout_seconds)
         return await super().on_tick(counter)
 

@@ -77,9 +77,8 @@ class OpenAIChat(Api):
         content = message.setdefault("content", None if calls else "")
         usage, choice = reply.get("usage", {}), reply["choices"][0]
         reason = "refusal" if said.get("refusal") else choice.get("finish_reason")
-        if (
-            self.ending(choice.get("native_finish_reason")) is not Ending.WHOLE
-        ):  # OpenRouter's has more to say.
+        # OpenRouter's own reason has more to say.
+        if self.ending(choice.get("native_finish_reason")) is not Ending.WHOLE:
             reason = choice["native_finish_reason"]
         return Turn(
             [message],
@@ -106,9 +105,8 @@ class _ShortForm(OpenAIChat):
             raise missing_key(f"{self.variables}_API_KEY")
         url = os.environ.get(f"{self.variables}_BASE_URL") or self.base_url
         client = openai_client(is_async, api_key=key, base_url=url)
-        client.organization = client.project = (
-            None  # Read from OpenAI's variables, and nobody else's business.
-        )
+        # These were read from OpenAI's variables, and are nobody else's business.
+        client.organization = client.project = None
         return client
 
 

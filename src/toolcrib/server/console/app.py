@@ -67,10 +67,11 @@ _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 def console_routes(service: Service) -> dict[str, ASGIApp]:
     """The console, under the first part of each of its paths."""
     settings = make(ConsoleSettings, "[console]", service.settings.console)
+    if not settings.enabled:
+        return {}
+    service.runtime.console_for = partial(connections.console_for, service)
     prefixes = {"static", *(page.path.split("/")[1] for page in PAGES)}
-    if settings.enabled:
-        service.runtime.console_for = partial(connections.console_for, service)
-    return dict.fromkeys(prefixes, ConsoleApp(ConsoleState(service, settings))) if settings.enabled else {}
+    return dict.fromkeys(prefixes, ConsoleApp(ConsoleState(service, settings)))
 
 
 class ConsoleApp:
@@ -100,7 +101,7 @@ class ConsoleApp:
         return response
 
     def _respond(self, page: Page, http: Request, body: bytes) -> Response:
-        request = PageRequest(self._console, http, {})
+        request = PageRequest(self._console, http)
         try:
             request.signed_in = self._console.accounts.of_session(request.token)
             if request.signed_in is None and page.access is not Access.PUBLIC:

@@ -41,11 +41,11 @@ class PageError(ToolcribError):
 
 
 class PageRequest:
-    def __init__(self, console: ConsoleState, http: Request, form: dict[str, str]) -> None:
+    def __init__(self, console: ConsoleState, http: Request) -> None:
         self.console = console
         self.registry = console.registry
         self.http = http
-        self.form = form
+        self.form: dict[str, str] = {}
         self.query = http.query_params
         self.prefix = quote(http.scope.get("root_path", "").rstrip("/")) or console.public_prefix
         self.signed_in: Account | None = None
@@ -235,20 +235,16 @@ class PageRequest:
         elif isinstance(error, FactorError):
             status = 429 if any(limit.matches(error.reason) for limit in _FACTOR_LIMITS) else 403
         elif isinstance(error, NotFoundError):
-            status, text = (
-                404,
-                self.translate(
-                    "There is nothing at this address. It may have been removed.",
-                    "找不到这个页面，内容可能已被删除。",
-                ),
+            status = 404
+            text = self.translate(
+                "There is nothing at this address. It may have been removed.",
+                "找不到这个页面，内容可能已被删除。",
             )
         elif isinstance(error, StoreError):
             log.error("%s", error)
-            status, text = (
-                503,
-                self.translate(
-                    "The store cannot be reached. Try again shortly.", "暂时无法连接数据库，请稍后再试。"
-                ),
+            status = 503
+            text = self.translate(
+                "The store cannot be reached. Try again shortly.", "暂时无法连接数据库，请稍后再试。"
             )
         return {"status": status, "error": text}
 
@@ -285,21 +281,16 @@ class Access(Enum):
     MANAGE = auto()
 
     def allows(self, request: PageRequest) -> bool:
-        match self:
-            case Access.PUBLIC:
-                return True
-            case _ if request.signed_in is None:
-                return False
-            case Access.SIGNED_IN:
-                return True
-            case Access.DECIDE:
-                return request.can_decide
-            case Access.REVIEW:
-                return request.can_review
-            case Access.ADMIN:
-                return request.is_admin
-            case Access.MANAGE:
-                return request.can_manage
+        if request.signed_in is None:
+            return self is Access.PUBLIC
+        return {
+            Access.DECIDE: request.can_decide,
+            Access.REVIEW: request.can_review,
+            Access.ADMIN: request.is_admin,
+            Access.MANAGE: request.can_manage,
+            Access.SIGNED_IN: True,
+            Access.PUBLIC: True,
+        }[self]
 
 
 class Page(NamedTuple):

@@ -38,6 +38,5 @@ def breaker_faults(reach: Reach, tool: ToolVersion) -> list[Record]:
             for each in (reasons.TOOL_ERROR, reasons.FAILED_UPSTREAM)
         )
     ]
-    return sorted(faults, key=lambda record: record.id, reverse=True)[
-        : min(tool.state.failures, _MOST_FAULTS)
-    ]
+    faults.sort(key=lambda record: record.id, reverse=True)
+    return faults[: min(tool.state.failures, _MOST_FAULTS)]

@@ -8,7 +8,7 @@ so the tools that are no app's are listed as the model's alone.
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from toolcrib.server.mcp.shelves import Shelves
+from toolcrib.server.mcp.offerings import Offerings
 from toolcrib.sources.mcp.apps import APP, MODEL, PAGE_KEYS, is_for, meta_of, page_of, ui_of
 from toolcrib.sources.mcp.source import McpSource
 from toolcrib.tools.definitions.tool import ToolVersion
@@ -16,9 +16,9 @@ from toolcrib.tools.definitions.tool import ToolVersion
 
 class Apps:
     def __init__(
-        self, sources: Iterable[McpSource], covers: Callable[[ToolVersion], bool], shelves: Shelves
+        self, sources: Iterable[McpSource], covers: Callable[[ToolVersion], bool], offerings: Offerings
     ) -> None:
-        self._shelves = shelves
+        self._offerings = offerings
         self._sources = [each for each in sources if each.app_names and any(map(covers, each.tools))]
         self._own = {
             (source, name): tool
@@ -63,7 +63,7 @@ class Apps:
             ui["visibility"] = [APP]
         elif tool.name not in self.tools:
             ui["visibility"] = [MODEL]
-        if source and (page := page_of(details)) and (uri := self._shelves.uri(source, page)) != page:
+        if source and (page := page_of(details)) and (uri := self._offerings.uri(source, page)) != page:
             ui["resourceUri"] = uri
             changed = {key: uri for key in PAGE_KEYS if key in own}
         return changed | {"ui": ui} if ui else changed

@@ -15,8 +15,8 @@ from toolcrib.base.errors import StoreError, log
 from toolcrib.base.questions import nobody_to_ask
 from toolcrib.base.scope import entered
 from toolcrib.server.mcp.client import Client, Exchange
-from toolcrib.server.mcp.confirming import Confirmations, Outcome
-from toolcrib.server.mcp.dialogs import Dialogs
+from toolcrib.server.mcp.confirmations import Confirmations, Outcome
+from toolcrib.server.mcp.elicitation import Dialogs
 from toolcrib.server.mcp.listings import Listing, mcp_sources
 from toolcrib.server.mcp.outputs import output_of
 from toolcrib.server.mcp.questions import Questions, read_state
@@ -42,7 +42,7 @@ class Calls:
 
     async def _call_tool(self, exchange: Exchange, report: Progress | None) -> dict[str, Any]:
         runtime, client = self._runtime, exchange.client
-        listing, caller, driver = self._listing(client), client.caller, runtime.threads.awaiting
+        listing, caller, driver = self._listing(client), client.caller, self._driver
         name, arguments = exchange.params["name"], exchange.params.get("arguments") or {}
 
         tool = listing.find(name)

@@ -20,13 +20,13 @@ from toolcrib.approvals.approval import Approval
 from toolcrib.base.calls import identity
 from toolcrib.base.errors import NotFoundError
 from toolcrib.base.tracing import tracer
-from toolcrib.server.conversations import requested_scope
-from toolcrib.server.mcp.accepting import BOTH, Accepted, accepted, converting
+from toolcrib.server.access import requested_scope
 from toolcrib.server.mcp.client import Client, Exchange, Request
 from toolcrib.server.mcp.fast_path import FastPathCall, plain_call
+from toolcrib.server.mcp.negotiation import BOTH, Accepted, accepted, converting
 from toolcrib.server.mcp.server import ToolServer
 from toolcrib.server.mcp.sessions import IDLE_SECONDS, Sessions
-from toolcrib.server.replies import Refusal, read_body, route_path, send_json
+from toolcrib.server.replies import Refusal, read_body, replaying, route_path, send_json
 from toolcrib.server.service import Service
 from toolcrib.tools.definitions.tool import ToolVersion
 
@@ -159,13 +159,8 @@ class Mcp:
         if request and not self._schema_for_headers(request["params"]["name"], client):
             work = self._server.calls.call_tool(Exchange(client, request["params"]))
             await FastPathCall(receive, send).serve(request["id"], work, self._server_info)
-            return
-        unread = [{"type": "http.request", "body": body}]
-
-        async def replay() -> Message:
-            return unread.pop() if unread else await receive()
-
-        await self._through_sdk(scope, replay, send)
+        else:
+            await self._through_sdk(scope, replaying(body, receive), send)
 
     async def _stream(self, scope: Scope, receive: Receive, send: Send) -> None:
         """An older client's standing stream, which is ended when the server drains."""

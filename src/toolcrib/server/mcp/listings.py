@@ -15,8 +15,8 @@ from toolcrib.selection.on_demand import OnDemand
 from toolcrib.selection.residents import residents_of
 from toolcrib.server.mcp.apps import Apps
 from toolcrib.server.mcp.client import Client
+from toolcrib.server.mcp.offerings import Offerings
 from toolcrib.server.mcp.outputs import keeps_its_form
-from toolcrib.server.mcp.shelves import Shelves
 from toolcrib.sources.mcp.source import McpSource
 from toolcrib.tools.definitions.tool import ToolVersion
 from toolcrib.tools.providers.adapting import TARGETS, tool_aliases
@@ -35,8 +35,8 @@ class Listing:
         self._runtime, self._hidden = runtime, hidden
         self._caller, self._scope, self._on_demand = client.caller, scope, client.on_demand
         self._naming = TARGETS["anthropic" if client.portable_names else "mcp"]
-        self.shelves = Shelves(mcp_sources(runtime), self._covers, _is_in_service)
-        self.apps = Apps(mcp_sources(runtime) if client.shows_apps else (), self._covers, self.shelves)
+        self.offerings = Offerings(mcp_sources(runtime), self._covers, _is_in_service)
+        self.apps = Apps(mcp_sources(runtime) if client.shows_apps else (), self._covers, self.offerings)
 
     @cached_property
     def in_service(self) -> dict[str, ToolVersion]:

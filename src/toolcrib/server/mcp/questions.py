@@ -11,9 +11,8 @@ from toolcrib.api.host import Runtime
 from toolcrib.base.calls import Result, Status
 from toolcrib.base.questions import Answer, Question
 from toolcrib.server.mcp.client import Exchange
-from toolcrib.server.mcp.confirming import Outcome
-from toolcrib.server.mcp.dialogs import Dialogs
-from toolcrib.server.mcp.forms import form_of, input_required
+from toolcrib.server.mcp.confirmations import Outcome
+from toolcrib.server.mcp.elicitation import Dialogs, form_of, input_required
 
 _MOST_TRIES = 3
 """A client of the older protocol that answers by itself, and wrongly, is not asked for ever."""

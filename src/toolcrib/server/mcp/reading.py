@@ -15,9 +15,9 @@ from toolcrib.base.questions import nobody_to_ask
 from toolcrib.server.mcp.calls import Calls
 from toolcrib.server.mcp.client import Client, Exchange
 from toolcrib.server.mcp.listings import Listing
-from toolcrib.server.mcp.pages import PRIVATE
+from toolcrib.server.mcp.offerings import Place, qualified
+from toolcrib.server.mcp.pagination import PRIVATE
 from toolcrib.server.mcp.results import stamped, with_left_out
-from toolcrib.server.mcp.shelves import Place, qualified
 from toolcrib.sources.mcp.features import COMPLETE, PROMPT, READ, SUBSCRIBE
 
 Answer = dict[str, Any]
@@ -74,11 +74,11 @@ class Reading:
 
     def _is_unattended(self, exchange: Exchange, place: Place, method: str) -> bool:
         """A client sends these by itself, as at each keystroke. Nobody could approve so many."""
-        tool = self._listing(exchange.client).shelves.method(place.source, method)
+        tool = self._listing(exchange.client).offerings.method(place.source, method)
         return tool is not None and not self._runtime.may_pause(tool)
 
     async def _resource(self, exchange: Exchange, method: str, uri: str) -> Place:
-        places = self._listing(exchange.client).shelves.resource(uri)
+        places = self._listing(exchange.client).offerings.resource(uri)
         if len(places) == 1:
             return places[0]
         choices = ", ".join(qualified(place.source, uri[:200]) for place in places)
@@ -86,7 +86,7 @@ class Reading:
         raise await self._not_found(exchange, method, why(uri=uri[:200], choices=choices))
 
     async def _prompt(self, exchange: Exchange, method: str, name: str) -> Place:
-        if place := self._listing(exchange.client).shelves.prompt(name):
+        if place := self._listing(exchange.client).offerings.prompt(name):
             return place
         raise await self._not_found(exchange, method, reasons.NO_SUCH_PROMPT(name=name[:200]))
 
@@ -99,7 +99,7 @@ class Reading:
         self, exchange: Exchange, place: Place, method: str, arguments: Answer
     ) -> Result | Answer:
         """An `ok` result, or a question for the client's user."""
-        tool = self._listing(exchange.client).shelves.method(place.source, method)
+        tool = self._listing(exchange.client).offerings.method(place.source, method)
         assert tool is not None, "A place is found only among the sources that have the method."
         outcome, left_out = await self._calls.run(exchange, tool, arguments)
         if not isinstance(outcome, Result):

@@ -17,8 +17,8 @@ from toolcrib.base.tracing import tracer
 from toolcrib.server.mcp.calls import Calls
 from toolcrib.server.mcp.client import Client, Exchange, Request
 from toolcrib.server.mcp.listings import listings, mcp_sources
-from toolcrib.server.mcp.notices import Notices
-from toolcrib.server.mcp.pages import PRIVATE, entries_page, tools_page
+from toolcrib.server.mcp.notifications import Notifications
+from toolcrib.server.mcp.pagination import PRIVATE, entries_page, tools_page
 from toolcrib.server.mcp.progress import relayed
 from toolcrib.server.mcp.reading import Reading
 
@@ -37,7 +37,7 @@ class ToolServer(Server[Any]):
         self.calls = Calls(host, self.listing)
         self._connected = client_of
         self._reading = Reading(runtime, self.listing, self.calls)
-        self._notices = Notices(runtime.catalog, self.listing, self._reading)
+        self._notifications = Notifications(runtime.catalog, self.listing, self._reading)
         self._serve("tools/list", types.PaginatedRequestParams, self._list_tools)
         self.add_request_handler("tools/call", types.CallToolRequestParams, self._call)
         self.add_notification_handler(_INITIALIZED, types.NotificationParams, self._initialized)
@@ -53,7 +53,7 @@ class ToolServer(Server[Any]):
 
     def drain(self) -> None:
         """End what would otherwise wait for ever. Running calls go on."""
-        self._notices.end_streams()
+        self._notifications.end_streams()
         self.calls.dialogs.end()
 
     def _client_of(self, request: Request) -> Client:
@@ -69,8 +69,8 @@ class ToolServer(Server[Any]):
         self._serve_list("resources/templates/list", "resourceTemplates", "templates")
         self._serve_list("prompts/list", "prompts", "prompts")
         self._serve("resources/read", types.ReadResourceRequestParams, self._reading.read)
-        self._serve("resources/subscribe", types.SubscribeRequestParams, self._notices.subscribe)
-        self._serve("resources/unsubscribe", types.UnsubscribeRequestParams, self._notices.unsubscribe)
+        self._serve("resources/subscribe", types.SubscribeRequestParams, self._notifications.subscribe)
+        self._serve("resources/unsubscribe", types.UnsubscribeRequestParams, self._notifications.unsubscribe)
         self._serve("prompts/get", types.GetPromptRequestParams, self._reading.prompt)
         self._serve("completion/complete", types.CompleteRequestParams, self._reading.complete)
 
@@ -82,9 +82,9 @@ class ToolServer(Server[Any]):
 
         self.add_request_handler(method, params, handle)
 
-    def _serve_list(self, method: str, key: str, shelf: str) -> None:
+    def _serve_list(self, method: str, key: str, kind: str) -> None:
         async def answer(exchange: Exchange) -> dict[str, Any]:
-            entries = getattr(self.listing(exchange.client).shelves, shelf)
+            entries = getattr(self.listing(exchange.client).offerings, kind)
             return entries_page(key, entries, exchange.params.get("cursor"))
 
         self._serve(method, types.PaginatedRequestParams, answer)
@@ -100,16 +100,16 @@ class ToolServer(Server[Any]):
         result = await call_next(ctx)
         if ctx.method not in ("initialize", "server/discover") or not isinstance(result, dict):
             return result
-        text = self.listing(self._client_of(ctx)).shelves.instructions
+        text = self.listing(self._client_of(ctx)).offerings.instructions
         return result | ({"instructions": text} if text else {}) | (PRIVATE if "cacheScope" in result else {})
 
     async def _initialized(self, request: Request, _: types.NotificationParams) -> None:
-        await self._notices.accompany(request, self._client_of(request))
+        await self._notifications.accompany(request, self._client_of(request))
 
     async def _listen(
         self, request: Request, params: types.SubscriptionsListenRequestParams
     ) -> types.SubscriptionsListenResult:
-        return await self._notices.listen(request, self._client_of(request), params)
+        return await self._notifications.listen(request, self._client_of(request), params)
 
     async def _list_tools(self, exchange: Exchange) -> HandlerResult:
         listing, cursor = self.listing(exchange.client), exchange.params.get("cursor")

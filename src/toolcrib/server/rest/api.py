@@ -13,10 +13,10 @@ from toolcrib.base.errors import NotFoundError, StoreError, ToolcribError, log
 from toolcrib.base.scope import entered
 from toolcrib.base.serialization import to_text
 from toolcrib.base.shapes import result_data
-from toolcrib.server.conversations import requested_scope
+from toolcrib.server.access import requested_scope
 from toolcrib.server.metrics import Metrics
 from toolcrib.server.replies import Refusal, read_body, route_path, send_json
-from toolcrib.server.rest import approvals, calls, operating, probes, tools
+from toolcrib.server.rest import administration, approvals, calls, probes, tools
 from toolcrib.server.rest.common import CALLER, Json
 from toolcrib.server.rest.versions import Shown
 from toolcrib.server.service import Service
@@ -55,7 +55,7 @@ class Rest:
             calls.router,
             tools.router,
             approvals.router,
-            operating.router,
+            administration.router,
             probes.router,
             probes.guarded,
         ):

@@ -123,10 +123,8 @@ def unreported(service: Server, reference: Annotated[str, Query(max_length=200)]
 @router.post("/refusals", response_model=shapes.Result)
 async def record_refusal(service: Server, caller: Caller, body: shapes.RefusedCall) -> Response:
     """Put on your record a call that your side refused, such as one to a tool that was not offered."""
-    runtime, refusal = (
-        service.runtime,
-        Result(Status(body.status), body.text, reason=reasons.REFUSED_BY_CLIENT()),
-    )
+    runtime = service.runtime
+    refusal = Result(Status(body.status), body.text, reason=reasons.REFUSED_BY_CLIENT())
     detail = "The client refused this call, and reported it."
     result = await runtime.refuse(
         body.tool, body.arguments, caller, runtime.threads.awaiting, refusal, detail

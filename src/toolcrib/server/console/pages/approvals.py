@@ -15,8 +15,8 @@ from toolcrib.base import reasons
 from toolcrib.base.calls import RiskLevel
 from toolcrib.base.errors import NotFoundError
 from toolcrib.base.messages import Reason
+from toolcrib.server.console.edit_errors import why_refused
 from toolcrib.server.console.edit_form import EditForm
-from toolcrib.server.console.faults import why_refused
 from toolcrib.server.console.filters import name_matches
 from toolcrib.server.console.labels import Notice
 from toolcrib.server.console.obstacles import Obstacle, obstacles, rolled_back
@@ -127,7 +127,8 @@ def approve(request: PageRequest, id: str) -> Response:
     with _deciding(request, id, approved=True) as call:
         form = _heeded(request, call)
         request.reach.decide(id, approved=True, arguments=form.changes, revision=form.revision)
-    return _back(request, id)
+    # Not to the inbox, where a second click would land on the next request. Its script stays there.
+    return request.redirect(request.url("/approvals", id))
 
 
 def prove(request: PageRequest, id: str) -> Response:
@@ -145,7 +146,7 @@ def reject(request: PageRequest, id: str) -> Response:
     with _deciding(request, id, approved=False):
         reason = request.form.get("reason", "").strip()
         request.reach.decide(id, approved=False, reason=reason)
-    return _back(request, id)
+    return request.redirect(request.url("/approvals", id))
 
 
 def _with_kept(
@@ -206,11 +207,6 @@ def _refused(request: PageRequest, id: str, **context: Any) -> Response:
         if EditForm(request, request.reach.held_call(id)).changes:
             return review_edit(request, id, **context)
     return show(request, id, **context)
-
-
-def _back(request: PageRequest, id: str) -> Response:
-    """Not to the inbox, where a second click would land on the next request. Its script stays there."""
-    return request.redirect(request.url("/approvals", id))
 
 
 def _matches(call: StoredCall, filters: dict[str, str]) -> bool:

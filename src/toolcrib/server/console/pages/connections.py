@@ -46,12 +46,9 @@ def finish(request: PageRequest, source: str, issuer: str) -> Response:
 
 def remove(request: PageRequest) -> Response:
     logins = _source(request, request.form.get("source", ""))
-    if logins.remove(request.principal, by=request.principal):
-        return request.redirect(request.url("/account"), notice=Notice.DISCONNECTED)
-    return request.redirect(
-        request.url("/account"),
-        notice=Notice.DISCONNECTED_HERE,
-    )
+    is_revoked = logins.remove(request.principal, by=request.principal)
+    notice = Notice.DISCONNECTED if is_revoked else Notice.DISCONNECTED_HERE
+    return request.redirect(request.url("/account"), notice=notice)
 
 
 def _sources(request: PageRequest) -> dict[str, Logins]:

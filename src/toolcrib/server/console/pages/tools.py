@@ -125,11 +125,8 @@ def _refused(request: PageRequest, name: str, **context: Any) -> Response:
 
 def _search(request: PageRequest, query: str, among: list[ToolVersion]) -> list[ToolVersion]:
     """In the order of `toolcrib search`, then those that merely hold the text, such as half a word."""
-    selector, names, text = (
-        request.console.runtime.ranking.selector(),
-        {t.name for t in among},
-        query.casefold(),
-    )
+    selector = request.console.runtime.ranking.selector()
+    names, text = {tool.name for tool in among}, query.casefold()
     ranked = selector.matches(query, limit=_MOST_RANKED, allowed=lambda tool: tool.name in names)
     holding = (tool for tool in among if text in f"{tool.name} {tool.description}".casefold())
     return sorted(dict.fromkeys([*ranked, *holding]), key=lambda tool: tool.name.casefold() != text)

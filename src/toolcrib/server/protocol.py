@@ -1,4 +1,4 @@
-"""Dropping clients that stall, or whose headers never end. uvicorn itself minds neither."""
+"""uvicorn's HTTP protocol, made to drop clients that stall or whose headers never end."""
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -9,7 +9,7 @@ _SLOWEST_BYTES_PER_SECOND = 1024
 """A client that sends less falls behind, so that a byte now and then does not keep its connection."""
 
 
-class Connection(HttpToolsProtocol):
+class Protocol(HttpToolsProtocol):
     """The server calls `tick` on every connection now and then, which spares each request a timer."""
 
     _is_receiving = False

@@ -15,8 +15,7 @@ from toolcrib.approvals.terminal import describe
 from toolcrib.base.calls import Principal, Progress, Result, Status
 from toolcrib.base.errors import ApprovalError, StoreError, log
 from toolcrib.server.mcp.client import Client, Exchange, Request
-from toolcrib.server.mcp.dialogs import Dialogs
-from toolcrib.server.mcp.forms import input_required
+from toolcrib.server.mcp.elicitation import Dialogs, input_required
 
 _KEY = "confirm"
 _NO_FIELDS: dict[str, Any] = {"type": "object", "properties": {}}
@@ -46,7 +45,7 @@ class Confirmations:
         if (question := _question(exchange, call)) is None:
             return _waiting(pending, client, call)
         if request is None:
-            return _input_required(call, question)
+            return input_required(_KEY, _form(question), call.id)
         return await self._act(client, call, await self._elicit(request, call, question), report)
 
     async def answered(self, exchange: Exchange, call: StoredCall, report: Progress | None) -> Outcome:
@@ -54,7 +53,7 @@ class Confirmations:
         client = exchange.client
         action = (exchange.params.get("inputResponses") or {}).get(_KEY, {}).get("action")
         if action is None and (question := _question(exchange, call)):
-            return _input_required(call, question)
+            return input_required(_KEY, _form(question), call.id)
         return await self._act(client, call, action, report)
 
     async def stored(self, id: str, caller: Principal) -> StoredCall | None:
@@ -102,10 +101,6 @@ def _question(exchange: Exchange, call: StoredCall) -> str | None:
 
 def _form(question: str) -> dict[str, Any]:
     return {"mode": "form", "message": question, "requestedSchema": _NO_FIELDS}
-
-
-def _input_required(call: StoredCall, question: str) -> dict[str, Any]:
-    return input_required(_KEY, _form(question), call.id)
 
 
 def _waiting(result: Result, client: Client, call: StoredCall) -> Result:

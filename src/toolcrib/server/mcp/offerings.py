@@ -5,7 +5,7 @@ listed as `toolcrib://SOURCE/URI`, and any URI can be asked for in that form. An
 scheme, so it is `ui://toolcrib/SOURCE/URI`.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
@@ -35,7 +35,7 @@ def _prefix(source: McpSource, ours: str) -> str:
     return f"{ours}{quote(source.name, safe='')}/"
 
 
-class Shelves:
+class Offerings:
     """A source that is down is in no list, but keeps its claims: its URIs never lead to another."""
 
     def __init__(
@@ -103,7 +103,7 @@ class Shelves:
             return []
         found = (
             self._listers.get(uri)
-            or _distinct(source for source, stem in self._stems if uri.startswith(stem))
+            or list(dict.fromkeys(source for source, stem in self._stems if uri.startswith(stem)))
             or [source for source in sources if _scheme(uri) in self._schemes[source]]
             or sources  # A tool may link to a resource that no list has.
         )
@@ -152,7 +152,3 @@ def _stem(template: str) -> str:
 
 def _scheme(uri: str) -> str:
     return uri.partition(":")[0]
-
-
-def _distinct(sources: Iterable[McpSource]) -> list[McpSource]:
-    return list(dict.fromkeys(sources))

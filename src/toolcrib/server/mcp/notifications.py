@@ -73,12 +73,12 @@ class _Audience:
         listing = self._listing(self._client)
         return {
             events.ToolsListChanged(): listing.stamp,
-            events.ResourcesListChanged(): (listing.shelves.resources, listing.shelves.templates),
-            events.PromptsListChanged(): listing.shelves.prompts,
+            events.ResourcesListChanged(): (listing.offerings.resources, listing.offerings.templates),
+            events.PromptsListChanged(): listing.offerings.prompts,
         }
 
 
-class Notices:
+class Notifications:
     def __init__(self, catalog: Catalog, listing: Callable[[Client], Listing], reading: Reading) -> None:
         self._listing, self._reading = listing, reading
         self._loop = asyncio.get_running_loop()
@@ -101,7 +101,7 @@ class Notices:
                     if await audience.subscribe(self._reading, exchange, uri):
                         uris.append(uri)
             wanted = params.notifications.model_copy(update={"resource_subscriptions": uris})
-            if not self._listing(client).shelves.has_sources:
+            if not self._listing(client).offerings.has_sources:
                 wanted = types.SubscriptionFilter(tools_list_changed=wanted.tools_list_changed)
             telling = asyncio.create_task(audience.keep_told(bus.publish))
             return await stream(request, params.model_copy(update={"notifications": wanted}))
