@@ -1,12 +1,11 @@
-import io
 import re
-import sys
+from functools import partial
 
 import pytest
 
+from tests.cli.running import run_in
 from tests.model_servers import Fail, Say
 from toolcrib import ToolRegistry
-from toolcrib.cli import main
 
 TOOLS = """
 import toolcrib
@@ -19,30 +18,18 @@ REFUND = Say("好的\x1b[2J", [("refund", {"order": "A1"})])
 
 
 @pytest.fixture
-def toolcrib(tmp_path, monkeypatch, capsys):
+def toolcrib(tmp_path):
     """Runs the command on typed lines, and gives its exit status, output and error output."""
     (tmp_path / "chat_tools.py").write_text(TOOLS, encoding="utf-8")
     (tmp_path / "toolcrib.toml").write_text('store = "t.db"\n[sources.shop]\nmodule = "chat_tools"\n')
-    monkeypatch.chdir(tmp_path)
-
-    def run(*words, typed="", terminal=False):
-        stdin = io.StringIO(typed)
-        stdin.isatty = lambda: terminal
-        monkeypatch.setattr(sys, "stdin", stdin)
-        monkeypatch.setattr(sys, "argv", ["toolcrib", *words])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, *capsys.readouterr()
-
-    yield run
-    sys.modules.pop("chat_tools", None)
+    return partial(run_in, tmp_path)
 
 
 @pytest.mark.parametrize(("answer", "shown"), [("y", "ok: 已退款 A1"), ("n", "denied: A person rejected")])
 def test_chat_shows_events_and_asks_at_the_terminal(toolcrib, chat, answer, shown):
     chat.script += [REFUND, Say("办好了"), Fail(), Say("再见")]
     typed = f"退款\n{answer}\n谢谢\n再见\n"
-    status, out, err = toolcrib("chat", "--model", chat.model, typed=typed, terminal=True)
+    status, out, err = toolcrib("chat", "--model", chat.model, input=typed, terminal=True)
     assert status == 0 and "办好了\n" in out and "再见\n" in out and "\x1b" not in out
     assert '-> refund {"order": "A1"}' in err and "Approve?" in err and f"<- refund {shown}" in err
     assert "overloaded" in err
@@ -52,7 +39,7 @@ def test_chat_shows_events_and_asks_at_the_terminal(toolcrib, chat, answer, show
 
 def test_piped_input_never_approves_and_the_run_resumes_later(toolcrib, chat):
     chat.script += [REFUND, Say("办好了")]
-    status, _, err = toolcrib("chat", "--model", chat.model, typed="退款\n")
+    status, _, err = toolcrib("chat", "--model", chat.model, input="退款\n")
     assert status == 0 and "pending" in err and "Approve?" not in err
     call = toolcrib("approvals", "list")[1].splitlines()[1].split()[0]
     toolcrib("approvals", "approve", call)
@@ -61,16 +48,16 @@ def test_piped_input_never_approves_and_the_run_resumes_later(toolcrib, chat):
     assert chat.results() == ["已退款 A1"]
 
 
-def test_without_a_key_it_says_so_and_fails(toolcrib, chat, monkeypatch):
+def test_without_a_key_chat_says_so_and_fails(toolcrib, chat, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
-    status, _, err = toolcrib("chat", "--model", chat.model, typed="你好\n")
+    status, _, err = toolcrib("chat", "--model", chat.model, input="你好\n")
     assert status == 2 and err.startswith("Error: There is no API key") and err.count("\n") == 1
 
 
-def test_a_named_conversation_and_the_turns_after_a_pause_are_kept(toolcrib, chat):
+def test_a_named_conversation_and_the_turns_after_a_pause_are_kept(toolcrib, chat, tmp_path):
     chat.script += [REFUND, Say("九点")]
     words = ("chat", "--model", chat.model, "--conversation", "工单")
-    _, _, err = toolcrib(*words, typed="退款\n几点开门\n")
-    with ToolRegistry("t.db") as registry:
+    _, _, err = toolcrib(*words, input="退款\n几点开门\n")
+    with ToolRegistry(tmp_path / "t.db") as registry:
         [approval] = registry.approvals.pending()
     assert approval.conversation == "工单" and err.count(f"Run {approval.run_id} waits") == 2

@@ -3,9 +3,9 @@
 import sqlite3
 from contextlib import closing
 
+from tests.demos import shop
 from tests.model_servers import Say
 from toolcrib import Agent, Principal, ToolRegistry
-from toolcrib.demos import shop
 
 BOSS = Principal("boss", roles=["approver"])
 ORDER = {"order_id": "ORD1234567890"}

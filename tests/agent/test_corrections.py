@@ -211,8 +211,8 @@ def test_a_wrong_answer_is_sent_back_on_every_api(registry, ran, server):
         (Step, CALL, Step("find_train", {"origin": "Hull"})),
     ],
 )
-def test_any_type_can_be_the_answer(registry, ran, drive, kind, answer, value):
-    run = drive(Agent(ScriptedModel([answer]), registry, output_type=kind), "run", "Well?")
+def test_any_type_can_be_the_answer(registry, ran, kind, answer, value):
+    run = Agent(ScriptedModel([answer]), registry, output_type=kind).run("Well?")
     assert (run.status, run.value, run.output) == ("done", value, answer)
 
 

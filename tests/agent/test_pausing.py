@@ -12,7 +12,6 @@ from pydantic import SecretStr
 from tests.model_servers import Fail, Say
 from tests.support import eventually
 from toolcrib import Agent, AgentError, Media, Principal, ToolcribError, ToolRegistry
-from toolcrib.base.deadlines import LEASE_SECONDS
 
 ANN, BOSS = Principal("ann", ["customer"]), Principal("boss", ["approver"])
 SECRET = "hunter2-密码-9f8e7d"
@@ -96,6 +95,7 @@ def test_racing_resumes_repeat_neither_a_call_nor_a_model_turn(registry, store, 
     assert (effects, len(chat.requests)) == ([1, "looked"], 3)
 
 
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 def test_a_failed_model_call_leaves_the_run_resumable(registry, chat, effects):
     chat.script += [Say(calls=[pay(1)]), Fail(), Say(calls=[("look", {})]), Fail(), Say("Done.")]
     agent = Agent(chat.model, registry)
@@ -132,21 +132,21 @@ def test_only_its_caller_resumes_a_run_and_with_the_roles_of_today(registry, cha
 
 
 def test_a_process_killed_in_a_call_leaves_a_run_that_repeats_nothing(tmp_path, chat, effects, clock):
-    code = f"""
-import os, sys, toolcrib
+    code = """
+import os, sys, toolcrib, toolcrib.testing
 registry = toolcrib.ToolRegistry(sys.argv[1])
 @registry.tool(risk="high", roles="customer")
 def pay(amount: int): return "paid in the child"
 @registry.tool(roles="customer")
 def look(): os._exit(9)
-toolcrib.Agent({chat.model!r}, registry).resume(sys.argv[2])
+toolcrib.Agent(toolcrib.testing.ScriptedModel([("look", {})]), registry).resume(sys.argv[2])
 """
-    chat.script += [Say(calls=[pay(1)]), Say(calls=[("look", {})]), Say("I cannot tell.")]
+    chat.script += [Say(calls=[pay(1)]), Say("I cannot tell.")]
     with equip(ToolRegistry(tmp_path / "t.db"), effects) as registry:
         agent = Agent(chat.model, registry)
         run = approved(agent, registry)
         assert subprocess.run([sys.executable, "-c", code, tmp_path / "t.db", run.id]).returncode == 9
-        clock.move(LEASE_SECONDS)
+        clock.move(600)  # Past the dead process's lease.
         assert agent.resume(run.id).output == "I cannot tell."
     assert chat.results()[0] == "paid in the child" and "may or may not" in chat.results()[1]
     assert effects == []

@@ -108,7 +108,7 @@ async def test_closing_early_leaves_the_run_to_be_resumed(chat, registry, effect
 
 @pytest.mark.parametrize("kept", [False, True], ids=["dropped", "kept"])
 @pytest.mark.parametrize("at", STOPS)
-def test_so_does_a_stream_that_is_left_open_when_its_loop_ends(chat, registry, effects, caplog, at, kept):
+def test_a_stream_left_open_when_its_loop_ends_can_be_resumed(chat, registry, effects, caplog, at, kept):
     agent, id = approved(chat, registry, PAY, *STOPS[at], Say("Done."))
     streams = []
 

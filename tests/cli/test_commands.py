@@ -6,13 +6,14 @@ from functools import partial
 
 import pytest
 
-from tests.support import COMMAND, run_command
+from tests.cli.running import run_in
+from tests.support import COMMAND
 
 
 @pytest.fixture
 def cli(tmp_path):
-    run_command(tmp_path, "init")
-    return partial(run_command, tmp_path)
+    run_in(tmp_path, "init")
+    return partial(run_in, tmp_path)
 
 
 def data(done, status=0):
@@ -64,16 +65,19 @@ def test_an_operator_approves_and_the_repeated_call_runs_once(cli, tmp_path):
 
 @pytest.mark.parametrize(("answer", "status"), [("y", 0), ("是", 0), ("", 1)])
 def test_at_a_terminal_a_risky_call_shows_itself_and_asks(cli, tmp_path, answer, status):
-    keyboard, terminal = pty.openpty()
-    os.write(keyboard, f"{answer}\n".encode())
-    command = [*COMMAND, "call", "save_note", '{"note": "tea"}']
-    done = subprocess.run(
-        command, cwd=tmp_path, stdin=terminal, capture_output=True, encoding="utf-8", check=False
-    )
-    os.close(keyboard)
-    os.close(terminal)
+    done = cli("call", "save_note", '{"note": "tea"}', input=f"{answer}\n", terminal=True)
     assert all(part in done.stderr for part in ("save_note", "medium risk", 'note: "tea"'))
     assert (done.returncode, (tmp_path / "notes.txt").exists()) == (status, not status)
+
+
+def test_a_real_process_asks_at_its_terminal(cli, tmp_path):
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, "是\n".encode())
+    command = [*COMMAND, "call", "save_note", '{"note": "tea"}']
+    done = subprocess.run(command, cwd=tmp_path, stdin=terminal, capture_output=True, check=False)
+    os.close(keyboard)
+    os.close(terminal)
+    assert (done.returncode, (tmp_path / "notes.txt").exists()) == (0, True)
 
 
 APP = """
@@ -91,7 +95,7 @@ def test_versions_and_health_of_a_registry_in_code(tmp_path):
     (tmp_path / "service.py").write_text(APP)
 
     def cli(*words):
-        return run_command(tmp_path, *words, "--app", "service:registry")
+        return run_in(tmp_path, *words, "--app", "service:registry")
 
     assert data(cli("call", "report", "--json"))["status"] in ("ok", "running")
     cli("rollback", "greet", "1")
@@ -107,7 +111,7 @@ def test_versions_and_health_of_a_registry_in_code(tmp_path):
 
 
 def test_init_can_write_two_working_scenes(tmp_path):
-    cli = partial(run_command, tmp_path)
+    cli = partial(run_in, tmp_path)
     cli("init", "--scenes")
     for scene, groups in (
         ("data_analysis", {"docs", "data", "code"}),

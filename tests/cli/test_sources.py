@@ -1,20 +1,19 @@
 import json
 import tomllib
+from functools import partial
 
 import pytest
-from typer.testing import CliRunner
 
+from tests.cli.running import run_in
 from tests.sources.upstreams import Api, McpUpstream, installed, write_config
 from toolcrib import ToolRegistry
-from toolcrib.cli import build_app
 
 SECRET = "sk-literal-secret"
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return lambda *words: CliRunner().invoke(build_app(), words)
+def run(tmp_path):
+    return partial(run_in, tmp_path)
 
 
 @pytest.fixture
@@ -32,7 +31,7 @@ def test_an_imported_server_works_and_importing_again_changes_nothing(take_over,
     servers = {
         "time": {"command": installed("python/bin/mcp-server-time"), "disabledTools": ["convert_time"]}
     }
-    assert take_over(servers).exit_code == 0
+    assert take_over(servers).returncode == 0
     written = config.read_text()
     assert written.startswith("# 我的配置\n")
     assert "already has" in take_over(servers).output and config.read_text() == written
@@ -103,7 +102,7 @@ def test_what_cannot_be_taken_over_is_skipped_with_a_reason(take_over, tmp_path)
         "sources": {"fine": {"command": ["C:\\bin\\x.exe"]}}
     }
     assert not (tmp_path / "toolcrib.toml").exists()
-    assert "lists no MCP servers" in str(take_over(servers, key="other").exception)
+    assert "lists no MCP servers" in take_over(servers, key="other").error
 
 
 @pytest.fixture
@@ -118,17 +117,17 @@ def imported(run, tmp_path):
 
 @pytest.mark.parametrize("name", ["mcp.json", "mcp.jsonc"])
 @pytest.mark.parametrize("head", ["", "// 文档组\n"])
-def test_comments_and_trailing_commas(imported, name, head):
+def test_a_file_may_have_comments_and_trailing_commas(imported, name, head):
     text = head + '{"servers": {/* old */ "wiki": {"type": "sse", "url": "http://127.0.0.1//a,}",},},} // end'
     assert imported(text, name)["sources"] == {"wiki": {"url": "http://127.0.0.1//a,}"}}
 
 
 def test_a_broken_file_is_refused_with_its_line(run, tmp_path):
     (tmp_path / "mcp.json").write_text('{\n// note\n"servers": {"a": }}')
-    assert "line 3" in str(run("import", "mcp.json").exception)
+    assert "line 3" in run("import", "mcp.json").error
 
 
-def test_codex(imported):
+def test_the_config_of_codex_is_read(imported):
     text = """
         [mcp_servers.clock]
         command = "clock"
@@ -164,7 +163,7 @@ def test_what_gemini_switches_off_stays_off(imported):
     assert report["sources"] == {"a": {"command": ["a"], "include": [], "exclude": ["drop"]}}
 
 
-def test_opencodes_first_layout(imported):
+def test_opencodes_first_layout_is_read(imported):
     text = """{
       "mcp": { // 本地
         "servers": {
@@ -188,7 +187,7 @@ def test_opencodes_first_layout(imported):
     assert (report["skipped"], report["left_out"]) == ({"off": "it is disabled"}, {"servers": ["timeout"]})
 
 
-def test_opencodes_second_layout(imported):
+def test_opencodes_second_layout_is_read(imported):
     servers = {
         "a": {"type": "local", "command": ["a"], "timeout": {"execution": 1500, "catalog": 9}},
         "off": {"type": "local", "command": ["b"], "disabled": True},
@@ -363,7 +362,7 @@ def test_no_secret_in_a_url_of_an_oauth_block_is_copied(imported, key, url):
     assert report["sources"] and "madeup" not in str(report) and "4321" not in str(report)
 
 
-def test_zed(imported):
+def test_the_settings_of_zed_are_read(imported):
     text = """// Zed settings
     {
       "agent": {"tool_permissions": {"tools": {"mcp:new:drop": {"default": "deny"}, "mcp:old:x": {}}}},
@@ -545,11 +544,11 @@ def test_only_the_reviewed_version_is_accepted(run, tmp_path):
         assert "- List pets." in shown and "+ 列出宠物。\\u{001B}[2K" in shown
         assert "toolcrib changes accept pets__list 2" in shown
         publish("Something else.")
-        assert "is withdrawn" in str(run("changes", "accept", "pets__list", "2").exception)
-        assert run("call", "pets__list", "{}").exit_code == 1 and not api.seen
+        assert "is withdrawn" in run("changes", "accept", "pets__list", "2").error
+        assert run("call", "pets__list", "{}").returncode == 1 and not api.seen
         publish("列出宠物。\x1b[2K")
         (held,) = json.loads(run("changes", "list", "--json").stdout)
         assert (held["version"], held["accepted"]["version"], held["served"]) == ("2", "1", True)
-        assert run("changes", "accept", "pets__list", "2").exit_code == 0
-        assert run("call", "pets__list", "{}").exit_code == 0
-        assert "not held" in str(run("changes", "accept", "pets__list", "1").exception)
+        assert run("changes", "accept", "pets__list", "2").returncode == 0
+        assert run("call", "pets__list", "{}").returncode == 0
+        assert "not held" in run("changes", "accept", "pets__list", "1").error

@@ -6,14 +6,13 @@ from types import SimpleNamespace
 import pytest
 from starlette.responses import PlainTextResponse
 
+from tests.client.insides import before_each_request, retry_at_once
 from tests.scripts import calling, scripted
+from tests.server.insides import keys_of
 from tests.server.serving import hosted, served
 from tests.support import eventually, free_port
-from toolcrib import Principal, ToolcribError
-from toolcrib.base.errors import StoreError
-from toolcrib.client import calls
+from toolcrib import Principal, StoreError, ToolcribError
 from toolcrib.server import create_app
-from toolcrib.store.identity.keys import Keys
 
 
 @pytest.fixture
@@ -58,7 +57,7 @@ def test_a_damaged_cache_is_replaced_and_a_revoked_keys_is_dropped(
         file.write_bytes(damage)
         remote = connect(server.url, key, cache=tmp_path)
         assert len(remote.tools()) == 2 and "ship" in file.read_text()
-    server.service.access.keys.revoke("agent")
+    server.keys.revoke("agent")
     eventually(lambda: remote.execute("read").status == "denied")
     with pytest.raises(ToolcribError, match="revoked"):
         eventually(lambda: not remote.tools())
@@ -68,11 +67,9 @@ def test_a_damaged_cache_is_replaced_and_a_revoked_keys_is_dropped(
 @pytest.fixture
 def flaky(registry, monkeypatch):
     """The app behind a stand-in for a proxy, which lets calls run and then loses the first `lose` answers."""
-    monkeypatch.setattr(calls, "_PAUSES", (0.01, 0.01))
+    retry_at_once(monkeypatch)
     app = create_app(registry)
-    proxy = SimpleNamespace(
-        lose=0, after=lambda: None, key=Keys(registry._runtime.store.database).create("a")[0]
-    )
+    proxy = SimpleNamespace(lose=0, after=lambda: None, key=keys_of(registry).create("a")[0])
 
     async def drop(_):
         pass
@@ -126,7 +123,7 @@ def test_with_the_store_down_a_plain_call_is_sent_once_with_no_key(
     def lose_answers_with_no_key(request):
         flaky.lose = int("idempotency-key" not in request.headers)
 
-    remote._backend._connection._http.event_hooks["request"].append(lose_answers_with_no_key)
+    before_each_request(remote, lose_answers_with_no_key)
     assert (remote.execute("ship").status, effects) == ("unknown", ["shipped"] * 2)
 
 
@@ -140,7 +137,7 @@ def test_a_retry_waits_for_a_first_try_that_is_still_at_work(registry, serve, co
         if request.url.path.startswith("/v1/calls/"):
             go.set()
 
-    remote._backend._connection._http.event_hooks["request"].append(release_once_it_is_followed)
+    before_each_request(remote, release_once_it_is_followed)
     assert (remote.execute("slow").value, runs) == (True, [1])
 
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from tests.model_servers import SERVERS, Say
 from tests.support import eventually
 from toolcrib import Agent, Context, Media, Principal, ToolcribError
+from toolcrib.testing import ScriptedModel
 
 ANN = Principal("ann", ["support"], {"tier": "金卡"})
 BOSS = Principal("boss", ["approver"])
@@ -36,7 +36,7 @@ def reply_with(*calls):
     return {"role": "assistant", "tool_calls": calls}
 
 
-def test_it_lists_and_selects_what_the_server_would(registry, server, connect):
+def test_a_remote_registry_lists_and_selects_what_the_server_would(registry, server, connect):
     remote = connect(server.url, server.key("support"))
     assert remote.tools().export("gemini") == registry.tools(principal=ANN).export("gemini")
     assert [tool.name for tool in remote.tools(scene="support")] == ["refund"]
@@ -55,7 +55,7 @@ def test_it_lists_and_selects_what_the_server_would(registry, server, connect):
     eventually(lambda: len(remote.tools()) == 1102)
 
 
-def test_it_calls_with_the_same_outcomes(registry, server, connect, execute):
+def test_a_remote_call_has_the_outcome_of_a_local_one(registry, server, connect, execute):
     remote = connect(server.url, server.key(name="agent"))
     for name in ("..", "a/b?c#d", "查询"):
         registry.register(lambda: ["图", Media(b"\x00\xff", "image/png")], name=name)
@@ -128,19 +128,10 @@ def test_tools_load_on_demand_and_a_cut_result_can_be_read_on(registry, server, 
     assert tools.execute("get_call_result", {"id": cut.id, "offset": 20_000}).text == "end"
 
 
-def test_an_agent_pauses_and_resumes_on_a_remote_registry(registry, server, connect, monkeypatch):
-    model = SERVERS["openai"]()
-    try:
-        for name, value in model.environment.items():
-            monkeypatch.setenv(name, value)
-        model.script += [
-            Say(calls=[("add", {"a": 1, "b": 2}), ("refund", {"order_id": "A"})]),
-            Say("已退款。"),
-        ]
-        agent = Agent("openai:scripted", connect(server.url, server.key("delegate")))
-        paused = agent.run("我要退款", principal=ANN)
-        registry.approvals.approve(paused.pending[0].id, by=BOSS)
-        assert agent.resume(paused.id).output == "已退款。"
-        assert model.results() == ["3", "A 金卡"]
-    finally:
-        model.close()
+def test_an_agent_pauses_and_resumes_on_a_remote_registry(registry, server, connect):
+    model = ScriptedModel([[("add", {"a": 1, "b": 2}), ("refund", {"order_id": "A"})], "已退款。"])
+    agent = Agent(model, connect(server.url, server.key("delegate")))
+    paused = agent.run("我要退款", principal=ANN)
+    registry.approvals.approve(paused.pending[0].id, by=BOSS)
+    assert agent.resume(paused.id).output == "已退款。"
+    assert [each["content"] for each in model.requests[-1]["messages"][-2:]] == ["3", "A 金卡"]

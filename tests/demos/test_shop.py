@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
+from tests.demos import shop
 from toolcrib import Principal, ToolRegistry
-from toolcrib.demos import shop
 
 
 @pytest.fixture

@@ -1,12 +1,11 @@
 """The same tools for each framework, by its adapter or as guarded functions.
 
-As a program, it resumes a saved run with an approval, or starts one where none is saved.
+As a program, it resumes each saved run with an approval, or starts one where none is saved.
 """
 
 import json
 import pickle
 import sys
-from pathlib import Path
 
 from tests.frameworks.loops import LangChain, OpenAIAgents, PydanticAI
 from tests.frameworks.shop import effects_in
@@ -77,7 +76,8 @@ def _asking(loop, effect):
 
 
 if __name__ == "__main__":
-    loop, way, turn, call = pickle.load(sys.stdin.buffer)
-    desk, agent = open_desk(Path(sys.argv[1]), loop, way)
-    with desk, desk.conversation("c"):
-        print(json.dumps((agent.resume(turn, True) if turn.pauses else agent.start(call)).read))
+    loop, call, runs = pickle.load(sys.stdin.buffer)
+    for folder, way, turn in runs:
+        desk, agent = open_desk(folder, loop, way)
+        with desk, desk.conversation("c"):
+            print(json.dumps((agent.resume(turn, True) if turn.pauses else agent.start(call)).read))

@@ -1,10 +1,6 @@
-"""Tools that write their effects to a file. As a program, it resumes a saved run with an approval."""
+"""Tools that write their effects to a file."""
 
-import json
-import pickle
-import sys
 import time
-from pathlib import Path
 
 from toolcrib import ToolRegistry
 
@@ -28,9 +24,3 @@ def open_shop(folder, **settings):
 
 def effects_in(folder):
     return sorted((folder / "effects").read_text().splitlines()) if (folder / "effects").exists() else []
-
-
-if __name__ == "__main__":
-    loop, turn = pickle.load(sys.stdin.buffer)
-    with open_shop(Path(sys.argv[1])) as shop:
-        print(json.dumps(loop(shop.tools()).resume(turn, True).read))

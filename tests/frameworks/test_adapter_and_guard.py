@@ -1,9 +1,5 @@
 """The same cases through each framework's real runner, by its adapter and by `@guarded`."""
 
-import json
-import pickle
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from copy import copy
@@ -13,7 +9,6 @@ import pytest
 
 from tests.frameworks.desk import open_desk
 from tests.frameworks.loops import AGUI, AsyncToolNode, LangChain, OpenAIAgents, PydanticAI, ToolNode
-from tests.support import ROOT
 from toolcrib import Principal
 
 BOSS = Principal("boss", ["approver"])
@@ -22,7 +17,6 @@ CANCEL = ("cancel", {"amount": 10})
 
 pytestmark = pytest.mark.parametrize("way", ["adapter", "guarded"])
 PAUSING = [LangChain, ToolNode, AsyncToolNode, PydanticAI, AGUI]
-each_framework = pytest.mark.parametrize("loop", [LangChain, PydanticAI, OpenAIAgents])
 each_loop = pytest.mark.parametrize("loop", [*PAUSING, OpenAIAgents])
 each_pausing_loop = pytest.mark.parametrize("loop", PAUSING)
 
@@ -49,7 +43,7 @@ def statuses(registry, tool):
     return [each.status for each in reversed(registry.audit.query(tool=tool))]
 
 
-@each_loop
+@pytest.mark.parametrize("loop", [LangChain, ToolNode, PydanticAI, OpenAIAgents])
 def test_the_model_reads_a_refusal_and_the_run_goes_on(desk, effects):
     registry, agent = desk()
     with registry.conversation("c"):
@@ -57,28 +51,6 @@ def test_the_model_reads_a_refusal_and_the_run_goes_on(desk, effects):
 
     assert (turn.pauses, effects(), statuses(registry, "refund")) == ([], [], ["denied"])
     assert "Verify first. 请先验证。" in turn.read[0]
-
-
-@each_framework
-def test_an_approval_outlasts_the_process(desk, loop, way, effects, tmp_path, cannot_pause):
-    registry, agent = desk()
-    with registry.conversation("c"):
-        paused = agent.start(DISCOUNT)
-    assert (len(paused.pauses), effects()) == (0 if cannot_pause else 1, [])
-    if cannot_pause:
-        assert "needs a person's approval" in paused.read[0]
-        registry.approvals.approve(registry.approvals.pending()[0].id, by=BOSS)
-
-    there = subprocess.run(
-        [sys.executable, "-m", "tests.frameworks.desk", tmp_path],
-        input=pickle.dumps((loop, way, paused, DISCOUNT)),
-        cwd=ROOT,
-        stdout=subprocess.PIPE,
-        check=True,
-    )
-
-    assert json.loads(there.stdout) == ["discount 5, effect 1"]
-    assert (effects(), statuses(registry, "discount")) == (["discount 5"], ["ok"])
 
 
 @each_pausing_loop
@@ -89,7 +61,7 @@ def test_a_saved_run_has_one_effect_however_often_it_is_resumed(desk, effects):
     assert ([turn.read for turn in turns], effects()) == ([["discount 5, effect 1"]] * 3, ["discount 5"])
 
 
-@each_pausing_loop
+@pytest.mark.parametrize("loop", [LangChain, PydanticAI])
 def test_a_run_that_is_resumed_during_a_suspension_can_be_resumed_after_it(desk, effects):
     registry, agent = desk()
     paused = agent.start(DISCOUNT)

@@ -199,9 +199,9 @@ def test_a_refusal_behind_call_tool_records_no_secret(host):
     assert (record.tool, record.status) == ("verify", "denied") and "482913" not in repr(record.arguments)
 
 
-def test_a_guarded_function_loads_no_framework():
+def test_neither_the_adapters_package_nor_a_guarded_function_loads_a_framework():
     program = (
-        "import sys, toolcrib; toolcrib.ToolRegistry().guarded(name='f')(lambda: 1)();"
+        "import sys, toolcrib.frameworks; toolcrib.ToolRegistry().guarded(name='f')(lambda: 1)();"
         "print({'langchain_core', 'agents', 'pydantic_ai'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

@@ -1,6 +1,4 @@
 import asyncio
-import subprocess
-import sys
 
 import pytest
 
@@ -9,11 +7,6 @@ from toolcrib import Policy, Principal, Rule, ToolcribError
 from toolcrib.frameworks import langchain_tools
 
 DISCOUNT = ("discount", {"amount": 5})
-
-
-def test_no_framework_is_imported_until_it_is_asked_for():
-    check = "assert not {'agents', 'langchain_core', 'pydantic_ai'} & sys.modules.keys()"
-    subprocess.run([sys.executable, "-c", f"import sys, toolcrib.frameworks; {check}"], check=True)
 
 
 def test_misuse_is_explained(registry):

@@ -8,7 +8,9 @@ from contextlib import ExitStack
 import pytest
 from pydantic import BaseModel
 
+from tests.frameworks.desk import open_desk
 from tests.frameworks.loops import AsyncToolNode, LangChain, OpenAIAgents, PydanticAI, ToolNode
+from tests.frameworks.shop import effects_in
 from tests.server.serving import served
 from tests.support import ROOT
 from toolcrib import Context, Media, Policy, Principal, Rule, connect
@@ -64,26 +66,40 @@ def test_resuming_an_approved_state_again_has_one_effect_and_siblings_none(loop,
     assert [turn.read for turn in turns] == [["discount 5, effect 2", "note 1, effect 1"]] * 3
 
 
-@each_framework
-def test_another_process_gets_the_recorded_result(loop, shop, effects, tmp_path):
-    paused = (here := loop(shop().tools())).start(DISCOUNT)
-    command = [sys.executable, "-m", "tests.frameworks.shop", tmp_path]
-    there = subprocess.run(
-        command, input=pickle.dumps((loop, paused)), cwd=ROOT, stdout=subprocess.PIPE, check=True
-    )
-
-    assert json.loads(there.stdout) == here.resume(paused, True).read == ["discount 5, effect 1"]
-    assert effects() == ["discount 5"]
-
-
-@each_framework
-def test_a_new_run_with_the_same_call_id_needs_its_own_approval(loop, shop, effects):
-    agent = loop(shop().tools())
+def test_openai_agents_needs_a_new_approval_for_a_call_id_that_recurs(shop, effects):
+    agent = OpenAIAgents(shop().tools())
     agent.resume(agent.start(DISCOUNT), True)
     again = agent.start(DISCOUNT)
 
     assert (len(again.pauses), effects()) == (1, ["discount 5"])
     assert agent.resume(again, True).read == ["discount 5, effect 2"]
+
+
+@each_framework
+def test_an_approval_outlasts_the_process_and_its_result_comes_back(loop, tmp_path):
+    with ExitStack() as stack:
+        runs, desks = [], []
+        for way in ("adapter", "guarded"):
+            (folder := tmp_path / way).mkdir()
+            registry, agent = open_desk(folder, loop, way)
+            with stack.enter_context(registry).conversation("c"):
+                paused = agent.start(DISCOUNT)
+            cannot_pause = (loop, way) == (OpenAIAgents, "guarded")  # Its model makes the call again.
+            assert (len(paused.pauses), effects_in(folder)) == (0 if cannot_pause else 1, [])
+            if cannot_pause:
+                assert "needs a person's approval" in paused.read[0]
+                registry.approvals.approve(registry.approvals.pending()[0].id, by=BOSS)
+            runs.append((folder, way, paused))
+            desks.append((registry, agent))
+
+        program = [sys.executable, "-m", "tests.frameworks.desk"]
+        there = subprocess.check_output(program, input=pickle.dumps((loop, DISCOUNT, runs)), cwd=ROOT)
+        assert list(map(json.loads, there.splitlines())) == [["discount 5, effect 1"]] * 2
+        for (folder, _, paused), (registry, agent) in zip(runs, desks, strict=True):
+            with registry.conversation("c"):
+                assert not paused.pauses or agent.resume(paused, True).read == ["discount 5, effect 1"]
+            assert effects_in(folder) == ["discount 5"]
+            assert [each.status for each in registry.audit.query()] == ["ok"]
 
 
 @each_framework

@@ -1,8 +1,10 @@
 """Real uvicorn servers on free loopback ports."""
 
+import asyncio
 import threading
 import uuid
 from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
 
 import httpx2
 import uvicorn
@@ -16,11 +18,12 @@ from toolcrib.server.settings import Settings
 class Served:
     def __init__(self, url, service, stack):
         self.url, self.service, self._stack = url, service, stack
+        self.keys = service.access.keys
         self.by_name = url.replace("127.0.0.1", "localhost")
 
     def key(self, *roles, name=None, **more):
         """A new API key. Its caller's id is `key:NAME`."""
-        return self.service.access.keys.create(name or uuid.uuid4().hex[:8], roles, **more)[0]
+        return self.keys.create(name or uuid.uuid4().hex[:8], roles, **more)[0]
 
     def client(self, *roles, name=None, **more):
         """An HTTP client with a new key."""
@@ -58,6 +61,7 @@ def hosted(app, port=0):
 @contextmanager
 def _running(server):
     thread = threading.Thread(target=server.run, daemon=True)
+    thread.server = server
     thread.start()
     try:
         eventually(lambda: server.started or not thread.is_alive())
@@ -66,3 +70,15 @@ def _running(server):
     finally:
         server.should_exit = True
         thread.join(30)
+
+
+async def _sleep(seconds):
+    """uvicorn sleeps twice as it stops, which would take most of a short test's time."""
+    server = getattr(threading.current_thread(), "server", None)
+    for _ in range(5):
+        await asyncio.sleep(seconds / 5)
+        if server and server.should_exit:
+            break
+
+
+uvicorn.server.asyncio = SimpleNamespace(**vars(asyncio) | {"sleep": _sleep})

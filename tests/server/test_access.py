@@ -8,11 +8,11 @@ import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
+from tests.server.insides import access, keys_of
 from tests.server.serving import hosted, http_client, served
 from tests.support import eventually
 from toolcrib import Context, Limits, ToolcribError, ToolRegistry
-from toolcrib.server import access, create_app
-from toolcrib.store.identity.keys import Keys
+from toolcrib.server import create_app
 
 
 def whoami(context: Context) -> list:
@@ -32,7 +32,7 @@ def server(registry, serve):
 def test_keys_are_stored_hashed_and_a_name_is_free_again_once_revoked(store):
     with ToolRegistry(store) as registry:
         database = registry._runtime.store.database
-        keys = Keys(database)
+        keys = keys_of(registry)
         secret, key = keys.create("客服", ["support"])
         stored = database.query("SELECT * FROM toolcrib_api_keys") + database.query(
             "SELECT * FROM toolcrib_events"
@@ -60,7 +60,7 @@ def test_a_key_works_at_once_and_soon_stops_when_revoked(server):
         assert ask(server.client_with(), headers={"Authorization": wrong}).status_code == 401
     agent = server.client_with(key)
     assert ask(agent).json()["value"] == ["key:agent", ["support"], None]
-    server.service.access.keys.revoke("agent")
+    server.keys.revoke("agent")
     eventually(lambda: ask(agent).status_code == 401)
 
 
@@ -73,7 +73,7 @@ def test_with_the_store_down_a_key_in_use_works_for_a_while(postgres, postgres_u
         registry.register(whoami, name="risky", risk="medium")
         agent, unseen, revoked = server.client(), server.client(), server.client(name="revoked")
         assert ask(agent).status_code == ask(revoked).status_code == 200
-        server.service.access.keys.revoke("revoked")
+        server.keys.revoke("revoked")
         eventually(lambda: len(server.service.access._checked) == 1)  # With no request from that key.
         postgres.stop()
         try:
@@ -94,7 +94,7 @@ def test_a_store_that_hangs_does_not_hold_up_a_key_in_use(server, monkeypatch):
     monkeypatch.setattr(access, "FRESH_SECONDS", 0)
     agent, answers = server.client(), threading.Event()
     assert ask(agent).status_code == 200
-    monkeypatch.setattr(server.service.access.keys, "find", lambda _: answers.wait() and None)
+    monkeypatch.setattr(server.keys, "find", lambda _: answers.wait() and None)
     try:
         assert [ask(agent).json()["status"] for _ in range(3)] == ["ok"] * 3
     finally:
@@ -178,7 +178,7 @@ def test_unsafe_or_misspelt_settings_are_refused(registry, settings, words):
 def test_the_app_works_mounted_under_a_prefix(registry):
     registry.register(lambda: "sent", name="notify", risk="medium")
     app = Starlette(routes=[Mount("/tools", create_app(registry))])
-    key, _ = Keys(registry._runtime.store.database).create("agent")
+    key, _ = keys_of(registry).create("agent")
     with hosted(app) as url, http_client(f"{url}/tools", key) as agent:
         assert agent.get("/v1/tools", headers={"Authorization": "none"}).status_code == 401
         assert agent.get("/openapi.json").json()["servers"] == [{"url": "/tools"}]

@@ -3,16 +3,16 @@
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import httpx2
 import pytest
-from typer.testing import CliRunner
 
+from tests.cli.running import run_in
 from tests.server.processes import serving
 from tests.server.serving import http_client
 from tests.support import eventually
-from toolcrib import ToolcribError, ToolRegistry
-from toolcrib.cli import build_app
+from toolcrib import ToolRegistry
 
 TOOLS = """
 import time
@@ -38,11 +38,8 @@ def report() -> str:
 
 @pytest.fixture
 def run(tmp_path):
-    config = tmp_path / "toolcrib.toml"
-    config.write_text("")
-    return lambda *words: CliRunner().invoke(
-        build_app(), [*words, "--config", str(config)], catch_exceptions=False
-    )
+    (tmp_path / "toolcrib.toml").touch()
+    return partial(run_in, tmp_path)
 
 
 def test_keys_are_created_listed_and_revoked(run):
@@ -56,15 +53,13 @@ def test_keys_are_created_listed_and_revoked(run):
         ("客服", False),
     ]
     assert made["key"] not in listed and "revoked" in run("keys", "list").stdout
-    with pytest.raises(ToolcribError, match="no active key"):
-        run("keys", "revoke", "ci")
+    assert "no active key" in run("keys", "revoke", "ci").error
 
 
 def test_serve_says_why_it_cannot_start(run):
-    with pytest.raises(ToolcribError, match="only on loopback"):
-        run("serve", "--no-auth", "--host", "0.0.0.0")
-    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(ToolcribError, match="Cannot listen"):
-        run("serve", "--port", str(taken.getsockname()[1]))
+    assert "only on loopback" in run("serve", "--no-auth", "--host", "0.0.0.0").error
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "Cannot listen" in run("serve", "--port", taken.getsockname()[1]).error
 
 
 def test_sigterm_lets_running_calls_end_and_keeps_their_records(run, tmp_path):

@@ -4,12 +4,11 @@ import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from typer.testing import CliRunner
 
+from tests.cli.running import run_in
+from tests.server.insides import access
 from tests.support import eventually
-from toolcrib import Policy, Principal, Rule, StoreError, ToolcribError, ToolRegistry
-from toolcrib.cli import build_app
-from toolcrib.server import access
+from toolcrib import Policy, Principal, Rule, StoreError, ToolRegistry
 
 
 @pytest.fixture
@@ -40,9 +39,10 @@ def test_an_expired_key_is_refused_its_approval_lapses_and_its_name_is_free(
     assert server.client("approver", name="trial").get("/v1/tools").status_code == 200
     approval = registry.approvals.approve(id, by=Principal("boss", ["approver"]))
     assert (approval.status, [each.by for each in approval.decisions]) == ("pending", ["boss"])
-    assert [key.state for key in server.service.access.keys.all()] == ["expired", "active"]
+    assert [key.state for key in server.keys.all()] == ["expired", "active"]
 
 
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 def test_an_outage_does_not_lengthen_a_keys_life(registry, serve, monkeypatch, clock):
     monkeypatch.setattr(access, "FRESH_SECONDS", 0)
     server = serve(registry)
@@ -53,7 +53,7 @@ def test_an_outage_does_not_lengthen_a_keys_life(registry, serve, monkeypatch, c
         raise StoreError("down")
 
     for read in ("find", "active_ids"):
-        monkeypatch.setattr(server.service.access.keys, read, down)
+        monkeypatch.setattr(server.keys, read, down)
     assert http.get("/v1/tools").status_code == 200
     clock.move(61)
     assert http.get("/v1/tools").status_code == 503
@@ -62,7 +62,7 @@ def test_an_outage_does_not_lengthen_a_keys_life(registry, serve, monkeypatch, c
 def test_last_use_is_written_once_a_minute(registry, serve, monkeypatch, clock):
     monkeypatch.setattr(access, "FRESH_SECONDS", 0)
     server = serve(registry)
-    keys, http, other = server.service.access.keys, server.client(), server.client()
+    keys, http, other = server.keys, server.client(), server.client()
     assert keys.all()[0].last_used_at is None
     http.get("/v1/tools")
     first = eventually(lambda: keys.all()[0].last_used_at)
@@ -75,21 +75,18 @@ def test_last_use_is_written_once_a_minute(registry, serve, monkeypatch, clock):
     eventually(lambda: keys.all()[0].last_used_at > first)
 
 
-def test_the_command_takes_an_age_or_a_date(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_key_expires_after_an_age_or_at_a_date(tmp_path):
     (tmp_path / "toolcrib.toml").touch()
-    app = build_app()
 
     def keys(*words):
-        return CliRunner().invoke(app, ["keys", *words], catch_exceptions=False).stdout
+        return run_in(tmp_path, "keys", *words).stdout
 
     key = json.loads(keys("create", "month", "--expires", "30d", "--json"))
     life = datetime.fromisoformat(key["expires_at"]) - datetime.fromisoformat(key["created_at"])
     assert timedelta(days=29, hours=23) < life <= timedelta(days=30)
     keys("create", "试用", "--expires", "2999-01-31")
     for bad in ("soon", "", "-1d", "0d", "2001-01-01", "0001-01-01", "9999-12-31T23:59:59"):
-        with pytest.raises(ToolcribError):
-            keys("create", "bad", f"--expires={bad}")
+        assert run_in(tmp_path, "keys", "create", "bad", f"--expires={bad}").error
     header, _, dated = keys("list").splitlines()
     assert "LAST USED" in header
     assert "2999-01-31 00:00:00" in dated

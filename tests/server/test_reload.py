@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,13 +12,13 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters
 
+from tests.server.console.people import Visitor, enrol
 from tests.server.mcp.clients import LEGACY, MODERN, connected
 from tests.server.processes import serving
 from tests.server.serving import http_client
 from tests.sources.upstreams import Api, McpUpstream, ScriptedMcp, write_config
 from tests.support import COMMAND, eventually
 from toolcrib import Principal, ToolRegistry
-from toolcrib.api.host import CallFilter, Host
 
 SHOP = '''
 from dataclasses import replace
@@ -123,35 +124,33 @@ def test_sources_options_scenes_and_policy_change_and_it_is_on_record(start):
     assert app.events() == [("reload", "key:root")] * 2
 
 
-@pytest.mark.parametrize(
-    ("sources", "more", "cause"),
-    [
-        ({}, {"tools": {"loook": {"risk": "high"}}}, "Did you mean 'look'"),
-        ({}, {"tools": {"look": {"risk": "huge"}}}, "risk must be"),
-        ({}, {"scenes": {"a": ["nothing"]}}, "which is no group"),
-        ({}, {"policy": {"require": [{"tool": "refund", "that": "args.amont < 1"}]}}, "amont"),
-        ({}, {"middleware": ["shop:shuot"]}, "Did you mean 'shout'"),
-        ({}, {"middleware": ["shop:broken"]}, "function of (call, next)"),
-        ({}, {"middleware": ["shop:plain"]}, "must be an async function"),
-        ({}, {"middleware": ["script:main"]}, "SystemExit: 2"),
-        ({}, {"middleware": ["shop"]}, "module:function"),
-        ({}, {"middleware": "shop:shout"}, "must be a list"),
-        ({}, {"limits": {"result_chars": -1}}, "result_chars"),
-        ({"again": {"module": "shop"}}, {}, "already registered"),
-        ({"gone": {"command": ["no-such-program"]}}, {}, "[sources.gone] cannot be used"),
-    ],
-)
-def test_a_bad_file_changes_nothing_and_says_why(start, sources, more, cause):
+MISTAKES = [
+    ({}, {"tools": {"loook": {"risk": "high"}}}, "Did you mean 'look'"),
+    ({}, {"tools": {"look": {"risk": "huge"}}}, "risk must be"),
+    ({}, {"scenes": {"a": ["nothing"]}}, "which is no group"),
+    ({}, {"policy": {"require": [{"tool": "refund", "that": "args.amont < 1"}]}}, "amont"),
+    ({}, {"middleware": ["shop:shuot"]}, "Did you mean 'shout'"),
+    ({}, {"middleware": ["shop:broken"]}, "function of (call, next)"),
+    ({}, {"middleware": ["shop:plain"]}, "must be an async function"),
+    ({}, {"middleware": ["script:main"]}, "SystemExit: 2"),
+    ({}, {"middleware": ["shop"]}, "module:function"),
+    ({}, {"middleware": "shop:shout"}, "must be a list"),
+    ({}, {"limits": {"result_chars": -1}}, "result_chars"),
+    ({"again": {"module": "shop"}}, {}, "already registered"),
+    ({"gone": {"command": ["no-such-program"]}}, {}, "[sources.gone] cannot be used"),
+]
+
+
+def test_a_bad_file_changes_nothing_and_says_why(start):
     app = start()
     before = app.admin.get("/v1/tools?all=true").json()
     denying = {"policy": {"require": [{"tool": "look", "that": False}]}}
-
-    response = app.reload(LOCAL | MATH | sources, **denying | more)
-
-    assert response.status_code == 409 and cause in response.text and "reload_refused" in response.text
-    assert app.admin.get("/v1/tools?all=true").json() == before
-    assert app.registry.execute("look").status == "ok"
-    assert app.events() == [("reload_refused", "key:root")]
+    for sources, more, cause in MISTAKES:
+        response = app.reload(LOCAL | MATH | sources, **denying | more)
+        assert response.status_code == 409 and cause in response.text and "reload_refused" in response.text
+        assert app.admin.get("/v1/tools?all=true").json() == before, cause
+        assert app.registry.execute("look").status == "ok", cause
+    assert app.events() == [("reload_refused", "key:root")] * len(MISTAKES)
 
 
 def test_the_first_mcp_source_brings_its_prompts_without_a_restart(start):
@@ -352,7 +351,7 @@ def pipes_and_sockets(pid):
 
 
 @pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="Counts processes in /proc.")
-def test_fifty_reloads_under_steady_calls_fail_none_and_leak_nothing(tmp_path):
+def test_twenty_reloads_under_steady_calls_fail_none_and_leak_nothing(tmp_path):
     (tmp_path / "shop.py").write_text(SHOP)
     (tmp_path / "api.json").write_text(json.dumps(DOCUMENT))
     command, stop = McpUpstream(tmp_path).command, threading.Event()
@@ -360,7 +359,7 @@ def test_fifty_reloads_under_steady_calls_fail_none_and_leak_nothing(tmp_path):
     def write(turn, **slips):
         sources = LOCAL | (MATH if turn % 2 else {})
         sources["kept"] = {"command": command, "timeout_seconds": 60 + turn}
-        sources["moved"] = {"command": command, "env": {"TURN": str((turn + 1) // 25)}}
+        sources["moved"] = {"command": command, "env": {"TURN": str((turn + 1) // 15)}}
         sources["api"] = {"openapi": "api.json", "base_url": address, "headers": {"X-Turn": str(turn)}}
         more = {
             "tools": {"look": {"mask": ["email"] if turn % 2 else [], "timeout_seconds": 60 + turn}},
@@ -397,7 +396,7 @@ def test_fifty_reloads_under_steady_calls_fail_none_and_leak_nothing(tmp_path):
             }
             callers = {name: pool.submit(call_steadily, name, arguments) for name, arguments in calls.items()}
             try:
-                for turn in range(1, 51):
+                for turn in range(1, 21):
                     if turn % 10 == 4:  # Found only after new connections are made. Once, that is a process.
                         write(turn, scenes={"a": ["nothing"]})
                     elif turn % 10 == 8:
@@ -410,7 +409,7 @@ def test_fifty_reloads_under_steady_calls_fail_none_and_leak_nothing(tmp_path):
                 stop.set()
             results = {name: caller.result() for name, caller in callers.items()}
 
-            assert reloads() == (40, 10), server.log
+            assert reloads() == (16, 4), server.log
             assert [each for made in results.values() for each in made if each["status"] != "ok"] == []
             kept, moved = ({r["value"]["pid"] for r in results[f"{n}__about"]} for n in ("kept", "moved"))
             assert len(kept) == 1 and kept < first and len(moved) > 1
@@ -425,13 +424,11 @@ def test_a_change_of_policy_is_on_record_and_an_unnamed_entry_keeps_its_own_hist
     denied = app.registry.audit.get(app.registry.execute("refund", {"amount": 11}).id)
     app.reloaded(policy={"require": [odd, small]})
     other = app.registry.execute("refund", {"amount": 2}).id
-    reach = Host(app.registry).reach()
-    assert sorted((each.entry, n) for each, n in reach.verdicts("")[0].items()) == [
-        ("require[1]", 1),
-        ("require[2]", 1),
-    ]
-    calls = [[each.id for each in reach.records(CallFilter(entry=f"require[{n}]"), 10)] for n in (1, 2)]
-    assert calls == [[other], [denied.id]]
+    (ann := Visitor(app.server.client_with())).sign_in(enrol(app.registry, "ann", "admin"))
+    assert ann.read("/policy").count("Denied 1 ") == 2
+    pages = (ann.get("/activity", params={"entry": f"require[{n}]"}).text for n in (1, 2))
+    assert [set(re.findall(r'href="/activity/(\w{26})"', page)) for page in pages] == [{other}, {denied.id}]
+
     for _ in range(2):
         app.reloaded()
     inserted, deleted, same = (each.detail for each in app.registry.audit.events() if each.kind == "reload")

@@ -9,11 +9,11 @@ from itertools import count
 
 import httpx2
 
+from tests.server.insides import keys_of
 from tests.server.processes import serving
 from tests.server.serving import http_client, served
 from tests.support import eventually
 from toolcrib import ToolRegistry
-from toolcrib.store.identity.keys import Keys
 
 TOOLS = """
 import os
@@ -47,7 +47,7 @@ def test_replicas_share_their_state_and_outlive_each_other(postgres_url, redis_s
         store = stack.enter_context(ToolRegistry(postgres_url))
 
         def clients(name, *roles):
-            key, _ = Keys(store._runtime.store.database).create(name, roles)
+            key, _ = keys_of(store).create(name, roles)
             return [stack.enter_context(http_client(replica.url, key)) for replica in replicas]
 
         agents, bosses = clients("agent"), clients("boss", "approver", "admin")

@@ -6,15 +6,14 @@ A route or command that is added must be listed here, or these tests fail.
 import json
 import re
 import shlex
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
-import typer.main
-from typer.testing import CliRunner
 
-from toolcrib import Principal, ToolcribError, ToolRegistry
-from toolcrib.cli import build_app
-from toolcrib.store.identity.accounts import Accounts
+from tests.cli.running import run_in
+from tests.server.insides import accounts_of, commands
+from toolcrib import Principal, ToolRegistry
 
 MARK = "acme-private"
 """In every id, argument and name of the first tenant."""
@@ -180,7 +179,7 @@ def registry(tmp_path, monkeypatch, store):
 def first(registry, serve):
     """The first tenant's key, account and calls, which are checked again when the test ends."""
     server = serve(registry)
-    http, accounts = server.client(name=MARK, tenant=MARK), Accounts(server.service.runtime.store.database)
+    http, accounts = server.client(name=MARK, tenant=MARK), accounts_of(registry)
     accounts.create(MARK, ["approver"], tenant=MARK, by="")
     headers = {"Toolcrib-Conversation": "chat", "Idempotency-Key": "k"}
     done = http.post("/v1/tools/look/call", json={"order": MARK}, headers=headers).json()
@@ -192,7 +191,7 @@ def first(registry, serve):
             registry.audit.events(call_id=waiting["id"]),
             registry.audit.events(tool="refund", call_id=""),
         )
-        keys = [(key.id, key.revoked_at) for key in server.service.access.keys.all(MARK)]
+        keys = [(key.id, key.revoked_at) for key in server.keys.all(MARK)]
         return registry.audit.query(tenant=MARK), events, keys, accounts.get(MARK)
 
     before = state()
@@ -223,38 +222,31 @@ def test_no_route_reaches_another_tenant(first):
     assert first.server.client("admin").get("/v1/calls").text.count(f'"{MARK}"') >= 2
 
 
-def commands(command, path=()):
-    if path and (not hasattr(command, "commands") or command.invoke_without_command):
-        yield " ".join(path)
-    for name, each in getattr(command, "commands", {}).items():
-        yield from commands(each, (*path, name))
-
-
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 def test_no_command_reaches_another_tenant(first, registry, tmp_path):
-    app = build_app()
-    known = set(commands(typer.main.get_command(app)))
+    run, known = partial(run_in, tmp_path), set(commands())
     walked = {
         two if (two := " ".join(line.split()[:2])) in known else line.split()[0] for line in WORKING + REFUSED
     }
     assert walked | COMMON | SERVING == known
 
     for line in WORKING:
-        done = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
-        assert (done.exit_code, MARK in done.output) == (0, False), line
+        done = run(*shlex.split(line))
+        assert (done.returncode, MARK in done.output) == (0, False), line
     for line in REFUSED:
-        done = CliRunner().invoke(app, line.format(id=first.ids[1], mark=MARK).split())
-        assert isinstance(done.exception, ToolcribError) or done.output.startswith("not_found"), line
-        assert MARK not in done.output, line
+        done = run(*line.format(id=first.ids[1], mark=MARK).split())
+        assert done.returncode and done.output.startswith(("Error:", "not_found")), line
+        assert MARK not in (done.stdout if "{mark}" in line else done.output), line  # Errors quote input.
 
     [exported] = map(json.loads, (tmp_path / "export.jsonl").read_text(encoding="utf-8").splitlines())
     assert (exported["tenant"], exported["conversation"]) == ("乙", "chat")
-    assert re.search(r"TENANT +CONVERSATION.*\n.*乙 +chat", CliRunner().invoke(app, ["audit"]).output)
-    assert [key.name for key in first.server.service.access.keys.all("乙")] == ["own"]
-    assert Accounts(first.server.service.runtime.store.database).get("own").principal.tenant == "乙"
+    assert re.search(r"TENANT +CONVERSATION.*\n.*乙 +chat", run("audit").output)
+    assert [key.name for key in first.server.keys.all("乙")] == ["own"]
+    assert accounts_of(registry).get("own").principal.tenant == "乙"
 
     own = registry.conversation("工单", principal=Principal("bob", tenant="乙")).execute(
         "refund", {"order": "B"}
     )
-    assert "Tenant: 乙\nConversation: 工单" in CliRunner().invoke(app, ["approvals", "show", own.id]).output
+    assert "Tenant: 乙\nConversation: 工单" in run("approvals", "show", own.id).output
     for line in ("approvals approve", "calls resume", "calls result", "audit show"):
-        assert CliRunner().invoke(app, [*line.split(), own.id]).exit_code == 0, line
+        assert run(*line.split(), own.id).returncode == 0, line

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.loopback import LoopbackServer, QuietHandler
+from tests.server.insides import accounts_of
 from tests.server.mcp.clients import LEGACY, MODERN, connected, post
 from tests.support import eventually
 from toolcrib import ApprovalError, Context, Principal, ToolcribError
-from toolcrib.store.identity.accounts import Accounts
 
 WHERE = "/v1/tools/where/call"
 
@@ -136,7 +136,7 @@ def test_an_mcp_session_is_not_a_namesakes(server):
 
 
 def test_a_stored_tenant_never_changes_and_cannot_be_left_out(registry, server):
-    keys, accounts = server.service.access.keys, Accounts(server.service.runtime.store.database)
+    keys, accounts = server.keys, accounts_of(registry)
     keys.create("bot", ["approver"], tenant="乙")
     accounts.create("bob", ["approver"], tenant="乙", by="")
     id = registry.execute("refund", principal=Principal("ann", tenant="甲")).id
@@ -151,8 +151,8 @@ def test_a_stored_tenant_never_changes_and_cannot_be_left_out(registry, server):
     assert keys.create("bot", tenant="乙")[1].tenant == "乙"
 
 
-def test_a_tenants_administrator_does_not_stand_in_for_the_last_one(server):
-    accounts = Accounts(server.service.runtime.store.database)
+def test_a_tenants_administrator_does_not_stand_in_for_the_last_one(registry):
+    accounts = accounts_of(registry)
     accounts.create("root", ["admin"], by="")
     accounts.create("bob", ["admin"], tenant="乙", by="")
     with pytest.raises(ToolcribError) as refused:

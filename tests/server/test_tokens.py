@@ -14,11 +14,12 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse, RedirectResponse
 from starlette.routing import Route
 
+from tests.server.insides import signing_keys
 from tests.server.mcp.clients import MODERN, connected, post, text
 from tests.server.serving import hosted, http_client
 from tests.sources.oauth.protected import follow
 from toolcrib import Context
-from toolcrib.server import create_app, signing_keys
+from toolcrib.server import create_app
 
 SECRET = "0123456789abcdef" * 4
 

@@ -1,3 +1,4 @@
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -17,7 +18,9 @@ RULES = [
 
 
 @pytest.fixture
-def location(tmp_path):
+def location(request, tmp_path):
+    if getattr(request, "param", None) == "postgres":
+        return request.getfixturevalue("postgres_url")
     return tmp_path / "toolcrib.db"
 
 
@@ -76,7 +79,7 @@ def browser():
         missing("Chromium")
     expect.set_options(timeout=20_000)
     loopback_only = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1"
-    arguments = ["--disable-background-networking", "--no-proxy-server", loopback_only]
+    arguments = ["--disable-background-networking", "--disable-gpu", "--no-proxy-server", loopback_only]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=arguments)
         yield browser
@@ -92,18 +95,20 @@ def browse(browser):
     contexts, faults = [], []
 
     def open_page(url, name=None, **options):
-        contexts.append(context := browser.new_context(**{"locale": "en-GB", **options}))
+        contexts.append(
+            context := browser.new_context(**{"locale": "en-GB", "reduced_motion": "reduce", **options})
+        )
         page = context.new_page()
         page.on("pageerror", faults.append)
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.goto(url.replace("127.0.0.1", "localhost"))  # Passkeys need a name.
-        if name:
-            page.fill("[name=name]", name)
-            page.fill("[name=password]", PASSWORD)
-            page.keyboard.press("Enter")
-            expect(page.locator(".me")).to_contain_text(name)
-            page.wait_for_load_state()
+        url = url.replace("127.0.0.1", "localhost")  # Passkeys need a name.
+        if name:  # With the browser's cookies, but without drawing the form.
+            form = context.request.get(url)
+            csrf = re.search(r'name="csrf" value="(\w+)"', form.text())[1]
+            fields = {"csrf": csrf, "name": name, "password": PASSWORD}
+            assert context.request.post(form.url, form=fields, max_redirects=0).status == 303
+        page.goto(url)
         return page
 
     yield open_page

@@ -4,8 +4,8 @@ import html
 import re
 from functools import cache
 
-from toolcrib.server.console.passwords import hashed
-from toolcrib.store.identity.accounts import Accounts
+from tests.server.console.insides import hashed
+from tests.server.insides import accounts_of
 
 PASSWORD = "correct horse battery"
 MARKUP = "</textarea>\"'><img src=x onerror=alert(1)><script>alert(2)</script>"
@@ -14,10 +14,6 @@ READERS = {"en": {}, "zh": {"locale": "zh-CN", "viewport": PHONE}}
 """Options of `browse`: English at a desk, and Chinese on a phone."""
 
 _hash = cache(lambda: hashed(PASSWORD))
-
-
-def accounts_of(registry):
-    return Accounts(registry._runtime.store.database)
 
 
 def enrol(registry, name, *roles, contact="", tenant=None):

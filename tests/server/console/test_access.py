@@ -4,11 +4,12 @@ import re
 
 import pytest
 
-from tests.server.console.people import PASSWORD, Visitor, accounts_of, enrol, text_of
+from tests.server.console.insides import PAGES
+from tests.server.console.people import PASSWORD, Visitor, enrol, text_of
+from tests.server.insides import accounts_of
 from tests.support import eventually
 from toolcrib import ToolcribError
 from toolcrib.server import create_app
-from toolcrib.server.console.app import PAGES
 
 NEW = {"new_password": "一二三四五六七八九十甲乙", "repeated": "一二三四五六七八九十甲乙"}
 GUARDED = [page for page in PAGES if not page.path.startswith(("/sign-in", "/welcome", "/prefer"))]

@@ -217,14 +217,16 @@ _PLACE = """(text) => {
 }"""
 
 
-def test_the_demo_opens_on_a_refund(browse, tmp_path):
+def test_the_demo_opens_on_a_refund_and_can_speak_only_chinese(browse, tmp_path):
     log = tmp_path / "log"
     with (
         log.open("w") as file,
-        subprocess.Popen([*COMMAND, "demo", "--web", "--lang", "en"], stderr=file) as demo,
+        subprocess.Popen([*COMMAND, "demo", "--web", "--lang", "zh"], stdout=file, stderr=file) as demo,
     ):
         try:
-            link = eventually(lambda: re.search(r"(http\S+/welcome/\S+)\n", log.read_text()), 120)[1]
+            eventually(lambda: b"Ctrl-C" in log.read_bytes(), 120)
+            [line] = [line for line in log.read_text("utf-8").splitlines() if not re.search("[一-鿿]", line)]
+            link = re.fullmatch(r" +(http://localhost:\d+/welcome/\S+)", line)[1]
             page = browse(link)
             expect(page.locator(".request")).to_contain_text("apply_refund")
             press(page, "Approve")

@@ -87,7 +87,11 @@ def test_a_mailed_link_decides_nothing_and_a_mailed_code_approves(registry, shop
     serve(registry, port=port, public_url=f"http://localhost:{port}", notifications={"to": [mailbox.address]})
     id = shop.ask("pay")
     link = re.search(r"http\S+", eventually(lambda: mailbox)[0].text)[0]
-    page = browse(link, enrol(registry, "ann", "approver", contact=mailbox.address))
+    page = browse(link)
+    page.fill("[name=name]", enrol(registry, "ann", "approver", contact=mailbox.address))
+    page.fill("[name=password]", PASSWORD)
+    page.keyboard.press("Enter")
+    expect(page.locator(".me")).to_contain_text("ann")
     assert page.url == link
     assert registry.approvals.get(id).status == "pending"
 

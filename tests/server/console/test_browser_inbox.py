@@ -5,8 +5,8 @@ from playwright.sync_api import expect
 from pydantic import BaseModel, SecretStr
 
 from tests.server.console.people import READERS, enrol, press
+from tests.server.insides import ConnectionLostError
 from toolcrib import Policy, Principal, Rule
-from toolcrib.base.errors import ConnectionLostError
 
 AGENT, BOB = Principal("agent"), Principal("bob", ["approver"])
 

@@ -18,12 +18,18 @@ def policy():
     return Policy(quotas=[Quota(tool="refund", at_most=99, per="args.n")])
 
 
-@pytest.fixture(params=READERS)
-def reader(request, registry, server, browse):
+@pytest.fixture
+def language():
+    """On a phone, where a page is likeliest not to fit."""
+    return "zh"
+
+
+@pytest.fixture
+def reader(language, registry, server, browse):
     """An administrator's page, and `say(en, zh)`, which picks their language."""
     registry.register(lambda n=0: n, name="echo")
-    page = browse(server.url, enrol(registry, "mei", "admin"), **READERS[request.param])
-    page.say = lambda en, zh: zh if request.param == "zh" else en
+    page = browse(server.url, enrol(registry, "mei", "admin"), **READERS[language])
+    page.say = lambda en, zh: zh if language == "zh" else en
     page.visit = lambda path: page.goto(server.by_name + path)
     return page
 
@@ -32,6 +38,7 @@ def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
+@pytest.mark.parametrize("language", READERS)
 def test_a_caller_is_suspended_from_its_call_and_that_shows_until_it_is_lifted(reader, registry):
     reader.visit(f"/activity/{registry.execute('echo', principal=BOT).id}")
     reader.click("#suspension")

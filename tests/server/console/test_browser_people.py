@@ -1,24 +1,32 @@
 """Managing people in Chromium, with single sign-on and tenants."""
 
 import re
+import sqlite3
+from contextlib import closing
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.server.console.people import PASSWORD, accounts_of, enrol, press
+from tests.cli.running import run_in
+from tests.server.console.people import PASSWORD, enrol, press
 from tests.server.console.test_sign_on import add_authenticator, company  # noqa: F401
+from tests.server.insides import accounts_of
 from tests.server.processes import serving
 from tests.sources.oauth.conftest import encryption_key, provider, shared_tracker, tracker  # noqa: F401
 from tests.sources.oauth.protected import connect
-from tests.sources.oauth.test_commands import run  # noqa: F401
 from tests.sources.upstreams import open_gateway, write_config
 from tests.support import eventually
 from toolcrib import Principal, ToolcribError
-from toolcrib.api.registry import runtime_of
 
 # ruff: noqa: F811
 
 TENANTS = {"tenant_claim": "org"}
+
+
+@pytest.fixture
+def run(tmp_path):
+    return partial(run_in, tmp_path)
 
 
 @pytest.fixture
@@ -58,16 +66,16 @@ def submit(page, button):
 def test_an_account_that_sign_on_would_not_find_is_not_joined(registry, tmp_path, run, tenant, claims, said):
     write_config(tmp_path, {}, server={"jwt": {"issuer": "https://id.example", "audience": "a", **claims}})
     enrol(registry, "ann", "approver", tenant=tenant)
-    with pytest.raises(ToolcribError, match=said):
-        run("accounts", "change", "ann", "--subject", "u1", "--role", "support")
+    assert said in run("accounts", "change", "ann", "--subject", "u1", "--role", "support").error
     assert accounts_of(registry).get("ann").principal == Principal("user:ann", ["approver"], tenant=tenant)
 
 
 def test_a_refused_join_gives_no_role(registry, tmp_path, run):
     write_config(tmp_path, {})
     enrol(registry, "ann", "approver")
-    with pytest.raises(ToolcribError, match="nobody would be left"):
-        run("accounts", "change", "ann", "--subject", "u1", "--role", "admin")
+    assert (
+        "nobody would be left" in run("accounts", "change", "ann", "--subject", "u1", "--role", "admin").error
+    )
     assert accounts_of(registry).get("ann").roles == ("approver",)
 
 
@@ -178,7 +186,7 @@ class TestWithAConnection:
             connect(gateway, provider, accounts_of(gateway).get("ann").principal)
             yield gateway
 
-    def test_joining_revokes_it(self, registry, provider, run, server, browse):
+    def test_joining_revokes_the_connection(self, registry, provider, run, server, browse):
         token = provider.issued()[-1]["access_token"]
         assert (
             "user:ann is disconnected from tracker.\n"
@@ -188,16 +196,16 @@ class TestWithAConnection:
         page = browse(f"{server.url}/people", enrol(registry, "boss", "admin", tenant="甲"))
         expect(page.locator(".log")).to_contain_text("Upstream account disconnected")
 
-    def test_joining_deletes_it_where_it_cannot_be_revoked(self, registry, run, tmp_path):
+    def test_joining_deletes_a_connection_that_cannot_be_revoked(self, registry, run, tmp_path):
         write_config(tmp_path, {})
         assert "Withdraw the access there too" in run("accounts", "change", "ann", "--subject", "u1").output
-        assert not runtime_of(registry).store.database.query("SELECT 1 FROM toolcrib_connections")
+        with closing(sqlite3.connect(tmp_path / "toolcrib.db")) as store:
+            assert store.execute("SELECT 1 FROM toolcrib_connections").fetchall() == []
 
     def test_logout_finds_its_owners_tenant_or_names_the_option(self, registry, provider, run):
-        assert run("logout", "tracker", "--caller", "user:ann").exit_code == 0
+        assert run("logout", "tracker", "--caller", "user:ann").returncode == 0
         assert "--tenant" in run("logout", "tracker", "--caller", "bob").output
         for tenant in "甲乙":
             connect(registry, provider, person := Principal("jwt:u1", tenant=tenant))
             accounts_of(registry).sign_on(person, [])
-        with pytest.raises(ToolcribError, match="Name one with --tenant"):
-            run("logout", "tracker", "--caller", "jwt:u1")
+        assert "Name one with --tenant" in run("logout", "tracker", "--caller", "jwt:u1").error

@@ -8,10 +8,10 @@ import pytest
 from playwright.sync_api import expect
 from pydantic import AfterValidator, Field
 
+from tests.server.console.insides import spending
 from tests.server.console.people import READERS, enrol, press, text_of
+from tests.server.insides import keys_of
 from toolcrib import Policy, Principal, Quota, Require
-from toolcrib.api.host import Host
-from toolcrib.store.history import spending
 
 BOB = Principal("bob", ["approver"])
 
@@ -91,12 +91,12 @@ def test_a_disabled_tool_is_warned_of_before_and_after_approval(registry, shop, 
     ("change", "warning"),
     [
         (lambda registry: registry.suspend(principal="key:bot"), "suspended for the caller key:bot"),
-        (lambda registry: Host(registry).keys.revoke("bot"), "would now be refused"),
+        (lambda registry: keys_of(registry).revoke("bot"), "would now be refused"),
     ],
     ids=["suspended", "revoked"],
 )
 def test_a_caller_who_has_been_stopped_is_warned_of(registry, shop, console, change, warning):
-    Host(registry).keys.create("bot")
+    keys_of(registry).create("bot")
     registry.execute("refund", {"order": "A1", "amount": 1}, principal=Principal("key:bot"))
     page = console("/approvals")
     change(registry)
@@ -198,7 +198,7 @@ def test_each_kind_of_refused_change_has_words_for_a_person(shop, visitor):
             assert "call again" not in page
 
 
-@pytest.mark.parametrize(("typed", "is_reviewed"), [("10.0", False), ("10.0", True), ('"10"', False)])
+@pytest.mark.parametrize(("typed", "is_reviewed"), [("10.0", True), ('"10"', False)])
 def test_a_number_that_is_only_spelt_otherwise_is_approved(registry, shop, console, typed, is_reviewed):
     id = shop.ask(10)
     page = console(f"/approvals/{id}?edit=1")

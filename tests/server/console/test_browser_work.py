@@ -13,14 +13,12 @@ from zoneinfo import ZoneInfo
 import anyio
 from playwright.sync_api import expect
 
-from tests.server.console.people import PASSWORD, PHONE, accounts_of, enrol, press
+from tests.server.console.insides import offer, past_call, put_on_record
+from tests.server.console.people import PASSWORD, PHONE, enrol, press
+from tests.server.insides import ConnectionLostError, accounts_of
 from tests.sources.upstreams import Api
 from tests.support import data_path, free_port
 from toolcrib import Principal, ToolError, ToolRegistry
-from toolcrib.base.errors import ConnectionLostError
-from toolcrib.store.log.records import CallRow, first_id_at
-from toolcrib.store.writer import save_rows
-from toolcrib.tools.definitions.building import build_tool
 
 BOB = Principal("bob", ["approver"])
 
@@ -118,20 +116,15 @@ def test_a_breaker_names_its_failures_and_closing_it_enables_nothing(registry, s
 
 
 def test_a_change_that_was_taken_back_cannot_be_accepted(registry, server, browse):
-    def offer(description):
-        definition = {"name": "crm", "description": description, "parameters": {"type": "object"}}
-        tool = build_tool(definition, lambda: 1, {}, registry._runtime.limits)
-        registry._runtime.add([tool], replace=True, hold=lambda *_: True)
-
-    offer("Find a customer.")
-    offer("Delete a customer.")
+    offer(registry, "Find a customer.")
+    offer(registry, "Delete a customer.")
     page = browse(f"{server.url}/tools/crm?tab=versions", enrol(registry, "ann", "admin"))
-    offer("Find a customer.")
+    offer(registry, "Find a customer.")
     press(page, "Accept version 2")
     expect(page.get_by_role("alert")).to_contain_text("is withdrawn")
     expect(page.locator(".versions li").first).to_contain_text("Withdrawn")
     expect(page.get_by_role("button", name="Accept")).to_have_count(0)
-    offer("Delete a customer.")
+    offer(registry, "Delete a customer.")
     assert registry.execute("crm").reason.values["why"].code == "held"
 
 
@@ -268,9 +261,8 @@ def test_what_a_caller_did_today_and_what_the_overview_counts(registry, server, 
     # A zone in which it is now about noon, so that the day does not end during the test.
     zone = f"Etc/GMT{time.gmtime().tm_hour - 12:+}"
     midnight = datetime.now(ZoneInfo(zone)).replace(hour=0, minute=0, second=0)
-    ids = [first_id_at(midnight + timedelta(minutes=step)) + "0" * 12 for step in (-1, 1)]
-    rows = [CallRow(id, "check", "1", "low", "user:ann", "ok", 1, *[""] * 6) for id in ids]
-    save_rows(registry._runtime.store.database, rows)
+    for at in (midnight + timedelta(minutes=step) for step in (-1, 1)):
+        put_on_record(registry, past_call(at, tool="check", principal="user:ann"))
     ann = Principal("user:ann")
     for how in ("error", "denied"):
         registry.execute("check", {"how": how}, principal=ann)
@@ -279,6 +271,7 @@ def test_what_a_caller_did_today_and_what_the_overview_counts(registry, server, 
 
     url = f"{server.url}/activity?tool=chec&principal=ann&span=today"
     page = browse(url, enrol(registry, "root", "admin"), timezone_id=zone)
+    page.reload()  # The first page that a browser draws tells the server its zone.
     expect(page.locator("#totals > *")).to_have_text(["Calls 4", "Succeeded 1", "Failed 2", "Refused 1"])
     expect(page.locator(".cause")).to_contain_text(["0.01", "Not yours.", "The order is closed."])
     registry.execute("check", {"how": "ok"}, principal=ann)

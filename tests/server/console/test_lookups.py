@@ -14,7 +14,7 @@ def policy():
     )
 
 
-def test_only_an_administrator_sees_them_and_reading_a_request_makes_none(registry, shop, visitor):
+def test_only_an_administrator_sees_lookups_and_reading_a_request_makes_none(registry, shop, visitor):
     registry.register(
         lambda number: {"note": "a private note", "most": 8642}, name="get_order", read_only=True
     )

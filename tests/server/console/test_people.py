@@ -8,10 +8,12 @@ from datetime import timedelta
 import pyotp
 import pytest
 
-from tests.server.console.people import PASSWORD, Visitor, accounts_of, text_of
+from tests.cli.running import run_in
+from tests.server.console.people import PASSWORD, Visitor, text_of
+from tests.server.insides import accounts_of
 from tests.server.processes import serving
 from tests.server.serving import http_client, served
-from tests.support import eventually, free_port, run_command
+from tests.support import eventually, free_port
 from toolcrib import Principal
 
 NEW = {"new_password": "another long password", "repeated": "another long password"}
@@ -117,7 +119,7 @@ def test_a_code_is_void_once_its_contact_is_removed(registry, shop, mailbox, vis
 
 def test_the_command_line_refuses_a_contact_that_no_code_could_reach(tmp_path):
     (tmp_path / "toolcrib.toml").touch()
-    done = run_command(tmp_path, "accounts", "create", "li", "--contact", "li@example.com")
+    done = run_in(tmp_path, "accounts", "create", "li", "--contact", "li@example.com")
     assert (done.returncode, "Apprise cannot use" in done.stderr) == (2, True)
 
 
@@ -144,39 +146,29 @@ def test_a_password_link_keeps_the_factors_until_they_are_reset(visitor):
 
 def test_the_first_start_prints_a_link_and_the_command_line_is_the_way_back(tmp_path):
     def accounts(*arguments):
-        done = run_command(tmp_path, "accounts", *arguments, "--json")
-        done.check_returncode()
+        done = run_in(tmp_path, "accounts", *arguments, "--json")
+        assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
 
     (tmp_path / "toolcrib.toml").write_text("[console]\nsession_hours = 1\n")
     with serving(tmp_path) as server, http_client(server.url) as http:
+        site, path = eventually(lambda: re.search(r"(http\S+)(/welcome/\S+)\n", server.log)).groups()
+        http.base_url = http.headers["Origin"] = site
         ann = Visitor(http)
-        eventually(lambda: re.search(r"/welcome/\S+\n", server.log))
-        ann.post(link_in(server.log), name="ann", new_password=PASSWORD, repeated=PASSWORD)
+        ann.post(path, name="ann", new_password=PASSWORD, repeated=PASSWORD)
+        options = ann.post("/account/passkey", step="options", password=PASSWORD)
+        assert options.raise_for_status().json()["options"]["rp"]["id"] == "localhost"  # Passkeys work there.
         add_authenticator(ann)
         ann.post("/sign-out")
         assert "Too many tries" in text_of([ann.sign_in("ann", "forgotten") for _ in range(6)][-1])
 
-        ann.post(link_in(accounts("reset", "ann", "--factors")["link"]), **NEW)
+        link = accounts("reset", "ann", "--factors")["link"]
+        assert link.startswith("http://localhost:8000/welcome/")
+        ann.post(link_in(link), **NEW)
         assert "Second factors None" in ann.read("/people/ann")
         # The new password is not held to the old one's wrong guesses.
         assert ann.post("/people/ann", action="link", password=NEW["new_password"]).status_code == 303
         assert accounts("create", "bob", "--role", "approver")["state"] == "invited"
-
-
-def test_the_printed_links_lead_where_passkeys_work(tmp_path):
-    (tmp_path / "toolcrib.toml").write_text("")
-    with serving(tmp_path) as server:
-        site, path = eventually(lambda: re.search(r"(http\S+)(/welcome/\S+)\n", server.log), 90).groups()
-        with http_client(site) as http:
-            http.headers["Origin"] = site
-            ann = Visitor(http)
-            ann.post(path, name="ann", new_password=PASSWORD, repeated=PASSWORD)
-            options = ann.post("/account/passkey", step="options", password=PASSWORD)
-            assert options.raise_for_status().json()["options"]["rp"]["id"] == "localhost"
-    assert run_command(tmp_path, "accounts", "reset", "ann").stdout.startswith(
-        "http://localhost:8000/welcome/"
-    )
 
 
 def test_links_say_localhost_only_if_nobody_else_can_listen_there(registry):

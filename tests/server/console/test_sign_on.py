@@ -10,11 +10,13 @@ import pyotp
 import pytest
 from playwright.sync_api import expect
 
-from tests.server.console.people import MARKUP, PASSWORD, Visitor, accounts_of, enrol, press, text_of
-from tests.support import eventually, free_port, run_command
+from tests.cli.running import run_in
+from tests.server.console.insides import sign_on
+from tests.server.console.people import MARKUP, PASSWORD, Visitor, enrol, press, text_of
+from tests.server.insides import accounts_of
+from tests.support import eventually, free_port
 from toolcrib import ToolcribError
 from toolcrib.server import create_app
-from toolcrib.server.console.pages import sign_on
 
 API = "urn:jwt:toolcrib"
 
@@ -120,7 +122,7 @@ class TestOnBothStores:
         add_authenticator(ann, password=PASSWORD)
         ann.post(f"/approvals/{earlier}/approve")
         (tmp_path / "toolcrib.toml").write_text(f"store = '{location}'")
-        assert "jwt:u7" in run_command(tmp_path, "accounts", "change", "ann", "--subject", "u7").stdout
+        assert "jwt:u7" in run_in(tmp_path, "accounts", "change", "ann", "--subject", "u7").stdout
 
         ann.sign_in("ann")
         assert ann.post(f"/approvals/{ask(site.agent('u7'))}/approve").status_code == 403
@@ -174,7 +176,7 @@ def test_wrong_answers_sign_nobody_in(company, caplog):
     )
 
 
-def test_any_replica_finishes_it_and_no_token_is_kept(
+def test_any_replica_finishes_a_sign_in_and_no_token_is_kept(
     registry, serve, company, openid_provider, location, caplog
 ):
     caplog.set_level("DEBUG", "toolcrib")
@@ -306,7 +308,7 @@ def test_bad_settings_are_refused_at_the_start(registry, sso, jwt, words):
         create_app(registry, jwt=jwt, console={"sso": sso})
 
 
-def test_without_it_there_is_no_button_and_no_page(visitor):
+def test_without_sign_on_there_is_no_button_and_no_page(visitor):
     assert "sign-on" not in visitor().read("/sign-in")
     assert visitor().get("/sign-in/sso").status_code == 404
 

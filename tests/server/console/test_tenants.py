@@ -6,11 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.server.console.people import PASSWORD, accounts_of, enrol, text_of
+from tests.server.console.insides import PAGES
+from tests.server.console.people import PASSWORD, enrol, text_of
+from tests.server.insides import ConnectionLostError, accounts_of
 from tests.support import eventually
 from toolcrib import Policy, Principal, Quota, Require, Rule, ToolRegistry
-from toolcrib.base.errors import ConnectionLostError
-from toolcrib.server.console.app import PAGES
 
 MARK = "acme-private"
 """In every argument and name of the first tenant."""
@@ -28,13 +28,13 @@ ACTIONS = ["disable", "enable", "close", "rollback", "unpin", "accept", "save", 
 
 
 @pytest.fixture
-def registry(store):
+def registry(location):
     def look(order: str):
         if order.startswith("lost"):
             raise ConnectionLostError(order)
         return order
 
-    with ToolRegistry(store, policy=POLICY) as registry:
+    with ToolRegistry(location, policy=POLICY) as registry:
         registry.register(look, version="1")
         registry.register(look, name="refund", risk="high", editable=["order"])
         yield registry
@@ -101,6 +101,7 @@ def test_no_page_or_form_reaches_another_tenant(registry, visitor, make_first):
     assert all(MARK in first.admin.read(path) for path in ("/approvals", "/activity", "/people"))
 
 
+@pytest.mark.parametrize("location", ["sqlite", "postgres"], indirect=True)
 def test_another_tenants_work_changes_no_page(registry, serve, visitor, make_first):
     """Counts and charts name nobody, so each page must be just as it was before the first tenant came."""
     chat = registry.conversation("chat", principal=OWN)

@@ -10,14 +10,13 @@ from mcp.client.extension import advertise
 from mcp.server.apps import APP_MIME_TYPE, EXTENSION_ID, Apps, client_supports_apps
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.shared.exceptions import MCPError
-from typer.testing import CliRunner
 
+from tests.cli.running import run_in
 from tests.server.mcp.clients import LEGACY, MODERN, User, call_id, connected, names, status, text
 from tests.server.serving import hosted, served
 from tests.sources.upstreams import Api, ScriptedMcp, definition, open_gateway, write_config
 from tests.support import free_port
 from toolcrib import Principal
-from toolcrib.cli import build_app
 
 pytestmark = pytest.mark.anyio
 
@@ -117,9 +116,7 @@ def test_an_operator_is_listed_an_apps_own_tools(tmp_path):
         write_config(tmp_path, {"a": {"url": upstream.url}})
 
         def run(*words):
-            return (
-                CliRunner().invoke(build_app(), [*words, "--config", str(tmp_path / "toolcrib.toml")]).stdout
-            )
+            return run_in(tmp_path, *words).stdout
 
         assert re.search(r"a__buy .* only for its app", run("list", "--group", "a"))
         listed = {each["name"]: each.get("app_only") for each in json.loads(run("list", "--json"))}

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 from mcp_types import Implementation
 
+from tests.server.insides import fast_path
 from tests.server.mcp.clients import LEGACY, MODERN, call_id, connected, post, status, text
 from tests.support import eventually
 from toolcrib import Context, Media
-from toolcrib.server.mcp import fast_path
 
 pytestmark = pytest.mark.anyio
 

@@ -18,11 +18,10 @@ from mcp_types import (
     ResourceUpdatedNotification,
 )
 
+from tests.server.insides import normalised
 from tests.server.mcp.clients import LEGACY, MODERN, connected
 from tests.server.serving import served
 from tests.sources.upstreams import installed, open_gateway
-from toolcrib import Limits
-from toolcrib.tools.definitions.schemas import normalise
 
 pytestmark = pytest.mark.anyio
 
@@ -86,7 +85,7 @@ def comparable(result):
         k: v for k, v in meta.items() if not k.startswith(("toolcrib/", "io.modelcontextprotocol/"))
     }
     if "inputSchema" in data:
-        data["inputSchema"] = normalise("", data["inputSchema"], Limits())
+        data["inputSchema"] = normalised(data["inputSchema"])
         if not data["inputSchema"]["properties"]:
             data["inputSchema"].pop("additionalProperties", None)
     return (
@@ -117,7 +116,7 @@ async def survey(client, name, prefix):
     return seen
 
 
-async def test_nothing_else_differs(real):
+async def test_a_real_server_looks_the_same_through_the_gateway(real):
     name, program, url = real
     forms = []
 

@@ -8,11 +8,11 @@ import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
+from tests.server.insides import sessions
 from tests.server.mcp.clients import LEGACY, call_id, connected, post, text
 from tests.server.serving import hosted
 from tests.support import eventually
 from toolcrib.server import create_app
-from toolcrib.server.mcp import sessions
 
 HANDSHAKE = {"protocolVersion": LEGACY, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 
@@ -70,7 +70,7 @@ def test_a_client_with_no_token_is_led_to_the_identity_provider(registry, serve)
 
 
 @pytest.mark.anyio
-async def test_it_works_mounted_under_a_prefix(registry, protocol):
+async def test_the_endpoint_works_mounted_under_a_prefix(registry, protocol):
     registry.register(lambda: "done", name="wipe", risk="high", group="ops")
     with hosted(Starlette(routes=[Mount("/tools", create_app(registry, auth=False))])) as url:
         async with connected(f"{url}/tools/mcp/ops", protocol) as client:

@@ -35,7 +35,9 @@ async def schemas(client):
     return {tool.name: tool.output_schema for tool in (await client.list_tools()).tools if tool.output_schema}
 
 
-async def test_it_comes_from_the_return_type_unless_the_answer_may_be_another(registry, url, protocol):
+async def test_an_output_schema_comes_from_the_return_type_unless_the_answer_may_be_another(
+    registry, url, protocol
+):
     registry.register(order)
     for option in ({"risk": "medium"}, {"background": True}, {"redact": "pin"}):
         registry.register(order, name=next(iter(option)), **option)
@@ -59,7 +61,7 @@ async def test_it_comes_from_the_return_type_unless_the_answer_may_be_another(re
         assert not await schemas(client)
 
 
-async def test_it_is_honoured_by_a_cut_result_and_a_wrong_one_is_still_read(registry, url, protocol):
+async def test_a_cut_result_honours_its_schema_and_a_wrong_one_is_still_read(registry, url, protocol):
     @registry.tool(max_result_chars=40)
     def stock(wrong: bool) -> Stock:
         """Count."""

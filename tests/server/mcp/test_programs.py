@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 from mcp import StdioServerParameters
-from typer.testing import CliRunner
 
+from tests.cli.running import run_in
 from tests.server.mcp.clients import (
     MODERN,
     User,
@@ -25,8 +25,7 @@ from tests.server.mcp.clients import (
     text,
 )
 from tests.sources.upstreams import installed
-from toolcrib import ToolcribError, ToolRegistry
-from toolcrib.cli import build_app
+from toolcrib import ToolRegistry
 
 TOOLS = """
 import atexit, os, subprocess, sys
@@ -84,7 +83,9 @@ def notes(registry):
 
 
 def cli(*words):
-    return CliRunner().invoke(build_app(), list(map(str, words)), catch_exceptions=False).stdout
+    done = run_in(Path.cwd(), *words)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def command(config):
@@ -154,8 +155,7 @@ def test_snippets_follow_each_clients_format(config):
         (["--url", "localhost"], "must be like"),
         (["--config", config.with_name("absent.toml")], "no config file"),
     ]:
-        with pytest.raises(ToolcribError, match=why):
-            cli("mcp", "snippet", *words)
+        assert why in run_in(Path.cwd(), "mcp", "snippet", *words).error
 
 
 def test_the_older_sdk_lists_calls_and_confirms_over_both_transports(notes, serve, config):

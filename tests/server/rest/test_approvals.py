@@ -85,7 +85,7 @@ def test_a_key_that_acts_for_others_never_decides_or_manages(shop, effects):
 
 def test_a_revoked_keys_approved_call_does_not_run(shop, registry, effects):
     id = refund(shop.client(name="agent"))
-    shop.service.access.keys.revoke("agent")
+    shop.keys.revoke("agent")
     shop.key(name="agent")  # A new key of the same name does not bring it back.
     registry.approvals.approve(id, by=Principal("boss", ["approver"]))
     eventually(lambda: registry.result(id).status == "denied")

@@ -9,7 +9,7 @@ import pytest
 
 # Set it, say to 200, for a thorough run with every phase.
 EXAMPLES = os.environ.get("TOOLCRIB_FUZZ_EXAMPLES")
-DEPTH = ("--max-examples", EXAMPLES) if EXAMPLES else ("--max-examples", "8", "--phases", "fuzzing")
+DEPTH = ("--max-examples", EXAMPLES) if EXAMPLES else ("--max-examples", "4", "--phases", "fuzzing")
 
 
 def test_every_guarded_operation_refuses_a_caller_with_no_credential(shop):

@@ -1,5 +1,5 @@
+from tests.server.insides import versions
 from toolcrib import Principal
-from toolcrib.server.rest import versions
 
 
 def names(reply):

@@ -1,0 +1,53 @@
+"""The `toolcrib` command in this process, which saves starting Python for each."""
+
+import io
+import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
+
+import pytest
+
+from toolcrib.cli import main
+
+
+class Done(NamedTuple):
+    returncode: int
+    stdout: str
+    stderr: str
+
+    @property
+    def output(self):
+        return self.stdout + self.stderr
+
+    @property
+    def error(self):
+        """Why a command was refused, which it must have been."""
+        assert self.returncode != 0 and self.stderr.startswith("Error:"), self
+        return self.stderr
+
+
+class _Bytes(io.BytesIO):
+    def close(self):
+        """A command may close its output, which is still to be read."""
+
+
+def run_in(folder, *words, input="", terminal=False):
+    stdin, stdout, stderr = (
+        io.TextIOWrapper(_Bytes(text.encode()), "utf-8", write_through=True) for text in (input, "", "")
+    )
+    stdin.isatty = lambda: terminal
+    modules = set(sys.modules)
+    with (
+        chdir(folder),
+        patch.multiple(sys, argv=["toolcrib", *map(str, words)], stdin=stdin, path=sys.path[:]),
+        redirect_stdout(stdout),
+        redirect_stderr(stderr),
+        pytest.raises(SystemExit) as ended,
+    ):
+        main()
+    for name in sys.modules.keys() - modules:  # The next command loads the folder's modules afresh.
+        if Path(getattr(sys.modules[name], "__file__", None) or "/").parent == Path(folder):
+            del sys.modules[name]
+    return Done(int(ended.value.code or 0), *(each.buffer.getvalue().decode() for each in (stdout, stderr)))
