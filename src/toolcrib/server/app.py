@@ -42,7 +42,7 @@ class App:
         self._routes: dict[str, ASGIApp] = {"mcp": (mcp := Mcp(service)), ".well-known": mcp.metadata}
         self._routes |= console_routes(service)
         if service.settings.notifications:
-            from toolcrib.server.notifications import notify_from  # Apprise is slow to import.
+            from toolcrib.server.notifying import notify_from  # Apprise is slow to import.
 
             notify_from(service)
 
@@ -89,6 +89,6 @@ def check_tables(settings: Settings) -> None:
 
         Provider(console.sso, settings.jwt)
     if settings.notifications:
-        from toolcrib.server.notifications import read_targets
+        from toolcrib.server.notifying import read_targets
 
         read_targets(settings.notifications)

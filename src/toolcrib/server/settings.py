@@ -37,7 +37,7 @@ class Settings:
     jwt: _Table | None = None
     """See `tokens.TokenSettings`."""
     notifications: _Table | None = None
-    """See `notifications.NotificationSettings`."""
+    """See `notifying.NotificationSettings`."""
 
     def __post_init__(self) -> None:
         check_fields(Settings, self)
