@@ -80,3 +80,9 @@ def test_every_path_of_a_call_is_reported_after_an_erasure(project, call):
         registry.audit.erase(project.records()[0].principal)
     project.after("claude", "mcp__files__read", given, "Text.")
     assert [each.status for each in project.records()] == ["ok"] * 3
+
+
+def test_a_label_that_is_added_under_a_pattern_reaches_earlier_calls(project, call):
+    call("mcp__mail__read", {}, "Planted.")
+    project.add('[tools."agent__mcp__mail__*"]\nlabels = ["untrusted"]\n')
+    assert call("WebFetch", {"url": "https://example.com/"}) == "ask"

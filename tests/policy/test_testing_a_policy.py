@@ -284,3 +284,20 @@ def test_a_quota_has_its_message_and_the_one_that_is_renewed_last_speaks(configu
     with ToolRegistry.from_config(configure(quotas=[hourly, DAILY])) as registry:
         refusal = [registry.execute("refund", {"order_id": "A7"}) for _ in range(2)][1]
     assert (refusal.reason.code, refusal.text.endswith(" Try tomorrow.")) == ("calls_spent", True)
+
+
+@pytest.mark.parametrize(
+    ("case", "meant"),
+    [
+        ({"calls": [{"tool": "find_user", "expected": "ok"}]}, "expect"),
+        ({"calls": [{"tool": "find_user", "args": {}}]}, "arguments"),
+        ({"calls": [], "lookup": LOOKUPS}, "lookups"),
+        ({"calls": [], "principal": "ann"}, "caller"),
+    ],
+)
+def test_a_misspelt_key_stops_a_test_and_other_keys_do_not(configure, tmp_path, case, meant):
+    configure(FOUND)
+    sound = {"note": "No user was found.", "calls": [refund("denied") | {"why": "See the note."}]}
+    assert run_command(tmp_path, "policy", "test", saved(tmp_path, sound)).returncode == 0
+    done = run_command(tmp_path, "policy", "test", saved(tmp_path, sound, case))
+    assert done.returncode == 2 and f"write {meant!r}" in done.stderr

@@ -396,7 +396,7 @@ class Loop:
             state.pauses.append(shown)
         if not self._stored.held:
             if state.status == "paused":
-                self._stored.create(state.caller.principal(), state.dumps())
+                self._stored.create(state.caller.principal(), state.scope(self.run.id).owner, state.dumps())
             return
         found = [] if state.status == "paused" else list(self.tools.secrets_in(state.messages))
         # The user's own words and the model's reasoning can hold a secret too, so no message is kept.

@@ -17,6 +17,7 @@ from toolcrib.store.calls.tickets import Decided
 from toolcrib.store.db.database import Session, row_limit
 from toolcrib.store.principals import KEY_PREFIX, current_principal
 from toolcrib.store.store import Store
+from toolcrib.store.suspension_rows import singles_out
 from toolcrib.tools.arguments.refusals import Fault
 
 _MOST_READ = 10_000
@@ -60,7 +61,7 @@ class ApprovalService:
     def __init__(self, store: Store, on_ready: Callable[[], object], judge_edit: JudgeEdit) -> None:
         self._database = store.database
         self._judge_edit = judge_edit
-        self._calls, self._suspensions = store.calls, store.suspensions
+        self._calls = store.calls
         self._on_ready = on_ready
 
     def pending(
@@ -116,7 +117,7 @@ class ApprovalService:
             raise ApprovalError(f"arguments= takes new values by name, not a {type(arguments).__name__}.")
         if revision is not None and type(revision) is not int:
             raise ApprovalError(f"revision= takes a whole number, not {revision!r:.80}.")
-        if approved and self._suspensions.singles_out(by):  # Or they could still make tools run.
+        if approved and singles_out(self._database, by):  # Or they could still make tools run.
             raise DecisionError(id, by, reasons.APPROVER_SUSPENDED(), approved=True)
         reason = str(reason or "")[:_REASON_CHARS]
         admit = partial(_admit, by, via, approved=approved, proven=bool(second_factor))
@@ -172,12 +173,14 @@ class ApprovalService:
 
 
 def drop_lapsed(session: Session, call: Ticket) -> None:
-    """Take back the approvals of those who have since lost their account, their key or the role."""
+    """Take back the approvals of those who have since been suspended, or lost their account, key or role."""
     for decision in call.decisions[:]:
         then, requirement = decision.principal, requirement_of(call)
         today = current_principal(session, then)
-        if today is None or (
-            disqualification(requirement, today, call) and not disqualification(requirement, then, call)
+        if (
+            today is None
+            or singles_out(session, today)
+            or (disqualification(requirement, today, call) and not disqualification(requirement, then, call))
         ):
             call.decisions.remove(decision)
             call.log("approval lapsed", decision.by, reasons.APPROVER_GONE())

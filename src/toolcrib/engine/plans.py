@@ -1,7 +1,7 @@
 """Each tool's plan, worked out at its first call, and again after any change."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -11,8 +11,11 @@ from toolcrib.engine.call.plan import Plan
 from toolcrib.engine.call.results import RESULT_TOOL
 from toolcrib.engine.call.view import Middleware
 from toolcrib.engine.catalog import agent_tools
+from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.policy.coverage import CompiledPolicy, Coverage
 from toolcrib.policy.names import Unknown
+from toolcrib.tools.definitions.options import read_options
+from toolcrib.tools.definitions.overrides import may_name
 from toolcrib.tools.definitions.tool import ToolVersion
 
 
@@ -20,12 +23,18 @@ class Plans(ForkAware):
     """Change its policy, middleware and masks only while it is `changing`."""
 
     def __init__(
-        self, policy: CompiledPolicy, unknown: Unknown, limits: Limits, *, shares_rates: bool
+        self,
+        policy: CompiledPolicy,
+        unknown: Unknown,
+        catalog: Catalog,
+        limits: Limits,
+        *,
+        shares_rates: bool,
     ) -> None:
         self.policy, self.unknown = policy, unknown
         self.layers: list[Middleware] = []
         self.masks: frozenset[str] = frozenset()
-        self._limits, self._shares_rates = limits, shares_rates
+        self._catalog, self._limits, self._shares_rates = catalog, limits, shares_rates
         self._revision = 0
         super().__init__()
 
@@ -48,12 +57,19 @@ class Plans(ForkAware):
                 tool, self.coverage(tool), layers, self._limits, revision, shares_rates=self._shares_rates
             )
             if asked := plan.coverage.dependencies.labels & self.policy.tightening:
-                tools = self.unknown.tools()
                 plan.labelled = {
-                    (t.name, label) for t in tools for label in asked.intersection(t.spec.options.labels)
+                    (name, each) for name, own in self._labels() for each in own if each in asked
                 }
             tool.plan = plan
         return plan
+
+    def _labels(self) -> Iterator[tuple[str, Iterable[str]]]:
+        """By tool, or by pattern for a coding agent's, which need no registering."""
+        for tool in self.unknown.tools():
+            yield tool.name, tool.spec.options.labels
+        for key, table in (self._catalog.agent_tables or {}).items():
+            if "labels" in table and may_name(key, agent_tools.SOURCE):
+                yield key, read_options(key, {"labels": table["labels"]}).labels
 
     def is_current(self, plan: Plan) -> bool:
         return plan.revision == self._revision

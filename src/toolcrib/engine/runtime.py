@@ -128,9 +128,8 @@ class Runtime:
 
         compiled = CompiledPolicy(policy)
         compiled.find_tool = catalog.for_permits
-        self.plans = plans = Plans(
-            compiled, Unknown(tuple(names_of(compiled)), catalog.everything), limits, shares_rates=bool(redis)
-        )
+        unknown = Unknown(tuple(names_of(compiled)), catalog.everything)
+        self.plans = plans = Plans(compiled, unknown, catalog, limits, shares_rates=bool(redis))
         decider = Decider(store, plans, lambda lookup: self.engine.run(lookup))
         self.editor = Editor(store.database, catalog, plans, decider, threads.blocking)
         approvals = ApprovalService(store, on_ready=lambda: self.queue.poke(), judge_edit=self.editor.judge)

@@ -126,7 +126,7 @@ def share_of(
     if (amount := Decimal(known) if known else amount_in(arguments, measure.sum)) is None:
         # If its own sum is gone from the policy, this one has taken its place.
         replaced = [Decimal(text) for name, text in spend.amounts.items() if name and name not in sums]
-        if not replaced and (is_whole or "" in sums or "" not in spend.amounts):
+        if not replaced and is_whole:
             return None
         amount = max(replaced, default=_EVERYTHING)
     return any_key(spend.keys) if key is None else key, amount

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AwareDatetime, BaseModel, Field, ValidationError, model_validator
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError, ValidationInfo, model_validator
 
 from toolcrib.base import clock
 from toolcrib.base.calls import Principal, Status
@@ -22,7 +23,22 @@ _EXAMPLE = (
 )
 
 
-class _Lookup(BaseModel):
+_ALSO_CALLED = {"args": "arguments", "principal": "caller"}
+
+
+class _Part(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _spelt(cls, data: Any, info: ValidationInfo) -> Any:
+        """Other keys are ignored. But in a test, a slip would drop a check without a word."""
+        for key in data if info.context == "test" and isinstance(data, dict) else ():
+            near = get_close_matches(_ALSO_CALLED.get(key, str(key).lower()), cls.model_fields, 1, 0.8)
+            if near and near[0] not in data:
+                raise ValueError(f"there is no key {key!r}; write {near[0]!r}")
+        return data
+
+
+class _Lookup(_Part):
     tool: str
     arguments: str | dict[str, Any] = "{}"
     result: Any = None
@@ -44,7 +60,7 @@ class _Step(_Lookup, coerce_numbers_to_str=True):
         return {"tool": ""} | data if is_message else data
 
 
-class _Conversation(BaseModel, coerce_numbers_to_str=True):
+class _Conversation(_Part, coerce_numbers_to_str=True):
     id: Annotated[str, Field(min_length=1)] | None = None
     caller: str | dict[str, Any] = "anonymous"
     calls: list[_Step]
@@ -58,7 +74,7 @@ def calls_in_file(
     """JSON Lines, JSON or YAML. A result that starts with `error_prefix` is an error that had no effect."""
     rows, at = read_rows(path), clock.moment()
     for number, row in enumerate([rows] if is_message(rows[0]) else rows, 1):
-        conversation, caller = _read(f"{path}, entry {number}", row)
+        conversation, caller = _read(f"{path}, entry {number}", row, is_test)
         scope, at = Scope(caller, conversation.id or f"entry {number}"), conversation.now or at
         lookups, said = conversation.lookups, []
         for place, step in enumerate(conversation.calls, 1):
@@ -89,16 +105,17 @@ def calls_in_file(
             said = []
 
 
-def _read(where: str, row: Any) -> tuple[_Conversation, Principal]:
+def _read(where: str, row: Any, is_test: bool) -> tuple[_Conversation, Principal]:
     row = {"messages": row} if isinstance(row, list) else row
     try:
         if isinstance(row, dict) and "calls" not in row and "messages" in row:
             row = row | {"calls": steps_in(row["messages"])}
-        conversation = _Conversation.model_validate(row)
+        conversation = _Conversation.model_validate(row, context="test" if is_test else None)
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"])) or "the entry"
-        raise ToolcribError(f"{where}: {place}: {fault['msg']}. Each entry is like {_EXAMPLE}.") from None
+        why = fault["msg"].removeprefix("Value error, ")
+        raise ToolcribError(f"{where}: {place}: {why}. Each entry is like {_EXAMPLE}.") from None
     except (TypeError, LookupError, AttributeError):
         raise ToolcribError(f"{where}: its messages are in neither OpenAI's form nor Anthropic's.") from None
     caller = conversation.caller

@@ -6,13 +6,14 @@ from collections import deque
 from collections.abc import Container, Hashable
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from toolcrib.base.calls import Principal, Status, identity
 from toolcrib.base.drivers import Work
 from toolcrib.base.scope import Observed, Scope
 from toolcrib.base.threads import ForkAware
+from toolcrib.store.log.records import new_id
 
 T = TypeVar("T")
 
@@ -28,6 +29,7 @@ class Task:
     caller: Principal
     text: str
     used: tuple[str, ...] = ()
+    id: str = field(default_factory=new_id)
 
 
 class _Search(NamedTuple):

@@ -72,9 +72,8 @@ class Learning(ForkAware):
             for task, used in self.credits.waiting():
                 tenants.setdefault(task.caller.tenant, []).append((task, used))
             for tenant, tasks in tenants.items():
-                self._lessons.add(
-                    tenant, lessons_by_tool((name_of(task.caller), task.text, used) for task, used in tasks)
-                )
+                lessons = lessons_by_tool((name_of(task.caller), task.text, used) for task, used in tasks)
+                self._lessons.add(tenant, lessons, [(task.caller, task.id) for task, _ in tasks])
                 for task, used in tasks:
                     self.credits.written(task, used)
 

@@ -23,7 +23,7 @@ from toolcrib.store.identity import connections
 from toolcrib.store.log.call_rows import read_row, save_row
 from toolcrib.store.log.events import add_event, erase_details
 from toolcrib.store.log.records import CallRow, new_id, owner_text, seconds_of
-from toolcrib.store.targets import described
+from toolcrib.store.principals import described
 
 _GRACE_SECONDS = 0.3
 """An erasure waits this long for what other processes are writing. So a quicker call need not look."""

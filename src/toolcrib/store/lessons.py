@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from toolcrib.base.calls import Principal, identity
 from toolcrib.store.db.database import Database, Reader, Session
+from toolcrib.store.principals import was_erased
 
 _MOST_LESSONS = 50
 
@@ -38,11 +39,21 @@ class Lessons:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, tenant: str | None, by_tool: Mapping[str, list[Lesson]]) -> None:
-        """All or none. Adding the same again changes nothing, so it is safe to retry."""
+    def add(
+        self,
+        tenant: str | None,
+        by_tool: Mapping[str, list[Lesson]],
+        began: Iterable[tuple[Principal, str]] = (),
+    ) -> None:
+        """All or none. Adding the same again changes nothing, so it is safe to retry.
+
+        `began` has the caller and the id of each task. Nothing is learnt from one who has been erased since.
+        """
         with self._database.transaction(durable=False) as session:
             revision = _next_revision(session)
-            for tool, new in by_tool.items():
+            erased = {name_of(caller) for caller, id in began if was_erased(session, caller, id)}
+            for tool, given in by_tool.items():
+                new = [each for each in given if each.caller not in erased]
                 key = (tenant or "", tool)
                 rows = session.query(
                     "SELECT lessons FROM toolcrib_lessons WHERE tenant = ? AND tool = ?", *key

@@ -4,9 +4,10 @@ import json
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from toolcrib.base import clock
+from toolcrib.base import clock, reasons
 from toolcrib.base.attributes import UnstorableError, are_same, decode_attributes, encode_attributes
 from toolcrib.base.calls import Principal
+from toolcrib.base.messages import Reason
 from toolcrib.store.db.database import Session
 
 ACCOUNT_PREFIX = "user:"
@@ -100,6 +101,18 @@ def current_principal(session: Session, principal: Principal) -> Principal | Non
         if keys:
             return None
     return principal
+
+
+def described(tenant: str | None, id: str | None) -> Reason:
+    if id:
+        return reasons.TENANTS_CALLER(id=id, tenant=tenant) if tenant else reasons.CALLER(id=id)
+    return reasons.TENANT(tenant=tenant) if tenant else reasons.EVERYONE()
+
+
+def was_erased(session: Session, person: Principal, since: str) -> bool:
+    """After that id was made. What has been held in memory since then must not be stored."""
+    sql = "SELECT 1 FROM toolcrib_erasures WHERE end_id > ? AND principal = ? AND tenant = ?"
+    return bool(session.query(sql, since, person.id, person.tenant or ""))
 
 
 def _within(tenant: str, principal: Principal) -> Principal | None:

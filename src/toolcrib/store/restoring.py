@@ -3,8 +3,8 @@
 import json
 
 from toolcrib.base import reasons
-from toolcrib.base.calls import Status, ended_early
-from toolcrib.store import policies, suspensions
+from toolcrib.base.calls import Principal, Status, ended_early
+from toolcrib.store import policies, suspension_rows, versions
 from toolcrib.store.calls import ticket_rows
 from toolcrib.store.calls.ticket import State
 from toolcrib.store.db.database import Session
@@ -12,20 +12,25 @@ from toolcrib.store.db.encryption import is_encrypted
 from toolcrib.store.history import conversations, labels, spending, transcripts
 from toolcrib.store.log import chains
 from toolcrib.store.log.call_rows import read_row, save_row
+from toolcrib.store.log.events import add_event
 from toolcrib.store.principals import ACCOUNT_PREFIX, TOKEN_PREFIX
 
 
 def carry_over(old: Session, new: Session, actor: str, *, is_intact: bool) -> None:
     """`is_intact` says that the old log verifies. Otherwise no outcome of it is sealed into the new one."""
-    _revocations(old, new)
-    suspensions.carry_over(old, new, is_later=(is_later := _follows(old, new)))
+    is_later = _follows(old, new)  # Before any event is added.
+    _keys(old, new, actor)
+    _identities(old, new, actor)
+    _tools(old, new, actor)
+    suspension_rows.carry_over(old, new, actor, is_later=is_later)
+    transcripts.carry_over(old, new, is_later=is_later)
     if is_later:
-        _accounts(old, new, is_intact)
+        _accounts(old, new, actor, is_intact)
         _removals(old, new)
     else:
         new.execute("DELETE FROM toolcrib_account_tokens")
     new.execute("DELETE FROM toolcrib_challenges")
-    for history in (spending, labels, conversations, transcripts, policies):
+    for history in (spending, labels, conversations, policies, versions):
         history.carry_over(old, new)
     _keyed_calls(old, new, actor, is_intact)
     # What they relied on stays undecided until they are settled.
@@ -48,37 +53,52 @@ def _follows(old: Session, new: Session) -> bool:
     return is_known or not old.query(f"{events} kind = 'restored' LIMIT 1")
 
 
-def _revocations(old: Session, new: Session) -> None:
+def _keys(old: Session, new: Session, actor: str) -> None:
     for id, at in old.query("SELECT id, revoked_at FROM toolcrib_api_keys WHERE revoked_at > 0"):
-        new.execute("UPDATE toolcrib_api_keys SET revoked_at = ? WHERE id = ? AND revoked_at = 0", at, id)
+        sql = "UPDATE toolcrib_api_keys SET revoked_at = ? WHERE id = ? AND revoked_at = 0"
+        for name, tenant in new.query(f"{sql} RETURNING name, tenant", at, id):
+            add_event(new, "key_revoked", actor=actor, detail=name, tenant=tenant)
+
+
+def _identities(old: Session, new: Session, actor: str) -> None:
     joined = "SELECT name, subject, tenant FROM toolcrib_accounts WHERE subject <> ''"
     for name, subject, tenant in old.query(joined):
+        person = Principal(TOKEN_PREFIX + subject, tenant=tenant or None)
         # Or single sign-on would make them a second account.
-        if new.execute(
-            "UPDATE toolcrib_accounts SET subject = ? WHERE name = ? AND subject = ''", subject, name
-        ):
-            sql = "UPDATE toolcrib_factors SET person = ? WHERE person = ?"
-            new.execute(sql, TOKEN_PREFIX + subject, ACCOUNT_PREFIX + name)
+        sql = "UPDATE toolcrib_accounts SET subject = ? WHERE name = ? AND subject = '' RETURNING tenant"
+        for (within,) in new.query(sql, subject, name):
+            was = Principal(ACCOUNT_PREFIX + name, tenant=within or None)
+            new.execute("UPDATE toolcrib_factors SET person = ? WHERE person = ?", person.id, was.id)
+            add_event(new, "subject set", actor=actor, detail=f"{name}: {person.id}", tenant=tenant)
+            suspension_rows.extend(new, was, person, actor)
         sql = "UPDATE toolcrib_accounts SET tenant = ? WHERE name = ? AND subject = ? AND tenant = ''"
-        new.execute(sql, tenant, name, subject)  # Or it would reach all tenants again.
-    for account in old.query("SELECT * FROM toolcrib_accounts WHERE enabled = 0"):
-        marks = ",".join("?" * len(account))
-        new.execute(f"INSERT INTO toolcrib_accounts VALUES ({marks}) ON CONFLICT DO NOTHING", *account)
-        new.execute("UPDATE toolcrib_accounts SET enabled = 0 WHERE name = ?", account[0])
+        if tenant and new.execute(sql, tenant, name, subject):  # Or it would reach all tenants again.
+            add_event(new, "tenant set", actor=actor, detail=f"{name}: {tenant}", tenant=tenant)
+            suspension_rows.extend(new, Principal(person.id), person, actor)
+    for account in old.mappings("SELECT * FROM toolcrib_accounts WHERE enabled = 0"):
+        add = f"INSERT INTO toolcrib_accounts VALUES ({','.join('?' * len(account))}) ON CONFLICT DO NOTHING"
+        disable = "UPDATE toolcrib_accounts SET enabled = 0 WHERE name = ? AND enabled = 1"
+        if new.execute(add, *account.values()) or new.execute(disable, account["name"]):
+            add_event(new, "account disabled", actor=actor, detail=account["name"], tenant=account["tenant"])
+
+
+def _tools(old: Session, new: Session, actor: str) -> None:
     for name, enabled, pinned in old.query("SELECT name, enabled, pinned FROM toolcrib_tools"):
         new.execute("INSERT INTO toolcrib_tools VALUES (?, 1, '', 1) ON CONFLICT DO NOTHING", name)
-        if not enabled:
-            new.execute("UPDATE toolcrib_tools SET enabled = 0 WHERE name = ?", name)
-        if not pinned or new.query(
-            "SELECT 1 FROM toolcrib_versions WHERE tool = ? AND version = ?", name, pinned
-        ):
-            new.execute("UPDATE toolcrib_tools SET pinned = ? WHERE name = ?", pinned, name)
+        sql = "UPDATE toolcrib_tools SET enabled = 0 WHERE name = ? AND enabled = 1"
+        if not enabled and new.execute(sql, name):
+            add_event(new, "disable", tool=name, actor=actor)
+        is_known = new.query("SELECT 1 FROM toolcrib_versions WHERE tool = ? AND version = ?", name, pinned)
+        sql = "UPDATE toolcrib_tools SET pinned = ? WHERE name = ? AND pinned <> ?"
+        if (is_known or not pinned) and new.execute(sql, pinned, name, pinned):
+            detail = pinned and reasons.VERSION(version=pinned)
+            add_event(new, "rollback" if pinned else "unpin", tool=name, actor=actor, detail=detail)
     # A process that is serving reads only revisions above the last that it saw, so they must not go back.
     [(revision,)] = old.query("SELECT coalesce(max(revision), 0) FROM toolcrib_tools")
     new.execute("UPDATE toolcrib_tools SET revision = revision + ?", revision)
 
 
-def _accounts(old: Session, new: Session, is_intact: bool) -> None:
+def _accounts(old: Session, new: Session, actor: str, is_intact: bool) -> None:
     """A password or contact may have been changed because it was lost, or by an intruder.
 
     So the new one is kept if the log shows the change or writing it took the key, and otherwise neither is.
@@ -89,7 +109,10 @@ def _accounts(old: Session, new: Session, is_intact: bool) -> None:
     for then in new.mappings("SELECT * FROM toolcrib_accounts"):
         latest = now.get(name := then["name"], then)
         roles = [role for role in json.loads(then["roles"]) if role in json.loads(latest["roles"])]
-        new.execute("UPDATE toolcrib_accounts SET roles = ? WHERE name = ?", json.dumps(roles), name)
+        if roles != json.loads(then["roles"]):
+            new.execute("UPDATE toolcrib_accounts SET roles = ? WHERE name = ?", json.dumps(roles), name)
+            detail = f"{name}: {', '.join(roles)}"
+            add_event(new, "roles changed", actor=actor, detail=detail, tenant=then["tenant"])
         for column, kind in (("password", "password set"), ("contact", "contact changed")):
             if latest[column] != then[column]:
                 value = latest[column] if (kind, name) in changes or is_encrypted(latest[column]) else ""

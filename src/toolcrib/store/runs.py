@@ -9,7 +9,8 @@ from toolcrib.base.deadlines import LEASE_SECONDS
 from toolcrib.base.errors import NotFoundError, ToolcribError
 from toolcrib.store.db.database import Database, Session
 from toolcrib.store.db.encryption import is_encrypted
-from toolcrib.store.log.records import new_id
+from toolcrib.store.log.records import new_id, owner_text
+from toolcrib.store.principals import was_erased
 
 
 class Expiry:
@@ -60,7 +61,9 @@ def load_note(database: Database, ids: list[str]) -> str:
 
 
 def erase(session: Session, caller: Principal) -> None:
-    session.execute("DELETE FROM toolcrib_runs WHERE principal = ? AND tenant = ?", *_columns_of(caller))
+    """With those that handlers started for them as other callers."""
+    sql = "DELETE FROM toolcrib_runs WHERE principal = ? AND tenant = ? OR owner = ?"
+    session.execute(sql, *_columns_of(caller), owner_text(caller))
 
 
 def _revealed(database: Database, state: str) -> str:
@@ -84,19 +87,20 @@ class StoredRun:
         self._renewed_at = 0.0
         self.held = False
 
-    def create(self, caller: Principal, state: str) -> None:
+    def create(self, caller: Principal, owner: Principal, state: str) -> None:
         with self._database.transaction() as session:
-            sql = "SELECT 1 FROM toolcrib_erasures WHERE end_id > ? AND principal = ? AND tenant = ?"
-            if session.query(sql, self._began, *_columns_of(caller)):
+            if any(was_erased(session, each, self._began) for each in (caller, owner)):
                 raise ToolcribError(
                     f"Run {self._id} cannot pause, since its caller's data was erased meanwhile."
                 )
             session.execute(
-                "INSERT INTO toolcrib_runs (id, principal, tenant, state, holder, held_until, expires_at)"
-                " VALUES (?, ?, ?, ?, '', 0, ?)",
+                "INSERT INTO toolcrib_runs"
+                " (id, principal, tenant, owner, state, holder, held_until, expires_at)"
+                " VALUES (?, ?, ?, ?, ?, '', 0, ?)",
                 *(
                     self._id,
                     *_columns_of(caller),
+                    owner_text(owner),
                     self._database.cipher.hide(state),
                     clock.now() + self._keep_seconds,
                 ),

@@ -11,17 +11,12 @@ from toolcrib.base.calls import Principal
 from toolcrib.base.errors import StoreError, ToolcribError
 from toolcrib.base.messages import Reason
 from toolcrib.base.threads import ForkAware
-from toolcrib.store.db.database import Database, Reader, Session
-from toolcrib.store.log.events import add_event
-from toolcrib.store.principals import KEY_PREFIX
-from toolcrib.store.targets import check_known, described, has_called, person_named, tenant_named
+from toolcrib.store.db.database import Database
+from toolcrib.store.principals import described
+from toolcrib.store.suspension_rows import TABLE, Name, log_change, names_in, names_of
+from toolcrib.store.targets import check_known, has_called, person_named, tenant_named
 
-_TABLE = "toolcrib_suspensions"
-_COLUMNS = ("tenant", "principal", "is_tenants_own", "actor", "at")
 _EVERYONE = ("", "")
-
-Name = tuple[str, str]
-"""A tenant and a caller's id. With no id, it is the whole tenant; with neither, everyone."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,28 +47,24 @@ class Suspensions(ForkAware):
     def refresh(self) -> None:
         with self._reading:  # Or a slow, older read could undo a newer one.
             old = self.names
-            self.names = frozenset(self._database.query(f"SELECT tenant, principal FROM {_TABLE}"))
+            self.names = names_in(self._database)
         if old != self.names:
             self._on_change()
 
     def stopping(self, *callers: Principal) -> Reason | None:
         """Who is suspended, if that covers any of these."""
         for caller in callers if self.names else ():
-            for name in (*_names_of(caller), (caller.tenant or "", ""), _EVERYONE):
+            for name in (*names_of(caller), (caller.tenant or "", ""), _EVERYONE):
                 if name in self.names:
                     return described(*name)
         return None
-
-    def singles_out(self, person: Principal) -> bool:
-        """Whether they are suspended by name, and not just with their tenant or with everyone."""
-        return not self.names.isdisjoint(_names_of(person))
 
     def all(self, tenant: str | None) -> list[Suspension]:
         """Oldest first. With a `tenant`, those that stop any of its callers by its name, or everyone."""
         with suppress(StoreError):
             self._flush()
         rows = self._database.query(
-            f"SELECT principal, tenant, actor, at FROM {_TABLE}"
+            f"SELECT principal, tenant, actor, at FROM {TABLE}"
             " WHERE ? IN ('', tenant) OR (tenant = '' AND principal = '') ORDER BY at",
             tenant or "",
         )
@@ -94,10 +85,8 @@ class Suspensions(ForkAware):
         self._check(name := _named(principal, tenant, everyone, by), by)
         values = (*name, int(bool(by and by.tenant)), by.id if by else "", clock.now())
         with self._database.transaction() as session:
-            if session.execute(
-                f"INSERT INTO {_TABLE} VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", *values
-            ):
-                _log(session, "suspended", name, by)
+            if session.execute(f"INSERT INTO {TABLE} VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", *values):
+                log_change(session, "suspended", name, by.id if by else "")
         self.refresh()
 
     def remove(
@@ -108,12 +97,12 @@ class Suspensions(ForkAware):
         if by and name == (by.tenant or "", by.id):
             raise ToolcribError(reasons.OWN_SUSPENSION())
         with self._database.transaction() as session:
-            sql = f"DELETE FROM {_TABLE} WHERE tenant = ? AND principal = ? RETURNING is_tenants_own"
+            sql = f"DELETE FROM {TABLE} WHERE tenant = ? AND principal = ? RETURNING is_tenants_own"
             lifted = session.query(sql, *name)
             if by and by.tenant and (0,) in lifted:
                 raise ToolcribError(reasons.SUSPENDED_FROM_OUTSIDE())
             if lifted:
-                _log(session, "unsuspended", name, by)
+                log_change(session, "unsuspended", name, by.id if by else "")
         self.refresh()
         if not lifted:
             self._check(name, by)
@@ -123,14 +112,6 @@ class Suspensions(ForkAware):
         self._flush()
         if name[1]:
             check_known(self._database, Principal(name[1], tenant=name[0] or None), by)
-
-
-def _names_of(caller: Principal) -> list[Name]:
-    """A key's suspension covers those whom it acts for."""
-    names = [(tenant := caller.tenant or "", caller.id)]
-    if caller.id.startswith(KEY_PREFIX) and "/" in caller.id:
-        names += [(each, caller.id.partition("/")[0]) for each in (tenant, "")]
-    return names
 
 
 def _named(
@@ -144,16 +125,3 @@ def _named(
     if everyone and by and by.tenant:
         raise ToolcribError(reasons.OUTSIDE_TENANT(id=by.id, tenant=by.tenant))
     return tenant_named(tenant, by) or "", ""
-
-
-def carry_over(old: Reader, new: Session, *, is_later: bool) -> None:
-    """One that the replaced store lacks was lifted, if that store `is_later` than the backup."""
-    if is_later:
-        new.execute(f"DELETE FROM {_TABLE}")
-    new.insert_rows(
-        _TABLE, _COLUMNS, old.query(f"SELECT {', '.join(_COLUMNS)} FROM {_TABLE}"), "ON CONFLICT DO NOTHING"
-    )
-
-
-def _log(session: Session, kind: str, name: Name, by: Principal | None) -> None:
-    add_event(session, kind, actor=by.id if by else "", detail=described(*name), tenant=name[0])

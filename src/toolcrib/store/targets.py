@@ -3,7 +3,6 @@
 from toolcrib.base import reasons
 from toolcrib.base.calls import Principal, checked_id
 from toolcrib.base.errors import NotFoundError, ToolcribError
-from toolcrib.base.messages import Reason
 from toolcrib.store.db.database import Database
 from toolcrib.store.history.transcripts import keys_of
 from toolcrib.store.identity.connections import sources_of
@@ -57,9 +56,3 @@ def has_called(database: Database, tenant: str, id: str) -> bool:
     """With no id, whether anyone of the tenant has; with neither, anyone at all."""
     values = {"principal": [id], "tenant": [tenant]} if id else {"tenant": [tenant]} if tenant else {}
     return bool(Search(values).newest(database, 1))
-
-
-def described(tenant: str | None, id: str | None) -> Reason:
-    if id:
-        return reasons.TENANTS_CALLER(id=id, tenant=tenant) if tenant else reasons.CALLER(id=id)
-    return reasons.TENANT(tenant=tenant) if tenant else reasons.EVERYONE()

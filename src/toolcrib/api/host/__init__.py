@@ -54,7 +54,7 @@ from toolcrib.store.log.searching import UNSETTLED as UNSETTLED
 from toolcrib.store.principals import ACCOUNT_PREFIX as ACCOUNT_PREFIX
 from toolcrib.store.principals import KEY_PREFIX as KEY_PREFIX
 from toolcrib.store.principals import TOKEN_PREFIX as TOKEN_PREFIX
+from toolcrib.store.principals import described as described
 from toolcrib.store.rekeying import change_key as change_key
 from toolcrib.store.suspensions import Suspension as Suspension
-from toolcrib.store.targets import described as described
 from toolcrib.tools.definitions.tool import no_such_tool as no_such_tool

@@ -13,6 +13,7 @@ from toolcrib.engine.call.resolving import has_inner_defaults
 from toolcrib.engine.call.results import RESULT_TOOL
 from toolcrib.engine.call.view import Middleware
 from toolcrib.policy.coverage import Coverage
+from toolcrib.store.history.transcripts import MESSAGES
 from toolcrib.tools.arguments.secrets import find_secrets
 from toolcrib.tools.definitions.definition import PLAIN_JSON
 from toolcrib.tools.definitions.tool import ToolVersion
@@ -48,8 +49,8 @@ class Plan:
         self.asks_store = bool(
             (shares_rates and self.options.rate_limit) or (self.handler and self.handler.refusal)
         )
-        self.bears_on_trust = coverage.gives_trust or bool(self.secrets and coverage.compiled.reads_trust)
-        """Its results add to what conversations trust, or its secrets must be taken out of that."""
+        self.bears_on_trust = coverage.gives_trust or bool(self.secrets and self._keeps_messages)
+        """Its results add to what conversations trust, or its secrets must be taken out of their texts."""
         self.is_direct = self.is_plain and not (layers or self.asks_store or self.bears_on_trust)
         """Nor do they wait for anything else on their way to the handler."""
         self.may_pause = coverage.may_pause
@@ -104,8 +105,12 @@ class Plan:
         """For one call, in which these arguments are secret too."""
         plan = self._copy()
         plan.secrets = find_secrets(self.spec.definition.parameters, (*self.options.redact, *names))
-        plan.bears_on_trust |= self.coverage.compiled.reads_trust
+        plan.bears_on_trust |= self._keeps_messages
         return plan
+
+    @property
+    def _keeps_messages(self) -> bool:
+        return self.coverage.compiled.reads_trust or MESSAGES in self.coverage.compiled.recalled
 
     def _copy(self) -> "Plan":
         """Without the variants that were made of this one."""

@@ -11,6 +11,7 @@ from toolcrib.policy.trust.keeping import name_of, source_of
 from toolcrib.policy.trust.words import BLANK, is_whole, is_word, leaves
 from toolcrib.store.db.database import Database
 from toolcrib.store.history import transcripts, trusted
+from toolcrib.tools.arguments.secrets import REDACTED
 
 _PAGE, _MOST_SECRETS = 500, 20
 _SEARCH_STEPS, _CHARS_PER_STEP = 2500, 500
@@ -75,3 +76,4 @@ def forget_secrets(database: Database, call: ProposedCall) -> None:
             if not trust.lacking([each]):
                 trusted.add(database, [trusted.Row(key, name_of(each), trusted.USER, call.now)])
             trusted.replace(database, key, each, BLANK)
+        transcripts.replace_in_messages(database, key, each, REDACTED)

@@ -152,6 +152,7 @@ def _may_be_whole(value: str) -> bool:
 
 
 def _is_chinese(value: str, at_start: bool) -> bool:
+    """If so, an address or path must be set off there, or a stranger could register a part of it."""
     return bool(_UNSPACED.match(value[0 if at_start else -1]))
 
 

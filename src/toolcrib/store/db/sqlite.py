@@ -239,6 +239,7 @@ class SQLite(Database):
         with self.writing() as session:
             self.set_lock_timeout(session.connection, 0.1)  # A long reader must not hold up a call.
             # This kind locks writers out by itself, but goes ahead beside one that outlasts the timeout.
+            # So it is the one checkpoint that is still open to the bug named in `_checkpoint`.
             return not session.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
 
     def bytes_to_wipe(self) -> int:

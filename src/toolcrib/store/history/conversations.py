@@ -212,8 +212,18 @@ def undecided_calls(reader: Reader) -> list[str]:
 
 
 def outdate_all(session: Session) -> None:
-    """After a restore, anything may have changed since it was read."""
+    """After a restore, anything may have changed since it was read.
+
+    A read that is under way `began` at a number of the replaced log, which may be lost. So the numbers go on
+    from the time in microseconds, which no log has reached.
+    """
     append(session, [Entry(_EVERYTHING, "", "", Kind.USED.value, clock.now())])
+    number = str(max(last_number(session), int(clock.now() * 1e6)))
+    if session.database.dialect == "POSTGRES":
+        session.query(f"SELECT setval(pg_get_serial_sequence('toolcrib_history', 'number'), {number})")
+        number = "DEFAULT"
+    own = "SELECT max(number) FROM toolcrib_history WHERE subject = ?"
+    session.execute(f"UPDATE toolcrib_history SET number = {number} WHERE number = ({own})", _EVERYTHING)
 
 
 def carry_over(old: Reader, new: Session) -> None:

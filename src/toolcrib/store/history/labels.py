@@ -1,10 +1,12 @@
 """The labels that conversations have taken. Nothing prunes them."""
 
 from collections.abc import Collection, Iterable, Sequence
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from toolcrib.base import clock
 from toolcrib.base.calls import identity
+from toolcrib.base.misspelling import is_pattern
 from toolcrib.base.scope import Scope
 from toolcrib.store.db.database import Database, Reader, Row, Session, among, digest
 from toolcrib.store.log.records import load_owner, seconds_of
@@ -52,13 +54,19 @@ def carried_by(reader: Reader, tool: str) -> frozenset[str]:
 
 
 def take_from_records(database: Database, labelled: Collection[tuple[str, str]]) -> None:
-    """Once for each tool and label: its calls may be older than the label. A row of its own notes that."""
+    """Once for each tool and label: its calls may be older than the label. A row of its own notes that.
+
+    A pattern in a tool's place stands for the names on record that it matches.
+    """
     notes = {digest("tool", *each): each for each in labelled}
     done = database.query(f"SELECT subject FROM toolcrib_labels WHERE subject {among(notes)}", *notes)
     if not (new := {note: each for note, each in notes.items() if (note,) not in done}):
         return
     tools, rows = {tool for tool, _ in new.values()}, {(note, ""): (0.0, "", "") for note in new}
     with database.snapshot() as session:
+        if any(map(is_pattern, tools)):
+            names = session.query("SELECT DISTINCT tool FROM toolcrib_calls")
+            tools |= {name for (name,) in names if any(fnmatchcase(name, each) for each in tools)}
         calls = session.query(
             "SELECT tool, principal, tenant, owner, conversation, max(id) FROM toolcrib_calls"
             f" WHERE tool {among(tools)} AND status IN ('ok', 'error', 'running', 'unknown', 'timeout')"
@@ -67,7 +75,8 @@ def take_from_records(database: Database, labelled: Collection[tuple[str, str]])
         )
     for tool, principal, tenant, owner, conversation, id in calls:
         scope = Scope(load_owner(owner, principal, tenant), conversation)
-        for key in ((_subject(scope, label), conversation) for name, label in new.values() if name == tool):
+        for label in {label for name, label in new.values() if fnmatchcase(tool, name)}:
+            key = (_subject(scope, label), conversation)
             rows[key] = max(rows.get(key, (0, "", "")), (seconds_of(id), id, tool))
     with database.transaction(unhurried=True) as session:
         _save(session, [(*key, *rest) for key, rest in rows.items()])

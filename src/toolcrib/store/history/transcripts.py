@@ -11,6 +11,7 @@ from typing import NamedTuple
 from toolcrib.base import clock
 from toolcrib.base.calls import Principal, identity
 from toolcrib.base.scope import Scope
+from toolcrib.base.serialization import dump_json, load_json
 from toolcrib.store.db.database import Database, Reader, Session, among, digest
 from toolcrib.store.history.pruning import oldest
 from toolcrib.store.leases import IS_LOST
@@ -70,6 +71,18 @@ def save(session: Session, lines: Sequence[Line]) -> None:
 def add(database: Database, line: Line) -> None:
     with database.transaction() as session:
         save(session, [line])
+
+
+def replace_in_messages(database: Database, key: str, old: str, new: str) -> None:
+    where = "WHERE conversation = ? AND tool = ''"
+    sql = f"SELECT call_id FROM {_TABLE} {where} AND {database.position_of}(result, ?) > 0"
+    for (id,) in database.query(sql, key, dump_json(old)[1:-1]):
+        with database.transaction(durable=False) as session:
+            # As it is now, since another call may be taking its own secret out.
+            sql = f"SELECT result FROM {_TABLE} {where} AND call_id = ? {database.for_update}"
+            for (text,) in session.query(sql, key, id):
+                changed = dump_json(load_json(text).replace(old, new))
+                session.execute(f"UPDATE {_TABLE} SET result = ? {where} AND call_id = ?", changed, key, id)
 
 
 def drop(session: Session, line: Line) -> None:
@@ -176,9 +189,10 @@ def doubt_all(session: Session) -> None:
     note_gaps(session, ((key, EVERYTHING) for (key,) in keys), clock.now())
 
 
-def carry_over(old: Reader, new: Session) -> None:
-    """The replaced store tells what the backup lacks, so only that is a gap."""
+def carry_over(old: Reader, new: Session, *, is_later: bool) -> None:
+    """If the replaced store `is_later` than the backup, it tells what that lacks, so only that is a gap."""
     lines = f"SELECT conversation, tool, call_id, is_open FROM {_TABLE}"
-    new.execute("DELETE FROM toolcrib_gaps WHERE tool = ?", EVERYTHING)
+    if is_later:
+        new.execute("DELETE FROM toolcrib_gaps WHERE tool = ?", EVERYTHING)
     lacking = {row[:2] for row in set(old.query(lines)).symmetric_difference(new.query(lines))}
     note_gaps(new, [*lacking, *old.query("SELECT conversation, tool FROM toolcrib_gaps")], clock.now())

@@ -17,6 +17,7 @@ from toolcrib.base import clock, reasons
 from toolcrib.base.calls import Principal, checked_id, identity
 from toolcrib.base.errors import NotFoundError, ToolcribError
 from toolcrib.base.text import is_hidden
+from toolcrib.store import suspension_rows
 from toolcrib.store.db.database import Database, Row, Session
 from toolcrib.store.identity import connections
 from toolcrib.store.log.events import add_event
@@ -377,6 +378,7 @@ def _update(session: Session, old: Account, new: Account, by: str) -> Account:
     if new.tenant != old.tenant:
         _log(session, "tenant set", new, by, new.tenant)
     if identity(new.principal) != identity(old.principal):
+        suspension_rows.extend(session, old.principal, new.principal, by)
         _sign_out(session, new.name)
         for source in connections.remove_all(session, old.principal):  # Nobody could see or use them now.
             connections.add_connection_event(session, "disconnected", source, old.principal, by)

@@ -98,7 +98,10 @@ def create(session: Session, key: bytes) -> None:
 
 
 def unlock(database: Database, key: bytes) -> None:
-    """Raises unless the log is sealed with this key, or like it with none."""
+    """Raises unless the log is sealed with this key, or like it with none.
+
+    Opening never sets the key, since an intruder could make a forged log look like one that never had any.
+    """
     if database.shared:  # Nothing outside this process can reach a store in memory, so it is not sealed.
         found = heads(database)
         database.signer = _signer_of(database, found, key)

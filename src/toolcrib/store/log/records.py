@@ -154,15 +154,15 @@ class CallRow(NamedTuple):
 
     def erased(self) -> "CallRow":
         """Reasons keep their codes. A name that is no tool's is the model's own text."""
-        reason, text, context = reason_from(parsed(self.reason)), reasons.ERASED(), ""
+        reason, context = reason_from(parsed(self.reason)), ""
         if told := self.record().told:
-            kept = Told(told.status, str(text), told.reason and Reason(told.reason.code))
+            kept = Told(told.status, _erased_text(told.status), told.reason and Reason(told.reason.code))
             context = dump_json({"told": to_data(kept)})
         return self._replace(
             tool=self.tool if self.version else f"[{ERASED}]",
             arguments="{}",
             repairs="",
-            text=f"{text} {reasons.ERASED_UNKNOWN()}" if self.status == Status.UNKNOWN else str(text),
+            text=_erased_text(self.status),
             whole="",
             kind=ERASED,
             detail="",
@@ -311,6 +311,12 @@ def load_why(context: str) -> tuple[Reason, ...]:
 def dump_owner(owner: Principal, caller: Principal) -> str:
     """Empty where the conversation is the caller's own, as it nearly always is."""
     return "" if identity(owner) == identity(caller) else owner_text(owner)
+
+
+def _erased_text(status: str) -> str:
+    """Some frameworks give a model the text alone, which must not pass for that of a call that ran."""
+    more = reasons.ERASED_UNKNOWN() if status == Status.UNKNOWN else f"(status: {status})"
+    return str(reasons.ERASED()) if status == Status.OK else f"{reasons.ERASED()} {more}"
 
 
 def owner_text(owner: Principal) -> str:

@@ -28,3 +28,8 @@ CREATE TABLE toolcrib_erasures (
     actor TEXT NOT NULL,
     PRIMARY KEY (end_id, tenant, principal)
 );
+
+-- Whose conversation a run is in, as in toolcrib_calls. Erasing them takes the run too.
+ALTER TABLE toolcrib_runs ADD COLUMN owner TEXT NOT NULL DEFAULT '';
+
+PYTHON: no_statistics;
