@@ -1,4 +1,4 @@
-"""The programs in `examples/`. The tutorial runs with the manual's pages, and mypy checks the types."""
+"""The programs in `examples/`. Their types are checked by mypy."""
 
 import json
 import runpy
