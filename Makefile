@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: .venv/has-core
 	@$(BIN)/toolcrib demo
@@ -21,6 +21,10 @@ lint: .venv/has-dev
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/python .ci/wording.py
 
+# A broken link or anchor fails the build. To read the site: python -m http.server --directory site
+docs: .venv/has-docs
+	$(BIN)/zensical build
+
 bench: .venv/has-dev
 	$(INSTALL) --group bench
 	$(BIN)/python benchmarks/calls.py
@@ -33,6 +37,10 @@ $(BIN)/uv:
 
 .venv/has-core: $(BIN)/uv pyproject.toml constraints.txt
 	$(INSTALL) --editable .
+	@touch $@
+
+.venv/has-docs: $(BIN)/uv pyproject.toml constraints.txt
+	$(INSTALL) --group docs
 	@touch $@
 
 .venv/has-dev: $(BIN)/uv pyproject.toml constraints.txt

@@ -1,19 +1,24 @@
-"""The manual's examples run, and print what it says they do."""
+"""The manual's examples run and print what it says, and its site leaves nothing out.
+
+`make docs` checks the links inside docs/.
+"""
 
 import json
 import re
 import subprocess
 import sys
 import tomllib
+from importlib import import_module
 
+import griffe
 import pytest
 
+from tests.release.surface import MODULES, RETURNED
 from tests.support import ROOT
-from toolcrib.sources.config import Config
+from toolcrib import Policy, Quota, Require, Rule
 
-PAGES = sorted(
-    page for pattern in ("README*.md", "docs/**/*.md", "examples/*.md") for page in ROOT.glob(pattern)
-)
+DOCS = ROOT / "docs"
+PAGES = sorted([*ROOT.glob("README*.md"), *DOCS.rglob("*.md")])
 EXAMPLE = re.compile(
     r"(<!-- not run: .+ -->\n+)?^```python\n((?s:.*?))^```\n(?:\n*```text\n((?s:.*?))^```)?", re.M
 )
@@ -61,17 +66,34 @@ def test_examples_run_and_print_what_is_shown(page, tmp_path):
         assert printed.strip() == expected.strip() or not expected
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name_of)
-def test_links_lead_somewhere(page):
+@pytest.mark.parametrize("page", sorted(ROOT.glob("*.md")), ids=name_of)
+def test_links_outside_the_site_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
-def test_the_readme_leads_to_every_page():
-    readmes = "".join(map(prose, ROOT.glob("README*.md")))
-    assert [name for name in map(name_of, PAGES) if f"]({name}" not in readmes] == []
+def pages_in(nav):
+    if isinstance(nav, str):
+        return [nav]
+    return [page for each in (nav.values() if isinstance(nav, dict) else nav) for page in pages_in(each)]
+
+
+def test_the_sites_navigation_holds_every_page_once():
+    nav = tomllib.loads((ROOT / "zensical.toml").read_text(encoding="utf-8"))["project"]["nav"]
+    assert sorted(DOCS / page for page in pages_in(nav)) == sorted(DOCS.rglob("*.md"))
+
+
+def test_the_api_reference_holds_every_public_name():
+    listed = re.findall(r"^::: (\S+)", prose(DOCS / "reference/python.md"), re.M)
+    assert {*MODULES, *(f"{kind.__module__}.{kind.__name__}" for kind in RETURNED)} <= set(listed)
+
+    # The site reads the source without running it, and so would miss a name that is only imported lazily.
+    source = griffe.load("toolcrib", search_paths=[ROOT / "src"]).modules_collection
+    for module in MODULES:
+        for name in import_module(module).__all__:
+            assert source[f"{module}.{name}"].kind in {griffe.Kind.CLASS, griffe.Kind.FUNCTION}, name
 
 
 @pytest.mark.parametrize(
@@ -82,5 +104,8 @@ def test_the_readme_leads_to_every_page():
 def test_policies_in_toml_are_accepted(page):
     for block in re.findall(r"^```toml\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S):
         if "[[policy." in block:
-            policy = Config(page, tomllib.loads(block)).policy()
+            table = tomllib.loads(block)["policy"]
+            for key, kind in {"require": Require, "quotas": Quota, "rules": Rule}.items():
+                table[key] = [kind(**entry) for entry in table.get(key, [])]
+            policy = Policy(**table)
             assert len([*policy.require, *policy.quotas, *policy.rules]) == block.count("[[policy.")
