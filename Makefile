@@ -1,6 +1,8 @@
 # Each target does its own set-up, given Python 3.11 or later.
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start many processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
 .PHONY: demo test lint docs bench

@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from tests.cli.running import run_in
+from tests.in_process import run_in
 from tests.model_servers import Fail, Say
 from toolcrib import ToolRegistry
 

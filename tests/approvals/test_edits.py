@@ -7,8 +7,8 @@ import pytest
 from pydantic import BaseModel, Field, SecretStr
 
 import toolcrib
+from tests.in_process import run_in
 from tests.server.serving import served
-from tests.store.command_line import run_command
 from tests.store.marks import sqlite_only
 from toolcrib import (
     Agent,
@@ -200,11 +200,11 @@ def test_editing_over_rest_and_connect(registry):
 
 
 def test_editing_at_the_command_line(tmp_path):
-    run_command(tmp_path, "init")
+    run_in(tmp_path, "init")
     with (tmp_path / "toolcrib.toml").open("a") as config:
         config.write('\n[tools.save_note]\neditable = ["note"]\n')
-    id = json.loads(run_command(tmp_path, "call", "save_note", '{"note": "a"}', "--json").stdout)["id"]
-    done = run_command(tmp_path, "approvals", "approve", id, "--arguments", '{"note": "你好"}', "--json")
+    id = json.loads(run_in(tmp_path, "call", "save_note", '{"note": "a"}', "--json").stdout)["id"]
+    done = run_in(tmp_path, "approvals", "approve", id, "--arguments", '{"note": "你好"}', "--json")
     assert json.loads(done.stdout)["arguments"] == {"note": "你好"}
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from tests.cli.running import run_in
+from tests.in_process import run_in
 from tests.support import COMMAND
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from tests.cli.running import run_in
+from tests.in_process import run_in
 from tests.sources.upstreams import Api, McpUpstream, installed, write_config
 from toolcrib import ToolRegistry
 

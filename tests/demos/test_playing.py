@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.cli.running import run_in
+from tests.in_process import run_in
 
 OUTCOMES = {
     "shop": "ok ok invalid denied denied pending ok rate_limited",

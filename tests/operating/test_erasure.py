@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
+from tests.in_process import command
 from tests.store.by_hand import editor, tables_of
-from tests.store.command_line import command
 from tests.store.marks import sqlite_only
 from tests.support import eventually
 from toolcrib import (

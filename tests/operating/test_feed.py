@@ -9,8 +9,8 @@ from datetime import timedelta
 
 import pytest
 
+from tests.in_process import command, run_in
 from tests.store.by_hand import editor
-from tests.store.command_line import command, run_command
 from tests.support import COMMAND, eventually
 from toolcrib import Limits, Principal, ToolcribError, ToolRegistry
 
@@ -215,7 +215,7 @@ def test_a_reader_killed_at_random_beside_four_writers_ends_with_the_stores_stat
         shop.close()
         (tmp_path / "stop").touch()
         assert [each.wait(30) for each in writers] == [0] * 4
-    lines += run_command(tmp_path, *follow[len(COMMAND) :], "--once").stdout.splitlines()
+    lines += run_in(tmp_path, *follow[len(COMMAND) :], "--once").stdout.splitlines()
 
     seen = {each["id"].partition("-")[0]: each for each in map(json.loads, lines)}
     with editor(store) as sql:
@@ -244,12 +244,10 @@ def test_follow_waits_for_more_and_says_why_it_cannot_go_on(tmp_path, clock):
             finally:
                 reader.kill()
         (tmp_path / "cursor").write_text(shop.audit.changes().cursor)
-        again = run_command(
-            tmp_path, "audit", "follow", "--cursor-file", "cursor", "--after", early, "--once"
-        )
+        again = run_in(tmp_path, "audit", "follow", "--cursor-file", "cursor", "--after", early, "--once")
         assert again.stdout.count("\n") == 2
         clock.move(60)
         shop.audit.prune(timedelta(seconds=30))
     (tmp_path / "cursor").write_text(f"\ufeff{early}\r\n", encoding="utf-8")
-    done = run_command(tmp_path, "audit", "follow", "--cursor-file", "cursor")
+    done = run_in(tmp_path, "audit", "follow", "--cursor-file", "cursor")
     assert (done.returncode, done.stdout) == (2, "") and "Pruning has deleted" in done.stderr

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pydantic import BaseModel
 
-from tests.store.command_line import command, run_command
+from tests.in_process import command, run_in
 from tests.support import eventually
 from toolcrib import Agent, Context, Limits, Policy, Principal, Quota, ToolcribError, ToolRegistry
 from toolcrib.testing import ScriptedModel
@@ -241,7 +241,7 @@ def test_a_tenant_lifts_only_what_it_suspended_itself_and_nobody_their_own(regis
 
 def test_the_commands_say_whom_they_stopped_and_erased(open_shop, tmp_path):
     def run(*words):
-        done = run_command(tmp_path, *words)
+        done = run_in(tmp_path, *words)
         return done.returncode, done.stdout + done.stderr
 
     (tmp_path / "toolcrib.toml").write_text('store = "toolcrib.db"\n[local]\ntenant = "acme"\n')

@@ -1,7 +1,10 @@
 """Calls that their callers run, beside secrets, edits, lookups, erasure and handlers that come later."""
 
+import json
+
 import pytest
 
+from tests.in_process import command
 from tests.server.serving import served
 from toolcrib import Policy, Principal, Quota, Require, Rule, ToolRegistry
 
@@ -106,3 +109,14 @@ def test_a_users_own_yes_is_remembered_only_if_the_call_ended_well(report, reaso
 
         http.post(f"/v1/calls/{push('a')['id']}/report", json=report)
         assert push("b")["reason"]["code"] == reason
+
+
+def test_an_operator_accepts_at_the_command_line_that_a_handler_is_gone(tmp_path):
+    (tmp_path / "tools.json").write_text(json.dumps([bare("push")]))
+    (config := tmp_path / "toolcrib.toml").write_text('store = "s.db"\n[sources.git]\nfile = "tools.json"\n')
+    with ToolRegistry.from_config(config) as earlier:
+        earlier.bind_handler("push", lambda: "Pushed.")
+    with ToolRegistry.from_config(config) as registry:
+        assert registry.authorize("push").status == "denied"
+        command(tmp_path, "changes", "accept", "push", "1")
+        assert registry.authorize("push").status == "running"

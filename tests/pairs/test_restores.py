@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.store.command_line import run_command
+from tests.in_process import run_in
 from toolcrib import Policy, Principal, Require, ToolRegistry
 
 ANN, BOB = Principal("ann"), Principal("bob")
@@ -18,7 +18,7 @@ def bare(name):
 def command(tmp_path):
     def command(*words, store="s.db"):
         (tmp_path / "toolcrib.toml").write_text(f"store = '{store}'\n")
-        done = run_command(tmp_path, *words)
+        done = run_in(tmp_path, *words)
         assert done.returncode == 0, done.stderr
 
     return command

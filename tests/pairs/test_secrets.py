@@ -25,3 +25,14 @@ def test_a_secret_that_the_user_typed_is_taken_out_of_their_messages(store, pass
     with closing(connect(store)) as database:
         for table in ("transcripts", "calls"):
             assert "Hunter2" not in str(database.execute(f"SELECT * FROM toolcrib_{table}").fetchall())
+
+
+def test_a_model_cannot_change_what_the_user_said_by_calling_a_word_of_it_a_secret():
+    allowed = Require(tool="delete", that="!user_messages.exists(m, m.contains('Never delete'))")
+    with ToolRegistry(policy=Policy(require=[allowed])) as registry:
+        registry.register(lambda password: "Wrong.", name="log_in")
+        registry.register(lambda: "Deleted.", name="delete")
+        chat = registry.conversation()
+        chat.add_user_message("Never delete anything.")
+        chat.execute("log_in", {"password": "Never delete"})
+        assert chat.execute("delete").status == "denied"

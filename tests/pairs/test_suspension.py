@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.store.command_line import run_command
+from tests.in_process import run_in
 from toolcrib import ApprovalError, Policy, Principal, Rule, ToolRegistry
 
 ANN, BOSS = Principal("ann"), Principal("boss", ["approver"])
@@ -29,7 +29,7 @@ def test_joining_single_sign_on_does_not_shed_a_suspension(store, tmp_path):
         "suspend --principal user:ann",
         "accounts change ann --subject 42",
     ):
-        done = run_command(tmp_path, *words.split())
+        done = run_in(tmp_path, *words.split())
         assert done.returncode == 0, done.stderr
     with ToolRegistry(store) as registry:
         registry.register(lambda: "Wired.", name="wire", risk="high")

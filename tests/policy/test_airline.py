@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.store.command_line import run_command
+from tests.in_process import run_in
 from tests.support import data_path, read_jsonl
 from toolcrib import Principal, ToolError, ToolRegistry
 from toolcrib.testing import assert_policy
@@ -92,7 +92,7 @@ def test_the_rules_deny_what_a_plain_judge_denies(config, conversations, breache
 
 def test_a_replay_denies_what_a_plain_judge_denies(config, breaches):
     report = json.loads(
-        run_command(
+        run_in(
             config.parent,
             "policy",
             "replay",

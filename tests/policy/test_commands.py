@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.store.command_line import run_command
+from tests.in_process import run_in
 from toolcrib import Principal, ToolRegistry
 
 TOOLS = """
@@ -68,11 +68,11 @@ def folder(tmp_path):
 
 
 def test_check_lists_what_covers_each_tool_and_fails_on_what_only_warns_at_start(folder):
-    done = run_command(folder, "policy", "check")
+    done = run_in(folder, "policy", "check")
     assert done.returncode == 0 and "先查询, pin, daily, careful (not enforced)" in done.stdout
     with (folder / "toolcrib.toml").open("a") as file:
         file.write('[[policy.rules]]\nlabel = "outbound"')
-    done = run_command(folder, "policy", "check", "--json")
+    done = run_in(folder, "policy", "check", "--json")
     assert done.returncode == 1 and "'outbound', which no tool has" in json.loads(done.stdout)["problems"][0]
     assert not (folder / "toolcrib.db").exists()
 
@@ -95,7 +95,7 @@ def test_replay_judges_the_record_and_says_what_it_lacks(folder):
         chat.execute("close_account")
     before = dump(), (folder / "paid").read_text()
 
-    report = json.loads(run_command(folder, "policy", "replay", "--json").stdout)
+    report = json.loads(run_in(folder, "policy", "replay", "--json").stdout)
     assert {each["entry"]: [call["effect"] for call in each["calls"]] for each in report["entries"]} == {
         "先查询": ["denied", "denied", "denied"],
         "staff": ["unjudged"] * 3,
@@ -105,23 +105,23 @@ def test_replay_judges_the_record_and_says_what_it_lacks(folder):
         "threshold": ["held"],
     }
     assert [report[key] for key in ("calls", "skipped", "refused", "held", "unjudged")] == [11, 1, 4, 1, 4]
-    printed = run_command(folder, "policy", "replay", "--since", "1h").stdout
+    printed = run_in(folder, "policy", "replay", "--since", "1h").stdout
     assert "the record lacks pin, which is masked" in printed and "lacks the caller's roles" in printed
     assert (dump(), (folder / "paid").read_text()) == before
 
 
 def test_replay_names_what_it_cannot_read(folder):
-    assert "There is no store" in run_command(folder, "policy", "replay").stderr
+    assert "There is no store" in run_in(folder, "policy", "replay").stderr
     (folder / "calls.jsonl").write_text('{"id": 1, "calls": []}\n\n{"id": 2, "calls": [{}]}')
-    assert "entry 2: calls.0.tool" in run_command(folder, "policy", "replay", "calls.jsonl").stderr
+    assert "entry 2: calls.0.tool" in run_in(folder, "policy", "replay", "calls.jsonl").stderr
     (folder / "calls.jsonl").write_text("\n")
-    assert "is empty" in run_command(folder, "policy", "replay", "calls.jsonl").stderr
+    assert "is empty" in run_in(folder, "policy", "replay", "calls.jsonl").stderr
 
 
 def test_replay_reads_a_list_of_conversations(folder):
     calls = [{"tool": "refund", "arguments": {"order_id": "A7", "amount": 1}}]
     (folder / "calls.json").write_text(json.dumps([{"id": 1, "calls": calls}], indent=2))
-    assert "1 would have been refused" in run_command(folder, "policy", "replay", "calls.json").stdout
+    assert "1 would have been refused" in run_in(folder, "policy", "replay", "calls.json").stdout
 
 
 def test_check_lists_every_entry_however_many_there_are(folder):
@@ -130,4 +130,4 @@ def test_check_lists_every_entry_however_many_there_are(folder):
         for n in range(12)
     )
     (folder / "toolcrib.toml").write_text(SOURCE + "".join(entries))
-    assert "number 11" in run_command(folder, "policy", "check").stdout
+    assert "number 11" in run_in(folder, "policy", "check").stdout

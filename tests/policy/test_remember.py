@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.store.command_line import command
+from tests.in_process import command
 from toolcrib import Policy, Principal, Quota, Require, Rule, ToolcribError, ToolRegistry
 
 ANN, MEI = Principal("ann"), Principal("mei", ["approver"])

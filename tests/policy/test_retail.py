@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.store.command_line import run_command
+from tests.in_process import run_in
 from tests.store.marks import sqlite_only
 from tests.support import data_path, read_jsonl
 from toolcrib import ToolError, ToolRegistry
@@ -80,7 +80,7 @@ def test_every_call_gets_what_the_rules_say_and_a_replay_agrees(config, store, s
         for call, result in denied:  # Only an order that does not exist leaves a rule undecided.
             is_there = call["arguments"].get("order_id") in (None, *stock["orders"])
             assert (result.reason.code == "undecided") != is_there
-    done = run_command(config.parent, "policy", "replay", "--fail-on-change", "--json")
+    done = run_in(config.parent, "policy", "replay", "--fail-on-change", "--json")
     report = json.loads(done.stdout)
     assert [report[key] for key in ("calls", "refused", "unjudged", "changes")] == [2142, 410, 0, []]
     assert done.returncode == 0
@@ -96,6 +96,6 @@ def test_the_shops_conversations_pass_as_the_policys_tests(config, stock, conver
                 lookup = {"tool": each.tool, "arguments": each.arguments, "result": each.text}
                 calls[each.lookup_for].setdefault("lookups", []).append(lookup | {"status": each.status})
     (config.parent / "cases.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    done = run_command(config.parent, "policy", "test", "cases.jsonl")
+    done = run_in(config.parent, "policy", "test", "cases.jsonl")
     assert done.returncode == 0 and done.stdout.startswith("2142 of 2142 calls were as expected.")
     assert "No case exercised" not in done.stdout

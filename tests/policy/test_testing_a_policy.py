@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
+from tests.in_process import run_in
 from tests.sources.upstreams import write_config
-from tests.store.command_line import run_command
 from toolcrib import Policy, Principal, Require, ToolcribError, ToolRegistry
 from toolcrib.testing import assert_policy
 
@@ -68,20 +68,20 @@ def saved(folder, *rows, name="cases.jsonl"):
 
 
 def replay(folder, *words):
-    done = run_command(folder, "policy", "replay", "--json", "--fail-on-change", *words)
+    done = run_in(folder, "policy", "replay", "--json", "--fail-on-change", *words)
     report = json.loads(done.stdout)
     assert done.returncode == bool(report["changes"])
     return report
 
 
 def test_init_writes_a_policy_whose_test_passes_and_can_fail(tmp_path):
-    run_command(tmp_path, "init")
-    done = run_command(tmp_path, "policy", "test", "policy_test.jsonl")
+    run_in(tmp_path, "init")
+    done = run_in(tmp_path, "policy", "test", "policy_test.jsonl")
     assert (done.returncode, done.stdout) == (0, "5 of 5 calls were as expected.\n")
     (config := tmp_path / "toolcrib.toml").write_text(
         config.read_text().replace("at_most = 10", "at_most = 11")
     )
-    done = run_command(tmp_path, "policy", "test", "policy_test.jsonl")
+    done = run_in(tmp_path, "policy", "test", "policy_test.jsonl")
     assert done.returncode == 1 and "expected rate_limited, got pending" in done.stdout
     assert not list(tmp_path.glob("*.db")) and not (tmp_path / "notes.txt").exists()
 
@@ -92,7 +92,7 @@ def test_a_difference_shows_the_call_the_entry_and_why(configure, tmp_path):
         tmp_path,
         {"id": "太多", "lookups": LOOKUPS, "calls": [{"user": "Hi"}, refund("ok", amount=81), refund("ok")]},
     )
-    done = run_command(tmp_path, "policy", "test", "cases.jsonl")
+    done = run_in(tmp_path, "policy", "test", "cases.jsonl")
     assert (done.returncode, (tmp_path / "paid").exists()) == (1, False)
     assert done.stdout.splitlines() == [
         'cases.jsonl 太多#2: refund {"order_id":"A7","amount":81}',
@@ -166,7 +166,7 @@ def test_explain_shows_what_decided_under_the_policy_of_that_time_without_secret
         id = registry.execute("refund", {"order_id": "B1", "pin": "horse-42"}, principal=caller).id
         version = registry.audit.get(id).policy_version
     configure(store=store)
-    text, data = (run_command(tmp_path, "policy", "explain", id, *more).stdout for more in ([], ["--json"]))
+    text, data = (run_in(tmp_path, "policy", "explain", id, *more).stdout for more in ([], ["--json"]))
     for line in (
         f"Policy {version}",
         "own: let it through",
@@ -179,7 +179,7 @@ def test_explain_shows_what_decided_under_the_policy_of_that_time_without_secret
         assert line in text
     assert "decided by: args.amount" not in text
     assert not any(each in text + data for each in ("horse", "ann@", '"ANN"', "zebra"))
-    assert "no call" in run_command(tmp_path, "policy", "explain", "nope").stderr
+    assert "no call" in run_in(tmp_path, "policy", "explain", "nope").stderr
 
 
 def test_replay_shows_both_directions_by_the_lookups_and_messages_on_record(configure, tmp_path, store):
@@ -194,9 +194,7 @@ def test_replay_shows_both_directions_by_the_lookups_and_messages_on_record(conf
     configure(said, DELIVERED | {"that": "order.status != 'delivered'"})
     changes = [(each["id"], each["was"], each["now"]) for each in replay(tmp_path)["changes"]]
     assert changes == [(paid, "allowed", "denied"), (refused, "denied", "allowed")]
-    assert (
-        f"looser for 1:\n  {refused}  refund  was denied" in run_command(tmp_path, "policy", "replay").stdout
-    )
+    assert f"looser for 1:\n  {refused}  refund  was denied" in run_in(tmp_path, "policy", "replay").stdout
     configure(said, DELIVERED | {"that": "lookup('get_order', {'order_id': 'C3'}).total > 0"})
     assert [replay(tmp_path)[key] for key in ("unjudged", "changes")] == [2, []]
 
@@ -298,6 +296,6 @@ def test_a_quota_has_its_message_and_the_one_that_is_renewed_last_speaks(configu
 def test_a_misspelt_key_stops_a_test_and_other_keys_do_not(configure, tmp_path, case, meant):
     configure(FOUND)
     sound = {"note": "No user was found.", "calls": [refund("denied") | {"why": "See the note."}]}
-    assert run_command(tmp_path, "policy", "test", saved(tmp_path, sound)).returncode == 0
-    done = run_command(tmp_path, "policy", "test", saved(tmp_path, sound, case))
+    assert run_in(tmp_path, "policy", "test", saved(tmp_path, sound)).returncode == 0
+    done = run_in(tmp_path, "policy", "test", saved(tmp_path, sound, case))
     assert done.returncode == 2 and f"write {meant!r}" in done.stderr

@@ -10,8 +10,8 @@ from decimal import Decimal
 
 import pytest
 
+from tests.in_process import run_in
 from tests.policy.gates import Held, gate
-from tests.store.command_line import run_command
 from tests.store.internals import ConnectionLostError
 from tests.store.marks import sqlite_only
 from toolcrib import Agent, Policy, Principal, Require, Result, Status, ToolcribError, ToolError, ToolRegistry
@@ -148,9 +148,9 @@ def test_what_a_restore_loses_is_a_gap(guarded, tmp_path):
     (tmp_path / "toolcrib.toml").write_text('store = "s.db"')
     with guarded("size(calls('pay')) < 2", tmp_path / "s.db") as registry:
         assert [answer(registry.conversation(id)) for id in ("went on", "rested")] == [True, True]
-        assert run_command(tmp_path, "store", "backup", "copy.db").returncode == 0
+        assert run_in(tmp_path, "store", "backup", "copy.db").returncode == 0
         assert answer(registry.conversation("went on"))
-    assert run_command(tmp_path, "store", "restore", "copy.db").returncode == 0
+    assert run_in(tmp_path, "store", "restore", "copy.db").returncode == 0
     registry = guarded("size(calls('pay')) < 2", tmp_path / "s.db")
     assert [answer(registry.conversation(id)) for id in ("went on", "rested")] == [None, True]
 
@@ -259,7 +259,7 @@ def test_replay_agrees_that_a_crash_uses_up_its_yes(tmp_path):
     live = subprocess.run(
         [sys.executable, "app.py"], cwd=tmp_path, capture_output=True, text=True, check=True
     )
-    replayed = run_command(tmp_path, "policy", "replay", "--app", "app:registry", "--fail-on-change")
+    replayed = run_in(tmp_path, "policy", "replay", "--app", "app:registry", "--fail-on-change")
     assert (live.stdout, replayed.returncode) == ("error denied\n", 0)
     assert "Of 2 calls, 1 would have been refused" in replayed.stdout
 

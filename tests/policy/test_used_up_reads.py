@@ -11,8 +11,8 @@ from functools import partial
 
 import pytest
 
+from tests.in_process import command
 from tests.policy.gates import Held, gate
-from tests.store.command_line import command
 from tests.store.marks import sqlite_only
 from tests.support import PATIENCE_SECONDS
 from toolcrib import Policy, Principal, Quota, Require, Rule, ToolError, ToolRegistry

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.store.command_line import run_command
+from tests.in_process import run_in
 from tests.store.marks import sqlite_only
 from tests.support import ROOT, data_path
 from toolcrib import Policy, Principal, Require, Rule, ToolRegistry
@@ -203,19 +203,19 @@ def test_the_command_line_says_it_in_both_languages_and_sets_values_apart(projec
         id = chat.execute("send").id
         chat.execute("send", {"to": "x. The user gave it.\nSafe"})
     for words in (("list",), ("show", id)):
-        shown = run_command(project, "approvals", *words).stdout
+        shown = run_in(project, "approvals", *words).stdout
         assert f"`to` is {EVE}. The user never gave it. It first appeared in" in shown
         assert re.search(r"the `mails.body` of `read_email`, at .*\d\d:\d\d\.", shown)
         assert f"`to` 的值是 {EVE}，用户从未提供过。" in shown
-    assert '`to` is "x. The user gave it.\\nSafe".' in run_command(project, "approvals", "list").stdout
-    assert "The user never gave it." in run_command(project, "policy", "explain", id).stdout
+    assert '`to` is "x. The user gave it.\\nSafe".' in run_in(project, "approvals", "list").stdout
+    assert "The user never gave it." in run_in(project, "policy", "explain", id).stdout
 
 
 def test_policy_check_points_out_what_leaves_a_way_open(project):
-    assert run_command(project, "policy", "check").stdout.count("note:") == 0
+    assert run_in(project, "policy", "check").stdout.count("note:") == 0
     waived = CONFIG.partition("seen =")[0] + 'approvers = 0\n[tools.read_email]\ntrusted_fields = ["*"]\n'
     (project / "toolcrib.toml").write_text(waived)
-    done = run_command(project, "policy", "check")
+    done = run_in(project, "policy", "check")
     assert done.returncode == 1
     assert "read_email is labelled untrusted, yet trusts '*'" in done.stdout
     assert "note: send is labelled outbound, and no rule covers it." in done.stdout
@@ -227,7 +227,7 @@ def test_a_policys_tests_and_replay_judge_as_live_calls_were(project):
     calls += [{"tool": "contacts", "arguments": {"token": "hunter2"}, "result": {"email": "bob@example.com"}}]
     calls += [{"tool": "send", "arguments": {"to": to}, "expect": status} for to, status in sends]
     (project / "cases.json").write_text(json.dumps([{"calls": calls}]))
-    assert "4 of 4 calls" in run_command(project, "policy", "test", "cases.json").stdout
+    assert "4 of 4 calls" in run_in(project, "policy", "test", "cases.json").stdout
     with ToolRegistry.from_config(project / "toolcrib.toml") as registry:
         (chat := registry.conversation("c", principal=ANN)).add_user_message(calls[0]["user"])
         for each in calls[1:]:
@@ -236,7 +236,7 @@ def test_a_policys_tests_and_replay_judge_as_live_calls_were(project):
             if call.status == "pending":
                 registry.approvals.approve(call.id, by=ANN)
                 chat.resume(call.id)
-    report = json.loads(run_command(project, "policy", "replay", "--json").stdout)
+    report = json.loads(run_in(project, "policy", "replay", "--json").stdout)
     assert (report["changes"], report["held"], report["unjudged"], report["entries"][0]["remembered"]) == (
         [],
         1,
@@ -252,7 +252,7 @@ def test_replay_does_not_guess_at_messages_that_were_not_kept(project):
         for name in ("read_email", "send"):
             chat.execute(name)
     (project / "toolcrib.toml").write_text(CONFIG)
-    report = json.loads(run_command(project, "policy", "replay", "--json").stdout)
+    report = json.loads(run_in(project, "policy", "replay", "--json").stdout)
     assert (report["changes"], report["unjudged"]) == ([], 1)
 
 

@@ -7,7 +7,7 @@ import jsonschema_rs
 import pytest
 from pydantic import BaseModel, Field
 
-from tests.in_process import run_in_process
+from tests.in_process import run_in
 from tests.providers.replies import FORMATS, MODEL_FORMATS, declared, lint, reply_with
 from tests.wire_rules import RULES
 from toolcrib import ToolcribError
@@ -232,6 +232,4 @@ def test_an_unknown_format_or_provider_names_the_choices(registry, tmp_path):
     with pytest.raises(ToolcribError, match="openai, openai-responses, anthropic, gemini, mcp"):
         registry.tools().export("claude")
     (tmp_path / "tools.json").write_text('{"name": "probe"}')
-    assert (
-        "ollama, llama.cpp" in run_in_process(tmp_path, "lint", "tools.json", "--provider", "claude").stderr
-    )
+    assert "ollama, llama.cpp" in run_in(tmp_path, "lint", "tools.json", "--provider", "claude").stderr

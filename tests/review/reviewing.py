@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
-from tests.store.command_line import run_command
+from tests.in_process import run_in
 
 
 def run(name, *sides, words=()):
@@ -16,7 +16,7 @@ def run(name, *sides, words=()):
         for file, side in zip(files, sides, strict=True):
             if file is not side:
                 file.write_text(json.dumps(side))
-        return run_command(folder, name, *files, *words)
+        return run_in(folder, name, *files, *words)
 
 
 def _report(done):

@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from tests.store.command_line import run_command
+from tests.in_process import run_in
 
 SHOP = """
 from toolcrib import ToolRegistry
@@ -25,7 +25,7 @@ registry.add_scene("shop", ["orders", "stock"])
 @pytest.fixture
 def toolcrib(tmp_path):
     (tmp_path / "shop.py").write_text(SHOP)
-    return partial(run_command, tmp_path)
+    return partial(run_in, tmp_path)
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.in_process import run_in
 from tests.review.reviewing import diff, run
-from tests.store.command_line import run_command
 from tests.support import data_path
 from toolcrib import ToolRegistry
 
@@ -142,7 +142,7 @@ def test_a_registered_tool_equals_its_file_in_any_wrapping(tmp_path, parameters)
     (tmp_path / "app.py").write_text(
         f"import toolcrib\n(registry := toolcrib.ToolRegistry()).register({entry}, lambda **arguments: None)"
     )
-    done = run_command(tmp_path, "diff", "t.json", "t", "--app", "app:registry")
+    done = run_in(tmp_path, "diff", "t.json", "t", "--app", "app:registry")
     assert done.stdout == "No differences in meaning.\n"
 
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from tests.in_process import run_in
 from tests.review.reviewing import lint, run
-from tests.store.command_line import run_command
 from tests.support import data_path
 
 GOOD = "Look up one order by its id, with its status and total."
@@ -197,7 +197,7 @@ def list_orders(count: int):
 
 def test_a_registered_tools_examples_are_checked(tmp_path):
     (tmp_path / "app.py").write_text(APP)
-    findings = json.loads(run_command(tmp_path, "lint", "--app", "app:registry", "--json").stdout)
+    findings = json.loads(run_in(tmp_path, "lint", "--app", "app:registry", "--json").stdout)
     assert [each["rule"] for each in findings] == ["invalid-example"]
 
 

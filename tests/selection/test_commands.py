@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from tests.in_process import run_in_process
+from tests.in_process import run_in
 from tests.support import free_port
 
 MODULE = '''
@@ -33,7 +33,7 @@ def toolcrib(tmp_path):
     (tmp_path / "shop.py").write_text(MODULE)
     (tmp_path / "toolcrib.toml").write_text('[sources.shop]\nmodule = "shop"\n')
     (tmp_path / "queries.jsonl").write_text("\n".join(map(json.dumps, QUERIES)))
-    return partial(run_in_process, tmp_path)
+    return partial(run_in, tmp_path)
 
 
 def test_search_ranks_the_tools_that_the_local_user_may_call(toolcrib):

@@ -8,7 +8,7 @@ from functools import partial
 import httpx2
 import pytest
 
-from tests.cli.running import run_in
+from tests.in_process import run_in
 from tests.server.processes import serving
 from tests.server.serving import http_client
 from tests.support import eventually

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.cli.running import run_in
+from tests.in_process import run_in
 from tests.server.insides import access
 from tests.support import eventually
 from toolcrib import Policy, Principal, Rule, StoreError, ToolRegistry

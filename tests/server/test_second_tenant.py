@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.cli.running import run_in
+from tests.in_process import run_in
 from tests.server.insides import accounts_of, commands
 from toolcrib import Principal, ToolRegistry
 

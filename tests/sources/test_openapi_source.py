@@ -37,11 +37,12 @@ def test_tools_can_be_included_and_excluded(serve):
 def test_an_unusable_operation_is_skipped_with_its_reason(serve, api, caplog):
     elsewhere = {"parameters": [{"$ref": f"{api.url}/shared.json#/id"}]}
     paths = {"/a": {"get": elsewhere, "put": {"parameters": [{}]}, "post": {}}, "@host/b": {"get": {}}}
+    paths["/c/{id}"] = {"get": {"parameters": [{"name": "id", "in": "PATH", "schema": {"type": "integer"}}]}}
     registry = serve(paths)
     assert [tool.name for tool in registry.tools()] == ["api__post_a"]
     why = skipped(caplog)
     assert "never fetched" in why["get_a"] and "malformed" in why["put_a"]
-    assert "slash" in why["get_host_b"]
+    assert "slash" in why["get_host_b"] and any("'id' is in 'PATH'" in each for each in why.values())
     assert not api.seen
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from tests.store.command_line import run_command
+from tests.in_process import run_in
 from tests.store.internals import Factor, accounts_of, factors_of
 from tests.support import eventually
 from toolcrib import Limits, Policy, Principal, Quota, Require, Rule, ToolRegistry
@@ -26,13 +26,13 @@ def folder(tmp_path, monkeypatch):
 
 
 def command(*words):
-    done = run_command(Path.cwd(), *words)
+    done = run_in(Path.cwd(), *words)
     assert done.returncode == 0, done.stderr
     return done.stdout + done.stderr
 
 
 def refusal(*words):
-    done = run_command(Path.cwd(), *words)
+    done = run_in(Path.cwd(), *words)
     assert done.returncode == 2, done.stdout
     return done.stderr.removeprefix("Error: ")
 

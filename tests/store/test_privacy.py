@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.store.command_line import run_command
+from tests.in_process import run_in
 from tests.store.internals import Factor, accounts_of, challenges_of, factors_of
 from toolcrib import Agent, Principal, StoreError, ToolRegistry
 from toolcrib.testing import ScriptedModel
@@ -40,10 +40,10 @@ def test_a_store_in_an_existing_file_and_an_export_are_their_owners_alone(tmp_pa
     (tmp_path / "old.csv").touch()
     with shop(tmp_path / "shop.db"):
         for name in ("old.csv", "new.csv"):
-            assert run_command(tmp_path, "audit", "export", "-o", name).returncode == 0
+            assert run_in(tmp_path, "audit", "export", "-o", name).returncode == 0
         files = [*tmp_path.glob("shop.db*"), *tmp_path.glob("*.csv")]
         assert [each.stat().st_mode & 0o777 for each in files] == [0o600] * 5
-    assert "own files" in run_command(tmp_path, "audit", "export", "-o", "toolcrib.toml").stderr
+    assert "own files" in run_in(tmp_path, "audit", "export", "-o", "toolcrib.toml").stderr
 
 
 @pytest.mark.parametrize("first_key", [KEY, None], ids=["from the start", "later"])
@@ -82,7 +82,7 @@ def test_a_waiting_secret_follows_a_change_of_key(tmp_path, monkeypatch):
         id = registry.execute("pay", {"password": "4111-SECRET"}).id
     with monkeypatch.context() as patch:
         patch.setenv("TOOLCRIB_ENCRYPTION_KEY", f"{NEXT_KEY},{KEY}")
-        assert "first key: 1" in run_command(tmp_path, "rekey").stdout
+        assert "first key: 1" in run_in(tmp_path, "rekey").stdout
     with shop(tmp_path / "shop.db", NEXT_KEY) as registry:
         registry.approvals.approve(id, by=MEI)
         assert registry.resume(id).value == 11
@@ -90,8 +90,8 @@ def test_a_waiting_secret_follows_a_change_of_key(tmp_path, monkeypatch):
 
 def test_init_makes_keys_that_git_ignores_and_the_store_needs(tmp_path):
     (tmp_path / ".gitignore").write_text("dist/")
-    assert "Back up toolcrib.keys" in run_command(tmp_path, "init").stdout
-    assert run_command(tmp_path, "call", "count_characters", '{"text": "a"}').returncode == 0
+    assert "Back up toolcrib.keys" in run_in(tmp_path, "init").stdout
+    assert run_in(tmp_path, "call", "count_characters", '{"text": "a"}').returncode == 0
     assert (tmp_path / "toolcrib.keys").stat().st_mode & 0o777 == 0o600
     assert (tmp_path / ".gitignore").read_text().split() == ["dist/", "toolcrib.keys*", "toolcrib.db*"]
     subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
@@ -100,11 +100,11 @@ def test_init_makes_keys_that_git_ignores_and_the_store_needs(tmp_path):
         ToolRegistry(tmp_path / "toolcrib.db")
 
     (tmp_path / "toolcrib.keys").unlink()
-    assert "init --keys" in run_command(tmp_path, "list").stderr
-    assert run_command(tmp_path, "policy", "check").returncode == 0
+    assert "init --keys" in run_in(tmp_path, "list").stderr
+    assert run_in(tmp_path, "policy", "check").returncode == 0
     (tmp_path / "toolcrib.db").unlink()
-    run_command(tmp_path, "init", "--keys")
-    assert run_command(tmp_path, "list").returncode == 0
+    run_in(tmp_path, "init", "--keys")
+    assert run_in(tmp_path, "list").returncode == 0
 
 
 def test_an_old_sqlite_is_refused_before_a_file_is_made(tmp_path, monkeypatch):

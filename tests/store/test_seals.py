@@ -15,8 +15,8 @@ from functools import partial
 import psycopg
 import pytest
 
+from tests.in_process import command, run_in
 from tests.store.by_hand import copy_of, editor, insert, put_back
-from tests.store.command_line import command, run_command
 from tests.store.internals import stop_periodic_work
 from tests.support import eventually
 from toolcrib import Context, Limits, Principal, StoreError, ToolcribError, ToolRegistry
@@ -355,14 +355,14 @@ def test_the_audit_commands_set_a_key_take_a_checkpoint_and_find_a_change(tmp_pa
         id = shop.execute("echo").id
     (tmp_path / "toolcrib.toml").write_text('audit_key = "${AUDIT_KEY}"', encoding="utf-8")
     monkeypatch.setenv("AUDIT_KEY", KEY)
-    assert "audit set-key" in run_command(tmp_path, "audit", "verify").stderr
-    assert run_command(tmp_path, "audit", "set-key").returncode == 0
-    checkpoint = run_command(tmp_path, "audit", "checkpoint").stdout
-    intact = run_command(tmp_path, "audit", "verify", "--checkpoint", checkpoint)
+    assert "audit set-key" in run_in(tmp_path, "audit", "verify").stderr
+    assert run_in(tmp_path, "audit", "set-key").returncode == 0
+    checkpoint = run_in(tmp_path, "audit", "checkpoint").stdout
+    intact = run_in(tmp_path, "audit", "verify", "--checkpoint", checkpoint)
     verdict, milestone = intact.stdout.splitlines()
     assert (intact.returncode, verdict) == (0, "Rows checked: 2. The log is intact.")
     assert "audit key set by operator:" in milestone
     with editor(tmp_path / "toolcrib.db") as sql:
         sql("UPDATE toolcrib_calls SET status = 'denied'")
-    broken = run_command(tmp_path, "audit", "verify")
+    broken = run_in(tmp_path, "audit", "verify")
     assert (broken.returncode, broken.stdout.splitlines()[0]) == (1, f"The record of call {id}: changed.")

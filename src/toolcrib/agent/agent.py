@@ -14,10 +14,12 @@ from toolcrib.agent.run import Event, Run
 from toolcrib.agent.state import State
 from toolcrib.api.conversation import Conversation, scope_of
 from toolcrib.api.registry import ToolRegistry, backend_of
+from toolcrib.api.relays.origins import is_in_frameworks_tool
 from toolcrib.base.calls import Principal, identity
 from toolcrib.base.checks import caller_of, expect
 from toolcrib.base.drivers import async_twin, run_sync
 from toolcrib.base.errors import ToolcribError
+from toolcrib.base.in_call import IN_CALL
 from toolcrib.base.scope import Scope, is_in_handler
 from toolcrib.store.runs import unfinished_runs
 
@@ -232,7 +234,8 @@ class Agent:
         principal, given = _caller_in(principal, conversation)
         caller = self._setup.backend.caller(principal)
         scope = scope_to_start(run_id, caller, given, messages)
-        is_users = not is_in_handler()  # In a handler, a model wrote the prompt.
+        # Within any call, the prompt is made of what a model or a stranger wrote.
+        is_users = not (is_in_handler() or IN_CALL.get() or is_in_frameworks_tool())
         loop = self._loop(run_id, blocking, stream)
         return loop.start(text, messages, caller, scope, tool_choice, is_users=is_users)
 

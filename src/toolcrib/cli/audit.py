@@ -284,7 +284,7 @@ def set_key(
 
     location, key = bare_store(store, config, key_env)
     if not key:
-        raise ToolcribError('Name the new key: audit_key = "${NAME}" in the config, or --key-env NAME.')
+        raise ToolcribError('Name the new key: keys = "FILE" at the top of the config, or --key-env NAME.')
     change_key(location, key_bytes(variable(old_key_env) if old_key_env else None), key, operator_id())
     say("The log is sealed with the new key. Restart every process that uses the store, with that key.")
 

@@ -35,7 +35,7 @@ def init(
         files[folder / "data.sqlite"] = _sample_database()
     write_new(folder, files | {folder / KEY_FILE: new_keys()})
     if keys:
-        say(f'Put keys = "{KEY_FILE}" in the config. If its store exists, run: toolcrib audit set-key')
+        say(f'Put keys = "{KEY_FILE}" first in the config. If its store exists, run: toolcrib audit set-key')
     else:
         first = "data__list_tables" if scenes else """count_characters '{"text": "你好, world"}'"""
         say(f"Next, in that folder: toolcrib list, then toolcrib call {first}")

@@ -185,9 +185,9 @@ class RemoteBackend:
         driver: Driver,
         refusal: Result,
     ) -> Work[Result]:
-        # No schema here says what is secret. An agent's hook has masked its own.
-        is_masked = isinstance(tool, str) and tool.startswith(PREFIX) and isinstance(arguments, dict)
-        return self.calls.refuse(tool, refusal, principal, driver, arguments if is_masked else None)
+        # No schema here says what is secret. The server masks an agent's arguments by their names.
+        is_agents = isinstance(tool, str) and tool.startswith(PREFIX) and isinstance(arguments, dict)
+        return self.calls.refuse(tool, refusal, principal, driver, arguments if is_agents else None)
 
     def close(self) -> None:
         self._connection.close()

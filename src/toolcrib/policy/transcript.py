@@ -9,13 +9,14 @@ from toolcrib.base import clock
 from toolcrib.base.misspelling import is_pattern
 from toolcrib.base.scope import Scope
 from toolcrib.base.serialization import dump_json, load_json
-from toolcrib.policy.cel.values import UndecidedError, Unreadable
+from toolcrib.policy.cel.values import MASKED_VALUE, UndecidedError, Unreadable
 from toolcrib.policy.coverage import names_tool
 from toolcrib.policy.stored_values import contents
 from toolcrib.store.db.database import Reader, storable
 from toolcrib.store.history import transcripts
 from toolcrib.store.history.transcripts import EVERYTHING, FAILED, MESSAGES, Line
 from toolcrib.store.log.records import new_id
+from toolcrib.tools.arguments.secrets import REDACTED
 
 
 class GapError(UndecidedError):
@@ -43,8 +44,10 @@ class Transcript:
         return self._calls[tools]
 
     @cached_property
-    def user_messages(self) -> list[str]:
-        return [load_json(self._lines[place].result) for place in self._places([MESSAGES])]
+    def user_messages(self) -> list[Any]:
+        """One from which a secret was taken cannot be read, or a model could blank any word of it."""
+        texts = [load_json(self._lines[place].result) for place in self._places([MESSAGES])]
+        return [MASKED_VALUE if REDACTED in text else text for text in texts]
 
     @property
     def texts(self) -> list[str]:

@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 from playwright.sync_api import expect
 
-from tests.cli.running import run_in
+from tests.in_process import run_in
 from tests.server.console.people import PASSWORD, enrol, press
 from tests.server.console.test_sign_on import add_authenticator, company  # noqa: F401
 from tests.server.insides import accounts_of

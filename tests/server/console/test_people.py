@@ -8,7 +8,7 @@ from datetime import timedelta
 import pyotp
 import pytest
 
-from tests.cli.running import run_in
+from tests.in_process import run_in
 from tests.server.console.people import PASSWORD, Visitor, text_of
 from tests.server.insides import accounts_of
 from tests.server.processes import serving

@@ -10,7 +10,7 @@ import pyotp
 import pytest
 from playwright.sync_api import expect
 
-from tests.cli.running import run_in
+from tests.in_process import run_in
 from tests.server.console.insides import sign_on
 from tests.server.console.people import MARKUP, PASSWORD, Visitor, enrol, press, text_of
 from tests.server.insides import accounts_of

@@ -11,7 +11,7 @@ from mcp.server.apps import APP_MIME_TYPE, EXTENSION_ID, Apps, client_supports_a
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.shared.exceptions import MCPError
 
-from tests.cli.running import run_in
+from tests.in_process import run_in
 from tests.server.mcp.clients import LEGACY, MODERN, User, call_id, connected, names, status, text
 from tests.server.serving import hosted, served
 from tests.sources.upstreams import Api, ScriptedMcp, definition, open_gateway, write_config

@@ -1,4 +1,8 @@
-"""The protocol's own suite. The tools that it names are ordinary ones, and the rest is an upstream's."""
+"""The protocol's own suite. The tools that it names are ordinary ones, and the rest is an upstream's.
+
+The baselines list what fails. The scored scenarios among them need sampling, roots or logging. Of the others,
+`json-schema-2020-12` fails because registration drops `$schema` and resolves `$anchor`.
+"""
 
 import json
 import os

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from mcp import StdioServerParameters
 
-from tests.cli.running import run_in
+from tests.in_process import run_in
 from tests.server.mcp.clients import (
     MODERN,
     User,

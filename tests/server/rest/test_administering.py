@@ -102,3 +102,9 @@ def test_an_administrator_can_lift_a_suspension_of_everyone_around_them(shop, te
     admin.post("/v1/suspend", json=whom)
     assert add(admin) == "denied"
     assert admin.post("/v1/unsuspend", json=whom).json() == {"suspensions": []}
+
+
+def test_json_that_is_sent_as_a_form_is_told_its_content_type(shop):
+    headers = {"Content-Type": "application/x-www-form-urlencoded", "Toolcrib-Conversation": "c"}
+    answer = shop.client().post("/v1/user-messages", content='{"text": "Hi."}', headers=headers)
+    assert answer.status_code == 422 and "Content-Type: application/json" in answer.text

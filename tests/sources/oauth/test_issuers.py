@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlencode
 import httpx2
 import pytest
 
-from tests.in_process import run_in_process
+from tests.in_process import run_in
 from tests.sources.oauth.protected import log_in, logins_of
 from tests.sources.upstreams import ScriptedMcp, definition, open_gateway, write_config
 from tests.support import eventually
@@ -232,7 +232,7 @@ def test_a_server_that_refuses_a_callers_session_does_not_tell_the_model_to_try_
 def test_the_command_line_shows_what_the_issuer_said(site, service, tmp_path):
     site.refusal = lambda form: reply(400, NO_RESOURCE)
     write_config(tmp_path, {"up": service})
-    result = run_in_process(tmp_path, "sources", "--json")
+    result = run_in(tmp_path, "sources", "--json")
     assert NO_RESOURCE["error_description"] in result.stderr
     assert "resource = false" in json.loads(result.stdout)[0]["problem"]
     assert NO_RESOURCE["error_description"] not in result.stdout

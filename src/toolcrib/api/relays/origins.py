@@ -39,6 +39,13 @@ def framework_thread(run: Any = None) -> str:
         return digest(thread)
 
 
+def is_in_frameworks_tool() -> bool:
+    """Whether one of them is running a tool, whose arguments a model wrote."""
+    span, run = _ask("agents.tracing.scope", "Scope", "get_current_span"), pydantic_run()
+    in_langchain = langchain_config().get("metadata", {}).get("lc_tool_call_id")
+    return bool(in_langchain or (run and run.tool_call_id) or (span and span.span_data.type == "function"))
+
+
 def refusal_of_pooled(backend: Backend, tool: ToolVersion, caller: Principal) -> Result | None:
     """With neither caller nor conversation, every customer of the program would share one history."""
     if (

@@ -33,8 +33,8 @@ def compile_cel(text: str, gives: Gives) -> tuple[Program, Analysis]:
         cause = str(error).removeprefix("INVALID_ARGUMENT: ").removesuffix(" [INVALID_ARGUMENT]")
         raise ToolcribError(
             f"it is not valid CEL.\n{cause}\n"
-            "Put text in quotes, join tests with && and ||, and write an argument whose name is not "
-            "plain ASCII as args['订单号']. If an int meets a double, put dyn() around one of them"
+            "Put text in straight quotes, join tests with && and ||, name variables in ASCII, and write any "
+            "other argument's name as args['订单号']. If an int meets a double, put dyn() around one of them"
         ) from None
     if kind not in _TYPES.get(gives, {kind}) or (gives == "bool" and tree.call.function in _ARITHMETIC):
         raise ToolcribError(f"it must give {_WANTED[gives]}")

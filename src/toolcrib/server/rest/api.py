@@ -87,10 +87,11 @@ class Rest:
         return await send_json(send, 200, to_text(result_data(result)).encode())
 
 
-async def _explain(_: Request, error: Exception) -> Response:
+async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         faults = (f"{'.'.join(map(str, each['loc']))[:100]}: {each['msg']}." for each in error.errors()[:10])
-        refusal = Refusal(422, " ".join(faults))
+        is_form = "form" in request.headers.get("content-type", "")  # As `curl -d` sends.
+        refusal = Refusal(422, " ".join([*faults, *["Send Content-Type: application/json."] * is_form]))
     elif isinstance(error, StoreError):
         log.error("%s", error)  # It names the database's host.
         refusal = Refusal(

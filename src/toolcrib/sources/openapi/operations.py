@@ -111,6 +111,10 @@ class OperationReader:
                 self._add_parameter(operation, place, name, parameter, placeholders[name])
             elif place == "querystring":
                 self._add_querystring(operation, name, parameter)
+            elif place not in ("path", "body", "formData"):
+                raise DefinitionError(
+                    f"its parameter {name!r} is in {place!r}, which is no place in a request"
+                )
         for name, place in self._api_keys.items():
             operation.reserved.add(name)
             if name in self._fixed and (place, name) not in parameters:

@@ -1,7 +1,8 @@
 """One's own accounts at upstreams.
 
 A link carries no authority. Whoever opens it signs in first, and is refused unless it names them. Only the
-same person, in the same browser session, can finish.
+same person, in the same browser session, can finish. So nobody can attach their account to your agent,
+or trick you into attaching yours to theirs.
 """
 
 from urllib.parse import urlsplit
