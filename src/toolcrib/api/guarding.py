@@ -51,7 +51,7 @@ class Guard:
         assert tool.spec.handler is not None
         self._handler = replace(tool.spec.handler, guard=self, is_direct_only=bool(self._hidden))
         tool.spec = tool.spec._replace(handler=self._handler)
-        runtime.add([tool])
+        runtime.registrar.add([tool])
         self.wrapper = self._wrap(function)
 
     def _wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -135,7 +135,7 @@ class ToolRegistry:
         Raises `DefinitionError`.
         """
         tool = build_tool(function_or_definition, handler, options, self._runtime.limits)
-        self._runtime.add([tool])
+        self._runtime.registrar.add([tool])
         return tool.view
 
     @overload
@@ -175,7 +175,7 @@ class ToolRegistry:
         With a prefix, names become `prefix__name`.
         """
         built = build_all(tools, options, self._runtime.limits, prefix=prefix)
-        self._runtime.add(built)
+        self._runtime.registrar.add(built)
         return [tool.view for tool in built]
 
     def load(self, path: str | PathLike[str], **options: Unpack[ToolOptions]) -> list[Tool]:
@@ -194,7 +194,7 @@ class ToolRegistry:
 
     def unregister(self, name: str) -> None:
         """Remove a tool from this process. Its history and records stay."""
-        self._runtime.remove(name)
+        self._runtime.registrar.remove(name)
 
     def add_group(self, name: str, description: str) -> None:
         """Describe a group, for people and for a model that chooses among groups."""

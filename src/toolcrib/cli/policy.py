@@ -30,7 +30,9 @@ _ErrorPrefix = Annotated[
 def check(config: ConfigOption = None, app: AppOption = None, as_json: JsonOption = False) -> None:
     """List what covers each tool. Exits 1 if an entry names a tool, label or argument that is not there."""
     with opened(config, app, store=False, strict=False) as at:
-        problems = [each.message for each in at.runtime.dangling() if each.path.startswith("policy.")]
+        problems = [
+            each.message for each in at.runtime.registrar.dangling() if each.path.startswith("policy.")
+        ]
         notes = [
             f"{name} is labelled outbound, and no rule covers it." for name in at.host.open_outbound_tools()
         ]

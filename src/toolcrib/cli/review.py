@@ -82,7 +82,7 @@ def lint_definitions(
         with opened(config, app, strict=False) as at:
             tools, scenes = _tools_and_scenes(at.runtime.catalog, scene)
             entries, limits = list(map(describe, tools)), at.runtime.limits
-            dangling = at.runtime.dangling()
+            dangling = at.runtime.registrar.dangling()
     switches = [switch.strip() for listed in off or () for switch in listed.split(",")]
     of_provider = {switch for switch in switches if switch.rpartition(":")[2] == "provider"}
     findings = lint(entries, scenes=scenes, off=set(switches) - of_provider, limits=limits, dangling=dangling)

@@ -15,7 +15,7 @@ from toolcrib.base import reasons
 from toolcrib.base.calls import Elsewhere, Principal, Progress, Result, checked_id
 from toolcrib.base.checks import caller_of
 from toolcrib.base.drivers import Driver, Threads, Work
-from toolcrib.base.errors import DefinitionError, StoreError, ToolcribError, log
+from toolcrib.base.errors import StoreError, ToolcribError, log
 from toolcrib.base.limits import Limits
 from toolcrib.base.scope import Scope, current_caller, current_scope
 from toolcrib.engine.admission import Admission
@@ -27,7 +27,6 @@ from toolcrib.engine.carried import CarriedLabels
 from toolcrib.engine.catalog import agent_tools
 from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.engine.catalog.health import Health
-from toolcrib.engine.catalog.references import dangling_scenes
 from toolcrib.engine.catalog.scenes import Scenes
 from toolcrib.engine.decide import Decider
 from toolcrib.engine.finish import Recorder
@@ -35,6 +34,7 @@ from toolcrib.engine.flow import Engine
 from toolcrib.engine.ledger.ledger import Ledger
 from toolcrib.engine.lookups import as_made_within
 from toolcrib.engine.plans import Plans
+from toolcrib.engine.registrar import Registrar, Source
 from toolcrib.engine.run.asking import Asking
 from toolcrib.engine.run.runner import Runner
 from toolcrib.engine.start import Starter
@@ -42,7 +42,6 @@ from toolcrib.engine.stored.editing import Editor
 from toolcrib.engine.stored.queue import Queue
 from toolcrib.engine.stored.result_tool import result_tool
 from toolcrib.engine.stored.service import CallService
-from toolcrib.policy.checking import Problem, problems, problems_with_tool
 from toolcrib.policy.coverage import CompiledPolicy, Coverage, Dependencies
 from toolcrib.policy.entries import Policy
 from toolcrib.policy.names import Unknown, names_of
@@ -50,7 +49,6 @@ from toolcrib.policy.transcript import message
 from toolcrib.policy.visibility import Hidden
 from toolcrib.selection.ranking import Ranking
 from toolcrib.selection.settings import Selection
-from toolcrib.store import policies
 from toolcrib.store.calls.ticket import Ticket
 from toolcrib.store.db.database import Database
 from toolcrib.store.history import transcripts, trusted
@@ -60,32 +58,12 @@ from toolcrib.store.log.records import new_id
 from toolcrib.store.retention import Retention
 from toolcrib.store.runs import Expiry
 from toolcrib.store.store import Store
-from toolcrib.store.versions import Hold, Versions
+from toolcrib.store.versions import Versions
 from toolcrib.tools.definitions.tool import ToolVersion, stand_in
 
 if TYPE_CHECKING:
     from toolcrib.selection.learning import Learning
     from toolcrib.selection.learnt import Learnt
-
-
-class Source(Protocol):
-    """Somewhere that tools are imported from, over a connection that can fail."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def problem(self) -> str | None: ...
-    @property
-    def tried(self) -> bool: ...
-    @property
-    def may_have_more(self) -> bool:
-        """Whether it may have tools that it has not been able to list."""
-
-    def summary(self) -> dict[str, Any]: ...
-    def wait(self) -> None:
-        """Block until the first attempt to connect has ended. Sources connect side by side until then."""
-
-    def close(self) -> None: ...
 
 
 class Loader(Protocol):
@@ -161,14 +139,16 @@ class Runtime:
         self.queue: Queue = Queue(
             calls, store, catalog, plans.layers, threads.loop, limits.background_workers
         )
+        self.registrar = Registrar(
+            store, catalog, plans, self.health, self.queue, threads.ticker, self.sources
+        )
         self.result_tool = result_tool(calls, self._page_size)
         self._closed = False
-        self._warned: set[Problem] = set()
         self._needs_care = True
         """The next call must do more than run: see `_take_care`."""
 
         with suppress(StoreError):  # A store that takes no writes can still be read.
-            self.keep_policy(compiled)
+            self.registrar.keep_policy(compiled)
 
         ticker = threads.ticker
         ticker.jobs += [ledger.heartbeat, self.health.run_due, self.queue.dispatch, store.calls.sweep]
@@ -202,19 +182,6 @@ class Runtime:
     def approver(self, approver: Approver | None) -> None:
         self.engine.starter.approver = approver
 
-    def keep_policy(self, policy: CompiledPolicy) -> None:
-        policies.keep(
-            self.store.database, policy.version, policy.text, reads_transcripts=bool(policy.recalled)
-        )
-
-    def use_policy(self, policy: CompiledPolicy, unknown: Unknown) -> None:
-        """Call it while `changing`."""
-        policy.find_tool = self.catalog.for_permits
-        self.plans.policy, self.plans.unknown = policy, unknown
-        # Labels and gaps that no entry named are stored with their calls' records.
-        with suppress(StoreError):
-            self.store.writer.flush()
-
     def hidden_from(self, caller: Principal) -> Hidden:
         return Hidden(self.plans.policy, caller)
 
@@ -225,69 +192,14 @@ class Runtime:
     def coverage(self, tool: ToolVersion) -> Coverage:
         return self.plans.coverage(tool)
 
-    # Defining
-
-    def add(self, tools: Sequence[ToolVersion], *, replace: bool = False, hold: Hold | None = None) -> None:
-        """Register all of `tools`, or none. See `Catalog.add`."""
-        if any(tool.name == RESULT_TOOL for tool in tools):
-            raise DefinitionError(f"Tool {RESULT_TOOL!r}: that name is toolcrib's own. Choose another.")
-        for tool in () if replace else tools:  # An upstream's change must not take its other tools down.
-            for problem in problems_with_tool(self.plans.policy, tool):
-                if problem.is_fatal:
-                    raise DefinitionError(problem.message)
-        self.catalog.add(tools, replace=replace, hold=hold)
-        options, watched = [tool.spec.options for tool in tools], self.plans.policy.watched
-        if self.plans.unknown.names or any(
-            each.mask or watched.intersection(each.labels) for each in options
-        ):
-            with self.changing():
-                self._show_to_policy(tools)
-        self._watch(tools)
-
-    def exchange(self, old: Sequence[ToolVersion], new: Sequence[ToolVersion]) -> None:
-        """See `Catalog.exchange`. Call it while `changing`."""
-        self._show_to_policy(new)
-        for tool in old:
-            self.health.forget(tool.name)
-        self._watch(self.catalog.exchange(old, new))
-
     def reload(self, by: str) -> dict[str, list[str]]:
         if self.loader is None:
             raise ToolcribError(reasons.NO_CONFIG())
         return self.loader.reload(by)
 
-    def _show_to_policy(self, tools: Sequence[ToolVersion]) -> None:
-        self.plans.unknown = self.plans.unknown.after(tools)
-        self.plans.masks |= {mask.name for tool in tools for mask in tool.spec.options.mask}
-
-    def _watch(self, tools: Sequence[ToolVersion]) -> None:
-        for tool in tools:
-            if check := tool.spec.options.health_check:
-                self.health.watch(tool, check)
-                self.threads.ticker.start()
-            self.queue.has_tools |= tool.spec.options.background
-
-    def remove(self, name: str) -> None:
-        self.catalog.remove(name)
-        self.health.forget(name)
-
     def add_scene(self, name: str, groups: Any) -> None:
         self.catalog.add_scene(name, groups)
         self._needs_care = True
-
-    def dangling(self) -> list[Problem]:
-        """Entries and scenes that name something which nothing has."""
-        tools = [*self.catalog.serving.values(), *self.catalog.unlisted.values()]
-        absent = tuple(f"{source.name}__" for source in self.sources if source.may_have_more)
-        absent += (agent_tools.PREFIX,)
-        found = problems(self.plans.policy, self.plans.unknown, tools, absent, self.catalog.has_had)
-        return [*dict.fromkeys(found), *dangling_scenes(self.catalog.scenes)]
-
-    def warn(self, problems: Sequence[Problem]) -> None:
-        for problem in problems:
-            if problem not in self._warned:
-                self._warned.add(problem)
-                log.warning("%s", problem.message)
 
     def teach(self, tenant: str | None, tasks: Sequence[tuple[str, Sequence[str]]]) -> None:
         """Learn all of these pairs of a task and its tools, or none."""
@@ -481,7 +393,7 @@ class Runtime:
         self._catch_up()
         if self._needs_care:  # Tools may be registered in any order, so only a call shows that all are there.
             self._needs_care = False
-            self.warn(self.dangling())
+            self.registrar.warn(self.registrar.dangling())
 
     def _catch_up(self) -> None:
         """In a forked child, take in what operators have changed since the fork, and keep up from now on."""

@@ -96,9 +96,9 @@ class ImportedTools:
         names = {tool.name for _, tool in wanted.values()}
         fresh = [tool for key, (_, tool) in wanted.items() if tool is not self._tools.get(key, (0, 0))[1]]
         if fresh:
-            self._runtime.add(fresh, replace=True, hold=self.holds)
+            self._runtime.registrar.add(fresh, replace=True, hold=self.holds)
         for name in filter(self._catalog.find, own - names):
-            self._runtime.remove(name)
+            self._runtime.registrar.remove(name)
         self._tools = wanted
         if not any(offer.is_own for offer, _ in wanted.values()):
             for name in self._unmatched:

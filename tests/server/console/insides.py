@@ -60,4 +60,4 @@ def offer(registry, description):
     """The tool `crm`, as from an upstream: a change to it is held for review."""
     definition = {"name": "crm", "description": description, "parameters": {"type": "object"}}
     tool = build_tool(definition, lambda: 1, {}, registry._runtime.limits)
-    registry._runtime.add([tool], replace=True, hold=lambda *_: True)
+    registry._runtime.registrar.add([tool], replace=True, hold=lambda *_: True)

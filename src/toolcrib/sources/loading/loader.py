@@ -40,10 +40,10 @@ class Loader(ForkAware):
                 runtime.sources.append(source.upstream)
             else:
                 with naming(config, name):
-                    runtime.add(source.tools)
+                    runtime.registrar.add(source.tools)
         catalog.agent_tables = agent_tables(config)
         for name, source in agent_source(config, runtime.policy).items():
-            runtime.add(source.tools)
+            runtime.registrar.add(source.tools)
             sources[name] = source
         for upstream in runtime.sources:
             upstream.wait()
@@ -52,10 +52,10 @@ class Loader(ForkAware):
         catalog.scenes.groups |= scenes.groups
         catalog.scenes.scenes |= scenes.scenes
         unknown, problems = check_names(config, runtime.policy, served, runtime.sources, catalog)
-        runtime.warn(problems)
+        runtime.registrar.warn(problems)
         with runtime.changing():
             # An upstream may have come up meanwhile.
-            runtime.use_policy(runtime.policy, unknown.after(catalog.everything()))
+            runtime.registrar.use_policy(runtime.policy, unknown.after(catalog.everything()))
             runtime.middleware[:0] = layers
         self._loaded = Loaded(sources, scenes, len(layers))
 
@@ -97,7 +97,7 @@ class Loader(ForkAware):
             done = reasons.RELOADED(**{key: len(names) for key, names in changes.items()})
             old, new = self._runtime.policy, reload.policy
             if old.version != new.version:
-                self._runtime.keep_policy(new)
+                self._runtime.registrar.keep_policy(new)
                 edits = {
                     key: ", ".join(names) or "-"
                     for key, names in versions.changes(old.text, new.text).items()

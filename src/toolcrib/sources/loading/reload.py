@@ -74,18 +74,18 @@ class Reload(ExitStack):
         for source in self.retired:
             source.upstream.retire()
         with runtime.changing():
-            runtime.use_policy(self.policy, self._unknown)
+            runtime.registrar.use_policy(self.policy, self._unknown)
             runtime.middleware[: before.layers] = self._layers
             runtime.sources = list(upstreams)
             catalog.agent_tables = agent_tables(self._config)
-            runtime.exchange(self._old, self._new)
+            runtime.registrar.exchange(self._old, self._new)
             for name, each in self._sources.items():
                 if isinstance(each, Local):
                     each.tools = [catalog.registered(tool.name, tool.version) or tool for tool in each.tools]
                 elif name in self._drafts:
                     each.upstream.adopt(self._drafts[name])
             catalog.exchange_scenes(before.scenes, self._scenes)
-        runtime.warn(self._problems)
+        runtime.registrar.warn(self._problems)
         return Loaded(self._sources, self._scenes, len(self._layers))
 
     def _open_sources(self) -> None:

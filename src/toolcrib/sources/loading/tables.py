@@ -12,7 +12,7 @@ from toolcrib.engine.call.view import Middleware
 from toolcrib.engine.catalog.agent_tools import PREFIX, SOURCE
 from toolcrib.engine.catalog.catalog import Catalog
 from toolcrib.engine.catalog.scenes import Scenes
-from toolcrib.engine.runtime import Source
+from toolcrib.engine.registrar import Source
 from toolcrib.policy.checking import Problem, problems
 from toolcrib.policy.coverage import CompiledPolicy, names_tool
 from toolcrib.policy.entries import names_in
