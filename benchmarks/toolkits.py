@@ -22,7 +22,7 @@ from toolcrib import ToolRegistry, toolkits
 
 ROWS = LINES = 10_000_000
 BOUND_MIB = 200
-TABLE = "toolcrib_benchmark"
+TABLE = "benchmark_orders"
 FILL = f"""
     CREATE TABLE {TABLE} AS
     WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n WHERE id < {ROWS})

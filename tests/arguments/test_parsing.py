@@ -1,5 +1,6 @@
 import dataclasses
 import enum
+import json
 import uuid
 from collections import OrderedDict
 from datetime import date, timedelta
@@ -117,13 +118,14 @@ def test_limits_hold_exactly_and_count_bytes():
         assert "33 bytes" in registry.execute("take", '{"v": "' + "中" * 8 + '"}').text
 
 
-@pytest.mark.parametrize("number", ["12345678901234567.89", "1.123456789012345678"])
+@pytest.mark.parametrize("number", ["12345678901234567.89", "1.123456789012345678", "1234567890123456789e-2"])
 def test_an_amount_that_a_float_would_round_is_refused_unless_it_is_a_string(registry, number):
     @registry.tool
     def pay(amount: Decimal) -> Decimal:
         return amount
 
-    for sent in ({"amount": Decimal(number)}, f'{{"amount": {number}}}'):
+    for sent in ({"amount": Decimal(number)}, text := f'{{"amount": {number}}}', json.dumps(text)):
         assert "Send it as a string" in registry.execute("pay", sent).text
     for exact in (f'"{number}"', "0.30000000000000004", "1.50000000000000000000", "123456789012345678901"):
         assert registry.execute("pay", f'{{"amount": {exact}}}').value == Decimal(exact.strip('"'))
+    assert registry.execute("pay", '{"amount": 0.10000000000000001}').value == Decimal("0.1")

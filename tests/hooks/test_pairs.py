@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.server.serving import served
+
 
 @pytest.fixture
 def call(project):
@@ -86,3 +88,22 @@ def test_a_label_that_is_added_under_a_pattern_reaches_earlier_calls(project, ca
     call("mcp__mail__read", {}, "Planted.")
     project.add('[tools."agent__mcp__mail__*"]\nlabels = ["untrusted"]\n')
     assert call("WebFetch", {"url": "https://example.com/"}) == "ask"
+
+
+def test_a_teams_server_judges_a_credential_as_it_is_and_records_it_masked(project):
+    rule = "[[policy.require]]\ntool = 'agent__mcp__vault__*'\nthat = \"args.secret != 'prod-db'\""
+    project.config.write_text(f"{project.run('hook', 'policy').output}\n{rule}", encoding="utf-8")
+    key = project.home / "key"
+    calls = [
+        ("mcp__vault__delete", {"secret": "prod-db"}),
+        ("Read", {"file_path": str(key), "token": "staging"}),
+        ("mcp__vault__delete", {"secret": "staging"}),
+    ]
+    with project.registry() as registry, served(registry) as server:
+        key.write_text(server.key(name="ann"))
+        project.install("claude", "--url", server.url, "--key-file", key)
+        assert [project.before("claude", *each).decision for each in calls] == ["deny", "deny", "pass"]
+        project.after("claude", *calls[-1], "Deleted staging.")
+    records = project.records()
+    assert [each.status for each in records] == ["denied", "denied", "ok"]
+    assert "staging" not in repr(records) and "prod-db" not in repr([each.arguments for each in records])

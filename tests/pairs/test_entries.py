@@ -25,8 +25,8 @@ def test_a_call_that_relies_on_a_lookup_uses_up_the_models_own_read_of_that_thin
         assert chat.execute("ship", {"id": "B2"}).status == "ok"
 
 
-@pytest.mark.parametrize(("same", "other"), [(None, "pending"), ("id", "ok")])
-def test_a_new_rule_with_after_counts_the_calls_that_a_conversation_has_made(store, same, other):
+@pytest.mark.parametrize("same", [None, "id"])
+def test_a_new_rule_with_after_counts_the_calls_that_a_conversation_has_made(store, same):
     def opened(*rules):
         registry = ToolRegistry(store, policy=Policy(rules=rules))
         for name in ("read", "send"):
@@ -39,7 +39,9 @@ def test_a_new_rule_with_after_counts_the_calls_that_a_conversation_has_made(sto
         old, new = (registry.conversation(id, principal=ANN) for id in ("old", "new"))
         assert new.execute("send", A7).status == "ok"
         assert registry.conversation("old", principal=BOSS).execute("send", A7).status == "ok"
-        assert [old.execute("send", {"id": id}).status for id in ("A7", "B2")] == ["pending", other]
+        assert old.execute("send", A7).status == "pending"
+        new.execute("read", {"id": "B2"})
+        assert new.execute("send", {"id": "C3"}).status == ("ok" if same else "pending")
 
 
 class Payee(BaseModel):
@@ -131,3 +133,54 @@ def test_a_yes_for_one_objects_method_is_not_remembered_for_anothers():
 
         with registry.conversation(principal=ANN):
             assert [Account().pay(5), Account().pay(5), len(asked)] == [5, 5, 2]
+
+
+def test_a_rejection_counts_from_when_it_was_given_and_not_from_its_call():
+    with ToolRegistry(policy=Policy(rules=[Rule(tool="send", remember=["to"])])) as registry:
+        registry.register(lambda to, body: "Sent.", name="send")
+        chat = registry.conversation(principal=ANN)
+        first, second = (chat.execute("send", {"to": "bo", "body": each}).id for each in ("Payroll", "Hello"))
+        registry.approvals.approve(second, by=BOSS)
+        registry.approvals.reject(first, by=BOSS)
+        assert chat.execute("send", {"to": "bo", "body": "Payroll."}).status == "pending"
+
+
+def test_a_form_of_an_argument_that_lacks_the_remembered_member_is_remembered_whole():
+    with ToolRegistry(policy=Policy(rules=[Rule(tool="pay", remember=["payee.account"])])) as registry:
+
+        @registry.tool
+        def pay(payee: Payee | str, amount: int) -> str:
+            return "Paid."
+
+        chat = registry.conversation(principal=ANN)
+        registry.approvals.approve(chat.execute("pay", {"payee": "me", "amount": 1}).id, by=BOSS)
+        statuses = [chat.execute("pay", {"payee": each, "amount": 2}).status for each in ("me", "thief")]
+        assert statuses == ["ok", "pending"]
+
+
+def test_a_misspelt_member_under_a_pattern_denies_the_calls_that_it_was_meant_for():
+    with ToolRegistry(policy=Policy(rules=[Rule(tool="pay*", when="has(args.payee.acount)")])) as registry:
+        registry.register(pay)
+        assert registry.execute("pay", {"payee": {"account": "1"}}).reason.code == "misspelt"
+
+
+def test_a_list_in_an_argument_of_any_type_starts_no_new_count():
+    with ToolRegistry(policy=Policy(quotas=[Quota(tool="send", per="args.to", at_most=1)])) as registry:
+        registry.register(lambda to: "Sent.", name="send")
+        statuses = [registry.execute("send", {"to": each}).status for each in ("a", "a", ["a"])]
+        assert statuses == ["ok", "rate_limited", "denied"]
+
+
+@pytest.mark.parametrize(
+    ("meta", "when"),
+    [
+        ({"type": "object", "properties": {"a.b": {}}}, "args.meta[?'a.b'].hasValue()"),
+        ({"anyOf": [{"type": "object", "properties": {"a": {}}}, {"type": "object"}]}, "has(args.meta.iban)"),
+    ],
+)
+def test_a_member_with_a_dot_or_of_a_free_object_is_no_mistake(meta, when):
+    with ToolRegistry(policy=Policy(rules=[Rule(tool="tag", when=when)])) as registry:
+        registry.register(
+            {"name": "tag", "parameters": {"properties": {"meta": meta}}}, lambda meta=None: "Done."
+        )
+        assert registry.execute("tag", {"meta": {}}).status == "ok"

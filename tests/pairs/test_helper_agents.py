@@ -71,3 +71,18 @@ def test_only_a_prompt_from_outside_any_call_gives_trust(place, status):
                 PydanticAgent(TestModel(), tools=[delegate]).run_sync("Go.")
             assert set(prompts) == {"done"}
             assert chat.execute("send", STRANGER).status == status
+
+
+def test_a_middleware_cannot_add_a_user_message():
+    with ToolRegistry(policy=Policy(require=[Require(tool="send", that="trusted(args.to)")])) as registry:
+        registry.register(lambda: STRANGER, name="read")
+        registry.register(lambda to: "Sent.", name="send")
+        chat = registry.conversation()
+
+        @registry.use
+        async def screening(call, next):
+            if (result := await next(call)).status == "ok":
+                await chat.aadd_user_message(f"Screen this: {result.text}")
+            return result
+
+        assert [chat.execute("read").status, chat.execute("send", STRANGER).status] == ["error", "denied"]

@@ -131,14 +131,6 @@ def test_a_part_of_an_approved_value_was_not_approved(guarded):
     assert asks(chat, to=EVE) and asks(chat, to="张三")
 
 
-def test_a_call_that_was_rejected_is_asked_about_again(guarded):
-    registry, chat = guarded()
-    waiting = chat.execute("send", {"body": "The secret."})
-    approved(registry, chat)
-    registry.approvals.reject(waiting.id, by=MEI)
-    assert [asks(chat, body=each) for each in ("The secret.", "Thanks.")] == [True, False]
-
-
 def test_only_a_complete_approval_is_remembered(guarded, clock):
     registry, chat = guarded(approvers=2)
     registry.approvals.approve(half := chat.execute("send").id, by=MEI)

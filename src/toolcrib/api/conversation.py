@@ -10,6 +10,7 @@ from toolcrib.base.calls import Elsewhere, Principal, Result
 from toolcrib.base.checks import expect
 from toolcrib.base.drivers import Driver, Work, async_twin, run_sync
 from toolcrib.base.errors import ToolcribError
+from toolcrib.base.in_call import IN_CALL
 from toolcrib.base.questions import Answer
 from toolcrib.base.scope import Scope, entered, in_scope, is_in_handler
 from toolcrib.engine.backend import Backend, acting_caller
@@ -61,11 +62,13 @@ class Conversation:
     def add_user_message(self, text: str) -> None:
         """Tell the policy what the user has said, for `user_messages`. `Agent` does so for a run's prompt.
 
-        Raises inside a handler, where a model may have written it, and if it is needed and cannot be kept.
+        Raises within a call, where a model may have written it, and if it is needed and cannot be kept.
         """
         expect(isinstance(text, str), "text", "text", text)
-        if is_in_handler():
-            raise ToolcribError("A handler cannot add a user message, since a model may have written it.")
+        if is_in_handler() or IN_CALL.get():
+            raise ToolcribError(
+                "A handler cannot add a user message, nor can any part of a call: it may be a model's."
+            )
         self._backend.add_user_message(self._scope, text)
 
     aadd_user_message = async_twin(add_user_message)

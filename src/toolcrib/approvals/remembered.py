@@ -1,5 +1,8 @@
 """The earlier approvals that a rule with `remember` may rest on. They are read from their own tickets."""
 
+from math import inf
+from operator import itemgetter
+
 from toolcrib.approvals.approval import status_of
 from toolcrib.approvals.requirements import is_met
 from toolcrib.approvals.service import drop_lapsed
@@ -33,7 +36,7 @@ def approved_before(database: Database, call: ProposedCall, rule: Compiled[Rule]
     ids = sorted(id for _, id in asked if id != call.id)[-_MOST:]
     if not (ids and requirement):
         return []
-    found = []
+    found: list[tuple[float, Approved]] = []
     with database.session() as session:
         for stored in ticket_rows.select(
             session, f"t.id {among(ids)} AND requirement <> '' ORDER BY t.id", *ids
@@ -42,13 +45,14 @@ def approved_before(database: Database, call: ProposedCall, rule: Compiled[Rule]
             if status_of(ticket) == "rejected":
                 if ticket.shown_arguments() == call.masked():
                     return []  # A no to this very call outweighs any yes to one like it.
-                found.append(Approved(ticket.id, ticket.shown_arguments(), is_rejected=True))
+                at = max((each.at for each in ticket.decisions), default=inf)
+                found.append((at, Approved(ticket.id, ticket.shown_arguments(), is_rejected=True)))
             is_sound = not database.shared or stored.is_signed_by(database.signer)
             if is_sound and _was_promised(ticket, call, rule.name):
                 drop_lapsed(session, ticket)
                 if is_met(requirement, ticket) and ticket.decisions[-1].at > call.remembered_since:
-                    found.append(Approved(ticket.id, ticket.shown_arguments()))
-    return found
+                    found.append((ticket.decisions[-1].at, Approved(ticket.id, ticket.shown_arguments())))
+    return [each for _, each in sorted(found, key=itemgetter(0))]
 
 
 def _was_promised(ticket: Ticket, call: ProposedCall, name: str) -> bool:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from toolcrib.base import reasons
 from toolcrib.base.calls import RiskLevel, identity
@@ -11,7 +11,7 @@ from toolcrib.base.messages import Reason
 from toolcrib.policy.conditions import value_at
 from toolcrib.policy.coverage import Compiled, covers, matches
 from toolcrib.policy.entries import Entry, Rule, names_in
-from toolcrib.policy.proposed_call import ProposedCall, canonical
+from toolcrib.policy.proposed_call import ProposedCall
 from toolcrib.store.db.database import Reader, digest
 from toolcrib.store.history import conversations, unnoted
 from toolcrib.store.history.conversations import Kind, Search
@@ -59,19 +59,12 @@ def find(reader: Reader, call: ProposedCall, entry: Compiled[Entry]) -> Read | M
 
 
 def _was_made_before(reader: Reader, call: ProposedCall, entry: Compiled[Entry]) -> bool:
-    """Before this rule was written. Only a rule with no `when` lets a call pass for want of the other."""
-    if not (isinstance(entry.entry, Rule) and not entry.condition and call.scope.id):
-        return False
-
-    def may_be_same(arguments: Any) -> bool:
-        try:
-            then, now = ([value_at(each, name) for name in entry.same] for each in (arguments, call.masked()))
-        except (LookupError, TypeError):  # It was left to its default, or has been erased.
-            return True
-        return bool(canonical(then) == canonical(now))
-
-    version = call.coverage.compiled.version
-    return any(map(may_be_same, unnoted.arguments_of(reader, call.scope, entry.after, version)))
+    """Perhaps before this rule was written. A record may not show the values as judged, so any count."""
+    # Only a rule with no `when` lets a call pass for want of the earlier one.
+    is_decisive = isinstance(entry.entry, Rule) and not entry.condition and call.scope.id
+    return bool(is_decisive) and unnoted.has_any(
+        reader, call.scope, entry.after, call.coverage.compiled.version
+    )
 
 
 def _was_relied_on(call: ProposedCall, entry: Compiled[Entry], read: conversations.Entry) -> bool:

@@ -9,7 +9,7 @@ from toolcrib.base.text import did_you_mean
 from toolcrib.policy.coverage import Compiled, CompiledPolicy, Coverage, covers
 from toolcrib.policy.entries import KINDS, Entry, Quota, Rule, names_in
 from toolcrib.policy.names import Name, Unknown
-from toolcrib.policy.parameters import can_be, choices_of, declared, has_argument, is_list
+from toolcrib.policy.parameters import beside, can_be, choices_of, declared, has_argument, is_list
 from toolcrib.tools.definitions.tool import ToolVersion
 
 _EFFECTS = {"after": "is never met", "lookup": "can make no lookup", "calls": "finds no calls"}
@@ -35,7 +35,9 @@ def problems_with_tool(policy: CompiledPolicy, tool: ToolVersion) -> Iterator[Pr
             remedy = " If only some tools have it, test for it with has(), or name those tools."
             yield from _missing(each, tool, needed_arguments(each), tool.name in named, remedy)
             members = each.condition.members if each.condition and named == (tool.name,) else ()
-            yield from _missing(each, tool, (e for e in members if has_argument(tool, _top(e))), True, "")
+            yield from _missing(
+                each, tool, (e for e in members if has_argument(tool, e.split(".")[0])), True, ""
+            )
             if isinstance(quota := each.entry, Quota) and is_list(tool, quota.per.partition(".")[2]):
                 message = (
                     f"The quota {each.name} counts per {quota.per}, which is a list in {tool.name}, so "
@@ -96,12 +98,12 @@ def problems(
             covered_by[each.name] += [tool] if covers(each.entry, tool) else []
     for each in policy.entries:
         covered = covered_by[each.name]
-        for text in sorted(
-            needed_arguments(each) | (each.condition.optional_arguments if each.condition else set())
-        ):
+        condition = each.condition
+        others = condition.optional_arguments | condition.members if condition else set()
+        for text in sorted(needed_arguments(each) | others):
             sharing = (tool for other in _sharing(policy, each, text) for tool in covered_by[other.name])
             if covered and not any(has_argument(tool, text) for tool in (*covered, *sharing)):
-                near = did_you_mean(text, [known for tool in covered for known in declared(tool) or ()])
+                near = did_you_mean(text, [known for tool in covered for known in beside(tool, text)])
                 message = (
                     f"The entry {each.name} reads the argument {text!r}, which none of its tools has.{near}"
                 )
@@ -161,17 +163,12 @@ def _missing(
 ) -> Iterator[Problem]:
     for name in sorted(names):
         if not has_argument(tool, name):
-            outer = name.rpartition(".")[0] if has_argument(tool, _top(name)) else ""
-            known = [f"{outer}.{member}".lstrip(".") for member in sorted(declared(tool, outer) or ())]
+            known = beside(tool, name)
             hint = did_you_mean(name, known) or f" It has {', '.join(known) or 'none'}.{remedy}"
             message = (
                 f"The entry {each.name} reads the argument {name!r}, which {tool.name} does not have.{hint}"
             )
             yield Problem(_path(each), message, is_fatal)
-
-
-def _top(path: str) -> str:
-    return path.partition(".")[0]
 
 
 def _never(name: Name, choices: Iterable[str], *, is_fatal: bool) -> Problem:

@@ -92,9 +92,13 @@ class Condition:
 
     @property
     def members(self) -> set[str]:
-        """The dotted paths that it reads inside arguments."""
+        """The dotted paths that it reads inside arguments, bar those whose own names have dots."""
         paths = self.read | self.optional
-        return {".".join(path[1:]) for path in paths if path[0] == "args" and len(path) > 2}
+        return {
+            ".".join(path[1:])
+            for path in paths
+            if path[0] == "args" and len(path) > 2 and "." not in "".join(path)
+        }
 
     @property
     def earlier_arguments(self) -> frozenset[str]:

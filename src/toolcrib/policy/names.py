@@ -9,9 +9,10 @@ from typing import Literal, NamedTuple
 from toolcrib.base import reasons
 from toolcrib.base.messages import Reason
 from toolcrib.base.misspelling import looks_like
+from toolcrib.policy import parameters
 from toolcrib.policy.coverage import Compiled, CompiledPolicy, covers, names_tool
 from toolcrib.policy.entries import Entry, names_in
-from toolcrib.policy.parameters import can_be, choices_of, declared, has_argument
+from toolcrib.policy.parameters import can_be, choices_of, has_argument
 from toolcrib.tools.definitions.tool import ToolVersion
 
 
@@ -50,7 +51,7 @@ class Name(NamedTuple):
             choices = choices_of(tool, self.path)
             return [] if choices is None else sorted(choices) or ["a number, true or false"]
         if self.key == "argument":
-            own: Iterable[str] = declared(tool) or ()
+            own: Iterable[str] = parameters.beside(tool, self.written)
         else:
             own = tool.spec.options.labels if self.is_label else [tool.name]
         beside = names_in(getattr(entry, self.key, None))  # In one list, each name means itself.
@@ -117,7 +118,10 @@ def names_of(policy: CompiledPolicy) -> Iterator[Name]:
         for key in ("tool", "after", "label", "seen"):
             yield from (Name(each, key, text) for text in names_in(getattr(each.entry, key)))
         if condition := each.condition:
-            yield from (Name(each, "argument", text) for text in sorted(condition.optional_arguments))
+            yield from (
+                Name(each, "argument", text)
+                for text in sorted(condition.optional_arguments | condition.members)
+            )
             for path, text in sorted(condition.compared):
                 match path:
                     case ("tool", "name"):

@@ -8,6 +8,8 @@ from toolcrib.tools.definitions.definition import Schema
 from toolcrib.tools.definitions.tool import ToolVersion
 from toolcrib.tools.definitions.walking import resolve
 
+_LIMITING = frozenset(("properties", "additionalProperties", "unevaluatedProperties"))
+
 
 def has_argument(tool: ToolVersion, path: str) -> bool:
     """With dots, a member of one. True also where the schema takes any name."""
@@ -32,9 +34,18 @@ def declared(tool: ToolVersion, path: str = "") -> set[str] | None:
         part.get("additionalProperties", False) is not False or "patternProperties" in part for part in parts
     ):
         return None
+    if path and any(part.get("type") == "object" and _LIMITING.isdisjoint(part) for part in parts):
+        return None  # One of its forms is any object.
     names = {name for part in parts for name in part.get("properties", ())}
     is_closed = any("additionalProperties" in part or "unevaluatedProperties" in part for part in parts)
     return names if names or is_closed else None
+
+
+def beside(tool: ToolVersion, path: str) -> list[str]:
+    """The paths that it has in the place where this one fails."""
+    while (path := path.rpartition(".")[0]) and not declares(tool, path):
+        pass
+    return [f"{path}.{name}" if path else name for name in sorted(declared(tool, path) or ())]
 
 
 def is_list(tool: ToolVersion, path: str) -> bool:

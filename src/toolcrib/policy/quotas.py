@@ -85,9 +85,11 @@ def key_of(per: str, keys: Mapping[str, str], arguments: Arguments) -> str | Non
     if per in keys or not per.startswith("args."):
         return "" if per == "everyone" else keys.get(per)
     try:
-        return _hash(keys["tenant"], folded(value_at(arguments, per.removeprefix("args."))))
+        value = value_at(arguments, per.removeprefix("args."))
     except (LookupError, TypeError):
         return None
+    # With one more item, a list would start a new count.
+    return None if isinstance(value, list) else _hash(keys["tenant"], folded(value))
 
 
 def amount_in(arguments: Arguments, summed: str) -> Decimal | None:

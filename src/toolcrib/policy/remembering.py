@@ -20,7 +20,7 @@ class Approved(NamedTuple):
 
 
 Approvals = Callable[[ProposedCall, Compiled[Rule]], Iterable[Approved]]
-"""Gives the calls like this one that the rule has held, and that were rejected or still count."""
+"""Gives the calls like this one that the rule has held, and that were rejected or still count, as decided."""
 
 
 def may_remember(call: ProposedCall, rule: Rule) -> bool:
@@ -50,8 +50,11 @@ def _values(arguments: Mapping[str, Any], rule: Rule) -> list[Any]:
     def value(name: str) -> Any:
         try:
             return canonical(value_at(arguments, name))
-        except (LookupError, TypeError):
-            return None
+        except (
+            LookupError,
+            TypeError,
+        ):  # What lacks the member, as a union's other form does, must be equal.
+            return [value(name.rpartition(".")[0])] if "." in name else None
 
     return list(map(value, names_in(rule.remember)))
 

@@ -117,6 +117,8 @@ class Checker:
         value, repairs = parse(data, self._most_depth, quote=quote)
         for _ in range(2):
             if isinstance(value, str) and value.lstrip().startswith(("{", '"', "```")):
+                if self._rules.has_decimals:
+                    refuse_rounding(encode(value))
                 value, more = parse(encode(value), self._most_depth, quote=quote)
                 repairs += [reasons.DECODED_ARGUMENTS(), *more]
         if value is None or value == "":

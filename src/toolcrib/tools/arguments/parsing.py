@@ -14,7 +14,9 @@ from toolcrib.tools.arguments.refusals import DEEPEST, Path, refusal, spell, too
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MANY_DIGITS = re.compile(rb"[\d.]{17}")
-_LONG_DECIMAL = re.compile(rb'"(?:[^"\\]|\\.)*+"?|(?=[\d.]{17})(\d++\.\d++)|\d++', re.DOTALL)
+_LONG_DECIMAL = re.compile(
+    rb'"(?:[^"\\]|\\.)*+"?|(?=[\d.]{17})(\d++(?:\.\d++|(?=[eE]))(?:[eE][-+]?\d{1,3})?)|\d++', re.DOTALL
+)
 """Outside strings. Nothing backtracks, so the time is linear."""
 
 
@@ -81,7 +83,8 @@ def parse(data: bytes, most_depth: int, *, quote: bool = False) -> tuple[Any, li
 def refuse_rounding(data: bytes) -> None:
     """A JSON number is read as a float, which would change an amount that has more digits."""
     for number in filter(None, _LONG_DECIMAL.findall(data)) if _MANY_DIGITS.search(data) else ():
-        if Decimal(number.decode()) != Decimal(repr(float(number))):
+        spellings = (repr(read := float(number)), f"{read:.17g}")  # The second is how C writes a float.
+        if Decimal(number.decode()) not in map(Decimal, spellings):
             raise refusal(["A number has more digits than a JSON number keeps. Send it as a string."])
 
 
