@@ -138,7 +138,7 @@ def distant_postgres():
                 target.sendall(data)
             target.shutdown(socket.SHUT_WR)
 
-    postgres = Postgres()
+    postgres = Postgres(autovacuum=True)
     try:
         with socket.create_server(("127.0.0.1", 0)) as listener:
             spawn(accept)

@@ -111,7 +111,7 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=1_000_000, help="a multiple of 1000")
     parser.add_argument("--only", choices=("sqlite", "postgres"))
     options = parser.parse_args()
-    postgres = None if options.only == "sqlite" else Postgres()
+    postgres = None if options.only == "sqlite" else Postgres(autovacuum=True)
     try:
         for kind in [options.only] if options.only else ["sqlite", "postgres"]:
             print(kind, flush=True)

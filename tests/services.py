@@ -15,7 +15,8 @@ from tests.support import eventually, free_port, missing
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, *, autovacuum=False):
+        self.autovacuum = autovacuum
         found = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl")) or [shutil.which("pg_ctl")]
         if not found[-1]:
             missing("PostgreSQL")
@@ -37,7 +38,7 @@ class Postgres:
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync=off -c max_connections=200"
         # Vacuuming would visit every past test's database each minute, and a copy need not be logged.
-        options += " -c autovacuum=off -c wal_level=minimal -c max_wal_senders=0"
+        options += f" -c autovacuum={self.autovacuum} -c wal_level=minimal -c max_wal_senders=0"
         self._run("pg_ctl", "start", "-w", "-l", self.folder / "log", "-o", options)
 
     def stop(self, mode="fast"):
