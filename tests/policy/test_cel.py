@@ -241,7 +241,7 @@ def test_host_gives_lower_case_ascii(url, name):
         ("", "not valid CEL"),
         ("amount > 1", "The variables are"),
         ("within(args.a)", "within"),
-        ("args.订单号 == 1", "plain ASCII"),
+        ("args.订单号 == 1", "in ASCII"),
         ("'a' in caller.role", "Did you mean caller.roles"),
         ("has(caller.tenant)", "caller.tenant != null"),
         ("has(tool.nope)", "name, risk, labels"),

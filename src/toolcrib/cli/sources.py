@@ -123,7 +123,7 @@ def accept(
 ) -> None:
     """Put a held version in service, in every process; or accept that a tool has lost its handler."""
     with opened(config, app) as at:
-        if not (tool := at.runtime.get(name, version)).state.held and tool.spec.handler:
+        if not at.runtime.get(name, version).state.held and at.runtime.get(name).spec.handler:
             raise ToolcribError(f"Version {version} of {name} is not held. See: toolcrib changes list")
         at.registry.accept(name, version, by=at.operator)
         served = at.runtime.get(name)
