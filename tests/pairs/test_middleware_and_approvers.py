@@ -5,14 +5,15 @@ from pydantic_ai import Agent, DeferredToolRequests
 from pydantic_ai.models.test import TestModel
 
 from tests.server.serving import served
-from toolcrib import Context, Policy, Principal, Require, Rule, ToolRegistry
+from toolcrib import Context, Policy, Principal, Quota, Require, Rule, ToolRegistry
 from toolcrib.frameworks import pydantic_ai_toolset
 
-ANN = Principal("ann")
+ANN, BO, BOSS = Principal("ann"), Principal("bo"), Principal("boss", ["approver"])
+OTHERS_ASK = Policy(rules=[Rule(tool="read", when="caller.id != 'ann'")])
 
 
-def cached(policy):
-    registry, cache = ToolRegistry(policy=policy), {}
+def cached(policy, **settings):
+    registry, cache = ToolRegistry(policy=policy, **settings), {}
 
     @registry.use
     async def remember_reads(call, next):
@@ -38,6 +39,49 @@ def test_a_cache_gives_out_nothing_that_a_requirement_denies():
             results.append(chat.execute("read"))
         assert [each.status for each in results] == ["ok", "denied", "ok"]
         assert [each.entry for each in registry.audit.get(results[1].id).policy] == ["own"]
+
+
+@pytest.mark.parametrize("is_resumed", [True, False], ids=["resumed", "sent again"])
+def test_a_cache_gives_out_what_a_rule_holds_only_once_for_each_approval(is_resumed):
+    with cached(OTHERS_ASK) as registry:
+        assert registry.execute("read", principal=ANN).status == "ok"
+        held = registry.execute("read", principal=BO)
+        assert held.status == "pending"
+        registry.approvals.approve(held.id, by=BOSS)
+        result = registry.resume(held.id) if is_resumed else registry.execute("read", principal=BO)
+        assert (result.id, result.text) == (held.id, "Ann's address")
+        assert registry.audit.get(held.id).status == "ok"
+        assert registry.execute("read", principal=BO).status == "pending"
+
+
+@pytest.mark.parametrize(("answer", "status"), [(True, "ok"), (False, "denied")])
+def test_the_approver_function_decides_on_a_cached_answer(answer, status):
+    with cached(OTHERS_ASK, approver=lambda _: answer) as registry:
+        registry.execute("read", principal=ANN)
+        result = registry.execute("read", principal=BO)
+        assert (result.status, registry.audit.get(result.id).status) == (status, status)
+
+
+@pytest.mark.parametrize(
+    ("policy", "status"),
+    [
+        (OTHERS_ASK, "pending"),
+        (Policy(require=[Require(tool="read", that="caller.id == 'ann'")]), "denied"),
+        (Policy(quotas=[Quota(tool="read", per="everyone", at_most=1)]), "ok"),
+    ],
+    ids=["rule", "requirement", "quota"],
+)
+def test_a_fallback_stands_in_for_a_spent_quota_but_not_for_a_denial_or_a_question(policy, status):
+    with ToolRegistry(policy=policy) as registry:
+        registry.register(lambda: "Ann's address", name="read")
+        last = registry.execute("read", principal=ANN)
+
+        @registry.use
+        async def fall_back(call, next):
+            return result if (result := await next(call)).status == "ok" else last
+
+        result = registry.execute("read", principal=BO)
+        assert (result.status, "address" in result.text) == (status, status == "ok")
 
 
 def test_a_cached_answer_counts_for_a_rule_that_asks_after_that_call():

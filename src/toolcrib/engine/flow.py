@@ -358,23 +358,28 @@ class Flow:
         passage = await middleware.pass_through(self.call, execution.prepared, inner, self._abandon)
         execution = self.execution or execution
         outcome = middleware.outcome_of(passage, execution, self.stored.result() if self.stored else None)
-        is_in_handlers_place = not (execution.started or self.stored) and outcome.result.status is Status.OK
+        is_in_handlers_place = not execution.started and outcome.result.status is Status.OK
         if is_in_handlers_place and (refusal := await self._judge_answer(execution)):
             return refusal
-        if execution.started or is_in_handlers_place:
-            await self.engine.carried.through_middleware(execution)
+        if execution.started or (is_in_handlers_place and not self.stored):
+            await self.engine.carried.through_middleware(self.execution or execution)
         return outcome
 
     async def _judge_answer(self, execution: Execution) -> Outcome | None:
-        """A cache gives out nothing that a requirement denies."""
-        coverage = self.call.plan.coverage
-        if execution.judgement or not (coverage.require or coverage.mistakes):
+        """A cache gives out nothing that a requirement denies or a rule holds, even as a fallback."""
+        coverage, judgement = self.call.plan.coverage, execution.judgement
+        if not (coverage.require or coverage.rules or coverage.mistakes):
             return None
-        judgement = await self.engine.decider.preview(self.call, execution.prepared, may_look_up=True)
-        if not judgement.refusal:
-            return None
-        execution.judgement = judgement
-        return because(*judgement.refusal)
+        if self.stored:
+            return Outcome(self.stored.result()) if not judgement or judgement.is_held else None
+        if not judgement:
+            judgement = await self.engine.decider.preview(self.call, execution.prepared, may_look_up=True)
+            if judgement.is_held:
+                return await self._start()
+        if judgement.refusal and judgement.refusal[0] is not Status.RATE_LIMITED:
+            execution.judgement = judgement
+            return because(*judgement.refusal)
+        return None
 
     def _abandon(self) -> None:
         self._is_abandoned = True

@@ -81,6 +81,11 @@ class Judgement(NamedTuple):
         return Status(worst.effect), worst.why
 
     @property
+    def is_held(self) -> bool:
+        """By a rule, and not only for its risk."""
+        return any(each.effect == "held" and each.enforced for each in self.verdicts)
+
+    @property
     def verdicts(self) -> tuple[Verdict, ...]:
         if self.is_contested:
             return ()
