@@ -44,6 +44,24 @@ def test_a_new_rule_with_after_counts_the_calls_that_a_conversation_has_made(sto
         assert new.execute("send", {"id": "C3"}).status == ("ok" if same else "pending")
 
 
+@pytest.mark.parametrize(("is_kept", "status"), [(True, "ok"), (False, "denied")])
+def test_a_read_is_out_of_date_if_another_was_made_while_its_entry_was_out_of_the_policy(
+    store, is_kept, status
+):
+    paid = Require(tool="ship", after="get", same="id", that="earlier.result == 'paid'")
+
+    def run(entries, name, arguments, **settings):
+        with ToolRegistry(store, policy=Policy(require=entries, **settings)) as registry:
+            for each in ("get", "ship"):
+                registry.register(lambda id: "paid", name=each)
+            return registry.conversation("chat", principal=ANN).execute(name, arguments).status
+
+    run([paid], "get", A7)
+    run([paid] if is_kept else [], "get", {"id": "B2"}, expires_seconds=60)
+    assert run([paid], "ship", A7) == status
+    assert [run([paid], name, A7) for name in ("get", "ship")] == ["ok", "ok"]
+
+
 class Payee(BaseModel):
     account: str
     details: dict[str, str] = {}
@@ -75,6 +93,66 @@ def test_members_that_an_argument_has_or_may_have_are_accepted():
     with ToolRegistry(policy=Policy(rules=[rule])) as registry:
         registry.register(pay)
         assert registry.execute("pay", {"payee": {"account": "1"}}).status == "ok"
+
+
+def pay_all(payees: list[Payee], tags: list[str] | None = None) -> str:
+    return "Paid."
+
+
+ON_ITEMS = [
+    "args.payees.exists(p, has(p.NAME))",
+    "args.payees.exists(p, 'NAME' in p)",
+    "args.payees.exists(p, p[?'NAME'].hasValue())",
+    "args.payees.filter(p, true).exists(p, p.?NAME.orValue('') != '')",
+    "has(args.payees[0].NAME)",
+    "args.payees.first().value().?NAME.hasValue()",
+    "cel.bind(all, args.payees, all.exists(p, has(p.NAME)))",
+    "payees.exists(p, has(p.NAME))",
+]
+
+
+@pytest.mark.parametrize("when", ON_ITEMS)
+def test_a_member_that_a_lists_items_lack_is_refused(when):
+    def opened(name):
+        rule = Rule(tool="pay_all", when=when.replace("NAME", name))
+        return ToolRegistry(policy=Policy(variables={"payees": "args.payees"}, rules=[rule]))
+
+    with opened("acount") as registry, pytest.raises(ToolcribError, match=r"Did you mean 'payees\.account'"):
+        registry.register(pay_all)
+    with opened("account") as registry:
+        registry.register(pay_all)
+        assert registry.execute("pay_all", {"payees": [{"account": "1"}]}).status == "pending"
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        "args.payees.map(p, {'n': p.account}).exists(p, p.n == '2')",
+        "args.payees.map(p, true, {'n': p.account}).exists(p, p.n == '2')",
+        "args.payees.exists(p, has(p.details.iban))",
+        "'urgent' in args.tags",
+    ],
+)
+def test_what_is_made_of_items_or_may_be_in_them_is_accepted(when):
+    with ToolRegistry(policy=Policy(rules=[Rule(tool="pay_all", when=when)])) as registry:
+        registry.register(pay_all)
+        assert registry.execute("pay_all", {"payees": [{"account": "1"}], "tags": []}).status == "ok"
+
+
+def test_a_variable_may_read_items_that_only_another_entrys_tool_has(tmp_path):
+    (tmp_path / "accounts.py").write_text(
+        f"from toolcrib import tool\nfrom {__name__} import pay_all\npay_all = tool(pay_all)\n"
+        "@tool\ndef pay_one(account: str):\n    return 'Paid.'\n"
+    )
+    (config := tmp_path / "toolcrib.toml").write_text(
+        'store = ":memory:"\n[sources.own]\nmodule = "accounts"\n[policy.variables]\n'
+        'accounts = "has(args.payees) ? args.payees.map(p, p.account) : [args.account]"\n'
+        + "".join(
+            f'[[policy.rules]]\ntool = "{e}"\nwhen = "\'2\' in accounts"\n' for e in ("pay_all", "pay_one")
+        )
+    )
+    with ToolRegistry.from_config(config) as registry:
+        assert [registry.execute("pay_one", {"account": each}).status for each in "12"] == ["ok", "pending"]
 
 
 def test_an_empty_table_is_no_condition():

@@ -12,7 +12,7 @@ from toolcrib.policy.conditions import value_at
 from toolcrib.policy.coverage import Compiled, covers, matches
 from toolcrib.policy.entries import Entry, Rule, names_in
 from toolcrib.policy.proposed_call import ProposedCall
-from toolcrib.store.db.database import Reader, digest
+from toolcrib.store.db.database import Reader, Session, digest
 from toolcrib.store.history import conversations, unnoted
 from toolcrib.store.history.conversations import Kind, Search
 
@@ -43,7 +43,7 @@ class Read(NamedTuple):
         return conversations.is_outdated(reader, self.search, self.entry)
 
 
-def find(reader: Reader, call: ProposedCall, entry: Compiled[Entry]) -> Read | Missing:
+def find(reader: Session, call: ProposedCall, entry: Compiled[Entry]) -> Read | Missing:
     if (thing := thing_of(call, entry.same, call.scope.owner.tenant)) is None:
         return Missing.NEVER_MADE
     subjects = [each for tool in entry.after if (each := subject_of(call, tool, entry.same))]
@@ -54,16 +54,19 @@ def find(reader: Reader, call: ProposedCall, entry: Compiled[Entry]) -> Read | M
         last.kind == Kind.OK and not (last.touched_by and _was_relied_on(call, entry, last))
     )
     if is_usable and not read.is_outdated(reader):
-        return Missing.OUTDATED if not last and _was_made_before(reader, call, entry) else read
+        return Missing.OUTDATED if _has_unnoted(reader, call, entry, last) else read
     return Missing.UNDECIDED if conversations.is_undecided(reader, search) else Missing.OUTDATED
 
 
-def _was_made_before(reader: Reader, call: ProposedCall, entry: Compiled[Entry]) -> bool:
-    """Perhaps before this rule was written. A record may not show the values as judged, so any count."""
+def _has_unnoted(
+    session: Session, call: ProposedCall, entry: Compiled[Entry], last: conversations.Entry | None
+) -> bool:
+    """Calls made while the policy lacked this entry. A record may not show their values, so any count."""
+    policy = call.coverage.compiled
     # Only a rule with no `when` lets a call pass for want of the earlier one.
-    is_decisive = isinstance(entry.entry, Rule) and not entry.condition and call.scope.id
-    return bool(is_decisive) and unnoted.has_any(
-        reader, call.scope, entry.after, call.coverage.compiled.version
+    is_in_doubt = last.at <= policy.made_at if last else isinstance(entry.entry, Rule) and not entry.condition
+    return bool(is_in_doubt and call.scope.id) and unnoted.has_any(
+        session, call.scope, entry.after, policy.version, last.call_id if last else ""
     )
 
 

@@ -132,7 +132,8 @@ def _sharing(policy: CompiledPolicy, each: Compiled[Entry], argument: str) -> It
     """A variable may test for an argument that only other entries' tools have."""
     if each.condition and each.condition.variables and argument not in needed_arguments(each):
         for other in policy.entries:
-            if other.condition and other.condition.variables and argument in other.condition.arguments:
+            condition = other.condition
+            if condition and condition.variables and argument in condition.arguments | condition.members:
                 yield other
 
 

@@ -74,6 +74,8 @@ class Condition:
     """A function may also look these up."""
     ordered: frozenset[Path] = frozenset()
     """Those that it compares by size."""
+    reached: frozenset[Path] = frozenset()
+    """All that it selects, also in the items of lists."""
     alias: Path = ()
     """The one that all of it stands for, if any."""
     is_function: bool = False
@@ -93,11 +95,10 @@ class Condition:
     @property
     def members(self) -> set[str]:
         """The dotted paths that it reads inside arguments, bar those whose own names have dots."""
-        paths = self.read | self.optional
         return {
             ".".join(path[1:])
-            for path in paths
-            if path[0] == "args" and len(path) > 2 and "." not in "".join(path)
+            for path in self.reached
+            if len(path) > 2 and path[0] == "args" and "." not in "".join(path)
         }
 
     @property
@@ -126,11 +127,12 @@ class Condition:
             self,
             compared=frozenset((resolved(path), text) for path, text in self.compared),
             ordered=frozenset(map(resolved, self.ordered)),
+            reached=frozenset(map(resolved, self.reached)),
             alias=resolved(self.alias),
         )
         joined: dict[str, Any] = {
             field: frozenset().union(*(getattr(each, field) for each in (own, *inner)))
-            for field in ("read", "optional", "compared", "lookups", "calls", "ordered")
+            for field in ("read", "optional", "compared", "lookups", "calls", "ordered", "reached")
         }
         # One that tells tools apart may read a variable only for those that have its arguments.
         if (
@@ -181,6 +183,7 @@ def from_cel(text: str, gives: Literal["bool", "number", "value"]) -> Condition:
         frozenset(found.lookups),
         frozenset(found.calls),
         frozenset(found.ordered),
+        frozenset(found.reached),
         found.alias,
     )
 

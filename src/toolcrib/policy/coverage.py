@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
 
+from toolcrib.base import clock
 from toolcrib.base.calls import RiskLevel
 from toolcrib.base.messages import Reason
 from toolcrib.base.misspelling import literal_start
@@ -158,6 +159,7 @@ class CompiledPolicy:
         self.policy = policy
         self.text = text_of(policy)
         self.version = version_of(self.text)
+        self.made_at = clock.now()
         self.find_tool: Callable[[str], ToolVersion | None] = lambda _: None
         """Set by the registry that uses it."""
         self._variables = variables_of(policy)

@@ -27,7 +27,7 @@ from toolcrib.policy.proposed_call import ProposedCall
 from toolcrib.policy.remembering import Approvals, answering, may_remember
 from toolcrib.policy.shell.frame import ShellFrame
 from toolcrib.policy.transcript import Transcript
-from toolcrib.store.db.database import Database, Reader
+from toolcrib.store.db.database import Database, Session
 from toolcrib.store.history import conversations, labels
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Past(NamedTuple):
         return not entry.seen or not self.seen.keys().isdisjoint(entry.seen)
 
 
-def look_back(reader: Reader, call: ProposedCall) -> Past:
+def look_back(reader: Session, call: ProposedCall) -> Past:
     coverage, since = call.coverage, call.remembered_since
     asked = coverage.dependencies.labels
     past = Past({e: by for e in asked if (by := labels.bringer_of(reader, call.scope, e, since))})

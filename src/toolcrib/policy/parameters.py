@@ -29,7 +29,7 @@ def declares(tool: ToolVersion, path: str) -> bool | None:
 
 def declared(tool: ToolVersion, path: str = "") -> set[str] | None:
     """The names of its arguments, or of that one's members. None if it takes any name."""
-    parts = _parts_at(tool, path)
+    parts = _with_items(tool, _parts_at(tool, path))
     if any(
         part.get("additionalProperties", False) is not False or "patternProperties" in part for part in parts
     ):
@@ -58,8 +58,13 @@ def _parts_at(tool: ToolVersion, path: str) -> list[Schema]:
     parts = parts_of(schema, [schema])
     is_one_name = any(path in part.get("properties", ()) for part in parts)
     for name in [path] if is_one_name else path.split(".") if path else ():
-        parts = parts_of(schema, [part.get("properties", {}).get(name) for part in parts])
+        parts = parts_of(schema, [part.get("properties", {}).get(name) for part in _with_items(tool, parts)])
     return parts
+
+
+def _with_items(tool: ToolVersion, parts: list[Schema]) -> list[Schema]:
+    """A path passes through a list."""
+    return parts + parts_of(tool.spec.definition.parameters, [part.get("items") for part in parts])
 
 
 def choices_of(tool: ToolVersion, path: tuple[str, ...]) -> set[str] | None:

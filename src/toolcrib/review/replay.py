@@ -98,7 +98,9 @@ class Replay:
         findings: list[Finding] = []
         if not past.is_test and (masked := _masked_names(call.arguments)):
             call, findings = _without(call, masked)
-        judgement = self._decide(call, look_back(self._database, call), past)
+        with self._database.session() as session:
+            found = look_back(session, call)
+        judgement = self._decide(call, found, past)
         # The others are judged as if those entries were not there, and may then need lookups of their own.
         while unjudged := self._unjudged(judgement):
             findings += unjudged

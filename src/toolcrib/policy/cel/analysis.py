@@ -15,6 +15,7 @@ from toolcrib.policy.cel.values import UndecidedError, Unsigned
 Path = tuple[str, ...]
 
 _EQUALITIES = ("_==_", "_!=_", "@in")
+_SELECTS = ("_[_]", "_[?_]", "_?._")
 _ARITHMETIC = ("_+_", "_-_", "_*_", "_/_", "-_", "math.abs")
 _GIVE_DOUBLES = ("double", "math.ceil", "math.floor", "math.round", "math.trunc", "math.sqrt")
 # A first operand that is always valid, to try a constant second one with.
@@ -43,6 +44,8 @@ class Analysis:
         self.calls: set[str] = set()
         self.ordered: set[Path] = set()
         """Those that it compares by size. These and `compared` may start with a variable, or with "calls"."""
+        self.reached: set[Path] = set()
+        """Likewise, all that it selects. These pass through lists, and through the variables of loops."""
         self.alias = self._origin(tree, {}, set())
         """The path that all of it stands for, if any."""
         self._note_texts(tree, {})
@@ -84,6 +87,9 @@ class Analysis:
         defaults: set[str] = set()
 
         path_of = partial(self._origin, bound=bound, defaults=defaults)
+        self.reached.add(path_of(node))
+        if call.function == "@in" and call.args[0].constant.string and (outer := path_of(call.args[1])):
+            self.reached.add((*outer, call.args[0].constant.string))
         if call.function in _EQUALITIES:
             for one, other in (call.args, reversed(call.args)):
                 texts = [each.constant for each in (other, *other.list.elements)]
@@ -107,8 +113,9 @@ class Analysis:
         if call.function == "orValue":
             defaults.add(call.args[0].constant.string)
             return self._origin(call.target, bound, defaults)
-        if node.HasField("select") and (outer := self._origin(node.select.operand, bound, defaults)):
-            return (*outer, node.select.field)
+        operand, keys = _selected(node)
+        if operand and (outer := self._origin(operand, bound, defaults)):
+            return (*outer, *keys)
         if name in bound:
             return bound[name]
         other = "calls" if call.function == "calls" else name
@@ -122,7 +129,7 @@ class Analysis:
         call = node.call
         if node.HasField("select") and not node.select.test_only:
             operand, key = node.select.operand, node.select.field
-        elif call.function in ("_[_]", "_[?_]", "_?._") and call.args[1].constant.HasField("string"):
+        elif call.function in _SELECTS and call.args[1].constant.HasField("string"):
             operand, key = call.args[0], call.args[1].constant.string
         else:
             return ()
@@ -189,6 +196,19 @@ def texts_in(node: Any) -> tuple[str, ...] | None:
     """Of a text or a list of texts, if each is written out."""
     texts = tuple(each.constant.string for each in (node.list.elements if node.HasField("list") else [node]))
     return texts if all(texts) else None
+
+
+def _selected(node: Any) -> tuple[Any, Path]:
+    """What it is a member of, with the member's name; or the list that it is one or some items of."""
+    call, loop = node.call, node.loop
+    if node.HasField("select"):
+        return node.select.operand, (node.select.field,)
+    if call.function in _SELECTS and (key := constant_of(call.args[1])) is not None:
+        return call.args[0], (key,) if isinstance(key, str) else ()
+    if loop.step.call.function == "_?_:_":  # `filter` adds each item as it is.
+        added = [item.ident.name for each in loop.step.call.args[1].call.args for item in each.list.elements]
+        return loop.range if added == [loop.variable] else None, ()
+    return call.target if call.function in ("value", "first", "last") else None, ()
 
 
 def _is_double(node: Any) -> bool:
