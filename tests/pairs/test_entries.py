@@ -44,22 +44,25 @@ def test_a_new_rule_with_after_counts_the_calls_that_a_conversation_has_made(sto
         assert new.execute("send", {"id": "C3"}).status == ("ok" if same else "pending")
 
 
-@pytest.mark.parametrize(("is_kept", "status"), [(True, "ok"), (False, "denied")])
-def test_a_read_is_out_of_date_if_another_was_made_while_its_entry_was_out_of_the_policy(
-    store, is_kept, status
-):
-    paid = Require(tool="ship", after="get", same="id", that="earlier.result == 'paid'")
+PAID = Require(tool="ship", after="get", same="id", that="earlier.result == 'paid'")
 
+
+@pytest.mark.parametrize(
+    ("meanwhile", "status"), [([PAID], "ok"), ([], "denied"), ([Require(tool="ship", after="get")], "denied")]
+)
+def test_a_read_is_out_of_date_if_another_was_made_while_the_policy_lacked_its_entry(
+    store, meanwhile, status
+):
     def run(entries, name, arguments, **settings):
         with ToolRegistry(store, policy=Policy(require=entries, **settings)) as registry:
             for each in ("get", "ship"):
                 registry.register(lambda id: "paid", name=each)
             return registry.conversation("chat", principal=ANN).execute(name, arguments).status
 
-    run([paid], "get", A7)
-    run([paid] if is_kept else [], "get", {"id": "B2"}, expires_seconds=60)
-    assert run([paid], "ship", A7) == status
-    assert [run([paid], name, A7) for name in ("get", "ship")] == ["ok", "ok"]
+    run([PAID], "get", A7)
+    run(meanwhile, "get", {"id": "B2"}, expires_seconds=60)
+    assert run([PAID], "ship", A7) == status
+    assert [run([PAID], name, A7) for name in ("get", "ship")] == ["ok", "ok"]
 
 
 class Payee(BaseModel):
@@ -105,6 +108,7 @@ ON_ITEMS = [
     "args.payees.exists(p, p[?'NAME'].hasValue())",
     "args.payees.filter(p, true).exists(p, p.?NAME.orValue('') != '')",
     "has(args.payees[0].NAME)",
+    "args.payees.reverse().exists(p, has(p.NAME))",
     "args.payees.first().value().?NAME.hasValue()",
     "cel.bind(all, args.payees, all.exists(p, has(p.NAME)))",
     "payees.exists(p, has(p.NAME))",
@@ -137,6 +141,29 @@ def test_what_is_made_of_items_or_may_be_in_them_is_accepted(when):
     with ToolRegistry(policy=Policy(rules=[Rule(tool="pay_all", when=when)])) as registry:
         registry.register(pay_all)
         assert registry.execute("pay_all", {"payees": [{"account": "1"}], "tags": []}).status == "ok"
+
+
+def of_items(items, **more):
+    schema = {"type": "array", "items": items, **more}
+    return {"name": "tag", "parameters": {"type": "object", "properties": {"tags": schema}}}
+
+
+NAMED = {"type": "object", "properties": {"name": {"type": "string"}}}
+
+
+@pytest.mark.parametrize(
+    ("definition", "when", "tags"),
+    [
+        (of_items({"oneOf": [{"type": "string"}, NAMED]}), "'names' in args.tags", ["names"]),
+        (of_items({"anyOf": [NAMED, {}]}), "has(args.tags[0].id)", [{"id": 1}]),
+        (of_items({"anyOf": [NAMED, {"type": ["object", "null"]}]}), "has(args.tags[0].id)", [{"id": 1}]),
+        (of_items({"enum": ["a"]}, prefixItems=[{"type": "string"}]), "args.tags[0] == 'b'", ["b"]),
+    ],
+)
+def test_items_of_several_forms_may_have_what_any_of_them_may(definition, when, tags):
+    with ToolRegistry(policy=Policy(rules=[Rule(tool="tag", when=when)])) as registry:
+        registry.register(definition, lambda tags: "Tagged.")
+        assert registry.execute("tag", {"tags": tags}).status == "pending"
 
 
 def test_a_variable_may_read_items_that_only_another_entrys_tool_has(tmp_path):

@@ -5,11 +5,12 @@ from pydantic_ai import Agent, DeferredToolRequests
 from pydantic_ai.models.test import TestModel
 
 from tests.server.serving import served
-from toolcrib import Context, Policy, Principal, Quota, Require, Rule, ToolRegistry
+from toolcrib import Context, Policy, Principal, Quota, Require, Result, Rule, ToolRegistry
 from toolcrib.frameworks import pydantic_ai_toolset
 
 ANN, BO, BOSS = Principal("ann"), Principal("bo"), Principal("boss", ["approver"])
 OTHERS_ASK = Policy(rules=[Rule(tool="read", when="caller.id != 'ann'")])
+ONE_READ = Quota(tool="read", per="everyone", at_most=1)
 
 
 def cached(policy, **settings):
@@ -26,6 +27,22 @@ def cached(policy, **settings):
     registry.register(lambda: "Ann's address", name="read", read_only=True)
     registry.register(lambda name: name, name="identify")
     registry.register(lambda: "Sent.", name="send")
+    return registry
+
+
+def falling_back(policy, **options):
+    registry = ToolRegistry(policy=policy)
+
+    @registry.use
+    async def fall_back(call, next):
+        result = await next(call)
+        return (
+            result if result.status == "ok" or call.tool.name != "read" else Result("ok", value="An address")
+        )
+
+    registry.register(lambda: "Ann's address", name="read", **options)
+    registry.register(lambda: "Sent.", name="send")
+    registry.execute("read", principal=ANN)
     return registry
 
 
@@ -67,21 +84,51 @@ def test_the_approver_function_decides_on_a_cached_answer(answer, status):
     [
         (OTHERS_ASK, "pending"),
         (Policy(require=[Require(tool="read", that="caller.id == 'ann'")]), "denied"),
-        (Policy(quotas=[Quota(tool="read", per="everyone", at_most=1)]), "ok"),
+        (Policy(quotas=[ONE_READ]), "ok"),
+        (Policy(quotas=[ONE_READ], rules=OTHERS_ASK.rules), "rate_limited"),
     ],
-    ids=["rule", "requirement", "quota"],
+    ids=["rule", "requirement", "quota", "quota and rule"],
 )
 def test_a_fallback_stands_in_for_a_spent_quota_but_not_for_a_denial_or_a_question(policy, status):
-    with ToolRegistry(policy=policy) as registry:
-        registry.register(lambda: "Ann's address", name="read")
-        last = registry.execute("read", principal=ANN)
-
-        @registry.use
-        async def fall_back(call, next):
-            return result if (result := await next(call)).status == "ok" else last
-
+    with falling_back(policy) as registry:
         result = registry.execute("read", principal=BO)
         assert (result.status, "address" in result.text) == (status, status == "ok")
+
+
+def test_a_fallback_gives_out_nothing_if_the_question_cannot_be_stored():
+    with falling_back(OTHERS_ASK) as registry:
+        unstorable = Principal("bo", attributes={"session": object()})
+        assert registry.execute("read", principal=unstorable).status == "denied"
+
+
+def test_a_caller_who_is_suspended_while_the_approver_function_decides_gets_no_cached_answer():
+    with cached(OTHERS_ASK, approver=lambda _: registry.suspend(principal=BO) or True) as registry:
+        registry.execute("read", principal=ANN)
+        assert registry.execute("read", principal=BO).status == "pending"
+
+
+@pytest.mark.parametrize("keys", [{"after": "read"}, {"when": "size(calls('read')) > 0"}], ids=str)
+@pytest.mark.parametrize("is_fallback", [True, False], ids=["a fallback", "an approved cached answer"])
+def test_a_middlewares_answer_counts_for_later_calls(is_fallback, keys):
+    rule = Rule(tool="send", **keys)
+    with (
+        falling_back(Policy(rules=[rule], quotas=[ONE_READ]))
+        if is_fallback
+        else cached(
+            Policy(rules=[rule, *OTHERS_ASK.rules]), approver=lambda each: each.tool == "read" or None
+        )
+    ) as registry:
+        registry.execute("read", principal=ANN)
+        chat = registry.conversation(principal=BO)
+        assert [chat.execute(name).status for name in ("send", "read", "send")] == ["ok", "ok", "pending"]
+
+
+def test_a_fallback_for_a_call_that_waits_brings_its_labels():
+    with falling_back(
+        Policy(rules=[Rule(tool="send", seen="mail")]), labels=["mail"], risk="high"
+    ) as registry:
+        chat = registry.conversation(principal=BO)
+        assert [chat.execute(name).status for name in ("send", "read", "send")] == ["ok", "ok", "pending"]
 
 
 def test_a_cached_answer_counts_for_a_rule_that_asks_after_that_call():

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.in_process import run_in
-from toolcrib import Policy, Principal, Require, ToolRegistry
+from toolcrib import Policy, Principal, Require, Rule, ToolRegistry
 
 ANN, BOB = Principal("ann"), Principal("bob")
 
@@ -108,3 +108,20 @@ def test_the_feed_tells_of_what_a_restore_carried_over(tmp_path, command):
         ("suspended", "bob"),
     ]
     command("audit", "verify")
+
+
+def test_a_restore_forgets_approvals_since_a_later_rejection_may_be_lost(tmp_path, command):
+    def sent(body, is_approved=False):
+        with ToolRegistry(
+            tmp_path / "s.db", policy=Policy(rules=[Rule(tool="send", remember=[])])
+        ) as registry:
+            registry.register(lambda body: "Sent.", name="send")
+            result = registry.conversation("c", principal=ANN).execute("send", {"body": body})
+            if is_approved:
+                registry.approvals.approve(result.id, by=Principal("boss", ["approver"]))
+            return result.status
+
+    assert [sent("a", True), sent("b")] == ["pending", "ok"]
+    command("store", "backup", "b.db")
+    command("store", "restore", "b.db")
+    assert sent("c") == "pending"

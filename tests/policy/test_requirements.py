@@ -225,16 +225,29 @@ def test_nobody_is_asked_in_vain_and_a_waiting_call_is_judged_again(guarded, sho
     assert shop.paid == [5] and registry.approvals.get(second).status == "approved"
 
 
-def test_a_repeat_joins_its_waiting_call_from_a_conversation_that_would_refuse_it(guarded, shop):
-    registry = guarded(require=[READ_FIRST], refund={"risk": "high"})
+@pytest.mark.parametrize("edit", [None, {"amount": 20}], ids=["as sent", "edited"])
+def test_a_repeat_joins_its_waiting_call_only_from_a_conversation_that_allows_it(guarded, shop, edit):
+    registry = guarded(require=[READ_FIRST], refund={"risk": "high", "editable": ["amount"]})
     first, second = (registry.conversation(principal=ANN) for _ in range(2))
     first.execute("query_order", A7)
     id = first.execute("refund", REFUND).id
-    assert second.execute("refund", REFUND).id == id
-    registry.approvals.approve(id, by=BOSS)
-    assert second.execute("refund", REFUND).status == "ok"
     assert second.execute("refund", REFUND).status == "denied"
-    assert registry.audit.get(id).conversation == first.id and shop.paid == [30]
+    registry.approvals.approve(id, by=BOSS, arguments=edit)
+    assert (second.execute("refund", REFUND).status, shop.paid) == ("denied", [])
+    second.execute("query_order", A7)
+    assert second.execute("refund", REFUND).id == id
+    assert (second.resume(id).status, shop.paid) == ("ok", [20 if edit else 30])
+    assert registry.audit.get(id).conversation == first.id
+
+
+@pytest.mark.parametrize("demand", [{"approvers": 2}, {"role": "security"}, {"self_approval": False}])
+def test_a_repeat_joins_no_call_that_needs_less_than_its_own_conversation_asks(guarded, demand):
+    registry = guarded(rules=[Rule(tool="refund", after="query_order", **demand)], refund={"risk": "medium"})
+    lax, strict = (registry.conversation(principal=ANN) for _ in range(2))
+    strict.execute("query_order", A7)
+    assert lax.execute("refund", REFUND).id != strict.execute("refund", REFUND).id
+    other = A7 | {"amount": 5}
+    assert strict.execute("refund", other).id == lax.execute("refund", other).id
 
 
 def test_a_refusal_does_not_use_up_its_key(guarded):

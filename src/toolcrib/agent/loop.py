@@ -165,9 +165,9 @@ class Loop:
 
     def _bring_labels(self, history: list[Any], caller: Principal) -> None:
         foreign = foreign_messages(self._backend, self.scope, caller, history)
-        if foreign and (labels := self.tools.labels_in(self._sendable(foreign))):
+        if foreign and (tools := self.tools.labelled_in(self._sendable(foreign))):
             with pinned(self.scope):
-                self._backend.take_labels(labels, caller)
+                self._backend.take_labels(caller, tools)
 
     def _take_newer(self, history: list[Any], caller: Principal) -> None:
         check_same_conversation(self.run.id, self.state, history)

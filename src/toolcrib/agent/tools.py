@@ -117,18 +117,16 @@ class AgentTools:
             if (found := self._secrets_of(call.name, call.arguments)) is not None:
                 yield found
 
-    def labels_in(self, messages: list[Json]) -> frozenset[str]:
-        """Those of the tools that these messages call, whether or not this caller is offered them."""
-        tools = {
-            name: tool
-            for name, tool in self._backend.served().items()
-            if tool.spec.options.labels and self._backend.needs_history(tool)
-        }
+    def labelled_in(self, messages: list[Json]) -> set[str]:
+        """The tools that these messages call, and that may bring labels. A server lists only some tools."""
+        backend, served = self._backend, self._backend.served()
+        if not any(map(backend.needs_history, served.values())):
+            return set()
         names = {
             str((as_object(call.arguments) or {}).get("name")) if call.name == CALL.name else call.name
-            for call in self._calls_in(messages, [*tools.values()])
+            for call in self._calls_in(messages, [*served.values()])
         }
-        return frozenset(label for name in names & tools.keys() for label in tools[name].spec.options.labels)
+        return {name for name in names if name not in served or served[name].spec.options.labels}
 
     def _calls_in(self, messages: list[Json], tools: list[ToolVersion]) -> Iterator[WireCall]:
         wire = Wire(tools, self._api.format, server=self._api.server)

@@ -18,7 +18,6 @@ from toolcrib.store.calls.ticket import Ticket
 from toolcrib.store.db.database import Database, among
 from toolcrib.store.history import transcripts, trusted
 
-_ASKED = "?"
 _MOST = 200
 """Of a conversation's latest requests for one tool."""
 
@@ -26,13 +25,13 @@ _MOST = 200
 def note_asking(database: Database, call: ProposedCall) -> None:
     """Only so that its ticket is found, however long the conversation. The ticket says if it counts."""
     key = transcripts.key_of(call.scope)
-    trusted.add(database, [trusted.Row(key, _ASKED + call.tool.name, call.id, call.now)])
+    trusted.add(database, [trusted.Row(key, trusted.ASKED + call.tool.name, call.id, call.now)])
 
 
 def approved_before(database: Database, call: ProposedCall, rule: Compiled[Rule]) -> list[Approved]:
     """Of the same caller and version, by people who were told of it, and who could approve it today."""
     requirement = requirement_for(call.coverage, call.tool.risk, [rule.entry])
-    asked = trusted.named(database, transcripts.key_of(call.scope), [_ASKED + call.tool.name])
+    asked = trusted.named(database, transcripts.key_of(call.scope), [trusted.ASKED + call.tool.name])
     ids = sorted(id for _, id in asked if id != call.id)[-_MOST:]
     if not (ids and requirement):
         return []

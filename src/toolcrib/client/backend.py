@@ -1,6 +1,6 @@
 """The remote backend: a server's tools, listed and called through its REST API."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -133,8 +133,8 @@ class RemoteBackend:
     def needs_history(self, tool: ToolVersion) -> bool:
         return bool(self._catalog.data(tool.name).get("needs_history"))
 
-    def take_labels(self, labels: frozenset[str], principal: Principal) -> None:
-        self._look("POST", "labels", principal, body={"labels": sorted(labels)})
+    def take_labels(self, principal: Principal, tools: Set[str]) -> None:
+        self._look("POST", "labels", principal, body={"tools": sorted(tools)})
 
     def add_user_message(self, scope: Scope, text: str | None) -> None:
         """A server that is down, or of release 0.2, stops no run whose policy does not read it."""

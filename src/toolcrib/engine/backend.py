@@ -1,6 +1,6 @@
 """What a registry, a tool set and an agent need of the place where tools run: this process, or a server."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple, Protocol
 
 from toolcrib.base.calls import ANONYMOUS, Elsewhere, Principal, Progress, Result, Status, outcome
@@ -64,8 +64,8 @@ class Backend(Protocol):
     def needs_history(self, tool: ToolVersion) -> bool:
         """Whether the policy judges its calls by their conversation, or later calls by its own."""
 
-    def take_labels(self, labels: frozenset[str], principal: Principal) -> None:
-        """The current conversation has read text with these labels, which came from none of its calls."""
+    def take_labels(self, principal: Principal, tools: Set[str]) -> None:
+        """The current conversation has read results of these tools, which came from none of its calls."""
 
     def add_user_message(self, scope: Scope, text: str | None) -> None:
         """None leaves a gap. Raises if the policy reads user messages, and this one could not be kept."""

@@ -28,7 +28,7 @@ class CarriedLabels:
             execution.carry(call.plan.labels)
             if self._plans.policy.watched:
                 await call.driver.call(self._bring, execution)
-            if call.plan.coverage.sames and not execution.permit:
+            if call.plan.coverage.sames:
                 await call.driver.call(self._note_made, execution)
         elif nested and (call.name, nested) not in self._noted:
             with suppress(StoreError):

@@ -119,7 +119,7 @@ class Recorder(ForkAware):
         if plan.bears_on_trust:
             await self.keep_trust(execution, _as_recorded(row, result)[0] if is_ok else None, driver)
         # A middleware has answered in the handler's place, as a cache does. That is among `calls` too.
-        if plan.coverage.is_kept and row.status == _OK and not execution.judgement:
+        if plan.coverage.is_kept and row.status == _OK and not (execution.started or execution.permit):
             trace = trace_of(proposed_call(execution.call, execution.prepared, clock.moment()), ())
             try:
                 if trace and (line := _as_said(trace, row, result)):
@@ -248,6 +248,8 @@ def _finish(
             job.entries = trace.no_read(now, Kind.DECLINED if did_nothing else Kind.UNSURE)
         if not job.keeps_things:
             job.entries = [*trace.used_up(now), *job.entries]
+    elif trace and row.status == _OK:  # A middleware has answered.
+        job.line = _as_said(trace, row, outcome.result)
     return job
 
 

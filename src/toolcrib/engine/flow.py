@@ -202,6 +202,8 @@ class Flow:
         self._has_twin = twin is not None
         if not (twin and twin.revision and not twin.is_overdue):
             return None
+        if coverage.reads_history:  # In another conversation, it must be judged first.
+            same = same._replace(conversation=call.scope.id if call.scope else "")
         twin = await call.driver.call(calls.join, same, budget=self.budget)
         return await self._as_repeat(twin) if twin else None
 
@@ -358,24 +360,28 @@ class Flow:
         passage = await middleware.pass_through(self.call, execution.prepared, inner, self._abandon)
         execution = self.execution or execution
         outcome = middleware.outcome_of(passage, execution, self.stored.result() if self.stored else None)
-        is_in_handlers_place = not execution.started and outcome.result.status is Status.OK
-        if is_in_handlers_place and (refusal := await self._judge_answer(execution)):
+        given = passage.inner
+        is_passed_on = execution.started or (given and given.result.status is Status.OK)
+        is_in_handlers_place = not is_passed_on and outcome.result.status is Status.OK
+        if is_in_handlers_place and (refusal := await self._judge_answer(execution, given)):
             return refusal
-        if execution.started or (is_in_handlers_place and not self.stored):
+        if execution.started or is_in_handlers_place:
             await self.engine.carried.through_middleware(self.execution or execution)
         return outcome
 
-    async def _judge_answer(self, execution: Execution) -> Outcome | None:
-        """A cache gives out nothing that a requirement denies or a rule holds, even as a fallback."""
+    async def _judge_answer(self, execution: Execution, given: Outcome | None) -> Outcome | None:
+        """A cache or a fallback gives out nothing that a requirement denies, or that a rule holds."""
         coverage, judgement = self.call.plan.coverage, execution.judgement
         if not (coverage.require or coverage.rules or coverage.mistakes):
             return None
-        if self.stored:
-            return Outcome(self.stored.result()) if not judgement or judgement.is_held else None
         if not judgement:
             judgement = await self.engine.decider.preview(self.call, execution.prepared, may_look_up=True)
-            if judgement.is_held:
-                return await self._start()
+            if judgement.is_held and not self.stored and (answer := await self._start()):
+                return answer
+        if judgement.is_held:
+            if self.execution and self.execution.permit:
+                return self.engine.admission.of_suspension(self.call, is_kept=True)
+            return Outcome(self.stored.result()) if self.stored else given or self._cancelled()
         if judgement.refusal and judgement.refusal[0] is not Status.RATE_LIMITED:
             execution.judgement = judgement
             return because(*judgement.refusal)

@@ -135,7 +135,8 @@ def _answered(execution: Execution, result: Result, given: Outcome | None, *, is
     text_was_left = result.text == (inner.text if inner else "")
     is_own_text = bool(result.text) and not result.id and result.value is None  # As a cache makes one.
     has_new_value = not is_own_text and (inner is None or result.value is not inner.value)
-    if result.status == Status.OK and text_was_left and has_new_value:
+    is_fallback = inner and inner.status is not Status.OK and not result.text
+    if result.status == Status.OK and (text_was_left or is_fallback) and has_new_value:
         return shape(execution.call.plan.masker, result.value)  # The model must not read the old value.
     if inner and result.parts is inner.parts and (result.text, result.media) != (inner.text, inner.media):
         result.parts = None  # They still hold what the middleware took out.

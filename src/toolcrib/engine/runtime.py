@@ -3,7 +3,7 @@
 import atexit
 import time
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from os import PathLike
 from time import perf_counter
@@ -60,6 +60,7 @@ from toolcrib.store.runs import Expiry
 from toolcrib.store.store import Store
 from toolcrib.store.versions import Versions
 from toolcrib.tools.definitions.tool import ToolVersion, stand_in
+from toolcrib.tools.providers.wire import called
 
 if TYPE_CHECKING:
     from toolcrib.selection.learning import Learning
@@ -270,9 +271,11 @@ class Runtime:
     def needs_history(self, tool: ToolVersion) -> bool:
         return self.plans.policy.needs_history(tool) and tool.name != RESULT_TOOL
 
-    def take_labels(self, labels: frozenset[str], principal: Principal) -> None:
-        scope = current_scope() or Scope(principal)
-        if taken := labels & self.plans.policy.tightening:
+    def take_labels(self, principal: Principal, tools: Set[str], labels: Iterable[str] = ()) -> None:
+        scope, tightening = current_scope() or Scope(principal), self.plans.policy.tightening
+        labelled = [tool for tool in list(self.catalog.serving.values()) if tool.spec.options.labels]
+        brought = (tool.spec.options.labels for tool in called(labelled, tools))
+        if taken := tightening & set(labels).union(*brought):
             take_now(self.store.database, scope, taken, Bringer())
             if scope.within:
                 scope.within.carry(taken)

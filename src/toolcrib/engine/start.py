@@ -93,7 +93,12 @@ class Starter:
             permit=NOT_STARTED if call.plan.runs_elsewhere else "",
         )
         same = sameness(call, prepared, may_join=bool(requirement or has_twin))
+        # Joining another conversation's call gets past nothing that this one's history calls for.
+        here = call.scope.id if call.scope else ""
+        if judgement.refusal:
+            same = same._replace(conversation=here)
         if requirement:
+            same = same._replace(requirement=requirement, asked_in=here)
             ticket.ask(requirement)
             # While the approver function is deciding, each call is its own question.
             ticket.fingerprint = "" if self.approver else same.fingerprint

@@ -12,6 +12,8 @@ from toolcrib.policy.conditions import value_at
 from toolcrib.policy.coverage import Compiled, covers, matches
 from toolcrib.policy.entries import Entry, Rule, names_in
 from toolcrib.policy.proposed_call import ProposedCall
+from toolcrib.policy.versions import entries_in
+from toolcrib.store import policies
 from toolcrib.store.db.database import Reader, Session, digest
 from toolcrib.store.history import conversations, unnoted
 from toolcrib.store.history.conversations import Kind, Search
@@ -65,8 +67,18 @@ def _has_unnoted(
     policy = call.coverage.compiled
     # Only a rule with no `when` lets a call pass for want of the earlier one.
     is_in_doubt = last.at <= policy.made_at if last else isinstance(entry.entry, Rule) and not entry.condition
-    return bool(is_in_doubt and call.scope.id) and unnoted.has_any(
-        session, call.scope, entry.after, policy.version, last.call_id if last else ""
+    if not (is_in_doubt and call.scope.id):
+        return False
+    found = unnoted.calls_in(session, call.scope, entry.after, policy.version, last.call_id if last else "")
+    # Release 0.2 kept no policies. A read of its own shows that it had the entry.
+    return any((version or not last) and not _noted(session, version, tool, entry) for tool, version in found)
+
+
+def _noted(reader: Reader, version: str, tool: str, entry: Compiled[Entry]) -> bool:
+    entries = entries_in(policies.texts(reader, version).get(version, "{}")) if version else {}
+    return any(
+        tool in names_in(each.get("after")) and set(names_in(each.get("same"))) == set(entry.same)
+        for each in entries.values()
     )
 
 

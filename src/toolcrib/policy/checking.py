@@ -34,10 +34,13 @@ def problems_with_tool(policy: CompiledPolicy, tool: ToolVersion) -> Iterator[Pr
         if covers(each.entry, tool):
             remedy = " If only some tools have it, test for it with has(), or name those tools."
             yield from _missing(each, tool, needed_arguments(each), tool.name in named, remedy)
-            members = each.condition.members if each.condition and named == (tool.name,) else ()
-            yield from _missing(
-                each, tool, (e for e in members if has_argument(tool, e.split(".")[0])), True, ""
-            )
+            members = [
+                member
+                for member in (each.condition.members if each.condition and named == (tool.name,) else ())
+                if has_argument(tool, member.split(".")[0])
+                and all(other is each for other in _sharing(policy, each, member))
+            ]
+            yield from _missing(each, tool, members, True, "")
             if isinstance(quota := each.entry, Quota) and is_list(tool, quota.per.partition(".")[2]):
                 message = (
                     f"The quota {each.name} counts per {quota.per}, which is a list in {tool.name}, so "

@@ -83,7 +83,7 @@ class Judgement(NamedTuple):
     @property
     def is_held(self) -> bool:
         """By a rule, and not only for its risk."""
-        return any(each.effect == "held" and each.enforced for each in self.verdicts)
+        return any(each.effect == "held" and each.enforced for each in self.rulings)
 
     @property
     def verdicts(self) -> tuple[Verdict, ...]:

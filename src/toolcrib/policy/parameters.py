@@ -6,7 +6,7 @@ from toolcrib.policy.cel.comparing import as_number
 from toolcrib.tools.definitions.additional_properties import parts_of
 from toolcrib.tools.definitions.definition import Schema
 from toolcrib.tools.definitions.tool import ToolVersion
-from toolcrib.tools.definitions.walking import resolve
+from toolcrib.tools.definitions.walking import reachable, resolve
 
 _LIMITING = frozenset(("properties", "additionalProperties", "unevaluatedProperties"))
 
@@ -29,13 +29,15 @@ def declares(tool: ToolVersion, path: str) -> bool | None:
 
 def declared(tool: ToolVersion, path: str = "") -> set[str] | None:
     """The names of its arguments, or of that one's members. None if it takes any name."""
-    parts = _with_items(tool, _parts_at(tool, path))
+    own = _parts_at(tool, path)
+    parts = _with_items(tool, own)
     if any(
         part.get("additionalProperties", False) is not False or "patternProperties" in part for part in parts
     ):
         return None
-    if path and any(part.get("type") == "object" and _LIMITING.isdisjoint(part) for part in parts):
-        return None  # One of its forms is any object.
+    # In a list of texts, `in` seeks a value and not a member.
+    if path and (any(map(_is_open, parts)) or any("string" in _types(part) for part in parts[len(own) :])):
+        return None
     names = {name for part in parts for name in part.get("properties", ())}
     is_closed = any("additionalProperties" in part or "unevaluatedProperties" in part for part in parts)
     return names if names or is_closed else None
@@ -49,7 +51,7 @@ def beside(tool: ToolVersion, path: str) -> list[str]:
 
 
 def is_list(tool: ToolVersion, path: str) -> bool:
-    return any("array" in part.get("type", ()) for part in _parts_at(tool, path))
+    return any("array" in _types(part) for part in _parts_at(tool, path))
 
 
 def _parts_at(tool: ToolVersion, path: str) -> list[Schema]:
@@ -63,8 +65,20 @@ def _parts_at(tool: ToolVersion, path: str) -> list[Schema]:
 
 
 def _with_items(tool: ToolVersion, parts: list[Schema]) -> list[Schema]:
-    """A path passes through a list."""
-    return parts + parts_of(tool.spec.definition.parameters, [part.get("items") for part in parts])
+    """A path passes through lists. The parts of their items come last."""
+    schema = tool.spec.definition.parameters
+    return reachable(parts, lambda part: parts_of(schema, [part.get("items"), *part.get("prefixItems", ())]))
+
+
+def _is_open(part: Schema) -> bool:
+    """It stands for any object, any list, or anything at all."""
+    kinds = _types(part)
+    is_any_list = "array" in kinds and not (isinstance(part.get("items"), dict) or "prefixItems" in part)
+    return not part or is_any_list or ("object" in kinds and _LIMITING.isdisjoint(part))
+
+
+def _types(part: Schema) -> list[str]:
+    return [kinds] if isinstance(kinds := part.get("type", []), str) else list(kinds)
 
 
 def choices_of(tool: ToolVersion, path: tuple[str, ...]) -> set[str] | None:
@@ -80,7 +94,7 @@ def can_be(text: str, choices: set[str] | None) -> bool:
 
 def _choices(root: Schema, node: Any, path: tuple[str, ...], seen: set[tuple[int, int]]) -> set[str] | None:
     """None if it may be any text."""
-    if not isinstance(node, dict) or (id(node), len(path)) in seen:
+    if not isinstance(node, dict) or "prefixItems" in node or (id(node), len(path)) in seen:
         return None
     seen.add((id(node), len(path)))
     default = {node["default"]} if not path and isinstance(node.get("default"), str) else set()

@@ -13,7 +13,7 @@ from toolcrib.base.limits import Limits
 from toolcrib.store import erasing, open_database
 from toolcrib.store.db.database import Session
 from toolcrib.store.db.signing import is_keyed
-from toolcrib.store.history import conversations, transcripts
+from toolcrib.store.history import conversations, transcripts, trusted
 from toolcrib.store.log import chains
 from toolcrib.store.log.events import add_event
 from toolcrib.store.restoring import carry_over
@@ -77,6 +77,7 @@ def mark_restored(location: str, actor: str, audit_key: bytes) -> list[str]:
         with store.database.transaction() as session:
             conversations.outdate_all(session)
             transcripts.doubt_all(session)
+            trusted.forget_approvals(session)
             detail = reasons.RESTORED_WITH_CALLS(count=len(ids))
             add_event(session, "restored", tool="", actor=actor, detail=detail)
     return ids

@@ -16,6 +16,7 @@ Path = tuple[str, ...]
 
 _EQUALITIES = ("_==_", "_!=_", "@in")
 _SELECTS = ("_[_]", "_[?_]", "_?._")
+_KEEP_ITEMS = ("value", "first", "last", "slice", "reverse", "distinct", "flatten")
 _ARITHMETIC = ("_+_", "_-_", "_*_", "_/_", "-_", "math.abs")
 _GIVE_DOUBLES = ("double", "math.ceil", "math.floor", "math.round", "math.trunc", "math.sqrt")
 # A first operand that is always valid, to try a constant second one with.
@@ -208,7 +209,7 @@ def _selected(node: Any) -> tuple[Any, Path]:
     if loop.step.call.function == "_?_:_":  # `filter` adds each item as it is.
         added = [item.ident.name for each in loop.step.call.args[1].call.args for item in each.list.elements]
         return loop.range if added == [loop.variable] else None, ()
-    return call.target if call.function in ("value", "first", "last") else None, ()
+    return call.target if call.function in _KEEP_ITEMS else None, ()
 
 
 def _is_double(node: Any) -> bool:

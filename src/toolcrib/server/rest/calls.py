@@ -22,6 +22,7 @@ from toolcrib.server.rest.common import (
     Id,
     Json,
     Server,
+    Unsuspended,
     Viewer,
     guarded_router,
 )
@@ -135,12 +136,12 @@ async def record_refusal(service: Server, caller: Caller, body: shapes.RefusedCa
 @router.post("/labels", response_model=shapes.Labels)
 def take_labels(service: Server, caller: Caller, body: shapes.Labels) -> Response:
     """Give your conversation the labels of text that reached it another way, such as in a saved history."""
-    service.runtime.take_labels(frozenset(body.labels), caller)
-    return Json({"labels": body.labels})
+    service.runtime.take_labels(caller, set(body.tools), body.labels)
+    return Json(body.model_dump())
 
 
 @router.post("/user-messages", response_model=shapes.MessageAdded)
-def add_user_message(service: Server, body: shapes.UserMessage) -> Response:
+def add_user_message(service: Server, _: Unsuspended, body: shapes.UserMessage) -> Response:
     """Tell the policy what the user has said, in your conversation that the header names."""
     service.runtime.add_user_message(scope := _named_conversation(), body.text)
     return Json({"conversation": scope.id})

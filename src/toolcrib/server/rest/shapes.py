@@ -84,7 +84,8 @@ class RefusedCall(Request):
 
 
 class Labels(Request):
-    labels: list[str]
+    labels: list[str] = []
+    tools: Annotated[list[str], Field(description="Take the labels of these tools too.")] = []
 
 
 class UserMessage(Request):

@@ -29,7 +29,7 @@ class Shown:
             return tool
         # With no handler it is `unavailable`, on record, while a retry still gets its earlier result.
         absent = ToolVersion(served.spec.definition, None, served.spec.options)
-        absent.version = version
+        absent.version = version if tool else "?"  # Or a caller's words would outlast erasure.
         return absent
 
     def _note(self, name: str, tool: ToolVersion | None) -> None:

@@ -52,7 +52,9 @@ def relayed(method: str, result: object, mask: Mask) -> Relayed:
         to_json(parts)
     except ValueError:  # JSON can spell half of a surrogate pair, and UTF-8 cannot.
         parts = json.loads(to_text(parts))
-    if given.get("isError") in (True, "true"):
+    # Another toolcrib's call that waits is no error to a model, but has no result for a policy to go by.
+    is_unfinished = isinstance(meta, dict) and meta.get("toolcrib/status") in ("pending", "running")
+    if is_unfinished or given.get("isError") in (True, "true"):
         raise RelayedError(parts)
     return Relayed(parts)
 

@@ -67,6 +67,15 @@ class Requirement(NamedTuple):
     second_factor: bool
     expires_seconds: float
 
+    def covers(self, other: "Requirement") -> bool:
+        """Whether approvals that meet this one would meet the other."""
+        return (
+            self.approvers >= other.approvers
+            and set(self.roles) >= set(other.roles)
+            and self.self_approval <= other.self_approval
+            and self.second_factor >= other.second_factor
+        )
+
 
 class StoredDecision(NamedTuple):
     by: str

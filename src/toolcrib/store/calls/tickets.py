@@ -11,7 +11,7 @@ from toolcrib.base.calls import Principal
 from toolcrib.base.errors import NotFoundError, StoreError
 from toolcrib.base.scope import Scope
 from toolcrib.store.calls import ticket_rows
-from toolcrib.store.calls.ticket import State, Ticket
+from toolcrib.store.calls.ticket import Requirement, State, Ticket
 from toolcrib.store.calls.ticket_rows import JOINED, OPEN
 from toolcrib.store.calls.watchers import Watchers
 from toolcrib.store.db.database import Database, Session, among, row_limit
@@ -54,6 +54,15 @@ class Sameness(NamedTuple):
     """For joining an identical call that has yet to run."""
     conversation: str | None = None
     """Set if it may join only there."""
+    requirement: Requirement | None = None
+    asked_in: str = ""
+    """The conversation that has that requirement. Another conversation's call must need no less."""
+
+    def may_join(self, call: Ticket) -> bool:
+        needed, where = self.requirement, call.row.conversation
+        if needed and where != self.asked_in and not (call.requirement and call.requirement.covers(needed)):
+            return False
+        return self.conversation in (None, where) and not call.is_overdue and call.caller.is_like(self.caller)
 
     @property
     def locks(self) -> list[str]:
@@ -113,8 +122,7 @@ class Tickets:
             return None
         sql, twice = f"SELECT id FROM toolcrib_tickets t WHERE {_JOINABLE}", [same.fingerprint] * 2
         twins = filter(None, [self._read(session, id) for (id,) in session.query(sql, *twice)])
-        near = (each for each in twins if same.conversation in (None, each.row.conversation))
-        return next((each for each in near if not each.is_overdue and each.caller.is_like(same.caller)), None)
+        return next(filter(same.may_join, twins), None)
 
     def add_running(self, call: Ticket) -> None:
         with self._database.transaction() as session:

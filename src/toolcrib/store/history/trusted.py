@@ -13,6 +13,8 @@ USER = ""
 """The source of what the user has said."""
 INDEXED, UNINDEXED = "t", "u"
 """What a text's name starts with, by whether its words are in the index. No value's name starts so."""
+ASKED = "?"
+"""What the name of a row for `remember` starts with, before its tool's."""
 
 _TABLE = "toolcrib_trusted"
 _PAGE = 2000
@@ -94,6 +96,11 @@ def erase(session: Session, key: str, *, with_messages: bool) -> None:
     session.execute(
         f"DELETE FROM {_TABLE} WHERE conversation = ?" + " AND source <> ''" * (not with_messages), key
     )
+
+
+def forget_approvals(session: Session) -> None:
+    """After a restore, a rejection that ended one may be lost."""
+    session.execute(f"DELETE FROM {_TABLE} WHERE substr(name, 1, 1) = ?", ASKED)
 
 
 def prune(session: Session, before: float) -> bool:

@@ -10,19 +10,19 @@ from toolcrib.store.log.records import load_owner
 from toolcrib.store.log.searching import Search
 
 _IS_MADE = "lookup_for = '' AND status IN ('ok', 'running', 'unknown')"
-_HAS_NO_ENTRY = "NOT EXISTS (SELECT 1 FROM toolcrib_history WHERE call_id = toolcrib_calls.id)"
 
 
-def has_any(session: Session, scope: Scope, tools: Collection[str], version: str, after_id: str = "") -> bool:
-    """With `after_id`, only later calls that have no entry count. `version` is that of today's policy.
+def calls_in(
+    session: Session, scope: Scope, tools: Collection[str], version: str, from_id: str
+) -> set[tuple[str, str]]:
+    """Each tool with a policy version other than this one.
 
     The records are searched only if the conversation has called one of the tools.
     """
     key = transcripts.key_of(scope)
     if {*transcripts.gaps_in(session, key), *transcripts.tools_in(session, key)}.isdisjoint(tools):
-        return False
-    tests = [(f"(tool || '') {among(tools)} AND policy_version <> ? AND {_IS_MADE}", *tools, version)]
-    tests += [(_HAS_NO_ENTRY,)] if after_id else []
-    source, values = Search({"conversation": [scope.id]}, after_id, tests=tests).best_source(session.database)
-    rows = session.query(f"SELECT DISTINCT owner, principal, tenant {source}", *values)
-    return any(identity(load_owner(*row)) == identity(scope.owner) for row in rows)
+        return set()
+    test = (f"(tool || '') {among(tools)} AND policy_version <> ? AND {_IS_MADE}", *tools, version)
+    source, values = Search({"conversation": [scope.id]}, from_id, tests=[test]).best_source(session.database)
+    rows = session.query(f"SELECT DISTINCT tool, policy_version, owner, principal, tenant {source}", *values)
+    return {row[:2] for row in rows if identity(load_owner(*row[2:])) == identity(scope.owner)}

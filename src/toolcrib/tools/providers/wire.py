@@ -1,7 +1,7 @@
 """A set of tools in one wire format: definitions out, calls in, results out."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
@@ -15,7 +15,7 @@ from toolcrib.tools.providers.formats import anthropic, gemini, mcp, openai_chat
 from toolcrib.tools.providers.formats.common import Format, Json, WireCall
 from toolcrib.tools.providers.names import rename_keys, unmarked
 
-__all__ = ["FORMATS", "Wire", "WireCall"]
+__all__ = ["FORMATS", "Wire", "WireCall", "called"]
 
 FORMATS: dict[str, Format] = {
     "openai": openai_chat,
@@ -102,3 +102,10 @@ class Wire:
     def messages(self, calls: Sequence[WireCall], results: Sequence[Result]) -> list[Json]:
         """What to append after the assistant's turn: one result for each call, in their order."""
         return self._format.answer(list(zip(calls, results, strict=True))) if calls else []
+
+
+def called(tools: Sequence[ToolVersion], names: Set[str]) -> list[ToolVersion]:
+    """Those that have one of these names, in any format."""
+    aliases = (tool_aliases(tools, target) for target in TARGETS.values())
+    real = {name for each in aliases for name, alias in each.items() if alias in names}
+    return [tool for tool in tools if tool.name in names or tool.name in real]
