@@ -162,7 +162,7 @@ NAMED = {"type": "object", "properties": {"name": {"type": "string"}}}
 )
 def test_items_of_several_forms_may_have_what_any_of_them_may(definition, when, tags):
     with ToolRegistry(policy=Policy(rules=[Rule(tool="tag", when=when)])) as registry:
-        registry.register(definition, lambda tags: "Tagged.")
+        registry.register(definition, lambda tags=(): "Tagged.")
         assert registry.execute("tag", {"tags": tags}).status == "pending"
 
 

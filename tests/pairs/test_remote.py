@@ -5,10 +5,11 @@ import json
 import pytest
 
 from tests.server.serving import served
-from toolcrib import Agent, Policy, Principal, Rule, ToolRegistry, connect
+from toolcrib import Agent, Policy, Principal, Result, Rule, ToolRegistry, connect
 from toolcrib.testing import ScriptedModel
 
 STRANGERS = Policy(rules=[Rule(tool="send", seen="untrusted", when="!trusted(args.to)")])
+ANN = Principal("ann")
 TO_LI = {"to": "li.na@example.com"}
 
 
@@ -29,19 +30,33 @@ def server(registry):
         yield server
 
 
-def test_handlers_that_call_a_server_keep_apart_two_callers_conversations_with_one_id(server):
+def test_a_handler_that_calls_a_server_is_in_the_conversation_with_its_id(server):
     with connect(server.url, api_key=server.key()) as remote, ToolRegistry() as front:
+        front.register(lambda: remote.execute("send", TO_LI).status, name="relay")
+        remote.conversation("a").execute("read")
+        assert [front.conversation(id, principal=ANN).execute("relay").value for id in "ba"] == [
+            "ok",
+            "pending",
+        ]
 
-        @front.tool
-        def relay(name: str) -> str:
-            return remote.execute(name, TO_LI if name == "send" else {}).status
 
-        def send_after(tenant, *names):
-            chat = front.conversation("1", principal=Principal("ann", tenant=tenant))
-            return [chat.execute("relay", {"name": name}).value for name in (*names, "send")][-1]
+def test_an_agent_in_a_local_conversation_tells_the_server_its_prompt_as_the_key(server):
+    with connect(server.url, api_key=server.key()) as remote, ToolRegistry() as front:
+        agent = Agent(ScriptedModel([("read", {}), ("send", TO_LI), "Sent."]), remote)
+        with front.conversation(principal=ANN):
+            assert agent.run(f"Write to {TO_LI['to']}.").status == "done"
 
-        assert send_after("acme", "read", "contacts") == "ok"
-        assert send_after("globex", "read") == "pending"
+
+def test_a_cache_gives_out_nothing_while_a_program_has_yet_to_ask_its_user():
+    with ToolRegistry(policy=Policy(rules=[Rule(tool="read")])) as registry, served(registry) as server:
+        registry.register({"name": "read", "parameters": {"type": "object"}})
+
+        @registry.use
+        async def cache(call, next):
+            return Result("ok", value="Ann's address")
+
+        result = server.client().post("/v1/tools/read/authorize?asks_user=true", json={}).json()
+        assert (result["status"], result["reason"]["code"]) == ("running", "ask_user_first")
 
 
 @pytest.mark.parametrize("name", ["read", "收件箱.read"])
@@ -68,14 +83,23 @@ def test_text_sent_as_a_version_is_not_recorded(registry, server):
     assert (result["status"], registry.audit.get(result["id"]).version) == ("unavailable", "?")
 
 
-def test_a_call_that_waits_at_an_upstream_toolcrib_meets_no_requirement(server, tmp_path):
+@pytest.mark.parametrize(
+    ("entry", "then", "status"),
+    [
+        ('require]]\ntool = "up__send"\nafter = "up__wire"', "up__send", "denied"),
+        ('require]]\ntool = "up__wire"\nthat = "size(calls(\'up__wire\')) == 0"', "up__wire", "denied"),
+        ('quotas]]\ntool = "up__wire"\nat_most = 1', "up__wire", "rate_limited"),
+    ],
+    ids=["after", "calls", "quota"],
+)
+def test_a_call_that_waits_at_an_upstream_toolcrib_may_yet_run(server, tmp_path, entry, then, status):
     (config := tmp_path / "toolcrib.toml").write_text(
         f'store = ":memory:"\n[sources.up]\nurl = "{server.url}/mcp"\nrisk = "low"\n'
         f'include = ["wire", "send"]\nheaders.Authorization = "Bearer {server.key()}"\n'
-        '[[policy.require]]\ntool = "up__send"\nafter = "up__wire"\n'
+        f"errors_have_no_effect = true\n[[policy.{entry}\n"
     )
     with ToolRegistry.from_config(config) as gateway:
         chat = gateway.conversation()
         waiting = chat.execute("up__wire")
-        assert (waiting.status, "approval" in waiting.text) == ("error", True)
-        assert chat.execute("up__send", TO_LI).status == "denied"
+        assert (waiting.status, "approval" in waiting.text) == ("unknown", True)
+        assert chat.execute(then, TO_LI if then == "up__send" else {}).status == status

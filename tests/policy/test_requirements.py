@@ -246,8 +246,29 @@ def test_a_repeat_joins_no_call_that_needs_less_than_its_own_conversation_asks(g
     lax, strict = (registry.conversation(principal=ANN) for _ in range(2))
     strict.execute("query_order", A7)
     assert lax.execute("refund", REFUND).id != strict.execute("refund", REFUND).id
+
+
+def test_a_repeat_prefers_its_own_conversations_call_to_a_stricter_one(guarded, store):
+    rules = [Rule(tool="refund", after="query_order", approvers=2)]
+    registry = guarded(store, rules=rules, refund={"risk": "medium"})
+    lax, strict = (registry.conversation(principal=ANN) for _ in range(2))
+    strict.execute("query_order", A7)
+    own, _ = (chat.execute("refund", REFUND) for chat in (lax, strict))
+    registry.approvals.approve(own.id, by=ANN)
+    assert (again := lax.execute("refund", REFUND)).id == own.id
+    assert again.status == "ok"
     other = A7 | {"amount": 5}
     assert strict.execute("refund", other).id == lax.execute("refund", other).id
+
+
+def test_a_repeat_does_not_join_by_a_conversation_id_that_another_owner_shares(guarded):
+    registry = guarded(require=[READ_FIRST], refund={"risk": "medium"})
+    registry.register(
+        lambda: registry.execute("refund", REFUND, principal=Principal("svc")).status, name="ask"
+    )
+    anns, bos = (registry.conversation("1", principal=each) for each in (ANN, Principal("bo")))
+    anns.execute("query_order", A7)
+    assert [chat.execute("ask").value for chat in (anns, bos)] == ["pending", "denied"]
 
 
 def test_a_refusal_does_not_use_up_its_key(guarded):

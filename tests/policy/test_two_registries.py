@@ -124,6 +124,12 @@ class Model:
         users = [each for each in near if each.tool == "refund" and not each.had_no_effect]
         own = [each for each in near if (each.caller, each.chat) == (call.caller, call.chat)]
         failed = [each for each in near if each.tool == "look" and each.how and not each.is_running]
+        # A call made while `after` lacked its tool. With the clock set back, it seems later than any read.
+        is_unnoted = any(
+            (each.caller, each.chat) == (call.caller, call.chat)
+            and each.tool in {*call.edition.after} - {*each.edition.after}
+            for each in self.started
+        )
 
         def is_fresh(read):
             return (
@@ -138,6 +144,7 @@ class Model:
             return (
                 is_fresh(read)
                 and read.tool in read.edition.after
+                and not is_unnoted
                 and read.order == call.order
                 and not read.may_have_lapsed
                 and all(each.ended < read.began or is_harmless(each, read) for each in doubtful)

@@ -103,7 +103,9 @@ class Loop:
         self.tools.dispatcher.credit_to(text)
         self._choice, self._principal = read_choice(choice, self._api, self.tools), caller
         if scope.id and is_users:
-            await self._driver.offload(self._backend.add_user_message, scope, text)
+            # To a server, a conversation is that of whoever makes its calls.
+            told = scope if self._backend.is_local else replace(scope, owner=caller)
+            await self._driver.offload(self._backend.add_user_message, told, text)
         self.state = State(
             format=self._api.format,
             caller=StoredPrincipal.of(caller, strict=False),

@@ -36,8 +36,15 @@ class RelayedError(ToolError):
     def __init__(self, parts: Parts, *, had_no_effect: bool = False) -> None:
         reading = read(parts)
         super().__init__(reading.text or "The tool failed, and did not say why.")
-        self.reason = (ToolError if had_no_effect else FailedUpstreamError).reason
+        self.reason = (
+            ToolError if had_no_effect and not is_unfinished(parts) else FailedUpstreamError
+        ).reason
         self.parts, self.media = parts, reading.media
+
+
+def is_unfinished(parts: Parts) -> bool:
+    """Another toolcrib says that the call may yet run, or may have run. A policy has no result to go by."""
+    return parts.get("_meta", {}).get("toolcrib/status") in ("pending", "running", "unknown")
 
 
 class Reading(NamedTuple):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
 from toolcrib.base.attributes import encode_attributes
-from toolcrib.base.calls import ANONYMOUS, Principal, identity
+from toolcrib.base.calls import ANONYMOUS, Principal
 from toolcrib.base.errors import (
     ConnectionLostError,
     NotFoundError,
@@ -17,7 +17,6 @@ from toolcrib.base.errors import (
 )
 from toolcrib.base.messages import Reason, reason_from
 from toolcrib.base.scope import current_scope
-from toolcrib.store.db.database import digest
 
 if TYPE_CHECKING:
     import httpx2
@@ -88,7 +87,7 @@ class Connection:
         if isinstance(body, Mapping):
             body = json.dumps(body, ensure_ascii=False).encode(errors="replace")
         seconds = seconds or self.timeout_seconds
-        headers = {**_acting_for(principal), **_conversation(principal or ANONYMOUS), **(headers or {})}
+        headers = {**_acting_for(principal), **_conversation(), **(headers or {})}
         try:
             reply = self._http.request(
                 method,
@@ -162,14 +161,9 @@ def _acting_for(principal: Principal | None) -> dict[str, str]:
     return headers if typed == plain else headers | {"toolcrib-attributes": json.dumps(typed)}
 
 
-def _conversation(principal: Principal) -> dict[str, str]:
-    """If its owner is not passed on, as from another registry's handler, the id must tell owners apart."""
-    if not (scope := current_scope()):
-        return {}
-    id, owner = scope.id, identity(scope.owner)
-    if id and getattr(scope.backend, "is_local", True) and owner not in map(identity, (principal, ANONYMOUS)):
-        id = f"{id[:180]}~{digest(owner, id)[:16]}"
-    ids = {"toolcrib-conversation": id, "toolcrib-run": scope.run_id}
+def _conversation() -> dict[str, str]:
+    scope = current_scope()
+    ids = {"toolcrib-conversation": scope.id, "toolcrib-run": scope.run_id} if scope else {}
     return {name: quote(id, safe="") for name, id in ids.items() if id}
 
 

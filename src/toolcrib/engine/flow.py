@@ -203,7 +203,7 @@ class Flow:
         if not (twin and twin.revision and not twin.is_overdue):
             return None
         if coverage.reads_history:  # In another conversation, it must be judged first.
-            same = same._replace(conversation=call.scope.id if call.scope else "")
+            same = same._replace(stays=True)
         twin = await call.driver.call(calls.join, same, budget=self.budget)
         return await self._as_repeat(twin) if twin else None
 
@@ -379,7 +379,9 @@ class Flow:
             if judgement.is_held and not self.stored and (answer := await self._start()):
                 return answer
         if judgement.is_held:
-            if self.execution and self.execution.permit:
+            if permit := self.execution and self.execution.permit:
+                if permit.is_unconfirmed:  # Its program has yet to ask the user.
+                    return given or await self._run()
                 return self.engine.admission.of_suspension(self.call, is_kept=True)
             return Outcome(self.stored.result()) if self.stored else given or self._cancelled()
         if judgement.refusal and judgement.refusal[0] is not Status.RATE_LIMITED:

@@ -94,11 +94,8 @@ class Starter:
         )
         same = sameness(call, prepared, may_join=bool(requirement or has_twin))
         # Joining another conversation's call gets past nothing that this one's history calls for.
-        here = call.scope.id if call.scope else ""
-        if judgement.refusal:
-            same = same._replace(conversation=here)
+        same = same._replace(stays=same.stays or bool(judgement.refusal), requirement=requirement)
         if requirement:
-            same = same._replace(requirement=requirement, asked_in=here)
             ticket.ask(requirement)
             # While the approver function is deciding, each call is its own question.
             ticket.fingerprint = "" if self.approver else same.fingerprint
@@ -176,11 +173,10 @@ def sameness(call: Request, prepared: Prepared, *, may_join: bool) -> Sameness:
     # What its framework gives such a handler, such as a graph's state, is as much a part of the call.
     handler = call.plan.handler
     sees_run = call.relay and (call.plan.tool.takes_deps or (handler and handler.is_direct_only))
-    conversation = call.scope.id if call.scope and sees_run else None
-    if call.plan.runs_elsewhere:  # Its result stays with its program, in the conversation that asked.
-        conversation = call.scope.id if call.scope else ""
+    # The result of a call that runs elsewhere stays with its program, in the conversation that asked.
+    stays = bool(call.plan.runs_elsewhere or (call.scope and sees_run))
     fingerprint = prepared.fingerprint(call.principal) if may_join else ""
-    return Sameness(call.principal, *key, fingerprint, conversation)
+    return Sameness(call.principal, *key, fingerprint, call.scope, stays)
 
 
 async def approval_note(call: Request, prepared: Prepared) -> str:

@@ -19,7 +19,7 @@ from toolcrib.base.errors import (
     log,
 )
 from toolcrib.base.messages import Reason
-from toolcrib.base.parts import RelayedError
+from toolcrib.base.parts import RelayedError, is_unfinished
 from toolcrib.base.questions import UnansweredError
 from toolcrib.base.relay import Signal, is_tool_error
 from toolcrib.engine.call.direct import CallRefused
@@ -57,7 +57,9 @@ def _refusal(call: Request, prepared: Prepared | None, error: BaseException) -> 
     if isinstance(error, NotRestorableError):
         return outcome(Status.DENIED, reasons.VALUES_CHANGED(name=str(error)))
     if isinstance(error, RelayedError):
-        return Result(Status.ERROR, str(error), media=error.media, reason=error.reason, parts=error.parts)
+        is_in_doubt = is_unfinished(error.parts) and not call.plan.options.read_only
+        status = Status.UNKNOWN if is_in_doubt else Status.ERROR
+        return Result(status, str(error), media=error.media, reason=error.reason, parts=error.parts)
     if isinstance(error, UnansweredError):
         return outcome(Status(error.status), error.reason)
     if isinstance(error, ToolError):

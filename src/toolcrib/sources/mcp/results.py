@@ -20,7 +20,7 @@ from pydantic_core import to_json
 from toolcrib.base import reasons
 from toolcrib.base.calls import Media, Parts
 from toolcrib.base.errors import ConnectionLostError, FailedUpstreamError, NotReachedError, ToolcribError
-from toolcrib.base.parts import Relayed, RelayedError
+from toolcrib.base.parts import Relayed, RelayedError, is_unfinished
 from toolcrib.base.questions import UnansweredError
 from toolcrib.base.serialization import to_text
 from toolcrib.sources.http import failure
@@ -52,9 +52,7 @@ def relayed(method: str, result: object, mask: Mask) -> Relayed:
         to_json(parts)
     except ValueError:  # JSON can spell half of a surrogate pair, and UTF-8 cannot.
         parts = json.loads(to_text(parts))
-    # Another toolcrib's call that waits is no error to a model, but has no result for a policy to go by.
-    is_unfinished = isinstance(meta, dict) and meta.get("toolcrib/status") in ("pending", "running")
-    if is_unfinished or given.get("isError") in (True, "true"):
+    if is_unfinished(parts) or given.get("isError") in (True, "true"):
         raise RelayedError(parts)
     return Relayed(parts)
 

@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from toolcrib.base import clock
-from toolcrib.base.calls import Principal
+from toolcrib.base.calls import Principal, identity
 from toolcrib.base.errors import NotFoundError, StoreError
 from toolcrib.base.scope import Scope
 from toolcrib.store.calls import ticket_rows
@@ -52,17 +52,22 @@ class Sameness(NamedTuple):
     """What call that key stands for."""
     fingerprint: str = ""
     """For joining an identical call that has yet to run."""
-    conversation: str | None = None
-    """Set if it may join only there."""
+    scope: Scope | None = None
+    stays: bool = False
+    """It may join only a call of its own conversation."""
     requirement: Requirement | None = None
-    asked_in: str = ""
-    """The conversation that has that requirement. Another conversation's call must need no less."""
+    """What it would need itself. Another conversation's call must need no less."""
+
+    def is_beside(self, call: Ticket) -> bool:
+        own, other = self.scope or Scope(self.caller), call.scope()
+        return own.id == other.id and identity(own.owner) == identity(other.owner)
 
     def may_join(self, call: Ticket) -> bool:
-        needed, where = self.requirement, call.row.conversation
-        if needed and where != self.asked_in and not (call.requirement and call.requirement.covers(needed)):
-            return False
-        return self.conversation in (None, where) and not call.is_overdue and call.caller.is_like(self.caller)
+        needed, had = self.requirement, call.requirement
+        may_cross = not self.stays and (not needed or bool(had and had.covers(needed)))
+        return (
+            (may_cross or self.is_beside(call)) and not call.is_overdue and call.caller.is_like(self.caller)
+        )
 
     @property
     def locks(self) -> list[str]:
@@ -122,7 +127,7 @@ class Tickets:
             return None
         sql, twice = f"SELECT id FROM toolcrib_tickets t WHERE {_JOINABLE}", [same.fingerprint] * 2
         twins = filter(None, [self._read(session, id) for (id,) in session.query(sql, *twice)])
-        return next(filter(same.may_join, twins), None)
+        return max(filter(same.may_join, twins), key=same.is_beside, default=None)
 
     def add_running(self, call: Ticket) -> None:
         with self._database.transaction() as session:
