@@ -25,6 +25,11 @@ def test_every_public_name_can_be_imported(bare):
     assert bare("from toolcrib import *").stderr == ""
 
 
+def test_a_call_imports_no_providers_format(bare):
+    program = "import toolcrib; r = toolcrib.ToolRegistry(); r.register(lambda: 1, name='a'); r.execute('a')"
+    assert bare(f"{program}; print('toolcrib.tools.providers' in sys.modules)").stdout == "False\n"
+
+
 def test_the_sources_command_works(bare, tmp_path):
     run_command(tmp_path, "init")
     done = bare("from toolcrib.cli import main; sys.argv[1:] = ['sources']; main()")

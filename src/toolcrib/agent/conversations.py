@@ -55,7 +55,7 @@ def scope_to_resume(run_id: str, state: State, given: Scope | None) -> Scope:
     """The run's own, even inside another conversation's handler. Only deps are taken from here."""
     here, caller = current_scope(), state.caller.principal()
     scope = state.scope(run_id).resumed_from(here, caller).resumed_from(given, caller)
-    if here and (identity(here.owner), here.id) == (identity(scope.owner), scope.id):
+    if here and here.is_same_conversation(scope):
         return replace(scope, within=here.within)
     return scope
 

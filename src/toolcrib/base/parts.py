@@ -36,9 +36,8 @@ class RelayedError(ToolError):
     def __init__(self, parts: Parts, *, had_no_effect: bool = False) -> None:
         reading = read(parts)
         super().__init__(reading.text or "The tool failed, and did not say why.")
-        self.reason = (
-            ToolError if had_no_effect and not is_unfinished(parts) else FailedUpstreamError
-        ).reason
+        did_nothing = had_no_effect and not is_unfinished(parts)
+        self.reason = (ToolError if did_nothing else FailedUpstreamError).reason
         self.parts, self.media = parts, reading.media
 
 

@@ -48,6 +48,10 @@ class Scope:
     """That of the registry which made the conversation, if one did."""
     relay: Relay | None = field(default=None, repr=False, compare=False)
 
+    def is_same_conversation(self, other: "Scope") -> bool:
+        """Two owners may use one id."""
+        return self.id == other.id and identity(self.owner) == identity(other.owner)
+
     def enclosing_ids(self) -> list[str]:
         """Of the running calls whose handlers are making this one."""
         outer = self.within

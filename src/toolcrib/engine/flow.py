@@ -379,15 +379,20 @@ class Flow:
             if judgement.is_held and not self.stored and (answer := await self._start()):
                 return answer
         if judgement.is_held:
-            if permit := self.execution and self.execution.permit:
-                if permit.is_unconfirmed:  # Its program has yet to ask the user.
-                    return given or await self._run()
-                return self.engine.admission.of_suspension(self.call, is_kept=True)
-            return Outcome(self.stored.result()) if self.stored else given or self._cancelled()
+            return await self._unless_approved(given)
         if judgement.refusal and judgement.refusal[0] is not Status.RATE_LIMITED:
             execution.judgement = judgement
             return because(*judgement.refusal)
         return None
+
+    async def _unless_approved(self, given: Outcome | None) -> Outcome | None:
+        """What a held call gets instead of a middleware's answer. None if it may have that answer."""
+        permit = self.execution and self.execution.permit
+        if not permit:
+            return Outcome(self.stored.result()) if self.stored else given or self._cancelled()
+        if permit.is_unconfirmed:  # Its program has yet to ask the user.
+            return given or await self._run()
+        return self.engine.admission.of_suspension(self.call, is_kept=True)
 
     def _abandon(self) -> None:
         self._is_abandoned = True

@@ -60,7 +60,6 @@ from toolcrib.store.runs import Expiry
 from toolcrib.store.store import Store
 from toolcrib.store.versions import Versions
 from toolcrib.tools.definitions.tool import ToolVersion, stand_in
-from toolcrib.tools.providers.wire import called
 
 if TYPE_CHECKING:
     from toolcrib.selection.learning import Learning
@@ -272,6 +271,8 @@ class Runtime:
         return self.plans.policy.needs_history(tool) and tool.name != RESULT_TOOL
 
     def take_labels(self, principal: Principal, tools: Set[str], labels: Iterable[str] = ()) -> None:
+        from toolcrib.tools.providers.wire import called  # A hook's process never needs the formats.
+
         scope, tightening = current_scope() or Scope(principal), self.plans.policy.tightening
         labelled = [tool for tool in list(self.catalog.serving.values()) if tool.spec.options.labels]
         brought = (tool.spec.options.labels for tool in called(labelled, tools))

@@ -6,7 +6,7 @@ from toolcrib.policy.cel.comparing import as_number
 from toolcrib.tools.definitions.additional_properties import parts_of
 from toolcrib.tools.definitions.definition import Schema
 from toolcrib.tools.definitions.tool import ToolVersion
-from toolcrib.tools.definitions.walking import reachable, resolve
+from toolcrib.tools.definitions.walking import reachable, resolve, types_in
 
 _LIMITING = frozenset(("properties", "additionalProperties", "unevaluatedProperties"))
 
@@ -36,7 +36,7 @@ def declared(tool: ToolVersion, path: str = "") -> set[str] | None:
     ):
         return None
     # In a list of texts, `in` seeks a value and not a member.
-    if path and (any(map(_is_open, parts)) or any("string" in _types(part) for part in parts[len(own) :])):
+    if path and (any(map(_is_open, parts)) or any("string" in types_in(part) for part in parts[len(own) :])):
         return None
     names = {name for part in parts for name in part.get("properties", ())}
     is_closed = any("additionalProperties" in part or "unevaluatedProperties" in part for part in parts)
@@ -51,7 +51,7 @@ def beside(tool: ToolVersion, path: str) -> list[str]:
 
 
 def is_list(tool: ToolVersion, path: str) -> bool:
-    return any("array" in _types(part) for part in _parts_at(tool, path))
+    return any("array" in types_in(part) for part in _parts_at(tool, path))
 
 
 def _parts_at(tool: ToolVersion, path: str) -> list[Schema]:
@@ -72,13 +72,9 @@ def _with_items(tool: ToolVersion, parts: list[Schema]) -> list[Schema]:
 
 def _is_open(part: Schema) -> bool:
     """It stands for any object, any list, or anything at all."""
-    kinds = _types(part)
+    kinds = types_in(part)
     is_any_list = "array" in kinds and not (isinstance(part.get("items"), dict) or "prefixItems" in part)
     return not part or is_any_list or ("object" in kinds and _LIMITING.isdisjoint(part))
-
-
-def _types(part: Schema) -> list[str]:
-    return [kinds] if isinstance(kinds := part.get("type", []), str) else list(kinds)
 
 
 def choices_of(tool: ToolVersion, path: tuple[str, ...]) -> set[str] | None:

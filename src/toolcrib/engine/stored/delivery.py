@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable
 
 from toolcrib.base import clock
-from toolcrib.base.calls import Result, Status, identity
+from toolcrib.base.calls import Result, Status
 from toolcrib.base.drivers import Work
 from toolcrib.base.errors import StoreError, log
 from toolcrib.base.scope import Scope, current_scope
@@ -83,5 +83,4 @@ def is_at_home(row: CallRow) -> bool:
     scope = current_scope()
     if scope is None or not (scope.id or scope.within):
         return True
-    own = (row.conversation, identity(row.conversation_owner()))
-    return not scope.within and own == (scope.id, identity(scope.owner))
+    return not scope.within and scope.is_same_conversation(row.scope())

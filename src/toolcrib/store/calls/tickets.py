@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from toolcrib.base import clock
-from toolcrib.base.calls import Principal, identity
+from toolcrib.base.calls import Principal
 from toolcrib.base.errors import NotFoundError, StoreError
 from toolcrib.base.scope import Scope
 from toolcrib.store.calls import ticket_rows
@@ -59,8 +59,7 @@ class Sameness(NamedTuple):
     """What it would need itself. Another conversation's call must need no less."""
 
     def is_beside(self, call: Ticket) -> bool:
-        own, other = self.scope or Scope(self.caller), call.scope()
-        return own.id == other.id and identity(own.owner) == identity(other.owner)
+        return call.row.scope().is_same_conversation(self.scope or Scope(self.caller))
 
     def may_join(self, call: Ticket) -> bool:
         needed, had = self.requirement, call.requirement
