@@ -109,6 +109,8 @@ ON_ITEMS = [
     "args.payees.filter(p, true).exists(p, p.?NAME.orValue('') != '')",
     "has(args.payees[0].NAME)",
     "args.payees.reverse().exists(p, has(p.NAME))",
+    "args.payees.sortBy(p, p.account).exists(p, has(p.NAME))",
+    "args.payees.map(p, p).exists(p, has(p.NAME))",
     "args.payees.first().value().?NAME.hasValue()",
     "cel.bind(all, args.payees, all.exists(p, has(p.NAME)))",
     "payees.exists(p, has(p.NAME))",

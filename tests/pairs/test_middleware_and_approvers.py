@@ -5,7 +5,7 @@ from pydantic_ai import Agent, DeferredToolRequests
 from pydantic_ai.models.test import TestModel
 
 from tests.server.serving import served
-from toolcrib import Context, Policy, Principal, Quota, Require, Result, Rule, ToolRegistry
+from toolcrib import Context, Policy, Principal, Quota, Require, Result, Rule, ToolError, ToolRegistry
 from toolcrib.frameworks import pydantic_ai_toolset
 
 ANN, BO, BOSS = Principal("ann"), Principal("bo"), Principal("boss", ["approver"])
@@ -30,7 +30,7 @@ def cached(policy, **settings):
     return registry
 
 
-def falling_back(policy, **options):
+def falling_back(policy, read=lambda: "Ann's address", **options):
     registry = ToolRegistry(policy=policy)
 
     @registry.use
@@ -40,7 +40,7 @@ def falling_back(policy, **options):
             result if result.status == "ok" or call.tool.name != "read" else Result("ok", value="An address")
         )
 
-    registry.register(lambda: "Ann's address", name="read", **options)
+    registry.register(read, name="read", **options)
     registry.register(lambda: "Sent.", name="send")
     registry.execute("read", principal=ANN)
     return registry
@@ -121,6 +121,25 @@ def test_a_middlewares_answer_counts_for_later_calls(is_fallback, keys):
         registry.execute("read", principal=ANN)
         chat = registry.conversation(principal=BO)
         assert [chat.execute(name).status for name in ("send", "read", "send")] == ["ok", "ok", "pending"]
+
+
+@pytest.mark.parametrize("error", [RuntimeError, ToolError])
+@pytest.mark.parametrize(
+    ("policy", "status"),
+    [
+        (Policy(rules=[Rule(tool="send", after="read")]), "pending"),
+        (Policy(rules=[Rule(tool="send", when="size(calls('read')) > 0")]), "pending"),
+        (Policy(require=[Require(tool="send", after="read")]), "denied"),
+        (Policy(require=[Require(tool="send", that="size(calls('read')) > 0")]), "denied"),
+    ],
+)
+def test_a_fallback_for_a_failure_neither_escapes_a_rule_nor_meets_a_requirement(policy, status, error):
+    def fail():
+        raise error("The database is down.")
+
+    with falling_back(policy, fail) as registry:
+        chat = registry.conversation(principal=BO)
+        assert [chat.execute(name).status for name in ("read", "send")] == ["ok", status]
 
 
 def test_a_fallback_for_a_call_that_waits_brings_its_labels():

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.server.serving import served
-from toolcrib import Agent, Policy, Principal, Result, Rule, ToolRegistry, connect
+from toolcrib import Agent, Policy, Principal, Result, Rule, ToolcribError, ToolRegistry, connect
 from toolcrib.testing import ScriptedModel
 
 STRANGERS = Policy(rules=[Rule(tool="send", seen="untrusted", when="!trusted(args.to)")])
@@ -38,6 +38,21 @@ def test_a_handler_that_calls_a_server_is_in_the_conversation_with_its_id(server
             "ok",
             "pending",
         ]
+
+
+def test_a_second_caller_with_a_conversations_id_does_not_get_its_history(server):
+    with connect(server.url, api_key=server.key("delegate")) as remote, ToolRegistry() as front:
+        with front.conversation("1", principal=ANN):
+            assert remote.execute("contacts").status == "ok"
+        with front.conversation("1", principal=(bo := Principal("bo"))):
+            with pytest.raises(ToolcribError, match="Two callers"):
+                remote.execute("send", TO_LI)
+            with pytest.raises(ToolcribError, match="Two callers"):
+                Agent(ScriptedModel(["Done."]), remote).run("Write to x@example.net.")
+            names = [("read", {}), ("send", TO_LI)]
+            assert [remote.execute(*each, principal=bo).status for each in names] == ["ok", "pending"]
+        with front.conversation("1", principal=ANN):
+            assert remote.execute("send", TO_LI).status == "ok"
 
 
 def test_an_agent_in_a_local_conversation_tells_the_server_its_prompt_as_the_key(server):

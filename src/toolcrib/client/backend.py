@@ -1,8 +1,8 @@
 """The remote backend: a server's tools, listed and called through its REST API."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from toolcrib.base.calls import (
@@ -13,6 +13,7 @@ from toolcrib.base.calls import (
     Result,
     RiskLevel,
     Status,
+    identity,
     is_truncated,
 )
 from toolcrib.base.checks import caller_of
@@ -39,6 +40,7 @@ from toolcrib.tools.definitions.options import HINTED, Options
 from toolcrib.tools.definitions.tool import ToolVersion
 
 _LOOK_SECONDS = 10
+_MOST_CONVERSATIONS = 10_000
 
 
 class RemoteBackend:
@@ -52,6 +54,7 @@ class RemoteBackend:
         self.result_tool = ToolVersion(RESULT_DEFINITION, None, options)
         self._connection = connection
         self._catalog = catalog
+        self._owners: Callable[[str, str], set[str]] = lru_cache(_MOST_CONVERSATIONS)(lambda *_: set())
 
     def __repr__(self) -> str:
         return repr(self._connection.url)
@@ -138,6 +141,7 @@ class RemoteBackend:
 
     def add_user_message(self, scope: Scope, text: str | None) -> None:
         """A server that is down, or of release 0.2, stops no run whose policy does not read it."""
+        self._keep_apart(scope.owner)
         try:
             if not self.is_stale or self._catalog.listing(scope.owner).reads_user_messages:
                 with pinned(scope):
@@ -161,6 +165,7 @@ class RemoteBackend:
     ) -> Result:
         if isinstance(tool, ToolVersion) and tool.spec.handler:
             return await driver.offload(self._search, tool, tool.spec.handler, arguments)
+        self._keep_apart(principal)
         result = await self.calls.send(tool, arguments, principal, driver, key)
         if isinstance(tool, ToolVersion) and is_truncated(result):
             tool.shared.has_cut_results = True
@@ -175,6 +180,7 @@ class RemoteBackend:
         key: str | None,
         elsewhere: Elsewhere,
     ) -> Work[Result]:
+        self._keep_apart(principal)
         return self.calls.authorize(name, arguments, principal, driver, key, elsewhere)
 
     def refuse(
@@ -195,6 +201,19 @@ class RemoteBackend:
         self.threads.loop.close()
         if "run_database" in vars(self):
             self.run_database.close()
+
+    def _keep_apart(self, principal: Principal) -> None:
+        """Raises if the server, which is told only the id, would take two owners' conversations for one."""
+        scope = current_scope()
+        if not (scope and scope.id) or identity(scope.owner) == identity(principal):
+            return
+        owners = self._owners(identity(principal), scope.id)
+        if owners - {owner := identity(scope.owner)} and any(map(self.needs_history, self.served().values())):
+            raise ToolcribError(
+                f"Two callers have the conversation {scope.id!r}, and the server would merge them. "
+                "Pass principal=, or give each conversation an id of its own."
+            )
+        owners.add(owner)
 
     def _search(self, tool: ToolVersion, handler: Handler, arguments: object) -> Result:
         """`search_tools` is the one tool with a handler on this side. It reads only its own tool set."""

@@ -233,8 +233,12 @@ def _finish(
     if (trace := judgement.trace) and not never_ran and not (has_declined and trace.things):
         job.keeps_things = row.status == Status.UNKNOWN or execution.is_running
         now, is_ok = clock.now(), own is not None and own.status is _OK
+        # After a failure, a middleware's answer may be the data or an apology. Neither may be counted on.
+        is_fallback = own is not None and not is_ok and row.status == _OK
         if is_ok and row.status == _OK:
             job.line = _as_said(trace, row, outcome.result)
+        elif is_fallback:
+            job.line = trace.line
         elif not execution.call.plan.options.read_only:
             if job.keeps_things or not execution.started:
                 job.line = trace.line
@@ -242,6 +246,8 @@ def _finish(
                 job.line = trace.said(UNKNOWN_RESULT if is_ok else transcripts.FAILED, ())
         if is_ok and row.status == _OK and not is_late:
             job.entries = _as_read(trace, now, permit.began, row, outcome.result)
+        elif is_fallback:
+            job.entries = trace.no_read(now, Kind.UNSURE)
         elif own and own.status in _FAILED and not execution.call.plan.is_risky:
             job.entries = trace.no_read(now, Kind.FAILED)
         else:  # A risky tool that crashed may have changed things first.

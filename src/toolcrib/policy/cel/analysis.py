@@ -206,8 +206,11 @@ def _selected(node: Any) -> tuple[Any, Path]:
         return node.select.operand, (node.select.field,)
     if call.function in _SELECTS and (key := constant_of(call.args[1])) is not None:
         return call.args[0], (key,) if isinstance(key, str) else ()
-    if loop.step.call.function == "_?_:_":  # `filter` adds each item as it is.
-        added = [item.ident.name for each in loop.step.call.args[1].call.args for item in each.list.elements]
+    if loop.result.call.function == "@sortByAssociatedKeys":
+        return loop.start, ()
+    if loop.step.call.function in ("_?_:_", "_+_"):  # `filter` adds each item as it is, and `map` may.
+        adding = loop.step.call if loop.step.call.function == "_+_" else loop.step.call.args[1].call
+        added = [item.ident.name for each in adding.args for item in each.list.elements]
         return loop.range if added == [loop.variable] else None, ()
     return call.target if call.function in _KEEP_ITEMS else None, ()
 
